@@ -1,0 +1,23 @@
+//! Text that must not be printed or served.
+
+use std::fmt;
+
+/// Has no `Display` or `Serialize`, so that it cannot leak by accident.
+#[derive(Clone, PartialEq, Eq, serde::Deserialize)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}

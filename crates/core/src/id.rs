@@ -1,0 +1,135 @@
+//! Typed ids. They name things; order always comes from `seq`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Millis;
+
+/// The longest id that is accepted from outside.
+pub const MAX_ID_BYTES: usize = 128;
+
+/// Text that cannot be an id. Ids become file names, so their alphabet is narrow.
+#[derive(Debug, thiserror::Error)]
+#[error("an id is 1 to {MAX_ID_BYTES} letters, digits, '_', '-', '.' or ':', and starts with a letter or digit")]
+pub struct InvalidId;
+
+/// What makes a new id unique. The caller reads the clock and the dice.
+#[derive(Clone, Copy, Debug)]
+pub struct IdSeed {
+    pub at: Millis,
+    /// Tells apart the ids of one millisecond; below 4096.
+    pub counter: u16,
+    pub random: u128,
+}
+
+impl IdSeed {
+    /// Twelve hex digits of time and fourteen random characters, so that ids sort roughly by age.
+    fn spell(self, prefix: &str, newest_first: bool) -> String {
+        const ALPHABET: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+        let time = (self.at.0 << 12) + u64::from(self.counter);
+        let time = if newest_first { !time } else { time } & 0xffff_ffff_ffff;
+        let mut id = format!("{prefix}_{time:012x}");
+        id.extend((0..14).map(|place| char::from(ALPHABET[(self.random / 62u128.pow(place) % 62) as usize])));
+        id
+    }
+}
+
+fn check(text: &str) -> Result<(), InvalidId> {
+    let fits = text.len() <= MAX_ID_BYTES
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.:".contains(&b));
+    if fits { Ok(()) } else { Err(InvalidId) }
+}
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident $(, $prefix:literal, newest_first: $newest_first:literal)?) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl $name {
+            $(pub fn new(seed: IdSeed) -> Self {
+                Self(seed.spell($prefix, $newest_first))
+            })?
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = InvalidId;
+
+            fn try_from(text: String) -> Result<Self, InvalidId> {
+                check(&text).map(|()| Self(text))
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                text.to_owned().try_into()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+id!(SessionId, "ses", newest_first: true);
+id!(
+    /// A user's message and the turn that answers it. It is an idempotency key within its session.
+    MessageId, "msg", newest_first: false
+);
+id!(
+    /// One model request, with its retries and its calls.
+    StepId, "msg", newest_first: false
+);
+id!(
+    /// A permission request.
+    RequestId, "per", newest_first: false
+);
+id!(
+    /// A tool call. Providers reuse their own ids, so this one is ours.
+    CallId
+);
+id!(
+    /// Output that was too large for the log.
+    ArtifactId
+);
+id!(
+    /// A folder that sessions work in.
+    ProjectId
+);
+
+impl CallId {
+    /// The id of a step's call number `ordinal`, counted from zero.
+    pub fn of(step: &StepId, ordinal: usize) -> Self {
+        Self(format!("call_{}_{ordinal}", step.0.trim_start_matches("msg_")))
+    }
+}
+
+impl ArtifactId {
+    /// Derived from the call, so that a recovered call rewrites its artifact instead of adding one.
+    pub fn output_of(call: &CallId) -> Self {
+        Self(format!("out_{}", call.0.trim_start_matches("call_")))
+    }
+
+    pub fn patch_of(call: &CallId) -> Self {
+        Self(format!("patch_{}", call.0.trim_start_matches("call_")))
+    }
+}
+
+impl ProjectId {
+    /// The same folder has the same id in every process.
+    pub fn of(canonical_path: &str) -> Self {
+        Self(format!("prj_{}", &blake3::hash(canonical_path.as_bytes()).to_hex()[..24]))
+    }
+}

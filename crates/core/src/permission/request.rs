@@ -1,0 +1,49 @@
+//! A question to a person, and their answer.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Action, CallId, Change, ContentId, Millis, Need, RequestId, Rule};
+
+/// How long a request can be answered.
+pub const REQUEST_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub id: RequestId,
+    pub call: CallId,
+    pub input_hash: ContentId,
+    pub needs: Vec<Need>,
+    /// The exact edit that is asked for. An approval is stale once a file differs from its `before`.
+    pub changes: Vec<Change>,
+    pub diff: Option<String>,
+    pub expires_at: Millis,
+}
+
+impl Request {
+    /// The rules that "remember" makes: the patterns that were shown, and no wider.
+    pub fn rules(&self) -> impl Iterator<Item = Rule> {
+        self.needs
+            .iter()
+            .flat_map(|need| need.remember.iter().map(|pattern| Rule::new(&need.permission, pattern, Action::Allow)))
+    }
+}
+
+/// How a request was closed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+pub enum Answer {
+    AllowOnce,
+    /// Allow, and remember the request's rules for the rest of the session.
+    AllowRule,
+    Deny {
+        /// Passed on to the model.
+        reason: Option<String>,
+    },
+    /// A file changed between the request and its approval.
+    Stale,
+    Expired,
+    /// The turn ended first.
+    Withdrawn,
+}

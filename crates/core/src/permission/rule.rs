@@ -1,0 +1,70 @@
+//! Permission rules, in the two forms that people write.
+
+use serde::{Deserialize, Serialize};
+
+/// Ordered from the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// One entry of an ordered list, in which the last match wins.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rule {
+    pub permission: String,
+    pub pattern: String,
+    pub action: Action,
+}
+
+impl Rule {
+    pub fn new(permission: impl Into<String>, pattern: impl Into<String>, action: Action) -> Self {
+        Self { permission: permission.into(), pattern: pattern.into(), action }
+    }
+}
+
+/// Ordered from the widest to the narrowest, which wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Global,
+    Project,
+    #[default]
+    Session,
+}
+
+/// A rule whose rank comes from its scope and specificity instead of its place in a list.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NativeRule {
+    /// A tool, a kind of tool, a permission, or `*`.
+    pub tool: String,
+    #[serde(default = "anything")]
+    pub pattern: String,
+    pub action: Action,
+    #[serde(default)]
+    pub scope: Scope,
+}
+
+fn anything() -> String {
+    "*".into()
+}
+
+impl NativeRule {
+    /// Sorts by scope, then specificity. Between equals the stricter wins.
+    pub fn into_ordered(mut rules: Vec<Self>) -> Vec<Rule> {
+        let literal = |text: &str| text.chars().filter(|c| !matches!(c, '*' | '?')).count();
+        rules.sort_by_key(|rule| (rule.scope, !rule.tool.contains('*'), literal(&rule.pattern), rule.action));
+        let ordered = rules.iter().map(|rule| {
+            let permission = match &*rule.tool {
+                "write" | "apply_patch" => "edit",
+                "execute" => "bash",
+                other => other,
+            };
+            Rule::new(permission, &rule.pattern, rule.action)
+        });
+        ordered.collect()
+    }
+}

@@ -1,0 +1,60 @@
+//! What a model is sent, in no vendor's shape. It borrows from the session, so a long history is not copied.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Block, CallId, ModelId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema of an object.
+    pub parameters: Value,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Prompt<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    /// Starts with a user item. Several user items may follow each other.
+    pub items: Vec<Item<'a>>,
+    /// The model must call some tool.
+    pub force_tool: bool,
+    /// The same for all requests that share a prefix.
+    pub cache_key: &'a str,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Item<'a> {
+    User {
+        text: Cow<'a, str>,
+        media: &'a [Media],
+    },
+    /// A reply together with the results of its calls, so that neither can be sent without the other.
+    Reply {
+        origin: &'a ModelId,
+        /// False once the system prompt or the tools have changed since, which voids signed reasoning.
+        same_prefix: bool,
+        blocks: &'a [Block],
+        /// One for each `Block::Call`, in order.
+        results: Vec<CallResult<'a>>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CallResult<'a> {
+    pub call: &'a CallId,
+    pub text: &'a str,
+    pub is_error: bool,
+}
+
+/// An image or a PDF.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Media {
+    pub mime: String,
+    pub name: String,
+    pub base64: String,
+}

@@ -1,0 +1,34 @@
+//! A session in one row, for lists.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Millis, Mode, ModelId, ProjectId, SessionId, Usage};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Idle,
+    Running,
+    WaitingPermission,
+    /// The last turn failed, or was cut off and is held.
+    Failed,
+}
+
+/// Derived from the log, and stored in the same transaction as the events that changed it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub id: SessionId,
+    pub project_id: ProjectId,
+    pub directory: String,
+    pub holder: Option<String>,
+    pub title: String,
+    pub mode: Mode,
+    pub model: Option<ModelId>,
+    pub status: Status,
+    /// There is work that some process should be doing, so a starting server must look at it.
+    pub has_work: bool,
+    pub usage: Usage,
+    pub last_event_seq: u64,
+    pub created_at: Millis,
+    pub updated_at: Millis,
+}

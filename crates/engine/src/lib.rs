@@ -1,0 +1,1 @@
+//! Sprag's agent loop, as a library.

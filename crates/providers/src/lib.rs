@@ -1,0 +1,1 @@
+//! Sprag's clients for model APIs.

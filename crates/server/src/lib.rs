@@ -1,0 +1,1 @@
+//! Sprag's HTTP server.

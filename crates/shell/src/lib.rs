@@ -1,0 +1,1 @@
+//! Sprag's reading of command lines, and its command supervisor.

@@ -1,0 +1,1 @@
+//! Sprag's SQLite event log, artifacts, session ownership and subscriptions.

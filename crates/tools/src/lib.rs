@@ -1,0 +1,1 @@
+//! The tools that Sprag offers to a model.

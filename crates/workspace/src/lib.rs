@@ -1,0 +1,1 @@
+//! Sprag's confined file access, edits, change tracking and undo.
