@@ -58,7 +58,10 @@ impl Call {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Intent {
     /// No effect, so it is simply run again.
-    Read,
+    Read {
+        /// Where the call's path led when it was permitted.
+        path: String,
+    },
     /// Compared with the disk, then finished or reported as a conflict.
     Edit {
         changes: Vec<Change>,

@@ -35,8 +35,10 @@ pub enum Event {
     TurnHeld {
         message: MessageId,
     },
+    /// Any text of an unfinished reply is withdrawn.
     TurnResumed {
         message: MessageId,
+        delivery: Delivery,
     },
     /// Every turn accepted so far is to end.
     CancelRequested {},
@@ -81,9 +83,8 @@ pub enum Event {
     },
     /// Files are about to be changed by an undo or a redo.
     RewindStarted(Rewind),
-    /// `applied` is false if the files no longer matched, and were left alone.
     RewindFinished {
-        applied: bool,
+        refusal: Option<Refusal>,
     },
 }
 
@@ -205,4 +206,13 @@ pub struct Rewind {
     /// The first turn that is undone afterwards; `None` when everything is redone.
     pub undone_from: Option<MessageId>,
     pub changes: Vec<Change>,
+}
+
+/// Why an undo or a redo changed nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub message: String,
+    /// The files that are in the way.
+    pub files: Vec<String>,
 }

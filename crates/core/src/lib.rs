@@ -3,20 +3,33 @@
 
 mod call;
 mod change;
+mod closing;
 mod event;
+mod fold;
+mod history;
 mod id;
+mod next;
 mod permission;
 mod prompt;
+mod recovery;
+mod repetition;
 mod reply;
+mod session;
 mod summary;
 mod time;
+mod turn;
 
 pub use call::*;
 pub use change::*;
 pub use event::*;
+pub use fold::*;
 pub use id::*;
+pub use next::*;
 pub use permission::*;
 pub use prompt::*;
+pub use recovery::*;
 pub use reply::*;
+pub use session::*;
 pub use summary::*;
 pub use time::*;
+pub use turn::*;

@@ -131,6 +131,8 @@ pub enum Stop {
     Refusal,
     /// The provider paused a long reply, and wants to be asked again.
     Paused,
+    /// The turn was cancelled, and this is the text that had come by then.
+    Cancelled,
 }
 
 /// Token counts that do not overlap, whatever the provider's own convention.

@@ -47,3 +47,9 @@ pub enum Answer {
     /// The turn ended first.
     Withdrawn,
 }
+
+impl Answer {
+    pub fn allows(&self) -> bool {
+        matches!(self, Self::AllowOnce | Self::AllowRule)
+    }
+}

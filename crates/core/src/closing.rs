@@ -1,0 +1,55 @@
+//! The events that close a request or a turn, so that every call still gets exactly one result.
+
+use crate::{Answer, CallState, CallStatus, Ending, Event, Outcome, Request, Turn};
+
+impl Outcome {
+    /// For a call whose effect cannot be established.
+    pub fn unknown() -> Self {
+        let text = "The call was interrupted and its outcome is unknown: it may have had all, some or none of its \
+                    effect. It was not run again. Check the state of things before you repeat it.";
+        Self::new(CallStatus::Unknown, text)
+    }
+
+    /// For a call whose turn ended first.
+    pub fn not_run() -> Self {
+        Self::new(CallStatus::Cancelled, "Not run: the turn ended first.")
+    }
+
+    /// For a call that is no longer what the person was shown.
+    pub fn stale() -> Self {
+        let text = "Not run: the files changed while the call waited for approval. Read them again, then retry.";
+        Self::new(CallStatus::Failed, text)
+    }
+}
+
+impl Request {
+    pub fn close(&self, answer: Answer) -> Vec<Event> {
+        let denied = |text: String| Some(Outcome::new(CallStatus::Denied, text));
+        let outcome = match &answer {
+            Answer::AllowOnce | Answer::AllowRule => None,
+            Answer::Deny { reason: None } => denied("The user rejected permission for this call.".into()),
+            Answer::Deny { reason: Some(why) } => denied(format!("The user rejected permission for this call: {why}")),
+            Answer::Expired => denied("Not run: nobody answered the permission request in time.".into()),
+            Answer::Stale => Some(Outcome::stale()),
+            Answer::Withdrawn => Some(Outcome::not_run()),
+        };
+        let finished = outcome.map(|outcome| Event::CallFinished { call: self.call.clone(), outcome });
+        [Event::PermissionAnswered { request: self.id.clone(), answer }].into_iter().chain(finished).collect()
+    }
+}
+
+impl Turn {
+    pub fn close(&self, ending: Ending) -> Vec<Event> {
+        let mut events = Vec::new();
+        for call in self.open_calls() {
+            let finished = |outcome| Event::CallFinished { call: call.id.clone(), outcome };
+            match &call.state {
+                CallState::Asking(request) => events.extend(request.close(Answer::Withdrawn)),
+                CallState::Started(_) => events.push(finished(Outcome::unknown())),
+                _ => events.push(finished(Outcome::not_run())),
+            }
+        }
+        events.push(Event::TurnFinished { message: self.id().clone(), ending });
+        events
+    }
+}

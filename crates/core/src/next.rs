@@ -1,0 +1,116 @@
+//! Chooses a session's next step from its log alone, so that a fresh turn and a resumed one run the same code.
+
+use crate::{
+    Call, CallId, CallState, Cause, Ending, Failure, Intent, Limits, Millis, Session, Stop, ToolKind, Turn, repetition,
+};
+
+/// The limit on a turn's model calls when its session sets none.
+pub const DEFAULT_MAX_STEPS: u32 = 5000;
+/// A turn that keeps killing its process must not be resumed for ever.
+const MAX_RESUMES: u32 = 3;
+/// A long command makes no visible progress, yet is rarely what killed the process.
+const MAX_RESUMES_IN_COMMAND: u32 = 20;
+
+/// All but the first two are about `Session::current_turn`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    Idle,
+    ApplyRewind,
+    StartTurn,
+    CallModel,
+    /// Judge a proposed call, or check that what a person allowed still holds, and then start it.
+    Authorize(CallId),
+    /// Nothing can be done until a person answers, or until this time, when a request expires.
+    AwaitAnswer(Millis),
+    /// Bring started calls to their outcome. They may already have acted, before a crash.
+    Run(Vec<CallId>),
+    /// Stop started calls and learn what they did, because the turn is ending.
+    Stop(Vec<CallId>),
+    FinishTurn(Ending),
+}
+
+pub fn next_step(session: &Session, kind_of: impl Fn(&str) -> Option<ToolKind>) -> Next {
+    if session.rewinding.is_some() {
+        return Next::ApplyRewind;
+    }
+    let Some(turn) = session.current_turn().filter(|_| session.has_work()) else { return Next::Idle };
+    if let Some(ending) = forced_ending(turn, session.setup.limits) {
+        let started = started(turn.open_calls());
+        return if started.is_empty() { Next::FinishTurn(ending) } else { Next::Stop(started) };
+    }
+    if !turn.started {
+        return Next::StartTurn;
+    }
+    let is_read = |call: &&Call| kind_of(&call.tool) == Some(ToolKind::Read);
+    match turn.open_calls().next() {
+        // Neighbouring reads go together; anything with an effect goes alone, in order.
+        Some(first) if is_read(&first) => advance(&turn.open_calls().take_while(is_read).collect::<Vec<_>>()),
+        Some(first) => advance(&[first]),
+        None => after_calls(turn, session.setup.limits),
+    }
+}
+
+fn advance(calls: &[&Call]) -> Next {
+    if let Some(call) = calls.iter().find(|call| matches!(call.state, CallState::Proposed | CallState::Allowed(_))) {
+        return Next::Authorize(call.id.clone());
+    }
+    let started = started(calls.iter().copied());
+    let expiries = calls.iter().filter_map(|call| match &call.state {
+        CallState::Asking(request) => Some(request.expires_at),
+        _ => None,
+    });
+    match expiries.min() {
+        Some(expiry) if started.is_empty() => Next::AwaitAnswer(expiry),
+        _ => Next::Run(started),
+    }
+}
+
+fn started<'a>(calls: impl Iterator<Item = &'a Call>) -> Vec<CallId> {
+    calls.filter(|call| matches!(call.state, CallState::Started(_))).map(|call| call.id.clone()).collect()
+}
+
+fn failed(cause: Cause, message: impl Into<String>) -> Ending {
+    Ending::Failed(Failure::new(cause, message))
+}
+
+/// An ending that does not wait for the model.
+fn forced_ending(turn: &Turn, limits: Limits) -> Option<Ending> {
+    if turn.cancelled {
+        return Some(Ending::Cancelled);
+    }
+    if turn.held {
+        return Some(Ending::Superseded);
+    }
+    let in_command = turn.open_calls().any(|call| matches!(call.state, CallState::Started(Intent::Command { .. })));
+    let max_resumes = if in_command { MAX_RESUMES_IN_COMMAND } else { MAX_RESUMES };
+    if turn.resumes_without_progress > max_resumes {
+        let message = format!("the turn was resumed {max_resumes} times without progress; resume it to try again");
+        return Some(failed(Cause::Crashes, message));
+    }
+    let max = limits.max_tool_calls?;
+    // A step that would go over the limit runs none of its calls.
+    (turn.calls().count() > max as usize)
+        .then(|| failed(Cause::Limit, format!("the turn asked for more than its limit of {max} tool calls")))
+}
+
+fn after_calls(turn: &Turn, limits: Limits) -> Next {
+    let Some(step) = turn.steps.last() else { return Next::CallModel };
+    let Some(reply) = &step.reply else { return Next::CallModel };
+    let max_steps = limits.max_steps.unwrap_or(DEFAULT_MAX_STEPS);
+    let ending = match reply.stop {
+        Stop::Done if step.calls.is_empty() => Ending::Answered,
+        Stop::Length if step.calls.is_empty() => {
+            failed(Cause::OutputLimit, "the answer was cut at the model's output limit; ask it to continue")
+        }
+        Stop::Refusal if step.calls.is_empty() => failed(Cause::Refusal, "the model declined to answer"),
+        _ if turn.steps.len() >= max_steps as usize => {
+            failed(Cause::Limit, format!("the turn reached its limit of {max_steps} model calls"))
+        }
+        _ if repetition::is_endless(&turn.steps) => failed(
+            Cause::Repetition,
+            "the model kept repeating the same calls and was stopped; rephrase the task or try another model",
+        ),
+        _ => return Next::CallModel,
+    };
+    Next::FinishTurn(ending)
+}

@@ -1,0 +1,47 @@
+//! Who resumes a turn whose process has gone.
+
+use std::time::Duration;
+
+use crate::{Cause, Delivery, Ending, Event, MessageId, Millis, Session, Standing, Turn};
+
+/// Acknowledged work that has lain for longer waits for a person, because the world has moved on.
+const RESUME_WITHIN: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What a process knows when it takes a session over.
+#[derive(Clone, Copy, Debug)]
+pub struct Takeover<'a> {
+    pub now: Millis,
+    pub workspace_exists: bool,
+    /// Turns that were sent or resumed through this process, so that their callers are known to want them.
+    pub wanted: &'a [MessageId],
+}
+
+impl Session {
+    /// Resumes or holds each turn that the previous owner left behind.
+    pub fn take_over(&self, takeover: Takeover<'_>) -> Vec<Event> {
+        let resumable = takeover.workspace_exists && takeover.now.since(self.updated_at) < RESUME_WITHIN;
+        let left_behind = self.turns.iter().filter(|turn| turn.is_due() && !turn.cancelled);
+        let events = left_behind.filter_map(|turn| {
+            let (message, delivery) = (turn.id().clone(), turn.message.delivery);
+            if takeover.wanted.contains(&message) || (resumable && delivery == Delivery::Acknowledged) {
+                turn.started.then_some(Event::TurnResumed { message, delivery })
+            } else {
+                Some(Event::TurnHeld { message })
+            }
+        });
+        events.collect()
+    }
+
+    /// The turns that `resume` continues: the held ones, or else a last turn that failed for a reason outside itself.
+    pub fn resumable_turns(&self) -> Vec<&Turn> {
+        if self.current_turn().is_some() {
+            return self.open_turns().filter(|turn| turn.held).collect();
+        }
+        let may_pass = |turn: &&Turn| {
+            let Some(Ending::Failed(failure)) = &turn.ending else { return false };
+            turn.standing == Standing::InEffect
+                && matches!(failure.cause, Cause::Provider | Cause::Auth | Cause::Setup | Cause::Crashes)
+        };
+        self.turns.last().filter(may_pass).into_iter().collect()
+    }
+}

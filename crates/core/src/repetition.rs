@@ -1,0 +1,41 @@
+//! Notices a model that goes round in circles: the same step again and again, or a cycle such as A-B-A-B.
+
+use crate::{Call, Need, Step, Turn};
+
+const LONGEST_CYCLE: usize = 4;
+/// From this round on, the `doom_loop` permission is needed.
+const ROUNDS_TO_ASK: usize = 3;
+/// Whatever the rules allow, the turn stops after this many rounds with the same results,
+const ROUNDS_WITHOUT_NEWS: usize = 10;
+/// or after this many with different ones.
+const ROUNDS_AT_MOST: usize = 50;
+
+impl Turn {
+    /// The extra need of a call that repeats earlier ones.
+    pub fn repetition_need(&self, call: &Call) -> Option<Need> {
+        let siblings = &self.steps.last()?.calls;
+        let earlier = siblings.iter().take_while(|other| other.id != call.id);
+        let twins = earlier.filter(|other| other.tool == call.tool && other.arguments == call.arguments).count();
+        (twins + 1 >= ROUNDS_TO_ASK || ends_in_cycle(&self.steps, ROUNDS_TO_ASK, same_calls))
+            .then(|| Need::new("doom_loop", &call.tool, &call.tool))
+    }
+}
+
+pub(crate) fn is_endless(steps: &[Step]) -> bool {
+    ends_in_cycle(steps, ROUNDS_WITHOUT_NEWS, same_results) || ends_in_cycle(steps, ROUNDS_AT_MOST, same_calls)
+}
+
+fn ends_in_cycle(steps: &[Step], rounds: usize, same: fn(&Step, &Step) -> bool) -> bool {
+    (1..=LONGEST_CYCLE).any(|length| {
+        let tail = steps.len().checked_sub(length * rounds).map(|start| &steps[start..]);
+        tail.is_some_and(|tail| tail.iter().zip(&tail[length..]).all(|(a, b)| same(a, b)))
+    })
+}
+
+fn same_calls(a: &Step, b: &Step) -> bool {
+    a.fingerprint == b.fingerprint
+}
+
+fn same_results(a: &Step, b: &Step) -> bool {
+    same_calls(a, b) && a.calls.iter().map(Call::outcome).eq(b.calls.iter().map(Call::outcome))
+}

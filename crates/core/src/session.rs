@@ -1,0 +1,106 @@
+//! A session as its log describes it.
+
+use std::collections::HashMap;
+
+use crate::{
+    Answer, CallState, ContentId, Context, Ending, MessageId, Millis, Mode, ModelId, Refusal, Request, RequestId,
+    Rewind, Rule, SessionId, Setup, Standing, Status, Summary, Turn, Usage,
+};
+
+const TITLE_CHARS: usize = 80;
+
+/// Changed only by `Session::apply`, so that one rebuilt from the log equals the live one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Session {
+    pub id: SessionId,
+    pub setup: Setup,
+    /// The last event applied.
+    pub seq: u64,
+    pub created_at: Millis,
+    pub updated_at: Millis,
+    /// The mode of the next message, unless it names one.
+    pub mode: Mode,
+    /// The model of the next message, unless it names one.
+    pub model: Option<ModelId>,
+    pub context: Option<Context>,
+    /// In the order accepted, which is the order run.
+    pub turns: Vec<Turn>,
+    pub remembered: Vec<Rule>,
+    pub usage: Usage,
+    /// The undos that can be redone, oldest first.
+    pub undos: Vec<Rewind>,
+    /// An undo or redo whose files are being changed.
+    pub rewinding: Option<Rewind>,
+    /// Why the last undo or redo changed nothing.
+    pub rewind_refusal: Option<Refusal>,
+    /// The contents of each file as the model last saw or left it.
+    pub seen: HashMap<String, ContentId>,
+    pub(crate) answers: HashMap<RequestId, Answer>,
+    pub(crate) context_count: usize,
+}
+
+impl Session {
+    pub fn turn(&self, message: &MessageId) -> Option<&Turn> {
+        self.turns.iter().rfind(|turn| turn.id() == message)
+    }
+
+    /// The turn at the head of the queue.
+    pub fn current_turn(&self) -> Option<&Turn> {
+        self.open_turns().next()
+    }
+
+    pub fn open_turns(&self) -> impl Iterator<Item = &Turn> {
+        self.turns.iter().filter(|turn| turn.is_open())
+    }
+
+    /// The turns that the model has seen and that have not been taken back.
+    pub fn turns_in_effect(&self) -> impl DoubleEndedIterator<Item = &Turn> {
+        self.turns.iter().filter(|turn| turn.started && turn.standing == Standing::InEffect)
+    }
+
+    pub fn pending_requests(&self) -> impl Iterator<Item = &Request> {
+        self.current_turn().into_iter().flat_map(Turn::open_calls).filter_map(|call| match &call.state {
+            CallState::Asking(request) => Some(&**request),
+            _ => None,
+        })
+    }
+
+    pub fn answer_to(&self, request: &RequestId) -> Option<&Answer> {
+        self.answers.get(request)
+    }
+
+    /// Some process should be working on it.
+    pub fn has_work(&self) -> bool {
+        self.rewinding.is_some() || self.turns.iter().any(Turn::is_due)
+    }
+
+    pub fn status(&self) -> Status {
+        let failed = |turn: &Turn| matches!(turn.ending, Some(Ending::Failed(_)));
+        match self.current_turn() {
+            Some(turn) if turn.is_asking() => Status::WaitingPermission,
+            Some(_) if self.turns.iter().any(Turn::is_due) => Status::Running,
+            Some(_) => Status::Failed,
+            None if self.turns_in_effect().next_back().is_some_and(failed) => Status::Failed,
+            None => Status::Idle,
+        }
+    }
+
+    pub fn summary(&self) -> Summary {
+        let first_line = self.turns.first().and_then(|turn| turn.message.text.trim_start().lines().next());
+        Summary {
+            id: self.id.clone(),
+            project_id: self.setup.project_id.clone(),
+            directory: self.setup.directory.clone(),
+            holder: self.setup.holder.clone(),
+            title: first_line.unwrap_or_default().chars().take(TITLE_CHARS).collect(),
+            mode: self.mode,
+            model: self.model.clone(),
+            status: self.status(),
+            has_work: self.has_work(),
+            usage: self.usage,
+            last_event_seq: self.seq,
+            created_at: self.created_at,
+            updated_at: self.updated_at,
+        }
+    }
+}
