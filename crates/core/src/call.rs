@@ -97,6 +97,9 @@ pub struct Outcome {
     pub text: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+    /// The call may have changed files that `changes` does not list, so undo cannot take them back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub untracked: bool,
     /// `changes` as a unified diff for people, cut if it is long.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::pattern::{matches, matches_every_ending, matches_some_ending};
-use crate::{Action, Call, CallId, CallState, Need, Rule, Spelling, Subject, ToolKind};
+use crate::{Action, Call, CallState, Intent, Need, Rule, Spelling, Subject, ToolKind};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,24 +41,33 @@ impl Baseline {
     }
 }
 
-/// Proof that a call may run. Only this module makes one, so an unchecked call does not compile.
-#[derive(Debug)]
-pub struct Permit(CallId);
+/// Proof that a call was permitted and is in the log as started. A tool cannot be run without one.
+#[derive(Clone, Copy, Debug)]
+pub struct Permit<'a> {
+    call: &'a Call,
+    intent: &'a Intent,
+}
 
-impl Permit {
-    /// The permit of a call that the log shows as allowed or started.
-    pub fn recorded(call: &Call) -> Option<Self> {
-        matches!(call.state, CallState::Allowed(_) | CallState::Started(_)).then(|| Self(call.id.clone()))
+impl<'a> Permit<'a> {
+    pub fn of(call: &'a Call) -> Option<Self> {
+        match &call.state {
+            CallState::Started(intent) => Some(Self { call, intent }),
+            _ => None,
+        }
     }
 
-    pub fn call(&self) -> &CallId {
-        &self.0
+    pub fn call(self) -> &'a Call {
+        self.call
+    }
+
+    pub fn intent(self) -> &'a Intent {
+        self.intent
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
-    Allow(Permit),
+    Allow,
     /// The needs that a person must grant.
     Ask(Vec<Need>),
     /// The reason, for the model.
@@ -69,28 +78,23 @@ pub enum Verdict {
 pub struct Policy {
     mode: Mode,
     rules: Vec<Rule>,
-    remembered: Vec<Rule>,
 }
 
 impl Policy {
+    pub fn new(mode: Mode, baseline: Baseline, rules: impl IntoIterator<Item = Rule>) -> Self {
+        Self { mode, rules: baseline.rules().into_iter().chain(rules).collect() }
+    }
+
     /// `remembered` rules only ever turn an ask into an allow.
-    pub fn new(mode: Mode, baseline: Baseline, rules: impl IntoIterator<Item = Rule>, remembered: Vec<Rule>) -> Self {
-        Self { mode, rules: baseline.rules().into_iter().chain(rules).collect(), remembered }
-    }
-
-    /// Why the mode forbids this kind of tool, if it does.
-    pub fn forbids(&self, kind: ToolKind) -> Option<&'static str> {
-        (self.mode == Mode::Plan && matches!(kind, ToolKind::Edit | ToolKind::Execute))
-            .then_some("Plan mode is on: files cannot be changed and commands cannot run. Describe the plan instead.")
-    }
-
-    pub fn judge(&self, call: &CallId, kind: ToolKind, needs: &[Need]) -> Verdict {
-        if let Some(reason) = self.forbids(kind) {
-            return Verdict::Deny(reason.into());
+    pub fn judge(&self, kind: ToolKind, needs: &[Need], remembered: &[Rule]) -> Verdict {
+        if self.mode == Mode::Plan && matches!(kind, ToolKind::Edit | ToolKind::Execute) {
+            return Verdict::Deny(
+                "Plan mode is on: files cannot be changed and commands cannot run. Describe the plan instead.".into(),
+            );
         }
         let mut asked = Vec::new();
         for need in needs {
-            let actions = need.subjects.iter().map(|subject| (self.action(&need.permission, subject), subject));
+            let actions = need.subjects.iter().map(|subject| (self.action(&need.permission, subject, remembered), subject));
             match actions.max_by_key(|(action, _)| *action) {
                 Some((Action::Deny, subject)) => {
                     return Verdict::Deny(format!(
@@ -102,10 +106,10 @@ impl Policy {
                 Some((Action::Allow, _)) | None => {}
             }
         }
-        if asked.is_empty() { Verdict::Allow(Permit(call.clone())) } else { Verdict::Ask(asked) }
+        if asked.is_empty() { Verdict::Allow } else { Verdict::Ask(asked) }
     }
 
-    pub fn action(&self, permission: &str, subject: &Subject) -> Action {
+    pub fn action(&self, permission: &str, subject: &Subject, remembered: &[Rule]) -> Action {
         let mut could_be_denied = false;
         let mut could_ask = false;
         let mut action = Action::Ask;
@@ -120,7 +124,7 @@ impl Policy {
                 could_ask |= rule.action == Action::Ask;
             }
         }
-        let remembered = || self.remembered.iter().any(|rule| rule.permission == permission && decides(rule, subject));
+        let remembered = || remembered.iter().any(|rule| rule.permission == permission && decides(rule, subject));
         match action {
             Action::Deny => Action::Deny,
             _ if could_be_denied => Action::Ask,
@@ -135,7 +139,7 @@ fn spellings(subject: &Subject) -> impl Iterator<Item = &Spelling> {
     std::iter::once(&subject.spelling).chain(&subject.aliases)
 }
 
-fn decides(rule: &Rule, subject: &Subject) -> bool {
+pub(super) fn decides(rule: &Rule, subject: &Subject) -> bool {
     match (rule.action, &subject.spelling.stem) {
         (Action::Allow, Some(stem)) => matches_every_ending(&rule.pattern, stem),
         (Action::Allow, None) => matches(&rule.pattern, &subject.spelling.text),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::policy::decides;
 use crate::{Action, CallId, Change, ContentId, Millis, Need, RequestId, Rule};
 
 /// How long a request can be answered.
@@ -27,6 +28,14 @@ impl Request {
         self.needs
             .iter()
             .flat_map(|need| need.remember.iter().map(|pattern| Rule::new(&need.permission, pattern, Action::Allow)))
+    }
+
+    /// Whether remembering this request grants all that `other` asks for.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.needs.iter().all(|need| {
+            let granted = |subject| self.rules().any(|rule| rule.permission == need.permission && decides(&rule, subject));
+            need.subjects.iter().all(granted)
+        })
     }
 }
 
