@@ -1,1 +1,23 @@
 //! Sprag's SQLite event log, artifacts, session ownership and subscriptions.
+//!
+//! Any number of processes may open one data folder. In each, one thread writes and one connection reads.
+
+mod database;
+mod error;
+mod feeds;
+mod folder;
+mod listing;
+mod ownership;
+mod reads;
+mod store;
+mod subscription;
+mod writer;
+mod writes;
+
+pub use error::StoreError;
+pub use feeds::Notice;
+pub use listing::{Page, Query};
+pub use ownership::Ownership;
+pub use store::Store;
+pub use subscription::{Subscription, Watch};
+pub use writes::Append;

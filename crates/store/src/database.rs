@@ -1,0 +1,111 @@
+//! Creates, checks, migrates and connects to the database file.
+
+use std::fs;
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+use crate::error::Fault;
+use crate::folder::{Folder, private_file};
+use crate::{Ownership, StoreError};
+
+/// The longest wait for another process's lock. Past it, the operation fails with `StoreError::Busy`.
+pub(crate) const BUSY_WAIT: Duration = Duration::from_secs(15);
+/// SQLite's own pauses grow to 100 ms, which lets a busy neighbour starve a waiting process.
+const BUSY_PAUSE: Duration = Duration::from_millis(1);
+/// For each connection. The kernel caches the file as well.
+const PAGE_CACHE_KIB: u32 = 256;
+/// The write-ahead log shrinks back to this size after a large transaction.
+const KEPT_WAL_BYTES: u32 = 8 << 20;
+
+/// `user_version` counts those that have been applied. Add to the end; never edit a released one.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+
+/// The writer's connection, to a database that is up to date.
+pub(crate) fn open(folder: &Folder) -> Result<Connection, StoreError> {
+    let deadline = Instant::now() + BUSY_WAIT;
+    let path = &folder.database;
+    while !path.try_exists().map_err(StoreError::io(path))? {
+        match Ownership::try_take(&folder.creation_lock())? {
+            Some(_creating) if !path.exists() => create(path)?,
+            _ if Instant::now() > deadline => return Err(StoreError::Busy { path: folder.creation_lock() }),
+            _ => sleep(BUSY_PAUSE),
+        }
+    }
+    open_existing(path).map_err(|fault| fault.at(path))
+}
+
+pub(crate) fn connect(path: &Path) -> Result<Connection, Fault> {
+    let mut db =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    // A file that turns out to be damaged or too new must not be written to, even by closing it.
+    db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    let mut since = Instant::now();
+    db.busy_handler(Some(move |attempts| {
+        if attempts == 0 {
+            since = Instant::now();
+        }
+        sleep(BUSY_PAUSE);
+        since.elapsed() < BUSY_WAIT
+    }))?;
+    db.set_prepared_statement_cache_capacity(32);
+    db.execute_batch(&format!("PRAGMA cache_size = -{PAGE_CACHE_KIB}; PRAGMA temp_store = MEMORY"))?;
+    Ok(db)
+}
+
+/// Builds the database under another name. That takes one sync instead of several, and nobody sees it half made.
+fn create(path: &Path) -> Result<(), StoreError> {
+    let draft = path.with_extension("new");
+    let file = private_file(&draft).map_err(StoreError::io(&draft))?;
+    let build = || -> Result<(), Fault> {
+        let mut db = connect(&draft)?;
+        db.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")?;
+        migrate(&mut db)?;
+        Ok(db.pragma_update(None, "journal_mode", "WAL")?)
+    };
+    build().map_err(|fault| fault.at(&draft))?;
+    file.sync_all().map_err(StoreError::io(&draft))?;
+    // Closing any descriptor of a file drops the process's SQLite locks on it, so close before others can open it.
+    drop(file);
+    // Left behind if a database was moved away without them. They would be replayed over the new one.
+    for (left, kept) in [("db-wal", "db-wal.old"), ("db-shm", "db-shm.old")] {
+        let _ = fs::rename(path.with_extension(left), path.with_extension(kept));
+    }
+    fs::rename(&draft, path).map_err(StoreError::io(path))
+}
+
+fn open_existing(path: &Path) -> Result<Connection, Fault> {
+    let mut db = connect(path)?;
+    if !pending_migrations(&db)?.is_empty() {
+        migrate(&mut db)?;
+    }
+    // A full check would read the whole file. Damage that lies deeper is reported when it is met.
+    for table in ["sessions", "events", "keys", "deletions", "projects"] {
+        db.prepare(&format!("SELECT * FROM {table} LIMIT 1"))?.exists([])?;
+    }
+    db.execute_batch(&format!(
+        "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {KEPT_WAL_BYTES};
+         PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON"
+    ))?;
+    db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    Ok(db)
+}
+
+/// Fails if a newer version has migrated the file.
+pub(crate) fn pending_migrations(db: &Connection) -> Result<&'static [&'static str], Fault> {
+    let applied: usize = db.prepare_cached("PRAGMA user_version")?.query_one([], |row| row.get(0))?;
+    MIGRATIONS.get(applied..).ok_or(Fault::Newer)
+}
+
+/// Reads the version under the write lock, so that processes which start together apply each migration once.
+fn migrate(db: &mut Connection) -> Result<(), Fault> {
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for migration in pending_migrations(&transaction)? {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len())?;
+    Ok(transaction.commit()?)
+}

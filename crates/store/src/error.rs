@@ -1,0 +1,77 @@
+//! What can go wrong in the store, and the way out of each.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rusqlite::ErrorCode;
+
+use crate::database::BUSY_WAIT;
+use crate::writes::MAX_EVENT_BYTES;
+
+/// Each message is complete, and includes its cause.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the session's log has moved on; read it and decide again")]
+    Conflict,
+    #[error("the session does not exist; it may have been deleted")]
+    NoSession,
+    #[error("the cursor is not one that a page of sessions returned; leave it out to start from the first page")]
+    BadCursor,
+    #[error("an event of {bytes} bytes is over the limit of {MAX_EVENT_BYTES}; nothing was stored")]
+    TooLarge { bytes: usize },
+    /// A bug in the caller.
+    #[error("cannot append: {0}")]
+    BadAppend(String),
+    #[error("another process has kept {path} locked for {BUSY_WAIT:?}; let it finish or stop it, then try again")]
+    Busy { path: PathBuf },
+    #[error(
+        "{path} is damaged ({detail}) and has been left as it is. Restore it from a backup, or move it and its -wal \
+         and -shm files away to start with no sessions. Keep it on a local disk: network file systems damage it"
+    )]
+    Damaged { path: PathBuf, detail: String },
+    #[error(
+        "{path} was written by a newer version of Sprag and has been left as it is. Upgrade Sprag, or set \
+         XDG_DATA_HOME to another folder"
+    )]
+    Newer { path: PathBuf },
+    #[error("cannot use {path}: {cause}. Check its permissions and the free space, or set XDG_DATA_HOME elsewhere")]
+    Unusable { path: PathBuf, cause: Arc<dyn std::error::Error + Send + Sync> },
+    #[error("the store has stopped; restart Sprag")]
+    Stopped,
+}
+
+impl StoreError {
+    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Unusable { path: path.into(), cause: Arc::new(cause) }
+    }
+}
+
+/// A failure of the database, before it has been given the file's name.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error(transparent)]
+    Sql(#[from] rusqlite::Error),
+    #[error("{0}")]
+    Damaged(String),
+    #[error("written by a newer version")]
+    Newer,
+}
+
+impl Fault {
+    pub(crate) fn at(self, path: &Path) -> StoreError {
+        let path = path.to_owned();
+        match self {
+            Self::Newer => StoreError::Newer { path },
+            Self::Damaged(detail) => StoreError::Damaged { path, detail },
+            Self::Sql(cause) => match cause.sqlite_error_code() {
+                Some(ErrorCode::DatabaseBusy) => StoreError::Busy { path },
+                // Without a code, SQLite answered but a column held the wrong kind of value.
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
+                    StoreError::Damaged { path, detail: cause.to_string() }
+                }
+                Some(_) => StoreError::Unusable { path, cause: Arc::new(cause) },
+            },
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! What this process's listeners have yet to hear. A session has a feed only while somebody listens to it.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use sprag_core::{Live, Record, SessionId};
+use tokio::sync::Notify;
+
+use crate::StoreError;
+use crate::reads::Head;
+
+/// A subscriber that is further behind loses its backlog, and nothing queues for it until it has caught up from the
+/// log. The backlogs of one session therefore all share the same few notices.
+const BACKLOG_NOTICES: usize = 1024;
+const BACKLOG_BYTES: usize = 256 << 10;
+/// A larger event is left to be read from the log, so that it does not cost a prompt subscriber its live frames.
+const MAX_QUEUED_EVENT_BYTES: usize = BACKLOG_BYTES / 4;
+/// The room that an empty backlog keeps.
+const IDLE_BACKLOG_NOTICES: usize = 16;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    Stored(Arc<Record>),
+    Live(Arc<Live>),
+}
+
+/// What a subscriber is to do next.
+pub(crate) enum Next {
+    Deliver(Notice),
+    ReadLog,
+    Wait,
+    End,
+}
+
+#[derive(Default)]
+pub(crate) struct Feeds(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    feeds: HashMap<SessionId, Feed>,
+    last_listener: u64,
+    /// Why the database could not be looked at, the last time.
+    failure: Option<StoreError>,
+}
+
+#[derive(Default)]
+struct Feed {
+    /// The last `seq` when the feed was made; `None` until the writer has looked it up.
+    start: Option<u64>,
+    last_seq: u64,
+    deleted: bool,
+    listeners: HashMap<u64, Listener>,
+}
+
+struct Listener {
+    wake: Arc<Notify>,
+    /// `None` for a watch, which only wants to know that the log has grown.
+    backlog: Option<Backlog>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    queue: VecDeque<Queued>,
+    bytes: usize,
+    lagging: bool,
+}
+
+#[derive(Clone)]
+struct Queued {
+    notice: Notice,
+    /// The `seq` that comes just before it.
+    follows: u64,
+    bytes: usize,
+}
+
+impl Feeds {
+    /// Returns the listener's number.
+    pub(crate) fn join(&self, session: &SessionId, wake: Arc<Notify>, wants_notices: bool) -> u64 {
+        let state = &mut *self.0.lock();
+        state.last_listener += 1;
+        let listener = Listener { wake, backlog: wants_notices.then(Backlog::default) };
+        state.feeds.entry(session.clone()).or_default().listeners.insert(state.last_listener, listener);
+        state.last_listener
+    }
+
+    pub(crate) fn leave(&self, session: &SessionId, listener: u64) {
+        let feeds = &mut self.0.lock().feeds;
+        let Some(feed) = feeds.get_mut(session) else { return };
+        feed.listeners.remove(&listener);
+        if feed.listeners.is_empty() {
+            feeds.remove(session);
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().feeds.is_empty()
+    }
+
+    pub(crate) fn unstarted(&self) -> Vec<SessionId> {
+        self.0.lock().feeds.iter().filter(|(_, feed)| feed.start.is_none()).map(|(id, _)| id.clone()).collect()
+    }
+
+    pub(crate) fn start(&self, session: &SessionId, head: Head) {
+        self.with(session, |feed| {
+            feed.advance(head);
+            feed.start = Some(feed.last_seq);
+            feed.wake_all();
+        });
+    }
+
+    pub(crate) fn advance(&self, session: &SessionId, head: Head) {
+        self.with(session, |feed| feed.advance(head));
+    }
+
+    /// Hands over records that have just been committed, each with its size.
+    pub(crate) fn announce<'a>(&self, session: &SessionId, records: impl Iterator<Item = (&'a Arc<Record>, usize)>) {
+        self.with(session, |feed| {
+            for (record, bytes) in records {
+                if bytes <= MAX_QUEUED_EVENT_BYTES {
+                    feed.queue(&Queued { notice: Notice::Stored(record.clone()), follows: record.seq - 1, bytes });
+                }
+                feed.advance(Head::At(record.seq));
+            }
+        });
+    }
+
+    pub(crate) fn publish(&self, session: &SessionId, live: Live) {
+        self.with(session, |feed| {
+            let (Live::TextDelta { text, .. } | Live::CallOutput { text, .. }) = &live;
+            let bytes = text.capacity();
+            if !feed.deleted {
+                feed.queue(&Queued { notice: Notice::Live(Arc::new(live)), follows: feed.last_seq, bytes });
+            }
+        });
+    }
+
+    pub(crate) fn set_failure(&self, failure: Option<StoreError>) {
+        let mut state = self.0.lock();
+        if failure.is_some() {
+            state.feeds.values().for_each(Feed::wake_all);
+        }
+        state.failure = failure;
+    }
+
+    pub(crate) fn is_beyond(&self, session: &SessionId, seq: u64) -> bool {
+        self.0.lock().feeds.get(session).is_none_or(|feed| feed.deleted || feed.last_seq > seq)
+    }
+
+    /// What comes next for a subscriber that has had everything up to `cursor`.
+    pub(crate) fn next(&self, session: &SessionId, listener: u64, cursor: u64) -> Result<Next, StoreError> {
+        let state = &mut *self.0.lock();
+        match (state.feeds.get_mut(session).map_or(Next::End, |feed| feed.next(listener, cursor)), &state.failure) {
+            (Next::Wait, Some(failure)) => Err(failure.clone()),
+            (next, _) => Ok(next),
+        }
+    }
+
+    fn with(&self, session: &SessionId, change: impl FnOnce(&mut Feed)) {
+        if let Some(feed) = self.0.lock().feeds.get_mut(session) {
+            change(feed);
+        }
+    }
+}
+
+impl Feed {
+    fn advance(&mut self, head: Head) {
+        match head {
+            Head::At(seq) if seq <= self.last_seq => return,
+            Head::At(seq) => self.last_seq = seq,
+            Head::Deleted => self.deleted = true,
+        }
+        self.wake_all();
+    }
+
+    fn wake_all(&self) {
+        self.listeners.values().for_each(|listener| listener.wake.notify_one());
+    }
+
+    fn queue(&mut self, queued: &Queued) {
+        for listener in self.listeners.values_mut() {
+            if let Some(backlog) = &mut listener.backlog {
+                backlog.push(queued);
+                listener.wake.notify_one();
+            }
+        }
+    }
+
+    fn next(&mut self, listener: u64, cursor: u64) -> Next {
+        let Some(start) = self.start else { return Next::Wait };
+        let Some(backlog) = self.listeners.get_mut(&listener).and_then(|listener| listener.backlog.as_mut()) else {
+            return Next::End;
+        };
+        // Frames that were published before `start` was known still come after the history.
+        if cursor >= start
+            && let Some(notice) = backlog.pop(cursor)
+        {
+            Next::Deliver(notice)
+        } else if self.deleted {
+            Next::End
+        } else if cursor < self.last_seq {
+            Next::ReadLog
+        } else {
+            backlog.lagging = false;
+            backlog.queue.shrink_to(IDLE_BACKLOG_NOTICES);
+            Next::Wait
+        }
+    }
+}
+
+impl Backlog {
+    fn push(&mut self, queued: &Queued) {
+        if self.queue.len() >= BACKLOG_NOTICES || self.bytes >= BACKLOG_BYTES {
+            *self = Self { lagging: true, ..Self::default() };
+        }
+        if !self.lagging {
+            self.bytes += queued.bytes;
+            self.queue.push_back(queued.clone());
+        }
+    }
+
+    /// The next notice, unless events from the log must come first.
+    fn pop(&mut self, cursor: u64) -> Option<Notice> {
+        while let Some(queued) = self.queue.pop_front_if(|queued| queued.follows <= cursor) {
+            self.bytes -= queued.bytes;
+            if !matches!(&queued.notice, Notice::Stored(record) if record.seq <= cursor) {
+                return Some(queued.notice);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,141 @@
+//! The handle through which everything else uses the store.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use sprag_core::{Live, ProjectId, Record, SessionId, Summary};
+use tokio::sync::Mutex;
+
+use crate::error::Fault;
+use crate::feeds::Feeds;
+use crate::folder::Folder;
+use crate::writer::Writer;
+use crate::writes::{Encoded, Write};
+use crate::{Append, Ownership, Page, Query, StoreError, Subscription, Watch, database, listing, reads};
+
+/// Cheap to clone. A write whose future is dropped happens whole or not at all. Dropping the last clone waits for
+/// the writes that are queued.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    folder: Folder,
+    feeds: Arc<Feeds>,
+    /// Opened on first use. Declared before the writer, which must close last to fold the WAL into the database.
+    reader: Arc<Mutex<Option<Connection>>>,
+    writer: Writer,
+}
+
+impl Store {
+    /// Creates the folder and the database if need be, and makes the folder private to the user.
+    pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
+        let folder = Folder::create(data_dir)?;
+        let feeds = Arc::new(Feeds::default());
+        let writer = Writer::start(&folder, feeds.clone())?;
+        Ok(Self(Arc::new(Shared { folder, feeds, reader: Arc::default(), writer })))
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.0.folder.root
+    }
+
+    /// An artifact is the file named by its id in here. Whoever writes the first one creates the folder.
+    pub fn artifact_dir(&self, session: &SessionId) -> PathBuf {
+        self.0.folder.artifacts_of(session)
+    }
+
+    pub async fn put_project(&self, id: &ProjectId, path: &str) -> Result<(), StoreError> {
+        self.writer().submit(Write::PutProject { id: id.clone(), path: path.into() }).await
+    }
+
+    pub async fn project(&self, id: &ProjectId) -> Result<Option<String>, StoreError> {
+        let id = id.clone();
+        self.query(move |db| reads::project(db, &id)).await
+    }
+
+    /// Commits the records, the summary and the keys together, then wakes subscribers. Without records it does nothing.
+    ///
+    /// Fails with `Conflict` unless the first record is the log's next, and with `NoSession` after a deletion.
+    pub async fn append(&self, append: Append) -> Result<(), StoreError> {
+        if append.records.is_empty() {
+            return Ok(());
+        }
+        self.writer().submit(Write::Append(Box::new(Encoded::new(append)?))).await
+    }
+
+    /// The next page of the log. It is empty at the end, and if there is no such session.
+    pub async fn read(&self, session: &SessionId, after: u64) -> Result<Vec<Arc<Record>>, StoreError> {
+        let session = session.clone();
+        self.query(move |db| reads::records(db, &session, after)).await
+    }
+
+    pub async fn summary(&self, session: &SessionId) -> Result<Option<Summary>, StoreError> {
+        let session = session.clone();
+        self.query(move |db| reads::summary(db, &session)).await
+    }
+
+    pub async fn sessions(&self, query: Query) -> Result<Page, StoreError> {
+        let ceiling = query.ceiling()?;
+        self.query(move |db| listing::page(db, &query, ceiling)).await
+    }
+
+    pub async fn session_by_key(&self, key: &str) -> Result<Option<SessionId>, StoreError> {
+        let key = key.to_owned();
+        self.query(move |db| reads::session_by_key(db, &key)).await
+    }
+
+    /// Removes the session and its files, and ends its subscriptions. Its id cannot be used again.
+    /// Deleting what is not there succeeds.
+    pub async fn delete(&self, session: &SessionId) -> Result<(), StoreError> {
+        self.writer().submit(Write::Delete(session.clone())).await
+    }
+
+    /// The events after `after`, and live frames from this moment on. The session need not exist yet.
+    pub fn subscribe(&self, session: &SessionId, after: u64) -> Subscription {
+        Subscription::new(self, session, after)
+    }
+
+    pub fn watch(&self, session: &SessionId) -> Watch {
+        Watch::new(self, session)
+    }
+
+    /// Sends a frame to the session's subscribers in this process.
+    pub fn publish(&self, session: &SessionId, live: Live) {
+        self.feeds().publish(session, live);
+    }
+
+    /// `None` if the session already has an owner, in this process or another.
+    pub fn try_own(&self, session: &SessionId) -> Result<Option<Ownership>, StoreError> {
+        Ownership::try_take(&self.0.folder.lock_of(session))
+    }
+
+    pub(crate) fn feeds(&self) -> &Feeds {
+        &self.0.feeds
+    }
+
+    pub(crate) fn writer(&self) -> &Writer {
+        &self.0.writer
+    }
+
+    /// Readers queue for the connection before they take a thread, so any number of them uses one.
+    async fn query<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let path = &self.0.folder.database;
+        let (mut reader, file) = (self.0.reader.clone().lock_owned().await, path.clone());
+        let answer = tokio::task::spawn_blocking(move || match &mut *reader {
+            Some(db) => query(db),
+            unopened => query(unopened.insert(database::connect(&file)?)),
+        });
+        answer.await.map_err(|_| StoreError::Stopped)?.map_err(|fault| fault.at(path))
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Store").field(&self.data_dir()).finish()
+    }
+}

@@ -1,0 +1,131 @@
+//! The changes that can be made to the database, and their SQL.
+
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use serde::Serialize;
+use sprag_core::{EVENT_VERSION, ProjectId, Record, SessionId, Summary};
+
+use crate::StoreError;
+use crate::error::Fault;
+use crate::reads::{self, Head};
+
+/// An append with a larger event fails with `StoreError::TooLarge`. Large output belongs in an artifact.
+pub(crate) const MAX_EVENT_BYTES: usize = 64 << 20;
+
+/// What one transaction adds to a session.
+#[derive(Clone, Debug)]
+pub struct Append {
+    /// The session after the last of `records`.
+    pub summary: Summary,
+    /// Consecutive. `seq` 1 creates the session.
+    pub records: Vec<Arc<Record>>,
+    /// Ids by which `Store::session_by_key` finds the session. A key stays with the first session that gave it.
+    pub keys: Vec<String>,
+    /// Whether it must survive a loss of power, with all that came before it. Every append survives a killed process.
+    pub sync: bool,
+}
+
+pub(crate) enum Write {
+    Append(Box<Encoded>),
+    Delete(SessionId),
+    PutProject { id: ProjectId, path: String },
+}
+
+/// An append that has been checked and turned into JSON, which keeps that work off the writer's thread.
+pub(crate) struct Encoded {
+    pub append: Append,
+    /// One for each record.
+    pub events: Vec<String>,
+    summary: String,
+    /// The `seq` that the log must end with beforehand.
+    follows: u64,
+}
+
+/// Whether a write was made or refused. A refused write has changed nothing.
+pub(crate) type Verdict = Result<(), StoreError>;
+
+impl Write {
+    pub(crate) fn needs_sync(&self) -> bool {
+        match self {
+            Self::Append(encoded) => encoded.append.sync,
+            // Its files go next, so it must not come back.
+            Self::Delete(_) => true,
+            Self::PutProject { .. } => false,
+        }
+    }
+
+    /// Runs inside the caller's transaction.
+    pub(crate) fn apply(&self, db: &Connection) -> Result<Verdict, Fault> {
+        match self {
+            Self::Append(encoded) => match reads::head(db, &encoded.append.summary.id)? {
+                Head::At(seq) if seq == encoded.follows => encoded.insert(db)?,
+                Head::At(0) | Head::Deleted => return Ok(Err(StoreError::NoSession)),
+                Head::At(_) => return Ok(Err(StoreError::Conflict)),
+            },
+            Self::Delete(session) => {
+                let position = reads::last_position(db)? + 1;
+                if db.execute("DELETE FROM sessions WHERE id = ?1", [session.as_str()])? > 0 {
+                    db.execute("INSERT INTO deletions VALUES (?1, ?2)", (position, session.as_str()))?;
+                }
+            }
+            Self::PutProject { id, path } => {
+                let sql = "INSERT INTO projects VALUES (?1, ?2) ON CONFLICT DO UPDATE SET path = ?2 WHERE path != ?2";
+                db.prepare_cached(sql)?.execute((id.as_str(), path))?;
+            }
+        }
+        Ok(Ok(()))
+    }
+}
+
+impl Encoded {
+    pub(crate) fn new(append: Append) -> Result<Self, StoreError> {
+        let follows = append.records.first().map_or(0, |first| first.seq.saturating_sub(1));
+        let mut events = Vec::with_capacity(append.records.len());
+        for (record, place) in append.records.iter().zip(1..) {
+            if record.seq.checked_sub(place) != Some(follows) || record.session_id != append.summary.id {
+                return Err(StoreError::BadAppend("the records must be consecutive, and of one session".into()));
+            }
+            events.push(encode(&record.event)?);
+        }
+        Ok(Self { summary: encode(&append.summary)?, append, events, follows })
+    }
+
+    fn insert(&self, db: &Connection) -> Result<(), Fault> {
+        let position = reads::last_position(db)? + 1;
+        let number = self.put_session(db, position)?;
+        let mut insert = db.prepare_cached("INSERT INTO events VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
+        for ((record, event), position) in self.append.records.iter().zip(&self.events).zip(position..) {
+            insert.execute((position, number, record.seq, record.created_at.0, EVENT_VERSION, event))?;
+        }
+        for key in &self.append.keys {
+            db.prepare_cached("INSERT OR IGNORE INTO keys VALUES (?1, ?2)")?.execute((key, number))?;
+        }
+        Ok(())
+    }
+
+    /// Returns the session's number.
+    fn put_session(&self, db: &Connection, position: u64) -> Result<i64, Fault> {
+        let Summary { id, project_id, directory, holder, has_work, .. } = &self.append.summary;
+        let last_seq = self.follows + self.events.len() as u64;
+        let (id, project) = (id.as_str(), project_id.as_str());
+        if self.follows == 0 {
+            let mut insert = db.prepare_cached("INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)")?;
+            return Ok(insert.insert((id, last_seq, position, project, directory, holder, has_work, &self.summary))?);
+        }
+        // Setting an indexed column rewrites five indexes, so leave them alone when no list would change.
+        db.prepare_cached(
+            "UPDATE sessions SET (recency, project, directory, holder, has_work) = (?2, ?3, ?4, ?5, ?6)
+             WHERE id = ?1 AND (recency, project, directory, holder, has_work)
+                               IS NOT ((SELECT max(recency) FROM sessions), ?3, ?4, ?5, ?6)",
+        )?
+        .execute((id, position, project, directory, holder, has_work))?;
+        let sql = "UPDATE sessions SET last_seq = ?2, summary = ?3 WHERE id = ?1 RETURNING number";
+        Ok(db.prepare_cached(sql)?.query_one((id, last_seq, &self.summary), |row| row.get(0))?)
+    }
+}
+
+fn encode(value: &impl Serialize) -> Result<String, StoreError> {
+    let json = serde_json::to_string(value).map_err(|error| StoreError::BadAppend(error.to_string()))?;
+    if json.len() > MAX_EVENT_BYTES { Err(StoreError::TooLarge { bytes: json.len() }) } else { Ok(json) }
+}
