@@ -1,0 +1,61 @@
+//! What is asked of a shell, and what it answers.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sprag_core::{CallId, SessionId};
+
+/// One script to run. It has no `Debug`, because the environment may hold secrets.
+#[derive(Clone)]
+pub struct Job {
+    pub session: SessionId,
+    pub call: CallId,
+    pub script: String,
+    pub directory: PathBuf,
+    /// The whole environment. It is never written to disk.
+    pub env: Vec<(String, String)>,
+    pub timeout: Duration,
+    /// Where the fuller output goes if the report is cut.
+    pub artifact: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub end: End,
+    /// Both streams, interleaved. When `cut`: the head, a line that says how much is left out, and the tail.
+    pub output: String,
+    pub total_bytes: u64,
+    /// Whether `output` is partial, and the job's artifact was written.
+    pub cut: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    Cancelled,
+    /// It was cancelled before it began, and never will begin.
+    NotStarted,
+    /// Its supervisor died. It may have done all, some or none of its work.
+    Unknown,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ShellError {
+    /// Nothing ran, so the job may be tried again.
+    #[error("the command was not started: {reason}")]
+    Start { reason: String },
+    /// The command may have run. Running the job again once the file is usable gives its report.
+    #[error("cannot use {path}: {source}; check the free space and permissions there")]
+    File { path: PathBuf, source: io::Error },
+}
+
+impl ShellError {
+    pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |source| Self::File { path: path.into(), source }
+    }
+}

@@ -1,0 +1,201 @@
+//! The engine's side: launches a supervisor or finds the one that is there, and collects its report.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+use std::{fs, io, mem};
+
+use parking_lot::Mutex;
+use sprag_core::SessionId;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::process::Command;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::output::{self, LiveOutput};
+use crate::spool::{Record, Slot, State, Status};
+use crate::supervisor::{self, Order};
+use crate::{End, Job, Report, ShellError, processes};
+
+/// How often live output is passed on, and how often a supervisor of an earlier engine is looked at.
+const TICK: Duration = Duration::from_millis(50);
+/// How often a supervisor that was asked to end is looked at.
+const ENDING_TICK: Duration = Duration::from_millis(5);
+
+/// Runs each call's script at most once, whichever processes die meanwhile.
+#[derive(Debug)]
+pub struct Shell {
+    spool: PathBuf,
+    program: PathBuf,
+    /// Collected calls whose supervisors stayed on for background children.
+    background: Mutex<BTreeSet<Slot>>,
+}
+
+impl Shell {
+    /// `program` must call [`supervise_if_asked`](crate::supervise_if_asked) before anything else.
+    pub fn new(spool_dir: PathBuf, program: PathBuf) -> Self {
+        Self { spool: spool_dir, program, background: Mutex::default() }
+    }
+
+    /// The running program. On Linux the path holds even after an upgrade has replaced or removed the file.
+    pub fn this_program() -> PathBuf {
+        let link = PathBuf::from("/proc/self/exe");
+        if cfg!(target_os = "linux") { link } else { std::env::current_exe().unwrap_or(link) }
+    }
+
+    /// Runs the job, or joins the run that an earlier engine began, or repeats the report of one that is over.
+    ///
+    /// Dropping the future leaves the command running. `cancel` ends all of its processes, or keeps it from starting.
+    pub async fn run(
+        &self,
+        job: Job,
+        on_output: &mut (dyn FnMut(&str) + Send),
+        cancel: &CancellationToken,
+    ) -> Result<Report, ShellError> {
+        let slot = Slot::new(&self.spool, &job.session, &job.call);
+        let mut live = LiveOutput::new(slot.output());
+        let mut pass_on = || live.next_piece().map(|piece| on_output(&piece)).is_some();
+        let status = self.outcome(&job, &slot, &mut pass_on, cancel).await?;
+        while pass_on() {}
+
+        if cancel.is_cancelled() {
+            end_all(BTreeSet::from([slot.clone()])).await;
+        } else if slot.is_supervised() {
+            let mut background = self.background.lock();
+            background.retain(Slot::is_supervised);
+            background.insert(slot.clone());
+        }
+        let spooled = slot.output();
+        let report = tokio::task::spawn_blocking(move || output::report(status, &spooled, &job.artifact));
+        report.await.map_err(|error| ShellError::file(slot.output())(error.into()))?
+    }
+
+    /// Ends every process that the session's commands have, whichever engine started them, and waits for that.
+    pub async fn end_background(&self, session: &SessionId) {
+        end_all(Slot::all_of(&self.spool, session)).await;
+    }
+
+    /// Ends the background children of the calls that this shell reported. Unfinished commands run on.
+    pub async fn shutdown(&self) {
+        let background = mem::take(&mut *self.background.lock());
+        end_all(background).await;
+    }
+
+    /// Removes what is kept of the session's calls. Their reports must be safe elsewhere: a forgotten job runs anew.
+    pub fn forget(&self, session: &SessionId) {
+        Slot::all_of(&self.spool, session).iter().for_each(Slot::clear);
+    }
+
+    async fn outcome(
+        &self,
+        job: &Job,
+        slot: &Slot,
+        pass_on: &mut (impl FnMut() -> bool + Send),
+        cancel: &CancellationToken,
+    ) -> Result<Status, ShellError> {
+        let open = || Record::open(slot).map_err(ShellError::file(slot.record()));
+        let mut record = open()?;
+        let mut launched: Option<Launched> = None;
+        loop {
+            match record.state().map_err(ShellError::file(slot.record()))? {
+                State::Finished(status) => return Ok(status),
+                State::Abandoned => return Ok(abandoned(slot.clone()).await),
+                State::Unclaimed if cancel.is_cancelled() => {
+                    let status = Status { end: End::NotStarted, total_bytes: 0 };
+                    return record.finish(status).map(|()| status).map_err(ShellError::file(slot.record()));
+                }
+                State::Unclaimed => match launched {
+                    Some(launched) => return Err(launched.into_error(&self.program).await),
+                    None => launched = Some(self.launch(job, slot, mem::replace(&mut record, open()?)).await?),
+                },
+                State::Running => {}
+            }
+            let cancelled = cancel.is_cancelled();
+            if cancelled {
+                slot.ask_to_end();
+            }
+            tokio::select! {
+                Some(()) = async { launched.as_mut()?.hang_up().await } => {}
+                () = cancel.cancelled(), if !cancelled => {}
+                () = sleep(TICK) => { pass_on(); }
+            }
+        }
+    }
+
+    /// Hands the locked record to a new supervisor.
+    async fn launch(&self, job: &Job, slot: &Slot, record: Record) -> Result<Launched, ShellError> {
+        let control = slot.create_control().map_err(ShellError::file(slot.control()))?;
+        let start = || -> io::Result<_> {
+            let order = serde_json::to_string(&Order::of(job))? + "\n";
+            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+            ours.set_nonblocking(true)?;
+            let socket = UnixStream::from_std(ours)?;
+            let child = Command::new(&self.program)
+                .arg0("sprag")
+                .arg(supervisor::FLAG)
+                .arg(&slot.0)
+                // The engine's environment holds provider keys, and a command can read that of its parent.
+                .env_clear()
+                .stdin(record.0)
+                .stdout(Stdio::from(std::os::fd::OwnedFd::from(theirs)))
+                .stderr(control)
+                .spawn()?;
+            Ok((order, socket, child))
+        };
+        let (order, mut socket, mut child) = start().map_err(|error| ShellError::Start {
+            reason: format!("cannot run {} to supervise it: {error}", self.program.display()),
+        })?;
+        tokio::spawn(async move { child.wait().await });
+        // A supervisor that does not get its whole order leaves the call unclaimed, which the caller sees.
+        let _ = socket.write_all(order.as_bytes()).await;
+        Ok(Launched { socket: Some(socket), complaint: Vec::new() })
+    }
+}
+
+/// The line to a supervisor of our own. It hangs up when the call is over, after saying why if it never began.
+struct Launched {
+    socket: Option<UnixStream>,
+    complaint: Vec<u8>,
+}
+
+impl Launched {
+    const MAX_COMPLAINT_BYTES: u64 = 8192;
+
+    /// Waits for the supervisor to hang up. `None` if it did so earlier.
+    async fn hang_up(&mut self) -> Option<()> {
+        let _ = self.socket.as_mut()?.take(Self::MAX_COMPLAINT_BYTES).read_to_end(&mut self.complaint).await;
+        self.socket = None;
+        Some(())
+    }
+
+    async fn into_error(mut self, program: &Path) -> ShellError {
+        self.hang_up().await;
+        let reason = if self.complaint.is_empty() {
+            format!("{} ended without supervising it; it must call `supervise_if_asked` first", program.display())
+        } else {
+            String::from_utf8_lossy(&self.complaint).into_owned()
+        };
+        ShellError::Start { reason }
+    }
+}
+
+/// With nobody left to enforce its timeout, what remains of the command is killed.
+async fn abandoned(slot: Slot) -> Status {
+    let total_bytes = fs::metadata(slot.output()).map_or(0, |spooled| spooled.len());
+    let _ = tokio::task::spawn_blocking(move || processes::kill_strays(&slot)).await;
+    Status { end: End::Unknown, total_bytes }
+}
+
+async fn end_all(mut slots: BTreeSet<Slot>) {
+    slots.iter().for_each(Slot::ask_to_end);
+    let asked = Instant::now();
+    loop {
+        slots.retain(Slot::is_supervised);
+        if slots.is_empty() || asked.elapsed() > supervisor::ENDING_LIMIT {
+            return;
+        }
+        sleep(ENDING_TICK).await;
+    }
+}

@@ -1,0 +1,73 @@
+//! Builds the command that runs a script with nobody at the keyboard.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rustix::fs::{Access, access};
+
+use super::Order;
+use crate::processes::MARK;
+use crate::spool::{Slot, create_private};
+
+/// A longer script is passed in a file. Linux refuses an argument of 128 KiB.
+const MAX_ARGUMENT_BYTES: usize = 100_000;
+
+/// These override the job's environment, so that nothing waits for a person.
+const UNATTENDED: &[(&str, &str)] = &[
+    ("TERM", "dumb"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GH_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("SYSTEMD_PAGER", "cat"),
+    ("AWS_PAGER", ""),
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    // Git goes on with the text that it has: a merge keeps its message, and a commit without one is refused.
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    // `GIT_ASKPASS` is left alone, since that is how CI systems hand over a token.
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GCM_INTERACTIVE", "never"),
+    ("GH_PROMPT_DISABLED", "1"),
+    ("SSH_ASKPASS", "false"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+];
+
+pub(super) fn command(order: &Order, slot: &Slot) -> io::Result<Command> {
+    if order.script.contains('\0') {
+        return Err(io::Error::other(r"it holds a NUL byte, which no shell can read; use `printf '\0'` to make one"));
+    }
+    let bash = find_bash(order);
+    let mut command = Command::new(bash.as_deref().unwrap_or(Path::new("/bin/sh")));
+    if bash.is_some() {
+        // Under sshd, bash reads `.bashrc` even though it is not interactive.
+        command.arg("--norc");
+    }
+    if order.script.len() <= MAX_ARGUMENT_BYTES {
+        command.args(["-c", "--", &order.script]);
+    } else {
+        create_private(&slot.script())?.write_all(order.script.as_bytes())?;
+        command.arg(std::path::absolute(slot.script())?);
+    }
+    command
+        .current_dir(&order.directory)
+        .stdin(Stdio::null())
+        .envs(order.env.iter().map(|(name, value)| (name, value)))
+        .envs(UNATTENDED.iter().copied())
+        .env("PWD", &order.directory)
+        .env(MARK, &slot.0);
+    Ok(command)
+}
+
+/// Relative entries of `PATH` are passed over: the workspace must not get to choose the shell.
+fn find_bash(order: &Order) -> Option<PathBuf> {
+    let path = order.env.iter().rfind(|(name, _)| name == "PATH").map_or("", |(_, value)| value);
+    path.split(':')
+        .filter(|folder| folder.starts_with('/'))
+        .chain(["/bin"])
+        .map(|folder| Path::new(folder).join("bash"))
+        .find(|bash| access(bash, Access::EXEC_OK).is_ok() && bash.is_file())
+}

@@ -1,0 +1,51 @@
+//! Keeps the beginning of a command's output on disk as it comes, and adds the end when there is one.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Write};
+
+use crate::output::gap_marker;
+use crate::spool::{Slot, create_private};
+
+/// How much of the beginning is kept.
+const HEAD_BYTES: u64 = 8 << 20;
+/// How much of the end is kept. What lies between the two is counted and dropped.
+const TAIL_BYTES: usize = 1 << 20;
+
+pub(super) struct Capture {
+    file: File,
+    total_bytes: u64,
+    head_bytes: u64,
+    tail: VecDeque<u8>,
+}
+
+impl Capture {
+    pub(super) fn create(slot: &Slot) -> io::Result<Self> {
+        Ok(Self { file: create_private(&slot.output())?, total_bytes: 0, head_bytes: 0, tail: VecDeque::new() })
+    }
+
+    pub(super) fn push(&mut self, mut bytes: &[u8]) {
+        let head_is_whole = self.head_bytes == self.total_bytes;
+        self.total_bytes += bytes.len() as u64;
+        if head_is_whole {
+            let room = bytes.len().min((HEAD_BYTES - self.head_bytes) as usize);
+            // A full disk ends the head early. It is no reason to disturb the command.
+            let written = self.file.write(&bytes[..room]).unwrap_or(0);
+            self.head_bytes += written as u64;
+            bytes = &bytes[written..];
+        }
+        let excess = (self.tail.len() + bytes.len()).saturating_sub(TAIL_BYTES);
+        self.tail.drain(..excess.min(self.tail.len()));
+        self.tail.extend(bytes);
+    }
+
+    /// Returns how much the command printed in all.
+    pub(super) fn finish(mut self) -> u64 {
+        let dropped = self.total_bytes - self.head_bytes - self.tail.len() as u64;
+        if dropped > 0 {
+            let _ = self.file.write_all(gap_marker(dropped).as_bytes());
+        }
+        let _ = self.file.write_all(self.tail.make_contiguous());
+        self.total_bytes
+    }
+}

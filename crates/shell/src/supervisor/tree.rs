@@ -1,0 +1,187 @@
+//! Watches a command's processes, reads what they print, and ends them.
+//!
+//! On Linux the supervisor adopts every orphan, so the tree is exactly its descendants. Elsewhere the tree is the
+//! shell's process group, and a child that leaves the group is out of reach.
+
+use std::fs::File;
+use std::io::{self, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait};
+use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+
+use super::capture::Capture;
+use crate::spool::Status;
+use crate::{End, processes};
+
+/// How long processes have between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(1);
+/// How long ending a tree may take. What is still there is another user's or stuck in the kernel, and is left.
+pub(crate) const ENDING_LIMIT: Duration = Duration::from_secs(5);
+/// How often SIGKILL is repeated, for processes that were forked meanwhile.
+const KILL_INTERVAL: Duration = Duration::from_millis(20);
+/// How long output is still read if the shell exits and leaves children, such as the `tee` of `> >(tee log)`.
+const SETTLE: Duration = Duration::from_millis(50);
+/// How long background children may outlive their command.
+const BACKGROUND_AGE: Duration = Duration::from_secs(60 * 60);
+/// Whether orphans become the supervisor's children, whose ends wake it.
+const ADOPTS_ORPHANS: bool = cfg!(target_os = "linux");
+/// The longest single wait. Without adoption, this is how the end of an orphan is noticed.
+const LONGEST_WAIT: Duration = if ADOPTS_ORPHANS { BACKGROUND_AGE } else { Duration::from_millis(100) };
+/// The default capacity of a pipe.
+const READ_BYTES: usize = 64 * 1024;
+
+pub(super) struct Tree {
+    /// Also the id of the command's process group.
+    shell: Pid,
+    shell_end: Option<End>,
+    has_children: bool,
+    asked_to_end: bool,
+    control: File,
+    signals: UnixStream,
+    /// `None` once every writer has closed it.
+    output: Option<PipeReader>,
+    /// `None` once the call is over. Background children may go on printing, to nobody.
+    capture: Option<Capture>,
+    buffer: Vec<u8>,
+}
+
+impl Tree {
+    pub(super) fn spawn(mut command: Command, control: File, capture: Capture) -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        let (signals, wake) = UnixStream::pair()?;
+        // Only SIGCHLD means anything. The rest are caught so that a stray `pkill` does not lose the result; had they
+        // been ignored instead, the command would inherit that.
+        for signal in [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXFSZ] {
+            signal_hook::low_level::pipe::register(signal, wake.try_clone()?)?;
+        }
+        let (output, writer) = io::pipe()?;
+        // In a group of its own, the script's `kill 0` reaches only the script.
+        let child = command.process_group(0).stdout(writer.try_clone()?).stderr(writer).spawn().map_err(|error| {
+            let directory = command.get_current_dir().unwrap_or(Path::new(".")).display();
+            io::Error::other(format!("cannot run {} in {directory}: {error}", command.get_program().display()))
+        })?;
+        Ok(Self {
+            shell: Pid::from_child(&child),
+            shell_end: None,
+            has_children: true,
+            asked_to_end: false,
+            control,
+            signals,
+            output: Some(output),
+            capture: Some(capture),
+            buffer: vec![0; READ_BYTES],
+        })
+    }
+
+    /// Waits for the shell to exit. If it is cancelled or out of time first, ends the whole tree.
+    pub(super) fn run(&mut self, timeout: Duration) -> Status {
+        self.watch(timeout, |tree| tree.shell_end.is_some() || tree.asked_to_end);
+        let end = self.shell_end.unwrap_or(if self.asked_to_end { End::Cancelled } else { End::TimedOut });
+        if self.shell_end.is_none() {
+            self.end();
+        }
+        self.watch(SETTLE, |tree| tree.output.is_none());
+        self.reap();
+        Status { end, total_bytes: self.capture.take().map_or(0, Capture::finish) }
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        self.has_children || (!ADOPTS_ORPHANS && test_kill_process_group(self.shell).is_ok())
+    }
+
+    /// Stays with the background children until they exit, are no longer wanted, or grow too old.
+    pub(super) fn keep_background(&mut self) {
+        self.watch(BACKGROUND_AGE, |tree| !tree.is_alive() || tree.asked_to_end);
+        self.end();
+    }
+
+    fn end(&mut self) {
+        let began = Instant::now();
+        // A stopped process would not see SIGTERM.
+        self.signal(&[Signal::TERM, Signal::CONT]);
+        self.watch(GRACE, |tree| !tree.is_alive());
+        while self.is_alive() && began.elapsed() < ENDING_LIMIT {
+            self.signal(&[Signal::KILL]);
+            self.watch(KILL_INTERVAL, |tree| !tree.is_alive());
+        }
+    }
+
+    fn signal(&self, signals: &[Signal]) {
+        if !self.is_alive() {
+            return;
+        }
+        let (in_group, outside): (Vec<_>, Vec<_>) = processes::descendants()
+            .into_iter()
+            .partition(|process| process.group == self.shell.as_raw_nonzero().get());
+        // A group's id can be reused once it is empty. Until then, signalling it as a whole outruns any fork.
+        let group_is_ours = self.shell_end.is_none() || !in_group.is_empty() || !ADOPTS_ORPHANS;
+        for &signal in signals {
+            if group_is_ours {
+                let _ = kill_process_group(self.shell, signal);
+            }
+            outside.iter().for_each(|process| process.signal(signal));
+        }
+    }
+
+    /// Handles whatever happens until `done` holds or `limit` has passed.
+    fn watch(&mut self, limit: Duration, done: impl Fn(&Self) -> bool) {
+        let began = Instant::now();
+        let mut left = Duration::MAX;
+        // The last round begins after the limit, so that a busy machine does not make it miss what came in time.
+        while !done(self) && !left.is_zero() {
+            left = limit.saturating_sub(began.elapsed());
+            let [signalled, asked, printed] = self.wait_for_news(left.min(LONGEST_WAIT));
+            if signalled {
+                let _ = self.signals.read(&mut self.buffer);
+                self.reap();
+            }
+            if asked {
+                let _ = self.control.read(&mut self.buffer);
+                self.asked_to_end = true;
+            }
+            if printed {
+                self.read_output();
+            }
+        }
+    }
+
+    fn wait_for_news(&self, limit: Duration) -> [bool; 3] {
+        let sources =
+            [self.signals.as_fd(), self.control.as_fd()].into_iter().chain(self.output.as_ref().map(AsFd::as_fd));
+        let mut sources: Vec<_> = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
+        // An interrupted wait has no news, and the next one has the signal.
+        let _ = poll(&mut sources, Timespec::try_from(limit).ok().as_ref());
+        std::array::from_fn(|index| sources.get(index).is_some_and(|source| !source.revents().is_empty()))
+    }
+
+    fn read_output(&mut self) {
+        let Some(output) = &mut self.output else { return };
+        match output.read(&mut self.buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Ok(0) | Err(_) => self.output = None,
+            Ok(length) => self.capture.iter_mut().for_each(|capture| capture.push(&self.buffer[..length])),
+        }
+    }
+
+    fn reap(&mut self) {
+        self.has_children = loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == self.shell && self.shell_end.is_none() => {
+                    let signalled = || status.terminating_signal().map(End::Signalled);
+                    self.shell_end = status.exit_status().map(End::Exited).or_else(signalled);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => break true,
+                Err(_) => break false,
+            }
+        };
+    }
+}
