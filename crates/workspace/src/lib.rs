@@ -1,1 +1,77 @@
 //! Sprag's confined file access, edits, change tracking and undo.
+//!
+//! Every write is a list of [`Change`](sprag_core::Change)s. Planning one touches nothing in the workspace and keeps
+//! the contents on both sides; [`Workspace::apply`] then carries it out, in this process or a later one. Everything
+//! here blocks.
+
+mod apply;
+mod contents;
+mod diff;
+mod disk;
+mod edit;
+mod locate;
+mod lock;
+mod undo;
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+pub use apply::ApplyError;
+pub use disk::MAX_FILE_BYTES;
+pub use edit::{EditError, Mismatch, Patch, Plan};
+pub use locate::{FileError, Located};
+pub use undo::UndoError;
+
+use contents::Contents;
+
+/// A folder that an agent works in. Sessions share one.
+#[derive(Debug)]
+pub struct Workspace {
+    root: PathBuf,
+    data_dir: PathBuf,
+    contents: Contents,
+    umask: OnceLock<u32>,
+}
+
+impl Workspace {
+    /// Opens `root` without reading it. `data_dir` is created if need be, and may be shared by any number of
+    /// workspaces and processes.
+    pub fn open(root: &Path, data_dir: &Path) -> Result<Self, FileError> {
+        let failed = |path: &Path, source| FileError::new(path.display().to_string(), source);
+        // The trailing dot makes this fail for anything but a folder.
+        let root = root.join(".").metadata().and_then(|_| root.canonicalize()).map_err(|error| failed(root, error))?;
+        let data_dir = create_private_folder(data_dir)
+            .and_then(|()| data_dir.canonicalize())
+            .map_err(|error| failed(data_dir, error))?;
+        let contents = Contents::new(data_dir.join("contents"));
+        Ok(Self { root, data_dir, contents, umask: OnceLock::new() })
+    }
+
+    /// The workspace's folder: absolute, with no symlink in it.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn manifests(&self) -> PathBuf {
+        self.data_dir.join("manifests")
+    }
+}
+
+fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Opens one of our own files, making its folder first if that is new or someone has cleared it away.
+fn open_private(path: &Path, options: &mut std::fs::OpenOptions) -> io::Result<std::fs::File> {
+    let options = std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
+    match (options.open(path), path.parent()) {
+        (Err(error), Some(folder)) if error.kind() == io::ErrorKind::NotFound => {
+            create_private_folder(folder)?;
+            options.open(path)
+        }
+        (opened, _) => opened,
+    }
+}

@@ -1,0 +1,191 @@
+//! Reads and writes single paths without ever following a symlink.
+//!
+//! A path is opened one folder at a time, so what was checked is what is used, whatever is swapped in meanwhile.
+
+use std::ffi::OsStr;
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, fchown};
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags};
+use rustix::io::Errno;
+use sprag_core::{ContentId, Version};
+
+/// The largest file that is edited, or kept for undo.
+pub const MAX_FILE_BYTES: u64 = 16 << 20;
+
+const NO_FOLLOW: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
+const LIST: OFlags = NO_FOLLOW.union(OFlags::DIRECTORY);
+/// Passing through a folder should not need the right to list it.
+#[cfg(target_os = "linux")]
+const PASS: OFlags = LIST.union(OFlags::PATH);
+#[cfg(not(target_os = "linux"))]
+const PASS: OFlags = LIST;
+
+const TEMP_PREFIX: &str = ".sprag-";
+const TEMP_SUFFIX: &str = ".tmp";
+
+pub(crate) enum Opened {
+    Absent,
+    /// Absent because this ancestor is a file or a symlink.
+    Behind(PathBuf),
+    Folder,
+    File(File),
+    Symlink(Vec<u8>),
+    Special,
+}
+
+/// What is at a path, with its bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Body {
+    Absent,
+    File { bytes: Vec<u8>, mode: u32 },
+    Symlink { target: String },
+}
+
+impl Body {
+    pub(crate) fn version(&self) -> Version {
+        match self {
+            Self::Absent => Version::Absent,
+            Self::File { bytes, mode } => Version::File { content: ContentId::of(bytes), mode: *mode },
+            Self::Symlink { target } => Version::Symlink { target: target.clone() },
+        }
+    }
+}
+
+impl Opened {
+    /// `None` for what cannot be kept. Folders are not versioned, so one counts as absent.
+    pub(crate) fn read(self) -> io::Result<Option<Body>> {
+        Ok(match self {
+            Self::Absent | Self::Behind(_) | Self::Folder => Some(Body::Absent),
+            Self::Symlink(target) => String::from_utf8(target).ok().map(|target| Body::Symlink { target }),
+            Self::Special => None,
+            Self::File(file) => {
+                let metadata = file.metadata()?;
+                if metadata.len() > MAX_FILE_BYTES {
+                    return Ok(None);
+                }
+                let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+                let length = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+                let mode = metadata.permissions().mode() & 0o7777;
+                (length as u64 <= MAX_FILE_BYTES).then_some(Body::File { bytes, mode })
+            }
+        })
+    }
+}
+
+/// `None` if what is there cannot be read or kept.
+pub(crate) fn read(path: &Path) -> Option<Body> {
+    open(path).and_then(Opened::read).ok().flatten()
+}
+
+pub(crate) fn open(path: &Path) -> io::Result<Opened> {
+    let Ok((folder, name)) = split(path) else { return Ok(Opened::Folder) };
+    let opened = descend(folder, false).and_then(|folder| {
+        let folder = match folder {
+            Ok(folder) => folder,
+            Err(obstacle) => return Ok(Opened::Behind(obstacle)),
+        };
+        // Merely opening a device can have effects, so look first.
+        Ok(match FileType::from_raw_mode(sys::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode) {
+            FileType::Directory => Opened::Folder,
+            FileType::Symlink => Opened::Symlink(sys::readlinkat(&folder, name, Vec::new())?.into_bytes()),
+            FileType::RegularFile => {
+                let flags = NO_FOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
+                let file = File::from(sys::openat(&folder, name, flags, Mode::empty())?);
+                if file.metadata()?.is_file() { Opened::File(file) } else { Opened::Special }
+            }
+            _ => Opened::Special,
+        })
+    });
+    match opened {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Opened::Absent),
+        opened => opened,
+    }
+}
+
+/// Opens a folder so that it can be listed or synced.
+pub(crate) fn open_folder(path: &Path) -> io::Result<OwnedFd> {
+    open_subfolder(&reach(path, false)?, OsStr::new("."))
+}
+
+pub(crate) fn open_subfolder(folder: &OwnedFd, name: &OsStr) -> io::Result<OwnedFd> {
+    Ok(sys::openat(folder, name, LIST, Mode::empty())?)
+}
+
+/// Makes `path` hold `body` in one step, creating the folders above it. The caller syncs its folder.
+pub(crate) fn put(path: &Path, body: &Body) -> io::Result<()> {
+    let (folder, name) = split(path)?;
+    let folder = reach(folder, *body != Body::Absent)?;
+    let temp = temp_name(name);
+    let staged = match body {
+        Body::Absent => return Ok(sys::unlinkat(&folder, name, AtFlags::empty())?),
+        Body::File { bytes, mode } => stage_file(&folder, &temp, name, bytes, *mode),
+        Body::Symlink { target } => sys::symlinkat(target, &folder, &temp).map_err(Into::into),
+    };
+    staged
+        .and_then(|()| Ok(sys::renameat(&folder, &temp, &folder, name)?))
+        .inspect_err(|_| _ = sys::unlinkat(&folder, &temp, AtFlags::empty()))
+}
+
+fn stage_file(folder: &OwnedFd, temp: &str, name: &OsStr, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let flags = NO_FOLLOW | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+    let mut file = File::from(sys::openat(folder, temp, flags, Mode::RUSR | Mode::WUSR)?);
+    file.write_all(bytes)?;
+    if let Ok(old) = sys::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
+        // Root in a container must not take over the user's files. Anyone else may well be refused.
+        _ = fchown(&file, Some(old.st_uid), Some(old.st_gid));
+    }
+    file.set_permissions(Permissions::from_mode(mode))?;
+    Ok(sys::fsync(&file)?)
+}
+
+/// Removes what a crash in the middle of [`put`] left behind.
+pub(crate) fn remove_temp(path: &Path) {
+    if let Ok((folder, name)) = split(path) {
+        _ = put(&folder.join(temp_name(name)), &Body::Absent);
+    }
+}
+
+/// The same for every attempt, so that a later one finds it.
+fn temp_name(name: &OsStr) -> String {
+    format!("{TEMP_PREFIX}{}{TEMP_SUFFIX}", &blake3::hash(name.as_bytes()).to_hex()[..16])
+}
+
+/// Fails unless the folder is empty.
+pub(crate) fn remove_folder(path: &Path) -> io::Result<()> {
+    let (folder, name) = split(path)?;
+    Ok(sys::unlinkat(reach(folder, false)?, name, AtFlags::REMOVEDIR)?)
+}
+
+fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
+    path.parent().zip(path.file_name()).ok_or_else(|| Errno::ISDIR.into())
+}
+
+fn reach(folder: &Path, create: bool) -> io::Result<OwnedFd> {
+    descend(folder, create)?.map_err(|_| Errno::NOTDIR.into())
+}
+
+/// The inner error is the first part of the absolute path `folder` that is a file or a symlink.
+fn descend(folder: &Path, create: bool) -> io::Result<Result<OwnedFd, PathBuf>> {
+    let mut at = sys::open("/", PASS, Mode::empty())?;
+    for (depth, component) in folder.components().enumerate().skip(1) {
+        let Component::Normal(name) = component else { return Err(Errno::INVAL.into()) };
+        let mut next = sys::openat(&at, name, PASS, Mode::empty());
+        if create && matches!(next, Err(Errno::NOENT)) {
+            match sys::mkdirat(&at, name, Mode::RWXU | Mode::RWXG | Mode::RWXO) {
+                Ok(()) | Err(Errno::EXIST) => _ = open_subfolder(&at, OsStr::new(".")).map(sys::fsync),
+                Err(error) => return Err(error.into()),
+            }
+            next = sys::openat(&at, name, PASS, Mode::empty());
+        }
+        at = match next {
+            Err(Errno::NOTDIR | Errno::LOOP) => return Ok(Err(folder.iter().take(depth + 1).collect())),
+            next => next?,
+        };
+    }
+    Ok(Ok(at))
+}
