@@ -1,8 +1,111 @@
 //! Reads a script for the commands that it can run.
+//!
+//! The reader may see a command that will not run, but must not miss one that will. Whatever it is unsure of, such as
+//! syntax that versions of bash disagree on, is opaque. It makes one pass and builds no tree: general parsers backtrack
+//! and recurse without bound, and take text that they do not understand for data.
+
+mod command;
+mod expansion;
+mod grammar;
+mod options;
+mod remember;
+mod scanner;
+mod word;
+mod wrappers;
 
 use sprag_core::{Need, Subject};
 
-/// What `script` needs permission for. Every script counts as unreadable, so only `*` allows it.
+use self::command::Command;
+use self::scanner::{Dialect, Scanner};
+
+/// How deep constructs, substitutions and wrappers may nest. Past this or any limit below, the script is opaque.
+const MAX_DEPTH: usize = 48;
+/// How many subjects a script may have, repeats included. Each is judged, and may be shown and stored.
+const MAX_SUBJECTS: usize = 2000;
+/// How much text may be read. Each subject and here-document counts again, as does a script given to a wrapper.
+const MAX_READ_BYTES: usize = 4 << 20;
+
+/// What `script` needs permission for: every command that it can run.
 pub fn need_of(script: &str) -> Need {
-    Need { permission: "bash".into(), subjects: vec![Subject::opaque(script)], remember: Vec::new() }
+    let need = Need { permission: "bash".into(), subjects: Vec::new(), remember: Vec::new() };
+    let mut reading = Reading { need, depth: 0, subjects_left: MAX_SUBJECTS, bytes_left: MAX_READ_BYTES };
+    // What was found before an error stays, because bash runs the lines before one.
+    if reading.script(script, Dialect::Bash).is_err() {
+        reading.need.subjects.push(Subject::opaque(script));
+    }
+    // A need without subjects would pass any rules.
+    if reading.need.subjects.is_empty() {
+        reading.need.subjects.push(Subject::exact(script));
+    }
+    reading.need
+}
+
+/// The rest of the script cannot be read with confidence.
+struct Unreadable;
+
+type Read<T = ()> = Result<T, Unreadable>;
+
+fn require(condition: bool) -> Read {
+    if condition { Ok(()) } else { Err(Unreadable) }
+}
+
+/// What has been found so far, and what is left of the limits.
+struct Reading {
+    need: Need,
+    depth: usize,
+    subjects_left: usize,
+    bytes_left: usize,
+}
+
+impl Reading {
+    fn script(&mut self, text: &str, dialect: Dialect) -> Read {
+        Scanner::new(text, dialect, self)?.script()
+    }
+
+    /// Adds a command and whatever it runs in turn.
+    fn command(&mut self, command: &Command, dialect: Dialect) -> Read {
+        self.descend()?;
+        match command.subject() {
+            Some(subject) => {
+                let pattern = remember::family(command).or_else(|| remember::word_for_word(&subject));
+                self.add(subject, pattern)?;
+                wrappers::read_wrapped(command, dialect, self)?;
+            }
+            None => self.opaque(&command.text())?,
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn opaque(&mut self, text: &str) -> Read {
+        self.add(Subject::opaque(text), None)
+    }
+
+    /// Adds a construct that is no command, but has an effect of its own.
+    fn exact(&mut self, text: &str) -> Read {
+        let subject = Subject::exact(text);
+        let pattern = remember::word_for_word(&subject);
+        self.add(subject, pattern)
+    }
+
+    fn add(&mut self, subject: Subject, pattern: Option<String>) -> Read {
+        self.subjects_left = self.subjects_left.checked_sub(1).ok_or(Unreadable)?;
+        self.spend(subject.spelling.text.len())?;
+        if !self.need.subjects.contains(&subject) {
+            self.need.remember.extend(pattern.filter(|pattern| !self.need.remember.contains(pattern)));
+            self.need.subjects.push(subject);
+        }
+        Ok(())
+    }
+
+    /// The caller undoes this when it succeeds. An error ends the whole reading.
+    fn descend(&mut self) -> Read {
+        self.depth += 1;
+        require(self.depth <= MAX_DEPTH)
+    }
+
+    fn spend(&mut self, bytes: usize) -> Read {
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(Unreadable)?;
+        Ok(())
+    }
 }

@@ -1,0 +1,104 @@
+//! Engines and supervisors that die.
+
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use sprag_shell::{End, Shell};
+
+use crate::world::{World, until};
+
+const ENGINE_FLAG: &str = "--be-an-engine";
+const HELD: &str = "echo x >>count; echo before; until [ -e go ]; do sleep 0.01; done; echo after; exit 7";
+
+pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
+    trials![async:
+        the_next_engine_joins_a_command_that_outlived_its_own,
+        a_command_runs_once_whenever_its_engine_is_killed,
+        engines_that_race_share_one_run,
+        the_next_engine_can_cancel,
+        a_timeout_holds_without_an_engine,
+        a_killed_supervisor_means_unknown_and_no_second_run,
+    ]
+}
+
+/// Runs one script in a process of its own, for a test to kill.
+pub(crate) fn be_an_engine_if_asked() {
+    if let [_, flag, root, script] = &std::env::args().collect::<Vec<_>>()[..]
+        && flag == ENGINE_FLAG
+    {
+        World::play_in(root.as_ref(), async |world| drop(world.run(script).await));
+        std::process::exit(0);
+    }
+}
+
+/// Like an engine started by `make`, it has a spare copy of its output pipe that does not close on exec.
+fn engine(world: &World, script: &str) -> Child {
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"exec "$@" 7>&1"#, "sh"]).arg(std::env::current_exe().unwrap());
+    command.arg(ENGINE_FLAG).arg(&world.root).arg(script).stdout(Stdio::piped()).spawn().unwrap()
+}
+
+/// Returns only once nobody holds the engine's output pipe.
+fn kill(mut engine: Child) {
+    engine.kill().unwrap();
+    engine.wait_with_output().unwrap();
+}
+
+async fn the_next_engine_joins_a_command_that_outlived_its_own(world: &World) {
+    let first = engine(world, HELD);
+    world.line_in("count").await;
+    kill(first);
+    world.shell.forget(&world.session);
+    let report = world.shell.run(world.job(HELD), &mut |_| world.touch("go"), &world.cancel).await.unwrap();
+    assert_eq!((report.end, report.output.as_str()), (End::Exited(7), "before\nafter\n"));
+    assert_eq!(world.run(HELD).await, report);
+    assert_eq!(world.read("count"), "x\n");
+}
+
+async fn a_command_runs_once_whenever_its_engine_is_killed(world: &World) {
+    for round in 0..40 {
+        let script = format!("echo x >>count{round}");
+        let first = engine(world, &script);
+        std::thread::sleep(Duration::from_micros(round * 300));
+        kill(first);
+        assert_eq!(world.run(&script).await.end, End::Exited(0));
+        assert_eq!(world.read(&format!("count{round}")), "x\n");
+    }
+}
+
+async fn engines_that_race_share_one_run(world: &World) {
+    let script = "echo x >>count; echo $$";
+    let others = [engine(world, script), engine(world, script)];
+    let (one, another) = tokio::join!(world.run(script), world.run(script));
+    assert!(others.into_iter().all(|mut other| other.wait().unwrap().success()));
+    assert_eq!((one, world.read("count").as_str()), (another, "x\n"));
+}
+
+async fn the_next_engine_can_cancel(world: &World) {
+    world.leave_running(world.job(HELD), "count").await;
+    world.cancel.cancel();
+    let next = Shell::new(world.root.join("spool"), "/never/launched".into());
+    assert_eq!(next.run(world.job(HELD), &mut |_| {}, &world.cancel).await.unwrap().end, End::Cancelled);
+}
+
+async fn a_timeout_holds_without_an_engine(world: &World) {
+    let mut job = world.job("echo $$ >pid; sleep 300");
+    job.timeout = Duration::from_secs(2);
+    world.leave_running(job.clone(), "pid").await;
+    until(|| !world.any_exists("pid")).await;
+    assert_eq!(world.try_run(job).await.unwrap().end, End::TimedOut);
+}
+
+async fn a_killed_supervisor_means_unknown_and_no_second_run(world: &World) {
+    let script = "echo x >>count; sleep 30 & echo $! >stray; echo so-far
+                  until [ -e go ]; do sleep 0.01; done; kill -KILL $PPID";
+    let report = world.shell.run(world.job(script), &mut |_| world.touch("go"), &world.cancel).await.unwrap();
+    assert_eq!((report.end, report.output.as_str()), (End::Unknown, "so-far\n"));
+    assert_eq!(world.run(script).await, report);
+    assert_eq!(world.read("count"), "x\n");
+    if cfg!(target_os = "linux") {
+        // A container's first process may never reap it.
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", world.read("stray").trim())).unwrap_or_default();
+        assert!(!stat.contains(") S "), "{stat}");
+    }
+}
