@@ -1,6 +1,9 @@
 //! The process's environment as a value: read once in `main`, and passed down.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::ConfigError;
 
 #[derive(Clone, Default)]
 pub struct Environment(BTreeMap<String, String>);
@@ -19,6 +22,43 @@ impl Environment {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    pub fn home(&self) -> Option<&Path> {
+        self.folder("HOME")
+    }
+
+    /// `$XDG_DATA_HOME/sprag`, or else `~/.local/share/sprag`.
+    pub fn data_dir(&self) -> Result<PathBuf, ConfigError> {
+        Ok(self.base_dir("XDG_DATA_HOME", ".local/share").ok_or(ConfigError::NoDataDir)?.join("sprag"))
+    }
+
+    /// `$XDG_CONFIG_HOME/sprag`, or else `~/.config/sprag`.
+    pub fn config_dir(&self) -> Option<PathBuf> {
+        Some(self.base_dir("XDG_CONFIG_HOME", ".config")?.join("sprag"))
+    }
+
+    pub(crate) fn opencode_config_dir(&self) -> Option<PathBuf> {
+        Some(self.config_dir()?.with_file_name("opencode"))
+    }
+
+    /// Replaces a leading `~` or `$HOME` that is a whole component of the path.
+    pub(crate) fn expand_home(&self, path: &str) -> String {
+        let rest = path.strip_prefix('~').or_else(|| path.strip_prefix("$HOME"));
+        match (self.home().and_then(Path::to_str), rest) {
+            (Some(home), Some("")) => home.into(),
+            (Some(home), Some(rest)) if rest.starts_with('/') => [home.trim_end_matches('/'), rest].concat(),
+            _ => path.into(),
+        }
+    }
+
+    fn base_dir(&self, variable: &str, under_home: &str) -> Option<PathBuf> {
+        self.folder(variable).map(Path::to_owned).or_else(|| Some(self.home()?.join(under_home)))
+    }
+
+    /// A relative path counts as unset, as the XDG specification asks.
+    fn folder(&self, variable: &str) -> Option<&Path> {
+        self.get(variable).map(Path::new).filter(|path| path.is_absolute())
     }
 }
 

@@ -1,0 +1,27 @@
+//! What can be wrong with settings and instruction files.
+
+use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::path::{Path, PathBuf};
+
+/// Each message is complete. None quotes a value, since any value could be a secret.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    /// `place` is the file or variable, the line, and the key if there is one.
+    #[error("{place}: {problem}")]
+    Mistake { place: String, problem: String },
+    #[error("cannot read {path}: {cause}")]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("cannot tell where to keep data; set HOME or XDG_DATA_HOME to an absolute path")]
+    NoDataDir,
+}
+
+impl ConfigError {
+    pub(crate) fn unreadable(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Unreadable { path: path.into(), cause }
+    }
+
+    pub(crate) fn is_missing_file(&self) -> bool {
+        matches!(self, Self::Unreadable { cause, .. } if matches!(cause.kind(), NotFound | NotADirectory))
+    }
+}

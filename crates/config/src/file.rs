@@ -1,0 +1,47 @@
+//! Reads users' files without hanging, and without reading more than is wanted.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+
+/// A larger settings file, or file named by `{file:PATH}`, is refused.
+const MAX_FILE_BYTES: usize = 4 << 20;
+
+/// The first `limit` bytes, and whether there are more.
+pub(crate) fn read_start(path: &Path, limit: usize) -> io::Result<(Vec<u8>, bool)> {
+    // Without NONBLOCK, opening a FIFO waits for a writer.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    let metadata = file.metadata()?;
+    if !metadata.is_file() && path != "/dev/null" {
+        return Err(io::Error::other("it is a folder, pipe or device; put an ordinary file there, or remove it"));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len().min(limit as u64) as usize + 1);
+    file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    let more = bytes.len() > limit;
+    bytes.truncate(limit);
+    Ok((bytes, more))
+}
+
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    let (bytes, more) = read_start(path, MAX_FILE_BYTES)?;
+    if more {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB; shorten it", MAX_FILE_BYTES >> 20)));
+    }
+    str::from_utf8(&bytes).map(clean).map_err(|error| {
+        let line = line_at(&bytes, error.valid_up_to());
+        io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })
+}
+
+/// Without a byte order mark, and with `\n` ending every line.
+pub(crate) fn clean(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Counted from one.
+pub(crate) fn line_at(text: &[u8], offset: usize) -> usize {
+    1 + text.iter().take(offset).filter(|byte| **byte == b'\n').count()
+}

@@ -1,0 +1,103 @@
+//! `model` and `provider`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use sprag_core::ModelId;
+use url::Url;
+
+use crate::field::{Field, Key};
+use crate::{ConfigError, ModelSettings, ProviderSettings, Secret};
+
+/// What `false` means as a timeout. A longer one is lowered to this.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+const PROVIDER: &[Key<ProviderSettings>] = &[
+    ("name", |provider, field| field.optional_text().map(|name| provider.name = name)),
+    ("npm", |provider, field| field.optional_text().map(|npm| provider.npm = npm)),
+    ("env", |provider, field| field.list(Field::text).map(|names| provider.env = names)),
+    ("options", |provider, field| field.merge_keys(provider, OPTIONS)),
+    ("models", |provider, field| merge_named(&mut provider.models, field, MODEL)),
+    ("baseURL", misplaced_option),
+    ("apiKey", misplaced_option),
+];
+
+const OPTIONS: &[Key<ProviderSettings>] = &[
+    ("baseURL", |provider, field| base_url(field).map(|url| provider.base_url = url)),
+    ("apiKey", |provider, field| field.secret().map(|key| provider.api_key = key)),
+    ("headers", |provider, field| merge_headers(&mut provider.headers, field)),
+    ("timeout", |provider, field| timeout(field).map(|wait| provider.timeout = Some(wait))),
+    ("chunkTimeout", |provider, field| timeout(field).map(|wait| provider.chunk_timeout = Some(wait))),
+];
+
+const MODEL: &[Key<ModelSettings>] = &[
+    ("id", |model, field| field.optional_text().map(|id| model.id = id)),
+    ("name", |model, field| field.optional_text().map(|name| model.name = name)),
+    ("limit", |model, field| field.merge_keys(model, LIMIT)),
+    ("reasoning", |model, field| field.boolean().map(|reasons| model.reasoning = Some(reasons))),
+    ("options", |model, field| field.merge_json(&mut model.options)),
+    ("headers", |model, field| merge_headers(&mut model.headers, field)),
+];
+
+const LIMIT: &[Key<ModelSettings>] = &[
+    ("context", |model, field| tokens(field).map(|tokens| model.context_tokens = tokens)),
+    ("output", |model, field| tokens(field).map(|tokens| model.output_tokens = tokens)),
+];
+
+pub(super) fn merge(providers: &mut BTreeMap<String, ProviderSettings>, field: &Field) -> Result<(), ConfigError> {
+    merge_named(providers, field, PROVIDER)
+}
+
+pub(super) fn model_id(field: &Field) -> Result<Option<ModelId>, ConfigError> {
+    field.parse("\"PROVIDER/MODEL\", such as \"anthropic/claude-sonnet-4-5\"", |text| match text {
+        "" => Some(None),
+        id => id.parse().ok().map(Some),
+    })
+}
+
+fn merge_named<T: Default>(named: &mut BTreeMap<String, T>, field: &Field, keys: &[Key<T>]) -> Result<(), ConfigError> {
+    field.entries()?.into_iter().try_for_each(|(name, field)| field.merge_keys(named.entry(name).or_default(), keys))
+}
+
+fn misplaced_option(_: &mut ProviderSettings, field: &Field) -> Result<(), ConfigError> {
+    field.warn("has no effect here; move it into \"options\"");
+    Ok(())
+}
+
+fn merge_headers(headers: &mut BTreeMap<String, Secret>, field: &Field) -> Result<(), ConfigError> {
+    for (name, value) in field.entries()? {
+        if name.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&b)) {
+            // Placed at the object: a whole header line, key and all, may have been pasted as the name.
+            return Err(field.mistake("a header's name is not valid; write each as \"Header-Name\": \"value\""));
+        }
+        headers.retain(|earlier, _| !earlier.eq_ignore_ascii_case(&name));
+        headers.extend(value.secret()?.map(|value| (name, value)));
+    }
+    Ok(())
+}
+
+fn base_url(field: &Field) -> Result<Option<String>, ConfigError> {
+    field.parse("an http or https URL, such as \"http://localhost:11434/v1\"", |text| {
+        if text.is_empty() {
+            field.warn("comes out empty, so the provider's usual address applies");
+            return Some(None);
+        }
+        Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https")).then(|| Some(text.into()))
+    })
+}
+
+fn timeout(field: &Field) -> Result<Duration, ConfigError> {
+    const WANTED: &str = "milliseconds above zero, such as 300000, or false";
+    if field.is_false() {
+        return Ok(LONGEST_TIMEOUT);
+    }
+    match field.whole_number(WANTED)? {
+        0 => Err(field.expected(WANTED)),
+        millis => Ok(Duration::from_millis(millis).min(LONGEST_TIMEOUT)),
+    }
+}
+
+/// Model catalogues write zero for a limit that is not known.
+fn tokens(field: &Field) -> Result<Option<u64>, ConfigError> {
+    Ok(Some(field.whole_number("a whole number of tokens, such as 128000")?).filter(|tokens| *tokens > 0))
+}

@@ -1,0 +1,47 @@
+//! `server`: the bearer tokens.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::field::Field;
+use crate::{ConfigError, Secret};
+
+/// More are refused.
+const MAX_TOKENS: usize = 1000;
+
+/// Each token by its name, with the place where it was written.
+#[derive(Default)]
+pub(super) struct Tokens(BTreeMap<String, (Secret, String)>);
+
+/// OpenCode's `server` configures OpenCode's own server, so only Sprag's sources count.
+pub(super) fn merge(tokens: &mut Tokens, field: &Field) -> Result<(), ConfigError> {
+    if field.is_sprags() { field.merge_keys(tokens, &[("tokens", Tokens::merge)]) } else { Ok(()) }
+}
+
+impl Tokens {
+    fn merge(&mut self, tokens: &Field) -> Result<(), ConfigError> {
+        for (name, field) in tokens.entries()? {
+            let token = field.secret()?.filter(|token| token.expose().bytes().all(|byte| byte.is_ascii_graphic()));
+            let token = token.ok_or_else(|| field.expected("a token that is not empty, in ASCII without spaces"))?;
+            if name.is_empty() {
+                return Err(field.mistake("a token needs a name, as in \"ci\": \"{env:CI_TOKEN}\""));
+            }
+            self.0.insert(name, (token, field.place()));
+            if self.0.len() > MAX_TOKENS {
+                return Err(tokens.mistake(format!("there are more than {MAX_TOKENS} tokens; remove some")));
+            }
+        }
+        Ok(())
+    }
+
+    /// A token decides whose sessions a caller sees, so two names cannot share one.
+    pub(super) fn distinct(self) -> Result<BTreeMap<String, Secret>, ConfigError> {
+        let mut names = HashMap::new();
+        for (name, (token, place)) in &self.0 {
+            if let Some(other) = names.insert(token.expose(), name) {
+                let problem = format!("is the same token as {other:?}; give each name its own");
+                return Err(ConfigError::Mistake { place: place.clone(), problem });
+            }
+        }
+        Ok(self.0.into_iter().map(|(name, (token, _))| (name, token)).collect())
+    }
+}

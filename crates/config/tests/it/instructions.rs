@@ -1,0 +1,80 @@
+//! Finding and bounding instruction files.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use anyhow::Result;
+use sprag_config::{ConfigError, Instructions, instructions};
+
+use crate::machine::Machine;
+
+fn found(machine: &Machine) -> Result<Vec<Instructions>, ConfigError> {
+    instructions(&machine.path("repo/sub"), &machine.env())
+}
+
+#[test]
+fn each_better_file_displaces_its_fallbacks() -> Result<()> {
+    let machine = Machine::new()?;
+    for (added, read) in [
+        ("AGENTS.md", ""),
+        ("repo/CONTEXT.md", "repo/CONTEXT.md"),
+        ("repo/CLAUDE.md", "repo/CLAUDE.md"),
+        ("repo/sub/AGENTS.md", "repo/sub/AGENTS.md"),
+        ("home/.claude/CLAUDE.md", "home/.claude/CLAUDE.md repo/sub/AGENTS.md"),
+        ("home/.config/opencode/AGENTS.md", "home/.config/opencode/AGENTS.md repo/sub/AGENTS.md"),
+        ("home/.config/sprag/AGENTS.md", "home/.config/sprag/AGENTS.md repo/sub/AGENTS.md"),
+        ("repo/AGENTS.md", "home/.config/sprag/AGENTS.md repo/AGENTS.md repo/sub/AGENTS.md"),
+    ] {
+        machine.write(added, added)?;
+        let files = found(&machine)?;
+        assert!(files.iter().all(|file| file.path == machine.path(&file.text)));
+        assert_eq!(files.iter().map(|file| &*file.text).collect::<Vec<_>>().join(" "), read);
+    }
+    Ok(())
+}
+
+#[test]
+fn text_is_cleaned_and_an_empty_file_is_left_out() -> Result<()> {
+    let machine = Machine::new()?;
+    machine.write("repo/AGENTS.md", b"\xef\xbb\xbfone\r\ncaf\xe9\r\n")?;
+    machine.write("repo/sub/AGENTS.md", "\n")?;
+    assert_eq!(
+        found(&machine)?,
+        [Instructions { path: machine.path("repo/AGENTS.md"), text: "one\ncaf\u{fffd}\n".into() }]
+    );
+    Ok(())
+}
+
+#[test]
+fn long_files_are_cut_with_a_mark_and_the_nearest_are_kept() -> Result<()> {
+    let machine = Machine::new()?;
+    for folder in ["repo", "repo/a", "repo/a/b", "repo/a/b/c", "repo/a/b/c/d"] {
+        machine.write(&format!("{folder}/AGENTS.md"), "€".repeat(100_000))?;
+    }
+    let files = instructions(&machine.path("repo/a/b/c/d"), &machine.env())?;
+    let kept: Vec<_> = files.iter().map(|file| file.text.find("\n\n[Cut here").unwrap()).collect();
+    assert_eq!(kept, [0, 65_535, 65_535, 65_535, 65_535]);
+    Ok(())
+}
+
+#[test]
+fn a_link_may_leave_the_project_only_for_markdown() -> Result<()> {
+    for (target, is_read) in [("repo/.rules", true), ("home/shared.md", true), ("home/key", false)] {
+        let machine = Machine::new()?;
+        machine.write(target, "text")?;
+        symlink(machine.path(target), machine.path("repo/sub/AGENTS.md"))?;
+        match found(&machine) {
+            Ok(files) => assert!(is_read && files[0].text == "text", "{target}"),
+            Err(error) => assert!(!is_read && error.to_string().contains("outside the project"), "{error}"),
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_folder_in_the_place_of_a_file_is_named() -> Result<()> {
+    let machine = Machine::new()?;
+    fs::create_dir(machine.path("repo/AGENTS.md"))?;
+    assert!(machine.shorten(found(&machine).unwrap_err()).starts_with("cannot read repo/AGENTS.md: it is a folder"));
+    Ok(())
+}
