@@ -36,3 +36,14 @@ pub struct Change {
     pub before: Version,
     pub after: Version,
 }
+
+impl Change {
+    /// `created`, `deleted` or `changed`.
+    pub fn verb(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (Version::Absent, _) => "created",
+            (_, Version::Absent) => "deleted",
+            _ => "changed",
+        }
+    }
+}

@@ -1,7 +1,8 @@
 //! A turn: one message, and the steps that answer it.
 
 use crate::{
-    Call, CallId, CallState, Change, Channel, ContentId, Ending, Failure, Message, Millis, ModelId, Reply, StepId,
+    Call, CallId, CallState, Change, Channel, ContentId, Ending, Failure, Message, MessageId, Millis, ModelId, Reply,
+    StepId, Usage,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,7 +81,7 @@ impl Step {
 }
 
 impl Turn {
-    pub fn id(&self) -> &crate::MessageId {
+    pub fn id(&self) -> &MessageId {
         &self.message.id
     }
 
@@ -96,6 +97,12 @@ impl Turn {
     /// The text of the last reply.
     pub fn answer(&self) -> String {
         self.steps.last().map(|step| step.written(Channel::Text)).unwrap_or_default()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage::default();
+        self.steps.iter().filter_map(|step| step.reply.as_ref()).for_each(|reply| usage += reply.usage);
+        usage
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {

@@ -94,7 +94,8 @@ impl Policy {
         }
         let mut asked = Vec::new();
         for need in needs {
-            let actions = need.subjects.iter().map(|subject| (self.action(&need.permission, subject, remembered), subject));
+            let actions =
+                need.subjects.iter().map(|subject| (self.action(&need.permission, subject, remembered), subject));
             match actions.max_by_key(|(action, _)| *action) {
                 Some((Action::Deny, subject)) => {
                     return Verdict::Deny(format!(

@@ -33,7 +33,8 @@ impl Request {
     /// Whether remembering this request grants all that `other` asks for.
     pub fn covers(&self, other: &Self) -> bool {
         other.needs.iter().all(|need| {
-            let granted = |subject| self.rules().any(|rule| rule.permission == need.permission && decides(&rule, subject));
+            let granted =
+                |subject| self.rules().any(|rule| rule.permission == need.permission && decides(&rule, subject));
             need.subjects.iter().all(granted)
         })
     }

@@ -1,0 +1,138 @@
+//! A session driven by hand, with the log that it would have stored.
+
+use sprag_core::*;
+
+pub(crate) fn kind_of(tool: &str) -> Option<ToolKind> {
+    match tool {
+        "read" => Some(ToolKind::Read),
+        "edit" => Some(ToolKind::Edit),
+        "bash" => Some(ToolKind::Execute),
+        _ => None,
+    }
+}
+
+pub(crate) struct Log {
+    pub(crate) session: Session,
+    pub(crate) records: Vec<Record>,
+    pub(crate) now: Millis,
+}
+
+impl Log {
+    pub(crate) fn new(limits: Limits) -> Self {
+        let setup = Setup {
+            project_id: ProjectId::of("/repo"),
+            directory: "/repo".into(),
+            mode: Mode::Build,
+            model: None,
+            baseline: Baseline::Trusting,
+            rules: Vec::new(),
+            limits,
+            holder: None,
+        };
+        let now = Millis(1000);
+        let first =
+            Record { session_id: "s".parse().unwrap(), seq: 1, event: Event::SessionCreated(setup), created_at: now };
+        Self { session: Session::begin(&first).unwrap(), records: vec![first], now }
+    }
+
+    pub(crate) fn add(&mut self, events: impl IntoIterator<Item = Event>) {
+        for event in events {
+            let record =
+                Record { session_id: self.session.id.clone(), seq: self.session.seq + 1, event, created_at: self.now };
+            self.session.apply(&record).unwrap_or_else(|error| panic!("{error}: {:?}", record.event));
+            self.records.push(record);
+        }
+    }
+
+    fn fresh_id<T: std::str::FromStr<Err = InvalidId>>(&self) -> T {
+        format!("id{}", self.session.seq).parse().unwrap()
+    }
+
+    pub(crate) fn next(&self) -> Next {
+        next_step(&self.session, kind_of)
+    }
+
+    pub(crate) fn turn(&self) -> &Turn {
+        self.session.current_turn().unwrap()
+    }
+
+    pub(crate) fn send(&mut self, delivery: Delivery) -> MessageId {
+        let id: MessageId = self.fresh_id();
+        let model = "p/m".parse().unwrap();
+        self.add([Event::MessageAccepted(Message {
+            id: id.clone(),
+            text: format!("task {id}"),
+            mode: Mode::Build,
+            model,
+            delivery,
+        })]);
+        id
+    }
+
+    pub(crate) fn start_turn(&mut self) {
+        self.add([Event::TurnStarted { message: self.turn().id().clone() }]);
+    }
+
+    pub(crate) fn open_step(&mut self) -> StepId {
+        if self.turn().open_step().is_none() {
+            self.add([Event::StepStarted { step: self.fresh_id(), model: "p/m".parse().unwrap() }]);
+        }
+        self.turn().open_step().unwrap().id.clone()
+    }
+
+    /// Each call is a tool's name, then its arguments.
+    pub(crate) fn reply(&mut self, calls: &[&str]) -> Vec<CallId> {
+        let step = self.open_step();
+        let call = |call: &&str| {
+            let (tool, arguments) = call.split_once(' ').unwrap_or((call, "{}"));
+            Block::Call(Proposal {
+                wire_id: "same".into(),
+                tool: tool.into(),
+                arguments: arguments.into(),
+                replay: None,
+            })
+        };
+        let blocks = [Block::Text { text: "é".into() }].into_iter().chain(calls.iter().map(call)).collect();
+        self.add([Event::StepFinished { step, reply: Reply { blocks, ..Reply::default() } }]);
+        self.turn().open_calls().map(|call| call.id.clone()).collect()
+    }
+
+    pub(crate) fn ask(&mut self, call: &CallId) {
+        self.add([Event::PermissionAsked(Request {
+            id: self.fresh_id(),
+            call: call.clone(),
+            input_hash: self.turn().open_call(call).unwrap().input_hash(),
+            needs: vec![Need::new("bash", "x", "x *")],
+            changes: Vec::new(),
+            diff: None,
+            expires_at: self.now.plus(REQUEST_LIFETIME),
+        })]);
+    }
+
+    pub(crate) fn start(&mut self, call: &CallId) {
+        let intent = match &*self.turn().open_call(call).unwrap().tool {
+            "bash" => Intent::Command { mark: None },
+            _ => Intent::Read { path: ".".into() },
+        };
+        self.add([Event::CallStarted { call: call.clone(), intent }]);
+    }
+
+    pub(crate) fn finish(&mut self, call: &CallId, text: &str) {
+        self.add([Event::CallFinished { call: call.clone(), outcome: Outcome::new(CallStatus::Completed, text) }]);
+    }
+
+    pub(crate) fn crash(&mut self) {
+        self.add(self.session.take_over(Takeover { now: self.now, workspace_exists: true, wanted: &[] }));
+    }
+
+    pub(crate) fn close(&mut self, ending: Ending) {
+        self.add(self.turn().close(ending));
+    }
+
+    pub(crate) fn rewind(&mut self, undone_from: Option<MessageId>) {
+        self.add([
+            Event::RewindStarted(Rewind { undone_from, changes: Vec::new() }),
+            Event::RewindFinished { refusal: None },
+        ]);
+    }
+}

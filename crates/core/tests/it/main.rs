@@ -1,0 +1,6 @@
+#![allow(clippy::unwrap_used)]
+
+mod log;
+mod permissions;
+mod schedules;
+mod turns;
