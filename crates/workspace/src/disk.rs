@@ -155,6 +155,10 @@ fn temp_name(name: &OsStr) -> String {
     format!("{TEMP_PREFIX}{}{TEMP_SUFFIX}", &blake3::hash(name.as_bytes()).to_hex()[..16])
 }
 
+pub(crate) fn is_temp(name: &str) -> bool {
+    name.starts_with(TEMP_PREFIX) && name.ends_with(TEMP_SUFFIX)
+}
+
 /// Fails unless the folder is empty.
 pub(crate) fn remove_folder(path: &Path) -> io::Result<()> {
     let (folder, name) = split(path)?;

@@ -11,6 +11,7 @@ mod disk;
 mod edit;
 mod locate;
 mod lock;
+mod track;
 mod undo;
 
 use std::fs::DirBuilder;
@@ -23,16 +24,21 @@ pub use apply::ApplyError;
 pub use disk::MAX_FILE_BYTES;
 pub use edit::{EditError, Mismatch, Patch, Plan};
 pub use locate::{FileError, Located};
+pub use track::TrackError;
 pub use undo::UndoError;
 
 use contents::Contents;
+use track::Tracking;
 
-/// A folder that an agent works in. Sessions share one.
+const MANIFESTS: &str = "manifests";
+
+/// A folder that an agent works in. Sessions share one. Dropping it clears its tracking files away.
 #[derive(Debug)]
 pub struct Workspace {
     root: PathBuf,
     data_dir: PathBuf,
     contents: Contents,
+    tracking: Tracking,
     umask: OnceLock<u32>,
 }
 
@@ -47,7 +53,8 @@ impl Workspace {
             .and_then(|()| data_dir.canonicalize())
             .map_err(|error| failed(data_dir, error))?;
         let contents = Contents::new(data_dir.join("contents"));
-        Ok(Self { root, data_dir, contents, umask: OnceLock::new() })
+        let tracking = Tracking::new(&root, &data_dir.join(MANIFESTS));
+        Ok(Self { root, data_dir, contents, tracking, umask: OnceLock::new() })
     }
 
     /// The workspace's folder: absolute, with no symlink in it.
@@ -56,7 +63,7 @@ impl Workspace {
     }
 
     fn manifests(&self) -> PathBuf {
-        self.data_dir.join("manifests")
+        self.data_dir.join(MANIFESTS)
     }
 }
 

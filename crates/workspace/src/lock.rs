@@ -18,6 +18,10 @@ impl Lock {
         Self::take(path, File::try_lock)
     }
 
+    pub(crate) fn shared(path: &Path) -> io::Result<Self> {
+        Self::take(path, File::try_lock_shared)
+    }
+
     fn take(path: &Path, attempt: fn(&File) -> Result<(), TryLockError>) -> io::Result<Self> {
         let file = open_private(path, File::options().read(true).write(true).create(true))?;
         let began = Instant::now();

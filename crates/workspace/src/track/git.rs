@@ -1,0 +1,251 @@
+//! Asks git which files it tracks and already holds, so that they need no copy. Nothing here writes to a repository.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use bstr::ByteSlice;
+
+use super::manifest::{self, Blob, Manifest, SECOND_NS, Stamp};
+use super::rules::read_small;
+use crate::disk::MAX_FILE_BYTES;
+
+/// A git that takes longer over one question is killed, and the files are treated as if it had none of them.
+const MAX_GIT_WAIT: Duration = Duration::from_secs(20);
+/// Selects the files with any attribute that can make them differ from their blobs.
+const CONVERTED: &str = ":(exclude,attr:!text !eol !crlf !filter !ident !working-tree-encoding)";
+
+/// A SHA-1. Files in a SHA-256 repository are copied instead.
+pub(super) type ObjectId = [u8; 20];
+
+pub(super) fn blob_id(bytes: &[u8]) -> ObjectId {
+    let mut hasher = sha1_smol::Sha1::from(format!("blob {}\0", bytes.len()));
+    hasher.update(bytes);
+    hasher.digest().bytes()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Checkout {
+    pub(super) top: PathBuf,
+    git_dir: PathBuf,
+}
+
+impl Checkout {
+    /// The checkout whose top is `folder`. In a linked worktree or a submodule, `.git` is a file that names the folder.
+    pub(super) fn at(folder: &Path) -> Option<Self> {
+        let dot_git = folder.join(".git");
+        let git_dir = if dot_git.is_dir() { dot_git } else { folder.join(named_path(&dot_git, "gitdir:")?) };
+        Some(Self {
+            top: folder.to_owned(),
+            git_dir: git_dir.canonicalize().ok().filter(|path| path.to_str().is_some())?,
+        })
+    }
+
+    /// Where the objects and the ignore rules that worktrees share are.
+    pub(super) fn common_dir(&self) -> PathBuf {
+        let shared = named_path(&self.git_dir.join("commondir"), "").map(|path| self.git_dir.join(path));
+        shared.and_then(|path| path.canonicalize().ok()).unwrap_or_else(|| self.git_dir.clone())
+    }
+
+    fn index_stamp(&self) -> Option<Stamp> {
+        rustix::fs::stat(self.git_dir.join("index")).ok().as_ref().map(Stamp::of)
+    }
+}
+
+fn named_path(file: &Path, label: &str) -> Option<String> {
+    Some(String::from_utf8(read_small(file)?).ok()?.strip_prefix(label)?.trim().to_owned())
+}
+
+/// A checkout's index, with paths relative to the workspace.
+#[derive(Debug)]
+pub(super) struct Index {
+    pub(super) checkout: Checkout,
+    stamp: Option<Stamp>,
+    files: BTreeMap<Box<str>, Indexed>,
+}
+
+#[derive(Debug)]
+pub(super) struct Indexed {
+    pub(super) blob: Option<Blob>,
+    /// Change time, modification time, inode and size at which the file is known to be its blob, byte for byte.
+    clean_at: Option<(i64, i64, u32, u32)>,
+}
+
+impl Indexed {
+    pub(super) fn vouches_for(&self, stamp: &Stamp) -> bool {
+        self.clean_at == Some((stamp.changed_ns, stamp.modified_ns, stamp.inode as u32, stamp.size as u32))
+    }
+}
+
+impl Index {
+    /// Empty if git is missing or refuses the repository.
+    pub(super) fn read(checkout: Checkout, root: &Path, manifest: &mut Manifest) -> Self {
+        let stamp = checkout.index_stamp();
+        let git_dir = manifest.add_git_dir(&checkout.common_dir());
+        let files = stamp.and_then(|stamp| list(&checkout, root, git_dir, stamp.modified_ns));
+        Self { checkout, stamp, files: files.unwrap_or_default() }
+    }
+
+    pub(super) fn is_outdated(&self) -> bool {
+        self.stamp != self.checkout.index_stamp()
+    }
+
+    pub(super) fn get(&self, path: &str) -> Option<&Indexed> {
+        self.files.get(path)
+    }
+
+    pub(super) fn tracks_within(&self, path: &str) -> bool {
+        manifest::within(&self.files, path).next().is_some()
+    }
+}
+
+fn list(checkout: &Checkout, root: &Path, git_dir: u32, written_ns: i64) -> Option<BTreeMap<Box<str>, Indexed>> {
+    // The checkout is either nested in the workspace or holds it.
+    let (folder, prefix) = match checkout.top.strip_prefix(root) {
+        Ok(nested) => (&*checkout.top, nested.to_str()?),
+        Err(_) => (root, ""),
+    };
+    let mut listing = Git::start(folder, &["ls-files", "-z", "--stage", "--debug"])?;
+    // From the top, since older versions match attributes wrongly beneath it.
+    let mut converted = Git::start(&checkout.top, &["ls-files", "-z", "--", CONVERTED])?;
+    let mut autocrlf = Git::start(folder, &["config", "--default=false", "--type=bool", "core.autocrlf"])?;
+
+    let mut files = Vec::new();
+    let converts_all = autocrlf.finish().is_none_or(|value| value != b"false\n");
+    listing.within_deadline(|output| {
+        while let Some((path, id, stat)) = read_listed(output) {
+            let Ok(path) = String::from_utf8(path) else { continue };
+            // A file changed within the tick in which the index was written may have changed again unseen.
+            let clean_at = stat.filter(|&(changed, modified, ..)| !converts_all && changed.max(modified) < written_ns);
+            let indexed = Indexed { blob: id.map(|id| Blob { git_dir, id }), clean_at };
+            files.push((manifest::join(prefix, &path).into_boxed_str(), indexed));
+        }
+    });
+    let mut files = BTreeMap::from_iter(files);
+    match converted.finish() {
+        None => files.values_mut().for_each(|indexed| indexed.clean_at = None),
+        Some(paths) => {
+            for path in paths.split_str("\0").filter_map(|path| path.to_path().ok()) {
+                let path = checkout.top.join(path);
+                if let Some(indexed) = path.strip_prefix(root).ok().and_then(|path| files.get_mut(path.to_str()?)) {
+                    indexed.clean_at = None;
+                }
+            }
+        }
+    }
+    Some(files)
+}
+
+type Listed = (Vec<u8>, Option<ObjectId>, Option<(i64, i64, u32, u32)>);
+
+/// Reads `MODE ID STAGE\tPATH\0`, and the indented lines of stat data after it. Git does not promise their layout;
+/// should it change, files are hashed instead of taken on trust.
+fn read_listed(output: &mut impl BufRead) -> Option<Listed> {
+    let (mut head, mut stat) = (Vec::with_capacity(128), String::with_capacity(160));
+    output.read_until(0, &mut head).ok()?;
+    while output.fill_buf().ok()?.starts_with(b" ") {
+        output.read_line(&mut stat).ok()?;
+    }
+    let (fields, path) = head.strip_suffix(b"\0")?.split_once_str("\t")?;
+    let id = fields.split_str(" ").nth(1).and_then(|hex| hex.to_str().ok()?.parse::<sha1_smol::Digest>().ok());
+    Some((path.to_vec(), id.map(|id| id.bytes()), parse_stat(&stat)))
+}
+
+fn parse_stat(text: &str) -> Option<(i64, i64, u32, u32)> {
+    let mut words = text.split_ascii_whitespace();
+    let mut field = |name| words.by_ref().skip_while(|word| *word != name).nth(1);
+    let time = |text: &str| {
+        let (seconds, nanos) = text.split_once(':')?;
+        Some(i64::from(seconds.parse::<u32>().ok()?) * SECOND_NS + i64::from(nanos.parse::<u32>().ok()?))
+    };
+    Some((
+        time(field("ctime:")?)?,
+        time(field("mtime:")?)?,
+        field("ino:")?.parse().ok()?,
+        field("size:")?.parse().ok()?,
+    ))
+}
+
+/// Reads blobs, with one git process for each repository.
+#[derive(Default)]
+pub(super) struct Blobs {
+    readers: HashMap<PathBuf, Option<Git>>,
+}
+
+impl Blobs {
+    /// `None` unless the blob is still there and is as long as the file was.
+    pub(super) fn read(&mut self, git_dir: &Path, id: &ObjectId, size: u64) -> Option<Vec<u8>> {
+        if size > MAX_FILE_BYTES {
+            return None;
+        }
+        let start = || Git::start(git_dir, &["--git-dir=.", "cat-file", "--batch"]);
+        let git = self.readers.entry(git_dir.to_owned()).or_insert_with(start).as_mut()?;
+        let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+        git.child.stdin.as_mut()?.write_all(format!("{hex}\n").as_bytes()).ok()?;
+        let bytes = git.within_deadline(|output| {
+            let mut header = String::new();
+            output.read_line(&mut header).ok()?;
+            let length: u64 = header.split_whitespace().nth(2)?.parse().ok()?;
+            let mut bytes = Vec::new();
+            output.take(length.min(size)).read_to_end(&mut bytes).ok()?;
+            std::io::copy(&mut output.take(length.saturating_sub(size) + 1), &mut std::io::sink()).ok()?;
+            (length == size).then_some(bytes)
+        })?;
+        (blob_id(&bytes) == *id).then_some(bytes)
+    }
+}
+
+struct Git {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Git {
+    fn start(folder: &Path, arguments: &[&str]) -> Option<Self> {
+        let mut command = Command::new("git");
+        command.arg("-C").arg(folder).args(["-c", "core.fsmonitor=false", "--no-replace-objects"]).args(arguments);
+        // Sprag may itself be running in a git hook.
+        for name in ["DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "LITERAL_PATHSPECS"] {
+            command.env_remove(format!("GIT_{name}"));
+        }
+        // A partial clone must not fetch what it lacks.
+        command.envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")]);
+        // In its own group it survives the Ctrl-C after which we ask what the cancelled command changed.
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().ok()?;
+        let output = BufReader::new(child.stdout.take()?);
+        Some(Self { child, output })
+    }
+
+    /// Killing git ends its output, and so ends `read`.
+    fn within_deadline<T>(&mut self, read: impl FnOnce(&mut BufReader<ChildStdout>) -> T) -> T {
+        let Self { child, output } = self;
+        std::thread::scope(|scope| {
+            let (_reading, done) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                if done.recv_timeout(MAX_GIT_WAIT) == Err(RecvTimeoutError::Timeout) {
+                    _ = child.kill();
+                }
+            });
+            read(output)
+        })
+    }
+
+    /// The whole output, if git succeeds.
+    fn finish(&mut self) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.within_deadline(|output| output.read_to_end(&mut bytes)).ok()?;
+        self.child.wait().ok()?.success().then_some(bytes)
+    }
+}
+
+impl Drop for Git {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}

@@ -1,0 +1,74 @@
+//! Git's ignore rules, as they stand in one folder.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+
+use super::git::Checkout;
+use crate::disk::{self, Body};
+
+/// The rules of a folder and of those above it, innermost last.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Rules(Vec<Arc<Gitignore>>);
+
+impl Rules {
+    pub(super) fn ignore(&self, path: &Path, is_folder: bool) -> bool {
+        let mut verdicts = self.0.iter().rev().map(|rules| rules.matched(path, is_folder));
+        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    }
+}
+
+/// Compiling rules costs far more than reading them again.
+#[derive(Debug, Default)]
+pub(super) struct RuleCache(HashMap<(PathBuf, PathBuf), Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    text: Vec<u8>,
+    rules: Arc<Gitignore>,
+}
+
+impl RuleCache {
+    /// The rules that a checkout starts from: the user's own, then the repository's.
+    pub(super) fn for_checkout(&mut self, checkout: &Checkout) -> Rules {
+        let mut rules = Rules::default();
+        for file in gitconfig_excludes_path().into_iter().chain([checkout.common_dir().join("info/exclude")]) {
+            self.add_file(&mut rules, &checkout.top, file);
+        }
+        rules
+    }
+
+    pub(super) fn add_folder(&mut self, rules: &mut Rules, folder: &Path) {
+        self.add_file(rules, folder, folder.join(".gitignore"));
+    }
+
+    fn add_file(&mut self, rules: &mut Rules, folder: &Path, file: PathBuf) {
+        let Some(text) = read_small(&file) else { return };
+        let key = (folder.to_owned(), file);
+        let known = self.0.remove(&key).filter(|known| known.text == text);
+        let compiled = known.unwrap_or_else(|| Compiled { rules: Arc::new(compile(folder, &text)), text });
+        if !compiled.rules.is_empty() {
+            rules.0.push(compiled.rules.clone());
+        }
+        self.0.insert(key, compiled);
+    }
+}
+
+/// Like git, passes over a line that makes no sense.
+fn compile(folder: &Path, text: &[u8]) -> Gitignore {
+    let mut builder = GitignoreBuilder::new(folder);
+    for line in String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines() {
+        _ = builder.add_line(None, line);
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}
+
+/// Reads a file of settings, but not a FIFO or something huge in its place.
+pub(super) fn read_small(path: &Path) -> Option<Vec<u8>> {
+    match disk::read(&path.canonicalize().ok()?)? {
+        Body::File { bytes, .. } => Some(bytes),
+        _ => None,
+    }
+}
