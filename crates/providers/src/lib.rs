@@ -1,1 +1,31 @@
 //! Sprag's clients for model APIs.
+//!
+//! A [`Catalog`] turns a model's id into a [`Model`], [`Request::encode`] turns a prompt into bytes, and
+//! [`Client::stream`] makes one attempt at a reply. The caller waits between attempts, as [`retry_wait`] advises.
+//!
+//! Each API is an encoder and a decoder (`chat`, `messages`). Sockets, limits and error classes are shared.
+
+mod builtin;
+mod catalog;
+mod chat;
+mod client;
+mod draft;
+mod endpoint;
+mod error;
+mod history;
+mod messages;
+mod model;
+mod provider;
+mod rejection;
+mod request;
+mod retry;
+mod script;
+mod stream;
+
+pub use catalog::Catalog;
+pub use client::Client;
+pub use error::ProviderError;
+pub use model::Model;
+pub use provider::{ModelInfo, ProviderInfo};
+pub use request::Request;
+pub use retry::retry_wait;

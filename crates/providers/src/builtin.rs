@@ -1,0 +1,230 @@
+//! What is known about providers and models without any settings.
+
+use crate::model::{Api, CallIds, Quirks};
+
+pub(crate) struct Builtin {
+    pub id: &'static str,
+    pub name: &'static str,
+    /// The AI SDK package that stands for this provider's dialect.
+    pub npm: Option<&'static str>,
+    pub base_url: &'static str,
+    pub url_variable: Option<UrlVariable>,
+    pub key_variable: Option<&'static str>,
+    /// It needs no key, so only the user can tell whether it exists.
+    pub local: bool,
+    pub quirks: Quirks,
+    /// The first is the default.
+    pub models: &'static [KnownModel],
+}
+
+/// A variable that moves a provider, read as the vendor's own tools read it.
+#[derive(Clone, Copy)]
+pub(crate) enum UrlVariable {
+    /// The whole base URL.
+    Base(&'static str),
+    /// The URL before `/v1`.
+    Root(&'static str),
+    /// The same, with the scheme and this port optional.
+    Host(&'static str, u16),
+}
+
+impl UrlVariable {
+    pub(crate) fn name(self) -> &'static str {
+        let (Self::Base(name) | Self::Root(name) | Self::Host(name, _)) = self;
+        name
+    }
+
+    pub(crate) fn base_url(self, value: &str) -> String {
+        let value = value.trim().trim_end_matches('/');
+        let root = value.trim_end_matches("/v1");
+        match self {
+            Self::Base(_) => value.into(),
+            Self::Host(_, port) if !root.contains("://") => {
+                let has_port = root.contains(':') && !root.ends_with(']');
+                if has_port { format!("http://{root}/v1") } else { format!("http://{root}:{port}/v1") }
+            }
+            Self::Root(_) | Self::Host(..) => format!("{root}/v1"),
+        }
+    }
+}
+
+pub(crate) struct KnownModel {
+    pub id: &'static str,
+    pub name: &'static str,
+    pub context_tokens: u64,
+    pub output_tokens: Option<u64>,
+    pub reasoning: Reasoning,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reasoning {
+    No,
+    /// By its own default, or as its options say.
+    Yes,
+    /// It is asked for Anthropic's adaptive thinking.
+    Adaptive,
+}
+
+const fn model(
+    id: &'static str,
+    name: &'static str,
+    context_tokens: u64,
+    output_tokens: Option<u64>,
+    reasoning: Reasoning,
+) -> KnownModel {
+    KnownModel { id, name, context_tokens, output_tokens, reasoning }
+}
+
+const LOCAL: Builtin = Builtin {
+    id: "",
+    name: "",
+    npm: None,
+    base_url: "",
+    url_variable: None,
+    key_variable: None,
+    local: true,
+    quirks: Quirks::CHAT,
+    models: &[],
+};
+
+/// In the order in which a default is looked for.
+pub(crate) static BUILTINS: [Builtin; 9] = [
+    Builtin {
+        id: "anthropic",
+        name: "Anthropic",
+        npm: Some("@ai-sdk/anthropic"),
+        base_url: "https://api.anthropic.com/v1",
+        url_variable: Some(UrlVariable::Root("ANTHROPIC_BASE_URL")),
+        key_variable: Some("ANTHROPIC_API_KEY"),
+        local: false,
+        quirks: Quirks::MESSAGES,
+        models: &[
+            model("claude-sonnet-5-5", "Claude Sonnet 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive),
+            model("claude-opus-5-5", "Claude Opus 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive),
+            model("claude-haiku-5-5", "Claude Haiku 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive),
+            model("claude-sonnet-4-5", "Claude Sonnet 4.5", 200_000, Some(64_000), Reasoning::Yes),
+        ],
+    },
+    Builtin {
+        id: "openai",
+        name: "OpenAI",
+        npm: Some("@ai-sdk/openai"),
+        base_url: "https://api.openai.com/v1",
+        url_variable: Some(UrlVariable::Base("OPENAI_BASE_URL")),
+        key_variable: Some("OPENAI_API_KEY"),
+        local: false,
+        quirks: Quirks { completion_tokens: true, takes_cache_key: true, ..Quirks::CHAT },
+        models: &[
+            model("gpt-5.5", "GPT-5.5", 1_000_000, Some(128_000), Reasoning::Yes),
+            model("gpt-5.4", "GPT-5.4", 1_050_000, Some(128_000), Reasoning::Yes),
+            model("gpt-5.4-mini", "GPT-5.4 mini", 400_000, Some(128_000), Reasoning::Yes),
+        ],
+    },
+    Builtin {
+        id: "deepseek",
+        name: "DeepSeek",
+        npm: Some("@ai-sdk/deepseek"),
+        base_url: "https://api.deepseek.com/v1",
+        url_variable: None,
+        key_variable: Some("DEEPSEEK_API_KEY"),
+        local: false,
+        quirks: Quirks { takes_forced_tool: false, calls_need_reasoning: true, ..Quirks::CHAT },
+        models: &[
+            model("deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes),
+            model("deepseek-v4-flash", "DeepSeek V4 Flash", 1_000_000, None, Reasoning::Yes),
+        ],
+    },
+    Builtin {
+        id: "openrouter",
+        name: "OpenRouter",
+        npm: Some("@openrouter/ai-sdk-provider"),
+        base_url: "https://openrouter.ai/api/v1",
+        url_variable: None,
+        key_variable: Some("OPENROUTER_API_KEY"),
+        local: false,
+        quirks: Quirks::CHAT,
+        models: &[
+            model("anthropic/claude-sonnet-5.5", "Claude Sonnet 5.5", 1_000_000, None, Reasoning::Yes),
+            model("deepseek/deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes),
+            model("moonshotai/kimi-k3", "Kimi K3", 1_048_576, None, Reasoning::Yes),
+        ],
+    },
+    Builtin {
+        id: "groq",
+        name: "Groq",
+        npm: Some("@ai-sdk/groq"),
+        base_url: "https://api.groq.com/openai/v1",
+        url_variable: None,
+        key_variable: Some("GROQ_API_KEY"),
+        local: false,
+        quirks: Quirks::CHAT,
+        models: &[
+            model("openai/gpt-oss-120b", "GPT OSS 120B", 131_072, None, Reasoning::Yes),
+            model("openai/gpt-oss-20b", "GPT OSS 20B", 131_072, None, Reasoning::Yes),
+        ],
+    },
+    Builtin {
+        id: "mistral",
+        name: "Mistral",
+        npm: Some("@ai-sdk/mistral"),
+        base_url: "https://api.mistral.ai/v1",
+        url_variable: None,
+        key_variable: Some("MISTRAL_API_KEY"),
+        local: false,
+        quirks: Quirks { call_ids: CallIds::Nine, usage_on_request: false, results_need_reply: true, ..Quirks::CHAT },
+        models: &[
+            model("mistral-medium-3-5", "Mistral Medium 3.5", 262_144, None, Reasoning::Yes),
+            model("mistral-large-2512", "Mistral Large 3", 262_144, None, Reasoning::No),
+        ],
+    },
+    Builtin {
+        id: "ollama",
+        name: "Ollama",
+        base_url: "http://127.0.0.1:11434/v1",
+        url_variable: Some(UrlVariable::Host("OLLAMA_HOST", 11434)),
+        quirks: Quirks { takes_forced_tool: false, ..Quirks::CHAT },
+        ..LOCAL
+    },
+    Builtin {
+        id: "llama.cpp",
+        name: "llama.cpp",
+        base_url: "http://127.0.0.1:8080/v1",
+        key_variable: Some("LLAMA_API_KEY"),
+        ..LOCAL
+    },
+    Builtin {
+        id: "vllm",
+        name: "vLLM",
+        base_url: "http://127.0.0.1:8000/v1",
+        key_variable: Some("VLLM_API_KEY"),
+        ..LOCAL
+    },
+];
+
+/// The package of any server that speaks Chat Completions.
+pub(crate) const COMPATIBLE_NPM: &str = "@ai-sdk/openai-compatible";
+
+/// Adds the quirks that follow a family of models to whichever server hosts it.
+///
+/// A built-in provider is known to do without the extra fields, and some refuse them, so only other servers get those.
+pub(crate) fn with_family_quirks(mut quirks: Quirks, model_name: &str, builtin_provider: bool) -> Quirks {
+    let name = model_name.to_ascii_lowercase().replace('.', "-");
+    let is = |families: &[&str]| families.iter().any(|family| name.contains(family));
+    quirks.takes_forced_tool &= !is(&["claude-opus-5-5", "claude-fable-5-"]);
+    if quirks.api == Api::Messages {
+        return quirks;
+    }
+    if is(&["claude"]) {
+        quirks.call_ids = CallIds::Plain;
+    } else if is(&["kimi"]) {
+        quirks.call_ids = CallIds::Numbered;
+    } else if is(&["mistral", "devstral", "codestral", "magistral", "ministral"]) {
+        quirks.call_ids = CallIds::Nine;
+        quirks.results_need_reply = true;
+    }
+    // These are a router's names for the models that cache nothing unless told to.
+    quirks.cache_marks = name.starts_with("anthropic/");
+    quirks.calls_need_reasoning |= !builtin_provider && is(&["deepseek", "kimi"]);
+    quirks.calls_need_signature = !builtin_provider && is(&["gemini-3"]);
+    quirks
+}

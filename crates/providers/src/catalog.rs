@@ -1,0 +1,98 @@
+//! Every provider in reach, and the choice among them.
+
+use std::collections::BTreeSet;
+
+use sprag_config::{Environment, Secret, Settings};
+use sprag_core::{Failure, ModelId};
+
+use crate::builtin::BUILTINS;
+use crate::model::{Model, Source};
+use crate::provider::{Provider, ProviderInfo, setup};
+
+const SCRIPTED: &str = "scripted";
+
+const NO_MODEL: &str = r#"No model is configured. Set the key of a hosted provider:
+
+    export ANTHROPIC_API_KEY=...
+
+(or OPENAI_API_KEY, DEEPSEEK_API_KEY, OPENROUTER_API_KEY, GROQ_API_KEY or MISTRAL_API_KEY).
+
+Or name a local server and its model in sprag.json:
+
+    {"model": "local/MODEL", "provider": {"local": {"options": {"baseURL": "http://127.0.0.1:8080/v1"}}}}
+
+Ollama, llama.cpp and vLLM on their usual ports need only --model ollama/MODEL, llama.cpp/MODEL or vllm/MODEL."#;
+
+/// The providers and models that one folder's settings can reach.
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    chosen: Option<ModelId>,
+    /// Those in the settings come first.
+    providers: Vec<Provider>,
+    scripted_enabled: bool,
+}
+
+impl Catalog {
+    pub fn new(settings: &Settings, env: &Environment) -> Self {
+        let enabled = |id: &str| {
+            let listed = |ids: &Vec<String>| ids.iter().any(|listed| listed == id);
+            settings.enabled_providers.as_ref().is_none_or(listed) && !listed(&settings.disabled_providers)
+        };
+        let configured = settings.providers.keys().map(String::as_str).filter(|id| *id != SCRIPTED);
+        let others = BUILTINS.iter().map(|builtin| builtin.id).filter(|id| !settings.providers.contains_key(*id));
+        let providers = configured.chain(others).map(|id| Provider::new(id, settings, env, enabled(id))).collect();
+        Self { chosen: settings.model.clone(), providers, scripted_enabled: enabled(SCRIPTED) }
+    }
+
+    /// The model in the settings, or else the first model of the first provider that is configured or has a key.
+    pub fn default_model(&self) -> Result<ModelId, Failure> {
+        if let Some(chosen) = &self.chosen {
+            return Ok(chosen.clone());
+        }
+        // A configured provider is chosen even if it is broken: the user should hear why, not pay another vendor.
+        let candidates = self.providers.iter().filter(|it| it.enabled && (it.configured || it.is_usable()));
+        let first = candidates.flat_map(Provider::models).next();
+        first.map(|model| model.id).ok_or_else(|| setup(NO_MODEL))
+    }
+
+    pub fn resolve(&self, id: &ModelId) -> Result<Model, Failure> {
+        let name = &id.provider;
+        match self.providers.iter().find(|provider| provider.id == *name) {
+            Some(provider) if provider.enabled => provider.resolve(&id.name),
+            None if name == SCRIPTED && self.scripted_enabled => {
+                let source = Source::Script(id.name.clone().into());
+                Ok(Model { id: id.clone(), context_tokens: None, output_tokens: None, source })
+            }
+            None if name != SCRIPTED => {
+                let known: Vec<_> = self.providers.iter().filter(|it| it.enabled).map(|it| &*it.id).collect();
+                Err(setup(format!(
+                    "There is no provider {name:?}. Set provider.{name}.options.baseURL in sprag.json, \
+                     or use one of: {}.",
+                    known.join(", ")
+                )))
+            }
+            _ => Err(setup(format!(
+                "The provider {name} is switched off by enabled_providers or disabled_providers. \
+                 Change that setting, or choose another model."
+            ))),
+        }
+    }
+
+    /// The providers that can be used as things stand. A local server is listed once the user has mentioned it.
+    pub fn providers(&self) -> Vec<ProviderInfo> {
+        let chosen = |provider: &Provider| self.chosen.as_ref().is_some_and(|model| model.provider == provider.id);
+        let mentioned = |provider: &&Provider| provider.is_mentioned() || chosen(provider);
+        self.providers
+            .iter()
+            .filter(mentioned)
+            .filter(|provider| provider.is_usable())
+            .map(Provider::describe)
+            .collect()
+    }
+
+    /// Every key and credential in reach, those of disabled providers too.
+    pub fn secrets(&self) -> Vec<Secret> {
+        let all = self.providers.iter().flat_map(|provider| &provider.secrets).map(Secret::expose);
+        all.collect::<BTreeSet<_>>().into_iter().map(Secret::new).collect()
+    }
+}

@@ -1,0 +1,272 @@
+//! Reads the frames of a Chat Completions stream into a draft.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+use sprag_core::{Channel, Stop, Usage};
+
+use super::calls::{Assembly, Fragment};
+use super::{DETAILS, FIELD};
+use crate::draft::Draft;
+use crate::error::Fault;
+use crate::stream::{Decoder, Phase, Text, text};
+
+#[derive(Deserialize)]
+struct Frame<'a> {
+    #[serde(borrow)]
+    id: Option<Text<'a>>,
+    model: Option<Text<'a>>,
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<Counts>,
+    error: Option<&'a RawValue>,
+    x_groq: Option<Groq<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Groq<'a> {
+    #[serde(borrow)]
+    id: Option<Text<'a>>,
+    usage: Option<Counts>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
+    finish_reason: Option<Text<'a>>,
+    usage: Option<Counts>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Delta<'a> {
+    /// A string, or Mistral's list of chunks.
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    refusal: Option<Text<'a>>,
+    reasoning_content: Option<Text<'a>>,
+    reasoning: Option<Text<'a>>,
+    reasoning_details: Option<Vec<Value>>,
+    tool_calls: Option<Vec<Call<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    text: Option<Text<'a>>,
+    thinking: Option<Vec<Chunk<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Call<'a> {
+    index: Option<i64>,
+    #[serde(borrow)]
+    id: Option<Text<'a>>,
+    function: Option<Function<'a>>,
+    extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct Function<'a> {
+    #[serde(borrow)]
+    name: Option<Text<'a>>,
+    /// A piece of JSON in a string, or a whole object.
+    arguments: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    prompt_tokens_details: Option<CountDetails>,
+    completion_tokens_details: Option<CountDetails>,
+    prompt_cache_hit_tokens: Option<u64>,
+    cached_tokens: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+struct CountDetails {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+    reasoning_tokens: Option<u64>,
+}
+
+impl Counts {
+    /// The API's totals include their details; ours do not overlap.
+    fn usage(self) -> Usage {
+        let prompt = self.prompt_tokens_details.unwrap_or_default();
+        let cache_read = prompt.cached_tokens.max(self.prompt_cache_hit_tokens).max(self.cached_tokens).unwrap_or(0);
+        let cache_write = prompt.cache_write_tokens.unwrap_or(0);
+        let reasoning = self.completion_tokens_details.and_then(|details| details.reasoning_tokens).unwrap_or(0);
+        Usage {
+            input: self.prompt_tokens.unwrap_or(0).saturating_sub(cache_read).saturating_sub(cache_write),
+            output: self.completion_tokens.unwrap_or(0).saturating_sub(reasoning),
+            reasoning,
+            cache_read,
+            cache_write,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct ChatDecoder {
+    calls: Assembly,
+    reasoning_field: Option<&'static str>,
+    reasoning_details: Option<Vec<Value>>,
+    refused: bool,
+    /// A finish reason has come.
+    finished: bool,
+    /// Nothing has been added since it came.
+    whole: bool,
+}
+
+impl Decoder for ChatDecoder {
+    fn push(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Phase, Fault> {
+        if data == "[DONE]" {
+            return if self.finished { Ok(Phase::Closed) } else { Err(Fault::Cut(None)) };
+        }
+        let frame: Frame<'_> = serde_json::from_str(data)?;
+        if let Some(groq) = &frame.x_groq {
+            draft.identify(text(&groq.id), "");
+        }
+        draft.identify(text(&frame.id), text(&frame.model));
+        if let Some(error) = frame.error.or(frame.x_groq.as_ref().and_then(|groq| groq.error)) {
+            return Err(Fault::in_stream(error.get()));
+        }
+        let mut counts = frame.usage.or(frame.x_groq.and_then(|groq| groq.usage));
+        if let Some(choice) = frame.choices.into_iter().flatten().next() {
+            if let Some(error) = choice.error {
+                return Err(Fault::in_stream(error.get()));
+            }
+            counts = counts.or(choice.usage);
+            let before = draft.bytes();
+            if let Some(delta) = choice.delta {
+                self.delta(delta, draft)?;
+            }
+            // A server that goes on after a finish reason had not finished.
+            self.whole &= draft.bytes() == before;
+            self.finish_reason(text(&choice.finish_reason), draft)?;
+        }
+        if let Some(usage) = counts.map(Counts::usage).filter(|usage| usage.total() > 0) {
+            draft.usage = usage;
+        }
+        Ok(if self.whole { Phase::Whole } else { Phase::Open })
+    }
+
+    fn finish(self, draft: &mut Draft<'_>) {
+        self.calls.finish(draft);
+        if self.refused {
+            draft.stop = Stop::Refusal;
+        }
+        let field = self.reasoning_field.map(|field| (FIELD.into(), field.into()));
+        let details = self.reasoning_details.map(|details| (DETAILS.into(), returnable(details).into()));
+        let replay: Map<_, _> = field.into_iter().chain(details).collect();
+        if !replay.is_empty() {
+            *draft.reasoning_replay() = Some(replay.into());
+        }
+    }
+}
+
+impl ChatDecoder {
+    fn delta(&mut self, delta: Delta<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        // Some servers send the same text under both names.
+        match text(&delta.reasoning_content) {
+            "" => self.reason("reasoning", text(&delta.reasoning), draft),
+            reasoning => self.reason("reasoning_content", reasoning, draft),
+        }
+        if let Some(pieces) = delta.reasoning_details {
+            let details = self.reasoning_details.get_or_insert_default();
+            for piece in pieces {
+                draft.charge(piece.to_string().len());
+                add_detail(details, piece);
+            }
+        }
+        match delta.content.map(RawValue::get) {
+            Some(list) if list.starts_with('[') => {
+                for chunk in serde_json::from_str::<Vec<Chunk<'_>>>(list)? {
+                    for thought in chunk.thinking.iter().flatten() {
+                        self.reason("thinking", text(&thought.text), draft);
+                    }
+                    draft.write(Channel::Text, text(&chunk.text));
+                }
+            }
+            Some(string) => draft.write(Channel::Text, &serde_json::from_str::<Text<'_>>(string)?.0),
+            None => {}
+        }
+        self.refused |= !text(&delta.refusal).is_empty();
+        draft.write(Channel::Text, text(&delta.refusal));
+
+        for call in delta.tool_calls.into_iter().flatten() {
+            let function = call.function.unwrap_or_default();
+            let arguments = match function.arguments.map_or("", RawValue::get) {
+                string if string.starts_with('"') => serde_json::from_str::<Text<'_>>(string)?.0,
+                object => Cow::Borrowed(object),
+            };
+            let fragment = Fragment {
+                index: call.index,
+                // Mistral spells a missing id "null".
+                id: Some(text(&call.id)).filter(|id| *id != "null").unwrap_or(""),
+                name: text(&function.name),
+                arguments: &arguments,
+                extra_content: call.extra_content,
+            };
+            self.calls.push(fragment, draft)?;
+        }
+        Ok(())
+    }
+
+    fn reason(&mut self, field: &'static str, reasoning: &str, draft: &mut Draft<'_>) {
+        if !reasoning.is_empty() {
+            self.reasoning_field.get_or_insert(field);
+            draft.write(Channel::Reasoning, reasoning);
+        }
+    }
+
+    fn finish_reason(&mut self, reason: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        draft.stop = match reason {
+            "" => return Ok(()),
+            "length" | "model_length" => Stop::Length,
+            "content_filter" => Stop::Refusal,
+            "error" | "network_error" | "abort" | "insufficient_system_resource" => {
+                return Err(Fault::Cut(Some(format!("its finish reason was {reason}"))));
+            }
+            _ => Stop::Done,
+        };
+        (self.finished, self.whole) = (true, true);
+        Ok(())
+    }
+}
+
+/// OpenRouter streams an entry of `reasoning_details` in pieces, and its signature may come last and alone.
+fn add_detail(details: &mut Vec<Value>, piece: Value) {
+    let continues = |last: &&mut Value| {
+        matches!(piece["type"].as_str(), Some("reasoning.text" | "reasoning.summary"))
+            && (&last["type"], &last["index"]) == (&piece["type"], &piece["index"])
+    };
+    let Some(Value::Object(last)) = details.last_mut().filter(continues) else { return details.push(piece) };
+    for (name, value) in piece.as_object().into_iter().flatten() {
+        match (last.get_mut(name), value) {
+            (Some(Value::String(known)), Value::String(more)) if name == "text" || name == "summary" => *known += more,
+            _ if value.is_null() || value == "" => {}
+            _ => drop(last.insert(name.clone(), value.clone())),
+        }
+    }
+}
+
+/// Leaves out the entries that the model's vendor would refuse.
+fn returnable(mut details: Vec<Value>) -> Vec<Value> {
+    let mut ids = std::collections::HashSet::new();
+    details.retain(|detail| {
+        let format = detail["format"].as_str().unwrap_or("");
+        let unsigned = detail["signature"].as_str().is_none_or(str::is_empty);
+        let refused = format.starts_with("google-gemini") || (format.starts_with("anthropic-claude") && unsigned);
+        if refused && detail["type"] == "reasoning.text" {
+            return false;
+        }
+        detail["id"].as_str().is_none_or(|id| ids.insert((detail["type"].to_string(), id.to_owned())))
+    });
+    details
+}

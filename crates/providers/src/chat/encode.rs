@@ -1,0 +1,259 @@
+//! The body of a Chat Completions request. It borrows the prompt, and is written straight to bytes.
+
+use std::borrow::Cow;
+
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
+use sprag_core::{Block, Item, Media, Prompt};
+
+use super::{DETAILS, EXTRA_CONTENT, FIELD};
+use crate::history::{CacheMark, EMPTY_MESSAGE, PastCall, PastCalls, cache_points};
+use crate::model::{Model, Quirks, Served};
+
+#[derive(Serialize)]
+pub(crate) struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream_options: Option<StreamOptions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_completion_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<&'a str>,
+    #[serde(flatten)]
+    options: &'a Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<&'static str>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+struct StreamOptions {
+    include_usage: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", content = "function", rename_all = "snake_case")]
+enum Tool<'a> {
+    Function { name: &'a str, description: &'a str, parameters: &'a Value },
+}
+
+#[derive(Default, Serialize)]
+struct Message<'a> {
+    role: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<Cow<'a, str>>,
+    content: Option<Content<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_details: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(Cow<'a, str>),
+    Parts(Vec<Part<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text {
+        text: Cow<'a, str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<CacheMark>,
+    },
+    Thinking {
+        thinking: Vec<Part<'a>>,
+    },
+    ImageUrl {
+        image_url: Image<'a>,
+    },
+    File {
+        file: File<'a>,
+    },
+}
+
+#[derive(Serialize)]
+struct Image<'a> {
+    #[serde(serialize_with = "data_url")]
+    url: &'a Media,
+}
+
+#[derive(Serialize)]
+struct File<'a> {
+    filename: &'a str,
+    #[serde(serialize_with = "data_url")]
+    file_data: &'a Media,
+}
+
+fn data_url<S: Serializer>(media: &Media, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("data:{};base64,{}", media.mime, media.base64))
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Call<'a> {
+    id: Cow<'a, str>,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Cow<'a, Value>>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: Cow<'a, str>,
+    arguments: &'a str,
+}
+
+impl<'a> Body<'a> {
+    pub(crate) fn new(model: &Model, served: &'a Served, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
+        let quirks = &served.quirks;
+        let tools = prompt.tools.iter();
+        Self {
+            model: &served.wire_name,
+            stream: true,
+            stream_options: quirks.usage_on_request.then_some(StreamOptions { include_usage: true }),
+            max_tokens: model.output_tokens.filter(|_| !quirks.completion_tokens),
+            max_completion_tokens: model.output_tokens.filter(|_| quirks.completion_tokens),
+            prompt_cache_key: Some(prompt.cache_key).filter(|key| quirks.takes_cache_key && !key.is_empty()),
+            options: &served.options,
+            tools: tools
+                .map(|it| Tool::Function { name: &it.name, description: &it.description, parameters: &it.parameters })
+                .collect(),
+            tool_choice: forces_tool.then_some("required"),
+            messages: messages(model, quirks, prompt),
+        }
+    }
+}
+
+fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<Message<'a>> {
+    let mut messages = Vec::with_capacity(2 * prompt.items.len() + 1);
+    let mut past = PastCalls::new(quirks.call_ids);
+    if !prompt.system.is_empty() {
+        messages.push(Message::input("system", prompt.system, &[], quirks));
+    }
+    for item in &prompt.items {
+        match item {
+            Item::User { text, media } => {
+                if quirks.results_need_reply && messages.last().is_some_and(|last| last.role == "tool") {
+                    let content = Some(Content::Text("(interrupted)".into()));
+                    messages.push(Message { role: "assistant", content, ..Message::default() });
+                }
+                let text = if text.is_empty() { EMPTY_MESSAGE } else { text };
+                messages.push(Message::input("user", text, media, quirks));
+            }
+            Item::Reply { origin, same_prefix, blocks, results } => {
+                let own = **origin == model.id;
+                let mut reply = Message { role: "assistant", content: text_of(blocks), ..Message::default() };
+                let mut answers = Vec::with_capacity(results.len());
+                let proposals =
+                    blocks.iter().filter_map(|it| if let Block::Call(call) = it { Some(call) } else { None });
+                for (proposal, result) in proposals.zip(results) {
+                    let PastCall { id, tool, arguments } = past.add(proposal, result.call);
+                    let answer = Message::input("tool", result.text, &[], quirks);
+                    answers.push(Message { tool_call_id: Some(id.clone()), ..answer });
+                    let extra = proposal.replay.as_ref().filter(|_| own).and_then(|replay| replay.get(EXTRA_CONTENT));
+                    let function = Function { name: tool, arguments: arguments.get() };
+                    reply.tool_calls.push(Call { id, function, extra_content: extra.map(Cow::Borrowed) });
+                }
+                if reply.content.is_none() && answers.is_empty() {
+                    continue;
+                }
+                if own {
+                    reply.restore_reasoning(blocks, *same_prefix);
+                }
+                reply.add_stand_ins(quirks);
+                messages.push(reply);
+                messages.append(&mut answers);
+            }
+        }
+    }
+    if quirks.cache_marks {
+        let points = cache_points(&messages, |message| message.role == "assistant");
+        for point in points.into_iter().flatten().chain([0]) {
+            if let Some(Message { content: Some(Content::Parts(parts)), .. }) = messages.get_mut(point)
+                && let Some(Part::Text { cache_control, .. }) = parts.last_mut()
+            {
+                *cache_control = Some(CacheMark {});
+            }
+        }
+    }
+    messages
+}
+
+fn text_of(blocks: &[Block]) -> Option<Content<'_>> {
+    let pieces =
+        blocks.iter().filter_map(|it| if let Block::Text { text } = it { Some(Cow::from(text)) } else { None });
+    pieces.reduce(|text, more| text + more).filter(|text| !text.is_empty()).map(Content::Text)
+}
+
+impl<'a> Part<'a> {
+    fn text(text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Text { text: text.into(), cache_control: None }
+    }
+
+    fn media(media: &'a Media) -> Self {
+        if media.mime.starts_with("image/") {
+            Self::ImageUrl { image_url: Image { url: media } }
+        } else {
+            Self::File { file: File { filename: &media.name, file_data: media } }
+        }
+    }
+}
+
+impl<'a> Message<'a> {
+    /// Anything that the model did not write.
+    fn input(role: &'static str, text: &'a str, media: &'a [Media], quirks: &Quirks) -> Self {
+        // Only a part can hold a mark, and a message must keep its shape when the mark moves on.
+        let content = if media.is_empty() && !quirks.cache_marks {
+            Content::Text(text.into())
+        } else {
+            Content::Parts(media.iter().map(Part::media).chain([Part::text(text)]).collect())
+        };
+        Self { role, content: Some(content), ..Self::default() }
+    }
+
+    /// Gives a model its reasoning back in the form in which it came.
+    fn restore_reasoning(&mut self, blocks: &'a [Block], same_prefix: bool) {
+        for block in blocks {
+            let Block::Reasoning { text, replay: Some(replay) } = block else { continue };
+            match (replay.get(DETAILS), replay[FIELD].as_str()) {
+                (Some(details), _) => self.reasoning_details = same_prefix.then_some(details),
+                (None, Some("reasoning_content")) => self.reasoning_content = Some(text),
+                (None, Some("reasoning")) => self.reasoning = Some(text),
+                (None, Some("thinking")) => {
+                    let mut parts = vec![Part::Thinking { thinking: vec![Part::text(text)] }];
+                    if let Some(Content::Text(answer)) = self.content.take() {
+                        parts.push(Part::text(answer));
+                    }
+                    self.content = Some(Content::Parts(parts));
+                }
+                (None, _) => {}
+            }
+        }
+    }
+
+    /// Supplies what a server demands of calls that were made without it, or by another model.
+    fn add_stand_ins(&mut self, quirks: &Quirks) {
+        let Some(first) = self.tool_calls.first_mut() else { return };
+        if quirks.calls_need_reasoning {
+            // Kimi refuses an empty string.
+            self.reasoning_content.get_or_insert(" ");
+        }
+        if quirks.calls_need_signature && first.extra_content.is_none() {
+            let unsigned = json!({ "google": { "thought_signature": "skip_thought_signature_validator" } });
+            first.extra_content = Some(Cow::Owned(unsigned));
+        }
+    }
+}

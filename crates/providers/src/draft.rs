@@ -1,0 +1,176 @@
+//! A reply while it arrives. Text enters only through here, so what is streamed is what is kept.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+use sprag_core::{Block, Channel, Proposal, Reply, Stop, Usage};
+
+use crate::error::Fault;
+
+/// The most calls in one reply.
+pub(crate) const MAX_CALLS: usize = 1024;
+/// The longest request id or model version that is kept.
+pub(crate) const MAX_LABEL_CHARS: usize = 200;
+
+pub(crate) type OnDelta<'a> = &'a mut (dyn FnMut(Channel, &str) + Send);
+
+pub(crate) struct Draft<'a> {
+    pub stop: Stop,
+    pub usage: Usage,
+    pub request_id: Option<String>,
+    model_version: Option<String>,
+    blocks: Vec<Block>,
+    /// Where each call is in `blocks`. A call's number is its place in this list.
+    calls: Vec<usize>,
+    bytes: usize,
+    on_delta: OnDelta<'a>,
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(on_delta: OnDelta<'a>) -> Self {
+        Self {
+            stop: Stop::Done,
+            usage: Usage::default(),
+            request_id: None,
+            model_version: None,
+            blocks: Vec::new(),
+            calls: Vec::new(),
+            bytes: 0,
+            on_delta,
+        }
+    }
+
+    /// The size of the reply so far. It grows exactly when the model makes progress.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Counts bytes that a decoder keeps for the reply.
+    pub(crate) fn charge(&mut self, bytes: usize) {
+        self.bytes += bytes;
+    }
+
+    /// Keeps the first of each that is not empty.
+    pub(crate) fn identify(&mut self, request_id: &str, model_version: &str) {
+        for (label, value) in [(&mut self.request_id, request_id), (&mut self.model_version, model_version)] {
+            if label.is_none() && !value.is_empty() {
+                *label = Some(value.chars().take(MAX_LABEL_CHARS).collect());
+            }
+        }
+    }
+
+    fn push(&mut self, block: Block) {
+        self.bytes += size_of::<Block>();
+        self.blocks.push(block);
+    }
+
+    /// Starts a new block on a channel.
+    pub(crate) fn open(&mut self, channel: Channel) {
+        self.push(match channel {
+            Channel::Text => Block::Text { text: String::new() },
+            Channel::Reasoning => Block::Reasoning { text: String::new(), replay: None },
+        });
+    }
+
+    /// The channel's latest block, which is opened if there is none.
+    fn latest(&mut self, channel: Channel) -> &mut Block {
+        let on_channel = |block: &Block| {
+            matches!(
+                (block, channel),
+                (Block::Text { .. }, Channel::Text) | (Block::Reasoning { .. }, Channel::Reasoning)
+            )
+        };
+        let place = self.blocks.iter().rposition(on_channel).unwrap_or_else(|| {
+            self.open(channel);
+            self.blocks.len() - 1
+        });
+        &mut self.blocks[place]
+    }
+
+    pub(crate) fn write(&mut self, channel: Channel, more: &str) {
+        if !more.is_empty()
+            && let Block::Text { text } | Block::Reasoning { text, .. } = self.latest(channel)
+        {
+            text.push_str(more);
+            self.bytes += more.len();
+            (self.on_delta)(channel, more);
+        }
+    }
+
+    pub(crate) fn reasoning_replay(&mut self) -> &mut Option<Value> {
+        let Block::Reasoning { replay, .. } = self.latest(Channel::Reasoning) else { unreachable!("another channel") };
+        replay
+    }
+
+    /// Starts a call, and returns its number.
+    pub(crate) fn open_call(&mut self) -> Result<usize, Fault> {
+        if self.calls.len() == MAX_CALLS {
+            return Err(Fault::TooLarge(format!("{MAX_CALLS} tool calls in one reply")));
+        }
+        self.calls.push(self.blocks.len());
+        let blank = String::new;
+        self.push(Block::Call(Proposal { wire_id: blank(), tool: blank(), arguments: blank(), replay: None }));
+        Ok(self.calls.len() - 1)
+    }
+
+    pub(crate) fn call(&self, number: usize) -> &Proposal {
+        let Block::Call(call) = &self.blocks[self.calls[number]] else { unreachable!("`calls` points at calls") };
+        call
+    }
+
+    /// Adds to a call's arguments, and gives it an id and a name if it has none.
+    pub(crate) fn extend_call(&mut self, number: usize, id: &str, tool: &str, arguments: &str) {
+        let Block::Call(call) = &mut self.blocks[self.calls[number]] else { return };
+        for (field, value) in [(&mut call.wire_id, id), (&mut call.tool, tool)] {
+            if field.is_empty() {
+                field.push_str(value);
+                self.bytes += value.len();
+            }
+        }
+        call.arguments.push_str(arguments);
+        self.bytes += arguments.len();
+    }
+
+    pub(crate) fn attach_to_call(&mut self, number: usize, replay: Value) {
+        if let Block::Call(call) = &mut self.blocks[self.calls[number]] {
+            self.bytes += replay.to_string().len();
+            call.replay = Some(replay);
+        }
+    }
+
+    pub(crate) fn remove_call(&mut self, number: usize) {
+        self.blocks.remove(self.calls.remove(number));
+        self.calls[number..].iter_mut().for_each(|place| *place -= 1);
+    }
+
+    pub(crate) fn finish(&mut self) -> Result<Reply, Fault> {
+        let mut blocks = std::mem::take(&mut self.blocks);
+        let mut seen = HashSet::new();
+        blocks.retain_mut(|block| match block {
+            Block::Text { text } => !text.is_empty(),
+            Block::Reasoning { text, replay } => !text.is_empty() || replay.is_some(),
+            Block::Call(call) => {
+                // At the output limit, no arguments means that they were cut off.
+                if call.arguments.trim().is_empty() && self.stop != Stop::Length {
+                    call.arguments = "{}".into();
+                }
+                call.wire_id.is_empty() || seen.insert((call.wire_id.clone(), call.tool.clone(), canonical(call)))
+            }
+        });
+        let answers = blocks.iter().any(|block| match block {
+            Block::Text { text } => !text.trim().is_empty(),
+            Block::Reasoning { .. } => self.stop != Stop::Done,
+            Block::Call(_) => true,
+        });
+        if !answers {
+            return Err(Fault::Empty(self.stop));
+        }
+        let (model_version, request_id) = (self.model_version.take(), self.request_id.take());
+        Ok(Reply { blocks, stop: self.stop, usage: self.usage, model_version, request_id })
+    }
+}
+
+/// A call's arguments, whatever their spacing and key order.
+fn canonical(call: &Proposal) -> Value {
+    serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.as_str().into())
+}

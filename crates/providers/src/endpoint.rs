@@ -1,0 +1,102 @@
+//! Where a model's requests go, with which credentials, and how long they may take.
+
+use std::time::Duration;
+
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use sprag_config::Secret;
+use url::{Host, Url};
+
+use crate::model::Api;
+
+/// The longest wait for any byte.
+pub(crate) const DEFAULT_SILENCE: Duration = Duration::from_secs(5 * 60);
+/// The longest wait for more of a reply. Under load, DeepSeek sends only keep-alives for up to ten minutes.
+pub(crate) const DEFAULT_PROGRESS: Duration = Duration::from_secs(11 * 60);
+
+pub(crate) struct Endpoint {
+    /// The provider's id.
+    pub provider: String,
+    pub url: Url,
+    pub headers: HeaderMap,
+    /// Where the key came from or could come from, to tell the user.
+    pub key_source: String,
+    /// What a server might echo and a message must not.
+    pub secrets: Vec<Secret>,
+    pub silence: Duration,
+    pub progress: Duration,
+}
+
+impl std::fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.origin())
+    }
+}
+
+impl Endpoint {
+    /// The part of the URL that cannot hold a credential.
+    pub(crate) fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    pub(crate) fn is_on_this_machine(&self) -> bool {
+        match self.url.host() {
+            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+            Some(Host::Ipv6(address)) => address.to_canonical().is_loopback() || address.is_unspecified(),
+            None => false,
+        }
+    }
+}
+
+/// The URL of an API's one route, or `None` if `base` is not an HTTP URL.
+pub(crate) fn route(base: &str, api: Api) -> Option<Url> {
+    let mut url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    let path = match (api, url.path().trim_end_matches('/')) {
+        (Api::Chat, base) => format!("{base}/chat/completions"),
+        (Api::Messages, "") => "/v1/messages".into(),
+        (Api::Messages, base) => format!("{base}/messages"),
+    };
+    url.set_path(&path);
+    Some(url)
+}
+
+/// The headers of every request; `extra` ones win. The error is the name of one that HTTP cannot carry.
+pub(crate) fn headers<'a>(
+    api: Api,
+    key: Option<&str>,
+    extra: impl Iterator<Item = (&'a str, &'a str)>,
+) -> Result<HeaderMap, &'a str> {
+    let mut headers = HeaderMap::new();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(header::USER_AGENT, HeaderValue::from_static(concat!("sprag/", env!("CARGO_PKG_VERSION"))));
+    if api == Api::Messages {
+        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    }
+    let mut set = |name: &'a str, value: &str| {
+        let mut value = HeaderValue::from_str(value.trim()).map_err(|_| name)?;
+        value.set_sensitive(is_credential(name));
+        headers.insert(HeaderName::try_from(name).map_err(|_| name)?, value);
+        Ok::<_, &str>(())
+    };
+    match (key, api) {
+        (Some(key), Api::Chat) => set("authorization", &format!("Bearer {key}"))?,
+        (Some(key), Api::Messages) => set("x-api-key", key)?,
+        (None, _) => {}
+    }
+    for (name, value) in extra {
+        set(name, value)?;
+    }
+    Ok(headers)
+}
+
+/// Whether a header or query parameter of this name is likely to hold a credential.
+pub(crate) fn is_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["auth", "key", "token", "secret", "password", "credential", "cookie"].iter().any(|word| name.contains(word))
+}
+
+pub(crate) fn url_credentials(url: &str) -> Vec<String> {
+    let Ok(url) = Url::parse(url) else { return Vec::new() };
+    let in_query = url.query_pairs().filter(|(name, _)| is_credential(name)).map(|(_, value)| value.into_owned());
+    in_query.chain(url.password().map(String::from)).collect()
+}

@@ -1,0 +1,144 @@
+//! Why an attempt failed, and what the user is told. Every message leaves through here, without keys.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use sprag_config::Secret;
+use sprag_core::{Cause, Failure, Stop};
+
+use crate::endpoint::Endpoint;
+use crate::rejection::{Class, Rejection};
+use crate::retry::MAX_STATED_WAIT;
+
+/// How much of a server's own words a message quotes.
+const MAX_QUOTE_CHARS: usize = 600;
+/// Anything shorter is a placeholder, and hiding it would garble the message.
+const MIN_SECRET_BYTES: usize = 4;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{failure}")]
+pub struct ProviderError {
+    pub failure: Failure,
+    /// How long the provider asked to be left alone.
+    pub retry_after: Option<Duration>,
+}
+
+impl From<Failure> for ProviderError {
+    fn from(failure: Failure) -> Self {
+        Self { failure, retry_after: None }
+    }
+}
+
+/// Each message continues a sentence that starts with the provider's name.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("cannot be called from this machine: {0}")]
+    NoClient(String),
+    #[error("cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Rejected(Box<Rejection>),
+    #[error("did not answer with an event stream")]
+    NotAStream,
+    #[error("sent nothing for {0:?}")]
+    Silent(Duration),
+    #[error("kept the connection open but added nothing to its reply for {0:?}")]
+    Stalled(Duration),
+    #[error("broke off before its reply was complete{}", .0.as_ref().map(|why| format!(": {why}")).unwrap_or_default())]
+    Cut(Option<String>),
+    #[error("sent an event that cannot be read: {0}")]
+    Malformed(String),
+    #[error("sent an empty reply")]
+    Empty(Stop),
+    #[error("sent more than {0}")]
+    TooLarge(String),
+    #[error("filled the model's context window before its reply was complete")]
+    WindowFull,
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
+impl Fault {
+    /// An error that came after a successful status.
+    pub(crate) fn in_stream(body: &str) -> Self {
+        Self::Rejected(Box::new(Rejection::of_body(body)))
+    }
+
+    pub(crate) fn explain(self, endpoint: &Endpoint, forced_tool: bool, request_id: Option<String>) -> ProviderError {
+        let (cause, retryable, mut advice) = self.verdict(endpoint, forced_tool);
+        let rejection = if let Self::Rejected(rejection) = &self { Some(rejection) } else { None };
+        let retry_after = rejection.and_then(|rejection| rejection.retry_after);
+        if let Some(wait) = retry_after.filter(|wait| retryable && *wait > MAX_STATED_WAIT) {
+            advice = format!("It asks for a wait of {} s. Try again after that.", wait.as_secs());
+        }
+        let quote = |text: &str| quote(text, &endpoint.secrets);
+        let what = quote(&self.to_string());
+        let message = format!("{} ({}) {}. {advice}", endpoint.provider, endpoint.origin(), what.trim_end_matches('.'));
+        let request_id = request_id.as_deref().or(rejection.and_then(|it| it.request_id.as_deref())).map(quote);
+        let status = rejection.and_then(|rejection| rejection.status);
+        ProviderError { failure: Failure { cause, message, retryable, status, request_id }, retry_after }
+    }
+
+    /// The cause, whether another attempt could succeed, and the user's next step.
+    fn verdict(&self, endpoint: &Endpoint, forced_tool: bool) -> (Cause, bool, String) {
+        let setting = |name: &str| format!("provider.{}.options.{name}", endpoint.provider);
+        let passing = |advice: String| (Cause::Provider, true, advice);
+        let lasting = |cause: Cause, advice: &str| (cause, false, advice.to_owned());
+        let class = match self {
+            Self::Rejected(rejection) => rejection.class(forced_tool),
+            Self::NotAStream => Class::WrongAddress,
+            Self::WindowFull => Class::Overflow,
+            Self::Empty(Stop::Refusal) => Class::Policy,
+            Self::Empty(Stop::Length) => return lasting(Cause::OutputLimit, "Raise the model's limit.output."),
+            Self::Cut(_) | Self::Malformed(_) | Self::Empty(_) => Class::Passing,
+            Self::TooLarge(_) => return lasting(Cause::Provider, "Lower the model's limit.output."),
+            Self::NoClient(_) => {
+                return lasting(Cause::Setup, "Install the system's CA certificates, or set SSL_CERT_FILE.");
+            }
+            Self::Unreachable(_) => {
+                return passing(format!("Check that the server is running and that {} is right.", setting("baseURL")));
+            }
+            Self::Silent(wait) if *wait < endpoint.progress => {
+                return passing(format!("If the model is just slow, raise {}.", setting("chunkTimeout")));
+            }
+            Self::Silent(_) | Self::Stalled(_) => {
+                return passing(format!("If the model is just slow, raise {}.", setting("timeout")));
+            }
+        };
+        match class {
+            Class::Passing => passing("Try again later, or choose another model.".into()),
+            Class::Auth => lasting(Cause::Auth, &format!("Check {} and what it may access.", endpoint.key_source)),
+            Class::Quota => {
+                lasting(Cause::Provider, "Check the account's balance and limits, or choose another model.")
+            }
+            Class::Overflow => lasting(Cause::ContextOverflow, "Start a new session, or use a larger context window."),
+            Class::ForcedTool => lasting(Cause::ForcedToolRefused, "Ask again without forcing a tool call."),
+            Class::Policy => lasting(Cause::Refusal, "Reword the request, or choose another model."),
+            Class::WrongAddress => {
+                lasting(Cause::Provider, &format!("Check the model's name and {}.", setting("baseURL")))
+            }
+            Class::Invalid => lasting(Cause::Provider, "Check the model's name and options, or choose another model."),
+        }
+    }
+}
+
+/// Text from outside as one short line. Keys go first, so that the cut cannot leave half of one.
+fn quote(text: &str, secrets: &[Secret]) -> String {
+    let mut secrets: Vec<_> = secrets.iter().map(Secret::expose).filter(|it| it.len() >= MIN_SECRET_BYTES).collect();
+    secrets.sort_by_key(|secret| Reverse(secret.len()));
+    let text = secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"));
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    let mut line = words.flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let mut quote: String = line.by_ref().take(MAX_QUOTE_CHARS).collect();
+    quote.extend(line.next().map(|_| '…'));
+    quote
+}
+
+/// The innermost error, which is the one that names the problem.
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

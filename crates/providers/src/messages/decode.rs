@@ -1,0 +1,165 @@
+//! Reads the events of a Messages stream into a draft.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use sprag_core::{Channel, Stop, Usage};
+
+use super::{REDACTED, SIGNATURE};
+use crate::draft::Draft;
+use crate::error::Fault;
+use crate::stream::{Decoder, Phase, Text, text};
+
+/// One struct for every event, because a tagged enum would copy each frame before reading it.
+#[derive(Deserialize)]
+struct Frame<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Option<Text<'a>>,
+    index: Option<u64>,
+    message: Option<&'a RawValue>,
+    content_block: Option<Piece<'a>>,
+    delta: Option<Piece<'a>>,
+    usage: Option<Counts>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Opening<'a> {
+    #[serde(borrow)]
+    id: Option<Text<'a>>,
+    model: Option<Text<'a>>,
+    usage: Option<Counts>,
+}
+
+/// The start of a block, or more of one.
+#[derive(Deserialize)]
+struct Piece<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Option<Text<'a>>,
+    text: Option<Text<'a>>,
+    thinking: Option<Text<'a>>,
+    signature: Option<Text<'a>>,
+    data: Option<Text<'a>>,
+    id: Option<Text<'a>>,
+    name: Option<Text<'a>>,
+    input: Option<&'a RawValue>,
+    partial_json: Option<Text<'a>>,
+    stop_reason: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+}
+
+impl Counts {
+    /// The counts are totals so far, and each event may leave some out.
+    fn update(self, usage: &mut Usage) {
+        usage.input = self.input_tokens.unwrap_or(usage.input);
+        usage.output = self.output_tokens.unwrap_or(usage.output);
+        usage.cache_read = self.cache_read_input_tokens.unwrap_or(usage.cache_read);
+        usage.cache_write = self.cache_creation_input_tokens.unwrap_or(usage.cache_write);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct MessagesDecoder {
+    /// One for each call of the draft.
+    calls: Vec<Slot>,
+}
+
+struct Slot {
+    index: Option<u64>,
+    /// The arguments, unless deltas follow.
+    starting_input: String,
+}
+
+impl Decoder for MessagesDecoder {
+    fn push(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Phase, Fault> {
+        let frame: Frame<'_> = serde_json::from_str(data)?;
+        if frame.error.is_some() {
+            return Err(Fault::in_stream(data));
+        }
+        match (text(&frame.kind), frame.message, frame.content_block.or(frame.delta)) {
+            ("message_start", Some(message), _) => {
+                let opening: Opening<'_> = serde_json::from_str(message.get())?;
+                draft.identify(text(&opening.id), text(&opening.model));
+                if let Some(counts) = opening.usage {
+                    counts.update(&mut draft.usage);
+                }
+            }
+            ("content_block_start", _, Some(piece)) => self.start(frame.index, &piece, draft)?,
+            ("content_block_delta", _, Some(piece)) => self.extend(frame.index, &piece, draft),
+            ("message_delta", _, Some(piece)) => match text(&piece.stop_reason) {
+                "max_tokens" => draft.stop = Stop::Length,
+                "refusal" => draft.stop = Stop::Refusal,
+                "pause_turn" => draft.stop = Stop::Paused,
+                "model_context_window_exceeded" => return Err(Fault::WindowFull),
+                _ => {}
+            },
+            ("message_stop", ..) => return Ok(Phase::Closed),
+            _ => {}
+        }
+        if let Some(counts) = frame.usage {
+            counts.update(&mut draft.usage);
+        }
+        Ok(Phase::Open)
+    }
+
+    fn finish(self, draft: &mut Draft<'_>) {
+        // After a cut, the starting `{}` is not what the model meant to say.
+        if draft.stop == Stop::Length {
+            return;
+        }
+        for (number, slot) in self.calls.iter().enumerate() {
+            if draft.call(number).arguments.is_empty() {
+                draft.extend_call(number, "", "", &slot.starting_input);
+            }
+        }
+    }
+}
+
+impl MessagesDecoder {
+    fn start(&mut self, index: Option<u64>, piece: &Piece<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        match text(&piece.kind) {
+            "text" => draft.open(Channel::Text),
+            "thinking" => draft.open(Channel::Reasoning),
+            "redacted_thinking" => {
+                draft.open(Channel::Reasoning);
+                draft.charge(text(&piece.data).len());
+                *draft.reasoning_replay() = Some(json!({ REDACTED: text(&piece.data) }));
+            }
+            "tool_use" => {
+                let number = draft.open_call()?;
+                draft.extend_call(number, text(&piece.id), text(&piece.name), "");
+                let starting_input = piece.input.map_or("", RawValue::get);
+                draft.charge(starting_input.len());
+                self.calls.push(Slot { index, starting_input: starting_input.into() });
+            }
+            _ => return Ok(()),
+        }
+        self.extend(index, piece, draft);
+        Ok(())
+    }
+
+    fn extend(&self, index: Option<u64>, piece: &Piece<'_>, draft: &mut Draft<'_>) {
+        draft.write(Channel::Text, text(&piece.text));
+        draft.write(Channel::Reasoning, text(&piece.thinking));
+        let signature = text(&piece.signature);
+        if !signature.is_empty() {
+            draft.charge(signature.len());
+            match &mut draft.reasoning_replay().get_or_insert_default()[SIGNATURE] {
+                Value::String(known) => *known += signature,
+                unset => *unset = signature.into(),
+            }
+        }
+        if let Some(json) = &piece.partial_json
+            && let Some(number) = self.calls.iter().rposition(|slot| slot.index == index)
+        {
+            draft.extend_call(number, "", "", &json.0);
+        }
+    }
+}

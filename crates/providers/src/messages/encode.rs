@@ -1,0 +1,178 @@
+//! The body of a Messages request. It borrows the prompt, and is written straight to bytes.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+use sprag_core::{Block, Item, Media, Prompt};
+
+use super::{REDACTED, SIGNATURE};
+use crate::history::{CacheMark, EMPTY_MESSAGE, PastCall, PastCalls, cache_points};
+use crate::model::{Model, Served};
+
+/// The API demands a limit. Every Claude since version 4 allows this one.
+const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
+
+#[derive(Serialize)]
+pub(crate) struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    max_tokens: u64,
+    #[serde(flatten)]
+    options: &'a Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<AnyTool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system: Option<[Part<'a>; 1]>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Value,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "any")]
+struct AnyTool {}
+
+#[derive(Serialize)]
+#[serde(tag = "role", content = "content", rename_all = "snake_case")]
+enum Message<'a> {
+    User(Vec<Part<'a>>),
+    Assistant(Vec<Part<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text {
+        text: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<CacheMark>,
+    },
+    Image {
+        source: Base64<'a>,
+    },
+    Document {
+        source: Base64<'a>,
+    },
+    Thinking {
+        thinking: &'a str,
+        signature: &'a str,
+    },
+    RedactedThinking {
+        data: &'a str,
+    },
+    ToolUse {
+        id: Cow<'a, str>,
+        name: Cow<'a, str>,
+        input: &'a RawValue,
+    },
+    ToolResult {
+        tool_use_id: Cow<'a, str>,
+        content: &'a str,
+        is_error: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<CacheMark>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct Base64<'a> {
+    media_type: &'a str,
+    data: &'a str,
+}
+
+impl<'a> Body<'a> {
+    pub(crate) fn new(model: &Model, served: &'a Served, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
+        let tools = prompt.tools.iter();
+        let system = Part::Text { text: prompt.system, cache_control: Some(CacheMark {}) };
+        Self {
+            model: &served.wire_name,
+            stream: true,
+            max_tokens: model.output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS),
+            options: &served.options,
+            tools: tools
+                .map(|it| Tool { name: &it.name, description: &it.description, input_schema: &it.parameters })
+                .collect(),
+            tool_choice: forces_tool.then_some(AnyTool {}),
+            system: (!prompt.system.trim().is_empty()).then_some([system]),
+            messages: messages(model, served, prompt),
+        }
+    }
+}
+
+/// Neighbours of one role are left apart. The API joins them, and earlier messages stay as they were.
+fn messages<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<Message<'a>> {
+    let mut messages = Vec::with_capacity(2 * prompt.items.len());
+    let mut past = PastCalls::new(served.quirks.call_ids);
+    for item in &prompt.items {
+        match item {
+            Item::User { text, media } => {
+                let text = Part::text(text).unwrap_or(Part::Text { text: EMPTY_MESSAGE, cache_control: None });
+                messages.push(Message::User(media.iter().map(Part::media).chain([text]).collect()));
+            }
+            Item::Reply { origin, same_prefix, blocks, results } => {
+                let signatures_hold = **origin == model.id && *same_prefix;
+                let mut answers = Vec::with_capacity(results.len());
+                let parts = blocks.iter().filter_map(|block| match block {
+                    Block::Text { text } => Part::text(text),
+                    Block::Reasoning { text, replay } => {
+                        Part::thinking(text, replay.as_ref().filter(|_| signatures_hold)?)
+                    }
+                    Block::Call(proposal) => {
+                        let result = results.get(answers.len())?;
+                        let PastCall { id, tool, arguments } = past.add(proposal, result.call);
+                        answers.push(Part::ToolResult {
+                            tool_use_id: id.clone(),
+                            content: result.text,
+                            is_error: result.is_error,
+                            cache_control: None,
+                        });
+                        Some(Part::ToolUse { id, name: tool, input: arguments })
+                    }
+                });
+                let parts: Vec<_> = parts.collect();
+                if parts.iter().any(|part| matches!(part, Part::Text { .. } | Part::ToolUse { .. })) {
+                    messages.push(Message::Assistant(parts));
+                }
+                if !answers.is_empty() {
+                    messages.push(Message::User(answers));
+                }
+            }
+        }
+    }
+    for point in cache_points(&messages, |message| matches!(message, Message::Assistant(_))).into_iter().flatten() {
+        if let Message::User(parts) = &mut messages[point]
+            && let Some(Part::Text { cache_control, .. } | Part::ToolResult { cache_control, .. }) = parts.last_mut()
+        {
+            *cache_control = Some(CacheMark {});
+        }
+    }
+    messages
+}
+
+impl<'a> Part<'a> {
+    /// The API refuses blank text.
+    fn text(text: &'a str) -> Option<Self> {
+        (!text.trim().is_empty()).then_some(Self::Text { text, cache_control: None })
+    }
+
+    /// The API refuses unsigned thinking.
+    fn thinking(thinking: &'a str, replay: &'a Value) -> Option<Self> {
+        let signed = replay[SIGNATURE].as_str().map(|signature| Self::Thinking { thinking, signature });
+        signed.or_else(|| replay[REDACTED].as_str().map(|data| Self::RedactedThinking { data }))
+    }
+
+    fn media(media: &'a Media) -> Self {
+        let source = Base64 { media_type: &media.mime, data: &media.base64 };
+        if media.mime.starts_with("image/") { Self::Image { source } } else { Self::Document { source } }
+    }
+}

@@ -1,0 +1,134 @@
+//! A model that is ready to be asked, and the ways in which its server differs from others.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+use sprag_core::ModelId;
+
+use crate::endpoint::Endpoint;
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub id: ModelId,
+    /// The size of the context window, if it is known.
+    pub context_tokens: Option<u64>,
+    /// The longest reply, if it is known.
+    pub output_tokens: Option<u64>,
+    pub(crate) source: Source,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    Server(Arc<Served>),
+    Script(PathBuf),
+}
+
+/// A model behind an HTTP API.
+#[derive(Debug)]
+pub(crate) struct Served {
+    pub wire_name: String,
+    pub endpoint: Endpoint,
+    pub quirks: Quirks,
+    /// Further fields of every request.
+    pub options: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Api {
+    Chat,
+    Messages,
+}
+
+/// Which call ids a server takes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CallIds {
+    /// Up to 40 characters.
+    Short,
+    /// Letters, digits, `_` and `-`.
+    Plain,
+    /// Exactly nine letters or digits.
+    Nine,
+    /// `functions.NAME:N`, which the model was trained on.
+    Numbered,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Quirks {
+    pub api: Api,
+    pub call_ids: CallIds,
+    /// The output limit is called `max_completion_tokens`.
+    pub completion_tokens: bool,
+    /// Usage is sent only if `stream_options` asks for it.
+    pub usage_on_request: bool,
+    pub takes_cache_key: bool,
+    /// Nothing is cached without `cache_control`.
+    pub cache_marks: bool,
+    pub takes_forced_tool: bool,
+    /// A message with calls is refused without `reasoning_content`.
+    pub calls_need_reasoning: bool,
+    /// A message with calls is refused without a thought signature.
+    pub calls_need_signature: bool,
+    /// A user's message may not directly follow a tool result.
+    pub results_need_reply: bool,
+}
+
+impl Quirks {
+    pub(crate) const CHAT: Self = Self {
+        api: Api::Chat,
+        call_ids: CallIds::Short,
+        completion_tokens: false,
+        usage_on_request: true,
+        takes_cache_key: false,
+        cache_marks: false,
+        takes_forced_tool: true,
+        calls_need_reasoning: false,
+        calls_need_signature: false,
+        results_need_reply: false,
+    };
+
+    pub(crate) const MESSAGES: Self =
+        Self { api: Api::Messages, call_ids: CallIds::Plain, cache_marks: true, ..Self::CHAT };
+}
+
+/// The fields that the encoders write, which an option would repeat.
+const RESERVED_OPTIONS: [&str; 10] = [
+    "model",
+    "messages",
+    "system",
+    "tools",
+    "tool_choice",
+    "stream",
+    "stream_options",
+    "max_tokens",
+    "max_completion_tokens",
+    "prompt_cache_key",
+];
+
+/// Spells a model's `options` as the API does. The error is the name of one that cannot be set.
+pub(crate) fn wire_options(options: &Map<String, Value>, api: Api) -> Result<Map<String, Value>, &str> {
+    let mut wire = Map::new();
+    for (name, value) in options {
+        let mut value = value.clone();
+        let name = match (name.as_str(), api) {
+            (name, _) if RESERVED_OPTIONS.contains(&name) => return Err(name),
+            // Common in OpenCode's settings, but only the Responses API knows them.
+            ("reasoningSummary" | "include", _) => continue,
+            ("reasoningEffort", Api::Chat) => "reasoning_effort",
+            ("textVerbosity", Api::Chat) => "verbosity",
+            ("effort", Api::Messages) => {
+                value = json!({ "effort": value });
+                "output_config"
+            }
+            ("thinking", _) => {
+                if let Some(budget) = value.as_object_mut().and_then(|thinking| thinking.remove("budgetTokens")) {
+                    value["budget_tokens"] = budget;
+                }
+                "thinking"
+            }
+            (name, _) => name,
+        };
+        wire.insert(name.into(), value);
+    }
+    Ok(wire)
+}

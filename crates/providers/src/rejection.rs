@@ -1,0 +1,177 @@
+//! Reads a provider's own report of an error. Status and code decide; wording counts only where vendors give no code.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::fmt::rfc2822::DateTimeParser;
+use jiff::{SignedDuration, Timestamp};
+use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+const OVERFLOW_CODES: &[&str] = &["context_length_exceeded", "exceed_context_size_error"];
+const QUOTA_CODES: &[&str] =
+    &["insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_not_included", "billing_error"];
+const POLICY_CODES: &[&str] = &["invalid_prompt", "content_filter", "_policy", "policy_violation"];
+/// Inside a stream, these stand for a status.
+const STATUS_OF_CODE: &[(&str, u16)] = &[
+    ("rate_limit_exceeded", 429),
+    ("rate_limit_error", 429),
+    ("invalid_api_key", 401),
+    ("authentication_error", 401),
+    ("permission_error", 403),
+    ("not_found_error", 404),
+    ("request_too_large", 413),
+    ("invalid_request_error", 400),
+];
+
+const OVERFLOW_WORDS: &[&str] = &[
+    "exceeds the context window",
+    "prompt is too long",
+    "maximum context length",
+    "context size has been exceeded",
+    "exceeds the available context size",
+    "exceed context limit",
+    "reduce the length of the messages",
+    "exceeded model token limit",
+    "maximum prompt length",
+    "input is too long",
+    "range of input length",
+    "exceeds the maximum number of tokens",
+];
+const TOOL_CHOICE_WORDS: &[&str] = &["tool_choice", "tool choice", "toolchoice"];
+const CONFLICT_WORDS: &[&str] = &["thinking", "reasoning", "support", "compatible", "not allowed", "invalid"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// Worth another attempt.
+    Passing,
+    Auth,
+    Quota,
+    Overflow,
+    ForcedTool,
+    Policy,
+    WrongAddress,
+    Invalid,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rejection {
+    /// Of the response, or as an error inside a stream states it.
+    pub status: Option<u16>,
+    pub retry_after: Option<Duration>,
+    pub request_id: Option<String>,
+    should_retry: Option<bool>,
+    /// The error's `code` and `type`.
+    codes: Vec<String>,
+    /// The request's field that is at fault.
+    param: Option<String>,
+    message: String,
+}
+
+impl Rejection {
+    /// `None` for a success whose body reports no error.
+    pub(crate) fn of_response(status: StatusCode, headers: &HeaderMap, body: &str) -> Option<Self> {
+        let mut rejection = Self::of_body(body);
+        if !status.is_success() {
+            rejection.status = Some(status.as_u16());
+        } else if serde_json::from_str::<Value>(body).ok()?["error"].is_null() {
+            return None;
+        }
+        let header = |name: &str| headers.get(name)?.to_str().ok();
+        let in_millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
+        let in_seconds = || header("retry-after").and_then(|value| seconds(value).or_else(|| time_until(value)));
+        rejection.retry_after = in_millis.or_else(in_seconds).or(rejection.retry_after);
+        rejection.should_retry = header("x-should-retry").and_then(|value| value.parse().ok());
+        Some(rejection)
+    }
+
+    pub(crate) fn of_body(body: &str) -> Self {
+        let json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
+        // Gemini wraps its error in a list.
+        let outer = json.get(0).unwrap_or(&json);
+        let error = outer.get("error").filter(|error| !error.is_null()).unwrap_or(outer);
+        let string = |value: &Value| value.as_str().map(String::from);
+
+        let message = [&error["message"], &outer["message"], &error["detail"], error].into_iter().find_map(string);
+        // OpenRouter passes on the host's own error beside a message that says nothing.
+        let message = [message.or_else(|| Some(error.to_string())), string(&error["metadata"]["raw"])];
+        let message = message.into_iter().flatten().collect::<Vec<_>>().join(": ");
+        let codes: Vec<_> = [&error["code"], &error["type"]].into_iter().filter_map(string).collect();
+        let stated = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
+        let stated = stated.and_then(|code| u16::try_from(code).ok()).filter(|code| (400..600).contains(code));
+        let implied = STATUS_OF_CODE.iter().find(|(name, _)| codes.iter().any(|code| code == name));
+        Self {
+            status: stated.or(implied.map(|(_, status)| *status)),
+            retry_after: wait_in(&message),
+            request_id: string(&outer["request_id"]),
+            should_retry: None,
+            param: string(&error["param"]),
+            codes,
+            message,
+        }
+    }
+
+    pub(crate) fn class(&self, forced_tool: bool) -> Class {
+        let coded = |names: &[&str]| self.codes.iter().any(|code| names.iter().any(|name| code.ends_with(name)));
+        let words = self.message.to_lowercase();
+        let rate_limited = self.status == Some(429) || coded(&["rate_limit_exceeded"]);
+        match self.status {
+            _ if coded(OVERFLOW_CODES) => Class::Overflow,
+            _ if coded(QUOTA_CODES) => Class::Quota,
+            _ if coded(POLICY_CODES) => Class::Policy,
+            Some(401 | 403) => Class::Auth,
+            Some(402) => Class::Quota,
+            // One request that is over the limit for a minute will be over it in every minute.
+            _ if rate_limited && words.starts_with("request too large") => Class::Quota,
+            _ if !rate_limited && has_any(&words, OVERFLOW_WORDS) => Class::Overflow,
+            _ if !rate_limited && forced_tool && self.refuses_tool_choice(&words) => Class::ForcedTool,
+            _ if self.should_retry == Some(true) => Class::Passing,
+            Some(300..=399 | 404 | 405) => Class::WrongAddress,
+            _ if self.should_retry == Some(false) => Class::Invalid,
+            None | Some(408 | 409 | 429 | 498 | 500..) => Class::Passing,
+            Some(_) => Class::Invalid,
+        }
+    }
+
+    /// One clause must hold both the tool choice and the objection to it.
+    fn refuses_tool_choice(&self, words: &str) -> bool {
+        let mut clauses = words.split([';', '\n']).flat_map(|part| part.split(". "));
+        self.param.as_deref() == Some("tool_choice")
+            || clauses.any(|clause| has_any(clause, TOOL_CHOICE_WORDS) && has_any(clause, CONFLICT_WORDS))
+    }
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.status {
+            Some(status @ 300..=399) => return write!(f, "answered {status}, a redirect, which is never followed"),
+            Some(status) => write!(f, "answered {status}")?,
+            None => f.write_str("reported an error")?,
+        }
+        if let Some(code) = self.codes.first() {
+            write!(f, " ({code})")?;
+        }
+        if self.message.trim().is_empty() { Ok(()) } else { write!(f, ": {}", self.message) }
+    }
+}
+
+fn has_any(text: &str, fragments: &[&str]) -> bool {
+    fragments.iter().any(|fragment| text.contains(fragment))
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    let seconds = text.trim().parse::<f64>().ok().filter(|seconds| *seconds >= 0.0)?;
+    Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+}
+
+fn time_until(date: &str) -> Option<Duration> {
+    let then = DateTimeParser::new().relaxed_weekday(true).parse_timestamp(date).ok()?;
+    then.duration_since(Timestamp::now()).try_into().ok()
+}
+
+/// A stream has no headers left, so its wait is in the message: "Please try again in 1m2.5s."
+fn wait_in(message: &str) -> Option<Duration> {
+    let wait = message.split_once("ry again in ")?.1.split_whitespace().next()?.trim_end_matches(['.', ',']);
+    wait.parse::<SignedDuration>().ok()?.try_into().ok()
+}

@@ -1,0 +1,63 @@
+//! A prompt, encoded once for all its attempts.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::Serialize;
+use sprag_core::{Block, Item, Prompt};
+
+use crate::model::{Api, Model, Served, Source};
+use crate::{chat, messages};
+
+#[derive(Clone)]
+pub struct Request(pub(crate) Encoded);
+
+#[derive(Clone)]
+pub(crate) enum Encoded {
+    Http { served: Arc<Served>, body: Bytes, forces_tool: bool },
+    Script { path: PathBuf, step: usize },
+}
+
+impl Request {
+    /// The same prompt gives the same bytes, and a longer one repeats them, apart from cache marks.
+    ///
+    /// `force_tool` is left out for a model that is known to refuse it, so a call is never assured.
+    pub fn encode(model: &Model, prompt: &Prompt<'_>) -> Self {
+        let served = match &model.source {
+            Source::Server(served) => served,
+            Source::Script(path) => {
+                let step = prompt.items.iter().filter(|item| matches!(item, Item::Reply { .. })).count();
+                return Self(Encoded::Script { path: path.clone(), step });
+            }
+        };
+        let forces_tool = prompt.force_tool && served.quirks.takes_forced_tool && !prompt.tools.is_empty();
+        let body = match served.quirks.api {
+            Api::Chat => to_bytes(&chat::Body::new(model, served, prompt, forces_tool), prompt),
+            Api::Messages => to_bytes(&messages::Body::new(model, served, prompt, forces_tool), prompt),
+        };
+        Self(Encoded::Http { served: served.clone(), body, forces_tool })
+    }
+}
+
+fn to_bytes(body: &impl Serialize, prompt: &Prompt<'_>) -> Bytes {
+    let mut bytes = Vec::with_capacity(estimate_bytes(prompt));
+    serde_json::to_writer(&mut bytes, body).expect("a body has only string keys, and memory takes every write");
+    bytes.into()
+}
+
+/// A little more than the body usually takes, so that a long history is not moved while it is written.
+fn estimate_bytes(prompt: &Prompt<'_>) -> usize {
+    let block = |block: &Block| match block {
+        Block::Text { text } | Block::Reasoning { text, .. } => text.len() + 64,
+        Block::Call(call) => call.arguments.len() + 256,
+    };
+    let item = |item: &Item<'_>| match item {
+        Item::User { text, media } => text.len() + 64 + media.iter().map(|it| it.base64.len()).sum::<usize>(),
+        Item::Reply { blocks, results, .. } => {
+            blocks.iter().map(block).chain(results.iter().map(|it| it.text.len())).sum()
+        }
+    };
+    let content = prompt.system.len() + prompt.items.iter().map(item).sum::<usize>();
+    content + content / 8 + (prompt.tools.len() + 1) * 1024
+}

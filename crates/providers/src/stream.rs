@@ -1,0 +1,135 @@
+//! Feeds a response's server-sent events to a decoder, within limits of time and size.
+
+use std::borrow::Cow;
+use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use reqwest::Response;
+use serde::Deserialize;
+use sprag_core::Reply;
+use sse_stream::SseByteStream;
+use tokio::time::{Instant, timeout};
+
+use crate::draft::Draft;
+use crate::endpoint::Endpoint;
+use crate::error::{Fault, root_cause};
+
+const MIB: usize = 1024 * 1024;
+/// The largest event.
+const MAX_FRAME_BYTES: usize = 16 * MIB;
+/// The most text, reasoning and arguments in one reply: some eight million tokens.
+const MAX_REPLY_BYTES: usize = 32 * MIB;
+/// How long usage may trail a reply that is already whole.
+const TRAILER_WAIT: Duration = Duration::from_secs(2);
+/// How long a response may stay open after its closing event before its connection is given up.
+const DRAIN_WAIT: Duration = Duration::from_secs(1);
+
+pub(crate) trait Decoder: Default {
+    /// Reads the data of one event.
+    fn push(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Phase, Fault>;
+
+    /// Hands over what it has held back. Called only for a reply that is whole.
+    fn finish(self, draft: &mut Draft<'_>);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Open,
+    /// The reply is all there, and only its usage may follow.
+    Whole,
+    Closed,
+}
+
+/// A string that borrows from its frame unless it has escapes. A bare `Cow` in an `Option` is always copied.
+#[derive(Deserialize)]
+pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+/// Servers use absent, null and empty alike.
+pub(crate) fn text<'a>(field: &'a Option<Text<'_>>) -> &'a str {
+    field.as_ref().map_or("", |text| &text.0)
+}
+
+/// `sent` is when the request left, since the wait for its headers was already a wait for progress.
+pub(crate) async fn read<D: Decoder>(
+    mut response: Response,
+    endpoint: &Endpoint,
+    sent: Instant,
+    draft: &mut Draft<'_>,
+) -> Result<Reply, Fault> {
+    let mut decoder = D::default();
+    if decode(&mut response, endpoint, sent, &mut decoder, draft).await? == Phase::Closed {
+        // Only a response that was read to its end leaves a connection that can be used again.
+        tokio::spawn(timeout(DRAIN_WAIT, async move { while let Ok(Some(_)) = response.chunk().await {} }));
+    }
+    decoder.finish(draft);
+    draft.finish()
+}
+
+async fn decode(
+    response: &mut Response,
+    endpoint: &Endpoint,
+    mut last_progress: Instant,
+    decoder: &mut impl Decoder,
+    draft: &mut Draft<'_>,
+) -> Result<Phase, Fault> {
+    // The parser has no limit of its own, so the bytes since its last event are counted on their way in.
+    let frame_bytes = &AtomicUsize::new(0);
+    let chunks = stream::try_unfold(response, |response| async move {
+        let chunk = next_chunk(response, endpoint.silence, frame_bytes).await?;
+        Ok::<_, Fault>(chunk.map(|chunk| (chunk, response)))
+    });
+    let mut events = pin!(SseByteStream::new(chunks));
+    let mut phase = Phase::Open;
+    while phase != Phase::Closed {
+        let patience = if phase == Phase::Whole { TRAILER_WAIT } else { endpoint.progress };
+        let next = match patience.checked_sub(last_progress.elapsed()) {
+            Some(left) => timeout(left, events.next()).await.ok(),
+            None => None,
+        };
+        let event = match next {
+            Some(Some(Ok(event))) => event,
+            _ if phase == Phase::Whole => break,
+            Some(Some(Err(error))) => return Err(parser_fault(error)),
+            Some(None) => return Err(Fault::Cut(None)),
+            None => return Err(Fault::Stalled(endpoint.progress)),
+        };
+        frame_bytes.store(0, Relaxed);
+        let before = (draft.bytes(), phase);
+        match (event.event.as_deref(), event.data.as_deref().map_or("", str::trim)) {
+            (Some("error"), data) => return Err(Fault::in_stream(data)),
+            (Some("ping"), _) | (_, "") => {}
+            (_, data) => phase = decoder.push(data, draft)?,
+        }
+        if draft.bytes() > MAX_REPLY_BYTES {
+            return Err(Fault::TooLarge(format!("{} MiB in one reply", MAX_REPLY_BYTES / MIB)));
+        }
+        if (draft.bytes(), phase) != before {
+            last_progress = Instant::now();
+        }
+    }
+    Ok(phase)
+}
+
+async fn next_chunk(
+    response: &mut Response,
+    silence: Duration,
+    frame_bytes: &AtomicUsize,
+) -> Result<Option<Bytes>, Fault> {
+    if frame_bytes.load(Relaxed) > MAX_FRAME_BYTES {
+        return Err(Fault::TooLarge(format!("{} MiB in one event", MAX_FRAME_BYTES / MIB)));
+    }
+    let chunk = timeout(silence, response.chunk()).await.map_err(|_| Fault::Silent(silence))?;
+    let chunk = chunk.map_err(|error| Fault::Cut(Some(root_cause(&error))))?;
+    frame_bytes.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed);
+    Ok(chunk)
+}
+
+fn parser_fault(error: sse_stream::Error) -> Fault {
+    match error {
+        sse_stream::Error::Body(error) => error.downcast().map_or(Fault::Cut(None), |fault| *fault),
+        error => Fault::Malformed(error.to_string()),
+    }
+}
