@@ -1,7 +1,6 @@
 //! Feeds a response's server-sent events to a decoder, within limits of time and size.
 
 use std::borrow::Cow;
-use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -81,7 +80,8 @@ async fn decode(
         let chunk = next_chunk(response, endpoint.silence, frame_bytes).await?;
         Ok::<_, Fault>(chunk.map(|chunk| (chunk, response)))
     });
-    let mut events = pin!(SseByteStream::new(chunks));
+    // Without the box, the compiler cannot prove this future `Send`.
+    let mut events = SseByteStream::new(chunks.boxed());
     let mut phase = Phase::Open;
     while phase != Phase::Closed {
         let patience = if phase == Phase::Whole { TRAILER_WAIT } else { endpoint.progress };

@@ -1,0 +1,15 @@
+//! The providers, against servers on loopback.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod catalog;
+mod chat;
+mod failures;
+mod history;
+mod messages;
+mod recorded;
+mod requests;
+mod rig;
+mod scripted;
+mod server;
+mod transport;
