@@ -8,9 +8,9 @@ use sprag_core::Subject;
 use super::command::Command;
 
 /// Programs whose arguments are data.
-const PROGRAMS: &str = "[ basename cat cd chmod cmp comm cp cut date df diff dirname du echo false file grep head jq ln \
-                        ls md5sum mkdir mktemp mv nl printf ps pwd pytest readlink realpath rm rmdir seq sha256sum \
-                        sleep stat tail tee test touch tr tree true tsc uname uniq wc which whoami";
+const PROGRAMS: &str = "[ basename cat cd chmod cmp comm cp cut date df diff dirname du echo false file grep head \
+                        jq ln ls md5sum mkdir mktemp mv nl printf ps pwd pytest readlink realpath rm rmdir seq \
+                        sha256sum sleep stat tail tee test touch tr tree true tsc uname uniq wc which whoami";
 
 /// Programs that are remembered together with one of these subcommands.
 const SUBCOMMANDS: &[(&str, &str)] = &[

@@ -24,6 +24,7 @@ pub(super) struct Word {
     unknown_from: Option<usize>,
     pub(super) spread: Spread,
     pub(super) quoted: bool,
+    holds_array: bool,
     /// How much of the beginning was written without quotes or expansions.
     bare_bytes: usize,
     /// The text without its expansions.
@@ -126,6 +127,7 @@ impl Scanner<'_> {
             } else if next == '(' && word.bare().len() == word.text.len() && word.text.ends_with('=') {
                 require(word.is_assignment())?;
                 self.nested(Self::array)?;
+                word.holds_array = true;
                 word.push_unknown(self.since(start), Spread::One);
             } else if is_delimiter(next) {
                 break;
@@ -166,7 +168,8 @@ impl Scanner<'_> {
                 self.arithmetic("]")?;
                 require(self.peek() == Some('='))?;
             }
-            self.required_word()?;
+            // Bash does not stop at this error. It goes on with the next line, even in the middle of a quotation.
+            require(!self.required_word()?.holds_array)?;
         }
     }
 

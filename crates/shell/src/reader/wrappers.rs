@@ -38,7 +38,8 @@ const PREFIXES: &[(&str, &str, &str, usize)] = &[
 const TIMEOUT: Options = Options { short: "fpvk:s:", long: "foreground preserve-status verbose kill-after: signal:" };
 const XARGS: Options = Options {
     short: "0oprtxa:d:E:I:L:n:P:s:e::i::l::",
-    long: "null no-run-if-empty verbose exit arg-file: delimiter: max-args: max-procs: max-chars: replace:: max-lines::",
+    long: "null no-run-if-empty verbose exit arg-file: delimiter: max-args: max-procs: \
+           max-chars: replace:: max-lines::",
 };
 const WATCH: Options =
     Options { short: "bcegptwn:d::", long: "color errexit chgexit no-title interval: differences::" };

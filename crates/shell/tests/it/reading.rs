@@ -36,16 +36,17 @@ const NO_RM: &[(&str, Action)] = &[("*", Allow), ("rm *", Deny)];
 #[rustfmt::skip]
 fn a_denied_command_is_found_wherever_it_appears() {
     expect(NO_RM, Deny, &[
-        "rm", "X=1 rm f", "/bin/rm f", "~/bin/rm f", "\\rm f", "r''m f", "$'rm' f", "r\\\nm f", ">log rm f", "2>&1 rm f",
-        "{_fd}>log rm f", ">&-rm f", "a && rm f", "a || rm f", "a | rm f", "a |& rm f", "a & rm f", "a\nrm f", "! rm f",
-        "(cd . ; rm f)", "( (rm f) )", "{ rm f; }", "f() { rm f; }", "function f { rm f; }", "a # it's\nrm f",
-        "if a; then b; elif c; then d; else rm f; fi", "until a; do rm f; done", "for a in $(rm f); do b; done",
-        "for ((;;)); do rm f; done", "case a in (b|c) d;; *) rm f;; esac", "case $(rm f) in esac", "[[ -n $(rm f) ]]",
-        "a $(rm f)", "a \"$(rm f)\"", "a `rm f`", "a `b \\`rm f\\``", "a $\\\n(rm f)", "a <(rm f)", "a > >(rm f)",
-        "a >$(rm f)", "a <<<$(rm f)", "X=$(rm f)", "X=(a $(rm f))", "a ${b:-$(rm f)}", "a ${b#`rm f`}", "a ${b[$(rm f)]}",
-        "a ${b:$(rm f)}", "a $((1 + $(rm f)))", "(( $(rm f) ))", "a $[$(rm f)]", "a $(case b in c) rm f;; esac)",
-        "a <<E\n$(rm f)\nE", "a <<-E\n\t'`rm f`'\n\tE", "a <<E; rm f\nE", "a <<E\nE\\\n\nrm f\nE", "a <<A <<'B'\nA\nB\nrm f",
-        "a \"$(b <<E\nit's $(rm f)\nE\n)\"", "(( 1 << E ))\nrm f\nE", "rm f\n'unclosed", "time { rm f; }", "rm $x",
+        "rm", "X=1 rm f", "/bin/rm f", "~/bin/rm f", "\\rm f", "r''m f", "$'rm' f", "r\\\nm f", ">log rm f",
+        "2>&1 rm f", "{_fd}>log rm f", ">&-rm f", "a && rm f", "a || rm f", "a | rm f", "a |& rm f", "a & rm f",
+        "a\nrm f", "! rm f", "(cd . ; rm f)", "( (rm f) )", "{ rm f; }", "f() { rm f; }", "function f { rm f; }",
+        "a # it's\nrm f", "if a; then b; elif c; then d; else rm f; fi", "until a; do rm f; done",
+        "for a in $(rm f); do b; done", "for ((;;)); do rm f; done", "case a in (b|c) d;; *) rm f;; esac",
+        "case $(rm f) in esac", "[[ -n $(rm f) ]]", "a $(rm f)", "a \"$(rm f)\"", "a `rm f`", "a `b \\`rm f\\``",
+        "a $\\\n(rm f)", "a <(rm f)", "a > >(rm f)", "a >$(rm f)", "a <<<$(rm f)", "X=$(rm f)", "X=(a $(rm f))",
+        "a ${b:-$(rm f)}", "a ${b#`rm f`}", "a ${b[$(rm f)]}", "a ${b:$(rm f)}", "a $((1 + $(rm f)))", "(( $(rm f) ))",
+        "a $[$(rm f)]", "a $(case b in c) rm f;; esac)", "a <<E\n$(rm f)\nE", "a <<-E\n\t'`rm f`'\n\tE",
+        "a <<E; rm f\nE", "a <<E\nE\\\n\nrm f\nE", "a <<A <<'B'\nA\nB\nrm f", "a \"$(b <<E\nit's $(rm f)\nE\n)\"",
+        "(( 1 << E ))\nrm f\nE", "rm f\n'unclosed", "time { rm f; }", "rm $x",
     ]);
 }
 
@@ -56,8 +57,8 @@ fn a_denied_command_is_found_behind_wrappers() {
         "timeout --signal KILL 5 rm f", "nice -5 rm f", "nice -n5 rm f", "time -p X=1 rm f", "command -p rm f",
         "builtin exec -a b rm f", "stdbuf -oL setsid rm f", "flock lock rm f", "busybox rm f", "a | xargs rm",
         "xargs -0 -n 1 -I {} rm {}", "find . -name a -exec b {} + -execdir rm {} \\;", "sh -c 'rm f'",
-        "bash -euo pipefail -lc 'a; rm f'", "bash -oc pipefail 'rm f'", "sh -c \"rm $f\"", "zsh -c 'rm f'", "eval 'a;' rm f",
-        "trap 'rm f' EXIT", "watch -n 1 'a; rm f'", "sudo env A=1 sh -c \"eval 'nice rm f'\"",
+        "bash -euo pipefail -lc 'a; rm f'", "bash -oc pipefail 'rm f'", "sh -c \"rm $f\"", "zsh -c 'rm f'",
+        "eval 'a;' rm f", "trap 'rm f' EXIT", "watch -n 1 'a; rm f'", "sudo env A=1 sh -c \"eval 'nice rm f'\"",
     ]);
 }
 
@@ -67,11 +68,12 @@ fn what_cannot_be_read_asks() {
         "$x f", "$(a) f", "r? f", "/bin/r[m] f", "{rm,f}", "$'\\x72m' f", "a | sh", "bash <<E\nrm f\nE", "bash -s a",
         "sh /dev/stdin", ". <(a)", "eval \"$x\"", "sh -c \"$x\"", "env -S 'rm f'", "env $x f", "env A=$x b", "sudo -i",
         "timeout $t a", "nice --new rm f", "flock lock -c 'rm f'", "xargs sh -c", "xargs env", "xargs -I % % f",
-        "find . -exec {} \\;", "find . $x", "find . -exec sh -c 'a {}' \\;", "alias a=rm", "hash -p /bin/rm a", "coproc rm f",
-        "git -c alias.a='!rm f' a", "a 'b", "a $(b", "a &&", "fi", "a <<E\nunended", "a ${x@P}", "a ${!x}", "a ${ rm f; }",
-        "a \"${x:-'$(rm f)'}\"", "a ${x:-<(rm f)}", "a $(( '$(rm f)' ))", "((rm f) )", "((rm f [ ) ; ( ] ))",
-        "x='a[$(rm f)]'; ((x))", "printf -v 'a[`rm f`]' b", "declare -a 'a=($(rm f))'", "PS4='$(rm f)'; set -x",
-        "a >&'$(rm f)'", "a $(b <<E\nE)\nrm f\nE\n)", "sh -c '((rm f))'", "sh -c 'a &>b rm f'", "a | time [[ b || rm f ]]",
+        "find . -exec {} \\;", "find . $x", "find . -exec sh -c 'a {}' \\;", "alias a=rm", "hash -p /bin/rm a",
+        "coproc rm f", "git -c alias.a='!rm f' a", "a 'b", "a $(b", "a &&", "fi", "a <<E\nunended", "a ${x@P}",
+        "a ${!x}", "a ${ rm f; }", "a \"${x:-'$(rm f)'}\"", "a ${x:-<(rm f)}", "a $(( '$(rm f)' ))", "((rm f) )",
+        "((rm f [ ) ; ( ] ))", "x='a[$(rm f)]'; ((x))", "printf -v 'a[`rm f`]' b", "declare -a 'a=($(rm f))'",
+        "PS4='$(rm f)'; set -x", "a >&'$(rm f)'", "a $(b <<E\nE)\nrm f\nE\n)", "sh -c '((rm f))'", "sh -c 'a &>b rm f'",
+        "a | time [[ b || rm f ]]", "a=(b=(c)); a '\nrm f #'",
     ];
     expect(NO_RM, Ask, &scripts);
     expect(&[("*", Allow)], Allow, &scripts);
@@ -82,11 +84,13 @@ fn data_is_not_taken_for_a_command() {
     expect(NO_RM, Allow, &[
         "", "# rm f", "echo rm f", "echo '$(rm f)' \"\\$(rm f)\" \\`rm f\\`", "rmdir d", "git rm f", "command -v rm $x",
         "cat <<'E'\n$(rm f) it's\nE", "cat >f <<E\nrm $f \\$(rm f)\nE\n", "for rm in rm f; do echo $rm; done",
-        "git commit -m \"$(cat <<'E'\nDon't `rm` (ever)\nE\n)\"", "case rm in rm) echo;; esac", "[ -f \"$a\" ] && ls *.rs",
-        "[[ $a =~ ^(b|c)+$ && -f d ]]", "i=$((i + $(wc -l <f)))", "echo ${a%.*} ${#b[@]} ${c:0:2} ${d//$'\\n'/ } ${e:-'f'}",
+        "git commit -m \"$(cat <<'E'\nDon't `rm` (ever)\nE\n)\"", "case rm in rm) echo;; esac",
+        "[ -f \"$a\" ] && ls *.rs", "[[ $a =~ ^(b|c)+$ && -f d ]]", "i=$((i + $(wc -l <f)))",
+        "echo ${a%.*} ${#b[@]} ${c:0:2} ${d//$'\\n'/ } ${e:-'f'}",
         "while IFS=$'\\t' read -r a; do echo \"$a\"; done < <(ls) 2>&1", "find \"$d\" -name '*.rs' | xargs -I{} wc {}",
-        "find . -exec grep -l \"^$a\" {} +", "python3 -c 'print(a[0], \"$(\")'", "source venv/bin/activate; bash build.sh",
-        "declare -A a=([b]=1)", "exec 3>&1 4<&-", "trap - EXIT", "env | sort", "awk '{print $(NF-1)}' f", "a\r\nb\r\n",
+        "find . -exec grep -l \"^$a\" {} +", "python3 -c 'print(a[0], \"$(\")'",
+        "source venv/bin/activate; bash build.sh", "declare -A a=([b]=1)", "exec 3>&1 4<&-", "trap - EXIT",
+        "env | sort", "awk '{print $(NF-1)}' f", "a\r\nb\r\n",
     ]);
 }
 
@@ -95,8 +99,9 @@ fn a_narrow_rule_allows_only_what_it_names() {
     let rules = &[("git status *", Allow), ("echo *", Allow), ("ls", Allow), ("env *", Allow)];
     expect(rules, Allow, &["git status", "git 'status' -s $x | echo *", "ls 2>&1", "env ls", "echo $((6 * 7)) $(ls)"]);
     expect(rules, Ask, &[
-        "./git status", "X=1 git status", "env X=1 git status", "git $x", "git -C d status", "ls $x", "ls; >f", "PATH=.; ls",
-        "for PATH in .; do ls; done", "sudo ls", "env a", "echo $(a)", "echo $((x))", "'echo /../a'", "echo 'a",
+        "./git status", "X=1 git status", "env X=1 git status", "git $x", "git -C d status", "ls $x", "ls; >f",
+        "PATH=.; ls", "for PATH in .; do ls; done", "sudo ls", "env a", "echo $(a)", "echo $((x))", "'echo /../a'",
+        "echo 'a",
     ]);
 }
 
