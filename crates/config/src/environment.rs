@@ -20,6 +20,15 @@ impl Environment {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    /// The password that the server demands with HTTP Basic.
+    pub fn server_password(&self) -> Option<&str> {
+        self.get("SPRAG_SERVER_PASSWORD").or_else(|| self.get("OPENCODE_SERVER_PASSWORD"))
+    }
+
+    pub fn server_username(&self) -> &str {
+        self.get("SPRAG_SERVER_USERNAME").or_else(|| self.get("OPENCODE_SERVER_USERNAME")).unwrap_or("opencode")
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (&**name, &**value))
     }

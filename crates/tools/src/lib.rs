@@ -1,1 +1,19 @@
 //! The tools that Sprag offers to a model.
+//!
+//! A call goes through three stages, and only the last has an effect: `Tools::needs` says what must be permitted,
+//! `Tools::intend` fixes what will be done, and `Tools::run` does it. Running the same intent twice has the effect
+//! of running it once, which is all that recovery needs.
+
+mod access;
+mod bash;
+mod edit;
+mod glob;
+mod grep;
+mod input;
+mod read;
+mod spec;
+mod tools;
+mod walk;
+
+pub use spec::{kind_of, specs, title_of};
+pub use tools::{Surroundings, ToolError, Tools};

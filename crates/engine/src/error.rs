@@ -1,0 +1,72 @@
+//! What the engine refuses, and why. A turn that fails is not an error here: it has an `Ending`.
+
+use sprag_config::ConfigError;
+use sprag_core::{BrokenLog, Failure, MessageId, Refusal};
+use sprag_store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("there is no such {0}")]
+    NotFound(&'static str),
+    /// The request itself is wrong.
+    #[error("{0}")]
+    Invalid(String),
+    /// The settings, the model or the workspace cannot be used.
+    #[error("{0}")]
+    Setup(String),
+    #[error("{0} messages are already waiting in this session; send this one when some have been answered")]
+    QueueFull(usize),
+    #[error("message {0} was already sent with other text; give a new message a new id")]
+    IdReused(MessageId),
+    #[error("the session is busy; wait for its turn to end, or cancel it")]
+    Busy,
+    #[error("there is nothing to {0}")]
+    NothingTo(&'static str),
+    /// An undo or a redo that changed nothing.
+    #[error(transparent)]
+    Conflict(Refusal),
+    #[error("{} changed after the request was made, so the call was not run; the model has been told", .0.join(", "))]
+    Stale(Vec<String>),
+    #[error("the request has expired, so the call was not run")]
+    Expired,
+    #[error("the request has already been answered, or its turn has ended")]
+    AlreadyAnswered,
+    /// The turn is safe in the log, but this process no longer works on it.
+    #[error("the turn was interrupted: {0}; resume the session to continue it")]
+    Interrupted(String),
+    #[error(transparent)]
+    Store(StoreError),
+    #[error("{0}; the session cannot be opened, but others are not affected")]
+    BrokenLog(#[from] BrokenLog),
+    #[error("an internal task failed; please report this: {0}")]
+    Panicked(#[from] tokio::task::JoinError),
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::NoSession => Self::NotFound("session"),
+            StoreError::BadCursor => Self::Invalid(error.to_string()),
+            error => Self::Store(error),
+        }
+    }
+}
+
+impl From<ConfigError> for Error {
+    fn from(error: ConfigError) -> Self {
+        Self::Setup(describe(&error))
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Setup(failure.message)
+    }
+}
+
+/// An error with its causes, on one line.
+pub(crate) fn describe(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
+}

@@ -1,0 +1,159 @@
+//! One session's log together with its fold. All changes to a session go through `Journal::record`.
+
+use std::sync::Arc;
+
+use sprag_core::{Event, Intent, Record, Session, SessionId, Setup};
+use sprag_store::{Append, Store, StoreError};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+
+use crate::{Error, mint};
+
+/// How often a decision is taken again because another process wrote first.
+const MAX_CONFLICTS: usize = 100;
+
+pub(crate) struct Journal {
+    pub(crate) id: SessionId,
+    store: Store,
+    /// `None` until loaded, and whenever it may be ahead of the log.
+    session: Mutex<Option<Session>>,
+}
+
+impl Journal {
+    pub(crate) fn new(id: SessionId, store: Store) -> Self {
+        Self { id, store, session: Mutex::new(None) }
+    }
+
+    pub(crate) async fn begin(&self, setup: Setup) -> Result<(), Error> {
+        let records = self.number(0, vec![Event::SessionCreated(setup)]);
+        let session = Session::begin(&records[0])?;
+        self.store.append(append_of(&session, records)).await?;
+        *self.session.lock().await = Some(session);
+        Ok(())
+    }
+
+    /// The session as this process last saw it.
+    pub(crate) async fn lock(&self) -> Result<MappedMutexGuard<'_, Session>, Error> {
+        let mut slot = self.session.lock().await;
+        let session = self.take_or_load(&mut slot).await?;
+        Ok(MutexGuard::map(slot, |slot| slot.insert(session)))
+    }
+
+    /// The session with whatever other processes have added.
+    pub(crate) async fn latest(&self) -> Result<MappedMutexGuard<'_, Session>, Error> {
+        let mut session = self.lock().await?;
+        self.catch_up(&mut session).await?;
+        Ok(session)
+    }
+
+    /// Commits the events that `decide` returns, provided that the session is still the one it was shown.
+    pub(crate) async fn record(
+        &self,
+        mut decide: impl FnMut(&Session) -> Result<Vec<Event>, Error>,
+    ) -> Result<(), Error> {
+        let mut slot = self.session.lock().await;
+        for _ in 0..MAX_CONFLICTS {
+            let mut session = self.take_or_load(&mut slot).await?;
+            let records = match decide(&session) {
+                Ok(events) if !events.is_empty() => self.number(session.seq, events),
+                nothing => {
+                    *slot = Some(session);
+                    return nothing.map(drop);
+                }
+            };
+            for record in &records {
+                session.apply(record)?;
+            }
+            match self.store.append(append_of(&session, records)).await {
+                Err(StoreError::Conflict) => continue,
+                result => result?,
+            }
+            *slot = Some(session);
+            return Ok(());
+        }
+        Err(Error::Busy)
+    }
+
+    /// Commits events that hold whatever another process may add meanwhile.
+    pub(crate) async fn append(&self, events: Vec<Event>) -> Result<(), Error> {
+        self.record(|_| Ok(events.clone())).await
+    }
+
+    /// Waits for a state of the session, whichever process brings it about.
+    pub(crate) async fn until<T>(&self, mut find: impl FnMut(&Session) -> Option<T>) -> Result<T, Error> {
+        let mut watch = self.store.watch(&self.id);
+        let mut session = self.lock().await?;
+        loop {
+            if let Some(found) = find(&session) {
+                return Ok(found);
+            }
+            let seq = session.seq;
+            drop(session);
+            watch.beyond(seq).await;
+            session = self.lock().await?;
+            if session.seq == seq {
+                self.catch_up(&mut session).await?;
+            }
+        }
+    }
+
+    async fn take_or_load(&self, slot: &mut Option<Session>) -> Result<Session, Error> {
+        if let Some(session) = slot.take() {
+            return Ok(session);
+        }
+        let page = self.store.read(&self.id, 0).await?;
+        let (first, rest) = page.split_first().ok_or(Error::NotFound("session"))?;
+        let mut session = Session::begin(first)?;
+        rest.iter().try_for_each(|record| session.apply(record))?;
+        self.catch_up(&mut session).await?;
+        Ok(session)
+    }
+
+    async fn catch_up(&self, session: &mut Session) -> Result<(), Error> {
+        let last = self.store.summary(&self.id).await?.ok_or(Error::NotFound("session"))?.last_event_seq;
+        while session.seq < last {
+            let page = self.store.read(&self.id, session.seq).await?;
+            if page.is_empty() {
+                return Err(Error::NotFound("session"));
+            }
+            page.iter().try_for_each(|record| session.apply(record))?;
+        }
+        Ok(())
+    }
+
+    fn number(&self, after: u64, events: Vec<Event>) -> Vec<Arc<Record>> {
+        let created_at = mint::now();
+        let record = |(seq, event)| Arc::new(Record { session_id: self.id.clone(), seq, event, created_at });
+        (after + 1..).zip(events).map(record).collect()
+    }
+}
+
+fn append_of(session: &Session, records: Vec<Arc<Record>>) -> Append {
+    let events = || records.iter().map(|record| &record.event);
+    let (keys, sync) = (events().flat_map(keys_of).collect(), events().any(must_survive_power_loss));
+    Append { summary: session.summary(), records, keys, sync }
+}
+
+/// The ids that clients use without naming the session.
+fn keys_of(event: &Event) -> Vec<String> {
+    match event {
+        Event::PermissionAsked(request) => vec![request.id.to_string()],
+        Event::CallFinished { outcome, .. } => {
+            outcome.output_artifact.iter().chain(&outcome.patch_artifact).map(ToString::to_string).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Promises to a caller, and starts of effects. Anything else that is lost is simply worked out again.
+fn must_survive_power_loss(event: &Event) -> bool {
+    match event {
+        Event::CallStarted { intent, .. } => !matches!(intent, Intent::Read { .. }),
+        Event::MessageAccepted(_)
+        | Event::TurnResumed { .. }
+        | Event::CancelRequested {}
+        | Event::PermissionAnswered { .. }
+        | Event::TurnFinished { .. }
+        | Event::RewindStarted(_) => true,
+        _ => false,
+    }
+}

@@ -1,0 +1,18 @@
+//! The clock and the dice, which `core` does not have.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use sprag_core::{IdSeed, Millis};
+
+pub(crate) fn now() -> Millis {
+    Millis(0).plus(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+/// Seeds rise strictly within a process, even if the clock does not.
+pub(crate) fn seed() -> IdSeed {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_max(now().0 << 12, Ordering::Relaxed);
+    let tick = LAST.fetch_add(1, Ordering::Relaxed) + 1;
+    IdSeed { at: Millis(tick >> 12), counter: (tick & 0xfff) as u16, random: fastrand::u128(..) }
+}

@@ -1,0 +1,102 @@
+//! One attempt at a model request. The wait before the next attempt is in the log, so it outlives a restart.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sprag_core::{Block, Channel, Event, Failure, Live, Reply, Session, StepId, Stop};
+use sprag_providers::{ProviderError, Request, retry_wait};
+
+use crate::turn::TurnRun;
+use crate::{Error, mint};
+
+/// How often streamed text is added to the log. A shorter reply is stored only once, whole.
+const BATCH_EVERY: Duration = Duration::from_millis(500);
+/// Longer than any wait that is ever recorded, so it only matters when the clock has jumped back.
+const MAX_RETRY_WAIT: Duration = Duration::from_secs(10 * 60);
+
+/// The text of one channel, and how much of it is in the log.
+#[derive(Default)]
+struct Streamed {
+    text: String,
+    stored: usize,
+}
+
+const CHANNELS: [Channel; 2] = [Channel::Reasoning, Channel::Text];
+
+impl TurnRun<'_> {
+    /// Returns the failure that ends the turn, if there is one.
+    pub(crate) async fn call_model(&self) -> Result<Option<Failure>, Error> {
+        let model = self.catalog.resolve(&self.message.model)?;
+        self.journal().record(|session| self.open_step(session)).await?;
+        let (step, retries, retry_at, request) = {
+            let session = self.journal().lock().await?;
+            let Some(step) = self.turn(&session)?.open_step() else { return Ok(None) };
+            let retry_at = step.retry.as_ref().map(|(_, at)| *at);
+            (step.id.clone(), step.retries, retry_at, Request::encode(&model, &session.prompt()))
+        };
+        if let Some(at) = retry_at {
+            let wait = tokio::time::sleep(at.since(mint::now()).min(MAX_RETRY_WAIT));
+            if self.cancel.run_until_cancelled(wait).await.is_none() {
+                return Ok(None);
+            }
+        }
+        let event = match self.stream(&step, &request).await? {
+            Ok(reply) => Event::StepFinished { step, reply },
+            Err(error) => {
+                let Some(wait) = retry_wait(&error, retries, fastrand::f64()) else { return Ok(Some(error.failure)) };
+                tracing::warn!(session = %self.session.id(), "trying the model again in {wait:.1?}: {}", error.failure);
+                // The extra millisecond makes up for the rounding of `now`, so that no retry comes early.
+                let retry_at = mint::now().plus(wait + Duration::from_millis(2));
+                Event::StepRetrying { step, failure: error.failure, retry_at }
+            }
+        };
+        self.journal().append(vec![event]).await.map(|()| None)
+    }
+
+    fn open_step(&self, session: &Session) -> Result<Vec<Event>, Error> {
+        let turn = self.turn(session)?;
+        let start = || Event::StepStarted { step: StepId::new(mint::seed()), model: self.message.model.clone() };
+        Ok((turn.open_step().is_none() && !turn.cancelled).then(start).into_iter().collect())
+    }
+
+    async fn stream(&self, step: &StepId, request: &Request) -> Result<Result<Reply, ProviderError>, Error> {
+        let engine = &self.session.engine.0;
+        let streamed: Mutex<[Streamed; 2]> = Mutex::default();
+        let mut on_delta = |channel: Channel, text: &str| {
+            let written = &mut streamed.lock()[channel as usize].text;
+            let delta = Live::TextDelta { step: step.clone(), channel, offset: written.len(), text: text.into() };
+            written.push_str(text);
+            engine.store.publish(self.session.id(), delta);
+        };
+        let mut reply = std::pin::pin!(engine.client.stream(request, &mut on_delta));
+        loop {
+            tokio::select! {
+                biased;
+                () = self.cancel.cancelled() => return Ok(Ok(cut_short(&streamed.lock()))),
+                () = tokio::time::sleep(BATCH_EVERY) => {
+                    let batch = take_batch(step, &mut streamed.lock());
+                    self.journal().append(batch).await?;
+                }
+                reply = &mut reply => return Ok(reply),
+            }
+        }
+    }
+}
+
+fn take_batch(step: &StepId, streamed: &mut [Streamed; 2]) -> Vec<Event> {
+    let unstored = CHANNELS.into_iter().zip(streamed).filter(|(_, streamed)| streamed.stored < streamed.text.len());
+    let events = unstored.map(|(channel, streamed)| {
+        let offset = std::mem::replace(&mut streamed.stored, streamed.text.len());
+        Event::TextStreamed { step: step.clone(), channel, offset, text: streamed.text[offset..].into() }
+    });
+    events.collect()
+}
+
+/// What the person has already read stays in the history.
+fn cut_short([reasoning, text]: &[Streamed; 2]) -> Reply {
+    let blocks = [
+        (!reasoning.text.is_empty()).then(|| Block::Reasoning { text: reasoning.text.clone(), replay: None }),
+        (!text.text.is_empty()).then(|| Block::Text { text: text.text.clone() }),
+    ];
+    Reply { blocks: blocks.into_iter().flatten().collect(), stop: Stop::Cancelled, ..Reply::default() }
+}

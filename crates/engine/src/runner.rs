@@ -1,0 +1,179 @@
+//! Owns a session while it has work, and does whatever `next_step` says.
+//!
+//! Any process may add a message, an answer or a cancel to the log. Only the owner acts on them.
+
+use std::path::Path;
+use std::time::Duration;
+
+use sprag_core::{Event, MessageId, Session, SessionId, Summary, Takeover};
+use sprag_store::{Ownership, Store};
+use tokio::sync::{Mutex, watch};
+
+use crate::error::describe;
+use crate::journal::Journal;
+use crate::{Error, SessionHandle, mint};
+
+/// How often a process with an interest in a session checks whether its owner has gone.
+const OWNER_POLL: Duration = Duration::from_millis(100);
+/// A full disk or a locked database may pass. After these waits the work is left in the log for a resume.
+const STORE_RETRY_WAITS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(4), Duration::from_secs(16)];
+
+/// This process's one place for a session.
+pub(crate) struct Seat {
+    pub(crate) journal: Journal,
+    control: Mutex<Control>,
+    /// Why the runner gave up, for those who wait on it.
+    fault: watch::Sender<Option<String>>,
+}
+
+#[derive(Default)]
+struct Control {
+    ownership: Option<Ownership>,
+    is_running: bool,
+    /// Turns that were sent or resumed through this process.
+    wanted: Vec<MessageId>,
+}
+
+impl Seat {
+    pub(crate) fn new(id: SessionId, store: Store) -> Self {
+        Self { journal: Journal::new(id, store), control: Mutex::default(), fault: watch::Sender::new(None) }
+    }
+}
+
+impl SessionHandle {
+    /// Records a caller's request and sees to it that somebody acts on it.
+    pub(crate) async fn submit(
+        &self,
+        decide: impl FnMut(&Session) -> Result<Vec<Event>, Error> + Send + 'static,
+    ) -> Result<(), Error> {
+        self.submit_wanting(Vec::new(), decide).await
+    }
+
+    /// As `submit`, for a caller who stands behind the `wanted` turns.
+    pub(crate) async fn submit_wanting(
+        &self,
+        wanted: Vec<MessageId>,
+        decide: impl FnMut(&Session) -> Result<Vec<Event>, Error> + Send + 'static,
+    ) -> Result<(), Error> {
+        let this = self.clone();
+        // A task of its own, so that a caller who hangs up cannot leave recorded work without a runner.
+        let task = self.engine.0.tasks.spawn(async move {
+            let mut control = this.seat.control.lock().await;
+            control.wanted.extend(wanted);
+            // Owning comes first, so that no other process takes the new turn for one that was left behind.
+            let recorded = match this.try_own(&mut control).await {
+                Ok(()) => this.journal().record(decide).await,
+                Err(error) => Err(error),
+            };
+            if !std::mem::replace(&mut control.is_running, true) {
+                this.seat.fault.send_replace(None);
+                this.engine.0.tasks.spawn(this.clone().run());
+            }
+            recorded
+        });
+        task.await?
+    }
+
+    /// Holds the turns of a dead owner, so that they are not shown as running. Starts no work.
+    pub(crate) async fn notice_crash(&self) -> Result<Option<Summary>, Error> {
+        let control = self.seat.control.lock().await;
+        if control.is_running {
+            return Ok(None);
+        }
+        let Some(_ownership) = self.engine.0.store.try_own(self.id())? else { return Ok(None) };
+        drop(self.journal().latest().await?);
+        let holds = |session: &Session| {
+            let mut events = take_over(session, &[]);
+            events.retain(|event| matches!(event, Event::TurnHeld { .. }));
+            Ok(events)
+        };
+        self.journal().record(holds).await?;
+        Ok(Some(self.journal().lock().await?.summary()))
+    }
+
+    /// Waits for a state of the session, unless this process stops working on it first.
+    pub(crate) async fn until<T>(&self, find: impl FnMut(&Session) -> Option<T>) -> Result<T, Error> {
+        let mut fault = self.seat.fault.subscribe();
+        tokio::select! {
+            biased;
+            found = self.journal().until(find) => found,
+            Ok(fault) = fault.wait_for(Option::is_some) => Err(Error::Interrupted(fault.clone().unwrap_or_default())),
+        }
+    }
+
+    async fn try_own(&self, control: &mut Control) -> Result<(), Error> {
+        let ownership = match control.ownership {
+            Some(_) => None,
+            None => self.engine.0.store.try_own(self.id())?,
+        };
+        drop(self.journal().latest().await?);
+        if ownership.is_some() {
+            self.journal().record(|session| Ok(take_over(session, &control.wanted))).await?;
+            control.ownership = ownership;
+        }
+        Ok(())
+    }
+
+    async fn run(self) {
+        let mut work = self.engine.0.tasks.spawn(self.clone().work_patiently());
+        let fault = tokio::select! {
+            result = &mut work => match result.map_err(Error::from).flatten() {
+                Ok(()) => return,
+                Err(Error::NotFound(_)) => "the session was deleted".into(),
+                Err(error) => {
+                    tracing::error!(session = %self.id(), "stopped working: {}", describe(&error));
+                    describe(&error)
+                }
+            },
+            () = self.engine.0.stopping.cancelled() => {
+                work.abort();
+                let _ = work.await;
+                "the engine is shutting down".into()
+            }
+        };
+        let mut control = self.seat.control.lock().await;
+        *control = Control::default();
+        self.seat.fault.send_replace(Some(fault));
+    }
+
+    async fn work_patiently(self) -> Result<(), Error> {
+        let (mut failures, mut failed_at) = (0, 0);
+        loop {
+            let error = match self.work().await {
+                Err(Error::Store(error)) => error,
+                done => return done,
+            };
+            let seq = self.journal().lock().await.map_or(failed_at, |session| session.seq);
+            failures = if seq == failed_at { failures + 1 } else { 0 };
+            failed_at = seq;
+            let Some(wait) = STORE_RETRY_WAITS.get(failures) else { return Err(Error::Store(error)) };
+            tracing::warn!(session = %self.id(), "cannot use the log, trying again in {wait:?}: {}", describe(&error));
+            tokio::time::sleep(*wait).await;
+        }
+    }
+
+    async fn work(&self) -> Result<(), Error> {
+        loop {
+            let mut control = self.seat.control.lock().await;
+            self.try_own(&mut control).await?;
+            let session = self.journal().lock().await?;
+            if !session.has_work() {
+                *control = Control::default();
+                return Ok(());
+            }
+            control.wanted.retain(|message| session.turn(message).is_some_and(|turn| turn.is_open()));
+            let (is_owner, rewind) = (control.ownership.is_some(), session.rewinding.clone());
+            drop((control, session));
+            match (is_owner, rewind) {
+                (false, _) => tokio::time::sleep(OWNER_POLL).await,
+                (true, Some(rewind)) => self.apply_rewind(rewind).await?,
+                (true, None) => self.run_turn().await?,
+            }
+        }
+    }
+}
+
+fn take_over(session: &Session, wanted: &[MessageId]) -> Vec<Event> {
+    let workspace_exists = Path::new(&session.setup.directory).is_dir();
+    session.take_over(Takeover { now: mint::now(), workspace_exists, wanted })
+}

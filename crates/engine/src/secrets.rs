@@ -1,0 +1,53 @@
+//! Keeps provider keys and server credentials out of commands, and out of what tools report.
+
+use sprag_config::{Environment, Secret, Settings};
+use sprag_core::Event;
+use sprag_providers::Catalog;
+
+const MASK: &str = "[secret hidden]";
+
+pub(crate) struct Secrets(Vec<Secret>);
+
+impl Secrets {
+    pub(crate) fn gather(catalog: &Catalog, settings: &Settings, env: &Environment) -> Self {
+        let password = env.server_password().map(Secret::new);
+        Self(catalog.secrets().into_iter().chain(settings.tokens.values().cloned()).chain(password).collect())
+    }
+
+    pub(crate) fn command_env(&self, env: &Environment) -> Vec<(String, String)> {
+        let holds_secret = |name: &str, value: &str| {
+            let is_for_secrets = ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word));
+            self.distinctive().any(|secret| value.contains(secret))
+                || (is_for_secrets && self.0.iter().any(|secret| secret.expose() == value))
+        };
+        env.iter()
+            .filter(|(name, value)| !holds_secret(name, value))
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
+    }
+
+    pub(crate) fn hide(&self, text: &mut String) {
+        for secret in self.distinctive() {
+            if text.contains(secret) {
+                *text = text.replace(secret, MASK);
+            }
+        }
+    }
+
+    pub(crate) fn hide_in(&self, event: &mut Event) {
+        match event {
+            Event::CallFinished { outcome, .. } => {
+                outcome.diff.iter_mut().chain([&mut outcome.text]).for_each(|text| self.hide(text))
+            }
+            Event::PermissionAsked(request) => request.diff.iter_mut().for_each(|text| self.hide(text)),
+            _ => {}
+        }
+    }
+
+    /// Local servers are given keys such as `placeholder`, and hiding that word would garble source files.
+    fn distinctive(&self) -> impl Iterator<Item = &str> {
+        let is_distinctive =
+            |key: &&str| key.len() >= 20 || (key.len() >= 8 && key.contains(|c: char| c.is_ascii_digit()));
+        self.0.iter().map(Secret::expose).filter(is_distinctive)
+    }
+}

@@ -1,0 +1,104 @@
+//! Decides who gets in: no web page, and with credentials configured, nobody without one.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use sprag_engine::{Environment, Settings};
+
+use crate::error::ApiError;
+use crate::state::Caller;
+
+/// Credentials are kept as hashes, which compare in constant time.
+pub(crate) struct Door {
+    /// The name that the server was bound by, if that is a loopback address.
+    local_name: Option<String>,
+    tokens: Vec<(String, blake3::Hash)>,
+    /// The user's name, and the hash of `user:password`.
+    login: Option<(String, blake3::Hash)>,
+}
+
+impl Door {
+    pub(crate) fn new(env: &Environment, settings: &Settings, local_name: Option<&str>) -> Self {
+        let user = env.server_username();
+        let tokens =
+            settings.tokens.iter().map(|(name, token)| (name.clone(), blake3::hash(token.expose().as_bytes())));
+        Self {
+            local_name: local_name.map(Into::into),
+            tokens: tokens.collect(),
+            login: env.server_password().map(|word| (user.into(), blake3::hash(format!("{user}:{word}").as_bytes()))),
+        }
+    }
+
+    pub(crate) fn needs_credential(&self) -> bool {
+        self.login.is_some() || !self.tokens.is_empty()
+    }
+
+    /// A page names its origin when it calls us, and one that has rebound its name to us names its host.
+    fn check_source(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+        let refuse = |code, message| Err(ApiError::new(StatusCode::FORBIDDEN, code, message));
+        let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+        if self.local_name.as_deref().is_some_and(|name| !is_local(host, name)) {
+            return refuse("foreign_host", "this server answers only to a loopback address or to localhost");
+        }
+        let is_ours = |origin: &HeaderValue| {
+            origin.to_str().ok().and_then(|origin| origin.split_once("://")).is_some_and(|(_, rest)| rest == host)
+        };
+        if !headers.get_all(header::ORIGIN).iter().all(is_ours) {
+            return refuse("foreign_origin", "web pages may not call this server");
+        }
+        Ok(())
+    }
+
+    fn identify(&self, request: &Request) -> Option<Caller> {
+        if !self.needs_credential() || (self.login.is_none() && request.uri().path() == "/global/health") {
+            return Some(Caller::default());
+        }
+        let (scheme, credential) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        if scheme.eq_ignore_ascii_case("bearer") {
+            let offered = blake3::hash(credential.trim().as_bytes());
+            let (name, _) = self.tokens.iter().find(|(_, token)| *token == offered)?;
+            return Some(Caller { holder: Some(name.clone()) });
+        }
+        let (user, login) = self.login.as_ref().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+        let is_right = blake3::hash(&BASE64_STANDARD.decode(credential.trim()).ok()?) == *login;
+        // Beside tokens, the password is one more holder.
+        is_right.then(|| Caller { holder: (!self.tokens.is_empty()).then(|| format!("basic:{user}")) })
+    }
+
+    fn challenge(&self) -> Response {
+        let (scheme, message) = match self.login {
+            Some(_) => ("Basic realm=\"sprag\"", "send the server's password with HTTP Basic"),
+            None => ("Bearer", "send one of server.tokens as `Authorization: Bearer TOKEN`"),
+        };
+        let error = ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message);
+        ([(header::WWW_AUTHENTICATE, scheme)], error).into_response()
+    }
+}
+
+fn is_local(host: &str, bound_name: &str) -> bool {
+    let Ok(authority) = host.parse::<Authority>() else { return false };
+    let name = authority.host();
+    name.eq_ignore_ascii_case("localhost")
+        || name.eq_ignore_ascii_case(bound_name)
+        || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+pub(crate) async fn admit(State(door): State<Arc<Door>>, mut request: Request, next: Next) -> Response {
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let response = match door.check_source(request.headers()).map(|()| door.identify(&request)) {
+        Err(refusal) => refusal.into_response(),
+        Ok(None) => door.challenge(),
+        Ok(Some(caller)) => {
+            request.extensions_mut().insert(caller);
+            next.run(request).await
+        }
+    };
+    tracing::info!("{method} {} {}", uri.path(), response.status().as_u16());
+    response
+}

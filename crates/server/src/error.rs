@@ -1,0 +1,70 @@
+//! Errors as the native API sends them.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use sprag_engine::Error;
+use utoipa::ToSchema;
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Error)]
+pub(crate) struct ApiError {
+    #[serde(skip)]
+    pub(crate) status: StatusCode,
+    /// Stable, for programs.
+    #[schema(value_type = String)]
+    pub(crate) code: &'static str,
+    /// For people: the cause and the next step.
+    pub(crate) message: String,
+    /// The files that are in the way, with `conflict` and `stale`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) files: Vec<String>,
+}
+
+impl ApiError {
+    pub(crate) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into(), files: Vec::new() }
+    }
+
+    pub(crate) fn invalid(message: impl std::fmt::Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid", format!("{:.500}", message.to_string()))
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let (status, code) = match &error {
+            Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
+            Error::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid"),
+            Error::Setup(_) => (StatusCode::BAD_REQUEST, "setup"),
+            Error::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
+            Error::IdReused(_) => (StatusCode::CONFLICT, "id_reused"),
+            Error::Busy => (StatusCode::CONFLICT, "busy"),
+            Error::NothingTo(_) => (StatusCode::CONFLICT, "nothing_to_do"),
+            Error::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
+            Error::Stale(_) => (StatusCode::CONFLICT, "stale"),
+            Error::Expired => (StatusCode::CONFLICT, "expired"),
+            Error::AlreadyAnswered => (StatusCode::CONFLICT, "already_answered"),
+            Error::Interrupted(_) => (StatusCode::SERVICE_UNAVAILABLE, "interrupted"),
+            Error::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "storage"),
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
+        };
+        if status.is_server_error() {
+            tracing::error!("{error}");
+        }
+        let message = error.to_string();
+        let files = match error {
+            Error::Conflict(refusal) => refusal.files,
+            Error::Stale(files) => files,
+            _ => Vec::new(),
+        };
+        Self { status, code, message, files }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(self)).into_response()
+    }
+}

@@ -1,0 +1,69 @@
+//! Extractors whose refusals are JSON that names the field.
+
+use std::time::Duration;
+
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::error::ApiError;
+use crate::state::Caller;
+
+const MAX_BODY_BYTES: usize = 32 << 20;
+const MAX_BODY_TIME: Duration = Duration::from_secs(60);
+
+/// A JSON object, whatever the content type says. No body counts as `{}`.
+pub(crate) struct Body<T>(pub(crate) T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let read = tokio::time::timeout(MAX_BODY_TIME, axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES));
+        let bytes =
+            read.await.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body never came"))?;
+        let bytes = bytes.map_err(|_| {
+            let message = format!("the body is cut short or over {} MiB", MAX_BODY_BYTES >> 20);
+            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+        })?;
+        let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii();
+        let object: Map<String, Value> = serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
+            .map_err(|error| ApiError::invalid(format!("the body must be a JSON object: {error}")))?;
+        serde_path_to_error::deserialize(Value::Object(object)).map(Self).map_err(ApiError::invalid)
+    }
+}
+
+pub(crate) struct Params<T>(pub(crate) T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        Query::try_from_uri(&parts.uri).map(|Query(params)| Self(params)).map_err(ApiError::invalid)
+    }
+}
+
+/// The `{id}` of a route.
+pub(crate) struct Id(pub(crate) String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Id {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        #[derive(serde::Deserialize)]
+        struct Named {
+            id: String,
+        }
+        Path::from_request_parts(parts, state).await.map(|Path(Named { id })| Self(id)).map_err(ApiError::invalid)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
+        parts.extensions.get().cloned().ok_or(StatusCode::UNAUTHORIZED)
+    }
+}

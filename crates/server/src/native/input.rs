@@ -1,0 +1,138 @@
+//! What the native API accepts.
+
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Serialize};
+use sprag_engine::core::{self, MessageId, ModelId, NativeRule, ProjectId};
+use utoipa::{IntoParams, ToSchema};
+
+/// Declares the wire's own copy of a plain enum of `core`, so that the two can differ on purpose only.
+macro_rules! mirror {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident),* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
+        #[serde(rename_all = "snake_case")]
+        pub(super) enum $name { $($variant),* }
+
+        impl From<$name> for core::$name {
+            fn from(value: $name) -> Self {
+                match value { $($name::$variant => Self::$variant),* }
+            }
+        }
+
+        impl From<core::$name> for $name {
+            fn from(value: core::$name) -> Self {
+                match value { $(core::$name::$variant => Self::$variant),* }
+            }
+        }
+    };
+}
+
+mirror!(
+    /// `plan` denies every edit and command.
+    Mode { Plan, Build }
+);
+mirror!(Status { Idle, Running, WaitingPermission, Failed });
+mirror!(Action { Allow, Ask, Deny });
+mirror!(
+    /// A narrower scope outranks a wider one.
+    Scope { Global, Project, Session }
+);
+
+#[derive(Deserialize, ToSchema)]
+pub(super) struct OpenProject {
+    /// A folder on the server's machine.
+    pub(super) path: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub(super) struct CreateSession {
+    #[schema(value_type = String)]
+    pub(super) project_id: ProjectId,
+    /// `plan` by default.
+    pub(super) mode: Option<Mode>,
+    /// `provider/model`; the settings' model by default.
+    #[schema(value_type = Option<String>)]
+    pub(super) model: Option<ModelId>,
+    pub(super) rules: Option<Vec<Rule>>,
+    pub(super) limits: Option<Limits>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rule {
+    /// A tool, a kind of tool, a permission, or `*`.
+    tool: String,
+    /// `*` by default.
+    pattern: Option<String>,
+    action: Action,
+    /// `session` by default.
+    scope: Option<Scope>,
+}
+
+impl From<Rule> for NativeRule {
+    fn from(rule: Rule) -> Self {
+        Self {
+            tool: rule.tool,
+            pattern: rule.pattern.unwrap_or_else(|| "*".into()),
+            action: rule.action.into(),
+            scope: rule.scope.map(Into::into).unwrap_or_default(),
+        }
+    }
+}
+
+/// Limits on each turn.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Limits {
+    /// Model calls.
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    max_steps: Option<NonZeroU32>,
+    max_tool_calls: Option<u32>,
+}
+
+impl From<Limits> for core::Limits {
+    fn from(limits: Limits) -> Self {
+        Self { max_steps: limits.max_steps.map(Into::into), max_tool_calls: limits.max_tool_calls }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ListSessions {
+    #[param(value_type = Option<String>)]
+    pub(super) project_id: Option<ProjectId>,
+    /// The `next` of the previous page.
+    pub(super) cursor: Option<String>,
+    /// 50 by default.
+    #[param(minimum = 1, maximum = 200)]
+    pub(super) limit: Option<usize>,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub(super) struct SendMessage {
+    pub(super) text: String,
+    /// An idempotency key: the same id is accepted once, however often it is sent.
+    #[schema(value_type = Option<String>, pattern = "^[A-Za-z0-9][A-Za-z0-9_.:-]*$", max_length = 128)]
+    pub(super) id: Option<MessageId>,
+    /// Stays in force for later messages.
+    pub(super) mode: Option<Mode>,
+    /// Stays in force for later messages.
+    #[schema(value_type = Option<String>)]
+    pub(super) model: Option<ModelId>,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub(super) struct Respond {
+    pub(super) decision: Decision,
+    /// With `deny`: passed on to the model.
+    pub(super) reason: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Decision {
+    AllowOnce,
+    AllowRule,
+    Deny,
+}

@@ -1,0 +1,61 @@
+//! The native API. Routes and the OpenAPI document come from one declaration.
+
+mod events;
+mod input;
+mod routes;
+mod view;
+
+use axum::routing::get;
+use axum::{Json, Router};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, Info, OpenApi, Ref, ResponseBuilder};
+use utoipa::{OpenApi as _, PartialSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+pub use view::{SessionView, Snapshot};
+
+use crate::error::ApiError;
+use crate::state::App;
+
+#[derive(utoipa::OpenApi)]
+struct Document;
+
+fn declared() -> OpenApiRouter<App> {
+    OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(routes::health))
+        .routes(routes!(routes::open_project))
+        .routes(routes!(routes::create_session, routes::list_sessions))
+        .routes(routes!(routes::get_session, routes::delete_session))
+        .routes(routes!(routes::send_message))
+        .routes(routes!(events::stream_events))
+        .routes(routes!(routes::cancel))
+        .routes(routes!(routes::undo))
+        .routes(routes!(routes::redo))
+        .routes(routes!(routes::resume))
+        .routes(routes!(routes::respond))
+        .routes(routes!(routes::get_artifact))
+}
+
+pub(crate) fn routes() -> Router<App> {
+    Router::from(declared()).route("/openapi.json", get(async || Json(openapi())))
+}
+
+/// The OpenAPI document of the native API.
+pub fn openapi() -> OpenApi {
+    let mut document = declared().into_openapi();
+    document.info = Info::new("Sprag", env!("CARGO_PKG_VERSION"));
+    let components = document.components.get_or_insert_default();
+    components.schemas.insert("Error".into(), ApiError::schema());
+    components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    components.add_security_scheme("password", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic)));
+    let with = |scheme| SecurityRequirement::new(scheme, [""; 0]);
+    document.security = Some(vec![SecurityRequirement::default(), with("token"), with("password")]);
+    let error = Content::new(Some(Ref::from_schema_name("Error")));
+    let refusal = ResponseBuilder::new().description("Refused").content("application/json", error).build();
+    let operations =
+        document.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post, &mut path.delete]);
+    for operation in operations.flatten() {
+        operation.responses.responses.insert("default".into(), refusal.clone().into());
+    }
+    document
+}

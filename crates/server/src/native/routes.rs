@@ -1,0 +1,181 @@
+//! The native API's handlers, but for the event stream.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use sprag_engine::core::{Baseline, Delivery, NativeRule, Session};
+use sprag_engine::{Decision, Error, NewMessage, NewSession, Query, SessionHandle};
+use tokio_util::io::ReaderStream;
+
+use super::input::{self, CreateSession, ListSessions, OpenProject, Respond, SendMessage};
+use super::view::{Accepted, ChangedFile, Health, Project, Rewound, SessionPage, SessionView, Snapshot};
+use crate::error::ApiError;
+use crate::extract::{Body, Id, Params};
+use crate::state::{App, Caller};
+
+const DEFAULT_PAGE: usize = 50;
+const MAX_PAGE: usize = 200;
+
+type Answer<T> = Result<Json<T>, ApiError>;
+
+async fn view(session: &SessionHandle) -> Result<SessionView, Error> {
+    session.inspect(Session::summary).await.map(Into::into)
+}
+
+/// Say that the server is up.
+#[utoipa::path(get, path = "/global/health", responses((status = OK, body = Health)))]
+pub(super) async fn health() -> Json<Health> {
+    Json(Health { healthy: true, version: env!("CARGO_PKG_VERSION").into() })
+}
+
+/// Register a folder. The same folder always has the same id.
+#[utoipa::path(post, path = "/projects/open", request_body = OpenProject, responses((status = OK, body = Project)))]
+pub(super) async fn open_project(State(app): State<App>, Body(body): Body<OpenProject>) -> Answer<Project> {
+    let project = app.engine.open_project(body.path.as_ref()).await?;
+    Ok(Json(Project { id: project.id.to_string(), path: project.path }))
+}
+
+/// Make a session. It may read inside its folder, and asks for everything else.
+#[utoipa::path(post, path = "/sessions", request_body = CreateSession, responses((status = OK, body = SessionView)))]
+pub(super) async fn create_session(
+    State(app): State<App>,
+    caller: Caller,
+    Body(body): Body<CreateSession>,
+) -> Answer<SessionView> {
+    let new = NewSession {
+        mode: body.mode.map(Into::into).unwrap_or_default(),
+        model: body.model,
+        baseline: Baseline::ReadOnly,
+        rules: NativeRule::into_ordered(body.rules.into_iter().flatten().map(Into::into).collect()),
+        limits: body.limits.map(Into::into).unwrap_or_default(),
+        holder: caller.holder,
+    };
+    Ok(Json(view(&app.engine.create_session(&body.project_id, new).await?).await?))
+}
+
+/// List sessions.
+#[utoipa::path(get, path = "/sessions", params(ListSessions), responses((status = OK, body = SessionPage)))]
+pub(super) async fn list_sessions(
+    State(app): State<App>,
+    caller: Caller,
+    Params(list): Params<ListSessions>,
+) -> Answer<SessionPage> {
+    let limit = list.limit.unwrap_or(DEFAULT_PAGE);
+    if !(1..=MAX_PAGE).contains(&limit) {
+        return Err(ApiError::invalid(format!("limit must be from 1 to {MAX_PAGE}")));
+    }
+    let query =
+        Query { holder: caller.holder, project: list.project_id, before: list.cursor, limit, ..Query::default() };
+    let page = app.engine.sessions(query).await?;
+    Ok(Json(SessionPage { sessions: page.sessions.into_iter().map(Into::into).collect(), next: page.next }))
+}
+
+/// Get a session with its messages and pending permission requests.
+#[utoipa::path(get, path = "/sessions/{id}", params(("id" = String, Path)), responses((status = OK, body = Snapshot)))]
+pub(super) async fn get_session(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<Snapshot> {
+    Ok(Json(caller.session(&app, &id).await?.inspect(Snapshot::of).await?))
+}
+
+/// Cancel a session and remove its log and artifacts. Its folder is left as it is.
+#[utoipa::path(delete, path = "/sessions/{id}", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
+pub(super) async fn delete_session(State(app): State<App>, caller: Caller, Id(id): Id) -> Result<StatusCode, ApiError> {
+    caller.session(&app, &id).await?.delete().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Queue a message. Once accepted it is answered, even if the server is killed and started again.
+#[utoipa::path(
+    post, path = "/sessions/{id}/messages", params(("id" = String, Path)), request_body = SendMessage,
+    responses((status = ACCEPTED, body = Accepted)),
+)]
+pub(super) async fn send_message(
+    State(app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+    Body(body): Body<SendMessage>,
+) -> Result<(StatusCode, Json<Accepted>), ApiError> {
+    let session = caller.session(&app, &id).await?;
+    let mode = body.mode.map(Into::into);
+    let id = session
+        .send(NewMessage { id: body.id, mode, model: body.model, ..NewMessage::acknowledged(body.text) })
+        .await?;
+    Ok((StatusCode::ACCEPTED, Json(Accepted { id: id.to_string(), session: view(&session).await? })))
+}
+
+/// End the running turn, the queued ones, and every process that the session started.
+#[utoipa::path(post, path = "/sessions/{id}/cancel", params(("id" = String, Path)), responses((status = OK, body = SessionView)))]
+pub(super) async fn cancel(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<SessionView> {
+    let session = caller.session(&app, &id).await?;
+    session.cancel().await?;
+    Ok(Json(view(&session).await?))
+}
+
+/// Continue a turn that was cut off, or whose provider failed.
+#[utoipa::path(post, path = "/sessions/{id}/resume", params(("id" = String, Path)), responses((status = ACCEPTED, body = SessionView)))]
+pub(super) async fn resume(
+    State(app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+) -> Result<(StatusCode, Json<SessionView>), ApiError> {
+    let session = caller.session(&app, &id).await?;
+    session.resume(Delivery::Acknowledged).await?;
+    Ok((StatusCode::ACCEPTED, Json(view(&session).await?)))
+}
+
+/// Take back the latest turn. On a `conflict` nothing is changed.
+#[utoipa::path(post, path = "/sessions/{id}/undo", params(("id" = String, Path)), responses((status = OK, body = Rewound)))]
+pub(super) async fn undo(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<Rewound> {
+    let session = caller.session(&app, &id).await?;
+    rewound(&session, session.undo().await?).await
+}
+
+/// Take back the latest undo.
+#[utoipa::path(post, path = "/sessions/{id}/redo", params(("id" = String, Path)), responses((status = OK, body = Rewound)))]
+pub(super) async fn redo(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<Rewound> {
+    let session = caller.session(&app, &id).await?;
+    rewound(&session, session.redo().await?).await
+}
+
+async fn rewound(session: &SessionHandle, done: sprag_engine::Rewound) -> Answer<Rewound> {
+    let (message_id, files) = (done.message.to_string(), ChangedFile::all(&done.changes));
+    Ok(Json(Rewound { message_id, files, untracked: done.untracked, session: view(session).await? }))
+}
+
+/// Answer a permission request. Refused with `stale`, `expired` or `already_answered`.
+#[utoipa::path(
+    post, path = "/permissions/{id}/respond", params(("id" = String, Path)), request_body = Respond,
+    responses((status = OK, body = SessionView)),
+)]
+pub(super) async fn respond(
+    State(app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+    Body(body): Body<Respond>,
+) -> Answer<SessionView> {
+    let session = caller.session_with(&app, &id, "permission request").await?;
+    let decision = match body.decision {
+        input::Decision::AllowOnce => Decision::AllowOnce,
+        input::Decision::AllowRule => Decision::AllowRule,
+        input::Decision::Deny => Decision::Deny { reason: body.reason },
+    };
+    session.answer(&id.parse().map_err(ApiError::invalid)?, decision).await?;
+    Ok(Json(view(&session).await?))
+}
+
+/// Get a command's output or a patch that was too long for the log.
+#[utoipa::path(
+    get, path = "/artifacts/{id}", params(("id" = String, Path)),
+    responses((status = OK, body = String, content_type = "text/plain")),
+)]
+pub(super) async fn get_artifact(
+    State(app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+) -> Result<impl IntoResponse, ApiError> {
+    let session = caller.session_with(&app, &id, "artifact").await?;
+    let path = session.artifact_path(&id.parse().map_err(ApiError::invalid)?);
+    let file = tokio::fs::File::open(path).await.map_err(|_| Error::NotFound("artifact"))?;
+    let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((headers, axum::body::Body::from_stream(ReaderStream::new(file))))
+}

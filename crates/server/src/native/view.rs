@@ -1,0 +1,327 @@
+//! What the native API answers.
+
+use serde::Serialize;
+use serde_json::Value;
+use sprag_engine::core::{self, CallState, Channel, Ending, Session, Standing, Step, Summary, Turn, Version};
+use utoipa::ToSchema;
+
+use super::input::{Mode, Status};
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Health {
+    pub(super) healthy: bool,
+    pub(super) version: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Project {
+    pub(super) id: String,
+    pub(super) path: String,
+}
+
+/// Times are milliseconds since the Unix epoch.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Session)]
+pub struct SessionView {
+    id: String,
+    project_id: String,
+    directory: String,
+    title: String,
+    mode: Mode,
+    model: Option<String>,
+    status: Status,
+    usage: Usage,
+    last_event_seq: u64,
+    created_at: u64,
+    updated_at: u64,
+}
+
+impl From<Summary> for SessionView {
+    fn from(summary: Summary) -> Self {
+        Self {
+            id: summary.id.to_string(),
+            project_id: summary.project_id.to_string(),
+            directory: summary.directory,
+            title: summary.title,
+            mode: summary.mode.into(),
+            model: summary.model.map(Into::into),
+            status: summary.status.into(),
+            usage: summary.usage.into(),
+            last_event_seq: summary.last_event_seq,
+            created_at: summary.created_at.0,
+            updated_at: summary.updated_at.0,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct SessionPage {
+    /// The most recently active first.
+    pub(super) sessions: Vec<SessionView>,
+    /// The cursor of the next page, if there is one.
+    pub(super) next: Option<String>,
+}
+
+/// Token counts that do not overlap.
+#[derive(Serialize, ToSchema)]
+struct Usage {
+    input: u64,
+    output: u64,
+    reasoning: u64,
+    cache_read: u64,
+    cache_write: u64,
+}
+
+impl From<core::Usage> for Usage {
+    fn from(core::Usage { input, output, reasoning, cache_read, cache_write }: core::Usage) -> Self {
+        Self { input, output, reasoning, cache_read, cache_write }
+    }
+}
+
+/// A session as of `session.last_event_seq`.
+#[derive(Serialize, ToSchema)]
+pub struct Snapshot {
+    session: SessionView,
+    /// Without the turns that have been undone.
+    messages: Vec<Message>,
+    pending_permissions: Vec<PermissionRequest>,
+}
+
+impl Snapshot {
+    pub fn of(session: &Session) -> Self {
+        let turns = session.turns.iter().filter(|turn| turn.standing == Standing::InEffect);
+        let messages = turns.flat_map(|turn| {
+            std::iter::once(Message::user(turn)).chain(turn.steps.iter().map(|step| Message::assistant(turn, step)))
+        });
+        let calls = session.current_turn().into_iter().flat_map(Turn::open_calls);
+        Self {
+            session: session.summary().into(),
+            messages: messages.collect(),
+            pending_permissions: calls.filter_map(PermissionRequest::of).collect(),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Message {
+    User {
+        id: String,
+        text: String,
+        mode: Mode,
+        state: TurnState,
+        failure: Option<Failure>,
+        created_at: u64,
+    },
+    /// One for each model call.
+    Assistant {
+        id: String,
+        reply_to: String,
+        text: String,
+        reasoning: String,
+        calls: Vec<Call>,
+        model: String,
+        model_version: Option<String>,
+        request_id: Option<String>,
+        usage: Option<Usage>,
+        created_at: u64,
+    },
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum TurnState {
+    Queued,
+    Running,
+    Held,
+    Answered,
+    Cancelled,
+    Superseded,
+    Failed,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Failure {
+    #[schema(value_type = String)]
+    cause: core::Cause,
+    message: String,
+    retryable: bool,
+    status: Option<u16>,
+    request_id: Option<String>,
+}
+
+impl Message {
+    fn user(turn: &Turn) -> Self {
+        let mut failure = None;
+        let state = match turn.ending.clone() {
+            None if turn.held => TurnState::Held,
+            None if turn.started => TurnState::Running,
+            None => TurnState::Queued,
+            Some(Ending::Answered) => TurnState::Answered,
+            Some(Ending::Cancelled) => TurnState::Cancelled,
+            Some(Ending::Superseded) => TurnState::Superseded,
+            Some(Ending::Failed(core::Failure { cause, message, retryable, status, request_id })) => {
+                failure = Some(Failure { cause, message, retryable, status, request_id });
+                TurnState::Failed
+            }
+        };
+        let (id, text, mode) = (turn.id().to_string(), turn.message.text.clone(), turn.message.mode.into());
+        Self::User { id, text, mode, state, failure, created_at: turn.accepted_at.0 }
+    }
+
+    fn assistant(turn: &Turn, step: &Step) -> Self {
+        let reply = step.reply.as_ref();
+        Self::Assistant {
+            id: step.id.to_string(),
+            reply_to: turn.id().to_string(),
+            text: step.written(Channel::Text),
+            reasoning: step.written(Channel::Reasoning),
+            calls: step.calls.iter().map(Call::of).collect(),
+            model: step.model.to_string(),
+            model_version: reply.and_then(|reply| reply.model_version.clone()),
+            request_id: reply.and_then(|reply| reply.request_id.clone()),
+            usage: reply.map(|reply| reply.usage.into()),
+            created_at: step.started_at.0,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Call {
+    id: String,
+    tool: String,
+    /// An object, or the model's own text if that is not JSON.
+    input: Value,
+    #[schema(value_type = String, pattern = "^(proposed|asking|allowed|started|finished)$")]
+    state: &'static str,
+    result: Option<CallResult>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct CallResult {
+    #[schema(value_type = String, pattern = "^(completed|failed|denied|cancelled|unknown)$")]
+    status: core::CallStatus,
+    /// What the model was told.
+    text: String,
+    exit_code: Option<i32>,
+    files: Vec<ChangedFile>,
+    diff: Option<String>,
+    /// The artifact with more of the output, if `text` was cut.
+    output_artifact: Option<String>,
+    /// The artifact with the whole diff, if `diff` was cut.
+    patch_artifact: Option<String>,
+}
+
+fn input_of(call: &core::Call) -> Value {
+    serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.clone().into())
+}
+
+impl Call {
+    fn of(call: &core::Call) -> Self {
+        let state = match call.state {
+            CallState::Proposed => "proposed",
+            CallState::Asking(_) => "asking",
+            CallState::Allowed(_) => "allowed",
+            CallState::Started(_) => "started",
+            CallState::Finished(_) => "finished",
+        };
+        let result = call.outcome().map(|outcome| CallResult {
+            status: outcome.status,
+            text: outcome.text.clone(),
+            exit_code: outcome.exit_code,
+            files: ChangedFile::all(&outcome.changes),
+            diff: outcome.diff.clone(),
+            output_artifact: outcome.output_artifact.as_ref().map(ToString::to_string),
+            patch_artifact: outcome.patch_artifact.as_ref().map(ToString::to_string),
+        });
+        Self { id: call.id.to_string(), tool: call.tool.clone(), input: input_of(call), state, result }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ChangedFile {
+    path: String,
+    #[schema(value_type = String, pattern = "^(created|changed|deleted)$")]
+    change: &'static str,
+    /// BLAKE3, in hex.
+    before_hash: Option<String>,
+    after_hash: Option<String>,
+}
+
+impl ChangedFile {
+    pub(super) fn all(changes: &[core::Change]) -> Vec<Self> {
+        let hash = |version: &Version| match version {
+            Version::File { content, .. } => Some(content.0.clone()),
+            _ => None,
+        };
+        let file = |change: &core::Change| Self {
+            path: change.path.clone(),
+            change: change.verb(),
+            before_hash: hash(&change.before),
+            after_hash: hash(&change.after),
+        };
+        changes.iter().map(file).collect()
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct PermissionRequest {
+    id: String,
+    call_id: String,
+    tool: String,
+    input: Value,
+    input_hash: String,
+    needs: Vec<Need>,
+    /// An approval is stale once one of these differs from its `before_hash`.
+    files: Vec<ChangedFile>,
+    diff: Option<String>,
+    expires_at: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Need {
+    permission: String,
+    /// The paths or commands.
+    subjects: Vec<String>,
+    /// The patterns that `allow_rule` allows for the rest of the session.
+    remember: Vec<String>,
+}
+
+impl PermissionRequest {
+    fn of(call: &core::Call) -> Option<Self> {
+        let CallState::Asking(request) = &call.state else { return None };
+        let need = |need: &core::Need| Need {
+            permission: need.permission.clone(),
+            subjects: need.subjects.iter().map(|subject| subject.spelling.text.clone()).collect(),
+            remember: need.remember.clone(),
+        };
+        Some(Self {
+            id: request.id.to_string(),
+            call_id: call.id.to_string(),
+            tool: call.tool.clone(),
+            input: input_of(call),
+            input_hash: request.input_hash.0.clone(),
+            needs: request.needs.iter().map(need).collect(),
+            files: ChangedFile::all(&request.changes),
+            diff: request.diff.clone(),
+            expires_at: request.expires_at.0,
+        })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Accepted {
+    /// The message's id.
+    pub(super) id: String,
+    pub(super) session: SessionView,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Rewound {
+    /// The turn that was taken back or restored.
+    pub(super) message_id: String,
+    pub(super) files: Vec<ChangedFile>,
+    /// The turn ran commands whose changes could not be tracked, and those were left as they are.
+    pub(super) untracked: bool,
+    pub(super) session: SessionView,
+}

@@ -1,0 +1,133 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use sprag_engine::core::{MessageId, ModelId, SessionId};
+
+const EXAMPLES: &str = "\
+Examples:
+  sprag demo                                   See it work, with no key
+  sprag run \"make the failing test pass\"       Do a task in this folder
+  sprag session undo                           Take it back
+
+Exit codes: 0 done, 1 failed, 2 usage, 4 failed and unsafe to run again, 130 cancelled.";
+
+/// A coding agent that finishes accepted work and never repeats an effect.
+#[derive(Parser)]
+#[command(name = "sprag", version, after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Do a task in this folder, and print the answer
+    Run(Run),
+    /// Serve the HTTP API
+    Serve(Serve),
+    /// List, show, undo, redo, resume or delete sessions
+    #[command(subcommand)]
+    Session(SessionCommand),
+    /// Watch a turn survive the killing of its server; needs no key and no network
+    Demo,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    /// The task. Piped input is added to it; `-` waits for that input however long it takes
+    pub(crate) prompt: Vec<String>,
+    /// The model, such as anthropic/claude-sonnet-4-5
+    #[arg(short, long, value_name = "PROVIDER/MODEL")]
+    pub(crate) model: Option<ModelId>,
+    /// Continue this folder's latest session
+    #[arg(short, long = "continue", conflicts_with = "session")]
+    pub(crate) continue_: bool,
+    /// Continue this session
+    #[arg(short, long, value_name = "ID")]
+    pub(crate) session: Option<SessionId>,
+    /// An idempotency key: sent to the same session again, it resumes or repeats the answer, never the work
+    #[arg(long, value_name = "ID")]
+    pub(crate) message_id: Option<MessageId>,
+    /// Only read and plan: no edits and no commands
+    #[arg(long)]
+    pub(crate) plan: bool,
+    /// Work in this folder
+    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    pub(crate) dir: PathBuf,
+    #[command(flatten)]
+    pub(crate) follow: Follow,
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+pub(crate) struct Follow {
+    /// Approve whatever would be asked. Deny rules still hold
+    #[arg(long)]
+    pub(crate) auto: bool,
+    /// `json` prints one line for each event, and a last line of type `result`
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) format: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    #[value(alias = "default")]
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Serve {
+    /// Any address but loopback needs a password or tokens
+    #[arg(long, default_value = "127.0.0.1")]
+    pub(crate) hostname: String,
+    /// 0 takes any free port
+    #[arg(long, default_value_t = 4096)]
+    pub(crate) port: u16,
+    /// Log requests and turns to stderr, not only warnings
+    #[arg(long)]
+    pub(crate) print_logs: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum SessionCommand {
+    /// List this folder's sessions, the latest first
+    List {
+        /// List every folder's
+        #[arg(short, long)]
+        all: bool,
+        /// The most sessions to list
+        #[arg(short = 'n', long, default_value_t = 50)]
+        limit: usize,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Print a session's messages and calls
+    Show {
+        #[command(flatten)]
+        which: Which,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Take back the latest turn, and keep your own changes
+    Undo(Which),
+    /// Take back the latest undo
+    Redo(Which),
+    /// Continue a turn that was cut off, or whose provider failed
+    Resume {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        follow: Follow,
+    },
+    /// Remove a session's history. Its folder is left as it is
+    Delete { id: SessionId },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Which {
+    /// This folder's latest session by default
+    pub(crate) id: Option<SessionId>,
+}

@@ -1,0 +1,39 @@
+//! How the program ends.
+
+use std::process::ExitCode;
+
+use crate::terminal::{self, RED};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    /// The failure may pass, but the turn has had effects that a second run would repeat.
+    Unsafe = 4,
+    Cancelled = 130,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+/// A mistake in how the program was called.
+#[derive(Debug)]
+pub(crate) struct Usage(pub(crate) String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+pub(crate) fn report(error: &anyhow::Error) -> Exit {
+    terminal::note(RED, &format!("error: {error:#}"));
+    let is_usage = error.is::<Usage>() || matches!(error.downcast_ref(), Some(sprag_engine::Error::Invalid(_)));
+    if is_usage { Exit::Usage } else { Exit::Failed }
+}

@@ -1,0 +1,140 @@
+//! Stays with a turn until it ends: shows it, answers its requests, and turns its ending into an exit code.
+
+use anyhow::Context;
+use serde_json::json;
+use sprag_engine::core::{Ending, Event, MessageId, Session, ToolKind, Usage};
+use sprag_engine::{Finished, Notice, SessionHandle, Subscription, kind_of};
+
+use crate::approval;
+use crate::args::{Follow, Format};
+use crate::exit::Exit;
+use crate::progress::Progress;
+use crate::signals::Stops;
+use crate::terminal::{self, DIM, RED, YELLOW};
+
+pub(crate) struct Follower {
+    session: SessionHandle,
+    options: Follow,
+    subscription: Subscription,
+    /// The last event shown.
+    seq: u64,
+    progress: Progress,
+    stops: Stops,
+}
+
+impl Follower {
+    /// Attach before starting the turn, so that no event and no Ctrl-C is missed.
+    pub(crate) async fn attach(session: SessionHandle, options: Follow) -> anyhow::Result<Self> {
+        let (seq, progress) = session.inspect(|session| (session.seq, Progress::of(session))).await?;
+        Ok(Self { subscription: session.subscribe(seq), session, options, seq, progress, stops: Stops::listen()? })
+    }
+
+    pub(crate) async fn follow(mut self, message: &MessageId) -> anyhow::Result<Exit> {
+        let session = self.session.clone();
+        let mut finished = std::pin::pin!(session.wait(message));
+        let mut is_cancelling = false;
+        // A request that was made before we attached is still ours to answer.
+        let mut answering = Some(Box::pin(approval::answer_pending(&session, message, self.options.auto)));
+        let finished = loop {
+            tokio::select! {
+                biased;
+                () = self.stops.next() => {
+                    if std::mem::replace(&mut is_cancelling, true) {
+                        return Ok(Exit::Cancelled);
+                    }
+                    self.progress.note(YELLOW, "Cancelling…");
+                    answering = None;
+                    let session = session.clone();
+                    tokio::spawn(async move { session.cancel().await });
+                }
+                notice = self.subscription.next() => {
+                    let notice = notice?.context("the session was deleted")?;
+                    self.show(&notice)?;
+                    if matches!(&notice, Notice::Stored(record) if matches!(record.event, Event::PermissionAsked(_))) {
+                        answering.get_or_insert_with(|| Box::pin(approval::answer_pending(&session, message, self.options.auto)));
+                    }
+                }
+                Some(result) = async { Some(answering.as_mut()?.await) } => {
+                    answering = None;
+                    result?;
+                }
+                finished = &mut finished => break finished?,
+            }
+        };
+        drop(answering);
+        let last = session.inspect(|session| session.seq).await?;
+        while self.seq < last {
+            let notice = self.subscription.next().await?.context("the session was deleted")?;
+            self.show(&notice)?;
+        }
+        self.conclude(message, finished).await
+    }
+
+    fn show(&mut self, notice: &Notice) -> anyhow::Result<()> {
+        if let Notice::Stored(record) = notice {
+            self.seq = record.seq;
+        }
+        match (self.options.format, notice) {
+            (Format::Json, Notice::Stored(record)) => terminal::print(&serde_json::to_string(record)?)?,
+            (Format::Json, Notice::Live(_)) => {}
+            (Format::Text, notice) => self.progress.show(notice),
+        }
+        Ok(())
+    }
+
+    async fn conclude(mut self, message: &MessageId, Finished { ending, answer }: Finished) -> anyhow::Result<Exit> {
+        let id = self.session.id();
+        let tally = self.session.inspect(|session| Tally::of(session, message)).await?;
+        if self.options.format == Format::Json {
+            let result = json!({
+                "type": "result", "session_id": id, "message_id": message, "ending": ending, "answer": answer,
+                "usage": tally.usage,
+            });
+            terminal::print(&result.to_string())?;
+        } else if ending == Ending::Answered || tally.is_cut_answer {
+            self.progress.answer(&answer)?;
+        }
+        let exit = match &ending {
+            Ending::Answered => Exit::Done,
+            Ending::Cancelled | Ending::Superseded => Exit::Cancelled,
+            Ending::Failed(failure) => {
+                self.progress.note(RED, &format!("error: {failure}"));
+                if tally.can_resume {
+                    self.progress
+                        .note(YELLOW, &format!("To go on without repeating anything: sprag session resume {id}"));
+                }
+                if failure.retryable && tally.had_effects { Exit::Unsafe } else { Exit::Failed }
+            }
+        };
+        if self.options.format == Format::Text {
+            let undo = if tally.changed_files { " · `sprag session undo` takes the changes back" } else { "" };
+            self.progress.note(DIM, &format!("{id} · {} tokens{undo}", tally.usage.total()));
+        }
+        Ok(exit)
+    }
+}
+
+/// What a finished turn amounted to.
+#[derive(Default)]
+struct Tally {
+    usage: Usage,
+    had_effects: bool,
+    changed_files: bool,
+    can_resume: bool,
+    is_cut_answer: bool,
+}
+
+impl Tally {
+    fn of(session: &Session, message: &MessageId) -> Self {
+        let Some(turn) = session.turn(message) else { return Self::default() };
+        Self {
+            usage: turn.usage(),
+            had_effects: turn
+                .calls()
+                .any(|call| call.started_at.is_some() && kind_of(&call.tool) != Some(ToolKind::Read)),
+            changed_files: turn.changes().next().is_some(),
+            can_resume: !session.resumable_turns().is_empty(),
+            is_cut_answer: matches!(&turn.ending, Some(Ending::Failed(failure)) if failure.cause == sprag_engine::core::Cause::OutputLimit),
+        }
+    }
+}

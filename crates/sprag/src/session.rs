@@ -1,0 +1,161 @@
+//! `sprag session`
+
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+use sprag_engine::core::{CallStatus, Channel, Delivery, Ending, Session, SessionId, Standing, Status, Summary, Turn};
+use sprag_engine::{Engine, Error, Query, Rewound, SessionHandle};
+use sprag_server::{SessionView, Snapshot};
+
+use crate::args::{Format, SessionCommand, Which};
+use crate::exit::Exit;
+use crate::follow::Follower;
+use crate::progress::call_title;
+use crate::terminal::{self, DIM, PLAIN, YELLOW};
+
+pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Result<Exit> {
+    let here = Path::new(".");
+    let open = async |which: Which| find(engine, which.id, here).await;
+    match command {
+        SessionCommand::List { all, limit, format } => {
+            let directory = if all { None } else { Some(engine.open_project(here).await?.path) };
+            list(engine, Query { directory, limit, ..Query::default() }, format).await?;
+        }
+        SessionCommand::Show { which, format: Format::Json } => {
+            terminal::print(&serde_json::to_string_pretty(&open(which).await?.inspect(Snapshot::of).await?)?)?;
+        }
+        SessionCommand::Show { which, format: Format::Text } => {
+            terminal::print(&open(which).await?.inspect(transcript).await?)?
+        }
+        SessionCommand::Undo(which) => {
+            report("Undid", &open(which).await?, async |session| session.undo().await).await?
+        }
+        SessionCommand::Redo(which) => {
+            report("Redid", &open(which).await?, async |session| session.redo().await).await?
+        }
+        SessionCommand::Resume { which, follow } => {
+            let session = open(which).await?;
+            let follower = Follower::attach(session.clone(), follow).await?;
+            let last = session.resume(Delivery::Awaited).await?.pop().ok_or(Error::NothingTo("resume"))?;
+            return follower.follow(&last).await;
+        }
+        SessionCommand::Delete { id } => {
+            find(engine, Some(id.clone()), here).await?.delete().await?;
+            terminal::note(PLAIN, &format!("Deleted {id}."));
+        }
+    }
+    Ok(Exit::Done)
+}
+
+/// The session with this id, or else the folder's latest.
+pub(crate) async fn find(engine: &Engine, id: Option<SessionId>, folder: &Path) -> anyhow::Result<SessionHandle> {
+    let id = match id {
+        Some(id) => id,
+        None => {
+            let directory = engine.open_project(folder).await?.path;
+            let query = Query { directory: Some(directory.clone()), limit: 1, ..Query::default() };
+            let latest = engine.sessions(query).await?.sessions.pop();
+            latest
+                .with_context(|| {
+                    format!("{directory} has no session; `sprag session list --all` shows those of other folders")
+                })?
+                .id
+        }
+    };
+    engine.session(&id).await.map_err(|error| match error {
+        Error::NotFound(_) => anyhow!("there is no session {id}; `sprag session list --all` shows those that exist"),
+        error => error.into(),
+    })
+}
+
+async fn list(engine: &Engine, query: Query, format: Format) -> anyhow::Result<()> {
+    let (limit, shows_folder) = (query.limit, query.directory.is_none());
+    let (mut sessions, mut before) = (Vec::new(), None);
+    while sessions.len() < limit {
+        let page = engine.sessions(Query { before, limit: limit - sessions.len(), ..query.clone() }).await?;
+        sessions.extend(page.sessions);
+        before = page.next;
+        if before.is_none() {
+            break;
+        }
+    }
+    if format == Format::Json {
+        let views: Vec<SessionView> = sessions.into_iter().map(Into::into).collect();
+        return Ok(terminal::print(&serde_json::to_string_pretty(&views)?)?);
+    }
+    if sessions.is_empty() {
+        terminal::note(
+            DIM,
+            if shows_folder { "No sessions yet." } else { "No sessions in this folder; --all lists every folder's." },
+        );
+    }
+    for session in &sessions {
+        let folder = if shows_folder { format!("{}  ", session.directory) } else { String::new() };
+        terminal::print(&format!("{}  {folder}{}", heading(session), terminal::inert(&session.title)))?;
+    }
+    Ok(())
+}
+
+fn heading(session: &Summary) -> String {
+    let status = match session.status {
+        Status::Idle => "idle",
+        Status::Running => "running",
+        Status::WaitingPermission => "waiting",
+        Status::Failed => "failed",
+    };
+    let updated = jiff::Timestamp::from_millisecond(session.updated_at.0.cast_signed()).unwrap_or_default();
+    format!("{}  {}  {status:7}", session.id, updated.strftime("%Y-%m-%d %H:%MZ"))
+}
+
+fn transcript(session: &Session) -> String {
+    let mut lines = vec![format!("{}  {}", heading(&session.summary()), session.setup.directory)];
+    for turn in session.turns.iter().filter(|turn| turn.standing != Standing::Discarded) {
+        lines.push(String::new());
+        lines.extend(turn.message.text.lines().map(|line| format!("> {line}")));
+        for step in &turn.steps {
+            lines.extend(Some(step.written(Channel::Text)).filter(|text| !text.is_empty()));
+            for call in &step.calls {
+                lines.push(call_title(&call.tool, &call.arguments));
+                let Some(outcome) = call.outcome() else { continue };
+                if outcome.status != CallStatus::Completed || outcome.exit_code.is_some() {
+                    lines.extend(outcome.text.lines().last().map(|line| format!("  {line}")));
+                }
+                lines.extend(outcome.changes.iter().map(|change| format!("  {} {}", change.verb(), change.path)));
+            }
+        }
+        lines.extend(state_of(turn).map(|state| format!("({state})")));
+    }
+    lines.join("\n")
+}
+
+fn state_of(turn: &Turn) -> Option<String> {
+    Some(match &turn.ending {
+        _ if turn.standing == Standing::Undone => "undone; `sprag session redo` restores it".into(),
+        None if turn.held => "cut off; `sprag session resume` continues it".into(),
+        None if turn.started => "not finished".into(),
+        None => "queued".into(),
+        Some(Ending::Answered) => return None,
+        Some(Ending::Cancelled) => "cancelled".into(),
+        Some(Ending::Superseded) => "cut off, and closed by the next message".into(),
+        Some(Ending::Failed(failure)) => format!("failed: {failure}"),
+    })
+}
+
+async fn report(
+    verb: &str,
+    session: &SessionHandle,
+    rewind: impl AsyncFnOnce(&SessionHandle) -> Result<Rewound, Error>,
+) -> anyhow::Result<()> {
+    let done = rewind(session).await?;
+    let task = session.inspect(|session| session.turn(&done.message).map(|turn| turn.message.text.clone())).await?;
+    let task = task.unwrap_or_default();
+    let files = if done.changes.is_empty() { ", which changed no files" } else { "" };
+    terminal::note(PLAIN, &format!("{verb} \"{:.60}\"{files}.", task.lines().next().unwrap_or_default()));
+    for change in &done.changes {
+        terminal::print(&format!("{} {}", change.verb(), change.path))?;
+    }
+    if done.untracked {
+        terminal::note(YELLOW, "What its commands changed could not be tracked in this folder, and is left as it is.");
+    }
+    Ok(())
+}

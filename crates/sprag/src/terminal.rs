@@ -1,0 +1,64 @@
+//! Writes to the terminal. Text from a model, a file or a command is shown, never obeyed.
+
+use std::io::{self, IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const RED: Style = AnsiColor::Red.on_default();
+pub(crate) const GREEN: Style = AnsiColor::Green.on_default();
+pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
+const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Makes control codes and direction overrides visible, so that nothing can hide from whoever approves it.
+pub(crate) fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || (c.is_control() && !matches!(c, '\n' | '\t')) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// Text on stderr. Progress that nobody reads must not stop the work, so a failure is ignored.
+pub(crate) fn put(style: Style, text: &str) {
+    let _ = anstream::stderr().write_all(format!("{style}{}{style:#}", inert(text)).as_bytes());
+}
+
+/// A line on stderr.
+pub(crate) fn note(style: Style, text: &str) {
+    put(style, &format!("{text}\n"));
+}
+
+/// A line on stdout, unchanged unless that is a terminal. A reader that has left is no failure.
+pub(crate) fn print(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    let written = if stdout.is_terminal() { writeln!(stdout, "{}", inert(text)) } else { writeln!(stdout, "{text}") };
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+/// At most `max_lines` of a unified diff on stderr, in colour.
+pub(crate) fn diff(diff: &str, max_lines: usize) {
+    let is_noise = |line: &&str| ["diff --git ", "index "].iter().any(|start| line.starts_with(start));
+    let mut lines = diff.lines().filter(|line| !is_noise(line));
+    for line in lines.by_ref().take(max_lines) {
+        let style = match line.as_bytes() {
+            [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => BOLD,
+            [b'+', ..] => GREEN,
+            [b'-', ..] => RED,
+            [b'@', ..] => CYAN,
+            _ => PLAIN,
+        };
+        note(style, &format!("  {line}"));
+    }
+    match lines.count() {
+        0 => {}
+        more => note(DIM, &format!("  … {more} more lines")),
+    }
+}

@@ -1,0 +1,79 @@
+//! Who the server lets in. Every request here goes to the test's own loopback server.
+
+use reqwest::Method;
+use serde_json::json;
+
+use crate::client::text;
+use crate::model::bash;
+use crate::world::World;
+
+#[tokio::test]
+async fn a_web_page_cannot_drive_the_server() {
+    let world = World::new().await;
+    let mut client = world.serve().await;
+    let project = client.post("/projects/open", json!({"path": world.repo})).await;
+    for (name, value) in [
+        ("origin", "https://page.example"),
+        ("origin", "null"),
+        ("origin", "http://localhost:1"),
+        ("host", "page.example"),
+    ] {
+        client.headers = vec![(name, value.into())];
+        assert_eq!(client.refusal("/sessions", json!({"project_id": project["id"]})).await.0, 403, "{name}: {value}");
+    }
+    client.headers = vec![("origin", client.url.clone())];
+    assert_eq!(client.get("/sessions").await["sessions"], json!([]));
+}
+
+#[tokio::test]
+async fn an_address_beyond_loopback_is_not_bound_without_a_credential() {
+    let ran = World::new().await.sprag(&["serve", "--hostname", "0.0.0.0", "--port", "0"]).await;
+    assert!(ran.code == 1 && ran.stderr.contains("SPRAG_SERVER_PASSWORD"), "{ran:?}");
+}
+
+#[tokio::test]
+async fn a_password_is_needed_on_every_route() {
+    let mut world = World::new().await;
+    world.env.push(("OPENCODE_SERVER_PASSWORD", "correct horse".into()));
+    let client = world.serve().await;
+    for path in ["/global/health", "/sessions", "/nowhere"] {
+        let status = async |word| {
+            client.build(Method::GET, path).basic_auth("opencode", Some(word)).send().await.unwrap().status()
+        };
+        assert!(status("wrong").await == 401 && status("correct horse").await != 401, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_session_belongs_to_the_token_that_made_it_on_every_route() {
+    let mut world = World::new().await;
+    world.env.push((
+        "SPRAG_CONFIG_CONTENT",
+        json!({"server": {"tokens": {"ci": "ci-token-1", "bot": "bot-token-2"}}}).to_string(),
+    ));
+    let mut client = world.serve().await;
+    assert_eq!(client.request(Method::GET, "/sessions", None).await.0, 401);
+
+    client.headers = vec![("authorization", "Bearer ci-token-1".into())];
+    let session = client
+        .session(json!({"mode": "build", "rules": [{"tool": "bash", "pattern": "seq *", "action": "allow"}]}))
+        .await;
+    client.send(&session, &world.model.script([bash("seq 50000"), bash("touch x")])).await;
+    let request = client.pending(&session).await;
+    let before = client.get(&session).await;
+    let artifact = format!("/artifacts/{}", text(&before["messages"][1]["calls"][0]["result"]["output_artifact"]));
+
+    let own = std::mem::replace(&mut client.headers, vec![("authorization", "Bearer bot-token-2".into())]);
+    assert_eq!(client.get("/sessions").await["sessions"], json!([]));
+    let gets = [session.clone(), format!("{session}/events"), artifact].map(|path| (Method::GET, path));
+    let posts =
+        ["messages", "cancel", "undo", "redo", "resume"].map(|action| (Method::POST, format!("{session}/{action}")));
+    for (method, path) in
+        gets.into_iter().chain(posts).chain([(Method::POST, request), (Method::DELETE, session.clone())])
+    {
+        let body = json!({"text": "x", "decision": "allow_once"});
+        assert_eq!(client.request(method, &path, Some(body)).await.0, 404, "{path}");
+    }
+    client.headers = own;
+    assert_eq!(client.get(&session).await, before);
+}

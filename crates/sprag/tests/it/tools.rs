@@ -1,0 +1,121 @@
+//! What each tool tells the model.
+
+use serde_json::json;
+
+use crate::model::{bash, call, edit, read, write};
+use crate::world::World;
+
+#[tokio::test]
+async fn read_numbers_pages_and_lists() {
+    let world = World::new().await;
+    world.put("a.txt", "\u{feff}one\r\ntwo\r\nthree");
+    world.put("dir/empty", "");
+    let page = |offset, limit| call("read", json!({"filePath": "a.txt", "offset": offset, "limit": limit}));
+    let results = world.play([read("a.txt"), page(2, 1), page(9, 1), read("dir"), read("dir/empty")]).await;
+    assert_eq!(
+        results,
+        [
+            "1: one\n2: two\n3: three\n",
+            "2: two\n(There is more. Continue with offset 3.)",
+            "offset 9 is past the end: the file has 3 lines.",
+            "1: empty\n",
+            "(The file is empty.)",
+        ]
+    );
+}
+
+#[tokio::test]
+async fn odd_files_neither_hang_nor_flood() {
+    let world = World::new().await;
+    world.put("min.js", "x".repeat(10_000_000));
+    world.put("lines", "some line of text\n".repeat(100_000));
+    world.put("blob", [0, 1, 2, b'x', b'x']);
+    let grep = |pattern| call("grep", json!({"pattern": pattern}));
+    let results = world
+        .play([
+            bash("mkfifo pipe"),
+            read("pipe"),
+            read("blob"),
+            read("min.js"),
+            read("lines"),
+            grep("xx"),
+            grep("line"),
+        ])
+        .await;
+    assert!(results[2].contains("binary") && results[3].contains("line cut"), "{:?}", &results[..3]);
+    assert!(results[6].contains("100 of 100000 shown"));
+    assert!(results.iter().all(|result| result.len() < 60_000));
+}
+
+#[tokio::test]
+async fn searches_are_sorted_and_leave_ignored_files_out() {
+    let world = World::new().await;
+    for name in ["src/b.rs", "src/deep/a.rs", "a.txt", "target/c.rs", ".hidden/d.rs"] {
+        world.put(name, "first\r\nneedle\r\n");
+    }
+    world.put(".gitignore", "target\n");
+    let glob = |pattern| call("glob", json!({"pattern": pattern}));
+    let grep = |pattern, include| call("grep", json!({"pattern": pattern, "include": include, "path": ""}));
+    let results =
+        world.play([glob("*.rs"), glob("src/*.rs"), glob("HEAD"), grep("^needle$", "*.{txt,md}"), grep("(", "")]).await;
+    assert_eq!(
+        results[..4],
+        [".hidden/d.rs\nsrc/b.rs\nsrc/deep/a.rs", "src/b.rs", "Nothing found.", "a.txt:2: needle"]
+    );
+    assert!(results[4].contains("Correct the pattern"), "{}", results[4]);
+}
+
+#[tokio::test]
+async fn a_malformed_call_goes_back_as_an_error_that_says_what_to_do() {
+    let world = World::new().await;
+    let cases = [
+        (call("read", json!(r#"{"filePath": "READ"#)), "cut short"),
+        (call("teleport", json!({})), "The tools are: read"),
+        (call("read", json!("")), "missing field `filePath`"),
+        (call("bash", json!({"command": "touch x", "timeout": "soon"})), "timeout: invalid type"),
+        (call("bash", json!({"command": "touch x", "workdir": "nowhere"})), "does not exist"),
+        (call("grep", json!({"pattern": "a".repeat(5000)})), "shorter"),
+        (call("apply_patch", json!({"patchText": "--- a\n+++ b"})), "Begin Patch"),
+    ];
+    let results = world.play(cases.iter().map(|(step, _)| step.clone())).await;
+    for (result, (_, wanted)) in results.iter().zip(cases) {
+        assert!(result.contains(wanted), "{result}");
+    }
+}
+
+#[tokio::test]
+async fn edits_of_one_step_build_on_each_other() {
+    let world = World::new().await;
+    world.play([write("a", "one\ntwo\n").and(edit("a", "one", "1")).and(edit("a", "two", "2"))]).await;
+    assert_eq!(world.file("a").unwrap(), "1\n2\n");
+}
+
+#[tokio::test]
+async fn write_refuses_to_replace_a_change_that_the_model_has_not_seen() {
+    let world = World::new().await;
+    world.play([read("README.md")]).await;
+    world.put("README.md", "mine\n");
+    world.sprag(&["run", "-c", &world.model.script([write("README.md", "blind\n")])]).await;
+    assert_eq!(world.file("README.md").unwrap(), "mine\n");
+    world.sprag(&["run", "-c", &world.model.script([read("README.md"), write("README.md", "informed\n")])]).await;
+    assert_eq!(world.file("README.md").unwrap(), "informed\n");
+}
+
+#[tokio::test]
+async fn a_command_reports_how_it_ended() {
+    let world = World::new().await;
+    let slow = call("bash", json!({"command": "echo begun; sleep 300", "timeout": 1000}));
+    let results = world.play([bash("echo out; echo err >&2; exit 3"), bash("cat"), slow]).await;
+    assert_eq!(results[..2], ["out\nerr\n[Exit code 3]", "[Exit code 0]"]);
+    assert!(results[2].contains("Timed out after 1000 ms"), "{}", results[2]);
+}
+
+#[tokio::test]
+async fn long_output_keeps_head_and_tail_and_the_model_can_read_the_rest() {
+    let world = World::new().await;
+    let result = world.play([bash("seq 100000")]).await.remove(0);
+    assert!(result.starts_with("1\n2\n") && result.contains("\n100000\n") && result.len() < 50_000);
+    let middle = call("read", json!({"filePath": result.rsplit(' ').next().unwrap(), "offset": 50_000, "limit": 1}));
+    world.sprag(&["run", "-c", &world.model.script([middle])]).await;
+    assert!(world.model.results()[1].starts_with("50000: 50000\n"), "{}", world.model.results()[1]);
+}

@@ -1,0 +1,105 @@
+//! The `edit`, `write` and `apply_patch` tools, and how changes are reported.
+
+use serde::Deserialize;
+use sprag_core::{ArtifactId, CallId, CallStatus, Change, ContentId, Intent, Need, Outcome};
+use sprag_workspace::Patch;
+
+use crate::{ToolError, Tools};
+
+/// A longer diff is cut in the log, and kept whole as an artifact.
+const MAX_DIFF_BYTES: usize = 64 * 1024;
+const MAX_NAMED_FILES: usize = 50;
+
+pub(crate) enum Edit {
+    Replace(Replace),
+    Write(Write),
+    Patch(Patch),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Replace {
+    file_path: String,
+    old_string: String,
+    new_string: String,
+    replace_all: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Write {
+    file_path: String,
+    content: String,
+}
+
+impl Edit {
+    pub(crate) fn needs(&self, tools: &Tools) -> Result<Vec<Need>, ToolError> {
+        let paths: Vec<&str> = match self {
+            Self::Replace(Replace { file_path, .. }) | Self::Write(Write { file_path, .. }) => vec![file_path],
+            Self::Patch(patch) => patch.paths(),
+        };
+        let (mut needs, mut subjects) = (Vec::new(), Vec::new());
+        for path in paths {
+            let located = tools.locate(path)?;
+            needs.extend(tools.leave_need(&located).filter(|need| !needs.contains(need)));
+            subjects.push(tools.subject(path, &located));
+        }
+        needs.push(Need { permission: "edit".into(), subjects, remember: vec!["*".into()] });
+        Ok(needs)
+    }
+
+    pub(crate) fn intend(&self, tools: &Tools, seen: impl Fn(&str) -> Option<ContentId>) -> Result<Intent, ToolError> {
+        let workspace = &tools.workspace;
+        let plan = match self {
+            Self::Replace(edit) => {
+                let (file, replace_all) = (tools.locate(&edit.file_path)?, edit.replace_all.unwrap_or(false));
+                workspace.plan_edit(&file, &edit.old_string, &edit.new_string, replace_all)?
+            }
+            Self::Write(write) => {
+                let file = tools.locate(&write.file_path)?;
+                workspace.plan_write(&file, &write.content, seen(file.name()).as_ref())?
+            }
+            Self::Patch(patch) => workspace.plan_patch(patch)?,
+        };
+        Ok(Intent::Edit { changes: plan.changes, note: plan.note })
+    }
+}
+
+impl Tools {
+    pub(crate) fn apply(
+        &self,
+        call: &CallId,
+        changes: Vec<Change>,
+        note: Option<String>,
+    ) -> Result<Outcome, ToolError> {
+        self.workspace.apply(&changes)?;
+        let mut lines: Vec<_> =
+            changes.iter().take(MAX_NAMED_FILES).map(|change| format!("{} {}", change.verb(), change.path)).collect();
+        match changes.len() {
+            0 => lines.push("The file already had that content.".into()),
+            count if count > MAX_NAMED_FILES => lines.push(format!("… {count} files in all.")),
+            _ => {}
+        }
+        lines.extend(note);
+        Ok(self.with_changes(call, Outcome::new(CallStatus::Completed, lines.join("\n")), changes))
+    }
+
+    pub(crate) fn with_changes(&self, call: &CallId, outcome: Outcome, changes: Vec<Change>) -> Outcome {
+        let (diff, patch_artifact) = self.diff(call, &changes);
+        Outcome { changes, diff, patch_artifact, ..outcome }
+    }
+
+    /// A diff that fits in the log, and the artifact that holds all of it if it was cut. Blocks.
+    pub fn diff(&self, call: &CallId, changes: &[Change]) -> (Option<String>, Option<ArtifactId>) {
+        let diff = self.workspace.diff(changes);
+        if diff.len() <= MAX_DIFF_BYTES {
+            return (Some(diff).filter(|diff| !diff.is_empty()), None);
+        }
+        let id = ArtifactId::patch_of(call);
+        let saved = std::fs::create_dir_all(&self.artifact_dir)
+            .and_then(|()| std::fs::write(self.artifact_dir.join(id.as_str()), &diff));
+        let start = &diff[..diff.floor_char_boundary(MAX_DIFF_BYTES)];
+        let lines = start.rsplit_once('\n').map_or(start, |(lines, _)| lines);
+        (Some(format!("{lines}\n\\ The rest of the diff is left out\n")), saved.is_ok().then_some(id))
+    }
+}

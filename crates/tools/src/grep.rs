@@ -1,0 +1,88 @@
+//! The `grep` tool.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
+use serde::Deserialize;
+use sprag_core::Outcome;
+use tokio_util::sync::CancellationToken;
+
+use crate::walk::{Hits, MAX_SHOWN, Walk, check_pattern};
+use crate::{ToolError, Tools};
+
+const MAX_SHOWN_LINE_BYTES: usize = 400;
+/// A file is searched up to its first line that is longer.
+const MAX_LINE_BYTES: usize = 32 << 20;
+const MAX_REGEX_BYTES: usize = 10 << 20;
+
+#[derive(Deserialize)]
+pub(crate) struct Grep {
+    pub(crate) pattern: String,
+    path: Option<String>,
+    include: Option<String>,
+}
+
+impl Grep {
+    pub(crate) fn start(&self) -> &str {
+        crate::access::or_workspace(&self.path)
+    }
+
+    pub(crate) fn run(&self, tools: &Tools, permitted: &str, cancel: &CancellationToken) -> Result<Outcome, ToolError> {
+        let start = &tools.locate_again(self.start(), permitted)?;
+        let matcher = &self.matcher()?;
+        let walk = &Walk::new(tools, start, self.include.as_deref(), cancel)?;
+        Ok(walk.run(|| {
+            let mut searcher = SearcherBuilder::new()
+                .binary_detection(BinaryDetection::quit(0))
+                .heap_limit(Some(MAX_LINE_BYTES))
+                .build();
+            let matcher = matcher.clone();
+            move |file: &Path| {
+                let hits = search(&mut searcher, &matcher, tools, file, walk);
+                if hits.count > 0 && tools.may_search(file, start) { hits } else { Hits::default() }
+            }
+        }))
+    }
+
+    fn matcher(&self) -> Result<RegexMatcher, ToolError> {
+        check_pattern(&self.pattern)?;
+        let mut builder = RegexMatcherBuilder::new();
+        builder.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+        builder.size_limit(MAX_REGEX_BYTES).dfa_size_limit(MAX_REGEX_BYTES);
+        builder
+            .build(&self.pattern)
+            .map_err(|error| ToolError(format!("{error}\nCorrect the pattern; \\ escapes a symbol.")))
+    }
+}
+
+fn search(searcher: &mut Searcher, matcher: &RegexMatcher, tools: &Tools, file: &Path, walk: &Walk) -> Hits {
+    let mut hits = Hits::default();
+    let sink = sinks::Bytes(|number, line: &[u8]| {
+        hits.count += 1;
+        if hits.lines.len() < MAX_SHOWN {
+            let line = line.trim_ascii_end();
+            let (shown, mark) = line.get(..MAX_SHOWN_LINE_BYTES).map_or((line, ""), |start| (start, " …"));
+            hits.lines.push(format!("{}:{number}: {}{mark}", tools.name_of(file), shown.to_str_lossy()));
+        }
+        Ok(true)
+    });
+    // One unreadable file must not spoil the search of the rest.
+    let _ = File::open(file).and_then(|file| searcher.search_reader(matcher, Stoppable { file, walk }, sink));
+    hits
+}
+
+/// Ends early when the walk must stop, so that one huge file cannot outlast the deadline.
+struct Stoppable<'a> {
+    file: File,
+    walk: &'a Walk<'a>,
+}
+
+impl io::Read for Stoppable<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.walk.must_stop() { Ok(0) } else { self.file.read(buffer) }
+    }
+}

@@ -1,0 +1,60 @@
+//! Reads a call's arguments. Whatever is wrong with them goes back to the model.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use sprag_core::Call;
+use sprag_workspace::Patch;
+
+use crate::bash::Bash;
+use crate::glob::Glob;
+use crate::grep::Grep;
+use crate::read::Read;
+use crate::{ToolError, edit, spec};
+
+pub(crate) enum Input {
+    Read(Read),
+    Glob(Glob),
+    Grep(Grep),
+    Edit(edit::Edit),
+    Bash(Bash),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ApplyPatch {
+    patch_text: String,
+}
+
+impl Input {
+    pub(crate) fn of(call: &Call) -> Result<Self, ToolError> {
+        Ok(match &*call.tool {
+            "read" => Self::Read(parse(call)?),
+            "glob" => Self::Glob(parse(call)?),
+            "grep" => Self::Grep(parse(call)?),
+            "edit" => Self::Edit(edit::Edit::Replace(parse(call)?)),
+            "write" => Self::Edit(edit::Edit::Write(parse(call)?)),
+            "apply_patch" => Self::Edit(edit::Edit::Patch(Patch::parse(&parse::<ApplyPatch>(call)?.patch_text)?)),
+            "bash" => Self::Bash(parse(call)?),
+            other => return Err(ToolError(format!("There is no tool {other:.80}. The tools are: {}.", spec::names()))),
+        })
+    }
+}
+
+fn parse<T: DeserializeOwned>(call: &Call) -> Result<T, ToolError> {
+    let tool = &call.tool;
+    let text = Some(call.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+    let object: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
+        let advice = if error.is_eof() { "They were cut short: send less at a time" } else { "Call it again" };
+        ToolError(format!(
+            "Not run: the arguments of {tool} are not a JSON object ({:.200}). {advice}.",
+            error.to_string()
+        ))
+    })?;
+    serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| {
+        ToolError(format!(
+            "Not run: bad arguments for {tool}: {:.200}. Correct them and call it again.",
+            error.to_string()
+        ))
+    })
+}

@@ -1,0 +1,97 @@
+//! The `read` tool.
+
+use std::fmt::Write;
+use std::io::{self, BufRead, BufReader, Read as _};
+
+use bstr::ByteSlice;
+use serde::Deserialize;
+use sprag_core::{CallStatus, ContentId, Outcome, Seen};
+use sprag_workspace::Located;
+
+use crate::{ToolError, Tools};
+
+const DEFAULT_LINES: usize = 2000;
+const MAX_LINE_BYTES: usize = 2000;
+const MAX_RESULT_BYTES: usize = 50 * 1024;
+/// A larger file is streamed, and not remembered as seen.
+const MAX_HASHED_BYTES: u64 = 8 << 20;
+/// How far into a file a read looks for its first line.
+const MAX_SCANNED_BYTES: u64 = 1 << 30;
+const MAX_FOLDER_ENTRIES: usize = 100_000;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Read {
+    pub(crate) file_path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+impl Read {
+    pub(crate) fn run(&self, tools: &Tools, permitted: &str) -> Result<Outcome, ToolError> {
+        let located = tools.locate_again(&self.file_path, permitted)?;
+        if located.absolute().is_dir() {
+            return Ok(Outcome::new(CallStatus::Completed, self.page(listing(&located)?.as_bytes(), "folder")?));
+        }
+        let mut file = tools.workspace.open_file(&located)?.take(MAX_SCANNED_BYTES);
+        let mut head = Vec::new();
+        file.by_ref().take(MAX_HASHED_BYTES).read_to_end(&mut head)?;
+        if head.iter().take(8192).any(|byte| *byte == 0) {
+            return Err(ToolError(format!("{permitted} is a binary file. Inspect it with a command.")));
+        }
+        let is_whole = (head.len() as u64) < MAX_HASHED_BYTES;
+        let seen = is_whole.then(|| Seen { path: permitted.into(), content: ContentId::of(&head) });
+        let content = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head);
+        let text = self.page(content.chain(BufReader::new(file)), "file")?;
+        Ok(Outcome { seen, ..Outcome::new(CallStatus::Completed, text) })
+    }
+
+    fn page(&self, mut lines: impl BufRead, what: &str) -> Result<String, ToolError> {
+        let first = self.offset.unwrap_or(1).max(1);
+        let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES);
+        for passed in 0..first - 1 {
+            if lines.skip_until(b'\n')? == 0 {
+                return Err(ToolError(format!("offset {first} is past the end: the {what} has {passed} lines.")));
+            }
+        }
+        let (mut page, mut line) = (String::new(), Vec::new());
+        for number in first.. {
+            let Some(is_cut) = next_line(&mut lines, &mut line)? else { break };
+            if number - first == limit || page.len() >= MAX_RESULT_BYTES {
+                write!(page, "(There is more. Continue with offset {number}.)")?;
+                break;
+            }
+            writeln!(page, "{number}: {}{}", line.to_str_lossy(), if is_cut { " … (line cut)" } else { "" })?;
+        }
+        if page.is_empty() {
+            page = if first == 1 {
+                format!("(The {what} is empty.)")
+            } else {
+                format!("(The {what} ends before line {first}.)")
+            };
+        }
+        Ok(page)
+    }
+}
+
+/// Reads a bounded line without its ending, and says whether it was cut. `None` at the end of the input.
+fn next_line(lines: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<Option<bool>> {
+    line.clear();
+    if lines.take(MAX_LINE_BYTES as u64).read_until(b'\n', line)? == 0 {
+        return Ok(None);
+    }
+    let is_cut = line.pop_if(|byte| *byte == b'\n').is_none() && lines.skip_until(b'\n')? > 1;
+    line.pop_if(|byte| *byte == b'\r');
+    Ok(Some(is_cut))
+}
+
+fn listing(folder: &Located) -> io::Result<String> {
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(folder.absolute())?.take(MAX_FOLDER_ENTRIES) {
+        let entry = entry?;
+        let mark = if entry.path().is_dir() { "/" } else { "" };
+        names.push(format!("{}{mark}\n", entry.file_name().to_string_lossy()));
+    }
+    names.sort();
+    Ok(names.concat())
+}
