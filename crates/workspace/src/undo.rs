@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use bstr::ByteSlice;
 use similar::TextMerge;
 use sprag_core::{Change, Version};
 
 use crate::Workspace;
 use crate::diff::is_binary;
 use crate::disk::{self, Body};
+
+/// A merge has no deadline, and takes seconds when this many lines all differ. A longer file is a conflict.
+const MAX_MERGED_LINES: usize = 200_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UndoError {
@@ -119,7 +123,10 @@ fn merge(base: Body, ours: Body, theirs: Body) -> Option<Body> {
 }
 
 fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    if [base, ours, theirs].into_iter().any(is_binary) {
+    if [base, ours, theirs]
+        .into_iter()
+        .any(|bytes| is_binary(bytes) || bytes.find_iter("\n").count() > MAX_MERGED_LINES)
+    {
         return None;
     }
     let merge = TextMerge::from_lines(base, ours, theirs);
