@@ -7,6 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sprag_core::{CallId, SessionId};
 
+use crate::Sandbox;
+
 /// One script to run. It has no `Debug`, because the environment may hold secrets.
 #[derive(Clone)]
 pub struct Job {
@@ -19,6 +21,8 @@ pub struct Job {
     pub timeout: Duration,
     /// Where the fuller output goes if the report is cut.
     pub artifact: PathBuf,
+    /// Without one, the command can do whatever the engine can.
+    pub sandbox: Option<Sandbox>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +33,8 @@ pub struct Report {
     pub total_bytes: u64,
     /// Whether `output` is partial, and the job's artifact was written.
     pub cut: bool,
+    /// A hint, whatever the exit code: `output` reads as if the sandbox refused a write or a network call.
+    pub blocked: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,17 +1,19 @@
-//! Sprag's reading of command lines, and its command supervisor.
+//! Sprag's reading of command lines, its command supervisor and its sandbox.
 //!
 //! [`need_of`] says what a script needs permission for. [`Shell`] runs it at most once, under a supervisor that
-//! outlives the engine.
+//! outlives the engine. A [`Sandbox`] says where it may write, and whether it has the network.
 
 mod job;
 mod output;
 mod processes;
 mod reader;
+mod sandbox;
 mod shell;
 mod spool;
 mod supervisor;
 
 pub use job::{End, Job, Report, ShellError};
 pub use reader::need_of;
+pub use sandbox::Sandbox;
 pub use shell::Shell;
 pub use supervisor::supervise_if_asked;

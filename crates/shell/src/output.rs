@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use crate::spool::{Status, create_parents, create_private};
-use crate::{Report, ShellError};
+use crate::{Job, Report, ShellError};
 
 /// How much of the beginning a cut report keeps.
 const REPORT_HEAD_BYTES: usize = 10_000;
@@ -53,21 +53,23 @@ impl LiveOutput {
 }
 
 /// Makes the report, and the artifact if the report cannot hold everything.
-pub(crate) fn report(status: Status, spooled: &Path, artifact: &Path) -> Result<Report, ShellError> {
+pub(crate) fn report(status: Status, spooled: &Path, job: &Job) -> Result<Report, ShellError> {
     if status.total_bytes == 0 {
-        return Ok(Report { end: status.end, output: String::new(), total_bytes: 0, cut: false });
+        return Ok(Report { end: status.end, output: String::new(), total_bytes: 0, cut: false, blocked: false });
     }
     let (head, tail) = read_ends(spooled).map_err(ShellError::file(spooled))?;
     let whole = String::from_utf8_lossy(&head);
     let cut = whole.len() > REPORT_BYTES || (head.len() as u64) < status.total_bytes;
     let output = if cut {
+        let artifact = &job.artifact;
         let save = || io::copy(&mut File::open(spooled)?, &mut create_private(artifact)?);
         create_parents(artifact).and_then(|()| save()).map_err(ShellError::file(artifact))?;
         abridge(&head, &tail, status.total_bytes)
     } else {
         whole.into_owned()
     };
-    Ok(Report { end: status.end, output, total_bytes: status.total_bytes, cut })
+    let blocked = job.sandbox.as_ref().is_some_and(|sandbox| sandbox.seems_to_have_blocked(&output));
+    Ok(Report { end: status.end, output, total_bytes: status.total_bytes, cut, blocked })
 }
 
 /// The first and the last `REPORT_BYTES` of a file. They may overlap.

@@ -68,7 +68,7 @@ impl Shell {
             background.insert(slot.clone());
         }
         let spooled = slot.output();
-        let report = tokio::task::spawn_blocking(move || output::report(status, &spooled, &job.artifact));
+        let report = tokio::task::spawn_blocking(move || output::report(status, &spooled, &job));
         report.await.map_err(|error| ShellError::file(slot.output())(error.into()))?
     }
 

@@ -41,7 +41,11 @@ pub(super) fn command(order: &Order, slot: &Slot) -> io::Result<Command> {
         return Err(io::Error::other(r"it holds a NUL byte, which no shell can read; use `printf '\0'` to make one"));
     }
     let bash = find_bash(order);
-    let mut command = Command::new(bash.as_deref().unwrap_or(Path::new("/bin/sh")));
+    let shell = bash.as_deref().unwrap_or(Path::new("/bin/sh"));
+    let mut command = match &order.sandbox {
+        Some(sandbox) => sandbox.command(shell, &order.script, Path::new(&order.directory), &order.env)?,
+        None => Command::new(shell),
+    };
     if bash.is_some() {
         // Under sshd, bash reads `.bashrc` even though it is not interactive.
         command.arg("--norc");

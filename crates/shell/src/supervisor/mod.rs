@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use self::tree::Tree;
 use crate::spool::{Record, Slot, Status};
-use crate::{End, Job};
+use crate::{End, Job, Sandbox};
 
 pub(crate) use self::tree::ENDING_LIMIT;
 
@@ -31,12 +31,19 @@ pub(crate) struct Order {
     directory: OsString,
     env: Vec<(String, String)>,
     timeout: Duration,
+    sandbox: Option<Sandbox>,
 }
 
 impl Order {
     pub(crate) fn of(job: &Job) -> Self {
         let directory = job.directory.clone().into();
-        Self { script: job.script.clone(), directory, env: job.env.clone(), timeout: job.timeout }
+        Self {
+            script: job.script.clone(),
+            directory,
+            env: job.env.clone(),
+            timeout: job.timeout,
+            sandbox: job.sandbox.clone(),
+        }
     }
 }
 
@@ -95,7 +102,6 @@ fn start(slot: &Slot, record: &mut Record, engine: &File, control: File) -> io::
     if rustix::io::ioctl_fionread(&control)? > 0 {
         return Ok(None);
     }
-    // A sandbox belongs here: the supervisor's own files are open, and the command is yet to inherit anything.
     let tree = Tree::spawn(command, control, capture::Capture::create(slot)?)?;
     Ok(Some((tree, order.timeout)))
 }

@@ -52,6 +52,7 @@ impl World {
             env: vec![("PATH".into(), std::env::var("PATH").unwrap())],
             timeout: PATIENCE,
             artifact: self.root.join("artifacts/of/output"),
+            sandbox: None,
         }
     }
 
