@@ -8,10 +8,10 @@ mod places;
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "only its arguments can be tested here"))]
 mod seatbelt;
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -78,19 +78,17 @@ impl Sandbox {
         if Self::problem().is_some() {
             return system::command(shell, None, self.network);
         }
-        let mut writable = outermost(&self.writable);
-        // A rule can only name what exists. A usual place is made when it is needed; one that the caller added, always.
-        for place in places::usual(env) {
-            let listed_once = self.writable.iter().filter(|path| path.as_os_str() == place.path).count() == 1;
-            if listed_once && !place.path.exists() {
-                let Some(index) = writable.iter().position(|path| path.as_os_str() == place.path) else { continue };
-                if !place.make_if_needed(script, directory) {
-                    writable.swap_remove(index);
-                }
+        let mut wanted: Vec<_> = self.writable.iter().map(PathBuf::as_path).collect();
+        // A rule can only name what exists, and a home should get no folders of tools that are not in use.
+        // Only one mention goes: a second is the caller's own.
+        for idle in places::usual(env).iter().filter(|place| place.is_idle(script, directory)) {
+            if let Some(index) = wanted.iter().position(|path| path.as_os_str() == idle.path) {
+                wanted.swap_remove(index);
             }
         }
+        let mut writable = outermost(wanted);
         // What cannot be made here could not be made by the command either, which will say so itself.
-        writable.retain(|path| path.exists() || fs::create_dir_all(path).is_ok());
+        writable.retain(|path| path.exists() || places::make(path).is_ok());
         system::command(shell, Some(&writable), self.network)
     }
 
@@ -106,8 +104,8 @@ impl Sandbox {
 }
 
 /// The absolute paths that are not beneath another of them.
-fn outermost(paths: &[PathBuf]) -> Vec<&Path> {
-    let mut paths: Vec<_> = paths.iter().map(PathBuf::as_path).filter(|path| path.is_absolute()).collect();
+fn outermost(mut paths: Vec<&Path>) -> Vec<&Path> {
+    paths.retain(|path| path.is_absolute());
     // Sorted, a folder comes right before what is in it.
     paths.sort_unstable();
     let (climbing, mut plain): (Vec<_>, Vec<_>) =

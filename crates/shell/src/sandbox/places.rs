@@ -3,6 +3,7 @@
 //! A tool's home is never listed whole if it also holds programs or settings, which would run later, unconfined.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 /// One kind of tool. In a place, `$NAME|other` is the variable's value or else `other`, and `~` is the home folder.
@@ -97,18 +98,18 @@ pub(super) struct Place {
 }
 
 impl Place {
-    /// Makes a missing place if its tool may be about to run, so that a home gets no folders of tools it never uses.
-    pub(super) fn make_if_needed(&self, script: &str, directory: &Path) -> bool {
+    /// Whether it is missing, and nothing shows that its tool is about to run.
+    pub(super) fn is_idle(&self, script: &str, directory: &Path) -> bool {
         let is_named = |sign: &str| script.split(|c: char| !c.is_alphanumeric()).any(|word| word == sign);
-        if !self.signs.iter().any(|sign| *sign == ALWAYS || is_named(sign) || directory.join(sign).is_file()) {
-            return false;
-        }
-        match self.path.parent().filter(|_| FILES.iter().any(|file| self.path.ends_with(file))) {
-            Some(parent) => fs::create_dir_all(parent)
-                .and_then(|()| File::options().append(true).create(true).open(&self.path))
-                .is_ok(),
-            None => fs::create_dir_all(&self.path).is_ok(),
-        }
+        let shows = |sign: &&str| *sign == ALWAYS || is_named(sign) || directory.join(sign).is_file();
+        !self.path.exists() && !self.signs.iter().any(shows)
+    }
+}
+
+pub(super) fn make(path: &Path) -> io::Result<()> {
+    match path.parent().filter(|_| FILES.iter().any(|file| path.ends_with(file))) {
+        Some(parent) => fs::create_dir_all(parent).and_then(|()| File::create_new(path)).map(drop),
+        None => fs::create_dir_all(path),
     }
 }
 

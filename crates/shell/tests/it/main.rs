@@ -13,6 +13,7 @@ macro_rules! trials {
     ($($name:ident),* $(,)?) => { vec![$(trials!(@one $name, $name())),*] };
 }
 
+mod confining;
 mod ending;
 mod generated;
 mod reading;
@@ -23,6 +24,13 @@ mod world;
 fn main() {
     sprag_shell::supervise_if_asked();
     recovery::be_an_engine_if_asked();
-    let trials = [running::trials(), ending::trials(), recovery::trials(), reading::trials(), generated::trials()];
+    let trials = [
+        running::trials(),
+        confining::trials(),
+        ending::trials(),
+        recovery::trials(),
+        reading::trials(),
+        generated::trials(),
+    ];
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials.into_iter().flatten().collect()).exit();
 }
