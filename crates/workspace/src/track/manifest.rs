@@ -41,9 +41,12 @@ impl Stamp {
     /// Whether the file's clock may not have ticked since its last change, so that another would not show.
     pub(super) fn is_racy(&self, now: SystemTime) -> bool {
         let tick_ns = if self.changed_ns % SECOND_NS == 0 { 2 * SECOND_NS } else { SECOND_NS / 50 };
-        let now_ns = now.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64);
-        self.changed_ns > now_ns - tick_ns
+        self.changed_ns > unix_ns(now) - tick_ns
     }
+}
+
+pub(super) fn unix_ns(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

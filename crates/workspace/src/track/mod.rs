@@ -1,6 +1,7 @@
 //! Finds out what a shell command changed, by comparing a manifest of the workspace from before and after it.
 
 mod git;
+mod late;
 mod ledger;
 mod manifest;
 mod rules;
@@ -97,11 +98,14 @@ impl Workspace {
         })
     }
 
-    /// What has changed since `mark`, other than through [`apply`](Self::apply). The mark may be a dead process's.
-    /// Asking again after a crash gives the same answer.
+    /// What changed between `mark` and `ended`, other than through [`apply`](Self::apply). The mark may be a dead
+    /// process's. Asking again after a crash gives the same answer.
+    ///
+    /// `ended` is when the command ended, to the millisecond or better. A path that may have changed since is left out,
+    /// even if the command changed it too, because the two changes cannot be told apart.
     ///
     /// A path appears more than once, in order, if it changed on both sides of an overlapping `apply`.
-    pub fn changes_since(&self, mark: &str) -> Result<Vec<Change>, TrackError> {
+    pub fn changes_since(&self, mark: &str, ended: SystemTime) -> Result<Vec<Change>, TrackError> {
         let ledger = &self.tracking.ledger;
         let _turn = self.tracking.turn(Lock::shared)?;
         if let Some(changes) = ledger.answer(mark) {
@@ -110,7 +114,7 @@ impl Workspace {
         let close = |tracker: &mut Tracker| {
             tracker.refresh(self)?;
             let earlier = tracker.manifest.close_mark(mark).ok_or(TrackError::MarkLost)?;
-            Ok(self.compare(&tracker.manifest, &earlier, ledger.read_mark(mark)))
+            Ok(self.compare(&tracker.manifest, &earlier, ledger.read_mark(mark), ended))
         };
         let is_ours = self.tracking.state.lock().tracker.as_ref().is_some_and(|ours| ours.manifest.has_mark(mark));
         let changes = if is_ours {
@@ -136,10 +140,13 @@ impl Workspace {
         result
     }
 
-    fn compare(&self, manifest: &Manifest, earlier: &Earlier, mark: OpenMark) -> Vec<Change> {
+    fn compare(&self, manifest: &Manifest, earlier: &Earlier, mark: OpenMark, ended: SystemTime) -> Vec<Change> {
         let mut paths: BTreeMap<&str, Vec<&Change>> = earlier.keys().map(|path| (&**path, Vec::new())).collect();
         for change in mark.applied.iter().filter(|change| !change.path.starts_with('/')) {
             paths.entry(&change.path).or_default().push(change);
+        }
+        for path in late::paths(&self.root, manifest, earlier, ended) {
+            paths.remove(path);
         }
         let known_inodes = manifest::inodes(earlier);
         let mut blobs = Blobs::default();

@@ -4,9 +4,9 @@
 //! misses nothing and needs no thread. Other systems promise no such thing; there the tree is walked.
 
 #[cfg(target_os = "linux")]
-pub(super) use linux::Watcher;
+pub(super) use linux::{Watcher, is_remote};
 #[cfg(not(target_os = "linux"))]
-pub(super) use other::Watcher;
+pub(super) use other::{Watcher, is_remote};
 
 #[cfg(target_os = "linux")]
 mod linux {
@@ -39,6 +39,10 @@ mod linux {
         .difference(WatchFlags::ACCESS.union(WatchFlags::OPEN).union(WatchFlags::CLOSE_NOWRITE))
         .union(WatchFlags::DONT_FOLLOW.union(WatchFlags::ONLYDIR).union(WatchFlags::EXCL_UNLINK));
 
+    pub(in crate::track) fn is_remote(path: &Path) -> bool {
+        rustix::fs::statfs(path).is_ok_and(|system| SHARED.contains(&(system.f_type as u32)))
+    }
+
     #[derive(Debug)]
     pub(in crate::track) struct Watcher {
         inotify: OwnedFd,
@@ -53,7 +57,7 @@ mod linux {
 
         /// Whether changes in the folder will now be heard of. Watching a moved folder again gives it its new name.
         pub(in crate::track) fn watch(&mut self, absolute: &Path, name: &str) -> bool {
-            if rustix::fs::statfs(absolute).is_ok_and(|system| SHARED.contains(&(system.f_type as u32))) {
+            if is_remote(absolute) {
                 return false;
             }
             match inotify::add_watch(&self.inotify, absolute, EVENTS) {
@@ -94,6 +98,11 @@ mod linux {
 mod other {
     use std::collections::BTreeSet;
     use std::path::Path;
+
+    /// Not known here.
+    pub(in crate::track) fn is_remote(_: &Path) -> bool {
+        false
+    }
 
     #[derive(Debug)]
     pub(in crate::track) enum Watcher {}

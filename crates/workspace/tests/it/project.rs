@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 
 use bstr::BString;
 use sprag_core::{Change, Version};
@@ -108,7 +109,7 @@ impl Project {
     pub(crate) fn command(&self, script: &str) -> Vec<Change> {
         let mark = self.workspace.mark().unwrap();
         self.sh(script);
-        self.workspace.changes_since(&mark).unwrap()
+        self.workspace.changes_since(&mark, SystemTime::now()).unwrap()
     }
 
     pub(crate) fn undo(&self, batches: &[&[Change]]) -> Result<Vec<Change>, UndoError> {
@@ -117,11 +118,15 @@ impl Project {
         Ok(changes)
     }
 
+    /// The time by the file system's clock.
+    pub(crate) fn clock(&self) -> SystemTime {
+        tempfile::tempfile_in(&self.data).unwrap().metadata().unwrap().modified().unwrap()
+    }
+
     /// Waits until the file system's clock has moved on.
     pub(crate) fn tick(&self) {
-        let now = || tempfile::tempfile_in(&self.data).unwrap().metadata().unwrap().modified().unwrap();
-        let start = now();
-        while now() == start {}
+        let start = self.clock();
+        while self.clock() == start {}
     }
 
     /// The files in a folder of the data folder, except locks.

@@ -1,5 +1,7 @@
 //! A command is credited with its own changes, whether the tree is walked or watched.
 
+use std::time::SystemTime;
+
 use sprag_workspace::Workspace;
 
 use crate::project::{Project, assert_refused, summary};
@@ -159,10 +161,10 @@ fn applied_changes_are_not_credited_to_an_overlapping_command() {
         let late = project.workspace.mark().unwrap();
         other_process.apply(&project.plan_edit("f", "1", "tool").unwrap().changes).unwrap();
         project.edit("new", "", "tool");
-        assert_eq!(project.workspace.changes_since(&late).unwrap(), []);
+        assert_eq!(project.workspace.changes_since(&late, SystemTime::now()).unwrap(), []);
         project.sh("echo more >> f");
 
-        let changes = project.workspace.changes_since(&early).unwrap();
+        let changes = project.workspace.changes_since(&early, SystemTime::now()).unwrap();
         assert_eq!(summary(&changes), "~f ~f");
         project.undo(&[&changes]).unwrap();
         assert_eq!([project.read("f"), project.read("new")], ["tool\n2\n3\n4\n5\n", "tool"]);
@@ -176,5 +178,5 @@ fn more_events_than_the_kernel_queues_lose_nothing() {
     let mut files = ["a", "d/b"].map(|name| std::fs::File::create(project.path(name)).unwrap());
     (0..20_000).for_each(|n| std::io::Write::write_all(&mut files[n % 2], b"x").unwrap());
     project.write("d/e/c", "last");
-    assert_eq!(summary(&project.workspace.changes_since(&mark).unwrap()), "~a ~d/b ~d/e/c");
+    assert_eq!(summary(&project.workspace.changes_since(&mark, SystemTime::now()).unwrap()), "~a ~d/b ~d/e/c");
 }

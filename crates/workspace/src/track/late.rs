@@ -1,0 +1,75 @@
+//! Tells which paths may have changed after a command ended, and so cannot be credited to it.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::FileType;
+
+use super::manifest::{self, Earlier, Entry, Manifest, Stamp};
+
+/// The end of a command may have been rounded down to this. A file's time is only ever rounded down, so it needs none.
+const END_PRECISION: Duration = Duration::from_millis(1);
+/// How far ahead another machine's clock may be, when that is the one that stamps the files.
+const REMOTE_CLOCK_LEAD: Duration = Duration::from_secs(2);
+
+pub(super) fn paths<'a>(root: &Path, manifest: &Manifest, earlier: &'a Earlier, ended: SystemTime) -> HashSet<&'a str> {
+    if earlier.is_empty() {
+        return HashSet::new();
+    }
+    let slack = if super::watch::is_remote(root) { REMOTE_CLOCK_LEAD } else { END_PRECISION };
+    let ended_ns = manifest::unix_ns(ended + slack);
+    let mut judge = Judge { root, manifest, earlier, ended_ns, stayed: HashMap::new() };
+    let (mut late, timely): (HashSet<&str>, HashSet<&str>) =
+        earlier.keys().map(|path| &**path).partition(|path| judge.is_late(path));
+
+    // A file that reached its new name in time had left its old one in time too.
+    let arrived: HashSet<u64> = timely.iter().filter_map(|path| inode(manifest.get(path))).collect();
+    let was_moved = |path: &str| inode(earlier[path].as_ref()).is_some_and(|inode| arrived.contains(&inode));
+    late.retain(|path| manifest.get(path).is_some() || !was_moved(path));
+    late
+}
+
+struct Judge<'a> {
+    root: &'a Path,
+    manifest: &'a Manifest,
+    earlier: &'a Earlier,
+    ended_ns: i64,
+    stayed: HashMap<&'a str, bool>,
+}
+
+impl<'a> Judge<'a> {
+    /// Goes by change times, which `mv`, `cp -p` and `tar` cannot set back as they do modification times.
+    fn is_late(&mut self, path: &'a str) -> bool {
+        let steps: Vec<&str> = manifest::ancestors(path).collect();
+        let mut is_parent_late = false;
+        for step in steps.into_iter().rev() {
+            // All that is left of a deletion is the time on its folder.
+            let Ok(stat) = rustix::fs::lstat(self.root.join(step)) else { return is_parent_late };
+            let is_late = Stamp::of(&stat).changed_ns > self.ended_ns;
+            if !FileType::from_raw_mode(stat.st_mode).is_dir() {
+                return is_late;
+            }
+            // Moving a folder stamps it and its parent, but nothing in it.
+            if is_late && is_parent_late && !self.has_stayed(step) {
+                return true;
+            }
+            is_parent_late = is_late;
+        }
+        false
+    }
+
+    /// Whether a folder still holds a file that it held at the mark, and so was not moved here.
+    fn has_stayed(&mut self, folder: &'a str) -> bool {
+        let is_same = |(path, now): (&str, &Entry)| {
+            self.earlier
+                .get(path)
+                .is_none_or(|then| now.tracked().is_some() && inode(then.as_ref()) == inode(Some(now)))
+        };
+        *self.stayed.entry(folder).or_insert_with(|| self.manifest.within(folder).any(is_same))
+    }
+}
+
+fn inode(entry: Option<&Entry>) -> Option<u64> {
+    Some(entry?.tracked()?.stamp.inode)
+}
