@@ -11,6 +11,7 @@ mod disk;
 mod edit;
 mod locate;
 mod lock;
+mod merge;
 mod track;
 mod undo;
 
@@ -25,7 +26,7 @@ pub use disk::MAX_FILE_BYTES;
 pub use edit::{EditError, Mismatch, Patch, Plan};
 pub use locate::{FileError, Located};
 pub use track::TrackError;
-pub use undo::UndoError;
+pub use undo::{UndoError, left_by_undo};
 
 use contents::Contents;
 use track::Tracking;

@@ -18,6 +18,8 @@ pub struct Located {
     absolute: PathBuf,
     /// It was reached through a symlink called `.git`, so it is git's whatever its real name.
     pub(crate) through_git: bool,
+    /// It was spelled as only a folder can be, such as `src/`.
+    pub(crate) names_folder: bool,
 }
 
 impl Located {
@@ -43,6 +45,8 @@ pub enum FileError {
     Folder { path: String },
     #[error("{path} is not a regular file")]
     NotRegular { path: String },
+    #[error("~ is not expanded in {path}; write the absolute path, or ./{path} for a name that really starts with ~")]
+    Tilde { path: String },
     #[error("cannot use {path}: {source}")]
     Io { path: String, source: io::Error },
 }
@@ -59,9 +63,22 @@ impl FileError {
 impl Workspace {
     /// Finds where `path` leads, through dangling symlinks too. The caller decides whether it may go outside.
     pub fn resolve(&self, path: &str) -> Result<Located, FileError> {
+        if self.means_home(path) {
+            return Err(FileError::Tilde { path: path.to_owned() });
+        }
         let mut walk = Walk { at: self.root.clone(), symlinks: 0, through_git: false };
         walk.follow(Path::new(path)).map_err(|error| FileError::new(path, error))?;
-        self.locate(walk.at, walk.through_git)
+        let names_folder = matches!(path.rsplit('/').next(), Some("" | "." | ".."));
+        Ok(Located { names_folder, ..self.locate(walk.at, walk.through_git)? })
+    }
+
+    /// Whether `path` starts with a shell's `~` or `~user/`. Editors give ordinary files names such as `~draft`.
+    fn means_home(&self, path: &str) -> bool {
+        match path.split_once('/') {
+            Some(("~", _)) => true,
+            Some((first, _)) => first.starts_with('~') && !self.root.join(first).exists(),
+            None => path == "~",
+        }
     }
 
     /// Opens a regular file for reading. Fails rather than follow a symlink that has appeared since `resolve`.
@@ -93,7 +110,7 @@ impl Workspace {
             Some(name) => name.to_owned(),
             None => return Err(FileError::new(absolute.to_string_lossy(), io::Error::other("its name is not UTF-8"))),
         };
-        Ok(Located { name, absolute, through_git })
+        Ok(Located { name, absolute, through_git, names_folder: false })
     }
 
     /// Whether the path of a change belongs to git or to Sprag itself.

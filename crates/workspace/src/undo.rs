@@ -3,33 +3,53 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use bstr::ByteSlice;
-use similar::TextMerge;
 use sprag_core::{Change, Version};
 
 use crate::Workspace;
-use crate::diff::is_binary;
-use crate::disk::{self, Body};
-
-/// A merge has no deadline, and takes seconds when this many lines all differ. A longer file is a conflict.
-const MAX_MERGED_LINES: usize = 200_000;
+use crate::disk::{self, Body, MAX_FILE_BYTES};
+use crate::merge::merge_lines;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UndoError {
-    #[error("later changes to {} overlap the ones to take back, so nothing was changed", paths.join(", "))]
-    Conflict { paths: Vec<String> },
     #[error(
-        "the contents of {} are too large, unreadable or no longer kept, so nothing was changed",
+        "later changes to {} overlap the ones to take back, so nothing was changed; save a copy of your version, \
+         take your own change back (move aside a file that is in the way), and try again",
         paths.join(", ")
     )]
-    Unkept { paths: Vec<String> },
+    Conflict { paths: Vec<String> },
+    /// `reasons` has a clause for each of the paths.
+    #[error("{reasons}, so nothing was changed")]
+    Unkept { paths: Vec<String>, reasons: String },
     #[error("cannot keep the present contents for redo, so nothing was changed: {0}")]
     Keep(#[from] io::Error),
 }
 
 enum Refusal {
     Conflict,
-    Unkept,
+    Unkept(Loss),
+}
+
+/// Why some contents cannot be had.
+#[derive(Clone, Copy)]
+enum Loss {
+    TooLarge,
+    Unreadable,
+    CopyGone,
+    /// A change does not record why.
+    NeverKept,
+}
+
+impl Loss {
+    fn describe(self, path: &str) -> String {
+        match self {
+            Self::TooLarge => format!("{path} is too large to keep (over {} MiB)", MAX_FILE_BYTES >> 20),
+            Self::Unreadable => format!("{path} cannot be read"),
+            Self::CopyGone => format!("the copy of {path} is no longer kept"),
+            Self::NeverKept => {
+                format!("{path} was never copied (it was too large, unreadable, or held by a repository that is gone)")
+            }
+        }
+    }
 }
 
 /// Changes to one path with nobody else's in between.
@@ -38,27 +58,35 @@ struct Run<'a> {
     after: &'a Version,
 }
 
+/// The paths that [`Workspace::plan_reverse`] leaves in place: files that `batches` created but that could not be kept.
+/// One may hold someone's later work, and redo could not bring it back.
+pub fn left_by_undo(batches: &[&[Change]]) -> Vec<String> {
+    let remains = |runs: &[Run]| runs.last().is_some_and(|run| *run.after != Version::Absent);
+    let left = runs_by_path(batches).into_iter().filter(|(_, runs)| is_left(runs) && remains(runs));
+    left.map(|(path, _)| path.to_owned()).collect()
+}
+
+fn is_left(runs: &[Run]) -> bool {
+    let was_created = runs.first().is_some_and(|run| *run.before == Version::Absent);
+    was_created && runs.iter().any(|run| [run.before, run.after].contains(&&Version::Unkept))
+}
+
 impl Workspace {
     /// The changes that take `batches`, oldest first, back out of the files as they are now. To redo, reverse those.
-    ///
-    /// A file that the batches created but that was too large to keep is left in place: it may hold someone's later
-    /// work, and redo could not bring it back.
+    /// They leave out the paths of [`left_by_undo`].
     pub fn plan_reverse(&self, batches: &[&[Change]]) -> Result<Vec<Change>, UndoError> {
         let (mut changes, mut conflicts, mut unkept) = (Vec::new(), Vec::new(), Vec::new());
-        for (path, runs) in runs_by_path(batches) {
-            let was_created = runs.first().is_some_and(|run| *run.before == Version::Absent);
-            if was_created && runs.iter().any(|run| [run.before, run.after].contains(&&Version::Unkept)) {
-                continue;
-            }
+        for (path, runs) in runs_by_path(batches).into_iter().filter(|(_, runs)| !is_left(runs)) {
             match self.reverse(path, &runs) {
                 Ok((now, wanted)) if now == wanted => {}
                 Ok((now, wanted)) => changes.push(self.contents.keep_change(path, &now, &wanted)?),
                 Err(Refusal::Conflict) => conflicts.push(path.to_owned()),
-                Err(Refusal::Unkept) => unkept.push(path.to_owned()),
+                Err(Refusal::Unkept(loss)) => unkept.push((path.to_owned(), loss.describe(path))),
             }
         }
         if !unkept.is_empty() {
-            return Err(UndoError::Unkept { paths: unkept });
+            let (paths, reasons): (_, Vec<_>) = unkept.into_iter().unzip();
+            return Err(UndoError::Unkept { paths, reasons: reasons.join("; ") });
         }
         conflicts.extend(self.stale_paths(&changes));
         if !conflicts.is_empty() {
@@ -70,8 +98,15 @@ impl Workspace {
 
     /// The path as it is, and as it would be without `runs`.
     fn reverse(&self, path: &str, runs: &[Run]) -> Result<(Body, Body), Refusal> {
-        let load = |version| self.contents.load(version).ok_or(Refusal::Unkept);
-        let now = disk::read(&self.root.join(path)).ok_or(Refusal::Unkept)?;
+        let load = |version: &Version| {
+            let loss = if *version == Version::Unkept { Loss::NeverKept } else { Loss::CopyGone };
+            self.contents.load(version).ok_or(Refusal::Unkept(loss))
+        };
+        let path = self.root.join(path);
+        let now = disk::read(&path).ok_or_else(|| {
+            let is_large = path.symlink_metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES);
+            Refusal::Unkept(if is_large { Loss::TooLarge } else { Loss::Unreadable })
+        })?;
         let mut wanted = now.clone();
         for run in runs.iter().rev() {
             let version = wanted.version();
@@ -120,16 +155,4 @@ fn merge(base: Body, ours: Body, theirs: Body) -> Option<Body> {
         merge_lines(&base, &ours, &theirs)?
     };
     Some(Body::File { bytes, mode })
-}
-
-fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    if [base, ours, theirs]
-        .into_iter()
-        .any(|bytes| is_binary(bytes) || bytes.find_iter("\n").count() > MAX_MERGED_LINES)
-    {
-        return None;
-    }
-    let merge = TextMerge::from_lines(base, ours, theirs);
-    let mut bytes = Vec::new();
-    (!merge.is_conflicted() && merge.to_writer(&mut bytes).is_ok()).then_some(bytes)
 }

@@ -35,6 +35,9 @@ impl<'a> Draft<'a> {
         if file.through_git || self.workspace.is_reserved(file.name()) {
             return Err(EditError::Reserved { path: file.name().to_owned() });
         }
+        if file.names_folder {
+            return Err(EditError::NamesFolder { path: file.name().to_owned() });
+        }
         let sides = match self.files.remove(file.name()) {
             Some(sides) => sides,
             None => self.read(file).map(|before| Sides { after: before.clone(), before })?,

@@ -33,6 +33,8 @@ pub enum EditError {
     File(#[from] FileError),
     #[error("{path} belongs to git or to Sprag, and file tools may not change it")]
     Reserved { path: String },
+    #[error("{path}/ names a folder; write a file's path, such as {path}/NAME, and its folders are made for it")]
+    NamesFolder { path: String },
     #[error("{path} is read-only")]
     ReadOnly { path: String },
     #[error("{path} is or would be over {} MiB, too large for file tools; use a command", MAX_FILE_BYTES >> 20)]

@@ -83,3 +83,24 @@ fn changes_through_a_symlink_keep_the_link_and_the_mode() {
     project.undo(&[&edit, &write, &patch]).unwrap();
     check("one\n");
 }
+
+#[test]
+fn a_path_that_means_a_folder_or_a_home_is_not_taken_for_a_new_file() {
+    let project = Project::new("echo a > a; mkdir '~real'");
+    for (path, words) in [
+        ("new/", "such as new/NAME"),
+        ("new/.", "such as new/NAME"),
+        ("~", "absolute path"),
+        ("~/x", "absolute path, or ./~/x"),
+        ("~someone/x", "absolute path"),
+    ] {
+        assert_refused(project.plan_write(path, "x"), words);
+        assert_refused(project.plan_edit(path, "", "x"), words);
+        assert_refused(project.plan_patch(&format!("*** Add File: {path}\n+x")), words);
+        assert_refused(project.plan_patch(&format!("*** Update File: a\n*** Move to: {path}\n-a\n+b")), words);
+    }
+    for path in ["./~/x", "~draft", "~real/x", "d/~/x"] {
+        assert!(project.plan_write(path, "x").is_ok(), "{path}");
+    }
+    assert_eq!(project.workspace.resolve("d/").unwrap().name(), "d");
+}

@@ -122,7 +122,7 @@ fn a_file_that_differs_from_its_blob_comes_back_byte_for_byte() {
 #[test]
 fn a_blob_that_is_gone_makes_undo_refuse() {
     let project = Project::new("echo a > a; commit");
-    assert_refused(project.undo(&[&project.command("rm -rf .git; echo x > a")]), "no longer kept");
+    assert_refused(project.undo(&[&project.command("rm -rf .git; echo x > a")]), "a was never copied");
 }
 
 #[test]
