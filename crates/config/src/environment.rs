@@ -51,6 +51,14 @@ impl Environment {
         Some(self.config_dir()?.with_file_name("opencode"))
     }
 
+    pub(crate) fn opencode_data_dir(&self) -> Option<PathBuf> {
+        Some(self.data_dir().ok()?.with_file_name("opencode"))
+    }
+
+    pub(crate) fn is_on(&self, name: &str) -> bool {
+        matches!(self.get(name), Some("1" | "true"))
+    }
+
     /// Replaces a leading `~` or `$HOME` that is a whole component of the path.
     pub(crate) fn expand_home(&self, path: &str) -> String {
         let rest = path.strip_prefix('~').or_else(|| path.strip_prefix("$HOME"));

@@ -10,10 +10,10 @@ use serde_json::{Map, Value};
 
 use crate::sources::{Format, Source};
 use crate::substitution::{Filled, fill};
-use crate::{ConfigError, Environment, Secret, file};
+use crate::{ConfigError, Environment, Secret, file, merge_options};
 
 /// Later warnings are left out.
-const MAX_WARNINGS: usize = 50;
+pub(crate) const MAX_WARNINGS: usize = 50;
 
 /// A key of an object, and how its value is merged into a `T`.
 pub(crate) type Key<T> = (&'static str, fn(&mut T, &Field) -> Result<(), ConfigError>);
@@ -25,7 +25,7 @@ pub(crate) struct Field<'a> {
     warnings: &'a RefCell<Vec<String>>,
     node: &'a Node<'a>,
     /// Such as `provider.local.env[0]`.
-    path: String,
+    pub path: String,
     /// Where its key starts, or the value if it has none.
     offset: usize,
 }
@@ -68,9 +68,14 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn warn(&self, problem: &str) {
+        self.tolerate(Err(self.mistake(problem)));
+    }
+
+    /// Makes a warning of a mistake.
+    pub(crate) fn tolerate(&self, outcome: Result<(), ConfigError>) {
         let mut warnings = self.warnings.borrow_mut();
         if warnings.len() < MAX_WARNINGS {
-            warnings.push(format!("{}: {problem}", self.place()));
+            warnings.extend(outcome.err().map(|error| error.to_string()));
         }
     }
 
@@ -82,6 +87,10 @@ impl<'a> Field<'a> {
         matches!(self.node, Node::Object(_))
     }
 
+    pub(crate) fn is_list(&self) -> bool {
+        matches!(self.node, Node::Array(_))
+    }
+
     pub(crate) fn is_false(&self) -> bool {
         matches!(self.node, Node::BooleanLit(ast::BooleanLit { value: false, .. }))
     }
@@ -91,10 +100,19 @@ impl<'a> Field<'a> {
 impl Field<'_> {
     /// Merges each known key into `target`, in the order written. Any other key earns a warning in Sprag's sources.
     pub(crate) fn merge_keys<T>(&self, target: &mut T, keys: &[Key<T>]) -> Result<(), ConfigError> {
+        self.merge(target, keys, self.is_sprags())
+    }
+
+    /// The same for an object that only Sprag reads, where an unknown key earns a warning in any source.
+    pub(crate) fn merge_every_key<T>(&self, target: &mut T, keys: &[Key<T>]) -> Result<(), ConfigError> {
+        self.merge(target, keys, true)
+    }
+
+    fn merge<T>(&self, target: &mut T, keys: &[Key<T>], warns: bool) -> Result<(), ConfigError> {
         for (name, field) in self.properties()? {
             match keys.iter().find(|(key, _)| *key == name) {
                 Some((_, merge)) => merge(target, &field)?,
-                None if self.is_sprags() => field.warn(&unknown_key(name, keys.iter().map(|(key, _)| *key))),
+                None if warns => field.warn(&unknown_key(name, keys.iter().map(|(key, _)| *key))),
                 None => {}
             }
         }
@@ -128,26 +146,26 @@ impl Field<'_> {
 
     /// Merges an object of any shape into `target`: objects key by key, and anything else by replacing it.
     pub(crate) fn merge_json(&self, target: &mut Map<String, Value>) -> Result<(), ConfigError> {
-        for (name, field) in self.entries()? {
-            match target.get_mut(&name) {
-                Some(Value::Object(earlier)) if field.is_object() => field.merge_json(earlier)?,
-                _ => drop(target.insert(name, field.json()?)),
-            }
-        }
+        merge_options(target, self.object()?);
         Ok(())
     }
 
-    fn json(&self) -> Result<Value, ConfigError> {
+    fn object(&self) -> Result<Map<String, Value>, ConfigError> {
+        self.entries()?.into_iter().map(|(name, field)| Ok((name, field.json()?))).collect()
+    }
+
+    pub(crate) fn json(&self) -> Result<Value, ConfigError> {
         Ok(match self.node {
             Node::StringLit(_) => self.filled()?.text.into(),
             Node::Array(_) => self.list(Self::json)?.into(),
-            Node::Object(_) => {
-                let mut object = Map::new();
-                self.merge_json(&mut object)?;
-                object.into()
-            }
-            scalar => scalar.clone().into(),
+            Node::Object(_) => self.object()?.into(),
+            _ => self.as_written(),
         })
+    }
+
+    /// Without substitution.
+    pub(crate) fn as_written(&self) -> Value {
+        self.node.clone().into()
     }
 }
 
@@ -208,6 +226,9 @@ impl Field<'_> {
     }
 
     fn fill(&self, template: &str) -> Result<Filled, ConfigError> {
+        if self.source.format == Format::Markdown {
+            return Ok(Filled { text: template.into(), unset: None });
+        }
         fill(template, &self.source.folder, self.env).map_err(|problem| self.mistake(problem))
     }
 

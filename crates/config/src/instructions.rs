@@ -1,13 +1,19 @@
-//! The `AGENTS.md` files that apply to a directory.
+//! The instruction files that apply to a directory.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{ConfigError, Environment, file, folders};
+use globset::GlobBuilder;
+
+use crate::walk::{self, Reach};
+use crate::{ConfigError, Environment, Settings, file, folders};
 
 /// Text past either limit is cut, and a mark says so. The nearest files get their share of the total first.
 const MAX_FILE_BYTES: usize = 64 << 10;
 const MAX_TOTAL_BYTES: usize = 256 << 10;
+/// Further files that the settings name are left out.
+const MAX_FILES: usize = 500;
 const CUT_MARK: &str = "\n\n[Cut here for length. Read the file for the rest.]";
 
 /// A later name counts only if no folder has an earlier one.
@@ -19,25 +25,81 @@ pub struct Instructions {
     pub text: String,
 }
 
-/// The user's global file, then the project's from the worktree root down to `directory`. Empty files are left out.
-pub fn instructions(directory: &Path, env: &Environment) -> Result<Vec<Instructions>, ConfigError> {
-    let project = project_files(&folders::down_to(directory)?)?;
+/// The user's global file, the project's from the worktree root down to `directory`, then those that `settings` name.
+/// Empty files are left out.
+pub fn instructions(
+    directory: &Path,
+    settings: &Settings,
+    env: &Environment,
+) -> Result<Vec<Instructions>, ConfigError> {
+    let folders = folders::down_to(directory)?;
+    let project = project_files(&folders)?;
     let global = global_file(env).filter(|global| !project.contains(global));
+    let usual: Vec<_> = global.into_iter().chain(project).collect();
     let mut room = MAX_TOTAL_BYTES;
     let mut found = Vec::new();
-    for path in global.into_iter().chain(project).rev() {
-        let (bytes, cut) = file::read_start(&path, room.min(MAX_FILE_BYTES)).map_err(ConfigError::unreadable(&path))?;
-        room -= bytes.len();
-        let text = file::clean(&String::from_utf8_lossy(&bytes));
-        if cut {
-            // The cut may have split a character.
-            found.push(Instructions { path, text: [text.trim_end_matches('\u{fffd}'), CUT_MARK].concat() });
-        } else if !text.trim().is_empty() {
-            found.push(Instructions { path, text });
-        }
+    for path in usual.iter().rev() {
+        found.extend(read(path, &mut room)?);
     }
     found.reverse();
+
+    // Outside git the folders reach up to `/`, which no glob should search.
+    let bases = if folders[0].join(".git").exists() { &folders } else { &folders[folders.len() - 1..] };
+    let mut seen: HashSet<_> = usual.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    for entry in &settings.instructions {
+        for base in if entry.starts_with('/') || entry.starts_with("**") { &bases[..1] } else { bases } {
+            for path in matching(base, entry)? {
+                if seen.len() < MAX_FILES && path.canonicalize().is_ok_and(|real| seen.insert(real)) {
+                    found.extend(read(&path, &mut room)?);
+                }
+            }
+        }
+    }
     Ok(found)
+}
+
+/// The `AGENTS.md` files in the folders strictly below `workspace` on the way to `file`, outermost first.
+/// One that cannot be read is left out, and so is `file` itself.
+pub fn nested_instructions(workspace: &Path, file: &Path) -> Vec<Instructions> {
+    let file = workspace.join(file);
+    let (Ok(workspace), Some(Ok(folder))) = (workspace.canonicalize(), file.parent().map(Path::canonicalize)) else {
+        return Vec::new();
+    };
+    let itself = folder.join(file.file_name().unwrap_or_default());
+    let below = folder.ancestors().take_while(|folder| folder.starts_with(&workspace) && *folder != workspace);
+    let paths = below.map(|folder| folder.join(PROJECT_NAMES[0]));
+    let paths = paths.filter(|path| *path != itself && check_target(path, &workspace).is_ok());
+    let mut room = MAX_TOTAL_BYTES;
+    let mut found: Vec<_> = paths.filter_map(|path| read(&path, &mut room).ok()?).collect();
+    found.reverse();
+    found
+}
+
+fn read(path: &Path, room: &mut usize) -> Result<Option<Instructions>, ConfigError> {
+    let (bytes, cut) = file::read_start(path, MAX_FILE_BYTES.min(*room)).map_err(ConfigError::unreadable(path))?;
+    *room -= bytes.len();
+    let text = file::clean(&String::from_utf8_lossy(&bytes));
+    // The cut may have split a character.
+    let text = if cut { [text.trim_end_matches('\u{fffd}'), CUT_MARK].concat() } else { text };
+    Ok((!text.trim().is_empty()).then(|| Instructions { path: path.into(), text }))
+}
+
+/// The files that a path or glob names.
+fn matching(base: &Path, entry: &str) -> Result<Vec<PathBuf>, ConfigError> {
+    let literal = base.join(entry);
+    let Some(wildcard) = entry.find(['*', '?', '[', '{']).filter(|_| !literal.is_file()) else {
+        return Ok(literal.is_file().then_some(literal).into_iter().collect());
+    };
+    let (prefix, pattern) = entry.split_at(entry[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+    let glob = GlobBuilder::new(pattern).literal_separator(true).build().map_err(|error| ConfigError::Mistake {
+        place: "instructions".into(),
+        problem: format!("an entry is not a valid glob: {}", error.kind()),
+    })?;
+    let (glob, root) = (glob.compile_matcher(), base.join(prefix));
+    let reach = if pattern.contains("**") { Reach::Unignored } else { Reach::Depth(pattern.split('/').count()) };
+    let mut paths = walk::files(&root, reach)?;
+    paths.retain(|path| path.strip_prefix(&root).is_ok_and(|rest| glob.is_match(rest)) && path.is_file());
+    Ok(paths)
 }
 
 fn global_file(env: &Environment) -> Option<PathBuf> {

@@ -1,5 +1,6 @@
-//! Sprag's settings and instruction files, resolved into plain values.
+//! Sprag's settings, instructions, agents, commands and skills, resolved into plain values.
 
+mod auth;
 mod environment;
 mod error;
 mod field;
@@ -8,14 +9,18 @@ mod folders;
 mod instructions;
 mod jsonc;
 mod keys;
+mod library;
 mod secret;
 mod settings;
 mod sources;
 mod substitution;
+mod walk;
 
 pub use environment::Environment;
 pub use error::ConfigError;
-pub use instructions::{Instructions, instructions};
+pub use instructions::{Instructions, instructions, nested_instructions};
 pub use jsonc::read_json;
+pub use library::{Agent, Command, Expansion, Library, Piece, Role, Skill, Source, Tuning};
 pub use secret::Secret;
-pub use settings::{ModelSettings, ProviderSettings, Settings};
+pub use settings::{ModelSettings, ProviderSettings, SandboxSettings, Settings, merge_options};
+pub use sources::Layers;

@@ -1,16 +1,25 @@
 //! The settings of one folder, after every source has been merged.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 use sprag_core::{ModelId, Rule};
 
-use crate::Secret;
+use crate::{Layers, Secret};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub model: Option<ModelId>,
+    /// For small jobs, such as titles.
+    pub small_model: Option<ModelId>,
+    pub default_agent: Option<String>,
+    /// Paths and globs of further instruction files.
+    pub instructions: Vec<String>,
+    pub sandbox: SandboxSettings,
+    /// The API keys in OpenCode's `auth.json`, by provider. Settings and variables outrank them.
+    pub stored_keys: BTreeMap<String, Secret>,
     pub providers: BTreeMap<String, ProviderSettings>,
     /// If set, no other provider may be used.
     pub enabled_providers: Option<Vec<String>>,
@@ -21,6 +30,24 @@ pub struct Settings {
     pub tokens: BTreeMap<String, Secret>,
     /// What was read but has no effect, one sentence each.
     pub warnings: Vec<String>,
+    /// What any client may see, in the shape of `opencode.json`. It holds nothing that was substituted.
+    pub public: Value,
+    /// Where [`Library::load`](crate::Library::load) finds agents, commands and skills.
+    pub layers: Layers,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SandboxSettings {
+    pub enabled: bool,
+    pub network: bool,
+    /// Further absolute paths that commands may write to.
+    pub writable: Vec<PathBuf>,
+}
+
+impl Default for SandboxSettings {
+    fn default() -> Self {
+        Self { enabled: true, network: true, writable: Vec::new() }
+    }
 }
 
 /// `provider.ID`. Whatever is unset comes from the built-in provider of that id, if there is one.
@@ -42,6 +69,9 @@ pub struct ProviderSettings {
     /// `options.chunkTimeout`: the longest wait for any byte.
     pub chunk_timeout: Option<Duration>,
     pub models: BTreeMap<String, ModelSettings>,
+    /// If set, no other model may be used.
+    pub whitelist: Option<Vec<String>>,
+    pub blacklist: Vec<String>,
 }
 
 /// `provider.ID.models.NAME`
@@ -55,6 +85,23 @@ pub struct ModelSettings {
     /// `limit.output`
     pub output_tokens: Option<u64>,
     pub reasoning: Option<bool>,
+    /// `temperature`: whether it takes `temperature` and `top_p`.
+    pub takes_sampling: Option<bool>,
+    pub attachment: Option<bool>,
+    /// `modalities.input`
+    pub inputs: Option<Vec<String>>,
     pub options: Map<String, Value>,
+    /// Named sets of further options, in the order written. One may hold `"disabled": true`.
+    pub variants: Map<String, Value>,
     pub headers: BTreeMap<String, Secret>,
+}
+
+/// Merges objects key by key, and anything else by replacing it.
+pub fn merge_options(target: &mut Map<String, Value>, later: Map<String, Value>) {
+    for (name, value) in later {
+        match (target.get_mut(&name), value) {
+            (Some(Value::Object(earlier)), Value::Object(later)) => merge_options(earlier, later),
+            (_, value) => drop(target.insert(name, value)),
+        }
+    }
 }

@@ -1,6 +1,8 @@
 //! Where settings come from, and in which order.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use sprag_core::Scope;
 
@@ -18,6 +20,8 @@ pub(crate) enum Format {
     OpenCode,
     /// Only the value of `permission`.
     Permission,
+    /// Front matter, turned into JSON. Nothing is substituted in it.
+    Markdown,
     /// With the scope of the rules that name none.
     Sprag(Scope),
 }
@@ -31,31 +35,50 @@ pub(crate) struct Source {
     pub format: Format,
 }
 
-/// The sources that exist, weakest first.
-pub(crate) fn find(
-    directory: &Path,
-    env: &Environment,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Source>, ConfigError> {
+pub(crate) enum Layer {
+    Source(Source),
+    /// Holds folders such as `agents` and `commands`.
+    Folder(PathBuf),
+    /// Another program's folder, of which only the skills count.
+    Skills(PathBuf),
+}
+
+/// The sources and folders that settings were read from, weakest first.
+#[derive(Clone, Default)]
+pub struct Layers(pub(crate) Arc<[Layer]>);
+
+/// A source's text may hold keys.
+impl fmt::Debug for Layers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Layers(..)")
+    }
+}
+
+/// The layers that exist, weakest first.
+pub(crate) fn find(directory: &Path, env: &Environment, warnings: &mut Vec<String>) -> Result<Layers, ConfigError> {
     let folders = folders::down_to(directory)?;
-    let mut chain = Chain { directory, env, sources: Vec::new() };
+    let mut chain = Chain { directory, env, layers: Vec::new() };
     chain.opencode(&folders, warnings)?;
     chain.sprag(&folders)?;
-    Ok(chain.sources)
+    Ok(Layers(chain.layers.into()))
 }
 
 struct Chain<'a> {
     directory: &'a Path,
     env: &'a Environment,
-    sources: Vec<Source>,
+    layers: Vec<Layer>,
 }
 
 impl Chain<'_> {
     fn opencode(&mut self, folders: &[PathBuf], warnings: &mut Vec<String>) -> Result<(), ConfigError> {
         let (env, format) = (self.env, Format::OpenCode);
-        let skip_project = matches!(env.get("OPENCODE_DISABLE_PROJECT_CONFIG"), Some("1" | "true"));
-        let folders = if skip_project { &[] } else { folders };
+        let folders = if env.is_on("OPENCODE_DISABLE_PROJECT_CONFIG") { &[] } else { folders };
+        let home = env.home().filter(|home| !folders.iter().any(|folder| folder == home));
 
+        for folder in home.into_iter().chain(folders.iter().map(PathBuf::as_path)) {
+            let shared = [".claude", ".agents"].map(|name| folder.join(name));
+            self.layers.extend(shared.into_iter().filter(|folder| folder.is_dir()).map(Layer::Skills));
+        }
         self.files(env.opencode_config_dir(), &["config.json"], format)?;
         self.files(env.opencode_config_dir(), &OPENCODE_FILES, format)?;
         match self.named_file("OPENCODE_CONFIG", format) {
@@ -64,11 +87,13 @@ impl Chain<'_> {
             outcome => outcome?,
         }
         self.files(folders, &OPENCODE_FILES, format)?;
+        self.folders(env.opencode_config_dir());
         // Among `.opencode` folders, the outermost wins.
-        let home = env.home().filter(|home| !folders.iter().any(|folder| folder == home));
         let hidden = folders.iter().rev().map(PathBuf::as_path).chain(home).map(|folder| folder.join(".opencode"));
-        self.files(hidden, &OPENCODE_FILES, format)?;
-        self.files(env.get("OPENCODE_CONFIG_DIR"), &OPENCODE_FILES, format)?;
+        for folder in hidden.chain(env.get("OPENCODE_CONFIG_DIR").map(PathBuf::from)) {
+            self.files([&folder], &OPENCODE_FILES, format)?;
+            self.folders([folder]);
+        }
         self.variable("OPENCODE_CONFIG_CONTENT", format);
         self.files([OPENCODE_MANAGED], &OPENCODE_FILES, format)?;
         self.variable("OPENCODE_PERMISSION", Format::Permission);
@@ -77,11 +102,17 @@ impl Chain<'_> {
 
     fn sprag(&mut self, folders: &[PathBuf]) -> Result<(), ConfigError> {
         self.files(self.env.config_dir(), &SPRAG_FILES, Format::Sprag(Scope::Global))?;
+        self.folders(self.env.config_dir());
         self.named_file("SPRAG_CONFIG", Format::Sprag(Scope::Global))
             .map_err(|error| ConfigError::Mistake { place: "SPRAG_CONFIG".into(), problem: error.to_string() })?;
         self.files(folders, &SPRAG_FILES, Format::Sprag(Scope::Project))?;
+        self.folders(folders.iter().map(|folder| folder.join(".sprag")));
         self.variable("SPRAG_CONFIG_CONTENT", Format::Sprag(Scope::Session));
         Ok(())
+    }
+
+    fn folders(&mut self, folders: impl IntoIterator<Item = PathBuf>) {
+        self.layers.extend(folders.into_iter().filter(|folder| folder.is_dir()).map(Layer::Folder));
     }
 
     /// Adds each of `names` that exists in each of `folders`.
@@ -109,14 +140,14 @@ impl Chain<'_> {
     fn file(&mut self, path: &Path, format: Format) -> Result<(), ConfigError> {
         let text = file::read_text(path).map_err(ConfigError::unreadable(path))?;
         let folder = path.parent().unwrap_or(self.directory).into();
-        self.sources.push(Source { name: path.display().to_string(), text, folder, format });
+        self.layers.push(Layer::Source(Source { name: path.display().to_string(), text, folder, format }));
         Ok(())
     }
 
     fn variable(&mut self, name: &str, format: Format) {
         if let Some(text) = self.env.get(name) {
             let (name, text, folder) = (name.into(), file::clean(text), self.directory.into());
-            self.sources.push(Source { name, text, folder, format });
+            self.layers.push(Layer::Source(Source { name, text, folder, format }));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What is known about providers and models without any settings.
 
-use crate::model::{Api, CallIds, Quirks};
+use crate::model::{Api, CallIds, Quirks, Sampling};
 
 pub(crate) struct Builtin {
     pub id: &'static str,
@@ -54,6 +54,13 @@ pub(crate) struct KnownModel {
     pub context_tokens: u64,
     pub output_tokens: Option<u64>,
     pub reasoning: Reasoning,
+    pub takes_images: Option<bool>,
+}
+
+impl KnownModel {
+    const fn images(self, takes: bool) -> Self {
+        Self { takes_images: Some(takes), ..self }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,7 +79,7 @@ const fn model(
     output_tokens: Option<u64>,
     reasoning: Reasoning,
 ) -> KnownModel {
-    KnownModel { id, name, context_tokens, output_tokens, reasoning }
+    KnownModel { id, name, context_tokens, output_tokens, reasoning, takes_images: None }
 }
 
 const LOCAL: Builtin = Builtin {
@@ -99,10 +106,10 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks::MESSAGES,
         models: &[
-            model("claude-sonnet-5-5", "Claude Sonnet 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive),
-            model("claude-opus-5-5", "Claude Opus 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive),
-            model("claude-haiku-5-5", "Claude Haiku 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive),
-            model("claude-sonnet-4-5", "Claude Sonnet 4.5", 200_000, Some(64_000), Reasoning::Yes),
+            model("claude-sonnet-5-5", "Claude Sonnet 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive).images(true),
+            model("claude-opus-5-5", "Claude Opus 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive).images(true),
+            model("claude-haiku-5-5", "Claude Haiku 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive).images(true),
+            model("claude-sonnet-4-5", "Claude Sonnet 4.5", 200_000, Some(64_000), Reasoning::Yes).images(true),
         ],
     },
     Builtin {
@@ -115,9 +122,9 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks { completion_tokens: true, takes_cache_key: true, ..Quirks::CHAT },
         models: &[
-            model("gpt-5.5", "GPT-5.5", 1_000_000, Some(128_000), Reasoning::Yes),
-            model("gpt-5.4", "GPT-5.4", 1_050_000, Some(128_000), Reasoning::Yes),
-            model("gpt-5.4-mini", "GPT-5.4 mini", 400_000, Some(128_000), Reasoning::Yes),
+            model("gpt-5.5", "GPT-5.5", 1_000_000, Some(128_000), Reasoning::Yes).images(true),
+            model("gpt-5.4", "GPT-5.4", 1_050_000, Some(128_000), Reasoning::Yes).images(true),
+            model("gpt-5.4-mini", "GPT-5.4 mini", 400_000, Some(128_000), Reasoning::Yes).images(true),
         ],
     },
     Builtin {
@@ -130,8 +137,8 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks { takes_forced_tool: false, calls_need_reasoning: true, ..Quirks::CHAT },
         models: &[
-            model("deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes),
-            model("deepseek-v4-flash", "DeepSeek V4 Flash", 1_000_000, None, Reasoning::Yes),
+            model("deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes).images(false),
+            model("deepseek-v4-flash", "DeepSeek V4 Flash", 1_000_000, None, Reasoning::Yes).images(false),
         ],
     },
     Builtin {
@@ -144,8 +151,8 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks::CHAT,
         models: &[
-            model("anthropic/claude-sonnet-5.5", "Claude Sonnet 5.5", 1_000_000, None, Reasoning::Yes),
-            model("deepseek/deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes),
+            model("anthropic/claude-sonnet-5.5", "Claude Sonnet 5.5", 1_000_000, None, Reasoning::Yes).images(true),
+            model("deepseek/deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes).images(false),
             model("moonshotai/kimi-k3", "Kimi K3", 1_048_576, None, Reasoning::Yes),
         ],
     },
@@ -159,8 +166,8 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks::CHAT,
         models: &[
-            model("openai/gpt-oss-120b", "GPT OSS 120B", 131_072, None, Reasoning::Yes),
-            model("openai/gpt-oss-20b", "GPT OSS 20B", 131_072, None, Reasoning::Yes),
+            model("openai/gpt-oss-120b", "GPT OSS 120B", 131_072, None, Reasoning::Yes).images(false),
+            model("openai/gpt-oss-20b", "GPT OSS 20B", 131_072, None, Reasoning::Yes).images(false),
         ],
     },
     Builtin {
@@ -173,8 +180,8 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks { call_ids: CallIds::Nine, usage_on_request: false, results_need_reply: true, ..Quirks::CHAT },
         models: &[
-            model("mistral-medium-3-5", "Mistral Medium 3.5", 262_144, None, Reasoning::Yes),
-            model("mistral-large-2512", "Mistral Large 3", 262_144, None, Reasoning::No),
+            model("mistral-medium-3-5", "Mistral Medium 3.5", 262_144, None, Reasoning::Yes).images(true),
+            model("mistral-large-2512", "Mistral Large 3", 262_144, None, Reasoning::No).images(true),
         ],
     },
     Builtin {
@@ -211,6 +218,12 @@ pub(crate) fn with_family_quirks(mut quirks: Quirks, model_name: &str, builtin_p
     let name = model_name.to_ascii_lowercase().replace('.', "-");
     let is = |families: &[&str]| families.iter().any(|family| name.contains(family));
     quirks.takes_forced_tool &= !is(&["claude-opus-5-5", "claude-fable-5-"]);
+    let o_series = name.rsplit('/').next().is_some_and(|name| ["o1", "o3", "o4"].iter().any(|it| name.starts_with(it)));
+    if is(&["claude-3", "-4-0", "-4-1", "-4-20", "-4-5", "-4-6"]) && is(&["claude"]) {
+        quirks.sampling = Sampling::Either;
+    } else if o_series || is(&["claude", "gpt-5", "kimi-k2-5", "kimi-k2-6", "kimi-k3"]) {
+        quirks.sampling = Sampling::Neither;
+    }
     if quirks.api == Api::Messages {
         return quirks;
     }

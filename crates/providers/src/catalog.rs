@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sprag_config::{Environment, Secret, Settings};
+use sprag_config::{Environment, Secret, Settings, Tuning};
 use sprag_core::{Failure, ModelId};
 
 use crate::builtin::BUILTINS;
@@ -30,6 +30,8 @@ pub struct Catalog {
     /// Those in the settings come first.
     providers: Vec<Provider>,
     scripted_enabled: bool,
+    /// Some belong to no provider that Sprag knows.
+    stored_keys: Vec<Secret>,
 }
 
 impl Catalog {
@@ -41,7 +43,8 @@ impl Catalog {
         let configured = settings.providers.keys().map(String::as_str).filter(|id| *id != SCRIPTED);
         let others = BUILTINS.iter().map(|builtin| builtin.id).filter(|id| !settings.providers.contains_key(*id));
         let providers = configured.chain(others).map(|id| Provider::new(id, settings, env, enabled(id))).collect();
-        Self { chosen: settings.model.clone(), providers, scripted_enabled: enabled(SCRIPTED) }
+        let stored_keys = settings.stored_keys.values().cloned().collect();
+        Self { chosen: settings.model.clone(), providers, stored_keys, scripted_enabled: enabled(SCRIPTED) }
     }
 
     /// The model in the settings, or else the first model of the first provider that is configured or has a key.
@@ -56,12 +59,17 @@ impl Catalog {
     }
 
     pub fn resolve(&self, id: &ModelId) -> Result<Model, Failure> {
+        self.resolve_tuned(id, &Tuning::default())
+    }
+
+    /// An unknown variant is ignored, and so are `temperature` and `top_p` for a model that refuses them.
+    pub fn resolve_tuned(&self, id: &ModelId, tuning: &Tuning) -> Result<Model, Failure> {
         let name = &id.provider;
         match self.providers.iter().find(|provider| provider.id == *name) {
-            Some(provider) if provider.enabled => provider.resolve(&id.name),
+            Some(provider) if provider.enabled => provider.resolve(&id.name, tuning),
             None if name == SCRIPTED && self.scripted_enabled => {
                 let source = Source::Script(id.name.clone().into());
-                Ok(Model { id: id.clone(), context_tokens: None, output_tokens: None, source })
+                Ok(Model { id: id.clone(), context_tokens: None, output_tokens: None, takes_images: None, source })
             }
             None if name != SCRIPTED => {
                 let known: Vec<_> = self.providers.iter().filter(|it| it.enabled).map(|it| &*it.id).collect();
@@ -92,7 +100,8 @@ impl Catalog {
 
     /// Every key and credential in reach, those of disabled providers too.
     pub fn secrets(&self) -> Vec<Secret> {
-        let all = self.providers.iter().flat_map(|provider| &provider.secrets).map(Secret::expose);
+        let all =
+            self.providers.iter().flat_map(|provider| &provider.secrets).chain(&self.stored_keys).map(Secret::expose);
         all.collect::<BTreeSet<_>>().into_iter().map(Secret::new).collect()
     }
 }

@@ -7,15 +7,24 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use sprag_core::{CallId, Proposal};
+use sprag_core::{CallId, Media, Proposal};
 
-use crate::model::CallIds;
+use crate::model::{CallIds, Model};
 
 const MAX_CALL_ID_BYTES: usize = 40;
 const MAX_TOOL_NAME_BYTES: usize = 64;
 
 /// Stands in for a user's message with nothing in it, which the APIs refuse.
 pub(crate) const EMPTY_MESSAGE: &str = "(empty message)";
+
+/// A user's message as `model` can take it: if it takes no images, the text names each attachment instead.
+pub(crate) fn user_content<'a>(model: &Model, text: &'a str, media: &'a [Media]) -> (Cow<'a, str>, &'a [Media]) {
+    if model.takes_images != Some(false) || media.is_empty() {
+        return (text.into(), media);
+    }
+    let note = |it: &Media| format!("[{:?} ({}) was attached, but this model cannot read it.]\n", it.name, it.mime);
+    ((media.iter().map(note).collect::<String>() + text).into(), &[])
+}
 
 /// A call in a form that the server accepts.
 pub(crate) struct PastCall<'a> {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
+use sprag_config::Tuning;
 use sprag_core::ModelId;
 
 use crate::endpoint::Endpoint;
@@ -15,6 +16,8 @@ pub struct Model {
     pub context_tokens: Option<u64>,
     /// The longest reply, if it is known.
     pub output_tokens: Option<u64>,
+    /// If it is known not to, a line of text is sent in place of each attachment.
+    pub takes_images: Option<bool>,
     pub(crate) source: Source,
 }
 
@@ -53,6 +56,15 @@ pub(crate) enum CallIds {
     Numbered,
 }
 
+/// Which of `temperature` and `top_p` a model takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sampling {
+    Both,
+    /// One of them, and only while it is not thinking.
+    Either,
+    Neither,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Quirks {
     pub api: Api,
@@ -65,6 +77,7 @@ pub(crate) struct Quirks {
     /// Nothing is cached without `cache_control`.
     pub cache_marks: bool,
     pub takes_forced_tool: bool,
+    pub sampling: Sampling,
     /// A message with calls is refused without `reasoning_content`.
     pub calls_need_reasoning: bool,
     /// A message with calls is refused without a thought signature.
@@ -82,6 +95,7 @@ impl Quirks {
         takes_cache_key: false,
         cache_marks: false,
         takes_forced_tool: true,
+        sampling: Sampling::Both,
         calls_need_reasoning: false,
         calls_need_signature: false,
         results_need_reply: false,
@@ -89,6 +103,24 @@ impl Quirks {
 
     pub(crate) const MESSAGES: Self =
         Self { api: Api::Messages, call_ids: CallIds::Plain, cache_marks: true, ..Self::CHAT };
+}
+
+impl Sampling {
+    pub(crate) fn apply(self, tuning: &Tuning, options: &mut Map<String, Value>) {
+        let thinks = options.get("thinking").is_some_and(|thinking| thinking["type"] != "disabled");
+        let wanted = [("temperature", tuning.temperature), ("top_p", tuning.top_p)];
+        let mut wanted = wanted.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into())));
+        match self {
+            Self::Both => options.extend(wanted),
+            Self::Either if !thinks => {
+                if let Some((name, value)) = wanted.next() {
+                    options.retain(|name, _| name != "temperature" && name != "top_p");
+                    options.insert(name, value);
+                }
+            }
+            Self::Either | Self::Neither => {}
+        }
+    }
 }
 
 /// The fields that the encoders write, which an option would repeat.
@@ -114,6 +146,8 @@ pub(crate) fn wire_options(options: &Map<String, Value>, api: Api) -> Result<Map
             (name, _) if RESERVED_OPTIONS.contains(&name) => return Err(name),
             // Common in OpenCode's settings, but only the Responses API knows them.
             ("reasoningSummary" | "include", _) => continue,
+            // An agent keeps its options when it moves to a model of the other API.
+            ("reasoningEffort" | "textVerbosity", Api::Messages) | ("effort", Api::Chat) => continue,
             ("reasoningEffort", Api::Chat) => "reasoning_effort",
             ("textVerbosity", Api::Chat) => "verbosity",
             ("effort", Api::Messages) => {

@@ -1,19 +1,22 @@
 //! One provider: what is built in, overlaid with its settings and variables.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use serde_json::json;
-use sprag_config::{Environment, ModelSettings, ProviderSettings, Secret, Settings};
+use serde_json::{Map, Value, json};
+use sprag_config::{Environment, ModelSettings, ProviderSettings, Secret, Settings, Tuning, merge_options};
 use sprag_core::{Cause, Failure, ModelId};
 
 use crate::builtin::{self, BUILTINS, Builtin, COMPATIBLE_NPM, KnownModel, Reasoning};
 use crate::endpoint::{self, DEFAULT_PROGRESS, DEFAULT_SILENCE, Endpoint};
-use crate::model::{self, Api, Model, Quirks, Served, Source};
+use crate::model::{self, Api, Model, Quirks, Sampling, Served, Source};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProviderInfo {
     pub id: String,
     pub name: String,
+    /// The AI SDK package that stands for its API.
+    pub npm: String,
     /// The first is the provider's default. Models that are not listed can be used too.
     pub models: Vec<ModelInfo>,
 }
@@ -25,6 +28,14 @@ pub struct ModelInfo {
     pub context_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     pub reasons: bool,
+    pub takes_images: Option<bool>,
+    pub variants: Vec<String>,
+}
+
+/// The options of each variant that is not disabled.
+fn variants(model: &ModelSettings) -> impl Iterator<Item = (&String, &Map<String, Value>)> {
+    let enabled = model.variants.iter().filter(|(_, variant)| variant["disabled"] != true);
+    enabled.filter_map(|(name, variant)| Some((name, variant.as_object()?)))
 }
 
 pub(crate) fn setup(message: impl Into<String>) -> Failure {
@@ -48,6 +59,7 @@ pub(crate) struct Provider {
 
 impl Provider {
     pub(crate) fn new(id: &str, settings: &Settings, env: &Environment, enabled: bool) -> Self {
+        let stored = settings.stored_keys.get(id).map(|key| ("the key in OpenCode's auth.json", key.expose()));
         let configured = settings.providers.get(id);
         let settings = configured.cloned().unwrap_or_default();
         let builtin = BUILTINS.iter().find(|builtin| builtin.id == id);
@@ -61,7 +73,7 @@ impl Provider {
             settings.env.iter().map(String::as_str).chain(builtin.and_then(|it| it.key_variable)).collect();
         let in_settings = settings.api_key.iter().map(|key| (&*key_setting, key.expose()));
         let in_variables = variables.iter().filter_map(|name| Some((*name, env.get(name)?)));
-        let keys = in_settings.chain(in_variables).map(|(source, key)| (source, key.trim()));
+        let keys = in_settings.chain(in_variables).chain(stored).map(|(source, key)| (source, key.trim()));
         let keys: Vec<_> = keys.filter(|(_, key)| !key.is_empty()).collect();
         let key_source =
             keys.first().map(|(source, _)| source).or(variables.first()).unwrap_or(&&*key_setting).to_string();
@@ -107,7 +119,9 @@ impl Provider {
 
     pub(crate) fn describe(&self) -> ProviderInfo {
         let name = self.settings.name.as_deref().or(self.builtin().map(|builtin| builtin.name));
-        ProviderInfo { id: self.id.clone(), name: name.unwrap_or(&self.id).into(), models: self.models() }
+        let npm =
+            self.settings.npm.as_deref().or(self.builtin().and_then(|it| it.npm)).unwrap_or(COMPATIBLE_NPM).into();
+        ProviderInfo { id: self.id.clone(), npm, name: name.unwrap_or(&self.id).into(), models: self.models() }
     }
 
     /// Whether the user has given it a setting, a key or an address.
@@ -168,48 +182,91 @@ impl Provider {
     pub(crate) fn models(&self) -> Vec<ModelInfo> {
         let configured = &self.settings.models;
         let known = self.builtin().into_iter().flat_map(|builtin| builtin.models).map(|known| known.id);
-        let names = configured.keys().map(String::as_str).chain(known.filter(|id| !configured.contains_key(*id)));
-        names.map(|name| self.info(name)).collect()
+        let listed = self.settings.whitelist.iter().flatten().map(String::as_str);
+        let names = configured.keys().map(String::as_str).chain(known).chain(listed);
+        let mut seen = HashSet::new();
+        names.filter(|name| self.offers(name) && seen.insert(*name)).map(|name| self.info(name)).collect()
+    }
+
+    fn offers(&self, name: &str) -> bool {
+        let listed = |names: &Vec<String>| names.iter().any(|listed| listed == name);
+        self.settings.whitelist.as_ref().is_none_or(listed) && !listed(&self.settings.blacklist)
     }
 
     fn info(&self, name: &str) -> ModelInfo {
         let (set, known) = (self.settings.models.get(name), self.known(name));
         // OpenCode writes an unknown limit as zero.
         let limit = |tokens: Option<u64>| tokens.filter(|tokens| *tokens > 0);
+        let lists_images = set.and_then(|it| it.inputs.as_ref()).map(|kinds| kinds.iter().any(|kind| kind == "image"));
         ModelInfo {
             id: ModelId { provider: self.id.clone(), name: name.into() },
             name: set.and_then(|it| it.name.as_deref()).or(known.map(|it| it.name)).unwrap_or(name).into(),
             context_tokens: limit(set.and_then(|it| it.context_tokens)).or(known.map(|it| it.context_tokens)),
             output_tokens: limit(set.and_then(|it| it.output_tokens)).or(known.and_then(|it| it.output_tokens)),
             reasons: set.and_then(|it| it.reasoning).unwrap_or(known.is_some_and(|it| it.reasoning != Reasoning::No)),
+            takes_images: lists_images.or(set.and_then(|it| it.attachment)).or(known.and_then(|it| it.takes_images)),
+            variants: set.into_iter().flat_map(variants).map(|(name, _)| name.clone()).collect(),
         }
     }
 
-    pub(crate) fn resolve(&self, name: &str) -> Result<Model, Failure> {
+    pub(crate) fn resolve(&self, name: &str, tuning: &Tuning) -> Result<Model, Failure> {
+        if !self.offers(name) {
+            return Err(setup(format!(
+                "The model {name} is switched off by provider.{}.whitelist or blacklist. \
+                 Change that setting, or choose another model.",
+                self.id
+            )));
+        }
         let unset = ModelSettings::default();
         let settings = self.settings.models.get(name).unwrap_or(&unset);
         let dialect = self.dialect()?;
         let endpoint = self.endpoint(dialect, settings)?;
-        let ModelInfo { id, context_tokens, output_tokens, reasons, .. } = self.info(name);
+        let ModelInfo { id, context_tokens, output_tokens, reasons, takes_images, .. } = self.info(name);
         let wire_name = self.wire_name(name);
 
         let quirks = dialect.map_or(Quirks::CHAT, |dialect| dialect.quirks);
         let mut quirks = builtin::with_family_quirks(quirks, wire_name, dialect.is_some());
-        let mut options = model::wire_options(&settings.options, quirks.api).map_err(|option| {
-            setup(format!(
-                "provider.{}.models.{name}.options.{option} is a field that Sprag sets itself. \
-                 Remove it; the longest reply is set by limit.output.",
-                self.id
-            ))
-        })?;
+        let mut options = self.options(name, settings, tuning, quirks.api)?;
         let adaptive = self.known(name).is_some_and(|known| known.reasoning == Reasoning::Adaptive);
         if adaptive && reasons && quirks.api == Api::Messages {
             // Without a summary, long thinking looks like a stall.
             options.entry("thinking").or_insert_with(|| json!({ "type": "adaptive", "display": "summarized" }));
         }
         quirks.takes_forced_tool &= options.get("thinking").is_none_or(|thinking| thinking["type"] != "enabled");
+        let sampling = match settings.takes_sampling {
+            Some(false) => Sampling::Neither,
+            Some(true) if quirks.sampling == Sampling::Neither => Sampling::Both,
+            _ => quirks.sampling,
+        };
+        sampling.apply(tuning, &mut options);
 
         let served = Served { wire_name: wire_name.into(), endpoint, quirks, options };
-        Ok(Model { id, context_tokens, output_tokens, source: Source::Server(Arc::new(served)) })
+        Ok(Model { id, context_tokens, output_tokens, takes_images, source: Source::Server(Arc::new(served)) })
+    }
+
+    /// The model's options, overlaid with the agent's and then the variant's.
+    fn options(
+        &self,
+        name: &str,
+        model: &ModelSettings,
+        tuning: &Tuning,
+        api: Api,
+    ) -> Result<Map<String, Value>, Failure> {
+        let key = format!("provider.{}.models.{name}", self.id);
+        let variant = variants(model).find(|(name, _)| tuning.variant.as_ref() == Some(name));
+        let variant = variant.map(|(name, options)| (format!("{key}.variants.{name}"), options));
+        let layers = [(format!("{key}.options"), &model.options), ("The agent's options".into(), &tuning.options)];
+        let mut merged = Map::new();
+        for (place, options) in layers.into_iter().chain(variant) {
+            let options = model::wire_options(options, api).map_err(|option| {
+                setup(format!(
+                    "{place}.{option} is a field that Sprag sets itself. \
+                     Remove it; the longest reply is set by limit.output."
+                ))
+            })?;
+            merge_options(&mut merged, options);
+        }
+        merged.shift_remove("disabled");
+        Ok(merged)
     }
 }

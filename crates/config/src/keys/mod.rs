@@ -1,17 +1,20 @@
 //! The top-level keys. Each source is merged into a `Draft` in turn, so a new key is a row here and its reader.
 
-mod permission;
-mod provider;
+pub(crate) mod permission;
+pub(crate) mod provider;
+mod public;
+mod sandbox;
 mod server;
+mod unsupported;
 
 use std::cell::RefCell;
 use std::path::Path;
 
 use sprag_core::{NativeRule, Rule};
 
-use crate::field::{Field, Key};
-use crate::sources::{self, Format};
-use crate::{ConfigError, Environment, Settings, jsonc};
+use crate::field::{Field, Key, MAX_WARNINGS};
+use crate::sources::{self, Format, Layer};
+use crate::{ConfigError, Environment, Settings, auth, jsonc};
 
 #[derive(Default)]
 struct Draft {
@@ -20,11 +23,15 @@ struct Draft {
     permissions: Vec<Rule>,
     native_rules: Vec<NativeRule>,
     tokens: server::Tokens,
+    unsupported: unsupported::Unsupported,
 }
 
 const KEYS: &[Key<Draft>] = &[
-    ("$schema", |_, _| Ok(())),
     ("model", |draft, field| provider::model_id(field).map(|model| draft.settings.model = model)),
+    ("small_model", |draft, field| provider::model_id(field).map(|model| draft.settings.small_model = model)),
+    ("default_agent", |draft, field| field.optional_text().map(|name| draft.settings.default_agent = name)),
+    ("instructions", |draft, field| instructions(&mut draft.settings.instructions, field)),
+    ("sandbox", |draft, field| sandbox::merge(&mut draft.settings.sandbox, field)),
     ("provider", |draft, field| provider::merge(&mut draft.settings.providers, field)),
     ("enabled_providers", |draft, field| {
         field.list(Field::text).map(|ids| draft.settings.enabled_providers = Some(ids))
@@ -33,27 +40,94 @@ const KEYS: &[Key<Draft>] = &[
     ("permission", |draft, field| permission::ordered(&mut draft.permissions, field)),
     ("tools", |draft, field| permission::tool_switches(&mut draft.tool_switches, field)),
     ("rules", |draft, field| permission::native(&mut draft.native_rules, field)),
-    ("server", |draft, field| server::merge(&mut draft.tokens, field)),
+    // OpenCode's `server` configures OpenCode's own server.
+    (
+        "server",
+        |draft, field| {
+            if field.is_sprags() { server::merge(&mut draft.tokens, field) } else { unsupported(draft, field) }
+        },
+    ),
+    // The library's.
+    ("agent", pass),
+    ("mode", pass),
+    ("command", pass),
+    ("skills", pass),
+    // For editors and clients.
+    ("$schema", pass),
+    ("username", pass),
+    ("autoupdate", pass),
+    ("attachment", unsupported),
+    ("autoshare", unsupported),
+    ("compaction", unsupported),
+    ("enterprise", unsupported),
+    ("experimental", unsupported),
+    ("formatter", unsupported),
+    ("lsp", unsupported),
+    ("mcp", unsupported),
+    ("plugin", unsupported),
+    ("reference", unsupported),
+    ("references", unsupported),
+    ("share", unsupported),
+    ("shell", unsupported),
+    ("snapshot", unsupported),
+    ("subagent_depth", unsupported),
+    ("tool_output", unsupported),
 ];
+
+fn pass(_: &mut Draft, _: &Field) -> Result<(), ConfigError> {
+    Ok(())
+}
+
+fn unsupported(draft: &mut Draft, field: &Field) -> Result<(), ConfigError> {
+    draft.unsupported.key(field);
+    Ok(())
+}
+
+fn instructions(entries: &mut Vec<String>, field: &Field) -> Result<(), ConfigError> {
+    for (entry, field) in field.list(|entry| Ok((entry.text()?, entry.clone())))? {
+        let entry = field.env.expand_home(&entry);
+        if entry.contains("://") {
+            field.warn("Sprag does not fetch instructions; save the text in a file and name that");
+        } else if !entry.is_empty() && !entries.contains(&entry) {
+            entries.push(entry);
+        }
+    }
+    Ok(())
+}
 
 impl Settings {
     /// Reads and merges every source that applies to `directory`. Nothing is cached.
     pub fn load(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
         let mut warnings = RefCell::default();
         let mut draft = Draft::default();
-        for source in sources::find(directory, env, warnings.get_mut())? {
+        let mut public = public::defaults(env);
+        let layers = sources::find(directory, env, warnings.get_mut())?;
+        for layer in &*layers.0 {
+            if let Layer::Folder(folder) = layer {
+                draft.unsupported.folder(folder);
+            }
+            let Layer::Source(source) = layer else { continue };
             let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
-            let root = Field::root(&node, &source, env, &warnings);
-            match source.format {
-                Format::Permission => permission::ordered(&mut draft.permissions, &root)?,
-                Format::OpenCode | Format::Sprag(_) => root.merge_keys(&mut draft, KEYS)?,
+            let root = Field::root(&node, source, env, &warnings);
+            if source.format == Format::Permission {
+                permission::ordered(&mut draft.permissions, &root)?;
+            } else {
+                root.merge_keys(&mut draft, KEYS)?;
+                public::merge(&mut public, &root)?;
             }
         }
+        let stored_keys = auth::stored_keys(env, &warnings);
+        let mut warnings = warnings.into_inner();
+        warnings.extend(draft.unsupported.warnings());
+        warnings.truncate(MAX_WARNINGS);
         let rules = [draft.tool_switches, draft.permissions, NativeRule::into_ordered(draft.native_rules)];
         Ok(Self {
             rules: rules.into_iter().flatten().collect(),
             tokens: draft.tokens.distinct()?,
-            warnings: warnings.into_inner(),
+            warnings,
+            stored_keys,
+            public: public.into(),
+            layers,
             ..draft.settings
         })
     }

@@ -9,10 +9,12 @@ use crate::sources::Format;
 /// Only for catching slips: any name is accepted, since tools can be added.
 const USUAL_NAMES: [&str; 10] =
     ["read", "edit", "glob", "grep", "bash", "write", "apply_patch", "execute", "external_directory", "doom_loop"];
+/// Tools that come under the permission `edit`.
+pub(crate) const EDITING_TOOLS: [&str; 4] = ["write", "patch", "apply_patch", "multiedit"];
 const RULE_KEYS: [&str; 4] = ["tool", "pattern", "action", "scope"];
 
 /// An action for everything, or for each permission an action or an object of patterns and actions.
-pub(super) fn ordered(rules: &mut Vec<Rule>, field: &Field) -> Result<(), ConfigError> {
+pub(crate) fn ordered(rules: &mut Vec<Rule>, field: &Field) -> Result<(), ConfigError> {
     if !field.is_object() {
         rules.push(Rule::new("*", "*", action(field)?));
         return Ok(());
@@ -20,7 +22,7 @@ pub(super) fn ordered(rules: &mut Vec<Rule>, field: &Field) -> Result<(), Config
     for (permission, field) in field.entries()? {
         warn_of_slip(&permission, &field);
         if matches!(&*permission, "write" | "apply_patch") {
-            field.warn("has no effect; \"edit\" covers every change to a file");
+            field.warn("is not a permission; \"edit\" covers every change to a file");
         }
         let patterns = if field.is_object() { field.entries()? } else { vec![("*".into(), field)] };
         for (pattern, field) in patterns {
@@ -31,10 +33,10 @@ pub(super) fn ordered(rules: &mut Vec<Rule>, field: &Field) -> Result<(), Config
 }
 
 /// OpenCode's older form, `"bash": false`. Ignoring it would allow what its author had turned off.
-pub(super) fn tool_switches(rules: &mut Vec<Rule>, field: &Field) -> Result<(), ConfigError> {
+pub(crate) fn tool_switches(rules: &mut Vec<Rule>, field: &Field) -> Result<(), ConfigError> {
     for (tool, field) in field.entries()? {
         warn_of_slip(&tool, &field);
-        let permission = if matches!(&*tool, "write" | "patch" | "apply_patch" | "multiedit") { "edit" } else { &tool };
+        let permission = if EDITING_TOOLS.contains(&&*tool) { "edit" } else { &tool };
         rules.push(Rule::new(permission, "*", if field.boolean()? { Action::Allow } else { Action::Deny }));
     }
     Ok(())

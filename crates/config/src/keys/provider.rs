@@ -18,6 +18,8 @@ const PROVIDER: &[Key<ProviderSettings>] = &[
     ("env", |provider, field| field.list(Field::text).map(|names| provider.env = names)),
     ("options", |provider, field| field.merge_keys(provider, OPTIONS)),
     ("models", |provider, field| merge_named(&mut provider.models, field, MODEL)),
+    ("whitelist", |provider, field| field.list(Field::text).map(|names| provider.whitelist = Some(names))),
+    ("blacklist", |provider, field| field.list(Field::text).map(|names| provider.blacklist = names)),
     ("baseURL", misplaced_option),
     ("apiKey", misplaced_option),
 ];
@@ -35,8 +37,20 @@ const MODEL: &[Key<ModelSettings>] = &[
     ("name", |model, field| field.optional_text().map(|name| model.name = name)),
     ("limit", |model, field| field.merge_keys(model, LIMIT)),
     ("reasoning", |model, field| field.boolean().map(|reasons| model.reasoning = Some(reasons))),
+    ("temperature", |model, field| field.boolean().map(|takes| model.takes_sampling = Some(takes))),
+    ("attachment", |model, field| field.boolean().map(|takes| model.attachment = Some(takes))),
+    ("modalities", |model, field| field.merge_keys(model, MODALITIES)),
+    ("variants", |model, field| {
+        field.properties()?.try_for_each(|(_, variant)| variant.properties().map(drop))?;
+        field.merge_json(&mut model.variants)
+    }),
     ("options", |model, field| field.merge_json(&mut model.options)),
     ("headers", |model, field| merge_headers(&mut model.headers, field)),
+];
+
+const MODALITIES: &[Key<ModelSettings>] = &[
+    ("input", |model, field| field.list(Field::text).map(|kinds| model.inputs = Some(kinds))),
+    ("output", |_, _| Ok(())),
 ];
 
 const LIMIT: &[Key<ModelSettings>] = &[
@@ -48,7 +62,7 @@ pub(super) fn merge(providers: &mut BTreeMap<String, ProviderSettings>, field: &
     merge_named(providers, field, PROVIDER)
 }
 
-pub(super) fn model_id(field: &Field) -> Result<Option<ModelId>, ConfigError> {
+pub(crate) fn model_id(field: &Field) -> Result<Option<ModelId>, ConfigError> {
     field.parse("\"PROVIDER/MODEL\", such as \"anthropic/claude-sonnet-4-5\"", |text| match text {
         "" => Some(None),
         id => id.parse().ok().map(Some),

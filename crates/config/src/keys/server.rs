@@ -12,9 +12,8 @@ const MAX_TOKENS: usize = 1000;
 #[derive(Default)]
 pub(super) struct Tokens(BTreeMap<String, (Secret, String)>);
 
-/// OpenCode's `server` configures OpenCode's own server, so only Sprag's sources count.
 pub(super) fn merge(tokens: &mut Tokens, field: &Field) -> Result<(), ConfigError> {
-    if field.is_sprags() { field.merge_keys(tokens, &[("tokens", Tokens::merge)]) } else { Ok(()) }
+    field.merge_keys(tokens, &[("tokens", Tokens::merge)])
 }
 
 impl Tokens {

@@ -9,7 +9,7 @@ use sprag_config::{ConfigError, Instructions, instructions};
 use crate::machine::Machine;
 
 fn found(machine: &Machine) -> Result<Vec<Instructions>, ConfigError> {
-    instructions(&machine.path("repo/sub"), &machine.env())
+    instructions(&machine.path("repo/sub"), &machine.load()?, &machine.env())
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn long_files_are_cut_with_a_mark_and_the_nearest_are_kept() -> Result<()> {
     for folder in ["repo", "repo/a", "repo/a/b", "repo/a/b/c", "repo/a/b/c/d"] {
         machine.write(&format!("{folder}/AGENTS.md"), "€".repeat(100_000))?;
     }
-    let files = instructions(&machine.path("repo/a/b/c/d"), &machine.env())?;
+    let files = instructions(&machine.path("repo/a/b/c/d"), &machine.load()?, &machine.env())?;
     let kept: Vec<_> = files.iter().map(|file| file.text.find("\n\n[Cut here").unwrap()).collect();
     assert_eq!(kept, [0, 65_535, 65_535, 65_535, 65_535]);
     Ok(())

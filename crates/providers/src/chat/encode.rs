@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use sprag_core::{Block, Item, Media, Prompt};
 
 use super::{DETAILS, EXTRA_CONTENT, FIELD};
-use crate::history::{CacheMark, EMPTY_MESSAGE, PastCall, PastCalls, cache_points};
+use crate::history::{CacheMark, EMPTY_MESSAGE, PastCall, PastCalls, cache_points, user_content};
 use crate::model::{Model, Quirks, Served};
 
 #[derive(Serialize)]
@@ -141,7 +141,7 @@ fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<M
     let mut messages = Vec::with_capacity(2 * prompt.items.len() + 1);
     let mut past = PastCalls::new(quirks.call_ids);
     if !prompt.system.is_empty() {
-        messages.push(Message::input("system", prompt.system, &[], quirks));
+        messages.push(Message::input("system", prompt.system.into(), &[], quirks));
     }
     for item in &prompt.items {
         match item {
@@ -150,7 +150,8 @@ fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<M
                     let content = Some(Content::Text("(interrupted)".into()));
                     messages.push(Message { role: "assistant", content, ..Message::default() });
                 }
-                let text = if text.is_empty() { EMPTY_MESSAGE } else { text };
+                let (text, media) = user_content(model, text, media);
+                let text = if text.is_empty() { EMPTY_MESSAGE.into() } else { text };
                 messages.push(Message::input("user", text, media, quirks));
             }
             Item::Reply { origin, same_prefix, blocks, results } => {
@@ -161,7 +162,7 @@ fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<M
                     blocks.iter().filter_map(|it| if let Block::Call(call) = it { Some(call) } else { None });
                 for (proposal, result) in proposals.zip(results) {
                     let PastCall { id, tool, arguments } = past.add(proposal, result.call);
-                    let answer = Message::input("tool", result.text, &[], quirks);
+                    let answer = Message::input("tool", result.text.into(), &[], quirks);
                     answers.push(Message { tool_call_id: Some(id.clone()), ..answer });
                     let extra = proposal.replay.as_ref().filter(|_| own).and_then(|replay| replay.get(EXTRA_CONTENT));
                     let function = Function { name: tool, arguments: arguments.get() };
@@ -214,10 +215,10 @@ impl<'a> Part<'a> {
 
 impl<'a> Message<'a> {
     /// Anything that the model did not write.
-    fn input(role: &'static str, text: &'a str, media: &'a [Media], quirks: &Quirks) -> Self {
+    fn input(role: &'static str, text: Cow<'a, str>, media: &'a [Media], quirks: &Quirks) -> Self {
         // Only a part can hold a mark, and a message must keep its shape when the mark moves on.
         let content = if media.is_empty() && !quirks.cache_marks {
-            Content::Text(text.into())
+            Content::Text(text)
         } else {
             Content::Parts(media.iter().map(Part::media).chain([Part::text(text)]).collect())
         };

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use sprag_core::{Block, Item, Media, Prompt};
 
 use super::{REDACTED, SIGNATURE};
-use crate::history::{CacheMark, EMPTY_MESSAGE, PastCall, PastCalls, cache_points};
+use crate::history::{CacheMark, EMPTY_MESSAGE, PastCall, PastCalls, cache_points, user_content};
 use crate::model::{Model, Served};
 
 /// The API demands a limit. Every Claude since version 4 allows this one.
@@ -52,7 +52,7 @@ enum Message<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Part<'a> {
     Text {
-        text: &'a str,
+        text: Cow<'a, str>,
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<CacheMark>,
     },
@@ -93,7 +93,7 @@ struct Base64<'a> {
 impl<'a> Body<'a> {
     pub(crate) fn new(model: &Model, served: &'a Served, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
         let tools = prompt.tools.iter();
-        let system = Part::Text { text: prompt.system, cache_control: Some(CacheMark {}) };
+        let system = Part::Text { text: prompt.system.into(), cache_control: Some(CacheMark {}) };
         Self {
             model: &served.wire_name,
             stream: true,
@@ -116,14 +116,15 @@ fn messages<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<M
     for item in &prompt.items {
         match item {
             Item::User { text, media } => {
-                let text = Part::text(text).unwrap_or(Part::Text { text: EMPTY_MESSAGE, cache_control: None });
+                let (text, media) = user_content(model, text, media);
+                let text = Part::text(text).unwrap_or(Part::Text { text: EMPTY_MESSAGE.into(), cache_control: None });
                 messages.push(Message::User(media.iter().map(Part::media).chain([text]).collect()));
             }
             Item::Reply { origin, same_prefix, blocks, results } => {
                 let signatures_hold = **origin == model.id && *same_prefix;
                 let mut answers = Vec::with_capacity(results.len());
                 let parts = blocks.iter().filter_map(|block| match block {
-                    Block::Text { text } => Part::text(text),
+                    Block::Text { text } => Part::text(text.into()),
                     Block::Reasoning { text, replay } => {
                         Part::thinking(text, replay.as_ref().filter(|_| signatures_hold)?)
                     }
@@ -161,7 +162,7 @@ fn messages<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<M
 
 impl<'a> Part<'a> {
     /// The API refuses blank text.
-    fn text(text: &'a str) -> Option<Self> {
+    fn text(text: Cow<'a, str>) -> Option<Self> {
         (!text.trim().is_empty()).then_some(Self::Text { text, cache_control: None })
     }
 

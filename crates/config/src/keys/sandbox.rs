@@ -1,0 +1,26 @@
+//! `sandbox`. It is Sprag's own key, but counts in OpenCode's sources too.
+
+use std::path::{self, PathBuf};
+
+use crate::field::{Field, Key};
+use crate::{ConfigError, SandboxSettings};
+
+const KEYS: &[Key<SandboxSettings>] = &[
+    ("enabled", |sandbox, field| field.boolean().map(|enabled| sandbox.enabled = enabled)),
+    ("network", |sandbox, field| field.boolean().map(|network| sandbox.network = network)),
+    ("writable", |sandbox, field| field.list(writable).map(|paths| sandbox.writable = paths)),
+];
+
+pub(super) fn merge(sandbox: &mut SandboxSettings, field: &Field) -> Result<(), ConfigError> {
+    if field.is_object() {
+        return field.merge_every_key(sandbox, KEYS);
+    }
+    sandbox.enabled = field.parse(r#"false, or an object such as { "network": false }"#, |text| text.parse().ok())?;
+    Ok(())
+}
+
+fn writable(field: &Field) -> Result<PathBuf, ConfigError> {
+    let path = field.env.expand_home(field.strict_text()?.trim());
+    let absolute = path::absolute(field.source.folder.join(&path)).ok().filter(|_| !path.is_empty());
+    absolute.ok_or_else(|| field.expected("a path"))
+}

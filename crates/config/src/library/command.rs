@@ -1,0 +1,88 @@
+//! A command: a prompt that the user calls by name.
+
+use sprag_core::ModelId;
+
+use super::{Expansion, Skill, agent, template};
+use crate::ConfigError;
+use crate::field::{Field, Key};
+
+const INIT: &str = "Write an AGENTS.md at the root of this project, or improve the one that is there. It is for a \
+coding agent that has never seen the project. Read the README, the build files and the CI settings first, and any \
+rules written for other agents. Keep what a newcomer would get wrong: the exact commands to build, lint and run one \
+test, the layout, and conventions that differ from the language's usual ones. Leave out general advice and whatever \
+you could not confirm. Keep it short.\n\n$ARGUMENTS";
+
+const REVIEW: &str = "Review a change, and edit nothing. The change is the commit, branch or pull request named \
+below; if none is named, it is the uncommitted work, new files included. Read the diff, then enough of the code \
+around it to be sure. Report bugs, security holes and unintended changes of behaviour, the worst first, each with its \
+file, its line and the input that sets it off. Skip matters of taste. If you find nothing, say so.\n\n$ARGUMENTS";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Command {
+    pub name: String,
+    pub description: Option<String>,
+    pub template: String,
+    pub agent: Option<String>,
+    pub model: Option<ModelId>,
+    pub variant: Option<String>,
+    /// Whether it runs in a subagent. If unset, that follows from its agent's role.
+    pub subtask: Option<bool>,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Source {
+    #[default]
+    Command,
+    Skill,
+}
+
+const KEYS: &[Key<Command>] = &[
+    ("template", |command, field| field.text().map(|text| command.template = text)),
+    ("description", |command, field| field.optional_text().map(|text| command.description = text)),
+    ("agent", |command, field| field.optional_text().map(|name| command.agent = name)),
+    ("variant", |command, field| field.optional_text().map(|name| command.variant = name)),
+    ("subtask", |command, field| field.boolean().map(|subtask| command.subtask = Some(subtask))),
+    ("model", |command, field| {
+        field.tolerate(agent::model(field).map(|model| command.model = model));
+        Ok(())
+    }),
+];
+
+pub(super) fn built_ins() -> [Command; 2] {
+    let command = |name: &str, description: &str, template: &str| Command {
+        name: name.into(),
+        description: Some(description.into()),
+        template: template.into(),
+        ..Command::default()
+    };
+    let review = command("review", "Review a commit, a branch or the uncommitted changes", REVIEW);
+    [command("init", "Write or improve AGENTS.md", INIT), Command { subtask: Some(true), ..review }]
+}
+
+impl Command {
+    /// The placeholders that its template uses: the positions in order, then `$ARGUMENTS`.
+    pub fn hints(&self) -> Vec<String> {
+        template::hints(&self.template)
+    }
+
+    /// Fills in the template. `arguments` stay text: they make no shell piece, and are quoted inside one.
+    pub fn expand(&self, arguments: &str) -> Expansion {
+        template::expand(&self.template, arguments)
+    }
+
+    pub(super) fn merge(&mut self, definition: &Field) -> Result<(), ConfigError> {
+        definition.merge_keys(self, KEYS)
+    }
+
+    pub(super) fn of_skill(skill: &Skill) -> Self {
+        let folder = skill.path.parent().unwrap_or(&skill.path).display();
+        Self {
+            name: skill.name.clone(),
+            description: Some(skill.description.clone()).filter(|text| !text.is_empty()),
+            template: format!("{}\n\nThis skill's files are in {folder}", skill.content),
+            source: Source::Skill,
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Reads a Markdown file's front matter as people write it, which is often not valid YAML.
+//!
+//! Each key is read by itself, so a slip in one cannot hide another. The result is JSON with every key on its original
+//! line, so the readers of settings apply, and their messages point to the right place.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::restrictions;
+use crate::sources::{Format, Source};
+use crate::{ConfigError, file};
+
+/// Longer front matter is refused.
+const MAX_FRONT_MATTER_BYTES: usize = 64 << 10;
+
+pub(super) struct Document {
+    pub front: Source,
+    pub body: String,
+    /// A line that would restrict an agent, but that was taken for text.
+    pub stray_restriction: Option<usize>,
+}
+
+struct Entry<'a> {
+    line: usize,
+    key: &'a str,
+    /// What follows the colon, and the lines under it.
+    lines: Vec<&'a str>,
+}
+
+pub(super) fn read(path: &Path) -> Result<Document, ConfigError> {
+    let text = file::read_text(path).map_err(ConfigError::unreadable(path))?;
+    let name = path.display().to_string();
+    let mistake =
+        |line, problem: &str| ConfigError::Mistake { place: format!("{name}:{line}"), problem: problem.into() };
+    let mut lines = (1..).zip(text.lines()).skip_while(|(_, line)| line.trim().is_empty()).peekable();
+
+    let (mut json, mut json_line, mut stray_restriction) = (String::from("{"), 1, None);
+    if let Some((opening, _)) = lines.next_if(|(_, line)| line.trim_start().starts_with("---")) {
+        let is_fence = |line: &str| line.starts_with("---") && line.trim_end().trim_matches('-').is_empty();
+        let front: Vec<_> = std::iter::from_fn(|| lines.next_if(|(_, line)| !is_fence(line))).collect();
+        lines.next().ok_or_else(|| mistake(opening, "the front matter never ends; close it with a line of ---"))?;
+        if front.iter().map(|(_, line)| line.len() + 1).sum::<usize>() > MAX_FRONT_MATTER_BYTES {
+            return Err(mistake(opening, &format!("the front matter is over {} KiB", MAX_FRONT_MATTER_BYTES >> 10)));
+        }
+        for entry in entries(&front).map_err(|line| mistake(line, "this line has no key; write KEY: VALUE"))? {
+            let problem = "this is not valid YAML; check its indentation, and put patterns in quotes";
+            let value = entry.value().ok_or_else(|| mistake(entry.line, problem))?;
+            if value.is_string() {
+                stray_restriction = stray_restriction.or(find_restriction((entry.line..).zip(entry.lines).skip(1)));
+            }
+            if !value.is_null() {
+                json += &format!("{}{}:{value},", "\n".repeat(entry.line - json_line), Value::from(entry.key));
+                json_line = entry.line;
+            }
+        }
+    } else {
+        stray_restriction = find_restriction(lines.clone().filter(|(_, line)| !line.starts_with(' ')));
+    }
+    let body = lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n").trim().into();
+    let front = Source { name, text: json + "}", folder: Default::default(), format: Format::Markdown };
+    Ok(Document { front, body, stray_restriction })
+}
+
+/// Prose writes `Tools:`, so only a key that starts in lower case counts.
+fn find_restriction<'a>(mut lines: impl Iterator<Item = (usize, &'a str)>) -> Option<usize> {
+    let restricts = |key: &str| {
+        key.starts_with(char::is_lowercase)
+            && (key == "disable" || restrictions::KEYS.contains(&&*restrictions::plain(key)))
+    };
+    lines.find(|(_, line)| key_of(line.trim_start()).is_some_and(|(key, _)| restricts(key))).map(|(number, _)| number)
+}
+
+/// Splits `key: rest`. An `=` is a common slip for the colon.
+fn key_of(line: &str) -> Option<(&str, &str)> {
+    let (key, rest) = line.split_once([':', '='])?;
+    let key = key.trim_end().trim_matches(['"', '\'']);
+    let is_key = key.starts_with(char::is_alphabetic) && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    (is_key && !rest.starts_with("//")).then_some((key, rest))
+}
+
+/// The error is a line that belongs to no key.
+fn entries<'a>(lines: &[(usize, &'a str)]) -> Result<Vec<Entry<'a>>, usize> {
+    let is_blank = |line: &str| line.trim().is_empty() || line.trim_start().starts_with('#');
+    let first = lines.iter().map(|(_, line)| *line).find(|line| !is_blank(line)).unwrap_or_default();
+    let margin = &first[..first.len() - first.trim_start().len()];
+    let mut entries: Vec<Entry> = Vec::new();
+    for &(number, line) in lines {
+        let line = line.strip_prefix(margin).unwrap_or(line);
+        match (key_of(line), entries.last_mut()) {
+            (Some((key, rest)), _) => entries.push(Entry { line: number, key, lines: vec![rest.trim_start()] }),
+            (None, Some(entry)) => entry.lines.push(line),
+            (None, None) if is_blank(line) => {}
+            (None, None) => return Err(number),
+        }
+    }
+    Ok(entries)
+}
+
+impl Entry<'_> {
+    /// As YAML; failing that, as the text that it plainly is.
+    fn value(&self) -> Option<Value> {
+        let first = self.lines[0].trim_end();
+        let is_text = matches!(self.key, "name" | "description" | "color") && !first.is_empty();
+        let parse = |lines: Vec<String>| {
+            let mut parsed: Value = serde_saphyr::from_str(&format!("key: {}\n", lines.join("\n"))).ok()?;
+            parsed.as_object_mut().filter(|keys| keys.len() == 1)?.remove("key")
+        };
+        let parsed = parse(self.lines.iter().map(|line| line.to_string()).collect());
+        parsed
+            .or_else(|| parse(self.lines.iter().map(|line| repaired(line)).collect()).filter(Value::is_object))
+            .filter(|value| !is_text || value.is_string())
+            .or_else(|| (!first.is_empty()).then(|| self.as_text().into()))
+    }
+
+    fn as_text(&self) -> String {
+        let rest = self.lines[1..].iter().filter(|line| !line.starts_with('#'));
+        let text = self.lines[..1].iter().chain(rest).map(|line| line.trim()).collect::<Vec<_>>().join(" ");
+        let text = text.trim();
+        ['"', '\''].iter().find_map(|quote| text.strip_prefix(*quote)?.strip_suffix(*quote)).unwrap_or(text).into()
+    }
+}
+
+/// With spaces for tabs, and quotes around a pattern such as `*.env`, which YAML takes for a reference.
+fn repaired(line: &str) -> String {
+    let content = line.trim_start();
+    let indent = line[..line.len() - content.len()].replace('\t', "    ");
+    match content.split_once(": ") {
+        Some((pattern, rest)) if pattern.starts_with('*') => format!("{indent}{}: {rest}", Value::from(pattern)),
+        _ => indent + content,
+    }
+}

@@ -1,0 +1,133 @@
+//! An agent's rules, from OpenCode's keys and Claude Code's. What looks like a restriction is obeyed or is an error.
+
+use sprag_core::{Action, Rule};
+
+use crate::ConfigError;
+use crate::field::{Field, nearest};
+use crate::keys::permission::{self, EDITING_TOOLS};
+
+/// In [`plain`] spelling.
+pub(super) const KEYS: [&str; 7] =
+    ["tools", "allowedtools", "disallowedtools", "permission", "permissions", "permissionmode", "readonly"];
+
+/// The permissions that a list of tools can leave out.
+const TOOLS: [&str; 13] = [
+    "read",
+    "edit",
+    "glob",
+    "grep",
+    "list",
+    "bash",
+    "task",
+    "todowrite",
+    "question",
+    "skill",
+    "webfetch",
+    "websearch",
+    "lsp",
+];
+
+/// So that `maxSteps`, `max_steps` and `Max-Steps` are one key.
+pub(super) fn plain(key: &str) -> String {
+    key.to_lowercase().replace(['_', '-', ' '], "")
+}
+
+/// Switches come first, so that `permission` can refine them.
+pub(super) fn rules(definition: &Field) -> Result<Vec<Rule>, ConfigError> {
+    let (mut switches, mut permissions, mut bans) = (Vec::new(), Vec::new(), Vec::new());
+    let read_only = || ["edit", "bash"].map(|name| Rule::new(name, "*", Action::Deny));
+    for (key, field) in definition.properties()? {
+        match &*plain(key) {
+            "tools" if field.is_object() => switches.extend(respelled(permission::tool_switches, &field)?),
+            "tools" | "allowedtools" => switches.extend(only(&field)?),
+            "permission" | "permissions" => permissions.extend(respelled(permission::ordered, &field)?),
+            "disallowedtools" => {
+                for (name, pattern) in listed(&field)? {
+                    let pattern = pattern.filter(|_| name == "bash").unwrap_or("*".into());
+                    bans.push(Rule::new(meant(&name, &field)?, pattern, Action::Deny));
+                }
+            }
+            "permissionmode" if field.text()? == "plan" => bans.extend(read_only()),
+            "readonly" if field.boolean()? => bans.extend(read_only()),
+            _ => {}
+        }
+    }
+    Ok([switches, permissions, bans].concat())
+}
+
+/// Fails for an unknown key that is a misspelled restriction, or a rule that lost its indentation.
+pub(super) fn refuse_stray(key: &str, field: &Field) -> Result<(), ConfigError> {
+    if let Some(meant) = nearest(key, KEYS.into_iter().chain(["disable", "steps"])) {
+        return Err(field.mistake(format!("Sprag does not know this key; did you mean \"{meant}\"?")));
+    }
+    let value = field.as_written();
+    if TOOLS.contains(&&*permission_of(key)) || value == "deny" || value == "ask" {
+        return Err(field.mistake("this looks like a rule; move it under \"permission\" or \"tools\""));
+    }
+    Ok(())
+}
+
+/// Reads rules, and gives each that restricts the name under which it takes effect.
+fn respelled(
+    read: fn(&mut Vec<Rule>, &Field) -> Result<(), ConfigError>,
+    field: &Field,
+) -> Result<Vec<Rule>, ConfigError> {
+    let mut rules = Vec::new();
+    read(&mut rules, field)?;
+    for rule in rules.iter_mut().filter(|rule| rule.action != Action::Allow) {
+        rule.permission = meant(&permission_of(&rule.permission), field)?.into();
+    }
+    Ok(rules)
+}
+
+/// Any name is accepted, since tools can be added, but not a slip for a built-in one.
+fn meant<'a>(name: &'a str, field: &Field) -> Result<&'a str, ConfigError> {
+    match nearest(name, TOOLS.into_iter().chain(EDITING_TOOLS)) {
+        Some(tool) if tool != name && !name.contains(['*', '?']) => {
+            Err(field.mistake(format!("there is no tool {name:?}; did you mean \"{tool}\"?")))
+        }
+        _ => Ok(name),
+    }
+}
+
+fn permission_of(tool: &str) -> String {
+    match &*tool.to_lowercase() {
+        name if TOOLS.contains(&name) => name,
+        name if EDITING_TOOLS.contains(&name) => "edit",
+        "ls" => "list",
+        "agent" => "task",
+        "shell" | "execute" => "bash",
+        "askuserquestion" => "question",
+        _ => tool,
+    }
+    .into()
+}
+
+/// Denies the tools that are not listed. It allows nothing, so the user's own rules still hold for the rest.
+fn only(field: &Field) -> Result<Vec<Rule>, ConfigError> {
+    let listed = listed(field)?;
+    let is_whole = |tool: &str| listed.iter().any(|(name, pattern)| (name == tool || name == "*") && pattern.is_none());
+    let denied = TOOLS.into_iter().filter(|tool| !is_whole(tool)).map(|tool| Rule::new(tool, "*", Action::Deny));
+    let commands = listed.iter().filter(|(name, _)| name == "bash" && !is_whole("bash"));
+    let asked = commands.filter_map(|(_, pattern)| Some(Rule::new("bash", pattern.as_ref()?, Action::Ask)));
+    Ok(denied.chain(asked).collect())
+}
+
+/// The permissions and patterns in a list such as `Read, Bash(git diff:*)`.
+fn listed(field: &Field) -> Result<Vec<(String, Option<String>)>, ConfigError> {
+    let text = if field.is_list() { field.list(Field::text)?.join(",") } else { field.text()? };
+    let mut in_brackets = false;
+    let items = text.split(|c: char| {
+        in_brackets = c == '(' || in_brackets && c != ')';
+        !in_brackets && (c == ',' || c.is_whitespace())
+    });
+    let tool = |item: &str| {
+        let scoped = item.strip_suffix(')').and_then(|item| item.split_once('('));
+        let (name, pattern) = scoped.map_or((item, None), |(name, pattern)| (name, Some(pattern.replace(":*", " *"))));
+        if !name.chars().all(|c| c.is_alphanumeric() || "_-*./".contains(c)) {
+            return Err(field.expected("names, as in \"read, grep\", or one switch a line, as in \"bash: false\""));
+        }
+        Ok((permission_of(name), pattern))
+    };
+    items.filter(|item| !item.is_empty()).map(tool).collect()
+}
