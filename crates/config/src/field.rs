@@ -251,5 +251,8 @@ pub(crate) fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> O
     let word = word.to_lowercase();
     let plausible = known.filter(|known| known.len().abs_diff(word.len()) <= known.len());
     let distances = plausible.map(|known| (strsim::osa_distance(&word, &known.to_lowercase()), known));
-    distances.filter(|(distance, known)| *distance <= (known.len() / 3).max(1)).min().map(|(_, known)| known)
+    distances
+        .filter(|(distance, known)| *distance <= (known.len() / 3).max(1))
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, known)| known)
 }

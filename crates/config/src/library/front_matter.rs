@@ -47,7 +47,8 @@ pub(super) fn read(path: &Path) -> Result<Document, ConfigError> {
             let problem = "this is not valid YAML; check its indentation, and put patterns in quotes";
             let value = entry.value().ok_or_else(|| mistake(entry.line, problem))?;
             if value.is_string() {
-                stray_restriction = stray_restriction.or(find_restriction((entry.line..).zip(entry.lines).skip(1)));
+                let mut swallowed = (entry.line..).zip(entry.lines).skip(1);
+                stray_restriction = stray_restriction.or(swallowed.find(|(_, line)| is_rule(line) || restricts(line)));
             }
             if !value.is_null() {
                 json += &format!("{}{}:{value},", "\n".repeat(entry.line - json_line), Value::from(entry.key));
@@ -55,20 +56,23 @@ pub(super) fn read(path: &Path) -> Result<Document, ConfigError> {
             }
         }
     } else {
-        stray_restriction = find_restriction(lines.clone().filter(|(_, line)| !line.starts_with(' ')));
+        stray_restriction = lines.clone().find(|(_, line)| !line.starts_with(' ') && restricts(line));
     }
     let body = lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n").trim().into();
     let front = Source { name, text: json + "}", folder: Default::default(), format: Format::Markdown };
-    Ok(Document { front, body, stray_restriction })
+    Ok(Document { front, body, stray_restriction: stray_restriction.map(|(line, _)| line) })
 }
 
 /// Prose writes `Tools:`, so only a key that starts in lower case counts.
-fn find_restriction<'a>(mut lines: impl Iterator<Item = (usize, &'a str)>) -> Option<usize> {
-    let restricts = |key: &str| {
-        key.starts_with(char::is_lowercase)
-            && (key == "disable" || restrictions::KEYS.contains(&&*restrictions::plain(key)))
-    };
-    lines.find(|(_, line)| key_of(line.trim_start()).is_some_and(|(key, _)| restricts(key))).map(|(number, _)| number)
+fn restricts(line: &str) -> bool {
+    let Some((key, _)) = key_of(line.trim_start()) else { return false };
+    key.starts_with(char::is_lowercase)
+        && (key == "disable" || restrictions::KEYS.contains(&&*restrictions::plain(key)))
+}
+
+fn is_rule(line: &str) -> bool {
+    line.rsplit_once(':')
+        .is_some_and(|(_, value)| matches!(value.trim().trim_matches(['"', '\'']), "deny" | "ask" | "false"))
 }
 
 /// Splits `key: rest`. An `=` is a common slip for the colon.
@@ -121,10 +125,10 @@ impl Entry<'_> {
     }
 }
 
-/// With spaces for tabs, and quotes around a pattern such as `*.env`, which YAML takes for a reference.
+/// Indented with plain spaces, and quotes around a pattern such as `*.env`, which YAML takes for a reference.
 fn repaired(line: &str) -> String {
     let content = line.trim_start();
-    let indent = line[..line.len() - content.len()].replace('\t', "    ");
+    let indent = line[..line.len() - content.len()].replace('\t', "    ").replace('\u{a0}', " ");
     match content.split_once(": ") {
         Some((pattern, rest)) if pattern.starts_with('*') => format!("{indent}{}: {rest}", Value::from(pattern)),
         _ => indent + content,

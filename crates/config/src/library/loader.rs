@@ -105,8 +105,7 @@ impl Loader<'_> {
 
     fn folder(&mut self, parent: &Path) {
         for kind in ["agent", "agents", "mode", "modes"] {
-            for (name, path) in self.markdown_in(&parent.join(kind)) {
-                let mut name = name;
+            for (mut name, path) in self.markdown_in(&parent.join(kind)) {
                 let outcome = self.with_document(&path, |loader, front, document| {
                     name = stated(front, "name").unwrap_or(name.clone());
                     if let Some(line) = document.stray_restriction {

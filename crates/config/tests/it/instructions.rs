@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use anyhow::Result;
-use sprag_config::{ConfigError, Instructions, instructions};
+use sprag_config::{ConfigError, Instructions, instructions, nested_instructions};
 
 use crate::machine::Machine;
 
@@ -76,5 +76,37 @@ fn a_folder_in_the_place_of_a_file_is_named() -> Result<()> {
     let machine = Machine::new()?;
     fs::create_dir(machine.path("repo/AGENTS.md"))?;
     assert!(machine.shorten(found(&machine).unwrap_err()).starts_with("cannot read repo/AGENTS.md: it is a folder"));
+    Ok(())
+}
+
+#[test]
+fn named_files_of_every_source_follow_the_usual_ones_once_each() -> Result<()> {
+    let machine = Machine::with_sprag_json(r#"{ "instructions": ["**/RULES.md", "~/style.md", "gone.md"] }"#)?;
+    machine
+        .write("repo/opencode.json", r#"{ "instructions": ["docs/*.md", "AGENTS.md", "https://example.com/a"] }"#)?;
+    machine.write("repo/.gitignore", "built")?;
+    let read = ["repo/AGENTS.md", "repo/docs/a.md", "repo/sub/docs/b.md", "repo/x/y/RULES.md", "home/style.md"];
+    for path in read.iter().chain(&["repo/docs/deep/c.md", "repo/docs/d.txt", "repo/built/RULES.md"]) {
+        machine.write(path, path)?;
+    }
+    assert_eq!(found(&machine)?.iter().map(|file| &file.text).collect::<Vec<_>>(), read);
+    assert!(
+        matches!(&*machine.load()?.warnings, [warning] if warning.contains("instructions[2]: Sprag does not fetch"))
+    );
+    Ok(())
+}
+
+#[test]
+fn nested_files_are_those_between_the_workspace_and_the_file() -> Result<()> {
+    let machine = Machine::new()?;
+    for folder in ["repo", "repo/a", "repo/a/b/c", "repo/other", "home"] {
+        machine.write(&format!("{folder}/AGENTS.md"), folder)?;
+    }
+    for (file, expected) in
+        [("a/b/c/f", "repo/a repo/a/b/c"), ("a/b/c/AGENTS.md", "repo/a"), ("f", ""), ("a/../../home/f", "")]
+    {
+        let files = nested_instructions(&machine.path("repo"), file.as_ref());
+        assert_eq!(files.iter().map(|file| &*file.text).collect::<Vec<_>>().join(" "), expected, "{file}");
+    }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sprag_config::{ConfigError, Environment, Settings};
+use sprag_config::{ConfigError, Environment, Library, Settings};
 use tempfile::TempDir;
 
 /// Work happens in `repo/sub`, and HOME is `home`.
@@ -54,6 +54,10 @@ impl Machine {
 
     pub(crate) fn load(&self) -> Result<Settings, ConfigError> {
         Settings::load(&self.path("repo/sub"), &self.env())
+    }
+
+    pub(crate) fn library(&self) -> Result<Library> {
+        Ok(Library::load(&self.path("repo/sub"), &self.load()?, &self.env()))
     }
 
     /// The text without the temporary folder's name.

@@ -1,7 +1,11 @@
-//! Settings and instructions, tested with real files.
+//! Settings, instructions and the library, tested with real files.
 
+mod agents;
+mod commands;
 mod instructions;
+mod library;
 mod machine;
 mod mistakes;
+mod opencode;
 mod sources;
 mod values;

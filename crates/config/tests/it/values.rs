@@ -111,7 +111,9 @@ fn other_keys_in_opencode_s_files_are_not_looked_at() -> Result<()> {
         "repo/opencode.json",
         r#"{ "modle": 1, "rules": 2, "server": { "port": 3, "tokens": 4 }, "agent": { "a": { "prompt": "{file:gone}" } } }"#,
     )?;
-    assert_eq!(format!("{:?}", machine.load()?), format!("{:?}", Machine::new()?.load()?));
+    let mut settings = machine.load()?;
+    assert!(settings.warnings.pop().unwrap().contains(":1: server: "));
+    assert_eq!(format!("{settings:?}"), format!("{:?}", Machine::new()?.load()?));
     Ok(())
 }
 

@@ -13,3 +13,4 @@ mod rig;
 mod scripted;
 mod server;
 mod transport;
+mod tuning;

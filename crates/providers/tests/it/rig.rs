@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use sprag_config::{Environment, ProviderSettings, Secret, Settings};
+use sprag_config::{Environment, ProviderSettings, Secret, Settings, Tuning};
 use sprag_core::{Block, CallId, CallResult, Channel, Item, ModelId, Prompt, Proposal, Reply, ToolSpec};
 use sprag_providers::{Catalog, Client, Model, ProviderError, Request};
 
@@ -25,12 +25,16 @@ impl Rig {
     }
 
     pub(crate) async fn with(model: &str, adjust: impl FnOnce(&mut ProviderSettings)) -> Self {
+        Self::tuned(model, &Tuning::default(), adjust).await
+    }
+
+    pub(crate) async fn tuned(model: &str, tuning: &Tuning, adjust: impl FnOnce(&mut ProviderSettings)) -> Self {
         let (id, server): (ModelId, _) = (model.parse().unwrap(), Server::start().await);
         let base_url = Some(format!("{}/v1", server.url));
         let mut provider = ProviderSettings { base_url, api_key: Some(Secret::new(KEY)), ..Default::default() };
         adjust(&mut provider);
         let settings = Settings { providers: [(id.provider.clone(), provider)].into(), ..Default::default() };
-        let model = Catalog::new(&settings, &Environment::default()).resolve(&id).unwrap();
+        let model = Catalog::new(&settings, &Environment::default()).resolve_tuned(&id, tuning).unwrap();
         Self { server, client: Client::new(), model }
     }
 
