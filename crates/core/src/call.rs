@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ArtifactId, CallId, Change, ContentId, Millis, Request};
+use crate::{ArtifactId, Ask, CallId, Change, ContentId, Media, Millis, QuestionId, Request, SessionId};
 
 /// What a tool can do, which decides how it is permitted, ordered and recovered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +12,10 @@ pub enum ToolKind {
     Edit,
     Execute,
     Network,
+    /// Hands work to a subagent, whose own calls are judged one by one.
+    Delegate,
+    /// Touches nothing but the session.
+    Talk,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +25,10 @@ pub struct Call {
     /// As the model wrote them.
     pub arguments: String,
     pub state: CallState,
+    /// Kept after the call has finished.
+    pub intent: Option<Intent>,
+    /// What its subagent waits for a person to permit.
+    pub relayed: Vec<Ask>,
     pub started_at: Option<Millis>,
     pub finished_at: Option<Millis>,
 }
@@ -31,11 +39,32 @@ pub enum CallState {
     Asking(Box<Request>),
     /// A person allowed exactly this request.
     Allowed(Box<Request>),
-    Started(Intent),
+    Started,
     Finished(Box<Outcome>),
 }
 
 impl Call {
+    /// The intent of a call that has started and not finished.
+    pub fn running(&self) -> Option<&Intent> {
+        self.intent.as_ref().filter(|_| self.state == CallState::Started)
+    }
+
+    /// The id and expiry of the question that the call waits on.
+    pub fn question(&self) -> Option<(&QuestionId, Millis)> {
+        match self.running()? {
+            Intent::Question { id, expires_at, .. } => Some((id, *expires_at)),
+            _ => None,
+        }
+    }
+
+    /// When the call stops waiting for a person, if it is waiting for one.
+    pub fn waits_until(&self) -> Option<Millis> {
+        match &self.state {
+            CallState::Asking(request) => Some(request.expires_at),
+            _ => self.question().map(|(_, expiry)| expiry),
+        }
+    }
+
     pub fn outcome(&self) -> Option<&Outcome> {
         match &self.state {
             CallState::Finished(outcome) => Some(outcome),
@@ -72,7 +101,16 @@ pub enum Intent {
     Command {
         /// The change tracker's name for the state of the workspace before the command, if it could be tracked.
         mark: Option<String>,
+        /// What it may write to besides the sandbox's usual folders; `None` for anything.
+        writable: Option<Vec<String>>,
+        network: bool,
     },
+    /// The result depends on nothing outside the session.
+    Talk,
+    /// Finished by whoever answers.
+    Question { id: QuestionId, questions: Vec<Question>, expires_at: Millis },
+    /// The prompt is sent under the call's id, so sending it again resumes the subagent instead of repeating it.
+    Task { session: SessionId, agent: String, title: String, prompt: String },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +155,17 @@ pub struct Outcome {
     /// The file that the model has now seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seen: Option<Seen>,
+    /// Instruction files that came with the result.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub loaded: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<Media>,
+    /// The session's new list of things to do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub todos: Option<Vec<Todo>>,
+    /// What a person chose, for each question.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answers: Option<Vec<Vec<String>>>,
 }
 
 impl Outcome {
@@ -130,4 +179,31 @@ pub struct Seen {
     /// Spelled as in `Change::path`.
     pub path: String,
     pub content: ContentId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Todo {
+    pub content: String,
+    /// `pending`, `in_progress`, `completed` or `cancelled`.
+    pub status: String,
+    #[serde(default)]
+    pub priority: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    pub question: String,
+    #[serde(default)]
+    pub header: String,
+    #[serde(default)]
+    pub options: Vec<Choice>,
+    #[serde(default)]
+    pub multiple: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    pub label: String,
+    #[serde(default)]
+    pub description: String,
 }

@@ -27,8 +27,10 @@ impl Request {
         let denied = |text: String| Some(Outcome::new(CallStatus::Denied, text));
         let outcome = match &answer {
             Answer::AllowOnce | Answer::AllowRule => None,
-            Answer::Deny { reason: None } => denied("The user rejected permission for this call.".into()),
-            Answer::Deny { reason: Some(why) } => denied(format!("The user rejected permission for this call: {why}")),
+            Answer::Deny { reason: None, .. } => denied("The user rejected permission for this call.".into()),
+            Answer::Deny { reason: Some(why), .. } => {
+                denied(format!("The user rejected permission for this call: {why}"))
+            }
             Answer::Expired => denied("Not run: nobody answered the permission request in time.".into()),
             Answer::Stale => Some(Outcome::stale()),
             Answer::Withdrawn => Some(Outcome::not_run()),
@@ -45,7 +47,7 @@ impl Turn {
             let finished = |outcome| Event::CallFinished { call: call.id.clone(), outcome };
             match &call.state {
                 CallState::Asking(request) => events.extend(request.close(Answer::Withdrawn)),
-                CallState::Started(_) => events.push(finished(Outcome::unknown())),
+                CallState::Started if call.question().is_none() => events.push(finished(Outcome::unknown())),
                 _ => events.push(finished(Outcome::not_run())),
             }
         }

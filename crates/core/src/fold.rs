@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use crate::{
-    Answer, Call, CallId, CallState, ContentId, Draft, Event, Message, MessageId, Millis, ModelId, Outcome, Record,
-    Reply, RequestId, Rewind, Session, SessionId, Standing, Step, StepId, Turn, Usage, Version,
+    Amendment, Answer, Call, CallId, CallState, CallStatus, Cause, ContentId, Draft, Event, Intent, Message, MessageId,
+    Millis, ModelId, Outcome, Record, Reply, RequestId, Rewind, Session, SessionId, Standing, Step, StepId, Turn,
+    Usage, Version,
 };
 
 /// An event that cannot follow the ones before it.
@@ -27,15 +28,19 @@ impl Session {
         let (1, Event::SessionCreated(setup)) = (record.seq, &record.event) else { return Err(BrokenLog::at(record)) };
         Ok(Self {
             id: record.session_id.clone(),
-            setup: setup.clone(),
+            setup: (**setup).clone(),
             seq: 1,
             created_at: record.created_at,
             updated_at: record.created_at,
             mode: setup.mode,
             model: setup.model.clone(),
+            agent: setup.agent.clone(),
+            title: None,
+            archived_at: None,
+            metadata: None,
             context: None,
             turns: Vec::new(),
-            remembered: Vec::new(),
+            remembered: setup.remembered.clone(),
             usage: Usage::default(),
             undos: Vec::new(),
             rewinding: None,
@@ -59,6 +64,7 @@ impl Session {
     fn fold(&mut self, event: &Event, at: Millis) -> Option<()> {
         match event {
             Event::SessionCreated(_) => return None,
+            Event::SessionAmended(amendment) => self.amend(amendment.clone()),
             Event::ContextFixed(context) => {
                 self.context = Some(context.clone());
                 self.context_count += 1;
@@ -68,9 +74,9 @@ impl Session {
                 self.turn_mut(message)?.started = true;
                 self.discard_undone();
             }
-            Event::TurnHeld { message } => {
+            Event::TurnHeld { message, obstacle } => {
                 let turn = self.turn_mut(message)?;
-                turn.held = true;
+                (turn.held, turn.obstacle) = (true, obstacle.clone());
                 withdraw_draft(turn);
             }
             Event::TurnResumed { message, delivery } => {
@@ -78,8 +84,9 @@ impl Session {
                 turn.message.delivery = *delivery;
                 resume(turn);
             }
-            Event::CancelRequested {} => {
-                for turn in self.turns.iter_mut().filter(|turn| turn.is_open()) {
+            Event::CancelRequested { message } => {
+                let is_meant = |turn: &&mut Turn| turn.is_open() && message.as_ref().is_none_or(|id| id == turn.id());
+                for turn in self.turns.iter_mut().filter(is_meant) {
                     (turn.cancelled, turn.held) = (true, false);
                 }
             }
@@ -87,7 +94,9 @@ impl Session {
                 let turn =
                     self.turn_mut(message).filter(|turn| turn.is_open() && turn.open_calls().next().is_none())?;
                 (turn.ending, turn.held) = (Some(ending.clone()), false);
+                turn.finished_at = Some(at);
                 withdraw_draft(turn);
+                self.turn_mut(message)?.left_idle = !self.turns.iter().any(Turn::is_due);
             }
             Event::StepStarted { step, model } => self.start_step(step, model, at)?,
             Event::TextStreamed { step, channel, offset, text } => {
@@ -96,17 +105,27 @@ impl Session {
             Event::StepRetrying { step, failure, retry_at } => {
                 let step = self.open_step_mut(step)?;
                 step.draft = Draft::default();
-                step.retries += 1;
                 step.retry = Some((failure.clone(), *retry_at));
+                if failure.cause == Cause::ForcedToolRefused {
+                    self.current_turn_mut()?.unforced = true;
+                } else {
+                    step.retries += 1;
+                }
             }
-            Event::StepFinished { step, reply } => self.finish_step(step, reply)?,
+            Event::StepFinished { step, reply } => self.finish_step(step, reply, at)?,
+            Event::AnswerAccepted { value } => self.current_turn_mut()?.structured = Some(value.clone()),
+            Event::AnswerRejected { step, correction } => {
+                let last = self.current_turn_mut()?.steps.last_mut().filter(|last| last.id == *step)?;
+                last.correction = Some(correction.clone());
+            }
+            Event::AsksRelayed { call, asks } => self.open_call_mut(call)?.relayed = asks.clone(),
             Event::PermissionAsked(request) => {
                 self.open_call_mut(&request.call)?.state = CallState::Asking(Box::new(request.clone()));
             }
             Event::PermissionAnswered { request, answer } => self.close_request(request, answer)?,
             Event::CallStarted { call, intent } => {
                 let call = self.open_call_mut(call).filter(|call| call.started_at.is_none())?;
-                (call.state, call.started_at) = (CallState::Started(intent.clone()), Some(at));
+                (call.state, call.intent, call.started_at) = (CallState::Started, Some(intent.clone()), Some(at));
             }
             Event::CallFinished { call, outcome } => self.finish_call(call, outcome, at)?,
             Event::RewindStarted(rewind) => self.rewinding = Some(rewind.clone()),
@@ -121,15 +140,32 @@ impl Session {
         Some(())
     }
 
+    fn amend(&mut self, Amendment { title, rules, archived_at, metadata }: Amendment) {
+        self.title = title.or(self.title.take());
+        self.metadata = metadata.or(self.metadata.take());
+        self.archived_at = archived_at.or(self.archived_at).filter(|at| at.0 > 0);
+        // A client may repeat its rules with every message.
+        self.setup.rules.retain(|rule| !rules.contains(rule));
+        self.setup.rules.extend(rules);
+    }
+
     fn accept(&mut self, message: &Message, at: Millis) {
         self.mode = message.mode;
         self.model = Some(message.model.clone());
+        self.agent = message.extras.agent.clone();
         self.turns.push(Turn {
             message: message.clone(),
             accepted_at: at,
+            accepted_seq: self.seq + 1,
+            finished_at: None,
+            left_idle: false,
+            structured: None,
+            unforced: false,
+            declined: false,
             started: false,
             ending: None,
             held: false,
+            obstacle: None,
             cancelled: false,
             standing: Standing::InEffect,
             steps: Vec::new(),
@@ -138,11 +174,15 @@ impl Session {
     }
 
     fn start_step(&mut self, id: &StepId, model: &ModelId, at: Millis) -> Option<()> {
+        let started_seq = self.seq + 1;
         let turn = self.current_turn_mut().filter(|turn| turn.open_calls().next().is_none())?;
         turn.steps.push(Step {
             id: id.clone(),
             model: model.clone(),
             started_at: at,
+            started_seq,
+            replied_at: None,
+            correction: None,
             draft: Draft::default(),
             retries: 0,
             retry: None,
@@ -154,7 +194,7 @@ impl Session {
         Some(())
     }
 
-    fn finish_step(&mut self, id: &StepId, reply: &Reply) -> Option<()> {
+    fn finish_step(&mut self, id: &StepId, reply: &Reply, at: Millis) -> Option<()> {
         let context_count = self.context_count;
         let step = self.open_step_mut(id)?;
         let calls = reply.proposals().enumerate().map(|(ordinal, proposal)| Call {
@@ -162,13 +202,15 @@ impl Session {
             tool: proposal.tool.clone(),
             arguments: proposal.arguments.clone(),
             state: CallState::Proposed,
+            intent: None,
+            relayed: Vec::new(),
             started_at: None,
             finished_at: None,
         });
         step.calls = calls.collect();
         let inputs: String = step.calls.iter().map(|call| call.input_hash().0).collect();
         step.fingerprint = (!inputs.is_empty()).then(|| ContentId::of(inputs.as_bytes()));
-        step.context_count = context_count;
+        (step.context_count, step.replied_at) = (context_count, Some(at));
         (step.reply, step.draft, step.retry) = (Some(reply.clone()), Draft::default(), None);
         self.usage += reply.usage;
         self.current_turn_mut()?.resumes_without_progress = 0;
@@ -183,14 +225,19 @@ impl Session {
         let call = self.open_call_mut(&request.call)?;
         // Any other answer comes with the call's result, in the same transaction.
         call.state = if answer.allows() { CallState::Allowed(Box::new(request)) } else { CallState::Proposed };
+        self.current_turn_mut()?.declined |= matches!(answer, Answer::Deny { ends_turn: true, .. });
         self.answers.insert(id.clone(), answer.clone());
         Some(())
     }
 
     fn finish_call(&mut self, id: &CallId, outcome: &Outcome, at: Millis) -> Option<()> {
         let call = self.open_call_mut(id)?;
+        let is_dismissed = call.question().is_some() && outcome.status == CallStatus::Denied;
         (call.state, call.finished_at) = (CallState::Finished(Box::new(outcome.clone())), Some(at));
-        self.current_turn_mut()?.resumes_without_progress = 0;
+        call.relayed = Vec::new();
+        let turn = self.current_turn_mut()?;
+        turn.declined |= is_dismissed;
+        turn.resumes_without_progress = 0;
         if let Some(seen) = &outcome.seen {
             self.seen.insert(seen.path.clone(), seen.content.clone());
         }
@@ -212,7 +259,7 @@ impl Session {
         let kept = self.undos.iter().take_while(|undo| place(&undo.undone_from) >= Some(first_undone)).count();
         let is_redo = kept < self.undos.len();
         for (index, turn) in self.turns.iter_mut().enumerate() {
-            if turn.standing != Standing::Discarded && !turn.is_open() {
+            if !matches!(turn.standing, Standing::Discarded { .. }) && !turn.is_open() {
                 turn.standing = if index < first_undone { Standing::InEffect } else { Standing::Undone };
             }
         }
@@ -230,7 +277,7 @@ impl Session {
     fn discard_undone(&mut self) {
         self.undos.clear();
         for turn in self.turns.iter_mut().filter(|turn| turn.standing == Standing::Undone) {
-            turn.standing = Standing::Discarded;
+            turn.standing = Standing::Discarded { at_seq: self.seq + 1 };
         }
     }
 
@@ -263,11 +310,12 @@ fn resume(turn: &mut Turn) {
     withdraw_draft(turn);
     if turn.ending.take().is_some() {
         // A person has chosen to try a failed turn again, so its allowances start over.
-        (turn.resumes_without_progress, turn.cancelled) = (0, false);
+        (turn.resumes_without_progress, turn.cancelled, turn.finished_at) = (0, false, None);
         if let Some(step) = turn.steps.last_mut() {
             (step.retries, step.retry) = (0, None);
         }
-    } else if !turn.is_asking() {
+    } else if !turn.is_asking() && !turn.open_calls().any(|call| matches!(call.running(), Some(Intent::Task { .. }))) {
+        // A subagent keeps a count of its own.
         turn.resumes_without_progress += 1;
     }
 }

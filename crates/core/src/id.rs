@@ -96,6 +96,7 @@ id!(
     /// A permission request.
     RequestId, "per", newest_first: false
 );
+id!(QuestionId, "que", newest_first: false);
 id!(
     /// A tool call. Providers reuse their own ids, so this one is ours.
     CallId
@@ -113,6 +114,20 @@ impl CallId {
     /// The id of a step's call number `ordinal`, counted from zero.
     pub fn of(step: &StepId, ordinal: usize) -> Self {
         Self(format!("call_{}_{ordinal}", step.0.trim_start_matches("msg_")))
+    }
+}
+
+impl SessionId {
+    /// The session that a message starts in a project, so that sending it again finds the same one.
+    pub fn started_by(project: &ProjectId, message: &MessageId) -> Self {
+        Self(format!("ses_{}", &blake3::hash(format!("{project} {message}").as_bytes()).to_hex()[..26]))
+    }
+}
+
+impl MessageId {
+    /// The id under which a call's prompt goes to its subagent.
+    pub fn of_task(call: &CallId) -> Self {
+        Self(format!("msg_{}", call.0.trim_start_matches("call_")))
     }
 }
 

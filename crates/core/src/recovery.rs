@@ -12,7 +12,7 @@ const RESUME_WITHIN: Duration = Duration::from_secs(24 * 60 * 60);
 pub struct Takeover<'a> {
     pub now: Millis,
     pub workspace_exists: bool,
-    /// Turns that were sent or resumed through this process, so that their callers are known to want them.
+    /// Turns whose callers are alive and waiting, in whichever process.
     pub wanted: &'a [MessageId],
 }
 
@@ -26,7 +26,7 @@ impl Session {
             if takeover.wanted.contains(&message) || (resumable && delivery == Delivery::Acknowledged) {
                 turn.started.then_some(Event::TurnResumed { message, delivery })
             } else {
-                Some(Event::TurnHeld { message })
+                Some(Event::TurnHeld { message, obstacle: None })
             }
         });
         events.collect()
@@ -34,6 +34,10 @@ impl Session {
 
     /// The turns that `resume` continues: the held ones, or else a last turn that failed for a reason outside itself.
     pub fn resumable_turns(&self) -> Vec<&Turn> {
+        if self.has_work() {
+            // A newer message is closing whatever is held ahead of it.
+            return self.open_turns().skip_while(|turn| turn.held).filter(|turn| turn.held).collect();
+        }
         if self.current_turn().is_some() {
             return self.open_turns().filter(|turn| turn.held).collect();
         }

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use serde_json::{Map, Value};
+
 use crate::{
-    Answer, CallState, ContentId, Context, Ending, MessageId, Millis, Mode, ModelId, Refusal, Request, RequestId,
-    Rewind, Rule, SessionId, Setup, Standing, Status, Summary, Turn, Usage,
+    Answer, Ask, Call, CallState, ContentId, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Outcome,
+    Refusal, Request, RequestId, Rewind, Rule, SessionId, Setup, Standing, Status, Summary, Todo, Turn, Usage,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -22,6 +24,12 @@ pub struct Session {
     pub mode: Mode,
     /// The model of the next message, unless it names one.
     pub model: Option<ModelId>,
+    /// The agent of the latest message.
+    pub agent: Option<String>,
+    /// `None` until a person or the model has given one.
+    pub title: Option<String>,
+    pub archived_at: Option<Millis>,
+    pub metadata: Option<Map<String, Value>>,
     pub context: Option<Context>,
     /// In the order accepted, which is the order run.
     pub turns: Vec<Turn>,
@@ -65,6 +73,44 @@ impl Session {
         })
     }
 
+    /// The pending requests of the session and of its subagents.
+    pub fn asks(&self) -> Vec<Ask> {
+        let asks = self.current_turn().into_iter().flat_map(Turn::open_calls).flat_map(|call| match &call.state {
+            CallState::Asking(request) => vec![Ask {
+                session: self.id.clone(),
+                tool: call.tool.clone(),
+                arguments: call.arguments.clone(),
+                request: (**request).clone(),
+            }],
+            _ => call.relayed.clone(),
+        });
+        asks.collect()
+    }
+
+    /// The outcomes that the model can see, the latest first.
+    pub fn outcomes_in_effect(&self) -> impl Iterator<Item = &Outcome> {
+        let steps = self.turns_in_effect().flat_map(|turn| &turn.steps);
+        steps.flat_map(|step| &step.calls).rev().filter_map(Call::outcome)
+    }
+
+    pub fn todos(&self) -> &[Todo] {
+        self.outcomes_in_effect().find_map(|outcome| outcome.todos.as_deref()).unwrap_or_default()
+    }
+
+    pub fn root(&self) -> &SessionId {
+        self.setup.lineage.as_ref().map_or(&self.id, |lineage| &lineage.root)
+    }
+
+    pub fn lineage_of_child(&self) -> Lineage {
+        let depth = self.setup.lineage.as_ref().map_or(1, |lineage| lineage.depth + 1);
+        Lineage { parent: self.id.clone(), root: self.root().clone(), depth }
+    }
+
+    /// The first turn that is undone.
+    pub fn undone_from(&self) -> Option<&MessageId> {
+        self.undos.last()?.undone_from.as_ref()
+    }
+
     pub fn answer_to(&self, request: &RequestId) -> Option<&Answer> {
         self.answers.get(request)
     }
@@ -92,11 +138,18 @@ impl Session {
             project_id: self.setup.project_id.clone(),
             directory: self.setup.directory.clone(),
             holder: self.setup.holder.clone(),
-            title: first_line.unwrap_or_default().chars().take(TITLE_CHARS).collect(),
+            title: self
+                .title
+                .clone()
+                .unwrap_or_else(|| first_line.unwrap_or_default().chars().take(TITLE_CHARS).collect()),
+            parent: self.setup.lineage.as_ref().map(|lineage| lineage.parent.clone()),
+            agent: self.agent.clone(),
+            undone_from: self.undone_from().cloned(),
+            archived_at: self.archived_at,
             mode: self.mode,
             model: self.model.clone(),
             status: self.status(),
-            has_work: self.has_work(),
+            has_work: self.has_work() || self.status() == Status::WaitingPermission,
             usage: self.usage,
             last_event_seq: self.seq,
             created_at: self.created_at,

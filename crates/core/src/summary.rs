@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Millis, Mode, ModelId, ProjectId, SessionId, Usage};
+use crate::{MessageId, Millis, Mode, ModelId, ProjectId, SessionId, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,10 +22,14 @@ pub struct Summary {
     pub directory: String,
     pub holder: Option<String>,
     pub title: String,
+    pub parent: Option<SessionId>,
+    pub agent: Option<String>,
+    pub undone_from: Option<MessageId>,
+    pub archived_at: Option<Millis>,
     pub mode: Mode,
     pub model: Option<ModelId>,
     pub status: Status,
-    /// There is work that some process should be doing, so a starting server must look at it.
+    /// Some process should be working on it, or a person should answer it.
     pub has_work: bool,
     pub usage: Usage,
     pub last_event_seq: u64,

@@ -1,7 +1,9 @@
 //! A turn: one message, and the steps that answer it.
 
+use serde_json::Value;
+
 use crate::{
-    Call, CallId, CallState, Change, Channel, ContentId, Ending, Failure, Message, MessageId, Millis, ModelId, Reply,
+    Call, CallId, Change, Channel, ContentId, Ending, Failure, Format, Message, MessageId, Millis, ModelId, Reply,
     StepId, Usage,
 };
 
@@ -9,10 +11,21 @@ use crate::{
 pub struct Turn {
     pub message: Message,
     pub accepted_at: Millis,
+    pub accepted_seq: u64,
     pub started: bool,
     pub ending: Option<Ending>,
+    pub finished_at: Option<Millis>,
+    /// No other turn was due when it finished.
+    pub left_idle: bool,
+    /// The answer, once one has fitted the message's schema.
+    pub structured: Option<Value>,
+    /// The provider refused to force a call, so the turn goes on without.
+    pub unforced: bool,
+    pub(crate) declined: bool,
     /// Its process died, and it waits for its caller.
     pub held: bool,
+    /// Why it was last held, if not for a crash.
+    pub obstacle: Option<String>,
     pub cancelled: bool,
     pub standing: Standing,
     pub steps: Vec<Step>,
@@ -25,7 +38,9 @@ pub enum Standing {
     /// Taken back; a redo restores it.
     Undone,
     /// Taken back, and a later turn has started.
-    Discarded,
+    Discarded {
+        at_seq: u64,
+    },
 }
 
 /// One model request, with its retries and its calls.
@@ -34,6 +49,8 @@ pub struct Step {
     pub id: StepId,
     pub model: ModelId,
     pub started_at: Millis,
+    pub started_seq: u64,
+    pub replied_at: Option<Millis>,
     /// What has been streamed of a reply that is not complete yet.
     pub draft: Draft,
     pub retries: u32,
@@ -41,6 +58,8 @@ pub struct Step {
     pub retry: Option<(Failure, Millis)>,
     pub reply: Option<Reply>,
     pub calls: Vec<Call>,
+    /// Why its text was not accepted as the answer.
+    pub correction: Option<String>,
     /// How many contexts the session had had when the reply came.
     pub(crate) context_count: usize,
     /// The same for steps that make the same calls; `None` without calls.
@@ -128,7 +147,31 @@ impl Turn {
         self.calls().filter_map(Call::outcome).map(|outcome| &*outcome.changes).filter(|changes| !changes.is_empty())
     }
 
-    pub(crate) fn is_asking(&self) -> bool {
-        self.open_calls().any(|call| matches!(call.state, CallState::Asking(_)))
+    /// It ran commands whose changes could not be tracked.
+    pub fn has_untracked_changes(&self) -> bool {
+        self.calls().filter_map(Call::outcome).any(|outcome| outcome.untracked)
+    }
+
+    /// Whether this step holds the user's own call instead of a model's reply.
+    pub fn is_opening(&self, step: &Step) -> bool {
+        self.message.extras.opening.is_some() && self.steps.first().is_some_and(|first| first.id == step.id)
+    }
+
+    /// The place of the step that made the call, and the call's place in that step.
+    pub fn place_of(&self, call: &CallId) -> Option<(usize, usize)> {
+        let mut steps = self.steps.iter().enumerate().rev();
+        steps.find_map(|(at, step)| Some((at, step.calls.iter().position(|other| other.id == *call)?)))
+    }
+
+    /// A person must answer before it can go on.
+    pub fn is_asking(&self) -> bool {
+        self.open_calls().any(|call| call.waits_until().is_some() || !call.relayed.is_empty())
+    }
+
+    /// How many answers have not fitted the schema.
+    pub(crate) fn wrong_answers(&self) -> usize {
+        let is_wrong =
+            |step: &&Step| step.correction.is_some() || step.calls.iter().any(|call| call.tool == Format::TOOL);
+        self.steps.iter().filter(is_wrong).count()
     }
 }

@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use sprag_core::{
-    Answer, Call, CallId, CallState, CallStatus, Change, ContentId, Event, Intent, Live, Millis, Need, Outcome, Permit,
-    REQUEST_LIFETIME, Request, RequestId, Rule, Session, ToolKind, Verdict,
+    Answer, Baseline, Call, CallId, CallState, CallStatus, Change, EXTERNAL, Event, Format, Intent, Live, Millis, Need,
+    Outcome, Permit, REQUEST_LIFETIME, Request, RequestId, Session, ToolKind, Turn, Verdict,
 };
-use sprag_tools::{ToolError, Tools};
+use sprag_tools::{Occasion, ToolError, Tools};
+use tokio_util::sync::CancellationToken;
 
+use crate::subagent::Task;
 use crate::turn::TurnRun;
-use crate::{Error, mint};
+use crate::{Error, mint, structured};
 
-const MAX_PARALLEL_READS: usize = 8;
+/// How many reads, or subagents, of one step run at once.
+const MAX_PARALLEL_CALLS: usize = 8;
 /// Timers stand still while the machine sleeps, so a long wait looks at the clock now and then.
 const EXPIRY_POLL: Duration = Duration::from_secs(60);
 
@@ -21,34 +24,50 @@ const EXPIRY_POLL: Duration = Duration::from_secs(60);
 struct Case {
     call: Call,
     repetition: Option<Need>,
-    remembered: Vec<Rule>,
-    seen: HashMap<String, ContentId>,
+    occasion: Occasion,
 }
 
 impl TurnRun<'_> {
     /// Starts the call, asks about it, or refuses it.
     pub(crate) async fn authorize(&self, id: &CallId) -> Result<(), Error> {
-        let case = {
-            let session = self.journal().lock().await?;
-            let turn = self.turn(&session)?;
-            let Some(call) = turn.open_call(id) else { return Ok(()) };
-            let is_edit = sprag_tools::kind_of(&call.tool) == Some(ToolKind::Edit);
-            Case {
-                call: call.clone(),
-                repetition: turn.repetition_need(call),
-                remembered: session.remembered.clone(),
-                seen: if is_edit { session.seen.clone() } else { HashMap::new() },
-            }
+        let Some(case) = self.case(&*self.journal().lock().await?, id) else { return Ok(()) };
+        let mut events = match &self.message.extras.format {
+            Some(format) if case.call.tool == Format::TOOL => structured::take_call(format, &case.call)?,
+            _ => vec![match self.tools.blocking(move |tools| case.decide(tools)).await {
+                Ok(event) => event,
+                Err(error) => Event::CallFinished { call: id.clone(), outcome: error.into() },
+            }],
         };
-        let mut event = match self.tools.blocking(move |tools| case.decide(tools)).await {
-            Ok(event) => event,
-            Err(error) => Event::CallFinished { call: id.clone(), outcome: error.into() },
-        };
-        self.secrets.hide_in(&mut event);
+        events.iter_mut().for_each(|event| self.secrets.hide_in(event));
         // A cancel that came meanwhile wins: the call is then closed with its turn.
         let unless_cancelled =
-            |session: &Session| Ok(if self.turn(session)?.cancelled { vec![] } else { vec![event.clone()] });
+            |session: &Session| Ok(if self.turn(session)?.cancelled { vec![] } else { events.clone() });
         self.journal().record(unless_cancelled).await
+    }
+
+    fn case(&self, session: &Session, id: &CallId) -> Option<Case> {
+        let turn = session.turn(&self.message.id)?;
+        let call = turn.open_call(id)?;
+        let mut remembered = session.remembered.clone();
+        if session.setup.baseline == Baseline::Trusting {
+            remembered.extend(
+                self.session.engine.0.folder_rules.lock().get(&self.session.home).into_iter().flatten().cloned(),
+            );
+        }
+        // Only what this tool looks at is copied.
+        let earlier = session.turns.iter().filter(|_| call.tool == "task").flat_map(Turn::calls);
+        let subagents = earlier.filter_map(|call| match (&call.intent, call.outcome()) {
+            (Some(Intent::Task { session, .. }), Some(_)) => Some(session.clone()),
+            _ => None,
+        });
+        let occasion = Occasion {
+            seen: if call.tool == "write" { session.seen.clone() } else { HashMap::new() },
+            remembered,
+            subagents: subagents.collect(),
+            is_by_user: turn.steps.last().is_some_and(|step| turn.is_opening(step)),
+            seed: mint::seed(),
+        };
+        Some(Case { call: call.clone(), repetition: turn.repetition_need(call), occasion })
     }
 
     pub(crate) async fn await_answer(&self, expiry: Millis) -> Result<(), Error> {
@@ -61,20 +80,28 @@ impl TurnRun<'_> {
             return answered;
         }
         let expire = |session: &Session| {
-            let expired = session.pending_requests().filter(|request| request.expires_at <= mint::now());
-            Ok(expired.flat_map(|request| request.close(Answer::Expired)).collect())
+            let expired =
+                self.turn(session)?.open_calls().filter(|call| call.waits_until().is_some_and(|at| at <= mint::now()));
+            let close = |call: &Call| match &call.state {
+                CallState::Asking(request) => request.close(Answer::Expired),
+                _ => {
+                    let outcome = Outcome::new(CallStatus::Failed, "Nobody answered in time. Decide for yourself.");
+                    vec![Event::CallFinished { call: call.id.clone(), outcome }]
+                }
+            };
+            Ok(expired.flat_map(close).collect())
         };
         self.journal().record(expire).await
     }
 
-    pub(crate) async fn run_calls(&self, ids: &[CallId]) -> Result<(), Error> {
-        for batch in ids.chunks(MAX_PARALLEL_READS) {
-            try_join_all(batch.iter().map(|id| self.run_call(id))).await?;
+    pub(crate) async fn run_calls(&self, ids: &[CallId], cancel: &CancellationToken) -> Result<(), Error> {
+        for batch in ids.chunks(MAX_PARALLEL_CALLS) {
+            try_join_all(batch.iter().map(|id| self.run_call(id, cancel))).await?;
         }
         Ok(())
     }
 
-    async fn run_call(&self, id: &CallId) -> Result<(), Error> {
+    async fn run_call(&self, id: &CallId, cancel: &CancellationToken) -> Result<(), Error> {
         let call = self.turn(&*self.journal().lock().await?)?.open_call(id).cloned();
         let Some(permit) = call.as_ref().and_then(Permit::of) else { return Ok(()) };
         let mut on_output = |text: &str| {
@@ -83,20 +110,51 @@ impl TurnRun<'_> {
             self.session.engine.0.store.publish(self.session.id(), Live::CallOutput { call: id.clone(), text });
         };
         // A failed tool is news for the model. Only a failed log stops the turn.
-        let outcome = self.tools.run(permit, &mut on_output, &self.cancel).await;
+        let mut outcome = match permit.intent() {
+            Intent::Task { session, agent, title, prompt } => {
+                Box::pin(self.run_task(Task { call: id, session, agent, title, prompt }, cancel)).await?
+            }
+            _ => self.tools.run(permit, &mut on_output, cancel).await,
+        };
+        self.add_instructions(&mut outcome).await?;
+        for artifact in outcome.output_artifact.iter().chain(&outcome.patch_artifact) {
+            self.secrets.hide_in_file(&self.session.artifact_path(artifact)).await;
+        }
         let mut event = Event::CallFinished { call: id.clone(), outcome };
         self.secrets.hide_in(&mut event);
         self.journal().append(vec![event]).await
+    }
+
+    /// A subfolder's instructions come with the first file that is read there.
+    async fn add_instructions(&self, outcome: &mut Outcome) -> Result<(), Error> {
+        let root = self.tools.workspace.root();
+        let Some(file) = outcome.seen.as_ref().map(|seen| root.join(&seen.path)) else { return Ok(()) };
+        for found in sprag_config::nested_instructions(root, &file) {
+            let name = found.path.display().to_string();
+            let is_known =
+                self.journal().lock().await?.outcomes_in_effect().any(|earlier| earlier.loaded.contains(&name));
+            if !is_known && found.path != file {
+                outcome.text += &format!(
+                    "\n<note>In this folder, follow these instructions from {name}:\n{}\n</note>",
+                    found.text.trim()
+                );
+                outcome.loaded.push(name);
+            }
+        }
+        Ok(())
     }
 }
 
 impl Case {
     fn decide(mut self, tools: &Tools) -> Result<Event, ToolError> {
         let mut needs = tools.needs(&self.call)?;
+        if self.occasion.is_by_user {
+            return Ok(self.start(tools.intend(&self.call, &needs, &self.occasion)?));
+        }
         needs.extend(self.repetition.take());
         let kind = sprag_tools::kind_of(&self.call.tool).unwrap_or(ToolKind::Execute);
         // An allowed call is judged again, because rules and symlinks may have changed while it waited.
-        match (tools.policy.judge(kind, &needs, &self.remembered), &self.call.state) {
+        match (tools.policy.judge(kind, &needs, &self.occasion.remembered), &self.call.state) {
             (Verdict::Deny(reason), _) => Ok(self.finish(Outcome::new(CallStatus::Denied, reason))),
             (Verdict::Ask(asked), CallState::Allowed(request))
                 if asked.iter().any(|need| !request.needs.contains(need)) =>
@@ -104,36 +162,33 @@ impl Case {
                 Ok(self.finish(Outcome::stale()))
             }
             (_, CallState::Allowed(request)) => {
-                let intent = self.intend(tools)?;
+                let intent = tools.intend(&self.call, &needs, &self.occasion)?;
                 let is_as_shown =
                     request.input_hash == self.call.input_hash() && request.changes == changes_of(&intent);
                 Ok(if is_as_shown { self.start(intent) } else { self.finish(Outcome::stale()) })
             }
-            (Verdict::Ask(asked), _) => self.ask(tools, kind, asked),
-            (Verdict::Allow, _) => Ok(self.start(self.intend(tools)?)),
+            (Verdict::Ask(asked), _) => self.ask(tools, kind, &needs, asked),
+            (Verdict::Allow, _) => Ok(self.start(tools.intend(&self.call, &needs, &self.occasion)?)),
         }
     }
 
-    fn ask(&self, tools: &Tools, kind: ToolKind, needs: Vec<Need>) -> Result<Event, ToolError> {
-        let changes = match (kind == ToolKind::Edit).then(|| self.intend(tools)) {
+    fn ask(&self, tools: &Tools, kind: ToolKind, needs: &[Need], asked: Vec<Need>) -> Result<Event, ToolError> {
+        let changes = match (kind == ToolKind::Edit).then(|| tools.intend(&self.call, needs, &self.occasion)) {
             Some(Ok(intent)) => changes_of(&intent).to_vec(),
             // Why an edit fails says something about the file, which outside the workspace needs consent first.
-            Some(Err(error)) if needs.iter().all(|need| need.permission != "external_directory") => return Err(error),
+            Some(Err(error)) if asked.iter().all(|need| need.permission != EXTERNAL) => return Err(error),
             _ => Vec::new(),
         };
         Ok(Event::PermissionAsked(Request {
             id: RequestId::new(mint::seed()),
             call: self.call.id.clone(),
             input_hash: self.call.input_hash(),
-            needs,
+            might_be_denied: tools.policy.might_deny(&asked),
+            needs: asked,
             diff: tools.diff(&self.call.id, &changes).0,
             changes,
             expires_at: mint::now().plus(REQUEST_LIFETIME),
         }))
-    }
-
-    fn intend(&self, tools: &Tools) -> Result<Intent, ToolError> {
-        tools.intend(&self.call, |path| self.seen.get(path).cloned())
     }
 
     fn start(&self, intent: Intent) -> Event {

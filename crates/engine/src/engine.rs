@@ -1,23 +1,30 @@
 //! Opens the data folder, and finds and makes sessions.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use sprag_config::{Environment, Settings};
-use sprag_core::{Baseline, Limits, Mode, ModelId, ProjectId, Rule, SessionId, Setup};
+use parking_lot::Mutex;
+use sprag_config::{Environment, Library, Settings};
+use sprag_core::{
+    Amendment, Baseline, Event, Limits, Mode, ModelId, ProjectId, Rule, Session, SessionId, Setup, Summary,
+};
 use sprag_providers::{Catalog, Client};
-use sprag_shell::Shell;
-use sprag_store::{Page, Query, Store};
+use sprag_shell::{Sandbox, Shell};
+use sprag_store::{Page, Query, Store, Tail};
 use sprag_workspace::Workspace;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::error::describe;
+use crate::handle::Home;
 use crate::recent::Recent;
 use crate::runner::Seat;
-use crate::{Error, SessionHandle, mint};
+use crate::secrets::Secrets;
+use crate::{Error, SessionHandle, mint, send};
 
 /// Idle sessions and workspaces that stay in memory. Others are read from disk again when needed.
 const KEPT_SESSIONS: usize = 8;
@@ -36,6 +43,9 @@ pub(crate) struct Shared {
     pub(crate) shell: Arc<Shell>,
     pub(crate) tasks: TaskTracker,
     pub(crate) stopping: CancellationToken,
+    /// This engine takes over acknowledged work whenever it finds some without an owner.
+    pub(crate) adopts: AtomicBool,
+    pub(crate) folder_rules: Mutex<HashMap<Home, Vec<Rule>>>,
     seats: Recent<SessionId, Seat>,
     workspaces: Recent<String, Workspace>,
 }
@@ -49,6 +59,8 @@ pub struct Project {
 
 #[derive(Clone, Debug, Default)]
 pub struct NewSession {
+    /// Makes creating it repeatable: a session that has this id already is returned as it is.
+    pub id: Option<SessionId>,
     pub mode: Mode,
     /// `None` leaves the choice to the settings.
     pub model: Option<ModelId>,
@@ -58,6 +70,13 @@ pub struct NewSession {
     pub limits: Limits,
     /// Who the session belongs to, for a front end that tells its callers apart.
     pub holder: Option<String>,
+    /// The agent of messages that name none.
+    pub agent: Option<String>,
+    /// Somebody is watching: the model may ask questions, and writes a title.
+    pub attended: bool,
+    pub parent: Option<SessionId>,
+    /// A title and metadata to start with.
+    pub amendment: Amendment,
 }
 
 impl Engine {
@@ -81,6 +100,8 @@ impl Engine {
             shell: Arc::new(Shell::new(data_dir.join("spool"), Shell::this_program())),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
+            adopts: false.into(),
+            folder_rules: Mutex::default(),
             seats: Recent::keeping(KEPT_SESSIONS),
             workspaces: Recent::keeping(KEPT_WORKSPACES),
             data_dir,
@@ -97,12 +118,49 @@ impl Engine {
         Ok(Settings::load(directory.as_ref(), &self.0.env)?)
     }
 
+    /// A folder's agents, commands and skills, as they are now.
+    pub fn library(&self, directory: &str) -> Result<Library, Error> {
+        self.settings_and_library(directory).map(|(_, library)| library)
+    }
+
+    pub fn settings_and_library(&self, directory: &str) -> Result<(Settings, Library), Error> {
+        let settings = self.settings(directory)?;
+        let library = Library::load(directory.as_ref(), &settings, &self.0.env);
+        Ok((settings, library))
+    }
+
+    /// What a folder's settings ask for and will not get, one sentence each.
+    pub fn warnings(&self, directory: &str) -> Result<Vec<String>, Error> {
+        let (settings, library) = self.settings_and_library(directory)?;
+        let unconfined = Sandbox::problem().filter(|_| settings.sandbox.enabled);
+        let unconfined = unconfined.map(|problem| format!("commands run without the sandbox: {problem}"));
+        Ok(settings.warnings.into_iter().chain(library.warnings).chain(unconfined).collect())
+    }
+
+    /// Masks the keys that a folder's settings can reach.
+    pub fn hide_secrets<'a>(&self, directory: &str, texts: impl Iterator<Item = &'a mut String>) -> Result<(), Error> {
+        let secrets = Secrets::of(self, directory)?;
+        texts.for_each(|text| secrets.hide(text));
+        Ok(())
+    }
+
+    pub fn catalog(&self, directory: &str) -> Result<Catalog, Error> {
+        Ok(Catalog::new(&self.settings(directory)?, &self.0.env))
+    }
+
     /// The model that a message in this folder would use, checked to be usable.
     pub fn choose_model(&self, directory: &str, wanted: Option<ModelId>) -> Result<ModelId, Error> {
-        let catalog = Catalog::new(&self.settings(directory)?, &self.0.env);
-        let id = wanted.map_or_else(|| catalog.default_model(), Ok)?;
-        catalog.resolve(&id)?;
-        Ok(id)
+        send::choose_model(&self.catalog(directory)?, wanted)
+    }
+
+    /// The position of the newest event of any session.
+    pub async fn position(&self) -> Result<u64, Error> {
+        Ok(self.0.store.position().await?)
+    }
+
+    /// All that comes after a position, in every session.
+    pub fn tail(&self, after: u64) -> Tail {
+        self.0.store.tail(after)
     }
 
     pub async fn open_project(&self, path: &Path) -> Result<Project, Error> {
@@ -119,22 +177,52 @@ impl Engine {
 
     pub async fn create_session(&self, project: &ProjectId, new: NewSession) -> Result<SessionHandle, Error> {
         let directory = self.0.store.project(project).await?.ok_or(Error::NotFound("project"))?;
-        let NewSession { mode, model, baseline, rules, limits, holder } = new;
+        let NewSession { id, mode, model, baseline, rules, limits, holder, agent, attended, parent, amendment } = new;
         if rules.len() > MAX_RULES {
             return Err(Error::Invalid(format!("a session takes at most {MAX_RULES} rules; use wider patterns")));
         }
         if model.is_some() {
             self.choose_model(&directory, model.clone())?;
         }
-        let session = self.handle(&SessionId::new(mint::seed()), &holder);
-        let setup = Setup { project_id: project.clone(), directory, mode, model, baseline, rules, limits, holder };
-        session.journal().begin(setup).await?;
+        let lineage = match parent {
+            Some(parent) => Some(self.session(&parent).await?.inspect(Session::lineage_of_child).await?),
+            None => None,
+        };
+        let (project_id, remembered) = (project.clone(), Vec::new());
+        let setup = Setup {
+            project_id,
+            directory,
+            mode,
+            model,
+            baseline,
+            rules,
+            limits,
+            holder,
+            agent,
+            lineage,
+            remembered,
+            attended,
+        };
+        let amended = (amendment != Amendment::default()).then_some(Event::SessionAmended(amendment));
+        self.begin_session(&id.unwrap_or_else(|| SessionId::new(mint::seed())), setup, amended.into_iter().collect())
+            .await
+    }
+
+    /// Creates a session with its first events, unless it exists.
+    pub(crate) async fn begin_session(
+        &self,
+        id: &SessionId,
+        setup: Setup,
+        events: Vec<Event>,
+    ) -> Result<SessionHandle, Error> {
+        let session = self.handle_at(id, Home { directory: setup.directory.clone(), holder: setup.holder.clone() });
+        session.journal().begin(setup, events).await?;
         Ok(session)
     }
 
     pub async fn session(&self, id: &SessionId) -> Result<SessionHandle, Error> {
         let summary = self.0.store.summary(id).await?.ok_or(Error::NotFound("session"))?;
-        let session = self.handle(id, &summary.holder);
+        let session = self.handle(&summary);
         if summary.has_work {
             session.notice_crash().await?;
         }
@@ -154,26 +242,35 @@ impl Engine {
         let mut page = self.0.store.sessions(query).await?;
         for summary in page.sessions.iter_mut().filter(|summary| summary.has_work) {
             // A session that cannot be opened must not hide the others.
-            if let Ok(Some(current)) = self.handle(&summary.id, &summary.holder).notice_crash().await {
+            if let Ok(Some(current)) = self.handle(summary).notice_crash().await {
                 *summary = current;
             }
         }
         Ok(page)
     }
 
-    /// Takes over the work that dead processes left: acknowledged turns resume, and awaited ones are held.
-    pub async fn recover(&self) -> Result<(), Error> {
-        let mut before = None;
-        loop {
-            let page = self.0.store.sessions(Query { with_work: true, before, limit: 100, ..Query::default() }).await?;
-            for summary in page.sessions {
-                if let Err(error) = self.handle(&summary.id, &summary.holder).submit(|_| Ok(Vec::new())).await {
-                    tracing::error!(session = %summary.id, "cannot recover: {}", describe(&error));
-                }
+    /// Takes over the work that dead processes left, now and whenever more is found: acknowledged turns resume, and
+    /// awaited ones are held. Returns the sessions that had work, as they were found.
+    pub async fn recover(&self) -> Result<Vec<Summary>, Error> {
+        self.0.adopts.store(true, Ordering::Relaxed);
+        let found = self.all_sessions(Query { with_work: true, ..Query::default() }).await?;
+        for summary in &found {
+            if let Err(error) = self.handle(summary).submit(|_| Ok(Vec::new())).await {
+                tracing::error!(session = %summary.id, "cannot recover: {}", describe(&error));
             }
-            before = page.next;
-            if before.is_none() {
-                return Ok(());
+        }
+        Ok(found)
+    }
+
+    /// Every page of a query, as stored.
+    pub async fn all_sessions(&self, mut query: Query) -> Result<Vec<Summary>, Error> {
+        let mut sessions = Vec::new();
+        loop {
+            let page = self.0.store.sessions(query.clone()).await?;
+            sessions.extend(page.sessions);
+            query.before = page.next;
+            if query.before.is_none() {
+                return Ok(sessions);
             }
         }
     }
@@ -186,16 +283,20 @@ impl Engine {
         self.0.shell.shutdown().await;
     }
 
-    fn handle(&self, id: &SessionId, holder: &Option<String>) -> SessionHandle {
-        let Ok(seat) = self.0.seats.get_or_try(id, || Ok::<_, Infallible>(Seat::new(id.clone(), self.0.store.clone())));
-        SessionHandle { engine: self.clone(), seat, holder: holder.clone() }
+    pub(crate) fn handle(&self, summary: &Summary) -> SessionHandle {
+        self.handle_at(&summary.id, Home { directory: summary.directory.clone(), holder: summary.holder.clone() })
     }
 
-    pub(crate) fn workspace(&self, directory: &String) -> Result<Arc<Workspace>, Error> {
+    fn handle_at(&self, id: &SessionId, home: Home) -> SessionHandle {
+        let Ok(seat) = self.0.seats.get_or_try(id, || Ok::<_, Infallible>(Seat::new(id.clone(), self.0.store.clone())));
+        SessionHandle { engine: self.clone(), seat, home }
+    }
+
+    pub(crate) fn workspace(&self, directory: &str) -> Result<Arc<Workspace>, Error> {
         if !Path::new(directory).is_dir() {
             return Err(Error::Setup(format!("the session's folder {directory} is gone; put it back to go on")));
         }
         let open = || Workspace::open(directory.as_ref(), &self.0.data_dir);
-        self.0.workspaces.get_or_try(directory, open).map_err(|error| Error::Setup(describe(&error)))
+        self.0.workspaces.get_or_try(&directory.into(), open).map_err(|error| Error::Setup(describe(&error)))
     }
 }

@@ -12,7 +12,9 @@ pub enum Error {
     /// The request itself is wrong.
     #[error("{0}")]
     Invalid(String),
-    /// The settings, the model or the workspace cannot be used.
+    #[error("{0}")]
+    Settings(String),
+    /// The model or the workspace cannot be used.
     #[error("{0}")]
     Setup(String),
     #[error("{0} messages are already waiting in this session; send this one when some have been answered")]
@@ -55,7 +57,7 @@ impl From<StoreError> for Error {
 
 impl From<ConfigError> for Error {
     fn from(error: ConfigError) -> Self {
-        Self::Setup(describe(&error))
+        Self::Settings(describe(&error))
     }
 }
 

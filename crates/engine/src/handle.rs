@@ -1,68 +1,32 @@
-//! What a front end can do with a session.
+//! A front end's hold on a session. Sending, answering, undo and forking have modules of their own.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sprag_core::{
-    Answer, ArtifactId, Delivery, Ending, Event, Message, MessageId, Mode, ModelId, Request, RequestId, Session,
-    SessionId, Turn,
-};
-use sprag_store::Subscription;
+use sprag_core::{Amendment, ArtifactId, Ending, Event, MessageId, Session, SessionId};
+use sprag_store::{Query, Subscription};
 
 use crate::journal::Journal;
 use crate::runner::Seat;
-use crate::{Engine, Error, mint};
+use crate::{Engine, Error};
 
-pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
-const MAX_QUEUED_MESSAGES: usize = 256;
 /// How long a cancel waits for the turn to end. The cancel stands even if it takes longer.
 const CANCEL_WAIT: Duration = Duration::from_secs(15);
+const MAX_AMENDMENT_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct SessionHandle {
     pub(crate) engine: Engine,
     pub(crate) seat: Arc<Seat>,
+    pub(crate) home: Home,
+}
+
+/// Where a session works, and for whom. Neither ever changes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Home {
+    pub(crate) directory: String,
     pub(crate) holder: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-pub struct NewMessage {
-    /// Sending the same id again adds nothing; it resumes the turn if that is held.
-    pub id: Option<MessageId>,
-    pub text: String,
-    /// These two stay in force for later messages.
-    pub mode: Option<Mode>,
-    pub model: Option<ModelId>,
-    pub delivery: Delivery,
-}
-
-impl NewMessage {
-    pub fn awaited(text: impl Into<String>) -> Self {
-        Self { id: None, text: text.into(), mode: None, model: None, delivery: Delivery::Awaited }
-    }
-
-    pub fn acknowledged(text: impl Into<String>) -> Self {
-        Self { delivery: Delivery::Acknowledged, ..Self::awaited(text) }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Finished {
-    pub ending: Ending,
-    /// The text of the last reply.
-    pub answer: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Decision {
-    AllowOnce,
-    /// Also allows what the request's `remember` patterns match, for the rest of the session.
-    AllowRule,
-    Deny {
-        /// Passed on to the model.
-        reason: Option<String>,
-    },
 }
 
 impl SessionHandle {
@@ -70,9 +34,14 @@ impl SessionHandle {
         &self.journal().id
     }
 
+    /// The workspace: an absolute path without symlinks.
+    pub fn directory(&self) -> &str {
+        &self.home.directory
+    }
+
     /// The name of the token that made the session.
     pub fn holder(&self) -> Option<&str> {
-        self.holder.as_deref()
+        self.home.holder.as_deref()
     }
 
     pub(crate) fn journal(&self) -> &Journal {
@@ -84,6 +53,16 @@ impl SessionHandle {
         Ok(look(&*self.journal().latest().await?))
     }
 
+    /// As `inspect`, but content with any state from `seq` on, which usually spares a query.
+    pub async fn inspect_from<T>(&self, seq: u64, look: impl FnOnce(&Session) -> T) -> Result<T, Error> {
+        let session = self.journal().lock().await?;
+        if session.seq >= seq {
+            return Ok(look(&session));
+        }
+        drop(session);
+        self.inspect(look).await
+    }
+
     /// The events after `seq`, and then whatever happens.
     pub fn subscribe(&self, after: u64) -> Subscription {
         self.engine.0.store.subscribe(self.id(), after)
@@ -93,142 +72,60 @@ impl SessionHandle {
         self.engine.0.store.artifact_dir(self.id()).join(id.as_str())
     }
 
-    /// Queues a message. It is on disk when this returns.
-    pub async fn send(&self, new: NewMessage) -> Result<MessageId, Error> {
-        if new.text.trim().is_empty() {
-            return Err(Error::Invalid("the message is empty; say what should be done".into()));
+    /// New rules apply from the next turn on.
+    pub async fn amend(&self, amendment: Amendment) -> Result<(), Error> {
+        if amendment == Amendment::default() {
+            return Ok(());
         }
-        if new.text.len() > MAX_MESSAGE_BYTES {
-            let limit = MAX_MESSAGE_BYTES >> 20;
-            return Err(Error::Invalid(format!("the message is over {limit} MiB; save it to a file and name that")));
+        if serde_json::to_vec(&amendment).is_ok_and(|json| json.len() > MAX_AMENDMENT_BYTES) {
+            return Err(Error::Invalid(format!(
+                "a title, rules and metadata take at most {} MiB",
+                MAX_AMENDMENT_BYTES >> 20
+            )));
         }
-        let id = new.id.clone().unwrap_or_else(|| MessageId::new(mint::seed()));
-        let is_reused = |session: &Session| session.turn(&id).is_some_and(|turn| turn.message.text != new.text);
-        if self.inspect(is_reused).await? {
-            return Err(Error::IdReused(id));
-        }
-        let (engine, message) = (self.engine.clone(), id.clone());
-        self.submit_wanting(vec![id.clone()], move |session| accept(&engine, session, &message, &new)).await?;
-        Ok(id)
+        self.journal().append(vec![Event::SessionAmended(amendment)]).await
     }
 
-    /// Waits for a message's turn to end, in whichever process it runs.
-    pub async fn wait(&self, message: &MessageId) -> Result<Finished, Error> {
-        let result = |session: &Session| match session.turn(message) {
-            None => Some(Err(Error::NotFound("message"))),
-            Some(turn) if turn.held && !session.has_work() => Some(Err(Error::Interrupted("its process ended".into()))),
-            Some(turn) => turn.ending.clone().map(|ending| Ok(Finished { ending, answer: turn.answer() })),
-        };
-        drop(self.journal().latest().await?);
-        self.until(result).await?
-    }
-
-    /// Continues the turns that were cut off, or else a last turn whose provider or set-up failed.
-    pub async fn resume(&self, delivery: Delivery) -> Result<Vec<MessageId>, Error> {
-        let ids = |session: &Session| {
-            let turns = if session.has_work() { session.open_turns().collect() } else { session.resumable_turns() };
-            turns.iter().map(|turn| turn.id().clone()).collect::<Vec<_>>()
-        };
-        let turns = self.inspect(ids).await?;
-        if turns.is_empty() {
-            return Err(Error::NothingTo("resume"));
-        }
-        let resume =
-            move |session: &Session| Ok(session.resumable_turns().iter().map(|turn| resumed(turn, delivery)).collect());
-        self.submit_wanting(turns.clone(), resume).await?;
-        Ok(turns)
-    }
-
-    /// Answers a permission request. An approval is checked against the files as they are now.
-    pub async fn answer(&self, id: &RequestId, decision: Decision) -> Result<(), Error> {
-        let (directory, turn, request) = {
-            let session = self.journal().latest().await?;
-            let turn = session.current_turn().map(|turn| turn.id().clone());
-            (session.setup.directory.clone(), turn, pending(&session, id)?.clone())
-        };
-        let mut refusal = None;
-        let mut answer = match decision {
-            Decision::AllowOnce => Answer::AllowOnce,
-            Decision::AllowRule => Answer::AllowRule,
-            Decision::Deny { reason } => Answer::Deny { reason },
-        };
-        if request.expires_at <= mint::now() {
-            (answer, refusal) = (Answer::Expired, Some(Error::Expired));
-        } else if answer.allows() && !request.changes.is_empty() {
-            let workspace = self.engine.workspace(&directory)?;
-            let stale = tokio::task::spawn_blocking(move || workspace.stale_paths(&request.changes)).await?;
-            if !stale.is_empty() {
-                (answer, refusal) = (Answer::Stale, Some(Error::Stale(stale)));
-            }
-        }
-        let id = id.clone();
-        self.submit_wanting(turn.into_iter().collect(), move |session| close_request(session, &id, &answer)).await?;
-        refusal.map_or(Ok(()), Err)
-    }
-
-    /// Ends the running turn and the queued ones, and the session's background children.
+    /// Ends the running turn and the queued ones, their subagents, and the session's background children.
     pub async fn cancel(&self) -> Result<(), Error> {
-        let request =
-            |session: &Session| Ok(session.current_turn().map(|_| Event::CancelRequested {}).into_iter().collect());
-        self.submit(request).await?;
-        let ended = self.until(|session| session.open_turns().all(|turn| !turn.cancelled).then_some(()));
-        tokio::time::timeout(CANCEL_WAIT, ended).await.unwrap_or(Ok(()))?;
+        self.end(|session| {
+            session.current_turn().map(|_| Event::CancelRequested { message: None }).into_iter().collect()
+        })
+        .await?;
         self.engine.0.shell.end_background(self.id()).await;
         Ok(())
     }
 
-    /// Cancels the session and removes its log and artifacts. The workspace is left as it is.
+    /// Ends one turn, and leaves the others alone.
+    pub async fn cancel_turn(&self, message: &MessageId) -> Result<(), Error> {
+        let message = message.clone();
+        self.end(move |session| match session.open_turns().enumerate().find(|(_, turn)| *turn.id() == message) {
+            Some((0, _)) => vec![Event::CancelRequested { message: Some(message.clone()) }],
+            Some((_, queued)) => queued.close(Ending::Cancelled),
+            None => Vec::new(),
+        })
+        .await
+    }
+
+    async fn end(&self, request: impl Fn(&Session) -> Vec<Event> + Send + 'static) -> Result<(), Error> {
+        self.submit(move |session| Ok(request(session))).await?;
+        let ended = self.until(|session| session.open_turns().all(|turn| !turn.cancelled).then_some(()));
+        tokio::time::timeout(CANCEL_WAIT, ended).await.unwrap_or(Ok(()))
+    }
+
+    /// Cancels the session and removes its log, its artifacts and its subagents' sessions. Files stay as they are.
     pub async fn delete(&self) -> Result<(), Error> {
         match self.cancel().await {
             // A log that cannot be read can still be removed.
             Ok(()) | Err(Error::BrokenLog(_) | Error::Store(_)) => {}
             Err(error) => return Err(error),
         }
+        let children = Query { parent: Some(self.id().clone()), limit: 1, ..Query::default() };
+        while let Some(child) = self.engine.0.store.sessions(children.clone()).await?.sessions.pop() {
+            Box::pin(self.engine.handle(&child).delete()).await?;
+        }
         self.engine.0.store.delete(self.id()).await?;
         self.engine.0.shell.forget(self.id());
         Ok(())
     }
-}
-
-fn resumed(turn: &Turn, delivery: Delivery) -> Event {
-    Event::TurnResumed { message: turn.id().clone(), delivery }
-}
-
-fn accept(engine: &Engine, session: &Session, id: &MessageId, new: &NewMessage) -> Result<Vec<Event>, Error> {
-    if let Some(turn) = session.turn(id) {
-        return Ok(turn.held.then(|| resumed(turn, new.delivery)).into_iter().collect());
-    }
-    if session.open_turns().count() > MAX_QUEUED_MESSAGES {
-        return Err(Error::QueueFull(MAX_QUEUED_MESSAGES));
-    }
-    let model = engine.choose_model(&session.setup.directory, new.model.clone().or_else(|| session.model.clone()))?;
-    let mode = new.mode.unwrap_or(session.mode);
-    Ok(vec![Event::MessageAccepted(Message {
-        id: id.clone(),
-        text: new.text.clone(),
-        mode,
-        model,
-        delivery: new.delivery,
-    })])
-}
-
-fn pending<'s>(session: &'s Session, id: &RequestId) -> Result<&'s Request, Error> {
-    session.pending_requests().find(|request| request.id == *id).ok_or_else(|| match session.answer_to(id) {
-        None => Error::NotFound("permission request"),
-        Some(Answer::Expired) => Error::Expired,
-        Some(_) => Error::AlreadyAnswered,
-    })
-}
-
-fn close_request(session: &Session, id: &RequestId, answer: &Answer) -> Result<Vec<Event>, Error> {
-    let request = pending(session, id)?;
-    // Whoever answers wants the turn to go on.
-    let held = session.current_turn().filter(|turn| turn.held);
-    let mut events: Vec<_> = held.map(|turn| resumed(turn, Delivery::Acknowledged)).into_iter().collect();
-    events.extend(request.close(answer.clone()));
-    if *answer == Answer::AllowRule {
-        let covered = session.pending_requests().filter(|other| other.id != *id && request.covers(other));
-        events.extend(covered.flat_map(|other| other.close(Answer::AllowOnce)));
-    }
-    Ok(events)
 }

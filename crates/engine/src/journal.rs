@@ -23,11 +23,17 @@ impl Journal {
         Self { id, store, session: Mutex::new(None) }
     }
 
-    pub(crate) async fn begin(&self, setup: Setup) -> Result<(), Error> {
-        let records = self.number(0, vec![Event::SessionCreated(setup)]);
-        let session = Session::begin(&records[0])?;
-        self.store.append(append_of(&session, records)).await?;
-        *self.session.lock().await = Some(session);
+    /// Does nothing if the log has been begun already.
+    pub(crate) async fn begin(&self, setup: Setup, events: Vec<Event>) -> Result<(), Error> {
+        let records = self.number(0, [Event::SessionCreated(Box::new(setup))].into_iter().chain(events).collect());
+        let mut session = Session::begin(&records[0])?;
+        records[1..].iter().try_for_each(|record| session.apply(record))?;
+        let mut slot = self.session.lock().await;
+        match self.store.append(append_of(&session, records)).await {
+            Ok(()) => *slot = Some(session),
+            Err(StoreError::Conflict) => {}
+            Err(error) => return Err(error.into()),
+        }
         Ok(())
     }
 
@@ -137,6 +143,7 @@ fn append_of(session: &Session, records: Vec<Arc<Record>>) -> Append {
 fn keys_of(event: &Event) -> Vec<String> {
     match event {
         Event::PermissionAsked(request) => vec![request.id.to_string()],
+        Event::CallStarted { intent: Intent::Question { id, .. }, .. } => vec![id.to_string()],
         Event::CallFinished { outcome, .. } => {
             outcome.output_artifact.iter().chain(&outcome.patch_artifact).map(ToString::to_string).collect()
         }
@@ -147,10 +154,10 @@ fn keys_of(event: &Event) -> Vec<String> {
 /// Promises to a caller, and starts of effects. Anything else that is lost is simply worked out again.
 fn must_survive_power_loss(event: &Event) -> bool {
     match event {
-        Event::CallStarted { intent, .. } => !matches!(intent, Intent::Read { .. }),
+        Event::CallStarted { intent, .. } => !matches!(intent, Intent::Read { .. } | Intent::Talk),
         Event::MessageAccepted(_)
         | Event::TurnResumed { .. }
-        | Event::CancelRequested {}
+        | Event::CancelRequested { .. }
         | Event::PermissionAnswered { .. }
         | Event::TurnFinished { .. }
         | Event::RewindStarted(_) => true,

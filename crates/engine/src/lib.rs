@@ -20,10 +20,14 @@
 //! # }
 //! ```
 
+mod answer;
+mod attachment;
 mod calls;
+mod command;
 mod context;
 mod engine;
 mod error;
+mod fork;
 mod handle;
 mod journal;
 mod mint;
@@ -31,15 +35,27 @@ mod model_call;
 mod recent;
 mod rewind;
 mod runner;
+mod schema;
 mod secrets;
+mod send;
+mod structured;
+mod subagent;
+mod title;
 mod turn;
 
+pub use answer::Decision;
+pub use attachment::Attachment;
 pub use engine::{Engine, NewSession, Project};
 pub use error::Error;
-pub use handle::{Decision, Finished, MAX_MESSAGE_BYTES, NewMessage, SessionHandle};
-pub use rewind::Rewound;
-pub use sprag_config::{Environment, Secret, Settings};
+pub use handle::SessionHandle;
+pub use mint::now;
+pub use rewind::{FileDiff, Rewound};
+pub use schema::Schema;
+pub use send::{Finished, MAX_MESSAGE_BYTES, NewMessage, find_agent};
+pub use sprag_config::{self as config, Environment, Settings};
 pub use sprag_core as core;
+pub use sprag_providers::{Catalog, ModelInfo, ProviderInfo};
 pub use sprag_shell::supervise_if_asked;
-pub use sprag_store::{Notice, Page, Query, StoreError, Subscription};
-pub use sprag_tools::{kind_of, title_of};
+pub use sprag_store::{Entry, Notice, Page, Query, StoreError, Subscription, Tail};
+pub use sprag_tools::{kind_of, permission_of, title_of};
+pub use turn::worktree_of;

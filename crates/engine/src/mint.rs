@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use sprag_core::{IdSeed, Millis};
 
-pub(crate) fn now() -> Millis {
+pub fn now() -> Millis {
     Millis(0).plus(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
 }
 

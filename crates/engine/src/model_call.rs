@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sprag_core::{Block, Channel, Event, Failure, Live, Reply, Session, StepId, Stop};
+use sprag_core::{Block, Cause, Channel, Event, Failure, Live, Prompt, Reply, Session, StepId, Stop};
 use sprag_providers::{ProviderError, Request, retry_wait};
 
 use crate::turn::TurnRun;
@@ -26,15 +26,16 @@ const CHANNELS: [Channel; 2] = [Channel::Reasoning, Channel::Text];
 impl TurnRun<'_> {
     /// Returns the failure that ends the turn, if there is one.
     pub(crate) async fn call_model(&self) -> Result<Option<Failure>, Error> {
-        let model = self.catalog.resolve(&self.message.model)?;
         self.journal().record(|session| self.open_step(session)).await?;
         let (step, retries, retry_at, request) = {
             let session = self.journal().lock().await?;
-            let Some(step) = self.turn(&session)?.open_step() else { return Ok(None) };
+            let turn = self.turn(&session)?;
+            let Some(step) = turn.open_step() else { return Ok(None) };
             let retry_at = step.retry.as_ref().map(|(_, at)| *at);
-            (step.id.clone(), step.retries, retry_at, Request::encode(&model, &session.prompt()))
+            let prompt = Prompt { force_tool: !turn.unforced && self.may_force_tool(), ..session.prompt() };
+            (step.id.clone(), step.retries, retry_at, Request::encode(&self.model, &prompt))
         };
-        if let Some(at) = retry_at {
+        if let Some(at) = retry_at.filter(|at| *at > mint::now()) {
             let wait = tokio::time::sleep(at.since(mint::now()).min(MAX_RETRY_WAIT));
             if self.cancel.run_until_cancelled(wait).await.is_none() {
                 return Ok(None);
@@ -42,6 +43,10 @@ impl TurnRun<'_> {
         }
         let event = match self.stream(&step, &request).await? {
             Ok(reply) => Event::StepFinished { step, reply },
+            Err(ProviderError { failure, .. }) if failure.cause == Cause::ForcedToolRefused => {
+                self.remember_refusal();
+                Event::StepRetrying { step, failure, retry_at: mint::now() }
+            }
             Err(error) => {
                 let Some(wait) = retry_wait(&error, retries, fastrand::f64()) else { return Ok(Some(error.failure)) };
                 tracing::warn!(session = %self.session.id(), "trying the model again in {wait:.1?}: {}", error.failure);

@@ -1,10 +1,16 @@
 //! Undo and redo. Each is one more entry in the log, and is finished after a crash like any other edit.
 
+use std::collections::BTreeMap;
+
 use sprag_core::{Change, Event, MessageId, Refusal, Rewind, Session, Turn};
 use sprag_workspace::{ApplyError, UndoError};
 
 use crate::error::describe;
+use crate::secrets::Secrets;
 use crate::{Error, SessionHandle};
+
+/// Past this, `diffs` names files without their patches.
+const MAX_DIFFS_BYTES: usize = 4 << 20;
 
 /// What an undo or a redo did.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +20,16 @@ pub struct Rewound {
     pub changes: Vec<Change>,
     /// The turn ran commands whose changes could not be tracked, and those were left as they are.
     pub untracked: bool,
+    /// Files that the turn created, but that were too large to keep for a redo, and so were left.
+    pub left: Vec<String>,
+}
+
+/// What the agent has done to one file, all told.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileDiff {
+    pub change: Change,
+    /// A unified diff.
+    pub patch: String,
 }
 
 /// An undo or a redo, before it is compared with the disk.
@@ -25,42 +41,97 @@ struct Course {
     untracked: bool,
 }
 
+impl Course {
+    /// Takes back the turns in effect from `message` on.
+    fn undo(session: &Session, message: &MessageId) -> Self {
+        let turns: Vec<_> = session.turns_in_effect().skip_while(|turn| turn.id() != message).collect();
+        Self {
+            message: message.clone(),
+            undone_from: Some(message.clone()),
+            batches: turns.iter().flat_map(|turn| turn.changes()).map(<[Change]>::to_vec).collect(),
+            untracked: turns.iter().any(|turn| turn.has_untracked_changes()),
+        }
+    }
+
+    /// Takes back all undos but the first `kept`.
+    fn redo(session: &Session, kept: usize) -> Result<Self, Error> {
+        let message = session.undone_from().ok_or(Error::NothingTo("redo"))?.clone();
+        let (kept, redone) = session.undos.split_at(kept);
+        let batches = redone.iter().map(|undo| undo.changes.clone()).collect();
+        Ok(Self {
+            message,
+            undone_from: kept.last().and_then(|undo| undo.undone_from.clone()),
+            batches,
+            untracked: false,
+        })
+    }
+}
+
 impl SessionHandle {
     /// Takes back the latest turn that is in effect: its files, and its place in the history.
     pub async fn undo(&self) -> Result<Rewound, Error> {
-        if self.inspect(|session| !session.has_work() && session.current_turn().is_some()).await? {
-            // A held turn may still have a command running, and its changes count too.
-            self.cancel().await?;
-        }
         self.rewind(|session| {
-            let turn = session.turns_in_effect().next_back().ok_or(Error::NothingTo("undo"))?;
-            Ok(Course {
-                message: turn.id().clone(),
-                undone_from: Some(turn.id().clone()),
-                batches: turn.changes().map(<[Change]>::to_vec).collect(),
-                untracked: is_untracked(turn),
-            })
+            let latest = session.turns_in_effect().next_back().ok_or(Error::NothingTo("undo"))?;
+            Ok(Course::undo(session, latest.id()))
         })
         .await
     }
 
     /// Takes back the latest undo.
     pub async fn redo(&self) -> Result<Rewound, Error> {
-        self.rewind(|session| {
-            let Some((Rewind { undone_from: Some(message), changes }, earlier)) = session.undos.split_last() else {
-                return Err(Error::NothingTo("redo"));
-            };
-            Ok(Course {
-                message: message.clone(),
-                undone_from: earlier.last().and_then(|undo| undo.undone_from.clone()),
-                batches: vec![changes.clone()],
-                untracked: false,
-            })
-        })
-        .await
+        self.rewind(|session| Course::redo(session, session.undos.len().saturating_sub(1))).await
+    }
+
+    /// Undoes and redoes until `message` is the first turn that is undone, or with `None`, until none is.
+    pub async fn rewind_to(&self, message: Option<&MessageId>) -> Result<(), Error> {
+        // The undos that reach no further back than the goal stand.
+        let standing = |session: &Session| {
+            let place =
+                |id: Option<&MessageId>| id.and_then(|id| session.turn(id)).map_or(u64::MAX, |turn| turn.accepted_seq);
+            session.undos.iter().take_while(|undo| place(undo.undone_from.as_ref()) >= place(message)).count()
+        };
+        if self.inspect(|session| standing(session) < session.undos.len()).await? {
+            self.rewind(|session| Course::redo(session, standing(session))).await?;
+        }
+        match message {
+            Some(message) if self.inspect(|session| session.undone_from() != Some(message)).await? => {
+                self.rewind(|session| Ok(Course::undo(session, message))).await.map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The net change to each file in the turns that `wanted` picks.
+    pub async fn diffs(&self, wanted: impl Fn(&Turn) -> bool) -> Result<Vec<FileDiff>, Error> {
+        let mut net = BTreeMap::<String, Change>::new();
+        for change in
+            self.journal().lock().await?.turns.iter().filter(|turn| wanted(turn)).flat_map(Turn::changes).flatten()
+        {
+            net.entry(change.path.clone())
+                .and_modify(|net| net.after = change.after.clone())
+                .or_insert_with(|| change.clone());
+        }
+        net.retain(|_, change| change.before != change.after);
+        if net.is_empty() {
+            return Ok(Vec::new());
+        }
+        let workspace = self.engine.workspace(self.directory())?;
+        let secrets = Secrets::of(&self.engine, self.directory())?;
+        let mut room = MAX_DIFFS_BYTES;
+        let diff = move |change: Change| {
+            let mut patch = if room == 0 { String::new() } else { workspace.diff(std::slice::from_ref(&change)) };
+            secrets.hide(&mut patch);
+            room = room.saturating_sub(patch.len());
+            FileDiff { change, patch }
+        };
+        Ok(tokio::task::spawn_blocking(move || net.into_values().map(diff).collect()).await?)
     }
 
     async fn rewind(&self, choose: impl FnOnce(&Session) -> Result<Course, Error>) -> Result<Rewound, Error> {
+        if self.inspect(|session| !session.has_work() && session.current_turn().is_some()).await? {
+            // A held turn may still have a command running, and its changes count too.
+            self.cancel().await?;
+        }
         let (seq, workspace, Course { message, undone_from, batches, untracked }) = {
             let session = self.journal().latest().await?;
             if session.has_work() || session.current_turn().is_some() {
@@ -68,10 +139,11 @@ impl SessionHandle {
             }
             (session.seq, self.engine.workspace(&session.setup.directory)?, choose(&session)?)
         };
+        let left = sprag_workspace::left_by_undo(&batches.iter().map(Vec::as_slice).collect::<Vec<_>>());
         let plan = move || workspace.plan_reverse(&batches.iter().map(Vec::as_slice).collect::<Vec<_>>());
         let changes = tokio::task::spawn_blocking(plan).await?.map_err(|error| {
             let files = match &error {
-                UndoError::Conflict { paths } | UndoError::Unkept { paths } => paths.clone(),
+                UndoError::Conflict { paths } | UndoError::Unkept { paths, .. } => paths.clone(),
                 _ => Vec::new(),
             };
             Error::Conflict(Refusal { message: describe(&error), files })
@@ -80,12 +152,12 @@ impl SessionHandle {
         self.submit(move |session| if session.seq == seq { Ok(vec![start.clone()]) } else { Err(Error::Busy) }).await?;
         match self.until(|session| session.rewinding.is_none().then(|| session.rewind_refusal.clone())).await? {
             Some(refusal) => Err(Error::Conflict(refusal)),
-            None => Ok(Rewound { message, changes, untracked }),
+            None => Ok(Rewound { message, changes, untracked, left }),
         }
     }
 
     pub(crate) async fn apply_rewind(&self, rewind: Rewind) -> Result<(), Error> {
-        let workspace = self.engine.workspace(&self.journal().lock().await?.setup.directory);
+        let workspace = self.engine.workspace(self.directory());
         let apply = move || {
             let workspace = workspace.map_err(|error| Refusal { message: error.to_string(), files: Vec::new() })?;
             workspace.apply(&rewind.changes).map_err(|error| {
@@ -96,8 +168,4 @@ impl SessionHandle {
         let refusal = tokio::task::spawn_blocking(apply).await?.err();
         self.journal().append(vec![Event::RewindFinished { refusal }]).await
     }
-}
-
-fn is_untracked(turn: &Turn) -> bool {
-    turn.calls().any(|call| call.outcome().is_some_and(|outcome| outcome.untracked))
 }

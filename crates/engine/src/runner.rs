@@ -2,11 +2,13 @@
 //!
 //! Any process may add a message, an answer or a cancel to the log. Only the owner acts on them.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use sprag_core::{Event, MessageId, Session, SessionId, Summary, Takeover};
-use sprag_store::{Ownership, Store};
+use sprag_store::{Ownership, Presence, Store};
 use tokio::sync::{Mutex, watch};
 
 use crate::error::describe;
@@ -30,8 +32,8 @@ pub(crate) struct Seat {
 struct Control {
     ownership: Option<Ownership>,
     is_running: bool,
-    /// Turns that were sent or resumed through this process.
-    wanted: Vec<MessageId>,
+    /// Turns that were sent or resumed through this process, each with the sign by which others can tell.
+    wanted: HashMap<MessageId, Presence>,
 }
 
 impl Seat {
@@ -59,36 +61,51 @@ impl SessionHandle {
         // A task of its own, so that a caller who hangs up cannot leave recorded work without a runner.
         let task = self.engine.0.tasks.spawn(async move {
             let mut control = this.seat.control.lock().await;
-            control.wanted.extend(wanted);
-            // Owning comes first, so that no other process takes the new turn for one that was left behind.
+            for message in wanted {
+                if let Entry::Vacant(entry) = control.wanted.entry(message) {
+                    let presence = this.engine.0.store.attend(this.id(), entry.key())?;
+                    entry.insert(presence);
+                }
+            }
             let recorded = match this.try_own(&mut control).await {
                 Ok(()) => this.journal().record(decide).await,
                 Err(error) => Err(error),
             };
-            if !std::mem::replace(&mut control.is_running, true) {
-                this.seat.fault.send_replace(None);
-                this.engine.0.tasks.spawn(this.clone().run());
-            }
+            this.start_runner(&mut control);
             recorded
         });
         task.await?
     }
 
-    /// Holds the turns of a dead owner, so that they are not shown as running. Starts no work.
+    /// Not async, which also breaks the cycle of types that a subagent's runner would make.
+    fn start_runner(&self, control: &mut Control) {
+        if !std::mem::replace(&mut control.is_running, true) {
+            self.seat.fault.send_replace(None);
+            self.engine.0.tasks.spawn(self.clone().run());
+        }
+    }
+
+    /// Holds the turns of a dead owner, so that they are not shown as running. Only a server starts work here.
     pub(crate) async fn notice_crash(&self) -> Result<Option<Summary>, Error> {
-        let control = self.seat.control.lock().await;
+        let mut control = self.seat.control.lock().await;
         if control.is_running {
             return Ok(None);
         }
-        let Some(_ownership) = self.engine.0.store.try_own(self.id())? else { return Ok(None) };
+        let Some(ownership) = self.engine.0.store.try_own(self.id())? else { return Ok(None) };
         drop(self.journal().latest().await?);
         let holds = |session: &Session| {
-            let mut events = take_over(session, &[]);
+            let mut events = self.take_over(session);
             events.retain(|event| matches!(event, Event::TurnHeld { .. }));
             Ok(events)
         };
         self.journal().record(holds).await?;
-        Ok(Some(self.journal().lock().await?.summary()))
+        let summary = self.journal().lock().await?.summary();
+        // A runner that has just given up is not restarted by a mere look.
+        if summary.has_work && self.engine.0.adopts.load(Ordering::Relaxed) && self.seat.fault.borrow().is_none() {
+            drop(ownership);
+            self.start_runner(&mut control);
+        }
+        Ok(Some(summary))
     }
 
     /// Waits for a state of the session, unless this process stops working on it first.
@@ -108,7 +125,7 @@ impl SessionHandle {
         };
         drop(self.journal().latest().await?);
         if ownership.is_some() {
-            self.journal().record(|session| Ok(take_over(session, &control.wanted))).await?;
+            self.journal().record(|session| Ok(self.take_over(session))).await?;
             control.ownership = ownership;
         }
         Ok(())
@@ -161,7 +178,7 @@ impl SessionHandle {
                 *control = Control::default();
                 return Ok(());
             }
-            control.wanted.retain(|message| session.turn(message).is_some_and(|turn| turn.is_open()));
+            control.wanted.retain(|message, _| session.turn(message).is_some_and(|turn| turn.is_open()));
             let (is_owner, rewind) = (control.ownership.is_some(), session.rewinding.clone());
             drop((control, session));
             match (is_owner, rewind) {
@@ -171,9 +188,14 @@ impl SessionHandle {
             }
         }
     }
-}
 
-fn take_over(session: &Session, wanted: &[MessageId]) -> Vec<Event> {
-    let workspace_exists = Path::new(&session.setup.directory).is_dir();
-    session.take_over(Takeover { now: mint::now(), workspace_exists, wanted })
+    fn take_over(&self, session: &Session) -> Vec<Event> {
+        let open = session.open_turns().map(|turn| turn.id().clone());
+        let wanted: Vec<_> = open.filter(|message| self.engine.0.store.is_attended(self.id(), message)).collect();
+        session.take_over(Takeover {
+            now: mint::now(),
+            workspace_exists: Path::new(self.directory()).is_dir(),
+            wanted: &wanted,
+        })
+    }
 }

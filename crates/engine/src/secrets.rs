@@ -1,14 +1,23 @@
 //! Keeps provider keys and server credentials out of commands, and out of what tools report.
 
+use std::path::Path;
+
 use sprag_config::{Environment, Secret, Settings};
 use sprag_core::Event;
 use sprag_providers::Catalog;
+
+use crate::{Engine, Error};
 
 const MASK: &str = "[secret hidden]";
 
 pub(crate) struct Secrets(Vec<Secret>);
 
 impl Secrets {
+    pub(crate) fn of(engine: &Engine, directory: &str) -> Result<Self, Error> {
+        let settings = engine.settings(directory)?;
+        Ok(Self::gather(&Catalog::new(&settings, engine.env()), &settings, engine.env()))
+    }
+
     pub(crate) fn gather(catalog: &Catalog, settings: &Settings, env: &Environment) -> Self {
         let password = env.server_password().map(Secret::new);
         Self(catalog.secrets().into_iter().chain(settings.tokens.values().cloned()).chain(password).collect())
@@ -17,7 +26,8 @@ impl Secrets {
     pub(crate) fn command_env(&self, env: &Environment) -> Vec<(String, String)> {
         let holds_secret = |name: &str, value: &str| {
             let is_for_secrets = ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word));
-            self.distinctive().any(|secret| value.contains(secret))
+            name == "OPENCODE_AUTH_CONTENT"
+                || self.distinctive().any(|secret| value.contains(secret))
                 || (is_for_secrets && self.0.iter().any(|secret| secret.expose() == value))
         };
         env.iter()
@@ -41,6 +51,18 @@ impl Secrets {
             }
             Event::PermissionAsked(request) => request.diff.iter_mut().for_each(|text| self.hide(text)),
             _ => {}
+        }
+    }
+
+    /// Artifacts are served as they are, so one that holds a secret is rewritten, or else removed.
+    pub(crate) async fn hide_in_file(&self, path: &Path) {
+        let Ok(bytes) = tokio::fs::read(path).await else { return };
+        let mut text = String::from_utf8_lossy(&bytes).into_owned();
+        if self.distinctive().any(|secret| text.contains(secret)) {
+            self.hide(&mut text);
+            if tokio::fs::write(path, text).await.is_err() {
+                let _ = tokio::fs::remove_file(path).await;
+            }
         }
     }
 

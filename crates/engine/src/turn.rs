@@ -1,19 +1,28 @@
 //! The loop: asks `core` for a turn's next step, does it, and records it.
 
-use sprag_core::{Cause, Ending, Event, Failure, Message, Mode, Next, Policy, Session, Turn, next_step};
-use sprag_providers::Catalog;
+use std::path::Path;
+
+use sprag_config::{Agent, Settings, Tuning};
+use sprag_core::{
+    Action, Block, Cause, Ending, Event, Failure, Message, Mode, Next, Policy, Reply, Rule, Session, Setup, StepId,
+    Turn, next_step,
+};
+use sprag_providers::{Catalog, Model};
 use sprag_tools::{Surroundings, Tools};
 use tokio_util::sync::CancellationToken;
 
 use crate::journal::Journal;
 use crate::secrets::Secrets;
-use crate::{Error, SessionHandle};
+use crate::{Error, SessionHandle, mint, subagent};
 
 /// What the steps of one turn share. Settings are read once, when the turn starts or resumes.
 pub(crate) struct TurnRun<'a> {
     pub(crate) session: &'a SessionHandle,
     pub(crate) message: &'a Message,
+    pub(crate) settings: Settings,
+    pub(crate) agent: Agent,
     pub(crate) catalog: Catalog,
+    pub(crate) model: Model,
     pub(crate) tools: Tools,
     pub(crate) secrets: Secrets,
     pub(crate) cancel: CancellationToken,
@@ -28,7 +37,10 @@ impl SessionHandle {
         let ending = match self.drive(&message).await {
             Ok(Some(ending)) => ending,
             Ok(None) => return Ok(()),
-            Err(Error::Setup(why)) => Ending::Failed(Failure::new(Cause::Setup, why)),
+            Err(Error::Setup(why) | Error::Settings(why)) => match self.meet_obstacle(why).await? {
+                Some(ending) => ending,
+                None => return Ok(()),
+            },
             Err(error) => return Err(error),
         };
         let shell = &self.engine.0.shell;
@@ -37,7 +49,8 @@ impl SessionHandle {
         }
         tracing::info!(session = %self.id(), message = %message.id, ?ending, "turn finished");
         let close = |session: &Session| {
-            Ok(session.turn(&message.id).map(|turn| turn.close(ending.clone())).unwrap_or_default())
+            let open = session.turn(&message.id).filter(|turn| turn.is_open());
+            Ok(open.map(|turn| turn.close(ending.clone())).unwrap_or_default())
         };
         self.journal().record(close).await?;
         // Until now a lost result could still have been collected again.
@@ -62,53 +75,83 @@ impl SessionHandle {
             error = watch_for_cancel => error,
         }
     }
+
+    /// A lone turn fails. With a result to collect or a queue behind it, all is held until the cause is mended.
+    async fn meet_obstacle(&self, why: String) -> Result<Option<Ending>, Error> {
+        tracing::warn!(session = %self.id(), "{why}");
+        let session = self.journal().lock().await?;
+        let Some(turn) = session.current_turn() else { return Ok(None) };
+        if turn.cancelled || turn.held {
+            return Ok(Some(Ending::Cancelled));
+        }
+        if turn.open_calls().next().is_none() && session.open_turns().count() == 1 {
+            return Ok(Some(Ending::Failed(Failure::new(Cause::Setup, why))));
+        }
+        drop(session);
+        let hold = |turn: &Turn| Event::TurnHeld { message: turn.id().clone(), obstacle: Some(why.clone()) };
+        let hold_all = |session: &Session| Ok(session.open_turns().filter(|turn| !turn.cancelled).map(hold).collect());
+        self.journal().record(hold_all).await.map(|()| None)
+    }
 }
 
 impl<'a> TurnRun<'a> {
-    async fn new(handle: &'a SessionHandle, message: &'a Message) -> Result<Self, Error> {
-        let engine = &handle.engine;
-        let directory = handle.journal().lock().await?.setup.directory.clone();
-        let workspace = engine.workspace(&directory)?;
-        let settings = engine.settings(&directory)?;
+    async fn new(session: &'a SessionHandle, message: &'a Message) -> Result<Self, Error> {
+        let (engine, directory) = (&session.engine, session.directory());
+        let workspace = engine.workspace(directory)?;
+        let (settings, library) = engine.settings_and_library(directory)?;
+        let name = message.extras.agent.as_deref().unwrap_or_default();
+        let agent =
+            library.agent(name).ok_or_else(|| Error::Setup(format!("the agent {name} is gone; put it back")))?.clone();
         let catalog = Catalog::new(&settings, engine.env());
+        let tuning =
+            Tuning { variant: message.extras.variant.clone().or(agent.tuning.variant.clone()), ..agent.tuning.clone() };
+        let model = catalog.resolve_tuned(&message.model, &tuning)?;
         let secrets = Secrets::gather(&catalog, &settings, engine.env());
         if message.mode == Mode::Build {
             // The first command need not wait for the walk if it happens while the model thinks.
             let workspace = workspace.clone();
             tokio::task::spawn_blocking(move || workspace.prepare_tracking());
         }
-        let setup = &handle.journal().lock().await?.setup;
-        let rules = settings.rules.into_iter().chain(setup.rules.iter().cloned());
         let tools = Tools::new(Surroundings {
-            session: handle.id().clone(),
+            session: session.id().clone(),
             workspace,
+            worktree: worktree_of(directory.as_ref()).unwrap_or(directory.as_ref()).into(),
             shell: engine.0.shell.clone(),
-            policy: Policy::new(message.mode, setup.baseline, rules),
+            policy: policy(message.mode, &session.journal().lock().await?.setup, &settings, &agent),
+            sandbox: settings.sandbox.clone(),
+            library,
+            takes_images: model.takes_images == Some(true),
             env: secrets.command_env(engine.env()),
             data_dir: engine.0.data_dir.clone(),
-            artifact_dir: engine.0.store.artifact_dir(handle.id()),
+            artifact_dir: engine.0.store.artifact_dir(session.id()),
         });
-        Ok(Self { session: handle, message, catalog, tools, secrets, cancel: CancellationToken::new() })
+        Ok(Self { session, message, settings, agent, catalog, model, tools, secrets, cancel: CancellationToken::new() })
     }
 
     /// `None` if the turn is no longer this process's to finish.
     async fn steps(&self) -> Result<Option<Ending>, Error> {
         loop {
-            let next = next_step(&*self.journal().lock().await?, sprag_tools::kind_of);
+            let next = {
+                let session = self.journal().lock().await?;
+                if self.turn(&session)?.is_open() { next_step(&session, sprag_tools::kind_of) } else { Next::Idle }
+            };
             match next {
                 Next::Idle | Next::ApplyRewind => return Ok(None),
                 Next::StartTurn => self.start().await?,
+                Next::Open => self.open().await?,
                 Next::CallModel => {
                     if let Some(failure) = self.call_model().await? {
                         return Ok(Some(Ending::Failed(failure)));
                     }
                 }
+                Next::CheckAnswer => self.check_answer().await?,
                 Next::Authorize(call) => self.authorize(&call).await?,
                 Next::AwaitAnswer(expiry) => self.await_answer(expiry).await?,
-                Next::Run(calls) => self.run_calls(&calls).await?,
+                Next::Run(calls) => self.run_calls(&calls, &self.cancel).await?,
                 Next::Stop(calls) => {
-                    self.cancel.cancel();
-                    self.run_calls(&calls).await?;
+                    let at_once = CancellationToken::new();
+                    at_once.cancel();
+                    self.run_calls(&calls, &at_once).await?;
                 }
                 Next::FinishTurn(ending) => return Ok(Some(ending)),
             }
@@ -116,13 +159,31 @@ impl<'a> TurnRun<'a> {
     }
 
     async fn start(&self) -> Result<(), Error> {
-        let has_context = self.journal().lock().await?.context.is_some();
-        let mut events = vec![Event::TurnStarted { message: self.message.id.clone() }];
-        if !has_context {
-            let context = crate::context::build(self.tools.workspace.root(), self.session.engine.env())?;
-            events.push(Event::ContextFixed(context));
+        let (recipe, wants_title) = {
+            let session = self.journal().lock().await?;
+            (
+                session.context.as_ref().map(|context| context.recipe.clone()),
+                session.setup.attended && session.title.is_none(),
+            )
+        };
+        let asks_model = !self.message.extras.no_reply;
+        let context = if asks_model { self.new_context(recipe.as_ref())? } else { None };
+        let started = Event::TurnStarted { message: self.message.id.clone() };
+        self.journal().append([started].into_iter().chain(context.map(Event::ContextFixed)).collect()).await?;
+        if wants_title && asks_model {
+            self.name_session();
         }
-        self.journal().append(events).await
+        Ok(())
+    }
+
+    async fn open(&self) -> Result<(), Error> {
+        let step = StepId::new(mint::seed());
+        let reply = Reply {
+            blocks: self.message.extras.opening.iter().cloned().map(Block::Call).collect(),
+            ..Reply::default()
+        };
+        let started = Event::StepStarted { step: step.clone(), model: self.message.model.clone() };
+        self.journal().append(vec![started, Event::StepFinished { step, reply }]).await
     }
 
     pub(crate) fn journal(&self) -> &Journal {
@@ -132,4 +193,19 @@ impl<'a> TurnRun<'a> {
     pub(crate) fn turn<'s>(&self, session: &'s Session) -> Result<&'s Turn, Error> {
         session.turn(&self.message.id).ok_or(Error::NotFound("message"))
     }
+}
+
+/// The root of the repository that holds a folder.
+pub fn worktree_of(directory: &Path) -> Option<&Path> {
+    directory.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+fn policy(mode: Mode, setup: &Setup, settings: &Settings, agent: &Agent) -> Policy {
+    let is_deepest = setup.lineage.as_ref().is_some_and(|lineage| lineage.depth >= subagent::MAX_DEPTH);
+    let out_of_reach = [(!setup.attended).then_some("question"), is_deepest.then_some("task")];
+    let out_of_reach = out_of_reach.into_iter().flatten().map(|tool| Rule::new(tool, "*", Action::Deny));
+    let written = [&agent.built_in_rules, &settings.rules, &agent.rules, &setup.rules].into_iter().flatten().cloned();
+    let policy = Policy::new(mode, setup.baseline, written.chain(out_of_reach));
+    // A subagent inherits the session's rules, but a blanket allow among them does not lift its own restrictions.
+    if setup.lineage.is_some() { policy.with_ceiling([&*agent.built_in_rules, &agent.rules].concat()) } else { policy }
 }

@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use percent_encoding::percent_decode_str;
 use sprag_engine::{Environment, Settings};
 
 use crate::error::ApiError;
@@ -59,7 +60,13 @@ impl Door {
         if !self.needs_credential() || (self.login.is_none() && request.uri().path() == "/global/health") {
             return Some(Caller::default());
         }
-        let (scheme, credential) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        let header =
+            request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        // An EventSource cannot set a header.
+        let in_query =
+            request.uri().query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("auth_token=")));
+        let in_query = in_query.map(|token| percent_decode_str(token).decode_utf8_lossy());
+        let (scheme, credential) = header.or(in_query.as_deref().map(|token| ("basic", token)))?;
         if scheme.eq_ignore_ascii_case("bearer") {
             let offered = blake3::hash(credential.trim().as_bytes());
             let (name, _) = self.tokens.iter().find(|(_, token)| *token == offered)?;

@@ -1,13 +1,13 @@
 //! Errors as the native API sends them.
 
-use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::Serialize;
 use sprag_engine::Error;
 use utoipa::ToSchema;
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 #[schema(as = Error)]
 pub(crate) struct ApiError {
     #[serde(skip)]
@@ -37,6 +37,7 @@ impl From<Error> for ApiError {
         let (status, code) = match &error {
             Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
             Error::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid"),
+            Error::Settings(_) => (StatusCode::BAD_REQUEST, "settings"),
             Error::Setup(_) => (StatusCode::BAD_REQUEST, "setup"),
             Error::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Error::IdReused(_) => (StatusCode::CONFLICT, "id_reused"),
@@ -65,6 +66,7 @@ impl From<Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(self)).into_response()
+        // The copy lets a front end with other shapes write its own body.
+        (self.status, Extension(self.clone()), Json(self)).into_response()
     }
 }

@@ -4,6 +4,7 @@ mod door;
 mod error;
 mod extract;
 mod native;
+mod opencode;
 mod server;
 mod state;
 

@@ -2,20 +2,20 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::StatusCode;
+use axum::http::{Method, StatusCode, Uri};
 use axum::serve::ListenerExt;
-use axum::{Router, middleware};
-use sprag_engine::{Engine, Settings};
+use axum::{Json, Router, middleware};
+use serde_json::{Value, json};
+use sprag_engine::Engine;
 use tokio::net::{TcpListener, TcpStream};
-use tokio_util::sync::CancellationToken;
 
 use crate::door::{self, Door};
-use crate::error::ApiError;
-use crate::native;
 use crate::state::App;
+use crate::{native, opencode};
 
 /// How long open requests get to finish once the engine has stopped.
 const DRAIN_TIME: Duration = Duration::from_secs(2);
@@ -29,28 +29,33 @@ pub enum ServeError {
          or server.tokens in sprag.json, or listen on 127.0.0.1"
     )]
     Unprotected(String),
+    #[error(transparent)]
+    Settings(#[from] sprag_engine::Error),
 }
 
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     door: Door,
-    engine: Engine,
+    app: App,
 }
 
 impl Server {
-    /// Port 0 takes any free port. `settings` give the bearer tokens.
-    pub async fn bind(engine: Engine, settings: &Settings, hostname: &str, port: u16) -> Result<Self, ServeError> {
+    /// Port 0 takes any free port. `directory` gives the bearer tokens, and is for requests that name none.
+    pub async fn bind(engine: Engine, directory: &Path, hostname: &str, port: u16) -> Result<Self, ServeError> {
         let failed = |reason| ServeError::Bind { hostname: hostname.into(), port, reason };
         let host = hostname.trim_matches(['[', ']']);
         let addresses: Vec<_> = tokio::net::lookup_host((host, port)).await.map_err(failed)?.collect();
         let is_local = addresses.iter().all(|address| address.ip().is_loopback());
-        let door = Door::new(engine.env(), settings, is_local.then_some(hostname));
+        let door =
+            Door::new(engine.env(), &engine.settings(&directory.to_string_lossy())?, is_local.then_some(hostname));
         if !is_local && !door.needs_credential() {
             return Err(ServeError::Unprotected(hostname.into()));
         }
         let listener = TcpListener::bind(&*addresses).await.map_err(failed)?;
-        Ok(Self { address: listener.local_addr().map_err(failed)?, listener, door, engine })
+        let app = App::new(engine, directory.into());
+        app.warn_once(&directory.to_string_lossy());
+        Ok(Self { address: listener.local_addr().map_err(failed)?, listener, door, app })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -59,25 +64,32 @@ impl Server {
 
     /// Resumes acknowledged work, and serves until `stop` completes.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let app = App { engine: self.engine.clone(), closing: CancellationToken::new() };
+        let app = self.app;
         let router = Router::new()
             .merge(native::routes())
-            .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "not_found", "no such route; see /openapi.json"))
-            .method_not_allowed_fallback(async || {
-                ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "wrong method; see /openapi.json")
-            })
+            .merge(opencode::routes())
+            .fallback(no_route)
+            .method_not_allowed_fallback(no_route)
             .layer(middleware::from_fn_with_state(Arc::new(self.door), door::admit))
             .with_state(app.clone());
         let serve = axum::serve(self.listener.tap_io(tune), router);
         let serving = tokio::spawn(serve.with_graceful_shutdown(app.closing.clone().cancelled_owned()).into_future());
-        if let Err(error) = self.engine.recover().await {
-            tracing::error!("cannot resume earlier work: {error}");
+        match app.engine.recover().await {
+            Ok(recovered) => app.audience.expect_reconnects(&recovered),
+            Err(error) => tracing::error!("cannot resume earlier work: {error}"),
         }
         stop.await;
-        self.engine.shutdown().await;
+        app.engine.shutdown().await;
         app.closing.cancel();
         let _ = tokio::time::timeout(DRAIN_TIME, serving).await;
     }
+}
+
+/// In both front ends' shapes, since it cannot be told whose route was meant.
+async fn no_route(method: Method, uri: Uri) -> (StatusCode, Json<Value>) {
+    let message = format!("Sprag does not offer {method} {:.200}", uri.path());
+    let body = json!({"code": "not_found", "message": message, "name": "NotFoundError", "data": {"message": message}});
+    (StatusCode::NOT_FOUND, Json(body))
 }
 
 /// Both settings are niceties, so a socket that refuses them is still served.

@@ -1,14 +1,44 @@
 //! What handlers share, and the only way in which they reach a session.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use sprag_engine::core::SessionId;
 use sprag_engine::{Engine, Error, SessionHandle};
 use tokio_util::sync::CancellationToken;
+
+use crate::opencode::{Audience, Places};
+
+const MAX_WARNINGS: usize = 1000;
 
 #[derive(Clone)]
 pub(crate) struct App {
     pub(crate) engine: Engine,
     /// Fires when event streams must end, so that they do not hold up the exit.
     pub(crate) closing: CancellationToken,
+    pub(crate) places: Arc<Places>,
+    pub(crate) audience: Arc<Audience>,
+    warned: Arc<Mutex<HashSet<String>>>,
+}
+
+impl App {
+    /// `directory` is for the requests that name none.
+    pub(crate) fn new(engine: Engine, directory: PathBuf) -> Self {
+        let (closing, audience, warned) = Default::default();
+        Self { engine, closing, places: Arc::new(Places::new(directory)), audience, warned }
+    }
+
+    /// Logs what a folder's settings ask for in vain, each warning once.
+    pub(crate) fn warn_once(&self, directory: &str) {
+        for warning in self.engine.warnings(directory).unwrap_or_default() {
+            let mut warned = self.warned.lock();
+            if warned.len() < MAX_WARNINGS && warned.insert(warning.clone()) {
+                tracing::warn!("{warning}");
+            }
+        }
+    }
 }
 
 /// Who is asking. Put on every request by the door.

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use sprag_core::{CallId, SessionId};
@@ -28,6 +28,8 @@ pub struct Job {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
     pub end: End,
+    /// When it ended, if its supervisor lived to see that.
+    pub ended_at: Option<SystemTime>,
     /// Both streams, interleaved. When `cut`: the head, a line that says how much is left out, and the tail.
     pub output: String,
     pub total_bytes: u64,

@@ -55,7 +55,14 @@ impl LiveOutput {
 /// Makes the report, and the artifact if the report cannot hold everything.
 pub(crate) fn report(status: Status, spooled: &Path, job: &Job) -> Result<Report, ShellError> {
     if status.total_bytes == 0 {
-        return Ok(Report { end: status.end, output: String::new(), total_bytes: 0, cut: false, blocked: false });
+        return Ok(Report {
+            end: status.end,
+            ended_at: status.ended_at,
+            output: String::new(),
+            total_bytes: 0,
+            cut: false,
+            blocked: false,
+        });
     }
     let (head, tail) = read_ends(spooled).map_err(ShellError::file(spooled))?;
     let whole = String::from_utf8_lossy(&head);
@@ -69,7 +76,7 @@ pub(crate) fn report(status: Status, spooled: &Path, job: &Job) -> Result<Report
         whole.into_owned()
     };
     let blocked = job.sandbox.as_ref().is_some_and(|sandbox| sandbox.seems_to_have_blocked(&output));
-    Ok(Report { end: status.end, output, total_bytes: status.total_bytes, cut, blocked })
+    Ok(Report { end: status.end, ended_at: status.ended_at, output, total_bytes: status.total_bytes, cut, blocked })
 }
 
 /// The first and the last `REPORT_BYTES` of a file. They may overlap.

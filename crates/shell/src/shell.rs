@@ -103,7 +103,7 @@ impl Shell {
                 State::Finished(status) => return Ok(status),
                 State::Abandoned => return Ok(abandoned(slot.clone()).await),
                 State::Unclaimed if cancel.is_cancelled() => {
-                    let status = Status { end: End::NotStarted, total_bytes: 0 };
+                    let status = Status { ended_at: None, end: End::NotStarted, total_bytes: 0 };
                     return record.finish(status).map(|()| status).map_err(ShellError::file(slot.record()));
                 }
                 State::Unclaimed => match launched {
@@ -185,7 +185,7 @@ impl Launched {
 async fn abandoned(slot: Slot) -> Status {
     let total_bytes = fs::metadata(slot.output()).map_or(0, |spooled| spooled.len());
     let _ = tokio::task::spawn_blocking(move || processes::kill_strays(&slot)).await;
-    Status { end: End::Unknown, total_bytes }
+    Status { ended_at: None, end: End::Unknown, total_bytes }
 }
 
 async fn end_all(mut slots: BTreeSet<Slot>) {

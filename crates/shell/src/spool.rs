@@ -11,6 +11,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use sprag_core::{CallId, SessionId};
@@ -97,6 +98,7 @@ impl Slot {
 /// How a call ended: the last line of its record.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Status {
+    pub(crate) ended_at: Option<SystemTime>,
     pub(crate) end: End,
     pub(crate) total_bytes: u64,
 }

@@ -1,28 +1,27 @@
 //! Answers permission requests: by flag, by asking on the terminal, or by refusing when nobody is there.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 
-use sprag_engine::core::{CallState, MessageId, Request, Session};
+use sprag_engine::core::{Ask, MessageId, Request, RequestId, Session};
 use sprag_engine::{Decision, Error, SessionHandle, title_of};
 
 use crate::terminal::{self, BOLD, DIM, PLAIN, YELLOW};
 
-/// Answers a turn's requests until none is left.
-pub(crate) async fn answer_pending(session: &SessionHandle, message: &MessageId, auto: bool) -> anyhow::Result<()> {
-    while let Some((title, request)) = session.inspect(|session| first_pending(session, message)).await? {
-        let decision = if auto {
+/// Answers the requests of these turns and of their subagents, until none is left.
+pub(crate) async fn answer_pending(session: &SessionHandle, messages: &[MessageId], auto: bool) -> anyhow::Result<()> {
+    let mut answered = HashSet::new();
+    // A subagent's request stays listed for a moment after its answer.
+    while let Some(asked) = session.inspect(|session| unanswered(session, messages, &answered)).await? {
+        answered.insert(asked.request.id.clone());
+        let (title, request) = (title(&asked), asked.request);
+        let decision = if auto && !request.might_be_denied {
             Decision::AllowOnce
-        } else if io::stdin().is_terminal() && io::stderr().is_terminal() {
+        } else if !auto && io::stdin().is_terminal() && io::stderr().is_terminal() {
             let request = request.clone();
             tokio::task::spawn_blocking(move || ask(&title, &request)).await??
         } else {
-            let needs: Vec<_> = request.needs.iter().map(|need| &*need.permission).collect();
-            let needs = needs.join(" and ");
-            terminal::note(
-                YELLOW,
-                &format!("Refused {title}: no terminal to ask for {needs}. Pass --auto, or add a rule."),
-            );
-            Decision::Deny { reason: Some("nobody is there to approve it. Do what you can without it.".into()) }
+            refuse(&title, &request)
         };
         match session.answer(&request.id, decision).await {
             Err(error @ (Error::Stale(_) | Error::Expired | Error::AlreadyAnswered)) => {
@@ -34,12 +33,35 @@ pub(crate) async fn answer_pending(session: &SessionHandle, message: &MessageId,
     Ok(())
 }
 
-fn first_pending(session: &Session, message: &MessageId) -> Option<(String, Request)> {
-    session.turn(message)?.open_calls().find_map(|call| {
-        let CallState::Asking(request) = &call.state else { return None };
-        let title = format!("{} {}", call.tool, title_of(&call.tool, &call.arguments).unwrap_or_default());
-        Some((title, (**request).clone()))
-    })
+fn unanswered(session: &Session, messages: &[MessageId], answered: &HashSet<RequestId>) -> Option<Ask> {
+    session.current_turn().filter(|turn| messages.contains(turn.id()))?;
+    session.asks().into_iter().find(|ask| !answered.contains(&ask.request.id))
+}
+
+/// Says what another caller's turn is waiting for, if a new message would have to wait behind it.
+pub(crate) fn blocker(session: &Session, own: Option<&MessageId>) -> Option<String> {
+    session.current_turn().filter(|turn| turn.is_due() && turn.is_asking() && Some(turn.id()) != own)?;
+    let about =
+        session.asks().first().map_or("an answer to a question".into(), |ask| format!("permission for {}", title(ask)));
+    Some(format!("An earlier turn of {} is waiting for {about}.", session.id))
+}
+
+fn title(ask: &Ask) -> String {
+    format!("{} {}", ask.tool, title_of(&ask.tool, &ask.arguments).unwrap_or_default())
+}
+
+fn refuse(title: &str, request: &Request) -> Decision {
+    let needs: Vec<_> = request.needs.iter().map(|need| &*need.permission).collect();
+    let (why, advice) = if needs.contains(&"doom_loop") {
+        ("it repeats earlier calls.".into(), "it repeats your earlier calls. Try something else.")
+    } else if request.might_be_denied {
+        ("a deny rule might cover it.".into(), "a rule might deny it. Write the command out plainly.")
+    } else {
+        let why = format!("no terminal to ask for {}. Pass --auto, or add a rule.", needs.join(" and "));
+        (why, "nobody is there to approve it. Do what you can without it.")
+    };
+    terminal::note(YELLOW, &format!("Refused {title}: {why}"));
+    Decision::Deny { reason: Some(advice.into()) }
 }
 
 fn ask(title: &str, request: &Request) -> io::Result<Decision> {

@@ -11,7 +11,7 @@ Examples:
   sprag run \"make the failing test pass\"       Do a task in this folder
   sprag session undo                           Take it back
 
-Exit codes: 0 done, 1 failed, 2 usage, 4 failed and unsafe to run again, 130 cancelled.";
+Exit codes: 0 done, 1 failed, 2 usage, 3 waiting for a person, 4 failed and unsafe to run again, 130 cancelled.";
 
 /// A coding agent that finishes accepted work and never repeats an effect.
 #[derive(Parser)]
@@ -24,10 +24,10 @@ pub(crate) struct Args {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Do a task in this folder, and print the answer
-    Run(Run),
+    Run(Box<Run>),
     /// Serve the HTTP API
     Serve(Serve),
-    /// List, show, undo, redo, resume or delete sessions
+    /// List, show, undo, redo, resume, cancel or delete sessions
     #[command(subcommand)]
     Session(SessionCommand),
     /// Watch a turn survive the killing of its server; needs no key and no network
@@ -47,9 +47,21 @@ pub(crate) struct Run {
     /// Continue this session
     #[arg(short, long, value_name = "ID")]
     pub(crate) session: Option<SessionId>,
-    /// An idempotency key: sent to the same session again, it resumes or repeats the answer, never the work
+    /// An idempotency key: sent again, it resumes the turn or repeats its answer, never its work
     #[arg(long, value_name = "ID")]
     pub(crate) message_id: Option<MessageId>,
+    /// Answer with JSON that fits this JSON Schema
+    #[arg(long, value_name = "FILE")]
+    pub(crate) schema: Option<PathBuf>,
+    /// Attach a file or an image
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) file: Vec<PathBuf>,
+    /// The agent to run as
+    #[arg(long)]
+    pub(crate) agent: Option<String>,
+    /// Run this slash command, with the task as its arguments
+    #[arg(long, value_name = "NAME")]
+    pub(crate) command: Option<String>,
     /// Only read and plan: no edits and no commands
     #[arg(long)]
     pub(crate) plan: bool,
@@ -62,7 +74,7 @@ pub(crate) struct Run {
 
 #[derive(clap::Args, Clone, Copy, Default)]
 pub(crate) struct Follow {
-    /// Approve whatever would be asked. Deny rules still hold
+    /// Approve whatever would be asked, except what a deny rule might cover
     #[arg(long)]
     pub(crate) auto: bool,
     /// `json` prints one line for each event, and a last line of type `result`
@@ -89,6 +101,9 @@ pub(crate) struct Serve {
     /// Log requests and turns to stderr, not only warnings
     #[arg(long)]
     pub(crate) print_logs: bool,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL")]
+    pub(crate) log_level: Option<tracing::Level>,
 }
 
 #[derive(Subcommand)]
@@ -122,6 +137,8 @@ pub(crate) enum SessionCommand {
         #[command(flatten)]
         follow: Follow,
     },
+    /// End a session's turns and commands, in whichever process they run
+    Cancel(Which),
     /// Remove a session's history. Its folder is left as it is
     Delete { id: SessionId },
 }

@@ -9,6 +9,7 @@ pub(crate) enum Exit {
     Done = 0,
     Failed = 1,
     Usage = 2,
+    Waiting = 3,
     /// The failure may pass, but the turn has had effects that a second run would repeat.
     Unsafe = 4,
     Cancelled = 130,

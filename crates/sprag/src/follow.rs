@@ -29,12 +29,14 @@ impl Follower {
         Ok(Self { subscription: session.subscribe(seq), session, options, seq, progress, stops: Stops::listen()? })
     }
 
-    pub(crate) async fn follow(mut self, message: &MessageId) -> anyhow::Result<Exit> {
+    /// Follows turns to the end of the last, whose answer is the result.
+    pub(crate) async fn follow(mut self, messages: &[MessageId]) -> anyhow::Result<Exit> {
+        let message = messages.last().context("there is no turn to follow")?;
         let session = self.session.clone();
         let mut finished = std::pin::pin!(session.wait(message));
         let mut is_cancelling = false;
         // A request that was made before we attached is still ours to answer.
-        let mut answering = Some(Box::pin(approval::answer_pending(&session, message, self.options.auto)));
+        let mut answering = Some(Box::pin(approval::answer_pending(&session, messages, self.options.auto)));
         let finished = loop {
             tokio::select! {
                 biased;
@@ -44,14 +46,19 @@ impl Follower {
                     }
                     self.progress.note(YELLOW, "Cancelling…");
                     answering = None;
-                    let session = session.clone();
-                    tokio::spawn(async move { session.cancel().await });
+                    // Other callers' turns in the session are not ours to end.
+                    let (session, messages) = (session.clone(), messages.to_vec());
+                    tokio::spawn(async move {
+                        for message in messages.iter().rev() {
+                            let _ = session.cancel_turn(message).await;
+                        }
+                    });
                 }
                 notice = self.subscription.next() => {
                     let notice = notice?.context("the session was deleted")?;
                     self.show(&notice)?;
-                    if matches!(&notice, Notice::Stored(record) if matches!(record.event, Event::PermissionAsked(_))) {
-                        answering.get_or_insert_with(|| Box::pin(approval::answer_pending(&session, message, self.options.auto)));
+                    if matches!(&notice, Notice::Stored(record) if matches!(record.event, Event::PermissionAsked(_) | Event::AsksRelayed { .. })) {
+                        answering.get_or_insert_with(|| Box::pin(approval::answer_pending(&session, messages, self.options.auto)));
                     }
                 }
                 Some(result) = async { Some(answering.as_mut()?.await) } => {
@@ -67,7 +74,7 @@ impl Follower {
             let notice = self.subscription.next().await?.context("the session was deleted")?;
             self.show(&notice)?;
         }
-        self.conclude(message, finished).await
+        self.conclude(finished).await
     }
 
     fn show(&mut self, notice: &Notice) -> anyhow::Result<()> {
@@ -82,21 +89,26 @@ impl Follower {
         Ok(())
     }
 
-    async fn conclude(mut self, message: &MessageId, Finished { ending, answer }: Finished) -> anyhow::Result<Exit> {
+    async fn conclude(mut self, Finished { message, ending, answer, structured }: Finished) -> anyhow::Result<Exit> {
         let id = self.session.id();
-        let tally = self.session.inspect(|session| Tally::of(session, message)).await?;
+        let tally = self.session.inspect(|session| Tally::of(session, &message)).await?;
         if self.options.format == Format::Json {
             let result = json!({
                 "type": "result", "session_id": id, "message_id": message, "ending": ending, "answer": answer,
-                "usage": tally.usage,
+                "structured": structured, "usage": tally.usage,
             });
             terminal::print(&result.to_string())?;
+        } else if let Some(structured) = structured {
+            terminal::print(&structured.to_string())?;
         } else if ending == Ending::Answered || tally.is_cut_answer {
             self.progress.answer(&answer)?;
         }
         let exit = match &ending {
             Ending::Answered => Exit::Done,
-            Ending::Cancelled | Ending::Superseded => Exit::Cancelled,
+            Ending::Cancelled | Ending::Superseded | Ending::Steered | Ending::Declined => {
+                self.progress.note(YELLOW, "The turn was stopped before it finished.");
+                Exit::Cancelled
+            }
             Ending::Failed(failure) => {
                 self.progress.note(RED, &format!("error: {failure}"));
                 if tally.can_resume {
@@ -129,12 +141,13 @@ impl Tally {
         let Some(turn) = session.turn(message) else { return Self::default() };
         Self {
             usage: turn.usage(),
-            had_effects: turn
-                .calls()
-                .any(|call| call.started_at.is_some() && kind_of(&call.tool) != Some(ToolKind::Read)),
+            had_effects: turn.calls().any(|call| {
+                call.started_at.is_some() && !matches!(kind_of(&call.tool), Some(ToolKind::Read | ToolKind::Talk))
+            }),
             changed_files: turn.changes().next().is_some(),
             can_resume: !session.resumable_turns().is_empty(),
-            is_cut_answer: matches!(&turn.ending, Some(Ending::Failed(failure)) if failure.cause == sprag_engine::core::Cause::OutputLimit),
+            is_cut_answer: turn.message.extras.format.is_none()
+                && matches!(&turn.ending, Some(Ending::Failed(failure)) if failure.cause == sprag_engine::core::Cause::OutputLimit),
         }
     }
 }

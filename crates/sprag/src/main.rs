@@ -48,7 +48,7 @@ fn runtime(command: &Command) -> std::io::Result<Runtime> {
 
 async fn dispatch(command: Command, env: Environment) -> anyhow::Result<Exit> {
     match command {
-        Command::Run(args) => with_engine(env, async |engine| run::run(engine, args).await).await,
+        Command::Run(args) => with_engine(env, async |engine| run::run(engine, *args).await).await,
         Command::Session(command) => with_engine(env, async |engine| session::run(engine, command).await).await,
         Command::Serve(args) => serve::serve(env, args).await,
         Command::Demo => demo::demo(&env).await,

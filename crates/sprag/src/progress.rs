@@ -87,7 +87,10 @@ impl Progress {
             Event::TextStreamed { channel: Channel::Text, offset, text, .. } => self.stream(*offset, text),
             Event::StepRetrying { failure, retry_at, .. } => {
                 self.shown = Draft::default();
-                self.note(YELLOW, &format!("{failure}\nTrying again in {:.1} s.", retry_at.since(at).as_secs_f64()));
+                self.note(
+                    YELLOW,
+                    &format!("Trying again in {:.1} s. The last attempt: {failure}", retry_at.since(at).as_secs_f64()),
+                );
             }
             Event::StepFinished { step, reply } => self.show_reply(step, reply),
             Event::CallStarted { call, .. } => self.show_call(call),

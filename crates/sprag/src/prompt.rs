@@ -26,10 +26,7 @@ pub(crate) fn gather(mut words: Vec<String>) -> anyhow::Result<String> {
         }
         prompt = format!("{prompt}\n\n{}", String::from_utf8_lossy(&input).trim_start_matches('\u{feff}'));
     }
-    match prompt.trim() {
-        "" => Err(Usage("no task given; try: sprag run \"make the failing test pass\"".into()).into()),
-        prompt => Ok(prompt.into()),
-    }
+    Ok(prompt.trim().into())
 }
 
 fn has_input() -> io::Result<bool> {

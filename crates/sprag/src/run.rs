@@ -1,33 +1,78 @@
 //! `sprag run`
 
-use sprag_engine::core::{Baseline, Mode};
-use sprag_engine::{Engine, NewMessage, NewSession};
+use std::path::Path;
+
+use sprag_engine::core::{Baseline, Extras, Format, Invocation, Mode, SessionId};
+use sprag_engine::{Attachment, Engine, Error, NewMessage, NewSession, Schema, SessionHandle, config};
 
 use crate::args::Run;
-use crate::exit::Exit;
+use crate::exit::{Exit, Usage};
 use crate::follow::Follower;
 use crate::terminal::{self, YELLOW};
-use crate::{prompt, session};
+use crate::{approval, prompt, session};
 
 pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
-    let text = prompt::gather(args.prompt)?;
-    let session = if args.continue_ || args.session.is_some() {
-        session::find(engine, args.session, &args.dir).await?
-    } else {
-        let project = engine.open_project(&args.dir).await?;
-        // Chosen before the session is made, so that a missing key leaves no empty session behind.
-        let model = Some(engine.choose_model(&project.path, args.model.clone())?);
-        engine
-            .create_session(&project.id, NewSession { model, baseline: Baseline::Trusting, ..NewSession::default() })
-            .await?
+    let text = prompt::gather(args.prompt.clone())?;
+    if text.is_empty() && args.command.is_none() {
+        return Err(Usage("no task given; try: sprag run \"make the failing test pass\"".into()).into());
+    }
+    let new = NewMessage {
+        id: args.message_id.clone(),
+        mode: Some(if args.plan { Mode::Plan } else { Mode::Build }),
+        model: args.model.clone(),
+        attachments: args.file.iter().map(|path| Attachment::of_file(path)).collect::<Result<_, _>>()?,
+        extras: Extras {
+            agent: args.agent.clone(),
+            format: args.schema.as_deref().map(read_format).transpose()?,
+            ..Extras::default()
+        },
+        ..NewMessage::awaited(text)
     };
-    let directory = session.inspect(|session| session.setup.directory.clone()).await?;
-    for warning in engine.settings(&directory)?.warnings {
+    let session = open_session(engine, &args).await?;
+    for warning in engine.warnings(session.directory())? {
         terminal::note(YELLOW, &format!("warning: {warning}"));
     }
+    if let Some(blocker) = session.inspect(|session| approval::blocker(session, new.id.as_ref())).await? {
+        terminal::note(
+            YELLOW,
+            &format!(
+                "{blocker} Answer it where it was asked, or run `sprag session resume` or `sprag session cancel`."
+            ),
+        );
+        return Ok(Exit::Waiting);
+    }
     let follower = Follower::attach(session.clone(), args.follow).await?;
-    let mode = Some(if args.plan { Mode::Plan } else { Mode::Build });
-    let message =
-        session.send(NewMessage { id: args.message_id, mode, model: args.model, ..NewMessage::awaited(text) }).await?;
-    follower.follow(&message).await
+    let message = match args.command {
+        Some(name) => session.send_command(Invocation { name, arguments: new.text.clone() }, new).await?,
+        None => session.send(new).await?,
+    };
+    follower.follow(&[message]).await
+}
+
+fn read_format(path: &Path) -> anyhow::Result<Format> {
+    let schema = config::read_json(path).map_err(|error| Usage(Error::from(error).to_string()))?;
+    Schema::compile(&schema).map_err(|error| Usage(format!("{}: {error}", path.display())))?;
+    Ok(Format { schema, repairs: Format::DEFAULT_REPAIRS })
+}
+
+async fn open_session(engine: &Engine, args: &Run) -> anyhow::Result<SessionHandle> {
+    if args.continue_ || args.session.is_some() {
+        return session::find(engine, args.session.clone(), &args.dir).await;
+    }
+    let project = engine.open_project(&args.dir).await?;
+    // Checked before the session is made, so that a missing key leaves no empty session behind.
+    let library = engine.library(&project.path)?;
+    let agent =
+        args.agent.as_ref().map_or(Ok(library.default_agent()), |name| sprag_engine::find_agent(&library, name))?;
+    engine.choose_model(&project.path, args.model.clone().or(agent.model.clone()))?;
+    let id = args.message_id.as_ref().map(|message| SessionId::started_by(&project.id, message));
+    match engine
+        .create_session(&project.id, NewSession { id, baseline: Baseline::Trusting, ..NewSession::default() })
+        .await
+    {
+        Err(Error::NotFound(_)) => {
+            Err(Usage("the session of that --message-id was deleted; use a new id".into()).into())
+        }
+        session => Ok(session?),
+    }
 }

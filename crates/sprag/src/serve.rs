@@ -1,6 +1,8 @@
 //! `sprag serve`
 
-use sprag_engine::{Engine, Environment, Settings};
+use std::path::PathBuf;
+
+use sprag_engine::{Engine, Environment};
 use sprag_server::Server;
 use tracing::Level;
 
@@ -10,15 +12,14 @@ use crate::signals::Stops;
 use crate::terminal;
 
 pub(crate) async fn serve(env: Environment, args: Serve) -> anyhow::Result<Exit> {
-    let level = if args.print_logs { Level::INFO } else { Level::WARN };
+    let level = args.log_level.unwrap_or(if args.print_logs { Level::INFO } else { Level::WARN });
     tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr).init();
-    let settings = Settings::load(&std::env::current_dir()?, &env)?;
-    for warning in &settings.warnings {
-        tracing::warn!("{warning}");
-    }
     let mut stops = Stops::listen()?;
-    let server = Server::bind(Engine::open(env)?, &settings, &args.hostname, args.port).await?;
-    terminal::print(&format!("sprag server listening on http://{}", server.address()))?;
+    let server = Server::bind(Engine::open(env)?, &std::env::current_dir()?, &args.hostname, args.port).await?;
+    // OpenCode's SDK starts a program of that name, and waits for this line.
+    let program = std::env::args_os().next().map(PathBuf::from);
+    let name = if program.is_some_and(|path| path.ends_with("opencode")) { "opencode" } else { "sprag" };
+    terminal::print(&format!("{name} server listening on http://{}", server.address()))?;
     server.run(stops.next()).await;
     Ok(Exit::Done)
 }

@@ -19,7 +19,7 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
     match command {
         SessionCommand::List { all, limit, format } => {
             let directory = if all { None } else { Some(engine.open_project(here).await?.path) };
-            list(engine, Query { directory, limit, ..Query::default() }, format).await?;
+            list(engine, Query { directory, limit, roots: true, ..Query::default() }, format).await?;
         }
         SessionCommand::Show { which, format: Format::Json } => {
             terminal::print(&serde_json::to_string_pretty(&open(which).await?.inspect(Snapshot::of).await?)?)?;
@@ -36,9 +36,9 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
         SessionCommand::Resume { which, follow } => {
             let session = open(which).await?;
             let follower = Follower::attach(session.clone(), follow).await?;
-            let last = session.resume(Delivery::Awaited).await?.pop().ok_or(Error::NothingTo("resume"))?;
-            return follower.follow(&last).await;
+            return follower.follow(&session.resume(Delivery::Awaited).await?).await;
         }
+        SessionCommand::Cancel(which) => open(which).await?.cancel().await?,
         SessionCommand::Delete { id } => {
             find(engine, Some(id.clone()), here).await?.delete().await?;
             terminal::note(PLAIN, &format!("Deleted {id}."));
@@ -53,7 +53,7 @@ pub(crate) async fn find(engine: &Engine, id: Option<SessionId>, folder: &Path) 
         Some(id) => id,
         None => {
             let directory = engine.open_project(folder).await?.path;
-            let query = Query { directory: Some(directory.clone()), limit: 1, ..Query::default() };
+            let query = Query { directory: Some(directory.clone()), limit: 1, roots: true, ..Query::default() };
             let latest = engine.sessions(query).await?.sessions.pop();
             latest
                 .with_context(|| {
@@ -109,7 +109,7 @@ fn heading(session: &Summary) -> String {
 
 fn transcript(session: &Session) -> String {
     let mut lines = vec![format!("{}  {}", heading(&session.summary()), session.setup.directory)];
-    for turn in session.turns.iter().filter(|turn| turn.standing != Standing::Discarded) {
+    for turn in session.turns.iter().filter(|turn| !matches!(turn.standing, Standing::Discarded { .. })) {
         lines.push(String::new());
         lines.extend(turn.message.text.lines().map(|line| format!("> {line}")));
         for step in &turn.steps {
@@ -134,7 +134,8 @@ fn state_of(turn: &Turn) -> Option<String> {
         None if turn.held => "cut off; `sprag session resume` continues it".into(),
         None if turn.started => "not finished".into(),
         None => "queued".into(),
-        Some(Ending::Answered) => return None,
+        Some(Ending::Answered | Ending::Steered) => return None,
+        Some(Ending::Declined) => "stopped at a refusal".into(),
         Some(Ending::Cancelled) => "cancelled".into(),
         Some(Ending::Superseded) => "cut off, and closed by the next message".into(),
         Some(Ending::Failed(failure)) => format!("failed: {failure}"),
@@ -149,13 +150,16 @@ async fn report(
     let done = rewind(session).await?;
     let task = session.inspect(|session| session.turn(&done.message).map(|turn| turn.message.text.clone())).await?;
     let task = task.unwrap_or_default();
-    let files = if done.changes.is_empty() { ", which changed no files" } else { "" };
+    let files = if done.changes.is_empty() { "; no file needed changing" } else { "" };
     terminal::note(PLAIN, &format!("{verb} \"{:.60}\"{files}.", task.lines().next().unwrap_or_default()));
     for change in &done.changes {
         terminal::print(&format!("{} {}", change.verb(), change.path))?;
     }
+    for path in &done.left {
+        terminal::note(YELLOW, &format!("Left {path}: it was too large to keep a copy of."));
+    }
     if done.untracked {
-        terminal::note(YELLOW, "What its commands changed could not be tracked in this folder, and is left as it is.");
+        terminal::note(YELLOW, "What some of its commands changed could not be tracked, and is left as it is.");
     }
     Ok(())
 }

@@ -45,15 +45,19 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
 
 /// At most `max_lines` of a unified diff on stderr, in colour.
 pub(crate) fn diff(diff: &str, max_lines: usize) {
-    let is_noise = |line: &&str| ["diff --git ", "index "].iter().any(|start| line.starts_with(start));
-    let mut lines = diff.lines().filter(|line| !is_noise(line));
+    let mut is_in_header = false;
+    // A file's header is shown as its one line that names it.
+    let mut lines = diff.lines().filter(|line| {
+        is_in_header = line.starts_with("diff --git ") || (is_in_header && !line.starts_with("@@"));
+        !(is_in_header && (line.starts_with("--- ") || line.starts_with("+++ ")))
+    });
     for line in lines.by_ref().take(max_lines) {
-        let style = match line.as_bytes() {
-            [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => BOLD,
-            [b'+', ..] => GREEN,
-            [b'-', ..] => RED,
-            [b'@', ..] => CYAN,
-            _ => PLAIN,
+        let (style, line) = match (line.as_bytes(), line.strip_prefix("diff --git ")) {
+            (_, Some(names)) => (BOLD, names.rsplit_once(" b/").map_or(names, |(_, name)| name)),
+            ([b'+', ..], _) => (GREEN, line),
+            ([b'-', ..], _) => (RED, line),
+            ([b'@', ..], _) => (CYAN, line),
+            _ => (PLAIN, line),
         };
         note(style, &format!("  {line}"));
     }

@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 
 use crate::StoreError;
 use crate::reads::Head;
+use crate::tail::{Entry, Ring, Signal};
 
 /// A subscriber that is further behind loses its backlog, and nothing queues for it until it has caught up from the
 /// log. The backlogs of one session therefore all share the same few notices.
@@ -34,7 +35,10 @@ pub(crate) enum Next {
 }
 
 #[derive(Default)]
-pub(crate) struct Feeds(Mutex<State>);
+pub(crate) struct Feeds {
+    state: Mutex<State>,
+    pub ring: Ring,
+}
 
 #[derive(Default)]
 struct State {
@@ -77,7 +81,7 @@ struct Queued {
 impl Feeds {
     /// Returns the listener's number.
     pub(crate) fn join(&self, session: &SessionId, wake: Arc<Notify>, wants_notices: bool) -> u64 {
-        let state = &mut *self.0.lock();
+        let state = &mut *self.state.lock();
         state.last_listener += 1;
         let listener = Listener { wake, backlog: wants_notices.then(Backlog::default) };
         state.feeds.entry(session.clone()).or_default().listeners.insert(state.last_listener, listener);
@@ -85,7 +89,7 @@ impl Feeds {
     }
 
     pub(crate) fn leave(&self, session: &SessionId, listener: u64) {
-        let feeds = &mut self.0.lock().feeds;
+        let feeds = &mut self.state.lock().feeds;
         let Some(feed) = feeds.get_mut(session) else { return };
         feed.listeners.remove(&listener);
         if feed.listeners.is_empty() {
@@ -94,11 +98,11 @@ impl Feeds {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.lock().feeds.is_empty()
+        self.state.lock().feeds.is_empty() && self.ring.is_unheard()
     }
 
     pub(crate) fn unstarted(&self) -> Vec<SessionId> {
-        self.0.lock().feeds.iter().filter(|(_, feed)| feed.start.is_none()).map(|(id, _)| id.clone()).collect()
+        self.state.lock().feeds.iter().filter(|(_, feed)| feed.start.is_none()).map(|(id, _)| id.clone()).collect()
     }
 
     pub(crate) fn start(&self, session: &SessionId, head: Head) {
@@ -113,8 +117,19 @@ impl Feeds {
         self.with(session, |feed| feed.advance(head));
     }
 
-    /// Hands over records that have just been committed, each with its size.
-    pub(crate) fn announce<'a>(&self, session: &SessionId, records: impl Iterator<Item = (&'a Arc<Record>, usize)>) {
+    /// Hands over records that have just been committed from `first_position` on, each with its size.
+    pub(crate) fn announce<'a>(
+        &self,
+        session: &SessionId,
+        first_position: u64,
+        records: impl Iterator<Item = (&'a Arc<Record>, usize)> + Clone,
+    ) {
+        for ((record, bytes), position) in records.clone().zip(first_position..) {
+            self.ring.send(|| match bytes {
+                ..=MAX_QUEUED_EVENT_BYTES => Signal::Entry(Entry::Stored { position, record: record.clone() }),
+                _ => Signal::Grew(position),
+            });
+        }
         self.with(session, |feed| {
             for (record, bytes) in records {
                 if bytes <= MAX_QUEUED_EVENT_BYTES {
@@ -126,17 +141,20 @@ impl Feeds {
     }
 
     pub(crate) fn publish(&self, session: &SessionId, live: Live) {
+        let (Live::TextDelta { text, .. } | Live::CallOutput { text, .. }) = &live;
+        let (bytes, live) = (text.capacity(), Arc::new(live));
+        if bytes <= MAX_QUEUED_EVENT_BYTES {
+            self.ring.send(|| Signal::Entry(Entry::Live { session: session.clone(), live: live.clone() }));
+        }
         self.with(session, |feed| {
-            let (Live::TextDelta { text, .. } | Live::CallOutput { text, .. }) = &live;
-            let bytes = text.capacity();
             if !feed.deleted {
-                feed.queue(&Queued { notice: Notice::Live(Arc::new(live)), follows: feed.last_seq, bytes });
+                feed.queue(&Queued { notice: Notice::Live(live), follows: feed.last_seq, bytes });
             }
         });
     }
 
     pub(crate) fn set_failure(&self, failure: Option<StoreError>) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         if failure.is_some() {
             state.feeds.values().for_each(Feed::wake_all);
         }
@@ -144,12 +162,12 @@ impl Feeds {
     }
 
     pub(crate) fn is_beyond(&self, session: &SessionId, seq: u64) -> bool {
-        self.0.lock().feeds.get(session).is_none_or(|feed| feed.deleted || feed.last_seq > seq)
+        self.state.lock().feeds.get(session).is_none_or(|feed| feed.deleted || feed.last_seq > seq)
     }
 
     /// What comes next for a subscriber that has had everything up to `cursor`.
     pub(crate) fn next(&self, session: &SessionId, listener: u64, cursor: u64) -> Result<Next, StoreError> {
-        let state = &mut *self.0.lock();
+        let state = &mut *self.state.lock();
         match (state.feeds.get_mut(session).map_or(Next::End, |feed| feed.next(listener, cursor)), &state.failure) {
             (Next::Wait, Some(failure)) => Err(failure.clone()),
             (next, _) => Ok(next),
@@ -157,7 +175,7 @@ impl Feeds {
     }
 
     fn with(&self, session: &SessionId, change: impl FnOnce(&mut Feed)) {
-        if let Some(feed) = self.0.lock().feeds.get_mut(session) {
+        if let Some(feed) = self.state.lock().feeds.get_mut(session) {
             change(feed);
         }
     }

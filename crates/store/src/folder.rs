@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use sprag_core::SessionId;
+use sprag_core::{MessageId, SessionId};
 
 use crate::StoreError;
 
@@ -39,6 +39,10 @@ impl Folder {
 
     pub(crate) fn lock_of(&self, session: &SessionId) -> PathBuf {
         self.locks.join(session.as_str())
+    }
+
+    pub(crate) fn presence_of(&self, session: &SessionId, message: &MessageId) -> PathBuf {
+        self.locks.join(format!("{session}+{message}"))
     }
 
     /// Held while the database is made. No session's id starts with a dot.

@@ -11,13 +11,15 @@ mod ownership;
 mod reads;
 mod store;
 mod subscription;
+mod tail;
 mod writer;
 mod writes;
 
 pub use error::StoreError;
 pub use feeds::Notice;
 pub use listing::{Page, Query};
-pub use ownership::Ownership;
+pub use ownership::{Ownership, Presence};
 pub use store::Store;
 pub use subscription::{Subscription, Watch};
+pub use tail::{Entry, Tail};
 pub use writes::Append;

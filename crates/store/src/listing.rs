@@ -1,7 +1,7 @@
 //! Lists sessions, a page at a time.
 
 use rusqlite::{Connection, ToSql, params_from_iter};
-use sprag_core::{ProjectId, Summary};
+use sprag_core::{ProjectId, SessionId, Summary};
 
 use crate::StoreError;
 use crate::error::Fault;
@@ -17,6 +17,10 @@ pub struct Query {
     pub holder: Option<String>,
     pub directory: Option<String>,
     pub project: Option<ProjectId>,
+    /// Only the sessions of this one's subagents.
+    pub parent: Option<SessionId>,
+    /// No sessions of subagents.
+    pub roots: bool,
     /// Only those with `Summary::has_work`.
     pub with_work: bool,
     /// `Page::next` of the page before.
@@ -44,15 +48,21 @@ impl Query {
 pub(crate) fn page(db: &Connection, query: &Query, ceiling: i64) -> Result<Page, Fault> {
     let limit = if query.limit == 0 { DEFAULT_PAGE_SESSIONS } else { query.limit.min(MAX_PAGE_SESSIONS) };
     let project = query.project.as_ref().map(ProjectId::to_string);
+    let parent = query.parent.as_ref().map(SessionId::to_string);
 
     // One statement for each combination of filters, so that each uses its index.
     let mut sql = String::from("SELECT id, summary, recency FROM sessions WHERE recency < ?");
     let mut values: Vec<&dyn ToSql> = vec![&ceiling];
-    for (column, wanted) in [("holder", &query.holder), ("directory", &query.directory), ("project", &project)] {
+    for (column, wanted) in
+        [("holder", &query.holder), ("directory", &query.directory), ("project", &project), ("parent", &parent)]
+    {
         if let Some(wanted) = wanted {
             sql += &format!(" AND {column} = ?");
             values.push(wanted);
         }
+    }
+    if query.roots {
+        sql += " AND parent IS NULL";
     }
     if query.with_work {
         sql += " AND has_work";

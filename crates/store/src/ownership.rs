@@ -1,7 +1,7 @@
-//! The file lock that makes one process the runner of a session.
+//! The file locks that tell who runs a session, and who waits for it. The kernel frees them at death.
 
 use std::fs::{File, TryLockError};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::StoreError;
 use crate::folder::private_file;
@@ -27,5 +27,38 @@ impl Drop for Ownership {
     fn drop(&mut self) {
         // Closing is not enough: between fork and exec, a child shares the open file and its lock.
         let _ = self.0.unlock();
+    }
+}
+
+/// A caller's sign of life, until it is dropped or the process dies.
+#[derive(Debug)]
+pub struct Presence {
+    path: PathBuf,
+    lock: Ownership,
+}
+
+impl Presence {
+    pub(crate) fn show(path: PathBuf) -> Result<Self, StoreError> {
+        // Shared, because several callers may wait for one message.
+        let file = private_file(&path).and_then(|file| file.lock_shared().map(|()| file));
+        Ok(Self { lock: Ownership(file.map_err(StoreError::io(&path))?), path })
+    }
+
+    /// Also clears away the file of a caller that has died.
+    pub(crate) fn is_shown(path: &Path) -> bool {
+        let Ok(file) = File::open(path) else { return false };
+        if let Err(error) = file.try_lock() {
+            return matches!(error, TryLockError::WouldBlock);
+        }
+        let _ = std::fs::remove_file(path);
+        drop(Ownership(file));
+        false
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        let _ = self.lock.0.unlock();
+        Self::is_shown(&self.path);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, OptionalExtension, Row};
 use sprag_core::{EVENT_VERSION, Millis, ProjectId, Record, SessionId, Summary};
 
+use crate::Entry;
 use crate::error::Fault;
 
 /// A page of a log ends at this many events, or with the event that reaches `PAGE_BYTES`.
@@ -31,20 +32,47 @@ pub(crate) fn records(db: &Connection, session: &SessionId, after: u64) -> Resul
         && let Some(row) = rows.next()?
     {
         let seq = after + page.len() as u64 + 1;
-        let damaged = |how: &str| Fault::Damaged(format!("event {seq} of session {session} {how}"));
         if row.get::<_, u64>(0)? != seq {
-            return Err(damaged("is missing"));
+            return Err(Fault::Damaged(format!("event {seq} of session {session} is missing")));
         }
-        if row.get::<_, u32>(2)? > EVENT_VERSION {
-            return Err(Fault::Newer);
-        }
-        let json: String = row.get(3)?;
-        bytes += json.len();
-        // Serde's message could quote the session's content.
-        let event = serde_json::from_str(&json).map_err(|_| damaged("cannot be read"))?;
-        page.push(Arc::new(Record { session_id: session.clone(), seq, event, created_at: Millis(row.get(1)?) }));
+        page.push(record_in(row, session.clone(), &mut bytes)?);
     }
     Ok(page)
+}
+
+/// The next page of all sessions' events and deletions.
+pub(crate) fn entries(db: &Connection, after: u64) -> Result<Vec<Entry>, Fault> {
+    let mut query = db.prepare_cached(
+        "SELECT seq, created_at, version, event, id, position FROM events JOIN sessions ON number = session
+         WHERE position > ?1 UNION ALL SELECT NULL, 0, 0, '', id, position FROM deletions WHERE position > ?1
+         ORDER BY position",
+    )?;
+    let mut rows = query.query([i64::try_from(after).unwrap_or(i64::MAX)])?;
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    while page.len() < PAGE_EVENTS
+        && bytes < PAGE_BYTES
+        && let Some(row) = rows.next()?
+    {
+        let (session, position) = (session_at(row, 4)?, row.get(5)?);
+        page.push(match head_in(row, 0)? {
+            Head::At(_) => Entry::Stored { position, record: record_in(row, session, &mut bytes)? },
+            Head::Deleted => Entry::Deleted { position, session },
+        });
+    }
+    Ok(page)
+}
+
+/// Reads a row that starts with `seq, created_at, version, event`, and adds its size to `bytes`.
+fn record_in(row: &Row, session_id: SessionId, bytes: &mut usize) -> Result<Arc<Record>, Fault> {
+    if row.get::<_, u32>(2)? > EVENT_VERSION {
+        return Err(Fault::Newer);
+    }
+    let (seq, json) = (row.get(0)?, row.get::<_, String>(3)?);
+    *bytes += json.len();
+    // Serde's message could quote the session's content.
+    let damaged = |_| Fault::Damaged(format!("event {seq} of session {session_id} cannot be read"));
+    let event = serde_json::from_str(&json).map_err(damaged)?;
+    Ok(Arc::new(Record { session_id, seq, event, created_at: Millis(row.get(1)?) }))
 }
 
 pub(crate) fn summary(db: &Connection, session: &SessionId) -> Result<Option<Summary>, Fault> {
@@ -59,7 +87,11 @@ pub(crate) fn summary_in(row: &Row) -> Result<Summary, Fault> {
 }
 
 fn session_in(row: &Row) -> Result<SessionId, Fault> {
-    SessionId::try_from(row.get::<_, String>(0)?).map_err(|_| Fault::Damaged("a session's id is not valid".into()))
+    session_at(row, 0)
+}
+
+fn session_at(row: &Row, column: usize) -> Result<SessionId, Fault> {
+    SessionId::try_from(row.get::<_, String>(column)?).map_err(|_| Fault::Damaged("a session's id is not valid".into()))
 }
 
 pub(crate) fn session_by_key(db: &Connection, key: &str) -> Result<Option<SessionId>, Fault> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rusqlite::Connection;
-use sprag_core::{Live, ProjectId, Record, SessionId, Summary};
+use sprag_core::{Live, MessageId, ProjectId, Record, SessionId, Summary};
 use tokio::sync::Mutex;
 
 use crate::error::Fault;
@@ -13,7 +13,9 @@ use crate::feeds::Feeds;
 use crate::folder::Folder;
 use crate::writer::Writer;
 use crate::writes::{Encoded, Write};
-use crate::{Append, Ownership, Page, Query, StoreError, Subscription, Watch, database, listing, reads};
+use crate::{
+    Append, Ownership, Page, Presence, Query, StoreError, Subscription, Tail, Watch, database, listing, reads,
+};
 
 /// Cheap to clone. A write whose future is dropped happens whole or not at all. Dropping the last clone waits for
 /// the writes that are queued.
@@ -97,6 +99,16 @@ impl Store {
         Subscription::new(self, session, after)
     }
 
+    /// The position of the newest event or deletion of any session.
+    pub async fn position(&self) -> Result<u64, StoreError> {
+        self.query(reads::last_position).await
+    }
+
+    /// All that comes after a position, in every session.
+    pub fn tail(&self, after: u64) -> Tail {
+        Tail::new(self, after)
+    }
+
     pub fn watch(&self, session: &SessionId) -> Watch {
         Watch::new(self, session)
     }
@@ -111,6 +123,15 @@ impl Store {
         Ownership::try_take(&self.0.folder.lock_of(session))
     }
 
+    /// Tells every process that somebody is waiting for this message's answer.
+    pub fn attend(&self, session: &SessionId, message: &MessageId) -> Result<Presence, StoreError> {
+        Presence::show(self.0.folder.presence_of(session, message))
+    }
+
+    pub fn is_attended(&self, session: &SessionId, message: &MessageId) -> bool {
+        Presence::is_shown(&self.0.folder.presence_of(session, message))
+    }
+
     pub(crate) fn feeds(&self) -> &Feeds {
         &self.0.feeds
     }
@@ -120,7 +141,7 @@ impl Store {
     }
 
     /// Readers queue for the connection before they take a thread, so any number of them uses one.
-    async fn query<T: Send + 'static>(
+    pub(crate) async fn query<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, StoreError> {

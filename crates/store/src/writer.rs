@@ -14,6 +14,7 @@ use crate::error::Fault;
 use crate::feeds::Feeds;
 use crate::folder::Folder;
 use crate::reads::{self, Head};
+use crate::tail::Signal;
 use crate::writes::{Verdict, Write};
 use crate::{StoreError, database};
 
@@ -124,7 +125,9 @@ impl Worker {
                 self.feeds.advance(&session, head);
             }
         }
-        self.seen = Some(position);
+        if self.seen.replace(position) != Some(position) {
+            self.feeds.ring.send(|| Signal::Grew(position));
+        }
         for session in unstarted {
             self.feeds.start(&session, reads::head(&snapshot, &session)?);
         }
@@ -161,10 +164,11 @@ impl Worker {
         match committed {
             Write::Append(encoded) => {
                 let sized = encoded.append.records.iter().zip(encoded.events.iter().map(String::len));
-                self.feeds.announce(&encoded.append.summary.id, sized);
+                self.feeds.announce(&encoded.append.summary.id, encoded.position.get(), sized);
             }
             Write::Delete(session) => {
                 self.feeds.advance(session, Head::Deleted);
+                self.feeds.ring.send(|| Signal::Grew(u64::MAX));
                 self.folder.remove_files_of(session)?;
             }
             Write::PutProject { .. } => {}

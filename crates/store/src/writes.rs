@@ -1,5 +1,6 @@
 //! The changes that can be made to the database, and their SQL.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use rusqlite::Connection;
@@ -40,6 +41,8 @@ pub(crate) struct Encoded {
     summary: String,
     /// The `seq` that the log must end with beforehand.
     follows: u64,
+    /// The position of the first record, once it has been inserted.
+    pub position: Cell<u64>,
 }
 
 /// Whether a write was made or refused. A refused write has changed nothing.
@@ -88,11 +91,12 @@ impl Encoded {
             }
             events.push(encode(&record.event)?);
         }
-        Ok(Self { summary: encode(&append.summary)?, append, events, follows })
+        Ok(Self { summary: encode(&append.summary)?, append, events, follows, position: Cell::new(0) })
     }
 
     fn insert(&self, db: &Connection) -> Result<(), Fault> {
         let position = reads::last_position(db)? + 1;
+        self.position.set(position);
         let number = self.put_session(db, position)?;
         let mut insert = db.prepare_cached("INSERT INTO events VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
         for ((record, event), position) in self.append.records.iter().zip(&self.events).zip(position..) {
@@ -106,12 +110,24 @@ impl Encoded {
 
     /// Returns the session's number.
     fn put_session(&self, db: &Connection, position: u64) -> Result<i64, Fault> {
-        let Summary { id, project_id, directory, holder, has_work, .. } = &self.append.summary;
+        let Summary { id, project_id, directory, holder, has_work, parent, .. } = &self.append.summary;
         let last_seq = self.follows + self.events.len() as u64;
         let (id, project) = (id.as_str(), project_id.as_str());
         if self.follows == 0 {
-            let mut insert = db.prepare_cached("INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)")?;
-            return Ok(insert.insert((id, last_seq, position, project, directory, holder, has_work, &self.summary))?);
+            let mut insert =
+                db.prepare_cached("INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)")?;
+            let parent = parent.as_ref().map(SessionId::as_str);
+            return Ok(insert.insert((
+                id,
+                last_seq,
+                position,
+                project,
+                directory,
+                holder,
+                has_work,
+                &self.summary,
+                parent,
+            ))?);
         }
         // Setting an indexed column rewrites five indexes, so leave them alone when no list would change.
         db.prepare_cached(

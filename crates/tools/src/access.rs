@@ -1,8 +1,8 @@
 //! What it takes to touch a path.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use sprag_core::{Action, Need, Spelling, Subject};
+use sprag_core::{Action, EXTERNAL, Need, Spelling, Subject};
 use sprag_workspace::Located;
 
 use crate::{ToolError, Tools};
@@ -33,35 +33,68 @@ impl Tools {
     /// The `external_directory` need of a path outside the workspace.
     pub(crate) fn leave_need(&self, located: &Located) -> Option<Need> {
         let path = located.absolute();
-        if located.is_inside() || path.starts_with(&self.artifact_dir) {
-            return None;
-        }
-        let folder = if path.is_dir() { path } else { path.parent()? };
-        let pattern = folder.join("*").to_string_lossy().into_owned();
-        Some(Need::new("external_directory", &pattern, &pattern))
+        self.folder_need(if path.is_dir() { path } else { path.parent()? })
     }
 
-    /// A file by its real name. A deny rule also catches it by its full path, or by the link that led to it.
+    pub(crate) fn folder_need(&self, folder: &Path) -> Option<Need> {
+        let pattern = folder.join("*").to_string_lossy().into_owned();
+        (!folder.starts_with(self.workspace.root())).then(|| Need::new(EXTERNAL, &pattern, &pattern))
+    }
+
+    /// As `leave_need`, but the session's artifacts and the files of skills are there to be read.
+    fn look_need(&self, located: &Located) -> Option<Need> {
+        self.leave_need(located).filter(|_| !self.is_offered(located.absolute()))
+    }
+
+    fn is_offered(&self, path: &Path) -> bool {
+        let mut skills = self.library.skills.iter().filter_map(|skill| skill.path.parent()?.canonicalize().ok());
+        path.starts_with(&self.artifact_dir) || skills.any(|folder| path.starts_with(folder))
+    }
+
+    /// Whoever may edit the settings may grant themselves anything, so that is a permission of its own.
+    pub(crate) fn settings_need(&self, typed: &str, located: &Located) -> Option<Need> {
+        const NAMES: [&str; 6] =
+            ["sprag.json", "sprag.jsonc", "opencode.json", "opencode.jsonc", ".sprag", ".opencode"];
+        let real = self.rule_name(located.absolute());
+        let typed = Path::new(typed).strip_prefix(&self.worktree).unwrap_or(typed.as_ref());
+        let mut parts = Path::new(&real).iter().chain(typed);
+        parts
+            .any(|part| NAMES.iter().any(|name| part.eq_ignore_ascii_case(name)))
+            .then(|| Need::new("settings", &real, &real))
+    }
+
+    /// A file by its real name. A deny rule also catches it by the link that led to it.
     pub(crate) fn subject(&self, typed: &str, located: &Located) -> Subject {
-        let typed = Path::new(typed);
-        let typed = typed.strip_prefix(self.workspace.root()).unwrap_or(typed);
-        let typed: PathBuf = typed.components().filter(|part| *part != Component::CurDir).collect();
-        let aliases = [&typed, located.absolute()].map(|path| Spelling::exact(path.to_string_lossy()));
-        let spelling = Spelling::exact(located.name());
+        let typed: PathBuf = self.workspace.root().join(typed).components().collect();
+        let mut subject = self.subject_at(located.absolute());
+        if typed != located.absolute() {
+            subject.aliases.push(Spelling::exact(self.rule_name(&typed)));
+        }
+        subject
+    }
+
+    fn subject_at(&self, path: &Path) -> Subject {
+        let spelling = Spelling::exact(self.rule_name(path));
+        let aliases = [self.name_of(path), path.to_string_lossy().into_owned()].map(Spelling::exact);
         Subject { aliases: aliases.into_iter().filter(|alias| *alias != spelling).collect(), spelling }
+    }
+
+    /// Relative to the repository, so that its rules hold in whichever subfolder a session runs.
+    pub(crate) fn rule_name(&self, path: &Path) -> String {
+        path.strip_prefix(&self.worktree).unwrap_or(path).to_string_lossy().into_owned()
     }
 
     pub(crate) fn read_needs(&self, typed: &str) -> Result<Vec<Need>, ToolError> {
         let located = self.locate(typed)?;
         let subjects = vec![self.subject(typed, &located)];
-        let read = Need { permission: "read".into(), subjects, remember: vec![located.name().into()] };
-        Ok(self.leave_need(&located).into_iter().chain([read]).collect())
+        let read = Need { permission: "read".into(), subjects, remember: vec![self.rule_name(located.absolute())] };
+        Ok(self.look_need(&located).into_iter().chain([read]).collect())
     }
 
     pub(crate) fn search_needs(&self, tool: &str, pattern: &str, typed: &str) -> Result<Vec<Need>, ToolError> {
         let located = self.locate(typed)?;
         let mut needs = if located.absolute().is_dir() {
-            self.leave_need(&located).into_iter().collect()
+            self.look_need(&located).into_iter().collect()
         } else {
             self.read_needs(typed)?
         };
@@ -69,13 +102,19 @@ impl Tools {
         Ok(needs)
     }
 
-    /// A search must not show what `read` would not: a file that is denied, or guarded more than its folder.
-    pub(crate) fn may_search(&self, file: &Path, start: &Located) -> bool {
-        let name = self.name_of(file);
-        let aliases = vec![Spelling::exact(file.to_string_lossy())];
-        let action = self.policy.action("read", &Subject { spelling: Spelling::exact(name), aliases }, &[]);
-        action != Action::Deny
-            && (file == start.absolute() || action <= self.policy.action("read", &Subject::exact(start.name()), &[]))
+    /// Whether a search that was allowed to start at `start` may name this file.
+    pub(crate) fn may_list(&self, file: &Path, start: &Located) -> bool {
+        let action = |folder: Option<&Path>| {
+            let need = folder.and_then(|folder| self.folder_need(folder));
+            need.map_or(Action::Allow, |need| self.policy.action(EXTERNAL, &need.subjects[0], &[]))
+        };
+        file == start.absolute() || action(file.parent()) <= action(Some(start.absolute()))
+    }
+
+    /// A search must not show what `read` would not: a file that is denied, or guarded more than any other.
+    pub(crate) fn may_show(&self, file: &Path, start: &Located) -> bool {
+        let usual = self.policy.action("read", &Subject::exact("."), &[]).min(Action::Ask);
+        file == start.absolute() || self.policy.action("read", &self.subject_at(file), &[]) <= usual
     }
 
     /// Relative inside the workspace, absolute outside it.

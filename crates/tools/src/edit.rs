@@ -1,10 +1,10 @@
 //! The `edit`, `write` and `apply_patch` tools, and how changes are reported.
 
 use serde::Deserialize;
-use sprag_core::{ArtifactId, CallId, CallStatus, Change, ContentId, Intent, Need, Outcome};
+use sprag_core::{ArtifactId, CallId, CallStatus, Change, Intent, Need, Outcome};
 use sprag_workspace::Patch;
 
-use crate::{ToolError, Tools};
+use crate::{Occasion, ToolError, Tools};
 
 /// A longer diff is cut in the log, and kept whole as an artifact.
 const MAX_DIFF_BYTES: usize = 64 * 1024;
@@ -42,13 +42,14 @@ impl Edit {
         for path in paths {
             let located = tools.locate(path)?;
             needs.extend(tools.leave_need(&located).filter(|need| !needs.contains(need)));
+            needs.extend(tools.settings_need(path, &located));
             subjects.push(tools.subject(path, &located));
         }
         needs.push(Need { permission: "edit".into(), subjects, remember: vec!["*".into()] });
         Ok(needs)
     }
 
-    pub(crate) fn intend(&self, tools: &Tools, seen: impl Fn(&str) -> Option<ContentId>) -> Result<Intent, ToolError> {
+    pub(crate) fn intend(&self, tools: &Tools, occasion: &Occasion) -> Result<Intent, ToolError> {
         let workspace = &tools.workspace;
         let plan = match self {
             Self::Replace(edit) => {
@@ -57,7 +58,7 @@ impl Edit {
             }
             Self::Write(write) => {
                 let file = tools.locate(&write.file_path)?;
-                workspace.plan_write(&file, &write.content, seen(file.name()).as_ref())?
+                workspace.plan_write(&file, &write.content, occasion.seen.get(file.name()))?
             }
             Self::Patch(patch) => workspace.plan_patch(patch)?,
         };
@@ -84,7 +85,8 @@ impl Tools {
         Ok(self.with_changes(call, Outcome::new(CallStatus::Completed, lines.join("\n")), changes))
     }
 
-    pub(crate) fn with_changes(&self, call: &CallId, outcome: Outcome, changes: Vec<Change>) -> Outcome {
+    /// Adds changes and their diff to an outcome. Blocks.
+    pub fn with_changes(&self, call: &CallId, outcome: Outcome, changes: Vec<Change>) -> Outcome {
         let (diff, patch_artifact) = self.diff(call, &changes);
         Outcome { changes, diff, patch_artifact, ..outcome }
     }

@@ -43,7 +43,7 @@ impl Grep {
             let matcher = matcher.clone();
             move |file: &Path| {
                 let hits = search(&mut searcher, &matcher, tools, file, walk);
-                if hits.count > 0 && tools.may_search(file, start) { hits } else { Hits::default() }
+                if hits.count > 0 && tools.may_show(file, start) { hits } else { Hits::default() }
             }
         }))
     }

@@ -10,7 +10,7 @@ use crate::bash::Bash;
 use crate::glob::Glob;
 use crate::grep::Grep;
 use crate::read::Read;
-use crate::{ToolError, edit, spec};
+use crate::{ToolError, edit, spec, talk};
 
 pub(crate) enum Input {
     Read(Read),
@@ -18,6 +18,10 @@ pub(crate) enum Input {
     Grep(Grep),
     Edit(edit::Edit),
     Bash(Bash),
+    Task(talk::Task),
+    TodoWrite(talk::TodoWrite),
+    Questions(talk::Questions),
+    Skill(talk::Skill),
 }
 
 #[derive(Deserialize)]
@@ -36,6 +40,10 @@ impl Input {
             "write" => Self::Edit(edit::Edit::Write(parse(call)?)),
             "apply_patch" => Self::Edit(edit::Edit::Patch(Patch::parse(&parse::<ApplyPatch>(call)?.patch_text)?)),
             "bash" => Self::Bash(parse(call)?),
+            "task" => Self::Task(parse(call)?),
+            "todowrite" => Self::TodoWrite(parse(call)?),
+            "question" => Self::Questions(parse(call)?),
+            "skill" => Self::Skill(parse(call)?),
             other => return Err(ToolError(format!("There is no tool {other:.80}. The tools are: {}.", spec::names()))),
         })
     }

@@ -12,8 +12,10 @@ mod grep;
 mod input;
 mod read;
 mod spec;
+mod talk;
 mod tools;
 mod walk;
 
-pub use spec::{kind_of, specs, title_of};
-pub use tools::{Surroundings, ToolError, Tools};
+pub use read::{MAX_MEDIA_BYTES, read_file};
+pub use spec::{kind_of, permission_of, specs, title_of};
+pub use tools::{Occasion, Surroundings, ToolError, Tools};

@@ -3,10 +3,11 @@
 use std::fmt::Write;
 use std::io::{self, BufRead, BufReader, Read as _};
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bstr::ByteSlice;
 use serde::Deserialize;
-use sprag_core::{CallStatus, ContentId, Outcome, Seen};
-use sprag_workspace::Located;
+use sprag_core::{CallStatus, ContentId, Media, Outcome, Seen};
+use sprag_workspace::{Located, Workspace};
 
 use crate::{ToolError, Tools};
 
@@ -17,6 +18,8 @@ const MAX_RESULT_BYTES: usize = 50 * 1024;
 const MAX_HASHED_BYTES: u64 = 8 << 20;
 /// How far into a file a read looks for its first line.
 const MAX_SCANNED_BYTES: u64 = 1 << 30;
+/// The smallest limit among the vendors.
+pub const MAX_MEDIA_BYTES: usize = 5 << 20;
 const MAX_FOLDER_ENTRIES: usize = 100_000;
 
 #[derive(Deserialize)]
@@ -30,22 +33,68 @@ pub(crate) struct Read {
 impl Read {
     pub(crate) fn run(&self, tools: &Tools, permitted: &str) -> Result<Outcome, ToolError> {
         let located = tools.locate_again(&self.file_path, permitted)?;
-        if located.absolute().is_dir() {
-            return Ok(Outcome::new(CallStatus::Completed, self.page(listing(&located)?.as_bytes(), "folder")?));
+        let outcome = read_file(&tools.workspace, &located, self.offset, self.limit)?;
+        // An image in the history would make a model without eyes refuse every later request.
+        if !outcome.media.is_empty() && !tools.takes_images {
+            return Err(binary(&located));
         }
-        let mut file = tools.workspace.open_file(&located)?.take(MAX_SCANNED_BYTES);
-        let mut head = Vec::new();
-        file.by_ref().take(MAX_HASHED_BYTES).read_to_end(&mut head)?;
-        if head.iter().take(8192).any(|byte| *byte == 0) {
-            return Err(ToolError(format!("{permitted} is a binary file. Inspect it with a command.")));
-        }
-        let is_whole = (head.len() as u64) < MAX_HASHED_BYTES;
-        let seen = is_whole.then(|| Seen { path: permitted.into(), content: ContentId::of(&head) });
-        let content = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head);
-        let text = self.page(content.chain(BufReader::new(file)), "file")?;
-        Ok(Outcome { seen, ..Outcome::new(CallStatus::Completed, text) })
+        Ok(outcome)
     }
+}
 
+/// A page of a text file or a folder, or an image or PDF whole. Blocks.
+pub fn read_file(
+    workspace: &Workspace,
+    located: &Located,
+    offset: Option<usize>,
+    limit: Option<usize>,
+) -> Result<Outcome, ToolError> {
+    let (window, name) = (Window { offset, limit }, located.name());
+    if located.absolute().is_dir() {
+        return Ok(Outcome::new(CallStatus::Completed, window.page(listing(located)?.as_bytes(), "folder")?));
+    }
+    let mut file = workspace.open_file(located)?.take(MAX_SCANNED_BYTES);
+    let mut head = Vec::new();
+    file.by_ref().take(MAX_HASHED_BYTES).read_to_end(&mut head)?;
+    if let Some(mime) = media_type(&head) {
+        if head.len() > MAX_MEDIA_BYTES {
+            return Err(ToolError(format!("{name} is over {} MiB. Use a smaller copy.", MAX_MEDIA_BYTES >> 20)));
+        }
+        let media = vec![Media { mime: mime.into(), name: name.into(), base64: BASE64_STANDARD.encode(head) }];
+        return Ok(Outcome { media, ..Outcome::new(CallStatus::Completed, format!("{name} is attached.")) });
+    }
+    if head.iter().take(8192).any(|byte| *byte == 0) {
+        return Err(binary(located));
+    }
+    let is_whole = (head.len() as u64) < MAX_HASHED_BYTES;
+    let seen = is_whole.then(|| Seen { path: name.into(), content: ContentId::of(&head) });
+    let content = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head);
+    let text = window.page(content.chain(BufReader::new(file)), "file")?;
+    Ok(Outcome { seen, ..Outcome::new(CallStatus::Completed, text) })
+}
+
+fn binary(file: &Located) -> ToolError {
+    ToolError(format!("{} is a binary file. Inspect it with a command.", file.name()))
+}
+
+/// The formats that the model APIs take.
+fn media_type(bytes: &[u8]) -> Option<&'static str> {
+    Some(match bytes {
+        [0x89, b'P', b'N', b'G', ..] => "image/png",
+        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+        [b'%', b'P', b'D', b'F', b'-', ..] => "application/pdf",
+        _ => return None,
+    })
+}
+
+struct Window {
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+impl Window {
     fn page(&self, mut lines: impl BufRead, what: &str) -> Result<String, ToolError> {
         let first = self.offset.unwrap_or(1).max(1);
         let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES);

@@ -1,5 +1,7 @@
 //! What the model is told about each tool. Names and parameters are OpenCode's, so that its clients can draw them.
 
+use std::sync::LazyLock;
+
 use serde_json::{Map, Value, json};
 use sprag_core::{ToolKind, ToolSpec};
 
@@ -7,13 +9,25 @@ struct Tool {
     name: &'static str,
     kind: ToolKind,
     description: &'static str,
-    /// Name, JSON type and description. The first says what a call is about.
+    /// Name, schema and description. The first says what a call is about.
     required: &'static [[&'static str; 3]],
     optional: &'static [[&'static str; 3]],
 }
 
-const FILE_PATH: [&str; 3] = ["filePath", "string", "Absolute, or relative to the workspace"];
-const SEARCH_PATH: [&str; 3] = ["path", "string", "Where to search; the workspace by default"];
+const TEXT: &str = r#"{"type": "string"}"#;
+const TEXTS: &str = r#"{"type": "array", "items": {"type": "string"}}"#;
+const INTEGER: &str = r#"{"type": "integer"}"#;
+const BOOLEAN: &str = r#"{"type": "boolean"}"#;
+const TODOS: &str = r#"{"type": "array", "items": {"type": "object", "required": ["content", "status", "priority"],
+    "properties": {"content": {"type": "string"}, "priority": {"type": "string", "enum": ["high", "medium", "low"]},
+    "status": {"type": "string", "enum": ["pending", "in_progress", "completed", "cancelled"]}}}}"#;
+const QUESTIONS: &str = r#"{"type": "array", "items": {"type": "object", "required": ["question", "header", "options"],
+    "properties": {"question": {"type": "string"}, "header": {"type": "string", "description": "A word or two"},
+    "multiple": {"type": "boolean"}, "options": {"type": "array", "items": {"type": "object",
+    "required": ["label", "description"], "properties": {"label": {"type": "string"}, "description": {"type": "string"}}}}}}}"#;
+
+const FILE_PATH: [&str; 3] = ["filePath", TEXT, "Relative to the workspace, such as src/main.py"];
+const SEARCH_PATH: [&str; 3] = ["path", TEXT, "Where to search; the workspace by default"];
 
 const TOOLS: &[Tool] = &[
     Tool {
@@ -22,21 +36,21 @@ const TOOLS: &[Tool] = &[
         description: "Read a text file, or list a folder. Each line comes after its number and a colon, which are \
                       not part of the file.",
         required: &[FILE_PATH],
-        optional: &[["offset", "integer", "First line, from 1"], ["limit", "integer", "Most lines; 2000 by default"]],
+        optional: &[["offset", INTEGER, "First line, from 1"], ["limit", INTEGER, "Most lines; 2000 by default"]],
     },
     Tool {
         name: "glob",
         kind: ToolKind::Read,
         description: "Find files by name. Ignored files are left out.",
-        required: &[["pattern", "string", "Such as *.rs or src/**/*.{ts,tsx}"]],
+        required: &[["pattern", TEXT, "Such as *.rs or src/**/*.{ts,tsx}"]],
         optional: &[SEARCH_PATH],
     },
     Tool {
         name: "grep",
         kind: ToolKind::Read,
         description: "Find the lines that match a regular expression. Ignored, binary and protected files are left out.",
-        required: &[["pattern", "string", "Rust regex syntax; (?i) ignores case"]],
-        optional: &[SEARCH_PATH, ["include", "string", "Only files that match this glob"]],
+        required: &[["pattern", TEXT, "Rust regex syntax; (?i) ignores case"]],
+        optional: &[SEARCH_PATH, ["include", TEXT, "Only files that match this glob"]],
     },
     Tool {
         name: "edit",
@@ -44,16 +58,16 @@ const TOOLS: &[Tool] = &[
         description: "Replace text in a file. oldString must occur exactly once, unless replaceAll is set.",
         required: &[
             FILE_PATH,
-            ["oldString", "string", "Copied from the file, with its indentation"],
-            ["newString", "string", "What takes its place"],
+            ["oldString", TEXT, "Copied from the file, with its indentation"],
+            ["newString", TEXT, "What takes its place"],
         ],
-        optional: &[["replaceAll", "boolean", "Replace every occurrence"]],
+        optional: &[["replaceAll", BOOLEAN, "Replace every occurrence"]],
     },
     Tool {
         name: "write",
         kind: ToolKind::Edit,
         description: "Create a file, with its folders, or replace all of one. Prefer edit for a file that exists.",
-        required: &[FILE_PATH, ["content", "string", "The whole file"]],
+        required: &[FILE_PATH, ["content", TEXT, "The whole file"]],
         optional: &[],
     },
     Tool {
@@ -63,7 +77,7 @@ const TOOLS: &[Tool] = &[
                       *** Begin Patch\n*** Add File: a.txt\n+each line\n*** Update File: b.py\n\
                       *** Move to: c.py (optional)\n@@ def nearby(): (optional)\n context\n-old\n+new\n\
                       *** Delete File: d.txt\n*** End Patch",
-        required: &[["patchText", "string", "The whole patch"]],
+        required: &[["patchText", TEXT, "The whole patch"]],
         optional: &[],
     },
     Tool {
@@ -71,11 +85,45 @@ const TOOLS: &[Tool] = &[
         kind: ToolKind::Execute,
         description: "Run a command in a new bash, with no stdin or terminal. Returns its output and exit code. Long \
                       output is cut in the middle and saved to a file. End a command with & to leave it running.",
-        required: &[["command", "string", "The command line"]],
+        required: &[["command", TEXT, "The command line"]],
         optional: &[
-            ["timeout", "integer", "Milliseconds; 120000 by default"],
-            ["workdir", "string", "The workspace by default"],
+            ["timeout", INTEGER, "Milliseconds; 120000 by default"],
+            ["workdir", TEXT, "The workspace by default"],
+            ["writable", TEXTS, "Paths outside the workspace that it must write to. The user is asked"],
         ],
+    },
+    Tool {
+        name: "task",
+        kind: ToolKind::Delegate,
+        description: "Hand a self-contained job to a subagent, and get its final answer. It sees nothing of this \
+                      conversation. Several in one step run at once.",
+        required: &[
+            ["description", TEXT, "The job in a few words"],
+            ["prompt", TEXT, "All that it needs to know, and what to report"],
+            ["subagent_type", TEXT, "One of the subagents listed above"],
+        ],
+        optional: &[["task_id", TEXT, "Continue this earlier subagent"]],
+    },
+    Tool {
+        name: "todowrite",
+        kind: ToolKind::Talk,
+        description: "Keep a list of the steps of a long task, which the user sees. Update it as you go.",
+        required: &[["todos", TODOS, "The whole list"]],
+        optional: &[],
+    },
+    Tool {
+        name: "question",
+        kind: ToolKind::Talk,
+        description: "Ask the user to choose, when you cannot find the answer yourself. They may also type their own.",
+        required: &[["questions", QUESTIONS, "One or a few"]],
+        optional: &[],
+    },
+    Tool {
+        name: "skill",
+        kind: ToolKind::Read,
+        description: "Load the instructions of one of the skills listed above, when the task calls for it.",
+        required: &[["name", TEXT, "The skill"]],
+        optional: &[],
     },
 ];
 
@@ -102,18 +150,29 @@ pub fn title_of(name: &str, arguments: &str) -> Option<String> {
     Some(title.to_owned())
 }
 
-pub fn specs() -> Vec<ToolSpec> {
-    let spec = |tool: &Tool| {
-        let parameters = tool.required.iter().chain(tool.optional);
-        let properties: Map<_, _> = parameters
-            .map(|[name, kind, about]| (name.to_string(), json!({"type": kind, "description": about})))
-            .collect();
-        let required: Vec<_> = tool.required.iter().map(|[name, ..]| name).collect();
+/// The name by which rules know a tool.
+pub fn permission_of(name: &str) -> &str {
+    if kind_of(name) == Some(ToolKind::Edit) { "edit" } else { name }
+}
+
+pub fn specs() -> &'static [ToolSpec] {
+    static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| TOOLS.iter().map(Tool::spec).collect());
+    &SPECS
+}
+
+impl Tool {
+    fn spec(&self) -> ToolSpec {
+        let property = |[name, schema, about]: &[&str; 3]| {
+            let mut schema: Value = serde_json::from_str(schema).expect("the schemas above are JSON");
+            schema["description"] = (*about).into();
+            (name.to_string(), schema)
+        };
+        let properties: Map<_, _> = self.required.iter().chain(self.optional).map(property).collect();
+        let required: Vec<_> = self.required.iter().map(|[name, ..]| name).collect();
         ToolSpec {
-            name: tool.name.into(),
-            description: tool.description.into(),
+            name: self.name.into(),
+            description: self.description.into(),
             parameters: json!({"type": "object", "properties": properties, "required": required}),
         }
-    };
-    TOOLS.iter().map(spec).collect()
+    }
 }

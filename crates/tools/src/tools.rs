@@ -1,9 +1,11 @@
 //! Takes a call through its three stages.
 
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use sprag_core::{Call, CallStatus, ContentId, Intent, Need, Outcome, Permit, Policy, SessionId};
+use sprag_config::{Library, SandboxSettings};
+use sprag_core::{Call, CallStatus, ContentId, IdSeed, Intent, Need, Outcome, Permit, Policy, Rule, SessionId};
 use sprag_shell::Shell;
 use sprag_workspace::Workspace;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +14,7 @@ use crate::input::Input;
 
 /// A failure that the model can act on. It ends the call, never the turn.
 #[derive(Debug)]
-pub struct ToolError(pub(crate) String);
+pub struct ToolError(pub String);
 
 impl<E: std::error::Error> From<E> for ToolError {
     fn from(error: E) -> Self {
@@ -32,12 +34,30 @@ pub struct Surroundings {
     pub session: SessionId,
     pub workspace: Arc<Workspace>,
     pub shell: Arc<Shell>,
+    /// The root of the repository that holds the workspace, or else the workspace. Rules' paths start there.
+    pub worktree: PathBuf,
     pub policy: Policy,
+    pub sandbox: SandboxSettings,
+    pub library: Library,
+    /// Whether the model is known to see images.
+    pub takes_images: bool,
     /// The whole environment of commands.
     pub env: Vec<(String, String)>,
     /// Absolute and without symlinks, like `artifact_dir`.
     pub data_dir: PathBuf,
     pub artifact_dir: PathBuf,
+}
+
+/// What the session knows when a call is about to start.
+pub struct Occasion {
+    /// Each file as the model last saw it.
+    pub seen: HashMap<String, ContentId>,
+    pub remembered: Vec<Rule>,
+    /// The sessions of the subagents that have been started so far.
+    pub subagents: Vec<SessionId>,
+    /// The user typed the call, so it is not confined.
+    pub is_by_user: bool,
+    pub seed: IdSeed,
 }
 
 #[derive(Clone)]
@@ -64,18 +84,35 @@ impl Tools {
             Input::Grep(grep) => self.search_needs("grep", &grep.pattern, grep.start()),
             Input::Edit(edit) => edit.needs(self),
             Input::Bash(bash) => bash.needs(self),
+            Input::Task(task) => Ok(vec![Need::new("task", &task.subagent_type, &task.subagent_type)]),
+            Input::Skill(skill) => Ok(vec![Need::new("skill", &skill.name, &skill.name)]),
+            Input::TodoWrite(_) | Input::Questions(_) => Ok(vec![Need::new(&call.tool, "*", "*")]),
         }
     }
 
-    /// Fixes what the call will do, without doing it. `seen` gives a file as the model last saw it. Blocks.
-    pub fn intend(&self, call: &Call, seen: impl Fn(&str) -> Option<ContentId>) -> Result<Intent, ToolError> {
+    /// Fixes what the call will do, without doing it. `needs` are the ones that were judged. Blocks.
+    pub fn intend(&self, call: &Call, needs: &[Need], occasion: &Occasion) -> Result<Intent, ToolError> {
         let read = |path: &str| Ok(Intent::Read { path: self.locate(path)?.name().into() });
-        match Input::of(call)? {
+        let intent = match Input::of(call)? {
             Input::Read(input) => read(&input.file_path),
             Input::Glob(glob) => read(glob.start()),
             Input::Grep(grep) => read(grep.start()),
-            Input::Edit(edit) => edit.intend(self, seen),
-            Input::Bash(bash) => bash.intend(self),
+            Input::Edit(edit) => edit.intend(self, occasion),
+            Input::Bash(bash) => bash.intend(self, occasion),
+            Input::Task(task) => task.intend(self, occasion),
+            Input::Questions(questions) => questions.intend(occasion),
+            Input::TodoWrite(_) | Input::Skill(_) => Ok(Intent::Talk),
+        }?;
+        let paths = match &intent {
+            Intent::Read { path } if call.tool == "read" => vec![path],
+            Intent::Edit { changes, .. } => changes.iter().map(|change| &change.path).collect(),
+            _ => Vec::new(),
+        };
+        // Paths were resolved twice, and a symlink may have changed in between.
+        let judged: HashSet<_> = needs.iter().flat_map(|need| &need.subjects).map(|it| &it.spelling.text).collect();
+        match paths.into_iter().find(|path| !judged.contains(&self.rule_name(&self.workspace.root().join(path)))) {
+            Some(path) => Err(ToolError(format!("The way to {path} has just changed. Make the call again."))),
+            None => Ok(intent),
         }
     }
 
@@ -89,7 +126,11 @@ impl Tools {
         let (call, intent) = (permit.call(), permit.intent().clone());
         let (id, cancelled) = (call.id.clone(), cancel.clone());
         let outcome = match (Input::of(call), intent) {
-            (Ok(Input::Bash(bash)), Intent::Command { mark }) => bash.run(self, id, mark, on_output, cancel).await,
+            (Ok(Input::Bash(bash)), Intent::Command { mark, writable, network }) => {
+                bash.run(self, id, mark, self.sandbox(writable, network), on_output, cancel).await
+            }
+            (Ok(Input::TodoWrite(todos)), _) => todos.run(),
+            (Ok(Input::Skill(skill)), _) => skill.run(self),
             (_, Intent::Edit { changes, note }) => self.blocking(move |tools| tools.apply(&id, changes, note)).await,
             (Ok(Input::Read(read)), Intent::Read { path }) => self.blocking(move |tools| read.run(tools, &path)).await,
             (Ok(Input::Glob(glob)), Intent::Read { path }) => {

@@ -110,7 +110,7 @@ impl<'a> Walk<'a> {
                 let file = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
                 if let Some(file) = file.filter(|file| self.wants(file.path())) {
                     let hits = visit(file.path());
-                    if hits.count > 0 {
+                    if hits.count > 0 && self.tools.may_list(file.path(), self.start) {
                         findings.lock().add(&self.tools.name_of(file.path()), hits);
                     }
                 }

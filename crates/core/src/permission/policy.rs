@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::pattern::{matches, matches_every_ending, matches_some_ending};
-use crate::{Action, Call, CallState, Intent, Need, Rule, Spelling, Subject, ToolKind};
+use crate::{Action, Call, Intent, Need, Rule, Spelling, Subject, ToolKind};
+
+/// The permission to reach outside the workspace.
+pub const EXTERNAL: &str = "external_directory";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,7 +24,7 @@ pub enum Baseline {
     /// Reads inside the workspace are allowed; everything else asks.
     #[default]
     ReadOnly,
-    /// Everything is allowed, but leaving the workspace and repeating calls ask.
+    /// Everything is allowed, but leaving the workspace, repeating calls and editing settings ask.
     Trusting,
 }
 
@@ -29,8 +32,16 @@ impl Baseline {
     fn rules(self) -> Vec<Rule> {
         use Action::{Allow, Ask};
         let opening: &[_] = match self {
-            Self::ReadOnly => &[("read", "*", Allow), ("glob", "*", Allow), ("grep", "*", Allow)],
-            Self::Trusting => &[("*", "*", Allow), ("external_directory", "*", Ask), ("doom_loop", "*", Ask)],
+            Self::ReadOnly => &[
+                ("read", "*", Allow),
+                ("glob", "*", Allow),
+                ("grep", "*", Allow),
+                ("todowrite", "*", Allow),
+                ("skill", "*", Allow),
+            ],
+            Self::Trusting => {
+                &[("*", "*", Allow), (EXTERNAL, "*", Ask), ("doom_loop", "*", Ask), ("settings", "*", Ask)]
+            }
         };
         let secrets = [("read", "*.env", Ask), ("read", "*.env.*", Ask), ("read", "*.env.example", Allow)];
         opening
@@ -50,10 +61,7 @@ pub struct Permit<'a> {
 
 impl<'a> Permit<'a> {
     pub fn of(call: &'a Call) -> Option<Self> {
-        match &call.state {
-            CallState::Started(intent) => Some(Self { call, intent }),
-            _ => None,
-        }
+        call.running().map(|intent| Self { call, intent })
     }
 
     pub fn call(self) -> &'a Call {
@@ -78,11 +86,42 @@ pub enum Verdict {
 pub struct Policy {
     mode: Mode,
     rules: Vec<Rule>,
+    ceiling: Vec<Rule>,
 }
 
 impl Policy {
     pub fn new(mode: Mode, baseline: Baseline, rules: impl IntoIterator<Item = Rule>) -> Self {
-        Self { mode, rules: baseline.rules().into_iter().chain(rules).collect() }
+        Self { mode, rules: baseline.rules().into_iter().chain(rules).collect(), ceiling: Vec::new() }
+    }
+
+    /// What these rules deny stays denied, whatever the others say.
+    pub fn with_ceiling(self, ceiling: Vec<Rule>) -> Self {
+        Self { ceiling, ..self }
+    }
+
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// False if nothing at all can be done with the permission, so that its tools need not be offered.
+    pub fn may_ever(&self, permission: &str) -> bool {
+        let shuts = |rules: &[Rule]| {
+            let last = rules.iter().rfind(|rule| matches(&rule.permission, permission));
+            last.is_some_and(|rule| rule.pattern == "*" && rule.action == Action::Deny)
+        };
+        !shuts(&self.rules) && !shuts(&self.ceiling)
+    }
+
+    /// The folders outside the workspace that are open without asking; `None` if all of them are.
+    pub fn open_folders(&self, remembered: &[Rule]) -> Option<Vec<String>> {
+        let is_open = |stem: &str| {
+            let spelling = Spelling { text: format!("{stem}*"), stem: Some(stem.into()) };
+            self.action(EXTERNAL, &Subject { spelling, aliases: Vec::new() }, remembered) == Action::Allow
+        };
+        let rules = self.rules.iter().chain(remembered).filter(|rule| matches(&rule.permission, EXTERNAL));
+        let stems = rules.map(|rule| rule.pattern.trim_end_matches('*'));
+        let folders = stems.filter(|stem| stem.starts_with('/') && stem.ends_with('/') && !stem.contains(['*', '?']));
+        (!is_open("/")).then(|| folders.filter(|folder| is_open(folder)).map(Into::into).collect())
     }
 
     /// `remembered` rules only ever turn an ask into an allow.
@@ -111,6 +150,22 @@ impl Policy {
     }
 
     pub fn action(&self, permission: &str, subject: &Subject, remembered: &[Rule]) -> Action {
+        self.decide(permission, subject, remembered).unwrap_or(Action::Ask)
+    }
+
+    /// Whether a deny rule may apply to some part that is known only at run time.
+    pub fn might_deny(&self, needs: &[Need]) -> bool {
+        needs
+            .iter()
+            .any(|need| need.subjects.iter().any(|subject| self.decide(&need.permission, subject, &[]).is_none()))
+    }
+
+    /// `None` if it cannot be told whether a deny rule applies.
+    fn decide(&self, permission: &str, subject: &Subject, remembered: &[Rule]) -> Option<Action> {
+        let cap = self.ceiling.iter().rfind(|rule| matches(&rule.permission, permission) && decides(rule, subject));
+        if cap.is_some_and(|rule| rule.action == Action::Deny) {
+            return Some(Action::Deny);
+        }
         let mut could_be_denied = false;
         let mut could_ask = false;
         let mut action = Action::Ask;
@@ -126,13 +181,13 @@ impl Policy {
             }
         }
         let remembered = || remembered.iter().any(|rule| rule.permission == permission && decides(rule, subject));
-        match action {
+        Some(match action {
             Action::Deny => Action::Deny,
-            _ if could_be_denied => Action::Ask,
+            _ if could_be_denied => return None,
             Action::Allow if !could_ask => Action::Allow,
             _ if remembered() => Action::Allow,
             _ => Action::Ask,
-        }
+        })
     }
 }
 

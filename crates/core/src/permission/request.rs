@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::policy::decides;
-use crate::{Action, CallId, Change, ContentId, Millis, Need, RequestId, Rule};
+use crate::{Action, CallId, Change, ContentId, Millis, Need, RequestId, Rule, SessionId};
 
 /// How long a request can be answered.
 pub const REQUEST_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -16,6 +16,8 @@ pub struct Request {
     pub call: CallId,
     pub input_hash: ContentId,
     pub needs: Vec<Need>,
+    /// It may do something that a rule denies, so no blanket approval should cover it.
+    pub might_be_denied: bool,
     /// The exact edit that is asked for. An approval is stale once a file differs from its `before`.
     pub changes: Vec<Change>,
     pub diff: Option<String>,
@@ -40,6 +42,15 @@ impl Request {
     }
 }
 
+/// A pending request with all that a person needs to answer it, wherever in a tree of subagents it was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    pub session: SessionId,
+    pub tool: String,
+    pub arguments: String,
+    pub request: Request,
+}
+
 /// How a request was closed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "decision", rename_all = "snake_case")]
@@ -50,6 +61,7 @@ pub enum Answer {
     Deny {
         /// Passed on to the model.
         reason: Option<String>,
+        ends_turn: bool,
     },
     /// A file changed between the request and its approval.
     Stale,

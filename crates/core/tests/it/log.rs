@@ -28,10 +28,18 @@ impl Log {
             rules: Vec::new(),
             limits,
             holder: None,
+            agent: None,
+            lineage: None,
+            remembered: Vec::new(),
+            attended: false,
         };
         let now = Millis(1000);
-        let first =
-            Record { session_id: "s".parse().unwrap(), seq: 1, event: Event::SessionCreated(setup), created_at: now };
+        let first = Record {
+            session_id: "s".parse().unwrap(),
+            seq: 1,
+            event: Event::SessionCreated(Box::new(setup)),
+            created_at: now,
+        };
         Self { session: Session::begin(&first).unwrap(), records: vec![first], now }
     }
 
@@ -57,15 +65,14 @@ impl Log {
     }
 
     pub(crate) fn send(&mut self, delivery: Delivery) -> MessageId {
+        self.send_with(delivery, Extras::default())
+    }
+
+    pub(crate) fn send_with(&mut self, delivery: Delivery, extras: Extras) -> MessageId {
         let id: MessageId = self.fresh_id();
-        let model = "p/m".parse().unwrap();
-        self.add([Event::MessageAccepted(Message {
-            id: id.clone(),
-            text: format!("task {id}"),
-            mode: Mode::Build,
-            model,
-            delivery,
-        })]);
+        let (text, model) = (format!("task {id}"), "p/m".parse().unwrap());
+        let message = Message { id: id.clone(), text, mode: Mode::Build, model, delivery, max_steps: None, extras };
+        self.add([Event::MessageAccepted(Box::new(message))]);
         id
     }
 
@@ -103,6 +110,7 @@ impl Log {
             call: call.clone(),
             input_hash: self.turn().open_call(call).unwrap().input_hash(),
             needs: vec![Need::new("bash", "x", "x *")],
+            might_be_denied: false,
             changes: Vec::new(),
             diff: None,
             expires_at: self.now.plus(REQUEST_LIFETIME),
@@ -111,7 +119,7 @@ impl Log {
 
     pub(crate) fn start(&mut self, call: &CallId) {
         let intent = match &*self.turn().open_call(call).unwrap().tool {
-            "bash" => Intent::Command { mark: None },
+            "bash" => Intent::Command { mark: None, writable: None, network: true },
             _ => Intent::Read { path: ".".into() },
         };
         self.add([Event::CallStarted { call: call.clone(), intent }]);

@@ -116,3 +116,18 @@ fn native_rules_rank_by_scope_and_then_specificity_whatever_their_order() {
         assert_eq!(actions, [Deny, Allow, Deny]);
     }
 }
+
+#[test]
+fn the_sandbox_opens_only_folders_that_are_allowed_through_and_through() {
+    let open = |rules: &[(&str, Action)]| {
+        let rules = rules.iter().map(|(pattern, action)| Rule::new(EXTERNAL, *pattern, *action));
+        Policy::new(Mode::Build, Baseline::Trusting, rules).open_folders(&[])
+    };
+    assert_eq!(open(&[]), Some(vec![]));
+    assert_eq!(open(&[("*", Allow)]), None);
+    assert_eq!(open(&[("*", Allow), ("/etc/*", Deny)]), Some(vec![]));
+    assert_eq!(
+        open(&[("/a/**", Allow), ("/b/*", Allow), ("/b/keys/*", Deny), ("/c/*.txt", Allow)]),
+        Some(vec!["/a/".into()])
+    );
+}

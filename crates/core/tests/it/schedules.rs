@@ -13,6 +13,14 @@ fn work(log: &mut Log, dice: u8) {
     match log.next() {
         Next::Idle | Next::ApplyRewind => {}
         Next::StartTurn => log.start_turn(),
+        Next::Open => unreachable!("no message here has an opening"),
+        Next::CheckAnswer if dice.is_multiple_of(2) => log.add([Event::AnswerAccepted { value: dice.into() }]),
+        Next::CheckAnswer => {
+            log.add([Event::AnswerRejected {
+                step: log.turn().steps.last().unwrap().id.clone(),
+                correction: "no".into(),
+            }]);
+        }
         Next::CallModel => {
             let step = log.open_step();
             let failure = Failure::new(Cause::Provider, "cut");
@@ -33,8 +41,13 @@ fn work(log: &mut Log, dice: u8) {
             _ => log.start(&call),
         },
         Next::AwaitAnswer(_) => {
-            let answers =
-                [Answer::AllowOnce, Answer::AllowRule, Answer::Deny { reason: None }, Answer::Stale, Answer::Expired];
+            let answers = [
+                Answer::AllowOnce,
+                Answer::AllowRule,
+                Answer::Deny { reason: None, ends_turn: dice > 127 },
+                Answer::Stale,
+                Answer::Expired,
+            ];
             let events = log.session.pending_requests().next().unwrap().close(answers[usize::from(dice % 5)].clone());
             log.add(events);
         }
@@ -54,8 +67,14 @@ fn act(log: &mut Log, choice: u8, dice: u8) {
     let is_at_rest = log.session.current_turn().is_none();
     match choice {
         0 => drop(log.send(Delivery::Acknowledged)),
-        1 => drop(log.send(Delivery::Awaited)),
-        2 if !is_at_rest => log.add([Event::CancelRequested {}]),
+        1 => {
+            let format = dice.is_multiple_of(3).then(|| Format { schema: true.into(), repairs: 1 });
+            log.send_with(
+                Delivery::Awaited,
+                Extras { format, steers: dice > 127, no_reply: dice < 20, ..Extras::default() },
+            );
+        }
+        2 if !is_at_rest => log.add([Event::CancelRequested { message: None }]),
         3 => log.crash(),
         4 => resume(log),
         5 | 6 if is_at_rest => {

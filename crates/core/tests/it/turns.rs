@@ -55,7 +55,7 @@ fn a_cancel_stops_started_calls_before_it_closes_the_rest() {
     let mut log = acknowledged();
     let calls = log.reply(&["bash a", "bash b"]);
     log.start(&calls[0]);
-    log.add([Event::CancelRequested {}]);
+    log.add([Event::CancelRequested { message: None }]);
     assert_eq!(log.next(), Next::Stop(vec![calls[0].clone()]));
     log.finish(&calls[0], "stopped");
     assert_eq!(log.next(), Next::FinishTurn(Ending::Cancelled));
@@ -153,7 +153,7 @@ fn undone_turns_leave_the_prompt_until_they_are_redone() {
     }
     turn(&mut log);
     assert_eq!((log.session.prompt().items.len(), log.session.undos.len()), (2, 0));
-    assert_eq!(log.session.turn(&second).unwrap().standing, Standing::Discarded);
+    assert!(matches!(log.session.turn(&second).unwrap().standing, Standing::Discarded { .. }));
 }
 
 #[test]

@@ -120,6 +120,10 @@ pub(super) struct SendMessage {
     /// Stays in force for later messages.
     #[schema(value_type = Option<String>)]
     pub(super) model: Option<ModelId>,
+    /// A JSON Schema that the answer must fit. The answer is then the message's `structured`.
+    pub(super) schema: Option<serde_json::Value>,
+    /// The default agent by default.
+    pub(super) agent: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use sprag_engine::core::{Baseline, Delivery, NativeRule, Session};
+use sprag_engine::core::{Baseline, Delivery, Extras, Format, NativeRule, Session};
 use sprag_engine::{Decision, Error, NewMessage, NewSession, Query, SessionHandle};
 use tokio_util::io::ReaderStream;
 
@@ -50,6 +50,7 @@ pub(super) async fn create_session(
         rules: NativeRule::into_ordered(body.rules.into_iter().flatten().map(Into::into).collect()),
         limits: body.limits.map(Into::into).unwrap_or_default(),
         holder: caller.holder,
+        ..NewSession::default()
     };
     Ok(Json(view(&app.engine.create_session(&body.project_id, new).await?).await?))
 }
@@ -96,9 +97,10 @@ pub(super) async fn send_message(
     Body(body): Body<SendMessage>,
 ) -> Result<(StatusCode, Json<Accepted>), ApiError> {
     let session = caller.session(&app, &id).await?;
-    let mode = body.mode.map(Into::into);
+    let format = body.schema.map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS });
+    let (mode, extras) = (body.mode.map(Into::into), Extras { format, agent: body.agent, ..Extras::default() });
     let id = session
-        .send(NewMessage { id: body.id, mode, model: body.model, ..NewMessage::acknowledged(body.text) })
+        .send(NewMessage { id: body.id, mode, model: body.model, extras, ..NewMessage::acknowledged(body.text) })
         .await?;
     Ok((StatusCode::ACCEPTED, Json(Accepted { id: id.to_string(), session: view(&session).await? })))
 }
@@ -139,7 +141,7 @@ pub(super) async fn redo(State(app): State<App>, caller: Caller, Id(id): Id) -> 
 
 async fn rewound(session: &SessionHandle, done: sprag_engine::Rewound) -> Answer<Rewound> {
     let (message_id, files) = (done.message.to_string(), ChangedFile::all(&done.changes));
-    Ok(Json(Rewound { message_id, files, untracked: done.untracked, session: view(session).await? }))
+    Ok(Json(Rewound { message_id, files, untracked: done.untracked, left: done.left, session: view(session).await? }))
 }
 
 /// Answer a permission request. Refused with `stale`, `expired` or `already_answered`.

@@ -27,6 +27,8 @@ pub struct SessionView {
     project_id: String,
     directory: String,
     title: String,
+    /// Set on the session of a subagent.
+    parent_id: Option<String>,
     mode: Mode,
     model: Option<String>,
     status: Status,
@@ -43,6 +45,7 @@ impl From<Summary> for SessionView {
             project_id: summary.project_id.to_string(),
             directory: summary.directory,
             title: summary.title,
+            parent_id: summary.parent.as_ref().map(ToString::to_string),
             mode: summary.mode.into(),
             model: summary.model.map(Into::into),
             status: summary.status.into(),
@@ -84,6 +87,7 @@ pub struct Snapshot {
     session: SessionView,
     /// Without the turns that have been undone.
     messages: Vec<Message>,
+    /// Those of its subagents too.
     pending_permissions: Vec<PermissionRequest>,
 }
 
@@ -93,11 +97,10 @@ impl Snapshot {
         let messages = turns.flat_map(|turn| {
             std::iter::once(Message::user(turn)).chain(turn.steps.iter().map(|step| Message::assistant(turn, step)))
         });
-        let calls = session.current_turn().into_iter().flat_map(Turn::open_calls);
         Self {
             session: session.summary().into(),
             messages: messages.collect(),
-            pending_permissions: calls.filter_map(PermissionRequest::of).collect(),
+            pending_permissions: session.asks().into_iter().map(PermissionRequest::of).collect(),
         }
     }
 }
@@ -111,6 +114,8 @@ enum Message {
         mode: Mode,
         state: TurnState,
         failure: Option<Failure>,
+        /// The answer, if the message had a schema.
+        structured: Option<Value>,
         created_at: u64,
     },
     /// One for each model call.
@@ -137,6 +142,8 @@ enum TurnState {
     Answered,
     Cancelled,
     Superseded,
+    Steered,
+    Declined,
     Failed,
 }
 
@@ -159,6 +166,8 @@ impl Message {
             None => TurnState::Queued,
             Some(Ending::Answered) => TurnState::Answered,
             Some(Ending::Cancelled) => TurnState::Cancelled,
+            Some(Ending::Steered) => TurnState::Steered,
+            Some(Ending::Declined) => TurnState::Declined,
             Some(Ending::Superseded) => TurnState::Superseded,
             Some(Ending::Failed(core::Failure { cause, message, retryable, status, request_id })) => {
                 failure = Some(Failure { cause, message, retryable, status, request_id });
@@ -166,7 +175,15 @@ impl Message {
             }
         };
         let (id, text, mode) = (turn.id().to_string(), turn.message.text.clone(), turn.message.mode.into());
-        Self::User { id, text, mode, state, failure, created_at: turn.accepted_at.0 }
+        Self::User {
+            id,
+            text,
+            mode,
+            state,
+            failure,
+            structured: turn.structured.clone(),
+            created_at: turn.accepted_at.0,
+        }
     }
 
     fn assistant(turn: &Turn, step: &Step) -> Self {
@@ -212,8 +229,8 @@ struct CallResult {
     patch_artifact: Option<String>,
 }
 
-fn input_of(call: &core::Call) -> Value {
-    serde_json::from_str(&call.arguments).unwrap_or_else(|_| call.arguments.clone().into())
+fn input_of(arguments: &str) -> Value {
+    serde_json::from_str(arguments).unwrap_or_else(|_| arguments.into())
 }
 
 impl Call {
@@ -222,7 +239,7 @@ impl Call {
             CallState::Proposed => "proposed",
             CallState::Asking(_) => "asking",
             CallState::Allowed(_) => "allowed",
-            CallState::Started(_) => "started",
+            CallState::Started => "started",
             CallState::Finished(_) => "finished",
         };
         let result = call.outcome().map(|outcome| CallResult {
@@ -234,7 +251,7 @@ impl Call {
             output_artifact: outcome.output_artifact.as_ref().map(ToString::to_string),
             patch_artifact: outcome.patch_artifact.as_ref().map(ToString::to_string),
         });
-        Self { id: call.id.to_string(), tool: call.tool.clone(), input: input_of(call), state, result }
+        Self { id: call.id.to_string(), tool: call.tool.clone(), input: input_of(&call.arguments), state, result }
     }
 }
 
@@ -288,24 +305,23 @@ struct Need {
 }
 
 impl PermissionRequest {
-    fn of(call: &core::Call) -> Option<Self> {
-        let CallState::Asking(request) = &call.state else { return None };
+    fn of(core::Ask { tool, arguments, request, .. }: core::Ask) -> Self {
         let need = |need: &core::Need| Need {
             permission: need.permission.clone(),
             subjects: need.subjects.iter().map(|subject| subject.spelling.text.clone()).collect(),
             remember: need.remember.clone(),
         };
-        Some(Self {
+        Self {
             id: request.id.to_string(),
-            call_id: call.id.to_string(),
-            tool: call.tool.clone(),
-            input: input_of(call),
+            call_id: request.call.to_string(),
+            tool,
+            input: input_of(&arguments),
             input_hash: request.input_hash.0.clone(),
             needs: request.needs.iter().map(need).collect(),
             files: ChangedFile::all(&request.changes),
             diff: request.diff.clone(),
             expires_at: request.expires_at.0,
-        })
+        }
     }
 }
 
@@ -323,5 +339,7 @@ pub(super) struct Rewound {
     pub(super) files: Vec<ChangedFile>,
     /// The turn ran commands whose changes could not be tracked, and those were left as they are.
     pub(super) untracked: bool,
+    /// Files that the turn created, but that were too large to keep for a redo, and so were left.
+    pub(super) left: Vec<String>,
     pub(super) session: SessionView,
 }

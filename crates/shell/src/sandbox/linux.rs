@@ -10,7 +10,7 @@ use std::process::Command;
 
 use landlock::{
     ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError,
-    Scope, path_beneath_rules,
+    path_beneath_rules,
 };
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use seccompiler::{
@@ -52,16 +52,13 @@ pub(super) fn command(shell: &Path, writable: Option<&[&Path]>, network: bool) -
     Ok(command)
 }
 
-/// What an older kernel lacks is left out: the check of truncation before 6.2, and of signals before 6.12.
+/// What an older kernel lacks is left out: the check of truncation before 6.2. Signals are not confined,
+/// because a command must be able to stop the server that an earlier one started.
 fn file_rules(writable: &[&Path]) -> Result<RulesetCreated, RulesetError> {
     let writes = AccessFs::from_write(ABI::V3);
     // With a disk's device in the workspace, root could write anywhere.
     let granted = writes & !(AccessFs::MakeBlock | AccessFs::MakeChar);
-    Ruleset::default()
-        .handle_access(writes)?
-        .scope(Scope::Signal)?
-        .create()?
-        .add_rules(path_beneath_rules(writable, granted))
+    Ruleset::default().handle_access(writes)?.create()?.add_rules(path_beneath_rules(writable, granted))
 }
 
 /// Landlock hides the environment of processes outside, but not from a holder of either of these capabilities.

@@ -67,7 +67,7 @@ fn supervise(slot: &Slot) -> io::Result<()> {
         Ok(Some(started)) => started,
         Ok(None) => {
             let _ = fs::remove_file(slot.control());
-            return record.finish(Status { end: End::NotStarted, total_bytes: 0 });
+            return record.finish(Status { ended_at: None, end: End::NotStarted, total_bytes: 0 });
         }
         Err(error) => {
             let _ = fs::remove_file(slot.control());

@@ -10,7 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait};
@@ -90,7 +90,7 @@ impl Tree {
         }
         self.watch(SETTLE, |tree| tree.output.is_none());
         self.reap();
-        Status { end, total_bytes: self.capture.take().map_or(0, Capture::finish) }
+        Status { end, ended_at: Some(SystemTime::now()), total_bytes: self.capture.take().map_or(0, Capture::finish) }
     }
 
     pub(super) fn is_alive(&self) -> bool {

@@ -199,16 +199,8 @@ async fn a_confined_tree_is_ended_at_its_timeout(world: &World) {
 
 #[cfg(target_os = "linux")]
 async fn the_engine_is_out_of_reach(world: &World) {
-    use landlock::{CompatLevel, Compatible, Ruleset, RulesetAttr, Scope};
-
-    let engine = std::process::id();
-    let mut scripts = vec![format!("cat /proc/{engine}/environ >/dev/null")];
-    if Ruleset::default().set_compatibility(CompatLevel::HardRequirement).scope(Scope::Signal).is_ok() {
-        scripts.push(format!("kill -0 {engine}"));
-    }
-    for script in scripts {
-        assert_worked(world.run(&script).await);
-        assert_eq!(run(world, "work", &script).await.end, End::Exited(1), "{script}");
-    }
+    let script = format!("cat /proc/{}/environ >/dev/null", std::process::id());
+    assert_worked(world.run(&script).await);
+    assert_eq!(run(world, "work", &script).await.end, End::Exited(1), "{script}");
     assert_worked(run(world, "work", "sleep 600 & kill $!").await);
 }

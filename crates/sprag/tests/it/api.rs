@@ -90,7 +90,7 @@ async fn a_bad_request_gets_a_code_and_names_its_fault() {
         ("/sessions", json!({"project_id": "p", "limits": {"steps": 1}}).to_string(), 400, "max_steps"),
         ("/projects/open", json!({"path": "/no/such/folder"}).to_string(), 400, "/no/such/folder"),
         ("/sessions/ses_none/cancel", String::new(), 404, "session"),
-        ("/nowhere", String::new(), 404, "route"),
+        ("/nowhere", String::new(), 404, "does not offer"),
     ] {
         let response = client.build(Method::POST, path).body(body).send().await.unwrap();
         let (got, error) = (response.status().as_u16(), response.json::<Value>().await.unwrap());

@@ -10,12 +10,14 @@ CREATE TABLE sessions (
     directory TEXT NOT NULL,
     holder    TEXT,
     has_work  INTEGER NOT NULL,
-    summary   TEXT NOT NULL
+    summary   TEXT NOT NULL,
+    parent    TEXT
 ) STRICT;
 CREATE INDEX sessions_by_recency ON sessions (recency);
 CREATE INDEX sessions_by_project ON sessions (project, recency);
 CREATE INDEX sessions_by_directory ON sessions (directory, recency);
 CREATE INDEX sessions_by_holder ON sessions (holder, recency) WHERE holder IS NOT NULL;
+CREATE INDEX sessions_by_parent ON sessions (parent, recency) WHERE parent IS NOT NULL;
 CREATE INDEX sessions_with_work ON sessions (recency) WHERE has_work;
 
 CREATE TABLE events (

@@ -32,6 +32,10 @@ pub(crate) fn events(session: &str, seqs: RangeInclusive<u64>) -> Append {
 
 pub(crate) fn events_saying(session: &str, seqs: RangeInclusive<u64>, text: &str) -> Append {
     let summary = Summary {
+        parent: None,
+        agent: None,
+        undone_from: None,
+        archived_at: None,
         id: id(session),
         project_id: ProjectId::of("/repo"),
         directory: "/repo".into(),

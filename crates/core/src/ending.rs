@@ -1,0 +1,63 @@
+//! How a turn ends.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Ending {
+    Answered,
+    Cancelled,
+    /// It was held, and a newer message took its place.
+    Superseded,
+    /// A message that steers took over between two steps, and its turn carries on the work.
+    Steered,
+    /// A person refused a call or dismissed a question, and wanted the turn to stop there.
+    Declined,
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub cause: Cause,
+    /// For a person: what went wrong and what to do. Never holds a key.
+    pub message: String,
+    /// Whether the same request could succeed later.
+    pub retryable: bool,
+    /// The provider's HTTP status.
+    pub status: Option<u16>,
+    /// The provider's id for the request.
+    pub request_id: Option<String>,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, message: message.into(), retryable: false, status: None, request_id: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The provider or the way to it failed.
+    Provider,
+    /// The provider refused the key.
+    Auth,
+    ContextOverflow,
+    /// The provider does not accept `Prompt::force_tool` for this model.
+    ForcedToolRefused,
+    /// The model or a content filter declined to answer.
+    Refusal,
+    /// The answer was cut at the model's output limit.
+    OutputLimit,
+    /// The settings, the model or the workspace cannot be used.
+    Setup,
+    /// One of the turn's `Limits` was reached.
+    Limit,
+    /// No answer fitted the schema.
+    Schema,
+    /// The model repeated the same calls without end.
+    Repetition,
+    /// The process died again and again without progress.
+    Crashes,
+}

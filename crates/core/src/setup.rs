@@ -1,0 +1,67 @@
+//! What a session is made with, and what can be changed about it later.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Baseline, ContentId, Millis, Mode, ModelId, ProjectId, Rule, SessionId, ToolSpec};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub project_id: ProjectId,
+    /// The workspace: an absolute path without symlinks.
+    pub directory: String,
+    pub mode: Mode,
+    /// `None` leaves the choice to the settings.
+    pub model: Option<ModelId>,
+    pub baseline: Baseline,
+    pub rules: Vec<Rule>,
+    pub limits: Limits,
+    /// The name of the token that made the session.
+    pub holder: Option<String>,
+    pub agent: Option<String>,
+    pub lineage: Option<Lineage>,
+    /// What a person had already allowed for good in the session that this one comes from.
+    pub remembered: Vec<Rule>,
+    /// Somebody is watching: the model may ask questions, and writes a title.
+    pub attended: bool,
+}
+
+/// Limits on each turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    pub max_steps: Option<u32>,
+    pub max_tool_calls: Option<u32>,
+}
+
+/// The beginning of every request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Context {
+    pub system: String,
+    pub tools: Vec<ToolSpec>,
+    /// Names the choices that it was made from. It is replaced only when those change.
+    pub recipe: ContentId,
+}
+
+/// Whatever is unset stays as it is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Amendment {
+    pub title: Option<String>,
+    /// Added after the session's rules.
+    pub rules: Vec<Rule>,
+    /// Zero brings the session back.
+    pub archived_at: Option<Millis>,
+    /// A client's own data, which Sprag only keeps.
+    pub metadata: Option<Map<String, Value>>,
+}
+
+/// Where a subagent's session hangs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lineage {
+    pub parent: SessionId,
+    /// The session at the top, which a person is looking at.
+    pub root: SessionId,
+    /// One for a child of the root.
+    pub depth: u32,
+}

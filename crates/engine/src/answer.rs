@@ -1,0 +1,126 @@
+//! A person's answers to permission requests and questions.
+
+use sprag_core::{Answer, CallStatus, Delivery, Event, Intent, Outcome, QuestionId, Request, RequestId, Session};
+
+use crate::send::resumed;
+use crate::{Error, SessionHandle, mint};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    AllowOnce,
+    /// Also allows what the request's `remember` patterns match, for the rest of the session.
+    AllowRule,
+    /// As `AllowRule`, and for the holder's other trusting sessions in the folder, while this engine lives.
+    AllowInFolder,
+    /// The model is told, with the reason if there is one, and goes on.
+    Deny {
+        reason: Option<String>,
+    },
+    /// Denies, and ends the turn.
+    Stop,
+}
+
+impl SessionHandle {
+    /// Answers a request of this session or of a subagent. An approval is checked against the files as they are now.
+    pub async fn answer(&self, id: &RequestId, decision: Decision) -> Result<(), Error> {
+        let asker = self.inspect(|session| session.asks().into_iter().find(|ask| ask.request.id == *id)).await?;
+        let asker = match asker {
+            Some(ask) if ask.session != *self.id() => self.engine.session(&ask.session).await?,
+            _ => self.clone(),
+        };
+        let refusal = asker.close(id, decision).await?;
+        // Whoever answers wants the work to go on, from the top.
+        if let Some(lineage) = asker.inspect(|session| session.setup.lineage.clone()).await? {
+            self.engine.session(&lineage.root).await?.go_on(|_| Ok(Vec::new())).await?;
+        }
+        refusal.map_or(Ok(()), Err)
+    }
+
+    /// Gives the labels chosen for each question. `None` dismisses them, which ends the turn.
+    pub async fn answer_question(&self, id: &QuestionId, answers: Option<Vec<Vec<String>>>) -> Result<(), Error> {
+        let id = id.clone();
+        self.go_on(move |session| {
+            let mut calls = session.current_turn().into_iter().flat_map(|turn| turn.open_calls());
+            let call = calls
+                .find(|call| call.question().is_some_and(|(other, _)| *other == id))
+                .ok_or(Error::AlreadyAnswered)?;
+            let outcome = match (&answers, call.running()) {
+                (Some(answers), Some(Intent::Question { questions, .. })) => {
+                    let lines = questions.iter().enumerate().map(|(n, question)| {
+                        let chosen = answers.get(n).filter(|chosen| !chosen.is_empty());
+                        format!(
+                            "{}\nThe user's answer: {}",
+                            question.question,
+                            chosen.map_or("(none)".into(), |it| it.join(", "))
+                        )
+                    });
+                    let text = lines.collect::<Vec<_>>().join("\n\n");
+                    Outcome { answers: Some(answers.clone()), ..Outcome::new(CallStatus::Completed, text) }
+                }
+                _ => Outcome::new(CallStatus::Denied, "The user dismissed the question."),
+            };
+            Ok(vec![Event::CallFinished { call: call.id.clone(), outcome }])
+        })
+        .await
+    }
+
+    /// Returns why the answer did not count, if it did not. The request is closed either way.
+    async fn close(&self, id: &RequestId, decision: Decision) -> Result<Option<Error>, Error> {
+        let request = self.inspect(|session| pending(session, id).cloned()).await??;
+        let mut refusal = None;
+        let mut answer = match decision.clone() {
+            Decision::AllowOnce => Answer::AllowOnce,
+            Decision::AllowRule | Decision::AllowInFolder => Answer::AllowRule,
+            Decision::Deny { reason } => Answer::Deny { reason, ends_turn: false },
+            Decision::Stop => Answer::Deny { reason: None, ends_turn: true },
+        };
+        if request.expires_at <= mint::now() {
+            (answer, refusal) = (Answer::Expired, Some(Error::Expired));
+        } else if answer.allows() && !request.changes.is_empty() {
+            let (workspace, changes) = (self.engine.workspace(self.directory())?, request.changes.clone());
+            let stale = tokio::task::spawn_blocking(move || workspace.stale_paths(&changes)).await?;
+            if !stale.is_empty() {
+                (answer, refusal) = (Answer::Stale, Some(Error::Stale(stale)));
+            }
+        }
+        let id = id.clone();
+        self.go_on(move |session| close_request(session, &id, &answer)).await?;
+        if decision == Decision::AllowInFolder && refusal.is_none() {
+            self.engine.0.folder_rules.lock().entry(self.home.clone()).or_default().extend(request.rules());
+        }
+        Ok(refusal)
+    }
+
+    /// Records an answer, and resumes its turn if that was held.
+    async fn go_on(
+        &self,
+        mut decide: impl FnMut(&Session) -> Result<Vec<Event>, Error> + Send + 'static,
+    ) -> Result<(), Error> {
+        let current = self.inspect(|session| session.current_turn().map(|turn| turn.id().clone())).await?;
+        let with_resume = move |session: &Session| {
+            let held = session.current_turn().filter(|turn| turn.held && !session.has_work());
+            Ok(held.map(|turn| resumed(turn, Delivery::Acknowledged)).into_iter().chain(decide(session)?).collect())
+        };
+        self.submit_wanting(current.into_iter().collect(), with_resume).await
+    }
+}
+
+fn pending<'s>(session: &'s Session, id: &RequestId) -> Result<&'s Request, Error> {
+    session.pending_requests().find(|request| request.id == *id).ok_or_else(|| match session.answer_to(id) {
+        None => Error::NotFound("permission request"),
+        Some(Answer::Expired) => Error::Expired,
+        Some(_) => Error::AlreadyAnswered,
+    })
+}
+
+fn close_request(session: &Session, id: &RequestId, answer: &Answer) -> Result<Vec<Event>, Error> {
+    let request = pending(session, id)?;
+    let mut events = request.close(answer.clone());
+    if *answer == Answer::AllowRule {
+        let covered = session
+            .pending_requests()
+            .filter(|other| other.id != *id && !other.might_be_denied && request.covers(other));
+        events.extend(covered.flat_map(|other| other.close(Answer::AllowOnce)));
+    }
+    Ok(events)
+}

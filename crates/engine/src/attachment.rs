@@ -1,0 +1,88 @@
+//! Turns the files that a user attaches into text and media for the model. They are read once, when sent.
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use percent_encoding::percent_decode_str;
+use sprag_core::{Extras, Media, Mention, MentionedFile, Span};
+use sprag_tools::{MAX_MEDIA_BYTES, ToolError};
+use sprag_workspace::Workspace;
+use url::Url;
+
+use crate::{Error, MAX_MESSAGE_BYTES};
+
+pub(crate) const MAX_ATTACHMENTS: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Attachment {
+    /// A `data:` URL, or a `file:` URL that may end in `?start=LINE&end=LINE`.
+    pub url: String,
+    pub mime: String,
+    pub name: Option<String>,
+    /// Where the message's text mentions it.
+    pub span: Option<Span>,
+}
+
+impl Attachment {
+    pub fn of_file(path: &std::path::Path) -> Result<Self, Error> {
+        let refuse = |why: String| Error::Invalid(format!("cannot attach {}: {why}", path.display()));
+        let real = path.canonicalize().map_err(|error| refuse(error.to_string()))?;
+        let url = Url::from_file_path(real).map_err(|()| refuse("it has no URL".into()))?;
+        Ok(Self { url: url.into(), mime: "text/plain".into(), name: Some(path.display().to_string()), span: None })
+    }
+
+    /// Blocks. The user chose the file, so no permission is asked.
+    pub(crate) fn add_to(self, extras: &mut Extras, workspace: &Workspace) -> Result<(), Error> {
+        let name = self.name.clone().unwrap_or_else(|| "attachment".into());
+        let refuse = |why: String| Error::Invalid(format!("cannot attach {name:.200}: {why}"));
+        let (text, media, url) = match self.url.strip_prefix("data:") {
+            Some(data) => {
+                let (text, media) = self.decode(data, &name).map_err(refuse)?;
+                (text, media, format!("file:///{name}"))
+            }
+            None => {
+                let url = Url::parse(&self.url).ok().filter(|url| url.scheme() == "file");
+                let url = url.ok_or_else(|| refuse("only file: and data: URLs are read".into()))?;
+                // A file that has gone is news for the model, as when it reads one itself.
+                let read = read(&url, workspace).unwrap_or_else(|ToolError(why)| (why, Vec::new()));
+                (read.0, read.1, self.url)
+            }
+        };
+        if media.is_empty() {
+            extras.notes.push(format!("<file name={name:?}>\n{text}\n</file>"));
+            extras.mentions.push(Mention { name, file: Some(MentionedFile { url, mime: self.mime }), span: self.span });
+        }
+        extras.media.extend(media);
+        Ok(())
+    }
+
+    fn decode(&self, data: &str, name: &str) -> Result<(String, Vec<Media>), String> {
+        let (header, payload) = data.split_once(',').ok_or("its data: URL has no comma")?;
+        let mut bytes: Vec<u8> = percent_decode_str(payload).collect();
+        if header.ends_with(";base64") {
+            bytes = BASE64_STANDARD.decode(bytes).map_err(|error| format!("its base64 is damaged: {error}"))?;
+        }
+        let is_media =
+            matches!(&*self.mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf");
+        let limit = if is_media { MAX_MEDIA_BYTES } else { MAX_MESSAGE_BYTES };
+        if bytes.len() > limit {
+            Err(format!("it is over {} MiB; send a smaller one", limit >> 20))
+        } else if is_media {
+            Ok((
+                String::new(),
+                vec![Media { mime: self.mime.clone(), name: name.into(), base64: BASE64_STANDARD.encode(bytes) }],
+            ))
+        } else if bytes.contains(&0) {
+            Err("it is not text, a PNG, JPEG, GIF or WebP image, or a PDF".into())
+        } else {
+            Ok((String::from_utf8_lossy(&bytes).into_owned(), Vec::new()))
+        }
+    }
+}
+
+fn read(url: &Url, workspace: &Workspace) -> Result<(String, Vec<Media>), ToolError> {
+    let path = url.to_file_path().map_err(|()| ToolError("The URL names no file on this machine.".into()))?;
+    let line = |key: &str| url.query_pairs().find(|(name, _)| name == key)?.1.parse::<usize>().ok();
+    let limit = line("end").map(|end| end.saturating_sub(line("start").unwrap_or(1)).saturating_add(1));
+    let outcome =
+        sprag_tools::read_file(workspace, &workspace.resolve(&path.to_string_lossy())?, line("start"), limit)?;
+    Ok((outcome.text, outcome.media))
+}

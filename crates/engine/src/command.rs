@@ -1,0 +1,101 @@
+//! Expands a slash command, or a command line that the user typed, into a message.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use sprag_config::{Piece, Role};
+use sprag_core::{CallId, Invocation, Proposal, StepId};
+use sprag_shell::Job;
+use sprag_tools::ToolError;
+use tokio_util::sync::CancellationToken;
+
+use crate::secrets::Secrets;
+use crate::{Attachment, Error, NewMessage, SessionHandle, mint};
+
+/// For each `` !`command` `` in a template.
+const INLINE_TIMEOUT: Duration = Duration::from_secs(120);
+
+fn opening(tool: &str, arguments: Value) -> Option<Proposal> {
+    Some(Proposal { wire_id: String::new(), tool: tool.into(), arguments: arguments.to_string(), replay: None })
+}
+
+impl NewMessage {
+    /// Runs the user's own command, unasked and unconfined. The model sees its output with the next message.
+    pub fn running(mut self, command: &str) -> Self {
+        (self.extras.opening, self.extras.no_reply) = (opening("bash", json!({"command": command})), true);
+        self
+    }
+
+    /// Hands a job to a subagent before the model is asked.
+    pub fn delegating(mut self, agent: &str, title: &str, prompt: &str) -> Self {
+        self.extras.opening = opening("task", json!({"description": title, "prompt": prompt, "subagent_type": agent}));
+        self
+    }
+}
+
+impl SessionHandle {
+    /// Sends a command's template in place of `new.text`.
+    pub async fn send_command(
+        &self,
+        invocation: Invocation,
+        mut new: NewMessage,
+    ) -> Result<sprag_core::MessageId, Error> {
+        let sent = |session: &sprag_core::Session| Some(session.turn(new.id.as_ref()?)?.message.text.clone());
+        if let Some(text) = self.inspect(sent).await? {
+            // The template's own commands must not run a second time.
+            return self.send(NewMessage { text, ..new }).await;
+        }
+        let directory = self.directory();
+        let library = self.engine.library(directory)?;
+        let unknown = || Error::Invalid(format!("there is no command /{:.100}", invocation.name));
+        let command = library.command(&invocation.name).ok_or_else(unknown)?;
+        let expansion = command.expand(&invocation.arguments);
+        new.text.clear();
+        for piece in expansion.pieces {
+            new.text += &match piece {
+                Piece::Text(text) => text,
+                Piece::Shell(script) => self.inline(script).await?,
+            };
+        }
+        // An `@word` that names no file is just a word.
+        new.attachments.extend(
+            expansion.files.iter().filter_map(|file| Attachment::of_file(&Path::new(directory).join(file)).ok()),
+        );
+        new.extras.variant = command.variant.clone().or(new.extras.variant);
+        new.model = command.model.clone().or(new.model);
+        let agent =
+            command.agent.clone().or(new.extras.agent.clone()).unwrap_or_else(|| library.default_agent().name.clone());
+        let is_subagent = library.agent(&agent).is_some_and(|agent| agent.role == Role::Subagent);
+        if command.subtask.unwrap_or(is_subagent) {
+            let prompt = std::mem::replace(&mut new.text, format!("/{} {}", invocation.name, invocation.arguments));
+            new = new.delegating(&agent, &format!("/{}", invocation.name), &prompt);
+        } else {
+            new.extras.agent = Some(agent);
+        }
+        new.extras.command = Some(invocation);
+        self.send(new).await
+    }
+
+    async fn inline(&self, script: String) -> Result<String, Error> {
+        let (engine, directory) = (&self.engine, self.directory());
+        let secrets = Secrets::of(engine, directory)?;
+        let call = CallId::of(&StepId::new(mint::seed()), 0);
+        let artifact = self.artifact_path(&sprag_core::ArtifactId::output_of(&call));
+        let (session, env) = (self.id().clone(), secrets.command_env(engine.env()));
+        let job = Job {
+            session,
+            call,
+            script,
+            directory: directory.into(),
+            env,
+            timeout: INLINE_TIMEOUT,
+            artifact,
+            sandbox: None,
+        };
+        let report = engine.0.shell.run(job, &mut |_| {}, &CancellationToken::new()).await;
+        let mut output = report.map_or_else(|error| ToolError::from(error).0, |report| report.output.trim_end().into());
+        secrets.hide(&mut output);
+        Ok(output)
+    }
+}

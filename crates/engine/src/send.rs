@@ -1,0 +1,187 @@
+//! Accepting messages, and waiting for their answers.
+
+use serde_json::Value;
+use sprag_config::{Agent, Library};
+use sprag_core::{Delivery, Ending, Event, Extras, Message, MessageId, Mode, ModelId, Session, Turn};
+use sprag_providers::Catalog;
+
+use crate::attachment::MAX_ATTACHMENTS;
+use crate::secrets::Secrets;
+use crate::{Attachment, Engine, Error, Schema, SessionHandle, mint};
+
+pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
+/// The text, the notes and the encoded media together.
+const MAX_TOTAL_BYTES: usize = 32 << 20;
+const MAX_QUEUED_MESSAGES: usize = 256;
+const MAX_REPAIRS: u32 = 20;
+
+#[derive(Clone, Debug)]
+pub struct NewMessage {
+    /// Sending the same id again adds nothing; it resumes the turn if that is held.
+    pub id: Option<MessageId>,
+    pub text: String,
+    /// These two stay in force for later messages.
+    pub mode: Option<Mode>,
+    pub model: Option<ModelId>,
+    pub delivery: Delivery,
+    pub attachments: Vec<Attachment>,
+    pub extras: Extras,
+}
+
+impl NewMessage {
+    pub fn awaited(text: impl Into<String>) -> Self {
+        let (attachments, extras) = Default::default();
+        Self { id: None, text: text.into(), mode: None, model: None, delivery: Delivery::Awaited, attachments, extras }
+    }
+
+    pub fn acknowledged(text: impl Into<String>) -> Self {
+        Self { delivery: Delivery::Acknowledged, ..Self::awaited(text) }
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        let refuse = |why: String| Err(Error::Invalid(why));
+        let extras = &self.extras;
+        let beside = extras.notes.iter().chain(&extras.system).chain(extras.media.iter().map(|media| &media.base64));
+        let beside_bytes: usize = beside.map(String::len).sum();
+        if self.text.trim().is_empty() && extras.notes.is_empty() && extras.media.is_empty() && extras.opening.is_none()
+        {
+            return refuse("the message is empty; say what should be done".into());
+        }
+        if self.text.len() > MAX_MESSAGE_BYTES || self.text.len() + beside_bytes > MAX_TOTAL_BYTES {
+            let (text, total) = (MAX_MESSAGE_BYTES >> 20, MAX_TOTAL_BYTES >> 20);
+            return refuse(format!(
+                "the message is over {text} MiB, or {total} MiB with attachments; name a file instead"
+            ));
+        }
+        match &extras.format {
+            Some(format) if format.repairs > MAX_REPAIRS => {
+                refuse(format!("an answer is repaired at most {MAX_REPAIRS} times"))
+            }
+            Some(format) => Schema::compile(&format.schema).map(drop),
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finished {
+    /// The turn that gave the answer: a later one, if that steered this one.
+    pub message: MessageId,
+    pub ending: Ending,
+    /// The text of the last reply.
+    pub answer: String,
+    /// The answer that fits the message's schema.
+    pub structured: Option<Value>,
+}
+
+impl SessionHandle {
+    /// Queues a message. It is on disk when this returns.
+    pub async fn send(&self, mut new: NewMessage) -> Result<MessageId, Error> {
+        if !new.attachments.is_empty() {
+            new = self.read_attachments(new).await?;
+        }
+        new.check()?;
+        let id = new.id.clone().unwrap_or_else(|| MessageId::new(mint::seed()));
+        let is_reused = |session: &Session| session.turn(&id).is_some_and(|turn| turn.message.text != new.text);
+        if new.id.is_some() && self.inspect(is_reused).await? {
+            return Err(Error::IdReused(id));
+        }
+        let (engine, message) = (self.engine.clone(), id.clone());
+        self.submit_wanting(vec![id.clone()], move |session| accept(&engine, session, &message, &new)).await?;
+        Ok(id)
+    }
+
+    /// Waits for a message's turn to end, in whichever process it runs.
+    pub async fn wait(&self, message: &MessageId) -> Result<Finished, Error> {
+        let result = |session: &Session| {
+            let Some(at) = session.turns.iter().rposition(|turn| turn.id() == message) else {
+                return Some(Err(Error::NotFound("message")));
+            };
+            let turn = session.turns[at..].iter().find(|turn| turn.ending != Some(Ending::Steered))?;
+            if turn.held && !session.has_work() {
+                return Some(Err(Error::Interrupted(
+                    turn.obstacle.clone().unwrap_or_else(|| "its process ended".into()),
+                )));
+            }
+            let (message, ending) = (turn.id().clone(), turn.ending.clone()?);
+            Some(Ok(Finished { message, ending, answer: turn.answer(), structured: turn.structured.clone() }))
+        };
+        drop(self.journal().latest().await?);
+        self.until(result).await?
+    }
+
+    /// Continues the turns that were cut off, or else a last turn whose provider or set-up failed.
+    pub async fn resume(&self, delivery: Delivery) -> Result<Vec<MessageId>, Error> {
+        let ids = |session: &Session| {
+            let turns = if session.has_work() { session.open_turns().collect() } else { session.resumable_turns() };
+            turns.iter().map(|turn| turn.id().clone()).collect::<Vec<_>>()
+        };
+        let turns = self.inspect(ids).await?;
+        if turns.is_empty() {
+            return Err(Error::NothingTo("resume"));
+        }
+        let resume =
+            move |session: &Session| Ok(session.resumable_turns().iter().map(|turn| resumed(turn, delivery)).collect());
+        self.submit_wanting(turns.clone(), resume).await?;
+        Ok(turns)
+    }
+
+    async fn read_attachments(&self, mut new: NewMessage) -> Result<NewMessage, Error> {
+        if new.attachments.len() > MAX_ATTACHMENTS {
+            return Err(Error::Invalid(format!("a message takes at most {MAX_ATTACHMENTS} attachments")));
+        }
+        let (workspace, secrets) =
+            (self.engine.workspace(self.directory())?, Secrets::of(&self.engine, self.directory())?);
+        let read = move || {
+            std::mem::take(&mut new.attachments)
+                .into_iter()
+                .try_for_each(|file| file.add_to(&mut new.extras, &workspace))?;
+            new.extras.notes.iter_mut().for_each(|note| secrets.hide(note));
+            Ok(new)
+        };
+        tokio::task::spawn_blocking(read).await?
+    }
+}
+
+pub(crate) fn resumed(turn: &Turn, delivery: Delivery) -> Event {
+    Event::TurnResumed { message: turn.id().clone(), delivery }
+}
+
+fn accept(engine: &Engine, session: &Session, id: &MessageId, new: &NewMessage) -> Result<Vec<Event>, Error> {
+    if session.turn(id).is_some() {
+        let held = session.resumable_turns().into_iter().filter(|turn| turn.id() == id && turn.held);
+        return Ok(held.map(|turn| resumed(turn, new.delivery)).collect());
+    }
+    if session.open_turns().count() > MAX_QUEUED_MESSAGES {
+        return Err(Error::QueueFull(MAX_QUEUED_MESSAGES));
+    }
+    let (settings, library) = engine.settings_and_library(&session.setup.directory)?;
+    let agent = match new.extras.agent.as_ref().or(session.setup.agent.as_ref()) {
+        Some(name) => find_agent(&library, name)?,
+        None => library.default_agent(),
+    };
+    let model = new.model.as_ref().or(agent.model.as_ref()).or(session.model.as_ref());
+    Ok(vec![Event::MessageAccepted(Box::new(Message {
+        id: id.clone(),
+        text: new.text.clone(),
+        mode: if agent.plan { Mode::Plan } else { new.mode.unwrap_or(session.mode) },
+        model: choose_model(&Catalog::new(&settings, engine.env()), model.cloned())?,
+        delivery: new.delivery,
+        max_steps: agent.max_steps,
+        extras: Extras { agent: Some(agent.name.clone()), ..new.extras.clone() },
+    }))])
+}
+
+pub(crate) fn choose_model(catalog: &Catalog, wanted: Option<ModelId>) -> Result<ModelId, Error> {
+    let id = wanted.map_or_else(|| catalog.default_model(), Ok)?;
+    catalog.resolve(&id)?;
+    Ok(id)
+}
+
+/// The error lists the agents that there are.
+pub fn find_agent<'a>(library: &'a Library, name: &str) -> Result<&'a Agent, Error> {
+    library.agent(name).ok_or_else(|| {
+        let names: Vec<_> = library.agents.iter().map(|agent| &*agent.name).collect();
+        Error::Invalid(format!("there is no agent {name:.100}; use one of: {}", names.join(", ")))
+    })
+}

@@ -1,0 +1,103 @@
+//! The `task` call: a turn in a child session, whose requests and cancels travel through its parent.
+
+use sprag_core::{
+    Amendment, Ask, CallId, CallStatus, Change, Ending, Event, Extras, MessageId, Outcome, Session, SessionId, Setup,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::turn::TurnRun;
+use crate::{Error, Finished, NewMessage, SessionHandle};
+
+/// A subagent this far below the root is not offered `task`.
+pub(crate) const MAX_DEPTH: u32 = 4;
+const MAX_ANSWER_BYTES: usize = 64 * 1024;
+
+pub(crate) struct Task<'a> {
+    pub(crate) call: &'a CallId,
+    pub(crate) session: &'a SessionId,
+    pub(crate) agent: &'a str,
+    pub(crate) title: &'a str,
+    pub(crate) prompt: &'a str,
+}
+
+impl TurnRun<'_> {
+    /// Safe to repeat: the child's id and its message's id are both fixed by the call.
+    pub(crate) async fn run_task(&self, task: Task<'_>, cancel: &CancellationToken) -> Result<Outcome, Error> {
+        let message = MessageId::of_task(task.call);
+        let child = match self.child(&task).await {
+            Err(Error::NotFound(_)) => {
+                return Ok(Outcome::new(CallStatus::Failed, "The subagent's session was deleted."));
+            }
+            child => child?,
+        };
+        let followed = match cancel.run_until_cancelled(self.follow(&child, &message, &task)).await {
+            Some(Err(error @ Error::Store(_))) => return Err(error),
+            Some(Err(error)) if self.session.engine.0.stopping.is_cancelled() => return Err(error),
+            followed => followed,
+        };
+        if !matches!(followed, Some(Ok(_))) {
+            // Whatever went wrong, the child must not go on by itself.
+            let _ = child.cancel().await;
+        }
+        let (status, text) = match followed {
+            Some(Ok(Finished { ending: Ending::Answered, answer, .. })) => {
+                (CallStatus::Completed, answer[..answer.floor_char_boundary(MAX_ANSWER_BYTES)].to_owned())
+            }
+            Some(Ok(Finished { ending: Ending::Failed(failure), .. })) => {
+                (CallStatus::Failed, format!("It failed: {failure}"))
+            }
+            Some(Err(error)) => (CallStatus::Failed, format!("It failed: {error}")),
+            Some(Ok(_)) | None => (CallStatus::Cancelled, "The subagent was stopped before it finished.".into()),
+        };
+        let outcome = Outcome::new(status, format!("{text}\n\n(task_id: {})", task.session));
+        // Its changes are this call's, so that undoing the parent's turn takes them back.
+        let effects = |session: &Session| {
+            let turn = session.turn(&message)?;
+            Some((turn.changes().flatten().cloned().collect::<Vec<Change>>(), turn.has_untracked_changes()))
+        };
+        let (changes, untracked) = child.inspect(effects).await.ok().flatten().unwrap_or_default();
+        let call = task.call.clone();
+        let described =
+            self.tools.blocking(move |tools| Ok(tools.with_changes(&call, Outcome { untracked, ..outcome }, changes)));
+        Ok(described.await.unwrap_or_else(Outcome::from))
+    }
+
+    async fn child(&self, task: &Task<'_>) -> Result<SessionHandle, Error> {
+        let setup = {
+            let parent = self.journal().lock().await?;
+            Setup {
+                mode: self.message.mode,
+                model: Some(self.message.model.clone()),
+                agent: Some(task.agent.into()),
+                lineage: Some(parent.lineage_of_child()),
+                remembered: parent.remembered.clone(),
+                attended: false,
+                ..parent.setup.clone()
+            }
+        };
+        let title = Some(format!("{:.200} (@{} subagent)", task.title, task.agent));
+        let named = Event::SessionAmended(Amendment { title, ..Amendment::default() });
+        self.session.engine.begin_session(task.session, setup, vec![named]).await
+    }
+
+    async fn follow(&self, child: &SessionHandle, message: &MessageId, task: &Task<'_>) -> Result<Finished, Error> {
+        let extras = Extras { agent: Some(task.agent.into()), ..Extras::default() };
+        // Plan mode is handed down, whatever the subagent's own rules say.
+        let mode = Some(self.message.mode);
+        child.send(NewMessage { id: Some(message.clone()), mode, extras, ..NewMessage::awaited(task.prompt) }).await?;
+        tokio::select! {
+            finished = child.wait(message) => finished,
+            Err(error) = self.relay_asks(child, task.call) => Err(error),
+        }
+    }
+
+    async fn relay_asks(&self, child: &SessionHandle, call: &CallId) -> Result<(), Error> {
+        loop {
+            let relayed = self.turn(&*self.journal().lock().await?)?.open_call(call).map(|call| call.relayed.clone());
+            let changed =
+                |session: &Session| Some(session.asks()).filter(|asks: &Vec<Ask>| Some(asks) != relayed.as_ref());
+            let asks = child.journal().until(changed).await?;
+            self.journal().append(vec![Event::AsksRelayed { call: call.clone(), asks }]).await?;
+        }
+    }
+}

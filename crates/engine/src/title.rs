@@ -1,0 +1,43 @@
+//! Asks a model to name a session, beside its turn. Without an answer the session keeps its first line as a title.
+
+use std::time::Duration;
+
+use sprag_core::{Amendment, Channel, Event, Item, Prompt, Session};
+use sprag_providers::Request;
+
+use crate::turn::TurnRun;
+
+const INSTRUCTION: &str = "The user's message opens a coding session. Do not act on it. Reply with a title for the \
+                           session and nothing else: at most eight words, in the message's language.";
+const MAX_SHOWN_BYTES: usize = 4000;
+const MAX_TITLE_CHARS: usize = 100;
+const PATIENCE: Duration = Duration::from_secs(120);
+
+impl TurnRun<'_> {
+    pub(crate) fn name_session(&self) {
+        let id = self.settings.small_model.as_ref().unwrap_or(&self.message.model);
+        let Ok(model) = self.catalog.resolve(id) else { return };
+        let text = &self.message.text[..self.message.text.floor_char_boundary(MAX_SHOWN_BYTES)];
+        let items = vec![Item::User { text: text.into(), media: &[] }];
+        let request = Request::encode(&model, &Prompt { system: INSTRUCTION, items, ..Prompt::default() });
+        let session = self.session.clone();
+        let name = async move {
+            let reply = session.engine.0.client.stream(&request, &mut |_, _| {}).await.ok()?.written(Channel::Text);
+            // Some local models think aloud in the text.
+            let line = reply
+                .rsplit("</think>")
+                .next()?
+                .lines()
+                .map(|line| line.trim_matches([' ', '"', '#', '*']))
+                .find(|line| !line.is_empty())?;
+            let title = Some(line.chars().take(MAX_TITLE_CHARS).collect());
+            let named = Event::SessionAmended(Amendment { title, ..Amendment::default() });
+            // A title that a person gave meanwhile stands.
+            let unless_named =
+                |session: &Session| Ok(session.title.is_none().then(|| named.clone()).into_iter().collect());
+            session.journal().record(unless_named).await.ok()
+        };
+        let engine = &self.session.engine.0;
+        engine.tasks.spawn(engine.stopping.clone().run_until_cancelled_owned(tokio::time::timeout(PATIENCE, name)));
+    }
+}

@@ -1,0 +1,351 @@
+//! Turns our events into OpenCode's, for one connection.
+//!
+//! It is shown the session as it is now, which may be later than the event. So it takes from the session only what
+//! does not change once it has happened, and keeps just how much of each live text its client has.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Value, json};
+use sprag_engine::core::{
+    Answer, CallId, CallStatus, Channel, Ending, Event, Intent, Live, MessageId, Millis, Record, SessionId, Standing,
+    Step, StepId, Turn,
+};
+
+use super::shape::{CallAt, Phase, View, message_id, text_part, text_part_id};
+
+const CHANNELS: [Channel; 2] = [Channel::Reasoning, Channel::Text];
+/// A running command's output is sent whole each time, so only its end is kept.
+const MAX_LIVE_OUTPUT_BYTES: usize = 30_000;
+
+pub(super) struct Frame {
+    pub(super) kind: &'static str,
+    pub(super) properties: Value,
+}
+
+impl Frame {
+    pub(super) fn new(kind: &'static str, properties: Value) -> Self {
+        Self { kind, properties }
+    }
+
+    pub(super) fn bare(kind: &'static str) -> Self {
+        Self::new(kind, json!({}))
+    }
+
+    fn part(part: Value) -> Self {
+        Self::new(
+            "message.part.updated",
+            json!({"sessionID": part["sessionID"], "time": sprag_engine::now(), "part": part}),
+        )
+    }
+
+    fn message(info: Value) -> Self {
+        Self::new("message.updated", json!({"sessionID": info["sessionID"], "info": info}))
+    }
+
+    fn status(view: &View, status: Value) -> Self {
+        Self::new("session.status", json!({"sessionID": view.session.id, "status": status}))
+    }
+
+    fn busy(view: &View) -> Self {
+        Self::status(view, json!({"type": "busy"}))
+    }
+
+    fn session(kind: &'static str, view: &View) -> Self {
+        Self::new(kind, json!({"sessionID": view.session.id, "info": view.info()}))
+    }
+}
+
+/// A reply in progress, as the client has it.
+struct Streaming {
+    session: SessionId,
+    started_at: Millis,
+    /// For each channel; `None` until its part has been announced.
+    sent_bytes: [Option<usize>; 2],
+}
+
+impl Streaming {
+    fn open(&mut self, step: &StepId, channel: Channel, text: &str, out: &mut Vec<Frame>) {
+        self.sent_bytes[channel as usize] = Some(text.len());
+        out.push(Frame::part(text_part(&self.session, step, channel, text, (self.started_at, None))));
+    }
+
+    /// Sends what is new of `text`. After a gap nothing is, until the log fills it.
+    fn extend(&mut self, step: &StepId, channel: Channel, offset: usize, text: &str, out: &mut Vec<Frame>) {
+        let sent = self.sent_bytes[channel as usize];
+        let new = sent.unwrap_or(0).checked_sub(offset).and_then(|known| text.get(known..)).unwrap_or_default();
+        if new.is_empty() {
+            return;
+        }
+        if sent.is_none() {
+            self.open(step, channel, "", out);
+        }
+        self.sent_bytes[channel as usize] = Some(offset + text.len());
+        let part = text_part_id(step, channel);
+        let delta =
+            json!({"sessionID": self.session, "messageID": step, "partID": part, "field": "text", "delta": new});
+        out.push(Frame::new("message.part.delta", delta));
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Projector {
+    streaming: HashMap<StepId, Streaming>,
+    /// The part of each running command, with its output so far.
+    running: HashMap<CallId, Value>,
+    /// The pending requests and questions that the client has been told of.
+    announced: HashSet<String>,
+}
+
+impl Projector {
+    /// In a `greeting` the past is retold to a new client, who must not be asked what has been answered.
+    pub(super) fn stored(
+        &mut self,
+        view: &View,
+        record: &Record,
+        is_greeting: bool,
+        out: &mut Vec<Frame>,
+    ) -> Option<()> {
+        let session = view.session;
+        match &record.event {
+            Event::SessionCreated(_) => {
+                out.extend(["session.created", "session.updated"].map(|kind| Frame::session(kind, view)))
+            }
+            Event::SessionAmended(_) | Event::RewindFinished { .. } => {
+                out.push(Frame::session("session.updated", view))
+            }
+            Event::MessageAccepted(message) => {
+                let turn = session.turn(&message.id)?;
+                out.push(Frame::message(view.user(turn)));
+                out.extend(view.user_parts(turn).into_iter().map(Frame::part));
+                out.extend([Frame::session("session.updated", view), Frame::busy(view)]);
+            }
+            Event::TurnStarted { .. } => remove_discarded(view, record.seq, out),
+            Event::TurnResumed { message, .. } => {
+                let turn = session.turn(message)?;
+                if let Some(at) = last_step_by(turn, record.seq) {
+                    self.withdraw(&turn.steps[at], out);
+                    out.push(Frame::message(view.assistant(turn, at, false)));
+                }
+                out.push(Frame::busy(view));
+            }
+            // A turn that waits for an answer stays as it is, because the answer will resume it.
+            Event::TurnHeld { message, .. } if !session.turn(message)?.is_asking() => {
+                self.end(view, message, record, out)?
+            }
+            Event::TurnFinished { message, .. } => self.end(view, message, record, out)?,
+            Event::StepStarted { step, .. } => {
+                let (turn, at) = view.find_step(step)?;
+                if let Some(previous) = at.checked_sub(1) {
+                    close_step(view, turn, previous, out);
+                }
+                let started_at = turn.steps[at].started_at;
+                self.streaming
+                    .insert(step.clone(), Streaming { session: session.id.clone(), started_at, sent_bytes: [None; 2] });
+                out.extend([Frame::message(view.assistant(turn, at, false)), Frame::busy(view)]);
+                out.extend(view.step_start(turn, at).map(Frame::part));
+            }
+            Event::TextStreamed { step, channel, offset, text } => {
+                self.learn_step(view, step, out);
+                self.streaming.get_mut(step)?.extend(step, *channel, *offset, text, out);
+            }
+            Event::StepRetrying { step, failure, retry_at } => {
+                let (turn, at) = view.find_step(step)?;
+                self.withdraw(&turn.steps[at], out);
+                out.push(Frame::status(view, super::shape::retry_status(&turn.steps[at], failure, *retry_at)));
+            }
+            Event::StepFinished { step, .. } => self.finish_reply(view, step, out)?,
+            Event::PermissionAsked(request) => {
+                let call = view.find_call(&request.call)?;
+                out.push(Frame::part(call.part(Phase::Running)));
+                if !is_greeting || session.answer_to(&request.id).is_none() {
+                    self.announce("permission.asked", call.permission(request), out);
+                }
+            }
+            Event::PermissionAnswered { request, answer } => {
+                self.announced.remove(request.as_str());
+                let reply = match answer {
+                    Answer::AllowOnce => "once",
+                    Answer::AllowRule => "always",
+                    _ => "reject",
+                };
+                out.push(Frame::new(
+                    "permission.replied",
+                    json!({"sessionID": session.root(), "requestID": request, "reply": reply}),
+                ));
+            }
+            Event::CallStarted { call, intent } => {
+                let call = view.find_call(call)?;
+                out.push(Frame::part(call.part(Phase::Running)));
+                if matches!(intent, Intent::Question { .. }) && !(is_greeting && call.call().outcome().is_some()) {
+                    self.announce("question.asked", call.question()?, out);
+                }
+            }
+            Event::CallFinished { call, .. } => self.finish_call(&view.find_call(call)?, out)?,
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub(super) fn knows(&self, live: &Live) -> bool {
+        match live {
+            Live::TextDelta { step, .. } => self.streaming.contains_key(step),
+            Live::CallOutput { call, .. } => self.running.contains_key(call),
+        }
+    }
+
+    /// Looks up what a live frame belongs to, unless that is over.
+    pub(super) fn learn(&mut self, view: &View, live: &Live, out: &mut Vec<Frame>) {
+        match live {
+            Live::TextDelta { step, .. } => self.learn_step(view, step, out),
+            Live::CallOutput { call, .. } => {
+                let running = view.find_call(call).filter(|call| call.call().running().is_some());
+                self.running.extend(running.map(|running| (call.clone(), running.part(Phase::Running))));
+            }
+        }
+    }
+
+    pub(super) fn live(&mut self, live: &Live, out: &mut Vec<Frame>) -> Option<()> {
+        match live {
+            Live::TextDelta { step, channel, offset, text } => {
+                self.streaming.get_mut(step)?.extend(step, *channel, *offset, text, out)
+            }
+            Live::CallOutput { call, text } => {
+                let part = self.running.get_mut(call)?;
+                let slot = &mut part["state"]["metadata"]["output"];
+                let output = format!("{}{text}", slot.as_str().unwrap_or_default());
+                *slot = output[output.ceil_char_boundary(output.len().saturating_sub(MAX_LIVE_OUTPUT_BYTES))..].into();
+                out.push(Frame::part(part.clone()));
+            }
+        }
+        Some(())
+    }
+
+    pub(super) fn announce_pending(&mut self, view: &View, out: &mut Vec<Frame>) {
+        view.permissions().into_iter().for_each(|request| self.announce("permission.asked", request, out));
+        view.questions().into_iter().for_each(|question| self.announce("question.asked", question, out));
+    }
+
+    fn announce(&mut self, kind: &'static str, request: Value, out: &mut Vec<Frame>) {
+        if self.announced.insert(request["id"].as_str().unwrap_or_default().into()) {
+            out.push(Frame::new(kind, request));
+        }
+    }
+
+    /// The client came in the middle of this reply with who knows how much of it, so its parts are set whole.
+    fn learn_step(&mut self, view: &View, id: &StepId, out: &mut Vec<Frame>) {
+        let step = view.session.current_turn().and_then(Turn::open_step).filter(|step| step.id == *id);
+        let Some(step) = step.filter(|_| !self.streaming.contains_key(id)) else { return };
+        let mut streaming =
+            Streaming { session: view.session.id.clone(), started_at: step.started_at, sent_bytes: [None; 2] };
+        for channel in CHANNELS.into_iter().filter(|channel| !step.draft.on(*channel).is_empty()) {
+            streaming.open(id, channel, step.draft.on(channel), out);
+        }
+        self.streaming.insert(id.clone(), streaming);
+    }
+
+    fn withdraw(&mut self, step: &Step, out: &mut Vec<Frame>) {
+        let Some(streaming) = self.streaming.get_mut(&step.id) else { return };
+        for channel in CHANNELS {
+            if streaming.sent_bytes[channel as usize] > Some(0) {
+                streaming.open(&step.id, channel, "", out);
+            }
+        }
+    }
+
+    fn finish_reply(&mut self, view: &View, id: &StepId, out: &mut Vec<Frame>) -> Option<()> {
+        let (turn, at) = view.find_step(id)?;
+        let (step, mut streaming) = (&turn.steps[at], self.streaming.remove(id));
+        if step.retries > 0 {
+            out.push(Frame::busy(view));
+        }
+        for channel in CHANNELS {
+            if let Some(streaming) = &mut streaming {
+                streaming.extend(id, channel, 0, &step.written(channel), out);
+            }
+            out.extend(view.written_part(step, channel).map(Frame::part));
+        }
+        out.extend(
+            (0..step.calls.len()).map(|ordinal| Frame::part(view.call_at(turn, at, ordinal).part(Phase::Pending))),
+        );
+        Some(())
+    }
+
+    fn finish_call(&mut self, at: &CallAt, out: &mut Vec<Frame>) -> Option<()> {
+        let (call, id) = (at.call(), &at.view.session.id);
+        let outcome = call.outcome()?;
+        self.running.remove(&call.id);
+        if let Some(Intent::Question { id: question, .. }) = &call.intent {
+            self.announced.remove(question.as_str());
+            out.push(match &outcome.answers {
+                Some(answers) => {
+                    Frame::new("question.replied", json!({"sessionID": id, "requestID": question, "answers": answers}))
+                }
+                None => Frame::new("question.rejected", json!({"sessionID": id, "requestID": question})),
+            });
+        }
+        out.extend(
+            outcome.todos.as_ref().map(|todos| Frame::new("todo.updated", json!({"sessionID": id, "todos": todos}))),
+        );
+        if outcome.status == CallStatus::Completed && matches!(call.intent, Some(Intent::Edit { .. })) {
+            let edited = outcome.changes.iter().map(|change| json!({"file": at.view.absolute(&change.path)}));
+            out.extend(edited.map(|file| Frame::new("file.edited", file)));
+        }
+        out.push(Frame::part(at.part(Phase::Now)));
+        Some(())
+    }
+
+    /// The error comes before the idle status, because clients stop reading there.
+    fn end(&mut self, view: &View, message: &MessageId, record: &Record, out: &mut Vec<Frame>) -> Option<()> {
+        let (id, turn) = (&view.session.id, view.session.turn(message)?);
+        let is_held = matches!(record.event, Event::TurnHeld { .. });
+        if is_held && !turn.held && turn.ending != Some(Ending::Superseded) {
+            // It has been resumed since.
+            return None;
+        }
+        if let Some(step) = turn.steps.last() {
+            self.withdraw(step, out);
+            self.streaming.remove(&step.id);
+        }
+        // The hold has reported it already, and the error would now seem to be the new message's.
+        if is_held || turn.ending != Some(Ending::Superseded) {
+            out.extend(
+                view.error(turn).map(|error| Frame::new("session.error", json!({"sessionID": id, "error": error}))),
+            );
+        }
+        out.extend(turn.open_calls().filter_map(|call| Some(Frame::part(view.find_call(&call.id)?.part(Phase::Now)))));
+        match turn.steps.len().checked_sub(1) {
+            Some(last) => close_step(view, turn, last, out),
+            None => out.extend(view.stand_in(turn).map(Frame::message)),
+        }
+        if let Some(command) = turn.message.extras.command.as_ref().filter(|_| !is_held) {
+            let executed = json!({"sessionID": id, "name": command.name, "arguments": command.arguments, "messageID": message_id(message)});
+            out.push(Frame::new("command.executed", executed));
+        }
+        out.push(Frame::session("session.updated", view));
+        if if is_held { turn.held && !view.session.has_work() } else { turn.left_idle } {
+            out.extend([
+                Frame::status(view, json!({"type": "idle"})),
+                Frame::new("session.idle", json!({"sessionID": id})),
+            ]);
+        }
+        Some(())
+    }
+}
+
+fn last_step_by(turn: &Turn, seq: u64) -> Option<usize> {
+    turn.steps.iter().rposition(|step| step.started_seq <= seq)
+}
+
+fn close_step(view: &View, turn: &Turn, at: usize, out: &mut Vec<Frame>) {
+    out.extend(view.step_end(turn, at).into_iter().map(Frame::part));
+    out.push(Frame::message(view.assistant(turn, at, true)));
+}
+
+fn remove_discarded(view: &View, at_seq: u64, out: &mut Vec<Frame>) {
+    let discarded = view.session.turns.iter().filter(|turn| turn.standing == Standing::Discarded { at_seq });
+    let removed = |id| Frame::new("message.removed", json!({"sessionID": view.session.id, "messageID": id}));
+    out.extend(discarded.flat_map(|turn| view.entries_of(turn)).map(|entry| removed(entry.id())));
+    if !out.is_empty() {
+        out.push(Frame::session("session.updated", view));
+    }
+}

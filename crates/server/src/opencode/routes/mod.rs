@@ -1,0 +1,104 @@
+//! The routes of OpenCode that Sprag offers. Any other is a 404.
+
+mod files;
+mod project;
+mod prompts;
+mod requests;
+mod sessions;
+mod settings;
+
+use axum::routing::{MethodRouter, get, post};
+use axum::{Json, Router, middleware};
+use serde_json::{Value, json};
+pub(super) use sessions::diff_after;
+use sprag_engine::{Error, SessionHandle};
+
+use super::shape::View;
+use super::{error, stream};
+use crate::error::ApiError;
+use crate::state::App;
+
+type Answer<T = Value> = Result<Json<T>, ApiError>;
+
+pub(crate) fn routes() -> Router<App> {
+    let fixed = |value: Value| -> MethodRouter<App> { get(async move || Json(value)) };
+    Router::new()
+        .route("/event", get(stream::local))
+        .route("/global/event", get(stream::global))
+        .route("/session", get(sessions::list).post(sessions::create))
+        .route("/session/status", get(sessions::statuses))
+        .route("/session/{id}", get(sessions::get).patch(sessions::amend).delete(sessions::delete))
+        .route("/session/{id}/children", get(sessions::children))
+        .route("/session/{id}/todo", get(sessions::todos))
+        .route("/session/{id}/diff", get(sessions::diff))
+        .route("/session/{id}/abort", post(sessions::abort))
+        .route("/session/{id}/fork", post(sessions::fork))
+        .route("/session/{id}/revert", post(sessions::revert))
+        .route("/session/{id}/unrevert", post(sessions::unrevert))
+        .route("/session/{id}/message", get(sessions::messages).post(prompts::prompt))
+        .route("/session/{id}/message/{message}", get(sessions::message))
+        .route("/session/{id}/prompt_async", post(prompts::prompt_async))
+        .route("/session/{id}/command", post(prompts::command))
+        .route("/session/{id}/shell", post(prompts::shell))
+        .route("/session/{id}/permissions/{request}", post(requests::reply_in_session))
+        .route("/permission", get(requests::permissions))
+        .route("/permission/{id}/reply", post(requests::reply))
+        .route("/question", get(requests::questions))
+        .route("/question/{id}/reply", post(requests::answer))
+        .route("/question/{id}/reject", post(requests::dismiss))
+        .route("/config", get(settings::config))
+        .route("/config/providers", get(settings::config_providers))
+        .route("/provider", get(settings::providers))
+        .route("/agent", get(settings::agents))
+        .route("/command", get(settings::commands))
+        .route("/skill", get(settings::skills))
+        .route("/instance/dispose", post(settings::dispose))
+        .route("/path", get(project::path))
+        .route("/project/current", get(project::current))
+        .route("/project/{id}/directories", get(project::directories))
+        .route("/vcs", get(project::vcs))
+        .route("/vcs/status", get(project::status))
+        .route("/vcs/diff", get(project::diff))
+        .route("/find/file", get(files::find))
+        .route("/api/fs/find", get(files::find_located))
+        // The TUI asks for these at start-up, and Sprag has none of them.
+        .route("/lsp", fixed(json!([])))
+        .route("/formatter", fixed(json!([])))
+        .route("/mcp", fixed(json!({})))
+        .route("/provider/auth", fixed(json!({})))
+        .route("/experimental/resource", fixed(json!({})))
+        .route("/experimental/workspace", fixed(json!([])))
+        .route("/experimental/workspace/status", fixed(json!([])))
+        .route("/experimental/capabilities", fixed(json!({"backgroundSubagents": false})))
+        .route("/experimental/console", fixed(json!({"consoleManagedProviders": [], "switchableOrgCount": 0})))
+        .route_layer(middleware::from_fn(error::reshape))
+}
+
+async fn look<T>(app: &App, handle: &SessionHandle, look: impl FnOnce(&View) -> T) -> Result<T, Error> {
+    let place = app.places.at(handle.directory()).await;
+    handle.inspect(|session| look(&View { session, place: &place })).await
+}
+
+/// Collects from every session of a folder that has a turn under way.
+async fn gather<T>(
+    app: &App,
+    holder: Option<String>,
+    directory: String,
+    each: impl Fn(&View) -> Vec<T>,
+) -> Result<Vec<T>, Error> {
+    let query = sprag_engine::Query { with_work: true, holder, directory: Some(directory), ..Default::default() };
+    let mut found = Vec::new();
+    for summary in app.engine.all_sessions(query).await? {
+        // One that has just been deleted, or cannot be read, must not hide the others.
+        if let Ok(handle) = app.engine.session(&summary.id).await {
+            found.extend(look(app, &handle, &each).await.unwrap_or_default());
+        }
+    }
+    Ok(found)
+}
+
+/// A client may exit when it is answered, so it must have been sent its events by then.
+async fn flush(app: &App) -> Result<(), Error> {
+    app.audience.flush(app.engine.position().await?).await;
+    Ok(())
+}

@@ -1,0 +1,200 @@
+//! Prompts, slash commands and `!` commands.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use sprag_engine::core::{
+    Action, Amendment, Delivery, Extras, Format, Invocation, Mention, MessageId, Mode, ModelId, Rule, Session, Span,
+};
+use sprag_engine::{Attachment, Error, NewMessage, SessionHandle, permission_of};
+use tokio::time::Instant;
+
+use super::sessions::ChosenModel;
+use super::{Answer, flush, look};
+use crate::error::ApiError;
+use crate::extract::{Body, Id};
+use crate::state::{App, Caller};
+
+/// No answer comes sooner, so that a subscription that was sent along with the prompt has arrived.
+const SHORTEST_TURN: Duration = Duration::from_millis(10);
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum ModelChoice {
+    Named(ModelId),
+    Object(ChosenModel),
+}
+
+/// What all three kinds of message may say.
+#[derive(Deserialize)]
+struct Common {
+    #[serde(rename = "messageID")]
+    id: Option<MessageId>,
+    agent: Option<String>,
+    model: Option<ModelChoice>,
+    variant: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Prompt {
+    parts: Vec<Part>,
+    no_reply: Option<bool>,
+    system: Option<String>,
+    format: Option<OutputFormat>,
+    tools: Option<Map<String, Value>>,
+    #[serde(flatten)]
+    common: Common,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+enum OutputFormat {
+    Text,
+    JsonSchema { schema: Value, retry_count: Option<u32> },
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part {
+    Text { text: String, synthetic: Option<bool>, ignored: Option<bool> },
+    File { url: String, mime: String, filename: Option<String>, source: Option<FileSource> },
+    Agent { name: String, source: Option<Source> },
+    Subtask { prompt: String, description: String, agent: String },
+}
+
+#[derive(Deserialize)]
+struct FileSource {
+    text: Option<Source>,
+}
+
+#[derive(Deserialize)]
+struct Source {
+    value: String,
+    start: u64,
+    end: u64,
+}
+
+impl From<Source> for Span {
+    fn from(Source { value, start, end }: Source) -> Self {
+        Self { text: value, start, end }
+    }
+}
+
+impl Common {
+    fn message(self, parts: Vec<Part>) -> NewMessage {
+        let model = self.model.map(|model| match model {
+            ModelChoice::Named(id) => id,
+            ModelChoice::Object(chosen) => chosen.into(),
+        });
+        let extras = Extras { agent: self.agent, variant: self.variant, ..Extras::default() };
+        // Here the agent alone says whether it is plan mode.
+        let blank = NewMessage { id: self.id, mode: Some(Mode::Build), model, extras, ..NewMessage::awaited("") };
+        parts.into_iter().fold(blank, add_part)
+    }
+}
+
+fn add_part(mut new: NewMessage, part: Part) -> NewMessage {
+    match part {
+        Part::Text { ignored: Some(true), .. } => {}
+        Part::Text { text, synthetic: Some(true), .. } => new.extras.notes.push(text),
+        Part::Text { text, .. } => new.text.extend([if new.text.is_empty() { "" } else { "\n\n" }, &text]),
+        Part::File { url, mime, filename, source } => {
+            new.attachments.push(Attachment {
+                url,
+                mime,
+                name: filename,
+                span: source.and_then(|it| it.text).map(Into::into),
+            });
+        }
+        Part::Agent { name, source } => {
+            new.extras.notes.push(format!("<note>The user wants this done by the subagent {name}: call task.</note>"));
+            new.extras.mentions.push(Mention { name, file: None, span: source.map(Into::into) });
+        }
+        Part::Subtask { prompt, description, agent } => return new.delegating(&agent, &description, &prompt),
+    }
+    new
+}
+
+impl Prompt {
+    async fn send(self, app: &App, session: &SessionHandle, delivery: Delivery) -> Result<MessageId, Error> {
+        let mut new = NewMessage { delivery, ..self.common.message(self.parts) };
+        (new.extras.system, new.extras.no_reply) = (self.system, self.no_reply == Some(true));
+        new.extras.steers = !new.extras.no_reply;
+        if let Some(OutputFormat::JsonSchema { schema, retry_count }) = self.format {
+            new.extras.format = Some(Format { schema, repairs: retry_count.unwrap_or(Format::DEFAULT_REPAIRS) });
+        }
+        let switch = |(tool, is_on): (String, Value)| {
+            Rule::new(permission_of(&tool), "*", if is_on == true { Action::Allow } else { Action::Deny })
+        };
+        session
+            .amend(Amendment { rules: self.tools.into_iter().flatten().map(switch).collect(), ..Amendment::default() })
+            .await?;
+        expect_turn(app, session).await?;
+        session.send(new).await
+    }
+}
+
+async fn expect_turn(app: &App, session: &SessionHandle) -> Result<(), Error> {
+    app.audience.expect_turn(&session.inspect(Session::summary).await?);
+    Ok(())
+}
+
+/// The turn's last message. A turn that failed is answered like any other, with the error in that message.
+async fn answer(app: &App, session: &SessionHandle, message: MessageId) -> Answer {
+    let not_before = Instant::now() + SHORTEST_TURN;
+    let message = session.wait(&message).await?.message;
+    let last =
+        look(app, session, |view| Some(view.with_parts(view.entries_of(view.session.turn(&message)?).pop()?))).await?;
+    tokio::time::sleep_until(not_before).await;
+    flush(app).await?;
+    app.audience.heard(session.id());
+    Ok(Json(last.ok_or(Error::NotFound("message"))?))
+}
+
+pub(super) async fn prompt(State(app): State<App>, caller: Caller, Id(id): Id, Body(prompt): Body<Prompt>) -> Answer {
+    let session = caller.session(&app, &id).await?;
+    answer(&app, &session, prompt.send(&app, &session, Delivery::Awaited).await?).await
+}
+
+pub(super) async fn prompt_async(
+    State(app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+    Body(prompt): Body<Prompt>,
+) -> Result<StatusCode, ApiError> {
+    prompt.send(&app, &caller.session(&app, &id).await?, Delivery::Acknowledged).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+pub(super) struct Command {
+    command: String,
+    arguments: Option<String>,
+    parts: Option<Vec<Part>>,
+    #[serde(flatten)]
+    common: Common,
+}
+
+pub(super) async fn command(State(app): State<App>, caller: Caller, Id(id): Id, Body(body): Body<Command>) -> Answer {
+    let session = caller.session(&app, &id).await?;
+    let invocation = Invocation { name: body.command, arguments: body.arguments.unwrap_or_default() };
+    expect_turn(&app, &session).await?;
+    answer(&app, &session, session.send_command(invocation, body.common.message(body.parts.unwrap_or_default())).await?)
+        .await
+}
+
+pub(super) async fn shell(State(app): State<App>, caller: Caller, Id(id): Id, Body(body): Body<Command>) -> Answer {
+    let session = caller.session(&app, &id).await?;
+    let is_busy =
+        |session: &Session| session.has_work() && body.common.id.as_ref().is_none_or(|id| session.turn(id).is_none());
+    if session.inspect(is_busy).await? {
+        return Err(Error::Busy.into());
+    }
+    expect_turn(&app, &session).await?;
+    answer(&app, &session, session.send(body.common.message(Vec::new()).running(&body.command)).await?).await
+}

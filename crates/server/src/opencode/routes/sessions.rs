@@ -1,0 +1,308 @@
+//! Sessions and their history.
+
+use std::path::Path;
+
+use axum::Json;
+use axum::extract::{Path as Segments, State};
+use axum::http::{HeaderName, header};
+use axum::response::{AppendHeaders, IntoResponse};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use sprag_engine::core::{
+    Amendment, Baseline, Event, MessageId, Millis, Mode, ModelId, Record, Rule, Session, Standing, Summary,
+};
+use sprag_engine::{Error, NewSession, Query, SessionHandle};
+
+use super::{Answer, flush, gather, look};
+use crate::error::ApiError;
+use crate::extract::{Body, Id, Params};
+use crate::opencode::place::Directory;
+use crate::opencode::shape::{View, listed_session};
+use crate::state::{App, Caller};
+
+const DEFAULT_LISTED: usize = 100;
+const MAX_LISTED: usize = 10_000;
+
+async fn info(app: &App, session: &SessionHandle) -> Answer {
+    Ok(Json(look(app, session, |view| view.info()).await?))
+}
+
+async fn listed(app: &App, summaries: Vec<Summary>) -> Answer<Vec<Value>> {
+    let mut sessions = Vec::new();
+    for summary in summaries {
+        sessions.push(listed_session(&summary, &*app.places.at(&summary.directory).await));
+    }
+    Ok(Json(sessions))
+}
+
+#[derive(Deserialize)]
+pub(super) struct List {
+    /// With either of these, the list covers a part of the repository instead of one folder.
+    scope: Option<String>,
+    path: Option<String>,
+    roots: Option<bool>,
+    start: Option<f64>,
+    search: Option<String>,
+    limit: Option<usize>,
+}
+
+pub(super) async fn list(
+    State(app): State<App>,
+    caller: Caller,
+    Directory(directory): Directory,
+    Params(list): Params<List>,
+) -> Answer<Vec<Value>> {
+    let place = app.places.at(&directory).await;
+    let worktree = place.worktree.as_ref().filter(|_| list.scope.is_some() || list.path.is_some());
+    let below = worktree.map(|root| Path::new(root).join(list.path.unwrap_or_default()));
+    let (search, limit) =
+        (list.search.unwrap_or_default().to_lowercase(), list.limit.unwrap_or(DEFAULT_LISTED).min(MAX_LISTED));
+    let is_wanted = |summary: &Summary| {
+        below.as_ref().is_none_or(|below| Path::new(&summary.directory).starts_with(below))
+            && summary.updated_at.0 as f64 >= list.start.unwrap_or(0.0)
+            && summary.title.to_lowercase().contains(&search)
+    };
+    let directory = below.is_none().then_some(directory);
+    let mut query = Query { holder: caller.holder, directory, roots: list.roots == Some(true), ..Query::default() };
+    let mut found = Vec::new();
+    loop {
+        let page = app.engine.sessions(query.clone()).await?;
+        found.extend(page.sessions.into_iter().filter(is_wanted));
+        query.before = page.next;
+        if query.before.is_none() || found.len() >= limit {
+            found.truncate(limit);
+            return listed(&app, found).await;
+        }
+    }
+}
+
+pub(super) async fn children(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<Vec<Value>> {
+    let parent = Some(caller.session(&app, &id).await?.id().clone());
+    listed(&app, app.engine.all_sessions(Query { parent, ..Query::default() }).await?).await
+}
+
+pub(super) async fn statuses(
+    State(app): State<App>,
+    caller: Caller,
+    Directory(directory): Directory,
+) -> Answer<Map<String, Value>> {
+    let status = |view: &View| Vec::from_iter(view.status().map(|status| (view.session.id.to_string(), status)));
+    Ok(Json(gather(&app, caller.holder, directory, status).await?.into_iter().collect()))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Create {
+    #[serde(rename = "parentID")]
+    parent: Option<String>,
+    agent: Option<String>,
+    model: Option<ChosenModel>,
+    #[serde(flatten)]
+    amend: Amend,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ChosenModel {
+    #[serde(rename = "providerID")]
+    provider: String,
+    #[serde(rename = "modelID", alias = "id")]
+    name: String,
+}
+
+impl From<ChosenModel> for ModelId {
+    fn from(ChosenModel { provider, name }: ChosenModel) -> Self {
+        Self { provider, name }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Amend {
+    title: Option<String>,
+    permission: Option<Vec<Rule>>,
+    metadata: Option<Map<String, Value>>,
+    time: Option<Times>,
+}
+
+#[derive(Deserialize)]
+struct Times {
+    archived: Option<Millis>,
+}
+
+impl From<Amend> for Amendment {
+    fn from(Amend { title, permission, metadata, time }: Amend) -> Self {
+        Self {
+            title,
+            rules: permission.unwrap_or_default(),
+            metadata,
+            archived_at: time.and_then(|time| time.archived),
+        }
+    }
+}
+
+pub(super) async fn create(
+    State(app): State<App>,
+    caller: Caller,
+    Directory(directory): Directory,
+    Body(body): Body<Create>,
+) -> Answer {
+    let parent = match body.parent {
+        Some(parent) => Some(caller.session(&app, &parent).await?.id().clone()),
+        None => None,
+    };
+    let mut amendment = Amendment::from(body.amend);
+    let new = NewSession {
+        mode: Mode::Build,
+        model: body.model.map(Into::into),
+        baseline: Baseline::Trusting,
+        rules: std::mem::take(&mut amendment.rules),
+        holder: caller.holder,
+        agent: body.agent,
+        attended: true,
+        parent,
+        amendment,
+        ..NewSession::default()
+    };
+    let project = app.engine.open_project(directory.as_ref()).await?;
+    app.warn_once(&project.path);
+    info(&app, &app.engine.create_session(&project.id, new).await?).await
+}
+
+pub(super) async fn get(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer {
+    info(&app, &caller.session(&app, &id).await?).await
+}
+
+pub(super) async fn amend(State(app): State<App>, caller: Caller, Id(id): Id, Body(body): Body<Amend>) -> Answer {
+    let session = caller.session(&app, &id).await?;
+    session.amend(body.into()).await?;
+    info(&app, &session).await
+}
+
+pub(super) async fn delete(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<bool> {
+    let session = caller.session(&app, &id).await?;
+    if let Ok(summary) = session.inspect(Session::summary).await {
+        app.audience.keep_deleted(summary);
+    }
+    // Events are made from the session, so the listeners get theirs while it is there.
+    let _ = session.cancel().await;
+    flush(&app).await?;
+    session.delete().await?;
+    Ok(Json(true))
+}
+
+pub(super) async fn abort(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<bool> {
+    caller.session(&app, &id).await?.cancel().await?;
+    flush(&app).await?;
+    Ok(Json(true))
+}
+
+pub(super) async fn todos(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer {
+    Ok(Json(caller.session(&app, &id).await?.inspect(|session| json!(session.todos())).await?))
+}
+
+#[derive(Deserialize)]
+pub(super) struct AtMessage {
+    #[serde(rename = "messageID")]
+    message: Option<String>,
+}
+
+impl AtMessage {
+    /// An assistant message stands for its turn.
+    async fn turn(self, app: &App, session: &SessionHandle) -> Result<Option<MessageId>, Error> {
+        let Some(id) = self.message else { return Ok(None) };
+        look(app, session, |view| Some(view.find_entry(&id)?.turn().id().clone()))
+            .await?
+            .ok_or(Error::NotFound("message"))
+            .map(Some)
+    }
+}
+
+pub(super) async fn diff(
+    State(app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+    Params(at): Params<AtMessage>,
+) -> Answer<Vec<Value>> {
+    let session = caller.session(&app, &id).await?;
+    let diffs = match at.turn(&app, &session).await? {
+        Some(message) => session.diffs(|turn| *turn.id() == message).await?,
+        None => session.diffs(|turn| turn.standing == Standing::InEffect).await?,
+    };
+    Ok(Json(View::diffs(&diffs)))
+}
+
+/// The session's new diff, if this event has changed it.
+pub(in crate::opencode) async fn diff_after(session: &SessionHandle, record: &Record) -> Option<Vec<Value>> {
+    let has_changed = match &record.event {
+        Event::RewindFinished { refusal } => refusal.is_none(),
+        Event::TurnFinished { message, .. } => session
+            .inspect_from(record.seq, |session| session.turn(message)?.changes().next().map(drop))
+            .await
+            .ok()?
+            .is_some(),
+        _ => false,
+    };
+    has_changed.then_some(())?;
+    Some(View::diffs(&session.diffs(|turn| turn.standing == Standing::InEffect).await.ok()?))
+}
+
+pub(super) async fn fork(State(app): State<App>, caller: Caller, Id(id): Id, Body(at): Body<AtMessage>) -> Answer {
+    let session = caller.session(&app, &id).await?;
+    info(&app, &session.fork(at.turn(&app, &session).await?.as_ref()).await?).await
+}
+
+pub(super) async fn revert(State(app): State<App>, caller: Caller, Id(id): Id, Body(at): Body<AtMessage>) -> Answer {
+    let session = caller.session(&app, &id).await?;
+    let message = at.turn(&app, &session).await?.ok_or_else(|| ApiError::invalid("missing field `messageID`"))?;
+    session.rewind_to(Some(&message)).await?;
+    info(&app, &session).await
+}
+
+pub(super) async fn unrevert(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer {
+    let session = caller.session(&app, &id).await?;
+    session.rewind_to(None).await?;
+    info(&app, &session).await
+}
+
+#[derive(Deserialize)]
+pub(super) struct Page {
+    limit: Option<usize>,
+    before: Option<String>,
+}
+
+pub(super) async fn messages(
+    State(app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+    Params(page): Params<Page>,
+) -> Result<impl IntoResponse, ApiError> {
+    let session = caller.session(&app, &id).await?;
+    let limit = page.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+    let read = |view: &View| {
+        if !view.session.has_work() {
+            app.audience.heard(session.id());
+        }
+        let entries = view.entries();
+        let end =
+            page.before.map_or(Some(entries.len()), |before| entries.iter().position(|entry| entry.id() == before))?;
+        let start = end.saturating_sub(limit);
+        let messages: Vec<_> = entries[start..end].iter().map(|entry| view.with_parts(*entry)).collect();
+        Some((messages, (start > 0).then(|| entries[start].id())))
+    };
+    let (messages, cursor) = look(&app, &session, read)
+        .await?
+        .ok_or_else(|| ApiError::invalid("`before` is not a cursor of this session"))?;
+    let headers = cursor.into_iter().flat_map(|cursor| {
+        let link = format!("</session/{id}/message?limit={limit}&before={cursor}>; rel=\"next\"");
+        [(HeaderName::from_static("x-next-cursor"), cursor), (header::LINK, link)]
+    });
+    Ok((AppendHeaders(headers.collect::<Vec<_>>()), Json(messages)))
+}
+
+pub(super) async fn message(
+    State(app): State<App>,
+    caller: Caller,
+    Segments((id, message)): Segments<(String, String)>,
+) -> Answer {
+    let session = caller.session(&app, &id).await?;
+    let found = look(&app, &session, |view| Some(view.with_parts(view.find_entry(&message)?))).await?;
+    Ok(Json(found.ok_or(Error::NotFound("message"))?))
+}

@@ -1,0 +1,118 @@
+//! What a folder's settings offer: providers, agents, commands and skills. No key is ever among it.
+
+use axum::Json;
+use axum::extract::State;
+use serde_json::{Map, Value, json};
+use sprag_engine::config::{Agent, Role, Source};
+use sprag_engine::core::{Action, Baseline, Mode, Policy, Rule};
+use sprag_engine::{Error, ModelInfo, ProviderInfo, Settings};
+
+use super::Answer;
+use crate::opencode::place::Directory;
+use crate::opencode::shape::without_nulls;
+use crate::state::App;
+
+pub(super) async fn config(State(app): State<App>, Directory(directory): Directory) -> Answer {
+    app.warn_once(&directory);
+    let Settings { mut public, model, .. } = app.engine.settings(&directory)?;
+    if let Some(model) = model {
+        public["model"] = json!(model);
+    }
+    Ok(Json(public))
+}
+
+/// The providers that can be used, and the default model of each.
+fn usable(app: &App, directory: &str) -> Result<(Vec<Value>, Map<String, Value>), Error> {
+    let catalog = app.engine.catalog(directory)?;
+    let (providers, chosen) = (catalog.providers(), catalog.default_model().ok());
+    let default = |provider: &ProviderInfo| {
+        let model = chosen
+            .as_ref()
+            .filter(|model| model.provider == provider.id)
+            .or(provider.models.first().map(|model| &model.id))?;
+        Some((provider.id.clone(), json!(model.name)))
+    };
+    Ok((providers.iter().map(provider).collect(), providers.iter().filter_map(default).collect()))
+}
+
+fn provider(provider: &ProviderInfo) -> Value {
+    let models: Map<_, _> = provider.models.iter().map(|it| (it.id.name.clone(), model(it, &provider.npm))).collect();
+    json!({"id": provider.id, "name": provider.name, "source": "config", "env": [], "options": {}, "models": models})
+}
+
+/// The schema demands limits and prices, and takes zero for unknown.
+fn model(model: &ModelInfo, npm: &str) -> Value {
+    let sees = model.takes_images != Some(false);
+    let kinds = |image| json!({"text": true, "audio": false, "image": image, "video": false, "pdf": image});
+    json!({
+        "id": model.id.name, "providerID": model.id.provider, "name": model.name,
+        "api": {"id": model.id.name, "url": "", "npm": npm},
+        "capabilities": {
+            "temperature": true, "reasoning": model.reasons, "attachment": sees, "toolcall": true,
+            "input": kinds(sees), "output": kinds(false), "interleaved": false,
+        },
+        "cost": {"input": 0, "output": 0, "cache": {"read": 0, "write": 0}},
+        "limit": {"context": model.context_tokens.unwrap_or(0), "output": model.output_tokens.unwrap_or(0)},
+        "status": "active", "options": {}, "headers": {}, "release_date": "",
+        "variants": model.variants.iter().map(|name| (name.clone(), json!({}))).collect::<Map<_, _>>(),
+    })
+}
+
+pub(super) async fn config_providers(State(app): State<App>, Directory(directory): Directory) -> Answer {
+    let (providers, default) = usable(&app, &directory)?;
+    Ok(Json(json!({"providers": providers, "default": default})))
+}
+
+pub(super) async fn providers(State(app): State<App>, Directory(directory): Directory) -> Answer {
+    let (all, default) = usable(&app, &directory)?;
+    Ok(Json(
+        json!({"connected": all.iter().map(|provider| &provider["id"]).collect::<Vec<_>>(), "all": all, "default": default}),
+    ))
+}
+
+pub(super) async fn agents(State(app): State<App>, Directory(directory): Directory) -> Answer<Vec<Value>> {
+    let (settings, library) = app.engine.settings_and_library(&directory)?;
+    Ok(Json(library.agents.iter().map(|it| agent(it, &settings)).collect()))
+}
+
+fn agent(agent: &Agent, settings: &Settings) -> Value {
+    let planning =
+        ["edit", "bash"].into_iter().filter(|_| agent.plan).map(|permission| Rule::new(permission, "*", Action::Deny));
+    let rules = [&agent.built_in_rules, &settings.rules, &agent.rules].into_iter().flatten().cloned().chain(planning);
+    let role = match agent.role {
+        Role::Primary => "primary",
+        Role::Subagent => "subagent",
+        Role::All => "all",
+    };
+    without_nulls(json!({
+        "name": agent.name, "description": agent.description, "mode": role, "native": agent.built_in, "hidden": agent.hidden,
+        "color": agent.color, "steps": agent.max_steps, "variant": agent.tuning.variant,
+        "temperature": agent.tuning.temperature, "topP": agent.tuning.top_p, "prompt": agent.prompt,
+        "model": agent.model.as_ref().map(|model| json!({"providerID": model.provider, "modelID": model.name})),
+        "permission": Policy::new(Mode::Build, Baseline::Trusting, rules).rules(), "options": {},
+    }))
+}
+
+pub(super) async fn commands(State(app): State<App>, Directory(directory): Directory) -> Answer<Vec<Value>> {
+    let commands = app.engine.library(&directory)?.commands.into_iter().map(|command| {
+        without_nulls(json!({
+            "name": command.name, "description": command.description, "agent": command.agent, "model": command.model,
+            "source": if command.source == Source::Skill { "skill" } else { "command" },
+            "template": command.template, "subtask": command.subtask, "hints": command.hints(),
+        }))
+    });
+    Ok(Json(commands.collect()))
+}
+
+pub(super) async fn skills(State(app): State<App>, Directory(directory): Directory) -> Answer<Vec<Value>> {
+    let skills = app.engine.library(&directory)?.skills.into_iter().map(|skill| {
+        json!({"name": skill.name, "description": skill.description, "location": skill.path.to_string_lossy(), "content": skill.content})
+    });
+    Ok(Json(skills.collect()))
+}
+
+/// Settings are never cached, so all there is to do is to have the clients fetch them again.
+pub(super) async fn dispose(State(app): State<App>, Directory(directory): Directory) -> Json<bool> {
+    let _ = app.audience.disposals.send(directory);
+    Json(true)
+}

@@ -1,0 +1,330 @@
+//! `/event` and `/global/event`. Each connection is a cursor over the log, so nothing queues for a slow one.
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::http::{HeaderMap, header};
+use axum::response::IntoResponse;
+use futures_util::{StreamExt, stream};
+use serde_json::json;
+use sprag_engine::core::{Event, Live, Millis, Record, Session, SessionId, Summary};
+use sprag_engine::{Entry, Error, Notice, Query, SessionHandle, Subscription, Tail};
+use tokio::sync::broadcast;
+use tokio::time::{Instant, Interval};
+
+use super::audience::{Audience, Listener};
+use super::place::{Directory, Place};
+use super::projector::{Frame, Projector};
+use super::shape::{self, View};
+use crate::error::ApiError;
+use crate::state::{App, Caller};
+
+const HEARTBEAT: Duration = Duration::from_secs(10);
+/// A frame's id is its event's position, and in these low bits its place among that event's frames.
+const INDEX_BITS: u32 = 16;
+const LAST_INDEX: u64 = (1 << INDEX_BITS) - 1;
+/// How many sessions at rest a connection remembers, to describe their deletion.
+const MAX_REMEMBERED: usize = 1000;
+
+pub(super) async fn global(
+    State(app): State<App>,
+    caller: Caller,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, ApiError> {
+    respond(app, caller, None, &headers).await
+}
+
+pub(super) async fn local(
+    State(app): State<App>,
+    caller: Caller,
+    Directory(directory): Directory,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, ApiError> {
+    respond(app, caller, Some(directory), &headers).await
+}
+
+async fn respond(
+    app: App,
+    caller: Caller,
+    directory: Option<String>,
+    headers: &HeaderMap,
+) -> Result<impl IntoResponse + use<>, ApiError> {
+    let last_id = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
+    let closing = app.closing.clone().cancelled_owned();
+    let connection = Connection::open(app, caller, directory, last_id).await?;
+    let chunks = stream::try_unfold(connection, async |mut connection| {
+        connection.next().await.map(|chunk| Some((chunk, connection)))
+    });
+    let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
+    Ok((headers, Body::from_stream(chunks.take_until(closing))))
+}
+
+/// A session with a turn under way, kept at hand so that its events cost no query.
+struct Followed {
+    handle: SessionHandle,
+    place: Arc<Place>,
+}
+
+/// Part of one session's log, to be sent before the tail.
+struct Replay {
+    subscription: Subscription,
+    until: u64,
+}
+
+struct Connection {
+    app: App,
+    caller: Caller,
+    /// `None` on the global stream.
+    directory: Option<String>,
+    listener: Arc<Listener>,
+    tail: Tail,
+    position: u64,
+    /// The frames up to this id are known to the client.
+    known_id: u64,
+    /// Once the tail is here, the requests that are still pending are announced.
+    announce_at: Option<u64>,
+    replays: VecDeque<Replay>,
+    replayed: HashMap<SessionId, RangeInclusive<u64>>,
+    /// `None` for a session that is not this connection's to see.
+    followed: HashMap<SessionId, Option<Arc<Followed>>>,
+    at_rest: HashMap<SessionId, Summary>,
+    projector: Projector,
+    heartbeat: Interval,
+    disposals: broadcast::Receiver<String>,
+    out: Vec<u8>,
+    frames_sent: u64,
+}
+
+impl Connection {
+    async fn open(app: App, caller: Caller, directory: Option<String>, last_id: Option<u64>) -> Result<Self, Error> {
+        let (listener, news) = (app.audience.join(), app.audience.news());
+        let end = app.engine.position().await?;
+        // An id from beyond the log belongs to some other database.
+        let last_id = last_id.filter(|id| id >> INDEX_BITS <= end);
+        let position = last_id.map_or(end, |id| (id >> INDEX_BITS).saturating_sub(1));
+        let mut this = Self {
+            tail: app.engine.tail(position),
+            disposals: app.audience.disposals.subscribe(),
+            heartbeat: tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT),
+            known_id: last_id.unwrap_or(0),
+            announce_at: Some(end),
+            replays: VecDeque::new(),
+            replayed: HashMap::new(),
+            followed: HashMap::new(),
+            at_rest: HashMap::new(),
+            projector: Projector::default(),
+            out: Vec::new(),
+            frames_sent: 0,
+            app,
+            caller,
+            directory,
+            listener,
+            position,
+        };
+        this.write(None, last_id.is_none().then_some(end << INDEX_BITS | LAST_INDEX), Frame::bare("server.connected"));
+        if last_id.is_none() {
+            // Only the TUI needs to hear of a recovery; `run --attach` would take it for the end of its own turn.
+            let is_global = this.directory.is_none();
+            for news in news.into_iter().filter(|news| is_global || !news.is_recovery) {
+                let (seq, at) = news.since;
+                this.plan_replay(
+                    &news.session,
+                    |session| if news.is_recovery { step_start(session, seq, at) } else { seq },
+                )
+                .await;
+            }
+            for summary in this.unsettled().await? {
+                this.plan_replay(&summary.id, |session| {
+                    step_start(session, summary.last_event_seq, summary.updated_at)
+                })
+                .await;
+            }
+        }
+        Ok(this)
+    }
+
+    async fn unsettled(&mut self) -> Result<Vec<Summary>, Error> {
+        let (holder, directory) = (self.caller.holder.clone(), self.directory.clone());
+        self.app.engine.all_sessions(Query { with_work: true, holder, directory, ..Query::default() }).await
+    }
+
+    async fn plan_replay(&mut self, id: &SessionId, after: impl FnOnce(&Session) -> u64) {
+        let Some(followed) = self.follow(id).await.filter(|_| !self.replayed.contains_key(id)) else { return };
+        if let Ok((after, until)) = followed.handle.inspect(|session| (after(session), session.seq)).await
+            && after < until
+        {
+            self.replays.push_back(Replay { subscription: followed.handle.subscribe(after), until });
+            self.replayed.insert(id.clone(), after + 1..=until);
+        }
+    }
+
+    async fn next(&mut self) -> Result<Bytes, Error> {
+        while self.out.is_empty() {
+            if let Some(replay) = self.replays.front_mut() {
+                let (notice, until) = (replay.subscription.next().await?, replay.until);
+                match notice {
+                    Some(Notice::Stored(record)) => {
+                        self.replays.pop_front_if(|_| record.seq >= until);
+                        self.stored(&record, None).await;
+                    }
+                    Some(Notice::Live(_)) => {}
+                    None => drop(self.replays.pop_front()),
+                }
+            } else if self.announce_at.take_if(|at| self.position >= *at).is_some() {
+                self.announce_pending().await?;
+            } else {
+                // Being asked for more shows that all before has been handed to the socket.
+                self.listener.reach(self.position);
+                self.wait().await?;
+            }
+        }
+        Ok(std::mem::take(&mut self.out).into())
+    }
+
+    async fn wait(&mut self) -> Result<(), Error> {
+        tokio::select! {
+            biased;
+            entry = self.tail.next() => self.take(entry?).await,
+            Ok(directory) = self.disposals.recv() => {
+                if self.directory.as_ref().is_none_or(|own| *own == directory) {
+                    let place = self.app.places.at(&directory).await;
+                    self.write(Some(&place), None, Frame::new("server.instance.disposed", json!({"directory": directory})));
+                }
+            }
+            _ = self.heartbeat.tick() => {
+                Audience::forgive(&self.listener);
+                self.write(None, None, Frame::bare("server.heartbeat"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn take(&mut self, entry: Entry) {
+        self.position = entry.position().unwrap_or(self.position);
+        match entry {
+            Entry::Live { session, live } => self.live(&session, &live).await,
+            Entry::Stored { position, record } => {
+                if !self.replayed.get(&record.session_id).is_some_and(|replayed| replayed.contains(&record.seq)) {
+                    self.stored(&record, Some(position)).await;
+                }
+            }
+            Entry::Deleted { position, session } => {
+                self.followed.remove(&session);
+                let summary = self.at_rest.remove(&session).or_else(|| self.app.audience.deleted(&session));
+                if let Some(summary) = summary.filter(|it| self.sees(&it.directory, it.holder.as_deref())) {
+                    let place = self.app.places.at(&summary.directory).await;
+                    let info = json!({"sessionID": session, "info": shape::listed_session(&summary, &place)});
+                    self.write(Some(&place), Some(position << INDEX_BITS), Frame::new("session.deleted", info));
+                }
+            }
+        }
+    }
+
+    async fn stored(&mut self, record: &Record, position: Option<u64>) {
+        let id = &record.session_id;
+        let (mut frames, mut is_at_rest) = (Vec::new(), matches!(record.event, Event::TurnFinished { .. }));
+        if let Some(followed) = self.follow(id).await {
+            let Followed { handle, place } = &*followed;
+            if let Some(diff) = super::routes::diff_after(handle, record).await {
+                frames.push(Frame::new("session.diff", json!({"sessionID": id, "diff": diff})));
+            }
+            let project = |session: &Session| {
+                self.projector.stored(&View { session, place }, record, position.is_none(), &mut frames);
+                (record.seq == session.seq && !session.has_work()).then(|| session.summary())
+            };
+            // A session that has been deleted meanwhile has nothing more to say.
+            let resting = handle.inspect_from(record.seq, project).await.ok().flatten();
+            if is_at_rest && resting.is_some() {
+                self.app.audience.heard(id);
+            }
+            is_at_rest = resting.is_some();
+            if self.at_rest.len() >= MAX_REMEMBERED {
+                self.at_rest.clear();
+            }
+            self.at_rest.extend(resting.map(|summary| (id.clone(), summary)));
+            for (index, frame) in (0..).zip(frames) {
+                self.write(Some(place), position.map(|position| position << INDEX_BITS | LAST_INDEX.min(index)), frame);
+            }
+        }
+        if is_at_rest || self.followed.len() > MAX_REMEMBERED * 10 {
+            self.followed.retain(|other, followed| other != id && followed.is_some());
+        }
+    }
+
+    async fn live(&mut self, id: &SessionId, live: &Live) {
+        let Some(followed) = self.follow(id).await else { return };
+        let (Followed { handle, place }, mut frames) = (&*followed, Vec::new());
+        if !self.projector.knows(live) {
+            let _ = handle
+                .inspect_from(0, |session| self.projector.learn(&View { session, place }, live, &mut frames))
+                .await;
+        }
+        self.projector.live(live, &mut frames);
+        frames.into_iter().for_each(|frame| self.write(Some(place), None, frame));
+    }
+
+    async fn announce_pending(&mut self) -> Result<(), Error> {
+        for summary in self.unsettled().await? {
+            let Some(followed) = self.follow(&summary.id).await else { continue };
+            let (Followed { handle, place }, mut frames) = (&*followed, Vec::new());
+            let _ =
+                handle.inspect(|session| self.projector.announce_pending(&View { session, place }, &mut frames)).await;
+            frames.into_iter().for_each(|frame| self.write(Some(place), None, frame));
+        }
+        Ok(())
+    }
+
+    fn sees(&self, directory: &str, holder: Option<&str>) -> bool {
+        self.caller.sees(holder) && self.directory.as_ref().is_none_or(|own| own == directory)
+    }
+
+    async fn follow(&mut self, id: &SessionId) -> Option<Arc<Followed>> {
+        if let Some(followed) = self.followed.get(id) {
+            return followed.clone();
+        }
+        let handle = self.app.engine.session(id).await.ok()?;
+        let followed = match self.sees(handle.directory(), handle.holder()) {
+            true => Some(Arc::new(Followed { place: self.app.places.at(handle.directory()).await, handle })),
+            false => None,
+        };
+        self.followed.insert(id.clone(), followed.clone());
+        followed
+    }
+
+    fn write(&mut self, place: Option<&Place>, id: Option<u64>, Frame { kind, properties }: Frame) {
+        if id.is_some_and(|id| id <= self.known_id) {
+            return;
+        }
+        self.frames_sent += 1;
+        let name = match id {
+            Some(id) => format!("evt_{id:016x}"),
+            None => format!("evt_{:016x}_{:x}", self.position << INDEX_BITS | LAST_INDEX, self.frames_sent),
+        };
+        let event = format!(r#"{{"id":"{name}","type":"{kind}","properties":{properties}}}"#);
+        let data = match (&self.directory, place) {
+            (Some(_), _) => event,
+            (None, None) => format!(r#"{{"payload":{event}}}"#),
+            (None, Some(place)) => format!(
+                r#"{{"directory":{},"project":{},"payload":{event}}}"#,
+                json!(place.directory),
+                json!(place.project)
+            ),
+        };
+        let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
+        self.out.extend(format!("{id}data: {data}\n\n").bytes());
+    }
+}
+
+/// The `seq` before the step that was under way when the session's log ended with `seq`, at time `at`.
+fn step_start(session: &Session, seq: u64, at: Millis) -> u64 {
+    let Some(turn) = session.turns.iter().find(|turn| turn.finished_at.is_none_or(|finished| finished > at)) else {
+        return seq;
+    };
+    // Up to its first step, a turn is short enough to be sent whole.
+    let later_steps = turn.steps.iter().skip(1).map(|step| step.started_seq);
+    later_steps.rev().find(|started| *started <= seq).unwrap_or(turn.accepted_seq) - 1
+}

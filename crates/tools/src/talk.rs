@@ -1,0 +1,88 @@
+//! The tools that touch only the session: `task`, `todowrite`, `question` and `skill`.
+
+use serde::Deserialize;
+use sprag_config::{Agent, Role};
+use sprag_core::{CallStatus, Intent, Outcome, Question, QuestionId, REQUEST_LIFETIME, SessionId, Todo};
+
+use crate::{Occasion, ToolError, Tools};
+
+const MAX_TODOS: usize = 200;
+const MAX_QUESTIONS: usize = 20;
+
+impl Tools {
+    pub fn subagents(&self) -> impl Iterator<Item = &Agent> {
+        self.library.agents.iter().filter(|agent| agent.role != Role::Primary)
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Task {
+    #[serde(default)]
+    description: String,
+    prompt: String,
+    pub(crate) subagent_type: String,
+    task_id: Option<String>,
+}
+
+impl Task {
+    pub(crate) fn intend(self, tools: &Tools, occasion: &Occasion) -> Result<Intent, ToolError> {
+        let names: Vec<_> = tools.subagents().map(|agent| &*agent.name).collect();
+        // A user's command may hand its work to any agent.
+        if !names.contains(&&*self.subagent_type) && !occasion.is_by_user {
+            return Err(ToolError(format!("There is no such subagent. Use one of: {}.", names.join(", "))));
+        }
+        let earlier = occasion.subagents.iter().find(|session| Some(session.as_str()) == self.task_id.as_deref());
+        let session = earlier.cloned().unwrap_or_else(|| SessionId::new(occasion.seed));
+        Ok(Intent::Task { session, agent: self.subagent_type, title: self.description, prompt: self.prompt })
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct TodoWrite {
+    todos: Vec<Todo>,
+}
+
+impl TodoWrite {
+    pub(crate) fn run(self) -> Result<Outcome, ToolError> {
+        if self.todos.len() > MAX_TODOS {
+            return Err(ToolError(format!("The list takes at most {MAX_TODOS} items. Make them coarser.")));
+        }
+        let open = self.todos.iter().filter(|todo| !matches!(&*todo.status, "completed" | "cancelled")).count();
+        let text = format!("Saved. {open} of {} are open.", self.todos.len());
+        Ok(Outcome { todos: Some(self.todos), ..Outcome::new(CallStatus::Completed, text) })
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Questions {
+    questions: Vec<Question>,
+}
+
+impl Questions {
+    pub(crate) fn intend(self, occasion: &Occasion) -> Result<Intent, ToolError> {
+        if !(1..=MAX_QUESTIONS).contains(&self.questions.len()) {
+            return Err(ToolError(format!("Ask from 1 to {MAX_QUESTIONS} questions.")));
+        }
+        let (id, expires_at) = (QuestionId::new(occasion.seed), occasion.seed.at.plus(REQUEST_LIFETIME));
+        Ok(Intent::Question { id, questions: self.questions, expires_at })
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Skill {
+    pub(crate) name: String,
+}
+
+impl Skill {
+    pub(crate) fn run(&self, tools: &Tools) -> Result<Outcome, ToolError> {
+        let Some(skill) = tools.library.skill(&self.name) else {
+            let names: Vec<_> = tools.library.skills.iter().map(|skill| &*skill.name).collect();
+            return Err(ToolError(format!("There is no such skill. These exist: {}.", names.join(", "))));
+        };
+        let folder = skill.path.parent().unwrap_or(&skill.path).display();
+        Ok(Outcome::new(
+            CallStatus::Completed,
+            format!("{}\n\n(Paths in this skill are relative to {folder}.)", skill.content),
+        ))
+    }
+}
