@@ -139,3 +139,14 @@ async fn the_demo_survives_its_crash_and_touches_nothing_of_the_users() {
     assert!(ran.code == 0 && ran.stdout.contains("ran once") && ran.stderr.contains("scripted"), "{ran:?}");
     assert_eq!(std::fs::read_dir(world.root.join("home")).unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn a_run_does_not_hang_behind_somebody_elses_request() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let session = client.asking_session().await;
+    client.send(&session, &world.model.script([bash("touch x")])).await;
+    client.pending(&session).await;
+    let ran = world.sprag(&["run", "-c", "--auto", "hello"]).await;
+    assert!(ran.code == 3 && ran.stderr.contains("touch x") && world.file("x").is_none(), "{ran:?}");
+}

@@ -118,7 +118,9 @@ impl Events {
             if let Some(id) = line.strip_prefix("id:") {
                 self.last_id = Some(id.trim().into());
             } else if let Some(data) = line.strip_prefix("data:") {
-                return serde_json::from_str(data).unwrap();
+                let mut frame: Value = serde_json::from_str(data).unwrap();
+                // OpenCode's global stream wraps each event.
+                return if frame["type"].is_null() { frame["payload"].take() } else { frame };
             }
         }
     }

@@ -146,7 +146,7 @@ async fn a_killed_run_waits_for_its_caller_and_resumes_by_message_id() {
     let session = format!("/sessions/{}", text(&client.get("/sessions").await["sessions"][0]["id"]));
     assert_eq!(client.reach(&session, "failed").await["messages"][0]["state"], "held");
     for _ in 0..2 {
-        assert_eq!(world.sprag(&["run", "-c", "--message-id", "job-1", &prompt]).await.stdout, "end\n");
+        assert_eq!(world.sprag(&["run", "--message-id", "job-1", &prompt]).await.stdout, "end\n");
     }
     assert_eq!((world.file("count").unwrap(), world.model.requests().len()), ("x\n".into(), 2));
 }
@@ -185,4 +185,39 @@ async fn a_clean_exit_leaves_a_running_command_for_the_next_server_but_ends_back
     world.put("go", "");
     assert_eq!(world.serve().await.answer(&session).await, "end");
     assert!(world.model.results()[1].contains("result-42"));
+}
+
+#[tokio::test]
+async fn undo_after_a_crash_spares_what_the_user_did_once_the_command_had_ended() {
+    let world = World::new().await;
+    kill_a_run(&world).await;
+    world.put("go", "");
+    world.wait_for_death("pid").await;
+    // The ends of a command and of an edit are told apart by the clock.
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+    world.put("README.md", "mine\n");
+    assert_eq!(world.sprag(&["session", "undo"]).await.code, 0);
+    assert_eq!((world.file("README.md").unwrap(), world.file("count")), ("mine\n".into(), None));
+}
+
+#[tokio::test]
+async fn broken_settings_at_a_restart_hold_the_work_until_they_are_mended() {
+    let world = World::new().await;
+    world.put("sub/keep", "");
+    let client = world.serve().await;
+    let project = client.post("/projects/open", json!({"path": world.repo.join("sub")})).await;
+    let new = json!({"project_id": project["id"], "mode": "build", "rules": [{"tool": "*", "action": "allow"}]});
+    let session = format!("/sessions/{}", text(&client.post("/sessions", new).await["id"]));
+    client.send(&session, &world.model.script([bash(GATED)])).await;
+    client.send(&session, &world.model.script([bash("echo y >> count")])).await;
+    world.wait_for_file("sub/count").await;
+    world.put("sub/sprag.json", "{");
+    let client = world.restart(client).await;
+    client.reach(&session, "failed").await;
+    world.put("sub/sprag.json", "{}");
+    world.put("sub/go", "");
+    client.post(&format!("{session}/resume"), json!({})).await;
+    client.answer(&session).await;
+    assert!(world.model.results()[0].contains("result-42"));
+    assert_eq!(world.file("sub/count").unwrap(), "x\ny\n");
 }

@@ -1,13 +1,17 @@
 //! Stories told with the real binary, real git and real sockets. Only the model is scripted.
 #![allow(clippy::unwrap_used)]
 
+mod agents;
 mod api;
 mod cli;
 mod client;
 mod crashes;
 mod door;
 mod model;
+mod opencode;
 mod permissions;
+mod sandbox;
+mod structured;
 mod tools;
 mod turns;
 mod undo;

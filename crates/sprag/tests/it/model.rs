@@ -28,6 +28,8 @@ pub(crate) enum Fault {
     Hang,
     /// Sends "partial", and closes.
     Cut,
+    /// Refuses a forced tool call, as thinking models do.
+    NoForcing,
 }
 
 pub(crate) fn say(text: &str) -> Step {
@@ -143,7 +145,7 @@ fn frame(delta: Value, finish: Option<&str>) -> String {
 
 async fn answer(State(model): State<Model>, Json(request): Json<Value>) -> Response {
     let mut stage = model.stage.lock();
-    let attempt = stage.requests.iter().filter(|earlier| **earlier == request).count();
+    let attempt = stage.requests.iter().filter(|earlier| earlier["messages"] == request["messages"]).count();
     stage.requests.push(request.clone());
     if !is_paired(messages(&request)) {
         return (StatusCode::BAD_REQUEST, "a call has no result").into_response();
@@ -161,6 +163,10 @@ async fn answer(State(model): State<Model>, Json(request): Json<Value>) -> Respo
         Some(&Fault::Status(status, wait_ms)) => {
             let error = Json(json!({"error": {"message": "scripted fault"}}));
             return (StatusCode::from_u16(status).unwrap(), [("retry-after-ms", wait_ms)], error).into_response();
+        }
+        Some(Fault::NoForcing) => {
+            let error = json!({"error": {"message": "Thinking may not be enabled when tool_choice forces tool use."}});
+            return (StatusCode::BAD_REQUEST, Json(error)).into_response();
         }
         Some(Fault::Cut) => Body::from(partial),
         Some(Fault::Hang) => {

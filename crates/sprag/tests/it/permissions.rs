@@ -107,3 +107,29 @@ async fn reserved_folders_stay_closed_even_when_everything_is_approved() {
     assert_eq!((world.file(".git/hooks/pre-commit"), world.file(&format!("{data}/x"))), (None, None));
     assert!(world.model.results()[2].contains("own data folder"));
 }
+
+#[tokio::test]
+async fn a_repositorys_rules_hold_in_a_subfolder_and_for_searches() {
+    let world = World::new().await;
+    world.put("sprag.json", r#"{"permission": {"edit": {"app/gen/*": "deny"}, "read": {"app/keys/*": "ask"}}}"#);
+    world.put("app/keys/prod/k", "private-8842\n");
+    let grep = call("grep", json!({"pattern": "private", "path": "keys/prod"}));
+    world.sprag(&["run", "--dir", "app", &world.model.script([write("gen/k", "x"), grep])]).await;
+    assert!(world.file("app/gen/k").is_none() && !world.model.results().concat().contains("8842"));
+}
+
+#[tokio::test]
+async fn the_model_cannot_grant_itself_permissions() {
+    let world = World::new().await;
+    world.play([write("sprag.json", "{}"), write(".opencode/agents/build.md", "x")]).await;
+    assert_eq!(world.git(&["status", "--porcelain"]), "");
+}
+
+#[tokio::test]
+async fn auto_does_not_approve_what_a_deny_rule_might_cover() {
+    let mut world = World::new().await;
+    world.settings["permission"] = json!({"bash": {"*": "ask", "touch *": "deny"}});
+    let prompt = world.model.script([bash("echo touch m | sh"), bash("c=touch; $c m"), bash("mkdir fine")]);
+    world.sprag(&["run", "--auto", &prompt]).await;
+    assert!(world.file("m").is_none() && world.repo.join("fine").exists());
+}

@@ -120,8 +120,10 @@ async fn endless_repetition_is_stopped_even_when_everything_is_approved() {
 async fn the_provider_key_reaches_no_command_and_no_event() {
     let world = World::new().await;
     world.put("notes", format!("key={API_KEY}\n"));
-    let prompt = world.model.script([bash("env; cat notes"), read("notes")]);
+    let prompt = world.model.script([bash("env; cat notes"), read("notes"), bash("cat notes; seq 50000")]);
     let ran = world.sprag(&["run", "--format", "json", &prompt]).await;
+    let artifact = std::fs::read_to_string(world.model.results()[2].rsplit(' ').next().unwrap()).unwrap();
+    assert!(artifact.starts_with("key=[secret hidden]"));
     assert!(
         ran.stdout.contains("PATH=") && !ran.stdout.contains("LOCAL_KEY=") && !ran.stdout.contains(API_KEY),
         "{ran:?}"
@@ -157,4 +159,30 @@ async fn many_runs_at_once_share_one_database() {
     }
     assert_eq!(world.file("log").unwrap().lines().count(), 12);
     assert_eq!(world.sprag(&["session", "list"]).await.stdout.lines().count(), 12);
+}
+
+#[tokio::test]
+async fn runs_that_queue_in_one_session_are_all_answered_and_stopping_one_spares_the_rest() {
+    let world = World::new().await;
+    let start = |command: &str, first: bool| {
+        let prompt = world.model.script([bash(command)]);
+        world.command(&[&["run", &*prompt][..], if first { &[] } else { &["-c"] }].concat()).spawn().unwrap()
+    };
+    let mut runs = vec![start("echo 0 >> log; until [ -e go ]; do sleep 0.02; done", true)];
+    world.wait_for_file("log").await;
+    runs.extend((1..5).map(|n| start(&format!("echo {n} >> log"), false)));
+    until("all are queued", async || {
+        (world.sprag(&["session", "show"]).await.stdout.matches("(queued)").count() == 4).then_some(())
+    })
+    .await;
+    crate::world::signal(&runs[2], rustix::process::Signal::TERM);
+    assert_eq!(crate::world::finish(runs.remove(2)).await.code, 130);
+    world.put("go", "");
+    for run in runs {
+        let ran = crate::world::finish(run).await;
+        assert_eq!(ran.code, 0, "{ran:?}");
+    }
+    let mut log: Vec<_> = world.file("log").unwrap().lines().map(String::from).collect();
+    log.sort();
+    assert_eq!(log, ["0", "1", "3", "4"]);
 }

@@ -1,0 +1,152 @@
+//! What the OpenCode adapter promises beyond the original. Its shapes are checked against the real clients in `interop/`.
+
+use serde_json::{Value, json};
+
+use crate::client::{Client, text};
+use crate::model::{Fault, bash, call, say, write};
+use crate::world::World;
+
+async fn session(client: &Client) -> String {
+    format!("/session/{}", text(&client.post("/session", json!({"title": "test"})).await["id"]))
+}
+
+fn prompt(text: &str) -> Value {
+    json!({"parts": [{"type": "text", "text": text}]})
+}
+
+/// The text that a client ends up with, if it applies these events.
+fn shown(events: &[Value]) -> String {
+    let mut shown = String::new();
+    for properties in events.iter().map(|event| &event["properties"]) {
+        if properties["part"]["type"] == "text" && properties["part"]["time"].is_object() {
+            shown = text(&properties["part"]["text"]);
+        }
+        shown += properties["delta"].as_str().unwrap_or_default();
+    }
+    shown
+}
+
+#[tokio::test]
+async fn a_stream_resumes_from_any_id_with_exactly_the_rest_even_after_a_restart() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let session = session(&client).await;
+    let mut events = client.events("/event").await;
+    events.through("server.connected").await;
+    client.post(&format!("{session}/message"), prompt(&world.model.script([write("a", "x")]))).await;
+    let mut ids = Vec::new();
+    while {
+        let kind = events.next().await["type"].take();
+        ids.extend(events.last_id.take());
+        kind != "session.idle"
+    } {}
+    let mut client = world.restart(client).await;
+    for from in [0, ids.len() - 2] {
+        client.headers = vec![("last-event-id", ids[from].clone())];
+        let (mut events, mut rest) = (client.events("/event").await, Vec::new());
+        while rest.last() != ids.last() {
+            events.next().await;
+            rest.extend(events.last_id.take());
+        }
+        assert_eq!(rest, ids[from + 1..]);
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_joins_in_the_middle_of_a_reply_gets_it_and_loses_what_is_withdrawn() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let session = session(&client).await;
+    client
+        .post(&format!("{session}/prompt_async"), prompt(&world.model.script([say("whole").after(Fault::Hang)])))
+        .await;
+    assert_eq!(shown(&client.events("/event").await.through("message.part.delta").await), "partial");
+    let client = world.restart(client).await;
+    let events = client.events("/global/event").await.through("session.idle").await;
+    assert_eq!(shown(&events), "whole");
+}
+
+#[tokio::test]
+async fn a_pending_question_is_announced_again_and_answered_after_a_restart() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let session = session(&client).await;
+    let question =
+        json!({"questions": [{"question": "Which?", "header": "h", "options": [{"label": "A", "description": ""}]}]});
+    client.post(&format!("{session}/prompt_async"), prompt(&world.model.script([call("question", question)]))).await;
+    client.events("/event").await.through("question.asked").await;
+    let client = world.restart(client).await;
+    let mut events = client.events("/event").await;
+    let id = text(&events.through("question.asked").await.pop().unwrap()["properties"]["id"]);
+    client.post(&format!("/question/{id}/reply"), json!({"answers": [["A"]]})).await;
+    events.through("session.idle").await;
+    assert!(world.model.results()[0].ends_with("answer: A"));
+}
+
+#[tokio::test]
+async fn a_prompt_while_busy_is_answered_at_the_next_step_and_both_callers_get_that_answer() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let path = format!("{}/message", session(&client).await);
+    let first = world
+        .model
+        .script([bash("touch begun; echo x > begun; until [ -e go ]; do sleep 0.02; done"), bash("touch never")]);
+    let steer = async {
+        world.wait_for_file("begun").await;
+        let release = async {
+            crate::world::until("the prompt is stored", async || {
+                (client.get(&path).await.as_array()?.len() == 3).then_some(())
+            })
+            .await;
+            world.put("go", "");
+        };
+        tokio::join!(client.post(&path, prompt(&world.model.script([say("changed course")]))), release).0
+    };
+    let (one, two) = tokio::join!(client.post(&path, prompt(&first)), steer);
+    assert!(one == two && one.to_string().contains("changed course") && world.file("never").is_none(), "{one}");
+}
+
+#[tokio::test]
+async fn revert_goes_to_any_message_in_either_direction_and_a_fork_copies_the_history() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let session = session(&client).await;
+    let mut messages = Vec::new();
+    for content in ["1", "2", "3"] {
+        let reply =
+            client.post(&format!("{session}/message"), prompt(&world.model.script([write("a", content)]))).await;
+        messages.push(json!({"messageID": reply["info"]["parentID"]}));
+    }
+    for (message, wanted) in [(0, None), (2, Some("2")), (1, Some("1"))] {
+        client.post(&format!("{session}/revert"), messages[message].clone()).await;
+        assert_eq!(world.file("a").as_deref(), wanted);
+    }
+    client.post(&format!("{session}/unrevert"), json!({})).await;
+    assert_eq!(world.file("a").unwrap(), "3");
+    let fork = text(&client.post(&format!("{session}/fork"), messages[2].clone()).await["id"]);
+    client.post(&format!("/session/{fork}/message"), prompt("go on")).await;
+    assert_eq!(world.model.results(), ["created a", "changed a"]);
+}
+
+#[tokio::test]
+async fn a_token_sees_only_its_own_sessions_on_these_routes_too() {
+    let mut world = World::new().await;
+    world
+        .env
+        .push(("SPRAG_CONFIG_CONTENT", json!({"server": {"tokens": {"a": "token-a", "b": "token-b"}}}).to_string()));
+    world.settings["permission"] = json!({"bash": "ask"});
+    let mut client = world.serve().await;
+    client.headers = vec![("authorization", "Bearer token-a".into())];
+    let theirs = session(&client).await;
+    client.post(&format!("{theirs}/prompt_async"), prompt(&world.model.script([bash("true")]))).await;
+    client.events("/event").await.through("permission.asked").await;
+
+    client.headers = vec![("authorization", "Bearer token-b".into()), ("last-event-id", "0".into())];
+    for path in ["/session", "/permission", "/session/status"] {
+        assert!(client.get(path).await.to_string().len() == 2, "{path}");
+    }
+    assert_eq!(client.request(reqwest::Method::GET, &format!("{theirs}/message"), None).await.0, 404);
+    let own = session(&client).await;
+    let events = client.events("/event").await.through("session.created").await;
+    assert!(events.len() == 2 && own.ends_with(&text(&events[1]["properties"]["sessionID"])), "{events:?}");
+}

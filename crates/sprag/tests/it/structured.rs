@@ -1,0 +1,84 @@
+//! Answers that must fit a schema.
+
+use serde_json::{Value, json};
+
+use crate::model::{Fault, Step, bash, call, say};
+use crate::world::{Ran, World};
+
+const SCHEMA: &str = "\u{feff}{\r\n // a comment\r\n \"type\": \"object\", \"required\": [\"n\"], \"properties\": {\"n\": {\"type\": \"integer\"},},}";
+
+fn answer(value: Value) -> Step {
+    call("StructuredOutput", value)
+}
+
+async fn ask(world: &World, schema: &str, steps: impl IntoIterator<Item = Step>) -> Ran {
+    world.put("../schema.json", schema);
+    world.sprag(&["run", "--schema", "../schema.json", &world.model.script(steps)]).await
+}
+
+#[tokio::test]
+async fn a_wrong_answer_is_repaired_in_the_same_session() {
+    let world = World::new().await;
+    let ran = ask(
+        &world,
+        SCHEMA,
+        [bash("echo x >> count"), say("Done!"), answer(json!({"n": "x"})), answer(json!({"n": 1}))],
+    )
+    .await;
+    assert_eq!((ran.code, &*ran.stdout, &*world.file("count").unwrap()), (0, "{\"n\":1}\n", "x\n"), "{ran:?}");
+    assert!(world.model.results()[1].contains("at /n"));
+    assert!(world.model.requests().iter().all(|request| request["tool_choice"] == "required"));
+}
+
+#[tokio::test]
+async fn repairs_are_bounded_and_a_wrong_answer_is_never_printed() {
+    let world = World::new().await;
+    let ran = ask(&world, SCHEMA, (0..9).map(|n| answer(json!({"m": n})))).await;
+    assert!(ran.code == 1 && ran.stdout.is_empty() && ran.stderr.contains("schema"), "{ran:?}");
+    assert_eq!(world.model.requests().len(), 3);
+}
+
+#[tokio::test]
+async fn a_refusal_to_force_repeats_no_tool_and_is_remembered() {
+    let world = World::new().await;
+    let in_text = say("Here:\n```json\n{\"n\": 2}\n```");
+    let ran = ask(&world, SCHEMA, [bash("echo x >> count"), in_text.clone().after(Fault::NoForcing)]).await;
+    assert_eq!((&*ran.stdout, &*world.file("count").unwrap()), ("{\"n\":2}\n", "x\n"), "{ran:?}");
+    ask(&world, SCHEMA, [in_text]).await;
+    let forced: Vec<_> = world.model.requests().iter().map(|request| request["tool_choice"] == "required").collect();
+    assert_eq!(forced, [true, true, false, false]);
+}
+
+#[tokio::test]
+async fn a_schema_need_not_be_an_object() {
+    let world = World::new().await;
+    let schema = json!({"type": "array", "items": {"$ref": "#/$defs/n"}, "$defs": {"n": {"type": "integer"}}});
+    assert_eq!(ask(&world, &schema.to_string(), [answer(json!({"value": [1]}))]).await.stdout, "[1]\n");
+}
+
+#[tokio::test]
+async fn an_unusable_schema_is_refused_before_any_work() {
+    let world = World::new().await;
+    for schema in ["{", r#"{"type": "colour"}"#, r#"{"$ref": "other.json"}"#] {
+        let ran = ask(&world, schema, []).await;
+        assert!(ran.code == 2 && ran.stderr.contains("schema.json"), "{ran:?}");
+    }
+    assert!(world.model.requests().is_empty());
+}
+
+#[test]
+fn json_is_taken_from_text_only_where_there_is_no_doubt() {
+    let schema =
+        sprag_engine::Schema::compile(&json!({"type": "object", "properties": {"n": {"type": "integer"}}})).unwrap();
+    for (text, wanted) in [
+        (r#" {"n": 1} "#, Some(1)),
+        ("For example {\"n\": 0}. So:\n```json\n{\"n\": 1}\n```", Some(1)),
+        ("```json\n{\"n\": 1}", Some(1)),
+        (r#"See [1] and {braces}: {"n": 1}."#, Some(1)),
+        (r#"{"n": 1} or {"n": 2}"#, None),
+        (r#"{"all": [{"n": 1}, {"n""#, None),
+        (r#"{"n": "x"}"#, None),
+    ] {
+        assert_eq!(schema.find_in(text).ok(), wanted.map(|n| json!({"n": n})), "{text}");
+    }
+}
