@@ -1,0 +1,1 @@
+//! Sprag as the engine behind a host that keeps its own tools.
