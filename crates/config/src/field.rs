@@ -108,6 +108,15 @@ impl Field<'_> {
         self.merge(target, keys, true)
     }
 
+    /// The same for an object in which a misspelled key must not go unnoticed.
+    pub(crate) fn merge_strictly<T>(&self, target: &mut T, keys: &[Key<T>]) -> Result<(), ConfigError> {
+        let known = || keys.iter().map(|(key, _)| *key);
+        match self.properties()?.find(|(name, _)| !known().any(|key| key == *name)) {
+            Some((name, field)) => Err(field.mistake(unknown_key(name, known()))),
+            None => self.merge(target, keys, false),
+        }
+    }
+
     fn merge<T>(&self, target: &mut T, keys: &[Key<T>], warns: bool) -> Result<(), ConfigError> {
         for (name, field) in self.properties()? {
             match keys.iter().find(|(key, _)| *key == name) {
@@ -206,6 +215,11 @@ impl Field<'_> {
 
     pub(crate) fn boolean(&self) -> Result<bool, ConfigError> {
         self.parse("true or false", |text| text.parse().ok())
+    }
+
+    /// Zero or more.
+    pub(crate) fn number(&self, wanted: &str) -> Result<f64, ConfigError> {
+        self.parse(wanted, |text| text.parse().ok().filter(|n: &f64| n.is_finite() && *n >= 0.0))
     }
 
     pub(crate) fn whole_number(&self, wanted: &str) -> Result<u64, ConfigError> {

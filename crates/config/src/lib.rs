@@ -22,5 +22,7 @@ pub use instructions::{Instructions, instructions, nested_instructions};
 pub use jsonc::read_json;
 pub use library::{Agent, Command, Expansion, Library, Piece, Role, Skill, Source, Tuning};
 pub use secret::Secret;
-pub use settings::{ModelSettings, ProviderSettings, SandboxSettings, Settings, merge_options};
+pub use settings::{
+    BRIDGE_PROVIDER, CostSettings, ModelSettings, ProviderSettings, SandboxSettings, Settings, merge_options,
+};
 pub use sources::Layers;

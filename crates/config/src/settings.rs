@@ -5,9 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
-use sprag_core::{ModelId, Rule};
+use sprag_core::{Limits, ModelId, Rule};
 
 use crate::{Layers, Secret};
+
+/// The provider through which another program reaches Sprag, and so never one of Sprag's own.
+pub const BRIDGE_PROVIDER: &str = "sprag";
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -18,6 +21,7 @@ pub struct Settings {
     /// Paths and globs of further instruction files.
     pub instructions: Vec<String>,
     pub sandbox: SandboxSettings,
+    pub limits: Limits,
     /// The API keys in OpenCode's `auth.json`, by provider. Settings and variables outrank them.
     pub stored_keys: BTreeMap<String, Secret>,
     pub providers: BTreeMap<String, ProviderSettings>,
@@ -84,6 +88,9 @@ pub struct ModelSettings {
     pub context_tokens: Option<u64>,
     /// `limit.output`
     pub output_tokens: Option<u64>,
+    pub cost: CostSettings,
+    /// `cost.context_over_200k`
+    pub long_cost: CostSettings,
     pub reasoning: Option<bool>,
     /// `temperature`: whether it takes `temperature` and `top_p`.
     pub takes_sampling: Option<bool>,
@@ -94,6 +101,15 @@ pub struct ModelSettings {
     /// Named sets of further options, in the order written. One may hold `"disabled": true`.
     pub variants: Map<String, Value>,
     pub headers: BTreeMap<String, Secret>,
+}
+
+/// US dollars per million tokens. Either `input` and `output` are both set, or nothing is.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CostSettings {
+    pub input: Option<f64>,
+    pub output: Option<f64>,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
 }
 
 /// Merges objects key by key, and anything else by replacing it.

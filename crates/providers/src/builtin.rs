@@ -1,6 +1,7 @@
 //! What is known about providers and models without any settings.
 
 use crate::model::{Api, CallIds, Quirks, Sampling};
+use crate::price::{Price, Tariff};
 
 pub(crate) struct Builtin {
     pub id: &'static str,
@@ -55,11 +56,20 @@ pub(crate) struct KnownModel {
     pub output_tokens: Option<u64>,
     pub reasoning: Reasoning,
     pub takes_images: Option<bool>,
+    pub tariff: Option<Tariff>,
 }
 
 impl KnownModel {
     const fn images(self, takes: bool) -> Self {
         Self { takes_images: Some(takes), ..self }
+    }
+
+    const fn costs(self, usual: Price) -> Self {
+        Self { tariff: Some(Tariff { usual, long: None }), ..self }
+    }
+
+    const fn tiered(self, usual: Price, long_prompt_tokens: u64, long: Price) -> Self {
+        Self { tariff: Some(Tariff { usual, long: Some((long_prompt_tokens, long)) }), ..self }
     }
 }
 
@@ -79,7 +89,7 @@ const fn model(
     output_tokens: Option<u64>,
     reasoning: Reasoning,
 ) -> KnownModel {
-    KnownModel { id, name, context_tokens, output_tokens, reasoning, takes_images: None }
+    KnownModel { id, name, context_tokens, output_tokens, reasoning, takes_images: None, tariff: None }
 }
 
 const LOCAL: Builtin = Builtin {
@@ -106,10 +116,22 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks::MESSAGES,
         models: &[
-            model("claude-sonnet-5-5", "Claude Sonnet 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive).images(true),
-            model("claude-opus-5-5", "Claude Opus 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive).images(true),
-            model("claude-haiku-5-5", "Claude Haiku 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive).images(true),
-            model("claude-sonnet-4-5", "Claude Sonnet 4.5", 200_000, Some(64_000), Reasoning::Yes).images(true),
+            model("claude-sonnet-5-5", "Claude Sonnet 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive)
+                .images(true)
+                .costs(Price::new(2.0, 10.0).read(0.1).write(2.5)),
+            model("claude-opus-5-5", "Claude Opus 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive)
+                .images(true)
+                .costs(Price::new(4.0, 20.0).read(0.2).write(5.0)),
+            model("claude-haiku-5-5", "Claude Haiku 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive)
+                .images(true)
+                .tiered(
+                    Price::new(0.1, 0.5).read(0.01).write(0.125),
+                    100_000,
+                    Price::new(0.5, 2.5).read(0.05).write(0.625),
+                ),
+            model("claude-sonnet-4-5", "Claude Sonnet 4.5", 200_000, Some(64_000), Reasoning::Yes)
+                .images(true)
+                .costs(Price::new(3.0, 15.0).read(0.3).write(3.75)),
         ],
     },
     Builtin {
@@ -122,9 +144,19 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks { completion_tokens: true, takes_cache_key: true, ..Quirks::CHAT },
         models: &[
-            model("gpt-5.5", "GPT-5.5", 1_000_000, Some(128_000), Reasoning::Yes).images(true),
-            model("gpt-5.4", "GPT-5.4", 1_050_000, Some(128_000), Reasoning::Yes).images(true),
-            model("gpt-5.4-mini", "GPT-5.4 mini", 400_000, Some(128_000), Reasoning::Yes).images(true),
+            model("gpt-5.5", "GPT-5.5", 1_000_000, Some(128_000), Reasoning::Yes).images(true).tiered(
+                Price::new(5.0, 30.0).read(0.5),
+                272_000,
+                Price::new(10.0, 45.0).read(1.0),
+            ),
+            model("gpt-5.4", "GPT-5.4", 1_050_000, Some(128_000), Reasoning::Yes).images(true).tiered(
+                Price::new(2.5, 15.0).read(0.25),
+                272_000,
+                Price::new(5.0, 22.5).read(0.5),
+            ),
+            model("gpt-5.4-mini", "GPT-5.4 mini", 400_000, Some(128_000), Reasoning::Yes)
+                .images(true)
+                .costs(Price::new(0.75, 4.5).read(0.075)),
         ],
     },
     Builtin {
@@ -136,9 +168,14 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         key_variable: Some("DEEPSEEK_API_KEY"),
         local: false,
         quirks: Quirks { takes_forced_tool: false, calls_need_reasoning: true, ..Quirks::CHAT },
+        // The prices of peak hours, so that a budget is never passed unseen.
         models: &[
-            model("deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes).images(false),
-            model("deepseek-v4-flash", "DeepSeek V4 Flash", 1_000_000, None, Reasoning::Yes).images(false),
+            model("deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes)
+                .images(false)
+                .costs(Price::new(1.32, 3.96).read(0.044)),
+            model("deepseek-v4-flash", "DeepSeek V4 Flash", 1_000_000, None, Reasoning::Yes)
+                .images(false)
+                .costs(Price::new(0.3, 1.2).read(0.006)),
         ],
     },
     Builtin {
@@ -151,9 +188,14 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks::CHAT,
         models: &[
-            model("anthropic/claude-sonnet-5.5", "Claude Sonnet 5.5", 1_000_000, None, Reasoning::Yes).images(true),
-            model("deepseek/deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes).images(false),
-            model("moonshotai/kimi-k3", "Kimi K3", 1_048_576, None, Reasoning::Yes),
+            model("anthropic/claude-sonnet-5.5", "Claude Sonnet 5.5", 1_000_000, None, Reasoning::Yes)
+                .images(true)
+                .costs(Price::new(2.0, 10.0).read(0.1).write(2.5)),
+            model("deepseek/deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes)
+                .images(false)
+                .costs(Price::new(0.435, 0.87).read(0.003625)),
+            model("moonshotai/kimi-k3", "Kimi K3", 1_048_576, None, Reasoning::Yes)
+                .costs(Price::new(3.0, 15.0).read(0.3)),
         ],
     },
     Builtin {
@@ -166,8 +208,12 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks::CHAT,
         models: &[
-            model("openai/gpt-oss-120b", "GPT OSS 120B", 131_072, None, Reasoning::Yes).images(false),
-            model("openai/gpt-oss-20b", "GPT OSS 20B", 131_072, None, Reasoning::Yes).images(false),
+            model("openai/gpt-oss-120b", "GPT OSS 120B", 131_072, None, Reasoning::Yes)
+                .images(false)
+                .costs(Price::new(0.15, 0.6).read(0.075)),
+            model("openai/gpt-oss-20b", "GPT OSS 20B", 131_072, None, Reasoning::Yes)
+                .images(false)
+                .costs(Price::new(0.075, 0.3).read(0.0375)),
         ],
     },
     Builtin {
@@ -180,8 +226,12 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         local: false,
         quirks: Quirks { call_ids: CallIds::Nine, usage_on_request: false, results_need_reply: true, ..Quirks::CHAT },
         models: &[
-            model("mistral-medium-3-5", "Mistral Medium 3.5", 262_144, None, Reasoning::Yes).images(true),
-            model("mistral-large-2512", "Mistral Large 3", 262_144, None, Reasoning::No).images(true),
+            model("mistral-medium-3-5", "Mistral Medium 3.5", 262_144, None, Reasoning::Yes)
+                .images(true)
+                .costs(Price::new(1.5, 7.5).read(0.15)),
+            model("mistral-large-2512", "Mistral Large 3", 262_144, None, Reasoning::No)
+                .images(true)
+                .costs(Price::new(0.5, 1.5).read(0.05)),
         ],
     },
     Builtin {

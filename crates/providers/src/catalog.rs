@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use sprag_config::{Environment, Secret, Settings, Tuning};
+use sprag_config::{BRIDGE_PROVIDER, Environment, Secret, Settings, Tuning};
 use sprag_core::{Failure, ModelId};
 
 use crate::builtin::BUILTINS;
 use crate::model::{Model, Source};
+use crate::price::Tariff;
 use crate::provider::{Provider, ProviderInfo, setup};
 
 const SCRIPTED: &str = "scripted";
@@ -66,10 +67,22 @@ impl Catalog {
     pub fn resolve_tuned(&self, id: &ModelId, tuning: &Tuning) -> Result<Model, Failure> {
         let name = &id.provider;
         match self.providers.iter().find(|provider| provider.id == *name) {
+            _ if name == BRIDGE_PROVIDER => Err(setup(format!(
+                "{id} is the bridge to Sprag, so Sprag cannot use it as its model. \
+                 Name a model of another provider, with --model or as \"model\" in sprag.json."
+            ))),
             Some(provider) if provider.enabled => provider.resolve(&id.name, tuning),
             None if name == SCRIPTED && self.scripted_enabled => {
                 let source = Source::Script(id.name.clone().into());
-                Ok(Model { id: id.clone(), context_tokens: None, output_tokens: None, takes_images: None, source })
+                Ok(Model {
+                    id: id.clone(),
+                    context_tokens: None,
+                    output_tokens: None,
+                    takes_images: None,
+                    price: Some(Tariff::FREE.usual),
+                    long_price: None,
+                    source,
+                })
             }
             None if name != SCRIPTED => {
                 let known: Vec<_> = self.providers.iter().filter(|it| it.enabled).map(|it| &*it.id).collect();

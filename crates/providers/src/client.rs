@@ -6,12 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Response, redirect};
-use sprag_core::{Channel, Reply};
+use sprag_core::Reply;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
 
 use crate::chat::ChatDecoder;
-use crate::draft::Draft;
+use crate::draft::{Delta, Draft};
 use crate::endpoint::Endpoint;
 use crate::error::{Fault, ProviderError, root_cause};
 use crate::messages::MessagesDecoder;
@@ -45,11 +45,11 @@ impl Client {
     pub async fn stream(
         &self,
         request: &Request,
-        on_delta: &mut (dyn FnMut(Channel, &str) + Send),
+        on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<Reply, ProviderError> {
         let mut draft = Draft::new(on_delta);
         match &request.0 {
-            Encoded::Script { path, step } => Ok(script::play(path, *step, &mut draft).await?),
+            Encoded::Script { path, step, .. } => Ok(script::play(path, *step, &mut draft).await?),
             Encoded::Http { served, body, forces_tool } => {
                 let outcome = self.attempt(served, body.clone(), &mut draft).await;
                 outcome.map_err(|fault| fault.explain(&served.endpoint, *forces_tool, draft.request_id))

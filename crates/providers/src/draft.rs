@@ -12,7 +12,31 @@ pub(crate) const MAX_CALLS: usize = 1024;
 /// The longest request id or model version that is kept.
 pub(crate) const MAX_LABEL_CHARS: usize = 200;
 
-pub(crate) type OnDelta<'a> = &'a mut (dyn FnMut(Channel, &str) + Send);
+/// How many characters of arguments lie between two reports of a call.
+const CALL_REPORT_CHARS: usize = 1024;
+
+/// News of a reply that is still arriving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delta<'a> {
+    Text(Channel, &'a str),
+    /// Comes with a call's first arguments, and then whenever they pass a multiple of 1,024 characters.
+    ///
+    /// `index` counts calls as they start. The reply may hold fewer, since a repeated call is dropped.
+    Call {
+        index: usize,
+        tool: &'a str,
+        argument_chars: usize,
+    },
+}
+
+pub(crate) type OnDelta<'a> = &'a mut (dyn FnMut(Delta<'_>) + Send);
+
+struct Slot {
+    /// Where the call is in `blocks`.
+    place: usize,
+    argument_chars: usize,
+    report_at_chars: usize,
+}
 
 pub(crate) struct Draft<'a> {
     pub stop: Stop,
@@ -20,8 +44,8 @@ pub(crate) struct Draft<'a> {
     pub request_id: Option<String>,
     model_version: Option<String>,
     blocks: Vec<Block>,
-    /// Where each call is in `blocks`. A call's number is its place in this list.
-    calls: Vec<usize>,
+    /// A call's number is its place in this list.
+    calls: Vec<Slot>,
     bytes: usize,
     on_delta: OnDelta<'a>,
 }
@@ -93,7 +117,7 @@ impl<'a> Draft<'a> {
         {
             text.push_str(more);
             self.bytes += more.len();
-            (self.on_delta)(channel, more);
+            (self.on_delta)(Delta::Text(channel, more));
         }
     }
 
@@ -107,20 +131,21 @@ impl<'a> Draft<'a> {
         if self.calls.len() == MAX_CALLS {
             return Err(Fault::TooLarge(format!("{MAX_CALLS} tool calls in one reply")));
         }
-        self.calls.push(self.blocks.len());
+        self.calls.push(Slot { place: self.blocks.len(), argument_chars: 0, report_at_chars: 1 });
         let blank = String::new;
         self.push(Block::Call(Proposal { wire_id: blank(), tool: blank(), arguments: blank(), replay: None }));
         Ok(self.calls.len() - 1)
     }
 
     pub(crate) fn call(&self, number: usize) -> &Proposal {
-        let Block::Call(call) = &self.blocks[self.calls[number]] else { unreachable!("`calls` points at calls") };
+        let Block::Call(call) = &self.blocks[self.calls[number].place] else { unreachable!("`calls` points at calls") };
         call
     }
 
     /// Adds to a call's arguments, and gives it an id and a name if it has none.
     pub(crate) fn extend_call(&mut self, number: usize, id: &str, tool: &str, arguments: &str) {
-        let Block::Call(call) = &mut self.blocks[self.calls[number]] else { return };
+        let slot = &mut self.calls[number];
+        let Block::Call(call) = &mut self.blocks[slot.place] else { return };
         for (field, value) in [(&mut call.wire_id, id), (&mut call.tool, tool)] {
             if field.is_empty() {
                 field.push_str(value);
@@ -129,18 +154,23 @@ impl<'a> Draft<'a> {
         }
         call.arguments.push_str(arguments);
         self.bytes += arguments.len();
+        slot.argument_chars += arguments.chars().count();
+        if slot.argument_chars >= slot.report_at_chars && !call.tool.is_empty() {
+            slot.report_at_chars = (slot.argument_chars + 1).next_multiple_of(CALL_REPORT_CHARS);
+            (self.on_delta)(Delta::Call { index: number, tool: &call.tool, argument_chars: slot.argument_chars });
+        }
     }
 
     pub(crate) fn attach_to_call(&mut self, number: usize, replay: Value) {
-        if let Block::Call(call) = &mut self.blocks[self.calls[number]] {
+        if let Block::Call(call) = &mut self.blocks[self.calls[number].place] {
             self.bytes += replay.to_string().len();
             call.replay = Some(replay);
         }
     }
 
     pub(crate) fn remove_call(&mut self, number: usize) {
-        self.blocks.remove(self.calls.remove(number));
-        self.calls[number..].iter_mut().for_each(|place| *place -= 1);
+        self.blocks.remove(self.calls.remove(number).place);
+        self.calls[number..].iter_mut().for_each(|slot| slot.place -= 1);
     }
 
     pub(crate) fn finish(&mut self) -> Result<Reply, Fault> {

@@ -80,7 +80,7 @@ impl Fault {
         let message = format!("{} ({}) {}. {advice}", endpoint.provider, endpoint.origin(), what.trim_end_matches('.'));
         let request_id = request_id.as_deref().or(rejection.and_then(|it| it.request_id.as_deref())).map(quote);
         let status = rejection.and_then(|rejection| rejection.status);
-        ProviderError { failure: Failure { cause, message, retryable, status, request_id }, retry_after }
+        ProviderError { failure: Failure { cause, message, retryable, status, request_id, breach: None }, retry_after }
     }
 
     /// The cause, whether another attempt could succeed, and the user's next step.

@@ -15,6 +15,7 @@ mod error;
 mod history;
 mod messages;
 mod model;
+mod price;
 mod provider;
 mod rejection;
 mod request;
@@ -24,8 +25,10 @@ mod stream;
 
 pub use catalog::Catalog;
 pub use client::Client;
+pub use draft::Delta;
 pub use error::ProviderError;
 pub use model::Model;
+pub use price::Price;
 pub use provider::{ModelInfo, ProviderInfo};
 pub use request::Request;
 pub use retry::retry_wait;

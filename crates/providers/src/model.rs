@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 use sprag_config::Tuning;
-use sprag_core::ModelId;
+use sprag_core::{ModelId, Usage};
 
 use crate::endpoint::Endpoint;
+use crate::price::{Price, Tariff};
 
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -18,7 +19,17 @@ pub struct Model {
     pub output_tokens: Option<u64>,
     /// If it is known not to, a line of text is sent in place of each attachment.
     pub takes_images: Option<bool>,
+    /// `None` if it is unknown. A long prompt may cost more, which [`Self::cost_usd`] allows for.
+    pub price: Option<Price>,
+    pub(crate) long_price: Option<(u64, Price)>,
     pub(crate) source: Source,
+}
+
+impl Model {
+    /// What one request cost, if the price is known. A sum of several could pass for one long prompt.
+    pub fn cost_usd(&self, usage: &Usage) -> Option<f64> {
+        Some(Tariff { usual: self.price?, long: self.long_price }.cost_usd(usage))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -10,8 +10,9 @@ use sprag_core::{Cause, Failure, ModelId};
 use crate::builtin::{self, BUILTINS, Builtin, COMPATIBLE_NPM, KnownModel, Reasoning};
 use crate::endpoint::{self, DEFAULT_PROGRESS, DEFAULT_SILENCE, Endpoint};
 use crate::model::{self, Api, Model, Quirks, Sampling, Served, Source};
+use crate::price::{Price, Tariff};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ProviderInfo {
     pub id: String,
     pub name: String,
@@ -21,7 +22,7 @@ pub struct ProviderInfo {
     pub models: Vec<ModelInfo>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ModelInfo {
     pub id: ModelId,
     pub name: String,
@@ -29,6 +30,7 @@ pub struct ModelInfo {
     pub output_tokens: Option<u64>,
     pub reasons: bool,
     pub takes_images: Option<bool>,
+    pub price: Option<Price>,
     pub variants: Vec<String>,
 }
 
@@ -179,6 +181,20 @@ impl Provider {
         self.builtin()?.models.iter().find(|known| known.id == self.wire_name(name))
     }
 
+    fn tariff(&self, name: &str) -> Option<Tariff> {
+        let configured = self.settings.models.get(name).and_then(|it| Tariff::configured(&it.cost, &it.long_cost));
+        configured.or_else(|| {
+            let builtin = self.builtin()?;
+            if builtin.local {
+                return Some(Tariff::FREE);
+            }
+            // Whoever serves the model at another address sets their own prices.
+            let moved =
+                self.base_url.as_ref().is_some_and(|url| url.expose().trim_end_matches('/') != builtin.base_url);
+            self.known(name).filter(|_| !moved)?.tariff
+        })
+    }
+
     pub(crate) fn models(&self) -> Vec<ModelInfo> {
         let configured = &self.settings.models;
         let known = self.builtin().into_iter().flat_map(|builtin| builtin.models).map(|known| known.id);
@@ -205,6 +221,7 @@ impl Provider {
             output_tokens: limit(set.and_then(|it| it.output_tokens)).or(known.and_then(|it| it.output_tokens)),
             reasons: set.and_then(|it| it.reasoning).unwrap_or(known.is_some_and(|it| it.reasoning != Reasoning::No)),
             takes_images: lists_images.or(set.and_then(|it| it.attachment)).or(known.and_then(|it| it.takes_images)),
+            price: self.tariff(name).map(|tariff| tariff.usual),
             variants: set.into_iter().flat_map(variants).map(|(name, _)| name.clone()).collect(),
         }
     }
@@ -221,7 +238,7 @@ impl Provider {
         let settings = self.settings.models.get(name).unwrap_or(&unset);
         let dialect = self.dialect()?;
         let endpoint = self.endpoint(dialect, settings)?;
-        let ModelInfo { id, context_tokens, output_tokens, reasons, takes_images, .. } = self.info(name);
+        let ModelInfo { id, context_tokens, output_tokens, reasons, takes_images, price, .. } = self.info(name);
         let wire_name = self.wire_name(name);
 
         let quirks = dialect.map_or(Quirks::CHAT, |dialect| dialect.quirks);
@@ -241,7 +258,16 @@ impl Provider {
         sampling.apply(tuning, &mut options);
 
         let served = Served { wire_name: wire_name.into(), endpoint, quirks, options };
-        Ok(Model { id, context_tokens, output_tokens, takes_images, source: Source::Server(Arc::new(served)) })
+        let long_price = self.tariff(name).and_then(|tariff| tariff.long);
+        Ok(Model {
+            id,
+            context_tokens,
+            output_tokens,
+            takes_images,
+            price,
+            long_price,
+            source: Source::Server(Arc::new(served)),
+        })
     }
 
     /// The model's options, overlaid with the agent's and then the variant's.

@@ -16,7 +16,7 @@ pub struct Request(pub(crate) Encoded);
 #[derive(Clone)]
 pub(crate) enum Encoded {
     Http { served: Arc<Served>, body: Bytes, forces_tool: bool },
-    Script { path: PathBuf, step: usize },
+    Script { path: PathBuf, step: usize, bytes: usize },
 }
 
 impl Request {
@@ -28,7 +28,7 @@ impl Request {
             Source::Server(served) => served,
             Source::Script(path) => {
                 let step = prompt.items.iter().filter(|item| matches!(item, Item::Reply { .. })).count();
-                return Self(Encoded::Script { path: path.clone(), step });
+                return Self(Encoded::Script { path: path.clone(), step, bytes: estimate_bytes(prompt) });
             }
         };
         let forces_tool = prompt.force_tool && served.quirks.takes_forced_tool && !prompt.tools.is_empty();
@@ -37,6 +37,14 @@ impl Request {
             Api::Messages => to_bytes(&messages::Body::new(model, served, prompt, forces_tool), prompt),
         };
         Self(Encoded::Http { served: served.clone(), body, forces_tool })
+    }
+
+    /// The size of the body. The scripted model is sent none, so for it this is an estimate.
+    pub fn bytes(&self) -> usize {
+        match &self.0 {
+            Encoded::Http { body, .. } => body.len(),
+            Encoded::Script { bytes, .. } => *bytes,
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
-use sprag_core::{Cause, Channel, Failure, Reply};
+use sprag_core::{Cause, Channel, Failure, Reply, Usage};
 
 use crate::draft::Draft;
 use crate::error::Fault;
@@ -20,6 +20,19 @@ struct Step {
     reasoning: String,
     calls: Vec<Call>,
     delay_ms: u64,
+    #[serde(with = "Counts")]
+    usage: Usage,
+}
+
+/// A [`Usage`] in which any count may be left out.
+#[derive(Deserialize)]
+#[serde(remote = "Usage", default = "Usage::default", deny_unknown_fields)]
+struct Counts {
+    input: u64,
+    output: u64,
+    reasoning: u64,
+    cache_read: u64,
+    cache_write: u64,
 }
 
 #[derive(Deserialize)]
@@ -60,6 +73,7 @@ async fn load(path: &Path) -> io::Result<Vec<Step>> {
 
 fn perform(step: &Step, draft: &mut Draft<'_>) -> Result<Reply, Fault> {
     draft.identify("", "scripted");
+    draft.usage = step.usage;
     for (channel, text) in [(Channel::Reasoning, &step.reasoning), (Channel::Text, &step.text)] {
         text.split_inclusive(' ').for_each(|word| draft.write(channel, word));
     }

@@ -1,5 +1,6 @@
 //! The top-level keys. Each source is merged into a `Draft` in turn, so a new key is a row here and its reader.
 
+mod limits;
 pub(crate) mod permission;
 pub(crate) mod provider;
 mod public;
@@ -27,11 +28,12 @@ struct Draft {
 }
 
 const KEYS: &[Key<Draft>] = &[
-    ("model", |draft, field| provider::model_id(field).map(|model| draft.settings.model = model)),
-    ("small_model", |draft, field| provider::model_id(field).map(|model| draft.settings.small_model = model)),
+    ("model", |draft, field| provider::merge_model(&mut draft.settings.model, field)),
+    ("small_model", |draft, field| provider::merge_model(&mut draft.settings.small_model, field)),
     ("default_agent", |draft, field| field.optional_text().map(|name| draft.settings.default_agent = name)),
     ("instructions", |draft, field| instructions(&mut draft.settings.instructions, field)),
     ("sandbox", |draft, field| sandbox::merge(&mut draft.settings.sandbox, field)),
+    ("limits", |draft, field| limits::merge(&mut draft.settings.limits, field)),
     ("provider", |draft, field| provider::merge(&mut draft.settings.providers, field)),
     ("enabled_providers", |draft, field| {
         field.list(Field::text).map(|ids| draft.settings.enabled_providers = Some(ids))

@@ -7,7 +7,7 @@ use sprag_core::ModelId;
 use url::Url;
 
 use crate::field::{Field, Key};
-use crate::{ConfigError, ModelSettings, ProviderSettings, Secret};
+use crate::{BRIDGE_PROVIDER, ConfigError, CostSettings, ModelSettings, ProviderSettings, Secret};
 
 /// What `false` means as a timeout. A longer one is lowered to this.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -17,7 +17,7 @@ const PROVIDER: &[Key<ProviderSettings>] = &[
     ("npm", |provider, field| field.optional_text().map(|npm| provider.npm = npm)),
     ("env", |provider, field| field.list(Field::text).map(|names| provider.env = names)),
     ("options", |provider, field| field.merge_keys(provider, OPTIONS)),
-    ("models", |provider, field| merge_named(&mut provider.models, field, MODEL)),
+    ("models", |provider, field| merge_named(&mut provider.models, field.entries()?, MODEL)),
     ("whitelist", |provider, field| field.list(Field::text).map(|names| provider.whitelist = Some(names))),
     ("blacklist", |provider, field| field.list(Field::text).map(|names| provider.blacklist = names)),
     ("baseURL", misplaced_option),
@@ -36,6 +36,11 @@ const MODEL: &[Key<ModelSettings>] = &[
     ("id", |model, field| field.optional_text().map(|id| model.id = id)),
     ("name", |model, field| field.optional_text().map(|name| model.name = name)),
     ("limit", |model, field| field.merge_keys(model, LIMIT)),
+    ("cost", |model, field| {
+        merge_cost(&mut model.cost, field)?;
+        let mut tiers = field.properties()?.filter(|(key, _)| *key == LONG_COST);
+        tiers.try_for_each(|(_, tier)| merge_cost(&mut model.long_cost, &tier))
+    }),
     ("reasoning", |model, field| field.boolean().map(|reasons| model.reasoning = Some(reasons))),
     ("temperature", |model, field| field.boolean().map(|takes| model.takes_sampling = Some(takes))),
     ("attachment", |model, field| field.boolean().map(|takes| model.attachment = Some(takes))),
@@ -46,6 +51,16 @@ const MODEL: &[Key<ModelSettings>] = &[
     }),
     ("options", |model, field| field.merge_json(&mut model.options)),
     ("headers", |model, field| merge_headers(&mut model.headers, field)),
+];
+
+const LONG_COST: &str = "context_over_200k";
+
+const COST: &[Key<CostSettings>] = &[
+    ("input", |cost, field| dollars(field).map(|price| cost.input = price)),
+    ("output", |cost, field| dollars(field).map(|price| cost.output = price)),
+    ("cache_read", |cost, field| dollars(field).map(|price| cost.cache_read = price)),
+    ("cache_write", |cost, field| dollars(field).map(|price| cost.cache_write = price)),
+    (LONG_COST, |_, _| Ok(())),
 ];
 
 const MODALITIES: &[Key<ModelSettings>] = &[
@@ -59,18 +74,34 @@ const LIMIT: &[Key<ModelSettings>] = &[
 ];
 
 pub(super) fn merge(providers: &mut BTreeMap<String, ProviderSettings>, field: &Field) -> Result<(), ConfigError> {
-    merge_named(providers, field, PROVIDER)
+    merge_named(providers, field.entries()?.into_iter().filter(|(id, _)| id != BRIDGE_PROVIDER), PROVIDER)
 }
 
-pub(crate) fn model_id(field: &Field) -> Result<Option<ModelId>, ConfigError> {
+/// A model of the bridge is meant for its host, so it leaves what an earlier source chose.
+pub(crate) fn merge_model(model: &mut Option<ModelId>, field: &Field) -> Result<(), ConfigError> {
+    if !names_bridge(field) {
+        *model = model_id(field)?;
+    }
+    Ok(())
+}
+
+pub(super) fn names_bridge(field: &Field) -> bool {
+    matches!(model_id(field), Ok(Some(model)) if model.provider == BRIDGE_PROVIDER)
+}
+
+fn model_id(field: &Field) -> Result<Option<ModelId>, ConfigError> {
     field.parse("\"PROVIDER/MODEL\", such as \"anthropic/claude-sonnet-4-5\"", |text| match text {
         "" => Some(None),
         id => id.parse().ok().map(Some),
     })
 }
 
-fn merge_named<T: Default>(named: &mut BTreeMap<String, T>, field: &Field, keys: &[Key<T>]) -> Result<(), ConfigError> {
-    field.entries()?.into_iter().try_for_each(|(name, field)| field.merge_keys(named.entry(name).or_default(), keys))
+fn merge_named<'a, T: Default>(
+    named: &mut BTreeMap<String, T>,
+    entries: impl IntoIterator<Item = (String, Field<'a>)>,
+    keys: &[Key<T>],
+) -> Result<(), ConfigError> {
+    entries.into_iter().try_for_each(|(name, field)| field.merge_keys(named.entry(name).or_default(), keys))
 }
 
 fn misplaced_option(_: &mut ProviderSettings, field: &Field) -> Result<(), ConfigError> {
@@ -109,6 +140,18 @@ fn timeout(field: &Field) -> Result<Duration, ConfigError> {
         0 => Err(field.expected(WANTED)),
         millis => Ok(Duration::from_millis(millis).min(LONGEST_TIMEOUT)),
     }
+}
+
+fn merge_cost(cost: &mut CostSettings, field: &Field) -> Result<(), ConfigError> {
+    field.merge_keys(cost, COST)?;
+    if cost.input.is_none() || cost.output.is_none() {
+        return Err(field.mistake(r#"a price is missing; write both "input" and "output""#));
+    }
+    Ok(())
+}
+
+fn dollars(field: &Field) -> Result<Option<f64>, ConfigError> {
+    field.number("US dollars per million tokens, such as 2.5").map(Some)
 }
 
 /// Model catalogues write zero for a limit that is not known.

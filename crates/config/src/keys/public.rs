@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::provider::names_bridge;
 use crate::field::Field;
 use crate::{ConfigError, Environment};
 
@@ -16,6 +17,7 @@ pub(super) fn merge(public: &mut Map<String, Value>, source: &Field) -> Result<(
     let is_literal = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty() && !text.contains('{'));
     for (key, field) in source.properties()? {
         let value = match key {
+            "model" | "small_model" if names_bridge(&field) => continue,
             "model" | "small_model" | "default_agent" | "username" => Some(field.as_written()).filter(is_literal),
             "enabled_providers" | "disabled_providers" => {
                 Some(field.as_written()).filter(|ids| ids.as_array().is_some_and(|ids| ids.iter().all(is_literal)))

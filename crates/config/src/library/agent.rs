@@ -6,7 +6,7 @@ use sprag_core::{Action, ModelId, Rule};
 use super::restrictions;
 use crate::ConfigError;
 use crate::field::Field;
-use crate::keys::provider::model_id;
+use crate::keys::provider;
 
 const EXPLORE_PROMPT: &str = "You search a code base for another agent, and change nothing. Start wide with glob and \
 grep, then read what matters. Stop once you can answer. Reply with the answer, the paths and lines that support it, \
@@ -107,7 +107,7 @@ impl Agent {
             "prompt" => field.optional_text().map(|text| self.prompt = text),
             "hidden" => field.boolean().map(|hidden| self.hidden = hidden),
             "color" => color(field).map(|color| self.color = Some(color)),
-            "model" => model(field).map(|model| self.model = model),
+            "model" => merge_model(&mut self.model, field),
             "variant" => field.optional_text().map(|name| tuning.variant = name),
             "temperature" => number(field).map(|number| tuning.temperature = Some(number)),
             "topp" => number(field).map(|number| tuning.top_p = Some(number)),
@@ -121,8 +121,12 @@ impl Agent {
 }
 
 /// `inherit` is Claude Code's word for the session's model.
-pub(super) fn model(field: &Field) -> Result<Option<ModelId>, ConfigError> {
-    if field.as_written() == "inherit" { Ok(None) } else { model_id(field) }
+pub(super) fn merge_model(model: &mut Option<ModelId>, field: &Field) -> Result<(), ConfigError> {
+    if field.as_written() != "inherit" {
+        return provider::merge_model(model, field);
+    }
+    *model = None;
+    Ok(())
 }
 
 fn role(field: &Field) -> Result<Role, ConfigError> {
@@ -139,7 +143,7 @@ fn steps(field: &Field) -> Result<u32, ConfigError> {
 }
 
 fn number(field: &Field) -> Result<f64, ConfigError> {
-    field.parse("a number, such as 0.2", |text| text.parse().ok().filter(|n: &f64| n.is_finite() && *n >= 0.0))
+    field.number("a number, such as 0.2")
 }
 
 fn color(field: &Field) -> Result<String, ConfigError> {

@@ -44,7 +44,7 @@ const KEYS: &[Key<Command>] = &[
     ("variant", |command, field| field.optional_text().map(|name| command.variant = name)),
     ("subtask", |command, field| field.boolean().map(|subtask| command.subtask = Some(subtask))),
     ("model", |command, field| {
-        field.tolerate(agent::model(field).map(|model| command.model = model));
+        field.tolerate(agent::merge_model(&mut command.model, field));
         Ok(())
     }),
 ];

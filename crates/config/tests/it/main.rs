@@ -1,6 +1,8 @@
 //! Settings, instructions and the library, tested with real files.
 
 mod agents;
+mod bridge;
+mod budgets;
 mod commands;
 mod instructions;
 mod library;

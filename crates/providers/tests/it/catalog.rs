@@ -111,3 +111,9 @@ async fn the_usual_variables_move_a_provider_and_its_key_goes_to_no_other() {
         assert_eq!((&*sent.path, sent_key.map(String::as_str)), (path, key));
     }
 }
+
+#[test]
+fn the_bridge_is_never_a_model() {
+    let failure = catalog(&Settings::default(), &[]).resolve(&"sprag/default".parse().unwrap()).unwrap_err();
+    assert!(failure.cause == Cause::Setup && failure.message.contains("is the bridge"), "{failure}");
+}

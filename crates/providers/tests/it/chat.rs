@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use sprag_core::{Channel, Stop, Usage};
+use sprag_providers::{Delta, Request};
 
-use crate::rig::{CHAT, Past, Rig, call, calls, chat, delta, events, finish};
+use crate::rig::{CHAT, Past, Rig, call, calls, chat, delta, events, finish, prompt, user};
 use crate::server::Answer;
 
 fn fragment(index: impl Into<Value>, id: &str, name: &str, arguments: impl Into<Value>) -> Value {
@@ -146,4 +147,21 @@ async fn a_thought_signature_returns_on_the_call_that_carried_it() {
     assert_eq!((&own[0]["extra_content"], own[1].get("extra_content")), (&signature, None));
     let foreign = &Past::new(1, CHAT, blocks).as_sent(&rig).await["tool_calls"][0];
     assert_eq!(foreign["extra_content"]["google"]["thought_signature"], "skip_thought_signature_validator");
+}
+
+#[tokio::test]
+async fn a_call_is_reported_at_its_first_arguments_and_every_1024_characters() {
+    let rig = Rig::new(CHAT).await;
+    let pieces = vec![fragment(0, "", "", "é".repeat(512)); 5];
+    rig.server.answer(chat([vec![fragment(0, "a", "x", "")], pieces, vec![fragment(1, "b", "y", "{}")]].concat()));
+    let mut reports = Vec::new();
+    let mut on_delta = |delta: Delta<'_>| {
+        if let Delta::Call { index, tool, argument_chars } = delta {
+            reports.push(format!("{index} {tool} {argument_chars}"));
+        }
+    };
+    let request = Request::encode(&rig.model, &prompt([user("hi")]));
+    rig.client.stream(&request, &mut on_delta).await.unwrap();
+    assert_eq!(reports, ["0 x 512", "0 x 1024", "0 x 2048", "1 y 2"]);
+    assert_eq!(request.bytes(), rig.server.received()[0].body.to_string().len());
 }

@@ -7,6 +7,7 @@ mod chat;
 mod failures;
 mod history;
 mod messages;
+mod prices;
 mod recorded;
 mod requests;
 mod rig;

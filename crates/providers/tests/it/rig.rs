@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use sprag_config::{Environment, ProviderSettings, Secret, Settings, Tuning};
 use sprag_core::{Block, CallId, CallResult, Channel, Item, ModelId, Prompt, Proposal, Reply, ToolSpec};
-use sprag_providers::{Catalog, Client, Model, ProviderError, Request};
+use sprag_providers::{Catalog, Client, Delta, Model, ProviderError, Request};
 
 use crate::server::{Answer, Received, Server};
 
@@ -59,9 +59,10 @@ impl Rig {
 /// Also checks that what was streamed is what was kept.
 pub(crate) async fn ask(client: &Client, model: &Model, prompt: &Prompt<'_>) -> Result<Reply, ProviderError> {
     let (mut reasoning, mut text) = (String::new(), String::new());
-    let mut on_delta = |channel, delta: &str| match channel {
-        Channel::Reasoning => reasoning.push_str(delta),
-        Channel::Text => text.push_str(delta),
+    let mut on_delta = |delta: Delta<'_>| match delta {
+        Delta::Text(Channel::Reasoning, more) => reasoning.push_str(more),
+        Delta::Text(Channel::Text, more) => text.push_str(more),
+        Delta::Call { .. } => {}
     };
     let reply = client.stream(&Request::encode(model, prompt), &mut on_delta).await?;
     assert_eq!((reasoning, text), (reply.written(Channel::Reasoning), reply.written(Channel::Text)));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 use sprag_config::{Environment, Settings};
-use sprag_core::{Cause, Channel, Reply};
+use sprag_core::{Cause, Channel, Reply, Usage};
 use sprag_providers::{Catalog, Client, ProviderError};
 
 use crate::rig::{CHAT, Past, ask, calls, prompt, text, user};
@@ -22,10 +22,12 @@ async fn the_number_of_replies_picks_the_step() {
     let script = tempfile::NamedTempFile::new().unwrap();
     let steps = json!([
         { "reasoning": "let me see", "calls": [{ "tool": "read", "arguments": { "n": 1 } }, { "tool": "x", "arguments": "{" }] },
-        { "text": "all done now", "delay_ms": 1 },
+        { "text": "all done now", "delay_ms": 1, "usage": { "input": 9 } },
     ]);
     std::fs::write(&script, format!("\u{feff}{steps}")).unwrap();
-    assert_eq!(play(script.path(), 1).await.unwrap().written(Channel::Text), "all done now");
+    let second = play(script.path(), 1).await.unwrap();
+    assert_eq!(second.written(Channel::Text), "all done now");
+    assert_eq!(second.usage, Usage { input: 9, ..Usage::default() });
     let first = play(script.path(), 0).await.unwrap();
     assert_eq!(calls(&first), [["", "read", r#"{"n":1}"#], ["", "x", "{"]]);
     assert_eq!(first.written(Channel::Reasoning), "let me see");

@@ -59,7 +59,7 @@ async fn dropping_an_attempt_closes_its_socket() {
     rig.server.answer(Answer::stream(events([delta(json!({ "content": "a" }))])).then(Then::Hold));
     let (client, request) = (rig.client.clone(), Request::encode(&rig.model, &prompt([user("hi")])));
     static STREAMING: Notify = Notify::const_new();
-    let attempt = tokio::spawn(async move { client.stream(&request, &mut |_, _| STREAMING.notify_one()).await });
+    let attempt = tokio::spawn(async move { client.stream(&request, &mut |_| STREAMING.notify_one()).await });
     STREAMING.notified().await;
     attempt.abort();
     rig.server.hung_up.notified().await;
