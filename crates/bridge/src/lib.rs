@@ -1,1 +1,17 @@
-//! Sprag as the engine behind a host that keeps its own tools.
+//! Sprag as the engine behind a host that keeps its own tools: NDJSON requests in, NDJSON events out.
+//!
+//! It only translates. The turn runs in the engine's one loop, and all its state is in the log.
+
+mod aside;
+mod fault;
+mod history;
+pub mod install;
+mod intake;
+mod receipt;
+mod request;
+mod response;
+mod runtime;
+mod serve;
+mod wire;
+
+pub use serve::serve;

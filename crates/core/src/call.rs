@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ArtifactId, Ask, CallId, Change, ContentId, Media, Millis, QuestionId, Request, SessionId};
+use crate::{ArtifactId, Ask, CallId, Change, ContentId, Media, Millis, QuestionId, Request, SessionId, Spend};
 
 /// What a tool can do, which decides how it is permitted, ordered and recovered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,6 +107,8 @@ pub enum Intent {
     },
     /// The result depends on nothing outside the session.
     Talk,
+    /// A host runs it, and reports back.
+    Host { mark: Option<String> },
     /// Finished by whoever answers.
     Question { id: QuestionId, questions: Vec<Question>, expires_at: Millis },
     /// The prompt is sent under the call's id, so sending it again resumes the subagent instead of repeating it.
@@ -138,6 +140,21 @@ pub struct Outcome {
     /// The call may have changed files that `changes` does not list, so undo cannot take them back.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub untracked: bool,
+    /// When a subagent made each of `changes`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changed_at: Vec<Millis>,
+    /// What a subagent spent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spend: Option<Spend>,
+    /// Whether it passed, if the call was a check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<bool>,
+    /// A host reports an effect outside the workspace.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub effect: bool,
+    /// The result as the host has it, to tell when the host's history has changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported: Option<ContentId>,
     /// `changes` as a unified diff for people, cut if it is long.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Breach;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Ending {
@@ -28,11 +30,13 @@ pub struct Failure {
     pub status: Option<u16>,
     /// The provider's id for the request.
     pub request_id: Option<String>,
+    /// Set with `Cause::Limit`.
+    pub breach: Option<Breach>,
 }
 
 impl Failure {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), retryable: false, status: None, request_id: None }
+        Self { cause, message: message.into(), retryable: false, status: None, request_id: None, breach: None }
     }
 }
 
@@ -54,6 +58,12 @@ pub enum Cause {
     Setup,
     /// One of the turn's `Limits` was reached.
     Limit,
+    /// The cost is limited, and cannot be known.
+    Unpriced,
+    /// The turn's `Contract` is unmet.
+    Contract,
+    /// A host reports that a call broke one of its rules.
+    Violation,
     /// No answer fitted the schema.
     Schema,
     /// The model repeated the same calls without end.

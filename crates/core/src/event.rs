@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Amendment, Answer, Ask, CallId, Change, Channel, Context, Delivery, Ending, Failure, Intent, Message, MessageId,
-    Millis, ModelId, Outcome, Reply, Request, RequestId, SessionId, Setup, StepId,
+    Amendment, Answer, Ask, Author, CallId, Change, Channel, Context, Correction, Delivery, Ending, Failure, Intent,
+    Message, MessageId, Millis, ModelId, Outcome, Reply, Request, RequestId, SessionId, Setup, StepId,
 };
 
 /// Stored with every event. Raise it, and migrate, when an older event would no longer read the same.
@@ -25,6 +25,7 @@ pub struct Record {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", content = "payload", rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "results are the commonest events, and records are shared, not moved")]
 pub enum Event {
     SessionCreated(Box<Setup>),
     SessionAmended(Amendment),
@@ -49,6 +50,10 @@ pub enum Event {
     CancelRequested {
         message: Option<MessageId>,
     },
+    /// The current turn has run out of time, and is to end like a cancelled one.
+    TurnStopped {
+        failure: Failure,
+    },
     TurnFinished {
         message: MessageId,
         ending: Ending,
@@ -56,6 +61,7 @@ pub enum Event {
     StepStarted {
         step: StepId,
         model: ModelId,
+        author: Author,
     },
     /// A batch of a reply in progress. `offset` counts the bytes that came before it on its channel.
     TextStreamed {
@@ -73,15 +79,17 @@ pub enum Event {
     StepFinished {
         step: StepId,
         reply: Reply,
+        /// `None` if the price or the usage is unknown.
+        cost_usd: Option<f64>,
     },
     /// The turn's answer, which fits its schema.
     AnswerAccepted {
         value: Value,
     },
-    /// The step's text is not good enough as an answer, and the model is told why.
+    /// The answer is not good enough, and the model is told why.
     AnswerRejected {
         step: StepId,
-        correction: String,
+        correction: Correction,
     },
     PermissionAsked(Request),
     PermissionAnswered {
@@ -115,6 +123,8 @@ pub enum Event {
 pub enum Live {
     /// Tokens as they arrive; `Event::TextStreamed` and `Event::StepFinished` repeat them.
     TextDelta { step: StepId, channel: Channel, offset: usize, text: String },
+    /// The model is still writing its call number `index`.
+    CallProgress { step: StepId, index: usize, tool: String, argument_chars: usize },
     /// More output of a running command.
     CallOutput { call: CallId, text: String },
 }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use crate::{
-    Amendment, Answer, Call, CallId, CallState, CallStatus, Cause, ContentId, Draft, Event, Intent, Message, MessageId,
-    Millis, ModelId, Outcome, Record, Reply, RequestId, Rewind, Session, SessionId, Standing, Step, StepId, Turn,
-    Usage, Version,
+    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, Cause, ContentId, Delivery, Draft, Ending, Event,
+    Format, Intent, Message, MessageId, Millis, ModelId, Outcome, Record, Reply, RequestId, Rewind, Session, SessionId,
+    Spend, Standing, Step, StepId, Stop, Turn, Version,
 };
 
 /// An event that cannot follow the ones before it.
@@ -41,7 +41,7 @@ impl Session {
             context: None,
             turns: Vec::new(),
             remembered: setup.remembered.clone(),
-            usage: Usage::default(),
+            spend: Spend::default(),
             undos: Vec::new(),
             rewinding: None,
             rewind_refusal: None,
@@ -71,7 +71,7 @@ impl Session {
             }
             Event::MessageAccepted(message) => self.accept(message, at),
             Event::TurnStarted { message } => {
-                self.turn_mut(message)?.started = true;
+                self.turn_mut(message)?.started_at = Some(at);
                 self.discard_undone();
             }
             Event::TurnHeld { message, obstacle } => {
@@ -87,8 +87,11 @@ impl Session {
             Event::CancelRequested { message } => {
                 let is_meant = |turn: &&mut Turn| turn.is_open() && message.as_ref().is_none_or(|id| id == turn.id());
                 for turn in self.turns.iter_mut().filter(is_meant) {
-                    (turn.cancelled, turn.held) = (true, false);
+                    (turn.fate, turn.held) = (Some(Ending::Cancelled), false);
                 }
+            }
+            Event::TurnStopped { failure } => {
+                self.current_turn_mut()?.fate.get_or_insert(Ending::Failed(failure.clone()));
             }
             Event::TurnFinished { message, ending } => {
                 let turn =
@@ -96,9 +99,16 @@ impl Session {
                 (turn.ending, turn.held) = (Some(ending.clone()), false);
                 turn.finished_at = Some(at);
                 withdraw_draft(turn);
+                // Whoever carries on acknowledged work inherits the promise to finish it.
+                if *ending == Ending::Steered
+                    && turn.message.delivery == Delivery::Acknowledged
+                    && let Some(next) = self.current_turn_mut()
+                {
+                    next.message.delivery = Delivery::Acknowledged;
+                }
                 self.turn_mut(message)?.left_idle = !self.turns.iter().any(Turn::is_due);
             }
-            Event::StepStarted { step, model } => self.start_step(step, model, at)?,
+            Event::StepStarted { step, model, author } => self.start_step(step, model, *author, at)?,
             Event::TextStreamed { step, channel, offset, text } => {
                 self.open_step_mut(step)?.draft.extend(*channel, *offset, text);
             }
@@ -112,11 +122,12 @@ impl Session {
                     step.retries += 1;
                 }
             }
-            Event::StepFinished { step, reply } => self.finish_step(step, reply, at)?,
+            Event::StepFinished { step, reply, cost_usd } => self.finish_step(step, reply, *cost_usd, at)?,
             Event::AnswerAccepted { value } => self.current_turn_mut()?.structured = Some(value.clone()),
             Event::AnswerRejected { step, correction } => {
                 let last = self.current_turn_mut()?.steps.last_mut().filter(|last| last.id == *step)?;
                 last.correction = Some(correction.clone());
+                self.current_turn_mut()?.structured = None;
             }
             Event::AsksRelayed { call, asks } => self.open_call_mut(call)?.relayed = asks.clone(),
             Event::PermissionAsked(request) => {
@@ -161,19 +172,19 @@ impl Session {
             left_idle: false,
             structured: None,
             unforced: false,
-            declined: false,
-            started: false,
+            fate: None,
+            started_at: None,
+            spend: Spend::default(),
             ending: None,
             held: false,
             obstacle: None,
-            cancelled: false,
             standing: Standing::InEffect,
             steps: Vec::new(),
             resumes_without_progress: 0,
         });
     }
 
-    fn start_step(&mut self, id: &StepId, model: &ModelId, at: Millis) -> Option<()> {
+    fn start_step(&mut self, id: &StepId, model: &ModelId, author: Author, at: Millis) -> Option<()> {
         let started_seq = self.seq + 1;
         let turn = self.current_turn_mut().filter(|turn| turn.open_calls().next().is_none())?;
         turn.steps.push(Step {
@@ -181,6 +192,8 @@ impl Session {
             model: model.clone(),
             started_at: at,
             started_seq,
+            author,
+            cost_usd: None,
             replied_at: None,
             correction: None,
             draft: Draft::default(),
@@ -194,7 +207,7 @@ impl Session {
         Some(())
     }
 
-    fn finish_step(&mut self, id: &StepId, reply: &Reply, at: Millis) -> Option<()> {
+    fn finish_step(&mut self, id: &StepId, reply: &Reply, cost_usd: Option<f64>, at: Millis) -> Option<()> {
         let context_count = self.context_count;
         let step = self.open_step_mut(id)?;
         let calls = reply.proposals().enumerate().map(|(ordinal, proposal)| Call {
@@ -212,8 +225,21 @@ impl Session {
         step.fingerprint = (!inputs.is_empty()).then(|| ContentId::of(inputs.as_bytes()));
         (step.context_count, step.replied_at) = (context_count, Some(at));
         (step.reply, step.draft, step.retry) = (Some(reply.clone()), Draft::default(), None);
-        self.usage += reply.usage;
+        step.cost_usd = cost_usd;
+        if step.author == Author::Model {
+            let calls =
+                step.calls.iter().filter(|call| call.tool != Format::TOOL).count().try_into().unwrap_or(u32::MAX);
+            // A reply that was cut short reports no usage, and says nothing about the price.
+            let unpriced = cost_usd.is_none() && reply.stop != Stop::Cancelled;
+            self.spend(Spend { steps: 1, calls, usage: reply.usage, cost_usd: cost_usd.unwrap_or(0.0), unpriced })?;
+        }
         self.current_turn_mut()?.resumes_without_progress = 0;
+        Some(())
+    }
+
+    fn spend(&mut self, spend: Spend) -> Option<()> {
+        self.spend += spend;
+        self.current_turn_mut()?.spend += spend;
         Some(())
     }
 
@@ -225,7 +251,9 @@ impl Session {
         let call = self.open_call_mut(&request.call)?;
         // Any other answer comes with the call's result, in the same transaction.
         call.state = if answer.allows() { CallState::Allowed(Box::new(request)) } else { CallState::Proposed };
-        self.current_turn_mut()?.declined |= matches!(answer, Answer::Deny { ends_turn: true, .. });
+        if let Answer::Deny { ends_turn: true, .. } = answer {
+            self.current_turn_mut()?.fate.get_or_insert(Ending::Declined);
+        }
         self.answers.insert(id.clone(), answer.clone());
         Some(())
     }
@@ -235,8 +263,11 @@ impl Session {
         let is_dismissed = call.question().is_some() && outcome.status == CallStatus::Denied;
         (call.state, call.finished_at) = (CallState::Finished(Box::new(outcome.clone())), Some(at));
         call.relayed = Vec::new();
+        self.spend(outcome.spend.unwrap_or_default())?;
         let turn = self.current_turn_mut()?;
-        turn.declined |= is_dismissed;
+        if is_dismissed {
+            turn.fate.get_or_insert(Ending::Declined);
+        }
         turn.resumes_without_progress = 0;
         if let Some(seen) = &outcome.seen {
             self.seen.insert(seen.path.clone(), seen.content.clone());
@@ -310,7 +341,7 @@ fn resume(turn: &mut Turn) {
     withdraw_draft(turn);
     if turn.ending.take().is_some() {
         // A person has chosen to try a failed turn again, so its allowances start over.
-        (turn.resumes_without_progress, turn.cancelled, turn.finished_at) = (0, false, None);
+        (turn.resumes_without_progress, turn.fate, turn.finished_at) = (0, None, None);
         if let Some(step) = turn.steps.last_mut() {
             (step.retries, step.retry) = (0, None);
         }

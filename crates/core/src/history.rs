@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Call, CallResult, CallStatus, Item, Mode, Prompt, Session, Step, Turn};
+use crate::{Author, Call, CallResult, CallStatus, Item, Mode, Prompt, Session, Step, Turn};
 
 // Notes travel with the message, because a change to the system prompt or tools would void the prefix.
 const PLAN_NOTE: &str = "<note>Plan mode: you can read and search, but not edit files or run commands.</note>";
@@ -15,13 +15,19 @@ impl Session {
         let mut previous_mode = Mode::Build;
         for turn in self.turns_in_effect() {
             items.push(user_item(turn, std::mem::replace(&mut previous_mode, turn.message.mode)));
-            for step in turn.steps.iter().filter(|step| !turn.is_opening(step)) {
-                let Some(reply) = self.item_of(step) else { continue };
-                items.push(reply);
+            for step in &turn.steps {
+                let reply = self.item_of(step).filter(|_| step.author == Author::Model);
+                let is_whole = reply.is_some();
+                items.extend(reply);
                 // Most APIs take no image in a tool's result.
-                let shown = step.calls.iter().filter_map(Call::outcome).filter(|outcome| !outcome.media.is_empty());
+                let shown = step
+                    .calls
+                    .iter()
+                    .filter(|_| is_whole)
+                    .filter_map(Call::outcome)
+                    .filter(|outcome| !outcome.media.is_empty());
                 items.extend(shown.map(|outcome| Item::User { text: MEDIA_NOTE.into(), media: &outcome.media }));
-                items.extend(step.correction.as_deref().map(|text| Item::User { text: text.into(), media: &[] }));
+                items.extend(step.correction.as_ref().map(|it| Item::User { text: (&it.text).into(), media: &[] }));
             }
         }
         let (system, tools) = self.context.as_ref().map_or(("", &[][..]), |context| (&context.system, &context.tools));
@@ -50,7 +56,7 @@ fn user_item(turn: &Turn, previous_mode: Mode) -> Item<'_> {
         (Mode::Plan, Mode::Build) => Some(BUILD_NOTE),
         (Mode::Build, Mode::Build) => None,
     };
-    let opening = turn.steps.first().filter(|step| turn.is_opening(step)).and_then(|step| step.calls.first());
+    let opening = turn.steps.first().filter(|step| step.author == Author::User).and_then(|step| step.calls.first());
     let opening = opening.and_then(|call| {
         Some(format!(
             "<note>The user ran {} with {}. Its result:</note>\n{}",

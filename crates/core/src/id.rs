@@ -111,6 +111,11 @@ id!(
 );
 
 impl CallId {
+    /// The id of a command in the template that a message is expanded from.
+    pub fn of_piece(message: &MessageId, ordinal: usize) -> Self {
+        Self(format!("call_{}_{ordinal}", &blake3::hash(message.0.as_bytes()).to_hex()[..26]))
+    }
+
     /// The id of a step's call number `ordinal`, counted from zero.
     pub fn of(step: &StepId, ordinal: usize) -> Self {
         Self(format!("call_{}_{ordinal}", step.0.trim_start_matches("msg_")))
@@ -118,9 +123,9 @@ impl CallId {
 }
 
 impl SessionId {
-    /// The session that a message starts in a project, so that sending it again finds the same one.
-    pub fn started_by(project: &ProjectId, message: &MessageId) -> Self {
-        Self(format!("ses_{}", &blake3::hash(format!("{project} {message}").as_bytes()).to_hex()[..26]))
+    /// The session that an outside name stands for in a project, so that the name finds the same one again.
+    pub fn known_as(project: &ProjectId, name: &str) -> Self {
+        Self(format!("ses_{}", &blake3::hash(format!("{project} {name}").as_bytes()).to_hex()[..26]))
     }
 }
 

@@ -1,9 +1,11 @@
 //! Sprag's vocabulary and decisions: events, the fold from events to a session, the choice of the next step, and
 //! permission rules. Nothing here does I/O, reads a clock or knows a vendor's wire format.
 
+mod budget;
 mod call;
 mod change;
 mod closing;
+mod contract;
 mod ending;
 mod event;
 mod fold;
@@ -22,8 +24,10 @@ mod summary;
 mod time;
 mod turn;
 
+pub use budget::*;
 pub use call::*;
 pub use change::*;
+pub use contract::*;
 pub use ending::*;
 pub use event::*;
 pub use fold::*;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Media, MessageId, Mode, ModelId, Proposal};
+use crate::{Contract, Limits, Media, MessageId, Mode, ModelId, Proposal};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
@@ -12,8 +12,8 @@ pub struct Message {
     pub mode: Mode,
     pub model: ModelId,
     pub delivery: Delivery,
-    /// Its agent's limit on model calls.
-    pub max_steps: Option<u32>,
+    /// The lowest of those of the message, its agent, its session and the settings.
+    pub limits: Limits,
     #[serde(flatten)]
     pub extras: Extras,
 }
@@ -42,6 +42,10 @@ pub struct Extras {
     pub media: Vec<Media>,
     pub mentions: Vec<Mention>,
     pub format: Option<Format>,
+    pub contract: Option<Contract>,
+    pub temperature: Option<f64>,
+    /// The tools are a host's, which runs them and reports back.
+    pub hosted: bool,
     /// A call that the user makes, before the model is asked. It needs no permission.
     pub opening: Option<Proposal>,
     /// The model is not asked; it sees the message with the next one.

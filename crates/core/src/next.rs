@@ -1,12 +1,10 @@
 //! Chooses a session's next step from its log alone, so that a fresh turn and a resumed one run the same code.
 
 use crate::{
-    Call, CallId, CallState, Cause, Ending, Failure, Format, Intent, Limits, Millis, Session, Stop, ToolKind, Turn,
-    repetition,
+    Author, Call, CallId, CallState, Cause, Correction, Ending, Failure, Format, Intent, Millis, Session, Stop,
+    ToolKind, Turn, repetition,
 };
 
-/// The limit on a turn's model calls when its session sets none.
-pub const DEFAULT_MAX_STEPS: u32 = 5000;
 /// A turn that keeps killing its process must not be resumed for ever.
 const MAX_RESUMES: u32 = 3;
 /// A long command makes no visible progress, yet is rarely what killed the process.
@@ -18,11 +16,15 @@ pub enum Next {
     Idle,
     ApplyRewind,
     StartTurn,
-    /// Record the user's own call as the turn's first step.
-    Open,
+    /// Record a call of the user's or the contract's as a step.
+    Propose(Author),
     CallModel,
     /// Accept the last reply as the answer, or say what is wrong with it.
     CheckAnswer,
+    /// Send the answer back to the model.
+    Correct(Correction),
+    /// Give the open calls to the host, and hold the turn.
+    HandOver,
     /// Judge a proposed call, or check that what a person allowed still holds, and then start it.
     Authorize(CallId),
     /// Nothing can be done until a person answers, or until this time, when a request expires.
@@ -39,14 +41,17 @@ pub fn next_step(session: &Session, kind_of: impl Fn(&str) -> Option<ToolKind>) 
         return Next::ApplyRewind;
     }
     let Some(turn) = session.current_turn().filter(|_| session.has_work()) else { return Next::Idle };
-    if let Some(ending) = forced_ending(turn, session.setup.limits) {
+    if let Some(ending) = forced_ending(turn) {
         let started = started(turn.open_calls());
         return if started.is_empty() { Next::FinishTurn(ending) } else { Next::Stop(started) };
     }
-    if !turn.started {
+    if !turn.is_started() {
         return Next::StartTurn;
     }
     let Some(first) = turn.open_calls().next() else { return after_calls(session, turn) };
+    if turn.message.extras.hosted && turn.steps.last().is_some_and(|step| step.author == Author::Model) {
+        return Next::HandOver;
+    }
     // Neighbouring reads go together, and so do subagents. Anything else goes alone, in order.
     let kind = kind_of(&first.tool).filter(|kind| matches!(kind, ToolKind::Read | ToolKind::Delegate));
     let goes_along = |call: &&Call| call.id == first.id || (kind.is_some() && kind_of(&call.tool) == kind);
@@ -74,15 +79,12 @@ fn failed(cause: Cause, message: impl Into<String>) -> Ending {
 }
 
 /// An ending that does not wait for the model.
-fn forced_ending(turn: &Turn, limits: Limits) -> Option<Ending> {
-    if turn.cancelled {
-        return Some(Ending::Cancelled);
+fn forced_ending(turn: &Turn) -> Option<Ending> {
+    if turn.fate.is_some() {
+        return turn.fate.clone();
     }
     if turn.held {
         return Some(Ending::Superseded);
-    }
-    if turn.declined {
-        return Some(Ending::Declined);
     }
     let in_command = turn.open_calls().any(|call| matches!(call.running(), Some(Intent::Command { .. })));
     let max_resumes = if in_command { MAX_RESUMES_IN_COMMAND } else { MAX_RESUMES };
@@ -90,53 +92,70 @@ fn forced_ending(turn: &Turn, limits: Limits) -> Option<Ending> {
         let message = format!("the turn was resumed {max_resumes} times without progress; resume it to try again");
         return Some(failed(Cause::Crashes, message));
     }
-    let max = limits.max_tool_calls?;
-    // A step that would go over the limit runs none of its calls.
-    (turn.calls().count() > max as usize)
-        .then(|| failed(Cause::Limit, format!("the turn asked for more than its limit of {max} tool calls")))
+    let unstarted = turn.steps.last().filter(|step| step.author == Author::Model).map(|step| &step.calls);
+    // An answer that has been paid for is still taken.
+    unstarted.filter(|calls| {
+        calls.iter().all(|it| it.state == CallState::Proposed) && calls.iter().any(|it| it.tool != Format::TOOL)
+    })?;
+    turn.bars_calls().map(Ending::Failed)
 }
 
 fn after_calls(session: &Session, turn: &Turn) -> Next {
     let extras = &turn.message.extras;
     let Some(step) = turn.steps.last() else {
         return match extras.opening {
-            Some(_) => Next::Open,
+            Some(_) => Next::Propose(Author::User),
             None if extras.no_reply => Next::FinishTurn(Ending::Answered),
-            None => Next::CallModel,
+            None => ask_model(turn),
         };
     };
     let Some(reply) = &step.reply else { return Next::CallModel };
-    let is_final = step.calls.is_empty() && step.correction.is_none();
-    let max_steps = turn.message.max_steps.into_iter().chain(session.setup.limits.max_steps).min();
-    let max_steps = max_steps.unwrap_or(DEFAULT_MAX_STEPS);
-    let ending = match (reply.stop, &extras.format) {
-        _ if extras.no_reply || turn.structured.is_some() => Ending::Answered,
-        (Stop::Done, None) if is_final => Ending::Answered,
+    let is_final = step.correction.is_none() && (step.calls.is_empty() || step.author == Author::Check);
+    Next::FinishTurn(match (reply.stop, &extras.format) {
+        _ if extras.no_reply => Ending::Answered,
+        _ if turn.structured.is_some() => return conclude(turn),
+        (Stop::Done, None) if is_final => return conclude(turn),
         (Stop::Done, Some(_)) if is_final => return Next::CheckAnswer,
         (Stop::Length, _) if is_final => {
             failed(Cause::OutputLimit, "the answer was cut at the model's output limit; ask it to continue")
         }
         (Stop::Refusal, _) if is_final => failed(Cause::Refusal, "the model declined to answer"),
-        (_, Some(format)) if turn.wrong_answers() > format.repairs as usize => {
+        (_, Some(format)) if turn.corrections(Cause::Schema) > format.repairs as usize => {
             let last = step.calls.iter().rfind(|call| call.tool == Format::TOOL).and_then(Call::outcome);
-            let why = step.correction.as_ref().or(last.map(|outcome| &outcome.text)).map_or("", String::as_str);
-            let tries = turn.wrong_answers();
+            let why = step.correction.as_ref().map(|it| &*it.text).or(last.map(|it| &*it.text)).unwrap_or_default();
+            let tries = turn.corrections(Cause::Schema);
             failed(
                 Cause::Schema,
                 format!("no answer fitted the schema in {tries} tries. The model was last told: {why}"),
             )
         }
-        (_, None) if is_steered(session) => Ending::Steered,
-        _ if turn.steps.len() >= max_steps as usize => {
-            failed(Cause::Limit, format!("the turn reached its limit of {max_steps} model calls"))
+        (_, None) if extras.contract.is_none() && is_steered(session) => Ending::Steered,
+        _ => return ask_model(turn),
+    })
+}
+
+fn ask_model(turn: &Turn) -> Next {
+    let endless = repetition::is_endless(&turn.steps).then(|| {
+        let message = "the model kept repeating the same calls and was stopped; rephrase the task or try another model";
+        Failure::new(Cause::Repetition, message)
+    });
+    turn.bars_step().or(endless).map_or(Next::CallModel, |failure| Next::FinishTurn(Ending::Failed(failure)))
+}
+
+/// The model has answered. That ends the turn, unless a contract says otherwise.
+fn conclude(turn: &Turn) -> Next {
+    let Some(contract) = &turn.message.extras.contract else { return Next::FinishTurn(Ending::Answered) };
+    match turn.shortfall() {
+        None if turn.unmet().is_empty() => Next::FinishTurn(Ending::Answered),
+        None => Next::Propose(Author::Check),
+        Some(why) if turn.corrections(Cause::Contract) < contract.max_corrections as usize => {
+            let output = turn.verification().map(|outcome| format!("\n{}", outcome.text)).unwrap_or_default();
+            let text = format!("<note>The task is not done: {why}. Carry on, and then answer again.</note>{output}");
+            Next::Correct(Correction { cause: Cause::Contract, text })
         }
-        _ if repetition::is_endless(&turn.steps) => failed(
-            Cause::Repetition,
-            "the model kept repeating the same calls and was stopped; rephrase the task or try another model",
-        ),
-        _ => return Next::CallModel,
-    };
-    Next::FinishTurn(ending)
+        Some(_) if contract.advisory => Next::FinishTurn(Ending::Answered),
+        Some(why) => Next::FinishTurn(failed(Cause::Contract, format!("the task is not done: {why}"))),
+    }
 }
 
 fn is_steered(session: &Session) -> bool {

@@ -20,11 +20,11 @@ impl Session {
     /// Resumes or holds each turn that the previous owner left behind.
     pub fn take_over(&self, takeover: Takeover<'_>) -> Vec<Event> {
         let resumable = takeover.workspace_exists && takeover.now.since(self.updated_at) < RESUME_WITHIN;
-        let left_behind = self.turns.iter().filter(|turn| turn.is_due() && !turn.cancelled);
+        let left_behind = self.turns.iter().filter(|turn| turn.is_due() && !turn.is_cancelled());
         let events = left_behind.filter_map(|turn| {
             let (message, delivery) = (turn.id().clone(), turn.message.delivery);
             if takeover.wanted.contains(&message) || (resumable && delivery == Delivery::Acknowledged) {
-                turn.started.then_some(Event::TurnResumed { message, delivery })
+                turn.is_started().then_some(Event::TurnResumed { message, delivery })
             } else {
                 Some(Event::TurnHeld { message, obstacle: None })
             }

@@ -33,7 +33,7 @@ fn ends_in_cycle(steps: &[Step], rounds: usize, same: fn(&Step, &Step) -> bool) 
 }
 
 fn same_calls(a: &Step, b: &Step) -> bool {
-    a.fingerprint == b.fingerprint
+    a.fingerprint.is_some() && a.fingerprint == b.fingerprint
 }
 
 fn same_results(a: &Step, b: &Step) -> bool {

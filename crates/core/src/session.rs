@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     Answer, Ask, Call, CallState, ContentId, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Outcome,
-    Refusal, Request, RequestId, Rewind, Rule, SessionId, Setup, Standing, Status, Summary, Todo, Turn, Usage,
+    Refusal, Request, RequestId, Rewind, Rule, SessionId, Setup, Spend, Standing, Status, Summary, Todo, Turn,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -34,7 +34,8 @@ pub struct Session {
     /// In the order accepted, which is the order run.
     pub turns: Vec<Turn>,
     pub remembered: Vec<Rule>,
-    pub usage: Usage,
+    /// With its subagents.
+    pub spend: Spend,
     /// The undos that can be redone, oldest first.
     pub undos: Vec<Rewind>,
     /// An undo or redo whose files are being changed.
@@ -63,7 +64,7 @@ impl Session {
 
     /// The turns that the model has seen and that have not been taken back.
     pub fn turns_in_effect(&self) -> impl DoubleEndedIterator<Item = &Turn> {
-        self.turns.iter().filter(|turn| turn.started && turn.standing == Standing::InEffect)
+        self.turns.iter().filter(|turn| turn.is_started() && turn.standing == Standing::InEffect)
     }
 
     pub fn pending_requests(&self) -> impl Iterator<Item = &Request> {
@@ -125,6 +126,7 @@ impl Session {
         match self.current_turn() {
             Some(turn) if turn.is_asking() => Status::WaitingPermission,
             Some(_) if self.turns.iter().any(Turn::is_due) => Status::Running,
+            Some(turn) if turn.waits_for_host() => Status::Idle,
             Some(_) => Status::Failed,
             None if self.turns_in_effect().next_back().is_some_and(failed) => Status::Failed,
             None => Status::Idle,
@@ -150,7 +152,8 @@ impl Session {
             model: self.model.clone(),
             status: self.status(),
             has_work: self.has_work() || self.status() == Status::WaitingPermission,
-            usage: self.usage,
+            usage: self.spend.usage,
+            cost_usd: self.spend.known_cost_usd(),
             last_event_seq: self.seq,
             created_at: self.created_at,
             updated_at: self.updated_at,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Baseline, ContentId, Millis, Mode, ModelId, ProjectId, Rule, SessionId, ToolSpec};
+use crate::{Baseline, ContentId, Limits, Millis, Mode, ModelId, ProjectId, Rule, SessionId, ToolSpec};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setup {
@@ -24,14 +24,6 @@ pub struct Setup {
     pub remembered: Vec<Rule>,
     /// Somebody is watching: the model may ask questions, and writes a title.
     pub attended: bool,
-}
-
-/// Limits on each turn.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Limits {
-    pub max_steps: Option<u32>,
-    pub max_tool_calls: Option<u32>,
 }
 
 /// The beginning of every request.

@@ -32,6 +32,8 @@ pub struct Summary {
     /// Some process should be working on it, or a person should answer it.
     pub has_work: bool,
     pub usage: Usage,
+    /// `None` if some of it is unknown.
+    pub cost_usd: Option<f64>,
     pub last_event_seq: u64,
     pub created_at: Millis,
     pub updated_at: Millis,

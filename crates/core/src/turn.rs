@@ -1,10 +1,11 @@
 //! A turn: one message, and the steps that answer it.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Call, CallId, Change, Channel, ContentId, Ending, Failure, Format, Message, MessageId, Millis, ModelId, Reply,
-    StepId, Usage,
+    Call, CallId, CallStatus, Cause, Change, Channel, ContentId, Ending, Failure, Format, Intent, Message, MessageId,
+    Millis, ModelId, Reply, Spend, StepId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,7 +13,9 @@ pub struct Turn {
     pub message: Message,
     pub accepted_at: Millis,
     pub accepted_seq: u64,
-    pub started: bool,
+    pub started_at: Option<Millis>,
+    /// With its subagents.
+    pub spend: Spend,
     pub ending: Option<Ending>,
     pub finished_at: Option<Millis>,
     /// No other turn was due when it finished.
@@ -21,12 +24,12 @@ pub struct Turn {
     pub structured: Option<Value>,
     /// The provider refused to force a call, so the turn goes on without.
     pub unforced: bool,
-    pub(crate) declined: bool,
+    /// The ending that it is heading for, whatever the model does.
+    pub fate: Option<Ending>,
     /// Its process died, and it waits for its caller.
     pub held: bool,
     /// Why it was last held, if not for a crash.
     pub obstacle: Option<String>,
-    pub cancelled: bool,
     pub standing: Standing,
     pub steps: Vec<Step>,
     pub(crate) resumes_without_progress: u32,
@@ -50,6 +53,8 @@ pub struct Step {
     pub model: ModelId,
     pub started_at: Millis,
     pub started_seq: u64,
+    pub author: Author,
+    pub cost_usd: Option<f64>,
     pub replied_at: Option<Millis>,
     /// What has been streamed of a reply that is not complete yet.
     pub draft: Draft,
@@ -58,12 +63,30 @@ pub struct Step {
     pub retry: Option<(Failure, Millis)>,
     pub reply: Option<Reply>,
     pub calls: Vec<Call>,
-    /// Why its text was not accepted as the answer.
-    pub correction: Option<String>,
+    pub correction: Option<Correction>,
     /// How many contexts the session had had when the reply came.
     pub(crate) context_count: usize,
     /// The same for steps that make the same calls; `None` without calls.
     pub(crate) fingerprint: Option<ContentId>,
+}
+
+/// Who wrote a step. Only the model's calls need permission.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Author {
+    Model,
+    /// The step holds the message's opening call.
+    User,
+    /// The step runs the contract's command.
+    Check,
+}
+
+/// Why an answer was sent back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Correction {
+    /// `Cause::Schema` or `Cause::Contract`.
+    pub cause: Cause,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,6 +116,20 @@ impl Draft {
 }
 
 impl Step {
+    /// In the order in which they happened, which among subagents is not the order of the calls.
+    pub fn timed_changes(&self) -> Vec<(Millis, &Change)> {
+        let mut changes = Vec::new();
+        for (call, outcome) in self.calls.iter().filter_map(|call| Some((call, call.outcome()?))) {
+            let times =
+                outcome.changed_at.iter().copied().chain(std::iter::repeat(call.finished_at.unwrap_or_default()));
+            changes.extend(times.zip(&outcome.changes));
+        }
+        if self.calls.iter().filter_map(Call::outcome).filter(|outcome| !outcome.changed_at.is_empty()).count() > 1 {
+            changes.sort_by_key(|(at, _)| *at);
+        }
+        changes
+    }
+
     /// The reply's words on one channel, or as many of them as have been streamed.
     pub fn written(&self, channel: Channel) -> String {
         self.reply.as_ref().map_or_else(|| self.draft.on(channel).to_owned(), |reply| reply.written(channel))
@@ -113,15 +150,26 @@ impl Turn {
         self.is_open() && !self.held
     }
 
-    /// The text of the last reply.
-    pub fn answer(&self) -> String {
-        self.steps.last().map(|step| step.written(Channel::Text)).unwrap_or_default()
+    pub fn is_started(&self) -> bool {
+        self.started_at.is_some()
     }
 
-    pub fn usage(&self) -> Usage {
-        let mut usage = Usage::default();
-        self.steps.iter().filter_map(|step| step.reply.as_ref()).for_each(|reply| usage += reply.usage);
-        usage
+    pub fn is_cancelled(&self) -> bool {
+        self.fate == Some(Ending::Cancelled)
+    }
+
+    pub fn model_steps(&self) -> impl DoubleEndedIterator<Item = &Step> {
+        self.steps.iter().filter(|step| step.author == Author::Model)
+    }
+
+    /// The text of the model's last reply.
+    pub fn answer(&self) -> String {
+        self.model_steps().next_back().map(|step| step.written(Channel::Text)).unwrap_or_default()
+    }
+
+    /// It is held until a host reports on its calls.
+    pub fn waits_for_host(&self) -> bool {
+        self.held && self.open_calls().any(|call| matches!(call.running(), Some(Intent::Host { .. })))
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
@@ -142,19 +190,14 @@ impl Turn {
         self.steps.last().filter(|step| step.reply.is_none())
     }
 
-    /// What each call changed, oldest first.
-    pub fn changes(&self) -> impl Iterator<Item = &[Change]> {
-        self.calls().filter_map(Call::outcome).map(|outcome| &*outcome.changes).filter(|changes| !changes.is_empty())
+    /// What its calls changed, oldest first.
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.steps.iter().flat_map(Step::timed_changes).map(|(_, change)| change)
     }
 
     /// It ran commands whose changes could not be tracked.
     pub fn has_untracked_changes(&self) -> bool {
         self.calls().filter_map(Call::outcome).any(|outcome| outcome.untracked)
-    }
-
-    /// Whether this step holds the user's own call instead of a model's reply.
-    pub fn is_opening(&self, step: &Step) -> bool {
-        self.message.extras.opening.is_some() && self.steps.first().is_some_and(|first| first.id == step.id)
     }
 
     /// The place of the step that made the call, and the call's place in that step.
@@ -168,10 +211,14 @@ impl Turn {
         self.open_calls().any(|call| call.waits_until().is_some() || !call.relayed.is_empty())
     }
 
-    /// How many answers have not fitted the schema.
-    pub(crate) fn wrong_answers(&self) -> usize {
-        let is_wrong =
-            |step: &&Step| step.correction.is_some() || step.calls.iter().any(|call| call.tool == Format::TOOL);
-        self.steps.iter().filter(is_wrong).count()
+    /// How many answers have been sent back for this cause.
+    pub fn corrections(&self, cause: Cause) -> usize {
+        let is_refused =
+            |call: &Call| call.tool == Format::TOOL && call.outcome().is_some_and(|it| it.status == CallStatus::Failed);
+        let is_corrected = |step: &&Step| {
+            step.correction.as_ref().is_some_and(|it| it.cause == cause)
+                || (cause == Cause::Schema && step.calls.iter().any(is_refused))
+        };
+        self.steps.iter().filter(is_corrected).count()
     }
 }

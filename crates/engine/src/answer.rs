@@ -1,5 +1,7 @@
 //! A person's answers to permission requests and questions.
 
+use std::sync::atomic::Ordering;
+
 use sprag_core::{Answer, CallStatus, Delivery, Event, Intent, Outcome, QuestionId, Request, RequestId, Session};
 
 use crate::send::resumed;
@@ -97,9 +99,12 @@ impl SessionHandle {
         mut decide: impl FnMut(&Session) -> Result<Vec<Event>, Error> + Send + 'static,
     ) -> Result<(), Error> {
         let current = self.inspect(|session| session.current_turn().map(|turn| turn.id().clone())).await?;
+        // A server finishes the turn by itself; any other caller stays for the answer.
+        let delivery =
+            if self.engine.0.adopts.load(Ordering::Relaxed) { Delivery::Acknowledged } else { Delivery::Awaited };
         let with_resume = move |session: &Session| {
             let held = session.current_turn().filter(|turn| turn.held && !session.has_work());
-            Ok(held.map(|turn| resumed(turn, Delivery::Acknowledged)).into_iter().chain(decide(session)?).collect())
+            Ok(held.map(|turn| resumed(turn, delivery)).into_iter().chain(decide(session)?).collect())
         };
         self.submit_wanting(current.into_iter().collect(), with_resume).await
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use sprag_core::{
-    Answer, Baseline, Call, CallId, CallState, CallStatus, Change, EXTERNAL, Event, Format, Intent, Live, Millis, Need,
-    Outcome, Permit, REQUEST_LIFETIME, Request, RequestId, Session, ToolKind, Turn, Verdict,
+    Answer, Author, Baseline, Call, CallId, CallState, CallStatus, Change, EXTERNAL, Event, Format, Intent, Live,
+    Millis, Need, Outcome, Permit, REQUEST_LIFETIME, Request, RequestId, Session, ToolKind, Turn, Verdict,
 };
 use sprag_tools::{Occasion, ToolError, Tools};
 use tokio_util::sync::CancellationToken;
@@ -39,10 +39,7 @@ impl TurnRun<'_> {
             }],
         };
         events.iter_mut().for_each(|event| self.secrets.hide_in(event));
-        // A cancel that came meanwhile wins: the call is then closed with its turn.
-        let unless_cancelled =
-            |session: &Session| Ok(if self.turn(session)?.cancelled { vec![] } else { events.clone() });
-        self.journal().record(unless_cancelled).await
+        self.record_unless_ending(events).await
     }
 
     fn case(&self, session: &Session, id: &CallId) -> Option<Case> {
@@ -64,7 +61,7 @@ impl TurnRun<'_> {
             seen: if call.tool == "write" { session.seen.clone() } else { HashMap::new() },
             remembered,
             subagents: subagents.collect(),
-            is_by_user: turn.steps.last().is_some_and(|step| turn.is_opening(step)),
+            author: turn.steps.last()?.author,
             seed: mint::seed(),
         };
         Some(Case { call: call.clone(), repetition: turn.repetition_need(call), occasion })
@@ -114,6 +111,7 @@ impl TurnRun<'_> {
             Intent::Task { session, agent, title, prompt } => {
                 Box::pin(self.run_task(Task { call: id, session, agent, title, prompt }, cancel)).await?
             }
+            Intent::Host { mark } => self.abandon(mark.clone()).await,
             _ => self.tools.run(permit, &mut on_output, cancel).await,
         };
         self.add_instructions(&mut outcome).await?;
@@ -148,7 +146,7 @@ impl TurnRun<'_> {
 impl Case {
     fn decide(mut self, tools: &Tools) -> Result<Event, ToolError> {
         let mut needs = tools.needs(&self.call)?;
-        if self.occasion.is_by_user {
+        if self.occasion.author != Author::Model {
             return Ok(self.start(tools.intend(&self.call, &needs, &self.occasion)?));
         }
         needs.extend(self.repetition.take());

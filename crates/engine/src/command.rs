@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use sprag_config::{Piece, Role};
-use sprag_core::{CallId, Invocation, Proposal, StepId};
+use sprag_core::{CallId, Invocation, MessageId, Proposal};
 use sprag_shell::Job;
 use sprag_tools::ToolError;
 use tokio_util::sync::CancellationToken;
@@ -16,31 +16,27 @@ use crate::{Attachment, Error, NewMessage, SessionHandle, mint};
 /// For each `` !`command` `` in a template.
 const INLINE_TIMEOUT: Duration = Duration::from_secs(120);
 
-fn opening(tool: &str, arguments: Value) -> Option<Proposal> {
+pub(crate) fn proposal(tool: &str, arguments: Value) -> Option<Proposal> {
     Some(Proposal { wire_id: String::new(), tool: tool.into(), arguments: arguments.to_string(), replay: None })
 }
 
 impl NewMessage {
     /// Runs the user's own command, unasked and unconfined. The model sees its output with the next message.
     pub fn running(mut self, command: &str) -> Self {
-        (self.extras.opening, self.extras.no_reply) = (opening("bash", json!({"command": command})), true);
+        (self.extras.opening, self.extras.no_reply) = (proposal("bash", json!({"command": command})), true);
         self
     }
 
     /// Hands a job to a subagent before the model is asked.
     pub fn delegating(mut self, agent: &str, title: &str, prompt: &str) -> Self {
-        self.extras.opening = opening("task", json!({"description": title, "prompt": prompt, "subagent_type": agent}));
+        self.extras.opening = proposal("task", json!({"description": title, "prompt": prompt, "subagent_type": agent}));
         self
     }
 }
 
 impl SessionHandle {
     /// Sends a command's template in place of `new.text`.
-    pub async fn send_command(
-        &self,
-        invocation: Invocation,
-        mut new: NewMessage,
-    ) -> Result<sprag_core::MessageId, Error> {
+    pub async fn send_command(&self, invocation: Invocation, mut new: NewMessage) -> Result<MessageId, Error> {
         let sent = |session: &sprag_core::Session| Some(session.turn(new.id.as_ref()?)?.message.text.clone());
         if let Some(text) = self.inspect(sent).await? {
             // The template's own commands must not run a second time.
@@ -52,10 +48,11 @@ impl SessionHandle {
         let command = library.command(&invocation.name).ok_or_else(unknown)?;
         let expansion = command.expand(&invocation.arguments);
         new.text.clear();
-        for piece in expansion.pieces {
+        let id = new.id.get_or_insert_with(|| MessageId::new(mint::seed())).clone();
+        for (ordinal, piece) in expansion.pieces.into_iter().enumerate() {
             new.text += &match piece {
                 Piece::Text(text) => text,
-                Piece::Shell(script) => self.inline(script).await?,
+                Piece::Shell(script) => self.inline(CallId::of_piece(&id, ordinal), script).await?,
             };
         }
         // An `@word` that names no file is just a word.
@@ -77,10 +74,10 @@ impl SessionHandle {
         self.send(new).await
     }
 
-    async fn inline(&self, script: String) -> Result<String, Error> {
+    /// Named after its message, so that the supervisor runs it once however often that is sent.
+    async fn inline(&self, call: CallId, script: String) -> Result<String, Error> {
         let (engine, directory) = (&self.engine, self.directory());
         let secrets = Secrets::of(engine, directory)?;
-        let call = CallId::of(&StepId::new(mint::seed()), 0);
         let artifact = self.artifact_path(&sprag_core::ArtifactId::output_of(&call));
         let (session, env) = (self.id().clone(), secrets.command_env(engine.env()));
         let job = Job {

@@ -1,11 +1,15 @@
 //! The system prompt and the tools. They are stored, so that neither the date nor an edited file breaks a cache.
 
 use std::fmt::Write;
+use std::path::Path;
 
+use sprag_config::{Environment, Settings};
 use sprag_core::{Action, ContentId, Context, Format, Subject, ToolSpec};
 
 use crate::turn::TurnRun;
-use crate::{Error, structured};
+use crate::{Engine, Error, structured};
+
+const BASE: &str = include_str!("system_prompt.md");
 
 impl TurnRun<'_> {
     /// A new context, unless `current` was made from the same choices.
@@ -31,25 +35,12 @@ impl TurnRun<'_> {
     }
 
     fn system_prompt(&self) -> Result<String, Error> {
-        let directory = self.tools.workspace.root();
-        let base = self.agent.prompt.as_deref().unwrap_or(include_str!("system_prompt.md"));
-        let mut parts = vec![base.trim().to_owned(), self.subagents(), self.skills()];
-        for file in sprag_config::instructions(directory, &self.settings, self.session.engine.env())? {
-            parts.push(format!("Follow these instructions from {}:\n\n{}", file.path.display(), file.text.trim()));
-        }
-        parts.extend(self.message.extras.system.clone());
-        if self.message.extras.format.is_some() {
-            parts.push(format!("A program reads your final answer, so give it by calling {}.", Format::TOOL));
-        }
-        // What differs between sessions comes last, so that they can share the cache of the rest.
-        parts.push(format!(
-            "You work in {}, on {}. Paths are relative to that folder. The session began on {}.",
-            directory.display(),
-            std::env::consts::OS,
-            jiff::Timestamp::now().strftime("%Y-%m-%d"),
-        ));
-        parts.retain(|part| !part.is_empty());
-        Ok(parts.join("\n\n"))
+        let extras = &self.message.extras;
+        let asks_for_json = format!("A program reads your final answer, so give it by calling {}.", Format::TOOL);
+        let additions = [self.subagents(), self.skills()].into_iter().chain(extras.system.clone());
+        let additions = additions.chain(extras.format.as_ref().map(|_| asks_for_json));
+        let base = self.agent.prompt.as_deref().unwrap_or(BASE);
+        compose(base, additions, self.tools.workspace.root(), &self.settings, self.session.engine.env())
     }
 
     fn subagents(&self) -> String {
@@ -79,4 +70,31 @@ impl TurnRun<'_> {
         }
         if lines.is_empty() { lines } else { format!("{heading}, for the {tool} tool:{lines}") }
     }
+}
+
+/// For a host that brings no system prompt of its own.
+pub(crate) fn default_system(engine: &Engine, directory: &str) -> Result<String, Error> {
+    compose(BASE, std::iter::empty(), directory.as_ref(), &engine.settings(directory)?, engine.env())
+}
+
+fn compose(
+    base: &str,
+    additions: impl Iterator<Item = String>,
+    directory: &Path,
+    settings: &Settings,
+    env: &Environment,
+) -> Result<String, Error> {
+    let mut parts = vec![base.trim().to_owned()];
+    for file in sprag_config::instructions(directory, settings, env)? {
+        parts.push(format!("Follow these instructions from {}:\n\n{}", file.path.display(), file.text.trim()));
+    }
+    parts.extend(additions.filter(|part| !part.is_empty()));
+    // What differs between sessions comes last, so that they can share the cache of the rest.
+    parts.push(format!(
+        "You work in {}, on {}. Paths are relative to that folder. The session began on {}.",
+        directory.display(),
+        std::env::consts::OS,
+        jiff::Timestamp::now().strftime("%Y-%m-%d"),
+    ));
+    Ok(parts.join("\n\n"))
 }

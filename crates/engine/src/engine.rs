@@ -181,6 +181,9 @@ impl Engine {
         if rules.len() > MAX_RULES {
             return Err(Error::Invalid(format!("a session takes at most {MAX_RULES} rules; use wider patterns")));
         }
+        if !limits.is_sound() {
+            return Err(Error::Invalid("a limit on time or cost must be a number above zero".into()));
+        }
         if model.is_some() {
             self.choose_model(&directory, model.clone())?;
         }

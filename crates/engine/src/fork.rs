@@ -1,6 +1,8 @@
 //! Copies a session's history into a new session.
 
-use sprag_core::{Amendment, CallId, Event, Message, MessageId, Outcome, Session, SessionId, Setup, StepId, Turn};
+use sprag_core::{
+    Amendment, CallId, Ending, Event, Message, MessageId, Outcome, Session, SessionId, Setup, StepId, Turn,
+};
 
 use crate::{Error, SessionHandle, mint};
 
@@ -23,14 +25,18 @@ fn copy(session: &Session, end: Option<&MessageId>) -> (Setup, Vec<Event>) {
 
 /// The shortest log that gives a finished turn, under new ids.
 fn replay(turn: &Turn) -> Option<Vec<Event>> {
-    let (ending, message) = (turn.ending.clone()?, MessageId::new(mint::seed()));
+    // In the copy no turn is waiting to take over.
+    let ending = turn.ending.clone().map(|ending| if ending == Ending::Steered { Ending::Answered } else { ending });
+    let (ending, message) = (ending?, MessageId::new(mint::seed()));
     let accepted = Event::MessageAccepted(Box::new(Message { id: message.clone(), ..turn.message.clone() }));
     let mut events = vec![accepted, Event::TurnStarted { message: message.clone() }];
     for old in &turn.steps {
         let (Some(reply), step) = (old.reply.clone(), StepId::new(mint::seed())) else { continue };
-        events.push(Event::StepStarted { step: step.clone(), model: old.model.clone() });
-        events.push(Event::StepFinished { step: step.clone(), reply });
+        events.push(Event::StepStarted { step: step.clone(), model: old.model.clone(), author: old.author });
+        events.push(Event::StepFinished { step: step.clone(), reply, cost_usd: old.cost_usd });
         for (ordinal, call) in old.calls.iter().enumerate() {
+            let started = |intent| Event::CallStarted { call: CallId::of(&step, ordinal), intent };
+            events.extend(call.intent.clone().map(started));
             // Artifacts stay with the session that made them.
             let outcome = Outcome { output_artifact: None, patch_artifact: None, ..call.outcome()?.clone() };
             events.push(Event::CallFinished { call: CallId::of(&step, ordinal), outcome });

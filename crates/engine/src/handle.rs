@@ -109,7 +109,7 @@ impl SessionHandle {
 
     async fn end(&self, request: impl Fn(&Session) -> Vec<Event> + Send + 'static) -> Result<(), Error> {
         self.submit(move |session| Ok(request(session))).await?;
-        let ended = self.until(|session| session.open_turns().all(|turn| !turn.cancelled).then_some(()));
+        let ended = self.until(|session| session.open_turns().all(|turn| !turn.is_cancelled()).then_some(()));
         tokio::time::timeout(CANCEL_WAIT, ended).await.unwrap_or(Ok(()))
     }
 

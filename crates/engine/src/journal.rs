@@ -157,6 +157,7 @@ fn must_survive_power_loss(event: &Event) -> bool {
         Event::CallStarted { intent, .. } => !matches!(intent, Intent::Read { .. } | Intent::Talk),
         Event::MessageAccepted(_)
         | Event::TurnResumed { .. }
+        | Event::TurnStopped { .. }
         | Event::CancelRequested { .. }
         | Event::PermissionAnswered { .. }
         | Event::TurnFinished { .. }

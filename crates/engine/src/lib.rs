@@ -21,6 +21,7 @@
 //! ```
 
 mod answer;
+mod aside;
 mod attachment;
 mod calls;
 mod command;
@@ -29,6 +30,7 @@ mod engine;
 mod error;
 mod fork;
 mod handle;
+mod hosted;
 mod journal;
 mod mint;
 mod model_call;
@@ -48,6 +50,7 @@ pub use attachment::Attachment;
 pub use engine::{Engine, NewSession, Project};
 pub use error::Error;
 pub use handle::SessionHandle;
+pub use hosted::{PastStep, Sequel};
 pub use mint::now;
 pub use rewind::{FileDiff, Rewound};
 pub use schema::Schema;
@@ -57,5 +60,5 @@ pub use sprag_core as core;
 pub use sprag_providers::{Catalog, ModelInfo, ProviderInfo};
 pub use sprag_shell::supervise_if_asked;
 pub use sprag_store::{Entry, Notice, Page, Query, StoreError, Subscription, Tail};
-pub use sprag_tools::{kind_of, permission_of, title_of};
+pub use sprag_tools::{can_be_check, kind_of, permission_of, title_of};
 pub use turn::worktree_of;

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sprag_core::{Block, Cause, Channel, Event, Failure, Live, Prompt, Reply, Session, StepId, Stop};
-use sprag_providers::{ProviderError, Request, retry_wait};
+use sprag_core::{
+    Author, Block, Breach, Cause, Channel, Dimension, Event, Failure, Live, Prompt, Reply, Session, StepId, Stop, Usage,
+};
+use sprag_providers::{Delta, ProviderError, Request, retry_wait};
 
 use crate::turn::TurnRun;
 use crate::{Error, mint};
@@ -26,6 +28,10 @@ const CHANNELS: [Channel; 2] = [Channel::Reasoning, Channel::Text];
 impl TurnRun<'_> {
     /// Returns the failure that ends the turn, if there is one.
     pub(crate) async fn call_model(&self) -> Result<Option<Failure>, Error> {
+        let limits = self.message.limits;
+        if limits.max_cost_usd.is_some() && self.model.price.is_none() {
+            return Ok(Some(Failure::unpriced()));
+        }
         self.journal().record(|session| self.open_step(session)).await?;
         let (step, retries, retry_at, request) = {
             let session = self.journal().lock().await?;
@@ -41,8 +47,22 @@ impl TurnRun<'_> {
                 return Ok(None);
             }
         }
-        let event = match self.stream(&step, &request).await? {
-            Ok(reply) => Event::StepFinished { step, reply },
+        if let Some(limit) = limits.max_context_bytes.filter(|limit| request.bytes() as u64 > *limit) {
+            return Ok(Some(
+                Breach { dimension: Dimension::ContextBytes, limit: limit as f64, used: request.bytes() as f64 }.into(),
+            ));
+        }
+        let patience = limits.model_time().unwrap_or(Duration::MAX);
+        let Ok(attempt) = tokio::time::timeout(patience, self.stream(&step, &request)).await else {
+            let limit = patience.as_secs_f64();
+            return Ok(Some(Breach { dimension: Dimension::ModelSeconds, limit, used: limit }.into()));
+        };
+        let event = match attempt? {
+            Ok(reply) => {
+                let is_free = self.model.cost_usd(&Usage { input: 1, output: 1, ..Usage::default() }) == Some(0.0);
+                let cost_usd = self.model.cost_usd(&reply.usage).filter(|_| is_free || reply.usage.total() > 0);
+                Event::StepFinished { step, reply, cost_usd }
+            }
             Err(ProviderError { failure, .. }) if failure.cause == Cause::ForcedToolRefused => {
                 self.remember_refusal();
                 Event::StepRetrying { step, failure, retry_at: mint::now() }
@@ -60,18 +80,34 @@ impl TurnRun<'_> {
 
     fn open_step(&self, session: &Session) -> Result<Vec<Event>, Error> {
         let turn = self.turn(session)?;
-        let start = || Event::StepStarted { step: StepId::new(mint::seed()), model: self.message.model.clone() };
-        Ok((turn.open_step().is_none() && !turn.cancelled).then(start).into_iter().collect())
+        let start = || Event::StepStarted {
+            step: StepId::new(mint::seed()),
+            model: self.message.model.clone(),
+            author: Author::Model,
+        };
+        Ok((turn.open_step().is_none() && turn.fate.is_none()).then(start).into_iter().collect())
     }
 
     async fn stream(&self, step: &StepId, request: &Request) -> Result<Result<Reply, ProviderError>, Error> {
         let engine = &self.session.engine.0;
         let streamed: Mutex<[Streamed; 2]> = Mutex::default();
-        let mut on_delta = |channel: Channel, text: &str| {
-            let written = &mut streamed.lock()[channel as usize].text;
-            let delta = Live::TextDelta { step: step.clone(), channel, offset: written.len(), text: text.into() };
-            written.push_str(text);
-            engine.store.publish(self.session.id(), delta);
+        let mut on_delta = |delta: Delta<'_>| {
+            let live = match delta {
+                Delta::Text(channel, text) => {
+                    let written = &mut streamed.lock()[channel as usize].text;
+                    written.push_str(text);
+                    Live::TextDelta {
+                        step: step.clone(),
+                        channel,
+                        offset: written.len() - text.len(),
+                        text: text.into(),
+                    }
+                }
+                Delta::Call { index, tool, argument_chars } => {
+                    Live::CallProgress { step: step.clone(), index, tool: tool.into(), argument_chars }
+                }
+            };
+            engine.store.publish(self.session.id(), live);
         };
         let mut reply = std::pin::pin!(engine.client.stream(request, &mut on_delta));
         loop {

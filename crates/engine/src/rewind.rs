@@ -1,7 +1,5 @@
 //! Undo and redo. Each is one more entry in the log, and is finished after a crash like any other edit.
 
-use std::collections::BTreeMap;
-
 use sprag_core::{Change, Event, MessageId, Refusal, Rewind, Session, Turn};
 use sprag_workspace::{ApplyError, UndoError};
 
@@ -48,7 +46,7 @@ impl Course {
         Self {
             message: message.clone(),
             undone_from: Some(message.clone()),
-            batches: turns.iter().flat_map(|turn| turn.changes()).map(<[Change]>::to_vec).collect(),
+            batches: turns.iter().map(|turn| turn.changes().cloned().collect()).collect(),
             untracked: turns.iter().any(|turn| turn.has_untracked_changes()),
         }
     }
@@ -103,15 +101,9 @@ impl SessionHandle {
 
     /// The net change to each file in the turns that `wanted` picks.
     pub async fn diffs(&self, wanted: impl Fn(&Turn) -> bool) -> Result<Vec<FileDiff>, Error> {
-        let mut net = BTreeMap::<String, Change>::new();
-        for change in
-            self.journal().lock().await?.turns.iter().filter(|turn| wanted(turn)).flat_map(Turn::changes).flatten()
-        {
-            net.entry(change.path.clone())
-                .and_modify(|net| net.after = change.after.clone())
-                .or_insert_with(|| change.clone());
-        }
-        net.retain(|_, change| change.before != change.after);
+        let net = sprag_core::net(
+            self.journal().lock().await?.turns.iter().filter(|turn| wanted(turn)).flat_map(Turn::changes),
+        );
         if net.is_empty() {
             return Ok(Vec::new());
         }
@@ -124,7 +116,7 @@ impl SessionHandle {
             room = room.saturating_sub(patch.len());
             FileDiff { change, patch }
         };
-        Ok(tokio::task::spawn_blocking(move || net.into_values().map(diff).collect()).await?)
+        Ok(tokio::task::spawn_blocking(move || net.into_iter().map(diff).collect()).await?)
     }
 
     async fn rewind(&self, choose: impl FnOnce(&Session) -> Result<Course, Error>) -> Result<Rewound, Error> {

@@ -4,9 +4,11 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use sprag_config::{Library, Settings};
 use sprag_core::{Event, MessageId, Session, SessionId, Summary, Takeover};
 use sprag_store::{Ownership, Presence, Store};
 use tokio::sync::{Mutex, watch};
@@ -23,6 +25,8 @@ const STORE_RETRY_WAITS: [Duration; 3] = [Duration::from_secs(1), Duration::from
 /// This process's one place for a session.
 pub(crate) struct Seat {
     pub(crate) journal: Journal,
+    /// A subagent works with the settings that its parent's turn began with, which no command has had a hand in.
+    pub(crate) inherited: parking_lot::Mutex<Option<Arc<(Settings, Library)>>>,
     control: Mutex<Control>,
     /// Why the runner gave up, for those who wait on it.
     fault: watch::Sender<Option<String>>,
@@ -38,7 +42,12 @@ struct Control {
 
 impl Seat {
     pub(crate) fn new(id: SessionId, store: Store) -> Self {
-        Self { journal: Journal::new(id, store), control: Mutex::default(), fault: watch::Sender::new(None) }
+        Self {
+            journal: Journal::new(id, store),
+            inherited: None.into(),
+            control: Mutex::default(),
+            fault: watch::Sender::new(None),
+        }
     }
 }
 
@@ -110,12 +119,18 @@ impl SessionHandle {
 
     /// Waits for a state of the session, unless this process stops working on it first.
     pub(crate) async fn until<T>(&self, find: impl FnMut(&Session) -> Option<T>) -> Result<T, Error> {
-        let mut fault = self.seat.fault.subscribe();
         tokio::select! {
             biased;
             found = self.journal().until(find) => found,
-            Ok(fault) = fault.wait_for(Option::is_some) => Err(Error::Interrupted(fault.clone().unwrap_or_default())),
+            error = self.interruption() => Err(error),
         }
+    }
+
+    /// Completes if this process has to stop working on the session, as when its log cannot be written.
+    pub async fn interruption(&self) -> Error {
+        let mut fault = self.seat.fault.subscribe();
+        let fault = fault.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone());
+        Error::Interrupted(fault.unwrap_or_default())
     }
 
     async fn try_own(&self, control: &mut Control) -> Result<(), Error> {

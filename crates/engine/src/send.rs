@@ -1,8 +1,10 @@
 //! Accepting messages, and waiting for their answers.
 
 use serde_json::Value;
-use sprag_config::{Agent, Library};
-use sprag_core::{Delivery, Ending, Event, Extras, Message, MessageId, Mode, ModelId, Session, Turn};
+use sprag_config::{Agent, Library, Settings};
+use sprag_core::{
+    Amendment, Delivery, Ending, Event, Extras, Limits, Message, MessageId, Mode, ModelId, Rule, Session, Turn,
+};
 use sprag_providers::Catalog;
 
 use crate::attachment::MAX_ATTACHMENTS;
@@ -26,12 +28,25 @@ pub struct NewMessage {
     pub delivery: Delivery,
     pub attachments: Vec<Attachment>,
     pub extras: Extras,
+    pub limits: Limits,
+    /// Added to the session's rules, if the message is accepted.
+    pub rules: Vec<Rule>,
 }
 
 impl NewMessage {
     pub fn awaited(text: impl Into<String>) -> Self {
-        let (attachments, extras) = Default::default();
-        Self { id: None, text: text.into(), mode: None, model: None, delivery: Delivery::Awaited, attachments, extras }
+        let (attachments, extras, limits, rules) = Default::default();
+        Self {
+            id: None,
+            text: text.into(),
+            mode: None,
+            model: None,
+            delivery: Delivery::Awaited,
+            attachments,
+            extras,
+            limits,
+            rules,
+        }
     }
 
     pub fn acknowledged(text: impl Into<String>) -> Self {
@@ -52,6 +67,15 @@ impl NewMessage {
             return refuse(format!(
                 "the message is over {text} MiB, or {total} MiB with attachments; name a file instead"
             ));
+        }
+        if !self.limits.is_sound() {
+            return refuse("a limit on time or cost must be a number above zero".into());
+        }
+        if let Some(contract) = &extras.contract
+            && (contract.max_corrections > MAX_REPAIRS
+                || contract.verify.as_ref().is_some_and(|it| it.trim().is_empty()))
+        {
+            return refuse(format!("a contract has at most {MAX_REPAIRS} corrections, and its command is not empty"));
         }
         match &extras.format {
             Some(format) if format.repairs > MAX_REPAIRS => {
@@ -76,18 +100,29 @@ pub struct Finished {
 
 impl SessionHandle {
     /// Queues a message. It is on disk when this returns.
-    pub async fn send(&self, mut new: NewMessage) -> Result<MessageId, Error> {
-        if !new.attachments.is_empty() {
-            new = self.read_attachments(new).await?;
-        }
-        new.check()?;
+    pub async fn send(&self, new: NewMessage) -> Result<MessageId, Error> {
+        let new = self.prepare(new).await?;
         let id = new.id.clone().unwrap_or_else(|| MessageId::new(mint::seed()));
         let is_reused = |session: &Session| session.turn(&id).is_some_and(|turn| turn.message.text != new.text);
         if new.id.is_some() && self.inspect(is_reused).await? {
             return Err(Error::IdReused(id));
         }
-        let (engine, message) = (self.engine.clone(), id.clone());
-        self.submit_wanting(vec![id.clone()], move |session| accept(&engine, session, &message, &new)).await?;
+        let (engine, message, inherited) = (self.engine.clone(), id.clone(), self.seat.inherited.lock().clone());
+        let queue = move |session: &Session| {
+            if session.turn(&message).is_some() {
+                let held = session.resumable_turns().into_iter().filter(|turn| *turn.id() == message && turn.held);
+                return Ok(held.map(|turn| resumed(turn, new.delivery)).collect());
+            }
+            let accepted = accept(&engine, inherited.as_deref(), session, &message, &new)?;
+            let amendment =
+                (!new.rules.is_empty()).then(|| Amendment { rules: new.rules.clone(), ..Amendment::default() });
+            Ok(amendment
+                .map(Event::SessionAmended)
+                .into_iter()
+                .chain([Event::MessageAccepted(Box::new(accepted))])
+                .collect())
+        };
+        self.submit_wanting(vec![id.clone()], queue).await?;
         Ok(id)
     }
 
@@ -126,6 +161,14 @@ impl SessionHandle {
         Ok(turns)
     }
 
+    /// Reads the attachments, and checks what can be checked without the session.
+    pub(crate) async fn prepare(&self, mut new: NewMessage) -> Result<NewMessage, Error> {
+        if !new.attachments.is_empty() {
+            new = self.read_attachments(new).await?;
+        }
+        new.check().map(|()| new)
+    }
+
     async fn read_attachments(&self, mut new: NewMessage) -> Result<NewMessage, Error> {
         if new.attachments.len() > MAX_ATTACHMENTS {
             return Err(Error::Invalid(format!("a message takes at most {MAX_ATTACHMENTS} attachments")));
@@ -147,29 +190,33 @@ pub(crate) fn resumed(turn: &Turn, delivery: Delivery) -> Event {
     Event::TurnResumed { message: turn.id().clone(), delivery }
 }
 
-fn accept(engine: &Engine, session: &Session, id: &MessageId, new: &NewMessage) -> Result<Vec<Event>, Error> {
-    if session.turn(id).is_some() {
-        let held = session.resumable_turns().into_iter().filter(|turn| turn.id() == id && turn.held);
-        return Ok(held.map(|turn| resumed(turn, new.delivery)).collect());
-    }
+pub(crate) fn accept(
+    engine: &Engine,
+    inherited: Option<&(Settings, Library)>,
+    session: &Session,
+    id: &MessageId,
+    new: &NewMessage,
+) -> Result<Message, Error> {
     if session.open_turns().count() > MAX_QUEUED_MESSAGES {
         return Err(Error::QueueFull(MAX_QUEUED_MESSAGES));
     }
-    let (settings, library) = engine.settings_and_library(&session.setup.directory)?;
+    let (settings, library) =
+        inherited.cloned().map_or_else(|| engine.settings_and_library(&session.setup.directory), Ok)?;
     let agent = match new.extras.agent.as_ref().or(session.setup.agent.as_ref()) {
         Some(name) => find_agent(&library, name)?,
         None => library.default_agent(),
     };
     let model = new.model.as_ref().or(agent.model.as_ref()).or(session.model.as_ref());
-    Ok(vec![Event::MessageAccepted(Box::new(Message {
+    let agents = Limits { max_steps: agent.max_steps, ..Limits::default() };
+    Ok(Message {
         id: id.clone(),
         text: new.text.clone(),
         mode: if agent.plan { Mode::Plan } else { new.mode.unwrap_or(session.mode) },
         model: choose_model(&Catalog::new(&settings, engine.env()), model.cloned())?,
         delivery: new.delivery,
-        max_steps: agent.max_steps,
+        limits: new.limits.within(agents).within(session.setup.limits).within(settings.limits),
         extras: Extras { agent: Some(agent.name.clone()), ..new.extras.clone() },
-    }))])
+    })
 }
 
 pub(crate) fn choose_model(catalog: &Catalog, wanted: Option<ModelId>) -> Result<ModelId, Error> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use sprag_core::{Call, CallStatus, Channel, ContentId, Event, Format, Outcome, ToolSpec};
+use sprag_core::{Call, CallStatus, Cause, ContentId, Correction, Event, Format, Outcome, ToolSpec};
 
 use crate::turn::TurnRun;
 use crate::{Error, Schema};
@@ -53,17 +53,12 @@ fn correction(why: &str) -> String {
 
 impl TurnRun<'_> {
     pub(crate) async fn check_answer(&self) -> Result<(), Error> {
-        let last = self
-            .turn(&*self.journal().lock().await?)?
-            .steps
-            .last()
-            .map(|step| (step.id.clone(), step.written(Channel::Text)));
-        let (Some((step, text)), Some(format)) = (last, &self.message.extras.format) else { return Ok(()) };
-        let event = match Schema::compile(&format.schema)?.find_in(&text) {
-            Ok(value) => Event::AnswerAccepted { value },
-            Err(why) => Event::AnswerRejected { step, correction: correction(&why) },
-        };
-        self.journal().append(vec![event]).await
+        let text = self.turn(&*self.journal().lock().await?)?.answer();
+        let Some(format) = &self.message.extras.format else { return Ok(()) };
+        match Schema::compile(&format.schema)?.find_in(&text) {
+            Ok(value) => self.journal().append(vec![Event::AnswerAccepted { value }]).await,
+            Err(why) => self.correct(Correction { cause: Cause::Schema, text: correction(&why) }).await,
+        }
     }
 
     pub(crate) fn may_force_tool(&self) -> bool {

@@ -1,7 +1,10 @@
 //! The `task` call: a turn in a child session, whose requests and cancels travel through its parent.
 
+use std::sync::Arc;
+
 use sprag_core::{
-    Amendment, Ask, CallId, CallStatus, Change, Ending, Event, Extras, MessageId, Outcome, Session, SessionId, Setup,
+    Amendment, Ask, CallId, CallStatus, Change, Ending, Event, Extras, MessageId, Millis, Outcome, Session, SessionId,
+    Setup, Step,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -47,18 +50,23 @@ impl TurnRun<'_> {
                 (CallStatus::Failed, format!("It failed: {failure}"))
             }
             Some(Err(error)) => (CallStatus::Failed, format!("It failed: {error}")),
+            Some(Ok(Finished { ending: Ending::Declined, .. })) => {
+                (CallStatus::Denied, "The user rejected one of the subagent's calls, which stopped it.".into())
+            }
             Some(Ok(_)) | None => (CallStatus::Cancelled, "The subagent was stopped before it finished.".into()),
         };
         let outcome = Outcome::new(status, format!("{text}\n\n(task_id: {})", task.session));
         // Its changes are this call's, so that undoing the parent's turn takes them back.
         let effects = |session: &Session| {
             let turn = session.turn(&message)?;
-            Some((turn.changes().flatten().cloned().collect::<Vec<Change>>(), turn.has_untracked_changes()))
+            let timed = turn.steps.iter().flat_map(Step::timed_changes).map(|(at, change)| (at, change.clone()));
+            let (changed_at, changes): (Vec<Millis>, Vec<Change>) = timed.unzip();
+            let (untracked, spend) = (turn.has_untracked_changes(), Some(turn.spend));
+            Some((Outcome { changed_at, untracked, spend, ..outcome.clone() }, changes))
         };
-        let (changes, untracked) = child.inspect(effects).await.ok().flatten().unwrap_or_default();
+        let (outcome, changes) = child.inspect(effects).await.ok().flatten().unwrap_or((outcome, Vec::new()));
         let call = task.call.clone();
-        let described =
-            self.tools.blocking(move |tools| Ok(tools.with_changes(&call, Outcome { untracked, ..outcome }, changes)));
+        let described = self.tools.blocking(move |tools| Ok(tools.with_changes(&call, outcome, changes)));
         Ok(described.await.unwrap_or_else(Outcome::from))
     }
 
@@ -84,7 +92,17 @@ impl TurnRun<'_> {
         let extras = Extras { agent: Some(task.agent.into()), ..Extras::default() };
         // Plan mode is handed down, whatever the subagent's own rules say.
         let mode = Some(self.message.mode);
-        child.send(NewMessage { id: Some(message.clone()), mode, extras, ..NewMessage::awaited(task.prompt) }).await?;
+        let (limits, rules, delivery) = {
+            let parent = self.journal().lock().await?;
+            let turn = self.turn(&parent)?;
+            let ways = turn.open_calls().filter(|call| call.running().is_some()).count();
+            (turn.share(ways.try_into().unwrap_or(u32::MAX)), parent.setup.rules.clone(), turn.message.delivery)
+        };
+        *child.seat.inherited.lock() = Some(Arc::new((self.settings.clone(), self.tools.library.clone())));
+        let id = Some(message.clone());
+        child
+            .send(NewMessage { id, mode, extras, limits, rules, delivery, ..NewMessage::awaited(task.prompt) })
+            .await?;
         tokio::select! {
             finished = child.wait(message) => finished,
             Err(error) = self.relay_asks(child, task.call) => Err(error),

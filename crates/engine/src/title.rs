@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use sprag_core::{Amendment, Channel, Event, Item, Prompt, Session};
-use sprag_providers::Request;
 
 use crate::turn::TurnRun;
 
@@ -17,12 +16,15 @@ impl TurnRun<'_> {
     pub(crate) fn name_session(&self) {
         let id = self.settings.small_model.as_ref().unwrap_or(&self.message.model);
         let Ok(model) = self.catalog.resolve(id) else { return };
-        let text = &self.message.text[..self.message.text.floor_char_boundary(MAX_SHOWN_BYTES)];
-        let items = vec![Item::User { text: text.into(), media: &[] }];
-        let request = Request::encode(&model, &Prompt { system: INSTRUCTION, items, ..Prompt::default() });
+        let text = self.message.text[..self.message.text.floor_char_boundary(MAX_SHOWN_BYTES)].to_owned();
         let session = self.session.clone();
         let name = async move {
-            let reply = session.engine.0.client.stream(&request, &mut |_, _| {}).await.ok()?.written(Channel::Text);
+            let prompt = Prompt {
+                system: INSTRUCTION,
+                items: vec![Item::User { text: text.into(), media: &[] }],
+                ..Prompt::default()
+            };
+            let reply = session.engine.ask_model(&model, &prompt).await.ok()?.written(Channel::Text);
             // Some local models think aloud in the text.
             let line = reply
                 .rsplit("</think>")

@@ -1,11 +1,14 @@
 //! The loop: asks `core` for a turn's next step, does it, and records it.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
+use serde_json::json;
 use sprag_config::{Agent, Settings, Tuning};
 use sprag_core::{
-    Action, Block, Cause, Ending, Event, Failure, Message, Mode, Next, Policy, Reply, Rule, Session, Setup, StepId,
-    Turn, next_step,
+    Action, Author, Block, Breach, Cause, Correction, Dimension, Ending, Event, Failure, Message, Mode, Next, Policy,
+    Reply, Rule, Session, Setup, StepId, Turn, next_step,
 };
 use sprag_providers::{Catalog, Model};
 use sprag_tools::{Surroundings, Tools};
@@ -13,7 +16,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::journal::Journal;
 use crate::secrets::Secrets;
-use crate::{Error, SessionHandle, mint, subagent};
+use crate::{Error, SessionHandle, command, mint, subagent};
+
+const VERIFY_TIMEOUT_MS: u64 = 60 * 60 * 1000;
 
 /// What the steps of one turn share. Settings are read once, when the turn starts or resumes.
 pub(crate) struct TurnRun<'a> {
@@ -65,14 +70,12 @@ impl SessionHandle {
             return Ok(Some(ending));
         }
         let run = TurnRun::new(self, message).await?;
-        let watch_for_cancel = async {
-            self.journal().until(|session| session.turn(&message.id)?.cancelled.then_some(())).await?;
-            run.cancel.cancel();
-            std::future::pending().await
-        };
+        if run.turn(&*self.journal().lock().await?)?.deadline().is_some_and(|deadline| deadline <= mint::now()) {
+            run.stop_late().await?;
+        }
         tokio::select! {
+            Err(error) = run.watch() => Err(error),
             ending = run.steps() => ending,
-            error = watch_for_cancel => error,
         }
     }
 
@@ -81,7 +84,7 @@ impl SessionHandle {
         tracing::warn!(session = %self.id(), "{why}");
         let session = self.journal().lock().await?;
         let Some(turn) = session.current_turn() else { return Ok(None) };
-        if turn.cancelled || turn.held {
+        if turn.fate.is_some() || turn.held {
             return Ok(Some(Ending::Cancelled));
         }
         if turn.open_calls().next().is_none() && session.open_turns().count() == 1 {
@@ -89,7 +92,8 @@ impl SessionHandle {
         }
         drop(session);
         let hold = |turn: &Turn| Event::TurnHeld { message: turn.id().clone(), obstacle: Some(why.clone()) };
-        let hold_all = |session: &Session| Ok(session.open_turns().filter(|turn| !turn.cancelled).map(hold).collect());
+        let hold_all =
+            |session: &Session| Ok(session.open_turns().filter(|turn| !turn.is_cancelled()).map(hold).collect());
         self.journal().record(hold_all).await.map(|()| None)
     }
 }
@@ -98,16 +102,20 @@ impl<'a> TurnRun<'a> {
     async fn new(session: &'a SessionHandle, message: &'a Message) -> Result<Self, Error> {
         let (engine, directory) = (&session.engine, session.directory());
         let workspace = engine.workspace(directory)?;
-        let (settings, library) = engine.settings_and_library(directory)?;
+        let (settings, library) = match session.seat.inherited.lock().take() {
+            Some(inherited) => Arc::unwrap_or_clone(inherited),
+            None => engine.settings_and_library(directory)?,
+        };
         let name = message.extras.agent.as_deref().unwrap_or_default();
         let agent =
             library.agent(name).ok_or_else(|| Error::Setup(format!("the agent {name} is gone; put it back")))?.clone();
         let catalog = Catalog::new(&settings, engine.env());
         let tuning =
             Tuning { variant: message.extras.variant.clone().or(agent.tuning.variant.clone()), ..agent.tuning.clone() };
+        let tuning = Tuning { temperature: message.extras.temperature.or(tuning.temperature), ..tuning };
         let model = catalog.resolve_tuned(&message.model, &tuning)?;
         let secrets = Secrets::gather(&catalog, &settings, engine.env());
-        if message.mode == Mode::Build {
+        if message.mode == Mode::Build && !message.extras.hosted {
             // The first command need not wait for the walk if it happens while the model thinks.
             let workspace = workspace.clone();
             tokio::task::spawn_blocking(move || workspace.prepare_tracking());
@@ -128,6 +136,46 @@ impl<'a> TurnRun<'a> {
         Ok(Self { session, message, settings, agent, catalog, model, tools, secrets, cancel: CancellationToken::new() })
     }
 
+    /// Interrupts whatever the turn is doing, once it is cancelled or out of time.
+    async fn watch(&self) -> Result<(), Error> {
+        let id = &self.message.id;
+        let deadline = self
+            .journal()
+            .until(|session| session.turn(id).filter(|it| it.is_started() || it.fate.is_some()).map(Turn::deadline))
+            .await?;
+        let fated = self.journal().until(|session| session.turn(id)?.fate.as_ref().map(drop));
+        let patience = deadline.map_or(Duration::MAX, |deadline| deadline.since(mint::now()));
+        match tokio::time::timeout(patience, fated).await {
+            Ok(fated) => fated?,
+            Err(_) => self.stop_late().await?,
+        }
+        self.cancel.cancel();
+        Ok(())
+    }
+
+    async fn stop_late(&self) -> Result<(), Error> {
+        let stop = |session: &Session| {
+            let turn = self.turn(session)?;
+            let (Some(limit), Some(started_at)) = (turn.message.limits.max_seconds, turn.started_at) else {
+                return Ok(Vec::new());
+            };
+            let breach =
+                Breach { dimension: Dimension::Seconds, limit, used: mint::now().since(started_at).as_secs_f64() };
+            Ok((turn.is_due() && turn.fate.is_none())
+                .then(|| Event::TurnStopped { failure: breach.into() })
+                .into_iter()
+                .collect())
+        };
+        self.journal().record(stop).await
+    }
+
+    /// A cancel or a deadline that came meanwhile wins: open calls are then closed with their turn.
+    pub(crate) async fn record_unless_ending(&self, events: Vec<Event>) -> Result<(), Error> {
+        self.journal()
+            .record(|session| Ok(if self.turn(session)?.fate.is_some() { Vec::new() } else { events.clone() }))
+            .await
+    }
+
     /// `None` if the turn is no longer this process's to finish.
     async fn steps(&self) -> Result<Option<Ending>, Error> {
         loop {
@@ -138,7 +186,9 @@ impl<'a> TurnRun<'a> {
             match next {
                 Next::Idle | Next::ApplyRewind => return Ok(None),
                 Next::StartTurn => self.start().await?,
-                Next::Open => self.open().await?,
+                Next::Propose(author) => self.propose(author).await?,
+                Next::HandOver => self.hand_over().await?,
+                Next::Correct(correction) => self.correct(correction).await?,
                 Next::CallModel => {
                     if let Some(failure) = self.call_model().await? {
                         return Ok(Some(Ending::Failed(failure)));
@@ -167,7 +217,7 @@ impl<'a> TurnRun<'a> {
             )
         };
         let asks_model = !self.message.extras.no_reply;
-        let context = if asks_model { self.new_context(recipe.as_ref())? } else { None };
+        let context = if asks_model && !self.message.extras.hosted { self.new_context(recipe.as_ref())? } else { None };
         let started = Event::TurnStarted { message: self.message.id.clone() };
         self.journal().append([started].into_iter().chain(context.map(Event::ContextFixed)).collect()).await?;
         if wants_title && asks_model {
@@ -176,14 +226,22 @@ impl<'a> TurnRun<'a> {
         Ok(())
     }
 
-    async fn open(&self) -> Result<(), Error> {
-        let step = StepId::new(mint::seed());
-        let reply = Reply {
-            blocks: self.message.extras.opening.iter().cloned().map(Block::Call).collect(),
-            ..Reply::default()
+    async fn propose(&self, author: Author) -> Result<(), Error> {
+        let (step, extras) = (StepId::new(mint::seed()), &self.message.extras);
+        let call = match extras.contract.as_ref().filter(|_| author == Author::Check) {
+            Some(contract) => {
+                command::proposal("bash", json!({"command": contract.verify, "timeout": VERIFY_TIMEOUT_MS}))
+            }
+            None => extras.opening.clone(),
         };
-        let started = Event::StepStarted { step: step.clone(), model: self.message.model.clone() };
-        self.journal().append(vec![started, Event::StepFinished { step, reply }]).await
+        let reply = Reply { blocks: call.into_iter().map(Block::Call).collect(), ..Reply::default() };
+        let started = Event::StepStarted { step: step.clone(), model: self.message.model.clone(), author };
+        self.record_unless_ending(vec![started, Event::StepFinished { step, reply, cost_usd: Some(0.0) }]).await
+    }
+
+    pub(crate) async fn correct(&self, correction: Correction) -> Result<(), Error> {
+        let last = self.turn(&*self.journal().lock().await?)?.steps.last().map(|step| step.id.clone());
+        self.journal().append(last.map(|step| Event::AnswerRejected { step, correction }).into_iter().collect()).await
     }
 
     pub(crate) fn journal(&self) -> &Journal {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
-use sprag_engine::core::{MessageId, ModelId, SessionId};
+use sprag_engine::core::{Contract, Limits, MessageId, ModelId, SessionId};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,6 +30,11 @@ pub(crate) enum Command {
     /// List, show, undo, redo, resume, cancel or delete sessions
     #[command(subcommand)]
     Session(SessionCommand),
+    /// Be the engine behind a host such as OpenCode, over stdin and stdout
+    Bridge {
+        #[command(subcommand)]
+        command: Option<BridgeCommand>,
+    },
     /// Watch a turn survive the killing of its server; needs no key and no network
     Demo,
 }
@@ -70,6 +75,68 @@ pub(crate) struct Run {
     pub(crate) dir: PathBuf,
     #[command(flatten)]
     pub(crate) follow: Follow,
+    #[command(flatten)]
+    pub(crate) terms: Terms,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Budgets and contracts")]
+pub(crate) struct Terms {
+    /// Succeed only if this command exits with 0 when the model has answered
+    #[arg(long, value_name = "COMMAND")]
+    verify: Option<String>,
+    /// Succeed only if a file has changed
+    #[arg(long)]
+    require_change: bool,
+    /// How often the model is sent back to meet those two
+    #[arg(long, value_name = "N", default_value_t = Contract::default().max_corrections)]
+    max_corrections: u32,
+    /// Only warn if they stay unmet
+    #[arg(long)]
+    advisory: bool,
+    /// The most model calls
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_steps: Option<u32>,
+    #[arg(long, value_name = "N")]
+    max_tool_calls: Option<u32>,
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u64>,
+    #[arg(long, value_name = "USD")]
+    max_cost: Option<f64>,
+    #[arg(long, value_name = "SECONDS")]
+    max_seconds: Option<f64>,
+}
+
+impl Terms {
+    pub(crate) fn limits(&self) -> Limits {
+        let &Self { max_steps, max_tool_calls, max_tokens, max_cost, max_seconds, .. } = self;
+        Limits { max_steps, max_tool_calls, max_tokens, max_cost_usd: max_cost, max_seconds, ..Limits::default() }
+    }
+
+    pub(crate) fn contract(&self) -> Option<Contract> {
+        let &Self { require_change, max_corrections, advisory, .. } = self;
+        let contract =
+            Contract { require_change, verify: self.verify.clone(), max_corrections, advisory, ..Contract::default() };
+        (require_change || self.verify.is_some()).then_some(contract)
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum BridgeCommand {
+    /// Add Sprag to OpenCode, as the model sprag/default
+    Install {
+        /// The model that Sprag asks; the settings' by default
+        #[arg(short, long, value_name = "PROVIDER/MODEL")]
+        model: Option<ModelId>,
+        /// For every project, not only this one
+        #[arg(long)]
+        global: bool,
+    },
+    /// Take it out again
+    Uninstall {
+        #[arg(long)]
+        global: bool,
+    },
 }
 
 #[derive(clap::Args, Clone, Copy, Default)]

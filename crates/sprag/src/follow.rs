@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use serde_json::json;
-use sprag_engine::core::{Ending, Event, MessageId, Session, ToolKind, Usage};
+use sprag_engine::core::{Ending, Event, MessageId, Session, Spend, ToolKind};
 use sprag_engine::{Finished, Notice, SessionHandle, Subscription, kind_of};
 
 use crate::approval;
@@ -95,13 +95,16 @@ impl Follower {
         if self.options.format == Format::Json {
             let result = json!({
                 "type": "result", "session_id": id, "message_id": message, "ending": ending, "answer": answer,
-                "structured": structured, "usage": tally.usage,
+                "structured": structured, "usage": tally.spend.usage, "cost_usd": tally.spend.known_cost_usd(), "warning": tally.warning,
             });
             terminal::print(&result.to_string())?;
-        } else if let Some(structured) = structured {
+        } else if let Some(structured) = structured.filter(|_| ending == Ending::Answered) {
             terminal::print(&structured.to_string())?;
         } else if ending == Ending::Answered || tally.is_cut_answer {
             self.progress.answer(&answer)?;
+        }
+        if let Some(warning) = &tally.warning {
+            self.progress.note(YELLOW, &format!("warning: {warning}"));
         }
         let exit = match &ending {
             Ending::Answered => Exit::Done,
@@ -120,7 +123,9 @@ impl Follower {
         };
         if self.options.format == Format::Text {
             let undo = if tally.changed_files { " · `sprag session undo` takes the changes back" } else { "" };
-            self.progress.note(DIM, &format!("{id} · {} tokens{undo}", tally.usage.total()));
+            let cost = tally.spend.known_cost_usd().filter(|cost| *cost > 0.0).map(|cost| format!(" · ${cost:.4}"));
+            self.progress
+                .note(DIM, &format!("{id} · {} tokens{}{undo}", tally.spend.usage.total(), cost.unwrap_or_default()));
         }
         Ok(exit)
     }
@@ -129,7 +134,8 @@ impl Follower {
 /// What a finished turn amounted to.
 #[derive(Default)]
 struct Tally {
-    usage: Usage,
+    spend: Spend,
+    warning: Option<String>,
     had_effects: bool,
     changed_files: bool,
     can_resume: bool,
@@ -140,7 +146,8 @@ impl Tally {
     fn of(session: &Session, message: &MessageId) -> Self {
         let Some(turn) = session.turn(message) else { return Self::default() };
         Self {
-            usage: turn.usage(),
+            spend: turn.spend,
+            warning: turn.warning(),
             had_effects: turn.calls().any(|call| {
                 call.started_at.is_some() && !matches!(kind_of(&call.tool), Some(ToolKind::Read | ToolKind::Talk))
             }),

@@ -2,6 +2,7 @@
 
 mod approval;
 mod args;
+mod bridge;
 mod demo;
 mod exit;
 mod follow;
@@ -51,6 +52,7 @@ async fn dispatch(command: Command, env: Environment) -> anyhow::Result<Exit> {
         Command::Run(args) => with_engine(env, async |engine| run::run(engine, *args).await).await,
         Command::Session(command) => with_engine(env, async |engine| session::run(engine, command).await).await,
         Command::Serve(args) => serve::serve(env, args).await,
+        Command::Bridge { command } => bridge::run(env, command).await,
         Command::Demo => demo::demo(&env).await,
     }
 }

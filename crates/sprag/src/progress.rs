@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 
 use anstyle::Style;
 use sprag_engine::core::{
-    CallId, CallStatus, Channel, Draft, Event, Live, Millis, Outcome, Reply, Session, StepId, Turn,
+    Author, CallId, CallStatus, Channel, Draft, Event, Live, Millis, Outcome, Reply, Session, StepId, Turn,
 };
 use sprag_engine::{Notice, title_of};
 
@@ -83,7 +83,12 @@ impl Progress {
 
     fn show_event(&mut self, event: &Event, at: Millis) {
         match event {
-            Event::StepStarted { .. } | Event::TurnResumed { .. } => self.shown = Draft::default(),
+            Event::AnswerRejected { correction, .. } => {
+                self.note(YELLOW, &clip(&correction.text.replace("<note>", "").replace("</note>", "")));
+            }
+            Event::StepStarted { author: Author::Model, .. } | Event::TurnResumed { .. } => {
+                self.shown = Draft::default()
+            }
             Event::TextStreamed { channel: Channel::Text, offset, text, .. } => self.stream(*offset, text),
             Event::StepRetrying { failure, retry_at, .. } => {
                 self.shown = Draft::default();
@@ -92,7 +97,7 @@ impl Progress {
                     &format!("Trying again in {:.1} s. The last attempt: {failure}", retry_at.since(at).as_secs_f64()),
                 );
             }
-            Event::StepFinished { step, reply } => self.show_reply(step, reply),
+            Event::StepFinished { step, reply, .. } => self.show_reply(step, reply),
             Event::CallStarted { call, .. } => self.show_call(call),
             Event::CallFinished { call, outcome } => self.show_outcome(call, outcome),
             _ => {}

@@ -23,9 +23,11 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
         attachments: args.file.iter().map(|path| Attachment::of_file(path)).collect::<Result<_, _>>()?,
         extras: Extras {
             agent: args.agent.clone(),
+            contract: args.terms.contract(),
             format: args.schema.as_deref().map(read_format).transpose()?,
             ..Extras::default()
         },
+        limits: args.terms.limits(),
         ..NewMessage::awaited(text)
     };
     let session = open_session(engine, &args).await?;
@@ -65,7 +67,7 @@ async fn open_session(engine: &Engine, args: &Run) -> anyhow::Result<SessionHand
     let agent =
         args.agent.as_ref().map_or(Ok(library.default_agent()), |name| sprag_engine::find_agent(&library, name))?;
     engine.choose_model(&project.path, args.model.clone().or(agent.model.clone()))?;
-    let id = args.message_id.as_ref().map(|message| SessionId::started_by(&project.id, message));
+    let id = args.message_id.as_ref().map(|message| SessionId::known_as(&project.id, &format!("message {message}")));
     match engine
         .create_session(&project.id, NewSession { id, baseline: Baseline::Trusting, ..NewSession::default() })
         .await

@@ -131,8 +131,9 @@ fn transcript(session: &Session) -> String {
 fn state_of(turn: &Turn) -> Option<String> {
     Some(match &turn.ending {
         _ if turn.standing == Standing::Undone => "undone; `sprag session redo` restores it".into(),
+        None if turn.waits_for_host() => "waiting for its host".into(),
         None if turn.held => "cut off; `sprag session resume` continues it".into(),
-        None if turn.started => "not finished".into(),
+        None if turn.is_started() => "not finished".into(),
         None => "queued".into(),
         Some(Ending::Answered | Ending::Steered) => return None,
         Some(Ending::Declined) => "stopped at a refusal".into(),

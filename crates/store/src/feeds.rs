@@ -141,7 +141,8 @@ impl Feeds {
     }
 
     pub(crate) fn publish(&self, session: &SessionId, live: Live) {
-        let (Live::TextDelta { text, .. } | Live::CallOutput { text, .. }) = &live;
+        let (Live::TextDelta { text, .. } | Live::CallOutput { text, .. } | Live::CallProgress { tool: text, .. }) =
+            &live;
         let (bytes, live) = (text.capacity(), Arc::new(live));
         if bytes <= MAX_QUEUED_EVENT_BYTES {
             self.ring.send(|| Signal::Entry(Entry::Live { session: session.clone(), live: live.clone() }));

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
-use sprag_core::{ArtifactId, CallId, CallStatus, Intent, Need, Outcome};
+use sprag_core::{ArtifactId, Author, CallId, CallStatus, Intent, Need, Outcome};
 use sprag_shell::{End, Job, Report, Sandbox, ShellError};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::or_workspace;
-use crate::{Occasion, ToolError, Tools};
+use crate::{Occasion, ToolError, Tools, check};
 
 const DEFAULT_TIMEOUT_MS: u64 = 2 * 60 * 1000;
 const MAX_TIMEOUT_MS: u64 = 6 * 60 * 60 * 1000;
@@ -64,7 +64,7 @@ impl Bash {
         if !folder.absolute().is_dir() {
             return Err(ToolError(format!("Not run: the folder {} does not exist.", folder.absolute().display())));
         }
-        let is_confined = tools.sandbox.enabled && !occasion.is_by_user;
+        let is_confined = tools.sandbox.enabled && occasion.author != Author::User;
         let mut writable = tools.policy.open_folders(&occasion.remembered).filter(|_| is_confined);
         if let Some(writable) = &mut writable {
             // Working in a folder outside has just been permitted, like the paths that were asked for.
@@ -93,6 +93,7 @@ impl Bash {
         let artifact = ArtifactId::output_of(&call);
         let artifact_path = tools.artifact_dir.join(artifact.as_str());
         let advice = sandbox.as_ref().map(advice);
+        let is_check = check::is_known_check(&self.command);
         let job = Job {
             sandbox,
             session: tools.session.clone(),
@@ -111,6 +112,7 @@ impl Bash {
             report => report?,
         };
         let mut outcome = outcome_of(&report, timeout);
+        outcome.check = is_check.then_some(outcome.exit_code == Some(0));
         if let Some(advice) = advice.filter(|_| report.blocked) {
             outcome.text += &advice;
         }

@@ -6,6 +6,7 @@
 
 mod access;
 mod bash;
+mod check;
 mod edit;
 mod glob;
 mod grep;
@@ -16,6 +17,7 @@ mod talk;
 mod tools;
 mod walk;
 
+pub use check::can_be_check;
 pub use read::{MAX_MEDIA_BYTES, read_file};
 pub use spec::{kind_of, permission_of, specs, title_of};
 pub use tools::{Occasion, Surroundings, ToolError, Tools};

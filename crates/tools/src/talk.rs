@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use sprag_config::{Agent, Role};
-use sprag_core::{CallStatus, Intent, Outcome, Question, QuestionId, REQUEST_LIFETIME, SessionId, Todo};
+use sprag_core::{Author, CallStatus, Intent, Outcome, Question, QuestionId, REQUEST_LIFETIME, SessionId, Todo};
 
 use crate::{Occasion, ToolError, Tools};
 
@@ -28,7 +28,7 @@ impl Task {
     pub(crate) fn intend(self, tools: &Tools, occasion: &Occasion) -> Result<Intent, ToolError> {
         let names: Vec<_> = tools.subagents().map(|agent| &*agent.name).collect();
         // A user's command may hand its work to any agent.
-        if !names.contains(&&*self.subagent_type) && !occasion.is_by_user {
+        if !names.contains(&&*self.subagent_type) && occasion.author != Author::User {
             return Err(ToolError(format!("There is no such subagent. Use one of: {}.", names.join(", "))));
         }
         let earlier = occasion.subagents.iter().find(|session| Some(session.as_str()) == self.task_id.as_deref());

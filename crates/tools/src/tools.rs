@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use sprag_config::{Library, SandboxSettings};
-use sprag_core::{Call, CallStatus, ContentId, IdSeed, Intent, Need, Outcome, Permit, Policy, Rule, SessionId};
+use sprag_core::{Author, Call, CallStatus, ContentId, IdSeed, Intent, Need, Outcome, Permit, Policy, Rule, SessionId};
 use sprag_shell::Shell;
 use sprag_workspace::Workspace;
 use tokio_util::sync::CancellationToken;
@@ -55,8 +55,8 @@ pub struct Occasion {
     pub remembered: Vec<Rule>,
     /// The sessions of the subagents that have been started so far.
     pub subagents: Vec<SessionId>,
-    /// The user typed the call, so it is not confined.
-    pub is_by_user: bool,
+    /// A call that the user typed is not confined.
+    pub author: Author,
     pub seed: IdSeed,
 }
 

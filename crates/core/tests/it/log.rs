@@ -71,7 +71,15 @@ impl Log {
     pub(crate) fn send_with(&mut self, delivery: Delivery, extras: Extras) -> MessageId {
         let id: MessageId = self.fresh_id();
         let (text, model) = (format!("task {id}"), "p/m".parse().unwrap());
-        let message = Message { id: id.clone(), text, mode: Mode::Build, model, delivery, max_steps: None, extras };
+        let message = Message {
+            id: id.clone(),
+            text,
+            mode: Mode::Build,
+            model,
+            delivery,
+            limits: self.session.setup.limits,
+            extras,
+        };
         self.add([Event::MessageAccepted(Box::new(message))]);
         id
     }
@@ -82,7 +90,11 @@ impl Log {
 
     pub(crate) fn open_step(&mut self) -> StepId {
         if self.turn().open_step().is_none() {
-            self.add([Event::StepStarted { step: self.fresh_id(), model: "p/m".parse().unwrap() }]);
+            self.add([Event::StepStarted {
+                step: self.fresh_id(),
+                model: "p/m".parse().unwrap(),
+                author: Author::Model,
+            }]);
         }
         self.turn().open_step().unwrap().id.clone()
     }
@@ -100,7 +112,7 @@ impl Log {
             })
         };
         let blocks = [Block::Text { text: "é".into() }].into_iter().chain(calls.iter().map(call)).collect();
-        self.add([Event::StepFinished { step, reply: Reply { blocks, ..Reply::default() } }]);
+        self.add([Event::StepFinished { step, reply: Reply { blocks, ..Reply::default() }, cost_usd: None }]);
         self.turn().open_calls().map(|call| call.id.clone()).collect()
     }
 

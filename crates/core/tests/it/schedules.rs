@@ -13,12 +13,15 @@ fn work(log: &mut Log, dice: u8) {
     match log.next() {
         Next::Idle | Next::ApplyRewind => {}
         Next::StartTurn => log.start_turn(),
-        Next::Open => unreachable!("no message here has an opening"),
+        Next::Propose(_) | Next::HandOver => unreachable!("no message here has an opening, a check or a host"),
+        Next::Correct(correction) => {
+            log.add([Event::AnswerRejected { step: log.turn().steps.last().unwrap().id.clone(), correction }]);
+        }
         Next::CheckAnswer if dice.is_multiple_of(2) => log.add([Event::AnswerAccepted { value: dice.into() }]),
         Next::CheckAnswer => {
             log.add([Event::AnswerRejected {
                 step: log.turn().steps.last().unwrap().id.clone(),
-                correction: "no".into(),
+                correction: Correction { cause: Cause::Schema, text: "no".into() },
             }]);
         }
         Next::CallModel => {
@@ -71,7 +74,13 @@ fn act(log: &mut Log, choice: u8, dice: u8) {
             let format = dice.is_multiple_of(3).then(|| Format { schema: true.into(), repairs: 1 });
             log.send_with(
                 Delivery::Awaited,
-                Extras { format, steers: dice > 127, no_reply: dice < 20, ..Extras::default() },
+                Extras {
+                    contract: dice.is_multiple_of(5).then(|| Contract { require_change: true, ..Contract::default() }),
+                    format,
+                    steers: dice > 127,
+                    no_reply: dice < 20,
+                    ..Extras::default()
+                },
             );
         }
         2 if !is_at_rest => log.add([Event::CancelRequested { message: None }]),

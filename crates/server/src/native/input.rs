@@ -81,19 +81,66 @@ impl From<Rule> for NativeRule {
     }
 }
 
-/// Limits on each turn.
+/// Limits on each turn, with its subagents.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     /// Model calls.
     #[schema(value_type = Option<u32>, minimum = 1)]
     max_steps: Option<NonZeroU32>,
     max_tool_calls: Option<u32>,
+    max_tokens: Option<u64>,
+    #[schema(exclusive_minimum = 0)]
+    max_cost_usd: Option<f64>,
+    #[schema(exclusive_minimum = 0)]
+    max_seconds: Option<f64>,
+    /// For each model request.
+    #[schema(exclusive_minimum = 0)]
+    max_model_seconds: Option<f64>,
+    /// For each model request.
+    max_context_bytes: Option<u64>,
 }
 
 impl From<Limits> for core::Limits {
     fn from(limits: Limits) -> Self {
-        Self { max_steps: limits.max_steps.map(Into::into), max_tool_calls: limits.max_tool_calls }
+        let Limits {
+            max_steps,
+            max_tool_calls,
+            max_tokens,
+            max_cost_usd,
+            max_seconds,
+            max_model_seconds,
+            max_context_bytes,
+        } = limits;
+        let max_steps = max_steps.map(Into::into);
+        Self { max_steps, max_tool_calls, max_tokens, max_cost_usd, max_seconds, max_model_seconds, max_context_bytes }
+    }
+}
+
+/// What must be true before an answer counts.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Contract {
+    require_change: Option<bool>,
+    /// A command that must exit with 0. It needs no permission.
+    verify: Option<String>,
+    /// 2 by default.
+    #[schema(maximum = 20)]
+    max_corrections: Option<u32>,
+    /// In the end, warn instead of failing.
+    advisory: Option<bool>,
+}
+
+impl From<Contract> for core::Contract {
+    fn from(contract: Contract) -> Self {
+        let default = Self::default();
+        Self {
+            require_change: contract.require_change == Some(true),
+            verify: contract.verify,
+            max_corrections: contract.max_corrections.unwrap_or(default.max_corrections),
+            advisory: contract.advisory == Some(true),
+            ..default
+        }
     }
 }
 
@@ -124,6 +171,8 @@ pub(super) struct SendMessage {
     pub(super) schema: Option<serde_json::Value>,
     /// The default agent by default.
     pub(super) agent: Option<String>,
+    pub(super) limits: Option<Limits>,
+    pub(super) contract: Option<Contract>,
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -98,9 +98,19 @@ pub(super) async fn send_message(
 ) -> Result<(StatusCode, Json<Accepted>), ApiError> {
     let session = caller.session(&app, &id).await?;
     let format = body.schema.map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS });
-    let (mode, extras) = (body.mode.map(Into::into), Extras { format, agent: body.agent, ..Extras::default() });
+    let (mode, extras) = (
+        body.mode.map(Into::into),
+        Extras { format, agent: body.agent, contract: body.contract.map(Into::into), ..Extras::default() },
+    );
     let id = session
-        .send(NewMessage { id: body.id, mode, model: body.model, extras, ..NewMessage::acknowledged(body.text) })
+        .send(NewMessage {
+            id: body.id,
+            mode,
+            model: body.model,
+            extras,
+            limits: body.limits.map(Into::into).unwrap_or_default(),
+            ..NewMessage::acknowledged(body.text)
+        })
         .await?;
     Ok((StatusCode::ACCEPTED, Json(Accepted { id: id.to_string(), session: view(&session).await? })))
 }

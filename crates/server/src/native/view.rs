@@ -33,6 +33,8 @@ pub struct SessionView {
     model: Option<String>,
     status: Status,
     usage: Usage,
+    /// Null if some of it is unknown.
+    cost_usd: Option<f64>,
     last_event_seq: u64,
     created_at: u64,
     updated_at: u64,
@@ -50,6 +52,7 @@ impl From<Summary> for SessionView {
             model: summary.model.map(Into::into),
             status: summary.status.into(),
             usage: summary.usage.into(),
+            cost_usd: summary.cost_usd,
             last_event_seq: summary.last_event_seq,
             created_at: summary.created_at.0,
             updated_at: summary.updated_at.0,
@@ -116,12 +119,18 @@ enum Message {
         failure: Option<Failure>,
         /// The answer, if the message had a schema.
         structured: Option<Value>,
+        /// What an advisory contract still lacked.
+        warning: Option<String>,
         created_at: u64,
     },
     /// One for each model call.
     Assistant {
         id: String,
         reply_to: String,
+        /// `model`; `check` for a contract's command; `user` for the user's own call.
+        #[schema(value_type = String)]
+        author: core::Author,
+        cost_usd: Option<f64>,
         text: String,
         reasoning: String,
         calls: Vec<Call>,
@@ -155,6 +164,9 @@ struct Failure {
     retryable: bool,
     status: Option<u16>,
     request_id: Option<String>,
+    /// `{dimension, limit, used}`, with the cause `limit`.
+    #[schema(value_type = Option<Object>)]
+    breach: Option<core::Breach>,
 }
 
 impl Message {
@@ -162,15 +174,15 @@ impl Message {
         let mut failure = None;
         let state = match turn.ending.clone() {
             None if turn.held => TurnState::Held,
-            None if turn.started => TurnState::Running,
+            None if turn.is_started() => TurnState::Running,
             None => TurnState::Queued,
             Some(Ending::Answered) => TurnState::Answered,
             Some(Ending::Cancelled) => TurnState::Cancelled,
             Some(Ending::Steered) => TurnState::Steered,
             Some(Ending::Declined) => TurnState::Declined,
             Some(Ending::Superseded) => TurnState::Superseded,
-            Some(Ending::Failed(core::Failure { cause, message, retryable, status, request_id })) => {
-                failure = Some(Failure { cause, message, retryable, status, request_id });
+            Some(Ending::Failed(core::Failure { cause, message, retryable, status, request_id, breach })) => {
+                failure = Some(Failure { cause, message, retryable, status, request_id, breach });
                 TurnState::Failed
             }
         };
@@ -182,6 +194,7 @@ impl Message {
             state,
             failure,
             structured: turn.structured.clone(),
+            warning: turn.warning(),
             created_at: turn.accepted_at.0,
         }
     }
@@ -191,6 +204,8 @@ impl Message {
         Self::Assistant {
             id: step.id.to_string(),
             reply_to: turn.id().to_string(),
+            author: step.author,
+            cost_usd: step.cost_usd,
             text: step.written(Channel::Text),
             reasoning: step.written(Channel::Reasoning),
             calls: step.calls.iter().map(Call::of).collect(),

@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use sprag_engine::core::{Millis, SessionId, Summary};
 use tokio::sync::{broadcast, watch};
 
+use super::projector::Frame;
+
 /// How late a subscription may be, and still get a turn from its beginning.
 const LATE: Duration = Duration::from_millis(250);
 /// The TUI waits up to 30 s between attempts to reconnect, and then fetches nothing.
@@ -41,18 +43,25 @@ pub(super) struct News {
     expires: Instant,
 }
 
+/// An event for a folder's clients that no log holds.
+#[derive(Clone)]
+pub(super) struct Bulletin {
+    pub(super) directory: String,
+    pub(super) holder: Option<String>,
+    pub(super) frame: Frame,
+}
+
 pub(crate) struct Audience {
     listeners: Mutex<Vec<Weak<Listener>>>,
     news: Mutex<Vec<News>>,
     deleted: Mutex<VecDeque<Summary>>,
-    /// The folders whose clients are to fetch their settings again.
-    pub(super) disposals: broadcast::Sender<String>,
+    pub(super) bulletins: broadcast::Sender<Bulletin>,
 }
 
 impl Default for Audience {
     fn default() -> Self {
         let (listeners, news, deleted) = Default::default();
-        Self { listeners, news, deleted, disposals: broadcast::Sender::new(16) }
+        Self { listeners, news, deleted, bulletins: broadcast::Sender::new(16) }
     }
 }
 
@@ -83,6 +92,10 @@ impl Audience {
     /// A listener that has nothing left to be sent is worth waiting for again.
     pub(super) fn forgive(listener: &Listener) {
         listener.is_laggard.store(false, Ordering::Relaxed);
+    }
+
+    pub(super) fn announce(&self, directory: &str, holder: Option<&str>, frame: Frame) {
+        let _ = self.bulletins.send(Bulletin { directory: directory.into(), holder: holder.map(Into::into), frame });
     }
 
     pub(super) fn expect_turn(&self, before: &Summary) {

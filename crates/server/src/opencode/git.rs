@@ -8,10 +8,25 @@ use tokio::process::Command;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
+const KEPT_VARIABLES: [&str; 3] = ["PATH", "HOME", "XDG_CONFIG_HOME"];
 
 /// What git printed, up to a limit. `None` if that is nothing, as outside a repository.
 pub(super) async fn git(folder: &str, args: &[&str]) -> Option<String> {
+    // A command in the sandbox can write to `.git/config`, and a filter named there would run outside it.
+    let filters =
+        run(folder, &[], &["config", "--local", "--includes", "--name-only", "--null", "--get-regexp", r"^filter\."])
+            .await;
+    let blanked: Vec<_> = filters.iter().flat_map(|names| names.split_terminator('\0')).collect();
+    run(folder, &blanked, args).await
+}
+
+async fn run(folder: &str, blanked: &[&str], args: &[&str]) -> Option<String> {
     let mut command = Command::new("git");
+    command.env_clear().envs(std::env::vars_os().filter(|(name, _)| KEPT_VARIABLES.iter().any(|kept| name == kept)));
+    command.env("GIT_CONFIG_COUNT", blanked.len().to_string());
+    for (n, key) in blanked.iter().enumerate() {
+        command.env(format!("GIT_CONFIG_KEY_{n}"), key).env(format!("GIT_CONFIG_VALUE_{n}"), "");
+    }
     command
         .args(["--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false"])
         .args(args)

@@ -17,14 +17,21 @@ const CHANNELS: [Channel; 2] = [Channel::Reasoning, Channel::Text];
 /// A running command's output is sent whole each time, so only its end is kept.
 const MAX_LIVE_OUTPUT_BYTES: usize = 30_000;
 
+#[derive(Clone)]
 pub(super) struct Frame {
     pub(super) kind: &'static str,
     pub(super) properties: Value,
+    /// It depends on how much this connection has been sent, so no other could resume from it.
+    pub(super) is_live: bool,
 }
 
 impl Frame {
     pub(super) fn new(kind: &'static str, properties: Value) -> Self {
-        Self { kind, properties }
+        Self { kind, properties, is_live: false }
+    }
+
+    fn live(self) -> Self {
+        Self { is_live: true, ..self }
     }
 
     pub(super) fn bare(kind: &'static str) -> Self {
@@ -66,7 +73,7 @@ struct Streaming {
 impl Streaming {
     fn open(&mut self, step: &StepId, channel: Channel, text: &str, out: &mut Vec<Frame>) {
         self.sent_bytes[channel as usize] = Some(text.len());
-        out.push(Frame::part(text_part(&self.session, step, channel, text, (self.started_at, None))));
+        out.push(Frame::part(text_part(&self.session, step, channel, text, (self.started_at, None))).live());
     }
 
     /// Sends what is new of `text`. After a gap nothing is, until the log fills it.
@@ -83,7 +90,7 @@ impl Streaming {
         let part = text_part_id(step, channel);
         let delta =
             json!({"sessionID": self.session, "messageID": step, "partID": part, "field": "text", "delta": new});
-        out.push(Frame::new("message.part.delta", delta));
+        out.push(Frame::new("message.part.delta", delta).live());
     }
 }
 
@@ -123,7 +130,7 @@ impl Projector {
             Event::TurnResumed { message, .. } => {
                 let turn = session.turn(message)?;
                 if let Some(at) = last_step_by(turn, record.seq) {
-                    self.withdraw(&turn.steps[at], out);
+                    self.withdraw(view, &turn.steps[at], out);
                     out.push(Frame::message(view.assistant(turn, at, false)));
                 }
                 out.push(Frame::busy(view));
@@ -150,7 +157,7 @@ impl Projector {
             }
             Event::StepRetrying { step, failure, retry_at } => {
                 let (turn, at) = view.find_step(step)?;
-                self.withdraw(&turn.steps[at], out);
+                self.withdraw(view, &turn.steps[at], out);
                 out.push(Frame::status(view, super::shape::retry_status(&turn.steps[at], failure, *retry_at)));
             }
             Event::StepFinished { step, .. } => self.finish_reply(view, step, out)?,
@@ -186,10 +193,16 @@ impl Projector {
         Some(())
     }
 
+    /// A client that resumes has some of the reply in progress, but there is no telling how much.
+    pub(super) fn forget_replies(&mut self) {
+        self.streaming.clear();
+    }
+
     pub(super) fn knows(&self, live: &Live) -> bool {
         match live {
             Live::TextDelta { step, .. } => self.streaming.contains_key(step),
             Live::CallOutput { call, .. } => self.running.contains_key(call),
+            Live::CallProgress { .. } => true,
         }
     }
 
@@ -197,6 +210,7 @@ impl Projector {
     pub(super) fn learn(&mut self, view: &View, live: &Live, out: &mut Vec<Frame>) {
         match live {
             Live::TextDelta { step, .. } => self.learn_step(view, step, out),
+            Live::CallProgress { .. } => {}
             Live::CallOutput { call, .. } => {
                 let running = view.find_call(call).filter(|call| call.call().running().is_some());
                 self.running.extend(running.map(|running| (call.clone(), running.part(Phase::Running))));
@@ -209,6 +223,7 @@ impl Projector {
             Live::TextDelta { step, channel, offset, text } => {
                 self.streaming.get_mut(step)?.extend(step, *channel, *offset, text, out)
             }
+            Live::CallProgress { .. } => {}
             Live::CallOutput { call, text } => {
                 let part = self.running.get_mut(call)?;
                 let slot = &mut part["state"]["metadata"]["output"];
@@ -243,11 +258,15 @@ impl Projector {
         self.streaming.insert(id.clone(), streaming);
     }
 
-    fn withdraw(&mut self, step: &Step, out: &mut Vec<Frame>) {
-        let Some(streaming) = self.streaming.get_mut(&step.id) else { return };
+    /// The parts are removed, not emptied, because the next attempt may not write them again. That includes parts
+    /// which this connection has not sent: the client may have them from the one before.
+    fn withdraw(&mut self, view: &View, step: &Step, out: &mut Vec<Frame>) {
         for channel in CHANNELS {
-            if streaming.sent_bytes[channel as usize] > Some(0) {
-                streaming.open(&step.id, channel, "", out);
+            let sent = self.streaming.get_mut(&step.id).and_then(|it| it.sent_bytes[channel as usize].take());
+            if sent.is_some() || step.written(channel).is_empty() {
+                let part = text_part_id(&step.id, channel);
+                let removed = json!({"sessionID": view.session.id, "messageID": step.id, "partID": part});
+                out.push(Frame::new("message.part.removed", removed));
             }
         }
     }
@@ -302,8 +321,8 @@ impl Projector {
             // It has been resumed since.
             return None;
         }
-        if let Some(step) = turn.steps.last() {
-            self.withdraw(step, out);
+        if let Some(step) = turn.steps.last().filter(|step| step.reply.is_none()) {
+            self.withdraw(view, step, out);
             self.streaming.remove(&step.id);
         }
         // The hold has reported it already, and the error would now seem to be the new message's.

@@ -16,7 +16,7 @@ use sprag_engine::{Entry, Error, Notice, Query, SessionHandle, Subscription, Tai
 use tokio::sync::broadcast;
 use tokio::time::{Instant, Interval};
 
-use super::audience::{Audience, Listener};
+use super::audience::{Audience, Bulletin, Listener};
 use super::place::{Directory, Place};
 use super::projector::{Frame, Projector};
 use super::shape::{self, View};
@@ -94,7 +94,7 @@ struct Connection {
     at_rest: HashMap<SessionId, Summary>,
     projector: Projector,
     heartbeat: Interval,
-    disposals: broadcast::Receiver<String>,
+    bulletins: broadcast::Receiver<Bulletin>,
     out: Vec<u8>,
     frames_sent: u64,
 }
@@ -108,7 +108,7 @@ impl Connection {
         let position = last_id.map_or(end, |id| (id >> INDEX_BITS).saturating_sub(1));
         let mut this = Self {
             tail: app.engine.tail(position),
-            disposals: app.audience.disposals.subscribe(),
+            bulletins: app.audience.bulletins.subscribe(),
             heartbeat: tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT),
             known_id: last_id.unwrap_or(0),
             announce_at: Some(end),
@@ -125,7 +125,6 @@ impl Connection {
             listener,
             position,
         };
-        this.write(None, last_id.is_none().then_some(end << INDEX_BITS | LAST_INDEX), Frame::bare("server.connected"));
         if last_id.is_none() {
             // Only the TUI needs to hear of a recovery; `run --attach` would take it for the end of its own turn.
             let is_global = this.directory.is_none();
@@ -144,6 +143,9 @@ impl Connection {
                 .await;
             }
         }
+        // With an id, a client that is cut off during the replays would resume after them.
+        let id = (last_id.is_none() && this.replays.is_empty()).then_some(end << INDEX_BITS | LAST_INDEX);
+        this.write(None, id, Frame::bare("server.connected"));
         Ok(this)
     }
 
@@ -189,10 +191,10 @@ impl Connection {
         tokio::select! {
             biased;
             entry = self.tail.next() => self.take(entry?).await,
-            Ok(directory) = self.disposals.recv() => {
-                if self.directory.as_ref().is_none_or(|own| *own == directory) {
+            Ok(Bulletin { directory, holder, frame }) = self.bulletins.recv() => {
+                if self.sees(&directory, holder.as_deref()) {
                     let place = self.app.places.at(&directory).await;
-                    self.write(Some(&place), None, Frame::new("server.instance.disposed", json!({"directory": directory})));
+                    self.write(Some(&place), None, frame);
                 }
             }
             _ = self.heartbeat.tick() => {
@@ -246,9 +248,7 @@ impl Connection {
                 self.at_rest.clear();
             }
             self.at_rest.extend(resting.map(|summary| (id.clone(), summary)));
-            for (index, frame) in (0..).zip(frames) {
-                self.write(Some(place), position.map(|position| position << INDEX_BITS | LAST_INDEX.min(index)), frame);
-            }
+            self.write_numbered(place, position, frames);
         }
         if is_at_rest || self.followed.len() > MAX_REMEMBERED * 10 {
             self.followed.retain(|other, followed| other != id && followed.is_some());
@@ -295,7 +295,18 @@ impl Connection {
         followed
     }
 
-    fn write(&mut self, place: Option<&Place>, id: Option<u64>, Frame { kind, properties }: Frame) {
+    fn write_numbered(&mut self, place: &Place, position: Option<u64>, frames: Vec<Frame>) {
+        let is_known = position.is_some_and(|position| position <= self.known_id >> INDEX_BITS);
+        let mut ids = (0..).map_while(|index| Some(position? << INDEX_BITS | LAST_INDEX.min(index)));
+        for frame in frames.into_iter().filter(|frame| !(is_known && frame.is_live)) {
+            self.write(Some(place), if frame.is_live { None } else { ids.next() }, frame);
+        }
+        if is_known {
+            self.projector.forget_replies();
+        }
+    }
+
+    fn write(&mut self, place: Option<&Place>, id: Option<u64>, Frame { kind, properties, .. }: Frame) {
         if id.is_some_and(|id| id <= self.known_id) {
             return;
         }

@@ -33,6 +33,7 @@ pub(crate) fn events(session: &str, seqs: RangeInclusive<u64>) -> Append {
 pub(crate) fn events_saying(session: &str, seqs: RangeInclusive<u64>, text: &str) -> Append {
     let summary = Summary {
         parent: None,
+        cost_usd: None,
         agent: None,
         undone_from: None,
         archived_at: None,
@@ -88,6 +89,7 @@ pub(crate) async fn hear(subscription: &mut Subscription, count: usize) -> Resul
             Some(Notice::Stored(record)) => record.seq.to_string(),
             Some(Notice::Live(live)) => match &*live {
                 Live::CallOutput { text, .. } | Live::TextDelta { text, .. } => text.clone(),
+                Live::CallProgress { tool, .. } => tool.clone(),
             },
             None => "end".into(),
         });

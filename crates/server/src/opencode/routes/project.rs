@@ -75,7 +75,15 @@ pub(super) async fn diff(
         _ => None,
     };
     let (base, context) = (fork.as_deref().unwrap_or("HEAD"), format!("--unified={}", compare.context.unwrap_or(3)));
-    let plain = ["diff", "--no-ext-diff", "--no-textconv", "--no-renames", "--no-color", "--relative"];
+    let plain = [
+        "diff",
+        "--no-ext-diff",
+        "--no-textconv",
+        "--no-renames",
+        "--no-color",
+        "--relative",
+        "--ignore-submodules=dirty",
+    ];
     let run = async |args: &[&str]| git(&directory, &[&plain, args].concat()).await.unwrap_or_default();
     let (names, patches) = (run(&["--name-status", "-z", base, "--"]).await, run(&[&context, base, "--"]).await);
     let (names, mut patches) = (names.split_terminator('\0').collect::<Vec<_>>(), split_by_file(&patches));

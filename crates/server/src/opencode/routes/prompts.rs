@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sprag_engine::core::{
-    Action, Amendment, Delivery, Extras, Format, Invocation, Mention, MessageId, Mode, ModelId, Rule, Session, Span,
+    Action, Delivery, Extras, Format, Invocation, Mention, MessageId, Mode, ModelId, Rule, Session, Span,
 };
 use sprag_engine::{Attachment, Error, NewMessage, SessionHandle, permission_of};
 use tokio::time::Instant;
@@ -17,6 +17,7 @@ use super::sessions::ChosenModel;
 use super::{Answer, flush, look};
 use crate::error::ApiError;
 use crate::extract::{Body, Id};
+use crate::native::{Contract, Limits};
 use crate::state::{App, Caller};
 
 /// No answer comes sooner, so that a subscription that was sent along with the prompt has arrived.
@@ -37,6 +38,9 @@ struct Common {
     agent: Option<String>,
     model: Option<ModelChoice>,
     variant: Option<String>,
+    /// These two are Sprag's own.
+    limits: Option<Limits>,
+    contract: Option<Contract>,
 }
 
 #[derive(Deserialize)]
@@ -91,9 +95,16 @@ impl Common {
             ModelChoice::Named(id) => id,
             ModelChoice::Object(chosen) => chosen.into(),
         });
-        let extras = Extras { agent: self.agent, variant: self.variant, ..Extras::default() };
+        let limits = self.limits.map(Into::into).unwrap_or_default();
+        let extras = Extras {
+            agent: self.agent,
+            variant: self.variant,
+            contract: self.contract.map(Into::into),
+            ..Extras::default()
+        };
         // Here the agent alone says whether it is plan mode.
-        let blank = NewMessage { id: self.id, mode: Some(Mode::Build), model, extras, ..NewMessage::awaited("") };
+        let blank =
+            NewMessage { id: self.id, mode: Some(Mode::Build), model, extras, limits, ..NewMessage::awaited("") };
         parts.into_iter().fold(blank, add_part)
     }
 }
@@ -131,9 +142,7 @@ impl Prompt {
         let switch = |(tool, is_on): (String, Value)| {
             Rule::new(permission_of(&tool), "*", if is_on == true { Action::Allow } else { Action::Deny })
         };
-        session
-            .amend(Amendment { rules: self.tools.into_iter().flatten().map(switch).collect(), ..Amendment::default() })
-            .await?;
+        new.rules = self.tools.into_iter().flatten().map(switch).collect();
         expect_turn(app, session).await?;
         session.send(new).await
     }

@@ -17,6 +17,7 @@ use super::{Answer, flush, gather, look};
 use crate::error::ApiError;
 use crate::extract::{Body, Id, Params};
 use crate::opencode::place::Directory;
+use crate::opencode::projector::Frame;
 use crate::opencode::shape::{View, listed_session};
 use crate::state::{App, Caller};
 
@@ -252,14 +253,21 @@ pub(super) async fn fork(State(app): State<App>, caller: Caller, Id(id): Id, Bod
 pub(super) async fn revert(State(app): State<App>, caller: Caller, Id(id): Id, Body(at): Body<AtMessage>) -> Answer {
     let session = caller.session(&app, &id).await?;
     let message = at.turn(&app, &session).await?.ok_or_else(|| ApiError::invalid("missing field `messageID`"))?;
-    session.rewind_to(Some(&message)).await?;
-    info(&app, &session).await
+    rewind(&app, &session, Some(&message)).await
 }
 
 pub(super) async fn unrevert(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer {
-    let session = caller.session(&app, &id).await?;
-    session.rewind_to(None).await?;
-    info(&app, &session).await
+    rewind(&app, &caller.session(&app, &id).await?, None).await
+}
+
+async fn rewind(app: &App, session: &SessionHandle, to: Option<&MessageId>) -> Answer {
+    if let Err(error) = session.rewind_to(to).await {
+        // The TUI ignores the answer, and would seem to do nothing.
+        let toast = Frame::new("tui.toast.show", json!({"message": error.to_string(), "variant": "error"}));
+        app.audience.announce(session.directory(), session.holder(), toast);
+        return Err(error.into());
+    }
+    info(app, session).await
 }
 
 #[derive(Deserialize)]

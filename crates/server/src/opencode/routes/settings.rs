@@ -9,8 +9,9 @@ use sprag_engine::{Error, ModelInfo, ProviderInfo, Settings};
 
 use super::Answer;
 use crate::opencode::place::Directory;
+use crate::opencode::projector::Frame;
 use crate::opencode::shape::without_nulls;
-use crate::state::App;
+use crate::state::{App, Caller};
 
 pub(super) async fn config(State(app): State<App>, Directory(directory): Directory) -> Answer {
     app.warn_once(&directory);
@@ -43,6 +44,8 @@ fn provider(provider: &ProviderInfo) -> Value {
 /// The schema demands limits and prices, and takes zero for unknown.
 fn model(model: &ModelInfo, npm: &str) -> Value {
     let sees = model.takes_images != Some(false);
+    let [input, output, read, write] =
+        model.price.map_or([0.0; 4], |it| [it.input, it.output, it.cache_read, it.cache_write]);
     let kinds = |image| json!({"text": true, "audio": false, "image": image, "video": false, "pdf": image});
     json!({
         "id": model.id.name, "providerID": model.id.provider, "name": model.name,
@@ -51,7 +54,7 @@ fn model(model: &ModelInfo, npm: &str) -> Value {
             "temperature": true, "reasoning": model.reasons, "attachment": sees, "toolcall": true,
             "input": kinds(sees), "output": kinds(false), "interleaved": false,
         },
-        "cost": {"input": 0, "output": 0, "cache": {"read": 0, "write": 0}},
+        "cost": {"input": input, "output": output, "cache": {"read": read, "write": write}},
         "limit": {"context": model.context_tokens.unwrap_or(0), "output": model.output_tokens.unwrap_or(0)},
         "status": "active", "options": {}, "headers": {}, "release_date": "",
         "variants": model.variants.iter().map(|name| (name.clone(), json!({}))).collect::<Map<_, _>>(),
@@ -112,7 +115,8 @@ pub(super) async fn skills(State(app): State<App>, Directory(directory): Directo
 }
 
 /// Settings are never cached, so all there is to do is to have the clients fetch them again.
-pub(super) async fn dispose(State(app): State<App>, Directory(directory): Directory) -> Json<bool> {
-    let _ = app.audience.disposals.send(directory);
+pub(super) async fn dispose(State(app): State<App>, caller: Caller, Directory(directory): Directory) -> Json<bool> {
+    let disposed = Frame::new("server.instance.disposed", json!({"directory": directory}));
+    app.audience.announce(&directory, caller.holder.as_deref(), disposed);
     Json(true)
 }

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use serde_json::{Value, json};
 use sprag_engine::core::{
-    Cause, Channel, ContentId, Ending, Mention, MessageId, Millis, Mode, SessionId, Standing, Step, StepId, Stop, Turn,
-    Usage,
+    Author, Cause, Channel, ContentId, Ending, Mention, MessageId, Millis, Mode, SessionId, Standing, Step, StepId,
+    Stop, Turn, Usage,
 };
 
 use super::session::{tokens, without_nulls};
@@ -154,6 +154,7 @@ impl<'a> View<'a> {
             info["time"]["completed"] = json!(self.closed_at(turn, at).unwrap_or(self.session.updated_at));
             if let Some(reply) = &step.reply {
                 (info["tokens"], info["finish"]) = (step_tokens(reply.usage), finish_of(step).into());
+                info["cost"] = step.cost_usd.unwrap_or(0.0).into();
             }
         }
         if is_closed && at + 1 == turn.steps.len() {
@@ -188,7 +189,7 @@ impl<'a> View<'a> {
                 return named("MessageAbortedError", json!({"message": "The turn was cancelled."}));
             }
             ending if *ending == Some(Ending::Superseded) || (turn.held && !turn.is_asking()) => {
-                let crash = "The server stopped during this turn. Nothing was run twice; send a message to go on.";
+                let crash = "The server stopped during this turn. A command may still be running, and nothing is run twice. Send a message to go on.";
                 return named("UnknownError", json!({"message": turn.obstacle.as_deref().unwrap_or(crash)}));
             }
             _ => return None,
@@ -214,7 +215,8 @@ impl<'a> View<'a> {
 
     pub(in crate::opencode) fn step_start(&self, turn: &Turn, at: usize) -> Option<Value> {
         let step = &turn.steps[at];
-        (!turn.is_opening(step)).then(|| part(&self.session.id, &step.id, STEP_START, json!({"type": "step-start"})))
+        (step.author == Author::Model)
+            .then(|| part(&self.session.id, &step.id, STEP_START, json!({"type": "step-start"})))
     }
 
     pub(in crate::opencode) fn written_part(&self, step: &Step, channel: Channel) -> Option<Value> {
@@ -225,9 +227,8 @@ impl<'a> View<'a> {
 
     pub(in crate::opencode) fn step_end(&self, turn: &Turn, at: usize) -> Vec<Value> {
         let step = &turn.steps[at];
-        let Some(reply) = step.reply.as_ref().filter(|_| !turn.is_opening(step)) else { return Vec::new() };
-        let finish =
-            json!({"type": "step-finish", "reason": finish_of(step), "tokens": step_tokens(reply.usage), "cost": 0});
+        let Some(reply) = step.reply.as_ref().filter(|_| step.author == Author::Model) else { return Vec::new() };
+        let finish = json!({"type": "step-finish", "reason": finish_of(step), "tokens": step_tokens(reply.usage), "cost": step.cost_usd.unwrap_or(0.0)});
         let changes: Vec<_> =
             step.calls.iter().filter_map(|call| call.outcome()).flat_map(|outcome| &outcome.changes).collect();
         let patch = (!changes.is_empty()).then(|| {

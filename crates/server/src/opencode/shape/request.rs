@@ -25,24 +25,36 @@ impl CallAt<'_> {
     pub(in crate::opencode) fn permission(&self, request: &Request) -> Value {
         // OpenCode asks for one permission at a time. Ours are answered together, so the one that shows most leads,
         // and the patterns are those of all.
-        let lead = request.needs.iter().max_by_key(|need| matches!(&*need.permission, "edit" | "bash"));
-        let lead = request.needs.iter().find(|need| need.permission == EXTERNAL).or(lead);
+        let shown = |need: &&Need| match &*need.permission {
+            "edit" | "bash" | "settings" => 2,
+            EXTERNAL => 1,
+            _ => 0,
+        };
+        let input = self.input();
+        let lead = request.needs.iter().max_by_key(shown).map(|need| match &*need.permission {
+            // The TUI shows a diff only under this name.
+            _ if request.diff.is_some() => "edit",
+            "settings" => "edit",
+            permission => permission,
+        });
         let all = |of: fn(&Need) -> Vec<&String>| request.needs.iter().flat_map(of).collect::<Vec<_>>();
         let patterns = all(|need| need.subjects.iter().map(|subject| &subject.spelling.text).collect());
-        let input = self.input();
-        let path =
-            request.changes.first().map(|change| &*change.path).or(input.get("filePath").and_then(Value::as_str));
-        let outside = lead.filter(|need| need.permission == EXTERNAL).and(patterns.first());
+        let mut paths: Vec<_> = request.changes.iter().map(|change| self.view.absolute(&change.path)).collect();
+        paths.extend(
+            input.get("filePath").and_then(Value::as_str).filter(|_| paths.is_empty()).map(|it| self.view.absolute(it)),
+        );
+        let outside =
+            request.needs.iter().find(|need| need.permission == EXTERNAL).and_then(|need| need.remember.first());
         let metadata = without_nulls(json!({
-            "filepath": path.map(|path| self.view.absolute(path)),
+            "filepath": (!paths.is_empty()).then(|| paths.join(", ")),
             "parentDir": outside.map(|pattern| pattern.trim_end_matches("/*")),
             "diff": request.diff,
             "command": input.get("command"),
             "tool": self.call().tool,
-            "input": lead.is_some_and(|need| need.permission == "doom_loop").then_some(&input),
+            "input": (lead == Some("doom_loop")).then_some(&input),
         }));
         json!({
-            "id": request.id, "sessionID": self.view.session.root(), "permission": lead.map(|need| &need.permission),
+            "id": request.id, "sessionID": self.view.session.root(), "permission": lead,
             "patterns": patterns, "always": all(|need| need.remember.iter().collect()), "metadata": metadata, "tool": self.origin(),
         })
     }

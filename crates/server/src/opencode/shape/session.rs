@@ -36,7 +36,7 @@ pub(in crate::opencode) fn listed_session(summary: &Summary, place: &Place) -> V
         "agent": summary.agent,
         "model": summary.model.as_ref().map(|model| json!({"id": model.name, "providerID": model.provider})),
         "version": env!("CARGO_PKG_VERSION"),
-        "cost": 0,
+        "cost": summary.cost_usd.unwrap_or(0.0),
         "tokens": tokens(summary.usage),
         "time": without_nulls(json!({"created": summary.created_at, "updated": summary.updated_at, "archived": summary.archived_at})),
         "revert": summary.undone_from.as_ref().map(|message| json!({"messageID": message_id(message)})),

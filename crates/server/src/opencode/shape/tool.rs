@@ -49,6 +49,10 @@ impl CallAt<'_> {
                 "status": "completed", "input": input, "output": outcome.text, "title": self.title(),
                 "metadata": self.metadata(Some(outcome)), "time": time,
             }),
+            // The TUI draws a command's output from the metadata, and would draw it again as the error.
+            (Phase::Now, Some(outcome)) if matches!(call.intent, Some(Intent::Command { .. })) => {
+                failed(outcome.text.lines().next_back().unwrap_or_default(), self.metadata(Some(outcome)))
+            }
             (Phase::Now, Some(outcome)) => failed(&outcome.text, self.metadata(Some(outcome))),
             (Phase::Now, None) if self.turn.held && !self.turn.is_asking() => {
                 failed("The server stopped during this call. It is not run again.", json!({"interrupted": true}))

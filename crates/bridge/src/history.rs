@@ -1,0 +1,117 @@
+//! The host's conversation as turns, and where it parts from ours.
+
+use sprag_engine::core::{Call, CallStatus, Channel, Format, Intent, Outcome, Proposal, Session, Step, Turn};
+use sprag_engine::{Attachment, PastStep};
+
+use crate::receipt::Receipt;
+use crate::request::{Chat, History, Message, Role};
+
+/// A user's message in the host's history, and all up to the next one.
+pub(crate) struct HostTurn<'a> {
+    pub(crate) prompt: &'a Message,
+    rest: &'a [Message],
+}
+
+pub(crate) fn turns_of(chat: &Chat) -> Vec<HostTurn<'_>> {
+    let turns = chat.messages.chunk_by(|_, next| next.role != Role::User).filter_map(<[Message]>::split_first);
+    turns.filter(|(first, _)| first.role == Role::User).map(|(prompt, rest)| HostTurn { prompt, rest }).collect()
+}
+
+pub(crate) fn is_whole(chat: &Chat) -> bool {
+    let mut from_first_prompt = chat.messages.iter().skip_while(|message| message.role != Role::User);
+    let mut seems_whole =
+        || from_first_prompt.by_ref().skip(1).any(|message| matches!(message.role, Role::User | Role::Assistant));
+    chat.history.map_or_else(&mut seems_whole, |history| history == History::Full)
+}
+
+/// Whether the host knows a call by this id. It knows those that it gave us by its own.
+pub(crate) fn is_called(step: &Step, ordinal: usize, id: &str) -> bool {
+    let (call, proposal) = (&step.calls[ordinal], step.reply.iter().flat_map(|reply| reply.proposals()).nth(ordinal));
+    call.id.as_str() == id
+        || (call.intent.is_none() && is_the_hosts(call) && proposal.is_some_and(|it| it.wire_id == id))
+}
+
+pub(crate) fn is_the_hosts(call: &Call) -> bool {
+    matches!(call.intent, Some(Intent::Host { .. })) || call.outcome().is_some_and(|outcome| outcome.reported.is_some())
+}
+
+/// How many of the host's turns, from the first, are the same as ours.
+pub(crate) fn agreed(session: &Session, theirs: &[HostTurn]) -> usize {
+    session.turns_in_effect().zip(theirs).take_while(|(ours, theirs)| theirs.is_same_as(ours)).count()
+}
+
+impl HostTurn<'_> {
+    fn replies(&self) -> impl Iterator<Item = &Message> {
+        self.rest.iter().filter(|message| message.role == Role::Assistant)
+    }
+
+    /// Hosts may reuse an id in later replies, so a result is looked for after its own.
+    fn calls(&self) -> impl Iterator<Item = (usize, &crate::request::ToolCall, Option<Receipt<'_>>)> {
+        self.rest.iter().enumerate().flat_map(move |(at, message)| {
+            message.tool_calls.iter().flatten().map(move |call| {
+                let result = self.rest[at..].iter().find(|result| result.tool_call_id.as_ref() == Some(&call.id));
+                (at, call, result.map(Receipt::of))
+            })
+        })
+    }
+
+    pub(crate) fn has_call(&self, id: &str) -> bool {
+        self.calls().any(|(_, call, _)| call.id == id)
+    }
+
+    fn is_same_as(&self, ours: &Turn) -> bool {
+        // Hosts join and trim texts in their own ways.
+        let squeezed = |text: String| text.split_whitespace().collect::<String>();
+        let our_text = match (&ours.message.extras.format, &ours.structured) {
+            (Some(_), structured) => structured.as_ref().map(ToString::to_string).unwrap_or_default(),
+            _ => ours.model_steps().map(|step| step.written(Channel::Text)).collect(),
+        };
+        let our_calls = ours.steps.iter().flat_map(|step| (0..step.calls.len()).map(move |ordinal| (step, ordinal)));
+        let mut our_calls = our_calls.filter(|(step, ordinal)| is_the_hosts(&step.calls[*ordinal]));
+        let is_local =
+            |call: &crate::request::ToolCall| ours.calls().any(|it| it.id.as_str() == call.id && !is_the_hosts(it));
+        let same_calls = self.calls().filter(|(_, call, _)| !is_local(call)).all(|(_, call, result)| {
+            our_calls.next().is_some_and(|(step, ordinal)| {
+                let reported = step.calls[ordinal].outcome().and_then(|outcome| outcome.reported.as_ref());
+                is_called(step, ordinal, &call.id)
+                    && result.is_none_or(|result| reported == Some(&result.fingerprint()))
+            })
+        });
+        let extras = &ours.message.extras;
+        same_calls
+            && our_calls.next().is_none()
+            && ours.message.text == self.text()
+            && extras.media.len() + extras.mentions.len() == self.attachments().len()
+            && squeezed(our_text) == squeezed(self.replies().map(Message::text).collect())
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        let is_empty = self.prompt.text().trim().is_empty() && self.attachments().is_empty();
+        if is_empty { "(empty message)" } else { self.prompt.text() }
+    }
+
+    pub(crate) fn attachments(&self) -> Vec<Attachment> {
+        let attachments = self.prompt.attachments.iter().flatten();
+        attachments
+            .map(|it| Attachment { url: it.url.clone(), mime: it.mime.clone(), name: it.name.clone(), span: None })
+            .collect()
+    }
+
+    pub(crate) fn steps(&self, max_result_bytes: usize) -> Vec<PastStep> {
+        let mut calls = self.calls().peekable();
+        let replies = self.rest.iter().enumerate().filter(|(_, message)| message.role == Role::Assistant);
+        let steps = replies.map(|(at, reply)| {
+            let own = std::iter::from_fn(|| calls.next_if(|(of, ..)| *of == at)).map(|(_, call, result)| {
+                let arguments = call.arguments.as_str().map_or_else(|| call.arguments.to_string(), Into::into);
+                let missing = || Outcome {
+                    reported: Some(Receipt::of(reply).fingerprint()),
+                    ..Outcome::new(CallStatus::Unknown, "No result came.")
+                };
+                let outcome = result.map_or_else(missing, |result| result.outcome(&arguments, max_result_bytes));
+                (Proposal { wire_id: call.id.clone(), tool: call.name.clone(), arguments, replay: None }, outcome)
+            });
+            PastStep { text: reply.text().into(), calls: own.filter(|(call, _)| call.tool != Format::TOOL).collect() }
+        });
+        steps.filter(|step| !step.text.is_empty() || !step.calls.is_empty()).collect()
+    }
+}

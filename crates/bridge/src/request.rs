@@ -1,0 +1,275 @@
+//! What a host sends, and the handshake.
+
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use sprag_engine::core::{Contract, Format, Limits, ToolSpec};
+
+use crate::fault::Fault;
+
+const VERSION: &str = "1.2";
+/// The version that a host hears if it asked for nothing newer.
+const BASE_VERSION: &str = "1.1";
+const CAPABILITIES: [&str; 12] = [
+    "external_tool_receipts",
+    "persistent_runtime_limits",
+    "termination_reasons",
+    "tool_approval_resume",
+    "typed_verification_receipts",
+    "host_history",
+    "reasoning",
+    "attachments",
+    "structured_output",
+    "engine_verification",
+    "request_usage",
+    "compaction_purpose",
+];
+const DEFAULT_RESULT_BYTES: usize = 256 << 10;
+
+pub(crate) enum Request {
+    Chat(Box<Chat>),
+    Cancel,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Chat {
+    protocol: Protocol,
+    pub(crate) messages: Vec<Message>,
+    #[serde(default)]
+    pub(crate) purpose: Purpose,
+    pub(crate) session_id: Option<String>,
+    #[serde(default)]
+    pub(crate) new_session: bool,
+    pub(crate) cwd: Option<String>,
+    pub(crate) model: Option<String>,
+    pub(crate) temperature: Option<f64>,
+    #[serde(default)]
+    tools: Vec<Tool>,
+    #[serde(default)]
+    external_mcp_servers: Vec<Bundle>,
+    #[serde(default)]
+    external_skills: Vec<Bundle>,
+    local_tools: Option<bool>,
+    pub(crate) history: Option<History>,
+    schema: Option<Value>,
+    max_turns: Option<NonZeroU32>,
+    tool_budget: Option<NonZeroU32>,
+    timeout_seconds: Option<f64>,
+    wall_timeout_seconds: Option<f64>,
+    max_total_tokens: Option<NonZeroU64>,
+    max_cost_usd: Option<f64>,
+    max_context_bytes: Option<NonZeroU64>,
+    max_external_result_bytes: Option<NonZeroUsize>,
+    #[serde(default)]
+    require_workspace_mutation: bool,
+    #[serde(default)]
+    require_observed_effect: bool,
+    #[serde(default)]
+    require_focused_verification: bool,
+    verify_command: Option<String>,
+    verification_enforcement: Option<Enforcement>,
+    max_completion_corrections: Option<u32>,
+    pub(crate) request_id: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Protocol {
+    version: String,
+    required_capabilities: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Purpose {
+    #[default]
+    Chat,
+    Title,
+    Compaction,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum History {
+    Full,
+    Latest,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Enforcement {
+    Strict,
+    Advisory,
+}
+
+#[derive(Deserialize)]
+struct Tool {
+    name: String,
+    description: Option<String>,
+    parameters: Option<Value>,
+}
+
+/// An MCP server or a skill of the host's.
+#[derive(Deserialize)]
+struct Bundle {
+    tools: Option<Vec<Tool>>,
+    system_prompt: Option<String>,
+    activation_prompt: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Message {
+    pub(crate) role: Role,
+    content: Option<String>,
+    pub(crate) tool_calls: Option<Vec<ToolCall>>,
+    pub(crate) tool_call_id: Option<String>,
+    pub(crate) result: Option<Value>,
+    pub(crate) attachments: Option<Vec<Attachment>>,
+}
+
+impl Message {
+    pub(crate) fn text(&self) -> &str {
+        self.content.as_deref().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    System,
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ToolCall {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    /// JSON text, or the object itself.
+    #[serde(default)]
+    pub(crate) arguments: Value,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Attachment {
+    pub(crate) mime: String,
+    pub(crate) name: Option<String>,
+    pub(crate) url: String,
+}
+
+impl Request {
+    pub(crate) fn parse(line: &[u8]) -> Result<Self, Fault> {
+        let mut fields: Map<String, Value> = serde_json::from_slice(line)
+            .map_err(|error| Fault::new("invalid_json", format!("the line is not a JSON object: {error}")))?;
+        fields.retain(|_, value| !value.is_null());
+        match fields.get("type").and_then(Value::as_str) {
+            Some("cancel") => Ok(Self::Cancel),
+            Some("chat") => {
+                // The contract comes first: under another version, the other fields may mean anything.
+                Protocol::agree(fields.get("protocol"))?;
+                serde_path_to_error::deserialize(Value::Object(fields)).map(Self::Chat).map_err(Fault::invalid)
+            }
+            _ => Err(Fault::invalid("`type` must be \"chat\" or \"cancel\"")),
+        }
+    }
+}
+
+impl Protocol {
+    fn agree(field: Option<&Value>) -> Result<(), Fault> {
+        let Some(protocol) = field.and_then(|field| Self::deserialize(field).ok()) else {
+            let message = format!("send `protocol`, such as {{\"version\": \"{VERSION}\"}}");
+            return Err(Fault::new("protocol_contract_required", message).with(json!({"supported_version": VERSION})));
+        };
+        let missing: Vec<_> = protocol.required().filter(|name| !CAPABILITIES.contains(name)).collect();
+        if protocol.version.split('.').next() == Some("1") && missing.is_empty() {
+            return Ok(());
+        }
+        let details = json!({
+            "requested_version": protocol.version, "supported_version": VERSION,
+            "missing_capabilities": missing, "supported_capabilities": CAPABILITIES,
+        });
+        let message = format!(
+            "Sprag speaks protocol {VERSION}, which is not what the host requires; upgrade the older of the two"
+        );
+        Err(Fault::new("protocol_incompatible", message).with(details))
+    }
+
+    fn required(&self) -> impl Iterator<Item = &str> {
+        self.required_capabilities.iter().flatten().map(String::as_str)
+    }
+}
+
+impl Chat {
+    pub(crate) fn ack(&self) -> Value {
+        let minor = self.protocol.version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+        let (version, own) = (if minor > Some(1) { VERSION } else { BASE_VERSION }, env!("CARGO_PKG_VERSION"));
+        json!({"type": "protocol_ack", "version": version, "capabilities": CAPABILITIES, "cli_version": own, "framework_version": own})
+    }
+
+    pub(crate) fn wants_reasoning(&self) -> bool {
+        self.protocol.required().any(|name| name == "reasoning")
+    }
+
+    fn bundles(&self) -> impl Iterator<Item = &Bundle> {
+        self.external_mcp_servers.iter().chain(&self.external_skills)
+    }
+
+    /// Sorted, so that the order in which a host's servers connected does not break the prompt cache.
+    pub(crate) fn host_tools(&self) -> Vec<ToolSpec> {
+        let spec = |tool: &Tool| ToolSpec {
+            name: tool.name.clone(),
+            description: tool.description.clone().unwrap_or_default(),
+            parameters: tool.parameters.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}})),
+        };
+        let mut tools: Vec<_> =
+            self.tools.iter().chain(self.bundles().flat_map(|it| it.tools.iter().flatten())).map(spec).collect();
+        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        tools.dedup_by(|a, b| a.name == b.name);
+        tools
+    }
+
+    pub(crate) fn is_hosted(&self) -> bool {
+        self.local_tools == Some(false) || !self.host_tools().is_empty()
+    }
+
+    pub(crate) fn system(&self) -> Option<String> {
+        let own = self.messages.iter().filter(|message| message.role == Role::System).map(Message::text);
+        let skills =
+            self.bundles().flat_map(|it| [&it.system_prompt, &it.activation_prompt]).flatten().map(String::as_str);
+        Some(own.chain(skills).collect::<Vec<_>>().join("\n\n")).filter(|system| !system.trim().is_empty())
+    }
+
+    pub(crate) fn format(&self) -> Option<Format> {
+        self.schema.clone().map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS })
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        Limits {
+            max_steps: self.max_turns.map(Into::into),
+            max_tool_calls: self.tool_budget.map(Into::into),
+            max_tokens: self.max_total_tokens.map(Into::into),
+            max_cost_usd: self.max_cost_usd,
+            max_seconds: self.wall_timeout_seconds,
+            max_model_seconds: self.timeout_seconds,
+            max_context_bytes: self.max_context_bytes.map(Into::into),
+        }
+    }
+
+    pub(crate) fn contract(&self) -> Option<Contract> {
+        let contract = Contract {
+            require_change: self.require_workspace_mutation,
+            require_effect: self.require_observed_effect,
+            require_check: self.require_focused_verification,
+            verify: self.verify_command.clone(),
+            max_corrections: self.max_completion_corrections.unwrap_or(1),
+            advisory: self.verification_enforcement == Some(Enforcement::Advisory),
+        };
+        (contract.require_change || contract.require_effect || contract.require_check || contract.verify.is_some())
+            .then_some(contract)
+    }
+
+    pub(crate) fn max_result_bytes(&self) -> usize {
+        self.max_external_result_bytes.map_or(DEFAULT_RESULT_BYTES, Into::into)
+    }
+}

@@ -1,0 +1,134 @@
+//! Serves one request at a time, and keeps listening for a cancel meanwhile.
+
+use std::io::Write;
+use std::path::Path;
+
+use futures_util::future::OptionFuture;
+use serde_json::json;
+use sprag_engine::core::Usage;
+use sprag_engine::{Engine, Environment};
+use tokio::io::AsyncRead;
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use crate::aside;
+use crate::fault::Fault;
+use crate::intake::{self, Intake};
+use crate::request::{Chat, Request};
+use crate::response::Response;
+use crate::wire::{Line, Lines, MAX_LINE_BYTES, Output};
+
+/// A prompt that nonoka's hosts send to have the settings read again.
+const RELOAD: &str = "__NONOKA_RELOAD_CONFIG__";
+
+/// Serves until the input closes or `stop` completes; either cancels the running request.
+/// `directory` is for requests that name none.
+pub async fn serve(
+    env: Environment,
+    directory: &Path,
+    input: impl AsyncRead + Unpin,
+    output: impl Write + Send + 'static,
+    stop: impl Future<Output = ()>,
+) {
+    let bridge = Bridge { env, directory, engine: OnceCell::new(), output: Output::new(output) };
+    let (mut lines, mut stop, mut is_open) = (Lines::new(input), std::pin::pin!(stop), true);
+    let (mut running, mut cancel) = (None, CancellationToken::new());
+    while is_open || running.is_some() {
+        let line = tokio::select! {
+            biased;
+            Some(()) = OptionFuture::from(running.as_mut()) => {
+                running = None;
+                continue;
+            }
+            () = &mut stop, if is_open => None,
+            line = lines.next(), if is_open => line,
+        };
+        is_open = line.is_some();
+        match line.map_or(Ok(Request::Cancel), read) {
+            Ok(Request::Cancel) => cancel.cancel(),
+            Ok(Request::Chat(_)) if running.is_some() => {
+                bridge
+                    .output
+                    .emit(Fault::new("turn_in_progress", "wait for `finish`, or send `cancel`").retryable().event());
+            }
+            Ok(Request::Chat(chat)) => {
+                cancel = CancellationToken::new();
+                running = Some(Box::pin(bridge.chat(chat, cancel.clone())));
+            }
+            Err(fault) => bridge.output.emit(fault.event()),
+        }
+    }
+    if let Some(engine) = bridge.engine.get() {
+        engine.shutdown().await;
+    }
+}
+
+fn read(line: Line) -> Result<Request, Fault> {
+    match line {
+        Line::Whole(line) => Request::parse(&line),
+        Line::TooLarge => {
+            let fault = Fault::new(
+                "frame_too_large",
+                format!("a line is at most {} MiB; send less history", MAX_LINE_BYTES >> 20),
+            );
+            Err(fault.retryable().with(json!({"max_frame_bytes": MAX_LINE_BYTES})))
+        }
+    }
+}
+
+struct Bridge<'a> {
+    env: Environment,
+    directory: &'a Path,
+    /// Opened only once a request has been acknowledged.
+    engine: OnceCell<Engine>,
+    output: Output,
+}
+
+impl Bridge<'_> {
+    async fn chat(&self, chat: Box<Chat>, cancel: CancellationToken) {
+        self.output.emit(chat.ack());
+        if let Err(fault) = self.answer(&chat, &cancel).await {
+            self.output.emit(fault.event());
+            self.output.emit(json!({"type": "finish", "finish_reason": "error", "usage": Usage::default(), "termination": fault.termination()}));
+        }
+    }
+
+    async fn answer(&self, chat: &Chat, cancel: &CancellationToken) -> Result<(), Fault> {
+        let finish = |reason: &str| {
+            self.output.emit(json!({"type": "finish", "finish_reason": reason, "usage": Usage::default()}))
+        };
+        let engine = self.engine.get_or_try_init(async || Engine::open(self.env.clone())).await?;
+        let project = engine.open_project(&self.directory.join(chat.cwd.as_deref().unwrap_or("."))).await?;
+        // These are the names under which hosts know Sprag itself.
+        let model =
+            chat.model.as_deref().filter(|model| !matches!(*model, "" | "default") && !model.starts_with("sprag/"));
+        let model = model.map(str::parse).transpose().map_err(Fault::invalid)?;
+        if aside::is_aside(chat) {
+            let answered =
+                cancel.run_until_cancelled(aside::answer(engine, &project.path, model, chat, &self.output)).await;
+            return answered.unwrap_or_else(|| {
+                finish("cancel");
+                Ok(())
+            });
+        }
+        let (session, name) = intake::open_session(engine, &project, chat).await?;
+        self.output.emit(json!({"type": "session_init", "session_id": name}));
+        if chat.messages.last().is_some_and(|message| message.text().trim() == RELOAD) {
+            engine.settings(&project.path)?;
+            self.output.emit(json!({"type": "text_delta", "text": "The settings are read again at every request."}));
+            finish("stop");
+            return Ok(());
+        }
+        let is_debugging = ["SPRAG_DEBUG", "NONOKA_DEBUG"].iter().any(|name| self.env.get(name) == Some("1"));
+        let response = Response::begin(&session, &self.output, chat, is_debugging).await?;
+        let start = Intake { session: &session, chat, model }.take().await?;
+        let stop_on_cancel = async {
+            cancel.cancelled().await;
+            session.cancel_turn(&start.message).await
+        };
+        tokio::select! {
+            followed = response.follow(&start) => followed,
+            Err(error) = stop_on_cancel => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! What must be true before an answer counts. The evidence is what Sprag saw, never what anybody said.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Author, Call, Change, Ending, Outcome, Step, Turn, Version};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Contract {
+    pub require_change: bool,
+    /// A change, or an effect outside the workspace that a host reports.
+    pub require_effect: bool,
+    /// One of the model's own checks must have passed after its last change.
+    pub require_check: bool,
+    /// A command that Sprag runs when the model answers. It must exit with 0.
+    pub verify: Option<String>,
+    pub max_corrections: u32,
+    /// In the end an unmet contract is a warning, not a failure.
+    pub advisory: bool,
+}
+
+impl Default for Contract {
+    fn default() -> Self {
+        Self {
+            require_change: false,
+            require_effect: false,
+            require_check: false,
+            verify: None,
+            max_corrections: 2,
+            advisory: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unmet {
+    Change,
+    Effect,
+    Check,
+    Verify,
+}
+
+impl Turn {
+    /// Each file that the model's calls left different, from its first state to its last.
+    pub fn net_changes(&self) -> Vec<Change> {
+        let outcomes = self.steps.iter().filter(|step| step.author != Author::Check).flat_map(Step::timed_changes);
+        net(outcomes.map(|(_, change)| change))
+    }
+
+    /// How the latest check ended, unless something has changed since. Calls of one step may have run in any order.
+    pub fn check_verdict(&self) -> Option<bool> {
+        for step in self.steps.iter().rev() {
+            let outcomes = || step.calls.iter().filter_map(Call::outcome);
+            if outcomes().any(|outcome| outcome.check.is_none() && (outcome.untracked || !outcome.changes.is_empty())) {
+                return None;
+            }
+            if let Some(verdict) = outcomes().filter_map(|outcome| outcome.check).min() {
+                return Some(verdict);
+            }
+        }
+        None
+    }
+
+    /// The result of the contract's command, if nothing has happened since.
+    pub fn verification(&self) -> Option<&Outcome> {
+        self.steps.last().filter(|step| step.author == Author::Check)?.calls.first()?.outcome()
+    }
+
+    pub fn unmet(&self) -> Vec<Unmet> {
+        let Some(contract) = &self.message.extras.contract else { return Vec::new() };
+        let has_changed = !self.net_changes().is_empty();
+        let has_effect = has_changed || self.calls().filter_map(Call::outcome).any(|outcome| outcome.effect);
+        let terms = [
+            (Unmet::Change, contract.require_change && !has_changed),
+            (Unmet::Effect, contract.require_effect && !has_effect),
+            (Unmet::Check, contract.require_check && self.check_verdict() != Some(true)),
+            (Unmet::Verify, contract.verify.is_some() && self.verification().is_none_or(|it| it.exit_code != Some(0))),
+        ];
+        terms.into_iter().filter_map(|(term, is_unmet)| is_unmet.then_some(term)).collect()
+    }
+
+    /// What an advisory contract still lacked when the turn ended.
+    pub fn warning(&self) -> Option<String> {
+        self.shortfall().filter(|_| self.ending == Some(Ending::Answered))
+    }
+
+    /// What is unmet, in words; `None` if nothing is.
+    pub fn shortfall(&self) -> Option<String> {
+        let verify = self.message.extras.contract.as_ref()?.verify.as_deref().unwrap_or_default();
+        let reasons = self.unmet().into_iter().filter_map(|term| match term {
+            Unmet::Change => Some("no file has been changed".into()),
+            Unmet::Effect => Some("nothing has had an effect".into()),
+            Unmet::Check => Some("no check has passed since the last change (run one by itself, with no pipe)".into()),
+            Unmet::Verify => self.verification().map(|_| format!("`{verify}` fails")),
+        });
+        Some(reasons.collect::<Vec<_>>().join(", and ")).filter(|reasons| !reasons.is_empty())
+    }
+}
+
+/// Joins the changes to each path, oldest first, and leaves out the paths that are as they were.
+pub fn net<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Change> {
+    let mut net = BTreeMap::<&str, Change>::new();
+    for change in changes {
+        net.entry(&change.path).and_modify(|net| net.after = change.after.clone()).or_insert_with(|| change.clone());
+    }
+    net.into_values().filter(|change| change.before != change.after || change.after == Version::Unkept).collect()
+}

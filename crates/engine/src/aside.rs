@@ -1,0 +1,33 @@
+//! A model call that belongs to no session, such as for a title.
+
+use sprag_core::{Failure, Prompt, Reply};
+use sprag_providers::{Model, Request, retry_wait};
+
+use crate::{Engine, Error, send};
+
+impl Engine {
+    /// Asks a folder's model once, with the usual retries. Nothing is recorded.
+    pub async fn ask(
+        &self,
+        directory: &str,
+        model: Option<sprag_core::ModelId>,
+        prompt: &Prompt<'_>,
+    ) -> Result<Result<Reply, Failure>, Error> {
+        let catalog = self.catalog(directory)?;
+        let model = catalog.resolve(&send::choose_model(&catalog, model)?)?;
+        Ok(self.ask_model(&model, prompt).await)
+    }
+
+    pub(crate) async fn ask_model(&self, model: &Model, prompt: &Prompt<'_>) -> Result<Reply, Failure> {
+        let (request, mut retries) = (Request::encode(model, prompt), 0);
+        loop {
+            match self.0.client.stream(&request, &mut |_| {}).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => {
+                    tokio::time::sleep(retry_wait(&error, retries, fastrand::f64()).ok_or(error.failure)?).await
+                }
+            }
+            retries += 1;
+        }
+    }
+}

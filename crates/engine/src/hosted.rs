@@ -1,0 +1,226 @@
+//! Turns whose tools belong to a host. A host's call is a call whose executor is elsewhere: it is recorded as started,
+//! the turn is held, and the host's report finishes it.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde_json::{Map, Value};
+use sprag_core::{
+    Author, Block, Call, CallId, CallState, CallStatus, ContentId, Context, Delivery, Ending, Event, Failure, Format,
+    Intent, MessageId, Outcome, Proposal, Reply, Rewind, Session, StepId, ToolSpec,
+};
+
+use crate::send::{accept, resumed};
+use crate::turn::TurnRun;
+use crate::{Error, NewMessage, SessionHandle, context, mint, structured};
+
+/// Hosts' usual names for tools that change nothing. A step with only these needs no look at the workspace.
+const READING_TOOLS: [&str; 8] = ["read", "glob", "grep", "list", "ls", "find", "todowrite", "todo"];
+
+/// A reply from a host's history, with the results of its calls.
+#[derive(Clone, Debug, Default)]
+pub struct PastStep {
+    pub text: String,
+    pub calls: Vec<(Proposal, Outcome)>,
+}
+
+/// What becomes of a turn once its host has reported.
+#[derive(Clone, Debug)]
+pub enum Sequel {
+    Resume,
+    /// A new message is about to take its place.
+    Rest,
+    Fail(Failure),
+}
+
+impl TurnRun<'_> {
+    pub(crate) async fn hand_over(&self) -> Result<(), Error> {
+        let (calls, names) = {
+            let session = self.journal().lock().await?;
+            let tools = session.context.iter().flat_map(|context| &context.tools);
+            (
+                self.turn(&session)?.open_calls().cloned().collect::<Vec<_>>(),
+                tools.map(|tool| tool.name.clone()).collect::<Vec<_>>(),
+            )
+        };
+        let (mut events, mut handed) = (Vec::new(), Vec::new());
+        for call in &calls {
+            match (&self.message.extras.format, flaw(call, &names)) {
+                _ if call.state != CallState::Proposed => {}
+                (Some(format), _) if call.tool == Format::TOOL => events.extend(structured::take_call(format, call)?),
+                (_, Some(flaw)) => events.push(Event::CallFinished {
+                    call: call.id.clone(),
+                    outcome: Outcome::new(CallStatus::Failed, flaw),
+                }),
+                _ => handed.push(call),
+            }
+        }
+        let mut mark = None;
+        if handed.iter().any(|call| may_change(call)) {
+            mark = self.tools.blocking(|tools| Ok(tools.workspace.mark()?)).await.ok();
+        }
+        events.extend(
+            handed
+                .iter()
+                .map(|call| Event::CallStarted { call: call.id.clone(), intent: Intent::Host { mark: mark.clone() } }),
+        );
+        if !handed.is_empty() || calls.iter().any(|call| call.running().is_some()) {
+            events.push(Event::TurnHeld { message: self.message.id.clone(), obstacle: None });
+        }
+        self.record_unless_ending(events).await
+    }
+
+    /// Nobody can say when the call ended, if it ran at all, so nothing is credited to it.
+    pub(crate) async fn abandon(&self, mark: Option<String>) -> Outcome {
+        let untracked = mark.is_some();
+        let _ = self
+            .tools
+            .blocking(move |tools| Ok(mark.map(|mark| tools.workspace.changes_since(&mark, UNIX_EPOCH))))
+            .await;
+        let text = "No result came for this call. It may have been refused or interrupted; check before you repeat it.";
+        Outcome { untracked, ..Outcome::new(CallStatus::Unknown, text) }
+    }
+}
+
+fn may_change(call: &Call) -> bool {
+    !READING_TOOLS.contains(&&*call.tool)
+}
+
+fn flaw(call: &Call, names: &[String]) -> Option<String> {
+    if !names.contains(&call.tool) {
+        return Some(format!("There is no tool {:.80}. The tools are: {}.", call.tool, names.join(", ")));
+    }
+    let error = serde_json::from_str::<Map<String, Value>>(&call.arguments).err()?;
+    Some(format!("Not run: the arguments are not a JSON object ({:.200}). Call it again.", error.to_string()))
+}
+
+impl SessionHandle {
+    /// Sets the system prompt and the tools of a hosted session. Without a prompt it keeps the one it has.
+    pub async fn set_context(
+        &self,
+        system: Option<String>,
+        mut tools: Vec<ToolSpec>,
+        format: Option<&Format>,
+    ) -> Result<(), Error> {
+        tools.extend(format.map(structured::tool_for));
+        let fix = |session: &Session| {
+            let kept = || Ok(session.context.as_ref().map(|context| context.system.clone()));
+            let system = match system.clone().map_or_else(kept, |system| Ok::<_, Error>(Some(system)))? {
+                Some(system) => system,
+                None => context::default_system(&self.engine, self.directory())?,
+            };
+            let context = Context { system, tools: tools.clone(), recipe: ContentId::of(b"host") };
+            Ok((session.context.as_ref() != Some(&context))
+                .then_some(Event::ContextFixed(context))
+                .into_iter()
+                .collect())
+        };
+        self.journal().record(fix).await
+    }
+
+    /// Finishes every call that the host was handed. What they changed is taken from the disk, not from the host.
+    pub async fn report(&self, mut outcomes: Vec<(CallId, Outcome)>, sequel: Sequel) -> Result<(), Error> {
+        let pending = |session: &Session| {
+            let turn = session.current_turn().filter(|turn| turn.waits_for_host())?;
+            Some((turn.id().clone(), turn.open_calls().cloned().collect::<Vec<_>>()))
+        };
+        let Some((message, calls)) = self.inspect(pending).await? else { return Ok(()) };
+        let mut finished: Vec<_> = calls
+            .iter()
+            .map(|call| {
+                let reported = outcomes.iter().position(|(id, _)| *id == call.id).map(|at| outcomes.swap_remove(at).1);
+                (
+                    call,
+                    reported
+                        .unwrap_or_else(|| Outcome::new(CallStatus::Unknown, "The host sent no result for this call.")),
+                )
+            })
+            .collect();
+        // The calls may have run at once, so one of them stands for all; a check only if nothing else could.
+        let suspects = finished.iter_mut().filter(|(call, _)| may_change(call));
+        if let Some((call, outcome)) = suspects.max_by_key(|(_, outcome)| outcome.check.is_none()) {
+            let (workspace, intent) = (self.engine.workspace(self.directory())?, call.intent.clone());
+            let compare = move || match intent {
+                Some(Intent::Host { mark: Some(mark) }) => workspace.changes_since(&mark, SystemTime::now()).ok(),
+                _ => None,
+            };
+            let changes = tokio::task::spawn_blocking(compare).await?;
+            (outcome.untracked, outcome.changes) = (changes.is_none(), changes.unwrap_or_default());
+        }
+        let events: Vec<_> = finished
+            .into_iter()
+            .map(|(call, outcome)| Event::CallFinished { call: call.id.clone(), outcome })
+            .collect();
+        let wanted = vec![message.clone()];
+        self.submit_wanting(wanted, move |session| {
+            // Another process may have been sent the same report.
+            let is_pending = |turn: &&sprag_core::Turn| {
+                turn.waits_for_host() && turn.open_calls().map(|call| &call.id).eq(calls.iter().map(|call| &call.id))
+            };
+            let Some(turn) = session.turn(&message).filter(is_pending) else { return Ok(Vec::new()) };
+            let last = match sequel.clone() {
+                Sequel::Resume => resumed(turn, Delivery::Awaited),
+                Sequel::Rest => Event::TurnFinished { message: message.clone(), ending: Ending::Superseded },
+                Sequel::Fail(failure) => {
+                    Event::TurnFinished { message: message.clone(), ending: Ending::Failed(failure) }
+                }
+            };
+            Ok(events.iter().cloned().chain([last]).collect())
+        })
+        .await
+    }
+
+    /// Lets go of a turn that waits for a person, so that whichever process gets the answer can go on with it.
+    pub async fn hold(&self, message: &MessageId) -> Result<(), Error> {
+        let hold = |session: &Session| {
+            let waiting = session.turn(message).filter(|turn| turn.is_due() && turn.is_asking());
+            Ok(waiting.map(|_| Event::TurnHeld { message: message.clone(), obstacle: None }).into_iter().collect())
+        };
+        self.journal().record(hold).await
+    }
+
+    /// Takes the turns from `message` on out of the history. The files are the host's to take back.
+    pub async fn forget_from(&self, message: &MessageId) -> Result<(), Error> {
+        let start = Event::RewindStarted(Rewind { undone_from: Some(message.clone()), changes: Vec::new() });
+        self.journal()
+            .record(|session| at_rest(session).map(|()| vec![start.clone(), Event::RewindFinished { refusal: None }]))
+            .await
+    }
+
+    /// Adds a turn from a host's history. One that is not over goes on from its last step.
+    pub async fn import(&self, new: NewMessage, steps: Vec<PastStep>, is_over: bool) -> Result<MessageId, Error> {
+        let (engine, id, new) = (self.engine.clone(), MessageId::new(mint::seed()), self.prepare(new).await?);
+        let message = id.clone();
+        let import = move |session: &Session| {
+            at_rest(session)?;
+            let accepted = accept(&engine, None, session, &message, &new)?;
+            let model = accepted.model.clone();
+            let mut events =
+                vec![Event::MessageAccepted(Box::new(accepted)), Event::TurnStarted { message: message.clone() }];
+            for past in &steps {
+                let step = StepId::new(mint::seed());
+                let text = (!past.text.is_empty()).then(|| Block::Text { text: past.text.clone() });
+                let blocks =
+                    text.into_iter().chain(past.calls.iter().map(|(call, _)| Block::Call(call.clone()))).collect();
+                events.push(Event::StepStarted { step: step.clone(), model: model.clone(), author: Author::Model });
+                events.push(Event::StepFinished {
+                    step: step.clone(),
+                    reply: Reply { blocks, ..Reply::default() },
+                    cost_usd: Some(0.0),
+                });
+                let finished = |(n, (_, outcome)): (usize, &(_, Outcome))| Event::CallFinished {
+                    call: CallId::of(&step, n),
+                    outcome: outcome.clone(),
+                };
+                events.extend(past.calls.iter().enumerate().map(finished));
+            }
+            events.extend(is_over.then(|| Event::TurnFinished { message: message.clone(), ending: Ending::Answered }));
+            Ok(events)
+        };
+        self.submit_wanting(Vec::from_iter((!is_over).then(|| id.clone())), import).await?;
+        Ok(id)
+    }
+}
+
+fn at_rest(session: &Session) -> Result<(), Error> {
+    if session.current_turn().is_some() || session.rewinding.is_some() { Err(Error::Busy) } else { Ok(()) }
+}

@@ -1,0 +1,26 @@
+//! `sprag bridge`
+
+use sprag_bridge::install::{self, Options};
+use sprag_engine::Environment;
+
+use crate::args::BridgeCommand;
+use crate::exit::Exit;
+use crate::signals::Stops;
+use crate::terminal::{self, PLAIN};
+
+pub(crate) async fn run(env: Environment, command: Option<BridgeCommand>) -> anyhow::Result<Exit> {
+    let directory = &std::env::current_dir()?;
+    match command {
+        None => {
+            sprag_bridge::serve(env, directory, tokio::io::stdin(), std::io::stdout(), Stops::listen()?.next()).await
+        }
+        Some(BridgeCommand::Install { model, global }) => {
+            let program = &std::env::current_exe()?;
+            terminal::note(PLAIN, &install::install(Options { directory, global, model, program }, &env)?);
+        }
+        Some(BridgeCommand::Uninstall { global }) => {
+            terminal::note(PLAIN, &install::uninstall(directory, global, &env)?)
+        }
+    }
+    Ok(Exit::Done)
+}
