@@ -14,7 +14,9 @@ import { PATIENCE_MS, until } from "./until.js";
 const beside = (name) => fileURLToPath(new URL(name, import.meta.url));
 
 export const SPRAG = path.resolve(process.env.SPRAG_BIN ?? beside("../../target/debug/sprag"));
-export const OPENCODE = beside("../node_modules/.bin/opencode");
+// Not `.bin/opencode`, which works only if npm has run install scripts. The baseline build suits every x64 processor.
+const BUILD = `${process.platform}-${process.arch === "x64" ? "x64-baseline" : process.arch}`;
+export const OPENCODE = beside(`../node_modules/opencode-${BUILD}/bin/opencode`);
 export const API_KEY = "sk-only-for-the-scripted-model";
 
 export class World {
