@@ -3,6 +3,7 @@
 
 mod agents;
 mod api;
+mod budgets;
 mod cli;
 mod client;
 mod crashes;
