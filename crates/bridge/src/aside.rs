@@ -5,7 +5,7 @@ use sprag_engine::Engine;
 use sprag_engine::core::{Block, Channel, Item, ModelId, Prompt};
 
 use crate::fault::Fault;
-use crate::request::{Chat, Purpose, Role};
+use crate::request::{Chat, Message, Purpose, Role};
 use crate::wire::Output;
 
 /// How OpenCode's summary requests begin. Protocol 1.1 has no purpose for them.
@@ -16,6 +16,13 @@ pub(crate) fn is_aside(chat: &Chat) -> bool {
         || (chat.host_tools().is_empty() && chat.system().is_some_and(|it| it.starts_with(SUMMARIZER)))
 }
 
+/// Calls become text, because no tools are offered.
+fn words_of(message: &Message) -> String {
+    let calls =
+        message.tool_calls.iter().flatten().map(|call| format!("\n[Called {} with {}]", call.name, call.input()));
+    message.text().to_owned() + &calls.collect::<String>()
+}
+
 pub(crate) async fn answer(
     engine: &Engine,
     directory: &str,
@@ -24,22 +31,27 @@ pub(crate) async fn answer(
     output: &Output,
 ) -> Result<(), Fault> {
     let origin = engine.choose_model(directory, model)?;
-    let spoken: Vec<_> = chat.messages.iter().filter(|it| it.role != Role::System && !it.text().is_empty()).collect();
-    let blocks: Vec<_> = spoken.iter().map(|message| [Block::Text { text: message.text().into() }]).collect();
-    let items = spoken.iter().zip(&blocks).map(|(message, blocks)| match message.role {
+    let spoken = chat.messages.iter().filter(|it| it.role != Role::System).skip_while(|it| it.role != Role::User);
+    let spoken: Vec<_> = spoken.map(|it| (it.role, words_of(it))).filter(|(_, text)| !text.is_empty()).collect();
+    let blocks: Vec<_> = spoken.iter().map(|(_, text)| [Block::Text { text: text.clone() }]).collect();
+    let items = spoken.iter().zip(&blocks).map(|((role, text), blocks)| match role {
         Role::Assistant => Item::Reply { origin: &origin, same_prefix: false, blocks, results: Vec::new() },
-        _ => Item::User { text: message.text().into(), media: &[] },
+        _ => Item::User { text: text.into(), media: &[] },
     });
-    let items: Vec<_> = items.skip_while(|item| matches!(item, Item::Reply { .. })).collect();
-    if items.is_empty() {
-        return Err(Fault::invalid("there is no user message"));
+    let mut items: Vec<_> = items.skip_while(|item| matches!(item, Item::Reply { .. })).collect();
+    let task = match chat.purpose {
+        Purpose::Title => "Reply with a short title for this conversation, and nothing else.",
+        _ => "Summarize this conversation, so that the work can go on from the summary alone.",
+    };
+    match items.last() {
+        None => return Err(Fault::invalid("there is no user message with text")),
+        // A model would continue its own reply, or refuse to.
+        Some(Item::Reply { .. }) => items.push(Item::User { text: task.into(), media: &[] }),
+        Some(Item::User { .. }) => {}
     }
-    let system = chat.system().unwrap_or_else(|| match chat.purpose {
-        Purpose::Title => "Reply with a short title for this conversation, and nothing else.".into(),
-        _ => "Summarize this conversation, so that the work can go on from the summary alone.".into(),
-    });
-    let asked =
-        engine.ask(directory, Some(origin.clone()), &Prompt { system: &system, items, ..Prompt::default() }).await?;
+    let system = chat.system().unwrap_or_else(|| task.into());
+    let prompt = Prompt { system: &system, items, ..Prompt::default() };
+    let asked = engine.ask(directory, Some(origin.clone()), &prompt, chat.limits().model_time()).await?;
     let reply = asked.map_err(|failure| Fault::of_failure(&failure, &[]))?;
     output.emit(json!({"type": "text_delta", "text": reply.written(Channel::Text)}));
     output.emit(json!({"type": "finish", "finish_reason": "stop", "usage": reply.usage}));

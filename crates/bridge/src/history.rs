@@ -4,11 +4,11 @@ use sprag_engine::core::{Call, CallStatus, Channel, Format, Intent, Outcome, Pro
 use sprag_engine::{Attachment, PastStep};
 
 use crate::receipt::Receipt;
-use crate::request::{Chat, History, Message, Role};
+use crate::request::{Chat, History, Message, Role, ToolCall};
 
 /// A user's message in the host's history, and all up to the next one.
 pub(crate) struct HostTurn<'a> {
-    pub(crate) prompt: &'a Message,
+    prompt: &'a Message,
     rest: &'a [Message],
 }
 
@@ -46,7 +46,7 @@ impl HostTurn<'_> {
     }
 
     /// Hosts may reuse an id in later replies, so a result is looked for after its own.
-    fn calls(&self) -> impl Iterator<Item = (usize, &crate::request::ToolCall, Option<Receipt<'_>>)> {
+    fn calls(&self) -> impl Iterator<Item = (usize, &ToolCall, Option<Receipt<'_>>)> {
         self.rest.iter().enumerate().flat_map(move |(at, message)| {
             message.tool_calls.iter().flatten().map(move |call| {
                 let result = self.rest[at..].iter().find(|result| result.tool_call_id.as_ref() == Some(&call.id));
@@ -68,8 +68,7 @@ impl HostTurn<'_> {
         };
         let our_calls = ours.steps.iter().flat_map(|step| (0..step.calls.len()).map(move |ordinal| (step, ordinal)));
         let mut our_calls = our_calls.filter(|(step, ordinal)| is_the_hosts(&step.calls[*ordinal]));
-        let is_local =
-            |call: &crate::request::ToolCall| ours.calls().any(|it| it.id.as_str() == call.id && !is_the_hosts(it));
+        let is_local = |call: &ToolCall| ours.calls().any(|it| it.id.as_str() == call.id && !is_the_hosts(it));
         let same_calls = self.calls().filter(|(_, call, _)| !is_local(call)).all(|(_, call, result)| {
             our_calls.next().is_some_and(|(step, ordinal)| {
                 let reported = step.calls[ordinal].outcome().and_then(|outcome| outcome.reported.as_ref());
@@ -102,7 +101,7 @@ impl HostTurn<'_> {
         let replies = self.rest.iter().enumerate().filter(|(_, message)| message.role == Role::Assistant);
         let steps = replies.map(|(at, reply)| {
             let own = std::iter::from_fn(|| calls.next_if(|(of, ..)| *of == at)).map(|(_, call, result)| {
-                let arguments = call.arguments.as_str().map_or_else(|| call.arguments.to_string(), Into::into);
+                let arguments = call.input();
                 let missing = || Outcome {
                     reported: Some(Receipt::of(reply).fingerprint()),
                     ..Outcome::new(CallStatus::Unknown, "No result came.")

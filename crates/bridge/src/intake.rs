@@ -1,55 +1,40 @@
 //! Turns a `chat` request into what it asks of a session: a new turn, results for its calls, or approvals.
 
-use serde::Deserialize;
-use serde_json::Value;
 use sprag_engine::core::{
-    Baseline, CallId, Cause, Delivery, Extras, Failure, MessageId, Mode, ModelId, Outcome, RequestId, Session,
-    SessionId, Turn,
+    Ask, Call, CallId, Cause, Delivery, Extras, Failure, MessageId, Mode, ModelId, Outcome, Session, Turn,
 };
-use sprag_engine::{Decision, Engine, Error, NewMessage, NewSession, Project, Sequel, SessionHandle};
+use sprag_engine::{Engine, Error, NewMessage, Sequel, SessionHandle};
 
+use crate::approval::Approval;
 use crate::fault::Fault;
 use crate::history::{self, HostTurn};
 use crate::receipt::Receipt;
 use crate::request::{Chat, Message, Role};
 
-/// A deleted session's id is never used again, so a host's id moves on to the next of so many.
-const MAX_GENERATIONS: u32 = 1000;
-
-/// Where a response begins: the turn, and the first of its steps that the host has not had.
+/// Where a response begins.
 pub(crate) struct Start {
     pub(crate) message: MessageId,
+    /// The first step that the host has not had.
     pub(crate) step: usize,
+    /// The calls that this request approves or denies.
+    pub(crate) answered: Vec<String>,
 }
 
-/// Returns the session, and the id by which the host knows it.
-pub(crate) async fn open_session(
-    engine: &Engine,
-    project: &Project,
-    chat: &Chat,
-) -> Result<(SessionHandle, String), Fault> {
-    let new = |id| NewSession { id, mode: Mode::Build, baseline: Baseline::ReadOnly, ..NewSession::default() };
-    let Some(name) = chat.session_id.as_ref().filter(|name| !chat.new_session && !name.is_empty()) else {
-        let session = engine.create_session(&project.id, new(None)).await?;
-        return Ok((session.clone(), session.id().to_string()));
-    };
-    if let Ok(id) = name.parse()
-        && let Ok(session) = engine.session(&id).await
-        && session.directory() == project.path
-    {
-        return Ok((session, name.clone()));
+impl Start {
+    fn at(message: &MessageId, step: usize) -> Self {
+        Self { message: message.clone(), step, answered: Vec::new() }
     }
-    for generation in 0..MAX_GENERATIONS {
-        let id = SessionId::known_as(&project.id, &format!("host {generation} {name}"));
-        match engine.create_session(&project.id, new(Some(id))).await {
-            Err(Error::NotFound(_)) => {}
-            session => return Ok((session?, name.clone())),
-        }
+
+    /// A subagent's request is still listed for a moment after its answer.
+    pub(crate) fn open_asks(&self, session: &Session) -> Vec<Ask> {
+        let mut asks = session.asks();
+        asks.retain(|ask| !self.answered.iter().any(|id| id == ask.request.call.as_str()));
+        asks
     }
-    Err(Fault::invalid("this session has been deleted too often; use a new session_id"))
 }
 
 pub(crate) struct Intake<'a> {
+    pub(crate) engine: &'a Engine,
     pub(crate) session: &'a SessionHandle,
     pub(crate) chat: &'a Chat,
     pub(crate) model: Option<ModelId>,
@@ -59,32 +44,76 @@ impl Intake<'_> {
     pub(crate) async fn take(&self) -> Result<Start, Fault> {
         let spoken: Vec<_> = self.chat.messages.iter().filter(|message| message.role != Role::System).collect();
         let results = &spoken[spoken.iter().rposition(|message| message.role != Role::Tool).map_or(0, |at| at + 1)..];
-        let approvals: Vec<_> =
-            results.iter().filter_map(|it| serde_json::from_str::<Vec<Approval>>(it.text()).ok()).flatten().collect();
+        let approvals: Vec<_> = results.iter().flat_map(|message| Approval::all_in(message)).collect();
         match spoken.last().map(|message| message.role) {
             Some(Role::User) => self.prompt().await,
-            Some(Role::Tool) if !approvals.is_empty() && self.chat.host_tools().is_empty() => {
-                self.approve(approvals).await
-            }
+            Some(Role::Tool) if !approvals.is_empty() && !self.chat.is_hosted() => self.approve(approvals).await,
             Some(Role::Tool) => self.resume(results).await,
             _ => Err(Fault::invalid("`messages` must end with a user's or a tool's message")),
         }
     }
 
     async fn prompt(&self) -> Result<Start, Fault> {
-        let mut turns = history::turns_of(self.chat);
-        let last = turns.pop().ok_or_else(|| Fault::invalid("there is no user message"))?;
+        let mut past = history::turns_of(self.chat);
+        let last = past.pop().ok_or_else(|| Fault::invalid("there is no user message"))?;
+        let model = self.choose_model()?;
+        // A prompt that is refused must leave the session as it was.
+        let new = self.session.prepare(self.message(&last, &model)).await?;
+        if let Some(start) = self.session.inspect(|session| self.broken_off(session, &past, &new)).await? {
+            self.set_context().await?;
+            return self.carry_on(start).await;
+        }
         // Results that come with a new prompt are kept, though the model is not asked about them alone.
-        let late = self.outcomes(&self.chat.messages.iter().collect::<Vec<_>>()).await?;
+        let late = self.chat.messages.iter().filter(|message| self.check_root(message).is_ok());
+        let late = self.outcomes(&late.collect::<Vec<_>>()).await?;
         if !late.is_empty() {
             self.session.report(late, Sequel::Rest).await?;
         }
-        self.make_way(&turns).await?;
-        Ok(Start { message: self.session.send(self.message(&last)).await?, step: 0 })
+        self.make_way(&past, &model).await?;
+        Ok(Start::at(&self.session.send(new).await?, 0))
+    }
+
+    /// The settings are asked at every turn, because a session would otherwise keep its first model.
+    fn choose_model(&self) -> Result<ModelId, Error> {
+        self.engine.choose_model(self.session.directory(), self.model.clone())
+    }
+
+    /// The turn of this very prompt, if its first response never ended well. Starting over would repeat its effects.
+    fn broken_off(&self, session: &Session, past: &[HostTurn], new: &NewMessage) -> Option<Start> {
+        let turn = session.turns_in_effect().next_back()?;
+        let (ours, is_unfinished) = (&turn.message, turn.is_open() || may_go_on(session, turn));
+        let is_same = ours.text == new.text
+            && Some(&ours.model) == new.model.as_ref()
+            && ours.extras == Extras { agent: ours.extras.agent.clone(), ..new.extras.clone() };
+        let follows_past = || {
+            !history::is_whole(self.chat)
+                || (history::agreed(session, past) == past.len() && session.turns_in_effect().count() == past.len() + 1)
+        };
+        (is_unfinished && is_same && !turn.is_cancelled() && !turn.calls().any(history::is_the_hosts) && follows_past())
+            .then(|| Start::at(turn.id(), 0))
+    }
+
+    /// For a request that has come before: if a kill or the provider broke its response off, the turn goes on.
+    async fn carry_on(&self, start: Start) -> Result<Start, Fault> {
+        let is_stuck = |session: &Session| {
+            session.turn(&start.message).is_some_and(|turn| {
+                let mut calls = turn.steps.iter().skip(start.step).flat_map(|step| &step.calls);
+                let has_responded = calls.any(history::is_the_hosts) || !start.open_asks(session).is_empty();
+                !has_responded && (turn.is_open() || may_go_on(session, turn))
+            })
+        };
+        if self.session.inspect(is_stuck).await? {
+            match self.session.resume(Delivery::Awaited).await {
+                // Another process has just finished it.
+                Ok(_) | Err(Error::NothingTo(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(start)
     }
 
     /// Closes an unfinished turn, and makes our history the host's.
-    async fn make_way(&self, past: &[HostTurn<'_>]) -> Result<(), Fault> {
+    async fn make_way(&self, past: &[HostTurn<'_>], model: &ModelId) -> Result<(), Fault> {
         let open = |session: &Session| session.open_turns().map(|turn| turn.id().clone()).collect::<Vec<_>>();
         for message in self.session.inspect(open).await?.iter().rev() {
             self.session.cancel_turn(message).await?;
@@ -99,18 +128,22 @@ impl Intake<'_> {
                 self.session.forget_from(&message).await?;
             }
             for turn in &past[agreed..] {
-                let mut new = self.message(turn);
+                let mut new = self.message(turn, model);
                 (new.extras.format, new.extras.contract) = (None, None);
                 self.session.import(new, turn.steps(self.chat.max_result_bytes()), true).await?;
             }
         }
+        self.set_context().await
+    }
+
+    async fn set_context(&self) -> Result<(), Fault> {
         if self.chat.is_hosted() {
             self.session.set_context(self.chat.system(), self.chat.host_tools(), self.chat.format().as_ref()).await?;
         }
         Ok(())
     }
 
-    fn message(&self, turn: &HostTurn) -> NewMessage {
+    fn message(&self, turn: &HostTurn, model: &ModelId) -> NewMessage {
         let (chat, hosted) = (self.chat, self.chat.is_hosted());
         let extras = Extras {
             hosted,
@@ -122,39 +155,35 @@ impl Intake<'_> {
             temperature: chat.temperature,
             ..Extras::default()
         };
-        let (model, limits, attachments) = (self.model.clone(), chat.limits(), turn.attachments());
+        let (model, limits, attachments) = (Some(model.clone()), chat.limits(), turn.attachments());
         NewMessage { model, mode: Some(Mode::Build), limits, attachments, extras, ..NewMessage::awaited(turn.text()) }
     }
 
+    fn check_root(&self, message: &Message) -> Result<(), Fault> {
+        let ours = self.session.directory();
+        Receipt::of(message).foreign_root(ours.as_ref()).map_or(Ok(()), |root| {
+            let message = format!("the receipt is for {root:.300}, but the session works in {ours}; send one for that");
+            Err(Fault::new("receipt_refused", message))
+        })
+    }
+
     /// The results among these messages that the session is waiting for.
-    async fn outcomes(&self, messages: &[&Message]) -> Result<Vec<(CallId, Outcome)>, Fault> {
-        let pending = |session: &Session| {
-            session
-                .current_turn()
-                .filter(|turn| turn.waits_for_host())
-                .into_iter()
-                .flat_map(Turn::open_calls)
-                .cloned()
-                .collect::<Vec<_>>()
+    async fn outcomes(&self, messages: &[&Message]) -> Result<Vec<(CallId, Outcome)>, Error> {
+        let outcome = |call: &Call| {
+            let result = messages.iter().find(|message| message.tool_call_id.as_deref() == Some(call.id.as_str()))?;
+            Some((call.id.clone(), Receipt::of(result).outcome(&call.arguments, self.chat.max_result_bytes())))
         };
-        let mut outcomes = Vec::new();
-        for call in self.session.inspect(pending).await? {
-            let result = messages.iter().find(|message| message.tool_call_id.as_deref() == Some(call.id.as_str()));
-            let Some(receipt) = result.map(|message| Receipt::of(message)) else { continue };
-            if let Some(root) = receipt.foreign_root(self.session.directory().as_ref()) {
-                let ours = self.session.directory();
-                return Err(Fault::new(
-                    "receipt_refused",
-                    format!("the receipt is for {root:.300}, but the session works in {ours}"),
-                ));
-            }
-            outcomes.push((call.id, receipt.outcome(&call.arguments, self.chat.max_result_bytes())));
-        }
-        Ok(outcomes)
+        let outcomes = |session: &Session| {
+            let waiting = session.current_turn().filter(|turn| turn.waits_for_host());
+            waiting.into_iter().flat_map(Turn::open_calls).filter_map(outcome).collect()
+        };
+        self.session.inspect(outcomes).await
     }
 
     async fn resume(&self, results: &[&Message]) -> Result<Start, Fault> {
-        let ids: Vec<_> = results.iter().map(|message| message.tool_call_id.as_deref().unwrap_or_default()).collect();
+        results.iter().try_for_each(|message| self.check_root(message))?;
+        let ids: Option<Vec<_>> = results.iter().map(|message| message.tool_call_id.as_deref()).collect();
+        let ids = ids.ok_or_else(|| Fault::invalid("a tool's message needs the `tool_call_id` of its call"))?;
         let places =
             self.session.inspect(|session| ids.iter().map(|id| after_call(session, id)).collect::<Vec<_>>()).await?;
         if let Some(unknown) = places.iter().position(Option::is_none) {
@@ -162,30 +191,28 @@ impl Intake<'_> {
                 Some((last, past)) if history::is_whole(self.chat) && ids.iter().all(|id| last.has_call(id)) => {
                     self.rebuild(past, last).await
                 }
-                _ => Err(Fault::new("unknown_tool_call", format!("this session made no call {:.100}", ids[unknown]))),
+                _ => {
+                    let next = "check `session_id` and `cwd`, or send the whole conversation";
+                    Err(Fault::new(
+                        "unknown_tool_call",
+                        format!("this session has no call {:.100}; {next}", ids[unknown]),
+                    ))
+                }
             };
         }
-        let start = places
-            .into_iter()
-            .flatten()
-            .max_by_key(|start| start.step)
-            .ok_or_else(|| Fault::invalid("there is no result"))?;
         let outcomes = self.outcomes(results).await?;
+        let start = match outcomes.first() {
+            Some((call, _)) => self.session.inspect(|session| after_call(session, call.as_str())).await?,
+            None => places.into_iter().flatten().max_by_key(|start| start.step),
+        };
+        let start = start.ok_or(Error::Busy)?;
         if outcomes.is_empty() {
-            // These results have come before. If their process died, the turn goes on from where it was.
-            let is_cut_off = |session: &Session| {
-                session.turn(&start.message).is_some_and(|it| it.held && !it.waits_for_host() && !it.is_asking())
-            };
-            if self.session.inspect(is_cut_off).await? {
-                self.session.resume(Delivery::Awaited).await?;
-            }
-            return Ok(start);
+            return self.carry_on(start).await;
         }
-        let tools = self.chat.host_tools();
-        if !tools.is_empty() {
+        if self.chat.is_hosted() {
             let format =
                 self.session.inspect(|session| session.turn(&start.message)?.message.extras.format.clone()).await?;
-            self.session.set_context(self.chat.system(), tools, format.as_ref()).await?;
+            self.session.set_context(self.chat.system(), self.chat.host_tools(), format.as_ref()).await?;
         }
         let broken: Vec<_> = results.iter().flat_map(|message| Receipt::of(message).violations(false)).collect();
         let violation = || {
@@ -202,37 +229,34 @@ impl Intake<'_> {
 
     /// The host is in the middle of a turn that we know nothing of.
     async fn rebuild(&self, past: &[HostTurn<'_>], last: &HostTurn<'_>) -> Result<Start, Fault> {
-        self.make_way(past).await?;
+        let model = self.choose_model()?;
+        self.make_way(past, &model).await?;
         let steps = last.steps(self.chat.max_result_bytes());
         let step = steps.len();
-        Ok(Start { message: self.session.import(self.message(last), steps, false).await?, step })
+        Ok(Start::at(&self.session.import(self.message(last, &model), steps, false).await?, step))
     }
 
     async fn approve(&self, approvals: Vec<Approval>) -> Result<Start, Fault> {
+        let answered: Vec<_> = approvals.iter().map(|approval| approval.tool_call_id.clone()).collect();
         let find = |session: &Session| {
-            let request = |approval: &Approval| -> Option<RequestId> {
-                Some(
-                    session
-                        .asks()
-                        .into_iter()
-                        .find(|ask| ask.request.call.as_str() == approval.tool_call_id)?
-                        .request
-                        .id,
-                )
-            };
-            let current = session.current_turn().filter(|_| approvals.iter().any(|it| request(it).is_some()));
-            let current = current.map(|turn| Start { message: turn.id().clone(), step: turn.steps.len() });
-            (
-                approvals.iter().map(request).collect::<Vec<_>>(),
-                current.or_else(|| after_call(session, &approvals[0].tool_call_id)),
-            )
+            let mut asks = session.asks();
+            asks.retain(|ask| answered.iter().any(|id| id == ask.request.call.as_str()));
+            let waiting = session.current_turn().filter(|_| !asks.is_empty());
+            let waiting = waiting.map(|turn| Start::at(turn.id(), turn.steps.len()));
+            (asks, waiting.or_else(|| answered.iter().find_map(|id| after_call(session, id))))
         };
-        let (requests, start) = self.session.inspect(find).await?;
-        let start = start.ok_or_else(|| Fault::new("unknown_tool_call", "no such call waits for approval"))?;
-        for (request, approval) in
-            requests.into_iter().zip(approvals).filter_map(|(request, approval)| Some((request?, approval)))
-        {
-            match self.session.answer(&request, approval.decision()).await {
+        let (asks, start) = self.session.inspect(find).await?;
+        let unknown =
+            || Fault::new("unknown_tool_call", "no such call waits for approval; check `session_id` and `cwd`");
+        let start = Start { answered, ..start.ok_or_else(unknown)? };
+        if asks.is_empty() {
+            return self.carry_on(start).await;
+        }
+        for approval in approvals {
+            let Some(ask) = asks.iter().find(|ask| ask.request.call.as_str() == approval.tool_call_id) else {
+                continue;
+            };
+            match self.session.answer(&ask.request.id, approval.decision()).await {
                 // The model hears of these, and so does the host, in the call's result.
                 Ok(()) | Err(Error::Stale(_) | Error::Expired | Error::AlreadyAnswered) => {}
                 Err(error) => return Err(error.into()),
@@ -242,6 +266,10 @@ impl Intake<'_> {
     }
 }
 
+fn may_go_on(session: &Session, turn: &Turn) -> bool {
+    session.resumable_turns().iter().any(|other| other.id() == turn.id())
+}
+
 /// The place after the step that made a call.
 fn after_call(session: &Session, id: &str) -> Option<Start> {
     session.turns_in_effect().rev().find_map(|turn| {
@@ -249,27 +277,6 @@ fn after_call(session: &Session, id: &str) -> Option<Start> {
             .steps
             .iter()
             .rposition(|step| (0..step.calls.len()).any(|ordinal| history::is_called(step, ordinal, id)))?;
-        Some(Start { message: turn.id().clone(), step: step + 1 })
+        Some(Start::at(turn.id(), step + 1))
     })
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Approval {
-    tool_call_id: String,
-    approved: bool,
-    reason: Option<String>,
-    modified_args: Option<Value>,
-}
-
-impl Approval {
-    fn decision(self) -> Decision {
-        match (self.approved, self.modified_args) {
-            (true, None) => Decision::AllowOnce,
-            (true, Some(arguments)) => {
-                Decision::Deny { reason: Some(format!("make it with these arguments instead: {arguments}")) }
-            }
-            (false, _) => Decision::Deny { reason: self.reason },
-        }
-    }
 }

@@ -2,6 +2,7 @@
 //!
 //! It only translates. The turn runs in the engine's one loop, and all its state is in the log.
 
+mod approval;
 mod aside;
 mod fault;
 mod history;
@@ -12,6 +13,7 @@ mod request;
 mod response;
 mod runtime;
 mod serve;
+mod session;
 mod wire;
 
 pub use serve::serve;

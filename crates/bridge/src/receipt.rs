@@ -8,7 +8,7 @@ use sprag_engine::core::{CallStatus, ContentId, Media, Outcome};
 
 use crate::request::Message;
 
-/// An object without any of these is a result like any other.
+/// They tell a receipt from a tool's own JSON.
 const RECEIPT_KEYS: [&str; 8] =
     ["exit_code", "workspace", "verification", "effect", "completeness", "truncated", "host", "is_error"];
 
@@ -22,6 +22,11 @@ fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
+fn is_receipt(value: &Value) -> bool {
+    let Some(fields) = value.as_object() else { return false };
+    fields.keys().eq(["result"]) || RECEIPT_KEYS.iter().any(|key| fields.contains_key(*key))
+}
+
 fn is_partial(fields: &Value) -> bool {
     fields["truncated"] == true || fields["completeness"] == "partial"
 }
@@ -29,7 +34,7 @@ fn is_partial(fields: &Value) -> bool {
 impl<'a> Receipt<'a> {
     pub(crate) fn of(message: &'a Message) -> Self {
         let (fields, result) = match &message.result {
-            Some(value) if RECEIPT_KEYS.iter().any(|key| value.get(key).is_some()) => (value, value.get("result")),
+            Some(value) if is_receipt(value) => (value, value.get("result")),
             other => (&Value::Null, other.as_ref()),
         };
         let text = result.filter(|result| !result.is_null()).map_or_else(|| message.text().into(), as_text);
@@ -98,7 +103,10 @@ impl<'a> Receipt<'a> {
             return None;
         }
         let codes = [claim["exit_code"].as_i64(), exit_code.map(Into::into)];
-        if claim["status"] == "failed" || codes.iter().flatten().any(|code| *code != 0) {
+        if claim["status"] == "failed"
+            || self.fields["is_error"] == true
+            || codes.iter().flatten().any(|code| *code != 0)
+        {
             return Some(false);
         }
         let is_whole = !is_cut

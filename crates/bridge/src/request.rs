@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use sprag_engine::core::{Contract, Format, Limits, ToolSpec};
 
 use crate::fault::Fault;
+use crate::wire::mend_surrogates;
 
 const VERSION: &str = "1.2";
 /// The version that a host hears if it asked for nothing newer.
@@ -148,7 +149,13 @@ pub(crate) struct ToolCall {
     pub(crate) name: String,
     /// JSON text, or the object itself.
     #[serde(default)]
-    pub(crate) arguments: Value,
+    arguments: Value,
+}
+
+impl ToolCall {
+    pub(crate) fn input(&self) -> String {
+        self.arguments.as_str().map_or_else(|| self.arguments.to_string(), Into::into)
+    }
 }
 
 #[derive(Deserialize)]
@@ -159,8 +166,12 @@ pub(crate) struct Attachment {
 }
 
 impl Request {
-    pub(crate) fn parse(line: &[u8]) -> Result<Self, Fault> {
-        let mut fields: Map<String, Value> = serde_json::from_slice(line)
+    pub(crate) fn parse(mut line: Vec<u8>) -> Result<Self, Fault> {
+        let mut fields: Map<String, Value> = serde_json::from_slice(&line)
+            .or_else(|_| {
+                mend_surrogates(&mut line);
+                serde_json::from_slice(&line)
+            })
             .map_err(|error| Fault::new("invalid_json", format!("the line is not a JSON object: {error}")))?;
         fields.retain(|_, value| !value.is_null());
         match fields.get("type").and_then(Value::as_str) {
@@ -168,7 +179,10 @@ impl Request {
             Some("chat") => {
                 // The contract comes first: under another version, the other fields may mean anything.
                 Protocol::agree(fields.get("protocol"))?;
-                serde_path_to_error::deserialize(Value::Object(fields)).map(Self::Chat).map_err(Fault::invalid)
+                let chat: Box<Chat> =
+                    serde_path_to_error::deserialize(Value::Object(fields)).map_err(Fault::invalid)?;
+                let unsound = "`timeout_seconds`, `wall_timeout_seconds` and `max_cost_usd` must be above zero";
+                if chat.limits().is_sound() { Ok(Self::Chat(chat)) } else { Err(Fault::invalid(unsound)) }
             }
             _ => Err(Fault::invalid("`type` must be \"chat\" or \"cancel\"")),
         }

@@ -56,7 +56,7 @@ impl Voice {
 }
 
 pub(crate) struct Response<'a> {
-    pub(crate) session: &'a SessionHandle,
+    session: &'a SessionHandle,
     output: &'a Output,
     chat: &'a Chat,
     is_debugging: bool,
@@ -64,6 +64,8 @@ pub(crate) struct Response<'a> {
     voices: [Voice; 2],
     announced: HashSet<CallId>,
     resolved: HashSet<CallId>,
+    /// The calls that had ended before this request, whose results an earlier response has carried.
+    earlier: HashSet<CallId>,
     /// The reply in progress, and how many calls it may still make.
     streaming: Option<(StepId, usize)>,
     is_silent: bool,
@@ -81,8 +83,8 @@ impl<'a> Response<'a> {
             let calls = || session.current_turn().into_iter().flat_map(Turn::calls);
             (session.seq, calls().filter(|call| call.outcome().is_some()).map(|call| call.id.clone()).collect())
         };
-        let (seq, resolved) = session.inspect(known).await?;
-        let (voices, announced) = Default::default();
+        let (seq, earlier) = session.inspect(known).await?;
+        let (voices, announced, resolved) = Default::default();
         let subscription = session.subscribe(seq);
         Ok(Self {
             session,
@@ -93,6 +95,7 @@ impl<'a> Response<'a> {
             voices,
             announced,
             resolved,
+            earlier,
             streaming: None,
             is_silent: false,
         })
@@ -100,11 +103,12 @@ impl<'a> Response<'a> {
 
     pub(crate) async fn follow(mut self, start: &Start) -> Result<(), Fault> {
         let (session, mut next, mut seq) = (self.session, start.step, 0);
+        self.earlier.retain(|call| !start.answered.iter().any(|id| id == call.as_str()));
         loop {
             let look = |session: &Session| {
                 let turn = session.turn(&start.message)?;
                 self.catch_up(turn, start.step, &mut next);
-                Some(self.ending(session, turn, start.step))
+                Some(self.ending(session, turn, start))
             };
             if let Some(events) = session.inspect_from(seq, look).await?.ok_or(Error::NotFound("message"))? {
                 // A turn that waits is let go before the host is told, because the host may kill us at once.
@@ -185,6 +189,8 @@ impl<'a> Response<'a> {
                     .map_or(usize::MAX, |max| max.saturating_sub(turn.spend.calls) as usize);
                 self.streaming = Some((step.id.clone(), room));
             } else if at == *next {
+                // The reply may be of a later attempt than the last one that we heard of.
+                self.voices.iter_mut().for_each(|voice| voice.heard_bytes = 0);
                 [Channel::Reasoning, Channel::Text]
                     .into_iter()
                     .for_each(|channel| self.say(channel, 0, &step.written(channel)));
@@ -207,7 +213,7 @@ impl<'a> Response<'a> {
         if call.state == CallState::Proposed
             || never_ran
             || call.tool == Format::TOOL
-            || (!is_new && self.resolved.contains(&call.id))
+            || (!is_new && self.earlier.contains(&call.id))
         {
             return;
         }
@@ -225,8 +231,8 @@ impl<'a> Response<'a> {
     }
 
     /// The last events of the response, once it is over.
-    fn ending(&self, session: &Session, turn: &Turn, first: usize) -> Option<Vec<Value>> {
-        let steps = turn.steps.get(first..).unwrap_or_default();
+    fn ending(&self, session: &Session, turn: &Turn, start: &Start) -> Option<Vec<Value>> {
+        let steps = turn.steps.get(start.step..).unwrap_or_default();
         let handed = steps.iter().position(|step| step.calls.iter().any(is_the_hosts));
         let (mut events, mut termination) = (Vec::new(), Value::Null);
         let reason = match (handed.filter(|_| !turn.is_cancelled()), &turn.ending) {
@@ -254,10 +260,8 @@ impl<'a> Response<'a> {
                 termination = json!({"reason": "cancelled", "message": "the turn was cancelled", "diagnostics": {}});
                 "cancel"
             }
-            (_, None)
-                if turn.is_asking() && (turn.held || !matches!(next_step(session, kind_of), Next::Authorize(_))) =>
-            {
-                for ask in session.asks() {
+            (_, None) if waits_for_person(session, turn) && !start.open_asks(session).is_empty() => {
+                for ask in start.open_asks(session) {
                     let (id, args) = (&ask.request.call, arguments(&ask.arguments));
                     if !self.announced.contains(id) {
                         events.push(json!({"type": "tool_call", "tool_call_id": id, "tool_name": ask.tool, "args": args, "metadata": {"kind": "local_tool"}}));
@@ -285,6 +289,15 @@ impl<'a> Response<'a> {
         let runtime = runtime::of(turn, &termination);
         events.push(json!({"type": "finish", "finish_reason": reason, "usage": usage, "runtime": runtime, "termination": termination}));
         Some(events)
+    }
+}
+
+/// Calls that need no approval are brought to their end first, so that the host hears of them.
+fn waits_for_person(session: &Session, turn: &Turn) -> bool {
+    match next_step(session, kind_of) {
+        Next::Idle | Next::AwaitAnswer(_) => turn.is_asking(),
+        Next::Run(_) => turn.open_calls().any(|call| !call.relayed.is_empty()),
+        _ => false,
     }
 }
 

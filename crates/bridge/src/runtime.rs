@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 use sprag_engine::core::{Call, Cause, Millis, Turn};
 
+use crate::history::is_the_hosts;
+
 const MAX_LISTED_PATHS: usize = 200;
 
 pub(crate) fn of(turn: &Turn, termination: &Value) -> Value {
@@ -16,6 +18,8 @@ pub(crate) fn of(turn: &Turn, termination: &Value) -> Value {
         None => "not_run",
     };
     let (changes, output) = (turn.net_changes(), spend.usage.output.saturating_add(spend.usage.reasoning));
+    let calls = turn.model_steps().flat_map(|step| &step.calls);
+    let calls = calls.filter(|call| call.started_at.is_some() || is_the_hosts(call)).count();
     json!({
         "limits": {
             "max_model_turns": limits.max_steps, "max_tool_calls": limits.max_tool_calls,
@@ -23,7 +27,7 @@ pub(crate) fn of(turn: &Turn, termination: &Value) -> Value {
             "max_context_bytes": limits.max_context_bytes, "max_total_tokens": limits.max_tokens, "max_cost_usd": limits.max_cost_usd,
         },
         "usage": {
-            "model_turns": spend.steps, "tool_calls": turn.calls().filter(|call| call.started_at.is_some()).count(),
+            "model_turns": spend.steps, "tool_calls": calls,
             "input_tokens": spend.usage.total() - output, "output_tokens": output, "context_tokens": context,
             "cost_usd": spend.known_cost_usd(), "mutation_count": changes.len(),
             "effect_count": outcomes().filter(|outcome| outcome.effect || !outcome.changes.is_empty()).count(),

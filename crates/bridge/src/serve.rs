@@ -11,12 +11,12 @@ use tokio::io::AsyncRead;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use crate::aside;
 use crate::fault::Fault;
-use crate::intake::{self, Intake};
-use crate::request::{Chat, Request};
+use crate::intake::Intake;
+use crate::request::{Chat, Request, Role};
 use crate::response::Response;
 use crate::wire::{Line, Lines, MAX_LINE_BYTES, Output};
+use crate::{aside, session};
 
 /// A prompt that nonoka's hosts send to have the settings read again.
 const RELOAD: &str = "__NONOKA_RELOAD_CONFIG__";
@@ -65,7 +65,7 @@ pub async fn serve(
 
 fn read(line: Line) -> Result<Request, Fault> {
     match line {
-        Line::Whole(line) => Request::parse(&line),
+        Line::Whole(line) => Request::parse(line),
         Line::TooLarge => {
             let fault = Fault::new(
                 "frame_too_large",
@@ -111,9 +111,9 @@ impl Bridge<'_> {
                 Ok(())
             });
         }
-        let (session, name) = intake::open_session(engine, &project, chat).await?;
+        let (session, name) = session::open(engine, &project, chat).await?;
         self.output.emit(json!({"type": "session_init", "session_id": name}));
-        if chat.messages.last().is_some_and(|message| message.text().trim() == RELOAD) {
+        if chat.messages.last().is_some_and(|message| message.role == Role::User && message.text().trim() == RELOAD) {
             engine.settings(&project.path)?;
             self.output.emit(json!({"type": "text_delta", "text": "The settings are read again at every request."}));
             finish("stop");
@@ -121,10 +121,10 @@ impl Bridge<'_> {
         }
         let is_debugging = ["SPRAG_DEBUG", "NONOKA_DEBUG"].iter().any(|name| self.env.get(name) == Some("1"));
         let response = Response::begin(&session, &self.output, chat, is_debugging).await?;
-        let start = Intake { session: &session, chat, model }.take().await?;
+        let start = Intake { engine, session: &session, chat, model }.take().await?;
         let stop_on_cancel = async {
             cancel.cancelled().await;
-            session.cancel_turn(&start.message).await
+            session.cancel_once_begun(&start.message).await
         };
         tokio::select! {
             followed = response.follow(&start) => followed,

@@ -1,6 +1,8 @@
 //! A model call that belongs to no session, such as for a title.
 
-use sprag_core::{Failure, Prompt, Reply};
+use std::time::Duration;
+
+use sprag_core::{Breach, Dimension, Failure, ModelId, Prompt, Reply};
 use sprag_providers::{Model, Request, retry_wait};
 
 use crate::{Engine, Error, send};
@@ -10,12 +12,16 @@ impl Engine {
     pub async fn ask(
         &self,
         directory: &str,
-        model: Option<sprag_core::ModelId>,
+        model: Option<ModelId>,
         prompt: &Prompt<'_>,
+        patience: Option<Duration>,
     ) -> Result<Result<Reply, Failure>, Error> {
         let catalog = self.catalog(directory)?;
         let model = catalog.resolve(&send::choose_model(&catalog, model)?)?;
-        Ok(self.ask_model(&model, prompt).await)
+        let patience = patience.unwrap_or(Duration::MAX);
+        let late =
+            Breach { dimension: Dimension::ModelSeconds, limit: patience.as_secs_f64(), used: patience.as_secs_f64() };
+        Ok(tokio::time::timeout(patience, self.ask_model(&model, prompt)).await.unwrap_or_else(|_| Err(late.into())))
     }
 
     pub(crate) async fn ask_model(&self, model: &Model, prompt: &Prompt<'_>) -> Result<Reply, Failure> {

@@ -60,8 +60,7 @@ impl Attachment {
         if header.ends_with(";base64") {
             bytes = BASE64_STANDARD.decode(bytes).map_err(|error| format!("its base64 is damaged: {error}"))?;
         }
-        let is_media =
-            matches!(&*self.mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf");
+        let is_media = is_media(&self.mime);
         let limit = if is_media { MAX_MEDIA_BYTES } else { MAX_MESSAGE_BYTES };
         if bytes.len() > limit {
             Err(format!("it is over {} MiB; send a smaller one", limit >> 20))
@@ -76,6 +75,10 @@ impl Attachment {
             Ok((String::from_utf8_lossy(&bytes).into_owned(), Vec::new()))
         }
     }
+}
+
+pub(crate) fn is_media(mime: &str) -> bool {
+    matches!(mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf")
 }
 
 fn read(url: &Url, workspace: &Workspace) -> Result<(String, Vec<Media>), ToolError> {

@@ -1,20 +1,26 @@
 //! Turns whose tools belong to a host. A host's call is a call whose executor is elsewhere: it is recorded as started,
 //! the turn is held, and the host's report finishes it.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value};
 use sprag_core::{
     Author, Block, Call, CallId, CallState, CallStatus, ContentId, Context, Delivery, Ending, Event, Failure, Format,
-    Intent, MessageId, Outcome, Proposal, Reply, Rewind, Session, StepId, ToolSpec,
+    Intent, Media, MessageId, Outcome, Proposal, Reply, Rewind, Session, StepId, ToolSpec, Turn,
 };
+use sprag_tools::MAX_MEDIA_BYTES;
 
+use crate::attachment::{MAX_ATTACHMENTS, is_media};
+use crate::secrets::Secrets;
 use crate::send::{accept, resumed};
 use crate::turn::TurnRun;
-use crate::{Error, NewMessage, SessionHandle, context, mint, structured};
+use crate::{Attachment, Error, NewMessage, SessionHandle, context, mint, structured};
 
 /// Hosts' usual names for tools that change nothing. A step with only these needs no look at the workspace.
 const READING_TOOLS: [&str; 8] = ["read", "glob", "grep", "list", "ls", "find", "todowrite", "todo"];
+/// How long a cancel waits for its turn to start, which takes a moment unless another process is in the way.
+const START_WAIT: Duration = Duration::from_secs(2);
 
 /// A reply from a host's history, with the results of its calls.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +61,7 @@ impl TurnRun<'_> {
             }
         }
         let mut mark = None;
-        if handed.iter().any(|call| may_change(call)) {
+        if handed.iter().any(|call| may_change(&call.tool)) {
             mark = self.tools.blocking(|tools| Ok(tools.workspace.mark()?)).await.ok();
         }
         events.extend(
@@ -81,8 +87,19 @@ impl TurnRun<'_> {
     }
 }
 
-fn may_change(call: &Call) -> bool {
-    !READING_TOOLS.contains(&&*call.tool)
+fn may_change(tool: &str) -> bool {
+    !READING_TOOLS.contains(&tool)
+}
+
+/// A result stays in the history, so it must hold no key, and nothing that a provider would refuse every time.
+fn admit(outcome: &mut Outcome, secrets: &Secrets) {
+    let is_fit = |media: &Media| {
+        is_media(&media.mime) && BASE64_STANDARD.decode(&media.base64).is_ok_and(|bytes| bytes.len() <= MAX_MEDIA_BYTES)
+    };
+    for unfit in outcome.media.extract_if(.., |media| !is_fit(media)) {
+        outcome.text += &format!("\n[An attachment of type {:.80} cannot be shown.]", unfit.mime);
+    }
+    secrets.hide(&mut outcome.text);
 }
 
 fn flaw(call: &Call, names: &[String]) -> Option<String> {
@@ -103,8 +120,8 @@ impl SessionHandle {
     ) -> Result<(), Error> {
         tools.extend(format.map(structured::tool_for));
         let fix = |session: &Session| {
-            let kept = || Ok(session.context.as_ref().map(|context| context.system.clone()));
-            let system = match system.clone().map_or_else(kept, |system| Ok::<_, Error>(Some(system)))? {
+            let kept = || session.context.as_ref().map(|context| context.system.clone());
+            let system = match system.clone().or_else(kept) {
                 Some(system) => system,
                 None => context::default_system(&self.engine, self.directory())?,
             };
@@ -124,6 +141,8 @@ impl SessionHandle {
             Some((turn.id().clone(), turn.open_calls().cloned().collect::<Vec<_>>()))
         };
         let Some((message, calls)) = self.inspect(pending).await? else { return Ok(()) };
+        let secrets = Secrets::of(&self.engine, self.directory())?;
+        outcomes.iter_mut().for_each(|(_, outcome)| admit(outcome, &secrets));
         let mut finished: Vec<_> = calls
             .iter()
             .map(|call| {
@@ -136,7 +155,7 @@ impl SessionHandle {
             })
             .collect();
         // The calls may have run at once, so one of them stands for all; a check only if nothing else could.
-        let suspects = finished.iter_mut().filter(|(call, _)| may_change(call));
+        let suspects = finished.iter_mut().filter(|(call, _)| may_change(&call.tool));
         if let Some((call, outcome)) = suspects.max_by_key(|(_, outcome)| outcome.check.is_none()) {
             let (workspace, intent) = (self.engine.workspace(self.directory())?, call.intent.clone());
             let compare = move || match intent {
@@ -153,7 +172,7 @@ impl SessionHandle {
         let wanted = vec![message.clone()];
         self.submit_wanting(wanted, move |session| {
             // Another process may have been sent the same report.
-            let is_pending = |turn: &&sprag_core::Turn| {
+            let is_pending = |turn: &&Turn| {
                 turn.waits_for_host() && turn.open_calls().map(|call| &call.id).eq(calls.iter().map(|call| &call.id))
             };
             let Some(turn) = session.turn(&message).filter(is_pending) else { return Ok(Vec::new()) };
@@ -178,6 +197,14 @@ impl SessionHandle {
         self.journal().record(hold).await
     }
 
+    /// Cancels a turn and keeps its message, which enters the history only when the turn starts.
+    pub async fn cancel_once_begun(&self, message: &MessageId) -> Result<(), Error> {
+        let begun =
+            |session: &Session| session.turn(message).is_none_or(|it| it.is_started() || !it.is_due()).then_some(());
+        tokio::time::timeout(START_WAIT, self.until(begun)).await.unwrap_or(Ok(()))?;
+        self.cancel_turn(message).await
+    }
+
     /// Takes the turns from `message` on out of the history. The files are the host's to take back.
     pub async fn forget_from(&self, message: &MessageId) -> Result<(), Error> {
         let start = Event::RewindStarted(Rewind { undone_from: Some(message.clone()), changes: Vec::new() });
@@ -187,8 +214,14 @@ impl SessionHandle {
     }
 
     /// Adds a turn from a host's history. One that is not over goes on from its last step.
-    pub async fn import(&self, new: NewMessage, steps: Vec<PastStep>, is_over: bool) -> Result<MessageId, Error> {
-        let (engine, id, new) = (self.engine.clone(), MessageId::new(mint::seed()), self.prepare(new).await?);
+    pub async fn import(&self, new: NewMessage, mut steps: Vec<PastStep>, is_over: bool) -> Result<MessageId, Error> {
+        let (engine, id, new) = (self.engine.clone(), MessageId::new(mint::seed()), self.prepare_past(new).await?);
+        let secrets = Secrets::of(&engine, self.directory())?;
+        for (call, outcome) in steps.iter_mut().flat_map(|step| &mut step.calls) {
+            admit(outcome, &secrets);
+            // Nobody watched the disk, so a check from before this call proves nothing.
+            outcome.untracked = may_change(&call.tool);
+        }
         let message = id.clone();
         let import = move |session: &Session| {
             at_rest(session)?;
@@ -218,6 +251,21 @@ impl SessionHandle {
         };
         self.submit_wanting(Vec::from_iter((!is_over).then(|| id.clone())), import).await?;
         Ok(id)
+    }
+
+    /// A host keeps a message that was refused for its attachments, and that must not bar every later one.
+    async fn prepare_past(&self, new: NewMessage) -> Result<NewMessage, Error> {
+        match self.prepare(new.clone()).await {
+            Err(Error::Invalid(_)) => {}
+            prepared => return prepared,
+        }
+        let stand_in =
+            |it: &Attachment| Attachment { url: "data:,(left out)".into(), mime: "text/plain".into(), ..it.clone() };
+        self.prepare(NewMessage {
+            attachments: new.attachments.iter().take(MAX_ATTACHMENTS).map(stand_in).collect(),
+            ..new
+        })
+        .await
     }
 }
 

@@ -162,7 +162,7 @@ impl SessionHandle {
     }
 
     /// Reads the attachments, and checks what can be checked without the session.
-    pub(crate) async fn prepare(&self, mut new: NewMessage) -> Result<NewMessage, Error> {
+    pub async fn prepare(&self, mut new: NewMessage) -> Result<NewMessage, Error> {
         if !new.attachments.is_empty() {
             new = self.read_attachments(new).await?;
         }

@@ -3,6 +3,11 @@
 
 mod agents;
 mod api;
+mod bridge;
+mod bridge_history;
+mod bridge_host;
+mod bridge_local;
+mod bridge_receipts;
 mod budgets;
 mod cli;
 mod client;

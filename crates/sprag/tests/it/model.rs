@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 #[derive(Clone, Default)]
 pub(crate) struct Step {
+    reasoning: String,
     text: String,
     calls: Vec<(String, String)>,
     /// One for each of the first attempts at this step.
@@ -61,6 +62,10 @@ impl Step {
     pub(crate) fn and(mut self, other: Self) -> Self {
         self.calls.extend(other.calls);
         self
+    }
+
+    pub(crate) fn thinking(self, reasoning: &str) -> Self {
+        Self { reasoning: reasoning.into(), ..self }
     }
 
     pub(crate) fn after(mut self, fault: Fault) -> Self {
@@ -177,8 +182,9 @@ async fn answer(State(model): State<Model>, Json(request): Json<Value>) -> Respo
             }))
         }
         None => {
-            let mut frames: String =
-                step.text.split_inclusive(' ').map(|word| frame(json!({"content": word}), None)).collect();
+            let thoughts = step.reasoning.split_inclusive(' ').map(|word| json!({"reasoning_content": word}));
+            let words = step.text.split_inclusive(' ').map(|word| json!({"content": word}));
+            let mut frames: String = thoughts.chain(words).map(|delta| frame(delta, None)).collect();
             for (index, (name, arguments)) in step.calls.iter().enumerate() {
                 let call = json!({"index": index, "id": format!("call_{index}"), "function": {"name": name, "arguments": arguments}});
                 frames += &frame(json!({"tool_calls": [call]}), None);

@@ -1,0 +1,33 @@
+//! A person's answer to a call of Sprag's own, as a host passes it on.
+
+use serde::Deserialize;
+use serde_json::Value;
+use sprag_engine::Decision;
+
+use crate::request::Message;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Approval {
+    pub(crate) tool_call_id: String,
+    approved: bool,
+    reason: Option<String>,
+    modified_args: Option<Value>,
+}
+
+impl Approval {
+    pub(crate) fn all_in(message: &Message) -> Vec<Self> {
+        serde_json::from_str(message.text()).unwrap_or_default()
+    }
+
+    pub(crate) fn decision(self) -> Decision {
+        match (self.approved, self.modified_args) {
+            (true, None) => Decision::AllowOnce,
+            // The rules have judged the old arguments, not these.
+            (true, Some(arguments)) => {
+                Decision::Deny { reason: Some(format!("make it with these arguments instead: {arguments}")) }
+            }
+            (false, _) => Decision::Deny { reason: self.reason },
+        }
+    }
+}
