@@ -448,6 +448,47 @@ function fileOf(cwd, { XDG_DATA_HOME = "", HOME = homedir() }) {
   return path2.join(data, "sprag/provider-sessions", createHash("sha256").update(cwd).digest("hex"));
 }
 
+// src/validate.ts
+var isText = (value) => typeof value === "string";
+var wholeFrom = (least) => [
+  `a whole number of at least ${least}`,
+  (value) => Number.isSafeInteger(value) && Number(value) >= least
+];
+var TEXT = ["text", isText];
+var SWITCH = ["true or false", (value) => typeof value === "boolean"];
+var AMOUNT = ["a number above 0", (value) => Number.isFinite(value) && Number(value) > 0];
+var KINDS = {
+  maxSteps: wholeFrom(1),
+  maxToolCalls: wholeFrom(1),
+  maxSeconds: AMOUNT,
+  maxModelSeconds: AMOUNT,
+  maxTokens: wholeFrom(1),
+  maxCostUsd: AMOUNT,
+  verify: TEXT,
+  requireChange: SWITCH,
+  maxCorrections: wholeFrom(0),
+  advisory: SWITCH,
+  model: TEXT,
+  cwd: TEXT,
+  sessionId: TEXT,
+  localTools: SWITCH,
+  command: [
+    "a program, or an array of a program and its arguments",
+    (value) => [value].flat().every(isText) && Boolean([value].flat()[0])
+  ],
+  env: ["an object", (value) => typeof value === "object" && !Array.isArray(value)],
+  name: TEXT
+};
+function validated(options) {
+  const entries = Object.entries(KINDS).flatMap(([key, [description, fits]]) => {
+    const value = options[key];
+    if (value === void 0 || value === null) return [];
+    if (!fits(value)) throw new SpragError("invalid_request", `Sprag's option ${key} must be ${description}.`);
+    return [[key, value]];
+  });
+  return Object.fromEntries(entries);
+}
+
 // src/request.ts
 var UNSUPPORTED = [
   "maxOutputTokens",
@@ -461,7 +502,7 @@ var UNSUPPORTED = [
 function optionsFor(call, modelId, provider) {
   const { name, command, env } = provider;
   const own = Object.entries(call.providerOptions?.[name] ?? {}).filter(([, value]) => value !== void 0);
-  return {
+  return validated({
     ...provider,
     ...modelId.includes("/") && { model: modelId },
     // The contract is about the whole task. A subagent that only searches could never meet it.
@@ -470,7 +511,7 @@ function optionsFor(call, modelId, provider) {
     name,
     command,
     env
-  };
+  });
 }
 async function toChat(call, options, cwd) {
   const chat = {

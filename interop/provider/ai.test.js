@@ -116,6 +116,19 @@ story("a call's budget outranks the provider's", async ({ world, using, script }
   assert.equal(world.model.requests(prompt).length, 2);
 });
 
+story("a wrong option is refused by its name, and null unsets one", async ({ using, script }) => {
+  for (const wrong of [{ maxSteps: "2" }, { maxCostUsd: NaN }, { advisory: "false" }, { command: [] }]) {
+    const message = new RegExp(`option ${Object.keys(wrong)} must be`);
+    await assert.rejects(generateText({ ...using(wrong), prompt: "hello" }), { code: "invalid_request", message });
+  }
+  const [prompt, providerOptions] = [script(say("unchecked")), { sprag: { verify: null } }];
+  assert.equal((await generateText({ ...using({ verify: "false" }), prompt, providerOptions })).text, "unchecked");
+});
+
+story("text that the host cut in the middle of a character is taken", async ({ using, script }) => {
+  assert.equal((await generateText({ ...using(), prompt: `${script(say("fine"))} ${"🦀"[0]}` })).text, "fine");
+});
+
 story("an unmet contract fails the call, unless it is advisory", async ({ using, script }) => {
   for (const contract of [{ verify: "false" }, { requireChange: true }]) {
     const claim = (more) =>

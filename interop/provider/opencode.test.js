@@ -1,6 +1,7 @@
 // The real OpenCode as the host, with the provider that `sprag bridge install` gave it. One server serves every test.
 
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { after, before, test } from "node:test";
 
 import { createOpencodeClient } from "@opencode-ai/sdk/v2";
@@ -16,6 +17,7 @@ const SETTINGS = {
   agent: {
     thrifty: { options: { maxSteps: 2 } },
     proving: { options: { verify: "test -f proof" } },
+    changing: { options: { requireChange: true } },
     brief: { steps: 2 },
   },
 };
@@ -73,6 +75,21 @@ story("two sessions in one folder keep their own histories", async (one) => {
   assert.doesNotMatch(seen, /first-of-two/);
 });
 
+story("a history that the host has not changed keeps what only Sprag has", async (session) => {
+  await succeed(session, { reasoning: "a private thought", ...bash("true") });
+  assert.match((await succeed(session)).seen, /a private thought/);
+});
+
+story("a database that is lost in the middle of a turn is rebuilt", async (session) => {
+  const turn = succeed(session, bash("echo before-the-loss"), bash("touch waited"));
+  const { id } = await until(async () => (await sdk.permission.list())[0]);
+  const database = `${world.env.XDG_DATA_HOME}/sprag/sprag.db`;
+  fs.rmSync(database);
+  for (const suffix of ["-wal", "-shm"]) fs.rmSync(database + suffix, { force: true });
+  await sdk.permission.reply({ requestID: id, reply: "once" });
+  assert.match((await turn).seen, /before-the-loss.*touch waited/);
+});
+
 story("a subagent has a session of its own, and its parent goes on", async (session) => {
   const prompt = model.script(bash("echo inner >> subagent.log"), say("the finding"));
   const { seen } = await succeed(session, call("task", { description: "Look", prompt, subagent_type: "general" }));
@@ -98,8 +115,10 @@ story("OpenCode's rules see the model's command as it was written", async (sessi
 
 story("an undone turn is hidden from the model", async (session) => {
   await succeed(session, bash("echo kept-turn"));
-  const { parentID } = await succeed(session, bash("echo undone-turn"));
+  const { parentID } = await succeed(session, bash("echo undone-turn > undone"));
+  assert.equal(world.read("undone"), "undone-turn\n");
   await sdk.session.revert({ ...session, messageID: parentID });
+  assert.equal(world.read("undone"), undefined);
   const { seen } = await succeed(session);
   assert.match(seen, /kept-turn/);
   assert.doesNotMatch(seen, /undone-turn/);
@@ -138,6 +157,13 @@ story("OpenCode's own last step still gets an answer", async (session) => {
 
 story("an answer is sent back until the check passes", async (session) => {
   await succeed({ ...session, agent: "proving" }, say("too early"), bash("echo > proof"));
+  assert.equal(world.read("proof"), "\n");
+});
+
+story("a change by OpenCode's tools meets the contract, for one prompt only", async (session) => {
+  const changing = { ...session, agent: "changing" };
+  await succeed(changing, call("write", { filePath: world.path("changed"), content: "new" }));
+  assert.match((await play(changing, say("it is changed"), say("really"))).error, /no file has been changed/);
 });
 
 story("OpenCode does not retry a failure that only sounds passing", async (session) => {

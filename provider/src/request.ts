@@ -7,6 +7,7 @@ import { foldAsides, isSubagent, purposeOf } from "./opencode.js";
 import type { SpragOptions } from "./options.js";
 import { type Chat, PROTOCOL } from "./protocol.js";
 import { sessionOf } from "./session.js";
+import { validated } from "./validate.js";
 
 /** These belong in Sprag's settings for the model. */
 const UNSUPPORTED = [
@@ -23,7 +24,7 @@ const UNSUPPORTED = [
 export function optionsFor(call: Call, modelId: string, provider: SpragOptions & { name: string }): SpragOptions {
   const { name, command, env } = provider;
   const own = Object.entries(call.providerOptions?.[name] ?? {}).filter(([, value]) => value !== undefined);
-  return {
+  return validated({
     ...provider,
     ...(modelId.includes("/") && { model: modelId }),
     // The contract is about the whole task. A subagent that only searches could never meet it.
@@ -32,7 +33,7 @@ export function optionsFor(call: Call, modelId: string, provider: SpragOptions &
     name,
     command,
     env,
-  };
+  });
 }
 
 export async function toChat(call: Call, options: SpragOptions, cwd: string): Promise<Chat> {
