@@ -138,7 +138,9 @@ impl SessionHandle {
     pub async fn report(&self, mut outcomes: Vec<(CallId, Outcome)>, sequel: Sequel) -> Result<(), Error> {
         let pending = |session: &Session| {
             let turn = session.current_turn().filter(|turn| turn.waits_for_host())?;
-            Some((turn.id().clone(), turn.open_calls().cloned().collect::<Vec<_>>()))
+            // Another process may have taken the same report, and handed over the next calls already.
+            let is_meant = outcomes.iter().any(|(id, _)| turn.open_call(id).is_some());
+            is_meant.then(|| (turn.id().clone(), turn.open_calls().cloned().collect::<Vec<_>>()))
         };
         let Some((message, calls)) = self.inspect(pending).await? else { return Ok(()) };
         let secrets = Secrets::of(&self.engine, self.directory())?;

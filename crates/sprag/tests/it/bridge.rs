@@ -216,3 +216,21 @@ async fn each_turn_has_the_model_that_it_names_or_else_the_one_of_the_settings()
         assert_eq!(world.model.requests().pop().unwrap()["model"], wanted);
     }
 }
+
+#[tokio::test]
+async fn debug_events_come_only_when_asked_for_and_name_the_request() {
+    let mut world = World::new().await;
+    assert!(world.chat(&[user("hello")]).await.all("debug").is_empty());
+    world.env.push(("SPRAG_DEBUG", "1".into()));
+    let events = world.chat_with(&[user("hello")], json!({"request_id": "r7"})).await.ends("stop");
+    assert_eq!(events.all("debug")[0]["payload"]["request_id"], "r7");
+}
+
+#[tokio::test]
+async fn nonokas_reload_prompt_never_reaches_the_model_but_a_result_with_that_text_does() {
+    let (world, reload) = (World::new().await, "__NONOKA_RELOAD_CONFIG__");
+    let asked = world.chat(&[user(&world.model.script([bash("cat a")]))]).await;
+    world.chat(&[user(reload)]).await.ends("stop");
+    world.chat(&[asked.result(reload)]).await.ends("stop");
+    assert_eq!(world.heard(), ["[task 0]", reload]);
+}

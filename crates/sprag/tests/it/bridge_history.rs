@@ -157,3 +157,14 @@ async fn a_new_prompt_cancels_the_turn_that_another_process_runs() {
     assert_eq!(world.chat(&[user(&world.model.script([]))]).await.ends("stop").text(), "end");
     first.read_to("finish").await.ends("cancel");
 }
+
+#[tokio::test]
+async fn a_result_that_three_processes_get_at_once_counts_once() {
+    let world = World::new().await;
+    let first = world.chat(&[user(&world.model.script([bash("one"), bash("two")]))]).await;
+    let result = [first.result("1")];
+    let (a, b, c) = tokio::join!(world.chat(&result), world.chat(&result), world.chat(&result));
+    assert_eq!([b.reply(), c.reply()], [a.reply(), a.reply()]);
+    world.chat(&[a.result("2")]).await.ends("stop");
+    assert_eq!(world.model.results(), ["1", "2"]);
+}
