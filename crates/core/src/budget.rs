@@ -104,7 +104,7 @@ pub struct Breach {
 
 impl From<Breach> for Failure {
     fn from(breach: Breach) -> Self {
-        let unit = match breach.dimension {
+        let measure = match breach.dimension {
             Dimension::Steps => "model calls",
             Dimension::ToolCalls => "tool calls",
             Dimension::Tokens => "tokens",
@@ -113,7 +113,8 @@ impl From<Breach> for Failure {
             Dimension::ModelSeconds => "seconds for a model call",
             Dimension::ContextBytes => "bytes for a model request",
         };
-        let message = format!("the turn reached its limit of {} {unit}; a new message starts afresh", breach.limit);
+        let message =
+            format!("the turn reached its limit on {measure} ({}); a new message starts afresh", breach.limit);
         Self { breach: Some(breach), ..Self::new(Cause::Limit, message) }
     }
 }

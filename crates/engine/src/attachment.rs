@@ -41,9 +41,13 @@ impl Attachment {
             None => {
                 let url = Url::parse(&self.url).ok().filter(|url| url.scheme() == "file");
                 let url = url.ok_or_else(|| refuse("only file: and data: URLs are read".into()))?;
-                // A file that has gone is news for the model, as when it reads one itself.
-                let read = read(&url, workspace).unwrap_or_else(|ToolError(why)| (why, Vec::new()));
-                (read.0, read.1, self.url)
+                let (text, media) = match read(&url, workspace) {
+                    Ok(read) => read,
+                    // A mere mention of a file that cannot be read is news for the model, as when it reads one itself.
+                    Err(ToolError(why)) if self.span.is_some() => (why, Vec::new()),
+                    Err(ToolError(why)) => return Err(refuse(why)),
+                };
+                (text, media, self.url)
             }
         };
         if media.is_empty() {

@@ -19,7 +19,7 @@ pub enum Error {
     Setup(String),
     #[error("{0} messages are already waiting in this session; send this one when some have been answered")]
     QueueFull(usize),
-    #[error("message {0} was already sent with other text; give a new message a new id")]
+    #[error("message {0} was already sent with another text, schema or contract; give a new message a new id")]
     IdReused(MessageId),
     #[error("the session is busy; wait for its turn to end, or cancel it")]
     Busy,

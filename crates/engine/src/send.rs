@@ -71,11 +71,13 @@ impl NewMessage {
         if !self.limits.is_sound() {
             return refuse("a limit on time or cost must be a number above zero".into());
         }
-        if let Some(contract) = &extras.contract
-            && (contract.max_corrections > MAX_REPAIRS
-                || contract.verify.as_ref().is_some_and(|it| it.trim().is_empty()))
-        {
-            return refuse(format!("a contract has at most {MAX_REPAIRS} corrections, and its command is not empty"));
+        if let Some(contract) = &extras.contract {
+            if contract.max_corrections > MAX_REPAIRS {
+                return refuse(format!("a contract has at most {MAX_REPAIRS} corrections"));
+            }
+            if contract.verify.as_ref().is_some_and(|command| command.trim().is_empty()) {
+                return refuse("the command to verify with is empty; name one, such as `cargo test`".into());
+            }
         }
         match &extras.format {
             Some(format) if format.repairs > MAX_REPAIRS => {
@@ -103,7 +105,12 @@ impl SessionHandle {
     pub async fn send(&self, new: NewMessage) -> Result<MessageId, Error> {
         let new = self.prepare(new).await?;
         let id = new.id.clone().unwrap_or_else(|| MessageId::new(mint::seed()));
-        let is_reused = |session: &Session| session.turn(&id).is_some_and(|turn| turn.message.text != new.text);
+        // The old answer must not pass for one that met a new contract or schema.
+        let differs = |sent: &Message| {
+            (&sent.text, &sent.extras.contract, &sent.extras.format)
+                != (&new.text, &new.extras.contract, &new.extras.format)
+        };
+        let is_reused = |session: &Session| session.turn(&id).is_some_and(|turn| differs(&turn.message));
         if new.id.is_some() && self.inspect(is_reused).await? {
             return Err(Error::IdReused(id));
         }

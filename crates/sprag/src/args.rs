@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Parser, Subcommand, ValueEnum};
 use sprag_engine::core::{Contract, Limits, MessageId, ModelId, SessionId};
 
 const EXAMPLES: &str = "\
@@ -80,29 +80,33 @@ pub(crate) struct Run {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Budgets and contracts")]
+#[command(next_help_heading = "Budgets and contracts", group = ArgGroup::new("contract").multiple(true))]
 pub(crate) struct Terms {
     /// Succeed only if this command exits with 0 when the model has answered
-    #[arg(long, value_name = "COMMAND")]
+    #[arg(long, value_name = "COMMAND", group = "contract")]
     verify: Option<String>,
     /// Succeed only if a file has changed
-    #[arg(long)]
+    #[arg(long, group = "contract", conflicts_with = "plan")]
     require_change: bool,
     /// How often the model is sent back to meet those two
     #[arg(long, value_name = "N", default_value_t = Contract::default().max_corrections)]
     max_corrections: u32,
     /// Only warn if they stay unmet
-    #[arg(long)]
+    #[arg(long, requires = "contract")]
     advisory: bool,
     /// The most model calls
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_steps: Option<u32>,
+    /// The most tool calls
     #[arg(long, value_name = "N")]
     max_tool_calls: Option<u32>,
-    #[arg(long, value_name = "N")]
+    /// The most tokens, in and out, of all model calls together
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     max_tokens: Option<u64>,
+    /// The highest cost; needs a model whose price is known
     #[arg(long, value_name = "USD")]
     max_cost: Option<f64>,
+    /// The longest time; a running command is then stopped
     #[arg(long, value_name = "SECONDS")]
     max_seconds: Option<f64>,
 }

@@ -31,9 +31,6 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
         ..NewMessage::awaited(text)
     };
     let session = open_session(engine, &args).await?;
-    for warning in engine.warnings(session.directory())? {
-        terminal::note(YELLOW, &format!("warning: {warning}"));
-    }
     if let Some(blocker) = session.inspect(|session| approval::blocker(session, new.id.as_ref())).await? {
         terminal::note(
             YELLOW,
@@ -44,11 +41,21 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
         return Ok(Exit::Waiting);
     }
     let follower = Follower::attach(session.clone(), args.follow).await?;
-    let message = match args.command {
-        Some(name) => session.send_command(Invocation { name, arguments: new.text.clone() }, new).await?,
-        None => session.send(new).await?,
+    let sent = match args.command {
+        Some(name) => session.send_command(Invocation { name, arguments: new.text.clone() }, new).await,
+        None => session.send(new).await,
     };
-    follower.follow(&[message]).await
+    // An empty session would be the latest one, and hide the real one from `undo` and `--continue`.
+    let is_fresh = !args.continue_ && args.session.is_none() && args.message_id.is_none();
+    if sent.is_err() && is_fresh {
+        session.delete().await?;
+    }
+    follower.follow(&[sent?]).await
+}
+
+fn warn(engine: &Engine, directory: &str) -> Result<(), Error> {
+    engine.warnings(directory)?.iter().for_each(|warning| terminal::note(YELLOW, &format!("warning: {warning}")));
+    Ok(())
 }
 
 fn read_format(path: &Path) -> anyhow::Result<Format> {
@@ -59,9 +66,12 @@ fn read_format(path: &Path) -> anyhow::Result<Format> {
 
 async fn open_session(engine: &Engine, args: &Run) -> anyhow::Result<SessionHandle> {
     if args.continue_ || args.session.is_some() {
-        return session::find(engine, args.session.clone(), &args.dir).await;
+        let session = session::find(engine, args.session.clone(), &args.dir).await?;
+        warn(engine, session.directory())?;
+        return Ok(session);
     }
     let project = engine.open_project(&args.dir).await?;
+    warn(engine, &project.path)?;
     // Checked before the session is made, so that a missing key leaves no empty session behind.
     let library = engine.library(&project.path)?;
     let agent =

@@ -139,7 +139,8 @@ fn role(field: &Field) -> Result<Role, ConfigError> {
 }
 
 fn steps(field: &Field) -> Result<u32, ConfigError> {
-    field.parse("a whole number above zero", |text| text.parse().ok().filter(|steps| *steps > 0))
+    let wanted = "a whole number above zero";
+    field.whole_number(wanted)?.try_into().ok().filter(|steps| *steps > 0).ok_or_else(|| field.expected(wanted))
 }
 
 fn number(field: &Field) -> Result<f64, ConfigError> {

@@ -46,6 +46,7 @@ pub(super) struct OpenProject {
 }
 
 #[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct CreateSession {
     #[schema(value_type = String)]
     pub(super) project_id: ProjectId,
@@ -157,6 +158,7 @@ pub(super) struct ListSessions {
 }
 
 #[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct SendMessage {
     pub(super) text: String,
     /// An idempotency key: the same id is accepted once, however often it is sent.

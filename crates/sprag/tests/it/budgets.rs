@@ -116,4 +116,21 @@ async fn limits_that_cannot_hold_are_refused_before_any_work() {
         assert_eq!(world.sprag(&["run", flags[0], flags[1], "go"]).await.code, 2, "{flags:?}");
     }
     assert!(world.model.requests().is_empty());
+    assert!(!world.sprag(&["session", "list"]).await.stdout.contains("ses_"));
+}
+
+#[tokio::test]
+async fn an_old_answer_does_not_pass_for_one_that_met_a_new_contract() {
+    let world = World::new().await;
+    assert_eq!(world.sprag(&["run", "--message-id", "k", "go"]).await.code, 0);
+    let again = world.sprag(&["run", "--message-id", "k", "--verify", "false", "go"]).await;
+    assert!(again.code == 1 && again.stderr.contains("new id"), "{again:?}");
+}
+
+#[tokio::test]
+async fn a_misplaced_contract_is_refused() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let path = format!("{}/messages", client.trusted_session().await);
+    assert_eq!(client.refusal(&path, json!({"text": "go", "verify": "false"})).await.0, 400);
 }
