@@ -1,0 +1,103 @@
+//! REST requests to one host. `gh api` and `glab api` take the same arguments.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::ForgeError;
+use super::program::Program;
+
+const ANSWER_BYTES: usize = 32 << 20;
+pub(super) const LOG_BYTES: usize = 32 << 10;
+const PAGE_ITEMS: usize = 100;
+const MAX_PAGES: usize = 50;
+
+pub(super) struct Api {
+    program: Program,
+    host: String,
+}
+
+impl Api {
+    /// Nothing else is asked of a host until this holds, because `api` would send a token in the environment to any.
+    pub(super) async fn log_in(program: Program, host: &str) -> Result<Self, ForgeError> {
+        let mut status = program.run(&["auth", "status", "--hostname", host], None, LOG_BYTES).await;
+        if program.name == "gh" && matches!(status, Err(ForgeError::Refused { .. })) {
+            // A second, expired account fails the first form. Older versions do not know this one.
+            status = program.run(&["auth", "status", "--hostname", host, "--active"], None, LOG_BYTES).await;
+        }
+        status.map(|_| Self { program, host: host.into() })
+    }
+
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ForgeError> {
+        parse(path, &self.request("GET", path, &[], None, ANSWER_BYTES).await?)
+    }
+
+    /// Every page of a listing. `pointer` says where in a page the items are.
+    pub(super) async fn list<T: DeserializeOwned>(&self, path: &str, pointer: &str) -> Result<Vec<T>, ForgeError> {
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let mut items = Vec::new();
+        for number in 1..=MAX_PAGES {
+            let page: Value = self.get(&format!("{path}{separator}per_page={PAGE_ITEMS}&page={number}")).await?;
+            let page = page.pointer(pointer).unwrap_or(&Value::Null);
+            let page: Vec<T> = serde_json::from_value(page.clone()).map_err(|error| unreadable(path, error))?;
+            let is_last = page.len() < PAGE_ITEMS;
+            items.extend(page);
+            if is_last {
+                return Ok(items);
+            }
+        }
+        Err(unreadable(path, format!("it has more than {MAX_PAGES} pages")))
+    }
+
+    pub(super) async fn send<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        path: &str,
+        body: Value,
+    ) -> Result<T, ForgeError> {
+        let flags = ["--header", "Content-Type: application/json", "--input", "-"];
+        parse(path, &self.request(method, path, &flags, Some(&body.to_string()), ANSWER_BYTES).await?)
+    }
+
+    /// A POST with no body, whose answer does not matter.
+    pub(super) async fn trigger(&self, path: &str) -> Result<(), ForgeError> {
+        self.request("POST", path, &[], None, LOG_BYTES).await.map(drop)
+    }
+
+    pub(super) async fn log(&self, path: &str) -> Result<String, ForgeError> {
+        const RAW: &str = "--allow-escape-sequences";
+        match self.request("GET", path, &[], None, LOG_BYTES).await {
+            // Newer versions of `gh` withhold coloured text without this flag, and older ones reject the flag.
+            Err(ForgeError::Refused { said, .. }) if said.contains(RAW) => {
+                self.request("GET", path, &[RAW], None, LOG_BYTES).await
+            }
+            log => log,
+        }
+    }
+
+    async fn request(
+        &self,
+        method: &str,
+        path: &str,
+        flags: &[&str],
+        body: Option<&str>,
+        limit_bytes: usize,
+    ) -> Result<String, ForgeError> {
+        let args = [&["api", "--hostname", &self.host, "--method", method, path], flags].concat();
+        self.program.run(&args, body, limit_bytes).await
+    }
+}
+
+/// Also hides `{branch}` and `:branch`, which the programs would fill in.
+pub(super) fn encode(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+fn parse<T: DeserializeOwned>(path: &str, answer: &str) -> Result<T, ForgeError> {
+    // `glab` may print a notice before the JSON.
+    let notice = answer.split_inclusive('\n').take_while(|line| !line.starts_with(['{', '['])).map(str::len);
+    serde_json::from_str(&answer[notice.sum::<usize>()..]).map_err(|error| unreadable(path, error))
+}
+
+fn unreadable(path: &str, reason: impl ToString) -> ForgeError {
+    ForgeError::Unreadable { request: path.into(), reason: reason.to_string() }
+}

@@ -1,0 +1,168 @@
+//! GitLab's REST API.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::api::{Api, encode};
+use super::judge::{Check, Look, Outcome, State};
+use super::{ForgeError, Listed, PullRequest};
+
+pub(crate) struct GitLab {
+    pub(super) api: Api,
+    /// `projects/GROUP%2FNAME`
+    root: String,
+}
+
+#[derive(Deserialize)]
+struct MergeRequest {
+    iid: u64,
+    web_url: String,
+    description: Option<String>,
+    state: String,
+    sha: Option<String>,
+    source_branch: String,
+    target_branch: String,
+    source_project_id: Option<u64>,
+    target_project_id: u64,
+    merge_status: Option<String>,
+    has_conflicts: Option<bool>,
+    head_pipeline: Option<Pipeline>,
+}
+
+#[derive(Deserialize)]
+struct Pipeline {
+    id: u64,
+    sha: String,
+    #[serde(rename = "ref")]
+    reference: String,
+    status: String,
+    web_url: String,
+    finished_at: Option<String>,
+    yaml_errors: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Job {
+    id: u64,
+    name: String,
+    web_url: String,
+    allow_failure: bool,
+}
+
+#[derive(Deserialize)]
+struct Commit {
+    parent_ids: Vec<String>,
+}
+
+impl GitLab {
+    pub(super) fn new(api: Api, path: &str) -> Self {
+        Self { api, root: format!("projects/{}", encode(path)) }
+    }
+
+    pub(super) async fn list(&self, branch: &str) -> Result<Vec<Listed>, ForgeError> {
+        let path = format!("{}/merge_requests?state=opened&source_branch={}", self.root, encode(branch));
+        let requests: Vec<MergeRequest> = self.api.list(&path, "").await?;
+        // A fork may have a branch of the same name.
+        let is_ours = |request: &MergeRequest| {
+            request.source_branch == branch && request.source_project_id == Some(request.target_project_id)
+        };
+        Ok(requests.into_iter().filter(is_ours).map(Listed::from).collect())
+    }
+
+    pub(super) async fn create(
+        &self,
+        branch: &str,
+        base: &str,
+        title: &str,
+        body: &str,
+    ) -> Result<PullRequest, ForgeError> {
+        let path = format!("{}/merge_requests", self.root);
+        let fields = json!({"source_branch": branch, "target_branch": base, "title": title, "description": body});
+        Ok(Listed::from(self.api.send::<MergeRequest>("POST", &path, fields).await?).pull)
+    }
+
+    pub(super) async fn update(&self, number: u64, body: &str) -> Result<(), ForgeError> {
+        let path = format!("{}/merge_requests/{number}", self.root);
+        self.api.send::<IgnoredAny>("PUT", &path, json!({"description": body})).await.map(drop)
+    }
+
+    pub(super) async fn look(&self, number: u64, head: &str) -> Result<Look, ForgeError> {
+        let request: MergeRequest = self.api.get(&format!("{}/merge_requests/{number}", self.root)).await?;
+        let state = match (request.state.as_str(), request.merge_status.as_deref()) {
+            ("merged", _) => State::Merged,
+            ("closed", _) => State::Closed,
+            (_, Some("unchecked" | "checking" | "cannot_be_merged_recheck" | "cannot_be_merged_rechecking")) => {
+                State::Untried
+            }
+            _ if request.has_conflicts == Some(true) => State::Conflict,
+            _ => State::Mergeable,
+        };
+        let mut checks = Vec::new();
+        if let Some(pipeline) = request.head_pipeline
+            && self.tests(&pipeline, head).await?
+        {
+            checks = self.checks_of(pipeline).await?;
+        }
+        Ok(Look { state, head: request.sha.unwrap_or_default(), checks })
+    }
+
+    /// After a push, the head pipeline is the previous commit's until a new one exists.
+    async fn tests(&self, pipeline: &Pipeline, head: &str) -> Result<bool, ForgeError> {
+        if pipeline.sha == head || !pipeline.reference.starts_with("refs/merge-requests/") {
+            return Ok(pipeline.sha == head);
+        }
+        // A merged results pipeline runs on a merge of the head into the base.
+        let commit: Commit =
+            self.api.get(&format!("{}/repository/commits/{}", self.root, encode(&pipeline.sha))).await?;
+        Ok(commit.parent_ids.get(1).is_some_and(|parent| parent == head))
+    }
+
+    /// The pipeline's status already weighs its jobs. They are only needed to explain a failure.
+    async fn checks_of(&self, pipeline: Pipeline) -> Result<Vec<Check>, ForgeError> {
+        let path = format!("{}/pipelines/{}", self.root, pipeline.id);
+        let whole = Check {
+            id: format!("{} {}", pipeline.id, pipeline.finished_at.unwrap_or_default()),
+            name: format!("pipeline {}", pipeline.id),
+            url: pipeline.web_url,
+            outcome: outcome_of(&pipeline.status),
+            summary: pipeline.yaml_errors.unwrap_or_else(|| {
+                "None of the pipeline's own jobs failed. A downstream pipeline or an outside service may have.".into()
+            }),
+            log: None,
+            rerun: Some(format!("{path}/retry")),
+        };
+        if whole.outcome != Outcome::Failed {
+            return Ok(vec![whole]);
+        }
+        let jobs: Vec<Job> = self.api.list(&format!("{path}/jobs?scope=failed"), "").await?;
+        let failed = jobs.into_iter().filter(|job| !job.allow_failure).map(|job| Check {
+            id: job.id.to_string(),
+            name: job.name,
+            url: job.web_url,
+            outcome: Outcome::Failed,
+            summary: String::new(),
+            log: Some(format!("{}/jobs/{}/trace", self.root, job.id)),
+            rerun: None,
+        });
+        let failed: Vec<_> = failed.collect();
+        Ok(if failed.is_empty() { vec![whole] } else { failed })
+    }
+}
+
+fn outcome_of(status: &str) -> Outcome {
+    match status {
+        "success" => Outcome::Passed,
+        "skipped" => Outcome::Skipped,
+        "failed" => Outcome::Failed,
+        "canceled" => Outcome::Cancelled,
+        "manual" => Outcome::Held,
+        _ => Outcome::Pending,
+    }
+}
+
+impl From<MergeRequest> for Listed {
+    fn from(MergeRequest { iid: number, web_url: url, target_branch, description, .. }: MergeRequest) -> Self {
+        Self { pull: PullRequest { number, url }, base: target_branch, body: description.unwrap_or_default() }
+    }
+}

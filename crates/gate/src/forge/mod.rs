@@ -1,0 +1,148 @@
+//! Pull requests and CI, through the `api` commands of `gh` and `glab`.
+//!
+//! The programs bring the login. Their `api` commands take bodies on stdin and infer nothing from the checkout, and
+//! their flags change less between versions than those of `pr` and `mr`.
+
+mod api;
+mod description;
+mod github;
+mod gitlab;
+mod judge;
+mod program;
+mod remote;
+mod watch;
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sprag_engine::Environment;
+
+use self::api::Api;
+use self::github::GitHub;
+use self::gitlab::GitLab;
+use self::program::Program;
+use self::remote::Remote;
+
+pub(crate) enum Forge {
+    GitHub(GitHub),
+    GitLab(GitLab),
+}
+
+/// A pull request, or GitLab's merge request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PullRequest {
+    pub number: u64,
+    pub url: String,
+}
+
+pub(crate) struct Description {
+    pub title: String,
+    /// The checked commit.
+    pub head: String,
+    /// Headings, each with untrusted plain text.
+    pub sections: Vec<(&'static str, String)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Patience {
+    /// The first interval between looks. It grows to four times that.
+    pub poll: Duration,
+    pub for_first_check: Duration,
+    pub in_all: Duration,
+    /// How often cancelled checks are started again.
+    pub reruns: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct FailedCheck {
+    pub name: String,
+    pub url: String,
+    /// The log's head and tail, without control codes.
+    pub log: String,
+}
+
+#[derive(Debug)]
+pub(crate) enum Verdict {
+    Green,
+    Merged,
+    Closed,
+    Conflict,
+    Failed(Vec<FailedCheck>),
+    /// Neither green nor red, for the given reason.
+    Undecided(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ForgeError {
+    #[error("`{program}` is not installed")]
+    Missing { program: &'static str },
+    #[error("cannot run `{command}`: {source}")]
+    Run { command: String, source: std::io::Error },
+    #[error("`{command}` failed: {said}")]
+    Refused { command: String, said: String },
+    #[error("cannot read the answer to `{request}`: {reason}")]
+    Unreadable { request: String, reason: String },
+}
+
+/// An open pull request, as a listing shows it.
+struct Listed {
+    pull: PullRequest,
+    base: String,
+    body: String,
+}
+
+impl Forge {
+    /// Finds the forge behind a remote's URL, or says why there is none.
+    pub(crate) async fn find(remote_url: &str, env: &Environment, cwd: &Path) -> Result<Self, String> {
+        let Remote { host, path } = Remote::parse(remote_url)?;
+        // A self-hosted forge is known by the program that is logged in to it. Only GitLab has subgroups.
+        let programs: &[&str] = match host.as_str() {
+            "github.com" => &["gh"],
+            "gitlab.com" => &["glab"],
+            _ if path.matches('/').count() > 1 => &["glab"],
+            _ => &["gh", "glab"],
+        };
+        let mut reasons = Vec::new();
+        for &name in programs {
+            match Api::log_in(Program::new(name, env, cwd), &host).await {
+                Ok(api) if name == "gh" => return Ok(Self::GitHub(GitHub::new(api, &path))),
+                Ok(api) => return Ok(Self::GitLab(GitLab::new(api, &path))),
+                Err(ForgeError::Refused { .. }) => {
+                    reasons.push(format!("`{name}` is not logged in (see `{name} auth status --hostname {host}`)"));
+                }
+                Err(error) => reasons.push(error.to_string()),
+            }
+        }
+        Err(format!("no forge at {host}: {}", reasons.join(", and ")))
+    }
+
+    /// Opens the branch's pull request, or renews our part of the one that is open. Safe to repeat.
+    pub(crate) async fn publish(
+        &self,
+        branch: &str,
+        base: &str,
+        description: &Description,
+    ) -> Result<PullRequest, ForgeError> {
+        let open = match self {
+            Self::GitHub(github) => github.list(branch).await?,
+            Self::GitLab(gitlab) => gitlab.list(branch).await?,
+        };
+        // One that a person has pointed at another base is still this branch's.
+        let Some(listed) = open.into_iter().min_by_key(|listed| listed.base != base) else {
+            let (title, body) = (description.title_or(branch), description.written_into(""));
+            return match self {
+                Self::GitHub(github) => github.create(branch, base, &title, &body).await,
+                Self::GitLab(gitlab) => gitlab.create(branch, base, &title, &body).await,
+            };
+        };
+        let body = description.written_into(&listed.body);
+        if body != listed.body {
+            match self {
+                Self::GitHub(github) => github.update(listed.pull.number, &body).await?,
+                Self::GitLab(gitlab) => gitlab.update(listed.pull.number, &body).await?,
+            }
+        }
+        Ok(listed.pull)
+    }
+}
