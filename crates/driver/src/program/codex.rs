@@ -1,0 +1,72 @@
+//! OpenAI's Codex.
+
+use serde_json::Value;
+use sprag_engine::core::Usage;
+
+use super::shield::Steering;
+use super::transcript::{Fact, count, leading_status, text};
+use super::{Description, PromptBy, SchemaBy};
+
+pub(super) const CODEX: Description = Description {
+    name: "codex",
+    always: &["exec", "--json", "--skip-git-repo-check"],
+    auto: &["--dangerously-bypass-approvals-and-sandbox"],
+    model: &["--model", "{}"],
+    effort: &["--config", "model_reasoning_effort={}"],
+    session: &["resume", "{}", "-"],
+    prompt: PromptBy::Stdin,
+    schema: SchemaBy::ClosedFile(&["--output-schema", "{}"]),
+    steering: Steering {
+        instructions: &["AGENTS.md", "AGENTS.override.md"],
+        hidden: &[],
+        exposed: &[".codex", ".codex/config.toml", ".agents"],
+        shield: &["--config", "project_doc_max_bytes=0"],
+    },
+    read,
+};
+
+fn read(event: &Value) -> Vec<Fact<'_>> {
+    match text(&event["type"]) {
+        "thread.started" => vec![Fact::Session(text(&event["thread_id"]))],
+        "turn.started" => vec![Fact::Working],
+        "item.started" => read_item(&event["item"], false).into_iter().collect(),
+        "item.completed" => read_item(&event["item"], true).into_iter().collect(),
+        "error" => vec![read_error(event)],
+        "turn.failed" => vec![read_error(&event["error"]), Fact::Ended { well: false }],
+        "turn.completed" => vec![Fact::Used(read_usage(&event["usage"])), Fact::Ended { well: true }],
+        _ => Vec::new(),
+    }
+}
+
+fn read_item(item: &Value, is_complete: bool) -> Option<Fact<'_>> {
+    match text(&item["type"]) {
+        "agent_message" => is_complete.then(|| Fact::Said(text(&item["text"]).into())),
+        // An `error` item is only a warning.
+        "reasoning" | "error" => None,
+        // Any other kind may act, those of later versions too. Some are reported only once they are complete.
+        tool => {
+            let subjects = [&item["command"], &item["tool"], &item["query"]];
+            let input = subjects.into_iter().find(|subject| subject.is_string()).unwrap_or(&item["changes"][0]);
+            Some(Fact::Call { id: text(&item["id"]), tool, input })
+        }
+    }
+}
+
+fn read_error(error: &Value) -> Fact<'_> {
+    let message = text(&error["message"]);
+    Fact::Error { message, status: message.split_once("status ").and_then(|(_, rest)| leading_status(rest)) }
+}
+
+/// Codex counts cached tokens as input too, and reasoning as output.
+fn read_usage(usage: &Value) -> Usage {
+    let cache_read = count(&usage["cached_input_tokens"]);
+    let cache_write = count(&usage["cache_write_input_tokens"]);
+    let reasoning = count(&usage["reasoning_output_tokens"]);
+    Usage {
+        input: count(&usage["input_tokens"]).saturating_sub(cache_read).saturating_sub(cache_write),
+        output: count(&usage["output_tokens"]).saturating_sub(reasoning),
+        reasoning,
+        cache_read,
+        cache_write,
+    }
+}

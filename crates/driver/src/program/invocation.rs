@@ -1,0 +1,102 @@
+//! Turns a task into a program's command line.
+
+use std::io::{self, Write};
+use std::process::Stdio;
+
+use sprag_engine::Environment;
+use tempfile::{NamedTempFile, TempPath};
+use tokio::process::Command;
+
+use super::{Args, Description, PromptBy, SchemaBy, closed, shield};
+use crate::retry::Setback;
+use crate::{Task, child, structured};
+
+/// A larger schema goes in the prompt. Linux takes 128 KiB in one argument.
+const MAX_ARGUMENT_BYTES: usize = 100 * 1024;
+
+pub(super) struct Invocation {
+    pub(super) command: Command,
+    pub(super) is_schema_closed: bool,
+    pub(super) note: Option<String>,
+    /// Private to the user, and removed with this.
+    files: Vec<TempPath>,
+}
+
+impl Invocation {
+    pub(super) fn new(program: &Description, task: &Task, env: &Environment) -> Result<Self, Setback> {
+        let command = child::command(program.name, &task.directory, env);
+        let mut this = Self { command, is_schema_closed: false, note: None, files: Vec::new() };
+        let mut prompt = task.prompt.clone();
+
+        this.command.args(program.always);
+        if task.auto {
+            this.command.args(program.auto);
+        }
+        if let Some(trust) = &task.trust
+            && let Some(shield) = shield::raise(program, trust)?
+        {
+            this.command.args(program.steering.shield);
+            this.note = Some(shield.note);
+            prompt.insert_str(0, &shield.instructions);
+        }
+        this.add_choice("model", program.model, task.model.as_deref())?;
+        this.add_choice("effort", program.effort, task.effort.as_deref())?;
+        this.add_request(program, task, prompt).map_err(|error| {
+            Setback::refused(format!("cannot write a temporary file for {}: {error}; check TMPDIR", program.name))
+        })?;
+        this.add_choice("session", program.session, task.session.as_deref())?;
+        Ok(this)
+    }
+
+    /// Not every program takes `--flag=value`, so a value that could pass for a flag is refused.
+    fn add_choice(&mut self, what: &str, args: Args, value: Option<&str>) -> Result<(), Setback> {
+        let Some(value) = value else { return Ok(()) };
+        if value.is_empty() || value.starts_with('-') || value.contains(char::is_control) {
+            return Err(Setback::refused(format!(
+                "{value:?} cannot be the {what}; give a name on one line that does not begin with a dash"
+            )));
+        }
+        self.add(args, value);
+        Ok(())
+    }
+
+    fn add_request(&mut self, program: &Description, task: &Task, mut prompt: String) -> io::Result<()> {
+        if let Some(schema) = &task.schema {
+            // Providers take only an object as the arguments of a call, or as a strict format.
+            let by = if schema["type"] == "object" { program.schema } else { SchemaBy::Prompt };
+            let text = schema.to_string();
+            match by {
+                SchemaBy::Argument(args) if text.len() <= MAX_ARGUMENT_BYTES => self.add(args, &text),
+                SchemaBy::ClosedFile(args) if let Some(closed) = closed::close(schema) => {
+                    self.add_file(args, &closed.to_string())?;
+                    self.is_schema_closed = true;
+                }
+                _ => prompt = structured::in_words(&prompt, schema),
+            }
+        }
+        let stdin = match program.prompt {
+            // A file, unlike a pipe, needs nobody to feed it.
+            PromptBy::Stdin => file_with(&prompt)?.reopen()?.into(),
+            PromptBy::File(args) => self.add_file(args, &prompt).map(|()| Stdio::null())?,
+        };
+        self.command.stdin(stdin);
+        Ok(())
+    }
+
+    fn add_file(&mut self, args: Args, text: &str) -> io::Result<()> {
+        let path = file_with(text)?.into_temp_path();
+        self.add(args, &path.to_string_lossy());
+        self.files.push(path);
+        Ok(())
+    }
+
+    fn add(&mut self, args: Args, value: &str) {
+        self.command.args(args.iter().map(|arg| arg.replace("{}", value)));
+    }
+}
+
+fn file_with(text: &str) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::with_prefix("sprag-")?;
+    file.write_all(text.as_bytes())?;
+    Ok(file)
+}

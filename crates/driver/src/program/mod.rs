@@ -1,0 +1,104 @@
+//! Command-line agents: one process for each attempt, which prints JSON lines.
+//!
+//! Each program is a [`Description`]. One runner builds its command line, runs it, and folds what it says into a
+//! transcript.
+
+mod claude;
+mod closed;
+mod codex;
+mod copilot;
+mod grok;
+mod invocation;
+mod pi;
+mod process;
+mod shield;
+mod transcript;
+
+use std::fmt;
+
+use serde_json::Value;
+use sprag_engine::Environment;
+use tokio_util::sync::CancellationToken;
+
+use self::invocation::Invocation;
+use self::shield::Steering;
+use self::transcript::{Fact, Transcript};
+use crate::retry::Setback;
+use crate::{Answer, OnProgress, Progress, Task};
+
+const DESCRIPTIONS: [&Description; 5] = [&claude::CLAUDE, &codex::CODEX, &pi::PI, &copilot::COPILOT, &grok::GROK];
+
+/// A command-line agent, found on the `PATH` under its name.
+#[derive(Clone, Copy)]
+pub struct Program(&'static Description);
+
+/// Arguments. In those that carry a value, `{}` stands for it.
+type Args = &'static [&'static str];
+
+struct Description {
+    name: &'static str,
+    always: Args,
+    /// Lets every call run without asking.
+    auto: Args,
+    model: Args,
+    effort: Args,
+    /// Comes last, so it may be a subcommand.
+    session: Args,
+    prompt: PromptBy,
+    schema: SchemaBy,
+    steering: Steering,
+    /// What one line of output says.
+    read: fn(&Value) -> Vec<Fact<'_>>,
+}
+
+#[derive(Clone, Copy)]
+enum PromptBy {
+    Stdin,
+    File(Args),
+}
+
+#[derive(Clone, Copy)]
+enum SchemaBy {
+    Prompt,
+    Argument(Args),
+    /// In the form that [`closed`] makes.
+    ClosedFile(Args),
+}
+
+impl Program {
+    pub fn named(name: &str) -> Option<Self> {
+        DESCRIPTIONS.into_iter().find(|description| description.name == name).map(Self)
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.0.name
+    }
+
+    /// The answer's value is not validated here.
+    pub(crate) async fn attempt(
+        &self,
+        task: &Task,
+        env: &Environment,
+        on_progress: &mut OnProgress<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, Setback> {
+        let mut invocation = Invocation::new(self.0, task, env)?;
+        if let Some(note) = &invocation.note {
+            on_progress(Progress::Note(note));
+        }
+        let mut transcript = Transcript::new(self.0, on_progress);
+        let exit = process::run(&mut invocation.command, &mut |line| transcript.push(line), cancel).await?;
+        let mut answer = transcript.finish(exit)?;
+        if let Some(schema) = task.schema.as_ref().filter(|_| invocation.is_schema_closed) {
+            answer.structured = serde_json::from_str(&answer.text).ok();
+            answer.structured.iter_mut().for_each(|value| closed::reopen(value, schema));
+        }
+        Ok(answer)
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}

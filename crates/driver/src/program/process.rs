@@ -1,0 +1,71 @@
+//! Runs a program to its end, and hands over each line that it prints.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::process::Command;
+use tokio_util::sync::CancellationToken;
+
+use crate::child;
+use crate::retry::Setback;
+
+/// A longer line ends the attempt. One line may hold a whole conversation, with its images.
+const MAX_LINE_BYTES: u64 = 256 << 20;
+/// How much of the end of stderr is kept.
+const STDERR_BYTES: usize = 2048;
+/// How long output is still read after the exit, if something that the program left behind holds the pipes open.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub(super) enum Exit {
+    Exited { status: ExitStatus, stderr: String },
+    Unreadable(io::Error),
+    Cancelled,
+}
+
+/// Fails only if the program did not start. Its process group has ended when this returns.
+pub(super) async fn run(
+    command: &mut Command,
+    on_line: &mut (dyn FnMut(&[u8]) + Send),
+    cancel: &CancellationToken,
+) -> Result<Exit, Setback> {
+    let mut guarded = child::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    let child = &mut guarded.child;
+    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
+    let mut tail = Vec::new();
+    let work = async {
+        tokio::select! {
+            biased;
+            read = async { tokio::try_join!(read_lines(stdout, on_line), read_tail(stderr, &mut tail)) } => drop(read?),
+            () = async { drop(child.wait().await); tokio::time::sleep(LINGER).await } => {}
+        }
+        child.wait().await
+    };
+    let exit = match cancel.run_until_cancelled(work).await {
+        Some(Ok(status)) => Exit::Exited { status, stderr: String::from_utf8_lossy(&tail).into_owned() },
+        Some(Err(error)) => Exit::Unreadable(error),
+        None => Exit::Cancelled,
+    };
+    guarded.end().await;
+    Ok(exit)
+}
+
+async fn read_lines(pipe: impl AsyncRead + Unpin, on_line: &mut (dyn FnMut(&[u8]) + Send)) -> io::Result<()> {
+    let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+    while (&mut pipe).take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line).await? > 0 {
+        if line.len() as u64 > MAX_LINE_BYTES {
+            return Err(io::Error::other(format!("a line is longer than {} MiB", MAX_LINE_BYTES >> 20)));
+        }
+        on_line(&line);
+        line.clear();
+    }
+    Ok(())
+}
+
+async fn read_tail(mut pipe: impl AsyncRead + Unpin, tail: &mut Vec<u8>) -> io::Result<()> {
+    while pipe.read_buf(tail).await? > 0 {
+        tail.drain(..tail.len().saturating_sub(STDERR_BYTES));
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! Folds a program's lines into an answer, or into a setback with evidence. Knows no program's format.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+use sprag_engine::core::Usage;
+
+use super::Description;
+use super::process::Exit;
+use crate::retry::{Cause, Evidence, Setback, is_thinking_conflict};
+use crate::{Answer, OnProgress, Progress, call_line};
+
+const MAX_ERROR_CHARS: usize = 2048;
+
+pub(super) enum Fact<'a> {
+    Session(&'a str),
+    /// The program is at work, even if it had ended before: some retry by themselves.
+    Working,
+    /// A piece of a message that `Said` will give whole.
+    Delta(&'a str),
+    /// A message. The last is the answer.
+    Said(Cow<'a, str>),
+    /// It may be told twice: as it begins, and as it ends.
+    Call {
+        id: &'a str,
+        tool: &'a str,
+        input: &'a Value,
+    },
+    Used(Usage),
+    Structured(&'a Value),
+    /// Counts unless the program goes on to end well.
+    Error {
+        message: &'a str,
+        status: Option<u16>,
+    },
+    /// The program's own closing event.
+    Ended {
+        well: bool,
+    },
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}
+
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn status(value: &Value) -> Option<u16> {
+    value.as_u64()?.try_into().ok()
+}
+
+/// The HTTP status with which a message such as `503 try later` begins.
+pub(super) fn leading_status(message: &str) -> Option<u16> {
+    message.split([' ', ':']).next()?.parse().ok().filter(|status| (400..600).contains(status))
+}
+
+pub(super) struct Transcript<'a> {
+    program: &'a Description,
+    on_progress: &'a mut OnProgress<'a>,
+    answer: Answer,
+    session: Option<String>,
+    error: Option<(String, Option<u16>)>,
+    ended_well: Option<bool>,
+    last_call: Option<String>,
+    /// An event could not be read, and it may have been a call.
+    has_gap: bool,
+    is_mid_message: bool,
+}
+
+impl<'a> Transcript<'a> {
+    pub(super) fn new(program: &'a Description, on_progress: &'a mut OnProgress<'a>) -> Self {
+        Self {
+            program,
+            on_progress,
+            answer: Answer::default(),
+            session: None,
+            error: None,
+            ended_well: None,
+            last_call: None,
+            has_gap: false,
+            is_mid_message: false,
+        }
+    }
+
+    pub(super) fn push(&mut self, line: &[u8]) {
+        let line = String::from_utf8_lossy(line);
+        match serde_json::from_str(line.trim_start_matches('\u{feff}')) {
+            Ok(event) => (self.program.read)(&event).into_iter().for_each(|fact| self.apply(fact)),
+            // A launcher may print a banner, which is no event.
+            Err(_) => self.has_gap |= line.contains('{'),
+        }
+    }
+
+    fn apply(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Session("") | Fact::Delta("") | Fact::Error { message: "", .. } => {}
+            Fact::Session(id) => self.session = Some(id.into()),
+            Fact::Working => self.ended_well = None,
+            Fact::Delta(piece) => self.show(piece),
+            Fact::Said(message) if message.is_empty() => {}
+            Fact::Said(message) => {
+                if !self.is_mid_message {
+                    self.show(&message);
+                }
+                self.is_mid_message = false;
+                self.answer.text = message.into();
+            }
+            Fact::Call { id, .. } if self.last_call.as_deref() == Some(id) => {}
+            Fact::Call { id, tool, input } => {
+                self.last_call = Some(id.into());
+                let subject = input.as_str().or_else(|| input.as_object()?.values().find_map(Value::as_str));
+                (self.on_progress)(Progress::Call(&call_line(tool, subject.unwrap_or_default())));
+            }
+            Fact::Used(usage) => self.answer.usage += usage,
+            Fact::Structured(value) => self.answer.structured = Some(value.clone()),
+            Fact::Error { message, status } => self.error = Some((message.into(), status)),
+            Fact::Ended { well } => {
+                self.ended_well = Some(well);
+                self.error.take_if(|_| well);
+            }
+        }
+    }
+
+    fn show(&mut self, words: &str) {
+        if !self.is_mid_message && !self.answer.text.is_empty() {
+            (self.on_progress)(Progress::Text("\n\n"));
+        }
+        self.is_mid_message = true;
+        (self.on_progress)(Progress::Text(words));
+    }
+
+    pub(super) fn finish(self, exit: Exit) -> Result<Answer, Setback> {
+        let name = self.program.name;
+        // A program that was cut short may have gone on after what looked like its end.
+        let has_exited = matches!(&exit, Exit::Exited { status, .. } if status.code().is_some());
+        let evidence = match self.ended_well {
+            _ if self.last_call.is_some() => Evidence::Ran,
+            Some(_) if has_exited && !self.has_gap => Evidence::None,
+            _ => Evidence::Unknown,
+        };
+        let failed = |cause, why: &str| Setback::new(cause, evidence, one_line(why));
+        let setback = match (exit, self.error) {
+            (Exit::Cancelled, _) => Setback::cancelled(evidence),
+            (Exit::Unreadable(error), _) => failed(Cause::Lasting, &format!("cannot read what {name} prints: {error}")),
+            (Exit::Exited { status, .. }, _) if status.success() && self.ended_well == Some(true) => {
+                return Ok(self.answer);
+            }
+            (_, Some((message, status))) => {
+                let is_conflict = is_thinking_conflict(&message);
+                let cause = if is_conflict { Cause::Conflict } else { Cause::of(None, status, &message) };
+                failed(cause, &format!("{name} failed: {message}"))
+            }
+            (Exit::Exited { status, stderr }, None) => {
+                let why = if stderr.trim().is_empty() { "it gave no reason" } else { &stderr };
+                let message = format!("{name} ended without an answer ({status}): {}", one_line(why));
+                Setback::new(Cause::of(None, None, why), evidence, message)
+            }
+        };
+        Err(Setback { session: self.session, ..setback })
+    }
+}
+
+fn one_line(words: &str) -> String {
+    let words = words.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+    words.flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(MAX_ERROR_CHARS).collect()
+}
