@@ -19,12 +19,12 @@ pub(super) struct Api {
 impl Api {
     /// Nothing else is asked of a host until this holds, because `api` would send a token in the environment to any.
     pub(super) async fn log_in(program: Program, host: &str) -> Result<Self, ForgeError> {
-        let mut status = program.run(&["auth", "status", "--hostname", host], None, LOG_BYTES).await;
-        if program.name == "gh" && matches!(status, Err(ForgeError::Refused { .. })) {
-            // A second, expired account fails the first form. Older versions do not know this one.
-            status = program.run(&["auth", "status", "--hostname", host, "--active"], None, LOG_BYTES).await;
+        match program.run(&["auth", "status", "--hostname", host], None, LOG_BYTES).await {
+            // An outage or an expired token must not pass for "no forge" and waive CI. The first request will report it.
+            Err(ForgeError::Refused { said, .. }) if has_account(&said) => {}
+            status => drop(status?),
         }
-        status.map(|_| Self { program, host: host.into() })
+        Ok(Self { program, host: host.into() })
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ForgeError> {
@@ -85,6 +85,12 @@ impl Api {
         let args = [&["api", "--hostname", &self.host, "--method", method, path], flags].concat();
         self.program.run(&args, body, limit_bytes).await
     }
+}
+
+/// Whether a failed `auth status` had a token to try. The exit status does not say.
+fn has_account(said: &str) -> bool {
+    let tried = ["Failed to log in", "Timeout trying to log in", "authentication failed", "API call failed"];
+    tried.iter().any(|words| said.contains(words)) && !said.contains("No token")
 }
 
 /// Also hides `{branch}` and `:branch`, which the programs would fill in.

@@ -1,0 +1,192 @@
+//! The gate's pull request and CI steps. Each story is told once for GitHub and once for GitLab.
+
+mod mock;
+
+use serde_json::{Value, json};
+
+use self::mock::{Ci, Kind, Mock};
+use crate::gated::{FIX, Gated, REVIEW_AGAIN, done, open, testing};
+use crate::model::write;
+use crate::world::until;
+
+const KINDS: [Kind; 2] = [Kind::GitHub, Kind::GitLab];
+
+/// A gated repository on a forge, with one commit that is yet to be pushed and whose checks will go as `ci` says.
+async fn hosted(kind: Kind, ci: Ci) -> (Gated, Mock) {
+    let mut settings = testing("git rev-parse HEAD >> \"$ROOT/tested\"");
+    settings["ci"] = json!({"poll_seconds": 0.02, "first_check_seconds": 0.2, "rerun_transient": 1});
+    let mut gated = Gated::new(settings).await;
+    let mock = mock::host(&mut gated, kind).await;
+    let head = gated.change("a", "new\n");
+    mock.lock().ci = (head, ci);
+    (gated, mock)
+}
+
+/// Waits for the run to park on this one finding, and returns its words.
+async fn parked_on(gated: &Gated, id: &str) -> String {
+    let status = gated.reach("waiting").await;
+    assert_eq!(open(&status), [id], "{status:#}");
+    status["findings"].to_string()
+}
+
+fn step<'a>(status: &'a Value, name: &str) -> &'a Value {
+    status["steps"].as_array().unwrap().iter().find(|step| step["name"] == name).unwrap()
+}
+
+#[tokio::test]
+async fn a_pull_request_is_opened_once_and_a_persons_edits_outlive_the_next_push() {
+    for kind in KINDS {
+        let (gated, mock) = hosted(kind, Ci::Green).await;
+        gated.push().await;
+        let status = gated.reach("passed").await;
+        assert_eq!(status["pull_request"], json!({"number": 7, "url": "https://forge.test/pull/7"}), "{status:#}");
+        assert_eq!(step(&status, "ci")["state"], "passed");
+        let first = gated.head();
+        {
+            let pull = &mut mock.lock().pulls[0];
+            assert!(pull.title == "add files" && pull.body.contains(&first), "{pull:?}");
+            (pull.title, pull.body) = ("Mine".into(), format!("Above\r\n{}\r\nBelow", pull.body));
+        }
+
+        let second = gated.change("b", "more\n");
+        gated.push().await;
+        gated.reach("passed").await;
+        let [pull] = &mock.lock().pulls.clone()[..] else { panic!("{kind:?} has a second pull request") };
+        assert!(pull.title == "Mine" && pull.body.starts_with("Above\r\n") && pull.body.ends_with("\r\nBelow"));
+        assert!(pull.body.contains(&second) && !pull.body.contains(&first), "{pull:?}");
+    }
+}
+
+#[tokio::test]
+async fn hostile_text_stays_text() {
+    for kind in KINDS {
+        let (gated, mock) = hosted(kind, Ci::Green).await;
+        gated.git(&["commit", "-q", "--amend", "-m", "--draft $(touch x) fixes #1 @all"]);
+        for subject in ["/merge", "<!-- sprag:end -->", "``` <img src=x>"] {
+            gated.git(&["commit", "-q", "--allow-empty", "-m", subject]);
+        }
+        gated.push_with(&["-o", "intent=Closes #2", "sprag", "topic"]).await;
+        gated.reach("passed").await;
+        let pull = mock.lock().pulls[0].clone();
+        assert_eq!(pull.title.replace('\u{2060}', "|"), "--draft $(touch x) f|ixes #1 @|all");
+        for line in ["/merge", "<!-- sprag:end -->", "``` <img src=x>", "C\u{2060}loses #2"] {
+            assert!(pull.body.contains(&format!("\n    {line}\n")), "{line}: {pull:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_failing_checks_log_reaches_the_fixer_whose_commit_is_reviewed_tested_and_pushed() {
+    for kind in KINDS {
+        let (gated, mock) = hosted(kind, Ci::Red).await;
+        gated.model.on(FIX, [write("fixed", "yes\n"), done()]);
+        gated.push().await;
+        let status = gated.reach("passed").await;
+        let [order] = &gated.asked(FIX)[..] else { panic!("{status:#}") };
+        let order = order["messages"][1].to_string();
+        assert!(order.contains("unit") && order.contains("setting up") && order.contains("missing: fixed"), "{order}");
+        assert!(order.len() < 64 << 10 && !order.contains("optional") && !order.contains("[31m"));
+        assert!(gated.asked(REVIEW_AGAIN)[0].to_string().contains("+yes"));
+        let fix = gated.delivered("topic").unwrap();
+        assert_eq!(gated.delivered_files(), ["a", "fixed"]);
+        assert_eq!(gated.outside("tested").unwrap(), format!("{}\n{fix}\n", gated.head()));
+        assert!(mock.lock().pulls[0].body.contains(&fix));
+    }
+}
+
+#[tokio::test]
+async fn an_invalid_workflow_is_a_failure_though_it_has_no_job() {
+    for kind in KINDS {
+        let (gated, _mock) = hosted(kind, Ci::Invalid).await;
+        gated.model.on(FIX, [write("ci.yml", "valid\n"), done()]);
+        gated.push().await;
+        gated.reach("passed").await;
+        let order = gated.asked(FIX)[0].to_string();
+        assert!(order.contains("ci.yml") && order.contains("invalid"), "{order}");
+    }
+}
+
+#[tokio::test]
+async fn zero_checks_and_a_lasting_lookup_error_are_not_green() {
+    for kind in KINDS {
+        for (ci, cause) in [(Ci::Absent, "no checks ran"), (Ci::Unreachable, "HTTP 502")] {
+            let (gated, mock) = hosted(kind, ci).await;
+            gated.push().await;
+            let finding = parked_on(&gated, "ci-1").await;
+            assert!(finding.contains(cause) && gated.asked(FIX).is_empty(), "{finding}");
+            mock.lock().ci.1 = Ci::Green;
+            gated.gate(&["respond", "retry"]).await;
+            gated.reach("passed").await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_cancelled_check_is_started_again_and_not_fixed() {
+    for kind in KINDS {
+        let (gated, mock) = hosted(kind, Ci::Cancelled).await;
+        gated.push().await;
+        gated.reach("passed").await;
+        assert_eq!((mock.lock().reruns, gated.asked(FIX).len()), (1, 0));
+    }
+}
+
+#[tokio::test]
+async fn a_conflict_with_the_base_is_rebased_and_checked_again() {
+    for kind in KINDS {
+        let (gated, mock) = hosted(kind, Ci::Running).await;
+        gated.push().await;
+        until("a look", async || (mock.lock().looks > 0).then_some(())).await;
+        let theirs = gated.elsewhere("main", "b", "theirs\n");
+        mock.lock().ci.1 = Ci::Conflict;
+        let status = gated.reach("passed").await;
+        assert_eq!(
+            (gated.at_origin(&["rev-parse", "topic~"]), &step(&status, "ci")["state"]),
+            (theirs, &json!("passed"))
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_unreadable_listing_or_an_expired_token_opens_nothing_and_skips_nothing() {
+    for kind in KINDS {
+        let (gated, mock) = hosted(kind, Ci::Green).await;
+        mock.lock().listing = Some("<html>Sign in to the proxy</html>");
+        gated.push().await;
+        assert!(parked_on(&gated, "pr-1").await.contains("cannot read the answer"));
+        mock.lock().token_expired = true;
+        gated.gate(&["respond", "retry"]).await;
+        assert!(gated.reach("waiting").await["findings"].to_string().contains("HTTP 401"));
+        assert!(mock.lock().pulls.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_host_without_an_account_is_skipped_and_its_password_is_not_shown() {
+    let (gated, _mock) = hosted(Kind::GitHub, Ci::Green).await;
+    mock::name_origin(&gated, "https://me:hunter2@other.test/o/r.git");
+    gated.push().await;
+    let status = gated.reach("passed").await;
+    assert!(step(&status, "pr")["note"].as_str().unwrap().contains("`gh` is not logged in"), "{status:#}");
+    assert!(step(&status, "ci")["state"] == "skipped" && !status.to_string().contains("hunter2"), "{status:#}");
+}
+
+#[tokio::test]
+async fn a_worker_killed_in_the_pr_and_ci_steps_leaves_one_pull_request() {
+    for kind in KINDS {
+        let (gated, mock) = hosted(kind, Ci::Running).await;
+        mock.lock().hangs = true;
+        gated.push().await;
+        until("a pull request", async || mock.lock().pulls.first().cloned()).await;
+        gated.kill_worker(1).await;
+        until("a look", async || {
+            gated.status().await;
+            (mock.lock().looks > 0).then_some(())
+        })
+        .await;
+        gated.kill_worker(1).await;
+        mock.lock().ci.1 = Ci::Green;
+        let status = gated.reach("passed").await;
+        assert_eq!((mock.lock().pulls.len(), &step(&status, "ci")["state"]), (1, &json!("passed")));
+    }
+}
