@@ -47,6 +47,16 @@ impl Environment {
         Some(self.base_dir("XDG_CONFIG_HOME", ".config")?.join("sprag"))
     }
 
+    /// `$XDG_STATE_HOME/sprag`, or else `~/.local/state/sprag`.
+    pub fn state_dir(&self) -> Result<PathBuf, ConfigError> {
+        Ok(self.base_dir("XDG_STATE_HOME", ".local/state").ok_or(ConfigError::NoDataDir)?.join("sprag"))
+    }
+
+    /// The folder whose settings and instruction files apply to a workspace: itself, unless `SPRAG_PROJECT_DIR` is set.
+    pub fn project_dir<'a>(&'a self, workspace: &'a Path) -> &'a Path {
+        self.folder("SPRAG_PROJECT_DIR").unwrap_or(workspace)
+    }
+
     pub(crate) fn opencode_config_dir(&self) -> Option<PathBuf> {
         Some(self.config_dir()?.with_file_name("opencode"))
     }

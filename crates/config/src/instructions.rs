@@ -32,7 +32,7 @@ pub fn instructions(
     settings: &Settings,
     env: &Environment,
 ) -> Result<Vec<Instructions>, ConfigError> {
-    let folders = folders::down_to(directory)?;
+    let folders = folders::down_to(env.project_dir(directory))?;
     let project = project_files(&folders)?;
     let global = global_file(env).filter(|global| !project.contains(global));
     let usual: Vec<_> = global.into_iter().chain(project).collect();

@@ -6,6 +6,7 @@ mod error;
 mod field;
 mod file;
 mod folders;
+mod gate;
 mod instructions;
 mod jsonc;
 mod keys;
@@ -18,6 +19,7 @@ mod walk;
 
 pub use environment::Environment;
 pub use error::ConfigError;
+pub use gate::{CiSettings, GateSettings, GateStep, PathInstructions};
 pub use instructions::{Instructions, instructions, nested_instructions};
 pub use jsonc::read_json;
 pub use library::{Agent, Command, Expansion, Library, Piece, Role, Skill, Source, Tuning};

@@ -56,6 +56,7 @@ impl fmt::Debug for Layers {
 
 /// The layers that exist, weakest first.
 pub(crate) fn find(directory: &Path, env: &Environment, warnings: &mut Vec<String>) -> Result<Layers, ConfigError> {
+    let directory = env.project_dir(directory);
     let folders = folders::down_to(directory)?;
     let mut chain = Chain { directory, env, layers: Vec::new() };
     chain.opencode(&folders, warnings)?;

@@ -125,7 +125,7 @@ impl TurnRun<'_> {
 
     /// A subfolder's instructions come with the first file that is read there.
     async fn add_instructions(&self, outcome: &mut Outcome) -> Result<(), Error> {
-        let root = self.tools.workspace.root();
+        let root = self.session.engine.env().project_dir(self.tools.workspace.root());
         let Some(file) = outcome.seen.as_ref().map(|seen| root.join(&seen.path)) else { return Ok(()) };
         for found in sprag_config::nested_instructions(root, &file) {
             let name = found.path.display().to_string();

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Parser, Subcommand, ValueEnum};
+use sprag_driver::Agent;
 use sprag_engine::core::{Contract, Limits, MessageId, ModelId, SessionId};
 
 const EXAMPLES: &str = "\
@@ -35,6 +36,9 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: Option<BridgeCommand>,
     },
+    /// Check each pushed branch before it reaches origin
+    #[command(subcommand, after_help = crate::gate::args::EXAMPLES)]
+    Gate(crate::gate::args::GateCommand),
     /// Watch a turn survive the killing of its server; needs no key and no network
     Demo,
 }
@@ -45,7 +49,10 @@ pub(crate) struct Run {
     pub(crate) prompt: Vec<String>,
     /// The model, such as anthropic/claude-sonnet-4-5
     #[arg(short, long, value_name = "PROVIDER/MODEL")]
-    pub(crate) model: Option<ModelId>,
+    pub(crate) model: Option<String>,
+    /// The model's effort, or another of its variants, such as high
+    #[arg(long, value_name = "EFFORT")]
+    pub(crate) variant: Option<String>,
     /// Continue this folder's latest session
     #[arg(short, long = "continue", conflicts_with = "session")]
     pub(crate) continue_: bool,
@@ -77,6 +84,36 @@ pub(crate) struct Run {
     pub(crate) follow: Follow,
     #[command(flatten)]
     pub(crate) terms: Terms,
+    #[command(flatten)]
+    pub(crate) elsewhere: Elsewhere,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Other agents")]
+#[group(multiple = false)]
+pub(crate) struct Elsewhere {
+    /// Give the task to this OpenCode or Sprag server
+    #[arg(long, value_name = "URL", value_parser = server_url)]
+    attach: Option<Agent>,
+    /// Start `PROGRAM serve` for the task, such as opencode
+    #[arg(long, value_name = "PROGRAM")]
+    server_bin: Option<PathBuf>,
+    /// Try these in order: sprag, opencode, claude, codex, pi, copilot, grok, server:PROGRAM or a URL
+    #[arg(long, value_name = "AGENTS", value_delimiter = ',')]
+    via: Vec<Agent>,
+}
+
+impl Elsewhere {
+    pub(crate) fn agents(&self) -> Vec<Agent> {
+        self.attach.iter().chain(&self.via).cloned().chain(self.server_bin.clone().map(Agent::Managed)).collect()
+    }
+}
+
+fn server_url(text: &str) -> Result<Agent, String> {
+    if !text.starts_with("http://") && !text.starts_with("https://") {
+        return Err("write the server's URL like http://127.0.0.1:4096".into());
+    }
+    text.parse().map_err(|error: sprag_driver::InvalidAgent| error.to_string())
 }
 
 #[derive(clap::Args)]
@@ -115,6 +152,10 @@ impl Terms {
     pub(crate) fn limits(&self) -> Limits {
         let &Self { max_steps, max_tool_calls, max_tokens, max_cost, max_seconds, .. } = self;
         Limits { max_steps, max_tool_calls, max_tokens, max_cost_usd: max_cost, max_seconds, ..Limits::default() }
+    }
+
+    pub(crate) fn mentions_contract(&self) -> bool {
+        self.contract().is_some() || self.max_corrections != Contract::default().max_corrections
     }
 
     pub(crate) fn contract(&self) -> Option<Contract> {

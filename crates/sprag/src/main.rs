@@ -4,8 +4,10 @@ mod approval;
 mod args;
 mod bridge;
 mod demo;
+mod drive;
 mod exit;
 mod follow;
+mod gate;
 mod progress;
 mod prompt;
 mod run;
@@ -49,10 +51,12 @@ fn runtime(command: &Command) -> std::io::Result<Runtime> {
 
 async fn dispatch(command: Command, env: Environment) -> anyhow::Result<Exit> {
     match command {
+        Command::Run(args) if !args.elsewhere.agents().is_empty() => drive::drive(env, *args).await,
         Command::Run(args) => with_engine(env, async |engine| run::run(engine, *args).await).await,
         Command::Session(command) => with_engine(env, async |engine| session::run(engine, command).await).await,
         Command::Serve(args) => serve::serve(env, args).await,
         Command::Bridge { command } => bridge::run(env, command).await,
+        Command::Gate(command) => gate::run(&env, command).await,
         Command::Demo => demo::demo(&env).await,
     }
 }

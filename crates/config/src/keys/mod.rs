@@ -54,6 +54,8 @@ const KEYS: &[Key<Draft>] = &[
     ("mode", pass),
     ("command", pass),
     ("skills", pass),
+    // The gate's.
+    ("gate", pass),
     // For editors and clients.
     ("$schema", pass),
     ("username", pass),

@@ -34,7 +34,7 @@ struct Loader<'a> {
 pub(super) fn load(directory: &Path, settings: &Settings, env: &Environment) -> Library {
     let warnings = RefCell::default();
     let mut loader = Loader {
-        directory,
+        directory: env.project_dir(directory),
         env,
         warnings: &warnings,
         agents: agent::built_ins().map(|agent| (agent.name.clone(), (agent, false))).into(),

@@ -105,6 +105,11 @@ impl Model {
         prompt
     }
 
+    /// Plays these steps for any prompt that holds the phrase. The latest such script wins.
+    pub(crate) fn on(&self, phrase: &str, steps: impl IntoIterator<Item = Step>) {
+        self.stage.lock().scripts.insert(0, (phrase.into(), steps.into_iter().collect()));
+    }
+
     pub(crate) fn requests(&self) -> Vec<Value> {
         self.stage.lock().requests.clone()
     }

@@ -1,0 +1,262 @@
+//! The push gate's settings: `.no-mistakes.yaml`, and above it the `gate` key of the usual sources.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::field::{Field, Key};
+use crate::sources::{self, Format, Layer, Source};
+use crate::{ConfigError, Environment, file, jsonc};
+
+const YAML_FILE: &str = ".no-mistakes.yaml";
+const MAX_FIXES: u64 = 10;
+const MAX_RERUNS: u64 = 5;
+const MAX_SECONDS: f64 = 7.0 * 24.0 * 60.0 * 60.0;
+
+/// In the order in which they run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GateStep {
+    Rebase,
+    Review,
+    Test,
+    Document,
+    Lint,
+    Push,
+    Pr,
+    Ci,
+}
+
+impl GateStep {
+    pub const ALL: [Self; 8] =
+        [Self::Rebase, Self::Review, Self::Test, Self::Document, Self::Lint, Self::Push, Self::Pr, Self::Ci];
+    const NAMES: [&str; 8] = ["rebase", "review", "test", "document", "lint", "push", "pr", "ci"];
+}
+
+impl fmt::Display for GateStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(Self::NAMES[*self as usize])
+    }
+}
+
+impl FromStr for GateStep {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let at = Self::NAMES.iter().position(|known| known.eq_ignore_ascii_case(name.trim()));
+        at.map(|at| Self::ALL[at])
+            .ok_or_else(|| format!("there is no step {name:?}; the steps are {}", Self::NAMES.join(", ")))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GateSettings {
+    pub test: Option<String>,
+    pub lint: Option<String>,
+    pub format: Option<String>,
+    /// In the order in which they are tried. Empty means the built-in engine.
+    pub agents: Vec<String>,
+    pub model: Option<String>,
+    pub models: BTreeMap<GateStep, String>,
+    pub effort: Option<String>,
+    /// How often each step's findings are fixed unasked.
+    pub auto_fix: BTreeMap<GateStep, u32>,
+    pub ignore_patterns: Vec<String>,
+    pub path_instructions: Vec<PathInstructions>,
+    pub review_instructions: Option<String>,
+    pub document_instructions: Option<String>,
+    pub base_branch: Option<String>,
+    pub no_ci: bool,
+    pub ci: CiSettings,
+    pub agent_timeout: Duration,
+    pub command_timeout: Duration,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PathInstructions {
+    pub path: String,
+    pub instructions: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CiSettings {
+    pub poll: Duration,
+    pub first_check: Duration,
+    pub timeout: Duration,
+    pub reruns: u32,
+}
+
+impl Default for GateSettings {
+    fn default() -> Self {
+        let minutes = Duration::from_mins;
+        Self {
+            test: None,
+            lint: None,
+            format: None,
+            agents: Vec::new(),
+            model: None,
+            models: BTreeMap::new(),
+            effort: None,
+            auto_fix: [GateStep::Rebase, GateStep::Test, GateStep::Lint, GateStep::Ci].map(|step| (step, 3)).into(),
+            ignore_patterns: Vec::new(),
+            path_instructions: Vec::new(),
+            review_instructions: None,
+            document_instructions: None,
+            base_branch: None,
+            no_ci: false,
+            ci: CiSettings { poll: Duration::from_secs(15), first_check: minutes(5), timeout: minutes(360), reruns: 0 },
+            agent_timeout: minutes(30),
+            command_timeout: minutes(60),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+const KEYS: &[Key<GateSettings>] = &[
+    ("commands", |gate, field| merge(gate, field, COMMANDS)),
+    ("agent", |gate, field| {
+        let names = if field.is_list() { field.list(Field::text)? } else { vec![field.text()?] };
+        gate.agents = names.into_iter().filter(|name| name != "auto").collect();
+        Ok(())
+    }),
+    ("model", |gate, field| field.optional_text().map(|model| gate.model = model)),
+    ("models", |gate, field| by_step(&mut gate.models, field, |field| field.text())),
+    ("effort", |gate, field| field.optional_text().map(|effort| gate.effort = effort)),
+    ("auto_fix", |gate, field| by_step(&mut gate.auto_fix, field, |field| at_most(field, MAX_FIXES))),
+    ("ignore_patterns", |gate, field| field.list(pattern).map(|patterns| gate.ignore_patterns = patterns)),
+    ("review", |gate, field| merge(gate, field, REVIEW)),
+    ("document", |gate, field| merge(gate, field, DOCUMENT)),
+    ("pr", |gate, field| merge(gate, field, PR)),
+    ("no_ci", |gate, field| field.boolean().map(|no_ci| gate.no_ci = no_ci)),
+    ("ci", |gate, field| merge(&mut gate.ci, field, CI)),
+    ("agent_timeout_seconds", |gate, field| seconds(field).map(|time| gate.agent_timeout = time)),
+    ("command_timeout_seconds", |gate, field| seconds(field).map(|time| gate.command_timeout = time)),
+];
+const COMMANDS: &[Key<GateSettings>] = &[
+    ("test", |gate, field| command(field).map(|command| gate.test = command)),
+    ("lint", |gate, field| command(field).map(|command| gate.lint = command)),
+    ("format", |gate, field| command(field).map(|command| gate.format = command)),
+];
+const REVIEW: &[Key<GateSettings>] = &[
+    ("instructions", |gate, field| field.optional_text().map(|text| gate.review_instructions = text)),
+    ("path_instructions", |gate, field| field.list(path_instructions).map(|list| gate.path_instructions = list)),
+];
+const PATH_INSTRUCTIONS: &[Key<PathInstructions>] = &[
+    ("path", |entry, field| pattern(field).map(|path| entry.path = path)),
+    ("instructions", |entry, field| field.text().map(|text| entry.instructions = text)),
+];
+const DOCUMENT: &[Key<GateSettings>] =
+    &[("instructions", |gate, field| field.optional_text().map(|text| gate.document_instructions = text))];
+const PR: &[Key<GateSettings>] =
+    &[("base_branch", |gate, field| field.optional_text().map(|branch| gate.base_branch = branch))];
+const CI: &[Key<CiSettings>] = &[
+    ("poll_seconds", |ci, field| seconds(field).map(|time| ci.poll = time)),
+    ("first_check_seconds", |ci, field| seconds(field).map(|time| ci.first_check = time)),
+    ("timeout_seconds", |ci, field| seconds(field).map(|time| ci.timeout = time)),
+    ("rerun_transient", |ci, field| at_most(field, MAX_RERUNS).map(|reruns| ci.reruns = reruns)),
+];
+
+impl GateSettings {
+    /// `directory` is the root of a checkout that is trusted.
+    pub fn load(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
+        let (mut gate, warnings) = (Self::default(), RefCell::default());
+        if let Some(source) = yaml_source(&directory.join(YAML_FILE))?
+            && let Some(node) = jsonc::parse(&source.name, &source.text)?
+        {
+            merge(&mut gate, &Field::root(&node, &source, env, &warnings), KEYS)?;
+        }
+        for layer in &*sources::find(directory, env, &mut Vec::new())?.0 {
+            let Layer::Source(source @ Source { format: Format::Sprag(_) | Format::OpenCode, .. }) = layer else {
+                continue;
+            };
+            let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
+            let root = Field::root(&node, source, env, &warnings);
+            root.properties()?.filter(|(key, _)| *key == "gate").try_for_each(|(_, it)| merge(&mut gate, &it, KEYS))?;
+        }
+        Ok(Self { warnings: warnings.into_inner(), ..gate })
+    }
+}
+
+/// A misspelled key would silently drop a check. The YAML file has another program's keys too, so there it only warns.
+fn merge<T>(target: &mut T, field: &Field, keys: &[Key<T>]) -> Result<(), ConfigError> {
+    if field.source.format == Format::Markdown {
+        field.merge_every_key(target, keys)
+    } else {
+        field.merge_strictly(target, keys)
+    }
+}
+
+fn by_step<T>(
+    values: &mut BTreeMap<GateStep, T>,
+    field: &Field,
+    read: impl Fn(&Field) -> Result<T, ConfigError>,
+) -> Result<(), ConfigError> {
+    for (name, field) in field.properties()? {
+        values.insert(name.parse().map_err(|problem| field.mistake(problem))?, read(&field)?);
+    }
+    Ok(())
+}
+
+/// YAML reads the command `true` as a boolean.
+fn command(field: &Field) -> Result<Option<String>, ConfigError> {
+    field.parse("a shell command", |text| Some((!text.is_empty()).then(|| text.into())))
+}
+
+fn pattern(field: &Field) -> Result<String, ConfigError> {
+    field.parse("a pattern such as docs/** or *.lock", |text| globset::Glob::new(text).is_ok().then(|| text.into()))
+}
+
+fn path_instructions(field: &Field) -> Result<PathInstructions, ConfigError> {
+    let mut entry = PathInstructions::default();
+    merge(&mut entry, field, PATH_INSTRUCTIONS)?;
+    let is_whole = !entry.path.is_empty() && !entry.instructions.is_empty();
+    is_whole.then_some(entry).ok_or_else(|| field.mistake("give both a path and instructions"))
+}
+
+fn at_most(field: &Field, most: u64) -> Result<u32, ConfigError> {
+    let wanted = format!("a whole number from 0 to {most}");
+    let number = field.whole_number(&wanted)?;
+    if number <= most { Ok(number as u32) } else { Err(field.expected(&wanted)) }
+}
+
+fn seconds(field: &Field) -> Result<Duration, ConfigError> {
+    let wanted = "a number of seconds, above zero and at most a week";
+    let seconds = Some(field.number(wanted)?).filter(|seconds| *seconds > 0.0 && *seconds <= MAX_SECONDS);
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| field.expected(wanted))
+}
+
+/// The file as JSON with each top-level key on its original line, so that messages point to the right place.
+fn yaml_source(path: &Path) -> Result<Option<Source>, ConfigError> {
+    let yaml = match file::read_text(path).map_err(ConfigError::unreadable(path)) {
+        Err(error) if error.is_missing_file() => return Ok(None),
+        yaml => yaml?,
+    };
+    let name = path.display().to_string();
+    let mistake = |problem: String| ConfigError::Mistake { place: name.clone(), problem };
+    let keys = match serde_saphyr::from_str(&yaml).map(without_nulls) {
+        Ok(Value::Object(keys)) => keys,
+        Ok(Value::Null) => return Ok(None),
+        Ok(_) => return Err(mistake("write keys with their values, such as `commands:`".into())),
+        Err(error) => return Err(mistake(format!("this is not valid YAML: {error}"))),
+    };
+    let (mut text, mut line) = (String::from("{"), 0);
+    for (key, value) in keys {
+        let at = yaml.lines().position(|it| it.starts_with(&format!("{key}:"))).unwrap_or(line).max(line);
+        text += &format!("{}{}:{value},", "\n".repeat(at - line), Value::from(key));
+        line = at;
+    }
+    Ok(Some(Source { name, text: text + "}", folder: Default::default(), format: Format::Markdown }))
+}
+
+/// A key with nothing under it, or only comments, is unset.
+fn without_nulls(value: Value) -> Value {
+    let Value::Object(keys) = value else { return value };
+    keys.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, without_nulls(value))).collect()
+}

@@ -1,0 +1,261 @@
+//! How a run moves from one state to the next. Knows nothing of git, processes or files.
+
+use crate::error::refuse;
+use crate::git::{Commit, short};
+use crate::run::Order;
+use crate::{Action, Error, Finding, FindingState, Report, Run, Source, State, Step, StepState};
+
+/// Each must have judged the very commit that is pushed.
+const JUDGES: [Step; 3] = [Step::Review, Step::Test, Step::Lint];
+/// How often a run goes back to the rebase because origin moved, before it asks.
+const MAX_LAPS: u32 = 3;
+const MAX_REVIVALS: u32 = 10;
+
+/// What a step found.
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    Passed(Option<String>),
+    Skipped(String),
+    /// An agent's findings, and the ids of the earlier ones that it says are resolved.
+    Judged {
+        reports: Vec<Report>,
+        resolved: Vec<String>,
+        summary: Option<String>,
+    },
+    Failed(Vec<Report>),
+    Obstacle(String),
+    /// It has done a part of its work.
+    Unfinished,
+    OriginMoved,
+    /// The run has nothing left to do, for this reason.
+    Moot(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// Dismisses the step's open findings.
+    Approve,
+    /// Without ids, all of the step's open findings. The others stay open.
+    Fix {
+        findings: Vec<String>,
+        note: Option<String>,
+    },
+    Skip,
+    Retry,
+    Abort,
+}
+
+impl Run {
+    /// Starts the next step that is due, or ends the run.
+    pub(crate) fn advance(&mut self) {
+        if self.state != State::Running || self.current().is_some() {
+            return;
+        }
+        let due = |run: &Self| run.steps.iter().find(|step| step.state == StepState::Pending).map(|step| step.name);
+        if due(self).is_none_or(|step| step >= Step::Push) {
+            for step in self.steps.iter_mut().filter(|step| JUDGES.contains(&step.name)) {
+                if step.state != StepState::Skipped && step.commit.as_ref() != Some(&self.head) {
+                    step.state = StepState::Pending;
+                }
+            }
+        }
+        match (due(self), &self.delivered) {
+            (Some(step), _) => self.step_mut(step).state = StepState::Running,
+            (None, Some(commit)) => self.end(State::Passed, format!("origin has {}", short(commit))),
+            (None, None) => self.end(State::Passed, "nothing was pushed"),
+        }
+    }
+
+    /// `auto_fixes` is how often the step may call the fixer unasked.
+    pub(crate) fn conclude(&mut self, step: Step, outcome: Outcome, auto_fixes: u32) {
+        let note = match outcome {
+            Outcome::Unfinished => return,
+            Outcome::OriginMoved if self.ledger.laps < MAX_LAPS => return self.lap(),
+            Outcome::OriginMoved => {
+                let why = format!("origin has moved {MAX_LAPS} times during this run; retry when it is quieter");
+                return self.conclude(step, Outcome::Obstacle(why), auto_fixes);
+            }
+            Outcome::Moot(why) => {
+                self.replace_findings(step, Source::Check, Vec::new());
+                self.step_mut(step).state = StepState::Passed;
+                let due = self.steps.iter_mut().filter(|step| step.state == StepState::Pending);
+                due.for_each(|step| step.state = StepState::Skipped);
+                return self.end(State::Passed, why);
+            }
+            Outcome::Skipped(why) => {
+                self.replace_findings(step, Source::Check, Vec::new());
+                return self.settle(step, StepState::Skipped, Some(why));
+            }
+            Outcome::Obstacle(why) => {
+                self.close(step, FindingState::Fixed, |it| it.source == Source::Obstacle);
+                self.raise(step, Source::Obstacle, Report::new(Action::AskUser, why));
+                return self.park(step);
+            }
+            Outcome::Passed(note) => {
+                self.replace_findings(step, Source::Check, Vec::new());
+                note
+            }
+            Outcome::Failed(reports) => {
+                self.replace_findings(step, Source::Check, reports);
+                None
+            }
+            Outcome::Judged { reports, resolved, summary } => {
+                self.replace_findings(step, Source::Agent, reports);
+                // Nothing can have been resolved while the code stayed the same.
+                let head = self.head.clone();
+                self.close(step, FindingState::Fixed, |it| resolved.contains(&it.id) && it.commit != head);
+                summary
+            }
+        };
+        self.step_mut(step).commit = Some(self.head.clone());
+        let blocking = || self.open_findings(step).filter(|finding| finding.blocks());
+        let fixable: Vec<_> =
+            blocking().filter(|it| it.report.action == Action::AutoFix).map(|it| it.id.clone()).collect();
+        if blocking().next().is_none() {
+            self.settle(step, StepState::Passed, note);
+        } else if !fixable.is_empty() && self.step(step).fixes < auto_fixes {
+            self.order_fix(step, Order { findings: fixable, note: None });
+        } else {
+            self.park(step);
+        }
+    }
+
+    /// The fixer is done, and the step looks again.
+    pub(crate) fn conclude_fix(&mut self, step: Step) {
+        self.ledger.order = None;
+        self.step_mut(step).state = StepState::Running;
+        if step == Step::Ci && self.delivered.as_ref() != Some(&self.head) {
+            self.reopen(&[Step::Push, Step::Pr, Step::Ci]);
+        }
+    }
+
+    pub(crate) fn add_commit(&mut self, commit: Commit, subject: String) {
+        self.head = commit;
+        self.fixes.push(subject);
+    }
+
+    pub(crate) fn decide(&mut self, decision: Decision) -> Result<(), Error> {
+        let Some(step) = self.current().filter(|_| self.state == State::Waiting).map(|step| step.name) else {
+            return refuse(format!("run {} is not waiting for a decision; see `sprag gate status`", self.id));
+        };
+        match decision {
+            Decision::Approve | Decision::Skip if step == Step::Rebase && !self.ledger.is_joined => {
+                return refuse("going on could discard commits on origin; answer fix or retry, or pull and push again");
+            }
+            Decision::Approve | Decision::Skip if step == Step::Push => {
+                return refuse("the push has not happened; answer retry or abort");
+            }
+            Decision::Skip if step == Step::Review => {
+                return refuse("review cannot be skipped; answer approve to let this commit pass");
+            }
+            Decision::Approve | Decision::Skip => {
+                self.close(step, FindingState::Dismissed, |_| true);
+                let state = if decision == Decision::Skip { StepState::Skipped } else { StepState::Approved };
+                self.settle(step, state, Some("by a person".into()));
+            }
+            Decision::Fix { findings, note } => {
+                let findings = self.choose(step, findings)?;
+                if findings.is_empty() && note.is_none() {
+                    self.step_mut(step).state = StepState::Running;
+                } else {
+                    self.order_fix(step, Order { findings, note });
+                }
+            }
+            Decision::Retry => (self.step_mut(step).state, self.ledger.laps) = (StepState::Running, 0),
+            Decision::Abort => {
+                self.end(State::Cancelled, "aborted");
+                return Ok(());
+            }
+        }
+        (self.state, self.message) = (State::Running, None);
+        Ok(())
+    }
+
+    /// A run that keeps killing its worker must not be revived for ever.
+    pub(crate) fn count_worker(&mut self) {
+        self.ledger.workers += 1;
+        if self.ledger.workers > MAX_REVIVALS {
+            self.end(
+                State::Failed,
+                format!("its worker died {MAX_REVIVALS} times in one step; try `sprag gate rerun`"),
+            );
+        }
+    }
+
+    pub(crate) fn end(&mut self, state: State, message: impl Into<String>) {
+        if let Some(step) = self.current().map(|step| step.name) {
+            self.step_mut(step).state = if state == State::Failed { StepState::Failed } else { StepState::Pending };
+        }
+        (self.state, self.message) = (state, Some(message.into()));
+    }
+
+    fn choose(&self, step: Step, ids: Vec<String>) -> Result<Vec<String>, Error> {
+        let open = self.open_findings(step).filter(|it| it.source != Source::Obstacle);
+        let open: Vec<_> = open.map(|finding| finding.id.clone()).collect();
+        match ids.iter().find(|id| !open.contains(id)) {
+            Some(id) => {
+                refuse(format!("{id} is not a finding that can be fixed now; choose from: {}", open.join(", ")))
+            }
+            None => Ok(if ids.is_empty() { open } else { ids }),
+        }
+    }
+
+    fn settle(&mut self, step: Step, state: StepState, note: Option<String>) {
+        let head = self.head.clone();
+        let progress = self.step_mut(step);
+        (progress.state, progress.note, progress.commit) = (state, note, Some(head));
+    }
+
+    fn park(&mut self, step: Step) {
+        (self.step_mut(step).state, self.ledger.order) = (StepState::Waiting, None);
+        (self.state, self.message) = (State::Waiting, Some(format!("{step} needs a decision")));
+    }
+
+    fn order_fix(&mut self, step: Step, order: Order) {
+        self.ledger.order = Some(order);
+        let progress = self.step_mut(step);
+        (progress.state, progress.fixes) = (StepState::Fixing, progress.fixes + 1);
+    }
+
+    fn lap(&mut self) {
+        self.ledger.laps += 1;
+        (self.ledger.origin, self.ledger.is_joined) = (None, false);
+        self.reopen(&[Step::Rebase, Step::Push, Step::Pr, Step::Ci]);
+    }
+
+    fn reopen(&mut self, steps: &[Step]) {
+        for step in self.steps.iter_mut().filter(|step| steps.contains(&step.name)) {
+            if step.state != StepState::Skipped || step.name == Step::Rebase {
+                step.state = StepState::Pending;
+            }
+        }
+    }
+
+    /// The gate's own findings stand only while the step keeps reporting them.
+    fn replace_findings(&mut self, step: Step, source: Source, reports: Vec<Report>) {
+        self.close(step, FindingState::Fixed, |finding| finding.source != Source::Agent);
+        reports.into_iter().for_each(|report| self.raise(step, source, report));
+    }
+
+    fn raise(&mut self, step: Step, source: Source, report: Report) {
+        let commit = self.head.clone();
+        match self.findings.iter_mut().find(|it| it.step == step && it.report.is_same_as(&report)) {
+            // A person has weighed this opinion already. A command that fails again may do so for a new reason.
+            Some(known) if known.state == FindingState::Dismissed && source == Source::Agent => {}
+            // Reporting it again as a mere note does not talk it down.
+            Some(known) if known.blocks() => known.commit = commit,
+            Some(known) => (known.report, known.state, known.commit) = (report, FindingState::Open, commit),
+            None => {
+                let ids = self.findings.iter().filter(|it| it.step == step);
+                let last = ids.filter_map(|it| it.id.rsplit('-').next()?.parse::<u32>().ok()).max().unwrap_or(0);
+                let id = format!("{step}-{}", last + 1);
+                self.findings.push(Finding { id, step, report, source, state: FindingState::Open, commit });
+            }
+        }
+    }
+
+    fn close(&mut self, step: Step, state: FindingState, is_meant: impl Fn(&Finding) -> bool) {
+        let meant = self.findings.iter_mut().filter(|it| it.step == step && it.is_open() && is_meant(it));
+        meant.for_each(|finding| finding.state = state);
+    }
+}

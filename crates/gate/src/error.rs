@@ -1,0 +1,34 @@
+//! What the gate refuses, and why. A check that fails is not an error here: it is a finding.
+
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Says what to do instead.
+    #[error("{0}")]
+    Refused(String),
+    #[error("`git {command}` failed: {message}")]
+    Git { command: String, message: String },
+    #[error("cannot use {}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Settings(String),
+}
+
+impl Error {
+    pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::File { path: path.into(), cause }
+    }
+}
+
+impl From<sprag_engine::config::ConfigError> for Error {
+    fn from(error: sprag_engine::config::ConfigError) -> Self {
+        Self::Settings(sprag_engine::Error::from(error).to_string())
+    }
+}
+
+pub(crate) fn refuse<T>(why: impl Into<String>) -> Result<T, Error> {
+    Err(Error::Refused(why.into()))
+}

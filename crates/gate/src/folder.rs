@@ -1,0 +1,123 @@
+//! A run on disk: its record, its logs, and the lock that tells who may write to them.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use crate::error::refuse;
+use crate::run::RUN_VERSION;
+use crate::{Error, Run, Step};
+
+/// A step's log stops growing here.
+const MAX_LOG_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct RunFolder(pub(crate) PathBuf);
+
+/// The right to change a run. The kernel frees it at death.
+pub(crate) struct Claim {
+    pub(crate) folder: RunFolder,
+    pub(crate) lock: File,
+}
+
+impl RunFolder {
+    pub(crate) fn read(&self) -> Result<Run, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let path = self.record();
+        let json = fs::read(&path).map_err(Error::file(&path))?;
+        if serde_json::from_slice(&json).is_ok_and(|Versioned { version }| version > RUN_VERSION) {
+            return refuse(format!("{} was written by a newer Sprag; upgrade this one", path.display()));
+        }
+        match serde_json::from_slice::<Run>(&json) {
+            Ok(run) if run.steps.iter().map(|step| step.name).eq(Step::ALL) => Ok(run),
+            _ => refuse(format!("{} is damaged; remove its folder, and push again", path.display())),
+        }
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.record().exists()
+    }
+
+    /// `None` if somebody else has it.
+    pub(crate) fn claim(&self) -> Result<Option<Claim>, Error> {
+        let path = self.0.join("lock");
+        let lock = open_lock(&path)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(Claim { folder: self.clone(), lock })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(Error::File { path, cause }),
+        }
+    }
+
+    /// Anyone may ask. Whoever has the claim ends the run.
+    pub(crate) fn request_cancel(&self, why: &str) -> Result<(), Error> {
+        replace(&self.0.join("cancel"), why.as_bytes())
+    }
+
+    pub(crate) fn cancel_request(&self) -> Option<String> {
+        fs::read_to_string(self.0.join("cancel")).ok()
+    }
+
+    /// A full disk shows when the record is saved, so a failure here is let pass.
+    pub(crate) fn log(&self, step: Step, text: &str) {
+        let Ok(mut log) = File::options().create(true).append(true).open(self.log_path(step)) else { return };
+        if log.metadata().is_ok_and(|log| log.len() < MAX_LOG_BYTES) {
+            let _ = log.write_all(text.as_bytes());
+        }
+    }
+
+    pub(crate) fn log_path(&self, step: Step) -> PathBuf {
+        self.0.join(format!("{step}.log"))
+    }
+
+    /// Holds the id of the worker's process, while it has one.
+    pub(crate) fn pid_path(&self) -> PathBuf {
+        self.0.join("pid")
+    }
+
+    /// The default branch, checked out.
+    pub(crate) fn trusted(&self) -> PathBuf {
+        self.0.join("trusted")
+    }
+
+    fn record(&self) -> PathBuf {
+        self.0.join("run.json")
+    }
+}
+
+impl Claim {
+    pub(crate) fn save(&self, run: &Run) -> Result<(), Error> {
+        let path = self.folder.record();
+        let json = serde_json::to_vec_pretty(run).map_err(|error| Error::file(&path)(error.into()))?;
+        replace(&path, &json)
+    }
+}
+
+pub(crate) fn open_lock(path: &Path) -> Result<File, Error> {
+    File::options().read(true).write(true).create(true).truncate(false).open(path).map_err(Error::file(path))
+}
+
+/// All or nothing, and on disk when it returns.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let folder = path.parent().unwrap_or(path);
+    let write = || -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().map_err(Error::file(path))
+}
+
+pub(crate) fn remove(folder: &Path) -> Result<(), Error> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::file(folder)(error)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,181 @@
+//! A repository's gate: finding it, making it and removing it.
+
+use std::fs;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use sprag_engine::Environment;
+use sprag_engine::core::ProjectId;
+
+use crate::error::refuse;
+use crate::git::{self, Git};
+use crate::{Error, Run, folder};
+
+pub(crate) const REMOTE: &str = "sprag";
+const REPOSITORY: &str = "repo.git";
+/// Names the user's repository, in the gate's own git settings.
+const HOME_KEY: &str = "sprag.home";
+/// Set for everything that a run starts.
+pub(crate) const RUN_VARIABLE: &str = "SPRAG_GATE_RUN";
+/// The first with the `proc-receive` hook.
+const OLDEST_GIT: (u32, u32) = (2, 31);
+
+#[derive(Clone)]
+pub struct Gate {
+    /// Holds the bare repository and the runs.
+    pub(crate) root: PathBuf,
+    pub(crate) env: Environment,
+    /// In the bare repository.
+    pub(crate) git: Git,
+}
+
+impl Gate {
+    /// The gate of the repository that holds `directory`.
+    pub async fn of(directory: &Path, env: &Environment) -> Result<Self, Error> {
+        let remote = remote_of(&Git::new(directory, env)).await?;
+        match remote.as_deref().and_then(root_of).filter(|root| root.join(REPOSITORY).is_dir()) {
+            Some(root) => Ok(Self::at(root, env)),
+            None => refuse("there is no gate here; run `sprag gate init` in the repository"),
+        }
+    }
+
+    pub(crate) fn at(root: &Path, env: &Environment) -> Self {
+        let env = git::outside_hook(env);
+        let git = Git::new(root, &env).with("GIT_DIR", root.join(REPOSITORY).to_string_lossy());
+        Self { root: root.into(), git, env }
+    }
+
+    /// Makes the gate, or mends it after the repository or the program has moved.
+    pub async fn init(directory: &Path, env: &Environment) -> Result<Self, Error> {
+        let user = Git::new(directory, env);
+        check_version(&user).await?;
+        let home = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
+        if user.ask(&["config", "--get", "remote.origin.url"]).await?.is_none() {
+            return refuse("the gate delivers to the remote `origin`; add it with `git remote add origin URL`");
+        }
+        let fresh = env.data_dir()?.join("gates").join(ProjectId::of(&home).as_str());
+        let gate = match remote_of(&user).await?.as_deref().map(root_of) {
+            Some(None) => return refuse("the remote `sprag` is not a gate; rename it with `git remote rename`"),
+            // A copy of a repository gets its own gate. One that has moved keeps its runs.
+            Some(Some(root)) => match Self::at(root, env).home().await {
+                Ok(earlier) if earlier == Path::new(&home) || !earlier.exists() => Self::at(root, env),
+                _ => Self::at(&fresh, env),
+            },
+            None => Self::at(&fresh, env),
+        };
+        gate.refuse_nesting()?;
+        gate.build(&home, &user.run(&["rev-parse", "--show-object-format"]).await?).await?;
+        user.run(&["config", &format!("remote.{REMOTE}.url"), &gate.repository().to_string_lossy()]).await?;
+        user.run(&["config", &format!("remote.{REMOTE}.skipFetchAll"), "true"]).await?;
+        Ok(gate)
+    }
+
+    async fn build(&self, home: &str, object_format: &str) -> Result<(), Error> {
+        let hooks = self.repository().join("hooks");
+        for folder in [&hooks, &self.root.join("runs")] {
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::file(folder))?;
+        }
+        self.git.run(&["init", "--quiet", "--bare", "--template=", "--object-format", object_format]).await?;
+        for (key, value) in [
+            (HOME_KEY, home),
+            ("core.hooksPath", &hooks.to_string_lossy()),
+            ("core.fsync", "objects,reference"),
+            ("receive.procReceiveRefs", "refs"),
+            ("receive.advertisePushOptions", "true"),
+            ("receive.shallowUpdate", "true"),
+            ("receive.hideRefs", "refs/runs"),
+            // One pack for each push needs one sync.
+            ("receive.unpackLimit", "1"),
+            ("remote.origin.tagOpt", "--no-tags"),
+        ] {
+            self.git.run(&["config", key, value]).await?;
+        }
+        let program = std::env::current_exe().map_err(Error::file("this program"))?;
+        let program = program.to_string_lossy().replace('\'', r"'\''");
+        let script =
+            format!("#!/bin/sh\nsprag='{program}'\n[ -x \"$sprag\" ] || sprag=sprag\nexec \"$sprag\" gate receive\n");
+        let hook = hooks.join("proc-receive");
+        folder::replace(&hook, script.as_bytes())?;
+        fs::set_permissions(&hook, fs::Permissions::from_mode(0o700)).map_err(Error::file(hook))
+    }
+
+    /// Ends its runs and removes it. Returns the refs of the user's repository that now hold undelivered fixes.
+    pub async fn eject(self, directory: &Path) -> Result<Vec<String>, Error> {
+        self.refuse_nesting()?;
+        let (user, mut kept) = (Git::new(directory, &self.env), Vec::new());
+        let home = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
+        // A copy of a repository must not take the original's gate with it.
+        if self.home().await.is_ok_and(|owner| owner == Path::new(&home) || !owner.exists()) {
+            for run in self.runs()? {
+                let run = if run.state.is_over() { run } else { self.cancel(run.id, "the gate was ejected").await? };
+                if run.has_stranded_fixes() {
+                    kept.push(self.bring(&user, &run).await?);
+                }
+                self.wait_for_claim(run.id).await?;
+            }
+            folder::remove(&self.root)?;
+        }
+        user.run(&["remote", "remove", REMOTE]).await?;
+        Ok(kept)
+    }
+
+    /// Fetches a run's head into the user's repository, and returns the ref that holds it there.
+    pub(crate) async fn bring(&self, user: &Git, run: &Run) -> Result<String, Error> {
+        let name = format!("refs/sprag/runs/{}-{}", run.id, git::short(&run.head));
+        user.fetch(&self.repository().to_string_lossy(), &format!("+{}:{name}", run.head)).await?;
+        Ok(name)
+    }
+
+    pub(crate) fn repository(&self) -> PathBuf {
+        self.root.join(REPOSITORY)
+    }
+
+    /// The git folder of the user's repository.
+    pub(crate) async fn home(&self) -> Result<PathBuf, Error> {
+        self.git.run(&["config", "--local", HOME_KEY]).await.map(Into::into)
+    }
+
+    /// A step that could push or approve would be its own judge.
+    pub(crate) fn refuse_nesting(&self) -> Result<(), Error> {
+        let pid_of = |id| fs::read_to_string(self.folder(id).pid_path()).ok()?.parse::<u32>().ok();
+        let workers: Vec<_> = self.ids().unwrap_or_default().into_iter().filter_map(pid_of).collect();
+        let mut ancestors = std::iter::successors(Some(std::process::id()), |pid| parent_of(*pid));
+        if self.env.get(RUN_VARIABLE).is_some() || ancestors.any(|pid| workers.contains(&pid) && is_worker(pid)) {
+            return refuse("a step of a gate run cannot control a gate or push to one; finish the step instead");
+        }
+        Ok(())
+    }
+}
+
+/// The branch that is checked out in `directory`.
+pub async fn current_branch(directory: &Path, env: &Environment) -> Result<Option<String>, Error> {
+    let head = Git::new(directory, env).ask(&["symbolic-ref", "--quiet", "HEAD"]).await?;
+    Ok(head.and_then(|head| head.strip_prefix("refs/heads/").map(Into::into)))
+}
+
+async fn remote_of(user: &Git) -> Result<Option<PathBuf>, Error> {
+    Ok(user.ask(&["config", "--get", &format!("remote.{REMOTE}.url")]).await?.map(Into::into))
+}
+
+fn root_of(remote: &Path) -> Option<&Path> {
+    remote.parent().filter(|root| remote.ends_with(REPOSITORY) && root.parent().is_some_and(|it| it.ends_with("gates")))
+}
+
+async fn check_version(git: &Git) -> Result<(), Error> {
+    let version = git.run(&["--version"]).await?;
+    let mut numbers = version.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok());
+    if numbers.next().zip(numbers.next()).is_some_and(|found| found < OLDEST_GIT) {
+        return refuse(format!("the gate needs git {}.{} or later, and this is {version}", OLDEST_GIT.0, OLDEST_GIT.1));
+    }
+    Ok(())
+}
+
+/// Known on Linux only. Elsewhere the variable is the only sign of nesting.
+fn parent_of(pid: u32) -> Option<u32> {
+    fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+}
+
+/// A dead worker's id may have gone to another process.
+fn is_worker(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains("\0gate\0work\0"))
+}

@@ -1,0 +1,31 @@
+//! Checks a pushed branch before anything reaches origin.
+//!
+//! `receive` turns a push into a `Run`, and `work` takes it through its steps in a process of its own. A run is a
+//! record on disk that `course` moves from state to state, so any process can take over from one that has died.
+
+mod checkout;
+mod course;
+mod error;
+mod finding;
+mod folder;
+mod forge;
+mod gate;
+mod git;
+mod origin;
+mod receive;
+mod run;
+mod runs;
+mod steps;
+mod sync;
+mod worker;
+
+pub use course::Decision;
+pub use error::Error;
+pub use finding::{Action, Finding, FindingState, Report, Severity, Source};
+pub use forge::PullRequest;
+pub use gate::{Gate, current_branch};
+pub use git::{Commit, short};
+pub use receive::{News, receive};
+pub use run::{Options, Progress, Run, State, StepState};
+pub use sprag_engine::config::GateStep as Step;
+pub use worker::work;

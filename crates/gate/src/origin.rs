@@ -1,0 +1,108 @@
+//! Talks to origin from the gate's repository, as the user's own repository would.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use crate::error::refuse;
+use crate::git::{Commit, Git};
+use crate::{Error, Gate};
+
+/// The settings that decide how origin is reached and who signs a commit.
+const BORROWED: [&str; 14] = [
+    "remote.origin.url",
+    "remote.origin.pushurl",
+    "remote.origin.proxy",
+    "url.",
+    "credential.",
+    "http.",
+    "ssh.",
+    "protocol.",
+    "core.sshcommand",
+    "core.askpass",
+    "user.",
+    "committer.",
+    "gpg.",
+    "commit.gpgsign",
+];
+
+pub(crate) struct Remote {
+    /// As configured, before any `insteadOf`.
+    pub(crate) url: String,
+    /// In the user's repository.
+    pub(crate) user: Git,
+    /// With the user's settings and no hooks, in no repository yet.
+    pub(crate) borrowed: Git,
+    /// The same in the gate's repository.
+    git: Git,
+}
+
+pub(crate) struct Listing {
+    pub(crate) default: Option<String>,
+    pub(crate) branches: HashMap<String, Commit>,
+}
+
+impl Remote {
+    pub(crate) async fn of(gate: &Gate) -> Result<Self, Error> {
+        let home = gate.home().await?;
+        if !home.is_dir() {
+            return refuse(format!("{} is gone; run `sprag gate init` where it is now", home.display()));
+        }
+        // A relative URL starts from the top of the user's work tree.
+        let top: PathBuf = home.parent().filter(|_| home.ends_with(".git")).unwrap_or(&home).into();
+        let user = Git::new(&top, &gate.env).with("GIT_DIR", home.to_string_lossy());
+        let list = ["config", "--list", "-z"];
+        let (theirs, ours) = tokio::try_join!(user.entries(&list), gate.git.entries(&list))?;
+        let (mut borrowed, mut url) = (Git::new(&top, &gate.env).configured("core.hooksPath", "/dev/null"), None);
+        for entry in theirs.iter().filter(|entry| !ours.contains(entry)) {
+            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            if BORROWED.iter().any(|prefix| key.starts_with(prefix)) {
+                borrowed = borrowed.configured(key, value);
+                url = url.or((key == "remote.origin.url").then(|| value.to_owned()));
+            }
+        }
+        let Some(url) = url else { return refuse("the repository has no remote `origin`; add it, and rerun") };
+        let git = borrowed.clone().with("GIT_DIR", gate.repository().to_string_lossy());
+        Ok(Self { url, user, borrowed, git })
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.user.folder()
+    }
+
+    pub(crate) async fn list(&self) -> Result<Listing, Error> {
+        let (mut default, mut branches) = (None, HashMap::new());
+        for line in self.git.lines(&["ls-remote", "--symref", "origin", "HEAD", "refs/heads/*"]).await? {
+            let Some((value, name)) = line.split_once('\t') else { continue };
+            match (value.strip_prefix("ref: refs/heads/"), name.strip_prefix("refs/heads/")) {
+                (Some(branch), None) => default = Some(branch.to_owned()),
+                (None, Some(branch)) => drop(branches.insert(branch.to_owned(), value.to_owned())),
+                _ => {}
+            }
+        }
+        // A bare repository's HEAD often names a branch that was never pushed.
+        let candidates = default.into_iter().chain(["main".into(), "master".into()]);
+        Ok(Listing { default: candidates.into_iter().find(|name| branches.contains_key(name)), branches })
+    }
+
+    /// Makes sure that the gate's repository has a commit of origin's.
+    pub(crate) async fn obtain(&self, commit: &str) -> Result<(), Error> {
+        if self.git.commit_of(commit).await?.is_none() {
+            self.git.fetch("origin", commit).await?;
+        }
+        Ok(())
+    }
+
+    /// Moves the branch to exactly `commit`, if it is still at `lease`. `false` if somebody else has moved it.
+    pub(crate) async fn push(&self, branch: &str, commit: &str, lease: Option<&Commit>) -> Result<bool, Error> {
+        let guard = format!("--force-with-lease=refs/heads/{branch}:{}", lease.map_or("", |lease| lease));
+        let refspec = format!("{commit}:refs/heads/{branch}");
+        let flags = ["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", &guard, "origin", &refspec];
+        let Err(error) = self.git.run(&flags).await else { return Ok(true) };
+        match self.list().await?.branches.get(branch) {
+            // The answer was lost, or a worker that died got there first.
+            Some(now) if now == commit => Ok(true),
+            now if now != lease => Ok(false),
+            _ => Err(error),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! A run: one push on its way to origin. Its JSON is the stored format, and what `status --json` prints.
+
+use serde::{Deserialize, Serialize};
+use sprag_engine::core::{Millis, Usage};
+
+use crate::forge::PullRequest;
+use crate::git::Commit;
+use crate::{Error, Finding, FindingState, Source, Step, error::refuse};
+
+/// Raise it, and migrate, when an older run would no longer read the same.
+pub(crate) const RUN_VERSION: u32 = 1;
+const MAX_INTENT_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub version: u32,
+    /// Counted from one in each gate.
+    pub id: u64,
+    pub branch: String,
+    pub state: State,
+    /// How it ended, or what it waits for.
+    pub message: Option<String>,
+    pub pushed: Commit,
+    /// The pushed commit, rebased and fixed.
+    pub head: Commit,
+    /// What origin was last given.
+    pub delivered: Option<Commit>,
+    pub options: Options,
+    pub steps: Vec<Progress>,
+    pub findings: Vec<Finding>,
+    /// One line for each commit that the gate added.
+    pub fixes: Vec<String>,
+    pub pull_request: Option<PullRequest>,
+    pub usage: Usage,
+    pub created_at: Millis,
+    pub(crate) ledger: Ledger,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Running,
+    /// For a person's decision. It has no process meanwhile.
+    Waiting,
+    Passed,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Options {
+    /// What the change is meant to do, in its author's words.
+    pub intent: Option<String>,
+    pub skip: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub name: Step,
+    pub state: StepState,
+    pub note: Option<String>,
+    /// The commit that it last came to a verdict on.
+    pub commit: Option<Commit>,
+    /// How often the fixer has been called.
+    pub fixes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepState {
+    Pending,
+    Running,
+    Fixing,
+    Waiting,
+    Passed,
+    /// A person let it pass with its findings.
+    Approved,
+    Skipped,
+    Failed,
+}
+
+/// What only the worker needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Ledger {
+    /// Unique among all gates.
+    pub(crate) name: String,
+    /// Rises with each act, and so names it. An act that is begun again under its name does not happen twice.
+    pub(crate) serial: u64,
+    /// Workers that have been started since the last act ended.
+    pub(crate) workers: u32,
+    pub(crate) origin: Option<Origin>,
+    /// `head` accounts for every commit that `origin` showed on the branch.
+    pub(crate) is_joined: bool,
+    /// How often the run went back to the rebase because origin had moved.
+    pub(crate) laps: u32,
+    /// The commits that this run wrote and offered to origin.
+    pub(crate) written: Vec<Commit>,
+    /// The last head that came out of the format command.
+    pub(crate) formatted: Option<Commit>,
+    /// What the fixer is to work on next.
+    pub(crate) order: Option<Order>,
+}
+
+/// Origin as it was last seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// The default branch, which the settings come from. `None` if origin is empty.
+    pub(crate) trusted: Option<Commit>,
+    /// The branch that the change is meant for.
+    pub(crate) base: Option<(String, Commit)>,
+    /// The run's own branch, and so the lease of the push.
+    pub(crate) branch: Option<Commit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) findings: Vec<String>,
+    pub(crate) note: Option<String>,
+}
+
+impl Options {
+    /// Refuses up front what could only fail at the end.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.skip.contains(&Step::Review) && !self.skip.contains(&Step::Push) {
+            return refuse("nothing is pushed unreviewed, so review can be skipped only together with push");
+        }
+        if self.intent.as_ref().is_some_and(|intent| intent.len() > MAX_INTENT_BYTES) {
+            return refuse(format!("the intent is over {} KiB; shorten it", MAX_INTENT_BYTES >> 10));
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    pub fn is_over(self) -> bool {
+        !matches!(self, Self::Running | Self::Waiting)
+    }
+}
+
+impl Run {
+    /// `previous` is the branch's latest run. Pushing again does not make its objections go away.
+    pub(crate) fn new(id: u64, branch: &str, pushed: &str, options: Options, previous: Option<&Self>) -> Self {
+        let progress = |name| {
+            // The rebase also takes in origin's own commits, which cannot be skipped.
+            let is_skipped = (options.skip.contains(&name) && name != Step::Rebase)
+                || (name > Step::Push && options.skip.iter().any(|step| (Step::Push..name).contains(step)));
+            let state = if is_skipped { StepState::Skipped } else { StepState::Pending };
+            Progress { name, state, note: is_skipped.then(|| "as asked".into()), commit: None, fixes: 0 }
+        };
+        let earlier = previous.filter(|run| run.state != State::Passed).into_iter().flat_map(|run| &run.findings);
+        let carried = earlier.filter(|it| it.source == Source::Agent && it.state != FindingState::Fixed);
+        Self {
+            version: RUN_VERSION,
+            id,
+            branch: branch.into(),
+            state: State::Running,
+            message: None,
+            pushed: pushed.into(),
+            head: pushed.into(),
+            delivered: None,
+            steps: Step::ALL.map(progress).into(),
+            options,
+            findings: carried.cloned().collect(),
+            fixes: Vec::new(),
+            pull_request: None,
+            usage: Usage::default(),
+            created_at: sprag_engine::now(),
+            ledger: Ledger { name: format!("gate_{:016x}", fastrand::u64(..)), ..Ledger::default() },
+        }
+    }
+
+    pub fn step(&self, step: Step) -> &Progress {
+        &self.steps[step as usize]
+    }
+
+    pub(crate) fn step_mut(&mut self, step: Step) -> &mut Progress {
+        &mut self.steps[step as usize]
+    }
+
+    /// The step that it is at, or stopped at.
+    pub fn current(&self) -> Option<&Progress> {
+        use StepState::{Failed, Fixing, Running, Waiting};
+        self.steps.iter().find(|step| matches!(step.state, Running | Fixing | Waiting | Failed))
+    }
+
+    pub fn open_findings(&self, step: Step) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(move |finding| finding.step == step && finding.is_open())
+    }
+
+    /// It made commits that origin never got.
+    pub fn has_stranded_fixes(&self) -> bool {
+        !self.fixes.is_empty() && self.delivered.as_ref() != Some(&self.head)
+    }
+
+    pub(crate) fn base(&self) -> Option<&(String, Commit)> {
+        self.ledger.origin.as_ref()?.base.as_ref()
+    }
+
+    pub(crate) fn head_ref(&self) -> String {
+        format!("refs/runs/{}/head", self.id)
+    }
+}
+
+/// States are shown under their stored names.
+macro_rules! show_by_name {
+    ($($state:ty),*) => {$(
+        impl std::fmt::Display for $state {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&format!("{self:?}").to_lowercase())
+            }
+        }
+    )*};
+}
+show_by_name!(State, StepState, crate::Severity);

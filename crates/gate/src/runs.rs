@@ -1,0 +1,211 @@
+//! Starting, finding, steering and reviving a gate's runs. There is no daemon: whoever looks at a run keeps it going.
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use sprag_shell::Shell;
+
+use crate::error::refuse;
+use crate::folder::{self, Claim, RunFolder};
+use crate::{Decision, Error, Gate, Options, Run, State, Step};
+
+const POLL: Duration = Duration::from_millis(20);
+/// How long a worker gets to stop.
+const STOP_WAIT: Duration = Duration::from_secs(60);
+/// Older runs are removed, unless they are unfinished or hold fixes that origin never got.
+const KEPT_RUNS: usize = 200;
+const MAX_ACTIVE_RUNS: usize = 32;
+
+impl Gate {
+    pub(crate) fn folder(&self, id: u64) -> RunFolder {
+        RunFolder(self.root.join("runs").join(id.to_string()))
+    }
+
+    /// The newest first.
+    pub(crate) fn ids(&self) -> Result<Vec<u64>, Error> {
+        let runs = self.root.join("runs");
+        let entries = fs::read_dir(&runs).map_err(Error::file(&runs))?;
+        let mut ids: Vec<u64> = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(ids)
+    }
+
+    /// The newest first, as stored.
+    pub fn runs(&self) -> Result<Vec<Run>, Error> {
+        let folders = self.ids()?.into_iter().map(|id| self.folder(id));
+        folders.filter(RunFolder::exists).map(|folder| folder.read()).collect()
+    }
+
+    /// Gives a worker to every run that has lost its own, and returns all runs.
+    pub fn revive(&self) -> Result<Vec<Run>, Error> {
+        let runs = self.runs()?;
+        runs.iter().try_for_each(|run| self.keep_going(run))?;
+        Ok(runs)
+    }
+
+    /// Follows a run until it ends or needs a decision.
+    pub async fn wait(&self, id: u64, mut on_change: impl FnMut(&Run)) -> Result<Run, Error> {
+        let (folder, mut seen) = (self.folder(id), None);
+        loop {
+            let run = folder.read()?;
+            if seen.as_ref() != Some(&run) {
+                on_change(&run);
+            }
+            if !self.needs_worker(&run) {
+                return Ok(run);
+            }
+            self.keep_going(&run)?;
+            seen = Some(run);
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Answers a run that is waiting. `Abort` also ends one that is running.
+    pub async fn respond(&self, id: u64, decision: Decision) -> Result<Run, Error> {
+        self.refuse_nesting()?;
+        let seen = self.folder(id).read()?;
+        if decision == Decision::Abort && !seen.state.is_over() {
+            return self.cancel(id, "aborted").await;
+        }
+        let mut run = seen.clone();
+        run.decide(decision)?;
+        let claim = self.wait_for_claim(id).await?;
+        if claim.folder.read()? != seen {
+            return refuse(format!("run {id} has just been answered by somebody else; see `sprag gate status`"));
+        }
+        (run.ledger.serial, run.ledger.workers) = (run.ledger.serial + 1, 0);
+        claim.save(&run)?;
+        self.start_worker(claim)?;
+        Ok(run)
+    }
+
+    /// Checks a run's head again, with the fixes that it has.
+    pub async fn rerun(&self, earlier: &Run) -> Result<Run, Error> {
+        self.admit(&earlier.branch, &earlier.pushed, earlier.options.clone(), Some(earlier)).await
+    }
+
+    pub fn log(&self, id: u64, step: Step) -> String {
+        fs::read_to_string(self.folder(id).log_path(step)).unwrap_or_default()
+    }
+
+    /// Records a run, and supersedes the branch's others. It is on disk when this returns.
+    pub(crate) async fn admit(
+        &self,
+        branch: &str,
+        pushed: &str,
+        options: Options,
+        continued: Option<&Run>,
+    ) -> Result<Run, Error> {
+        self.refuse_nesting()?;
+        options.check()?;
+        let path = self.root.join("lock");
+        let admission = folder::open_lock(&path)?;
+        admission.lock().map_err(Error::file(path))?;
+        let runs = self.revive()?;
+        let previous = runs.iter().find(|run| run.branch == branch);
+        let is_repeated = |run: &&Run| !run.state.is_over() && run.pushed == pushed && run.options == options;
+        if let Some(run) = previous.filter(is_repeated).filter(|_| continued.is_none()) {
+            return Ok(run.clone());
+        }
+        if runs.iter().filter(|run| run.state == State::Running && run.branch != branch).count() >= MAX_ACTIVE_RUNS {
+            return refuse(format!("{MAX_ACTIVE_RUNS} runs are active; push again when one has ended"));
+        }
+        let mut run = Run::new(self.ids()?.first().map_or(1, |id| id + 1), branch, pushed, options, previous);
+        if let Some(continued) = continued {
+            (run.head, run.fixes) = (continued.head.clone(), continued.fixes.clone());
+        }
+        self.git.run(&["update-ref", &format!("refs/runs/{}/pushed", run.id), pushed]).await?;
+        self.git.run(&["update-ref", &run.head_ref(), &run.head]).await?;
+        let folder = self.folder(run.id).0;
+        let create = || fs::create_dir(&folder).and_then(|()| File::open(self.root.join("runs"))?.sync_all());
+        create().map_err(Error::file(&folder))?;
+        let claim = self.wait_for_claim(run.id).await?;
+        claim.save(&run)?;
+        self.start_worker(claim)?;
+        self.supersede(&run, &runs).map(|()| run)
+    }
+
+    /// Asks the earlier runs of the same branch to end.
+    pub(crate) fn supersede(&self, run: &Run, runs: &[Run]) -> Result<(), Error> {
+        for older in runs.iter().filter(|it| it.branch == run.branch && it.id < run.id && !it.state.is_over()) {
+            self.folder(older.id).request_cancel(&format!("superseded by run {}", run.id))?;
+            self.keep_going(older)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn cancel(&self, id: u64, why: &str) -> Result<Run, Error> {
+        self.folder(id).request_cancel(why)?;
+        self.wait_for_end(id).await
+    }
+
+    pub(crate) async fn wait_for_end(&self, id: u64) -> Result<Run, Error> {
+        tokio::time::timeout(STOP_WAIT, self.wait(id, |_| {})).await.unwrap_or_else(|_| self.stuck(id))
+    }
+
+    pub(crate) async fn wait_for_claim(&self, id: u64) -> Result<Claim, Error> {
+        for _ in 0..STOP_WAIT.as_millis() / POLL.as_millis() {
+            match self.folder(id).claim()? {
+                Some(claim) => return Ok(claim),
+                None => tokio::time::sleep(POLL).await,
+            }
+        }
+        self.stuck(id)
+    }
+
+    pub(crate) async fn prune(&self, runs: &[Run]) -> Result<(), Error> {
+        for run in runs.iter().skip(KEPT_RUNS).filter(|run| run.state.is_over() && !run.has_stranded_fixes()) {
+            for name in ["pushed", "head"] {
+                self.git.run(&["update-ref", "-d", &format!("refs/runs/{}/{name}", run.id)]).await?;
+            }
+            folder::remove(&self.folder(run.id).0)?;
+        }
+        Ok(())
+    }
+
+    fn stuck<T>(&self, id: u64) -> Result<T, Error> {
+        let pid = self.folder(id).pid_path();
+        refuse(format!("the worker of run {id} does not stop; end the process named in {}", pid.display()))
+    }
+
+    fn needs_worker(&self, run: &Run) -> bool {
+        run.state == State::Running || (run.state == State::Waiting && self.folder(run.id).cancel_request().is_some())
+    }
+
+    fn keep_going(&self, run: &Run) -> Result<(), Error> {
+        if self.needs_worker(run)
+            && let Some(claim) = self.folder(run.id).claim()?
+        {
+            // It may have ended since it was read. Counting here also catches a worker that dies as it starts.
+            let mut run = claim.folder.read()?;
+            if self.needs_worker(&run) {
+                run.count_worker();
+                claim.save(&run)?;
+                self.start_worker(claim)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The claim goes along as its standard input, so that no second worker can slip in.
+    fn start_worker(&self, claim: Claim) -> Result<(), Error> {
+        let log = claim.folder.0.join("worker.log");
+        let start = || {
+            let mut worker = Command::new(Shell::this_program());
+            std::os::unix::process::CommandExt::arg0(&mut worker, "sprag");
+            worker
+                .args(["gate", "work"])
+                .arg(&claim.folder.0)
+                .current_dir(&self.root)
+                .env_clear()
+                .envs(self.env.iter());
+            worker
+                .stdin(claim.lock)
+                .stdout(Stdio::null())
+                .stderr(File::options().create(true).append(true).open(&log)?);
+            tokio::process::Command::from(worker).spawn()
+        };
+        start().map(drop).map_err(Error::file(&log))
+    }
+}

@@ -1,0 +1,80 @@
+//! The steps that run the project's own commands: test and lint. Without a command, the agent finds one.
+
+use sprag_shell::{End, Job};
+
+use crate::course::Outcome;
+use crate::error::refuse;
+use crate::worker::{Worker, obstacle, session_of};
+use crate::{Action, Error, Report, Step};
+
+const TEST: &str = "Find out how this project is tested, and run the tests that bear on this change. Report each \
+    failure as a finding. If the project has no tests, say so in the summary. Change no file.";
+const LINT: &str = "Find the linters and format checks that this project has set up, and run them on the changed \
+    files. Report what they object to as findings. If it has none, say so in the summary. Change no file.";
+
+impl Worker<'_> {
+    pub(crate) async fn test(&mut self) -> Result<Outcome, Error> {
+        self.check(Step::Test, self.settings.test.clone(), TEST).await
+    }
+
+    pub(crate) async fn lint(&mut self) -> Result<Outcome, Error> {
+        if let Some(format) = self.settings.format.clone()
+            && self.run.ledger.formatted.as_ref() != Some(&self.run.head)
+        {
+            match self.execute(Step::Lint, &format).await? {
+                Outcome::Passed(_) => drop(self.commit(Step::Lint, "--update", "format").await?),
+                _ => self.log(Step::Lint, "warning: the format command failed, and its changes were dropped"),
+            }
+            self.run.ledger.formatted = Some(self.run.head.clone());
+            return Ok(Outcome::Unfinished);
+        }
+        self.check(Step::Lint, self.settings.lint.clone(), LINT).await
+    }
+
+    async fn check(&mut self, step: Step, command: Option<String>, task: &str) -> Result<Outcome, Error> {
+        if let Some(command) = command {
+            return self.execute(step, &command).await;
+        }
+        let fork = self.fork_point().await?;
+        let files = self.gate.git.differing(&fork, &self.run.head).await?;
+        self.judge(step, &[task, &Self::describe_files(&fork, &files)]).await
+    }
+
+    /// Its supervisor outlives the worker, so the next worker collects the result instead of running it again.
+    async fn execute(&self, step: Step, command: &str) -> Result<Outcome, Error> {
+        let (key, session) = (self.key(), session_of(self.run)?);
+        self.checkout.prepare(&key, &self.run.head).await?;
+        let artifact = self.claim.folder.0.join(format!("{step}-{}.out", self.run.ledger.serial));
+        let job = Job {
+            session: session.clone(),
+            call: key.parse().or_else(|_| refuse(format!("run {} is damaged; push again", self.run.id)))?,
+            script: command.into(),
+            directory: self.checkout.path().into(),
+            env: self.env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            timeout: self.settings.command_timeout,
+            artifact: artifact.clone(),
+            sandbox: None,
+        };
+        self.log(step, &format!("$ {command}"));
+        let report = match self.shell.run(job, &mut |text| self.claim.folder.log(step, text), self.cancel).await {
+            Ok(report) => report,
+            Err(error) => return Ok(obstacle(error)),
+        };
+        self.shell.end_background(&session).await;
+        if report.cut {
+            self.log(step, &format!("\nMore of the output is in {}", artifact.display()));
+        }
+        let ending = match report.end {
+            End::Exited(0) => return Ok(Outcome::Passed(None)),
+            End::Exited(code) => format!("Exit code {code}"),
+            End::Signalled(signal) => format!("Killed by signal {signal}"),
+            End::TimedOut => format!("Stopped after {} seconds", self.settings.command_timeout.as_secs_f64()),
+            End::Cancelled | End::NotStarted | End::Unknown => {
+                return Ok(obstacle(format!("`{command}` was interrupted, and is not run again unasked")));
+            }
+        };
+        self.log(step, &format!("[{ending}]"));
+        let output = Some(format!("{}\n[{ending}]", report.output.trim_end()));
+        Ok(Outcome::Failed(vec![Report { output, ..Report::new(Action::AutoFix, format!("`{command}` fails")) }]))
+    }
+}

@@ -1,0 +1,99 @@
+//! The steps that reach outside: push, pull request and CI.
+
+use crate::course::Outcome;
+use crate::forge::{Description, Forge, Patience, Verdict};
+use crate::worker::{Worker, obstacle};
+use crate::{Action, Error, FindingState, Report, Step};
+
+impl Worker<'_> {
+    pub(crate) async fn push(&mut self) -> Result<Outcome, Error> {
+        let Some(origin) = self.run.ledger.origin.clone().filter(|_| self.run.ledger.is_joined) else {
+            return Ok(Outcome::OriginMoved);
+        };
+        let head = self.run.head.clone();
+        if head != self.run.pushed {
+            // Recorded first: whatever happens next, a later run must know these for the gate's own.
+            let known = [Some(&self.run.pushed), origin.branch.as_ref(), origin.base.as_ref().map(|(_, it)| it)];
+            let known: Vec<_> = known.into_iter().flatten().map(String::as_str).collect();
+            self.run.ledger.written.extend(self.gate.git.commits(&[&head], &known).await?);
+            self.claim.save(self.run)?;
+        }
+        Ok(match self.remote.push(&self.run.branch, &head, origin.branch.as_ref()).await {
+            Ok(true) => {
+                self.run.ledger.origin = Some(crate::run::Origin { branch: Some(head.clone()), ..origin });
+                self.run.delivered = Some(head);
+                Outcome::Passed(None)
+            }
+            Ok(false) => {
+                self.log(Step::Push, "Origin's branch has moved, so its commits are taken in and checked first.");
+                Outcome::OriginMoved
+            }
+            Err(error) => obstacle(error),
+        })
+    }
+
+    pub(crate) async fn publish(&mut self) -> Result<Outcome, Error> {
+        let Some((base, fork)) = self.run.base().filter(|(base, _)| *base != self.run.branch).cloned() else {
+            return Ok(Outcome::Skipped("this is the base branch".into()));
+        };
+        let forge = match Forge::find(&self.remote.url, self.env, self.remote.folder()).await {
+            Ok(forge) => forge,
+            Err(why) => return Ok(Outcome::Skipped(why)),
+        };
+        Ok(match forge.publish(&self.run.branch, &base, &self.describe(&fork).await?).await {
+            Ok(request) => Outcome::Passed(Some(self.run.pull_request.insert(request).url.clone())),
+            Err(error) => obstacle(error),
+        })
+    }
+
+    pub(crate) async fn watch_checks(&mut self) -> Result<Outcome, Error> {
+        let Some(request) = self.run.pull_request.as_ref().filter(|_| !self.settings.no_ci) else {
+            let why = if self.settings.no_ci { "the settings say no_ci" } else { "there is no pull request" };
+            return Ok(Outcome::Skipped(why.into()));
+        };
+        let forge = match Forge::find(&self.remote.url, self.env, self.remote.folder()).await {
+            Ok(forge) => forge,
+            Err(why) => return Ok(obstacle(why)),
+        };
+        let ci = self.settings.ci;
+        let patience =
+            Patience { poll: ci.poll, for_first_check: ci.first_check, in_all: ci.timeout, reruns: ci.reruns };
+        let mut note = |line: &str| self.claim.folder.log(Step::Ci, &format!("{line}\n"));
+        let verdict = self.cancel.run_until_cancelled(forge.watch(request, &self.run.head, patience, &mut note)).await;
+        Ok(match verdict {
+            None => Outcome::Unfinished,
+            Some(Verdict::Green) => Outcome::Passed(None),
+            Some(Verdict::Merged) => Outcome::Passed(Some("merged".into())),
+            Some(Verdict::Closed) => obstacle("the pull request was closed without being merged"),
+            Some(Verdict::Conflict) => Outcome::OriginMoved,
+            Some(Verdict::Undecided(why)) => obstacle(why),
+            Some(Verdict::Failed(checks)) => {
+                let reports = checks.into_iter().map(|check| Report {
+                    output: Some(format!("{}\n{}", check.url, check.log)),
+                    ..Report::new(Action::AutoFix, format!("the check {} fails", check.name))
+                });
+                Outcome::Failed(reports.collect())
+            }
+        })
+    }
+
+    async fn describe(&self, base: &str) -> Result<Description, Error> {
+        let (run, range) = (&*self.run, format!("{base}..{}", self.run.head));
+        let subjects = self.gate.git.lines(&["log", "--reverse", "--no-merges", "--format=%s", &range]).await?;
+        let steps = run.steps.iter().filter(|step| step.name < Step::Push).map(|step| {
+            format!("{:9}{:9}{}", step.name, step.state, step.note.as_deref().unwrap_or_default()).trim_end().to_owned()
+        });
+        let left = run.findings.iter().filter(|finding| finding.state != FindingState::Fixed).map(ToString::to_string);
+        let sections = [
+            ("Intent", run.options.intent.clone().unwrap_or_default()),
+            ("Commits", subjects.join("\n")),
+            ("Checks", steps.collect::<Vec<_>>().join("\n")),
+            ("Findings that were not fixed", left.collect::<Vec<_>>().join("\n")),
+        ];
+        Ok(Description {
+            title: subjects.into_iter().find(|it| !it.trim().is_empty()).unwrap_or_else(|| run.branch.clone()),
+            head: run.head.clone(),
+            sections: sections.into_iter().filter(|(_, text)| !text.is_empty()).collect(),
+        })
+    }
+}

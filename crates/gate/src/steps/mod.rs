@@ -1,0 +1,7 @@
+//! What each step does. Each returns an `Outcome`, and may be begun again after its worker has died.
+
+mod agent;
+mod commands;
+mod deliver;
+mod rebase;
+mod review;

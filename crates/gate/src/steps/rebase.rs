@@ -1,0 +1,201 @@
+//! Brings the pushed commit up to date: first with what origin has on its branch, and then with the base branch.
+//!
+//! A commit on origin is replaced only if it went through this gate, or if the new head holds the same patch.
+
+use std::collections::HashSet;
+
+use crate::checkout::{FIX_TRAILER, Move};
+use crate::course::Outcome;
+use crate::error::refuse;
+use crate::git::{Commit, short};
+use crate::run::Origin;
+use crate::worker::{Worker, obstacle};
+use crate::{Action, Error, Report, Run, Step};
+
+const MAX_REFLOG_ENTRIES: &str = "--max-count=500";
+
+impl Worker<'_> {
+    pub(crate) async fn rebase(&mut self) -> Result<Outcome, Error> {
+        let Some(origin) = self.run.ledger.origin.clone() else { return self.survey().await };
+        let base = origin.base.as_ref().map(|(_, commit)| &**commit);
+        let movement = match (&origin.branch, base) {
+            (Some(remote), _) if !self.run.ledger.is_joined => self.plan_join(remote, base).await?,
+            (_, Some(base)) if self.run.ledger.is_joined && !self.run.options.skip.contains(&Step::Rebase) => {
+                self.plan_rebase(base, origin.branch.as_deref()).await?
+            }
+            _ => None,
+        };
+        if let Some(movement) = &movement
+            && let Some(stop) = self.make(movement).await?
+        {
+            return Ok(stop);
+        }
+        if !std::mem::replace(&mut self.run.ledger.is_joined, true) {
+            return Ok(Outcome::Unfinished);
+        }
+        let Some((name, base)) = &origin.base else { return Ok(Outcome::Passed(None)) };
+        Ok(if self.gate.git.is_ancestor(&self.run.head, base).await? {
+            Outcome::Moot(format!("{name} already holds every change of the branch, so nothing was pushed"))
+        } else if self.run.options.skip.contains(&Step::Rebase) {
+            Outcome::Skipped("as asked".into())
+        } else {
+            Outcome::Passed(movement.map(|_| format!("brought up to date with {name}")))
+        })
+    }
+
+    async fn survey(&mut self) -> Result<Outcome, Error> {
+        let listing = match self.remote.list().await {
+            Ok(listing) => listing,
+            Err(error) => return Ok(obstacle(error)),
+        };
+        let tip = |name: &String| listing.branches.get(name).cloned();
+        if listing.default.is_none() && listing.branches.keys().any(|name| *name != self.run.branch) {
+            return refuse("origin has no default branch to take the settings from; set its HEAD, and rerun");
+        }
+        let default = &listing.default.clone().unwrap_or_else(|| self.run.branch.clone());
+        self.trust(tip(default).as_ref()).await?;
+        // The default branch is never rebased on another.
+        let name = self.settings.base_branch.as_ref().filter(|_| *default != self.run.branch).unwrap_or(default);
+        if name != default && tip(name).is_none() {
+            return refuse(format!("origin has no branch {name}; correct the gate's `pr.base_branch`"));
+        }
+        let origin = Origin {
+            trusted: tip(default),
+            base: tip(name).map(|it| (name.clone(), it)),
+            branch: tip(&self.run.branch),
+        };
+        let others = origin.base.iter().map(|(_, commit)| commit).chain(&origin.branch);
+        for commit in others.filter(|commit| Some(*commit) != origin.trusted.as_ref()) {
+            self.remote.obtain(commit).await?;
+        }
+        self.run.ledger.is_joined = origin.branch.is_none();
+        self.run.ledger.origin = Some(origin);
+        Ok(Outcome::Unfinished)
+    }
+
+    async fn plan_join(&self, remote: &str, base: Option<&str>) -> Result<Option<Move>, Error> {
+        let (git, head, base) = (&self.gate.git, &*self.run.head, Vec::from_iter(base));
+        if git.commits(&[remote], &[&[head], &base[..]].concat()).await?.is_empty() {
+            return Ok(None);
+        }
+        let runs = self.deliveries()?;
+        // The push builds on one that the gate changed on its way, and that the user has not synced.
+        if let Some((run, delivered)) = runs.iter().find_map(|run| Some((run, run.delivered.as_ref()?)))
+            && git.is_ancestor(&run.pushed, head).await?
+            && git.is_ancestor(delivered, remote).await?
+            && !self.was_synced(delivered).await?
+        {
+            return self.put_on(remote, &[&[&*run.pushed], &base[..]].concat()).await.map(Some);
+        }
+        let missing = git.commits(&["--cherry-pick", "--left-only", &format!("{remote}...{head}")], &base).await?;
+        let foreign = self.foreign(remote, &base, &runs).await?;
+        if missing.iter().any(|commit| foreign.contains(commit)) {
+            return self.put_on(remote, &base).await.map(Some);
+        }
+        // The user has rewritten their own work. Fixes that they never had, and so cannot have dropped, go along.
+        let mut commits = Vec::new();
+        for fix in git.commits(&[&format!("--grep=^{FIX_TRAILER}: "), remote], &base).await? {
+            if missing.contains(&fix) && !self.was_synced(&fix).await? {
+                commits.push(fix);
+            }
+        }
+        Ok((!commits.is_empty()).then(|| Move::Replay { commits, onto: head.into() }))
+    }
+
+    async fn plan_rebase(&self, base: &str, remote: Option<&str>) -> Result<Option<Move>, Error> {
+        let (git, head) = (&self.gate.git, &*self.run.head);
+        if git.is_ancestor(base, head).await? {
+            return Ok(None);
+        }
+        if git.ask(&["merge-base", base, head]).await?.is_none() {
+            return refuse("the branch shares no history with its base; rebase it yourself, or push it to origin");
+        }
+        if let Some(remote) = remote {
+            let foreign = self.foreign(remote, &[base], &self.deliveries()?).await?;
+            if git.commits(&[head], &[base]).await?.iter().any(|commit| foreign.contains(commit)) {
+                return Ok(Some(Move::Merge(base.into())));
+            }
+        }
+        self.put_on(base, &[]).await.map(Some)
+    }
+
+    /// A merge may hold changes of its own, which replaying would drop.
+    async fn put_on(&self, onto: &str, without: &[&str]) -> Result<Move, Error> {
+        let (git, range) = (&self.gate.git, format!("{onto}...{}", self.run.head));
+        if !git.commits(&["--merges", "--right-only", &range], without).await?.is_empty() {
+            return Ok(Move::Merge(onto.into()));
+        }
+        let commits = git.commits(&["--cherry-pick", "--right-only", &range], without).await?;
+        Ok(Move::Replay { commits, onto: onto.into() })
+    }
+
+    /// Whether the user's own branch has ever held the commit. Having fetched it says nothing.
+    async fn was_synced(&self, commit: &str) -> Result<bool, Error> {
+        let (user, branch) = (&self.remote.user, format!("refs/heads/{}", self.run.branch));
+        if user.commit_of(commit).await?.is_none() || user.commit_of(&branch).await?.is_none() {
+            return Ok(false);
+        }
+        let tips = user.lines(&["rev-list", "--walk-reflogs", MAX_REFLOG_ENTRIES, &branch, "--"]).await?;
+        let tips: Vec<_> = tips.iter().map(String::as_str).collect();
+        Ok(user.commits(&["--max-count=1", commit], &tips).await?.is_empty())
+    }
+
+    /// This run and the branch's earlier ones that got as far as the push, the latest first.
+    fn deliveries(&self) -> Result<Vec<Run>, Error> {
+        let pushed = |run: &Run| run.delivered.is_some() || !run.ledger.written.is_empty();
+        let earlier = self.gate.runs()?.into_iter().filter(|run| run.branch == self.run.branch && run.id < self.run.id);
+        Ok([self.run.clone()].into_iter().chain(earlier.filter(pushed)).collect())
+    }
+
+    /// The commits on origin's branch that the user never pushed to the gate, and that the gate did not write.
+    async fn foreign(&self, remote: &str, base: &[&str], runs: &[Run]) -> Result<HashSet<Commit>, Error> {
+        let known: Vec<_> = runs.iter().map(|run| &*run.pushed).chain(base.iter().copied()).collect();
+        let commits = self.gate.git.commits(&[remote], &known).await?.into_iter();
+        Ok(commits.filter(|commit| runs.iter().all(|run| !run.ledger.written.contains(commit))).collect())
+    }
+
+    /// Returns what stops it, if anything does. Only an ordered fix resolves conflicts.
+    async fn make(&mut self, movement: &Move) -> Result<Option<Outcome>, Error> {
+        let key = self.key();
+        let had_begun = self.checkout.prepare(&key, &self.run.head).await?;
+        if !had_begun || self.checkout.conflicted_files().await?.is_empty() {
+            if had_begun {
+                self.checkout.reset(&self.run.head).await?;
+            }
+            self.checkout.begin(movement).await?;
+        }
+        while let Some(commit) = self.checkout.conflict().await? {
+            let files = self.checkout.conflicted_files().await?;
+            let conflict = format!("{} conflicts in {}", short(&commit), files.join(", "));
+            self.log(Step::Rebase, &conflict);
+            let unresolved = Outcome::Failed(vec![Report::new(Action::AutoFix, conflict)]);
+            if self.run.ledger.order.is_none() {
+                return Ok(Some(unresolved));
+            }
+            if let Err(stop) = self.resolve(&format!("{key}_{}", short(&commit)), had_begun, &files).await? {
+                return Ok(Some(stop));
+            }
+            if files.iter().any(|file| self.has_markers(file)) {
+                return Ok(Some(unresolved));
+            }
+            if self.checkout.is_moving() {
+                self.checkout.carry_on().await?;
+            }
+        }
+        self.pin().await?;
+        let head = self.checkout.head().await?;
+        let (Move::Merge(other) | Move::Replay { onto: other, .. }) = movement;
+        // An agent may have given up on the move, or skipped to its end.
+        let is_whole = self.run.ledger.order.is_none() || !self.gate.git.is_ancestor(&head, other).await?;
+        if !is_whole || !self.gate.git.is_ancestor(other, &head).await? {
+            return Ok(Some(obstacle("resolving the conflicts dropped one side; rebase the branch yourself")));
+        }
+        self.run.head = head;
+        Ok(None)
+    }
+
+    fn has_markers(&self, file: &str) -> bool {
+        let bytes = std::fs::read(self.checkout.path().join(file)).unwrap_or_default();
+        bytes.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "))
+    }
+}

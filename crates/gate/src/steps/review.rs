@@ -1,0 +1,85 @@
+//! The steps that are an agent's opinion of the diff: review and document.
+
+use globset::GlobBuilder;
+
+use crate::course::Outcome;
+use crate::worker::Worker;
+use crate::{Error, Step};
+
+/// The agent is told to read the rest of a longer diff itself.
+const MAX_DIFF_BYTES: usize = 120_000;
+
+const REVIEW: &str = "Review this change as its most careful maintainer would. Look for wrong behaviour, lost data, \
+    security holes, broken callers, missing tests for new behaviour, and files that should not be there. Read the code \
+    around it before you object. Leave style to the linter, and change no file.";
+const DOCUMENT: &str = "Bring the project's existing documentation in line with this change: correct what it has made \
+    untrue, and add what a user now needs to know. Edit documentation only, and nothing if it is still right. Report as \
+    findings only the gaps that you could not close yourself.";
+
+/// Without a slash a pattern matches a file's name, and with one its path.
+fn matches(pattern: &str, path: &str) -> bool {
+    let subject = if pattern.contains('/') { path } else { path.rsplit('/').next().unwrap_or(path) };
+    let pattern = pattern.trim_start_matches("./").trim_start_matches('/');
+    let pattern = if pattern.ends_with('/') { format!("{pattern}**") } else { pattern.into() };
+    GlobBuilder::new(&pattern).literal_separator(true).build().is_ok_and(|it| it.compile_matcher().is_match(subject))
+}
+
+impl Worker<'_> {
+    pub(crate) async fn review(&mut self) -> Result<Outcome, Error> {
+        let fork = self.fork_point().await?;
+        let (ignored, files) = self.changed_files(&fork).await?;
+        if files.is_empty() && self.run.open_findings(Step::Review).next().is_none() {
+            return Ok(Outcome::Passed(Some("no file to review".into())));
+        }
+        let applying =
+            self.settings.path_instructions.iter().filter(|it| files.iter().any(|file| matches(&it.path, file)));
+        let rules = applying.map(|entry| format!("For {}: {}", entry.path, entry.instructions));
+        let rules = self.settings.review_instructions.clone().into_iter().chain(rules).collect::<Vec<_>>().join("\n");
+        let mut diffs = format!("The whole change:\n{}", self.diff(&fork, &ignored).await?);
+        if let Some(seen) = &self.run.step(Step::Review).commit
+            && *seen != self.run.head
+            && self.gate.git.is_ancestor(seen, &self.run.head).await?
+        {
+            let added = self.diff(seen, &ignored).await?;
+            diffs += &format!("\n\nOf that, this was added since the last review. Look hardest at it:\n{added}");
+        }
+        self.judge(Step::Review, &[REVIEW, &rules, &Self::describe_files(&fork, &files), &diffs]).await
+    }
+
+    pub(crate) async fn document(&mut self) -> Result<Outcome, Error> {
+        let fork = self.fork_point().await?;
+        let (ignored, files) = self.changed_files(&fork).await?;
+        if files.is_empty() {
+            return Ok(Outcome::Skipped("no file to document".into()));
+        }
+        let rules = self.settings.document_instructions.clone().unwrap_or_default();
+        let parts = [DOCUMENT, &rules, &Self::describe_files(&fork, &files), &self.diff(&fork, &ignored).await?];
+        let outcome = self.judge(Step::Document, &parts).await?;
+        if matches!(outcome, Outcome::Judged { .. }) {
+            self.commit(Step::Document, "--all", "update the documentation").await?;
+        }
+        Ok(outcome)
+    }
+
+    /// Those that the settings ignore, and the others.
+    async fn changed_files(&self, fork: &str) -> Result<(Vec<String>, Vec<String>), Error> {
+        let is_ignored = |file: &String| self.settings.ignore_patterns.iter().any(|pattern| matches(pattern, file));
+        Ok(self.gate.git.differing(fork, &self.run.head).await?.into_iter().partition(is_ignored))
+    }
+
+    /// Made in the bare repository, where the branch's `.gitattributes` cannot hide a file from it.
+    async fn diff(&self, from: &str, ignored: &[String]) -> Result<String, Error> {
+        let git = &self.gate.git;
+        let diff = git.run(&["diff-tree", "-r", "--patch", "--find-renames", from, &self.run.head]).await?;
+        let is_shown = |part: &&str| !ignored.iter().any(|file| part.starts_with(&format!("a/{file} b/{file}\n")));
+        let diff =
+            format!("\n{diff}").split("\ndiff --git ").filter(is_shown).collect::<Vec<_>>().join("\ndiff --git ");
+        let shown = &diff[..diff.floor_char_boundary(MAX_DIFF_BYTES)];
+        let rest = if shown.len() < diff.len() {
+            format!("\nIt is cut here. Read the rest with `git diff {from} HEAD`.")
+        } else {
+            String::new()
+        };
+        Ok(format!("<diff>{shown}\n</diff>{rest}"))
+    }
+}

@@ -1,0 +1,210 @@
+//! The worker: a detached process that takes one run to its end, or to a question. It acts, records, and acts again.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::Duration;
+
+use sprag_driver::{Agent, Driver};
+use sprag_engine::Environment;
+use sprag_engine::config::GateSettings;
+use sprag_engine::core::SessionId;
+use sprag_shell::Shell;
+use tokio_util::sync::CancellationToken;
+
+use crate::checkout::{Checkout, FIX_TRAILER};
+use crate::course::Outcome;
+use crate::error::refuse;
+use crate::folder::{self, Claim, RunFolder};
+use crate::gate::RUN_VARIABLE;
+use crate::git::Commit;
+use crate::origin::Remote;
+use crate::{Error, Gate, Run, State, Step, StepState};
+
+const CANCEL_POLL: Duration = Duration::from_millis(50);
+const MAX_SUBJECT_CHARS: usize = 72;
+
+pub(crate) struct Worker<'a> {
+    pub(crate) gate: &'a Gate,
+    pub(crate) claim: &'a Claim,
+    pub(crate) run: &'a mut Run,
+    pub(crate) remote: Remote,
+    pub(crate) checkout: Checkout,
+    pub(crate) shell: &'a Shell,
+    /// From the default branch, once `trust` has read them.
+    pub(crate) settings: GateSettings,
+    pub(crate) driver: &'a mut Driver,
+    pub(crate) env: &'a Environment,
+    pub(crate) cancel: &'a CancellationToken,
+}
+
+/// Works on the run in `folder`, whose claim is this process's standard input.
+pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
+    // Leaves the terminal of whoever pushed, and its Ctrl-C.
+    let _ = rustix::process::setsid();
+    let claim = Claim { folder: RunFolder(folder.into()), lock: take_input().map_err(Error::file(folder))? };
+    let gate = Gate::at(folder.ancestors().nth(2).unwrap_or(folder), env);
+    let mut run = claim.folder.read()?;
+    fs::write(claim.folder.pid_path(), std::process::id().to_string()).map_err(Error::file(folder))?;
+
+    let name = run.ledger.name.clone();
+    let env: Environment = gate.env.iter().chain([(RUN_VARIABLE, &*name)]).collect();
+    let path = env.state_dir()?.join("checkouts").join(&name);
+    let shell = Shell::new(folder.join("spool"), Shell::this_program());
+    let (mut driver, cancel) = (Driver::new(env.clone(), Vec::new()), CancellationToken::new());
+    let steps = async {
+        let remote = Remote::of(&gate).await?;
+        let checkout = Checkout::new(&path, gate.repository(), &remote.borrowed);
+        let (gate, claim, shell, env, cancel, settings) = (&gate, &claim, &shell, &env, &cancel, Default::default());
+        let (run, driver) = (&mut run, &mut driver);
+        Worker { gate, claim, run, remote, checkout, shell, settings, driver, env, cancel }.steps().await
+    };
+    let outcome = tokio::select! {
+        biased;
+        never = watch(&claim.folder, &cancel) => match never {},
+        outcome = steps => outcome,
+    };
+    match (claim.folder.cancel_request().filter(|_| !run.state.is_over()), outcome) {
+        (Some(why), _) => run.end(State::Cancelled, why),
+        (None, Err(error)) if !run.state.is_over() => run.end(State::Failed, error.to_string()),
+        (None, _) => {}
+    }
+    // Nothing that the run started may still be acting when somebody sees that it has stopped.
+    shell.end_background(&session_of(&run)?).await;
+    if run.state.is_over() && !matches!(run.state, State::Passed) {
+        driver.clear(&path).await;
+    }
+    if run.state == State::Passed && run.delivered.is_some() {
+        // Only a convenience, and it fails if the name clashes with that of a branch long gone.
+        let _ = gate.git.run(&["update-ref", &format!("refs/heads/{}", run.branch), &run.pushed]).await;
+    }
+    claim.save(&run)?;
+    if run.state == State::Passed {
+        driver.clear(&path).await;
+    }
+    driver.shutdown().await;
+    if run.state.is_over() {
+        [path, claim.folder.trusted(), folder.join("spool")].iter().try_for_each(|it| folder::remove(it))?;
+        gate.prune(&gate.runs()?).await?;
+    }
+    fs::remove_file(claim.folder.pid_path()).map_err(Error::file(folder))
+}
+
+/// The copy is closed on exec, so no child can keep the claim alive.
+fn take_input() -> std::io::Result<File> {
+    let input = rustix::stdio::stdin().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(input.into())
+}
+
+async fn watch(folder: &RunFolder, cancel: &CancellationToken) -> std::convert::Infallible {
+    while folder.cancel_request().is_none() {
+        tokio::time::sleep(CANCEL_POLL).await;
+    }
+    cancel.cancel();
+    std::future::pending().await
+}
+
+/// What the shell files a run's commands under.
+pub(crate) fn session_of(run: &Run) -> Result<SessionId, Error> {
+    run.ledger.name.parse().or_else(|_| refuse(format!("run {} is damaged; push again", run.id)))
+}
+
+impl Worker<'_> {
+    /// Leaves the last state for the caller to save.
+    async fn steps(&mut self) -> Result<(), Error> {
+        self.await_older_runs().await?;
+        if let Some(origin) = self.run.ledger.origin.clone() {
+            self.trust(origin.trusted.as_ref()).await?;
+        }
+        self.run.advance();
+        while self.run.state == State::Running && !self.cancel.is_cancelled() {
+            self.claim.save(self.run)?;
+            let Some((step, state)) = self.run.current().map(|step| (step.name, step.state)) else { break };
+            let outcome = match (step, state) {
+                (Step::Rebase, _) => self.rebase().await?,
+                (_, StepState::Fixing) => self.fix(step).await?,
+                (Step::Review, _) => self.review().await?,
+                (Step::Test, _) => self.test().await?,
+                (Step::Document, _) => self.document().await?,
+                (Step::Lint, _) => self.lint().await?,
+                (Step::Push, _) => self.push().await?,
+                (Step::Pr, _) => self.publish().await?,
+                (Step::Ci, _) => self.watch_checks().await?,
+            };
+            if self.cancel.is_cancelled() {
+                break;
+            }
+            if state == StepState::Fixing {
+                self.run.conclude_fix(step);
+            }
+            self.run.conclude(step, outcome, self.settings.auto_fix.get(&step).copied().unwrap_or(0));
+            (self.run.ledger.serial, self.run.ledger.workers) = (self.run.ledger.serial + 1, 0);
+            self.run.advance();
+        }
+        Ok(())
+    }
+
+    /// Two runs of one branch must not race to origin.
+    async fn await_older_runs(&self) -> Result<(), Error> {
+        let runs = self.gate.runs()?;
+        self.gate.supersede(self.run, &runs)?;
+        for older in runs.iter().filter(|it| it.branch == self.run.branch && it.id < self.run.id) {
+            self.gate.wait_for_end(older.id).await?;
+        }
+        Ok(())
+    }
+
+    /// Checks out the default branch, and takes the settings and the agents from there.
+    pub(crate) async fn trust(&mut self, commit: Option<&Commit>) -> Result<(), Error> {
+        let folder = self.claim.folder.trusted();
+        match commit {
+            Some(commit) => {
+                self.remote.obtain(commit).await?;
+                Checkout::new(&folder, self.gate.repository(), &self.remote.borrowed).prepare(commit, commit).await?;
+            }
+            // The search for settings stops at a repository's root.
+            None => fs::create_dir_all(folder.join(".git")).map_err(Error::file(&folder))?,
+        }
+        let in_place = |text: String| text.replace(&format!("{}/", folder.display()), "on the default branch, ");
+        let settings = GateSettings::load(&folder, self.env);
+        self.settings = settings.map_err(|error| Error::Settings(in_place(Error::from(error).to_string())))?;
+        for warning in &self.settings.warnings {
+            self.log(Step::Rebase, &in_place(format!("warning: {warning}")));
+        }
+        let agents: Result<Vec<Agent>, _> = self.settings.agents.iter().map(|name| name.parse()).collect();
+        let agents = agents.map_err(|error| Error::Settings(format!("the gate's `agent`: {error}")))?;
+        std::mem::replace(self.driver, Driver::new(self.env.clone(), agents)).shutdown().await;
+        Ok(())
+    }
+
+    /// Names the current act.
+    pub(crate) fn key(&self) -> String {
+        format!("{}_{}", self.run.ledger.name, self.run.ledger.serial)
+    }
+
+    pub(crate) fn log(&self, step: Step, line: &str) {
+        self.claim.folder.log(step, &format!("{line}\n"));
+    }
+
+    /// Commits what has changed in the checkout, if anything has.
+    pub(crate) async fn commit(&mut self, step: Step, which: &str, summary: &str) -> Result<bool, Error> {
+        let summary = summary.trim().lines().next().unwrap_or("fix findings").replace(char::is_control, " ");
+        let subject: String = format!("sprag({step}): {summary}").chars().take(MAX_SUBJECT_CHARS).collect();
+        let message = format!("{subject}\n\n{FIX_TRAILER}: {step}");
+        let Some(commit) = self.checkout.commit(&self.run.head, which, &message).await? else { return Ok(false) };
+        self.pin().await?;
+        self.log(step, &format!("Committed {subject}"));
+        self.run.add_commit(commit, subject);
+        Ok(true)
+    }
+
+    /// Copies the checkout's head into the gate, before the run's record names it.
+    pub(crate) async fn pin(&self) -> Result<(), Error> {
+        self.gate.git.fetch(&self.checkout.path().to_string_lossy(), &format!("+HEAD:{}", self.run.head_ref())).await
+    }
+}
+
+/// An obstacle, for an error that a retry may cure.
+pub(crate) fn obstacle(error: impl std::fmt::Display) -> Outcome {
+    Outcome::Obstacle(error.to_string())
+}

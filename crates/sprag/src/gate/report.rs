@@ -1,0 +1,80 @@
+//! A gate run in words.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use sprag_gate::{Finding, Progress, Run, State, Step, StepState, short};
+
+use crate::terminal::{self, DIM, GREEN, RED, YELLOW};
+
+const OUTPUT_TAIL_LINES: usize = 15;
+
+/// Without the worker's own notes, which are no promise to anybody.
+pub(super) fn json(run: &Run) -> serde_json::Result<Value> {
+    let mut json = serde_json::to_value(run)?;
+    json.as_object_mut().and_then(|run| run.shift_remove("ledger"));
+    Ok(json)
+}
+
+pub(super) fn headline(run: &Run) -> String {
+    let message = run.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+    format!("Run {} of {} at {}, {}{message}", run.id, run.branch, short(&run.pushed), run.state)
+}
+
+pub(super) fn status(run: &Run) -> String {
+    let steps: String = run.steps.iter().map(|step| step_line(step) + "\n").collect();
+    format!("{steps}\n{}", verdict(run))
+}
+
+/// The state, what is open, and what to do next.
+pub(super) fn verdict(run: &Run) -> String {
+    let mut lines = vec![headline(run)];
+    lines.extend(run.findings.iter().filter(|finding| finding.is_open()).map(finding_lines));
+    lines.extend(run.fixes.iter().map(|subject| format!("  added: {subject}")));
+    lines.extend(run.pull_request.iter().map(|request| format!("  {}", request.url)));
+    match run.state {
+        State::Waiting => lines.push("Decide with `sprag gate respond approve|fix|skip|retry|abort`.".into()),
+        State::Failed => lines.push("`sprag gate rerun` tries again.".into()),
+        _ => {}
+    }
+    if run.state != State::Running && run.head != run.pushed {
+        lines.push("`sprag gate sync` brings the run's commits to your branch.".into());
+    }
+    lines.join("\n")
+}
+
+fn finding_lines(finding: &Finding) -> String {
+    let output = anstream::adapter::strip_str(finding.report.output.as_deref().unwrap_or_default()).to_string();
+    let output: Vec<_> = output.trim().lines().collect();
+    let tail = output[output.len().saturating_sub(OUTPUT_TAIL_LINES)..].iter();
+    tail.fold(format!("  {finding}"), |text, line| format!("{text}\n    | {line:.200}"))
+}
+
+fn step_line(step: &Progress) -> String {
+    let note = step.note.as_deref().filter(|_| is_settled(step.state)).and_then(|note| note.lines().next());
+    format!("{:9}{:9}{:.200}", step.name, step.state, note.unwrap_or_default()).trim_end().into()
+}
+
+fn is_settled(state: StepState) -> bool {
+    matches!(state, StepState::Passed | StepState::Approved | StepState::Skipped)
+}
+
+/// Shows each step's state as it changes.
+#[derive(Default)]
+pub(super) struct Ticker(BTreeMap<Step, StepState>);
+
+impl Ticker {
+    pub(super) fn show(&mut self, run: &Run) {
+        for step in &run.steps {
+            let style = match step.state {
+                StepState::Passed | StepState::Approved => GREEN,
+                StepState::Waiting | StepState::Fixing => YELLOW,
+                StepState::Failed => RED,
+                _ => DIM,
+            };
+            if self.0.insert(step.name, step.state) != Some(step.state) && step.state != StepState::Pending {
+                terminal::note(style, &step_line(step));
+            }
+        }
+    }
+}
