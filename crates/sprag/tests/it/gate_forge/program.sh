@@ -14,13 +14,12 @@ case "$flags" in
 "$name --header Content-Type: application/json --input -") set -- --header "$2" --data-binary @- ;;
 *) exit 1 ;;
 esac
-answer=$(curl -sg --unix-socket "$ROOT/forge.sock" -w '%{http_code}' -X "$method" "$@" "$url")
-body=${answer%???}
-status=${answer#"$body"}
-case "$flags:$body" in
-"gh :"*"$(printf '\033')"*) echo "pass --allow-escape-sequences to output it anyway" >&2 && exit 1 ;;
-esac
-printf %s "$body"
+body=$(mktemp "$ROOT/answer.XXXXXX")
+status=$(curl -sg --unix-socket "$ROOT/forge.sock" -o "$body" -w '%{http_code}' -X "$method" "$@" "$url")
+if [ "$flags" = "gh " ] && grep -q "$(printf '\033')" "$body"; then
+    echo "pass --allow-escape-sequences to output it anyway" >&2 && exit 1
+fi
+cat "$body"
 case $status in
 2??) ;;
 *) echo "$name: HTTP $status" >&2 && exit 1 ;;
