@@ -10,6 +10,9 @@ use crate::{Error, folder};
 /// Marks a commit that the gate wrote.
 pub(crate) const FIX_TRAILER: &str = "Sprag-Fix";
 
+/// Global settings that would alter the files under test, hide a conflict or leave a daemon behind.
+const TURNED_OFF: [&str; 3] = ["core.autocrlf", "rerere.enabled", "core.fsmonitor"];
+
 pub(crate) struct Checkout {
     git: Git,
     /// The gate's repository.
@@ -26,7 +29,8 @@ pub(crate) enum Move {
 impl Checkout {
     pub(crate) fn new(path: &Path, source: PathBuf, git: &Git) -> Self {
         // Whatever a command does to the folder, git never looks for a repository above it.
-        Self { git: git.at(path).with("GIT_CEILING_DIRECTORIES", path.with_file_name("").to_string_lossy()), source }
+        let git = git.at(path).with("GIT_CEILING_DIRECTORIES", path.with_file_name("").to_string_lossy());
+        Self { git: TURNED_OFF.iter().fold(git, |git, key| git.configured(key, "false")), source }
     }
 
     pub(crate) fn path(&self) -> &Path {

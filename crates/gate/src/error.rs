@@ -13,6 +13,8 @@ pub enum Error {
     Git { command: String, message: String },
     #[error("cannot use {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
+    #[error("run {id} is damaged; mend or remove {}, and push again. Its commits are under refs/runs/{id} of the gate's repository", path.display())]
+    Damaged { id: String, path: PathBuf },
     #[error("{0}")]
     Settings(String),
 }

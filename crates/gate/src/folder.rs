@@ -35,7 +35,7 @@ impl RunFolder {
         }
         match serde_json::from_slice::<Run>(&json) {
             Ok(run) if run.steps.iter().map(|step| step.name).eq(Step::ALL) => Ok(run),
-            _ => refuse(format!("{} is damaged; remove its folder, and push again", path.display())),
+            _ => Err(Error::Damaged { id: self.0.file_name().unwrap_or_default().to_string_lossy().into(), path }),
         }
     }
 

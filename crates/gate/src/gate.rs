@@ -90,6 +90,11 @@ impl Gate {
         ] {
             self.git.run(&["config", key, value]).await?;
         }
+        if Path::new(home).join("shallow").exists() {
+            // Spares the first push the refusal that follows `learn_shallow_roots`.
+            let branches = "+refs/heads/*:refs/runs/shallow/*";
+            self.git.run(&["fetch", "--quiet", "--no-tags", "--prune", "--update-shallow", home, branches]).await?;
+        }
         let program = std::env::current_exe().map_err(Error::file("this program"))?;
         let program = program.to_string_lossy().replace('\'', r"'\''");
         let script =
@@ -106,6 +111,8 @@ impl Gate {
         let home = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
         // A copy of a repository must not take the original's gate with it.
         if self.home().await.is_ok_and(|owner| owner == Path::new(&home) || !owner.exists()) {
+            // Nobody can tell whether a damaged run holds fixes.
+            self.check_after(0)?;
             for run in self.runs()? {
                 let run = if run.state.is_over() { run } else { self.cancel(run.id, "the gate was ejected").await? };
                 if run.has_stranded_fixes() {
@@ -133,6 +140,18 @@ impl Gate {
     /// The git folder of the user's repository.
     pub(crate) async fn home(&self) -> Result<PathBuf, Error> {
         self.git.run(&["config", "--local", HOME_KEY]).await.map(Into::into)
+    }
+
+    /// Notes where a shallow clone's history ends, and says whether that was news. Git leaves it undone for a push that
+    /// a hook takes over, and then aborts if the hook accepts the push.
+    pub(crate) async fn learn_shallow_roots(&self) -> Result<bool, Error> {
+        let Ok(theirs) = fs::read_to_string(self.home().await?.join("shallow")) else { return Ok(false) };
+        let path = self.repository().join("shallow");
+        let (ours, mut added) = (fs::read_to_string(&path).unwrap_or_default(), String::new());
+        for root in theirs.lines().filter(|root| !ours.contains(root)) {
+            added.extend(self.git.commit_of(root).await?.map(|root| root + "\n"));
+        }
+        if added.is_empty() { Ok(false) } else { folder::replace(&path, (ours + &added).as_bytes()).map(|()| true) }
     }
 
     /// A step that could push or approve would be its own judge.

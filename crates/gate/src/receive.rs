@@ -31,11 +31,16 @@ pub async fn receive(
 ) -> Result<(), Error> {
     let gate = Gate::at(repository.parent().unwrap_or(repository), env);
     let (updates, options) = read_push(&mut input, &mut output).map_err(Error::file("the pipe from git"))?;
-    let mut admitted = Vec::new();
+    let (is_newly_shallow, mut admitted) = (gate.learn_shallow_roots().await?, Vec::new());
     for update in &updates {
         let mut fields = update.splitn(3, ' ').skip(1);
         let (commit, name) = (fields.next().unwrap_or_default(), fields.next().unwrap_or_default());
-        admitted.push((name, admit(&gate, name, commit, &options, &mut tell).await));
+        let run = if is_newly_shallow {
+            refuse("the gate has only now learnt where this shallow clone's history ends; push again")
+        } else {
+            admit(&gate, name, commit, &options, &mut tell).await
+        };
+        admitted.push((name, run));
     }
     let mut verdicts = Vec::new();
     for (name, run) in admitted {

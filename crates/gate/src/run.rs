@@ -148,8 +148,11 @@ impl Run {
             let state = if is_skipped { StepState::Skipped } else { StepState::Pending };
             Progress { name, state, note: is_skipped.then(|| "as asked".into()), commit: None, fixes: 0 }
         };
-        let earlier = previous.filter(|run| run.state != State::Passed).into_iter().flat_map(|run| &run.findings);
-        let carried = earlier.filter(|it| it.source == Source::Agent && it.state != FindingState::Fixed);
+        // A run can pass with an objection open, by skipping its step.
+        let has_passed = previous.is_some_and(|run| run.state == State::Passed);
+        let stands = |it: &Finding| if has_passed { it.blocks() } else { it.state != FindingState::Fixed };
+        let earlier = previous.into_iter().flat_map(|run| &run.findings);
+        let carried = earlier.filter(|it| it.source == Source::Agent && stands(it));
         Self {
             version: RUN_VERSION,
             id,

@@ -31,10 +31,19 @@ impl Gate {
         Ok(ids)
     }
 
-    /// The newest first, as stored.
+    /// The newest first, as stored. A damaged one is left out, so that it does not stop the others.
     pub fn runs(&self) -> Result<Vec<Run>, Error> {
-        let folders = self.ids()?.into_iter().map(|id| self.folder(id));
-        folders.filter(RunFolder::exists).map(|folder| folder.read()).collect()
+        self.read_after(0)?.filter(|run| !matches!(run, Err(Error::Damaged { .. }))).collect()
+    }
+
+    /// Fails if a run later than this one is damaged. It may be the branch's latest, with another verdict.
+    pub fn check_after(&self, id: u64) -> Result<(), Error> {
+        self.read_after(id)?.try_for_each(|run| run.map(drop))
+    }
+
+    fn read_after(&self, after: u64) -> Result<impl Iterator<Item = Result<Run, Error>>, Error> {
+        let folders = self.ids()?.into_iter().filter(move |id| *id > after).map(|id| self.folder(id));
+        Ok(folders.filter(RunFolder::exists).map(|folder| folder.read()))
     }
 
     /// Gives a worker to every run that has lost its own, and returns all runs.

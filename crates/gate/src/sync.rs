@@ -11,6 +11,20 @@ impl Gate {
     /// Says what it did.
     pub async fn sync(&self, directory: &Path, run: &Run) -> Result<String, Error> {
         self.refuse_nesting()?;
+        let done = self.move_branch(directory, run).await?;
+        // The gate's branch is at a commit as it was pushed. After a rebase, the next push would need `--force`.
+        let branch = format!("refs/heads/{}", run.branch);
+        if let Some(passed) = self.git.commit_of(&branch).await?
+            && !self.git.is_ancestor(&passed, &run.head).await?
+        {
+            let is_delivered = run.state == State::Passed && run.delivered.is_some();
+            let change: [&str; 2] = if is_delivered { [&branch, &run.head] } else { ["-d", &branch] };
+            self.git.run(&[&["update-ref"], &change[..]].concat()).await?;
+        }
+        Ok(done)
+    }
+
+    async fn move_branch(&self, directory: &Path, run: &Run) -> Result<String, Error> {
         let (Run { id, branch, head, pushed, .. }, user) = (run, Git::new(directory, &self.env));
         if run.state == State::Running {
             return refuse(format!("run {id} is still running; `sprag gate wait` waits for it"));

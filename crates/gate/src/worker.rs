@@ -148,7 +148,8 @@ impl Worker<'_> {
     async fn await_older_runs(&self) -> Result<(), Error> {
         let runs = self.gate.runs()?;
         self.gate.supersede(self.run, &runs)?;
-        for older in runs.iter().filter(|it| it.branch == self.run.branch && it.id < self.run.id) {
+        for older in runs.iter().filter(|it| it.branch == self.run.branch && it.id < self.run.id && !it.state.is_over())
+        {
             self.gate.wait_for_end(older.id).await?;
         }
         Ok(())

@@ -79,7 +79,8 @@ impl Worker<'_> {
 
     async fn describe(&self, base: &str) -> Result<Description, Error> {
         let (run, range) = (&*self.run, format!("{base}..{}", self.run.head));
-        let subjects = self.gate.git.lines(&["log", "--reverse", "--no-merges", "--format=%s", &range]).await?;
+        let log = ["log", "--reverse", "--no-merges", "--no-show-signature", "--format=%s", &range];
+        let subjects = self.gate.git.lines(&log).await?;
         let steps = run.steps.iter().filter(|step| step.name < Step::Push).map(|step| {
             format!("{:9}{:9}{}", step.name, step.state, step.note.as_deref().unwrap_or_default()).trim_end().to_owned()
         });

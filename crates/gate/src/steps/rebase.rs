@@ -18,7 +18,10 @@ impl Worker<'_> {
     pub(crate) async fn rebase(&mut self) -> Result<Outcome, Error> {
         let Some(origin) = self.run.ledger.origin.clone() else { return self.survey().await };
         let base = origin.base.as_ref().map(|(_, commit)| &**commit);
+        let is_base = origin.base.as_ref().is_some_and(|(name, _)| *name == self.run.branch);
         let movement = match (&origin.branch, base) {
+            // The base branch is never rewritten, so for it the rebase is the join, which nobody can skip.
+            (Some(remote), _) if !self.run.ledger.is_joined && is_base => self.plan_rebase(remote, None).await?,
             (Some(remote), _) if !self.run.ledger.is_joined => self.plan_join(remote, base).await?,
             (_, Some(base)) if self.run.ledger.is_joined && !self.run.options.skip.contains(&Step::Rebase) => {
                 self.plan_rebase(base, origin.branch.as_deref()).await?
@@ -175,19 +178,22 @@ impl Worker<'_> {
             if let Err(stop) = self.resolve(&format!("{key}_{}", short(&commit)), had_begun, &files).await? {
                 return Ok(Some(stop));
             }
+            // It may have skipped a commit, or stopped at another whose markers nobody has looked at.
+            if self.checkout.conflict().await?.as_ref() != Some(&commit) {
+                return Ok(Some(obstacle("the fixer moved the rebase on by itself; answer fix, or rebase yourself")));
+            }
             if files.iter().any(|file| self.has_markers(file)) {
                 return Ok(Some(unresolved));
             }
-            if self.checkout.is_moving() {
-                self.checkout.carry_on().await?;
-            }
+            self.checkout.carry_on().await?;
         }
         self.pin().await?;
         let head = self.checkout.head().await?;
         let (Move::Merge(other) | Move::Replay { onto: other, .. }) = movement;
-        // An agent may have given up on the move, or skipped to its end.
+        // An agent may have resolved every conflict by dropping the branch's side.
         let is_whole = self.run.ledger.order.is_none() || !self.gate.git.is_ancestor(&head, other).await?;
         if !is_whole || !self.gate.git.is_ancestor(other, &head).await? {
+            self.gate.git.run(&["update-ref", &self.run.head_ref(), &self.run.head]).await?;
             return Ok(Some(obstacle("resolving the conflicts dropped one side; rebase the branch yourself")));
         }
         self.run.head = head;

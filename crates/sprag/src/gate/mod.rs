@@ -36,9 +36,11 @@ pub(crate) async fn run(env: &Environment, command: GateCommand) -> anyhow::Resu
             terminal::print(&if json { report::json(&run)?.to_string() } else { report::status(&run) })?;
         }
         GateCommand::List { json } => {
-            for run in Gate::of(here, env).await?.revive()? {
+            let gate = Gate::of(here, env).await?;
+            for run in gate.revive()? {
                 terminal::print(&if json { report::json(&run)?.to_string() } else { report::headline(&run) })?;
             }
+            gate.check_after(0)?;
         }
         GateCommand::Wait(which) => {
             let ((gate, run), mut ticker) = (find(here, env, which).await?, Ticker::default());
@@ -84,12 +86,18 @@ async fn find(here: &Path, env: &Environment, which: Which) -> anyhow::Result<(G
     let gate = Gate::of(here, env).await?;
     let mut runs = gate.revive()?.into_iter();
     let run = if let Some(id) = which.run {
-        runs.find(|run| run.id == id).with_context(|| format!("there is no run {id}; `sprag gate list` shows them"))?
+        let run = runs.find(|run| run.id == id);
+        if run.is_none() {
+            gate.check_after(id.saturating_sub(1))?;
+        }
+        run.with_context(|| format!("there is no run {id}; `sprag gate list` shows them"))?
     } else {
         let branch = if which.branch.is_some() { which.branch } else { sprag_gate::current_branch(here, env).await? };
         let branch = branch.context("no branch is checked out; name one with --branch, or a run with --run")?;
         let advice = || format!("{branch} has no run; start one with `git push sprag {branch}`");
-        runs.find(|run| run.branch == branch).with_context(advice)?
+        let run = runs.find(|run| run.branch == branch);
+        gate.check_after(run.as_ref().map_or(0, |run| run.id))?;
+        run.with_context(advice)?
     };
     Ok((gate, run))
 }

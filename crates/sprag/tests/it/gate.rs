@@ -204,3 +204,46 @@ async fn a_step_cannot_start_or_answer_a_run() {
     gated.reach("passed").await;
     assert_eq!(gated.gate(&["logs"]).await.stdout.matches("cannot control a gate").count(), 2);
 }
+
+#[tokio::test]
+async fn a_run_that_skips_the_review_does_not_clear_its_findings() {
+    let gated = Gated::new(testing("true")).await;
+    gated.model.on(REVIEW, [result(json!({"findings": [finding("first")]}))]);
+    gated.change("a", "new\n");
+    gated.push().await;
+    gated.reach("waiting").await;
+    assert_eq!(gated.push_with(&["-o", "wait", "-o", "skip=review,push", "sprag", "topic"]).await.code, 0);
+    gated.model.on(REVIEW, [done()]);
+    gated.push().await;
+    assert_eq!(open(&gated.reach("waiting").await), ["review-1"]);
+}
+
+#[tokio::test]
+async fn a_damaged_run_stops_no_other_and_is_not_taken_for_a_pass() {
+    let gated = Gated::new(testing("true")).await;
+    for file in ["a", "b"] {
+        gated.change(file, "new\n");
+        gated.push().await;
+        gated.reach("passed").await;
+    }
+    std::fs::write(gated.run_folder(2).join("run.json"), "{").unwrap();
+    for command in ["wait", "list", "eject"] {
+        let ran = gated.sprag(&["gate", command]).await;
+        assert!(ran.code == 1 && ran.stderr.contains("run 2 is damaged"), "{ran:?}");
+    }
+    let head = gated.change("c", "new\n");
+    gated.push().await;
+    assert_eq!((&gated.reach("passed").await["id"], gated.delivered("topic")), (&json!(3), Some(head)));
+}
+
+#[tokio::test]
+async fn global_git_settings_do_not_change_what_is_tested() {
+    let gated = Gated::new(testing("test $(wc -c < a) = 4")).await;
+    gated.change("a", "new\n");
+    gated.elsewhere("main", "theirs", "x");
+    let settings = "[core]\nautocrlf\nhooksPath = none\n[rebase]\nautoSquash\nupdateRefs\nbackend = apply\n";
+    gated.put("../home/.gitconfig", settings);
+    gated.push().await;
+    gated.reach("passed").await;
+    assert_eq!(gated.delivered_files(), ["a", "theirs"]);
+}

@@ -149,3 +149,60 @@ async fn the_default_branch_and_an_empty_origin_are_delivered_to() {
     assert_eq!(gated.push_with(&["-o", "wait", "sprag", "main:first"]).await.code, 0);
     assert_eq!(gated.delivered("first"), Some(gated.head()));
 }
+
+#[tokio::test]
+async fn skipping_the_rebase_does_not_rewind_the_default_branch() {
+    let gated = Gated::new(testing("true")).await;
+    gated.change("a", "new\n");
+    let theirs = gated.elsewhere("main", "theirs", "x");
+    assert_eq!(gated.push_with(&["-o", "wait", "-o", "skip=rebase", "sprag", "topic:main"]).await.code, 0);
+    assert_eq!(gated.at_origin(&["rev-parse", "main~"]), theirs);
+}
+
+#[tokio::test]
+async fn a_conflict_on_the_default_branch_cannot_be_waved_through() {
+    let gated = Gated::new(json!({"auto_fix": {"rebase": 0}})).await;
+    gated.change("README.md", "ours\n");
+    gated.elsewhere("main", "README.md", "theirs\n");
+    assert_eq!(gated.push_with(&["-o", "wait", "sprag", "topic:main"]).await.code, 1);
+    assert!(gated.sprag(&["gate", "respond", "--branch", "main", "skip"]).await.stderr.contains("discard"));
+}
+
+#[tokio::test]
+async fn a_fixer_cannot_skip_one_commit_of_several() {
+    let gated = Gated::new(testing("true")).await;
+    gated.model.on(RESOLVE, [bash("git rebase --skip"), done()]);
+    gated.change("README.md", "ours\n");
+    gated.change("a", "new\n");
+    gated.elsewhere("main", "README.md", "theirs\n");
+    gated.push().await;
+    gated.reach("waiting").await;
+    assert_eq!(gated.delivered("topic"), None);
+}
+
+#[tokio::test]
+async fn a_shallow_clone_is_rebased_and_delivered() {
+    let gated = Gated::new(testing("true")).await;
+    gated.elsewhere("main", "main-1", "x");
+    gated.git(&["fetch", "-q", "--depth=1", "origin", "main"]);
+    gated.git(&["reset", "-q", "--hard", "FETCH_HEAD"]);
+    gated.change("a", "new\n");
+    gated.elsewhere("main", "main-2", "x");
+    assert!(gated.push_with(&["sprag", "topic"]).await.stderr.contains("push again"));
+    gated.push().await;
+    gated.reach("passed").await;
+    assert_eq!(gated.delivered_files(), ["a", "main-1", "main-2"]);
+}
+
+#[tokio::test]
+async fn a_push_after_syncing_a_rebase_needs_no_force() {
+    let gated = Gated::new(testing("true")).await;
+    gated.elsewhere("main", "theirs", "x");
+    for file in ["a", "b"] {
+        gated.change(file, "new\n");
+        gated.push().await;
+        gated.reach("passed").await;
+        gated.gate(&["sync"]).await;
+    }
+    assert_eq!(gated.delivered("topic"), Some(gated.head()));
+}
