@@ -153,6 +153,21 @@ impl Engine {
         send::choose_model(&self.catalog(directory)?, wanted)
     }
 
+    /// A turn ignores a variant that its model lacks. This is for a caller who would rather be told.
+    pub fn check_variant(&self, directory: &str, model: &ModelId, variant: Option<&str>) -> Result<(), Error> {
+        let Some(variant) = variant else { return Ok(()) };
+        let mut models = self.catalog(directory)?.providers().into_iter().flat_map(|provider| provider.models);
+        let known = models.find(|info| info.id == *model).map(|info| info.variants).unwrap_or_default();
+        if known.iter().any(|name| name == variant) {
+            return Ok(());
+        }
+        let others = if known.is_empty() { String::new() } else { format!(", or use one of: {}", known.join(", ")) };
+        let ModelId { provider, name } = model;
+        Err(Error::Invalid(format!(
+            "{model} has no variant {variant:.100}; set its options as provider.{provider}.models.{name}.variants in sprag.json{others}"
+        )))
+    }
+
     /// The position of the newest event of any session.
     pub async fn position(&self) -> Result<u64, Error> {
         Ok(self.0.store.position().await?)

@@ -3,6 +3,7 @@
 //! [`need_of`] says what a script needs permission for. [`Shell`] runs it at most once, under a supervisor that
 //! outlives the engine. A [`Sandbox`] says where it may write, and whether it has the network.
 
+mod guarded;
 mod job;
 mod output;
 mod processes;
@@ -12,6 +13,7 @@ mod shell;
 mod spool;
 mod supervisor;
 
+pub use guarded::Guarded;
 pub use job::{End, Job, Report, ShellError};
 pub use reader::need_of;
 pub use sandbox::Sandbox;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sprag_engine::core::{Baseline, Extras, Format, Invocation, Mode, SessionId};
+use sprag_engine::core::{Baseline, Extras, Format, Invocation, Mode, ModelId, SessionId};
 use sprag_engine::{Attachment, Engine, Error, NewMessage, NewSession, Schema, SessionHandle, config};
 
 use crate::args::Run;
@@ -12,17 +12,17 @@ use crate::terminal::{self, YELLOW};
 use crate::{approval, prompt, session};
 
 pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
-    let text = prompt::gather(args.prompt.clone())?;
-    if text.is_empty() && args.command.is_none() {
-        return Err(Usage("no task given; try: sprag run \"make the failing test pass\"".into()).into());
-    }
+    let model = args.model.as_deref().map(str::parse::<ModelId>).transpose();
+    let model = model.map_err(|error| Usage(format!("--model: {error}")))?;
+    let text = read_task(&args)?;
     let new = NewMessage {
         id: args.message_id.clone(),
         mode: Some(if args.plan { Mode::Plan } else { Mode::Build }),
-        model: args.model.clone(),
+        model: model.clone(),
         attachments: args.file.iter().map(|path| Attachment::of_file(path)).collect::<Result<_, _>>()?,
         extras: Extras {
             agent: args.agent.clone(),
+            variant: args.variant.clone(),
             contract: args.terms.contract(),
             format: args.schema.as_deref().map(read_format).transpose()?,
             ..Extras::default()
@@ -30,7 +30,7 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
         limits: args.terms.limits(),
         ..NewMessage::awaited(text)
     };
-    let session = open_session(engine, &args).await?;
+    let session = open_session(engine, &args, model).await?;
     if let Some(blocker) = session.inspect(|session| approval::blocker(session, new.id.as_ref())).await? {
         terminal::note(
             YELLOW,
@@ -53,21 +53,34 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
     follower.follow(&[sent?]).await
 }
 
+pub(crate) fn read_task(args: &Run) -> anyhow::Result<String> {
+    let text = prompt::gather(args.prompt.clone())?;
+    if text.is_empty() && args.command.is_none() {
+        return Err(Usage("no task given; try: sprag run \"make the failing test pass\"".into()).into());
+    }
+    Ok(text)
+}
+
 fn warn(engine: &Engine, directory: &str) -> Result<(), Error> {
     engine.warnings(directory)?.iter().for_each(|warning| terminal::note(YELLOW, &format!("warning: {warning}")));
     Ok(())
 }
 
-fn read_format(path: &Path) -> anyhow::Result<Format> {
+pub(crate) fn read_format(path: &Path) -> anyhow::Result<Format> {
     let schema = config::read_json(path).map_err(|error| Usage(Error::from(error).to_string()))?;
     Schema::compile(&schema).map_err(|error| Usage(format!("{}: {error}", path.display())))?;
     Ok(Format { schema, repairs: Format::DEFAULT_REPAIRS })
 }
 
-async fn open_session(engine: &Engine, args: &Run) -> anyhow::Result<SessionHandle> {
+async fn open_session(engine: &Engine, args: &Run, model: Option<ModelId>) -> anyhow::Result<SessionHandle> {
     if args.continue_ || args.session.is_some() {
         let session = session::find(engine, args.session.clone(), &args.dir).await?;
         warn(engine, session.directory())?;
+        if args.variant.is_some() {
+            let model = model.or(session.inspect(|session| session.model.clone()).await?);
+            let model = engine.choose_model(session.directory(), model)?;
+            engine.check_variant(session.directory(), &model, args.variant.as_deref())?;
+        }
         return Ok(session);
     }
     let project = engine.open_project(&args.dir).await?;
@@ -76,7 +89,8 @@ async fn open_session(engine: &Engine, args: &Run) -> anyhow::Result<SessionHand
     let library = engine.library(&project.path)?;
     let agent =
         args.agent.as_ref().map_or(Ok(library.default_agent()), |name| sprag_engine::find_agent(&library, name))?;
-    engine.choose_model(&project.path, args.model.clone().or(agent.model.clone()))?;
+    let model = engine.choose_model(&project.path, model.or(agent.model.clone()))?;
+    engine.check_variant(&project.path, &model, args.variant.as_deref())?;
     let id = args.message_id.as_ref().map(|message| SessionId::known_as(&project.id, &format!("message {message}")));
     match engine
         .create_session(&project.id, NewSession { id, baseline: Baseline::Trusting, ..NewSession::default() })

@@ -25,8 +25,9 @@ async fn view(session: &SessionHandle) -> Result<SessionView, Error> {
 
 /// Say that the server is up.
 #[utoipa::path(get, path = "/global/health", responses((status = OK, body = Health)))]
-pub(super) async fn health() -> Json<Health> {
-    Json(Health { healthy: true, version: env!("CARGO_PKG_VERSION").into() })
+pub(super) async fn health() -> impl IntoResponse {
+    // The name tells a client that a message id is an idempotency key here.
+    ([(header::SERVER, "sprag")], Json(Health { healthy: true, version: env!("CARGO_PKG_VERSION").into() }))
 }
 
 /// Register a folder. The same folder always has the same id.

@@ -52,6 +52,9 @@ impl CallAt<'_> {
             "command": input.get("command"),
             "tool": self.call().tool,
             "input": (lead == Some("doom_loop")).then_some(&input),
+            // Sprag's own, for a client that answers without a person.
+            "permissions": (request.needs.len() > 1).then(|| all(|need| vec![&need.permission])),
+            "mightBeDenied": request.might_be_denied.then_some(true),
         }));
         json!({
             "id": request.id, "sessionID": self.view.session.root(), "permission": lead,

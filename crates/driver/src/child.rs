@@ -1,0 +1,25 @@
+//! Starts an agent's process.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use sprag_engine::Environment;
+pub(crate) use sprag_shell::Guarded;
+use tokio::process::Command;
+
+use crate::retry::Setback;
+
+/// A command with exactly this environment.
+pub(crate) fn command(program: impl AsRef<OsStr>, directory: &Path, env: &Environment) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(directory).env_clear().envs(env.iter());
+    command
+}
+
+/// The process cannot outlive ours.
+pub(crate) fn spawn(command: &mut Command) -> Result<Guarded, Setback> {
+    Guarded::spawn(command).map_err(|error| {
+        let program = command.as_std().get_program().display();
+        Setback::refused(format!("cannot start {program}: {error}; install it, or choose another agent"))
+    })
+}

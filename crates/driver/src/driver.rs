@@ -1,0 +1,201 @@
+//! Takes a task down the list of agents, and asks the retry gate after each attempt.
+
+use std::path::Path;
+
+use sprag_engine::{Environment, Schema};
+use tokio_util::sync::CancellationToken;
+
+use crate::built_in::BuiltIn;
+use crate::retry::{self, Cause, Evidence, Setback, Tried, Verdict};
+use crate::server::{Conversation, Servers};
+use crate::{Agent, Answer, Failure, FailureKind, OnProgress, Program, Progress, Task, structured};
+
+pub struct Driver {
+    pub(crate) env: Environment,
+    agents: Vec<Agent>,
+    built_in: BuiltIn,
+    servers: Servers,
+}
+
+/// A failure, and whether a tool ran before it.
+pub(crate) type Defeat = (Failure, Evidence);
+
+impl Driver {
+    /// Starts nothing. `agents` are tried in order, and none means the built-in one.
+    pub fn new(env: Environment, mut agents: Vec<Agent>) -> Self {
+        if agents.is_empty() {
+            agents.push(Agent::BuiltIn);
+        }
+        Self { built_in: BuiltIn::new(env.clone()), servers: Servers::new(env.clone()), env, agents }
+    }
+
+    /// To stop it, cancel and keep waiting: the agent's turn has to be ended too.
+    pub async fn run(
+        &mut self,
+        task: &Task,
+        on_progress: &mut OnProgress<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, Failure> {
+        self.run_in_time(task, on_progress, cancel).await.map_err(|(failure, _)| failure)
+    }
+
+    /// Cancels and deletes the built-in agent's sessions in a folder, whichever process began them.
+    pub async fn clear(&mut self, directory: &Path) {
+        if self.agents.iter().any(|agent| matches!(agent, Agent::BuiltIn)) {
+            self.built_in.clear(directory).await;
+        }
+    }
+
+    /// Ends the managed servers and the engine.
+    pub async fn shutdown(mut self) {
+        tokio::join!(self.servers.shutdown(), self.built_in.shutdown());
+    }
+
+    pub(crate) async fn run_in_time(
+        &mut self,
+        task: &Task,
+        on_progress: &mut OnProgress<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, Defeat> {
+        let stop = cancel.child_token();
+        let mut work = std::pin::pin!(self.run_down_the_list(task, on_progress, &stop));
+        let Some(limit) = task.timeout else { return work.await };
+        if let Ok(result) = tokio::time::timeout(limit, &mut work).await {
+            return result;
+        }
+        stop.cancel();
+        work.await.map_err(|(mut failure, evidence)| {
+            if failure.kind == FailureKind::Cancelled && !cancel.is_cancelled() {
+                failure.kind = FailureKind::Failed;
+                failure.message = format!("the agent was stopped at its time limit of {} s", limit.as_secs_f64());
+            }
+            (failure, evidence)
+        })
+    }
+
+    async fn run_down_the_list(
+        &mut self,
+        task: &Task,
+        on_progress: &mut OnProgress<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, Defeat> {
+        let schema = task.schema.as_ref().map(Schema::compile).transpose();
+        let schema = schema.map_err(|error| defeat(Setback::refused(error.to_string()), Verdict::Stop))?;
+        if task.may_have_begun && !self.knows_who_began(task).await {
+            return Err(defeat(Setback::begun_elsewhere(), Verdict::Withhold));
+        }
+        let mut excuses = Vec::new();
+        for (place, agent) in self.agents.iter().enumerate() {
+            let mut worker = match agent {
+                Agent::BuiltIn => Worker::BuiltIn(&mut self.built_in),
+                Agent::Attached(url) => Worker::Server(self.servers.attached(url)),
+                Agent::Managed(program) => Worker::Server(self.servers.managed(program)),
+                Agent::Program(program) => Worker::Program(*program, &self.env),
+            };
+            let mut result = worker.persist(task, schema.as_ref(), on_progress, cancel).await;
+            if let Worker::Server(conversation) = worker {
+                conversation.close(result.as_mut().err().map(|(setback, _)| setback)).await;
+            }
+            match (result, self.agents.get(place + 1)) {
+                (Ok(answer), _) => return Ok(answer),
+                (Err((setback, Verdict::HandOver)), Some(next)) => {
+                    on_progress(Progress::Note(&format!("Trying {next}, since {agent} failed: {}", setback.message)));
+                    excuses.push(format!("{agent}: {}", setback.message));
+                }
+                (Err((mut setback, verdict)), _) => {
+                    if !excuses.is_empty() {
+                        setback.message = format!("{}\n{agent}: {}", excuses.join("\n"), setback.message);
+                    }
+                    return Err(defeat(setback, verdict));
+                }
+            }
+        }
+        unreachable!("the list is never empty, and its last agent always returns")
+    }
+
+    /// In a list, the dead process may have gone on to any agent, unless the first shows that it kept the task.
+    async fn knows_who_began(&mut self, task: &Task) -> bool {
+        match self.agents[..] {
+            [Agent::Program(_)] => false,
+            [_] => true,
+            [Agent::BuiltIn, ..] => self.built_in.has_kept(task).await,
+            _ => false,
+        }
+    }
+}
+
+fn defeat(Setback { cause, evidence, mut message, session, .. }: Setback, verdict: Verdict) -> Defeat {
+    let kind = match (cause, verdict) {
+        (Cause::Cancelled, _) => FailureKind::Cancelled,
+        (_, Verdict::Withhold) => FailureKind::Withheld,
+        _ => FailureKind::Failed,
+    };
+    if kind == FailureKind::Withheld {
+        message += match evidence {
+            Evidence::Ran => "\nnot retried: the failed turn already ran tools",
+            _ => "\nnot retried: could not verify that the failed turn ran no tools",
+        };
+    }
+    (Failure { kind, message, session }, evidence)
+}
+
+/// One agent, for the length of one task.
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
+enum Worker<'a> {
+    BuiltIn(&'a mut BuiltIn),
+    Server(Conversation<'a>),
+    Program(Program, &'a Environment),
+}
+
+impl Worker<'_> {
+    /// Makes attempts for as long as the retry gate allows.
+    async fn persist(
+        &mut self,
+        task: &Task,
+        schema: Option<&Schema>,
+        on_progress: &mut OnProgress<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, (Setback, Verdict)> {
+        let (mut task, mut tried) = (task.clone(), Tried { retries: 0, in_words: task.schema.is_none() });
+        let mut evidence = if task.may_have_begun { Evidence::Unknown } else { Evidence::None };
+        while !cancel.is_cancelled() {
+            let attempt = self.attempt(&task, on_progress, cancel).await;
+            let mut setback = match attempt.and_then(|answer| structured::validate(answer, schema)) {
+                Ok(answer) => return Ok(answer),
+                Err(setback) => setback,
+            };
+            evidence = evidence.max(setback.evidence);
+            setback.evidence = evidence;
+            match retry::judge(&setback, tried, fastrand::f64() * 2.0 - 1.0) {
+                Verdict::Retry(wait) => {
+                    let verb = if setback.resumable { "Resuming" } else { "Trying again" };
+                    on_progress(Progress::Note(&format!("{verb} in {:.1} s: {}", wait.as_secs_f64(), setback.message)));
+                    cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
+                    tried.retries += 1;
+                }
+                Verdict::AskInWords => {
+                    on_progress(Progress::Note(&format!("Asking for the JSON in the prompt: {}", setback.message)));
+                    if let Some(schema) = task.schema.take() {
+                        task.prompt = structured::in_words(&task.prompt, &schema);
+                    }
+                    tried.in_words = true;
+                }
+                verdict => return Err((setback, verdict)),
+            }
+        }
+        Err((Setback::cancelled(evidence), Verdict::Stop))
+    }
+
+    async fn attempt(
+        &mut self,
+        task: &Task,
+        on_progress: &mut OnProgress<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, Setback> {
+        match self {
+            Self::BuiltIn(built_in) => built_in.attempt(task, on_progress, cancel).await,
+            Self::Server(conversation) => conversation.attempt(task, on_progress, cancel).await,
+            Self::Program(program, env) => program.attempt(task, env, on_progress, cancel).await,
+        }
+    }
+}

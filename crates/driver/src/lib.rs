@@ -1,0 +1,27 @@
+//! Runs one task on a coding agent, and never replays a side effect.
+//!
+//! An agent (`built_in`, `server`, `program`) makes one attempt, and reports why it failed and whether a tool ran.
+//! `retry` decides what follows, and [`Driver`] does it.
+
+mod agent;
+mod approval;
+mod built_in;
+mod child;
+mod driver;
+mod once;
+mod program;
+mod progress;
+mod retry;
+mod server;
+mod structured;
+mod task;
+mod trust;
+
+pub use agent::{Agent, InvalidAgent};
+pub use driver::Driver;
+pub use once::new_key;
+pub use program::Program;
+pub use progress::OnProgress;
+pub use task::{Answer, Failure, FailureKind, Progress, Task, Trust};
+
+use progress::call_line;

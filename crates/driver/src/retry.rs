@@ -1,0 +1,210 @@
+//! The retry gate: what follows a failed attempt. Knows nothing of HTTP, processes or the clock.
+
+use std::time::Duration;
+
+/// The waits before the second, third and fourth attempt, each give or take `JITTER`.
+const WAITS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(4), Duration::from_secs(16)];
+const JITTER: f64 = 0.25;
+
+/// An attempt that gave no answer. An agent makes one attempt and reports; the deadline, which reaches it as a cancel,
+/// `Task::may_have_begun`, validation and retries are the driver's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Setback {
+    pub(crate) cause: Cause,
+    pub(crate) evidence: Evidence,
+    pub(crate) message: String,
+    /// The next attempt would continue this one, and so repeat nothing.
+    pub(crate) resumable: bool,
+    /// The agent's session, if it is still there.
+    pub(crate) session: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// Overload, a rate limit or a lost connection.
+    Passing,
+    /// The same agent would fail again: it is not installed, has no key, or was refused.
+    Lasting,
+    /// The provider will not force a tool call while the model thinks.
+    Conflict,
+    /// The agent finished, and its answer cannot be used.
+    BadResult,
+    Cancelled,
+}
+
+/// Whether a tool ran. Of two findings about one task, the greater holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Evidence {
+    /// Proved by a complete record of the turn, or because the prompt never arrived. Silence proves nothing.
+    None,
+    Unknown,
+    Ran,
+}
+
+impl Setback {
+    pub(crate) fn new(cause: Cause, evidence: Evidence, message: impl Into<String>) -> Self {
+        Self { cause, evidence, message: message.into(), resumable: false, session: None }
+    }
+
+    /// The agent cannot take the task, and has not seen it.
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
+        Self::new(Cause::Lasting, Evidence::None, message)
+    }
+
+    pub(crate) fn cancelled(evidence: Evidence) -> Self {
+        Self::new(Cause::Cancelled, evidence, "cancelled")
+    }
+
+    pub(crate) fn begun_elsewhere() -> Self {
+        let message = "an earlier process may have begun this task, and the agent cannot resume it";
+        Self::new(Cause::Passing, Evidence::Unknown, message)
+    }
+}
+
+impl Cause {
+    /// The agent's own verdict outranks a status, and a status outranks any wording.
+    pub(crate) fn of(is_retryable: Option<bool>, status: Option<u16>, words: &str) -> Self {
+        let by_status = status.map(|status| matches!(status, 408 | 429 | 500..));
+        if is_retryable.or(by_status).unwrap_or_else(|| sounds_passing(words)) { Self::Passing } else { Self::Lasting }
+    }
+}
+
+fn sounds_passing(words: &str) -> bool {
+    const STATUSES: [&str; 5] = ["429", "502", "503", "504", "529"];
+    const PHRASES: [&str; 11] = [
+        "overloaded",
+        "rate limit",
+        "too many requests",
+        "service unavailable",
+        "connection refused",
+        "connection reset",
+        "connection error",
+        "econnrefused",
+        "econnreset",
+        "stream disconnected",
+        "timed out",
+    ];
+    let words = words.to_lowercase().replace('_', " ");
+    words.split(|c: char| !c.is_alphanumeric()).any(|word| STATUSES.contains(&word))
+        || PHRASES.iter().any(|phrase| words.contains(phrase))
+}
+
+/// Whether one sentence sets a tool choice against thinking.
+pub(crate) fn is_thinking_conflict(words: &str) -> bool {
+    const OBJECTIONS: [&str; 5] = [" not ", "cannot", "can't", "incompatible", "unsupported"];
+    words.to_lowercase().replace('_', " ").split(['.', ';', '\n']).any(|sentence| {
+        let has = |any: &[&str]| any.iter().any(|phrase| sentence.contains(phrase));
+        has(&["tool choice"]) && has(&["thinking", "reasoning"]) && has(&OBJECTIONS)
+    })
+}
+
+/// What has been tried with one agent.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tried {
+    pub(crate) retries: usize,
+    /// No schema is left to move into the prompt.
+    pub(crate) in_words: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Retry(Duration),
+    /// Ask again at once, with the schema in the prompt.
+    AskInWords,
+    /// This agent is of no use and has done nothing, so the next may try.
+    HandOver,
+    /// Another try might pass, but could repeat an effect.
+    Withhold,
+    Stop,
+}
+
+/// `dice` is between -1 and 1.
+pub(crate) fn judge(setback: &Setback, tried: Tried, dice: f64) -> Verdict {
+    let is_untouched = setback.evidence == Evidence::None;
+    match (setback.cause, WAITS.get(tried.retries)) {
+        (Cause::Cancelled | Cause::BadResult, _) => Verdict::Stop,
+        (Cause::Passing, Some(wait)) if is_untouched || setback.resumable => {
+            Verdict::Retry(wait.mul_f64(1.0 + JITTER * dice))
+        }
+        (Cause::Conflict, _) if is_untouched && !tried.in_words => Verdict::AskInWords,
+        _ if is_untouched => Verdict::HandOver,
+        (Cause::Passing | Cause::Conflict, _) => Verdict::Withhold,
+        (Cause::Lasting, _) => Verdict::Stop,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Cause::*;
+    use super::Verdict::*;
+    use super::*;
+
+    fn after(retries: usize) -> Tried {
+        Tried { retries, in_words: false }
+    }
+
+    #[test]
+    fn nothing_is_sent_again_unless_no_tool_ran_or_the_agent_resumes() {
+        let second = Retry(Duration::from_secs(1));
+        let in_words = Tried { retries: 0, in_words: true };
+        // The verdicts for the evidence none, unknown and ran.
+        let table = [
+            (Passing, false, after(0), [second, Withhold, Withhold]),
+            (Passing, true, after(0), [second, second, second]),
+            (Passing, false, after(3), [HandOver, Withhold, Withhold]),
+            (Passing, true, after(3), [HandOver, Withhold, Withhold]),
+            (Conflict, false, after(0), [AskInWords, Withhold, Withhold]),
+            (Conflict, true, after(3), [AskInWords, Withhold, Withhold]),
+            (Conflict, false, in_words, [HandOver, Withhold, Withhold]),
+            (Lasting, false, after(0), [HandOver, Stop, Stop]),
+            (Lasting, true, after(0), [HandOver, Stop, Stop]),
+            (BadResult, true, after(0), [Stop; 3]),
+            (Cancelled, true, after(0), [Stop; 3]),
+        ];
+        for (cause, resumable, tried, verdicts) in table {
+            for (evidence, verdict) in [Evidence::None, Evidence::Unknown, Evidence::Ran].into_iter().zip(verdicts) {
+                let setback = Setback { resumable, ..Setback::new(cause, evidence, "") };
+                assert_eq!(judge(&setback, tried, 0.0), verdict, "{setback:?} {tried:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn waits_grow_and_vary_by_a_quarter() {
+        let setback = Setback::new(Passing, Evidence::None, "");
+        for (retries, dice, millis) in [(0, -1.0, 750), (1, 0.0, 4000), (2, 1.0, 20_000)] {
+            assert_eq!(judge(&setback, after(retries), dice), Retry(Duration::from_millis(millis)));
+        }
+    }
+
+    #[test]
+    fn the_flag_outranks_the_status_which_outranks_the_words() {
+        for (flag, status, words, cause) in [
+            (Some(false), Some(503), "overloaded", Lasting),
+            (Some(true), Some(400), "invalid", Passing),
+            (None, Some(400), "rate limit", Lasting),
+            (None, Some(408), "", Passing),
+            (None, Some(500), "", Passing),
+            (None, None, "rate_limit_error", Passing),
+            (None, None, "status 529.", Passing),
+            (None, None, "request 15290 is invalid", Lasting),
+        ] {
+            assert_eq!(Cause::of(flag, status, words), cause, "{flag:?} {status:?} {words}");
+        }
+    }
+
+    #[test]
+    fn a_conflict_takes_one_sentence_with_both_sides() {
+        for (words, is_conflict) in [
+            ("Thinking may not be enabled when tool_choice forces tool use.", true),
+            ("tool_choice 'required' is incompatible with thinking enabled", true),
+            ("Forced tool choice cannot be used with reasoning mode", true),
+            ("Reasoning is not supported with a required tool_choice", true),
+            ("Thinking mode does not support this tool_choice", true),
+            ("tool_choice is required. Thinking is not available while streaming.", false),
+            ("max_tokens must exceed the thinking budget", false),
+        ] {
+            assert_eq!(is_thinking_conflict(words), is_conflict, "{words}");
+        }
+    }
+}

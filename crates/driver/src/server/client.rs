@@ -1,0 +1,191 @@
+//! Requests to a server, and the ways in which they fail.
+
+use std::time::Duration;
+
+use reqwest::{Method, RequestBuilder, Response, header, redirect};
+use serde_json::{Value, json};
+use url::{Host, Url};
+
+use crate::retry::{Cause, Evidence, Setback};
+
+/// The largest event, reply or history.
+pub(super) const MAX_BODY_BYTES: usize = 256 << 20;
+const CONNECT_WAIT: Duration = Duration::from_secs(10);
+/// For every request but the prompt and the stream. OpenCode loads a project on the first one that names it.
+const REQUEST_WAIT: Duration = Duration::from_secs(60);
+const HEALTH_WAIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum Fault {
+    /// The request never left.
+    #[error("cannot connect to the server: {0}")]
+    Unreachable(String),
+    /// The request may have arrived.
+    #[error("lost the connection to the server: {0}")]
+    Lost(String),
+    #[error("the server answered {0}: {1}")]
+    Status(u16, String),
+    #[error("the server's answer is {0}; check that it has OpenCode's routes")]
+    Unreadable(String),
+}
+
+impl Fault {
+    pub(super) fn cause(&self) -> Cause {
+        match self {
+            Self::Unreachable(_) | Self::Lost(_) | Self::Status(408 | 429 | 502..=504, _) => Cause::Passing,
+            Self::Status(..) | Self::Unreadable(_) => Cause::Lasting,
+        }
+    }
+}
+
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+        let root = causes.last().map(ToString::to_string).unwrap_or_default();
+        if error.is_connect() { Self::Unreachable(root) } else { Self::Lost(root) }
+    }
+}
+
+/// For a request that comes before the prompt.
+impl From<Fault> for Setback {
+    fn from(fault: Fault) -> Self {
+        Self::new(fault.cause(), Evidence::None, fault.to_string())
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Client {
+    http: reqwest::Client,
+    base: Url,
+    login: Option<(String, String)>,
+    /// The folder that requests are about.
+    pub(super) directory: Option<String>,
+    /// It takes a message id as an idempotency key. Known after `greet`.
+    pub(super) is_sprag: bool,
+}
+
+impl Client {
+    pub(super) fn new(base: &Url, login: Option<(String, String)>) -> Result<Self, Setback> {
+        // This fails only if the process has a provider already, which will do.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc is far larger")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        // With no connection kept, one that fails was never merely stale. A redirect would send the prompt twice.
+        let mut builder = reqwest::Client::builder()
+            .pool_max_idle_per_host(0)
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_WAIT);
+        if base.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+        if base.host().is_some_and(is_loopback) {
+            builder = builder.no_proxy();
+        }
+        let http = builder.build().map_err(|error| Setback::refused(format!("cannot set up HTTP: {error}")))?;
+        Ok(Self { http, base: base.clone(), login, directory: None, is_sprag: false })
+    }
+
+    pub(super) async fn greet(&mut self) -> Result<(), Fault> {
+        let response = send(self.request(Method::GET, &["global", "health"], &[]).timeout(HEALTH_WAIT)).await?;
+        self.is_sprag = response.headers().get(header::SERVER).is_some_and(|name| name == "sprag");
+        Ok(())
+    }
+
+    pub(super) async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value, Fault> {
+        json_of(self.request(Method::GET, path, query).timeout(REQUEST_WAIT)).await
+    }
+
+    pub(super) async fn list(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Vec<Value>, Fault> {
+        serde_json::from_value(self.get(path, query).await?).map_err(|_| Fault::Unreadable("not a list".into()))
+    }
+
+    pub(super) async fn post(&self, path: &[&str], body: &Value) -> Result<Value, Fault> {
+        json_of(self.request(Method::POST, path, &[]).json(body).timeout(REQUEST_WAIT)).await
+    }
+
+    /// Answers when the turn has ended.
+    pub(super) async fn prompt(&self, session: &str, body: &Value) -> Result<Value, Fault> {
+        json_of(self.request(Method::POST, &["session", session, "message"], &[]).json(body)).await
+    }
+
+    pub(super) async fn subscribe(&self) -> Result<Response, Fault> {
+        let request = self.request(Method::GET, &["global", "event"], &[]).header(header::ACCEPT, "text/event-stream");
+        tokio::time::timeout(HEALTH_WAIT, send(request))
+            .await
+            .map_err(|_| Fault::Lost("no event stream came".into()))?
+    }
+
+    pub(super) async fn is_busy(&self, session: &str) -> Result<bool, Fault> {
+        let statuses = self.get(&["session", "status"], &[]).await?;
+        Ok(statuses.get(session).is_some_and(|status| status["type"] != "idle"))
+    }
+
+    pub(super) async fn abort(&self, session: &str) -> Result<(), Fault> {
+        self.post(&["session", session, "abort"], &json!({})).await.map(drop)
+    }
+
+    pub(super) async fn delete(&self, session: &str) -> Result<(), Fault> {
+        match send(self.request(Method::DELETE, &["session", session], &[]).timeout(REQUEST_WAIT)).await {
+            Ok(_) | Err(Fault::Status(404, _)) => Ok(()),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path);
+        }
+        for (name, value) in query.iter().copied().chain(self.directory.as_deref().map(|folder| ("directory", folder)))
+        {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+        let request = self.http.request(method, url);
+        match &self.login {
+            Some((user, password)) => request.basic_auth(user, Some(password)),
+            None => request,
+        }
+    }
+}
+
+fn is_loopback(host: Host<&str>) -> bool {
+    match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    }
+}
+
+async fn send(request: RequestBuilder) -> Result<Response, Fault> {
+    let response = request.send().await?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let body = body_of(response).await.unwrap_or_default();
+    let error: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let why = match (status.as_u16(), error["data"]["message"].as_str().or(error["message"].as_str())) {
+        (401, _) => "set SPRAG_SERVER_PASSWORD to its password".into(),
+        (_, Some(message)) => message.into(),
+        (_, None) if body.is_empty() => status.canonical_reason().unwrap_or_default().into(),
+        (_, None) => String::from_utf8_lossy(&body),
+    };
+    Err(Fault::Status(status.as_u16(), format!("{why:.1000}")))
+}
+
+async fn json_of(request: RequestBuilder) -> Result<Value, Fault> {
+    serde_json::from_slice(&body_of(send(request).await?).await?).map_err(|error| {
+        // Behind a proxy, a cut can look like a short body.
+        if error.is_eof() { Fault::Lost("its answer ended early".into()) } else { Fault::Unreadable("not JSON".into()) }
+    })
+}
+
+async fn body_of(mut response: Response) -> Result<Vec<u8>, Fault> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > MAX_BODY_BYTES {
+            return Err(Fault::Unreadable(format!("over {} MiB", MAX_BODY_BYTES >> 20)));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}

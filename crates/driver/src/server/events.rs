@@ -1,0 +1,112 @@
+//! The server's event stream, which is joined again when it breaks.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt, future};
+use serde_json::Value;
+use sse_stream::SseByteStream;
+use tokio::time::{sleep, timeout};
+
+use super::client::{Client, Fault, MAX_BODY_BYTES};
+
+/// Servers send a heartbeat every ten seconds.
+const MAX_SILENCE: Duration = Duration::from_secs(45);
+/// The first event says that the subscription is in place. A server that sends none is not waited for longer.
+const GREETING_WAIT: Duration = Duration::from_secs(2);
+/// The waits before each try to join again.
+const REJOIN_WAITS_MS: [u64; 5] = [100, 250, 500, 1000, 2000];
+
+pub(super) enum News {
+    Event(Value),
+    /// The stream broke, or an event could not be read.
+    Gap,
+    Rejoined,
+}
+
+type Events = BoxStream<'static, Result<News, Fault>>;
+
+/// Returns once nothing can be missed. The stream ends when it cannot be joined again.
+pub(super) async fn follow(client: &Client) -> Result<BoxStream<'static, News>, Fault> {
+    let start = (client.clone(), Some(join(client).await?));
+    let news = stream::unfold(start, |(client, events)| async move {
+        let (news, events) = match events {
+            None => (News::Rejoined, Some(rejoin(&client).await?)),
+            Some(mut events) => match timeout(MAX_SILENCE, events.next()).await {
+                Ok(Some(Ok(news))) => (news, Some(events)),
+                _ => (News::Gap, None),
+            },
+        };
+        Some((news, (client, events)))
+    });
+    Ok(news.fuse().boxed())
+}
+
+async fn rejoin(client: &Client) -> Option<Events> {
+    for wait in REJOIN_WAITS_MS {
+        sleep(Duration::from_millis(wait)).await;
+        if let Ok(events) = join(client).await {
+            return Some(events);
+        }
+    }
+    None
+}
+
+async fn join(client: &Client) -> Result<Events, Fault> {
+    let chunks = client.subscribe().await?.bytes_stream().map_err(Fault::from);
+    let mut events = decode(chunks.boxed(), MAX_BODY_BYTES);
+    match timeout(GREETING_WAIT, events.next()).await {
+        Ok(None) => Err(Fault::Lost("its event stream ended at once".into())),
+        Ok(Some(Err(fault))) => Err(fault),
+        Ok(Some(Ok(_))) | Err(_) => Ok(events),
+    }
+}
+
+fn decode(chunks: BoxStream<'static, Result<bytes::Bytes, Fault>>, max_event_bytes: usize) -> Events {
+    // The parser has no limit of its own, so the bytes since its last event are counted on their way in.
+    let held = Arc::new(AtomicUsize::new(0));
+    let counted = held.clone();
+    let chunks = chunks.and_then(move |chunk| {
+        let fits = counted.fetch_add(chunk.len(), Relaxed) <= max_event_bytes;
+        future::ready(if fits { Ok(chunk) } else { Err(Fault::Unreadable("too large an event".into())) })
+    });
+    let events = SseByteStream::new(chunks.boxed()).map_err(|error| Fault::Lost(error.to_string()));
+    let news = events.try_filter_map(move |event| {
+        held.store(0, Relaxed);
+        future::ok(event.data.filter(|data| !data.is_empty()).map(|data| match serde_json::from_str::<Value>(&data) {
+            Ok(mut event) => News::Event(event.get_mut("payload").map(Value::take).unwrap_or(event)),
+            Err(_) => News::Gap,
+        }))
+    });
+    news.boxed()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The stream arrives a byte at a time.
+    async fn kinds(text: &str, max_event_bytes: usize) -> Vec<String> {
+        let chunks: Vec<_> = text.bytes().map(|byte| Ok(vec![byte].into())).collect();
+        let kind = |news| match news {
+            Ok(News::Event(event)) => event["type"].to_string(),
+            Ok(_) => "gap".into(),
+            Err(_) => "broken".into(),
+        };
+        decode(stream::iter(chunks).boxed(), max_event_bytes).map(kind).take(2).collect().await
+    }
+
+    #[tokio::test]
+    async fn events_may_span_lines_and_end_in_crlf() {
+        let text = ": ping\r\n\r\ndata: {\"payload\":\r\ndata: {\"type\":\"é\"}}\r\n\r\ndata:{\"type\":\"b\"}\n\n";
+        assert_eq!(kinds(text, 100).await, ["\"é\"", "\"b\""]);
+    }
+
+    #[tokio::test]
+    async fn an_unreadable_event_is_a_gap_and_one_too_large_breaks_the_stream() {
+        let text = format!("data: {{oops\n\ndata: \"{}\"\n\n", "x".repeat(200));
+        assert_eq!(kinds(&text, 100).await, ["gap", "broken"]);
+    }
+}

@@ -1,0 +1,117 @@
+//! A server that the driver starts, keeps between tasks, and replaces when it no longer answers.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use sprag_engine::Environment;
+use tempfile::TempDir;
+use tokio::time::{sleep, timeout};
+use url::Url;
+
+use super::client::{Client, Fault};
+use crate::child::{self, Guarded};
+use crate::retry::Setback;
+
+const START_WAIT: Duration = Duration::from_secs(60);
+const HEALTH_POLL: Duration = Duration::from_millis(25);
+/// A request that OpenCode accepts while it starts may never be answered.
+const EARLY_HEALTH_WAIT: Duration = Duration::from_secs(2);
+/// How much of its output is shown when it does not start.
+const SHOWN_LINES: usize = 10;
+const USER: &str = "opencode";
+const LOG: &str = "server.log";
+
+pub(super) struct Managed {
+    program: PathBuf,
+    running: Option<Running>,
+}
+
+struct Running {
+    process: Guarded,
+    client: Client,
+    /// Its working folder, so that it belongs to no project. Every request names its own.
+    folder: TempDir,
+}
+
+impl Managed {
+    pub(super) fn new(program: &Path) -> Self {
+        let is_path = program.components().count() > 1;
+        let absolute = std::path::absolute(program).ok().filter(|_| is_path);
+        Self { program: absolute.unwrap_or_else(|| program.into()), running: None }
+    }
+
+    pub(super) async fn reach(&mut self, env: &Environment) -> Result<Client, Setback> {
+        if let Some(running) = &mut self.running
+            && matches!(running.process.child.try_wait(), Ok(None))
+            && running.client.greet().await.is_ok()
+        {
+            return Ok(running.client.clone());
+        }
+        self.stop().await;
+        let running = self.running.insert(Running::start(&self.program, env)?);
+        let ready = timeout(START_WAIT, running.until_healthy()).await;
+        let Err(why) = ready.unwrap_or_else(|_| Err(format!("it did not answer in {} s", START_WAIT.as_secs()))) else {
+            return Ok(running.client.clone());
+        };
+        let message = format!("`{} serve` did not start: {why}\n{}", self.program.display(), running.last_output());
+        self.stop().await;
+        Err(Setback::refused(message.trim_end()))
+    }
+
+    pub(super) async fn stop(&mut self) {
+        if let Some(running) = self.running.take() {
+            running.process.end().await;
+        }
+    }
+}
+
+impl Running {
+    fn start(program: &Path, env: &Environment) -> Result<Self, Setback> {
+        let unprepared = |error: io::Error| Setback::refused(format!("cannot prepare a server: {error}"));
+        let folder = tempfile::Builder::new().prefix("sprag-server-").tempdir().map_err(unprepared)?;
+        let log = File::create(folder.path().join(LOG)).map_err(unprepared)?;
+        // OpenCode takes port 0 to mean its usual one.
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|it| it.local_addr()).map_err(unprepared)?;
+        // Any user of this machine can reach the port, and the server runs commands.
+        let password = new_password().map_err(unprepared)?;
+        let mut command = child::command(program, folder.path(), env);
+        command.args(["serve", "--hostname", "127.0.0.1", "--port", &address.port().to_string()]);
+        for brand in ["OPENCODE", "SPRAG"] {
+            command.env(format!("{brand}_SERVER_USERNAME"), USER).env(format!("{brand}_SERVER_PASSWORD"), &password);
+        }
+        command.stdin(Stdio::null()).stdout(log.try_clone().map_err(unprepared)?).stderr(log);
+        let url = Url::parse(&format!("http://{address}")).map_err(|error| Setback::refused(error.to_string()))?;
+        let client = Client::new(&url, Some((USER.into(), password)))?;
+        Ok(Self { process: child::spawn(&mut command)?, client, folder })
+    }
+
+    async fn until_healthy(&mut self) -> Result<(), String> {
+        loop {
+            if let Some(status) = self.process.child.try_wait().map_err(|error| error.to_string())? {
+                return Err(format!("it ended with {status}"));
+            }
+            match timeout(EARLY_HEALTH_WAIT, self.client.greet()).await {
+                Ok(Ok(())) => return Ok(()),
+                Ok(Err(fault @ Fault::Status(..500, _))) => return Err(fault.to_string()),
+                _ => sleep(HEALTH_POLL).await,
+            }
+        }
+    }
+
+    fn last_output(&self) -> String {
+        let output = std::fs::read(self.folder.path().join(LOG)).unwrap_or_default();
+        let output = String::from_utf8_lossy(&output);
+        let lines: Vec<_> = output.lines().map(|line| format!("{line:.300}")).collect();
+        lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
+    }
+}
+
+fn new_password() -> io::Result<String> {
+    let mut bytes = [0; 16];
+    File::open("/dev/urandom")?.read_exact(&mut bytes)?;
+    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
+}

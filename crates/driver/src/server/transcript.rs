@@ -1,0 +1,233 @@
+//! What is known of one turn, from its events and from its stored messages. Knows nothing of HTTP.
+//!
+//! Fields are read one by one, so that an odd one never costs the rest of an event.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+use sprag_engine::core::{Format, Usage};
+
+use crate::retry::Evidence;
+use crate::{OnProgress, Progress, call_line};
+
+#[derive(Default)]
+pub(super) struct Transcript {
+    session: String,
+    /// By assistant message: the latest count.
+    usage: HashMap<String, Usage>,
+    /// By text part: what has been reported.
+    said: HashMap<String, String>,
+    /// The text parts of which nothing has been missed, so that a delta continues them.
+    streaming: HashSet<String>,
+    reported_calls: HashSet<String>,
+    has_calls: bool,
+    has_begun: bool,
+    has_gap: bool,
+    is_idle: bool,
+    has_history: bool,
+    /// The latest `session.error`.
+    pub(super) error: Option<Value>,
+}
+
+pub(super) fn text_of(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+impl Transcript {
+    pub(super) fn new(session: &str) -> Self {
+        Self { session: session.into(), ..Self::default() }
+    }
+
+    pub(super) fn take_event(&mut self, event: &Value, on_progress: &mut OnProgress<'_>) {
+        let fields = &event["properties"];
+        let owners = [&fields["sessionID"], &fields["info"]["sessionID"], &fields["part"]["sessionID"]];
+        if !owners.iter().any(|owner| **owner == self.session) {
+            return;
+        }
+        match (text_of(&event["type"]), text_of(&fields["status"]["type"])) {
+            ("message.updated", _) => self.take_message(&fields["info"]),
+            ("message.part.updated", _) => self.take_part(&fields["part"], on_progress),
+            ("message.part.delta", _) if fields["field"] == "text" => {
+                let (part, delta) = (text_of(&fields["partID"]), text_of(&fields["delta"]));
+                if let Some(said) = self.said.get_mut(part).filter(|_| self.streaming.contains(part)) {
+                    said.push_str(delta);
+                    on_progress(Progress::Text(delta));
+                }
+            }
+            ("session.error", _) => self.error = Some(fields["error"].clone()),
+            ("session.idle", _) | ("session.status", "idle") => self.is_idle = self.has_begun,
+            ("session.status", "retry") => on_progress(Progress::Note(&format!(
+                "Asking the model again: {}",
+                text_of(&fields["status"]["message"])
+            ))),
+            ("session.status", _) => (self.has_begun, self.is_idle) = (true, false),
+            _ => {}
+        }
+    }
+
+    /// A stored message with its parts.
+    pub(super) fn take_entry(&mut self, entry: &Value, on_progress: &mut OnProgress<'_>) {
+        self.take_message(&entry["info"]);
+        entry["parts"].as_array().into_iter().flatten().for_each(|part| self.take_part(part, on_progress));
+    }
+
+    /// All the messages of a turn that has ended.
+    pub(super) fn take_history(&mut self, entries: &[Value], on_progress: &mut OnProgress<'_>) {
+        entries.iter().for_each(|entry| self.take_entry(entry, on_progress));
+        self.has_history = true;
+    }
+
+    pub(super) fn note_gap(&mut self) {
+        self.has_gap |= !self.is_idle;
+        self.streaming.clear();
+    }
+
+    /// The stream is whole so far, and has more to say.
+    pub(super) fn awaits_idle(&self) -> bool {
+        !self.has_gap && !self.is_idle
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.has_history || (self.is_idle && !self.has_gap)
+    }
+
+    pub(super) fn evidence(&self) -> Evidence {
+        match (self.has_calls, self.is_complete()) {
+            (true, _) => Evidence::Ran,
+            (false, true) => Evidence::None,
+            (false, false) => Evidence::Unknown,
+        }
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        let mut sum = Usage::default();
+        self.usage.values().for_each(|usage| sum += *usage);
+        sum
+    }
+
+    fn take_message(&mut self, info: &Value) {
+        self.has_begun = true;
+        if info["role"] == "assistant" {
+            let count = |pointer| info["tokens"].pointer(pointer).and_then(Value::as_f64).unwrap_or_default() as u64;
+            let [input, output, reasoning, cache_read, cache_write] =
+                ["/input", "/output", "/reasoning", "/cache/read", "/cache/write"].map(count);
+            self.usage.insert(text_of(&info["id"]).into(), Usage { input, output, reasoning, cache_read, cache_write });
+        }
+    }
+
+    fn take_part(&mut self, part: &Value, on_progress: &mut OnProgress<'_>) {
+        let (id, kind) = (text_of(&part["id"]), text_of(&part["type"]));
+        if kind == "text" && self.usage.contains_key(text_of(&part["messageID"])) {
+            let said = self.said.entry(id.into()).or_default();
+            let Some(new) = text_of(&part["text"]).strip_prefix(&**said) else { return };
+            if !new.is_empty() {
+                said.push_str(new);
+                on_progress(Progress::Text(new));
+            }
+            self.streaming.insert(id.into());
+        } else if kind.starts_with("tool") && part["tool"] != Format::TOOL {
+            self.has_calls = true;
+            if part["state"]["status"] != "pending" && self.reported_calls.insert(id.into()) {
+                let input = &part["state"]["input"];
+                let about =
+                    ["command", "filePath", "pattern", "description"].iter().find_map(|key| input[key].as_str());
+                on_progress(Progress::Call(&call_line(text_of(&part["tool"]), about.unwrap_or_default())));
+            }
+        }
+    }
+}
+
+/// A reply's words: those marked as the final answer, if any are.
+pub(super) fn words_of(entry: &Value) -> String {
+    let texts = || entry["parts"].as_array().into_iter().flatten().filter(|part| part["type"] == "text");
+    let is_final = |part: &&Value| part["metadata"]["openai"]["phase"] == "final_answer";
+    let has_final = texts().any(|part| is_final(&part));
+    let chosen = texts().filter(|part| !has_final || is_final(part)).map(|part| text_of(&part["text"]));
+    chosen.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn event(kind: &str, mut fields: Value) -> Option<Value> {
+        fields["sessionID"] = fields.get("sessionID").cloned().unwrap_or("ours".into());
+        Some(json!({"type": kind, "properties": fields}))
+    }
+
+    fn message(id: &str, role: &str, tokens: Value) -> Option<Value> {
+        event("message.updated", json!({"info": {"id": id, "role": role, "tokens": tokens}}))
+    }
+
+    fn text(id: &str, message: &str, text: &str) -> Option<Value> {
+        event("message.part.updated", json!({"part": {"id": id, "messageID": message, "type": "text", "text": text}}))
+    }
+
+    /// `None` is a gap.
+    fn play(events: &[Option<Value>]) -> (Transcript, String) {
+        let (mut transcript, mut said) = (Transcript::new("ours"), String::new());
+        for event in events {
+            let Some(event) = event else {
+                transcript.note_gap();
+                continue;
+            };
+            transcript.take_event(event, &mut |progress| {
+                if let Progress::Text(text) = progress {
+                    said += text;
+                }
+            });
+        }
+        (transcript, said)
+    }
+
+    #[test]
+    fn only_a_whole_stream_proves_that_no_tool_ran() {
+        let (user, idle) = (|| message("u", "user", json!(null)), || event("session.idle", json!({})));
+        let tool = |session: &str, tool: &str| {
+            event("message.part.updated", json!({"sessionID": session, "part": {"type": "tool", "tool": tool}}))
+        };
+        for (events, evidence) in [
+            (vec![], Evidence::Unknown),
+            (vec![user()], Evidence::Unknown),
+            (vec![idle(), user()], Evidence::Unknown),
+            (vec![user(), None, idle()], Evidence::Unknown),
+            (vec![user(), event("session.idle", json!({"sessionID": "theirs"}))], Evidence::Unknown),
+            (vec![user(), idle(), None], Evidence::None),
+            (vec![user(), tool("theirs", "bash"), tool("ours", Format::TOOL), idle()], Evidence::None),
+            (vec![user(), tool("ours", "read"), None], Evidence::Ran),
+        ] {
+            assert_eq!(play(&events).0.evidence(), evidence, "{events:?}");
+        }
+    }
+
+    #[test]
+    fn the_assistants_words_are_said_once_and_in_order_across_a_gap() {
+        let delta = |part: &str, delta: &str| {
+            event("message.part.delta", json!({"partID": part, "field": "text", "delta": delta}))
+        };
+        let (_, said) = play(&[
+            message("u", "user", json!(null)),
+            text("p0", "u", "the prompt"),
+            message("a", "assistant", json!(null)),
+            delta("reasoning", "hmm"),
+            text("p1", "a", ""),
+            delta("p1", "one "),
+            None,
+            delta("p1", "three"),
+            text("p1", "a", "one two three"),
+        ]);
+        assert_eq!(said, "one two three");
+    }
+
+    #[test]
+    fn the_latest_count_of_each_message_is_added_up() {
+        let tokens = |n: f64| json!({"input": n, "output": 1, "cache": {"read": 2, "write": 3}});
+        let counts = [("a", 0.0), ("a", 10.0), ("b", 5.5)].map(|(id, n)| message(id, "assistant", tokens(n)));
+        assert_eq!(
+            play(&counts).0.usage(),
+            Usage { input: 15, output: 2, reasoning: 0, cache_read: 4, cache_write: 6 }
+        );
+    }
+}

@@ -1,0 +1,25 @@
+//! Answers that must fit a schema, whichever agent gives them.
+
+use serde_json::Value;
+use sprag_engine::Schema;
+
+use crate::Answer;
+use crate::retry::{Cause, Evidence, Setback};
+
+/// The prompt for an agent that cannot be handed a schema.
+pub(crate) fn in_words(prompt: &str, schema: &Value) -> String {
+    format!(
+        "{prompt}\n\nWhen the work is done, reply with one JSON value and nothing else. It must fit this JSON Schema:\n{schema}"
+    )
+}
+
+/// No agent's word is taken for it that its value fits. Without one, the text is searched.
+pub(crate) fn validate(answer: Answer, schema: Option<&Schema>) -> Result<Answer, Setback> {
+    let value = schema.map(|schema| match answer.structured {
+        Some(value) => schema.check(&value).map(|()| value),
+        None => schema.find_in(&answer.text),
+    });
+    let refuse =
+        |why| Setback::new(Cause::BadResult, Evidence::Unknown, format!("the answer does not fit the schema: {why}"));
+    Ok(Answer { structured: value.transpose().map_err(refuse)?, ..answer })
+}

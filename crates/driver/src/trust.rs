@@ -1,0 +1,42 @@
+//! Finds the files by which work under judgement could steer an outside agent.
+
+use std::path::Path;
+
+use crate::Trust;
+use crate::retry::Setback;
+
+impl Trust {
+    /// The differing paths that an agent would obey. Each of `names` is a file or folder that it reads at any depth,
+    /// such as `AGENTS.md`, `.claude` or `.github/agents`. What one at the top links to or, as settings, names counts too.
+    pub(crate) fn steering(&self, names: &[&str]) -> Vec<&str> {
+        let targets: Vec<_> = names.iter().filter_map(|name| self.target_of(name)).collect();
+        let settings: Vec<_> = names
+            .iter()
+            .filter(|name| [".json", ".jsonc", ".toml"].iter().any(|suffix| name.ends_with(suffix)))
+            .filter_map(|name| std::fs::read_to_string(self.folder.join(name)).ok())
+            .collect();
+        let steers = |path: &&str| {
+            names.iter().any(|name| lies_in(path, name))
+                || targets.iter().any(|target| Path::new(path).starts_with(target))
+                || settings.iter().any(|text| text.contains(path))
+        };
+        self.differing.iter().map(String::as_str).filter(steers).collect()
+    }
+
+    fn target_of(&self, name: &str) -> Option<std::path::PathBuf> {
+        let target = self.folder.join(name).canonicalize().ok()?;
+        Some(target.strip_prefix(self.folder.canonicalize().ok()?).ok()?.into())
+    }
+}
+
+/// Ignores case, as some file systems do.
+fn lies_in(path: &str, name: &str) -> bool {
+    format!("/{path}/").to_lowercase().contains(&format!("/{name}/").to_lowercase())
+}
+
+/// For an agent that cannot be shielded from `path`.
+pub(crate) fn refusal(agent: &str, path: &str) -> Setback {
+    Setback::refused(format!(
+        "{path} differs from the trusted copy, and {agent} cannot be kept from obeying it; use the agent sprag for this work"
+    ))
+}

@@ -1,0 +1,166 @@
+//! `sprag run` with `--attach`, `--server-bin` or `--via`: the task goes to the driver.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use serde_json::json;
+use sprag_driver::{Agent, Answer, Driver, Failure, FailureKind, Progress, Task};
+use sprag_engine::Environment;
+use sprag_engine::core::Limits;
+use tokio_util::sync::CancellationToken;
+
+use crate::args::{Format, Run};
+use crate::exit::{Exit, Usage};
+use crate::run;
+use crate::signals::Stops;
+use crate::terminal::{self, BOLD, DIM, PLAIN, RED, YELLOW};
+
+pub(crate) async fn drive(env: Environment, args: Run) -> anyhow::Result<Exit> {
+    let task = task_of(&args)?;
+    let mut stops = Stops::listen()?;
+    let mut driver = Driver::new(env, args.elsewhere.agents());
+    let (mut screen, cancel) = (Screen::new(args.follow.format), CancellationToken::new());
+    let mut on_progress = |progress: Progress<'_>| screen.show(progress);
+    let work = async {
+        match args.message_id {
+            Some(_) => driver.run_once(&task, &mut on_progress, &cancel).await,
+            None => driver.run(&task, &mut on_progress, &cancel).await,
+        }
+    };
+    let second_stop = async {
+        stops.next().await;
+        cancel.cancel();
+        stops.next().await;
+    };
+    let result = tokio::select! {
+        result = work => result,
+        () = second_stop => return Ok(Exit::Cancelled),
+    };
+    let exit = screen.conclude(&task, result);
+    driver.shutdown().await;
+    Ok(exit?)
+}
+
+fn task_of(args: &Run) -> anyhow::Result<Task> {
+    let (limits, agents) = (args.terms.limits(), args.elsewhere.agents());
+    let unsupported = [
+        ("--continue", args.continue_),
+        ("--file", !args.file.is_empty()),
+        ("--agent", args.agent.is_some()),
+        ("--command", args.command.is_some()),
+        ("--plan", args.plan),
+        ("a contract", args.terms.mentions_contract()),
+        ("a budget other than --max-seconds", Limits { max_seconds: None, ..limits } != Limits::default()),
+    ];
+    if let Some((what, _)) = unsupported.iter().find(|(_, is_given)| *is_given) {
+        return Err(Usage(format!("{what} cannot be used with --attach, --server-bin or --via; leave one out")).into());
+    }
+    if args.session.is_some() && agents.len() > 1 {
+        return Err(Usage("a session belongs to one agent; with --session, name only that one".into()).into());
+    }
+    let timeout = limits.max_seconds.map(|seconds| {
+        let limit = Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero());
+        limit.ok_or(Usage("--max-seconds must be a number above zero".into()))
+    });
+    let directory = match args.dir.canonicalize() {
+        Ok(directory) if directory.is_dir() => directory,
+        // The server may be on another machine.
+        _ if args.dir.is_absolute() && matches!(agents[..], [Agent::Attached(_)]) => args.dir.clone(),
+        _ => return Err(Usage(format!("cannot work in {}: name a folder", args.dir.display())).into()),
+    };
+    Ok(Task {
+        directory,
+        timeout: timeout.transpose()?,
+        schema: args.schema.as_deref().map(run::read_format).transpose()?.map(|format| format.schema),
+        prompt: run::read_task(args)?,
+        model: args.model.clone(),
+        effort: args.variant.clone(),
+        key: args.message_id.clone().unwrap_or_else(sprag_driver::new_key),
+        may_have_begun: false,
+        session: args.session.as_ref().map(ToString::to_string),
+        auto: args.follow.auto,
+        trust: None,
+    })
+}
+
+struct Screen {
+    format: Format,
+    /// With stdout on the terminal too, text is shown as it streams and the answer is not printed again.
+    streams: bool,
+    /// The agent's words since the last line of another kind.
+    said: String,
+}
+
+impl Screen {
+    fn new(format: Format) -> Self {
+        Self { format, streams: io::stdout().is_terminal() && io::stderr().is_terminal(), said: String::new() }
+    }
+
+    fn show(&mut self, progress: Progress<'_>) {
+        let (kind, style, text) = match progress {
+            Progress::Text(text) => ("text", PLAIN, text),
+            Progress::Call(line) => ("call", BOLD, line),
+            Progress::Note(line) => ("note", YELLOW, line),
+        };
+        if self.format == Format::Json {
+            // A failure shows when the result is printed.
+            let _ = terminal::print(&json!({"type": kind, "text": text}).to_string());
+        } else if let Progress::Text(_) = progress {
+            self.said += text;
+            if self.streams {
+                terminal::put(style, text);
+            }
+        } else {
+            self.end_words();
+            terminal::note(style, text);
+        }
+    }
+
+    fn end_words(&mut self) {
+        match std::mem::take(&mut self.said) {
+            said if said.is_empty() => {}
+            _ if self.streams => terminal::note(PLAIN, ""),
+            said => terminal::note(PLAIN, said.trim_end()),
+        }
+    }
+
+    fn conclude(mut self, task: &Task, result: Result<Answer, Failure>) -> io::Result<Exit> {
+        let is_shown = self.streams && result.as_ref().is_ok_and(|answer| self.said.ends_with(&answer.text));
+        if self.streams {
+            self.end_words();
+        }
+        let (exit, kind) = match result.as_ref().map_err(|failure| failure.kind) {
+            Ok(_) => (Exit::Done, "answered"),
+            Err(FailureKind::Failed) => (Exit::Failed, "failed"),
+            Err(FailureKind::Withheld) => (Exit::Unsafe, "withheld"),
+            Err(FailureKind::Cancelled) => (Exit::Cancelled, "cancelled"),
+        };
+        let (answer, failure) = (result.as_ref().ok(), result.as_ref().err());
+        let session = failure.and_then(|failure| failure.session.as_ref()).or(task.session.as_ref());
+        if self.format == Format::Json {
+            let result = json!({
+                "type": "result", "session_id": session, "message_id": task.key,
+                "ending": {"kind": kind, "message": failure.map(|it| &it.message)},
+                "answer": answer.map(|it| &it.text), "structured": answer.map(|it| &it.structured), "usage": answer.map(|it| it.usage),
+            });
+            terminal::print(&result.to_string())?;
+        } else if let Some(answer) = answer {
+            match &answer.structured {
+                Some(structured) => terminal::print(&structured.to_string())?,
+                None if is_shown => {}
+                None => terminal::print(answer.text.trim_end())?,
+            }
+            let session = session.map(|id| format!("{id} · ")).unwrap_or_default();
+            terminal::note(DIM, &format!("{session}{} tokens", answer.usage.total()));
+        }
+        match failure {
+            Some(_) if exit == Exit::Cancelled => terminal::note(YELLOW, "The task was stopped before it finished."),
+            Some(failure) => terminal::note(RED, &format!("error: {failure}")),
+            None => return Ok(exit),
+        }
+        if let Some(id) = session {
+            terminal::note(YELLOW, &format!("The session {id} was kept."));
+        }
+        Ok(exit)
+    }
+}
