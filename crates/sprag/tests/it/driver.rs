@@ -240,9 +240,7 @@ async fn auto_approves_all_but_leaving_the_folder_and_what_might_be_denied() {
     for place in 0..2 {
         let mut world = World::new().await;
         world.settings["permission"] = json!({"bash": {"*": "ask", "rm *": "deny"}});
-        // Not in the temporary folder, where anything may be written.
-        let elsewhere = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let outside = elsewhere.path().join("outside");
+        let outside = world.root.join("outside");
         let steps = || [bash(COUNT), write(outside.to_str().unwrap(), "x"), bash("$(echo rm) README.md")];
         for (flags, count) in [(&[][..], None), (&["--auto"], Some("x\n"))] {
             let (agent, prompt) = (&world.both_agents()[place], world.model.script(steps()));

@@ -45,6 +45,7 @@ impl CallAt<'_> {
         );
         let outside =
             request.needs.iter().find(|need| need.permission == EXTERNAL).and_then(|need| need.remember.first());
+        let hides_some = request.needs.iter().any(|need| lead != Some(&need.permission));
         let metadata = without_nulls(json!({
             "filepath": (!paths.is_empty()).then(|| paths.join(", ")),
             "parentDir": outside.map(|pattern| pattern.trim_end_matches("/*")),
@@ -53,7 +54,7 @@ impl CallAt<'_> {
             "tool": self.call().tool,
             "input": (lead == Some("doom_loop")).then_some(&input),
             // Sprag's own, for a client that answers without a person.
-            "permissions": (request.needs.len() > 1).then(|| all(|need| vec![&need.permission])),
+            "permissions": hides_some.then(|| all(|need| vec![&need.permission])),
             "mightBeDenied": request.might_be_denied.then_some(true),
         }));
         json!({
