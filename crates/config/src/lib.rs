@@ -7,6 +7,7 @@ mod field;
 mod file;
 mod folders;
 mod gate;
+mod http;
 mod instructions;
 mod jsonc;
 mod keys;
@@ -20,11 +21,13 @@ mod walk;
 pub use environment::Environment;
 pub use error::ConfigError;
 pub use gate::{CiSettings, GateSettings, GateStep, PathInstructions};
+pub use http::{http_client, is_loopback};
 pub use instructions::{Instructions, instructions, nested_instructions};
 pub use jsonc::read_json;
 pub use library::{Agent, Command, Expansion, Library, Piece, Role, Skill, Source, Tuning};
 pub use secret::Secret;
 pub use settings::{
-    BRIDGE_PROVIDER, CostSettings, ModelSettings, ProviderSettings, SandboxSettings, Settings, merge_options,
+    BRIDGE_PROVIDER, CompactionSettings, CostSettings, ModelSettings, ProviderSettings, SandboxSettings, Settings,
+    merge_options,
 };
 pub use sources::Layers;
