@@ -28,6 +28,11 @@ pub fn http_client(env: &Environment, url: &Url) -> Result<ClientBuilder, String
     if uses_tls { with_roots(builder, env) } else { Ok(builder.tls_certs_only([])) }
 }
 
+/// Whether a request for `url` may go through a proxy. Hosts that `no_proxy` lists are not told apart.
+pub fn has_proxy(env: &Environment, url: &Url) -> bool {
+    !matches!(proxy_address(env, url), Ok(None))
+}
+
 /// Whether a URL names this machine.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {

@@ -21,9 +21,11 @@ mod walk;
 pub use environment::Environment;
 pub use error::ConfigError;
 pub use gate::{CiSettings, GateSettings, GateStep, PathInstructions};
-pub use http::{http_client, is_loopback};
+pub use http::{has_proxy, http_client, is_loopback};
 pub use instructions::{Instructions, instructions, nested_instructions};
 pub use jsonc::read_json;
+pub use keys::programs::{ProgramSettings, Programs};
+pub use keys::mcp::{McpServer, McpTransport};
 pub use library::{Agent, Command, Expansion, Library, Piece, Role, Skill, Source, Tuning};
 pub use secret::Secret;
 pub use settings::{

@@ -105,8 +105,12 @@ pub enum Intent {
         writable: Option<Vec<String>>,
         network: bool,
     },
+    /// Sent once, like `Outside`. Each redirect is judged by the rules and by these.
+    Fetch { approved: Vec<crate::Need>, remembered: Vec<crate::Rule> },
     /// The result depends on nothing outside the session.
     Talk,
+    /// Nobody can be asked what became of it, so only the run that recorded this may send it.
+    Outside,
     /// A host runs it, and reports back.
     Host { mark: Option<String> },
     /// Finished by whoever answers.

@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use sprag_core::{
     Answer, Author, Baseline, Call, CallId, CallState, CallStatus, Change, EXTERNAL, Event, Format, Intent, Live,
-    Millis, Need, Outcome, Permit, REQUEST_LIFETIME, Request, RequestId, Session, ToolKind, Turn, Verdict,
+    Millis, Need, Outcome, PRIVATE_NETWORK, Permit, REQUEST_LIFETIME, Request, RequestId, Session, ToolKind, Turn,
+    Verdict,
 };
 use sprag_tools::{Occasion, ToolError, Tools};
 use tokio_util::sync::CancellationToken;
@@ -39,6 +40,9 @@ impl TurnRun<'_> {
             }],
         };
         events.iter_mut().for_each(|event| self.secrets.hide_in(event));
+        if matches!(events[..], [Event::CallStarted { intent: Intent::Outside | Intent::Fetch { .. }, .. }]) {
+            self.unsent.lock().push(id.clone());
+        }
         self.record_unless_ending(events).await
     }
 
@@ -111,6 +115,7 @@ impl TurnRun<'_> {
             Intent::Task { session, agent, title, prompt } => {
                 Box::pin(self.run_task(Task { call: id, session, agent, title, prompt }, cancel)).await?
             }
+            Intent::Outside | Intent::Fetch { .. } if !self.take_unsent(id) => Outcome::unknown(),
             Intent::Host { mark } => self.abandon(mark.clone()).await,
             _ => self.tools.run(permit, &mut on_output, cancel).await,
         };
@@ -123,6 +128,11 @@ impl TurnRun<'_> {
         self.journal().append(vec![event]).await
     }
 
+    /// False for a call that an earlier run, or this one, may have sent.
+    fn take_unsent(&self, id: &CallId) -> bool {
+        self.unsent.lock().extract_if(.., |unsent| unsent == id).count() > 0
+    }
+
     /// A subfolder's instructions come with the first file that is read there.
     async fn add_instructions(&self, outcome: &mut Outcome) -> Result<(), Error> {
         let root = self.session.engine.env().project_dir(self.tools.workspace.root());
@@ -130,7 +140,7 @@ impl TurnRun<'_> {
         for found in sprag_config::nested_instructions(root, &file) {
             let name = found.path.display().to_string();
             let is_known =
-                self.journal().lock().await?.outcomes_in_effect().any(|earlier| earlier.loaded.contains(&name));
+                self.journal().lock().await?.outcomes_in_view().any(|earlier| earlier.loaded.contains(&name));
             if !is_known && found.path != file {
                 outcome.text += &format!(
                     "\n<note>In this folder, follow these instructions from {name}:\n{}\n</note>",
@@ -146,6 +156,7 @@ impl TurnRun<'_> {
 impl Case {
     fn decide(mut self, tools: &Tools) -> Result<Event, ToolError> {
         let mut needs = tools.needs(&self.call)?;
+        needs.extend(tools.address_need(&self.call, &self.occasion)?);
         if self.occasion.author != Author::Model {
             return Ok(self.start(tools.intend(&self.call, &needs, &self.occasion)?));
         }
@@ -154,6 +165,10 @@ impl Case {
         // An allowed call is judged again, because rules and symlinks may have changed while it waited.
         match (tools.policy.judge(kind, &needs, &self.occasion.remembered), &self.call.state) {
             (Verdict::Deny(reason), _) => Ok(self.finish(Outcome::new(CallStatus::Denied, reason))),
+            // Where a name leads is found out only once its URL has been approved.
+            (Verdict::Ask(asked), CallState::Allowed(request)) if is_private(&asked) && !is_private(&request.needs) => {
+                self.ask(tools, kind, &needs, asked)
+            }
             (Verdict::Ask(asked), CallState::Allowed(request))
                 if asked.iter().any(|need| !request.needs.contains(need)) =>
             {
@@ -196,6 +211,10 @@ impl Case {
     fn finish(&self, outcome: Outcome) -> Event {
         Event::CallFinished { call: self.call.id.clone(), outcome }
     }
+}
+
+fn is_private(needs: &[Need]) -> bool {
+    needs.iter().any(|need| need.permission == PRIVATE_NETWORK)
 }
 
 fn changes_of(intent: &Intent) -> &[Change] {

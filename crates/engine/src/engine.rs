@@ -15,12 +15,14 @@ use sprag_core::{
 use sprag_providers::{Catalog, Client};
 use sprag_shell::{Sandbox, Shell};
 use sprag_store::{Page, Query, Store, Tail};
+use sprag_tools::{LanguageServerStatus, LanguageServers};
 use sprag_workspace::Workspace;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::error::describe;
 use crate::handle::Home;
+use crate::observer::Observer;
 use crate::recent::Recent;
 use crate::runner::Seat;
 use crate::secrets::Secrets;
@@ -41,11 +43,14 @@ pub(crate) struct Shared {
     pub(crate) store: Store,
     pub(crate) client: Client,
     pub(crate) shell: Arc<Shell>,
+    pub(crate) language_servers: Arc<LanguageServers>,
+    pub(crate) mcp: crate::mcp::Mcp,
     pub(crate) tasks: TaskTracker,
     pub(crate) stopping: CancellationToken,
     /// This engine takes over acknowledged work whenever it finds some without an owner.
     pub(crate) adopts: AtomicBool,
     pub(crate) folder_rules: Mutex<HashMap<Home, Vec<Rule>>>,
+    pub(crate) observer: Observer,
     seats: Recent<SessionId, Seat>,
     workspaces: Recent<String, Workspace>,
 }
@@ -98,10 +103,13 @@ impl Engine {
             store: Store::open(&data_dir)?,
             client: Client::new(),
             shell: Arc::new(Shell::new(data_dir.join("spool"), Shell::this_program())),
+            mcp: Default::default(),
+            language_servers: Arc::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             adopts: false.into(),
             folder_rules: Mutex::default(),
+            observer: Observer::default(),
             seats: Recent::keeping(KEPT_SESSIONS),
             workspaces: Recent::keeping(KEPT_WORKSPACES),
             data_dir,
@@ -135,6 +143,11 @@ impl Engine {
         let unconfined = Sandbox::problem().filter(|_| settings.sandbox.enabled);
         let unconfined = unconfined.map(|problem| format!("commands run without the sandbox: {problem}"));
         Ok(settings.warnings.into_iter().chain(library.warnings).chain(unconfined).collect())
+    }
+
+    /// The language servers that have been started in a folder or beneath it.
+    pub fn language_servers(&self, folder: &Path) -> Vec<LanguageServerStatus> {
+        self.0.language_servers.statuses(folder)
     }
 
     /// Masks the keys that a folder's settings can reach.
@@ -298,7 +311,9 @@ impl Engine {
         self.0.stopping.cancel();
         self.0.tasks.close();
         self.0.tasks.wait().await;
+        self.0.language_servers.shutdown().await;
         self.0.shell.shutdown().await;
+        self.0.mcp.pool.shutdown().await;
     }
 
     pub(crate) fn handle(&self, summary: &Summary) -> SessionHandle {
@@ -306,7 +321,9 @@ impl Engine {
     }
 
     fn handle_at(&self, id: &SessionId, home: Home) -> SessionHandle {
-        let Ok(seat) = self.0.seats.get_or_try(id, || Ok::<_, Infallible>(Seat::new(id.clone(), self.0.store.clone())));
+        let Ok(seat) = self.0.seats.get_or_try(id, || {
+            Ok::<_, Infallible>(Seat::new(id.clone(), self.0.store.clone(), self.0.observer.clone()))
+        });
         SessionHandle { engine: self.clone(), seat, home }
     }
 

@@ -6,6 +6,7 @@ use sprag_core::{Event, Intent, Record, Session, SessionId, Setup};
 use sprag_store::{Append, Store, StoreError};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
+use crate::observer::Observer;
 use crate::{Error, mint};
 
 /// How often a decision is taken again because another process wrote first.
@@ -14,13 +15,14 @@ const MAX_CONFLICTS: usize = 100;
 pub(crate) struct Journal {
     pub(crate) id: SessionId,
     store: Store,
+    observer: Observer,
     /// `None` until loaded, and whenever it may be ahead of the log.
     session: Mutex<Option<Session>>,
 }
 
 impl Journal {
-    pub(crate) fn new(id: SessionId, store: Store) -> Self {
-        Self { id, store, session: Mutex::new(None) }
+    pub(crate) fn new(id: SessionId, store: Store, observer: Observer) -> Self {
+        Self { id, store, observer, session: Mutex::new(None) }
     }
 
     /// Does nothing if the log has been begun already.
@@ -69,10 +71,11 @@ impl Journal {
             for record in &records {
                 session.apply(record)?;
             }
-            match self.store.append(append_of(&session, records)).await {
+            match self.store.append(append_of(&session, records.clone())).await {
                 Err(StoreError::Conflict) => continue,
                 result => result?,
             }
+            self.observer.tell(&session, &records);
             *slot = Some(session);
             return Ok(());
         }

@@ -15,6 +15,7 @@ use tokio::sync::{Mutex, watch};
 
 use crate::error::describe;
 use crate::journal::Journal;
+use crate::observer::Observer;
 use crate::{Error, SessionHandle, mint};
 
 /// How often a process with an interest in a session checks whether its owner has gone.
@@ -41,9 +42,9 @@ struct Control {
 }
 
 impl Seat {
-    pub(crate) fn new(id: SessionId, store: Store) -> Self {
+    pub(crate) fn new(id: SessionId, store: Store, observer: Observer) -> Self {
         Self {
-            journal: Journal::new(id, store),
+            journal: Journal::new(id, store, observer),
             inherited: None.into(),
             control: Mutex::default(),
             fault: watch::Sender::new(None),

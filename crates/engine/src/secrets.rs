@@ -10,7 +10,18 @@ use crate::{Engine, Error};
 
 const MASK: &str = "[secret hidden]";
 
-pub(crate) struct Secrets(Vec<Secret>);
+pub(crate) struct Secrets {
+    ours: Vec<Secret>,
+    /// Hidden in output only: a command such as `gh` needs the token that the user also gave to a server.
+    of_mcp: Vec<Secret>,
+}
+
+/// Every key and credential that a folder's settings can reach.
+pub fn secrets_in(directory: &Path, env: &Environment) -> Result<Vec<Secret>, Error> {
+    let settings = Settings::load(directory, env)?;
+    let Secrets { ours, of_mcp } = Secrets::gather(&Catalog::new(&settings, env), &settings, env);
+    Ok([ours, of_mcp].concat())
+}
 
 impl Secrets {
     pub(crate) fn of(engine: &Engine, directory: &str) -> Result<Self, Error> {
@@ -20,15 +31,18 @@ impl Secrets {
 
     pub(crate) fn gather(catalog: &Catalog, settings: &Settings, env: &Environment) -> Self {
         let password = env.server_password().map(Secret::new);
-        Self(catalog.secrets().into_iter().chain(settings.tokens.values().cloned()).chain(password).collect())
+        Self {
+            ours: catalog.secrets().into_iter().chain(settings.tokens.values().cloned()).chain(password).collect(),
+            of_mcp: settings.mcp.values().flat_map(sprag_mcp::secrets_of).collect(),
+        }
     }
 
     pub(crate) fn command_env(&self, env: &Environment) -> Vec<(String, String)> {
         let holds_secret = |name: &str, value: &str| {
             let is_for_secrets = ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word));
             name == "OPENCODE_AUTH_CONTENT"
-                || self.distinctive().any(|secret| value.contains(secret))
-                || (is_for_secrets && self.0.iter().any(|secret| secret.expose() == value))
+                || distinctive(&self.ours).any(|secret| value.contains(secret))
+                || (is_for_secrets && self.ours.iter().any(|secret| secret.expose() == value))
         };
         env.iter()
             .filter(|(name, value)| !holds_secret(name, value))
@@ -66,10 +80,13 @@ impl Secrets {
         }
     }
 
-    /// Local servers are given keys such as `placeholder`, and hiding that word would garble source files.
     fn distinctive(&self) -> impl Iterator<Item = &str> {
-        let is_distinctive =
-            |key: &&str| key.len() >= 20 || (key.len() >= 8 && key.contains(|c: char| c.is_ascii_digit()));
-        self.0.iter().map(Secret::expose).filter(is_distinctive)
+        distinctive(&self.ours).chain(distinctive(&self.of_mcp))
     }
+}
+
+/// Local servers are given keys such as `placeholder`, and hiding that word would garble source files.
+fn distinctive(secrets: &[Secret]) -> impl Iterator<Item = &str> {
+    let is_distinctive = |key: &&str| key.len() >= 20 || (key.len() >= 8 && key.contains(|c: char| c.is_ascii_digit()));
+    secrets.iter().map(Secret::expose).filter(is_distinctive)
 }

@@ -15,6 +15,7 @@ use sprag_tools::{Surroundings, Tools};
 use tokio_util::sync::CancellationToken;
 
 use crate::journal::Journal;
+use crate::mcp::Attached;
 use crate::secrets::Secrets;
 use crate::{Error, SessionHandle, command, mint, subagent};
 
@@ -31,6 +32,8 @@ pub(crate) struct TurnRun<'a> {
     pub(crate) tools: Tools,
     pub(crate) secrets: Secrets,
     pub(crate) cancel: CancellationToken,
+    /// Outside calls whose start this run has recorded, and which it has not sent yet.
+    pub(crate) unsent: parking_lot::Mutex<Vec<sprag_core::CallId>>,
 }
 
 impl SessionHandle {
@@ -106,6 +109,8 @@ impl<'a> TurnRun<'a> {
             Some(inherited) => Arc::unwrap_or_clone(inherited),
             None => engine.settings_and_library(directory)?,
         };
+        let attached = Attached::to(session).await?;
+        let settings = attached.added_to(settings);
         let name = message.extras.agent.as_deref().unwrap_or_default();
         let agent =
             library.agent(name).ok_or_else(|| Error::Setup(format!("the agent {name} is gone; put it back")))?.clone();
@@ -113,7 +118,8 @@ impl<'a> TurnRun<'a> {
         let tuning =
             Tuning { variant: message.extras.variant.clone().or(agent.tuning.variant.clone()), ..agent.tuning.clone() };
         let tuning = Tuning { temperature: message.extras.temperature.or(tuning.temperature), ..tuning };
-        let model = catalog.resolve_tuned(&message.model, &tuning)?;
+        let model = session.journal().lock().await?.turn(&message.id).map_or(&message.model, Turn::model).clone();
+        let model = catalog.resolve_tuned(&model, &tuning)?;
         let secrets = Secrets::gather(&catalog, &settings, engine.env());
         if message.mode == Mode::Build && !message.extras.hosted {
             // The first command need not wait for the walk if it happens while the model thinks.
@@ -127,13 +133,28 @@ impl<'a> TurnRun<'a> {
             shell: engine.0.shell.clone(),
             policy: policy(message.mode, &session.journal().lock().await?.setup, &settings, &agent),
             sandbox: settings.sandbox.clone(),
+            language_servers: engine.0.language_servers.clone(),
+            lsp: settings.lsp.clone(),
+            formatters: settings.formatters.clone(),
             library,
+            mcp: attached.hold(session, &settings, &secrets),
             takes_images: model.takes_images == Some(true),
             env: secrets.command_env(engine.env()),
             data_dir: engine.0.data_dir.clone(),
             artifact_dir: engine.0.store.artifact_dir(session.id()),
         });
-        Ok(Self { session, message, settings, agent, catalog, model, tools, secrets, cancel: CancellationToken::new() })
+        Ok(Self {
+            session,
+            message,
+            settings,
+            agent,
+            catalog,
+            model,
+            tools,
+            secrets,
+            cancel: CancellationToken::new(),
+            unsent: Default::default(),
+        })
     }
 
     /// Interrupts whatever the turn is doing, once it is cancelled or out of time.
@@ -176,7 +197,7 @@ impl<'a> TurnRun<'a> {
             .await
     }
 
-    /// `None` if the turn is no longer this process's to finish.
+    /// `None` if the turn is no longer this run's to finish.
     async fn steps(&self) -> Result<Option<Ending>, Error> {
         loop {
             let next = {
@@ -191,7 +212,12 @@ impl<'a> TurnRun<'a> {
                 Next::Correct(correction) => self.correct(correction).await?,
                 Next::CallModel => {
                     if let Some(failure) = self.call_model().await? {
-                        return Ok(Some(Ending::Failed(failure)));
+                        return self.give_up(failure).await;
+                    }
+                }
+                Next::Compact => {
+                    if let Some(failure) = Box::pin(self.compact_on_request()).await? {
+                        return self.give_up(failure).await;
                     }
                 }
                 Next::CheckAnswer => self.check_answer().await?,
@@ -216,8 +242,9 @@ impl<'a> TurnRun<'a> {
                 session.setup.attended && session.title.is_none(),
             )
         };
-        let asks_model = !self.message.extras.no_reply;
-        let context = if asks_model && !self.message.extras.hosted { self.new_context(recipe.as_ref())? } else { None };
+        let asks_model = !self.message.extras.no_reply && !self.message.extras.compacts;
+        let context =
+            if asks_model && !self.message.extras.hosted { self.new_context(recipe.as_ref()).await? } else { None };
         let started = Event::TurnStarted { message: self.message.id.clone() };
         self.journal().append([started].into_iter().chain(context.map(Event::ContextFixed)).collect()).await?;
         if wants_title && asks_model {
@@ -260,7 +287,11 @@ pub fn worktree_of(directory: &Path) -> Option<&Path> {
 
 fn policy(mode: Mode, setup: &Setup, settings: &Settings, agent: &Agent) -> Policy {
     let is_deepest = setup.lineage.as_ref().is_some_and(|lineage| lineage.depth >= subagent::MAX_DEPTH);
-    let out_of_reach = [(!setup.attended).then_some("question"), is_deepest.then_some("task")];
+    let out_of_reach = [
+        (!setup.attended).then_some("question"),
+        is_deepest.then_some("task"),
+        (!settings.sandbox.network).then_some("webfetch"),
+    ];
     let out_of_reach = out_of_reach.into_iter().flatten().map(|tool| Rule::new(tool, "*", Action::Deny));
     let written = [&agent.built_in_rules, &settings.rules, &agent.rules, &setup.rules].into_iter().flatten().cloned();
     let policy = Policy::new(mode, setup.baseline, written.chain(out_of_reach));

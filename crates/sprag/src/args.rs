@@ -20,6 +20,8 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 waiting for a person, 4 failed and unsa
 pub(crate) struct Args {
     #[command(subcommand)]
     pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) logs: crate::logs::Logs,
 }
 
 #[derive(Subcommand)]
@@ -28,9 +30,16 @@ pub(crate) enum Command {
     Run(Box<Run>),
     /// Serve the HTTP API
     Serve(Serve),
-    /// List, show, undo, redo, resume, cancel or delete sessions
+    /// List, show, export, undo, redo, resume, cancel or delete sessions
     #[command(subcommand)]
     Session(SessionCommand),
+    /// Sum up sessions, tokens, cost and tool use
+    Stats(crate::stats::Stats),
+    /// Be the agent of an editor such as Zed, by the Agent Client Protocol on stdin and stdout
+    Acp,
+    /// Check the MCP servers in the settings
+    #[command(subcommand)]
+    Mcp(crate::mcp::McpCommand),
     /// Be the engine behind a host such as OpenCode, over stdin and stdout
     Bridge {
         #[command(subcommand)]
@@ -98,7 +107,7 @@ pub(crate) struct Elsewhere {
     /// Start `PROGRAM serve` for the task, such as opencode
     #[arg(long, value_name = "PROGRAM")]
     server_bin: Option<PathBuf>,
-    /// Try these in order: sprag, opencode, claude, codex, pi, copilot, grok, server:PROGRAM or a URL
+    /// Try these in order: sprag, opencode, claude, codex, pi, copilot, grok, acp:COMMAND, server:PROGRAM or a URL
     #[arg(long, value_name = "AGENTS", value_delimiter = ',')]
     via: Vec<Agent>,
 }
@@ -210,12 +219,6 @@ pub(crate) struct Serve {
     /// 0 takes any free port
     #[arg(long, default_value_t = 4096)]
     pub(crate) port: u16,
-    /// Log requests and turns to stderr, not only warnings
-    #[arg(long)]
-    pub(crate) print_logs: bool,
-    /// error, warn, info or debug
-    #[arg(long, value_name = "LEVEL")]
-    pub(crate) log_level: Option<tracing::Level>,
 }
 
 #[derive(Subcommand)]
@@ -238,6 +241,13 @@ pub(crate) enum SessionCommand {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
+    /// Print all of a session and its subagents, with secrets masked
+    Export {
+        #[command(flatten)]
+        which: Which,
+        #[arg(long, value_enum, default_value_t)]
+        format: crate::export::Format,
+    },
     /// Take back the latest turn, and keep your own changes
     Undo(Which),
     /// Take back the latest undo
@@ -249,6 +259,8 @@ pub(crate) enum SessionCommand {
         #[command(flatten)]
         follow: Follow,
     },
+    /// Replace the history, for the model, by a summary
+    Compact(Which),
     /// End a session's turns and commands, in whichever process they run
     Cancel(Which),
     /// Remove a session's history. Its folder is left as it is

@@ -1,26 +1,34 @@
 //! The `sprag` program: reads the arguments and the environment, and hands them to a command.
 
+mod acp;
 mod approval;
 mod args;
 mod bridge;
 mod demo;
 mod drive;
 mod exit;
+mod export;
 mod follow;
 mod gate;
+mod logs;
+mod mask;
+mod mcp;
 mod progress;
 mod prompt;
 mod run;
 mod serve;
 mod session;
 mod signals;
+mod stats;
 mod terminal;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use sprag_engine::{Engine, Environment};
+use sprag_telemetry::Telemetry;
 use tokio::runtime::{Builder, Runtime};
+use tracing::level_filters::LevelFilter;
 
 use crate::args::{Args, Command};
 use crate::exit::Exit;
@@ -30,9 +38,9 @@ const MAX_BLOCKING_THREADS: usize = 32;
 
 fn main() -> ExitCode {
     sprag_engine::supervise_if_asked();
-    let command = Args::parse().command;
-    let result = runtime(&command).map_err(Into::into).and_then(|runtime| {
-        let result = runtime.block_on(dispatch(command, Environment::from_process()));
+    let args = Args::parse();
+    let result = runtime(&args.command).map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(dispatch(args, Environment::from_process()));
         // A thread may still be waiting on the terminal, or walking a workspace that nobody needs any more.
         runtime.shutdown_background();
         result
@@ -49,12 +57,17 @@ fn runtime(command: &Command) -> std::io::Result<Runtime> {
     builder.max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()
 }
 
-async fn dispatch(command: Command, env: Environment) -> anyhow::Result<Exit> {
+async fn dispatch(Args { command, logs }: Args, env: Environment) -> anyhow::Result<Exit> {
+    // The other commands tell of their own troubles.
+    logs.start(&env, if matches!(command, Command::Serve(_)) { LevelFilter::WARN } else { LevelFilter::OFF })?;
     match command {
         Command::Run(args) if !args.elsewhere.agents().is_empty() => drive::drive(env, *args).await,
         Command::Run(args) => with_engine(env, async |engine| run::run(engine, *args).await).await,
         Command::Session(command) => with_engine(env, async |engine| session::run(engine, command).await).await,
-        Command::Serve(args) => serve::serve(env, args).await,
+        Command::Stats(args) => with_engine(env, async |engine| stats::stats(engine, args).await).await,
+        Command::Serve(args) => with_engine(env, async |engine| serve::serve(engine, args).await).await,
+        Command::Mcp(command) => with_engine(env, async |engine| mcp::run(engine, command).await).await,
+        Command::Acp => with_engine(env, acp::run).await,
         Command::Bridge { command } => bridge::run(env, command).await,
         Command::Gate(command) => gate::run(&env, command).await,
         Command::Demo => demo::demo(&env).await,
@@ -66,7 +79,10 @@ async fn with_engine(
     work: impl AsyncFnOnce(&Engine) -> anyhow::Result<Exit>,
 ) -> anyhow::Result<Exit> {
     let engine = Engine::open(env)?;
+    let warn = |why: &String| terminal::note(terminal::YELLOW, &format!("warning: {why}"));
+    let telemetry = Telemetry::start(&engine).inspect_err(warn).unwrap_or_default();
     let result = work(&engine).await;
     engine.shutdown().await;
+    telemetry.flush().await.unwrap_or_else(|why| warn(&why));
     result
 }

@@ -2,20 +2,17 @@
 
 use std::path::PathBuf;
 
-use sprag_engine::{Engine, Environment};
+use sprag_engine::Engine;
 use sprag_server::Server;
-use tracing::Level;
 
 use crate::args::Serve;
 use crate::exit::Exit;
 use crate::signals::Stops;
 use crate::terminal;
 
-pub(crate) async fn serve(env: Environment, args: Serve) -> anyhow::Result<Exit> {
-    let level = args.log_level.unwrap_or(if args.print_logs { Level::INFO } else { Level::WARN });
-    tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr).init();
+pub(crate) async fn serve(engine: &Engine, args: Serve) -> anyhow::Result<Exit> {
     let mut stops = Stops::listen()?;
-    let server = Server::bind(Engine::open(env)?, &std::env::current_dir()?, &args.hostname, args.port).await?;
+    let server = Server::bind(engine.clone(), &std::env::current_dir()?, &args.hostname, args.port).await?;
     // OpenCode's SDK starts a program of that name, and waits for this line.
     let program = std::env::args_os().next().map(PathBuf::from);
     let name = if program.is_some_and(|path| path.ends_with("opencode")) { "opencode" } else { "sprag" };

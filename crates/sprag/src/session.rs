@@ -27,6 +27,7 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
         SessionCommand::Show { which, format: Format::Text } => {
             terminal::print(&open(which).await?.inspect(transcript).await?)?
         }
+        SessionCommand::Export { which, format } => crate::export::export(engine, open(which).await?, format).await?,
         SessionCommand::Undo(which) => {
             report("Undid", &open(which).await?, async |session| session.undo().await).await?
         }
@@ -37,6 +38,13 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
             let session = open(which).await?;
             let follower = Follower::attach(session.clone(), follow).await?;
             return follower.follow(&session.resume(Delivery::Awaited).await?).await;
+        }
+        SessionCommand::Compact(which) => {
+            let session = open(which).await?;
+            let follower = Follower::attach(session.clone(), Default::default()).await?;
+            return follower
+                .follow(&[session.send(sprag_engine::NewMessage::compaction(Delivery::Awaited)).await?])
+                .await;
         }
         SessionCommand::Cancel(which) => open(which).await?.cancel().await?,
         SessionCommand::Delete { id } => {
@@ -113,6 +121,7 @@ fn transcript(session: &Session) -> String {
         lines.push(String::new());
         lines.extend(turn.message.text.lines().map(|line| format!("> {line}")));
         for step in &turn.steps {
+            lines.extend(step.compaction.as_ref().map(|_| "(compacted to this summary)".into()));
             lines.extend(Some(step.written(Channel::Text)).filter(|text| !text.is_empty()));
             for call in &step.calls {
                 lines.push(call_title(&call.tool, &call.arguments));
@@ -128,7 +137,7 @@ fn transcript(session: &Session) -> String {
     lines.join("\n")
 }
 
-fn state_of(turn: &Turn) -> Option<String> {
+pub(crate) fn state_of(turn: &Turn) -> Option<String> {
     Some(match &turn.ending {
         _ if turn.standing == Standing::Undone => "undone; `sprag session redo` restores it".into(),
         None if turn.waits_for_host() => "waiting for its host".into(),

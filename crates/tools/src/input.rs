@@ -9,15 +9,19 @@ use sprag_workspace::Patch;
 use crate::bash::Bash;
 use crate::glob::Glob;
 use crate::grep::Grep;
+use crate::lsp::Lsp;
 use crate::read::Read;
+use crate::webfetch::WebFetch;
 use crate::{ToolError, edit, spec, talk};
 
 pub(crate) enum Input {
     Read(Read),
     Glob(Glob),
     Grep(Grep),
+    Lsp(Lsp),
     Edit(edit::Edit),
     Bash(Bash),
+    WebFetch(WebFetch),
     Task(talk::Task),
     TodoWrite(talk::TodoWrite),
     Questions(talk::Questions),
@@ -36,10 +40,12 @@ impl Input {
             "read" => Self::Read(parse(call)?),
             "glob" => Self::Glob(parse(call)?),
             "grep" => Self::Grep(parse(call)?),
+            "lsp" => Self::Lsp(parse(call)?),
             "edit" => Self::Edit(edit::Edit::Replace(parse(call)?)),
             "write" => Self::Edit(edit::Edit::Write(parse(call)?)),
             "apply_patch" => Self::Edit(edit::Edit::Patch(Patch::parse(&parse::<ApplyPatch>(call)?.patch_text)?)),
             "bash" => Self::Bash(parse(call)?),
+            "webfetch" => Self::WebFetch(parse(call)?),
             "task" => Self::Task(parse(call)?),
             "todowrite" => Self::TodoWrite(parse(call)?),
             "question" => Self::Questions(parse(call)?),
@@ -49,7 +55,7 @@ impl Input {
     }
 }
 
-fn parse<T: DeserializeOwned>(call: &Call) -> Result<T, ToolError> {
+pub(crate) fn parse<T: DeserializeOwned>(call: &Call) -> Result<T, ToolError> {
     let tool = &call.tool;
     let text = Some(call.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
     let object: Map<String, Value> = serde_json::from_str(text).map_err(|error| {

@@ -2,22 +2,30 @@
 //!
 //! A call goes through three stages, and only the last has an effect: `Tools::needs` says what must be permitted,
 //! `Tools::intend` fixes what will be done, and `Tools::run` does it. Running the same intent twice has the effect
-//! of running it once, which is all that recovery needs.
+//! of running it once, which is all that recovery needs. The exception is `Intent::Outside`, which the engine runs
+//! only once.
 
 mod access;
 mod bash;
 mod check;
 mod edit;
+mod format;
 mod glob;
 mod grep;
 mod input;
+mod lsp;
+mod mcp;
+mod program;
 mod read;
 mod spec;
 mod talk;
 mod tools;
 mod walk;
+mod webfetch;
 
 pub use check::can_be_check;
+pub use mcp::McpOffer;
 pub use read::{MAX_MEDIA_BYTES, read_file};
 pub use spec::{kind_of, permission_of, specs, title_of};
+pub use sprag_lsp::{LanguageServers, Status as LanguageServerStatus};
 pub use tools::{Occasion, Surroundings, ToolError, Tools};

@@ -4,13 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use sprag_config::{Library, SandboxSettings};
+use sprag_config::{Library, Programs, SandboxSettings};
 use sprag_core::{Author, Call, CallStatus, ContentId, IdSeed, Intent, Need, Outcome, Permit, Policy, Rule, SessionId};
+use sprag_lsp::LanguageServers;
 use sprag_shell::Shell;
 use sprag_workspace::Workspace;
 use tokio_util::sync::CancellationToken;
 
 use crate::input::Input;
+use crate::mcp;
+use crate::webfetch::{Grant, WebFetch};
 
 /// A failure that the model can act on. It ends the call, never the turn.
 #[derive(Debug)]
@@ -38,7 +41,12 @@ pub struct Surroundings {
     pub worktree: PathBuf,
     pub policy: Policy,
     pub sandbox: SandboxSettings,
+    pub language_servers: Arc<LanguageServers>,
+    pub lsp: Programs,
+    pub formatters: Programs,
     pub library: Library,
+    /// In the order of their names.
+    pub mcp: Vec<Arc<sprag_mcp::Server>>,
     /// Whether the model is known to see images.
     pub takes_images: bool,
     /// The whole environment of commands.
@@ -78,12 +86,17 @@ impl Tools {
 
     /// What must be permitted. Opens no file, so that a denied call learns nothing. Blocks.
     pub fn needs(&self, call: &Call) -> Result<Vec<Need>, ToolError> {
+        if let Some(request) = mcp::Request::of(call, self)? {
+            return request.needs(self);
+        }
         match Input::of(call)? {
             Input::Read(read) => self.read_needs(&read.file_path),
             Input::Glob(glob) => self.search_needs("glob", &glob.pattern, glob.start()),
             Input::Grep(grep) => self.search_needs("grep", &grep.pattern, grep.start()),
+            Input::Lsp(lsp) => lsp.needs(self),
             Input::Edit(edit) => edit.needs(self),
             Input::Bash(bash) => bash.needs(self),
+            Input::WebFetch(fetch) => fetch.needs(),
             Input::Task(task) => Ok(vec![Need::new("task", &task.subagent_type, &task.subagent_type)]),
             Input::Skill(skill) => Ok(vec![Need::new("skill", &skill.name, &skill.name)]),
             Input::TodoWrite(_) | Input::Questions(_) => Ok(vec![Need::new(&call.tool, "*", "*")]),
@@ -92,19 +105,24 @@ impl Tools {
 
     /// Fixes what the call will do, without doing it. `needs` are the ones that were judged. Blocks.
     pub fn intend(&self, call: &Call, needs: &[Need], occasion: &Occasion) -> Result<Intent, ToolError> {
+        if let Some(request) = mcp::Request::of(call, self)? {
+            return Ok(request.intent());
+        }
         let read = |path: &str| Ok(Intent::Read { path: self.locate(path)?.name().into() });
         let intent = match Input::of(call)? {
             Input::Read(input) => read(&input.file_path),
             Input::Glob(glob) => read(glob.start()),
             Input::Grep(grep) => read(grep.start()),
+            Input::Lsp(lsp) => read(&lsp.file_path),
             Input::Edit(edit) => edit.intend(self, occasion),
             Input::Bash(bash) => bash.intend(self, occasion),
+            Input::WebFetch(_) => Ok(WebFetch::intend(needs, occasion)),
             Input::Task(task) => task.intend(self, occasion),
             Input::Questions(questions) => questions.intend(occasion),
             Input::TodoWrite(_) | Input::Skill(_) => Ok(Intent::Talk),
         }?;
         let paths = match &intent {
-            Intent::Read { path } if call.tool == "read" => vec![path],
+            Intent::Read { path } if matches!(&*call.tool, "read" | "lsp") => vec![path],
             Intent::Edit { changes, .. } => changes.iter().map(|change| &change.path).collect(),
             _ => Vec::new(),
         };
@@ -125,13 +143,21 @@ impl Tools {
     ) -> Outcome {
         let (call, intent) = (permit.call(), permit.intent().clone());
         let (id, cancelled) = (call.id.clone(), cancel.clone());
+        if let Ok(Some(request)) = mcp::Request::of(call, self) {
+            return Box::pin(request.run(self, id, cancel)).await.unwrap_or_else(Outcome::from);
+        }
         let outcome = match (Input::of(call), intent) {
             (Ok(Input::Bash(bash)), Intent::Command { mark, writable, network }) => {
                 bash.run(self, id, mark, self.sandbox(writable, network), on_output, cancel).await
             }
+            (Ok(Input::WebFetch(fetch)), Intent::Fetch { approved, remembered }) => {
+                Box::pin(fetch.run(Grant { tools: self, approved: &approved, remembered: &remembered }, &id, cancel))
+                    .await
+            }
             (Ok(Input::TodoWrite(todos)), _) => todos.run(),
             (Ok(Input::Skill(skill)), _) => skill.run(self),
-            (_, Intent::Edit { changes, note }) => self.blocking(move |tools| tools.apply(&id, changes, note)).await,
+            (_, Intent::Edit { changes, note }) => Box::pin(self.apply(id, changes, note, cancel)).await,
+            (Ok(Input::Lsp(lsp)), Intent::Read { path }) => Box::pin(lsp.run(self, path, cancel)).await,
             (Ok(Input::Read(read)), Intent::Read { path }) => self.blocking(move |tools| read.run(tools, &path)).await,
             (Ok(Input::Glob(glob)), Intent::Read { path }) => {
                 self.blocking(move |tools| glob.run(tools, &path, &cancelled)).await

@@ -7,6 +7,8 @@ use crate::{Action, Call, Intent, Need, Rule, Spelling, Subject, ToolKind};
 
 /// The permission to reach outside the workspace.
 pub const EXTERNAL: &str = "external_directory";
+/// The permission to fetch from an address that is not known to be on the public internet.
+pub const PRIVATE_NETWORK: &str = "private_network";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,7 +26,7 @@ pub enum Baseline {
     /// Reads inside the workspace are allowed; everything else asks.
     #[default]
     ReadOnly,
-    /// Everything is allowed, but leaving the workspace, repeating calls and editing settings ask.
+    /// Everything is allowed, but leaving the workspace, private addresses, repeating calls and editing settings ask.
     Trusting,
 }
 
@@ -39,9 +41,13 @@ impl Baseline {
                 ("todowrite", "*", Allow),
                 ("skill", "*", Allow),
             ],
-            Self::Trusting => {
-                &[("*", "*", Allow), (EXTERNAL, "*", Ask), ("doom_loop", "*", Ask), ("settings", "*", Ask)]
-            }
+            Self::Trusting => &[
+                ("*", "*", Allow),
+                (EXTERNAL, "*", Ask),
+                (PRIVATE_NETWORK, "*", Ask),
+                ("doom_loop", "*", Ask),
+                ("settings", "*", Ask),
+            ],
         };
         let secrets = [("read", "*.env", Ask), ("read", "*.env.*", Ask), ("read", "*.env.example", Allow)];
         opening
@@ -106,7 +112,7 @@ impl Policy {
     /// False if nothing at all can be done with the permission, so that its tools need not be offered.
     pub fn may_ever(&self, permission: &str) -> bool {
         let shuts = |rules: &[Rule]| {
-            let last = rules.iter().rfind(|rule| matches(&rule.permission, permission));
+            let last = rules.iter().rfind(|rule| governs(rule, permission));
             last.is_some_and(|rule| rule.pattern == "*" && rule.action == Action::Deny)
         };
         !shuts(&self.rules) && !shuts(&self.ceiling)
@@ -162,14 +168,14 @@ impl Policy {
 
     /// `None` if it cannot be told whether a deny rule applies.
     fn decide(&self, permission: &str, subject: &Subject, remembered: &[Rule]) -> Option<Action> {
-        let cap = self.ceiling.iter().rfind(|rule| matches(&rule.permission, permission) && decides(rule, subject));
+        let cap = self.ceiling.iter().rfind(|rule| governs(rule, permission) && decides(rule, subject));
         if cap.is_some_and(|rule| rule.action == Action::Deny) {
             return Some(Action::Deny);
         }
         let mut could_be_denied = false;
         let mut could_ask = false;
         let mut action = Action::Ask;
-        for rule in self.rules.iter().rev().filter(|rule| matches(&rule.permission, permission)) {
+        for rule in self.rules.iter().rev().filter(|rule| governs(rule, permission)) {
             if decides(rule, subject) {
                 action = rule.action;
                 break;
@@ -189,6 +195,11 @@ impl Policy {
             _ => Action::Ask,
         })
     }
+}
+
+/// `network` rules count among those of `webfetch`.
+fn governs(rule: &Rule, permission: &str) -> bool {
+    matches(&rule.permission, permission) || (rule.permission == "network" && permission == "webfetch")
 }
 
 fn spellings(subject: &Subject) -> impl Iterator<Item = &Spelling> {

@@ -1,6 +1,7 @@
 //! Stories told with the real binary, real git and real sockets. Only the model is scripted.
 #![allow(clippy::unwrap_used)]
 
+mod acp;
 mod agents;
 mod api;
 mod bridge;
@@ -11,21 +12,28 @@ mod bridge_receipts;
 mod budgets;
 mod cli;
 mod client;
+mod compaction;
 mod crashes;
 mod door;
 mod driver;
+mod formatters;
 mod gate;
 mod gate_crashes;
 mod gate_forge;
 mod gate_history;
 mod gated;
+mod lsp;
+mod mcp;
 mod model;
+mod narrow;
 mod opencode;
 mod permissions;
 mod programs;
+mod records;
 mod sandbox;
 mod structured;
 mod tools;
 mod turns;
 mod undo;
+mod webfetch;
 mod world;

@@ -1,0 +1,94 @@
+//! An export for people: each turn with its replies, calls and results.
+
+use sprag_engine::core::{Author, Call, CallStatus, Channel, Intent, Session, Standing, Step};
+
+use super::Log;
+use crate::mask::Mask;
+use crate::session::state_of;
+use crate::stats::cost;
+
+pub(super) fn document(logs: &[Log], mask: &Mask) -> String {
+    let mut page = Page { blocks: Vec::new(), mask };
+    logs.iter().for_each(|log| page.session(&log.session));
+    page.blocks.join("\n\n")
+}
+
+struct Page<'a> {
+    blocks: Vec<String>,
+    mask: &'a Mask,
+}
+
+impl Page<'_> {
+    fn session(&mut self, session: &Session) {
+        let (summary, spend) = (session.summary(), session.spend);
+        let began = jiff::Timestamp::from_millisecond(session.created_at.0.cast_signed()).unwrap_or_default();
+        self.line(&format!("# {}", summary.title));
+        self.line(&format!(
+            "`{}`{}, begun {}. {} tokens, cost {}.",
+            session.id,
+            summary.parent.map(|parent| format!(", a subagent of `{parent}`")).unwrap_or_default(),
+            began.strftime("%Y-%m-%d %H:%MZ"),
+            spend.usage.total(),
+            cost(spend.cost_usd, spend.unpriced),
+        ));
+        for turn in session.turns.iter().filter(|turn| !matches!(turn.standing, Standing::Discarded { .. })) {
+            self.line("## User");
+            self.quote(&turn.message.text);
+            self.line(&format!("## Assistant ({})", turn.model()));
+            turn.steps.iter().for_each(|step| self.step(step));
+            if let Some(state) = state_of(turn) {
+                self.line(&format!("({state})"));
+            }
+        }
+    }
+
+    fn step(&mut self, step: &Step) {
+        let (reasoning, text) = (step.written(Channel::Reasoning), step.written(Channel::Text));
+        if !reasoning.is_empty() {
+            self.line("**Reasoning**");
+            self.quote(&reasoning);
+        }
+        if step.author == Author::Summary {
+            self.line("**The history was compacted to this summary**");
+        }
+        self.quote(&text);
+        step.calls.iter().for_each(|call| self.call(call));
+    }
+
+    fn call(&mut self, call: &Call) {
+        let state = match call.outcome().map(|outcome| outcome.status) {
+            Some(CallStatus::Completed) => "",
+            Some(CallStatus::Failed) => " (failed)",
+            Some(CallStatus::Denied) => " (denied)",
+            Some(CallStatus::Cancelled) => " (cancelled)",
+            Some(CallStatus::Unknown) => " (outcome unknown)",
+            None => " (not finished)",
+        };
+        self.line(&format!("### {}{state}", call.tool));
+        self.code("json", &call.arguments);
+        if let Some(Intent::Task { session, .. }) = &call.intent {
+            self.line(&format!("The subagent's session, `{session}`, is below."));
+        }
+        if let Some(outcome) = call.outcome() {
+            self.code("text", &outcome.text);
+            outcome.diff.iter().for_each(|diff| self.code("diff", diff));
+        }
+    }
+
+    fn line(&mut self, text: &str) {
+        self.blocks.push(self.mask.hide(text).replace(['\r', '\n'], " ").replace('<', "&lt;"));
+    }
+
+    /// Inside a quote, a fence that is left open ends with the quote.
+    fn quote(&mut self, text: &str) {
+        let lines: Vec<_> = self.mask.hide(text).lines().map(|line| format!("> {line}")).collect();
+        self.blocks.extend(Some(lines.join("\n")).filter(|quote| !quote.is_empty()));
+    }
+
+    fn code(&mut self, language: &str, text: &str) {
+        let text = self.mask.hide(text);
+        let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+        let fence = "`".repeat(longest.max(2) + 1);
+        self.blocks.push(format!("{fence}{language}\n{}\n{fence}", text.trim_end()));
+    }
+}

@@ -1,0 +1,68 @@
+//! The process's own log: on stderr, one line for each entry, without secrets.
+
+use std::io;
+use std::sync::LazyLock;
+
+use sprag_engine::Environment;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::exit::Usage;
+use crate::mask::Mask;
+use crate::terminal::{self, PLAIN};
+
+/// Made for the first entry, which most processes never write.
+static MASK: LazyLock<Mask> = LazyLock::new(|| {
+    let env = Environment::from_process();
+    // Broken settings are reported by whoever needs them, and have given the process no key.
+    let configured = std::env::current_dir().ok().and_then(|here| sprag_engine::secrets_in(&here, &env).ok());
+    Mask::new(&env, &configured.unwrap_or_default())
+});
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Logs")]
+pub(crate) struct Logs {
+    /// Log turns, calls and requests to stderr
+    #[arg(long, global = true)]
+    print_logs: bool,
+    /// off, error, warn, info or debug; SPRAG_LOG by default
+    #[arg(long, global = true, value_name = "LEVEL")]
+    log_level: Option<LevelFilter>,
+}
+
+impl Logs {
+    /// `usual` is the level when none is asked for.
+    pub(crate) fn start(&self, env: &Environment, usual: LevelFilter) -> Result<(), Usage> {
+        let level = match (self.log_level, env.get("SPRAG_LOG")) {
+            (Some(level), _) => level,
+            _ if self.print_logs => LevelFilter::INFO,
+            (_, Some(name)) => {
+                name.parse().map_err(|_| Usage("set SPRAG_LOG to off, error, warn, info or debug".into()))?
+            }
+            _ => usual,
+        };
+        if level != LevelFilter::OFF {
+            // Below warnings, libraries log whole messages and headers.
+            let targets = Targets::new().with_target("sprag", level).with_default(level.min(LevelFilter::WARN));
+            let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Masked);
+            tracing_subscriber::registry().with(targets).with(lines).init();
+        }
+        Ok(())
+    }
+}
+
+/// Is given each entry whole.
+struct Masked;
+
+impl io::Write for Masked {
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        terminal::note(PLAIN, &MASK.hide(String::from_utf8_lossy(entry).trim_end()).replace('\n', "\\n"));
+        Ok(entry.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! Takes secrets out of text that is about to be shared: those that Sprag knows, and whatever has the shape of one.
+
+use regex::Regex;
+use sprag_engine::Environment;
+use sprag_engine::config::Secret;
+
+const MASK: &str = "[secret hidden]";
+/// Hiding a shorter value wherever it occurs would garble ordinary words.
+const MIN_SECRET_BYTES: usize = 8;
+const SECRET_NAME: &str = r"(?i:api[_-]?key|(?:access|private|secret)[_-]?key|token|secret|passw(?:or)?d)";
+
+pub(crate) struct Mask {
+    /// The longest first, so that one which holds another is hidden whole.
+    known: Vec<String>,
+    /// In each, the first group is what comes before the secret.
+    shapes: Vec<Regex>,
+}
+
+impl Mask {
+    pub(crate) fn new(env: &Environment, configured: &[Secret]) -> Self {
+        let is_secret = |(name, value): &(&str, &str)| {
+            let is_secret_word = |word| matches!(word, "KEY" | "APIKEY" | "TOKEN" | "SECRET" | "PASSWORD" | "PASSWD");
+            name.to_uppercase().split('_').any(is_secret_word) && !value.starts_with('/')
+        };
+        let from_env = env.iter().filter(is_secret).map(|(_, value)| value);
+        let known = from_env.chain(configured.iter().map(Secret::expose));
+        let mut known: Vec<_> = known.filter(|secret| secret.len() >= MIN_SECRET_BYTES).map(String::from).collect();
+        known.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        // No secret takes in a quote or a backslash that closes it, so JSON inside a string stays JSON.
+        let shapes = [
+            r#"(://)[^\s/?#"\\]+(@)"#,
+            r#"(?-u)((?i:authorization)\\?["']?\s*[:=]\s*\\?["']?(?i:bearer|basic|token) +|Bearer +)[\w.~+/=-]{8,}"#,
+            r#"([?&](?i:key|sig|(?:x-\w+-)?(?:signature|credential))=)[^\s&#"'\\]+"#,
+            &format!(r#"({SECRET_NAME}=)[^\s&=$"'\\\[][^\s&"'\\]*"#),
+            &format!(r#"({SECRET_NAME}\\?["']?\s*[:=]\s*\\?["'])[^\s"'\\\[$,{{}}][^\n"'\\]*"#),
+            r#"((?i:-api-key|-token):\s*|--(?:api-key|token|password) +)[^\s"'\\\[$-][^\s"'\\]*"#,
+            r"(?-u)()\b(?:sk-|sk_live_|gh[oprsu]_|github_pat_|glpat-|xox[abprs]-|AIza)[\w-]{20,}",
+            r"(?-u)()\b(?:A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)",
+            r"(?-u)(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:[\w\s+/=:,]|\\[nr])+",
+        ];
+        Self {
+            known,
+            shapes: shapes.iter().map(|shape| Regex::new(shape).expect("the shapes above are valid")).collect(),
+        }
+    }
+
+    pub(crate) fn hide(&self, text: &str) -> String {
+        let text = self.known.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
+        let masked = format!("${{1}}{MASK}${{2}}");
+        self.shapes.iter().fold(text, |text, shape| shape.replace_all(&text, &masked).into_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn masked(texts: &[&str]) -> Vec<String> {
+        let env = [("DEPLOY_TOKEN", "plainword"), ("KEY_FILE", "/etc/keyfile"), ("MONKEY", "capuchins")];
+        let mask = Mask::new(&env.into_iter().collect(), &[Secret::new("plainword-and-more")]);
+        texts.iter().map(|text| mask.hide(text).replace(MASK, "#")).collect()
+    }
+
+    #[test]
+    fn secrets_are_hidden_and_their_surroundings_kept() {
+        let token = format!("a ghp_{} b", "x".repeat(36));
+        let (texts, expected): (Vec<_>, Vec<_>) = [
+            ("plainword, plainword-and-more", "#, #"),
+            ("postgres://me:p@ss@db/x", "postgres://#@db/x"),
+            ("/a?key=abc&b=1&access_token=def&X-Amz-Signature=0a", "/a?key=#&b=1&access_token=#&X-Amz-Signature=#"),
+            ("-H 'Authorization: Basic bWU6cGFzcw=='", "-H 'Authorization: Basic #'"),
+            ("x-api-key: abc --password def", "x-api-key: # --password #"),
+            ("DB_PASSWORD=swordfish make", "DB_PASSWORD=# make"),
+            (r#"{"a":"{\"apiKey\": \"two words\"}"}"#, r##"{"a":"{\"apiKey\": \"#\"}"}"##),
+            ("-----BEGIN PRIVATE KEY-----\nab+/\n-----END", "-----BEGIN PRIVATE KEY-----#-----END"),
+            (&token, "a # b"),
+        ]
+        .into_iter()
+        .unzip();
+        assert_eq!(masked(&texts), expected);
+    }
+
+    #[test]
+    fn ordinary_text_is_left_alone() {
+        let texts = [
+            "let token = next(); if token==end { max_tokens=5 }",
+            "TOKEN=$OTHER https://a.test/@scope/x /etc/keyfile capuchins",
+            r#"{"password": "", "command": "echo token:", "b": "task-runner-for-the-whole-workspace"}"#,
+        ];
+        assert_eq!(masked(&texts), texts);
+    }
+}

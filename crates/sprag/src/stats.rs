@@ -1,0 +1,183 @@
+//! `sprag stats`
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use sprag_engine::core::{Author, CallStatus, Millis, Session, Step, Stop, Usage};
+use sprag_engine::{Engine, Query};
+
+use crate::args::Format;
+use crate::exit::Exit;
+use crate::terminal::{self, DIM, YELLOW};
+
+const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
+#[derive(clap::Args)]
+pub(crate) struct Stats {
+    /// Only the last N times 24 hours
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    days: Option<u32>,
+    /// Count every folder's sessions
+    #[arg(short, long)]
+    all: bool,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Default)]
+struct Totals {
+    sessions: u64,
+    subagents: u64,
+    turns: u64,
+    all: Requests,
+    models: BTreeMap<String, Requests>,
+    tools: BTreeMap<String, Calls>,
+}
+
+#[derive(Default)]
+struct Requests {
+    count: u64,
+    compactions: u64,
+    unpriced: u64,
+    usage: Usage,
+    known_cost_usd: f64,
+}
+
+#[derive(Default)]
+struct Calls {
+    count: u64,
+    failed: u64,
+    denied: u64,
+}
+
+pub(crate) async fn stats(engine: &Engine, args: Stats) -> anyhow::Result<Exit> {
+    let directory = if args.all { None } else { Some(engine.open_project(Path::new(".")).await?.path) };
+    let since = Millis(args.days.map_or(0, |days| sprag_engine::now().0.saturating_sub(u64::from(days) * DAY_MS)));
+    let mut totals = Totals::default();
+    for summary in engine.all_sessions(Query { directory, ..Query::default() }).await? {
+        if summary.updated_at < since {
+            continue;
+        }
+        let count = async { engine.session(&summary.id).await?.inspect(|session| totals.add(session, since)).await };
+        if let Err(error) = count.await {
+            terminal::note(YELLOW, &format!("Left out {}: {error}", summary.id));
+        }
+    }
+    match args.format {
+        Format::Json => terminal::print(&serde_json::to_string_pretty(&totals.to_json())?)?,
+        Format::Text => terminal::print(&totals.to_text())?,
+    }
+    if totals.sessions == 0 && !args.all {
+        terminal::note(DIM, "No sessions in this folder; --all counts every folder's.");
+    }
+    Ok(Exit::Done)
+}
+
+/// An unknown price is not zero.
+pub(crate) fn cost(known_usd: f64, has_unpriced: bool) -> String {
+    match has_unpriced {
+        false => format!("${known_usd:.4}"),
+        true if known_usd > 0.0 => format!("${known_usd:.4} + unknown"),
+        true => "unknown".into(),
+    }
+}
+
+impl Totals {
+    /// Goes by steps, not by a session's own total, which holds its subagents' as well.
+    fn add(&mut self, session: &Session, since: Millis) {
+        let is_subagent = session.setup.lineage.is_some();
+        *(if is_subagent { &mut self.subagents } else { &mut self.sessions }) += 1;
+        // A fork is born with copies of finished turns, which were paid for in the original.
+        for turn in session.turns.iter().filter(|turn| turn.finished_at != Some(session.created_at)) {
+            self.turns += u64::from(!is_subagent && turn.accepted_at >= since);
+            for step in turn.steps.iter().filter(|step| step.replied_at.is_some_and(|at| at >= since)) {
+                self.add_step(step);
+            }
+        }
+    }
+
+    fn add_step(&mut self, step: &Step) {
+        if !matches!(step.author, Author::Model | Author::Summary) {
+            return;
+        }
+        self.all.add(step);
+        self.models.entry(step.model.to_string()).or_default().add(step);
+        for call in &step.calls {
+            let status = call.outcome().map(|outcome| outcome.status);
+            let calls = self.tools.entry(call.tool.clone()).or_default();
+            calls.count += 1;
+            calls.failed += u64::from(matches!(status, Some(CallStatus::Failed | CallStatus::Unknown)));
+            calls.denied += u64::from(status == Some(CallStatus::Denied));
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        let calls = |calls: &Calls| json!({"calls": calls.count, "failed": calls.failed, "denied": calls.denied});
+        json!({
+            "sessions": self.sessions,
+            "subagents": self.subagents,
+            "turns": self.turns,
+            "total": self.all.to_json(),
+            "models": self.models.iter().map(|(model, it)| (model, it.to_json())).collect::<Value>(),
+            "tools": self.tools.iter().map(|(tool, it)| (tool, calls(it))).collect::<Value>(),
+        })
+    }
+
+    fn to_text(&self) -> String {
+        let Self { sessions, subagents, turns, all, .. } = self;
+        let compactions = all.compactions;
+        let counts = format!("Sessions {sessions}, subagents {subagents}, turns {turns}, compactions {compactions}");
+        let models = self.models.iter().map(|(model, requests)| requests.row(model)).chain([all.row("Total")]);
+        let models =
+            table(["Model", "Requests", "Input", "Cache read", "Cache write", "Output", "Reasoning", "Cost"], models);
+        let mut tools: Vec<_> = self.tools.iter().collect();
+        tools.sort_by_key(|(_, calls)| std::cmp::Reverse(calls.count));
+        let tools = tools.into_iter().map(|(tool, calls)| {
+            [format!("{tool:.60}"), calls.count.to_string(), calls.failed.to_string(), calls.denied.to_string()]
+        });
+        [counts, models, table(["Tool", "Calls", "Failed", "Denied"], tools)].join("\n\n")
+    }
+}
+
+impl Requests {
+    fn add(&mut self, step: &Step) {
+        let Some(reply) = &step.reply else { return };
+        self.count += 1;
+        self.compactions += u64::from(step.author == Author::Summary);
+        // A reply that was cut short reports no usage, and says nothing about the price.
+        self.unpriced += u64::from(step.cost_usd.is_none() && reply.stop != Stop::Cancelled);
+        self.usage += reply.usage;
+        self.known_cost_usd += step.cost_usd.unwrap_or(0.0);
+    }
+
+    fn to_json(&self) -> Value {
+        json!({
+            "requests": self.count,
+            "compactions": self.compactions,
+            "tokens": self.usage,
+            "cost_usd": (self.unpriced == 0).then_some(self.known_cost_usd),
+            "known_cost_usd": self.known_cost_usd,
+            "unpriced_requests": self.unpriced,
+        })
+    }
+
+    fn row(&self, name: &str) -> [String; 8] {
+        let Usage { input, output, reasoning, cache_read, cache_write } = self.usage;
+        let [count, input, read, written, output, reasoning] =
+            [self.count, input, cache_read, cache_write, output, reasoning].map(|number| number.to_string());
+        [name.into(), count, input, read, written, output, reasoning, cost(self.known_cost_usd, self.unpriced > 0)]
+    }
+}
+
+/// Names to the left, and figures to the right.
+fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let cell = |(at, text): (usize, &String)| match (at, widths[at]) {
+        (0, width) => format!("{text:width$}"),
+        (_, width) => format!("  {text:>width$}"),
+    };
+    rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<String>()).collect::<Vec<_>>().join("\n")
+}
