@@ -1,0 +1,146 @@
+//! `mcp`: the MCP servers, by name.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::field::{Field, Key};
+use crate::{ConfigError, Secret};
+
+/// More are refused.
+const MAX_SERVERS: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct McpServer {
+    pub transport: McpTransport,
+    pub enabled: bool,
+    /// The longest wait for it to start, and for a call to make progress.
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum McpTransport {
+    /// A program that speaks on its stdin and stdout. `cwd` is relative to the workspace.
+    Local { command: Vec<String>, cwd: Option<String>, environment: BTreeMap<String, Secret> },
+    /// Streamable HTTP.
+    Remote { url: String, headers: BTreeMap<String, Secret> },
+}
+
+impl From<McpTransport> for McpServer {
+    fn from(transport: McpTransport) -> Self {
+        Self { transport, enabled: true, timeout: None }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Servers(BTreeMap<String, Draft>);
+
+#[derive(Default)]
+struct Draft {
+    place: String,
+    is_remote: Option<bool>,
+    command: Vec<String>,
+    cwd: Option<String>,
+    environment: BTreeMap<String, Secret>,
+    url: Option<String>,
+    headers: BTreeMap<String, Secret>,
+    is_disabled: bool,
+    timeout: Option<Duration>,
+    /// The first mistake. It costs this server only, and nothing if a later source switches the server off.
+    mistake: Option<ConfigError>,
+}
+
+const KEYS: &[Key<Draft>] = &[
+    ("type", |server, field| {
+        let is_remote = |text: &str| matches!(text, "local" | "remote").then(|| text == "remote");
+        field.parse("\"local\" or \"remote\"", is_remote).map(|it| server.is_remote = Some(it))
+    }),
+    ("command", |server, field| field.list(Field::text).map(|words| server.command = words)),
+    ("cwd", |server, field| field.optional_text().map(|it| server.cwd = it.map(|it| field.env.expand_home(&it)))),
+    ("environment", |server, field| {
+        for (name, value) in field.entries()? {
+            server.environment.insert(name, value.parse("text in double quotes", |text| Some(Secret::new(text)))?);
+        }
+        Ok(())
+    }),
+    ("url", |server, field| {
+        let url = field.optional_text()?;
+        // Headers were meant for the address that they were written with.
+        if server.url.is_some() && server.url != url {
+            server.headers.clear();
+        }
+        server.url = url;
+        Ok(())
+    }),
+    // Read last, in `Draft::merge`.
+    ("headers", |_, _| Ok(())),
+    ("enabled", |server, field| field.boolean().map(|enabled| server.is_disabled = !enabled)),
+    ("timeout", |server, field| {
+        let millis = field.whole_number("a number of milliseconds")?;
+        server.timeout = (millis > 0).then(|| Duration::from_millis(millis));
+        Ok(())
+    }),
+    ("oauth", |_, field| {
+        if !field.is_false() {
+            field.warn("Sprag does not sign in with OAuth; put a token in \"headers\"");
+        }
+        Ok(())
+    }),
+];
+
+impl Servers {
+    pub(super) fn merge(&mut self, servers: &Field) -> Result<(), ConfigError> {
+        for (name, field) in servers.entries()? {
+            let server = self.0.entry(name).or_default();
+            server.place = field.place();
+            let mistake = server.merge(&field).err();
+            server.mistake = server.mistake.take().or(mistake);
+            server.is_disabled |= field.as_written()["enabled"] == false;
+            if self.0.len() > MAX_SERVERS {
+                return Err(servers.mistake(format!("there are more than {MAX_SERVERS} servers; remove some")));
+            }
+        }
+        Ok(())
+    }
+
+    /// A server that cannot be used is left out, with a warning.
+    pub(super) fn finish(self, warnings: &mut Vec<String>) -> BTreeMap<String, McpServer> {
+        let mut servers = BTreeMap::new();
+        for (name, draft) in self.0 {
+            let is_wanted = !draft.is_disabled;
+            match draft.finish() {
+                Ok(server) => drop(servers.insert(name, server)),
+                Err(mistake) if is_wanted => warnings.push(format!("{mistake}. Until then this server is left out")),
+                Err(_) => {}
+            }
+        }
+        servers
+    }
+}
+
+impl Draft {
+    fn merge(&mut self, server: &Field) -> Result<(), ConfigError> {
+        server.merge_keys(self, KEYS)?;
+        for (_, headers) in server.properties()?.filter(|(key, _)| *key == "headers") {
+            for (name, value) in headers.entries()? {
+                match value.secret()? {
+                    Some(value) => self.headers.insert(name, value),
+                    None => self.headers.remove(&name),
+                };
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<McpServer, ConfigError> {
+        let Self { place, command, cwd, environment, headers, .. } = self;
+        let lacks = |problem: &str| ConfigError::Mistake { place, problem: problem.into() };
+        let transport = match (self.mistake, self.is_remote.unwrap_or(self.url.is_some()), self.url) {
+            (Some(mistake), ..) => return Err(mistake),
+            (_, true, Some(url)) => McpTransport::Remote { url, headers },
+            (_, true, None) => return Err(lacks("has no address; add \"url\": \"https://…\"")),
+            _ if command.is_empty() => return Err(lacks("has no command; add \"command\": [\"program\", …]")),
+            _ => McpTransport::Local { command, cwd, environment },
+        };
+        Ok(McpServer { transport, enabled: !self.is_disabled, timeout: self.timeout })
+    }
+}

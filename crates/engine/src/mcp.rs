@@ -1,0 +1,140 @@
+//! Which MCP servers a turn has: its folder's, and those that a front end attached to its session.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use sprag_config::{McpServer, Settings};
+use sprag_core::{Mode, SessionId};
+use sprag_mcp::{Launch, Pool, Server, Surroundings};
+use sprag_providers::Catalog;
+use sprag_tools::McpOffer;
+
+use crate::secrets::Secrets;
+use crate::turn::TurnRun;
+use crate::{Engine, Error, SessionHandle};
+
+type Servers = BTreeMap<String, McpServer>;
+
+#[derive(Default)]
+pub(crate) struct Mcp {
+    pub(crate) pool: Pool,
+    attached: Mutex<HashMap<SessionId, Servers>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum McpStatus {
+    /// With the names of its tools.
+    Connected(Vec<String>),
+    Disabled,
+    /// With the cause.
+    Failed(String),
+}
+
+impl Engine {
+    /// Starts a folder's servers, unless they are running, and says how each is.
+    pub async fn mcp_status(&self, directory: &str) -> Result<BTreeMap<String, McpStatus>, Error> {
+        let settings = self.settings(directory)?;
+        if settings.mcp.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let secrets = Secrets::gather(&Catalog::new(&settings, self.env()), &settings, self.env());
+        let servers = self.hold_mcp(directory, &settings, &secrets, |_| None);
+        let found = join_all(servers.iter().map(|server| status_of(server, &secrets))).await;
+        let mut statuses: BTreeMap<_, _> = settings.mcp.into_keys().map(|name| (name, McpStatus::Disabled)).collect();
+        statuses.extend(servers.iter().map(|server| server.name().to_owned()).zip(found));
+        Ok(statuses)
+    }
+
+    fn hold_mcp(
+        &self,
+        directory: &str,
+        settings: &Settings,
+        secrets: &Secrets,
+        session_of: impl Fn(&str) -> Option<SessionId>,
+    ) -> Vec<Arc<Server>> {
+        let surroundings = || Surroundings { env: self.env().clone(), child_env: secrets.command_env(self.env()) };
+        let hold = |(name, server): (&String, &McpServer)| {
+            let (server, session) = (server.clone(), session_of(name));
+            self.0
+                .mcp
+                .pool
+                .hold(Launch { name: name.clone(), server, directory: directory.into(), session }, surroundings)
+        };
+        settings.mcp.iter().filter(|(_, server)| server.enabled).map(hold).collect()
+    }
+}
+
+async fn status_of(server: &Server, secrets: &Secrets) -> McpStatus {
+    match server.connect().await {
+        Ok(connection) => McpStatus::Connected(connection.tools().await.keys().cloned().collect()),
+        Err(error) => {
+            let mut cause = error.to_string();
+            secrets.hide(&mut cause);
+            McpStatus::Failed(cause)
+        }
+    }
+}
+
+impl SessionHandle {
+    /// Gives this session and its subagents servers of their own from the next turn on, in place of any attached before.
+    ///
+    /// They outrank the folder's servers of the same name. They may hold secrets, so they are kept in memory only.
+    pub fn attach_mcp(&self, servers: BTreeMap<String, McpServer>) {
+        let mut attached = self.engine.0.mcp.attached.lock();
+        if servers.is_empty() {
+            attached.remove(self.id());
+        } else {
+            attached.insert(self.id().clone(), servers);
+        }
+    }
+
+    /// Forgets the attached servers, and ends them.
+    pub async fn detach_mcp(&self) {
+        self.attach_mcp(Servers::new());
+        self.engine.0.mcp.pool.release(self.id()).await;
+    }
+}
+
+/// The servers that are attached to a session, or to the one at the top of its lineage.
+pub(crate) struct Attached {
+    root: SessionId,
+    servers: Servers,
+}
+
+impl Attached {
+    pub(crate) async fn to(session: &SessionHandle) -> Result<Self, Error> {
+        let journal = session.journal().lock().await?;
+        let root = journal.setup.lineage.as_ref().map_or(session.id(), |lineage| &lineage.root).clone();
+        let servers = session.engine.0.mcp.attached.lock().get(&root).cloned().unwrap_or_default();
+        Ok(Self { root, servers })
+    }
+
+    pub(crate) fn added_to(&self, mut settings: Settings) -> Settings {
+        settings.mcp.extend(self.servers.clone());
+        settings
+    }
+
+    /// All the servers of `settings`, which do not go idle while the result is kept.
+    pub(crate) fn hold(&self, session: &SessionHandle, settings: &Settings, secrets: &Secrets) -> Vec<Arc<Server>> {
+        let session_of = |name: &str| self.servers.contains_key(name).then(|| self.root.clone());
+        session.engine.hold_mcp(session.directory(), settings, secrets, session_of)
+    }
+}
+
+impl TurnRun<'_> {
+    /// Plan mode executes nothing, and a server is a program.
+    pub(crate) async fn mcp_offer(&self) -> McpOffer {
+        let started = match self.message.mode {
+            Mode::Build => self.cancel.run_until_cancelled(Box::pin(self.tools.mcp_offer())).await,
+            Mode::Plan => None,
+        };
+        let mut offer = started.unwrap_or_else(|| self.tools.mcp_offer_on_demand());
+        for warning in &mut offer.warnings {
+            self.secrets.hide(warning);
+            tracing::warn!(session = %self.session.id(), "{warning}");
+        }
+        offer
+    }
+}

@@ -1,0 +1,150 @@
+//! Shares servers between turns and sessions, starts them on first use, and ends idle ones.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use sprag_config::{Environment, McpServer};
+use sprag_core::SessionId;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Connection, McpError};
+
+/// A server that no turn has held for this long is ended.
+const IDLE_TIME: Duration = Duration::from_secs(15 * 60);
+const IDLE_POLL: Duration = Duration::from_secs(60);
+/// After a failed start, callers get the same error for this long instead of the same wait.
+const RETRY_WAIT: Duration = Duration::from_secs(30);
+
+/// Equal launches share one server.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Launch {
+    pub name: String,
+    pub server: McpServer,
+    pub directory: String,
+    /// The one session that it belongs to, if it is not the folder's.
+    pub session: Option<SessionId>,
+}
+
+pub struct Surroundings {
+    /// For proxies and certificates.
+    pub env: Environment,
+    /// The environment of a local server, before its own variables.
+    pub child_env: Vec<(String, String)>,
+}
+
+#[derive(Default)]
+pub struct Pool(Arc<Seats>);
+
+type Seats = Mutex<Vec<Seat>>;
+
+struct Seat {
+    server: Arc<Server>,
+    held_at: Instant,
+}
+
+/// A server that may not be running yet. It is not idle while anyone holds it.
+pub struct Server {
+    launch: Launch,
+    surroundings: Surroundings,
+    state: tokio::sync::Mutex<State>,
+    ended: CancellationToken,
+}
+
+enum State {
+    Off,
+    Up(Arc<Connection>),
+    Down { error: McpError, until: Instant },
+}
+
+impl Pool {
+    /// Starts no server.
+    pub fn hold(&self, launch: Launch, surroundings: impl FnOnce() -> Surroundings) -> Arc<Server> {
+        let mut seats = self.0.lock();
+        if let Some(seat) = seats.iter_mut().find(|seat| seat.server.launch == launch) {
+            seat.held_at = Instant::now();
+            return seat.server.clone();
+        }
+        if seats.is_empty() {
+            tokio::spawn(end_idle(Arc::downgrade(&self.0)));
+        }
+        // Its settings have changed, and the old process may have a port or a lock that the new one needs.
+        let place = |it: &Launch| (it.name.clone(), it.directory.clone(), it.session.clone());
+        seats.retain(|seat| seat.is_held() || place(&seat.server.launch) != place(&launch));
+        let (surroundings, ended) = (surroundings(), CancellationToken::new());
+        let server = Arc::new(Server { launch, surroundings, state: State::Off.into(), ended });
+        seats.push(Seat { server: server.clone(), held_at: Instant::now() });
+        server
+    }
+
+    /// Ends the servers that belong to a session.
+    pub async fn release(&self, session: &SessionId) {
+        end_where(&self.0, |seat| seat.server.launch.session.as_ref() == Some(session)).await;
+    }
+
+    pub async fn shutdown(&self) {
+        end_where(&self.0, |_| true).await;
+    }
+}
+
+impl Seat {
+    fn is_held(&self) -> bool {
+        Arc::strong_count(&self.server) > 1
+    }
+}
+
+async fn end_where(seats: &Seats, is_done: impl FnMut(&mut Seat) -> bool) {
+    let done: Vec<_> = seats.lock().extract_if(.., is_done).collect();
+    join_all(done.iter().map(|seat| seat.server.end())).await;
+}
+
+async fn end_idle(seats: Weak<Seats>) {
+    loop {
+        tokio::time::sleep(IDLE_POLL).await;
+        let Some(seats) = seats.upgrade() else { return };
+        let is_idle = |seat: &mut Seat| {
+            if seat.is_held() {
+                seat.held_at = Instant::now();
+            }
+            seat.held_at.elapsed() >= IDLE_TIME
+        };
+        end_where(&seats, is_idle).await;
+        if seats.lock().is_empty() {
+            return;
+        }
+    }
+}
+
+impl Server {
+    pub fn name(&self) -> &str {
+        &self.launch.name
+    }
+
+    /// Starts the server, unless it is running.
+    pub async fn connect(&self) -> Result<Arc<Connection>, McpError> {
+        let unavailable = |cause| McpError::Unavailable { server: self.name().into(), cause };
+        let mut state = self.state.lock().await;
+        match &*state {
+            State::Up(connection) if connection.is_usable() => return Ok(connection.clone()),
+            State::Down { error, until } if Instant::now() < *until => return Err(error.clone()),
+            _ => *state = State::Off,
+        }
+        let opened = self.ended.run_until_cancelled(Box::pin(Connection::open(&self.launch, &self.surroundings))).await;
+        let opened = opened.unwrap_or_else(|| Err("it has been shut down".into())).map(Arc::new).map_err(unavailable);
+        *state = match &opened {
+            Ok(connection) => State::Up(connection.clone()),
+            Err(error) => State::Down { error: error.clone(), until: Instant::now() + RETRY_WAIT },
+        };
+        opened
+    }
+
+    async fn end(&self) {
+        self.ended.cancel();
+        let state = std::mem::replace(&mut *self.state.lock().await, State::Off);
+        if let State::Up(connection) = state {
+            connection.close().await;
+        }
+    }
+}

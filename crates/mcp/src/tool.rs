@@ -1,0 +1,94 @@
+//! A server's tools and their results, as plain values.
+
+use std::collections::BTreeMap;
+
+use rmcp::model::{self, CallToolResult, ContentBlock, ResourceContents};
+use serde_json::Value;
+use sprag_core::ToolSpec;
+
+/// A longer description is cut.
+const MAX_DESCRIPTION_CHARS: usize = 4000;
+
+/// By the name that the model and the rules use.
+pub type Toolset = BTreeMap<String, Tool>;
+
+#[derive(Clone, Debug)]
+pub struct Tool {
+    pub spec: ToolSpec,
+    /// What the server calls it.
+    pub(crate) own_name: String,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub parts: Vec<Part>,
+    pub is_error: bool,
+}
+
+#[derive(Debug)]
+pub enum Part {
+    Text(String),
+    /// An image, a sound or a file. The type is only what the server claims.
+    Binary {
+        mime: String,
+        base64: String,
+    },
+}
+
+/// What the names of a server's tools begin with.
+pub fn prefix_of(server: &str) -> String {
+    plain(server) + "_"
+}
+
+fn plain(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+/// The same whatever the order of the list.
+pub(crate) fn toolset(server: &str, mut listed: Vec<model::Tool>) -> Toolset {
+    // A name that needs no change keeps its spelling.
+    listed.sort_by_cached_key(|tool| (plain(&tool.name) != tool.name, tool.name.clone()));
+    listed.dedup_by(|a, b| a.name == b.name);
+    let mut tools = Toolset::new();
+    for tool in listed {
+        let mut name = prefix_of(server) + &plain(&tool.name);
+        while tools.contains_key(&name) {
+            name.push('_');
+        }
+        let mut schema = (*tool.input_schema).clone();
+        schema.shift_remove("$schema");
+        schema.insert("type".into(), "object".into());
+        schema.entry("properties").or_insert(Value::Object(Default::default()));
+        let description = tool.description.unwrap_or_default().chars().take(MAX_DESCRIPTION_CHARS).collect();
+        let spec = ToolSpec { name: name.clone(), description, parameters: schema.into() };
+        tools.insert(name, Tool { spec, own_name: tool.name.into() });
+    }
+    tools
+}
+
+pub(crate) fn reply(result: CallToolResult) -> Reply {
+    let mut parts: Vec<_> = result.content.into_iter().map(part).collect();
+    // Most servers repeat their structured content as text.
+    if !parts.iter().any(|part| matches!(part, Part::Text(_))) {
+        parts.extend(result.structured_content.map(|content| Part::Text(content.to_string())));
+    }
+    Reply { parts, is_error: result.is_error == Some(true) }
+}
+
+fn part(block: ContentBlock) -> Part {
+    let unknown = || Part::Text("(Content of an unknown kind was left out.)".into());
+    match block {
+        ContentBlock::Text(text) => Part::Text(text.text),
+        ContentBlock::Image(image) => Part::Binary { mime: image.mime_type, base64: image.data },
+        ContentBlock::Audio(audio) => Part::Binary { mime: audio.mime_type, base64: audio.data },
+        ContentBlock::ResourceLink(link) => Part::Text(format!("{}: {}", link.name, link.uri)),
+        ContentBlock::Resource(embedded) => match embedded.resource {
+            ResourceContents::TextResourceContents { uri, text, .. } => Part::Text(format!("{uri}:\n{text}")),
+            ResourceContents::BlobResourceContents { mime_type, blob, .. } => {
+                Part::Binary { mime: mime_type.unwrap_or_else(|| "application/octet-stream".into()), base64: blob }
+            }
+            _ => unknown(),
+        },
+        _ => unknown(),
+    }
+}

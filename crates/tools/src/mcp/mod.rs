@@ -1,0 +1,138 @@
+//! The tools of MCP servers. Whether one is called directly or through `mcp_call`, it is judged under its own name.
+
+mod offer;
+mod result;
+mod search;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use sprag_core::{Action, Baseline, Call, CallId, Intent, Mode, Need, Outcome, Policy, Subject};
+use sprag_mcp::{Server, prefix_of};
+use tokio_util::sync::CancellationToken;
+
+pub use self::offer::McpOffer;
+use crate::input::parse;
+use crate::{ToolError, Tools, kind_of};
+
+const SEARCH: &str = "mcp_search";
+const CALL: &str = "mcp_call";
+/// The permission that can deny any server's tools. Its patterns are their names.
+const ANY: &str = "mcp";
+
+pub(crate) enum Request {
+    Search(search::Search),
+    Call(ToolCall),
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ToolCall {
+    name: String,
+    #[serde(default)]
+    arguments: Map<String, Value>,
+}
+
+impl Request {
+    /// `None` if the call is not for a server.
+    pub(crate) fn of(call: &Call, tools: &Tools) -> Result<Option<Self>, ToolError> {
+        Ok(Some(match &*call.tool {
+            name if tools.mcp.is_empty() || kind_of(name).is_some() => return Ok(None),
+            SEARCH => Self::Search(parse(call)?),
+            CALL => Self::Call(parse(call)?),
+            name if tools.owners(name).is_empty() => return Ok(None),
+            name => Self::Call(ToolCall { name: name.into(), arguments: parse(call)? }),
+        }))
+    }
+
+    pub(crate) fn needs(&self, tools: &Tools) -> Result<Vec<Need>, ToolError> {
+        match self {
+            // It shows only what the rules allow, like the list of tools in a request.
+            Self::Search(_) => Ok(Vec::new()),
+            Self::Call(ToolCall { name, .. }) if tools.owners(name).is_empty() => Err(no_such_tool(name)),
+            Self::Call(ToolCall { name, .. }) if tools.bans(name) => Err(ToolError(format!(
+                "The user specified a rule that denies {ANY} for `{name:.200}`. Do not try to get around it."
+            ))),
+            Self::Call(ToolCall { name, .. }) => Ok(vec![Need::new(name, "*", "*")]),
+        }
+    }
+
+    pub(crate) fn intent(&self) -> Intent {
+        match self {
+            Self::Search(_) => Intent::Talk,
+            Self::Call(_) => Intent::Outside,
+        }
+    }
+
+    pub(crate) async fn run(self, tools: &Tools, id: CallId, cancel: &CancellationToken) -> Result<Outcome, ToolError> {
+        match self {
+            Self::Search(search) => {
+                Ok(cancel.run_until_cancelled(search.run(tools)).await.unwrap_or_else(Outcome::not_run))
+            }
+            Self::Call(call) => call.run(tools, id, cancel).await,
+        }
+    }
+}
+
+impl ToolCall {
+    async fn run(self, tools: &Tools, id: CallId, cancel: &CancellationToken) -> Result<Outcome, ToolError> {
+        let find = async {
+            for server in tools.owners(&self.name) {
+                let connection = server.connect().await.map_err(|error| ToolError(format!("Not run: {error}")))?;
+                if let Some(tool) = connection.tools().await.get(&self.name).cloned() {
+                    return Ok((connection, tool));
+                }
+            }
+            Err(no_such_tool(&self.name))
+        };
+        let Some(found) = cancel.run_until_cancelled(find).await else { return Ok(Outcome::not_run()) };
+        let (connection, tool) = found?;
+        match connection.call(&tool, self.arguments, cancel).await {
+            Ok(reply) => tools.blocking(move |tools| Ok(result::of_reply(reply, tools, &id))).await,
+            Err(error) => Ok(result::of_error(&error)),
+        }
+    }
+}
+
+fn no_such_tool(name: &str) -> ToolError {
+    ToolError(format!("There is no tool {name:.80}. Find its name with {SEARCH}."))
+}
+
+/// Servers name their own arguments, so a person is shown all of them.
+pub(crate) fn title_of(name: &str, arguments: &str) -> Option<String> {
+    let arguments: Value = serde_json::from_str(arguments).ok()?;
+    match name {
+        SEARCH => arguments["query"].as_str().map(Into::into),
+        CALL => Some(format!("{} {}", arguments["name"].as_str()?, arguments["arguments"])),
+        _ => name.contains('_').then(|| arguments.to_string()),
+    }
+}
+
+impl Tools {
+    /// The servers that may have a tool of this name, the closest match first.
+    fn owners(&self, tool: &str) -> Vec<&Arc<Server>> {
+        let mut owners: Vec<_> = self.mcp.iter().filter(|server| tool.starts_with(&prefix_of(server.name()))).collect();
+        owners.sort_by_key(|server| Reverse(server.name().len()));
+        owners
+    }
+
+    /// Only rules that name `mcp` count here, so that `"*": "deny"` can still be followed by a tool's own allow.
+    fn bans(&self, tool: &str) -> bool {
+        let rules = self.policy.rules().iter().filter(|rule| rule.permission == ANY).cloned();
+        Policy::new(Mode::Build, Baseline::Trusting, rules).action(ANY, &Subject::exact(tool), &[]) == Action::Deny
+    }
+
+    fn may_use(&self, tool: &str) -> bool {
+        self.policy.may_ever(tool) && !self.bans(tool)
+    }
+
+    /// The servers of which the rules leave some tool, as far as can be told without starting them.
+    pub fn mcp_in_reach(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.mcp.iter().filter(|server| {
+            let (prefix, rules) = (prefix_of(server.name()), self.policy.rules().iter());
+            let mut named = rules.map(|rule| if rule.permission == ANY { &rule.pattern } else { &rule.permission });
+            self.may_use(&format!("{prefix}*")) || named.any(|name| name.starts_with(&prefix) && self.may_use(name))
+        })
+    }
+}
