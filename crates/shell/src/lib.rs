@@ -3,6 +3,7 @@
 //! [`need_of`] says what a script needs permission for. [`Shell`] runs it at most once, under a supervisor that
 //! outlives the engine. A [`Sandbox`] says where it may write, and whether it has the network.
 
+mod confinement;
 mod guarded;
 mod job;
 mod output;

@@ -1,6 +1,7 @@
 //! The engine's side: launches a supervisor or finds the one that is there, and collects its report.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use crate::output::{self, LiveOutput};
 use crate::spool::{Record, Slot, State, Status};
 use crate::supervisor::{self, Order};
-use crate::{End, Job, Report, ShellError, processes};
+use crate::{End, Job, Report, Sandbox, ShellError, confinement, processes};
 
 /// How often live output is passed on, and how often a supervisor of an earlier engine is looked at.
 const TICK: Duration = Duration::from_millis(50);
@@ -43,6 +44,11 @@ impl Shell {
     pub fn this_program() -> PathBuf {
         let link = PathBuf::from("/proc/self/exe");
         if cfg!(target_os = "linux") { link } else { std::env::current_exe().unwrap_or(link) }
+    }
+
+    /// The words to put before a program and its arguments, so that it runs inside the sandbox.
+    pub fn confinement(&self, sandbox: &Sandbox) -> io::Result<Vec<OsString>> {
+        confinement::words(&self.program, sandbox)
     }
 
     /// Runs the job, or joins the run that an earlier engine began, or repeats the report of one that is over.

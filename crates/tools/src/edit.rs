@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use sprag_core::{ArtifactId, CallId, CallStatus, Change, Intent, Need, Outcome};
 use sprag_workspace::Patch;
+use tokio_util::sync::CancellationToken;
 
 use crate::{Occasion, ToolError, Tools};
 
@@ -67,26 +68,37 @@ impl Edit {
 }
 
 impl Tools {
-    pub(crate) fn apply(
+    /// Makes the edit, formats it, and reports the errors that its files then have.
+    pub(crate) async fn apply(
         &self,
-        call: &CallId,
+        call: CallId,
         changes: Vec<Change>,
         note: Option<String>,
+        cancel: &CancellationToken,
     ) -> Result<Outcome, ToolError> {
-        self.workspace.apply(&changes)?;
-        let mut lines: Vec<_> =
-            changes.iter().take(MAX_NAMED_FILES).map(|change| format!("{} {}", change.verb(), change.path)).collect();
-        match changes.len() {
-            0 => lines.push("The file already had that content.".into()),
-            count if count > MAX_NAMED_FILES => lines.push(format!("… {count} files in all.")),
-            _ => {}
-        }
-        lines.extend(note);
-        Ok(self.with_changes(call, Outcome::new(CallStatus::Completed, lines.join("\n")), changes))
+        let id = call.clone();
+        let make = move |tools: &Self| match tools.receipt(&id) {
+            Some(receipt) => Ok((Some(tools.redeem(receipt, &changes)), changes)),
+            None => Ok(tools.workspace.apply(&changes).map(|()| (None, changes))?),
+        };
+        let (formatted, changes) = match self.blocking(make).await? {
+            (Some(formatted), changes) => (formatted, changes),
+            (None, changes) => (self.format(&call, &changes, cancel).await, changes),
+        };
+        let report = move |tools: &Self| {
+            let lines: Vec<_> = summary(&changes).into_iter().chain(note).chain(formatted.notes.clone()).collect();
+            let checks = tools.checks_after(&changes);
+            let outcome = Outcome::new(CallStatus::Completed, lines.join("\n"));
+            Ok((tools.with_changes(&call, outcome, formatted.after(changes)), checks))
+        };
+        let (mut outcome, checks) = self.blocking(report).await?;
+        outcome.text.extend(cancel.run_until_cancelled(self.diagnose(checks)).await);
+        Ok(outcome)
     }
 
-    /// Adds changes and their diff to an outcome. Blocks.
+    /// Adds changes and their diff to an outcome, and tells the language servers of them. Blocks.
     pub fn with_changes(&self, call: &CallId, outcome: Outcome, changes: Vec<Change>) -> Outcome {
+        self.announce(&changes);
         let (diff, patch_artifact) = self.diff(call, &changes);
         Outcome { changes, diff, patch_artifact, ..outcome }
     }
@@ -104,4 +116,15 @@ impl Tools {
         let lines = start.rsplit_once('\n').map_or(start, |(lines, _)| lines);
         (Some(format!("{lines}\n\\ The rest of the diff is left out\n")), saved.is_ok().then_some(id))
     }
+}
+
+fn summary(changes: &[Change]) -> Vec<String> {
+    let mut lines: Vec<_> =
+        changes.iter().take(MAX_NAMED_FILES).map(|change| format!("{} {}", change.verb(), change.path)).collect();
+    match changes.len() {
+        0 => lines.push("The file already had that content.".into()),
+        count if count > MAX_NAMED_FILES => lines.push(format!("… {count} files in all.")),
+        _ => {}
+    }
+    lines
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use similar::TextDiff;
-use sprag_core::Change;
+use sprag_core::{Change, Version};
 
 use crate::Workspace;
 use crate::disk::Body;
@@ -14,6 +14,14 @@ const MAX_DIFF_BYTES: usize = 1 << 20;
 pub(crate) const DIFF_DEADLINE: Duration = Duration::from_millis(500);
 
 impl Workspace {
+    /// `None` unless it is a text file in UTF-8 whose contents were kept.
+    pub fn text_of(&self, version: &Version) -> Option<String> {
+        match self.contents.load(version)? {
+            Body::File { bytes, .. } if !is_binary(&bytes) => String::from_utf8(bytes).ok(),
+            _ => None,
+        }
+    }
+
     /// For people to read: bytes that are not UTF-8 are replaced, and binary files are only named.
     pub fn diff(&self, changes: &[Change]) -> String {
         let deadline = Instant::now() + DIFF_DEADLINE;

@@ -12,6 +12,7 @@ mod edit;
 mod locate;
 mod lock;
 mod merge;
+mod sequel;
 mod track;
 mod undo;
 

@@ -67,7 +67,7 @@ impl Sandbox {
         PROBLEM.clone()
     }
 
-    /// A command that runs `shell` inside the sandbox. Only a supervisor may call this, because it has one thread.
+    /// A command that runs `shell` inside the sandbox. Only a process with one thread, such as a supervisor, may call this.
     pub(crate) fn command(
         &self,
         shell: &Path,

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use self::tree::Tree;
 use crate::spool::{Record, Slot, Status};
-use crate::{End, Job, Sandbox};
+use crate::{End, Job, Sandbox, confinement};
 
 pub(crate) use self::tree::ENDING_LIMIT;
 
@@ -47,10 +47,14 @@ impl Order {
     }
 }
 
-/// If this process was started as a supervisor, does that job and exits. Call it first in `main`.
+/// If this process was started as a supervisor, or to confine a program, does that job and exits. Call it first in `main`.
 pub fn supervise_if_asked() {
     let mut args = std::env::args_os().skip(1);
-    if args.next().is_some_and(|first| first == FLAG)
+    let first = args.next().unwrap_or_default();
+    if first == confinement::FLAG {
+        confinement::enter(args);
+    }
+    if first == FLAG
         && let Some(slot) = args.next()
     {
         std::process::exit(i32::from(supervise(&Slot(slot.into())).is_err()));

@@ -9,7 +9,7 @@ use crate::model::{bash, call};
 use crate::world::World;
 
 /// A file that no command may write by default. `None` where this machine has no such place, or no sandbox.
-async fn out_of_bounds(world: &World) -> Option<(TempDir, PathBuf)> {
+pub(crate) async fn out_of_bounds(world: &World) -> Option<(TempDir, PathBuf)> {
     let roots = [env!("CARGO_TARGET_TMPDIR").to_owned(), std::env::var("HOME").ok()?];
     let root = roots.iter().find(|root| !["/tmp", "/var/tmp", "/private"].iter().any(|tmp| root.starts_with(tmp)))?;
     let folder = tempfile::tempdir_in(root).ok()?;

@@ -1,0 +1,170 @@
+//! A server's process, the opening handshake, and what a server may ask of us.
+
+use std::future::ready;
+use std::ops::ControlFlow;
+use std::process::Stdio;
+use std::time::Duration;
+
+use async_lsp::lsp_types::notification::{DidChangeConfiguration, Initialized, Notification, PublishDiagnostics};
+use async_lsp::lsp_types::request::Request;
+use async_lsp::lsp_types::{DidChangeConfigurationParams, InitializedParams};
+use async_lsp::router::Router;
+use async_lsp::{ErrorCode, MainLoop, ResponseError, ServerSocket};
+use serde_json::{Value, json};
+use sprag_shell::Guarded;
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+use tokio::sync::watch;
+use tokio_util::codec::FramedRead;
+use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
+use tokio_util::io::StreamReader;
+
+use crate::diagnostics::Pushed;
+use crate::documents::uri;
+use crate::frames::Frames;
+use crate::{Launch, LspError};
+
+/// How much of a server's stderr is kept, to say why it stopped.
+const MAX_COMPLAINT_BYTES: u64 = 300;
+/// How long the last of that is waited for.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+
+/// Declares a request in plain JSON, so that an oddity in a field that we ignore cannot fail it.
+macro_rules! request {
+    ($name:ident, $method:literal) => {
+        pub(crate) enum $name {}
+
+        impl Request for $name {
+            type Params = Value;
+            type Result = Value;
+            const METHOD: &'static str = $method;
+        }
+    };
+}
+
+request!(Initialize, "initialize");
+request!(PullDiagnostics, "textDocument/diagnostic");
+request!(ExecuteCommand, "workspace/executeCommand");
+request!(Definition, "textDocument/definition");
+request!(References, "textDocument/references");
+request!(FileSymbols, "textDocument/documentSymbol");
+request!(ProjectSymbols, "workspace/symbol");
+// No server knows it. Its refusal shows that all that was sent before has been read.
+request!(Ping, "$/sprag/ping");
+
+pub(crate) struct Connection(MainLoop<Router<()>>);
+
+impl Connection {
+    pub(crate) fn new(launch: &Launch, pushed: watch::Sender<Pushed>) -> (Self, ServerSocket) {
+        let (options, folders) = (Value::from(launch.initialization.clone()), folders(launch));
+        let mut router = Router::new(());
+        router.unhandled_notification(move |(), notification| {
+            if notification.method == PublishDiagnostics::METHOD {
+                pushed.send_if_modified(|pushed| pushed.receive(&notification.params).is_some());
+            }
+            ControlFlow::Continue(())
+        });
+        router.unhandled_request(move |(), request| {
+            ready(match &*request.method {
+                "workspace/configuration" => {
+                    let items = request.params["items"].as_array().into_iter().flatten();
+                    Ok(items.map(|item| section(&options, item["section"].as_str().unwrap_or("")).clone()).collect())
+                }
+                "workspace/workspaceFolders" => Ok(folders.clone()),
+                "client/registerCapability"
+                | "client/unregisterCapability"
+                | "window/showMessageRequest"
+                | "window/workDoneProgress/create"
+                | "workspace/diagnostic/refresh" => Ok(Value::Null),
+                _ => Err(ResponseError::new(ErrorCode::METHOD_NOT_FOUND, "Sprag does not offer this")),
+            })
+        });
+        let (main_loop, socket) = MainLoop::new_client(|_| router);
+        (Self(main_loop), socket)
+    }
+
+    /// Runs the server until it fails, which says why, or until `stop`. Either way its processes are gone.
+    pub(crate) async fn run(self, launch: &Launch, stop: impl Future<Output = ()>) -> Result<(), String> {
+        let mut process = spawn(launch).map_err(|error| format!("it cannot be started: {error}"))?;
+        let child = &mut process.child;
+        let (Some(stdin), Some(stdout), Some(mut stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err("it has no pipes".into());
+        };
+        let complaint = tokio::spawn(async move {
+            let mut start = Vec::new();
+            let _ = (&mut stderr).take(MAX_COMPLAINT_BYTES).read_to_end(&mut start).await;
+            let _ = tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await;
+            String::from_utf8_lossy(&start).split_whitespace().collect::<Vec<_>>().join(" ")
+        });
+        let input = StreamReader::new(FramedRead::new(stdout, Frames::new()));
+        let ended = tokio::select! {
+            ended = self.0.run(input.compat(), stdin.compat_write()) => ended,
+            () = stop => Ok(()),
+        };
+        let Err(error) = ended else {
+            process.end().await;
+            return Ok(());
+        };
+        drop(process);
+        let why = match error {
+            async_lsp::Error::Eof => "it exited".into(),
+            async_lsp::Error::Io(error) if error.kind() == std::io::ErrorKind::BrokenPipe => "it exited".into(),
+            error => format!("{:.300}", error.to_string()),
+        };
+        Err(match tokio::time::timeout(LAST_WORDS, complaint).await {
+            Ok(Ok(complaint)) if !complaint.is_empty() => format!("{why} ({complaint})"),
+            _ => why,
+        })
+    }
+}
+
+fn spawn(launch: &Launch) -> std::io::Result<Guarded> {
+    let mut words = launch.wrapper.iter().map(AsRef::as_ref).chain([launch.program.as_os_str()]);
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words).args(launch.command.iter().skip(1));
+    command.current_dir(&launch.root).env_clear().envs(launch.env.iter().cloned());
+    Guarded::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))
+}
+
+/// Returns the server's capabilities.
+pub(crate) async fn initialize(socket: &ServerSocket, launch: &Launch) -> Result<Value, LspError> {
+    let hello = json!({
+        "processId": null,
+        "clientInfo": {"name": "sprag", "version": env!("CARGO_PKG_VERSION")},
+        "rootUri": uri(&launch.root),
+        "workspaceFolders": folders(launch),
+        "initializationOptions": launch.initialization,
+        "capabilities": {
+            "workspace": {"configuration": true, "workspaceFolders": true, "symbol": {}},
+            "textDocument": {
+                "synchronization": {"didSave": true},
+                "publishDiagnostics": {"versionSupport": true},
+                "diagnostic": {},
+                "definition": {},
+                "references": {},
+                "documentSymbol": {"hierarchicalDocumentSymbolSupport": true},
+            },
+        },
+    });
+    let answer = socket.request::<Initialize>(hello).await?;
+    socket.notify::<Initialized>(InitializedParams {})?;
+    // Some servers do nothing until they have heard of their settings.
+    let settings = launch.initialization.clone().into();
+    socket.notify::<DidChangeConfiguration>(DidChangeConfigurationParams { settings })?;
+    Ok(answer["capabilities"].clone())
+}
+
+fn folders(launch: &Launch) -> Value {
+    json!([{"uri": uri(&launch.root), "name": launch.root.file_name().unwrap_or_default().to_string_lossy()}])
+}
+
+/// The part of the options that a dotted name leads to. A server that asks by its own name gets them all.
+fn section<'a>(options: &'a Value, name: &str) -> &'a Value {
+    match name.split('.').try_fold(options, |options, key| options.get(key)) {
+        Some(found) => found,
+        None if name.contains('.') => &Value::Null,
+        None => options,
+    }
+}

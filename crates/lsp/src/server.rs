@@ -1,0 +1,191 @@
+//! The life of one server: it starts, does one job at a time, and ends when it is idle, broken or no longer wanted.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_lsp::ServerSocket;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::connection::{Connection, initialize};
+use crate::diagnostics::Pushed;
+use crate::documents::Documents;
+use crate::{Diagnostic, Launch, Place, Query};
+
+/// A server that spends longer on its start, or on one job, is broken.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// How long a broken server is left alone before it is tried again.
+const REST: Duration = Duration::from_secs(10 * 60);
+/// Further callers wait for room, within their own time.
+const MAX_QUEUED_JOBS: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LspError {
+    #[error("it has not answered yet")]
+    Late,
+    #[error("{0}")]
+    Broken(String),
+    /// The server is well, but this question has no answer.
+    #[error("{0}")]
+    Query(String),
+}
+
+impl From<async_lsp::Error> for LspError {
+    fn from(error: async_lsp::Error) -> Self {
+        match error {
+            async_lsp::Error::Response(refusal) => Self::Query(format!("it answered: {:.300}", refusal.message)),
+            error => Self::Broken(error.to_string()),
+        }
+    }
+}
+
+type Reply<T> = oneshot::Sender<Result<T, LspError>>;
+
+pub(crate) enum Job {
+    Check(Vec<PathBuf>, Reply<Vec<(PathBuf, Vec<Diagnostic>)>>),
+    Find(PathBuf, Query, Reply<Vec<Place>>),
+}
+
+pub(crate) struct Server {
+    pub(crate) launch: Launch,
+    pub(crate) socket: ServerSocket,
+    pub(crate) stop: CancellationToken,
+    pub(crate) used_at: Mutex<Instant>,
+    pub(crate) is_ready: AtomicBool,
+    /// Jobs are numbered from 1: the last that was queued, that was finished, and that its caller gave up on.
+    queued: AtomicU64,
+    finished: AtomicU64,
+    overdue: AtomicU64,
+    failure: watch::Sender<Option<String>>,
+    jobs: mpsc::Sender<Job>,
+}
+
+/// What the jobs of one server share.
+pub(crate) struct Conversation {
+    pub(crate) socket: ServerSocket,
+    pub(crate) capabilities: Value,
+    pub(crate) documents: Documents,
+    pub(crate) pushed: watch::Sender<Pushed>,
+    pub(crate) answers_pulls: bool,
+}
+
+impl Server {
+    pub(crate) fn start(launch: Launch, idle_limit: Duration, tasks: &TaskTracker) -> Arc<Self> {
+        let pushed = watch::Sender::new(Pushed::default());
+        let (connection, socket) = Connection::new(&launch, pushed.clone());
+        let (jobs, queue) = mpsc::channel(MAX_QUEUED_JOBS);
+        let server = Arc::new(Self {
+            launch,
+            socket,
+            stop: CancellationToken::new(),
+            used_at: Mutex::new(Instant::now()),
+            is_ready: false.into(),
+            queued: 0.into(),
+            finished: 0.into(),
+            overdue: 0.into(),
+            failure: watch::Sender::new(None),
+            jobs,
+        });
+        tasks.spawn(server.clone().live(connection, pushed, queue, idle_limit));
+        server
+    }
+
+    pub(crate) fn failure(&self) -> Option<String> {
+        self.failure.borrow().clone()
+    }
+
+    /// It still owes an answer that was waited for in vain, so waiting again is pointless.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.finished.load(Ordering::Relaxed) < self.overdue.load(Ordering::Relaxed)
+    }
+
+    /// The job goes on after `wait`, so that a slow server catches up in its own time.
+    pub(crate) async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job, wait: Duration) -> Result<T, LspError> {
+        *self.used_at.lock() = Instant::now();
+        let mut number = 0;
+        let answer = async {
+            let (reply, answer) = oneshot::channel();
+            if self.jobs.send(job(reply)).await.is_ok() {
+                number = self.queued.fetch_add(1, Ordering::Relaxed) + 1;
+            }
+            match answer.await {
+                // Why it broke is known a moment later.
+                Err(_) | Ok(Err(LspError::Broken(_))) => {
+                    let _ = self.stop.run_until_cancelled(self.failure.subscribe().wait_for(Option::is_some)).await;
+                    Err(LspError::Broken(self.failure().unwrap_or_else(|| "it was stopped".into())))
+                }
+                Ok(answer) => answer,
+            }
+        };
+        let answer = timeout(wait, answer).await;
+        answer.unwrap_or_else(|_| {
+            self.overdue.fetch_max(number, Ordering::Relaxed);
+            Err(LspError::Late)
+        })
+    }
+
+    async fn live(
+        self: Arc<Self>,
+        connection: Connection,
+        pushed: watch::Sender<Pushed>,
+        queue: mpsc::Receiver<Job>,
+        idle_limit: Duration,
+    ) {
+        let mut worked = Ok(());
+        let work = async {
+            worked = self.stop.run_until_cancelled(self.work(pushed, queue, idle_limit)).await.unwrap_or(Ok(()));
+            // From here on a caller gets a new server, and not one that is on its way out.
+            if worked.is_ok() {
+                self.stop.cancel();
+            }
+        };
+        let ran = connection.run(&self.launch, work).await;
+        if let Err(why) = ran.and(worked) {
+            tracing::warn!(server = self.launch.name, "a language server failed");
+            self.failure.send_replace(Some(why));
+            self.stop.run_until_cancelled(sleep(REST)).await;
+        }
+        self.stop.cancel();
+    }
+
+    /// Returns when it has been idle for long enough.
+    async fn work(
+        &self,
+        pushed: watch::Sender<Pushed>,
+        mut queue: mpsc::Receiver<Job>,
+        idle_limit: Duration,
+    ) -> Result<(), String> {
+        let silent = |_| format!("it did not answer within {} seconds", PATIENCE.as_secs());
+        let greeting = timeout(PATIENCE, initialize(&self.socket, &self.launch)).await.map_err(silent)?;
+        let mut conversation = Conversation {
+            capabilities: greeting.map_err(|error| error.to_string())?,
+            socket: self.socket.clone(),
+            documents: Documents::new(self.socket.clone()),
+            pushed,
+            answers_pulls: false,
+        };
+        self.is_ready.store(true, Ordering::Relaxed);
+        while let Ok(Some(job)) = timeout(idle_limit, queue.recv()).await {
+            match job {
+                Job::Check(files, reply) => {
+                    self.finish(reply, timeout(PATIENCE, conversation.check(&files)).await.map_err(silent)?);
+                }
+                Job::Find(file, query, reply) => {
+                    self.finish(reply, timeout(PATIENCE, conversation.find(&file, &query)).await.map_err(silent)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish<T>(&self, reply: Reply<T>, answer: Result<T, LspError>) {
+        self.finished.fetch_add(1, Ordering::Relaxed);
+        let _ = reply.send(answer);
+    }
+}
