@@ -55,7 +55,7 @@ impl SessionHandle {
         if ending == Ending::Cancelled {
             shell.end_background(self.id()).await;
         }
-        tracing::info!(session = %self.id(), message = %message.id, ?ending, "turn finished");
+        tracing::info!(session = %self.id(), turn = %message.id, ?ending, "turn finished");
         let close = |session: &Session| {
             let open = session.turn(&message.id).filter(|turn| turn.is_open());
             Ok(open.map(|turn| turn.close(ending.clone())).unwrap_or_default())

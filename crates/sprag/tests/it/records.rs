@@ -76,7 +76,8 @@ async fn stats_count_each_request_once_and_an_unknown_price_is_not_zero() {
 
     let id = json_of(&world, &["session", "export"]).await["sessions"][0]["id"].as_str().unwrap().parse().unwrap();
     let engine = sprag_engine::Engine::open(world.env.iter().cloned().collect()).unwrap();
-    world.sprag(&["session", "compact"]).await;
+    world.model.on(&prompt, [say("a summary")]);
+    assert_eq!(world.sprag(&["session", "compact"]).await.code, 0);
     engine.session(&id).await.unwrap().fork(None).await.unwrap();
     let total = &stats().await["total"];
     assert_eq!((&total["compactions"], &total["cost_usd"]), (&json!(1), &json!(6.0)));
