@@ -12,6 +12,8 @@ pub enum ConfigError {
     Mistake { place: String, problem: String },
     #[error("cannot read {path}: {cause}")]
     Unreadable { path: PathBuf, cause: io::Error },
+    #[error("cannot write {path}: {cause}")]
+    Unwritable { path: PathBuf, cause: io::Error },
     #[error("cannot tell where to keep data; set HOME or XDG_DATA_HOME to an absolute path")]
     NoDataDir,
 }

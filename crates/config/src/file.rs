@@ -1,7 +1,8 @@
-//! Reads users' files without hanging, and without reading more than is wanted.
+//! Reads users' files without hanging, and without reading more than is wanted. Writes Sprag's own.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::fs::{DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
@@ -34,6 +35,30 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
         let line = line_at(&bytes, error.valid_up_to());
         io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
     })
+}
+
+/// Replaces a file in one step, by one that only its owner can read.
+pub fn write_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let draft = path.with_added_extension(format!("{}.new", std::process::id()));
+    let write = || {
+        let mut file = create(&draft)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        std::fs::rename(&draft, path)
+    };
+    write().inspect_err(|_| drop(std::fs::remove_file(&draft)))
+}
+
+/// Waits for whoever holds the lock, which lasts until the file is dropped.
+pub(crate) fn lock(path: &Path) -> io::Result<File> {
+    let file = create(path)?;
+    file.lock()?;
+    Ok(file)
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
 /// Without a byte order mark, and with `\n` ending every line.

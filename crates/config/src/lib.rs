@@ -18,8 +18,10 @@ mod sources;
 mod substitution;
 mod walk;
 
+pub use auth::{Keys, MAX_KEY_BYTES};
 pub use environment::Environment;
 pub use error::ConfigError;
+pub use file::write_privately;
 pub use gate::{CiSettings, GateSettings, GateStep, PathInstructions};
 pub use http::{has_proxy, http_client, is_loopback};
 pub use instructions::{Instructions, instructions, nested_instructions};

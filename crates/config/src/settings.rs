@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use sprag_core::{Limits, ModelId, Rule};
 
-use crate::{Layers, Secret};
+use crate::{Layers, Programs, Secret};
 
 /// The provider through which another program reaches Sprag, and so never one of Sprag's own.
 pub const BRIDGE_PROVIDER: &str = "sprag";
@@ -17,13 +17,21 @@ pub struct Settings {
     pub model: Option<ModelId>,
     /// For small jobs, such as titles.
     pub small_model: Option<ModelId>,
+    /// Tried in order when a turn's model fails.
+    pub fallback_models: Vec<ModelId>,
+    pub compaction: CompactionSettings,
     pub default_agent: Option<String>,
     /// Paths and globs of further instruction files.
     pub instructions: Vec<String>,
     pub sandbox: SandboxSettings,
+    pub lsp: Programs,
+    pub formatters: Programs,
     pub limits: Limits,
+    pub mcp: BTreeMap<String, crate::McpServer>,
     /// The API keys in OpenCode's `auth.json`, by provider. Settings and variables outrank them.
     pub stored_keys: BTreeMap<String, Secret>,
+    /// From `sprag auth login`. They outrank OpenCode's.
+    pub saved_keys: BTreeMap<String, Secret>,
     pub providers: BTreeMap<String, ProviderSettings>,
     /// If set, no other provider may be used.
     pub enabled_providers: Option<Vec<String>>,
@@ -38,6 +46,19 @@ pub struct Settings {
     pub public: Value,
     /// Where [`Library::load`](crate::Library::load) finds agents, commands and skills.
     pub layers: Layers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CompactionSettings {
+    pub auto: bool,
+    /// What is kept free of the window, for the reply.
+    pub reserved_tokens: Option<u64>,
+}
+
+impl Default for CompactionSettings {
+    fn default() -> Self {
+        Self { auto: true, reserved_tokens: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

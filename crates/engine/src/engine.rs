@@ -101,7 +101,7 @@ impl Engine {
             })?;
         Ok(Self(Arc::new(Shared {
             store: Store::open(&data_dir)?,
-            client: Client::new(),
+            client: Client::new(env.clone()),
             shell: Arc::new(Shell::new(data_dir.join("spool"), Shell::this_program())),
             mcp: Default::default(),
             language_servers: Arc::default(),
@@ -169,8 +169,7 @@ impl Engine {
     /// A turn ignores a variant that its model lacks. This is for a caller who would rather be told.
     pub fn check_variant(&self, directory: &str, model: &ModelId, variant: Option<&str>) -> Result<(), Error> {
         let Some(variant) = variant else { return Ok(()) };
-        let mut models = self.catalog(directory)?.providers().into_iter().flat_map(|provider| provider.models);
-        let known = models.find(|info| info.id == *model).map(|info| info.variants).unwrap_or_default();
+        let known = self.catalog(directory)?.describe(model).map(|info| info.variants).unwrap_or_default();
         if known.iter().any(|name| name == variant) {
             return Ok(());
         }

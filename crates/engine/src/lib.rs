@@ -62,7 +62,7 @@ pub use secrets::secrets_in;
 pub use send::{Finished, MAX_MESSAGE_BYTES, NewMessage, find_agent};
 pub use sprag_config::{self as config, Environment, Settings};
 pub use sprag_core as core;
-pub use sprag_providers::{Catalog, ModelInfo, ProviderInfo};
+pub use sprag_providers::{Catalog, ModelInfo, ProviderInfo, refresh_models};
 pub use sprag_shell::supervise_if_asked;
 pub use sprag_store::{Entry, Notice, Page, Query, StoreError, Subscription, Tail};
 pub use sprag_tools::{LanguageServerStatus, can_be_check, kind_of, permission_of, title_of};

@@ -1,5 +1,6 @@
 //! What is known about providers and models without any settings.
 
+use crate::effort::Effort;
 use crate::model::{Api, CallIds, Quirks, Sampling};
 use crate::price::{Price, Tariff};
 
@@ -10,7 +11,7 @@ pub(crate) struct Builtin {
     pub npm: Option<&'static str>,
     pub base_url: &'static str,
     pub url_variable: Option<UrlVariable>,
-    pub key_variable: Option<&'static str>,
+    pub key_variables: &'static [&'static str],
     /// It needs no key, so only the user can tell whether it exists.
     pub local: bool,
     pub quirks: Quirks,
@@ -98,21 +99,21 @@ const LOCAL: Builtin = Builtin {
     npm: None,
     base_url: "",
     url_variable: None,
-    key_variable: None,
+    key_variables: &[],
     local: true,
     quirks: Quirks::CHAT,
     models: &[],
 };
 
 /// In the order in which a default is looked for.
-pub(crate) static BUILTINS: [Builtin; 9] = [
+pub(crate) static BUILTINS: [Builtin; 10] = [
     Builtin {
         id: "anthropic",
         name: "Anthropic",
         npm: Some("@ai-sdk/anthropic"),
         base_url: "https://api.anthropic.com/v1",
         url_variable: Some(UrlVariable::Root("ANTHROPIC_BASE_URL")),
-        key_variable: Some("ANTHROPIC_API_KEY"),
+        key_variables: &["ANTHROPIC_API_KEY"],
         local: false,
         quirks: Quirks::MESSAGES,
         models: &[
@@ -140,9 +141,9 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         npm: Some("@ai-sdk/openai"),
         base_url: "https://api.openai.com/v1",
         url_variable: Some(UrlVariable::Base("OPENAI_BASE_URL")),
-        key_variable: Some("OPENAI_API_KEY"),
+        key_variables: &["OPENAI_API_KEY"],
         local: false,
-        quirks: Quirks { completion_tokens: true, takes_cache_key: true, ..Quirks::CHAT },
+        quirks: Quirks { api: Api::Responses, completion_tokens: true, takes_cache_key: true, ..Quirks::CHAT },
         models: &[
             model("gpt-5.5", "GPT-5.5", 1_000_000, Some(128_000), Reasoning::Yes).images(true).tiered(
                 Price::new(5.0, 30.0).read(0.5),
@@ -160,12 +161,36 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         ],
     },
     Builtin {
+        id: "google",
+        name: "Google",
+        npm: Some("@ai-sdk/google"),
+        base_url: "https://generativelanguage.googleapis.com/v1beta",
+        url_variable: Some(UrlVariable::Base("GOOGLE_GEMINI_BASE_URL")),
+        key_variables: &["GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"],
+        local: false,
+        quirks: Quirks { api: Api::Gemini, effort: Effort::GeminiLevel, calls_need_signature: true, ..Quirks::CHAT },
+        models: &[
+            // The price after its introductory one, so that a budget is never passed unseen.
+            model("gemini-3.8-flash", "Gemini 3.8 Flash", 1_000_000, None, Reasoning::Yes)
+                .images(true)
+                .costs(Price::new(1.5, 7.5).read(0.15)),
+            model("gemini-3.1-pro-preview", "Gemini 3.1 Pro", 1_000_000, None, Reasoning::Yes).images(true).tiered(
+                Price::new(2.0, 12.0).read(0.2),
+                200_000,
+                Price::new(4.0, 18.0).read(0.4),
+            ),
+            model("gemini-3.5-flash-lite", "Gemini 3.5 Flash-Lite", 1_000_000, None, Reasoning::Yes)
+                .images(true)
+                .costs(Price::new(0.3, 2.5).read(0.03)),
+        ],
+    },
+    Builtin {
         id: "deepseek",
         name: "DeepSeek",
         npm: Some("@ai-sdk/deepseek"),
         base_url: "https://api.deepseek.com/v1",
         url_variable: None,
-        key_variable: Some("DEEPSEEK_API_KEY"),
+        key_variables: &["DEEPSEEK_API_KEY"],
         local: false,
         quirks: Quirks { takes_forced_tool: false, calls_need_reasoning: true, ..Quirks::CHAT },
         // The prices of peak hours, so that a budget is never passed unseen.
@@ -184,9 +209,9 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         npm: Some("@openrouter/ai-sdk-provider"),
         base_url: "https://openrouter.ai/api/v1",
         url_variable: None,
-        key_variable: Some("OPENROUTER_API_KEY"),
+        key_variables: &["OPENROUTER_API_KEY"],
         local: false,
-        quirks: Quirks::CHAT,
+        quirks: Quirks { effort: Effort::Routed, ..Quirks::CHAT },
         models: &[
             model("anthropic/claude-sonnet-5.5", "Claude Sonnet 5.5", 1_000_000, None, Reasoning::Yes)
                 .images(true)
@@ -204,7 +229,7 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         npm: Some("@ai-sdk/groq"),
         base_url: "https://api.groq.com/openai/v1",
         url_variable: None,
-        key_variable: Some("GROQ_API_KEY"),
+        key_variables: &["GROQ_API_KEY"],
         local: false,
         quirks: Quirks::CHAT,
         models: &[
@@ -222,9 +247,15 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         npm: Some("@ai-sdk/mistral"),
         base_url: "https://api.mistral.ai/v1",
         url_variable: None,
-        key_variable: Some("MISTRAL_API_KEY"),
+        key_variables: &["MISTRAL_API_KEY"],
         local: false,
-        quirks: Quirks { call_ids: CallIds::Nine, usage_on_request: false, results_need_reply: true, ..Quirks::CHAT },
+        quirks: Quirks {
+            call_ids: CallIds::Nine,
+            usage_on_request: false,
+            results_need_reply: true,
+            effort: Effort::HighOnly,
+            ..Quirks::CHAT
+        },
         models: &[
             model("mistral-medium-3-5", "Mistral Medium 3.5", 262_144, None, Reasoning::Yes)
                 .images(true)
@@ -246,14 +277,14 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
         id: "llama.cpp",
         name: "llama.cpp",
         base_url: "http://127.0.0.1:8080/v1",
-        key_variable: Some("LLAMA_API_KEY"),
+        key_variables: &["LLAMA_API_KEY"],
         ..LOCAL
     },
     Builtin {
         id: "vllm",
         name: "vLLM",
         base_url: "http://127.0.0.1:8000/v1",
-        key_variable: Some("VLLM_API_KEY"),
+        key_variables: &["VLLM_API_KEY"],
         ..LOCAL
     },
 ];
@@ -261,21 +292,57 @@ pub(crate) static BUILTINS: [Builtin; 9] = [
 /// The package of any server that speaks Chat Completions.
 pub(crate) const COMPATIBLE_NPM: &str = "@ai-sdk/openai-compatible";
 
+/// A model's name, in one spelling for all the servers that host it.
+struct Family(String);
+
+impl Family {
+    fn of(model_name: &str) -> Self {
+        Self(model_name.to_ascii_lowercase().replace('.', "-"))
+    }
+
+    fn is(&self, fragments: &[&str]) -> bool {
+        fragments.iter().any(|fragment| self.0.contains(fragment))
+    }
+
+    fn is_reasoning_gpt(&self) -> bool {
+        let name = self.0.rsplit('/').next().unwrap_or_default();
+        self.is(&["gpt-5", "gpt-6"]) || ["o1", "o3", "o4"].iter().any(|series| name.starts_with(series))
+    }
+
+    fn is_claude_up_to_4_5(&self) -> bool {
+        self.is(&["claude"]) && self.is(&["claude-3", "-4-0", "-4-1", "-4-20", "-4-5"])
+    }
+}
+
+/// Whether a model that nothing describes belongs to a family that reasons.
+pub(crate) fn family_reasons(model_name: &str) -> bool {
+    let family = Family::of(model_name);
+    (family.is_reasoning_gpt() && !family.is(&["-chat"]))
+        || (family.is(&["claude"]) && !family.is(&["claude-3"]))
+        || family.is(&["gpt-oss", "gemini-2-5", "gemini-3", "gemini-4"])
+}
+
 /// Adds the quirks that follow a family of models to whichever server hosts it.
 ///
 /// A built-in provider is known to do without the extra fields, and some refuse them, so only other servers get those.
 pub(crate) fn with_family_quirks(mut quirks: Quirks, model_name: &str, builtin_provider: bool) -> Quirks {
-    let name = model_name.to_ascii_lowercase().replace('.', "-");
-    let is = |families: &[&str]| families.iter().any(|family| name.contains(family));
-    quirks.takes_forced_tool &= !is(&["claude-opus-5-5", "claude-fable-5-"]);
-    let o_series = name.rsplit('/').next().is_some_and(|name| ["o1", "o3", "o4"].iter().any(|it| name.starts_with(it)));
-    if is(&["claude-3", "-4-0", "-4-1", "-4-20", "-4-5", "-4-6"]) && is(&["claude"]) {
+    let family = Family::of(model_name);
+    let is = |fragments: &[&str]| family.is(fragments);
+    quirks.takes_forced_tool &= !is(&["claude-opus-5-5", "claude-opus-5-6", "claude-fable-5-"]);
+    if family.is_claude_up_to_4_5() || (is(&["claude"]) && is(&["-4-6"])) {
         quirks.sampling = Sampling::Either;
-    } else if o_series || is(&["claude", "gpt-5", "kimi-k2-5", "kimi-k2-6", "kimi-k3"]) {
+    } else if family.is_reasoning_gpt() || is(&["claude", "kimi-k2-5", "kimi-k2-6", "kimi-k3"]) {
         quirks.sampling = Sampling::Neither;
     }
-    if quirks.api == Api::Messages {
-        return quirks;
+    match quirks.api {
+        Api::Messages if is(&["claude"]) && !family.is_claude_up_to_4_5() => {
+            return Quirks { effort: Effort::ClaudeAdaptive, ..quirks };
+        }
+        Api::Gemini if is(&["gemini-2"]) => {
+            return Quirks { effort: Effort::GeminiBudget, calls_need_signature: false, ..quirks };
+        }
+        Api::Messages | Api::Gemini => return quirks,
+        Api::Chat | Api::Responses => {}
     }
     if is(&["claude"]) {
         quirks.call_ids = CallIds::Plain;
@@ -286,8 +353,8 @@ pub(crate) fn with_family_quirks(mut quirks: Quirks, model_name: &str, builtin_p
         quirks.results_need_reply = true;
     }
     // These are a router's names for the models that cache nothing unless told to.
-    quirks.cache_marks = name.starts_with("anthropic/");
+    quirks.cache_marks = family.0.starts_with("anthropic/");
     quirks.calls_need_reasoning |= !builtin_provider && is(&["deepseek", "kimi"]);
-    quirks.calls_need_signature = !builtin_provider && is(&["gemini-3"]);
+    quirks.calls_need_signature = !builtin_provider && is(&["gemini-3", "gemini-4"]);
     quirks
 }

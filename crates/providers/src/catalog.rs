@@ -8,7 +8,7 @@ use sprag_core::{Failure, ModelId};
 use crate::builtin::BUILTINS;
 use crate::model::{Model, Source};
 use crate::price::Tariff;
-use crate::provider::{Provider, ProviderInfo, setup};
+use crate::provider::{ModelInfo, Provider, ProviderInfo, setup};
 
 const SCRIPTED: &str = "scripted";
 
@@ -16,7 +16,8 @@ const NO_MODEL: &str = r#"No model is configured. Set the key of a hosted provid
 
     export ANTHROPIC_API_KEY=...
 
-(or OPENAI_API_KEY, DEEPSEEK_API_KEY, OPENROUTER_API_KEY, GROQ_API_KEY or MISTRAL_API_KEY).
+(or OPENAI_API_KEY, GEMINI_API_KEY, DEEPSEEK_API_KEY, OPENROUTER_API_KEY, GROQ_API_KEY or MISTRAL_API_KEY),
+or store one with `sprag auth login anthropic`.
 
 Or name a local server and its model in sprag.json:
 
@@ -36,6 +37,9 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// The [source](Self::key_sources) of a key that Sprag has stored.
+    pub const SAVED_KEY: &str = "the key from `sprag auth login`";
+
     pub fn new(settings: &Settings, env: &Environment) -> Self {
         let enabled = |id: &str| {
             let listed = |ids: &Vec<String>| ids.iter().any(|listed| listed == id);
@@ -44,7 +48,7 @@ impl Catalog {
         let configured = settings.providers.keys().map(String::as_str).filter(|id| *id != SCRIPTED);
         let others = BUILTINS.iter().map(|builtin| builtin.id).filter(|id| !settings.providers.contains_key(*id));
         let providers = configured.chain(others).map(|id| Provider::new(id, settings, env, enabled(id))).collect();
-        let stored_keys = settings.stored_keys.values().cloned().collect();
+        let stored_keys = settings.saved_keys.values().chain(settings.stored_keys.values()).cloned().collect();
         Self { chosen: settings.model.clone(), providers, stored_keys, scripted_enabled: enabled(SCRIPTED) }
     }
 
@@ -54,9 +58,9 @@ impl Catalog {
             return Ok(chosen.clone());
         }
         // A configured provider is chosen even if it is broken: the user should hear why, not pay another vendor.
-        let candidates = self.providers.iter().filter(|it| it.enabled && (it.configured || it.is_usable()));
-        let first = candidates.flat_map(Provider::models).next();
-        first.map(|model| model.id).ok_or_else(|| setup(NO_MODEL))
+        let mut candidates = self.providers.iter().filter(|it| it.enabled && (it.configured || it.is_usable()));
+        let first = |it: &Provider| Some(ModelId { provider: it.id.clone(), name: it.named_models().next()?.into() });
+        candidates.find_map(first).ok_or_else(|| setup(NO_MODEL))
     }
 
     pub fn resolve(&self, id: &ModelId) -> Result<Model, Failure> {
@@ -109,6 +113,21 @@ impl Catalog {
             .filter(|provider| provider.is_usable())
             .map(Provider::describe)
             .collect()
+    }
+
+    /// Every provider that is not switched off, whether or not it has a key.
+    pub fn all_providers(&self) -> Vec<ProviderInfo> {
+        self.providers.iter().filter(|provider| provider.enabled).map(Provider::describe).collect()
+    }
+
+    /// What is known of a model, even of one that its provider does not list.
+    pub fn describe(&self, id: &ModelId) -> Option<ModelInfo> {
+        Some(self.providers.iter().find(|provider| provider.id == id.provider)?.info(&id.name))
+    }
+
+    /// Each provider's id, and where its key comes from if it has one.
+    pub fn key_sources(&self) -> Vec<(String, Option<String>)> {
+        self.providers.iter().map(|provider| (provider.id.clone(), provider.key_source().map(String::from))).collect()
     }
 
     /// Every key and credential in reach, those of disabled providers too.

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Response, redirect};
+use sprag_config::{Environment, http_client, is_loopback};
 use sprag_core::Reply;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
@@ -14,10 +15,13 @@ use crate::chat::ChatDecoder;
 use crate::draft::{Delta, Draft};
 use crate::endpoint::Endpoint;
 use crate::error::{Fault, ProviderError, root_cause};
+use crate::gemini::GeminiDecoder;
 use crate::messages::MessagesDecoder;
 use crate::model::{Api, Served};
 use crate::rejection::Rejection;
 use crate::request::{Encoded, Request};
+use crate::responses::ResponsesDecoder;
+use crate::unsigned::without_signatures;
 use crate::{script, stream};
 
 const CONNECT_WAIT: Duration = Duration::from_secs(15);
@@ -28,15 +32,17 @@ const ERROR_BODY_WAIT: Duration = Duration::from_secs(5);
 const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "x-generation-id", "mistral-correlation-id"];
 
 /// Clones share their connections.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Client {
+    env: Arc<Environment>,
     /// By whether they use TLS, and then by whether they stay on this machine.
     pools: Arc<[[OnceCell<reqwest::Client>; 2]; 2]>,
 }
 
 impl Client {
-    pub fn new() -> Self {
-        Self::default()
+    /// `env` names the proxies and certificates.
+    pub fn new(env: Environment) -> Self {
+        Self { env: env.into(), pools: Arc::default() }
     }
 
     /// Makes one attempt. Dropping the future closes its connection.
@@ -51,7 +57,14 @@ impl Client {
         match &request.0 {
             Encoded::Script { path, step, .. } => Ok(script::play(path, *step, &mut draft).await?),
             Encoded::Http { served, body, forces_tool } => {
-                let outcome = self.attempt(served, body.clone(), &mut draft).await;
+                let mut outcome = self.attempt(served, body.clone(), &mut draft).await;
+                // Otherwise every later request of the session would be refused too.
+                if matches!(&outcome, Err(Fault::Rejected(it)) if it.is_about_signature() && draft.bytes() == 0)
+                    && let Some(body) = without_signatures(served.quirks.api, body)
+                {
+                    draft.request_id = None;
+                    outcome = self.attempt(served, body, &mut draft).await;
+                }
                 outcome.map_err(|fault| fault.explain(&served.endpoint, *forces_tool, draft.request_id))
             }
         }
@@ -78,40 +91,25 @@ impl Client {
         }
         match served.quirks.api {
             Api::Chat => stream::read::<ChatDecoder>(response, endpoint, sent, draft).await,
+            Api::Responses => stream::read::<ResponsesDecoder>(response, endpoint, sent, draft).await,
+            Api::Gemini => stream::read::<GeminiDecoder>(response, endpoint, sent, draft).await,
             Api::Messages => stream::read::<MessagesDecoder>(response, endpoint, sent, draft).await,
         }
     }
 
     async fn pool(&self, endpoint: &Endpoint) -> Result<&reqwest::Client, Fault> {
-        let (tls, local) = (endpoint.url.scheme() == "https", endpoint.is_on_this_machine());
-        let build = || async move {
-            // Loading the system's roots reads files for many milliseconds.
-            let built = if tls {
-                let task = tokio::task::spawn_blocking(move || build_pool(tls, local));
-                task.await.map_err(|error| Fault::NoClient(error.to_string()))?
-            } else {
-                build_pool(tls, local)
+        let (tls, local) = (endpoint.url.scheme() == "https", is_loopback(&endpoint.url));
+        let start = || async move {
+            let (env, url) = (self.env.clone(), endpoint.url.clone());
+            let build = move || {
+                let builder = http_client(&env, &url)?.tcp_nodelay(true).connect_timeout(CONNECT_WAIT);
+                builder.build().map_err(|error| root_cause(&error))
             };
-            built.map_err(|error| Fault::NoClient(root_cause(&error)))
+            // Loading the roots reads files for many milliseconds.
+            if tls { tokio::task::spawn_blocking(build).await.map_err(|error| error.to_string())? } else { build() }
         };
-        self.pools[usize::from(tls)][usize::from(local)].get_or_try_init(build).await
+        self.pools[usize::from(tls)][usize::from(local)].get_or_try_init(start).await.map_err(Fault::NoClient)
     }
-}
-
-fn build_pool(tls: bool, local: bool) -> reqwest::Result<reqwest::Client> {
-    // This fails only if the process has a provider already, which will do.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc is far larger")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    // A redirect would carry the prompt, and any key outside `Authorization`, to a host that the user never named.
-    let mut builder =
-        reqwest::Client::builder().redirect(redirect::Policy::none()).tcp_nodelay(true).connect_timeout(CONNECT_WAIT);
-    if !tls {
-        builder = builder.tls_certs_only([]);
-    }
-    if local {
-        builder = builder.no_proxy();
-    }
-    builder.build()
 }
 
 /// Reads a response that is not a stream.

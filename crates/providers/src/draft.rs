@@ -126,6 +126,18 @@ impl<'a> Draft<'a> {
         replay
     }
 
+    /// Gives the latest reasoning block the data that must go back with it.
+    pub(crate) fn sign_reasoning(&mut self, replay: Value) {
+        self.bytes += replay.to_string().len();
+        *self.reasoning_replay() = Some(replay);
+    }
+
+    /// Keeps data that must go back with the text before it, in a reasoning block that says nothing.
+    pub(crate) fn keep(&mut self, replay: Value) {
+        self.open(Channel::Reasoning);
+        self.sign_reasoning(replay);
+    }
+
     /// Starts a call, and returns its number.
     pub(crate) fn open_call(&mut self) -> Result<usize, Fault> {
         if self.calls.len() == MAX_CALLS {
@@ -158,6 +170,15 @@ impl<'a> Draft<'a> {
         if slot.argument_chars >= slot.report_at_chars && !call.tool.is_empty() {
             slot.report_at_chars = (slot.argument_chars + 1).next_multiple_of(CALL_REPORT_CHARS);
             (self.on_delta)(Delta::Call { index: number, tool: &call.tool, argument_chars: slot.argument_chars });
+        }
+    }
+
+    pub(crate) fn replace_arguments(&mut self, number: usize, arguments: &str) {
+        let slot = &mut self.calls[number];
+        if let Block::Call(call) = &mut self.blocks[slot.place] {
+            self.bytes += arguments.len().saturating_sub(call.arguments.len());
+            slot.argument_chars = arguments.chars().count();
+            arguments.clone_into(&mut call.arguments);
         }
     }
 

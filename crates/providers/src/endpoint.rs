@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use sprag_config::Secret;
-use url::{Host, Url};
+use url::Url;
 
 use crate::model::Api;
 
@@ -37,25 +37,24 @@ impl Endpoint {
     pub(crate) fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
     }
-
-    pub(crate) fn is_on_this_machine(&self) -> bool {
-        match self.url.host() {
-            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-            Some(Host::Ipv6(address)) => address.to_canonical().is_loopback() || address.is_unspecified(),
-            None => false,
-        }
-    }
 }
 
 /// The URL of an API's one route, or `None` if `base` is not an HTTP URL.
-pub(crate) fn route(base: &str, api: Api) -> Option<Url> {
+pub(crate) fn route(base: &str, api: Api, model: &str) -> Option<Url> {
     let mut url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
     let path = match (api, url.path().trim_end_matches('/')) {
         (Api::Chat, base) => format!("{base}/chat/completions"),
         (Api::Messages, "") => "/v1/messages".into(),
         (Api::Messages, base) => format!("{base}/messages"),
+        (Api::Responses, base) => format!("{base}/responses"),
+        (Api::Gemini, base) => {
+            let base = if base.is_empty() { "/v1beta" } else { base };
+            format!("{base}/models/{}:streamGenerateContent", model.trim_start_matches("models/"))
+        }
     };
+    if api == Api::Gemini {
+        url.query_pairs_mut().append_pair("alt", "sse");
+    }
     url.set_path(&path);
     Some(url)
 }
@@ -79,8 +78,9 @@ pub(crate) fn headers<'a>(
         Ok::<_, &str>(())
     };
     match (key, api) {
-        (Some(key), Api::Chat) => set("authorization", &format!("Bearer {key}"))?,
+        (Some(key), Api::Chat | Api::Responses) => set("authorization", &format!("Bearer {key}"))?,
         (Some(key), Api::Messages) => set("x-api-key", key)?,
+        (Some(key), Api::Gemini) => set("x-goog-api-key", key)?,
         (None, _) => {}
     }
     for (name, value) in extra {

@@ -97,7 +97,13 @@ impl Fault {
             Self::Cut(_) | Self::Malformed(_) | Self::Empty(_) => Class::Passing,
             Self::TooLarge(_) => return lasting(Cause::Provider, "Lower the model's limit.output."),
             Self::NoClient(_) => {
-                return lasting(Cause::Setup, "Install the system's CA certificates, or set SSL_CERT_FILE.");
+                return lasting(
+                    Cause::Setup,
+                    "Check the proxy and certificate variables, and the system's CA certificates.",
+                );
+            }
+            Self::Unreachable(cause) if cause.contains("invalid peer certificate") => {
+                return lasting(Cause::Setup, "If you trust its issuer, name that certificate in NODE_EXTRA_CA_CERTS.");
             }
             Self::Unreachable(_) => {
                 return passing(format!("Check that the server is running and that {} is right.", setting("baseURL")));
@@ -115,7 +121,7 @@ impl Fault {
             Class::Quota => {
                 lasting(Cause::Provider, "Check the account's balance and limits, or choose another model.")
             }
-            Class::Overflow => lasting(Cause::ContextOverflow, "Start a new session, or use a larger context window."),
+            Class::Overflow => lasting(Cause::ContextOverflow, "Compact the session, or use a larger context window."),
             Class::ForcedTool => lasting(Cause::ForcedToolRefused, "Ask again without forcing a tool call."),
             Class::Policy => lasting(Cause::Refusal, "Reword the request, or choose another model."),
             Class::WrongAddress => {

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use sprag_core::{CallId, Media, Proposal};
 
@@ -24,6 +24,10 @@ pub(crate) fn user_content<'a>(model: &Model, text: &'a str, media: &'a [Media])
     }
     let note = |it: &Media| format!("[{:?} ({}) was attached, but this model cannot read it.]\n", it.name, it.mime);
     ((media.iter().map(note).collect::<String>() + text).into(), &[])
+}
+
+pub(crate) fn data_url<S: Serializer>(media: &Media, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("data:{};base64,{}", media.mime, media.base64))
 }
 
 /// A call in a form that the server accepts.

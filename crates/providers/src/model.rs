@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
-use sprag_config::Tuning;
+use sprag_config::{Tuning, merge_options};
 use sprag_core::{ModelId, Usage};
 
+use crate::effort::Effort;
 use crate::endpoint::Endpoint;
 use crate::price::{Price, Tariff};
 
@@ -51,7 +52,9 @@ pub(crate) struct Served {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Api {
     Chat,
+    Responses,
     Messages,
+    Gemini,
 }
 
 /// Which call ids a server takes back.
@@ -89,6 +92,7 @@ pub(crate) struct Quirks {
     pub cache_marks: bool,
     pub takes_forced_tool: bool,
     pub sampling: Sampling,
+    pub effort: Effort,
     /// A message with calls is refused without `reasoning_content`.
     pub calls_need_reasoning: bool,
     /// A message with calls is refused without a thought signature.
@@ -107,19 +111,26 @@ impl Quirks {
         cache_marks: false,
         takes_forced_tool: true,
         sampling: Sampling::Both,
+        effort: Effort::Level,
         calls_need_reasoning: false,
         calls_need_signature: false,
         results_need_reply: false,
     };
 
-    pub(crate) const MESSAGES: Self =
-        Self { api: Api::Messages, call_ids: CallIds::Plain, cache_marks: true, ..Self::CHAT };
+    pub(crate) const MESSAGES: Self = Self {
+        api: Api::Messages,
+        call_ids: CallIds::Plain,
+        cache_marks: true,
+        effort: Effort::ClaudeBudget,
+        ..Self::CHAT
+    };
 }
 
 impl Sampling {
-    pub(crate) fn apply(self, tuning: &Tuning, options: &mut Map<String, Value>) {
+    pub(crate) fn apply(self, api: Api, tuning: &Tuning, options: &mut Map<String, Value>) {
         let thinks = options.get("thinking").is_some_and(|thinking| thinking["type"] != "disabled");
-        let wanted = [("temperature", tuning.temperature), ("top_p", tuning.top_p)];
+        let top_p = if api == Api::Gemini { "topP" } else { "top_p" };
+        let wanted = [("temperature", tuning.temperature), (top_p, tuning.top_p)];
         let mut wanted = wanted.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into())));
         match self {
             Self::Both => options.extend(wanted),
@@ -135,7 +146,7 @@ impl Sampling {
 }
 
 /// The fields that the encoders write, which an option would repeat.
-const RESERVED_OPTIONS: [&str; 10] = [
+const RESERVED_OPTIONS: [&str; 18] = [
     "model",
     "messages",
     "system",
@@ -146,34 +157,47 @@ const RESERVED_OPTIONS: [&str; 10] = [
     "max_tokens",
     "max_completion_tokens",
     "prompt_cache_key",
+    "input",
+    "instructions",
+    "max_output_tokens",
+    "contents",
+    "systemInstruction",
+    "toolConfig",
+    "generationConfig",
+    "maxOutputTokens",
 ];
 
 /// Spells a model's `options` as the API does. The error is the name of one that cannot be set.
 pub(crate) fn wire_options(options: &Map<String, Value>, api: Api) -> Result<Map<String, Value>, &str> {
     let mut wire = Map::new();
     for (name, value) in options {
-        let mut value = value.clone();
-        let name = match (name.as_str(), api) {
+        let (name, value) = match (name.as_str(), api) {
             (name, _) if RESERVED_OPTIONS.contains(&name) => return Err(name),
-            // Common in OpenCode's settings, but only the Responses API knows them.
-            ("reasoningSummary" | "include", _) => continue,
-            // An agent keeps its options when it moves to a model of the other API.
-            ("reasoningEffort" | "textVerbosity", Api::Messages) | ("effort", Api::Chat) => continue,
-            ("reasoningEffort", Api::Chat) => "reasoning_effort",
-            ("textVerbosity", Api::Chat) => "verbosity",
-            ("effort", Api::Messages) => {
-                value = json!({ "effort": value });
-                "output_config"
-            }
-            ("thinking", _) => {
-                if let Some(budget) = value.as_object_mut().and_then(|thinking| thinking.remove("budgetTokens")) {
-                    value["budget_tokens"] = budget;
+            ("reasoningEffort", Api::Chat) => ("reasoning_effort", value.clone()),
+            ("reasoningEffort", Api::Responses) => ("reasoning", json!({ "effort": value })),
+            ("reasoningSummary", Api::Responses) => ("reasoning", json!({ "summary": value })),
+            ("textVerbosity", Api::Chat) => ("verbosity", value.clone()),
+            ("textVerbosity", Api::Responses) => ("text", json!({ "verbosity": value })),
+            ("serviceTier", Api::Chat | Api::Responses) => ("service_tier", value.clone()),
+            ("effort", Api::Messages) => ("output_config", json!({ "effort": value })),
+            ("thinking", Api::Chat | Api::Messages) => {
+                let mut thinking = value.clone();
+                if let Some(budget) = thinking.as_object_mut().and_then(|thinking| thinking.remove("budgetTokens")) {
+                    thinking["budget_tokens"] = budget;
                 }
-                "thinking"
+                ("thinking", thinking)
             }
-            (name, _) => name,
+            ("thinkingConfig", Api::Gemini) => ("thinkingConfig", value.clone()),
+            // An agent keeps its options when it moves to a model of another API.
+            (
+                "reasoningEffort" | "reasoningSummary" | "textVerbosity" | "effort" | "thinking" | "thinkingConfig",
+                _,
+            ) => continue,
+            // Common in OpenCode's settings, and already as a stateless client needs them.
+            ("include", _) | ("store", Api::Responses) => continue,
+            (name, _) => (name, value.clone()),
         };
-        wire.insert(name.into(), value);
+        merge_options(&mut wire, Map::from_iter([(name.into(), value)]));
     }
     Ok(wire)
 }

@@ -8,7 +8,9 @@ use sprag_config::{Environment, ModelSettings, ProviderSettings, Secret, Setting
 use sprag_core::{Cause, Failure, ModelId};
 
 use crate::builtin::{self, BUILTINS, Builtin, COMPATIBLE_NPM, KnownModel, Reasoning};
+use crate::effort::adaptive_thinking;
 use crate::endpoint::{self, DEFAULT_PROGRESS, DEFAULT_SILENCE, Endpoint};
+use crate::listing::{ListedModel, Listing};
 use crate::model::{self, Api, Model, Quirks, Sampling, Served, Source};
 use crate::price::{Price, Tariff};
 
@@ -34,12 +36,6 @@ pub struct ModelInfo {
     pub variants: Vec<String>,
 }
 
-/// The options of each variant that is not disabled.
-fn variants(model: &ModelSettings) -> impl Iterator<Item = (&String, &Map<String, Value>)> {
-    let enabled = model.variants.iter().filter(|(_, variant)| variant["disabled"] != true);
-    enabled.filter_map(|(name, variant)| Some((name, variant.as_object()?)))
-}
-
 pub(crate) fn setup(message: impl Into<String>) -> Failure {
     Failure::new(Cause::Setup, message)
 }
@@ -57,10 +53,12 @@ pub(crate) struct Provider {
     /// The variable or setting that holds the key, or should.
     key_source: String,
     pub secrets: Vec<Secret>,
+    listing: Listing,
 }
 
 impl Provider {
     pub(crate) fn new(id: &str, settings: &Settings, env: &Environment, enabled: bool) -> Self {
+        let saved = settings.saved_keys.get(id).map(|key| (crate::Catalog::SAVED_KEY, key.expose()));
         let stored = settings.stored_keys.get(id).map(|key| ("the key in OpenCode's auth.json", key.expose()));
         let configured = settings.providers.get(id);
         let settings = configured.cloned().unwrap_or_default();
@@ -71,11 +69,15 @@ impl Provider {
         let base_url = settings.base_url.clone().filter(|url| !url.is_empty()).or(from_variable);
 
         let key_setting = format!("provider.{id}.options.apiKey");
-        let variables: Vec<_> =
-            settings.env.iter().map(String::as_str).chain(builtin.and_then(|it| it.key_variable)).collect();
+        let variables: Vec<_> = settings
+            .env
+            .iter()
+            .map(String::as_str)
+            .chain(builtin.map_or(&[][..], |it| it.key_variables).iter().copied())
+            .collect();
         let in_settings = settings.api_key.iter().map(|key| (&*key_setting, key.expose()));
         let in_variables = variables.iter().filter_map(|name| Some((*name, env.get(name)?)));
-        let keys = in_settings.chain(in_variables).chain(stored).map(|(source, key)| (source, key.trim()));
+        let keys = in_settings.chain(in_variables).chain(saved).chain(stored).map(|(source, key)| (source, key.trim()));
         let keys: Vec<_> = keys.filter(|(_, key)| !key.is_empty()).collect();
         let key_source =
             keys.first().map(|(source, _)| source).or(variables.first()).unwrap_or(&&*key_setting).to_string();
@@ -96,6 +98,7 @@ impl Provider {
             key: keys.first().map(|(_, key)| Secret::new(*key)),
             key_source,
             secrets,
+            listing: Listing::of(id, env),
             settings,
         }
     }
@@ -112,11 +115,22 @@ impl Provider {
             Some(npm) => BUILTINS.iter().find(|builtin| builtin.npm == Some(npm)).map(Some).ok_or_else(|| {
                 setup(format!(
                     "provider.{}.npm is {npm:?}, whose API Sprag does not speak. Use {COMPATIBLE_NPM:?} \
-                     (Chat Completions) or \"@ai-sdk/anthropic\" (Messages), with options.baseURL.",
+                     (Chat Completions), \"@ai-sdk/openai\" (Responses), \"@ai-sdk/anthropic\" (Messages) \
+                     or \"@ai-sdk/google\" (Gemini), with options.baseURL.",
                     self.id
                 ))
             }),
         }
+    }
+
+    fn quirks(&self, dialect: Option<&Builtin>, name: &str) -> Quirks {
+        let quirks = match (dialect, self.builtin()) {
+            (Some(dialect), _) => dialect.quirks,
+            // OpenAI serves Chat Completions too.
+            (None, Some(own)) if own.quirks.api == Api::Responses => Quirks { api: Api::Chat, ..own.quirks },
+            (None, _) => Quirks::CHAT,
+        };
+        builtin::with_family_quirks(quirks, self.wire_name(name), dialect.is_some())
     }
 
     pub(crate) fn describe(&self) -> ProviderInfo {
@@ -126,21 +140,26 @@ impl Provider {
         ProviderInfo { id: self.id.clone(), npm, name: name.unwrap_or(&self.id).into(), models: self.models() }
     }
 
+    /// Where the key comes from, if there is one.
+    pub(crate) fn key_source(&self) -> Option<&str> {
+        self.key.as_ref().map(|_| &*self.key_source)
+    }
+
     /// Whether the user has given it a setting, a key or an address.
     pub(crate) fn is_mentioned(&self) -> bool {
         self.configured || self.key.is_some() || self.base_url.is_some()
     }
 
     pub(crate) fn is_usable(&self) -> bool {
-        self.enabled && self.dialect().and_then(|dialect| self.endpoint(dialect, &ModelSettings::default())).is_ok()
+        self.enabled && self.dialect().and_then(|dialect| self.endpoint(dialect, "", &ModelSettings::default())).is_ok()
     }
 
-    fn endpoint(&self, dialect: Option<&Builtin>, model: &ModelSettings) -> Result<Endpoint, Failure> {
+    fn endpoint(&self, dialect: Option<&Builtin>, wire_name: &str, model: &ModelSettings) -> Result<Endpoint, Failure> {
         let Self { id, settings, key_source, .. } = self;
         let api = dialect.map_or(Api::Chat, |dialect| dialect.quirks.api);
         let usual = self.builtin().or(dialect);
         let base = self.base_url.as_ref().map(Secret::expose).or(usual.map(|usual| usual.base_url));
-        let url = base.and_then(|base| endpoint::route(base, api)).ok_or_else(|| {
+        let url = base.and_then(|base| endpoint::route(base, api, wire_name)).ok_or_else(|| {
             let variable = self.builtin().and_then(|builtin| builtin.url_variable);
             let variable = variable.map(|variable| format!(" or {}", variable.name())).unwrap_or_default();
             setup(format!(
@@ -153,7 +172,9 @@ impl Provider {
         let hosted = self.base_url.is_none() && usual.is_some_and(|usual| !usual.local);
         let has_credential = self.key.is_some() || extra().any(|(name, _)| endpoint::is_credential(name));
         if (hosted || !settings.env.is_empty()) && !has_credential {
-            return Err(setup(format!("The provider {id} needs a key. Set {key_source}.")));
+            return Err(setup(format!(
+                "The provider {id} needs a key. Set {key_source}, or run `sprag auth login {id}`."
+            )));
         }
         let headers = endpoint::headers(api, self.key.as_ref().map(Secret::expose), extra()).map_err(|name| {
             setup(format!(
@@ -181,27 +202,52 @@ impl Provider {
         self.builtin()?.models.iter().find(|known| known.id == self.wire_name(name))
     }
 
+    /// What is built in has been checked, so the downloaded list is not read for it.
+    fn listed(&self, name: &str) -> Option<&ListedModel> {
+        self.known(name).is_none().then(|| self.listing.get().models.get(self.wire_name(name)))?
+    }
+
     fn tariff(&self, name: &str) -> Option<Tariff> {
         let configured = self.settings.models.get(name).and_then(|it| Tariff::configured(&it.cost, &it.long_cost));
         configured.or_else(|| {
-            let builtin = self.builtin()?;
-            if builtin.local {
-                return Some(Tariff::FREE);
-            }
+            let usual_url = match self.builtin() {
+                Some(builtin) if builtin.local => return Some(Tariff::FREE),
+                Some(builtin) => builtin.base_url,
+                None => self.listing.get().api.as_deref()?.trim_end_matches('/'),
+            };
             // Whoever serves the model at another address sets their own prices.
-            let moved =
-                self.base_url.as_ref().is_some_and(|url| url.expose().trim_end_matches('/') != builtin.base_url);
-            self.known(name).filter(|_| !moved)?.tariff
+            let moved = self.base_url.as_ref().is_some_and(|url| url.expose().trim_end_matches('/') != usual_url);
+            self.known(name).and_then(|it| it.tariff).or_else(|| self.listed(name)?.tariff()).filter(|_| !moved)
         })
     }
 
-    pub(crate) fn models(&self) -> Vec<ModelInfo> {
-        let configured = &self.settings.models;
+    /// The models that the settings name or that are built in. The first is the default.
+    pub(crate) fn named_models(&self) -> impl Iterator<Item = &str> {
         let known = self.builtin().into_iter().flat_map(|builtin| builtin.models).map(|known| known.id);
-        let listed = self.settings.whitelist.iter().flatten().map(String::as_str);
-        let names = configured.keys().map(String::as_str).chain(known).chain(listed);
+        let allowed = self.settings.whitelist.iter().flatten().map(String::as_str);
+        self.settings.models.keys().map(String::as_str).chain(known).chain(allowed).filter(|name| self.offers(name))
+    }
+
+    fn models(&self) -> Vec<ModelInfo> {
+        let listed = self.listing.get().models.keys().map(String::as_str).filter(|name| self.offers(name));
         let mut seen = HashSet::new();
-        names.filter(|name| self.offers(name) && seen.insert(*name)).map(|name| self.info(name)).collect()
+        self.named_models().chain(listed).filter(|name| seen.insert(*name)).map(|name| self.info(name)).collect()
+    }
+
+    fn reasons(&self, name: &str) -> bool {
+        let set = self.settings.models.get(name).and_then(|model| model.reasoning);
+        let known = self.known(name).map(|known| known.reasoning != Reasoning::No);
+        let stated = set.or(known).or_else(|| self.listed(name)?.reasoning);
+        stated.unwrap_or_else(|| builtin::family_reasons(self.wire_name(name)))
+    }
+
+    /// The options of each variant: those built in, unless the settings replace or disable them, and the settings' own.
+    fn variants(&self, name: &str) -> Map<String, Value> {
+        let dialect = self.dialect().ok().filter(|_| self.reasons(name));
+        let mut variants = dialect.map(|dialect| self.quirks(dialect, name).effort.variants()).unwrap_or_default();
+        variants.extend(self.settings.models.get(name).into_iter().flat_map(|model| model.variants.clone()));
+        variants.retain(|_, options| options.is_object() && options["disabled"] != true);
+        variants
     }
 
     fn offers(&self, name: &str) -> bool {
@@ -209,20 +255,35 @@ impl Provider {
         self.settings.whitelist.as_ref().is_none_or(listed) && !listed(&self.settings.blacklist)
     }
 
-    fn info(&self, name: &str) -> ModelInfo {
-        let (set, known) = (self.settings.models.get(name), self.known(name));
-        // OpenCode writes an unknown limit as zero.
-        let limit = |tokens: Option<u64>| tokens.filter(|tokens| *tokens > 0);
+    pub(crate) fn info(&self, name: &str) -> ModelInfo {
+        let (set, known, listed) = (self.settings.models.get(name), self.known(name), self.listed(name));
+        // OpenCode and models.dev write an unknown limit as zero.
+        let limit = |sources: [Option<u64>; 3]| sources.into_iter().flatten().find(|tokens| *tokens > 0);
         let lists_images = set.and_then(|it| it.inputs.as_ref()).map(|kinds| kinds.iter().any(|kind| kind == "image"));
+        let title = set.and_then(|it| it.name.as_deref()).or(known.map(|it| it.name));
+        let context_tokens = limit([
+            set.and_then(|it| it.context_tokens),
+            known.map(|it| it.context_tokens),
+            listed.and_then(|it| it.limit.context),
+        ]);
+        // A reply that may take the whole window has no limit, and asking for that much is refused.
+        let listed_output = listed.and_then(|it| it.limit.output).filter(|tokens| Some(*tokens) < context_tokens);
         ModelInfo {
             id: ModelId { provider: self.id.clone(), name: name.into() },
-            name: set.and_then(|it| it.name.as_deref()).or(known.map(|it| it.name)).unwrap_or(name).into(),
-            context_tokens: limit(set.and_then(|it| it.context_tokens)).or(known.map(|it| it.context_tokens)),
-            output_tokens: limit(set.and_then(|it| it.output_tokens)).or(known.and_then(|it| it.output_tokens)),
-            reasons: set.and_then(|it| it.reasoning).unwrap_or(known.is_some_and(|it| it.reasoning != Reasoning::No)),
-            takes_images: lists_images.or(set.and_then(|it| it.attachment)).or(known.and_then(|it| it.takes_images)),
+            name: title.or(listed.and_then(|it| it.name.as_deref())).unwrap_or(name).into(),
+            context_tokens,
+            output_tokens: limit([
+                set.and_then(|it| it.output_tokens),
+                known.and_then(|it| it.output_tokens),
+                listed_output,
+            ]),
+            reasons: self.reasons(name),
+            takes_images: lists_images
+                .or(set.and_then(|it| it.attachment))
+                .or(known.and_then(|it| it.takes_images))
+                .or(listed.and_then(ListedModel::takes_images)),
             price: self.tariff(name).map(|tariff| tariff.usual),
-            variants: set.into_iter().flat_map(variants).map(|(name, _)| name.clone()).collect(),
+            variants: self.variants(name).into_iter().map(|(name, _)| name).collect(),
         }
     }
 
@@ -237,17 +298,14 @@ impl Provider {
         let unset = ModelSettings::default();
         let settings = self.settings.models.get(name).unwrap_or(&unset);
         let dialect = self.dialect()?;
-        let endpoint = self.endpoint(dialect, settings)?;
-        let ModelInfo { id, context_tokens, output_tokens, reasons, takes_images, price, .. } = self.info(name);
         let wire_name = self.wire_name(name);
+        let endpoint = self.endpoint(dialect, wire_name, settings)?;
+        let ModelInfo { id, context_tokens, output_tokens, reasons, takes_images, price, .. } = self.info(name);
 
-        let quirks = dialect.map_or(Quirks::CHAT, |dialect| dialect.quirks);
-        let mut quirks = builtin::with_family_quirks(quirks, wire_name, dialect.is_some());
+        let mut quirks = self.quirks(dialect, name);
         let mut options = self.options(name, settings, tuning, quirks.api)?;
-        let adaptive = self.known(name).is_some_and(|known| known.reasoning == Reasoning::Adaptive);
-        if adaptive && reasons && quirks.api == Api::Messages {
-            // Without a summary, long thinking looks like a stall.
-            options.entry("thinking").or_insert_with(|| json!({ "type": "adaptive", "display": "summarized" }));
+        if reasons {
+            self.ask_for_reasoning(name, quirks.api, &mut options);
         }
         quirks.takes_forced_tool &= options.get("thinking").is_none_or(|thinking| thinking["type"] != "enabled");
         let sampling = match settings.takes_sampling {
@@ -255,7 +313,7 @@ impl Provider {
             Some(true) if quirks.sampling == Sampling::Neither => Sampling::Both,
             _ => quirks.sampling,
         };
-        sampling.apply(tuning, &mut options);
+        sampling.apply(quirks.api, tuning, &mut options);
 
         let served = Served { wire_name: wire_name.into(), endpoint, quirks, options };
         let long_price = self.tariff(name).and_then(|tariff| tariff.long);
@@ -270,6 +328,26 @@ impl Provider {
         })
     }
 
+    /// Asks for summaries and for reasoning that can be sent back, where the options do not say otherwise.
+    fn ask_for_reasoning(&self, name: &str, api: Api, options: &mut Map<String, Value>) {
+        let mut default = |option: &str, field: &str, value: Value| {
+            if let Value::Object(fields) = options.entry(option).or_insert_with(|| json!({})) {
+                fields.entry(field).or_insert(value);
+            }
+        };
+        match api {
+            Api::Gemini => default("thinkingConfig", "includeThoughts", true.into()),
+            Api::Responses => {
+                default("reasoning", "summary", "auto".into());
+                options.insert("include".into(), json!(["reasoning.encrypted_content"]));
+            }
+            Api::Messages if self.known(name).is_some_and(|known| known.reasoning == Reasoning::Adaptive) => {
+                options.entry("thinking").or_insert_with(adaptive_thinking);
+            }
+            Api::Messages | Api::Chat => {}
+        }
+    }
+
     /// The model's options, overlaid with the agent's and then the variant's.
     fn options(
         &self,
@@ -279,8 +357,11 @@ impl Provider {
         api: Api,
     ) -> Result<Map<String, Value>, Failure> {
         let key = format!("provider.{}.models.{name}", self.id);
-        let variant = variants(model).find(|(name, _)| tuning.variant.as_ref() == Some(name));
-        let variant = variant.map(|(name, options)| (format!("{key}.variants.{name}"), options));
+        let variants = self.variants(name);
+        let variant = tuning
+            .variant
+            .as_ref()
+            .and_then(|name| Some((format!("{key}.variants.{name}"), variants.get(name)?.as_object()?)));
         let layers = [(format!("{key}.options"), &model.options), ("The agent's options".into(), &tuning.options)];
         let mut merged = Map::new();
         for (place, options) in layers.into_iter().chain(variant) {

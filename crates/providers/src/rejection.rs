@@ -10,8 +10,16 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 const OVERFLOW_CODES: &[&str] = &["context_length_exceeded", "exceed_context_size_error"];
-const QUOTA_CODES: &[&str] =
-    &["insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_not_included", "billing_error"];
+const QUOTA_CODES: &[&str] = &[
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "spend_limit_exceeded",
+    "usage_not_included",
+    "billing_error",
+    DAILY_QUOTA,
+];
+/// Our own code for a quota of Gemini's that only the next day restores, whatever wait it states.
+const DAILY_QUOTA: &str = "daily_quota";
 const POLICY_CODES: &[&str] = &["invalid_prompt", "content_filter", "_policy", "policy_violation"];
 /// Inside a stream, these stand for a status.
 const STATUS_OF_CODE: &[(&str, u16)] = &[
@@ -39,6 +47,8 @@ const OVERFLOW_WORDS: &[&str] = &[
     "range of input length",
     "exceeds the maximum number of tokens",
 ];
+const SIGNATURE_WORDS: &[&str] =
+    &["encrypted content", "thought signature", "thought_signature", "`signature`", "`thinking` block"];
 const TOOL_CHOICE_WORDS: &[&str] = &["tool_choice", "tool choice", "toolchoice"];
 const CONFLICT_WORDS: &[&str] = &["thinking", "reasoning", "support", "compatible", "not allowed", "invalid"];
 
@@ -97,13 +107,21 @@ impl Rejection {
         // OpenRouter passes on the host's own error beside a message that says nothing.
         let message = [message.or_else(|| Some(error.to_string())), string(&error["metadata"]["raw"])];
         let message = message.into_iter().flatten().collect::<Vec<_>>().join(": ");
-        let codes: Vec<_> = [&error["code"], &error["type"]].into_iter().filter_map(string).collect();
+        // Gemini has a `status`, and says the rest in `details`.
+        let details = || error["details"].as_array().into_iter().flatten();
+        let codes = [&error["code"], &error["type"], &error["status"]].into_iter();
+        let mut codes: Vec<_> = codes.chain(details().map(|detail| &detail["reason"])).filter_map(string).collect();
+        let mut quotas = details().filter_map(|detail| detail["violations"].as_array()).flatten();
+        if quotas.any(|quota| quota["quotaId"].as_str().is_some_and(|id| id.contains("PerDay"))) {
+            codes.push(DAILY_QUOTA.into());
+        }
+        let delay = details().find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?));
         let stated = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
         let stated = stated.and_then(|code| u16::try_from(code).ok()).filter(|code| (400..600).contains(code));
         let implied = STATUS_OF_CODE.iter().find(|(name, _)| codes.iter().any(|code| code == name));
         Self {
             status: stated.or(implied.map(|(_, status)| *status)),
-            retry_after: wait_in(&message),
+            retry_after: delay.or_else(|| wait_in(&message)),
             request_id: string(&outer["request_id"]),
             should_retry: None,
             param: string(&error["param"]),
@@ -120,6 +138,7 @@ impl Rejection {
             _ if coded(OVERFLOW_CODES) => Class::Overflow,
             _ if coded(QUOTA_CODES) => Class::Quota,
             _ if coded(POLICY_CODES) => Class::Policy,
+            _ if coded(&["API_KEY_INVALID"]) => Class::Auth,
             Some(401 | 403) => Class::Auth,
             Some(402) => Class::Quota,
             // One request that is over the limit for a minute will be over it in every minute.
@@ -132,6 +151,12 @@ impl Rejection {
             None | Some(408 | 409 | 429 | 498 | 500..) => Class::Passing,
             Some(_) => Class::Invalid,
         }
+    }
+
+    /// Whether it is the reasoning that was sent back that the server will not take.
+    pub(crate) fn is_about_signature(&self) -> bool {
+        self.codes.iter().any(|code| code == "invalid_encrypted_content")
+            || (self.status == Some(400) && has_any(&self.message.to_lowercase(), SIGNATURE_WORDS))
     }
 
     /// One clause must hold both the tool choice and the objection to it.

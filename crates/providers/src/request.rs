@@ -8,7 +8,7 @@ use serde::Serialize;
 use sprag_core::{Block, Item, Prompt};
 
 use crate::model::{Api, Model, Served, Source};
-use crate::{chat, messages};
+use crate::{chat, gemini, messages, responses};
 
 #[derive(Clone)]
 pub struct Request(pub(crate) Encoded);
@@ -34,6 +34,8 @@ impl Request {
         let forces_tool = prompt.force_tool && served.quirks.takes_forced_tool && !prompt.tools.is_empty();
         let body = match served.quirks.api {
             Api::Chat => to_bytes(&chat::Body::new(model, served, prompt, forces_tool), prompt),
+            Api::Responses => to_bytes(&responses::Body::new(model, served, prompt, forces_tool), prompt),
+            Api::Gemini => to_bytes(&gemini::Body::new(model, served, prompt, forces_tool), prompt),
             Api::Messages => to_bytes(&messages::Body::new(model, served, prompt, forces_tool), prompt),
         };
         Self(Encoded::Http { served: served.clone(), body, forces_tool })

@@ -40,6 +40,11 @@ pub(crate) enum Command {
     /// Check the MCP servers in the settings
     #[command(subcommand)]
     Mcp(crate::mcp::McpCommand),
+    /// Store, list or remove providers' keys
+    #[command(subcommand)]
+    Auth(crate::auth::AuthCommand),
+    /// List models, with their windows and prices
+    Models(crate::models::Models),
     /// Be the engine behind a host such as OpenCode, over stdin and stdout
     Bridge {
         #[command(subcommand)]

@@ -3,6 +3,7 @@
 mod acp;
 mod approval;
 mod args;
+mod auth;
 mod bridge;
 mod demo;
 mod drive;
@@ -13,6 +14,7 @@ mod gate;
 mod logs;
 mod mask;
 mod mcp;
+mod models;
 mod progress;
 mod prompt;
 mod run;
@@ -70,6 +72,8 @@ async fn dispatch(Args { command, logs }: Args, env: Environment) -> anyhow::Res
         Command::Acp => with_engine(env, acp::run).await,
         Command::Bridge { command } => bridge::run(env, command).await,
         Command::Gate(command) => gate::run(&env, command).await,
+        Command::Auth(command) => auth::run(&env, command).await,
+        Command::Models(args) => models::run(&env, args).await,
         Command::Demo => demo::demo(&env).await,
     }
 }

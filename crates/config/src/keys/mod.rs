@@ -1,7 +1,9 @@
 //! The top-level keys. Each source is merged into a `Draft` in turn, so a new key is a row here and its reader.
 
 mod limits;
+pub(crate) mod mcp;
 pub(crate) mod permission;
+pub(crate) mod programs;
 pub(crate) mod provider;
 mod public;
 mod sandbox;
@@ -11,11 +13,11 @@ mod unsupported;
 use std::cell::RefCell;
 use std::path::Path;
 
-use sprag_core::{NativeRule, Rule};
+use sprag_core::{ModelId, NativeRule, Rule};
 
 use crate::field::{Field, Key, MAX_WARNINGS};
 use crate::sources::{self, Format, Layer};
-use crate::{ConfigError, Environment, Settings, auth, jsonc};
+use crate::{CompactionSettings, ConfigError, Environment, Settings, auth, jsonc};
 
 #[derive(Default)]
 struct Draft {
@@ -24,21 +26,27 @@ struct Draft {
     permissions: Vec<Rule>,
     native_rules: Vec<NativeRule>,
     tokens: server::Tokens,
+    mcp: mcp::Servers,
     unsupported: unsupported::Unsupported,
 }
 
 const KEYS: &[Key<Draft>] = &[
     ("model", |draft, field| provider::merge_model(&mut draft.settings.model, field)),
     ("small_model", |draft, field| provider::merge_model(&mut draft.settings.small_model, field)),
+    ("fallback_models", |draft, field| fallback_models(&mut draft.settings.fallback_models, field)),
+    ("compaction", |draft, field| field.merge_keys(&mut draft.settings.compaction, COMPACTION)),
     ("default_agent", |draft, field| field.optional_text().map(|name| draft.settings.default_agent = name)),
     ("instructions", |draft, field| instructions(&mut draft.settings.instructions, field)),
     ("sandbox", |draft, field| sandbox::merge(&mut draft.settings.sandbox, field)),
+    ("lsp", |draft, field| programs::merge_servers(&mut draft.settings.lsp, field)),
+    ("formatter", |draft, field| programs::merge_formatters(&mut draft.settings.formatters, field)),
     ("limits", |draft, field| limits::merge(&mut draft.settings.limits, field)),
     ("provider", |draft, field| provider::merge(&mut draft.settings.providers, field)),
     ("enabled_providers", |draft, field| {
         field.list(Field::text).map(|ids| draft.settings.enabled_providers = Some(ids))
     }),
     ("disabled_providers", |draft, field| field.list(Field::text).map(|ids| draft.settings.disabled_providers = ids)),
+    ("mcp", |draft, field| draft.mcp.merge(field)),
     ("permission", |draft, field| permission::ordered(&mut draft.permissions, field)),
     ("tools", |draft, field| permission::tool_switches(&mut draft.tool_switches, field)),
     ("rules", |draft, field| permission::native(&mut draft.native_rules, field)),
@@ -62,12 +70,8 @@ const KEYS: &[Key<Draft>] = &[
     ("autoupdate", pass),
     ("attachment", unsupported),
     ("autoshare", unsupported),
-    ("compaction", unsupported),
     ("enterprise", unsupported),
     ("experimental", unsupported),
-    ("formatter", unsupported),
-    ("lsp", unsupported),
-    ("mcp", unsupported),
     ("plugin", unsupported),
     ("reference", unsupported),
     ("references", unsupported),
@@ -77,6 +81,23 @@ const KEYS: &[Key<Draft>] = &[
     ("subagent_depth", unsupported),
     ("tool_output", unsupported),
 ];
+
+const COMPACTION: &[Key<CompactionSettings>] = &[
+    ("auto", |compaction, field| field.boolean().map(|auto| compaction.auto = auto)),
+    ("reserved", |compaction, field| {
+        field.whole_number("a number of tokens").map(|it| compaction.reserved_tokens = Some(it))
+    }),
+];
+
+fn fallback_models(models: &mut Vec<ModelId>, field: &Field) -> Result<(), ConfigError> {
+    models.clear();
+    for model in field.list(|model| model.parse("PROVIDER/MODEL", |text| text.parse().ok()))? {
+        if !models.contains(&model) {
+            models.push(model);
+        }
+    }
+    Ok(())
+}
 
 fn pass(_: &mut Draft, _: &Field) -> Result<(), ConfigError> {
     Ok(())
@@ -120,8 +141,10 @@ impl Settings {
                 public::merge(&mut public, &root)?;
             }
         }
+        let saved_keys = auth::saved_keys(env, &warnings);
         let stored_keys = auth::stored_keys(env, &warnings);
         let mut warnings = warnings.into_inner();
+        let mcp = draft.mcp.finish(&mut warnings);
         warnings.extend(draft.unsupported.warnings());
         warnings.truncate(MAX_WARNINGS);
         let rules = [draft.tool_switches, draft.permissions, NativeRule::into_ordered(draft.native_rules)];
@@ -130,6 +153,8 @@ impl Settings {
             tokens: draft.tokens.distinct()?,
             warnings,
             stored_keys,
+            saved_keys,
+            mcp,
             public: public.into(),
             layers,
             ..draft.settings

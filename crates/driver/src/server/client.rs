@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use reqwest::{Method, RequestBuilder, Response, header, redirect};
+use reqwest::{Method, RequestBuilder, Response, header};
 use serde_json::{Value, json};
-use url::{Host, Url};
+use sprag_engine::Environment;
+use sprag_engine::config::http_client;
+use url::Url;
 
 use crate::retry::{Cause, Evidence, Setback};
 
@@ -65,22 +67,11 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(base: &Url, login: Option<(String, String)>) -> Result<Self, Setback> {
-        // This fails only if the process has a provider already, which will do.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc is far larger")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        // With no connection kept, one that fails was never merely stale. A redirect would send the prompt twice.
-        let mut builder = reqwest::Client::builder()
-            .pool_max_idle_per_host(0)
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_WAIT);
-        if base.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        }
-        if base.host().is_some_and(is_loopback) {
-            builder = builder.no_proxy();
-        }
-        let http = builder.build().map_err(|error| Setback::refused(format!("cannot set up HTTP: {error}")))?;
+    pub(super) fn new(env: &Environment, base: &Url, login: Option<(String, String)>) -> Result<Self, Setback> {
+        let unfit = |cause: String| Setback::refused(format!("cannot set up HTTP: {cause}"));
+        // With no connection kept, one that fails was never merely stale.
+        let builder = http_client(env, base).map_err(unfit)?.pool_max_idle_per_host(0).connect_timeout(CONNECT_WAIT);
+        let http = builder.build().map_err(|error| unfit(error.to_string()))?;
         Ok(Self { http, base: base.clone(), login, directory: None, is_sprag: false })
     }
 
@@ -144,14 +135,6 @@ impl Client {
             Some((user, password)) => request.basic_auth(user, Some(password)),
             None => request,
         }
-    }
-}
-
-fn is_loopback(host: Host<&str>) -> bool {
-    match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
     }
 }
 

@@ -15,9 +15,9 @@ use crate::retry::{Cause, Evidence, Setback};
 use crate::{Answer, OnProgress, Task, structured, trust};
 
 /// What a server reads in a project, and cannot be told not to.
-const STEERING: [&str; 8] =
+pub(crate) const STEERING: [&str; 8] =
     ["AGENTS.md", "CLAUDE.md", "CONTEXT.md", "opencode.json", "opencode.jsonc", ".opencode", ".claude", ".agents"];
-const SPRAGS_STEERING: [&str; 3] = ["sprag.json", "sprag.jsonc", ".sprag"];
+pub(crate) const SPRAGS_STEERING: [&str; 3] = ["sprag.json", "sprag.jsonc", ".sprag"];
 /// How long aborting and deleting may take when the task is over.
 const CLOSE_WAIT: Duration = Duration::from_secs(10);
 

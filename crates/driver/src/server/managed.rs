@@ -85,7 +85,7 @@ impl Running {
         }
         command.stdin(Stdio::null()).stdout(log.try_clone().map_err(unprepared)?).stderr(log);
         let url = Url::parse(&format!("http://{address}")).map_err(|error| Setback::refused(error.to_string()))?;
-        let client = Client::new(&url, Some((USER.into(), password)))?;
+        let client = Client::new(env, &url, Some((USER.into(), password)))?;
         Ok(Self { process: child::spawn(&mut command)?, client, folder })
     }
 

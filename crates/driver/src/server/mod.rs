@@ -15,7 +15,7 @@ use sprag_engine::Environment;
 use url::Url;
 
 use self::client::Client;
-pub(crate) use self::conversation::Conversation;
+pub(crate) use self::conversation::{Conversation, SPRAGS_STEERING, STEERING};
 use self::managed::Managed;
 use crate::retry::Setback;
 
@@ -55,7 +55,7 @@ impl Server<'_> {
             Self::Managed(managed, env) => managed.reach(env).await,
             Self::Attached(url, env) => {
                 let login = env.server_password().map(|password| (env.server_username().into(), password.into()));
-                let mut client = Client::new(url, login)?;
+                let mut client = Client::new(env, url, login)?;
                 client.greet().await?;
                 Ok(client)
             }

@@ -78,11 +78,16 @@ struct Function<'a> {
 }
 
 #[derive(Deserialize)]
-struct Counts {
+pub(crate) struct Counts {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
     prompt_tokens_details: Option<CountDetails>,
     completion_tokens_details: Option<CountDetails>,
+    // The Responses API's names for the same four. Some servers send both, which an alias would refuse.
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    input_tokens_details: Option<CountDetails>,
+    output_tokens_details: Option<CountDetails>,
     prompt_cache_hit_tokens: Option<u64>,
     cached_tokens: Option<u64>,
 }
@@ -96,14 +101,20 @@ struct CountDetails {
 
 impl Counts {
     /// The API's totals include their details; ours do not overlap.
-    fn usage(self) -> Usage {
-        let prompt = self.prompt_tokens_details.unwrap_or_default();
+    pub(crate) fn usage(self) -> Usage {
+        let prompt = self.prompt_tokens_details.or(self.input_tokens_details).unwrap_or_default();
         let cache_read = prompt.cached_tokens.max(self.prompt_cache_hit_tokens).max(self.cached_tokens).unwrap_or(0);
         let cache_write = prompt.cache_write_tokens.unwrap_or(0);
-        let reasoning = self.completion_tokens_details.and_then(|details| details.reasoning_tokens).unwrap_or(0);
+        let completion = self.completion_tokens_details.or(self.output_tokens_details).unwrap_or_default();
+        let reasoning = completion.reasoning_tokens.unwrap_or(0);
         Usage {
-            input: self.prompt_tokens.unwrap_or(0).saturating_sub(cache_read).saturating_sub(cache_write),
-            output: self.completion_tokens.unwrap_or(0).saturating_sub(reasoning),
+            input: self
+                .prompt_tokens
+                .or(self.input_tokens)
+                .unwrap_or(0)
+                .saturating_sub(cache_read)
+                .saturating_sub(cache_write),
+            output: self.completion_tokens.or(self.output_tokens).unwrap_or(0).saturating_sub(reasoning),
             reasoning,
             cache_read,
             cache_write,

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 use sprag_core::{Block, Item, Media, Prompt};
 
 use super::{DETAILS, EXTRA_CONTENT, FIELD};
-use crate::history::{CacheMark, EMPTY_MESSAGE, PastCall, PastCalls, cache_points, user_content};
+use crate::gemini::NO_SIGNATURE;
+use crate::history::{CacheMark, EMPTY_MESSAGE, PastCall, PastCalls, cache_points, data_url, user_content};
 use crate::model::{Model, Quirks, Served};
 
 #[derive(Serialize)]
@@ -95,10 +96,6 @@ struct File<'a> {
     filename: &'a str,
     #[serde(serialize_with = "data_url")]
     file_data: &'a Media,
-}
-
-fn data_url<S: Serializer>(media: &Media, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&format_args!("data:{};base64,{}", media.mime, media.base64))
 }
 
 #[derive(Serialize)]
@@ -253,7 +250,7 @@ impl<'a> Message<'a> {
             self.reasoning_content.get_or_insert(" ");
         }
         if quirks.calls_need_signature && first.extra_content.is_none() {
-            let unsigned = json!({ "google": { "thought_signature": "skip_thought_signature_validator" } });
+            let unsigned = json!({ "google": { "thought_signature": NO_SIGNATURE } });
             first.extra_content = Some(Cow::Owned(unsigned));
         }
     }

@@ -4,7 +4,7 @@ mod calls;
 mod decode;
 mod encode;
 
-pub(crate) use decode::ChatDecoder;
+pub(crate) use decode::{ChatDecoder, Counts};
 pub(crate) use encode::Body;
 
 /// In a reasoning block's `replay`: the name under which the reasoning arrived, and so goes back.

@@ -53,13 +53,22 @@ struct Counts {
     output_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
+    output_tokens_details: Option<OutputDetails>,
+}
+
+#[derive(Deserialize)]
+struct OutputDetails {
+    thinking_tokens: Option<u64>,
 }
 
 impl Counts {
     /// The counts are totals so far, and each event may leave some out.
     fn update(self, usage: &mut Usage) {
         usage.input = self.input_tokens.unwrap_or(usage.input);
-        usage.output = self.output_tokens.unwrap_or(usage.output);
+        let written = self.output_tokens.unwrap_or(usage.output + usage.reasoning);
+        let thinking = self.output_tokens_details.and_then(|details| details.thinking_tokens);
+        usage.reasoning = thinking.unwrap_or(usage.reasoning).min(written);
+        usage.output = written - usage.reasoning;
         usage.cache_read = self.cache_read_input_tokens.unwrap_or(usage.cache_read);
         usage.cache_write = self.cache_creation_input_tokens.unwrap_or(usage.cache_write);
     }

@@ -13,6 +13,7 @@ use crate::model::{Model, Served};
 
 /// The API demands a limit. Every Claude since version 4 allows this one.
 const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
+const MIN_THINKING_TOKENS: u64 = 1024;
 
 #[derive(Serialize)]
 pub(crate) struct Body<'a> {
@@ -20,7 +21,7 @@ pub(crate) struct Body<'a> {
     stream: bool,
     max_tokens: u64,
     #[serde(flatten)]
-    options: &'a Map<String, Value>,
+    options: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,18 +95,40 @@ impl<'a> Body<'a> {
     pub(crate) fn new(model: &Model, served: &'a Served, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
         let tools = prompt.tools.iter();
         let system = Part::Text { text: prompt.system.into(), cache_control: Some(CacheMark {}) };
+        let max_tokens = model.output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS);
+        let (messages, mut options) = (messages(model, served, prompt), served.options.clone());
+        fit_thinking(&mut options, max_tokens, &messages);
         Self {
             model: &served.wire_name,
             stream: true,
-            max_tokens: model.output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS),
-            options: &served.options,
+            max_tokens,
+            options,
             tools: tools
                 .map(|it| Tool { name: &it.name, description: &it.description, input_schema: &it.parameters })
                 .collect(),
             tool_choice: forces_tool.then_some(AnyTool {}),
             system: (!prompt.system.trim().is_empty()).then_some([system]),
-            messages: messages(model, served, prompt),
+            messages,
         }
+    }
+}
+
+/// Thinking on a budget must leave room for an answer, and cannot begin in the middle of a run of calls.
+fn fit_thinking(options: &mut Map<String, Value>, max_tokens: u64, messages: &[Message<'_>]) {
+    let Some(budget) = options.get_mut("thinking").and_then(|thinking| thinking.get_mut("budget_tokens")) else {
+        return;
+    };
+    if budget.as_u64() >= Some(max_tokens) {
+        *budget = (max_tokens / 2).into();
+    }
+    let first_parts = messages.iter().rev().map_while(|message| match message {
+        Message::Assistant(parts) => parts.first(),
+        Message::User(parts) => parts.first().filter(|part| matches!(part, Part::ToolResult { .. })),
+    });
+    let opening = first_parts.last();
+    let began_without = opening.is_some_and(|it| !matches!(it, Part::Thinking { .. } | Part::RedactedThinking { .. }));
+    if began_without || budget.as_u64() < Some(MIN_THINKING_TOKENS) {
+        options.shift_remove("thinking");
     }
 }
 

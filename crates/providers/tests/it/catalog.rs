@@ -53,7 +53,7 @@ fn a_model_that_cannot_be_used_says_what_to_change() {
         (Settings::default(), "mistral/m", "Set MISTRAL_API_KEY"),
         (Settings { disabled_providers: vec!["local".into()], ..local(|_| {}) }, CHAT, "disabled_providers"),
         (Settings { enabled_providers: Some(vec![]), ..Settings::default() }, "scripted/s.json", "enabled_providers"),
-        (local(|it| it.npm = Some("@ai-sdk/google".into())), CHAT, "@ai-sdk/openai-compatible"),
+        (local(|it| it.npm = Some("@ai-sdk/amazon-bedrock".into())), CHAT, "@ai-sdk/openai-compatible"),
         (local(|it| it.base_url = None), CHAT, "provider.local.options.baseURL"),
         (local(|it| it.base_url = Some("localhost:8080".into())), CHAT, "provider.local.options.baseURL"),
         (local(|it| it.env = vec!["MY_KEY".into()]), CHAT, "Set MY_KEY"),
@@ -95,7 +95,7 @@ async fn the_usual_variables_move_a_provider_and_its_key_goes_to_no_other() {
     let (url, with_v1) = (&*server.url, &*format!("{}/v1/", server.url));
     let settings = local(|it| (it.base_url, it.npm) = (Some(url.into()), Some("@ai-sdk/anthropic".into())));
     for (model, variable, path, key) in [
-        ("openai/new", ("OPENAI_BASE_URL", with_v1), "/v1/chat/completions", Some("Bearer o")),
+        ("openai/new", ("OPENAI_BASE_URL", with_v1), "/v1/responses", Some("Bearer o")),
         ("anthropic/new", ("ANTHROPIC_BASE_URL", url), "/v1/messages", Some("a")),
         ("anthropic/new", ("ANTHROPIC_BASE_URL", with_v1), "/v1/messages", Some("a")),
         ("ollama/new", ("OLLAMA_HOST", url.trim_start_matches("http://")), "/v1/chat/completions", None),
@@ -105,7 +105,7 @@ async fn the_usual_variables_move_a_provider_and_its_key_goes_to_no_other() {
         let model = catalog.resolve(&model.parse().unwrap()).unwrap();
         // Whatever breaks, a test must not call a vendor.
         assert!(format!("{model:?}").contains(url), "{model:?}");
-        ask(&Client::new(), &model, &prompt([user("hi")])).await.unwrap_err();
+        ask(&Client::default(), &model, &prompt([user("hi")])).await.unwrap_err();
         let sent = server.received().pop().unwrap();
         let sent_key = sent.headers.get("authorization").or(sent.headers.get("x-api-key"));
         assert_eq!((&*sent.path, sent_key.map(String::as_str)), (path, key));

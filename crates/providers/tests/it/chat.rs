@@ -138,7 +138,7 @@ async fn reasoning_details_are_joined_and_returned_while_their_signature_holds()
 
 #[tokio::test]
 async fn a_thought_signature_returns_on_the_call_that_carried_it() {
-    let (model, signature) = ("google/gemini-3-pro", json!({ "google": { "thought_signature": "sig" } }));
+    let (model, signature) = ("local/gemini-3-pro", json!({ "google": { "thought_signature": "sig" } }));
     let mut first = fragment(0, "a", "read", "{}");
     first["tool_calls"][0]["extra_content"] = signature.clone();
     let rig = Rig::new(model).await;

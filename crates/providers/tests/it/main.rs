@@ -5,11 +5,14 @@
 mod catalog;
 mod chat;
 mod failures;
+mod gemini;
 mod history;
 mod messages;
 mod prices;
+mod reasoning;
 mod recorded;
 mod requests;
+mod responses;
 mod rig;
 mod scripted;
 mod server;

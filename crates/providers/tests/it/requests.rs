@@ -9,7 +9,8 @@ use crate::rig::{CHAT, KEY, MESSAGES, Past, Rig, call, prompt, text, user};
 #[tokio::test]
 async fn a_chat_request_has_the_documented_shape() {
     let past = Past::new(1, CHAT, [text("Looking."), call("a", "read", r#"{"n":1}"#)]);
-    let sent = Rig::new("openai/gpt-5.5").await.sent(&prompt([user("hi"), past.item()])).await;
+    let rig = Rig::with("openai/gpt-5.5", |it| it.npm = Some("@ai-sdk/openai-compatible".into())).await;
+    let sent = rig.sent(&prompt([user("hi"), past.item()])).await;
     assert_eq!((&*sent.path, &sent.headers["authorization"]), ("/v1/chat/completions", &format!("Bearer {KEY}")));
     let read = json!({ "name": "read", "description": "Reads.", "parameters": { "type": "object" } });
     let call = json!({ "type": "function", "id": "a", "function": { "name": "read", "arguments": r#"{"n":1}"# } });

@@ -35,7 +35,7 @@ impl Rig {
         adjust(&mut provider);
         let settings = Settings { providers: [(id.provider.clone(), provider)].into(), ..Default::default() };
         let model = Catalog::new(&settings, &Environment::default()).resolve_tuned(&id, tuning).unwrap();
-        Self { server, client: Client::new(), model }
+        Self { server, client: Client::default(), model }
     }
 
     pub(crate) async fn ask(&self, prompt: &Prompt<'_>) -> Result<Reply, ProviderError> {
@@ -138,4 +138,10 @@ impl Past {
         let body = rig.sent(&prompt([user("hi"), self.item()])).await.body;
         body["messages"].as_array().unwrap().iter().find(|message| message["role"] == "assistant").unwrap().clone()
     }
+}
+
+/// The events of a file in `streams`, which `interop/vendors` checks against its vendor's types.
+pub(crate) fn stream(name: &str) -> Vec<Value> {
+    let path = format!("{}/tests/it/streams/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    std::fs::read_to_string(path).unwrap().lines().map(|line| line.parse().unwrap()).collect()
 }

@@ -14,7 +14,7 @@ async fn play(script: &Path, replies: usize) -> Result<Reply, ProviderError> {
     let id = format!("scripted/{}", script.display()).parse().unwrap();
     let model = Catalog::new(&Settings::default(), &Environment::default()).resolve(&id).unwrap();
     let past = Past::new(1, CHAT, [text("earlier")]);
-    ask(&Client::new(), &model, &prompt([user("hi")].into_iter().chain(vec![past.item(); replies]))).await
+    ask(&Client::default(), &model, &prompt([user("hi")].into_iter().chain(vec![past.item(); replies]))).await
 }
 
 #[tokio::test]

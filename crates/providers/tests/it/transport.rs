@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use sprag_core::Channel;
-use sprag_providers::Request;
+use sprag_providers::{Client, Request};
 use tokio::net::TcpSocket;
-use tokio::process::Command;
 use tokio::sync::Notify;
 
 use crate::rig::{CHAT, MESSAGES, Rig, chat, delta, events, finish, hello, prompt, user};
@@ -110,12 +109,33 @@ async fn a_server_that_is_not_running_is_named_without_its_password() {
 
 #[tokio::test]
 async fn a_local_server_needs_no_certificates_and_is_never_proxied() {
-    let (proxy, empty) = (Server::start().await, tempfile::tempdir().unwrap());
-    proxy.answer(Answer::json(502, &json!({})));
-    // The HTTP library reads these variables itself, so another test is run in a process that has them.
-    let mut test = Command::new(std::env::current_exe().unwrap());
-    test.args(["--exact", "transport::connections_are_used_again"]).env_remove("NO_PROXY").env_remove("no_proxy");
-    test.env("HTTP_PROXY", &proxy.url).env("SSL_CERT_FILE", "/dev/null").env("SSL_CERT_DIR", empty.path());
-    let report = String::from_utf8(test.output().await.unwrap().stdout).unwrap();
-    assert!(report.contains("1 passed") && proxy.received().is_empty(), "{report}");
+    let (proxy, mut rig) = (Server::start().await, Rig::new(CHAT).await);
+    rig.client = Client::new([("HTTP_PROXY", &*proxy.url), ("SSL_CERT_FILE", "/dev/null")].into_iter().collect());
+    rig.read(hello()).await.unwrap();
+    assert!(proxy.received().is_empty());
+}
+
+#[tokio::test]
+async fn the_proxy_variables_choose_the_route() {
+    let (proxy, direct) = (Server::start().await, Server::start().await);
+    proxy.answer(Answer::json(201, &json!({})));
+    direct.answer(Answer::json(200, &json!({})));
+    let address: std::net::SocketAddr = direct.url.trim_start_matches("http://").parse().unwrap();
+    let url: url::Url = format!("http://model.test:{}/", address.port()).parse().unwrap();
+    let (through, bare) = (&*proxy.url, proxy.url.trim_start_matches("http://"));
+    for (variables, status) in [
+        (vec![("HTTP_PROXY", through)], 201),
+        (vec![("all_proxy", bare)], 201),
+        (vec![("http_proxy", through), ("HTTP_PROXY", "socks5://127.0.0.1"), ("NO_PROXY", "other.test")], 201),
+        (vec![("HTTPS_PROXY", through)], 200),
+        (vec![("HTTP_PROXY", through), ("NO_PROXY", "a, .test")], 200),
+        (vec![("ALL_PROXY", through), ("no_proxy", "*")], 200),
+    ] {
+        let builder = sprag_config::http_client(&variables.iter().copied().collect(), &url).unwrap();
+        let request = builder.resolve("model.test", address).build().unwrap().post(url.clone()).body("{}");
+        assert_eq!(request.send().await.unwrap().status(), status, "{variables:?}");
+    }
+    let socks = [("ALL_PROXY", "socks5://me:hunter2@127.0.0.1")].into_iter().collect();
+    let error = sprag_config::http_client(&socks, &url).unwrap_err();
+    assert!(error.starts_with("ALL_PROXY") && !error.contains("hunter2"), "{error}");
 }

@@ -63,7 +63,7 @@ async fn a_stored_key_is_the_last_resort() {
     for (variable, sent) in [("", "Bearer stored-groq"), ("set", "Bearer set")] {
         let catalog = Catalog::new(&settings, &Environment::from_iter([("GROQ_API_KEY", variable)]));
         let model = catalog.resolve(&"groq/m".parse().unwrap()).unwrap();
-        let rig = Rig { model, server: server.server.clone(), client: sprag_providers::Client::new() };
+        let rig = Rig { model, server: server.server.clone(), client: sprag_providers::Client::default() };
         assert_eq!(rig.sent(&Prompt::default()).await.headers["authorization"], sent);
         assert!(catalog.secrets().contains(&Secret::new("stored-unknown")));
     }

@@ -22,6 +22,7 @@ mod gate_crashes;
 mod gate_forge;
 mod gate_history;
 mod gated;
+mod keys;
 mod lsp;
 mod mcp;
 mod model;

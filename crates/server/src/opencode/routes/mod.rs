@@ -1,13 +1,15 @@
 //! The routes of OpenCode that Sprag offers. Any other is a 404.
 
+mod auth;
 mod files;
+mod programs;
 mod project;
 mod prompts;
 mod requests;
 mod sessions;
 mod settings;
 
-use axum::routing::{MethodRouter, get, post};
+use axum::routing::{MethodRouter, get, post, put};
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 pub(super) use sessions::diff_after;
@@ -39,6 +41,7 @@ pub(crate) fn routes() -> Router<App> {
         .route("/session/{id}/message/{message}", get(sessions::message))
         .route("/session/{id}/prompt_async", post(prompts::prompt_async))
         .route("/session/{id}/command", post(prompts::command))
+        .route("/session/{id}/summarize", post(prompts::summarize))
         .route("/session/{id}/shell", post(prompts::shell))
         .route("/session/{id}/permissions/{request}", post(requests::reply_in_session))
         .route("/permission", get(requests::permissions))
@@ -46,12 +49,16 @@ pub(crate) fn routes() -> Router<App> {
         .route("/question", get(requests::questions))
         .route("/question/{id}/reply", post(requests::answer))
         .route("/question/{id}/reject", post(requests::dismiss))
+        .route("/auth/{id}", put(auth::save).delete(auth::remove))
         .route("/config", get(settings::config))
         .route("/config/providers", get(settings::config_providers))
         .route("/provider", get(settings::providers))
         .route("/agent", get(settings::agents))
         .route("/command", get(settings::commands))
         .route("/skill", get(settings::skills))
+        .route("/mcp", get(settings::mcp))
+        .route("/lsp", get(programs::language_servers))
+        .route("/formatter", get(programs::formatters))
         .route("/instance/dispose", post(settings::dispose))
         .route("/path", get(project::path))
         .route("/project/current", get(project::current))
@@ -62,9 +69,6 @@ pub(crate) fn routes() -> Router<App> {
         .route("/find/file", get(files::find))
         .route("/api/fs/find", get(files::find_located))
         // The TUI asks for these at start-up, and Sprag has none of them.
-        .route("/lsp", fixed(json!([])))
-        .route("/formatter", fixed(json!([])))
-        .route("/mcp", fixed(json!({})))
         .route("/provider/auth", fixed(json!({})))
         .route("/experimental/resource", fixed(json!({})))
         .route("/experimental/workspace", fixed(json!([])))

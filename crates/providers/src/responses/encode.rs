@@ -1,0 +1,194 @@
+//! The body of a Responses request. It borrows the prompt, and is written straight to bytes.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+use sprag_core::{Block, CallResult, Item, Media, Prompt};
+
+use super::{ITEM, ITEM_ID, PHASE};
+use crate::history::{EMPTY_MESSAGE, PastCall, PastCalls, data_url, user_content};
+use crate::model::{Model, Served};
+
+const MAX_ITEM_ID_BYTES: usize = 64;
+
+#[derive(Serialize)]
+pub(crate) struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    store: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    prompt_cache_key: &'a str,
+    #[serde(flatten)]
+    options: &'a Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<&'static str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    instructions: &'a str,
+    input: Vec<Input<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a Value,
+    /// Unless this is false, every optional parameter is required and the model invents values.
+    strict: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Input<'a> {
+    Message {
+        role: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<&'static str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        phase: Option<&'a str>,
+        content: Content<'a>,
+    },
+    FunctionCall {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        call_id: Cow<'a, str>,
+        name: Cow<'a, str>,
+        arguments: &'a str,
+    },
+    FunctionCallOutput {
+        call_id: Cow<'a, str>,
+        output: &'a str,
+    },
+    #[serde(untagged)]
+    Reasoning(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(&'a str),
+    Parts(Vec<Part<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    InputText {
+        text: Cow<'a, str>,
+    },
+    InputImage {
+        detail: &'static str,
+        #[serde(serialize_with = "data_url")]
+        image_url: &'a Media,
+    },
+    InputFile {
+        filename: &'a str,
+        #[serde(serialize_with = "data_url")]
+        file_data: &'a Media,
+    },
+    OutputText {
+        text: &'a str,
+        annotations: [(); 0],
+    },
+}
+
+impl<'a> Body<'a> {
+    pub(crate) fn new(model: &Model, served: &'a Served, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
+        let tools = prompt.tools.iter();
+        Self {
+            model: &served.wire_name,
+            stream: true,
+            store: false,
+            max_output_tokens: model.output_tokens,
+            prompt_cache_key: prompt.cache_key,
+            options: &served.options,
+            tools: tools
+                .map(|it| Tool {
+                    name: &it.name,
+                    description: &it.description,
+                    parameters: &it.parameters,
+                    strict: false,
+                })
+                .collect(),
+            tool_choice: forces_tool.then_some("required"),
+            instructions: prompt.system,
+            input: input(model, served, prompt),
+        }
+    }
+}
+
+fn input<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<Input<'a>> {
+    let mut input = Vec::with_capacity(3 * prompt.items.len());
+    let mut past = PastCalls::new(served.quirks.call_ids);
+    for item in &prompt.items {
+        match item {
+            Item::User { text, media } => {
+                let (text, media) = user_content(model, text, media);
+                let text = if text.is_empty() { EMPTY_MESSAGE.into() } else { text };
+                let content = Content::Parts(media.iter().map(Part::media).chain([Part::InputText { text }]).collect());
+                input.push(Input::Message { role: "user", id: None, status: None, phase: None, content });
+            }
+            Item::Reply { origin, same_prefix, blocks, results } => {
+                input.extend(reply(blocks, results, **origin == model.id && *same_prefix, &mut past));
+            }
+        }
+    }
+    input
+}
+
+/// The items of a reply, and then the results of its calls.
+fn reply<'a>(blocks: &'a [Block], results: &[CallResult<'a>], own: bool, past: &mut PastCalls<'a>) -> Vec<Input<'a>> {
+    let reasoning = |block: &'a Block| replay_of(block)?.get(ITEM).filter(|_| own);
+    // The server ties an item's id to the reasoning before it, and refuses either without the other.
+    let has_reasoning = blocks.iter().any(|block| reasoning(block).is_some());
+    let id_in = |replay: Option<&'a Value>| {
+        replay?[ITEM_ID].as_str().filter(|id| has_reasoning && (1..=MAX_ITEM_ID_BYTES).contains(&id.len()))
+    };
+    let (mut items, mut outputs) = (Vec::new(), Vec::new());
+    for (place, block) in blocks.iter().enumerate() {
+        match block {
+            Block::Reasoning { .. } => items.extend(reasoning(block).map(Input::Reasoning)),
+            Block::Text { text } => {
+                let label = blocks.get(place + 1).and_then(replay_of);
+                let (id, phase) = (id_in(label), label.and_then(|label| label[PHASE].as_str()));
+                let content = match id {
+                    Some(_) => Content::Parts(vec![Part::OutputText { text, annotations: [] }]),
+                    None => Content::Text(text),
+                };
+                items.push(Input::Message { role: "assistant", id, status: id.map(|_| "completed"), phase, content });
+            }
+            Block::Call(proposal) => {
+                let Some(result) = results.get(outputs.len()) else { continue };
+                let PastCall { id: call_id, tool, arguments } = past.add(proposal, result.call);
+                outputs.push(Input::FunctionCallOutput { call_id: call_id.clone(), output: result.text });
+                let id = id_in(proposal.replay.as_ref());
+                items.push(Input::FunctionCall { id, call_id, name: tool, arguments: arguments.get() });
+            }
+        }
+    }
+    // Reasoning that was cut off before it led to anything is refused too.
+    while items.pop_if(|item| matches!(item, Input::Reasoning(_))).is_some() {}
+    items.append(&mut outputs);
+    items
+}
+
+fn replay_of(block: &Block) -> Option<&Value> {
+    if let Block::Reasoning { replay, .. } = block { replay.as_ref() } else { None }
+}
+
+impl<'a> Part<'a> {
+    fn media(media: &'a Media) -> Self {
+        if media.mime.starts_with("image/") {
+            Self::InputImage { detail: "auto", image_url: media }
+        } else {
+            Self::InputFile { filename: &media.name, file_data: media }
+        }
+    }
+}

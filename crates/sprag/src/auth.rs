@@ -1,0 +1,125 @@
+//! `sprag auth`
+
+use std::io::{self, BufRead, IsTerminal, Read};
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use clap::Subcommand;
+use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
+use sprag_engine::config::{Keys, MAX_KEY_BYTES};
+use sprag_engine::{Catalog, Environment, Settings};
+
+use crate::exit::Exit;
+use crate::signals::Stops;
+use crate::terminal::{self, PLAIN, YELLOW};
+
+#[derive(Subcommand)]
+pub(crate) enum AuthCommand {
+    /// Store a key, typed unseen or piped in
+    Login {
+        /// Such as anthropic, openai or google
+        provider: String,
+    },
+    /// List the providers that have a key, and where it comes from
+    #[command(alias = "ls")]
+    List,
+    /// Remove a stored key
+    Logout { provider: String },
+}
+
+pub(crate) async fn run(env: &Environment, command: AuthCommand) -> anyhow::Result<Exit> {
+    let keys = Keys::of(env)?;
+    match command {
+        AuthCommand::Login { provider } => {
+            let known = key_sources(env)?;
+            // What was typed is not repeated, in case it was the key.
+            if !known.iter().any(|(id, _)| *id == provider) {
+                let ids: Vec<_> = known.iter().map(|(id, _)| id.as_str()).collect();
+                bail!("there is no such provider; add it to sprag.json, or use one of: {}", ids.join(", "));
+            }
+            let Some(key) = read_key(&provider).await? else { return Ok(Exit::Cancelled) };
+            keys.save(&provider, &key)?;
+            terminal::note(PLAIN, &format!("Stored the key for {provider} in {}.", keys.path().display()));
+            if let Some(source) = source_of(env, &provider)?.filter(|source| source != Catalog::SAVED_KEY) {
+                terminal::note(YELLOW, &format!("It is not used while {source} is set."));
+            }
+        }
+        AuthCommand::Logout { provider } => {
+            if !keys.remove(&provider)? {
+                bail!("Sprag has stored no key for {provider}; `sprag auth list` shows where each key comes from");
+            }
+            terminal::note(PLAIN, &format!("Removed the key for {provider}."));
+            if let Ok(Some(source)) = source_of(env, &provider) {
+                terminal::note(YELLOW, &format!("It still has {source}."));
+            }
+        }
+        AuthCommand::List => list(env)?,
+    }
+    Ok(Exit::Done)
+}
+
+fn key_sources(env: &Environment) -> anyhow::Result<Vec<(String, Option<String>)>> {
+    Ok(Catalog::new(&settings(env)?, env).key_sources())
+}
+
+pub(crate) fn settings(env: &Environment) -> anyhow::Result<Settings> {
+    Ok(Settings::load(&Path::new(".").canonicalize().context("cannot use the current folder")?, env)?)
+}
+
+fn source_of(env: &Environment, provider: &str) -> anyhow::Result<Option<String>> {
+    Ok(key_sources(env)?.into_iter().find_map(|(id, source)| source.filter(|_| id == provider)))
+}
+
+fn list(env: &Environment) -> anyhow::Result<()> {
+    let settings = settings(env)?;
+    settings.warnings.iter().for_each(|warning| terminal::note(YELLOW, &format!("warning: {warning}")));
+    let sources = Catalog::new(&settings, env).key_sources();
+    // A key may have been stored for another folder's provider.
+    let elsewhere = settings.saved_keys.keys().filter(|id| !sources.iter().any(|(known, _)| known == *id));
+    let here = sources.iter().filter_map(|(id, source)| Some((id, source.as_deref()?)));
+    let rows: Vec<_> = here.chain(elsewhere.map(|id| (id, Catalog::SAVED_KEY))).collect();
+    if rows.is_empty() {
+        terminal::note(PLAIN, "No provider has a key. Store one with `sprag auth login PROVIDER`.");
+    }
+    let width = rows.iter().map(|(id, _)| id.len()).max().unwrap_or(0);
+    Ok(rows.iter().try_for_each(|(id, source)| terminal::print(&format!("{id:width$}  {source}")))?)
+}
+
+/// `None` if the user interrupts.
+async fn read_key(provider: &str) -> anyhow::Result<Option<String>> {
+    let mut stops = Stops::listen()?;
+    let is_typed = io::stdin().is_terminal();
+    let _hidden = is_typed.then(Hidden::start).transpose()?;
+    if is_typed {
+        terminal::put(PLAIN, &format!("Key for {provider} (not shown): "));
+    }
+    let read = tokio::task::spawn_blocking(move || {
+        let (mut input, mut key) = (io::stdin().lock().take(2 * MAX_KEY_BYTES as u64), String::new());
+        if is_typed { input.read_line(&mut key) } else { input.read_to_string(&mut key) }.map(|_| key)
+    });
+    tokio::select! {
+        key = read => Ok(Some(key?.context("cannot read the key")?)),
+        () = stops.next() => Ok(None),
+    }
+}
+
+/// While it lives, the terminal does not show what is typed.
+struct Hidden(Termios);
+
+impl Hidden {
+    fn start() -> io::Result<Self> {
+        let usual = tcgetattr(io::stdin())?;
+        let mut quiet = usual.clone();
+        quiet.local_modes.remove(LocalModes::ECHO);
+        tcsetattr(io::stdin(), OptionalActions::Now, &quiet)?;
+        Ok(Self(usual))
+    }
+}
+
+impl Drop for Hidden {
+    fn drop(&mut self) {
+        // Flushing keeps the rest of a paste from reaching the shell.
+        let _ = tcsetattr(io::stdin(), OptionalActions::Flush, &self.0);
+        terminal::note(PLAIN, "");
+    }
+}
