@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use url::Url;
 
-use crate::Program;
+use crate::{AcpAgent, Program};
 
 #[derive(Clone, Debug)]
 pub enum Agent {
@@ -18,18 +18,22 @@ pub enum Agent {
     Managed(PathBuf),
     /// A command-line agent.
     Program(Program),
+    /// A command that speaks the Agent Client Protocol.
+    Acp(AcpAgent),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidAgent {
     #[error(
-        "there is no agent {0:?}; use sprag, opencode, claude, codex, pi, copilot, grok, server:PROGRAM, or a server's http(s) URL"
+        "there is no agent {0:?}; use sprag, opencode, claude, codex, pi, copilot, grok, acp:COMMAND, server:PROGRAM, or a server's http(s) URL"
     )]
     Unknown(String),
     #[error("the server's URL cannot be read: {0}; write it like http://127.0.0.1:4096")]
     Url(#[from] url::ParseError),
     #[error("a server's URL takes no password or query; set SPRAG_SERVER_PASSWORD instead")]
     Credentials,
+    #[error("the command after acp: is empty or has an open quote; write it like 'acp:opencode acp'")]
+    Command,
 }
 
 impl FromStr for Agent {
@@ -40,6 +44,7 @@ impl FromStr for Agent {
             ("sprag", _) => Ok(Self::BuiltIn),
             ("opencode", _) => Ok(Self::Managed(name.into())),
             (_, Some(("server", program))) if !program.is_empty() => Ok(Self::Managed(program.into())),
+            (_, Some(("acp", line))) => AcpAgent::parse(line).map(Self::Acp).ok_or(InvalidAgent::Command),
             (_, Some(("http" | "https", _))) => {
                 // The URL is shown in messages and logs.
                 let url = Url::parse(name)?;
@@ -59,6 +64,7 @@ impl fmt::Display for Agent {
             Self::Managed(program) if program.as_os_str() == "opencode" => f.write_str("opencode"),
             Self::Managed(program) => write!(f, "server:{}", program.display()),
             Self::Program(program) => f.write_str(program.name()),
+            Self::Acp(agent) => write!(f, "{agent}"),
         }
     }
 }

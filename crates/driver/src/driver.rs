@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::built_in::BuiltIn;
 use crate::retry::{self, Cause, Evidence, Setback, Tried, Verdict};
 use crate::server::{Conversation, Servers};
-use crate::{Agent, Answer, Failure, FailureKind, OnProgress, Program, Progress, Task, structured};
+use crate::{AcpAgent, Agent, Answer, Failure, FailureKind, OnProgress, Program, Progress, Task, structured};
 
 pub struct Driver {
     pub(crate) env: Environment,
@@ -91,6 +91,7 @@ impl Driver {
                 Agent::Attached(url) => Worker::Server(self.servers.attached(url)),
                 Agent::Managed(program) => Worker::Server(self.servers.managed(program)),
                 Agent::Program(program) => Worker::Program(*program, &self.env),
+                Agent::Acp(agent) => Worker::Acp(agent, &self.env),
             };
             let mut result = worker.persist(task, schema.as_ref(), on_progress, cancel).await;
             if let Worker::Server(conversation) = worker {
@@ -116,7 +117,7 @@ impl Driver {
     /// In a list, the dead process may have gone on to any agent, unless the first shows that it kept the task.
     async fn knows_who_began(&mut self, task: &Task) -> bool {
         match self.agents[..] {
-            [Agent::Program(_)] => false,
+            [Agent::Program(_) | Agent::Acp(_)] => false,
             [_] => true,
             [Agent::BuiltIn, ..] => self.built_in.has_kept(task).await,
             _ => false,
@@ -145,6 +146,7 @@ enum Worker<'a> {
     BuiltIn(&'a mut BuiltIn),
     Server(Conversation<'a>),
     Program(Program, &'a Environment),
+    Acp(&'a AcpAgent, &'a Environment),
 }
 
 impl Worker<'_> {
@@ -196,6 +198,7 @@ impl Worker<'_> {
             Self::BuiltIn(built_in) => built_in.attempt(task, on_progress, cancel).await,
             Self::Server(conversation) => conversation.attempt(task, on_progress, cancel).await,
             Self::Program(program, env) => program.attempt(task, env, on_progress, cancel).await,
+            Self::Acp(agent, env) => agent.attempt(task, env, on_progress, cancel).await,
         }
     }
 }

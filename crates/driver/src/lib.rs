@@ -1,8 +1,9 @@
 //! Runs one task on a coding agent, and never replays a side effect.
 //!
-//! An agent (`built_in`, `server`, `program`) makes one attempt, and reports why it failed and whether a tool ran.
+//! An agent (`built_in`, `server`, `program`, `acp`) makes one attempt, and reports why it failed and whether a tool ran.
 //! `retry` decides what follows, and [`Driver`] does it.
 
+mod acp;
 mod agent;
 mod approval;
 mod built_in;
@@ -17,6 +18,7 @@ mod structured;
 mod task;
 mod trust;
 
+pub use acp::AcpAgent;
 pub use agent::{Agent, InvalidAgent};
 pub use driver::Driver;
 pub use once::new_key;

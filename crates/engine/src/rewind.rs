@@ -1,13 +1,13 @@
 //! Undo and redo. Each is one more entry in the log, and is finished after a crash like any other edit.
 
-use sprag_core::{Change, Event, MessageId, Refusal, Rewind, Session, Turn};
+use sprag_core::{Change, Event, MessageId, Refusal, Rewind, Session, Turn, Version};
 use sprag_workspace::{ApplyError, UndoError};
 
 use crate::error::describe;
 use crate::secrets::Secrets;
 use crate::{Error, SessionHandle};
 
-/// Past this, `diffs` names files without their patches.
+/// Past this, `diffs` names files without their patches, and `texts` gives none.
 const MAX_DIFFS_BYTES: usize = 4 << 20;
 
 /// What an undo or a redo did.
@@ -117,6 +117,27 @@ impl SessionHandle {
             FileDiff { change, patch }
         };
         Ok(tokio::task::spawn_blocking(move || net.into_iter().map(diff).collect()).await?)
+    }
+
+    /// Each file's text before and after its change, where it exists. `None` unless all are text, and small enough.
+    pub async fn texts(&self, changes: &[Change]) -> Result<Option<Vec<[Option<String>; 2]>>, Error> {
+        if changes.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let workspace = self.engine.workspace(self.directory())?;
+        let secrets = Secrets::of(&self.engine, self.directory())?;
+        let (changes, mut room) = (changes.to_vec(), MAX_DIFFS_BYTES);
+        let mut text = move |version: &Version| {
+            if *version == Version::Absent {
+                return Some(None);
+            }
+            let mut text = workspace.text_of(version)?;
+            room = room.checked_sub(text.len())?;
+            secrets.hide(&mut text);
+            Some(Some(text))
+        };
+        let texts = move || changes.iter().map(|change| Some([text(&change.before)?, text(&change.after)?])).collect();
+        Ok(tokio::task::spawn_blocking(texts).await?)
     }
 
     async fn rewind(&self, choose: impl FnOnce(&Session) -> Result<Course, Error>) -> Result<Rewound, Error> {

@@ -12,11 +12,11 @@ use crate::child;
 use crate::retry::Setback;
 
 /// A longer line ends the attempt. One line may hold a whole conversation, with its images.
-const MAX_LINE_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_LINE_BYTES: u64 = 256 << 20;
 /// How much of the end of stderr is kept.
 const STDERR_BYTES: usize = 2048;
 /// How long output is still read after the exit, if something that the program left behind holds the pipes open.
-const LINGER: Duration = Duration::from_secs(2);
+pub(crate) const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) enum Exit {
     Exited { status: ExitStatus, stderr: String },
@@ -63,7 +63,7 @@ async fn read_lines(pipe: impl AsyncRead + Unpin, on_line: &mut (dyn FnMut(&[u8]
     Ok(())
 }
 
-async fn read_tail(mut pipe: impl AsyncRead + Unpin, tail: &mut Vec<u8>) -> io::Result<()> {
+pub(crate) async fn read_tail(mut pipe: impl AsyncRead + Unpin, tail: &mut Vec<u8>) -> io::Result<()> {
     while pipe.read_buf(tail).await? > 0 {
         tail.drain(..tail.len().saturating_sub(STDERR_BYTES));
     }

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Args, Description};
+use super::{Args, DESCRIPTIONS, Description};
 use crate::Trust;
 use crate::retry::Setback;
 use crate::trust::refusal;
@@ -53,6 +53,17 @@ pub(super) fn raise(program: &Description, trust: &Trust) -> Result<Option<Shiel
         note: format!("{path} differs from the trusted copy, so {name} gets the trusted instructions instead"),
         instructions: files.iter().map(quote).collect(),
     }))
+}
+
+/// A differing path that any of the programs would obey, or an agent that reads `others`.
+pub(crate) fn steering_any<'t>(trust: &'t Trust, others: &[&str]) -> Option<&'t str> {
+    let known = DESCRIPTIONS.iter().map(|program| &program.steering);
+    let instructions: Vec<_> = known.clone().flat_map(|it| it.instructions).copied().collect();
+    let rest = known.flat_map(|it| it.hidden.iter().chain(it.exposed)).copied();
+    let names: Vec<_> = rest.chain(instructions.iter().chain(others).copied()).collect();
+    let files = instruction_files(&trust.folder, &instructions);
+    let is_included = |path: &&str| files.iter().any(|(file, _)| file == Path::new(path));
+    trust.steering(&names).first().copied().or_else(|| trust.differing.iter().map(String::as_str).find(is_included))
 }
 
 /// The named files at the top of `folder`, and those that they include as `@path`. Nothing outside it is read.

@@ -166,7 +166,7 @@ impl<'a> Transcript<'a> {
     }
 }
 
-fn one_line(words: &str) -> String {
+pub(crate) fn one_line(words: &str) -> String {
     let words = words.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     words.flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(MAX_ERROR_CHARS).collect()
 }

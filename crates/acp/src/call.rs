@@ -1,0 +1,92 @@
+//! How a call, its changes and its todos look in an editor.
+
+use std::path::Path;
+
+use agent_client_protocol::v1::schema::{
+    ContentBlock, Diff, ImageContent, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, ToolCall, ToolCallContent,
+    ToolCallLocation, ToolCallStatus, ToolCallUpdateFields, ToolKind,
+};
+use serde_json::Value;
+use sprag_engine::core::{self, CallId, CallStatus, Change, Media, Outcome, Todo};
+use sprag_engine::{SessionHandle, kind_of, title_of};
+
+/// A call that has not begun.
+pub(crate) fn proposed(session: &SessionHandle, id: &CallId, tool: &str, arguments: &str) -> ToolCall {
+    let input: Value = serde_json::from_str(arguments).unwrap_or_else(|_| arguments.into());
+    // Never cut: a person approves a command by its title.
+    let title = match title_of(tool, arguments) {
+        Some(command) if tool == "bash" => command,
+        Some(about) => format!("{tool} {about}"),
+        None => tool.into(),
+    };
+    let kind = match (tool, kind_of(tool)) {
+        ("glob" | "grep", _) => ToolKind::Search,
+        (_, Some(core::ToolKind::Read)) => ToolKind::Read,
+        (_, Some(core::ToolKind::Edit)) => ToolKind::Edit,
+        (_, Some(core::ToolKind::Execute)) => ToolKind::Execute,
+        (_, Some(core::ToolKind::Network)) => ToolKind::Fetch,
+        (_, Some(core::ToolKind::Delegate | core::ToolKind::Talk)) => ToolKind::Think,
+        _ => ToolKind::Other,
+    };
+    let line = input["offset"].as_u64().and_then(|line| u32::try_from(line).ok());
+    let path = input["filePath"].as_str().or(input["path"].as_str()).filter(|_| kind != ToolKind::Other);
+    let locations = path.map(|path| location(session, path).line(line)).into_iter().collect();
+    ToolCall::new(id.to_string(), title).kind(kind).locations(locations).raw_input(input)
+}
+
+pub(crate) async fn finished(session: &SessionHandle, outcome: &Outcome) -> ToolCallUpdateFields {
+    let is_done = outcome.status == CallStatus::Completed && outcome.exit_code.is_none_or(|code| code == 0);
+    let mut content = diffs(session, &outcome.changes, outcome.diff.as_deref()).await;
+    content.push(verbatim("", &outcome.text));
+    content.extend(images(&outcome.media).map(Into::into));
+    let locations: Vec<_> = outcome.changes.iter().map(|change| location(session, &change.path)).collect();
+    ToolCallUpdateFields::new()
+        .status(if is_done { ToolCallStatus::Completed } else { ToolCallStatus::Failed })
+        .content(content)
+        .locations(Some(locations).filter(|locations| !locations.is_empty()))
+}
+
+/// Each file before and after. If one is binary or too large for that, the unified diff stands for all.
+pub(crate) async fn diffs(session: &SessionHandle, changes: &[Change], unified: Option<&str>) -> Vec<ToolCallContent> {
+    let Ok(Some(texts)) = session.texts(changes).await else {
+        return unified.map(|diff| verbatim("diff", diff)).into_iter().collect();
+    };
+    let diff = |(change, [before, after]): (&Change, [Option<String>; 2])| {
+        Diff::new(location(session, &change.path).path, after.unwrap_or_default()).old_text(before).into()
+    };
+    changes.iter().zip(texts).map(diff).collect()
+}
+
+/// Editors read text as Markdown, so it goes in a fence that nothing in it can close.
+pub(crate) fn verbatim(language: &str, text: &str) -> ToolCallContent {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end()).into()
+}
+
+pub(crate) fn images(media: &[Media]) -> impl Iterator<Item = ContentBlock> {
+    let images = media.iter().filter(|media| media.mime.starts_with("image/"));
+    images.map(|image| ContentBlock::Image(ImageContent::new(&image.base64, &image.mime)))
+}
+
+/// The protocol has no status for a cancelled entry, so those are left out.
+pub(crate) fn plan(todos: &[Todo]) -> Plan {
+    let entries = todos.iter().filter(|todo| todo.status != "cancelled").map(|todo| {
+        let priority = match &*todo.priority {
+            "high" => PlanEntryPriority::High,
+            "low" => PlanEntryPriority::Low,
+            _ => PlanEntryPriority::Medium,
+        };
+        let status = match &*todo.status {
+            "in_progress" => PlanEntryStatus::InProgress,
+            "completed" => PlanEntryStatus::Completed,
+            _ => PlanEntryStatus::Pending,
+        };
+        PlanEntry::new(&todo.content, priority, status)
+    });
+    Plan::new(entries.collect())
+}
+
+fn location(session: &SessionHandle, path: &str) -> ToolCallLocation {
+    ToolCallLocation::new(Path::new(session.directory()).join(path))
+}

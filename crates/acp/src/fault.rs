@@ -1,0 +1,44 @@
+//! The engine's errors and endings, as the protocol spells them.
+
+use agent_client_protocol::v1::schema::StopReason;
+use agent_client_protocol::{Error as RpcError, ErrorCode};
+use serde_json::json;
+use sprag_engine::Error;
+use sprag_engine::core::{Cause, Dimension, Failure};
+
+/// Why a request is answered with an error. Editors show its message.
+pub(crate) struct Fault(pub(crate) RpcError);
+
+impl Fault {
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self(RpcError::new(ErrorCode::INVALID_PARAMS, message))
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let code = match error {
+            Error::NotFound(_) => ErrorCode::RESOURCE_NOT_FOUND,
+            Error::Invalid(_) => ErrorCode::INVALID_PARAMS,
+            _ => ErrorCode::INTERNAL_ERROR,
+        };
+        Self(RpcError::new(code, error.to_string()))
+    }
+}
+
+impl From<&Failure> for Fault {
+    fn from(Failure { cause, message, retryable, status, .. }: &Failure) -> Self {
+        let code = if *cause == Cause::Auth { ErrorCode::AUTH_REQUIRED } else { ErrorCode::INTERNAL_ERROR };
+        Self(RpcError::new(code, message).data(json!({"cause": cause, "retryable": retryable, "status": status})))
+    }
+}
+
+/// `None` if no stop reason would be true, so that the failure has to be an error.
+pub(crate) fn stop_reason(failure: &Failure) -> Option<StopReason> {
+    match (failure.cause, failure.breach.as_ref().map(|breach| breach.dimension)) {
+        (Cause::Refusal, _) => Some(StopReason::Refusal),
+        (Cause::OutputLimit, _) | (Cause::Limit, Some(Dimension::Tokens)) => Some(StopReason::MaxTokens),
+        (Cause::Limit, Some(Dimension::Steps)) => Some(StopReason::MaxTurnRequests),
+        _ => None,
+    }
+}

@@ -1,0 +1,150 @@
+//! Agents of the Agent Client Protocol: one process for each attempt, with the driver as its editor.
+
+mod conversation;
+mod transcript;
+
+use std::process::Stdio;
+use std::time::Duration;
+use std::{fmt, io};
+
+use agent_client_protocol::v1::ConnectionTo;
+use agent_client_protocol::v1::schema::RequestPermissionRequest;
+use agent_client_protocol::{Agent, Client, Lines, UntypedMessage, on_receive_notification, on_receive_request};
+use futures_util::{TryStreamExt, future};
+use serde::de::IgnoredAny;
+use sprag_engine::Environment;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::mpsc;
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::sync::CancellationToken;
+
+use self::conversation::{Conversation, End, Heard};
+use self::transcript::Transcript;
+use crate::program::{LINGER, MAX_LINE_BYTES, read_tail, steering_any};
+use crate::retry::Setback;
+use crate::server::{SPRAGS_STEERING, STEERING};
+use crate::{Answer, OnProgress, Task, Trust, child, trust};
+
+/// What agents without a description of their own read in a project.
+const OTHERS_STEERING: [&str; 9] =
+    ["GEMINI.md", ".gemini", "QWEN.md", ".qwen", ".cursor", ".cursorrules", ".goosehints", ".kiro", ".rules"];
+/// Messages that wait to be read. The agent's next one then waits too.
+const BACKLOG: usize = 64;
+/// How long an agent whose input has closed may take to exit, before it is told to.
+const EXIT_WAIT: Duration = Duration::from_secs(1);
+
+/// The command line of an agent that speaks the protocol on stdin and stdout.
+#[derive(Clone, Debug)]
+pub struct AcpAgent {
+    line: String,
+    program: String,
+    args: Vec<String>,
+}
+
+impl AcpAgent {
+    /// Splits the line as a shell would, but expands nothing.
+    pub(crate) fn parse(line: &str) -> Option<Self> {
+        let mut words = shlex::split(line)?.into_iter();
+        Some(Self { line: line.into(), program: words.next()?, args: words.collect() })
+    }
+
+    /// The answer's value is not validated here.
+    pub(crate) async fn attempt(
+        &self,
+        task: &Task,
+        env: &Environment,
+        on_progress: &mut OnProgress<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, Setback> {
+        if let Some(path) = task.trust.as_ref().and_then(|trust| self.steering(trust)) {
+            return Err(trust::refusal("an ACP agent", path));
+        }
+        let mut command = child::command(&self.program, &task.directory, env);
+        command.args(&self.args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut guarded = child::spawn(&mut command)?;
+        let child = &mut guarded.child;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((stdin, stdout), stderr) = pipes.expect("all are piped");
+
+        let (mut transcript, mut tail) = (Transcript::new(task, on_progress), Vec::new());
+        let work = async {
+            let end = tokio::select! {
+                biased;
+                end = talk(stdin, stdout, task, &mut transcript, cancel) => end,
+                // Something that it left behind may hold its output open.
+                () = async { drop(child.wait().await); tokio::time::sleep(LINGER).await } => End::Lost(None),
+            };
+            let _ = tokio::time::timeout(EXIT_WAIT, child.wait()).await;
+            end
+        };
+        let end = tokio::select! {
+            biased;
+            end = async { drop(read_tail(stderr, &mut tail).await); future::pending().await } => end,
+            end = work => end,
+        };
+        guarded.end().await;
+        transcript.finish(&self.to_string(), end, &String::from_utf8_lossy(&tail))
+    }
+
+    /// Nothing says what the agent reads, so whatever any known one does counts, and so does a script that it is run as.
+    fn steering<'t>(&self, trust: &'t Trust) -> Option<&'t str> {
+        let is_run =
+            |path: &&str| self.args.iter().chain([&self.program]).any(|it| it.trim_start_matches("./") == *path);
+        steering_any(trust, &[&STEERING[..], &SPRAGS_STEERING, &OTHERS_STEERING].concat())
+            .or_else(|| trust.differing.iter().map(String::as_str).find(is_run))
+    }
+}
+
+impl fmt::Display for AcpAgent {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "acp:{}", self.line)
+    }
+}
+
+async fn talk(
+    stdin: ChildStdin,
+    stdout: ChildStdout,
+    task: &Task,
+    transcript: &mut Transcript<'_, '_>,
+    cancel: &CancellationToken,
+) -> End {
+    let (tell, heard) = mpsc::channel(BACKLOG);
+    let has_gap = transcript.gap_flag();
+    let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE_BYTES as usize));
+    let lines = lines.map_err(io::Error::other).try_filter(move |line| {
+        let is_message = line.trim_start().starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(line).is_ok();
+        // A launcher may print a banner, which is no message. Anything else may have been a call.
+        has_gap.fetch_or(!is_message && line.contains('{'), std::sync::atomic::Ordering::Relaxed);
+        future::ready(is_message)
+    });
+    let sink = futures_util::sink::unfold(stdin, |mut stdin, line: String| async move {
+        stdin.write_all((line + "\n").as_bytes()).await.map(|()| stdin)
+    });
+    let mut end = None;
+    let connected = Client
+        .v1()
+        // Untyped, so that a call counts even if the rest of its update cannot be read.
+        .on_receive_notification(
+            async |message: UntypedMessage, _| {
+                if message.method() == "session/update" {
+                    let _ = tell.send(Heard::Update(message.into_parts().1)).await;
+                }
+                Ok(())
+            },
+            on_receive_notification!(),
+        )
+        .on_receive_request(
+            async |request: RequestPermissionRequest, responder, _| {
+                let _ = tell.send(Heard::Request(Box::new((request, responder)))).await;
+                Ok(())
+            },
+            on_receive_request!(),
+        )
+        .connect_with(Lines::new(sink, lines), async |agent: ConnectionTo<Agent>| {
+            end = Some(Conversation { agent, heard, transcript, cancel }.hold(task).await);
+            Ok(())
+        })
+        .await;
+    end.unwrap_or_else(|| End::Lost(connected.err()))
+}
