@@ -33,6 +33,9 @@ pub struct Context {
     pub tools: Vec<ToolSpec>,
     /// Names the choices that it was made from. It is replaced only when those change.
     pub recipe: ContentId,
+    /// What a person should know about its making, such as a server that did not start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// Whatever is unset stays as it is.

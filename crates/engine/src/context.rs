@@ -5,6 +5,7 @@ use std::path::Path;
 
 use sprag_config::{Environment, Settings};
 use sprag_core::{Action, ContentId, Context, Format, Subject, ToolSpec};
+use sprag_tools::McpOffer;
 
 use crate::turn::TurnRun;
 use crate::{Engine, Error, structured};
@@ -13,15 +14,18 @@ const BASE: &str = include_str!("system_prompt.md");
 
 impl TurnRun<'_> {
     /// A new context, unless `current` was made from the same choices.
-    pub(crate) fn new_context(&self, current: Option<&ContentId>) -> Result<Option<Context>, Error> {
+    pub(crate) async fn new_context(&self, current: Option<&ContentId>) -> Result<Option<Context>, Error> {
         let extras = &self.message.extras;
         let is_offered = |tool: &&ToolSpec| match &*tool.name {
             "skill" if self.skills().is_empty() => false,
+            "lsp" if !self.tools.offers_lsp() => false,
             "task" if self.subagents().is_empty() => false,
             name => self.tools.policy.may_ever(sprag_tools::permission_of(name)),
         };
         let offered: Vec<_> = sprag_tools::specs().iter().filter(is_offered).collect();
-        let names: Vec<_> = offered.iter().map(|tool| &tool.name).collect();
+        let mut names: Vec<_> = offered.iter().map(|tool| &*tool.name).collect();
+        // Servers count by their names alone. Their health and their lists may change, and the context does not.
+        names.extend(self.tools.mcp_in_reach().map(|server| server.name()));
         // Agents without a prompt of their own, such as `build` and `plan`, share one context.
         let voice = self.agent.prompt.as_ref().map(|_| &self.agent.name);
         let choices =
@@ -30,8 +34,10 @@ impl TurnRun<'_> {
         if current == Some(&recipe) {
             return Ok(None);
         }
-        let tools = offered.into_iter().cloned().chain(extras.format.as_ref().map(structured::tool_for)).collect();
-        Ok(Some(Context { system: self.system_prompt()?, tools, recipe }))
+        let McpOffer { specs, warnings } = self.mcp_offer().await;
+        let tools =
+            offered.into_iter().cloned().chain(specs).chain(extras.format.as_ref().map(structured::tool_for)).collect();
+        Ok(Some(Context { system: self.system_prompt()?, tools, recipe, warnings }))
     }
 
     fn system_prompt(&self) -> Result<String, Error> {

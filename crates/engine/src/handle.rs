@@ -126,6 +126,7 @@ impl SessionHandle {
         }
         self.engine.0.store.delete(self.id()).await?;
         self.engine.0.shell.forget(self.id());
+        self.detach_mcp().await;
         Ok(())
     }
 }

@@ -125,7 +125,8 @@ impl SessionHandle {
                 Some(system) => system,
                 None => context::default_system(&self.engine, self.directory())?,
             };
-            let context = Context { system, tools: tools.clone(), recipe: ContentId::of(b"host") };
+            let context =
+                Context { system, tools: tools.clone(), recipe: ContentId::of(b"host"), warnings: Vec::new() };
             Ok((session.context.as_ref() != Some(&context))
                 .then_some(Event::ContextFixed(context))
                 .into_iter()

@@ -56,6 +56,12 @@ fn of_transport(error: &DynamicTransportError) -> String {
             "it wants other credentials; put a valid token in its \"headers\" in the settings".into()
         }
         Some(StreamableHttpError::Client(error)) => format!("{}; check its \"url\" in the settings", root_cause(error)),
+        Some(StreamableHttpError::UnexpectedContentType(_)) => {
+            "its answer is not MCP over streamable HTTP; check its \"url\" in the settings".into()
+        }
+        Some(StreamableHttpError::UnexpectedServerResponse(answer)) => {
+            format!("it answered {}; check its \"url\" and \"headers\" in the settings", bounded(answer))
+        }
         Some(other) => bounded(other),
         None => "it closed the connection".into(),
     }

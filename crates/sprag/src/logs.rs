@@ -46,6 +46,8 @@ impl Logs {
         if level != LevelFilter::OFF {
             // Below warnings, libraries log whole messages and headers.
             let targets = Targets::new().with_target("sprag", level).with_default(level.min(LevelFilter::WARN));
+            // A failed MCP server is reported once, in our words.
+            let targets = targets.with_target("rmcp", LevelFilter::OFF);
             let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Masked);
             tracing_subscriber::registry().with(targets).with(lines).init();
         }

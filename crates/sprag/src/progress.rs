@@ -21,6 +21,8 @@ pub(crate) struct Progress {
     /// What has been shown of the current reply.
     shown: Draft,
     is_mid_line: bool,
+    /// The current step is a compaction's, whose text is for the model.
+    is_summary: bool,
     calls: HashMap<CallId, CallLine>,
 }
 
@@ -56,6 +58,7 @@ impl Progress {
             streams: io::stdout().is_terminal() && io::stderr().is_terminal(),
             shown: Draft::default(),
             is_mid_line: false,
+            is_summary: false,
             calls: open.map(|call| (call.id.clone(), CallLine::new(&call.tool, &call.arguments))).collect(),
         }
     }
@@ -97,7 +100,20 @@ impl Progress {
                     &format!("Trying again in {:.1} s. The last attempt: {failure}", retry_at.since(at).as_secs_f64()),
                 );
             }
+            Event::ModelReplaced { model, failure } => {
+                self.shown = Draft::default();
+                self.note(YELLOW, &format!("Going on with {model}. The last model: {failure}"));
+            }
+            Event::StepStarted { author: Author::Summary, .. } => self.is_summary = true,
+            Event::StepFinished { .. } if self.is_summary => {}
+            Event::Compacted(_) => {
+                self.is_summary = false;
+                self.note(DIM, "Compacted the history.");
+            }
             Event::StepFinished { step, reply, .. } => self.show_reply(step, reply),
+            Event::ContextFixed(context) => {
+                context.warnings.iter().for_each(|warning| self.note(YELLOW, &format!("warning: {warning}")));
+            }
             Event::CallStarted { call, .. } => self.show_call(call),
             Event::CallFinished { call, outcome } => self.show_outcome(call, outcome),
             _ => {}

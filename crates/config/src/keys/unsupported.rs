@@ -73,9 +73,6 @@ fn is_off(value: &Value) -> bool {
 fn reason(key: &str) -> &'static str {
     match key {
         "plugin" => "Sprag runs no JavaScript plugins",
-        "mcp" => "Sprag does not connect to MCP servers",
-        "lsp" => "Sprag starts no language servers",
-        "formatter" => "Sprag runs no formatters",
         "share" | "autoshare" | "enterprise" => "Sprag does not share sessions",
         "snapshot" => "Sprag always records its changes for undo",
         "shell" => "Sprag runs commands with bash",

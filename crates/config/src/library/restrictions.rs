@@ -35,7 +35,7 @@ pub(super) fn plain(key: &str) -> String {
 /// Switches come first, so that `permission` can refine them.
 pub(super) fn rules(definition: &Field) -> Result<Vec<Rule>, ConfigError> {
     let (mut switches, mut permissions, mut bans) = (Vec::new(), Vec::new(), Vec::new());
-    let read_only = || ["edit", "bash"].map(|name| Rule::new(name, "*", Action::Deny));
+    let read_only = || ["edit", "bash", "mcp"].map(|name| Rule::new(name, "*", Action::Deny));
     for (key, field) in definition.properties()? {
         match &*plain(key) {
             "tools" if field.is_object() => switches.extend(respelled(permission::tool_switches, &field)?),
@@ -98,6 +98,12 @@ fn permission_of(tool: &str) -> String {
         "agent" => "task",
         "shell" | "execute" => "bash",
         "askuserquestion" => "question",
+        // Claude Code's names for an MCP server's tool, and for all of them.
+        name if name.starts_with("mcp__") => {
+            let rest = tool.get("mcp__".len()..).unwrap_or_default();
+            let (server, tool) = rest.split_once("__").unwrap_or((rest, "*"));
+            return format!("{server}_{tool}");
+        }
         _ => tool,
     }
     .into()
@@ -110,7 +116,12 @@ fn only(field: &Field) -> Result<Vec<Rule>, ConfigError> {
     let denied = TOOLS.into_iter().filter(|tool| !is_whole(tool)).map(|tool| Rule::new(tool, "*", Action::Deny));
     let commands = listed.iter().filter(|(name, _)| name == "bash" && !is_whole("bash"));
     let asked = commands.filter_map(|(_, pattern)| Some(Rule::new("bash", pattern.as_ref()?, Action::Ask)));
-    Ok(denied.chain(asked).collect())
+    // For `mcp` only a deny has an effect, so an ask lifts it and leaves the tool to its own rules.
+    let named = listed
+        .iter()
+        .filter(|(name, _)| name.contains(['_', '*']))
+        .map(|(name, _)| Rule::new("mcp", name, Action::Ask));
+    Ok(denied.chain(asked).chain([Rule::new("mcp", "*", Action::Deny)]).chain(named).collect())
 }
 
 /// The permissions and patterns in a list such as `Read, Bash(git diff:*)`.

@@ -44,9 +44,12 @@ fn restrictions_are_read_in_every_spelling() -> Result<()> {
         ("tools:\n  Bash: no", "Deny bash *"),
         ("permissions:\n  write: deny", "Deny edit *"),
         ("disallowedTools: Write, Bash(rm:*)", "Deny edit *, Deny bash rm *"),
-        ("permissionMode: plan", "Deny edit *, Deny bash *"),
-        ("tools: Read, Grep, Glob", &format!("Deny edit *, {others}")),
-        ("tools:\n- read\n- grep\n- glob\n- Write\n- Bash(git diff:*)", &format!("{others}, Ask bash git diff *")),
+        ("permissionMode: plan", "Deny edit *, Deny bash *, Deny mcp *"),
+        ("tools: Read, Grep, Glob", &format!("Deny edit *, {others}, Deny mcp *")),
+        (
+            "tools:\n- read\n- grep\n- glob\n- Write\n- Bash(git diff:*)",
+            &format!("{others}, Ask bash git diff *, Deny mcp *"),
+        ),
     ] {
         let (agent, warnings) = with_front(front)?;
         let rules = agent.expect(&warnings).rules.into_iter();

@@ -5,7 +5,7 @@ use axum::extract::State;
 use serde_json::{Map, Value, json};
 use sprag_engine::config::{Agent, Role, Source};
 use sprag_engine::core::{Action, Baseline, Mode, Policy, Rule};
-use sprag_engine::{Error, ModelInfo, ProviderInfo, Settings};
+use sprag_engine::{Error, McpStatus, ModelInfo, ProviderInfo, Settings};
 
 use super::Answer;
 use crate::opencode::place::Directory;
@@ -20,6 +20,15 @@ pub(super) async fn config(State(app): State<App>, Directory(directory): Directo
         public["model"] = json!(model);
     }
     Ok(Json(public))
+}
+
+pub(super) async fn mcp(State(app): State<App>, Directory(directory): Directory) -> Answer {
+    let shape = |status| match status {
+        McpStatus::Connected(_) => json!({"status": "connected"}),
+        McpStatus::Disabled => json!({"status": "disabled"}),
+        McpStatus::Failed(error) => json!({"status": "failed", "error": error}),
+    };
+    Ok(Json(app.engine.mcp_status(&directory).await?.into_iter().map(|(name, it)| (name, shape(it))).collect()))
 }
 
 /// The providers that can be used, and the default model of each.
