@@ -3,6 +3,7 @@
 mod json;
 mod markdown;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::bail;
@@ -30,7 +31,9 @@ struct Log {
 }
 
 pub(crate) async fn export(engine: &Engine, session: SessionHandle, format: Format) -> anyhow::Result<()> {
-    let mask = Mask::new(engine.env(), &sprag_engine::secrets_in(session.directory().as_ref(), engine.env())?);
+    // A session outlives its folder, and the settings above that may still hold its keys.
+    let folder = Path::new(session.directory()).ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
+    let mask = Mask::new(engine.env(), &sprag_engine::secrets_in(folder, engine.env())?);
     let logs = family(engine, session).await?;
     let text = match format {
         Format::Json => serde_json::to_string_pretty(&json::document(&logs, &mask).await?)?,

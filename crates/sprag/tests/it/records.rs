@@ -62,6 +62,17 @@ async fn an_export_holds_the_whole_family_and_no_secret() {
 }
 
 #[tokio::test]
+async fn a_session_can_be_exported_after_its_folder_has_gone() {
+    let world = World::new().await;
+    world.put("sub/file", "");
+    world.sprag(&["run", "--dir", "sub", "hello"]).await;
+    std::fs::remove_dir_all(world.repo.join("sub")).unwrap();
+    let listed = json_of(&world, &["session", "list", "--all", "--format", "json"]).await;
+    let export = json_of(&world, &["session", "export", listed[0]["id"].as_str().unwrap()]).await;
+    assert_eq!(export["sessions"][0]["title"], "hello");
+}
+
+#[tokio::test]
 async fn stats_count_each_request_once_and_an_unknown_price_is_not_zero() {
     let mut world = World::new().await;
     world.settings["provider"]["local"]["models"]["paid"] = json!({"cost": {"input": 100_000, "output": 0}});
