@@ -190,6 +190,11 @@ fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<M
     messages
 }
 
+/// Gemini's signatures do not depend on the prefix, and it refuses the current turn's calls without them.
+fn is_geminis(details: &Value) -> bool {
+    details[0]["format"].as_str().is_some_and(|format| format.starts_with("google-gemini"))
+}
+
 fn text_of(blocks: &[Block]) -> Option<Content<'_>> {
     let pieces =
         blocks.iter().filter_map(|it| if let Block::Text { text } = it { Some(Cow::from(text)) } else { None });
@@ -227,7 +232,7 @@ impl<'a> Message<'a> {
         for block in blocks {
             let Block::Reasoning { text, replay: Some(replay) } = block else { continue };
             match (replay.get(DETAILS), replay[FIELD].as_str()) {
-                (Some(details), _) => self.reasoning_details = same_prefix.then_some(details),
+                (Some(details), _) => self.reasoning_details = (same_prefix || is_geminis(details)).then_some(details),
                 (None, Some("reasoning_content")) => self.reasoning_content = Some(text),
                 (None, Some("reasoning")) => self.reasoning = Some(text),
                 (None, Some("thinking")) => {

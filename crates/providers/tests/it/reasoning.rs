@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use sprag_config::Tuning;
+use sprag_core::Usage;
 
-use crate::rig::{CHAT, Past, Rig, call, events, prompt, stream, user};
+use crate::rig::{CHAT, Past, Rig, call, chat, events, prompt, stream, user};
 use crate::server::Answer;
 
 async fn on_high(model: &str) -> Rig {
@@ -62,5 +63,27 @@ async fn a_request_whose_signatures_are_refused_is_sent_once_more_without_them()
         let bodies: Vec<_> = rig.server.received().iter().map(|sent| sent.body.to_string()).collect();
         assert_eq!(bodies.iter().map(|body| body.contains("sealed-by")).collect::<Vec<_>>(), [false, true, false]);
         assert!(bodies[2].contains("dot.png") && !bodies[2].contains("fc_0"), "{model}");
+    }
+}
+
+#[tokio::test]
+async fn through_a_router_only_geminis_signatures_outlive_a_compaction() {
+    let rig = Rig::new("openrouter/m").await;
+    for (format, is_kept) in [("google-gemini-v1", true), ("anthropic-claude-v1", false)] {
+        let details = json!([{ "type": "reasoning.encrypted", "format": format, "data": "sealed" }]);
+        let reply = rig.read(chat([json!({ "content": "a", "reasoning_details": details })])).await.unwrap();
+        let mut past = Past::new(1, "openrouter/m", reply.blocks);
+        past.same_prefix = false;
+        assert_eq!(past.as_sent(&rig).await.get("reasoning_details"), is_kept.then_some(&details));
+    }
+}
+
+#[tokio::test]
+async fn every_api_counts_reasoning_and_the_cache_apart() {
+    for (model, api) in [(CHAT, "chat"), ("openai/m", "responses"), ("anthropic/m", "messages"), ("google/m", "gemini")]
+    {
+        let answer = Answer::stream(events(stream(&format!("{api}-answer"))));
+        let usage = Rig::new(model).await.read(answer).await.unwrap().usage;
+        assert_eq!(usage, Usage { input: 40, output: 20, reasoning: 10, cache_read: 60, cache_write: 0 }, "{api}");
     }
 }
