@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Amendment, Answer, Ask, Author, CallId, Change, Channel, Context, Correction, Delivery, Ending, Failure, Intent,
-    Message, MessageId, Millis, ModelId, Outcome, Reply, Request, RequestId, SessionId, Setup, StepId,
+    Amendment, Answer, Ask, Author, CallId, Change, Channel, Compaction, Context, Correction, Delivery, Ending,
+    Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Reply, Request, RequestId, SessionId, Setup, StepId,
 };
 
 /// Stored with every event. Raise it, and migrate, when an older event would no longer read the same.
@@ -81,6 +81,13 @@ pub enum Event {
         reply: Reply,
         /// `None` if the price or the usage is unknown.
         cost_usd: Option<f64>,
+    },
+    /// Committed together with its summary, which is the last step.
+    Compacted(Compaction),
+    /// The turn's model has failed for good, and this one goes on. Any text of an unfinished reply is withdrawn.
+    ModelReplaced {
+        model: ModelId,
+        failure: Failure,
     },
     /// The turn's answer, which fits its schema.
     AnswerAccepted {

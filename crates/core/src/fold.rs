@@ -123,6 +123,14 @@ impl Session {
                 }
             }
             Event::StepFinished { step, reply, cost_usd } => self.finish_step(step, reply, *cost_usd, at)?,
+            Event::Compacted(compaction) => {
+                let summary =
+                    self.current_turn_mut()?.steps.last_mut().filter(|step| step.author == Author::Summary)?;
+                summary.compaction = Some(compaction.clone());
+                // What is kept now follows another prefix than the one that its reasoning was signed for.
+                self.context_count += 1;
+            }
+            Event::ModelReplaced { model, .. } => restart_with(self.current_turn_mut()?, Some(model.clone())),
             Event::AnswerAccepted { value } => self.current_turn_mut()?.structured = Some(value.clone()),
             Event::AnswerRejected { step, correction } => {
                 let last = self.current_turn_mut()?.steps.last_mut().filter(|last| last.id == *step)?;
@@ -172,6 +180,7 @@ impl Session {
             left_idle: false,
             structured: None,
             unforced: false,
+            fallback: None,
             fate: None,
             started_at: None,
             spend: Spend::default(),
@@ -196,6 +205,7 @@ impl Session {
             cost_usd: None,
             replied_at: None,
             correction: None,
+            compaction: None,
             draft: Draft::default(),
             retries: 0,
             retry: None,
@@ -226,12 +236,13 @@ impl Session {
         (step.context_count, step.replied_at) = (context_count, Some(at));
         (step.reply, step.draft, step.retry) = (Some(reply.clone()), Draft::default(), None);
         step.cost_usd = cost_usd;
-        if step.author == Author::Model {
+        if matches!(step.author, Author::Model | Author::Summary) {
+            let steps = (step.author == Author::Model).into();
             let calls =
                 step.calls.iter().filter(|call| call.tool != Format::TOOL).count().try_into().unwrap_or(u32::MAX);
             // A reply that was cut short reports no usage, and says nothing about the price.
             let unpriced = cost_usd.is_none() && reply.stop != Stop::Cancelled;
-            self.spend(Spend { steps: 1, calls, usage: reply.usage, cost_usd: cost_usd.unwrap_or(0.0), unpriced })?;
+            self.spend(Spend { steps, calls, usage: reply.usage, cost_usd: cost_usd.unwrap_or(0.0), unpriced })?;
         }
         self.current_turn_mut()?.resumes_without_progress = 0;
         Some(())
@@ -336,15 +347,22 @@ fn withdraw_draft(turn: &mut Turn) {
     }
 }
 
+/// Gives the unfinished step, if there is one, to this model or else the message's, with all its retries.
+fn restart_with(turn: &mut Turn, fallback: Option<ModelId>) {
+    turn.fallback = fallback;
+    let model = turn.model().clone();
+    if let Some(step) = turn.steps.last_mut().filter(|step| step.reply.is_none()) {
+        (step.model, step.retries, step.retry, step.draft) = (model, 0, None, Draft::default());
+    }
+}
+
 fn resume(turn: &mut Turn) {
     turn.held = false;
     withdraw_draft(turn);
     if turn.ending.take().is_some() {
         // A person has chosen to try a failed turn again, so its allowances start over.
         (turn.resumes_without_progress, turn.fate, turn.finished_at) = (0, None, None);
-        if let Some(step) = turn.steps.last_mut() {
-            (step.retries, step.retry) = (0, None);
-        }
+        restart_with(turn, None);
     } else if !turn.is_asking() && !turn.open_calls().any(|call| matches!(call.running(), Some(Intent::Task { .. }))) {
         // A subagent keeps a count of its own.
         turn.resumes_without_progress += 1;

@@ -1,37 +1,74 @@
-//! Turns a session into a prompt. Earlier items never change, which keeps caches warm and signed reasoning valid.
+//! Turns a session into a prompt. Between compactions earlier items never change, which keeps caches warm and signed
+//! reasoning valid.
 
 use std::borrow::Cow;
 
-use crate::{Author, Call, CallResult, CallStatus, Item, Mode, Prompt, Session, Step, Turn};
+use crate::{Author, Call, CallResult, CallStatus, Item, Mode, Outcome, Prompt, Session, Step, Turn};
 
 // Notes travel with the message, because a change to the system prompt or tools would void the prefix.
 const PLAN_NOTE: &str = "<note>Plan mode: you can read and search, but not edit files or run commands.</note>";
 const BUILD_NOTE: &str = "<note>Plan mode is over: you can now edit files and run commands.</note>";
 const MEDIA_NOTE: &str = "<note>This is the file that you read.</note>";
 
+/// The smallest part of a history that a compaction keeps or drops.
+#[derive(Clone, Copy)]
+pub(crate) enum Passage<'a> {
+    /// With the mode before it.
+    Message(&'a Turn, Mode),
+    Step(&'a Step),
+}
+
 impl Session {
     pub fn prompt(&self) -> Prompt<'_> {
-        let mut items = Vec::new();
-        let mut previous_mode = Mode::Build;
-        for turn in self.turns_in_effect() {
-            items.push(user_item(turn, std::mem::replace(&mut previous_mode, turn.message.mode)));
-            for step in &turn.steps {
-                let reply = self.item_of(step).filter(|_| step.author == Author::Model);
-                let is_whole = reply.is_some();
-                items.extend(reply);
-                // Most APIs take no image in a tool's result.
-                let shown = step
-                    .calls
-                    .iter()
-                    .filter(|_| is_whole)
-                    .filter_map(Call::outcome)
-                    .filter(|outcome| !outcome.media.is_empty());
-                items.extend(shown.map(|outcome| Item::User { text: MEDIA_NOTE.into(), media: &outcome.media }));
-                items.extend(step.correction.as_ref().map(|it| Item::User { text: (&it.text).into(), media: &[] }));
-            }
-        }
+        let (summary, passages) = self.passages();
+        let note = summary.and_then(|step| step.compaction.as_ref());
+        let mut items = Vec::from_iter(note.map(|it| Item::User { text: (&it.note).into(), media: &[] }));
+        passages.into_iter().for_each(|passage| self.add_items(passage, &mut items));
         let (system, tools) = self.context.as_ref().map_or(("", &[][..]), |context| (&context.system, &context.tools));
         Prompt { system, tools, items, force_tool: false, cache_key: self.id.as_str() }
+    }
+
+    /// The outcomes that no compaction has taken from the model.
+    pub fn outcomes_in_view(&self) -> impl Iterator<Item = &Outcome> {
+        let calls = self.passages().1.into_iter().flat_map(|passage| match passage {
+            Passage::Step(step) => &step.calls[..],
+            Passage::Message(..) => &[],
+        });
+        calls.filter_map(Call::outcome)
+    }
+
+    /// The step of the latest compaction, and all that the model sees after its note.
+    pub(crate) fn passages(&self) -> (Option<&Step>, Vec<Passage<'_>>) {
+        let (mut summary, mut passages, mut mode) = (None, Vec::new(), Mode::Build);
+        for turn in self.turns_in_effect() {
+            if !turn.message.extras.compacts {
+                passages.push(Passage::Message(turn, std::mem::replace(&mut mode, turn.message.mode)));
+            }
+            for step in turn.steps.iter().filter(|step| step.reply.is_some()) {
+                match &step.compaction {
+                    Some(compaction) => {
+                        passages.drain(..passages.len().saturating_sub(compaction.kept));
+                        summary = Some(step);
+                    }
+                    None => passages.push(Passage::Step(step)),
+                }
+            }
+        }
+        (summary, passages)
+    }
+
+    pub(crate) fn add_items<'a>(&self, passage: Passage<'a>, items: &mut Vec<Item<'a>>) {
+        let step = match passage {
+            Passage::Message(turn, previous_mode) => return items.push(user_item(turn, previous_mode)),
+            Passage::Step(step) => step,
+        };
+        if let Some(reply) = self.item_of(step).filter(|_| step.author == Author::Model) {
+            items.push(reply);
+            // Most APIs take no image in a tool's result.
+            let shown = step.calls.iter().filter_map(Call::outcome).filter(|outcome| !outcome.media.is_empty());
+            items.extend(shown.map(|outcome| Item::User { text: MEDIA_NOTE.into(), media: &outcome.media }));
+        }
+        items.extend(step.correction.as_ref().map(|it| Item::User { text: (&it.text).into(), media: &[] }));
     }
 
     /// `None` until the step has its reply and every result.
@@ -49,7 +86,7 @@ impl Session {
     }
 }
 
-fn user_item(turn: &Turn, previous_mode: Mode) -> Item<'_> {
+pub(crate) fn user_item(turn: &Turn, previous_mode: Mode) -> Item<'_> {
     let message = &turn.message;
     let mode_note = match (previous_mode, message.mode) {
         (_, Mode::Plan) => Some(PLAN_NOTE),

@@ -50,6 +50,8 @@ pub struct Extras {
     pub opening: Option<Proposal>,
     /// The model is not asked; it sees the message with the next one.
     pub no_reply: bool,
+    /// It is no message for the model, but a request to compact the history.
+    pub compacts: bool,
     /// Takes over from the running turn at its next step, instead of waiting for its end.
     pub steers: bool,
     /// The slash command that the text was expanded from.

@@ -19,6 +19,8 @@ pub enum Next {
     /// Record a call of the user's or the contract's as a step.
     Propose(Author),
     CallModel,
+    /// The message asks for nothing else.
+    Compact,
     /// Accept the last reply as the answer, or say what is wrong with it.
     CheckAnswer,
     /// Send the answer back to the model.
@@ -105,14 +107,16 @@ fn after_calls(session: &Session, turn: &Turn) -> Next {
     let Some(step) = turn.steps.last() else {
         return match extras.opening {
             Some(_) => Next::Propose(Author::User),
+            None if extras.compacts => Next::Compact,
             None if extras.no_reply => Next::FinishTurn(Ending::Answered),
             None => ask_model(turn),
         };
     };
     let Some(reply) = &step.reply else { return Next::CallModel };
-    let is_final = step.correction.is_none() && (step.calls.is_empty() || step.author == Author::Check);
+    let is_answer = step.calls.is_empty() && step.author != Author::Summary;
+    let is_final = step.correction.is_none() && (is_answer || step.author == Author::Check);
     Next::FinishTurn(match (reply.stop, &extras.format) {
-        _ if extras.no_reply => Ending::Answered,
+        _ if extras.no_reply || extras.compacts => Ending::Answered,
         _ if turn.structured.is_some() => return conclude(turn),
         (Stop::Done, None) if is_final => return conclude(turn),
         (Stop::Done, Some(_)) if is_final => return Next::CheckAnswer,

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Call, CallId, CallStatus, Cause, Change, Channel, ContentId, Ending, Failure, Format, Intent, Message, MessageId,
-    Millis, ModelId, Reply, Spend, StepId,
+    Call, CallId, CallStatus, Cause, Change, Channel, Compaction, ContentId, Ending, Failure, Format, Intent, Message,
+    MessageId, Millis, ModelId, Reply, Spend, StepId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,8 @@ pub struct Turn {
     pub structured: Option<Value>,
     /// The provider refused to force a call, so the turn goes on without.
     pub unforced: bool,
+    /// The model that has taken over from the message's own.
+    pub fallback: Option<ModelId>,
     /// The ending that it is heading for, whatever the model does.
     pub fate: Option<Ending>,
     /// Its process died, and it waits for its caller.
@@ -64,6 +66,8 @@ pub struct Step {
     pub reply: Option<Reply>,
     pub calls: Vec<Call>,
     pub correction: Option<Correction>,
+    /// Set exactly for a summary.
+    pub compaction: Option<Compaction>,
     /// How many contexts the session had had when the reply came.
     pub(crate) context_count: usize,
     /// The same for steps that make the same calls; `None` without calls.
@@ -79,6 +83,8 @@ pub enum Author {
     User,
     /// The step runs the contract's command.
     Check,
+    /// The step's text sums up the history before it.
+    Summary,
 }
 
 /// Why an answer was sent back.
@@ -139,6 +145,20 @@ impl Step {
 impl Turn {
     pub fn id(&self) -> &MessageId {
         &self.message.id
+    }
+
+    pub fn model(&self) -> &ModelId {
+        self.fallback.as_ref().unwrap_or(&self.message.model)
+    }
+
+    /// The compactions since the model last replied.
+    pub fn fruitless_compactions(&self) -> usize {
+        self.steps
+            .iter()
+            .rev()
+            .filter(|step| step.reply.is_some())
+            .take_while(|it| it.author == Author::Summary)
+            .count()
     }
 
     pub fn is_open(&self) -> bool {

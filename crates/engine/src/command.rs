@@ -44,6 +44,11 @@ impl SessionHandle {
         }
         let directory = self.directory();
         let library = self.engine.library(directory)?;
+        if invocation.name == "compact" && library.command("compact").is_none() {
+            return self
+                .send(NewMessage { id: new.id, model: new.model, ..NewMessage::compaction(new.delivery) })
+                .await;
+        }
         let unknown = || Error::Invalid(format!("there is no command /{:.100}", invocation.name));
         let command = library.command(&invocation.name).ok_or_else(unknown)?;
         let expansion = command.expand(&invocation.arguments);

@@ -34,6 +34,7 @@ fn replay(turn: &Turn) -> Option<Vec<Event>> {
         let (Some(reply), step) = (old.reply.clone(), StepId::new(mint::seed())) else { continue };
         events.push(Event::StepStarted { step: step.clone(), model: old.model.clone(), author: old.author });
         events.push(Event::StepFinished { step: step.clone(), reply, cost_usd: old.cost_usd });
+        events.extend(old.compaction.clone().map(Event::Compacted));
         for (ordinal, call) in old.calls.iter().enumerate() {
             let started = |intent| Event::CallStarted { call: CallId::of(&step, ordinal), intent };
             events.extend(call.intent.clone().map(started));

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sprag_core::{
-    Author, Block, Breach, Cause, Channel, Dimension, Event, Failure, Live, Prompt, Reply, Session, StepId, Stop, Usage,
+    Author, Block, Breach, Cause, Channel, Dimension, Ending, Event, Failure, Live, Prompt, Reply, Session, StepId,
+    Stop, Usage,
 };
 use sprag_providers::{Delta, ProviderError, Request, retry_wait};
 
+use crate::compaction::{Room, limited};
 use crate::turn::TurnRun;
 use crate::{Error, mint};
 
@@ -32,6 +34,10 @@ impl TurnRun<'_> {
         if limits.max_cost_usd.is_some() && self.model.price.is_none() {
             return Ok(Some(Failure::unpriced()));
         }
+        let reply_limit = match self.make_room().await? {
+            Room::Enough(reply_limit) => reply_limit,
+            Room::Changed(failure) => return Ok(failure),
+        };
         self.journal().record(|session| self.open_step(session)).await?;
         let (step, retries, retry_at, request) = {
             let session = self.journal().lock().await?;
@@ -39,7 +45,7 @@ impl TurnRun<'_> {
             let Some(step) = turn.open_step() else { return Ok(None) };
             let retry_at = step.retry.as_ref().map(|(_, at)| *at);
             let prompt = Prompt { force_tool: !turn.unforced && self.may_force_tool(), ..session.prompt() };
-            (step.id.clone(), step.retries, retry_at, Request::encode(&self.model, &prompt))
+            (step.id.clone(), step.retries, retry_at, Request::encode(&limited(&self.model, reply_limit), &prompt))
         };
         if let Some(at) = retry_at.filter(|at| *at > mint::now()) {
             let wait = tokio::time::sleep(at.since(mint::now()).min(MAX_RETRY_WAIT));
@@ -58,10 +64,9 @@ impl TurnRun<'_> {
             return Ok(Some(Breach { dimension: Dimension::ModelSeconds, limit, used: limit }.into()));
         };
         let event = match attempt? {
-            Ok(reply) => {
-                let is_free = self.model.cost_usd(&Usage { input: 1, output: 1, ..Usage::default() }) == Some(0.0);
-                let cost_usd = self.model.cost_usd(&reply.usage).filter(|_| is_free || reply.usage.total() > 0);
-                Event::StepFinished { step, reply, cost_usd }
+            Ok(reply) => Event::StepFinished { step, cost_usd: self.cost_of(&reply), reply },
+            Err(ProviderError { failure, .. }) if failure.cause == Cause::ContextOverflow => {
+                return self.meet_overflow(failure).await;
             }
             Err(ProviderError { failure, .. }) if failure.cause == Cause::ForcedToolRefused => {
                 self.remember_refusal();
@@ -78,11 +83,34 @@ impl TurnRun<'_> {
         self.journal().append(vec![event]).await.map(|()| None)
     }
 
+    /// A reply that reports no usage was not free, unless the model is.
+    pub(crate) fn cost_of(&self, reply: &Reply) -> Option<f64> {
+        let is_free = self.model.cost_usd(&Usage { input: 1, output: 1, ..Usage::default() }) == Some(0.0);
+        self.model.cost_usd(&reply.usage).filter(|_| is_free || reply.usage.total() > 0)
+    }
+
+    /// Ends the turn, unless a fallback model can take it over. The loop then starts anew, with that model.
+    pub(crate) async fn give_up(&self, failure: Failure) -> Result<Option<Ending>, Error> {
+        let models = &self.settings.fallback_models;
+        let tried =
+            models.iter().position(|id| *id == self.model.id && *id != self.message.model).map_or(0, |at| at + 1);
+        let next = models[tried..].iter().find(|id| **id != self.message.model && self.catalog.resolve(id).is_ok());
+        match next.filter(|_| matches!(failure.cause, Cause::Provider | Cause::Auth)) {
+            Some(model) => {
+                tracing::warn!(session = %self.session.id(), "going on with {model}: {failure}");
+                self.record_unless_ending(vec![Event::ModelReplaced { model: model.clone(), failure }])
+                    .await
+                    .map(|()| None)
+            }
+            None => Ok(Some(Ending::Failed(failure))),
+        }
+    }
+
     fn open_step(&self, session: &Session) -> Result<Vec<Event>, Error> {
         let turn = self.turn(session)?;
         let start = || Event::StepStarted {
             step: StepId::new(mint::seed()),
-            model: self.message.model.clone(),
+            model: self.model.id.clone(),
             author: Author::Model,
         };
         Ok((turn.open_step().is_none() && turn.fate.is_none()).then(start).into_iter().collect())

@@ -53,6 +53,11 @@ impl NewMessage {
         Self { delivery: Delivery::Acknowledged, ..Self::awaited(text) }
     }
 
+    /// Asks for the history to be replaced by a summary, instead of an answer.
+    pub fn compaction(delivery: Delivery) -> Self {
+        Self { delivery, extras: Extras { compacts: true, ..Extras::default() }, ..Self::awaited("/compact") }
+    }
+
     fn check(&self) -> Result<(), Error> {
         let refuse = |why: String| Err(Error::Invalid(why));
         let extras = &self.extras;

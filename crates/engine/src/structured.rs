@@ -69,11 +69,11 @@ impl TurnRun<'_> {
     pub(crate) fn remember_refusal(&self) {
         let marker = self.refusal_marker();
         let _ = marker.parent().map(std::fs::create_dir_all);
-        let _ = std::fs::write(&marker, format!("{} refuses a forced tool call\n", self.message.model));
+        let _ = std::fs::write(&marker, format!("{} refuses a forced tool call\n", self.model.id));
     }
 
     fn refusal_marker(&self) -> PathBuf {
-        let name = ContentId::of(format!("{} {:?}", self.message.model, self.message.extras.variant).as_bytes());
+        let name = ContentId::of(format!("{} {:?}", self.model.id, self.message.extras.variant).as_bytes());
         self.session.engine.0.data_dir.join("unforced").join(name.0)
     }
 }

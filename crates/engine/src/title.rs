@@ -25,10 +25,7 @@ impl TurnRun<'_> {
                 ..Prompt::default()
             };
             let reply = session.engine.ask_model(&model, &prompt).await.ok()?.written(Channel::Text);
-            // Some local models think aloud in the text.
-            let line = reply
-                .rsplit("</think>")
-                .next()?
+            let line = crate::compaction::without_thoughts(&reply)
                 .lines()
                 .map(|line| line.trim_matches([' ', '"', '#', '*']))
                 .find(|line| !line.is_empty())?;

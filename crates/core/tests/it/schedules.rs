@@ -24,6 +24,8 @@ fn work(log: &mut Log, dice: u8) {
                 correction: Correction { cause: Cause::Schema, text: "no".into() },
             }]);
         }
+        Next::Compact => compact(log, dice),
+        Next::CallModel if dice > 230 => compact(log, dice),
         Next::CallModel => {
             let step = log.open_step();
             let failure = Failure::new(Cause::Provider, "cut");
@@ -59,6 +61,19 @@ fn work(log: &mut Log, dice: u8) {
     }
 }
 
+fn compact(log: &mut Log, dice: u8) {
+    let Some(digest) = log.session.digest(u64::from(dice) * 10) else {
+        return log.close(Ending::Failed(Failure::new(Cause::ContextOverflow, "nothing to compact")));
+    };
+    let (step, model): (StepId, _) = (format!("sum{}", log.session.seq).parse().unwrap(), log.turn().model().clone());
+    log.add([
+        Event::StepStarted { step: step.clone(), model, author: Author::Summary },
+        Event::StepFinished { step, reply: Reply::default(), cost_usd: None },
+        Event::Compacted(digest.with_summary("gist")),
+    ]);
+    assert!(matches!(log.session.prompt().items[0], Item::User { .. }));
+}
+
 fn resume(log: &mut Log) {
     let turns = log.session.resumable_turns().into_iter();
     let events: Vec<_> =
@@ -79,6 +94,7 @@ fn act(log: &mut Log, choice: u8, dice: u8) {
                     format,
                     steers: dice > 127,
                     no_reply: dice < 20,
+                    compacts: dice > 240,
                     ..Extras::default()
                 },
             );
@@ -111,7 +127,8 @@ proptest! {
         for (choice, dice) in schedule {
             let before = log.session.clone();
             act(&mut log, choice, dice);
-            if before.undos.len() >= log.session.undos.len() {
+            let is_compacted = matches!(log.records.last().unwrap().event, Event::Compacted(_));
+            if before.undos.len() >= log.session.undos.len() && !is_compacted {
                 let (before, after) = (before.prompt().items, log.session.prompt().items);
                 prop_assert!(after.starts_with(&before), "the prompt lost its prefix");
             }

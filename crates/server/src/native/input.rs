@@ -173,6 +173,8 @@ pub(super) struct SendMessage {
     pub(super) schema: Option<serde_json::Value>,
     /// The default agent by default.
     pub(super) agent: Option<String>,
+    /// The reasoning effort, such as `high`, or another of the model's variants.
+    pub(super) variant: Option<String>,
     pub(super) limits: Option<Limits>,
     pub(super) contract: Option<Contract>,
 }

@@ -29,6 +29,7 @@ fn declared() -> OpenApiRouter<App> {
         .routes(routes!(routes::get_session, routes::delete_session))
         .routes(routes!(routes::send_message))
         .routes(routes!(events::stream_events))
+        .routes(routes!(routes::compact))
         .routes(routes!(routes::cancel))
         .routes(routes!(routes::undo))
         .routes(routes!(routes::redo))

@@ -101,7 +101,13 @@ pub(super) async fn send_message(
     let format = body.schema.map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS });
     let (mode, extras) = (
         body.mode.map(Into::into),
-        Extras { format, agent: body.agent, contract: body.contract.map(Into::into), ..Extras::default() },
+        Extras {
+            format,
+            agent: body.agent,
+            variant: body.variant,
+            contract: body.contract.map(Into::into),
+            ..Extras::default()
+        },
     );
     let id = session
         .send(NewMessage {
@@ -113,6 +119,18 @@ pub(super) async fn send_message(
             ..NewMessage::acknowledged(body.text)
         })
         .await?;
+    Ok((StatusCode::ACCEPTED, Json(Accepted { id: id.to_string(), session: view(&session).await? })))
+}
+
+/// Queue a turn that replaces the history, for the model, by a summary.
+#[utoipa::path(post, path = "/sessions/{id}/compact", params(("id" = String, Path)), responses((status = ACCEPTED, body = Accepted)))]
+pub(super) async fn compact(
+    State(app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+) -> Result<(StatusCode, Json<Accepted>), ApiError> {
+    let session = caller.session(&app, &id).await?;
+    let id = session.send(NewMessage::compaction(Delivery::Acknowledged)).await?;
     Ok((StatusCode::ACCEPTED, Json(Accepted { id: id.to_string(), session: view(&session).await? })))
 }
 

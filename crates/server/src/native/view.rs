@@ -127,7 +127,7 @@ enum Message {
     Assistant {
         id: String,
         reply_to: String,
-        /// `model`; `check` for a contract's command; `user` for the user's own call.
+        /// `model`; `check` for a contract's command; `user` for the user's own call; `summary` for a compaction.
         #[schema(value_type = String)]
         author: core::Author,
         cost_usd: Option<f64>,

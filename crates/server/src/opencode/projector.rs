@@ -160,6 +160,18 @@ impl Projector {
                 self.withdraw(view, &turn.steps[at], out);
                 out.push(Frame::status(view, super::shape::retry_status(&turn.steps[at], failure, *retry_at)));
             }
+            Event::Compacted(_) => out.push(Frame::new("session.compacted", json!({"sessionID": session.id}))),
+            Event::ModelReplaced { .. } => {
+                let steps = session.turns.iter().flat_map(|turn| &turn.steps);
+                self.withdraw(
+                    view,
+                    steps.rev().find(|step| {
+                        step.started_seq <= record.seq && step.replied_at.is_none_or(|at| at >= record.created_at)
+                    })?,
+                    out,
+                );
+                out.push(Frame::busy(view));
+            }
             Event::StepFinished { step, .. } => self.finish_reply(view, step, out)?,
             Event::PermissionAsked(request) => {
                 let call = view.find_call(&request.call)?;

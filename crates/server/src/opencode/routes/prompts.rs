@@ -207,3 +207,18 @@ pub(super) async fn shell(State(app): State<App>, caller: Caller, Id(id): Id, Bo
     expect_turn(&app, &session).await?;
     answer(&app, &session, session.send(body.common.message(Vec::new()).running(&body.command)).await?).await
 }
+
+/// A failure is told on the event stream, as for any turn.
+pub(super) async fn summarize(
+    State(app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+    Body(model): Body<ChosenModel>,
+) -> Answer<bool> {
+    let session = caller.session(&app, &id).await?;
+    let mut new = NewMessage { model: Some(model.into()), ..NewMessage::compaction(Delivery::Awaited) };
+    new.extras.agent = session.inspect(|session| session.agent.clone()).await?;
+    expect_turn(&app, &session).await?;
+    let Json(last) = answer(&app, &session, session.send(new).await?).await?;
+    Ok(Json(last["info"]["error"].is_null()))
+}

@@ -131,6 +131,9 @@ impl<'a> View<'a> {
     pub(in crate::opencode) fn user_parts(&self, turn: &Turn) -> Vec<Value> {
         let (text, extras) = (&turn.message.text, &turn.message.extras);
         let mut parts = vec![json!({"type": "text", "text": text, "synthetic": text.is_empty().then_some(true)})];
+        if extras.compacts {
+            parts = vec![json!({"type": "compaction", "auto": false})];
+        }
         parts.extend(extras.notes.iter().map(|note| json!({"type": "text", "text": note, "synthetic": true})));
         parts.extend(extras.mentions.iter().map(mention));
         parts.extend(extras.media.iter().map(|media| {
@@ -150,6 +153,10 @@ impl<'a> View<'a> {
     pub(in crate::opencode) fn assistant(&self, turn: &Turn, at: usize, is_closed: bool) -> Value {
         let step = &turn.steps[at];
         let mut info = self.blank_assistant(turn, step.id.to_string(), step.started_at);
+        (info["providerID"], info["modelID"]) = (json!(step.model.provider), json!(step.model.name));
+        if step.author == Author::Summary {
+            (info["summary"], info["agent"], info["mode"]) = (true.into(), "compaction".into(), "compaction".into());
+        }
         if is_closed {
             info["time"]["completed"] = json!(self.closed_at(turn, at).unwrap_or(self.session.updated_at));
             if let Some(reply) = &step.reply {

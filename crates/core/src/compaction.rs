@@ -1,0 +1,154 @@
+//! Decides what a compaction keeps, and what it puts in place of the rest. The log keeps everything.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+
+use crate::history::{Passage, user_item};
+use crate::tokens::item_tokens;
+use crate::{BYTES_PER_TOKEN, Block, Item, Mode, Session, Turn, text_tokens};
+
+const MAX_KEPT_TOKENS: u64 = 20_000;
+/// How much of a call, and of its result, whoever writes the summary is shown.
+const ARGUMENT_BYTES: usize = 1000;
+const RESULT_BYTES: usize = 2000;
+/// A longer transcript loses its middle, so that one compaction is a bounded number of requests.
+const MAX_PAGES: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Compaction {
+    /// What the model sees in place of all that is dropped.
+    pub note: String,
+    /// How many of the latest messages and steps follow it unchanged.
+    pub kept: usize,
+}
+
+/// A compaction that still lacks its summary.
+#[derive(Debug)]
+pub struct Digest {
+    /// The summary of the compaction before.
+    pub earlier: String,
+    /// What is dropped, as plain text. A page and a summary fit in one request.
+    pub pages: Vec<String>,
+    pub dropped_tokens: u64,
+    pub summary_bytes: usize,
+    kept: usize,
+    /// What is too important to leave to a model.
+    facts: String,
+}
+
+impl Digest {
+    pub fn with_summary(&self, summary: &str) -> Compaction {
+        let note = format!(
+            "<note>The conversation so far was replaced by this summary, to make room. Go on from where it ends, and read \
+             a file again if you need its text.</note>\n\n{}{}",
+            abridge(summary, self.summary_bytes),
+            self.facts
+        );
+        Compaction { note, kept: self.kept }
+    }
+}
+
+impl Session {
+    /// For a model that takes `window` tokens. `None` if there is nothing to drop.
+    pub fn digest(&self, window: u64) -> Option<Digest> {
+        let share = |part: u64| usize::try_from((window / part).saturating_mul(BYTES_PER_TOKEN)).unwrap_or(usize::MAX);
+        let (summary, passages) = self.passages();
+        let tokens_of = |passage: &Passage<'_>| {
+            let mut items = Vec::new();
+            self.add_items(*passage, &mut items);
+            item_tokens(&items)
+        };
+        let sizes: Vec<_> = passages.iter().map(tokens_of).collect();
+        let mut room = (window / 5).min(MAX_KEPT_TOKENS).min(sizes.iter().sum::<u64>() / 4);
+        let fitting = sizes.iter().rev().map_while(|size| room.checked_sub(*size).map(|left| room = left)).count();
+        let awaits_reply = matches!(passages.last(), Some(Passage::Message(turn, _)) if turn.is_open());
+        let kept = fitting.max(awaits_reply.into());
+        let (dropped, rest) = passages.split_at(passages.len() - kept);
+        if dropped.is_empty() {
+            return None;
+        }
+        let mut items = Vec::new();
+        dropped.iter().for_each(|passage| self.add_items(*passage, &mut items));
+        let earlier_note = summary.and_then(|step| step.compaction.as_ref()).map_or(0, |it| text_tokens(&it.note));
+        Some(Digest {
+            earlier: summary.map(|step| step.written(crate::Channel::Text)).unwrap_or_default(),
+            pages: paginate(items.iter().flat_map(transcribe), share(2)),
+            dropped_tokens: item_tokens(&items) + earlier_note,
+            summary_bytes: share(8),
+            kept,
+            facts: self.facts(rest, share(20)),
+        })
+    }
+
+    /// Each part takes at most `part_bytes`.
+    fn facts(&self, kept: &[Passage], part_bytes: usize) -> String {
+        let mut facts = String::new();
+        let mut add = |heading: &str, text: &str| {
+            if !text.is_empty() {
+                let _ = write!(facts, "\n\n{heading}\n{}", abridge(text, part_bytes));
+            }
+        };
+        let mut turns = self.turns_in_effect().filter(|turn| !turn.message.extras.compacts);
+        let is_dropped =
+            |turn: &&Turn| !kept.iter().any(|it| matches!(it, Passage::Message(kept, _) if kept.id() == turn.id()));
+        let (latest, first) = (turns.next_back(), turns.next());
+        add("The user's first message:", first.filter(is_dropped).map_or("", |turn| &turn.message.text));
+        if let Some(Item::User { text, .. }) = latest.filter(is_dropped).map(|turn| user_item(turn, Mode::Build)) {
+            add("The user's latest message:", &text);
+        }
+        let open = self.todos().iter().filter(|todo| !matches!(&*todo.status, "completed" | "cancelled"));
+        add("Still to do:", &open.map(|it| format!("- {} ({})\n", it.content, it.status)).collect::<String>());
+        let changed: BTreeSet<_> = self.turns_in_effect().flat_map(Turn::changes).map(|change| &*change.path).collect();
+        add("Files changed so far:", &Vec::from_iter(changed).join("\n"));
+        if kept.is_empty() && latest.is_some_and(Turn::is_open) {
+            add("<note>", "The last results were too large to keep. Ask for less at a time.\n</note>");
+        }
+        facts
+    }
+}
+
+/// As text, so that it needs no tools and no signature, and any model can read it.
+fn transcribe(item: &Item) -> Vec<String> {
+    let (blocks, mut results) = match item {
+        Item::User { text, .. } => return vec![format!("[user]\n{text}\n\n")],
+        Item::Reply { blocks, results, .. } => (blocks, results.iter()),
+    };
+    let entries = blocks.iter().filter_map(|block| match block {
+        Block::Text { text } => Some(format!("[assistant]\n{text}\n\n")),
+        Block::Reasoning { .. } => None,
+        Block::Call(call) => {
+            let (arguments, result) =
+                (abridge(&call.arguments, ARGUMENT_BYTES), abridge(results.next()?.text, RESULT_BYTES));
+            Some(format!("[{} {arguments}]\n{result}\n\n", call.tool))
+        }
+    });
+    entries.collect()
+}
+
+fn paginate(entries: impl Iterator<Item = String>, page_bytes: usize) -> Vec<String> {
+    let mut pages: Vec<String> = Vec::new();
+    for entry in entries {
+        let entry = abridge(&entry, page_bytes);
+        match pages.last_mut() {
+            Some(page) if page.len() + entry.len() <= page_bytes => page.push_str(&entry),
+            _ => pages.push(entry.into()),
+        }
+    }
+    if pages.len() > MAX_PAGES {
+        pages.drain(1..=pages.len() - MAX_PAGES);
+        pages[1].insert_str(0, "[A long stretch is left out here.]\n\n");
+    }
+    pages
+}
+
+/// Its beginning and its end.
+pub fn abridge(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(bytes / 2), text.ceil_char_boundary(text.len() - bytes / 2));
+    format!("{} […] {}", &text[..head], &text[tail..]).into()
+}
