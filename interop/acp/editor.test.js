@@ -85,7 +85,7 @@ class Editor {
     this.process.stdin.end();
     assert.deepEqual(await once(this.process, "exit"), [0, null]);
     const types = { "session/update": "SessionNotification", "session/request_permission": "RequestPermissionRequest" };
-    for (const { method, params } of this.#wire.filter(({ method }) => method in types)) {
+    for (const { method, params } of this.#wire.filter((message) => message.method in types)) {
       assert.ok(ajv.validate(`acp#/$defs/${types[method]}`, params), JSON.stringify(params));
     }
   }

@@ -151,7 +151,9 @@ impl Screen {
                 None => terminal::print(answer.text.trim_end())?,
             }
             let session = session.map(|id| format!("{id} · ")).unwrap_or_default();
-            terminal::note(DIM, &format!("{session}{} tokens", answer.usage.total()));
+            let tokens = Some(answer.usage.total()).filter(|total| *total > 0);
+            let tokens = tokens.map_or("tokens not reported".into(), |total| format!("{total} tokens"));
+            terminal::note(DIM, &format!("{session}{tokens}"));
         }
         match failure {
             Some(_) if exit == Exit::Cancelled => terminal::note(YELLOW, "The task was stopped before it finished."),

@@ -27,6 +27,8 @@ pub(super) struct Transcript<'t, 'p> {
     /// The id, perhaps `null`, of the message that further text would continue.
     message: Option<Value>,
     calls: HashSet<String>,
+    /// A request was refused, and the agent has said nothing since.
+    is_thwarted: bool,
     /// A line could not be read, and it may have been a call.
     has_gap: Arc<AtomicBool>,
 }
@@ -34,7 +36,7 @@ pub(super) struct Transcript<'t, 'p> {
 impl<'t, 'p> Transcript<'t, 'p> {
     pub(super) fn new(task: &'t Task, on_progress: &'t mut OnProgress<'p>) -> Self {
         let (session, text, message, calls, has_gap) = Default::default();
-        Self { task, on_progress, session, text, message, calls, has_gap }
+        Self { task, on_progress, session, text, message, calls, is_thwarted: false, has_gap }
     }
 
     pub(super) fn gap_flag(&self) -> Arc<AtomicBool> {
@@ -70,6 +72,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
             (self.on_progress)(Progress::Text("\n\n"));
         }
         self.text += words;
+        self.is_thwarted = false;
         (self.on_progress)(Progress::Text(words));
     }
 
@@ -96,6 +99,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
             None => PermissionOptionKind::AllowOnce,
             Some(reason) => {
                 (self.on_progress)(Progress::Note(&format!("Refused {}: {reason}", line_of(title))));
+                self.is_thwarted = true;
                 PermissionOptionKind::RejectOnce
             }
         };
@@ -119,6 +123,9 @@ impl<'t, 'p> Transcript<'t, 'p> {
             _ => Evidence::None,
         };
         let (cause, message) = match end {
+            End::Stopped(StopReason::EndTurn) if self.is_thwarted => {
+                (Cause::BadResult, format!("{name} stopped at a refused request; allow it in the agent's settings"))
+            }
             End::Stopped(StopReason::EndTurn) => return Ok(Answer { text: self.text, ..Answer::default() }),
             End::Stopped(reason) => {
                 (Cause::BadResult, format!("{name} stopped early, with the reason {}", json!(reason)))
