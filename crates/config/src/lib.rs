@@ -26,8 +26,8 @@ pub use gate::{CiSettings, GateSettings, GateStep, PathInstructions};
 pub use http::{has_proxy, http_client, is_loopback};
 pub use instructions::{Instructions, instructions, nested_instructions};
 pub use jsonc::read_json;
-pub use keys::programs::{ProgramSettings, Programs};
 pub use keys::mcp::{McpServer, McpTransport};
+pub use keys::programs::{ProgramSettings, Programs};
 pub use library::{Agent, Command, Expansion, Library, Piece, Role, Skill, Source, Tuning};
 pub use secret::Secret;
 pub use settings::{

@@ -85,7 +85,9 @@ async fn choices_reach_each_program_in_its_own_spelling() {
         ("grok", "bypassPermissions --model a/b --reasoning-effort low", "--resume s1"),
     ] {
         world.stage(program, 1, &recording(program, "answer"), "exit 0");
-        assert_answered(&world.via(program, &["--auto", "--model", "a/b", "--variant", "low", "--session", "s1"]).await);
+        assert_answered(
+            &world.via(program, &["--auto", "--model", "a/b", "--variant", "low", "--session", "s1"]).await,
+        );
         let args = world.args_of(program);
         assert!(args.contains(choices) && args.trim_end().ends_with(session), "{args}");
     }
