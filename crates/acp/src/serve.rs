@@ -33,6 +33,8 @@ use crate::{mcp, turn};
 
 /// Twice the largest message that the engine takes. A longer line ends the connection.
 const MAX_LINE_BYTES: usize = 64 << 20;
+/// Updates queue in memory while the editor does not read, so after this long the connection ends.
+const READ_WAIT: Duration = Duration::from_mins(5);
 /// How long cancelled turns may take to end, once the editor has gone.
 const CLOSE_WAIT: Duration = Duration::from_secs(20);
 
@@ -45,8 +47,11 @@ pub async fn serve(
 ) -> io::Result<()> {
     let lines = FramedRead::new(input, LinesCodec::new_with_max_length(MAX_LINE_BYTES)).map_err(io::Error::other);
     let sink = futures_util::sink::unfold(output, |mut output, line: String| async move {
-        output.write_all((line + "\n").as_bytes()).await?;
-        output.flush().await.map(|()| output)
+        let write = async {
+            output.write_all((line + "\n").as_bytes()).await?;
+            output.flush().await
+        };
+        tokio::time::timeout(READ_WAIT, write).await?.map(|()| output)
     });
     let desk = Desk {
         engine: engine.clone(),
@@ -160,7 +165,7 @@ impl Desk {
             ClientRequest::CloseSessionRequest(request) => {
                 if let Some(Open { thread, cancel, .. }) = self.open.lock().remove(&request.session_id) {
                     cancel.cancel();
-                    thread.session.attach_mcp(mcp::Servers::new());
+                    self.turns.spawn(async move { thread.session.detach_mcp().await });
                 }
                 json!(CloseSessionResponse::new())
             }

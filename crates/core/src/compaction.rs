@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::{Passage, user_item};
 use crate::tokens::item_tokens;
-use crate::{BYTES_PER_TOKEN, Block, Item, Mode, Session, Turn, text_tokens};
+use crate::{BYTES_PER_TOKEN, Block, Ending, Item, Mode, Session, Turn, text_tokens};
 
 const MAX_KEPT_TOKENS: u64 = 20_000;
 /// How much of a call, and of its result, whoever writes the summary is shown.
@@ -96,6 +96,8 @@ impl Session {
             |turn: &&Turn| !kept.iter().any(|it| matches!(it, Passage::Message(kept, _) if kept.id() == turn.id()));
         let (latest, first) = (turns.next_back(), turns.next());
         add("The user's first message:", first.filter(is_dropped).map_or("", |turn| &turn.message.text));
+        let steered = turns.rev().take_while(|turn| turn.ending == Some(Ending::Steered)).last();
+        add("The task in hand:", steered.filter(is_dropped).map_or("", |turn| &turn.message.text));
         if let Some(Item::User { text, .. }) = latest.filter(is_dropped).map(|turn| user_item(turn, Mode::Build)) {
             add("The user's latest message:", &text);
         }

@@ -1,6 +1,6 @@
 //! Notices a model that goes round in circles: the same step again and again, or a cycle such as A-B-A-B.
 
-use crate::{Call, Need, Step, Turn};
+use crate::{Author, Call, Need, Step, Turn};
 
 const LONGEST_CYCLE: usize = 4;
 /// From this round on, the `doom_loop` permission is needed.
@@ -26,9 +26,11 @@ pub(crate) fn is_endless(steps: &[Step]) -> bool {
 }
 
 fn ends_in_cycle(steps: &[Step], rounds: usize, same: fn(&Step, &Step) -> bool) -> bool {
+    // A loop that fills the window has compactions between its rounds.
+    let own = steps.iter().rev().filter(|step| step.reply.is_some() && step.author != Author::Summary);
+    let latest: Vec<_> = own.take(LONGEST_CYCLE * rounds).collect();
     (1..=LONGEST_CYCLE).any(|length| {
-        let tail = steps.len().checked_sub(length * rounds).map(|start| &steps[start..]);
-        tail.is_some_and(|tail| tail.iter().zip(&tail[length..]).all(|(a, b)| same(a, b)))
+        latest.get(..length * rounds).is_some_and(|tail| tail.iter().zip(&tail[length..]).all(|(a, b)| same(a, b)))
     })
 }
 

@@ -151,13 +151,13 @@ impl Turn {
         self.fallback.as_ref().unwrap_or(&self.message.model)
     }
 
-    /// The compactions since the model last replied.
+    /// The compactions for the present model since it last replied.
     pub fn fruitless_compactions(&self) -> usize {
         self.steps
             .iter()
             .rev()
             .filter(|step| step.reply.is_some())
-            .take_while(|it| it.author == Author::Summary)
+            .take_while(|it| it.author == Author::Summary && it.model == *self.model())
             .count()
     }
 

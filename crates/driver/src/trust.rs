@@ -18,7 +18,7 @@ impl Trust {
         let steers = |path: &&str| {
             names.iter().any(|name| lies_in(path, name))
                 || targets.iter().any(|target| Path::new(path).starts_with(target))
-                || settings.iter().any(|text| text.contains(path))
+                || settings.iter().any(|text| names_file(text, path))
         };
         self.differing.iter().map(String::as_str).filter(steers).collect()
     }
@@ -27,6 +27,13 @@ impl Trust {
         let target = self.folder.join(name).canonicalize().ok()?;
         Some(target.strip_prefix(self.folder.canonicalize().ok()?).ok()?.into())
     }
+}
+
+/// As a whole name: the file `a` is not named by every word with that letter.
+fn names_file(text: &str, path: &str) -> bool {
+    let is_in_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+    text.match_indices(path)
+        .any(|(at, _)| !text[..at].ends_with(is_in_name) && !text[at + path.len()..].starts_with(is_in_name))
 }
 
 /// Ignores case, as some file systems do.

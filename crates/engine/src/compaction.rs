@@ -61,7 +61,8 @@ impl TurnRun<'_> {
     /// Some servers refuse a request whose prompt and longest reply do not fit together.
     fn reply_limit(&self, prompt_tokens: u64) -> Option<u64> {
         let window = self.model.context_tokens?;
-        let left = window.saturating_sub(prompt_tokens).max(self.reserved_tokens(window));
+        // Half, because the prompt's size is a guess.
+        let left = (window.saturating_sub(prompt_tokens) / 2).max(self.reserved_tokens(window));
         (left < self.model.output_tokens?).then_some(left)
     }
 
@@ -80,7 +81,10 @@ impl TurnRun<'_> {
         };
         if !is_fresh && session.digest(window).as_ref().is_some_and(helps) {
             drop(session);
-            return self.compact(window).await.map(Room::Changed);
+            match self.compact(window).await? {
+                Some(failure) if failure.cause == Cause::ContextOverflow && may_fit(tokens) => {}
+                failure => return Ok(Room::Changed(failure)),
+            }
         }
         if may_fit(tokens) {
             return Ok(Room::Enough(self.reply_limit(tokens)));
@@ -152,7 +156,7 @@ impl TurnRun<'_> {
                 ..Prompt::default()
             };
             let model = limited(&self.model, self.reply_limit(prompt.guess_tokens()));
-            let reply = self.session.engine.ask_model(&model, &prompt).await?;
+            let reply = self.in_time(self.session.engine.ask_model(&model, &prompt)).await??;
             summary = if reply.stop == Stop::Refusal {
                 String::new()
             } else {

@@ -58,10 +58,9 @@ impl TurnRun<'_> {
                 Breach { dimension: Dimension::ContextBytes, limit: limit as f64, used: request.bytes() as f64 }.into(),
             ));
         }
-        let patience = limits.model_time().unwrap_or(Duration::MAX);
-        let Ok(attempt) = tokio::time::timeout(patience, self.stream(&step, &request)).await else {
-            let limit = patience.as_secs_f64();
-            return Ok(Some(Breach { dimension: Dimension::ModelSeconds, limit, used: limit }.into()));
+        let attempt = match self.in_time(self.stream(&step, &request)).await {
+            Ok(attempt) => attempt,
+            Err(failure) => return Ok(Some(failure)),
         };
         let event = match attempt? {
             Ok(reply) => Event::StepFinished { step, cost_usd: self.cost_of(&reply), reply },
@@ -81,6 +80,14 @@ impl TurnRun<'_> {
             }
         };
         self.journal().append(vec![event]).await.map(|()| None)
+    }
+
+    /// Holds a model request to the turn's limit on its time.
+    pub(crate) async fn in_time<T>(&self, request: impl Future<Output = T>) -> Result<T, Failure> {
+        let patience = self.message.limits.model_time().unwrap_or(Duration::MAX);
+        let limit = patience.as_secs_f64();
+        let breach = Breach { dimension: Dimension::ModelSeconds, limit, used: limit };
+        tokio::time::timeout(patience, request).await.map_err(|_| breach.into())
     }
 
     /// A reply that reports no usage was not free, unless the model is.

@@ -75,7 +75,7 @@ impl TurnRun<'_> {
             let parent = self.journal().lock().await?;
             Setup {
                 mode: self.message.mode,
-                model: Some(self.message.model.clone()),
+                model: Some(self.model.id.clone()),
                 agent: Some(task.agent.into()),
                 lineage: Some(parent.lineage_of_child()),
                 remembered: parent.remembered.clone(),

@@ -108,6 +108,17 @@ impl Checkout {
         self.git.entries(&["diff", "-z", "--name-only", "--diff-filter=U"]).await
     }
 
+    /// Whether each conflict is between two texts.
+    pub(crate) async fn can_mark(&self, files: &[String]) -> bool {
+        for file in files {
+            let counts = self.git.run(&["diff", "--numstat", &format!(":2:{file}"), &format!(":3:{file}")]).await;
+            if !counts.is_ok_and(|counts| !counts.starts_with('-')) {
+                return false;
+            }
+        }
+        true
+    }
+
     /// Takes the files as they are, and goes on to the next conflict.
     pub(crate) async fn carry_on(&self) -> Result<(), Error> {
         self.git.run(&["add", "--update"]).await?;

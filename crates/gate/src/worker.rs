@@ -21,6 +21,8 @@ use crate::origin::Remote;
 use crate::{Error, Gate, Run, State, Step, StepState};
 
 const CANCEL_POLL: Duration = Duration::from_millis(50);
+/// Agents and commands stop by themselves. A git command that hangs is killed after this.
+const CANCEL_GRACE: Duration = Duration::from_secs(20);
 const MAX_SUBJECT_CHARS: usize = 72;
 
 pub(crate) struct Worker<'a> {
@@ -60,7 +62,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     };
     let outcome = tokio::select! {
         biased;
-        never = watch(&claim.folder, &cancel) => match never {},
+        () = watch(&claim.folder, &cancel) => Ok(()),
         outcome = steps => outcome,
     };
     match (claim.folder.cancel_request().filter(|_| !run.state.is_over()), outcome) {
@@ -96,12 +98,13 @@ fn take_input() -> std::io::Result<File> {
     Ok(input.into())
 }
 
-async fn watch(folder: &RunFolder, cancel: &CancellationToken) -> std::convert::Infallible {
+/// Returns once a cancelled step has had its time to stop.
+async fn watch(folder: &RunFolder, cancel: &CancellationToken) {
     while folder.cancel_request().is_none() {
         tokio::time::sleep(CANCEL_POLL).await;
     }
     cancel.cancel();
-    std::future::pending().await
+    tokio::time::sleep(CANCEL_GRACE).await;
 }
 
 /// What the shell files a run's commands under.

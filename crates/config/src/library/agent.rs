@@ -69,7 +69,7 @@ pub(super) fn plan() -> Agent {
 pub(super) fn built_ins() -> [Agent; 4] {
     let explore = Agent {
         prompt: Some(EXPLORE_PROMPT.into()),
-        built_in_rules: ["edit", "task", "todowrite"].map(|name| Rule::new(name, "*", Action::Deny)).into(),
+        built_in_rules: ["edit", "mcp", "task", "todowrite"].map(|name| Rule::new(name, "*", Action::Deny)).into(),
         ..built_in("explore", Role::Subagent, "Finds files and answers questions about the code, without editing.")
     };
     let general = built_in("general", Role::Subagent, "Carries out a self-contained task of several steps.");

@@ -171,6 +171,13 @@ impl Worker<'_> {
             let files = self.checkout.conflicted_files().await?;
             let conflict = format!("{} conflicts in {}", short(&commit), files.join(", "));
             self.log(Step::Rebase, &conflict);
+            // Without markers, a fixer that did nothing would look as if it had chosen a side.
+            let is_directed = self.run.ledger.order.as_ref().is_some_and(|order| order.note.is_some());
+            if !is_directed && !self.checkout.can_mark(&files).await {
+                let question =
+                    format!("{conflict}, of which one is binary or deleted; say what to keep with `fix --note`");
+                return Ok(Some(Outcome::Failed(vec![Report::new(Action::AskUser, question)])));
+            }
             let unresolved = Outcome::Failed(vec![Report::new(Action::AutoFix, conflict)]);
             if self.run.ledger.order.is_none() {
                 return Ok(Some(unresolved));

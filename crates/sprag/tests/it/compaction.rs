@@ -145,3 +145,15 @@ async fn a_fallback_model_goes_on_where_the_first_failed() {
     assert_eq!(world.sprag(&["run", "-c", &hopeless]).await.code, 1);
     assert_eq!(models()[5..], ["m", "second", "third"]);
 }
+
+#[tokio::test]
+async fn a_loop_that_fills_the_window_is_still_stopped() {
+    let mut world = World::new().await;
+    world.settings["provider"]["local"]["models"]["m"] = json!({"limit": {"context": 8192, "output": 1000}});
+    // Each compaction leaves the task and no reply, so the model starts over.
+    let prompt = world.model.script([bash("echo x >> count; seq 10000 14000")]);
+    world.model.on("Write the new summary", [say("the gist")]);
+    let ran = world.sprag(&["run", &prompt]).await;
+    assert!(ran.stderr.contains("Compacted") && ran.stderr.contains("repeats earlier calls"), "{ran:?}");
+    assert_eq!(world.file("count").unwrap(), "x\nx\n");
+}

@@ -206,3 +206,22 @@ async fn a_push_after_syncing_a_rebase_needs_no_force() {
     }
     assert_eq!(gated.delivered("topic"), Some(gated.head()));
 }
+
+#[tokio::test]
+async fn a_conflict_without_markers_waits_for_a_person_to_choose() {
+    for ours in [None, Some("ours\0")] {
+        let gated = Gated::new(testing("true")).await;
+        gated.model.on(RESOLVE, [bash("echo chosen > README.md"), done()]);
+        match ours {
+            Some(binary) => gated.put("README.md", binary),
+            None => drop(gated.git(&["rm", "-q", "README.md"])),
+        }
+        gated.commit();
+        gated.elsewhere("main", "README.md", "theirs\n");
+        gated.push().await;
+        assert_eq!((open(&gated.reach("waiting").await), gated.asked(RESOLVE).len()), (vec!["rebase-1"], 0));
+        gated.gate(&["respond", "fix", "--note", "write chosen"]).await;
+        gated.reach("passed").await;
+        assert_eq!(gated.at_origin(&["show", "topic:README.md"]), "chosen");
+    }
+}

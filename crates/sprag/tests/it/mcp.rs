@@ -190,3 +190,10 @@ async fn the_list_and_the_route_say_what_is_wrong_with_each_server() {
     assert!(statuses["broken"]["error"].as_str().unwrap().ends_with("no database at [secret hidden]"), "{statuses}");
     assert!(!client.get("/config").await.to_string().contains(TOKEN));
 }
+
+#[tokio::test]
+async fn a_rule_for_all_servers_can_ask() {
+    let mut world = world_with(&["db"]).await;
+    world.settings["permission"] = json!({"mcp": "ask"});
+    assert_hold(&world.play([direct("db_fail")]).await, &["rejected permission"]);
+}

@@ -54,7 +54,10 @@ impl Request {
             Self::Call(ToolCall { name, .. }) if tools.bans(name) => Err(ToolError(format!(
                 "The user specified a rule that denies {ANY} for `{name:.200}`. Do not try to get around it."
             ))),
-            Self::Call(ToolCall { name, .. }) => Ok(vec![Need::new(name, "*", "*")]),
+            Self::Call(ToolCall { name, .. }) => {
+                let blanket = (tools.blanket(name) == Action::Ask).then(|| Need::new(ANY, name, name));
+                Ok([Need::new(name, "*", "*")].into_iter().chain(blanket).collect())
+            }
         }
     }
 
@@ -118,9 +121,13 @@ impl Tools {
     }
 
     /// Only rules that name `mcp` count here, so that `"*": "deny"` can still be followed by a tool's own allow.
-    fn bans(&self, tool: &str) -> bool {
+    fn blanket(&self, tool: &str) -> Action {
         let rules = self.policy.rules().iter().filter(|rule| rule.permission == ANY).cloned();
-        Policy::new(Mode::Build, Baseline::Trusting, rules).action(ANY, &Subject::exact(tool), &[]) == Action::Deny
+        Policy::new(Mode::Build, Baseline::Trusting, rules).action(ANY, &Subject::exact(tool), &[])
+    }
+
+    fn bans(&self, tool: &str) -> bool {
+        self.blanket(tool) == Action::Deny
     }
 
     fn may_use(&self, tool: &str) -> bool {
