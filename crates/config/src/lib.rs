@@ -28,7 +28,7 @@ pub use instructions::{Instructions, instructions, nested_instructions};
 pub use jsonc::read_json;
 pub use keys::mcp::{McpServer, McpTransport};
 pub use keys::programs::{ProgramSettings, Programs};
-pub use library::{Agent, Command, Expansion, Library, Piece, Role, Skill, Source, Tuning};
+pub use library::{Agent, Command, Expansion, LISTED_MCP, Library, Piece, Role, Skill, Source, Tuning};
 pub use secret::Secret;
 pub use settings::{
     BRIDGE_PROVIDER, CompactionSettings, CostSettings, ModelSettings, ProviderSettings, SandboxSettings, Settings,

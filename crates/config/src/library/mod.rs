@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use agent::{Agent, Role, Tuning};
 pub use command::{Command, Source};
+pub use restrictions::LISTED_MCP;
 pub use template::{Expansion, Piece};
 
 use crate::{Environment, Settings};

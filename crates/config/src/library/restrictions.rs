@@ -6,6 +6,9 @@ use crate::ConfigError;
 use crate::field::{Field, nearest};
 use crate::keys::permission::{self, EDITING_TOOLS};
 
+/// Denied for the MCP tools that an agent's list leaves out. Apart from `mcp`, so that a list lifts no rule of the user's.
+pub const LISTED_MCP: &str = "mcp:listed";
+
 /// In [`plain`] spelling.
 pub(super) const KEYS: [&str; 7] =
     ["tools", "allowedtools", "disallowedtools", "permission", "permissions", "permissionmode", "readonly"];
@@ -116,12 +119,9 @@ fn only(field: &Field) -> Result<Vec<Rule>, ConfigError> {
     let denied = TOOLS.into_iter().filter(|tool| !is_whole(tool)).map(|tool| Rule::new(tool, "*", Action::Deny));
     let commands = listed.iter().filter(|(name, _)| name == "bash" && !is_whole("bash"));
     let asked = commands.filter_map(|(_, pattern)| Some(Rule::new("bash", pattern.as_ref()?, Action::Ask)));
-    // For `mcp` only a deny has an effect, so an ask lifts it and leaves the tool to its own rules.
-    let named = listed
-        .iter()
-        .filter(|(name, _)| name.contains(['_', '*']))
-        .map(|(name, _)| Rule::new("mcp", name, Action::Ask));
-    Ok(denied.chain(asked).chain([Rule::new("mcp", "*", Action::Deny)]).chain(named).collect())
+    let named = listed.iter().filter(|(name, _)| name.contains(['_', '*']));
+    let named = named.map(|(name, _)| Rule::new(LISTED_MCP, name, Action::Allow));
+    Ok(denied.chain(asked).chain([Rule::new(LISTED_MCP, "*", Action::Deny)]).chain(named).collect())
 }
 
 /// The permissions and patterns in a list such as `Read, Bash(git diff:*)`.

@@ -45,10 +45,10 @@ fn restrictions_are_read_in_every_spelling() -> Result<()> {
         ("permissions:\n  write: deny", "Deny edit *"),
         ("disallowedTools: Write, Bash(rm:*)", "Deny edit *, Deny bash rm *"),
         ("permissionMode: plan", "Deny edit *, Deny bash *, Deny mcp *"),
-        ("tools: Read, Grep, Glob", &format!("Deny edit *, {others}, Deny mcp *")),
+        ("tools: Read, Grep, Glob", &format!("Deny edit *, {others}, Deny mcp:listed *")),
         (
             "tools:\n- read\n- grep\n- glob\n- Write\n- Bash(git diff:*)",
-            &format!("{others}, Ask bash git diff *, Deny mcp *"),
+            &format!("{others}, Ask bash git diff *, Deny mcp:listed *"),
         ),
     ] {
         let (agent, warnings) = with_front(front)?;

@@ -66,12 +66,12 @@ async fn a_session_belongs_to_the_token_that_made_it_on_every_route() {
     let own = std::mem::replace(&mut client.headers, vec![("authorization", "Bearer bot-token-2".into())]);
     assert_eq!(client.get("/sessions").await["sessions"], json!([]));
     let gets = [session.clone(), format!("{session}/events"), artifact].map(|path| (Method::GET, path));
-    let posts =
-        ["messages", "cancel", "undo", "redo", "resume"].map(|action| (Method::POST, format!("{session}/{action}")));
+    let posts = ["messages", "cancel", "undo", "redo", "resume", "compact"]
+        .map(|action| (Method::POST, format!("{session}/{action}")));
     for (method, path) in
         gets.into_iter().chain(posts).chain([(Method::POST, request), (Method::DELETE, session.clone())])
     {
-        let body = json!({"text": "x", "decision": "allow_once"});
+        let body = if path.ends_with("messages") { json!({"text": "x"}) } else { json!({"decision": "allow_once"}) };
         assert_eq!(client.request(method, &path, Some(body)).await.0, 404, "{path}");
     }
     client.headers = own;

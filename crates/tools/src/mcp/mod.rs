@@ -21,6 +21,7 @@ const SEARCH: &str = "mcp_search";
 const CALL: &str = "mcp_call";
 /// The permission that can deny any server's tools. Its patterns are their names.
 const ANY: &str = "mcp";
+const BLANKETS: [&str; 2] = [ANY, sprag_config::LISTED_MCP];
 
 pub(crate) enum Request {
     Search(search::Search),
@@ -55,7 +56,7 @@ impl Request {
                 "The user specified a rule that denies {ANY} for `{name:.200}`. Do not try to get around it."
             ))),
             Self::Call(ToolCall { name, .. }) => {
-                let blanket = (tools.blanket(name) == Action::Ask).then(|| Need::new(ANY, name, name));
+                let blanket = (tools.blanket(ANY, name) == Action::Ask).then(|| Need::new(ANY, name, name));
                 Ok([Need::new(name, "*", "*")].into_iter().chain(blanket).collect())
             }
         }
@@ -120,14 +121,14 @@ impl Tools {
         owners
     }
 
-    /// Only rules that name `mcp` count here, so that `"*": "deny"` can still be followed by a tool's own allow.
-    fn blanket(&self, tool: &str) -> Action {
-        let rules = self.policy.rules().iter().filter(|rule| rule.permission == ANY).cloned();
-        Policy::new(Mode::Build, Baseline::Trusting, rules).action(ANY, &Subject::exact(tool), &[])
+    /// Only rules that name the permission count here, so that `"*": "deny"` can still be followed by a tool's own allow.
+    fn blanket(&self, permission: &str, tool: &str) -> Action {
+        let rules = self.policy.rules().iter().filter(|rule| rule.permission == permission).cloned();
+        Policy::new(Mode::Build, Baseline::Trusting, rules).action(permission, &Subject::exact(tool), &[])
     }
 
     fn bans(&self, tool: &str) -> bool {
-        self.blanket(tool) == Action::Deny
+        BLANKETS.iter().any(|permission| self.blanket(permission, tool) == Action::Deny)
     }
 
     fn may_use(&self, tool: &str) -> bool {
@@ -138,7 +139,8 @@ impl Tools {
     pub fn mcp_in_reach(&self) -> impl Iterator<Item = &Arc<Server>> {
         self.mcp.iter().filter(|server| {
             let (prefix, rules) = (prefix_of(server.name()), self.policy.rules().iter());
-            let mut named = rules.map(|rule| if rule.permission == ANY { &rule.pattern } else { &rule.permission });
+            let mut named =
+                rules.map(|rule| if BLANKETS.contains(&&*rule.permission) { &rule.pattern } else { &rule.permission });
             self.may_use(&format!("{prefix}*")) || named.any(|name| name.starts_with(&prefix) && self.may_use(name))
         })
     }
