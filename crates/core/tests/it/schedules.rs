@@ -114,6 +114,10 @@ fn act(log: &mut Log, choice: u8, dice: u8) {
     }
 }
 
+fn compactions(session: &Session) -> usize {
+    session.turns_in_effect().flat_map(|turn| &turn.steps).filter(|step| step.compaction.is_some()).count()
+}
+
 fn through_storage(record: &Record) -> Record {
     Record { event: serde_json::from_str(&serde_json::to_string(&record.event).unwrap()).unwrap(), ..record.clone() }
 }
@@ -127,8 +131,7 @@ proptest! {
         for (choice, dice) in schedule {
             let before = log.session.clone();
             act(&mut log, choice, dice);
-            let is_compacted = matches!(log.records.last().unwrap().event, Event::Compacted(_));
-            if before.undos.len() >= log.session.undos.len() && !is_compacted {
+            if before.undos.len() >= log.session.undos.len() && compactions(&before) == compactions(&log.session) {
                 let (before, after) = (before.prompt().items, log.session.prompt().items);
                 prop_assert!(after.starts_with(&before), "the prompt lost its prefix");
             }
