@@ -1,6 +1,7 @@
 // What a client asks about the folder and its settings.
 
 import assert from "node:assert/strict";
+import fs from "node:fs";
 
 import { story } from "./story.js";
 
@@ -60,4 +61,16 @@ story("what Sprag lacks is empty", async ({ sdk }) => {
   assert.deepEqual(await Promise.all([sdk.mcp.status(), sdk.provider.auth(), resource.list()]), [{}, {}, {}]);
   assert.equal((await capabilities.get()).backgroundSubagents, false);
   assert.deepEqual((await console.get()).consoleManagedProviders, []);
+});
+
+story("a key is stored and removed", async ({ sdk, world }) => {
+  const key = "sk-stored-41c7e09b";
+  const holders = () =>
+    fs
+      .readdirSync(world.home, { recursive: true })
+      .filter((file) => file.endsWith("auth.json") && fs.readFileSync(`${world.home}/${file}`, "utf8").includes(key));
+  assert.equal(await sdk.auth.set({ providerID: "local", auth: { type: "api", key } }), true);
+  assert.deepEqual(holders(), [".local/share/sprag/auth.json"]);
+  assert.equal(await sdk.auth.remove({ providerID: "local" }), true);
+  assert.deepEqual(holders(), []);
 });

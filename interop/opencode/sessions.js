@@ -121,3 +121,14 @@ story("a bad request names its cause, and stores nothing", async ({ sdk, raw, se
   }
   assert.deepEqual(await sdk.session.messages(at), []);
 });
+
+story("a session is summarized, and goes on", async ({ sdk, session, play, event }) => {
+  const at = await session();
+  await play(at, say("one"));
+  assert.equal(await sdk.session.summarize({ ...at, providerID: "local", modelID: "scripted" }), true);
+  await event("session.compacted");
+  const [request, summary] = (await sdk.session.messages(at)).slice(-2);
+  assert.deepEqual([request.parts[0].type, summary.info.summary], ["compaction", true]);
+  await play(at, say("two"));
+  assert.equal(textOf((await sdk.session.messages(at)).at(-1)), "two");
+});
