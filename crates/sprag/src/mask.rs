@@ -1,5 +1,7 @@
 //! Takes secrets out of text that is about to be shared: those that Sprag knows, and whatever has the shape of one.
 
+use std::sync::OnceLock;
+
 use regex::Regex;
 use sprag_engine::Environment;
 use sprag_engine::config::Secret;
@@ -12,8 +14,26 @@ const SECRET_NAME: &str = r"(?i:api[_-]?key|(?:access|private|secret)[_-]?key|to
 pub(crate) struct Mask {
     /// The longest first, so that one which holds another is hidden whole.
     known: Vec<String>,
-    /// In each, the first group is what comes before the secret.
-    shapes: Vec<Regex>,
+    shapes: Vec<Shape>,
+}
+
+/// Compiling every shape takes longer than starting a server, so each waits for a text that it might match.
+struct Shape {
+    /// Every match holds one of these, in some case.
+    signs: &'static [&'static str],
+    /// Its first group is what comes before the secret.
+    pattern: String,
+    regex: OnceLock<Regex>,
+}
+
+impl Shape {
+    fn new(signs: &'static [&'static str], pattern: &str) -> Self {
+        Self { signs, pattern: pattern.into(), regex: OnceLock::new() }
+    }
+
+    fn regex(&self) -> &Regex {
+        self.regex.get_or_init(|| Regex::new(&self.pattern).expect("the shapes are valid"))
+    }
 }
 
 impl Mask {
@@ -27,27 +47,41 @@ impl Mask {
         let mut known: Vec<_> = known.filter(|secret| secret.len() >= MIN_SECRET_BYTES).map(String::from).collect();
         known.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         // No secret takes in a quote or a backslash that closes it, so JSON inside a string stays JSON.
-        let shapes = [
-            r#"(://)[^\s/?#"\\]+(@)"#,
-            r#"(?-u)((?i:authorization)\\?["']?\s*[:=]\s*\\?["']?(?i:bearer|basic|token) +|Bearer +)[\w.~+/=-]{8,}"#,
-            r#"([?&](?i:key|sig|(?:x-\w+-)?(?:signature|credential))=)[^\s&#"'\\]+"#,
-            &format!(r#"({SECRET_NAME}=)[^\s&=$"'\\\[][^\s&"'\\]*"#),
-            &format!(r#"({SECRET_NAME}\\?["']?\s*[:=]\s*\\?["'])[^\s"'\\\[$,{{}}][^\n"'\\]*"#),
-            r#"((?i:-api-key|-token):\s*|--(?:api-key|token|password) +)[^\s"'\\\[$-][^\s"'\\]*"#,
-            r"(?-u)()\b(?:sk-|sk_live_|gh[oprsu]_|github_pat_|glpat-|xox[abprs]-|AIza)[\w-]{20,}",
-            r"(?-u)()\b(?:A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)",
-            r"(?-u)(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:[\w\s+/=:,]|\\[nr])+",
+        let shapes = vec![
+            Shape::new(&["://"], r#"(://)[^\s/?#"\\]+(@)"#),
+            Shape::new(
+                &["authorization", "bearer"],
+                r#"(?-u)((?i:authorization)\\?["']?\s*[:=]\s*\\?["']?(?i:bearer|basic|token) +|Bearer +)[\w.~+/=-]{8,}"#,
+            ),
+            Shape::new(
+                &["key=", "sig=", "signature=", "credential="],
+                r#"([?&](?i:key|sig|(?:x-\w+-)?(?:signature|credential))=)[^\s&#"'\\]+"#,
+            ),
+            Shape::new(&["key", "token", "secret", "passw"], &format!(r#"({SECRET_NAME}=)[^\s&=$"'\\\[][^\s&"'\\]*"#)),
+            Shape::new(
+                &["key", "token", "secret", "passw"],
+                &format!(r#"({SECRET_NAME}\\?["']?\s*[:=]\s*\\?["'])[^\s"'\\\[$,{{}}][^\n"'\\]*"#),
+            ),
+            Shape::new(
+                &["key", "token", "secret", "passw"],
+                r#"((?i:-api-key|-token):\s*|--(?:api-key|token|password) +)[^\s"'\\\[$-][^\s"'\\]*"#,
+            ),
+            Shape::new(
+                &["sk-", "sk_live_", "ghp_", "gho_", "ghr_", "ghs_", "ghu_", "github_pat_", "glpat-", "xox", "aiza"],
+                r"(?-u)()\b(?:sk-|sk_live_|gh[oprsu]_|github_pat_|glpat-|xox[abprs]-|AIza)[\w-]{20,}",
+            ),
+            Shape::new(&["akia", "asia", "eyj"], r"(?-u)()\b(?:A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)"),
+            Shape::new(&["private key"], r"(?-u)(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?:[\w\s+/=:,]|\\[nr])+"),
         ];
-        Self {
-            known,
-            shapes: shapes.iter().map(|shape| Regex::new(shape).expect("the shapes above are valid")).collect(),
-        }
+        Self { known, shapes }
     }
 
     pub(crate) fn hide(&self, text: &str) -> String {
         let text = self.known.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
         let masked = format!("${{1}}{MASK}${{2}}");
-        self.shapes.iter().fold(text, |text, shape| shape.replace_all(&text, &masked).into_owned())
+        let lower = text.to_lowercase();
+        let likely = self.shapes.iter().filter(|shape| shape.signs.iter().any(|sign| lower.contains(sign)));
+        likely.fold(text, |text, shape| shape.regex().replace_all(&text, &masked).into_owned())
     }
 }
 
@@ -73,6 +107,7 @@ mod tests {
             ("DB_PASSWORD=swordfish make", "DB_PASSWORD=# make"),
             (r#"{"a":"{\"apiKey\": \"two words\"}"}"#, r##"{"a":"{\"apiKey\": \"#\"}"}"##),
             ("-----BEGIN PRIVATE KEY-----\nab+/\n-----END", "-----BEGIN PRIVATE KEY-----#-----END"),
+            ("AKIAABCDEFGHIJKLMNOP eyJabcdefgh.abcdefgh.a", "# #"),
             (&token, "a # b"),
         ]
         .into_iter()
