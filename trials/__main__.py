@@ -1,0 +1,45 @@
+"""The command line: `python3 -m trials COMMAND`."""
+
+import argparse
+import resource
+import signal
+import sys
+from importlib import import_module
+
+from trials.checks import TrialError
+from trials.options import fraction, program
+
+COMMANDS = [
+    "bench",
+    "growth",
+    "tui",
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python3 -m trials", description="Drive a built Sprag from outside.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"trials.commands.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.add_argument("--bin", type=program, default="target/release/sprag", help="default: %(default)s")
+        command.add_argument("--scale", type=fraction, default=1.0, help="shrink the work to this share, such as 0.1")
+        command.set_defaults(run=module.run)
+        module.configure(command)
+    options = parser.parse_args()
+
+    # A thousand sessions hold two sockets each in this process.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # Unwinding closes the world, which ends its processes.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        options.run(options)
+    except TrialError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,202 @@
+"""Time the same scripted work on Sprag and, if one is given, on OpenCode."""
+
+import argparse
+import json
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from trials import proc
+from trials.checks import TrialError, require, time_limit, wait_for
+from trials.client import Subscription
+from trials.options import add_only, program, scaled
+from trials.project import Project, Tally
+from trials.report import Figures, number, percentile, print_table, progress, ratio
+from trials.script import DONE, Reply, shell, write
+from trials.server import Server
+from trials.turns import new_session, perform_together, work
+from trials.world import World
+
+
+def start(world: World, scale: float) -> Figures:
+    def once() -> Figures:
+        server = Server(world)
+        play = work(server)
+        figures = {
+            "Start to healthy, ms": (server.healthy - server.spawned) * 1000,
+            "Start to first answer, ms": (time.monotonic() - server.spawned) * 1000,
+            "Memory after one turn, MiB": proc.memory_mib(server.pid),
+            "First request to the model, KiB": play.requests[0].size / 1024,
+        }
+        server.stop(signal.SIGKILL)
+        return figures
+
+    return _typical(once, scaled(5, scale, least=1))
+
+
+def steps(world: World, scale: float) -> Figures:
+    project, count = Project(world, scaled(2_000, scale)), scaled(20, scale)
+    server = _warm_server(world)
+    notes = {f"note_{index}.txt": f"Note {index}\n" for index in range(count)}
+    tally = Tally(world, "tally", count)
+    scripts = {
+        "Read step, ms": project.reads(count),
+        "Write step, ms": [write(world.repo / name, text) for name, text in notes.items()],
+        "Shell step, ms": tally.steps,
+        "Grep step, ms": project.searches(count),
+    }
+    figures = {label: median(work(server, *script).steps_ms()) for label, script in scripts.items()}
+    require(all(world.text(name) == text for name, text in notes.items()), "a file was not written")
+    tally.verify()
+    return figures
+
+
+def tree(world: World, scale: float) -> Figures:
+    files, tally = scaled(20_000, scale), Tally(world, "tally", scaled(20, scale))
+    Project(world, files)
+    play = work(_warm_server(world), *tally.steps)
+    tally.verify()
+    return {f"Shell step in {files:,} files, ms": median(play.steps_ms())}
+
+
+def history(world: World, scale: float) -> Figures:
+    count = scaled(200, scale)
+    reads = Project(world, count).reads(count)
+    last_tenth = work(_warm_server(world), *reads).steps_ms()[-scaled(count, 0.1) :]
+    return {f"Step {count} of a session, ms": median(last_tenth)}
+
+
+def tokens(world: World, scale: float) -> Figures:
+    server = _warm_server(world)
+    with closing(Subscription(server.client, "/event")) as subscription:
+        wait_for("the stream's greeting", lambda: subscription.events)
+        lags_ms = _token_lags_ms(server, subscription, scaled(500, scale))
+        count, before = scaled(50_000, scale), proc.cpu_s(server.pid)
+        work(server, last=Reply(tokens=["more "] * count))
+        cpu_s = proc.cpu_s(server.pid) - before
+    return {
+        "Token lag p50, ms": percentile(lags_ms, 50),
+        "Token lag p99, ms": percentile(lags_ms, 99),
+        "CPU per token, µs": cpu_s / count * 1e6,
+    }
+
+
+def sessions(world: World, scale: float) -> Figures:
+    count, script = scaled(100, scale), Project(world, 200).slow_turn()
+    server = _warm_server(world)
+    turns = [(new_session(server), world.model.stage(*script)) for _ in range(count)]
+    cpu_before, began = proc.cpu_s(server.pid), time.monotonic()
+    perform_together(server, turns)
+    figures = {
+        f"{count} sessions at once: time, s": time.monotonic() - began,
+        f"{count} sessions at once: CPU, s": proc.cpu_s(server.pid) - cpu_before,
+        f"{count} sessions at once: peak memory, MiB": proc.peak_mib(server.pid),
+    }
+    for _, play in turns:
+        play.verify()
+    return figures
+
+
+def oneshot(world: World, scale: float) -> Figures:
+    Project(world, scaled(2_000, scale))
+
+    def once() -> Figures:
+        tally, peaks = Tally(world, "tally", 10), []
+        # The peak that wait4 reports would include this interpreter's, from before the exec.
+        last = replace(DONE, on_request=lambda: peaks.append(proc.peak_mib(process.pid)))
+        play = world.model.stage(*tally.steps, last)
+        began = time.monotonic()
+        process = world.spawn("run", play.prompt, stdout=subprocess.PIPE)
+        with time_limit(process):
+            answer, _ = process.communicate()
+        elapsed_ms = (time.monotonic() - began) * 1000
+        require(process.returncode == 0, f"the run exited with {process.returncode}")
+        require(play.answer.encode() in answer, f"the run printed {answer!r:.300}")
+        tally.verify()
+        (world.repo / tally.name).unlink()
+        return {"Run of ten commands: time, ms": elapsed_ms, "Run of ten commands: peak memory, MiB": peaks[-1]}
+
+    return _typical(once, scaled(5, scale, least=1))
+
+
+def bridge(world: World, scale: float) -> Figures:
+    def once() -> Figures:
+        play = world.model.stage(DONE)
+        chat = {"type": "chat", "protocol": {"version": "1.2"}, "messages": [{"role": "user", "content": play.prompt}]}
+        began = time.monotonic()
+        with world.spawn("bridge", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process, time_limit(process):
+            answer = _bridge_answer(process, chat)
+            elapsed_ms = (time.monotonic() - began) * 1000
+        require(answer == play.answer, f"the bridge answered {answer!r:.300}")
+        return {"Bridge, spawn to finish, ms": elapsed_ms}
+
+    return _typical(once, scaled(20, scale, least=1))
+
+
+PARTS = {part.__name__: part for part in (start, steps, tree, history, tokens, sessions, oneshot, bridge)}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--peer", type=program, metavar="OPENCODE", help="an OpenCode binary to compare with")
+    add_only(parser, PARTS)
+
+
+def run(options: argparse.Namespace) -> None:
+    def measure(binary: Path, part: str) -> Figures:
+        progress(f"{part}: {binary}")
+        with World(binary) as world:
+            return PARTS[part](world, options.scale)
+
+    rows = []
+    # The two take turns, so that a change in the machine's load falls on both.
+    for part in options.only:
+        ours = measure(options.bin, part)
+        theirs = measure(options.peer, part) if options.peer and part != "bridge" else {}
+        for label, figure in ours.items():
+            rows.append([label, number(figure), number(theirs.get(label)), ratio(theirs.get(label), figure)])
+    head = ["", "Sprag", "OpenCode", "Ratio"] if options.peer else ["", "Sprag"]
+    print_table(head, [row[: len(head)] for row in rows], options.scale)
+
+
+def _typical(once: Callable[[], Figures], runs: int) -> Figures:
+    """Each figure's median, after one run that makes the database and fills the caches."""
+    _, *samples = (once() for _ in range(runs + 1))
+    return {label: median(sample[label] for sample in samples) for label in samples[0]}
+
+
+def _warm_server(world: World) -> Server:
+    server = Server(world)
+    work(server, shell("echo $((6 * 7))", shows="42"))
+    return server
+
+
+def _token_lags_ms(server: Server, subscription: Subscription, count: int) -> list[float]:
+    """From the model's write of each token to a subscriber's read of it, however the server groups them."""
+    token = "tick;"
+
+    def arrivals() -> list[float]:
+        deltas = (event for event in subscription.events if event.data["type"] == "message.part.delta")
+        return [event.arrived for event in deltas for _ in range(event.data["properties"]["delta"].count(token))]
+
+    sent = work(server, last=Reply(tokens=[token] * count, pace_s=0.004)).requests[-1].tokens_sent
+    wait_for("every token to reach the subscriber", lambda: len(arrivals()) == count)
+    return [(arrived - left) * 1000 for left, arrived in zip(sent, arrivals(), strict=True)]
+
+
+def _bridge_answer(process: subprocess.Popen[bytes], chat: object) -> str:
+    assert process.stdin and process.stdout
+    process.stdin.write(json.dumps(chat).encode() + b"\n")
+    process.stdin.flush()
+    answer = ""
+    for event in map(json.loads, process.stdout):
+        require(event["type"] != "error", f"the bridge sent {event}")
+        if event["type"] == "text_delta":
+            answer += event["text"]
+        elif event["type"] == "finish":
+            return answer
+    raise TrialError("the bridge ended before it finished")

@@ -1,0 +1,133 @@
+"""Run each large job at a tenth of its size and in full, to show how its cost grows."""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from trials import proc
+from trials.audience import Audience
+from trials.checks import require
+from trials.options import add_only, scaled
+from trials.project import Project, Tally
+from trials.report import Figures, number, print_table, progress, ratio
+from trials.script import DONE, Reply
+from trials.server import Server
+from trials.turns import new_session, perform, perform_together
+from trials.world import World
+
+
+def sessions(world: World, count: int) -> Figures:
+    script = Project(world, 200).slow_turn()
+    server = Server(world)
+    turns = [(new_session(server), world.model.stage(*script)) for _ in range(count)]
+    with _cost(server) as figures:
+        perform_together(server, turns)
+    for _, play in turns:
+        play.verify()
+    return figures
+
+
+def steps(world: World, count: int) -> Figures:
+    """Every request holds the whole history, so the bytes to send grow with the square of `count`."""
+    play = world.model.stage(*Project(world, 200).reads(count), DONE)
+    server = Server(world)
+    with _cost(server) as figures:
+        perform(server, new_session(server), play)
+    play.verify()
+    return {**figures, "sent to the model, MiB": sum(request.size for request in play.requests) / 2**20}
+
+
+def files(world: World, count: int) -> Figures:
+    Project(world, count)
+    server, tally = Server(world), Tally(world, "tally", 20)
+    session, play = new_session(server), world.model.stage(*tally.steps, DONE)
+    with _cost(server) as figures:
+        perform(server, session, play)
+    tally.verify()
+    changed = [change["file"] for change in server.client.get(f"/session/{session}/diff")]
+    require(changed == [tally.name], f"among {count:,} files, the commands' changes were tracked as {changed}")
+    return {**figures, "first command, ms": play.steps_ms()[0], "last command, ms": play.steps_ms()[-1]}
+
+
+def database(world: World, count: int) -> Figures:
+    """What a new server pays to list the latest sessions and go on with the oldest."""
+
+    def converse(server: Server, session: str) -> None:
+        perform(server, session, world.model.stage(DONE))
+
+    filler = Server(world)
+    stored = [new_session(filler) for _ in range(count)]
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda session: converse(filler, session), stored))
+    filler.stop()
+    disk_mib = sum(path.stat().st_size for path in world.data.rglob("*")) / 2**20
+
+    server = Server(world)
+    with _cost(server) as figures:
+        listed = server.client.get("/session?limit=10")
+        converse(server, stored[0])
+    require(len(listed) == min(count, 10), f"{len(listed)} sessions were listed")
+    require(len(server.client.get(f"/session/{stored[0]}/message")) == 4, "the oldest session lost its history")
+    return {"start to healthy, ms": (server.healthy - server.spawned) * 1000, **figures, "disk, MiB": disk_mib}
+
+
+def subscribers(world: World, count: int) -> Figures:
+    server = Server(world)
+    # Megabytes, so that the kernel cannot hold all that a stuck subscriber leaves unread.
+    play = world.model.stage(Reply(tokens=["long " * 200] * 4_000))
+    session, stuck = new_session(server), count // 2
+    with closing(Audience(server.client, "/event", reading=count - stuck, stuck=stuck)) as audience:
+        with _cost(server) as figures:
+            server.client.post(f"/session/{session}/prompt_async", {"parts": [{"type": "text", "text": play.prompt}]})
+            fewest_bytes = audience.read_until(b'"session.idle"')
+        require(fewest_bytes >= len(play.answer), f"a subscriber got only {fewest_bytes:,} bytes")
+    return figures
+
+
+@dataclass(frozen=True)
+class Job:
+    measure: Callable[[World, int], Figures]
+    full_size: int
+    title: str
+
+
+JOBS = {
+    "sessions": Job(sessions, 1_000, "Sessions at once"),
+    "steps": Job(steps, 2_000, "Steps in a session"),
+    "files": Job(files, 200_000, "Files in the workspace"),
+    "database": Job(database, 10_000, "Sessions in the database"),
+    "subscribers": Job(subscribers, 200, "Subscribers, of which half never read"),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_only(parser, JOBS)
+
+
+def run(options: argparse.Namespace) -> None:
+    def measure(job: Job, size: int) -> Figures:
+        progress(f"{job.title}: {size:,}")
+        with World(options.bin) as world:
+            return {f"**{job.title}**": size, **job.measure(world, size)}
+
+    rows = []
+    for job in (JOBS[name] for name in options.only):
+        size = scaled(job.full_size // 10, options.scale, least=1)
+        small, large = measure(job, size), measure(job, size * 10)
+        for label, figure in small.items():
+            rows.append([label, number(figure), number(large[label]), ratio(large[label], figure)])
+    print_table(["", "Usual", "Tenfold", "Ratio"], rows, options.scale)
+
+
+@contextmanager
+def _cost(server: Server) -> Iterator[Figures]:
+    """The figures are filled in when the block ends. The peak is that of the server's whole life."""
+    figures: Figures = {}
+    cpu_before, began = proc.cpu_s(server.pid), time.monotonic()
+    yield figures
+    figures["time, s"] = time.monotonic() - began
+    figures["CPU, s"] = proc.cpu_s(server.pid) - cpu_before
+    figures["peak memory, MiB"] = proc.peak_mib(server.pid)

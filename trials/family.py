@@ -1,0 +1,44 @@
+"""The processes that this one has started, directly or not. No other process is ever signalled."""
+
+import contextlib
+import ctypes
+import os
+import signal
+from collections import defaultdict
+from pathlib import Path
+
+from trials import proc
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """Keeps a supervisor in the family when its server is killed."""
+    if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0) != 0:
+        raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def living() -> list[int]:
+    children = defaultdict(list)
+    dead = set()
+    for pid in (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+            state, parent, *_ = proc.stat(pid)
+            children[int(parent)].append(pid)
+            if state == "Z":
+                dead.add(pid)
+    family = list(children[os.getpid()])
+    for pid in family:
+        family.extend(children[pid])
+    return [pid for pid in family if pid not in dead]
+
+
+def end_all() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            for pid in living():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            os.wait()
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass

@@ -1,0 +1,120 @@
+"""A Chat Completions server on loopback that answers from scripts.
+
+Its time counts against the program in every figure, so it reads and writes HTTP directly.
+"""
+
+import contextlib
+import itertools
+import json
+import socket
+import socketserver
+import threading
+import time
+from http import HTTPStatus
+
+from trials.play import Play, last_cue
+from trials.script import Reply
+
+_BYTES_PER_TOKEN = 4
+_STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+
+
+class Model(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = socket.SOMAXCONN
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Connection)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}/v1"
+        self._plays: dict[int, Play] = {}
+        self._numbers = itertools.count()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def stage(self, *script: Reply, record: bool = False) -> Play:
+        """Makes a script ready. Sending the play's `prompt` to the program starts it."""
+        play = Play(next(self._numbers), script, record)
+        self._plays[play.number] = play
+        return play
+
+    def position(self, body: bytes) -> tuple[Play, int]:
+        cue = last_cue(body)
+        # A request for a title quotes the prompt too, but offers no tools.
+        if cue and b'"tools":' in body:
+            play = self._plays.get(cue[0])
+            if play and cue[1] < len(play.script):
+                return play, cue[1]
+        return Play(-1, [Reply(tokens=["Unscripted"])], record=False), 0
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Connection(socketserver.StreamRequestHandler):
+    disable_nagle_algorithm = True
+    server: Model
+
+    def handle(self) -> None:
+        # Trials kill the program in mid-reply on purpose.
+        with contextlib.suppress(ConnectionError):
+            while body := self._next_body():
+                self._answer(body, time.monotonic())
+
+    def _next_body(self) -> bytes | None:
+        size = 0
+        while line := self.rfile.readline().strip():
+            name, _, value = line.partition(b":")
+            if name.lower() == b"content-length":
+                size = int(value)
+        body = self.rfile.read(size)
+        return body if len(body) == size else None
+
+    def _answer(self, body: bytes, arrived: float) -> None:
+        play, step = self.server.position(body)
+        request, reply = play.note(step, arrived, body), play.script[step]
+        if reply.on_request:
+            reply.on_request()
+        if reply.delay_s:
+            time.sleep(reply.delay_s)
+        if reply.refusals and (attempt := play.attempts(step)) <= len(reply.refusals):
+            self.wfile.write(_refusal(HTTPStatus(reply.refusals[attempt - 1])))
+            return
+
+        self.wfile.write(_STREAM_HEAD + _delta({"role": "assistant"}))
+        for token in reply.tokens:
+            if reply.pace_s:
+                time.sleep(reply.pace_s)
+            chunk = _delta({"content": token})
+            request.tokens_sent.append(time.monotonic())
+            self.wfile.write(chunk)
+        if reply.stall:
+            reply.stall.wait()
+        self.wfile.write(_ending(play, step, len(body)))
+
+
+def _ending(play: Play, step: int, request_size: int) -> bytes:
+    reply, chunks = play.script[step], []
+    for index, call in enumerate(reply.calls):
+        function = {"name": call.tool, "arguments": json.dumps(dict(call.arguments))}
+        entry = {"index": index, "id": play.call_id(step, index), "type": "function", "function": function}
+        chunks.append(_delta({"tool_calls": [entry]}))
+    usage = {"prompt_tokens": request_size // _BYTES_PER_TOKEN, "completion_tokens": len(reply.tokens) or 1}
+    chunks.append(_delta({}, finish="tool_calls" if reply.calls else "stop", usage=usage))
+    return b"".join([*chunks, _event("[DONE]"), b"0\r\n\r\n"])
+
+
+def _delta(delta: dict[str, object], finish: str | None = None, **more: object) -> bytes:
+    choice = {"index": 0, "delta": delta, "finish_reason": finish}
+    return _event(json.dumps({"id": "reply", "object": "chat.completion.chunk", "choices": [choice], **more}))
+
+
+def _event(data: str) -> bytes:
+    """A server-sent event, as one HTTP chunk."""
+    event = f"data: {data}\n\n".encode()
+    return b"%x\r\n%b\r\n" % (len(event), event)
+
+
+def _refusal(status: HTTPStatus) -> bytes:
+    body = json.dumps({"error": {"message": status.phrase}})
+    head = f"HTTP/1.1 {status.value} {status.phrase}\r\ncontent-type: application/json\r\ncontent-length: {len(body)}"
+    return f"{head}\r\n\r\n{body}".encode()

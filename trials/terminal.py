@@ -1,0 +1,90 @@
+"""The binary in a pseudo-terminal, read frame by frame. The terminal answers no queries."""
+
+import contextlib
+import os
+import re
+import select
+import termios
+import time
+
+from trials.checks import PATIENCE_S, TrialError
+from trials.world import World
+
+CTRL_C = "\x03"
+CTRL_D = "\x04"
+ENTER = "\r"
+
+_END_OF_FRAME = b"\x1b[?2026l"
+# Spaces go too, because a program may draw them by moving the cursor.
+_NOT_GLYPHS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\].*?(?:\x07|\x1b\\)|\s")
+
+
+class Terminal:
+    """Times are those of `time.monotonic`."""
+
+    def __init__(self, world: World, *arguments: str, rows: int = 40, columns: int = 120) -> None:
+        self._pty, device = os.openpty()
+        termios.tcsetwinsize(device, (rows, columns))
+        self._unread = bytearray()
+        self.spawned = self._last_read = time.monotonic()
+        # setsid gives the program its controlling terminal, and then becomes it.
+        self.process = world.spawn(*arguments, stdin=device, stdout=device, stderr=device, through=["setsid", "-c"])
+        self.pid = self.process.pid
+        os.close(device)
+
+    def close(self) -> None:
+        os.close(self._pty)
+
+    def press(self, keys: str) -> float:
+        pressed = time.monotonic()
+        os.write(self._pty, keys.encode())
+        return pressed
+
+    def frame_with(self, text: str) -> float:
+        """Skips to the next frame that draws `text`, and returns when its last byte came."""
+        deadline = time.monotonic() + PATIENCE_S
+        drawn = ""
+        while True:
+            while (end := self._unread.find(_END_OF_FRAME)) >= 0:
+                drawn = _glyphs(self._unread[:end])
+                del self._unread[: end + len(_END_OF_FRAME)]
+                if _glyphs(text.encode()) in drawn:
+                    return self._last_read
+            if not self._read(deadline):
+                raise TrialError(f"no frame drew {text!r}; the output ended with {(drawn + self._rest())[-300:]!r}")
+
+    def watch(self, seconds: float) -> int:
+        """Takes the output for a while, as a terminal would, and returns the number of frames in it."""
+        deadline = time.monotonic() + seconds
+        while self._read(deadline):
+            pass
+        *frames, self._unread = self._unread.split(_END_OF_FRAME)
+        return len(frames)
+
+    def exit_status(self) -> int:
+        deadline = time.monotonic() + PATIENCE_S
+        while self.process.poll() is None:
+            if time.monotonic() > deadline:
+                raise TrialError(f"the program did not exit; its output ended with {self._rest()[-300:]!r}")
+            self._read(time.monotonic() + 0.01)
+        return self.process.returncode
+
+    def _read(self, deadline: float) -> bool:
+        """False once the time is up or the program has closed the terminal."""
+        left = deadline - time.monotonic()
+        poller = select.poll()
+        poller.register(self._pty, select.POLLIN)
+        if left > 0 and poller.poll(left * 1000):
+            with contextlib.suppress(OSError):  # Linux reports the end of a terminal as EIO.
+                output = os.read(self._pty, 1 << 16)
+                self._last_read = time.monotonic()
+                self._unread += output
+                return bool(output)
+        return False
+
+    def _rest(self) -> str:
+        return self._unread.decode(errors="replace")
+
+
+def _glyphs(output: bytes | bytearray) -> str:
+    return _NOT_GLYPHS.sub("", output.decode(errors="replace"))
