@@ -1,6 +1,7 @@
 //! Sprag's settings, instructions, agents, commands and skills, resolved into plain values.
 
 mod auth;
+mod choice;
 mod environment;
 mod error;
 mod field;
@@ -19,6 +20,7 @@ mod substitution;
 mod walk;
 
 pub use auth::{Keys, MAX_KEY_BYTES};
+pub use choice::save_choice;
 pub use environment::Environment;
 pub use error::ConfigError;
 pub use file::write_privately;
@@ -28,6 +30,7 @@ pub use instructions::{Instructions, instructions, nested_instructions};
 pub use jsonc::read_json;
 pub use keys::mcp::{McpServer, McpTransport};
 pub use keys::programs::{ProgramSettings, Programs};
+pub use keys::retention::Retention;
 pub use library::{Agent, Command, Expansion, LISTED_MCP, Library, Piece, Role, Skill, Source, Tuning};
 pub use secret::Secret;
 pub use settings::{
@@ -35,3 +38,6 @@ pub use settings::{
     merge_options,
 };
 pub use sources::Layers;
+
+/// The JSON Schema of `sprag.json`, for editors.
+pub const SCHEMA: &str = include_str!("../sprag.schema.json");

@@ -9,7 +9,7 @@ use sprag_core::Scope;
 use crate::{ConfigError, Environment, file, folders};
 
 const OPENCODE_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
-const SPRAG_FILES: [&str; 2] = ["sprag.json", "sprag.jsonc"];
+pub(crate) const SPRAG_FILES: [&str; 2] = ["sprag.json", "sprag.jsonc"];
 /// Where an administrator puts OpenCode's settings.
 const OPENCODE_MANAGED: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/opencode" } else { "/etc/opencode" };
@@ -47,6 +47,13 @@ pub(crate) enum Layer {
 #[derive(Clone, Default)]
 pub struct Layers(pub(crate) Arc<[Layer]>);
 
+impl Layers {
+    /// The path of each file, and the name of each variable, that held settings.
+    pub fn sources(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|layer| if let Layer::Source(source) = layer { Some(&*source.name) } else { None })
+    }
+}
+
 /// A source's text may hold keys.
 impl fmt::Debug for Layers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -62,6 +69,13 @@ pub(crate) fn find(directory: &Path, env: &Environment, warnings: &mut Vec<Strin
     chain.opencode(&folders, warnings)?;
     chain.sprag(&folders)?;
     Ok(Layers(chain.layers.into()))
+}
+
+/// The layers of Sprag's that no project can supply.
+pub(crate) fn of_user(env: &Environment) -> Result<Vec<Layer>, ConfigError> {
+    let mut chain = Chain { directory: ".".as_ref(), env, layers: Vec::new() };
+    chain.sprag(&[])?;
+    Ok(chain.layers)
 }
 
 struct Chain<'a> {

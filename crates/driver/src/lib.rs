@@ -21,7 +21,7 @@ mod trust;
 pub use acp::AcpAgent;
 pub use agent::{Agent, InvalidAgent};
 pub use driver::Driver;
-pub use once::new_key;
+pub use once::{expired_receipts, new_key};
 pub use program::Program;
 pub use progress::OnProgress;
 pub use task::{Answer, Failure, FailureKind, Progress, Task, Trust};

@@ -5,6 +5,8 @@
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::json;
 use sprag_engine::Environment;
@@ -13,6 +15,17 @@ use tokio_util::sync::CancellationToken;
 
 use crate::retry::Evidence;
 use crate::{Answer, Driver, Failure, FailureKind, OnProgress, Task};
+
+const RECEIPTS: &str = "tasks";
+/// A key that is used again after this long may name a new task.
+const RECEIPT_LIFETIME: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+
+/// The receipts that may be removed.
+pub fn expired_receipts(env: &Environment) -> Vec<PathBuf> {
+    let receipts = env.data_dir().into_iter().flat_map(|data| data.join(RECEIPTS).read_dir()).flatten().flatten();
+    let age = |path: &PathBuf| path.metadata().ok()?.modified().ok()?.elapsed().ok();
+    receipts.map(|entry| entry.path()).filter(|path| age(path).is_some_and(|age| age > RECEIPT_LIFETIME)).collect()
+}
 
 /// A key for a task that nobody will ask for again.
 pub fn new_key() -> MessageId {
@@ -66,7 +79,7 @@ impl Driver {
 
 /// The file is locked until it is dropped.
 fn open_receipt(env: &Environment, task: &Task) -> io::Result<(File, String)> {
-    let folder = env.data_dir().map_err(io::Error::other)?.join("tasks");
+    let folder = env.data_dir().map_err(io::Error::other)?.join(RECEIPTS);
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let name = ContentId::of(format!("{} {}", task.key, task.directory.display()).as_bytes()).0;
     let mut file = File::options().read(true).append(true).create(true).open(folder.join(name))?;

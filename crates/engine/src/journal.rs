@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sprag_core::{Event, Intent, Record, Session, SessionId, Setup};
+use sprag_core::{Event, Intent, Millis, Record, Session, SessionId, Setup};
 use sprag_store::{Append, Store, StoreError};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -27,11 +27,10 @@ impl Journal {
 
     /// Does nothing if the log has been begun already.
     pub(crate) async fn begin(&self, setup: Setup, events: Vec<Event>) -> Result<(), Error> {
-        let records = self.number(0, [Event::SessionCreated(Box::new(setup))].into_iter().chain(events).collect());
-        let mut session = Session::begin(&records[0])?;
-        records[1..].iter().try_for_each(|record| session.apply(record))?;
+        let (now, created) = (mint::now(), Event::SessionCreated(Box::new(setup)));
+        let (session, append) = beginning(&self.id, [created].into_iter().chain(events).map(|event| (now, event)))?;
         let mut slot = self.session.lock().await;
-        match self.store.append(append_of(&session, records)).await {
+        match self.store.append(append).await {
             Ok(()) => *slot = Some(session),
             Err(StoreError::Conflict) => {}
             Err(error) => return Err(error.into()),
@@ -136,7 +135,20 @@ impl Journal {
     }
 }
 
-fn append_of(session: &Session, records: Vec<Arc<Record>>) -> Append {
+/// A new log, from its `SessionCreated` on: the session that it makes, and what stores it.
+pub(crate) fn beginning(
+    id: &SessionId,
+    timeline: impl Iterator<Item = (Millis, Event)>,
+) -> Result<(Session, Append), Error> {
+    let record = |(seq, (created_at, event))| Arc::new(Record { session_id: id.clone(), seq, event, created_at });
+    let records: Vec<_> = (1..).zip(timeline).map(record).collect();
+    let mut session = Session::begin(&records[0])?;
+    records[1..].iter().try_for_each(|record| session.apply(record))?;
+    let append = append_of(&session, records);
+    Ok((session, append))
+}
+
+pub(crate) fn append_of(session: &Session, records: Vec<Arc<Record>>) -> Append {
     let events = || records.iter().map(|record| &record.event);
     let (keys, sync) = (events().flat_map(keys_of).collect(), events().any(must_survive_power_loss));
     Append { summary: session.summary(), records, keys, sync }
@@ -159,6 +171,7 @@ fn must_survive_power_loss(event: &Event) -> bool {
     match event {
         Event::CallStarted { intent, .. } => !matches!(intent, Intent::Read { .. } | Intent::Talk),
         Event::MessageAccepted(_)
+        | Event::SessionImported { .. }
         | Event::TurnResumed { .. }
         | Event::TurnStopped { .. }
         | Event::CancelRequested { .. }

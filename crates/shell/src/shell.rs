@@ -89,6 +89,11 @@ impl Shell {
         end_all(background).await;
     }
 
+    /// Whether any of the session's commands still has a process, whichever engine started it.
+    pub fn has_processes(&self, session: &SessionId) -> bool {
+        Slot::all_of(&self.spool, session).iter().any(Slot::is_supervised)
+    }
+
     /// Removes what is kept of the session's calls. Their reports must be safe elsewhere: a forgotten job runs anew.
     pub fn forget(&self, session: &SessionId) {
         Slot::all_of(&self.spool, session).iter().for_each(Slot::clear);

@@ -6,17 +6,9 @@ use clap::{ArgGroup, Parser, Subcommand, ValueEnum};
 use sprag_driver::Agent;
 use sprag_engine::core::{Contract, Limits, MessageId, ModelId, SessionId};
 
-const EXAMPLES: &str = "\
-Examples:
-  sprag demo                                   See it work, with no key
-  sprag run \"make the failing test pass\"       Do a task in this folder
-  sprag session undo                           Take it back
-
-Exit codes: 0 done, 1 failed, 2 usage, 3 waiting for a person, 4 failed and unsafe to run again, 130 cancelled.";
-
 /// A coding agent that finishes accepted work and never repeats an effect.
 #[derive(Parser)]
-#[command(name = "sprag", version, after_help = EXAMPLES)]
+#[command(name = "sprag", version)]
 pub(crate) struct Args {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -35,12 +27,14 @@ pub(crate) enum Command {
     Session(SessionCommand),
     /// Sum up sessions, tokens, cost and tool use
     Stats(crate::stats::Stats),
+    /// Free disk space, or rescue a damaged database
+    Gc(crate::gc::Gc),
     /// Be the agent of an editor such as Zed, by the Agent Client Protocol on stdin and stdout
     Acp,
     /// Check the MCP servers in the settings
     #[command(subcommand)]
     Mcp(crate::mcp::McpCommand),
-    /// Store, list or remove providers' keys
+    /// Choose a model, and store, list or remove providers' keys
     #[command(subcommand)]
     Auth(crate::auth::AuthCommand),
     /// List models, with their windows and prices
@@ -51,10 +45,14 @@ pub(crate) enum Command {
         command: Option<BridgeCommand>,
     },
     /// Check each pushed branch before it reaches origin
-    #[command(subcommand, after_help = crate::gate::args::EXAMPLES)]
+    #[command(subcommand)]
     Gate(crate::gate::args::GateCommand),
     /// Watch a turn survive the killing of its server; needs no key and no network
     Demo,
+    /// Check the settings, keys, model, sandbox and servers, and say how to mend them
+    Doctor(crate::doctor::Doctor),
+    #[command(flatten)]
+    Manual(crate::manual::Manual),
 }
 
 #[derive(clap::Args)]
@@ -252,6 +250,15 @@ pub(crate) enum SessionCommand {
         which: Which,
         #[arg(long, value_enum, default_value_t)]
         format: crate::export::Format,
+    },
+    /// Add a session from `sprag session export` or `opencode export`, and print its id
+    #[command(after_help = "Examples:\n  sprag session import session.json\n  opencode export ID | sprag session import -")]
+    Import {
+        /// The export, or - for stdin
+        file: PathBuf,
+        /// The folder that the session will work in
+        #[arg(long, value_name = "FOLDER", default_value = ".")]
+        dir: PathBuf,
     },
     /// Take back the latest turn, and keep your own changes
     Undo(Which),

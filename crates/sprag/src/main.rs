@@ -6,12 +6,17 @@ mod args;
 mod auth;
 mod bridge;
 mod demo;
+mod doctor;
 mod drive;
+mod examples;
 mod exit;
 mod export;
 mod follow;
 mod gate;
+mod gc;
+mod import;
 mod logs;
+mod manual;
 mod mask;
 mod mcp;
 mod models;
@@ -20,13 +25,13 @@ mod prompt;
 mod run;
 mod serve;
 mod session;
+mod setup;
 mod signals;
 mod stats;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use sprag_engine::{Engine, Environment};
 use sprag_telemetry::Telemetry;
 use tokio::runtime::{Builder, Runtime};
@@ -40,7 +45,7 @@ const MAX_BLOCKING_THREADS: usize = 32;
 
 fn main() -> ExitCode {
     sprag_engine::supervise_if_asked();
-    let args = Args::parse();
+    let args = examples::parse_args();
     let result = runtime(&args.command).map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(dispatch(args, Environment::from_process()));
         // A thread may still be waiting on the terminal, or walking a workspace that nobody needs any more.
@@ -62,6 +67,7 @@ fn runtime(command: &Command) -> std::io::Result<Runtime> {
 async fn dispatch(Args { command, logs }: Args, env: Environment) -> anyhow::Result<Exit> {
     // The other commands tell of their own troubles.
     logs.start(&env, if matches!(command, Command::Serve(_)) { LevelFilter::WARN } else { LevelFilter::OFF })?;
+    let _daily = if matches!(command, Command::Gc(_)) { None } else { gc::Daily::watch(&env) };
     match command {
         Command::Run(args) if !args.elsewhere.agents().is_empty() => drive::drive(env, *args).await,
         Command::Run(args) => with_engine(env, async |engine| run::run(engine, *args).await).await,
@@ -74,6 +80,9 @@ async fn dispatch(Args { command, logs }: Args, env: Environment) -> anyhow::Res
         Command::Gate(command) => gate::run(&env, command).await,
         Command::Auth(command) => auth::run(&env, command).await,
         Command::Models(args) => models::run(&env, args).await,
+        Command::Gc(args) => gc::run(&env, &args),
+        Command::Doctor(args) => doctor::run(&env, args).await,
+        Command::Manual(command) => manual::run(command),
         Command::Demo => demo::demo(&env).await,
     }
 }

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use sprag_engine::core::{CallStatus, Channel, Delivery, Ending, Session, SessionId, Standing, Status, Summary, Turn};
+use sprag_engine::core::{
+    Author, CallStatus, Channel, Delivery, Ending, Session, SessionId, Standing, Status, Summary, Turn,
+};
 use sprag_engine::{Engine, Error, Query, Rewound, SessionHandle};
 use sprag_server::{SessionView, Snapshot};
 
@@ -28,6 +30,7 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
             terminal::print(&open(which).await?.inspect(transcript).await?)?
         }
         SessionCommand::Export { which, format } => crate::export::export(engine, open(which).await?, format).await?,
+        SessionCommand::Import { file, dir } => crate::import::import(engine, &file, &dir).await?,
         SessionCommand::Undo(which) => {
             report("Undid", &open(which).await?, async |session| session.undo().await).await?
         }
@@ -50,6 +53,7 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
         SessionCommand::Delete { id } => {
             find(engine, Some(id.clone()), here).await?.delete().await?;
             terminal::note(PLAIN, &format!("Deleted {id}."));
+            crate::gc::after_deletion(engine.env());
         }
     }
     Ok(Exit::Done)
@@ -121,7 +125,11 @@ fn transcript(session: &Session) -> String {
         lines.push(String::new());
         lines.extend(turn.message.text.lines().map(|line| format!("> {line}")));
         for step in &turn.steps {
-            lines.extend(step.compaction.as_ref().map(|_| "(compacted to this summary)".into()));
+            match step.compaction {
+                Some(_) => lines.push("(compacted to this summary)".into()),
+                None if step.author == Author::Summary => continue,
+                None => {}
+            }
             lines.extend(Some(step.written(Channel::Text)).filter(|text| !text.is_empty()));
             for call in &step.calls {
                 lines.push(call_title(&call.tool, &call.arguments));
@@ -160,7 +168,14 @@ async fn report(
     let done = rewind(session).await?;
     let task = session.inspect(|session| session.turn(&done.message).map(|turn| turn.message.text.clone())).await?;
     let task = task.unwrap_or_default();
-    let files = if done.changes.is_empty() { "; no file needed changing" } else { "" };
+    let imported =
+        |session: &Session| session.turns[..session.imported_turns].iter().any(|it| *it.id() == done.message);
+    let is_imported = session.inspect(imported).await?;
+    let files = match (done.changes.is_empty(), is_imported) {
+        (true, true) => "; the turn was imported, so files are left as they are",
+        (true, false) => "; no file needed changing",
+        (false, _) => "",
+    };
     terminal::note(PLAIN, &format!("{verb} \"{:.60}\"{files}.", task.lines().next().unwrap_or_default()));
     for change in &done.changes {
         terminal::print(&format!("{} {}", change.verb(), change.path))?;
@@ -168,7 +183,7 @@ async fn report(
     for path in &done.left {
         terminal::note(YELLOW, &format!("Left {path}: it was too large to keep a copy of."));
     }
-    if done.untracked {
+    if done.untracked && !is_imported {
         terminal::note(YELLOW, "What some of its commands changed could not be tracked, and is left as it is.");
     }
     Ok(())

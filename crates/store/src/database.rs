@@ -35,25 +35,46 @@ pub(crate) fn open(folder: &Folder) -> Result<Connection, StoreError> {
             _ => sleep(BUSY_PAUSE),
         }
     }
-    open_existing(path).map_err(|fault| fault.at(path))
+    // SQLite would take it for a new database, and remove its write-ahead log.
+    if fs::metadata(path).is_ok_and(|file| file.len() == 0) {
+        return Err(Fault::Damaged("it is empty".into()).at(path));
+    }
+    connect(path).and_then(prepare).map_err(|fault| fault.at(path))
+}
+
+/// As `open`, but shuts out all others, and so needs no room on the disk for the index that they would share.
+pub(crate) fn open_alone(path: &Path) -> Result<Connection, Fault> {
+    let db = connect_plainly(path)?;
+    db.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    prepare(db)
 }
 
 pub(crate) fn connect(path: &Path) -> Result<Connection, Fault> {
+    let db = connect_plainly(path)?;
+    db.execute_batch(&format!("PRAGMA cache_size = -{PAGE_CACHE_KIB}; PRAGMA temp_store = MEMORY"))?;
+    Ok(db)
+}
+
+/// Reads nothing yet.
+fn connect_plainly(path: &Path) -> Result<Connection, Fault> {
     let mut db =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     // A file that turns out to be damaged or too new must not be written to, even by closing it.
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    wait_for_locks(&mut db, BUSY_WAIT)?;
+    db.set_prepared_statement_cache_capacity(32);
+    Ok(db)
+}
+
+pub(crate) fn wait_for_locks(db: &mut Connection, wait: Duration) -> rusqlite::Result<()> {
     let mut since = Instant::now();
     db.busy_handler(Some(move |attempts| {
         if attempts == 0 {
             since = Instant::now();
         }
         sleep(BUSY_PAUSE);
-        since.elapsed() < BUSY_WAIT
-    }))?;
-    db.set_prepared_statement_cache_capacity(32);
-    db.execute_batch(&format!("PRAGMA cache_size = -{PAGE_CACHE_KIB}; PRAGMA temp_store = MEMORY"))?;
-    Ok(db)
+        since.elapsed() < wait
+    }))
 }
 
 /// Builds the database under another name. That takes one sync instead of several, and nobody sees it half made.
@@ -62,7 +83,7 @@ fn create(path: &Path) -> Result<(), StoreError> {
     let file = private_file(&draft).map_err(StoreError::io(&draft))?;
     let build = || -> Result<(), Fault> {
         let mut db = connect(&draft)?;
-        db.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")?;
+        db.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; PRAGMA auto_vacuum = INCREMENTAL")?;
         migrate(&mut db)?;
         Ok(db.pragma_update(None, "journal_mode", "WAL")?)
     };
@@ -77,10 +98,12 @@ fn create(path: &Path) -> Result<(), StoreError> {
     fs::rename(&draft, path).map_err(StoreError::io(path))
 }
 
-fn open_existing(path: &Path) -> Result<Connection, Fault> {
-    let mut db = connect(path)?;
-    if !pending_migrations(&db)?.is_empty() {
-        migrate(&mut db)?;
+fn prepare(mut db: Connection) -> Result<Connection, Fault> {
+    match pending_migrations(&db)? {
+        [] => {}
+        // A database gets its name only after the first.
+        pending if pending.len() == MIGRATIONS.len() => return Err(Fault::Damaged("it has no version".into())),
+        _ => migrate(&mut db)?,
     }
     // A full check would read the whole file. Damage that lies deeper is reported when it is met.
     for table in ["sessions", "events", "keys", "deletions", "projects"] {
@@ -94,6 +117,12 @@ fn open_existing(path: &Path) -> Result<Connection, Fault> {
     Ok(db)
 }
 
+/// Reads the whole file, by SQLite's `quick_check` or `integrity_check`.
+pub(crate) fn check(db: &Connection, pragma: &str) -> Result<(), Fault> {
+    let verdict: String = db.query_row(&format!("PRAGMA {pragma}(1)"), [], |row| row.get(0))?;
+    if verdict == "ok" { Ok(()) } else { Err(Fault::Damaged(verdict.lines().last().unwrap_or_default().into())) }
+}
+
 /// Fails if a newer version has migrated the file.
 pub(crate) fn pending_migrations(db: &Connection) -> Result<&'static [&'static str], Fault> {
     let applied: usize = db.prepare_cached("PRAGMA user_version")?.query_one([], |row| row.get(0))?;
@@ -101,7 +130,7 @@ pub(crate) fn pending_migrations(db: &Connection) -> Result<&'static [&'static s
 }
 
 /// Reads the version under the write lock, so that processes which start together apply each migration once.
-fn migrate(db: &mut Connection) -> Result<(), Fault> {
+pub(crate) fn migrate(db: &mut Connection) -> Result<(), Fault> {
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for migration in pending_migrations(&transaction)? {
         transaction.execute_batch(migration)?;

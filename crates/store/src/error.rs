@@ -1,10 +1,10 @@
 //! What can go wrong in the store, and the way out of each.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 
 use crate::database::BUSY_WAIT;
 use crate::writes::MAX_EVENT_BYTES;
@@ -26,10 +26,21 @@ pub enum StoreError {
     #[error("another process has kept {path} locked for {BUSY_WAIT:?}; let it finish or stop it, then try again")]
     Busy { path: PathBuf },
     #[error(
-        "{path} is damaged ({detail}) and has been left as it is. Restore it from a backup, or move it and its -wal \
-         and -shm files away to start with no sessions. Keep it on a local disk: network file systems damage it"
+        "{path} is damaged ({detail}) and has been left as it is. Run `sprag gc --salvage` to copy every session \
+         that can still be read to a new database, or restore a backup"
     )]
     Damaged { path: PathBuf, detail: String },
+    #[error(
+        "cannot write {path}: the disk is full, or a quota is used up. Free some space, for instance with \
+         `sprag gc --older-than DAYS`, and try again"
+    )]
+    Full { path: PathBuf },
+    #[error("cannot write {path}: {cause}. Make it writable, or set XDG_DATA_HOME to another folder")]
+    ReadOnly { path: PathBuf, cause: String },
+    #[error("another Sprag process has {path} open; stop it, then try again")]
+    InUse { path: PathBuf },
+    #[error("{path} is being salvaged; try again when that has finished")]
+    BeingSalvaged { path: PathBuf },
     #[error(
         "{path} was written by a newer version of Sprag and has been left as it is. Upgrade Sprag, or set \
          XDG_DATA_HOME to another folder"
@@ -43,7 +54,13 @@ pub enum StoreError {
 
 impl StoreError {
     pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |cause| Self::Unusable { path: path.into(), cause: Arc::new(cause) }
+        move |cause| match cause.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::Full { path: path.into() },
+            ErrorKind::ReadOnlyFilesystem | ErrorKind::PermissionDenied => {
+                Self::ReadOnly { path: path.into(), cause: cause.to_string() }
+            }
+            _ => Self::Unusable { path: path.into(), cause: Arc::new(cause) },
+        }
     }
 }
 
@@ -66,8 +83,14 @@ impl Fault {
             Self::Damaged(detail) => StoreError::Damaged { path, detail },
             Self::Sql(cause) => match cause.sqlite_error_code() {
                 Some(ErrorCode::DatabaseBusy) => StoreError::Busy { path },
-                // Without a code, SQLite answered but a column held the wrong kind of value.
-                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
+                Some(ErrorCode::DiskFull) => StoreError::Full { path },
+                // The index of the write-ahead log could not be given its size.
+                _ if cause.sqlite_error().is_some_and(|error| error.extended_code == ffi::SQLITE_IOERR_SHMSIZE) => {
+                    StoreError::Full { path }
+                }
+                Some(ErrorCode::ReadOnly) => StoreError::ReadOnly { path, cause: cause.to_string() },
+                // `Unknown` is a missing table. Without a code, a column held the wrong kind of value.
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => {
                     StoreError::Damaged { path, detail: cause.to_string() }
                 }
                 Some(_) => StoreError::Unusable { path, cause: Arc::new(cause) },

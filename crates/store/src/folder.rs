@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use sprag_core::{MessageId, SessionId};
 
-use crate::StoreError;
+use crate::{Ownership, StoreError};
 
 const PRIVATE_FOLDER: u32 = 0o700;
 const PRIVATE_FILE: u32 = 0o600;
@@ -18,8 +18,8 @@ const STICKY: u32 = 0o1000;
 pub(crate) struct Folder {
     pub root: PathBuf,
     pub database: PathBuf,
-    artifacts: PathBuf,
-    locks: PathBuf,
+    pub artifacts: PathBuf,
+    pub locks: PathBuf,
 }
 
 impl Folder {
@@ -30,7 +30,29 @@ impl Folder {
         for path in [&root, &artifacts, &locks] {
             create_private(path).map_err(StoreError::io(path))?;
         }
+        // SQLite would only say that it cannot open the database.
+        rustix::fs::access(&root, rustix::fs::Access::WRITE_OK).map_err(|errno| StoreError::io(&root)(errno.into()))?;
         Ok(Self { root, database, artifacts, locks })
+    }
+
+    /// Held for as long as the database is open, so that it is not replaced meanwhile.
+    pub(crate) fn share(&self) -> Result<Ownership, StoreError> {
+        Ownership::of_folder(&self.locks, File::try_lock_shared)?
+            .ok_or_else(|| StoreError::BeingSalvaged { path: self.database.clone() })
+    }
+
+    /// Held while the database is replaced.
+    pub(crate) fn take(&self) -> Result<Ownership, StoreError> {
+        Ownership::of_folder(&self.locks, File::try_lock)?
+            .ok_or_else(|| StoreError::InUse { path: self.database.clone() })
+    }
+
+    pub(crate) fn reserve(&self) -> PathBuf {
+        self.root.join("reserve")
+    }
+
+    pub(crate) fn collection_lock(&self) -> PathBuf {
+        self.locks.join(".collect")
     }
 
     pub(crate) fn artifacts_of(&self, session: &SessionId) -> PathBuf {

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::StoreError;
 use crate::folder::private_file;
 
+type TryLock = fn(&File) -> Result<(), TryLockError>;
+
 /// Held until it is dropped or the process dies.
 ///
 /// This is `flock`, which belongs to one opening of the file, so it also excludes others in the same process.
@@ -14,8 +16,19 @@ pub struct Ownership(File);
 
 impl Ownership {
     pub(crate) fn try_take(path: &Path) -> Result<Option<Self>, StoreError> {
-        let file = private_file(path).map_err(StoreError::io(path))?;
-        match file.try_lock() {
+        Self::attempt(private_file(path).map_err(StoreError::io(path))?, path, File::try_lock)
+    }
+
+    pub(crate) fn wait_for(path: &Path) -> Result<Self, StoreError> {
+        private_file(path).and_then(|file| file.lock().map(|()| Self(file))).map_err(StoreError::io(path))
+    }
+
+    pub(crate) fn of_folder(path: &Path, lock: TryLock) -> Result<Option<Self>, StoreError> {
+        Self::attempt(File::open(path).map_err(StoreError::io(path))?, path, lock)
+    }
+
+    fn attempt(file: File, path: &Path, lock: TryLock) -> Result<Option<Self>, StoreError> {
+        match lock(&file) {
             Ok(()) => Ok(Some(Self(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(cause)) => Err(StoreError::io(path)(cause)),

@@ -63,7 +63,7 @@ pub(crate) fn entries(db: &Connection, after: u64) -> Result<Vec<Entry>, Fault> 
 }
 
 /// Reads a row that starts with `seq, created_at, version, event`, and adds its size to `bytes`.
-fn record_in(row: &Row, session_id: SessionId, bytes: &mut usize) -> Result<Arc<Record>, Fault> {
+pub(crate) fn record_in(row: &Row, session_id: SessionId, bytes: &mut usize) -> Result<Arc<Record>, Fault> {
     if row.get::<_, u32>(2)? > EVENT_VERSION {
         return Err(Fault::Newer);
     }
@@ -86,7 +86,7 @@ pub(crate) fn summary_in(row: &Row) -> Result<Summary, Fault> {
     serde_json::from_str(&json).map_err(|_| Fault::Damaged(format!("the summary of session {id} cannot be read")))
 }
 
-fn session_in(row: &Row) -> Result<SessionId, Fault> {
+pub(crate) fn session_in(row: &Row) -> Result<SessionId, Fault> {
     session_at(row, 0)
 }
 

@@ -28,15 +28,17 @@ struct Shared {
     /// Opened on first use. Declared before the writer, which must close last to fold the WAL into the database.
     reader: Arc<Mutex<Option<Connection>>>,
     writer: Writer,
+    _open: Ownership,
 }
 
 impl Store {
     /// Creates the folder and the database if need be, and makes the folder private to the user.
     pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
         let folder = Folder::create(data_dir)?;
+        let _open = folder.share()?;
         let feeds = Arc::new(Feeds::default());
         let writer = Writer::start(&folder, feeds.clone())?;
-        Ok(Self(Arc::new(Shared { folder, feeds, reader: Arc::default(), writer })))
+        Ok(Self(Arc::new(Shared { folder, feeds, reader: Arc::default(), writer, _open })))
     }
 
     pub fn data_dir(&self) -> &Path {
@@ -61,10 +63,14 @@ impl Store {
     ///
     /// Fails with `Conflict` unless the first record is the log's next, and with `NoSession` after a deletion.
     pub async fn append(&self, append: Append) -> Result<(), StoreError> {
-        if append.records.is_empty() {
-            return Ok(());
-        }
-        self.writer().submit(Write::Append(Box::new(Encoded::new(append)?))).await
+        self.append_all([append]).await
+    }
+
+    /// As `append`, to several different sessions in one transaction.
+    pub async fn append_all(&self, appends: impl IntoIterator<Item = Append>) -> Result<(), StoreError> {
+        let encoded = appends.into_iter().filter(|append| !append.records.is_empty()).map(Encoded::new);
+        let all = encoded.collect::<Result<Vec<_>, _>>()?;
+        if all.is_empty() { Ok(()) } else { self.writer().submit(Write::Append(all)).await }
     }
 
     /// The next page of the log. It is empty at the end, and if there is no such session.
@@ -88,8 +94,8 @@ impl Store {
         self.query(move |db| reads::session_by_key(db, &key)).await
     }
 
-    /// Removes the session and its files, and ends its subscriptions. Its id cannot be used again.
-    /// Deleting what is not there succeeds.
+    /// Removes the session and its files, shrinks the database, and ends its subscriptions. Its id cannot be used
+    /// again. Deleting what is not there succeeds.
     pub async fn delete(&self, session: &SessionId) -> Result<(), StoreError> {
         self.writer().submit(Write::Delete(session.clone())).await
     }

@@ -16,7 +16,7 @@ use crate::folder::Folder;
 use crate::reads::{self, Head};
 use crate::tail::Signal;
 use crate::writes::{Verdict, Write};
-use crate::{StoreError, database};
+use crate::{StoreError, database, space};
 
 /// The most writes that are queued, and so the largest group. Further callers wait for a place.
 const MAX_QUEUED_WRITES: usize = 256;
@@ -141,6 +141,10 @@ impl Worker {
             // One write may be to blame, as when it alone does not fit on the disk.
             Err(_) => return group.into_iter().for_each(|job| self.write(vec![job])),
         };
+        if group.iter().any(|job| matches!(job.write, Write::Delete(_))) {
+            // The deletion stands even if this fails, and its pages will be used again.
+            let _ = space::shrink(&mut self.db);
+        }
         for (job, verdict) in group.into_iter().zip(verdicts) {
             let _ = job.reply.send(verdict.and_then(|()| self.follow_up(&job.write)));
         }
@@ -162,9 +166,11 @@ impl Worker {
 
     fn follow_up(&self, committed: &Write) -> Verdict {
         match committed {
-            Write::Append(encoded) => {
-                let sized = encoded.append.records.iter().zip(encoded.events.iter().map(String::len));
-                self.feeds.announce(&encoded.append.summary.id, encoded.position.get(), sized);
+            Write::Append(all) => {
+                for encoded in all {
+                    let sized = encoded.append.records.iter().zip(encoded.events.iter().map(String::len));
+                    self.feeds.announce(&encoded.append.summary.id, encoded.position.get(), sized);
+                }
             }
             Write::Delete(session) => {
                 self.feeds.advance(session, Head::Deleted);

@@ -28,9 +28,13 @@ pub struct Append {
 }
 
 pub(crate) enum Write {
-    Append(Box<Encoded>),
+    /// Each to another session; all of them or none.
+    Append(Vec<Encoded>),
     Delete(SessionId),
-    PutProject { id: ProjectId, path: String },
+    PutProject {
+        id: ProjectId,
+        path: String,
+    },
 }
 
 /// An append that has been checked and turned into JSON, which keeps that work off the writer's thread.
@@ -51,7 +55,7 @@ pub(crate) type Verdict = Result<(), StoreError>;
 impl Write {
     pub(crate) fn needs_sync(&self) -> bool {
         match self {
-            Self::Append(encoded) => encoded.append.sync,
+            Self::Append(all) => all.iter().any(|encoded| encoded.append.sync),
             // Its files go next, so it must not come back.
             Self::Delete(_) => true,
             Self::PutProject { .. } => false,
@@ -61,11 +65,16 @@ impl Write {
     /// Runs inside the caller's transaction.
     pub(crate) fn apply(&self, db: &Connection) -> Result<Verdict, Fault> {
         match self {
-            Self::Append(encoded) => match reads::head(db, &encoded.append.summary.id)? {
-                Head::At(seq) if seq == encoded.follows => encoded.insert(db)?,
-                Head::At(0) | Head::Deleted => return Ok(Err(StoreError::NoSession)),
-                Head::At(_) => return Ok(Err(StoreError::Conflict)),
-            },
+            Self::Append(all) => {
+                for encoded in all {
+                    match reads::head(db, &encoded.append.summary.id)? {
+                        Head::At(seq) if seq == encoded.follows => {}
+                        Head::At(0) | Head::Deleted => return Ok(Err(StoreError::NoSession)),
+                        Head::At(_) => return Ok(Err(StoreError::Conflict)),
+                    }
+                }
+                all.iter().try_for_each(|encoded| encoded.insert(db))?;
+            }
             Self::Delete(session) => {
                 let position = reads::last_position(db)? + 1;
                 if db.execute("DELETE FROM sessions WHERE id = ?1", [session.as_str()])? > 0 {

@@ -6,6 +6,7 @@
 
 mod apply;
 mod contents;
+mod copies;
 mod diff;
 mod disk;
 mod edit;
@@ -23,6 +24,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 pub use apply::ApplyError;
+pub use copies::Copies;
 pub use disk::MAX_FILE_BYTES;
 pub use edit::{EditError, Mismatch, Patch, Plan};
 pub use locate::{FileError, Located};
@@ -32,6 +34,7 @@ pub use undo::{UndoError, left_by_undo};
 use contents::Contents;
 use track::Tracking;
 
+const CONTENTS: &str = "contents";
 const MANIFESTS: &str = "manifests";
 
 /// A folder that an agent works in. Sessions share one. Dropping it clears its tracking files away.
@@ -54,7 +57,7 @@ impl Workspace {
         let data_dir = create_private_folder(data_dir)
             .and_then(|()| data_dir.canonicalize())
             .map_err(|error| failed(data_dir, error))?;
-        let contents = Contents::new(data_dir.join("contents"));
+        let contents = Contents::new(data_dir.join(CONTENTS));
         let tracking = Tracking::new(&root, &data_dir.join(MANIFESTS));
         Ok(Self { root, data_dir, contents, tracking, umask: OnceLock::new() })
     }

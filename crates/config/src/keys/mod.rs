@@ -1,4 +1,5 @@
-//! The top-level keys. Each source is merged into a `Draft` in turn, so a new key is a row here and its reader.
+//! The top-level keys. Each source is merged into a `Draft` in turn, so a new key is a row here, its reader,
+//! and its entry in `sprag.schema.json`.
 
 mod limits;
 pub(crate) mod mcp;
@@ -6,6 +7,7 @@ pub(crate) mod permission;
 pub(crate) mod programs;
 pub(crate) mod provider;
 mod public;
+pub(crate) mod retention;
 mod sandbox;
 mod server;
 mod unsupported;
@@ -41,6 +43,7 @@ const KEYS: &[Key<Draft>] = &[
     ("lsp", |draft, field| programs::merge_servers(&mut draft.settings.lsp, field)),
     ("formatter", |draft, field| programs::merge_formatters(&mut draft.settings.formatters, field)),
     ("limits", |draft, field| limits::merge(&mut draft.settings.limits, field)),
+    ("retention", |_, field| retention::check(field)),
     ("provider", |draft, field| provider::merge(&mut draft.settings.providers, field)),
     ("enabled_providers", |draft, field| {
         field.list(Field::text).map(|ids| draft.settings.enabled_providers = Some(ids))

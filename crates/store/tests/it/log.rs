@@ -48,6 +48,16 @@ async fn an_append_that_is_not_next_changes_nothing() -> Result<()> {
 }
 
 #[tokio::test]
+async fn appends_to_several_sessions_are_made_together_or_not_at_all() -> Result<()> {
+    let (_folder, store) = new_store()?;
+    store.append_all([events("a", 1..=2), events("b", 1..=1)]).await?;
+    let refused = store.append_all([events("c", 1..=1), events("b", 1..=1)]).await;
+    assert!(matches!(refused, Err(StoreError::Conflict)), "{refused:?}");
+    assert_eq!((store.read(&id("b"), 0).await?.len(), store.summary(&id("c")).await?), (1, None));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_failed_append_spares_the_rest_of_its_group() -> Result<()> {
     let (folder, store) = new_store()?;
     // The lock makes the appends pile up. SQLite itself fails one of them, after its events have gone in.

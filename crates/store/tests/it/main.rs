@@ -5,4 +5,5 @@ mod listing;
 mod log;
 mod opening;
 mod processes;
+mod space;
 mod subscriptions;

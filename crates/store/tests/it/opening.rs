@@ -25,7 +25,7 @@ async fn everything_is_private_to_the_user() -> Result<()> {
 #[tokio::test]
 async fn a_damaged_or_newer_database_is_named_and_kept() -> Result<()> {
     const USER_VERSION: std::ops::Range<usize> = 60..64;
-    for (overwritten, way_out) in [(0..100, "move it"), (4096..8192, "move it"), (USER_VERSION, "Upgrade Sprag")] {
+    for (overwritten, way_out) in [(0..100, "--salvage"), (8192..12288, "--salvage"), (USER_VERSION, "Upgrade Sprag")] {
         let (folder, store) = new_store()?;
         store.append(events("a", 1..=50)).await?;
         drop(store);

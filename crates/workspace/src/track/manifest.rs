@@ -220,6 +220,21 @@ impl Manifest {
     }
 }
 
+/// The copies that a saved manifest has named at any time. An update that is still being written is left out.
+pub(crate) fn copies_in(mut bytes: &[u8]) -> Vec<ContentId> {
+    type Saved<'a> = Update<Vec<PathBuf>, Vec<(&'a str, Option<Entry>)>>;
+    let mut copies = Vec::new();
+    while let Ok((update, rest)) = postcard::take_from_bytes::<Saved>(bytes) {
+        for (_, entry) in update.entries {
+            if let Some(Entry::Tracked(Tracked { source: Source::Copy(content), .. })) = entry {
+                copies.push(content);
+            }
+        }
+        bytes = rest;
+    }
+    copies
+}
+
 /// The values at and beneath `path`.
 pub(super) fn within<'a, T>(
     map: &'a BTreeMap<Box<str>, T>,

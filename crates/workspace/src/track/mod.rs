@@ -22,6 +22,7 @@ use crate::Workspace;
 use crate::lock::Lock;
 use git::Blobs;
 use ledger::{Ledger, OpenMark};
+pub(crate) use manifest::copies_in;
 use manifest::{Earlier, Manifest, Source, Tracked};
 use tracker::{MAX_TRACKED_PATHS, Tracker};
 
@@ -111,14 +112,19 @@ impl Workspace {
         if let Some(changes) = ledger.answer(mark) {
             return Ok(changes);
         }
-        let close = |tracker: &mut Tracker| {
+        let close = |tracker: &mut Tracker| -> Result<_, TrackError> {
             tracker.refresh(self)?;
             let earlier = tracker.manifest.close_mark(mark).ok_or(TrackError::MarkLost)?;
             Ok(self.compare(&tracker.manifest, &earlier, ledger.read_mark(mark), ended))
         };
         let is_ours = self.tracking.state.lock().tracker.as_ref().is_some_and(|ours| ours.manifest.has_mark(mark));
         let changes = if is_ours {
-            self.with_tracker(close)?
+            self.with_tracker(|tracker| {
+                let changes = close(tracker)?;
+                // A collector spares only the copies that the saved manifest names.
+                _ = ledger.save(&mut tracker.manifest);
+                Ok(changes)
+            })?
         } else {
             let mut manifest = ledger.manifest_at(mark).ok_or(TrackError::MarkLost)?;
             manifest.open_mark(mark.to_owned());

@@ -1,0 +1,125 @@
+//! What each session takes up, and which copies for undo are still needed.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use sprag_core::{ContentId, Millis, SessionId, Summary};
+use sprag_store::Upkeep;
+use sprag_workspace::Copies;
+
+use super::{Amount, measure};
+use crate::Error;
+
+/// Roughly what the database adds to an event's JSON.
+const ROW_BYTES: u64 = 50;
+
+/// A session and those of its subagents. They go together or not at all.
+#[derive(Clone, Default)]
+pub(super) struct Family {
+    /// The root first.
+    pub(super) sessions: Vec<Summary>,
+    pub(super) active_at: Millis,
+    pub(super) log_bytes: u64,
+    pub(super) artifacts: Amount,
+    copies: HashSet<ContentId>,
+}
+
+pub(super) struct History {
+    /// Of the families that have not been released. A copy that several share counts once.
+    pub(super) bytes: u64,
+    copies: Copies,
+    uses: HashMap<ContentId, Use>,
+    /// Needed by something other than a family.
+    pinned: HashSet<ContentId>,
+    /// How far the log has been read.
+    position: u64,
+}
+
+struct Use {
+    bytes: u64,
+    families: usize,
+}
+
+impl History {
+    /// The least recently active family comes first.
+    pub(super) fn read(store: &Upkeep, data_dir: &Path) -> Result<(Self, Vec<Family>), Error> {
+        let copies = Copies::new(data_dir);
+        let mut uses: HashMap<_, _> = copies.list().map(|(id, bytes)| (id, Use { bytes, families: 0 })).collect();
+        // Before the logs, because a name moves from a manifest to a log and never back.
+        let mut pinned = tracked(&copies)?;
+        let (mut families, places) = group(store.sessions()?);
+        let mut position = 0;
+        store.scan(&mut position, |session, json| {
+            let named = Copies::named_in(json).filter(|id| uses.contains_key(id));
+            match places.get(session).map(|place| &mut families[*place]) {
+                Some(family) => {
+                    family.log_bytes += json.len() as u64 + ROW_BYTES;
+                    family.copies.extend(named);
+                }
+                None => pinned.extend(named),
+            }
+        })?;
+        for family in &mut families {
+            for Amount { count, bytes } in family.sessions.iter().map(|it| measure(&store.artifact_dir(&it.id))) {
+                family.artifacts.count += count;
+                family.artifacts.bytes += bytes;
+            }
+            for id in &family.copies {
+                uses.entry(id.clone()).and_modify(|used| used.families += 1);
+            }
+        }
+        families.sort_by_key(|family| family.active_at);
+        let shared = uses.values().filter(|used| used.families > 0).map(|used| used.bytes);
+        let bytes = families.iter().map(|family| family.log_bytes + family.artifacts.bytes).chain(shared).sum();
+        Ok((Self { bytes, copies, uses, pinned, position }, families))
+    }
+
+    pub(super) fn release(&mut self, family: &Family) {
+        self.bytes -= family.log_bytes + family.artifacts.bytes;
+        for id in &family.copies {
+            let Some(used) = self.uses.get_mut(id) else { continue };
+            used.families -= 1;
+            if used.families == 0 {
+                self.bytes -= used.bytes;
+            }
+        }
+    }
+
+    pub(super) fn remove_unneeded_copies(mut self, store: &Upkeep, is_dry: bool) -> Result<Amount, Error> {
+        // Meanwhile a manifest may have been replaced, or a session forked from one that has just been removed.
+        self.pinned.extend(tracked(&self.copies)?);
+        store.scan(&mut self.position, |_, json| self.pinned.extend(Copies::named_in(json)))?;
+        let mut removed = Amount::default();
+        for (id, used) in self.uses.iter().filter(|(id, used)| used.families == 0 && !self.pinned.contains(id)) {
+            if if is_dry { self.copies.is_settled(id) } else { self.copies.remove(id) } {
+                removed = Amount { count: removed.count + 1, bytes: removed.bytes + used.bytes };
+            }
+        }
+        Ok(removed)
+    }
+}
+
+fn tracked(copies: &Copies) -> Result<HashSet<ContentId>, Error> {
+    copies.tracked().map_err(|error| Error::Setup(format!("cannot read manifests/ in the data folder: {error}")))
+}
+
+/// Also returns the place of each session's family.
+fn group(sessions: Vec<Summary>) -> (Vec<Family>, HashMap<String, usize>) {
+    let ids: HashSet<SessionId> = sessions.iter().map(|session| session.id.clone()).collect();
+    let mut children = HashMap::<Option<SessionId>, Vec<Summary>>::new();
+    for session in sessions {
+        children.entry(session.parent.clone().filter(|parent| ids.contains(parent))).or_default().push(session);
+    }
+    let (mut families, mut places) = (Vec::new(), HashMap::new());
+    for root in children.remove(&None).unwrap_or_default() {
+        let (mut family, mut pending) = (Family::default(), vec![root]);
+        while let Some(session) = pending.pop() {
+            pending.extend(children.remove(&Some(session.id.clone())).unwrap_or_default());
+            places.insert(session.id.to_string(), families.len());
+            family.active_at = family.active_at.max(session.updated_at);
+            family.sessions.push(session);
+        }
+        families.push(family);
+    }
+    (families, places)
+}

@@ -1,0 +1,214 @@
+//! Keeps the data folder within bounds, and rescues a damaged database.
+//!
+//! None of it needs an [`Engine`](crate::Engine), and all of it blocks. `collect` is safe beside any number of them.
+
+mod history;
+mod salvage;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sprag_config::{Environment, Retention};
+use sprag_core::{SessionId, Summary};
+use sprag_shell::Shell;
+use sprag_store::{StoreError, Upkeep};
+
+use crate::{Error, mint};
+use history::{Family, History};
+pub use salvage::salvage;
+pub use sprag_store::Salvaged;
+
+/// The limits spare a session for so long after its last event: its caller may still come back, or retry.
+const MIN_AGE: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What to collect. Whatever nothing needs any more always goes.
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub retention: Retention,
+    /// A person's own word, which also takes sessions that the limits would spare for their youth.
+    pub older_than: Option<Duration>,
+    /// What other parts of the program have found that they no longer need.
+    pub leftovers: Vec<PathBuf>,
+    /// Only report.
+    pub is_dry: bool,
+    /// Other processes may be held up once, to rewrite a database that cannot shrink otherwise.
+    pub may_rewrite: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// Counted in sessions, and measured by the database.
+    Logs,
+    Artifacts,
+    Copies,
+    Leftovers,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Amount {
+    pub count: usize,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// Without their subagents' sessions.
+    pub removed: Vec<Summary>,
+    pub freed: BTreeMap<Kind, Amount>,
+    /// Sessions, with everything that belongs to them.
+    pub kept: Amount,
+    /// Sessions that are over a limit, but have work, an owner or a running command.
+    pub in_use: usize,
+    /// Sessions that are over a limit, but were active within a day.
+    pub young: usize,
+}
+
+impl Report {
+    fn add(&mut self, kind: Kind, Amount { count, bytes }: Amount) {
+        let freed = self.freed.entry(kind).or_default();
+        (freed.count, freed.bytes) = (freed.count + count, freed.bytes + bytes);
+    }
+}
+
+/// Removes the sessions that are over a limit, the least recently active first, and all that nothing needs.
+pub fn collect(env: &Environment, order: &Order) -> Result<Report, Error> {
+    let data_dir = env.data_dir()?;
+    let store = Upkeep::open(&data_dir)?;
+    let shell = Shell::new(data_dir.join("spool"), Shell::this_program());
+    let mut collection = Collection { order, data_dir, store, shell, report: Report::default() };
+    if order.is_dry {
+        return collection.run().map(|()| collection.report);
+    }
+    let before = collection.store.database_bytes();
+    collection.store.release_reserve();
+    let outcome = collection.run().and_then(|()| Ok(collection.store.shrink(order.may_rewrite)?));
+    collection.store.restore_reserve();
+    let shrunk = before.saturating_sub(collection.store.database_bytes());
+    collection.report.freed.entry(Kind::Logs).or_default().bytes = shrunk;
+    outcome.map(|()| collection.report)
+}
+
+struct Collection<'a> {
+    order: &'a Order,
+    data_dir: PathBuf,
+    store: Upkeep,
+    shell: Shell,
+    report: Report,
+}
+
+impl Collection<'_> {
+    fn run(&mut self) -> Result<(), Error> {
+        self.remove_leftovers()?;
+        let (mut history, families) = History::read(&self.store, &self.data_dir)?;
+        let mut stuck = Vec::new();
+        for family in families {
+            if !self.is_due(&family, history.bytes)? {
+                self.report.kept.count += 1;
+                continue;
+            }
+            match self.delete(&family) {
+                Ok(true) => self.note_removed(&family),
+                Ok(false) => {
+                    self.report.in_use += 1;
+                    self.report.kept.count += 1;
+                    continue;
+                }
+                Err(StoreError::Full { .. }) => stuck.push(family.clone()),
+                Err(error) => return Err(error.into()),
+            }
+            history.release(&family);
+        }
+        self.report.kept.bytes = history.bytes;
+        let copies = history.remove_unneeded_copies(&self.store, self.order.is_dry)?;
+        self.report.add(Kind::Copies, copies);
+        // There may be room to delete them by now.
+        for family in stuck {
+            if self.delete(&family)? {
+                self.note_removed(&family);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_due(&mut self, family: &Family, history_bytes: u64) -> Result<bool, Error> {
+        let Order { retention: Retention { max_age, max_bytes }, older_than, .. } = *self.order;
+        let age = mint::now().since(family.active_at);
+        let is_named = older_than.is_some_and(|limit| age >= limit);
+        let is_over = max_age.is_some_and(|limit| age >= limit) || max_bytes.is_some_and(|limit| history_bytes > limit);
+        if !is_named && (!is_over || age < MIN_AGE) {
+            self.report.young += usize::from(is_over);
+            return Ok(false);
+        }
+        for session in &family.sessions {
+            if session.has_work || self.store.is_owned(&session.id)? || self.shell.has_processes(&session.id) {
+                self.report.in_use += 1;
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn delete(&mut self, family: &Family) -> Result<bool, StoreError> {
+        if self.order.is_dry {
+            return Ok(true);
+        }
+        let is_deleted = self.store.delete(&family.sessions)?;
+        if is_deleted {
+            family.sessions.iter().for_each(|session| self.shell.forget(&session.id));
+        }
+        Ok(is_deleted)
+    }
+
+    fn note_removed(&mut self, family: &Family) {
+        self.report.add(Kind::Logs, Amount { count: 1, bytes: family.log_bytes });
+        self.report.add(Kind::Artifacts, family.artifacts);
+        self.report.removed.extend(family.sessions.first().cloned());
+    }
+
+    fn remove_leftovers(&mut self) -> Result<(), Error> {
+        let mut leftovers = [self.store.leftovers()?, self.order.leftovers.clone()].concat();
+        for path in files_in(&self.data_dir.join("spool")) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if let Some(Ok(session)) = name.split_once('@').map(|(session, _)| session.parse::<SessionId>())
+                && self.store.has_outlived(&path, &session)?
+                && !self.shell.has_processes(&session)
+            {
+                leftovers.push(path);
+            }
+        }
+        let drafts = files_in(&self.data_dir).chain(files_in(&self.data_dir.join("models")));
+        leftovers.extend(drafts.filter(|path| is_abandoned_draft(path)));
+        for path in leftovers {
+            let bytes = measure(&path).bytes;
+            if self.order.is_dry || fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).is_ok() {
+                self.report.add(Kind::Leftovers, Amount { count: 1, bytes });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A file or a salvage that was being written when its process died.
+fn is_abandoned_draft(path: &Path) -> bool {
+    let age = || path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok();
+    (path.extension() == Some("new".as_ref()) || path.ends_with("salvage")) && age().is_some_and(|age| age > MIN_AGE)
+}
+
+fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The files at and beneath a path. Links are not followed.
+fn measure(path: &Path) -> Amount {
+    let (mut amount, mut pending) = (Amount::default(), vec![path.to_owned()]);
+    while let Some(path) = pending.pop() {
+        match path.symlink_metadata() {
+            Ok(folder) if folder.is_dir() => pending.extend(files_in(&path)),
+            Ok(file) => amount = Amount { count: amount.count + 1, bytes: amount.bytes + file.len() },
+            Err(_) => {}
+        }
+    }
+    amount
+}

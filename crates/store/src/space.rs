@@ -1,0 +1,60 @@
+//! Gives the database's free pages back to the file system, and keeps room for doing so on a full disk.
+
+use std::fs;
+use std::time::Duration;
+
+use rusqlite::Connection;
+use rustix::fs::FallocateFlags;
+
+use crate::database::{self, BUSY_WAIT};
+use crate::error::Fault;
+use crate::folder::{Folder, private_file};
+
+/// Deleting from SQLite takes room before it gives any. This much is set aside.
+const RESERVE_BYTES: u64 = 8 << 20;
+/// Pages moved in one transaction. Other writers go in between.
+const VACUUM_PAGES: u32 = 128;
+/// Writers wait too meanwhile. Past it, the write-ahead log keeps its size.
+const READER_WAIT: Duration = Duration::from_millis(100);
+
+pub(crate) fn shrink(db: &mut Connection) -> Result<(), Fault> {
+    let checkpoint = |db: &Connection, mode| db.pragma(None, "wal_checkpoint", mode, |_| Ok(()));
+    if can_shrink(db)? {
+        for _ in 0..free_pages(db)?.div_ceil(VACUUM_PAGES) {
+            checkpoint(db, "PASSIVE")?;
+            db.pragma(None, "incremental_vacuum", VACUUM_PAGES, |_| Ok(()))?;
+        }
+    }
+    database::wait_for_locks(db, READER_WAIT)?;
+    let truncated = checkpoint(db, "TRUNCATE");
+    database::wait_for_locks(db, BUSY_WAIT)?;
+    Ok(truncated?)
+}
+
+/// The first databases were made without incremental vacuum. They reuse free pages, but keep their size.
+pub(crate) fn can_shrink(db: &Connection) -> Result<bool, Fault> {
+    Ok(db.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, u32>(0))? != 0)
+}
+
+pub(crate) fn free_pages(db: &Connection) -> Result<u32, Fault> {
+    Ok(db.pragma_query_value(None, "freelist_count", |row| row.get(0))?)
+}
+
+/// Writes the database anew, as one that can shrink. That takes room for a copy, and writers wait.
+pub(crate) fn rewrite(db: &Connection) -> Result<(), Fault> {
+    Ok(db.execute_batch("PRAGMA temp_store = FILE; PRAGMA auto_vacuum = INCREMENTAL; VACUUM")?)
+}
+
+/// Does nothing on a disk that has little else left.
+pub(crate) fn set_reserve_aside(folder: &Folder) {
+    let free = rustix::fs::statvfs(&folder.root).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+    if free > 2 * RESERVE_BYTES
+        && let Ok(file) = private_file(&folder.reserve())
+    {
+        let _ = rustix::fs::fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES);
+    }
+}
+
+pub(crate) fn release_reserve(folder: &Folder) {
+    let _ = fs::remove_file(folder.reserve());
+}

@@ -1,0 +1,187 @@
+//! What a garbage collector needs of the store. It has a connection of its own, and everything here blocks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::{Connection, TransactionBehavior};
+use sprag_core::{SessionId, Summary};
+
+use crate::error::Fault;
+use crate::folder::Folder;
+use crate::reads::{self, Head};
+use crate::writes::Write;
+use crate::{Ownership, Presence, StoreError, database, space};
+
+/// Events read in one transaction. A long one would make the write-ahead log grow.
+const SCAN_EVENTS: u32 = 1024;
+/// Files of a session that the database has never heard of may belong to one that is about to be restored.
+const STRANGER_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+pub struct Upkeep {
+    db: Connection,
+    folder: Folder,
+    _open: Ownership,
+    _only: Ownership,
+}
+
+impl Upkeep {
+    /// Waits for any other collector, and checks the whole file: moving pages about would spread damage.
+    pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
+        let folder = Folder::create(data_dir)?;
+        let _only = Ownership::wait_for(&folder.collection_lock())?;
+        let _open = folder.share()?;
+        let at = |fault: Fault| fault.at(&folder.database);
+        let db = match database::open(&folder) {
+            Err(StoreError::Full { .. }) if folder.database.exists() => {
+                database::open_alone(&folder.database).map_err(at)?
+            }
+            opened => opened?,
+        };
+        if let Err(fault) = database::check(&db, "quick_check") {
+            let _ = db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+            return Err(at(fault));
+        }
+        Ok(Self { db, folder, _open, _only })
+    }
+
+    /// The least recently active first.
+    pub fn sessions(&self) -> Result<Vec<Summary>, StoreError> {
+        let list = || -> Result<_, Fault> {
+            let mut query = self.db.prepare("SELECT id, summary FROM sessions ORDER BY recency")?;
+            query.query_and_then([], reads::summary_in)?.collect()
+        };
+        list().map_err(|fault| self.name(fault))
+    }
+
+    /// Shows the session's id and the JSON of each event after `position`, and moves that along.
+    pub fn scan(&self, position: &mut u64, mut visit: impl FnMut(&str, &[u8])) -> Result<(), StoreError> {
+        let mut page = || -> Result<bool, Fault> {
+            let mut query = self.db.prepare_cached(
+                "SELECT position, id, event FROM events CROSS JOIN sessions ON number = session
+                 WHERE position > ?1 ORDER BY position LIMIT ?2",
+            )?;
+            let start = *position;
+            let mut rows = query.query((start, SCAN_EVENTS))?;
+            while let Some(row) = rows.next()? {
+                visit(&row.get::<_, String>(1)?, row.get_ref(2)?.as_bytes().unwrap_or_default());
+                *position = row.get(0)?;
+            }
+            Ok(*position > start)
+        };
+        while page().map_err(|fault| self.name(fault))? {}
+        Ok(())
+    }
+
+    pub fn artifact_dir(&self, session: &SessionId) -> PathBuf {
+        self.folder.artifacts_of(session)
+    }
+
+    pub fn is_owned(&self, session: &SessionId) -> Result<bool, StoreError> {
+        let lock = self.folder.lock_of(session);
+        Ok(lock.exists() && Ownership::try_take(&lock)?.is_none())
+    }
+
+    /// Deletes all of the sessions, or none if one has an owner or has moved on from its summary.
+    pub fn delete(&mut self, sessions: &[Summary]) -> Result<bool, StoreError> {
+        let owned = sessions.iter().map(|session| Ownership::try_take(&self.folder.lock_of(&session.id)));
+        let Some(_owned) = owned.collect::<Result<Option<Vec<_>>, _>>()? else { return Ok(false) };
+        let deleted = match self.delete_logs(sessions).map_err(|fault| self.name(fault)) {
+            // They had not moved on, so their artifacts may go first to make room.
+            Err(StoreError::Full { .. }) => {
+                sessions.iter().for_each(|session| drop(fs::remove_dir_all(self.artifact_dir(&session.id))));
+                let _ = space::shrink(&mut self.db);
+                self.delete_logs(sessions).map_err(|fault| self.name(fault))?
+            }
+            deleted => deleted?,
+        };
+        if deleted {
+            sessions.iter().try_for_each(|session| self.folder.remove_files_of(&session.id))?;
+        }
+        Ok(deleted)
+    }
+
+    fn delete_logs(&mut self, sessions: &[Summary]) -> Result<bool, Fault> {
+        // Their files go next, so they must not come back.
+        self.db.pragma_update(None, "synchronous", "FULL")?;
+        let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        database::pending_migrations(&transaction)?;
+        for session in sessions {
+            if !matches!(reads::head(&transaction, &session.id)?, Head::At(seq) if seq == session.last_event_seq) {
+                return Ok(false);
+            }
+        }
+        for session in sessions {
+            let _always_made = Write::Delete(session.id.clone()).apply(&transaction)?;
+        }
+        transaction.commit()?;
+        Ok(true)
+    }
+
+    /// Whether a file that is named after this session has outlived it.
+    pub fn has_outlived(&self, file: &Path, session: &SessionId) -> Result<bool, StoreError> {
+        Ok(match reads::head(&self.db, session).map_err(|fault| self.name(fault))? {
+            Head::Deleted => true,
+            Head::At(0) => is_older(file, STRANGER_LIFETIME),
+            Head::At(_) => false,
+        })
+    }
+
+    /// The artifacts and locks that crashes have left without a session, or without a caller.
+    pub fn leftovers(&self) -> Result<Vec<PathBuf>, StoreError> {
+        let mut leftovers = Vec::new();
+        for entry in [&self.folder.artifacts, &self.folder.locks].into_iter().flat_map(fs::read_dir).flatten().flatten()
+        {
+            let (path, name) = (entry.path(), entry.file_name());
+            let is_left = match name.to_string_lossy().parse() {
+                Ok(session) => self.has_outlived(&path, &session)?,
+                Err(_) if name.as_encoded_bytes().contains(&b'+') => {
+                    is_older(&path, STRANGER_LIFETIME) && !Presence::is_shown(&path)
+                }
+                Err(_) => false,
+            };
+            leftovers.extend(is_left.then_some(path));
+        }
+        Ok(leftovers)
+    }
+
+    /// Makes room for deleting. `restore_reserve` takes it back.
+    pub fn release_reserve(&self) {
+        space::release_reserve(&self.folder);
+    }
+
+    pub fn restore_reserve(&self) {
+        space::set_reserve_aside(&self.folder);
+    }
+
+    /// Makes the file as small as its contents. If it is of the kind that must be rewritten for that, only if
+    /// `may_rewrite`, and if there is room.
+    pub fn shrink(&mut self, may_rewrite: bool) -> Result<(), StoreError> {
+        let db = &mut self.db;
+        let mut shrink = || -> Result<(), Fault> {
+            let is_due = may_rewrite && !space::can_shrink(db)? && space::free_pages(db)? > 0;
+            let rewritten = if is_due { space::rewrite(db) } else { Ok(()) };
+            space::shrink(db).and(rewritten)
+        };
+        match shrink().map_err(|fault| self.name(fault)) {
+            // Its free pages will be used again, at least.
+            Err(StoreError::Full { .. }) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Of the database and its write-ahead log.
+    pub fn database_bytes(&self) -> u64 {
+        let files = [self.folder.database.clone(), self.folder.database.with_extension("db-wal")];
+        files.iter().flat_map(fs::metadata).map(|file| file.len()).sum()
+    }
+
+    fn name(&self, fault: Fault) -> StoreError {
+        fault.at(&self.folder.database)
+    }
+}
+
+fn is_older(file: &Path, age: Duration) -> bool {
+    file.symlink_metadata().and_then(|file| file.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|it| it > age))
+}

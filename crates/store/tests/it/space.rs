@@ -1,0 +1,149 @@
+//! Giving space back, and salvaging, with databases of each layout.
+
+use std::fs;
+use std::sync::Arc;
+
+use anyhow::Result;
+use sprag_core::Record;
+use sprag_store::{Append, Query, Rebuilt, Store, StoreError, Upkeep, salvage};
+use tempfile::TempDir;
+
+use crate::fixtures::*;
+
+const PAGE: usize = 4096;
+const SESSIONS: usize = 12;
+
+/// As the first version made it, without incremental vacuum.
+fn first_database() -> Result<TempDir> {
+    let folder = TempDir::new()?;
+    let schema = include_str!("../../src/migrations/1.sql");
+    sql(&folder)?.execute_batch(&format!("{schema}; PRAGMA user_version = 1; PRAGMA journal_mode = WAL"))?;
+    Ok(folder)
+}
+
+async fn fill(folder: &TempDir) -> Result<()> {
+    let store = Store::open(folder.path())?;
+    for n in 0..SESSIONS {
+        store.append(events_saying(&format!("s{n}"), 1..=20, &"x".repeat(900))).await?;
+    }
+    Ok(())
+}
+
+fn size(folder: &TempDir, name: &str) -> u64 {
+    fs::metadata(folder.path().join(name)).map_or(0, |file| file.len())
+}
+
+fn rebuild(records: Vec<Arc<Record>>, last_seq: Option<u64>) -> Option<Rebuilt> {
+    let last = records.last()?.clone();
+    let append = Append { records, ..events(last.session_id.as_str(), 1..=last.seq) };
+    Some(Rebuilt { append, is_whole: last_seq == Some(last.seq) })
+}
+
+#[tokio::test]
+async fn a_deletion_shrinks_the_file_and_empties_the_wal_of_an_open_store() -> Result<()> {
+    let (folder, store) = new_store()?;
+    store.append(events_saying("large", 1..=100, &"x".repeat(50_000))).await?;
+    store.append(events("small", 1..=3)).await?;
+    assert!(size(&folder, "sprag.db") + size(&folder, "sprag.db-wal") > 5_000_000);
+    store.delete(&id("large")).await?;
+    assert!(size(&folder, "sprag.db") < 100_000);
+    assert_eq!(size(&folder, "sprag.db-wal"), 0);
+    assert_eq!(whole_log(&store, &id("small")).await?.len(), 3);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_database_of_the_first_version_opens_whole_and_shrinks_once_it_is_rewritten() -> Result<()> {
+    let folder = first_database()?;
+    fill(&folder).await?;
+    let before = size(&folder, "sprag.db");
+    let store = Store::open(folder.path())?;
+    let mut upkeep = Upkeep::open(folder.path())?;
+    assert!(upkeep.delete(&upkeep.sessions()?[..SESSIONS - 1])?);
+    upkeep.shrink(false)?;
+    assert_eq!(size(&folder, "sprag.db"), before);
+    upkeep.shrink(true)?;
+    assert!(size(&folder, "sprag.db") < before / 3);
+    store.append(events("s11", 21..=21)).await?;
+    assert_eq!(whole_log(&store, &id("s11")).await?.len(), 21);
+    Ok(())
+}
+
+#[tokio::test]
+async fn upkeep_deletes_nothing_if_one_session_is_owned_or_has_moved_on() -> Result<()> {
+    let (folder, store) = new_store()?;
+    store.append(events("a", 1..=1)).await?;
+    store.append(events("b", 1..=1)).await?;
+    let mut upkeep = Upkeep::open(folder.path())?;
+    let seen = upkeep.sessions()?;
+    let owner = store.try_own(&id("b"))?;
+    assert!(!upkeep.delete(&seen)?);
+    drop(owner);
+    store.append(events("b", 2..=2)).await?;
+    assert!(!upkeep.delete(&seen)?);
+    assert_eq!(upkeep.sessions()?.len(), 2);
+    assert!(upkeep.delete(&upkeep.sessions()?)?);
+    assert!(matches!(store.append(events("a", 1..=1)).await, Err(StoreError::NoSession)));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_loss_of_the_first_page_costs_nothing_in_any_layout() -> Result<()> {
+    let rewritten = first_database()?;
+    sql(&rewritten)?.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")?;
+    for folder in [TempDir::new()?, first_database()?, rewritten] {
+        fill(&folder).await?;
+        let path = folder.path().join("sprag.db");
+        let mut bytes = fs::read(&path)?;
+        bytes[..PAGE].fill(0x55);
+        fs::write(&path, &bytes)?;
+        let salvaged = salvage(folder.path(), rebuild)?;
+        assert_eq!(salvaged.whole, SESSIONS, "{salvaged:?}");
+        assert!(fs::read(salvaged.damaged_file.expect("it was damaged"))? == bytes);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn whichever_page_is_lost_the_salvage_is_sound_and_only_one_page_costs_many_sessions() -> Result<()> {
+    let original = TempDir::new()?;
+    fill(&original).await?;
+    let sound = fs::read(original.path().join("sprag.db"))?;
+    let mut costly = Vec::new();
+    for page in 0..sound.len() / PAGE {
+        let (folder, mut bytes) = (TempDir::new()?, sound.clone());
+        bytes[page * PAGE..][..PAGE].fill(0x55);
+        fs::write(folder.path().join("sprag.db"), &bytes)?;
+        let salvaged = salvage(folder.path(), rebuild)?;
+        assert!(fs::read(salvaged.damaged_file.expect("it was damaged"))? == bytes, "page {page}");
+        let store = Store::open(folder.path())?;
+        let mut complete = 0;
+        for session in store.sessions(Query::default()).await?.sessions {
+            complete += usize::from(whole_log(&store, &session.id).await?.len() == 20);
+        }
+        costly.extend((complete < SESSIONS - 2).then_some(page));
+    }
+    // The root of the events' tree.
+    assert_eq!(costly.len(), 1, "{costly:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_salvage_includes_the_wal_and_the_deletions_and_waits_for_nobody() -> Result<()> {
+    let (old, store) = new_store()?;
+    store.append(events("gone", 1..=1)).await?;
+    store.delete(&id("gone")).await?;
+    store.append(events("a", 1..=5)).await?;
+    assert!(matches!(salvage(old.path(), rebuild), Err(StoreError::InUse { .. })));
+
+    let folder = TempDir::new()?;
+    let mut bytes = fs::read(old.path().join("sprag.db"))?;
+    bytes[..100].fill(0x55);
+    fs::write(folder.path().join("sprag.db"), bytes)?;
+    fs::copy(old.path().join("sprag.db-wal"), folder.path().join("sprag.db-wal"))?;
+    assert_eq!(salvage(folder.path(), rebuild)?.whole, 1);
+    let store = Store::open(folder.path())?;
+    assert_eq!(whole_log(&store, &id("a")).await?.len(), 5);
+    assert!(matches!(store.append(events("gone", 1..=1)).await, Err(StoreError::NoSession)));
+    Ok(())
+}
