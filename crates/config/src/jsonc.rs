@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{ConfigError, file};
 
 /// Every other leniency is off, so that a file means the same here as in an editor, and a slip is reported.
-const JSONC: ParseOptions = ParseOptions {
+pub(crate) const JSONC: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
     allow_loose_object_property_names: false,

@@ -12,12 +12,13 @@ use crate::provider::{ModelInfo, Provider, ProviderInfo, setup};
 
 const SCRIPTED: &str = "scripted";
 
-const NO_MODEL: &str = r#"No model is configured. Set the key of a hosted provider:
+const NO_MODEL: &str = r#"No model is configured. Run `sprag auth login` to be guided through it.
+
+Or set the key of a hosted provider:
 
     export ANTHROPIC_API_KEY=...
 
-(or OPENAI_API_KEY, GEMINI_API_KEY, DEEPSEEK_API_KEY, OPENROUTER_API_KEY, GROQ_API_KEY or MISTRAL_API_KEY),
-or store one with `sprag auth login anthropic`.
+(or OPENAI_API_KEY, GEMINI_API_KEY, DEEPSEEK_API_KEY, OPENROUTER_API_KEY, GROQ_API_KEY or MISTRAL_API_KEY).
 
 Or name a local server and its model in sprag.json:
 

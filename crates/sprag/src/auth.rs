@@ -1,7 +1,7 @@
 //! `sprag auth`
 
 use std::io::{self, BufRead, IsTerminal, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::Subcommand;
@@ -10,15 +10,16 @@ use sprag_engine::config::{Keys, MAX_KEY_BYTES};
 use sprag_engine::{Catalog, Environment, Settings};
 
 use crate::exit::Exit;
+use crate::setup;
 use crate::signals::Stops;
 use crate::terminal::{self, PLAIN, YELLOW};
 
 #[derive(Subcommand)]
 pub(crate) enum AuthCommand {
-    /// Store a key, typed unseen or piped in
+    /// Be guided to a working model, or store one provider's key, typed unseen or piped in
     Login {
         /// Such as anthropic, openai or google
-        provider: String,
+        provider: Option<String>,
     },
     /// List the providers that have a key, and where it comes from
     #[command(alias = "ls")]
@@ -30,7 +31,10 @@ pub(crate) enum AuthCommand {
 pub(crate) async fn run(env: &Environment, command: AuthCommand) -> anyhow::Result<Exit> {
     let keys = Keys::of(env)?;
     match command {
-        AuthCommand::Login { provider } => {
+        AuthCommand::Login { provider: None } => {
+            return Ok(if setup::guide(env, &here()?).await? { Exit::Done } else { Exit::Cancelled });
+        }
+        AuthCommand::Login { provider: Some(provider) } => {
             let known = key_sources(env)?;
             // What was typed is not repeated, in case it was the key.
             if !known.iter().any(|(id, _)| *id == provider) {
@@ -63,7 +67,11 @@ fn key_sources(env: &Environment) -> anyhow::Result<Vec<(String, Option<String>)
 }
 
 pub(crate) fn settings(env: &Environment) -> anyhow::Result<Settings> {
-    Ok(Settings::load(&Path::new(".").canonicalize().context("cannot use the current folder")?, env)?)
+    Ok(Settings::load(&here()?, env)?)
+}
+
+pub(crate) fn here() -> anyhow::Result<PathBuf> {
+    Path::new(".").canonicalize().context("cannot use the current folder")
 }
 
 fn source_of(env: &Environment, provider: &str) -> anyhow::Result<Option<String>> {
@@ -79,14 +87,14 @@ fn list(env: &Environment) -> anyhow::Result<()> {
     let here = sources.iter().filter_map(|(id, source)| Some((id, source.as_deref()?)));
     let rows: Vec<_> = here.chain(elsewhere.map(|id| (id, Catalog::SAVED_KEY))).collect();
     if rows.is_empty() {
-        terminal::note(PLAIN, "No provider has a key. Store one with `sprag auth login PROVIDER`.");
+        terminal::note(PLAIN, "No provider has a key. Store one with `sprag auth login`.");
     }
     let width = rows.iter().map(|(id, _)| id.len()).max().unwrap_or(0);
     Ok(rows.iter().try_for_each(|(id, source)| terminal::print(&format!("{id:width$}  {source}")))?)
 }
 
 /// `None` if the user interrupts.
-async fn read_key(provider: &str) -> anyhow::Result<Option<String>> {
+pub(crate) async fn read_key(provider: &str) -> anyhow::Result<Option<String>> {
     let mut stops = Stops::listen()?;
     let is_typed = io::stdin().is_terminal();
     let _hidden = is_typed.then(Hidden::start).transpose()?;

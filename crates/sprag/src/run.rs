@@ -68,6 +68,11 @@ fn warn(engine: &Engine, directory: &str) -> Result<(), Error> {
 
 pub(crate) fn read_format(path: &Path) -> anyhow::Result<Format> {
     let schema = config::read_json(path).map_err(|error| Usage(Error::from(error).to_string()))?;
+    if schema.is_null() {
+        return Err(
+            Usage(format!(r#"{} holds no schema; write one, such as {{"type": "object"}}"#, path.display())).into()
+        );
+    }
     Schema::compile(&schema).map_err(|error| Usage(format!("{}: {error}", path.display())))?;
     Ok(Format { schema, repairs: Format::DEFAULT_REPAIRS })
 }

@@ -49,9 +49,11 @@ const MODEL: &[Key<ModelSettings>] = &[
         field.properties()?.try_for_each(|(_, variant)| variant.properties().map(drop))?;
         field.merge_json(&mut model.variants)
     }),
-    ("options", |model, field| field.merge_json(&mut model.options)),
+    ("options", model_options),
     ("headers", |model, field| merge_headers(&mut model.headers, field)),
 ];
+
+const NUMERIC_OPTIONS: [&str; 6] = ["temperature", "top_p", "topP", "top_k", "topK", "seed"];
 
 const LONG_COST: &str = "context_over_200k";
 
@@ -102,6 +104,18 @@ fn merge_named<'a, T: Default>(
     keys: &[Key<T>],
 ) -> Result<(), ConfigError> {
     entries.into_iter().try_for_each(|(name, field)| field.merge_keys(named.entry(name).or_default(), keys))
+}
+
+/// Options are sent as they are written, except that a number in quotes, as substitution needs it, is sent as a number.
+fn model_options(model: &mut ModelSettings, field: &Field) -> Result<(), ConfigError> {
+    field.merge_json(&mut model.options)?;
+    for (key, option) in field.properties()? {
+        if NUMERIC_OPTIONS.contains(&key) && option.as_written().is_string() {
+            let number = option.parse("a number, such as 0.2", |text| text.parse::<serde_json::Number>().ok())?;
+            model.options.insert(key.into(), number.into());
+        }
+    }
+    Ok(())
 }
 
 fn misplaced_option(_: &mut ProviderSettings, field: &Field) -> Result<(), ConfigError> {

@@ -5,13 +5,6 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use sprag_gate::{Decision, Step};
 
-pub(crate) const EXAMPLES: &str = "\
-Examples:
-  sprag gate init                                 Add the remote `sprag`
-  git push sprag topic                            Check the branch, and then deliver it to origin
-  git push -o wait -o intent='…' sprag topic      The same, and fail unless it passes
-  sprag gate respond fix review-2                 Have one finding fixed";
-
 #[derive(Subcommand)]
 pub(crate) enum GateCommand {
     /// Add the remote `sprag` to this repository, or mend it

@@ -1,0 +1,51 @@
+//! Finds out what works on this machine. Needs no data folder, so that it still helps when that is broken.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::json;
+use sprag_config::{Environment, Settings};
+use sprag_core::{Cause, Failure, Item, ModelId, Prompt, ToolSpec};
+use sprag_providers::{Catalog, Client, Request};
+use sprag_shell::Sandbox;
+use sprag_tools::LanguageServerCatalog;
+use tokio::sync::Notify;
+
+/// A local server may have to load the model first.
+const MODEL_WAIT: Duration = Duration::from_secs(60);
+
+/// Sends one tiny request, with no retry, and hangs up at the first token.
+pub async fn model(catalog: &Catalog, env: &Environment, id: &ModelId) -> Result<(), Failure> {
+    // A model that refuses tools is of no use here.
+    let tools = [ToolSpec {
+        name: "note".into(),
+        description: "Keeps a note.".into(),
+        parameters: json!({"type": "object", "properties": {"text": {"type": "string"}}}),
+    }];
+    let items = vec![Item::User { text: "Say OK.".into(), media: &[] }];
+    let prompt = Prompt { system: "Answer in one word.", tools: &tools, items, cache_key: "probe", force_tool: false };
+    let request = Request::encode(&catalog.resolve(id)?, &prompt);
+    let (client, begun) = (Client::new(env.clone()), Notify::new());
+    tokio::select! {
+        reply = async { client.stream(&request, &mut |_| begun.notify_one()).await } => {
+            reply.map(drop).map_err(|error| error.failure)
+        }
+        () = begun.notified() => Ok(()),
+        () = tokio::time::sleep(MODEL_WAIT) => Err(Failure::new(
+            Cause::Provider,
+            format!("{id} did not begin to answer within {MODEL_WAIT:?}. Try again, or choose another model."),
+        )),
+    }
+}
+
+/// Why commands cannot be confined, if they cannot.
+pub fn sandbox_problem() -> Option<String> {
+    Sandbox::problem()
+}
+
+/// The names of the language servers that are installed and switched on. None is started.
+pub fn language_servers(settings: &Settings, env: &Environment, workspace: &Path) -> Vec<String> {
+    let env: Vec<_> = env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let catalog = LanguageServerCatalog { settings: &settings.lsp, workspace, env: &env };
+    catalog.installed().map(|launch| launch.name).collect()
+}

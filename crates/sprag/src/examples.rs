@@ -1,0 +1,152 @@
+//! The examples in `--help` and in the manual pages.
+
+use clap::{Command, CommandFactory, Parser};
+
+use crate::args::Args;
+
+pub(crate) const EXIT_CODES: &str =
+    "0 done, 1 failed, 2 usage, 3 waiting for a person,\n4 failed and unsafe to run again, 130 cancelled.";
+
+/// What it does, and what to type.
+type Example = (&'static str, &'static str);
+
+#[rustfmt::skip]
+const EXAMPLES: &[(&str, &[Example])] = &[
+    ("sprag", &[
+        ("Work in this folder, in the terminal interface", "sprag"),
+        ("Continue the latest session there", "sprag -c"),
+        ("Do one task, and print the answer", r#"sprag run "make the failing test pass""#),
+        ("Take it back", "sprag session undo"),
+        ("See it work, with no key", "sprag demo"),
+        ("Find out why something does not work", "sprag doctor"),
+    ]),
+    ("sprag run", &[
+        ("Do a task in this folder", r#"sprag run "make the failing test pass""#),
+        ("Add piped input to the task", r#"cargo test 2>&1 | sprag run "fix this""#),
+        ("Go on in the latest session", r#"sprag run --continue "now add a test for it""#),
+        ("Succeed only if the tests pass, for at most $2", r#"sprag run --verify "cargo test" --max-cost 2 "fix the parser""#),
+        ("Change nothing, and answer with JSON", r#"sprag run --plan --schema verdict.json "is this branch safe to merge?""#),
+    ]),
+    ("sprag serve", &[
+        ("Serve on 127.0.0.1:4096", "sprag serve"),
+        ("Take any free port, and log each request", "sprag serve --port 0 --print-logs"),
+    ]),
+    ("sprag session list", &[
+        ("List this folder's sessions", "sprag session list"),
+        ("List the latest ten of all folders, for a script", "sprag session list --all -n 10 --format json"),
+    ]),
+    ("sprag session show", &[("Read the latest session", "sprag session show")]),
+    ("sprag session export", &[
+        ("Save the latest session as a document", "sprag session export --format markdown > session.md"),
+    ]),
+    ("sprag session import", &[("Bring in a session that Sprag or OpenCode exported", "sprag session import session.json")]),
+    ("sprag session undo", &[("Take back the latest turn", "sprag session undo")]),
+    ("sprag session redo", &[("Bring back what was undone", "sprag session redo")]),
+    ("sprag session resume", &[("Finish a turn that was cut off", "sprag session resume")]),
+    ("sprag session compact", &[("Make room in the model's window", "sprag session compact")]),
+    ("sprag session cancel", &[("Stop the latest session from another terminal", "sprag session cancel")]),
+    ("sprag session delete", &[("Remove a session, by an id from the list", r#"sprag session delete "$id""#)]),
+    ("sprag stats", &[
+        ("Sum up this folder's sessions", "sprag stats"),
+        ("Sum up the last week in all folders", "sprag stats --all --days 7"),
+    ]),
+    ("sprag gc", &[
+        ("See what is kept, and what would go", "sprag gc --dry-run"),
+        ("Remove the sessions that have been idle for 30 days", "sprag gc --older-than 30"),
+        ("Remove the oldest until the rest fit", "sprag gc --max-size 500MB"),
+        ("Rescue the sessions in a damaged database", "sprag gc --salvage"),
+    ]),
+    ("sprag acp", &[("Give an editor this as its agent's command", "sprag acp")]),
+    ("sprag mcp list", &[("See whether each server starts, and what it offers", "sprag mcp list")]),
+    ("sprag auth login", &[
+        ("Be guided to a working model", "sprag auth login"),
+        ("Type one provider's key", "sprag auth login anthropic"),
+        ("Take it from a password manager", "pass openai | sprag auth login openai"),
+    ]),
+    ("sprag auth list", &[("See where each key comes from", "sprag auth list")]),
+    ("sprag auth logout", &[("Forget a key", "sprag auth logout anthropic")]),
+    ("sprag models", &[
+        ("List the models that you can use", "sprag models"),
+        ("Download the latest list, and show one provider's", "sprag models --refresh openrouter"),
+    ]),
+    ("sprag bridge install", &[
+        ("Offer Sprag in OpenCode, in this project", "sprag bridge install"),
+        ("The same everywhere, with a model", "sprag bridge install --global --model anthropic/claude-sonnet-4-5"),
+    ]),
+    ("sprag bridge uninstall", &[("Take it out of this project", "sprag bridge uninstall")]),
+    ("sprag gate", &[
+        ("Add the remote named sprag", "sprag gate init"),
+        ("Check a branch, and then deliver it to origin", "git push sprag topic"),
+        ("The same, and fail unless it passes", "git push -o wait -o intent='Retry failed uploads' sprag topic"),
+        ("Watch the run live, and decide on its findings", "sprag gate"),
+        ("Have one finding fixed", "sprag gate respond fix review-2"),
+    ]),
+    ("sprag gate init", &[("Gate this repository", "sprag gate init")]),
+    ("sprag gate eject", &[("Stop gating this repository", "sprag gate eject")]),
+    ("sprag gate status", &[
+        ("Show this branch's latest run", "sprag gate status"),
+        ("Show one run, for a script", "sprag gate status --run 3 --json"),
+    ]),
+    ("sprag gate list", &[("List every run", "sprag gate list")]),
+    ("sprag gate wait", &[("Wait for another branch's run", "sprag gate wait --branch topic")]),
+    ("sprag gate respond approve", &[("Go on in spite of the findings", "sprag gate respond approve")]),
+    ("sprag gate respond fix", &[
+        ("Have every open finding fixed", "sprag gate respond fix"),
+        ("Have one fixed, and say how", r#"sprag gate respond fix review-2 --note "keep the old name""#),
+    ]),
+    ("sprag gate respond skip", &[("Leave the waiting step out", "sprag gate respond skip")]),
+    ("sprag gate respond retry", &[("Run the waiting step again", "sprag gate respond retry")]),
+    ("sprag gate respond abort", &[("End a run", "sprag gate respond abort --run 3")]),
+    ("sprag gate logs", &[("Read what the tests printed", "sprag gate logs test")]),
+    ("sprag gate rerun", &[("Check this branch's latest run again", "sprag gate rerun")]),
+    ("sprag gate sync", &[("Bring the gate's fixes to this branch", "sprag gate sync")]),
+    ("sprag demo", &[("See a turn survive a crash", "sprag demo")]),
+    ("sprag doctor", &[
+        ("Check this machine and this folder's settings", "sprag doctor"),
+        ("Try the model too, for a script", "sprag doctor --online --format json"),
+    ]),
+    ("sprag completions", &[
+        ("For bash, in ~/.bashrc", r#"eval "$(sprag completions bash)""#),
+        ("For zsh, in ~/.zshrc after compinit", r#"eval "$(sprag completions zsh)""#),
+        ("For fish, once", "sprag completions fish > ~/.config/fish/completions/sprag.fish"),
+    ]),
+    ("sprag man", &[
+        ("Read the main page", "sprag man | man -l -"),
+        ("Install every page", "sprag man --dir ~/.local/share/man/man1"),
+    ]),
+    ("sprag schema", &[(r#"Save it, and name the file as "$schema" in sprag.json"#, "sprag schema > sprag.schema.json")]),
+];
+
+/// Reads the arguments. The examples are put together only when there is help or an error to print.
+pub(crate) fn parse_args() -> Args {
+    Args::try_parse().unwrap_or_else(|plain| {
+        let command = explained(Args::command(), "sprag");
+        command.try_get_matches().err().unwrap_or(plain).exit()
+    })
+}
+
+/// `path` is what a user types. A command with no examples of its own has the first of each of its subcommands.
+pub(crate) fn of(path: &str) -> Vec<Example> {
+    if let Some((_, own)) = EXAMPLES.iter().find(|(command, _)| *command == path) {
+        return own.to_vec();
+    }
+    let is_child = |command: &str| command.rsplit_once(' ').is_some_and(|(parent, _)| parent == path);
+    EXAMPLES.iter().filter(|(command, _)| is_child(command)).map(|(_, examples)| examples[0]).collect()
+}
+
+fn explained(command: Command, path: &str) -> Command {
+    let command = command.mut_subcommands(|sub| {
+        let path = format!("{path} {}", sub.get_name());
+        explained(sub, &path)
+    });
+    let examples: Vec<_> = of(path).iter().map(|(meaning, line)| format!("  # {meaning}\n  {line}")).collect();
+    if examples.is_empty() {
+        return command;
+    }
+    let heading = *command.get_styles().get_header();
+    let mut help = format!("{heading}Examples:{heading:#}\n{}", examples.join("\n"));
+    if matches!(path, "sprag" | "sprag run") {
+        help += &format!("\n\n{heading}Exit codes:{heading:#}\n  {}", EXIT_CODES.replace('\n', "\n  "));
+    }
+    command.after_help(help)
+}
