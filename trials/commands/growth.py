@@ -19,7 +19,7 @@ from trials.turns import new_session, perform, perform_together
 from trials.world import World
 
 
-def sessions(world: World, count: int) -> Figures:
+def sessions(world: World, count: int, scale: float) -> Figures:
     script = Project(world, 200).slow_turn()
     server = Server(world)
     turns = [(new_session(server), world.model.stage(*script)) for _ in range(count)]
@@ -30,7 +30,7 @@ def sessions(world: World, count: int) -> Figures:
     return figures
 
 
-def steps(world: World, count: int) -> Figures:
+def steps(world: World, count: int, scale: float) -> Figures:
     """Every request holds the whole history, so the bytes to send grow with the square of `count`."""
     play = world.model.stage(*Project(world, 200).reads(count), DONE)
     server = Server(world)
@@ -40,9 +40,9 @@ def steps(world: World, count: int) -> Figures:
     return {**figures, "sent to the model, MiB": sum(request.size for request in play.requests) / 2**20}
 
 
-def files(world: World, count: int) -> Figures:
+def files(world: World, count: int, scale: float) -> Figures:
     Project(world, count)
-    server, tally = Server(world), Tally(world, "tally", 20)
+    server, tally = Server(world), Tally(world, "tally", scaled(20, scale))
     session, play = new_session(server), world.model.stage(*tally.steps, DONE)
     with _cost(server) as figures:
         perform(server, session, play)
@@ -52,7 +52,7 @@ def files(world: World, count: int) -> Figures:
     return {**figures, "first command, ms": play.steps_ms()[0], "last command, ms": play.steps_ms()[-1]}
 
 
-def database(world: World, count: int) -> Figures:
+def database(world: World, count: int, scale: float) -> Figures:
     """What a new server pays to list the latest sessions and go on with the oldest."""
 
     def converse(server: Server, session: str) -> None:
@@ -74,10 +74,10 @@ def database(world: World, count: int) -> Figures:
     return {"start to healthy, ms": (server.healthy - server.spawned) * 1000, **figures, "disk, MiB": disk_mib}
 
 
-def subscribers(world: World, count: int) -> Figures:
+def subscribers(world: World, count: int, scale: float) -> Figures:
     server = Server(world)
     # Megabytes, so that the kernel cannot hold all that a stuck subscriber leaves unread.
-    play = world.model.stage(Reply(tokens=["long " * 200] * 4_000))
+    play = world.model.stage(Reply(tokens=["long " * 200] * scaled(4_000, scale)))
     session, stuck = new_session(server), count // 2
     with closing(Audience(server.client, "/event", reading=count - stuck, stuck=stuck)) as audience:
         with _cost(server) as figures:
@@ -89,7 +89,7 @@ def subscribers(world: World, count: int) -> Figures:
 
 @dataclass(frozen=True)
 class Job:
-    measure: Callable[[World, int], Figures]
+    measure: Callable[[World, int, float], Figures]
     full_size: int
     title: str
 
@@ -111,7 +111,7 @@ def run(options: argparse.Namespace) -> None:
     def measure(job: Job, size: int) -> Figures:
         progress(f"{job.title}: {size:,}")
         with World(options.bin) as world:
-            return {f"**{job.title}**": size, **job.measure(world, size)}
+            return {f"**{job.title}**": size, **job.measure(world, size, options.scale)}
 
     rows = []
     for job in (JOBS[name] for name in options.only):
