@@ -42,16 +42,21 @@ class Terminal:
 
     def frame_with(self, text: str) -> float:
         """Skips to the next frame that draws `text`, and returns when its last byte came."""
+        return self.frames_with(text)[0]
+
+    def frames_with(self, *texts: str) -> list[float]:
+        """The same for several texts, which may come in any order or in one frame."""
         deadline = time.monotonic() + PATIENCE_S
+        times: dict[str, float] = {}
         drawn = ""
-        while True:
-            while (end := self._unread.find(_END_OF_FRAME)) >= 0:
+        while missing := [text for text in texts if text not in times]:
+            if (end := self._unread.find(_END_OF_FRAME)) >= 0:
                 drawn = _glyphs(self._unread[:end])
                 del self._unread[: end + len(_END_OF_FRAME)]
-                if _glyphs(text.encode()) in drawn:
-                    return self._last_read
-            if not self._read(deadline):
-                raise TrialError(f"no frame drew {text!r}; the output ended with {(drawn + self._rest())[-300:]!r}")
+                times |= {text: self._last_read for text in missing if _glyphs(text.encode()) in drawn}
+            elif not self._read(deadline):
+                raise TrialError(f"no frame drew {missing}; the output ended with {(drawn + self._rest())[-300:]!r}")
+        return [times[text] for text in texts]
 
     def watch(self, seconds: float) -> int:
         """Takes the output for a while, as a terminal would, and returns the number of frames in it."""

@@ -16,6 +16,7 @@ from trials.turns import new_session, perform
 from trials.world import World
 
 _PLACEHOLDER = "Ask for a change"
+_LAST_WORDS = "That is all for today."
 # Narrow letters that nothing else draws, each typed once: a frame that holds one is that key's echo.
 _KEYS = [chr(code) for code in range(0x100, 0x100 + 300)]
 _KEY_GAP_S = 0.03
@@ -56,8 +57,12 @@ def run(options: argparse.Namespace) -> None:
         figures: Figures = {}
         for name, arguments in {"New session": [], f"{2 * turns:,} messages": reopen}.items():
             progress(name)
-            measured = {"first frame, ms": median(_first_frame_ms(world, arguments) for _ in range(starts))}
-            with closing(_open(world, arguments)) as terminal:
+            marks = {"first frame, ms": _PLACEHOLDER} | ({"history drawn, ms": _LAST_WORDS} if arguments else {})
+            samples = [_start(world, arguments, marks) for _ in range(starts)]
+            measured = {label: median(sample[label] for sample in samples) for label in marks}
+            with closing(Terminal(world, *arguments)) as terminal:
+                terminal.frames_with(*marks.values())
+                terminal.watch(_SETTLE_S)
                 measured |= _idle(terminal, 10 * scale)
                 if arguments:
                     measured |= _typing(terminal, keys, "when idle")
@@ -71,28 +76,22 @@ def run(options: argparse.Namespace) -> None:
 def _long_session(world: World, turns: int) -> str:
     server = Server(world)
     session = new_session(server)
-    for _ in range(turns):
-        perform(server, session, world.model.stage(Reply(tokens=[_ANSWER])))
+    for answer in [*[_ANSWER] * (turns - 1), _ANSWER + _LAST_WORDS]:
+        perform(server, session, world.model.stage(Reply(tokens=[answer])))
     stored = len(server.client.get(f"/session/{session}/message"))
     require(stored == 2 * turns, f"the session has {stored} messages, not {2 * turns}")
     server.stop()
     return session
 
 
-def _first_frame_ms(world: World, arguments: list[str]) -> float:
+def _start(world: World, arguments: list[str], marks: dict[str, str]) -> Figures:
+    """The time from the spawn until each mark's text is drawn."""
     with closing(Terminal(world, *arguments)) as terminal:
-        drawn = terminal.frame_with(_PLACEHOLDER)
+        times = terminal.frames_with(*marks.values())
         terminal.press(CTRL_D)
         status = terminal.exit_status()
     require(status == 0, f"Ctrl-D ended the program with {status}")
-    return (drawn - terminal.spawned) * 1000
-
-
-def _open(world: World, arguments: list[str]) -> Terminal:
-    terminal = Terminal(world, *arguments)
-    terminal.frame_with(_PLACEHOLDER)
-    terminal.watch(_SETTLE_S)
-    return terminal
+    return {label: (drawn - terminal.spawned) * 1000 for label, drawn in zip(marks, times, strict=True)}
 
 
 def _idle(terminal: Terminal, seconds: float) -> Figures:
