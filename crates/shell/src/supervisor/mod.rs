@@ -12,6 +12,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::RawFd;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout, stderr, stdin, stdout};
 use serde::{Deserialize, Serialize};
 
@@ -103,7 +104,8 @@ fn start(slot: &Slot, record: &mut Record, engine: &File, control: File) -> io::
     record
         .claim(slot)
         .map_err(|error| io::Error::other(format!("cannot write {}: {error}", slot.record().display())))?;
-    if rustix::io::ioctl_fionread(&control)? > 0 {
+    // Not `FIONREAD`: of a named pipe that is open both ways, macOS reports the writing side, which is always empty.
+    if poll(&mut [PollFd::new(&control, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
         return Ok(None);
     }
     let tree = Tree::spawn(command, control, capture::Capture::create(slot)?)?;
