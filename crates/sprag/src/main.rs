@@ -5,6 +5,7 @@ mod approval;
 mod args;
 mod auth;
 mod bridge;
+mod chat;
 mod demo;
 mod doctor;
 mod drive;
@@ -46,7 +47,7 @@ const MAX_BLOCKING_THREADS: usize = 32;
 fn main() -> ExitCode {
     sprag_engine::supervise_if_asked();
     let args = examples::parse_args();
-    let result = runtime(&args.command).map_err(Into::into).and_then(|runtime| {
+    let result = runtime(args.command.as_ref()).map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(dispatch(args, Environment::from_process()));
         // A thread may still be waiting on the terminal, or walking a workspace that nobody needs any more.
         runtime.shutdown_background();
@@ -55,19 +56,22 @@ fn main() -> ExitCode {
     result.unwrap_or_else(|error| exit::report(&error)).into()
 }
 
-fn runtime(command: &Command) -> std::io::Result<Runtime> {
+fn runtime(command: Option<&Command>) -> std::io::Result<Runtime> {
     let mut builder = Builder::new_current_thread();
-    if let Command::Serve(_) = command {
+    if let Some(Command::Serve(_)) = command {
         builder = Builder::new_multi_thread();
         builder.worker_threads(std::thread::available_parallelism()?.get().min(MAX_WORKER_THREADS));
     }
     builder.max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()
 }
 
-async fn dispatch(Args { command, logs }: Args, env: Environment) -> anyhow::Result<Exit> {
+async fn dispatch(Args { command, chat, logs }: Args, env: Environment) -> anyhow::Result<Exit> {
     // The other commands tell of their own troubles.
-    logs.start(&env, if matches!(command, Command::Serve(_)) { LevelFilter::WARN } else { LevelFilter::OFF })?;
-    let _daily = if matches!(command, Command::Gc(_)) { None } else { gc::Daily::watch(&env) };
+    logs.start(&env, if matches!(command, Some(Command::Serve(_))) { LevelFilter::WARN } else { LevelFilter::OFF })?;
+    let is_upkeep = matches!(command, Some(Command::Gc(_) | Command::Doctor(_)));
+    let _daily = if is_upkeep { None } else { gc::Daily::watch(&env) };
+    let Some(command) = command else { return with_engine(env, async |engine| chat::run(engine, chat).await).await };
+    chat.refuse_before_command()?;
     match command {
         Command::Run(args) if !args.elsewhere.agents().is_empty() => drive::drive(env, *args).await,
         Command::Run(args) => with_engine(env, async |engine| run::run(engine, *args).await).await,

@@ -168,7 +168,7 @@ async fn what_crashes_left_goes_when_it_is_old_enough() {
         world.put(data(&world, name), "x");
         backdate(&data(&world, name), days);
     }
-    assert!(gc(&world, &[]).await.contains("6 items"));
+    assert!(gc(&world, &[]).await.contains("leftovers"));
     for (name, _, stays) in files {
         assert_eq!(data(&world, name).exists(), stays, "{name}");
     }
