@@ -72,7 +72,7 @@ impl Trial<'_> {
         match self.key_source() {
             Some(source) => terminal::note(PLAIN, &format!("Using {source}.")),
             None => {
-                terminal::note(PLAIN, &format!("Make a key at {keys_url} and paste it here."));
+                terminal::note(PLAIN, &format!("Make a key at {keys_url} and paste it. Enter goes back."));
                 if !self.take_key().await? {
                     return Ok(None);
                 }
