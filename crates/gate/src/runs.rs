@@ -1,6 +1,7 @@
 //! Starting, finding, steering and reviving a gate's runs. There is no daemon: whoever looks at a run keeps it going.
 
 use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use sprag_shell::Shell;
 
 use crate::error::refuse;
 use crate::folder::{self, Claim, RunFolder};
-use crate::{Decision, Error, Gate, Options, Run, State, Step};
+use crate::{Decision, Error, Finding, Gate, Options, Run, State, Step};
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a worker gets to stop.
@@ -53,6 +54,12 @@ impl Gate {
         Ok(runs)
     }
 
+    /// One run as it is now, with a worker if it has lost its own.
+    pub fn look(&self, id: u64) -> Result<Run, Error> {
+        let run = self.folder(id).read()?;
+        self.keep_going(&run).map(|()| run)
+    }
+
     /// Follows a run until it ends or needs a decision.
     pub async fn wait(&self, id: u64, mut on_change: impl FnMut(&Run)) -> Result<Run, Error> {
         let (folder, mut seen) = (self.folder(id), None);
@@ -95,7 +102,25 @@ impl Gate {
     }
 
     pub fn log(&self, id: u64, step: Step) -> String {
-        fs::read_to_string(self.folder(id).log_path(step)).unwrap_or_default()
+        self.log_tail(id, step, u64::MAX)
+    }
+
+    pub fn log_tail(&self, id: u64, step: Step, most_bytes: u64) -> String {
+        let mut tail = Vec::new();
+        let _ = File::open(self.folder(id).log_path(step)).and_then(|mut log| {
+            log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(most_bytes)))?;
+            log.read_to_end(&mut tail)
+        });
+        String::from_utf8_lossy(&tail).into_owned()
+    }
+
+    /// What the branch had changed when a finding was reported: in the finding's file, or else everywhere.
+    pub async fn diff(&self, run: &Run, finding: &Finding) -> Result<String, Error> {
+        let base = run.base().map_or_else(|| format!("{}^", finding.commit), |(_, base)| base.clone());
+        let range = format!("{base}...{}", finding.commit);
+        let flags = ["diff", "--no-color", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/", &range, "--"];
+        let args: Vec<_> = flags.into_iter().chain(finding.report.file.as_deref()).collect();
+        self.git.clone().with("GIT_LITERAL_PATHSPECS", "1").run(&args).await
     }
 
     /// Records a run, and supersedes the branch's others. It is on disk when this returns.

@@ -11,7 +11,9 @@ use sprag_engine::core::{Contract, Limits, MessageId, ModelId, SessionId};
 #[command(name = "sprag", version)]
 pub(crate) struct Args {
     #[command(subcommand)]
-    pub(crate) command: Command,
+    pub(crate) command: Option<Command>,
+    #[command(flatten)]
+    pub(crate) chat: crate::chat::Chat,
     #[command(flatten)]
     pub(crate) logs: crate::logs::Logs,
 }
@@ -44,9 +46,8 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: Option<BridgeCommand>,
     },
-    /// Check each pushed branch before it reaches origin
-    #[command(subcommand)]
-    Gate(crate::gate::args::GateCommand),
+    /// Check each pushed branch before it reaches origin; alone, show the branch's run live
+    Gate(crate::gate::args::Gate),
     /// Watch a turn survive the killing of its server; needs no key and no network
     Demo,
     /// Check the settings, keys, model, sandbox and servers, and say how to mend them

@@ -5,6 +5,15 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use sprag_gate::{Decision, Step};
 
+#[derive(clap::Args)]
+pub(crate) struct Gate {
+    #[command(subcommand)]
+    pub(crate) command: Option<GateCommand>,
+    /// Show this run live; the current branch's latest by default
+    #[arg(value_name = "RUN")]
+    pub(crate) watched: Option<u64>,
+}
+
 #[derive(Subcommand)]
 pub(crate) enum GateCommand {
     /// Add the remote `sprag` to this repository, or mend it

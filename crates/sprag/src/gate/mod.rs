@@ -12,11 +12,20 @@ use sprag_gate::{Gate, News, Run, State, Step};
 
 use self::args::{GateCommand, Which};
 use self::report::Ticker;
-use crate::exit::Exit;
+use crate::exit::{Exit, Usage};
 use crate::terminal::{self, PLAIN, YELLOW};
 
-pub(crate) async fn run(env: &Environment, command: GateCommand) -> anyhow::Result<Exit> {
+pub(crate) async fn run(env: &Environment, args: args::Gate) -> anyhow::Result<Exit> {
     let here = &std::env::current_dir()?;
+    let Some(command) = args.command else {
+        let (gate, run) = find(here, env, Which { run: args.watched, branch: None }).await?;
+        let run = if sprag_tui::is_possible(env) { sprag_tui::watch(&gate, run, env).await? } else { run };
+        terminal::print(&report::status(&run))?;
+        return Ok(Exit::Done);
+    };
+    if let Some(id) = args.watched {
+        return Err(Usage(format!("put the run after the command, as --run {id}")).into());
+    }
     match command {
         GateCommand::Init => {
             Gate::init(here, env).await?.revive()?;

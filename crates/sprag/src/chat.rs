@@ -1,0 +1,74 @@
+//! `sprag` alone: the terminal interface.
+
+use std::path::Path;
+
+use sprag_engine::core::{ModelId, SessionId};
+use sprag_engine::{Engine, Error};
+use sprag_tui::Start;
+
+use crate::exit::{Exit, Usage};
+use crate::terminal::{self, DIM};
+use crate::{session, setup};
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Without a command, the terminal interface")]
+pub(crate) struct Chat {
+    /// Open this folder's latest session
+    #[arg(short, long = "continue", conflicts_with = "session")]
+    continue_: bool,
+    /// Open this session
+    #[arg(short, long, value_name = "ID")]
+    session: Option<SessionId>,
+    /// The model to start with
+    #[arg(short, long, value_name = "PROVIDER/MODEL")]
+    model: Option<ModelId>,
+    /// The agent to start with, such as plan
+    #[arg(long)]
+    agent: Option<String>,
+}
+
+impl Chat {
+    /// They would otherwise be ignored without a word.
+    pub(crate) fn refuse_before_command(&self) -> Result<(), Usage> {
+        if *self == Self::default() {
+            Ok(())
+        } else {
+            Err(Usage("put the options after the command, as in `sprag run -c`".into()))
+        }
+    }
+}
+
+pub(crate) async fn run(engine: &Engine, args: Chat) -> anyhow::Result<Exit> {
+    if !sprag_tui::is_possible(engine.env()) {
+        return Err(Usage(
+            "`sprag` alone needs a terminal; without one, use `sprag run \"TASK\"`, or see `sprag --help`".into(),
+        )
+        .into());
+    }
+    let here = Path::new(".");
+    let mut start = Start { model: args.model, agent: args.agent, ..Start::default() };
+    if args.continue_ || args.session.is_some() {
+        let session = session::find(engine, args.session, here).await?;
+        (start.directory, start.session) = (session.directory().into(), Some(session.id().clone()));
+    } else {
+        start.directory = engine.open_project(here).await?.path;
+    }
+    match engine.choose_model(&start.directory, start.model.clone()) {
+        // An old session may be opened just to be read, or have a model of its own.
+        Err(Error::Setup(_)) if start.model.is_none() && start.session.is_some() => {}
+        Err(Error::Setup(why)) if start.model.is_none() => {
+            if engine.catalog(&start.directory)?.default_model().is_ok() {
+                terminal::note(terminal::YELLOW, &why);
+            }
+            if !setup::guide(engine.env(), start.directory.as_ref()).await? {
+                return Ok(Exit::Cancelled);
+            }
+        }
+        chosen => drop(chosen?),
+    }
+    let parting = sprag_tui::chat(engine, start).await?;
+    if let Some(id) = parting.session {
+        terminal::note(DIM, &format!("\nTo come back: sprag -s {id}"));
+    }
+    Ok(if parting.was_stopped { Exit::Cancelled } else { Exit::Done })
+}

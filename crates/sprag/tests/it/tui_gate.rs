@@ -1,0 +1,44 @@
+//! `sprag gate` alone, in tmux.
+
+use serde_json::json;
+
+use crate::gated::{FIX, Gated, REVIEW, REVIEW_AGAIN, done, result, testing};
+use crate::model::write;
+use crate::tmux::Tmux;
+
+#[tokio::test]
+async fn a_run_is_watched_and_decided_by_keys() {
+    let gated = Gated::new(testing("echo testing away; until [ -e $ROOT/go ]; do sleep 0.05; done")).await;
+    let finding = |line: u32, text: &str| json!({"severity": "warning", "action": "ask-user", "description": text, "file": "sum.py", "line": line});
+    let findings = [finding(2, "It subtracts"), finding(1, "The name is vague")];
+    gated.model.on(REVIEW, [result(json!({"findings": findings, "summary": "two doubts"}))]);
+    gated.model.on(FIX, [write("sum.py", "def f(a, b):\n    return a + b\n"), done()]);
+    gated.model.on(REVIEW_AGAIN, [result(json!({"findings": [], "resolved": ["review-1"], "summary": "better"}))]);
+    gated.change("sum.py", "def f(a, b):\n    return a - b\n");
+    gated.push().await;
+
+    let tmux = Tmux::open(&gated, 80, 24);
+    tmux.see("shell>").await;
+    tmux.enter("sprag gate");
+    insta::assert_snapshot!(
+        tmux.stable(&tmux.until("a diff", |it| it.contains("return a - b") && it.contains("approve")).await)
+    );
+    tmux.press(&["s"]);
+    tmux.see("review cannot be skipped").await;
+    tmux.press(&["Space", "f"]);
+    tmux.see("Fix review-1").await;
+    tmux.enter("add them");
+    tmux.until("one finding left", |it| {
+        it.contains("approve") && it.contains("review-2") && !it.contains("It subtracts")
+    })
+    .await;
+    assert!(gated.model.requests().iter().any(|request| request.to_string().contains("add them")));
+    tmux.press(&["a"]);
+    tmux.until("the test's log", |screen| screen.lines().any(|line| line == "testing away")).await;
+    gated.put("../go", "");
+    tmux.see("· passed").await;
+    tmux.press(&["q"]);
+    assert!(tmux.back_in_shell().await.contains("Run 1 of topic"));
+    assert!(gated.delivered("topic").is_some());
+    assert!(gated.gate(&[]).await.stdout.contains("passed"), "without a terminal it prints the status");
+}

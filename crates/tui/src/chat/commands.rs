@@ -1,0 +1,154 @@
+//! Slash commands: the interface's own, and the user's.
+
+use sprag_engine::core::{Delivery, Invocation, Standing, Usage};
+use sprag_engine::{Error, NewMessage, Rewound};
+
+use super::jobs::Done;
+use super::{Chat, card};
+use crate::diff::Diff;
+use crate::figures;
+use crate::menu::Item;
+use crate::row::Row;
+use crate::theme::{ACCENT, DIM, NOTICE, PLAIN};
+
+const COMMANDS: [(&str, &str); 16] = [
+    ("help", "Keys and commands"),
+    ("new", "Start a new session"),
+    ("sessions", "Open another session of this folder"),
+    ("resume", "Go on with a turn that was cut off or failed"),
+    ("model", "Choose the model"),
+    ("effort", "Choose how hard the model thinks"),
+    ("plan", "Only read and plan"),
+    ("build", "Edit files and run commands"),
+    ("undo", "Take back the last turn, and keep your own changes"),
+    ("redo", "Take back the last undo"),
+    ("diff", "Show all that this session has changed"),
+    ("todos", "Show the model's list of things to do"),
+    ("cost", "Show tokens and cost"),
+    ("compact", "Replace the history, for the model, by a summary"),
+    ("history", "Print the whole session"),
+    ("exit", "Leave"),
+];
+/// Names that other agents' users have in their fingers.
+const ALIASES: [(&str, &str); 4] = [("quit", "exit"), ("clear", "new"), ("models", "model"), ("status", "cost")];
+
+const KEYS: [(&str, &str); 12] = [
+    ("enter", "Send; while a turn runs, queue"),
+    ("ctrl-j", "New line; also alt-enter, or \\ and enter"),
+    ("esc", "Cancel the turn"),
+    ("tab", "Switch between build, plan and your own agents"),
+    ("@", "Attach a file"),
+    ("!", "Run a command yourself"),
+    ("↑ ↓", "Earlier messages; ctrl-r searches them"),
+    ("ctrl-g", "Write in $VISUAL or $EDITOR"),
+    ("ctrl-o", "Print the last calls' output and diffs whole"),
+    ("ctrl-z", "Suspend"),
+    ("ctrl-c", "Clear the text, or cancel; twice, leave"),
+    ("ctrl-d", "Leave"),
+];
+
+pub(super) fn invocation(text: &str) -> Option<Invocation> {
+    let text = text.strip_prefix('/')?;
+    let (name, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    Some(Invocation { name: name.into(), arguments: arguments.trim().into() }).filter(|_| !name.is_empty())
+}
+
+impl Chat {
+    /// A user's command hides one of ours that has its name.
+    pub(super) fn command_items(&self) -> Vec<Item> {
+        let aliases =
+            ALIASES.iter().filter_map(|(alias, name)| Some((*alias, COMMANDS.iter().find(|it| it.0 == *name)?.1)));
+        let ours = |(name, _): &(&str, &str)| self.library.command(name).is_none();
+        let users = self.library.commands.iter().map(|it| (&*it.name, it.description.as_deref().unwrap_or_default()));
+        let all = COMMANDS.into_iter().filter(ours).chain(users).chain(aliases.filter(ours));
+        all.map(|(name, about)| Item::new(format!("/{name}"), format!("{about:.200}"))).collect()
+    }
+
+    /// Runs one of the interface's own commands.
+    pub(super) async fn run_command(&mut self, Invocation { name, arguments }: &Invocation) -> Result<(), Error> {
+        let name = ALIASES.iter().find(|(alias, _)| alias == name).map_or(&**name, |(_, name)| name);
+        match (name, &**arguments) {
+            ("model", "") => self.pick_model(),
+            ("model", model) => self.choose_model(model)?,
+            ("effort", "") => self.pick_effort(),
+            ("effort", effort) => self.choose_effort(effort)?,
+            ("plan" | "build", "") => self.choose_agent(name)?,
+            ("plan" | "build", text) => {
+                self.choose_agent(name)?;
+                self.send(text, self.message(text), None).await?;
+            }
+            ("sessions" | "resume", id) if !id.is_empty() => self.switch_to(id).await?,
+            ("resume", "") if self.session().is_some_and(|it| it.has_work() || !it.resumable_turns().is_empty()) => {
+                self.resume()
+            }
+            ("sessions" | "resume", "") => self.pick_session().await?,
+            ("help", "") => self.help(),
+            ("new", "") => self.start_afresh().await?,
+            ("exit", "") => self.is_leaving = true,
+            ("cost", "") => self.cost(),
+            ("undo" | "redo" | "diff" | "todos" | "history" | "compact", "") => self.run_on_session(name).await?,
+            _ if COMMANDS.iter().any(|(known, _)| *known == name) => {
+                return Err(Error::Invalid(format!("/{name} takes nothing after it")));
+            }
+            _ => {
+                return Err(Error::Invalid(format!(
+                    "there is no command /{name:.100}; /help lists them, and a space before it sends it as text"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_on_session(&mut self, name: &str) -> Result<(), Error> {
+        let Some(open) = &self.open else {
+            return Err(Error::Invalid(format!("/{name} needs a session; send a message, or open one with /sessions")));
+        };
+        let session = open.handle.clone();
+        match name {
+            "undo" => self.jobs.add(async move { session.undo().await.map(caveats) }),
+            "redo" => self.jobs.add(async move { session.redo().await.map(caveats) }),
+            "diff" => self.jobs.add(async move {
+                let diffs = session.diffs(|turn| turn.standing == Standing::InEffect).await?;
+                let rows: Vec<_> = diffs.iter().flat_map(|file| Diff::read(&file.patch, "").rows).collect();
+                Ok(Done::Told(or_else(rows, "This session has changed no file.")))
+            }),
+            "todos" => {
+                let rows = open.transcript.session.todos().iter().map(card::todo_row).collect();
+                self.page.block(or_else(rows, "The model has made no list."));
+            }
+            "history" => open.transcript.replay(usize::MAX, &mut self.page),
+            _ => self.send("/compact", NewMessage::compaction(Delivery::Awaited), None).await?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn help(&mut self) {
+        let row = |name: &str, about: &str| Row::new(about, PLAIN).led(format!("  {name:10}"), ACCENT);
+        self.page.block(KEYS.map(|(key, about)| row(key, about)));
+        self.page.block(COMMANDS.map(|(name, about)| row(&format!("/{name}"), about)));
+    }
+
+    fn cost(&mut self) {
+        let spend = self.session().map(|session| session.spend).unwrap_or_default();
+        let Usage { input, output, reasoning, cache_read, cache_write } = spend.usage;
+        let cost = spend
+            .known_cost_usd()
+            .map_or("The model's price is not known.".into(), |it| figures::cost(it) + " so far.");
+        let tokens = format!(
+            "{input} in, {cache_read} read from the cache, {cache_write} written to it, {output} out, {reasoning} reasoning"
+        );
+        self.page.note(format!("{cost} Tokens: {tokens}."), PLAIN);
+    }
+}
+
+fn or_else(rows: Vec<Row>, nothing: &str) -> Vec<Row> {
+    if rows.is_empty() { vec![Row::new(nothing, DIM).led("■ ", DIM)] } else { rows }
+}
+
+/// The transcript tells of the rest.
+fn caveats(done: Rewound) -> Done {
+    let left = done.left.iter().map(|path| format!("Left {path}: it was too large to keep a copy of."));
+    let untracked =
+        done.untracked.then(|| "What some of its commands changed could not be tracked, and is left.".into());
+    Done::Told(left.chain(untracked).map(|text| Row::new(text, NOTICE).led("■ ", NOTICE)).collect())
+}

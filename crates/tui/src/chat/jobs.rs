@@ -1,0 +1,46 @@
+//! Requests to the engine, done one after another while the interface goes on.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+
+use sprag_engine::Error;
+use sprag_engine::core::MessageId;
+use tokio::task::JoinHandle;
+
+use crate::row::Row;
+
+pub(super) enum Done {
+    /// These turns now run on our behalf.
+    Started(Vec<MessageId>),
+    /// The message was refused. Its text goes back to the editor.
+    Unsent(String, Error),
+    Told(Vec<Row>),
+}
+
+type Job = Pin<Box<dyn Future<Output = Result<Done, Error>> + Send>>;
+
+#[derive(Default)]
+pub(super) struct Jobs {
+    running: Option<JoinHandle<Result<Done, Error>>>,
+    waiting: VecDeque<Job>,
+}
+
+impl Jobs {
+    pub(super) fn add(&mut self, job: impl Future<Output = Result<Done, Error>> + Send + 'static) {
+        self.waiting.push_back(Box::pin(job));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.running.is_none() && self.waiting.is_empty()
+    }
+
+    /// `None` if there is no job. Cancel-safe.
+    pub(super) async fn next(&mut self) -> Option<Result<Done, Error>> {
+        if self.running.is_none() {
+            self.running = self.waiting.pop_front().map(tokio::spawn);
+        }
+        let result = self.running.as_mut()?.await;
+        self.running = None;
+        Some(result.map_err(Error::from).flatten())
+    }
+}

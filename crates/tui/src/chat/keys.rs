@@ -1,0 +1,135 @@
+//! What each key does.
+
+use std::io;
+use std::time::Instant;
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use sprag_engine::Error;
+
+use super::Chat;
+use super::asking::Purpose;
+use super::completion::Completion;
+use crate::dialog::Dialog;
+use crate::editor::Editor;
+use crate::menu::Item;
+use crate::terminal::Terminal;
+
+impl Chat {
+    pub(super) async fn take(&mut self, event: Event, terminal: &mut Terminal) -> io::Result<()> {
+        let outcome = match event {
+            Event::Key(key) if key.kind == KeyEventKind::Release => Ok(()),
+            Event::Key(key) => match (key.code, key.modifiers) {
+                (KeyCode::Char('z'), KeyModifiers::CONTROL) => Ok(terminal.suspend().await?),
+                (KeyCode::Char('g'), KeyModifiers::CONTROL) if self.dialog.is_none() => {
+                    let edited = terminal.lend(super::outside::edit(self.engine.env(), self.editor.text())).await?;
+                    edited.map(|text| self.replace_text(Editor::with(&text)))
+                }
+                _ => self.press(key).await,
+            },
+            Event::Paste(text) => {
+                match &mut self.dialog {
+                    Some((_, dialog)) => dialog.paste(&text),
+                    None => self.editor.paste(&text),
+                }
+                self.typed_at = Some(Instant::now());
+                Ok(())
+            }
+            _ => Ok(()),
+        };
+        outcome.unwrap_or_else(|error| self.complain(&error));
+        let mut completion = std::mem::take(&mut self.completion);
+        completion.follow(&self.word(), &self.directory, || self.command_items());
+        self.completion = completion;
+        Ok(())
+    }
+
+    async fn press(&mut self, key: KeyEvent) -> Result<(), Error> {
+        let may_leave = std::mem::take(&mut self.may_leave);
+        if let Some((purpose, mut dialog)) = self.dialog.take() {
+            match dialog.press(key) {
+                Some(reply) => self.settle(purpose, reply).await?,
+                None => self.dialog = Some((purpose, dialog)),
+            }
+            return Ok(());
+        }
+        if self.completion.menu.press(key) {
+            return Ok(());
+        }
+        let (is_empty, is_control) = (self.editor.is_empty(), key.modifiers == KeyModifiers::CONTROL);
+        match key.code {
+            KeyCode::Enter if !key.modifiers.is_empty() => self.editor.insert("\n"),
+            KeyCode::Enter if self.editor.before_cursor().ends_with('\\') => self.editor.replace_before_cursor(1, "\n"),
+            KeyCode::Enter => return self.enter().await,
+            KeyCode::Tab if !self.completion.word().is_empty() => self.complete(),
+            KeyCode::Tab | KeyCode::BackTab => self.next_agent(),
+            KeyCode::Esc if !self.completion.menu.items.is_empty() => self.completion.dismiss(&self.word()),
+            KeyCode::Esc if self.is_busy() => self.cancel(),
+            KeyCode::Up | KeyCode::Down if key.modifiers.is_empty() => self.step(key.code == KeyCode::Up),
+            KeyCode::Char('c') if is_control && !is_empty => {
+                self.history.add(&self.editor.text());
+                self.editor = Editor::default();
+            }
+            KeyCode::Char('c') if is_control && may_leave => self.is_leaving = true,
+            KeyCode::Char('c') if is_control => {
+                self.may_leave = true;
+                if self.is_busy() {
+                    self.cancel();
+                }
+            }
+            KeyCode::Char('d') if is_control && is_empty => self.is_leaving = true,
+            KeyCode::Char('o') if is_control => {
+                self.open.iter().for_each(|open| open.transcript.expand(&mut self.page))
+            }
+            KeyCode::Char('r') if is_control => {
+                let item = |text: &String| Item::new(format!("{text:.200}").replace('\n', " "), "").valued(text);
+                let items = self.history.entries().iter().rev().map(item).collect();
+                self.dialog = Some((Purpose::PickHistory, Dialog::search("Earlier messages", items)));
+            }
+            KeyCode::Char('?') if is_empty => self.help(),
+            _ => {
+                self.editor.press(key);
+                self.typed_at = Some(Instant::now());
+            }
+        }
+        Ok(())
+    }
+
+    /// Completes the word if it is unfinished, and sends if nothing more can follow.
+    async fn enter(&mut self) -> Result<(), Error> {
+        if let Some(item) = self.completion.selected().filter(|item| item.value != self.completion.word()) {
+            let is_ours = item.value.strip_prefix('/').is_some_and(|name| self.library.command(name).is_none());
+            self.complete();
+            if !is_ours {
+                return Ok(());
+            }
+        }
+        self.typed_at = None;
+        self.submit().await
+    }
+
+    fn complete(&mut self) {
+        if let Some(item) = self.completion.selected() {
+            // A folder's name may be only the beginning.
+            let gap = if item.value.ends_with('/') { "" } else { " " };
+            self.editor.replace_before_cursor(self.completion.word().chars().count(), &format!("{}{gap}", item.value));
+        }
+    }
+
+    fn step(&mut self, is_up: bool) {
+        if !self.editor.step(is_up)
+            && let Some(text) = self.history.browse(is_up, self.editor.text())
+        {
+            self.replace_text(Editor::with(&text));
+        }
+    }
+
+    /// No menu opens for text that was not typed, so that the arrows go on browsing.
+    pub(super) fn replace_text(&mut self, editor: Editor) {
+        self.editor = editor;
+        self.completion.dismiss(&self.word());
+    }
+
+    fn word(&self) -> String {
+        Completion::word_at(&self.editor.before_cursor(), &self.editor.shown()).into()
+    }
+}

@@ -1,0 +1,99 @@
+//! Turns what was typed into a message, and takes messages back.
+
+use std::path::Path;
+
+use sprag_engine::core::{Invocation, Mode, Span};
+use sprag_engine::{Attachment, Error, NewMessage};
+
+use super::jobs::Done;
+use super::transcript::typed;
+use super::{Chat, commands, completion};
+use crate::editor::Editor;
+
+impl Chat {
+    /// On an error the text stays in the editor.
+    pub(super) async fn submit(&mut self) -> Result<(), Error> {
+        // A long paste that begins with `!` or `/` is no command, because nobody has seen that it does.
+        let (shown, text) = (self.editor.shown(), self.editor.text());
+        if text.trim().is_empty() {
+            return Ok(());
+        }
+        self.reload()?;
+        let invocation = commands::invocation(&text).filter(|_| shown.starts_with('/'));
+        match (text.strip_prefix('!').filter(|_| shown.starts_with('!')), invocation) {
+            (Some(command), _) if command.trim().is_empty() => return Ok(()),
+            (Some(command), _) => self.send(&text, self.plain(&text).running(command.trim()), None).await?,
+            (_, Some(it)) if self.library.command(&it.name).is_some() => {
+                self.send(&text, self.message(&text), Some(it)).await?
+            }
+            // A name with a slash in it is a path.
+            (_, Some(it)) if !it.name.contains('/') => self.run_command(&it).await?,
+            _ => self.send(&text, self.message(text.trim()), None).await?,
+        }
+        self.history.add(&text);
+        self.editor = Editor::default();
+        Ok(())
+    }
+
+    /// With the files that are mentioned in what is shown. A long paste attaches nothing.
+    pub(super) fn message(&self, text: &str) -> NewMessage {
+        let mut message = self.plain(text);
+        for spellings in completion::mentions(&self.editor.shown()) {
+            let found = |name: &str| {
+                let file =
+                    Attachment::of_file(&Path::new(&self.directory).join(name)).ok().filter(|_| !name.is_empty())?;
+                let start = text[..text.find(name)?].chars().count().saturating_sub(1) as u64;
+                let span = Span { text: format!("@{name}"), start, end: start + 1 + name.chars().count() as u64 };
+                Some(Attachment { name: Some(name.into()), span: Some(span), ..file })
+            };
+            let is_new = |file: &Attachment| message.attachments.iter().all(|other| other.url != file.url);
+            message.attachments.extend(spellings.into_iter().find_map(found).filter(is_new));
+        }
+        message
+    }
+
+    fn plain(&self, text: &str) -> NewMessage {
+        let mut message = NewMessage::awaited(text);
+        // An agent that only plans overrides this.
+        (message.mode, message.model) = (Some(Mode::Build), self.choices.model.clone());
+        (message.extras.agent, message.extras.variant) = (Some(self.agent().name.clone()), self.choices.effort.clone());
+        message
+    }
+
+    pub(super) async fn send(
+        &mut self,
+        typed: &str,
+        message: NewMessage,
+        command: Option<Invocation>,
+    ) -> Result<(), Error> {
+        let (session, typed) = (self.ensure_session().await?, typed.to_owned());
+        self.jobs.add(async move {
+            let sent = match command {
+                Some(command) => session.send_command(command, message).await,
+                None => session.send(message).await,
+            };
+            Ok(sent.map_or_else(|error| Done::Unsent(typed, error), |id| Done::Started(vec![id])))
+        });
+        Ok(())
+    }
+
+    /// Ends the turn. Messages that were queued behind it go back to the editor.
+    pub(super) fn cancel(&mut self) {
+        let Some(open) = &self.open else { return };
+        let session = open.handle.clone();
+        let queued: Vec<_> = self.our_open_turns().into_iter().filter(|turn| !turn.is_started()).collect();
+        let (ids, queued): (Vec<_>, Vec<_>) = queued.into_iter().map(|turn| (turn.id().clone(), typed(turn))).unzip();
+        // So that a second Esc does not give them back again.
+        self.ours.retain(|id| !ids.contains(id));
+        if !queued.is_empty() {
+            self.give_back(&queued.join("\n"));
+        }
+        self.jobs.add(async move { session.cancel().await.map(|()| Done::Told(Vec::new())) });
+    }
+
+    /// Puts text in the editor, above whatever is there.
+    pub(super) fn give_back(&mut self, text: &str) {
+        let current = self.editor.text();
+        self.replace_text(Editor::with(&if current.is_empty() { text.into() } else { format!("{text}\n{current}") }));
+    }
+}

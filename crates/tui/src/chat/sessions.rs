@@ -1,0 +1,153 @@
+//! The session that a chat shows: opening, making, following and leaving it.
+
+use std::collections::HashSet;
+
+use sprag_engine::core::{Baseline, Session, SessionId, Status, Summary, Turn};
+use sprag_engine::{Error, NewSession, Notice, Query, SessionHandle, Subscription};
+
+use super::Chat;
+use super::asking::Purpose;
+use super::choices::Choices;
+use super::jobs::Done;
+use super::transcript::Transcript;
+use crate::dialog::Dialog;
+use crate::figures;
+use crate::menu::Item;
+use crate::theme::DIM;
+
+/// How much of a session is printed when it is opened.
+const REPLAYED_STEPS: usize = 30;
+const LISTED_SESSIONS: usize = 500;
+
+pub(super) struct Open {
+    pub(super) handle: SessionHandle,
+    pub(super) transcript: Transcript,
+    /// Dropped while nothing is going on, because the store polls for as long as anybody listens.
+    pub(super) subscription: Option<Subscription>,
+    /// The requests, questions and cut-off turns that have had their dialog.
+    pub(super) answered: HashSet<String>,
+    /// The log says that there is work, but this process has had to give up on it.
+    pub(super) is_stalled: bool,
+}
+
+impl Open {
+    /// Cancel-safe.
+    pub(super) async fn next(&mut self, is_ours: bool) -> Option<Result<Notice, Error>> {
+        let subscription = self.subscription.as_mut()?;
+        Some(tokio::select! {
+            biased;
+            notice = subscription.next() => notice.map_err(Error::from).and_then(|it| it.ok_or(Error::NotFound("session"))),
+            error = self.handle.interruption(), if is_ours => Err(error),
+        })
+    }
+
+    /// An answer resumes a held turn, here.
+    pub(super) fn held_turn(&self) -> Done {
+        let held = self.transcript.session.current_turn().filter(|turn| turn.held);
+        Done::Started(held.map(|turn| turn.id().clone()).into_iter().collect())
+    }
+}
+
+impl Chat {
+    pub(super) fn session(&self) -> Option<&Session> {
+        self.open.as_ref().map(|open| &open.transcript.session)
+    }
+
+    pub(super) fn our_open_turns(&self) -> Vec<&Turn> {
+        self.session().into_iter().flat_map(Session::open_turns).filter(|turn| self.ours.contains(turn.id())).collect()
+    }
+
+    /// A session is made with its first message, so that looking in leaves nothing behind.
+    pub(super) async fn ensure_session(&mut self) -> Result<SessionHandle, Error> {
+        if let Some(open) = &self.open {
+            return Ok(open.handle.clone());
+        }
+        let project = self.engine.open_project(self.directory.as_ref()).await?;
+        let new = NewSession { baseline: Baseline::Trusting, attended: true, ..NewSession::default() };
+        let handle = self.engine.create_session(&project.id, new).await?;
+        self.has_made_session = true;
+        self.follow(handle.clone()).await.map(|()| handle)
+    }
+
+    pub(super) async fn show_session(&mut self, id: &SessionId) -> Result<(), Error> {
+        let handle = self.engine.session(id).await?;
+        if handle.directory() != self.directory {
+            return Err(Error::Invalid(format!(
+                "that session works in {}; open it with `sprag -s {id}`",
+                handle.directory()
+            )));
+        }
+        self.close().await;
+        self.follow(handle).await?;
+        if let Some(Open { transcript, .. }) = &self.open {
+            let session = &transcript.session;
+            let last = session
+                .turns
+                .iter()
+                .rfind(|turn| turn.message.extras.command.is_none() && !turn.message.extras.compacts);
+            let extras = last.map(|turn| turn.message.extras.clone()).unwrap_or_default();
+            self.choices = Choices { agent: extras.agent, effort: extras.variant, model: None };
+            self.page.note(format!("Opened {id}: {}", session.summary().title), DIM);
+            transcript.replay(REPLAYED_STEPS, &mut self.page);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn switch_to(&mut self, id: &str) -> Result<(), Error> {
+        self.check_idle()?;
+        self.show_session(&id.parse().map_err(|_| Error::NotFound("session"))?).await
+    }
+
+    pub(super) async fn start_afresh(&mut self) -> Result<(), Error> {
+        self.check_idle()?;
+        self.close().await;
+        self.page.note("New session.", DIM);
+        Ok(())
+    }
+
+    pub(super) async fn pick_session(&mut self) -> Result<(), Error> {
+        self.check_idle()?;
+        let query =
+            Query { directory: Some(self.directory.clone()), roots: true, limit: LISTED_SESSIONS, ..Query::default() };
+        let item = |session: Summary| {
+            let status = match session.status {
+                _ if self.session().is_some_and(|open| open.id == session.id) => " · current",
+                Status::Idle => "",
+                Status::Running => " · running",
+                Status::WaitingPermission => " · waiting for you",
+                Status::Failed => " · cut off or failed",
+            };
+            let age = figures::duration(sprag_engine::now().since(session.updated_at));
+            Item::new(format!("{:.48}", session.title), format!("{age} ago{status}")).valued(session.id.as_str())
+        };
+        let items: Vec<_> = self.engine.sessions(query).await?.sessions.into_iter().map(item).collect();
+        if items.is_empty() {
+            self.page.note("This folder has no session yet.", DIM);
+        } else {
+            self.dialog = Some((Purpose::PickSession, Dialog::search("Open a session", items)));
+        }
+        Ok(())
+    }
+
+    /// Returns the session, unless it never got a message. Such a one would hide the real latest session.
+    pub(super) async fn close(&mut self) -> Option<SessionId> {
+        let Open { handle, .. } = self.open.take()?;
+        if std::mem::take(&mut self.has_made_session) && handle.inspect(|it| it.turns.is_empty()).await.unwrap_or(false)
+        {
+            let _ = handle.delete().await;
+            return None;
+        }
+        Some(handle.id().clone())
+    }
+
+    async fn follow(&mut self, handle: SessionHandle) -> Result<(), Error> {
+        let transcript = Transcript::new(handle.inspect(Session::clone).await?);
+        self.open = Some(Open { handle, transcript, subscription: None, answered: HashSet::new(), is_stalled: false });
+        Ok(())
+    }
+
+    /// Work that nobody is looking at would wait for approvals in vain.
+    fn check_idle(&self) -> Result<(), Error> {
+        if self.our_open_turns().is_empty() && self.jobs.is_empty() { Ok(()) } else { Err(Error::Busy) }
+    }
+}

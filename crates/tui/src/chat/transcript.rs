@@ -1,0 +1,289 @@
+//! Follows a session's events, and turns them into settled and live rows. Does no I/O.
+
+use std::collections::{HashMap, HashSet};
+
+use sprag_engine::Notice;
+use sprag_engine::core::{
+    Ask, Author, BrokenLog, Call, CallId, Channel, Draft, Ending, Event, Live, Millis, Session, Standing, Step, Turn,
+};
+
+use super::card::{self, Detail};
+use super::page::Page;
+use crate::figures;
+use crate::markdown::Flow;
+use crate::row::{Fold, Row};
+use crate::theme::{ASIDE, BAD, BOLD, CHOSEN, DIM, NOTICE};
+use crate::untrusted::stripped;
+
+/// How much of a running command's output is kept for its card.
+const LIVE_OUTPUT_BYTES: usize = 16 << 10;
+const MAX_PROMPT_LINES: usize = 20;
+const SHOWN_QUEUED: usize = 3;
+const SHOWN_FILES: usize = 20;
+
+pub(super) struct Transcript {
+    /// A fold of our own, which stays in step with the live frames.
+    pub(super) session: Session,
+    reply: Streaming,
+    outputs: HashMap<CallId, String>,
+    /// The calls whose requests have been shown.
+    shown: HashSet<CallId>,
+}
+
+#[derive(Default)]
+struct Streaming {
+    draft: Draft,
+    flow: Flow,
+    /// The live rows, unless text has come since they were made.
+    rows: Option<Vec<Row>>,
+    /// The tool whose arguments the model is writing, and their length so far.
+    call: Option<(String, usize)>,
+}
+
+impl Transcript {
+    pub(super) fn new(session: Session) -> Self {
+        let step = session.current_turn().and_then(Turn::open_step);
+        let reply =
+            Streaming { draft: step.map(|step| step.draft.clone()).unwrap_or_default(), ..Streaming::default() };
+        Self { session, reply, outputs: HashMap::new(), shown: HashSet::new() }
+    }
+
+    /// Prints the history again, as far back as `most_steps`.
+    pub(super) fn replay(&self, most_steps: usize, page: &mut Page) {
+        let turns: Vec<_> = self.session.turns_in_effect().collect();
+        let mut skipped = turns.iter().map(|turn| turn.steps.len()).sum::<usize>().saturating_sub(most_steps);
+        if skipped > 0 {
+            page.note("Earlier messages are left out; /history prints them.", DIM);
+        }
+        for turn in turns {
+            let steps = &turn.steps[skipped.min(turn.steps.len())..];
+            let is_past = skipped > 0 && steps.is_empty();
+            skipped = skipped.saturating_sub(turn.steps.len());
+            if is_past {
+                continue;
+            }
+            prompt(turn, page);
+            for step in steps.iter().filter(|step| step.reply.is_some()) {
+                said(step, Flow::default(), page);
+                step.calls.iter().for_each(|call| self.card(step, call, page));
+            }
+            self.ending(turn, page);
+        }
+        let undone = self.session.turns.iter().filter(|turn| turn.standing == Standing::Undone).count();
+        if undone > 0 {
+            page.note(format!("{} undone; /redo restores the next.", figures::some(undone, "turn")), DIM);
+        }
+    }
+
+    pub(super) fn hear(&mut self, notice: &Notice, page: &mut Page) -> Result<(), BrokenLog> {
+        match notice {
+            Notice::Stored(record) => {
+                if record.event == (Event::RewindFinished { refusal: None }) {
+                    rewound(&self.session, page);
+                }
+                self.session.apply(record)?;
+                self.show(&record.event, page);
+            }
+            Notice::Live(live) => match &**live {
+                Live::TextDelta { channel, offset, text, .. } => self.stream(*channel, *offset, text),
+                Live::CallProgress { tool, argument_chars, .. } => {
+                    self.reply.call = Some((tool.clone(), *argument_chars))
+                }
+                Live::CallOutput { call, text } => {
+                    let output = self.outputs.entry(call.clone()).or_default();
+                    *output += text;
+                    output.drain(..output.floor_char_boundary(output.len().saturating_sub(LIVE_OUTPUT_BYTES)));
+                }
+            },
+        }
+        Ok(())
+    }
+
+    fn show(&mut self, event: &Event, page: &mut Page) {
+        match event {
+            Event::TurnStarted { message } => {
+                self.session.turn(message).into_iter().for_each(|turn| prompt(turn, page))
+            }
+            Event::TextStreamed { channel, offset, text, .. } => self.stream(*channel, *offset, text),
+            Event::StepFinished { .. } => {
+                let flow = std::mem::take(&mut self.reply).flow;
+                if let Some(step) = self.last_step() {
+                    said(step, flow, page);
+                }
+            }
+            Event::CallFinished { call, .. } => {
+                if let Some(step) = self.last_step() {
+                    step.calls.iter().filter(|it| it.id == *call).for_each(|call| self.card(step, call, page));
+                }
+                self.outputs.remove(call);
+                self.shown.remove(call);
+            }
+            Event::StepRetrying { .. } | Event::TurnHeld { .. } | Event::TurnResumed { .. } => self.withdraw(page),
+            Event::ModelReplaced { model, failure } => {
+                self.withdraw(page);
+                page.note(format!("{} Going on with {model}.", stripped(&failure.message)), NOTICE);
+            }
+            Event::ContextFixed(context) => context.warnings.iter().for_each(|warning| page.note(warning, NOTICE)),
+            Event::AnswerRejected { .. } => page.note("The answer was sent back to be corrected.", NOTICE),
+            Event::TurnFinished { message, .. } if self.session.turn(message).is_some_and(Turn::is_started) => {
+                self.withdraw(page);
+                self.session.turn(message).into_iter().for_each(|turn| self.ending(turn, page));
+            }
+            _ => {}
+        }
+    }
+
+    fn stream(&mut self, channel: Channel, offset: usize, text: &str) {
+        if !self.reply.draft.extend(channel, offset, text).is_empty() {
+            self.reply.rows = None;
+        }
+    }
+
+    /// What has reached the scrollback cannot be taken out of it.
+    fn withdraw(&mut self, page: &mut Page) {
+        if std::mem::take(&mut self.reply).flow.has_settled_any() {
+            page.note("That reply was cut off, and does not count.", DIM);
+        }
+    }
+
+    fn last_step(&self) -> Option<&Step> {
+        self.session.current_turn()?.steps.last()
+    }
+
+    fn card(&self, step: &Step, call: &Call, page: &mut Page) {
+        let detail = match step.author {
+            Author::User if call.tool == "bash" => Detail::WHOLE,
+            _ if self.shown.contains(&call.id) => Detail::APPROVED,
+            _ => Detail::BRIEF,
+        };
+        if let Some(outcome) = call.outcome() {
+            page.card(card::finished(call, outcome, &self.session.setup.directory, detail));
+        }
+    }
+
+    fn ending(&self, turn: &Turn, page: &mut Page) {
+        match &turn.ending {
+            Some(Ending::Failed(failure)) => {
+                let can_resume = self.session.resumable_turns().iter().any(|it| it.id() == turn.id());
+                page.note(stripped(&failure.message) + if can_resume { "\n/resume tries again." } else { "" }, BAD);
+            }
+            Some(Ending::Cancelled | Ending::Declined) => page.note("Cancelled.", NOTICE),
+            Some(Ending::Superseded) => page.note("Cut off, and closed by the next message.", DIM),
+            Some(Ending::Answered | Ending::Steered) | None => {}
+        }
+        turn.warning().into_iter().for_each(|warning| page.note(warning, NOTICE));
+    }
+
+    /// In the scrollback, where there is room for all of it.
+    pub(super) fn show_request(&mut self, ask: &Ask, page: &mut Page) {
+        if self.shown.insert(ask.request.call.clone()) {
+            page.block(card::request(ask, &self.session.setup.directory));
+        }
+    }
+
+    /// Prints whole the calls of the last step that had any.
+    pub(super) fn expand(&self, page: &mut Page) {
+        let mut steps = self.session.turns_in_effect().flat_map(|turn| &turn.steps);
+        let Some(step) = steps.rfind(|step| step.calls.iter().any(|call| call.outcome().is_some())) else {
+            return page.note("No call has finished yet.", DIM);
+        };
+        for (call, outcome) in step.calls.iter().filter_map(|call| Some((call, call.outcome()?))) {
+            page.card(card::finished(call, outcome, &self.session.setup.directory, Detail::WHOLE));
+        }
+    }
+
+    /// Settles what it can of the reply, and returns the rest of it and the running calls.
+    pub(super) fn live(&mut self, spinner: &str, page: &mut Page) -> Vec<Row> {
+        let Some(turn) = self.session.current_turn().filter(|turn| turn.is_due()) else { return Vec::new() };
+        if turn.open_step().is_some_and(|step| step.author == Author::Model) {
+            let Streaming { draft, flow, rows, .. } = &mut self.reply;
+            let text = draft.on(Channel::Text);
+            if !text.is_empty() {
+                page.is_in_run = false;
+                return rows.get_or_insert_with(|| flow.advance(text, page.width, &mut page.rows)).clone();
+            }
+            let thought = draft.on(Channel::Reasoning).trim_end().lines().next_back();
+            return thought.into_iter().flat_map(|it| [Row::default(), Row::new(stripped(it), ASIDE)]).collect();
+        }
+        let running = turn.open_calls().filter(|call| call.running().is_some() && call.question().is_none());
+        let card = |call: &Call| {
+            let output = self.outputs.get(&call.id).map_or("", String::as_str);
+            [vec![Row::default()], card::running(call, &self.session.setup.directory, spinner, output)].concat()
+        };
+        running.flat_map(card).collect()
+    }
+
+    /// What the turn is doing, what is next on its list, and what waits behind it.
+    pub(super) fn status(&self, spinner: &str, now: Millis) -> Vec<Row> {
+        let Some(turn) = self.session.current_turn().filter(|turn| turn.is_due()) else { return Vec::new() };
+        let step = turn.open_step();
+        let retry = step.and_then(|step| step.retry.as_ref()).filter(|(_, due)| *due > now);
+        let doing = match (retry, &self.reply.call) {
+            _ if turn.is_cancelled() => "Cancelling".into(),
+            _ if turn.is_asking() => "Waiting for you".into(),
+            _ if step.is_some_and(|step| step.author == Author::Summary) => "Compacting the history".into(),
+            (Some((_, due)), _) => format!("Trying again in {}", figures::duration(due.since(now))),
+            (_, Some((tool, chars))) => format!("Preparing {tool} ({} characters)", figures::count(*chars as u64)),
+            _ if step.is_some() && self.reply.draft.on(Channel::Text).is_empty() => "Thinking".into(),
+            _ => "Working".into(),
+        };
+        let elapsed = figures::duration(now.since(turn.started_at.unwrap_or(now)));
+        let line =
+            Row::new(doing, BOLD).and(format!(" · {elapsed} · esc cancels"), DIM).led(format!("{spinner} "), CHOSEN);
+        let failure = retry.map(|(failure, _)| Row::new(stripped(&failure.message), NOTICE));
+        let todo = self.session.todos().iter().find(|todo| todo.status == "in_progress").map(card::todo_row);
+        let queued: Vec<_> = self.session.open_turns().skip(1).filter(|turn| turn.is_due()).collect();
+        let more = queued.len().saturating_sub(SHOWN_QUEUED);
+        let queued =
+            queued.iter().take(SHOWN_QUEUED).map(|turn| Row::new(format!("queued: {:.500}", typed(turn)), DIM));
+        let more = (more > 0).then(|| Row::new(format!("and {more} more"), DIM));
+        let beneath = failure.into_iter().chain(todo).chain(queued).chain(more).map(|row| row.barred("  "));
+        [Row::default(), line].into_iter().chain(beneath).map(|row| row.folded(Fold::Cut)).collect()
+    }
+}
+
+/// The message as the person wrote it.
+pub(super) fn typed(turn: &Turn) -> String {
+    match &turn.message.extras.command {
+        Some(command) => format!("/{} {}", command.name, command.arguments).trim_end().into(),
+        None => turn.message.text.clone(),
+    }
+}
+
+fn prompt(turn: &Turn, page: &mut Page) {
+    // The card of a `!command` says it all.
+    if turn.message.extras.opening.is_some() && turn.message.extras.no_reply {
+        return;
+    }
+    let text = typed(turn);
+    let shown: Vec<_> = text.lines().take(MAX_PROMPT_LINES).map(|line| format!("{line:.2000}")).collect();
+    let mut row = Row::new(stripped(&shown.join("\n")), BOLD);
+    if let hidden @ 1.. = text.lines().count() - shown.len() {
+        row = row.and(format!("\n… {}", figures::some(hidden, "more line")), DIM);
+    }
+    page.block([row.led("› ", CHOSEN)]);
+}
+
+fn said(step: &Step, flow: Flow, page: &mut Page) {
+    let text = step.written(Channel::Text);
+    if step.author == Author::Summary {
+        page.note("Summed up the history, to make room.", DIM);
+    } else if !text.trim().is_empty() {
+        flow.finish(&text, page.width, &mut page.rows);
+        page.is_in_run = false;
+    }
+}
+
+/// Tells of the undo or redo that the session is just finishing.
+fn rewound(session: &Session, page: &mut Page) {
+    let Some(rewind) = &session.rewinding else { return };
+    let undone =
+        rewind.undone_from.as_ref().and_then(|id| session.turn(id)).filter(|it| it.standing == Standing::InEffect);
+    let redone = session.undone_from().and_then(|id| session.turn(id));
+    let Some((verb, turn)) = undone.map(|turn| ("Undid", turn)).or(redone.map(|turn| ("Redid", turn))) else { return };
+    page.note(format!("{verb} \"{:.60}\".", stripped(typed(turn).lines().next().unwrap_or_default())), NOTICE);
+    let files = rewind.changes.iter().take(SHOWN_FILES).map(|change| format!("{} {}", change.verb(), change.path));
+    let more =
+        rewind.changes.len().checked_sub(SHOWN_FILES).filter(|more| *more > 0).map(|it| format!("and {it} more"));
+    page.rows.extend(files.chain(more).map(|line| Row::new(line, DIM).barred("  ")));
+}

@@ -1,0 +1,82 @@
+//! Lays out the live frame: the reply, the status, the editor or a dialog, and the footer.
+
+use sprag_engine::core::{Author, Session};
+
+use super::Chat;
+use crate::figures;
+use crate::row::{self, Fold, Row};
+use crate::screen::{Frame, Size};
+use crate::theme::{self, ACCENT, BOLD, DIM, NOTICE};
+
+impl Chat {
+    pub(super) fn greet(&mut self) {
+        let home =
+            self.engine.env().home().and_then(|home| std::path::Path::new(&self.directory).strip_prefix(home).ok());
+        let folder = home.map_or_else(|| self.directory.clone(), |rest| format!("~/{}", rest.display()));
+        self.page.rows.push(Row::new("sprag", BOLD).and(format!(" {} · {folder}", env!("CARGO_PKG_VERSION")), DIM));
+    }
+
+    pub(super) fn frame(&mut self, Size { width, height }: Size) -> Frame {
+        let spinner = if self.is_animated() { theme::spinner(self.began.elapsed()) } else { "●" };
+        let (live, mut status) = match self.open.as_mut().filter(|open| !open.is_stalled) {
+            Some(open) => {
+                (open.transcript.live(spinner, &mut self.page), open.transcript.status(spinner, sprag_engine::now()))
+            }
+            None => (Vec::new(), Vec::new()),
+        };
+        if status.is_empty() && !self.jobs.is_empty() {
+            status = vec![Row::default(), Row::new("Working", BOLD).led(format!("{spinner} "), theme::CHOSEN)];
+        }
+        let mut controls = Frame::default();
+        if let Some((_, dialog)) = &self.dialog {
+            controls.focus(dialog.frame(width));
+        } else {
+            controls.add(&[status, vec![Row::default()]].concat(), width);
+            controls.focus(self.editor.frame("Ask for a change · / commands · @ files · ? keys", width));
+            match self.completion.menu.frame(width).lines {
+                lines if lines.is_empty() => controls.add(&[self.footer()], width),
+                lines => controls.lines.extend(lines),
+            }
+        }
+        let mut frame =
+            Frame { lines: row::last_lines(&live, width, height.saturating_sub(controls.lines.len())), cursor: (0, 0) };
+        frame.focus(controls);
+        frame
+    }
+
+    fn footer(&self) -> Row {
+        let row = if self.may_leave {
+            Row::new("Press ctrl-c again to leave", NOTICE)
+        } else if self.editor.shown().starts_with('!') {
+            Row::new("Runs in your shell, unasked; the model sees the output", NOTICE)
+        } else {
+            let model = self.model().map_or("no model; /model chooses one".into(), ToString::to_string);
+            let facts = [Some(model), self.choices.effort.clone()].into_iter().flatten();
+            let facts: String = facts
+                .chain(self.session().into_iter().flat_map(|it| self.spending(it)))
+                .map(|it| format!(" · {it}"))
+                .collect();
+            Row::new(&self.agent().name, if self.agent().plan { NOTICE } else { ACCENT }).and(facts, DIM)
+        };
+        row.barred("  ").folded(Fold::Cut)
+    }
+
+    fn spending(&self, session: &Session) -> Vec<String> {
+        let steps = session.turns_in_effect().flat_map(|turn| &turn.steps).rev();
+        let last = steps
+            .filter(|step| step.author != Author::User)
+            .filter_map(|step| Some((step, step.reply.as_ref()?)))
+            .find(|(_, reply)| reply.usage.total() > 0);
+        // What a summary was made from is no longer in the window.
+        let used = last.filter(|(step, _)| step.author == Author::Model).map(|(_, reply)| reply.usage.total());
+        let share = used.and_then(|used| used.saturating_mul(100).checked_div(self.model_info()?.context_tokens?));
+        let tokens = Some(session.spend.usage.total()).filter(|total| *total > 0);
+        let cost = session.spend.known_cost_usd().filter(|cost| *cost > 0.0);
+        let facts = [
+            tokens.map(|it| figures::count(it) + " tokens"),
+            share.map(|it| format!("window {it}% full")),
+            cost.map(figures::cost),
+        ];
+        facts.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,145 @@
+//! A text field of any number of lines.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+use ratatui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
+use unicode_width::UnicodeWidthStr;
+
+use crate::row::{Fold, Row};
+use crate::screen::Frame;
+use crate::theme::{CHOSEN, DIM, PLAIN};
+use crate::untrusted::stripped;
+
+/// Beyond these, text is held behind a short label. That keeps the field readable, and typing quick.
+const MAX_PASTE_LINES: usize = 12;
+const MAX_PASTE_BYTES: usize = 2000;
+const MAX_SHOWN_LINES: u16 = 12;
+const MARK: &str = "› ";
+
+pub(crate) struct Editor {
+    area: TextArea<'static>,
+    /// Each label, and the text that it stands for.
+    pastes: Vec<(String, String)>,
+}
+
+impl Default for Editor {
+    fn default() -> Self {
+        let mut area = TextArea::default();
+        area.set_wrap_mode(WrapMode::WordOrGlyph);
+        area.set_cursor_line_style(PLAIN);
+        // The terminal's own cursor is used, which input methods and screen readers follow.
+        area.set_cursor_style(PLAIN);
+        area.set_selection_style(PLAIN.reversed());
+        Self { area, pastes: Vec::new() }
+    }
+}
+
+impl Editor {
+    pub(crate) fn with(text: &str) -> Self {
+        let mut editor = Self::default();
+        if text.len() > MAX_PASTE_BYTES * 10 {
+            editor.paste(text)
+        } else {
+            editor.insert(&stripped(text))
+        }
+        editor
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.area.is_empty()
+    }
+
+    /// With labels in place of long pastes.
+    pub(crate) fn shown(&self) -> String {
+        self.area.lines().join("\n")
+    }
+
+    pub(crate) fn text(&self) -> String {
+        self.pastes.iter().rev().fold(self.shown(), |text, (label, paste)| text.replacen(label, paste, 1))
+    }
+
+    pub(crate) fn insert(&mut self, text: &str) {
+        self.area.insert_str(text);
+    }
+
+    /// A paste is only ever text: its newlines send nothing, and its control codes are dropped.
+    pub(crate) fn paste(&mut self, text: &str) {
+        let text = stripped(&text.replace("\r\n", "\n").replace('\r', "\n"));
+        let lines = text.lines().count();
+        if lines <= MAX_PASTE_LINES && text.len() <= MAX_PASTE_BYTES {
+            return self.insert(&text);
+        }
+        let size = if lines > 1 { format!("{lines} lines") } else { format!("{} characters", text.chars().count()) };
+        let label = format!("[paste {}: {size}]", self.pastes.len() + 1);
+        self.insert(&label);
+        self.pastes.push((label, text));
+    }
+
+    pub(crate) fn press(&mut self, key: KeyEvent) {
+        let (before, is_control) = (self.before_cursor(), key.modifiers == KeyModifiers::CONTROL);
+        match key.code {
+            // As in a shell, where the text area has other ideas.
+            KeyCode::Char('j') if is_control => self.area.insert_newline(),
+            KeyCode::Char('u') if is_control => drop(self.area.delete_line_by_head()),
+            KeyCode::Char('_' | '7') if is_control => drop(self.area.undo()),
+            // A damaged label would lose its paste unseen.
+            KeyCode::Backspace if let Some((label, _)) = self.pastes.iter().find(|(it, _)| before.ends_with(it)) => {
+                self.replace_before_cursor(label.len(), "");
+            }
+            _ => drop(self.area.input(key)),
+        }
+    }
+
+    /// Moves the cursor a line, unless it is at that edge already.
+    pub(crate) fn step(&mut self, is_up: bool) -> bool {
+        let from = self.area.screen_cursor().row;
+        self.area.move_cursor(if is_up { CursorMove::Up } else { CursorMove::Down });
+        self.area.screen_cursor().row != from
+    }
+
+    /// On the cursor's line.
+    pub(crate) fn before_cursor(&self) -> String {
+        let DataCursor(line, column) = self.area.cursor();
+        self.area.lines()[line].chars().take(column).collect()
+    }
+
+    pub(crate) fn replace_before_cursor(&mut self, chars: usize, text: &str) {
+        self.area.cancel_selection();
+        (0..chars).for_each(|_| self.area.move_cursor(CursorMove::Back));
+        self.area.delete_str(chars);
+        self.insert(text);
+    }
+
+    pub(crate) fn frame(&self, placeholder: &str, width: usize) -> Frame {
+        if self.is_empty() {
+            let lines = Row::new(placeholder, DIM).led(MARK, CHOSEN).folded(Fold::Cut).lines(width);
+            return Frame { lines, cursor: (0, MARK.width()) };
+        }
+        // One column is left for the cursor at the end of a full line.
+        let room = u16::try_from(width.saturating_sub(MARK.width() + 1).max(2)).unwrap_or(u16::MAX);
+        let mut buffer = Buffer::empty(Rect::new(0, 0, room, MAX_SHOWN_LINES));
+        self.area.render(buffer.area, &mut buffer);
+        let top = usize::from(self.area.scroll_offset().0);
+        // Past the last line, every position is that line's.
+        let exists =
+            |y: usize| y == 0 || self.area.screen_to_data(top + y, 0) != self.area.screen_to_data(top + y - 1, 0);
+        let rows = buffer.content.chunks(room.into()).enumerate().take_while(|(y, _)| exists(*y));
+        let line = |(y, cells): (usize, &[ratatui::buffer::Cell])| -> Vec<Line<'static>> {
+            let (mut spans, mut x) = (Vec::new(), 0);
+            let end = cells.iter().rposition(|cell| cell.symbol() != " ").map_or(0, |at| at + 1);
+            while x < end {
+                spans.push(Span::styled(cells[x].symbol().to_owned(), PLAIN.add_modifier(cells[x].modifier)));
+                x += cells[x].symbol().width().max(1);
+            }
+            Row::of(spans).led(if y == 0 { MARK } else { "  " }, CHOSEN).folded(Fold::Cut).lines(width)
+        };
+        let cursor = self.area.screen_cursor();
+        Frame {
+            lines: rows.flat_map(line).collect(),
+            cursor: (cursor.row.saturating_sub(top), MARK.width() + cursor.col),
+        }
+    }
+}

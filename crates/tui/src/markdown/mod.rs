@@ -1,0 +1,87 @@
+//! Markdown as it streams: rows that no later text can change are settled, and the rest stay live.
+
+mod highlight;
+mod render;
+mod table;
+
+use self::highlight::Highlighter;
+use self::render::{Rendered, render};
+use crate::row::Row;
+
+/// The unfinished line, the one before it (which may yet become a heading) and the fence that closes open code.
+const LIVE_ROWS: usize = 3;
+
+#[derive(Default)]
+pub(crate) struct Flow {
+    /// Where the first block begins that is not wholly settled. Earlier text is not parsed again.
+    offset: usize,
+    /// How many rows have been settled from there on.
+    settled: usize,
+    highlighter: Highlighter,
+}
+
+impl Flow {
+    /// `text` is all so far. Adds the rows that have settled to `out`, and returns the live ones.
+    pub(crate) fn advance(&mut self, text: &str, width: usize, out: &mut Vec<Row>) -> Vec<Row> {
+        let Rendered { mut rows, blocks, table } = self.render(text, width);
+        let mut stable = rows.len().saturating_sub(LIVE_ROWS);
+        // One more record can widen every column.
+        if stable < table.end {
+            stable = stable.min(table.start);
+        }
+        let stable = stable.max(self.settled);
+        let live = rows.split_off(stable.min(rows.len()));
+        out.extend(rows.into_iter().skip(self.settled));
+        // The last block may still turn out to continue the one before it, as `2` becomes the list item `2.`.
+        let passed = blocks.iter().rev().skip(1).find(|(_, row)| *row <= stable);
+        let (start, row) = passed.copied().unwrap_or_default();
+        (self.offset, self.settled) = (self.offset + start, stable - row);
+        live
+    }
+
+    pub(crate) fn finish(mut self, text: &str, width: usize, out: &mut Vec<Row>) {
+        out.extend(self.render(text, width).rows.into_iter().skip(self.settled));
+    }
+
+    pub(crate) fn has_settled_any(&self) -> bool {
+        self.offset > 0 || self.settled > 0
+    }
+
+    fn render(&mut self, text: &str, width: usize) -> Rendered {
+        render(text.get(self.offset..).unwrap_or_default(), width, &mut self.highlighter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::row::lines;
+
+    const TEXT: &str = "Title\n===\n\nSome **bold** and `code`,\nthen a table:\n| a | b |\n|---|--:|\n| 1 | 2 |\n| 3 | 4 |\n\
+        | much wider | 56789 |\n\n1. one\n\n2. two\n   - inner\n   - more\n\n   ```rust\n   let x = \"s\";\n\n   // c\n   ```\n\
+        3. three\n\n> quote\n> on\n\n```\nplain\n\n\n``\n```\n---\n日本語 [link](http://a.b) end";
+
+    #[test]
+    fn text_looks_the_same_however_it_is_split() {
+        let mut whole = Vec::new();
+        Flow::default().finish(TEXT, 40, &mut whole);
+        for stride in 1..40 {
+            let (mut flow, mut streamed) = (Flow::default(), Vec::new());
+            for (end, _) in TEXT.char_indices().step_by(stride) {
+                flow.advance(&TEXT[..end], 40, &mut streamed);
+            }
+            assert!(streamed.len() > whole.len() / 2, "little settled with stride {stride}");
+            flow.finish(TEXT, 40, &mut streamed);
+            assert_eq!(lines(&streamed, 40), lines(&whole, 40), "stride {stride}");
+        }
+    }
+
+    #[test]
+    fn no_line_is_wider_than_the_screen() {
+        for width in 12..60 {
+            let mut rows = Vec::new();
+            Flow::default().finish(&format!("{TEXT} {}", "語a".repeat(50)), width, &mut rows);
+            assert!(lines(&rows, width).iter().all(|line| line.width() <= width), "width {width}");
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Turns Markdown into rows.
+
+use std::ops::Range;
+
+use pulldown_cmark::{Alignment, CodeBlockKind, CowStr, Event, Options, Parser, Tag, TagEnd};
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use super::highlight::Highlighter;
+use super::table::{self, Cell};
+use crate::row::{Fold, Row};
+use crate::theme::{ACCENT, BOLD, DIM, ITALIC, PLAIN};
+use crate::untrusted::stripped;
+
+const OPTIONS: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH).union(Options::ENABLE_TASKLISTS);
+/// Deeper lists and quotes are not indented further.
+const MAX_INDENTS: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Rendered {
+    /// Each block begins with a blank one.
+    pub(super) rows: Vec<Row>,
+    /// Where each top-level block begins, in the source and in `rows`.
+    pub(super) blocks: Vec<(usize, usize)>,
+    /// The rows of the last table.
+    pub(super) table: Range<usize>,
+}
+
+pub(super) fn render(source: &str, width: usize, highlighter: &mut Highlighter) -> Rendered {
+    let mut writer = Writer { width, ..Writer::default() };
+    let mut depth = 0;
+    for (event, range) in Parser::new_ext(source, OPTIONS).into_offset_iter() {
+        if depth == 0 {
+            let line_start = source[..range.start].rfind('\n').map_or(0, |at| at + 1);
+            writer.out.blocks.push((line_start, writer.out.rows.len()));
+            writer.out.rows.push(Row::default());
+            writer.needs_gap = false;
+        }
+        depth += i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
+        writer.take(event, highlighter);
+    }
+    writer.out
+}
+
+enum Indent {
+    Quote,
+    /// A list item, whose mark is shown once.
+    Item {
+        mark: String,
+        is_shown: bool,
+    },
+}
+
+#[derive(Default)]
+struct Writer<'a> {
+    out: Rendered,
+    width: usize,
+    line: Vec<Span<'static>>,
+    styles: Vec<Style>,
+    indents: Vec<Indent>,
+    /// The next number of each open list that has numbers.
+    lists: Vec<Option<u64>>,
+    links: Vec<CowStr<'a>>,
+    /// The language and the text so far.
+    code: Option<(String, String)>,
+    table: (Vec<Alignment>, Vec<Vec<Cell>>),
+    /// A paragraph has ended, so another in the same item or quote stands apart.
+    needs_gap: bool,
+}
+
+impl<'a> Writer<'a> {
+    fn take(&mut self, event: Event<'a>, highlighter: &mut Highlighter) {
+        match event {
+            Event::Start(tag) => self.start(tag),
+            Event::End(tag) => self.end(tag, highlighter),
+            Event::Text(text) => match &mut self.code {
+                Some((_, code)) => *code += &stripped(&text),
+                None => self.write(&text, PLAIN),
+            },
+            Event::Code(text) => self.write(&text, ACCENT),
+            Event::InlineHtml(text) | Event::InlineMath(text) | Event::DisplayMath(text) => self.write(&text, PLAIN),
+            Event::FootnoteReference(text) => self.write(&text, DIM),
+            Event::Html(text) => self.push(Row::new(stripped(text.trim_end()), PLAIN)),
+            // A model that ends a line means it.
+            Event::SoftBreak | Event::HardBreak => self.end_line(),
+            Event::Rule => self.push(Row::new("───", DIM)),
+            Event::TaskListMarker(is_done) => self.write(if is_done { "[x] " } else { "[ ] " }, DIM),
+        }
+    }
+
+    fn start(&mut self, tag: Tag<'a>) {
+        match tag {
+            Tag::Paragraph if self.needs_gap => self.push(Row::default()),
+            Tag::Heading { level, .. } => {
+                self.end_line();
+                self.styles.push(BOLD);
+                self.write(&("#".repeat(level as usize) + " "), PLAIN);
+            }
+            Tag::BlockQuote(_) => {
+                self.end_line();
+                self.indents.push(Indent::Quote);
+            }
+            Tag::CodeBlock(kind) => {
+                self.end_line();
+                let info = if let CodeBlockKind::Fenced(info) = kind { stripped(&info) } else { String::new() };
+                let language = info.split([' ', ',']).next().unwrap_or_default().to_lowercase();
+                self.code = Some((language, String::new()));
+            }
+            Tag::List(first) => {
+                self.end_line();
+                self.lists.push(first);
+            }
+            Tag::Item => {
+                let number =
+                    self.lists.last_mut().and_then(Option::as_mut).map(|next| std::mem::replace(next, *next + 1));
+                let mark = number.map_or("- ".into(), |number| format!("{number}. "));
+                self.indents.push(Indent::Item { mark, is_shown: false });
+                self.needs_gap = false;
+            }
+            Tag::Table(alignments) => {
+                self.end_line();
+                self.table = (alignments, Vec::new());
+            }
+            Tag::TableHead => {
+                self.styles.push(BOLD);
+                self.table.1.push(Vec::new());
+            }
+            Tag::TableRow => self.table.1.push(Vec::new()),
+            Tag::Emphasis => self.styles.push(ITALIC),
+            Tag::Strong => self.styles.push(BOLD),
+            Tag::Strikethrough => self.styles.push(PLAIN.crossed_out()),
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                self.styles.push(PLAIN.underlined());
+                self.links.push(dest_url);
+            }
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, tag: TagEnd, highlighter: &mut Highlighter) {
+        match tag {
+            TagEnd::Paragraph => {
+                self.end_line();
+                self.needs_gap = true;
+            }
+            TagEnd::Heading(_) => {
+                self.styles.pop();
+                self.end_line();
+            }
+            TagEnd::BlockQuote(_) | TagEnd::Item => {
+                self.end_line();
+                if matches!(self.indents.last(), Some(Indent::Item { is_shown: false, .. })) {
+                    self.push(Row::default());
+                }
+                self.indents.pop();
+            }
+            TagEnd::CodeBlock => {
+                let (language, code) = self.code.take().unwrap_or_default();
+                self.push(Row::new(format!("```{language}"), DIM));
+                for line in highlighter.lines(&language, &code) {
+                    self.push(Row::of(line).folded(Fold::Anywhere));
+                }
+                self.push(Row::new("```", DIM));
+            }
+            TagEnd::List(_) => drop(self.lists.pop()),
+            TagEnd::TableCell => {
+                let cell = std::mem::take(&mut self.line);
+                self.table.1.last_mut().into_iter().for_each(|record| record.push(cell.clone()));
+            }
+            TagEnd::Table => {
+                let (start, width) = (self.out.rows.len(), self.width.saturating_sub(3 * self.indents.len()));
+                table::rows(&self.table.1, &self.table.0, width).into_iter().for_each(|row| self.push(row));
+                self.out.table = start..self.out.rows.len();
+            }
+            TagEnd::TableHead | TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => drop(self.styles.pop()),
+            TagEnd::Link | TagEnd::Image => {
+                self.styles.pop();
+                // The address is always shown, so that a link cannot pass for another.
+                if let Some(url) = self.links.pop().filter(|url| self.line.last().is_none_or(|it| *it.content != **url))
+                {
+                    self.write(&format!(" ({url})"), DIM);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn write(&mut self, text: &str, style: Style) {
+        self.line.push(Span::styled(stripped(text), self.styles.iter().fold(style, |all, outer| all.patch(*outer))));
+    }
+
+    fn end_line(&mut self) {
+        if !self.line.is_empty() {
+            let row = Row::of(std::mem::take(&mut self.line));
+            self.push(row);
+        }
+    }
+
+    fn push(&mut self, mut row: Row) {
+        for indent in self.indents.iter_mut().take(MAX_INDENTS).rev() {
+            row = match indent {
+                Indent::Quote => row.barred("│ "),
+                Indent::Item { mark, is_shown: true } => row.led(" ".repeat(mark.len()), PLAIN),
+                Indent::Item { mark, is_shown } => {
+                    *is_shown = true;
+                    row.led(mark.clone(), DIM)
+                }
+            };
+        }
+        self.needs_gap = false;
+        self.out.rows.push(row);
+    }
+}

@@ -1,0 +1,135 @@
+//! A line of styled text before it is fitted to a width. All that is shown passes through here, and is made inert.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+use crate::theme::DIM;
+use crate::untrusted::inert;
+
+const TAB: &str = "    ";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Row {
+    /// Before the first line.
+    lead: Vec<Span<'static>>,
+    /// Before each further line, and as wide as `lead`.
+    hang: Vec<Span<'static>>,
+    body: Vec<Span<'static>>,
+    fold: Fold,
+}
+
+/// What happens at the right edge.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Fold {
+    #[default]
+    Words,
+    Anywhere,
+    Cut,
+}
+
+impl Row {
+    pub(crate) fn new(text: impl Into<String>, style: Style) -> Self {
+        Self::default().and(text, style)
+    }
+
+    pub(crate) fn of(body: Vec<Span<'static>>) -> Self {
+        Self { body, ..Self::default() }
+    }
+
+    pub(crate) fn and(mut self, text: impl Into<String>, style: Style) -> Self {
+        self.body.push(Span::styled(text.into(), style));
+        self
+    }
+
+    pub(crate) fn folded(self, fold: Fold) -> Self {
+        Self { fold, ..self }
+    }
+
+    /// Puts a mark before the first line, and indents the others to match.
+    pub(crate) fn led(mut self, mark: impl Into<String>, style: Style) -> Self {
+        let mark = Span::styled(mark.into(), style);
+        self.hang.insert(0, Span::raw(" ".repeat(mark.width())));
+        self.lead.insert(0, mark);
+        self
+    }
+
+    /// Puts a mark before every line.
+    pub(crate) fn barred(mut self, mark: &'static str) -> Self {
+        self.hang.insert(0, Span::styled(mark, DIM));
+        self.lead.insert(0, Span::styled(mark, DIM));
+        self
+    }
+
+    /// Its lines for the scrollback. Code is left for the terminal to wrap, so that it is copied as it was written.
+    pub(crate) fn settled_lines(&self, width: usize) -> Vec<Line<'static>> {
+        self.lines(if self.fold == Fold::Anywhere && self.lead.is_empty() { usize::MAX } else { width })
+    }
+
+    /// At least one line.
+    pub(crate) fn lines(&self, width: usize) -> Vec<Line<'static>> {
+        let room = width.saturating_sub(self.lead.iter().map(Span::width).sum()).max(2);
+        let texts: Vec<_> = self.body.iter().map(|span| inert(&span.content).replace('\t', TAB)).collect();
+        let styled = texts.iter().zip(&self.body);
+        let glyphs: Vec<_> =
+            styled.flat_map(|(text, span)| text.graphemes(true).map(|glyph| (glyph, span.style))).collect();
+        let (mut lines, mut rest) = (Vec::new(), &glyphs[..]);
+        loop {
+            let prefix = if lines.is_empty() { &self.lead } else { &self.hang };
+            let (mut end, mut next) = (fitting(rest, room), 0);
+            if end < rest.len() {
+                if self.fold == Fold::Cut {
+                    return vec![line(prefix, &[&rest[..fitting(rest, room - 1)], &[("…", DIM)]].concat())];
+                }
+                (end, next) = self.break_near(rest, end);
+            }
+            lines.push(line(prefix, &rest[..end]));
+            if next == 0 || next == rest.len() {
+                return lines;
+            }
+            rest = &rest[next..];
+        }
+    }
+
+    /// Where a line ends whose first `fit` glyphs have room, and where the next begins.
+    fn break_near(&self, glyphs: &[Glyph], fit: usize) -> (usize, usize) {
+        if glyphs[fit].0 == "\n" {
+            return (fit, fit + 1);
+        }
+        // Chinese and Japanese are written without spaces, and may break after any character.
+        let is_gap = |at: &usize| glyphs[*at].0 == " " || glyphs[at - 1].0.width() > 1;
+        match (1..=fit).rev().find(is_gap).filter(|_| self.fold == Fold::Words) {
+            Some(at) => (at, at + usize::from(glyphs[at].0 == " ")),
+            None => (fit.max(1), fit.max(1)),
+        }
+    }
+}
+
+type Glyph<'a> = (&'a str, Style);
+
+/// How many glyphs there are before a newline or the edge.
+fn fitting(glyphs: &[Glyph], room: usize) -> usize {
+    let mut used = 0;
+    let fits = |(glyph, _): &&Glyph| {
+        used += glyph.width();
+        *glyph != "\n" && used <= room
+    };
+    glyphs.iter().take_while(fits).count()
+}
+
+fn line(prefix: &[Span<'static>], glyphs: &[Glyph]) -> Line<'static> {
+    let span = |run: &[Glyph]| Span::styled(run.iter().map(|(glyph, _)| *glyph).collect::<String>(), run[0].1);
+    prefix.iter().cloned().chain(glyphs.chunk_by(|a, b| a.1 == b.1).map(span)).collect()
+}
+
+pub(crate) fn lines(rows: &[Row], width: usize) -> Vec<Line<'static>> {
+    rows.iter().flat_map(|row| row.lines(width)).collect()
+}
+
+/// The last `count` lines. Rows above those cost nothing.
+pub(crate) fn last_lines(rows: &[Row], width: usize, count: usize) -> Vec<Line<'static>> {
+    let mut lines: Vec<_> = rows.iter().rev().flat_map(|row| row.lines(width).into_iter().rev()).take(count).collect();
+    lines.reverse();
+    lines
+}

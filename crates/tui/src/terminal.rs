@@ -1,0 +1,134 @@
+//! Takes the terminal over, and gives it back however the program ends.
+
+use std::io::{self, Write};
+use std::sync::{Once, mpsc};
+use std::time::Duration;
+
+use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
+use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+use rustix::process::Signal as Kind;
+use sprag_engine::Environment;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::{Receiver, channel};
+
+use crate::row::Row;
+use crate::screen::{Frame, Screen, Size};
+
+/// For a terminal that does not know its own.
+const USUAL_SIZE: Size = Size { width: 80, height: 24 };
+const MAX_BATCH_EVENTS: usize = 4096;
+
+pub(crate) enum Input {
+    /// All that has arrived. A key among them was pressed before any frame that is drawn later.
+    Events(Vec<Event>),
+    /// The window was closed.
+    HungUp,
+    /// A signal asks the program to end.
+    Stopped,
+}
+
+pub(crate) struct Terminal {
+    screen: Screen,
+    /// The keyboard is read only on demand, so that another program can be given the terminal in between.
+    demand: mpsc::Sender<()>,
+    is_demanded: bool,
+    batches: Receiver<io::Result<Vec<Event>>>,
+    signals: [Signal; 4],
+}
+
+impl Terminal {
+    pub(crate) fn take(env: &Environment) -> io::Result<Self> {
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                // A panic elsewhere costs one task, and the interface goes on.
+                if std::thread::current().name() == Some("main") && tokio::task::try_id().is_none() {
+                    give_back();
+                }
+                report(panic);
+            }));
+        });
+        let [a, b, c, d] =
+            [SignalKind::hangup(), SignalKind::terminate(), SignalKind::interrupt(), SignalKind::quit()].map(signal);
+        let ((demand, demands), (sender, batches)) = (mpsc::channel(), channel(1));
+        let read = move || demands.iter().try_for_each(|()| sender.blocking_send(read_batch()));
+        std::thread::Builder::new().name("sprag-keys".into()).spawn(read)?;
+        let screen = Screen::new(env.get("NO_COLOR").is_none());
+        let terminal = Self { screen, demand, is_demanded: false, batches, signals: [a?, b?, c?, d?] };
+        take_over().map(|()| terminal)
+    }
+
+    /// Cancel-safe.
+    pub(crate) async fn next(&mut self) -> Input {
+        if !std::mem::replace(&mut self.is_demanded, true) {
+            let _ = self.demand.send(());
+        }
+        let [hangup, terminate, interrupt, quit] = &mut self.signals;
+        tokio::select! {
+            biased;
+            _ = hangup.recv() => Input::HungUp,
+            _ = terminate.recv() => Input::Stopped,
+            _ = interrupt.recv() => Input::Stopped,
+            _ = quit.recv() => Input::Stopped,
+            batch = self.batches.recv() => {
+                self.is_demanded = false;
+                batch.and_then(Result::ok).map_or(Input::HungUp, Input::Events)
+            }
+        }
+    }
+
+    pub(crate) fn size(&self) -> Size {
+        let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|it| it.ws_col > 0 && it.ws_row > 0);
+        size.map_or(USUAL_SIZE, |size| Size { width: size.ws_col.into(), height: size.ws_row.into() })
+    }
+
+    pub(crate) fn paint(&mut self, settled: &[Row], frame: Frame, size: Size) -> io::Result<()> {
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(self.screen.paint(settled, frame, size).as_bytes())?;
+        stdout.flush()
+    }
+
+    /// Erases the live frame, and leaves the terminal as it was found until `work` is done.
+    pub(crate) async fn lend<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
+        self.paint(&[], Frame::default(), self.size())?;
+        give_back();
+        let result = work.await;
+        // A Ctrl-C meant for the borrower has reached us too.
+        self.signals[2] = signal(SignalKind::interrupt())?;
+        take_over().map(|()| result)
+    }
+
+    /// As Ctrl-Z does outside raw mode. Returns at `fg`.
+    pub(crate) async fn suspend(&mut self) -> io::Result<()> {
+        Ok(self.lend(async { rustix::process::kill_current_process_group(Kind::TSTP) }).await??)
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            let _ = self.paint(&[], Frame::default(), self.size());
+        }
+        give_back();
+    }
+}
+
+fn read_batch() -> io::Result<Vec<Event>> {
+    let mut events = vec![event::read()?];
+    while events.len() < MAX_BATCH_EVENTS && event::poll(Duration::ZERO)? {
+        events.push(event::read()?);
+    }
+    Ok(events)
+}
+
+/// No mode is set that would garble the shell if a SIGKILL left it on.
+fn take_over() -> io::Result<()> {
+    enable_raw_mode()?;
+    crossterm::execute!(io::stdout(), EnableBracketedPaste)
+}
+
+fn give_back() {
+    let _ = crossterm::execute!(io::stdout(), DisableBracketedPaste);
+    let _ = disable_raw_mode();
+}
