@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::Path;
+use std::str::FromStr;
 use std::time::Duration;
 
 use sprag_driver::{Agent, Driver};
@@ -109,7 +110,12 @@ async fn watch(folder: &RunFolder, cancel: &CancellationToken) {
 
 /// What the shell files a run's commands under.
 pub(crate) fn session_of(run: &Run) -> Result<SessionId, Error> {
-    run.ledger.name.parse().or_else(|_| refuse(format!("run {} is damaged; push again", run.id)))
+    id_in(run, &run.ledger.name)
+}
+
+/// An id that is spelled from a run's record, and so is valid unless that is damaged.
+pub(crate) fn id_in<T: FromStr>(run: &Run, text: &str) -> Result<T, Error> {
+    text.parse().or_else(|_| refuse(format!("run {} is damaged; push again", run.id)))
 }
 
 impl Worker<'_> {

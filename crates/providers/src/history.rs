@@ -15,12 +15,12 @@ const MAX_CALL_ID_BYTES: usize = 40;
 const MAX_TOOL_NAME_BYTES: usize = 64;
 
 /// Stands in for a user's message with nothing in it, which the APIs refuse.
-pub(crate) const EMPTY_MESSAGE: &str = "(empty message)";
+const EMPTY_MESSAGE: &str = "(empty message)";
 
-/// A user's message as `model` can take it: if it takes no images, the text names each attachment instead.
+/// A user's message as `model` can take it: never blank, and if it takes no images, the text names each instead.
 pub(crate) fn user_content<'a>(model: &Model, text: &'a str, media: &'a [Media]) -> (Cow<'a, str>, &'a [Media]) {
     if model.takes_images != Some(false) || media.is_empty() {
-        return (text.into(), media);
+        return (if text.trim().is_empty() { EMPTY_MESSAGE } else { text }.into(), media);
     }
     let note = |it: &Media| format!("[{:?} ({}) was attached, but this model cannot read it.]\n", it.name, it.mime);
     ((media.iter().map(note).collect::<String>() + text).into(), &[])

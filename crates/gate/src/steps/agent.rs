@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 use sprag_driver::{Progress, Task, Trust};
 
 use crate::course::Outcome;
-use crate::error::refuse;
 use crate::git::Commit;
-use crate::worker::{Worker, obstacle};
+use crate::worker::{Worker, id_in, obstacle};
 use crate::{Error, Finding, FindingState, Report, Source, Step};
 
 const MAX_FINDINGS: usize = 100;
@@ -159,7 +158,7 @@ impl Worker<'_> {
             schema: Some(schema),
             model: self.settings.models.get(&step).or(self.settings.model.as_ref()).cloned(),
             effort: self.settings.effort.clone(),
-            key: key.parse().or_else(|_| refuse(format!("run {} is damaged; push again", self.run.id)))?,
+            key: id_in(self.run, key)?,
             may_have_begun,
             session: None,
             auto: true,

@@ -3,8 +3,7 @@
 use sprag_shell::{End, Job};
 
 use crate::course::Outcome;
-use crate::error::refuse;
-use crate::worker::{Worker, obstacle, session_of};
+use crate::worker::{Worker, id_in, obstacle, session_of};
 use crate::{Action, Error, Report, Step};
 
 const TEST: &str = "Find out how this project is tested, and run the tests that bear on this change. Report each \
@@ -47,7 +46,7 @@ impl Worker<'_> {
         let artifact = self.claim.folder.0.join(format!("{step}-{}.out", self.run.ledger.serial));
         let job = Job {
             session: session.clone(),
-            call: key.parse().or_else(|_| refuse(format!("run {} is damaged; push again", self.run.id)))?,
+            call: id_in(self.run, &key)?,
             script: command.into(),
             directory: self.checkout.path().into(),
             env: self.env.iter().map(|(name, value)| (name.into(), value.into())).collect(),

@@ -8,7 +8,7 @@ use sprag_core::{Block, Item, Media, Prompt};
 
 use super::{DETAILS, EXTRA_CONTENT, FIELD};
 use crate::gemini::NO_SIGNATURE;
-use crate::history::{CacheMark, EMPTY_MESSAGE, PastCall, PastCalls, cache_points, data_url, user_content};
+use crate::history::{CacheMark, PastCall, PastCalls, cache_points, data_url, user_content};
 use crate::model::{Model, Quirks, Served};
 
 #[derive(Serialize)]
@@ -148,7 +148,6 @@ fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<M
                     messages.push(Message { role: "assistant", content, ..Message::default() });
                 }
                 let (text, media) = user_content(model, text, media);
-                let text = if text.is_empty() { EMPTY_MESSAGE.into() } else { text };
                 messages.push(Message::input("user", text, media, quirks));
             }
             Item::Reply { origin, same_prefix, blocks, results } => {

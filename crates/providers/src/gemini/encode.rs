@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use sprag_core::{Block, CallResult, Item, Prompt};
 
 use super::{NO_SIGNATURE, SIGNATURE, SIGNED_BYTES, escape, schema};
-use crate::history::{EMPTY_MESSAGE, PastCall, PastCalls, user_content};
+use crate::history::{PastCall, PastCalls, user_content};
 use crate::model::{Model, Served};
 
 /// Any other option is a field of `generationConfig`.
@@ -129,7 +129,6 @@ fn contents<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<T
         match item {
             Item::User { text, media } => {
                 let (text, media) = user_content(model, text, media);
-                let text = if text.is_empty() { EMPTY_MESSAGE.into() } else { text };
                 let media = media.iter().map(|it| Payload::InlineData(Blob { mime_type: &it.mime, data: &it.base64 }));
                 turns.push(Turn::User(media.chain([Payload::Text(text)]).map(Part::new).collect()));
             }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use sprag_core::{Block, Item, Media, Prompt};
 
 use super::{REDACTED, SIGNATURE};
-use crate::history::{CacheMark, EMPTY_MESSAGE, PastCall, PastCalls, cache_points, user_content};
+use crate::history::{CacheMark, PastCall, PastCalls, cache_points, user_content};
 use crate::model::{Model, Served};
 
 /// The API demands a limit. Every Claude since version 4 allows this one.
@@ -140,7 +140,7 @@ fn messages<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<M
         match item {
             Item::User { text, media } => {
                 let (text, media) = user_content(model, text, media);
-                let text = Part::text(text).unwrap_or(Part::Text { text: EMPTY_MESSAGE.into(), cache_control: None });
+                let text = Part::Text { text, cache_control: None };
                 messages.push(Message::User(media.iter().map(Part::media).chain([text]).collect()));
             }
             Item::Reply { origin, same_prefix, blocks, results } => {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use sprag_core::{Block, CallResult, Item, Media, Prompt};
 
 use super::{ITEM, ITEM_ID, PHASE};
-use crate::history::{EMPTY_MESSAGE, PastCall, PastCalls, data_url, user_content};
+use crate::history::{PastCall, PastCalls, data_url, user_content};
 use crate::model::{Model, Served};
 
 const MAX_ITEM_ID_BYTES: usize = 64;
@@ -131,7 +131,6 @@ fn input<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<Inpu
         match item {
             Item::User { text, media } => {
                 let (text, media) = user_content(model, text, media);
-                let text = if text.is_empty() { EMPTY_MESSAGE.into() } else { text };
                 let content = Content::Parts(media.iter().map(Part::media).chain([Part::InputText { text }]).collect());
                 input.push(Input::Message { role: "user", id: None, status: None, phase: None, content });
             }
