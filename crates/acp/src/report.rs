@@ -44,7 +44,7 @@ impl<'a> Report<'a> {
             self.show_prompt(&turn.message);
             for step in &turn.steps {
                 if step.author == Author::Summary {
-                    self.note(COMPACTED);
+                    step.compaction.iter().for_each(|_| self.note(COMPACTED));
                     continue;
                 }
                 self.begin(Some(&step.id));

@@ -1,7 +1,7 @@
 //! The host's conversation as turns, and where it parts from ours.
 
 use sprag_engine::core::{Call, CallStatus, Channel, Format, Intent, Outcome, Proposal, Session, Step, Turn};
-use sprag_engine::{Attachment, PastStep};
+use sprag_engine::{Attachment, HostedStep};
 
 use crate::receipt::Receipt;
 use crate::request::{Chat, History, Message, Role, ToolCall};
@@ -96,7 +96,7 @@ impl HostTurn<'_> {
             .collect()
     }
 
-    pub(crate) fn steps(&self, max_result_bytes: usize) -> Vec<PastStep> {
+    pub(crate) fn steps(&self, max_result_bytes: usize) -> Vec<HostedStep> {
         let mut calls = self.calls().peekable();
         let replies = self.rest.iter().enumerate().filter(|(_, message)| message.role == Role::Assistant);
         let steps = replies.map(|(at, reply)| {
@@ -109,7 +109,7 @@ impl HostTurn<'_> {
                 let outcome = result.map_or_else(missing, |result| result.outcome(&arguments, max_result_bytes));
                 (Proposal { wire_id: call.id.clone(), tool: call.name.clone(), arguments, replay: None }, outcome)
             });
-            PastStep { text: reply.text().into(), calls: own.filter(|(call, _)| call.tool != Format::TOOL).collect() }
+            HostedStep { text: reply.text().into(), calls: own.filter(|(call, _)| call.tool != Format::TOOL).collect() }
         });
         steps.filter(|step| !step.text.is_empty() || !step.calls.is_empty()).collect()
     }

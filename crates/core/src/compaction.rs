@@ -25,6 +25,16 @@ pub struct Compaction {
     pub kept: usize,
 }
 
+impl Compaction {
+    pub fn new(summary: &str, kept: usize) -> Self {
+        let note = format!(
+            "<note>The conversation so far was replaced by this summary, to make room. Go on from where it ends, and read \
+             a file again if you need its text.</note>\n\n{summary}"
+        );
+        Self { note, kept }
+    }
+}
+
 /// A compaction that still lacks its summary.
 #[derive(Debug)]
 pub struct Digest {
@@ -41,13 +51,7 @@ pub struct Digest {
 
 impl Digest {
     pub fn with_summary(&self, summary: &str) -> Compaction {
-        let note = format!(
-            "<note>The conversation so far was replaced by this summary, to make room. Go on from where it ends, and read \
-             a file again if you need its text.</note>\n\n{}{}",
-            abridge(summary, self.summary_bytes),
-            self.facts
-        );
-        Compaction { note, kept: self.kept }
+        Compaction::new(&format!("{}{}", abridge(summary, self.summary_bytes), self.facts), self.kept)
     }
 }
 

@@ -29,6 +29,10 @@ pub struct Record {
 pub enum Event {
     SessionCreated(Box<Setup>),
     SessionAmended(Amendment),
+    /// All before this happened elsewhere, in the session `origin`. It is never resumed, and chooses no model or agent.
+    SessionImported {
+        origin: SessionId,
+    },
     /// The system prompt and tools of every request from here on.
     ContextFixed(Context),
     MessageAccepted(Box<Message>),

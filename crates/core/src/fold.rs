@@ -46,6 +46,7 @@ impl Session {
             rewinding: None,
             rewind_refusal: None,
             seen: HashMap::new(),
+            imported_turns: 0,
             answers: HashMap::new(),
             context_count: 0,
         })
@@ -65,6 +66,9 @@ impl Session {
         match event {
             Event::SessionCreated(_) => return None,
             Event::SessionAmended(amendment) => self.amend(amendment.clone()),
+            Event::SessionImported { .. } => {
+                (self.model, self.agent, self.imported_turns) = (None, None, self.turns.len());
+            }
             Event::ContextFixed(context) => {
                 self.context = Some(context.clone());
                 self.context_count += 1;

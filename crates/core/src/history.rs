@@ -50,6 +50,7 @@ impl Session {
                         passages.drain(..passages.len().saturating_sub(compaction.kept));
                         summary = Some(step);
                     }
+                    None if step.author == Author::Summary => {}
                     None => passages.push(Passage::Step(step)),
                 }
             }

@@ -104,10 +104,12 @@ fn forced_ending(turn: &Turn) -> Option<Ending> {
 
 fn after_calls(session: &Session, turn: &Turn) -> Next {
     let extras = &turn.message.extras;
+    if extras.compacts && turn.steps.iter().all(|step| step.compaction.is_none()) {
+        return Next::Compact;
+    }
     let Some(step) = turn.steps.last() else {
         return match extras.opening {
             Some(_) => Next::Propose(Author::User),
-            None if extras.compacts => Next::Compact,
             None if extras.no_reply => Next::FinishTurn(Ending::Answered),
             None => ask_model(turn),
         };

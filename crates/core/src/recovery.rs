@@ -46,6 +46,6 @@ impl Session {
             turn.standing == Standing::InEffect
                 && matches!(failure.cause, Cause::Provider | Cause::Auth | Cause::Setup | Cause::Crashes)
         };
-        self.turns.last().filter(may_pass).into_iter().collect()
+        self.turns[self.imported_turns..].last().filter(may_pass).into_iter().collect()
     }
 }

@@ -44,6 +44,8 @@ pub struct Session {
     pub rewind_refusal: Option<Refusal>,
     /// The contents of each file as the model last saw or left it.
     pub seen: HashMap<String, ContentId>,
+    /// How many of the first turns happened elsewhere.
+    pub imported_turns: usize,
     pub(crate) answers: HashMap<RequestId, Answer>,
     pub(crate) context_count: usize,
 }

@@ -66,7 +66,7 @@ pub struct Step {
     pub reply: Option<Reply>,
     pub calls: Vec<Call>,
     pub correction: Option<Correction>,
-    /// Set exactly for a summary.
+    /// Set for a summary, unless that was discarded.
     pub compaction: Option<Compaction>,
     /// How many contexts the session had had when the reply came.
     pub(crate) context_count: usize,
@@ -83,7 +83,7 @@ pub enum Author {
     User,
     /// The step runs the contract's command.
     Check,
-    /// The step's text sums up the history before it.
+    /// The step's text sums up the history before it. It is empty if the summary failed, and only its cost is left.
     Summary,
 }
 
@@ -151,13 +151,14 @@ impl Turn {
         self.fallback.as_ref().unwrap_or(&self.message.model)
     }
 
-    /// The compactions for the present model since it last replied.
+    /// The summaries that the present model has finished since it last replied.
     pub fn fruitless_compactions(&self) -> usize {
         self.steps
             .iter()
             .rev()
             .filter(|step| step.reply.is_some())
             .take_while(|it| it.author == Author::Summary && it.model == *self.model())
+            .filter(|step| !step.written(Channel::Text).is_empty())
             .count()
     }
 

@@ -1,10 +1,11 @@
-//! Makes room in the model's window. Nothing is recorded until the summary is whole, so a crash costs only requests.
+//! Makes room in the model's window. Nothing is recorded until the summary is whole or given up, so a crash costs only
+//! requests.
 
 use std::borrow::Cow;
 
 use sprag_core::{
-    Author, Block, Cause, Channel, Digest, Event, Failure, Item, Prompt, Reply, StepId, Stop, Usage, abridge,
-    text_tokens,
+    Author, Block, Cause, Channel, Compaction, Digest, Event, Failure, Item, Prompt, Reply, Session, StepId, Stop,
+    Usage, abridge, text_tokens,
 };
 use sprag_providers::Model;
 
@@ -77,12 +78,20 @@ impl TurnRun<'_> {
         let may_fit = |tokens: u64| tokens / 4 * 3 <= window;
         let is_fresh = self.turn(&session)?.fruitless_compactions() > 0;
         let helps = |digest: &Digest| {
-            digest.dropped_tokens > window / 10 && may_fit(tokens.saturating_sub(digest.dropped_tokens))
+            digest.dropped_tokens > window / 10
+                && may_fit(tokens.saturating_sub(digest.dropped_tokens))
+                && !(may_fit(tokens) && is_too_soon(&session, digest))
         };
-        if !is_fresh && session.digest(window).as_ref().is_some_and(helps) {
-            drop(session);
-            match self.compact(window).await? {
-                Some(failure) if failure.cause == Cause::ContextOverflow && may_fit(tokens) => {}
+        let digest = if is_fresh { None } else { session.digest(window).filter(helps) };
+        drop(session);
+        if let Some(digest) = digest {
+            match self.compact(window, digest).await? {
+                Some(failure) if failure.cause == Cause::ContextOverflow && may_fit(tokens) => {
+                    // A discarded summary may have used up the budget.
+                    if self.turn(&*self.journal().lock().await?)?.fruitless_compactions() > 0 {
+                        return Ok(Room::Changed(None));
+                    }
+                }
                 failure => return Ok(Room::Changed(failure)),
             }
         }
@@ -99,46 +108,65 @@ impl TurnRun<'_> {
         let session = self.journal().lock().await?;
         let window = (session.prompt().guess_tokens() / 4 * 3).min(self.model.context_tokens.unwrap_or(u64::MAX));
         let may_help = self.turn(&session)?.fruitless_compactions() < MAX_FRUITLESS_COMPACTIONS;
-        if !self.compacts_unasked() || !may_help || session.digest(window).is_none() {
-            return Ok(Some(failure));
-        }
+        let digest = if self.compacts_unasked() && may_help { session.digest(window) } else { None };
         drop(session);
-        self.compact(window).await
+        match digest {
+            Some(digest) => self.compact(window, digest).await,
+            None => Ok(Some(failure)),
+        }
     }
 
     pub(crate) async fn compact_on_request(&self) -> Result<Option<Failure>, Error> {
-        let whole = self.journal().lock().await?.prompt().guess_tokens().max(MAX_RESERVED_TOKENS) * 2;
-        self.compact(self.model.context_tokens.unwrap_or(whole)).await
+        let session = self.journal().lock().await?;
+        let whole = || session.prompt().guess_tokens().max(MAX_RESERVED_TOKENS) * 2;
+        let window = self.model.context_tokens.unwrap_or_else(whole);
+        let digest = session.digest(window);
+        drop(session);
+        match digest {
+            Some(digest) => self.compact(window, digest).await,
+            None => Ok(Some(Failure::new(Cause::ContextOverflow, "there is no history to compact"))),
+        }
     }
 
-    async fn compact(&self, mut window: u64) -> Result<Option<Failure>, Error> {
+    /// `digest` was made for `window`.
+    async fn compact(&self, mut window: u64, mut digest: Digest) -> Result<Option<Failure>, Error> {
         let (mut halvings, mut replies) = (0, Vec::new());
-        let (digest, summary) = loop {
-            let Some(digest) = self.journal().lock().await?.digest(window) else {
-                return Ok(Some(Failure::new(Cause::ContextOverflow, "there is no history to compact")));
-            };
+        let written = loop {
             match self.cancel.run_until_cancelled(self.summarize(&digest, &mut replies)).await {
-                None => return Ok(None),
-                Some(Ok(summary)) => break (digest, summary),
                 Some(Err(failure)) if failure.cause == Cause::ContextOverflow && halvings < MAX_HALVINGS => {
                     (window, halvings) = (window / 2, halvings + 1);
+                    let Some(finer) = self.journal().lock().await?.digest(window) else { break Some(Err(failure)) };
+                    digest = finer;
                 }
-                Some(Err(failure)) => return Ok(Some(failure)),
+                written => break written,
             }
         };
-        let compaction = digest.with_summary(&summary);
-        if text_tokens(&compaction.note) >= digest.dropped_tokens && !self.message.extras.compacts {
-            return Ok(Some(too_large("compacting frees nothing")));
-        }
+        let Some(Ok(summary)) = written else {
+            return self.record_summary(replies, None, None).await.map(|()| written.and_then(Result::err));
+        };
+        let is_worth_keeping =
+            |it: &Compaction| text_tokens(&it.note) < digest.dropped_tokens || self.message.extras.compacts;
+        let compaction = Some(digest.with_summary(&summary)).filter(is_worth_keeping);
+        let failure = compaction.is_none().then(|| too_large("compacting frees nothing"));
+        self.record_summary(replies, Some(summary), compaction).await.map(|()| failure)
+    }
+
+    /// Whatever was paid for is a step of the turn, and so counts in its budget, whether or not it is of any use.
+    async fn record_summary(
+        &self,
+        mut replies: Vec<Reply>,
+        summary: Option<String>,
+        compaction: Option<Compaction>,
+    ) -> Result<(), Error> {
         let mut usage = Usage::default();
         replies.iter().for_each(|reply| usage += reply.usage);
         let cost_usd = replies.iter().map(|reply| self.cost_of(reply)).sum();
-        let blocks = vec![Block::Text { text: summary }];
-        let reply = Reply { blocks, usage, stop: Stop::Done, ..replies.pop().unwrap_or_default() };
-        let step = StepId::new(mint::seed());
+        let Some(last) = replies.pop() else { return Ok(()) };
+        let blocks = Vec::from_iter(summary.map(|text| Block::Text { text }));
+        let (step, reply) = (StepId::new(mint::seed()), Reply { blocks, usage, stop: Stop::Done, ..last });
         let started = Event::StepStarted { step: step.clone(), model: self.model.id.clone(), author: Author::Summary };
-        let events = vec![started, Event::StepFinished { step, reply, cost_usd }, Event::Compacted(compaction)];
-        self.record_unless_ending(events).await.map(|()| None)
+        let events = [started, Event::StepFinished { step, reply, cost_usd }];
+        self.journal().append(events.into_iter().chain(compaction.map(Event::Compacted)).collect()).await
     }
 
     /// Page by page, each with the summary so far. Every reply that was paid for goes to `replies`.
@@ -171,6 +199,14 @@ impl TurnRun<'_> {
         }
         Ok(summary)
     }
+}
+
+/// After a summary that freed nothing, the next is worth its price once one as long would halve what it replaces.
+fn is_too_soon(session: &Session, digest: &Digest) -> bool {
+    let latest = session.turns_in_effect().flat_map(|turn| &turn.steps).rfind(|step| step.author == Author::Summary);
+    let discarded = latest.filter(|step| step.compaction.is_none()).map(|step| step.written(Channel::Text));
+    discarded
+        .is_some_and(|it| !it.is_empty() && text_tokens(&digest.with_summary(&it).note) * 2 > digest.dropped_tokens)
 }
 
 /// Some local models think aloud in the text.

@@ -3,15 +3,14 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value};
 use sprag_core::{
-    Author, Block, Call, CallId, CallState, CallStatus, ContentId, Context, Delivery, Ending, Event, Failure, Format,
-    Intent, Media, MessageId, Outcome, Proposal, Reply, Rewind, Session, StepId, ToolSpec, Turn,
+    Block, Call, CallId, CallState, CallStatus, ContentId, Context, Delivery, Ending, Event, Failure, Format, Intent,
+    MessageId, ModelId, Outcome, Proposal, Reply, Rewind, Session, ToolSpec, Turn,
 };
-use sprag_tools::MAX_MEDIA_BYTES;
 
-use crate::attachment::{MAX_ATTACHMENTS, is_media};
+use crate::attachment::MAX_ATTACHMENTS;
+use crate::past::{PastCall, PastStep, Timeline, admit};
 use crate::secrets::Secrets;
 use crate::send::{accept, resumed};
 use crate::turn::TurnRun;
@@ -24,9 +23,19 @@ const START_WAIT: Duration = Duration::from_secs(2);
 
 /// A reply from a host's history, with the results of its calls.
 #[derive(Clone, Debug, Default)]
-pub struct PastStep {
+pub struct HostedStep {
     pub text: String,
     pub calls: Vec<(Proposal, Outcome)>,
+}
+
+impl HostedStep {
+    fn by(self, model: ModelId) -> PastStep {
+        let text = (!self.text.is_empty()).then_some(Block::Text { text: self.text });
+        let (proposals, outcomes): (Vec<_>, Vec<_>) = self.calls.into_iter().unzip();
+        let blocks = text.into_iter().chain(proposals.into_iter().map(Block::Call)).collect();
+        let calls = outcomes.into_iter().map(|outcome| PastCall { outcome, ..PastCall::default() }).collect();
+        PastStep::new(model, Reply { blocks, ..Reply::default() }, calls, mint::now())
+    }
 }
 
 /// What becomes of a turn once its host has reported.
@@ -89,17 +98,6 @@ impl TurnRun<'_> {
 
 fn may_change(tool: &str) -> bool {
     !READING_TOOLS.contains(&tool)
-}
-
-/// A result stays in the history, so it must hold no key, and nothing that a provider would refuse every time.
-fn admit(outcome: &mut Outcome, secrets: &Secrets) {
-    let is_fit = |media: &Media| {
-        is_media(&media.mime) && BASE64_STANDARD.decode(&media.base64).is_ok_and(|bytes| bytes.len() <= MAX_MEDIA_BYTES)
-    };
-    for unfit in outcome.media.extract_if(.., |media| !is_fit(media)) {
-        outcome.text += &format!("\n[An attachment of type {:.80} cannot be shown.]", unfit.mime);
-    }
-    secrets.hide(&mut outcome.text);
 }
 
 fn flaw(call: &Call, names: &[String]) -> Option<String> {
@@ -217,7 +215,7 @@ impl SessionHandle {
     }
 
     /// Adds a turn from a host's history. One that is not over goes on from its last step.
-    pub async fn import(&self, new: NewMessage, mut steps: Vec<PastStep>, is_over: bool) -> Result<MessageId, Error> {
+    pub async fn import(&self, new: NewMessage, mut steps: Vec<HostedStep>, is_over: bool) -> Result<MessageId, Error> {
         let (engine, id, new) = (self.engine.clone(), MessageId::new(mint::seed()), self.prepare_past(new).await?);
         let secrets = Secrets::of(&engine, self.directory())?;
         for (call, outcome) in steps.iter_mut().flat_map(|step| &mut step.calls) {
@@ -232,23 +230,9 @@ impl SessionHandle {
             let model = accepted.model.clone();
             let mut events =
                 vec![Event::MessageAccepted(Box::new(accepted)), Event::TurnStarted { message: message.clone() }];
-            for past in &steps {
-                let step = StepId::new(mint::seed());
-                let text = (!past.text.is_empty()).then(|| Block::Text { text: past.text.clone() });
-                let blocks =
-                    text.into_iter().chain(past.calls.iter().map(|(call, _)| Block::Call(call.clone()))).collect();
-                events.push(Event::StepStarted { step: step.clone(), model: model.clone(), author: Author::Model });
-                events.push(Event::StepFinished {
-                    step: step.clone(),
-                    reply: Reply { blocks, ..Reply::default() },
-                    cost_usd: Some(0.0),
-                });
-                let finished = |(n, (_, outcome)): (usize, &(_, Outcome))| Event::CallFinished {
-                    call: CallId::of(&step, n),
-                    outcome: outcome.clone(),
-                };
-                events.extend(past.calls.iter().enumerate().map(finished));
-            }
+            let mut timeline = Timeline::new();
+            steps.iter().for_each(|step| step.clone().by(model.clone()).tell(&mut timeline));
+            events.extend(timeline.into_iter().map(|(_, event)| event));
             events.extend(is_over.then(|| Event::TurnFinished { message: message.clone(), ending: Ending::Answered }));
             Ok(events)
         };

@@ -7,7 +7,7 @@ use sprag_store::{Append, Store, StoreError};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::observer::Observer;
-use crate::{Error, mint};
+use crate::{Error, import, mint};
 
 /// How often a decision is taken again because another process wrote first.
 const MAX_CONFLICTS: usize = 100;
@@ -150,13 +150,15 @@ pub(crate) fn beginning(
 
 pub(crate) fn append_of(session: &Session, records: Vec<Arc<Record>>) -> Append {
     let events = || records.iter().map(|record| &record.event);
-    let (keys, sync) = (events().flat_map(keys_of).collect(), events().any(must_survive_power_loss));
+    let (keys, sync) =
+        (events().flat_map(|event| keys_of(session, event)).collect(), events().any(must_survive_power_loss));
     Append { summary: session.summary(), records, keys, sync }
 }
 
 /// The ids that clients use without naming the session.
-fn keys_of(event: &Event) -> Vec<String> {
+fn keys_of(session: &Session, event: &Event) -> Vec<String> {
     match event {
+        Event::SessionImported { origin } => vec![import::key_of(&session.setup.project_id, origin)],
         Event::PermissionAsked(request) => vec![request.id.to_string()],
         Event::CallStarted { intent: Intent::Question { id, .. }, .. } => vec![id.to_string()],
         Event::CallFinished { outcome, .. } => {

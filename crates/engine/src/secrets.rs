@@ -8,7 +8,8 @@ use sprag_providers::Catalog;
 
 use crate::{Engine, Error};
 
-const MASK: &str = "[secret hidden]";
+/// What stands where a secret was.
+pub const MASK: &str = "[secret hidden]";
 
 pub(crate) struct Secrets {
     ours: Vec<Secret>,

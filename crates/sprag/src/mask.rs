@@ -3,10 +3,9 @@
 use std::sync::OnceLock;
 
 use regex::Regex;
-use sprag_engine::Environment;
 use sprag_engine::config::Secret;
+use sprag_engine::{Environment, MASK};
 
-const MASK: &str = "[secret hidden]";
 /// Hiding a shorter value wherever it occurs would garble ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
 const SECRET_NAME: &str = r"(?i:api[_-]?key|(?:access|private|secret)[_-]?key|token|secret|passw(?:or)?d)";

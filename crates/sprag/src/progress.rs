@@ -105,11 +105,8 @@ impl Progress {
                 self.note(YELLOW, &format!("Going on with {model}. The last model: {failure}"));
             }
             Event::StepStarted { author: Author::Summary, .. } => self.is_summary = true,
-            Event::StepFinished { .. } if self.is_summary => {}
-            Event::Compacted(_) => {
-                self.is_summary = false;
-                self.note(DIM, "Compacted the history.");
-            }
+            Event::StepFinished { .. } if self.is_summary => self.is_summary = false,
+            Event::Compacted(_) => self.note(DIM, "Compacted the history."),
             Event::StepFinished { step, reply, .. } => self.show_reply(step, reply),
             Event::ContextFixed(context) => {
                 context.warnings.iter().for_each(|warning| self.note(YELLOW, &format!("warning: {warning}")));

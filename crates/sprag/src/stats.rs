@@ -144,7 +144,7 @@ impl Requests {
     fn add(&mut self, step: &Step) {
         let Some(reply) = &step.reply else { return };
         self.count += 1;
-        self.compactions += u64::from(step.author == Author::Summary);
+        self.compactions += u64::from(step.compaction.is_some());
         // A reply that was cut short reports no usage, and says nothing about the price.
         self.unpriced += u64::from(step.cost_usd.is_none() && reply.stop != Stop::Cancelled);
         self.usage += reply.usage;

@@ -7,11 +7,8 @@ use anyhow::Context;
 use serde_json::{Map, Value, json};
 use sprag_engine::core::{Channel, Draft, EVENT_VERSION, Event, Record};
 
-use super::Log;
+use super::{EXPORT_VERSION, FORMAT, Log};
 use crate::mask::Mask;
-
-/// Raise it when a reader of older exports would misread a new one.
-const EXPORT_VERSION: u32 = 1;
 
 pub(super) async fn document(logs: &[Log], mask: &Mask) -> anyhow::Result<Value> {
     let mut sessions = Vec::new();
@@ -30,7 +27,7 @@ pub(super) async fn document(logs: &[Log], mask: &Mask) -> anyhow::Result<Value>
         sessions.push(session);
     }
     Ok(json!({
-        "format": "sprag-export",
+        "format": FORMAT,
         "version": EXPORT_VERSION,
         "event_version": EVENT_VERSION,
         "sessions": sessions,

@@ -48,8 +48,10 @@ impl Page<'_> {
             self.line("**Reasoning**");
             self.quote(&reasoning);
         }
-        if step.author == Author::Summary {
+        if step.compaction.is_some() {
             self.line("**The history was compacted to this summary**");
+        } else if step.author == Author::Summary {
+            self.line("**A summary was discarded**");
         }
         self.quote(&text);
         step.calls.iter().for_each(|call| self.call(call));

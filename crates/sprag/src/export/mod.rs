@@ -13,6 +13,11 @@ use sprag_engine::{Engine, Notice, Query, SessionHandle};
 use crate::mask::Mask;
 use crate::terminal;
 
+/// What a JSON export calls itself.
+pub(crate) const FORMAT: &str = "sprag-export";
+/// Raise it when a reader of older exports would misread a new one.
+pub(crate) const EXPORT_VERSION: u32 = 1;
+
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub(crate) enum Format {
     /// The whole log, for programs

@@ -62,6 +62,45 @@ async fn a_history_far_larger_than_the_window_is_summed_up_in_requests_that_fit(
     assert_eq!(world.sprag(&["run", "-c", "more"]).await.stdout, "read 101\n");
 }
 
+/// By the session's spend, which its budgets go by. The narrow model writes 20 tokens in every reply.
+async fn summaries_paid_for(world: &World) -> u64 {
+    let export: Value = world.sprag(&["session", "export"]).await.stdout.parse().unwrap();
+    let steps =
+        export["sessions"][0]["events"].as_array().unwrap().iter().filter(|it| it["payload"]["author"] == "model");
+    let listed: Value = world.sprag(&["session", "list", "--format", "json"]).await.stdout.parse().unwrap();
+    listed[0]["usage"]["output"].as_u64().unwrap() / 20 - steps.count() as u64
+}
+
+#[tokio::test]
+async fn a_summary_that_frees_nothing_is_paid_for_once_and_tried_again_when_there_is_more_to_free() {
+    let mut world = World::new().await;
+    let narrow = narrow::start(&mut world, 40_000, Some(40_000), 30).await;
+    // The system prompt alone reaches the reserve, and the summary is as long as it may be.
+    world.settings["compaction"] = json!({"reserved": 20_000});
+    world.settings["agent"] = json!({"build": {"prompt": "rule ".repeat(16_000)}});
+    narrow.lock().summary = Some("word ".repeat(5000));
+    narrow.lock().goal = 14;
+    let ran = world.sprag(&["run", "go"]).await;
+    assert!(ran.stdout == "read 14\n" && !ran.stderr.contains("Compacted"), "{ran:?}");
+    assert_eq!(summaries_paid_for(&world).await, 1);
+    assert_eq!(narrow.lock().summaries, 1);
+
+    narrow.lock().summary = None;
+    narrow.lock().goal = 30;
+    let ran = world.sprag(&["run", "-c", "more"]).await;
+    assert!(ran.stdout == "read 30\n" && ran.stderr.contains("Compacted"), "{ran:?}");
+}
+
+#[tokio::test]
+async fn a_compaction_on_request_that_wrote_nothing_can_be_resumed() {
+    let world = World::new().await;
+    world.play([bash("seq 1000 3000")]).await;
+    world.model.on("Write the new summary", [say("<think>hm</think>")]);
+    assert_eq!(world.sprag(&["session", "compact"]).await.code, 1);
+    world.model.on("Write the new summary", [say("the gist")]);
+    assert!(world.sprag(&["session", "resume"]).await.stderr.contains("Compacted"));
+}
+
 #[tokio::test]
 async fn a_useless_summary_changes_nothing_and_ends_in_one_error() {
     let mut world = World::new().await;
@@ -71,6 +110,7 @@ async fn a_useless_summary_changes_nothing_and_ends_in_one_error() {
     let ran = world.sprag(&["run", "go"]).await;
     assert!(ran.code == 1 && ran.stderr.contains("empty summary"), "{ran:?}");
     assert!(!world.sprag(&["session", "show"]).await.stdout.contains("compacted"));
+    assert_eq!(summaries_paid_for(&world).await, 1);
     narrow.lock().summary = None;
     assert_eq!(world.sprag(&["session", "resume"]).await.stdout, "read 30\n");
 

@@ -1,0 +1,290 @@
+//! Brings in sessions that happened elsewhere. They may come from a stranger, so no event is copied: the log is written
+//! anew from a list of what may stay, all of which is only there to be read.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use sprag_core::{
+    Amendment, ArtifactId, Baseline, Block, CallId, Delivery, Ending, Event, Extras, Intent, Limits, Lineage, Message,
+    MessageId, Millis, Mode, Outcome, ProjectId, Record, Rewind, Session, SessionId, Setup, Standing, StepId,
+};
+use sprag_store::{Append, StoreError};
+
+use crate::journal::beginning;
+use crate::past::{PastCall, PastTurn, Timeline, admit, take_unfit};
+use crate::secrets::Secrets;
+use crate::{Engine, Error, Project, SessionHandle, mint};
+
+const MAX_SESSIONS: usize = 10_000;
+/// Of one session. Folding an event takes longer with every turn before it.
+const MAX_TURNS: usize = 20_000;
+const MAX_TITLE_CHARS: usize = 1000;
+
+/// A session as it was elsewhere, under the ids that it had there.
+#[derive(Clone, Debug)]
+pub struct PastSession {
+    pub id: SessionId,
+    pub parent: Option<SessionId>,
+    pub title: Option<String>,
+    pub created_at: Millis,
+    pub updated_at: Millis,
+    pub turns: Vec<PastTurn>,
+    /// The text of those that its outcomes name.
+    pub artifacts: HashMap<ArtifactId, String>,
+}
+
+pub struct Imported {
+    pub session: SessionHandle,
+    /// False if the project had the session already, in which case nothing was changed.
+    pub is_new: bool,
+}
+
+impl PastSession {
+    /// Folds a log, and cancels the turns that it leaves open.
+    pub fn of(records: &[Record], artifacts: HashMap<ArtifactId, String>) -> Result<Self, Error> {
+        check_turns(records.iter().filter(|record| matches!(record.event, Event::MessageAccepted(_))).count())?;
+        let (first, rest) = records.split_first().ok_or_else(|| Error::Invalid("a session has no events".into()))?;
+        let mut session = Session::begin(first)?;
+        rest.iter().try_for_each(|record| session.apply(record))?;
+        while let Some(closing) = session.current_turn().map(|turn| turn.close(Ending::Cancelled)) {
+            for event in closing {
+                let (session_id, seq, created_at) = (session.id.clone(), session.seq + 1, session.updated_at);
+                session.apply(&Record { session_id, seq, event, created_at })?;
+            }
+        }
+        let turns = session.turns.iter().filter_map(PastTurn::of).collect();
+        let Session { id, setup, title, created_at, updated_at, .. } = session;
+        Ok(Self { id, parent: setup.lineage.map(|it| it.parent), title, created_at, updated_at, turns, artifacts })
+    }
+}
+
+fn check_turns(count: usize) -> Result<(), Error> {
+    let refusal = || Error::Invalid(format!("a session has over {MAX_TURNS} turns; export a fork with fewer"));
+    if count > MAX_TURNS { Err(refusal()) } else { Ok(()) }
+}
+
+impl Engine {
+    /// Adds a session and its subagents', each listed after its parent, to a project: all of them or none.
+    ///
+    /// The first is hung under its own parent if that has been imported before.
+    pub async fn import(
+        &self,
+        project: &Project,
+        baseline: Baseline,
+        family: Vec<PastSession>,
+    ) -> Result<Imported, Error> {
+        let Some(first) = family.first().filter(|_| family.len() <= MAX_SESSIONS) else {
+            return Err(Error::Invalid(format!("an import takes 1 to {MAX_SESSIONS} sessions")));
+        };
+        let (store, origin) = (&self.0.store, first.id.clone());
+        let _claim =
+            store.try_own(&SessionId::known_as(&project.id, &key_of(&project.id, &origin)))?.ok_or_else(|| {
+                Error::Setup(format!("another process is importing {origin}; run this again when it has finished"))
+            })?;
+        let original = store.summary(&origin).await?.filter(|it| it.project_id == project.id).map(|it| it.id);
+        if let Some(id) = original.or(store.session_by_key(&key_of(&project.id, &origin)).await?) {
+            return Ok(Imported { session: self.session(&id).await?, is_new: false });
+        }
+        let mut import = Import {
+            engine: self.clone(),
+            project: project.clone(),
+            baseline,
+            secrets: Secrets::of(self, &project.path)?,
+            lineages: HashMap::new(),
+            appends: Vec::new(),
+            files: Vec::new(),
+        };
+        if let Some(origin) = &first.parent
+            && let Some(parent) = self.session_with(&key_of(&project.id, origin)).await?
+        {
+            import.lineages.insert(origin.clone(), parent.inspect(Session::lineage_of_child).await?);
+        }
+        let prepare = move || family.into_iter().try_for_each(|past| import.add(past)).map(|()| import);
+        let mut import = tokio::task::spawn_blocking(prepare).await??;
+        let session = self.handle(&import.appends[0].summary);
+        match store.append_all(std::mem::take(&mut import.appends)).await {
+            Ok(()) => import.files.clear(),
+            Err(StoreError::NoSession | StoreError::Conflict) => {
+                let advice = "delete the parent session, and import that and then this again";
+                return Err(Error::Setup(format!("its parent has had the subagent {origin} before; {advice}")));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(Imported { session, is_new: true })
+    }
+}
+
+/// Finds a project's copy of a session for as long as that copy exists.
+pub(crate) fn key_of(project: &ProjectId, origin: &SessionId) -> String {
+    format!("import {project} {origin}")
+}
+
+/// An import that is not committed yet.
+struct Import {
+    engine: Engine,
+    project: Project,
+    baseline: Baseline,
+    secrets: Secrets,
+    /// Where the children of each session go, by its old id.
+    lineages: HashMap<SessionId, Lineage>,
+    appends: Vec<Append>,
+    /// The artifacts that have been written. They come first, so that no committed event names a missing one.
+    files: Vec<PathBuf>,
+}
+
+impl Drop for Import {
+    fn drop(&mut self) {
+        for file in &self.files {
+            let _ = fs::remove_file(file);
+            let _ = file.parent().map(fs::remove_dir);
+        }
+    }
+}
+
+impl Import {
+    fn add(&mut self, past: PastSession) -> Result<(), Error> {
+        let PastSession { id: origin, parent, title, created_at, updated_at, turns, mut artifacts } = past;
+        check_turns(turns.len())?;
+        let lineage = parent.and_then(|parent| self.lineages.get(&parent)).cloned();
+        if self.lineages.contains_key(&origin) || (lineage.is_none() && !self.appends.is_empty()) {
+            return Err(Error::Invalid(format!("{origin} is listed twice, or not after its parent; export it again")));
+        }
+        let id = lineage.as_ref().map_or_else(|| SessionId::new(mint::seed()), |it| self.child_id(&it.parent, &origin));
+        let title = title.map(|title| format!("{title:.MAX_TITLE_CHARS$}"));
+        let mut timeline = vec![
+            (created_at, Event::SessionCreated(Box::new(self.setup(lineage)))),
+            (created_at, Event::SessionAmended(Amendment { title, ..Amendment::default() })),
+        ];
+        let mut first_undone = None;
+        for mut turn in turns {
+            turn.message = self.message(turn.message);
+            turn.steps.iter_mut().flat_map(|step| &mut step.reply.blocks).for_each(unsign);
+            turn.calls_mut().try_for_each(|call| self.call(&id, call, &mut artifacts))?;
+            let (standing, finished_at) = (turn.standing, turn.finished_at);
+            let message = turn.tell(&mut timeline);
+            match standing {
+                Standing::InEffect => {}
+                Standing::Undone => first_undone = first_undone.or(Some(message)),
+                // The next turn discards it.
+                Standing::Discarded { .. } => undo(&mut timeline, finished_at, message),
+            }
+        }
+        if let Some(message) = first_undone {
+            undo(&mut timeline, updated_at, message);
+        }
+        timeline.push((updated_at, Event::SessionImported { origin: origin.clone() }));
+        let now = mint::now();
+        let (session, append) = beginning(&id, timeline.into_iter().map(|(at, event)| (at.min(now), event)))?;
+        self.appends.push(append);
+        self.lineages.insert(origin, session.lineage_of_child());
+        Ok(())
+    }
+
+    /// A call can name its subagent before that is imported, and can never name a session that was here before.
+    fn child_id(&self, parent: &SessionId, origin: &SessionId) -> SessionId {
+        SessionId::known_as(&self.project.id, &format!("import {parent} {origin}"))
+    }
+
+    fn setup(&self, lineage: Option<Lineage>) -> Setup {
+        Setup {
+            project_id: self.project.id.clone(),
+            directory: self.project.path.clone(),
+            mode: Mode::default(),
+            model: None,
+            baseline: self.baseline,
+            rules: Vec::new(),
+            limits: Limits::default(),
+            holder: None,
+            agent: None,
+            lineage,
+            remembered: Vec::new(),
+            attended: false,
+        }
+    }
+
+    fn message(&self, message: Message) -> Message {
+        let Extras { agent, variant, mut notes, mut media, mentions, no_reply, compacts, command, .. } = message.extras;
+        notes.extend(take_unfit(&mut media));
+        notes.iter_mut().for_each(|note| self.secrets.hide(note));
+        let extras =
+            Extras { agent, variant, notes, media, mentions, no_reply, compacts, command, ..Extras::default() };
+        Message { delivery: Delivery::Awaited, limits: Limits::default(), extras, ..message }
+    }
+
+    /// What a call says about files is dropped: undo would act on its changes, an edit would trust that a file has been
+    /// read, and instruction files would count as loaded.
+    fn call(
+        &mut self,
+        session: &SessionId,
+        call: &mut PastCall,
+        artifacts: &mut HashMap<ArtifactId, String>,
+    ) -> Result<(), Error> {
+        let old = std::mem::take(&mut call.outcome);
+        // The file's own names for its artifacts never become paths.
+        let name = CallId::of(&StepId::new(mint::seed()), 0);
+        let mut keep = |old: Option<ArtifactId>, new: ArtifactId| {
+            old.and_then(|old| artifacts.remove(&old)).map(|text| self.write(session, new, text)).transpose()
+        };
+        let output_artifact = keep(old.output_artifact, ArtifactId::output_of(&name))?;
+        let patch_artifact = keep(old.patch_artifact, ArtifactId::patch_of(&name))?;
+        let Outcome { status, text, spend, diff, exit_code, found, media, todos, answers, .. } = old;
+        let text = if text.is_empty() { "(no output)".into() } else { text };
+        call.outcome = Outcome {
+            untracked: old.untracked || !old.changes.is_empty(),
+            spend,
+            diff,
+            patch_artifact,
+            output_artifact,
+            exit_code,
+            found,
+            media,
+            todos,
+            answers,
+            ..Outcome::new(status, text)
+        };
+        admit(&mut call.outcome, &self.secrets);
+        call.outcome.diff.iter_mut().for_each(|diff| self.secrets.hide(diff));
+        match &mut call.start {
+            Some((_, Intent::Task { session: child, .. })) => {
+                let new = self.child_id(session, child);
+                call.outcome.text = call.outcome.text.replacen(child.as_str(), new.as_str(), 1);
+                *child = new;
+            }
+            Some((_, intent)) => *intent = Intent::Outside,
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, session: &SessionId, id: ArtifactId, mut text: String) -> Result<ArtifactId, Error> {
+        self.secrets.hide(&mut text);
+        let folder = self.engine.0.store.artifact_dir(session);
+        let path = folder.join(id.as_str());
+        self.files.push(path.clone());
+        fs::create_dir_all(folder).and_then(|()| write_durably(&path, &text)).map(|()| id).map_err(|error| {
+            Error::Setup(format!("cannot write {}: {error}; make room there, and import again", path.display()))
+        })
+    }
+}
+
+fn write_durably(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = fs::File::create_new(path)?;
+    file.write_all(text.as_bytes())?;
+    file.sync_data()
+}
+
+/// A provider's own data holds only for the account that it was made for, and would be sent as it stands.
+fn unsign(block: &mut Block) {
+    match block {
+        Block::Text { .. } => {}
+        Block::Reasoning { replay, .. } => *replay = None,
+        Block::Call(call) => call.replay = None,
+    }
+}
+
+fn undo(timeline: &mut Timeline, at: Millis, from: MessageId) {
+    timeline.push((at, Event::RewindStarted(Rewind { undone_from: Some(from), changes: Vec::new() })));
+    timeline.push((at, Event::RewindFinished { refusal: None }));
+}

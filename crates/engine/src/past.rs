@@ -1,0 +1,142 @@
+//! Work that is over, as plain values, and the shortest log that tells it again under new ids.
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::Value;
+use sprag_core::{
+    Author, Call, CallId, Compaction, Correction, Ending, Event, Intent, Media, Message, MessageId, Millis, ModelId,
+    Outcome, Reply, Standing, Step, StepId, Turn,
+};
+use sprag_tools::MAX_MEDIA_BYTES;
+
+use crate::attachment::is_media;
+use crate::mint;
+use crate::secrets::Secrets;
+
+/// Events, each with the time at which it happened.
+pub(crate) type Timeline = Vec<(Millis, Event)>;
+
+#[derive(Clone, Debug)]
+pub struct PastTurn {
+    pub message: Message,
+    pub standing: Standing,
+    pub accepted_at: Millis,
+    /// `None` if it ended in the queue, so that the model never saw it.
+    pub started_at: Option<Millis>,
+    pub steps: Vec<PastStep>,
+    pub structured: Option<Value>,
+    pub ending: Ending,
+    pub finished_at: Millis,
+}
+
+#[derive(Clone, Debug)]
+pub struct PastStep {
+    pub model: ModelId,
+    pub author: Author,
+    pub started_at: Millis,
+    pub reply: Reply,
+    pub replied_at: Millis,
+    pub cost_usd: Option<f64>,
+    /// One for each of the reply's proposals.
+    pub calls: Vec<PastCall>,
+    pub compaction: Option<Compaction>,
+    pub correction: Option<Correction>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PastCall {
+    /// `None` if it was refused.
+    pub start: Option<(Millis, Intent)>,
+    pub outcome: Outcome,
+    pub finished_at: Millis,
+}
+
+impl PastTurn {
+    /// `None` while the turn is open. Steps that got no reply are left out.
+    pub(crate) fn of(turn: &Turn) -> Option<Self> {
+        Some(Self {
+            ending: turn.ending.clone()?,
+            finished_at: turn.finished_at?,
+            message: turn.message.clone(),
+            standing: turn.standing,
+            accepted_at: turn.accepted_at,
+            started_at: turn.started_at,
+            steps: turn.steps.iter().filter_map(PastStep::of).collect(),
+            structured: turn.structured.clone(),
+        })
+    }
+
+    pub(crate) fn calls_mut(&mut self) -> impl Iterator<Item = &mut PastCall> {
+        self.steps.iter_mut().flat_map(|step| &mut step.calls)
+    }
+
+    /// Returns the turn's new id. Whatever its standing, the turn is left in effect.
+    pub(crate) fn tell(self, timeline: &mut Timeline) -> MessageId {
+        let id = MessageId::new(mint::seed());
+        timeline.push((self.accepted_at, Event::MessageAccepted(Box::new(Message { id: id.clone(), ..self.message }))));
+        timeline.extend(self.started_at.map(|at| (at, Event::TurnStarted { message: id.clone() })));
+        self.steps.into_iter().for_each(|step| step.tell(timeline));
+        timeline.extend(self.structured.map(|value| (self.finished_at, Event::AnswerAccepted { value })));
+        timeline.push((self.finished_at, Event::TurnFinished { message: id.clone(), ending: self.ending }));
+        id
+    }
+}
+
+impl PastStep {
+    /// A reply of the model's that took no time and cost nothing.
+    pub fn new(model: ModelId, reply: Reply, calls: Vec<PastCall>, at: Millis) -> Self {
+        let (author, cost_usd, compaction, correction) = (Author::Model, Some(0.0), None, None);
+        Self { model, author, started_at: at, reply, replied_at: at, cost_usd, calls, compaction, correction }
+    }
+
+    fn of(step: &Step) -> Option<Self> {
+        Some(Self {
+            reply: step.reply.clone()?,
+            replied_at: step.replied_at?,
+            model: step.model.clone(),
+            author: step.author,
+            started_at: step.started_at,
+            cost_usd: step.cost_usd,
+            calls: step.calls.iter().map(PastCall::of).collect::<Option<_>>()?,
+            compaction: step.compaction.clone(),
+            correction: step.correction.clone(),
+        })
+    }
+
+    pub(crate) fn tell(self, timeline: &mut Timeline) {
+        let Self { model, author, started_at, reply, replied_at, cost_usd, calls, compaction, correction } = self;
+        let step = StepId::new(mint::seed());
+        timeline.push((started_at, Event::StepStarted { step: step.clone(), model, author }));
+        timeline.push((replied_at, Event::StepFinished { step: step.clone(), reply, cost_usd }));
+        timeline.extend(compaction.map(|compaction| (replied_at, Event::Compacted(compaction))));
+        for (ordinal, PastCall { start, outcome, finished_at }) in calls.into_iter().enumerate() {
+            let call = CallId::of(&step, ordinal);
+            timeline.extend(start.map(|(at, intent)| (at, Event::CallStarted { call: call.clone(), intent })));
+            timeline.push((finished_at, Event::CallFinished { call, outcome }));
+        }
+        timeline.extend(correction.map(|correction| (replied_at, Event::AnswerRejected { step, correction })));
+    }
+}
+
+impl PastCall {
+    fn of(call: &Call) -> Option<Self> {
+        let start = call.started_at.zip(call.intent.clone());
+        Some(Self { start, outcome: call.outcome()?.clone(), finished_at: call.finished_at? })
+    }
+}
+
+/// A result from elsewhere stays in the history, so it must hold no key, and nothing that a provider would refuse.
+pub(crate) fn admit(outcome: &mut Outcome, secrets: &Secrets) {
+    for note in take_unfit(&mut outcome.media) {
+        outcome.text.extend(["\n", &note]);
+    }
+    secrets.hide(&mut outcome.text);
+}
+
+/// Removes what a provider would refuse every time, and returns a note for each.
+pub(crate) fn take_unfit(media: &mut Vec<Media>) -> Vec<String> {
+    let is_fit = |media: &Media| {
+        is_media(&media.mime) && BASE64_STANDARD.decode(&media.base64).is_ok_and(|bytes| bytes.len() <= MAX_MEDIA_BYTES)
+    };
+    let unfit = media.extract_if(.., |media| !is_fit(media));
+    unfit.map(|media| format!("[An attachment of type {:.80} cannot be shown.]", media.mime)).collect()
+}

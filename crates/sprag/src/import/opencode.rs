@@ -1,0 +1,357 @@
+//! Reads what `opencode export` writes: one session, whose subagents have exports of their own.
+
+use std::collections::HashMap;
+
+use anyhow::Context;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use sprag_engine::core::{
+    Author, Block, CallStatus, Cause, Channel, Compaction, Delivery, Ending, Extras, Failure, Intent, Limits, Media,
+    Mention, MentionedFile, Message, MessageId, Millis, Mode, ModelId, Outcome, Proposal, Reply, SessionId, Standing,
+    Stop, ToolKind, Usage,
+};
+use sprag_engine::{PastCall, PastSession, PastStep, PastTurn, kind_of};
+
+use super::decode;
+
+#[derive(Deserialize)]
+struct Export {
+    info: Session,
+    messages: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Session {
+    id: SessionId,
+    #[serde(rename = "parentID")]
+    parent: Option<SessionId>,
+    title: Option<String>,
+    time: Time,
+    revert: Option<Revert>,
+}
+
+#[derive(Deserialize)]
+struct Revert {
+    #[serde(rename = "messageID")]
+    message: MessageId,
+}
+
+#[derive(Deserialize)]
+struct Time {
+    created: Millis,
+    #[serde(alias = "updated")]
+    completed: Option<Millis>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    info: Info,
+    parts: Vec<Part>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "role", rename_all = "lowercase")]
+enum Info {
+    User(User),
+    Assistant(Box<Assistant>),
+}
+
+#[derive(Deserialize)]
+struct User {
+    id: MessageId,
+    time: Time,
+    agent: Option<String>,
+    #[serde(default)]
+    model: Model,
+}
+
+#[derive(Deserialize)]
+struct Assistant {
+    id: MessageId,
+    time: Time,
+    #[serde(flatten)]
+    model: Model,
+    cost: Option<f64>,
+    #[serde(default)]
+    tokens: Value,
+    finish: Option<String>,
+    error: Option<Value>,
+    #[serde(default)]
+    summary: bool,
+    structured: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Model {
+    #[serde(rename = "providerID")]
+    provider: String,
+    #[serde(rename = "modelID")]
+    name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Part {
+    Text {
+        text: String,
+        #[serde(default)]
+        synthetic: bool,
+        /// Shown to the user, and never to the model.
+        #[serde(default)]
+        ignored: bool,
+    },
+    Reasoning {
+        text: String,
+    },
+    File(File),
+    Agent {
+        name: String,
+    },
+    Subtask {
+        prompt: String,
+    },
+    Compaction {
+        /// The first message that the model still sees after the summary.
+        tail_start_id: Option<MessageId>,
+    },
+    Tool(Box<Tool>),
+    /// Marks of steps, snapshots and retries.
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct File {
+    mime: String,
+    filename: Option<String>,
+    url: String,
+}
+
+#[derive(Deserialize)]
+struct Tool {
+    tool: String,
+    #[serde(rename = "callID")]
+    wire_id: String,
+    state: State,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct State {
+    status: String,
+    input: Value,
+    output: String,
+    error: String,
+    /// Each tool's own.
+    metadata: Value,
+    attachments: Vec<File>,
+    time: Value,
+}
+
+pub(super) fn read(json: &[u8]) -> anyhow::Result<PastSession> {
+    let Export { info: Session { id, parent, title, time, revert }, messages } = decode(json)?;
+    let mut history = History { undone_from: revert.map(|revert| revert.message), ..History::default() };
+    for Entry { info, parts } in messages {
+        match info {
+            Info::User(user) => history.add_user(user, parts),
+            Info::Assistant(assistant) => {
+                history.add_assistant(*assistant, parts).context("a reply comes before any message; export it again")?
+            }
+        }
+    }
+    let (created_at, updated_at) = (time.created, time.completed.unwrap_or(time.created));
+    Ok(PastSession { id, parent, title, created_at, updated_at, turns: history.turns, artifacts: HashMap::new() })
+}
+
+#[derive(Default)]
+struct History {
+    turns: Vec<PastTurn>,
+    undone_from: Option<MessageId>,
+    /// How many messages and replies there are for the model to see, and how many there were before each.
+    passages: usize,
+    places: HashMap<MessageId, usize>,
+    /// Where the latest compaction's kept passages begin.
+    tail: Option<usize>,
+}
+
+impl History {
+    fn add_user(&mut self, User { id, time, agent, model }: User, parts: Vec<Part>) {
+        let mode = if agent.as_deref() == Some("plan") { Mode::Plan } else { Mode::Build };
+        let (mut typed, mut extras) = (Vec::new(), Extras { agent, ..Extras::default() });
+        for part in parts {
+            match part {
+                Part::Text { ignored: true, .. } => {}
+                Part::Text { text, synthetic: true, .. } => extras.notes.push(text),
+                Part::Text { text, .. } | Part::Subtask { prompt: text } => typed.push(text),
+                Part::File(file) => match file.media() {
+                    Some(media) => extras.media.push(media),
+                    None => extras.mentions.push(file.mention()),
+                },
+                Part::Agent { name } => extras.mentions.push(Mention { name, file: None, span: None }),
+                Part::Compaction { tail_start_id } => {
+                    self.tail = tail_start_id.and_then(|id| self.places.get(&id)).copied();
+                    extras.compacts = true;
+                    typed.push("/compact".into());
+                }
+                _ => {}
+            }
+        }
+        self.place(&id, !extras.compacts);
+        let is_undone = self.undone_from.as_ref().is_some_and(|first| self.places.contains_key(first));
+        let (text, delivery, limits) = (typed.join("\n\n"), Delivery::Awaited, Limits::default());
+        self.turns.push(PastTurn {
+            message: Message { id, text, mode, model: model.id(), delivery, limits, extras },
+            standing: if is_undone { Standing::Undone } else { Standing::InEffect },
+            accepted_at: time.created,
+            started_at: Some(time.created),
+            steps: Vec::new(),
+            structured: None,
+            ending: Ending::Answered,
+            finished_at: time.created,
+        });
+    }
+
+    /// `None` if there is no turn for it.
+    fn add_assistant(&mut self, assistant: Assistant, parts: Vec<Part>) -> Option<()> {
+        let (ending, mut step) = (assistant.ending(), assistant.step(parts));
+        if assistant.summary {
+            let (summary, kept) = (step.reply.written(Channel::Text), self.tail.map_or(0, |tail| self.passages - tail));
+            step.author = Author::Summary;
+            step.compaction =
+                (ending == Ending::Answered && !summary.is_empty()).then(|| Compaction::new(&summary, kept));
+        }
+        // A request that failed leaves a message with nothing but its error.
+        let has_replied = !step.reply.blocks.is_empty() || step.reply.usage.total() > 0;
+        self.place(&assistant.id, has_replied && !assistant.summary);
+        let turn = self.turns.last_mut()?;
+        (turn.ending, turn.finished_at, turn.structured) = (ending, step.replied_at, assistant.structured);
+        turn.steps.extend(has_replied.then_some(step));
+        Some(())
+    }
+
+    fn place(&mut self, id: &MessageId, is_passage: bool) {
+        self.places.insert(id.clone(), self.passages);
+        self.passages += usize::from(is_passage);
+    }
+}
+
+impl Assistant {
+    fn step(&self, parts: Vec<Part>) -> PastStep {
+        let (mut blocks, mut calls, at) = (Vec::new(), Vec::new(), self.time.completed.unwrap_or(self.time.created));
+        for part in parts {
+            match part {
+                Part::Text { text, ignored: false, .. } if !text.is_empty() => blocks.push(Block::Text { text }),
+                Part::Reasoning { text } if !text.is_empty() => blocks.push(Block::Reasoning { text, replay: None }),
+                Part::Tool(part) => {
+                    let Tool { tool, wire_id, state } = *part;
+                    let arguments = state.input.to_string();
+                    calls.push(state.call(&tool, at));
+                    blocks.push(Block::Call(Proposal { wire_id, tool, arguments, replay: None }));
+                }
+                _ => {}
+            }
+        }
+        let stop = match self.finish.as_deref() {
+            Some("length") => Stop::Length,
+            Some("content-filter") => Stop::Refusal,
+            None if self.ending() == Ending::Cancelled => Stop::Cancelled,
+            _ => Stop::Done,
+        };
+        let count = |path| self.tokens.pointer(path).and_then(Value::as_u64).unwrap_or(0);
+        let usage = Usage {
+            input: count("/input"),
+            output: count("/output"),
+            reasoning: count("/reasoning"),
+            cache_read: count("/cache/read"),
+            cache_write: count("/cache/write"),
+        };
+        let step = PastStep::new(self.model.id(), Reply { blocks, stop, usage, ..Reply::default() }, calls, at);
+        PastStep { started_at: self.time.created, cost_usd: self.cost, ..step }
+    }
+
+    /// How the turn ended, if this is its last reply.
+    fn ending(&self) -> Ending {
+        let Some(error) = &self.error else {
+            return if self.time.completed.is_some() { Ending::Answered } else { Ending::Cancelled };
+        };
+        let name = error["name"].as_str().unwrap_or("UnknownError");
+        let cause = match name {
+            "MessageAbortedError" => return Ending::Cancelled,
+            "ProviderAuthError" => Cause::Auth,
+            "ContextOverflowError" => Cause::ContextOverflow,
+            "MessageOutputLengthError" => Cause::OutputLimit,
+            "ContentFilterError" => Cause::Refusal,
+            "StructuredOutputError" => Cause::Schema,
+            _ => Cause::Provider,
+        };
+        let failure = Failure::new(cause, error["data"]["message"].as_str().unwrap_or(name));
+        Ending::Failed(Failure { status: field(&error["data"], "statusCode"), ..failure })
+    }
+}
+
+impl State {
+    fn call(self, tool: &str, replied_at: Millis) -> PastCall {
+        let Self { status, input, output, error, metadata, attachments, time } = self;
+        let outcome = match &*status {
+            "completed" => Outcome::new(CallStatus::Completed, output),
+            "error" if metadata["interrupted"] == true => Outcome::new(CallStatus::Cancelled, error),
+            "error" => Outcome::new(CallStatus::Failed, error),
+            "pending" => Outcome::not_run(),
+            _ => Outcome::unknown(),
+        };
+        let outcome = Outcome {
+            untracked: !matches!(kind_of(tool), Some(ToolKind::Read | ToolKind::Talk)),
+            media: attachments.iter().filter_map(File::media).collect(),
+            diff: field(&metadata, "diff"),
+            exit_code: field(&metadata, "exit"),
+            found: field(&metadata, "count").or(field(&metadata, "matches")),
+            todos: field(&metadata, "todos"),
+            answers: field(&metadata, "answers"),
+            ..outcome
+        };
+        let argument = |name| field(&input, name).unwrap_or_default();
+        let intent = field(&metadata, "sessionId").filter(|_| tool == "task").map_or(Intent::Outside, |session| {
+            let (agent, title, prompt) = (argument("subagent_type"), argument("description"), argument("prompt"));
+            Intent::Task { session, agent, title, prompt }
+        });
+        let start = field(&time, "start").map(|at| (at, intent));
+        PastCall { start, outcome, finished_at: field(&time, "end").unwrap_or(replied_at) }
+    }
+}
+
+impl File {
+    /// `None` for text and folders, whose content is in a synthetic part beside them.
+    fn media(&self) -> Option<Media> {
+        let (_, base64) = self.url.strip_prefix("data:")?.split_once(";base64,")?;
+        (!self.mime.starts_with("text/")).then(|| Media {
+            mime: self.mime.clone(),
+            name: self.name().into(),
+            base64: base64.into(),
+        })
+    }
+
+    fn mention(self) -> Mention {
+        let name = self.name().to_owned();
+        let url = if self.url.starts_with("data:") { format!("file:///{name}") } else { self.url };
+        Mention { name, file: Some(MentionedFile { url, mime: self.mime }), span: None }
+    }
+
+    fn name(&self) -> &str {
+        self.filename.as_deref().unwrap_or("attachment")
+    }
+}
+
+impl Model {
+    /// Older versions name no model in a user's message.
+    fn id(&self) -> ModelId {
+        let unknown = |_| ModelId { provider: "unknown".into(), name: "unknown".into() };
+        format!("{}/{}", self.provider, self.name).parse().unwrap_or_else(unknown)
+    }
+}
+
+/// `None` also if it has another shape, as a plugin's tool may give it.
+fn field<T: DeserializeOwned>(object: &Value, name: &str) -> Option<T> {
+    T::deserialize(object.get(name)?).ok()
+}
