@@ -281,10 +281,23 @@ async fn code_and_diffs_are_coloured_unless_no_color_is_set() {
         let tmux = Tmux::chat(&world, 80, 24).await;
         tmux.enter("show");
         tmux.idle_after("Shown.").await;
-        let screen = tmux.run(&["capture-pane", "-p", "-e", "-S", "-"]);
+        let screen = tmux.run(&["capture-pane", "-p", "-e", "-S", "-"]).replace("\x1b[49m", "");
         for coloured in ["\x1b[35mimport", "\x1b[32m+bye", "\x1b[31m-hello"] {
             assert_eq!(screen.contains(coloured), is_coloured, "{coloured:?} in {screen:?}");
         }
         assert_eq!(regex::Regex::new(r"\x1b\[3[0-8]").unwrap().is_match(&screen), is_coloured);
     }
+}
+
+#[tokio::test]
+async fn a_subagent_shows_what_it_is_doing() {
+    let world = World::new().await;
+    let task = json!({"description": "Look around", "prompt": "survey", "subagent_type": "general"});
+    world.model.on("delegate", [call("task", task), say("It is back.")]);
+    world.model.on("survey", [read("README.md"), bash("until [ -e go ]; do sleep 0.05; done"), say("All is well.")]);
+    let tmux = Tmux::chat(&world, 80, 24).await;
+    tmux.enter("delegate");
+    assert!(tmux.see("│ bash until [ -e go ]").await.contains("│ read README.md"));
+    world.put("go", "");
+    assert!(tmux.idle_after("It is back.").await.contains("│ All is well."));
 }

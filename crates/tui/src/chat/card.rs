@@ -1,7 +1,7 @@
 //! A call as rows: what it is about, and what came of it.
 
 use ratatui::style::Style;
-use sprag_engine::core::{Ask, Call, CallStatus, Outcome, Todo, ToolKind};
+use sprag_engine::core::{Ask, Call, CallStatus, Outcome, Session, Todo, ToolKind, Turn};
 use sprag_engine::{kind_of, title_of};
 
 use crate::diff::Diff;
@@ -84,6 +84,15 @@ pub(super) fn request(ask: &Ask, directory: &str) -> Vec<Row> {
     }
     let diff = ask.request.diff.iter().flat_map(|diff| Diff::read(diff, &subject).rows);
     rows.into_iter().chain(diff.map(|row| row.led("  ", PLAIN))).collect()
+}
+
+pub(super) fn latest_calls(session: &Session) -> String {
+    let calls: Vec<_> = session.turns.last().into_iter().flat_map(Turn::calls).collect();
+    let line = |call: &&Call| {
+        let subject = subject(&call.tool, &call.arguments, &session.setup.directory);
+        format!("{} {}\n", call.tool, subject.lines().next().unwrap_or_default())
+    };
+    calls[calls.len().saturating_sub(LIVE_OUTPUT_LINES)..].iter().map(line).collect()
 }
 
 pub(super) fn todo_row(todo: &Todo) -> Row {

@@ -189,6 +189,10 @@ impl Chat {
                 Some(()) = self.completion.found(&self.directory) => is_urgent = true,
                 Some(notice) = async { self.open.as_mut()?.next(is_ours).await } => self.hear(notice),
                 Some(()) = async { tokio::time::sleep_until(wake?.into()).await; Some(()) } => {
+                    if let Some(open) = &mut self.open {
+                        // Its session may not have been made yet.
+                        let _ = open.look_at_subagents(&self.engine).await;
+                    }
                     is_urgent = true;
                     continue;
                 }

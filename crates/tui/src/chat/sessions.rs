@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use sprag_engine::core::{Baseline, Session, SessionId, Status, Summary, Turn};
-use sprag_engine::{Error, NewSession, Notice, Query, SessionHandle, Subscription};
+use sprag_engine::core::{Baseline, Intent, Session, SessionId, Status, Summary, Turn};
+use sprag_engine::{Engine, Error, NewSession, Notice, Query, SessionHandle, Subscription};
 
-use super::Chat;
 use super::asking::Purpose;
 use super::choices::Choices;
 use super::jobs::Done;
 use super::transcript::Transcript;
+use super::{Chat, card};
 use crate::dialog::Dialog;
 use crate::figures;
 use crate::menu::Item;
@@ -39,6 +39,17 @@ impl Open {
             notice = subscription.next() => notice.map_err(Error::from).and_then(|it| it.ok_or(Error::NotFound("session"))),
             error = self.handle.interruption(), if is_ours => Err(error),
         })
+    }
+
+    /// A subagent has a log of its own. Its latest calls are shown as the output of the call that started it.
+    pub(super) async fn look_at_subagents(&mut self, engine: &Engine) -> Result<(), Error> {
+        let Transcript { session, outputs, .. } = &mut self.transcript;
+        for call in session.current_turn().into_iter().flat_map(Turn::open_calls) {
+            if let Some(Intent::Task { session: child, .. }) = call.running() {
+                outputs.insert(call.id.clone(), engine.session(child).await?.inspect(card::latest_calls).await?);
+            }
+        }
+        Ok(())
     }
 
     /// An answer resumes a held turn, here.

@@ -25,7 +25,8 @@ pub(super) struct Transcript {
     /// A fold of our own, which stays in step with the live frames.
     pub(super) session: Session,
     reply: Streaming,
-    outputs: HashMap<CallId, String>,
+    /// What each running call has to show so far.
+    pub(super) outputs: HashMap<CallId, String>,
     /// The calls whose requests have been shown.
     shown: HashSet<CallId>,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pulldown_cmark::{Alignment, CodeBlockKind, CowStr, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Alignment, CodeBlockKind, CowStr, Event, Options, Parser, Tag, TagEnd, TextMergeWithOffset};
 use ratatui::style::Style;
 use ratatui::text::Span;
 
@@ -29,7 +29,8 @@ pub(super) struct Rendered {
 pub(super) fn render(source: &str, width: usize, highlighter: &mut Highlighter) -> Rendered {
     let mut writer = Writer { width, ..Writer::default() };
     let mut depth = 0;
-    for (event, range) in Parser::new_ext(source, OPTIONS).into_offset_iter() {
+    // Merged, because the parser would cut an escape sequence in two at its bracket.
+    for (event, range) in TextMergeWithOffset::new(Parser::new_ext(source, OPTIONS).into_offset_iter()) {
         if depth == 0 {
             let line_start = source[..range.start].rfind('\n').map_or(0, |at| at + 1);
             writer.out.blocks.push((line_start, writer.out.rows.len()));
