@@ -54,6 +54,8 @@ async fn eventful_world() -> World {
     let task = call("task", json!({"description": "look", "prompt": errand, "subagent_type": "general"}));
     world.play([write("made.txt", "x").thinking("hm"), read("missing").and(task), bash("seq 100000")]).await;
     world.model.on("Write the new summary", [say("the gist")]);
+    world.model.on("dropped", [say("soon gone")]);
+    world.model.on("undone", [say("taken back")]);
     world.model.on("fails", [say("no").after(Fault::Status(401, 0))]);
     for args in ["session compact", "run -c dropped", "session undo", "run -c fails", "run -c undone", "session undo"] {
         world.sprag(&args.split(' ').collect::<Vec<_>>()).await;
@@ -77,7 +79,9 @@ async fn our_own_export_comes_back_the_same() {
         let artifacts: Vec<_> = sessions[0]["artifacts"].as_object().unwrap().values().cloned().collect();
         let events = sessions.as_array().unwrap().iter().flat_map(|it| it["events"].as_array().unwrap());
         let replies = events.filter(|it| it["type"] == "step_finished");
-        let replies: Vec<_> = replies.map(|it| json!([it["created_at"], it["payload"]["reply"]])).collect();
+        // A provider's own data is left behind.
+        let unsigned = |it: Value| it.to_string().replace(r#","replay":{"field":"reasoning_content"}"#, "");
+        let replies: Vec<_> = replies.map(|it| unsigned(json!([it["created_at"], it["payload"]["reply"]]))).collect();
         assert!(
             artifacts.len() == 1 && page.contains("> found") && page.contains("(undone") && page.contains("(failed:")
         );
