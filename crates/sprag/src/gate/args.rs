@@ -10,7 +10,7 @@ pub(crate) struct Gate {
     #[command(subcommand)]
     pub(crate) command: Option<GateCommand>,
     /// Show this run live; the current branch's latest by default
-    #[arg(value_name = "RUN")]
+    #[arg(long = "run", value_name = "N")]
     pub(crate) watched: Option<u64>,
 }
 

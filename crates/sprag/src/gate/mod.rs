@@ -24,7 +24,7 @@ pub(crate) async fn run(env: &Environment, args: args::Gate) -> anyhow::Result<E
         return Ok(Exit::Done);
     };
     if let Some(id) = args.watched {
-        return Err(Usage(format!("put the run after the command, as --run {id}")).into());
+        return Err(Usage(format!("put --run {id} after the command")).into());
     }
     match command {
         GateCommand::Init => {
