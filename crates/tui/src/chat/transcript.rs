@@ -268,7 +268,7 @@ fn prompt(turn: &Turn, page: &mut Page) {
 fn said(step: &Step, flow: Flow, page: &mut Page) {
     let text = step.written(Channel::Text);
     if step.author == Author::Summary {
-        page.note("Summed up the history, to make room.", DIM);
+        step.compaction.iter().for_each(|_| page.note("Summed up the history, to make room.", DIM));
     } else if !text.trim().is_empty() {
         flow.finish(&text, page.width, &mut page.rows);
         page.is_in_run = false;
