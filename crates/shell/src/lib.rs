@@ -6,6 +6,7 @@
 mod confinement;
 mod guarded;
 mod job;
+mod line;
 mod output;
 mod processes;
 mod reader;

@@ -2,19 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, io, mem};
 
 use parking_lot::Mutex;
 use sprag_core::SessionId;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
-use tokio::process::Command;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::line::Line;
 use crate::output::{self, LiveOutput};
 use crate::spool::{Record, Slot, State, Status};
 use crate::supervisor::{self, Order};
@@ -24,6 +21,8 @@ use crate::{End, Job, Report, Sandbox, ShellError, confinement, processes};
 const TICK: Duration = Duration::from_millis(50);
 /// How often a supervisor that was asked to end is looked at.
 const ENDING_TICK: Duration = Duration::from_millis(5);
+/// Supervisors that wait for their session's next command. Past this many, the one that has waited longest ends.
+const MAX_SPARES: usize = 16;
 
 /// Runs each call's script at most once, whichever processes die meanwhile.
 #[derive(Debug)]
@@ -32,12 +31,13 @@ pub struct Shell {
     program: PathBuf,
     /// Collected calls whose supervisors stayed on for background children.
     background: Mutex<BTreeSet<Slot>>,
+    spares: Mutex<Vec<(SessionId, Line)>>,
 }
 
 impl Shell {
     /// `program` must call [`supervise_if_asked`](crate::supervise_if_asked) before anything else.
     pub fn new(spool_dir: PathBuf, program: PathBuf) -> Self {
-        Self { spool: spool_dir, program, background: Mutex::default() }
+        Self { spool: spool_dir, program, background: Mutex::default(), spares: Mutex::default() }
     }
 
     /// The running program. On Linux the path holds even after an upgrade has replaced or removed the file.
@@ -80,11 +80,13 @@ impl Shell {
 
     /// Ends every process that the session's commands have, whichever engine started them, and waits for that.
     pub async fn end_background(&self, session: &SessionId) {
+        self.take_spare(session);
         end_all(Slot::all_of(&self.spool, session)).await;
     }
 
     /// Ends the background children of the calls that this shell reported. Unfinished commands run on.
     pub async fn shutdown(&self) {
+        self.spares.lock().clear();
         let background = mem::take(&mut *self.background.lock());
         end_all(background).await;
     }
@@ -96,6 +98,7 @@ impl Shell {
 
     /// Removes what is kept of the session's calls. Their reports must be safe elsewhere: a forgotten job runs anew.
     pub fn forget(&self, session: &SessionId) {
+        self.take_spare(session);
         Slot::all_of(&self.spool, session).iter().for_each(Slot::clear);
     }
 
@@ -108,17 +111,20 @@ impl Shell {
     ) -> Result<Status, ShellError> {
         let open = || Record::open(slot).map_err(ShellError::file(slot.record()));
         let mut record = open()?;
-        let mut launched: Option<Launched> = None;
+        let mut launched: Option<Line> = None;
         loop {
             match record.state().map_err(ShellError::file(slot.record()))? {
-                State::Finished(status) => return Ok(status),
+                State::Finished(status) => {
+                    launched.and_then(Line::if_ready).into_iter().for_each(|line| self.keep_spare(&job.session, line));
+                    return Ok(status);
+                }
                 State::Abandoned => return Ok(abandoned(slot.clone()).await),
                 State::Unclaimed if cancel.is_cancelled() => {
                     let status = Status { ended_at: None, end: End::NotStarted, total_bytes: 0 };
                     return record.finish(status).map(|()| status).map_err(ShellError::file(slot.record()));
                 }
-                State::Unclaimed => match launched {
-                    Some(launched) => return Err(launched.into_error(&self.program).await),
+                State::Unclaimed => match launched.take().filter(|line| !line.is_used) {
+                    Some(line) => return Err(self.refusal(line).await),
                     None => launched = Some(self.launch(job, slot, mem::replace(&mut record, open()?)).await?),
                 },
                 State::Running => {}
@@ -128,67 +134,41 @@ impl Shell {
                 slot.ask_to_end();
             }
             tokio::select! {
-                Some(()) = async { launched.as_mut()?.hang_up().await } => {}
+                Some(()) = async { launched.as_mut()?.done().await } => {}
                 () = cancel.cancelled(), if !cancelled => {}
                 () = sleep(TICK) => { pass_on(); }
             }
         }
     }
 
-    /// Hands the locked record to a new supervisor.
-    async fn launch(&self, job: &Job, slot: &Slot, record: Record) -> Result<Launched, ShellError> {
+    /// Hands the locked record to the session's spare supervisor, or else to a new one.
+    async fn launch(&self, job: &Job, slot: &Slot, record: Record) -> Result<Line, ShellError> {
         let control = slot.create_control().map_err(ShellError::file(slot.control()))?;
-        let start = || -> io::Result<_> {
-            let order = serde_json::to_string(&Order::of(job))? + "\n";
-            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-            ours.set_nonblocking(true)?;
-            let socket = UnixStream::from_std(ours)?;
-            let child = Command::new(&self.program)
-                .arg0("sprag")
-                .arg(supervisor::FLAG)
-                .arg(&slot.0)
-                // The engine's environment holds provider keys, and a command can read that of its parent.
-                .env_clear()
-                .stdin(record.0)
-                .stdout(Stdio::from(std::os::fd::OwnedFd::from(theirs)))
-                .stderr(control)
-                .spawn()?;
-            Ok((order, socket, child))
-        };
-        let (order, mut socket, mut child) = start().map_err(|error| ShellError::Start {
+        let line = self.take_spare(&job.session).map_or_else(|| Line::to_new_supervisor(&self.program), Ok);
+        let mut line = line.map_err(|error| ShellError::Start {
             reason: format!("cannot run {} to supervise it: {error}", self.program.display()),
         })?;
-        tokio::spawn(async move { child.wait().await });
-        // A supervisor that does not get its whole order leaves the call unclaimed, which the caller sees.
-        let _ = socket.write_all(order.as_bytes()).await;
-        Ok(Launched { socket: Some(socket), complaint: Vec::new() })
-    }
-}
-
-/// The line to a supervisor of our own. It hangs up when the call is over, after saying why if it never began.
-struct Launched {
-    socket: Option<UnixStream>,
-    complaint: Vec<u8>,
-}
-
-impl Launched {
-    const MAX_COMPLAINT_BYTES: u64 = 8192;
-
-    /// Waits for the supervisor to hang up. `None` if it did so earlier.
-    async fn hang_up(&mut self) -> Option<()> {
-        let _ = self.socket.as_mut()?.take(Self::MAX_COMPLAINT_BYTES).read_to_end(&mut self.complaint).await;
-        self.socket = None;
-        Some(())
+        // After a failure the call is still unclaimed, which the caller sees.
+        let _ = line.send(&Order::of(job, slot), record, control).await;
+        Ok(line)
     }
 
-    async fn into_error(mut self, program: &Path) -> ShellError {
-        self.hang_up().await;
-        let reason = if self.complaint.is_empty() {
-            format!("{} ended without supervising it; it must call `supervise_if_asked` first", program.display())
-        } else {
-            String::from_utf8_lossy(&self.complaint).into_owned()
-        };
-        ShellError::Start { reason }
+    async fn refusal(&self, mut line: Line) -> ShellError {
+        line.done().await;
+        let program = self.program.display();
+        let mute = || format!("{program} ended without supervising it; it must call `supervise_if_asked` first");
+        ShellError::Start { reason: line.complaint().unwrap_or_else(mute) }
+    }
+
+    fn take_spare(&self, session: &SessionId) -> Option<Line> {
+        self.spares.lock().extract_if(.., |(owner, _)| owner == session).last().map(|(_, line)| line)
+    }
+
+    fn keep_spare(&self, session: &SessionId, line: Line) {
+        let mut spares = self.spares.lock();
+        let excess = (spares.len() + 1).saturating_sub(MAX_SPARES);
+        spares.drain(..excess);
+        spares.push((session.clone(), line));
     }
 }
 

@@ -1,7 +1,7 @@
 //! The files through which engines and supervisors meet.
 //!
 //! Each call has a record, and whoever holds the record's lock decides the call's fate. An engine locks an empty
-//! record and hands the open file, lock and all, to a new supervisor, which writes its claim there. So the lock comes
+//! record and hands the open file, lock and all, to a supervisor, which writes its claim there. So the lock comes
 //! before the claim, and an empty record that can be locked proves that nobody is about to run the call.
 
 use std::collections::BTreeSet;

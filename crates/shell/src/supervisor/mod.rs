@@ -1,6 +1,6 @@
-//! The supervisor: this program run again, with one thread, to see one command through whatever becomes of the engine.
+//! The supervisor: this program run again, with one thread, to see a command through whatever becomes of the engine.
 //!
-//! Its three standard descriptors are the locked record, a socket to the engine that launched it, and the control pipe.
+//! Once a command has left no process behind, it takes its engine's next order, which spares that one a start.
 
 mod bash;
 mod capture;
@@ -8,26 +8,29 @@ mod tree;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::RawFd;
+use std::io;
+use std::os::fd::{OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout, stderr, stdin, stdout};
+use rustix::stdio::{dup2_stdin, stdin, stdout};
 use serde::{Deserialize, Serialize};
 
 use self::tree::Tree;
+use crate::line::Orders;
 use crate::spool::{Record, Slot, Status};
 use crate::{End, Job, Sandbox, confinement};
 
 pub(crate) use self::tree::ENDING_LIMIT;
 
-/// The first argument of a supervisor. The second is its slot.
+/// The one argument of a supervisor.
 pub(crate) const FLAG: &str = "--supervise-command";
 
-/// What a supervisor is told, as one line of JSON on its socket.
+/// What a supervisor is told.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
+    slot: OsString,
     script: String,
     directory: OsString,
     env: Vec<(String, String)>,
@@ -36,9 +39,10 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    pub(crate) fn of(job: &Job) -> Self {
+    pub(crate) fn of(job: &Job, slot: &Slot) -> Self {
         let directory = job.directory.clone().into();
         Self {
+            slot: slot.0.clone().into(),
             script: job.script.clone(),
             directory,
             env: job.env.clone(),
@@ -55,52 +59,55 @@ pub fn supervise_if_asked() {
     if first == confinement::FLAG {
         confinement::enter(args);
     }
-    if first == FLAG
-        && let Some(slot) = args.next()
-    {
-        std::process::exit(i32::from(supervise(&Slot(slot.into())).is_err()));
+    if first == FLAG {
+        std::process::exit(i32::from(supervise().is_err()));
     }
 }
 
-fn supervise(slot: &Slot) -> io::Result<()> {
+fn supervise() -> io::Result<()> {
     // Leaves the engine's process group and terminal, and the signals that are sent to them.
     let _ = rustix::process::setsid();
-    let [record, mut engine, control] = take_descriptors()?;
-    let mut record = Record(record);
-
-    let (mut tree, timeout) = match start(slot, &mut record, &engine, control) {
-        Ok(Some(started)) => started,
-        Ok(None) => {
-            let _ = fs::remove_file(slot.control());
-            return record.finish(Status { ended_at: None, end: End::NotStarted, total_bytes: 0 });
+    let mut orders = Orders::new(take_socket()?)?;
+    let signals = tree::become_keeper()?;
+    while let Ok((order, mut record, control)) = orders.next() {
+        let slot = Slot(order.slot.clone().into());
+        let leave = || fs::remove_file(slot.control());
+        let mut tree = match start(&order, &slot, &mut record, control, &signals) {
+            Ok(Some(tree)) => tree,
+            Ok(None) => {
+                let _ = leave();
+                return record.finish(Status { ended_at: None, end: End::NotStarted, total_bytes: 0 });
+            }
+            Err(error) => {
+                let _ = leave();
+                record.withdraw()?;
+                return orders.complain(&error);
+            }
+        };
+        let status = tree.run(order.timeout);
+        if tree.is_alive() {
+            let recorded = record.finish(status);
+            drop(orders);
+            tree.keep_background();
+            let _ = leave();
+            return recorded;
         }
-        Err(error) => {
-            let _ = fs::remove_file(slot.control());
-            record.withdraw()?;
-            return write!(engine, "{error}");
-        }
-    };
-
-    let status = tree.run(timeout);
-    let has_background = tree.is_alive();
-    if !has_background {
-        let _ = fs::remove_file(slot.control());
+        let _ = leave();
+        record.finish(status)?;
+        orders.ready()?;
     }
-    let recorded = record.finish(status);
-    drop(engine);
-    if has_background {
-        tree.keep_background();
-        let _ = fs::remove_file(slot.control());
-    }
-    recorded
+    Ok(())
 }
 
 /// Claims the call and starts its command, unless it has been cancelled already. After an error nothing has run.
-fn start(slot: &Slot, record: &mut Record, engine: &File, control: File) -> io::Result<Option<(Tree, Duration)>> {
-    let mut line = String::new();
-    BufReader::new(engine).read_line(&mut line)?;
-    let order: Order = serde_json::from_str(&line)?;
-    let command = bash::command(&order, slot)?;
+fn start<'a>(
+    order: &Order,
+    slot: &Slot,
+    record: &mut Record,
+    control: File,
+    signals: &'a UnixStream,
+) -> io::Result<Option<Tree<'a>>> {
+    let command = bash::command(order, slot)?;
     record
         .claim(slot)
         .map_err(|error| io::Error::other(format!("cannot write {}: {error}", slot.record().display())))?;
@@ -108,14 +115,13 @@ fn start(slot: &Slot, record: &mut Record, engine: &File, control: File) -> io::
     if poll(&mut [PollFd::new(&control, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
         return Ok(None);
     }
-    let tree = Tree::spawn(command, control, capture::Capture::create(slot)?)?;
-    Ok(Some((tree, order.timeout)))
+    Tree::spawn(command, control, signals, capture::Capture::create(slot)?).map(Some)
 }
 
-/// Takes the three standard descriptors and closes all others. Those are the engine's, or came from its own caller,
+/// Takes standard input, and closes all but the standard descriptors. Those are the engine's, or came from its own caller,
 /// who may be waiting for a pipe to close.
 #[expect(unsafe_code, reason = "inherited descriptors are known only by number")]
-fn take_descriptors() -> io::Result<[File; 3]> {
+fn take_socket() -> io::Result<OwnedFd> {
     let listing = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
     let entries = fs::read_dir(listing).into_iter().flatten().flatten();
     let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
@@ -123,11 +129,8 @@ fn take_descriptors() -> io::Result<[File; 3]> {
         // SAFETY: `main` has only just begun, so nothing owns it. The listing's own is closed already, harmlessly.
         unsafe { libc::close(descriptor) };
     }
-    let [record, engine, control] = [stdin(), stdout(), stderr()].map(|stream| stream.try_clone_to_owned());
-    // From here on, dropping one of the copies closes it for good.
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    dup2_stdin(&null)?;
-    dup2_stdout(&null)?;
-    dup2_stderr(&null)?;
-    Ok([record?, engine?, control?].map(File::from))
+    let socket = stdin().try_clone_to_owned()?;
+    // Standard output is the null device. From here on, dropping the copy hangs up.
+    dup2_stdin(stdout())?;
+    Ok(socket)
 }

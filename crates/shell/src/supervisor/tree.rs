@@ -37,14 +37,27 @@ const LONGEST_WAIT: Duration = if ADOPTS_ORPHANS { BACKGROUND_AGE } else { Durat
 /// The default capacity of a pipe.
 const READ_BYTES: usize = 64 * 1024;
 
-pub(super) struct Tree {
+/// Makes this process the parent of every orphan below it. The socket becomes readable when a child ends.
+pub(super) fn become_keeper() -> io::Result<UnixStream> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let (signals, wake) = UnixStream::pair()?;
+    // Only SIGCHLD means anything. The rest are caught so that a stray `pkill` does not lose the result; had they
+    // been ignored instead, the command would inherit that.
+    for signal in [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXFSZ] {
+        signal_hook::low_level::pipe::register(signal, wake.try_clone()?)?;
+    }
+    Ok(signals)
+}
+
+pub(super) struct Tree<'a> {
     /// Also the id of the command's process group.
     shell: Pid,
     shell_end: Option<End>,
     has_children: bool,
     asked_to_end: bool,
     control: File,
-    signals: UnixStream,
+    signals: &'a UnixStream,
     /// `None` once every writer has closed it.
     output: Option<PipeReader>,
     /// `None` once the call is over. Background children may go on printing, to nobody.
@@ -52,16 +65,13 @@ pub(super) struct Tree {
     buffer: Vec<u8>,
 }
 
-impl Tree {
-    pub(super) fn spawn(mut command: Command, control: File, capture: Capture) -> io::Result<Self> {
-        #[cfg(target_os = "linux")]
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        let (signals, wake) = UnixStream::pair()?;
-        // Only SIGCHLD means anything. The rest are caught so that a stray `pkill` does not lose the result; had they
-        // been ignored instead, the command would inherit that.
-        for signal in [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXFSZ] {
-            signal_hook::low_level::pipe::register(signal, wake.try_clone()?)?;
-        }
+impl<'a> Tree<'a> {
+    pub(super) fn spawn(
+        mut command: Command,
+        control: File,
+        signals: &'a UnixStream,
+        capture: Capture,
+    ) -> io::Result<Self> {
         let (output, writer) = io::pipe()?;
         // In a group of its own, the script's `kill 0` reaches only the script.
         let child = command.process_group(0).stdout(writer.try_clone()?).stderr(writer).spawn().map_err(|error| {

@@ -18,6 +18,8 @@ pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
         the_next_engine_can_cancel,
         a_timeout_holds_without_an_engine,
         a_killed_supervisor_means_unknown_and_no_second_run,
+        a_supervisor_serves_a_session_until_it_is_forgotten_or_keeps_a_child,
+        a_spare_supervisor_that_has_died_is_replaced,
     ]
 }
 
@@ -101,4 +103,21 @@ async fn a_killed_supervisor_means_unknown_and_no_second_run(world: &World) {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", world.read("stray").trim())).unwrap_or_default();
         assert!(!stat.contains(") S "), "{stat}");
     }
+}
+
+async fn a_supervisor_serves_a_session_until_it_is_forgotten_or_keeps_a_child(world: &World) {
+    let first = world.run("echo $PPID").await.output;
+    assert_eq!(world.run("echo $PPID; sleep 300 >/dev/null 2>&1 &").await.output, first);
+    let second = world.run("echo $PPID | tee spare").await.output;
+    assert_ne!(second, first);
+    world.shell.forget(&world.session);
+    until(|| !world.any_exists("spare")).await;
+}
+
+async fn a_spare_supervisor_that_has_died_is_replaced(world: &World) {
+    let spare = world.run("echo $PPID | tee spare").await.output;
+    assert!(Command::new("sh").args(["-c", &format!("kill -KILL {spare}")]).status().unwrap().success());
+    until(|| !world.any_exists("spare")).await;
+    assert_eq!(world.run("echo x >>count").await.end, End::Exited(0));
+    assert_eq!(world.read("count"), "x\n");
 }

@@ -116,6 +116,7 @@ async fn live_output_arrives_early_and_in_whole_characters(world: &World) {
 async fn the_supervisor_survives_careless_signals_and_is_reaped(world: &World) {
     let report = world.run("echo $PPID >supervisor; kill $PPID; kill -HUP $PPID; echo alive; kill -KILL 0").await;
     assert_eq!((report.end, report.output.as_str()), (End::Signalled(9), "alive\n"));
+    world.shell.forget(&world.session);
     until(|| !world.any_exists("supervisor")).await;
 }
 
