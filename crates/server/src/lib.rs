@@ -5,6 +5,7 @@ mod error;
 mod extract;
 mod native;
 mod opencode;
+mod outbox;
 mod server;
 mod state;
 

@@ -6,6 +6,7 @@ mod database;
 mod error;
 mod feeds;
 mod folder;
+mod large;
 mod listing;
 mod ownership;
 mod reads;

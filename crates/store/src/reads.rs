@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rusqlite::{Connection, OptionalExtension, Row};
 use sprag_core::{EVENT_VERSION, Millis, ProjectId, Record, SessionId, Summary};
 
-use crate::Entry;
 use crate::error::Fault;
+use crate::{Entry, large};
 
 /// A page of a log ends at this many events, or with the event that reaches `PAGE_BYTES`.
 const PAGE_EVENTS: usize = 256;
@@ -67,12 +67,19 @@ pub(crate) fn record_in(row: &Row, session_id: SessionId, bytes: &mut usize) -> 
     if row.get::<_, u32>(2)? > EVENT_VERSION {
         return Err(Fault::Newer);
     }
-    let (seq, json) = (row.get(0)?, row.get::<_, String>(3)?);
+    let (seq, created_at) = (row.get(0)?, Millis(row.get(1)?));
+    let json = row.get_ref(3)?.as_bytes().unwrap_or_default();
     *bytes += json.len();
-    // Serde's message could quote the session's content.
-    let damaged = |_| Fault::Damaged(format!("event {seq} of session {session_id} cannot be read"));
-    let event = serde_json::from_str(&json).map_err(damaged)?;
-    Ok(Arc::new(Record { session_id, seq, event, created_at: Millis(row.get(1)?) }))
+    let place = (json.len() >= large::LARGE_BYTES).then(|| format!("{session_id} {seq} {}", created_at.0));
+    let parse = || match serde_json::from_slice(json) {
+        Ok(event) => Ok(Arc::new(Record { session_id, seq, event, created_at })),
+        // Serde's message could quote the session's content.
+        Err(_) => Err(Fault::Damaged(format!("event {seq} of session {session_id} cannot be read"))),
+    };
+    match place {
+        Some(place) => large::shared(place, json, parse),
+        None => parse(),
+    }
 }
 
 pub(crate) fn summary(db: &Connection, session: &SessionId) -> Result<Option<Summary>, Fault> {

@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
+use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
-use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
-use sprag_engine::Notice;
 use sprag_engine::core::{Live, SessionId};
+use sprag_engine::{Notice, Subscription};
 use utoipa::IntoParams;
 
 use crate::error::ApiError;
 use crate::extract::{Id, Params};
+use crate::outbox::Outbox;
 use crate::state::{App, Caller};
 
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -62,13 +63,37 @@ pub(super) async fn stream_events(
             format!("the log ends at {last}, so event {after} is not kept; get the session and go on from there");
         return Err(ApiError::new(StatusCode::GONE, "gone", message));
     }
-    let notices = stream::try_unfold(session.subscribe(after), async |mut subscription| {
-        Ok::<_, axum::Error>(subscription.next().await.map_err(axum::Error::new)?.map(|notice| (notice, subscription)))
+    let connection =
+        Connection { session: session.id().clone(), subscription: session.subscribe(after), out: Outbox::default() };
+    let chunks = stream::try_unfold(connection, async |mut connection| {
+        connection.next().await.map(|chunk| Some((chunk?, connection)))
     });
-    let session_id = session.id().clone();
-    let frames = notices.map(move |notice| match notice? {
-        Notice::Stored(record) => Event::default().id(record.seq.to_string()).json_data(record),
-        Notice::Live(live) => Event::default().json_data(LiveFrame { session_id: &session_id, live: &live }),
-    });
-    Ok(Sse::new(frames.take_until(app.closing.cancelled_owned())).keep_alive(KeepAlive::new().interval(KEEPALIVE)))
+    let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
+    Ok((headers, Body::from_stream(chunks.take_until(app.closing.cancelled_owned()))))
+}
+
+struct Connection {
+    session: SessionId,
+    subscription: Subscription,
+    out: Outbox,
+}
+
+impl Connection {
+    /// `None` once the session is deleted.
+    async fn next(&mut self) -> Result<Option<Bytes>, axum::BoxError> {
+        if let Some(chunk) = self.out.pop() {
+            return Ok(Some(chunk));
+        }
+        let Ok(notice) = tokio::time::timeout(KEEPALIVE, self.subscription.next()).await else {
+            return Ok(Some(Bytes::from_static(b":\n\n")));
+        };
+        match notice? {
+            Some(Notice::Stored(record)) => self.out.event(Some(record.seq), [serde_json::to_vec(&record)?]),
+            Some(Notice::Live(live)) => {
+                self.out.event(None, [serde_json::to_vec(&LiveFrame { session_id: &self.session, live: &live })?]);
+            }
+            None => {}
+        }
+        Ok(self.out.pop())
+    }
 }

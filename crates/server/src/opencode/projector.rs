@@ -39,10 +39,11 @@ impl Frame {
     }
 
     fn part(part: Value) -> Self {
-        Self::new(
-            "message.part.updated",
-            json!({"sessionID": part["sessionID"], "time": sprag_engine::now(), "part": part}),
-        )
+        // A finished part is the same for every connection, so that they can share it.
+        let time = part["time"]["end"].as_u64().map_or_else(sprag_engine::now, Millis);
+        let mut properties = json!({"sessionID": part["sessionID"], "time": time});
+        properties["part"] = part;
+        Self::new("message.part.updated", properties)
     }
 
     fn message(info: Value) -> Self {

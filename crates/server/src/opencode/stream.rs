@@ -21,6 +21,7 @@ use super::place::{Directory, Place};
 use super::projector::{Frame, Projector};
 use super::shape::{self, View};
 use crate::error::ApiError;
+use crate::outbox::Outbox;
 use crate::state::{App, Caller};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -95,7 +96,7 @@ struct Connection {
     projector: Projector,
     heartbeat: Interval,
     bulletins: broadcast::Receiver<Bulletin>,
-    out: Vec<u8>,
+    out: Outbox,
     frames_sent: u64,
 }
 
@@ -117,7 +118,7 @@ impl Connection {
             followed: HashMap::new(),
             at_rest: HashMap::new(),
             projector: Projector::default(),
-            out: Vec::new(),
+            out: Outbox::default(),
             frames_sent: 0,
             app,
             caller,
@@ -165,8 +166,10 @@ impl Connection {
     }
 
     async fn next(&mut self) -> Result<Bytes, Error> {
-        while self.out.is_empty() {
-            if let Some(replay) = self.replays.front_mut() {
+        loop {
+            if let Some(chunk) = self.out.pop() {
+                return Ok(chunk);
+            } else if let Some(replay) = self.replays.front_mut() {
                 let (notice, until) = (replay.subscription.next().await?, replay.until);
                 match notice {
                     Some(Notice::Stored(record)) => {
@@ -184,7 +187,6 @@ impl Connection {
                 self.wait().await?;
             }
         }
-        Ok(std::mem::take(&mut self.out).into())
     }
 
     async fn wait(&mut self) -> Result<(), Error> {
@@ -315,18 +317,16 @@ impl Connection {
             Some(id) => format!("evt_{id:016x}"),
             None => format!("evt_{:016x}_{:x}", self.position << INDEX_BITS | LAST_INDEX, self.frames_sent),
         };
-        let event = format!(r#"{{"id":"{name}","type":"{kind}","properties":{properties}}}"#);
-        let data = match (&self.directory, place) {
-            (Some(_), _) => event,
-            (None, None) => format!(r#"{{"payload":{event}}}"#),
-            (None, Some(place)) => format!(
-                r#"{{"directory":{},"project":{},"payload":{event}}}"#,
-                json!(place.directory),
-                json!(place.project)
+        let (around, end) = match (&self.directory, place) {
+            (Some(_), _) => (String::new(), "}"),
+            (None, None) => (r#"{"payload":"#.into(), "}}"),
+            (None, Some(place)) => (
+                format!(r#"{{"directory":{},"project":{},"payload":"#, json!(place.directory), json!(place.project)),
+                "}}",
             ),
         };
-        let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
-        self.out.extend(format!("{id}data: {data}\n\n").bytes());
+        let start = format!(r#"{around}{{"id":"{name}","type":"{kind}","properties":"#);
+        self.out.event(id, [start.into(), serde_json::to_vec(&properties).unwrap_or_default(), end.into()]);
     }
 }
 

@@ -14,7 +14,7 @@ use crate::Workspace;
 use crate::disk::{self, Body, MAX_FILE_BYTES};
 
 /// Files and folders that are not ignored. A larger workspace is not tracked at all.
-pub(super) const MAX_TRACKED_PATHS: usize = 200_000;
+pub(super) const MAX_TRACKED_PATHS: usize = 500_000;
 /// The most that one refresh copies, smallest files first. The rest are noticed but not kept.
 const MAX_COPIED_BYTES: u64 = 256 << 20;
 /// A smaller tree is walked every time: a dozen commands' walks cost less than closing one inotify descriptor.

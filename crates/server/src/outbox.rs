@@ -1,0 +1,56 @@
+//! The bytes of an event stream that wait to be sent. Connections that wait to send the same large event share it.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+
+use axum::body::Bytes;
+use parking_lot::Mutex;
+
+const LARGE_BYTES: usize = 64 << 10;
+
+static HELD: Mutex<Vec<Weak<Vec<u8>>>> = Mutex::new(Vec::new());
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    chunks: VecDeque<Bytes>,
+    /// Small events go out together.
+    last: Vec<u8>,
+}
+
+impl Outbox {
+    /// The pieces of `data` make up one line of JSON.
+    pub(crate) fn event(&mut self, id: Option<u64>, data: impl IntoIterator<Item = Vec<u8>>) {
+        self.last.extend(id.map(|id| format!("id: {id}\n")).unwrap_or_default().bytes().chain(*b"data: "));
+        for piece in data {
+            if piece.len() < LARGE_BYTES {
+                self.last.extend(piece);
+            } else {
+                self.chunks.extend([std::mem::take(&mut self.last).into(), shared(piece)]);
+            }
+        }
+        self.last.extend(b"\n\n");
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Bytes> {
+        self.chunks.pop_front().or_else(|| (!self.last.is_empty()).then(|| std::mem::take(&mut self.last).into()))
+    }
+}
+
+struct Share(Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for Share {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+fn shared(piece: Vec<u8>) -> Bytes {
+    let mut held = HELD.lock();
+    held.retain(|other| other.strong_count() > 0);
+    let same = held.iter().filter_map(Weak::upgrade).find(|other| **other == piece);
+    Bytes::from_owner(Share(same.unwrap_or_else(|| {
+        let piece = Arc::new(piece);
+        held.push(Arc::downgrade(&piece));
+        piece
+    })))
+}
