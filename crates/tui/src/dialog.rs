@@ -19,6 +19,8 @@ pub(crate) struct Dialog {
 enum Typing {
     /// It chooses the item whose value it is.
     Chooses,
+    /// Nothing: the person is in the middle of a message, and must first move to an item.
+    Elsewhere,
     /// It narrows these items down.
     Filters(Vec<Item>),
     /// It is part of an answer in the person's own words. This is the empty field's placeholder.
@@ -51,6 +53,27 @@ impl Dialog {
         self
     }
 
+    /// With no item selected, and no key that chooses one.
+    pub(crate) fn beside_draft(mut self) -> Self {
+        (self.typing, self.menu.at) = (Typing::Elsewhere, self.menu.items.len());
+        self
+    }
+
+    /// Whether a key is no answer to a choice, and so is meant for a message.
+    pub(crate) fn passes_on(&self, key: KeyEvent) -> bool {
+        let is_plain = (key.modifiers - KeyModifiers::SHIFT).is_empty();
+        match (&self.typing, key.code) {
+            (Typing::Chooses, KeyCode::Char(typed)) => is_plain && self.place_of(typed).is_none(),
+            (Typing::Elsewhere, KeyCode::Char(_) | KeyCode::Backspace) => is_plain,
+            (Typing::Elsewhere, KeyCode::Enter) => true,
+            _ => false,
+        }
+    }
+
+    fn place_of(&self, typed: char) -> Option<usize> {
+        self.menu.items.iter().position(|item| item.value.starts_with(typed.to_ascii_lowercase()))
+    }
+
     fn new(title: String, items: Vec<Item>, typing: Typing) -> Self {
         Self { title, menu: Menu::new(items), field: Editor::default(), typing }
     }
@@ -62,8 +85,11 @@ impl Dialog {
             KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Some(Reply::Dismissed),
             KeyCode::Enter if is_plain => return Some(Reply::Chosen(self.chosen())),
             KeyCode::Char(typed) if is_plain && matches!(self.typing, Typing::Chooses) => {
-                let item = self.menu.items.iter().find(|item| item.value.starts_with(typed.to_ascii_lowercase()))?;
-                return Some(Reply::Chosen(vec![item.value.clone()]));
+                self.menu.at = self.place_of(typed)?;
+                return self.menu.selected().filter(|item| !item.needs_enter).map(|_| Reply::Chosen(self.chosen()));
+            }
+            KeyCode::Up | KeyCode::Down if matches!(self.typing, Typing::Elsewhere) => {
+                (self.typing, self.menu.at) = (Typing::Chooses, 0)
             }
             KeyCode::Char(' ') if !self.field.is_empty() => self.type_with(|field| field.press(key)),
             _ if self.menu.press(key) => {}
@@ -79,7 +105,7 @@ impl Dialog {
 
     fn type_with(&mut self, change: impl FnOnce(&mut Editor)) {
         match &self.typing {
-            Typing::Chooses => {}
+            Typing::Chooses | Typing::Elsewhere => {}
             Typing::Answers(_) => change(&mut self.field),
             Typing::Filters(items) => {
                 change(&mut self.field);
@@ -100,7 +126,7 @@ impl Dialog {
         let mut frame = Frame::default();
         frame.add(&[Row::default(), Row::new(&self.title, BOLD)], width);
         match self.typing {
-            Typing::Chooses => frame.focus(self.menu.frame(width)),
+            Typing::Chooses | Typing::Elsewhere => frame.focus(self.menu.frame(width)),
             Typing::Filters(_) => {
                 frame.focus(self.field.frame("Type to search", width));
                 frame.lines.extend(self.menu.frame(width).lines);
@@ -112,7 +138,11 @@ impl Dialog {
         }
         let moves = if self.menu.items.len() > 1 { "↑↓ move · " } else { "" };
         let ticks = if self.menu.has_ticks { "space ticks · " } else { "" };
-        frame.add(&[Row::new(format!("  {moves}{ticks}enter confirms · esc cancels"), DIM).folded(Fold::Cut)], width);
+        let keys = match self.typing {
+            Typing::Elsewhere => "↓ to answer · other keys go on with your message".into(),
+            _ => format!("{moves}{ticks}enter confirms · esc cancels"),
+        };
+        frame.add(&[Row::new(keys, DIM).barred("  ").folded(Fold::Cut)], width);
         frame
     }
 }

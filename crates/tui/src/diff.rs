@@ -1,7 +1,7 @@
 //! A unified diff as coloured rows, with line numbers.
 
 use crate::row::{Fold, Row};
-use crate::theme::{BAD, BOLD, DIM, GOOD, PLAIN};
+use crate::theme::{BAD, BOLD, DIM, GOOD, NOTICE, PLAIN};
 
 /// What git writes above the hunks and a reader does not need.
 const NOISE: [&str; 4] = ["--- ", "+++ ", "index ", "new file mode 100644"];
@@ -30,7 +30,7 @@ impl Diff {
                 (old, new) = starts;
                 (!std::mem::take(&mut is_in_header)).then(|| Row::new("   ⋮", DIM))
             } else if is_in_header {
-                (!NOISE.iter().any(|noise| line.starts_with(noise))).then(|| Row::new(line, DIM))
+                (!NOISE.iter().any(|noise| line.starts_with(noise))).then(|| Row::new(line, NOTICE))
             } else if line.starts_with('+') {
                 (new, diff.added) = (new + 1, diff.added + 1);
                 Some(numbered(new - 1, GOOD))
@@ -41,7 +41,8 @@ impl Diff {
                 (old, new) = (old + 1, new + 1);
                 Some(numbered(new - 1, PLAIN))
             } else {
-                Some(Row::new(line, DIM).led("     ", PLAIN))
+                // Besides the note on a last newline, this is word that the diff was cut.
+                Some(Row::new(line, if line.starts_with('\\') { DIM } else { NOTICE }).led("     ", PLAIN))
             };
             if let Some(row) = row {
                 diff.rows.push(row.folded(Fold::Anywhere));

@@ -16,8 +16,15 @@ use crate::untrusted::stripped;
 /// Beyond these, text is held behind a short label. That keeps the field readable, and typing quick.
 const MAX_PASTE_LINES: usize = 12;
 const MAX_PASTE_BYTES: usize = 2000;
+const MAX_WRITTEN_BYTES: usize = 20_000;
 const MAX_SHOWN_LINES: u16 = 12;
 const MARK: &str = "› ";
+const COMMAND_MARKS: [char; 2] = ['!', '/'];
+
+/// Spelled so that it is never taken for a command, in the history either.
+pub(crate) fn as_text(text: String) -> String {
+    if text.starts_with(COMMAND_MARKS) { format!(" {text}") } else { text }
+}
 
 pub(crate) struct Editor {
     area: TextArea<'static>,
@@ -38,13 +45,20 @@ impl Default for Editor {
 }
 
 impl Editor {
+    /// For text that comes back, and may once have been a paste.
     pub(crate) fn with(text: &str) -> Self {
         let mut editor = Self::default();
-        if text.len() > MAX_PASTE_BYTES * 10 {
-            editor.paste(text)
-        } else {
-            editor.insert(&stripped(text))
+        editor.paste(text);
+        editor
+    }
+
+    /// For text that the person has just written elsewhere.
+    pub(crate) fn showing(text: &str) -> Self {
+        if text.len() > MAX_WRITTEN_BYTES {
+            return Self::with(text);
         }
+        let mut editor = Self::default();
+        editor.insert(&stripped(text));
         editor
     }
 
@@ -57,8 +71,12 @@ impl Editor {
         self.area.lines().join("\n")
     }
 
+    /// A long paste never makes it a command, because nobody has seen how that begins.
     pub(crate) fn text(&self) -> String {
-        self.pastes.iter().rev().fold(self.shown(), |text, (label, paste)| text.replacen(label, paste, 1))
+        let shown = self.shown();
+        let is_command = shown.starts_with(COMMAND_MARKS);
+        let text = self.pastes.iter().rev().fold(shown, |text, (label, paste)| text.replacen(label, paste, 1));
+        if is_command { text } else { as_text(text) }
     }
 
     pub(crate) fn insert(&mut self, text: &str) {
@@ -78,15 +96,28 @@ impl Editor {
         self.pastes.push((label, text));
     }
 
+    /// A label goes whole or not at all, since a damaged one would lose its paste unseen.
     pub(crate) fn press(&mut self, key: KeyEvent) {
+        let before = (!self.pastes.is_empty()).then(|| (self.shown(), self.area.clone()));
+        self.edit(key);
+        let Some((was, area)) = before else { return };
+        let now = self.shown();
+        let is_damaged =
+            |label: &String| was.contains(label) && !now.contains(label) && now.len() + label.len() > was.len();
+        if self.pastes.iter().any(|(label, _)| is_damaged(label)) {
+            self.area = area;
+        }
+    }
+
+    fn edit(&mut self, key: KeyEvent) {
         let (before, is_control) = (self.before_cursor(), key.modifiers == KeyModifiers::CONTROL);
+        let erases = key.code == KeyCode::Backspace || (key.code == KeyCode::Char('w') && is_control);
         match key.code {
             // As in a shell, where the text area has other ideas.
             KeyCode::Char('j') if is_control => self.area.insert_newline(),
             KeyCode::Char('u') if is_control => drop(self.area.delete_line_by_head()),
             KeyCode::Char('_' | '7') if is_control => drop(self.area.undo()),
-            // A damaged label would lose its paste unseen.
-            KeyCode::Backspace if let Some((label, _)) = self.pastes.iter().find(|(it, _)| before.ends_with(it)) => {
+            _ if erases && let Some((label, _)) = self.pastes.iter().find(|(it, _)| before.ends_with(it)) => {
                 self.replace_before_cursor(label.len(), "");
             }
             _ => drop(self.area.input(key)),

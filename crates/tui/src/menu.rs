@@ -19,12 +19,14 @@ pub(crate) struct Item {
     pub(crate) label: String,
     pub(crate) detail: String,
     pub(crate) is_ticked: bool,
+    /// Its key only selects it.
+    pub(crate) needs_enter: bool,
 }
 
 impl Item {
     pub(crate) fn new(label: impl Into<String>, detail: impl Into<String>) -> Self {
         let label = label.into();
-        Self { value: label.clone(), label, detail: detail.into(), is_ticked: false }
+        Self { value: label.clone(), label, detail: detail.into(), ..Self::default() }
     }
 
     pub(crate) fn valued(self, value: impl Into<String>) -> Self {

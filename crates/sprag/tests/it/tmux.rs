@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal};
 
 use crate::world::{PATIENCE, World};
@@ -70,6 +71,14 @@ impl Tmux {
     pub(crate) fn paste(&self, text: &str) {
         self.run(&["set-buffer", "--", text]);
         self.run(&["paste-buffer", "-p"]);
+    }
+
+    /// Returns once the program can know. After one resize, tmux keeps the next from it for a moment.
+    pub(crate) async fn resize(&self, width: u16) {
+        self.run(&["resize-window", "-x", &width.to_string()]);
+        let path = self.run(&["display-message", "-p", "#{pane_tty}"]);
+        let terminal = rustix::fs::open(path.trim(), OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
+        self.until("the new size", |_| rustix::termios::tcgetwinsize(&terminal).unwrap().ws_col == width).await;
     }
 
     /// With its scrollback.

@@ -30,7 +30,7 @@ async fn a_whole_story_of_approving_cancelling_undoing_and_being_killed() {
     let tmux = Tmux::chat(&world, 80, 24).await;
 
     tmux.enter("greet");
-    tmux.see("Allow this?").await;
+    tmux.see("Yes, once").await;
     assert_eq!(world.file("README.md").unwrap(), "hello\n");
     tmux.press(&["y"]);
     tmux.idle_after("Greeted.").await;
@@ -44,7 +44,7 @@ async fn a_whole_story_of_approving_cancelling_undoing_and_being_killed() {
     assert_eq!(world.file("README.md").unwrap(), "hello, world\n");
 
     tmux.enter("dawdle");
-    tmux.see("Allow this?").await;
+    tmux.see("Yes, once").await;
     tmux.press(&["Enter"]);
     tmux.see("│ dawdling").await;
     tmux.enter("and then this");
@@ -55,7 +55,7 @@ async fn a_whole_story_of_approving_cancelling_undoing_and_being_killed() {
 
     tmux.press(&["C-c"]);
     tmux.enter("tally");
-    tmux.see("Allow this?").await;
+    tmux.see("Yes, once").await;
     tmux.press(&["y"]);
     tmux.see("│ counting").await;
     tmux.write("half a thought");
@@ -104,7 +104,7 @@ async fn screens_at_two_widths() {
         tmux.enter("make it louder");
         insta::assert_snapshot!(format!("approval_{width}"), tmux.stable(&tmux.see("enter confirms").await));
         tmux.press(&["y"]);
-        tmux.until("a second request", |screen| screen.contains("? $ seq") && screen.contains("Allow this?")).await;
+        tmux.until("a second request", |screen| screen.contains("? $ seq") && screen.contains("Yes, once")).await;
         tmux.press(&["y"]);
         insta::assert_snapshot!(format!("answer_{width}"), tmux.stable(&tmux.idle_after("and safe.").await));
         assert!(!tmux.run(&["display-message", "-p", "#{pane_title}"]).contains("title"));
@@ -120,8 +120,8 @@ async fn a_request_can_be_allowed_for_good_or_denied_with_a_reason() {
     tmux.enter("tidy");
     tmux.see("in this session: bash touch *").await;
     tmux.paste("y\n");
-    tmux.press(&["a"]);
-    tmux.until("the code made visible", |it| it.contains("? $ rm a # \\u{1b}[8m") && it.contains("Allow this?")).await;
+    tmux.press(&["a", "Enter"]);
+    tmux.until("the code made visible", |it| it.contains("? $ rm a # \\u{1b}[8m") && it.contains("Yes, once")).await;
     tmux.press(&["n"]);
     tmux.enter("keep it");
     tmux.idle_after("As you wish.").await;
@@ -166,8 +166,10 @@ async fn the_editor_takes_lines_pastes_files_and_history() {
     let long = format!("!touch oops\n{}@README.md", "pasted \u{1b}[31mline\n".repeat(40));
     tmux.paste(&long);
     tmux.see("› [paste 1: 42 lines]").await;
-    tmux.press(&["Enter"]);
+    tmux.press(&["Left", "x", "BSpace", "Enter"]);
     tmux.idle_after("Heard pasted.").await;
+    tmux.press(&["Up", "Enter"]);
+    tmux.until("it again", |screen| screen.matches("Heard pasted.").count() == 2).await;
     assert_eq!(last_prompt(&world), format!("!touch oops\n{}@README.md", "pasted line\n".repeat(40)));
     assert!(world.file("oops").is_none());
 
@@ -233,7 +235,7 @@ async fn a_long_reply_reaches_the_scrollback_once_through_resizes_and_a_retry() 
     let draft = "word ".repeat(30);
     tmux.write(&draft);
     for width in [40, 160, 80] {
-        tmux.run(&["resize-window", "-x", &width.to_string(), "-y", "20"]);
+        tmux.resize(width).await;
         tmux.write(&format!("w{width} "));
         tmux.see(&format!("w{width}")).await;
     }
@@ -285,7 +287,7 @@ async fn code_and_diffs_are_coloured_unless_no_color_is_set() {
         for coloured in ["\x1b[35mimport", "\x1b[32m+bye", "\x1b[31m-hello"] {
             assert_eq!(screen.contains(coloured), is_coloured, "{coloured:?} in {screen:?}");
         }
-        assert_eq!(regex::Regex::new(r"\x1b\[3[0-8]").unwrap().is_match(&screen), is_coloured);
+        assert_eq!((0..=8).any(|colour| screen.contains(&format!("\x1b[3{colour}"))), is_coloured);
     }
 }
 
@@ -300,4 +302,20 @@ async fn a_subagent_shows_what_it_is_doing() {
     assert!(tmux.see("│ bash until [ -e go ]").await.contains("│ read README.md"));
     world.put("go", "");
     assert!(tmux.idle_after("It is back.").await.contains("│ All is well."));
+}
+
+#[tokio::test]
+async fn typing_on_never_answers_a_request() {
+    let world = asking_world().await;
+    world.model.on("tidy", [call("bash", json!({"command": "rm README.md", "workdir": "../repo"})), say("Gone.")]);
+    let tmux = Tmux::chat(&world, 80, 24).await;
+    tmux.enter("tidy");
+    assert!(tmux.see("Allow bash rm README.md?").await.contains("It runs in ../repo"));
+    tmux.write("also ");
+    tmux.see("↓ to answer").await;
+    tmux.enter("yes, any day");
+    tmux.see("❯ y  Yes, once").await;
+    assert!(world.file("README.md").is_some());
+    tmux.press(&["Escape"]);
+    tmux.until("the queued text back", |screen| screen.contains("› lso yes, any day")).await;
 }

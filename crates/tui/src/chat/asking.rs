@@ -3,12 +3,16 @@
 use sprag_engine::core::{Ask, Call, Delivery, Intent, Question, QuestionId, RequestId, Session, Turn};
 use sprag_engine::{Decision, Error};
 
-use super::Chat;
 use super::jobs::Done;
+use super::{Chat, card};
 use crate::dialog::{Dialog, Reply};
 use crate::editor::Editor;
 use crate::menu::Item;
-use crate::theme::DIM;
+use crate::row::Row;
+use crate::theme::{DIM, NOTICE, PLAIN};
+
+/// A longer question is printed, where all of it can be read.
+const MAX_TITLE_CHARS: usize = 200;
 
 pub(super) enum Purpose {
     Permit(RequestId),
@@ -57,7 +61,9 @@ impl Chat {
             questions(session).find(|(id, _)| is_new(id.as_str())).map(|(id, asked)| (id.clone(), asked.to_vec()));
         if let Some(ask) = session.asks().into_iter().find(|ask| is_new(ask.request.id.as_str())) {
             open.transcript.show_request(&ask, &mut self.page);
-            self.dialog = Some((Purpose::Permit(ask.request.id.clone()), permit(&ask)));
+            let dialog = permit(&ask, &self.directory);
+            let dialog = if self.editor.is_empty() { dialog } else { dialog.beside_draft() };
+            self.dialog = Some((Purpose::Permit(ask.request.id.clone()), dialog));
         } else if let Some((id, questions)) = asked {
             self.put_questions(id, questions, Vec::new());
         } else if let Some(turn) = cut_off(session).filter(|turn| is_new(turn.id().as_str())) {
@@ -98,7 +104,10 @@ impl Chat {
             (Purpose::PickModel, Some(model)) => self.choose_model(model)?,
             (Purpose::PickEffort, Some(effort)) => self.choose_effort(effort)?,
             (Purpose::PickSession, Some(id)) => self.switch_to(id).await?,
-            (Purpose::PickHistory, Some(text)) => self.replace_text(Editor::with(text)),
+            (Purpose::PickHistory, Some(text)) => {
+                self.history.add(&self.editor.text());
+                self.replace_text(Editor::with(text));
+            }
             (_, None) => {}
         }
         Ok(())
@@ -140,7 +149,12 @@ impl Chat {
                 String::new()
             };
             let items = next.options.iter().map(|choice| Item::new(&choice.label, &choice.description)).collect();
-            let dialog = Dialog::question(next.question.clone() + &place, items, "Or answer in your own words");
+            let mut title = next.question.trim();
+            if title.contains('\n') || title.chars().count() > MAX_TITLE_CHARS {
+                self.page.block([Row::new(title, PLAIN).led("? ", NOTICE)]);
+                title = "Your answer";
+            }
+            let dialog = Dialog::question(format!("{title}{place}"), items, "Or answer in your own words");
             let dialog = dialog.with_ticks(next.multiple);
             self.dialog = Some((Purpose::Answer { id, questions, answers }, dialog));
         } else if let Some(open) = &mut self.open {
@@ -151,12 +165,14 @@ impl Chat {
     }
 }
 
-fn permit(ask: &Ask) -> Dialog {
+fn permit(ask: &Ask, directory: &str) -> Dialog {
     let rules: Vec<_> = ask.request.rules().map(|rule| format!("{} {}", rule.permission, rule.pattern)).collect();
-    let always = (!rules.is_empty()).then(|| Item::new("Always", format!("in this session: {}", rules.join(", "))));
-    let items = [Some(Item::new("Yes, once", "").valued("y")), always.map(|item| item.valued("a"))];
-    let items = items.into_iter().flatten().chain([Item::new("No", "and say why").valued("n")]);
-    Dialog::choice("Allow this?", items.collect())
+    // Too many sentences begin with its key.
+    let always = Item { needs_enter: true, ..Item::new("Always", format!("in this session: {}", rules.join(", "))) };
+    let always = (!rules.is_empty()).then(|| always.valued("a"));
+    let items =
+        [Some(Item::new("Yes, once", "").valued("y")), always, Some(Item::new("No", "and say why").valued("n"))];
+    Dialog::choice(format!("Allow {}?", card::gist(ask, directory)), items.into_iter().flatten().collect())
 }
 
 fn questions(session: &Session) -> impl Iterator<Item = (&QuestionId, &[Question])> {

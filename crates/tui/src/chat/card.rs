@@ -63,12 +63,28 @@ pub(super) fn finished(call: &Call, outcome: &Outcome, directory: &str, detail: 
     [title.led(mark, style)].into_iter().chain(body).collect()
 }
 
-/// All that a person is asked to allow. Nothing is cut or stripped.
+/// Enough to tell which request a dialog is about, when other cards have come in between.
+pub(super) fn gist(ask: &Ask, directory: &str) -> String {
+    let subject = subject(&ask.tool, &ask.arguments, directory);
+    let first = format!("{:.60}", subject.lines().next().unwrap_or_default());
+    let rest = match subject.lines().count() {
+        lines @ 2.. => format!(" … ({lines} lines, shown above)"),
+        _ if first.len() < subject.len() => " … (shown above)".into(),
+        _ => String::new(),
+    };
+    format!("{} {first}{rest}", ask.tool)
+}
+
+/// What a person is asked to allow. Nothing is stripped.
 pub(super) fn request(ask: &Ask, directory: &str) -> Vec<Row> {
     let subject = subject(&ask.tool, &ask.arguments, directory);
     let mut rows = vec![heading(&ask.tool, &subject).led("? ", NOTICE)];
     if kind_of(&ask.tool).is_none() {
         rows.push(Row::new(&ask.arguments, PLAIN).barred(GUTTER));
+    }
+    let arguments: serde_json::Value = serde_json::from_str(&ask.arguments).unwrap_or_default();
+    if let Some(folder) = arguments["workdir"].as_str().filter(|folder| !["", ".", directory].contains(folder)) {
+        rows.push(Row::new(format!("It runs in {folder}"), NOTICE).led("  ", PLAIN));
     }
     for need in ask.request.needs.iter().filter(|need| need.permission != sprag_engine::permission_of(&ask.tool)) {
         let subjects: Vec<_> = need.subjects.iter().map(|subject| &*subject.spelling.text).collect();

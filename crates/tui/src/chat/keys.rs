@@ -16,13 +16,16 @@ use crate::terminal::Terminal;
 
 impl Chat {
     pub(super) async fn take(&mut self, event: Event, terminal: &mut Terminal) -> io::Result<()> {
+        if matches!(event, Event::Key(_) | Event::Paste(_)) {
+            self.typed_at = Some(Instant::now());
+        }
         let outcome = match event {
             Event::Key(key) if key.kind == KeyEventKind::Release => Ok(()),
             Event::Key(key) => match (key.code, key.modifiers) {
                 (KeyCode::Char('z'), KeyModifiers::CONTROL) => Ok(terminal.suspend().await?),
                 (KeyCode::Char('g'), KeyModifiers::CONTROL) if self.dialog.is_none() => {
                     let edited = terminal.lend(super::outside::edit(self.engine.env(), self.editor.text())).await?;
-                    edited.map(|text| self.replace_text(Editor::with(&text)))
+                    edited.map(|text| self.replace_text(Editor::showing(&text)))
                 }
                 _ => self.press(key).await,
             },
@@ -31,7 +34,6 @@ impl Chat {
                     Some((_, dialog)) => dialog.paste(&text),
                     None => self.editor.paste(&text),
                 }
-                self.typed_at = Some(Instant::now());
                 Ok(())
             }
             _ => Ok(()),
@@ -45,6 +47,8 @@ impl Chat {
 
     async fn press(&mut self, key: KeyEvent) -> Result<(), Error> {
         let may_leave = std::mem::take(&mut self.may_leave);
+        // It opens again at the next pause.
+        self.dialog.take_if(|(_, dialog)| dialog.passes_on(key));
         if let Some((purpose, mut dialog)) = self.dialog.take() {
             match dialog.press(key) {
                 Some(reply) => self.settle(purpose, reply).await?,
@@ -86,10 +90,12 @@ impl Chat {
                 self.dialog = Some((Purpose::PickHistory, Dialog::search("Earlier messages", items)));
             }
             KeyCode::Char('?') if is_empty => self.help(),
-            _ => {
+            KeyCode::Char('/') if is_empty => {
+                // Broken settings are reported with the next message.
+                let _ = self.reload();
                 self.editor.press(key);
-                self.typed_at = Some(Instant::now());
             }
+            _ => self.editor.press(key),
         }
         Ok(())
     }
@@ -98,12 +104,12 @@ impl Chat {
     async fn enter(&mut self) -> Result<(), Error> {
         if let Some(item) = self.completion.selected().filter(|item| item.value != self.completion.word()) {
             let is_ours = item.value.strip_prefix('/').is_some_and(|name| self.library.command(name).is_none());
+            let is_meant = is_ours && item.value.starts_with(self.completion.word());
             self.complete();
-            if !is_ours {
+            if !is_meant {
                 return Ok(());
             }
         }
-        self.typed_at = None;
         self.submit().await
     }
 

@@ -21,7 +21,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::time::{Duration, Instant};
 
 use sprag_engine::config::Library;
-use sprag_engine::core::{MessageId, ModelId, ProjectId, SessionId, Status};
+use sprag_engine::core::{Event, MessageId, ModelId, ProjectId, SessionId, Status};
 use sprag_engine::{Catalog, Engine, Notice};
 
 use self::asking::Purpose;
@@ -40,7 +40,9 @@ use crate::theme::{BAD, BEAT, DIM, NOTICE};
 
 /// Events are drawn no more often than this. A key is drawn at once.
 const FRAME: Duration = Duration::from_millis(16);
-/// After this long without a key, the person is not typing. Without an event either, nothing is going on.
+/// After this long without a key, the person has stopped typing.
+const TYPING: Duration = Duration::from_millis(700);
+/// After this long without a key or an event, nothing is going on.
 const PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
@@ -169,6 +171,7 @@ impl Chat {
             let wake = match () {
                 () if !is_drawn => Some(drawn_at + FRAME),
                 () if self.is_animated() => Some(drawn_at + BEAT),
+                () if self.is_typing() => self.typed_at.map(|at| at + TYPING),
                 () => (!is_quiet).then(|| active_at + PAUSE),
             };
             let is_ours = !self.our_open_turns().is_empty();
@@ -226,8 +229,11 @@ impl Chat {
 
     fn hear(&mut self, notice: Result<Notice, sprag_engine::Error>) {
         let Some(open) = &mut self.open else { return };
-        match notice.and_then(|notice| Ok(open.transcript.hear(&notice, &mut self.page)?)) {
-            Ok(()) => return,
+        match notice.and_then(|notice| Ok(open.transcript.hear(&notice, &mut self.page).map(|()| notice)?)) {
+            Ok(Notice::Stored(ref record)) if let Event::TurnFinished { message, .. } = &record.event => {
+                return self.take_back(message);
+            }
+            Ok(_) => return,
             Err(sprag_engine::Error::NotFound(_)) => {
                 self.page.note("This session has been deleted. The next message starts a new one.", NOTICE);
                 self.open = None;
@@ -300,6 +306,6 @@ impl Chat {
     }
 
     fn is_typing(&self) -> bool {
-        self.typed_at.is_some_and(|at| at.elapsed() < PAUSE)
+        self.typed_at.is_some_and(|at| at.elapsed() < TYPING)
     }
 }

@@ -2,25 +2,24 @@
 
 use std::path::Path;
 
-use sprag_engine::core::{Invocation, Mode, Span};
+use sprag_engine::core::{Invocation, MessageId, Mode, Span};
 use sprag_engine::{Attachment, Error, NewMessage};
 
 use super::jobs::Done;
 use super::transcript::typed;
 use super::{Chat, commands, completion};
-use crate::editor::Editor;
+use crate::editor::{Editor, as_text};
 
 impl Chat {
     /// On an error the text stays in the editor.
     pub(super) async fn submit(&mut self) -> Result<(), Error> {
-        // A long paste that begins with `!` or `/` is no command, because nobody has seen that it does.
-        let (shown, text) = (self.editor.shown(), self.editor.text());
+        let text = self.editor.text();
         if text.trim().is_empty() {
             return Ok(());
         }
-        self.reload()?;
-        let invocation = commands::invocation(&text).filter(|_| shown.starts_with('/'));
-        match (text.strip_prefix('!').filter(|_| shown.starts_with('!')), invocation) {
+        // Sending reports broken settings, and leaving needs none.
+        let _ = self.reload();
+        match (text.strip_prefix('!'), commands::invocation(&text)) {
             (Some(command), _) if command.trim().is_empty() => return Ok(()),
             (Some(command), _) => self.send(&text, self.plain(&text).running(command.trim()), None).await?,
             (_, Some(it)) if self.library.command(&it.name).is_some() => {
@@ -77,23 +76,25 @@ impl Chat {
         Ok(())
     }
 
-    /// Ends the turn. Messages that were queued behind it go back to the editor.
     pub(super) fn cancel(&mut self) {
-        let Some(open) = &self.open else { return };
-        let session = open.handle.clone();
-        let queued: Vec<_> = self.our_open_turns().into_iter().filter(|turn| !turn.is_started()).collect();
-        let (ids, queued): (Vec<_>, Vec<_>) = queued.into_iter().map(|turn| (turn.id().clone(), typed(turn))).unzip();
-        // So that a second Esc does not give them back again.
-        self.ours.retain(|id| !ids.contains(id));
-        if !queued.is_empty() {
-            self.give_back(&queued.join("\n"));
+        if let Some(session) = self.open.as_ref().map(|open| open.handle.clone()) {
+            self.jobs.add(async move { session.cancel().await.map(|()| Done::Told(Vec::new())) });
         }
-        self.jobs.add(async move { session.cancel().await.map(|()| Done::Told(Vec::new())) });
     }
 
-    /// Puts text in the editor, above whatever is there.
+    /// A message of ours that was cancelled in the queue goes back to the editor.
+    pub(super) fn take_back(&mut self, id: &MessageId) {
+        let turn = self.session().and_then(|session| session.turn(id));
+        if let Some(turn) = turn.filter(|turn| !turn.is_started() && self.ours.contains(id)) {
+            let (text, extras) = (typed(turn), &turn.message.extras);
+            let is_command = extras.command.is_some() || extras.opening.is_some() || extras.compacts;
+            self.give_back(&if is_command { text } else { as_text(text) });
+        }
+    }
+
+    /// Puts text in the editor, beneath whatever is there.
     pub(super) fn give_back(&mut self, text: &str) {
         let current = self.editor.text();
-        self.replace_text(Editor::with(&if current.is_empty() { text.into() } else { format!("{text}\n{current}") }));
+        self.replace_text(Editor::with(&if current.is_empty() { text.into() } else { format!("{current}\n{text}") }));
     }
 }

@@ -262,7 +262,10 @@ fn prompt(turn: &Turn, page: &mut Page) {
     if let hidden @ 1.. = text.lines().count() - shown.len() {
         row = row.and(format!("\n… {}", figures::some(hidden, "more line")), DIM);
     }
-    page.block([row.led("› ", CHOSEN)]);
+    let extras = &turn.message.extras;
+    let attached = extras.mentions.iter().map(|it| &it.name).chain(extras.media.iter().map(|it| &it.name));
+    let attached = attached.map(|name| Row::new(format!("attached {name}"), DIM).barred("  "));
+    page.block([row.led("› ", CHOSEN)].into_iter().chain(attached));
 }
 
 fn said(step: &Step, flow: Flow, page: &mut Page) {

@@ -38,8 +38,9 @@ impl Chat {
                 lines => controls.lines.extend(lines),
             }
         }
-        let mut frame =
-            Frame { lines: row::last_lines(&live, width, height.saturating_sub(controls.lines.len())), cursor: (0, 0) };
+        // Half at most, so that it still fits when a narrower window wraps it.
+        let room = height.saturating_sub(controls.lines.len()).min(height / 2);
+        let mut frame = Frame { lines: row::last_lines(&live, width, room), cursor: (0, 0) };
         frame.focus(controls);
         frame
     }

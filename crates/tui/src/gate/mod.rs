@@ -35,6 +35,8 @@ struct Watch<'a> {
     dialog: Option<(Asking, Dialog)>,
     /// Why the last decision was refused.
     refusal: Option<String>,
+    /// How many lines the pane had room for in the last frame.
+    room: usize,
     began: Instant,
 }
 
@@ -55,7 +57,7 @@ struct Pane {
 /// Shows a run until the person leaves, and returns it as it then is. Leaving does not stop it.
 pub async fn watch(gate: &Gate, run: Run, env: &Environment) -> Result<Run, Error> {
     let (findings, pane, began) = (Menu::default(), Pane::default(), Instant::now());
-    let mut watch = Watch { gate, run, findings, log_of: None, pane, dialog: None, refusal: None, began };
+    let mut watch = Watch { gate, run, findings, log_of: None, pane, dialog: None, refusal: None, room: 0, began };
     watch.list_findings();
     let mut terminal = Terminal::take(env)?;
     loop {
@@ -139,7 +141,7 @@ impl Watch<'_> {
             return None;
         }
         let (is_waiting, top) =
-            (self.run.state == State::Waiting, self.pane.top.unwrap_or(self.pane.rows.len().saturating_sub(PAGE_ROWS)));
+            (self.run.state == State::Waiting, self.pane.top.unwrap_or(self.pane.rows.len().saturating_sub(self.room)));
         match key.code {
             _ if !key.modifiers.is_empty() => {}
             KeyCode::Char('a') if is_waiting => return Some(Decision::Approve),
@@ -160,7 +162,7 @@ impl Watch<'_> {
             KeyCode::Right => self.log_of = Step::ALL.into_iter().find(|step| *step > self.step()).or(self.log_of),
             KeyCode::PageUp => self.pane.top = Some(top.saturating_sub(PAGE_ROWS)),
             KeyCode::PageDown => {
-                self.pane.top = Some(top + PAGE_ROWS).filter(|top| *top + PAGE_ROWS < self.pane.rows.len())
+                self.pane.top = Some(top + PAGE_ROWS).filter(|top| *top + self.room < self.pane.rows.len())
             }
             _ => {}
         }

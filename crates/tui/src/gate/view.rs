@@ -11,7 +11,7 @@ use crate::untrusted::stripped;
 const MAX_PANE_LINES: usize = 30;
 
 impl Watch<'_> {
-    pub(super) fn frame(&self, Size { width, height }: Size) -> Frame {
+    pub(super) fn frame(&mut self, Size { width, height }: Size) -> Frame {
         let mut frame = Frame::default();
         frame.add(&self.summary(), width);
         if !self.findings.items.is_empty() {
@@ -26,6 +26,7 @@ impl Watch<'_> {
         }
         frame.add(&[Row::default(), Row::new(format!("── {}", self.pane.title), DIM).folded(Fold::Cut)], width);
         let room = height.saturating_sub(frame.lines.len() + controls.lines.len() + 1).min(MAX_PANE_LINES);
+        self.room = room;
         let rows = &self.pane.rows;
         match self.pane.top.and_then(|top| rows.get(top..)).filter(|rest| rest.len() > room) {
             Some(rest) => frame.lines.extend(rest.iter().flat_map(|row| row.lines(width)).take(room)),

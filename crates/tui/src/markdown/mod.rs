@@ -17,6 +17,8 @@ pub(crate) struct Flow {
     offset: usize,
     /// How many rows have been settled from there on.
     settled: usize,
+    /// The width that those were laid out for. At another, a table would have another number of rows.
+    width: usize,
     highlighter: Highlighter,
 }
 
@@ -48,7 +50,10 @@ impl Flow {
     }
 
     fn render(&mut self, text: &str, width: usize) -> Rendered {
-        render(text.get(self.offset..).unwrap_or_default(), width, &mut self.highlighter)
+        if self.settled == 0 {
+            self.width = width;
+        }
+        render(text.get(self.offset..).unwrap_or_default(), self.width, &mut self.highlighter)
     }
 }
 
@@ -59,7 +64,7 @@ mod tests {
 
     const TEXT: &str = "Title\n===\n\nSome **bold** and `code`,\nthen a table:\n| a | b |\n|---|--:|\n| 1 | 2 |\n| 3 | 4 |\n\
         | much wider | 56789 |\n\n1. one\n\n2. two\n   - inner\n   - more\n\n   ```rust\n   let x = \"s\";\n\n   // c\n   ```\n\
-        3. three\n\n> quote\n> on\n\n```\nplain\n\n\n``\n```\n---\n日本語 [link](http://a.b) end";
+        3. three\n\n> quote\n> on\n\n[1]: http://a.b\n[2]: http://c.d\n\n```\nplain\n\n\n``\n```\n---\n日本語 [link](http://a.b) end";
 
     #[test]
     fn text_looks_the_same_however_it_is_split() {
@@ -74,6 +79,34 @@ mod tests {
             flow.finish(TEXT, 40, &mut streamed);
             assert_eq!(lines(&streamed, 40), lines(&whole, 40), "stride {stride}");
         }
+    }
+
+    fn plain(rows: &[Row]) -> String {
+        lines(rows, 200).iter().map(|line| format!("{line}\n")).collect()
+    }
+
+    #[test]
+    fn a_resize_neither_loses_nor_repeats_a_row() {
+        let items: String = (0..12).map(|n| format!("- item{n}.\n")).collect();
+        let text = format!("| a | b |\n|-|-|\n| 1 | {} |\n\n{items}", "word ".repeat(25));
+        for (from, to) in [(40, 160), (160, 40)] {
+            let (mut flow, mut rows) = (Flow::default(), Vec::new());
+            flow.advance(&text[..text.len() - 30], from, &mut rows);
+            flow.finish(&text, to, &mut rows);
+            assert!(plain(&rows).ends_with(&items) && plain(&rows).matches("item").count() == 12, "{}", plain(&rows));
+        }
+    }
+
+    #[test]
+    fn text_that_only_looks_like_markup_is_kept() {
+        for text in ["[ERROR]: timeout", "see __init__.py", "2*3*4", "Vec<String>"] {
+            let mut rows = Vec::new();
+            Flow::default().finish(text, 80, &mut rows);
+            assert_eq!(plain(&rows).trim(), text);
+        }
+        let mut rows = Vec::new();
+        Flow::default().finish("| a | b |\n|-|-|\n| `x || y` | logical or |", 80, &mut rows);
+        assert!(plain(&rows).contains("y` | logical or"), "{}", plain(&rows));
     }
 
     #[test]

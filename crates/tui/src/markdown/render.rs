@@ -27,19 +27,20 @@ pub(super) struct Rendered {
 }
 
 pub(super) fn render(source: &str, width: usize, highlighter: &mut Highlighter) -> Rendered {
-    let mut writer = Writer { width, ..Writer::default() };
-    let mut depth = 0;
+    let mut writer = Writer { source, width, ..Writer::default() };
+    let (mut depth, mut read) = (0, 0);
     // Merged, because the parser would cut an escape sequence in two at its bracket.
     for (event, range) in TextMergeWithOffset::new(Parser::new_ext(source, OPTIONS).into_offset_iter()) {
         if depth == 0 {
             let line_start = source[..range.start].rfind('\n').map_or(0, |at| at + 1);
-            writer.out.blocks.push((line_start, writer.out.rows.len()));
-            writer.out.rows.push(Row::default());
-            writer.needs_gap = false;
+            writer.pass_over(read..line_start);
+            writer.begin_block(line_start);
+            read = range.end;
         }
         depth += i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
-        writer.take(event, highlighter);
+        writer.take(event, range, highlighter);
     }
+    writer.pass_over(read..source.len());
     writer.out
 }
 
@@ -54,6 +55,7 @@ enum Indent {
 
 #[derive(Default)]
 struct Writer<'a> {
+    source: &'a str,
     out: Rendered,
     width: usize,
     line: Vec<Span<'static>>,
@@ -65,13 +67,54 @@ struct Writer<'a> {
     /// The language and the text so far.
     code: Option<(String, String)>,
     table: (Vec<Alignment>, Vec<Vec<Cell>>),
+    /// Where the last cell ended in the source.
+    cell_end: usize,
     /// A paragraph has ended, so another in the same item or quote stands apart.
     needs_gap: bool,
 }
 
 impl<'a> Writer<'a> {
-    fn take(&mut self, event: Event<'a>, highlighter: &mut Highlighter) {
+    fn begin_block(&mut self, start: usize) {
+        self.out.blocks.push((start, self.out.rows.len()));
+        self.out.rows.push(Row::default());
+        self.needs_gap = false;
+    }
+
+    /// Shows what the parser passes over between blocks: links' definitions, and lines that look like them.
+    fn pass_over(&mut self, range: Range<usize>) {
+        let text = self.source.get(range.clone()).unwrap_or_default();
+        if !text.trim().is_empty() {
+            self.begin_block(range.start);
+            stripped(text.trim()).lines().for_each(|line| self.push(Row::new(line, PLAIN)));
+        }
+    }
+
+    /// The marks of `__init__` and `2*3*4` are part of the text.
+    fn false_emphasis(&self, range: &Range<usize>, is_strong: bool) -> Option<&'a str> {
+        let mark = self.source.get(range.start..range.start + 1 + usize::from(is_strong))?;
+        (mark == "__" || self.source[..range.start].ends_with(|c: char| c.is_ascii_alphanumeric())).then_some(mark)
+    }
+
+    fn take(&mut self, event: Event<'a>, range: Range<usize>, highlighter: &mut Highlighter) {
+        let is_strong = matches!(event, Event::Start(Tag::Strong) | Event::End(TagEnd::Strong));
         match event {
+            Event::Start(Tag::Emphasis | Tag::Strong) | Event::End(TagEnd::Emphasis | TagEnd::Strong)
+                if let Some(mark) = self.false_emphasis(&range, is_strong) =>
+            {
+                self.write(mark, PLAIN)
+            }
+            Event::End(TagEnd::TableCell) => {
+                self.cell_end = range.end;
+                let cell = std::mem::take(&mut self.line);
+                self.table.1.last_mut().into_iter().for_each(|record| record.push(cell.clone()));
+            }
+            // The parser drops the cells that an unescaped `|` has pushed past the last column.
+            Event::End(TagEnd::TableRow) => {
+                let surplus =
+                    self.source.get(self.cell_end..range.end).unwrap_or_default().trim_end().trim_end_matches('|');
+                let last = self.table.1.last_mut().and_then(|record| record.last_mut()).filter(|_| !surplus.is_empty());
+                last.into_iter().for_each(|cell| cell.push(Span::raw(stripped(surplus.trim_end()))));
+            }
             Event::Start(tag) => self.start(tag),
             Event::End(tag) => self.end(tag, highlighter),
             Event::Text(text) => match &mut self.code {
@@ -164,10 +207,6 @@ impl<'a> Writer<'a> {
                 self.push(Row::new("```", DIM));
             }
             TagEnd::List(_) => drop(self.lists.pop()),
-            TagEnd::TableCell => {
-                let cell = std::mem::take(&mut self.line);
-                self.table.1.last_mut().into_iter().for_each(|record| record.push(cell.clone()));
-            }
             TagEnd::Table => {
                 let (start, width) = (self.out.rows.len(), self.width.saturating_sub(3 * self.indents.len()));
                 table::rows(&self.table.1, &self.table.0, width).into_iter().for_each(|row| self.push(row));
