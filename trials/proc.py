@@ -15,10 +15,15 @@ def cpu_ticks(pid: int) -> int:
     return sum(map(int, stat(pid)[11:13]))
 
 
-def cpu_s(pid: int) -> float:
-    """The CPU time of the process, to the nanosecond, plus that of the children it has collected, in whole ticks."""
+def own_cpu_s(pid: int) -> float:
+    """To the nanosecond."""
     clock = ~pid << 3 | 2  # What clock_getcpuclockid(3) returns; Python does not wrap it.
-    return time.clock_gettime(clock) + sum(map(int, stat(pid)[13:15])) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(clock)
+
+
+def cpu_s(pid: int) -> float:
+    """The CPU time of the process, plus that of the children it has collected, in whole ticks."""
+    return own_cpu_s(pid) + sum(map(int, stat(pid)[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def memory_mib(pid: int) -> float:

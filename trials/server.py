@@ -2,23 +2,37 @@
 
 import signal
 import socket
+import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from trials.checks import PATIENCE_S, require, wait_for
+from trials.checks import PATIENCE_S, TrialError, wait_for
 from trials.client import Client, NoAnswerError
 from trials.world import World
+
+
+class ExitedError(TrialError):
+    def __init__(self, status: int) -> None:
+        super().__init__(f"the server exited with {status} as it started")
+        self.status = status
 
 
 class Server:
     """Is healthy once constructed. To restart one, stop it and make another in the same world."""
 
-    def __init__(self, world: World, through: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        world: World,
+        through: Sequence[str] = (),
+        on_spawn: Callable[[subprocess.Popen[bytes]], None] | None = None,
+    ) -> None:
         self.world = world
         self.client = Client(_free_port())
         self.spawned = time.monotonic()
         self.process = world.spawn("serve", "--hostname=127.0.0.1", f"--port={self.client.port}", through=through)
         self.pid = self.process.pid
+        if on_spawn:
+            on_spawn(self.process)
         wait_for("the server to be healthy", self._is_healthy, every_s=0.0005)
         self.healthy = time.monotonic()
 
@@ -28,7 +42,8 @@ class Server:
         return self.process.wait(PATIENCE_S)
 
     def _is_healthy(self) -> bool:
-        require(self.process.poll() is None, f"the server exited with {self.process.returncode} as it started")
+        if (status := self.process.poll()) is not None:
+            raise ExitedError(status)
         try:
             # OpenCode may never answer a request that comes just as it begins to listen.
             status, _ = self.client.request("GET", "/global/health", within_s=0.25)

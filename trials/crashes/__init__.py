@@ -1,0 +1,1 @@
+"""Killing the program, bringing it back, and judging what is left."""

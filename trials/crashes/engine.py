@@ -1,0 +1,83 @@
+"""The engine's scenarios. Each does some work through a trace, recovers as the manual says, and checks the outcome."""
+
+import signal
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+from trials.checks import PATIENCE_S, require, time_limit
+from trials.crashes import history
+from trials.crashes.chores import Errand, append, create, patch
+from trials.crashes.conversation import ASKS, Conversation
+from trials.crashes.remains import tree
+from trials.crashes.service import Service
+from trials.crashes.trap import Trace
+from trials.world import World
+
+
+def turn(world: World, trace: Trace) -> Counter[str]:
+    """An acknowledged turn, and a second one queued behind it. The crash must not keep them from being undone."""
+    errands = two_turns(world, world.repo)
+    before, service = tree(world.repo), Service(world, trace.through)
+    conversation = converse(service, world.repo, errands)
+    service.stop()
+    exceptions = sum((errand.verify(supervisor_died=trace.kills_supervisor) for errand in errands), Counter[str]())
+
+    conversation.service = Service(world)
+    # What a command with an unknown outcome has changed is not undone.
+    if not exceptions:
+        undo_and_redo(conversation, world.repo, before, len(errands))
+    conversation.verify()
+    conversation.service.stop()
+    return exceptions
+
+
+def run(world: World, trace: Trace) -> Counter[str]:
+    """`sprag run`, sent twice with one message id."""
+    errand = Errand(world.model, [create(world.repo)], [append(world.repo, "one")])
+    for through in (trace.through, []):
+        process = world.spawn("run", "--message-id=job", errand.play.prompt, stdout=subprocess.PIPE, through=through)
+        with time_limit(process, PATIENCE_S):
+            answer = process.communicate()[0].decode()
+        if not (through and process.returncode == -signal.SIGKILL):
+            ended = (process.returncode, answer.strip())
+            require(ended == (0, errand.play.answer), f"`run` ended with {ended}")
+    history.verify(errand.play)
+    return errand.verify()
+
+
+def undo(world: World, trace: Trace) -> Counter[str]:
+    """An undo and a redo of a turn that wrote, changed and deleted files, by tools and by a command."""
+    errand = Errand(world.model, [create(world.repo), patch(world.repo), append(world.repo, "one")])
+    before, service = tree(world.repo), Service(world)
+    conversation = converse(service, world.repo, [errand])
+    service.stop()
+    conversation.service = Service(world, trace.through)
+    undo_and_redo(conversation, world.repo, before, turns=1)
+    conversation.verify()
+    conversation.service.stop()
+    return errand.verify()
+
+
+def two_turns(world: World, folder: Path) -> list[Errand]:
+    first = Errand(world.model, [create(folder), append(folder, "one")], [patch(folder)], [append(folder, ASKS)])
+    return [first, Errand(world.model, [append(folder, "queued")])]
+
+
+def converse(service: Service, folder: Path, errands: list[Errand]) -> Conversation:
+    conversation = Conversation(service, folder)
+    for errand in errands:
+        conversation.send(errand.play)
+    endings = conversation.finish()
+    require(endings == [{"kind": "answered"}] * len(errands), f"the turns ended as {endings}")
+    history.verify(*(errand.play for errand in errands))
+    return conversation
+
+
+def undo_and_redo(conversation: Conversation, folder: Path, before: dict[str, str | None], turns: int) -> None:
+    for direction, goal in [("undo", before), ("redo", tree(folder))]:
+        for _ in range(turns):
+            start = tree(folder)
+            while not conversation.rewind(direction):
+                require(tree(folder) == start, f"an unrecorded {direction} changed {start} into {tree(folder)}")
+        require(tree(folder) == goal, f"the {direction} should have left {goal}, but left {tree(folder)}")
