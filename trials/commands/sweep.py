@@ -12,7 +12,6 @@ from pathlib import Path
 from trials.checks import TrialError, require
 from trials.crashes import engine, ptrace, remains
 from trials.crashes.bridge import bridge
-from trials.crashes.chores import NOT_STARTED, UNKNOWN
 from trials.crashes.gate import gate
 from trials.crashes.tracer import SUPERVISOR
 from trials.crashes.trap import Trace, Trap
@@ -32,7 +31,7 @@ FEWER_SIDES = {
 @dataclass(frozen=True)
 class Part:
     title: str
-    scenario: Callable[[World, Trace], Counter[str]]
+    scenario: Callable[[World, Trace], int]
     trap: Trap
 
 
@@ -64,7 +63,7 @@ class Outcome:
     point: Point
     entries: list[tuple[str, str]] = field(default_factory=list)
     killed_at: str | None = None
-    exceptions: Counter[str] = field(default_factory=Counter)
+    unknown: int = 0
     failure: str | None = None
 
 
@@ -89,15 +88,14 @@ def run(options: argparse.Namespace) -> None:
     try:
         for name in options.only:
             boundaries, outcomes = _sweep(pool, attempt, name, options)
-            exceptions = sum((outcome.exceptions for outcome in outcomes), Counter[str]())
             kills, failed = sum(bool(it.killed_at) for it in outcomes), sum(bool(it.failure) for it in outcomes)
             require(kills, f"nothing was killed in {name}")
-            figures = [boundaries, kills, exceptions[UNKNOWN], exceptions[NOT_STARTED], failed]
+            figures = [boundaries, kills, sum(it.unknown for it in outcomes), failed]
             rows.append([PARTS[name].title, *map(str, figures)])
             failures += failed
     finally:
         pool.shutdown(cancel_futures=True)
-    print_table(["Killed", "Boundaries", "Kills", "Unknown", "Not started", "Failures"], rows, options.scale)
+    print_table(["Killed", "Boundaries", "Kills", "Unknown", "Failures"], rows, options.scale)
     require(not failures, f"{failures} kills broke a promise; replay one with --at")
 
 
@@ -136,7 +134,7 @@ def _attempt(binary: Path, without_claim: bool, point: Point) -> Outcome:
         with World(binary) as world:
             trace = Trace(world, trap)
             try:
-                outcome.exceptions = part.scenario(world, trace)
+                outcome.unknown = part.scenario(world, trace)
                 remains.verify(world)
             finally:
                 outcome.entries, outcome.killed_at = trace.entries(), trace.killed_at()

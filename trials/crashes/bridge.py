@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -17,7 +16,7 @@ from trials.world import World
 _BASH = {"name": "bash", "description": "Runs a command.", "parameters": {"type": "object"}}
 
 
-def bridge(world: World, trace: Trace) -> Counter[str]:
+def bridge(world: World, trace: Trace) -> int:
     """Three hosted calls with receipts, under a contract whose command Sprag runs itself."""
     errand = Errand(world.model, [append(world.repo, "one")], [append(world.repo, "two"), append(world.repo, "three")])
     check = append(world.repo, "check")

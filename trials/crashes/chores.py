@@ -1,17 +1,13 @@
 """Calls whose effects can be counted on the disk."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trials.checks import TrialError, require
+from trials.checks import require
 from trials.crashes.history import results
 from trials.model import Model
 from trials.script import DONE, Call, Reply, shell, use, write
-
-UNKNOWN = "unknown"
-NOT_STARTED = "not started"
 
 
 @dataclass(frozen=True)
@@ -56,23 +52,19 @@ class Errand:
         replies = [Reply(tokens=["Next."], calls=[chore.call for chore in step]) for step in steps]
         self.play = model.stage(*replies, last, record=True)
 
-    def verify(self, *, supervisor_died: bool = False) -> Counter[str]:
-        """Each chore happened once, and the model knows. Counts the exceptions that a dead supervisor is allowed."""
-        told, exceptions = results(self.play), Counter[str]()
+    def verify(self, *, supervisor_died: bool = False) -> int:
+        """Each chore happened once, and the model knows. Returns how many commands were rightly left unknown."""
+        told, unknown = results(self.play), 0
         for step, chores in enumerate(self._steps):
             for index, chore in enumerate(chores):
                 result, times = told.get(self.play.call_id(step, index), "nothing"), chore.times()
                 require(times <= 1, f"doubled effect: {chore.name} happened {times} times")
                 if times == 1 and chore.call.shows in result:
                     continue
-                if supervisor_died and chore.call.tool == "bash" and "outcome is unknown" in result:
-                    exceptions[UNKNOWN] += 1
-                elif supervisor_died and times == 0 and "start" in result:
-                    exceptions[NOT_STARTED] += 1
-                else:
-                    raise TrialError(f"{chore.name} happened {times} times, and the model was told {result!r:.300}")
-        require(exceptions.total() <= 1, f"one supervisor's death cost {exceptions.total()} commands")
-        return exceptions
+                is_excused = supervisor_died and chore.call.tool == "bash" and "outcome is unknown" in result
+                require(is_excused, f"{chore.name} happened {times} times, and the model was told {result!r:.300}")
+                unknown += 1
+        return unknown
 
 
 def _lines(path: Path) -> list[str]:

@@ -1,8 +1,11 @@
-"""The engine's scenarios. Each does some work through a trace, recovers as the manual says, and checks the outcome."""
+"""The engine's scenarios.
+
+A scenario does some work through a trace, recovers as the manual says, and checks the result. It returns the number of
+commands whose outcome was rightly reported as unknown.
+"""
 
 import signal
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 from trials.checks import PATIENCE_S, require, time_limit
@@ -15,24 +18,25 @@ from trials.crashes.trap import Trace
 from trials.world import World
 
 
-def turn(world: World, trace: Trace) -> Counter[str]:
+def turn(world: World, trace: Trace) -> int:
     """An acknowledged turn, and a second one queued behind it. The crash must not keep them from being undone."""
     errands = two_turns(world, world.repo)
     before, service = tree(world.repo), Service(world, trace.through)
     conversation = converse(service, world.repo, errands)
     service.stop()
-    exceptions = sum((errand.verify(supervisor_died=trace.kills_supervisor) for errand in errands), Counter[str]())
+    unknown = sum(errand.verify(supervisor_died=trace.kills_supervisor) for errand in errands)
+    require(unknown <= 1, f"one supervisor's death left {unknown} commands unknown")
 
     conversation.service = Service(world)
     # What a command with an unknown outcome has changed is not undone.
-    if not exceptions:
+    if not unknown:
         undo_and_redo(conversation, world.repo, before, len(errands))
     conversation.verify()
     conversation.service.stop()
-    return exceptions
+    return unknown
 
 
-def run(world: World, trace: Trace) -> Counter[str]:
+def run(world: World, trace: Trace) -> int:
     """`sprag run`, sent twice with one message id."""
     errand = Errand(world.model, [create(world.repo)], [append(world.repo, "one")])
     for through in (trace.through, []):
@@ -46,7 +50,7 @@ def run(world: World, trace: Trace) -> Counter[str]:
     return errand.verify()
 
 
-def undo(world: World, trace: Trace) -> Counter[str]:
+def undo(world: World, trace: Trace) -> int:
     """An undo and a redo of a turn that wrote, changed and deleted files, by tools and by a command."""
     errand = Errand(world.model, [create(world.repo), patch(world.repo), append(world.repo, "one")])
     before, service = tree(world.repo), Service(world)

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from collections import Counter
 from collections.abc import Sequence
 
 from trials.checks import PATIENCE_S, require, time_limit
@@ -13,7 +12,7 @@ from trials.script import use
 from trials.world import World
 
 
-def gate(world: World, trace: Trace) -> Counter[str]:
+def gate(world: World, trace: Trace) -> int:
     review = world.model.stage(use("StructuredOutput", findings=[], summary="Fine"))
     origin, delivered, tests = world.root / "origin.git", world.root / "delivered", world.root / "tests"
     fix = Errand(world.model, [append(delivered, "fix")], last=use("StructuredOutput", summary="Add the tally"))
