@@ -11,8 +11,14 @@ from trials.options import fraction, program
 
 COMMANDS = [
     "bench",
+    "faults",
     "growth",
+    "limits",
+    "openapi",
+    "kills",
     "picture",
+    "soak",
+    "sweep",
     "tui",
 ]
 

@@ -26,11 +26,14 @@ class Client:
     def request(
         self, method: str, path: str, body: object = None, within_s: float = _LONGEST_REQUEST_S
     ) -> tuple[int, Any]:
-        """The status, whatever it is, and the body: decoded if it is JSON."""
-        encoded = None if body is None else json.dumps(body).encode()
+        """The status, whatever it is, and the body: decoded if it is JSON. Bytes are sent as they are."""
+        encoded = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         try:
             with contextlib.closing(HTTPConnection("127.0.0.1", self.port, timeout=within_s)) as connection:
-                connection.request(method, path, encoded, {"content-type": "application/json"})
+                connection.connect()
+                # A server may refuse a request before it has read all of it.
+                with contextlib.suppress(ConnectionError):
+                    connection.request(method, path, encoded, {"content-type": "application/json"})
                 response = connection.getresponse()
                 content = response.read()
         except (OSError, HTTPException) as error:

@@ -18,19 +18,22 @@ def adopt_orphans() -> None:
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 
-def living() -> list[int]:
+def states() -> dict[int, str]:
+    """By process id. A zombie's is `Z`."""
     children = defaultdict(list)
-    dead = set()
+    found = {}
     for pid in (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
-            state, parent, *_ = proc.stat(pid)
+            found[pid], parent, *_ = proc.stat(pid)
             children[int(parent)].append(pid)
-            if state == "Z":
-                dead.add(pid)
     family = list(children[os.getpid()])
     for pid in family:
         family.extend(children[pid])
-    return [pid for pid in family if pid not in dead]
+    return {pid: found[pid] for pid in family}
+
+
+def living() -> list[int]:
+    return [pid for pid, state in states().items() if state != "Z"]
 
 
 def end_all() -> None:
