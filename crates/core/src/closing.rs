@@ -41,8 +41,12 @@ impl Request {
 }
 
 impl Turn {
+    /// Nothing for a turn that was about to be superseded, and has been resumed meanwhile.
     pub fn close(&self, ending: Ending) -> Vec<Event> {
         let mut events = Vec::new();
+        if ending == Ending::Superseded && !self.held {
+            return events;
+        }
         for call in self.open_calls() {
             let finished = |outcome| Event::CallFinished { call: call.id.clone(), outcome };
             match &call.state {

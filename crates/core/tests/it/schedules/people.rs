@@ -1,0 +1,155 @@
+//! What callers do, at any moment and from any process.
+
+use sprag_core::*;
+
+use super::engine::command;
+use super::world::World;
+
+impl World {
+    pub(super) fn intervene(&mut self) {
+        let is_at_rest = self.log.session.current_turn().is_none();
+        match self.dice.u8(..20) {
+            0..8 if is_at_rest && self.dice.bool() => self.rewind(),
+            0..12 if is_at_rest => self.send(),
+            0..8 => self.answer(),
+            8..11 => self.send(),
+            11..13 => self.cancel(),
+            13..15 => self.send_again(),
+            15..17 => self.resume(),
+            17 => self.run_out_of_time(),
+            18 if self.callers.pop().is_some() => self.sights.push("disconnect"),
+            _ => {
+                self.sights.push("reconnect");
+                self.subscriber.reconnect();
+            }
+        }
+    }
+
+    /// Records a request, and tells its caller that it is done.
+    fn submit(&mut self, decide: impl FnOnce(&Session) -> Vec<Event>) {
+        self.own();
+        let events = decide(&self.log.session);
+        if !events.is_empty() {
+            self.commit(events);
+            self.acknowledge();
+        }
+    }
+
+    fn delivery(&mut self) -> Delivery {
+        if self.dice.bool() { Delivery::Acknowledged } else { Delivery::Awaited }
+    }
+
+    fn send(&mut self) {
+        let (id, delivery): (MessageId, _) = (self.mint(), self.delivery());
+        let mut extras = Extras { steers: self.one_in(3), ..Extras::default() };
+        let mut limits = Limits::default();
+        match self.dice.u8(..20) {
+            0 => extras.format = Some(Format { schema: true.into(), repairs: 1 }),
+            1 => extras.contract = Some(Contract { require_change: true, ..Contract::default() }),
+            2 => extras.contract = Some(Contract { verify: Some("test".into()), ..Contract::default() }),
+            3 => extras.opening = Some(command()),
+            4 => extras.no_reply = true,
+            5 => extras.compacts = true,
+            6 => limits.max_steps = Some(2),
+            7 => limits.max_tool_calls = Some(2),
+            _ => {}
+        }
+        let (text, model) = (format!("task {id}"), "p/m".parse().unwrap());
+        let mode = if self.one_in(8) { Mode::Plan } else { Mode::Build };
+        self.callers.push(id.clone());
+        let message = Message { id, text, mode, model, delivery, limits, extras };
+        self.submit(|_| vec![Event::MessageAccepted(Box::new(message))]);
+        if delivery == Delivery::Acknowledged {
+            self.callers.pop();
+        }
+    }
+
+    /// A known id adds nothing, and resumes its turn if that is held.
+    fn send_again(&mut self) {
+        let Some(id) = self.dice.choice(&self.log.session.turns).map(|turn| turn.id().clone()) else { return };
+        self.sights.push("resend");
+        self.callers.push(id.clone());
+        self.resume_those(|turn| *turn.id() == id && turn.held);
+    }
+
+    pub(super) fn resume(&mut self) {
+        self.resume_those(|_| true);
+    }
+
+    fn resume_those(&mut self, is_meant: impl Fn(&&Turn) -> bool) {
+        let delivery = self.delivery();
+        let resumed = |turn: &Turn| Event::TurnResumed { message: turn.id().clone(), delivery };
+        self.submit(|session| session.resumable_turns().into_iter().filter(is_meant).map(resumed).collect());
+    }
+
+    fn cancel(&mut self) {
+        self.sights.push("cancel");
+        // Past the end of the queue, all turns are meant.
+        let place = self.dice.usize(..=self.log.session.open_turns().count());
+        self.submit(|session| match session.open_turns().nth(place) {
+            Some(queued) if place > 0 => queued.close(Ending::Cancelled),
+            turn => vec![Event::CancelRequested { message: turn.map(|turn| turn.id().clone()) }],
+        });
+    }
+
+    /// The deadline that a caller has set comes.
+    fn run_out_of_time(&mut self) {
+        if self.engine.is_some() && self.log.session.current_turn().is_some_and(|it| it.is_due() && it.is_started()) {
+            self.commit_unless_ending([Event::TurnStopped { failure: Failure::new(Cause::Limit, "late") }]);
+        }
+    }
+
+    /// Answers a request or a question, which also resumes its turn.
+    pub(super) fn answer(&mut self) {
+        let open = self.log.session.current_turn().into_iter().flat_map(Turn::open_calls);
+        let waiting: Vec<_> = open.filter(|call| call.waits_until().is_some()).cloned().collect();
+        let Some(call) = self.dice.choice(waiting) else { return };
+        let (sight, events) = match (&call.state, self.dice.u8(..8)) {
+            (CallState::Asking(request), 0) => ("denial", request.close(Answer::Stale)),
+            (CallState::Asking(request), roll @ 1..3) => {
+                ("denial", request.close(Answer::Deny { reason: None, ends_turn: roll == 1 }))
+            }
+            (CallState::Asking(request), roll) => {
+                self.ledger.approve(&call, roll == 3);
+                ("approval", request.close(if roll == 3 { Answer::AllowRule } else { Answer::AllowOnce }))
+            }
+            (_, roll) => {
+                let outcome = match roll {
+                    0 => Outcome::new(CallStatus::Denied, "dismissed"),
+                    _ => Outcome { answers: Some(Vec::new()), ..Outcome::new(CallStatus::Completed, "yes") },
+                };
+                ("question", vec![Event::CallFinished { call: call.id, outcome }])
+            }
+        };
+        self.sights.push(sight);
+        self.callers.push(self.log.turn().id().clone());
+        let delivery = self.delivery();
+        self.submit(|session| {
+            let held = session.current_turn().filter(|turn| turn.held && !session.has_work());
+            let resumed = held.map(|turn| Event::TurnResumed { message: turn.id().clone(), delivery });
+            resumed.into_iter().chain(events).collect()
+        });
+    }
+
+    /// Takes back any number of turns, or of undos.
+    fn rewind(&mut self) {
+        let session = &self.log.session;
+        let turns: Vec<_> = session.turns_in_effect().collect();
+        let (sight, undone_from, done) = if session.has_work() {
+            return;
+        } else if !session.undos.is_empty() && self.dice.bool() {
+            let (kept, redone) = session.undos.split_at(self.dice.usize(..session.undos.len()));
+            let undone_from = kept.last().and_then(|undo| undo.undone_from.clone());
+            ("redo", undone_from, net(redone.iter().flat_map(|undo| &undo.changes)))
+        } else if turns.is_empty() {
+            return self.send();
+        } else {
+            let undone = &turns[self.dice.usize(..turns.len())..];
+            ("undo", Some(undone[0].id().clone()), net(undone.iter().flat_map(|turn| turn.changes())))
+        };
+        self.sights.push(sight);
+        let reversed = |Change { path, before, after }| Change { path, before: after, after: before };
+        let changes = done.into_iter().map(reversed).collect();
+        self.submit(|_| vec![Event::RewindStarted(Rewind { undone_from, changes })]);
+    }
+}

@@ -1,0 +1,165 @@
+//! All that one schedule has, its log's place on the disk, and the faults that strike it.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use fastrand::Rng;
+use sprag_core::*;
+
+use super::checks::Ledger;
+use super::engine::Engine;
+use super::outside::Outside;
+use super::subscriber::Subscriber;
+use crate::log::Log;
+
+pub(super) struct World {
+    seed: u64,
+    pub(super) dice: Rng,
+    pub(super) log: Log,
+    /// Where a power cut may leave the log: at the last sync, or after any transaction since.
+    cuts: Vec<usize>,
+    /// `None` while no process owns the session.
+    pub(super) engine: Option<Engine>,
+    pub(super) outside: Outside,
+    /// The turns whose callers are alive and waiting.
+    pub(super) callers: Vec<MessageId>,
+    pub(super) subscriber: Subscriber,
+    pub(super) ledger: Ledger,
+    /// What has happened, in words.
+    pub(super) sights: Vec<&'static str>,
+    ids: u32,
+}
+
+impl World {
+    pub(super) fn new(seed: u64) -> Self {
+        let log = Log::new(Limits::default());
+        Self {
+            seed,
+            dice: Rng::with_seed(seed),
+            subscriber: Subscriber::new(&log.records[0]),
+            log,
+            cuts: vec![1],
+            engine: None,
+            outside: Outside::default(),
+            callers: Vec::new(),
+            ledger: Ledger::default(),
+            sights: Vec::new(),
+            ids: 0,
+        }
+    }
+
+    pub(super) fn one_in(&mut self, times: u8) -> bool {
+        self.dice.u8(..times) == 0
+    }
+
+    /// Never the same twice, even after a power cut.
+    pub(super) fn mint<T: FromStr<Err = InvalidId>>(&mut self) -> T {
+        self.ids += 1;
+        format!("id{}", self.ids).parse().unwrap()
+    }
+
+    /// One transaction.
+    pub(super) fn commit(&mut self, events: impl IntoIterator<Item = Event>) {
+        let mut syncs = false;
+        for event in events {
+            syncs |= event.must_survive_power_loss();
+            self.log.add([event]);
+            self.check_latest_event();
+        }
+        if syncs {
+            self.cuts.clear();
+        }
+        self.cuts.push(self.log.records.len());
+    }
+
+    /// Starts a process, if there is none, which takes over what the last one left.
+    pub(super) fn own(&mut self) {
+        if self.engine.is_none() {
+            let takeover = Takeover { now: self.log.now, workspace_exists: true, wanted: &self.callers };
+            let events = self.log.session.take_over(takeover);
+            self.check_takeover(&events);
+            self.commit(events);
+            self.engine = Some(Engine::default());
+        }
+    }
+
+    /// Something that runs by itself makes a step.
+    pub(super) fn work(&mut self) {
+        self.log.now.0 += 1;
+        match self.dice.u8(..10) {
+            0 => self.outside.advance(),
+            1 => self.subscriber.read(&self.log.records, self.dice.usize(..20)),
+            _ if self.engine.is_none() => self.own(),
+            _ => self.step_engine(),
+        }
+    }
+
+    pub(super) fn strike(&mut self) {
+        match self.dice.u8(..20) {
+            0..8 => self.crash(),
+            8 => {
+                for _ in 0..5 {
+                    self.crash();
+                    self.own();
+                }
+            }
+            9..12 => self.kill_supervisors(),
+            12..14 => {
+                self.kill_supervisors();
+                self.crash();
+            }
+            14..18 => self.cut_power(),
+            18 => self.log.now.0 = self.log.now.0.saturating_sub(self.dice.u64(..100)),
+            _ => {
+                self.log.now = self.log.now.plus(Duration::from_hours(25));
+                // Work that has lain for a day waits for a person.
+                self.ledger.acknowledged.clear();
+            }
+        }
+    }
+
+    fn crash(&mut self) {
+        self.sights.push("crash");
+        self.engine = None;
+        // Some callers were in the process that died.
+        self.callers.retain(|_| self.dice.bool());
+        let open = self.log.session.current_turn().into_iter().flat_map(Turn::open_calls);
+        let sent = open.filter(|call| call.running() == Some(&Intent::Outside));
+        self.outside.orphans.extend(sent.map(|call| call.id.clone()));
+    }
+
+    fn kill_supervisors(&mut self) {
+        if self.outside.kill_supervisors() {
+            self.sights.push("lost-supervisor");
+        }
+    }
+
+    fn cut_power(&mut self) {
+        let kept = *self.dice.choice(&self.cuts).unwrap();
+        assert!(kept >= self.ledger.promised, "a power cut lost an event that had been acknowledged");
+        if kept < self.log.records.len() {
+            self.sights.push("lost-events");
+            self.log.records.truncate(kept);
+            self.log.session = Session::begin(&self.log.records[0]).unwrap();
+            self.log.records[1..].iter().for_each(|record| self.log.session.apply(record).unwrap());
+            self.ledger.forget_after(kept);
+        }
+        self.cuts = vec![kept];
+        self.subscriber.reconnect_after_power_cut(&self.log.records);
+        self.callers.clear();
+        self.kill_supervisors();
+        self.outside.lose_statuses(&mut self.dice);
+        self.crash();
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for record in &self.log.records {
+                eprintln!("{:4} {:.300}", record.seq, serde_json::to_string(&record.event).unwrap());
+            }
+            eprintln!("seed {0} failed; repeat it with SPRAG_SEEDS={0}..{1}", self.seed, self.seed + 1);
+        }
+    }
+}
