@@ -4,6 +4,10 @@ use bstr::ByteSlice;
 
 use super::lines::{self, Line};
 use super::{Edited, Mismatch, loose};
+use crate::disk::MAX_FILE_BYTES;
+
+/// How much text one patch may search. A file is searched anew for each hunk and each anchor.
+pub(super) const MAX_SEARCH_BYTES: usize = 512 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Hunk {
@@ -16,7 +20,10 @@ pub(super) struct Hunk {
 }
 
 /// Hunks come in the order of the file. Whether it ends in a newline does not change.
-pub(super) fn apply(text: &[u8], hunks: &[Hunk]) -> Result<Edited, Mismatch> {
+pub(super) fn apply(text: &[u8], hunks: &[Hunk], search_bytes_left: &mut usize) -> Result<Edited, Mismatch> {
+    let searches = hunks.iter().map(|hunk| 1 + hunk.anchors.len()).sum::<usize>().max(1);
+    *search_bytes_left =
+        search_bytes_left.checked_sub(text.len().saturating_mul(searches)).ok_or(Mismatch::TooManyHunks)?;
     let ending = lines::usual_ending(text);
     let mut file = lines::split(text);
     let lacks_final_ending = file.pop_if(|last| last.text.is_empty()).is_none();
@@ -37,6 +44,9 @@ pub(super) fn apply(text: &[u8], hunks: &[Hunk]) -> Result<Edited, Mismatch> {
             edited.loose_line.get_or_insert(start + 1);
             loose::rewrite(&file, found, &old, &new, ending).ok_or(Mismatch::Inexact { line: start + 1 })?
         });
+        if edited.bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(Mismatch::TooLarge);
+        }
         cursor = start + old.len();
     }
     lines::append(&mut edited.bytes, &file[cursor..]);

@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 
 use super::Mismatch;
 use super::lines::{self, Line};
+use crate::disk::MAX_FILE_BYTES;
 
 /// Spaces to a tab, when the lines at hand do not show it.
 const USUAL_TAB_WIDTH: isize = 4;
@@ -71,6 +72,10 @@ pub(super) fn rewrite(
                 fitted.extend(indents.translate(indent)?);
             }
             lines::append(&mut fitted, &[Line { text, ending: line.ending }]);
+            // One space of the model's may stand for any number in the file.
+            if fitted.len() as u64 > MAX_FILE_BYTES {
+                return None;
+            }
         }
         Some(fitted)
     };
@@ -90,6 +95,7 @@ struct Indents<'a> {
     known: BTreeMap<&'a [u8], &'a [u8]>,
     /// What the file indents with, if it does so at all.
     unit: Option<u8>,
+    is_verbatim: bool,
 }
 
 impl<'a> Indents<'a> {
@@ -105,7 +111,7 @@ impl<'a> Indents<'a> {
         let nests_alike = known.values().is_sorted_by(|outer, inner| outer.len() < inner.len());
         let is_verbatim = known.iter().all(|(given, actual)| given == actual);
         let unit = found.iter().chain(file).find_map(|line| split_indent(line.text).0.first().copied());
-        (nests_alike || is_verbatim).then_some(Self { known, unit })
+        (nests_alike || is_verbatim).then_some(Self { known, unit, is_verbatim })
     }
 
     /// A depth that the old lines did not have is scaled from those that they did.
@@ -113,7 +119,7 @@ impl<'a> Indents<'a> {
         if let Some(actual) = self.known.get(indent) {
             return Some(actual.to_vec());
         }
-        if self.known.iter().all(|(given, actual)| given == actual) {
+        if self.is_verbatim {
             return Some(indent.to_vec());
         }
         let mut widths = self.known.iter().map(|(given, actual)| (given.len() as isize, actual.len() as isize));
@@ -129,6 +135,6 @@ impl<'a> Indents<'a> {
         };
         let scaled = (indent.len() as isize - given) * per_actual;
         let width = usize::try_from(actual + scaled.checked_div(per_given)?).ok()?;
-        (scaled % per_given == 0).then(|| vec![unit; width])
+        (scaled % per_given == 0 && width as u64 <= MAX_FILE_BYTES).then(|| vec![unit; width])
     }
 }

@@ -70,6 +70,8 @@ pub enum Mismatch {
     Inexact { line: usize },
     #[error("the result would be over {} MiB, too large for file tools", MAX_FILE_BYTES >> 20)]
     TooLarge,
+    #[error("the patch has too many hunks for files of this size; split it into several")]
+    TooManyHunks,
 }
 
 impl Mismatch {
@@ -126,6 +128,7 @@ impl Workspace {
     /// Plans the whole patch or none of it. A later section sees what earlier ones did.
     pub fn plan_patch(&self, patch: &Patch) -> Result<Plan, EditError> {
         let mut draft = Draft::new(self);
+        let mut search_bytes_left = hunks::MAX_SEARCH_BYTES;
         for section in &patch.sections {
             let file = self.resolve(&section.path)?;
             let link = self.resolve_link(&section.path)?;
@@ -139,7 +142,7 @@ impl Workspace {
                 (Action::Delete, Some(link)) if link.is_inside() => _ = draft.take(&link)?,
                 (Action::Delete, Some(_)) => return Err(EditError::Symlink { path: section.path.clone() }),
                 (Action::Update { hunks, move_to }, link) => {
-                    draft.edit(&file, |text| hunks::apply(text, hunks))?;
+                    draft.edit(&file, |text| hunks::apply(text, hunks, &mut search_bytes_left))?;
                     let Some(move_to) = move_to else { continue };
                     if self.resolve(move_to)?.name() == file.name() {
                         continue;

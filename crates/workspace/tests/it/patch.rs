@@ -86,3 +86,17 @@ fn a_patch_with_any_fault_is_refused() {
     assert_refused(project.plan_patch(""), "names no file");
     assert_refused(project.plan_patch(&"+".repeat(5 << 20)), "too large");
 }
+
+#[test]
+fn a_small_patch_cannot_take_unbounded_time_or_memory() {
+    let (indent, long_line) = (" ".repeat(200_000), "x".repeat(1 << 20));
+    for (file, hunks, words) in [
+        (format!("{long_line}\n"), "@@\n+y\n".repeat(600), "too many hunks"),
+        (format!("{long_line}\n"), "@@ x\n".repeat(600) + "+y", "too many hunks"),
+        (format!("{indent}a\n"), "-a\n".to_owned() + &"+b\n".repeat(200_000), "copy it exactly"),
+        (format!("a\n{indent}b\n"), format!("-a\n- b\n+{indent}c"), "copy it exactly"),
+    ] {
+        let project = Project::with_file(file.as_bytes());
+        assert_refused(project.plan_patch(&format!("*** Update File: f\n{hunks}")), words);
+    }
+}
