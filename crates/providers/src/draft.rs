@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
-use sprag_core::{Block, Channel, Proposal, Reply, Stop, Usage};
+use sprag_core::{Block, Channel, MAX_JSON_DEPTH, Proposal, Reply, Stop, Usage, json_depth, json_values};
 
 use crate::error::Fault;
 
@@ -67,6 +67,14 @@ impl<'a> Draft<'a> {
     /// The size of the reply so far. It grows exactly when the model makes progress.
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub(crate) fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    pub(crate) fn argument_values(&self) -> usize {
+        (0..self.calls.len()).map(|number| json_values(self.call(number).arguments.as_bytes())).sum()
     }
 
     /// Counts bytes that a decoder keeps for the reply.
@@ -208,6 +216,9 @@ impl<'a> Draft<'a> {
                 call.wire_id.is_empty() || seen.insert((call.wire_id.clone(), call.tool.clone(), canonical(call)))
             }
         });
+        if blocks.iter().filter_map(replay_of).any(|replay| json_depth(replay) > MAX_JSON_DEPTH) {
+            return Err(Fault::Malformed(format!("it nests more than {MAX_JSON_DEPTH} levels deep")));
+        }
         let answers = blocks.iter().any(|block| match block {
             Block::Text { text } => !text.trim().is_empty(),
             Block::Reasoning { .. } => self.stop != Stop::Done,
@@ -218,6 +229,13 @@ impl<'a> Draft<'a> {
         }
         let (model_version, request_id) = (self.model_version.take(), self.request_id.take());
         Ok(Reply { blocks, stop: self.stop, usage: self.usage, model_version, request_id })
+    }
+}
+
+fn replay_of(block: &Block) -> Option<&Value> {
+    match block {
+        Block::Reasoning { replay, .. } | Block::Call(Proposal { replay, .. }) => replay.as_ref(),
+        Block::Text { .. } => None,
     }
 }
 

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use reqwest::Response;
 use serde::Deserialize;
-use sprag_core::Reply;
+use sprag_core::{MAX_JSON_VALUES, Reply, has_too_many_values};
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout};
 
@@ -21,6 +21,8 @@ const MIB: usize = 1024 * 1024;
 const MAX_FRAME_BYTES: usize = 16 * MIB;
 /// The most text, reasoning and arguments in one reply: some eight million tokens.
 const MAX_REPLY_BYTES: usize = 32 * MIB;
+/// The most texts, thoughts and calls in one reply. A decoder may search them at every event.
+const MAX_BLOCKS: usize = 10_000;
 /// How long usage may trail a reply that is already whole.
 const TRAILER_WAIT: Duration = Duration::from_secs(2);
 /// How long a response may stay open after its closing event before its connection is given up.
@@ -99,6 +101,9 @@ async fn decode(
         frame_bytes.store(0, Relaxed);
         let before = (draft.bytes(), phase);
         match (event.event.as_deref(), event.data.as_deref().map_or("", str::trim)) {
+            (_, data) if has_too_many_values(data.as_bytes()) => {
+                return Err(Fault::TooLarge(format!("{MAX_JSON_VALUES} values in one event")));
+            }
             (Some("error"), data) => return Err(Fault::in_stream(data)),
             (Some("ping"), _) | (_, "") => {}
             (_, data) => phase = decoder.push(data, draft)?,
@@ -106,9 +111,15 @@ async fn decode(
         if draft.bytes() > MAX_REPLY_BYTES {
             return Err(Fault::TooLarge(format!("{} MiB in one reply", MAX_REPLY_BYTES / MIB)));
         }
+        if draft.block_count() > MAX_BLOCKS {
+            return Err(Fault::TooLarge(format!("{MAX_BLOCKS} blocks in one reply")));
+        }
         if (draft.bytes(), phase) != before {
             last_progress = Instant::now();
         }
+    }
+    if draft.argument_values() > MAX_JSON_VALUES {
+        return Err(Fault::TooLarge(format!("{MAX_JSON_VALUES} values in the arguments of one reply")));
     }
     Ok(phase)
 }

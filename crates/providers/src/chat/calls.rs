@@ -26,6 +26,15 @@ struct Slot {
     index: Option<i64>,
     /// It began as a repeat of a finished call's heading, so it is a call only if arguments follow.
     echo: bool,
+    arguments: Arguments,
+}
+
+/// How far a call's arguments have come. They are followed piece by piece, since parsing all at each is quadratic.
+#[derive(Clone, Copy, PartialEq)]
+enum Arguments {
+    Open { depth: usize, is_quoted: bool, is_escaped: bool },
+    Whole,
+    Broken,
 }
 
 impl Assembly {
@@ -39,20 +48,22 @@ impl Assembly {
             let same_index = index.is_none() || known_index.is_none() || index == known_index;
             same_index && (id.is_empty() || known_id == id || (known_id.is_empty() && name.is_empty()))
         });
-        let (continued, echo) = match latest.map(|number| draft.call(number)) {
-            Some(call) if name.is_empty() || call.tool.is_empty() => (latest, false),
-            Some(call) if call.tool == name && is_whole(&call.arguments) => (None, true),
-            Some(call) if call.tool == name => (latest, false),
+        let (continued, echo) = match latest.map(|number| (&draft.call(number).tool, self.calls[number].arguments)) {
+            Some((tool, _)) if name.is_empty() || tool.is_empty() => (latest, false),
+            Some((tool, Arguments::Whole)) if tool == name => (None, true),
+            Some((tool, _)) if tool == name => (latest, false),
             _ => (None, false),
         };
         let number = match continued {
             Some(number) => number,
             None => {
-                self.calls.push(Slot { index, echo });
+                self.calls.push(Slot { index, echo, arguments: Arguments::EMPTY });
                 draft.open_call()?
             }
         };
         draft.extend_call(number, id, name, arguments);
+        let slot = &mut self.calls[number];
+        slot.arguments = slot.arguments.after(arguments, &draft.call(number).arguments);
         if let Some(extra) = extra_content {
             draft.attach_to_call(number, json!({ EXTRA_CONTENT: extra }));
         }
@@ -68,6 +79,26 @@ impl Assembly {
     }
 }
 
-fn is_whole(arguments: &str) -> bool {
-    arguments.trim_end().ends_with('}') && json_object(arguments).is_some()
+impl Arguments {
+    const EMPTY: Self = Self::Open { depth: 0, is_quoted: false, is_escaped: false };
+
+    /// `all` ends with `more`.
+    fn after(self, more: &str, all: &str) -> Self {
+        let Self::Open { mut depth, mut is_quoted, mut is_escaped } = self else {
+            return if more.trim().is_empty() { self } else { Self::Broken };
+        };
+        for byte in more.bytes() {
+            match byte {
+                _ if is_escaped => is_escaped = false,
+                b'\\' => is_escaped = true,
+                b'"' => is_quoted = !is_quoted,
+                _ if is_quoted => {}
+                b'{' => depth += 1,
+                b'}' if depth > 1 => depth -= 1,
+                b'}' => return json_object(all).map_or(Self::Broken, |_| Self::Whole),
+                _ => {}
+            }
+        }
+        Self::Open { depth, is_quoted, is_escaped }
+    }
 }

@@ -29,6 +29,16 @@ async fn calls_are_assembled_however_the_server_fragments_them() {
             vec![f(0, "a", "x", "{\"n"), f(0, "a", "x", "\":1}"), f(0, "a", "x", "")],
             vec![["a", "x", one]],
         ),
+        (
+            "braces in a string",
+            vec![
+                f(0, "a", "x", r#"{"n":{"m":"}\"#),
+                f(0, "a", "x", r#""}"}"#),
+                f(0, "a", "x", "}"),
+                f(0, "a", "x", ""),
+            ],
+            vec![["a", "x", r#"{"n":{"m":"}\"}"}}"#]],
+        ),
         ("name after id", vec![f(0, "a", "", ""), f(0, "", "x", one)], vec![["a", "x", one]]),
         ("no ids", vec![f(0, "", "x", one), f(0, "null", "x", one)], vec![["", "x", one], ["", "x", one]]),
         ("empty arguments", vec![f(0, "a", "x", "")], vec![["a", "x", "{}"]]),
@@ -164,4 +174,12 @@ async fn a_call_is_reported_at_its_first_arguments_and_every_1024_characters() {
     rig.client.stream(&request, &mut on_delta).await.unwrap();
     assert_eq!(reports, ["0 x 512", "0 x 1024", "0 x 2048", "1 y 2"]);
     assert_eq!(request.bytes(), rig.server.received()[0].body.to_string().len());
+}
+
+#[tokio::test]
+async fn a_reply_that_nests_too_deeply_for_the_log_is_asked_for_again() {
+    let deep = (0..121).fold(Value::Null, |inner, _| json!([inner]));
+    let answer = chat([json!({ "content": "hello", "reasoning_details": [deep] })]);
+    let failure = Rig::new(CHAT).await.read(answer).await.unwrap_err().failure;
+    assert!(failure.retryable && failure.message.contains("levels deep"), "{failure}");
 }

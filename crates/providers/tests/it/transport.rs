@@ -50,6 +50,10 @@ async fn a_reply_without_end_is_refused() {
         let failure = rig.read(answer).await.unwrap_err().failure;
         assert!(!failure.retryable && failure.message.contains(limit), "{failure}");
     }
+    let block = json!({ "type": "content_block_start", "content_block": { "type": "text" } });
+    let blocks = Answer::stream("").then(Then::Repeat(events(vec![block; 100])));
+    let failure = Rig::new(MESSAGES).await.read(blocks).await.unwrap_err().failure;
+    assert!(failure.message.contains("10000 blocks"), "{failure}");
 }
 
 #[tokio::test]
