@@ -1,12 +1,12 @@
 //! The events of a session's log. Their JSON is the stored format: see `EVENT_VERSION`.
 
 use serde::{Deserialize, Serialize};
-
 use serde_json::Value;
 
 use crate::{
-    Amendment, Answer, Ask, Author, CallId, Change, Channel, Compaction, Context, Correction, Delivery, Ending,
-    Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Reply, Request, RequestId, SessionId, Setup, StepId,
+    Amendment, Answer, Ask, Author, CallId, CallStatus, Change, Channel, Compaction, Context, Correction, Delivery,
+    Ending, Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Reply, Request, RequestId, SessionId, Setup,
+    StepId,
 };
 
 /// Stored with every event. Raise it, and migrate, when an older event would no longer read the same.
@@ -126,6 +126,28 @@ pub enum Event {
     RewindFinished {
         refusal: Option<Refusal>,
     },
+}
+
+impl Event {
+    /// Promises to a caller, and starts of effects. Anything else that is lost is simply worked out again.
+    pub fn must_survive_power_loss(&self) -> bool {
+        match self {
+            Self::CallStarted { intent, .. } => !matches!(intent, Intent::Read { .. } | Intent::Talk),
+            // A person has answered or dismissed a question.
+            Self::CallFinished { outcome, .. } => outcome.answers.is_some() || outcome.status == CallStatus::Denied,
+            Self::MessageAccepted(_)
+            | Self::SessionAmended(_)
+            | Self::SessionImported { .. }
+            | Self::TurnResumed { .. }
+            | Self::TurnStopped { .. }
+            | Self::CancelRequested { .. }
+            | Self::PermissionAnswered { .. }
+            | Self::TurnFinished { .. }
+            | Self::RewindStarted(_)
+            | Self::RewindFinished { .. } => true,
+            _ => false,
+        }
+    }
 }
 
 /// Sent to live subscribers only, and never stored.

@@ -49,7 +49,7 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::NoSession => Self::NotFound("session"),
-            StoreError::BadCursor => Self::Invalid(error.to_string()),
+            StoreError::BadCursor | StoreError::TooDeep => Self::Invalid(error.to_string()),
             error => Self::Store(error),
         }
     }

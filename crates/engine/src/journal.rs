@@ -53,14 +53,20 @@ impl Journal {
     }
 
     /// Commits the events that `decide` returns, provided that the session is still the one it was shown.
-    pub(crate) async fn record(
+    pub(crate) async fn record(&self, decide: impl FnMut(&Session) -> Result<Vec<Event>, Error>) -> Result<(), Error> {
+        self.record_with_next(decide, |_| None).await
+    }
+
+    /// `next` is shown the session after those events, and may add one more to their commit.
+    pub(crate) async fn record_with_next(
         &self,
         mut decide: impl FnMut(&Session) -> Result<Vec<Event>, Error>,
+        next: impl Fn(&Session) -> Option<Event>,
     ) -> Result<(), Error> {
         let mut slot = self.session.lock().await;
         for _ in 0..MAX_CONFLICTS {
             let mut session = self.take_or_load(&mut slot).await?;
-            let records = match decide(&session) {
+            let mut records = match decide(&session) {
                 Ok(events) if !events.is_empty() => self.number(session.seq, events),
                 nothing => {
                     *slot = Some(session);
@@ -69,6 +75,10 @@ impl Journal {
             };
             for record in &records {
                 session.apply(record)?;
+            }
+            for record in self.number(session.seq, next(&session).into_iter().collect()) {
+                session.apply(&record)?;
+                records.push(record);
             }
             match self.store.append(append_of(&session, records.clone())).await {
                 Err(StoreError::Conflict) => continue,
@@ -151,7 +161,7 @@ pub(crate) fn beginning(
 pub(crate) fn append_of(session: &Session, records: Vec<Arc<Record>>) -> Append {
     let events = || records.iter().map(|record| &record.event);
     let (keys, sync) =
-        (events().flat_map(|event| keys_of(session, event)).collect(), events().any(must_survive_power_loss));
+        (events().flat_map(|event| keys_of(session, event)).collect(), events().any(Event::must_survive_power_loss));
     Append { summary: session.summary(), records, keys, sync }
 }
 
@@ -165,21 +175,5 @@ fn keys_of(session: &Session, event: &Event) -> Vec<String> {
             outcome.output_artifact.iter().chain(&outcome.patch_artifact).map(ToString::to_string).collect()
         }
         _ => Vec::new(),
-    }
-}
-
-/// Promises to a caller, and starts of effects. Anything else that is lost is simply worked out again.
-fn must_survive_power_loss(event: &Event) -> bool {
-    match event {
-        Event::CallStarted { intent, .. } => !matches!(intent, Intent::Read { .. } | Intent::Talk),
-        Event::MessageAccepted(_)
-        | Event::SessionImported { .. }
-        | Event::TurnResumed { .. }
-        | Event::TurnStopped { .. }
-        | Event::CancelRequested { .. }
-        | Event::PermissionAnswered { .. }
-        | Event::TurnFinished { .. }
-        | Event::RewindStarted(_) => true,
-        _ => false,
     }
 }

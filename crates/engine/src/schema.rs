@@ -1,14 +1,21 @@
 //! A JSON Schema that an answer must fit.
 
-use jsonschema::Validator;
+use jsonschema::{PatternOptions, Validator};
 use serde_json::{Deserializer, Value};
+use sprag_core::{MAX_JSON_DEPTH, MAX_JSON_VALUES, has_too_many_values, json_depth};
 
 use crate::Error;
 
 const MAX_SCHEMA_BYTES: usize = 1 << 20;
+/// The time to compile a chain of them grows with its square.
+const MAX_REFERENCES: usize = 1000;
+const MAX_PATTERNS: usize = 1000;
+/// Shared equally among a schema's patterns, since a short one can compile to megabytes.
+const MAX_COMPILED_PATTERN_BYTES: usize = 64 << 20;
 const MAX_COMPLAINTS: usize = 8;
 /// How many places in a text are tried as the start of a JSON value.
 const MAX_CANDIDATES: usize = 1000;
+const FENCE: &[u8] = b"```";
 
 pub struct Schema(Validator);
 
@@ -19,12 +26,26 @@ impl Schema {
         if schema.to_string().len() > MAX_SCHEMA_BYTES {
             return Err(refuse(format!("it is over {} MiB", MAX_SCHEMA_BYTES >> 20)));
         }
-        let validator = jsonschema::validator_for(schema);
+        let patterns = count(schema, &|key, value| match (key, value) {
+            ("pattern", Value::String(_)) => 1,
+            ("patternProperties", Value::Object(patterns)) => patterns.len(),
+            _ => 0,
+        });
+        let references = count(schema, &|key, _| matches!(key, "$ref" | "$dynamicRef" | "$recursiveRef").into());
+        if references > MAX_REFERENCES || patterns > MAX_PATTERNS {
+            return Err(refuse(format!("it has over {MAX_REFERENCES} references, or over {MAX_PATTERNS} patterns")));
+        }
+        let share = MAX_COMPILED_PATTERN_BYTES / patterns.max(1);
+        let sized = PatternOptions::fancy_regex().size_limit(share).dfa_size_limit(share);
+        let validator = jsonschema::options().with_pattern_options(sized).build(schema);
         validator.map(Self).map_err(|error| refuse(format!("{error} (at \"{}\")", error.instance_path())))
     }
 
     /// The error says where the value differs, in words for a model or a person.
     pub fn check(&self, value: &Value) -> Result<(), String> {
+        if json_depth(value) > MAX_JSON_DEPTH {
+            return Err(format!("it nests more than {MAX_JSON_DEPTH} levels deep"));
+        }
         let complaints =
             self.0.iter_errors(value).take(MAX_COMPLAINTS).map(|error| match error.instance_path().as_str() {
                 "" => format!("{:.300}", error.to_string()),
@@ -36,22 +57,46 @@ impl Schema {
 
     /// The one value in a text that fits: the whole text, or else a value in a code fence, or else one in the prose.
     pub fn find_in(&self, text: &str) -> Result<Value, String> {
+        if has_too_many_values(text.as_bytes()) {
+            return Err(format!("it holds over {MAX_JSON_VALUES} values"));
+        }
         if let Ok(value) = serde_json::from_str(text) {
             return self.check(&value).map(|()| value);
         }
-        let fenced = text.split("```").skip(1).step_by(2).map(|block| block.strip_prefix("json").unwrap_or(block));
+        let fenced = fenced(text).map(|block| block.strip_prefix("json").unwrap_or(block));
         let mut found: Vec<Value> =
             fenced.take(MAX_CANDIDATES).filter_map(|block| serde_json::from_str(block).ok()).collect();
         if found.is_empty() {
             found = values_in(text);
         }
-        let mut fitting = found.iter().filter(|value| self.0.is_valid(value));
+        let mut fitting = found.iter().filter(|value| self.check(value).is_ok());
         match (fitting.next(), found.last()) {
             (Some(first), _) if fitting.all(|other| other == first) => Ok(first.clone()),
             (Some(_), _) => Err("the text holds several different answers".into()),
             (None, Some(last)) => self.check(last).map(|()| last.clone()),
             (None, None) => Err("the text holds no JSON".into()),
         }
+    }
+}
+
+/// What stands between code fences. The last one need not be closed.
+fn fenced(text: &str) -> impl Iterator<Item = &str> {
+    let mut after = 0;
+    let fences = unquoted(text).filter_map(move |(at, _)| {
+        let is_fence = at >= after && text.as_bytes()[at..].starts_with(FENCE);
+        after = if is_fence { at + FENCE.len() } else { after };
+        is_fence.then_some(at)
+    });
+    let mut fences = fences.fuse();
+    std::iter::from_fn(move || Some(&text[fences.next()? + FENCE.len()..fences.next().unwrap_or(text.len())]))
+}
+
+/// Sums a weight over the fields of every object, at any depth.
+fn count(value: &Value, weigh: &dyn Fn(&str, &Value) -> usize) -> usize {
+    match value {
+        Value::Object(fields) => fields.iter().map(|(key, field)| weigh(key, field) + count(field, weigh)).sum(),
+        Value::Array(items) => items.iter().map(|item| count(item, weigh)).sum(),
+        _ => 0,
     }
 }
 
@@ -75,9 +120,19 @@ fn values_in(mut text: &str) -> Vec<Value> {
 
 fn after_brackets(text: &str) -> &str {
     let mut depth = 0;
-    let closes = |byte: &u8| {
+    let closes = |(_, byte): &(usize, u8)| {
         depth += i64::from(b"{[".contains(byte)) - i64::from(b"}]".contains(byte));
         depth == 0
     };
-    text.as_bytes().iter().position(closes).map_or("", |end| &text[end + 1..])
+    unquoted(text).find(closes).map_or("", |(end, _)| &text[end + 1..])
+}
+
+/// The bytes outside JSON strings, with their places. A stray quote in prose reaches no further than its line.
+fn unquoted(text: &str) -> impl Iterator<Item = (usize, u8)> {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    text.bytes().enumerate().filter(move |&(_, byte)| {
+        is_quoted = byte != b'\n' && is_quoted != (byte == b'"' && !is_escaped);
+        is_escaped = is_quoted && !is_escaped && byte == b'\\';
+        !is_quoted
+    })
 }

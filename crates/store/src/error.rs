@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rusqlite::{ErrorCode, ffi};
 
 use crate::database::BUSY_WAIT;
-use crate::writes::MAX_EVENT_BYTES;
+use crate::encoding::{MAX_EVENT_BYTES, MAX_EVENT_DEPTH};
 
 /// Each message is complete, and includes its cause.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -20,6 +20,8 @@ pub enum StoreError {
     BadCursor,
     #[error("an event of {bytes} bytes is over the limit of {MAX_EVENT_BYTES}; nothing was stored")]
     TooLarge { bytes: usize },
+    #[error("a schema or some metadata nests too deeply to be stored in {MAX_EVENT_DEPTH} levels; flatten it")]
+    TooDeep,
     /// A bug in the caller.
     #[error("cannot append: {0}")]
     BadAppend(String),
@@ -46,13 +48,18 @@ pub enum StoreError {
          XDG_DATA_HOME to another folder"
     )]
     Newer { path: PathBuf },
-    #[error("cannot use {path}: {cause}. Check its permissions and the free space, or set XDG_DATA_HOME elsewhere")]
+    #[error("cannot use {path}: {cause}. Check its permissions, the free space and `ulimit -f`, or set XDG_DATA_HOME")]
     Unusable { path: PathBuf, cause: Arc<dyn std::error::Error + Send + Sync> },
     #[error("the store has stopped; restart Sprag")]
     Stopped,
 }
 
 impl StoreError {
+    /// Whether the cause can be mended while this process lives.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Busy { .. } | Self::Full { .. } | Self::ReadOnly { .. } | Self::Unusable { .. })
+    }
+
     pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| match cause.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::Full { path: path.into() },

@@ -3,6 +3,7 @@
 //! Any number of processes may open one data folder. In each, one thread writes and one connection reads.
 
 mod database;
+mod encoding;
 mod error;
 mod feeds;
 mod folder;

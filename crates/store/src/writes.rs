@@ -4,15 +4,12 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use rusqlite::Connection;
-use serde::Serialize;
 use sprag_core::{EVENT_VERSION, ProjectId, Record, SessionId, Summary};
 
 use crate::StoreError;
+use crate::encoding::encode;
 use crate::error::Fault;
 use crate::reads::{self, Head};
-
-/// An append with a larger event fails with `StoreError::TooLarge`. Large output belongs in an artifact.
-pub(crate) const MAX_EVENT_BYTES: usize = 64 << 20;
 
 /// What one transaction adds to a session.
 #[derive(Clone, Debug)]
@@ -148,9 +145,4 @@ impl Encoded {
         let sql = "UPDATE sessions SET last_seq = ?2, summary = ?3 WHERE id = ?1 RETURNING number";
         Ok(db.prepare_cached(sql)?.query_one((id, last_seq, &self.summary), |row| row.get(0))?)
     }
-}
-
-fn encode(value: &impl Serialize) -> Result<String, StoreError> {
-    let json = serde_json::to_string(value).map_err(|error| StoreError::BadAppend(error.to_string()))?;
-    if json.len() > MAX_EVENT_BYTES { Err(StoreError::TooLarge { bytes: json.len() }) } else { Ok(json) }
 }

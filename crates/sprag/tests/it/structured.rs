@@ -67,6 +67,16 @@ async fn an_unusable_schema_is_refused_before_any_work() {
 }
 
 #[test]
+fn a_schema_that_would_take_too_much_to_compile_is_refused() {
+    let compiles = |part: Value, times| sprag_engine::Schema::compile(&json!({"anyOf": vec![part; times]})).is_ok();
+    for part in [json!({"items": {"$ref": "#"}}), json!({"pattern": "^[a-f0-9]{8}-.+$"})] {
+        assert!(compiles(part.clone(), 1000) && !compiles(part, 1001));
+    }
+    let large = json!({"pattern": r"^\p{L}{1,20}$"});
+    assert!(compiles(large.clone(), 1) && !compiles(large, 1000));
+}
+
+#[test]
 fn json_is_taken_from_text_only_where_there_is_no_doubt() {
     let schema =
         sprag_engine::Schema::compile(&json!({"type": "object", "properties": {"n": {"type": "integer"}}})).unwrap();
@@ -77,6 +87,10 @@ fn json_is_taken_from_text_only_where_there_is_no_doubt() {
         (r#"See [1] and {braces}: {"n": 1}."#, Some(1)),
         (r#"{"n": 1} or {"n": 2}"#, None),
         (r#"{"all": [{"n": 1}, {"n""#, None),
+        (r#"{"code": "\"}", "part": {"n": 1}, "cut"#, None),
+        (r#"{"code": "```{}```", "cut"#, None),
+        ("A 5\" disk:\n```json\n{\"n\": 1}\n```", Some(1)),
+        (&format!(r#"{{"n": 1, "deep": {}{}}}"#, "[".repeat(126), "]".repeat(126)), None),
         (r#"{"n": "x"}"#, None),
     ] {
         assert_eq!(schema.find_in(text).ok(), wanted.map(|n| json!({"n": n})), "{text}");

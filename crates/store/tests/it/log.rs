@@ -163,3 +163,18 @@ async fn a_deleted_session_is_gone_for_good_and_its_positions_are_not_reused() -
     assert_eq!(positions, "1,6");
     Ok(())
 }
+
+#[tokio::test]
+async fn an_event_is_stored_only_if_it_can_be_read_back() -> Result<()> {
+    let (_folder, store) = new_store()?;
+    let nested = |depth| {
+        let mut append = events("a", 1..=1);
+        let value = (0..depth).fold(serde_json::Value::Null, |inner, _| vec![inner].into());
+        std::sync::Arc::make_mut(&mut append.records[0]).event = sprag_core::Event::AnswerAccepted { value };
+        append
+    };
+    assert!(matches!(store.append(nested(126)).await, Err(StoreError::TooDeep)));
+    store.append(nested(125)).await?;
+    assert_eq!(store.read(&id("a"), 0).await?, nested(125).records);
+    Ok(())
+}
