@@ -20,8 +20,10 @@ use crate::{Error, SessionHandle, mint};
 
 /// How often a process with an interest in a session checks whether its owner has gone.
 const OWNER_POLL: Duration = Duration::from_millis(100);
-/// A full disk or a locked database may pass. After these waits the work is left in the log for a resume.
+/// A full disk or a locked database may pass. After these waits, callers are told that their turn was interrupted.
 const STORE_RETRY_WAITS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(4), Duration::from_secs(16)];
+/// A server then takes the session over again after this long, since nobody else waits for acknowledged work.
+const STORE_REST: Duration = Duration::from_secs(10);
 
 /// This process's one place for a session.
 pub(crate) struct Seat {
@@ -149,12 +151,14 @@ impl SessionHandle {
 
     async fn run(self) {
         let mut work = self.engine.0.tasks.spawn(self.clone().work_patiently());
+        let mut may_pass = false;
         let fault = tokio::select! {
             result = &mut work => match result.map_err(Error::from).flatten() {
                 Ok(()) => return,
                 Err(Error::NotFound(_)) => "the session was deleted".into(),
                 Err(error) => {
                     tracing::error!(session = %self.id(), "stopped working: {}", describe(&error));
+                    may_pass = matches!(&error, Error::Store(error) if error.may_pass());
                     describe(&error)
                 }
             },
@@ -167,6 +171,11 @@ impl SessionHandle {
         let mut control = self.seat.control.lock().await;
         *control = Control::default();
         self.seat.fault.send_replace(Some(fault));
+        drop(control);
+        let rest = self.engine.0.stopping.run_until_cancelled(tokio::time::sleep(STORE_REST));
+        if may_pass && self.engine.0.adopts.load(Ordering::Relaxed) && rest.await.is_some() {
+            self.start_runner(&mut *self.seat.control.lock().await);
+        }
     }
 
     async fn work_patiently(self) -> Result<(), Error> {

@@ -66,6 +66,7 @@ fn runtime(command: Option<&Command>) -> std::io::Result<Runtime> {
 }
 
 async fn dispatch(Args { command, chat, logs }: Args, env: Environment) -> anyhow::Result<Exit> {
+    signals::survive_large_files()?;
     // The other commands tell of their own troubles.
     logs.start(&env, if matches!(command, Some(Command::Serve(_))) { LevelFilter::WARN } else { LevelFilter::OFF })?;
     let is_upkeep = matches!(command, Some(Command::Gc(_) | Command::Doctor(_)));

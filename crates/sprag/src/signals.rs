@@ -1,8 +1,14 @@
-//! Requests from outside to stop.
+//! Signals: requests from outside to stop, and one that need not be.
 
 use std::io;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
+
+/// Makes a write past `ulimit -f` fail like any other. Had the signal been ignored instead, commands would inherit that.
+pub(crate) fn survive_large_files() -> io::Result<()> {
+    // The handler stays when its listener goes.
+    signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).map(drop)
+}
 
 pub(crate) struct Stops {
     interrupt: Signal,

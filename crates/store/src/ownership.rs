@@ -57,8 +57,12 @@ impl Presence {
         Ok(Self { lock: Ownership(file.map_err(StoreError::io(&path))?), path })
     }
 
-    /// Also clears away the file of a caller that has died.
     pub(crate) fn is_shown(path: &Path) -> bool {
+        File::open(path).is_ok_and(|file| matches!(Ownership::attempt(file, path, File::try_lock), Ok(None)))
+    }
+
+    /// As `is_shown`, but clears away the file if its callers have gone.
+    pub(crate) fn is_shown_or_clear(path: &Path) -> bool {
         let Ok(file) = File::open(path) else { return false };
         if let Err(error) = file.try_lock() {
             return matches!(error, TryLockError::WouldBlock);
@@ -72,6 +76,6 @@ impl Presence {
 impl Drop for Presence {
     fn drop(&mut self) {
         let _ = self.lock.0.unlock();
-        Self::is_shown(&self.path);
+        Self::is_shown_or_clear(&self.path);
     }
 }

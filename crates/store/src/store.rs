@@ -135,7 +135,7 @@ impl Store {
     }
 
     pub fn is_attended(&self, session: &SessionId, message: &MessageId) -> bool {
-        Presence::is_shown(&self.0.folder.presence_of(session, message))
+        Presence::is_shown_or_clear(&self.0.folder.presence_of(session, message))
     }
 
     pub(crate) fn feeds(&self) -> &Feeds {

@@ -168,6 +168,8 @@ async fn what_crashes_left_goes_when_it_is_old_enough() {
         world.put(data(&world, name), "x");
         backdate(&data(&world, name), days);
     }
+    assert!(gc(&world, &["--dry-run"]).await.contains("leftovers"));
+    assert!(files.iter().all(|(name, ..)| data(&world, name).exists()), "a dry run removes nothing");
     assert!(gc(&world, &[]).await.contains("leftovers"));
     for (name, _, stays) in files {
         assert_eq!(data(&world, name).exists(), stays, "{name}");
@@ -176,6 +178,18 @@ async fn what_crashes_left_goes_when_it_is_old_enough() {
 
 fn assert_refused(ran: &Ran, words: &str) {
     assert!(ran.code == 1 && ran.stderr.contains("sprag.db") && ran.stderr.contains(words), "{ran:?}");
+}
+
+#[tokio::test]
+async fn a_limit_on_the_size_of_files_is_reported() {
+    let world = World::new().await;
+    world.play([]).await;
+    let mut limited = tokio::process::Command::new("sh");
+    limited.args(["-c", r#"ulimit -f 80 && exec "$0" run "$1""#, env!("CARGO_BIN_EXE_sprag"), &"x".repeat(100_000)]);
+    limited.current_dir(&world.repo).env_clear().envs(world.env.clone());
+    limited.env("OPENCODE_CONFIG_CONTENT", world.settings.to_string()).stdin(Stdio::null()).stderr(Stdio::piped());
+    assert_refused(&finish(limited.spawn().unwrap()).await, "ulimit -f");
+    world.play([]).await;
 }
 
 #[tokio::test]
