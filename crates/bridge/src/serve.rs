@@ -5,7 +5,7 @@ use std::path::Path;
 
 use futures_util::future::OptionFuture;
 use serde_json::json;
-use sprag_engine::core::Usage;
+use sprag_engine::core::{MAX_JSON_VALUES, Usage, has_too_many_values};
 use sprag_engine::{Engine, Environment};
 use tokio::io::AsyncRead;
 use tokio::sync::OnceCell;
@@ -65,11 +65,14 @@ pub async fn serve(
 
 fn read(line: Line) -> Result<Request, Fault> {
     match line {
-        Line::Whole(line) => Request::parse(line),
-        Line::TooLarge => {
+        Line::Whole(line) if !has_too_many_values(&line) => Request::parse(line),
+        Line::Whole(_) | Line::TooLarge => {
             let fault = Fault::new(
                 "frame_too_large",
-                format!("a line is at most {} MiB; send less history", MAX_LINE_BYTES >> 20),
+                format!(
+                    "a line is at most {} MiB and {MAX_JSON_VALUES} JSON values; send less history",
+                    MAX_LINE_BYTES >> 20
+                ),
             );
             Err(fault.retryable().with(json!({"max_frame_bytes": MAX_LINE_BYTES})))
         }

@@ -77,13 +77,7 @@ impl SessionHandle {
         if amendment == Amendment::default() {
             return Ok(());
         }
-        if serde_json::to_vec(&amendment).is_ok_and(|json| json.len() > MAX_AMENDMENT_BYTES) {
-            return Err(Error::Invalid(format!(
-                "a title, rules and metadata take at most {} MiB",
-                MAX_AMENDMENT_BYTES >> 20
-            )));
-        }
-        self.journal().append(vec![Event::SessionAmended(amendment)]).await
+        self.journal().append(vec![amended(amendment)?]).await
     }
 
     /// Ends the running turn and the queued ones, their subagents, and the session's background children.
@@ -129,4 +123,13 @@ impl SessionHandle {
         self.detach_mcp().await;
         Ok(())
     }
+}
+
+/// The event for an amendment, unless that is too large.
+pub(crate) fn amended(amendment: Amendment) -> Result<Event, Error> {
+    if serde_json::to_vec(&amendment).is_ok_and(|json| json.len() > MAX_AMENDMENT_BYTES) {
+        let most = MAX_AMENDMENT_BYTES >> 20;
+        return Err(Error::Invalid(format!("a title, rules and metadata take at most {most} MiB")));
+    }
+    Ok(Event::SessionAmended(amendment))
 }

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use sprag_engine::core::{MAX_JSON_VALUES, has_too_many_values};
 
 use crate::error::ApiError;
 use crate::state::Caller;
@@ -24,10 +25,12 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
         let read = tokio::time::timeout(MAX_BODY_TIME, axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES));
         let bytes =
             read.await.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body never came"))?;
-        let bytes = bytes.map_err(|_| {
-            let message = format!("the body is cut short or over {} MiB", MAX_BODY_BYTES >> 20);
-            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
-        })?;
+        let too_large = |message| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message);
+        let bytes =
+            bytes.map_err(|_| too_large(format!("the body is cut short or over {} MiB", MAX_BODY_BYTES >> 20)))?;
+        if has_too_many_values(&bytes) {
+            return Err(too_large(format!("the body holds over {MAX_JSON_VALUES} JSON values")));
+        }
         let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii();
         let object: Map<String, Value> = serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
             .map_err(|error| ApiError::invalid(format!("the body must be a JSON object: {error}")))?;

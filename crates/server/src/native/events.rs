@@ -10,7 +10,7 @@ use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use sprag_engine::core::{Live, SessionId};
 use sprag_engine::{Notice, Subscription};
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::error::ApiError;
 use crate::extract::{Id, Params};
@@ -23,7 +23,18 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 #[into_params(parameter_in = Query)]
 pub(super) struct Start {
     /// The last `seq` that the client has; 0 by default.
+    #[param(format = "uint64", maximum = 18446744073709551615u64)]
     after: Option<u64>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it only describes the stream")]
+struct ServerSentEvent {
+    /// The `seq` of a stored event.
+    #[schema(nullable = false)]
+    id: Option<String>,
+    #[schema(content_media_type = "application/json")]
+    data: String,
 }
 
 #[derive(Serialize)]
@@ -39,8 +50,11 @@ struct LiveFrame<'a> {
 /// frame has neither id nor `seq`, and is not sent again.
 #[utoipa::path(
     get, path = "/sessions/{id}/events",
-    params(("id" = String, Path), Start, ("Last-Event-ID" = Option<u64>, Header, description = "Outranks `after`")),
-    responses((status = OK, body = String, content_type = "text/event-stream")),
+    params(
+        ("id" = String, Path), Start,
+        ("Last-Event-ID" = Option<String>, Header, nullable = false, pattern = "^[0-9]{0,19}$", description = "Outranks `after`"),
+    ),
+    responses((status = OK, body = ServerSentEvent, content_type = "text/event-stream")),
 )]
 pub(super) async fn stream_events(
     State(app): State<App>,

@@ -48,13 +48,14 @@ pub(super) struct OpenProject {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct CreateSession {
-    #[schema(value_type = String)]
+    #[schema(value_type = String, pattern = "^[A-Za-z0-9][A-Za-z0-9_.:-]*$", max_length = 128)]
     pub(super) project_id: ProjectId,
     /// `plan` by default.
     pub(super) mode: Option<Mode>,
     /// `provider/model`; the settings' model by default.
-    #[schema(value_type = Option<String>)]
+    #[schema(value_type = Option<String>, pattern = "^[^/]+/.+")]
     pub(super) model: Option<ModelId>,
+    #[schema(max_items = 10000)]
     pub(super) rules: Option<Vec<Rule>>,
     pub(super) limits: Option<Limits>,
 }
@@ -87,9 +88,11 @@ impl From<Rule> for NativeRule {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Limits {
     /// Model calls.
-    #[schema(value_type = Option<u32>, minimum = 1)]
+    #[schema(value_type = Option<u32>, minimum = 1, format = "uint32", maximum = 4294967295u32)]
     max_steps: Option<NonZeroU32>,
+    #[schema(format = "uint32", maximum = 4294967295u32)]
     max_tool_calls: Option<u32>,
+    #[schema(format = "uint64", maximum = 18446744073709551615u64)]
     max_tokens: Option<u64>,
     #[schema(exclusive_minimum = 0)]
     max_cost_usd: Option<f64>,
@@ -99,6 +102,7 @@ pub(crate) struct Limits {
     #[schema(exclusive_minimum = 0)]
     max_model_seconds: Option<f64>,
     /// For each model request.
+    #[schema(format = "uint64", maximum = 18446744073709551615u64)]
     max_context_bytes: Option<u64>,
 }
 
@@ -124,6 +128,7 @@ impl From<Limits> for core::Limits {
 pub(crate) struct Contract {
     require_change: Option<bool>,
     /// A command that must exit with 0. It needs no permission.
+    #[schema(pattern = r"\S")]
     verify: Option<String>,
     /// 2 by default.
     #[schema(maximum = 20)]
@@ -148,7 +153,7 @@ impl From<Contract> for core::Contract {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct ListSessions {
-    #[param(value_type = Option<String>)]
+    #[param(value_type = Option<String>, pattern = "^[A-Za-z0-9][A-Za-z0-9_.:-]*$", max_length = 128)]
     pub(super) project_id: Option<ProjectId>,
     /// The `next` of the previous page.
     pub(super) cursor: Option<String>,
@@ -160,6 +165,7 @@ pub(super) struct ListSessions {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SendMessage {
+    #[schema(pattern = r"\S")]
     pub(super) text: String,
     /// An idempotency key: the same id is accepted once, however often it is sent.
     #[schema(value_type = Option<String>, pattern = "^[A-Za-z0-9][A-Za-z0-9_.:-]*$", max_length = 128)]
@@ -167,7 +173,7 @@ pub(super) struct SendMessage {
     /// Stays in force for later messages.
     pub(super) mode: Option<Mode>,
     /// Stays in force for later messages.
-    #[schema(value_type = Option<String>)]
+    #[schema(value_type = Option<String>, pattern = "^[^/]+/.+")]
     pub(super) model: Option<ModelId>,
     /// A JSON Schema that the answer must fit. The answer is then the message's `structured`.
     pub(super) schema: Option<serde_json::Value>,

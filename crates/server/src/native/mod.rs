@@ -5,6 +5,7 @@ mod input;
 mod routes;
 mod view;
 
+use axum::http::{Method, StatusCode};
 use axum::routing::get;
 use axum::{Json, Router};
 pub(crate) use input::{Contract, Limits};
@@ -39,7 +40,14 @@ fn declared() -> OpenApiRouter<App> {
 }
 
 pub(crate) fn routes() -> Router<App> {
-    Router::from(declared()).route("/openapi.json", get(async || Json(openapi())))
+    Router::from(declared())
+        .route("/openapi.json", get(async || Json(openapi())))
+        .method_not_allowed_fallback(wrong_method)
+}
+
+async fn wrong_method(method: Method) -> ApiError {
+    let message = format!("this route does not take {:.20}; the Allow header names its methods", method.as_str());
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
 }
 
 /// The OpenAPI document of the native API.

@@ -90,6 +90,9 @@ async fn a_bad_request_gets_a_code_and_names_its_fault() {
         ("/sessions", json!({"project_id": "p", "limits": {"steps": 1}}).to_string(), 400, "max_steps"),
         ("/projects/open", json!({"path": "/no/such/folder"}).to_string(), 400, "/no/such/folder"),
         ("/sessions/ses_none/cancel", String::new(), 404, "session"),
+        (&messages, json!({"text": "x", "schema": vec![0; 500_000]}).to_string(), 413, "500000 JSON values"),
+        (&messages, json!({"text": "\\\",".repeat(600_000), "id": ""}).to_string(), 400, "id:"),
+        ("/global/health", String::new(), 405, "does not take POST"),
         ("/nowhere", String::new(), 404, "does not offer"),
     ] {
         let response = client.build(Method::POST, path).body(body).send().await.unwrap();
@@ -106,6 +109,12 @@ async fn a_bad_request_gets_a_code_and_names_its_fault() {
 async fn the_openapi_document_describes_the_routes_and_refers_only_to_what_it_defines() {
     let document = World::new().await.serve().await.get("/openapi.json").await;
     assert!(document["paths"]["/sessions/{id}/messages"]["post"]["responses"]["202"].is_object());
+    let events = &document["paths"]["/sessions/{id}/events"]["get"];
+    assert!(events["responses"]["200"]["content"].to_string().contains("ServerSentEvent"));
+    assert!(!events["parameters"].to_string().contains("null"), "a header cannot be null");
+    let schemas = &document["components"]["schemas"];
+    assert_eq!(schemas["Limits"]["properties"]["max_tokens"]["maximum"], u64::MAX);
+    assert_eq!(schemas["SendMessage"]["properties"]["text"]["pattern"], r"\S");
     for reference in document.to_string().split("\"$ref\":\"#").skip(1) {
         let pointer = reference.split('"').next().unwrap();
         assert!(document.pointer(pointer).is_some(), "{pointer}");

@@ -60,6 +60,7 @@ async fn a_bad_or_oversized_line_costs_only_itself() {
         (chat(json!({"max_turns": 0})), "invalid_request", "max_turns"),
         (chat(json!({"timeout_seconds": -1})), "invalid_request", "timeout_seconds"),
         (chat(json!({"messages": [{"role": "robot"}]})), "invalid_request", "messages[0].role"),
+        (chat(json!({"new": vec![0; 500_000]})), "frame_too_large", "JSON values"),
         (vec![b'x'; 65 << 20], "frame_too_large", "64 MiB"),
     ] {
         bridge.write(&line).await;
