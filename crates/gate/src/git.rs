@@ -1,7 +1,9 @@
 //! Runs the git program in one repository, with nobody at the keyboard.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_engine::Environment;
@@ -10,7 +12,7 @@ use tokio::process::Command;
 use crate::Error;
 
 /// Enough for a first fetch of a large repository.
-const TIMEOUT: Duration = Duration::from_mins(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_mins(30);
 
 /// Git sets these for a hook. Left in place, they would aim every later command at the gate's repository.
 const HOOK_VARIABLES: [&str; 11] = [
@@ -42,11 +44,14 @@ pub(crate) fn outside_hook(env: &Environment) -> Environment {
 pub(crate) struct Git {
     folder: PathBuf,
     env: Vec<(String, String)>,
+    /// Every command gets this as its empty input, and so keeps it locked even if it outlives this process.
+    pub(crate) lock: Option<Arc<File>>,
 }
 
 impl Git {
     pub(crate) fn new(folder: &Path, env: &Environment) -> Self {
-        let git = Self { folder: folder.into(), env: env.iter().map(|(name, it)| (name.into(), it.into())).collect() };
+        let env = env.iter().map(|(name, it)| (name.into(), it.into())).collect();
+        let git = Self { folder: folder.into(), env, lock: None };
         git.with("GIT_TERMINAL_PROMPT", "0").with("GIT_EDITOR", "true").with("GIT_LFS_SKIP_SMUDGE", "1")
     }
 
@@ -55,7 +60,11 @@ impl Git {
     }
 
     pub(crate) fn at(&self, folder: &Path) -> Self {
-        Self { folder: folder.into(), env: self.env.clone() }
+        Self { folder: folder.into(), ..self.clone() }
+    }
+
+    pub(crate) fn holding(self, lock: Option<Arc<File>>) -> Self {
+        Self { lock, ..self }
     }
 
     pub(crate) fn with(mut self, variable: &str, value: impl Into<String>) -> Self {
@@ -124,10 +133,15 @@ impl Git {
     async fn attempt(&self, args: &[&str]) -> Result<(Option<i32>, String, String), Error> {
         let mut git = Command::new("git");
         git.args(args).current_dir(&self.folder).env_clear().envs(self.env.iter().cloned());
-        let output = tokio::time::timeout(TIMEOUT, git.stdin(Stdio::null()).kill_on_drop(true).output())
-            .await
-            .map_err(|_| failure(args, format!("it took over {} minutes", TIMEOUT.as_secs() / 60)))?
-            .map_err(|error| failure(args, format!("cannot run it in {}: {error}", self.folder.display())))?;
+        let cannot_run = |error| failure(args, format!("cannot run it in {}: {error}", self.folder.display()));
+        let input = self.lock.as_deref().map(File::try_clone).transpose().map_err(cannot_run)?;
+        let output = tokio::time::timeout(
+            TIMEOUT,
+            git.stdin(input.map_or_else(Stdio::null, Stdio::from)).kill_on_drop(true).output(),
+        )
+        .await
+        .map_err(|_| failure(args, format!("it took over {} minutes", TIMEOUT.as_secs() / 60)))?
+        .map_err(cannot_run)?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(bytes)).into_owned();
         Ok((output.status.code(), text(&output.stdout), text(&output.stderr) + "\n"))
     }

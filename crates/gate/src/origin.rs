@@ -52,7 +52,8 @@ impl Remote {
         let user = Git::new(&top, &gate.env).with("GIT_DIR", home.to_string_lossy());
         let list = ["config", "--list", "-z"];
         let (theirs, ours) = tokio::try_join!(user.entries(&list), gate.git.entries(&list))?;
-        let (mut borrowed, mut url) = (Git::new(&top, &gate.env).configured("core.hooksPath", "/dev/null"), None);
+        let plain = Git::new(&top, &gate.env).holding(gate.git.lock.clone());
+        let (mut borrowed, mut url) = (plain.configured("core.hooksPath", "/dev/null"), None);
         for entry in theirs.iter().filter(|entry| !ours.contains(entry)) {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
             if BORROWED.iter().any(|prefix| key.starts_with(prefix)) {

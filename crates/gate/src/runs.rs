@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_shell::Shell;
@@ -134,7 +135,7 @@ impl Gate {
         self.refuse_nesting()?;
         options.check()?;
         let path = self.root.join("lock");
-        let admission = folder::open_lock(&path)?;
+        let admission = Arc::new(folder::open_lock(&path)?);
         admission.lock().map_err(Error::file(path))?;
         let runs = self.revive()?;
         let previous = runs.iter().find(|run| run.branch == branch);
@@ -149,8 +150,9 @@ impl Gate {
         if let Some(continued) = continued {
             (run.head, run.fixes) = (continued.head.clone(), continued.fixes.clone());
         }
-        self.git.run(&["update-ref", &format!("refs/runs/{}/pushed", run.id), pushed]).await?;
-        self.git.run(&["update-ref", &run.head_ref(), &run.head]).await?;
+        let git = self.git.clone().holding(Some(admission.clone()));
+        git.run(&["update-ref", &format!("refs/runs/{}/pushed", run.id), pushed]).await?;
+        git.run(&["update-ref", &run.head_ref(), &run.head]).await?;
         let folder = self.folder(run.id).0;
         let create = || fs::create_dir(&folder).and_then(|()| File::open(self.root.join("runs"))?.sync_all());
         create().map_err(Error::file(&folder))?;

@@ -43,6 +43,28 @@ async fn every_step_survives_the_death_of_its_worker() {
 }
 
 #[tokio::test]
+async fn the_next_worker_waits_for_a_git_command_that_has_outlived_its_own() {
+    let gated = Gated::new(testing("true")).await;
+    let head = gated.change("a", "new\n");
+    let hook = gated.origin.join("hooks/pre-receive");
+    gated.put(&hook, format!("#!/bin/sh\n{}\n", pausing("push")));
+    std::fs::set_permissions(hook, PermissionsExt::from_mode(0o755)).unwrap();
+    gated.push().await;
+    gated.wait_outside("push").await;
+    gated.kill_worker(1).await;
+    crate::world::until("a new worker", async || {
+        gated.status().await;
+        gated.run_folder(1).join("pid").exists().then_some(())
+    })
+    .await;
+    // Time for a second push to begin, if one were to.
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+    gated.put("../push.go", "");
+    gated.reach("passed").await;
+    assert_eq!((gated.outside("push").unwrap(), gated.delivered("topic")), ("x\n".into(), Some(head)));
+}
+
+#[tokio::test]
 async fn many_commands_at_once_revive_one_worker() {
     let gated = Gated::new(testing(&pausing("test"))).await;
     gated.change("a", "new\n");
