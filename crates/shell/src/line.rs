@@ -35,8 +35,6 @@ pub(crate) struct Line {
     socket: UnixStream,
     heard: Vec<u8>,
     has_hung_up: bool,
-    /// It has served before, so it may have ended meanwhile through nobody's fault.
-    pub(crate) is_used: bool,
 }
 
 impl Line {
@@ -49,7 +47,7 @@ impl Line {
         supervisor.arg0("sprag").arg(FLAG).env_clear();
         let mut child = supervisor.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         tokio::spawn(async move { child.wait().await });
-        Ok(Self { socket, heard: Vec::new(), has_hung_up: false, is_used: false })
+        Ok(Self { socket, heard: Vec::new(), has_hung_up: false })
     }
 
     /// The record stays locked on its way. A supervisor that does not get all of this leaves the call unclaimed.
@@ -80,7 +78,7 @@ impl Line {
     }
 
     pub(crate) fn if_ready(self) -> Option<Self> {
-        (self.heard == MARK).then(|| Self { heard: Vec::new(), is_used: true, ..self })
+        (self.heard == MARK).then(|| Self { heard: Vec::new(), ..self })
     }
 
     pub(crate) fn complaint(&self) -> Option<String> {

@@ -23,6 +23,8 @@ const TICK: Duration = Duration::from_millis(50);
 const ENDING_TICK: Duration = Duration::from_millis(5);
 /// Supervisors that wait for their session's next command. Past this many, the one that has waited longest ends.
 const MAX_SPARES: usize = 16;
+/// For one call. A supervisor that dies before its claim, as a spare may have long ago, has run nothing and is replaced.
+const MAX_LAUNCHES: usize = 3;
 
 /// Runs each call's script at most once, whichever processes die meanwhile.
 #[derive(Debug)]
@@ -111,7 +113,7 @@ impl Shell {
     ) -> Result<Status, ShellError> {
         let open = || Record::open(slot).map_err(ShellError::file(slot.record()));
         let mut record = open()?;
-        let mut launched: Option<Line> = None;
+        let (mut launched, mut launches) = (None::<Line>, 0);
         loop {
             match record.state().map_err(ShellError::file(slot.record()))? {
                 State::Finished(status) => {
@@ -123,9 +125,12 @@ impl Shell {
                     let status = Status { ended_at: None, end: End::NotStarted, total_bytes: 0 };
                     return record.finish(status).map(|()| status).map_err(ShellError::file(slot.record()));
                 }
-                State::Unclaimed => match launched.take().filter(|line| !line.is_used) {
+                State::Unclaimed => match launched.take().filter(|_| launches == MAX_LAUNCHES) {
                     Some(line) => return Err(self.refusal(line).await),
-                    None => launched = Some(self.launch(job, slot, mem::replace(&mut record, open()?)).await?),
+                    None => {
+                        launched = Some(self.launch(job, slot, mem::replace(&mut record, open()?)).await?);
+                        launches += 1;
+                    }
                 },
                 State::Running => {}
             }

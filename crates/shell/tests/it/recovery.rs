@@ -1,5 +1,6 @@
 //! Engines and supervisors that die.
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
         a_killed_supervisor_means_unknown_and_no_second_run,
         a_supervisor_serves_a_session_until_it_is_forgotten_or_keeps_a_child,
         a_spare_supervisor_that_has_died_is_replaced,
+        a_supervisor_that_dies_before_its_claim_is_replaced,
     ]
 }
 
@@ -120,4 +122,23 @@ async fn a_spare_supervisor_that_has_died_is_replaced(world: &World) {
     until(|| !world.any_exists("spare")).await;
     assert_eq!(world.run("echo x >>count").await.end, End::Exited(0));
     assert_eq!(world.read("count"), "x\n");
+}
+
+async fn a_supervisor_that_dies_before_its_claim_is_replaced(world: &World) {
+    let (program, real) = (world.root.join("dies-once"), std::env::current_exe().unwrap());
+    let script = format!("#!/bin/sh\n[ -e \"$0.died\" ] && exec {real:?} \"$@\"\n: >\"$0.died\"; kill -KILL $$\n");
+    // Written by a child, because a file that a forking thread holds open cannot be run.
+    assert!(
+        Command::new("sh")
+            .args(["-c", r#"printf %s "$1" >"$0""#])
+            .arg(&program)
+            .arg(script)
+            .status()
+            .unwrap()
+            .success()
+    );
+    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+    let world = World { shell: Shell::new(world.root.join("spool"), program), ..World::at(&world.root) };
+    assert_eq!(world.run("echo x >>count").await.end, End::Exited(0));
+    assert_eq!((world.read("count"), world.read("dies-once.died")), ("x\n".into(), String::new()));
 }
