@@ -70,6 +70,7 @@ class Outcome:
 def configure(parser: argparse.ArgumentParser) -> None:
     add_only(parser, PARTS)
     parser.add_argument("--at", type=_point, metavar="PART:KIND:N:SIDE", help="replay one kill, and list every call")
+    parser.add_argument("--kinds", nargs="+", metavar="KIND", help="kill only at these boundaries, such as commit")
     parser.add_argument("--exhaustive", action="store_true", help="kill on both sides of every call, even if alike")
     parser.add_argument("--without-claim", action="store_true", help="erase each claim, which must fail the sweep")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="default: %(default)s")
@@ -105,13 +106,15 @@ def _sweep(
     survey = pool.submit(attempt, Point(name)).result()
     require(not survey.failure, f"{name} fails even without a kill: {survey.failure}")
     kinds = Counter(what.split()[0] for role, what in survey.entries if role == PARTS[name].trap.role)
-    require(kinds, f"{name} crossed no boundary")
+    kinds = Counter({kind: kinds[kind] for kind in options.kinds or kinds})
+    require(kinds.total(), f"{name} crossed no such boundary")
     points = [
         Point(name, kind, number + 1, side)
         for kind, count in kinds.items()
         for side in (SIDES if options.exhaustive else FEWER_SIDES.get(kind, SIDES))
         for number in range(count)
     ]
+    require(points, "those boundaries are killed only with --exhaustive")
     wanted = min(scaled(len(points), options.scale), len(points))
     points = [points[(2 * index + 1) * len(points) // (2 * wanted)] for index in range(wanted)]
     progress(f"{name}: {len(points)} kills")
