@@ -83,13 +83,11 @@ def deleted(world: World) -> None:
         )
     require(not world.repo.exists(), "a call made the folder anew")
 
-    message = scene.session.send(scene.stage(note("after")))
-    failure = scene.session.expect(message, "failed")["failure"]
-    require("is gone; put it back" in failure["message"], f"the next turn failed with {failure}")
+    refusal = scene.server.client.request("POST", f"{scene.session.path}/messages", {"text": "Hello"})
+    require_error(refusal, 400, "is gone; put it back")
     scene.others_work()
     copy.rename(world.repo)
-    scene.session.post("resume")
-    scene.session.expect(message, "answered")
+    scene.session.perform(scene.stage(note("after")))
     scene.ran_once("before", "after")
     scene.session.post("undo")
     scene.ran_once("before")

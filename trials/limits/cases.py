@@ -27,7 +27,7 @@ class Case:
 
 def text(size: int, filler: str = "x") -> str:
     """Its last word shows whether it was cut."""
-    return (filler * size)[: size - 3] + "END"
+    return (filler * (size // len(filler) + 1))[: size - 3] + "END"
 
 
 def nested(depth: int) -> str:
@@ -89,7 +89,7 @@ REQUESTS = [
          lambda it, n: it.request("POST", "/sessions", {"project_id": it.project, "rules": [RULE] * n})),
     Case("A change to a session's title", MIB, 31 * MIB, TAKEN, "400.*1 MiB",
          lambda it, n: it.request("PATCH", f"/session/{it.session}", {"title": text(n)}), margin=100),
-    Case("A new session's title", MIB, 31 * MIB, TAKEN, "400.*1 MiB",
+    Case("A new session's title", MIB, 8 * MIB, TAKEN, "400.*1 MiB",
          lambda it, n: it.request("POST", "/session", {"title": text(n)}), margin=100),
     Case("A schema", MIB, 31 * MIB, TAKEN, "400.*1 MiB",
          lambda it, n: it.note([HELLO], format={"type": "json_schema", "schema": {"title": text(n)}}), margin=12),

@@ -72,7 +72,7 @@ fn a_schema_that_would_take_too_much_to_compile_is_refused() {
     for part in [json!({"items": {"$ref": "#"}}), json!({"pattern": "^[a-f0-9]{8}-.+$"})] {
         assert!(compiles(part.clone(), 1000) && !compiles(part, 1001));
     }
-    let large = json!({"pattern": r"^\p{L}{1,20}$"});
+    let large = json!({"pattern": r"^(\p{L}x){1,20}$"});
     assert!(compiles(large.clone(), 1) && !compiles(large, 1000));
 }
 
