@@ -26,8 +26,8 @@ def run(options: argparse.Namespace) -> None:
     _install()
     with World(options.bin) as world:
         server = Server(world)
-        command: list[str | Path] = [
-            *[_VENV / "bin/schemathesis", "--config-file", _ROOT / "trials/schemathesis.toml", "run"],
+        command = [
+            *[f"{_VENV}/bin/schemathesis", f"--config-file={_ROOT}/trials/schemathesis.toml", "run"],
             *[f"--seed={options.seed}", f"--max-examples={scaled(50, options.scale)}"],
             f"http://127.0.0.1:{server.client.port}/openapi.json",
         ]
