@@ -65,7 +65,7 @@ pub(crate) fn verbatim(language: &str, text: &str) -> ToolCallContent {
 }
 
 pub(crate) fn images(media: &[Media]) -> impl Iterator<Item = ContentBlock> {
-    let images = media.iter().filter(|media| media.mime.starts_with("image/"));
+    let images = media.iter().filter(|media| media.is_image());
     images.map(|image| ContentBlock::Image(ImageContent::new(&image.base64, &image.mime)))
 }
 

@@ -80,7 +80,7 @@ pub(crate) fn saved_keys(env: &Environment, warnings: &RefCell<Vec<String>>) -> 
     or_warn(keys, "Sprag's", warnings)
 }
 
-pub(crate) fn stored_keys(env: &Environment, warnings: &RefCell<Vec<String>>) -> BTreeMap<String, Secret> {
+pub(crate) fn opencode_keys(env: &Environment, warnings: &RefCell<Vec<String>>) -> BTreeMap<String, Secret> {
     let keys = match (env.get(VARIABLE), env.opencode_data_dir()) {
         (Some(text), _) => parse(VARIABLE.into(), file::clean(text), env, warnings),
         (None, Some(folder)) => read_file(&folder.join(FILE), env, warnings),

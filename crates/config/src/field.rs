@@ -240,7 +240,7 @@ impl Field<'_> {
     }
 
     fn fill(&self, template: &str) -> Result<Filled, ConfigError> {
-        if self.source.format == Format::Markdown {
+        if self.source.format == Format::Yaml {
             return Ok(Filled { text: template.into(), unset: None });
         }
         fill(template, &self.source.folder, self.env).map_err(|problem| self.mistake(problem))

@@ -186,7 +186,7 @@ impl GateSettings {
 
 /// A misspelled key would silently drop a check. The YAML file has another program's keys too, so there it only warns.
 fn merge<T>(target: &mut T, field: &Field, keys: &[Key<T>]) -> Result<(), ConfigError> {
-    if field.source.format == Format::Markdown {
+    if field.source.format == Format::Yaml {
         field.merge_every_key(target, keys)
     } else {
         field.merge_strictly(target, keys)
@@ -252,7 +252,7 @@ fn yaml_source(path: &Path) -> Result<Option<Source>, ConfigError> {
         text += &format!("{}{}:{value},", "\n".repeat(at - line), Value::from(key));
         line = at;
     }
-    Ok(Some(Source { name, text: text + "}", folder: Default::default(), format: Format::Markdown }))
+    Ok(Some(Source { name, text: text + "}", folder: Default::default(), format: Format::Yaml }))
 }
 
 /// A key with nothing under it, or only comments, is unset.

@@ -29,7 +29,7 @@ pub struct Settings {
     pub limits: Limits,
     pub mcp: BTreeMap<String, crate::McpServer>,
     /// The API keys in OpenCode's `auth.json`, by provider. Settings and variables outrank them.
-    pub stored_keys: BTreeMap<String, Secret>,
+    pub opencode_keys: BTreeMap<String, Secret>,
     /// From `sprag auth login`. They outrank OpenCode's.
     pub saved_keys: BTreeMap<String, Secret>,
     pub providers: BTreeMap<String, ProviderSettings>,

@@ -20,8 +20,8 @@ pub(crate) enum Format {
     OpenCode,
     /// Only the value of `permission`.
     Permission,
-    /// Front matter, turned into JSON. Nothing is substituted in it.
-    Markdown,
+    /// Front matter or the gate's file, turned into JSON. Nothing is substituted in it.
+    Yaml,
     /// With the scope of the rules that name none.
     Sprag(Scope),
 }

@@ -211,6 +211,12 @@ pub struct Todo {
     pub priority: String,
 }
 
+impl Todo {
+    pub fn is_open(&self) -> bool {
+        !matches!(&*self.status, "completed" | "cancelled")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
     pub question: String,

@@ -7,8 +7,8 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 
 use crate::history::{Passage, user_item};
-use crate::tokens::item_tokens;
-use crate::{BYTES_PER_TOKEN, Block, Ending, Item, Mode, Session, Turn, text_tokens};
+use crate::tokens::{BYTES_PER_TOKEN, item_tokens};
+use crate::{Block, Ending, Item, Mode, Session, Turn, text_tokens};
 
 const MAX_KEPT_TOKENS: u64 = 20_000;
 /// How much of a call, and of its result, whoever writes the summary is shown.
@@ -105,7 +105,7 @@ impl Session {
         if let Some(Item::User { text, .. }) = latest.filter(is_dropped).map(|turn| user_item(turn, Mode::Build)) {
             add("The user's latest message:", &text);
         }
-        let open = self.todos().iter().filter(|todo| !matches!(&*todo.status, "completed" | "cancelled"));
+        let open = self.todos().iter().filter(|todo| todo.is_open());
         add("Still to do:", &open.map(|it| format!("- {} ({})\n", it.content, it.status)).collect::<String>());
         let changed: BTreeSet<_> = self.turns_in_effect().flat_map(Turn::changes).map(|change| &*change.path).collect();
         add("Files changed so far:", &Vec::from_iter(changed).join("\n"));

@@ -88,7 +88,7 @@ impl Turn {
     }
 
     /// What is unmet, in words; `None` if nothing is.
-    pub fn shortfall(&self) -> Option<String> {
+    pub(crate) fn shortfall(&self) -> Option<String> {
         let verify = self.message.extras.contract.as_ref()?.verify.as_deref().unwrap_or_default();
         let reasons = self.unmet().into_iter().filter_map(|term| match term {
             Unmet::Change => Some("no file has been changed".into()),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Millis;
 
 /// The longest id that is accepted from outside.
-pub const MAX_ID_BYTES: usize = 128;
+const MAX_ID_BYTES: usize = 128;
 
 /// Text that cannot be an id. Ids become file names, so their alphabet is narrow.
 #[derive(Debug, thiserror::Error)]

@@ -58,3 +58,9 @@ pub struct Media {
     pub name: String,
     pub base64: String,
 }
+
+impl Media {
+    pub fn is_image(&self) -> bool {
+        self.mime.starts_with("image/")
+    }
+}

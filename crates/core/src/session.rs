@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use crate::{
-    Answer, Ask, Call, CallState, ContentId, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Outcome,
-    Refusal, Request, RequestId, Rewind, Rule, SessionId, Setup, Spend, Standing, Status, Summary, Todo, Turn,
+    Answer, Ask, CallState, ContentId, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Refusal, Request,
+    RequestId, Rewind, Rule, SessionId, Setup, Spend, Standing, Status, Summary, Todo, Turn,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -90,14 +90,9 @@ impl Session {
         asks.collect()
     }
 
-    /// The outcomes that the model can see, the latest first.
-    pub fn outcomes_in_effect(&self) -> impl Iterator<Item = &Outcome> {
-        let steps = self.turns_in_effect().flat_map(|turn| &turn.steps);
-        steps.flat_map(|step| &step.calls).rev().filter_map(Call::outcome)
-    }
-
     pub fn todos(&self) -> &[Todo] {
-        self.outcomes_in_effect().find_map(|outcome| outcome.todos.as_deref()).unwrap_or_default()
+        let calls = self.turns_in_effect().flat_map(|turn| &turn.steps).flat_map(|step| &step.calls);
+        calls.rev().find_map(|call| call.outcome()?.todos.as_deref()).unwrap_or_default()
     }
 
     pub fn root(&self) -> &SessionId {

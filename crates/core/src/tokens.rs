@@ -3,7 +3,7 @@
 use crate::{Author, Block, CallResult, Item, Media, ModelId, Prompt, Session};
 
 /// Prose takes about four, dense code three, and a Chinese character is three bytes and one token.
-pub const BYTES_PER_TOKEN: u64 = 3;
+pub(crate) const BYTES_PER_TOKEN: u64 = 3;
 const ENVELOPE_TOKENS: u64 = 8;
 const IMAGE_TOKENS: u64 = 1600;
 const PDF_BYTES_PER_TOKEN: u64 = 40;
@@ -13,7 +13,7 @@ pub fn text_tokens(text: &str) -> u64 {
 }
 
 fn media_tokens(media: &Media) -> u64 {
-    let by_size = if media.mime.starts_with("image/") { 0 } else { media.base64.len() as u64 / PDF_BYTES_PER_TOKEN };
+    let by_size = if media.is_image() { 0 } else { media.base64.len() as u64 / PDF_BYTES_PER_TOKEN };
     by_size.max(IMAGE_TOKENS)
 }
 

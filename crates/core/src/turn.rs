@@ -68,7 +68,7 @@ pub struct Step {
     pub correction: Option<Correction>,
     /// Set for a summary, unless that was discarded.
     pub compaction: Option<Compaction>,
-    /// How many contexts the session had had when the reply came.
+    /// How often a new context or a compaction had changed the prompt's prefix when the reply came.
     pub(crate) context_count: usize,
     /// The same for steps that make the same calls; `None` without calls.
     pub(crate) fingerprint: Option<ContentId>,

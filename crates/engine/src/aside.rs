@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use sprag_core::{Breach, Dimension, Failure, ModelId, Prompt, Reply};
+use sprag_core::{Failure, ModelId, Prompt, Reply};
 use sprag_providers::{Model, Request, retry_wait};
 
-use crate::{Engine, Error, send};
+use crate::model_call::within;
+use crate::settings::choose_model;
+use crate::{Engine, Error};
 
 impl Engine {
     /// Asks a folder's model once, with the usual retries. Nothing is recorded.
@@ -17,11 +19,8 @@ impl Engine {
         patience: Option<Duration>,
     ) -> Result<Result<Reply, Failure>, Error> {
         let catalog = self.catalog(directory)?;
-        let model = catalog.resolve(&send::choose_model(&catalog, model)?)?;
-        let patience = patience.unwrap_or(Duration::MAX);
-        let late =
-            Breach { dimension: Dimension::ModelSeconds, limit: patience.as_secs_f64(), used: patience.as_secs_f64() };
-        Ok(tokio::time::timeout(patience, self.ask_model(&model, prompt)).await.unwrap_or_else(|_| Err(late.into())))
+        let model = catalog.resolve(&choose_model(&catalog, model)?)?;
+        Ok(within(patience, self.ask_model(&model, prompt)).await.flatten())
     }
 
     pub(crate) async fn ask_model(&self, model: &Model, prompt: &Prompt<'_>) -> Result<Reply, Failure> {

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use sprag_config::{Environment, Library, Settings};
+use sprag_config::Environment;
 use sprag_core::{
     Amendment, Baseline, Event, Limits, Mode, ModelId, ProjectId, Rule, Session, SessionId, Setup, Summary,
 };
-use sprag_providers::{Catalog, Client};
-use sprag_shell::{Sandbox, Shell};
+use sprag_providers::Client;
+use sprag_shell::Shell;
 use sprag_store::{Page, Query, Store, Tail};
 use sprag_tools::{LanguageServerStatus, LanguageServers};
 use sprag_workspace::Workspace;
@@ -25,13 +25,14 @@ use crate::handle::Home;
 use crate::observer::Observer;
 use crate::recent::Recent;
 use crate::runner::Seat;
-use crate::secrets::Secrets;
 use crate::{Error, SessionHandle, mint, send};
 
 /// Idle sessions and workspaces that stay in memory. Others are read from disk again when needed.
 const KEPT_SESSIONS: usize = 8;
 const KEPT_WORKSPACES: usize = 4;
 const MAX_RULES: usize = 10_000;
+/// In the data folder: where engines and supervisors meet.
+pub(crate) const SPOOL: &str = "spool";
 
 #[derive(Clone)]
 pub struct Engine(pub(crate) Arc<Shared>);
@@ -102,7 +103,7 @@ impl Engine {
         Ok(Self(Arc::new(Shared {
             store: Store::open(&data_dir)?,
             client: Client::new(env.clone()),
-            shell: Arc::new(Shell::new(data_dir.join("spool"), Shell::this_program())),
+            shell: Arc::new(Shell::new(data_dir.join(SPOOL), Shell::this_program())),
             mcp: Default::default(),
             language_servers: Arc::default(),
             tasks: TaskTracker::new(),
@@ -121,63 +122,9 @@ impl Engine {
         &self.0.env
     }
 
-    /// The settings of a folder, as they are now.
-    pub fn settings(&self, directory: &str) -> Result<Settings, Error> {
-        Ok(Settings::load(directory.as_ref(), &self.0.env)?)
-    }
-
-    /// A folder's agents, commands and skills, as they are now.
-    pub fn library(&self, directory: &str) -> Result<Library, Error> {
-        self.settings_and_library(directory).map(|(_, library)| library)
-    }
-
-    pub fn settings_and_library(&self, directory: &str) -> Result<(Settings, Library), Error> {
-        let settings = self.settings(directory)?;
-        let library = Library::load(directory.as_ref(), &settings, &self.0.env);
-        Ok((settings, library))
-    }
-
-    /// What a folder's settings ask for and will not get, one sentence each.
-    pub fn warnings(&self, directory: &str) -> Result<Vec<String>, Error> {
-        let (settings, library) = self.settings_and_library(directory)?;
-        let unconfined = Sandbox::problem().filter(|_| settings.sandbox.enabled);
-        let unconfined = unconfined.map(|problem| format!("commands run without the sandbox: {problem}"));
-        Ok(settings.warnings.into_iter().chain(library.warnings).chain(unconfined).collect())
-    }
-
     /// The language servers that have been started in a folder or beneath it.
     pub fn language_servers(&self, folder: &Path) -> Vec<LanguageServerStatus> {
         self.0.language_servers.statuses(folder)
-    }
-
-    /// Masks the keys that a folder's settings can reach.
-    pub fn hide_secrets<'a>(&self, directory: &str, texts: impl Iterator<Item = &'a mut String>) -> Result<(), Error> {
-        let secrets = Secrets::of(self, directory)?;
-        texts.for_each(|text| secrets.hide(text));
-        Ok(())
-    }
-
-    pub fn catalog(&self, directory: &str) -> Result<Catalog, Error> {
-        Ok(Catalog::new(&self.settings(directory)?, &self.0.env))
-    }
-
-    /// The model that a message in this folder would use, checked to be usable.
-    pub fn choose_model(&self, directory: &str, wanted: Option<ModelId>) -> Result<ModelId, Error> {
-        send::choose_model(&self.catalog(directory)?, wanted)
-    }
-
-    /// A turn ignores a variant that its model lacks. This is for a caller who would rather be told.
-    pub fn check_variant(&self, directory: &str, model: &ModelId, variant: Option<&str>) -> Result<(), Error> {
-        let Some(variant) = variant else { return Ok(()) };
-        let known = self.catalog(directory)?.describe(model).map(|info| info.variants).unwrap_or_default();
-        if known.iter().any(|name| name == variant) {
-            return Ok(());
-        }
-        let others = if known.is_empty() { String::new() } else { format!(", or use one of: {}", known.join(", ")) };
-        let ModelId { provider, name } = model;
-        Err(Error::Invalid(format!(
-            "{model} has no variant {variant:.100}; set its options as provider.{provider}.models.{name}.variants in sprag.json{others}"
-        )))
     }
 
     /// The position of the newest event of any session.
@@ -208,9 +155,7 @@ impl Engine {
         if rules.len() > MAX_RULES {
             return Err(Error::Invalid(format!("a session takes at most {MAX_RULES} rules; use wider patterns")));
         }
-        if !limits.is_sound() {
-            return Err(Error::Invalid("a limit on time or cost must be a number above zero".into()));
-        }
+        send::check_limits(&limits)?;
         if model.is_some() {
             self.choose_model(&directory, model.clone())?;
         }

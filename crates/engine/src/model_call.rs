@@ -74,7 +74,7 @@ impl TurnRun<'_> {
             Err(error) => {
                 let Some(wait) = retry_wait(&error, retries, fastrand::f64()) else { return Ok(Some(error.failure)) };
                 tracing::warn!(session = %self.session.id(), "trying the model again in {wait:.1?}: {}", error.failure);
-                // The extra millisecond makes up for the rounding of `now`, so that no retry comes early.
+                // The extra milliseconds make up for the rounding of `now`, so that no retry comes early.
                 let retry_at = mint::now().plus(wait + Duration::from_millis(2));
                 Event::StepRetrying { step, failure: error.failure, retry_at }
             }
@@ -84,10 +84,7 @@ impl TurnRun<'_> {
 
     /// Holds a model request to the turn's limit on its time.
     pub(crate) async fn in_time<T>(&self, request: impl Future<Output = T>) -> Result<T, Failure> {
-        let patience = self.message.limits.model_time().unwrap_or(Duration::MAX);
-        let limit = patience.as_secs_f64();
-        let breach = Breach { dimension: Dimension::ModelSeconds, limit, used: limit };
-        tokio::time::timeout(patience, request).await.map_err(|_| breach.into())
+        within(self.message.limits.model_time(), request).await
     }
 
     /// A reply that reports no usage was not free, unless the model is.
@@ -157,6 +154,14 @@ impl TurnRun<'_> {
             }
         }
     }
+}
+
+/// A model request that takes longer is a breach.
+pub(crate) async fn within<T>(patience: Option<Duration>, request: impl Future<Output = T>) -> Result<T, Failure> {
+    let patience = patience.unwrap_or(Duration::MAX);
+    let limit = patience.as_secs_f64();
+    let breach = Breach { dimension: Dimension::ModelSeconds, limit, used: limit };
+    tokio::time::timeout(patience, request).await.map_err(|_| breach.into())
 }
 
 fn take_batch(step: &StepId, streamed: &mut [Streamed; 2]) -> Vec<Event> {

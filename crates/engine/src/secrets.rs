@@ -24,6 +24,15 @@ pub fn secrets_in(directory: &Path, env: &Environment) -> Result<Vec<Secret>, Er
     Ok([ours, of_mcp].concat())
 }
 
+impl Engine {
+    /// Masks the keys that a folder's settings can reach.
+    pub fn hide_secrets<'a>(&self, directory: &str, texts: impl Iterator<Item = &'a mut String>) -> Result<(), Error> {
+        let secrets = Secrets::of(self, directory)?;
+        texts.for_each(|text| secrets.hide(text));
+        Ok(())
+    }
+}
+
 impl Secrets {
     pub(crate) fn of(engine: &Engine, directory: &str) -> Result<Self, Error> {
         let settings = engine.settings(directory)?;

@@ -1,7 +1,7 @@
 //! Accepting messages, and waiting for their answers.
 
 use serde_json::Value;
-use sprag_config::{Agent, Library, Settings};
+use sprag_config::{Library, Settings};
 use sprag_core::{
     Amendment, Delivery, Ending, Event, Extras, Limits, Message, MessageId, Mode, ModelId, Rule, Session, Turn,
 };
@@ -9,6 +9,7 @@ use sprag_providers::Catalog;
 
 use crate::attachment::MAX_ATTACHMENTS;
 use crate::secrets::Secrets;
+use crate::settings::{choose_model, find_agent};
 use crate::{Attachment, Engine, Error, Schema, SessionHandle, mint};
 
 pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
@@ -73,9 +74,7 @@ impl NewMessage {
                 "the message is over {text} MiB, or {total} MiB with attachments; name a file instead"
             ));
         }
-        if !self.limits.is_sound() {
-            return refuse("a limit on time or cost must be a number above zero".into());
-        }
+        check_limits(&self.limits)?;
         if let Some(contract) = &extras.contract {
             if contract.max_corrections > MAX_REPAIRS {
                 return refuse(format!("a contract has at most {MAX_REPAIRS} corrections"));
@@ -198,6 +197,11 @@ impl SessionHandle {
     }
 }
 
+pub(crate) fn check_limits(limits: &Limits) -> Result<(), Error> {
+    let refusal = || Error::Invalid("a limit on time or cost must be a number above zero".into());
+    if limits.is_sound() { Ok(()) } else { Err(refusal()) }
+}
+
 pub(crate) fn resumed(turn: &Turn, delivery: Delivery) -> Event {
     Event::TurnResumed { message: turn.id().clone(), delivery }
 }
@@ -228,19 +232,5 @@ pub(crate) fn accept(
         delivery: new.delivery,
         limits: new.limits.within(agents).within(session.setup.limits).within(settings.limits),
         extras: Extras { agent: Some(agent.name.clone()), ..new.extras.clone() },
-    })
-}
-
-pub(crate) fn choose_model(catalog: &Catalog, wanted: Option<ModelId>) -> Result<ModelId, Error> {
-    let id = wanted.map_or_else(|| catalog.default_model(), Ok)?;
-    catalog.resolve(&id)?;
-    Ok(id)
-}
-
-/// The error lists the agents that there are.
-pub fn find_agent<'a>(library: &'a Library, name: &str) -> Result<&'a Agent, Error> {
-    library.agent(name).ok_or_else(|| {
-        let names: Vec<_> = library.agents.iter().map(|agent| &*agent.name).collect();
-        Error::Invalid(format!("there is no agent {name:.100}; use one of: {}", names.join(", ")))
     })
 }

@@ -1,23 +1,20 @@
 //! The loop: asks `core` for a turn's next step, does it, and records it.
 
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use sprag_config::{Agent, Settings, Tuning};
+use sprag_config::{Agent, Settings};
 use sprag_core::{
-    Action, Author, Block, Breach, Cause, Correction, Dimension, Ending, Event, Failure, Message, Mode, Next, Policy,
-    Reply, Rule, Session, Setup, StepId, Turn, next_step,
+    Author, Block, Breach, Cause, Correction, Dimension, Ending, Event, Failure, Message, Next, Reply, Session, StepId,
+    Turn, next_step,
 };
 use sprag_providers::{Catalog, Model};
-use sprag_tools::{Surroundings, Tools};
+use sprag_tools::Tools;
 use tokio_util::sync::CancellationToken;
 
 use crate::journal::Journal;
-use crate::mcp::Attached;
 use crate::secrets::Secrets;
-use crate::{Error, SessionHandle, command, mint, subagent};
+use crate::{Error, SessionHandle, command, mint};
 
 const VERIFY_TIMEOUT_MS: u64 = 60 * 60 * 1000;
 
@@ -101,62 +98,7 @@ impl SessionHandle {
     }
 }
 
-impl<'a> TurnRun<'a> {
-    async fn new(session: &'a SessionHandle, message: &'a Message) -> Result<Self, Error> {
-        let (engine, directory) = (&session.engine, session.directory());
-        let workspace = engine.workspace(directory)?;
-        let (settings, library) = match session.seat.inherited.lock().take() {
-            Some(inherited) => Arc::unwrap_or_clone(inherited),
-            None => engine.settings_and_library(directory)?,
-        };
-        let attached = Attached::to(session).await?;
-        let settings = attached.added_to(settings);
-        let name = message.extras.agent.as_deref().unwrap_or_default();
-        let agent =
-            library.agent(name).ok_or_else(|| Error::Setup(format!("the agent {name} is gone; put it back")))?.clone();
-        let catalog = Catalog::new(&settings, engine.env());
-        let tuning =
-            Tuning { variant: message.extras.variant.clone().or(agent.tuning.variant.clone()), ..agent.tuning.clone() };
-        let tuning = Tuning { temperature: message.extras.temperature.or(tuning.temperature), ..tuning };
-        let model = session.journal().lock().await?.turn(&message.id).map_or(&message.model, Turn::model).clone();
-        let model = catalog.resolve_tuned(&model, &tuning)?;
-        let secrets = Secrets::gather(&catalog, &settings, engine.env());
-        if message.mode == Mode::Build && !message.extras.hosted {
-            // The first command need not wait for the walk if it happens while the model thinks.
-            let workspace = workspace.clone();
-            tokio::task::spawn_blocking(move || workspace.prepare_tracking());
-        }
-        let tools = Tools::new(Surroundings {
-            session: session.id().clone(),
-            workspace,
-            worktree: worktree_of(directory.as_ref()).unwrap_or(directory.as_ref()).into(),
-            shell: engine.0.shell.clone(),
-            policy: policy(message.mode, &session.journal().lock().await?.setup, &settings, &agent),
-            sandbox: settings.sandbox.clone(),
-            language_servers: engine.0.language_servers.clone(),
-            lsp: settings.lsp.clone(),
-            formatters: settings.formatters.clone(),
-            library,
-            mcp: attached.hold(session, &settings, &secrets),
-            takes_images: model.takes_images == Some(true),
-            env: secrets.command_env(engine.env()),
-            data_dir: engine.0.data_dir.clone(),
-            artifact_dir: engine.0.store.artifact_dir(session.id()),
-        });
-        Ok(Self {
-            session,
-            message,
-            settings,
-            agent,
-            catalog,
-            model,
-            tools,
-            secrets,
-            cancel: CancellationToken::new(),
-            unsent: Default::default(),
-        })
-    }
-
+impl TurnRun<'_> {
     /// Interrupts whatever the turn is doing, once it is cancelled or out of time.
     async fn watch(&self) -> Result<(), Error> {
         let id = &self.message.id;
@@ -278,23 +220,4 @@ impl<'a> TurnRun<'a> {
     pub(crate) fn turn<'s>(&self, session: &'s Session) -> Result<&'s Turn, Error> {
         session.turn(&self.message.id).ok_or(Error::NotFound("message"))
     }
-}
-
-/// The root of the repository that holds a folder.
-pub fn worktree_of(directory: &Path) -> Option<&Path> {
-    directory.ancestors().find(|folder| folder.join(".git").exists())
-}
-
-fn policy(mode: Mode, setup: &Setup, settings: &Settings, agent: &Agent) -> Policy {
-    let is_deepest = setup.lineage.as_ref().is_some_and(|lineage| lineage.depth >= subagent::MAX_DEPTH);
-    let out_of_reach = [
-        (!setup.attended).then_some("question"),
-        is_deepest.then_some("task"),
-        (!settings.sandbox.network).then_some("webfetch"),
-    ];
-    let out_of_reach = out_of_reach.into_iter().flatten().map(|tool| Rule::new(tool, "*", Action::Deny));
-    let written = [&agent.built_in_rules, &settings.rules, &agent.rules, &setup.rules].into_iter().flatten().cloned();
-    let policy = Policy::new(mode, setup.baseline, written.chain(out_of_reach));
-    // A subagent inherits the session's rules, but a blanket allow among them does not lift its own restrictions.
-    if setup.lineage.is_some() { policy.with_ceiling([&*agent.built_in_rules, &agent.rules].concat()) } else { policy }
 }

@@ -1,8 +1,8 @@
 //! The servers of one engine.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_lsp::lsp_types::notification::DidChangeWatchedFiles;
@@ -26,7 +26,7 @@ const MAX_FILE_EVENTS: usize = 10_000;
 
 pub struct LanguageServers {
     servers: Mutex<Vec<Arc<Server>>>,
-    tasks: OnceLock<TaskTracker>,
+    tasks: TaskTracker,
     idle_limit: Duration,
 }
 
@@ -52,7 +52,7 @@ impl Default for LanguageServers {
 
 impl LanguageServers {
     pub fn stopping_when_idle_for(idle_limit: Duration) -> Self {
-        Self { servers: Mutex::default(), tasks: OnceLock::new(), idle_limit }
+        Self { servers: Mutex::default(), tasks: TaskTracker::new(), idle_limit }
     }
 
     /// Asks each server about its files. One that is known to be behind or broken is left out, at no cost.
@@ -109,10 +109,8 @@ impl LanguageServers {
     /// Stops every server, and waits for that.
     pub async fn shutdown(&self) {
         self.current().iter().for_each(|server| server.stop.cancel());
-        if let Some(tasks) = self.tasks.get() {
-            tasks.close();
-            tasks.wait().await;
-        }
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     fn current(&self) -> parking_lot::MutexGuard<'_, Vec<Arc<Server>>> {
@@ -131,8 +129,7 @@ impl LanguageServers {
         {
             oldest.stop.cancel();
         }
-        let tasks = self.tasks.get_or_init(TaskTracker::new);
-        let server = Server::start(launch, self.idle_limit, tasks);
+        let server = Server::start(launch, self.idle_limit, &self.tasks);
         servers.push(server.clone());
         server
     }

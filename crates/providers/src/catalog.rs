@@ -49,7 +49,7 @@ impl Catalog {
         let configured = settings.providers.keys().map(String::as_str).filter(|id| *id != SCRIPTED);
         let others = BUILTINS.iter().map(|builtin| builtin.id).filter(|id| !settings.providers.contains_key(*id));
         let providers = configured.chain(others).map(|id| Provider::new(id, settings, env, enabled(id))).collect();
-        let stored_keys = settings.saved_keys.values().chain(settings.stored_keys.values()).cloned().collect();
+        let stored_keys = settings.saved_keys.values().chain(settings.opencode_keys.values()).cloned().collect();
         Self { chosen: settings.model.clone(), providers, stored_keys, scripted_enabled: enabled(SCRIPTED) }
     }
 

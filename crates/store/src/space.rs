@@ -31,7 +31,7 @@ pub(crate) fn shrink(db: &mut Connection) -> Result<(), Fault> {
     Ok(truncated?)
 }
 
-/// The first databases were made without incremental vacuum. They reuse free pages, but keep their size.
+/// A database without incremental vacuum reuses its free pages, but keeps its size.
 pub(crate) fn can_shrink(db: &Connection) -> Result<bool, Fault> {
     Ok(db.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, u32>(0))? != 0)
 }

@@ -2,8 +2,8 @@
 //!
 //! A call goes through three stages, and only the last has an effect: `Tools::needs` says what must be permitted,
 //! `Tools::intend` fixes what will be done, and `Tools::run` does it. Running the same intent twice has the effect
-//! of running it once, which is all that recovery needs. The exception is `Intent::Outside`, which the engine runs
-//! only once.
+//! of running it once, which is all that recovery needs. The exceptions are `Intent::Outside` and `Intent::Fetch`,
+//! which the engine runs only once.
 
 mod access;
 mod bash;

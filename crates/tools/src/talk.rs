@@ -47,7 +47,7 @@ impl TodoWrite {
         if self.todos.len() > MAX_TODOS {
             return Err(ToolError(format!("The list takes at most {MAX_TODOS} items. Make them coarser.")));
         }
-        let open = self.todos.iter().filter(|todo| !matches!(&*todo.status, "completed" | "cancelled")).count();
+        let open = self.todos.iter().filter(|todo| todo.is_open()).count();
         let text = format!("Saved. {open} of {} are open.", self.todos.len());
         Ok(Outcome { todos: Some(self.todos), ..Outcome::new(CallStatus::Completed, text) })
     }

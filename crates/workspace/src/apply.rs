@@ -43,7 +43,7 @@ impl Workspace {
         if let Some(change) = changes.iter().find(|change| self.is_reserved(&change.path)) {
             return Err(failed(change, io::Error::other("it belongs to git or to Sprag")));
         }
-        let turn = self.tracking.turn(Lock::exclusive).map_err(|error| failed(first, error))?;
+        let guard = self.tracking.guard(Lock::exclusive).map_err(|error| failed(first, error))?;
         // One lock for all workspaces, since they can nest and can write outside themselves.
         let _lock = Lock::exclusive(&self.manifests().join("apply.lock")).map_err(|error| failed(first, error))?;
         for change in changes {
@@ -55,7 +55,7 @@ impl Workspace {
                 return Err(self.roll_back(&pending[..index], change, source));
             }
         }
-        self.tracking.disown(&turn, &pending);
+        self.tracking.disown(&guard, &pending);
         self.settle(changes.iter().map(|change| (&*change.path, &change.after)));
         Ok(())
     }

@@ -145,7 +145,7 @@ impl Settings {
             }
         }
         let saved_keys = auth::saved_keys(env, &warnings);
-        let stored_keys = auth::stored_keys(env, &warnings);
+        let opencode_keys = auth::opencode_keys(env, &warnings);
         let mut warnings = warnings.into_inner();
         let mcp = draft.mcp.finish(&mut warnings);
         warnings.extend(draft.unsupported.warnings());
@@ -155,7 +155,7 @@ impl Settings {
             rules: rules.into_iter().flatten().collect(),
             tokens: draft.tokens.distinct()?,
             warnings,
-            stored_keys,
+            opencode_keys,
             saved_keys,
             mcp,
             public: public.into(),

@@ -59,7 +59,7 @@ pub(super) fn read(path: &Path) -> Result<Document, ConfigError> {
         stray_restriction = lines.clone().find(|(_, line)| !line.starts_with(' ') && restricts(line));
     }
     let body = lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n").trim().into();
-    let front = Source { name, text: json + "}", folder: Default::default(), format: Format::Markdown };
+    let front = Source { name, text: json + "}", folder: Default::default(), format: Format::Yaml };
     Ok(Document { front, body, stray_restriction: stray_restriction.map(|(line, _)| line) })
 }
 

@@ -13,7 +13,7 @@ fn stored_keys_are_read_and_whatever_else_is_there_is_a_warning() -> Result<()> 
     let mut machine = Machine::new()?;
     machine.write(AUTH, r#"{ "a": { "type": "api", "key": "sk-a" }, "b": { "type": "oauth", "access": "sk-b" } }"#)?;
     let settings = machine.load()?;
-    assert_eq!((settings.stored_keys["a"].expose(), settings.stored_keys.len()), ("sk-a", 1));
+    assert_eq!((settings.opencode_keys["a"].expose(), settings.opencode_keys.len()), ("sk-a", 1));
     assert!(matches!(&*settings.warnings, [warning] if warning.contains("auth.json:1: b: ")));
     assert!(!format!("{settings:?}").contains("sk-"));
 
@@ -22,7 +22,7 @@ fn stored_keys_are_read_and_whatever_else_is_there_is_a_warning() -> Result<()> 
         matches!(&*machine.load()?.warnings, [warning] if warning.contains("auth.json:1") && !warning.contains("sk-"))
     );
     machine.set("OPENCODE_AUTH_CONTENT", r#"{ "c": { "type": "api", "key": "sk-c" } }"#);
-    assert_eq!(machine.load()?.stored_keys["c"].expose(), "sk-c");
+    assert_eq!(machine.load()?.opencode_keys["c"].expose(), "sk-c");
     Ok(())
 }
 

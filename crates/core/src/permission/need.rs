@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Need {
-    /// The name that rules use: `read`, `glob`, `grep`, `edit`, `bash`, `external_directory` or `doom_loop`.
+    /// The name that rules use, such as `read`, `edit`, `bash`, `external_directory` or that of an MCP tool.
     pub permission: String,
     /// Each path or command. All of them must be allowed.
     pub subjects: Vec<Subject>,

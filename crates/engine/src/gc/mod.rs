@@ -15,6 +15,7 @@ use sprag_core::{SessionId, Summary};
 use sprag_shell::Shell;
 use sprag_store::{StoreError, Upkeep};
 
+use crate::engine::SPOOL;
 use crate::{Error, mint};
 use history::{Family, History};
 pub use salvage::salvage;
@@ -76,7 +77,7 @@ impl Report {
 pub fn collect(env: &Environment, order: &Order) -> Result<Report, Error> {
     let data_dir = env.data_dir()?;
     let store = Upkeep::open(&data_dir)?;
-    let shell = Shell::new(data_dir.join("spool"), Shell::this_program());
+    let shell = Shell::new(data_dir.join(SPOOL), Shell::this_program());
     let mut collection = Collection { order, data_dir, store, shell, report: Report::default() };
     if order.is_dry {
         return collection.run().map(|()| collection.report);
@@ -169,7 +170,7 @@ impl Collection<'_> {
 
     fn remove_leftovers(&mut self) -> Result<(), Error> {
         let mut leftovers = [self.store.leftovers()?, self.order.leftovers.clone()].concat();
-        for path in files_in(&self.data_dir.join("spool")) {
+        for path in files_in(&self.data_dir.join(SPOOL)) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if let Some(Ok(session)) = name.split_once('@').map(|(session, _)| session.parse::<SessionId>())
                 && self.store.has_outlived(&path, &session)?

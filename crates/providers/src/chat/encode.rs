@@ -206,7 +206,7 @@ impl<'a> Part<'a> {
     }
 
     fn media(media: &'a Media) -> Self {
-        if media.mime.starts_with("image/") {
+        if media.is_image() {
             Self::ImageUrl { image_url: Image { url: media } }
         } else {
             Self::File { file: File { filename: &media.name, file_data: media } }

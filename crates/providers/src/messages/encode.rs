@@ -197,6 +197,6 @@ impl<'a> Part<'a> {
 
     fn media(media: &'a Media) -> Self {
         let source = Base64 { media_type: &media.mime, data: &media.base64 };
-        if media.mime.starts_with("image/") { Self::Image { source } } else { Self::Document { source } }
+        if media.is_image() { Self::Image { source } } else { Self::Document { source } }
     }
 }

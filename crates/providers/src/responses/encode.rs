@@ -184,7 +184,7 @@ fn replay_of(block: &Block) -> Option<&Value> {
 
 impl<'a> Part<'a> {
     fn media(media: &'a Media) -> Self {
-        if media.mime.starts_with("image/") {
+        if media.is_image() {
             Self::InputImage { detail: "auto", image_url: media }
         } else {
             Self::InputFile { filename: &media.name, file_data: media }

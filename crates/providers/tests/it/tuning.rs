@@ -58,8 +58,8 @@ async fn a_model_without_images_is_told_what_was_attached() {
 async fn a_stored_key_is_the_last_resort() {
     let server = Rig::new(CHAT).await;
     let provider = ProviderSettings { base_url: Some(server.server.url.clone()), ..Default::default() };
-    let stored_keys = ["groq", "unknown"].map(|id| (id.into(), Secret::new(format!("stored-{id}")))).into();
-    let settings = Settings { stored_keys, providers: [("groq".into(), provider)].into(), ..Default::default() };
+    let opencode_keys = ["groq", "unknown"].map(|id| (id.into(), Secret::new(format!("stored-{id}")))).into();
+    let settings = Settings { opencode_keys, providers: [("groq".into(), provider)].into(), ..Default::default() };
     for (variable, sent) in [("", "Bearer stored-groq"), ("set", "Bearer set")] {
         let catalog = Catalog::new(&settings, &Environment::from_iter([("GROQ_API_KEY", variable)]));
         let model = catalog.resolve(&"groq/m".parse().unwrap()).unwrap();

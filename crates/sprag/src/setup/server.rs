@@ -83,7 +83,7 @@ impl Address {
         let is_taken = |id: &String| {
             settings.providers.contains_key(id)
                 || settings.saved_keys.contains_key(id)
-                || settings.stored_keys.contains_key(id)
+                || settings.opencode_keys.contains_key(id)
         };
         let (mut id, mut number) = (stem.to_owned(), 1);
         while is_taken(&id) {

@@ -58,7 +58,7 @@ struct State {
 }
 
 /// While this is held, nothing else applies changes to the workspace or sees them half made.
-pub(crate) struct Turn<'a> {
+pub(crate) struct Guard<'a> {
     _lock: Lock,
     _queue: MutexGuard<'a, ()>,
 }
@@ -68,13 +68,13 @@ impl Tracking {
         Self { ledger: Ledger::new(root, manifests), queue: Mutex::default(), state: Mutex::default() }
     }
 
-    pub(crate) fn turn(&self, lock: fn(&Path) -> io::Result<Lock>) -> io::Result<Turn<'_>> {
+    pub(crate) fn guard(&self, lock: fn(&Path) -> io::Result<Lock>) -> io::Result<Guard<'_>> {
         let queue = self.queue.lock();
-        Ok(Turn { _lock: lock(&self.ledger.lock_path())?, _queue: queue })
+        Ok(Guard { _lock: lock(&self.ledger.lock_path())?, _queue: queue })
     }
 
     /// Tells every open mark, of any process, that these changes are not its command's.
-    pub(crate) fn disown(&self, _: &Turn, applied: &[&Change]) {
+    pub(crate) fn disown(&self, _: &Guard, applied: &[&Change]) {
         self.ledger.record_applied(applied);
     }
 }
@@ -90,7 +90,7 @@ impl Workspace {
 
     /// Notes the state of the files before a command. Pass every mark to [`changes_since`](Self::changes_since).
     pub fn mark(&self) -> Result<String, TrackError> {
-        let _turn = self.tracking.turn(Lock::shared)?;
+        let _guard = self.tracking.guard(Lock::shared)?;
         self.with_tracker(|tracker| {
             tracker.refresh_before_command(self)?;
             let mark = self.tracking.ledger.open_mark(&mut tracker.manifest)?;
@@ -108,7 +108,7 @@ impl Workspace {
     /// A path appears more than once, in order, if it changed on both sides of an overlapping `apply`.
     pub fn changes_since(&self, mark: &str, ended: SystemTime) -> Result<Vec<Change>, TrackError> {
         let ledger = &self.tracking.ledger;
-        let _turn = self.tracking.turn(Lock::shared)?;
+        let _guard = self.tracking.guard(Lock::shared)?;
         if let Some(changes) = ledger.answer(mark) {
             return Ok(changes);
         }
