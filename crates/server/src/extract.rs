@@ -32,9 +32,24 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
             return Err(too_large(format!("the body holds over {MAX_JSON_VALUES} JSON values")));
         }
         let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii();
-        let object: Map<String, Value> = serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
+        let mut object: Map<String, Value> = serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
             .map_err(|error| ApiError::invalid(format!("the body must be a JSON object: {error}")))?;
+        object.values_mut().for_each(make_whole);
         serde_path_to_error::deserialize(Value::Object(object)).map(Self).map_err(ApiError::invalid)
+    }
+}
+
+/// To JSON Schema, and to many clients, `40.0` is an integer.
+fn make_whole(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|it| it.fract() == 0.0 && (0.0..u64::MAX as f64).contains(it)) {
+                *number = (whole as u64).into();
+            }
+        }
+        _ => {}
     }
 }
 

@@ -92,6 +92,8 @@ async fn a_bad_request_gets_a_code_and_names_its_fault() {
         ("/sessions/ses_none/cancel", String::new(), 404, "session"),
         (&messages, json!({"text": "x", "schema": vec![0; 500_000]}).to_string(), 413, "500000 JSON values"),
         (&messages, json!({"text": "\\\",".repeat(600_000), "id": ""}).to_string(), 400, "id:"),
+        ("/sessions", json!({"project_id": "p", "limits": {"max_steps": 40.0}}).to_string(), 404, "project"),
+        ("/sessions", json!({"project_id": "p", "limits": {"max_steps": 0.5}}).to_string(), 400, "max_steps"),
         ("/global/health", String::new(), 405, "does not take POST"),
         ("/nowhere", String::new(), 404, "does not offer"),
     ] {
