@@ -18,10 +18,11 @@ pub(crate) fn turns_of(chat: &Chat) -> Vec<HostTurn<'_>> {
 }
 
 pub(crate) fn is_whole(chat: &Chat) -> bool {
-    let mut from_first_prompt = chat.messages.iter().skip_while(|message| message.role != Role::User);
-    let mut seems_whole =
-        || from_first_prompt.by_ref().skip(1).any(|message| matches!(message.role, Role::User | Role::Assistant));
-    chat.history.map_or_else(&mut seems_whole, |history| history == History::Full)
+    let mut after_first_prompt = chat.messages.iter().skip_while(|message| message.role != Role::User).skip(1);
+    match chat.history {
+        Some(history) => history == History::Full,
+        None => after_first_prompt.any(|message| matches!(message.role, Role::User | Role::Assistant)),
+    }
 }
 
 /// Whether the host knows a call by this id. It knows those that it gave us by its own.

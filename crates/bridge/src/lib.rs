@@ -17,3 +17,4 @@ mod session;
 mod wire;
 
 pub use serve::serve;
+pub use wire::mend_surrogates;

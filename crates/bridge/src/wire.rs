@@ -52,8 +52,8 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 }
 
 /// Replaces each half of a UTF-16 pair that stands alone. JavaScript writes one where it has cut a text inside an
-/// emoji, and it then stays in the host's history.
-pub(crate) fn mend_surrogates(json: &mut [u8]) {
+/// emoji, and it then stays in the history that it sends or exports.
+pub fn mend_surrogates(json: &mut [u8]) {
     let unit = |json: &[u8], at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()

@@ -23,7 +23,7 @@ pub use agent::{Agent, InvalidAgent};
 pub use driver::Driver;
 pub use once::{expired_receipts, new_key};
 pub use program::Program;
-pub use progress::OnProgress;
-pub use task::{Answer, Failure, FailureKind, Progress, Task, Trust};
+pub use progress::{OnProgress, Progress};
+pub use task::{Answer, Failure, FailureKind, Task, Trust};
 
 use progress::call_line;

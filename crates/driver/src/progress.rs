@@ -1,8 +1,17 @@
 //! What is told of a task while it runs.
 
-use crate::Progress;
-
 const MAX_LINE_CHARS: usize = 200;
+
+/// What happens while an agent works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress<'a> {
+    /// More of the agent's own words.
+    Text(&'a str),
+    /// One line about a call that has begun.
+    Call(&'a str),
+    /// One line from the driver, such as why it tries again.
+    Note(&'a str),
+}
 
 pub type OnProgress<'a> = dyn FnMut(Progress<'_>) + Send + 'a;
 

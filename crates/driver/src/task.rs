@@ -45,17 +45,6 @@ pub struct Answer {
     pub usage: Usage,
 }
 
-/// What happens while an agent works.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress<'a> {
-    /// More of the agent's own words.
-    Text(&'a str),
-    /// One line about a call that has begun.
-    Call(&'a str),
-    /// One line from the driver, such as why it tries again.
-    Note(&'a str),
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {

@@ -18,7 +18,7 @@ const HOME_KEY: &str = "sprag.home";
 /// Set for everything that a run starts.
 pub(crate) const RUN_VARIABLE: &str = "SPRAG_GATE_RUN";
 /// The first with the `proc-receive` hook.
-const OLDEST_GIT: (u32, u32) = (2, 31);
+pub const OLDEST_GIT: (u32, u32) = (2, 31);
 
 #[derive(Clone)]
 pub struct Gate {

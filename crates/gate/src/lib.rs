@@ -24,7 +24,7 @@ pub use course::Decision;
 pub use error::Error;
 pub use finding::{Action, Finding, FindingState, Report, Severity, Source};
 pub use forge::PullRequest;
-pub use gate::{Gate, current_branch};
+pub use gate::{Gate, OLDEST_GIT, current_branch};
 pub use git::{Commit, short};
 pub use leftovers::abandoned_checkouts;
 pub use receive::{News, receive};

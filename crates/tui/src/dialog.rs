@@ -61,10 +61,9 @@ impl Dialog {
 
     /// Whether a key is no answer to a choice, and so is meant for a message.
     pub(crate) fn passes_on(&self, key: KeyEvent) -> bool {
-        let is_plain = (key.modifiers - KeyModifiers::SHIFT).is_empty();
         match (&self.typing, key.code) {
-            (Typing::Chooses, KeyCode::Char(typed)) => is_plain && self.place_of(typed).is_none(),
-            (Typing::Elsewhere, KeyCode::Char(_) | KeyCode::Backspace) => is_plain,
+            (Typing::Chooses, KeyCode::Char(typed)) => is_plain(key) && self.place_of(typed).is_none(),
+            (Typing::Elsewhere, KeyCode::Char(_) | KeyCode::Backspace) => is_plain(key),
             (Typing::Elsewhere, KeyCode::Enter) => true,
             _ => false,
         }
@@ -79,12 +78,11 @@ impl Dialog {
     }
 
     pub(crate) fn press(&mut self, key: KeyEvent) -> Option<Reply> {
-        let is_plain = (key.modifiers - KeyModifiers::SHIFT).is_empty();
         match key.code {
             KeyCode::Esc => return Some(Reply::Dismissed),
             KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Some(Reply::Dismissed),
-            KeyCode::Enter if is_plain => return Some(Reply::Chosen(self.chosen())),
-            KeyCode::Char(typed) if is_plain && matches!(self.typing, Typing::Chooses) => {
+            KeyCode::Enter if is_plain(key) => return Some(Reply::Chosen(self.chosen())),
+            KeyCode::Char(typed) if is_plain(key) && matches!(self.typing, Typing::Chooses) => {
                 self.menu.at = self.place_of(typed)?;
                 return self.menu.selected().filter(|item| !item.needs_enter).map(|_| Reply::Chosen(self.chosen()));
             }
@@ -145,4 +143,8 @@ impl Dialog {
         frame.add(&[Row::new(keys, DIM).barred("  ").folded(Fold::Cut)], width);
         frame
     }
+}
+
+fn is_plain(key: KeyEvent) -> bool {
+    (key.modifiers - KeyModifiers::SHIFT).is_empty()
 }

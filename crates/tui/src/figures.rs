@@ -24,6 +24,6 @@ pub(crate) fn duration(time: Duration) -> String {
 }
 
 /// Such as `1 line` and `2 lines`.
-pub(crate) fn some(number: usize, noun: &str) -> String {
+pub fn counted(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

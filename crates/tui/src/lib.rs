@@ -20,6 +20,7 @@ mod untrusted;
 use std::io::{self, IsTerminal};
 
 pub use chat::{Parting, Start, chat};
+pub use figures::counted;
 pub use gate::watch;
 pub use untrusted::inert;
 

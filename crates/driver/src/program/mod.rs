@@ -69,11 +69,11 @@ enum SchemaBy {
 }
 
 impl Program {
-    pub fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         DESCRIPTIONS.into_iter().find(|description| description.name == name).map(Self)
     }
 
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         self.0.name
     }
 

@@ -16,7 +16,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 const STDERR_BYTES: usize = 2048;
 
 pub(super) struct Program {
-    pub name: &'static str,
+    name: &'static str,
     env: Environment,
     cwd: PathBuf,
 }

@@ -89,10 +89,7 @@ impl Forge {
 
     async fn failures(&self, look: &Look) -> Vec<FailedCheck> {
         let mut failures = Vec::new();
-        for check in &look.checks {
-            if check.outcome != Outcome::Failed {
-                continue;
-            }
+        for check in look.with(Outcome::Failed) {
             let log = match &check.log {
                 _ if failures.len() >= MAX_LOGS => format!("Only the first {MAX_LOGS} failures come with a log."),
                 Some(path) => self.api().log(path).await.unwrap_or_else(|error| format!("There is no log: {error}")),

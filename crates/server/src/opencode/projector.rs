@@ -354,7 +354,8 @@ impl Projector {
             out.push(Frame::new("command.executed", executed));
         }
         out.push(Frame::session("session.updated", view));
-        if if is_held { turn.held && !view.session.has_work() } else { turn.left_idle } {
+        let is_idle = if is_held { turn.held && !view.session.has_work() } else { turn.left_idle };
+        if is_idle {
             out.extend([
                 Frame::status(view, json!({"type": "idle"})),
                 Frame::new("session.idle", json!({"sessionID": id})),

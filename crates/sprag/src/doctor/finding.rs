@@ -4,10 +4,9 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::count;
 use crate::args::Format;
 use crate::exit::Exit;
-use crate::terminal::{self, BOLD, DIM, GREEN, RED, YELLOW};
+use crate::terminal::{self, BOLD, DIM, GREEN, RED, YELLOW, counted};
 
 const AREA_WIDTH: usize = 12;
 const STATUS_WIDTH: usize = 9;
@@ -113,7 +112,7 @@ impl Report {
                 format!("{:#}", json!({"ok": broken == 0, "checks": checks}))
             }
             Format::Text if broken + warnings == 0 => "\nAll is well.".into(),
-            Format::Text => format!("\n{broken} broken, {}.", count(warnings, "warning")),
+            Format::Text => format!("\n{broken} broken, {}.", counted(warnings, "warning")),
         };
         terminal::print(&summary)?;
         Ok(if broken == 0 { Exit::Done } else { Exit::Failed })

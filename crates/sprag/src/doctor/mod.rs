@@ -49,8 +49,3 @@ pub(crate) async fn run(env: &Environment, args: Doctor) -> anyhow::Result<Exit>
     }
     Ok(report.finish()?)
 }
-
-/// Such as `1 tool` or `3 tools`.
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}

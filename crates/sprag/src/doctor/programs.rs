@@ -7,18 +7,19 @@ use std::time::Duration;
 
 use sprag_engine::config::ProgramSettings;
 use sprag_engine::{Engine, Environment, McpStatus, Settings, probe};
+use sprag_gate::OLDEST_GIT;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::{Finding, count};
+use super::Finding;
+use crate::terminal::counted;
 
 const GIT_WAIT: Duration = Duration::from_secs(10);
 /// Above the usual wait for a server to start, so that a slow one is named.
 const MCP_WAIT: Duration = Duration::from_secs(60);
-const OLDEST_GIT: [u32; 2] = [2, 31];
 
 pub(super) async fn git() -> Finding {
-    let remedy = format!("Install git {}.{} or later; `sprag gate` needs it.", OLDEST_GIT[0], OLDEST_GIT[1]);
+    let remedy = format!("Install git {}.{} or later; `sprag gate` needs it.", OLDEST_GIT.0, OLDEST_GIT.1);
     let output = Command::new("git").arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
     let said = match timeout(GIT_WAIT, output).await {
         Ok(Ok(output)) => String::from_utf8_lossy(&output.stdout).into_owned(),
@@ -28,7 +29,7 @@ pub(super) async fn git() -> Finding {
     let Some(version) = said.trim().strip_prefix("git version ") else {
         return Finding::warning("`git --version` names no version").remedy(remedy);
     };
-    if version.split('.').map_while(|number| number.parse::<u32>().ok()).lt(OLDEST_GIT) {
+    if version.split('.').map_while(|number| number.parse::<u32>().ok()).lt([OLDEST_GIT.0, OLDEST_GIT.1]) {
         return Finding::warning(format!("version {version} is too old")).remedy(remedy);
     }
     Finding::ok(format!("version {version}"))
@@ -59,7 +60,7 @@ pub(super) async fn mcp(engine: Option<&Engine>, settings: &Settings, folder: &P
         }
     };
     let finding = |(name, status): (String, McpStatus)| match status {
-        McpStatus::Connected(tools) => Finding::ok(format!("{name}: {}", count(tools.len(), "tool"))),
+        McpStatus::Connected(tools) => Finding::ok(format!("{name}: {}", counted(tools.len(), "tool"))),
         McpStatus::Disabled => Finding::skipped(format!("{name}: disabled")),
         McpStatus::Failed(cause) => Finding::broken(format!("{name}: {cause}"))
             .remedy(format!(r#"Correct mcp.{name} in the settings, or give it "enabled": false."#)),

@@ -5,7 +5,8 @@ use std::path::Path;
 use sprag_engine::config::{GateSettings, Library};
 use sprag_engine::{Environment, Settings, worktree_of};
 
-use super::{Finding, count};
+use super::Finding;
+use crate::terminal::counted;
 
 pub(super) fn load(env: &Environment, folder: &Path) -> (Option<Settings>, Vec<Finding>) {
     let settings = match Settings::load(folder, env) {
@@ -29,7 +30,7 @@ pub(super) fn load(env: &Environment, folder: &Path) -> (Option<Settings>, Vec<F
 
 pub(super) fn library(library: &Library) -> Vec<Finding> {
     let Library { agents, commands, skills, warnings } = library;
-    let counts = [count(agents.len(), "agent"), count(commands.len(), "command"), count(skills.len(), "skill")];
+    let counts = [counted(agents.len(), "agent"), counted(commands.len(), "command"), counted(skills.len(), "skill")];
     let found = Finding::ok(format!("{}; the default agent is {}", counts.join(", "), library.default_agent().name));
     [found].into_iter().chain(warnings.iter().map(Finding::warning)).collect()
 }

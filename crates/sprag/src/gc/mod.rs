@@ -10,7 +10,7 @@ use sprag_engine::core::Summary;
 use sprag_engine::gc::{self, Amount, Kind, Order, Report, Salvaged};
 
 use crate::exit::Exit;
-use crate::terminal::{self, YELLOW};
+use crate::terminal::{self, YELLOW, counted};
 pub(crate) use daily::Daily;
 
 /// Further sessions are only counted.
@@ -132,10 +132,6 @@ fn list(sessions: &[Summary]) -> impl Iterator<Item = String> {
     };
     let more = sessions.len().checked_sub(MAX_LISTED_SESSIONS).filter(|more| *more > 0);
     sessions.iter().take(MAX_LISTED_SESSIONS).map(row).chain(more.map(|more| format!("  and {more} more")))
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn bytes(count: u64) -> String {

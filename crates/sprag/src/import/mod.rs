@@ -8,7 +8,6 @@ use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
-use regex::bytes::Regex;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -74,7 +73,7 @@ fn parse(mut json: Vec<u8>) -> anyhow::Result<Vec<PastSession>> {
     let start = json.iter().take(MAX_PREAMBLE_BYTES).position(|byte| *byte == b'{').context(NOT_AN_EXPORT)?;
     // Blanked, not cut, so that an error names the right line.
     json[..start].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
-    mend_surrogates(&mut json)?;
+    sprag_bridge::mend_surrogates(&mut json);
     match serde_json::from_slice(&json) {
         Ok(Outline { format: Some(format), .. }) if format == FORMAT => own::read(&json),
         Ok(Outline { info: Some(_), messages: Some(_), .. }) => Ok(vec![opencode::read(&json)?]),
@@ -84,16 +83,6 @@ fn parse(mut json: Vec<u8>) -> anyhow::Result<Vec<PastSession>> {
         }
         Err(error) => bail!("{error}, so {NOT_AN_EXPORT}"),
     }
-}
-
-/// JavaScript cuts a text anywhere, also inside a character, and writes the half as an escape that is no Unicode.
-fn mend_surrogates(json: &mut [u8]) -> anyhow::Result<()> {
-    const REPLACEMENT: &[u8] = br"\ufffd";
-    let escapes = Regex::new(r"(?i-u)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|ud[89a-f]\w\w)")?;
-    let halves: Vec<_> =
-        escapes.find_iter(json).map(|it| it.range()).filter(|it| it.len() == REPLACEMENT.len()).collect();
-    halves.into_iter().for_each(|half| json[half].copy_from_slice(REPLACEMENT));
-    Ok(())
 }
 
 fn decode<T: DeserializeOwned>(json: &[u8]) -> anyhow::Result<T> {

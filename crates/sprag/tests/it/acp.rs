@@ -329,17 +329,8 @@ async fn an_agent_is_not_started_on_work_that_could_steer_it() {
     let world = World::new().await;
     for path in ["sub/AGENTS.md", "GEMINI.md", ".codex/config.toml", "sprag.json", "tools/agent.sh"] {
         let task = Task {
-            prompt: "review".into(),
-            directory: world.repo.clone(),
-            schema: None,
-            model: None,
-            effort: None,
-            key: sprag_driver::new_key(),
-            may_have_begun: false,
-            session: None,
-            auto: true,
-            timeout: None,
             trust: Some(Trust { folder: world.repo.clone(), differing: vec!["src/main.rs".into(), path.into()] }),
+            ..world.task([])
         };
         let env = world.env.iter().map(|(name, value)| (*name, &**value)).collect();
         let mut driver = Driver::new(env, vec!["acp:sh ./tools/agent.sh".parse().unwrap()]);

@@ -46,7 +46,7 @@ impl World {
         Driver::new(self.env.iter().cloned().chain([settings]).collect(), vec![agent.parse().unwrap()])
     }
 
-    fn task(&self, steps: impl IntoIterator<Item = Step>) -> Task {
+    pub(crate) fn task(&self, steps: impl IntoIterator<Item = Step>) -> Task {
         Task {
             prompt: self.model.script(steps),
             directory: self.repo.clone(),

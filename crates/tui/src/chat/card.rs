@@ -1,7 +1,7 @@
 //! A call as rows: what it is about, and what came of it.
 
 use ratatui::style::Style;
-use sprag_engine::core::{Ask, Call, CallStatus, Outcome, Session, Todo, ToolKind, Turn};
+use sprag_engine::core::{Ask, Call, CallStatus, EXTERNAL, Outcome, Session, Todo, ToolKind, Turn};
 use sprag_engine::{kind_of, title_of};
 
 use crate::diff::Diff;
@@ -89,7 +89,7 @@ pub(super) fn request(ask: &Ask, directory: &str) -> Vec<Row> {
     for need in ask.request.needs.iter().filter(|need| need.permission != sprag_engine::permission_of(&ask.tool)) {
         let subjects: Vec<_> = need.subjects.iter().map(|subject| &*subject.spelling.text).collect();
         let why = match &*need.permission {
-            "external_directory" => "It reaches outside the project".into(),
+            EXTERNAL => "It reaches outside the project".into(),
             "doom_loop" => "It repeats earlier calls".into(),
             other => format!("It needs {other}"),
         };
@@ -153,5 +153,5 @@ fn output_rows(text: &str, most: usize, style: Style) -> Vec<Row> {
 }
 
 fn more(lines: usize) -> Row {
-    Row::new(format!("… {} (ctrl-o shows all)", figures::some(lines, "more line")), DIM)
+    Row::new(format!("… {} (ctrl-o shows all)", figures::counted(lines, "more line")), DIM)
 }

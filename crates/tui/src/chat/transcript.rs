@@ -72,7 +72,7 @@ impl Transcript {
         }
         let undone = self.session.turns.iter().filter(|turn| turn.standing == Standing::Undone).count();
         if undone > 0 {
-            page.note(format!("{} undone; /redo restores the next.", figures::some(undone, "turn")), DIM);
+            page.note(format!("{} undone; /redo restores the next.", figures::counted(undone, "turn")), DIM);
         }
     }
 
@@ -260,7 +260,7 @@ fn prompt(turn: &Turn, page: &mut Page) {
     let shown: Vec<_> = text.lines().take(MAX_PROMPT_LINES).map(|line| format!("{line:.2000}")).collect();
     let mut row = Row::new(stripped(&shown.join("\n")), BOLD);
     if let hidden @ 1.. = text.lines().count() - shown.len() {
-        row = row.and(format!("\n… {}", figures::some(hidden, "more line")), DIM);
+        row = row.and(format!("\n… {}", figures::counted(hidden, "more line")), DIM);
     }
     let extras = &turn.message.extras;
     let attached = extras.mentions.iter().map(|it| &it.name).chain(extras.media.iter().map(|it| &it.name));

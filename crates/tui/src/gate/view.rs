@@ -50,7 +50,7 @@ impl Watch<'_> {
         let told = run.message.iter().chain(run.pull_request.iter().map(|request| &request.url));
         let told = told.map(|text| Row::new(format!("{:.400}", stripped(text)), PLAIN));
         let fixes = run.fixes.last().map(|last| {
-            Row::new(format!("{} added; the last: {last}", crate::figures::some(run.fixes.len(), "commit")), DIM)
+            Row::new(format!("{} added; the last: {last}", crate::figures::counted(run.fixes.len(), "commit")), DIM)
                 .folded(Fold::Cut)
         });
         [headline, steps].into_iter().chain(told).chain(fixes).collect()
