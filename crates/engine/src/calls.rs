@@ -125,7 +125,7 @@ impl TurnRun<'_> {
         }
         let mut event = Event::CallFinished { call: id.clone(), outcome };
         self.secrets.hide_in(&mut event);
-        self.journal().append(vec![event]).await
+        self.journal().record_with_next(|_| Ok(vec![event.clone()]), |session| self.step_if_certain(session)).await
     }
 
     /// False for a call that an earlier run, or this one, may have sent.

@@ -67,6 +67,11 @@ impl TurnRun<'_> {
         (left < self.model.output_tokens?).then_some(left)
     }
 
+    pub(crate) fn has_room(&self, session: &Session) -> bool {
+        let fits = |window: u64| session.tokens(&self.model.id) <= window - self.reserved_tokens(window);
+        self.model.context_tokens.is_none_or(fits)
+    }
+
     pub(crate) async fn make_room(&self) -> Result<Room, Error> {
         let Some(window) = self.model.context_tokens else { return Ok(Room::Enough(None)) };
         let session = self.journal().lock().await?;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sprag_core::{
-    Author, Block, Breach, Cause, Channel, Dimension, Ending, Event, Failure, Live, Prompt, Reply, Session, StepId,
-    Stop, Usage,
+    Author, Block, Breach, Cause, Channel, Dimension, Ending, Event, Failure, Live, Next, Prompt, Reply, Session,
+    StepId, Stop, Usage, next_step,
 };
 use sprag_providers::{Delta, ProviderError, Request, retry_wait};
 
@@ -39,16 +39,17 @@ impl TurnRun<'_> {
             Room::Changed(failure) => return Ok(failure),
         };
         self.journal().record(|session| self.open_step(session)).await?;
-        let (step, retries, retry_at, request) = {
+        let (step, retries, wait, request) = {
             let session = self.journal().lock().await?;
             let turn = self.turn(&session)?;
             let Some(step) = turn.open_step() else { return Ok(None) };
-            let retry_at = step.retry.as_ref().map(|(_, at)| *at);
+            // Counted from no earlier than the step's start, in case the clock has been set back.
+            let wait = step.retry.as_ref().map(|(_, at)| at.since(mint::now().max(step.started_at)));
             let prompt = Prompt { force_tool: !turn.unforced && self.may_force_tool(), ..session.prompt() };
-            (step.id.clone(), step.retries, retry_at, Request::encode(&limited(&self.model, reply_limit), &prompt))
+            (step.id.clone(), step.retries, wait, Request::encode(&limited(&self.model, reply_limit), &prompt))
         };
-        if let Some(at) = retry_at.filter(|at| *at > mint::now()) {
-            let wait = tokio::time::sleep(at.since(mint::now()).min(MAX_RETRY_WAIT));
+        if let Some(wait) = wait.filter(|wait| !wait.is_zero()) {
+            let wait = tokio::time::sleep(wait.min(MAX_RETRY_WAIT));
             if self.cancel.run_until_cancelled(wait).await.is_none() {
                 return Ok(None);
             }
@@ -112,12 +113,18 @@ impl TurnRun<'_> {
 
     fn open_step(&self, session: &Session) -> Result<Vec<Event>, Error> {
         let turn = self.turn(session)?;
-        let start = || Event::StepStarted {
-            step: StepId::new(mint::seed()),
-            model: self.model.id.clone(),
-            author: Author::Model,
-        };
-        Ok((turn.open_step().is_none() && turn.fate.is_none()).then(start).into_iter().collect())
+        Ok((turn.open_step().is_none() && turn.fate.is_none()).then(|| self.step_start()).into_iter().collect())
+    }
+
+    /// The start of the next step, if nothing can come before it. It then needs no commit of its own.
+    pub(crate) fn step_if_certain(&self, session: &Session) -> Option<Event> {
+        let follows_model = self.turn(session).ok()?.steps.last()?.author == Author::Model;
+        let is_next = follows_model && next_step(session, sprag_tools::kind_of) == Next::CallModel;
+        (is_next && self.has_room(session)).then(|| self.step_start())
+    }
+
+    fn step_start(&self) -> Event {
+        Event::StepStarted { step: StepId::new(mint::seed()), model: self.model.id.clone(), author: Author::Model }
     }
 
     async fn stream(&self, step: &StepId, request: &Request) -> Result<Result<Reply, ProviderError>, Error> {

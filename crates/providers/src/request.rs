@@ -51,7 +51,8 @@ impl Request {
 }
 
 fn to_bytes(body: &impl Serialize, prompt: &Prompt<'_>) -> Bytes {
-    let mut bytes = Vec::with_capacity(estimate_bytes(prompt));
+    // Rounded up, so that the allocator can hand out the last request's pages and need not map new ones.
+    let mut bytes = Vec::with_capacity(estimate_bytes(prompt).next_power_of_two());
     serde_json::to_writer(&mut bytes, body).expect("a body has only string keys, and memory takes every write");
     bytes.into()
 }

@@ -1,7 +1,7 @@
 //! The `grep` tool.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -17,6 +17,8 @@ use crate::{ToolError, Tools};
 const MAX_SHOWN_LINE_BYTES: usize = 400;
 /// A file is searched up to its first line that is longer.
 const MAX_LINE_BYTES: usize = 32 << 20;
+/// A smaller file is searched in memory, which takes fewer calls. There, binary data is looked for only this far.
+const WHOLE_BYTES: usize = 64 << 10;
 const MAX_REGEX_BYTES: usize = 10 << 20;
 
 #[derive(Deserialize)]
@@ -40,9 +42,9 @@ impl Grep {
                 .binary_detection(BinaryDetection::quit(0))
                 .heap_limit(Some(MAX_LINE_BYTES))
                 .build();
-            let matcher = matcher.clone();
+            let (matcher, mut start_of_file) = (matcher.clone(), Vec::with_capacity(WHOLE_BYTES + 1));
             move |file: &Path| {
-                let hits = search(&mut searcher, &matcher, tools, file, walk);
+                let hits = search(&mut searcher, &matcher, &mut start_of_file, tools, file, walk);
                 if hits.count > 0 && tools.may_show(file, start) { hits } else { Hits::default() }
             }
         }))
@@ -59,7 +61,14 @@ impl Grep {
     }
 }
 
-fn search(searcher: &mut Searcher, matcher: &RegexMatcher, tools: &Tools, file: &Path, walk: &Walk) -> Hits {
+fn search(
+    searcher: &mut Searcher,
+    matcher: &RegexMatcher,
+    start: &mut Vec<u8>,
+    tools: &Tools,
+    file: &Path,
+    walk: &Walk,
+) -> Hits {
     let mut hits = Hits::default();
     let sink = sinks::Bytes(|number, line: &[u8]| {
         hits.count += 1;
@@ -71,7 +80,13 @@ fn search(searcher: &mut Searcher, matcher: &RegexMatcher, tools: &Tools, file: 
         Ok(true)
     });
     // One unreadable file must not spoil the search of the rest.
-    let _ = File::open(file).and_then(|file| searcher.search_reader(matcher, Stoppable { file, walk }, sink));
+    let _ = File::open(file).and_then(|file| {
+        start.clear();
+        if (&file).take(WHOLE_BYTES as u64).read_to_end(start)? < WHOLE_BYTES {
+            return searcher.search_slice(matcher, start, sink);
+        }
+        searcher.search_reader(matcher, start.as_slice().chain(Stoppable { file, walk }), sink)
+    });
     hits
 }
 
@@ -81,7 +96,7 @@ struct Stoppable<'a> {
     walk: &'a Walk<'a>,
 }
 
-impl io::Read for Stoppable<'_> {
+impl Read for Stoppable<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.walk.must_stop() { Ok(0) } else { self.file.read(buffer) }
     }
