@@ -110,10 +110,18 @@ id!(
     ProjectId
 );
 
+const PIECE: &str = "call_piece_";
+
 impl CallId {
     /// The id of a command in the template that a message is expanded from.
     pub fn of_piece(message: &MessageId, ordinal: usize) -> Self {
-        Self(format!("call_{}_{ordinal}", &blake3::hash(message.0.as_bytes()).to_hex()[..26]))
+        Self(format!("{PIECE}{}_{ordinal}", &blake3::hash(message.0.as_bytes()).to_hex()[..26]))
+    }
+
+    /// Whether it is a command in the template of some other message.
+    pub fn is_piece_of_other(&self, message: &MessageId) -> bool {
+        let stem = |id: &Self| id.0.rsplit_once('_').map(|(stem, _)| stem.to_owned());
+        self.0.starts_with(PIECE) && stem(self) != stem(&Self::of_piece(message, 0))
     }
 
     /// The id of a step's call number `ordinal`, counted from zero.

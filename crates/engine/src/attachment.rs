@@ -69,10 +69,9 @@ impl Attachment {
         if bytes.len() > limit {
             Err(format!("it is over {} MiB; send a smaller one", limit >> 20))
         } else if is_media {
-            Ok((
-                String::new(),
-                vec![Media { mime: self.mime.clone(), name: name.into(), base64: BASE64_STANDARD.encode(bytes) }],
-            ))
+            // A vendor refuses a mislabelled image, in every later request too.
+            let mime = sprag_tools::media_type(&bytes).unwrap_or(&self.mime).into();
+            Ok((String::new(), vec![Media { mime, name: name.into(), base64: BASE64_STANDARD.encode(bytes) }]))
         } else if bytes.contains(&0) {
             Err("it is not text, a PNG, JPEG, GIF or WebP image, or a PDF".into())
         } else {

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::error::describe;
-use crate::handle::Home;
+use crate::handle::{Home, amended};
 use crate::observer::Observer;
 use crate::recent::Recent;
 use crate::runner::Seat;
@@ -178,7 +178,7 @@ impl Engine {
             remembered,
             attended,
         };
-        let amended = (amendment != Amendment::default()).then_some(Event::SessionAmended(amendment));
+        let amended = (amendment != Amendment::default()).then(|| amended(amendment)).transpose()?;
         self.begin_session(&id.unwrap_or_else(|| SessionId::new(mint::seed())), setup, amended.into_iter().collect())
             .await
     }
@@ -272,10 +272,13 @@ impl Engine {
     }
 
     pub(crate) fn workspace(&self, directory: &str) -> Result<Arc<Workspace>, Error> {
-        if !Path::new(directory).is_dir() {
-            return Err(Error::Setup(format!("the session's folder {directory} is gone; put it back to go on")));
-        }
+        check_folder(directory)?;
         let open = || Workspace::open(directory.as_ref(), &self.0.data_dir);
         self.0.workspaces.get_or_try(&directory.into(), open).map_err(|error| Error::Setup(describe(&error)))
     }
+}
+
+pub(crate) fn check_folder(directory: &str) -> Result<(), Error> {
+    let is_gone = || Error::Setup(format!("the session's folder {directory} is gone; put it back to go on"));
+    Path::new(directory).is_dir().then_some(()).ok_or_else(is_gone)
 }

@@ -1,6 +1,7 @@
 //! What the engine refuses, and why. A turn that fails is not an error here: it has an `Ending`.
 
 use sprag_config::ConfigError;
+pub(crate) use sprag_core::describe;
 use sprag_core::{BrokenLog, Failure, MessageId, Refusal};
 use sprag_store::StoreError;
 
@@ -65,10 +66,4 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         Self::Setup(failure.message)
     }
-}
-
-/// An error with its causes, on one line.
-pub(crate) fn describe(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(error.source(), |cause| cause.source());
-    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }

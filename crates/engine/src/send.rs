@@ -8,6 +8,8 @@ use sprag_core::{
 use sprag_providers::Catalog;
 
 use crate::attachment::MAX_ATTACHMENTS;
+use crate::engine::check_folder;
+use crate::handle::amended;
 use crate::secrets::Secrets;
 use crate::settings::{choose_model, find_agent};
 use crate::{Attachment, Engine, Error, Schema, SessionHandle, mint};
@@ -128,7 +130,8 @@ impl SessionHandle {
             let amendment =
                 (!new.rules.is_empty()).then(|| Amendment { rules: new.rules.clone(), ..Amendment::default() });
             Ok(amendment
-                .map(Event::SessionAmended)
+                .map(amended)
+                .transpose()?
                 .into_iter()
                 .chain([Event::MessageAccepted(Box::new(accepted))])
                 .collect())
@@ -216,6 +219,7 @@ pub(crate) fn accept(
     if session.open_turns().count() > MAX_QUEUED_MESSAGES {
         return Err(Error::QueueFull(MAX_QUEUED_MESSAGES));
     }
+    check_folder(&session.setup.directory)?;
     let (settings, library) =
         inherited.cloned().map_or_else(|| engine.settings_and_library(&session.setup.directory), Ok)?;
     let agent = match new.extras.agent.as_ref().or(session.setup.agent.as_ref()) {

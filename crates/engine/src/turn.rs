@@ -58,8 +58,8 @@ impl SessionHandle {
             Ok(open.map(|turn| turn.close(ending.clone())).unwrap_or_default())
         };
         self.journal().record(close).await?;
-        // Until now a lost result could still have been collected again.
-        shell.forget(self.id());
+        // Until now a lost result could still have been collected again. A message that is being expanded still needs its own.
+        shell.forget_except(self.id(), |call| call.is_piece_of_other(&message.id));
         Ok(())
     }
 
@@ -102,13 +102,14 @@ impl TurnRun<'_> {
     /// Interrupts whatever the turn is doing, once it is cancelled or out of time.
     async fn watch(&self) -> Result<(), Error> {
         let id = &self.message.id;
-        let deadline = self
+        // Counted from no earlier than the turn's start, in case the clock has been set back.
+        let time_left = |turn: &Turn| Some(turn.deadline()?.since(mint::now().max(turn.started_at?)));
+        let time_left = self
             .journal()
-            .until(|session| session.turn(id).filter(|it| it.is_started() || it.fate.is_some()).map(Turn::deadline))
+            .until(|session| session.turn(id).filter(|it| it.is_started() || it.fate.is_some()).map(time_left))
             .await?;
         let fated = self.journal().until(|session| session.turn(id)?.fate.as_ref().map(drop));
-        let patience = deadline.map_or(Duration::MAX, |deadline| deadline.since(mint::now()));
-        match tokio::time::timeout(patience, fated).await {
+        match tokio::time::timeout(time_left.unwrap_or(Duration::MAX), fated).await {
             Ok(fated) => fated?,
             Err(_) => self.stop_late().await?,
         }
@@ -122,8 +123,8 @@ impl TurnRun<'_> {
             let (Some(limit), Some(started_at)) = (turn.message.limits.max_seconds, turn.started_at) else {
                 return Ok(Vec::new());
             };
-            let breach =
-                Breach { dimension: Dimension::Seconds, limit, used: mint::now().since(started_at).as_secs_f64() };
+            let used = mint::now().since(started_at).as_secs_f64().max(limit);
+            let breach = Breach { dimension: Dimension::Seconds, limit, used };
             Ok((turn.is_due() && turn.fate.is_none())
                 .then(|| Event::TurnStopped { failure: breach.into() })
                 .into_iter()

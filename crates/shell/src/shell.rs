@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, mem};
 
 use parking_lot::Mutex;
-use sprag_core::SessionId;
+use sprag_core::{CallId, SessionId};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -100,8 +100,13 @@ impl Shell {
 
     /// Removes what is kept of the session's calls. Their reports must be safe elsewhere: a forgotten job runs anew.
     pub fn forget(&self, session: &SessionId) {
+        self.forget_except(session, |_| false);
+    }
+
+    pub fn forget_except(&self, session: &SessionId, is_kept: impl Fn(&CallId) -> bool) {
         self.take_spare(session);
-        Slot::all_of(&self.spool, session).iter().for_each(Slot::clear);
+        let slots = Slot::all_of(&self.spool, session);
+        slots.iter().filter(|slot| !slot.call().is_some_and(|call| is_kept(&call))).for_each(Slot::clear);
     }
 
     async fn outcome(

@@ -37,6 +37,10 @@ impl Slot {
             .collect()
     }
 
+    pub(crate) fn call(&self) -> Option<CallId> {
+        self.0.to_str()?.rsplit_once('@')?.1.parse().ok()
+    }
+
     pub(crate) fn record(&self) -> PathBuf {
         self.0.with_added_extension("record")
     }
@@ -84,8 +88,9 @@ impl Slot {
 
     /// Removes the files of a call that is over. A live supervisor keeps its control pipe and removes it itself.
     pub(crate) fn clear(&self) {
-        let state = File::open(self.record()).and_then(|file| Record(file).state());
-        if matches!(state, Ok(State::Running)) {
+        // Kept open, and so locked, until it is gone.
+        let record = File::open(self.record()).map(Record);
+        if record.as_ref().is_ok_and(|record| matches!(record.state(), Ok(State::Running))) {
             return;
         }
         let control = (!self.is_supervised()).then(|| self.control());

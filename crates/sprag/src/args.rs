@@ -253,7 +253,9 @@ pub(crate) enum SessionCommand {
         format: crate::export::Format,
     },
     /// Add a session from `sprag session export` or `opencode export`, and print its id
-    #[command(after_help = "Examples:\n  sprag session import session.json\n  opencode export ID | sprag session import -")]
+    #[command(
+        after_help = "Examples:\n  sprag session import session.json\n  opencode export ID | sprag session import -"
+    )]
     Import {
         /// The export, or - for stdin
         file: PathBuf,

@@ -50,8 +50,10 @@ impl Bash {
             return Err(ToolError(format!("Not run: writable takes at most {MAX_WRITABLE_PATHS} paths.")));
         }
         let home = tools.env.iter().find(|(name, _)| name == "HOME").map_or("~", |(_, home)| home);
-        let expanded =
-            asked.iter().map(|path| path.strip_prefix('~').map_or(path.clone(), |rest| format!("{home}{rest}")));
+        let expanded = asked.iter().map(|path| match path.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}"),
+            _ => path.clone(),
+        });
         expanded
             .map(|path| {
                 Ok(tools.locate(path.strip_suffix('/').filter(|it| !it.is_empty()).unwrap_or(&path))?.absolute().into())

@@ -25,7 +25,7 @@ mod webfetch;
 
 pub use check::can_be_check;
 pub use mcp::McpOffer;
-pub use read::{MAX_MEDIA_BYTES, read_file};
+pub use read::{MAX_MEDIA_BYTES, media_type, read_file};
 pub use spec::{kind_of, permission_of, specs, title_of};
 pub use sprag_lsp::{Catalog as LanguageServerCatalog, LanguageServers, Status as LanguageServerStatus};
 pub use tools::{Occasion, Surroundings, ToolError, Tools};

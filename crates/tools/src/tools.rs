@@ -21,8 +21,7 @@ pub struct ToolError(pub String);
 
 impl<E: std::error::Error> From<E> for ToolError {
     fn from(error: E) -> Self {
-        let causes = std::iter::successors(error.source(), |cause| cause.source());
-        Self(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+        Self(sprag_core::describe(&error))
     }
 }
 

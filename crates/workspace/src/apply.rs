@@ -43,6 +43,10 @@ impl Workspace {
         if let Some(change) = changes.iter().find(|change| self.is_reserved(&change.path)) {
             return Err(failed(change, io::Error::other("it belongs to git or to Sprag")));
         }
+        // Making it anew, with these files alone, would let later turns go on as if nothing were missing.
+        if !self.root.is_dir() {
+            return Err(failed(first, io::Error::other(format!("the folder {} does not exist", self.root.display()))));
+        }
         let guard = self.tracking.guard(Lock::exclusive).map_err(|error| failed(first, error))?;
         // One lock for all workspaces, since they can nest and can write outside themselves.
         let _lock = Lock::exclusive(&self.manifests().join("apply.lock")).map_err(|error| failed(first, error))?;

@@ -168,33 +168,31 @@ impl Policy {
 
     /// `None` if it cannot be told whether a deny rule applies.
     fn decide(&self, permission: &str, subject: &Subject, remembered: &[Rule]) -> Option<Action> {
-        let cap = self.ceiling.iter().rfind(|rule| governs(rule, permission) && decides(rule, subject));
-        if cap.is_some_and(|rule| rule.action == Action::Deny) {
-            return Some(Action::Deny);
-        }
-        let mut could_be_denied = false;
-        let mut could_ask = false;
-        let mut action = Action::Ask;
-        for rule in self.rules.iter().rev().filter(|rule| governs(rule, permission)) {
-            if decides(rule, subject) {
-                action = rule.action;
-                break;
-            }
-            if spellings(subject).filter_map(|s| s.stem.as_deref()).any(|stem| matches_some_ending(&rule.pattern, stem))
-            {
-                could_be_denied |= rule.action == Action::Deny;
-                could_ask |= rule.action == Action::Ask;
-            }
-        }
+        let (cap, over_cap) = last_match(&self.ceiling, permission, subject);
+        let (action, at_worst) = last_match(&self.rules, permission, subject);
         let remembered = || remembered.iter().any(|rule| rule.permission == permission && decides(rule, subject));
         Some(match action {
-            Action::Deny => Action::Deny,
-            _ if could_be_denied => return None,
-            Action::Allow if !could_ask => Action::Allow,
+            _ if [action, cap].contains(&Some(Action::Deny)) => Action::Deny,
+            _ if [at_worst, over_cap].contains(&Action::Deny) => return None,
+            Some(Action::Allow) if at_worst == Action::Allow => Action::Allow,
             _ if remembered() => Action::Allow,
             _ => Action::Ask,
         })
     }
+}
+
+/// The action of the last rule that surely matches, and the strictest among the later ones that may at run time.
+fn last_match(rules: &[Rule], permission: &str, subject: &Subject) -> (Option<Action>, Action) {
+    let mut at_worst = Action::Allow;
+    for rule in rules.iter().rev().filter(|rule| governs(rule, permission)) {
+        if decides(rule, subject) {
+            return (Some(rule.action), at_worst);
+        }
+        if spellings(subject).filter_map(|it| it.stem.as_deref()).any(|stem| matches_some_ending(&rule.pattern, stem)) {
+            at_worst = at_worst.max(rule.action);
+        }
+    }
+    (None, at_worst)
 }
 
 /// `network` rules count among those of `webfetch`.

@@ -131,3 +131,16 @@ fn the_sandbox_opens_only_folders_that_are_allowed_through_and_through() {
         Some(vec!["/a/".into()])
     );
 }
+
+#[test]
+fn a_ceiling_is_not_passed_by_what_is_known_only_at_run_time() {
+    use sprag_core::{Action, Baseline, Mode, Need, Policy, Rule, Subject};
+    let policy = Policy::new(Mode::Build, Baseline::Trusting, []);
+    let policy = policy.with_ceiling(vec![Rule::new("bash", "git push*", Action::Deny)]);
+    let subjects = [Subject::exact("ls"), Subject::opaque("$script"), Subject::exact("git push")];
+    assert_eq!(
+        subjects.each_ref().map(|it| policy.action("bash", it, &[])),
+        [Action::Allow, Action::Ask, Action::Deny]
+    );
+    assert!(policy.might_deny(&[Need { permission: "bash".into(), subjects: subjects.into(), remember: Vec::new() }]));
+}

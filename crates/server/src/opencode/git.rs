@@ -13,10 +13,11 @@ const KEPT_VARIABLES: [&str; 3] = ["PATH", "HOME", "XDG_CONFIG_HOME"];
 /// What git printed, up to a limit. `None` if that is nothing, as outside a repository.
 pub(super) async fn git(folder: &str, args: &[&str]) -> Option<String> {
     // A command in the sandbox can write to `.git/config`, and a filter named there would run outside it.
-    let filters =
-        run(folder, &[], &["config", "--local", "--includes", "--name-only", "--null", "--get-regexp", r"^filter\."])
-            .await;
-    let blanked: Vec<_> = filters.iter().flat_map(|names| names.split_terminator('\0')).collect();
+    let query = ["config", "--show-scope", "--name-only", "--null", "--get-regexp", r"^filter\."];
+    let filters = run(folder, &[], &query).await.unwrap_or_default();
+    let filters: Vec<_> = filters.split_terminator('\0').collect();
+    let planted = filters.as_chunks().0.iter().filter(|[scope, _]| !["system", "global"].contains(scope));
+    let blanked: Vec<_> = planted.map(|[_, key]| *key).collect();
     run(folder, &blanked, args).await
 }
 

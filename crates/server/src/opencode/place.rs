@@ -91,7 +91,7 @@ impl FromRequestParts<App> for Directory {
         // Some clients encode the query twice, but a folder may also really have a `%` in its name.
         let [plain, decoded] =
             [&*named, &percent_decode_str(&named).decode_utf8_lossy()].map(|name| app.places.default.join(name));
-        let path = decoded.canonicalize().or_else(|_| plain.canonicalize()).unwrap_or(decoded);
+        let path = plain.canonicalize().or_else(|_| decoded.canonicalize()).unwrap_or(decoded);
         Ok(Self(path.to_string_lossy().into_owned()))
     }
 }

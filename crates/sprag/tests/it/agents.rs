@@ -105,3 +105,19 @@ async fn an_attached_image_reaches_the_model() {
     world.sprag(&["run", "-f", "shot.png", "what is this?"]).await;
     assert!(world.model.requests()[0].to_string().contains("data:image/png;base64,iVBORw0KGgoAAA=="));
 }
+
+#[tokio::test]
+async fn a_template_keeps_its_command_while_another_turn_ends() {
+    let world = World::new().await;
+    let slow = "echo started > flag; until [ -e go ]; do sleep 0.02; done";
+    world.put(".sprag/command/twice.md", format!("!`echo x >> count` and !`{slow}`"));
+    world.play([]).await;
+    let command = ["run", "-c", "--command", "twice", "--message-id", "msg_twice"];
+    let mut first = world.command(&command).spawn().unwrap();
+    world.wait_for_file("flag").await;
+    assert_eq!(world.sprag(&["run", "-c", "meanwhile"]).await.code, 0);
+    first.kill().await.unwrap();
+    world.put("go", "");
+    assert_eq!(world.sprag(&command).await.code, 0);
+    assert_eq!(world.file("count").unwrap(), "x\n");
+}

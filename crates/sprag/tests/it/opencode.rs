@@ -150,3 +150,16 @@ async fn a_token_sees_only_its_own_sessions_on_these_routes_too() {
     let events = client.events("/event").await.through("session.created").await;
     assert!(events.len() == 2 && own.ends_with(&text(&events[1]["properties"]["sessionID"])), "{events:?}");
 }
+
+#[tokio::test]
+async fn a_filter_that_a_command_could_have_planted_is_not_run() {
+    for scope in ["--local", "--worktree"] {
+        let world = World::new().await;
+        world.git(&["config", "extensions.worktreeConfig", "true"]);
+        world.git(&["config", scope, "filter.planted.clean", "touch ran; cat"]);
+        world.put(".git/info/attributes", "* filter=planted\n");
+        world.put("README.md", "howdy\n");
+        assert_eq!(world.serve().await.get("/vcs/status").await[0]["file"], "README.md");
+        assert!(world.file("ran").is_none(), "{scope}");
+    }
+}

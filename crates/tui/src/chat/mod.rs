@@ -292,8 +292,7 @@ impl Chat {
     }
 
     fn complain(&mut self, error: &sprag_engine::Error) {
-        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-        self.page.note(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "), BAD);
+        self.page.note(sprag_engine::core::describe(error), BAD);
     }
 
     fn is_busy(&self) -> bool {

@@ -41,7 +41,8 @@ impl Chat {
             let found = |name: &str| {
                 let file =
                     Attachment::of_file(&Path::new(&self.directory).join(name)).ok().filter(|_| !name.is_empty())?;
-                let start = text[..text.find(name)?].chars().count().saturating_sub(1) as u64;
+                let start =
+                    text[..text.find(&format!("@{name}")).or(text.find(&format!("@\"{name}")))?].chars().count() as u64;
                 let span = Span { text: format!("@{name}"), start, end: start + 1 + name.chars().count() as u64 };
                 Some(Attachment { name: Some(name.into()), span: Some(span), ..file })
             };

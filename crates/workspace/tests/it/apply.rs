@@ -29,6 +29,15 @@ fn a_conflict_in_one_file_leaves_all_untouched() {
 }
 
 #[test]
+fn a_deleted_workspace_is_not_made_anew() {
+    let project = Project::new("true");
+    let changes = project.plan_write("f", "new").unwrap().changes;
+    std::fs::remove_dir_all(project.workspace.root()).unwrap();
+    assert_refused(project.workspace.apply(&changes), "does not exist");
+    assert!(!project.workspace.root().exists());
+}
+
+#[test]
 fn a_failure_midway_is_rolled_back() {
     let project = Project::new("echo 1 > a; echo 2 > b");
     let before = project.tree();

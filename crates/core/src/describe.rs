@@ -1,0 +1,7 @@
+//! Errors in words.
+
+/// An error with its causes, on one line. A cause that it quotes itself is not said twice.
+pub fn describe(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") })
+}
