@@ -10,7 +10,7 @@ impl World {
         let is_at_rest = self.log.session.current_turn().is_none();
         match self.dice.u8(..20) {
             0..8 if is_at_rest && self.dice.bool() => self.rewind(),
-            0..12 if is_at_rest => self.send(),
+            roll if is_at_rest && roll < 12 => self.send(),
             0..8 => self.answer(),
             8..11 => self.send(),
             11..13 => self.cancel(),
