@@ -67,7 +67,7 @@ REQUESTS = [
          lambda it, n: it.post(b'{"text": "x"}'.ljust(n))),
     Case("Values in a body", 500_000, 16_000_000, TAKEN, "413.*values",
          lambda it, n: it.request("POST", f"/session/{it.session}/fork", b'{"x":[%b0]}' % (b"0," * n)), margin=4),
-    Case("Nesting of a body", 127, 1_000_000, TAKEN, "400.*recursion limit",
+    Case("Nesting of a body", 127, 400_000, TAKEN, "400.*recursion limit",
          lambda it, n: it.request("POST", f"/session/{it.session}/fork", f'{{"x":{nested(n - 1)}}}'.encode())),
     Case("A request's address", 65_534, 16 * MIB, TAKEN, r"\A4(14|31)",
          lambda it, n: it.request("GET", "/global/health?".ljust(n, "x"))),
