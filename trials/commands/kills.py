@@ -11,6 +11,7 @@ from pathlib import Path
 
 from trials import proc
 from trials.crashes import engine, remains
+from trials.crashes.conversation import GaveUpError
 from trials.crashes.service import Service
 from trials.options import scaled
 from trials.report import print_table, progress
@@ -69,18 +70,23 @@ def run(options: argparse.Namespace) -> None:
         sessions = _keep_busy(service, world.root / "harmed", killer.done)
         service.stop()
         remains.verify(world)
-    rows = [["Kills", f"{killer.kills:,}"], ["Sessions finished, undone, redone and checked", f"{sessions:,}"]]
+    rows = [
+        ["Kills", f"{killer.kills:,}"],
+        ["Sessions finished, undone, redone and checked", f"{sessions.count(True):,}"],
+        ["Sessions in which a turn gave up, at its fourth crash without progress", f"{sessions.count(False):,}"],
+    ]
     print_table([f"Seed {options.seed}", "Count"], rows, options.scale)
 
 
-def _keep_busy(service: Service, folder: Path, until: threading.Event) -> int:
-    """Each caller has one session at least. Returns how many there were."""
-    numbers = itertools.count()
+def _keep_busy(service: Service, folder: Path, until: threading.Event) -> list[bool]:
+    """Each caller has one session at least. Returns whether each was finished."""
+    numbers, finished = itertools.count(), []
 
     def call() -> None:
-        _session(service, folder / str(next(numbers)))
-        while not until.is_set():
-            _session(service, folder / str(next(numbers)))
+        while True:
+            finished.append(_session(service, folder / str(next(numbers))))
+            if until.is_set():
+                return
 
     with ThreadPoolExecutor(SESSIONS_AT_ONCE) as pool:
         try:
@@ -88,15 +94,21 @@ def _keep_busy(service: Service, folder: Path, until: threading.Event) -> int:
                 caller.result()
         finally:
             until.set()
-    return next(numbers)
+    return finished
 
 
-def _session(service: Service, folder: Path) -> None:
+def _session(service: Service, folder: Path) -> bool:
     folder.mkdir(parents=True)
     errands = engine.two_turns(service.world, folder)
     before = remains.tree(folder)
-    conversation = engine.converse(service, folder, errands)
+    try:
+        conversation = engine.converse(service, folder, errands)
+    except GaveUpError:
+        for errand in errands:
+            errand.verify_at_most_once()
+        return False
     for errand in errands:
         errand.verify()
     engine.undo_and_redo(conversation, folder, before, len(errands))
     conversation.verify()
+    return True

@@ -52,13 +52,17 @@ class Errand:
         replies = [Reply(tokens=["Next."], calls=[chore.call for chore in step]) for step in steps]
         self.play = model.stage(*replies, last, record=True)
 
+    def verify_at_most_once(self) -> None:
+        for chore in (chore for chores in self._steps for chore in chores):
+            require(chore.times() <= 1, f"doubled effect: {chore.name} happened {chore.times()} times")
+
     def verify(self, *, supervisor_died: bool = False) -> int:
         """Each chore happened once, and the model knows. Returns how many commands were rightly left unknown."""
+        self.verify_at_most_once()
         told, unknown = results(self.play), 0
         for step, chores in enumerate(self._steps):
             for index, chore in enumerate(chores):
                 result, times = told.get(self.play.call_id(step, index), "nothing"), chore.times()
-                require(times <= 1, f"doubled effect: {chore.name} happened {times} times")
                 if times == 1 and chore.call.shows in result:
                     continue
                 is_excused = supervisor_died and chore.call.tool == "bash" and "outcome is unknown" in result

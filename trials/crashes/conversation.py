@@ -6,7 +6,7 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
-from trials.checks import require, wait_for
+from trials.checks import TrialError, require, wait_for
 from trials.client import Subscription
 from trials.crashes.service import Service
 from trials.play import Play
@@ -17,6 +17,12 @@ ASKS = "approved"
 
 _RULES = [{"tool": "*", "action": "allow"}, {"tool": "bash", "pattern": f"*{ASKS}*", "action": "ask"}]
 _GLANCE_S = 0.002
+_MAX_RESUMES = 3
+_PROGRESS = {"step_finished", "permission_asked", "call_started", "call_finished"}
+
+
+class GaveUpError(TrialError):
+    """A turn has failed as it should, after too many crashes in a row that let it get nowhere."""
 
 
 class Conversation:
@@ -40,6 +46,7 @@ class Conversation:
         while True:
             self._follow(lambda: self._unanswered() or len(self._payloads("turn_finished")) >= len(self._plays))
             if not (requests := self._unanswered()):
+                self._look_for_giving_up()
                 return [payload["ending"] for payload in self._payloads("turn_finished")]
             if self.service.try_post(f"/permissions/{requests[0]}/respond", {"decision": "allow_once"}):
                 self._approved.append(requests[0])
@@ -65,6 +72,19 @@ class Conversation:
         require(accepted == list(self._plays), f"{list(self._plays)} were acknowledged, but the log has {accepted}")
         calls = [payload["call"] for payload in self._payloads("permission_asked")]
         require(len(set(calls)) == len(calls), "a call asked for approval twice")
+
+    def _look_for_giving_up(self) -> None:
+        """A turn that gave up too soon is left for the caller to find among the endings."""
+        in_a_row = at_last_resume = 0
+        for event in self._events:
+            if event["type"] == "turn_resumed":
+                in_a_row = at_last_resume = in_a_row + 1
+            elif event["type"] in _PROGRESS:
+                in_a_row = 0
+            elif event["type"] == "turn_finished":
+                if event["payload"]["ending"].get("cause") == "crashes" and at_last_resume > _MAX_RESUMES:
+                    raise GaveUpError(f"a turn of {self._id} gave up after {at_last_resume} crashes without progress")
+                in_a_row = at_last_resume = 0
 
     def _payloads(self, kind: str) -> list[Any]:
         return [event["payload"] for event in self._events if event["type"] == kind]

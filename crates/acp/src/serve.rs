@@ -248,7 +248,7 @@ impl Desk {
 }
 
 fn info_of(Summary { id, directory, title, updated_at, .. }: Summary) -> SessionInfo {
-    let updated_at = jiff::Timestamp::from_millisecond(updated_at.0.cast_signed()).ok().map(|at| at.to_string());
+    let updated_at = updated_at.timestamp().to_string();
     SessionInfo::new(id.to_string(), directory).title(Some(title).filter(|it| !it.is_empty())).updated_at(updated_at)
 }
 

@@ -9,7 +9,7 @@ const MAX_LISTED_PATHS: usize = 200;
 
 pub(crate) fn of(turn: &Turn, termination: &Value) -> Value {
     let (limits, spend) = (turn.message.limits, turn.spend);
-    let time = |at: Millis| jiff::Timestamp::from_millisecond(at.0.cast_signed()).ok().map(|at| at.to_string());
+    let time = |at: Millis| at.timestamp().to_string();
     let outcomes = || turn.calls().filter_map(Call::outcome);
     let context = turn.model_steps().rev().find_map(|step| step.reply.as_ref()).map_or(0, |reply| reply.usage.total());
     let verification = match turn.verification().map(|outcome| outcome.exit_code == Some(0)).or(turn.check_verdict()) {
@@ -35,6 +35,6 @@ pub(crate) fn of(turn: &Turn, termination: &Value) -> Value {
             "correction_count": turn.corrections(Cause::Contract), "focused_verification_status": verification,
             "latest_completion_warning": turn.warning(),
         },
-        "started_at": turn.started_at.and_then(time), "deadline_at": turn.deadline().and_then(time), "termination": termination,
+        "started_at": turn.started_at.map(time), "deadline_at": turn.deadline().map(time), "termination": termination,
     })
 }

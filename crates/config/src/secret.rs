@@ -11,6 +11,12 @@ impl Secret {
         Self(text.into())
     }
 
+    /// Whether a header, a query parameter or a variable of this name is likely to hold one.
+    pub fn is_suggested_by(name: &str) -> bool {
+        let name = name.to_ascii_lowercase();
+        ["auth", "key", "token", "secret", "pass", "credential", "cookie"].iter().any(|word| name.contains(word))
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }

@@ -56,6 +56,9 @@ impl Session {
         if record.seq != self.seq + 1 || self.fold(&record.event, record.created_at).is_none() {
             return Err(BrokenLog::at(record));
         }
+        if let Some(turn) = is_progress(&record.event).then(|| self.current_turn_mut()).flatten() {
+            turn.resumes_without_progress = 0;
+        }
         self.seq = record.seq;
         self.updated_at = record.created_at;
         Ok(())
@@ -248,7 +251,6 @@ impl Session {
             let unpriced = cost_usd.is_none() && reply.stop != Stop::Cancelled;
             self.spend(Spend { steps, calls, usage: reply.usage, cost_usd: cost_usd.unwrap_or(0.0), unpriced })?;
         }
-        self.current_turn_mut()?.resumes_without_progress = 0;
         Some(())
     }
 
@@ -279,11 +281,9 @@ impl Session {
         (call.state, call.finished_at) = (CallState::Finished(Box::new(outcome.clone())), Some(at));
         call.relayed = Vec::new();
         self.spend(outcome.spend.unwrap_or_default())?;
-        let turn = self.current_turn_mut()?;
         if is_dismissed {
-            turn.fate.get_or_insert(Ending::Declined);
+            self.current_turn_mut()?.fate.get_or_insert(Ending::Declined);
         }
-        turn.resumes_without_progress = 0;
         if let Some(seen) = &outcome.seen {
             self.seen.insert(seen.path.clone(), seen.content.clone());
         }
@@ -343,6 +343,14 @@ impl Session {
         let calls = &mut self.current_turn_mut()?.steps.last_mut()?.calls;
         calls.iter_mut().find(|call| call.id == *id && call.outcome().is_none())
     }
+}
+
+/// Work that no crash can make the turn do again.
+fn is_progress(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::StepFinished { .. } | Event::PermissionAsked(_) | Event::CallStarted { .. } | Event::CallFinished { .. }
+    )
 }
 
 fn withdraw_draft(turn: &mut Turn) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// Milliseconds since the Unix epoch.
@@ -11,6 +12,11 @@ pub struct Millis(pub u64);
 impl Millis {
     pub fn plus(self, wait: Duration) -> Self {
         Self(self.0.saturating_add(wait.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+
+    /// The epoch, if it lies beyond the year 9999.
+    pub fn timestamp(self) -> Timestamp {
+        Timestamp::from_millisecond(self.0.try_into().unwrap_or(i64::MAX)).unwrap_or_default()
     }
 
     /// Zero if `earlier` is in fact later, as after a clock jump.

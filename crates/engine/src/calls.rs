@@ -105,10 +105,13 @@ impl TurnRun<'_> {
     async fn run_call(&self, id: &CallId, cancel: &CancellationToken) -> Result<(), Error> {
         let call = self.turn(&*self.journal().lock().await?)?.open_call(id).cloned();
         let Some(permit) = call.as_ref().and_then(Permit::of) else { return Ok(()) };
-        let mut on_output = |text: &str| {
-            let mut text = text.to_owned();
-            self.secrets.hide(&mut text);
-            self.session.engine.0.store.publish(self.session.id(), Live::CallOutput { call: id.clone(), text });
+        let mut unshown = String::new();
+        let mut on_output = |piece: &str| {
+            unshown += piece;
+            let text = self.secrets.take_shown(&mut unshown);
+            if !text.is_empty() {
+                self.session.engine.0.store.publish(self.session.id(), Live::CallOutput { call: id.clone(), text });
+            }
         };
         // A failed tool is news for the model. Only a failed log stops the turn.
         let mut outcome = match permit.intent() {

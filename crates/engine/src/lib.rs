@@ -50,6 +50,7 @@ mod schema;
 mod secrets;
 mod send;
 mod settings;
+mod streamed;
 mod structured;
 mod subagent;
 mod title;

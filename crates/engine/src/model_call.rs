@@ -1,15 +1,15 @@
 //! One attempt at a model request. The wait before the next attempt is in the log, so it outlives a restart.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use sprag_core::{
-    Author, Block, Breach, Cause, Channel, Dimension, Ending, Event, Failure, Live, Next, Prompt, Reply, Session,
-    StepId, Stop, Usage, next_step,
+    Author, Breach, Cause, Dimension, Ending, Event, Failure, Next, Prompt, Reply, Session, StepId, Usage, next_step,
 };
 use sprag_providers::{Delta, ProviderError, Request, retry_wait};
 
 use crate::compaction::{Room, limited};
+use crate::streamed::Streamed;
 use crate::turn::TurnRun;
 use crate::{Error, mint};
 
@@ -17,15 +17,6 @@ use crate::{Error, mint};
 const BATCH_EVERY: Duration = Duration::from_millis(500);
 /// Longer than any wait that is ever recorded, so it only matters when the clock has jumped back.
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(10 * 60);
-
-/// The text of one channel, and how much of it is in the log.
-#[derive(Default)]
-struct Streamed {
-    text: String,
-    stored: usize,
-}
-
-const CHANNELS: [Channel; 2] = [Channel::Reasoning, Channel::Text];
 
 impl TurnRun<'_> {
     /// Returns the failure that ends the turn, if there is one.
@@ -129,37 +120,21 @@ impl TurnRun<'_> {
 
     async fn stream(&self, step: &StepId, request: &Request) -> Result<Result<Reply, ProviderError>, Error> {
         let engine = &self.session.engine.0;
-        let streamed: Mutex<[Streamed; 2]> = Mutex::default();
-        let mut on_delta = |delta: Delta<'_>| {
-            let live = match delta {
-                Delta::Text(channel, text) => {
-                    let written = &mut streamed.lock()[channel as usize].text;
-                    written.push_str(text);
-                    Live::TextDelta {
-                        step: step.clone(),
-                        channel,
-                        offset: written.len() - text.len(),
-                        text: text.into(),
-                    }
-                }
-                Delta::Call { index, tool, argument_chars } => {
-                    Live::CallProgress { step: step.clone(), index, tool: tool.into(), argument_chars }
-                }
-            };
-            engine.store.publish(self.session.id(), live);
-        };
-        let mut reply = std::pin::pin!(engine.client.stream(request, &mut on_delta));
-        loop {
+        let streamed = Streamed::new(&engine.store, self.session.id(), step);
+        let mut on_delta = |delta: Delta<'_>| streamed.push(delta);
+        let mut reply = pin!(engine.client.stream(request, &mut on_delta));
+        let mut publishing = pin!(streamed.keep_publishing());
+        let reply = loop {
             tokio::select! {
                 biased;
-                () = self.cancel.cancelled() => return Ok(Ok(cut_short(&streamed.lock()))),
-                () = tokio::time::sleep(BATCH_EVERY) => {
-                    let batch = take_batch(step, &mut streamed.lock());
-                    self.journal().append(batch).await?;
-                }
-                reply = &mut reply => return Ok(reply),
+                () = self.cancel.cancelled() => break Ok(streamed.cut_short()),
+                () = tokio::time::sleep(BATCH_EVERY) => self.journal().append(streamed.take_batch()).await?,
+                never = &mut publishing => match never {},
+                reply = &mut reply => break reply,
             }
-        }
+        };
+        streamed.publish();
+        Ok(reply)
     }
 }
 
@@ -169,22 +144,4 @@ pub(crate) async fn within<T>(patience: Option<Duration>, request: impl Future<O
     let limit = patience.as_secs_f64();
     let breach = Breach { dimension: Dimension::ModelSeconds, limit, used: limit };
     tokio::time::timeout(patience, request).await.map_err(|_| breach.into())
-}
-
-fn take_batch(step: &StepId, streamed: &mut [Streamed; 2]) -> Vec<Event> {
-    let unstored = CHANNELS.into_iter().zip(streamed).filter(|(_, streamed)| streamed.stored < streamed.text.len());
-    let events = unstored.map(|(channel, streamed)| {
-        let offset = std::mem::replace(&mut streamed.stored, streamed.text.len());
-        Event::TextStreamed { step: step.clone(), channel, offset, text: streamed.text[offset..].into() }
-    });
-    events.collect()
-}
-
-/// What the person has already read stays in the history.
-fn cut_short([reasoning, text]: &[Streamed; 2]) -> Reply {
-    let blocks = [
-        (!reasoning.text.is_empty()).then(|| Block::Reasoning { text: reasoning.text.clone(), replay: None }),
-        (!text.text.is_empty()).then(|| Block::Text { text: text.text.clone() }),
-    ];
-    Reply { blocks: blocks.into_iter().flatten().collect(), stop: Stop::Cancelled, ..Reply::default() }
 }

@@ -68,6 +68,17 @@ impl Secrets {
         }
     }
 
+    /// Takes what may be shown from a text that is still growing. An end that could be the start of a secret stays.
+    pub(crate) fn take_shown(&self, growing: &mut String) -> String {
+        self.hide(growing);
+        let begun = |secret: &str| {
+            let starts = secret.char_indices().rev().map(|(length, _)| &secret[..length]);
+            starts.filter(|start| growing.ends_with(start)).map(str::len).next()
+        };
+        let kept = self.distinctive().filter_map(begun).max().unwrap_or(0);
+        growing.drain(..growing.len() - kept).collect()
+    }
+
     pub(crate) fn hide_in(&self, event: &mut Event) {
         match event {
             Event::CallFinished { outcome, .. } => {
@@ -99,4 +110,23 @@ impl Secrets {
 fn distinctive(secrets: &[Secret]) -> impl Iterator<Item = &str> {
     let is_distinctive = |key: &&str| key.len() >= 20 || (key.len() >= 8 && key.contains(|c: char| c.is_ascii_digit()));
     secrets.iter().map(Secret::expose).filter(is_distinctive)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_wherever_live_output_is_cut() {
+        let secrets = Secrets { ours: vec![Secret::new("sk-sk-é-0123456789")], of_mcp: Vec::new() };
+        let output = "sk-sk-sk-é-0123456789, not sk-sk-é!\n";
+        for (cut, _) in output.char_indices() {
+            let (mut growing, mut shown) = (String::new(), String::new());
+            for piece in [&output[..cut], &output[cut..]] {
+                growing += piece;
+                shown += &secrets.take_shown(&mut growing);
+            }
+            assert_eq!(shown, "sk-[secret hidden], not sk-sk-é!\n", "cut at {cut}");
+        }
+    }
 }

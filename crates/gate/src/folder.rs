@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
@@ -12,6 +13,7 @@ use crate::{Error, Run, Step};
 
 /// A step's log stops growing here.
 const MAX_LOG_BYTES: u64 = 16 << 20;
+const LOCK_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug)]
 pub(crate) struct RunFolder(pub(crate) PathBuf);
@@ -100,6 +102,19 @@ impl Claim {
 
 pub(crate) fn open_lock(path: &Path) -> Result<File, Error> {
     File::options().read(true).write(true).create(true).truncate(false).open(path).map_err(Error::file(path))
+}
+
+/// False if another process has held the lock all that time.
+pub(crate) async fn lock_within(lock: &File, limit: Duration) -> io::Result<bool> {
+    let began = Instant::now();
+    loop {
+        match lock.try_lock() {
+            Ok(()) => return Ok(true),
+            Err(TryLockError::Error(cause)) => return Err(cause),
+            Err(TryLockError::WouldBlock) if began.elapsed() >= limit => return Ok(false),
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
+        }
+    }
 }
 
 /// All or nothing, and on disk when it returns.

@@ -1,18 +1,22 @@
 //! Runs the git program in one repository, with nobody at the keyboard.
 
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_engine::Environment;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
 use crate::Error;
 
 /// Enough for a first fetch of a large repository.
 pub(crate) const TIMEOUT: Duration = Duration::from_mins(30);
+/// The diff of a branch is the most that git is asked to print.
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 
 /// Git sets these for a hook. Left in place, they would aim every later command at the gate's repository.
 const HOOK_VARIABLES: [&str; 11] = [
@@ -135,16 +139,25 @@ impl Git {
         git.args(args).current_dir(&self.folder).env_clear().envs(self.env.iter().cloned());
         let cannot_run = |error| failure(args, format!("cannot run it in {}: {error}", self.folder.display()));
         let input = self.lock.as_deref().map(File::try_clone).transpose().map_err(cannot_run)?;
-        let output = tokio::time::timeout(
-            TIMEOUT,
-            git.stdin(input.map_or_else(Stdio::null, Stdio::from)).kill_on_drop(true).output(),
-        )
-        .await
-        .map_err(|_| failure(args, format!("it took over {} minutes", TIMEOUT.as_secs() / 60)))?
-        .map_err(cannot_run)?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(bytes)).into_owned();
-        Ok((output.status.code(), text(&output.stdout), text(&output.stderr) + "\n"))
+        git.stdin(input.map_or_else(Stdio::null, Stdio::from)).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut git = git.kill_on_drop(true).spawn().map_err(cannot_run)?;
+        let (stdout, stderr) = git.stdout.take().zip(git.stderr.take()).expect("both are piped");
+        let finish = async { tokio::try_join!(read(stdout), read(stderr), git.wait()) };
+        let (output, complaint, status) = tokio::time::timeout(TIMEOUT, finish)
+            .await
+            .map_err(|_| failure(args, format!("it took over {} minutes", TIMEOUT.as_secs() / 60)))?
+            .map_err(|error| failure(args, error.to_string()))?;
+        Ok((status.code(), output, complaint + "\n"))
     }
+}
+
+/// Without the last newline.
+async fn read(pipe: impl AsyncRead + Unpin) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if pipe.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await? as u64 > MAX_OUTPUT_BYTES {
+        return Err(io::Error::other(format!("it printed over {} MiB; push a smaller change", MAX_OUTPUT_BYTES >> 20)));
+    }
+    Ok(String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes)).into_owned())
 }
 
 fn failure(args: &[&str], message: String) -> Error {

@@ -15,6 +15,8 @@ use crate::{Decision, Error, Finding, Gate, Options, Run, State, Step};
 const POLL: Duration = Duration::from_millis(20);
 /// How long a worker gets to stop.
 const STOP_WAIT: Duration = Duration::from_secs(60);
+/// Longer than the push before this one may wait for a worker.
+const ADMISSION_WAIT: Duration = Duration::from_secs(120);
 /// Older runs are removed, unless they are unfinished or hold fixes that origin never got.
 const KEPT_RUNS: usize = 200;
 const MAX_ACTIVE_RUNS: usize = 32;
@@ -136,7 +138,9 @@ impl Gate {
         options.check()?;
         let path = self.root.join("lock");
         let admission = Arc::new(folder::open_lock(&path)?);
-        admission.lock().map_err(Error::file(path))?;
+        if !folder::lock_within(&admission, ADMISSION_WAIT).await.map_err(Error::file(&path))? {
+            return refuse(format!("another push still holds {}; push again when it has ended", path.display()));
+        }
         let runs = self.revive()?;
         let previous = runs.iter().find(|run| run.branch == branch);
         let is_repeated = |run: &&Run| !run.state.is_over() && run.pushed == pushed && run.options == options;

@@ -1,10 +1,10 @@
 //! The worker: a detached process that takes one run to its end, or to a question. It acts, records, and acts again.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use sprag_driver::{Agent, Driver};
 use sprag_engine::Environment;
@@ -25,7 +25,6 @@ use crate::{Error, Gate, Run, State, Step, StepState};
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 /// Agents and commands stop by themselves. A git command that hangs is killed after this.
 const CANCEL_GRACE: Duration = Duration::from_secs(20);
-const ORPHAN_POLL: Duration = Duration::from_millis(20);
 const MAX_SUBJECT_CHARS: usize = 72;
 
 pub(crate) struct Worker<'a> {
@@ -59,7 +58,8 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     let shell = Shell::new(folder.join("spool"), Shell::this_program());
     let (mut driver, cancel) = (Driver::new(env.clone(), Vec::new()), CancellationToken::new());
     let steps = async {
-        await_orphans(&git_lock).await;
+        // A dead worker's git command goes on, and would get in the way of the same act begun anew.
+        folder::lock_within(&git_lock, git::TIMEOUT).await.map_err(Error::file(folder))?;
         let remote = Remote::of(&gate).await?;
         let checkout = Checkout::new(&path, gate.repository(), &remote.borrowed);
         let (gate, claim, shell, env, cancel, settings) = (&gate, &claim, &shell, &env, &cancel, Default::default());
@@ -102,14 +102,6 @@ fn take_input() -> std::io::Result<File> {
     let input = rustix::stdio::stdin().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     Ok(input.into())
-}
-
-/// A dead worker's git command goes on, and would get in the way of the same act begun anew.
-async fn await_orphans(lock: &File) {
-    let began = Instant::now();
-    while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) && began.elapsed() < git::TIMEOUT {
-        tokio::time::sleep(ORPHAN_POLL).await;
-    }
 }
 
 /// Returns once a cancelled step has had its time to stop.

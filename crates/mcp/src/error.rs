@@ -1,11 +1,11 @@
 //! What can go wrong with a server, in words for a person or a model.
 
-use std::error::Error;
 use std::time::Duration;
 
 use rmcp::service::{ClientInitializeError, ServiceError};
 use rmcp::transport::DynamicTransportError;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
+use sprag_core::root_cause;
 
 /// A server's own words are cut to this many characters.
 const MAX_CAUSE_CHARS: usize = 2000;
@@ -55,7 +55,9 @@ fn of_transport(error: &DynamicTransportError) -> String {
         Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => {
             "it wants other credentials; put a valid token in its \"headers\" in the settings".into()
         }
-        Some(StreamableHttpError::Client(error)) => format!("{}; check its \"url\" in the settings", root_cause(error)),
+        Some(StreamableHttpError::Client(error)) => {
+            format!("{}; check its \"url\" in the settings", bounded(root_cause(error)))
+        }
         Some(StreamableHttpError::UnexpectedContentType(_)) => {
             "its answer is not MCP over streamable HTTP; check its \"url\" in the settings".into()
         }
@@ -65,11 +67,6 @@ fn of_transport(error: &DynamicTransportError) -> String {
         Some(other) => bounded(other),
         None => "it closed the connection".into(),
     }
-}
-
-/// The outer errors only repeat the address.
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    bounded(std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error))
 }
 
 fn bounded(cause: impl ToString) -> String {

@@ -4,8 +4,6 @@ use reqwest::Url;
 use sprag_config::{McpServer, McpTransport, Secret};
 
 /// Variables also hold paths and the like, and hiding those would garble results. So the name decides.
-const TELLING_WORDS: [&str; 7] = ["key", "token", "secret", "pass", "auth", "credential", "cookie"];
-
 pub fn secrets_of(server: &McpServer) -> Vec<Secret> {
     let mut found = Vec::new();
     match &server.transport {
@@ -32,14 +30,11 @@ pub fn secrets_of(server: &McpServer) -> Vec<Secret> {
 fn look(name: &str, value: &str, found: &mut Vec<Secret>) {
     if let Some(url) = Url::parse(value).ok().filter(Url::has_host) {
         found.extend(url.password().map(Secret::new));
-        found.extend(url.query_pairs().filter(|(name, _)| is_telling(name)).map(|(_, value)| Secret::new(value)));
-    } else if is_telling(name) && !std::path::Path::new(value).exists() {
+        found.extend(
+            url.query_pairs().filter(|(name, _)| Secret::is_suggested_by(name)).map(|(_, value)| Secret::new(value)),
+        );
+    } else if Secret::is_suggested_by(name) && !std::path::Path::new(value).exists() {
         // A token is as secret without the scheme before it.
         found.extend(value.split_whitespace().map(Secret::new));
     }
-}
-
-fn is_telling(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    TELLING_WORDS.iter().any(|word| name.contains(word))
 }

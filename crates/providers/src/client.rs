@@ -7,14 +7,14 @@ use bytes::Bytes;
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 use sprag_config::{Environment, http_client, is_loopback};
-use sprag_core::Reply;
+use sprag_core::{Reply, root_cause};
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, timeout};
 
 use crate::chat::ChatDecoder;
 use crate::draft::{Delta, Draft};
 use crate::endpoint::Endpoint;
-use crate::error::{Fault, ProviderError, root_cause};
+use crate::error::{Fault, ProviderError};
 use crate::gemini::GeminiDecoder;
 use crate::messages::MessagesDecoder;
 use crate::model::{Api, Served};

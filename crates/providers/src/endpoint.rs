@@ -73,7 +73,7 @@ pub(crate) fn headers<'a>(
     }
     let mut set = |name: &'a str, value: &str| {
         let mut value = HeaderValue::from_str(value.trim()).map_err(|_| name)?;
-        value.set_sensitive(is_credential(name));
+        value.set_sensitive(Secret::is_suggested_by(name));
         headers.insert(HeaderName::try_from(name).map_err(|_| name)?, value);
         Ok::<_, &str>(())
     };
@@ -89,14 +89,9 @@ pub(crate) fn headers<'a>(
     Ok(headers)
 }
 
-/// Whether a header or query parameter of this name is likely to hold a credential.
-pub(crate) fn is_credential(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["auth", "key", "token", "secret", "password", "credential", "cookie"].iter().any(|word| name.contains(word))
-}
-
 pub(crate) fn url_credentials(url: &str) -> Vec<String> {
     let Ok(url) = Url::parse(url) else { return Vec::new() };
-    let in_query = url.query_pairs().filter(|(name, _)| is_credential(name)).map(|(_, value)| value.into_owned());
+    let in_query =
+        url.query_pairs().filter(|(name, _)| Secret::is_suggested_by(name)).map(|(_, value)| value.into_owned());
     in_query.chain(url.password().map(String::from)).collect()
 }

@@ -143,8 +143,3 @@ fn quote(text: &str, secrets: &[Secret]) -> String {
     quote.extend(line.next().map(|_| '…'));
     quote
 }
-
-/// The innermost error, which is the one that names the problem.
-pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
-}

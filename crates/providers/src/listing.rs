@@ -11,9 +11,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sprag_config::{CostSettings, Environment, http_client};
+use sprag_core::root_cause;
 use url::Url;
 
-use crate::error::root_cause;
 use crate::price::Tariff;
 
 const URL_VARIABLE: &str = "SPRAG_MODELS_URL";

@@ -8,13 +8,13 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use reqwest::Response;
 use serde::Deserialize;
-use sprag_core::{MAX_JSON_VALUES, Reply, has_too_many_values};
+use sprag_core::{MAX_JSON_VALUES, Reply, has_too_many_values, root_cause};
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout};
 
 use crate::draft::Draft;
 use crate::endpoint::Endpoint;
-use crate::error::{Fault, root_cause};
+use crate::error::Fault;
 
 const MIB: usize = 1024 * 1024;
 /// The largest event.

@@ -6,6 +6,7 @@
 mod confinement;
 mod guarded;
 mod job;
+mod last_words;
 mod line;
 mod output;
 mod processes;
@@ -17,6 +18,7 @@ mod supervisor;
 
 pub use guarded::Guarded;
 pub use job::{End, Job, Report, ShellError};
+pub use last_words::LastWords;
 pub use reader::need_of;
 pub use sandbox::Sandbox;
 pub use shell::Shell;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, CommandFactory, Parser, Subcommand, ValueEnum};
 use sprag_driver::Agent;
 use sprag_engine::core::{Contract, Limits, MessageId, ModelId, SessionId};
 
@@ -16,6 +16,16 @@ pub(crate) struct Args {
     pub(crate) chat: crate::chat::Chat,
     #[command(flatten)]
     pub(crate) logs: crate::logs::Logs,
+}
+
+impl Args {
+    /// The examples are put together only when there is help or an error to print.
+    pub(crate) fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|plain| {
+            let command = crate::examples::explained(Self::command(), "sprag");
+            command.try_get_matches().err().unwrap_or(plain).exit()
+        })
+    }
 }
 
 #[derive(Subcommand)]

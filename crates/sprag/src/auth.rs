@@ -1,18 +1,17 @@
 //! `sprag auth`
 
 use std::io::{self, BufRead, IsTerminal, Read};
-use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::Subcommand;
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
 use sprag_engine::config::{Keys, MAX_KEY_BYTES};
-use sprag_engine::{Catalog, Environment, Settings};
+use sprag_engine::{Catalog, Environment};
 
 use crate::exit::Exit;
-use crate::setup;
 use crate::signals::Stops;
 use crate::terminal::{self, PLAIN, YELLOW};
+use crate::{here, setup};
 
 #[derive(Subcommand)]
 pub(crate) enum AuthCommand {
@@ -32,7 +31,7 @@ pub(crate) async fn run(env: &Environment, command: AuthCommand) -> anyhow::Resu
     let keys = Keys::of(env)?;
     match command {
         AuthCommand::Login { provider: None } => {
-            return Ok(if setup::guide(env, &here()?).await? { Exit::Done } else { Exit::Cancelled });
+            return Ok(if setup::guide(env, &here::folder()?).await? { Exit::Done } else { Exit::Cancelled });
         }
         AuthCommand::Login { provider: Some(provider) } => {
             let known = key_sources(env)?;
@@ -63,15 +62,7 @@ pub(crate) async fn run(env: &Environment, command: AuthCommand) -> anyhow::Resu
 }
 
 fn key_sources(env: &Environment) -> anyhow::Result<Vec<(String, Option<String>)>> {
-    Ok(Catalog::new(&settings(env)?, env).key_sources())
-}
-
-pub(crate) fn settings(env: &Environment) -> anyhow::Result<Settings> {
-    Ok(Settings::load(&here()?, env)?)
-}
-
-pub(crate) fn here() -> anyhow::Result<PathBuf> {
-    Path::new(".").canonicalize().context("cannot use the current folder")
+    Ok(Catalog::new(&here::settings(env)?, env).key_sources())
 }
 
 fn source_of(env: &Environment, provider: &str) -> anyhow::Result<Option<String>> {
@@ -79,7 +70,7 @@ fn source_of(env: &Environment, provider: &str) -> anyhow::Result<Option<String>
 }
 
 fn list(env: &Environment) -> anyhow::Result<()> {
-    let settings = settings(env)?;
+    let settings = here::settings(env)?;
     settings.warnings.iter().for_each(|warning| terminal::note(YELLOW, &format!("warning: {warning}")));
     let sources = Catalog::new(&settings, env).key_sources();
     // A key may have been stored for another folder's provider.

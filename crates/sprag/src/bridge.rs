@@ -9,7 +9,7 @@ use crate::signals::Stops;
 use crate::terminal::{self, PLAIN};
 
 pub(crate) async fn run(env: Environment, command: Option<BridgeCommand>) -> anyhow::Result<Exit> {
-    let directory = &std::env::current_dir()?;
+    let directory = &crate::here::folder()?;
     match command {
         None => {
             sprag_bridge::serve(env, directory, tokio::io::stdin(), std::io::stdout(), Stops::listen()?.next()).await

@@ -1,8 +1,6 @@
 //! The examples in `--help` and in the manual pages.
 
-use clap::{Command, CommandFactory, Parser};
-
-use crate::args::Args;
+use clap::Command;
 
 pub(crate) const EXIT_CODES: &str =
     "0 done, 1 failed, 2 usage, 3 waiting for a person,\n4 failed and unsafe to run again, 130 cancelled.";
@@ -117,14 +115,6 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ("sprag schema", &[(r#"Save it, and name the file as "$schema" in sprag.json"#, "sprag schema > sprag.schema.json")]),
 ];
 
-/// Reads the arguments. The examples are put together only when there is help or an error to print.
-pub(crate) fn parse_args() -> Args {
-    Args::try_parse().unwrap_or_else(|plain| {
-        let command = explained(Args::command(), "sprag");
-        command.try_get_matches().err().unwrap_or(plain).exit()
-    })
-}
-
 /// `path` is what a user types. A command with no examples of its own has the first of each of its subcommands.
 pub(crate) fn of(path: &str) -> Vec<Example> {
     if let Some((_, own)) = EXAMPLES.iter().find(|(command, _)| *command == path) {
@@ -134,7 +124,7 @@ pub(crate) fn of(path: &str) -> Vec<Example> {
     EXAMPLES.iter().filter(|(command, _)| is_child(command)).map(|(_, examples)| examples[0]).collect()
 }
 
-fn explained(command: Command, path: &str) -> Command {
+pub(crate) fn explained(command: Command, path: &str) -> Command {
     let command = command.mut_subcommands(|sub| {
         let path = format!("{path} {}", sub.get_name());
         explained(sub, &path)

@@ -15,6 +15,7 @@ mod export;
 mod follow;
 mod gate;
 mod gc;
+mod here;
 mod import;
 mod logs;
 mod manual;
@@ -46,7 +47,7 @@ const MAX_BLOCKING_THREADS: usize = 32;
 
 fn main() -> ExitCode {
     sprag_engine::supervise_if_asked();
-    let args = examples::parse_args();
+    let args = Args::read();
     let result = runtime(args.command.as_ref()).map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(dispatch(args, Environment::from_process()));
         // A thread may still be waiting on the terminal, or walking a workspace that nobody needs any more.

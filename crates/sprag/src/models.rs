@@ -23,7 +23,7 @@ pub(crate) async fn run(env: &Environment, args: Models) -> anyhow::Result<Exit>
         let count = refresh_models(env).await.map_err(|error| anyhow!(error))?;
         terminal::note(DIM, &format!("Downloaded the details of {count} models."));
     }
-    let catalog = Catalog::new(&crate::auth::settings(env)?, env);
+    let catalog = Catalog::new(&crate::here::settings(env)?, env);
     let mut providers = if args.provider.is_some() { catalog.all_providers() } else { catalog.providers() };
     if let Some(wanted) = &args.provider {
         if !providers.iter().any(|provider| provider.id == *wanted) {

@@ -115,7 +115,7 @@ fn heading(session: &Summary) -> String {
         Status::WaitingPermission => "waiting",
         Status::Failed => "failed",
     };
-    let updated = jiff::Timestamp::from_millisecond(session.updated_at.0.cast_signed()).unwrap_or_default();
+    let updated = session.updated_at.timestamp();
     format!("{}  {}  {status:7}", session.id, updated.strftime("%Y-%m-%d %H:%MZ"))
 }
 

@@ -94,6 +94,16 @@ fn a_turn_fails_after_three_resumes_without_progress() {
 }
 
 #[test]
+fn a_call_that_starts_is_progress() {
+    let mut log = acknowledged();
+    let call = log.reply(&["read a"]).remove(0);
+    (0..3).for_each(|_| log.crash());
+    log.start(&call);
+    (0..3).for_each(|_| log.crash());
+    assert_eq!(log.next(), Next::Run(vec![call]));
+}
+
+#[test]
 fn waiting_for_a_person_is_no_lack_of_progress() {
     let mut log = acknowledged();
     let call = log.reply(&["bash a"]).remove(0);

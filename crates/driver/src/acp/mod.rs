@@ -13,6 +13,7 @@ use agent_client_protocol::{Agent, Client, Lines, UntypedMessage, on_receive_not
 use futures_util::{TryStreamExt, future};
 use serde::de::IgnoredAny;
 use sprag_engine::Environment;
+use sprag_shell::LastWords;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
@@ -21,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::conversation::{Conversation, End, Heard};
 use self::transcript::Transcript;
-use crate::program::{LINGER, MAX_LINE_BYTES, read_tail, steering_any};
+use crate::program::{LINGER, MAX_LINE_BYTES, steering_any};
 use crate::retry::Setback;
 use crate::server::{SPRAGS_STEERING, STEERING};
 use crate::{Answer, OnProgress, Task, Trust, child, trust};
@@ -67,24 +68,16 @@ impl AcpAgent {
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.expect("all are piped");
 
-        let (mut transcript, mut tail) = (Transcript::new(task, on_progress), Vec::new());
-        let work = async {
-            let end = tokio::select! {
-                biased;
-                end = talk(stdin, stdout, task, &mut transcript, cancel) => end,
-                // Something that it left behind may hold its output open.
-                () = async { drop(child.wait().await); tokio::time::sleep(LINGER).await } => End::Lost(None),
-            };
-            let _ = tokio::time::timeout(EXIT_WAIT, child.wait()).await;
-            end
-        };
+        let (mut transcript, stderr) = (Transcript::new(task, on_progress), LastWords::on(stderr));
         let end = tokio::select! {
             biased;
-            end = async { drop(read_tail(stderr, &mut tail).await); future::pending().await } => end,
-            end = work => end,
+            end = talk(stdin, stdout, task, &mut transcript, cancel) => end,
+            // Something that it left behind may hold its output open.
+            () = async { drop(child.wait().await); tokio::time::sleep(LINGER).await } => End::Lost(None),
         };
+        let _ = tokio::time::timeout(EXIT_WAIT, child.wait()).await;
         guarded.end().await;
-        transcript.finish(&self.to_string(), end, &String::from_utf8_lossy(&tail))
+        transcript.finish(&self.to_string(), end, &stderr.text().await)
     }
 
     /// Nothing says what the agent reads, so whatever any known one does counts, and so does a script that it is run as.

@@ -4,6 +4,7 @@ use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use sprag_shell::LastWords;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
@@ -13,8 +14,6 @@ use crate::retry::Setback;
 
 /// A longer line ends the attempt. One line may hold a whole conversation, with its images.
 pub(crate) const MAX_LINE_BYTES: u64 = 256 << 20;
-/// How much of the end of stderr is kept.
-const STDERR_BYTES: usize = 2048;
 /// How long output is still read after the exit, if something that the program left behind holds the pipes open.
 pub(crate) const LINGER: Duration = Duration::from_secs(2);
 
@@ -33,22 +32,22 @@ pub(super) async fn run(
     let mut guarded = child::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
     let child = &mut guarded.child;
     let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
-    let mut tail = Vec::new();
+    let stderr = LastWords::on(stderr);
     let work = async {
         tokio::select! {
             biased;
-            read = async { tokio::try_join!(read_lines(stdout, on_line), read_tail(stderr, &mut tail)) } => drop(read?),
+            read = read_lines(stdout, on_line) => read?,
             () = async { drop(child.wait().await); tokio::time::sleep(LINGER).await } => {}
         }
         child.wait().await
     };
-    let exit = match cancel.run_until_cancelled(work).await {
-        Some(Ok(status)) => Exit::Exited { status, stderr: String::from_utf8_lossy(&tail).into_owned() },
+    let ended = cancel.run_until_cancelled(work).await;
+    guarded.end().await;
+    Ok(match ended {
+        Some(Ok(status)) => Exit::Exited { status, stderr: stderr.text().await },
         Some(Err(error)) => Exit::Unreadable(error),
         None => Exit::Cancelled,
-    };
-    guarded.end().await;
-    Ok(exit)
+    })
 }
 
 async fn read_lines(pipe: impl AsyncRead + Unpin, on_line: &mut (dyn FnMut(&[u8]) + Send)) -> io::Result<()> {
@@ -59,13 +58,6 @@ async fn read_lines(pipe: impl AsyncRead + Unpin, on_line: &mut (dyn FnMut(&[u8]
         }
         on_line(&line);
         line.clear();
-    }
-    Ok(())
-}
-
-pub(crate) async fn read_tail(mut pipe: impl AsyncRead + Unpin, tail: &mut Vec<u8>) -> io::Result<()> {
-    while pipe.read_buf(tail).await? > 0 {
-        tail.drain(..tail.len().saturating_sub(STDERR_BYTES));
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use reqwest::{Method, RequestBuilder, Response, header};
 use serde_json::{Value, json};
 use sprag_engine::Environment;
 use sprag_engine::config::http_client;
+use sprag_engine::core::root_cause;
 use url::Url;
 
 use crate::retry::{Cause, Evidence, Setback};
@@ -42,8 +43,7 @@ impl Fault {
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-        let root = causes.last().map(ToString::to_string).unwrap_or_default();
+        let root = root_cause(&error);
         if error.is_connect() { Self::Unreachable(root) } else { Self::Lost(root) }
     }
 }

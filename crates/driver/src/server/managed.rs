@@ -8,7 +8,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use sprag_engine::Environment;
+use sprag_shell::LastWords;
 use tempfile::TempDir;
+use tokio::net::unix::pipe::pipe;
 use tokio::time::{sleep, timeout};
 use url::Url;
 
@@ -20,10 +22,7 @@ const START_WAIT: Duration = Duration::from_secs(60);
 const HEALTH_POLL: Duration = Duration::from_millis(25);
 /// A request that OpenCode accepts while it starts may never be answered.
 const EARLY_HEALTH_WAIT: Duration = Duration::from_secs(2);
-/// How much of its output is shown when it does not start.
-const SHOWN_LINES: usize = 10;
 const USER: &str = "opencode";
-const LOG: &str = "server.log";
 
 pub(super) struct Managed {
     program: PathBuf,
@@ -33,8 +32,9 @@ pub(super) struct Managed {
 struct Running {
     process: Guarded,
     client: Client,
+    output: LastWords,
     /// Its working folder, so that it belongs to no project. Every request names its own.
-    folder: TempDir,
+    _folder: TempDir,
 }
 
 impl Managed {
@@ -57,15 +57,15 @@ impl Managed {
         let Err(why) = ready.unwrap_or_else(|_| Err(format!("it did not answer in {} s", START_WAIT.as_secs()))) else {
             return Ok(running.client.clone());
         };
-        let message = format!("`{} serve` did not start: {why}\n{}", self.program.display(), running.last_output());
-        self.stop().await;
-        Err(Setback::refused(message.trim_end()))
+        let output = self.stop().await.unwrap_or_default();
+        Err(Setback::refused(format!("`{} serve` did not start: {why}\n{output}", self.program.display()).trim_end()))
     }
 
-    pub(super) async fn stop(&mut self) {
-        if let Some(running) = self.running.take() {
-            running.process.end().await;
-        }
+    /// Returns the end of what it printed.
+    pub(super) async fn stop(&mut self) -> Option<String> {
+        let running = self.running.take()?;
+        running.process.end().await;
+        Some(running.output.text().await)
     }
 }
 
@@ -73,7 +73,8 @@ impl Running {
     fn start(program: &Path, env: &Environment) -> Result<Self, Setback> {
         let unprepared = |error: io::Error| Setback::refused(format!("cannot prepare a server: {error}"));
         let folder = tempfile::Builder::new().prefix("sprag-server-").tempdir().map_err(unprepared)?;
-        let log = File::create(folder.path().join(LOG)).map_err(unprepared)?;
+        let (log, output) = pipe().map_err(unprepared)?;
+        let log = log.into_blocking_fd().map_err(unprepared)?;
         // OpenCode takes port 0 to mean its usual one.
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|it| it.local_addr()).map_err(unprepared)?;
         // Any user of this machine can reach the port, and the server runs commands.
@@ -86,7 +87,7 @@ impl Running {
         command.stdin(Stdio::null()).stdout(log.try_clone().map_err(unprepared)?).stderr(log);
         let url = Url::parse(&format!("http://{address}")).map_err(|error| Setback::refused(error.to_string()))?;
         let client = Client::new(env, &url, Some((USER.into(), password)))?;
-        Ok(Self { process: child::spawn(&mut command)?, client, folder })
+        Ok(Self { process: child::spawn(&mut command)?, client, output: LastWords::on(output), _folder: folder })
     }
 
     async fn until_healthy(&mut self) -> Result<(), String> {
@@ -100,13 +101,6 @@ impl Running {
                 _ => sleep(HEALTH_POLL).await,
             }
         }
-    }
-
-    fn last_output(&self) -> String {
-        let output = std::fs::read(self.folder.path().join(LOG)).unwrap_or_default();
-        let output = String::from_utf8_lossy(&output);
-        let lines: Vec<_> = output.lines().map(|line| format!("{line:.300}")).collect();
-        lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
     }
 }
 

@@ -71,7 +71,7 @@ impl Provider {
 
         let in_url = base_url.as_deref().map(endpoint::url_credentials).unwrap_or_default();
         let headers = settings.headers.iter().chain(settings.models.values().flat_map(|model| &model.headers));
-        let credentials = headers.filter(|(name, _)| endpoint::is_credential(name)).map(|(_, it)| it.expose().trim());
+        let credentials = headers.filter(|(name, _)| Secret::is_suggested_by(name)).map(|(_, it)| it.expose().trim());
         // `Bearer TOKEN` is also known by its token alone.
         let credentials = credentials.flat_map(|value| [value, value.split_once(' ').map_or("", |(_, token)| token)]);
         let secrets = keys.iter().map(|(_, key)| *key).chain(credentials).chain(in_url.iter().map(String::as_str));
@@ -147,7 +147,7 @@ impl Provider {
 
         let extra = || settings.headers.iter().chain(&model.headers).map(|(name, value)| (&**name, value.expose()));
         let hosted = self.base_url.is_none() && usual.is_some_and(|usual| !usual.local);
-        let has_credential = self.key.is_some() || extra().any(|(name, _)| endpoint::is_credential(name));
+        let has_credential = self.key.is_some() || extra().any(|(name, _)| Secret::is_suggested_by(name));
         if (hosted || !settings.env.is_empty()) && !has_credential {
             return Err(setup(format!(
                 "The provider {id} needs a key. Set {key_source}, or run `sprag auth login {id}`."

@@ -25,7 +25,7 @@ pub(crate) struct Doctor {
 
 /// A check that fails stops only those that depend on it.
 pub(crate) async fn run(env: &Environment, args: Doctor) -> anyhow::Result<Exit> {
-    let folder = crate::auth::here()?;
+    let folder = crate::here::folder()?;
     let mut report = Report::new(args.format);
     let (settings, findings) = settings::load(env, &folder);
     report.add("settings", findings)?;

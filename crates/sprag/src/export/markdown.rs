@@ -21,7 +21,7 @@ struct Page<'a> {
 impl Page<'_> {
     fn session(&mut self, session: &Session) {
         let (summary, spend) = (session.summary(), session.spend);
-        let began = jiff::Timestamp::from_millisecond(session.created_at.0.cast_signed()).unwrap_or_default();
+        let began = session.created_at.timestamp();
         self.line(&format!("# {}", summary.title));
         self.line(&format!(
             "`{}`{}, begun {}. {} tokens, cost {}.",

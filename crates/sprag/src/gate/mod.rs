@@ -16,7 +16,7 @@ use crate::exit::{Exit, Usage};
 use crate::terminal::{self, PLAIN, YELLOW};
 
 pub(crate) async fn run(env: &Environment, args: args::Gate) -> anyhow::Result<Exit> {
-    let here = &std::env::current_dir()?;
+    let here = &crate::here::folder()?;
     let Some(command) = args.command else {
         let (gate, run) = find(here, env, Which { run: args.watched, branch: None }).await?;
         let run = if sprag_tui::is_possible(env) { sprag_tui::watch(&gate, run, env).await? } else { run };

@@ -126,7 +126,7 @@ fn describe_salvage(Salvaged { damaged_file, whole, cut, lost }: &Salvaged) -> S
 
 fn list(sessions: &[Summary]) -> impl Iterator<Item = String> {
     let row = |session: &Summary| {
-        let active = jiff::Timestamp::from_millisecond(session.updated_at.0.cast_signed()).unwrap_or_default();
+        let active = session.updated_at.timestamp();
         let title = terminal::inert(&session.title).replace('\n', " ");
         format!("  {}  {}  {title:.60}", session.id, active.strftime("%Y-%m-%d"))
     };

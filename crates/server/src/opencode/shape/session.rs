@@ -23,7 +23,7 @@ pub(in crate::opencode) fn without_nulls(mut object: Value) -> Value {
 
 /// What a list shows of a session, which needs no reading of its log.
 pub(in crate::opencode) fn listed_session(summary: &Summary, place: &Place) -> Value {
-    let created = jiff::Timestamp::from_millisecond(summary.created_at.0.cast_signed()).unwrap_or_default();
+    let created = summary.created_at.timestamp();
     let title = if summary.title.is_empty() { format!("New session - {created:.3}") } else { summary.title.clone() };
     without_nulls(json!({
         "id": summary.id,

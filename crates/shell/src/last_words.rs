@@ -1,0 +1,47 @@
+//! The end of what a child prints, to explain its failure. All of it is read, since a child blocks on a full pipe.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio_util::task::AbortOnDropHandle;
+
+const KEPT_BYTES: usize = 2048;
+/// How long the pipe has to close. Something that the child left behind may hold it open.
+const CLOSE_WAIT: Duration = Duration::from_millis(500);
+
+pub struct LastWords {
+    tail: Arc<Mutex<Vec<u8>>>,
+    reader: AbortOnDropHandle<()>,
+}
+
+impl LastWords {
+    pub fn on(mut pipe: impl AsyncRead + Send + Unpin + 'static) -> Self {
+        let tail = Arc::<Mutex<Vec<u8>>>::default();
+        let kept = tail.clone();
+        let reader = tokio::spawn(async move {
+            let mut piece = Vec::with_capacity(2 * KEPT_BYTES);
+            while let Ok(1..) = pipe.read_buf(&mut piece).await {
+                let mut tail = kept.lock();
+                tail.append(&mut piece);
+                let excess = tail.len().saturating_sub(KEPT_BYTES);
+                tail.drain(..excess);
+            }
+        });
+        Self { tail, reader: AbortOnDropHandle::new(reader) }
+    }
+
+    /// For a child that has ended.
+    pub async fn text(self) -> String {
+        let _ = tokio::time::timeout(CLOSE_WAIT, self.reader).await;
+        let tail = self.tail.lock();
+        let text = String::from_utf8_lossy(&tail);
+        let text = text.trim();
+        if tail.len() < KEPT_BYTES {
+            return text.into();
+        }
+        // Half a secret would not be recognised and hidden, so a cut line, or else a cut word, is left out.
+        text.split_once('\n').or_else(|| text.split_once(' ')).unwrap_or_default().1.trim().into()
+    }
+}

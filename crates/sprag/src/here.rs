@@ -1,0 +1,14 @@
+//! The folder that the program was started in.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use sprag_engine::{Environment, Settings};
+
+pub(crate) fn folder() -> anyhow::Result<PathBuf> {
+    std::env::current_dir().context("cannot use the current folder; change to one that exists")
+}
+
+pub(crate) fn settings(env: &Environment) -> anyhow::Result<Settings> {
+    Ok(Settings::load(&folder()?, env)?)
+}
