@@ -19,16 +19,20 @@ pub const MAX_JSON_VALUES: usize = 500_000;
 
 /// How many values the arrays and objects in a text hold. An empty one counts as holding one.
 pub fn json_values(json: &[u8]) -> usize {
-    let (mut is_quoted, mut is_escaped) = (false, false);
-    let starts_value = |byte: &&u8| {
-        is_quoted ^= **byte == b'"' && !is_escaped;
-        is_escaped = **byte == b'\\' && !is_escaped;
-        !is_quoted && matches!(byte, b',' | b'[' | b'{')
-    };
-    json.iter().filter(starts_value).count()
+    unquoted(json).filter(|(_, byte)| matches!(byte, b',' | b'[' | b'{')).count()
 }
 
 /// Whether a text holds over [`MAX_JSON_VALUES`].
 pub fn has_too_many_values(json: &[u8]) -> bool {
     json.len() > MAX_JSON_VALUES && json_values(json) > MAX_JSON_VALUES
+}
+
+/// The bytes outside JSON strings, with their places. A stray quote in prose reaches no further than its line.
+pub fn unquoted(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    text.iter().copied().enumerate().filter(move |&(_, byte)| {
+        is_quoted = byte != b'\n' && is_quoted != (byte == b'"' && !is_escaped);
+        is_escaped = is_quoted && !is_escaped && byte == b'\\';
+        !is_quoted
+    })
 }

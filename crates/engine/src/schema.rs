@@ -2,7 +2,7 @@
 
 use jsonschema::{PatternOptions, Validator};
 use serde_json::{Deserializer, Value};
-use sprag_core::{MAX_JSON_DEPTH, MAX_JSON_VALUES, has_too_many_values, json_depth};
+use sprag_core::{MAX_JSON_DEPTH, MAX_JSON_VALUES, has_too_many_values, json_depth, unquoted};
 
 use crate::Error;
 
@@ -82,7 +82,7 @@ impl Schema {
 /// What stands between code fences. The last one need not be closed.
 fn fenced(text: &str) -> impl Iterator<Item = &str> {
     let mut after = 0;
-    let fences = unquoted(text).filter_map(move |(at, _)| {
+    let fences = unquoted(text.as_bytes()).filter_map(move |(at, _)| {
         let is_fence = at >= after && text.as_bytes()[at..].starts_with(FENCE);
         after = if is_fence { at + FENCE.len() } else { after };
         is_fence.then_some(at)
@@ -124,15 +124,5 @@ fn after_brackets(text: &str) -> &str {
         depth += i64::from(b"{[".contains(byte)) - i64::from(b"}]".contains(byte));
         depth == 0
     };
-    unquoted(text).find(closes).map_or("", |(end, _)| &text[end + 1..])
-}
-
-/// The bytes outside JSON strings, with their places. A stray quote in prose reaches no further than its line.
-fn unquoted(text: &str) -> impl Iterator<Item = (usize, u8)> {
-    let (mut is_quoted, mut is_escaped) = (false, false);
-    text.bytes().enumerate().filter(move |&(_, byte)| {
-        is_quoted = byte != b'\n' && is_quoted != (byte == b'"' && !is_escaped);
-        is_escaped = is_quoted && !is_escaped && byte == b'\\';
-        !is_quoted
-    })
+    unquoted(text.as_bytes()).find(closes).map_or("", |(end, _)| &text[end + 1..])
 }
