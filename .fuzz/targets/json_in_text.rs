@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../crates/engine/src/schema.rs"]
+#[path = "../../crates/engine/src/schema/mod.rs"]
 mod schema;
 
 use std::sync::LazyLock;

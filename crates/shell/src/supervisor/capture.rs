@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 
 use crate::output::gap_marker;
 use crate::spool::{Slot, create_private};
@@ -13,15 +13,16 @@ const HEAD_BYTES: u64 = 8 << 20;
 const TAIL_BYTES: usize = 1 << 20;
 
 pub(super) struct Capture {
-    file: File,
+    /// `None` if it could not be made, which the engine finds out when it comes to read it.
+    file: Option<File>,
     total_bytes: u64,
     head_bytes: u64,
     tail: VecDeque<u8>,
 }
 
 impl Capture {
-    pub(super) fn create(slot: &Slot) -> io::Result<Self> {
-        Ok(Self { file: create_private(&slot.output())?, total_bytes: 0, head_bytes: 0, tail: VecDeque::new() })
+    pub(super) fn create(slot: &Slot) -> Self {
+        Self { file: create_private(&slot.output()).ok(), total_bytes: 0, head_bytes: 0, tail: VecDeque::new() }
     }
 
     pub(super) fn push(&mut self, mut bytes: &[u8]) {
@@ -30,7 +31,7 @@ impl Capture {
         if head_is_whole {
             let room = bytes.len().min((HEAD_BYTES - self.head_bytes) as usize);
             // A full disk ends the head early. It is no reason to disturb the command.
-            let written = self.file.write(&bytes[..room]).unwrap_or(0);
+            let written = self.file.as_mut().and_then(|file| file.write(&bytes[..room]).ok()).unwrap_or(0);
             self.head_bytes += written as u64;
             bytes = &bytes[written..];
         }
@@ -41,11 +42,12 @@ impl Capture {
 
     /// Returns how much the command printed in all.
     pub(super) fn finish(mut self) -> u64 {
+        let Some(mut file) = self.file else { return self.total_bytes };
         let dropped = self.total_bytes - self.head_bytes - self.tail.len() as u64;
         if dropped > 0 {
-            let _ = self.file.write_all(gap_marker(dropped).as_bytes());
+            let _ = file.write_all(gap_marker(dropped).as_bytes());
         }
-        let _ = self.file.write_all(self.tail.make_contiguous());
+        let _ = file.write_all(self.tail.make_contiguous());
         self.total_bytes
     }
 }

@@ -115,7 +115,7 @@ fn start<'a>(
     if poll(&mut [PollFd::new(&control, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
         return Ok(None);
     }
-    Tree::spawn(command, control, signals, capture::Capture::create(slot)?).map(Some)
+    Tree::spawn(command, control, signals, slot).map(Some)
 }
 
 /// Takes standard input, and closes all but the standard descriptors. Those are the engine's, or came from its own caller,

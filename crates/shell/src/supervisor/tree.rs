@@ -17,7 +17,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_pr
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 
 use super::capture::Capture;
-use crate::spool::Status;
+use crate::spool::{Slot, Status};
 use crate::{End, processes};
 
 /// How long processes have between SIGTERM and SIGKILL.
@@ -66,12 +66,7 @@ pub(super) struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn spawn(
-        mut command: Command,
-        control: File,
-        signals: &'a UnixStream,
-        capture: Capture,
-    ) -> io::Result<Self> {
+    pub(super) fn spawn(mut command: Command, control: File, signals: &'a UnixStream, slot: &Slot) -> io::Result<Self> {
         let (output, writer) = io::pipe()?;
         // In a group of its own, the script's `kill 0` reaches only the script.
         let child = command.process_group(0).stdout(writer.try_clone()?).stderr(writer).spawn().map_err(|error| {
@@ -86,7 +81,8 @@ impl<'a> Tree<'a> {
             control,
             signals,
             output: Some(output),
-            capture: Some(capture),
+            // Made only now, while the shell is starting.
+            capture: Some(Capture::create(slot)),
             buffer: vec![0; READ_BYTES],
         })
     }

@@ -96,3 +96,18 @@ fn json_is_taken_from_text_only_where_there_is_no_doubt() {
         assert_eq!(schema.find_in(text).ok(), wanted.map(|n| json!({"n": n})), "{text}");
     }
 }
+
+#[test]
+fn mistakes_that_double_with_each_level_are_not_listed() {
+    for branching in ["allOf", "anyOf", "oneOf"] {
+        let check = |levels: usize| {
+            let level = |n: usize| json!({branching: vec![json!({"$ref": format!("#/$defs/{}", n + 1)}); 2]});
+            let mut definitions: serde_json::Map<_, _> = (0..levels).map(|n| (n.to_string(), level(n))).collect();
+            definitions.insert(levels.to_string(), json!({"required": ["name"]}));
+            let schema = json!({"properties": {"deep": {"$ref": "#/$defs/0"}}, "$defs": definitions});
+            sprag_engine::Schema::compile(&schema).unwrap().check(&json!({"deep": {}})).unwrap_err()
+        };
+        assert!(check(3).starts_with("at /deep: "), "{}", check(3));
+        assert!(check(40).contains("branches too much"), "{}", check(40));
+    }
+}

@@ -2,7 +2,7 @@
 //!
 //! - `NAME.manifest` is a snapshot followed by updates. Its writer holds a lock on it.
 //! - `NAME-LENGTH-CHECKSUM-N.mark` stands for the first `LENGTH` bytes of that, and lists the changes applied since.
-//! - `….answer` takes the mark's place for a while, in case the process dies before it has recorded the answer.
+//! - `….answer` is a mark that has been closed with its answer, in case the process dies before it has recorded that.
 //!
 //! Nothing is synced. After a power cut the checksum tells whether a mark still holds.
 
@@ -25,6 +25,8 @@ const JOURNAL_SLACK_BYTES: u64 = 64 << 10;
 const ANSWER_LIFETIME: Duration = Duration::from_secs(60);
 /// Part of every name, so that a manifest of another layout is never misread.
 const FORMAT: &str = "1";
+/// Starts the line of an answer, which thus never reads as a list of applied changes.
+const ANSWER_SIGN: &str = "=";
 
 #[derive(Debug)]
 pub(super) struct Ledger {
@@ -115,9 +117,9 @@ impl Ledger {
     pub(super) fn read_mark(&self, mark: &str) -> OpenMark {
         let path = self.path(mark, "mark");
         let lines = fs::read(&path).unwrap_or_default();
-        let batches = serde_json::Deserializer::from_slice(&lines).into_iter::<Vec<Change>>();
+        let batches = lines.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Vec<Change>>);
         let made = path.metadata().and_then(|metadata| metadata.created()).ok();
-        OpenMark { made, applied: batches.map_while(Result::ok).flatten().collect() }
+        OpenMark { made, applied: batches.flatten().collect() }
     }
 
     pub(super) fn manifest_at(&self, mark: &str) -> Option<Manifest> {
@@ -138,11 +140,15 @@ impl Ledger {
         while let Some((_, old)) = answers.pop_front_if(|(given, _)| given.elapsed() > ANSWER_LIFETIME) {
             _ = fs::remove_file(old);
         }
-        let path = self.path(mark, "answer");
-        _ = open_private(&path, File::options().write(true).create(true).truncate(true))
-            .and_then(|mut file| file.write_all(&serde_json::to_vec(changes)?));
-        answers.push_back((Instant::now(), path));
-        _ = fs::remove_file(self.path(mark, "mark"));
+        let (open, closed) = (self.path(mark, "mark"), self.path(mark, "answer"));
+        // Renamed, since a new file costs many times as much.
+        let close = || {
+            let line = format!("\n{ANSWER_SIGN}{}\n", serde_json::to_string(changes)?);
+            open_private(&open, File::options().append(true).create(true))?.write_all(line.as_bytes())?;
+            fs::rename(&open, &closed)
+        };
+        _ = close().or_else(|_| fs::remove_file(&open));
+        answers.push_back((Instant::now(), closed));
         if let Some((name, ..)) = self.parse(mark) {
             self.remove_if_unused(name);
         }
@@ -150,7 +156,9 @@ impl Ledger {
 
     pub(super) fn answer(&self, mark: &str) -> Option<Vec<Change>> {
         self.parse(mark)?;
-        serde_json::from_slice(&fs::read(self.path(mark, "answer")).ok()?).ok()
+        let lines = fs::read(self.path(mark, "answer")).ok()?;
+        let last = lines.trim_ascii_end().rsplit(|byte| *byte == b'\n').next()?;
+        serde_json::from_slice(last.strip_prefix(ANSWER_SIGN.as_bytes())?).ok()
     }
 
     fn file_names(&self) -> impl Iterator<Item = String> {

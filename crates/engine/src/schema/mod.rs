@@ -1,6 +1,8 @@
 //! A JSON Schema that an answer must fit.
 
-use jsonschema::{PatternOptions, Validator};
+mod mistakes;
+
+use jsonschema::{PatternOptions, ValidationOptions, Validator};
 use serde_json::{Deserializer, Value};
 use sprag_core::{MAX_JSON_DEPTH, MAX_JSON_VALUES, has_too_many_values, json_depth, unquoted};
 
@@ -12,12 +14,15 @@ const MAX_REFERENCES: usize = 1000;
 const MAX_PATTERNS: usize = 1000;
 /// Shared equally among a schema's patterns, since a short one can compile to megabytes.
 const MAX_COMPILED_PATTERN_BYTES: usize = 64 << 20;
-const MAX_COMPLAINTS: usize = 8;
 /// How many places in a text are tried as the start of a JSON value.
 const MAX_CANDIDATES: usize = 1000;
 const FENCE: &[u8] = b"```";
 
-pub struct Schema(Validator);
+pub struct Schema {
+    source: Value,
+    patterns: usize,
+    validator: Validator,
+}
 
 impl Schema {
     /// A `$ref` to a file or a URL is refused, never followed.
@@ -35,24 +40,25 @@ impl Schema {
         if references > MAX_REFERENCES || patterns > MAX_PATTERNS {
             return Err(refuse(format!("it has over {MAX_REFERENCES} references, or over {MAX_PATTERNS} patterns")));
         }
-        let share = MAX_COMPILED_PATTERN_BYTES / patterns.max(1);
-        let sized = PatternOptions::fancy_regex().size_limit(share).dfa_size_limit(share);
-        let validator = jsonschema::options().with_pattern_options(sized).build(schema);
-        validator.map(Self).map_err(|error| refuse(format!("{error} (at \"{}\")", error.instance_path())))
+        let validator = options(patterns).build(schema);
+        let validator = validator.map_err(|error| refuse(format!("{error} (at \"{}\")", error.instance_path())))?;
+        Ok(Self { source: schema.clone(), patterns, validator })
     }
 
     /// The error says where the value differs, in words for a model or a person.
     pub fn check(&self, value: &Value) -> Result<(), String> {
+        if self.fits(value) {
+            return Ok(());
+        }
         if json_depth(value) > MAX_JSON_DEPTH {
             return Err(format!("it nests more than {MAX_JSON_DEPTH} levels deep"));
         }
-        let complaints =
-            self.0.iter_errors(value).take(MAX_COMPLAINTS).map(|error| match error.instance_path().as_str() {
-                "" => format!("{:.300}", error.to_string()),
-                path => format!("at {path:.100}: {:.300}", error.to_string()),
-            });
-        let complaints: Vec<_> = complaints.collect();
-        if complaints.is_empty() { Ok(()) } else { Err(complaints.join("; ")) }
+        let listed = mistakes::list(options(self.patterns), &self.source, value);
+        Err(listed.unwrap_or_else(|| "it does not fit, and the schema branches too much to say where".into()))
+    }
+
+    fn fits(&self, value: &Value) -> bool {
+        json_depth(value) <= MAX_JSON_DEPTH && self.validator.is_valid(value)
     }
 
     /// The one value in a text that fits: the whole text, or else a value in a code fence, or else one in the prose.
@@ -69,7 +75,7 @@ impl Schema {
         if found.is_empty() {
             found = values_in(text);
         }
-        let mut fitting = found.iter().filter(|value| self.check(value).is_ok());
+        let mut fitting = found.iter().filter(|value| self.fits(value));
         match (fitting.next(), found.last()) {
             (Some(first), _) if fitting.all(|other| other == first) => Ok(first.clone()),
             (Some(_), _) => Err("the text holds several different answers".into()),
@@ -77,6 +83,11 @@ impl Schema {
             (None, None) => Err("the text holds no JSON".into()),
         }
     }
+}
+
+fn options(patterns: usize) -> ValidationOptions<'static> {
+    let share = MAX_COMPILED_PATTERN_BYTES / patterns.max(1);
+    jsonschema::options().with_pattern_options(PatternOptions::fancy_regex().size_limit(share).dfa_size_limit(share))
 }
 
 /// What stands between code fences. The last one need not be closed.
