@@ -1,10 +1,13 @@
 """The ways in for an input. Each returns what came of it as text, for a case to match."""
 
 import json
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from trials.limits import peer
+from trials.limits.website import website
 from trials.play import Play
 from trials.script import DONE, Call, Reply
 from trials.server import Server
@@ -86,11 +89,42 @@ class Attempt:
         self.given({"sprag.json": json.dumps(rules)})._turn(plays[-1])
         return str(next(play for play in plays[1:] if play.requests).results())
 
+    def fetch(self, page: str, mime: str = "text/html", redirects: int = 0, url_bytes: int = 0) -> str:
+        """What the model is told of a web page."""
+        with website(page, mime) as address:
+            self.given({"sprag.json": json.dumps({"permission": "allow"})})
+            return self.call("webfetch", url=f"{address}/{redirects}?".ljust(url_bytes, "x"))
+
+    def consult(self, *content: object, tools: int = 1, pages: int = 1) -> str:
+        """What it is told of a call to an MCP server that answers with this."""
+        listed = [{"name": f"t{tool}", "inputSchema": {"type": "object"}} for tool in range(tools)]
+        answers = {"pages": pages, "tools/list": {"tools": listed}, "tools/call": {"content": content}}
+        server = {"type": "local", "command": self._peer("mcp", answers)}
+        self.given({"sprag.json": json.dumps({"mcp": {"peer": server}})})
+        return self.call("peer_t0") if tools == 1 else self.call("mcp_search", query="t0")
+
+    def diagnose(self, *errors: str, content: str = "x") -> str:
+        """What it is told of writing a file in which a language server finds these errors."""
+        server = {"command": self._peer("language", errors), "extensions": [".peer"]}
+        self.given({"sprag.json": json.dumps({"lsp": {"peer": server}})})
+        return self.call("write", filePath="f.peer", content=content)
+
+    def undo(self, command: str) -> str:
+        """The answer to undoing a command, and the files that are then left."""
+        self.call("bash", command=command)
+        first = self._server.client.get(f"/session/{self.session}/message")[0]["info"]["id"]
+        answer = self.request("POST", f"/session/{self.session}/revert", {"messageID": first})
+        return f"{answer:.200} left: {[path.name for path in self.folder.rglob('*') if path.is_file()]}"
+
     def prompt(self) -> str:
         """What the model is sent in this folder, or else why it is not asked."""
         play = self._server.world.model.stage(DONE)
         ending = self._turn(play)
         return play.last_body.decode() or ending
+
+    def _peer(self, kind: str, script: object) -> list[str]:
+        self.given({"script.json": json.dumps(script)})
+        return [sys.executable, "-I", peer.__file__, kind, str(self.folder / "script.json")]
 
     def _turn(self, play: Play, **more: object) -> str:
         body = {"parts": [{"type": "text", "text": play.prompt}], **more}

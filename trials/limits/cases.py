@@ -48,6 +48,16 @@ def chain(links: int) -> object:
     return {"type": "object", "$ref": "#/$defs/0", "$defs": {**definitions, f"{links - 1}": {}}}
 
 
+def doubling(levels: int) -> object:
+    """A schema that nothing fits, with twice as many branches at each level."""
+    definitions = {f"{level}": {"anyOf": [{"$ref": f"#/$defs/{level + 1}"}] * 2} for level in range(levels)}
+    return {"type": "object", "$ref": "#/$defs/0", "$defs": {**definitions, f"{levels}": {"required": ["x"]}}}
+
+
+def words(content: str) -> object:
+    return {"type": "text", "text": content}
+
+
 def agent(front_matter: str = "", body: str = "", folder: str = "") -> dict[str, str]:
     return {f".sprag/agents/{folder}big.md": f"---\ndescription: END\n{front_matter}\n---\n{body}"}
 
@@ -99,6 +109,8 @@ REQUESTS = [
          lambda it, n: it.note([HELLO], format={"type": "json_schema", "schema": {
              "anyOf": [{"pattern": f"^[a-z]{{90}}{pattern}$"} for pattern in range(n)]
          }})),
+    Case("Levels of a schema, each with twice the branches", 13, 300, "anyOf", "branches too much",
+         lambda it, n: it.reply(ANSWER, format={"type": "json_schema", "schema": doubling(n), "retryCount": 0})),
     Case("Repairs of an answer", 20, 2**32 - 1, TAKEN, "400.*20 times",
          lambda it, n: it.note([HELLO], format={"type": "json_schema", "schema": {}, "retryCount": n})),
     Case("Corrections of a contract", 20, 2**32 - 1, TAKEN, "400.*20 corrections",
@@ -171,6 +183,10 @@ TOOLS = [
          lambda it, n: it.call("bash", command="echo END", writable=["."] * n)),
     Case("`bash`: output", 30_000, 1024 * MIB, r"\A(?!.*More of)", "More of the output",
          lambda it, n: it.call("bash", command=f"yes | head -c {n}")),
+    Case("A file that a command changes", 16 * MIB, 256 * MIB, "left.*big", r"left: \[\]|\A4",
+         lambda it, n: it.given({"big": bytes(n)}).undo("rm big")),
+    Case("Depth of tracked folders", 100, 900, r"left: \[\]", "left.*deep",
+         lambda it, n: it.undo(f"mkdir -p {'a/' * n}; touch {'a/' * n}deep")),
     Case("Nesting of a command line", 48, 1_000_000, WHOLE, "denie",
          lambda it, n: it.judge("( " * n + "echo END" + " )" * n), margin=2),
     Case("Commands in a line", 2000, 1_000_000, WHOLE, "denie",
@@ -204,6 +220,40 @@ FILES = [
              f"s{server}": {"type": "local", "command": ["true"], "enabled": False} for server in range(n)
          }})}).prompt()),
 ]
+
+WEB = [
+    Case("`webfetch`: a URL", 8192, 15 * MIB, WHOLE, "8192",
+         lambda it, n: it.fetch("END", url_bytes=n)),
+    Case("`webfetch`: redirects", 10, 1_000_000, WHOLE, "redirect",
+         lambda it, n: it.fetch("END", redirects=n)),
+    Case("`webfetch`: a body", 5 * MIB, 256 * MIB, "xxx", "5 MiB",
+         lambda it, n: it.fetch(text(n), "text/plain")),
+    Case("`webfetch`: a result", 50 * KIB, 5 * MIB, WHOLE, CUT,
+         lambda it, n: it.fetch(text(n), "text/plain"), margin=KIB),
+    Case("`webfetch`: tags", 100_000, 1_000_000, WHOLE, CUT,
+         lambda it, n: it.fetch("<wbr>" * n + "<p>END"), margin=10),
+    Case("`webfetch`: nested elements", 128, 5000, "# END", r"\A(?!.*# END).*END",
+         lambda it, n: it.fetch("<div>" * n + "<h1>END"), margin=5),
+]
+
+SERVERS = [
+    Case("MCP: tools", 5000, 100_000, "peer_t0", r"\A(?!.*peer_t0)",
+         lambda it, n: it.consult(tools=n)),
+    Case("MCP: pages of tools", 1000, 1_000_000, WHOLE, CUT,
+         lambda it, n: it.consult(words("END"), pages=n)),
+    Case("MCP: a message", 16 * MIB, 128 * MIB, "xxx", "16 MiB",
+         lambda it, n: it.consult(words(text(n))), margin=KIB),
+    Case("MCP: the text of a result", 50 * KIB, 15 * MIB, WHOLE, CUT,
+         lambda it, n: it.consult(words(text(n))), margin=KIB),
+    Case("Language server: a file", 2 * MIB, 15 * MIB, WHOLE, CUT,
+         lambda it, n: it.diagnose("END", content="x" * n)),
+    Case("Language server: errors shown", 20, 100_000, WHOLE, CUT,
+         lambda it, n: it.diagnose(*["x"] * (n - 1), "END")),
+    Case("Language server: an error's words", 400, 30 * MIB, WHOLE, r"\A(?!.*END).*xxx",
+         lambda it, n: it.diagnose(text(n))),
+    Case("Language server: a message", 32 * MIB, 128 * MIB, "xxx", r"\A(?!.*xxx)",
+         lambda it, n: it.diagnose(text(n)), margin=KIB),
+]
 # fmt: on
 
-CASES = {"requests": REQUESTS, "replies": REPLIES, "tools": TOOLS, "files": FILES}
+CASES = {"requests": REQUESTS, "replies": REPLIES, "tools": TOOLS, "files": FILES, "web": WEB, "servers": SERVERS}

@@ -11,7 +11,7 @@ use jsonschema::{Keyword, ValidationError, ValidationOptions};
 use serde_json::Value;
 
 const MAX_LISTED: usize = 8;
-const MAX_BRANCHES: usize = 200_000;
+const MAX_BRANCHES: usize = 50_000;
 const METER: &str = "x-sprag-meter";
 const BRANCHING: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 

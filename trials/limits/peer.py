@@ -1,0 +1,47 @@
+"""A program that plays an MCP server or a language server. It prints its answers from a file, whatever their size."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def serve_mcp(answers: dict[str, Any]) -> None:
+    for line in sys.stdin:
+        request = json.loads(line)
+        if "id" not in request:
+            continue
+        params = request.get("params", {})
+        result = answers.get(request["method"], {})
+        if request["method"] == "initialize":
+            about = {"name": "peer", "version": "1"}
+            result = {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": about}
+        elif request["method"] == "tools/list" and (page := int(params.get("cursor") or 1)) < answers["pages"]:
+            result = {"tools": [], "nextCursor": str(page + 1)}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+
+
+def serve_language(errors: list[str]) -> None:
+    def send(**message: object) -> None:
+        body = json.dumps({"jsonrpc": "2.0", **message})
+        print(f"Content-Length: {len(body)}\r\n\r\n{body}", end="", flush=True)
+
+    def diagnostic(line: int, message: str) -> object:
+        place = {"line": line, "character": 0}
+        return {"range": {"start": place, "end": place}, "severity": 1, "message": message}
+
+    while header := sys.stdin.buffer.readline():
+        sys.stdin.buffer.readline()
+        message = json.loads(sys.stdin.buffer.read(int(header.split(b":")[1])))
+        if "id" in message:
+            send(id=message["id"], result={"capabilities": {"textDocumentSync": 1}})
+        elif message["method"] == "textDocument/didOpen":
+            document = message["params"]["textDocument"]
+            found = [diagnostic(line, error) for line, error in enumerate(errors)]
+            params = {"uri": document["uri"], "version": document["version"], "diagnostics": found}
+            send(method="textDocument/publishDiagnostics", params=params)
+
+
+if __name__ == "__main__":
+    kind, script = sys.argv[1], json.loads(Path(sys.argv[2]).read_bytes())
+    serve_mcp(script) if kind == "mcp" else serve_language(script)
