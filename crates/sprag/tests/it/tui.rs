@@ -232,11 +232,12 @@ async fn a_long_reply_reaches_the_scrollback_once_through_resizes_and_a_retry() 
     let tmux = Tmux::chat(&world, 100, 20).await;
     tmux.enter("recite");
     tmux.idle_after("line 199").await;
-    let draft = "word ".repeat(30);
-    tmux.write(&draft);
+    // Each text is seen whole first: a frame that is on its way during a resize is laid out for the wrong width.
+    tmux.write(&format!("{}w100", "word ".repeat(30)));
+    tmux.see("w100").await;
     for width in [40, 160, 80] {
         tmux.resize(width).await;
-        tmux.write(&format!("w{width} "));
+        tmux.write(&format!(" w{width}"));
         tmux.see(&format!("w{width}")).await;
     }
     let screen = tmux.idle_after("w80").await;
