@@ -6,7 +6,7 @@ import signal
 import sys
 from importlib import import_module
 
-from trials.checks import TrialError
+from trials.checks import TrialError, UnavailableError
 from trials.options import fraction, program
 
 COMMANDS = [
@@ -20,6 +20,7 @@ COMMANDS = [
     "soak",
     "sweep",
     "tui",
+    "waits",
 ]
 
 
@@ -42,7 +43,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         options.run(options)
-    except TrialError as error:
+    except (TrialError, UnavailableError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -17,6 +17,10 @@ class TrialError(Exception):
     """The program did not do what the trial asked of it."""
 
 
+class UnavailableError(Exception):
+    """This machine lacks what the trial needs."""
+
+
 def require(holds: object, complaint: str) -> None:
     if not holds:
         raise TrialError(complaint)

@@ -3,9 +3,8 @@
 import argparse
 from collections.abc import Callable
 
-from trials.checks import TrialError, require
+from trials.checks import TrialError, UnavailableError, require
 from trials.faults import clock, data, mounts, streams, workspace
-from trials.faults.scene import UnavailableError
 from trials.options import add_only
 from trials.world import World
 

@@ -1,39 +1,15 @@
-"""The time of day jumps, for the server alone, by way of libfaketime."""
+"""The time of day jumps, for the server alone."""
 
 import signal
-from pathlib import Path
 
 from trials.checks import require, wait_for
-from trials.faults.scene import Scene, UnavailableError, note, require_error
+from trials.clock import Clock
+from trials.faults.scene import Scene, note, require_error
 from trials.script import Reply, shell
 from trials.world import World
 
 _HOUR_S = 3600
 _DAY_S = 24 * _HOUR_S
-
-
-class Clock:
-    """Must be made before the server. As in a real jump, the monotonic clock goes on undisturbed."""
-
-    def __init__(self, world: World) -> None:
-        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-        if library is None:
-            raise UnavailableError("libfaketime is not installed")
-        self._file = world.root / "clock"
-        self.shift(0)
-        world.variables |= {
-            "LD_PRELOAD": str(library),
-            "FAKETIME_TIMESTAMP_FILE": str(self._file),
-            "FAKETIME_NO_CACHE": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "NO_FAKE_STAT": "1",
-        }
-
-    def shift(self, seconds: int) -> None:
-        """From the true time."""
-        draft = self._file.with_suffix(".new")
-        draft.write_text(f"{seconds:+}\n")
-        draft.replace(self._file)
 
 
 def approval(world: World) -> None:

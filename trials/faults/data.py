@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from trials.checks import PATIENCE_S, require, wait_for
+from trials.checks import PATIENCE_S, UnavailableError, require, wait_for
 from trials.faults.mounts import small_disk
-from trials.faults.scene import Scene, UnavailableError, after, note
+from trials.faults.scene import Scene, after, note
 from trials.native import Session
 from trials.script import use, write
 from trials.world import World

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from trials.faults.scene import UnavailableError
+from trials.checks import UnavailableError
 
 _CLONE_NEWNS, _CLONE_NEWUSER, _MNT_DETACH = 0x20000, 0x10000000, 2
 # Any but root's, so that the programs that we start obey file modes.

@@ -13,10 +13,6 @@ from trials.server import Server
 from trials.world import World
 
 
-class UnavailableError(Exception):
-    """This machine cannot cause the fault."""
-
-
 class Scene:
     """A server, a session in the repository, and a bystander: a session with a history, in a folder of its own."""
 

@@ -1,7 +1,6 @@
 """The ways in for an input. Each returns what came of it as text, for a case to match."""
 
 import json
-import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -99,13 +98,13 @@ class Attempt:
         """What it is told of a call to an MCP server that answers with this."""
         listed = [{"name": f"t{tool}", "inputSchema": {"type": "object"}} for tool in range(tools)]
         answers = {"pages": pages, "tools/list": {"tools": listed}, "tools/call": {"content": content}}
-        server = {"type": "local", "command": self._peer("mcp", answers)}
+        server = {"type": "local", "command": peer.command("mcp", answers, self.folder)}
         self.given({"sprag.json": json.dumps({"mcp": {"peer": server}})})
         return self.call("peer_t0") if tools == 1 else self.call("mcp_search", query="t0")
 
     def diagnose(self, *errors: str, content: str = "x") -> str:
         """What it is told of writing a file in which a language server finds these errors."""
-        server = {"command": self._peer("language", errors), "extensions": [".peer"]}
+        server = {"command": peer.command("language", errors, self.folder), "extensions": [".peer"]}
         self.given({"sprag.json": json.dumps({"lsp": {"peer": server}})})
         return self.call("write", filePath="f.peer", content=content)
 
@@ -121,10 +120,6 @@ class Attempt:
         play = self._server.world.model.stage(DONE)
         ending = self._turn(play)
         return play.last_body.decode() or ending
-
-    def _peer(self, kind: str, script: object) -> list[str]:
-        self.given({"script.json": json.dumps(script)})
-        return [sys.executable, "-I", peer.__file__, kind, str(self.folder / "script.json")]
 
     def _turn(self, play: Play, **more: object) -> str:
         body = {"parts": [{"type": "text", "text": play.prompt}], **more}

@@ -1,33 +1,11 @@
-"""Each limit that is tried from outside. The values are those of docs/limits.md."""
+"""Each of the server's limits that is tried from outside. The values are those of docs/limits.md."""
 
 import base64
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
 
 from trials.limits.attempt import Attempt
+from trials.limits.case import CUT, KIB, MIB, WHOLE, Case, text
 from trials.script import Call, Reply
-
-KIB, MIB = 1 << 10, 1 << 20
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    limit: int
-    far: int
-    within: str
-    """A pattern that the outcome must match at the limit."""
-    past: str
-    """And one for just past it, and far past it."""
-    run: Callable[[Attempt, int], str]
-    margin: int = 0
-    """How far to stay from the limit on either side: it may count a wrapping, or be checked a piece at a time."""
-
-
-def text(size: int, filler: str = "x") -> str:
-    """Its last word shows whether it was cut."""
-    return (filler * (size // len(filler) + 1))[: size - 3] + "END"
 
 
 def nested(depth: int) -> str:
@@ -62,7 +40,6 @@ def agent(front_matter: str = "", body: str = "", folder: str = "") -> dict[str,
     return {f".sprag/agents/{folder}big.md": f"---\ndescription: END\n{front_matter}\n---\n{body}"}
 
 
-WHOLE, CUT = "END", r"\A(?!.*END)"
 TAKEN, ANSWERED = r"\A20", r"\A200 answered"
 HELLO = {"type": "text", "text": "Hello"}
 RULE = {"tool": "bash", "pattern": "x", "action": "deny"}
@@ -72,7 +49,7 @@ KEY_IN_FILE = {"provider": {"unused": {"options": {"apiKey": "{file:f}"}}}}
 PNG = b"\x89PNG\r\n\x1a\n"
 
 # fmt: off
-REQUESTS = [
+REQUESTS: list[Case[Attempt]] = [
     Case("A request's body", 32 * MIB, 256 * MIB, TAKEN, "413.*32 MiB",
          lambda it, n: it.post(b'{"text": "x"}'.ljust(n))),
     Case("Values in a body", 500_000, 16_000_000, TAKEN, "413.*values",
@@ -122,7 +99,7 @@ REQUESTS = [
          lambda it, n: it.request("PUT", "/auth/unused", {"type": "api", "key": text(n)})),
 ]
 
-REPLIES = [
+REPLIES: list[Case[Attempt]] = [
     Case("One event of a stream", 16 * MIB, 128 * MIB, ANSWERED, "16 MiB",
          lambda it, n: it.reply(Reply(tokens=[text(n)])), margin=MIB),
     Case("One reply", 32 * MIB, 512 * MIB, ANSWERED, "32 MiB",
@@ -137,7 +114,7 @@ REPLIES = [
          lambda it, n: it.delegate(n)),
 ]
 
-TOOLS = [
+TOOLS: list[Case[Attempt]] = [
     Case("`read`: lines", 2000, 20_000_000, WHOLE, "offset 2001",
          lambda it, n: it.given({"f": "\n" * (n - 1) + "END"}).call("read", filePath="f")),
     Case("`read`: a result", 50 * KIB, 64 * MIB, WHOLE, "Continue with offset",
@@ -195,7 +172,7 @@ TOOLS = [
          lambda it, n: it.judge("echo END #".ljust(n, "x")), margin=100),
 ]
 
-FILES = [
+FILES: list[Case[Attempt]] = [
     Case("A settings file", 4 * MIB, 256 * MIB, "Carry out", "400.*4 MiB",
          lambda it, n: it.given({"sprag.json": "{}".ljust(n)}).prompt()),
     Case("Nesting of a settings file", 512, 1_000_000, "Carry out", "400.*sprag.json",
@@ -221,7 +198,7 @@ FILES = [
          }})}).prompt()),
 ]
 
-WEB = [
+WEB: list[Case[Attempt]] = [
     Case("`webfetch`: a URL", 8192, 15 * MIB, WHOLE, "8192",
          lambda it, n: it.fetch("END", url_bytes=n)),
     Case("`webfetch`: redirects", 10, 1_000_000, WHOLE, "redirect",
@@ -236,7 +213,7 @@ WEB = [
          lambda it, n: it.fetch("<div>" * n + "<h1>END"), margin=5),
 ]
 
-SERVERS = [
+SERVERS: list[Case[Attempt]] = [
     Case("MCP: tools", 5000, 100_000, "peer_t0", r"\A(?!.*peer_t0)",
          lambda it, n: it.consult(tools=n)),
     Case("MCP: pages of tools", 1000, 1_000_000, WHOLE, CUT,

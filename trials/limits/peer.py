@@ -1,9 +1,17 @@
 """A program that plays an MCP server or a language server. It prints its answers from a file, whatever their size."""
 
+import itertools
 import json
+import select
 import sys
 from pathlib import Path
 from typing import Any
+
+
+def command(kind: str, script: object, folder: Path) -> list[str]:
+    """Keeps the script in that folder."""
+    (folder / "script.json").write_text(json.dumps(script))
+    return [sys.executable, "-I", __file__, kind, str(folder / "script.json")]
 
 
 def serve_mcp(answers: dict[str, Any]) -> None:
@@ -18,7 +26,19 @@ def serve_mcp(answers: dict[str, Any]) -> None:
             result = {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": about}
         elif request["method"] == "tools/list" and (page := int(params.get("cursor") or 1)) < answers["pages"]:
             result = {"tools": [], "nextCursor": str(page + 1)}
+        elif request["method"] == "tools/call" and "stall" in answers:
+            stall(params["_meta"]["progressToken"] if answers["stall"] == "progress" else None)
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+
+
+def stall(token: object) -> None:
+    """Never answers, and reports progress if there is a token."""
+    Path("begun").touch()
+    for step in itertools.count():
+        if token is not None:
+            params = {"progressToken": token, "progress": step}
+            print(json.dumps({"jsonrpc": "2.0", "method": "notifications/progress", "params": params}), flush=True)
+        select.select([], [], [], 0.02)
 
 
 def serve_language(errors: list[str]) -> None:

@@ -1,0 +1,30 @@
+"""A clock of their own for the programs that a world starts, by way of libfaketime."""
+
+from pathlib import Path
+
+from trials.checks import UnavailableError
+from trials.world import World
+
+
+class Clock:
+    """Must be made before those programs. It moves only the time of day, as a real jump does, unless `monotonic`."""
+
+    def __init__(self, world: World, monotonic: bool = False) -> None:
+        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+        if library is None:
+            raise UnavailableError("libfaketime is not installed")
+        self._file = world.root / "clock"
+        self.shift(0)
+        world.variables |= {
+            "LD_PRELOAD": str(library),
+            "FAKETIME_TIMESTAMP_FILE": str(self._file),
+            "FAKETIME_NO_CACHE": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "0" if monotonic else "1",
+            "NO_FAKE_STAT": "1",
+        }
+
+    def shift(self, seconds: int) -> None:
+        """From the true time."""
+        draft = self._file.with_suffix(".new")
+        draft.write_text(f"{seconds:+}\n")
+        draft.replace(self._file)

@@ -1,0 +1,97 @@
+"""Each of the gate's limits that is tried from outside. The values are those of docs/gate.md."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from trials.gated import Gated
+from trials.limits.case import CUT, KIB, MIB, WHOLE, Case, text
+from trials.script import Reply, shell, use
+from trials.world import World
+
+_ONLY_REVIEW, _ONLY_TEST = "skip=test,document,lint,push", "skip=review,document,lint,push"
+_FINE = use("StructuredOutput", findings=[], summary="Fine")
+
+
+class Pusher:
+    """The ways in for an input. Each returns what came of it as text."""
+
+    def __init__(self, world: World, through: Sequence[str]) -> None:
+        self._world, self._through = world, through
+
+    def intend(self, intent: str) -> str:
+        return self._push(Gated(self._world, {}), f"intent={intent}", "skip=review,test,document,lint,push")
+
+    def crowd(self, runs: int) -> str:
+        """The last push, of so many whose tests do not end."""
+        gated = Gated(self._world, {"commands": {"test": "sleep 3600"}})
+        return [self._push(gated, _ONLY_TEST, branch=f"topic-{run}") for run in range(runs)][-1]
+
+    def change(self, files: Mapping[str, str]) -> str:
+        """What the reviewer is sent."""
+        review = self._world.model.stage(_FINE)
+        gated = Gated(self._world, {"review": {"instructions": review.prompt}})
+        (self._world.repo / "change").unlink()
+        for name, content in files.items():
+            (self._world.repo / name).write_text(content)
+        self._world.commit()
+        ending = self._push(gated, "wait", _ONLY_REVIEW)
+        return review.last_body.decode() or ending
+
+    def find(self, descriptions: Sequence[str]) -> str:
+        """Whether a review with these findings is taken."""
+        findings = [{"severity": "info", "action": "no-op", "description": each} for each in descriptions]
+        review = self._world.model.stage(use("StructuredOutput", findings=findings), _FINE)
+        ending = self._push(Gated(self._world, {"review": {"instructions": review.prompt}}), "wait", _ONLY_REVIEW)
+        return f"sent back, then {ending}" if review.attempts(1) else ending
+
+    def fix(self, summary: str) -> str:
+        """The subject of the commit."""
+        fix = self._world.model.stage(shell("touch fixed"), use("StructuredOutput", summary=summary))
+        gated = Gated(self._world, {"commands": {"test": f"test -f fixed || ! echo {fix.prompt}"}})
+        self._push(gated, "wait", _ONLY_TEST)
+        return str(json.loads(gated.sprag("status", "--json"))["fixes"])
+
+    def say(self, size: int) -> str:
+        """The end of the log of an agent that says so much."""
+        chatter = [Reply(tokens=[text(MIB, "x" * 99 + "\n")], calls=shell(f": {n}").calls) for n in range(size // MIB)]
+        review = self._world.model.stage(*chatter, Reply(tokens=["Over"], calls=_FINE.calls))
+        gated = Gated(self._world, {"review": {"instructions": review.prompt}})
+        self._push(gated, _ONLY_REVIEW)
+        gated.sprag("wait")
+        return gated.sprag("logs", "review")[-200:]
+
+    def set(self, **settings: object) -> str:
+        return self._push(Gated(self._world, {"commands": {"test": "true"}, **settings}), "wait", _ONLY_TEST)
+
+    def _push(self, gated: Gated, *options: str, branch: str = "topic") -> str:
+        self._world.log.write_text("")
+        passed = gated.push(*options, branch=branch, through=self._through)
+        return "taken" if passed else self._world.log.read_text()
+
+
+TAKEN = r"\Ataken"
+
+# fmt: off
+CASES: list[Case[Pusher]] = [
+    Case("Gate: an intent", 32 * KIB, 63 * KIB, TAKEN, "32 KiB",
+         lambda it, n: it.intend(text(n))),
+    Case("Gate: active runs", 32, 64, TAKEN, "32 runs are active",
+         lambda it, n: it.crowd(n)),
+    Case("Gate: a diff in a prompt", 120_000, 64 * MIB, "xEND", r"\A(?!.*xEND).*It is cut here",
+         lambda it, n: it.change({"f": text(n)}), margin=KIB),
+    Case("Gate: files named in a prompt", 300, 10_000, r"\A(?!.*and \d+ more).*<diff>", r"and \d+ more",
+         lambda it, n: it.change({f"{file}": "" for file in range(n)})),
+    Case("Gate: findings", 100, 50_000, TAKEN, "sent back, then taken",
+         lambda it, n: it.find([f"{finding}" for finding in range(n)])),
+    Case("Gate: a finding's description", 4000, 15 * MIB, TAKEN, "sent back, then taken",
+         lambda it, n: it.find([text(n)])),
+    Case("Gate: a fix's subject", 72, 15 * MIB, WHOLE, CUT + ".*xxx",
+         lambda it, n: it.fix(text(n - len("sprag(test): ")))),
+    Case("Gate: a step's log", 16 * MIB, 30 * MIB, "Over", r"\A(?!.*Over).*xxx",
+         lambda it, n: it.say(n), margin=MIB),
+    Case("Gate: a number of fixes", 10, 2**64, TAKEN, "auto_fix",
+         lambda it, n: it.set(auto_fix={"test": n})),
+    Case("Gate: a time in the settings", 7 * 24 * 3600, 2**64, TAKEN, "command_timeout_seconds",
+         lambda it, n: it.set(command_timeout_seconds=n)),
+]
+# fmt: on
