@@ -11,14 +11,13 @@ use serde::Deserialize;
 use sprag_core::Outcome;
 use tokio_util::sync::CancellationToken;
 
+use crate::head::{HEAD_BYTES, Heads};
 use crate::walk::{Hits, MAX_SHOWN, Walk, check_pattern};
 use crate::{ToolError, Tools};
 
 const MAX_SHOWN_LINE_BYTES: usize = 400;
 /// A file is searched up to its first line that is longer.
 const MAX_LINE_BYTES: usize = 32 << 20;
-/// A smaller file is searched in memory, which takes fewer calls. There, binary data is looked for only this far.
-const WHOLE_BYTES: usize = 64 << 10;
 const MAX_REGEX_BYTES: usize = 10 << 20;
 
 #[derive(Deserialize)]
@@ -42,9 +41,9 @@ impl Grep {
                 .binary_detection(BinaryDetection::quit(0))
                 .heap_limit(Some(MAX_LINE_BYTES))
                 .build();
-            let (matcher, mut start_of_file) = (matcher.clone(), Vec::with_capacity(WHOLE_BYTES + 1));
+            let (matcher, mut heads) = (matcher.clone(), Heads::new());
             move |file: &Path| {
-                let hits = search(&mut searcher, &matcher, &mut start_of_file, tools, file, walk);
+                let hits = search(&mut searcher, &matcher, &mut heads, tools, file, walk);
                 if hits.count > 0 && tools.may_show(file, start) { hits } else { Hits::default() }
             }
         }))
@@ -64,7 +63,7 @@ impl Grep {
 fn search(
     searcher: &mut Searcher,
     matcher: &RegexMatcher,
-    start: &mut Vec<u8>,
+    heads: &mut Heads,
     tools: &Tools,
     file: &Path,
     walk: &Walk,
@@ -80,12 +79,12 @@ fn search(
         Ok(true)
     });
     // One unreadable file must not spoil the search of the rest.
-    let _ = File::open(file).and_then(|file| {
-        start.clear();
-        if (&file).take(WHOLE_BYTES as u64).read_to_end(start)? < WHOLE_BYTES {
-            return searcher.search_slice(matcher, start, sink);
+    let _ = heads.read(file).and_then(|(head, file)| {
+        if head.len() < HEAD_BYTES {
+            // In a slice, binary data is looked for in only the first 64 KiB, which is all of this one.
+            return searcher.search_slice(matcher, head, sink);
         }
-        searcher.search_reader(matcher, start.as_slice().chain(Stoppable { file, walk }), sink)
+        searcher.search_reader(matcher, head.chain(Stoppable { file, walk }), sink)
     });
     hits
 }

@@ -12,6 +12,7 @@ mod edit;
 mod format;
 mod glob;
 mod grep;
+mod head;
 mod input;
 mod lsp;
 mod mcp;

@@ -96,11 +96,13 @@ impl<'a> Walk<'a> {
     /// Shows each regular file to a visitor, one for each thread. Symlinks are not followed.
     pub(crate) fn run<V: FnMut(&Path) -> Hits + Send>(&self, visitor: impl Fn() -> V) -> Outcome {
         let findings = Mutex::new(Findings::default());
-        let tools = self.tools.clone();
-        let mut builder = WalkBuilder::new(self.start.absolute());
+        let (tools, start) = (self.tools.clone(), self.start.absolute());
+        let meets_data = tools.data_dir.starts_with(start) || start.starts_with(&tools.data_dir);
+        let mut builder = WalkBuilder::new(start);
         builder.hidden(false).require_git(false);
         builder.threads(std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
-        builder.filter_entry(move |entry| entry.file_name() != ".git" && !tools.is_private(entry.path()));
+        builder
+            .filter_entry(move |entry| entry.file_name() != ".git" && !(meets_data && tools.is_private(entry.path())));
         builder.build_parallel().run(|| {
             let (mut visit, findings) = (visitor(), &findings);
             Box::new(move |entry| {
