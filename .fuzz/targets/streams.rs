@@ -19,6 +19,7 @@ mod providers {
     pub(crate) mod listing;
     pub(crate) mod messages;
     pub(crate) mod model;
+    pub(crate) mod pace;
     pub(crate) mod price;
     pub(crate) mod provider;
     pub(crate) mod rejection;
@@ -44,7 +45,9 @@ use tokio::time::Instant;
 
 const KEY: &str = "sk-secret";
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
+/// Its clock is paused, so that no time is spent in waits.
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_current_thread().enable_time().start_paused(true).build().unwrap());
 static MODELS: LazyLock<[Model; 4]> = LazyLock::new(|| ["openrouter", "openai", "anthropic", "google"].map(model_of));
 
 fn model_of(provider: &str) -> Model {

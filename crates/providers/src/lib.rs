@@ -19,6 +19,7 @@ mod history;
 mod listing;
 mod messages;
 mod model;
+mod pace;
 mod price;
 mod provider;
 mod rejection;

@@ -10,11 +10,12 @@ use reqwest::Response;
 use serde::Deserialize;
 use sprag_core::{MAX_JSON_VALUES, Reply, has_too_many_values, root_cause};
 use sse_stream::SseByteStream;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::draft::Draft;
 use crate::endpoint::Endpoint;
 use crate::error::Fault;
+use crate::pace::Pace;
 
 const MIB: usize = 1024 * 1024;
 /// The largest event.
@@ -78,9 +79,14 @@ async fn decode(
 ) -> Result<Phase, Fault> {
     // The parser has no limit of its own, so the bytes since its last event are counted on their way in.
     let frame_bytes = &AtomicUsize::new(0);
-    let chunks = stream::try_unfold(response, |response| async move {
+    let chunks = stream::try_unfold((response, Pace::default()), |(response, mut pace)| async move {
+        if let Some(pause) = pace.take_pause() {
+            sleep(pause).await;
+        }
+        let asked = Instant::now();
         let chunk = next_chunk(response, endpoint.silence, frame_bytes).await?;
-        Ok::<_, Fault>(chunk.map(|chunk| (chunk, response)))
+        pace.note_chunk(asked.elapsed());
+        Ok::<_, Fault>(chunk.map(|chunk| (chunk, (response, pace))))
     });
     // Without the box, the compiler cannot prove this future `Send`.
     let mut events = SseByteStream::new(chunks.boxed());
