@@ -103,7 +103,8 @@ export class World {
   async close() {
     await Promise.all(this.#programs.map((program) => program.stop()));
     this.model.stop();
-    fs.rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
+    // A bridge that the provider started may still be writing. Unlike `rmSync`, this lists the folders again to retry.
+    await fs.promises.rm(this.root, { recursive: true, force: true, maxRetries: 5 });
   }
 
   #start(binary, args) {
