@@ -33,7 +33,7 @@ def run(options: argparse.Namespace) -> None:
         except TrialError as error:
             progress(f"{wait.name}: {error}")
             failed.append(wait.name)
-    print_table(["Wait", "Ended after, s"], rows)
+    print_table(["Wait", "Limit that held, s"], rows)
     require(not failed, f"these did not hold: {'; '.join(failed)}")
 
 

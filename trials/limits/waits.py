@@ -114,7 +114,7 @@ class Waiter:
 
     def workspace_lock(self) -> Look:
         self._session.perform(self._world.model.stage(use("write", filePath="first", content="x"), DONE))
-        self._lock(next(self._world.data.glob("sprag/manifests/apply.lock")))
+        self._lock(self._world.data / "sprag/manifests/apply.lock")
         play = self._send(use("write", filePath="second", content="x"), DONE)
         wait_for("the call to start", lambda: self._session.snapshot()["messages"][-1].get("calls"))
         return _result(play)
