@@ -36,12 +36,16 @@ def living() -> list[int]:
     return [pid for pid, state in states().items() if state != "Z"]
 
 
+def signal_all(number: signal.Signals) -> None:
+    for pid in living():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
 def end_all() -> None:
     with contextlib.suppress(ChildProcessError):
         while True:
-            for pid in living():
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            signal_all(signal.SIGKILL)
             os.wait()
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass

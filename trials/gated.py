@@ -25,10 +25,10 @@ class Gated:
 
     def start_push(self, *options: str, branch: str = "topic", through: Sequence[str] = ()) -> subprocess.Popen[bytes]:
         """Its output goes to the world's log."""
-        command = [*through, "git", "push", "--quiet", *(f"--push-option={each}" for each in options)]
+        push = ["git", "push", "--quiet", *(f"--push-option={each}" for each in options), "sprag", f"topic:{branch}"]
         with self.world.log.open("ab") as log:
             return subprocess.Popen(
-                [*command, "sprag", f"topic:{branch}"],
+                [*self.world.through, *through, *push],
                 cwd=self.world.repo,
                 env=self.world.environment(),
                 stdout=log,

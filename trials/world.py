@@ -1,5 +1,6 @@
 """A throwaway place for a program to work in: a home, a git repository, and settings that name the scripted model."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -31,7 +32,7 @@ _KEEP_OPENCODE_OFFLINE = {
 class World:
     """Leaving it ends every descendant of this process, so worlds that run side by side need a process each.
 
-    `settings` and `variables` may be changed at any time, and reach the programs that start afterwards.
+    `settings`, `variables` and `through` may be changed at any time, and reach the programs that start afterwards.
     """
 
     _in_use: ClassVar[bool] = False
@@ -60,6 +61,10 @@ class World:
             "TERM": "xterm-256color",
             **_KEEP_OPENCODE_OFFLINE,
         }
+        self.through: list[str] = []
+        """A command by way of which every program starts."""
+        self.held = contextlib.ExitStack()
+        """What is to be closed when the world is left."""
         self._started: list[subprocess.Popen[bytes]] = []
 
         self.home.mkdir()
@@ -78,6 +83,7 @@ class World:
             process.kill()
             process.wait()
         family.end_all()
+        self.held.close()
         self.model.close()
         output = self.log.read_text(errors="replace")[-2000:].strip()
         shutil.rmtree(self.root)
@@ -100,7 +106,7 @@ class World:
         """Starts the binary in the repository, by way of the command `through`. Output goes to `log` by default."""
         with self.log.open("ab") as log:
             process = subprocess.Popen(
-                [*through, self.binary, *arguments],
+                [*self.through, *through, self.binary, *arguments],
                 cwd=self.repo,
                 env=self.environment(),
                 stdin=stdin,

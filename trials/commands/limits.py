@@ -2,17 +2,16 @@
 
 import argparse
 import re
-import resource
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from trials import proc
 from trials.checks import TrialError, require
-from trials.limits import gate
 from trials.limits.attempt import Attempt
 from trials.limits.case import Case, Way
 from trials.limits.cases import CASES
+from trials.limits.part import load_part, part_names
 from trials.options import add_only
 from trials.report import number, print_table, progress
 from trials.server import Server
@@ -20,38 +19,34 @@ from trials.turns import work
 from trials.world import World
 
 # Of each of Sprag's processes, and each that it starts.
-_MOST_DATA_BYTES = 512 << 20
+_CAP = ["prlimit", f"--data={512 << 20}"]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_only(parser, [*CASES, "gate"])
+    add_only(parser, [*CASES, *part_names()])
     parser.add_argument("--named", default="", metavar="TEXT", help="run only the cases with this in their name")
 
 
 def run(options: argparse.Namespace) -> None:
     rows, failed = [], []
-
-    def try_each(cases: list[Case[Way]], way: Callable[[Case[Way], Path], list[str]]) -> None:
-        for case in (case for case in cases if options.named in case.name):
+    for name in options.only:
+        part = None if name in CASES else load_part(name)
+        for case in (case for case in (part.cases if part else CASES[name]) if options.named in case.name):
             try:
-                rows.append([case.name, f"{case.limit:,}", f"{case.far:,}", *way(case, options.bin)])
+                figures = _try_apart(case, part.way, options.bin) if part else _try_server(case, options.bin)
+                rows.append([case.name, f"{case.limit:,}", f"{case.far:,}", *figures])
             except TrialError as error:
                 progress(f"{case.name}: {error}")
                 failed.append(case.name)
-
-    for part in options.only:
-        if part == "gate":
-            try_each(gate.CASES, _try_gate)
-        else:
-            try_each(CASES[part], _try_server)
     print_table(["Limit", "Value", "Far past it", "Slowest, s", "The server's peak, MiB"], rows)
     require(not failed, f"these did not hold: {'; '.join(failed)}")
 
 
 def _try_server(case: Case[Attempt], binary: Path) -> list[str]:
+    """One server takes every size, and must still work afterwards."""
     with World(binary) as world:
+        world.through = _CAP
         server, times = Server(world), []
-        resource.prlimit(server.pid, resource.RLIMIT_DATA, (_MOST_DATA_BYTES, _MOST_DATA_BYTES))
         for size, expected in case.sizes():
             attempt = Attempt(server, world.root / f"size-{size}")
             times.append(_try(case, attempt, size, expected))
@@ -60,11 +55,12 @@ def _try_server(case: Case[Attempt], binary: Path) -> list[str]:
         return [number(max(times)), number(proc.peak_mib(server.pid))]
 
 
-def _try_gate(case: Case[gate.Pusher], binary: Path) -> list[str]:
+def _try_apart(case: Case[Way], way: Callable[[World], Way], binary: Path) -> list[str]:
     times = []
     for size, expected in case.sizes():
         with World(binary) as world:
-            times.append(_try(case, gate.Pusher(world, ["prlimit", f"--data={_MOST_DATA_BYTES}"]), size, expected))
+            world.through = _CAP
+            times.append(_try(case, way(world), size, expected))
     return [number(max(times)), ""]
 
 

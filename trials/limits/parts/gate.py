@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from trials.gated import Gated
 from trials.limits.case import CUT, KIB, MIB, WHOLE, Case, text
+from trials.limits.part import Part
 from trials.script import Reply, shell, use
 from trials.world import World
 
@@ -15,8 +16,8 @@ _FINE = use("StructuredOutput", findings=[], summary="Fine")
 class Pusher:
     """The ways in for an input. Each returns what came of it as text."""
 
-    def __init__(self, world: World, through: Sequence[str]) -> None:
-        self._world, self._through = world, through
+    def __init__(self, world: World) -> None:
+        self._world = world
 
     def intend(self, intent: str) -> str:
         return self._push(Gated(self._world, {}), f"intent={intent}", "skip=review,test,document,lint,push")
@@ -65,7 +66,7 @@ class Pusher:
 
     def _push(self, gated: Gated, *options: str, branch: str = "topic") -> str:
         self._world.log.write_text("")
-        passed = gated.push(*options, branch=branch, through=self._through)
+        passed = gated.push(*options, branch=branch)
         return "taken" if passed else self._world.log.read_text()
 
 
@@ -95,3 +96,5 @@ CASES: list[Case[Pusher]] = [
          lambda it, n: it.set(command_timeout_seconds=n)),
 ]
 # fmt: on
+
+PART = Part(Pusher, CASES)

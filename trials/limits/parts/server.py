@@ -7,42 +7,27 @@ import contextlib
 import fcntl
 import json
 import socket
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from trials import family
 from trials.checks import wait_for
 from trials.gated import Gated
 from trials.limits import peer
+from trials.limits.part import Part
+from trials.limits.wait import HOUR, MINUTE, Look, Wait
 from trials.native import Session
 from trials.play import Play
 from trials.script import DONE, Reply, shell, use
 from trials.server import Server
-
-Look = Callable[[], str | None]
-"""What came of the wait, or `None` while it lasts."""
-
-MINUTE, HOUR = 60, 3600
-
-
-@dataclass(frozen=True)
-class Wait:
-    name: str
-    seconds: int
-    outcome: str
-    """A pattern that it must match."""
-    begin: Callable[["Waiter"], Look]
-    late_s: int = 0
-    """How much longer it may last, if it is only checked now and then."""
+from trials.world import World
 
 
 class Waiter:
     """A server and a session, and the ways to keep them waiting."""
 
-    def __init__(self, server: Server, held: contextlib.ExitStack) -> None:
-        self._server, self._world, self._held = server, server.world, held
-        self._session = Session.open(server.client, server.world.repo)
+    def __init__(self, world: World) -> None:
+        self._server, self._world, self._held = Server(world), world, world.held
+        self._session = Session.open(self._server.client, world.repo)
         self._begun = self._world.repo / "begun"
 
     def permission(self) -> Look:
@@ -181,7 +166,7 @@ def _has_open(pid: int, path: Path) -> bool:
 
 
 # fmt: off
-WAITS = [
+WAITS: list[Wait[Waiter]] = [
     Wait("A permission request", 24 * HOUR, "nobody answered", Waiter.permission),
     Wait("A question", 24 * HOUR, "obody answered", Waiter.question),
     Wait("A model that sends no bytes", 5 * MINUTE, "asked again",
@@ -203,3 +188,5 @@ WAITS = [
     Wait("Gate: an agent's task", 30 * MINUTE, "time", Waiter.gate_agent),
 ]
 # fmt: on
+
+PART = Part(Waiter, waits=WAITS)
