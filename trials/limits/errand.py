@@ -1,0 +1,43 @@
+"""One `sprag run` that gives its task to another agent."""
+
+import json
+from pathlib import Path
+
+from trials import family
+from trials.checks import PATIENCE_S, time_limit
+from trials.world import World
+
+
+class Errand:
+    def __init__(self, world: World, *flags: str, prompt: str = "Work") -> None:
+        self._world = world
+        # A pipe would hold the program up while nobody reads it.
+        self._output = world.root / "errand.jsonl"
+        with self._output.open("wb") as output:
+            self.process = world.spawn("run", "--format=json", *flags, prompt, stdout=output)
+
+    def notes(self) -> str | None:
+        """What the driver has said so far of its own doings."""
+        lines = map(json.loads, self._output.read_bytes().split(b"\n")[:-1])
+        return "\n".join(line["text"] for line in lines if line["type"] == "note") or None
+
+    def outcome(self) -> str:
+        """Waits for the end."""
+        with time_limit(self.process, PATIENCE_S):
+            status = self.process.wait()
+        return f"exit {status}: {self._output.read_text().strip()} {self._world.log.read_text().strip()}"
+
+    def ended(self) -> str | None:
+        """The outcome, once the program and all that it started have gone."""
+        return None if self.process.poll() is None or family.living() else self.outcome()
+
+
+def install(world: World, name: str, script: str) -> Path:
+    """Puts a shell script first on the `PATH`."""
+    folder = world.root / "bin"
+    folder.mkdir(exist_ok=True)
+    program = folder / name
+    program.write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    world.variables["PATH"] = f"{folder}:{world.variables['PATH']}"
+    return program
