@@ -7,12 +7,20 @@ import select
 import termios
 import time
 
-from trials.checks import PATIENCE_S, TrialError
+from trials.checks import PATIENCE_S, TrialError, time_limit
+from trials.screen import Screen
 from trials.world import World
 
 CTRL_C = "\x03"
 CTRL_D = "\x04"
+CTRL_G = "\x07"
+CTRL_J = "\n"
+CTRL_O = "\x0f"
+CTRL_R = "\x12"
 ENTER = "\r"
+UP = "\x1b[A"
+PAGE_UP = "\x1b[5~"
+PAGE_DOWN = "\x1b[6~"
 
 _END_OF_FRAME = b"\x1b[?2026l"
 # Spaces go too, because a program may draw them by moving the cursor.
@@ -26,6 +34,8 @@ class Terminal:
         self._pty, device = os.openpty()
         termios.tcsetwinsize(device, (rows, columns))
         self._unread = bytearray()
+        self.screen = Screen()
+        """Takes the frames that `shows` and `see` read. The other methods skip it, so that it adds to no time."""
         self.spawned = self._last_read = time.monotonic()
         # setsid gives the program its controlling terminal, and then becomes it.
         self.process = world.spawn(*arguments, stdin=device, stdout=device, stderr=device, through=["setsid", "-c"])
@@ -39,6 +49,42 @@ class Terminal:
         pressed = time.monotonic()
         os.write(self._pty, keys.encode())
         return pressed
+
+    def enter(self, keys: str) -> None:
+        """Types any amount. The program may have to draw before it reads on, so its output is taken meanwhile."""
+        with time_limit(self.process, PATIENCE_S), contextlib.suppress(OSError):
+            unsent = memoryview(keys.encode())
+            os.set_blocking(self._pty, False)
+            while unsent and self.process.poll() is None:
+                readable, writable, _ = select.select([self._pty], [self._pty], [], 1)
+                if readable:
+                    self._read(time.monotonic() + 1)
+                if writable:
+                    unsent = unsent[os.write(self._pty, unsent) :]
+        os.set_blocking(self._pty, True)
+
+    def paste(self, text: str) -> None:
+        self.enter(f"\x1b[200~{text}\x1b[201~")
+
+    def shows(self, pattern: str, within_s: float = 0.01) -> str | None:
+        """The screen's text, as soon as a whole frame leaves it matching."""
+        deadline, searched = time.monotonic() + within_s, 0
+        while True:
+            end = self._unread.rfind(_END_OF_FRAME, max(0, searched - len(_END_OF_FRAME)))
+            if end >= 0:
+                self.screen.draw(self._unread[:end].decode(errors="replace"))
+                del self._unread[: end + len(_END_OF_FRAME)]
+            if (end >= 0 or not searched) and re.search(pattern, text := self.screen.text(), re.DOTALL):
+                return text
+            searched = len(self._unread)
+            if not self._read(deadline):
+                return None
+
+    def see(self, pattern: str) -> str:
+        if (text := self.shows(pattern, PATIENCE_S)) is None:
+            ending = self.screen.text()[-300:] + self._rest()[-300:]
+            raise TrialError(f"the screen never matched /{pattern}/; it ended with {ending!r}")
+        return text
 
     def frame_with(self, text: str) -> float:
         """Skips to the next frame that draws `text`, and returns when its last byte came."""
