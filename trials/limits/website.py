@@ -1,24 +1,42 @@
-"""A web site of one page, on loopback."""
+"""A web site on loopback."""
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
+@dataclass(frozen=True)
+class Page:
+    content: str
+    mime: str
+    status: int = 200
+
+
 @contextlib.contextmanager
-def website(page: str, mime: str) -> Iterator[str]:
-    """Gives its address. `/N` leads to the page by way of N redirects."""
+def website(answer: Callable[[str], Page]) -> Iterator[str]:
+    """Gives its address. `answer` is given each request's body. `/N` leads to it by way of N redirects."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             redirects = int(self.path[1:].partition("?")[0])
-            self.send_response(302 if redirects else 200)
-            self.send_header("Location", f"/{redirects - 1}")
-            self.send_header("Content-Type", mime)
+            if redirects:
+                self.send_response(302)
+                self.send_header("Location", f"/{redirects - 1}")
+                self.end_headers()
+            else:
+                self._send(answer(""))
+
+        def do_POST(self) -> None:
+            self._send(answer(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+
+        def _send(self, page: Page) -> None:
+            self.send_response(page.status)
+            self.send_header("Content-Type", page.mime)
             self.end_headers()
             with contextlib.suppress(ConnectionError):
-                self.wfile.write(page.encode())
+                self.wfile.write(page.content.encode())
 
         def log_message(self, *_: object) -> None:
             pass
