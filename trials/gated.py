@@ -3,9 +3,20 @@
 import json
 import subprocess
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from trials.checks import PATIENCE_S, require, time_limit
+from trials.script import use
 from trials.world import World
+
+FINE = use("StructuredOutput", findings=[], summary="Fine")
+_SKIPPABLE = ["review", "test", "document", "lint", "push"]
+
+
+def only(*steps: str) -> str:
+    """The push option that skips all others up to `push`."""
+    return f"skip={','.join(step for step in _SKIPPABLE if step not in steps)}"
 
 
 class Gated:
@@ -39,6 +50,18 @@ class Gated:
         process = self.start_push(*options, branch=branch, through=through)
         with time_limit(process, PATIENCE_S):
             return process.wait() == 0
+
+    def status(self) -> Any:
+        return json.loads(self.sprag("status", "--json"))
+
+    def ending(self) -> str | None:
+        """The status as text, once the run has ended or waits."""
+        status = self.status()
+        return None if status["state"] == "running" else f"{status['state']} {json.dumps(status)}"
+
+    def folder(self) -> Path:
+        """Where the gate keeps its repository and its runs."""
+        return Path(self.world.git("remote", "get-url", "sprag").strip()).parent
 
     def sprag(self, *arguments: str) -> str:
         process = self.world.spawn("gate", *arguments, stdout=subprocess.PIPE)

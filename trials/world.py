@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import IO, Any, ClassVar, Self
@@ -115,6 +115,19 @@ class World:
             )
         self._started.append(process)
         return process
+
+    def last_words(self, process: subprocess.Popen[bytes]) -> Callable[[], str | None]:
+        """A look that gives its exit status and the log, once it has exited."""
+        return lambda: None if process.poll() is None else f"exit {process.returncode}: {self.log.read_text()}"
+
+    def install(self, name: str, script: str) -> Path:
+        """Puts a shell script first on the `PATH`."""
+        program = self.root / "bin" / name
+        program.parent.mkdir(exist_ok=True)
+        program.write_text(f"#!/bin/sh\n{script}\n")
+        program.chmod(0o755)
+        self.variables["PATH"] = f"{program.parent}{os.pathsep}{self.variables['PATH']}"
+        return program
 
     def git(self, *arguments: str) -> str:
         ran = subprocess.run(["git", *arguments], cwd=self.repo, env=self.variables, capture_output=True, text=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from trials import proc
-from trials.checks import TrialError, require
+from trials.checks import TrialError, UnavailableError, require
 from trials.limits.attempt import Attempt
 from trials.limits.case import Case, Way
 from trials.limits.cases import CASES
@@ -35,6 +35,8 @@ def run(options: argparse.Namespace) -> None:
             try:
                 figures = _try_apart(case, part.way, options.bin) if part else _try_server(case, options.bin)
                 rows.append([case.name, f"{case.limit:,}", f"{case.far:,}", *figures])
+            except UnavailableError as error:
+                progress(f"{case.name}: skipped, because {error}")
             except TrialError as error:
                 progress(f"{case.name}: {error}")
                 failed.append(case.name)

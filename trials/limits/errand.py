@@ -1,7 +1,6 @@
 """One `sprag run` that gives its task to another agent."""
 
 import json
-from pathlib import Path
 
 from trials import family
 from trials.checks import PATIENCE_S, time_limit
@@ -30,14 +29,3 @@ class Errand:
     def ended(self) -> str | None:
         """The outcome, once the program and all that it started have gone."""
         return None if self.process.poll() is None or family.living() else self.outcome()
-
-
-def install(world: World, name: str, script: str) -> Path:
-    """Puts a shell script first on the `PATH`."""
-    folder = world.root / "bin"
-    folder.mkdir(exist_ok=True)
-    program = folder / name
-    program.write_text(f"#!/bin/sh\n{script}\n")
-    program.chmod(0o755)
-    world.variables["PATH"] = f"{folder}:{world.variables['PATH']}"
-    return program

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use sprag_engine::core::{Baseline, Mode, Summary};
 use sprag_engine::{Engine, Error, NewSession, Project, Query, SessionHandle};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -45,7 +45,12 @@ pub async fn serve(
     output: impl AsyncWrite + Send + Unpin + 'static,
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
-    let lines = FramedRead::new(input, LinesCodec::new_with_max_length(MAX_LINE_BYTES)).map_err(io::Error::other);
+    let lines = FramedRead::new(input, LinesCodec::new_with_max_length(MAX_LINE_BYTES)).map_err(|error| match error {
+        LinesCodecError::Io(error) => error,
+        LinesCodecError::MaxLineLengthExceeded => {
+            io::Error::other(format!("a line is over {} MiB", MAX_LINE_BYTES >> 20))
+        }
+    });
     let sink = futures_util::sink::unfold(output, |mut output, line: String| async move {
         let write = async {
             output.write_all((line + "\n").as_bytes()).await?;

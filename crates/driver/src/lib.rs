@@ -27,3 +27,6 @@ pub use progress::{OnProgress, Progress};
 pub use task::{Answer, Failure, FailureKind, Task, Trust};
 
 use progress::call_line;
+
+/// The most that an agent may send at once, or say in one answer. One message may hold a conversation with its images.
+const MAX_MESSAGE_BYTES: usize = 64 << 20;

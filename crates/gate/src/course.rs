@@ -177,7 +177,7 @@ impl Run {
         if self.ledger.workers > MAX_REVIVALS {
             self.end(
                 State::Failed,
-                format!("its worker died {MAX_REVIVALS} times in one step; try `sprag gate rerun`"),
+                format!("its worker died more than {MAX_REVIVALS} times in one step; try `sprag gate rerun`"),
             );
         }
     }

@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use sprag_engine::Environment;
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
+use tokio::process::{ChildStdout, Command};
 
 use crate::Error;
 
 /// Enough for a first fetch of a large repository.
 pub(crate) const TIMEOUT: Duration = Duration::from_mins(30);
-/// The diff of a branch is the most that git is asked to print.
-const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+/// Enough for the names of half a million files.
+const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 
 /// Git sets these for a hook. Left in place, they would aim every later command at the gate's repository.
 const HOOK_VARIABLES: [&str; 11] = [
@@ -87,13 +87,22 @@ impl Git {
 
     /// Its output, without the last newline.
     pub(crate) async fn run(&self, args: &[&str]) -> Result<String, Error> {
-        let (code, output, complaint) = self.attempt(args).await?;
+        let (code, output, complaint) = self.attempt(args, read).await?;
         if code == Some(0) { Ok(output) } else { Err(failure(args, complaint + &output)) }
+    }
+
+    /// What `take` makes of its output.
+    pub(crate) async fn run_into<T, F>(&self, args: &[&str], take: impl FnOnce(ChildStdout) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = io::Result<T>>,
+    {
+        let (code, output, complaint) = self.attempt(args, take).await?;
+        if code == Some(0) { Ok(output) } else { Err(failure(args, complaint)) }
     }
 
     /// For a command that answers "no" with exit code 1.
     pub(crate) async fn ask(&self, args: &[&str]) -> Result<Option<String>, Error> {
-        match self.attempt(args).await? {
+        match self.attempt(args, read).await? {
             (Some(0), output, _) => Ok(Some(output)),
             (Some(1), ..) => Ok(None),
             (_, _, complaint) => Err(failure(args, complaint)),
@@ -134,7 +143,11 @@ impl Git {
         self.run(&[&flags[..], &["--no-auto-gc", "--refmap=", "--", from, refspec]].concat()).await.map(drop)
     }
 
-    async fn attempt(&self, args: &[&str]) -> Result<(Option<i32>, String, String), Error> {
+    async fn attempt<T, F: Future<Output = io::Result<T>>>(
+        &self,
+        args: &[&str],
+        take: impl FnOnce(ChildStdout) -> F,
+    ) -> Result<(Option<i32>, T, String), Error> {
         let mut git = Command::new("git");
         git.args(args).current_dir(&self.folder).env_clear().envs(self.env.iter().cloned());
         let cannot_run = |error| failure(args, format!("cannot run it in {}: {error}", self.folder.display()));
@@ -142,7 +155,7 @@ impl Git {
         git.stdin(input.map_or_else(Stdio::null, Stdio::from)).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut git = git.kill_on_drop(true).spawn().map_err(cannot_run)?;
         let (stdout, stderr) = git.stdout.take().zip(git.stderr.take()).expect("both are piped");
-        let finish = async { tokio::try_join!(read(stdout), read(stderr), git.wait()) };
+        let finish = async { tokio::try_join!(take(stdout), read(stderr), git.wait()) };
         let (output, complaint, status) = tokio::time::timeout(TIMEOUT, finish)
             .await
             .map_err(|_| failure(args, format!("it took over {} minutes", TIMEOUT.as_secs() / 60)))?
@@ -155,7 +168,7 @@ impl Git {
 async fn read(pipe: impl AsyncRead + Unpin) -> io::Result<String> {
     let mut bytes = Vec::new();
     if pipe.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await? as u64 > MAX_OUTPUT_BYTES {
-        return Err(io::Error::other(format!("it printed over {} MiB; push a smaller change", MAX_OUTPUT_BYTES >> 20)));
+        return Err(io::Error::other(format!("it printed over {} MiB", MAX_OUTPUT_BYTES >> 20)));
     }
     Ok(String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes)).into_owned())
 }

@@ -13,6 +13,7 @@ mod gate;
 mod git;
 mod leftovers;
 mod origin;
+mod patch;
 mod receive;
 mod run;
 mod runs;

@@ -20,6 +20,7 @@ const ADMISSION_WAIT: Duration = Duration::from_secs(120);
 /// Older runs are removed, unless they are unfinished or hold fixes that origin never got.
 const KEPT_RUNS: usize = 200;
 const MAX_ACTIVE_RUNS: usize = 32;
+const MAX_SHOWN_DIFF_BYTES: usize = 4 << 20;
 
 impl Gate {
     pub(crate) fn folder(&self, id: u64) -> RunFolder {
@@ -123,7 +124,7 @@ impl Gate {
         let range = format!("{base}...{}", finding.commit);
         let flags = ["diff", "--no-color", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/", &range, "--"];
         let args: Vec<_> = flags.into_iter().chain(finding.report.file.as_deref()).collect();
-        self.git.clone().with("GIT_LITERAL_PATHSPECS", "1").run(&args).await
+        Ok(self.git.clone().with("GIT_LITERAL_PATHSPECS", "1").patch(&args, &[], MAX_SHOWN_DIFF_BYTES).await?.text)
     }
 
     /// Records a run, and supersedes the branch's others. It is on disk when this returns.

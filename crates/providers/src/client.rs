@@ -78,7 +78,11 @@ impl Client {
         let response = timeout(patience, post.send()).await.map_err(|_| Fault::Silent(patience))?;
         let response = response.map_err(|error| {
             let unreachable = error.is_connect();
-            let cause = root_cause(&error.without_url());
+            let cause = if unreachable && error.is_timeout() {
+                format!("no connection within {CONNECT_WAIT:?}")
+            } else {
+                root_cause(&error.without_url())
+            };
             if unreachable { Fault::Unreachable(cause) } else { Fault::Cut(Some(cause)) }
         })?;
 
@@ -124,6 +128,7 @@ async fn rejection(mut response: Response) -> Fault {
     };
     // The status says enough if the body never ends.
     let _ = timeout(ERROR_BODY_WAIT, read).await;
+    body.truncate(MAX_ERROR_BYTES);
     Rejection::of_response(response.status(), response.headers(), &String::from_utf8_lossy(&body))
         .map_or(Fault::NotAStream, |rejection| Fault::Rejected(Box::new(rejection)))
 }

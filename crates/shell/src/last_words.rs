@@ -25,7 +25,8 @@ impl LastWords {
             while let Ok(1..) = pipe.read_buf(&mut piece).await {
                 let mut tail = kept.lock();
                 tail.append(&mut piece);
-                let excess = tail.len().saturating_sub(KEPT_BYTES);
+                // One byte more shows that something was cut.
+                let excess = tail.len().saturating_sub(KEPT_BYTES + 1);
                 tail.drain(..excess);
             }
         });
@@ -38,10 +39,14 @@ impl LastWords {
         let tail = self.tail.lock();
         let text = String::from_utf8_lossy(&tail);
         let text = text.trim();
-        if tail.len() < KEPT_BYTES {
+        if tail.len() <= KEPT_BYTES {
             return text.into();
         }
         // Half a secret would not be recognised and hidden, so a cut line, or else a cut word, is left out.
-        text.split_once('\n').or_else(|| text.split_once(' ')).unwrap_or_default().1.trim().into()
+        match text.split_once('\n').or_else(|| text.split_once(' ')) {
+            Some((_, rest)) => rest.trim().into(),
+            None if text.is_empty() => String::new(),
+            None => format!("[one word of over {KEPT_BYTES} bytes, which is left out]"),
+        }
     }
 }

@@ -71,7 +71,7 @@ fn ask(title: &str, request: &Request) -> io::Result<Decision> {
         terminal::note(PLAIN, &format!("  {}: {}", need.permission, subjects.join(", ")));
     }
     if let Some(diff) = &request.diff {
-        terminal::diff(diff, usize::MAX);
+        terminal::diff(diff, usize::MAX, str::to_owned);
     }
     let rules: Vec<_> = request.rules().map(|rule| format!("{} {}", rule.permission, rule.pattern)).collect();
     if !rules.is_empty() {

@@ -83,6 +83,9 @@ fn task_of(args: &Run) -> anyhow::Result<Task> {
     })
 }
 
+/// An agent that never pauses has its words printed in pieces of about this size.
+const MAX_HELD_BYTES: usize = 1 << 20;
+
 struct Screen {
     format: Format,
     /// With stdout on the terminal too, text is shown as it streams and the answer is not printed again.
@@ -106,6 +109,9 @@ impl Screen {
             // A failure shows when the result is printed.
             let _ = terminal::print(&json!({"type": kind, "text": text}).to_string());
         } else if let Progress::Text(_) = progress {
+            if self.said.len() > MAX_HELD_BYTES {
+                self.end_words();
+            }
             self.said += text;
             if self.streams {
                 terminal::put(style, text);

@@ -166,7 +166,7 @@ impl Progress {
             }
         }
         if let Some(diff) = &outcome.diff {
-            terminal::diff(diff, MAX_DIFF_LINES);
+            terminal::diff(diff, MAX_DIFF_LINES, clip);
         }
     }
 }

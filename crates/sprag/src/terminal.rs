@@ -30,8 +30,8 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
     written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
-/// At most `max_lines` of a unified diff on stderr, in colour.
-pub(crate) fn diff(diff: &str, max_lines: usize) {
+/// At most `max_lines` of a unified diff on stderr, in colour, each as `shorten` leaves it.
+pub(crate) fn diff(diff: &str, max_lines: usize, shorten: fn(&str) -> String) {
     let mut is_in_header = false;
     // A file's header is shown as its one line that names it.
     let mut lines = diff.lines().filter(|line| {
@@ -46,7 +46,7 @@ pub(crate) fn diff(diff: &str, max_lines: usize) {
             ([b'@', ..], _) => (CYAN, line),
             _ => (PLAIN, line),
         };
-        note(style, &format!("  {line}"));
+        note(style, &format!("  {}", shorten(line)));
     }
     match lines.count() {
         0 => {}

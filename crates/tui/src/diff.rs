@@ -5,6 +5,8 @@ use crate::theme::{BAD, BOLD, DIM, GOOD, NOTICE, PLAIN};
 
 /// What git writes above the hunks and a reader does not need.
 const NOISE: [&str; 4] = ["--- ", "+++ ", "index ", "new file mode 100644"];
+/// A row takes far more memory than its text.
+const MAX_ROWS: usize = 50_000;
 
 #[derive(Default)]
 pub(crate) struct Diff {
@@ -21,6 +23,10 @@ impl Diff {
         let mut diff = Self::default();
         let (mut old, mut new, mut is_in_header) = (0, 0, true);
         for line in text.lines() {
+            if diff.rows.len() == MAX_ROWS {
+                diff.rows.push(Row::new("The rest of this diff is not shown.", NOTICE));
+                break;
+            }
             let numbered = |number: u64, style| Row::new(line, style).led(format!("{number:>4} "), DIM);
             let row = if let Some(names) = line.strip_prefix("diff --git ") {
                 is_in_header = true;

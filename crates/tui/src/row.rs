@@ -9,6 +9,8 @@ use crate::theme::DIM;
 use crate::untrusted::inert;
 
 const TAB: &str = "    ";
+/// Even code is broken here, so that one huge line does not have to be held glyph by glyph.
+const MAX_CODE_COLUMNS: usize = 100_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Row {
@@ -64,7 +66,7 @@ impl Row {
 
     /// Its lines for the scrollback. Code is left for the terminal to wrap, so that it is copied as it was written.
     pub(crate) fn settled_lines(&self, width: usize) -> Vec<Line<'static>> {
-        self.lines(if self.fold == Fold::Anywhere && self.lead.is_empty() { usize::MAX } else { width })
+        self.lines(if self.fold == Fold::Anywhere && self.lead.is_empty() { MAX_CODE_COLUMNS } else { width })
     }
 
     /// At least one line.
@@ -72,23 +74,26 @@ impl Row {
         let room = width.saturating_sub(self.lead.iter().map(Span::width).sum()).max(2);
         let texts: Vec<_> = self.body.iter().map(|span| inert(&span.content).replace('\t', TAB)).collect();
         let styled = texts.iter().zip(&self.body);
-        let glyphs: Vec<_> =
-            styled.flat_map(|(text, span)| text.graphemes(true).map(|glyph| (glyph, span.style))).collect();
-        let (mut lines, mut rest) = (Vec::new(), &glyphs[..]);
+        let mut unread =
+            styled.flat_map(|(text, span)| text.graphemes(true).map(|glyph| (glyph, span.style))).peekable();
+        let (mut lines, mut glyphs) = (Vec::new(), Vec::new());
         loop {
-            let prefix = if lines.is_empty() { &self.lead } else { &self.hang };
-            let (mut end, mut next) = (fitting(rest, room), 0);
-            if end < rest.len() {
-                if self.fold == Fold::Cut {
-                    return vec![line(prefix, &[&rest[..fitting(rest, room - 1)], &[("…", DIM)]].concat())];
-                }
-                (end, next) = self.break_near(rest, end);
+            while unread.peek().is_some() && fitting(&glyphs, room) == glyphs.len() {
+                glyphs.extend(unread.by_ref().take(glyphs.len() + 128));
             }
-            lines.push(line(prefix, &rest[..end]));
-            if next == 0 || next == rest.len() {
+            let prefix = if lines.is_empty() { &self.lead } else { &self.hang };
+            let (mut end, mut next) = (fitting(&glyphs, room), 0);
+            if end < glyphs.len() {
+                if self.fold == Fold::Cut {
+                    return vec![line(prefix, &[&glyphs[..fitting(&glyphs, room - 1)], &[("…", DIM)]].concat())];
+                }
+                (end, next) = self.break_near(&glyphs, end);
+            }
+            lines.push(line(prefix, &glyphs[..end]));
+            glyphs.drain(..next);
+            if next == 0 || (glyphs.is_empty() && unread.peek().is_none()) {
                 return lines;
             }
-            rest = &rest[next..];
         }
     }
 

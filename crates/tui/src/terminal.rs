@@ -17,6 +17,8 @@ use crate::screen::{Frame, Screen, Size};
 /// For a terminal that does not know its own.
 const USUAL_SIZE: Size = Size { width: 80, height: 24 };
 const MAX_BATCH_EVENTS: usize = 4096;
+/// Given no time at all, crossterm does not even look at the keys that it has read.
+const GLANCE: Duration = Duration::from_micros(100);
 
 pub(crate) enum Input {
     /// All that has arrived. A key among them was pressed before any frame that is drawn later.
@@ -116,7 +118,7 @@ impl Drop for Terminal {
 
 fn read_batch() -> io::Result<Vec<Event>> {
     let mut events = vec![event::read()?];
-    while events.len() < MAX_BATCH_EVENTS && event::poll(Duration::ZERO)? {
+    while events.len() < MAX_BATCH_EVENTS && event::poll(GLANCE)? {
         events.push(event::read()?);
     }
     Ok(events)

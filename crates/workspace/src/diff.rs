@@ -40,7 +40,10 @@ impl Workspace {
             if out.len() > MAX_DIFF_BYTES {
                 let end = out.as_bytes()[..MAX_DIFF_BYTES].iter().rposition(|&byte| byte == b'\n');
                 out.truncate(end.map_or(0, |end| end + 1));
-                out += &format!("[diff cut here; {} more files changed]\n", changes.len() - index - 1);
+                out += &match changes.len() - index - 1 {
+                    0 => "[diff cut here]\n".into(),
+                    more => format!("[diff cut here; {more} more files changed]\n"),
+                };
                 break;
             }
         }

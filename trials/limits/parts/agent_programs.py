@@ -6,10 +6,10 @@ import signal
 from collections.abc import Mapping
 
 from trials.checks import wait_for
-from trials.gated import Gated
+from trials.gated import Gated, only
 from trials.limits import acp_agent
 from trials.limits.case import CUT, KIB, MIB, WHOLE, Case, text
-from trials.limits.errand import Errand, install
+from trials.limits.errand import Errand
 from trials.limits.part import Part
 from trials.limits.wait import HOUR, MINUTE, Look, Wait
 from trials.script import DONE
@@ -67,13 +67,13 @@ class Delegator:
     def instructions(self, files: Mapping[str, str]) -> str:
         """What a reviewer is given of these trusted files, if the branch has settings of its own for it."""
         review = _result(structured_output={"findings": [], "summary": "Fine"})
-        install(self._world, "claude", f"cat > '{self._kept}'; {review}")
+        self._world.install("claude", f"cat > '{self._kept}'; {review}")
         for name, content in files.items():
             (self._world.repo / name).write_text(content)
         gated = Gated(self._world, {"agent": "claude"})
         (self._world.repo / ".mcp.json").write_text("{}")
         self._world.commit()
-        passed = gated.push("wait", "skip=test,document,lint,push")
+        passed = gated.push("wait", only("review"))
         return self._kept.read_text().rpartition("</project-instructions>")[0] if passed else "the push failed"
 
     def includes(self, count: int) -> str:
@@ -85,6 +85,12 @@ class Delegator:
     def acp_line(self, size: int) -> str:
         call = _update(size, sessionUpdate="tool_call", toolCallId="1", title="Read f", rawOutput=_FILLED)
         return self._run_acp({"session/prompt": call}).outcome()
+
+    def acp_answer(self, size: int) -> str:
+        """In pieces of a little under 1 MiB."""
+        words = _update(MIB, sessionUpdate="agent_message_chunk", content={"type": "text", "text": _FILLED})
+        outcome = self._run_acp({"session/prompt": f"for _ in $(seq {size // MIB}); do {words}; done"}).outcome()
+        return f"{outcome:.10} {outcome[-1000:]}"
 
     def late_update(self, delay_ms: int) -> str:
         words = _update(sessionUpdate="agent_message_chunk", content={"type": "text", "text": "Late"})
@@ -116,7 +122,7 @@ class Delegator:
         return self._begun(self._run_acp({"exit": _STALL})).ended
 
     def _run(self, script: str, *flags: str) -> Errand:
-        install(self._world, "claude", script)
+        self._world.install("claude", script)
         return Errand(self._world, "--via=claude", *flags)
 
     def _run_acp(self, script: Mapping[str, str]) -> Errand:
@@ -131,7 +137,7 @@ CALLED = r'\Aexit 0.*"call"'
 
 # fmt: off
 CASES: list[Case[Delegator]] = [
-    Case("Program: a line", 256 * MIB, 1024 * MIB, CALLED, r"\Aexit 1.*longer than 256 MiB", Delegator.line),
+    Case("Program: a line", 64 * MIB, 1024 * MIB, CALLED, r"\Aexit 1.*longer than 64 MiB", Delegator.line),
     Case("Program: stderr", 2 * KIB, 64 * MIB, "START.*END", r"\A(?!.*START).*(x ){1000}x?END",
          lambda it, n: it.stderr("START " + text(n - len("START "), "x ")), margin=1),
     Case("Program: an error message", 2048, 16 * MIB, WHOLE, CUT + ".*é{2000}",
@@ -142,8 +148,10 @@ CASES: list[Case[Delegator]] = [
          lambda it, n: it.instructions({"CLAUDE.md": text(n)})),
     Case("Program: trusted files", 64, 2000, r"\A64 files.*END", CUT + "64 files", Delegator.includes),
     # Its newline does not count.
-    Case("ACP agent: a line", 256 * MIB, 1024 * MIB, CALLED, r"\Aexit 4.*(256 MiB|line length)",
+    Case("ACP agent: a line", 64 * MIB, 1024 * MIB, CALLED, r"\Aexit 4.*64 MiB",
          lambda it, n: it.acp_line(n + 1)),
+    Case("ACP agent: an answer", 64 * MIB, 1024 * MIB, r"\Aexit 0", r"\Aexit 1.*over 64 MiB", Delegator.acp_answer,
+         margin=MIB),
     Case("ACP agent: a late update, in ms", 200, 10_000, '"answer":"Late"', '"answer":""',
          Delegator.late_update, margin=100),
 ]

@@ -23,6 +23,8 @@ class Importer:
 
     def fill(self, size: int) -> str:
         """Messages of 1 MiB, and spaces for the rest."""
+        # This limit is as large as the usual cap.
+        self._world.through = ["prlimit", f"--data={2048 * MIB}"]
         head, _, tail = _export(messages=["MESSAGES"]).partition('"MESSAGES"')
         with self._file.open("w") as file:
             file.write(head)

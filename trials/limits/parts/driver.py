@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from trials.checks import PATIENCE_S, require, wait_for
 from trials.limits.case import KIB, MIB, Case, text
-from trials.limits.errand import Errand, install
+from trials.limits.errand import Errand
 from trials.limits.part import Part
 from trials.limits.stand_in import (
     ABORT,
@@ -174,7 +174,7 @@ class Attacher:
     def _manage(self, script: str) -> Errand:
         # A driver that is killed leaves the server's folder behind.
         self._world.variables["TMPDIR"] = str(self._world.root)
-        return Errand(self._world, f"--server-bin={install(self._world, 'server', script)}")
+        return Errand(self._world, f"--server-bin={self._world.install('server', script)}")
 
     def _starting(self, script: str) -> Errand:
         """With a server that never comes to listen."""
@@ -217,10 +217,10 @@ MAY_PASS = "Trying again in .*"
 
 # fmt: off
 CASES: list[Case[Attacher]] = [
-    Case("Driver: an event", 256 * MIB, 1024 * MIB, r'joined 1 times, exit 0.*"call"', "joined 2 times, exit 0",
+    Case("Driver: an event", 64 * MIB, 1024 * MIB, r'joined 1 times, exit 0.*"call"', "joined 2 times, exit 0",
          Attacher.event, margin=MIB),
-    Case("Driver: a reply", 256 * MIB, 1024 * MIB, r'\Aexit 0.*"call"', r"\Aexit 1.*over 256 MiB", Attacher.reply),
-    Case("Driver: a history", 256 * MIB, 1024 * MIB, r"\Aexit 4.*already ran tools", UNKNOWN, Attacher.history),
+    Case("Driver: a reply", 64 * MIB, 1024 * MIB, r'\Aexit 0.*"call"', r"\Aexit 1.*over 64 MiB", Attacher.reply),
+    Case("Driver: a history", 64 * MIB, 1024 * MIB, r"\Aexit 4.*already ran tools", UNKNOWN, Attacher.history),
     Case("Driver: failed polls in a row", 20, 1000, ANSWERED, r"\Aaborted, exit 4", Attacher.failed_polls),
     Case("Driver: the depth of a subagent", 16, 10_000, r"\Aanswered, exit 0", r"\Aleft waiting, exit 0",
          Attacher.subagent),

@@ -96,7 +96,7 @@ UNIFIED = r"\A```diff"
 
 # fmt: off
 CASES: list[Case[Typist]] = [
-    Case("Editor: a line", 64 * MIB, 256 * MIB, '"error".*32 MiB', r"\Aexit 1.*(64 MiB|line length)", Typist.line),
+    Case("Editor: a line", 64 * MIB, 256 * MIB, '"error".*32 MiB', r"\Aexit 1.*64 MiB", Typist.line),
     Case("Editor: a call's changed files", 4 * MIB, 64 * MIB, r"\Adiff diff ", UNIFIED, Typist.change),
     Case("Editor: NUL bytes in them", 0, 1000, r"\Adiff diff ", UNIFIED,
          lambda it, n: it.change(16 * KIB, "\0" * n + "x" * 99 + "\n")),

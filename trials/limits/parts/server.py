@@ -1,18 +1,16 @@
-"""Each long wait that is tried from outside. A function begins one, and returns a look at whether it has ended.
-
-A command's time is not among them: its supervisor starts with an empty environment, so it keeps the true clock.
-"""
+"""The server's waits. A function begins one, and returns a look at whether it has ended."""
 
 import contextlib
 import fcntl
 import json
 import socket
+import sqlite3
 from pathlib import Path
 
 from trials import family
 from trials.checks import wait_for
-from trials.gated import Gated
 from trials.limits import peer
+from trials.limits.case import MIB
 from trials.limits.part import Part
 from trials.limits.wait import HOUR, MINUTE, Look, Wait
 from trials.native import Session
@@ -50,18 +48,52 @@ class Waiter:
         return lambda: "asked again" if play.attempts(0) > 1 else None
 
     def body(self) -> Look:
-        client = self._held.enter_context(socket.create_connection(("127.0.0.1", self._server.client.port)))
-        head = "host: 127.0.0.1\r\ncontent-type: application/json\r\ncontent-length: 9\r\nexpect: 100-continue"
-        client.sendall(f"POST /sessions HTTP/1.1\r\n{head}\r\n\r\n".encode())
+        client = self._request("POST /sessions", "content-length: 9", "expect: 100-continue")
         client.recv(4096)
-        client.setblocking(False)
+        return _hearing(client, "HTTP")
 
-        def answer() -> str | None:
-            with contextlib.suppress(BlockingIOError):
-                return client.recv(4096).decode()
-            return None
+    def keepalive(self, path: str, sign: str) -> Look:
+        return _hearing(self._request(f"GET {path.format(self._session.id)}"), sign)
 
-        return answer
+    def unread(self) -> Look:
+        """A subscriber that takes no bytes."""
+        client = self._request(f"GET {self._session.path}/events")
+        self._session.perform(self._world.model.stage(Reply(tokens=["x" * MIB] * 24)))
+        # The client is not told, so ask the kernel for the server's end.
+        ends = f"0100007F:{self._server.client.port:04X} 0100007F:{client.getsockname()[1]:04X}"
+        return lambda: None if ends in Path("/proc/net/tcp").read_text() else "dropped"
+
+    def shutdown(self) -> Look:
+        self.body()
+        self._server.process.terminate()
+        return self._world.last_words(self._server.process)
+
+    def database_lock(self) -> Look:
+        database = self._held.enter_context(contextlib.closing(sqlite3.connect(self._world.data / "sprag/sprag.db")))
+        database.execute("BEGIN IMMEDIATE")
+        return _hearing(self._request("POST /session", body="{}"), "locked")
+
+    def git(self, request: str) -> Look:
+        self._world.install("git", f"test -e '{self._begun}' || {{ {self._silent_program()[-1]}; }}")
+        self._server = Server(self._world)
+        client = self._request(request)
+        wait_for("git to start", self._begun.exists)
+        return _hearing(client, "HTTP")
+
+    def command(self, command: str, **more: object) -> Look:
+        return self._call(use("bash", "", command=f"echo > begun; {command}", **more))
+
+    def template(self) -> Look:
+        play = self._world.model.stage(DONE)
+        self._set(command={"slow": {"template": f"{play.prompt} !`echo > begun; sleep {HOUR}`"}})
+        self._request(f"POST /session/{self._session.id}/command", body='{"command": "slow", "arguments": ""}')
+        wait_for("the command to start", self._begun.exists)
+        return lambda: play.last_body.decode() or None
+
+    def spare_supervisor(self) -> Look:
+        play = self._send(shell("true"), Reply(delay_s=HOUR))
+        wait_for("the command's result", lambda: play.attempts(1))
+        return self._alone
 
     def fetch(self, **more: object) -> Look:
         site = self._held.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -88,6 +120,10 @@ class Waiter:
         self._set(lsp={"peer": {"command": self._silent_program(), "extensions": [".md"]}})
         return self._call(use("lsp", operation="symbols", filePath="README.md"))
 
+    def language_errors(self) -> Look:
+        self._set(lsp={"peer": {"command": self._silent_program(), "extensions": [".md"]}})
+        return self._call(use("write", filePath="f.md", content="x"))
+
     def language_idle(self) -> Look:
         self._set(lsp={"peer": {"command": self._peer("language", ["wrong"]), "extensions": [".md"]}})
         self._session.perform(self._world.model.stage(use("write", "wrong", filePath="f.md", content="x"), DONE))
@@ -104,25 +140,12 @@ class Waiter:
         wait_for("the call to start", lambda: self._session.snapshot()["messages"][-1].get("calls"))
         return _result(play)
 
-    def gate_admission(self) -> Look:
-        gated = Gated(self._world, {})
-        lock = Path(self._world.git("remote", "get-url", "sprag").strip()).with_name("lock")
-        self._lock(lock)
-        push = gated.start_push()
-        wait_for("the hook to open the lock", lambda: any(_has_open(pid, lock) for pid in family.living()))
-        return lambda: None if push.poll() is None else self._world.log.read_text()
-
-    def gate_agent(self) -> Look:
-        review = self._world.model.stage(Reply(tokens=["x"] * 100_000, pace_s=0.02))
-        gated = Gated(self._world, {"review": {"instructions": review.prompt}})
-        gated.push()
-        wait_for("the review to begin", lambda: review.requests)
-
-        def stopped() -> str | None:
-            status = gated.sprag("status", "--json")
-            return None if json.loads(status)["state"] == "running" else status
-
-        return stopped
+    def _request(self, line: str, *headers: str, body: str = "") -> socket.socket:
+        client = self._held.enter_context(socket.create_connection(("127.0.0.1", self._server.client.port)))
+        length = [f"content-length: {len(body)}"] if body else []
+        head = [f"{line} HTTP/1.1", "host: 127.0.0.1", "content-type: application/json", *headers, *length]
+        client.sendall("\r\n".join([*head, "", body]).encode())
+        return client
 
     def _send(self, *script: Reply) -> Play:
         play = self._world.model.stage(*script)
@@ -155,14 +178,19 @@ class Waiter:
         fcntl.flock(self._held.enter_context(path.open("a")), fcntl.LOCK_EX)
 
 
+def _hearing(client: socket.socket, sign: str) -> Look:
+    heard = bytearray()
+
+    def look() -> str | None:
+        with contextlib.suppress(BlockingIOError):
+            heard.extend(client.recv(1 << 16, socket.MSG_DONTWAIT))
+        return heard.decode() if sign.encode() in heard else None
+
+    return look
+
+
 def _result(play: Play) -> Look:
     return lambda: play.results()[play.call_id(0, 0)] if play.attempts(1) else None
-
-
-def _has_open(pid: int, path: Path) -> bool:
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return path in map(Path.readlink, Path(f"/proc/{pid}/fd").iterdir())
-    return False
 
 
 # fmt: off
@@ -174,6 +202,18 @@ WAITS: list[Wait[Waiter]] = [
     Wait("A model that adds nothing", 11 * MINUTE, "asked again",
          lambda it: it.model(Reply(tokens=[""] * 100_000, pace_s=0.02))),
     Wait("A request's body", MINUTE, "408", Waiter.body),
+    Wait("A client that takes no bytes", 2 * MINUTE, "dropped", Waiter.unread, late_s=5, true_clock=True),
+    Wait("Silence on a native stream", 15, "200", lambda it: it.keepalive("/sessions/{}/events", "\n:")),
+    Wait("Silence on OpenCode's stream", 10, "200", lambda it: it.keepalive("/event", "server.heartbeat")),
+    Wait("Open requests at shutdown", 2, "exit 0", Waiter.shutdown),
+    Wait("Git, for `/vcs`", 20, "200", lambda it: it.git("GET /vcs/status")),
+    Wait("The database's lock", 15, "locked", Waiter.database_lock),
+    # A supervisor starts with an empty environment, so it keeps the true clock.
+    Wait("A command", 2 * MINUTE, "120", lambda it: it.command(f"sleep {HOUR}"), true_clock=True),
+    Wait("A command in a template", 2 * MINUTE, "120", Waiter.template, true_clock=True),
+    Wait("From SIGTERM to SIGKILL, after 1 s", 2, "imed out",
+         lambda it: it.command(f"trap '' TERM; sleep {HOUR}", timeout=1000)),
+    Wait("A supervisor, for the next command", MINUTE, "no process", Waiter.spare_supervisor, true_clock=True),
     Wait("A workspace's lock", MINUTE, "lock", Waiter.workspace_lock),
     Wait("`webfetch`", 30, "30 s", Waiter.fetch),
     Wait("`webfetch` that asks for most", 2 * MINUTE, "120 s", lambda it: it.fetch(timeout=120)),
@@ -181,11 +221,10 @@ WAITS: list[Wait[Waiter]] = [
     Wait("MCP: a call without progress", 2 * MINUTE, "120", lambda it: it.mcp_call("silent")),
     Wait("MCP: a call with progress", HOUR, "hour|3600", lambda it: it.mcp_call("progress")),
     Wait("MCP: an idle server", 15 * MINUTE, "no process", Waiter.mcp_idle, late_s=MINUTE),
+    Wait("Language server: errors", 5, "created f.md", Waiter.language_errors),
     Wait("Language server: the tool", 30, "not answered", Waiter.language_tool),
     Wait("Language server: idle", 10 * MINUTE, "no process", Waiter.language_idle),
     Wait("A formatter", 20, "after 20 seconds", Waiter.formatter),
-    Wait("Gate: another push", 2 * MINUTE, "another push still holds", Waiter.gate_admission),
-    Wait("Gate: an agent's task", 30 * MINUTE, "time", Waiter.gate_agent),
 ]
 # fmt: on
 

@@ -40,6 +40,7 @@ pub(super) enum End {
     Unfit(String),
     /// It exited, or cannot be read any more.
     Lost(Option<Error>),
+    LongLine,
     Cancelled,
 }
 

@@ -4,6 +4,9 @@ mod conversation;
 mod transcript;
 
 use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -17,15 +20,15 @@ use sprag_shell::LastWords;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::sync::CancellationToken;
 
 use self::conversation::{Conversation, End, Heard};
 use self::transcript::Transcript;
-use crate::program::{LINGER, MAX_LINE_BYTES, steering_any};
+use crate::program::{LINGER, steering_any};
 use crate::retry::Setback;
 use crate::server::{SPRAGS_STEERING, STEERING};
-use crate::{Answer, OnProgress, Task, Trust, child, trust};
+use crate::{Answer, MAX_MESSAGE_BYTES, OnProgress, Task, Trust, child, trust};
 
 /// What agents without a description of their own read in a project.
 const OTHERS_STEERING: [&str; 9] =
@@ -104,11 +107,15 @@ async fn talk(
 ) -> End {
     let (tell, heard) = mpsc::channel(BACKLOG);
     let has_gap = transcript.gap_flag();
-    let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE_BYTES as usize));
+    let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
+    let has_overflowed = Arc::<AtomicBool>::default();
+    let overflow = has_overflowed.clone();
+    let lines = lines
+        .inspect_err(move |error| overflow.store(matches!(error, LinesCodecError::MaxLineLengthExceeded), Relaxed));
     let lines = lines.map_err(io::Error::other).try_filter(move |line| {
         let is_message = line.trim_start().starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(line).is_ok();
         // A launcher may print a banner, which is no message. Anything else may have been a call.
-        has_gap.fetch_or(!is_message && line.contains('{'), std::sync::atomic::Ordering::Relaxed);
+        has_gap.fetch_or(!is_message && line.contains('{'), Relaxed);
         future::ready(is_message)
     });
     let sink = futures_util::sink::unfold(stdin, |mut stdin, line: String| async move {
@@ -139,5 +146,8 @@ async fn talk(
             Ok(())
         })
         .await;
-    end.unwrap_or_else(|| End::Lost(connected.err()))
+    match end.unwrap_or_else(|| End::Lost(connected.err())) {
+        End::Lost(_) if has_overflowed.load(Relaxed) => End::LongLine,
+        end => end,
+    }
 }

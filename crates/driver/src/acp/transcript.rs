@@ -15,7 +15,7 @@ use sprag_engine::core::EXTERNAL;
 use super::conversation::End;
 use crate::program::one_line;
 use crate::retry::{Cause, Evidence, Setback};
-use crate::{Answer, OnProgress, Progress, Task, approval, call_line};
+use crate::{Answer, MAX_MESSAGE_BYTES, OnProgress, Progress, Task, approval, call_line};
 
 pub(super) struct Transcript<'t, 'p> {
     task: &'t Task,
@@ -71,9 +71,11 @@ impl<'t, 'p> Transcript<'t, 'p> {
         {
             (self.on_progress)(Progress::Text("\n\n"));
         }
-        self.text += words;
         self.is_thwarted = false;
-        (self.on_progress)(Progress::Text(words));
+        if self.text.len() <= MAX_MESSAGE_BYTES {
+            self.text += words;
+            (self.on_progress)(Progress::Text(words));
+        }
     }
 
     fn see_call(&mut self, id: &str, title: &str) {
@@ -126,10 +128,14 @@ impl<'t, 'p> Transcript<'t, 'p> {
             End::Stopped(StopReason::EndTurn) if self.is_thwarted => {
                 (Cause::BadResult, format!("{name} stopped at a refused request; allow it in the agent's settings"))
             }
+            End::Stopped(StopReason::EndTurn) if self.text.len() > MAX_MESSAGE_BYTES => {
+                (Cause::BadResult, format!("the answer of {name} is over {} MiB", MAX_MESSAGE_BYTES >> 20))
+            }
             End::Stopped(StopReason::EndTurn) => return Ok(Answer { text: self.text, ..Answer::default() }),
             End::Stopped(reason) => {
                 (Cause::BadResult, format!("{name} stopped early, with the reason {}", json!(reason)))
             }
+            End::LongLine => (Cause::Lasting, format!("{name} sent a line of over {} MiB", MAX_MESSAGE_BYTES >> 20)),
             End::Cancelled => (Cause::Cancelled, "cancelled".into()),
             End::Unfit(why) => (Cause::Lasting, format!("{name} cannot take the task: {why}")),
             End::Failed(error) => {

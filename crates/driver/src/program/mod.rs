@@ -21,7 +21,7 @@ use sprag_engine::Environment;
 use tokio_util::sync::CancellationToken;
 
 use self::invocation::Invocation;
-pub(crate) use self::process::{LINGER, MAX_LINE_BYTES};
+pub(crate) use self::process::LINGER;
 use self::shield::Steering;
 pub(crate) use self::shield::steering_any;
 pub(crate) use self::transcript::one_line;

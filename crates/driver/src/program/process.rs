@@ -9,11 +9,9 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use crate::child;
 use crate::retry::Setback;
+use crate::{MAX_MESSAGE_BYTES, child};
 
-/// A longer line ends the attempt. One line may hold a whole conversation, with its images.
-pub(crate) const MAX_LINE_BYTES: u64 = 256 << 20;
 /// How long output is still read after the exit, if something that the program left behind holds the pipes open.
 pub(crate) const LINGER: Duration = Duration::from_secs(2);
 
@@ -52,9 +50,9 @@ pub(super) async fn run(
 
 async fn read_lines(pipe: impl AsyncRead + Unpin, on_line: &mut (dyn FnMut(&[u8]) + Send)) -> io::Result<()> {
     let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
-    while (&mut pipe).take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line).await? > 0 {
-        if line.len() as u64 > MAX_LINE_BYTES {
-            return Err(io::Error::other(format!("a line is longer than {} MiB", MAX_LINE_BYTES >> 20)));
+    while (&mut pipe).take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line).await? > 0 {
+        if line.len() > MAX_MESSAGE_BYTES {
+            return Err(io::Error::other(format!("a line is longer than {} MiB", MAX_MESSAGE_BYTES >> 20)));
         }
         on_line(&line);
         line.clear();

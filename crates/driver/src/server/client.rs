@@ -9,10 +9,9 @@ use sprag_engine::config::http_client;
 use sprag_engine::core::root_cause;
 use url::Url;
 
+use crate::MAX_MESSAGE_BYTES;
 use crate::retry::{Cause, Evidence, Setback};
 
-/// The largest event, reply or history.
-pub(super) const MAX_BODY_BYTES: usize = 256 << 20;
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
 /// For every request but the prompt and the stream. OpenCode loads a project on the first one that names it.
 const REQUEST_WAIT: Duration = Duration::from_secs(60);
@@ -30,13 +29,15 @@ pub(super) enum Fault {
     Status(u16, String),
     #[error("the server's answer is {0}; check that it has OpenCode's routes")]
     Unreadable(String),
+    #[error("the server's answer is over {} MiB; give it a smaller task", MAX_MESSAGE_BYTES >> 20)]
+    TooLarge,
 }
 
 impl Fault {
     pub(super) fn cause(&self) -> Cause {
         match self {
             Self::Unreachable(_) | Self::Lost(_) | Self::Status(408 | 429 | 502..=504, _) => Cause::Passing,
-            Self::Status(..) | Self::Unreadable(_) => Cause::Lasting,
+            Self::Status(..) | Self::Unreadable(_) | Self::TooLarge => Cause::Lasting,
         }
     }
 }
@@ -165,8 +166,8 @@ async fn json_of(request: RequestBuilder) -> Result<Value, Fault> {
 async fn body_of(mut response: Response) -> Result<Vec<u8>, Fault> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > MAX_BODY_BYTES {
-            return Err(Fault::Unreadable(format!("over {} MiB", MAX_BODY_BYTES >> 20)));
+        if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
+            return Err(Fault::TooLarge);
         }
         body.extend_from_slice(&chunk);
     }

@@ -10,7 +10,8 @@ use serde_json::Value;
 use sse_stream::SseByteStream;
 use tokio::time::{sleep, timeout};
 
-use super::client::{Client, Fault, MAX_BODY_BYTES};
+use super::client::{Client, Fault};
+use crate::MAX_MESSAGE_BYTES;
 
 /// Servers send a heartbeat every ten seconds.
 const MAX_SILENCE: Duration = Duration::from_secs(45);
@@ -56,7 +57,7 @@ async fn rejoin(client: &Client) -> Option<Events> {
 
 async fn join(client: &Client) -> Result<Events, Fault> {
     let chunks = client.subscribe().await?.bytes_stream().map_err(Fault::from);
-    let mut events = decode(chunks.boxed(), MAX_BODY_BYTES);
+    let mut events = decode(chunks.boxed(), MAX_MESSAGE_BYTES);
     match timeout(GREETING_WAIT, events.next()).await {
         Ok(None) => Err(Fault::Lost("its event stream ended at once".into())),
         Ok(Some(Err(fault))) => Err(fault),
@@ -70,7 +71,7 @@ fn decode(chunks: BoxStream<'static, Result<bytes::Bytes, Fault>>, max_event_byt
     let counted = held.clone();
     let chunks = chunks.and_then(move |chunk| {
         let fits = counted.fetch_add(chunk.len(), Relaxed) <= max_event_bytes;
-        future::ready(if fits { Ok(chunk) } else { Err(Fault::Unreadable("too large an event".into())) })
+        future::ready(if fits { Ok(chunk) } else { Err(Fault::TooLarge) })
     });
     let events = SseByteStream::new(chunks.boxed()).map_err(|error| Fault::Lost(error.to_string()));
     let news = events.try_filter_map(move |event| {

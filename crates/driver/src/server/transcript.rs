@@ -8,7 +8,7 @@ use serde_json::Value;
 use sprag_engine::core::{Format, Usage};
 
 use crate::retry::Evidence;
-use crate::{OnProgress, Progress, call_line};
+use crate::{MAX_MESSAGE_BYTES, OnProgress, Progress, call_line};
 
 #[derive(Default)]
 pub(super) struct Transcript {
@@ -17,6 +17,8 @@ pub(super) struct Transcript {
     usage: HashMap<String, Usage>,
     /// By text part: what has been reported.
     said: HashMap<String, String>,
+    /// Past the limit no more is reported. The answer does not depend on it.
+    said_bytes: usize,
     /// The text parts of which nothing has been missed, so that a delta continues them.
     streaming: HashSet<String>,
     reported_calls: HashSet<String>,
@@ -47,10 +49,11 @@ impl Transcript {
         match (text_of(&event["type"]), text_of(&fields["status"]["type"])) {
             ("message.updated", _) => self.take_message(&fields["info"]),
             ("message.part.updated", _) => self.take_part(&fields["part"], on_progress),
-            ("message.part.delta", _) if fields["field"] == "text" => {
+            ("message.part.delta", _) if fields["field"] == "text" && self.said_bytes <= MAX_MESSAGE_BYTES => {
                 let (part, delta) = (text_of(&fields["partID"]), text_of(&fields["delta"]));
                 if let Some(said) = self.said.get_mut(part).filter(|_| self.streaming.contains(part)) {
                     said.push_str(delta);
+                    self.said_bytes += delta.len();
                     on_progress(Progress::Text(delta));
                 }
             }
@@ -120,8 +123,9 @@ impl Transcript {
         if kind == "text" && self.usage.contains_key(text_of(&part["messageID"])) {
             let said = self.said.entry(id.into()).or_default();
             let Some(new) = text_of(&part["text"]).strip_prefix(&**said) else { return };
-            if !new.is_empty() {
+            if !new.is_empty() && self.said_bytes <= MAX_MESSAGE_BYTES {
                 said.push_str(new);
+                self.said_bytes += new.len();
                 on_progress(Progress::Text(new));
             }
             self.streaming.insert(id.into());

@@ -99,6 +99,9 @@ pub(super) fn encode(text: &str) -> String {
 }
 
 fn parse<T: DeserializeOwned>(path: &str, answer: &str) -> Result<T, ForgeError> {
+    if answer.len() > ANSWER_BYTES {
+        return Err(unreadable(path, format!("it is over {} MiB", ANSWER_BYTES >> 20)));
+    }
     // `glab` may print a notice before the JSON.
     let notice = answer.split_inclusive('\n').take_while(|line| !line.starts_with(['{', '['])).map(str::len);
     serde_json::from_str(&answer[notice.sum::<usize>()..]).map_err(|error| unreadable(path, error))

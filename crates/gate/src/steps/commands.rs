@@ -10,6 +10,7 @@ const TEST: &str = "Find out how this project is tested, and run the tests that 
     failure as a finding. If the project has no tests, say so in the summary. Change no file.";
 const LINT: &str = "Find the linters and format checks that this project has set up, and run them on the changed \
     files. Report what they object to as findings. If it has none, say so in the summary. Change no file.";
+const TAIL_BYTES: usize = 16 << 10;
 
 impl Worker<'_> {
     pub(crate) async fn test(&mut self) -> Result<Outcome, Error> {
@@ -55,11 +56,22 @@ impl Worker<'_> {
             sandbox: None,
         };
         self.log(step, &format!("$ {command}"));
-        let report = match self.shell.run(job, &mut |text| self.claim.folder.log(step, text), self.cancel).await {
+        let mut logged_bytes = 0;
+        let mut log = |text: &str| {
+            logged_bytes += text.len();
+            self.claim.folder.log(step, text);
+        };
+        let report = match self.shell.run(job, &mut log, self.cancel).await {
             Ok(report) => report,
             Err(error) => return Ok(obstacle(error)),
         };
         self.shell.end_background(&session).await;
+        if (logged_bytes as u64) < report.total_bytes {
+            // Live output has a limit, and a failure shows at the end.
+            let tail =
+                &report.output[report.output.ceil_char_boundary(report.output.len().saturating_sub(TAIL_BYTES))..];
+            self.log(step, &format!("\n[The output goes on. It ends:]\n{}", tail.trim_end()));
+        }
         if report.cut {
             self.log(step, &format!("\nMore of the output is in {}", artifact.display()));
         }

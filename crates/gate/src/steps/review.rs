@@ -3,6 +3,7 @@
 use globset::GlobBuilder;
 
 use crate::course::Outcome;
+use crate::patch::Patch;
 use crate::worker::Worker;
 use crate::{Error, Step};
 
@@ -69,17 +70,10 @@ impl Worker<'_> {
 
     /// Made in the bare repository, where the branch's `.gitattributes` cannot hide a file from it.
     async fn diff(&self, from: &str, ignored: &[String]) -> Result<String, Error> {
-        let git = &self.gate.git;
-        let diff = git.run(&["diff-tree", "-r", "--patch", "--find-renames", from, &self.run.head]).await?;
-        let is_shown = |part: &&str| !ignored.iter().any(|file| part.starts_with(&format!("a/{file} b/{file}\n")));
-        let diff =
-            format!("\n{diff}").split("\ndiff --git ").filter(is_shown).collect::<Vec<_>>().join("\ndiff --git ");
-        let shown = &diff[..diff.floor_char_boundary(MAX_DIFF_BYTES)];
-        let rest = if shown.len() < diff.len() {
-            format!("\nIt is cut here. Read the rest with `git diff {from} HEAD`.")
-        } else {
-            String::new()
-        };
-        Ok(format!("<diff>{shown}\n</diff>{rest}"))
+        let args = ["diff-tree", "-r", "--patch", "--find-renames", from, &self.run.head];
+        let Patch { text, is_cut } = self.gate.git.patch(&args, ignored, MAX_DIFF_BYTES).await?;
+        let rest =
+            if is_cut { format!("\nIt is cut here. Read the rest with `git diff {from} HEAD`.") } else { "".into() };
+        Ok(format!("<diff>\n{}\n</diff>{rest}", text.trim_end_matches('\n')))
     }
 }

@@ -70,7 +70,7 @@ fn parse(mut json: Vec<u8>) -> anyhow::Result<Vec<PastSession>> {
     if json.starts_with(b"\xff\xfe") || json.starts_with(b"\xfe\xff") {
         bail!("it is UTF-16; save it as UTF-8");
     }
-    let start = json.iter().take(MAX_PREAMBLE_BYTES).position(|byte| *byte == b'{').context(NOT_AN_EXPORT)?;
+    let start = json.iter().take(MAX_PREAMBLE_BYTES + 1).position(|byte| *byte == b'{').context(NOT_AN_EXPORT)?;
     // Blanked, not cut, so that an error names the right line.
     json[..start].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
     sprag_bridge::mend_surrogates(&mut json);

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use reqwest::{StatusCode, Url};
-use serde_json::Value;
+use serde::Deserialize;
 use sprag_engine::config::{Secret, http_client, is_loopback};
 use sprag_engine::{Environment, Settings};
 
@@ -115,15 +115,26 @@ impl Address {
                 return Err(Unlisted::NoList(format!("its answer is over {} MiB", MAX_LIST_BYTES >> 20)));
             }
         }
-        let list: Value =
-            serde_json::from_slice(&body).map_err(|_| Unlisted::NoList("its answer is not JSON".into()))?;
-        let entries = list.get("data").unwrap_or(&list).as_array().into_iter().flatten();
-        let names: Vec<_> = entries.filter_map(|entry| entry["id"].as_str()).filter(|id| is_name(id)).collect();
+        let entries = serde_json::from_slice(&body).or_else(|_| serde_json::from_slice(&body).map(|it: List| it.data));
+        let entries: Option<Vec<Entry>> =
+            entries.map_err(|_| Unlisted::NoList("its answer is not a list of models in JSON".into()))?;
+        let names: Vec<_> = entries.into_iter().flatten().filter_map(|it| it.id).filter(|id| is_name(id)).collect();
         if names.is_empty() {
             return Err(Unlisted::NoList("download or load one on the server".into()));
         }
-        Ok(names.into_iter().map(String::from).collect())
+        Ok(names)
     }
+}
+
+/// Some servers send the entries alone.
+#[derive(Deserialize)]
+struct List {
+    data: Option<Vec<Entry>>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    id: Option<String>,
 }
 
 /// A name goes into the settings, where `{file:PATH}` would be filled in and sent to this server.

@@ -237,8 +237,16 @@ impl<'a> Writer<'a> {
     }
 
     fn push(&mut self, mut row: Row) {
-        for indent in self.indents.iter_mut().take(MAX_INDENTS).rev() {
+        let depth = self.indents.len();
+        for (level, indent) in self.indents.iter_mut().enumerate().rev() {
+            // Past the limit, the innermost takes the last place.
+            let is_drawn = level + 1 < MAX_INDENTS || level + 1 == depth;
             row = match indent {
+                Indent::Item { is_shown, .. } if !is_drawn => {
+                    *is_shown = true;
+                    row
+                }
+                Indent::Quote if !is_drawn => row,
                 Indent::Quote => row.barred("│ "),
                 Indent::Item { mark, is_shown: true } => row.led(" ".repeat(mark.len()), PLAIN),
                 Indent::Item { mark, is_shown } => {
