@@ -68,7 +68,10 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn warn(&self, problem: &str) {
-        self.tolerate(Err(self.mistake(problem)));
+        // Finding the line means reading the file up to it.
+        if self.warnings.borrow().len() < MAX_WARNINGS {
+            self.tolerate(Err(self.mistake(problem)));
+        }
     }
 
     /// Makes a warning of a mistake.

@@ -28,7 +28,8 @@ pub(crate) fn files(folder: &Path, reach: Reach) -> Result<Vec<PathBuf>, ConfigE
     walk.filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != "node_modules");
     let mut files = Vec::new();
     for (count, entry) in walk.build().enumerate() {
-        if count == MAX_ENTRIES {
+        // The first entry is the folder itself.
+        if count > MAX_ENTRIES {
             let cause = io::Error::other(format!("it holds over {MAX_ENTRIES} files; name a smaller folder"));
             return Err(ConfigError::unreadable(folder)(cause));
         }

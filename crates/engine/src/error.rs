@@ -50,7 +50,9 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::NoSession => Self::NotFound("session"),
-            StoreError::BadCursor | StoreError::TooDeep => Self::Invalid(error.to_string()),
+            StoreError::BadCursor | StoreError::TooDeep | StoreError::TooLarge { .. } => {
+                Self::Invalid(error.to_string())
+            }
             error => Self::Store(error),
         }
     }

@@ -61,21 +61,27 @@ impl NewMessage {
         Self { delivery, extras: Extras { compacts: true, ..Extras::default() }, ..Self::awaited("/compact") }
     }
 
+    fn check_size(&self) -> Result<(), Error> {
+        let extras = &self.extras;
+        let beside = extras.notes.iter().chain(&extras.system).chain(extras.media.iter().map(|media| &media.base64));
+        let total_bytes = self.text.len() + beside.map(String::len).sum::<usize>();
+        if self.text.len() <= MAX_MESSAGE_BYTES && total_bytes <= MAX_TOTAL_BYTES {
+            return Ok(());
+        }
+        let (text, total) = (MAX_MESSAGE_BYTES >> 20, MAX_TOTAL_BYTES >> 20);
+        Err(Error::Invalid(format!(
+            "the message is over {text} MiB, or {total} MiB with attachments; name a file instead"
+        )))
+    }
+
     fn check(&self) -> Result<(), Error> {
         let refuse = |why: String| Err(Error::Invalid(why));
         let extras = &self.extras;
-        let beside = extras.notes.iter().chain(&extras.system).chain(extras.media.iter().map(|media| &media.base64));
-        let beside_bytes: usize = beside.map(String::len).sum();
         if self.text.trim().is_empty() && extras.notes.is_empty() && extras.media.is_empty() && extras.opening.is_none()
         {
             return refuse("the message is empty; say what should be done".into());
         }
-        if self.text.len() > MAX_MESSAGE_BYTES || self.text.len() + beside_bytes > MAX_TOTAL_BYTES {
-            let (text, total) = (MAX_MESSAGE_BYTES >> 20, MAX_TOTAL_BYTES >> 20);
-            return refuse(format!(
-                "the message is over {text} MiB, or {total} MiB with attachments; name a file instead"
-            ));
-        }
+        self.check_size()?;
         check_limits(&self.limits)?;
         if let Some(contract) = &extras.contract {
             if contract.max_corrections > MAX_REPAIRS {
@@ -190,9 +196,10 @@ impl SessionHandle {
         let (workspace, secrets) =
             (self.engine.workspace(self.directory())?, Secrets::of(&self.engine, self.directory())?);
         let read = move || {
-            std::mem::take(&mut new.attachments)
-                .into_iter()
-                .try_for_each(|file| file.add_to(&mut new.extras, &workspace))?;
+            for file in std::mem::take(&mut new.attachments) {
+                file.add_to(&mut new.extras, &workspace)?;
+                new.check_size()?;
+            }
             new.extras.notes.iter_mut().for_each(|note| secrets.hide(note));
             Ok(new)
         };

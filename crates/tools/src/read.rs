@@ -55,7 +55,7 @@ pub fn read_file(
     }
     let mut file = workspace.open_file(located)?.take(MAX_SCANNED_BYTES);
     let mut head = Vec::new();
-    file.by_ref().take(MAX_HASHED_BYTES).read_to_end(&mut head)?;
+    file.by_ref().take(MAX_HASHED_BYTES + 1).read_to_end(&mut head)?;
     if let Some(mime) = media_type(&head) {
         if head.len() > MAX_MEDIA_BYTES {
             return Err(ToolError(format!("{name} is over {} MiB. Use a smaller copy.", MAX_MEDIA_BYTES >> 20)));
@@ -66,7 +66,7 @@ pub fn read_file(
     if head.iter().take(8192).any(|byte| *byte == 0) {
         return Err(binary(located));
     }
-    let is_whole = (head.len() as u64) < MAX_HASHED_BYTES;
+    let is_whole = head.len() as u64 <= MAX_HASHED_BYTES;
     let seen = is_whole.then(|| Seen { path: name.into(), content: ContentId::of(&head) });
     let content = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head);
     let text = window.page(content.chain(BufReader::new(file)), "file")?;

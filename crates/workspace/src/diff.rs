@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use bstr::ByteSlice;
 use similar::TextDiff;
 use sprag_core::{Change, Version};
 
@@ -10,6 +11,8 @@ use crate::disk::Body;
 
 /// A longer diff is cut, and says so.
 const MAX_DIFF_BYTES: usize = 1 << 20;
+/// Work on lines takes far more memory than a short line does.
+pub(crate) const MAX_LINES: usize = 1_000_000;
 /// After this long a diff is still right, but no longer the shortest.
 pub(crate) const DIFF_DEADLINE: Duration = Duration::from_millis(500);
 
@@ -55,6 +58,10 @@ pub(crate) fn is_binary(bytes: &[u8]) -> bool {
     bytes.contains(&0)
 }
 
+pub(crate) fn has_too_many_lines(bytes: &[u8]) -> bool {
+    bytes.len() > MAX_LINES && bytes.lines().nth(MAX_LINES).is_some()
+}
+
 fn file_diff(path: &str, before: &Body, after: &Body, deadline: Instant) -> String {
     let ((old_mode, old), (new_mode, new)) = (as_git_sees(before), as_git_sees(after));
     let mut out = heading(path);
@@ -71,6 +78,9 @@ fn file_diff(path: &str, before: &Body, after: &Body, deadline: Instant) -> Stri
     let (from, to) = (side('a', old_mode), side('b', new_mode));
     if is_binary(old) || is_binary(new) {
         return out + &format!("Binary files {from} and {to} differ\n");
+    }
+    if has_too_many_lines(old) || has_too_many_lines(new) {
+        return out + &format!("Changed, but over {MAX_LINES} lines long\n");
     }
     let diff = TextDiff::configure().deadline(deadline).diff_lines(old, new);
     out + &diff.unified_diff().header(&from, &to).to_string()

@@ -150,6 +150,14 @@ async fn questions_take_choices_and_own_words() {
 }
 
 #[tokio::test]
+async fn a_long_burst_of_keys_is_read_to_its_end() {
+    let world = World::new().await;
+    let tmux = Tmux::chat(&world, 80, 24).await;
+    tmux.write(&format!("{} last", "word ".repeat(700)));
+    tmux.see("last").await;
+}
+
+#[tokio::test]
 async fn the_editor_takes_lines_pastes_files_and_history() {
     let mut world = World::new().await;
     world.env.push(("EDITOR", "printf 'from outside\\n' >".into()));

@@ -96,6 +96,7 @@ impl<'a> Draft<'a> {
             Body::Symlink { .. } => return Err(FileError::NotRegular { path }.into()),
         };
         let (bom, text) = bytes.split_at(if bytes.starts_with(BOM) { BOM.len() } else { 0 });
+        super::check_lines(file, text)?;
         let edited = change(text).map_err(|mismatch| EditError::Mismatch { path: path.clone(), mismatch })?;
         let bytes = [if edited.bytes.starts_with(BOM) { b"" } else { bom }, &edited.bytes].concat();
         if let Some(line) = edited.loose_line {

@@ -12,6 +12,7 @@ use std::io;
 use bstr::ByteSlice;
 use sprag_core::{Change, ContentId};
 
+use crate::diff::{MAX_LINES, has_too_many_lines};
 use crate::disk::{Body, MAX_FILE_BYTES};
 use crate::{FileError, Located, Workspace};
 use draft::Draft;
@@ -39,6 +40,8 @@ pub enum EditError {
     ReadOnly { path: String },
     #[error("{path} is or would be over {} MiB, too large for file tools; use a command", MAX_FILE_BYTES >> 20)]
     TooLarge { path: String },
+    #[error("{path} has or would have over {MAX_LINES} lines, too many for file tools; use a command")]
+    TooManyLines { path: String },
     #[error("{path} changed since it was read; read it again before writing")]
     Stale { path: String },
     #[error("{path} already exists; edit it, or delete it first")]
@@ -98,6 +101,7 @@ struct Edited {
 impl Workspace {
     /// Replaces `old` with `new`, and changes no other byte. An empty `old` fills a missing or empty file.
     pub fn plan_edit(&self, file: &Located, old: &str, new: &str, replace_all: bool) -> Result<Plan, EditError> {
+        [old, new].iter().try_for_each(|text| check_lines(file, text.as_bytes()))?;
         let mut draft = Draft::new(self);
         if old.is_empty() {
             if matches!(draft.open(file)?, Body::File { bytes, .. } if !bytes.is_empty()) {
@@ -114,6 +118,7 @@ impl Workspace {
 
     /// Replaces a whole file, keeping its mode, byte order mark and line endings. `seen` is what the model last saw.
     pub fn plan_write(&self, file: &Located, content: &str, seen: Option<&ContentId>) -> Result<Plan, EditError> {
+        check_lines(file, content.as_bytes())?;
         let mut draft = Draft::new(self);
         match draft.open(file)? {
             Body::File { bytes, .. } if seen.is_some_and(|seen| *seen != ContentId::of(bytes)) => {
@@ -158,6 +163,10 @@ impl Workspace {
         }
         draft.finish()
     }
+}
+
+fn check_lines(file: &Located, text: &[u8]) -> Result<(), EditError> {
+    if has_too_many_lines(text) { Err(EditError::TooManyLines { path: file.name().to_owned() }) } else { Ok(()) }
 }
 
 fn overwrite(text: &[u8], content: &str) -> Edited {

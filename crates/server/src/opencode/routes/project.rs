@@ -14,6 +14,7 @@ use crate::state::App;
 
 /// Each untracked file costs a run of git, so later ones are listed without their contents.
 const MAX_UNTRACKED_PATCHES: usize = 200;
+const MAX_UNTRACKED_PATCH_BYTES: usize = 8 << 20;
 const MAX_UNTRACKED_FILES: usize = 5000;
 
 pub(super) async fn path(State(app): State<App>, Directory(directory): Directory) -> Answer {
@@ -102,9 +103,11 @@ pub(super) async fn diff(
         ));
     }
     let untracked = git(&directory, &["ls-files", "--others", "--exclude-standard", "-z"]).await.unwrap_or_default();
+    let mut shown_bytes = 0;
     for (n, name) in untracked.split_terminator('\0').take(MAX_UNTRACKED_FILES).enumerate() {
-        let patch =
-            if n < MAX_UNTRACKED_PATCHES { run(&["--no-index", "--", "/dev/null", name]).await } else { String::new() };
+        let has_room = n < MAX_UNTRACKED_PATCHES && shown_bytes < MAX_UNTRACKED_PATCH_BYTES;
+        let patch = if has_room { run(&["--no-index", "--", "/dev/null", name]).await } else { String::new() };
+        shown_bytes += patch.len();
         files.push((name.into(), "added", patch));
     }
     app.engine.hide_secrets(&directory, files.iter_mut().map(|(_, _, patch)| patch))?;
