@@ -25,6 +25,9 @@ class Clock:
 
     def shift(self, seconds: int) -> None:
         """From the true time."""
+        self._write(f"{seconds:+}")
+
+    def _write(self, setting: str) -> None:
         draft = self._file.with_suffix(".new")
-        draft.write_text(f"{seconds:+}\n")
+        draft.write_text(f"{setting}\n")
         draft.replace(self._file)

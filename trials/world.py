@@ -4,8 +4,10 @@ import contextlib
 import json
 import os
 import shutil
+import socketserver
 import subprocess
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
@@ -119,6 +121,12 @@ class World:
     def last_words(self, process: subprocess.Popen[bytes]) -> Callable[[], str | None]:
         """A look that gives its exit status and the log, once it has exited."""
         return lambda: None if process.poll() is None else f"exit {process.returncode}: {self.log.read_text()}"
+
+    def serve(self, server: socketserver.BaseServer) -> None:
+        """On a thread, until the world is left."""
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        self.held.enter_context(server)
+        self.held.callback(server.shutdown)
 
     def install(self, name: str, script: str) -> Path:
         """Puts a shell script first on the `PATH`."""

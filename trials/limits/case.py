@@ -33,3 +33,8 @@ class Case(Generic[Way]):
 def text(size: int, filler: str = "x") -> str:
     """Its last word shows whether it was cut."""
     return (filler * (size // len(filler) + 1))[: size - 3] + "END"
+
+
+def lines(count: int, filler: str = "x") -> str:
+    """Its first and last lines show which end was cut."""
+    return "\n".join(["START", *[filler] * (count - 2), "END"])

@@ -18,9 +18,7 @@ class Endpoint(ThreadingHTTPServer):
         """Responses wait for this."""
         self.requests: list[bytes] = []
         self.hang_ups = 0
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-        world.held.enter_context(self)
-        world.held.callback(self.shutdown)
+        world.serve(self)
 
     def answer(self, status: int, body: str, *headers: str, finished: bool = True) -> None:
         length = [f"content-length: {len(body)}"] if finished else []

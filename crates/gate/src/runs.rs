@@ -53,15 +53,12 @@ impl Gate {
 
     /// Gives a worker to every run that has lost its own, and returns all runs.
     pub fn revive(&self) -> Result<Vec<Run>, Error> {
-        let runs = self.runs()?;
-        runs.iter().try_for_each(|run| self.keep_going(run))?;
-        Ok(runs)
+        self.runs()?.into_iter().map(|run| self.keep_going(run)).collect()
     }
 
     /// One run as it is now, with a worker if it has lost its own.
     pub fn look(&self, id: u64) -> Result<Run, Error> {
-        let run = self.folder(id).read()?;
-        self.keep_going(&run).map(|()| run)
+        self.keep_going(self.folder(id).read()?)
     }
 
     /// Follows a run until it ends or needs a decision.
@@ -75,8 +72,8 @@ impl Gate {
             if !self.needs_worker(&run) {
                 return Ok(run);
             }
-            self.keep_going(&run)?;
-            seen = Some(run);
+            seen = Some(run.clone());
+            self.keep_going(run)?;
             tokio::time::sleep(POLL).await;
         }
     }
@@ -171,7 +168,7 @@ impl Gate {
     pub(crate) fn supersede(&self, run: &Run, runs: &[Run]) -> Result<(), Error> {
         for older in runs.iter().filter(|it| it.branch == run.branch && it.id < run.id && !it.state.is_over()) {
             self.folder(older.id).request_cancel(&format!("superseded by run {}", run.id))?;
-            self.keep_going(older)?;
+            self.keep_going(older.clone())?;
         }
         Ok(())
     }
@@ -214,19 +211,20 @@ impl Gate {
         run.state == State::Running || (run.state == State::Waiting && self.folder(run.id).cancel_request().is_some())
     }
 
-    fn keep_going(&self, run: &Run) -> Result<(), Error> {
-        if self.needs_worker(run)
+    /// Returns the run as that leaves it: one death too many ends it.
+    fn keep_going(&self, mut run: Run) -> Result<Run, Error> {
+        if self.needs_worker(&run)
             && let Some(claim) = self.folder(run.id).claim()?
         {
             // It may have ended since it was read. Counting here also catches a worker that dies as it starts.
-            let mut run = claim.folder.read()?;
+            run = claim.folder.read()?;
             if self.needs_worker(&run) {
                 run.count_worker();
                 claim.save(&run)?;
                 self.start_worker(claim)?;
             }
         }
-        Ok(())
+        Ok(run)
     }
 
     /// The claim goes along as its standard input, so that no second worker can slip in.

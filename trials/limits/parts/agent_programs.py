@@ -140,7 +140,7 @@ CASES: list[Case[Delegator]] = [
     Case("Program: a line", 64 * MIB, 1024 * MIB, CALLED, r"\Aexit 1.*longer than 64 MiB", Delegator.line),
     Case("Program: stderr", 2 * KIB, 64 * MIB, "START.*END", r"\A(?!.*START).*(x ){1000}x?END",
          lambda it, n: it.stderr("START " + text(n - len("START "), "x ")), margin=1),
-    Case("Program: an error message", 2048, 16 * MIB, WHOLE, CUT + ".*é{2000}",
+    Case("Program: an error message", 2048, 8 * MIB, WHOLE, CUT + ".*é{2000}",
          lambda it, n: it.error(text(n - len("claude failed: "), "é"))),
     Case("Program: a schema as an argument", 100 * KIB, MIB, r"\A\['argument'\], exit 0", r"\A\['prompt'\], exit 0",
          Delegator.schema),
@@ -148,7 +148,7 @@ CASES: list[Case[Delegator]] = [
          lambda it, n: it.instructions({"CLAUDE.md": text(n)})),
     Case("Program: trusted files", 64, 2000, r"\A64 files.*END", CUT + "64 files", Delegator.includes),
     # Its newline does not count.
-    Case("ACP agent: a line", 64 * MIB, 1024 * MIB, CALLED, r"\Aexit 4.*64 MiB",
+    Case("ACP agent: a line", 64 * MIB, 1024 * MIB, CALLED, r"\Aexit 1.*line of over 64 MiB",
          lambda it, n: it.acp_line(n + 1)),
     Case("ACP agent: an answer", 64 * MIB, 1024 * MIB, r"\Aexit 0", r"\Aexit 1.*over 64 MiB", Delegator.acp_answer,
          margin=MIB),

@@ -4,9 +4,8 @@ import subprocess
 from pathlib import Path
 
 from trials.checks import require, wait_for
-from trials.limits.case import CUT, KIB, MIB, WHOLE, Case, text
+from trials.limits.case import CUT, KIB, MIB, WHOLE, Case, lines, text
 from trials.limits.invocation import Invocation
-from trials.limits.lines import lines
 from trials.limits.part import Part
 from trials.limits.wait import DAY, MINUTE, Look, Wait
 from trials.script import DONE, Reply, shell, use

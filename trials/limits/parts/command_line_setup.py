@@ -6,8 +6,8 @@ from collections.abc import Callable
 from trials.checks import wait_for
 from trials.limits.case import MIB, Case
 from trials.limits.invocation import Invocation
+from trials.limits.model_server import ModelServer, listing
 from trials.limits.part import Part
-from trials.limits.provider import Provider, listing
 from trials.limits.wait import MINUTE, Look, Wait
 from trials.terminal import CTRL_D
 from trials.world import World
@@ -17,40 +17,40 @@ class Newcomer:
     """The ways in for a server's answer, which return the output, and the ways to keep the dialogue waiting."""
 
     def __init__(self, world: World) -> None:
-        self._world, self._provider = world, Provider(world)
+        self._world, self._server = world, ModelServer(world)
 
     def first_run(self, *answers: str) -> Invocation:
         """Types the server's address and the answers ahead, and gives up at any further question."""
         self._world.settings = {}
         keyboard, device = os.openpty()
         self._world.held.callback(os.close, keyboard)
-        os.write(keyboard, "\n".join([self._provider.url, *answers, CTRL_D]).encode())
+        os.write(keyboard, "\n".join([self._server.url, *answers, CTRL_D]).encode())
         login = Invocation(self._world, "auth", "login", stdin=device)
         os.close(device)
         return login
 
     def doctor(self) -> Invocation:
-        self._world.settings["provider"]["trial"]["options"]["baseURL"] = self._provider.url
+        self._world.settings["provider"]["trial"]["options"]["baseURL"] = self._server.url
         return Invocation(self._world, "doctor", "--online")
 
     def choose(self, models: str) -> str:
         """Types the name `last`, whether that is shown or not."""
-        self._provider.models = models
+        self._server.models = models
         return self.first_run("last").finish().partition("or URL: ")[2]
 
     def refuse(self, times: int, start: Callable[["Newcomer"], Invocation]) -> str:
-        self._provider.refusals = times
+        self._server.refusals = times
         ending = start(self).finish()
-        return f"Asked {self._provider.asked} times: {ending}"
+        return f"Asked {self._server.asked} times: {ending}"
 
     def stall_list(self) -> Look:
-        self._provider.models = None
+        self._server.models = None
         return self.first_run().ending
 
     def stall_reply(self, start: Callable[["Newcomer"], Invocation]) -> Look:
-        self._provider.reply = None
+        self._server.reply = None
         invocation = start(self)
-        wait_for("the trial request", lambda: self._provider.asked)
+        wait_for("the trial request", lambda: self._server.asked)
         return invocation.ending
 
 

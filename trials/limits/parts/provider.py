@@ -2,11 +2,11 @@
 
 import json
 import socket
-import subprocess
 
-from trials.checks import PATIENCE_S, time_limit, wait_for
+from trials.checks import wait_for
 from trials.limits.case import CUT, KIB, MIB, WHOLE, Case, text
 from trials.limits.endpoint import Endpoint
+from trials.limits.invocation import Invocation
 from trials.limits.part import Part
 from trials.limits.wait import MINUTE, Look, Wait
 from trials.native import Session
@@ -65,11 +65,11 @@ class Provider:
     def script(self, size: int) -> str:
         del self._world.settings["enabled_providers"]
         (self._world.repo / "script.json").write_text('[{"text": "END"}]'.ljust(size))
-        return self._output("run", "--model=scripted/script.json", "Hello")
+        return Invocation(self._world, "run", "--model=scripted/script.json", "Hello").finish()
 
     def download(self, size: int) -> str:
         self._endpoint.answer(200, '{"openai": {"models": {"END": {}}}}'.ljust(size))
-        return self._output("models", "--refresh")
+        return Invocation(self._world, "models", "--refresh").finish()
 
     def connecting(self) -> Look:
         """The kernel drops connections to a listener whose queue is full."""
@@ -102,9 +102,9 @@ class Provider:
 
     def listing(self) -> Look:
         self._endpoint.answering.set()
-        process = self._world.spawn("models", "--refresh")
+        refresh = Invocation(self._world, "models", "--refresh")
         wait_for("the request", lambda: self._endpoint.requests)
-        return self._world.last_words(process)
+        return refresh.ending
 
     def _send(self) -> Session:
         session = Session.open(Server(self._world).client, self._world.repo)
@@ -117,12 +117,6 @@ class Provider:
 
     def _hung_up(self) -> str | None:
         return "hung up" if self._endpoint.hang_ups else None
-
-    def _output(self, *arguments: str) -> str:
-        process = self._world.spawn(*arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        with time_limit(process, PATIENCE_S):
-            output = process.communicate()[0].decode()
-        return f"exit {process.returncode}: {output}"
 
 
 def _retrying(session: Session) -> str | None:
@@ -140,7 +134,7 @@ ANSWERED = r"\Aanswered"
 # fmt: off
 CASES: list[Case[Provider]] = [
     Case("An error's body", 64 * KIB, 256 * MIB, WHOLE, CUT + "failed",
-         lambda it, n: it.respond(400, _error("END").rjust(n))),
+         lambda it, n: it.respond(400, "END".rjust(n))),
     Case("The server's words in an error", 600, 60 * KIB, WHOLE, CUT + ".*xxx",
          lambda it, n: it.respond(400, _error(text(n - len("answered 400: "))))),
     Case("A request id", 200, 60 * KIB, WHOLE, CUT + ".*xxx",
@@ -154,8 +148,8 @@ CASES: list[Case[Provider]] = [
     Case("Blocks in a reply", 10_000, 1_000_000, ANSWERED, "10000",
          lambda it, n: it.blocks(n)),
     Case("A wait that the provider asks for", 120, 2**64, "waits", r"\Afailed", Provider.delay),
-    Case("The scripted model's file", 16 * MIB, 256 * MIB, "exit 0.*END", "exit 1.*16 MiB", Provider.script),
-    Case("The list of models", 64 * MIB, 256 * MIB, "exit 0", "exit 1.*64 MiB", Provider.download),
+    Case("The scripted model's file", 16 * MIB, 256 * MIB, "END.*status 0", "16 MiB.*status 1", Provider.script),
+    Case("The list of models", 64 * MIB, 256 * MIB, "status 0", "64 MiB.*status 1", Provider.download),
 ]
 
 WAITS: list[Wait[Provider]] = [

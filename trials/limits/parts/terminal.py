@@ -6,9 +6,8 @@ import time
 
 from trials.checks import require, wait_for
 from trials.clock import Clock
-from trials.limits.case import KIB, MIB, Case, text
+from trials.limits.case import KIB, MIB, Case, lines, text
 from trials.limits.chat import EMPTY_EDITOR, Chat
-from trials.limits.lines import lines
 from trials.limits.part import Part
 from trials.limits.stopped_clock import StoppedClock
 from trials.limits.wait import DAY, MINUTE, Look, Wait
@@ -80,8 +79,8 @@ class Typist:
             else:
                 (folder / f"{number:06}").touch()
         *_, last = folder.iterdir()
-        StoppedClock(self._world)
-        return self._search(last.name, stale="1 of 50")
+        with StoppedClock(self._world).creeping():
+            return self._search(last.name, stale="1 of 50")
 
     def find_by(self, typed: int) -> str:
         """Only the query's last character does not fit the file's name."""
@@ -95,7 +94,6 @@ class Typist:
         (slow / "late").touch()
         os.mkfifo(slow / ".ignore")
         clock, chat = StoppedClock(self._world), Chat(self._world)
-        chat.enter("@")
 
         def writer() -> int | None:
             try:
@@ -103,8 +101,10 @@ class Typist:
             except OSError:
                 return None
 
-        pipe = wait_for("the walk to open the ignore file", writer)
-        clock.set(milliseconds)
+        with clock.creeping():
+            chat.enter("@")
+            pipe = wait_for("the walk to open the ignore file", writer)
+        clock.advance(milliseconds)
         os.close(pipe)
         return chat.see(_MENU)
 

@@ -2,8 +2,7 @@
 
 from trials.checks import require, wait_for
 from trials.gated import Gated, only
-from trials.limits.case import KIB, Case, text
-from trials.limits.lines import lines
+from trials.limits.case import KIB, Case, lines, text
 from trials.limits.part import Part
 from trials.limits.stopped_clock import StoppedClock
 from trials.script import use
@@ -48,7 +47,7 @@ class Watcher:
         self._world.variables = variables
         gated.sprag("respond", "approve")
         gated.sprag("wait")
-        clock.set(milliseconds)
+        clock.advance(milliseconds)
         return terminal.shows("· passed", _LOOK_PATIENCE_S) or terminal.screen.text()
 
     def _find_fault(self, rows: int) -> Gated:

@@ -4,9 +4,8 @@ import threading
 
 from trials import proc
 from trials.checks import require, wait_for
-from trials.limits.case import KIB, MIB, Case, text
+from trials.limits.case import KIB, MIB, Case, lines, text
 from trials.limits.chat import IDLE, Chat
-from trials.limits.lines import lines
 from trials.limits.part import Part
 from trials.limits.stopped_clock import StoppedClock
 from trials.script import DONE, Reply, shell, use
@@ -83,21 +82,23 @@ class Reader:
         return next(line for line in reversed(styled.splitlines()) if "last" in line)
 
     def hear_after(self, milliseconds: int) -> str:
-        """Whether a token is drawn so long after the last frame. A key must be drawn while no time passes."""
+        """Whether a token is drawn so long after the last frame."""
         clock, chat = StoppedClock(self._world), Chat(self._world)
         may_reply = threading.Event()
-        play = chat.send(Reply(["Token"], shell("touch begun; sleep 3600").calls, on_request=may_reply.wait))
-        wait_for("a request", lambda: play.requests)
-        chat.enter("x")
-        chat.see("> x")
+        with clock.creeping():
+            play = chat.send(Reply(["Token"], shell("touch begun; sleep 3600").calls, on_request=may_reply.wait))
+            wait_for("a request", lambda: play.requests)
+            chat.enter("x")
+            chat.see("> x")
         may_reply.set()
         # The token must have been heard before the clock moves, or a frame without it would start the time again.
         wait_for("the call after the token", (self._world.repo / "begun").exists)
         wait_for("the interface to sleep", lambda: proc.stat(chat.pid)[0] == "S")
-        clock.set(milliseconds)
+        clock.advance(milliseconds)
         drawn = chat.shows("Token", _FRAME_PATIENCE_S)
-        chat.enter("y")
-        chat.see("Token.*> xy")
+        with clock.creeping():
+            chat.enter("y")
+            chat.see("Token.*> xy")
         return "drawn by itself" if drawn else "drawn with the next key"
 
     def _answer(self, markdown: str) -> Chat:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import threading
 from collections.abc import Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,7 +15,7 @@ def listing(names: Sequence[str]) -> str:
     return json.dumps({"data": [{"id": name} for name in names]})
 
 
-class Provider(ThreadingHTTPServer):
+class ModelServer(ThreadingHTTPServer):
     """With `None` for its list or its reply, it sends the headers and then nothing."""
 
     def __init__(self, world: World) -> None:
@@ -28,13 +27,11 @@ class Provider(ThreadingHTTPServer):
         """How many requests for a reply fail in a way that a turn would retry."""
         self.asked = 0
         """How many have come."""
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        world.held.callback(self.server_close)
-        world.held.callback(self.shutdown)
+        world.serve(self)
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Provider
+    server: ModelServer
 
     def do_GET(self) -> None:
         self._answer(HTTPStatus.OK, "application/json", self.server.models)
