@@ -121,7 +121,8 @@ impl Gate {
         let range = format!("{base}...{}", finding.commit);
         let flags = ["diff", "--no-color", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/", &range, "--"];
         let args: Vec<_> = flags.into_iter().chain(finding.report.file.as_deref()).collect();
-        Ok(self.git.clone().with("GIT_LITERAL_PATHSPECS", "1").patch(&args, &[], MAX_SHOWN_DIFF_BYTES).await?.text)
+        let patch = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1").patch(&args, &[], MAX_SHOWN_DIFF_BYTES).await?;
+        Ok(if patch.is_cut { patch.text + "\n[diff cut here]" } else { patch.text })
     }
 
     /// Records a run, and supersedes the branch's others. It is on disk when this returns.

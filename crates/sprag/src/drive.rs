@@ -83,8 +83,8 @@ fn task_of(args: &Run) -> anyhow::Result<Task> {
     })
 }
 
-/// An agent that never pauses has its words printed in pieces of about this size.
-const MAX_HELD_BYTES: usize = 1 << 20;
+/// An agent that never pauses has its words printed in pieces of this size. No answer is longer.
+const MAX_HELD_BYTES: usize = 64 << 20;
 
 struct Screen {
     format: Format,

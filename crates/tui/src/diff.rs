@@ -24,7 +24,7 @@ impl Diff {
         let (mut old, mut new, mut is_in_header) = (0, 0, true);
         for line in text.lines() {
             if diff.rows.len() == MAX_ROWS {
-                diff.rows.push(Row::new("The rest of this diff is not shown.", NOTICE));
+                diff.rows.push(cut_notice());
                 break;
             }
             let numbered = |number: u64, style| Row::new(line, style).led(format!("{number:>4} "), DIM);
@@ -57,6 +57,10 @@ impl Diff {
         }
         diff
     }
+}
+
+pub(crate) fn cut_notice() -> Row {
+    Row::new("The rest of this diff is not shown.", NOTICE)
 }
 
 /// The first old and new line in `@@ -12,3 +14,4 @@`.

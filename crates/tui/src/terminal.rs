@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Signal as Kind;
 use sprag_engine::Environment;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -54,6 +55,9 @@ impl Terminal {
         let [a, b, c, d] =
             [SignalKind::hangup(), SignalKind::terminate(), SignalKind::interrupt(), SignalKind::quit()].map(signal);
         let ((demand, demands), (sender, batches)) = (mpsc::channel(), channel(1));
+        let alarm = sender.clone();
+        let watch = move || wait_for_hangup().then(|| alarm.blocking_send(Err(io::ErrorKind::UnexpectedEof.into())));
+        std::thread::Builder::new().name("sprag-hangup".into()).spawn(watch)?;
         let read = move || demands.iter().try_for_each(|()| sender.blocking_send(read_batch()));
         std::thread::Builder::new().name("sprag-keys".into()).spawn(read)?;
         let screen = Screen::new(env.get("NO_COLOR").is_none());
@@ -114,6 +118,13 @@ impl Drop for Terminal {
         }
         give_back();
     }
+}
+
+/// Not every closed terminal sends SIGHUP, and crossterm would read one for ever. False if this system cannot tell.
+fn wait_for_hangup() -> bool {
+    let stdin = io::stdin();
+    let mut watched = [PollFd::new(&stdin, PollFlags::empty())];
+    rustix::io::retry_on_intr(|| poll(&mut watched, None)).is_ok() && watched[0].revents().contains(PollFlags::HUP)
 }
 
 fn read_batch() -> io::Result<Vec<Event>> {

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from pathlib import Path
 
 from trials.checks import require, wait_for
 from trials.clock import Clock
@@ -13,7 +14,7 @@ from trials.limits.stopped_clock import StoppedClock
 from trials.limits.wait import DAY, MINUTE, Look, Wait
 from trials.script import Reply, shell
 from trials.server import Server
-from trials.terminal import CTRL_C, CTRL_G, CTRL_J, CTRL_R, ENTER, UP
+from trials.terminal import CTRL_C, CTRL_G, CTRL_J, CTRL_R, ENTER, UP, Terminal
 from trials.turns import new_session
 from trials.world import World
 
@@ -159,6 +160,14 @@ class Typist:
         chat.enter(text(3 * KIB))
         return lambda: chat.shows("END")
 
+    def close_unsignalled(self) -> Look:
+        """The shell that leads the terminal's session keeps SIGHUP to itself."""
+        self._world.binary, sprag = Path("sh"), str(self._world.binary)
+        terminal = Terminal(self._world, "-c", 'trap "" HUP; "$0"; echo "It ended" > ended', sprag)
+        terminal.frame_with("Ask for a change")
+        terminal.close()
+        return lambda: self._world.text("ended")
+
     def _remember(self, *entries: str) -> Chat:
         """Clears each from the editor, sees that the last comes back, and starts again."""
         chat = Chat(self._world)
@@ -227,6 +236,7 @@ CASES: list[Case[Typist]] = [
 WAITS: list[Wait[Typist]] = [
     Wait("Terminal: the pause in typing before a dialog", _PAUSE_S, "Allow bash touch f", Typist.type_before_dialog),
     Wait("Terminal: the drawing of keys that come together", 0, "xEND", Typist.type_at_once, late_s=3),
+    Wait("Terminal: the exit when it is closed", 0, "It ended", Typist.close_unsignalled, late_s=3),
 ]
 # fmt: on
 

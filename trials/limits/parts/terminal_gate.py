@@ -84,7 +84,7 @@ CASES: list[Case[Watcher]] = [
     # Far past it is still within the 256 KiB that a command's live output may have.
     Case("Terminal: a gate's log", 64 * KIB, 200 * KIB, "START", r"\A(?!.*(START|END)).*xxx",
          lambda it, n: it.log(n), margin=KIB),
-    Case("Terminal: a gate's diff", 5000, 1_000_000, r"5000 \+END", r"5000 \+x\n\n",
+    Case("Terminal: a gate's diff", 5000, 1_000_000, r"5000 \+END", r"5000 \+x\n *The rest of this diff",
          lambda it, n: it.diff_end(n)),
     Case("Terminal: a gate's pane", 30, 5000, r" 1 \+START.* 30 \+END", r" 1 \+START.* 30 \+x\n\n",
          lambda it, n: it.diff(n)),

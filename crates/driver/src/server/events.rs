@@ -17,6 +17,8 @@ use crate::MAX_MESSAGE_BYTES;
 const MAX_SILENCE: Duration = Duration::from_secs(45);
 /// The first event says that the subscription is in place. A server that sends none is not waited for longer.
 const GREETING_WAIT: Duration = Duration::from_secs(2);
+/// OpenCode greets a moment before it subscribes. A prompt that came in between could fail with its cause unheard.
+const AFTER_GREETING: Duration = Duration::from_millis(50);
 /// The waits before each try to join again.
 const REJOIN_WAITS_MS: [u64; 5] = [100, 250, 500, 1000, 2000];
 
@@ -32,6 +34,9 @@ type Events = BoxStream<'static, Result<News, Fault>>;
 /// Returns once nothing can be missed. The stream ends when it cannot be joined again.
 pub(super) async fn follow(client: &Client) -> Result<BoxStream<'static, News>, Fault> {
     let start = (client.clone(), Some(join(client).await?));
+    if !client.is_sprag {
+        sleep(AFTER_GREETING).await;
+    }
     let news = stream::unfold(start, |(client, events)| async move {
         let (news, events) = match events {
             None => (News::Rejoined, Some(rejoin(&client).await?)),

@@ -10,7 +10,7 @@ use sprag_gate::{Decision, Finding, Gate, Run, State, Step};
 
 use crate::Error;
 use crate::dialog::{Dialog, Reply};
-use crate::diff::Diff;
+use crate::diff::{Diff, cut_notice};
 use crate::menu::{Item, Menu};
 use crate::row::Row;
 use crate::terminal::{Input, Terminal};
@@ -207,7 +207,12 @@ impl Watch<'_> {
                 Ok(Diff { mut rows, places, .. }) if !rows.is_empty() => {
                     let at = finding.report.line.and_then(|line| places.iter().position(|place| *place >= line));
                     let top = at.unwrap_or(0).saturating_sub(ROWS_ABOVE);
-                    rows.truncate(top + MAX_DIFF_ROWS);
+                    if rows.len() > top + MAX_DIFF_ROWS {
+                        rows.splice(top + MAX_DIFF_ROWS.., [cut_notice()]);
+                    }
+                    if let (Some(line), None) = (finding.report.line, at) {
+                        rows.insert(0, Row::new(format!("Line {line} is past the part that is shown."), DIM));
+                    }
                     Pane { title, rows, top: Some(top) }
                 }
                 Ok(_) => Pane { title, rows: vec![Row::new("The branch does not change this file.", DIM)], top: None },

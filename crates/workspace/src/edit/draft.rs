@@ -70,6 +70,7 @@ impl<'a> Draft<'a> {
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(EditError::TooLarge { path });
         }
+        super::check_lines(file, &bytes)?;
         let mode = match self.open(file)? {
             Body::File { mode, .. } => *mode,
             Body::Symlink { .. } => return Err(FileError::NotRegular { path }.into()),
