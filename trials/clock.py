@@ -1,5 +1,6 @@
 """A clock of their own for the programs that a world starts, by way of libfaketime."""
 
+import subprocess
 from pathlib import Path
 
 from trials.checks import UnavailableError
@@ -22,6 +23,15 @@ class Clock:
             "FAKETIME_DONT_FAKE_MONOTONIC": "0" if monotonic else "1",
             "NO_FAKE_STAT": "1",
         }
+        # The library's first process makes shared memory and removes it at its exit, under the feet of any that it
+        # has started. One that is killed leaves it for all.
+        first = ["sh", "-c", 'printf %s "$FAKETIME_SHARED"; kill -KILL $$']
+        shared = subprocess.run(first, env=world.variables, capture_output=True, text=True).stdout
+        if shared:
+            world.variables["FAKETIME_SHARED"] = shared
+            semaphore, memory = (name.lstrip("/") for name in shared.split())
+            for name in (f"sem.{semaphore}", memory):
+                world.held.callback(Path("/dev/shm", name).unlink, missing_ok=True)
 
     def shift(self, seconds: int) -> None:
         """From the true time."""

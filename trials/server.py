@@ -27,13 +27,18 @@ class Server:
         on_spawn: Callable[[subprocess.Popen[bytes]], None] | None = None,
     ) -> None:
         self.world = world
-        self.client = Client(_free_port())
-        self.spawned = time.monotonic()
-        self.process = world.spawn("serve", "--hostname=127.0.0.1", f"--port={self.client.port}", through=through)
-        self.pid = self.process.pid
-        if on_spawn:
-            on_spawn(self.process)
-        wait_for("the server to be healthy", self._is_healthy, every_s=0.0005)
+        # Bound but not listening, this keeps the port from other worlds, and still lets the server have it.
+        with socket.socket() as reserved:
+            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reserved.bind(("127.0.0.1", 0))
+            port = reserved.getsockname()[1]
+            self.client = Client(port)
+            self.spawned = time.monotonic()
+            self.process = world.spawn("serve", "--hostname=127.0.0.1", f"--port={port}", through=through)
+            self.pid = self.process.pid
+            if on_spawn:
+                on_spawn(self.process)
+            wait_for("the server to be healthy", self._is_healthy, every_s=0.0005)
         self.healthy = time.monotonic()
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
@@ -50,8 +55,3 @@ class Server:
         except NoAnswerError:
             return False
         return status == 200
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
