@@ -1,24 +1,22 @@
 """The gate's scenario: a push whose test fails, is fixed by the agent, and is delivered."""
 
-import json
-
 from trials.checks import require
 from trials.crashes import history
 from trials.crashes.chores import Errand, append
 from trials.crashes.trap import Trace
-from trials.gated import Gated
+from trials.gated import FINE, Gated, only
 from trials.script import use
 from trials.world import World
 
 
 def gate(world: World, trace: Trace) -> int:
-    review = world.model.stage(use("StructuredOutput", findings=[], summary="Fine"))
+    review = world.model.stage(FINE)
     delivered, tests = world.root / "delivered", world.root / "tests"
     fix = Errand(world.model, [append(delivered, "fix")], last=use("StructuredOutput", summary="Add the tally"))
     # The cue for each task reaches the model in its prompt.
     test = f"git log -1 --format=%s >> '{tests}'; test -f tally || {{ echo {fix.play.prompt}; exit 1; }}"
     gated = Gated(world, {"commands": {"test": test}, "review": {"instructions": review.prompt}})
-    origin, skip = gated.origin, "skip=document,lint"
+    origin, skip = gated.origin, only("review", "test", "push")
 
     # A push that was acknowledged is not repeated.
     require(gated.push(skip, through=trace.through) or gated.push(skip), "the second push was refused too")
@@ -30,7 +28,7 @@ def gate(world: World, trace: Trace) -> int:
     require(tested == subjects, f"each commit should have been tested once, but these were: {tested}")
     pushes = (origin / "logs/refs/heads/topic").read_text().splitlines()
     require(len(pushes) == 1, f"origin's branch moved {len(pushes)} times")
-    status = json.loads(gated.sprag("status", "--json"))
+    status = gated.status()
     require(status["delivered"] == pushes[0].split()[1], f"origin got {pushes[0]}, but the run says {status}")
     require(len(status["fixes"]) == 1, f"the run lists the fixes {status['fixes']}")
     delivered.mkdir()

@@ -87,12 +87,7 @@ class Caller:
 
     def _stall(self, name: str) -> Path:
         """Puts a program that never ends first on the `PATH`."""
-        program = self._world.root / "bin" / name
-        program.parent.mkdir()
-        program.write_text(f"#!/bin/sh\necho > '{self._begun}'\nexec sleep {DAY}\n")
-        program.chmod(0o755)
-        self._world.variables["PATH"] = f"{program.parent}:{self._world.variables['PATH']}"
-        return program
+        return self._world.install(name, f"echo > '{self._begun}'; exec sleep {DAY}")
 
 
 # The file's name, its mode and the hunk's heading.

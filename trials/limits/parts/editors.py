@@ -83,8 +83,7 @@ class Typist:
         return int.from_bytes(fcntl.ioctl(self._editor.output, termios.FIONREAD, bytes(4)), sys.byteorder)
 
     def _exited(self) -> str | None:
-        status = self._editor.process.poll()
-        return None if status is None else f"exit {status}: {self._world.log.read_text().strip()}"
+        return self._world.last_words(self._editor.process)()
 
     def _transcript(self) -> str:
         process = self._world.spawn("session", "show", self._editor.session, stdout=subprocess.PIPE)

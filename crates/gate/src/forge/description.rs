@@ -82,7 +82,7 @@ fn block(text: &str) -> String {
 /// Breaks up mentions and closing keywords. A forge also reads those outside Markdown, as in a squashed commit.
 fn inert(text: &str) -> String {
     let mut words = Vec::new();
-    // Every issue reference has a digit, and comes at most two words after its keyword: "fixes issue #1".
+    // A forge closes an issue only for a word with a digit, at most two words after the keyword.
     let mut words_to_digit = usize::MAX;
     for word in text.split_inclusive(char::is_whitespace).rev() {
         if word.contains(|c: char| c.is_ascii_digit()) {

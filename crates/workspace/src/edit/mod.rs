@@ -165,6 +165,7 @@ impl Workspace {
     }
 }
 
+/// For any text before it is split into lines, and for the result, so that it can be edited again.
 fn check_lines(file: &Located, text: &[u8]) -> Result<(), EditError> {
     if has_too_many_lines(text) { Err(EditError::TooManyLines { path: file.name().to_owned() }) } else { Ok(()) }
 }
