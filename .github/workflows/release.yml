@@ -43,11 +43,11 @@ jobs:
             echo "The tag must be v${id##*[#@]}, as in Cargo.toml." >&2
             exit 1
           fi
-      - run: cargo build --release --locked --package sprag --target "$TARGET"
+      - run: cargo build --profile dist --locked --package sprag --target "$TARGET"
       - name: Run the demo
         run: |
-          "target/$TARGET/release/sprag" demo
-      - run: .ci/archive "target/$TARGET/release/sprag" "$TARGET" dist
+          "target/$TARGET/dist/sprag" demo
+      - run: .ci/archive "target/$TARGET/dist/sprag" "$TARGET" dist
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}
