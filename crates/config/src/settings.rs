@@ -67,11 +67,15 @@ pub struct SandboxSettings {
     pub network: bool,
     /// Further absolute paths that commands may write to.
     pub writable: Vec<PathBuf>,
+    /// Absolute paths of credentials that commands may read.
+    pub readable: Vec<PathBuf>,
+    /// Variables that commands get although their names mark a secret.
+    pub env: Vec<String>,
 }
 
 impl Default for SandboxSettings {
     fn default() -> Self {
-        Self { enabled: true, network: true, writable: Vec::new() }
+        Self { enabled: true, network: true, writable: Vec::new(), readable: Vec::new(), env: Vec::new() }
     }
 }
 

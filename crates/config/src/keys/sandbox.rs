@@ -8,7 +8,9 @@ use crate::{ConfigError, SandboxSettings};
 const KEYS: &[Key<SandboxSettings>] = &[
     ("enabled", |sandbox, field| field.boolean().map(|enabled| sandbox.enabled = enabled)),
     ("network", |sandbox, field| field.boolean().map(|network| sandbox.network = network)),
-    ("writable", |sandbox, field| field.list(writable).map(|paths| sandbox.writable = paths)),
+    ("writable", |sandbox, field| field.list(absolute_path).map(|paths| sandbox.writable = paths)),
+    ("readable", |sandbox, field| field.list(absolute_path).map(|paths| sandbox.readable = paths)),
+    ("env", |sandbox, field| field.list(Field::text).map(|names| sandbox.env = names)),
 ];
 
 pub(super) fn merge(sandbox: &mut SandboxSettings, field: &Field) -> Result<(), ConfigError> {
@@ -19,7 +21,7 @@ pub(super) fn merge(sandbox: &mut SandboxSettings, field: &Field) -> Result<(), 
     Ok(())
 }
 
-fn writable(field: &Field) -> Result<PathBuf, ConfigError> {
+fn absolute_path(field: &Field) -> Result<PathBuf, ConfigError> {
     let path = field.env.expand_home(field.strict_text()?.trim());
     let absolute = path::absolute(field.source.folder.join(&path)).ok().filter(|_| !path.is_empty());
     absolute.ok_or_else(|| field.expected("a path"))

@@ -78,11 +78,14 @@ fn clients_see_only_listed_keys_and_nothing_substituted() -> Result<()> {
 #[test]
 fn the_sandbox_is_set_from_opencodes_sources_too() -> Result<()> {
     let mut machine = Machine::new()?;
-    assert_eq!(machine.load()?.sandbox, SandboxSettings { enabled: true, network: true, writable: Vec::new() });
+    assert_eq!(machine.load()?.sandbox, SandboxSettings::default());
     machine.write("repo/opencode.json", r#"{ "sandbox": { "network": false, "writable": ["~/a", "b"] } }"#)?;
     machine.set("OPENCODE_CONFIG_CONTENT", r#"{ "sandbox": false }"#);
     let writable = vec![machine.path("home/a"), machine.path("repo/b")];
-    assert_eq!(machine.load()?.sandbox, SandboxSettings { enabled: false, network: false, writable });
+    assert_eq!(
+        machine.load()?.sandbox,
+        SandboxSettings { enabled: false, network: false, writable, ..SandboxSettings::default() }
+    );
     machine.set("OPENCODE_CONFIG_CONTENT", r#"{ "sandbox": { "writable": ["{env:UNSET}/"] } }"#);
     assert!(machine.error().contains("is not set"));
     Ok(())

@@ -7,6 +7,8 @@ mod request;
 mod rule;
 
 pub use need::{Need, Spelling, Subject};
-pub use policy::{Baseline, EXTERNAL, Mode, PRIVATE_NETWORK, Permit, Policy, Verdict};
+pub use policy::{
+    Baseline, CREDENTIALS, EXTERNAL, FORCE_PUSH, Mode, PRIVATE_NETWORK, Permit, Policy, UNCONFINED, Verdict,
+};
 pub use request::{Answer, Ask, REQUEST_LIFETIME, Request};
 pub use rule::{Action, NativeRule, Rule, Scope};

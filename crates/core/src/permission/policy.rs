@@ -9,6 +9,12 @@ use crate::{Action, Call, Intent, Need, Rule, Spelling, Subject, ToolKind};
 pub const EXTERNAL: &str = "external_directory";
 /// The permission to fetch from an address that is not known to be on the public internet.
 pub const PRIVATE_NETWORK: &str = "private_network";
+/// The permission to read a file of credentials, or to be given a variable that holds one.
+pub const CREDENTIALS: &str = "credentials";
+/// The permission to overwrite or delete history on a git remote.
+pub const FORCE_PUSH: &str = "force_push";
+/// The permission to run a command that the sandbox cannot keep from the user's own files.
+pub const UNCONFINED: &str = "unconfined";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,7 +32,7 @@ pub enum Baseline {
     /// Reads inside the workspace are allowed; everything else asks.
     #[default]
     ReadOnly,
-    /// Everything is allowed, but leaving the workspace, private addresses, repeating calls and editing settings ask.
+    /// Work inside the workspace and the sandbox is allowed. What reaches further asks, as does a repeating call.
     Trusting,
 }
 
@@ -45,6 +51,9 @@ impl Baseline {
                 ("*", "*", Allow),
                 (EXTERNAL, "*", Ask),
                 (PRIVATE_NETWORK, "*", Ask),
+                (CREDENTIALS, "*", Ask),
+                (FORCE_PUSH, "*", Ask),
+                (UNCONFINED, "*", Ask),
                 ("doom_loop", "*", Ask),
                 ("settings", "*", Ask),
             ],
