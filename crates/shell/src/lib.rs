@@ -20,6 +20,6 @@ pub use guarded::Guarded;
 pub use job::{End, Job, Report, ShellError};
 pub use last_words::LastWords;
 pub use reader::need_of;
-pub use sandbox::Sandbox;
+pub use sandbox::{Sandbox, is_in_deeper_sandbox};
 pub use shell::Shell;
 pub use supervisor::supervise_if_asked;

@@ -40,6 +40,7 @@ pub(super) fn command(shell: &Path, writable: Option<&[&Path]>, network: bool) -
     let filter = (!network).then(network_filter).transpose()?;
     let confine = move || {
         // Only the number of an error reaches the supervisor.
+        super::marker::mark()?;
         if let Some(rules) = rules.take() {
             rules.restrict_self().map_err(|_| io::Error::last_os_error())?;
             give_up_inspection()?;

@@ -3,6 +3,7 @@
 mod git;
 #[cfg(target_os = "linux")]
 mod linux;
+mod marker;
 mod places;
 #[cfg(any(not(target_os = "linux"), test))]
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "only its arguments can be tested here"))]
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "linux")]
 use self::linux as system;
+pub use self::marker::is_in_deeper_sandbox;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as system;
 
