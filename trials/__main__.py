@@ -12,6 +12,7 @@ from trials.options import fraction, program
 COMMANDS = [
     "bench",
     "faults",
+    "fixture",
     "growth",
     "limits",
     "openapi",

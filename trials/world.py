@@ -39,14 +39,15 @@ class World:
 
     _in_use: ClassVar[bool] = False
 
-    def __init__(self, binary: Path) -> None:
+    def __init__(self, binary: Path, root: Path | None = None) -> None:
+        """`root` is an empty folder, for a world whose path matters."""
         require(not World._in_use, "a process can have only one world at a time")
         World._in_use = True
         family.adopt_orphans()
         # /tmp will not do: it is often in memory, where a sync is free, and Sprag's sandbox leaves it writable.
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         cache.mkdir(parents=True, exist_ok=True)
-        self.root = Path(tempfile.mkdtemp(prefix="sprag-trial-", dir=cache)).resolve()
+        self.root = root or Path(tempfile.mkdtemp(prefix="sprag-trial-", dir=cache)).resolve()
         self.home = self.root / "home"
         self.data = self.home / ".local/share"
         self.repo = self.root / "repo"

@@ -17,6 +17,7 @@ mod crashes;
 mod doctor;
 mod door;
 mod driver;
+mod format_1;
 mod formatters;
 mod gate;
 mod gate_crashes;
