@@ -32,7 +32,7 @@ pub use keys::mcp::{McpServer, McpTransport};
 pub use keys::programs::{ProgramSettings, Programs};
 pub use keys::retention::Retention;
 pub use library::{Agent, Command, Expansion, LISTED_MCP, Library, Piece, Role, Skill, Source, Tuning};
-pub use secret::Secret;
+pub use secret::{Secret, Secrets, is_dotenv};
 pub use settings::{
     BRIDGE_PROVIDER, CompactionSettings, CostSettings, ModelSettings, ProviderSettings, SandboxSettings, Settings,
     merge_options,

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::subagent::Task;
 use crate::turn::TurnRun;
-use crate::{Error, mint, structured};
+use crate::{Error, mint, secrets, structured};
 
 /// How many reads, or subagents, of one step run at once.
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -39,7 +39,8 @@ impl TurnRun<'_> {
                 Err(error) => Event::CallFinished { call: id.clone(), outcome: error.into() },
             }],
         };
-        events.iter_mut().for_each(|event| self.secrets.hide_in(event));
+        let mask = self.tools.mask();
+        events.iter_mut().for_each(|event| secrets::hide_in(&mask, event));
         if matches!(events[..], [Event::CallStarted { intent: Intent::Outside | Intent::Fetch { .. }, .. }]) {
             self.unsent.lock().push(id.clone());
         }
@@ -105,10 +106,11 @@ impl TurnRun<'_> {
     async fn run_call(&self, id: &CallId, cancel: &CancellationToken) -> Result<(), Error> {
         let call = self.turn(&*self.journal().lock().await?)?.open_call(id).cloned();
         let Some(permit) = call.as_ref().and_then(Permit::of) else { return Ok(()) };
-        let mut unshown = String::new();
+        let mut live = sprag_core::MaskStream::default();
         let mut on_output = |piece: &str| {
-            unshown += piece;
-            let text = self.secrets.take_shown(&mut unshown);
+            // The command may have just written the `.env` file that it prints.
+            live.set_mask(self.tools.mask());
+            let text = live.push_str(piece);
             if !text.is_empty() {
                 self.session.engine.0.store.publish(self.session.id(), Live::CallOutput { call: id.clone(), text });
             }
@@ -123,11 +125,12 @@ impl TurnRun<'_> {
             _ => self.tools.run(permit, &mut on_output, cancel).await,
         };
         self.add_instructions(&mut outcome).await?;
+        let mask = self.tools.mask();
         for artifact in outcome.output_artifact.iter().chain(&outcome.patch_artifact) {
-            self.secrets.hide_in_file(&self.session.artifact_path(artifact)).await;
+            secrets::hide_in_file(&mask, &self.session.artifact_path(artifact)).await;
         }
         let mut event = Event::CallFinished { call: id.clone(), outcome };
-        self.secrets.hide_in(&mut event);
+        secrets::hide_in(&mask, &mut event);
         self.journal().record_with_next(|_| Ok(vec![event.clone()]), |session| self.step_if_certain(session)).await
     }
 

@@ -10,7 +10,6 @@ use sprag_shell::Job;
 use sprag_tools::ToolError;
 use tokio_util::sync::CancellationToken;
 
-use crate::secrets::Secrets;
 use crate::{Attachment, Error, NewMessage, SessionHandle, mint};
 
 /// For each `` !`command` `` in a template.
@@ -82,9 +81,9 @@ impl SessionHandle {
     /// Named after its message, so that the supervisor runs it once however often that is sent.
     async fn inline(&self, call: CallId, script: String) -> Result<String, Error> {
         let (engine, directory) = (&self.engine, self.directory());
-        let secrets = Secrets::of(engine, directory)?;
+        let secrets = crate::secrets_in(directory.as_ref(), engine.env());
         let artifact = self.artifact_path(&sprag_core::ArtifactId::output_of(&call));
-        let (session, env) = (self.id().clone(), secrets.command_env(engine.env()));
+        let (session, env) = (self.id().clone(), secrets.user_env());
         let job = Job {
             session,
             call,
@@ -97,7 +96,7 @@ impl SessionHandle {
         };
         let report = engine.0.shell.run(job, &mut |_| {}, &CancellationToken::new()).await;
         let mut output = report.map_or_else(|error| ToolError::from(error).0, |report| report.output.trim_end().into());
-        secrets.hide(&mut output);
+        secrets.mask(directory.as_ref()).hide(&mut output);
         Ok(output)
     }
 }

@@ -11,7 +11,6 @@ use sprag_core::{
 
 use crate::attachment::MAX_ATTACHMENTS;
 use crate::past::{PastCall, PastStep, Timeline, admit};
-use crate::secrets::Secrets;
 use crate::send::{accept, resumed};
 use crate::turn::TurnRun;
 use crate::{Attachment, Error, NewMessage, SessionHandle, context, mint, structured};
@@ -142,8 +141,8 @@ impl SessionHandle {
             is_meant.then(|| (turn.id().clone(), turn.open_calls().cloned().collect::<Vec<_>>()))
         };
         let Some((message, calls)) = self.inspect(pending).await? else { return Ok(()) };
-        let secrets = Secrets::of(&self.engine, self.directory())?;
-        outcomes.iter_mut().for_each(|(_, outcome)| admit(outcome, &secrets));
+        let mask = self.engine.mask(self.directory());
+        outcomes.iter_mut().for_each(|(_, outcome)| admit(outcome, &mask));
         let mut finished: Vec<_> = calls
             .iter()
             .map(|call| {
@@ -217,9 +216,9 @@ impl SessionHandle {
     /// Adds a turn from a host's history. One that is not over goes on from its last step.
     pub async fn import(&self, new: NewMessage, mut steps: Vec<HostedStep>, is_over: bool) -> Result<MessageId, Error> {
         let (engine, id, new) = (self.engine.clone(), MessageId::new(mint::seed()), self.prepare_past(new).await?);
-        let secrets = Secrets::of(&engine, self.directory())?;
+        let mask = engine.mask(self.directory());
         for (call, outcome) in steps.iter_mut().flat_map(|step| &mut step.calls) {
-            admit(outcome, &secrets);
+            admit(outcome, &mask);
             // Nobody watched the disk, so a check from before this call proves nothing.
             outcome.untracked = may_change(&call.tool);
         }

@@ -7,14 +7,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use sprag_core::{
-    Amendment, ArtifactId, Baseline, Block, CallId, Delivery, Ending, Event, Extras, Intent, Limits, Lineage, Message,
-    MessageId, Millis, Mode, Outcome, ProjectId, Record, Rewind, Session, SessionId, Setup, Standing, StepId,
+    Amendment, ArtifactId, Baseline, Block, CallId, Delivery, Ending, Event, Extras, Intent, Limits, Lineage, Mask,
+    Message, MessageId, Millis, Mode, Outcome, ProjectId, Record, Rewind, Session, SessionId, Setup, Standing, StepId,
 };
 use sprag_store::{Append, StoreError};
 
 use crate::journal::beginning;
 use crate::past::{PastCall, PastTurn, Timeline, admit, take_unfit};
-use crate::secrets::Secrets;
 use crate::{Engine, Error, Project, SessionHandle, mint};
 
 const MAX_SESSIONS: usize = 10_000;
@@ -91,7 +90,7 @@ impl Engine {
             engine: self.clone(),
             project: project.clone(),
             baseline,
-            secrets: Secrets::of(self, &project.path)?,
+            mask: self.mask(&project.path),
             lineages: HashMap::new(),
             appends: Vec::new(),
             files: Vec::new(),
@@ -126,7 +125,7 @@ struct Import {
     engine: Engine,
     project: Project,
     baseline: Baseline,
-    secrets: Secrets,
+    mask: Mask,
     /// Where the children of each session go, by its old id.
     lineages: HashMap<SessionId, Lineage>,
     appends: Vec<Append>,
@@ -207,7 +206,7 @@ impl Import {
     fn message(&self, message: Message) -> Message {
         let Extras { agent, variant, mut notes, mut media, mentions, no_reply, compacts, command, .. } = message.extras;
         notes.extend(take_unfit(&mut media));
-        notes.iter_mut().for_each(|note| self.secrets.hide(note));
+        notes.iter_mut().for_each(|note| self.mask.hide(note));
         let extras =
             Extras { agent, variant, notes, media, mentions, no_reply, compacts, command, ..Extras::default() };
         Message { delivery: Delivery::Awaited, limits: Limits::default(), extras, ..message }
@@ -244,8 +243,8 @@ impl Import {
             answers,
             ..Outcome::new(status, text)
         };
-        admit(&mut call.outcome, &self.secrets);
-        call.outcome.diff.iter_mut().for_each(|diff| self.secrets.hide(diff));
+        admit(&mut call.outcome, &self.mask);
+        call.outcome.diff.iter_mut().for_each(|diff| self.mask.hide(diff));
         match &mut call.start {
             Some((_, Intent::Task { session: child, .. })) => {
                 let new = self.child_id(session, child);
@@ -259,7 +258,7 @@ impl Import {
     }
 
     fn write(&mut self, session: &SessionId, id: ArtifactId, mut text: String) -> Result<ArtifactId, Error> {
-        self.secrets.hide(&mut text);
+        self.mask.hide(&mut text);
         let folder = self.engine.0.store.artifact_dir(session);
         let path = folder.join(id.as_str());
         self.files.push(path.clone());

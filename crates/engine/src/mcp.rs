@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use sprag_config::{McpServer, Settings};
-use sprag_core::{Mode, SessionId};
+use sprag_config::{McpServer, Secrets, Settings};
+use sprag_core::{Mask, Mode, SessionId};
 use sprag_mcp::{Launch, Pool, Server, Surroundings};
 use sprag_providers::Catalog;
 use sprag_tools::McpOffer;
 
-use crate::secrets::Secrets;
 use crate::turn::TurnRun;
 use crate::{Engine, Error, SessionHandle};
 
@@ -39,9 +38,10 @@ impl Engine {
         if settings.mcp.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let secrets = Secrets::gather(&Catalog::new(&settings, self.env()), &settings, self.env());
+        let secrets = crate::secrets::gather(&Catalog::new(&settings, self.env()), &settings, self.env());
         let servers = self.hold_mcp(directory, &settings, &secrets, |_| None);
-        let found = join_all(servers.iter().map(|server| status_of(server, &secrets))).await;
+        let mask = secrets.mask(directory.as_ref());
+        let found = join_all(servers.iter().map(|server| status_of(server, &mask))).await;
         let mut statuses: BTreeMap<_, _> = settings.mcp.into_keys().map(|name| (name, McpStatus::Disabled)).collect();
         statuses.extend(servers.iter().map(|server| server.name().to_owned()).zip(found));
         Ok(statuses)
@@ -54,7 +54,7 @@ impl Engine {
         secrets: &Secrets,
         session_of: impl Fn(&str) -> Option<SessionId>,
     ) -> Vec<Arc<Server>> {
-        let surroundings = || Surroundings { env: self.env().clone(), child_env: secrets.command_env(self.env()) };
+        let surroundings = || Surroundings { env: self.env().clone(), child_env: secrets.user_env() };
         let hold = |(name, server): (&String, &McpServer)| {
             let (server, session) = (server.clone(), session_of(name));
             self.0
@@ -66,12 +66,12 @@ impl Engine {
     }
 }
 
-async fn status_of(server: &Server, secrets: &Secrets) -> McpStatus {
+async fn status_of(server: &Server, mask: &Mask) -> McpStatus {
     match server.connect().await {
         Ok(connection) => McpStatus::Connected(connection.tools().await.keys().cloned().collect()),
         Err(error) => {
             let mut cause = error.to_string();
-            secrets.hide(&mut cause);
+            mask.hide(&mut cause);
             McpStatus::Failed(cause)
         }
     }
@@ -131,7 +131,7 @@ impl TurnRun<'_> {
         };
         let mut offer = started.unwrap_or_else(|| self.tools.mcp_offer_on_demand());
         for warning in &mut offer.warnings {
-            self.secrets.hide(warning);
+            self.tools.mask().hide(warning);
             tracing::warn!(session = %self.session.id(), "{warning}");
         }
         offer

@@ -10,7 +10,6 @@ use sprag_tools::{Surroundings, Tools};
 use tokio_util::sync::CancellationToken;
 
 use crate::mcp::Attached;
-use crate::secrets::Secrets;
 use crate::turn::TurnRun;
 use crate::{Error, SessionHandle, subagent};
 
@@ -33,7 +32,7 @@ impl<'a> TurnRun<'a> {
         let tuning = Tuning { temperature: message.extras.temperature.or(tuning.temperature), ..tuning };
         let model = session.journal().lock().await?.turn(&message.id).map_or(&message.model, Turn::model).clone();
         let model = catalog.resolve_tuned(&model, &tuning)?;
-        let secrets = Secrets::gather(&catalog, &settings, engine.env());
+        let secrets = crate::secrets::gather(&catalog, &settings, engine.env());
         if message.mode == Mode::Build && !message.extras.hosted {
             // The first command need not wait for the walk if it happens while the model thinks.
             let workspace = workspace.clone();
@@ -52,7 +51,7 @@ impl<'a> TurnRun<'a> {
             library,
             mcp: attached.hold(session, &settings, &secrets),
             takes_images: model.takes_images == Some(true),
-            env: secrets.command_env(engine.env()),
+            secrets,
             data_dir: engine.0.data_dir.clone(),
             artifact_dir: engine.0.store.artifact_dir(session.id()),
         });
@@ -64,7 +63,6 @@ impl<'a> TurnRun<'a> {
             catalog,
             model,
             tools,
-            secrets,
             cancel: CancellationToken::new(),
             unsent: Default::default(),
         })

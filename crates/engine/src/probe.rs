@@ -46,6 +46,6 @@ pub fn sandbox_problem() -> Option<String> {
 /// The names of the language servers that are installed and switched on. None is started.
 pub fn language_servers(settings: &Settings, env: &Environment, workspace: &Path) -> Vec<String> {
     let env: Vec<_> = env.iter().map(|(name, value)| (name.into(), value.into())).collect();
-    let catalog = LanguageServerCatalog { settings: &settings.lsp, workspace, env: &env };
+    let catalog = LanguageServerCatalog { settings: &settings.lsp, workspace, env };
     catalog.installed().map(|launch| launch.name).collect()
 }

@@ -4,7 +4,6 @@ use sprag_core::{Change, Event, MessageId, Refusal, Rewind, Session, Turn, Versi
 use sprag_workspace::{ApplyError, UndoError};
 
 use crate::error::describe;
-use crate::secrets::Secrets;
 use crate::{Error, SessionHandle};
 
 /// Past this, `diffs` names files without their patches, and `texts` gives none.
@@ -108,11 +107,11 @@ impl SessionHandle {
             return Ok(Vec::new());
         }
         let workspace = self.engine.workspace(self.directory())?;
-        let secrets = Secrets::of(&self.engine, self.directory())?;
+        let mask = self.engine.mask(self.directory());
         let mut room = MAX_DIFFS_BYTES;
         let diff = move |change: Change| {
             let mut patch = if room == 0 { String::new() } else { workspace.diff(std::slice::from_ref(&change)) };
-            secrets.hide(&mut patch);
+            mask.hide(&mut patch);
             room = room.saturating_sub(patch.len());
             FileDiff { change, patch }
         };
@@ -125,7 +124,7 @@ impl SessionHandle {
             return Ok(Some(Vec::new()));
         }
         let workspace = self.engine.workspace(self.directory())?;
-        let secrets = Secrets::of(&self.engine, self.directory())?;
+        let mask = self.engine.mask(self.directory());
         let (changes, mut room) = (changes.to_vec(), MAX_DIFFS_BYTES);
         let mut text = move |version: &Version| {
             if *version == Version::Absent {
@@ -133,7 +132,7 @@ impl SessionHandle {
             }
             let mut text = workspace.text_of(version)?;
             room = room.checked_sub(text.len())?;
-            secrets.hide(&mut text);
+            mask.hide(&mut text);
             Some(Some(text))
         };
         let texts = move || changes.iter().map(|change| Some([text(&change.before)?, text(&change.after)?])).collect();

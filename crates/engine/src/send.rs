@@ -10,7 +10,6 @@ use sprag_providers::Catalog;
 use crate::attachment::MAX_ATTACHMENTS;
 use crate::engine::check_folder;
 use crate::handle::amended;
-use crate::secrets::Secrets;
 use crate::settings::{choose_model, find_agent};
 use crate::{Attachment, Engine, Error, Schema, SessionHandle, mint};
 
@@ -193,14 +192,13 @@ impl SessionHandle {
         if new.attachments.len() > MAX_ATTACHMENTS {
             return Err(Error::Invalid(format!("a message takes at most {MAX_ATTACHMENTS} attachments")));
         }
-        let (workspace, secrets) =
-            (self.engine.workspace(self.directory())?, Secrets::of(&self.engine, self.directory())?);
+        let (workspace, mask) = (self.engine.workspace(self.directory())?, self.engine.mask(self.directory()));
         let read = move || {
             for file in std::mem::take(&mut new.attachments) {
                 file.add_to(&mut new.extras, &workspace)?;
                 new.check_size()?;
             }
-            new.extras.notes.iter_mut().for_each(|note| secrets.hide(note));
+            new.extras.notes.iter_mut().for_each(|note| mask.hide(note));
             Ok(new)
         };
         tokio::task::spawn_blocking(read).await?

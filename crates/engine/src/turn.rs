@@ -13,7 +13,6 @@ use sprag_tools::Tools;
 use tokio_util::sync::CancellationToken;
 
 use crate::journal::Journal;
-use crate::secrets::Secrets;
 use crate::{Error, SessionHandle, command, mint};
 
 const VERIFY_TIMEOUT_MS: u64 = 60 * 60 * 1000;
@@ -27,7 +26,6 @@ pub(crate) struct TurnRun<'a> {
     pub(crate) catalog: Catalog,
     pub(crate) model: Model,
     pub(crate) tools: Tools,
-    pub(crate) secrets: Secrets,
     pub(crate) cancel: CancellationToken,
     /// Outside calls whose start this run has recorded, and which it has not sent yet.
     pub(crate) unsent: parking_lot::Mutex<Vec<sprag_core::CallId>>,

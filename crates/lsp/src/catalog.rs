@@ -80,7 +80,7 @@ pub struct Catalog<'a> {
     pub settings: &'a Programs,
     pub workspace: &'a Path,
     /// The whole environment of commands.
-    pub env: &'a [(String, String)],
+    pub env: Vec<(String, String)>,
 }
 
 impl Catalog<'_> {

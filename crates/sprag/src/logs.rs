@@ -10,15 +10,13 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::exit::Usage;
-use crate::mask::Mask;
+use crate::redact::Redactor;
 use crate::terminal::{self, PLAIN};
 
 /// Made for the first entry, which most processes never write.
-static MASK: LazyLock<Mask> = LazyLock::new(|| {
-    let env = Environment::from_process();
-    // Broken settings are reported by whoever needs them, and have given the process no key.
-    let configured = std::env::current_dir().ok().and_then(|here| sprag_engine::secrets_in(&here, &env).ok());
-    Mask::new(&env, &configured.unwrap_or_default())
+static REDACTOR: LazyLock<Redactor> = LazyLock::new(|| {
+    let here = std::env::current_dir().unwrap_or_default();
+    Redactor::new(&sprag_engine::secrets_in(&here, &Environment::from_process()).mask(&here))
 });
 
 #[derive(clap::Args)]
@@ -60,7 +58,7 @@ struct Masked;
 
 impl io::Write for Masked {
     fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
-        terminal::note(PLAIN, &MASK.hide(String::from_utf8_lossy(entry).trim_end()).replace('\n', "\\n"));
+        terminal::note(PLAIN, &REDACTOR.hide(String::from_utf8_lossy(entry).trim_end()).replace('\n', "\\n"));
         Ok(entry.len())
     }
 

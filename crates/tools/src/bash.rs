@@ -49,7 +49,8 @@ impl Bash {
         if asked.len() > MAX_WRITABLE_PATHS {
             return Err(ToolError(format!("Not run: writable takes at most {MAX_WRITABLE_PATHS} paths.")));
         }
-        let home = tools.env.iter().find(|(name, _)| name == "HOME").map_or("~", |(_, home)| home);
+        let env = tools.secrets.command_env(&[]);
+        let home = env.iter().find(|(name, _)| name == "HOME").map_or("~", |(_, home)| home);
         let expanded = asked.iter().map(|path| match path.strip_prefix('~') {
             Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}"),
             _ => path.clone(),
@@ -102,7 +103,7 @@ impl Bash {
             call: call.clone(),
             directory: tools.workspace.root().join(or_workspace(&self.workdir)),
             script: self.command,
-            env: tools.env.clone(),
+            env: tools.secrets.command_env(&[]),
             timeout,
             artifact: artifact_path.clone(),
         };
@@ -135,7 +136,7 @@ impl Bash {
 impl Tools {
     pub(crate) fn sandbox(&self, writable: Option<Vec<String>>, network: bool) -> Option<Sandbox> {
         let mut sandbox = match writable {
-            Some(_) => Sandbox::around(self.workspace.root(), &self.env),
+            Some(_) => Sandbox::around(self.workspace.root(), &self.secrets.command_env(&[])),
             None if network => return None,
             None => Sandbox::unconfined_files(),
         };

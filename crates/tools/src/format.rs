@@ -144,7 +144,7 @@ impl Tools {
         let mut words = wrapper.iter().cloned().chain(words.chain(last).map(OsString::from));
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).current_dir(self.workspace.root());
-        command.env_clear().envs(self.env.iter().cloned()).envs(&formatter.env);
+        command.env_clear().envs(self.secrets.command_env(&[])).envs(&formatter.env);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
         command
     }

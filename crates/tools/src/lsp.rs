@@ -81,7 +81,7 @@ impl Tools {
     }
 
     fn catalog(&self) -> Catalog<'_> {
-        Catalog { settings: &self.lsp, workspace: self.workspace.root(), env: &self.env }
+        Catalog { settings: &self.lsp, workspace: self.workspace.root(), env: self.secrets.command_env(&[]) }
     }
 
     /// A server can run the project's code, so it is used only where its command could run without a question.

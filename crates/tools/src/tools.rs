@@ -4,8 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use sprag_config::{Library, Programs, SandboxSettings};
-use sprag_core::{Author, Call, CallStatus, ContentId, IdSeed, Intent, Need, Outcome, Permit, Policy, Rule, SessionId};
+use sprag_config::{Library, Programs, SandboxSettings, Secrets};
+use sprag_core::{
+    Author, Call, CallStatus, ContentId, IdSeed, Intent, Mask, Need, Outcome, Permit, Policy, Rule, SessionId,
+};
 use sprag_lsp::LanguageServers;
 use sprag_shell::Shell;
 use sprag_workspace::Workspace;
@@ -48,8 +50,8 @@ pub struct Surroundings {
     pub mcp: Vec<Arc<sprag_mcp::Server>>,
     /// Whether the model is known to see images.
     pub takes_images: bool,
-    /// The whole environment of commands.
-    pub env: Vec<(String, String)>,
+    /// The environment of commands, and what to mask in their output.
+    pub secrets: Secrets,
     /// Absolute and without symlinks, like `artifact_dir`.
     pub data_dir: PathBuf,
     pub artifact_dir: PathBuf,
@@ -81,6 +83,11 @@ impl std::ops::Deref for Tools {
 impl Tools {
     pub fn new(surroundings: Surroundings) -> Self {
         Self(Arc::new(surroundings))
+    }
+
+    /// The secrets as they are now.
+    pub fn mask(&self) -> Mask {
+        self.secrets.mask(self.workspace.root())
     }
 
     /// What must be permitted. Opens no file, so that a denied call learns nothing. Blocks.

@@ -14,8 +14,8 @@ async fn an_idle_server_stops_and_the_next_question_starts_another() {
     let command = ["bash", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/server.sh"), "pull"].map(String::from).into();
     let stub = ProgramSettings { command, extensions: vec![".x".into()], ..ProgramSettings::default() };
     let settings = Programs { off: false, named: [("stub".into(), stub)].into() };
-    let env = [("PATH".into(), std::env::var("PATH").unwrap())];
-    let launch = Catalog { settings: &settings, workspace: folder.path(), env: &env }.serving(&file).next().unwrap();
+    let env = vec![("PATH".into(), std::env::var("PATH").unwrap())];
+    let launch = Catalog { settings: &settings, workspace: folder.path(), env }.serving(&file).next().unwrap();
 
     let servers = LanguageServers::stopping_when_idle_for(Duration::from_millis(50));
     for round in 0..2 {

@@ -8,13 +8,13 @@ use serde_json::{Map, Value, json};
 use sprag_engine::core::{Channel, Draft, EVENT_VERSION, Event, Record};
 
 use super::{EXPORT_VERSION, FORMAT, Log};
-use crate::mask::Mask;
+use crate::redact::Redactor;
 
-pub(super) async fn document(logs: &[Log], mask: &Mask) -> anyhow::Result<Value> {
+pub(super) async fn document(logs: &[Log], redactor: &Redactor) -> anyhow::Result<Value> {
     let mut sessions = Vec::new();
     for log in logs {
         let mut records: Vec<Record> = log.records.iter().map(|record| (**record).clone()).collect();
-        hide_across_batches(&mut records, mask);
+        hide_across_batches(&mut records, redactor);
         let summary = log.session.summary();
         let mut session = json!({
             "id": summary.id,
@@ -23,7 +23,7 @@ pub(super) async fn document(logs: &[Log], mask: &Mask) -> anyhow::Result<Value>
             "events": records,
             "artifacts": artifacts(log).await?,
         });
-        hide_in(&mut session, mask);
+        hide_in(&mut session, redactor);
         sessions.push(session);
     }
     Ok(json!({
@@ -48,20 +48,20 @@ async fn artifacts(log: &Log) -> anyhow::Result<Map<String, Value>> {
     Ok(artifacts)
 }
 
-fn hide_in(value: &mut Value, mask: &Mask) {
+fn hide_in(value: &mut Value, redactor: &Redactor) {
     match value {
-        Value::String(text) => *text = mask.hide(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| hide_in(item, mask)),
+        Value::String(text) => *text = redactor.hide(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_in(item, redactor)),
         Value::Object(fields) => {
             // An image holds no secret that a pattern could find, and a chance match would break it.
-            fields.iter_mut().filter(|(name, _)| *name != "base64").for_each(|(_, field)| hide_in(field, mask));
+            fields.iter_mut().filter(|(name, _)| *name != "base64").for_each(|(_, field)| hide_in(field, redactor));
         }
         _ => {}
     }
 }
 
 /// A secret may be split between two batches of a stream. Such a stream is masked whole, into its first batch.
-fn hide_across_batches(records: &mut [Record], mask: &Mask) {
+fn hide_across_batches(records: &mut [Record], redactor: &Redactor) {
     let mut streams: Vec<(Channel, Draft, Vec<usize>)> = Vec::new();
     let mut latest = HashMap::new();
     for (at, record) in records.iter().enumerate() {
@@ -77,7 +77,7 @@ fn hide_across_batches(records: &mut [Record], mask: &Mask) {
         batches.push(at);
     }
     for (channel, draft, batches) in streams {
-        let mut masked = mask.hide(draft.on(channel));
+        let mut masked = redactor.hide(draft.on(channel));
         if masked == draft.on(channel) {
             continue;
         }
@@ -93,7 +93,7 @@ fn hide_across_batches(records: &mut [Record], mask: &Mask) {
 
 #[cfg(test)]
 mod tests {
-    use sprag_engine::config::Secret;
+    use sprag_engine::core::Mask;
 
     use super::*;
 
@@ -105,7 +105,7 @@ mod tests {
         };
         let log = |batches: [(usize, &str); 3]| batches.into_iter().map(batch).collect::<anyhow::Result<Vec<_>>>();
         let mut records = log([(0, "a retry"), (0, "is sword"), (8, "fish!")])?;
-        hide_across_batches(&mut records, &Mask::new(&Default::default(), &[Secret::new("swordfish")]));
+        hide_across_batches(&mut records, &Redactor::new(&Mask::new(["swordfish".into()])));
         assert_eq!(records, log([(0, "a retry"), (0, "is [secret hidden]!"), (19, "")])?);
         Ok(())
     }

@@ -3,19 +3,19 @@
 use sprag_engine::core::{Author, Call, CallStatus, Channel, Intent, Session, Standing, Step};
 
 use super::Log;
-use crate::mask::Mask;
+use crate::redact::Redactor;
 use crate::session::state_of;
 use crate::stats::cost;
 
-pub(super) fn document(logs: &[Log], mask: &Mask) -> String {
-    let mut page = Page { blocks: Vec::new(), mask };
+pub(super) fn document(logs: &[Log], redactor: &Redactor) -> String {
+    let mut page = Page { blocks: Vec::new(), redactor };
     logs.iter().for_each(|log| page.session(&log.session));
     page.blocks.join("\n\n")
 }
 
 struct Page<'a> {
     blocks: Vec<String>,
-    mask: &'a Mask,
+    redactor: &'a Redactor,
 }
 
 impl Page<'_> {
@@ -78,17 +78,17 @@ impl Page<'_> {
     }
 
     fn line(&mut self, text: &str) {
-        self.blocks.push(self.mask.hide(text).replace(['\r', '\n'], " ").replace('<', "&lt;"));
+        self.blocks.push(self.redactor.hide(text).replace(['\r', '\n'], " ").replace('<', "&lt;"));
     }
 
     /// Inside a quote, a fence that is left open ends with the quote.
     fn quote(&mut self, text: &str) {
-        let lines: Vec<_> = self.mask.hide(text).lines().map(|line| format!("> {line}")).collect();
+        let lines: Vec<_> = self.redactor.hide(text).lines().map(|line| format!("> {line}")).collect();
         self.blocks.extend(Some(lines.join("\n")).filter(|quote| !quote.is_empty()));
     }
 
     fn code(&mut self, language: &str, text: &str) {
-        let text = self.mask.hide(text);
+        let text = self.redactor.hide(text);
         let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
         let fence = "`".repeat(longest.max(2) + 1);
         self.blocks.push(format!("{fence}{language}\n{}\n{fence}", text.trim_end()));

@@ -10,7 +10,7 @@ use anyhow::bail;
 use sprag_engine::core::{Record, Session};
 use sprag_engine::{Engine, Notice, Query, SessionHandle};
 
-use crate::mask::Mask;
+use crate::redact::Redactor;
 use crate::terminal;
 
 /// What a JSON export calls itself.
@@ -38,11 +38,11 @@ struct Log {
 pub(crate) async fn export(engine: &Engine, session: SessionHandle, format: Format) -> anyhow::Result<()> {
     // A session outlives its folder, and the settings above that may still hold its keys.
     let folder = Path::new(session.directory()).ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-    let mask = Mask::new(engine.env(), &sprag_engine::secrets_in(folder, engine.env())?);
+    let redactor = Redactor::new(&sprag_engine::secrets_in(folder, engine.env()).mask(session.directory().as_ref()));
     let logs = family(engine, session).await?;
     let text = match format {
-        Format::Json => serde_json::to_string_pretty(&json::document(&logs, &mask).await?)?,
-        Format::Markdown => markdown::document(&logs, &mask),
+        Format::Json => serde_json::to_string_pretty(&json::document(&logs, &redactor).await?)?,
+        Format::Markdown => markdown::document(&logs, &redactor),
     };
     Ok(terminal::print(&text)?)
 }

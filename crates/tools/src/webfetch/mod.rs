@@ -162,7 +162,7 @@ impl Grant<'_> {
 }
 
 fn environment(tools: &Tools) -> Environment {
-    tools.env.iter().cloned().collect()
+    tools.secrets.user_env().into_iter().collect()
 }
 
 /// One request, on a client of its own: a pooled connection or a second lookup could lead somewhere else.

@@ -110,6 +110,7 @@ pub(super) async fn diff(
         shown_bytes += patch.len();
         files.push((name.into(), "added", patch));
     }
-    app.engine.hide_secrets(&directory, files.iter_mut().map(|(_, _, patch)| patch))?;
+    let mask = app.engine.mask(&directory);
+    files.iter_mut().for_each(|(_, _, patch)| mask.hide(patch));
     Ok(Json(files.iter().map(|(name, status, patch)| file_diff(name, status, patch)).collect()))
 }

@@ -3,16 +3,14 @@
 use std::sync::OnceLock;
 
 use regex::Regex;
-use sprag_engine::config::Secret;
-use sprag_engine::{Environment, MASK};
+use sprag_engine::core::{MASK, Mask, Pattern};
 
 /// Hiding a shorter value wherever it occurs would garble ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
 const SECRET_NAME: &str = r"(?i:api[_-]?key|(?:access|private|secret)[_-]?key|token|secret|passw(?:or)?d)";
 
-pub(crate) struct Mask {
-    /// The longest first, so that one which holds another is hidden whole.
-    known: Vec<String>,
+pub(crate) struct Redactor {
+    known: Mask,
     shapes: Vec<Shape>,
 }
 
@@ -35,16 +33,11 @@ impl Shape {
     }
 }
 
-impl Mask {
-    pub(crate) fn new(env: &Environment, configured: &[Secret]) -> Self {
-        let is_secret = |(name, value): &(&str, &str)| {
-            let is_secret_word = |word| matches!(word, "KEY" | "APIKEY" | "TOKEN" | "SECRET" | "PASSWORD" | "PASSWD");
-            name.to_uppercase().split('_').any(is_secret_word) && !value.starts_with('/')
-        };
-        let from_env = env.iter().filter(is_secret).map(|(_, value)| value);
-        let known = from_env.chain(configured.iter().map(Secret::expose));
-        let mut known: Vec<_> = known.filter(|secret| secret.len() >= MIN_SECRET_BYTES).map(String::from).collect();
-        known.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+impl Redactor {
+    /// Nobody edits a log or an export, so here a secret that could be an ordinary word is hidden everywhere too.
+    pub(crate) fn new(mask: &Mask) -> Self {
+        let secrets = mask.patterns().iter().map(Pattern::secret).filter(|secret| secret.len() >= MIN_SECRET_BYTES);
+        let known = secrets.map(Pattern::anywhere).chain(mask.patterns().iter().cloned()).collect();
         // No secret takes in a quote or a backslash that closes it, so JSON inside a string stays JSON.
         let shapes = vec![
             Shape::new(&["://"], r#"(://)[^\s/?#"\\]+(@)"#),
@@ -76,7 +69,8 @@ impl Mask {
     }
 
     pub(crate) fn hide(&self, text: &str) -> String {
-        let text = self.known.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
+        let mut text = text.to_owned();
+        self.known.hide(&mut text);
         let masked = format!("${{1}}{MASK}${{2}}");
         let lower = text.to_lowercase();
         let likely = self.shapes.iter().filter(|shape| shape.signs.iter().any(|sign| lower.contains(sign)));
@@ -89,9 +83,9 @@ mod tests {
     use super::*;
 
     fn masked(texts: &[&str]) -> Vec<String> {
-        let env = [("DEPLOY_TOKEN", "plainword"), ("KEY_FILE", "/etc/keyfile"), ("MONKEY", "capuchins")];
-        let mask = Mask::new(&env.into_iter().collect(), &[Secret::new("plainword-and-more")]);
-        texts.iter().map(|text| mask.hide(text).replace(MASK, "#")).collect()
+        let known = [Pattern::between("DEPLOY_TOKEN=", "plainword", ""), Pattern::anywhere("plainword-and-more")];
+        let redactor = Redactor::new(&known.into_iter().collect());
+        texts.iter().map(|text| redactor.hide(text).replace(MASK, "#")).collect()
     }
 
     #[test]
@@ -118,7 +112,7 @@ mod tests {
     fn ordinary_text_is_left_alone() {
         let texts = [
             "let token = next(); if token==end { max_tokens=5 }",
-            "TOKEN=$OTHER https://a.test/@scope/x /etc/keyfile capuchins",
+            "TOKEN=$OTHER https://a.test/@scope/x",
             r#"{"password": "", "command": "echo token:", "b": "task-runner-for-the-whole-workspace"}"#,
         ];
         assert_eq!(masked(&texts), texts);

@@ -1,6 +1,15 @@
-//! Text that must not be printed or served.
+//! Text that must not be printed or served: how it is recognised, withheld from commands and masked.
+
+mod dotenv;
+mod files;
+mod names;
+mod secrets;
+mod values;
 
 use std::fmt;
+
+pub use dotenv::is_dotenv;
+pub use secrets::Secrets;
 
 /// Has no `Display` or `Serialize`, so that it cannot leak by accident.
 #[derive(Clone, PartialEq, Eq, serde::Deserialize)]
@@ -13,8 +22,7 @@ impl Secret {
 
     /// Whether a header, a query parameter or a variable of this name is likely to hold one.
     pub fn is_suggested_by(name: &str) -> bool {
-        let name = name.to_ascii_lowercase();
-        ["auth", "key", "token", "secret", "pass", "credential", "cookie"].iter().any(|word| name.contains(word))
+        names::marks_secret(name)
     }
 
     pub fn expose(&self) -> &str {

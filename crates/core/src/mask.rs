@@ -1,0 +1,199 @@
+//! Replaces known secrets in text and in streams of bytes.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use memchr::{memchr_iter, memmem};
+use serde::{Deserialize, Serialize};
+
+/// What stands where a secret was.
+pub const MASK: &str = "[secret hidden]";
+
+/// The secrets to hide. Its serialised form holds them, so that is for a pipe and never for a file.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Mask(Arc<[Pattern]>);
+
+/// A secret, and the text that must stand around it for it to be hidden.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Pattern {
+    text: String,
+    before_bytes: usize,
+    after_bytes: usize,
+}
+
+impl Pattern {
+    pub fn anywhere(secret: &str) -> Self {
+        Self::between("", secret, "")
+    }
+
+    /// For a secret that is also an ordinary word, and would garble other text if it were hidden everywhere.
+    pub fn between(before: &str, secret: &str, after: &str) -> Self {
+        Self { text: [before, secret, after].concat(), before_bytes: before.len(), after_bytes: after.len() }
+    }
+
+    pub fn secret(&self) -> &str {
+        &self.text[self.before_bytes..self.text.len() - self.after_bytes]
+    }
+
+    /// The secret with what must stand around it.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}
+
+impl Mask {
+    pub fn new(values: impl IntoIterator<Item = String>) -> Self {
+        values.into_iter().map(|text| Pattern { text, before_bytes: 0, after_bytes: 0 }).collect()
+    }
+
+    pub fn patterns(&self) -> &[Pattern] {
+        &self.0
+    }
+
+    pub fn hide(&self, text: &mut String) {
+        // A match of UTF-8 in UTF-8 begins and ends between characters, so nothing is lost here.
+        if let Cow::Owned(masked) = self.hidden(text.as_bytes()) {
+            *text = String::from_utf8_lossy(&masked).into_owned();
+        }
+    }
+
+    /// Borrowed if the bytes hold no secret.
+    pub fn hidden<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.finds_in(bytes) { Cow::Owned(self.replace(bytes, bytes.len(), &mut 0)) } else { Cow::Borrowed(bytes) }
+    }
+
+    pub fn finds_in(&self, bytes: &[u8]) -> bool {
+        self.0.iter().any(|pattern| memmem::find(bytes, pattern.text.as_bytes()).is_some())
+    }
+
+    pub fn stream(self) -> MaskStream {
+        MaskStream { mask: self, held: Vec::new(), hidden_bytes: 0 }
+    }
+
+    /// Masks `bytes[..end]`. `hidden_bytes` counts the bytes at the start that an earlier marker already stands for,
+    /// and becomes the same count for `bytes[end..]`. Secrets that overlap share one marker.
+    fn replace(&self, bytes: &[u8], end: usize, hidden_bytes: &mut usize) -> Vec<u8> {
+        let (mut shown, mut done) = (Vec::with_capacity(end), *hidden_bytes);
+        for found in self.matches(bytes, end) {
+            if found.start >= done {
+                shown.extend_from_slice(&bytes[done..found.start]);
+                shown.extend_from_slice(MASK.as_bytes());
+            }
+            done = done.max(found.end);
+        }
+        shown.extend_from_slice(&bytes[done.min(end)..end]);
+        *hidden_bytes = done.saturating_sub(end);
+        shown
+    }
+
+    /// Where the secrets are whose patterns begin before `end`, in order.
+    fn matches(&self, bytes: &[u8], end: usize) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        for Pattern { text, before_bytes, after_bytes } in self.0.iter() {
+            let starts = memmem::find_iter(bytes, text).take_while(|start| *start < end);
+            found.extend(starts.map(|start| start + before_bytes..start + text.len() - after_bytes));
+        }
+        found.sort_unstable_by_key(|range| range.start);
+        found
+    }
+
+    /// Where the longest end begins that more bytes could turn into a match.
+    fn undecided_from(&self, bytes: &[u8]) -> usize {
+        let start_of = |pattern: &Pattern| {
+            let text = pattern.text.as_bytes();
+            let first = bytes.len().saturating_sub(text.len() - 1);
+            memchr_iter(text[0], &bytes[first..]).map(|at| first + at).find(|at| text.starts_with(&bytes[*at..]))
+        };
+        self.0.iter().filter_map(start_of).min().unwrap_or(bytes.len())
+    }
+}
+
+impl FromIterator<Pattern> for Mask {
+    fn from_iter<I: IntoIterator<Item = Pattern>>(patterns: I) -> Self {
+        let mut patterns: Vec<_> = patterns.into_iter().filter(|pattern| !pattern.secret().is_empty()).collect();
+        patterns.sort_unstable();
+        patterns.dedup();
+        Self(patterns.into())
+    }
+}
+
+impl fmt::Debug for Mask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Mask(..)")
+    }
+}
+
+/// Masks bytes that arrive in pieces, wherever the pieces are cut.
+#[derive(Default)]
+pub struct MaskStream {
+    mask: Mask,
+    held: Vec<u8>,
+    hidden_bytes: usize,
+}
+
+impl MaskStream {
+    /// What may be shown now. An end that could begin a secret is held back.
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
+        self.held.extend_from_slice(bytes);
+        let end = self.mask.undecided_from(&self.held);
+        let shown = self.mask.replace(&self.held, end, &mut self.hidden_bytes);
+        self.held.drain(..end);
+        shown
+    }
+
+    /// `push`, for a stream of text.
+    pub fn push_str(&mut self, text: &str) -> String {
+        String::from_utf8_lossy(&self.push(text.as_bytes())).into_owned()
+    }
+
+    /// For secrets that have become known since the stream began.
+    pub fn set_mask(&mut self, mask: Mask) {
+        self.mask = mask;
+    }
+
+    /// What was held back.
+    pub fn finish(mut self) -> Vec<u8> {
+        self.mask.replace(&self.held, self.held.len(), &mut self.hidden_bytes)
+    }
+
+    /// `finish`, for a stream of text. The stream can then be used again.
+    pub fn flush_str(&mut self) -> String {
+        let ended = std::mem::replace(self, self.mask.clone().stream());
+        String::from_utf8_lossy(&ended.finish()).into_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_is_masked_like_the_whole_text_wherever_it_is_cut() {
+        let anywhere = ["sk-sk-é-0123", "0123456789", "abcd", "abcdefgh", ""].map(Pattern::anywhere);
+        let mask: Mask = anywhere.into_iter().chain([Pattern::between("me:", "word", "@")]).collect();
+        for (text, expected) in [
+            ("sk-sk-sk-é-0123, not sk-sk-é!", "sk-#, not sk-sk-é!"),
+            ("<sk-sk-é-0123456789>", "<#>"),
+            ("abcdefgh abcdefg abcdabcd abc", "# #efg ## abc"),
+            ("a word, me:word@host, me:word", "a word, me:#@host, me:word"),
+        ] {
+            let (mut whole, expected) = (text.to_owned(), expected.replace('#', MASK));
+            mask.hide(&mut whole);
+            assert_eq!(whole, expected);
+            for size in 1..=text.len() {
+                let mut stream = mask.clone().stream();
+                let mut shown: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| stream.push(piece)).collect();
+                shown.extend(stream.finish());
+                assert_eq!(String::from_utf8_lossy(&shown), expected, "in pieces of {size}");
+            }
+        }
+    }
+
+    #[test]
+    fn other_bytes_pass_at_once_and_unchanged() {
+        let mut stream = Mask::new(["secret-1".into()]).stream();
+        assert_eq!(stream.push(b"\xff\0ready\n"), b"\xff\0ready\n");
+    }
+}
