@@ -1,6 +1,6 @@
 //! The host's conversation as turns, and where it parts from ours.
 
-use sprag_engine::core::{Call, CallStatus, Channel, Format, Intent, Outcome, Proposal, Session, Step, Turn};
+use sprag_engine::core::{Call, CallStatus, Channel, Format, Intent, Mask, Outcome, Proposal, Session, Step, Turn};
 use sprag_engine::{Attachment, HostedStep};
 
 use crate::receipt::Receipt;
@@ -37,8 +37,8 @@ pub(crate) fn is_the_hosts(call: &Call) -> bool {
 }
 
 /// How many of the host's turns, from the first, are the same as ours.
-pub(crate) fn agreed(session: &Session, theirs: &[HostTurn]) -> usize {
-    session.turns_in_effect().zip(theirs).take_while(|(ours, theirs)| theirs.is_same_as(ours)).count()
+pub(crate) fn agreed(session: &Session, theirs: &[HostTurn], mask: &Mask) -> usize {
+    session.turns_in_effect().zip(theirs).take_while(|(ours, theirs)| theirs.is_same_as(ours, mask)).count()
 }
 
 impl HostTurn<'_> {
@@ -60,9 +60,9 @@ impl HostTurn<'_> {
         self.calls().any(|(_, call, _)| call.id == id)
     }
 
-    fn is_same_as(&self, ours: &Turn) -> bool {
+    fn is_same_as(&self, ours: &Turn, mask: &Mask) -> bool {
         // Hosts join and trim texts in their own ways.
-        let squeezed = |text: String| text.split_whitespace().collect::<String>();
+        let squeezed = |text: String| mask.masked(&text).split_whitespace().collect::<String>();
         let our_text = match (&ours.message.extras.format, &ours.structured) {
             (Some(_), structured) => structured.as_ref().map(ToString::to_string).unwrap_or_default(),
             _ => ours.model_steps().map(|step| step.written(Channel::Text)).collect(),
@@ -80,7 +80,7 @@ impl HostTurn<'_> {
         let extras = &ours.message.extras;
         same_calls
             && our_calls.next().is_none()
-            && ours.message.text == self.text()
+            && !mask.tells_apart(&ours.message.text, self.text())
             && extras.media.len() + extras.mentions.len() == self.attachments().len()
             && squeezed(our_text) == squeezed(self.replies().map(Message::text).collect())
     }

@@ -82,12 +82,13 @@ impl Intake<'_> {
     fn broken_off(&self, session: &Session, past: &[HostTurn], new: &NewMessage) -> Option<Start> {
         let turn = session.turns_in_effect().next_back()?;
         let (ours, is_unfinished) = (&turn.message, turn.is_open() || may_go_on(session, turn));
-        let is_same = ours.text == new.text
+        let is_same = !self.session.mask().tells_apart(&ours.text, &new.text)
             && Some(&ours.model) == new.model.as_ref()
             && ours.extras == Extras { agent: ours.extras.agent.clone(), ..new.extras.clone() };
         let follows_past = || {
             !history::is_whole(self.chat)
-                || (history::agreed(session, past) == past.len() && session.turns_in_effect().count() == past.len() + 1)
+                || (history::agreed(session, past, &self.session.mask()) == past.len()
+                    && session.turns_in_effect().count() == past.len() + 1)
         };
         (is_unfinished && is_same && !turn.is_cancelled() && !turn.calls().any(history::is_the_hosts) && follows_past())
             .then(|| Start::at(turn.id(), 0))
@@ -120,7 +121,7 @@ impl Intake<'_> {
         }
         if history::is_whole(self.chat) {
             let parting = |session: &Session| {
-                let agreed = history::agreed(session, past);
+                let agreed = history::agreed(session, past, &self.session.mask());
                 (agreed, session.turns_in_effect().nth(agreed).map(|turn| turn.id().clone()))
             };
             let (agreed, ours) = self.session.inspect(parting).await?;

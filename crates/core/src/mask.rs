@@ -10,6 +10,10 @@ use serde::{Deserialize, Serialize};
 
 /// What stands where a secret was.
 pub const MASK: &str = "[secret hidden]";
+/// What tools put where they cut a long line.
+const CUT: &str = " …";
+/// So much of a secret's start, before a cut, is hidden too.
+const MIN_CUT_BYTES: usize = 8;
 
 /// The secrets to hide. Its serialised form holds them, so that is for a pipe and never for a file.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +45,10 @@ impl Pattern {
     pub fn text(&self) -> &str {
         &self.text
     }
+
+    pub fn is_in(&self, bytes: &[u8]) -> bool {
+        memmem::find(bytes, self.text.as_bytes()).is_some()
+    }
 }
 
 impl Mask {
@@ -57,6 +65,30 @@ impl Mask {
         if let Cow::Owned(masked) = self.hidden(text.as_bytes()) {
             *text = String::from_utf8_lossy(&masked).into_owned();
         }
+        let cuts: Vec<_> = memmem::find_iter(text.as_bytes(), CUT).collect();
+        let mut rest = text.len();
+        for cut in cuts.into_iter().rev() {
+            let start = self.undecided_from(&text.as_bytes()[..cut.min(rest)]);
+            if cut <= rest && cut - start >= MIN_CUT_BYTES {
+                text.replace_range(start..cut, MASK);
+                rest = start;
+            }
+        }
+    }
+
+    pub fn masked(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        self.hide(&mut text);
+        text
+    }
+
+    /// Whether two texts differ in more than that one of them has been masked.
+    pub fn tells_apart(&self, one: &str, other: &str) -> bool {
+        one != other && self.masked(one) != self.masked(other)
+    }
+
+    pub fn with(&self, other: &Self) -> Self {
+        self.0.iter().chain(other.patterns()).cloned().collect()
     }
 
     /// Borrowed if the bytes hold no secret.
@@ -65,7 +97,7 @@ impl Mask {
     }
 
     pub fn finds_in(&self, bytes: &[u8]) -> bool {
-        self.0.iter().any(|pattern| memmem::find(bytes, pattern.text.as_bytes()).is_some())
+        self.0.iter().any(|pattern| pattern.is_in(bytes))
     }
 
     pub fn stream(self) -> MaskStream {
@@ -189,6 +221,12 @@ mod tests {
                 assert_eq!(String::from_utf8_lossy(&shown), expected, "in pieces of {size}");
             }
         }
+    }
+
+    #[test]
+    fn the_start_of_a_secret_is_hidden_where_a_line_was_cut() {
+        let mask = Mask::new(["0123456789abcdef".into()]);
+        assert_eq!(mask.masked("a 0123456789 …\nb 012 …"), format!("a {MASK} …\nb 012 …"));
     }
 
     #[test]

@@ -2,16 +2,20 @@
 
 use std::path::Path;
 
-use sprag_engine::{Environment, Schema};
+use sprag_engine::{Environment, Schema, secrets_in};
 use tokio_util::sync::CancellationToken;
 
 use crate::built_in::BuiltIn;
 use crate::retry::{self, Cause, Evidence, Setback, Tried, Verdict};
 use crate::server::{Conversation, Servers};
-use crate::{AcpAgent, Agent, Answer, Failure, FailureKind, OnProgress, Program, Progress, Task, structured};
+use crate::{
+    AcpAgent, Agent, Answer, Failure, FailureKind, MaskedProgress, OnProgress, Program, Progress, Task, structured,
+};
 
 pub struct Driver {
     pub(crate) env: Environment,
+    /// What the processes of outside agents get.
+    agent_env: Environment,
     agents: Vec<Agent>,
     built_in: BuiltIn,
     servers: Servers,
@@ -26,7 +30,18 @@ impl Driver {
         if agents.is_empty() {
             agents.push(Agent::BuiltIn);
         }
-        Self { built_in: BuiltIn::new(env.clone()), servers: Servers::new(env.clone()), env, agents }
+        Self {
+            built_in: BuiltIn::new(env.clone()),
+            servers: Servers::new(env.clone()),
+            agent_env: env.clone(),
+            env,
+            agents,
+        }
+    }
+
+    /// Gives outside agents another environment. The built-in one withholds variables from its commands by itself.
+    pub fn with_agent_env(self, agent_env: Environment) -> Self {
+        Self { servers: Servers::new(agent_env.clone()), agent_env, ..self }
     }
 
     /// To stop it, cancel and keep waiting: the agent's turn has to be ended too.
@@ -36,7 +51,7 @@ impl Driver {
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
     ) -> Result<Answer, Failure> {
-        self.run_in_time(task, on_progress, cancel).await.map_err(|(failure, _)| failure)
+        self.run_masked(task, on_progress, cancel).await.map_err(|(failure, _)| failure)
     }
 
     /// Cancels and deletes the built-in agent's sessions in a folder, whichever process began them.
@@ -51,7 +66,31 @@ impl Driver {
         tokio::join!(self.servers.shutdown(), self.built_in.shutdown());
     }
 
-    pub(crate) async fn run_in_time(
+    pub(crate) async fn run_masked(
+        &mut self,
+        task: &Task,
+        on_progress: &mut OnProgress<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, Defeat> {
+        let secrets = secrets_in(task.trust.as_ref().map_or(&task.directory, |trust| &trust.folder), &self.env);
+        let mask = secrets.mask(&task.directory);
+        let task = Task { prompt: mask.masked(&task.prompt), ..task.clone() };
+        let mut progress = MaskedProgress::new(mask, on_progress);
+        let mut result = self.run_in_time(&task, &mut |it| progress.tell(it), cancel).await;
+        progress.flush();
+        // The agent may have written a `.env` file meanwhile.
+        let mask = secrets.mask(&task.directory);
+        match &mut result {
+            Ok(Answer { text, structured, .. }) => {
+                mask.hide(text);
+                structured.iter_mut().for_each(|value| mask.hide_in_json(value));
+            }
+            Err((failure, _)) => mask.hide(&mut failure.message),
+        }
+        result
+    }
+
+    async fn run_in_time(
         &mut self,
         task: &Task,
         on_progress: &mut OnProgress<'_>,
@@ -90,8 +129,8 @@ impl Driver {
                 Agent::BuiltIn => Worker::BuiltIn(&mut self.built_in),
                 Agent::Attached(url) => Worker::Server(self.servers.attached(url)),
                 Agent::Managed(program) => Worker::Server(self.servers.managed(program)),
-                Agent::Program(program) => Worker::Program(*program, &self.env),
-                Agent::Acp(agent) => Worker::Acp(agent, &self.env),
+                Agent::Program(program) => Worker::Program(*program, &self.agent_env),
+                Agent::Acp(agent) => Worker::Acp(agent, &self.agent_env),
             };
             let mut result = worker.persist(task, schema.as_ref(), on_progress, cancel).await;
             if let Worker::Server(conversation) = worker {

@@ -64,7 +64,7 @@ impl Driver {
             append(&mut receipt, &begun).map_err(unrecorded)?;
         }
         let task = Task { may_have_begun: may_have_begun || task.may_have_begun, ..task.clone() };
-        let result = self.run_in_time(&task, on_progress, cancel).await;
+        let result = self.run_masked(&task, on_progress, cancel).await;
         // If this fails the task stays begun, which is the safe side.
         let _ = match &result {
             Ok(Answer { text, structured, usage }) => {

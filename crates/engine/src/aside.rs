@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sprag_core::{Failure, ModelId, Prompt, Reply};
+use sprag_core::{Failure, Item, ModelId, Prompt, Reply};
 use sprag_providers::{Model, Request, retry_wait};
 
 use crate::model_call::within;
@@ -20,7 +20,15 @@ impl Engine {
     ) -> Result<Result<Reply, Failure>, Error> {
         let catalog = self.catalog(directory)?;
         let model = catalog.resolve(&choose_model(&catalog, model)?)?;
-        Ok(within(patience, self.ask_model(&model, prompt)).await.flatten())
+        let mask = self.mask(directory);
+        let (system, mut items) = (mask.masked(prompt.system), prompt.items.clone());
+        for item in &mut items {
+            if let Item::User { text, .. } = item {
+                mask.hide(text.to_mut());
+            }
+        }
+        let prompt = Prompt { system: &system, items, ..prompt.clone() };
+        Ok(within(patience, self.ask_model(&model, &prompt)).await.flatten())
     }
 
     pub(crate) async fn ask_model(&self, model: &Model, prompt: &Prompt<'_>) -> Result<Reply, Failure> {

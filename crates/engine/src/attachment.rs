@@ -86,6 +86,9 @@ pub(crate) fn is_media(mime: &str) -> bool {
 
 fn read(url: &Url, workspace: &Workspace) -> Result<(String, Vec<Media>), ToolError> {
     let path = url.to_file_path().map_err(|()| ToolError("The URL names no file on this machine.".into()))?;
+    if sprag_config::is_dotenv(&path) {
+        sprag_config::Secrets::watch(workspace.root(), path.clone());
+    }
     let line = |key: &str| url.query_pairs().find(|(name, _)| name == key)?.1.parse::<usize>().ok();
     let limit = line("end").map(|end| end.saturating_sub(line("start").unwrap_or(1)).saturating_add(1));
     let outcome =

@@ -32,15 +32,15 @@ impl TurnRun<'_> {
     /// Starts the call, asks about it, or refuses it.
     pub(crate) async fn authorize(&self, id: &CallId) -> Result<(), Error> {
         let Some(case) = self.case(&*self.journal().lock().await?, id) else { return Ok(()) };
-        let mut events = match &self.message.extras.format {
+        self.watch_named_files(&case.call);
+        let loss = self.loss_of_secret(&case.call).filter(|_| case.occasion.author == Author::Model);
+        let events = match &self.message.extras.format {
             Some(format) if case.call.tool == Format::TOOL => structured::take_call(format, &case.call)?,
-            _ => vec![match self.tools.blocking(move |tools| case.decide(tools)).await {
+            _ => vec![match self.tools.blocking(move |tools| case.decide(tools, loss)).await {
                 Ok(event) => event,
                 Err(error) => Event::CallFinished { call: id.clone(), outcome: error.into() },
             }],
         };
-        let mask = self.tools.mask();
-        events.iter_mut().for_each(|event| secrets::hide_in(&mask, event));
         if matches!(events[..], [Event::CallStarted { intent: Intent::Outside | Intent::Fetch { .. }, .. }]) {
             self.unsent.lock().push(id.clone());
         }
@@ -104,7 +104,8 @@ impl TurnRun<'_> {
     }
 
     async fn run_call(&self, id: &CallId, cancel: &CancellationToken) -> Result<(), Error> {
-        let call = self.turn(&*self.journal().lock().await?)?.open_call(id).cloned();
+        let mut call = self.turn(&*self.journal().lock().await?)?.open_call(id).cloned();
+        call.iter_mut().for_each(|call| self.restore_typed(call));
         let Some(permit) = call.as_ref().and_then(Permit::of) else { return Ok(()) };
         let mut live = sprag_core::MaskStream::default();
         let mut on_output = |piece: &str| {
@@ -125,12 +126,11 @@ impl TurnRun<'_> {
             _ => self.tools.run(permit, &mut on_output, cancel).await,
         };
         self.add_instructions(&mut outcome).await?;
-        let mask = self.tools.mask();
+        call.iter().for_each(|call| self.watch_named_files(call));
         for artifact in outcome.output_artifact.iter().chain(&outcome.patch_artifact) {
-            secrets::hide_in_file(&mask, &self.session.artifact_path(artifact)).await;
+            secrets::hide_in_file(&self.tools.mask(), &self.session.artifact_path(artifact)).await;
         }
-        let mut event = Event::CallFinished { call: id.clone(), outcome };
-        secrets::hide_in(&mask, &mut event);
+        let event = Event::CallFinished { call: id.clone(), outcome };
         self.journal().record_with_next(|_| Ok(vec![event.clone()]), |session| self.step_if_certain(session)).await
     }
 
@@ -160,7 +160,7 @@ impl TurnRun<'_> {
 }
 
 impl Case {
-    fn decide(mut self, tools: &Tools) -> Result<Event, ToolError> {
+    fn decide(mut self, tools: &Tools, loss: Option<String>) -> Result<Event, ToolError> {
         let mut needs = tools.needs(&self.call)?;
         needs.extend(tools.address_need(&self.call, &self.occasion)?);
         if self.occasion.author != Author::Model {
@@ -171,6 +171,7 @@ impl Case {
         // An allowed call is judged again, because rules and symlinks may have changed while it waited.
         match (tools.policy.judge(kind, &needs, &self.occasion.remembered), &self.call.state) {
             (Verdict::Deny(reason), _) => Ok(self.finish(Outcome::new(CallStatus::Denied, reason))),
+            _ if let Some(why) = loss => Err(ToolError(why)),
             // Where a name leads is found out only once its URL has been approved.
             (Verdict::Ask(asked), CallState::Allowed(request)) if is_private(&asked) && !is_private(&request.needs) => {
                 self.ask(tools, kind, &needs, asked)

@@ -38,7 +38,7 @@ pub(crate) const SPOOL: &str = "spool";
 pub struct Engine(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub(crate) env: Environment,
+    pub(crate) env: Arc<Environment>,
     /// Absolute and without symlinks.
     pub(crate) data_dir: PathBuf,
     pub(crate) store: Store,
@@ -114,7 +114,7 @@ impl Engine {
             seats: Recent::keeping(KEPT_SESSIONS),
             workspaces: Recent::keeping(KEPT_WORKSPACES),
             data_dir,
-            env,
+            env: env.into(),
         })))
     }
 
@@ -266,7 +266,12 @@ impl Engine {
 
     fn handle_at(&self, id: &SessionId, home: Home) -> SessionHandle {
         let Ok(seat) = self.0.seats.get_or_try(id, || {
-            Ok::<_, Infallible>(Seat::new(id.clone(), self.0.store.clone(), self.0.observer.clone()))
+            Ok::<_, Infallible>(Seat::new(
+                id.clone(),
+                self.0.store.clone(),
+                self.0.observer.clone(),
+                self.0.env.clone(),
+            ))
         });
         SessionHandle { engine: self.clone(), seat, home }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sprag_core::{Amendment, ArtifactId, Ending, Event, MessageId, Session, SessionId};
+use sprag_core::{Amendment, ArtifactId, Ending, Event, Mask, MessageId, Session, SessionId};
 use sprag_store::{Query, Subscription};
 
 use crate::journal::Journal;
@@ -42,6 +42,11 @@ impl SessionHandle {
     /// The name of the token that made the session.
     pub fn holder(&self) -> Option<&str> {
         self.home.holder.as_deref()
+    }
+
+    /// Hides the secrets that the session's log never holds.
+    pub fn mask(&self) -> Mask {
+        self.journal().mask(self.directory())
     }
 
     pub(crate) fn journal(&self) -> &Journal {

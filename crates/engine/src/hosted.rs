@@ -58,7 +58,8 @@ impl TurnRun<'_> {
         };
         let (mut events, mut handed) = (Vec::new(), Vec::new());
         for call in &calls {
-            match (&self.message.extras.format, flaw(call, &names)) {
+            self.watch_named_files(call);
+            match (&self.message.extras.format, flaw(call, &names).or_else(|| self.loss_of_secret(call))) {
                 _ if call.state != CallState::Proposed => {}
                 (Some(format), _) if call.tool == Format::TOOL => events.extend(structured::take_call(format, call)?),
                 (_, Some(flaw)) => events.push(Event::CallFinished {
@@ -122,8 +123,11 @@ impl SessionHandle {
                 Some(system) => system,
                 None => context::default_system(&self.engine, self.directory())?,
             };
-            let context =
+            let mut context =
                 Context { system, tools: tools.clone(), recipe: ContentId::of(b"host"), warnings: Vec::new() };
+            if session.context.as_ref() != Some(&context) {
+                context.hide(&self.mask());
+            }
             Ok((session.context.as_ref() != Some(&context))
                 .then_some(Event::ContextFixed(context))
                 .into_iter()
@@ -141,8 +145,7 @@ impl SessionHandle {
             is_meant.then(|| (turn.id().clone(), turn.open_calls().cloned().collect::<Vec<_>>()))
         };
         let Some((message, calls)) = self.inspect(pending).await? else { return Ok(()) };
-        let mask = self.engine.mask(self.directory());
-        outcomes.iter_mut().for_each(|(_, outcome)| admit(outcome, &mask));
+        outcomes.iter_mut().for_each(|(_, outcome)| admit(outcome));
         let mut finished: Vec<_> = calls
             .iter()
             .map(|call| {
@@ -216,9 +219,8 @@ impl SessionHandle {
     /// Adds a turn from a host's history. One that is not over goes on from its last step.
     pub async fn import(&self, new: NewMessage, mut steps: Vec<HostedStep>, is_over: bool) -> Result<MessageId, Error> {
         let (engine, id, new) = (self.engine.clone(), MessageId::new(mint::seed()), self.prepare_past(new).await?);
-        let mask = engine.mask(self.directory());
         for (call, outcome) in steps.iter_mut().flat_map(|step| &mut step.calls) {
-            admit(outcome, &mask);
+            admit(outcome);
             // Nobody watched the disk, so a check from before this call proves nothing.
             outcome.untracked = may_change(&call.tool);
         }

@@ -174,6 +174,7 @@ impl Import {
             undo(&mut timeline, updated_at, message);
         }
         timeline.push((updated_at, Event::SessionImported { origin: origin.clone() }));
+        timeline.iter_mut().for_each(|(_, event)| event.hide(|| &self.mask));
         let now = mint::now();
         let (session, append) = beginning(&id, timeline.into_iter().map(|(at, event)| (at.min(now), event)))?;
         self.appends.push(append);
@@ -206,7 +207,6 @@ impl Import {
     fn message(&self, message: Message) -> Message {
         let Extras { agent, variant, mut notes, mut media, mentions, no_reply, compacts, command, .. } = message.extras;
         notes.extend(take_unfit(&mut media));
-        notes.iter_mut().for_each(|note| self.mask.hide(note));
         let extras =
             Extras { agent, variant, notes, media, mentions, no_reply, compacts, command, ..Extras::default() };
         Message { delivery: Delivery::Awaited, limits: Limits::default(), extras, ..message }
@@ -243,8 +243,7 @@ impl Import {
             answers,
             ..Outcome::new(status, text)
         };
-        admit(&mut call.outcome, &self.mask);
-        call.outcome.diff.iter_mut().for_each(|diff| self.mask.hide(diff));
+        admit(&mut call.outcome);
         match &mut call.start {
             Some((_, Intent::Task { session: child, .. })) => {
                 let new = self.child_id(session, child);

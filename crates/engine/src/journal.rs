@@ -1,8 +1,11 @@
-//! One session's log together with its fold. All changes to a session go through `Journal::record`.
+//! One session's log together with its fold. All changes to a session go through `Journal::record`,
+//! which masks them.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use sprag_core::{Event, Intent, Millis, Record, Session, SessionId, Setup};
+use sprag_config::{Environment, Secrets};
+use sprag_core::{Event, Intent, Mask, Millis, Record, Session, SessionId, Setup};
 use sprag_store::{Append, Store, StoreError};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -16,17 +19,21 @@ pub(crate) struct Journal {
     pub(crate) id: SessionId,
     store: Store,
     observer: Observer,
+    env: Arc<Environment>,
+    /// Those of the running turn. Without one, they are gathered when they are needed.
+    pub(crate) secrets: parking_lot::Mutex<Option<Secrets>>,
     /// `None` until loaded, and whenever it may be ahead of the log.
     session: Mutex<Option<Session>>,
 }
 
 impl Journal {
-    pub(crate) fn new(id: SessionId, store: Store, observer: Observer) -> Self {
-        Self { id, store, observer, session: Mutex::new(None) }
+    pub(crate) fn new(id: SessionId, store: Store, observer: Observer, env: Arc<Environment>) -> Self {
+        Self { id, store, observer, env, secrets: None.into(), session: Mutex::new(None) }
     }
 
     /// Does nothing if the log has been begun already.
     pub(crate) async fn begin(&self, setup: Setup, events: Vec<Event>) -> Result<(), Error> {
+        let events = self.masked(&setup.directory, events);
         let (now, created) = (mint::now(), Event::SessionCreated(Box::new(setup)));
         let (session, append) = beginning(&self.id, [created].into_iter().chain(events).map(|event| (now, event)))?;
         let mut slot = self.session.lock().await;
@@ -67,7 +74,9 @@ impl Journal {
         for _ in 0..MAX_CONFLICTS {
             let mut session = self.take_or_load(&mut slot).await?;
             let mut records = match decide(&session) {
-                Ok(events) if !events.is_empty() => self.number(session.seq, events),
+                Ok(events) if !events.is_empty() => {
+                    self.number(session.seq, self.masked(&session.setup.directory, events))
+                }
                 nothing => {
                     *slot = Some(session);
                     return nothing.map(drop);
@@ -136,6 +145,17 @@ impl Journal {
             page.iter().try_for_each(|record| session.apply(record))?;
         }
         Ok(())
+    }
+
+    pub(crate) fn mask(&self, directory: &str) -> Mask {
+        let secrets = self.secrets.lock().clone();
+        secrets.unwrap_or_else(|| crate::secrets_in(directory.as_ref(), &self.env)).mask(directory.as_ref())
+    }
+
+    fn masked(&self, directory: &str, mut events: Vec<Event>) -> Vec<Event> {
+        let mask = OnceCell::new();
+        events.iter_mut().for_each(|event| event.hide(|| mask.get_or_init(|| self.mask(directory))));
+        events
     }
 
     fn number(&self, after: u64, events: Vec<Event>) -> Vec<Arc<Record>> {

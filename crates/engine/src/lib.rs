@@ -23,6 +23,7 @@
 mod answer;
 mod aside;
 mod attachment;
+mod call_secrets;
 mod calls;
 mod command;
 mod compaction;

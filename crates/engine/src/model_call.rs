@@ -120,7 +120,7 @@ impl TurnRun<'_> {
 
     async fn stream(&self, step: &StepId, request: &Request) -> Result<Result<Reply, ProviderError>, Error> {
         let engine = &self.session.engine.0;
-        let streamed = Streamed::new(&engine.store, self.session.id(), step);
+        let streamed = Streamed::new(&engine.store, self.session.id(), step, &self.tools.mask());
         let mut on_delta = |delta: Delta<'_>| streamed.push(delta);
         let mut reply = pin!(engine.client.stream(request, &mut on_delta));
         let mut publishing = pin!(streamed.keep_publishing());
@@ -130,7 +130,7 @@ impl TurnRun<'_> {
                 () = self.cancel.cancelled() => break Ok(streamed.cut_short()),
                 () = tokio::time::sleep(BATCH_EVERY) => self.journal().append(streamed.take_batch()).await?,
                 never = &mut publishing => match never {},
-                reply = &mut reply => break reply,
+                reply = &mut reply => break reply.inspect(|_| streamed.flush()),
             }
         };
         streamed.publish();

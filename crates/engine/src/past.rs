@@ -3,8 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 use sprag_core::{
-    Author, Call, CallId, Compaction, Correction, Ending, Event, Intent, Mask, Media, Message, MessageId, Millis,
-    ModelId, Outcome, Reply, Standing, Step, StepId, Turn,
+    Author, Call, CallId, Compaction, Correction, Ending, Event, Intent, Media, Message, MessageId, Millis, ModelId,
+    Outcome, Reply, Standing, Step, StepId, Turn,
 };
 use sprag_tools::MAX_MEDIA_BYTES;
 
@@ -123,12 +123,11 @@ impl PastCall {
     }
 }
 
-/// A result from elsewhere stays in the history, so it must hold no key, and nothing that a provider would refuse.
-pub(crate) fn admit(outcome: &mut Outcome, mask: &Mask) {
+/// A result from elsewhere stays in the history, so it must hold nothing that a provider would refuse.
+pub(crate) fn admit(outcome: &mut Outcome) {
     for note in take_unfit(&mut outcome.media) {
         outcome.text.extend(["\n", &note]);
     }
-    mask.hide(&mut outcome.text);
 }
 
 /// Removes what a provider would refuse every time, and returns a note for each.

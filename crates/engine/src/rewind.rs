@@ -107,7 +107,7 @@ impl SessionHandle {
             return Ok(Vec::new());
         }
         let workspace = self.engine.workspace(self.directory())?;
-        let mask = self.engine.mask(self.directory());
+        let mask = self.mask();
         let mut room = MAX_DIFFS_BYTES;
         let diff = move |change: Change| {
             let mut patch = if room == 0 { String::new() } else { workspace.diff(std::slice::from_ref(&change)) };
@@ -124,7 +124,7 @@ impl SessionHandle {
             return Ok(Some(Vec::new()));
         }
         let workspace = self.engine.workspace(self.directory())?;
-        let mask = self.engine.mask(self.directory());
+        let mask = self.mask();
         let (changes, mut room) = (changes.to_vec(), MAX_DIFFS_BYTES);
         let mut text = move |version: &Version| {
             if *version == Version::Absent {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use sprag_config::{Library, Settings};
+use sprag_config::{Environment, Library, Settings};
 use sprag_core::{Event, MessageId, Session, SessionId, Summary, Takeover};
 use sprag_store::{Ownership, Presence, Store};
 use tokio::sync::{Mutex, watch};
@@ -30,6 +30,8 @@ pub(crate) struct Seat {
     pub(crate) journal: Journal,
     /// A subagent works with the settings that its parent's turn began with, which no command has had a hand in.
     pub(crate) inherited: parking_lot::Mutex<Option<Arc<(Settings, Library)>>>,
+    /// The arguments of typed commands that hold a secret, which the log has only masked.
+    pub(crate) typed: parking_lot::Mutex<HashMap<MessageId, String>>,
     control: Mutex<Control>,
     /// Why the runner gave up, for those who wait on it.
     fault: watch::Sender<Option<String>>,
@@ -44,10 +46,11 @@ struct Control {
 }
 
 impl Seat {
-    pub(crate) fn new(id: SessionId, store: Store, observer: Observer) -> Self {
+    pub(crate) fn new(id: SessionId, store: Store, observer: Observer, env: Arc<Environment>) -> Self {
         Self {
-            journal: Journal::new(id, store, observer),
+            journal: Journal::new(id, store, observer, env),
             inherited: None.into(),
+            typed: Default::default(),
             control: Mutex::default(),
             fault: watch::Sender::new(None),
         }

@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use sprag_config::{Environment, Secret, Secrets, Settings};
-use sprag_core::{Event, Mask};
+use sprag_core::Mask;
 use sprag_providers::Catalog;
 
 use crate::Engine;
 
-/// With settings that cannot be read, these are the secrets in the environment and in `.env` files.
+/// Settings that cannot be read are reported by whoever needs them. Here the user's own stand in for them.
 pub fn secrets_in(directory: &Path, env: &Environment) -> Secrets {
-    let settings = Settings::load(directory, env).unwrap_or_default();
+    let settings = Settings::load(directory, env).or_else(|_| Settings::load("/".as_ref(), env)).unwrap_or_default();
     gather(&Catalog::new(&settings, env), &settings, env)
 }
 
@@ -26,16 +26,6 @@ impl Engine {
     /// Hides every secret that is known in a folder.
     pub fn mask(&self, directory: &str) -> Mask {
         secrets_in(directory.as_ref(), self.env()).mask(directory.as_ref())
-    }
-}
-
-pub(crate) fn hide_in(mask: &Mask, event: &mut Event) {
-    match event {
-        Event::CallFinished { outcome, .. } => {
-            outcome.diff.iter_mut().chain([&mut outcome.text]).for_each(|text| mask.hide(text))
-        }
-        Event::PermissionAsked(request) => request.diff.iter_mut().for_each(|text| mask.hide(text)),
-        _ => {}
     }
 }
 

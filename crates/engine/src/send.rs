@@ -118,12 +118,17 @@ impl SessionHandle {
         let id = new.id.clone().unwrap_or_else(|| MessageId::new(mint::seed()));
         // The old answer must not pass for one that met a new contract or schema.
         let differs = |sent: &Message| {
-            (&sent.text, &sent.extras.contract, &sent.extras.format)
-                != (&new.text, &new.extras.contract, &new.extras.format)
+            (&sent.extras.contract, &sent.extras.format) != (&new.extras.contract, &new.extras.format)
+                || self.mask().tells_apart(&sent.text, &new.text)
         };
         let is_reused = |session: &Session| session.turn(&id).is_some_and(|turn| differs(&turn.message));
         if new.id.is_some() && self.inspect(is_reused).await? {
             return Err(Error::IdReused(id));
+        }
+        if let Some(typed) = new.extras.opening.as_ref().filter(|it| it.tool == "bash")
+            && self.mask().masked(&typed.arguments).contains(sprag_core::MASK)
+        {
+            self.seat.typed.lock().insert(id.clone(), typed.arguments.clone());
         }
         let (engine, message, inherited) = (self.engine.clone(), id.clone(), self.seat.inherited.lock().clone());
         let queue = move |session: &Session| {
@@ -192,7 +197,7 @@ impl SessionHandle {
         if new.attachments.len() > MAX_ATTACHMENTS {
             return Err(Error::Invalid(format!("a message takes at most {MAX_ATTACHMENTS} attachments")));
         }
-        let (workspace, mask) = (self.engine.workspace(self.directory())?, self.engine.mask(self.directory()));
+        let (workspace, mask) = (self.engine.workspace(self.directory())?, self.mask());
         let read = move || {
             for file in std::mem::take(&mut new.attachments) {
                 file.add_to(&mut new.extras, &workspace)?;

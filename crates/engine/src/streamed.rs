@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sprag_core::{Block, Channel, Event, Live, Reply, SessionId, StepId, Stop};
+use sprag_core::{Block, Channel, Event, Live, Mask, MaskStream, Reply, SessionId, StepId, Stop};
 use sprag_providers::Delta;
 use sprag_store::Store;
 use tokio::sync::Notify;
@@ -22,7 +22,6 @@ pub(crate) struct Streamed<'a> {
     is_holding: Notify,
 }
 
-#[derive(Default)]
 struct State {
     channels: [Written; 2],
     published_at: Option<Instant>,
@@ -30,14 +29,29 @@ struct State {
 
 #[derive(Default)]
 struct Written {
+    incoming: MaskStream,
+    /// Masked.
     text: String,
     published: usize,
     stored: usize,
 }
 
+impl Written {
+    fn flush(&mut self) {
+        self.text += &self.incoming.flush_str();
+    }
+}
+
 impl<'a> Streamed<'a> {
-    pub(crate) fn new(store: &'a Store, session: &'a SessionId, step: &'a StepId) -> Self {
-        Self { store, session, step, state: Mutex::default(), is_holding: Notify::new() }
+    pub(crate) fn new(store: &'a Store, session: &'a SessionId, step: &'a StepId, mask: &Mask) -> Self {
+        let channels = CHANNELS.map(|_| Written { incoming: mask.clone().stream(), ..Written::default() });
+        Self {
+            store,
+            session,
+            step,
+            state: Mutex::new(State { channels, published_at: None }),
+            is_holding: Notify::new(),
+        }
     }
 
     pub(crate) fn push(&self, delta: Delta<'_>) {
@@ -45,6 +59,7 @@ impl<'a> Streamed<'a> {
             Delta::Text(channel, text) if self.add(channel, text) => self.publish(),
             Delta::Text(..) => self.is_holding.notify_one(),
             Delta::Call { index, tool, argument_chars } => {
+                self.flush();
                 self.publish();
                 let progress = Live::CallProgress { step: self.step.clone(), index, tool: tool.into(), argument_chars };
                 self.store.publish(self.session, progress);
@@ -52,11 +67,20 @@ impl<'a> Streamed<'a> {
         }
     }
 
+    /// Adds the text that was held back in case it began a secret.
+    pub(crate) fn flush(&self) {
+        self.state.lock().channels.iter_mut().for_each(Written::flush);
+    }
+
     /// Says whether a frame is due.
     fn add(&self, channel: Channel, text: &str) -> bool {
         let State { channels, published_at } = &mut *self.state.lock();
+        if channel == Channel::Text {
+            // The last of the reasoning must not come after the answer has begun.
+            channels[Channel::Reasoning as usize].flush();
+        }
         let written = &mut channels[channel as usize];
-        written.text.push_str(text);
+        written.text += &written.incoming.push_str(text);
         written.text.len() - written.published >= MAX_HELD_BYTES
             || published_at.is_none_or(|at| at.elapsed() >= FRAME_GAP)
     }
@@ -92,6 +116,7 @@ impl<'a> Streamed<'a> {
 
     /// What the person has already read stays in the history.
     pub(crate) fn cut_short(&self) -> Reply {
+        self.flush();
         let [reasoning, text] = &self.state.lock().channels;
         let blocks = [
             (!reasoning.text.is_empty()).then(|| Block::Reasoning { text: reasoning.text.clone(), replay: None }),

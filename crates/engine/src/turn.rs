@@ -37,7 +37,9 @@ impl SessionHandle {
         let Some(message) = self.journal().lock().await?.current_turn().map(|turn| turn.message.clone()) else {
             return Ok(());
         };
-        let ending = match self.drive(&message).await {
+        let driven = self.drive(&message).await;
+        *self.journal().secrets.lock() = None;
+        let ending = match driven {
             Ok(Some(ending)) => ending,
             Ok(None) => return Ok(()),
             Err(Error::Setup(why) | Error::Settings(why)) => match self.meet_obstacle(why).await? {
@@ -68,6 +70,7 @@ impl SessionHandle {
             return Ok(Some(ending));
         }
         let run = TurnRun::new(self, message).await?;
+        *self.journal().secrets.lock() = Some(run.tools.secrets.clone());
         if run.turn(&*self.journal().lock().await?)?.deadline().is_some_and(|deadline| deadline <= mint::now()) {
             run.stop_late().await?;
         }

@@ -1,7 +1,10 @@
-//! A disposable clone that borrows the gate's objects. Its refs, hooks and settings are its own, so nothing that a
-//! command does to them reaches the gate.
+//! A disposable clone that borrows the gate's objects.
+//!
+//! It has two git folders. The gate's lies outside the checkout, where no agent or command can write. The `.git` inside
+//! is a copy for them, which the gate replaces before each act and never runs git in. So no hook, setting, attribute,
+//! commit or rebase step that they put there has any effect on the gate.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use crate::git::{Commit, Git};
@@ -10,11 +13,16 @@ use crate::{Error, folder};
 /// Marks a commit that the gate wrote.
 pub(crate) const FIX_TRAILER: &str = "Sprag-Fix";
 
-/// Global settings that would alter the files under test, hide a conflict or leave a daemon behind.
-const TURNED_OFF: [&str; 3] = ["core.autocrlf", "rerere.enabled", "core.fsmonitor"];
+/// Global settings that would alter the files under test, hide a conflict, leave a daemon behind, spread the index over
+/// several files, or make git look into a submodule.
+const TURNED_OFF: [&str; 6] =
+    ["core.autocrlf", "rerere.enabled", "core.fsmonitor", "core.splitIndex", "submodule.recurse", "commit.status"];
+/// What agents and commands need of the gate's git folder to see the commit, the changes and a conflict's sides.
+const PUBLISHED: [&str; 6] = ["HEAD", "config", "index", "shallow", "MERGE_HEAD", "REBASE_HEAD"];
 
 pub(crate) struct Checkout {
     git: Git,
+    git_dir: PathBuf,
     /// The gate's repository.
     source: PathBuf,
 }
@@ -27,10 +35,17 @@ pub(crate) enum Move {
 }
 
 impl Checkout {
-    pub(crate) fn new(path: &Path, source: PathBuf, git: &Git) -> Self {
-        // Whatever a command does to the folder, git never looks for a repository above it.
-        let git = git.at(path).with("GIT_CEILING_DIRECTORIES", path.with_file_name("").to_string_lossy());
-        Self { git: TURNED_OFF.iter().fold(git, |git, key| git.configured(key, "false")), source }
+    pub(crate) fn new(path: &Path, git_dir: PathBuf, source: PathBuf, git: &Git) -> Self {
+        let git = git.at(path).with("GIT_DIR", git_dir.to_string_lossy()).with("GIT_WORK_TREE", path.to_string_lossy());
+        Self { git: TURNED_OFF.iter().fold(git, |git, key| git.configured(key, "false")), git_dir, source }
+    }
+
+    pub(crate) fn git(&self) -> &Git {
+        &self.git
+    }
+
+    pub(crate) fn git_dir(&self) -> &Path {
+        &self.git_dir
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -49,26 +64,112 @@ impl Checkout {
 
     /// Ignored files stay, so that a build need not start over.
     pub(crate) async fn reset(&self, commit: &str) -> Result<(), Error> {
-        let check_out = async || self.git.run(&["checkout", "--quiet", "--force", "--detach", commit]).await;
-        if self.own_file("HEAD").exists() && !self.is_moving() && check_out().await.is_ok() {
-            return self.git.run(&["clean", "-ffdq"]).await.map(drop);
+        let check_out = async || {
+            self.empty_submodules().await?;
+            self.git.run(&["checkout", "--quiet", "--force", "--detach", commit]).await
+        };
+        if folder::is_real(self.path())
+            && self.own_file("HEAD").exists()
+            && !self.is_moving()
+            && check_out().await.is_ok()
+        {
+            self.git.run(&["clean", "-ffdq"]).await?;
+        } else {
+            self.create(commit).await?;
+            check_out().await?;
         }
-        folder::remove(self.path())?;
-        fs::create_dir_all(self.path()).map_err(Error::file(self.path()))?;
+        self.publish()
+    }
+
+    async fn create(&self, commit: &str) -> Result<(), Error> {
+        for path in [&self.git_dir, self.path()] {
+            folder::remove(path)?;
+            fs::create_dir_all(path).map_err(Error::file(path))?;
+        }
         let format = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
-        self.git.run(&["init", "--quiet", "--template=", format]).await?;
+        self.git
+            .clone()
+            .with("GIT_DEFAULT_REF_FORMAT", "files")
+            .run(&["init", "--quiet", "--template=", format])
+            .await?;
+        self.git.ask(&["config", "--local", "--unset", "core.worktree"]).await?;
         let alternates = self.own_file("objects/info/alternates");
         fs::write(&alternates, format!("{}\n", self.source.join("objects").display()))
             .map_err(Error::file(alternates))?;
         // There is one only if the user's clone is shallow.
         let _ = fs::copy(self.source.join("shallow"), self.own_file("shallow"));
-        check_out().await.map(drop)
+        Ok(())
     }
 
-    /// Commits the files as they are on top of `parent`, whatever an agent has done to the history. `None` if they are
-    /// the same. With `--update` new files are left out, and with `--all` they are not.
-    pub(crate) async fn commit(&self, parent: &str, which: &str, message: &str) -> Result<Option<Commit>, Error> {
-        self.git.run(&["add", which]).await?;
+    /// Replaces the checkout's `.git`. It is made outside and moved in, so that no planted link is written through.
+    fn publish(&self) -> Result<(), Error> {
+        let (draft, dot_git) = (self.path().with_extension("git"), self.path().join(".git"));
+        [&draft, &dot_git].into_iter().try_for_each(|path| folder::remove(path))?;
+        let write = || {
+            ["objects/info", "refs/heads", "refs/tags"].iter().try_for_each(|it| fs::create_dir_all(draft.join(it)))?;
+            let objects = [&self.source, &self.git_dir].map(|it| format!("{}\n", it.join("objects").display()));
+            fs::write(draft.join("objects/info/alternates"), objects.concat())?;
+            for name in PUBLISHED.iter().filter(|name| self.own_file(name).exists()) {
+                fs::copy(self.own_file(name), draft.join(name))?;
+                // Git takes a file that is older than the index for unchanged.
+                File::open(draft.join(name))?.set_modified(self.own_file(name).metadata()?.modified()?)?;
+            }
+            fs::rename(&draft, &dot_git)
+        };
+        write().map_err(Error::file(&dot_git))
+    }
+
+    /// Git would enter a repository that a command has put there, and obey its settings. Returns their paths.
+    async fn empty_submodules(&self) -> Result<Vec<String>, Error> {
+        let index = self.git.entries(&["ls-files", "-z", "--stage"]).await?;
+        let paths = index.iter().filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
+        let paths: Vec<String> = paths.map(|(_, path)| path.into()).collect();
+        for path in paths.iter().map(|path| self.path().join(path)) {
+            if path.ancestors().take_while(|it| *it != self.path()).all(folder::is_real) {
+                folder::remove(&path)?;
+                fs::create_dir(&path).map_err(Error::file(&path))?;
+            }
+        }
+        Ok(paths)
+    }
+
+    /// Stages the files as they are. With `--update` new files are left out, and with `--all` they are not. Submodules
+    /// and other nested repositories always are.
+    pub(crate) async fn stage(&self, which: &str) -> Result<(), Error> {
+        let submodules = self.empty_submodules().await?;
+        let nested = self.new_files().await?.into_iter().filter(|path| path.ends_with('/'));
+        let left_out: Vec<_> =
+            submodules.into_iter().chain(nested).map(|it| format!(":(exclude,literal){it}")).collect();
+        let args = ["add", which, "--"].into_iter().chain(left_out.iter().map(String::as_str));
+        self.git.run(&args.collect::<Vec<_>>()).await.map(drop)
+    }
+
+    /// Stages the tracked files, and the new ones that the fixer has staged in its own `.git`.
+    pub(crate) async fn stage_resolution(&self) -> Result<(), Error> {
+        self.stage("--update").await?;
+        let index = self.path().join(".git/index");
+        if !index.is_file() {
+            return Ok(());
+        }
+        let theirs = self.git.clone().with("GIT_INDEX_FILE", index.to_string_lossy());
+        let staged = theirs.entries(&["ls-files", "-z"]).await.unwrap_or_default();
+        for file in self.new_files().await?.iter().filter(|file| staged.contains(file)) {
+            self.git.run(&["update-index", "--add", "--", file]).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn unstage(&self, parent: &str, file: &str) -> Result<(), Error> {
+        self.git.run(&["reset", "--quiet", parent, "--", &format!(":(literal){file}")]).await.map(drop)
+    }
+
+    /// A nested repository is listed as its folder, with a slash.
+    async fn new_files(&self) -> Result<Vec<String>, Error> {
+        self.git.entries(&["ls-files", "-z", "--others", "--exclude-standard"]).await
+    }
+
+    /// Commits what is staged on top of `parent`. `None` if that changes nothing.
+    pub(crate) async fn commit(&self, parent: &str, message: &str) -> Result<Option<Commit>, Error> {
         if self.git.ask(&["diff-index", "--cached", "--quiet", parent]).await?.is_some() {
             return Ok(None);
         }
@@ -89,7 +190,7 @@ impl Checkout {
                 let list = self.own_file("sprag-todo");
                 let picks: String = commits.iter().map(|commit| format!("pick {commit}\n")).collect();
                 fs::write(&list, picks + "noop\n").map_err(Error::file(list))?;
-                let git = self.git.clone().with("GIT_SEQUENCE_EDITOR", "cp .git/sprag-todo");
+                let git = self.git.clone().with("GIT_SEQUENCE_EDITOR", r#"cp "$GIT_DIR/sprag-todo""#);
                 self.proceed(&git, &["rebase", "--quiet", "--interactive", "--empty=drop", "--onto", onto, "HEAD"])
                     .await
             }
@@ -105,7 +206,10 @@ impl Checkout {
     }
 
     pub(crate) async fn conflicted_files(&self) -> Result<Vec<String>, Error> {
-        self.git.entries(&["diff", "-z", "--name-only", "--diff-filter=U"]).await
+        let stages = self.git.entries(&["ls-files", "-z", "--unmerged"]).await?;
+        let mut files: Vec<String> = stages.iter().filter_map(|it| Some(it.split_once('\t')?.1.into())).collect();
+        files.dedup();
+        Ok(files)
     }
 
     /// Whether each conflict is between two texts.
@@ -119,9 +223,8 @@ impl Checkout {
         true
     }
 
-    /// Takes the files as they are, and goes on to the next conflict.
+    /// Commits what is staged, and goes on to the next conflict.
     pub(crate) async fn carry_on(&self) -> Result<(), Error> {
-        self.git.run(&["add", "--update"]).await?;
         self.proceed(&self.git, if self.is_merging() { &["commit", "--no-edit"] } else { &["rebase", "--continue"] })
             .await
     }
@@ -137,11 +240,11 @@ impl Checkout {
     async fn proceed(&self, git: &Git, args: &[&str]) -> Result<(), Error> {
         match git.run(args).await {
             Err(error) if self.conflicted_files().await?.is_empty() => Err(error),
-            _ => Ok(()),
+            _ => self.publish(),
         }
     }
 
     fn own_file(&self, name: &str) -> PathBuf {
-        self.path().join(".git").join(name)
+        self.git_dir.join(name)
     }
 }

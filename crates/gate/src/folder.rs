@@ -3,9 +3,11 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
+use sprag_engine::core::Mask;
 
 use crate::error::refuse;
 use crate::run::RUN_VERSION;
@@ -15,8 +17,9 @@ use crate::{Error, Run, Step};
 const MAX_LOG_BYTES: u64 = 16 << 20;
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
+/// Its path, and the secrets that its logs must not hold.
 #[derive(Clone, Debug)]
-pub(crate) struct RunFolder(pub(crate) PathBuf);
+pub(crate) struct RunFolder(pub(crate) PathBuf, Arc<Mutex<Mask>>);
 
 /// The right to change a run. The kernel frees it at death.
 pub(crate) struct Claim {
@@ -25,6 +28,19 @@ pub(crate) struct Claim {
 }
 
 impl RunFolder {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self(path, Arc::default())
+    }
+
+    pub(crate) fn mask(&self) -> Mask {
+        self.1.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn add_to_mask(&self, more: &Mask) {
+        let mut mask = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+        *mask = mask.with(more);
+    }
+
     pub(crate) fn read(&self) -> Result<Run, Error> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -69,7 +85,7 @@ impl RunFolder {
     pub(crate) fn log(&self, step: Step, text: &str) {
         let Ok(mut log) = File::options().create(true).append(true).open(self.log_path(step)) else { return };
         if log.metadata().is_ok_and(|log| log.len() < MAX_LOG_BYTES) {
-            let _ = log.write_all(text.as_bytes());
+            let _ = log.write_all(self.mask().masked(text).as_bytes());
         }
     }
 
@@ -85,6 +101,11 @@ impl RunFolder {
     /// The default branch, checked out.
     pub(crate) fn trusted(&self) -> PathBuf {
         self.0.join("trusted")
+    }
+
+    /// Holds the git folders of the run's checkouts, where no agent or command can write.
+    pub(crate) fn git_folders(&self) -> PathBuf {
+        self.0.join("git")
     }
 
     fn record(&self) -> PathBuf {
@@ -117,6 +138,11 @@ pub(crate) async fn lock_within(lock: &File, limit: Duration) -> io::Result<bool
     }
 }
 
+/// Whether it is a folder, and not a link to one.
+pub(crate) fn is_real(folder: &Path) -> bool {
+    folder.symlink_metadata().is_ok_and(|it| it.is_dir())
+}
+
 /// All or nothing, and on disk when it returns.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     let folder = path.parent().unwrap_or(path);
@@ -130,8 +156,9 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     write().map_err(Error::file(path))
 }
 
+/// Also removes a file or a link that stands in the folder's place.
 pub(crate) fn remove(folder: &Path) -> Result<(), Error> {
-    match fs::remove_dir_all(folder) {
+    match if is_real(folder) { fs::remove_dir_all(folder) } else { fs::remove_file(folder) } {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::file(folder)(error)),
         _ => Ok(()),
     }

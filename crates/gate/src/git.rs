@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_engine::Environment;
+use sprag_engine::core::absolute_search_path;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{ChildStdout, Command};
 
@@ -54,7 +55,8 @@ pub(crate) struct Git {
 
 impl Git {
     pub(crate) fn new(folder: &Path, env: &Environment) -> Self {
-        let env = env.iter().map(|(name, it)| (name.into(), it.into())).collect();
+        let path = env.get("PATH").map(|path| ("PATH".into(), absolute_search_path(path)));
+        let env = env.iter().map(|(name, it)| (name.into(), it.into())).chain(path).collect();
         let git = Self { folder: folder.into(), env, lock: None };
         git.with("GIT_TERMINAL_PROMPT", "0").with("GIT_EDITOR", "true").with("GIT_LFS_SKIP_SMUDGE", "1")
     }

@@ -24,7 +24,7 @@ const MAX_SHOWN_DIFF_BYTES: usize = 4 << 20;
 
 impl Gate {
     pub(crate) fn folder(&self, id: u64) -> RunFolder {
-        RunFolder(self.root.join("runs").join(id.to_string()))
+        RunFolder::new(self.root.join("runs").join(id.to_string()))
     }
 
     /// The newest first.
@@ -79,8 +79,11 @@ impl Gate {
     }
 
     /// Answers a run that is waiting. `Abort` also ends one that is running.
-    pub async fn respond(&self, id: u64, decision: Decision) -> Result<Run, Error> {
+    pub async fn respond(&self, id: u64, mut decision: Decision) -> Result<Run, Error> {
         self.refuse_nesting()?;
+        if let Decision::Fix { note: Some(note), .. } = &mut decision {
+            self.mask().await.hide(note);
+        }
         let seen = self.folder(id).read()?;
         if decision == Decision::Abort && !seen.state.is_over() {
             return self.cancel(id, "aborted").await;
@@ -122,7 +125,8 @@ impl Gate {
         let flags = ["diff", "--no-color", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/", &range, "--"];
         let args: Vec<_> = flags.into_iter().chain(finding.report.file.as_deref()).collect();
         let patch = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1").patch(&args, &[], MAX_SHOWN_DIFF_BYTES).await?;
-        Ok(if patch.is_cut { patch.text + "\n[diff cut here]" } else { patch.text })
+        let text = self.mask().await.masked(&patch.text);
+        Ok(if patch.is_cut { text + "\n[diff cut here]" } else { text })
     }
 
     /// Records a run, and supersedes the branch's others. It is on disk when this returns.
@@ -130,11 +134,14 @@ impl Gate {
         &self,
         branch: &str,
         pushed: &str,
-        options: Options,
+        mut options: Options,
         continued: Option<&Run>,
     ) -> Result<Run, Error> {
         self.refuse_nesting()?;
         options.check()?;
+        if let Some(intent) = &mut options.intent {
+            self.mask().await.hide(intent);
+        }
         let path = self.root.join("lock");
         let admission = Arc::new(folder::open_lock(&path)?);
         if !folder::lock_within(&admission, ADMISSION_WAIT).await.map_err(Error::file(&path))? {

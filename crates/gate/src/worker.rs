@@ -45,7 +45,7 @@ pub(crate) struct Worker<'a> {
 pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     // Leaves the terminal of whoever pushed, and its Ctrl-C.
     let _ = rustix::process::setsid();
-    let claim = Claim { folder: RunFolder(folder.into()), lock: take_input().map_err(Error::file(folder))? };
+    let claim = Claim { folder: RunFolder::new(folder.into()), lock: take_input().map_err(Error::file(folder))? };
     let git_lock = Arc::new(folder::open_lock(&folder.join("git.lock"))?);
     let mut gate = Gate::at(folder.ancestors().nth(2).unwrap_or(folder), env);
     gate.git = gate.git.holding(Some(git_lock.clone()));
@@ -60,8 +60,10 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     let steps = async {
         // A dead worker's git command goes on, and would get in the way of the same act begun anew.
         folder::lock_within(&git_lock, git::TIMEOUT).await.map_err(Error::file(folder))?;
+        claim.folder.add_to_mask(&gate.mask().await);
         let remote = Remote::of(&gate).await?;
-        let checkout = Checkout::new(&path, gate.repository(), &remote.borrowed);
+        let checkout =
+            Checkout::new(&path, claim.folder.git_folders().join("checkout"), gate.repository(), &remote.borrowed);
         let (gate, claim, shell, env, cancel, settings) = (&gate, &claim, &shell, &env, &cancel, Default::default());
         let (run, driver) = (&mut run, &mut driver);
         Worker { gate, claim, run, remote, checkout, shell, settings, driver, env, cancel }.steps().await
@@ -73,7 +75,9 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     };
     match (claim.folder.cancel_request().filter(|_| !run.state.is_over()), outcome) {
         (Some(why), _) => run.end(State::Cancelled, why),
-        (None, Err(error)) if !run.state.is_over() => run.end(State::Failed, error.to_string()),
+        (None, Err(error)) if !run.state.is_over() => {
+            run.end(State::Failed, claim.folder.mask().masked(&error.to_string()))
+        }
         (None, _) => {}
     }
     // Nothing that the run started may still be acting when somebody sees that it has stopped.
@@ -91,7 +95,9 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     }
     driver.shutdown().await;
     if run.state.is_over() {
-        [path, claim.folder.trusted(), folder.join("spool")].iter().try_for_each(|it| folder::remove(it))?;
+        [path, claim.folder.trusted(), claim.folder.git_folders(), folder.join("spool")]
+            .iter()
+            .try_for_each(|it| folder::remove(it))?;
         gate.prune(&gate.runs()?).await?;
     }
     fs::remove_file(claim.folder.pid_path()).map_err(Error::file(folder))
@@ -134,7 +140,7 @@ impl Worker<'_> {
         while self.run.state == State::Running && !self.cancel.is_cancelled() {
             self.claim.save(self.run)?;
             let Some((step, state)) = self.run.current().map(|step| (step.name, step.state)) else { break };
-            let outcome = match (step, state) {
+            let mut outcome = match (step, state) {
                 (Step::Rebase, _) => self.rebase().await?,
                 (_, StepState::Fixing) => self.fix(step).await?,
                 (Step::Review, _) => self.review().await?,
@@ -151,6 +157,7 @@ impl Worker<'_> {
             if state == StepState::Fixing {
                 self.run.conclude_fix(step);
             }
+            outcome.hide(&self.mask());
             self.run.conclude(step, outcome, self.settings.auto_fix.get(&step).copied().unwrap_or(0));
             (self.run.ledger.serial, self.run.ledger.workers) = (self.run.ledger.serial + 1, 0);
             self.run.advance();
@@ -175,11 +182,15 @@ impl Worker<'_> {
         match commit {
             Some(commit) => {
                 self.remote.obtain(commit).await?;
-                Checkout::new(&folder, self.gate.repository(), &self.remote.borrowed).prepare(commit, commit).await?;
+                let git_dir = self.claim.folder.git_folders().join("trusted");
+                Checkout::new(&folder, git_dir, self.gate.repository(), &self.remote.borrowed)
+                    .prepare(commit, commit)
+                    .await?;
             }
             // The search for settings stops at a repository's root.
             None => fs::create_dir_all(folder.join(".git")).map_err(Error::file(&folder))?,
         }
+        self.claim.folder.add_to_mask(&sprag_engine::secrets_in(&folder, self.env).mask(&folder));
         let in_place = |text: String| text.replace(&format!("{}/", folder.display()), "on the default branch, ");
         let settings = GateSettings::load(&folder, self.env);
         self.settings = settings.map_err(|error| Error::Settings(in_place(Error::from(error).to_string())))?;
@@ -188,7 +199,10 @@ impl Worker<'_> {
         }
         let agents: Result<Vec<Agent>, _> = self.settings.agents.iter().map(|name| name.parse()).collect();
         let agents = agents.map_err(|error| Error::Settings(format!("the gate's `agent`: {error}")))?;
-        std::mem::replace(self.driver, Driver::new(self.env.clone(), agents)).shutdown().await;
+        let agent_env = crate::secrets::agent_env(&folder, self.env, &self.settings, &agents);
+        std::mem::replace(self.driver, Driver::new(self.env.clone(), agents).with_agent_env(agent_env))
+            .shutdown()
+            .await;
         Ok(())
     }
 
@@ -201,12 +215,19 @@ impl Worker<'_> {
         self.claim.folder.log(step, &format!("{line}\n"));
     }
 
-    /// Commits what has changed in the checkout, if anything has.
+    /// Commits what has changed in the checkout, if anything has. A file with a secret is left out.
     pub(crate) async fn commit(&mut self, step: Step, which: &str, summary: &str) -> Result<bool, Error> {
+        let (mask, parent) = (self.mask(), &*self.run.head);
+        let summary = mask.masked(summary);
         let summary = summary.trim().lines().next().unwrap_or("fix findings").replace(char::is_control, " ");
         let subject: String = format!("sprag({step}): {summary}").chars().take(MAX_SUBJECT_CHARS).collect();
         let message = format!("{subject}\n\n{FIX_TRAILER}: {step}");
-        let Some(commit) = self.checkout.commit(&self.run.head, which, &message).await? else { return Ok(false) };
+        self.checkout.stage(which).await?;
+        for file in self.checkout.git().leaking_files(&mask, &[parent]).await? {
+            self.checkout.unstage(parent, &file).await?;
+            self.log(step, &format!("warning: the change to {file} holds a secret, so it was not committed"));
+        }
+        let Some(commit) = self.checkout.commit(parent, &message).await? else { return Ok(false) };
         self.pin().await?;
         self.log(step, &format!("Committed {subject}"));
         self.run.add_commit(commit, subject);
@@ -215,7 +236,7 @@ impl Worker<'_> {
 
     /// Copies the checkout's head into the gate, before the run's record names it.
     pub(crate) async fn pin(&self) -> Result<(), Error> {
-        self.gate.git.fetch(&self.checkout.path().to_string_lossy(), &format!("+HEAD:{}", self.run.head_ref())).await
+        self.gate.git.fetch(&self.checkout.git_dir().to_string_lossy(), &format!("+HEAD:{}", self.run.head_ref())).await
     }
 }
 

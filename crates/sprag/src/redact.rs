@@ -69,8 +69,7 @@ impl Redactor {
     }
 
     pub(crate) fn hide(&self, text: &str) -> String {
-        let mut text = text.to_owned();
-        self.known.hide(&mut text);
+        let text = self.known.masked(text);
         let masked = format!("${{1}}{MASK}${{2}}");
         let lower = text.to_lowercase();
         let likely = self.shapes.iter().filter(|shape| shape.signs.iter().any(|sign| lower.contains(sign)));

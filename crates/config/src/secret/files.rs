@@ -28,8 +28,8 @@ const FULL_CHECK_EVERY: Duration = Duration::from_secs(2);
 /// File times come from a coarse clock, so a second change this soon after the first may leave them as they are.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 const MAX_WORKSPACES: usize = 64;
-const SKIPPED_FOLDERS: &str = ".git .hg .jj .cache .cargo .rustup .local .npm .next .tox .venv venv node_modules target \
-    vendor dist build __pycache__ site-packages";
+const SKIPPED_FOLDERS: &str = ".git .hg .jj .cache .cargo .rustup .local .npm .next .tox .venv venv node_modules \
+    target vendor dist build __pycache__ site-packages";
 
 /// The most recently used comes last. It belongs to the process, because settings are gathered anew for each turn.
 static WORKSPACES: Mutex<Vec<(PathBuf, Arc<Mutex<EnvFiles>>)>> = Mutex::new(Vec::new());

@@ -4,22 +4,22 @@
 const SECRET_ENDINGS: &str = "token secret secrets password passwords passwd passphrase credential credentials key";
 const INNOCENT_WORDS: &str = "monkey donkey turkey hockey hotkey pubkey bindkey";
 /// These have other meanings too, so they mark a secret only as the last word that is not in `QUALIFIERS`.
-const LAST_WORDS: &str =
-    "auth authorization bearer cookie creds dsn jwt keys pass passcode pat pw pwd salt sshpass webhook";
+const LAST_WORDS: &str = "auth authorization bearer cookie creds dsn jwt keys pass passcode pat pw pwd salt sshpass \
+    webhook";
 const QUALIFIERS: &str = "b64 base64 ci config content data dev header json live prod production staging test value";
 /// As a name's last word, these say that the value is about a secret, and is not one.
-const DESCRIPTIONS: &str = "address alg algorithm alias arn audience backend bits bucket budget cmd command commit count \
-    days dir directory disabled domain email enabled endpoint env expiration expires expiry file filename fingerprint \
-    folder format helper home host hours id in issuer len length lifetime limit location manager method minutes mode \
-    ms name namespace path policy port prefix project provider region required rounds scheme scope seconds server sha \
-    size sock socket source store timeout ttl type uri url user username var version";
+const DESCRIPTIONS: &str = "address alg algorithm alias arn audience backend bits bucket budget cmd command commit \
+    count days dir directory disabled domain email enabled endpoint env expiration expires expiry file filename \
+    fingerprint folder format helper home host hours id in issuer len length lifetime limit location manager method \
+    minutes mode ms name namespace path policy port prefix project provider region required rounds scheme scope \
+    seconds server sha size sock socket source store timeout ttl type uri url user username var version";
 /// Before `key`, these make it an identifier.
-const PLAIN_KEYS: &str =
-    "cache config foreign gpg hash idempotency meta partition pgp prefix primary project pub range routing sort";
+const PLAIN_KEYS: &str = "cache config foreign gpg hash idempotency meta partition pgp prefix primary project pub \
+    range routing sort";
 const PUBLIC_WORDS: &str = "public publishable";
 /// Variables with one of these words say how to reach the network or to build, so commands need them.
-const NEEDED_WORDS: &str =
-    "proxy goproxy index registry registries mirror repository repo links channel opts options flags";
+const NEEDED_WORDS: &str = "proxy goproxy index registry registries mirror repository repo links channel opts options \
+    flags";
 
 pub(super) fn is_among(list: &str, word: &str) -> bool {
     // Most words are in no list, and one search rules that out faster than a pass over the list's words.

@@ -9,14 +9,15 @@ use sprag_core::{MASK, Pattern};
 use super::names::{self, is_among};
 
 /// A value made of these words alone is a default or a placeholder.
-const COMMON_WORDS: &str = "a access admin anything api app auth change changeit changeme client database db default \
-    demo dev development do dummy empty enter example fake false guest here in insecure insert jwt key keys lm local \
-    localhost me minioadmin mongo my mysql needed no none not null off ollama on openai pass passwd password \
-    placeholder please postgres postgresql prod production redis replace required root sample secret sk some staging \
-    string studio super test testing the this to todo token true unused use user value with x xx xxx xxxx yes your";
+const COMMON_WORDS: &str = "a access admin anything api app auth basic bearer change changeit changeme client \
+    database db default demo dev development do dummy empty enter example fake false guest here in insecure insert \
+    jwt key keys lm local localhost me minioadmin mongo my mysql needed no none not null off ollama on openai pass \
+    passwd password placeholder please postgres postgresql prod production redis replace required root sample secret \
+    sk some staging string studio super test testing the this to todo token true unused use user value with x xx xxx \
+    xxxx yes your";
 /// Issuers start their tokens with these so that they can be recognised.
-const TOKEN_PREFIXES: &str = "ghp_ gho_ ghr_ ghs_ ghu_ github_pat_ glpat- xoxb- xoxp- xapp- sk- sk_live_ rk_live_ whsec_ \
-    pypi- npm_ hf_ AKIA AIza";
+const TOKEN_PREFIXES: &str = "ghp_ gho_ ghr_ ghs_ ghu_ github_pat_ glpat- xoxb- xoxp- xapp- sk- sk_live_ rk_live_ \
+    whsec_ pypi- npm_ hf_ AKIA AIza";
 const KEY_FILE_ENDINGS: [&str; 6] = [".json", ".pem", ".key", ".p12", ".crt", ".txt"];
 /// A shorter value is not masked even beside its name.
 const MIN_SECRET_BYTES: usize = 4;
@@ -133,7 +134,7 @@ pub(super) fn embedded(value: &str) -> Vec<Pattern> {
         {
             found.extend(patterns(&piece[..=name.len()], secret, ""));
         }
-        previous = piece;
+        previous = piece.rsplit('=').next().unwrap_or(piece);
     }
     found
 }

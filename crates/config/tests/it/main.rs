@@ -9,5 +9,6 @@ mod library;
 mod machine;
 mod mistakes;
 mod opencode;
+mod secrets;
 mod sources;
 mod values;

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use sprag_driver::{Progress, Task, Trust};
+use sprag_driver::{MaskedProgress, Progress, Task, Trust};
 
 use crate::course::Outcome;
 use crate::git::Commit;
@@ -134,7 +134,7 @@ impl Worker<'_> {
     pub(super) async fn resolve(&mut self, key: &str, had_begun: bool, files: &[String]) -> Answered<()> {
         let task = format!(
             "Git has stopped at a conflict in the files below. Edit them so that the purpose of both sides is kept and no \
-             conflict marker is left. Do not continue, skip or abort the rebase or merge.\n{}",
+             conflict marker is left. Do not commit or reset: the gate goes on with the rebase or merge.\n{}",
             files.join("\n")
         );
         Ok(self.ask::<Fix>(Step::Rebase, key, had_begun, &[&task], fix_schema()).await?.map(drop))
@@ -153,7 +153,7 @@ impl Worker<'_> {
         let note = quote("The author adds:", self.run.ledger.order.as_ref().and_then(|order| order.note.as_ref()));
         let parts = [&[SITUATION, &intent], parts, &[&note]].concat();
         let task = Task {
-            prompt: parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"),
+            prompt: self.mask().masked(&parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")),
             directory: self.checkout.path().into(),
             schema: Some(schema),
             model: self.settings.models.get(&step).or(self.settings.model.as_ref()).cloned(),
@@ -170,7 +170,10 @@ impl Worker<'_> {
             Progress::Text(text) => folder.log(step, text),
             Progress::Call(line) | Progress::Note(line) => folder.log(step, &format!("\n{line}\n")),
         };
-        let answer = match self.driver.run(&task, &mut log, self.cancel).await {
+        let mut progress = MaskedProgress::new(folder.mask(), &mut log);
+        let answer = self.driver.run(&task, &mut |it| progress.tell(it), self.cancel).await;
+        progress.flush();
+        let answer = match answer {
             Ok(answer) => answer,
             Err(failure) => return Ok(Err(obstacle(format!("the agent gave no usable result: {failure}")))),
         };

@@ -36,7 +36,7 @@ impl Worker<'_> {
         let Some((base, fork)) = self.run.base().filter(|(base, _)| *base != self.run.branch).cloned() else {
             return Ok(Outcome::Skipped("this is the base branch".into()));
         };
-        let forge = match Forge::find(&self.remote.url, self.env, self.remote.folder()).await {
+        let forge = match Forge::find(&self.remote.url, &self.forge_env(), self.remote.folder()).await {
             Ok(forge) => forge,
             Err(why) => return Ok(Outcome::Skipped(why)),
         };
@@ -51,7 +51,7 @@ impl Worker<'_> {
             let why = if self.settings.no_ci { "the settings say no_ci" } else { "there is no pull request" };
             return Ok(Outcome::Skipped(why.into()));
         };
-        let forge = match Forge::find(&self.remote.url, self.env, self.remote.folder()).await {
+        let forge = match Forge::find(&self.remote.url, &self.forge_env(), self.remote.folder()).await {
             Ok(forge) => forge,
             Err(why) => return Ok(obstacle(why)),
         };
@@ -91,10 +91,15 @@ impl Worker<'_> {
             ("Checks", steps.collect::<Vec<_>>().join("\n")),
             ("Findings that were not fixed", left.collect::<Vec<_>>().join("\n")),
         ];
+        let mask = self.mask();
         Ok(Description {
-            title: subjects.into_iter().find(|it| !it.trim().is_empty()).unwrap_or_else(|| run.branch.clone()),
+            title: mask.masked(subjects.iter().find(|it| !it.trim().is_empty()).unwrap_or(&run.branch)),
             head: run.head.clone(),
-            sections: sections.into_iter().filter(|(_, text)| !text.is_empty()).collect(),
+            sections: sections
+                .into_iter()
+                .filter(|(_, text)| !text.is_empty())
+                .map(|(heading, text)| (heading, mask.masked(&text)))
+                .collect(),
         })
     }
 }

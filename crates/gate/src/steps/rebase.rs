@@ -185,12 +185,15 @@ impl Worker<'_> {
             if let Err(stop) = self.resolve(&format!("{key}_{}", short(&commit)), had_begun, &files).await? {
                 return Ok(Some(stop));
             }
-            // It may have skipped a commit, or stopped at another whose markers nobody has looked at.
-            if self.checkout.conflict().await?.as_ref() != Some(&commit) {
-                return Ok(Some(obstacle("the fixer moved the rebase on by itself; answer fix, or rebase yourself")));
-            }
             if files.iter().any(|file| self.has_markers(file)) {
                 return Ok(Some(unresolved));
+            }
+            self.checkout.stage_resolution().await?;
+            if let Some(file) = self.checkout.conflicted_files().await?.first() {
+                return Ok(Some(obstacle(format!("the submodule {file} is in conflict; rebase the branch yourself"))));
+            }
+            if let Some(file) = self.checkout.git().leaking_files(&self.mask(), &["HEAD", &commit]).await?.first() {
+                return Ok(Some(obstacle(format!("the fixer put a secret into {file}; retry, or rebase yourself"))));
             }
             self.checkout.carry_on().await?;
         }

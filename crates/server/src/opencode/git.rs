@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
-const KEPT_VARIABLES: [&str; 3] = ["PATH", "HOME", "XDG_CONFIG_HOME"];
+const KEPT_VARIABLES: [&str; 2] = ["HOME", "XDG_CONFIG_HOME"];
 
 /// What git printed, up to a limit. `None` if that is nothing, as outside a repository.
 pub(super) async fn git(folder: &str, args: &[&str]) -> Option<String> {
@@ -24,12 +24,17 @@ pub(super) async fn git(folder: &str, args: &[&str]) -> Option<String> {
 async fn run(folder: &str, blanked: &[&str], args: &[&str]) -> Option<String> {
     let mut command = Command::new("git");
     command.env_clear().envs(std::env::vars_os().filter(|(name, _)| KEPT_VARIABLES.iter().any(|kept| name == kept)));
+    command.envs(std::env::var("PATH").map(|path| ("PATH", sprag_engine::core::absolute_search_path(&path))));
+    // Fetching what a partial clone lacks would run the transport that the repository's settings name.
+    command.envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")]);
     command.env("GIT_CONFIG_COUNT", blanked.len().to_string());
     for (n, key) in blanked.iter().enumerate() {
         command.env(format!("GIT_CONFIG_KEY_{n}"), key).env(format!("GIT_CONFIG_VALUE_{n}"), "");
     }
     command
         .args(["--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false"])
+        // `git diff` may write the index, which calls a hook, and it can be told to run git in each submodule.
+        .args(["-c", "core.hooksPath=/dev/null", "-c", "diff.submodule=short"])
         .args(args)
         .current_dir(folder);
     let mut child =

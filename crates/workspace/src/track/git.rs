@@ -212,6 +212,7 @@ impl Git {
         for name in ["DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "LITERAL_PATHSPECS"] {
             command.env_remove(format!("GIT_{name}"));
         }
+        command.envs(std::env::var("PATH").map(|path| ("PATH", sprag_core::absolute_search_path(&path))));
         // A partial clone must not fetch what it lacks.
         command.envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")]);
         // In its own group it survives the Ctrl-C after which we ask what the cancelled command changed.

@@ -1,0 +1,92 @@
+//! Which parts of an event are masked before it is stored.
+//!
+//! A call's arguments are not: they are run as they are stored, and the model that wrote them knows them already.
+
+use serde_json::Value;
+
+use crate::{Amendment, Answer, Block, Context, Ending, Event, Mask, Message, Outcome, Proposal};
+
+impl Event {
+    /// `mask` is called only for an event that carries text.
+    pub fn hide<'a>(&mut self, mask: impl FnOnce() -> &'a Mask) {
+        match self {
+            Self::ContextFixed(context) => context.hide(mask()),
+            Self::MessageAccepted(message) => message.hide(mask()),
+            Self::SessionAmended(Amendment { title: Some(text), .. })
+            | Self::TurnHeld { obstacle: Some(text), .. }
+            | Self::PermissionAnswered { answer: Answer::Deny { reason: Some(text), .. }, .. } => mask().hide(text),
+            Self::TurnStopped { failure }
+            | Self::TurnFinished { ending: Ending::Failed(failure), .. }
+            | Self::StepRetrying { failure, .. }
+            | Self::ModelReplaced { failure, .. } => mask().hide(&mut failure.message),
+            Self::StepFinished { reply, .. } if reply.blocks.iter().any(|block| !matches!(block, Block::Call(_))) => {
+                let mask = mask();
+                reply.blocks.iter_mut().for_each(|block| block.hide(mask));
+            }
+            Self::Compacted(compaction) => mask().hide(&mut compaction.note),
+            Self::AnswerAccepted { value } => mask().hide_in_json(value),
+            Self::AnswerRejected { correction, .. } => mask().hide(&mut correction.text),
+            Self::PermissionAsked(request) => mask().hide_all(&mut request.diff),
+            Self::CallFinished { outcome, .. } => outcome.hide(mask()),
+            // Streamed text is masked as it arrives, since a secret may span two batches. The rest hold no prose.
+            _ => {}
+        }
+    }
+}
+
+impl Context {
+    pub fn hide(&mut self, mask: &Mask) {
+        mask.hide_all(self.warnings.iter_mut().chain([&mut self.system]));
+        for tool in &mut self.tools {
+            mask.hide(&mut tool.description);
+            mask.hide_in_json(&mut tool.parameters);
+        }
+    }
+}
+
+impl Message {
+    fn hide(&mut self, mask: &Mask) {
+        let extras = &mut self.extras;
+        mask.hide(&mut self.text);
+        mask.hide_all(extras.notes.iter_mut().chain(&mut extras.system));
+        mask.hide_all(extras.command.as_mut().map(|command| &mut command.arguments));
+        mask.hide_all(extras.opening.as_mut().map(|Proposal { arguments, .. }| arguments));
+    }
+}
+
+impl Block {
+    fn hide(&mut self, mask: &Mask) {
+        match self {
+            Self::Text { text } => mask.hide(text),
+            // A provider refuses changed reasoning that comes with the signature of the original.
+            Self::Reasoning { text, replay } if mask.finds_in(text.as_bytes()) => {
+                mask.hide(text);
+                *replay = None;
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Outcome {
+    fn hide(&mut self, mask: &Mask) {
+        mask.hide_all(self.diff.iter_mut().chain([&mut self.text]));
+        mask.hide_all(self.answers.iter_mut().flatten().flatten());
+        mask.hide_all(self.todos.iter_mut().flatten().map(|todo| &mut todo.content));
+    }
+}
+
+impl Mask {
+    pub fn hide_all<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
+        texts.into_iter().for_each(|text| self.hide(text));
+    }
+
+    pub fn hide_in_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.hide(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.hide_in_json(field)),
+            _ => {}
+        }
+    }
+}

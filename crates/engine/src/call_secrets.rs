@@ -1,0 +1,87 @@
+//! What masking means for a call's arguments: they may name a `.env` file, or hold the marker in place of a value.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use sprag_config::{Secrets, is_dotenv};
+use sprag_core::{Call, MASK, ToolKind};
+
+use crate::turn::TurnRun;
+
+/// Only this much of a file is searched for a secret that a call could overwrite.
+const MAX_SEARCHED_BYTES: u64 = 16 << 20;
+const MAX_PATH_BYTES: usize = 1024;
+const FORGOTTEN: &str = "echo 'Not run: it held a secret, which was not stored. Type it again.' >&2; false";
+
+impl TurnRun<'_> {
+    /// The search for `.env` files has limits, so those that a call names are added wherever they lie.
+    pub(crate) fn watch_named_files(&self, call: &Call) {
+        if call.arguments.contains("env") {
+            let files = self.named_paths(call).into_iter().filter(|path| is_dotenv(path) && path.is_file());
+            files.for_each(|file| Secrets::watch(self.tools.workspace.root(), file));
+        }
+    }
+
+    /// Why the call must not run, if it could write the marker that the model saw over the value that it stands for.
+    pub(crate) fn loss_of_secret(&self, call: &Call) -> Option<String> {
+        let kind = sprag_tools::kind_of(&call.tool);
+        let is_harmless = matches!(kind, Some(ToolKind::Read | ToolKind::Talk | ToolKind::Delegate));
+        if is_harmless || !call.arguments.contains(MASK) {
+            return None;
+        }
+        let mask = self.tools.mask();
+        let holds_secret = |path: &Path| {
+            let mut bytes = Vec::new();
+            let read = std::fs::File::open(path).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
+            read.is_ok() && mask.finds_in(&bytes)
+        };
+        // In code, `process.env` is named like such a file, so one that does not exist counts only with its dot.
+        let is_new_dotenv = |path: &Path| {
+            is_dotenv(path) && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
+        let at_risk = |path: &PathBuf| is_new_dotenv(path) || path.is_file() && holds_secret(path);
+        let path = self.named_paths(call).into_iter().find(at_risk)?;
+        Some(format!(
+            "Not run: {MASK} is only what you are shown in place of a secret, and {} needs the real value. Edit around \
+             the secret and leave it out of the old and the new text, or use a command such as cp or sed that keeps it.",
+            path.display()
+        ))
+    }
+
+    /// A command that the user typed is stored masked, and only the process that took it has the original.
+    pub(crate) fn restore_typed(&self, call: &mut Call) {
+        let is_typed = self.message.extras.opening.as_ref().is_some_and(|typed| typed.arguments == call.arguments);
+        if is_typed && call.tool == "bash" && call.arguments.contains(MASK) {
+            let original = self.session.seat.typed.lock().remove(&self.message.id);
+            call.arguments = original.unwrap_or_else(|| json!({"command": FORGOTTEN}).to_string());
+        }
+    }
+
+    /// Whatever in the arguments could be a path. They are read alike for every tool, a host's and a server's too.
+    fn named_paths(&self, call: &Call) -> Vec<PathBuf> {
+        let Ok(Value::Object(arguments)) = serde_json::from_str(&call.arguments) else { return Vec::new() };
+        let text_of = |name: &str| arguments.get(name).and_then(Value::as_str);
+        let folder = self.tools.workspace.root().join(text_of("workdir").unwrap_or_default());
+        let file = ["filePath", "file_path", "path"].into_iter().find_map(text_of);
+        let (mut folders, mut words) = (vec![folder.clone()], Vec::from_iter(file));
+        // The contents of a file that is written name no file that is.
+        for text in arguments.values().filter_map(Value::as_str).filter(|_| file.is_none()) {
+            let headers = text.lines().filter_map(|line| Some(line.strip_prefix("*** ")?.split_once(": ")?.1));
+            words.extend(headers);
+            if !text.starts_with("*** Begin Patch") {
+                words.extend(text.split(['"', '\'']));
+                words.extend(text.split(|c: char| c.is_whitespace() || "\"'`<>|&;()=,".contains(c)));
+            }
+        }
+        words.retain(|word| (1..=MAX_PATH_BYTES).contains(&word.len()));
+        let home = self.session.engine.env().home();
+        let resolve =
+            |folder: &Path, word: &str| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")).zip(home) {
+                Some((rest, home)) => home.join(rest),
+                None => folder.join(word),
+            };
+        folders.extend(words.windows(2).filter(|pair| pair[0] == "cd").take(8).map(|pair| resolve(&folder, pair[1])));
+        folders.iter().flat_map(|folder| words.iter().map(|word| resolve(folder, word))).collect()
+    }
+}

@@ -1,0 +1,63 @@
+//! Finds the staged files that would bring a secret into a commit.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use sprag_engine::core::{Mask, Pattern};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::Error;
+use crate::git::Git;
+
+const CHUNK_BYTES: u64 = 1 << 20;
+
+impl Git {
+    /// The files that differ from the first of `parents`, and whose name or contents hold a secret. A value that one of
+    /// the parents holds does not count: the user has committed it, as with the password of a test database.
+    pub(crate) async fn leaking_files(&self, mask: &Mask, parents: &[&str]) -> Result<Vec<String>, Error> {
+        let diff = ["diff-index", "--cached", "--no-renames", "--diff-filter=d", "--ignore-submodules", parents[0]];
+        let files = self.entries(&[&diff[..], &["-z", "--name-only"]].concat()).await?;
+        let patch = [&diff[..], &["--patch", "--text", "--unified=0", "--no-ext-diff", "--no-textconv"]].concat();
+        let mut found = self.run_into(&patch, |output| search(output, mask)).await?;
+        found.extend(search(files.join("\n").as_bytes(), mask).await.unwrap_or_default());
+        let mut new = Vec::new();
+        for pattern in found {
+            if !self.has_committed(&pattern, parents).await? {
+                new.push(pattern);
+            }
+        }
+        let (new, mut leaking) = (Mask::from_iter(new), Vec::new());
+        for file in files.into_iter().filter(|_| !new.patterns().is_empty()) {
+            let blob = format!(":0:{file}");
+            if new.finds_in(file.as_bytes())
+                || !self.run_into(&["cat-file", "blob", &blob], |output| search(output, &new)).await?.is_empty()
+            {
+                leaking.push(file);
+            }
+        }
+        Ok(leaking)
+    }
+
+    async fn has_committed(&self, pattern: &Pattern, commits: &[&str]) -> Result<bool, Error> {
+        // In a private file, because anyone can list a process's arguments.
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new()?;
+            file.write_all(pattern.text().as_bytes()).map(|()| file)
+        };
+        let file = write().map_err(Error::file(std::env::temp_dir()))?;
+        let grep =
+            ["grep", "--quiet", "--fixed-strings", "--no-recurse-submodules", "-f", &file.path().to_string_lossy()];
+        Ok(self.ask(&[&grep[..], commits, &["--"]].concat()).await?.is_some())
+    }
+}
+
+/// The patterns that occur in the output, which may be of any size.
+async fn search(mut output: impl AsyncRead + Unpin, mask: &Mask) -> io::Result<BTreeSet<Pattern>> {
+    let overlap = mask.patterns().iter().map(|pattern| pattern.text().len()).max().unwrap_or(0);
+    let (mut found, mut window) = (BTreeSet::new(), Vec::new());
+    while (&mut output).take(CHUNK_BYTES).read_to_end(&mut window).await? > 0 {
+        found.extend(mask.patterns().iter().filter(|pattern| pattern.is_in(&window)).cloned());
+        window.drain(..window.len().saturating_sub(overlap));
+    }
+    Ok(found)
+}
