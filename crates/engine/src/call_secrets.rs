@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use sprag_config::{Secrets, is_dotenv};
 use sprag_core::{Call, MASK, ToolKind};
 
+use crate::Error;
 use crate::turn::TurnRun;
 
 /// Only this much of a file is searched for a secret that a call could overwrite.
@@ -23,30 +24,35 @@ impl TurnRun<'_> {
         }
     }
 
-    /// Why the call must not run, if it could write the marker that the model saw over the value that it stands for.
-    pub(crate) fn loss_of_secret(&self, call: &Call) -> Option<String> {
+    /// Why the call must not run, if it could write the marker that the model saw in place of a real value.
+    pub(crate) async fn loss_of_secret(&self, call: &Call) -> Result<Option<String>, Error> {
         let kind = sprag_tools::kind_of(&call.tool);
         let is_harmless = matches!(kind, Some(ToolKind::Read | ToolKind::Talk | ToolKind::Delegate));
         if is_harmless || !call.arguments.contains(MASK) {
-            return None;
+            return Ok(None);
         }
-        let mask = self.tools.mask();
-        let holds_secret = |path: &Path| {
-            let mut bytes = Vec::new();
-            let read = std::fs::File::open(path).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
-            read.is_ok() && mask.finds_in(&bytes)
-        };
+        let (mask, root) = (self.tools.mask(), self.tools.workspace.root());
+        let seen: Vec<_> = self.journal().lock().await?.seen.keys().map(|path| root.join(path)).collect();
         // In code, `process.env` is named like such a file, so one that does not exist counts only with its dot.
         let is_new_dotenv = |path: &Path| {
             is_dotenv(path) && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         };
-        let at_risk = |path: &PathBuf| is_new_dotenv(path) || path.is_file() && holds_secret(path);
-        let path = self.named_paths(call).into_iter().find(at_risk)?;
-        Some(format!(
-            "Not run: {MASK} is only what you are shown in place of a secret, and {} needs the real value. Edit around \
-             the secret and leave it out of the old and the new text, or use a command such as cp or sed that keeps it.",
-            path.display()
-        ))
+        let is_overwritten = |path: &PathBuf| is_new_dotenv(path) || mask.finds_in(text_of_file(path).as_bytes());
+        let is_copied = |path: &PathBuf| {
+            let text = text_of_file(path);
+            let masked = text.lines().filter(|line| mask.finds_in(line.as_bytes())).map(|it| mask.masked(it.trim()));
+            let mut quoted = masked.filter(|line| line != MASK).map(|line| Value::from(line).to_string());
+            quoted.any(|line| call.arguments.contains(&line[1..line.len() - 1]))
+        };
+        let path = self.named_paths(call).into_iter().find(is_overwritten).or_else(|| seen.into_iter().find(is_copied));
+        Ok(path.map(|path| {
+            format!(
+                "Not run: {MASK} is only what you are shown in place of a secret in {}, and a file needs the real \
+                 value. Edit around the secret and leave it out of the old and the new text, or use a command such as \
+                 cp or sed that keeps it.",
+                path.display()
+            )
+        }))
     }
 
     /// A command that the user typed is stored masked, and only the process that took it has the original.
@@ -84,4 +90,13 @@ impl TurnRun<'_> {
         folders.extend(words.windows(2).filter(|pair| pair[0] == "cd").take(8).map(|pair| resolve(&folder, pair[1])));
         folders.iter().flat_map(|folder| words.iter().map(|word| resolve(folder, word))).collect()
     }
+}
+
+/// Empty for anything but a file that can be read.
+fn text_of_file(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    if path.is_file() {
+        let _ = std::fs::File::open(path).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -33,7 +33,7 @@ impl TurnRun<'_> {
     pub(crate) async fn authorize(&self, id: &CallId) -> Result<(), Error> {
         let Some(case) = self.case(&*self.journal().lock().await?, id) else { return Ok(()) };
         self.watch_named_files(&case.call);
-        let loss = self.loss_of_secret(&case.call).filter(|_| case.occasion.author == Author::Model);
+        let loss = self.loss_of_secret(&case.call).await?;
         let events = match &self.message.extras.format {
             Some(format) if case.call.tool == Format::TOOL => structured::take_call(format, &case.call)?,
             _ => vec![match self.tools.blocking(move |tools| case.decide(tools, loss)).await {

@@ -59,7 +59,7 @@ impl TurnRun<'_> {
         let (mut events, mut handed) = (Vec::new(), Vec::new());
         for call in &calls {
             self.watch_named_files(call);
-            match (&self.message.extras.format, flaw(call, &names).or_else(|| self.loss_of_secret(call))) {
+            match (&self.message.extras.format, flaw(call, &names).or(self.loss_of_secret(call).await?)) {
                 _ if call.state != CallState::Proposed => {}
                 (Some(format), _) if call.tool == Format::TOOL => events.extend(structured::take_call(format, call)?),
                 (_, Some(flaw)) => events.push(Event::CallFinished {

@@ -152,6 +152,18 @@ async fn a_token_sees_only_its_own_sessions_on_these_routes_too() {
 }
 
 #[tokio::test]
+async fn a_hook_that_a_command_could_have_planted_is_not_run() {
+    let world = World::new().await;
+    let hook = world.repo.join(".git/hooks/post-index-change");
+    world.put(&hook, "#!/bin/sh\ntouch .git/ran\n");
+    std::fs::set_permissions(hook, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    // A file with a new time and the old contents makes `git diff` write the index.
+    std::fs::File::open(world.repo.join("README.md")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_eq!(world.serve().await.get("/vcs/status").await, json!([]));
+    assert!(world.file(".git/ran").is_none());
+}
+
+#[tokio::test]
 async fn a_filter_that_a_command_could_have_planted_is_not_run() {
     for scope in ["--local", "--worktree"] {
         let world = World::new().await;

@@ -66,12 +66,13 @@ async fn the_marker_never_replaces_a_secret_and_undo_restores_the_real_one() {
         read("settings.py"),
         write("settings.py", "port = 2\npassword = '[secret hidden]'\n"),
         edit("settings.py", "1\npassword = '[secret hidden]'", "2\npassword = '[secret hidden]'"),
+        write("moved.py", "password = '[secret hidden]'\n"),
         bash("echo 'DB_PASSWORD=[secret hidden]' > .env"),
         edit("settings.py", "port = 1", "port = 3"),
         write("notes.md", "settings.py shows [secret hidden].\n"),
     ];
     let results = world.play(steps).await;
-    assert!(results[1..4].iter().all(|result| result.contains("needs the real value")), "{results:?}");
+    assert!(results[1..5].iter().all(|result| result.contains("needs the real value")), "{results:?}");
     assert_eq!((world.file(".env"), world.file("settings.py")), (dotenv, Some(source.replacen('1', "3", 1))));
     assert!(world.file("notes.md").is_some());
     assert_eq!(world.sprag(&["session", "undo"]).await.code, 0);
