@@ -5,7 +5,7 @@
 use std::fs;
 
 use serde_json::Value;
-use sprag_config::{Environment, Library, Settings, read_json};
+use sprag_config::{Environment, Settings, read_json};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let scratch = tempfile::tempdir().unwrap();
@@ -14,8 +14,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let env = Environment::from_iter([("XDG_CONFIG_HOME", scratch.path().to_str().unwrap())]);
     let read = |text: &str| {
         fs::write(folder.join("a.md"), text).unwrap();
-        let library = Library::load(scratch.path(), &Settings::load(scratch.path(), &env).unwrap(), &env);
-        (read_json(&folder.join("a.md")).ok(), library.agent("a").cloned())
+        let agent = Settings::load(scratch.path(), &env).ok().map(|settings| settings.library.agent("a").cloned());
+        (read_json(&folder.join("a.md")).ok(), agent)
     };
 
     let (json, agent) = read(text);

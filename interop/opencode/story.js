@@ -21,6 +21,7 @@ export function story(name, ...rest) {
   test(name, { timeout: 120_000 }, async (t) => {
     const stage = new Stage(await World.create(setup));
     t.after(() => stage.close());
+    if (setup?.files) await stage.world.trust();
     await stage.open();
     await tell(stage);
     await stage.verify();

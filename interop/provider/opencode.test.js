@@ -31,6 +31,7 @@ before(async () => {
   model = world.model;
   const installed = await world.run(SPRAG, "bridge", "install", "--model", "local/scripted");
   assert.equal(installed.code, 0, installed.stderr);
+  await world.trust();
   const { url } = await world.serve(OPENCODE);
   sdk = createOpencodeClient({ baseUrl: url, directory: world.repo, throwOnError: true, responseStyle: "data" });
   // The first turn loads most of OpenCode, which takes longer than `until` waits.

@@ -88,6 +88,12 @@ export class World {
     return program;
   }
 
+  /** Trusts the project's settings as they are now. */
+  async trust() {
+    const { code, stderr } = await this.run(SPRAG, "trust", "--yes");
+    if (code !== 0) throw new Error(stderr);
+  }
+
   /** Starts `SPRAG` or `OPENCODE` as a server, and gives it a `url`. */
   async serve(binary, port) {
     // OpenCode takes port 0 to mean its usual one.

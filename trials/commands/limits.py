@@ -47,7 +47,7 @@ def run(options: argparse.Namespace) -> None:
 def _try_server(case: Case[Attempt], binary: Path) -> list[str]:
     """One server takes every size, and must still work afterwards."""
     with World(binary) as world:
-        world.through = _CAP
+        _prepare(world)
         server, times = Server(world), []
         for size, expected in case.sizes():
             attempt = Attempt(server, world.root / f"size-{size}")
@@ -57,11 +57,17 @@ def _try_server(case: Case[Attempt], binary: Path) -> list[str]:
         return [number(max(times)), number(proc.peak_mib(server.pid))]
 
 
+def _prepare(world: World) -> None:
+    world.through = _CAP
+    # The cases write their own project settings.
+    world.variables["SPRAG_TRUST"] = "1"
+
+
 def _try_apart(case: Case[Way], way: Callable[[World], Way], binary: Path) -> list[str]:
     times = []
     for size, expected in case.sizes():
         with World(binary) as world:
-            world.through = _CAP
+            _prepare(world)
             times.append(_try(case, way(world), size, expected))
     return [number(max(times)), ""]
 

@@ -89,7 +89,7 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(_) => Self::invalid(error),
-            Error::Setup(_) | Error::Settings(_) => Self::new("setup_error", error),
+            Error::Setup(_) | Error::Settings(_) | Error::Untrusted(_) => Self::new("setup_error", error),
             Error::Store(_) | Error::BrokenLog(_) => Self::new("storage_error", error),
             Error::Busy | Error::QueueFull(_) => Self::new("session_busy", error).retryable(),
             _ => Self::new("interrupted", error),

@@ -107,7 +107,7 @@ fn read_file(path: &Path, env: &Environment, warnings: &RefCell<Vec<String>>) ->
 
 fn parse(name: String, text: String, env: &Environment, warnings: &RefCell<Vec<String>>) -> Found {
     let mut keys = BTreeMap::new();
-    let source = Source { name, text, folder: Default::default(), format: Format::OpenCode };
+    let source = Source { name, text, folder: Default::default(), format: Format::OpenCode, project: None };
     let Some(node) = jsonc::parse(&source.name, &source.text)? else { return Ok(keys) };
     for (provider, field) in Field::root(&node, &source, env, warnings).properties()? {
         let entry = field.as_written();

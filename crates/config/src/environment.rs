@@ -9,6 +9,9 @@ use crate::ConfigError;
 pub struct Environment(BTreeMap<String, String>);
 
 impl Environment {
+    /// With the value 1, the process trusts every project.
+    pub const TRUST: &str = "SPRAG_TRUST";
+
     pub fn from_process() -> Self {
         std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
@@ -29,8 +32,19 @@ impl Environment {
         self.get("SPRAG_SERVER_USERNAME").or_else(|| self.get("OPENCODE_SERVER_USERNAME")).unwrap_or("opencode")
     }
 
+    /// What child processes may be given. [`Self::TRUST`] is left out, since it is meant for this process alone.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (&**name, &**value))
+        self.0.iter().map(|(name, value)| (&**name, &**value)).filter(|(name, _)| *name != Self::TRUST)
+    }
+
+    /// [`Self::TRUST`] if it is set, for a process of Sprag's that does this one's work.
+    pub fn trust_variable(&self) -> Option<(&str, &str)> {
+        self.is_on(Self::TRUST).then_some((Self::TRUST, "1"))
+    }
+
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.0.insert(name.into(), value.into());
+        self
     }
 
     pub fn home(&self) -> Option<&Path> {

@@ -4,7 +4,7 @@ use std::io;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 
-/// Each message is complete. None quotes a value, since any value could be a secret.
+/// Each message is complete. No mistake quotes a value, since any value could be a secret.
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     /// `place` is the file or variable, the line, and the key if there is one.
@@ -14,6 +14,9 @@ pub enum ConfigError {
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("cannot write {path}: {cause}")]
     Unwritable { path: PathBuf, cause: io::Error },
+    /// The project's settings wait for `sprag trust`. The message lists them, with keys hidden.
+    #[error("{0}")]
+    Untrusted(String),
     #[error("cannot tell where to keep data; set HOME or XDG_DATA_HOME to an absolute path")]
     NoDataDir,
 }

@@ -76,9 +76,13 @@ impl<'a> Field<'a> {
 
     /// Makes a warning of a mistake.
     pub(crate) fn tolerate(&self, outcome: Result<(), ConfigError>) {
+        outcome.unwrap_or_else(|error| self.add_warning(error.to_string()));
+    }
+
+    pub(crate) fn add_warning(&self, warning: String) {
         let mut warnings = self.warnings.borrow_mut();
         if warnings.len() < MAX_WARNINGS {
-            warnings.extend(outcome.err().map(|error| error.to_string()));
+            warnings.push(warning);
         }
     }
 
@@ -92,6 +96,10 @@ impl<'a> Field<'a> {
 
     pub(crate) fn is_list(&self) -> bool {
         matches!(self.node, Node::Array(_))
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        matches!(self.node, Node::NullKeyword(_))
     }
 
     pub(crate) fn is_false(&self) -> bool {
@@ -175,6 +183,20 @@ impl Field<'_> {
         })
     }
 
+    /// As JSON on one line, without substitution. Unlike [`Self::as_written`] it keeps a key that is repeated.
+    pub(crate) fn spelled(&self) -> String {
+        match (self.properties_if_object(), self.node) {
+            (Some(properties), _) => spell_object(properties),
+            (_, Node::Array(_)) => format!("[{}]", self.list(|item| Ok(item.spelled())).unwrap_or_default().join(", ")),
+            _ => self.as_written().to_string(),
+        }
+    }
+
+    /// For a value that need not be an object: making the error would mean finding its line.
+    pub(crate) fn properties_if_object(&self) -> Option<impl Iterator<Item = (&str, Self)>> {
+        self.is_object().then(|| self.properties().ok()).flatten()
+    }
+
     /// Without substitution.
     pub(crate) fn as_written(&self) -> Value {
         self.node.clone().into()
@@ -243,7 +265,7 @@ impl Field<'_> {
     }
 
     fn fill(&self, template: &str) -> Result<Filled, ConfigError> {
-        if self.source.format == Format::Yaml {
+        if matches!(self.source.format, Format::Yaml | Format::Claude) {
             return Ok(Filled { text: template.into(), unset: None });
         }
         fill(template, &self.source.folder, self.env).map_err(|problem| self.mistake(problem))
@@ -254,6 +276,11 @@ impl Field<'_> {
         let Filled { text, unset } = self.fill(template)?;
         unset.map_or(Ok(text), |name| Err(self.mistake(format!("the variable {name:?} is not set; set it"))))
     }
+}
+
+pub(crate) fn spell_object<'a>(properties: impl Iterator<Item = (&'a str, Field<'a>)>) -> String {
+    let entries: Vec<_> = properties.map(|(key, value)| format!("{}: {}", Value::from(key), value.spelled())).collect();
+    format!("{{{}}}", entries.join(", "))
 }
 
 pub(crate) fn unknown_key<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {

@@ -11,10 +11,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::field::{Field, Key};
-use crate::sources::{self, Format, Layer, Source};
+use crate::folders::Project;
+use crate::sources::{self, Format, GATE_FILE, Layer, Source};
+use crate::trust::keys::{names_script, substitutes};
+use crate::trust::{Parts, Reason};
 use crate::{ConfigError, Environment, file, jsonc};
 
-const YAML_FILE: &str = ".no-mistakes.yaml";
 const MAX_FIXES: u64 = 10;
 const MAX_RERUNS: u64 = 5;
 const MAX_SECONDS: f64 = 7.0 * 24.0 * 60.0 * 60.0;
@@ -121,11 +123,7 @@ impl Default for GateSettings {
 
 const KEYS: &[Key<GateSettings>] = &[
     ("commands", |gate, field| merge(gate, field, COMMANDS)),
-    ("agent", |gate, field| {
-        let names = if field.is_list() { field.list(Field::text)? } else { vec![field.text()?] };
-        gate.agents = names.into_iter().filter(|name| name != "auto").collect();
-        Ok(())
-    }),
+    ("agent", |gate, field| agents(field).map(|agents| gate.agents = agents)),
     ("model", |gate, field| field.optional_text().map(|model| gate.model = model)),
     ("models", |gate, field| by_step(&mut gate.models, field, |field| field.text())),
     ("effort", |gate, field| field.optional_text().map(|effort| gate.effort = effort)),
@@ -164,13 +162,33 @@ const CI: &[Key<CiSettings>] = &[
 ];
 
 impl GateSettings {
-    /// `directory` is the root of a checkout that is trusted.
+    /// `directory` is the root of a checkout of the default branch. Fails if the project chooses another agent than
+    /// Sprag, or substitutes, and has no trust. Its commands need none, since they run in the sandbox.
     pub fn load(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
+        let mut parts = Parts::new(directory, env)?;
+        let gate = Self::read(directory, env, &mut parts)?;
+        parts.check(env).map(|_| gate)
+    }
+
+    pub(crate) fn read(directory: &Path, env: &Environment, parts: &mut Parts) -> Result<Self, ConfigError> {
         let (mut gate, warnings) = (Self::default(), RefCell::default());
-        if let Some(source) = yaml_source(&directory.join(YAML_FILE))?
+        let (yaml, project) = (parts.workspace.root.join(GATE_FILE), parts.workspace.clone());
+        parts.add_if_outside(Some(&project), &yaml);
+        let mut merge_and_review = |field: &Field| {
+            for (key, field) in field.properties()? {
+                let names_other_agent = key == "agent" && agents(&field)?.iter().any(|name| name != "sprag");
+                if names_other_agent || matches!(key, "model" | "models") && names_script(&field) {
+                    parts.add_field(&field, Reason::Program);
+                } else if field.source.format != Format::Yaml && substitutes(&field) {
+                    parts.add_field(&field, Reason::Substitutes);
+                }
+            }
+            merge(&mut gate, field, KEYS)
+        };
+        if let Some(source) = yaml_source(&yaml, project)?
             && let Some(node) = jsonc::parse(&source.name, &source.text)?
         {
-            merge(&mut gate, &Field::root(&node, &source, env, &warnings), KEYS)?;
+            merge_and_review(&Field::root(&node, &source, env, &warnings))?;
         }
         for layer in &*sources::find(directory, env, &mut Vec::new())?.0 {
             let Layer::Source(source @ Source { format: Format::Sprag(_) | Format::OpenCode, .. }) = layer else {
@@ -178,7 +196,7 @@ impl GateSettings {
             };
             let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
             let root = Field::root(&node, source, env, &warnings);
-            root.properties()?.filter(|(key, _)| *key == "gate").try_for_each(|(_, it)| merge(&mut gate, &it, KEYS))?;
+            root.properties()?.filter(|(key, _)| *key == "gate").try_for_each(|(_, it)| merge_and_review(&it))?;
         }
         Ok(Self { warnings: warnings.into_inner(), ..gate })
     }
@@ -191,6 +209,11 @@ fn merge<T>(target: &mut T, field: &Field, keys: &[Key<T>]) -> Result<(), Config
     } else {
         field.merge_strictly(target, keys)
     }
+}
+
+fn agents(field: &Field) -> Result<Vec<String>, ConfigError> {
+    let names = if field.is_list() { field.list(Field::text)? } else { vec![field.text()?] };
+    Ok(names.into_iter().filter(|name| name != "auto").collect())
 }
 
 fn by_step<T>(
@@ -233,7 +256,7 @@ fn seconds(field: &Field) -> Result<Duration, ConfigError> {
 }
 
 /// The file as JSON with each top-level key on its original line, so that messages point to the right place.
-fn yaml_source(path: &Path) -> Result<Option<Source>, ConfigError> {
+fn yaml_source(path: &Path, project: Project) -> Result<Option<Source>, ConfigError> {
     let yaml = match file::read_text(path).map_err(ConfigError::unreadable(path)) {
         Err(error) if error.is_missing_file() => return Ok(None),
         yaml => yaml?,
@@ -252,7 +275,13 @@ fn yaml_source(path: &Path) -> Result<Option<Source>, ConfigError> {
         text += &format!("{}{}:{value},", "\n".repeat(at - line), Value::from(key));
         line = at;
     }
-    Ok(Some(Source { name, text: text + "}", folder: Default::default(), format: Format::Yaml }))
+    Ok(Some(Source {
+        name,
+        text: text + "}",
+        folder: Default::default(),
+        format: Format::Yaml,
+        project: Some(project),
+    }))
 }
 
 /// A key with nothing under it, or only comments, is unset.

@@ -1,13 +1,14 @@
 //! The instruction files that apply to a directory.
 
 use std::collections::HashSet;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
+use crate::folders::{Folders, starts_outside};
+use crate::trust::Parts;
 use crate::walk::{self, Reach};
-use crate::{ConfigError, Environment, Settings, file, folders};
+use crate::{ConfigError, Environment, Settings, file};
 
 /// Text past either limit is cut, and a mark says so. The nearest files get their share of the total first.
 const MAX_FILE_BYTES: usize = 64 << 10;
@@ -26,14 +27,28 @@ pub struct Instructions {
 }
 
 /// The user's global file, the project's from the worktree root down to `directory`, then those that `settings` name.
-/// Empty files are left out.
+/// Empty files are left out. Fails if a project's file links outside it and has no trust.
 pub fn instructions(
     directory: &Path,
     settings: &Settings,
     env: &Environment,
 ) -> Result<Vec<Instructions>, ConfigError> {
-    let folders = folders::down_to(env.project_dir(directory))?;
-    let project = project_files(&folders)?;
+    let mut parts = Parts::new(directory, env)?;
+    let found = read_all(directory, settings, env, &mut parts)?;
+    parts.check(env).map(|_| found)
+}
+
+pub(crate) fn read_all(
+    directory: &Path,
+    settings: &Settings,
+    env: &Environment,
+    parts: &mut Parts,
+) -> Result<Vec<Instructions>, ConfigError> {
+    let chain = Folders::down_to(env.project_dir(directory), env)?;
+    let (folders, project) = (&chain.all, project_files(&chain.all));
+    for path in &project {
+        parts.add_if_outside(path.parent().and_then(|folder| chain.project(folder)).as_ref(), path);
+    }
     let global = global_file(env).filter(|global| !project.contains(global));
     let usual: Vec<_> = global.into_iter().chain(project).collect();
     let mut room = MAX_TOTAL_BYTES;
@@ -44,12 +59,14 @@ pub fn instructions(
     found.reverse();
 
     // Outside git the folders reach up to `/`, which no glob should search.
-    let bases = if folders[0].join(".git").exists() { &folders } else { &folders[folders.len() - 1..] };
+    let bases = if folders[0].join(".git").exists() { folders } else { &folders[folders.len() - 1..] };
     let mut seen: HashSet<_> = usual.iter().filter_map(|path| path.canonicalize().ok()).collect();
     for entry in &settings.instructions {
         for base in if entry.starts_with('/') || entry.starts_with("**") { &bases[..1] } else { bases } {
             for path in matching(base, entry)? {
                 if seen.len() < MAX_FILES && path.canonicalize().is_ok_and(|real| seen.insert(real)) {
+                    // An entry that starts outside is the user's, or has been trusted as a whole.
+                    parts.add_if_outside(chain.project(base).filter(|_| !starts_outside(entry)).as_ref(), &path);
                     found.extend(read(&path, &mut room)?);
                 }
             }
@@ -59,8 +76,8 @@ pub fn instructions(
 }
 
 /// The `AGENTS.md` files in the folders strictly below `workspace` on the way to `file`, outermost first.
-/// One that cannot be read is left out, and so is `file` itself.
-pub fn nested_instructions(workspace: &Path, file: &Path) -> Vec<Instructions> {
+/// One that cannot be read or that links out of the project is left out, and so is `file` itself.
+pub fn nested_instructions(workspace: &Path, file: &Path, env: &Environment) -> Vec<Instructions> {
     let file = workspace.join(file);
     let (Ok(workspace), Some(Ok(folder))) = (workspace.canonicalize(), file.parent().map(Path::canonicalize)) else {
         return Vec::new();
@@ -68,7 +85,11 @@ pub fn nested_instructions(workspace: &Path, file: &Path) -> Vec<Instructions> {
     let itself = folder.join(file.file_name().unwrap_or_default());
     let below = folder.ancestors().take_while(|folder| folder.starts_with(&workspace) && *folder != workspace);
     let paths = below.map(|folder| folder.join(PROJECT_NAMES[0]));
-    let paths = paths.filter(|path| *path != itself && check_target(path, &workspace).is_ok());
+    let is_inside = |path: &Path| {
+        let folders = Folders::down_to(&workspace, env);
+        !path.is_symlink() || folders.is_ok_and(|folders| folders.innermost().way_out(path).is_none())
+    };
+    let paths = paths.filter(|path| *path != itself && path.exists() && is_inside(path));
     let mut room = MAX_TOTAL_BYTES;
     let mut found: Vec<_> = paths.filter_map(|path| read(&path, &mut room).ok()?).collect();
     found.reverse();
@@ -107,22 +128,8 @@ fn global_file(env: &Environment) -> Option<PathBuf> {
     agents.chain(env.home().map(|home| home.join(".claude/CLAUDE.md"))).find(|path| path.exists())
 }
 
-fn project_files(folders: &[PathBuf]) -> Result<Vec<PathBuf>, ConfigError> {
+fn project_files(folders: &[PathBuf]) -> Vec<PathBuf> {
     let existing =
         |name| folders.iter().map(|folder| folder.join(name)).filter(|path| path.exists()).collect::<Vec<_>>();
-    let paths = PROJECT_NAMES.into_iter().map(existing).find(|paths| !paths.is_empty()).unwrap_or_default();
-    for path in &paths {
-        check_target(path, &folders[0]).map_err(ConfigError::unreadable(path))?;
-    }
-    Ok(paths)
-}
-
-/// A cloned repository must not be able to put a key file in the prompt by linking to it.
-fn check_target(path: &Path, root: &Path) -> io::Result<()> {
-    let target = path.canonicalize()?;
-    let is_inside = root.join(".git").exists() && target.starts_with(root) || target.parent() == path.parent();
-    if is_inside || target.extension().is_some_and(|extension| extension == "md") {
-        return Ok(());
-    }
-    Err(io::Error::other("it links to a file outside the project that is not Markdown; copy the text in instead"))
+    PROJECT_NAMES.into_iter().map(existing).find(|paths| !paths.is_empty()).unwrap_or_default()
 }

@@ -2,6 +2,7 @@
 
 mod auth;
 mod choice;
+mod claude;
 mod environment;
 mod error;
 mod field;
@@ -13,10 +14,12 @@ mod instructions;
 mod jsonc;
 mod keys;
 mod library;
+mod load;
 mod secret;
 mod settings;
 mod sources;
 mod substitution;
+mod trust;
 mod walk;
 
 pub use auth::{Keys, MAX_KEY_BYTES};
@@ -37,7 +40,9 @@ pub use settings::{
     BRIDGE_PROVIDER, CompactionSettings, CostSettings, ModelSettings, ProviderSettings, SandboxSettings, Settings,
     merge_options,
 };
-pub use sources::Layers;
+pub use sources::{Layers, supplies_settings};
+pub use trust::Trust;
+pub use trust::rules::Safeguards;
 
 /// The JSON Schema of `sprag.json`, for editors.
 pub const SCHEMA: &str = include_str!("../sprag.schema.json");

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 use sprag_core::{Limits, ModelId, Rule};
 
-use crate::{Layers, Programs, Secret};
+use crate::{Layers, Library, Programs, Safeguards, Secret};
 
 /// The provider through which another program reaches Sprag, and so never one of Sprag's own.
 pub const BRIDGE_PROVIDER: &str = "sprag";
@@ -36,15 +37,16 @@ pub struct Settings {
     /// If set, no other provider may be used.
     pub enabled_providers: Option<Vec<String>>,
     pub disabled_providers: Vec<String>,
-    /// In order: the last match wins.
+    /// In order: the last match wins. To judge a call, use [`Settings::policy`], which adds the safeguards.
     pub rules: Vec<Rule>,
+    pub safeguards: Safeguards,
+    pub library: Arc<Library>,
     /// The server's bearer tokens, by name.
     pub tokens: BTreeMap<String, Secret>,
     /// What was read but has no effect, one sentence each.
     pub warnings: Vec<String>,
     /// What any client may see, in the shape of `opencode.json`. It holds nothing that was substituted.
     pub public: Value,
-    /// Where [`Library::load`](crate::Library::load) finds agents, commands and skills.
     pub layers: Layers,
 }
 

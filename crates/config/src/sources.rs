@@ -1,21 +1,42 @@
 //! Where settings come from, and in which order.
 
+use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sprag_core::Scope;
 
-use crate::{ConfigError, Environment, file, folders};
+use crate::folders::{Folders, Project};
+use crate::walk::{self, Reach};
+use crate::{ConfigError, Environment, file};
 
 const OPENCODE_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 pub(crate) const SPRAG_FILES: [&str; 2] = ["sprag.json", "sprag.jsonc"];
+pub(crate) const GATE_FILE: &str = ".no-mistakes.yaml";
 /// Where an administrator puts OpenCode's settings.
 const OPENCODE_MANAGED: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/opencode" } else { "/etc/opencode" };
+const CLAUDE_FILES: [&str; 2] = ["settings.json", "settings.local.json"];
+const CLAUDE_MANAGED: &str =
+    if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
+
+/// Whether a file supplies settings, agents or commands, in whichever folder it lies.
+pub fn supplies_settings(path: &Path) -> bool {
+    let is_among = |part: &OsStr, names: &[&str]| names.iter().any(|name| part.eq_ignore_ascii_case(name));
+    let names = [SPRAG_FILES, OPENCODE_FILES, [".sprag", ".opencode"], [GATE_FILE, ".mcp.json"]].concat();
+    let mut pairs = path.iter().zip(path.iter().skip(1));
+    path.iter().any(|part| is_among(part, &names))
+        || pairs.any(|(folder, name)| {
+            is_among(folder, &[".claude"]) && is_among(name, &CLAUDE_FILES)
+                || is_among(folder, &[".config"]) && is_among(name, &["sprag", "opencode"])
+        })
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Format {
+    /// Claude Code's settings, of which only the deny and ask rules count. Nothing is substituted in them.
+    Claude,
     /// Keys that Sprag does not know are OpenCode's business.
     OpenCode,
     /// Only the value of `permission`.
@@ -33,14 +54,23 @@ pub(crate) struct Source {
     /// What a relative `{file:PATH}` starts from.
     pub folder: PathBuf,
     pub format: Format,
+    /// `None` if it is the user's.
+    pub project: Option<Project>,
 }
 
 pub(crate) enum Layer {
     Source(Source),
     /// Holds folders such as `agents` and `commands`.
-    Folder(PathBuf),
+    Folder(PathBuf, Option<Project>),
     /// Another program's folder, of which only the skills count.
-    Skills(PathBuf),
+    Skills(PathBuf, Option<Project>),
+}
+
+impl Layer {
+    pub(crate) fn project(&self) -> Option<&Project> {
+        let (Self::Source(Source { project, .. }) | Self::Folder(_, project) | Self::Skills(_, project)) = self;
+        project.as_ref()
+    }
 }
 
 /// The sources and folders that settings were read from, weakest first.
@@ -64,18 +94,32 @@ impl fmt::Debug for Layers {
 /// The layers that exist, weakest first.
 pub(crate) fn find(directory: &Path, env: &Environment, warnings: &mut Vec<String>) -> Result<Layers, ConfigError> {
     let directory = env.project_dir(directory);
-    let folders = folders::down_to(directory)?;
-    let mut chain = Chain { directory, env, layers: Vec::new() };
-    chain.opencode(&folders, warnings)?;
-    chain.sprag(&folders)?;
-    Ok(Layers(chain.layers.into()))
+    let folders = Folders::down_to(directory, env)?;
+    let places: Vec<_> = folders.all.iter().map(|folder| (folder.clone(), folders.project(folder))).collect();
+    Chain { directory, env, layers: Vec::new() }.all(&places, warnings)
 }
 
-/// The layers of Sprag's that no project can supply.
-pub(crate) fn of_user(env: &Environment) -> Result<Vec<Layer>, ConfigError> {
+/// The layers that no project can supply.
+pub(crate) fn of_user(env: &Environment, warnings: &mut Vec<String>) -> Result<Layers, ConfigError> {
+    Chain { directory: ".".as_ref(), env, layers: Vec::new() }.all(&[], warnings)
+}
+
+/// Those of them that are Sprag's own.
+pub(crate) fn sprags_of_user(env: &Environment) -> Result<Vec<Layer>, ConfigError> {
     let mut chain = Chain { directory: ".".as_ref(), env, layers: Vec::new() };
     chain.sprag(&[])?;
     Ok(chain.layers)
+}
+
+/// A folder, and the project that it belongs to unless it is the user's.
+type Place = (PathBuf, Option<Project>);
+
+fn users(folder: impl Into<PathBuf>) -> Place {
+    (folder.into(), None)
+}
+
+fn inner((folder, project): &Place, name: &str) -> Place {
+    (folder.join(name), project.clone())
 }
 
 struct Chain<'a> {
@@ -85,61 +129,103 @@ struct Chain<'a> {
 }
 
 impl Chain<'_> {
-    fn opencode(&mut self, folders: &[PathBuf], warnings: &mut Vec<String>) -> Result<(), ConfigError> {
-        let (env, format) = (self.env, Format::OpenCode);
-        let folders = if env.is_on("OPENCODE_DISABLE_PROJECT_CONFIG") { &[] } else { folders };
-        let home = env.home().filter(|home| !folders.iter().any(|folder| folder == home));
+    fn all(mut self, places: &[Place], warnings: &mut Vec<String>) -> Result<Layers, ConfigError> {
+        self.claude(places)?;
+        self.opencode(places, warnings)?;
+        self.sprag(places)?;
+        self.keep_users_files_theirs();
+        Ok(Layers(self.layers.into()))
+    }
 
-        for folder in home.into_iter().chain(folders.iter().map(PathBuf::as_path)) {
-            let shared = [".claude", ".agents"].map(|name| folder.join(name));
-            self.layers.extend(shared.into_iter().filter(|folder| folder.is_dir()).map(Layer::Skills));
+    fn claude(&mut self, places: &[Place]) -> Result<(), ConfigError> {
+        let own = self.env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+        let own = own.or_else(|| Some(self.env.home()?.join(".claude")));
+        let others = places.iter().map(|place| inner(place, ".claude")).filter(|(it, _)| Some(it) != own.as_ref());
+        self.files(own.clone().map(users).into_iter().chain(others), &CLAUDE_FILES, Format::Claude)?;
+        self.files([users(CLAUDE_MANAGED)], &["managed-settings.json"], Format::Claude)?;
+        let more = walk::files(&Path::new(CLAUDE_MANAGED).join("managed-settings.d"), Reach::Depth(1))?;
+        let mut more = more.iter().filter(|path| path.extension().is_some_and(|it| it == "json"));
+        more.try_for_each(|path| self.file(path, Format::Claude, None))
+    }
+
+    fn opencode(&mut self, places: &[Place], warnings: &mut Vec<String>) -> Result<(), ConfigError> {
+        let (env, format) = (self.env, Format::OpenCode);
+        let places = if env.is_on("OPENCODE_DISABLE_PROJECT_CONFIG") { &[] } else { places };
+        let home = env.home().filter(|home| !places.iter().any(|(folder, _)| folder == home)).map(users);
+        let own = env.opencode_config_dir().map(users);
+
+        for place in home.iter().chain(places) {
+            let shared = [".claude", ".agents"].map(|name| inner(place, name));
+            let shared = shared.into_iter().filter(|(folder, _)| folder.is_dir());
+            self.layers.extend(shared.map(|(folder, project)| Layer::Skills(folder, project)));
         }
-        self.files(env.opencode_config_dir(), &["config.json"], format)?;
-        self.files(env.opencode_config_dir(), &OPENCODE_FILES, format)?;
+        self.files(own.clone(), &["config.json"], format)?;
+        self.files(own.clone(), &OPENCODE_FILES, format)?;
         match self.named_file("OPENCODE_CONFIG", format) {
             // OpenCode starts without it too.
             Err(error) if error.is_missing_file() => warnings.push(format!("OPENCODE_CONFIG is ignored: {error}")),
             outcome => outcome?,
         }
-        self.files(folders, &OPENCODE_FILES, format)?;
-        self.folders(env.opencode_config_dir());
+        self.files(places.to_vec(), &OPENCODE_FILES, format)?;
+        self.folders(own);
         // Among `.opencode` folders, the outermost wins.
-        let hidden = folders.iter().rev().map(PathBuf::as_path).chain(home).map(|folder| folder.join(".opencode"));
-        for folder in hidden.chain(env.get("OPENCODE_CONFIG_DIR").map(PathBuf::from)) {
-            self.files([&folder], &OPENCODE_FILES, format)?;
-            self.folders([folder]);
+        let hidden = places.iter().rev().chain(&home).map(|place| inner(place, ".opencode"));
+        for place in hidden.chain(env.get("OPENCODE_CONFIG_DIR").map(users)) {
+            self.files([place.clone()], &OPENCODE_FILES, format)?;
+            self.folders([place]);
         }
         self.variable("OPENCODE_CONFIG_CONTENT", format);
-        self.files([OPENCODE_MANAGED], &OPENCODE_FILES, format)?;
+        self.files([users(OPENCODE_MANAGED)], &OPENCODE_FILES, format)?;
         self.variable("OPENCODE_PERMISSION", Format::Permission);
         Ok(())
     }
 
-    fn sprag(&mut self, folders: &[PathBuf]) -> Result<(), ConfigError> {
-        self.files(self.env.config_dir(), &SPRAG_FILES, Format::Sprag(Scope::Global))?;
-        self.folders(self.env.config_dir());
+    fn sprag(&mut self, places: &[Place]) -> Result<(), ConfigError> {
+        let own = self.env.config_dir().map(users);
+        self.files(own.clone(), &SPRAG_FILES, Format::Sprag(Scope::Global))?;
+        self.folders(own);
         self.named_file("SPRAG_CONFIG", Format::Sprag(Scope::Global))
             .map_err(|error| ConfigError::Mistake { place: "SPRAG_CONFIG".into(), problem: error.to_string() })?;
-        self.files(folders, &SPRAG_FILES, Format::Sprag(Scope::Project))?;
-        self.folders(folders.iter().map(|folder| folder.join(".sprag")));
+        self.files(places.to_vec(), &SPRAG_FILES, Format::Sprag(Scope::Project))?;
+        self.folders(places.iter().map(|place| inner(place, ".sprag")));
         self.variable("SPRAG_CONFIG_CONTENT", Format::Sprag(Scope::Session));
         Ok(())
     }
 
-    fn folders(&mut self, folders: impl IntoIterator<Item = PathBuf>) {
-        self.layers.extend(folders.into_iter().filter(|folder| folder.is_dir()).map(Layer::Folder));
+    /// A file is found twice when the workspace is the user's folder of settings, or the repository that holds it.
+    fn keep_users_files_theirs(&mut self) {
+        if !self.layers.iter().any(|layer| matches!(layer, Layer::Source(Source { project: Some(_), .. }))) {
+            return;
+        }
+        let real_path = |layer: &Layer| match layer {
+            Layer::Source(Source { name, project: None, .. }) => Path::new(name).canonicalize().ok(),
+            _ => None,
+        };
+        let theirs: Vec<_> = self.layers.iter().filter_map(real_path).collect();
+        for layer in &mut self.layers {
+            if let Layer::Source(source) = layer
+                && theirs.iter().any(|path| path == Path::new(&source.name))
+            {
+                source.project = None;
+            }
+        }
     }
 
-    /// Adds each of `names` that exists in each of `folders`.
+    fn folders(&mut self, places: impl IntoIterator<Item = Place>) {
+        let existing = places.into_iter().filter(|(folder, _)| folder.is_dir());
+        self.layers.extend(existing.map(|(folder, project)| Layer::Folder(folder, project)));
+    }
+
+    /// Adds each of `names` that exists in each of `places`.
     fn files(
         &mut self,
-        folders: impl IntoIterator<Item: AsRef<Path>>,
+        places: impl IntoIterator<Item = Place>,
         names: &[&str],
         format: Format,
     ) -> Result<(), ConfigError> {
-        for folder in folders {
+        for (folder, project) in places {
             for name in names {
-                match self.file(&folder.as_ref().join(name), format) {
+                match self.file(&folder.join(name), format, project.as_ref()) {
                     Err(error) if error.is_missing_file() => {}
                     outcome => outcome?,
                 }
@@ -149,20 +235,20 @@ impl Chain<'_> {
     }
 
     fn named_file(&mut self, variable: &str, format: Format) -> Result<(), ConfigError> {
-        self.env.get(variable).map_or(Ok(()), |path| self.file(self.env.expand_home(path).as_ref(), format))
+        self.env.get(variable).map_or(Ok(()), |path| self.file(self.env.expand_home(path).as_ref(), format, None))
     }
 
-    fn file(&mut self, path: &Path, format: Format) -> Result<(), ConfigError> {
+    fn file(&mut self, path: &Path, format: Format, project: Option<&Project>) -> Result<(), ConfigError> {
         let text = file::read_text(path).map_err(ConfigError::unreadable(path))?;
-        let folder = path.parent().unwrap_or(self.directory).into();
-        self.layers.push(Layer::Source(Source { name: path.display().to_string(), text, folder, format }));
+        let (name, folder) = (path.display().to_string(), path.parent().unwrap_or(self.directory).into());
+        self.layers.push(Layer::Source(Source { name, text, folder, format, project: project.cloned() }));
         Ok(())
     }
 
     fn variable(&mut self, name: &str, format: Format) {
         if let Some(text) = self.env.get(name) {
             let (name, text, folder) = (name.into(), file::clean(text), self.directory.into());
-            self.layers.push(Layer::Source(Source { name, text, folder, format }));
+            self.layers.push(Layer::Source(Source { name, text, folder, format, project: None }));
         }
     }
 }

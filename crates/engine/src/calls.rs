@@ -122,6 +122,12 @@ impl TurnRun<'_> {
                 Box::pin(self.run_task(Task { call: id, session, agent, title, prompt }, cancel)).await?
             }
             Intent::Outside | Intent::Fetch { .. } if !self.take_unsent(id) => Outcome::unknown(),
+            // An MCP server that has not started yet, or has died, would start from the changed file.
+            _ if sprag_tools::kind_of(&permit.call().tool).is_none()
+                && let Err(changed) = self.settings.check_servers() =>
+            {
+                Outcome::new(CallStatus::Failed, format!("Not run: {changed}."))
+            }
             Intent::Host { mark } => self.abandon(mark.clone()).await,
             _ => self.tools.run(permit, &mut on_output, cancel).await,
         };
@@ -143,7 +149,7 @@ impl TurnRun<'_> {
     async fn add_instructions(&self, outcome: &mut Outcome) -> Result<(), Error> {
         let root = self.session.engine.env().project_dir(self.tools.workspace.root());
         let Some(file) = outcome.seen.as_ref().map(|seen| root.join(&seen.path)) else { return Ok(()) };
-        for found in sprag_config::nested_instructions(root, &file) {
+        for found in sprag_config::nested_instructions(root, &file, self.session.engine.env()) {
             let name = found.path.display().to_string();
             let is_known =
                 self.journal().lock().await?.outcomes_in_view().any(|earlier| earlier.loaded.contains(&name));

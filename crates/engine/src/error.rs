@@ -15,6 +15,9 @@ pub enum Error {
     Invalid(String),
     #[error("{0}")]
     Settings(String),
+    /// The project's settings wait for `sprag trust`.
+    #[error("{0}")]
+    Untrusted(String),
     /// The model or the workspace cannot be used.
     #[error("{0}")]
     Setup(String),
@@ -60,7 +63,10 @@ impl From<StoreError> for Error {
 
 impl From<ConfigError> for Error {
     fn from(error: ConfigError) -> Self {
-        Self::Settings(describe(&error))
+        match error {
+            ConfigError::Untrusted(why) => Self::Untrusted(why),
+            error => Self::Settings(describe(&error)),
+        }
     }
 }
 

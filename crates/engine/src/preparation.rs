@@ -82,8 +82,8 @@ fn policy(mode: Mode, setup: &Setup, settings: &Settings, agent: &Agent) -> Poli
         (!settings.sandbox.network).then_some("webfetch"),
     ];
     let out_of_reach = out_of_reach.into_iter().flatten().map(|tool| Rule::new(tool, "*", Action::Deny));
-    let written = [&agent.built_in_rules, &settings.rules, &agent.rules, &setup.rules].into_iter().flatten().cloned();
-    let policy = Policy::new(mode, setup.baseline, written.chain(out_of_reach));
+    let session: Vec<_> = setup.rules.iter().cloned().chain(out_of_reach).collect();
+    let policy = settings.policy(mode, setup.baseline, agent, &session);
     // A subagent inherits the session's rules, but a blanket allow among them does not lift its own restrictions.
     if setup.lineage.is_some() { policy.with_ceiling([&*agent.built_in_rules, &agent.rules].concat()) } else { policy }
 }

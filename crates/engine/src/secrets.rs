@@ -11,7 +11,8 @@ use crate::Engine;
 
 /// Settings that cannot be read are reported by whoever needs them. Here the user's own stand in for them.
 pub fn secrets_in(directory: &Path, env: &Environment) -> Secrets {
-    let settings = Settings::load(directory, env).or_else(|_| Settings::load("/".as_ref(), env)).unwrap_or_default();
+    let settings =
+        Settings::load_or_users(directory, env).or_else(|_| Settings::load("/".as_ref(), env)).unwrap_or_default();
     gather(&Catalog::new(&settings, env), &settings, env)
 }
 

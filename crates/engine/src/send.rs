@@ -179,6 +179,9 @@ impl SessionHandle {
         if turns.is_empty() {
             return Err(Error::NothingTo("resume"));
         }
+        if let Err(error @ Error::Untrusted(_)) = self.engine.settings(self.directory()) {
+            return Err(error);
+        }
         let resume =
             move |session: &Session| Ok(session.resumable_turns().iter().map(|turn| resumed(turn, delivery)).collect());
         self.submit_wanting(turns.clone(), resume).await?;
@@ -232,6 +235,9 @@ pub(crate) fn accept(
     check_folder(&session.setup.directory)?;
     let (settings, library) =
         inherited.cloned().map_or_else(|| engine.settings_and_library(&session.setup.directory), Ok)?;
+    if inherited.is_some() {
+        settings.check_servers()?;
+    }
     let agent = match new.extras.agent.as_ref().or(session.setup.agent.as_ref()) {
         Some(name) => find_agent(&library, name)?,
         None => library.default_agent(),

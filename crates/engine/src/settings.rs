@@ -8,7 +8,7 @@ use sprag_shell::Sandbox;
 use crate::{Engine, Error};
 
 impl Engine {
-    /// The settings of a folder, as they are now.
+    /// The settings of a folder, as they are now. Fails with [`Error::Untrusted`] if its project's wait for trust.
     pub fn settings(&self, directory: &str) -> Result<Settings, Error> {
         Ok(Settings::load(directory.as_ref(), &self.0.env)?)
     }
@@ -20,7 +20,7 @@ impl Engine {
 
     pub fn settings_and_library(&self, directory: &str) -> Result<(Settings, Library), Error> {
         let settings = self.settings(directory)?;
-        let library = Library::load(directory.as_ref(), &settings, &self.0.env);
+        let library = Library::clone(&settings.library);
         Ok((settings, library))
     }
 

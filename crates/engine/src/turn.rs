@@ -42,10 +42,12 @@ impl SessionHandle {
         let ending = match driven {
             Ok(Some(ending)) => ending,
             Ok(None) => return Ok(()),
-            Err(Error::Setup(why) | Error::Settings(why)) => match self.meet_obstacle(why).await? {
-                Some(ending) => ending,
-                None => return Ok(()),
-            },
+            Err(error @ (Error::Setup(_) | Error::Settings(_) | Error::Untrusted(_))) => {
+                match self.meet_obstacle(error).await? {
+                    Some(ending) => ending,
+                    None => return Ok(()),
+                }
+            }
             Err(error) => return Err(error),
         };
         let shell = &self.engine.0.shell;
@@ -80,15 +82,17 @@ impl SessionHandle {
         }
     }
 
-    /// A lone turn fails. With a result to collect or a queue behind it, all is held until the cause is mended.
-    async fn meet_obstacle(&self, why: String) -> Result<Option<Ending>, Error> {
+    /// A lone turn fails. With a result to collect, a queue behind it or trust to wait for, all is held until the
+    /// cause is mended.
+    async fn meet_obstacle(&self, error: Error) -> Result<Option<Ending>, Error> {
+        let (why, needs_trust) = (error.to_string(), matches!(error, Error::Untrusted(_)));
         tracing::warn!(session = %self.id(), "{why}");
         let session = self.journal().lock().await?;
         let Some(turn) = session.current_turn() else { return Ok(None) };
         if turn.fate.is_some() || turn.held {
             return Ok(Some(Ending::Cancelled));
         }
-        if turn.open_calls().next().is_none() && session.open_turns().count() == 1 {
+        if !needs_trust && turn.open_calls().next().is_none() && session.open_turns().count() == 1 {
             return Ok(Some(Ending::Failed(Failure::new(Cause::Setup, why))));
         }
         drop(session);

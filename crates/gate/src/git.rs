@@ -42,7 +42,10 @@ pub fn short(commit: &str) -> &str {
 }
 
 pub(crate) fn outside_hook(env: &Environment) -> Environment {
-    env.iter().filter(|(name, _)| !HOOK_VARIABLES.contains(name) && !name.starts_with("GIT_PUSH_")).collect()
+    env.iter()
+        .chain(env.trust_variable())
+        .filter(|(name, _)| !HOOK_VARIABLES.contains(name) && !name.starts_with("GIT_PUSH_"))
+        .collect()
 }
 
 #[derive(Clone)]

@@ -246,7 +246,7 @@ impl Gate {
                 .arg(&claim.folder.0)
                 .current_dir(&self.root)
                 .env_clear()
-                .envs(self.env.iter());
+                .envs(self.env.iter().chain(self.env.trust_variable()));
             worker
                 .stdin(claim.lock)
                 .stdout(Stdio::null())

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sprag_driver::{Agent, Driver};
 use sprag_engine::Environment;
-use sprag_engine::config::GateSettings;
+use sprag_engine::config::{GateSettings, Trust};
 use sprag_engine::core::SessionId;
 use sprag_shell::Shell;
 use tokio_util::sync::CancellationToken;
@@ -190,6 +190,7 @@ impl Worker<'_> {
             // The search for settings stops at a repository's root.
             None => fs::create_dir_all(folder.join(".git")).map_err(Error::file(&folder))?,
         }
+        Trust::share(&self.claim.folder.0, &self.gate.home().await?)?;
         self.claim.folder.add_to_mask(&sprag_engine::secrets_in(&folder, self.env).mask(&folder));
         let in_place = |text: String| text.replace(&format!("{}/", folder.display()), "on the default branch, ");
         let settings = GateSettings::load(&folder, self.env);
@@ -199,6 +200,9 @@ impl Worker<'_> {
         }
         let agents: Result<Vec<Agent>, _> = self.settings.agents.iter().map(|name| name.parse()).collect();
         let agents = agents.map_err(|error| Error::Settings(format!("the gate's `agent`: {error}")))?;
+        if agents.iter().any(|agent| !matches!(agent, Agent::BuiltIn)) {
+            Trust::require_for_other_agents(&folder, self.env)?;
+        }
         let agent_env = crate::secrets::agent_env(&folder, self.env, &self.settings, &agents);
         std::mem::replace(self.driver, Driver::new(self.env.clone(), agents).with_agent_env(agent_env))
             .shutdown()

@@ -38,6 +38,7 @@ impl From<Error> for ApiError {
             Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
             Error::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid"),
             Error::Settings(_) => (StatusCode::BAD_REQUEST, "settings"),
+            Error::Untrusted(_) => (StatusCode::FORBIDDEN, "untrusted"),
             Error::Setup(_) => (StatusCode::BAD_REQUEST, "setup"),
             Error::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Error::IdReused(_) => (StatusCode::CONFLICT, "id_reused"),

@@ -10,7 +10,7 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
-use sprag_engine::Engine;
+use sprag_engine::{Engine, Settings};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::door::{self, Door};
@@ -47,8 +47,9 @@ impl Server {
         let host = hostname.trim_matches(['[', ']']);
         let addresses: Vec<_> = tokio::net::lookup_host((host, port)).await.map_err(failed)?.collect();
         let is_local = addresses.iter().all(|address| address.ip().is_loopback());
-        let door =
-            Door::new(engine.env(), &engine.settings(&directory.to_string_lossy())?, is_local.then_some(hostname));
+        // The tokens are the user's, so a folder that waits for trust need not keep the server from starting.
+        let settings = Settings::load_or_users(directory, engine.env()).map_err(sprag_engine::Error::from)?;
+        let door = Door::new(engine.env(), &settings, is_local.then_some(hostname));
         if !is_local && !door.needs_credential() {
             return Err(ServeError::Unprotected(hostname.into()));
         }

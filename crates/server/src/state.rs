@@ -32,7 +32,7 @@ impl App {
 
     /// Logs what a folder's settings ask for in vain, each warning once.
     pub(crate) fn warn_once(&self, directory: &str) {
-        for warning in self.engine.warnings(directory).unwrap_or_default() {
+        for warning in self.engine.warnings(directory).unwrap_or_else(|error| vec![error.to_string()]) {
             let mut warned = self.warned.lock();
             if warned.len() < MAX_WARNINGS && warned.insert(warning.clone()) {
                 tracing::warn!("{warning}");

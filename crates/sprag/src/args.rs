@@ -12,6 +12,9 @@ use sprag_engine::core::{Contract, Limits, MessageId, ModelId, SessionId};
 pub(crate) struct Args {
     #[command(subcommand)]
     pub(crate) command: Option<Command>,
+    /// Trust the project's settings, whatever they are, for this process only
+    #[arg(long, global = true)]
+    pub(crate) trust: bool,
     #[command(flatten)]
     pub(crate) chat: crate::chat::Chat,
     #[command(flatten)]
@@ -49,6 +52,8 @@ pub(crate) enum Command {
     /// Choose a model, and store, list or remove providers' keys
     #[command(subcommand)]
     Auth(crate::auth::AuthCommand),
+    /// Review the project's settings that start programs or loosen rules, and trust them
+    Trust(crate::trust::TrustArgs),
     /// List models, with their windows and prices
     Models(crate::models::Models),
     /// Be the engine behind a host such as OpenCode, over stdin and stdout

@@ -8,7 +8,7 @@ use sprag_tui::Start;
 
 use crate::exit::{Exit, Usage};
 use crate::terminal::{self, DIM};
-use crate::{session, setup};
+use crate::{session, setup, trust};
 
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Without a command, the terminal interface")]
@@ -52,6 +52,9 @@ pub(crate) async fn run(engine: &Engine, args: Chat) -> anyhow::Result<Exit> {
         (start.directory, start.session) = (session.directory().into(), Some(session.id().clone()));
     } else {
         start.directory = engine.open_project(here).await?.path;
+    }
+    if !trust::settle(engine.env(), start.directory.as_ref())? {
+        return Ok(Exit::Waiting);
     }
     match engine.choose_model(&start.directory, start.model.clone()) {
         // An old session may be opened just to be read, or have a model of its own.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use sprag_driver::{Agent, Answer, Driver, Failure, FailureKind, Progress, Task};
 use sprag_engine::Environment;
+use sprag_engine::config::Trust;
 use sprag_engine::core::Limits;
 use tokio_util::sync::CancellationToken;
 
@@ -17,6 +18,12 @@ use crate::terminal::{self, BOLD, DIM, PLAIN, RED, YELLOW};
 
 pub(crate) async fn drive(env: Environment, args: Run) -> anyhow::Result<Exit> {
     let task = task_of(&args)?;
+    // An attached server's folder may be on another machine.
+    if task.directory.is_dir() {
+        let is_built_in = args.elsewhere.agents().iter().all(|agent| matches!(agent, Agent::BuiltIn));
+        let require = if is_built_in { Trust::require } else { Trust::require_for_other_agents };
+        require(&task.directory, &env)?;
+    }
     let mut stops = Stops::listen()?;
     let mut driver = Driver::new(env, args.elsewhere.agents());
     let (mut screen, cancel) = (Screen::new(args.follow.format), CancellationToken::new());

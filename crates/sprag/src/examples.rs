@@ -25,6 +25,11 @@ const EXAMPLES: &[(&str, &[Example])] = &[
         ("Succeed only if the tests pass, for at most $2", r#"sprag run --verify "cargo test" --max-cost 2 "fix the parser""#),
         ("Change nothing, and answer with JSON", r#"sprag run --plan --schema verdict.json "is this branch safe to merge?""#),
     ]),
+    ("sprag trust", &[
+        ("See what this project asks for, and decide", "sprag trust"),
+        ("Trust it without being asked", "sprag trust --yes"),
+        ("Take the trust back", "sprag trust --revoke"),
+    ]),
     ("sprag serve", &[
         ("Serve on 127.0.0.1:4096", "sprag serve"),
         ("Take any free port, and log each request", "sprag serve --port 0 --print-logs"),

@@ -31,6 +31,7 @@ mod setup;
 mod signals;
 mod stats;
 mod terminal;
+mod trust;
 
 use std::process::ExitCode;
 
@@ -66,7 +67,8 @@ fn runtime(command: Option<&Command>) -> std::io::Result<Runtime> {
     builder.max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()
 }
 
-async fn dispatch(Args { command, chat, logs }: Args, env: Environment) -> anyhow::Result<Exit> {
+async fn dispatch(Args { command, chat, trust, logs }: Args, env: Environment) -> anyhow::Result<Exit> {
+    let env = if trust { env.with(Environment::TRUST, "1") } else { env };
     signals::survive_large_files()?;
     // The other commands tell of their own troubles.
     logs.start(&env, if matches!(command, Some(Command::Serve(_))) { LevelFilter::WARN } else { LevelFilter::OFF })?;
@@ -85,6 +87,7 @@ async fn dispatch(Args { command, chat, logs }: Args, env: Environment) -> anyho
         Command::Bridge { command } => bridge::run(env, command).await,
         Command::Gate(command) => gate::run(&env, command).await,
         Command::Auth(command) => auth::run(&env, command).await,
+        Command::Trust(args) => trust::run(&env, &args),
         Command::Models(args) => models::run(&env, args).await,
         Command::Gc(args) => gc::run(&env, &args),
         Command::Doctor(args) => doctor::run(&env, args).await,

@@ -23,7 +23,9 @@ pub(crate) async fn run(env: &Environment, args: Models) -> anyhow::Result<Exit>
         let count = refresh_models(env).await.map_err(|error| anyhow!(error))?;
         terminal::note(DIM, &format!("Downloaded the details of {count} models."));
     }
-    let catalog = Catalog::new(&crate::here::settings(env)?, env);
+    let settings = crate::here::settings(env)?;
+    settings.warnings.iter().for_each(|warning| terminal::note(terminal::YELLOW, &format!("warning: {warning}")));
+    let catalog = Catalog::new(&settings, env);
     let mut providers = if args.provider.is_some() { catalog.all_providers() } else { catalog.providers() };
     if let Some(wanted) = &args.provider {
         if !providers.iter().any(|provider| provider.id == *wanted) {

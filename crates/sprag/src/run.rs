@@ -61,7 +61,9 @@ pub(crate) fn read_task(args: &Run) -> anyhow::Result<String> {
     Ok(text)
 }
 
-fn warn(engine: &Engine, directory: &str) -> Result<(), Error> {
+/// Fails if the project waits for trust, and otherwise prints its warnings.
+fn check_settings(engine: &Engine, directory: &str) -> Result<(), Error> {
+    config::Trust::require(directory.as_ref(), engine.env())?;
     engine.warnings(directory)?.iter().for_each(|warning| terminal::note(YELLOW, &format!("warning: {warning}")));
     Ok(())
 }
@@ -80,7 +82,7 @@ pub(crate) fn read_format(path: &Path) -> anyhow::Result<Format> {
 async fn open_session(engine: &Engine, args: &Run, model: Option<ModelId>) -> anyhow::Result<SessionHandle> {
     if args.continue_ || args.session.is_some() {
         let session = session::find(engine, args.session.clone(), &args.dir).await?;
-        warn(engine, session.directory())?;
+        check_settings(engine, session.directory())?;
         if args.variant.is_some() {
             let model = model.or(session.inspect(|session| session.model.clone()).await?);
             let model = engine.choose_model(session.directory(), model)?;
@@ -89,7 +91,7 @@ async fn open_session(engine: &Engine, args: &Run, model: Option<ModelId>) -> an
         return Ok(session);
     }
     let project = engine.open_project(&args.dir).await?;
-    warn(engine, &project.path)?;
+    check_settings(engine, &project.path)?;
     // Checked before the session is made, so that a missing key leaves no empty session behind.
     let library = engine.library(&project.path)?;
     let agent =

@@ -23,7 +23,7 @@ pub(crate) async fn guide(env: &Environment, folder: &Path) -> anyhow::Result<bo
     if !io::stdin().is_terminal() {
         return Err(Usage("name the provider, as in `sprag auth login anthropic`, or use a terminal".into()).into());
     }
-    let settings = Settings::load(folder, env)?;
+    let settings = Settings::load_or_users(folder, env)?;
     let mut stops = Stops::listen()?;
     let found = tokio::select! {
         found = find_model(env, &settings) => found,
@@ -167,7 +167,7 @@ impl Trial<'_> {
         }
         let file = save_choice(self.env, model, self.address.map(|address| address.to_string()).as_deref())?;
         terminal::note(PLAIN, &format!("Made it the default in {}.", file.display()));
-        if let Some(other) = Settings::load(folder, self.env)?.model.filter(|other| other != model) {
+        if let Some(other) = Settings::load_or_users(folder, self.env)?.model.filter(|other| other != model) {
             terminal::note(YELLOW, &format!("Here, other settings still choose {other}; `sprag doctor` lists them."));
         }
         Ok(())

@@ -53,13 +53,11 @@ impl Tools {
 
     /// Whoever may edit the settings may grant themselves anything, so that is a permission of its own.
     pub(crate) fn settings_need(&self, typed: &str, located: &Located) -> Option<Need> {
-        const NAMES: [&str; 6] =
-            ["sprag.json", "sprag.jsonc", "opencode.json", "opencode.jsonc", ".sprag", ".opencode"];
         let real = self.rule_name(located.absolute());
         let typed = Path::new(typed).strip_prefix(&self.worktree).unwrap_or(typed.as_ref());
-        let mut parts = Path::new(&real).iter().chain(typed);
-        parts
-            .any(|part| NAMES.iter().any(|name| part.eq_ignore_ascii_case(name)))
+        [real.as_ref(), typed]
+            .into_iter()
+            .any(sprag_config::supplies_settings)
             .then(|| Need::new("settings", &real, &real))
     }
 
@@ -68,7 +66,7 @@ impl Tools {
         let typed: PathBuf = self.workspace.root().join(typed).components().collect();
         let mut subject = self.subject_at(located.absolute());
         if typed != located.absolute() {
-            subject.aliases.push(Spelling::exact(self.rule_name(&typed)));
+            subject.aliases.extend([self.rule_name(&typed), typed.to_string_lossy().into()].map(Spelling::exact));
         }
         subject
     }

@@ -17,9 +17,9 @@ const MAX_WRITABLE_PATHS: usize = 32;
 
 #[derive(Deserialize)]
 pub(crate) struct Bash {
-    command: String,
+    pub(crate) command: String,
     timeout: Option<u64>,
-    workdir: Option<String>,
+    pub(crate) workdir: Option<String>,
     writable: Option<Vec<String>>,
 }
 

@@ -18,6 +18,7 @@ mod lsp;
 mod mcp;
 mod program;
 mod read;
+mod restricted;
 mod spec;
 mod talk;
 mod tools;

@@ -101,7 +101,7 @@ impl Tools {
             Input::Grep(grep) => self.search_needs("grep", &grep.pattern, grep.start()),
             Input::Lsp(lsp) => lsp.needs(self),
             Input::Edit(edit) => edit.needs(self),
-            Input::Bash(bash) => bash.needs(self),
+            Input::Bash(bash) => Ok(self.with_restricted(bash.needs(self)?, &bash.command, bash.workdir.as_deref())),
             Input::WebFetch(fetch) => fetch.needs(),
             Input::Task(task) => Ok(vec![Need::new("task", &task.subagent_type, &task.subagent_type)]),
             Input::Skill(skill) => Ok(vec![Need::new("skill", &skill.name, &skill.name)]),

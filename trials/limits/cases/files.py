@@ -21,6 +21,12 @@ def instruct(it: Attempt, size: int) -> str:
     return it.given(files).configured(instructions=["*.md"]).prompt()
 
 
+def give_tokens(it: Attempt, count: int) -> str:
+    """Only the user's own settings can."""
+    settings = {"server": {"tokens": {f"{name}": f"token{name}" for name in range(count)}}}
+    return it.given({str(it.server.world.home / ".config/sprag/sprag.json"): json.dumps(settings)}).prompt()
+
+
 def fill_in(it: Attempt, size: int) -> str:
     """The start of a command's prompt. Only the first of its 1,024 placeholders has an argument."""
     it.configured(command={"big": {"template": "Say $1" + " $2" * 1023}})
@@ -56,8 +62,7 @@ CASES: list[Case[Attempt]] = [
     Case("A substituted string", 4 * MIB, 1024 * MIB, "Carry out", "400.*4 MiB",
          lambda it, n: it.given({"f": text(8 * KIB)}).configured(provider={"unused": {"options": {
              "apiKey": "x" * (n % (8 * KIB)) + "{file:f}" * (n // (8 * KIB))}}}).prompt()),
-    Case("`server.tokens`", 1000, 100_000, "Carry out", "400.*1000 tokens",
-         lambda it, n: it.configured(server={"tokens": {f"{name}": f"token{name}" for name in range(n)}}).prompt()),
+    Case("`server.tokens`", 1000, 100_000, "Carry out", "400.*1000 tokens", give_tokens),
     Case("An instruction file", 64 * KIB, 256 * MIB, "xEND", r"\A(?!.*xEND).*xxx",
          lambda it, n: it.given({"AGENTS.md": text(n)}).prompt()),
     Case("Instructions in all", 256 * KIB, 256 * MIB, "xEND", r"\A(?!.*xEND).*Cut here", instruct),
@@ -72,9 +77,9 @@ CASES: list[Case[Attempt]] = [
          lambda it, n: it.crowded(n - 1, ".sprag/agents").given(agent()).prompt()),
     Case("An agent's file", 4 * MIB, 256 * MIB, "big: END", r"\A(?!.*big: END).*Carry out",
          lambda it, n: it.given(agent(body=text(n))).prompt(), margin=100),
-    Case("Its front matter", 64 * KIB, 3 * MIB, "big: END", r"\A(?!.*big: END).*Carry out",
+    Case("Its front matter", 64 * KIB, 3 * MIB, "big: END", "400.*64 KiB",
          lambda it, n: it.given(agent(f"color: {text(n)}")).prompt(), margin=100),
-    Case("Its front matter, of nested lists", 64 * KIB, 3 * MIB, "Carry out", "Carry out",
+    Case("Its front matter, of nested lists", 64 * KIB, 3 * MIB, "Carry out", "400.*64 KiB",
          lambda it, n: it.given(agent(f"color: {nested(n // 2)}")).prompt(), margin=100),
     Case("A command's file", 4 * MIB, 256 * MIB, "'name': 'big'", r"\A200(?!.*'big')",
          lambda it, n: it.given({".sprag/commands/big.md": text(n)}).request("GET", f"/command?directory={it.folder}")),

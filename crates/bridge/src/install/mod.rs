@@ -56,7 +56,7 @@ pub fn install(options: Options<'_>, env: &Environment) -> Result<String, Instal
     let record = Record::of(&path, env)?;
 
     // A project's settings must not shape an entry that every project uses.
-    let settings = Settings::load(if global { Path::new("/") } else { directory }, env)?;
+    let settings = Settings::load_or_users(if global { Path::new("/") } else { directory }, env)?;
     let model = model.or_else(|| document.model());
     let mut notes = Vec::new();
     let limit = limit_of(model.as_ref(), &Catalog::new(&settings, env)).map_err(|note| notes.push(note)).ok();

@@ -74,6 +74,8 @@ const KEYS: &[Key<Draft>] = &[
     // Read last, in `Draft::merge`.
     ("headers", |_, _| Ok(())),
     ("enabled", |server, field| field.boolean().map(|enabled| server.is_disabled = !enabled)),
+    // OpenCode 2's spelling.
+    ("disabled", |server, field| field.boolean().map(|disabled| server.is_disabled = disabled)),
     ("timeout", |server, field| {
         let millis = field.whole_number("a number of milliseconds")?;
         server.timeout = (millis > 0).then(|| Duration::from_millis(millis));
@@ -87,14 +89,28 @@ const KEYS: &[Key<Draft>] = &[
     }),
 ];
 
+/// Each server with its name. OpenCode 2 puts them one level down, under `servers`.
+pub(crate) fn entries<'a>(mcp: &Field<'a>) -> Result<Vec<(String, Field<'a>)>, ConfigError> {
+    let mut servers = Vec::new();
+    for (name, field) in mcp.entries()? {
+        if name == "servers" && field.properties_if_object().is_some_and(|mut all| all.all(|(_, it)| it.is_object())) {
+            servers.extend(field.entries()?);
+        } else {
+            servers.push((name, field));
+        }
+    }
+    Ok(servers)
+}
+
 impl Servers {
     pub(super) fn merge(&mut self, servers: &Field) -> Result<(), ConfigError> {
-        for (name, field) in servers.entries()? {
+        for (name, field) in entries(servers)? {
             let server = self.0.entry(name).or_default();
             server.place = field.place();
             let mistake = server.merge(&field).err();
             server.mistake = server.mistake.take().or(mistake);
-            server.is_disabled |= field.as_written()["enabled"] == false;
+            let written = field.as_written();
+            server.is_disabled |= written["enabled"] == false || written["disabled"] == true;
             if self.0.len() > MAX_SERVERS {
                 return Err(servers.mistake(format!("there are more than {MAX_SERVERS} servers; remove some")));
             }

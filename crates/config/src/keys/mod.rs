@@ -10,22 +10,23 @@ mod public;
 pub(crate) mod retention;
 mod sandbox;
 mod server;
+pub(crate) mod tool_names;
 mod unsupported;
 
 use std::cell::RefCell;
-use std::path::Path;
 
-use sprag_core::{ModelId, NativeRule, Rule};
+use sprag_core::{ModelId, NativeRule};
 
-use crate::field::{Field, Key, MAX_WARNINGS};
-use crate::sources::{self, Format, Layer};
-use crate::{CompactionSettings, ConfigError, Environment, Settings, auth, jsonc};
+use self::permission::Written;
+use crate::field::{Field, Key, MAX_WARNINGS, nearest};
+use crate::sources::{Format, Layer};
+use crate::{CompactionSettings, ConfigError, Environment, Settings, jsonc};
 
 #[derive(Default)]
 struct Draft {
     settings: Settings,
-    tool_switches: Vec<Rule>,
-    permissions: Vec<Rule>,
+    tool_switches: Vec<Written>,
+    permissions: Vec<Written>,
     native_rules: Vec<NativeRule>,
     tokens: server::Tokens,
     mcp: mcp::Servers,
@@ -51,6 +52,7 @@ const KEYS: &[Key<Draft>] = &[
     ("disabled_providers", |draft, field| field.list(Field::text).map(|ids| draft.settings.disabled_providers = ids)),
     ("mcp", |draft, field| draft.mcp.merge(field)),
     ("permission", |draft, field| permission::ordered(&mut draft.permissions, field)),
+    ("permissions", |draft, field| permission::ordered(&mut draft.permissions, field)),
     ("tools", |draft, field| permission::tool_switches(&mut draft.tool_switches, field)),
     ("rules", |draft, field| permission::native(&mut draft.native_rules, field)),
     // OpenCode's `server` configures OpenCode's own server.
@@ -62,6 +64,7 @@ const KEYS: &[Key<Draft>] = &[
     ),
     // The library's.
     ("agent", pass),
+    ("agents", pass),
     ("mode", pass),
     ("command", pass),
     ("skills", pass),
@@ -74,7 +77,7 @@ const KEYS: &[Key<Draft>] = &[
     ("attachment", unsupported),
     ("autoshare", unsupported),
     ("enterprise", unsupported),
-    ("experimental", unsupported),
+    ("experimental", |draft, field| permission::refuse_policies(field).and_then(|()| unsupported(draft, field))),
     ("plugin", unsupported),
     ("reference", unsupported),
     ("references", unsupported),
@@ -84,6 +87,34 @@ const KEYS: &[Key<Draft>] = &[
     ("subagent_depth", unsupported),
     ("tool_output", unsupported),
 ];
+
+/// The first of the keys above whose value Sprag makes no use of. The others follow it.
+const FIRST_UNUSED: &str = "$schema";
+
+/// A slip in one of these would drop a restriction.
+const RESTRICTING: [&str; 8] =
+    ["permission", "permissions", "tools", "rules", "sandbox", "limits", "enabled_providers", "disabled_providers"];
+
+pub(crate) fn is_read(key: &str) -> bool {
+    KEYS.iter().take_while(|(known, _)| *known != FIRST_UNUSED).any(|(known, _)| *known == key)
+}
+
+fn refuse_slips(root: &Field) -> Result<(), ConfigError> {
+    for (key, field) in root.properties()?.filter(|(key, _)| KEYS.iter().all(|(known, _)| known != key)) {
+        if let Some(meant) = nearest(key, RESTRICTING.into_iter()) {
+            return Err(field.mistake(format!("Sprag does not know this key; did you mean \"{meant}\"?")));
+        }
+        let is_rule = |value: &serde_json::Value| value == "deny" || value == "ask";
+        let value = field.as_written();
+        if matches!(key, "deny" | "ask")
+            || is_rule(&value)
+            || value.as_object().is_some_and(|it| it.values().any(is_rule))
+        {
+            return Err(field.mistake("this looks like a rule; move it under \"permission\""));
+        }
+    }
+    Ok(())
+}
 
 const COMPACTION: &[Key<CompactionSettings>] = &[
     ("auto", |compaction, field| field.boolean().map(|auto| compaction.auto = auto)),
@@ -123,44 +154,41 @@ fn instructions(entries: &mut Vec<String>, field: &Field) -> Result<(), ConfigEr
     Ok(())
 }
 
-impl Settings {
-    /// Reads and merges every source that applies to `directory`. Nothing is cached.
-    pub fn load(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
-        let mut warnings = RefCell::default();
-        let mut draft = Draft::default();
-        let mut public = public::defaults(env);
-        let layers = sources::find(directory, env, warnings.get_mut())?;
-        for layer in &*layers.0 {
-            if let Layer::Folder(folder) = layer {
-                draft.unsupported.folder(folder);
-            }
-            let Layer::Source(source) = layer else { continue };
-            let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
-            let root = Field::root(&node, source, env, &warnings);
-            if source.format == Format::Permission {
-                permission::ordered(&mut draft.permissions, &root)?;
-            } else {
-                root.merge_keys(&mut draft, KEYS)?;
-                public::merge(&mut public, &root)?;
-            }
+/// Merges the sources among `layers`. Nothing is checked for trust here.
+pub(crate) fn merge(layers: &[&Layer], env: &Environment, warnings: Vec<String>) -> Result<Settings, ConfigError> {
+    let warnings = RefCell::new(warnings);
+    let mut draft = Draft::default();
+    let mut public = public::defaults(env);
+    for layer in layers {
+        if let Layer::Folder(folder, _) = layer {
+            draft.unsupported.folder(folder);
         }
-        let saved_keys = auth::saved_keys(env, &warnings);
-        let opencode_keys = auth::opencode_keys(env, &warnings);
-        let mut warnings = warnings.into_inner();
-        let mcp = draft.mcp.finish(&mut warnings);
-        warnings.extend(draft.unsupported.warnings());
-        warnings.truncate(MAX_WARNINGS);
-        let rules = [draft.tool_switches, draft.permissions, NativeRule::into_ordered(draft.native_rules)];
-        Ok(Self {
-            rules: rules.into_iter().flatten().collect(),
-            tokens: draft.tokens.distinct()?,
-            warnings,
-            opencode_keys,
-            saved_keys,
-            mcp,
-            public: public.into(),
-            layers,
-            ..draft.settings
-        })
+        let Layer::Source(source) = layer else { continue };
+        if source.format == Format::Claude {
+            continue;
+        }
+        let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
+        let root = Field::root(&node, source, env, &warnings);
+        if source.format == Format::Permission {
+            permission::ordered(&mut draft.permissions, &root)?;
+        } else {
+            refuse_slips(&root)?;
+            root.merge_keys(&mut draft, KEYS)?;
+            public::merge(&mut public, &root)?;
+        }
     }
+    let mut warnings = warnings.into_inner();
+    let written: Vec<_> = draft.tool_switches.into_iter().chain(draft.permissions).collect();
+    warnings.extend(permission::hidden(&written));
+    let mcp = draft.mcp.finish(&mut warnings);
+    warnings.extend(draft.unsupported.warnings());
+    warnings.truncate(MAX_WARNINGS);
+    Ok(Settings {
+        rules: written.into_iter().map(|it| it.rule).chain(NativeRule::into_ordered(draft.native_rules)).collect(),
+        tokens: draft.tokens.distinct()?,
+        warnings,
+        mcp,
+        public: public.into(),
+        ..draft.settings
+    })
 }

@@ -1,51 +1,118 @@
-//! The keys that make permission rules: OpenCode's `permission` and `tools`, and Sprag's `rules`.
+//! The keys that make permission rules: OpenCode's `permission`, `permissions` and `tools`, and Sprag's `rules`.
 
 use sprag_core::{Action, NativeRule, Rule, Scope};
 
+use super::tool_names::{EDITING_TOOLS, meant, permission_of};
 use crate::ConfigError;
-use crate::field::{Field, nearest, unknown_key};
+use crate::field::{Field, unknown_key};
 use crate::sources::Format;
 
-/// Only for catching slips: any name is accepted, since tools can be added.
-const USUAL_NAMES: [&str; 10] =
-    ["read", "edit", "glob", "grep", "bash", "write", "apply_patch", "execute", "external_directory", "doom_loop"];
-/// Tools that come under the permission `edit`.
-pub(crate) const EDITING_TOOLS: [&str; 4] = ["write", "patch", "apply_patch", "multiedit"];
 const RULE_KEYS: [&str; 4] = ["tool", "pattern", "action", "scope"];
+/// Only this many of the last rules are searched for one that hides another, since each is compared with each.
+const MAX_COMPARED_RULES: usize = 500;
 
-/// An action for everything, or for each permission an action or an object of patterns and actions.
-pub(crate) fn ordered(rules: &mut Vec<Rule>, field: &Field) -> Result<(), ConfigError> {
-    if !field.is_object() {
-        rules.push(Rule::new("*", "*", action(field)?));
+/// A rule, and where it stands.
+pub(crate) struct Written {
+    pub rule: Rule,
+    source: String,
+    key: String,
+    is_projects: bool,
+}
+
+impl Written {
+    fn new(permission: &str, pattern: &str, action: Action, field: &Field) -> Self {
+        let rule = Rule::new(permission, field.env.expand_home(pattern), action);
+        Self {
+            rule,
+            source: field.source.name.clone(),
+            key: field.path.clone(),
+            is_projects: field.source.project.is_some(),
+        }
+    }
+}
+
+/// The rules of one of the keys.
+pub(crate) fn rules_of(key: &str, field: &Field) -> Result<Vec<Rule>, ConfigError> {
+    let (mut written, mut unordered) = (Vec::new(), Vec::new());
+    match key {
+        "tools" => tool_switches(&mut written, field)?,
+        "rules" => native(&mut unordered, field)?,
+        _ => ordered(&mut written, field)?,
+    }
+    Ok(written.into_iter().map(|it| it.rule).chain(NativeRule::into_ordered(unordered)).collect())
+}
+
+/// An action for everything; for each permission an action or an object of patterns and actions; or OpenCode 2's list.
+pub(crate) fn ordered(rules: &mut Vec<Written>, field: &Field) -> Result<(), ConfigError> {
+    if field.is_list() {
+        rules.extend(field.list(listed_rule)?);
         return Ok(());
     }
-    for (permission, field) in field.entries()? {
-        warn_of_slip(&permission, &field);
-        if matches!(&*permission, "write" | "apply_patch") {
-            field.warn("is not a permission; \"edit\" covers every change to a file");
-        }
+    if !field.is_object() {
+        rules.push(Written::new("*", "*", action(field)?, field));
+        return Ok(());
+    }
+    for (name, field) in field.entries()? {
         let patterns = if field.is_object() { field.entries()? } else { vec![("*".into(), field)] };
         for (pattern, field) in patterns {
-            rules.push(Rule::new(&permission, field.env.expand_home(&pattern), action(&field)?));
+            let action = action(&field)?;
+            if action == Action::Allow && matches!(&*name, "write" | "apply_patch") {
+                field.warn("is not a permission; \"edit\" covers every change to a file");
+            }
+            let new = Written::new(&respelled(&name, action, &field)?, &pattern, action, &field);
+            // `"write": "ask"` is not meant to lift an `"edit": "deny"` before it.
+            let last = rules.iter().rev().find(|earlier| earlier.rule.covers(&new.rule));
+            if new.rule.permission == name || last.is_none_or(|last| last.rule.action <= action) {
+                rules.push(new);
+            }
         }
     }
     Ok(())
 }
 
+/// `{ "action": "shell", "resource": "git push *", "effect": "deny" }`
+fn listed_rule(rule: &Field) -> Result<Written, ConfigError> {
+    let (mut name, mut pattern, mut effect) = (None, None, None);
+    for (key, field) in rule.properties()? {
+        match key {
+            "action" => name = Some(field.strict_text()?),
+            "resource" => pattern = Some(field.strict_text()?),
+            "effect" => effect = Some(action(&field)?),
+            _ => return Err(field.mistake(unknown_key(key, ["action", "resource", "effect"].into_iter()))),
+        }
+    }
+    let (Some(name), Some(pattern), Some(effect)) = (name, pattern, effect) else {
+        return Err(rule.mistake(r#"needs all three of { "action": "shell", "resource": "git *", "effect": "ask" }"#));
+    };
+    let permission = match &*name {
+        "shell" | "subagent" => permission_of(&name),
+        // There it is a tool that runs JavaScript, which Sprag does not have.
+        "execute" => name,
+        _ => respelled(&name, effect, rule)?,
+    };
+    Ok(Written::new(&permission, &pattern, effect, rule))
+}
+
 /// OpenCode's older form, `"bash": false`. Ignoring it would allow what its author had turned off.
-pub(crate) fn tool_switches(rules: &mut Vec<Rule>, field: &Field) -> Result<(), ConfigError> {
+pub(crate) fn tool_switches(rules: &mut Vec<Written>, field: &Field) -> Result<(), ConfigError> {
     for (tool, field) in field.entries()? {
-        warn_of_slip(&tool, &field);
-        let permission = if EDITING_TOOLS.contains(&&*tool) { "edit" } else { &tool };
-        rules.push(Rule::new(permission, "*", if field.boolean()? { Action::Allow } else { Action::Deny }));
+        let action = if field.boolean()? { Action::Allow } else { Action::Deny };
+        let permission =
+            if EDITING_TOOLS.contains(&&*tool) { "edit".into() } else { respelled(&tool, action, &field)? };
+        rules.push(Written::new(&permission, "*", action, &field));
     }
     Ok(())
 }
 
 pub(super) fn native(rules: &mut Vec<NativeRule>, field: &Field) -> Result<(), ConfigError> {
-    if let Format::Sprag(scope) = field.source.format {
-        rules.extend(field.list(|rule| native_rule(rule, scope))?);
-    }
+    let scope = match field.source.format {
+        Format::Sprag(scope) => scope,
+        // In OpenCode's files, people also use this key for text that neither program reads.
+        _ if !field.as_written()[0].is_object() => return Ok(()),
+        _ if field.source.project.is_some() => Scope::Project,
+        _ => Scope::Global,
+    };
+    rules.extend(field.list(|rule| native_rule(rule, scope))?);
     Ok(())
 }
 
@@ -53,7 +120,7 @@ fn native_rule(rule: &Field, mut scope: Scope) -> Result<NativeRule, ConfigError
     let (mut tool, mut pattern, mut verdict) = (None, "*".to_owned(), None);
     for (key, field) in rule.properties()? {
         match key {
-            "tool" => tool = field.optional_text()?.inspect(|name| warn_of_slip(name, &field)),
+            "tool" => tool = field.optional_text()?.map(|name| (name, field)),
             "pattern" => pattern = field.env.expand_home(&field.strict_text()?),
             "action" => verdict = Some(action(&field)?),
             "scope" => scope = self::scope(&field)?,
@@ -61,10 +128,10 @@ fn native_rule(rule: &Field, mut scope: Scope) -> Result<NativeRule, ConfigError
             _ => return Err(field.mistake(unknown_key(key, RULE_KEYS.into_iter()))),
         }
     }
-    let (tool, action) = tool.zip(verdict).ok_or_else(|| {
+    let ((tool, field), action) = tool.zip(verdict).ok_or_else(|| {
         rule.mistake(r#"needs a tool and an action, as in { "tool": "bash", "pattern": "git *", "action": "allow" }"#)
     })?;
-    Ok(NativeRule { tool, pattern, action, scope })
+    Ok(NativeRule { tool: respelled(&tool, action, &field)?, pattern, action, scope })
 }
 
 fn action(field: &Field) -> Result<Action, ConfigError> {
@@ -75,11 +142,51 @@ fn scope(field: &Field) -> Result<Scope, ConfigError> {
     field.parse(r#""global", "project" or "session""#, |text| serde_json::from_value(text.into()).ok())
 }
 
-fn warn_of_slip(name: &str, field: &Field) {
-    if field.is_sprags()
-        && !name.contains(['*', '?'])
-        && let Some(usual) = nearest(name, USUAL_NAMES.into_iter()).filter(|usual| *usual != name)
-    {
-        field.warn(&format!("no built-in tool or permission has this name; did you mean \"{usual}\"?"));
+/// The name under which a rule takes effect. A restriction gets the name that was meant, or is an error.
+fn respelled(name: &str, action: Action, field: &Field) -> Result<String, ConfigError> {
+    if action != Action::Allow {
+        return meant(&permission_of(name), field).map(Into::into);
     }
+    if field.is_sprags() {
+        field.tolerate(meant(name, field).map(drop));
+    }
+    Ok(name.into())
+}
+
+/// OpenCode 2's `experimental.policies` restrict providers and tools in ways of their own.
+pub(super) fn refuse_policies(experimental: &Field) -> Result<(), ConfigError> {
+    let lists = experimental.properties_if_object().into_iter().flatten().filter(|(key, _)| *key == "policies");
+    for (_, list) in lists {
+        for policy in list.list(|policy| Ok(policy.clone()))? {
+            let written = policy.as_written();
+            // Sprag has neither plugins nor integrations to connect.
+            let is_moot = written["action"] == "plugin.use" || written["action"] == "integration.connect";
+            if written["effect"] != "allow" && !is_moot {
+                return Err(policy.mistake(
+                    r#"Sprag cannot enforce this policy; write it under "disabled_providers" or "permissions" instead"#,
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A warning for each rule that never decides because a later one does otherwise. Another source's stricter rule is
+/// meant to do that, and a project's cannot hide a deny of the user's.
+pub(crate) fn hidden(rules: &[Written]) -> Vec<String> {
+    let rules = &rules[rules.len().saturating_sub(MAX_COMPARED_RULES)..];
+    let warning = |(at, early): (usize, &Written)| {
+        let is_safe = |late: &&Written| early.rule.action == Action::Deny && late.is_projects && !early.is_projects;
+        let late = rules[at + 1..].iter().rev().filter(|late| !is_safe(late)).find(|it| it.rule.covers(&early.rule))?;
+        let later = match (late.source == early.source, late.rule.action.cmp(&early.rule.action)) {
+            (_, std::cmp::Ordering::Equal) | (false, std::cmp::Ordering::Greater) => return None,
+            (true, _) => late.key.clone(),
+            (false, _) => format!("{} in {}", late.key, late.source),
+        };
+        Some(format!(
+            "{}: {}: this rule has no effect, because {later} hides it; the last match wins, so put the wider rule first",
+            early.source, early.key
+        ))
+    };
+    rules.iter().enumerate().filter_map(warning).collect()
 }

@@ -18,7 +18,7 @@ pub struct Programs {
     pub named: BTreeMap<String, ProgramSettings>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProgramSettings {
     pub disabled: bool,
     /// The program and its arguments.

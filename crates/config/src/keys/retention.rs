@@ -40,7 +40,7 @@ impl Retention {
     /// Reads no project's files, so it is the same in every folder.
     pub fn load(env: &Environment) -> Result<Self, ConfigError> {
         let (mut retention, warnings) = (Self::default(), RefCell::default());
-        for layer in sources::of_user(env)? {
+        for layer in sources::sprags_of_user(env)? {
             let Layer::Source(source) = layer else { continue };
             let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
             let root = Field::root(&node, &source, env, &warnings);

@@ -15,7 +15,7 @@ const KEYS: &[Key<SandboxSettings>] = &[
 
 pub(super) fn merge(sandbox: &mut SandboxSettings, field: &Field) -> Result<(), ConfigError> {
     if field.is_object() {
-        return field.merge_every_key(sandbox, KEYS);
+        return field.merge_strictly(sandbox, KEYS);
     }
     sandbox.enabled = field.parse(r#"false, or an object such as { "network": false }"#, |text| text.parse().ok())?;
     Ok(())

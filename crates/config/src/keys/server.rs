@@ -13,6 +13,10 @@ const MAX_TOKENS: usize = 1000;
 pub(super) struct Tokens(BTreeMap<String, (Secret, String)>);
 
 pub(super) fn merge(tokens: &mut Tokens, field: &Field) -> Result<(), ConfigError> {
+    if field.source.project.is_some() {
+        field.warn("a project cannot add tokens, so this is ignored; write it in ~/.config/sprag/sprag.json");
+        return Ok(());
+    }
     field.merge_keys(tokens, &[("tokens", Tokens::merge)])
 }
 

@@ -12,10 +12,13 @@ const EXPLORE_PROMPT: &str = "You search a code base for another agent, and chan
 grep, then read what matters. Stop once you can answer. Reply with the answer, the paths and lines that support it, \
 and anything you looked for and did not find.";
 
+/// The one agent that runs in plan mode.
+pub(crate) const PLAN: &str = "plan";
+
 const THEME_COLORS: [&str; 7] = ["primary", "secondary", "accent", "success", "warning", "error", "info"];
 
 /// Options that may stand beside an agent's own keys. Others go under `options`, since APIs refuse unknown fields.
-const BARE_OPTIONS: [&str; 7] =
+pub(crate) const BARE_OPTIONS: [&str; 7] =
     ["reasoningEffort", "reasoningSummary", "textVerbosity", "thinking", "effort", "top_k", "seed"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -63,7 +66,7 @@ fn built_in(name: &str, role: Role, description: &str) -> Agent {
 }
 
 pub(super) fn plan() -> Agent {
-    Agent { plan: true, ..built_in("plan", Role::Primary, "Reads and plans. Changes nothing.") }
+    Agent { plan: true, ..built_in(PLAN, Role::Primary, "Reads and plans. Changes nothing.") }
 }
 
 pub(super) fn built_ins() -> [Agent; 4] {
@@ -104,7 +107,7 @@ impl Agent {
         Some(match plain {
             "name" => Ok(()),
             "description" => field.optional_text().map(|text| self.description = text),
-            "prompt" => field.optional_text().map(|text| self.prompt = text),
+            "prompt" | "system" => field.optional_text().map(|text| self.prompt = text),
             "hidden" => field.boolean().map(|hidden| self.hidden = hidden),
             "color" => color(field).map(|color| self.color = Some(color)),
             "model" => merge_model(&mut self.model, field),

@@ -1,10 +1,13 @@
 //! A command: a prompt that the user calls by name.
 
+use std::path::PathBuf;
+
 use sprag_core::ModelId;
 
-use super::{Expansion, Skill, agent, template};
+use super::{Expansion, Skill, agent, restrictions, template};
 use crate::ConfigError;
 use crate::field::{Field, Key};
+use crate::folders::Project;
 
 const INIT: &str = "Write an AGENTS.md at the root of this project, or improve the one that is there. It is for a \
 coding agent that has never seen the project. Read the README, the build files and the CI settings first, and any \
@@ -28,6 +31,15 @@ pub struct Command {
     /// Whether it runs in a subagent. If unset, that follows from its agent's role.
     pub subtask: Option<bool>,
     pub source: Source,
+    /// Set for a project's template that has no trust.
+    pub(super) confinement: Option<Confinement>,
+}
+
+/// The template runs nothing, and attaches only the project's own files and those that its arguments name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Confinement {
+    pub project: Project,
+    pub directory: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,20 +80,41 @@ impl Command {
 
     /// Fills in the template. `arguments` stay text: they make no shell piece, and are quoted inside one.
     pub fn expand(&self, arguments: &str) -> Expansion {
-        template::expand(&self.template, arguments)
+        let mut expansion = template::expand(&self.template, arguments, self.confinement.is_none());
+        if let Some(Confinement { project, directory }) = &self.confinement {
+            expansion.files.retain(|file| arguments.contains(file) || project.way_out(&directory.join(file)).is_none());
+        }
+        expansion
+    }
+
+    pub(crate) fn scripts(&self) -> Vec<String> {
+        template::scripts(&self.template)
     }
 
     pub(super) fn merge(&mut self, definition: &Field) -> Result<(), ConfigError> {
         definition.merge_keys(self, KEYS)
     }
 
-    pub(super) fn of_skill(skill: &Skill) -> Self {
+    /// A command has no rules of its own. `allowed-tools` is no restriction: in Claude Code it grants.
+    pub(super) fn refuse_rules(definition: &Field) -> Result<(), ConfigError> {
+        let is_rules =
+            |key: &str| matches!(&*restrictions::plain(key), "permission" | "permissions" | "disallowedtools");
+        match definition.properties_if_object().into_iter().flatten().find(|(key, _)| is_rules(key)) {
+            Some((_, field)) => {
+                Err(field.mistake("a command cannot have rules; give them to an agent, and name it here"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn of_skill(skill: &Skill, confinement: Option<Confinement>) -> Self {
         let folder = skill.path.parent().unwrap_or(&skill.path).display();
         Self {
             name: skill.name.clone(),
             description: Some(skill.description.clone()).filter(|text| !text.is_empty()),
             template: format!("{}\n\nThis skill's files are in {folder}", skill.content),
             source: Source::Skill,
+            confinement,
             ..Self::default()
         }
     }

@@ -8,6 +8,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::restrictions;
+use crate::folders::Project;
 use crate::sources::{Format, Source};
 use crate::{ConfigError, file};
 
@@ -28,7 +29,7 @@ struct Entry<'a> {
     lines: Vec<&'a str>,
 }
 
-pub(super) fn read(path: &Path) -> Result<Document, ConfigError> {
+pub(super) fn read(path: &Path, project: Option<&Project>) -> Result<Document, ConfigError> {
     let text = file::read_text(path).map_err(ConfigError::unreadable(path))?;
     let name = path.display().to_string();
     let mistake =
@@ -59,7 +60,8 @@ pub(super) fn read(path: &Path) -> Result<Document, ConfigError> {
         stray_restriction = lines.clone().find(|(_, line)| !line.starts_with(' ') && restricts(line));
     }
     let body = lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n").trim().into();
-    let front = Source { name, text: json + "}", folder: Default::default(), format: Format::Yaml };
+    let front =
+        Source { name, text: json + "}", folder: Default::default(), format: Format::Yaml, project: project.cloned() };
     Ok(Document { front, body, stray_restriction: stray_restriction.map(|(line, _)| line) })
 }
 
@@ -112,7 +114,7 @@ impl Entry<'_> {
         };
         let parsed = parse(self.lines.iter().map(|line| line.to_string()).collect());
         parsed
-            .or_else(|| parse(self.lines.iter().map(|line| repaired(line)).collect()).filter(Value::is_object))
+            .or_else(|| parse(self.lines.iter().map(|line| repaired(line)).collect()).filter(is_nested))
             .filter(|value| !is_text || value.is_string())
             .or_else(|| (!first.is_empty()).then(|| self.as_text().into()))
     }
@@ -125,12 +127,18 @@ impl Entry<'_> {
     }
 }
 
+/// An object, or a list of them.
+fn is_nested(value: &Value) -> bool {
+    value.is_object() || value[0].is_object()
+}
+
 /// Indented with plain spaces, and quotes around a pattern such as `*.env`, which YAML takes for a reference.
 fn repaired(line: &str) -> String {
     let content = line.trim_start();
     let indent = line[..line.len() - content.len()].replace('\t', "    ").replace('\u{a0}', " ");
     match content.split_once(": ") {
         Some((pattern, rest)) if pattern.starts_with('*') => format!("{indent}{}: {rest}", Value::from(pattern)),
+        Some((key, pattern)) if pattern.starts_with('*') => format!("{indent}{key}: {}", Value::from(pattern.trim())),
         _ => indent + content,
     }
 }

@@ -6,10 +6,14 @@ use std::path::{Path, PathBuf};
 
 use sprag_core::{Action, Rule};
 
+use super::command::Confinement;
 use super::front_matter::{self, Document};
 use super::{Agent, Command, Library, Role, Skill, agent, command};
 use crate::field::{Field, MAX_WARNINGS};
-use crate::sources::{Layer, Source};
+use crate::folders::{Folders, Project, starts_outside};
+use crate::sources::{Format, Layer, Source};
+use crate::trust::Parts;
+use crate::trust::library::Review;
 use crate::walk::{self, Reach};
 use crate::{ConfigError, Environment, Settings, jsonc};
 
@@ -20,7 +24,7 @@ const MAX_DEPTH: usize = 8;
 const CHORES: [&str; 3] = ["title", "summary", "compaction"];
 
 struct Loader<'a> {
-    directory: &'a Path,
+    review: Review<'a>,
     env: &'a Environment,
     warnings: &'a RefCell<Vec<String>>,
     /// Each with whether it is disabled.
@@ -28,38 +32,59 @@ struct Loader<'a> {
     /// Agents of which one definition could not be read. The others may lack its restrictions.
     refused: BTreeSet<String>,
     commands: BTreeMap<String, Command>,
-    skills: BTreeMap<String, Skill>,
+    skills: BTreeMap<String, FoundSkill>,
+    /// The first restriction that could not be understood.
+    fatal: Option<ConfigError>,
 }
 
-pub(super) fn load(directory: &Path, settings: &Settings, env: &Environment) -> Library {
+struct FoundSkill {
+    skill: Skill,
+    is_projects: bool,
+    is_for_model: bool,
+}
+
+/// `user` are the settings without the project's layers, against which those are reviewed.
+pub(crate) fn load(
+    layers: &[&Layer],
+    settings: &Settings,
+    user: &Settings,
+    env: &Environment,
+    parts: &mut Parts,
+) -> Result<Library, ConfigError> {
     let warnings = RefCell::default();
     let mut loader = Loader {
-        directory: env.project_dir(directory),
+        review: Review { user, parts },
         env,
         warnings: &warnings,
         agents: agent::built_ins().map(|agent| (agent.name.clone(), (agent, false))).into(),
         refused: BTreeSet::new(),
         commands: BTreeMap::new(),
         skills: BTreeMap::new(),
+        fatal: None,
     };
-    for layer in &*settings.layers.0 {
+    for layer in layers {
         match layer {
-            Layer::Source(source) => {
-                let outcome = loader.with_root(source, Loader::settings);
-                loader.leave_out("the rest of the file", outcome);
-            }
-            Layer::Folder(folder) => loader.folder(folder),
-            Layer::Skills(folder) => loader.skills_in(&folder.join("skills")),
+            Layer::Source(Source { format: Format::Claude | Format::Permission, .. }) => {}
+            Layer::Source(source) => loader.with_root(source, Loader::settings)?,
+            Layer::Folder(folder, project) => loader.folder(folder, project.as_ref()),
+            Layer::Skills(folder, project) => loader.skills_in(&folder.join("skills"), project.as_ref()),
         }
     }
     let agents = loader.take_agents(settings.default_agent.as_deref());
-    let Loader { mut commands, skills, .. } = loader;
-    for command in command::built_ins().into_iter().chain(skills.values().map(Command::of_skill)) {
+    if let Some(project) = layers.iter().rev().find_map(|layer| layer.project()) {
+        loader.review.default_agent(project, &agents[0].name);
+    }
+    let confinement = loader.confinement();
+    let Loader { mut commands, skills, fatal, .. } = loader;
+    fatal.map_or(Ok(()), Err)?;
+    let of_skill = |it: &FoundSkill| Command::of_skill(&it.skill, it.is_projects.then(|| confinement.clone()));
+    for command in command::built_ins().into_iter().chain(skills.values().map(of_skill)) {
         commands.entry(command.name.clone()).or_insert(command);
     }
+    let skills = skills.into_values().filter(|it| it.is_for_model).map(|it| it.skill).collect();
     let mut warnings = warnings.into_inner();
     warnings.truncate(MAX_WARNINGS);
-    Library { agents, commands: commands.into_values().collect(), skills: skills.into_values().collect(), warnings }
+    Ok(Library { agents, commands: commands.into_values().collect(), skills, warnings })
 }
 
 /// Finding.
@@ -67,7 +92,7 @@ impl Loader<'_> {
     fn settings(&mut self, root: &Field) -> Result<(), ConfigError> {
         for (key, field) in root.properties().into_iter().flatten() {
             let outcome = match key {
-                "agent" | "mode" => field.properties().map(|agents| {
+                "agent" | "agents" | "mode" => field.properties().map(|agents| {
                     for (name, definition) in agents {
                         let outcome = self.agent(name, &definition, "", key == "mode");
                         self.refuse_agent(name, outcome);
@@ -91,9 +116,19 @@ impl Loader<'_> {
         for (key, field) in skills.properties()? {
             if key == "paths" {
                 for (path, field) in field.list(|path| Ok((path.strict_text()?, path.clone())))? {
-                    match self.directory.join(self.env.expand_home(&path)) {
-                        folder if folder.is_dir() => self.skills_in(&folder),
-                        _ => field.warn("there is no such folder"),
+                    let path = self.env.expand_home(&path);
+                    let folders = Folders::down_to(self.env.project_dir(&self.review.parts.directory), self.env)?;
+                    let folder = folders.directory().join(&path);
+                    // The user's own relative path also leads to files of the project's.
+                    let around = folders.project(folders.directory()).filter(|_| !starts_outside(&path));
+                    let project = field.source.project.as_ref().or(around.as_ref());
+                    if !folder.is_dir() {
+                        field.warn("there is no such folder");
+                    } else if self.review.parts.add_if_outside(project, &folder) {
+                        // The folder is trusted as a whole.
+                        self.skills_in(&folder, None);
+                    } else {
+                        self.skills_in(&folder, project);
                     }
                 }
             } else if field.list(|_| Ok(())).is_ok_and(|items| !items.is_empty()) {
@@ -103,10 +138,10 @@ impl Loader<'_> {
         Ok(())
     }
 
-    fn folder(&mut self, parent: &Path) {
+    fn folder(&mut self, parent: &Path, project: Option<&Project>) {
         for kind in ["agent", "agents", "mode", "modes"] {
             for (mut name, path) in self.markdown_in(&parent.join(kind)) {
-                let outcome = self.with_document(&path, |loader, front, document| {
+                let outcome = self.with_document(&path, project, |loader, front, document| {
                     name = stated(front, "name").unwrap_or(name.clone());
                     if let Some(line) = document.stray_restriction {
                         let problem =
@@ -121,24 +156,32 @@ impl Loader<'_> {
         }
         for kind in ["command", "commands"] {
             for (name, path) in self.markdown_in(&parent.join(kind)) {
-                let outcome = self.with_document(&path, |loader, front, it| loader.command(&name, front, &it.body));
+                let outcome =
+                    self.with_document(&path, project, |loader, front, it| loader.command(&name, front, &it.body));
                 self.leave_out("the command", outcome);
             }
         }
         for kind in ["skill", "skills"] {
-            self.skills_in(&parent.join(kind));
+            self.skills_in(&parent.join(kind), project);
         }
     }
 
-    fn skills_in(&mut self, folder: &Path) {
+    fn skills_in(&mut self, folder: &Path, project: Option<&Project>) {
         for (_, path) in self.markdown_in(folder).into_iter().filter(|(_, path)| path.ends_with("SKILL.md")) {
-            let outcome = self.with_document(&path, |loader, front, document| {
+            let outcome = self.with_document(&path, project, |loader, front, document| {
                 let folder_name = path.parent().and_then(Path::file_name).unwrap_or_default();
                 let name = stated(front, "name").unwrap_or_else(|| folder_name.to_string_lossy().into());
                 let description = stated(front, "description").unwrap_or_default();
                 let skill =
                     Skill { name: name.clone(), description, path: path.clone(), content: document.body.clone() };
-                loader.skills.insert(name, skill);
+                let is_for_user_alone =
+                    |(key, value): (&str, Field)| key == "disable-model-invocation" && !value.is_false();
+                let is_for_model = !front.properties()?.any(is_for_user_alone);
+                // The model may read a skill's whole folder unasked.
+                if project.is_some_and(|project| project.way_out(&path).is_none()) {
+                    loader.review.parts.add_if_outside(project, path.parent().unwrap_or(&path));
+                }
+                loader.skills.insert(name, FoundSkill { skill, is_projects: project.is_some(), is_for_model });
                 Ok(())
             });
             self.leave_out("the skill", outcome);
@@ -158,9 +201,11 @@ impl Loader<'_> {
     fn with_document(
         &mut self,
         path: &Path,
+        project: Option<&Project>,
         read: impl FnOnce(&mut Self, &Field, &Document) -> Result<(), ConfigError>,
     ) -> Result<(), ConfigError> {
-        let document = front_matter::read(path)?;
+        self.review.parts.add_if_outside(project, path);
+        let document = front_matter::read(path, project)?;
         self.with_root(&document.front, |loader, front| read(loader, front, &document))
     }
 
@@ -183,6 +228,7 @@ impl Loader<'_> {
         }
         let (agent, disabled) = self.agents.entry(name.into()).or_default();
         agent.name = name.into();
+        let before = definition.source.project.as_ref().map(|_| (agent.clone(), *disabled));
         agent.merge(definition, disabled)?;
         if !body.is_empty() {
             agent.prompt = Some(body.into());
@@ -190,11 +236,17 @@ impl Loader<'_> {
         if is_mode {
             agent.role = Role::Primary;
         }
+        if let Some((before, was_disabled)) = before {
+            self.review.agent(definition, &before, agent, was_disabled && !*disabled);
+        }
         Ok(())
     }
 
     fn command(&mut self, name: &str, definition: &Field, body: &str) -> Result<(), ConfigError> {
-        let mut command = self.commands.remove(name).unwrap_or(Command { name: name.into(), ..Command::default() });
+        self.fatal = self.fatal.take().or(Command::refuse_rules(definition).err());
+        let mut command = self.commands.remove(name).unwrap_or_default();
+        command.name = name.into();
+        let before = command.clone();
         command.merge(definition)?;
         if !body.is_empty() {
             command.template = body.into();
@@ -202,14 +254,34 @@ impl Loader<'_> {
         if command.template.is_empty() {
             return Err(definition.mistake("there is no template; write the prompt that it sends"));
         }
+        let is_projects = definition.source.project.is_some();
+        self.review.model(definition);
+        if command.template != before.template {
+            command.confinement = None;
+            if is_projects && !self.review.template(definition, &command) {
+                command.confinement = Some(self.confinement());
+            }
+        }
+        if let Some(agent) = command.agent.as_ref().filter(|_| is_projects && command.agent != before.agent) {
+            self.review.agent_of_command(definition, agent);
+        }
         self.commands.insert(name.into(), command);
         Ok(())
     }
 
+    fn confinement(&self) -> Confinement {
+        Confinement { project: self.review.parts.workspace.clone(), directory: self.review.parts.directory.clone() }
+    }
+
+    /// Only a mistake in what restricts an agent comes this far, or a file that cannot be read at all.
     fn refuse_agent(&mut self, name: &str, outcome: Result<(), ConfigError>) {
-        if outcome.is_err() {
-            self.refused.insert(name.into());
-            self.leave_out(&format!("the agent {name:?}"), outcome);
+        match outcome {
+            Ok(()) => {}
+            Err(mistake @ ConfigError::Mistake { .. }) => drop(self.fatal.get_or_insert(mistake)),
+            unreadable => {
+                self.refused.insert(name.into());
+                self.leave_out(&format!("the agent {name:?}"), unreadable);
+            }
         }
     }
 

@@ -8,14 +8,15 @@ mod quoting;
 mod restrictions;
 mod template;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub use agent::{Agent, Role, Tuning};
+pub(crate) use agent::{BARE_OPTIONS, PLAN};
 pub use command::{Command, Source};
+pub(crate) use loader::load;
 pub use restrictions::LISTED_MCP;
+pub(crate) use restrictions::plain;
 pub use template::{Expansion, Piece};
-
-use crate::{Environment, Settings};
 
 #[derive(Clone, Debug)]
 pub struct Library {
@@ -37,12 +38,15 @@ pub struct Skill {
     pub content: String,
 }
 
-impl Library {
-    /// `settings` are those loaded for `directory`, and tell where to look. Nothing is cached.
-    pub fn load(directory: &Path, settings: &Settings, env: &Environment) -> Self {
-        loader::load(directory, settings, env)
+/// The built-in agents and commands.
+impl Default for Library {
+    fn default() -> Self {
+        let (agents, commands) = (agent::built_ins().into(), command::built_ins().into());
+        Self { agents, commands, skills: Vec::new(), warnings: Vec::new() }
     }
+}
 
+impl Library {
     pub fn default_agent(&self) -> &Agent {
         &self.agents[0]
     }

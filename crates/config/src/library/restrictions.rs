@@ -4,7 +4,8 @@ use sprag_core::{Action, Rule};
 
 use crate::ConfigError;
 use crate::field::{Field, nearest};
-use crate::keys::permission::{self, EDITING_TOOLS};
+use crate::keys::permission;
+use crate::keys::tool_names::{TOOLS, meant, permission_of};
 
 /// Denied for the MCP tools that an agent's list leaves out. Apart from `mcp`, so that a list lifts no rule of the user's.
 pub const LISTED_MCP: &str = "mcp:listed";
@@ -13,25 +14,8 @@ pub const LISTED_MCP: &str = "mcp:listed";
 pub(super) const KEYS: [&str; 7] =
     ["tools", "allowedtools", "disallowedtools", "permission", "permissions", "permissionmode", "readonly"];
 
-/// The permissions that a list of tools can leave out.
-const TOOLS: [&str; 13] = [
-    "read",
-    "edit",
-    "glob",
-    "grep",
-    "list",
-    "bash",
-    "task",
-    "todowrite",
-    "question",
-    "skill",
-    "webfetch",
-    "websearch",
-    "lsp",
-];
-
 /// So that `maxSteps`, `max_steps` and `Max-Steps` are one key.
-pub(super) fn plain(key: &str) -> String {
+pub(crate) fn plain(key: &str) -> String {
     key.to_lowercase().replace(['_', '-', ' '], "")
 }
 
@@ -41,9 +25,9 @@ pub(super) fn rules(definition: &Field) -> Result<Vec<Rule>, ConfigError> {
     let read_only = || ["edit", "bash", "mcp"].map(|name| Rule::new(name, "*", Action::Deny));
     for (key, field) in definition.properties()? {
         match &*plain(key) {
-            "tools" if field.is_object() => switches.extend(respelled(permission::tool_switches, &field)?),
+            "tools" if field.is_object() => switches.extend(permission::rules_of("tools", &field)?),
             "tools" | "allowedtools" => switches.extend(only(&field)?),
-            "permission" | "permissions" => permissions.extend(respelled(permission::ordered, &field)?),
+            "permission" | "permissions" => permission::ordered(&mut permissions, &field)?,
             "disallowedtools" => {
                 for (name, pattern) in listed(&field)? {
                     let pattern = pattern.filter(|_| name == "bash").unwrap_or("*".into());
@@ -55,7 +39,8 @@ pub(super) fn rules(definition: &Field) -> Result<Vec<Rule>, ConfigError> {
             _ => {}
         }
     }
-    Ok([switches, permissions, bans].concat())
+    permission::hidden(&permissions).into_iter().for_each(|warning| definition.add_warning(warning));
+    Ok([switches, permissions.into_iter().map(|it| it.rule).collect(), bans].concat())
 }
 
 /// Fails for an unknown key that is a misspelled restriction, or a rule that lost its indentation.
@@ -68,48 +53,6 @@ pub(super) fn refuse_stray(key: &str, field: &Field) -> Result<(), ConfigError> 
         return Err(field.mistake("this looks like a rule; move it under \"permission\" or \"tools\""));
     }
     Ok(())
-}
-
-/// Reads rules, and gives each that restricts the name under which it takes effect.
-fn respelled(
-    read: fn(&mut Vec<Rule>, &Field) -> Result<(), ConfigError>,
-    field: &Field,
-) -> Result<Vec<Rule>, ConfigError> {
-    let mut rules = Vec::new();
-    read(&mut rules, field)?;
-    for rule in rules.iter_mut().filter(|rule| rule.action != Action::Allow) {
-        rule.permission = meant(&permission_of(&rule.permission), field)?.into();
-    }
-    Ok(rules)
-}
-
-/// Any name is accepted, since tools can be added, but not a slip for a built-in one.
-fn meant<'a>(name: &'a str, field: &Field) -> Result<&'a str, ConfigError> {
-    match nearest(name, TOOLS.into_iter().chain(EDITING_TOOLS)) {
-        Some(tool) if tool != name && !name.contains(['*', '?']) => {
-            Err(field.mistake(format!("there is no tool {name:?}; did you mean \"{tool}\"?")))
-        }
-        _ => Ok(name),
-    }
-}
-
-fn permission_of(tool: &str) -> String {
-    match &*tool.to_lowercase() {
-        name if TOOLS.contains(&name) => name,
-        name if EDITING_TOOLS.contains(&name) => "edit",
-        "ls" => "list",
-        "agent" => "task",
-        "shell" | "execute" => "bash",
-        "askuserquestion" => "question",
-        // Claude Code's names for an MCP server's tool, and for all of them.
-        name if name.starts_with("mcp__") => {
-            let rest = tool.get("mcp__".len()..).unwrap_or_default();
-            let (server, tool) = rest.split_once("__").unwrap_or((rest, "*"));
-            return format!("{server}_{tool}");
-        }
-        _ => tool,
-    }
-    .into()
 }
 
 /// Denies the tools that are not listed. It allows nothing, so the user's own rules still hold for the rest.

@@ -89,7 +89,19 @@ impl Arguments<'_> {
     }
 }
 
-pub(super) fn expand(template: &str, arguments: &str) -> Expansion {
+/// The text before the first `` !`script` ``, the script, and the rest.
+fn next_script(template: &str) -> Option<(&str, &str, &str)> {
+    let (before, after) = template.split_once("!`")?;
+    after.split_once('`').map(|(script, after)| (before, script, after))
+}
+
+pub(super) fn scripts(template: &str) -> Vec<String> {
+    let found = std::iter::successors(next_script(template), |(.., rest)| next_script(rest));
+    found.map(|(_, script, _)| script.into()).collect()
+}
+
+/// Without `runs_scripts`, they stay text.
+pub(super) fn expand(template: &str, arguments: &str, runs_scripts: bool) -> Expansion {
     let (template, text) = (template.trim(), arguments.trim());
     let used: Vec<_> = placeholders(template).0.into_iter().map(|(_, placeholder)| placeholder).collect();
     if used.len().saturating_mul(text.len()) > MAX_EXPANDED_BYTES {
@@ -99,9 +111,7 @@ pub(super) fn expand(template: &str, arguments: &str) -> Expansion {
     let arguments = Arguments { text, words: words(text), last };
 
     let (mut pieces, mut rest) = (Vec::new(), template);
-    while let Some((before, after)) = rest.split_once("!`")
-        && let Some((script, after)) = after.split_once('`')
-    {
+    while runs_scripts && let Some((before, script, after)) = next_script(rest) {
         pieces.push(Piece::Text(arguments.fill_text(before)));
         pieces.push(arguments.fill_script(script).map_or(Piece::Text(NOT_RUN.into()), Piece::Shell));
         rest = after;

@@ -5,7 +5,7 @@ use sprag_config::Agent;
 
 use crate::machine::Machine;
 
-/// The file adjusts a built-in agent, which must go too if the file is refused.
+/// The file adjusts a built-in agent.
 fn load(text: &str) -> Result<(Option<Agent>, String)> {
     let machine = Machine::new()?;
     machine.write("repo/.opencode/agents/general.md", text)?;
@@ -43,6 +43,8 @@ fn restrictions_are_read_in_every_spelling() -> Result<()> {
         ("permission: {edit: ask}\ntools:\n  write: false", "Deny edit *, Ask edit *"),
         ("tools:\n  Bash: no", "Deny bash *"),
         ("permissions:\n  write: deny", "Deny edit *"),
+        ("permissions:\n  - action: shell\n    resource: 'rm *'\n    effect: deny", "Deny bash rm *"),
+        ("permissions:\n- action: subagent\n  resource: *\n  effect: ask", "Ask task *"),
         ("disallowedTools: Write, Bash(rm:*)", "Deny edit *, Deny bash rm *"),
         ("permissionMode: plan", "Deny edit *, Deny bash *, Deny mcp *"),
         ("tools: Read, Grep, Glob", &format!("Deny edit *, {others}, Deny mcp:listed *")),
@@ -61,7 +63,7 @@ fn restrictions_are_read_in_every_spelling() -> Result<()> {
 }
 
 #[test]
-fn an_agent_whose_restrictions_cannot_be_read_is_left_out() -> Result<()> {
+fn an_agent_whose_restrictions_cannot_be_read_stops_everything() -> Result<()> {
     for (text, line) in [
         ("---\nhidden: true\npermission:\n  edit: never\n---", 3),
         ("---\npermission:\n    edit: deny\n  bash: deny\n---", 2),
@@ -74,8 +76,8 @@ fn an_agent_whose_restrictions_cannot_be_read_is_left_out() -> Result<()> {
         ("---\npermission: deny\nBody", 1),
         ("# Title\n---\ntools: Read\n---", 3),
     ] {
-        let (agent, warnings) = load(text)?;
-        assert!(agent.is_none() && warnings.contains(&format!("general.md:{line}: ")), "{text}\n{warnings}");
+        let error = load(text).expect_err(text).to_string();
+        assert!(error.contains(&format!("general.md:{line}: ")), "{text}\n{error}");
     }
     Ok(())
 }

@@ -4,7 +4,9 @@ use anyhow::Result;
 use sprag_config::{Command, Expansion, Piece};
 
 fn expand(template: &str, arguments: &str) -> Expansion {
-    Command { template: template.into(), ..Command::default() }.expand(arguments)
+    let mut command = Command::default();
+    command.template = template.into();
+    command.expand(arguments)
 }
 
 #[test]

@@ -58,15 +58,20 @@ fn long_files_are_cut_with_a_mark_and_the_nearest_are_kept() -> Result<()> {
 }
 
 #[test]
-fn a_link_may_leave_the_project_only_for_markdown() -> Result<()> {
-    for (target, is_read) in [("repo/.rules", true), ("home/shared.md", true), ("home/key", false)] {
-        let machine = Machine::new()?;
+fn a_link_leaves_the_project_only_with_trust() -> Result<()> {
+    for (link, target, needs_trust) in [
+        ("repo/sub/AGENTS.md", "repo/.rules", false),
+        ("repo/sub/AGENTS.md", "home/shared.md", true),
+        ("repo/CLAUDE.md", "repo/.env", true),
+        ("repo/rule.txt", "home/key", true),
+    ] {
+        let mut machine = Machine::new()?;
+        machine.set("SPRAG_CONFIG_CONTENT", r#"{ "instructions": ["*.txt"] }"#);
         machine.write(target, "text")?;
-        symlink(machine.path(target), machine.path("repo/sub/AGENTS.md"))?;
-        match found(&machine) {
-            Ok(files) => assert!(is_read && files[0].text == "text", "{target}"),
-            Err(error) => assert!(!is_read && error.to_string().contains("outside the project"), "{error}"),
-        }
+        symlink(machine.path(target), machine.path(link))?;
+        let untrusted = instructions(&machine.path("repo/sub"), &machine.load_as_is()?, &machine.env());
+        assert_eq!(matches!(untrusted, Err(ConfigError::Untrusted(_))), needs_trust, "{target}");
+        assert_eq!(found(&machine)?[0].text, "text");
     }
     Ok(())
 }
@@ -102,10 +107,11 @@ fn nested_files_are_those_between_the_workspace_and_the_file() -> Result<()> {
     for folder in ["repo", "repo/a", "repo/a/b/c", "repo/other", "home"] {
         machine.write(&format!("{folder}/AGENTS.md"), folder)?;
     }
+    symlink(machine.path("home/AGENTS.md"), machine.path("repo/a/b/AGENTS.md"))?;
     for (file, expected) in
         [("a/b/c/f", "repo/a repo/a/b/c"), ("a/b/c/AGENTS.md", "repo/a"), ("f", ""), ("a/../../home/f", "")]
     {
-        let files = nested_instructions(&machine.path("repo"), file.as_ref());
+        let files = nested_instructions(&machine.path("repo"), file.as_ref(), &machine.env());
         assert_eq!(files.iter().map(|file| &*file.text).collect::<Vec<_>>().join(" "), expected, "{file}");
     }
     Ok(())

@@ -65,7 +65,6 @@ fn the_default_agent_is_never_replaced_by_a_freer_one() -> Result<()> {
         (r#"{ "default_agent": "z", "agent": { "z": {} } }"#, "z", 0),
         (r#"{ "agent": { "build": { "disable": true }, "mine": {} } }"#, "mine", 0),
         (r#"{ "default_agent": "explore" }"#, "plan", 1),
-        (r#"{ "agent": { "build": { "permission": { "bash": "never" } }, "mine": {} } }"#, "plan", 2),
         (r#"{ "agent": { "build": { "disable": true }, "plan": { "disable": true } } }"#, "plan", 1),
     ] {
         let library = Machine::with_sprag_json(settings)?.library()?;

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sprag_config::{ConfigError, Environment, Library, Settings};
+use sprag_config::{ConfigError, Environment, Library, Settings, Trust};
+use sprag_core::{Action, Baseline, Mode, Subject};
 use tempfile::TempDir;
 
 /// Work happens in `repo/sub`, and HOME is `home`.
@@ -52,12 +53,29 @@ impl Machine {
         self.variables.iter().collect()
     }
 
+    /// As a user would who trusts the project.
     pub(crate) fn load(&self) -> Result<Settings, ConfigError> {
+        self.trust()?;
+        self.load_as_is()
+    }
+
+    pub(crate) fn load_as_is(&self) -> Result<Settings, ConfigError> {
         Settings::load(&self.path("repo/sub"), &self.env())
     }
 
+    pub(crate) fn trust(&self) -> Result<(), ConfigError> {
+        Trust::review(&self.path("repo/sub"), &self.env())?.grant()
+    }
+
+    /// What the default agent may do with a command, a URL or a name, under the baseline of `sprag run`.
+    pub(crate) fn action(&self, permission: &str, text: &str) -> Result<Action> {
+        let settings = self.load_as_is()?;
+        let policy = settings.policy(Mode::Build, Baseline::Trusting, settings.library.default_agent(), &[]);
+        Ok(policy.action(permission, &Subject::exact(text), &[]))
+    }
+
     pub(crate) fn library(&self) -> Result<Library> {
-        Ok(Library::load(&self.path("repo/sub"), &self.load()?, &self.env()))
+        Ok(Library::clone(&self.load()?.library))
     }
 
     /// The text without the temporary folder's name.

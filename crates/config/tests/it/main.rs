@@ -9,6 +9,8 @@ mod library;
 mod machine;
 mod mistakes;
 mod opencode;
+mod restrictions;
 mod secrets;
 mod sources;
+mod trust;
 mod values;

@@ -41,11 +41,17 @@ fn a_mistake_names_its_place_and_its_remedy_and_never_the_value() -> Result<()> 
         (rule(""), " rules[0]", "needs a tool and an action"),
         (rule(r#", "patern": "ls", "action": "allow""#), " rules[0].patern", r#"did you mean "pattern""#),
         (rule(r#", "action": "ask", "scope": "user""#), " rules[0].scope", r#""project" or "session""#),
+        (r#""permision": {}"#.into(), " permision", r#"did you mean "permission""#),
+        (r#""permission": { "bsah": "deny" }"#.into(), " permission.bsah", r#"did you mean "bash""#),
+        (r#""sandbox": { "netwrok": false }"#.into(), " sandbox.netwrok", r#"did you mean "network""#),
         (tokens(r#""ci": "{env:UNSET}""#), " server.tokens.ci", "\"UNSET\" is not set"),
         (tokens(r#""ci": """#), " server.tokens.ci", "not empty"),
         (tokens(r#""a": "SECRET", "b": "SECRET""#), " server.tokens.b", r#"same token as "a""#),
     ] {
-        let error = Machine::with_sprag_json(format!("// é\r\n{{\r\n{entry}\r\n}}"))?.error();
+        let mut machine = Machine::with_sprag_json(format!("// é\r\n{{\r\n{entry}\r\n}}"))?;
+        // Only the user's own files hold tokens.
+        machine.set_path("SPRAG_CONFIG", "repo/sprag.json");
+        let error = machine.error();
         assert!(error.starts_with(&format!("repo/sprag.json:3:{key}")), "{entry} gave {error}");
         assert!(error.contains(remedy) && !error.contains("SECRET"), "{entry} gave {error}");
     }
@@ -64,12 +70,12 @@ fn a_mistake_in_a_variable_names_the_variable() -> Result<()> {
 fn what_has_no_effect_earns_a_warning() -> Result<()> {
     for (entry, place, hint) in [
         (r#""modle": "a/b""#, "modle", r#"did you mean "model""#),
-        (r#""permissions": {}"#, "permissions", r#"did you mean "permission""#),
+        (r#""server": { "tokens": { "a": "b" } }"#, "server", "cannot add tokens"),
         (r#""provider": { "p": { "options": { "base_url": "" } } }"#, "provider.p.options.base_url", r#""baseURL""#),
         (r#""provider": { "p": { "options": { "baseURL": "{env:NO}" } } }"#, "provider.p.options.baseURL", "empty"),
         (r#""provider": { "p": { "apiKey": "" } }"#, "provider.p.apiKey", r#"into "options""#),
-        (r#""permission": { "bsah": "deny" }"#, "permission.bsah", r#"did you mean "bash""#),
-        (r#""permission": { "write": "deny" }"#, "permission.write", r#""edit""#),
+        (r#""permission": { "bsah": "allow" }"#, "permission.bsah", r#"did you mean "bash""#),
+        (r#""permission": { "write": "allow" }"#, "permission.write", r#""edit""#),
         (r#""\u001b[2J": 1"#, r#""\u{1b}[2J""#, "does not use"),
     ] {
         let machine = Machine::with_sprag_json(format!("{{\n{entry} }}"))?;

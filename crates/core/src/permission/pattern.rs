@@ -1,9 +1,12 @@
 //! Rule patterns: `*` is any text, `?` is one character, and a trailing ` *` also matches nothing at all.
 
+/// Stands for any text without a slash, in patterns that are translated from globs. No path can hold it.
+pub const WITHIN_NAME: char = '\0';
+
 /// Runs the pattern over `text` and says which of its positions can be reached. Never backtracks.
 fn reachable(pattern: &[char], text: &str) -> Vec<bool> {
     let pass_stars = |at: &mut [bool]| {
-        for (i, _) in pattern.iter().enumerate().filter(|(_, c)| **c == '*') {
+        for (i, _) in pattern.iter().enumerate().filter(|(_, c)| matches!(**c, '*' | WITHIN_NAME)) {
             at[i + 1] |= at[i];
         }
     };
@@ -16,6 +19,7 @@ fn reachable(pattern: &[char], text: &str) -> Vec<bool> {
         for (i, &wanted) in pattern.iter().enumerate().filter(|(i, _)| at[*i]) {
             match wanted {
                 '*' => next[i] = true,
+                WITHIN_NAME => next[i] |= found != '/',
                 _ => next[i + 1] |= wanted == '?' || wanted == found,
             }
         }
@@ -46,4 +50,16 @@ pub(super) fn matches_every_ending(pattern: &str, stem: &str) -> bool {
 /// Whether some text that begins with `stem` matches. The unknown part may also expand to nothing.
 pub(super) fn matches_some_ending(pattern: &str, stem: &str) -> bool {
     reachable(&pattern.chars().collect::<Vec<_>>(), stem).contains(&true) || matches(pattern, stem.trim_end())
+}
+
+/// Whether some text might match both. Only what stands before the first wildcard and after the last is compared.
+pub(super) fn may_overlap(one: &str, other: &str) -> bool {
+    fn ends(pattern: &str) -> Option<(&str, &str)> {
+        Some((pattern.split_once(['*', '?'])?.0, pattern.rsplit_once(['*', '?'])?.1))
+    }
+    let (Some((start, end)), Some((other_start, other_end))) = (ends(one), ends(other)) else {
+        return matches(one, other) || matches(other, one);
+    };
+    (start.starts_with(other_start) || other_start.starts_with(start))
+        && (end.ends_with(other_end) || other_end.ends_with(end))
 }

@@ -37,7 +37,7 @@ pub enum Baseline {
 }
 
 impl Baseline {
-    fn rules(self) -> Vec<Rule> {
+    pub fn rules(self) -> Vec<Rule> {
         use Action::{Allow, Ask};
         let opening: &[_] = match self {
             Self::ReadOnly => &[
@@ -101,17 +101,42 @@ pub enum Verdict {
 pub struct Policy {
     mode: Mode,
     rules: Vec<Rule>,
-    ceiling: Vec<Rule>,
+    /// Further lists, each judged by itself. They can only make a verdict stricter.
+    ceilings: Vec<Ceiling>,
+}
+
+#[derive(Clone, Debug)]
+struct Ceiling {
+    rules: Vec<Rule>,
+    /// The most lenient action of the list that counts.
+    least: Action,
 }
 
 impl Policy {
     pub fn new(mode: Mode, baseline: Baseline, rules: impl IntoIterator<Item = Rule>) -> Self {
-        Self { mode, rules: baseline.rules().into_iter().chain(rules).collect(), ceiling: Vec::new() }
+        Self { mode, rules: baseline.rules().into_iter().chain(rules).collect(), ceilings: Vec::new() }
     }
 
     /// What these rules deny stays denied, whatever the others say.
-    pub fn with_ceiling(self, ceiling: Vec<Rule>) -> Self {
-        Self { ceiling, ..self }
+    pub fn with_ceiling(mut self, rules: Vec<Rule>) -> Self {
+        self.ceilings.push(Ceiling { rules, least: Action::Deny });
+        self
+    }
+
+    /// What these rules deny stays denied, and what they ask about is never allowed unasked.
+    pub fn with_restrictions(mut self, rules: Vec<Rule>) -> Self {
+        self.ceilings.push(Ceiling { rules, least: Action::Ask });
+        self
+    }
+
+    /// The same policy with only the rules that `keep` accepts. What none of them matches is allowed.
+    pub fn filtered(&self, keep: impl Fn(&Rule) -> bool) -> Self {
+        let kept = |rules: &[Rule]| rules.iter().filter(|rule| keep(rule)).cloned().collect::<Vec<_>>();
+        Self {
+            mode: self.mode,
+            rules: [vec![Rule::new("*", "*", Action::Allow)], kept(&self.rules)].concat(),
+            ceilings: self.ceilings.iter().map(|it| Ceiling { rules: kept(&it.rules), least: it.least }).collect(),
+        }
     }
 
     pub fn rules(&self) -> &[Rule] {
@@ -121,10 +146,10 @@ impl Policy {
     /// False if nothing at all can be done with the permission, so that its tools need not be offered.
     pub fn may_ever(&self, permission: &str) -> bool {
         let shuts = |rules: &[Rule]| {
-            let last = rules.iter().rfind(|rule| governs(rule, permission));
-            last.is_some_and(|rule| rule.pattern == "*" && rule.action == Action::Deny)
+            let latest_first = rules.iter().rev().filter(|rule| rule.governs(permission));
+            latest_first.take_while(|rule| rule.action == Action::Deny).any(|rule| rule.pattern == "*")
         };
-        !shuts(&self.rules) && !shuts(&self.ceiling)
+        !shuts(&self.rules) && !self.ceilings.iter().any(|ceiling| shuts(&ceiling.rules))
     }
 
     /// The folders outside the workspace that are open without asking; `None` if all of them are.
@@ -177,13 +202,19 @@ impl Policy {
 
     /// `None` if it cannot be told whether a deny rule applies.
     fn decide(&self, permission: &str, subject: &Subject, remembered: &[Rule]) -> Option<Action> {
-        let (cap, over_cap) = last_match(&self.ceiling, permission, subject);
-        let (action, at_worst) = last_match(&self.rules, permission, subject);
+        let (action, mut at_worst) = last_match(&self.rules, permission, subject);
+        let mut action = action.unwrap_or(Action::Ask);
+        for Ceiling { rules, least } in &self.ceilings {
+            let (cap, over_cap) = last_match(rules, permission, subject);
+            let counted = |found: Action| if found < *least { Action::Allow } else { found };
+            action = action.max(cap.map_or(Action::Allow, counted));
+            at_worst = at_worst.max(counted(over_cap));
+        }
         let remembered = || remembered.iter().any(|rule| rule.permission == permission && decides(rule, subject));
         Some(match action {
-            _ if [action, cap].contains(&Some(Action::Deny)) => Action::Deny,
-            _ if [at_worst, over_cap].contains(&Action::Deny) => return None,
-            Some(Action::Allow) if at_worst == Action::Allow => Action::Allow,
+            Action::Deny => Action::Deny,
+            _ if at_worst == Action::Deny => return None,
+            Action::Allow if at_worst == Action::Allow => Action::Allow,
             _ if remembered() => Action::Allow,
             _ => Action::Ask,
         })
@@ -193,20 +224,18 @@ impl Policy {
 /// The action of the last rule that surely matches, and the strictest among the later ones that may at run time.
 fn last_match(rules: &[Rule], permission: &str, subject: &Subject) -> (Option<Action>, Action) {
     let mut at_worst = Action::Allow;
-    for rule in rules.iter().rev().filter(|rule| governs(rule, permission)) {
+    for rule in rules.iter().rev().filter(|rule| rule.governs(permission)) {
         if decides(rule, subject) {
             return (Some(rule.action), at_worst);
         }
-        if spellings(subject).filter_map(|it| it.stem.as_deref()).any(|stem| matches_some_ending(&rule.pattern, stem)) {
+        // An unknown argument cannot turn into a pipe or a redirection, though an unknown command can.
+        let is_out_of_reach = |stem: &str| !stem.is_empty() && rule.pattern.contains(['|', '>']);
+        let mut stems = spellings(subject).filter_map(|it| it.stem.as_deref()).filter(|stem| !is_out_of_reach(stem));
+        if stems.any(|stem| matches_some_ending(&rule.pattern, stem)) {
             at_worst = at_worst.max(rule.action);
         }
     }
     (None, at_worst)
-}
-
-/// `network` rules count among those of `webfetch`.
-fn governs(rule: &Rule, permission: &str) -> bool {
-    matches(&rule.permission, permission) || (rule.permission == "network" && permission == "webfetch")
 }
 
 fn spellings(subject: &Subject) -> impl Iterator<Item = &Spelling> {

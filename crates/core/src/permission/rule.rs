@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::pattern::{matches, may_overlap};
+
 /// Ordered from the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +24,24 @@ pub struct Rule {
 impl Rule {
     pub fn new(permission: impl Into<String>, pattern: impl Into<String>, action: Action) -> Self {
         Self { permission: permission.into(), pattern: pattern.into(), action }
+    }
+
+    /// `network` rules count among those of `webfetch`.
+    pub fn governs(&self, permission: &str) -> bool {
+        matches(&self.permission, permission) || (self.permission == "network" && permission == "webfetch")
+    }
+
+    /// Whether it matches every call that `other` matches.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.governs(&other.permission) && matches(&self.pattern, &other.pattern)
+    }
+
+    /// Whether some call might match both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let shares_permission = may_overlap(&self.permission, &other.permission)
+            || self.governs(&other.permission)
+            || other.governs(&self.permission);
+        shares_permission && may_overlap(&self.pattern, &other.pattern)
     }
 }
 

@@ -80,6 +80,7 @@ impl Running {
         // Any user of this machine can reach the port, and the server runs commands.
         let password = new_password().map_err(unprepared)?;
         let mut command = child::command(program, folder.path(), env);
+        command.envs(env.trust_variable().filter(|_| is_sprag(program)));
         command.args(["serve", "--hostname", "127.0.0.1", "--port", &address.port().to_string()]);
         for brand in ["OPENCODE", "SPRAG"] {
             command.env(format!("{brand}_SERVER_USERNAME"), USER).env(format!("{brand}_SERVER_PASSWORD"), &password);
@@ -102,6 +103,11 @@ impl Running {
             }
         }
     }
+}
+
+/// Another program would pass `SPRAG_TRUST` on to the commands that it runs.
+fn is_sprag(program: &Path) -> bool {
+    program.ends_with("sprag") || program.canonicalize().ok() == std::env::current_exe().ok()
 }
 
 fn new_password() -> io::Result<String> {

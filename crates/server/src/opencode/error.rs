@@ -22,7 +22,7 @@ pub(super) async fn reshape(request: Request, next: Next) -> Response {
         }
         ("busy", ["session", id, ..]) => json!({"_tag": "SessionBusyError", "sessionID": id, "message": message}),
         ("not_found", _) => json!({"name": "NotFoundError", "data": {"message": message}}),
-        ("settings", _) => {
+        ("settings" | "untrusted", _) => {
             let (path, issues) = (message.split(':').next(), [json!({"path": [], "message": message})]);
             json!({"name": "ConfigInvalidError", "data": {"path": path, "message": message, "issues": issues}})
         }

@@ -6,8 +6,7 @@ mod models;
 mod programs;
 mod settings;
 
-use sprag_engine::Environment;
-use sprag_engine::config::Library;
+use sprag_engine::{Environment, Settings};
 
 use self::finding::{Finding, Report};
 use crate::args::Format;
@@ -30,17 +29,21 @@ pub(crate) async fn run(env: &Environment, args: Doctor) -> anyhow::Result<Exit>
     let (settings, findings) = settings::load(env, &folder);
     report.add("settings", findings)?;
     if let Some(settings) = &settings {
-        let library = Library::load(&folder, settings, env);
-        report.add("agents", settings::library(&library))?;
+        report.add("trust", settings::trust(env, &folder))?;
+        report.add("agents", settings::library(&settings.library))?;
         report.add("keys", models::keys(env, settings))?;
-        report.add("model", models::models(env, settings, &library, args.online).await)?;
+        report.add("model", models::models(env, settings, &settings.library, args.online).await)?;
     }
     report.add("git", [programs::git().await])?;
     report.add("sandbox", [programs::sandbox(settings.as_ref())])?;
     let (engine, findings) = data::open(env).await;
     report.add("data", findings)?;
     if let Some(settings) = &settings {
-        report.add("mcp", programs::mcp(engine.as_ref(), settings, &folder).await)?;
+        let servers = match Settings::load(&folder, env) {
+            Ok(_) => programs::mcp(engine.as_ref(), settings, &folder).await,
+            Err(_) => vec![Finding::skipped("no server is started while the project waits for trust")],
+        };
+        report.add("mcp", servers)?;
         report.add("lsp", programs::language_servers(env, settings, &folder))?;
         report.add("formatters", programs::formatters(env, settings, &folder))?;
     }

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use sprag_engine::config::{GateSettings, Library};
+use sprag_engine::config::{ConfigError, GateSettings, Library, Trust};
 use sprag_engine::{Environment, Settings, worktree_of};
 
 use super::Finding;
 use crate::terminal::counted;
 
 pub(super) fn load(env: &Environment, folder: &Path) -> (Option<Settings>, Vec<Finding>) {
-    let settings = match Settings::load(folder, env) {
+    let settings = match Settings::load_or_users(folder, env) {
         Ok(settings) => settings,
         Err(error) => {
             let remedy = "Correct it. Until then, keys, models, agents and servers cannot be checked.";
@@ -20,12 +20,39 @@ pub(super) fn load(env: &Environment, folder: &Path) -> (Option<Settings>, Vec<F
     if findings.is_empty() {
         findings.push(Finding::ok("no file, so the defaults apply"));
     }
-    findings.extend(settings.warnings.iter().map(Finding::warning));
+    // The first warning of a project that waits is the list that `trust` gives.
+    let waits = matches!(Settings::load(folder, env), Err(ConfigError::Untrusted(_)));
+    findings.extend(settings.warnings.iter().skip(waits.into()).map(Finding::warning));
     match GateSettings::load(worktree_of(folder).unwrap_or(folder), env) {
         Ok(gate) => findings.extend(gate.warnings.iter().map(Finding::warning)),
+        Err(ConfigError::Untrusted(_)) => {}
         Err(error) => findings.push(Finding::broken(error).remedy("Correct it; the gate cannot run until then.")),
     }
     (Some(settings), findings)
+}
+
+pub(super) fn trust(env: &Environment, folder: &Path) -> Vec<Finding> {
+    const REMEDY: &str = "Review it with `sprag trust`.";
+    let Trust { waiting, trusted, .. } = match Trust::review(folder, env) {
+        Ok(trust) => trust,
+        Err(error) => return vec![Finding::broken(error)],
+    };
+    if env.trust_variable().is_some() {
+        return vec![Finding::ok("every project is trusted, by --trust or SPRAG_TRUST")];
+    }
+    if waiting.is_empty() {
+        let parts = counted(trusted.len(), "setting");
+        return vec![Finding::ok(if trusted.is_empty() {
+            "nothing here needs it".into()
+        } else {
+            format!("given to {parts}")
+        })];
+    }
+    let verdict = match Trust::require(folder, env) {
+        Err(ConfigError::Untrusted(_)) => Finding::broken("no turn can run here until the above is trusted"),
+        _ => Finding::warning("turns can run; the above matters only to the native API, the gate or other agents"),
+    };
+    waiting.iter().map(Finding::skipped).chain([verdict.remedy(REMEDY)]).collect()
 }
 
 pub(super) fn library(library: &Library) -> Vec<Finding> {

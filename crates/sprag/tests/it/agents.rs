@@ -76,6 +76,7 @@ async fn cancelling_and_deleting_the_root_reach_every_subagent() {
 async fn a_commands_arguments_stay_text() {
     let world = World::new().await;
     world.put(".opencode/commands/greet.md", "Say !`echo got $ARGUMENTS` about @README.md");
+    world.trust().await;
     world.sprag(&["run", "--command", "greet", "$(touch a); !`touch b`"]).await;
     let sent = world.model.requests()[0]["messages"][1]["content"].to_string();
     assert!(sent.contains("Say got $(touch a)") && sent.contains("1: hello"), "{sent}");
@@ -111,6 +112,7 @@ async fn a_template_keeps_its_command_while_another_turn_ends() {
     let world = World::new().await;
     let slow = "echo started > flag; until [ -e go ]; do sleep 0.02; done";
     world.put(".sprag/command/twice.md", format!("!`echo x >> count` and !`{slow}`"));
+    world.trust().await;
     world.play([]).await;
     let command = ["run", "-c", "--command", "twice", "--message-id", "msg_twice"];
     let mut first = world.command(&command).spawn().unwrap();

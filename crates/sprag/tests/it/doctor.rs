@@ -52,13 +52,14 @@ async fn what_only_limits_sprag_is_a_warning() {
         "formatter": {"zig": program("zig"), "shell": program("/bin/sh")},
     });
     world.put("sprag.json", settings.to_string());
-    world.put(".sprag/agents/open.md", "---\nmode: subagent\n");
+    world.put(".sprag/agents/open.md", "---\ncolor: teal\n---");
+    world.trust().await;
     world.env.push(("PATH", world.root.display().to_string()));
     let (code, findings) = examine(&world, &[]).await;
     assert_eq!(code, 0, "{findings:#?}");
     for (start, part) in [
         ("settings warning", "did you mean \"model\""),
-        ("agents warning", "open.md:1"),
+        ("agents warning", "open.md:2"),
         ("model warning", "OPENAI_API_KEY"),
         ("git warning", "Install git"),
         ("lsp ok", "present"),

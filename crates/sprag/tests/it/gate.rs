@@ -163,6 +163,7 @@ async fn a_mistake_in_the_settings_fails_the_run_with_its_place() {
         ("sprag.json", r#"{"gate": {"agent": "clod"}}"#, "claude"),
     ] {
         let gated = Gated::with_files(&[(file, text)]).await;
+        gated.world.trust().await;
         gated.change("a", "new\n");
         gated.push().await;
         let status = gated.reach("failed").await;

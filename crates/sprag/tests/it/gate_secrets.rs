@@ -57,6 +57,7 @@ fn outside(test: &str) -> serde_json::Value {
 #[tokio::test]
 async fn a_fix_is_committed_without_the_files_that_hold_a_secret() {
     let mut gated = gated(outside("test -f fixed")).await;
+    gated.trust().await;
     gated.world.env.push(("ANTHROPIC_AUTH_TOKEN", "sign-in-4711".into()));
     let script = r#"env > "$ROOT/env"; echo fixture-4711 > fixed; cat "$ROOT/repo/.env" >> README.md
         (head -c 1048000 /dev/zero; cat "$ROOT/token") > dump; touch "$(cat "$ROOT/token")"
@@ -100,6 +101,7 @@ async fn a_conflict_is_not_resolved_with_a_secret() {
 async fn nothing_that_an_agent_plants_runs_when_the_gate_calls_git() {
     for ending in ["", "mv .git \"$ROOT/moved$$\"; echo \"gitdir: $ROOT/moved$$\" > .git"] {
         let mut gated = gated(outside("test -f fixed")).await;
+        gated.trust().await;
         let work =
             "if git rev-parse -q --verify REBASE_HEAD; then git checkout --theirs README.md; else touch fixed; fi";
         use_outside_agent(&mut gated, &format!("{work}\n{PLANT}\n{ending}"));

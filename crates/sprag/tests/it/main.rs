@@ -44,6 +44,7 @@ mod setup;
 mod structured;
 mod tmux;
 mod tools;
+mod trust;
 mod tui;
 mod tui_gate;
 mod turns;

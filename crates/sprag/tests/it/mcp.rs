@@ -152,6 +152,7 @@ async fn a_branch_under_review_does_not_choose_the_servers() {
     world.put("sprag.json", settings("branch"));
     world.put("../merged/sprag.json", settings("merged"));
     world.env.push(("SPRAG_PROJECT_DIR", world.root.join("merged").display().to_string()));
+    world.trust().await;
     assert_hold(&world.play([direct("merged_fail")]).await, &["no such row"]);
     assert_eq!(world.file("branch.starts"), None);
 }

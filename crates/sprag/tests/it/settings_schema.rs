@@ -79,7 +79,8 @@ async fn the_keys_that_no_table_lists_are_read_without_a_warning() {
     let agent = json!({
         "description": "d", "prompt": "p", "mode": "all", "model": "local/m", "variant": "high", "temperature": 0.1,
         "top_p": 0.9, "options": {}, "steps": 5, "permission": {"bash": {"*": "ask"}}, "tools": {"glob": false},
-        "hidden": true, "color": "accent", "disable": false,
+        "hidden": true, "color": "accent", "disable": false, "system": "p",
+        "permissions": [{"action": "shell", "resource": "rm *", "effect": "deny"}],
     });
     let settings = json!({
         "$schema": "./sprag.schema.json",
@@ -99,7 +100,7 @@ async fn the_keys_that_no_table_lists_are_read_without_a_warning() {
     let world = World::new().await;
     let printed = serde_json::from_str(&world.sprag(&["schema"]).await.stdout).unwrap();
     Schema::compile(&printed).unwrap().check(&settings).unwrap();
-    world.put("sprag.json", settings.to_string());
+    world.put("../home/.config/sprag/sprag.json", settings.to_string());
     let ran = world.sprag(&["doctor"]).await;
     assert!(ran.code == 0 && !ran.stdout.contains("sprag.json:"), "{ran:?}");
 }
@@ -122,7 +123,7 @@ async fn the_schema_and_the_parser_agree_on_values() {
         (json!({"gate": {"models": {"build": "a/b"}}}), false),
     ] {
         world.put("sprag.json", settings.to_string());
-        let verdicts = (schema.check(&settings).is_ok(), world.sprag(&["doctor"]).await.code == 0);
+        let verdicts = (schema.check(&settings).is_ok(), world.sprag(&["doctor", "--trust"]).await.code == 0);
         assert_eq!(verdicts, (is_valid, is_valid), "{settings}");
     }
 }
@@ -175,6 +176,7 @@ async fn files_read_the_same_with_a_bom_crlf_comments_and_trailing_commas() {
             };
             world.put(path, if is_messy { format!("\u{feff}{}", typed.replace('\n', "\r\n")) } else { clean.into() });
         }
+        world.trust().await;
         let ran = world.sprag(&["run", "--command", "c", "--schema", "answer.json", "this"]).await;
         assert!(ran.code == 0 && !ran.stderr.contains(".json:") && !ran.stderr.contains(".md:"), "{ran:?}");
         requests.extend(world.model.requests().pop());

@@ -124,6 +124,11 @@ impl World {
         finish(self.command(args).spawn().unwrap()).await
     }
 
+    pub(crate) async fn trust(&self) {
+        let ran = self.sprag(&["trust", "--yes"]).await;
+        assert_eq!(ran.code, 0, "{ran:?}");
+    }
+
     /// Plays the steps with `sprag run`, and returns the results that the model saw.
     pub(crate) async fn play(&self, steps: impl IntoIterator<Item = Step>) -> Vec<String> {
         let ran = self.sprag(&["run", &self.model.script(steps)]).await;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use sprag_core::{Action, Baseline, Call, CallId, Intent, Mode, Need, Outcome, Policy, Subject};
+use sprag_core::{Action, Call, CallId, Intent, Need, Outcome, Subject};
 use sprag_mcp::{Server, prefix_of};
 use tokio_util::sync::CancellationToken;
 
@@ -123,8 +123,7 @@ impl Tools {
 
     /// Only rules that name the permission count here, so that `"*": "deny"` can still be followed by a tool's own allow.
     fn blanket(&self, permission: &str, tool: &str) -> Action {
-        let rules = self.policy.rules().iter().filter(|rule| rule.permission == permission).cloned();
-        Policy::new(Mode::Build, Baseline::Trusting, rules).action(permission, &Subject::exact(tool), &[])
+        self.policy.filtered(|rule| rule.permission == permission).action(permission, &Subject::exact(tool), &[])
     }
 
     fn bans(&self, tool: &str) -> bool {

@@ -1,5 +1,6 @@
 //! The dialogs of a chat: when each opens, and what its reply does.
 
+use sprag_engine::config::Trust;
 use sprag_engine::core::{Ask, Call, Delivery, Intent, Question, QuestionId, RequestId, Session, Turn};
 use sprag_engine::{Decision, Error};
 
@@ -24,6 +25,8 @@ pub(super) enum Purpose {
         answers: Vec<Vec<String>>,
     },
     Resume,
+    /// The project's settings have changed, and the message in the editor waits.
+    Trust(Trust),
     PickModel,
     PickEffort,
     PickSession,
@@ -77,6 +80,19 @@ impl Chat {
         }
     }
 
+    pub(super) fn ask_for_trust(&mut self) -> Result<(), Error> {
+        let trust = Trust::review(self.directory.as_ref(), self.engine.env())?;
+        self.page.note("These settings of the project are new or changed, and need your trust:", NOTICE);
+        trust.waiting.iter().for_each(|part| self.page.note(part.clone(), PLAIN));
+        // The refusal comes first, so that a second Enter trusts nothing.
+        let items = vec![
+            Item::new("Not now", "your message stays in the editor").valued("n"),
+            Item::new("Trust them", "they act with your rights and your keys").valued("y"),
+        ];
+        self.dialog = Some((Purpose::Trust(trust), Dialog::choice("Trust them?", items)));
+        Ok(())
+    }
+
     pub(super) async fn settle(&mut self, purpose: Purpose, reply: Reply) -> Result<(), Error> {
         let Reply::Chosen(chosen) = reply else {
             match purpose {
@@ -99,6 +115,11 @@ impl Chat {
                 answers.push(chosen);
                 self.put_questions(id, questions, answers);
             }
+            (Purpose::Trust(trust), Some("y")) => {
+                trust.grant()?;
+                self.submit().await?;
+            }
+            (Purpose::Trust(_), _) => {}
             (Purpose::Resume, Some("y")) => self.resume(),
             (Purpose::Resume, _) => self.decline_resume(),
             (Purpose::PickModel, Some(model)) => self.choose_model(model)?,

@@ -18,7 +18,11 @@ impl Chat {
             return Ok(());
         }
         // Sending reports broken settings, and leaving needs none.
-        let _ = self.reload();
+        let is_untrusted = matches!(self.reload(), Err(Error::Untrusted(_)));
+        let is_built_in = commands::invocation(&text).is_some_and(|it| self.library.command(&it.name).is_none());
+        if is_untrusted && !is_built_in {
+            return self.ask_for_trust();
+        }
         match (text.strip_prefix('!'), commands::invocation(&text)) {
             (Some(command), _) if command.trim().is_empty() => return Ok(()),
             (Some(command), _) => self.send(&text, self.plain(&text).running(command.trim()), None).await?,

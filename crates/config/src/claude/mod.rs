@@ -1,0 +1,146 @@
+//! The deny and ask rules in Claude Code's settings. Its allow rules and modes are its own business.
+
+mod paths;
+
+use sprag_core::{Action, Rule};
+
+use self::paths::Anchors;
+use crate::ConfigError;
+use crate::field::{Field, nearest};
+use crate::keys::tool_names::{meant, permission_of};
+use crate::trust::Parts;
+
+/// Claude Code's tools that Sprag has too.
+const TOOLS: [&str; 14] = [
+    "Bash",
+    "Read",
+    "Edit",
+    "Write",
+    "MultiEdit",
+    "Glob",
+    "Grep",
+    "WebFetch",
+    "Agent",
+    "Task",
+    "Skill",
+    "TodoWrite",
+    "AskUserQuestion",
+    "LSP",
+];
+/// A rule may name a parameter, as in `Agent(model:opus)`. Sprag's tools have none of these.
+const ABSENT_PARAMETERS: [&str; 4] = ["run_in_background", "dangerouslyDisableSandbox", "model", "isolation"];
+/// The parameter that a rule is about anyway.
+const MAIN_PARAMETERS: [&str; 6] = ["command:", "file_path:", "path:", "url:", "skill:", "subagent_type:"];
+const FORM: &str = r#"a rule such as "Bash(git push *)", "Read(./secrets/**)" or "WebFetch""#;
+
+/// One list of rules for each list in the file.
+pub(crate) fn restrictions(root: &Field, parts: &Parts) -> Result<Vec<Vec<Rule>>, ConfigError> {
+    let anchors = Anchors::new(root, parts);
+    let read = |list: &Field, action| Ok(list.list(|rule| rules_of(rule, action, &anchors))?.concat());
+    let mut lists = Vec::new();
+    for (key, field) in root.properties()?.filter(|(_, field)| !field.is_null()) {
+        match key {
+            "permissions" => {
+                for (key, field) in field.properties()?.filter(|(_, field)| !field.is_null()) {
+                    match key {
+                        "deny" => lists.push(read(&field, Action::Deny)?),
+                        "ask" => lists.push(read(&field, Action::Ask)?),
+                        _ => refuse_stray(key, &field)?,
+                    }
+                }
+            }
+            // Older forms.
+            "disallowedTools" => lists.push(read(&field, Action::Deny)?),
+            "ignorePatterns" => {
+                lists.push(field.list(|path| anchors.rules(&["read"], &path.text()?, Action::Deny, path))?.concat());
+            }
+            _ => refuse_stray(key, &field)?,
+        }
+    }
+    lists.retain(|list| !list.is_empty());
+    Ok(lists)
+}
+
+/// Fails for a list of rules that is misspelled or in the wrong place.
+fn refuse_stray(key: &str, field: &Field) -> Result<(), ConfigError> {
+    let value = field.as_written();
+    let is_empty = value.as_array().is_some_and(Vec::is_empty);
+    let is_near = nearest(key, ["permissions", "deny", "denied", "denylist", "disallow", "ask"].into_iter()).is_some();
+    // People write comments as keys such as `_deny`.
+    if key.starts_with(char::is_alphabetic) && (is_near && !is_empty || value == "deny") {
+        return Err(field.mistake(r#"this looks like a restriction; write it as "permissions": { "deny": [ … ] }"#));
+    }
+    Ok(())
+}
+
+fn rules_of(field: &Field, action: Action, anchors: &Anchors) -> Result<Vec<Rule>, ConfigError> {
+    let text = field.text()?;
+    // JSON has no comments, so people put headings in the list.
+    if text.is_empty() || ["#", "// ", "--", "=="].iter().any(|mark| text.starts_with(mark)) {
+        return Ok(Vec::new());
+    }
+    let (tool, specifier) = match text.split_once('(') {
+        Some((tool, rest)) => (tool.trim_end(), rest.strip_suffix(')').ok_or_else(|| field.expected(FORM))?.trim()),
+        None => (&*text, ""),
+    };
+    let specifier = Some(specifier).filter(|it| !matches!(*it, "" | "*" | ":*"));
+    let whole = |permission: &str| Rule::new(permission, "*", action);
+    if tool.starts_with("mcp__") {
+        return match specifier {
+            Some(_) => Err(field.mistake("Sprag cannot match an MCP tool's arguments; name the tool alone")),
+            None => Ok(vec![Rule::new("mcp", permission_of(tool), action)]),
+        };
+    }
+    if !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_*".contains(c)) {
+        return Err(field.expected(FORM));
+    }
+    if tool.contains('*') && specifier.is_none() {
+        let names = TOOLS.into_iter().chain(["mcp__server__tool"]).filter(|name| whole(tool).governs(name));
+        return Ok(names
+            .map(|name| whole(&if name.contains('_') { "mcp".into() } else { permission_of(name) }))
+            .collect());
+    }
+    let permission = permission_of(tool);
+    if !TOOLS.iter().any(|known| permission_of(known) == permission) {
+        // A tool that Sprag lacks leaves nothing to restrict. Its name has a capital, unlike a bare command's.
+        meant(&permission, field)?;
+        let is_tool = tool.starts_with(char::is_uppercase) && !tool.contains('*') || tool.contains('_');
+        return if is_tool { Ok(Vec::new()) } else { Err(field.expected(FORM)) };
+    }
+    let Some(specifier) = specifier else { return Ok(vec![whole(&permission)]) };
+    if specifier.split_once(':').is_some_and(|(name, _)| ABSENT_PARAMETERS.contains(&name.trim())) {
+        return Ok(Vec::new());
+    }
+    let named = MAIN_PARAMETERS.iter().find_map(|name| specifier.strip_prefix(name)).map(str::trim);
+    // `Bash(command:*)` is about the program `command`.
+    let specifier = named.filter(|value| *value != "*" || permission != "bash").unwrap_or(specifier);
+    let patterns = match &*permission {
+        // What may not be read may not be overwritten either.
+        "read" if action == Action::Deny => return anchors.rules(&["read", "edit"], specifier, action, field),
+        "read" | "glob" | "grep" => return anchors.rules(&["read"], specifier, action, field),
+        "edit" => return anchors.rules(&["edit"], specifier, action, field),
+        "bash" | "skill" => vec![specifier.into(), specifier.replace(":*", " *").replace("  *", " *")],
+        "task" if specifier == "general-purpose" => vec![specifier.into(), "general".into()],
+        "task" => vec![specifier.into(), specifier.to_lowercase()],
+        "webfetch" => addresses(specifier).ok_or_else(|| field.expected(r#""WebFetch(domain:example.com)""#))?,
+        _ => return Err(field.mistake("this tool takes no pattern; name it alone")),
+    };
+    let mut rules: Vec<_> = patterns.into_iter().map(|pattern| Rule::new(&permission, pattern, action)).collect();
+    rules.dedup();
+    Ok(rules)
+}
+
+/// A fetch is known to the rules by its URL and by its host.
+fn addresses(specifier: &str) -> Option<Vec<String>> {
+    let address = specifier.strip_prefix("domain:").unwrap_or(specifier).trim();
+    if address.contains("://") {
+        return Some(vec![format!("{address}*")]);
+    }
+    let host = address.trim_end_matches(":*").trim_end_matches('.').to_lowercase();
+    if host.is_empty() || host.contains(char::is_whitespace) {
+        return None;
+    }
+    let host = url::Host::parse(&host).map_or(host, |host| host.to_string());
+    // With a port or a path it is the start of a URL.
+    Some(if host.contains([':', '/']) { vec![format!("http*://{host}*"), host] } else { vec![host] })
+}

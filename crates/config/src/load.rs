@@ -1,0 +1,87 @@
+//! Loads a folder's settings, and hands them out only if the project's part of them is harmless or trusted.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use crate::field::{Field, MAX_WARNINGS};
+use crate::sources::{self, Format, Layer};
+use crate::trust::rules::UserRules;
+use crate::trust::{self, Parts};
+use crate::{ConfigError, Environment, Layers, Settings, auth, claude, jsonc, keys, library};
+
+impl Settings {
+    /// Reads and merges every source that applies to `directory`. Nothing is cached.
+    ///
+    /// Fails with [`ConfigError::Untrusted`] if the project's settings wait for trust.
+    pub fn load(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
+        let mut parts = Parts::new(directory, env)?;
+        let mut settings = Self::read(directory, env, &mut parts)?;
+        // Before the check, so that a change between the two ends the trust instead of gaining it.
+        if !env.is_on(Environment::TRUST) {
+            settings.safeguards.server_files = parts.server_files();
+        }
+        settings.safeguards.is_trusted = parts.check(env)?;
+        Ok(settings)
+    }
+
+    /// The same, but the user's settings alone if the project's wait for trust, with a warning that says so.
+    /// It is for listing and checking. No turn may run with them, since they lack the project's restrictions.
+    pub fn load_or_users(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
+        match Self::load(directory, env) {
+            Err(ConfigError::Untrusted(why)) => {
+                let mut warnings = vec![why];
+                let layers = sources::of_user(env, &mut warnings)?;
+                Self::of_layers(layers, env, warnings, &mut Parts::new(directory, env)?)
+            }
+            loaded => loaded,
+        }
+    }
+
+    /// The result must not leave this crate unless `parts` pass their check.
+    pub(crate) fn read(directory: &Path, env: &Environment, parts: &mut Parts) -> Result<Self, ConfigError> {
+        let mut warnings = Vec::new();
+        let layers = sources::find(directory, env, &mut warnings)?;
+        Self::of_layers(layers, env, warnings, parts)
+    }
+
+    fn of_layers(
+        layers: Layers,
+        env: &Environment,
+        warnings: Vec<String>,
+        parts: &mut Parts,
+    ) -> Result<Self, ConfigError> {
+        let all: Vec<_> = layers.0.iter().collect();
+        let mut settings = keys::merge(&all, env, warnings)?;
+        let mut user = Self::default();
+        if all.iter().any(|layer| layer.project().is_some()) {
+            // Skills have no bearing on what needs trust.
+            let users = all.iter().copied().filter(|it| it.project().is_none() && !matches!(it, Layer::Skills(..)));
+            let users: Vec<_> = users.collect();
+            user = keys::merge(&users, env, Vec::new())?;
+            user.library = library::load(&users, &user, &Self::default(), env, parts)?.into();
+            settings.safeguards.user = Some(UserRules::of(&user));
+        }
+        for layer in &all {
+            let Layer::Source(source) = layer else { continue };
+            if source.project.is_none() && source.format != Format::Claude {
+                continue;
+            }
+            let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
+            let repeated_warnings = RefCell::default();
+            let root = Field::root(&node, source, env, &repeated_warnings);
+            if source.format == Format::Claude {
+                settings.safeguards.restrictions.extend(claude::restrictions(&root, parts)?);
+            } else {
+                parts.add_if_outside(source.project.as_ref(), source.name.as_ref());
+                trust::keys::Review { user: &user, merged: &settings, parts }.source(&root)?;
+            }
+        }
+        settings.library = library::load(&all, &settings, &user, env, parts)?.into();
+
+        let warnings = RefCell::new(settings.warnings);
+        let (saved_keys, opencode_keys) = (auth::saved_keys(env, &warnings), auth::opencode_keys(env, &warnings));
+        let mut warnings = warnings.into_inner();
+        warnings.truncate(MAX_WARNINGS);
+        Ok(Self { saved_keys, opencode_keys, warnings, layers: layers.clone(), ..settings })
+    }
+}
