@@ -26,6 +26,7 @@ pub use masking::MaskedProgress;
 pub use once::{expired_receipts, new_key};
 pub use program::Program;
 pub use progress::{OnProgress, Progress};
+pub use server::new_password;
 pub use task::{Answer, Failure, FailureKind, Task, Trust};
 
 use progress::call_line;

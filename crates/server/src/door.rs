@@ -1,9 +1,10 @@
-//! Decides who gets in: no web page, and with credentials configured, nobody without one.
+//! Decides who gets in: no web page, and nobody without a credential. If none is configured, the user's own
+//! processes get in.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
@@ -13,7 +14,11 @@ use percent_encoding::percent_decode_str;
 use sprag_engine::{Environment, Settings};
 
 use crate::error::ApiError;
+use crate::peer::Peer;
 use crate::state::Caller;
+
+/// Tells nothing of the user's, and is polled by whoever starts a server.
+const HEALTH: &str = "/global/health";
 
 /// Credentials are kept as hashes, which compare in constant time.
 pub(crate) struct Door {
@@ -56,8 +61,21 @@ impl Door {
         Ok(())
     }
 
+    async fn check_peer(&self, peer: &Peer, path: &str) -> Result<(), ApiError> {
+        if self.needs_credential() || path == HEALTH {
+            return Ok(());
+        }
+        peer.check().await.map_err(|refusal| {
+            let message = format!(
+                "{refusal}, and without a password this server serves only its own user's programs; start it with \
+                 SPRAG_SERVER_PASSWORD set, and send that password with HTTP Basic"
+            );
+            ApiError::new(StatusCode::FORBIDDEN, "foreign_process", message)
+        })
+    }
+
     fn identify(&self, request: &Request) -> Option<Caller> {
-        if !self.needs_credential() || (self.login.is_none() && request.uri().path() == "/global/health") {
+        if !self.needs_credential() || (self.login.is_none() && request.uri().path() == HEALTH) {
             return Some(Caller::default());
         }
         let header =
@@ -96,9 +114,18 @@ fn is_local(host: &str, bound_name: &str) -> bool {
         || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-pub(crate) async fn admit(State(door): State<Arc<Door>>, mut request: Request, next: Next) -> Response {
+pub(crate) async fn admit(
+    State(door): State<Arc<Door>>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let (method, uri) = (request.method().clone(), request.uri().clone());
-    let response = match door.check_source(request.headers()).map(|()| door.identify(&request)) {
+    let checked = match door.check_source(request.headers()) {
+        Ok(()) => door.check_peer(&peer, uri.path()).await,
+        refused => refused,
+    };
+    let response = match checked.map(|()| door.identify(&request)) {
         Err(refusal) => refusal.into_response(),
         Ok(None) => door.challenge(),
         Ok(Some(caller)) => {

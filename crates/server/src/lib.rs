@@ -6,6 +6,7 @@ mod extract;
 mod native;
 mod opencode;
 mod outbox;
+mod peer;
 mod server;
 mod state;
 

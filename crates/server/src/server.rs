@@ -6,14 +6,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::extract::connect_info::Connected;
 use axum::http::{Method, StatusCode, Uri};
-use axum::serve::ListenerExt;
+use axum::serve::IncomingStream;
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 use sprag_engine::{Engine, Settings};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::door::{self, Door};
+use crate::peer::Peer;
 use crate::state::App;
 use crate::{native, opencode};
 
@@ -73,7 +75,7 @@ impl Server {
             .method_not_allowed_fallback(no_route)
             .layer(middleware::from_fn_with_state(Arc::new(self.door), door::admit))
             .with_state(app.clone());
-        let serve = axum::serve(self.listener.tap_io(tune), router);
+        let serve = axum::serve(self.listener, router.into_make_service_with_connect_info::<Peer>());
         let serving = tokio::spawn(serve.with_graceful_shutdown(app.closing.clone().cancelled_owned()).into_future());
         match app.engine.recover().await {
             Ok(recovered) => app.audience.expect_reconnects(&recovered),
@@ -93,13 +95,20 @@ async fn no_route(method: Method, uri: Uri) -> (StatusCode, Json<Value>) {
     (StatusCode::NOT_FOUND, Json(body))
 }
 
+impl Connected<IncomingStream<'_, TcpListener>> for Peer {
+    fn connect_info(stream: IncomingStream<'_, TcpListener>) -> Self {
+        tune(stream.io());
+        Self::of(stream.io())
+    }
+}
+
 /// Both settings are niceties, so a socket that refuses them is still served.
-fn tune(socket: &mut TcpStream) {
+fn tune(socket: &TcpStream) {
     let _ = socket.set_nodelay(true);
     #[cfg(target_os = "linux")]
     {
         /// A client that takes no bytes for this long is dropped. It can come back with `Last-Event-ID`.
         const MAX_UNREAD_MS: u32 = 120_000;
-        let _ = rustix::net::sockopt::set_tcp_user_timeout(&*socket, MAX_UNREAD_MS);
+        let _ = rustix::net::sockopt::set_tcp_user_timeout(socket, MAX_UNREAD_MS);
     }
 }

@@ -110,7 +110,8 @@ fn is_sprag(program: &Path) -> bool {
     program.ends_with("sprag") || program.canonicalize().ok() == std::env::current_exe().ok()
 }
 
-fn new_password() -> io::Result<String> {
+/// For a server that Sprag starts for itself.
+pub fn new_password() -> io::Result<String> {
     let mut bytes = [0; 16];
     File::open("/dev/urandom")?.read_exact(&mut bytes)?;
     Ok(format!("{:032x}", u128::from_le_bytes(bytes)))

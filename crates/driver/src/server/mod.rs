@@ -7,6 +7,8 @@ mod managed;
 mod transcript;
 mod turn;
 
+pub use managed::new_password;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 

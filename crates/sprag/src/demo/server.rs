@@ -9,9 +9,12 @@ use sprag_engine::Environment;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
+const USER: &str = "demo";
+
 pub(super) struct Server {
     child: Child,
     url: String,
+    password: String,
     client: reqwest::Client,
 }
 
@@ -19,17 +22,20 @@ impl Server {
     pub(super) async fn start(folder: &Path, env: &Environment) -> anyhow::Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["serve", "--port", "0"]).current_dir(folder).env_clear().envs(env.iter());
+        let password = sprag_driver::new_password()?;
+        command.env("SPRAG_SERVER_USERNAME", USER).env("SPRAG_SERVER_PASSWORD", &password);
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
         let stdout = child.stdout.take().context("the server has no stdout")?;
         let line = BufReader::new(stdout).lines().next_line().await?.context("the server did not start")?;
         let url = line.rsplit(' ').next().unwrap_or_default().to_owned();
         #[allow(deprecated, reason = "the client demands a provider, though this connection is plain HTTP")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        Ok(Self { child, url, client: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()? })
+        Ok(Self { child, url, password, client: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()? })
     }
 
     pub(super) async fn post(&self, path: &str, body: Value) -> anyhow::Result<Value> {
-        let response = self.client.post(format!("{}{path}", self.url)).json(&body).send().await?;
+        let request = self.client.post(format!("{}{path}", self.url)).basic_auth(USER, Some(&self.password));
+        let response = request.json(&body).send().await?;
         let (status, answer) = (response.status(), response.json::<Value>().await?);
         ensure!(status.is_success(), "POST {path}: {}", answer["message"]);
         Ok(answer)

@@ -34,6 +34,7 @@ mod mcp;
 mod model;
 mod narrow;
 mod opencode;
+mod peers;
 mod permissions;
 mod programs;
 mod records;
