@@ -67,7 +67,7 @@ impl BuiltIn {
         let query = Query { directory: Some(directory.to_string_lossy().into()), roots: true, ..Query::default() };
         for summary in engine.all_sessions(query).await.unwrap_or_default() {
             if let Ok(session) = engine.session(&summary.id).await {
-                let _ = session.delete().await;
+                let _ = session.discard().await;
             }
         }
     }

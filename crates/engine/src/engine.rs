@@ -1,6 +1,6 @@
 //! Opens the data folder, and finds and makes sessions.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use sprag_config::Environment;
 use sprag_core::{
-    Amendment, Baseline, Event, Limits, Mode, ModelId, ProjectId, Rule, Session, SessionId, Setup, Summary,
+    Amendment, Baseline, ContentId, Event, Limits, Mode, ModelId, ProjectId, Rule, Session, SessionId, Setup, Summary,
 };
 use sprag_providers::Client;
 use sprag_shell::Shell;
@@ -52,6 +52,8 @@ pub(crate) struct Shared {
     pub(crate) adopts: AtomicBool,
     pub(crate) folder_rules: Mutex<HashMap<Home, Vec<Rule>>>,
     pub(crate) observer: Observer,
+    /// The copies that deleted sessions named, while a collection is due for them.
+    pub(crate) released_copies: Mutex<Option<HashSet<ContentId>>>,
     seats: Recent<SessionId, Seat>,
     workspaces: Recent<String, Workspace>,
 }
@@ -111,6 +113,7 @@ impl Engine {
             adopts: false.into(),
             folder_rules: Mutex::default(),
             observer: Observer::default(),
+            released_copies: Mutex::default(),
             seats: Recent::keeping(KEPT_SESSIONS),
             workspaces: Recent::keeping(KEPT_WORKSPACES),
             data_dir,
@@ -274,6 +277,11 @@ impl Engine {
             ))
         });
         SessionHandle { engine: self.clone(), seat, home }
+    }
+
+    /// Closes the workspace as soon as no turn is using it.
+    pub(crate) fn release_workspace(&self, directory: &str) {
+        self.0.workspaces.release(&directory.into());
     }
 
     pub(crate) fn workspace(&self, directory: &str) -> Result<Arc<Workspace>, Error> {

@@ -1,11 +1,11 @@
-//! A front end's hold on a session. Sending, answering, undo and forking have modules of their own.
+//! A front end's hold on a session. Sending, answering, undo, forking and deleting have modules of their own.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_core::{Amendment, ArtifactId, Ending, Event, Mask, MessageId, Session, SessionId};
-use sprag_store::{Query, Subscription};
+use sprag_store::Subscription;
 
 use crate::journal::Journal;
 use crate::runner::Seat;
@@ -110,23 +110,6 @@ impl SessionHandle {
         self.submit(move |session| Ok(request(session))).await?;
         let ended = self.until(|session| session.open_turns().all(|turn| !turn.is_cancelled()).then_some(()));
         tokio::time::timeout(CANCEL_WAIT, ended).await.unwrap_or(Ok(()))
-    }
-
-    /// Cancels the session and removes its log, its artifacts and its subagents' sessions. Files stay as they are.
-    pub async fn delete(&self) -> Result<(), Error> {
-        match self.cancel().await {
-            // A log that cannot be read can still be removed.
-            Ok(()) | Err(Error::BrokenLog(_) | Error::Store(_)) => {}
-            Err(error) => return Err(error),
-        }
-        let children = Query { parent: Some(self.id().clone()), limit: 1, ..Query::default() };
-        while let Some(child) = self.engine.0.store.sessions(children.clone()).await?.sessions.pop() {
-            Box::pin(self.engine.handle(&child).delete()).await?;
-        }
-        self.engine.0.store.delete(self.id()).await?;
-        self.engine.0.shell.forget(self.id());
-        self.detach_mcp().await;
-        Ok(())
     }
 }
 

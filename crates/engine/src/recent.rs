@@ -43,4 +43,12 @@ impl<K: Clone + Eq + Hash, V> Recent<K, V> {
         drop(evicted);
         Ok(value)
     }
+
+    /// Stops keeping the value alive after its users.
+    pub(crate) fn release(&self, key: &K) {
+        let mut entries = self.entries.lock();
+        let Some(value) = entries.in_use.get(key).and_then(Weak::upgrade) else { return };
+        entries.kept.retain(|other| !Arc::ptr_eq(other, &value));
+        drop(entries);
+    }
 }

@@ -48,7 +48,7 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
     // An empty session would be the latest one, and hide the real one from `undo` and `--continue`.
     let is_fresh = !args.continue_ && args.session.is_none() && args.message_id.is_none();
     if sent.is_err() && is_fresh {
-        session.delete().await?;
+        session.discard().await?;
     }
     follower.follow(&[sent?]).await
 }

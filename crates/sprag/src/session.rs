@@ -53,7 +53,6 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
         SessionCommand::Delete { id } => {
             find(engine, Some(id.clone()), here).await?.delete().await?;
             terminal::note(PLAIN, &format!("Deleted {id}."));
-            crate::gc::after_deletion(engine.env());
         }
     }
     Ok(Exit::Done)

@@ -111,7 +111,7 @@ fn prepare(mut db: Connection) -> Result<Connection, Fault> {
     }
     db.execute_batch(&format!(
         "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {KEPT_WAL_BYTES};
-         PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON"
+         PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST"
     ))?;
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     Ok(db)

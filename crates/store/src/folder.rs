@@ -51,6 +51,17 @@ impl Folder {
         self.root.join("reserve")
     }
 
+    /// Holds the position of the last deletion whose bytes have all left the database.
+    pub(crate) fn erasure_record(&self) -> PathBuf {
+        self.root.join("erased")
+    }
+
+    /// Of the database and its write-ahead log.
+    pub(crate) fn database_bytes(&self) -> u64 {
+        let files = [self.database.clone(), self.database.with_extension("db-wal")];
+        files.iter().flat_map(fs::metadata).map(|file| file.len()).sum()
+    }
+
     pub(crate) fn collection_lock(&self) -> PathBuf {
         self.locks.join(".collect")
     }

@@ -4,6 +4,7 @@
 
 mod database;
 mod encoding;
+mod erasure;
 mod error;
 mod feeds;
 mod folder;

@@ -18,17 +18,21 @@ const VACUUM_PAGES: u32 = 128;
 const READER_WAIT: Duration = Duration::from_millis(100);
 
 pub(crate) fn shrink(db: &mut Connection) -> Result<(), Fault> {
-    let checkpoint = |db: &Connection, mode| db.pragma(None, "wal_checkpoint", mode, |_| Ok(()));
     if can_shrink(db)? {
         for _ in 0..free_pages(db)?.div_ceil(VACUUM_PAGES) {
-            checkpoint(db, "PASSIVE")?;
+            db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?;
             db.pragma(None, "incremental_vacuum", VACUUM_PAGES, |_| Ok(()))?;
         }
     }
+    empty_wal(db).map(drop)
+}
+
+/// False if another connection was in the way.
+pub(crate) fn empty_wal(db: &mut Connection) -> Result<bool, Fault> {
     database::wait_for_locks(db, READER_WAIT)?;
-    let truncated = checkpoint(db, "TRUNCATE");
+    let was_busy = db.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
     database::wait_for_locks(db, BUSY_WAIT)?;
-    Ok(truncated?)
+    Ok(!was_busy?)
 }
 
 /// A database without incremental vacuum reuses its free pages, but keeps its size.

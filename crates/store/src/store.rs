@@ -45,6 +45,11 @@ impl Store {
         &self.0.folder.root
     }
 
+    /// Of the database and its write-ahead log.
+    pub fn database_bytes(&self) -> u64 {
+        self.0.folder.database_bytes()
+    }
+
     /// An artifact is the file named by its id in here. Whoever writes the first one creates the folder.
     pub fn artifact_dir(&self, session: &SessionId) -> PathBuf {
         self.0.folder.artifacts_of(session)

@@ -2,17 +2,18 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, TransactionBehavior};
-use sprag_core::{SessionId, Summary};
+use sprag_core::{Record, SessionId, Summary};
 
 use crate::error::Fault;
 use crate::folder::Folder;
 use crate::reads::{self, Head};
 use crate::writes::Write;
-use crate::{Ownership, Presence, StoreError, database, space};
+use crate::{Ownership, Presence, StoreError, database, erasure, space};
 
 /// Events read in one transaction. A long one would make the write-ahead log grow.
 const SCAN_EVENTS: u32 = 1024;
@@ -72,6 +73,11 @@ impl Upkeep {
         };
         while page().map_err(|fault| self.name(fault))? {}
         Ok(())
+    }
+
+    /// The next page of a session's log. It is empty at the end.
+    pub fn read(&self, session: &SessionId, after: u64) -> Result<Vec<Arc<Record>>, StoreError> {
+        reads::records(&self.db, session, after).map_err(|fault| self.name(fault))
     }
 
     pub fn artifact_dir(&self, session: &SessionId) -> PathBuf {
@@ -155,13 +161,14 @@ impl Upkeep {
         space::set_reserve_aside(&self.folder);
     }
 
-    /// Makes the file as small as its contents. If it is of the kind that must be rewritten for that, only if
-    /// `may_rewrite`, and if there is room.
+    /// Makes the file as small as its contents, and leaves nothing of deleted sessions in it, if there is room to rewrite
+    /// it. `may_rewrite` allows that for a large one too.
     pub fn shrink(&mut self, may_rewrite: bool) -> Result<(), StoreError> {
-        let db = &mut self.db;
+        let (db, folder) = (&mut self.db, &self.folder);
         let mut shrink = || -> Result<(), Fault> {
-            let is_due = may_rewrite && !space::can_shrink(db)? && space::free_pages(db)? > 0;
-            let rewritten = if is_due { space::rewrite(db) } else { Ok(()) };
+            let erased = erasure::erase(db, folder, may_rewrite);
+            let is_due = may_rewrite && erased.is_ok() && !space::can_shrink(db)? && space::free_pages(db)? > 0;
+            let rewritten = if is_due { space::rewrite(db) } else { erased };
             space::shrink(db).and(rewritten)
         };
         match shrink().map_err(|fault| self.name(fault)) {
@@ -173,8 +180,7 @@ impl Upkeep {
 
     /// Of the database and its write-ahead log.
     pub fn database_bytes(&self) -> u64 {
-        let files = [self.folder.database.clone(), self.folder.database.with_extension("db-wal")];
-        files.iter().flat_map(fs::metadata).map(|file| file.len()).sum()
+        self.folder.database_bytes()
     }
 
     fn name(&self, fault: Fault) -> StoreError {

@@ -19,13 +19,14 @@ pub struct Copies {
     data_dir: PathBuf,
     /// Copies that were last kept before this are named in a log or a manifest, or else needed by nobody.
     settled: SystemTime,
+    began: SystemTime,
 }
 
 impl Copies {
     pub fn new(data_dir: &Path) -> Self {
         let now = SystemTime::now();
         let is_idle = File::open(data_dir.join(CONTENTS)).is_ok_and(|folder| folder.try_lock().is_ok());
-        Self { data_dir: data_dir.into(), settled: if is_idle { now } else { now - GRACE } }
+        Self { data_dir: data_dir.into(), settled: if is_idle { now } else { now - GRACE }, began: now }
     }
 
     /// Each copy, with its size.
@@ -59,14 +60,16 @@ impl Copies {
     }
 
     /// Whether `remove` would.
-    pub fn is_settled(&self, id: &ContentId) -> bool {
-        self.path(id).metadata().and_then(|file| file.modified()).is_ok_and(|kept| kept < self.settled)
+    pub fn is_settled(&self, id: &ContentId, has_grace: bool) -> bool {
+        let settled = if has_grace { self.settled } else { self.began };
+        self.path(id).metadata().and_then(|file| file.modified()).is_ok_and(|kept| kept < settled)
     }
 
-    /// Returns false, and leaves it, if some process may be about to name it.
-    pub fn remove(&self, id: &ContentId) -> bool {
+    /// Returns false, and leaves it, if some process may be about to name it. Without `has_grace`, the caller vouches
+    /// that none was when this was made.
+    pub fn remove(&self, id: &ContentId, has_grace: bool) -> bool {
         let Ok(file) = File::open(self.path(id)) else { return false };
-        file.try_lock().is_ok() && self.is_settled(id) && fs::remove_file(self.path(id)).is_ok()
+        file.try_lock().is_ok() && self.is_settled(id, has_grace) && fs::remove_file(self.path(id)).is_ok()
     }
 
     fn path(&self, id: &ContentId) -> PathBuf {

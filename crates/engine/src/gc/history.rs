@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use sprag_core::{ContentId, Millis, SessionId, Summary};
+use sprag_core::{ContentId, Millis, SessionId, Status, Summary};
 use sprag_store::Upkeep;
 use sprag_workspace::Copies;
 
@@ -31,6 +31,10 @@ pub(super) struct History {
     uses: HashMap<ContentId, Use>,
     /// Needed by something other than a family.
     pinned: HashSet<ContentId>,
+    /// Named by a session that has been deleted. Such a copy has no claim to the grace that new ones get.
+    released: HashSet<ContentId>,
+    /// A running turn may have kept a copy that it has not named yet, with the same contents as a released one.
+    is_any_running: bool,
     /// How far the log has been read.
     position: u64,
 }
@@ -42,12 +46,18 @@ struct Use {
 
 impl History {
     /// The least recently active family comes first.
-    pub(super) fn read(store: &Upkeep, data_dir: &Path) -> Result<(Self, Vec<Family>), Error> {
+    pub(super) fn read(
+        store: &Upkeep,
+        data_dir: &Path,
+        released: HashSet<ContentId>,
+    ) -> Result<(Self, Vec<Family>), Error> {
         let copies = Copies::new(data_dir);
         let mut uses: HashMap<_, _> = copies.list().map(|(id, bytes)| (id, Use { bytes, families: 0 })).collect();
         // Before the logs, because a name moves from a manifest to a log and never back.
         let mut pinned = tracked(&copies)?;
-        let (mut families, places) = group(store.sessions()?);
+        let sessions = store.sessions()?;
+        let is_any_running = sessions.iter().any(|session| session.status == Status::Running);
+        let (mut families, places) = group(sessions);
         let mut position = 0;
         store.scan(&mut position, |session, json| {
             let named = Copies::named_in(json).filter(|id| uses.contains_key(id));
@@ -71,11 +81,12 @@ impl History {
         families.sort_by_key(|family| family.active_at);
         let shared = uses.values().filter(|used| used.families > 0).map(|used| used.bytes);
         let bytes = families.iter().map(|family| family.log_bytes + family.artifacts.bytes).chain(shared).sum();
-        Ok((Self { bytes, copies, uses, pinned, position }, families))
+        Ok((Self { bytes, copies, uses, pinned, released, is_any_running, position }, families))
     }
 
     pub(super) fn release(&mut self, family: &Family) {
         self.bytes -= family.log_bytes + family.artifacts.bytes;
+        self.released.extend(family.copies.iter().cloned());
         for id in &family.copies {
             let Some(used) = self.uses.get_mut(id) else { continue };
             used.families -= 1;
@@ -91,7 +102,8 @@ impl History {
         store.scan(&mut self.position, |_, json| self.pinned.extend(Copies::named_in(json)))?;
         let mut removed = Amount::default();
         for (id, used) in self.uses.iter().filter(|(id, used)| used.families == 0 && !self.pinned.contains(id)) {
-            if if is_dry { self.copies.is_settled(id) } else { self.copies.remove(id) } {
+            let has_grace = self.is_any_running || !self.released.contains(id);
+            if if is_dry { self.copies.is_settled(id, has_grace) } else { self.copies.remove(id, has_grace) } {
                 removed = Amount { count: removed.count + 1, bytes: removed.bytes + used.bytes };
             }
         }

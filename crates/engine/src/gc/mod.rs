@@ -5,18 +5,19 @@
 mod history;
 mod salvage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sprag_config::{Environment, Retention};
-use sprag_core::{SessionId, Summary};
+use sprag_core::{ContentId, SessionId, Summary};
 use sprag_shell::Shell;
 use sprag_store::{StoreError, Upkeep};
 
+use crate::deletion::Traces;
 use crate::engine::SPOOL;
-use crate::{Error, mint};
+use crate::{Error, InputHistory, mint};
 use history::{Family, History};
 pub use salvage::salvage;
 pub use sprag_store::Salvaged;
@@ -34,7 +35,8 @@ pub struct Order {
     pub leftovers: Vec<PathBuf>,
     /// Only report.
     pub is_dry: bool,
-    /// Other processes may be held up once, to rewrite a database that cannot shrink otherwise.
+    /// A large database may be rewritten too: if it cannot shrink otherwise, which holds other processes up once, or to
+    /// erase deleted sessions while no other process has it open.
     pub may_rewrite: bool,
 }
 
@@ -75,10 +77,7 @@ impl Report {
 
 /// Removes the sessions that are over a limit, the least recently active first, and all that nothing needs.
 pub fn collect(env: &Environment, order: &Order) -> Result<Report, Error> {
-    let data_dir = env.data_dir()?;
-    let store = Upkeep::open(&data_dir)?;
-    let shell = Shell::new(data_dir.join(SPOOL), Shell::this_program());
-    let mut collection = Collection { order, data_dir, store, shell, report: Report::default() };
+    let mut collection = Collection::open(env, order, HashSet::new())?;
     if order.is_dry {
         return collection.run().map(|()| collection.report);
     }
@@ -91,7 +90,18 @@ pub fn collect(env: &Environment, order: &Order) -> Result<Report, Error> {
     outcome.map(|()| collection.report)
 }
 
+/// Removes what is left of sessions that have just been deleted. `released` are the copies that they named.
+pub(crate) fn after_deletion(env: &Environment, released: HashSet<ContentId>) -> Result<(), Error> {
+    let retention = Retention { max_age: None, max_bytes: None };
+    let order = Order { retention, older_than: None, leftovers: Vec::new(), is_dry: false, may_rewrite: false };
+    let mut collection = Collection::open(env, &order, released)?;
+    collection.run()?;
+    Ok(collection.store.shrink(false)?)
+}
+
 struct Collection<'a> {
+    env: &'a Environment,
+    released: HashSet<ContentId>,
     order: &'a Order,
     data_dir: PathBuf,
     store: Upkeep,
@@ -99,16 +109,24 @@ struct Collection<'a> {
     report: Report,
 }
 
-impl Collection<'_> {
+impl<'a> Collection<'a> {
+    fn open(env: &'a Environment, order: &'a Order, released: HashSet<ContentId>) -> Result<Self, Error> {
+        let data_dir = env.data_dir()?;
+        let store = Upkeep::open(&data_dir)?;
+        let shell = Shell::new(data_dir.join(SPOOL), Shell::this_program());
+        Ok(Self { env, released, order, data_dir, store, shell, report: Report::default() })
+    }
+
     fn run(&mut self) -> Result<(), Error> {
         self.remove_leftovers()?;
-        let (mut history, families) = History::read(&self.store, &self.data_dir)?;
+        let (mut history, families) = History::read(&self.store, &self.data_dir, std::mem::take(&mut self.released))?;
         let mut stuck = Vec::new();
         for family in families {
             if !self.is_due(&family, history.bytes)? {
                 self.report.kept.count += 1;
                 continue;
             }
+            self.forget_input(&family)?;
             match self.delete(&family) {
                 Ok(true) => self.note_removed(&family),
                 Ok(false) => {
@@ -149,6 +167,24 @@ impl Collection<'_> {
             }
         }
         Ok(true)
+    }
+
+    fn forget_input(&self, family: &Family) -> Result<(), Error> {
+        for session in family.sessions.iter().filter(|_| !self.order.is_dry) {
+            let history = InputHistory::of(self.env, &session.directory)?;
+            if !history.exists() {
+                continue;
+            }
+            let (mut traces, mut seq) = (Traces::default(), 0);
+            while let Ok(page) = self.store.read(&session.id, seq)
+                && let Some(last) = page.last()
+            {
+                seq = last.seq;
+                traces.add(&page);
+            }
+            history.forget(&session.id, &traces.messages)?;
+        }
+        Ok(())
     }
 
     fn delete(&mut self, family: &Family) -> Result<bool, StoreError> {

@@ -10,12 +10,11 @@ use sprag_engine::core::Summary;
 use sprag_engine::gc::{self, Amount, Kind, Order, Report, Salvaged};
 
 use crate::exit::Exit;
-use crate::terminal::{self, YELLOW, counted};
+use crate::terminal::{self, counted};
 pub(crate) use daily::Daily;
 
 /// Further sessions are only counted.
 const MAX_LISTED_SESSIONS: usize = 50;
-const NO_LIMITS: Retention = Retention { max_age: None, max_bytes: None };
 
 #[derive(clap::Args)]
 pub(crate) struct Gc {
@@ -64,16 +63,13 @@ pub(crate) fn run(env: &Environment, args: &Gc) -> anyhow::Result<Exit> {
         is_dry: args.dry_run,
         may_rewrite: !args.daily,
     };
-    terminal::print(&describe(&gc::collect(env, &order)?, args.dry_run))?;
-    Ok(Exit::Done)
-}
-
-/// Frees what only a session that has just been deleted needed.
-pub(crate) fn after_deletion(env: &Environment) {
-    let order = Order { retention: NO_LIMITS, older_than: None, leftovers: vec![], is_dry: false, may_rewrite: true };
-    if let Err(error) = gc::collect(env, &order) {
-        terminal::note(YELLOW, &format!("warning: its copies for undo are still there: {error}"));
+    let mut report = gc::collect(env, &order)?;
+    if args.daily {
+        // A title is the session's text, and the log would outlive it.
+        report.removed.iter_mut().for_each(|session| session.title.clear());
     }
+    terminal::print(&describe(&report, args.dry_run))?;
+    Ok(Exit::Done)
 }
 
 fn describe(report: &Report, is_dry: bool) -> String {

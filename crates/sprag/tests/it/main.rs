@@ -14,6 +14,7 @@ mod cli;
 mod client;
 mod compaction;
 mod crashes;
+mod deletion;
 mod doctor;
 mod door;
 mod driver;

@@ -60,12 +60,33 @@ async fn a_database_of_the_first_version_opens_whole_and_shrinks_once_it_is_rewr
     let store = Store::open(folder.path())?;
     let mut upkeep = Upkeep::open(folder.path())?;
     assert!(upkeep.delete(&upkeep.sessions()?[..SESSIONS - 1])?);
-    upkeep.shrink(false)?;
     assert_eq!(size(&folder, "sprag.db"), before);
-    upkeep.shrink(true)?;
+    upkeep.shrink(false)?;
     assert!(size(&folder, "sprag.db") < before / 3);
     store.append(events("s11", 21..=21)).await?;
     assert_eq!(whole_log(&store, &id("s11")).await?.len(), 21);
+    Ok(())
+}
+
+/// With `secure_delete` alone, some of these sessions leave a row behind.
+#[tokio::test]
+async fn nothing_of_a_deleted_session_stays_in_the_pages_that_it_shared() -> Result<()> {
+    let (folder, store) = new_store()?;
+    let word = |n: u64| format!("<{n}>");
+    for seq in 1..=30 {
+        for n in 0..30 {
+            let length = 10 + (seq * 7919 + n * 104_729) % 300;
+            store.append(events_saying(&format!("s{n}"), seq..=seq, &word(n).repeat(length as usize))).await?;
+        }
+    }
+    for n in (0..30).map(|n| n * 7 % 30) {
+        store.delete(&id(&format!("s{n}"))).await?;
+        Upkeep::open(folder.path())?.shrink(false)?;
+        // Closing one of these files here would drop this process's locks on it.
+        let mut grep = std::process::Command::new("grep");
+        let found = grep.args(["-rlF", &word(n)]).arg(folder.path()).output()?;
+        assert_eq!(found.status.code(), Some(1), "session {n}: {found:?}");
+    }
     Ok(())
 }
 

@@ -126,7 +126,7 @@ impl Chat {
             (Purpose::PickEffort, Some(effort)) => self.choose_effort(effort)?,
             (Purpose::PickSession, Some(id)) => self.switch_to(id).await?,
             (Purpose::PickHistory, Some(text)) => {
-                self.history.add(&self.editor.text());
+                self.remember(&self.editor.text());
                 self.replace_text(Editor::with(text));
             }
             (_, None) => {}

@@ -70,7 +70,7 @@ impl Chat {
             KeyCode::Esc if self.is_busy() => self.cancel(),
             KeyCode::Up | KeyCode::Down if key.modifiers.is_empty() => self.step(key.code == KeyCode::Up),
             KeyCode::Char('c') if is_control && !is_empty => {
-                self.history.add(&self.editor.text());
+                self.remember(&self.editor.text());
                 self.editor = Editor::default();
             }
             KeyCode::Char('c') if is_control && may_leave => self.is_leaving = true,

@@ -21,8 +21,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::time::{Duration, Instant};
 
 use sprag_engine::config::Library;
-use sprag_engine::core::{Event, MessageId, ModelId, ProjectId, SessionId, Status};
-use sprag_engine::{Catalog, Engine, Notice};
+use sprag_engine::core::{Event, MessageId, ModelId, SessionId, Status};
+use sprag_engine::{Catalog, Engine, InputHistory, Notice};
 
 use self::asking::Purpose;
 use self::bookmark::{Bookmark, Place};
@@ -95,8 +95,8 @@ struct Chat {
 /// Talks with the person at the terminal until they leave.
 pub async fn chat(engine: &Engine, start: Start) -> Result<Parting, Error> {
     let Start { directory, session, model, agent } = start;
-    let folder = engine.env().state_dir().or_else(|_| engine.env().data_dir()).map_err(sprag_engine::Error::from)?;
-    let folder = folder.join("terminal").join(ProjectId::of(&directory).as_str());
+    let history = InputHistory::of(engine.env(), &directory)?;
+    let folder = history.folder().to_owned();
     let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
     let abandoned = Bookmark::abandoned(&folder).filter(|it| session.is_none() || session == it.place.session);
     let place = abandoned.as_ref().map(|bookmark| bookmark.place.clone()).unwrap_or_default();
@@ -116,7 +116,7 @@ pub async fn chat(engine: &Engine, start: Start) -> Result<Parting, Error> {
         jobs: Jobs::default(),
         page: Page::default(),
         editor: Editor::with(&place.draft),
-        history: History::in_folder(&folder),
+        history: History::new(history),
         completion: Completion::default(),
         dialog: None,
         bookmark: None,

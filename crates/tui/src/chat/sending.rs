@@ -33,9 +33,13 @@ impl Chat {
             (_, Some(it)) if !it.name.contains('/') => self.run_command(&it).await?,
             _ => self.send(&text, self.message(text.trim()), None).await?,
         }
-        self.history.add(&text);
+        self.remember(&text);
         self.editor = Editor::default();
         Ok(())
+    }
+
+    pub(super) fn remember(&mut self, text: &str) {
+        self.history.add(text, self.open.as_ref().map(|open| open.handle.id()));
     }
 
     /// With the files that are mentioned in what is shown. A long paste attaches nothing.

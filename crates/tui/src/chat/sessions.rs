@@ -145,7 +145,7 @@ impl Chat {
         let Open { handle, .. } = self.open.take()?;
         if std::mem::take(&mut self.has_made_session) && handle.inspect(|it| it.turns.is_empty()).await.unwrap_or(false)
         {
-            let _ = handle.delete().await;
+            let _ = handle.discard().await;
             return None;
         }
         Some(handle.id().clone())
