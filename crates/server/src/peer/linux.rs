@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs;
+use std::iter::once_with;
 use std::path::Path;
 
 use parking_lot::Mutex;
@@ -11,6 +12,8 @@ use super::{Connection, Refusal, socket};
 const MAX_RECENT_CLIENTS: usize = 8;
 /// A client's next socket usually gets the same descriptor as its last, or one of the next few.
 const NEARBY_DESCRIPTORS: u32 = 8;
+/// A program such as curl connects as it starts, so it is tried without listing every process.
+const NEWEST_PIDS: usize = 8;
 
 /// The latest first. They only say where to look first.
 static RECENT: Mutex<VecDeque<Descriptor>> = Mutex::new(VecDeque::new());
@@ -55,20 +58,30 @@ fn descriptors_of(link: &Path) -> impl Iterator<Item = Descriptor> {
     let nearby = recent.clone().into_iter().flat_map(|Descriptor { pid, number }| {
         (number..number + NEARBY_DESCRIPTORS).map(move |number| Descriptor { pid, number })
     });
-    let pids = recent.into_iter().map(|descriptor| descriptor.pid).chain(std::iter::once_with(newest_first).flatten());
+    let known = recent.into_iter().map(|descriptor| descriptor.pid);
+    let pids = once_with(just_started).flatten().chain(known).chain(once_with(newest_first).flatten());
     let all = pids.flat_map(|pid| {
         numbers_in(&format!("/proc/{pid}/fd")).into_iter().rev().map(move |number| Descriptor { pid, number })
     });
     nearby.chain(all).filter(move |descriptor| descriptor.is(link))
 }
 
+/// Threads draw their ids from the same numbers, and the server's own are left out.
+fn just_started() -> impl Iterator<Item = u32> {
+    let pids = (1..=last_pid()).rev().take(NEWEST_PIDS);
+    pids.filter(|pid| !Path::new(&format!("/proc/self/task/{pid}")).exists())
+}
+
+fn last_pid() -> u32 {
+    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    load.split_whitespace().last().and_then(|pid| pid.parse().ok()).unwrap_or(u32::MAX)
+}
+
 /// Ids wrap around, so they are counted back from the last one that was given out.
 fn newest_first() -> Vec<u32> {
     let mut pids = numbers_in("/proc");
-    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
-    let last = load.split_whitespace().last().and_then(|pid| pid.parse().ok()).unwrap_or(u32::MAX);
     // The server holds the other end of every connection, and is seldom its own client.
-    let own = std::process::id();
+    let (own, last) = (std::process::id(), last_pid());
     pids.sort_by_key(|pid| (*pid == own, last.wrapping_sub(*pid)));
     pids
 }
