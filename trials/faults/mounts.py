@@ -10,6 +10,7 @@ from pathlib import Path
 from trials.checks import UnavailableError
 
 _CLONE_NEWNS, _CLONE_NEWUSER, _MNT_DETACH = 0x20000, 0x10000000, 2
+_CAPABILITY_VERSION_3, _CAP_SYS_PTRACE, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 0x20080522, 19, 47, 2
 # Any but root's, so that the programs that we start obey file modes.
 _USER = 1000
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -20,6 +21,18 @@ def enter_namespace() -> None:
     user, group = os.getuid(), os.getgid()
     if _may_unshare():
         _unshare(user, group)
+        _let_children_inspect()
+
+
+def _let_children_inspect() -> None:
+    """A server refuses a client that it cannot look into, and this process has capabilities that its children lack."""
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
+    _libc.capget(header, sets)
+    # The third is the inheritable set.
+    sets[2] |= 1 << _CAP_SYS_PTRACE
+    raised = map(ctypes.c_ulong, (_PR_CAP_AMBIENT_RAISE, _CAP_SYS_PTRACE, 0, 0))
+    if _libc.capset(header, sets) != 0 or _libc.prctl(_PR_CAP_AMBIENT, *raised) != 0:
+        raise OSError(ctypes.get_errno(), "cannot pass a capability on")
 
 
 def _unshare(user: int, group: int) -> None:
