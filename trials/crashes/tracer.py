@@ -32,6 +32,8 @@ class Tracer:
         self._boundaries = Boundaries()
         self._roles: dict[int, str] = {}
         self._processes: dict[int, int] = {}
+        # Each forks the supervisors of one sandbox scope.
+        self._scope_parents: set[int] = set()
         # Threads that are inside a call, and what to do when it returns.
         self._doomed: dict[int, str] = {}
         self._claims: dict[int, str] = {}
@@ -45,6 +47,7 @@ class Tracer:
             if not os.WIFSTOPPED(status):
                 self._roles.pop(thread, None)
                 self._processes.pop(thread, None)
+                self._scope_parents.discard(thread)
                 continue
             event, stop = status >> 16, os.WSTOPSIG(status)
             try:
@@ -67,6 +70,8 @@ class Tracer:
         if os.path.samefile(f"/proc/{pid}/exe", self._binary):
             role = words[2] if words[1] == "gate" else words[1]
             self._roles[pid] = SUPERVISOR if role.startswith("--supervise") else role
+            if role.startswith("--supervise") and words[2]:
+                self._scope_parents.add(pid)
         self._note("", f"exec {' '.join(words)!r:.100}")
 
     def _on_call(self, thread: int) -> None:
@@ -102,7 +107,11 @@ class Tracer:
     def _process_of(self, thread: int) -> int:
         if thread not in self._processes:
             with open(f"/proc/{thread}/status", "rb") as status:
-                self._processes[thread] = int(status.read().partition(b"\nTgid:")[2].split()[0])
+                text = status.read()
+            pid, parent = (int(text.partition(field)[2].split()[0]) for field in (b"\nTgid:", b"\nPPid:"))
+            self._processes[thread] = pid
+            if parent in self._scope_parents:
+                self._roles[pid] = SUPERVISOR
         return self._processes[thread]
 
     def _note(self, role: str, what: str) -> None:

@@ -101,9 +101,8 @@ pub enum Intent {
     Command {
         /// The change tracker's name for the state of the workspace before the command, if it could be tracked.
         mark: Option<String>,
-        /// What it may write to besides the sandbox's usual folders; `None` for anything.
-        writable: Option<Vec<String>>,
-        network: bool,
+        #[serde(flatten)]
+        grants: Grants,
     },
     /// Sent once, like `Outside`. Each redirect is judged by the rules and by these.
     Fetch { approved: Vec<crate::Need>, remembered: Vec<crate::Rule> },
@@ -117,6 +116,20 @@ pub enum Intent {
     Question { id: QuestionId, questions: Vec<Question>, expires_at: Millis },
     /// The prompt is sent under the call's id, so sending it again resumes the subagent instead of repeating it.
     Task { session: SessionId, agent: String, title: String, prompt: String },
+}
+
+/// What a command was permitted, beyond what the sandbox always allows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grants {
+    /// Further paths to write to. With `None`, only the network can be confined.
+    pub writable: Option<Vec<String>>,
+    /// Credentials to read, and folders of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readable: Vec<String>,
+    /// The names of variables that would be withheld.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<String>,
+    pub network: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,8 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use sprag_config::{Piece, Role};
 use sprag_core::{CallId, Invocation, MessageId, Proposal};
-use sprag_shell::Job;
-use sprag_tools::ToolError;
+use sprag_tools::{Runner, Script, ToolError};
 use tokio_util::sync::CancellationToken;
 
 use crate::{Attachment, Error, NewMessage, SessionHandle, mint};
@@ -82,19 +81,18 @@ impl SessionHandle {
     async fn inline(&self, call: CallId, script: String) -> Result<String, Error> {
         let (engine, directory) = (&self.engine, self.directory());
         let secrets = crate::secrets_in(directory.as_ref(), engine.env());
-        let artifact = self.artifact_path(&sprag_core::ArtifactId::output_of(&call));
-        let (session, env) = (self.id().clone(), secrets.user_env());
-        let job = Job {
-            session,
+        let runner =
+            Runner::new(engine.0.shell.clone(), directory.as_ref(), Default::default(), secrets.clone(), engine.env());
+        let script = Script {
+            session: self.id().clone(),
+            artifact: self.artifact_path(&sprag_core::ArtifactId::output_of(&call)),
             call,
-            script,
+            text: script,
             directory: directory.into(),
-            env,
             timeout: INLINE_TIMEOUT,
-            artifact,
-            sandbox: None,
+            readable: None,
         };
-        let report = engine.0.shell.run(job, &mut |_| {}, &CancellationToken::new()).await;
+        let report = runner.run(script, &runner.user_grants(), &mut |_| {}, &CancellationToken::new()).await;
         let mut output = report.map_or_else(|error| ToolError::from(error).0, |report| report.output.trim_end().into());
         secrets.mask(directory.as_ref()).hide(&mut output);
         Ok(output)

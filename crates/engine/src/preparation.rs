@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sprag_config::{Agent, Settings, Tuning};
 use sprag_core::{Action, Message, Mode, Policy, Rule, Setup, Turn};
 use sprag_providers::Catalog;
-use sprag_tools::{Surroundings, Tools};
+use sprag_tools::{Runner, Surroundings, Tools};
 use tokio_util::sync::CancellationToken;
 
 use crate::mcp::Attached;
@@ -40,11 +40,16 @@ impl<'a> TurnRun<'a> {
         }
         let tools = Tools::new(Surroundings {
             session: session.id().clone(),
+            runner: Runner::new(
+                engine.0.shell.clone(),
+                workspace.root(),
+                settings.sandbox.clone(),
+                secrets.clone(),
+                engine.env(),
+            ),
             workspace,
             worktree: worktree_of(directory.as_ref()).unwrap_or(directory.as_ref()).into(),
-            shell: engine.0.shell.clone(),
             policy: policy(message.mode, &session.journal().lock().await?.setup, &settings, &agent),
-            sandbox: settings.sandbox.clone(),
             language_servers: engine.0.language_servers.clone(),
             lsp: settings.lsp.clone(),
             formatters: settings.formatters.clone(),

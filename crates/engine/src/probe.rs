@@ -43,6 +43,11 @@ pub fn sandbox_problem() -> Option<String> {
     Sandbox::problem()
 }
 
+/// What commands can do on this system, although the sandbox would refuse it on a newer one.
+pub fn sandbox_gaps() -> Vec<&'static str> {
+    Sandbox::gaps()
+}
+
 /// The names of the language servers that are installed and switched on. None is started.
 pub fn language_servers(settings: &Settings, env: &Environment, workspace: &Path) -> Vec<String> {
     let env: Vec<_> = env.iter().map(|(name, value)| (name.into(), value.into())).collect();

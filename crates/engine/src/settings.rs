@@ -28,7 +28,8 @@ impl Engine {
     pub fn warnings(&self, directory: &str) -> Result<Vec<String>, Error> {
         let (settings, library) = self.settings_and_library(directory)?;
         let unconfined = Sandbox::problem().filter(|_| settings.sandbox.enabled);
-        let unconfined = unconfined.map(|problem| format!("commands run without the sandbox: {problem}"));
+        let unconfined =
+            unconfined.map(|problem| format!("commands must ask, since they would run without the sandbox: {problem}"));
         Ok(settings.warnings.into_iter().chain(library.warnings).chain(unconfined).collect())
     }
 

@@ -33,7 +33,7 @@ pub(crate) struct Worker<'a> {
     pub(crate) run: &'a mut Run,
     pub(crate) remote: Remote,
     pub(crate) checkout: Checkout,
-    pub(crate) shell: &'a Shell,
+    pub(crate) shell: &'a Arc<Shell>,
     /// From the default branch, once `trust` has read them.
     pub(crate) settings: GateSettings,
     pub(crate) driver: &'a mut Driver,
@@ -55,7 +55,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     let name = run.ledger.name.clone();
     let env: Environment = gate.env.iter().chain([(RUN_VARIABLE, &*name)]).collect();
     let path = env.state_dir()?.join("checkouts").join(&name);
-    let shell = Shell::new(folder.join("spool"), Shell::this_program());
+    let shell = Arc::new(Shell::new(folder.join("spool"), Shell::this_program()));
     let (mut driver, cancel) = (Driver::new(env.clone(), Vec::new()), CancellationToken::new());
     let steps = async {
         // A dead worker's git command goes on, and would get in the way of the same act begun anew.

@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use crate::Sandbox;
+use crate::sandbox::{Bounds, system};
 
 /// The first argument. The sandbox follows, and then the command.
 pub(crate) const FLAG: &str = "--confine-command";
@@ -22,7 +23,9 @@ pub(crate) fn enter(mut args: impl Iterator<Item = OsString>) -> ! {
     let exec = || -> io::Result<Infallible> {
         let sandbox: Sandbox = serde_json::from_slice(sandbox.as_encoded_bytes())?;
         let env = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Err(sandbox.command(program, &name, &std::env::current_dir()?, &env.collect::<Vec<_>>())?.args(args).exec())
+        let bounds = Bounds::new(sandbox, &name, &std::env::current_dir()?, &env.collect::<Vec<_>>());
+        bounds.sandbox.scope.iter().try_for_each(system::enter)?;
+        Err(system::command(program, &bounds, None)?.args(args).exec())
     };
     let Err(error) = exec();
     eprintln!("cannot run {name}: {error}");

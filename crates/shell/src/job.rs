@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use sprag_core::{CallId, SessionId};
+use sprag_core::{CallId, Mask, SessionId};
 
 use crate::Sandbox;
 
@@ -18,6 +18,8 @@ pub struct Job {
     pub directory: PathBuf,
     /// The whole environment. It is never written to disk.
     pub env: Vec<(String, String)>,
+    /// Applied to the output before any of it is stored.
+    pub mask: Mask,
     pub timeout: Duration,
     /// Where the fuller output goes if the report is cut.
     pub artifact: PathBuf,
@@ -35,8 +37,10 @@ pub struct Report {
     pub total_bytes: u64,
     /// Whether `output` is partial, and the job's artifact was written.
     pub cut: bool,
-    /// A hint, whatever the exit code: `output` reads as if the sandbox refused a write or a network call.
+    /// A hint, whatever the exit code: `output` reads as if the sandbox refused something.
     pub blocked: bool,
+    /// It changed git's hooks or settings, and they were put back. The output's last line names them.
+    pub git_put_back: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

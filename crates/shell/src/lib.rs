@@ -1,13 +1,15 @@
 //! Sprag's reading of command lines, its command supervisor and its sandbox.
 //!
-//! [`need_of`] says what a script needs permission for. [`Shell`] runs it at most once, under a supervisor that
-//! outlives the engine. A [`Sandbox`] says where it may write, and whether it has the network.
+//! [`needs_of`] says what a script needs permission for. [`Shell`] runs it at most once, under a supervisor that
+//! outlives the engine. A [`Sandbox`] says what it may read, write and reach.
 
 mod confinement;
+mod git_guard;
 mod guarded;
 mod job;
 mod last_words;
 mod line;
+mod listener;
 mod output;
 mod processes;
 mod reader;
@@ -16,10 +18,11 @@ mod shell;
 mod spool;
 mod supervisor;
 
+pub use git_guard::git_programs;
 pub use guarded::Guarded;
 pub use job::{End, Job, Report, ShellError};
 pub use last_words::LastWords;
-pub use reader::need_of;
-pub use sandbox::{Sandbox, is_in_deeper_sandbox};
+pub use reader::{need_of, needs_of};
+pub use sandbox::{Credentials, Redacted, Sandbox, Scope, is_in_deeper_sandbox, start_gpg_agent};
 pub use shell::Shell;
 pub use supervisor::supervise_if_asked;

@@ -20,34 +20,34 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
+use crate::Scope;
 use crate::spool::Record;
 use crate::supervisor::{FLAG, Order};
 
 /// Leads an order and carries its files. From the supervisor, it is the whole of "ready".
 const MARK: &[u8] = b"\n";
 const MAX_COMPLAINT_BYTES: usize = 8192;
-/// A supervisor that gets no order for this long ends.
-const MAX_IDLE: Duration = Duration::from_secs(60);
 
 /// The engine's end. Dropping it lets the supervisor end when its call is over.
 #[derive(Debug)]
 pub(crate) struct Line {
     socket: UnixStream,
+    pub(crate) scope: Option<Scope>,
     heard: Vec<u8>,
     has_hung_up: bool,
 }
 
 impl Line {
-    pub(crate) fn to_new_supervisor(program: &Path) -> io::Result<Self> {
+    pub(crate) fn to_new_supervisor(program: &Path, scope: Option<&Scope>) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
         let mut supervisor = Command::new(program);
         // The engine's environment holds provider keys, and a command can read that of its parent.
-        supervisor.arg0("sprag").arg(FLAG).env_clear();
+        supervisor.arg0("sprag").arg(FLAG).args(scope.map(serde_json::to_string).transpose()?).env_clear();
         let mut child = supervisor.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         tokio::spawn(async move { child.wait().await });
-        Ok(Self { socket, heard: Vec::new(), has_hung_up: false })
+        Ok(Self { socket, scope: scope.cloned(), heard: Vec::new(), has_hung_up: false })
     }
 
     /// The record stays locked on its way. A supervisor that does not get all of this leaves the call unclaimed.
@@ -90,13 +90,13 @@ impl Line {
 pub(crate) struct Orders(std::os::unix::net::UnixStream);
 
 impl Orders {
-    pub(crate) fn new(socket: OwnedFd) -> io::Result<Self> {
-        let socket = std::os::unix::net::UnixStream::from(socket);
-        socket.set_read_timeout(Some(MAX_IDLE)).map(|()| Self(socket))
+    pub(crate) fn new(socket: OwnedFd) -> Self {
+        Self(socket.into())
     }
 
-    /// With the record and the control pipe. Fails once the engine has gone, or has had no order for too long.
-    pub(crate) fn next(&mut self) -> io::Result<(Order, Record, File)> {
+    /// With the record and the control pipe. Fails once the engine has gone, or has had no order for `max_idle`.
+    pub(crate) fn next(&mut self, max_idle: Duration) -> io::Result<(Order, Record, File)> {
+        self.0.set_read_timeout(Some(max_idle))?;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
         recvmsg(&self.0, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::empty())?;

@@ -54,29 +54,21 @@ impl LiveOutput {
 
 /// Makes the report, and the artifact if the report cannot hold everything.
 pub(crate) fn report(status: Status, spooled: &Path, job: &Job) -> Result<Report, ShellError> {
-    if status.total_bytes == 0 {
-        return Ok(Report {
-            end: status.end,
-            ended_at: status.ended_at,
-            output: String::new(),
-            total_bytes: 0,
-            cut: false,
-            blocked: false,
-        });
-    }
-    let (head, tail) = read_ends(spooled).map_err(ShellError::file(spooled))?;
+    let Status { end, ended_at, total_bytes, git_put_back } = status;
+    let (head, tail) =
+        if total_bytes == 0 { Default::default() } else { read_ends(spooled).map_err(ShellError::file(spooled))? };
     let whole = String::from_utf8_lossy(&head);
-    let cut = whole.len() > REPORT_BYTES || (head.len() as u64) < status.total_bytes;
+    let cut = whole.len() > REPORT_BYTES || (head.len() as u64) < total_bytes;
     let output = if cut {
         let artifact = &job.artifact;
         let save = || io::copy(&mut File::open(spooled)?, &mut create_private(artifact)?);
         create_parents(artifact).and_then(|()| save()).map_err(ShellError::file(artifact))?;
-        abridge(&head, &tail, status.total_bytes)
+        abridge(&head, &tail, total_bytes)
     } else {
         whole.into_owned()
     };
     let blocked = job.sandbox.as_ref().is_some_and(|sandbox| sandbox.seems_to_have_blocked(&output));
-    Ok(Report { end: status.end, ended_at: status.ended_at, output, total_bytes: status.total_bytes, cut, blocked })
+    Ok(Report { end, ended_at, output, total_bytes, cut, blocked, git_put_back })
 }
 
 /// The first and the last `REPORT_BYTES` of a file. They may overlap.

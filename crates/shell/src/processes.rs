@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
@@ -39,8 +40,12 @@ impl Process {
         }
     }
 
+    pub(crate) fn folder(self) -> PathBuf {
+        format!("/proc/{}", self.pid.as_raw_nonzero()).into()
+    }
+
     fn has_variable(self, entry: &[u8]) -> bool {
-        fs::read(format!("/proc/{}/environ", self.pid.as_raw_nonzero()))
+        fs::read(self.folder().join("environ"))
             .is_ok_and(|environ| environ.split(|byte| *byte == 0).any(|found| found == entry))
     }
 }

@@ -11,18 +11,22 @@ use sprag_core::{CallId, SessionId};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::git_guard::GitGuard;
 use crate::line::Line;
 use crate::output::{self, LiveOutput};
 use crate::spool::{Record, Slot, State, Status};
 use crate::supervisor::{self, Order};
-use crate::{End, Job, Report, Sandbox, ShellError, confinement, processes};
+use crate::{End, Job, Report, Sandbox, Scope, ShellError, confinement, processes};
 
 /// How often live output is passed on, and how often a supervisor of an earlier engine is looked at.
 const TICK: Duration = Duration::from_millis(50);
 /// How often a supervisor that was asked to end is looked at.
 const ENDING_TICK: Duration = Duration::from_millis(5);
-/// Supervisors that wait for their session's next command. Past this many, the one that has waited longest ends.
+/// Supervisors that wait for their session's next command. Past this many, the one that has waited longest ends,
+/// unless its session has background processes: only its commands can reach those.
 const MAX_SPARES: usize = 16;
+/// How long a supervisor may take, after a call is over, to say whether it will serve another.
+const READY_WAIT: Duration = Duration::from_secs(1);
 /// For one call. A supervisor that dies before its claim, as a spare may have long ago, has run nothing and is replaced.
 const MAX_LAUNCHES: usize = 3;
 
@@ -82,7 +86,7 @@ impl Shell {
 
     /// Ends every process that the session's commands have, whichever engine started them, and waits for that.
     pub async fn end_background(&self, session: &SessionId) {
-        self.take_spare(session);
+        self.spares.lock().retain(|(owner, _)| owner != session);
         end_all(Slot::all_of(&self.spool, session)).await;
     }
 
@@ -104,8 +108,10 @@ impl Shell {
     }
 
     pub fn forget_except(&self, session: &SessionId, is_kept: impl Fn(&CallId) -> bool) {
-        self.take_spare(session);
         let slots = Slot::all_of(&self.spool, session);
+        // Only commands in the same scope can reach what is still running.
+        let is_needed = |line: &Line| line.scope.is_some() && slots.iter().any(Slot::is_supervised);
+        self.spares.lock().retain(|(owner, line)| owner != session || is_needed(line));
         slots.iter().filter(|slot| !slot.call().is_some_and(|call| is_kept(&call))).for_each(Slot::clear);
     }
 
@@ -122,12 +128,15 @@ impl Shell {
         loop {
             match record.state().map_err(ShellError::file(slot.record()))? {
                 State::Finished(status) => {
+                    if let Some(line) = &mut launched {
+                        let _ = tokio::time::timeout(READY_WAIT, line.done()).await;
+                    }
                     launched.and_then(Line::if_ready).into_iter().for_each(|line| self.keep_spare(&job.session, line));
                     return Ok(status);
                 }
                 State::Abandoned => return Ok(abandoned(slot.clone()).await),
                 State::Unclaimed if cancel.is_cancelled() => {
-                    let status = Status { ended_at: None, end: End::NotStarted, total_bytes: 0 };
+                    let status = Status::unseen(End::NotStarted, 0);
                     return record.finish(status).map(|()| status).map_err(ShellError::file(slot.record()));
                 }
                 State::Unclaimed => match launched.take().filter(|_| launches == MAX_LAUNCHES) {
@@ -154,7 +163,9 @@ impl Shell {
     /// Hands the locked record to the session's spare supervisor, or else to a new one.
     async fn launch(&self, job: &Job, slot: &Slot, record: Record) -> Result<Line, ShellError> {
         let control = slot.create_control().map_err(ShellError::file(slot.control()))?;
-        let line = self.take_spare(&job.session).map_or_else(|| Line::to_new_supervisor(&self.program), Ok);
+        let scope = job.sandbox.as_ref().and_then(|sandbox| sandbox.scope.as_ref());
+        let line =
+            self.take_spare(&job.session, scope).map_or_else(|| Line::to_new_supervisor(&self.program, scope), Ok);
         let mut line = line.map_err(|error| ShellError::Start {
             reason: format!("cannot run {} to supervise it: {error}", self.program.display()),
         })?;
@@ -170,14 +181,18 @@ impl Shell {
         ShellError::Start { reason: line.complaint().unwrap_or_else(mute) }
     }
 
-    fn take_spare(&self, session: &SessionId) -> Option<Line> {
-        self.spares.lock().extract_if(.., |(owner, _)| owner == session).last().map(|(_, line)| line)
+    fn take_spare(&self, session: &SessionId, scope: Option<&Scope>) -> Option<Line> {
+        let mut spares = self.spares.lock();
+        let index = spares.iter().position(|(owner, line)| owner == session && line.scope.as_ref() == scope)?;
+        Some(spares.remove(index).1)
     }
 
     fn keep_spare(&self, session: &SessionId, line: Line) {
+        let background = self.background.lock();
+        let is_needed = |owner: &SessionId| background.iter().any(|slot| slot.is_of(owner));
         let mut spares = self.spares.lock();
         let excess = (spares.len() + 1).saturating_sub(MAX_SPARES);
-        spares.drain(..excess);
+        spares.extract_if(.., |(owner, _)| !is_needed(owner)).take(excess).for_each(drop);
         spares.push((session.clone(), line));
     }
 }
@@ -185,8 +200,12 @@ impl Shell {
 /// With nobody left to enforce its timeout, what remains of the command is killed.
 async fn abandoned(slot: Slot) -> Status {
     let total_bytes = fs::metadata(slot.output()).map_or(0, |spooled| spooled.len());
-    let _ = tokio::task::spawn_blocking(move || processes::kill_strays(&slot)).await;
-    Status { ended_at: None, end: End::Unknown, total_bytes }
+    let clean_up = move || {
+        processes::kill_strays(&slot);
+        GitGuard::put_back_abandoned(&slot);
+    };
+    let _ = tokio::task::spawn_blocking(clean_up).await;
+    Status::unseen(End::Unknown, total_bytes)
 }
 
 async fn end_all(mut slots: BTreeSet<Slot>) {

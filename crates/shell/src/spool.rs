@@ -37,6 +37,10 @@ impl Slot {
             .collect()
     }
 
+    pub(crate) fn is_of(&self, session: &SessionId) -> bool {
+        self.0.file_name().is_some_and(|name| name.as_bytes().starts_with(format!("{session}@").as_bytes()))
+    }
+
     pub(crate) fn call(&self) -> Option<CallId> {
         self.0.to_str()?.rsplit_once('@')?.1.parse().ok()
     }
@@ -52,6 +56,11 @@ impl Slot {
     /// Exists only for a script that is too long to be an argument.
     pub(crate) fn script(&self) -> PathBuf {
         self.0.with_added_extension("script")
+    }
+
+    /// Exists only while there are git hooks or settings to put back.
+    pub(crate) fn git_snapshots(&self) -> PathBuf {
+        self.0.with_added_extension("git")
     }
 
     /// A named pipe that the supervisor reads for as long as it lives. Unlike a process id, it is never reused.
@@ -93,8 +102,8 @@ impl Slot {
         if record.as_ref().is_ok_and(|record| matches!(record.state(), Ok(State::Running))) {
             return;
         }
-        let control = (!self.is_supervised()).then(|| self.control());
-        for path in [self.output(), self.script(), self.record()].into_iter().chain(control) {
+        let supervisors = (!self.is_supervised()).then(|| [self.control(), self.git_snapshots()]);
+        for path in [self.output(), self.script(), self.record()].into_iter().chain(supervisors.into_iter().flatten()) {
             let _ = fs::remove_file(path);
         }
     }
@@ -106,6 +115,15 @@ pub(crate) struct Status {
     pub(crate) ended_at: Option<SystemTime>,
     pub(crate) end: End,
     pub(crate) total_bytes: u64,
+    #[serde(default)]
+    pub(crate) git_put_back: bool,
+}
+
+impl Status {
+    /// Of a call whose end no supervisor saw.
+    pub(crate) fn unseen(end: End, total_bytes: u64) -> Self {
+        Self { ended_at: None, end, total_bytes, git_put_back: false }
+    }
 }
 
 pub(crate) enum State {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 
-use sprag_engine::core::{Ask, MessageId, Request, RequestId, Session};
+use sprag_engine::core::{Ask, CREDENTIALS, MessageId, Request, RequestId, Session, UNCONFINED};
 use sprag_engine::{Decision, Error, SessionHandle, title_of};
 
 use crate::terminal::{self, BOLD, DIM, PLAIN, YELLOW};
@@ -15,7 +15,8 @@ pub(crate) async fn answer_pending(session: &SessionHandle, messages: &[MessageI
     while let Some(asked) = session.inspect(|session| unanswered(session, messages, &answered)).await? {
         answered.insert(asked.request.id.clone());
         let (title, request) = (title(&asked), asked.request);
-        let decision = if auto && !request.might_be_denied {
+        let needs_credentials = request.needs.iter().any(|need| need.permission == CREDENTIALS);
+        let decision = if auto && !request.might_be_denied && !needs_credentials {
             Decision::AllowOnce
         } else if !auto && io::stdin().is_terminal() && io::stderr().is_terminal() {
             let request = request.clone();
@@ -56,6 +57,14 @@ fn refuse(title: &str, request: &Request) -> Decision {
         ("it repeats earlier calls.".into(), "it repeats your earlier calls. Try something else.")
     } else if request.might_be_denied {
         ("a deny rule might cover it.".into(), "a rule might deny it. Write the command out plainly.")
+    } else if needs.contains(&CREDENTIALS) {
+        let why = "it needs your credentials, which --auto does not give. List the file in sandbox.readable, or the \
+                   variable in sandbox.env, in your settings.";
+        (why.into(), "only the user can allow their credentials. Do what you can without them.")
+    } else if needs.contains(&UNCONFINED) {
+        let why = "there is no sandbox here, or the workspace holds your home folder. Pass --auto, or accept that with \
+                   \"sandbox\": false in your settings.";
+        (why.into(), "the sandbox cannot confine it, and nobody is there to approve it. Do what you can without it.")
     } else {
         let why = format!("no terminal to ask for {}. Pass --auto, or add a rule.", needs.join(" and "));
         (why, "nobody is there to approve it. Do what you can without it.")

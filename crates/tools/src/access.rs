@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sprag_core::{Action, EXTERNAL, Need, Spelling, Subject};
+use sprag_core::{Action, CREDENTIALS, EXTERNAL, Need, Spelling, Subject, UNCONFINED};
 use sprag_workspace::Located;
 
 use crate::{ToolError, Tools};
@@ -39,6 +39,29 @@ impl Tools {
     pub(crate) fn folder_need(&self, folder: &Path) -> Option<Need> {
         let pattern = folder.join("*").to_string_lossy().into_owned();
         (!folder.starts_with(self.workspace.root())).then(|| Need::new(EXTERNAL, &pattern, &pattern))
+    }
+
+    /// The `credentials` need of a path that the sandbox hides from commands.
+    pub(crate) fn credentials_need(&self, path: &Path) -> Option<Need> {
+        let name = path.to_string_lossy();
+        self.is_credential(path).then(|| Need::new(CREDENTIALS, &*name, &*name))
+    }
+
+    /// A workspace that lies in a folder of credentials was opened on purpose.
+    fn is_credential(&self, path: &Path) -> bool {
+        let root = self.workspace.root();
+        self.credentials().iter().any(|it| path.starts_with(it) && !(root.starts_with(it) && path.starts_with(root)))
+    }
+
+    /// The need of an edit to a file that runs later, outside the sandbox: a git hook that is kept in the working tree,
+    /// or a dotfile of a home folder that is in the workspace.
+    pub(crate) fn program_need(&self, path: &Path) -> Option<Need> {
+        let name = self.rule_name(path);
+        if sprag_shell::git_programs(self.workspace.root()).iter().any(|place| path.starts_with(place)) {
+            return Some(Need::new("settings", &name, &name));
+        }
+        let in_home = path.strip_prefix(self.runner.home().filter(|_| self.runner.holds_home())?).ok()?;
+        in_home.to_string_lossy().starts_with('.').then(|| Need::new(UNCONFINED, &name, &name))
     }
 
     /// As `leave_need`, but the session's artifacts and the files of skills are there to be read.
@@ -86,7 +109,12 @@ impl Tools {
         let located = self.locate(typed)?;
         let subjects = vec![self.subject(typed, &located)];
         let read = Need { permission: "read".into(), subjects, remember: vec![self.rule_name(located.absolute())] };
-        Ok(self.look_need(&located).into_iter().chain([read]).collect())
+        Ok(self
+            .look_need(&located)
+            .into_iter()
+            .chain(self.credentials_need(located.absolute()))
+            .chain([read])
+            .collect())
     }
 
     pub(crate) fn search_needs(&self, tool: &str, pattern: &str, typed: &str) -> Result<Vec<Need>, ToolError> {
@@ -112,13 +140,20 @@ impl Tools {
     /// A search must not show what `read` would not: a file that is denied, or guarded more than any other.
     pub(crate) fn may_show(&self, file: &Path, start: &Located) -> bool {
         let usual = self.policy.action("read", &Subject::exact("."), &[]).min(Action::Ask);
-        file == start.absolute() || self.policy.action("read", &self.subject_at(file), &[]) <= usual
+        let is_open = |need: Need| self.policy.action(CREDENTIALS, &need.subjects[0], &[]) == Action::Allow;
+        file == start.absolute()
+            || (self.policy.action("read", &self.subject_at(file), &[]) <= usual
+                && self.credentials_need(file).is_none_or(is_open))
     }
 
     /// Relative inside the workspace, absolute outside it.
     pub(crate) fn name_of(&self, path: &Path) -> String {
         path.strip_prefix(self.workspace.root()).unwrap_or(path).to_string_lossy().into_owned()
     }
+}
+
+pub(crate) fn is_in_git_folder(path: &Path) -> bool {
+    path.iter().any(|part| part == ".git")
 }
 
 /// An optional path argument. Models often send an empty one for "the default".

@@ -1,26 +1,26 @@
 //! The `bash` tool.
 
-use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
-use sprag_core::{ArtifactId, Author, CallId, CallStatus, Intent, Need, Outcome};
-use sprag_shell::{End, Job, Report, Sandbox, ShellError};
+use sprag_core::{ArtifactId, Author, CallId, CallStatus, Grants, Intent, Need, Outcome};
+use sprag_shell::{End, Report, ShellError};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::or_workspace;
-use crate::{Occasion, ToolError, Tools, check};
+use crate::grants::Asked;
+use crate::{Occasion, Script, ToolError, Tools, advice, check};
 
 const DEFAULT_TIMEOUT_MS: u64 = 2 * 60 * 1000;
 const MAX_TIMEOUT_MS: u64 = 6 * 60 * 60 * 1000;
-const MAX_WRITABLE_PATHS: usize = 32;
 
 #[derive(Deserialize)]
 pub(crate) struct Bash {
     pub(crate) command: String,
     timeout: Option<u64>,
     pub(crate) workdir: Option<String>,
-    writable: Option<Vec<String>>,
+    #[serde(flatten)]
+    asked: Asked,
 }
 
 impl Bash {
@@ -35,31 +35,15 @@ impl Bash {
         if self.timeout_ms() > MAX_TIMEOUT_MS {
             return Err(ToolError(format!("Not run: timeout is in milliseconds, and at most {MAX_TIMEOUT_MS}.")));
         }
-        let mut needs = Vec::from_iter(tools.leave_need(&tools.locate(or_workspace(&self.workdir))?));
-        for path in self.asked_paths(tools)? {
-            let folder = if path.is_file() { path.parent().unwrap_or(&path) } else { &path };
-            needs.extend(tools.folder_need(folder).filter(|need| !needs.contains(need)));
+        let folder = tools.locate(or_workspace(&self.workdir))?;
+        let of_folder = tools.leave_need(&folder).into_iter().chain(tools.credentials_need(folder.absolute()));
+        let of_commands = sprag_shell::needs_of(&self.command);
+        let unconfined = of_commands.last().and_then(|commands| tools.unconfined_need(commands));
+        let mut needs = Vec::new();
+        for need in of_folder.chain(self.asked.needs(tools)?).chain(unconfined).chain(of_commands) {
+            needs.extend(Some(need).filter(|need| !needs.contains(need)));
         }
-        needs.push(sprag_shell::need_of(&self.command));
         Ok(needs)
-    }
-
-    fn asked_paths(&self, tools: &Tools) -> Result<Vec<PathBuf>, ToolError> {
-        let asked = self.writable.as_deref().unwrap_or_default();
-        if asked.len() > MAX_WRITABLE_PATHS {
-            return Err(ToolError(format!("Not run: writable takes at most {MAX_WRITABLE_PATHS} paths.")));
-        }
-        let env = tools.secrets.command_env(&[]);
-        let home = env.iter().find(|(name, _)| name == "HOME").map_or("~", |(_, home)| home);
-        let expanded = asked.iter().map(|path| match path.strip_prefix('~') {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}"),
-            _ => path.clone(),
-        });
-        expanded
-            .map(|path| {
-                Ok(tools.locate(path.strip_suffix('/').filter(|it| !it.is_empty()).unwrap_or(&path))?.absolute().into())
-            })
-            .collect()
     }
 
     pub(crate) fn intend(&self, tools: &Tools, occasion: &Occasion) -> Result<Intent, ToolError> {
@@ -67,20 +51,16 @@ impl Bash {
         if !folder.absolute().is_dir() {
             return Err(ToolError(format!("Not run: the folder {} does not exist.", folder.absolute().display())));
         }
-        let is_confined = tools.sandbox.enabled && occasion.author != Author::User;
-        let mut writable = tools.policy.open_folders(&occasion.remembered).filter(|_| is_confined);
-        if let Some(writable) = &mut writable {
+        let mut grants = match occasion.author {
+            Author::User => tools.runner.user_grants(),
+            _ => self.asked.added_to(tools.standing_grants(&occasion.remembered), tools)?,
+        };
+        if let Some(writable) = grants.writable.as_mut().filter(|_| !folder.is_inside()) {
             // Working in a folder outside has just been permitted, like the paths that were asked for.
-            let outside = (!folder.is_inside()).then(|| folder.absolute().to_owned());
-            let granted = self.asked_paths(tools)?.into_iter().chain(outside).chain(tools.sandbox.writable.clone());
-            writable.extend(granted.map(|path| path.to_string_lossy().into_owned()));
+            writable.push(folder.absolute().to_string_lossy().into_owned());
         }
         // A workspace that cannot be tracked still runs commands; their outcome says so.
-        Ok(Intent::Command {
-            mark: tools.workspace.mark().ok(),
-            writable,
-            network: tools.sandbox.network || !is_confined,
-        })
+        Ok(Intent::Command { mark: tools.workspace.mark().ok(), grants })
     }
 
     pub(crate) async fn run(
@@ -88,26 +68,23 @@ impl Bash {
         tools: &Tools,
         call: CallId,
         mark: Option<String>,
-        sandbox: Option<Sandbox>,
+        grants: &Grants,
         on_output: &mut (dyn FnMut(&str) + Send),
         cancel: &CancellationToken,
     ) -> Result<Outcome, ToolError> {
         let timeout = Duration::from_millis(self.timeout_ms());
         let artifact = ArtifactId::output_of(&call);
         let artifact_path = tools.artifact_dir.join(artifact.as_str());
-        let advice = sandbox.as_ref().map(advice);
-        let is_check = check::is_known_check(&self.command);
-        let job = Job {
-            sandbox,
+        let script = Script {
             session: tools.session.clone(),
             call: call.clone(),
+            text: self.command.clone(),
             directory: tools.workspace.root().join(or_workspace(&self.workdir)),
-            script: self.command,
-            env: tools.secrets.command_env(&[]),
             timeout,
             artifact: artifact_path.clone(),
+            readable: Some(tools.artifact_dir.clone()),
         };
-        let report = match tools.shell.run(job, on_output, cancel).await {
+        let report = match tools.runner.run(script, grants, on_output, cancel).await {
             Err(error @ ShellError::File { .. }) => {
                 let text = format!("{}\n({error})", Outcome::unknown().text);
                 return Ok(Outcome { text, untracked: true, ..Outcome::unknown() });
@@ -115,10 +92,10 @@ impl Bash {
             report => report?,
         };
         let mut outcome = outcome_of(&report, timeout);
-        outcome.check = is_check.then_some(outcome.exit_code == Some(0));
-        if let Some(advice) = advice.filter(|_| report.blocked) {
-            outcome.text += &advice;
-        }
+        outcome.check = check::is_known_check(&self.command).then_some(outcome.exit_code == Some(0));
+        let mut withheld = tools.secrets.withheld();
+        withheld.retain(|name| !grants.env.iter().any(|passed| passed == name));
+        outcome.text += &advice::after(&report, &self.command, grants, &withheld);
         if report.cut {
             outcome.text += &format!("\nMore of the output is in {}", artifact_path.display());
             outcome.output_artifact = Some(artifact);
@@ -131,26 +108,6 @@ impl Bash {
         };
         tools.blocking(finish).await
     }
-}
-
-impl Tools {
-    pub(crate) fn sandbox(&self, writable: Option<Vec<String>>, network: bool) -> Option<Sandbox> {
-        let mut sandbox = match writable {
-            Some(_) => Sandbox::around(self.workspace.root(), &self.secrets.command_env(&[])),
-            None if network => return None,
-            None => Sandbox::unconfined_files(),
-        };
-        sandbox.writable.extend(writable.into_iter().flatten().map(PathBuf::from));
-        Some(Sandbox { network, ..sandbox })
-    }
-}
-
-fn advice(sandbox: &Sandbox) -> String {
-    let network = if sandbox.network { "" } else { " The user has also cut commands off from the network." };
-    format!(
-        "\nThe sandbox may have blocked it. It lets commands write only to the workspace, temporary folders and build caches. If this one \
-         must write elsewhere, call it again with those paths in `writable`, and the user will be asked.{network}"
-    )
 }
 
 fn outcome_of(report: &Report, timeout: Duration) -> Outcome {

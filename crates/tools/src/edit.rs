@@ -44,6 +44,8 @@ impl Edit {
             let located = tools.locate(path)?;
             needs.extend(tools.leave_need(&located).filter(|need| !needs.contains(need)));
             needs.extend(tools.settings_need(path, &located));
+            needs.extend(tools.credentials_need(located.absolute()));
+            needs.extend(tools.program_need(located.absolute()));
             subjects.push(tools.subject(path, &located));
         }
         needs.push(Need { permission: "edit".into(), subjects, remember: vec!["*".into()] });

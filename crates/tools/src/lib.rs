@@ -6,11 +6,13 @@
 //! which the engine runs only once.
 
 mod access;
+mod advice;
 mod bash;
 mod check;
 mod edit;
 mod format;
 mod glob;
+mod grants;
 mod grep;
 mod head;
 mod input;
@@ -19,6 +21,7 @@ mod mcp;
 mod program;
 mod read;
 mod restricted;
+mod runner;
 mod spec;
 mod talk;
 mod tools;
@@ -28,6 +31,7 @@ mod webfetch;
 pub use check::can_be_check;
 pub use mcp::McpOffer;
 pub use read::{MAX_MEDIA_BYTES, media_type, read_file};
+pub use runner::{Runner, Script};
 pub use spec::{kind_of, permission_of, specs, title_of};
 pub use sprag_lsp::{Catalog as LanguageServerCatalog, LanguageServers, Status as LanguageServerStatus};
 pub use tools::{Occasion, Surroundings, ToolError, Tools};

@@ -102,6 +102,8 @@ const TOOLS: &[Tool] = &[
             ["timeout", INTEGER, "Milliseconds; 120000 by default"],
             ["workdir", TEXT, "The workspace by default"],
             ["writable", TEXTS, "Paths outside the workspace that it must write to. The user is asked"],
+            ["readable", TEXTS, "Files of credentials that it must read. The user is asked"],
+            ["env", TEXTS, "Names of withheld secret variables that it must have. The user is asked"],
         ],
     },
     Tool {

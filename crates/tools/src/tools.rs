@@ -2,20 +2,19 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use sprag_config::{Library, Programs, SandboxSettings, Secrets};
+use sprag_config::{Library, Programs, Secrets};
 use sprag_core::{
     Author, Call, CallStatus, ContentId, IdSeed, Intent, Mask, Need, Outcome, Permit, Policy, Rule, SessionId,
 };
 use sprag_lsp::LanguageServers;
-use sprag_shell::Shell;
 use sprag_workspace::Workspace;
 use tokio_util::sync::CancellationToken;
 
 use crate::input::Input;
-use crate::mcp;
 use crate::webfetch::{Grant, WebFetch};
+use crate::{Runner, mcp};
 
 /// A failure that the model can act on. It ends the call, never the turn.
 #[derive(Debug)]
@@ -37,11 +36,10 @@ impl From<ToolError> for Outcome {
 pub struct Surroundings {
     pub session: SessionId,
     pub workspace: Arc<Workspace>,
-    pub shell: Arc<Shell>,
+    pub runner: Runner,
     /// The root of the repository that holds the workspace, or else the workspace. Rules' paths start there.
     pub worktree: PathBuf,
     pub policy: Policy,
-    pub sandbox: SandboxSettings,
     pub language_servers: Arc<LanguageServers>,
     pub lsp: Programs,
     pub formatters: Programs,
@@ -70,19 +68,27 @@ pub struct Occasion {
 }
 
 #[derive(Clone)]
-pub struct Tools(Arc<Surroundings>);
+pub struct Tools {
+    surroundings: Arc<Surroundings>,
+    credentials: Arc<OnceLock<Vec<PathBuf>>>,
+}
 
 impl std::ops::Deref for Tools {
     type Target = Surroundings;
 
     fn deref(&self) -> &Surroundings {
-        &self.0
+        &self.surroundings
     }
 }
 
 impl Tools {
     pub fn new(surroundings: Surroundings) -> Self {
-        Self(Arc::new(surroundings))
+        Self { surroundings: Arc::new(surroundings), credentials: Arc::default() }
+    }
+
+    /// The user's files of credentials, as the turn first found them. Blocks.
+    pub(crate) fn credentials(&self) -> &[PathBuf] {
+        self.credentials.get_or_init(|| self.runner.credentials())
     }
 
     /// The secrets as they are now.
@@ -153,8 +159,8 @@ impl Tools {
             return Box::pin(request.run(self, id, cancel)).await.unwrap_or_else(Outcome::from);
         }
         let outcome = match (Input::of(call), intent) {
-            (Ok(Input::Bash(bash)), Intent::Command { mark, writable, network }) => {
-                bash.run(self, id, mark, self.sandbox(writable, network), on_output, cancel).await
+            (Ok(Input::Bash(bash)), Intent::Command { mark, grants }) => {
+                bash.run(self, id, mark, &grants, on_output, cancel).await
             }
             (Ok(Input::WebFetch(fetch)), Intent::Fetch { approved, remembered }) => {
                 Box::pin(fetch.run(Grant { tools: self, approved: &approved, remembered: &remembered }, &id, cancel))

@@ -63,9 +63,9 @@ def keep_supervisors(it: Attempt, turns: int) -> str:
     for session, play in zip(sessions, plays, strict=True):
         it.client.post(f"/session/{session}/prompt_async", {"parts": [words(play.prompt)]})
         wait_for("the command to end", functools.partial(play.attempts, 1))
-    # The server is one of the family.
-    wait_for("the oldest to end", lambda: len(family.living()) - 1 <= 16)
-    outcome = f"{len(family.living()) - 1} of {turns}"
+    # The family is the server, and each supervisor with the parent that holds its scope.
+    wait_for("the oldest to end", lambda: len(family.living()) <= 1 + 2 * 16)
+    outcome = f"{len(family.living()) // 2} of {turns}"
     for session in sessions:
         it.request("DELETE", f"/sessions/{session}")
     return outcome

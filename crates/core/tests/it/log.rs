@@ -131,7 +131,7 @@ impl Log {
 
     pub(crate) fn start(&mut self, call: &CallId) {
         let intent = match &*self.turn().open_call(call).unwrap().tool {
-            "bash" => Intent::Command { mark: None, writable: None, network: true },
+            "bash" => Intent::Command { mark: None, grants: Default::default() },
             _ => Intent::Read { path: ".".into() },
         };
         self.add([Event::CallStarted { call: call.clone(), intent }]);

@@ -1,6 +1,7 @@
 //! The steps that run the project's own commands: test and lint. Without a command, the agent finds one.
 
-use sprag_shell::{End, Job};
+use sprag_engine::{Runner, Script, Settings};
+use sprag_shell::End;
 
 use crate::course::Outcome;
 use crate::worker::{Worker, id_in, obstacle, session_of};
@@ -10,6 +11,8 @@ const TEST: &str = "Find out how this project is tested, and run the tests that 
     failure as a finding. If the project has no tests, say so in the summary. Change no file.";
 const LINT: &str = "Find the linters and format checks that this project has set up, and run them on the changed \
     files. Report what they object to as findings. If it has none, say so in the summary. Change no file.";
+const BLOCKED: &str = "The sandbox may have blocked it. Allow more with sandbox.writable, sandbox.readable or \
+    sandbox.env in your settings.";
 const TAIL_BYTES: usize = 16 << 10;
 
 impl Worker<'_> {
@@ -40,20 +43,32 @@ impl Worker<'_> {
         self.judge(step, &[task, &Self::describe_files(&fork, &files)]).await
     }
 
+    fn runner(&self) -> Result<Runner, Error> {
+        let trusted = self.claim.folder.trusted();
+        let (sandbox, secrets) =
+            (Settings::load_or_users(&trusted, self.env)?.sandbox, sprag_engine::secrets_in(&trusted, self.env));
+        Ok(Runner::new(self.shell.clone(), self.checkout.path(), sandbox, secrets, self.env).also_masking(self.mask()))
+    }
+
     /// Its supervisor outlives the worker, so the next worker collects the result instead of running it again.
     async fn execute(&self, step: Step, command: &str) -> Result<Outcome, Error> {
         let (key, session) = (self.key(), session_of(self.run)?);
         self.checkout.prepare(&key, &self.run.head).await?;
         let artifact = self.claim.folder.0.join(format!("{step}-{}.out", self.run.ledger.serial));
-        let job = Job {
+        let runner = self.runner()?;
+        if let Some(why) = runner.why_unconfined() {
+            return Ok(obstacle(format!(
+                "`{command}` would run without the sandbox: {why}. To accept that, put \"sandbox\": false in your settings"
+            )));
+        }
+        let script = Script {
             session: session.clone(),
             call: id_in(self.run, &key)?,
-            script: command.into(),
+            text: command.into(),
             directory: self.checkout.path().into(),
-            env: self.env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
             timeout: self.settings.command_timeout,
             artifact: artifact.clone(),
-            sandbox: None,
+            readable: None,
         };
         self.log(step, &format!("$ {command}"));
         let mut logged_bytes = 0;
@@ -61,7 +76,7 @@ impl Worker<'_> {
             logged_bytes += text.len();
             self.claim.folder.log(step, text);
         };
-        let report = match self.shell.run(job, &mut log, self.cancel).await {
+        let report = match runner.run(script, &runner.usual_grants(), &mut log, self.cancel).await {
             Ok(report) => report,
             Err(error) => return Ok(obstacle(error)),
         };
@@ -85,6 +100,9 @@ impl Worker<'_> {
             }
         };
         self.log(step, &format!("[{ending}]"));
+        if report.blocked {
+            self.log(step, BLOCKED);
+        }
         let output = Some(format!("{}\n[{ending}]", report.output.trim_end()));
         Ok(Outcome::Failed(vec![Report { output, ..Report::new(Action::AutoFix, format!("`{command}` fails")) }]))
     }

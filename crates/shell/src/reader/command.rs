@@ -9,7 +9,7 @@ use super::word::{Spread, Word};
 const RESERVED_WORDS: &str =
     "! { } ]] case coproc do done elif else esac fi for function if in select then until while";
 
-const GIT_OPTIONS: Options = Options {
+pub(super) const GIT_OPTIONS: Options = Options {
     short: "C:c:pPvh",
     long: "git-dir: work-tree: namespace: config-env: attr-source: exec-path:: paginate no-pager bare \
            no-replace-objects no-lazy-fetch no-optional-locks no-advice literal-pathspecs glob-pathspecs \

@@ -6,6 +6,7 @@
 
 mod command;
 mod expansion;
+mod further;
 mod grammar;
 mod options;
 mod remember;
@@ -25,10 +26,22 @@ const MAX_SUBJECTS: usize = 2000;
 /// How much text may be read. Each subject and here-document counts again, as does a script given to a wrapper.
 const MAX_READ_BYTES: usize = 4 << 20;
 
-/// What `script` needs permission for: every command that it can run.
+/// The `bash` need of `script`: every command that it can run.
 pub fn need_of(script: &str) -> Need {
+    read(script).need
+}
+
+/// All that `script` needs permission for: what single commands need besides, such as a forced push, and then `bash`.
+pub fn needs_of(script: &str) -> Vec<Need> {
+    let Reading { need, mut further, .. } = read(script);
+    further.push(need);
+    further
+}
+
+fn read(script: &str) -> Reading {
     let need = Need { permission: "bash".into(), subjects: Vec::new(), remember: Vec::new() };
-    let mut reading = Reading { need, depth: 0, subjects_left: MAX_SUBJECTS, bytes_left: MAX_READ_BYTES };
+    let mut reading =
+        Reading { need, further: Vec::new(), depth: 0, subjects_left: MAX_SUBJECTS, bytes_left: MAX_READ_BYTES };
     // What was found before an error stays, because bash runs the lines before one.
     if reading.script(script, Dialect::Bash).is_err() {
         reading.need.subjects.push(Subject::opaque(script));
@@ -37,7 +50,7 @@ pub fn need_of(script: &str) -> Need {
     if reading.need.subjects.is_empty() {
         reading.need.subjects.push(Subject::exact(script));
     }
-    reading.need
+    reading
 }
 
 /// The rest of the script cannot be read with confidence.
@@ -52,6 +65,7 @@ fn require(condition: bool) -> Read {
 /// What has been found so far, and what is left of the limits.
 struct Reading {
     need: Need,
+    further: Vec<Need>,
     depth: usize,
     subjects_left: usize,
     bytes_left: usize,
@@ -68,6 +82,14 @@ impl Reading {
         match command.subject() {
             Some(subject) => {
                 let pattern = remember::family(command).or_else(|| remember::word_for_word(&subject));
+                if let Some(permission) = further::permission(command) {
+                    let remember = remember::word_for_word(&subject).into_iter().collect();
+                    self.further.push(Need {
+                        permission: permission.into(),
+                        subjects: vec![subject.clone()],
+                        remember,
+                    });
+                }
                 self.add(subject, pattern)?;
                 wrappers::read_wrapped(command, dialect, self)?;
             }

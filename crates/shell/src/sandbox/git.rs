@@ -36,12 +36,25 @@ pub(super) fn folder_of(workspace: &Path) -> Option<PathBuf> {
     (repository.join("HEAD").is_file() && repository.join("objects").is_dir()).then(|| repository.to_owned())
 }
 
-/// The rest of the first line that starts with `key`.
-fn value_in(file: &Path, key: &str) -> Option<PathBuf> {
+/// The folders of objects that a checkout borrows.
+pub(super) fn borrowed_objects(checkout: &Path) -> Vec<PathBuf> {
+    let listing = read_start(&checkout.join(".git/objects/info/alternates")).unwrap_or_default();
+    let folders =
+        listing.split(|byte| *byte == b'\n').flat_map(|line| Path::new(OsStr::from_bytes(line)).canonicalize());
+    folders.filter(|folder| folder.ends_with("objects") && folder.with_file_name("HEAD").is_file()).collect()
+}
+
+pub(crate) fn read_start(file: &Path) -> Option<Vec<u8>> {
     // A named pipe in the file's place must not hold up the engine.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(file).ok()?;
     let mut bytes = Vec::new();
     file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
+/// The rest of the first line that starts with `key`.
+pub(crate) fn value_in(file: &Path, key: &str) -> Option<PathBuf> {
+    let bytes = read_start(file)?;
     let value = bytes.split(|byte| *byte == b'\n').find_map(|line| line.trim_ascii().strip_prefix(key.as_bytes()))?;
     let value = value.trim_ascii();
     let unquoted = value.strip_prefix(b"\"").and_then(|value| value.strip_suffix(b"\"")).unwrap_or(value);

@@ -1,65 +1,137 @@
-//! Confines a command on Linux: its files with Landlock, and its network with seccomp.
+//! Confines a command on Linux, with Landlock.
 //!
-//! Both are prepared in the supervisor and take hold in its child, so the supervisor itself stays free.
+//! There are two layers. The scope is on a parent that a session's commands share, and keeps them from other processes
+//! and their sockets. The rules for files are each command's own: they are prepared in the supervisor and take hold in
+//! its child.
 
-use std::collections::BTreeMap;
-use std::io;
+use std::collections::BTreeSet;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, io};
 
 use landlock::{
-    ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError,
-    path_beneath_rules,
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, path_beneath_rules,
 };
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
-use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
 
-/// What programs print, in lower case, when Landlock refuses.
-pub(super) const WRITE_REFUSALS: &[&str] = &["permission denied", "eacces", "accessdeniedexception"];
-/// On x86-64 every system call has a second number, with this bit set.
-const X32: i64 = 0x4000_0000;
+use super::{Bounds, Scope, marker, network};
+use crate::listener::Installer;
 
-pub(super) fn problem() -> Option<String> {
-    // The first Landlock refuses every move between folders, which no build survives.
-    let probe = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::Refer);
-    let problem = "Landlock is missing, too old or turned off; it takes Linux 5.19 or later, with `landlock` in the \
-                   `lsm=` boot parameter, and a container must let its system calls through";
-    probe.and_then(Ruleset::create).is_err().then(|| problem.into())
+/// Other terminals and the disks are in here. The devices that are of use are among the writable places.
+const DEVICES: &str = "/dev";
+
+fn probe() -> Ruleset {
+    Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }
 
-/// Without `writable`, files are left alone.
+pub(super) fn problem() -> Option<String> {
+    let problem = "Landlock is missing, too old or turned off; it takes Linux 5.19 or later, with `landlock` in the \
+                   `lsm=` boot parameter, and a container must let its system calls through";
+    // The first Landlock refuses every move between folders, which no build survives.
+    probe().handle_access(AccessFs::Refer).and_then(Ruleset::create).is_err().then(|| problem.into())
+}
+
+pub(super) fn gaps() -> Vec<&'static str> {
+    let gaps = [
+        (probe().handle_access(AccessFs::Truncate).is_err(), "empty files outside the workspace (needs Linux 6.2)"),
+        (probe().scope(landlock::Scope::Signal).is_err(), "signal your other processes (needs Linux 6.12)"),
+        (
+            probe().handle_access(AccessFs::ResolveUnix).is_err(),
+            "use your Unix sockets, such as Docker's, which then act outside the sandbox (needs Linux 7.1)",
+        ),
+        (
+            !crate::listener::is_available(),
+            "open other terminals, change modes outside the workspace, and read credentials that lie in a writable \
+             folder (needs a seccomp listener, which a container or an outer Sprag may have taken, and \
+             kernel.yama.ptrace_scope below 2)",
+        ),
+    ];
+    gaps.into_iter().filter(|(is_gap, _)| *is_gap).map(|(_, gap)| gap).collect()
+}
+
+/// Puts this thread, and all that it starts, into a new scope. What the kernel lacks is left out.
+pub(crate) fn enter(scope: &Scope) -> io::Result<()> {
+    if probe().scope(landlock::Scope::Signal).is_err() {
+        return Ok(());
+    }
+    let rules = || {
+        // A layer that does not grant `Refer` refuses every move between folders.
+        Ruleset::default()
+            .scope(landlock::Scope::from_all(ABI::V6))?
+            .handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?
+            .create()?
+            .add_rules(path_beneath_rules(["/"], AccessFs::Refer))?
+            .add_rules(path_beneath_rules(&scope.sockets, AccessFs::ResolveUnix))?
+            .restrict_self()
+    };
+    rules().map(drop).map_err(cannot_confine)
+}
+
+/// Puts this thread within a command's rules for files.
+pub(crate) fn confine_thread(bounds: &Bounds) -> io::Result<()> {
+    file_rules(bounds).and_then(RulesetCreated::restrict_self).map(drop).map_err(cannot_confine)
+}
+
+/// A command that runs `program` within `bounds`. Only a process with one thread may call this.
 #[expect(unsafe_code, reason = "nothing else runs between fork and exec")]
-pub(super) fn command(shell: &Path, writable: Option<&[&Path]>, network: bool) -> io::Result<Command> {
-    let mut rules = writable.map(file_rules).transpose().map_err(|error| {
-        io::Error::other(format!("cannot confine its files: {error}; set `sandbox` to false to run without that"))
-    })?;
-    let filter = (!network).then(network_filter).transpose()?;
+pub(crate) fn command(program: &Path, bounds: &Bounds, listener: Option<Installer>) -> io::Result<Command> {
+    // With nobody to open its own terminals for it, a command can have all of them or none.
+    let terminals = (!crate::listener::is_available()).then_some("/dev/pts");
+    let rules = || file_rules(bounds)?.add_rules(path_beneath_rules(terminals, writing()));
+    let mut rules = bounds.sandbox.confines_files().then(rules).transpose().map_err(cannot_confine)?;
+    let filter = (!bounds.sandbox.network).then(network::filter).transpose()?;
     let confine = move || {
         // Only the number of an error reaches the supervisor.
-        super::marker::mark()?;
+        marker::mark()?;
+        listener.as_ref().map_or(Ok(()), Installer::install)?;
         if let Some(rules) = rules.take() {
             rules.restrict_self().map_err(|_| io::Error::last_os_error())?;
             give_up_inspection()?;
         }
         filter.as_deref().map_or(Ok(()), seccompiler::apply_filter).map_err(|_| io::Error::last_os_error())
     };
-    let mut command = Command::new(shell);
-    // SAFETY: a supervisor has one thread, so its child inherits no lock that is held.
+    let mut command = Command::new(program);
+    // SAFETY: the caller has one thread, so its child inherits no lock that is held.
     unsafe { command.pre_exec(confine) };
     Ok(command)
 }
 
-/// What an older kernel lacks is left out: the check of truncation before 6.2. Signals are not confined,
-/// because a command must be able to stop the server that an earlier one started.
-fn file_rules(writable: &[&Path]) -> Result<RulesetCreated, RulesetError> {
-    let writes = AccessFs::from_write(ABI::V3);
-    // With a disk's device in the workspace, root could write anywhere.
-    let granted = writes & !(AccessFs::MakeBlock | AccessFs::MakeChar);
-    Ruleset::default().handle_access(writes)?.create()?.add_rules(path_beneath_rules(writable, granted))
+fn cannot_confine(error: RulesetError) -> io::Error {
+    io::Error::other(format!("cannot confine it: {error}; set `sandbox` to false to run without that"))
+}
+
+/// What is granted in a writable place. With a disk's device in the workspace, root could write anywhere.
+fn writing() -> BitFlags<AccessFs> {
+    (AccessFs::from_write(ABI::V3) | AccessFs::ReadFile) & !(AccessFs::MakeBlock | AccessFs::MakeChar)
+}
+
+/// Folders can be listed everywhere. Before Linux 6.2, truncation is not checked.
+fn file_rules(bounds: &Bounds) -> Result<RulesetCreated, RulesetError> {
+    let readable = beside_hidden(bounds).into_iter().chain(bounds.sandbox.readable.iter().cloned());
+    let readable = readable.flat_map(PathFd::new).map(|path| Ok(PathBeneath::new(path, AccessFs::ReadFile)));
+    Ruleset::default()
+        .handle_access(AccessFs::from_write(ABI::V3) | AccessFs::ReadFile)?
+        .create()?
+        .add_rules(path_beneath_rules(&bounds.writable, writing()))?
+        .add_rules(readable)
+}
+
+/// All that is not hidden. Landlock only grants, so these are the siblings of each hidden place and of its ancestors.
+fn beside_hidden(bounds: &Bounds) -> Vec<PathBuf> {
+    let hidden = bounds.sandbox.hidden.iter().map(PathBuf::as_path).chain([Path::new(DEVICES)]);
+    let hidden: BTreeSet<_> = hidden.filter(|place| !bounds.is_writable(place)).collect();
+    let ancestors: BTreeSet<_> = hidden.iter().flat_map(|place| place.ancestors().skip(1)).collect();
+    let open = ancestors.iter().filter(|folder| !hidden.iter().any(|place| folder.starts_with(place)));
+    open.flat_map(fs::read_dir)
+        .flatten()
+        .flatten()
+        // A rule would follow the link. What it leads to has a rule of its own, unless it is hidden.
+        .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+        .map(|entry| entry.path())
+        .filter(|path| !hidden.contains(&**path) && !ancestors.contains(&**path))
+        .collect()
 }
 
 /// Landlock hides the environment of processes outside, but not from a holder of either of these capabilities.
@@ -70,28 +142,4 @@ fn give_up_inspection() -> io::Result<()> {
         set.remove(CapabilitySet::SYS_ADMIN | CapabilitySet::PERFMON);
     }
     Ok(set_capabilities(None, sets)?)
-}
-
-fn network_filter() -> io::Result<BpfProgram> {
-    let cannot = |reason: String| {
-        io::Error::other(format!("cannot cut it off from the network: {reason}; allow `sandbox.network` to run it"))
-    };
-    rustix::thread::secure_computing_mode().map_err(|error| cannot(format!("the kernel has no seccomp ({error})")))?;
-    compile_network_filter().map_err(|error| cannot(error.to_string()))
-}
-
-/// Refuses every socket that could leave the machine, and io_uring, which makes sockets without a system call.
-fn compile_network_filter() -> Result<BpfProgram, BackendError> {
-    // Netlink talks only to the kernel, and is how programs list interfaces.
-    let is_not = |family: i32| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
-    let outward = SeccompRule::new(vec![is_not(libc::AF_UNIX)?, is_not(libc::AF_NETLINK)?])?;
-    let mut rules = BTreeMap::new();
-    for (call, when) in [(libc::SYS_socket, vec![outward]), (libc::SYS_io_uring_setup, vec![])] {
-        if cfg!(target_arch = "x86_64") {
-            rules.insert(call | X32, when.clone());
-        }
-        rules.insert(call, when);
-    }
-    let refusal = SeccompAction::Errno(libc::ENETUNREACH as u32);
-    SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?.try_into()
 }

@@ -1,26 +1,34 @@
-//! Where a command may write, and whether it has the network.
+//! What a command may read, write and reach.
 
-mod git;
+mod bounds;
+mod credentials;
+pub(crate) mod git;
 #[cfg(target_os = "linux")]
-mod linux;
+pub(crate) mod linux;
 mod marker;
+#[cfg(target_os = "linux")]
+mod network;
 mod places;
 #[cfg(any(not(target_os = "linux"), test))]
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "only its arguments can be tested here"))]
-mod seatbelt;
+pub(crate) mod seatbelt;
+mod sockets;
 
-use std::io;
-use std::path::{Component, Path, PathBuf};
-use std::process::Command;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::bounds::Bounds;
+pub use self::credentials::{Credentials, Redacted};
 #[cfg(target_os = "linux")]
-use self::linux as system;
+pub(crate) use self::linux as system;
 pub use self::marker::is_in_deeper_sandbox;
 #[cfg(not(target_os = "linux"))]
-use self::seatbelt as system;
+pub(crate) use self::seatbelt as system;
+pub(crate) use self::sockets::gpg_home;
+pub use self::sockets::start_gpg_agent;
 
 /// What programs print, in lower case, when the network is cut. Many report only the failed look-up of a name.
 const NETWORK_REFUSALS: &[&str] = &[
@@ -35,8 +43,10 @@ const NETWORK_REFUSALS: &[&str] = &[
     "getaddrinfo",
     "unknownhostexception",
 ];
+/// What they print when a file, a socket or a signal is refused.
+const REFUSALS: &[&str] = &["permission denied", "eacces", "accessdeniedexception", "operation not permitted", "eperm"];
 
-/// The bounds of a command and of everything that it starts. Reading is never confined.
+/// The bounds of a command and of everything that it starts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sandbox {
     /// Absolute paths of files, and of folders with all that is in them. One that is missing is made, as a folder.
@@ -44,91 +54,123 @@ pub struct Sandbox {
     /// A path beneath another adds nothing, even if it is a link that leads elsewhere: a command may have made the link.
     #[serde(with = "any_bytes")]
     pub writable: Vec<PathBuf>,
+    /// Real paths that can be neither read nor written.
+    #[serde(with = "any_bytes")]
+    pub hidden: Vec<PathBuf>,
+    /// Exceptions from `hidden`. Where a path is beneath one of each, the nearer decides.
+    #[serde(with = "any_bytes")]
+    pub readable: Vec<PathBuf>,
+    /// With `None`, every process and socket is in reach.
+    pub scope: Option<Scope>,
+    /// The workspace whose git hooks and settings are put back after the command.
+    pub git_guard: Option<PathBuf>,
     pub network: bool,
 }
 
+/// Keeps commands from signalling other processes, and from connecting to their Unix sockets. The commands of a
+/// session that have equal scopes share one, so they can reach each other.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scope {
+    /// The sockets outside that are in reach all the same, and folders of them.
+    #[serde(with = "any_bytes")]
+    pub(crate) sockets: Vec<PathBuf>,
+}
+
 impl Sandbox {
-    /// What ordinary work needs: the workspace, its git folder, temporary folders, devices, build caches and the network.
+    /// What ordinary work needs: the workspace, its git folder, temporary folders, devices, build caches, the agents
+    /// that sign, and the network. Nothing is hidden yet.
     ///
     /// `workspace` is a real path, and `env` is the job's. Nothing is made until a command runs.
     pub fn around(workspace: &Path, env: &[(String, String)]) -> Self {
-        let mut writable = vec![workspace.to_owned()];
-        writable.extend(git::folder_of(workspace));
-        writable.extend(places::usual(env).into_iter().map(|place| place.path));
-        Self { writable, network: true }
+        let own: Vec<_> = [workspace.to_owned()].into_iter().chain(git::folder_of(workspace)).collect();
+        Self {
+            writable: own.iter().cloned().chain(places::usual(env).into_iter().map(|place| place.path)).collect(),
+            hidden: Vec::new(),
+            scope: Some(Scope { sockets: sockets::usual(env).chain([workspace.into()]).collect() }),
+            readable: own,
+            git_guard: Some(workspace.into()),
+            network: true,
+        }
     }
 
-    /// Every file is writable. The network is on until the caller turns it off.
-    pub fn unconfined_files() -> Self {
-        Self { writable: vec!["/".into()], network: true }
+    /// Only the network is cut.
+    pub fn offline() -> Self {
+        let (hidden, readable) = Default::default();
+        Self { writable: vec!["/".into()], hidden, readable, scope: None, git_guard: None, network: false }
     }
 
-    /// Why files cannot be confined on this machine. Commands then run all the same, and can write anywhere.
+    /// Lets the command write to a path, or connect to it if it is a socket.
+    pub fn allow_writing(&mut self, path: &Path) {
+        // A rule's folder ends in a slash, which a file's path must not.
+        let path: PathBuf = path.components().collect();
+        if path.metadata().is_ok_and(|it| it.file_type().is_socket()) {
+            self.scope.iter_mut().for_each(|scope| scope.sockets.push(path.clone()));
+        } else {
+            self.writable.push(path);
+        }
+    }
+
+    /// For a checkout that Sprag made. In any other, a command could choose the folder that this reveals.
+    pub fn allow_borrowed_objects(&mut self, checkout: &Path) {
+        self.readable.extend(git::borrowed_objects(checkout));
+    }
+
+    pub fn hides(&self, path: &Path) -> bool {
+        let nearest = |places: &[PathBuf]| {
+            places.iter().filter(|place| path.starts_with(place)).map(|place| place.components().count()).max()
+        };
+        nearest(&self.hidden) > nearest(&self.readable)
+    }
+
+    /// Why this machine has no sandbox. A command that is run all the same is confined only in its network.
     pub fn problem() -> Option<String> {
         static PROBLEM: LazyLock<Option<String>> = LazyLock::new(system::problem);
         PROBLEM.clone()
     }
 
-    /// A command that runs `shell` inside the sandbox. Only a process with one thread, such as a supervisor, may call this.
-    pub(crate) fn command(
-        &self,
-        shell: &Path,
-        script: &str,
-        directory: &Path,
-        env: &[(String, String)],
-    ) -> io::Result<Command> {
-        if Self::problem().is_some() {
-            return system::command(shell, None, self.network);
-        }
-        let mut wanted: Vec<_> = self.writable.iter().map(PathBuf::as_path).collect();
-        // A rule can only name what exists, and a home should get no folders of tools that are not in use.
-        // Only one mention goes: a second is the caller's own.
-        for idle in places::usual(env).iter().filter(|place| place.is_idle(script, directory)) {
-            if let Some(index) = wanted.iter().position(|path| path.as_os_str() == idle.path) {
-                wanted.swap_remove(index);
-            }
-        }
-        let mut writable = outermost(wanted);
-        // What cannot be made here could not be made by the command either, which will say so itself.
-        writable.retain(|path| path.exists() || places::make(path).is_ok());
-        system::command(shell, Some(&writable), self.network)
+    /// What commands can do here that a newer system would refuse, each with what it would take.
+    pub fn gaps() -> Vec<&'static str> {
+        system::gaps()
+    }
+
+    pub(crate) fn confines_files(&self) -> bool {
+        let is_open = self.hidden.is_empty() && self.scope.is_none() && self.writable == [Path::new("/")];
+        !is_open && Self::problem().is_none()
     }
 
     pub(crate) fn seems_to_have_blocked(&self, output: &str) -> bool {
         let output = output.to_ascii_lowercase();
-        let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-        let confines_files = !self.writable.iter().any(|path| path == Path::new("/")) && Self::problem().is_none();
-        // The words of ssh, when a server does not accept its key, are no refused write.
-        let refused_write = |sign: &&str| output.split(sign).skip(1).any(|rest| !rest.starts_with(" (publickey"));
-        (confines_files && system::WRITE_REFUSALS.iter().any(refused_write))
-            || (!self.network && shows(NETWORK_REFUSALS))
+        (self.confines_files() && REFUSALS.iter().any(|sign| output.contains(sign)))
+            || (!self.network && NETWORK_REFUSALS.iter().any(|sign| output.contains(sign)))
     }
-}
-
-/// The absolute paths that are not beneath another of them.
-fn outermost(mut paths: Vec<&Path>) -> Vec<&Path> {
-    paths.retain(|path| path.is_absolute());
-    // Sorted, a folder comes right before what is in it.
-    paths.sort_unstable();
-    let (climbing, mut plain): (Vec<_>, Vec<_>) =
-        paths.into_iter().partition(|path| path.components().any(|part| part == Component::ParentDir));
-    plain.dedup_by(|path, folder| path.starts_with(folder));
-    plain.extend(climbing);
-    plain
 }
 
 /// Serde refuses a path that is not UTF-8, but takes any `OsString`.
-mod any_bytes {
+pub(crate) mod any_bytes {
     use std::ffi::OsString;
     use std::path::PathBuf;
 
-    use serde::{Deserialize, Deserializer, Serializer};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    pub(super) fn serialize<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(paths.iter().map(|path| path.as_os_str()))
+    /// Bytes take four times the room of text, so they are only for a path that needs them.
+    #[derive(Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Spelled {
+        Text(String),
+        Bytes(OsString),
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
-        Ok(Vec::<OsString>::deserialize(deserializer)?.into_iter().map(PathBuf::from).collect())
+    pub(crate) fn serialize<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+        let spell =
+            |path: &PathBuf| path.clone().into_os_string().into_string().map_or_else(Spelled::Bytes, Spelled::Text);
+        serializer.collect_seq(paths.iter().map(spell))
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
+        let path = |spelled| match spelled {
+            Spelled::Text(text) => PathBuf::from(text),
+            Spelled::Bytes(bytes) => PathBuf::from(bytes),
+        };
+        Ok(Vec::deserialize(deserializer)?.into_iter().map(path).collect())
     }
 }

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// One kind of tool. In a place, `$NAME|other` is the variable's value or else `other`, and `~` is the home folder.
+/// One kind of tool. Its places are spelled for [`expand`].
 struct Tool {
     /// Words of a script, and files in its folder, that show that the tool may run.
     signs: &'static [&'static str],
@@ -25,7 +25,7 @@ const TOOLS: &[Tool] = &[
         places: &[
             ("/dev", &["null", "zero", "full", "random", "urandom", "tty", "ptmx"]),
             #[cfg(target_os = "linux")]
-            ("/dev", &["pts", "shm", "mqueue"]),
+            ("/dev", &["shm", "mqueue"]),
             ("/tmp", &[]),
             ("/var/tmp", &[]),
             #[cfg(target_os = "macos")]
@@ -115,21 +115,10 @@ pub(super) fn make(path: &Path) -> io::Result<()> {
 
 /// Each place once, whether it exists or not.
 pub(super) fn usual(env: &[(String, String)]) -> Vec<Place> {
-    // Of a list, such as `GOPATH`, tools write to the first entry.
-    let variable = |name: &str| {
-        let (_, value) = env.iter().rfind(|(found, _)| found == name)?;
-        value.split(':').next().filter(|path| path.starts_with('/')).map(PathBuf::from)
-    };
-    let home = variable("HOME").filter(|home| home.is_dir());
-    let expand = |choice: &str| match (choice.strip_prefix('$'), choice.strip_prefix("~/")) {
-        (Some(name), _) => variable(name),
-        (_, Some(name)) => Some(home.as_ref()?.join(name)),
-        _ => Some(choice.into()),
-    };
     let mut places = Vec::<Place>::new();
     for Tool { signs, places: bases } in TOOLS {
         for (base, names) in *bases {
-            let Some(base) = base.split('|').find_map(expand) else { continue };
+            let Some(base) = expand(base, env) else { continue };
             for path in names.iter().map(|name| base.join(name)).chain(names.is_empty().then(|| base.clone())) {
                 if !places.iter().any(|place| place.path.as_os_str() == path.as_os_str()) {
                     places.push(Place { path, signs });
@@ -138,4 +127,18 @@ pub(super) fn usual(env: &[(String, String)]) -> Vec<Place> {
         }
     }
     places
+}
+
+/// The path that `spelling` stands for. `$NAME|other` is the variable's value or else `other`, and `~` is the home folder.
+pub(super) fn expand(spelling: &str, env: &[(String, String)]) -> Option<PathBuf> {
+    // Of a list, such as `GOPATH`, tools write to the first entry.
+    let variable = |name: &str| {
+        let (_, value) = env.iter().rfind(|(found, _)| found == name)?;
+        value.split(':').next().filter(|path| path.starts_with('/')).map(PathBuf::from)
+    };
+    spelling.split('|').find_map(|choice| match (choice.strip_prefix('$'), choice.strip_prefix('~')) {
+        (Some(name), _) => variable(name),
+        (_, Some(rest)) => Some(variable("HOME").filter(|home| home.is_dir())?.join(rest.trim_start_matches('/'))),
+        _ => Some(choice.into()),
+    })
 }

@@ -36,25 +36,33 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 
-pub(super) fn command(order: &Order, slot: &Slot) -> io::Result<Command> {
+/// Whether the script is passed in the slot's file.
+pub(super) fn is_long(script: &str) -> bool {
+    script.len() > MAX_ARGUMENT_BYTES
+}
+
+/// `program` makes the command that runs a shell, in a sandbox or not.
+pub(super) fn command(
+    order: &Order,
+    slot: &Slot,
+    program: impl FnOnce(&Path) -> io::Result<Command>,
+) -> io::Result<Command> {
     if order.script.contains('\0') {
         return Err(io::Error::other(r"it holds a NUL byte, which no shell can read; use `printf '\0'` to make one"));
     }
     let bash = find_bash(order);
-    let shell = bash.as_deref().unwrap_or(Path::new("/bin/sh"));
-    let mut command = match &order.sandbox {
-        Some(sandbox) => sandbox.command(shell, &order.script, Path::new(&order.directory), &order.env)?,
-        None => Command::new(shell),
-    };
+    if is_long(&order.script) {
+        create_private(&slot.script())?.write_all(order.script.as_bytes())?;
+    }
+    let mut command = program(bash.as_deref().unwrap_or(Path::new("/bin/sh")))?;
     if bash.is_some() {
         // Under sshd, bash reads `.bashrc` even though it is not interactive.
         command.arg("--norc");
     }
-    if order.script.len() <= MAX_ARGUMENT_BYTES {
-        command.args(["-c", "--", &order.script]);
-    } else {
-        create_private(&slot.script())?.write_all(order.script.as_bytes())?;
+    if is_long(&order.script) {
         command.arg(std::path::absolute(slot.script())?);
+    } else {
+        command.args(["-c", "--", &order.script]);
     }
     command
         .current_dir(&order.directory)
@@ -66,12 +74,15 @@ pub(super) fn command(order: &Order, slot: &Slot) -> io::Result<Command> {
     Ok(command)
 }
 
-/// Relative entries of `PATH` are passed over: the workspace must not get to choose the shell.
-fn find_bash(order: &Order) -> Option<PathBuf> {
+/// `PATH` without its relative entries: the workspace must not get to choose the programs that a supervisor runs.
+pub(super) fn search_path(order: &Order) -> String {
     let path = order.env.iter().rfind(|(name, _)| name == "PATH").map_or("", |(_, value)| value);
-    path.split(':')
-        .filter(|folder| folder.starts_with('/'))
-        .chain(["/bin"])
+    sprag_core::absolute_search_path(&format!("{path}:/bin"))
+}
+
+fn find_bash(order: &Order) -> Option<PathBuf> {
+    search_path(order)
+        .split(':')
         .map(|folder| Path::new(folder).join("bash"))
         .find(|bash| access(bash, Access::EXEC_OK).is_ok() && bash.is_file())
 }

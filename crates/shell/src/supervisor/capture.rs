@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Write;
 
+use sprag_core::{Mask, MaskStream};
+
 use crate::output::gap_marker;
 use crate::spool::{Slot, create_private};
 
@@ -12,7 +14,30 @@ const HEAD_BYTES: u64 = 8 << 20;
 /// How much of the end is kept. What lies between the two is counted and dropped.
 const TAIL_BYTES: usize = 1 << 20;
 
+/// Masks secrets first, so that none is stored, or cut in two where the middle is dropped.
 pub(super) struct Capture {
+    mask: MaskStream,
+    ends: Ends,
+}
+
+impl Capture {
+    pub(super) fn create(slot: &Slot, mask: Mask) -> Self {
+        let file = create_private(&slot.output()).ok();
+        Self { mask: mask.stream(), ends: Ends { file, total_bytes: 0, head_bytes: 0, tail: VecDeque::new() } }
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        self.ends.push(&self.mask.push(bytes));
+    }
+
+    /// Returns how much the command printed in all.
+    pub(super) fn finish(mut self) -> u64 {
+        self.ends.push(&self.mask.finish());
+        self.ends.finish()
+    }
+}
+
+struct Ends {
     /// `None` if it could not be made, which the engine finds out when it comes to read it.
     file: Option<File>,
     total_bytes: u64,
@@ -20,12 +45,8 @@ pub(super) struct Capture {
     tail: VecDeque<u8>,
 }
 
-impl Capture {
-    pub(super) fn create(slot: &Slot) -> Self {
-        Self { file: create_private(&slot.output()).ok(), total_bytes: 0, head_bytes: 0, tail: VecDeque::new() }
-    }
-
-    pub(super) fn push(&mut self, mut bytes: &[u8]) {
+impl Ends {
+    fn push(&mut self, mut bytes: &[u8]) {
         let head_is_whole = self.head_bytes == self.total_bytes;
         self.total_bytes += bytes.len() as u64;
         if head_is_whole {
@@ -40,8 +61,7 @@ impl Capture {
         self.tail.extend(bytes);
     }
 
-    /// Returns how much the command printed in all.
-    pub(super) fn finish(mut self) -> u64 {
+    fn finish(mut self) -> u64 {
         let Some(mut file) = self.file else { return self.total_bytes };
         let dropped = self.total_bytes - self.head_bytes - self.tail.len() as u64;
         if dropped > 0 {

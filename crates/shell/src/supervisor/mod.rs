@@ -4,6 +4,10 @@
 
 mod bash;
 mod capture;
+mod gpg_locks;
+mod monitor;
+mod scope;
+mod terminals;
 mod tree;
 
 use std::ffi::OsString;
@@ -11,21 +15,29 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stdin, stdin, stdout};
 use serde::{Deserialize, Serialize};
+use sprag_core::Mask;
 
+use self::monitor::Monitor;
 use self::tree::Tree;
+use crate::git_guard::GitGuard;
 use crate::line::Orders;
+use crate::sandbox::{Bounds, gpg_home, system};
 use crate::spool::{Record, Slot, Status};
-use crate::{End, Job, Sandbox, confinement};
+use crate::{End, Job, Sandbox, Scope, confinement, listener};
 
 pub(crate) use self::tree::ENDING_LIMIT;
 
-/// The one argument of a supervisor.
+/// The first argument of a supervisor. Its scope follows, if it has one.
 pub(crate) const FLAG: &str = "--supervise-command";
+/// A supervisor that gets no order for this long ends, unless its scope has background processes to stay in reach of.
+const MAX_IDLE: Duration = Duration::from_secs(60);
 
 /// What a supervisor is told.
 #[derive(Serialize, Deserialize)]
@@ -34,6 +46,7 @@ pub(crate) struct Order {
     script: String,
     directory: OsString,
     env: Vec<(String, String)>,
+    mask: Mask,
     timeout: Duration,
     sandbox: Option<Sandbox>,
 }
@@ -46,6 +59,7 @@ impl Order {
             script: job.script.clone(),
             directory,
             env: job.env.clone(),
+            mask: job.mask.clone(),
             timeout: job.timeout,
             sandbox: job.sandbox.clone(),
         }
@@ -60,23 +74,29 @@ pub fn supervise_if_asked() {
         confinement::enter(args);
     }
     if first == FLAG {
-        std::process::exit(i32::from(supervise().is_err()));
+        std::process::exit(i32::from(supervise(args.next()).is_err()));
     }
 }
 
-fn supervise() -> io::Result<()> {
+fn supervise(scope: Option<OsString>) -> io::Result<()> {
     // Leaves the engine's process group and terminal, and the signals that are sent to them.
     let _ = rustix::process::setsid();
-    let mut orders = Orders::new(take_socket()?)?;
+    let mut orders = Orders::new(take_socket()?);
+    let scope: Option<Scope> = scope.map(|json| serde_json::from_slice(json.as_encoded_bytes())).transpose()?;
+    let parent = match scope.as_ref().map(scope::fork_supervisors).transpose() {
+        Ok(parent) => parent,
+        Err(error) => return orders.complain(&error),
+    };
+    let max_idle = if parent.as_ref().is_some_and(|it| it.has_others) { tree::BACKGROUND_AGE } else { MAX_IDLE };
     let signals = tree::become_keeper()?;
-    while let Ok((order, mut record, control)) = orders.next() {
+    while let Ok((order, mut record, control)) = orders.next(max_idle) {
         let slot = Slot(order.slot.clone().into());
         let leave = || fs::remove_file(slot.control());
         let mut tree = match start(&order, &slot, &mut record, control, &signals) {
             Ok(Some(tree)) => tree,
             Ok(None) => {
                 let _ = leave();
-                return record.finish(Status { ended_at: None, end: End::NotStarted, total_bytes: 0 });
+                return record.finish(Status::unseen(End::NotStarted, 0));
             }
             Err(error) => {
                 let _ = leave();
@@ -87,6 +107,9 @@ fn supervise() -> io::Result<()> {
         let status = tree.run(order.timeout);
         if tree.is_alive() {
             let recorded = record.finish(status);
+            if parent.is_some_and(|parent| parent.hand_over().is_ok()) {
+                let _ = orders.ready();
+            }
             drop(orders);
             tree.keep_background();
             let _ = leave();
@@ -107,7 +130,13 @@ fn start<'a>(
     control: File,
     signals: &'a UnixStream,
 ) -> io::Result<Option<Tree<'a>>> {
-    let command = bash::command(order, slot)?;
+    let mut monitor = order.sandbox.clone().map(|sandbox| monitor_of(order, slot, sandbox));
+    let heard = monitor.as_ref().filter(|monitor| monitor.bounds.sandbox.confines_files() && listener::is_available());
+    let (installer, receiver) = heard.map(|it| listener::channel(it.reads_to_hear())).transpose()?.unzip();
+    let command = bash::command(order, slot, |shell| match &monitor {
+        Some(monitor) => system::command(shell, &monitor.bounds, installer),
+        None => Ok(Command::new(shell)),
+    })?;
     record
         .claim(slot)
         .map_err(|error| io::Error::other(format!("cannot write {}: {error}", slot.record().display())))?;
@@ -115,7 +144,22 @@ fn start<'a>(
     if poll(&mut [PollFd::new(&control, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
         return Ok(None);
     }
-    Tree::spawn(command, control, signals, slot).map(Some)
+    if let Some(Monitor { bounds, git: Some(git), .. }) = monitor.as_mut().filter(|_| receiver.is_none()) {
+        git.watch_workspace(bounds);
+    }
+    let mut tree = Tree::spawn(command, control, signals, slot, order.mask.clone())?;
+    tree.monitor(monitor, receiver.and_then(|receiver| receiver.receive()));
+    Ok(Some(tree))
+}
+
+fn monitor_of(order: &Order, slot: &Slot, mut sandbox: Sandbox) -> Monitor {
+    sandbox.readable.extend(bash::is_long(&order.script).then(|| slot.script()));
+    let git = sandbox.git_guard.as_ref().map(|workspace| GitGuard::new(workspace, bash::search_path(order), slot));
+    Monitor {
+        bounds: Bounds::new(sandbox, &order.script, Path::new(&order.directory), &order.env),
+        git,
+        gpg_home: gpg_home(&order.env),
+    }
 }
 
 /// Takes standard input, and closes all but the standard descriptors. Those are the engine's, or came from its own caller,

@@ -15,8 +15,12 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait};
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+use sprag_core::Mask;
 
 use super::capture::Capture;
+use super::monitor::Monitor;
+use crate::git_guard::GitGuard;
+use crate::listener::Listener;
 use crate::spool::{Slot, Status};
 use crate::{End, processes};
 
@@ -29,11 +33,14 @@ const KILL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long output is still read if the shell exits and leaves children, such as the `tee` of `> >(tee log)`.
 const SETTLE: Duration = Duration::from_millis(50);
 /// How long background children may outlive their command.
-const BACKGROUND_AGE: Duration = Duration::from_secs(60 * 60);
+pub(super) const BACKGROUND_AGE: Duration = Duration::from_secs(60 * 60);
 /// Whether orphans become the supervisor's children, whose ends wake it.
 const ADOPTS_ORPHANS: bool = cfg!(target_os = "linux");
 /// The longest single wait. Without adoption, this is how the end of an orphan is noticed.
 const LONGEST_WAIT: Duration = if ADOPTS_ORPHANS { BACKGROUND_AGE } else { Duration::from_millis(100) };
+/// How long a background process has to finish its change to git's hooks or settings, before they are put back.
+const PUT_BACK_DELAY: Duration = Duration::from_millis(100);
+const MAX_NOTE_CHARS: usize = 1000;
 /// The default capacity of a pipe.
 const READ_BYTES: usize = 64 * 1024;
 
@@ -63,10 +70,19 @@ pub(super) struct Tree<'a> {
     /// `None` once the call is over. Background children may go on printing, to nobody.
     capture: Option<Capture>,
     buffer: Vec<u8>,
+    monitor: Option<Monitor>,
+    /// `None` once no process is left that could make a call.
+    listener: Option<Listener>,
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn spawn(mut command: Command, control: File, signals: &'a UnixStream, slot: &Slot) -> io::Result<Self> {
+    pub(super) fn spawn(
+        mut command: Command,
+        control: File,
+        signals: &'a UnixStream,
+        slot: &Slot,
+        mask: Mask,
+    ) -> io::Result<Self> {
         let (output, writer) = io::pipe()?;
         // In a group of its own, the script's `kill 0` reaches only the script.
         let child = command.process_group(0).stdout(writer.try_clone()?).stderr(writer).spawn().map_err(|error| {
@@ -82,9 +98,15 @@ impl<'a> Tree<'a> {
             signals,
             output: Some(output),
             // Made only now, while the shell is starting.
-            capture: Some(Capture::create(slot)),
+            capture: Some(Capture::create(slot, mask)),
             buffer: vec![0; READ_BYTES],
+            monitor: None,
+            listener: None,
         })
+    }
+
+    pub(super) fn monitor(&mut self, monitor: Option<Monitor>, listener: Option<Listener>) {
+        (self.monitor, self.listener) = (monitor, listener);
     }
 
     /// Waits for the shell to exit. If it is cancelled or out of time first, ends the whole tree.
@@ -96,7 +118,29 @@ impl<'a> Tree<'a> {
         }
         self.watch(SETTLE, |tree| tree.output.is_none());
         self.reap();
-        Status { end, ended_at: Some(SystemTime::now()), total_bytes: self.capture.take().map_or(0, Capture::finish) }
+        let put_back = self.put_back();
+        if let Some(capture) = self.capture.as_mut().filter(|_| !put_back.is_empty()) {
+            let names = format!("{:.MAX_NOTE_CHARS$}", put_back.join(", "));
+            capture.push(format!("\n[Put back, since git would run it outside the sandbox: {names}]\n").as_bytes());
+        }
+        let total_bytes = self.capture.take().map_or(0, Capture::finish);
+        Status { end, ended_at: Some(SystemTime::now()), total_bytes, git_put_back: !put_back.is_empty() }
+    }
+
+    fn put_back(&mut self) -> Vec<String> {
+        let is_unheard = self.listener.is_none() && self.is_alive();
+        let Some(Monitor { bounds, git: Some(git), .. }) = &mut self.monitor else { return Vec::new() };
+        let names = git.put_back(bounds);
+        if is_unheard {
+            git.watch_workspace(bounds);
+        }
+        names
+    }
+
+    /// Whether a process has been heard to touch git's hooks or settings since they were last put back.
+    fn has_touched_git(&self) -> bool {
+        self.listener.is_some()
+            && self.monitor.as_ref().and_then(|it| it.git.as_ref()).is_some_and(GitGuard::has_pending)
     }
 
     pub(super) fn is_alive(&self) -> bool {
@@ -105,8 +149,17 @@ impl<'a> Tree<'a> {
 
     /// Stays with the background children until they exit, are no longer wanted, or grow too old.
     pub(super) fn keep_background(&mut self) {
-        self.watch(BACKGROUND_AGE, |tree| !tree.is_alive() || tree.asked_to_end);
+        let (began, is_over) = (Instant::now(), |tree: &Self| !tree.is_alive() || tree.asked_to_end);
+        loop {
+            self.watch(BACKGROUND_AGE.saturating_sub(began.elapsed()), |tree| is_over(tree) || tree.has_touched_git());
+            if is_over(self) || began.elapsed() >= BACKGROUND_AGE {
+                break;
+            }
+            self.watch(PUT_BACK_DELAY, is_over);
+            self.put_back();
+        }
         self.end();
+        self.put_back();
     }
 
     fn end(&mut self) {
@@ -144,28 +197,37 @@ impl<'a> Tree<'a> {
         // The last round begins after the limit, so that a busy machine does not make it miss what came in time.
         while !done(self) && !left.is_zero() {
             left = limit.saturating_sub(began.elapsed());
-            let [signalled, asked, printed] = self.wait_for_news(left.min(LONGEST_WAIT));
-            if signalled {
+            let [signalled, asked, printed, called] = self.wait_for_news(left.min(LONGEST_WAIT));
+            if let Some((listener, monitor)) = self.listener.as_ref().zip(self.monitor.as_mut()) {
+                if called.contains(PollFlags::IN) {
+                    listener.answer_next(|operation| monitor.decide(operation));
+                } else if !called.is_empty() {
+                    self.listener = None;
+                }
+            }
+            if !signalled.is_empty() {
                 let _ = self.signals.read(&mut self.buffer);
                 self.reap();
             }
-            if asked {
+            if !asked.is_empty() {
                 let _ = self.control.read(&mut self.buffer);
                 self.asked_to_end = true;
             }
-            if printed {
+            if !printed.is_empty() {
                 self.read_output();
             }
         }
     }
 
-    fn wait_for_news(&self, limit: Duration) -> [bool; 3] {
-        let sources =
-            [self.signals.as_fd(), self.control.as_fd()].into_iter().chain(self.output.as_ref().map(AsFd::as_fd));
-        let mut sources: Vec<_> = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
+    fn wait_for_news(&self, limit: Duration) -> [PollFlags; 4] {
+        let (output, listener) = (self.output.as_ref().map(AsFd::as_fd), self.listener.as_ref().map(AsFd::as_fd));
+        let sources = [Some(self.signals.as_fd()), Some(self.control.as_fd()), output, listener];
+        let mut polled: Vec<_> =
+            sources.iter().flatten().map(|it| PollFd::from_borrowed_fd(*it, PollFlags::IN)).collect();
         // An interrupted wait has no news, and the next one has the signal.
-        let _ = poll(&mut sources, Timespec::try_from(limit).ok().as_ref());
-        std::array::from_fn(|index| sources.get(index).is_some_and(|source| !source.revents().is_empty()))
+        let _ = poll(&mut polled, Timespec::try_from(limit).ok().as_ref());
+        let mut news = polled.iter().map(PollFd::revents);
+        sources.map(|source| source.and_then(|_| news.next()).unwrap_or(PollFlags::empty()))
     }
 
     fn read_output(&mut self) {

@@ -9,9 +9,6 @@ use sprag_shell::{End, Job, Report, Sandbox};
 use crate::world::World;
 
 pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
-    macro_rules! outside_tmp {
-        ($($name:ident),* $(,)?) => { vec![$(trials!(@one $name, play($name))),*] };
-    }
     let trials = outside_tmp![
         ordinary_writes_work,
         a_write_outside_is_refused_and_noticed,
@@ -27,7 +24,7 @@ pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
     trials.into_iter().map(|trial| trial.with_ignored_flag(Sandbox::problem().is_some())).collect()
 }
 
-fn play(test: impl AsyncFnOnce(&World)) {
+pub(crate) fn play(test: impl AsyncFnOnce(&World)) {
     let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let root = scratch.path().canonicalize().unwrap();
     ["work", "home", "outside"].iter().for_each(|folder| fs::create_dir(root.join(folder)).unwrap());
@@ -38,7 +35,7 @@ fn play(test: impl AsyncFnOnce(&World)) {
 }
 
 /// A job in `workspace`, with the default sandbox and a home of its own.
-fn confined(world: &World, workspace: &str, script: &str) -> Job {
+pub(crate) fn confined(world: &World, workspace: &str, script: &str) -> Job {
     let mut job = world.job(script);
     job.call = format!("call.{}", fastrand::u64(..)).parse().unwrap();
     job.directory = world.root.join(workspace);
@@ -51,12 +48,12 @@ fn confined(world: &World, workspace: &str, script: &str) -> Job {
     Job { sandbox: Some(sandbox), ..job }
 }
 
-async fn run(world: &World, workspace: &str, script: &str) -> Report {
+pub(crate) async fn run(world: &World, workspace: &str, script: &str) -> Report {
     world.try_run(confined(world, workspace, script)).await.unwrap()
 }
 
 #[track_caller]
-fn assert_worked(report: Report) {
+pub(crate) fn assert_worked(report: Report) {
     assert_eq!((report.end, report.blocked), (End::Exited(0), false), "{}", report.output);
 }
 
@@ -66,7 +63,6 @@ async fn ordinary_writes_work(world: &World) {
         "echo x >f && ln f ~/.cache/link && mv ~/.cache/link g && mkfifo pipe",
         "echo x >/dev/null && echo x >/dev/stdout && echo x >/dev/stderr && echo x > >(cat)",
         "cat ../outside/file",
-        "echo 'git@example.com: Permission denied (publickey).'",
     ] {
         assert_worked(run(world, "work", script).await);
     }
@@ -128,7 +124,7 @@ async fn a_fresh_home_gets_only_the_caches_in_use(world: &World) {
     assert!(writable.contains(&"/elsewhere/registry".into()) && writable.iter().all(|path| path.is_absolute()));
 }
 
-const GIT: &str = "git -c user.name=a -c user.email=a@example.com -c protocol.file.allow=always";
+pub(crate) const GIT: &str = "git -c user.name=a -c user.email=a@example.com -c protocol.file.allow=always";
 
 async fn make_checkouts(world: &World) {
     let script = format!(
@@ -174,7 +170,7 @@ async fn what_a_command_writes_does_not_widen_the_next_sandbox(world: &World) {
 async fn the_network_can_be_cut_with_files_confined_or_not(world: &World) {
     let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let cut = |job: Job| Job { sandbox: job.sandbox.map(|sandbox| Sandbox { network: false, ..sandbox }), ..job };
-    let free = |script| Job { sandbox: Some(Sandbox::unconfined_files()), ..confined(world, "work", script) };
+    let free = |script| Job { sandbox: Some(Sandbox::offline()), ..confined(world, "work", script) };
     let sends = [("tcp", tcp.local_addr()), ("udp", udp.local_addr())]
         .map(|(kind, address)| format!("echo x >/dev/{kind}/127.0.0.1/{}", address.unwrap().port()));
     for script in &sends {

@@ -13,9 +13,17 @@ macro_rules! trials {
     ($($name:ident),* $(,)?) => { vec![$(trials!(@one $name, $name())),*] };
 }
 
+/// Lists tests that are given a `World` in which the sandbox can refuse something.
+macro_rules! outside_tmp {
+    ($($name:ident),* $(,)?) => { vec![$(trials!(@one $name, play($name))),*] };
+}
+
 mod confining;
 mod ending;
 mod generated;
+mod git_guard;
+#[cfg(target_os = "linux")]
+mod reaching;
 mod reading;
 mod recovery;
 mod running;
@@ -27,6 +35,9 @@ fn main() {
     let trials = [
         running::trials(),
         confining::trials(),
+        git_guard::trials(),
+        #[cfg(target_os = "linux")]
+        reaching::trials(),
         ending::trials(),
         recovery::trials(),
         reading::trials(),

@@ -2,7 +2,7 @@
 
 use sprag_core::Action::{self, Allow, Ask, Deny};
 use sprag_core::{Baseline, Mode, Policy, Rule};
-use sprag_shell::need_of;
+use sprag_shell::{need_of, needs_of};
 
 pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
     trials![
@@ -15,6 +15,7 @@ pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
         spellings_drop_quotes_and_redirections,
         remembered_patterns_are_narrow,
         oversized_scripts_are_opaque,
+        only_a_push_that_destroys_needs_more,
     ]
 }
 
@@ -153,4 +154,23 @@ fn oversized_scripts_are_opaque() {
         let need = need_of(&script);
         assert_eq!(need.subjects.last().unwrap().spelling.stem.as_deref(), Some(""), "{}", &script[..20]);
     }
+}
+
+#[rustfmt::skip]
+fn only_a_push_that_destroys_needs_more() {
+    let destroys = |script: &&str| needs_of(script).iter().any(|need| need.permission == sprag_core::FORCE_PUSH);
+    let destructive = [
+        "git push -f", "git push origin main --force", "git push -uf origin x", "git push --force-with-lease=a:b",
+        "git push --force-w", "git push origin +main", "git push origin +$branch", "git push origin :old",
+        "git push -d origin old", "git push --del origin old", "git push --mirror", "git push --prune origin",
+        "make && sh -c '/usr/bin/git -C sub push -f'", "git -C $folder push -f", "git -c alias.p='push -f' p",
+        "git -c remote.origin.push=+main:main push", "git send-pack --force url",
+    ];
+    let ordinary = [
+        "git push", "git push -u origin $(git branch --show-current)", "git push origin HEAD:refs/for/main",
+        "git push --follow-tags --dry-run --progress", "git push -o +skip -ofast origin", "git push origin :",
+        "git stash push -f", "git commit -m 'push --force'", "git checkout -f", "git push -- origin main",
+    ];
+    assert_eq!(destructive.into_iter().filter(|script| !destroys(script)).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(ordinary.into_iter().filter(destroys).collect::<Vec<_>>(), [""; 0]);
 }

@@ -50,6 +50,7 @@ impl World {
             script: script.into(),
             directory: self.root.clone(),
             env: vec![("PATH".into(), std::env::var("PATH").unwrap())],
+            mask: Default::default(),
             timeout: PATIENCE,
             artifact: self.root.join("artifacts/of/output"),
             sandbox: None,

@@ -4,6 +4,7 @@ mod data;
 mod finding;
 mod models;
 mod programs;
+mod sandbox;
 mod settings;
 
 use sprag_engine::{Environment, Settings};
@@ -35,7 +36,7 @@ pub(crate) async fn run(env: &Environment, args: Doctor) -> anyhow::Result<Exit>
         report.add("model", models::models(env, settings, &settings.library, args.online).await)?;
     }
     report.add("git", [programs::git().await])?;
-    report.add("sandbox", [programs::sandbox(settings.as_ref())])?;
+    report.add("sandbox", sandbox::check(env, settings.as_ref(), &folder))?;
     let (engine, findings) = data::open(env).await;
     report.add("data", findings)?;
     if let Some(settings) = &settings {

@@ -1,4 +1,4 @@
-//! What Sprag uses of the machine: git, the sandbox, MCP servers, language servers and formatters.
+//! What Sprag uses of the machine: git, MCP servers, language servers and formatters.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -33,16 +33,6 @@ pub(super) async fn git() -> Finding {
         return Finding::warning(format!("version {version} is too old")).remedy(remedy);
     }
     Finding::ok(format!("version {version}"))
-}
-
-pub(super) fn sandbox(settings: Option<&Settings>) -> Finding {
-    match (settings.map(|settings| settings.sandbox.clone()).unwrap_or_default(), probe::sandbox_problem()) {
-        (sandbox, _) if !sandbox.enabled => Finding::skipped("turned off in the settings"),
-        (_, Some(problem)) => Finding::warning(format!("commands can write anywhere: {problem}"))
-            .remedy(r#"Run Sprag in a container or a virtual machine, or accept this with "sandbox": false."#),
-        (sandbox, None) if sandbox.network => Finding::ok("confines what commands write"),
-        (_, None) => Finding::ok("confines what commands write, and denies them the network"),
-    }
 }
 
 /// Starts each server.

@@ -199,11 +199,15 @@ async fn a_step_cannot_start_or_answer_a_run() {
     let disguise = if cfg!(target_os = "linux") { "unset SPRAG_GATE_RUN;" } else { "" };
     let sprag = env!("CARGO_BIN_EXE_sprag");
     let test = format!("{disguise} cd \"$ROOT/repo\"; ! git push sprag topic:other && ! {sprag} gate respond abort");
-    let gated = Gated::new(testing(&test)).await;
-    gated.change("a", "new\n");
-    gated.push().await;
-    gated.reach("passed").await;
-    assert_eq!(gated.gate(&["logs"]).await.stdout.matches("cannot control a gate").count(), 2);
+    // The sandbox hides the gate's files. Without it, the gate itself refuses.
+    for (sandbox, refusals) in [(true, 0), (false, 2)] {
+        let mut gated = Gated::new(testing(&test)).await;
+        gated.world.settings["sandbox"] = json!(sandbox);
+        gated.change("a", "new\n");
+        gated.push().await;
+        gated.reach("passed").await;
+        assert_eq!(gated.gate(&["logs"]).await.stdout.matches("cannot control a gate").count(), refusals);
+    }
 }
 
 #[tokio::test]

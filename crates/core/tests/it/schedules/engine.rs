@@ -132,7 +132,7 @@ impl World {
                 let paths = &["a", "b", "c"][self.dice.usize(..2)..self.dice.usize(2..4)];
                 Intent::Edit { changes: paths.iter().map(change).collect(), note: None }
             }
-            ToolKind::Execute => Intent::Command { mark: None, writable: None, network: true },
+            ToolKind::Execute => Intent::Command { mark: None, grants: Default::default() },
             ToolKind::Network => {
                 self.process().unsent.push(call.clone());
                 Intent::Outside

@@ -1,0 +1,107 @@
+//! Takes back the changes to a git settings file that could run a program, and keeps the others, such as a new remote.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// Sections in which any key may name a program, or bring in more settings.
+const SECTIONS: [&str; 17] = [
+    "alias",
+    "browser",
+    "credential",
+    "difftool",
+    "filter",
+    "guitool",
+    "hook",
+    "imap",
+    "include",
+    "includeif",
+    "instaweb",
+    "man",
+    "mergetool",
+    "pager",
+    "protocol",
+    "sendemail",
+    "safe",
+];
+/// How the names of such keys end in other sections.
+const ENDINGS: [&str; 25] = [
+    "command",
+    "cmd",
+    "program",
+    "helper",
+    "editor",
+    "pager",
+    "browser",
+    "viewer",
+    "tool",
+    "driver",
+    "textconv",
+    "external",
+    "filter",
+    "askpass",
+    "fsmonitor",
+    "hook",
+    "hookspath",
+    "attributesfile",
+    "templatedir",
+    "gitproxy",
+    "uploadpack",
+    "receivepack",
+    "vcs",
+    // Git LFS runs the `path` and `args` of a transfer agent.
+    ".path",
+    ".args",
+];
+
+/// Each key that can run a program, with its values in order.
+type Programs = BTreeMap<String, Vec<String>>;
+
+/// Returns the keys that it changed. `search_path` is where to find git.
+pub(super) fn put_back(file: &Path, earlier: &[u8], search_path: &str) -> io::Result<Vec<String>> {
+    let git = |file: &Path, arguments: &[&str], input: &[u8]| {
+        let mut git = Command::new("git");
+        git.args(["config", "--no-includes", "--file"]).arg(file).args(arguments);
+        git.env_clear().env("PATH", search_path).current_dir("/");
+        let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let stdin = git.stdin.take();
+        // Git prints as it reads, so a long file would fill both pipes.
+        let output = std::thread::scope(|threads| {
+            threads.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
+            git.wait_with_output()
+        })?;
+        if output.status.success() {
+            Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        } else {
+            Err(io::Error::other(String::from_utf8_lossy(&output.stderr).into_owned()))
+        }
+    };
+    let before = programs_in(&git("-".as_ref(), &["--null", "--list"], earlier)?);
+    let now = programs_in(&git(file, &["--null", "--list"], b"")?);
+    let changed: BTreeSet<_> =
+        before.keys().chain(now.keys()).filter(|key| before.get(*key) != now.get(*key)).collect();
+    for &key in &changed {
+        if now.contains_key(key) {
+            git(file, &["--unset-all", "--", key], b"")?;
+        }
+        for value in before.get(key).into_iter().flatten() {
+            git(file, &["--add", "--", key, value], b"")?;
+        }
+    }
+    Ok(changed.into_iter().cloned().collect())
+}
+
+fn programs_in(listing: &str) -> Programs {
+    let mut programs = Programs::new();
+    for entry in listing.split_terminator('\0') {
+        let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+        let section = key.split('.').next().unwrap_or(key);
+        // The last is for `submodule.NAME.update`.
+        let is_shell_line = key.ends_with(".update") && value.starts_with('!');
+        if SECTIONS.contains(&section) || ENDINGS.iter().any(|ending| key.ends_with(ending)) || is_shell_line {
+            programs.entry(key.into()).or_default().push(value.into());
+        }
+    }
+    programs
+}

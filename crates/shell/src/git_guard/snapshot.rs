@@ -1,0 +1,183 @@
+//! The files of one checkout that make git run programs, as they were at some moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+use super::config;
+use super::layout::{self, CONFIG_FILES};
+
+/// A larger hook is not kept, so it can be set aside but not put back.
+const MAX_FILE_BYTES: u64 = 4 << 20;
+/// In the git folder: what stood in the place of a file that was put back. It may have been the user's own work.
+const SET_ASIDE: &str = "sprag-set-aside";
+
+#[derive(PartialEq, Serialize, Deserialize)]
+enum Entry {
+    /// `links` is counted because a second name would let a later command write to it unheard.
+    File {
+        bytes: Vec<u8>,
+        mode: u32,
+        links: u64,
+    },
+    Link(OsString),
+    Other {
+        inode: u64,
+        changed_at: (i64, i64),
+    },
+}
+
+impl Entry {
+    /// `None` if there is nothing, or only a folder.
+    fn read(path: &Path) -> Option<Self> {
+        let metadata = path.symlink_metadata().ok().filter(|metadata| !metadata.is_dir())?;
+        let read = || {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        let bytes = (metadata.is_file() && metadata.len() <= MAX_FILE_BYTES).then(read).and_then(Result::ok);
+        Some(match (bytes, fs::read_link(path)) {
+            (Some(bytes), _) => Self::File { bytes, mode: metadata.mode() & 0o777, links: metadata.nlink() },
+            (_, Ok(target)) => Self::Link(target.into()),
+            _ => Self::Other { inode: metadata.ino(), changed_at: (metadata.ctime(), metadata.ctime_nsec()) },
+        })
+    }
+
+    fn write(&self, path: &Path) -> io::Result<()> {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        match self {
+            Self::File { bytes, mode, .. } => {
+                fs::write(path, bytes).and_then(|()| fs::set_permissions(path, Permissions::from_mode(*mode)))
+            }
+            Self::Link(target) => symlink(target, path),
+            Self::Other { .. } => Ok(()),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Snapshot {
+    checkout: OsString,
+    /// By their names in the git folder, so that they apply to whichever folder git would use afterwards.
+    in_git_folder: Vec<(OsString, Entry)>,
+    /// The hook folders and included settings that lie elsewhere, by their absolute paths.
+    other_places: Vec<OsString>,
+    elsewhere: Vec<(OsString, Entry)>,
+}
+
+impl Snapshot {
+    pub(super) fn take(checkout: &Path) -> Self {
+        let other_places = layout::other_places(checkout);
+        let folder = layout::git_folders(checkout).pop();
+        let in_git_folder = folder.iter().flat_map(|folder| {
+            layout::names_in(folder)
+                .into_iter()
+                .filter_map(|name| Some((name.clone().into(), Entry::read(&folder.join(name))?)))
+        });
+        let elsewhere = other_places.iter().flat_map(|place| layout::files_at(place));
+        Self {
+            checkout: checkout.into(),
+            in_git_folder: in_git_folder.collect(),
+            elsewhere: elsewhere.filter_map(|path| Some((path.clone().into(), Entry::read(&path)?))).collect(),
+            other_places: other_places.into_iter().map(Into::into).collect(),
+        }
+    }
+
+    pub(super) fn checkout(&self) -> &Path {
+        self.checkout.as_ref()
+    }
+
+    /// Returns a name for each thing that it changed.
+    pub(super) fn put_back(&self, search_path: &str) -> Vec<String> {
+        // Without a repository, nothing runs. The last is the one whose hooks and settings count.
+        let folders = layout::git_folders(self.checkout());
+        let Some(folder) = folders.last() else { return Vec::new() };
+        let mut restorer =
+            Restorer { checkout: self.checkout(), aside: folder.join(SET_ASIDE), search_path, done: Vec::new() };
+
+        let earlier: BTreeMap<_, _> = self.in_git_folder.iter().map(|(name, it)| (PathBuf::from(name), it)).collect();
+        // Sorted, a link in the place of a folder goes before what is seen through it.
+        for name in layout::names_in(folder).iter().chain(earlier.keys()).collect::<BTreeSet<_>>() {
+            if layout::repository_of(name).is_none_or(|repository| folder.join(repository).is_dir()) {
+                restorer.restore(&folder.join(name), earlier.get(name).copied());
+            }
+        }
+        // A `.git` file may have come to name a folder of its own settings, beside the shared one.
+        for own in folders.iter().filter(|own| !own.starts_with(folder)) {
+            restorer.restore(&own.join("config.worktree"), None);
+        }
+
+        let earlier: BTreeMap<_, _> = self.elsewhere.iter().map(|(path, it)| (PathBuf::from(path), it)).collect();
+        let present = self.other_places.iter().flat_map(|place| layout::files_at(place.as_ref()));
+        for path in present.chain(earlier.keys().cloned()).collect::<BTreeSet<_>>() {
+            let earlier = earlier.get(&path).copied();
+            if Entry::read(&path).as_ref() != earlier && !restorer.is_committed(&path) {
+                restorer.restore(&path, earlier);
+            }
+        }
+        restorer.done
+    }
+}
+
+struct Restorer<'a> {
+    checkout: &'a Path,
+    aside: PathBuf,
+    search_path: &'a str,
+    done: Vec<String>,
+}
+
+impl Restorer<'_> {
+    fn restore(&mut self, path: &Path, earlier: Option<&Entry>) {
+        let now = Entry::read(path);
+        if now.as_ref() == earlier {
+            return;
+        }
+        let name = path.strip_prefix(self.checkout).unwrap_or(path).display().to_string();
+        let is_config = path.file_name().and_then(OsStr::to_str).is_some_and(|name| CONFIG_FILES.contains(&name));
+        if let (true, Some(Entry::File { links: 1, .. }), None | Some(Entry::File { .. })) = (is_config, &now, earlier)
+        {
+            let bytes = if let Some(Entry::File { bytes, .. }) = earlier { &bytes[..] } else { &[] };
+            if let Ok(keys) = config::put_back(path, bytes, self.search_path) {
+                return self.done.extend(keys.into_iter().map(|key| format!("{key} in {name}")));
+            }
+        }
+        let replace = || {
+            // The command may have made the folder read-only, to keep this from happening.
+            let _ = path.parent().map(unlock);
+            if path.symlink_metadata().is_ok() {
+                self.set_aside(path).or_else(|_| fs::remove_file(path))?;
+            }
+            earlier.map_or(Ok(()), |earlier| earlier.write(path))
+        };
+        self.done.push(match replace() {
+            Ok(()) => name,
+            Err(error) => format!("{name} (failed: {error})"),
+        });
+    }
+
+    fn set_aside(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir_all(&self.aside)?;
+        fs::rename(path, self.aside.join(path.file_name().unwrap_or_default()))
+    }
+
+    /// Hooks in the working tree change with every checkout, and a commit shows them to whoever reviews it.
+    fn is_committed(&self, path: &Path) -> bool {
+        let mut git = Command::new("git");
+        git.args(["--no-optional-locks", "--literal-pathspecs", "-c", "safe.directory=*", "status", "--porcelain"]);
+        git.args(["--ignored", "--untracked-files=all", "--"]).arg(path).current_dir(self.checkout);
+        let status = git.env_clear().env("PATH", self.search_path).stdin(Stdio::null()).output();
+        status.is_ok_and(|it| it.status.success() && it.stdout.is_empty())
+    }
+}
+
+fn unlock(folder: &Path) -> io::Result<()> {
+    let metadata = folder.symlink_metadata()?;
+    let is_locked = metadata.is_dir() && metadata.mode() & 0o700 != 0o700;
+    if is_locked { fs::set_permissions(folder, Permissions::from_mode(metadata.mode() | 0o700)) } else { Ok(()) }
+}

@@ -1,0 +1,113 @@
+//! Looks into the process that made a call: at its memory, and at where its paths lead.
+
+use std::ffi::OsString;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use rustix::fs::{Mode, OFlags, open, readlinkat};
+use rustix::io::Errno;
+
+const MAX_PATH_BYTES: usize = libc::PATH_MAX as usize;
+/// The smallest that there are. A read that stays within one page either fails or is whole.
+const PAGE_BYTES: usize = 4096;
+/// Enough for most paths, and far cheaper to copy than a page.
+const FIRST_READ_BYTES: usize = 256;
+/// As many as the kernel follows.
+const MAX_LINKS: usize = 40;
+
+/// Names that mean something else to each process, and what they are beneath its folder in `/proc`.
+const OWN_NAMES: [(&str, &str); 6] = [
+    ("/proc/self", ""),
+    ("/proc/thread-self", ""),
+    ("/dev/fd", "fd"),
+    ("/dev/stdin", "fd/0"),
+    ("/dev/stdout", "fd/1"),
+    ("/dev/stderr", "fd/2"),
+];
+
+/// A thread, by its id.
+pub(super) struct Caller(pub(super) u32);
+
+impl Caller {
+    pub(super) fn number_at(&self, address: u64) -> io::Result<u64> {
+        let mut bytes = [0; 8];
+        self.read(address as usize, &mut bytes).map(|()| u64::from_ne_bytes(bytes))
+    }
+
+    pub(super) fn text_at(&self, address: u64) -> io::Result<PathBuf> {
+        let mut text = Vec::new();
+        while text.len() < MAX_PATH_BYTES {
+            let (start, at) = (text.len(), (address as usize).wrapping_add(text.len()));
+            let wanted = if start == 0 { FIRST_READ_BYTES } else { PAGE_BYTES };
+            text.resize(start + wanted.min(PAGE_BYTES - at % PAGE_BYTES), 0);
+            self.read(at, &mut text[start..])?;
+            if let Some(end) = text[start..].iter().position(|byte| *byte == 0) {
+                text.truncate(start + end);
+                return Ok(OsString::from_vec(text).into());
+            }
+        }
+        Err(Errno::NAMETOOLONG.into())
+    }
+
+    #[expect(unsafe_code, reason = "rustix does not wrap `process_vm_readv`")]
+    fn read(&self, address: usize, buffer: &mut [u8]) -> io::Result<()> {
+        let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+        let theirs = libc::iovec { iov_base: std::ptr::without_provenance_mut(address), iov_len: buffer.len() };
+        // SAFETY: the kernel writes only to `buffer`, and checks the other address itself.
+        match unsafe { libc::process_vm_readv(self.0.cast_signed(), &ours, 1, &theirs, 1, 0) } {
+            ..0 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The real path of `path`, which starts at the caller's descriptor `folder`. Only its last part may be missing.
+    pub(super) fn resolve(&self, folder: i32, path: &Path, follows: bool) -> io::Result<PathBuf> {
+        let start = if folder == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{folder}") };
+        if path.as_os_str().is_empty() {
+            return absolute(fs::read_link(self.entry(start))?);
+        }
+        let mut path = self.as_ours(&self.entry(start), path);
+        for _ in 0..MAX_LINKS {
+            let Some((parent, name)) = path.parent().zip(path.file_name()) else {
+                return real_path(&open_path(&path)?);
+            };
+            let folder = open_path(parent)?;
+            match follows.then(|| readlinkat(&folder, name, Vec::new())) {
+                // The link of a descriptor spells its file's real path, or else something like `pipe:[7]`.
+                Some(Ok(target))
+                    if parent.starts_with("/proc") && parent.ends_with("fd") && parent.iter().count() == 4 =>
+                {
+                    return absolute(OsString::from_vec(target.into_bytes()).into());
+                }
+                Some(Ok(target)) => path = self.as_ours(parent, OsString::from_vec(target.into_bytes()).as_ref()),
+                _ => return Ok(real_path(&folder)?.join(name)),
+            }
+        }
+        Err(Errno::LOOP.into())
+    }
+
+    /// Spells the caller's path so that it leads to the same place from this process.
+    fn as_ours(&self, start: &Path, path: &Path) -> PathBuf {
+        let own =
+            OWN_NAMES.iter().find_map(|(name, entry)| Some(self.entry(entry).join(path.strip_prefix(name).ok()?)));
+        own.unwrap_or_else(|| start.join(path))
+    }
+
+    fn entry(&self, name: impl AsRef<Path>) -> PathBuf {
+        Path::new("/proc").join(self.0.to_string()).join(name)
+    }
+}
+
+fn open_path(path: &Path) -> io::Result<OwnedFd> {
+    Ok(open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+fn real_path(file: &OwnedFd) -> io::Result<PathBuf> {
+    absolute(fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?)
+}
+
+fn absolute(path: PathBuf) -> io::Result<PathBuf> {
+    if path.is_absolute() { Ok(path) } else { Err(Errno::NOENT.into()) }
+}

@@ -1,0 +1,184 @@
+//! The files in which a user's credentials are kept, and which commands therefore cannot read.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::places::expand;
+
+/// Each is a base, spelled for [`expand`], and the names beneath it that are hidden. With no names, the base itself is.
+/// A variable that moves a place has a row of its own, since the usual place may still hold what it held.
+const PLACES: &[(&str, &[&str])] = &[
+    // Other agents, and Sprag's settings, which can hold keys and server tokens.
+    ("$XDG_DATA_HOME|~/.local/share", &["opencode/auth.json", "opencode/mcp-auth.json", "opencode/opencode.db"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["sprag/sprag.json", "sprag/sprag.jsonc", "github-copilot", "goose/secrets.yaml"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["opencode/opencode.json", "opencode/opencode.jsonc", "opencode/config.json"]),
+    ("$CLAUDE_CONFIG_DIR|~/.claude", &[".credentials.json"]),
+    ("$CODEX_HOME|~/.codex", &["auth.json", ".credentials.json"]),
+    ("~", &[".claude.json", ".gemini/oauth_creds.json", ".gemini/.env", ".pi/agent/auth.json", ".copilot/config.json"]),
+    ("~", &[".qwen/oauth_creds.json", ".grok/user-settings.json", ".aider.conf.yml", ".continue/config.yaml"]),
+    // Private keys. Those in `~/.ssh` are found by `add_private_ssh_files`.
+    ("$GNUPGHOME", &["private-keys-v1.d", "secring.gpg", "openpgp-revocs.d"]),
+    ("~/.gnupg", &["private-keys-v1.d", "secring.gpg", "openpgp-revocs.d"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["sops/age"]),
+    ("$SOPS_AGE_KEY_FILE", &[]),
+    // Clouds and databases.
+    ("~", &[".aws", ".azure", ".kube", ".oci", ".boto", ".s3cfg", ".vault-token", ".fly/config.yml", ".databrickscfg"]),
+    ("~", &[".terraform.d/credentials.tfrc.json", ".pulumi/credentials.json", ".pgpass", ".my.cnf", ".mylogin.cnf"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["gcloud", "doctl", "hcloud", "rclone", "netlify", "stripe", ".wrangler/config"]),
+    ("$XDG_DATA_HOME|~/.local/share", &["com.vercel.cli"]),
+    ("$AWS_SHARED_CREDENTIALS_FILE", &[]),
+    ("$AWS_WEB_IDENTITY_TOKEN_FILE", &[]),
+    ("$AZURE_CONFIG_DIR", &[]),
+    ("$AZURE_FEDERATED_TOKEN_FILE", &[]),
+    ("$CLOUDSDK_CONFIG", &[]),
+    ("$GOOGLE_APPLICATION_CREDENTIALS", &[]),
+    ("$KUBECONFIG", &[]),
+    ("/run/secrets", &[]),
+    // Forges.
+    ("~", &[".git-credentials"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["git/credentials", "gh/hosts.yml", "glab-cli", "hub", "tea"]),
+    ("$GH_CONFIG_DIR", &["hosts.yml"]),
+    ("$GLAB_CONFIG_DIR", &[]),
+    // Registries.
+    ("~", &[".docker/config.json", ".pypirc", ".gem/credentials", ".huggingface/token", ".composer/auth.json"]),
+    ("$DOCKER_CONFIG", &["config.json"]),
+    ("$CARGO_HOME|~/.cargo", &["credentials", "credentials.toml"]),
+    (
+        "$XDG_CONFIG_HOME|~/.config",
+        &["containers/auth.json", "helm/registry", "pypoetry/auth.toml", "composer/auth.json"],
+    ),
+    ("$XDG_DATA_HOME|~/.local/share", &["uv/credentials", "gem/credentials"]),
+    ("$XDG_RUNTIME_DIR", &["containers/auth.json"]),
+    // Password stores, and what was typed into shells.
+    ("~", &[".password-store", ".pki/nssdb", ".bash_history", ".zsh_history", "Library/Keychains"]),
+    ("$XDG_DATA_HOME|~/.local/share", &["keyrings", "kwalletd", "python_keyring", "fish/fish_history"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["op", "1Password", "Bitwarden", "Bitwarden CLI"]),
+    // Browsers' profiles.
+    ("~", &[".mozilla/firefox", ".librewolf", ".thunderbird", "snap/firefox/common", "snap/chromium/common"]),
+    ("~/.var/app", &["org.mozilla.firefox", "com.google.Chrome", "org.chromium.Chromium", "com.brave.Browser"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["google-chrome", "google-chrome-beta", "chromium", "microsoft-edge"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["BraveSoftware", "vivaldi", "opera", "mozilla/firefox"]),
+    #[cfg(target_os = "macos")]
+    ("~/Library/Application Support", &["Google/Chrome", "Firefox", "Microsoft Edge", "BraveSoftware", "Arc"]),
+    #[cfg(target_os = "macos")]
+    ("~/Library", &["Cookies", "Safari"]),
+];
+
+/// A tool's settings, which are hidden only if they hold a credential.
+struct SettingsFile {
+    base: &'static str,
+    name: &'static str,
+    /// Points the tool at another file. Without its settings it would fail, or fall back on the public registry.
+    variable: Option<&'static str>,
+}
+
+const SETTINGS_FILES: &[SettingsFile] = &[
+    SettingsFile { base: "~", name: ".npmrc", variable: Some("NPM_CONFIG_USERCONFIG") },
+    SettingsFile { base: "$XDG_CONFIG_HOME|~/.config", name: "pip/pip.conf", variable: Some("PIP_CONFIG_FILE") },
+    SettingsFile { base: "~", name: ".pip/pip.conf", variable: Some("PIP_CONFIG_FILE") },
+    SettingsFile { base: "$XDG_CONFIG_HOME|~/.config", name: "uv/uv.toml", variable: None },
+    SettingsFile { base: "~", name: ".netrc", variable: Some("NETRC") },
+    SettingsFile { base: "~", name: ".yarnrc.yml", variable: None },
+    SettingsFile { base: "~", name: ".bunfig.toml", variable: None },
+    SettingsFile { base: "~", name: ".m2/settings.xml", variable: None },
+    SettingsFile { base: "$GRADLE_USER_HOME|~/.gradle", name: "gradle.properties", variable: None },
+    SettingsFile { base: "~", name: ".nuget/NuGet/NuGet.Config", variable: None },
+];
+
+/// A larger file is no tool's settings.
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+/// How deep `~/.ssh` is searched. A folder below that is hidden whole.
+const MAX_SSH_DEPTH: usize = 3;
+
+/// The credentials that exist on this machine.
+#[derive(Clone, Debug, Default)]
+pub struct Credentials {
+    /// Real paths of files, and of folders with all that is in them.
+    pub paths: Vec<PathBuf>,
+    pub redacted: Vec<Redacted>,
+}
+
+/// A tool's settings without their credentials.
+#[derive(Clone, Debug)]
+pub struct Redacted {
+    pub original: PathBuf,
+    /// The variable that makes the tool read another file.
+    pub variable: &'static str,
+    pub text: String,
+}
+
+impl Credentials {
+    pub fn find(env: &[(String, String)]) -> Self {
+        let mut found = Self::default();
+        for (base, names) in PLACES {
+            let Some(base) = expand(base, env).filter(|base| base.exists()) else { continue };
+            names.iter().for_each(|name| found.add(&base.join(name)));
+            if names.is_empty() {
+                found.add(&base);
+            }
+        }
+        if let Some(ssh) = expand("~/.ssh", env) {
+            found.add_private_ssh_files(&ssh, MAX_SSH_DEPTH);
+        }
+        SETTINGS_FILES.iter().for_each(|file| found.add_if_it_holds_one(file, env));
+        found
+    }
+
+    fn add(&mut self, path: &Path) {
+        // A variable may point at `/dev/null` to say that there is none.
+        if path.metadata().is_ok_and(|it| it.is_file() || it.is_dir()) {
+            self.paths.extend(path.canonicalize());
+        }
+    }
+
+    /// A key can have any name, so this goes by the names of what ssh needs to work through an agent.
+    fn add_private_ssh_files(&mut self, folder: &Path, depth: usize) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            let is_public = [".pub", ".conf", "config"].iter().any(|end| name.ends_with(end))
+                || ["config", "conf.d", "known_hosts", "allowed_signers"].iter().any(|start| name.starts_with(start));
+            match (is_public, path.is_dir()) {
+                (true, _) => {}
+                (false, true) if depth > 0 => self.add_private_ssh_files(&path, depth - 1),
+                (false, _) => self.add(&path),
+            }
+        }
+    }
+
+    fn add_if_it_holds_one(&mut self, file: &SettingsFile, env: &[(String, String)]) {
+        let moved = file.variable.and_then(|variable| expand(&format!("${variable}"), env));
+        let usual = expand(file.base, env).map(|base| base.join(file.name));
+        let in_use = moved.clone().or(usual.clone());
+        for path in usual.into_iter().chain(moved) {
+            let is_settings = path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_SETTINGS_BYTES);
+            let (true, Ok(bytes), Ok(original)) = (is_settings, fs::read(&path), path.canonicalize()) else { continue };
+            let text = String::from_utf8_lossy(&bytes);
+            let redacted: Vec<_> = text.lines().filter_map(redact).collect();
+            if redacted.iter().eq(text.lines()) {
+                continue;
+            }
+            if let Some(variable) = file.variable.filter(|_| Some(&path) == in_use.as_ref()) {
+                // An entry of a netrc spans lines, and is nothing without its password.
+                let text = if variable == "NETRC" { String::new() } else { redacted.join("\n") + "\n" };
+                self.redacted.push(Redacted { original: original.clone(), variable, text });
+            }
+            self.paths.push(original);
+        }
+    }
+}
+
+/// A line of settings without the credential in it. `None` if it is nothing else.
+fn redact(line: &str) -> Option<String> {
+    const SIGNS: [&str; 7] = ["_auth", "authtoken", "authident", "password", "token", "secret", "apikey"];
+    // A reference to a variable is no secret, and keeps working once that variable is passed.
+    if line.contains("${") {
+        return Some(line.into());
+    }
+    if let Some((scheme, rest)) = line.split_once("://")
+        && let Some((login, _)) = rest.split('/').next().and_then(|authority| authority.rsplit_once('@'))
+    {
+        return Some(format!("{scheme}://{}", redact(&rest[login.len() + 1..])?));
+    }
+    let lower = line.to_ascii_lowercase();
+    (!SIGNS.iter().any(|sign| lower.contains(sign))).then(|| line.into())
+}

@@ -1,0 +1,60 @@
+//! Answers what the listener hears: refuses what Landlock cannot, and tells the git guard what is about to change.
+
+use std::path::{Path, PathBuf};
+
+use super::{gpg_locks, terminals};
+use crate::git_guard::GitGuard;
+use crate::listener::{Operation, Reads, Reply};
+use crate::sandbox::Bounds;
+
+pub(super) struct Monitor {
+    pub(super) bounds: Bounds,
+    pub(super) git: Option<GitGuard>,
+    pub(super) gpg_home: Option<PathBuf>,
+}
+
+impl Monitor {
+    pub(super) fn decide(&mut self, operation: &Operation) -> Reply {
+        if let Operation::Open { path, flags } = operation
+            && let Some(number) = terminals::number_of(path).filter(|_| !self.bounds.is_writable(path))
+        {
+            return terminals::open_if_own(number, *flags);
+        }
+        if let Some(reply) = self.gpg_home.as_ref().and_then(|home| gpg_locks::perform(operation, home)) {
+            return reply;
+        }
+        if self.refuses(operation) {
+            return Reply::Refuse;
+        }
+        if let Some(git) = self.git.as_mut().filter(|_| operation.writes()) {
+            git.before(operation, &self.bounds);
+        }
+        Reply::Continue
+    }
+
+    pub(super) fn reads_to_hear(&self) -> Reads {
+        match (self.bounds.has_exposed_places(), &self.gpg_home) {
+            (true, _) => Reads::All,
+            // GPG reads its own lock back.
+            (false, Some(_)) => Reads::Plain,
+            (false, None) => Reads::None,
+        }
+    }
+
+    fn refuses(&self, operation: &Operation) -> bool {
+        let sandbox = &self.bounds.sandbox;
+        match operation {
+            // Folders can be listed everywhere, and `mkdir -p` tries each one on its way.
+            Operation::Open { path, .. } | Operation::Create(path) if sandbox.hides(path) => !path.is_dir(),
+            // A hidden place would be in plain sight after its folder had moved.
+            Operation::Rename { from, .. } if sandbox.hidden.iter().any(|place| place.starts_with(from)) => true,
+            Operation::SetAttribute(path) if !self.bounds.is_writable(path) => is_file_of_others(path),
+            _ => operation.paths().any(|path| sandbox.hides(path)),
+        }
+    }
+}
+
+/// A file in memory has a path that names nothing, and programs set the mode of terminals that they have made.
+fn is_file_of_others(path: &Path) -> bool {
+    path.symlink_metadata().is_ok() && terminals::number_of(path).is_none()
+}

@@ -1,0 +1,106 @@
+//! What the model can ask for beyond the sandbox, and the permissions that it takes.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use sprag_core::{Action, CREDENTIALS, Grants, Need, Rule, Subject, UNCONFINED};
+
+use crate::access::is_in_git_folder;
+use crate::{ToolError, Tools};
+
+const MAX_ASKED: usize = 32;
+
+/// The arguments of `bash` that widen its sandbox.
+#[derive(Deserialize)]
+pub(crate) struct Asked {
+    writable: Option<Vec<String>>,
+    readable: Option<Vec<String>>,
+    env: Option<Vec<String>>,
+}
+
+impl Asked {
+    pub(crate) fn needs(&self, tools: &Tools) -> Result<Vec<Need>, ToolError> {
+        let mut needs = Vec::new();
+        for path in paths(tools, "writable", &self.writable)? {
+            let folder = if path.is_file() { path.parent().unwrap_or(&path) } else { &path };
+            needs.extend(tools.folder_need(folder));
+            needs.extend(tools.credentials_need(&path));
+            let name = tools.rule_name(&path);
+            needs.extend(is_in_git_folder(&path).then(|| Need::new("settings", &name, &name)));
+        }
+        for path in paths(tools, "readable", &self.readable)? {
+            let held = tools.credentials().iter().filter(|credential| credential.starts_with(&path));
+            needs.extend(held.chain([&path]).filter_map(|path| tools.credentials_need(path)));
+        }
+        let variables = self.variables(tools)?.into_iter().map(|name| format!("${name}"));
+        needs.extend(variables.map(|name| Need::new(CREDENTIALS, &name, &name)));
+        Ok(needs)
+    }
+
+    /// Call it once the needs are permitted.
+    pub(crate) fn added_to(&self, mut grants: Grants, tools: &Tools) -> Result<Grants, ToolError> {
+        let texts = |paths: Vec<PathBuf>| paths.into_iter().map(|path| path.to_string_lossy().into_owned());
+        if let Some(writable) = &mut grants.writable {
+            writable.extend(texts(paths(tools, "writable", &self.writable)?));
+            grants.readable.extend(texts(paths(tools, "readable", &self.readable)?));
+        }
+        grants.env.extend(self.variables(tools)?);
+        Ok(grants)
+    }
+
+    /// Any other is passed already, or is not to be had.
+    fn variables(&self, tools: &Tools) -> Result<Vec<String>, ToolError> {
+        let (names, withheld) = (at_most("env", &self.env)?, tools.secrets.withheld());
+        if names.iter().any(|name| name.contains('=')) {
+            return Err(ToolError(
+                "Not run: env takes names. To set a variable, begin the command with NAME=value.".into(),
+            ));
+        }
+        Ok(names
+            .iter()
+            .map(|name| name.trim_start_matches('$'))
+            .filter(|name| withheld.contains(name))
+            .map(Into::into)
+            .collect())
+    }
+}
+
+fn at_most<'a>(argument: &str, list: &'a Option<Vec<String>>) -> Result<&'a [String], ToolError> {
+    let list = Some(list.as_deref().unwrap_or_default()).filter(|list| list.len() <= MAX_ASKED);
+    list.ok_or_else(|| ToolError(format!("Not run: {argument} takes at most {MAX_ASKED} entries.")))
+}
+
+/// Real paths.
+fn paths(tools: &Tools, argument: &str, list: &Option<Vec<String>>) -> Result<Vec<PathBuf>, ToolError> {
+    let locate = |typed: &String| {
+        let in_home =
+            Path::new(typed).strip_prefix("~").ok().zip(tools.runner.home()).map(|(rest, home)| home.join(rest));
+        let path: PathBuf = in_home.unwrap_or_else(|| typed.into()).components().collect();
+        Ok(tools.locate(&path.to_string_lossy())?.absolute().to_owned())
+    };
+    at_most(argument, list)?.iter().map(locate).collect()
+}
+
+impl Tools {
+    /// What the settings and the rules give a command that asks for nothing.
+    pub(crate) fn standing_grants(&self, remembered: &[Rule]) -> Grants {
+        let mut grants = self.runner.usual_grants();
+        let allows_all =
+            |permission| self.policy.action(permission, &Subject::opaque("*"), remembered) == Action::Allow;
+        grants.writable = grants.writable.and_then(|_| match self.policy.open_folders(remembered) {
+            // Rules that allow everything leave the sandbox nothing to refuse.
+            None if allows_all(CREDENTIALS) => None,
+            None => Some(vec!["/".into()]),
+            folders => folders,
+        });
+        if grants.writable.is_some() && allows_all(CREDENTIALS) {
+            grants.readable = self.credentials().iter().map(|path| path.to_string_lossy().into_owned()).collect();
+        }
+        grants
+    }
+
+    /// The need of a command that the sandbox would not keep from the user's files. `commands` is its `bash` need.
+    pub(crate) fn unconfined_need(&self, commands: &Need) -> Option<Need> {
+        self.runner.why_unconfined().map(|_| Need { permission: UNCONFINED.into(), ..commands.clone() })
+    }
+}

@@ -1,0 +1,177 @@
+//! The one way to run a command: with its environment, in its sandbox, under a supervisor, and with its output masked.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sprag_config::{Environment, SandboxSettings, Secrets};
+use sprag_core::{CallId, Grants, Mask, SessionId};
+use sprag_shell::{Credentials, Job, Redacted, Report, Sandbox, Shell, ShellError};
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+/// In the state folder: tools' settings without their credentials.
+const REDACTED: &str = "redacted";
+
+/// Runs the commands of one workspace.
+pub struct Runner {
+    shell: Arc<Shell>,
+    /// A real path.
+    workspace: PathBuf,
+    settings: SandboxSettings,
+    secrets: Secrets,
+    env: Environment,
+    /// Secrets that are known from elsewhere than the workspace.
+    more_secrets: Mask,
+    gpg_agent: OnceCell<()>,
+}
+
+pub struct Script {
+    pub session: SessionId,
+    /// A script runs at most once under this id.
+    pub call: CallId,
+    pub text: String,
+    pub directory: PathBuf,
+    pub timeout: Duration,
+    /// Where the fuller output goes if the report is cut.
+    pub artifact: PathBuf,
+    /// A folder of Sprag's own that the script may read.
+    pub readable: Option<PathBuf>,
+}
+
+impl Runner {
+    pub fn new(
+        shell: Arc<Shell>,
+        workspace: &Path,
+        settings: SandboxSettings,
+        secrets: Secrets,
+        env: &Environment,
+    ) -> Self {
+        Self {
+            shell,
+            workspace: real(workspace),
+            settings,
+            secrets,
+            env: env.clone(),
+            more_secrets: Mask::default(),
+            gpg_agent: OnceCell::new(),
+        }
+    }
+
+    pub fn also_masking(self, more_secrets: Mask) -> Self {
+        Self { more_secrets, ..self }
+    }
+
+    /// What the settings give every command.
+    pub fn usual_grants(&self) -> Grants {
+        let SandboxSettings { enabled, network, .. } = self.settings;
+        Grants { writable: enabled.then(Vec::new), network: network || !enabled, ..Grants::default() }
+    }
+
+    /// For a command that the user wrote and started: no sandbox, and no variable withheld but Sprag's own keys.
+    pub fn user_grants(&self) -> Grants {
+        let env = self.secrets.withheld().into_iter().map(Into::into).collect();
+        Grants { writable: None, readable: Vec::new(), env, network: true }
+    }
+
+    /// Why the sandbox that the settings ask for would not protect the user's files, if it would not.
+    pub fn why_unconfined(&self) -> Option<String> {
+        let home = || self.holds_home().then(|| "the workspace holds your home folder".into());
+        self.settings.enabled.then(|| Sandbox::problem().or_else(home))?
+    }
+
+    pub(crate) fn holds_home(&self) -> bool {
+        self.home().is_some_and(|home| home.starts_with(&self.workspace))
+    }
+
+    pub(crate) fn home(&self) -> Option<PathBuf> {
+        self.env.home().map(real)
+    }
+
+    /// The credentials that are hidden from a command with the usual grants, as real paths. Blocks.
+    pub(crate) fn credentials(&self) -> Vec<PathBuf> {
+        let mut paths = self.find_credentials().paths;
+        paths.retain(|path| {
+            *path != self.workspace && !self.settings.readable.iter().any(|it| path.starts_with(real(it)))
+        });
+        paths
+    }
+
+    fn find_credentials(&self) -> Credentials {
+        Credentials::find(&self.env.iter().map(|(name, value)| (name.into(), value.into())).collect::<Vec<_>>())
+    }
+
+    /// Runs the script, or joins the run that an earlier process began, or repeats the report of one that is over.
+    pub async fn run(
+        &self,
+        script: Script,
+        grants: &Grants,
+        on_output: &mut (dyn FnMut(&str) + Send),
+        cancel: &CancellationToken,
+    ) -> Result<Report, ShellError> {
+        let (env, mut sandbox) = self.prepare(grants);
+        if let Some(sandbox) = &mut sandbox {
+            sandbox.readable.extend(script.readable);
+            self.gpg_agent.get_or_init(|| sprag_shell::start_gpg_agent(&env)).await;
+        }
+        let Script { session, call, text, directory, timeout, artifact, .. } = script;
+        let mask = self.secrets.mask(&self.workspace).with(&self.more_secrets);
+        let job = Job { session, call, script: text, directory, env, mask, timeout, artifact, sandbox };
+        self.shell.run(job, on_output, cancel).await
+    }
+
+    /// The words to put before a program that needs no supervisor, so that it runs in the sandbox. Blocks.
+    pub(crate) fn confinement(&self, grants: &Grants) -> io::Result<Vec<OsString>> {
+        self.prepare(grants).1.map_or(Ok(Vec::new()), |sandbox| self.shell.confinement(&sandbox))
+    }
+
+    fn prepare(&self, grants: &Grants) -> (Vec<(String, String)>, Option<Sandbox>) {
+        let mut env = self.secrets.command_env(&grants.env);
+        let Some(writable) = &grants.writable else { return (env, (!grants.network).then(Sandbox::offline)) };
+        let mut sandbox = Sandbox { network: grants.network, ..Sandbox::around(&self.workspace, &env) };
+
+        let writable: Vec<_> = writable.iter().map(PathBuf::from).chain(self.settings.writable.clone()).collect();
+        writable.iter().for_each(|path| sandbox.allow_writing(path));
+        if writable.iter().any(|path| crate::access::is_in_git_folder(path)) {
+            sandbox.git_guard = None;
+        }
+
+        // Sprag's own folders open only to a path that lies in them, and a credential also to a folder that holds it.
+        let own = [self.env.data_dir(), self.env.state_dir()];
+        sandbox.hidden.extend(own.iter().flatten().flat_map(|folder| folder.canonicalize()));
+        if sandbox.hidden.iter().any(|folder| self.workspace.starts_with(folder)) {
+            sandbox.allow_borrowed_objects(&self.workspace);
+        }
+        let Credentials { paths, redacted } = self.find_credentials();
+        let readable: Vec<_> =
+            grants.readable.iter().map(PathBuf::from).chain(self.settings.readable.iter().map(|it| real(it))).collect();
+        sandbox.hidden.extend(paths.into_iter().filter(|path| !readable.iter().any(|it| path.starts_with(it))));
+        // As they are written. A command may have made a link on the way, to lead into a hidden place.
+        let named = readable.into_iter().chain(writable).filter(|path| sandbox.hides(path)).collect::<Vec<_>>();
+        sandbox.readable.extend(named);
+
+        for file in redacted {
+            if let Some(copy) = sandbox.hides(&file.original).then(|| self.keep_copy(&file)).flatten() {
+                env.retain(|(name, _)| !name.eq_ignore_ascii_case(file.variable));
+                env.push((file.variable.into(), copy.to_string_lossy().into_owned()));
+                sandbox.readable.push(copy);
+            }
+        }
+        (env, Some(sandbox))
+    }
+
+    /// Named by its contents, so that a running command's copy is never replaced.
+    fn keep_copy(&self, file: &Redacted) -> Option<PathBuf> {
+        let name = sprag_core::ContentId::of(file.text.as_bytes()).0;
+        let path = self.env.state_dir().ok()?.join(REDACTED).join(name);
+        path.canonicalize()
+            .or_else(|_| sprag_config::write_privately(&path, file.text.as_bytes()).and_then(|()| path.canonicalize()))
+            .ok()
+    }
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
