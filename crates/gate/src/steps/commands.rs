@@ -46,7 +46,7 @@ impl Worker<'_> {
     fn runner(&self) -> Result<Runner, Error> {
         let trusted = self.claim.folder.trusted();
         let (sandbox, secrets) =
-            (Settings::load_or_users(&trusted, self.env)?.sandbox, sprag_engine::secrets_in(&trusted, self.env));
+            (Settings::load(&trusted, self.env)?.sandbox, sprag_engine::secrets_in(&trusted, self.env));
         Ok(Runner::new(self.shell.clone(), self.checkout.path(), sandbox, secrets, self.env).also_masking(self.mask()))
     }
 
