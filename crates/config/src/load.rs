@@ -58,7 +58,8 @@ impl Settings {
             let users = all.iter().copied().filter(|it| it.project().is_none() && !matches!(it, Layer::Skills(..)));
             let users: Vec<_> = users.collect();
             user = keys::merge(&users, env, Vec::new())?;
-            user.library = library::load(&users, &user, &Self::default(), env, parts)?.into();
+            user.library =
+                library::load(&users, &user, &Self::default(), env, &mut Parts::new(&parts.directory, env)?)?.into();
             settings.safeguards.user = Some(UserRules::of(&user));
         }
         for layer in &all {

@@ -24,7 +24,10 @@ def instruct(it: Attempt, size: int) -> str:
 def give_tokens(it: Attempt, count: int) -> str:
     """Only the user's own settings can."""
     settings = {"server": {"tokens": {f"{name}": f"token{name}" for name in range(count)}}}
-    return it.given({str(it.server.world.home / ".config/sprag/sprag.json"): json.dumps(settings)}).prompt()
+    path = it.server.world.home / ".config/sprag/sprag.json"
+    outcome = it.given({str(path): json.dumps(settings)}).prompt()
+    path.unlink()
+    return outcome
 
 
 def fill_in(it: Attempt, size: int) -> str:

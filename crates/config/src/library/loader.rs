@@ -92,6 +92,9 @@ impl Loader<'_> {
     fn settings(&mut self, root: &Field) -> Result<(), ConfigError> {
         for (key, field) in root.properties().into_iter().flatten() {
             let outcome = match key {
+                "agent" | "agents" | "mode" if field.is_list() && field.as_written()[0].is_object() => {
+                    return Err(field.expected(r#"each agent under its name, as in { "review": { … } }"#));
+                }
                 "agent" | "agents" | "mode" => field.properties().map(|agents| {
                     for (name, definition) in agents {
                         let outcome = self.agent(name, &definition, "", key == "mode");
@@ -261,6 +264,9 @@ impl Loader<'_> {
             if is_projects && !self.review.template(definition, &command) {
                 command.confinement = Some(self.confinement());
             }
+        }
+        if !is_projects {
+            self.review.links_in(&command, self.env);
         }
         if let Some(agent) = command.agent.as_ref().filter(|_| is_projects && command.agent != before.agent) {
             self.review.agent_of_command(definition, agent);

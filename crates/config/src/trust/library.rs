@@ -7,9 +7,9 @@ use sprag_core::{Action, Rule};
 use super::keys::names_script;
 use super::{Part, Parts, Reason, rules};
 use crate::field::{Field, spell_object};
-use crate::folders::Project;
+use crate::folders::{Folders, Project, starts_outside};
 use crate::library::{BARE_OPTIONS, PLAN, plain};
-use crate::{Agent, Command, Settings};
+use crate::{Agent, Command, Environment, Settings};
 
 /// Changing these keeps an agent's trust.
 const TEXT_KEYS: [&str; 4] = ["description", "prompt", "system", "color"];
@@ -83,6 +83,18 @@ impl Review<'_> {
         let part = Part::of_field(definition, reason, reach.join(" "));
         found.extend(part.map(|part| part.with_files_in(&scripts, directory, workspace)));
         true
+    }
+
+    /// The user's own command may attach `@README.md`, which the project has made a link to something else.
+    pub(crate) fn links_in(&mut self, command: &Command, env: &Environment) {
+        for file in command.expand("").files.iter().filter(|file| !starts_outside(file)) {
+            let path = self.parts.directory.join(file);
+            if path.canonicalize().is_ok_and(|real| real != path)
+                && let Ok(folders) = Folders::down_to(&self.parts.directory, env)
+            {
+                self.parts.add_if_outside(folders.project(folders.directory()).as_ref(), &path);
+            }
+        }
     }
 
     /// Whether this agent might do what the user's default agent may not.

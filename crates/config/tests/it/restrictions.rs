@@ -119,6 +119,7 @@ fn a_restriction_that_is_not_understood_is_an_error() -> Result<()> {
         ("opencode.json", r#"{ "permissions": [{ "action": "shel", "resource": "*", "effect": "deny" }] }"#),
         ("opencode.json", r#"{ "permissions": { "deny": ["Bash"] } }"#),
         ("opencode.json", r#"{ "permisions": [] }"#),
+        ("opencode.json", r#"{ "agents": [{ "id": "build", "permission": "deny" }] }"#),
         ("opencode.json", r#"{ "permission": { "Bash(rm *)": "deny" } }"#),
         ("opencode.json", r#"{ "bash": { "rm *": "deny" } }"#),
         ("opencode.json", r#"{ "experimental": { "policies": [{ "action": "tool.use", "effect": "deny" }] } }"#),

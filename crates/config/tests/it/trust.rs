@@ -125,9 +125,14 @@ fn a_link_out_of_the_project_waits_for_trust() -> Result<()> {
         (".opencode/commands", "home/notes", "home/notes/a.md"),
         (".claude/skills/s", "home/s", "home/s/SKILL.md"),
         (".agents/skills/s/SKILL.md", "home/key", "home/key"),
+        ("sub/README.md", "home/key", "home/key"),
+        ("sub/more/s/SKILL.md", "home/key", "home/key"),
     ] {
         let (machine, link) = (Machine::new()?, format!("repo/{link}"));
+        machine
+            .write(USER, r#"{ "command": { "c": { "template": "@README.md" } }, "skills": { "paths": ["more"] } }"#)?;
         machine.write(file, "{}")?;
+        assert!(!waits(&machine)?);
         fs::create_dir_all(machine.path(&link).with_file_name(""))?;
         symlink(machine.path(target), machine.path(&link))?;
         assert!(waits(&machine)?, "{link}");
