@@ -53,7 +53,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     fs::write(claim.folder.pid_path(), std::process::id().to_string()).map_err(Error::file(folder))?;
 
     let name = run.ledger.name.clone();
-    let env: Environment = gate.env.iter().chain([(RUN_VARIABLE, &*name)]).collect();
+    let env = gate.env.clone().with(RUN_VARIABLE, &name);
     let path = env.state_dir()?.join("checkouts").join(&name);
     let shell = Arc::new(Shell::new(folder.join("spool"), Shell::this_program()));
     let (mut driver, cancel) = (Driver::new(env.clone(), Vec::new()), CancellationToken::new());

@@ -125,6 +125,16 @@ async fn the_gates_checkout_has_the_trust_of_its_repository() {
 }
 
 #[tokio::test]
+async fn the_variable_reaches_the_gates_worker_but_not_its_commands() {
+    let settings = json!({"mcp": server()["mcp"], "gate": {"commands": {"test": "test -z \"$SPRAG_TRUST\""}}});
+    let mut gated = Gated::with_files(&[("sprag.json", &settings.to_string())]).await;
+    gated.world.env.push(("SPRAG_TRUST", "1".into()));
+    gated.change("a", "a");
+    gated.push().await;
+    gated.reach("passed").await;
+}
+
+#[tokio::test]
 async fn claude_codes_rules_hold_for_files_links_and_whole_lines() {
     let world = World::new().await;
     let deny = ["Read(./secrets/**)", "Read(!secrets/public)", "Edit(/gen/**)", "Bash(echo * | sh)"];
