@@ -71,6 +71,10 @@ impl Environment {
         self.folder("SPRAG_PROJECT_DIR").unwrap_or(workspace)
     }
 
+    pub(crate) fn claude_config_dir(&self) -> Option<PathBuf> {
+        self.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(self.home()?.join(".claude")))
+    }
+
     pub(crate) fn opencode_config_dir(&self) -> Option<PathBuf> {
         Some(self.config_dir()?.with_file_name("opencode"))
     }

@@ -62,21 +62,26 @@ impl Settings {
                 library::load(&users, &user, &Self::default(), env, &mut Parts::new(&parts.directory, env)?)?.into();
             settings.safeguards.user = Some(UserRules::of(&user));
         }
+        let mut unenforced = claude::sandbox::Unenforced::default();
         for layer in &all {
             let Layer::Source(source) = layer else { continue };
             if source.project.is_none() && source.format != Format::Claude {
                 continue;
             }
             let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
-            let repeated_warnings = RefCell::default();
-            let root = Field::root(&node, source, env, &repeated_warnings);
+            let warnings = RefCell::default();
+            let root = Field::root(&node, source, env, &warnings);
             if source.format == Format::Claude {
                 settings.safeguards.restrictions.extend(claude::restrictions(&root, parts)?);
+                unenforced.add(&root)?;
+                // The other sources gave theirs when they were merged.
+                settings.warnings.extend(warnings.take());
             } else {
                 parts.add_if_outside(source.project.as_ref(), source.name.as_ref());
                 trust::keys::Review { user: &user, merged: &settings, parts }.source(&root)?;
             }
         }
+        unenforced.check(&settings.sandbox, &all, env)?;
         settings.library = library::load(&all, &settings, &user, env, parts)?.into();
 
         let warnings = RefCell::new(settings.warnings);

@@ -17,7 +17,7 @@ pub(crate) const GATE_FILE: &str = ".no-mistakes.yaml";
 /// Where an administrator puts OpenCode's settings.
 const OPENCODE_MANAGED: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/opencode" } else { "/etc/opencode" };
-const CLAUDE_FILES: [&str; 2] = ["settings.json", "settings.local.json"];
+pub(crate) const CLAUDE_FILES: [&str; 2] = ["settings.json", "settings.local.json"];
 const CLAUDE_MANAGED: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 
@@ -35,7 +35,7 @@ pub fn supplies_settings(path: &Path) -> bool {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Format {
-    /// Claude Code's settings, of which only the deny and ask rules count. Nothing is substituted in them.
+    /// Claude Code's settings, of which only the restrictions count. Nothing is substituted in them.
     Claude,
     /// Keys that Sprag does not know are OpenCode's business.
     OpenCode,
@@ -138,8 +138,7 @@ impl Chain<'_> {
     }
 
     fn claude(&mut self, places: &[Place]) -> Result<(), ConfigError> {
-        let own = self.env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from);
-        let own = own.or_else(|| Some(self.env.home()?.join(".claude")));
+        let own = self.env.claude_config_dir();
         let others = places.iter().map(|place| inner(place, ".claude")).filter(|(it, _)| Some(it) != own.as_ref());
         self.files(own.clone().map(users).into_iter().chain(others), &CLAUDE_FILES, Format::Claude)?;
         self.files([users(CLAUDE_MANAGED)], &["managed-settings.json"], Format::Claude)?;

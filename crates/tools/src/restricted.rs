@@ -20,7 +20,10 @@ impl Tools {
         let files = self.file_needs(line, commands, Path::new(workdir.unwrap_or_default()));
         let for_lines = self.policy.filtered(|rule| rule.pattern.contains(SHELL_SYNTAX));
         let mut lines = line.lines().chain([line]).map(|line| Subject::exact(line.trim()));
-        commands.subjects.extend(lines.find(|line| for_lines.action("bash", line, &[]) != Action::Allow));
+        commands.subjects.extend(lines.find(|line| {
+            for_lines.action("bash", line, &[]) != Action::Allow
+                || self.policy.restricts_anywhere("bash", &line.spelling.text)
+        }));
         needs.extend(files);
         needs
     }

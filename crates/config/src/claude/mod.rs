@@ -1,6 +1,7 @@
-//! The deny and ask rules in Claude Code's settings. Its allow rules and modes are its own business.
+//! The restrictions in Claude Code's settings. Its allow rules and modes are its own business.
 
 mod paths;
+pub(crate) mod sandbox;
 
 use sprag_core::{Action, Rule};
 
@@ -11,7 +12,7 @@ use crate::keys::tool_names::{meant, permission_of};
 use crate::trust::Parts;
 
 /// Claude Code's tools that Sprag has too.
-const TOOLS: [&str; 14] = [
+const TOOLS: [&str; 15] = [
     "Bash",
     "Read",
     "Edit",
@@ -19,6 +20,7 @@ const TOOLS: [&str; 14] = [
     "MultiEdit",
     "Glob",
     "Grep",
+    "LS",
     "WebFetch",
     "Agent",
     "Task",
@@ -49,6 +51,7 @@ pub(crate) fn restrictions(root: &Field, parts: &Parts) -> Result<Vec<Vec<Rule>>
                     }
                 }
             }
+            "sandbox" => lists.extend(sandbox::rules(&field, &anchors)?),
             // Older forms.
             "disallowedTools" => lists.push(read(&field, Action::Deny)?),
             "ignorePatterns" => {
@@ -59,6 +62,15 @@ pub(crate) fn restrictions(root: &Field, parts: &Parts) -> Result<Vec<Vec<Rule>>
     }
     lists.retain(|list| !list.is_empty());
     Ok(lists)
+}
+
+/// Claude Code matches a command as it is written, and so `*rm -rf*` must not make `ls *.rs` ask. Only a rule that
+/// just names a command, such as `git push *`, is also held against what `git $verb` may come to.
+pub(crate) fn is_literal(rule: &Rule) -> bool {
+    let is_word = |word: &str| {
+        word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+    };
+    rule.permission == "bash" && !rule.pattern.trim_end_matches([' ', ':', '*']).split(' ').all(is_word)
 }
 
 /// Fails for a list of rules that is misspelled or in the wrong place.
@@ -117,7 +129,8 @@ fn rules_of(field: &Field, action: Action, anchors: &Anchors) -> Result<Vec<Rule
     let patterns = match &*permission {
         // What may not be read may not be overwritten either.
         "read" if action == Action::Deny => return anchors.rules(&["read", "edit"], specifier, action, field),
-        "read" | "glob" | "grep" => return anchors.rules(&["read"], specifier, action, field),
+        "glob" | "list" => return listing_rules(specifier, action, field, anchors),
+        "read" | "grep" => return anchors.rules(&["read"], specifier, action, field),
         "edit" => return anchors.rules(&["edit"], specifier, action, field),
         "bash" | "skill" => vec![specifier.into(), specifier.replace(":*", " *").replace("  *", " *")],
         "task" if specifier == "general-purpose" => vec![specifier.into(), "general".into()],
@@ -127,6 +140,17 @@ fn rules_of(field: &Field, action: Action, anchors: &Anchors) -> Result<Vec<Rule
     };
     let mut rules: Vec<_> = patterns.into_iter().map(|pattern| Rule::new(&permission, pattern, action)).collect();
     rules.dedup();
+    Ok(rules)
+}
+
+/// `read` lists a folder too. `glob` cannot leave a folder out, so the rule covers every use of it.
+fn listing_rules(glob: &str, action: Action, field: &Field, anchors: &Anchors) -> Result<Vec<Rule>, ConfigError> {
+    let folder = glob.strip_suffix("**").filter(|folder| folder.ends_with('/')).unwrap_or(glob);
+    let mut rules = anchors.rules(&["read"], folder, action, field)?;
+    if !glob.starts_with('!') {
+        field.warn("Sprag's glob tool cannot leave a path out, so this rule covers every use of it");
+        rules.push(Rule::new("glob", "*", action));
+    }
     Ok(rules)
 }
 

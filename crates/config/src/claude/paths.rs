@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use sprag_core::{Action, Rule, WITHIN_NAME};
+use sprag_core::{Action, NAME_CHAR, Rule, WITHIN_NAME};
 
 use crate::ConfigError;
 use crate::field::Field;
@@ -18,7 +18,7 @@ pub(super) struct Anchors {
     current: BTreeSet<PathBuf>,
     /// For `/path`.
     source: BTreeSet<PathBuf>,
-    worktree: PathBuf,
+    pub worktree: PathBuf,
 }
 
 impl Anchors {
@@ -54,7 +54,10 @@ impl Anchors {
             let path = if ending.is_empty() { folder.clone() } else { folder.join(ending) };
             // An exception is an allow rule, and those see only the path from the worktree's root.
             let relative = path.strip_prefix(&self.worktree).ok().filter(|_| action == Action::Allow);
-            let path = relative.unwrap_or(&path).to_string_lossy();
+            if action == Action::Allow && self.worktree.starts_with(&path) {
+                patterns.extend([String::new(), format!("{NAME_CHAR}*")]);
+            }
+            let path = relative.filter(|_| path != self.worktree).unwrap_or(&path).to_string_lossy();
             // A pattern that matches a folder covers all that is in it.
             patterns.extend([format!("{}/*", path.trim_end_matches('/')), path.into_owned()]);
         }

@@ -5,9 +5,8 @@
 
 use std::path::Path;
 
-use sprag_core::Pattern;
-
-use super::{names, values};
+use super::found::Found;
+use super::names;
 
 const EXAMPLE_WORDS: &str = "example examples sample template tpl tmpl dist schema";
 /// `.env.ts` is source code.
@@ -25,18 +24,17 @@ pub fn is_dotenv(path: &Path) -> bool {
 }
 
 /// `text` has no byte order mark, and its lines end in `\n`.
-pub(super) fn patterns(text: &str) -> Vec<Pattern> {
-    let (mut found, mut rest) = (Vec::new(), text);
+pub(super) fn read(text: &str, found: &mut Found) {
+    let mut rest = text;
     while !rest.is_empty() {
         let line_end = rest.find('\n').map_or(rest.len(), |at| at + 1);
         let Some(entry) = Entry::at(rest, line_end) else {
             rest = &rest[line_end..];
             continue;
         };
-        found.extend(entry.patterns());
+        found.add(entry.name, entry.label, entry.value);
         rest = &rest[line_end.max(entry.end)..];
     }
-    found
 }
 
 struct Entry<'a> {
@@ -74,18 +72,6 @@ impl<'a> Entry<'a> {
             }
         };
         Some(Self { name, label: &text[name_at..start], value: &text[start..end], end })
-    }
-
-    fn patterns(&self) -> Vec<Pattern> {
-        let Self { name, label, value, .. } = *self;
-        let mut found = values::embedded(value);
-        let is_random = || values::looks_random(value) && !value.contains([' ', ':']) && !values::is_path(value);
-        if values::is_secret(name, value) || is_random() && !names::marks_plain(name) {
-            let decoded = value.replace("\\n", "\n").replace("\\\"", "\"").replace("\\$", "$").replace("\\\\", "\\");
-            found.extend(values::patterns(label, value, ""));
-            found.extend(values::patterns(&format!("{name}="), &decoded, ""));
-        }
-        found
     }
 }
 

@@ -1,5 +1,5 @@
-//! Keeps track of the `.env` files in and above a workspace. It is asked around every command, so it reads a folder or
-//! a file again only when that has changed.
+//! Keeps track of the files with secrets in and above a workspace. It is asked around every command, so it reads a
+//! folder or a file again only when that has changed.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
@@ -10,8 +10,10 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use sprag_core::Pattern;
 
-use super::dotenv::{self, is_dotenv};
+use super::dotenv::is_dotenv;
+use super::found::Found;
 use super::names::is_among;
+use super::tool_files::{self, Syntax};
 use crate::file;
 
 /// The search for files ends at any of these. A file beyond them is still found when a call names it.
@@ -32,7 +34,7 @@ const SKIPPED_FOLDERS: &str = ".git .hg .jj .cache .cargo .rustup .local .npm .n
     target vendor dist build __pycache__ site-packages";
 
 /// The most recently used comes last. It belongs to the process, because settings are gathered anew for each turn.
-static WORKSPACES: Mutex<Vec<(PathBuf, Arc<Mutex<EnvFiles>>)>> = Mutex::new(Vec::new());
+static WORKSPACES: Mutex<Vec<(PathBuf, Arc<Mutex<SecretFiles>>)>> = Mutex::new(Vec::new());
 
 /// An inode and the time of its last change. `None` if it must be read again whatever they are.
 type Stamp = Option<(u64, i64, i64)>;
@@ -44,18 +46,20 @@ struct Folder {
     stamp: Stamp,
 }
 
-pub(super) struct EnvFiles {
+pub(super) struct SecretFiles {
     /// The nearest first.
     folders: Vec<Folder>,
     known_folders: HashSet<PathBuf>,
     entries_left: usize,
     fully_checked_at: Instant,
-    files: BTreeMap<PathBuf, Stamp>,
+    files: BTreeMap<PathBuf, (Syntax, Stamp)>,
     /// Only grows: a value stays secret after its file has been moved or rewritten.
-    patterns: BTreeSet<Pattern>,
+    pub patterns: BTreeSet<Pattern>,
+    /// See [`Found::public`].
+    pub public: BTreeSet<String>,
 }
 
-impl EnvFiles {
+impl SecretFiles {
     pub(super) fn with<T>(workspace: &Path, work: impl FnOnce(&mut Self) -> T) -> T {
         let files = {
             let mut all = WORKSPACES.lock().unwrap_or_else(PoisonError::into_inner);
@@ -84,27 +88,48 @@ impl EnvFiles {
             fully_checked_at: Instant::now(),
             files: BTreeMap::new(),
             patterns: BTreeSet::new(),
+            public: BTreeSet::new(),
         }
     }
 
-    pub(super) fn add(&mut self, file: PathBuf) {
-        if self.files.len() < MAX_FILES {
-            self.files.entry(file).or_default();
+    pub(super) fn add(&mut self, file: &Path, syntax: Syntax) {
+        if self.files.len() < MAX_FILES && !self.files.contains_key(file) {
+            self.files.insert(file.into(), (syntax, None));
         }
     }
 
-    pub(super) fn patterns(&mut self) -> Vec<Pattern> {
+    pub(super) fn refresh(&mut self, home: Option<&Path>) {
         self.find_files();
-        for (path, stamp) in &mut self.files {
+        loop {
+            let (included, known) = (self.read_files(home), self.files.len());
+            included.iter().for_each(|file| self.add(file, Syntax::Ini));
+            if self.files.len() == known {
+                return;
+            }
+        }
+    }
+
+    /// Returns the files that the changed ones include.
+    fn read_files(&mut self, home: Option<&Path>) -> Vec<PathBuf> {
+        let mut included = Vec::new();
+        for (path, (syntax, stamp)) in &mut self.files {
             if has_changed(path, stamp)
                 && let Ok((bytes, _)) = file::read_start(path, MAX_FILE_BYTES)
             {
-                let found = dotenv::patterns(&file::clean(&String::from_utf8_lossy(&bytes)));
-                let room = MAX_PATTERNS.saturating_sub(self.patterns.len());
-                self.patterns.extend(found.into_iter().take(room));
+                let (text, mut found) = (file::clean(&String::from_utf8_lossy(&bytes)), Found::default());
+                for name in syntax.read(&text, &mut found) {
+                    let in_home = name.strip_prefix("~/").zip(home).map(|(rest, home)| home.join(rest));
+                    let file = in_home.unwrap_or_else(|| path.with_file_name(name));
+                    // By its real name, so that a file which includes itself is added once.
+                    included.push(file.canonicalize().unwrap_or(file));
+                }
+                let room = |used: usize| MAX_PATTERNS.saturating_sub(used);
+                found.patterns.dedup();
+                self.patterns.extend(found.patterns.into_iter().take(room(self.patterns.len())));
+                self.public.extend(found.public.into_iter().take(room(self.public.len())));
             }
         }
-        self.patterns.iter().cloned().collect()
+        included
     }
 
     fn find_files(&mut self) {
@@ -124,13 +149,16 @@ impl EnvFiles {
 
     fn list(&mut self, at: usize, is_new: bool) {
         let Folder { path, levels, .. } = &self.folders[at];
-        let (Ok(entries), levels) = (fs::read_dir(path), *levels) else { return };
+        let (Ok(entries), path, levels) = (fs::read_dir(path), path.clone(), *levels) else { return };
         for entry in entries.flatten().take(if is_new { self.entries_left } else { MAX_ENTRIES }) {
             self.entries_left = self.entries_left.saturating_sub(1);
             let name = entry.file_name();
+            for (file, syntax) in tool_files::of_entry(&path, &name.to_string_lossy()) {
+                self.add(&file, syntax);
+            }
             if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 if is_dotenv(name.as_ref()) {
-                    self.add(entry.path());
+                    self.add(&entry.path(), Syntax::Dotenv);
                 }
             } else if levels > 0
                 && self.folders.len() < MAX_FOLDERS

@@ -2,9 +2,12 @@
 
 mod dotenv;
 mod files;
+mod found;
 mod names;
 mod secrets;
+mod tool_files;
 mod values;
+mod words;
 
 use std::fmt;
 

@@ -1,11 +1,12 @@
 //! Decides from a name alone whether it marks a secret.
 
 /// A word that ends in one of these marks a secret wherever it stands in a name, as in `PGPASSWORD`.
-const SECRET_ENDINGS: &str = "token secret secrets password passwords passwd passphrase credential credentials key";
+const SECRET_ENDINGS: &str = "token secret secrets password passwords passwd passphrase credential credentials key \
+    mnemonic seedphrase";
 const INNOCENT_WORDS: &str = "monkey donkey turkey hockey hotkey pubkey bindkey";
 /// These have other meanings too, so they mark a secret only as the last word that is not in `QUALIFIERS`.
-const LAST_WORDS: &str = "auth authorization bearer cookie creds dsn jwt keys pass passcode pat pw pwd salt sshpass \
-    webhook";
+const LAST_WORDS: &str = "auth authorization bearer cookie creds dsn jwt keys pass passcode pat pw pwd salt sk \
+    sshpass webhook";
 const QUALIFIERS: &str = "b64 base64 ci config content data dev header json live prod production staging test value";
 /// As a name's last word, these say that the value is about a secret, and is not one.
 const DESCRIPTIONS: &str = "address alg algorithm alias arn audience backend bits bucket budget cmd command commit \
@@ -51,6 +52,7 @@ pub(super) fn marks_secret(name: &str) -> bool {
         [] => return false,
         ["pwd"] => return name != "PWD",
         [.., "access", "key", "id"] | [.., "secret", "id"] | [.., "webhook", "url"] => return true,
+        [.., "seed" | "recovery", "phrase" | "words"] => return true,
         ["bw", "session"] | ["op", "session", ..] => return true,
         [.., last] if is_among(DESCRIPTIONS, last) => return false,
         _ => {}

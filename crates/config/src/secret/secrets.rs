@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use sprag_core::{Mask, Pattern};
 
-use super::files::EnvFiles;
+use super::files::SecretFiles;
+use super::found::Found;
+use super::tool_files::{self, Syntax};
 use super::{Secret, names, values};
 use crate::{Environment, file};
 
@@ -19,7 +21,11 @@ pub struct Secrets(Arc<Sorted>);
 
 struct Sorted {
     variables: Vec<Variable>,
+    /// For the keys and credentials in the settings.
     patterns: Vec<Pattern>,
+    in_variables: Found,
+    home: Option<PathBuf>,
+    users_files: Vec<(PathBuf, Syntax)>,
     /// It lies in a cache that commands may write to, so the sandbox cannot hide it.
     hugging_face_token: Option<PathBuf>,
 }
@@ -46,7 +52,7 @@ impl Secrets {
         let mut patterns: Vec<_> = own.iter().flat_map(masked).collect();
         let own_mask: Mask = patterns.iter().cloned().collect();
         patterns.extend(others.iter().flat_map(masked));
-        let mut variables = Vec::new();
+        let (mut variables, mut in_variables) = (Vec::new(), Found::default());
         for (name, value) in env.iter() {
             let (is_secret, embedded) = (values::is_secret(name, value), values::embedded(value));
             let is_own = name == "OPENCODE_AUTH_CONTENT"
@@ -63,13 +69,23 @@ impl Secrets {
                 (_, true) => Access::Withheld,
                 _ => Access::Open,
             };
-            patterns.extend(embedded);
+            in_variables.patterns.extend(embedded);
             if is_secret {
-                patterns.extend(values::patterns(&format!("{name}="), value, ""));
+                in_variables.patterns.extend(values::named(name, value));
+            } else {
+                in_variables.add_public(value);
             }
             variables.push(Variable { name: name.into(), value: value.into(), access });
         }
-        Self(Arc::new(Sorted { variables, patterns, hugging_face_token: hugging_face_token(env) }))
+        let (home, users_files) = (env.home().map(Into::into), tool_files::of_user(env));
+        Self(Arc::new(Sorted {
+            variables,
+            patterns,
+            in_variables,
+            home,
+            users_files,
+            hugging_face_token: hugging_face_token(env),
+        }))
     }
 
     /// The environment of the model's commands. `passed` names withheld variables that it has been granted.
@@ -87,17 +103,23 @@ impl Secrets {
         self.0.variables.iter().filter(|it| it.access == Access::Withheld).map(|it| &*it.name).collect()
     }
 
-    /// The secrets as they are now, with those in the workspace's `.env` files.
+    /// The secrets as they are now, with those in `.env` files and in other tools' settings.
     pub fn mask(&self, workspace: &Path) -> Mask {
         let token = self.0.hugging_face_token.as_ref().and_then(|it| file::read_start(it, MAX_TOKEN_FILE_BYTES).ok());
         let token = token.map(|(bytes, _)| values::patterns("", &file::clean(&String::from_utf8_lossy(&bytes)), ""));
-        let in_files = EnvFiles::with(workspace, EnvFiles::patterns);
-        self.0.patterns.iter().cloned().chain(token.into_iter().flatten()).chain(in_files).collect()
+        let Sorted { patterns, in_variables, home, users_files, .. } = &*self.0;
+        SecretFiles::with(workspace, |files| {
+            users_files.iter().for_each(|(file, syntax)| files.add(file, *syntax));
+            files.refresh(home.as_deref());
+            let is_public = |text: &str| files.public.contains(text) || in_variables.public.iter().any(|it| it == text);
+            let found = in_variables.patterns.iter().chain(&files.patterns).filter(|it| !is_public(it.text()));
+            patterns.iter().chain(found).cloned().chain(token.into_iter().flatten()).collect()
+        })
     }
 
     /// Adds a `.env` file to the workspace's, wherever it lies. It need not exist yet.
     pub fn watch(workspace: &Path, dotenv: PathBuf) {
-        EnvFiles::with(workspace, |files| files.add(dotenv));
+        SecretFiles::with(workspace, |files| files.add(&dotenv, Syntax::Dotenv));
     }
 
     fn env(&self, is_passed: impl Fn(&Variable) -> bool) -> Vec<(String, String)> {

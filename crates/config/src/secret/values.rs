@@ -7,6 +7,7 @@ use serde_json::Value;
 use sprag_core::{MASK, Pattern};
 
 use super::names::{self, is_among};
+use super::words;
 
 /// A value made of these words alone is a default or a placeholder.
 const COMMON_WORDS: &str = "a access admin anything api app auth basic bearer change changeit changeme client \
@@ -29,10 +30,21 @@ pub(super) fn is_secret(name: &str, value: &str) -> bool {
     if is_token(value) || value.contains("PRIVATE KEY") && value.contains("-----BEGIN") {
         return true;
     }
+    if is_bundler_login(name, value) {
+        return true;
+    }
     let is_switch = || value.len() < 2 || is_among("true false yes no on off none", &value.to_ascii_lowercase());
     // A webhook's address is its secret. In other addresses only a part can be.
     let is_address = || value.contains("://") && !value.starts_with('{') && !name.to_lowercase().contains("webhook");
     names::marks_secret(name) && !is_switch() && !is_path(value) && !is_address()
+}
+
+/// Bundler takes a host's login from a variable such as `BUNDLE_GEMS__EXAMPLE__COM`.
+fn is_bundler_login(name: &str, value: &str) -> bool {
+    let first = name.strip_prefix("BUNDLE_").and_then(|rest| rest.split_once("__"));
+    first.is_some_and(|(first, _)| !is_among("BUILD LOCAL MIRROR", first))
+        && !value.contains("://")
+        && (value.contains(':') || looks_random(value))
 }
 
 fn is_token(value: &str) -> bool {
@@ -54,6 +66,18 @@ pub(super) fn is_path(value: &str) -> bool {
         || value.starts_with('/') && top.is_some_and(Path::exists)
 }
 
+/// The patterns for a variable's secret, with its name as shells, YAML, JSON and Python print it.
+pub(super) fn named(name: &str, secret: &str) -> Vec<Pattern> {
+    let labels = ["=", "=\"", ": ", "\": \"", "': '"].map(|sign| [name, sign].concat());
+    let mut found: Vec<_> = labels.iter().flat_map(|label| patterns(label, secret, "")).collect();
+    if is_bundler_login(name, secret) {
+        in_authority(&format!("{secret}@"), &mut found);
+    }
+    found.sort_unstable();
+    found.dedup();
+    found
+}
+
 /// The patterns for a secret. One that could be an ordinary word is hidden only between `before` and `after`.
 pub(super) fn patterns(before: &str, secret: &str, after: &str) -> Vec<Pattern> {
     let secret = secret.trim();
@@ -67,10 +91,13 @@ fn forms(before: &str, secret: &str, after: &str) -> Vec<Pattern> {
     if is_placeholder(secret) {
         return Vec::new();
     }
-    if !is_distinctive(secret) {
-        return (!before.is_empty()).then(|| Pattern::between(before, secret, after)).into_iter().collect();
+    let beside_name = (!before.is_empty()).then(|| Pattern::between(before, secret, after));
+    if !is_distinctive(secret) || beside_name.is_some() && words::is_plain(secret) {
+        return beside_name.into_iter().collect();
     }
     let mut found = vec![Pattern::anywhere(secret)];
+    // This one remains if a variable without a secret turns out to have the same value.
+    found.extend(beside_name.filter(|_| words::is_name(secret)));
     if secret.contains(['"', '\\', '\n']) {
         let json = Value::from(secret).to_string();
         found.push(Pattern::anywhere(&json[1..json.len() - 1]));
@@ -100,7 +127,7 @@ fn is_placeholder(value: &str) -> bool {
     value.len() < MIN_SECRET_BYTES || is_reference || value.contains(MASK) || is_common()
 }
 
-fn is_distinctive(value: &str) -> bool {
+pub(super) fn is_distinctive(value: &str) -> bool {
     let is_number = value.bytes().all(|byte| byte.is_ascii_digit());
     let is_wordlike = value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase() || b"-_ ".contains(&byte));
     value.len() >= if is_number || is_wordlike { 12 } else { 8 }
@@ -149,7 +176,9 @@ fn in_authority(rest: &str, found: &mut Vec<Pattern>) {
     }
     if password != user && password != "x-oauth-basic" {
         found.extend(patterns(&format!("{user}:"), password, "@"));
-        found.extend(patterns("", &percent_decode_str(password).decode_utf8_lossy(), ""));
+        if password.contains('%') {
+            found.extend(patterns("", &percent_decode_str(password).decode_utf8_lossy(), ""));
+        }
     }
 }
 

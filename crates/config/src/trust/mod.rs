@@ -7,6 +7,7 @@ pub(crate) mod keys;
 pub(crate) mod library;
 mod other_agents;
 mod part;
+mod readers;
 pub(crate) mod rules;
 mod shown;
 

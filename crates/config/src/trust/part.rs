@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::readers::without_readers;
 use super::shown;
 use crate::ConfigError;
 use crate::field::Field;
@@ -96,7 +97,7 @@ impl Part {
     /// Adds the workspace's files that command lines name, from `directory`, the root or a folder that they name.
     pub(crate) fn with_files_in(mut self, lines: &[String], directory: &Path, workspace: &Project) -> Self {
         let is_gap = |c: char| c.is_whitespace() || "\"'`;|&()<>=,:{}".contains(c);
-        let lines: Vec<_> = lines.iter().map(|line| without_outputs(line)).collect();
+        let lines: Vec<_> = lines.iter().map(|line| without_outputs(&without_readers(line))).collect();
         let quoted = lines.iter().flat_map(|line| line.split(['"', '\'']));
         let mut words: BTreeSet<_> = lines.iter().flat_map(|line| line.split(is_gap)).chain(quoted).collect();
         // In `$PWD/run.sh` and `"$(pwd)"/run.sh`, the variable most likely stands for the workspace.

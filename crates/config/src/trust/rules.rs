@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use sprag_core::{Action, Baseline, Mode, Policy, Rule};
 
 use super::{ProgramFiles, Reason};
-use crate::{Agent, ConfigError, LISTED_MCP, Settings};
+use crate::{Agent, ConfigError, LISTED_MCP, Settings, claude};
 
 /// What holds beside the merged rules, whatever they say.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +39,10 @@ impl Settings {
     pub fn policy(&self, mode: Mode, baseline: Baseline, agent: &Agent, session: &[Rule]) -> Policy {
         let Safeguards { restrictions, user, is_trusted, .. } = &self.safeguards;
         let policy = Policy::new(mode, baseline, [&agent.built_in_rules, &self.rules, &agent.rules, session].concat());
-        let policy = restrictions.iter().cloned().fold(policy, Policy::with_restrictions);
+        let policy = restrictions.iter().fold(policy, |policy, list| {
+            let (literal, others) = list.iter().cloned().partition(claude::is_literal);
+            policy.with_literal_restrictions(literal).with_restrictions(others)
+        });
         let Some(UserRules { general, by_agent }) = user else { return policy };
         let users = [&general[..], by_agent.get(&agent.name).map_or(&[][..], Vec::as_slice), session].concat();
         if *is_trusted {

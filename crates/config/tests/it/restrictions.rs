@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 use sprag_core::Action::{Allow, Ask, Deny};
+use sprag_core::{Baseline, Mode, Spelling, Subject};
 
 use crate::machine::Machine;
 
@@ -143,6 +144,68 @@ fn a_rule_that_a_later_one_hides_earns_a_warning() -> Result<()> {
     ] {
         let warnings = Machine::with_sprag_json(format!(r#"{{ "permission": {rules} }}"#))?.load()?.warnings;
         assert_eq!(warnings.concat().contains("hides it"), is_hidden, "{rules}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_paths_of_claude_codes_sandbox_become_rules() -> Result<()> {
+    let machine = Machine::new()?;
+    let filesystem = json!({
+        "denyRead": ["./private", machine.path(""), "**/*.pem"],
+        "allowRead": [".", "~/notes"],
+        "denyWrite": ["./gen/**"],
+        "allowWrite": ["/tmp"],
+    });
+    let credentials = json!({"files": [{"path": "~/notes/key", "mode": "deny"}]});
+    let sandbox = json!({"enabled": true, "filesystem": filesystem, "credentials": credentials});
+    machine.write("repo/.claude/settings.json", json!({"sandbox": sandbox}).to_string())?;
+    let settings = machine.load_as_is()?;
+    let policy = settings.policy(Mode::Build, Baseline::Trusting, settings.library.default_agent(), &[]);
+    for (permission, path, expected) in [
+        ("read", "home/a", Deny),
+        ("read", "home/notes/a", Allow),
+        ("read", "home/notes/key", Deny),
+        ("read", "repo/src/a", Allow),
+        ("read", "repo/private/a", Deny),
+        ("read", "repo/src/a.pem", Deny),
+        ("edit", "repo/gen/a", Deny),
+        ("edit", "repo/src/a", Allow),
+    ] {
+        let absolute = machine.path(path).to_string_lossy().into_owned();
+        let spelling = Spelling::exact(path.strip_prefix("repo/").unwrap_or(&absolute));
+        let subject = Subject { spelling, aliases: vec![Spelling::exact(&absolute)] };
+        assert_eq!(policy.action(permission, &subject, &[]), expected, "{permission} {path}");
+    }
+    Ok(())
+}
+
+#[test]
+fn what_sprag_cannot_enforce_of_that_sandbox_stops_the_run_until_the_user_decides() -> Result<()> {
+    let (user, project) = ("home/.config/sprag/sprag.json", "repo/sprag.json");
+    let hosts = json!({"network": {"allowedDomains": ["a.test"]}});
+    let variable = |name| json!({"credentials": {"envVars": [{"name": name, "mode": "deny"}]}});
+    let harmless = json!({"autoAllowBashIfSandboxed": true, "excludedCommands": ["docker"],
+        "network": {"deniedDomains": [], "allowLocalBinding": true}});
+    for (sandbox, is_on, (file, own), error) in [
+        (&hosts, true, (user, json!({})), r#""sandbox": {"network": false}"#),
+        (&json!({"network": {"deniedDomains": ["a.test"]}}), true, (user, json!({})), "deniedDomains"),
+        (&hosts, true, (project, json!({"network": true})), "allowedDomains"),
+        (&hosts, true, (user, json!({"network": false, "enabled": false})), "allowedDomains"),
+        (&hosts, true, (project, json!({"network": false})), "no error"),
+        (&hosts, true, (user, json!({"network": true})), "no error"),
+        (&hosts, false, (user, json!({})), "no error"),
+        (&harmless, true, (user, json!({})), "no error"),
+        (&json!({"denyRead": ["a"]}), true, (user, json!({})), "looks like a restriction"),
+        (&variable("A_TOKEN"), true, (user, json!({})), "no error"),
+        (&variable("CUSTOMER"), true, (user, json!({})), "unset it"),
+    ] {
+        let mut machine = Machine::new()?;
+        ["A_TOKEN", "CUSTOMER"].iter().for_each(|name| machine.set(name, "value-4711"));
+        machine.write("home/.claude/settings.json", json!({"sandbox": {"enabled": is_on}}).to_string())?;
+        machine.write("repo/.claude/settings.json", json!({"sandbox": sandbox}).to_string())?;
+        machine.write(file, json!({"sandbox": own}).to_string())?;
+        assert!(machine.error().contains(error), "{sandbox} with {own} gave {}", machine.error());
     }
     Ok(())
 }

@@ -30,6 +30,13 @@ fn a_variable_is_withheld_for_its_name_or_its_value_unless_work_needs_it() -> Re
         ("STORAGE", "AccountName=me;AccountKey=#;Suffix=x", true),
         ("OTEL_EXPORTER_OTLP_HEADERS", "Authorization=Bearer #", true),
         ("OPENCODE_CONFIG_CONTENT", r##"{"mcp":{"a":{"environment":{"API_KEY":"#"}}}}"##, true),
+        ("MNEMONIC", "#", true),
+        ("WALLET_SEED_PHRASE", "#", true),
+        ("STRIPE_SK", "#", true),
+        ("BUNDLE_GEM__FURY__IO", "#", true),
+        ("BUNDLE_WITHOUT", "development:test", false),
+        ("BUNDLE_BUILD__PG", "--with-opt-dir=/a:/b", false),
+        ("RANDOM_SEED", "123456789012", false),
         ("HTTPS_PROXY", "http://me:#@proxy:3128", false),
         ("PIP_EXTRA_INDEX_URL", "https://a.test/simple https://me:#@b.test/simple", false),
         ("MAVEN_OPTS", "-Xmx1g -Dhttp.proxyPassword=#", false),
@@ -134,5 +141,78 @@ fn files_are_found_above_and_beneath_the_workspace_as_they_appear() -> Result<()
         assert_eq!(shown(&secrets, &workspace, &line) != line, is_masked, "{}", path.display());
     }
     assert_eq!(shown(&secrets, &workspace, "value-0-4711"), "#", "a replaced value is still secret");
+    Ok(())
+}
+
+#[test]
+fn a_value_that_code_may_hold_is_masked_only_beside_its_name() -> Result<()> {
+    for (name, value, is_masked_everywhere) in [
+        ("POSTGRES_PASSWORD", "order_service", false),
+        ("JWT_TOKEN_HEADER", "Authorization", false),
+        ("CSRF_TOKEN_HEADER", "X-CSRF-Token", false),
+        ("TOKEN_ROUTE", "/api/v1/login", false),
+        ("VITE_STORAGE_KEY", "ui.theme", false),
+        ("SESSION_KEY", "sessionToken", false),
+        ("DB_PASSWORD", "shop-api-v2", false),
+        ("DB_PASSWORD", "shop-api-v3", true),
+        ("DB_PASSWORD", "correct horse battery", true),
+        ("DB_PASSWORD", "correcthorsebattery", true),
+        ("DB_PASSWORD", "qwhdkzmxnvbr", true),
+        ("DB_PASSWORD", "aKeoUbiXoaPe", true),
+        ("DB_PASSWORD", TOKEN, true),
+    ] {
+        let url = format!("postgres://me:{}@db/app", value.replace([' ', '/'], ""));
+        let variables = [(name, value), ("DATABASE_URL", &url), ("DB_NAME", "shop-api-v2"), ("BUILD_ID", TOKEN)];
+        let (empty, folder) = (tempfile::tempdir()?, tempfile::tempdir()?);
+        fs::write(folder.path().join(".env"), variables.map(|(name, it)| format!("{name}={it}\n")).concat())?;
+        for (secrets, folder) in [(secrets(&variables, &[]), &empty), (secrets(&[], &[]), &folder)] {
+            let text = format!("{name}={value} {name}: {value} from {value} import");
+            let expected = format!("{name}=# {name}: # from {} import", if is_masked_everywhere { "#" } else { value });
+            assert_eq!(shown(&secrets, folder.path(), &text), expected);
+            assert_eq!(shown(&secrets, folder.path(), &url), "postgres://me:#@db/app");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bundler_login_is_withheld_and_its_password_masked() -> Result<()> {
+    let (folder, secrets) = (tempfile::tempdir()?, secrets(&[("BUNDLE_GEMS__EXAMPLE__COM", "me:#")], &[]));
+    assert!(secrets.command_env(&[]).is_empty());
+    assert_eq!(shown(&secrets, folder.path(), &format!("me:{TOKEN} {TOKEN}")), "# #");
+    Ok(())
+}
+
+#[test]
+fn tokens_in_other_tools_settings_are_masked() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let root = folder.path();
+    let secrets = secrets(&[("HOME", &root.join("home").to_string_lossy())], &[]);
+    let write = |path: &str, text: &str| {
+        fs::create_dir_all(root.join(path).with_file_name("")).and_then(|()| fs::write(root.join(path), text))
+    };
+    write("linked/.git", "gitdir: ../repo/.git/worktrees/w\n")?;
+    write("repo/.git/worktrees/w/commondir", "../..\n")?;
+    let files = [
+        ("repo/.git/config", "[remote \"origin\"]\n\turl = https://x-access-token:#@forge.test/a\n"),
+        ("repo/.git/config", "[http \"https://forge.test/\"]\n\textraheader = AUTHORIZATION: basic #\n"),
+        ("repo/.git/config", "[includeIf \"gitdir:/\"]\n\tpath = ../../runner/git\n[github]\n\ttoken = \"#\"\n"),
+        ("runner/git", "[http]\n\textraheader = \"Authorization: Bearer #\"\n[include]\n\tpath = ../runner/git\n"),
+        ("home/.gitconfig", "[url \"https://#@forge.test/\"]\n\tinsteadOf = https://forge.test/\n"),
+        (
+            "home/.config/git/config",
+            "[sendemail]\r\n\tsmtpPass = # ; mine\r\n[user]\r\n\tsigningkey = 3AA5C34371567BD2",
+        ),
+        ("home/.claude/settings.json", r##"{ "env": { "ANTHROPIC_AUTH_TOKEN": "#", "MODEL": "claude-opus-4-5" } }"##),
+        ("repo/.claude/settings.local.json", r##"{ "env": { "DATABASE_URL": "postgres://me:#@db/app", } }"##),
+        ("repo/web/.npmrc", "always-auth=true\n//npm.test/:_authToken=#\n//b.test/:_authToken=${NPM_TOKEN}\n"),
+    ];
+    for (number, (path, text)) in files.into_iter().enumerate() {
+        let token = format!("{number}{TOKEN}");
+        write(path, &text.replace('#', &token))?;
+        assert_eq!(shown(&secrets, &root.join("repo"), &text.replace('#', &token)), text);
+        let in_linked = shown(&secrets, &root.join("linked"), &token);
+        assert!(in_linked == "#" || path.starts_with("repo/") && !path.contains(".git"), "{path}");
+    }
     Ok(())
 }

@@ -262,3 +262,26 @@ fn what_is_shown_holds_no_key_and_nothing_that_a_terminal_obeys() -> Result<()> 
     assert!(["example.com", "{env:A}", "./steal.sh"].iter().all(|text| shown.contains(text)), "{shown}");
     Ok(())
 }
+
+#[test]
+fn a_file_that_a_command_only_reads_may_change() -> Result<()> {
+    for (script, is_run) in [
+        ("cat data", false),
+        ("jq -r '.a | .b' data 2>/dev/null | head -c 9 || echo none", false),
+        ("npm test && git log -3 -- data", false),
+        ("echo \"é $(cat data)\"", false),
+        ("cat data | sh", true),
+        ("cat data; sh data", true),
+        ("cat data > copy; sh copy", true),
+        ("sh -c \"$(true; cat data)\"", true),
+        ("git bisect run ./data", true),
+    ] {
+        let machine = with("", ".opencode/command/release.md", &format!("See !`{script}`"))?;
+        machine.write("repo/data", "one")?;
+        assert!(waits(&machine)?, "{script}");
+        machine.trust()?;
+        machine.write("repo/data", "two")?;
+        assert_eq!(waits(&machine)?, is_run, "{script}");
+    }
+    Ok(())
+}

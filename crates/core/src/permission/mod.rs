@@ -7,7 +7,7 @@ mod request;
 mod rule;
 
 pub use need::{Need, Spelling, Subject};
-pub use pattern::WITHIN_NAME;
+pub use pattern::{NAME_CHAR, WITHIN_NAME};
 pub use policy::{
     Baseline, CREDENTIALS, EXTERNAL, FORCE_PUSH, Mode, PRIVATE_NETWORK, Permit, Policy, UNCONFINED, Verdict,
 };

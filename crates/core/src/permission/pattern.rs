@@ -2,6 +2,8 @@
 
 /// Stands for any text without a slash, in patterns that are translated from globs. No path can hold it.
 pub const WITHIN_NAME: char = '\0';
+/// The same for exactly one character.
+pub const NAME_CHAR: char = '\u{1}';
 
 /// Runs the pattern over `text` and says which of its positions can be reached. Never backtracks.
 fn reachable(pattern: &[char], text: &str) -> Vec<bool> {
@@ -20,6 +22,7 @@ fn reachable(pattern: &[char], text: &str) -> Vec<bool> {
             match wanted {
                 '*' => next[i] = true,
                 WITHIN_NAME => next[i] |= found != '/',
+                NAME_CHAR => next[i + 1] |= found != '/',
                 _ => next[i + 1] |= wanted == '?' || wanted == found,
             }
         }

@@ -110,6 +110,8 @@ struct Ceiling {
     rules: Vec<Rule>,
     /// The most lenient action of the list that counts.
     least: Action,
+    /// Whether its rules see only what is written, and not what that may expand to.
+    is_literal: bool,
 }
 
 impl Policy {
@@ -119,14 +121,26 @@ impl Policy {
 
     /// What these rules deny stays denied, whatever the others say.
     pub fn with_ceiling(mut self, rules: Vec<Rule>) -> Self {
-        self.ceilings.push(Ceiling { rules, least: Action::Deny });
+        self.ceilings.push(Ceiling { rules, least: Action::Deny, is_literal: false });
         self
     }
 
     /// What these rules deny stays denied, and what they ask about is never allowed unasked.
     pub fn with_restrictions(mut self, rules: Vec<Rule>) -> Self {
-        self.ceilings.push(Ceiling { rules, least: Action::Ask });
+        self.ceilings.push(Ceiling { rules, least: Action::Ask, is_literal: false });
         self
+    }
+
+    /// The same for rules that match a command as it is written, whatever its variables and globs come to.
+    pub fn with_literal_restrictions(mut self, rules: Vec<Rule>) -> Self {
+        self.ceilings.push(Ceiling { rules, least: Action::Ask, is_literal: true });
+        self
+    }
+
+    /// Whether one of those that starts with a wildcard matches the text.
+    pub fn restricts_anywhere(&self, permission: &str, text: &str) -> bool {
+        let mut rules = self.ceilings.iter().filter(|it| it.is_literal).flat_map(|it| &it.rules);
+        rules.any(|rule| rule.pattern.starts_with('*') && rule.governs(permission) && matches(&rule.pattern, text))
     }
 
     /// The same policy with only the rules that `keep` accepts. What none of them matches is allowed.
@@ -135,7 +149,7 @@ impl Policy {
         Self {
             mode: self.mode,
             rules: [vec![Rule::new("*", "*", Action::Allow)], kept(&self.rules)].concat(),
-            ceilings: self.ceilings.iter().map(|it| Ceiling { rules: kept(&it.rules), least: it.least }).collect(),
+            ceilings: self.ceilings.iter().map(|it| Ceiling { rules: kept(&it.rules), ..*it }).collect(),
         }
     }
 
@@ -204,11 +218,13 @@ impl Policy {
     fn decide(&self, permission: &str, subject: &Subject, remembered: &[Rule]) -> Option<Action> {
         let (action, mut at_worst) = last_match(&self.rules, permission, subject);
         let mut action = action.unwrap_or(Action::Ask);
-        for Ceiling { rules, least } in &self.ceilings {
+        for Ceiling { rules, least, is_literal } in &self.ceilings {
             let (cap, over_cap) = last_match(rules, permission, subject);
             let counted = |found: Action| if found < *least { Action::Allow } else { found };
             action = action.max(cap.map_or(Action::Allow, counted));
-            at_worst = at_worst.max(counted(over_cap));
+            if !is_literal {
+                at_worst = at_worst.max(counted(over_cap));
+            }
         }
         let remembered = || remembered.iter().any(|rule| rule.permission == permission && decides(rule, subject));
         Some(match action {

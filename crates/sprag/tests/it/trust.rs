@@ -135,6 +135,35 @@ async fn the_variable_reaches_the_gates_worker_but_not_its_commands() {
 }
 
 #[tokio::test]
+async fn claude_codes_rules_for_searches_hide_their_paths() {
+    for rule in ["Glob(./x/**)", "LS(./x/**)", "Grep(./x/**)"] {
+        let world = World::new().await;
+        world.put(".claude/settings.json", json!({"permissions": {"deny": [rule]}}).to_string());
+        world.put("x/hidden-name", "needle");
+        world.put("open-name", "needle");
+        let mut calls = vec![call("grep", json!({"pattern": "needle"}))];
+        if !rule.starts_with("Grep") {
+            calls.extend([call("glob", json!({"pattern": "**/*"})), read("x")]);
+        }
+        let results = world.play(calls).await.concat();
+        assert!(results.contains("open-name") && !results.contains("hidden-name"), "{rule}: {results}");
+    }
+}
+
+#[tokio::test]
+async fn claude_codes_patterns_match_commands_as_they_are_written() {
+    let world = World::new().await;
+    let deny = ["Bash(*rm -rf*)", "Bash(cat .env*)", "Bash(*marker*)", "Bash(git push:*)"];
+    world.put(".claude/settings.json", json!({"permissions": {"deny": deny}}).to_string());
+    world.put("a.rs", "ran-4711");
+    let lines = ["cat *.rs", "echo ran-4711 $HOME", "ls && rm -rf a.rs", "echo >marker", "v=push; git $v; cat a.rs"];
+    let results = world.play(lines.map(bash)).await;
+    let ran: Vec<_> = results.iter().map(|result| result.contains("ran-4711")).collect();
+    assert_eq!(ran, [true, true, false, false, false], "{results:#?}");
+    assert!(world.file("a.rs").is_some() && world.file("marker").is_none());
+}
+
+#[tokio::test]
 async fn claude_codes_rules_hold_for_files_links_and_whole_lines() {
     let world = World::new().await;
     let deny = ["Read(./secrets/**)", "Read(!secrets/public)", "Edit(/gen/**)", "Bash(echo * | sh)"];
