@@ -67,7 +67,6 @@ class Load:
     """Every round leaves as many sessions and subscribers as it found, so any growth is the server's."""
 
     def __init__(self, world: World) -> None:
-        # Enough files for the first folder to be watched. The others are walked.
         Project(world, 300)
         self._folders = [world.repo, *(_plain_folder(world.root / f"folder-{n}") for n in range(1, _FOLDERS))]
         self._dice = random.Random(0)

@@ -23,6 +23,13 @@ def append(folder: Path, name: str) -> Chore:
     return Chore(f"the command {name}", command.calls[0], lambda: _lines(folder / "tally").count(name))
 
 
+def move(folder: Path) -> Chore:
+    """Makes the file that it needs."""
+    (folder / "source").write_text("moved\n")
+    command = shell("mkdir target && mv source target/ && echo ran-move", shows="ran-move\n[Exit code 0]")
+    return Chore("the move", command.calls[0], lambda: _lines(folder / "target/source").count("moved"))
+
+
 def create(folder: Path) -> Chore:
     path = folder / "new/folder/notes.txt"
     call = replace(write(path, "note\n").calls[0], shows="notes.txt")

@@ -53,10 +53,10 @@ class Conversation:
             self._catch_up()
             require(not set(self._approved) & set(self._unanswered()), "an acknowledged approval was lost")
 
-    def rewind(self, direction: str) -> bool:
+    def rewind(self, direction: str, *, unattributed: bool = False) -> bool:
         """Asks once for an undo or a redo. Says, when all is at rest, whether it has happened."""
         earlier = len(self._payloads("rewind_started"))
-        answer = self.service.try_post(f"{self._path}/{direction}", {})
+        answer = self.service.try_post(f"{self._path}/{direction}", {"unattributed": unattributed})
         self._catch_up()
         self._follow(lambda: len(self._payloads("rewind_finished")) == len(self._payloads("rewind_started")))
         outcomes = [payload["refusal"] for payload in self._payloads("rewind_finished")[earlier:]]

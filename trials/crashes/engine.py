@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trials.checks import PATIENCE_S, require, time_limit
 from trials.crashes import history
-from trials.crashes.chores import Errand, append, create, patch
+from trials.crashes.chores import Errand, append, create, move, patch
 from trials.crashes.conversation import ASKS, Conversation
 from trials.crashes.remains import tree
 from trials.crashes.service import Service
@@ -28,9 +28,8 @@ def turn(world: World, trace: Trace) -> int:
     require(unknown <= 1, f"one supervisor's death left {unknown} commands unknown")
 
     conversation.service = Service(world)
-    # What a command with an unknown outcome has changed is not undone.
-    if not unknown:
-        undo_and_redo(conversation, world.repo, before, len(errands))
+    # A supervisor that died may have left a file's fate open, but its journal has what was there before.
+    undo_and_redo(conversation, world.repo, before, len(errands), unattributed=bool(unknown))
     conversation.verify()
     conversation.service.stop()
     return unknown
@@ -52,7 +51,7 @@ def run(world: World, trace: Trace) -> int:
 
 def undo(world: World, trace: Trace) -> int:
     """An undo and a redo of a turn that wrote, changed and deleted files, by tools and by a command."""
-    errand = Errand(world.model, [create(world.repo), patch(world.repo), append(world.repo, "one")])
+    errand = Errand(world.model, [create(world.repo), patch(world.repo), append(world.repo, "one"), move(world.repo)])
     before, service = tree(world.repo), Service(world)
     conversation = converse(service, world.repo, [errand])
     service.stop()
@@ -65,7 +64,7 @@ def undo(world: World, trace: Trace) -> int:
 
 def two_turns(world: World, folder: Path) -> list[Errand]:
     first = Errand(world.model, [create(folder), append(folder, "one")], [patch(folder)], [append(folder, ASKS)])
-    return [first, Errand(world.model, [append(folder, "queued")])]
+    return [first, Errand(world.model, [append(folder, "queued"), move(folder)])]
 
 
 def converse(service: Service, folder: Path, errands: list[Errand]) -> Conversation:
@@ -78,10 +77,12 @@ def converse(service: Service, folder: Path, errands: list[Errand]) -> Conversat
     return conversation
 
 
-def undo_and_redo(conversation: Conversation, folder: Path, before: dict[str, str | None], turns: int) -> None:
+def undo_and_redo(
+    conversation: Conversation, folder: Path, before: dict[str, str | None], turns: int, *, unattributed: bool = False
+) -> None:
     for direction, goal in [("undo", before), ("redo", tree(folder))]:
         for _ in range(turns):
             start = tree(folder)
-            while not conversation.rewind(direction):
+            while not conversation.rewind(direction, unattributed=unattributed):
                 require(tree(folder) == start, f"an unrecorded {direction} changed {start} into {tree(folder)}")
         require(tree(folder) == goal, f"the {direction} should have left {goal}, but left {tree(folder)}")

@@ -67,7 +67,6 @@ def unwritable(world: World) -> None:
 
 def deleted(world: World) -> None:
     """The workspace is deleted in mid-turn, and later restored from a copy"""
-    # Enough files to be watched, so that the watches are lost too.
     Project(world, 250)
     scene, copy = Scene(world), world.root / "copy"
 

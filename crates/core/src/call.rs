@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ArtifactId, Ask, CallId, Change, ContentId, Media, Millis, QuestionId, Request, SessionId, Spend};
+use crate::{
+    ArtifactId, Ask, CallId, Change, ContentId, JournalId, Media, Millis, QuestionId, Request, SessionId, Spend,
+};
 
 /// What a tool can do, which decides how it is permitted, ordered and recovered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +74,14 @@ impl Call {
         }
     }
 
+    /// The changes that its result lists, with when each was made.
+    pub fn timed_changes(&self) -> impl Iterator<Item = (Millis, &Change)> {
+        self.outcome().into_iter().flat_map(|outcome| {
+            let at_end = std::iter::repeat(self.finished_at.unwrap_or_default());
+            outcome.changed_at.iter().copied().chain(at_end).zip(&outcome.changes)
+        })
+    }
+
     /// Names what the call asks for, whatever the spacing and key order of its arguments.
     pub fn input_hash(&self) -> ContentId {
         let canonical = serde_json::from_str::<serde_json::Value>(&self.arguments).map(|mut value| {
@@ -99,8 +109,14 @@ pub enum Intent {
     },
     /// Its supervisor knows what happened.
     Command {
-        /// The change tracker's name for the state of the workspace before the command, if it could be tracked.
+        /// Without a journal: the name for the state of the workspace before the command, if that could be noted.
         mark: Option<String>,
+        /// `None` in format 1, where all that changed while a command ran counts as its own.
+        #[serde(default)]
+        journaled: Option<bool>,
+        /// The commits in git's stash before the command.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        stashes: Vec<String>,
         #[serde(flatten)]
         grants: Grants,
     },
@@ -154,7 +170,18 @@ pub struct Outcome {
     pub text: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
-    /// The call may have changed files that `changes` does not list, so undo cannot take them back.
+    /// Has all of the call's changes. `changes` then leaves out what git ignores, and `unlisted` more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal: Option<JournalId>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unlisted: u64,
+    /// The git branch that the workspace was on when a call that may have changed it ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// The commits that left git's stash while the call ran.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unstashed: Vec<String>,
+    /// The call may have changed files that are not recorded, so undo cannot take them back.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub untracked: bool,
     /// When a subagent made each of `changes`.
@@ -200,6 +227,10 @@ pub struct Outcome {
     /// What a person chose, for each question.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answers: Option<Vec<Vec<String>>>,
+}
+
+pub(crate) fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl Outcome {

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{CallId, SessionId};
+
 /// The BLAKE3 hash of some bytes, in hex.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ContentId(pub String);
@@ -46,4 +48,11 @@ impl Change {
             _ => "changed",
         }
     }
+}
+
+/// Names the file that records what one call changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JournalId {
+    pub session: SessionId,
+    pub call: CallId,
 }

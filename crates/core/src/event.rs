@@ -162,11 +162,19 @@ pub enum Live {
     CallOutput { call: CallId, text: String },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rewind {
     /// The first turn that is undone afterwards; `None` when everything is redone.
     pub undone_from: Option<MessageId>,
     pub changes: Vec<Change>,
+    /// Has all of its changes. `changes` then leaves out folders, git's own files, and `unlisted` more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<crate::JournalId>,
+    #[serde(default, skip_serializing_if = "crate::call::is_zero")]
+    pub unlisted: u64,
+    /// The git branch that the workspace is on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
 }
 
 /// Why an undo or a redo changed nothing.

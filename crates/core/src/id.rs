@@ -118,6 +118,20 @@ impl CallId {
         Self(format!("{PIECE}{}_{ordinal}", &blake3::hash(message.0.as_bytes()).to_hex()[..26]))
     }
 
+    /// Names the journal of an undo or a redo.
+    pub fn of_rewind(seed: IdSeed) -> Self {
+        Self(seed.spell("rewind", false))
+    }
+
+    /// The id of the formatter that runs as number `ordinal` after this call.
+    pub fn formatter(&self, ordinal: usize) -> Self {
+        Self(format!("{self}_formatter_{ordinal}"))
+    }
+
+    pub fn is_formatter_of(&self, call: &Self) -> bool {
+        self.0.strip_prefix(&call.0).is_some_and(|rest| rest.starts_with("_formatter_"))
+    }
+
     /// Whether it is a command in the template of some other message.
     pub fn is_piece_of_other(&self, message: &MessageId) -> bool {
         let stem = |id: &Self| id.0.rsplit_once('_').map(|(stem, _)| stem.to_owned());

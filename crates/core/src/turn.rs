@@ -124,12 +124,7 @@ impl Draft {
 impl Step {
     /// In the order in which they happened, which among subagents is not the order of the calls.
     pub fn timed_changes(&self) -> Vec<(Millis, &Change)> {
-        let mut changes = Vec::new();
-        for (call, outcome) in self.calls.iter().filter_map(|call| Some((call, call.outcome()?))) {
-            let times =
-                outcome.changed_at.iter().copied().chain(std::iter::repeat(call.finished_at.unwrap_or_default()));
-            changes.extend(times.zip(&outcome.changes));
-        }
+        let mut changes: Vec<_> = self.calls.iter().flat_map(Call::timed_changes).collect();
         if self.calls.iter().filter_map(Call::outcome).filter(|outcome| !outcome.changed_at.is_empty()).count() > 1 {
             changes.sort_by_key(|(at, _)| *at);
         }
@@ -214,6 +209,11 @@ impl Turn {
     /// What its calls changed, oldest first.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         self.steps.iter().flat_map(Step::timed_changes).map(|(_, change)| change)
+    }
+
+    /// The git branch that its last change, or its last command, left the workspace on.
+    pub fn branch(&self) -> Option<&str> {
+        self.calls().filter_map(|call| call.outcome()?.branch.as_deref()).last()
     }
 
     /// It ran commands whose changes could not be tracked.

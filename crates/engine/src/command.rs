@@ -90,7 +90,9 @@ impl SessionHandle {
             text: script,
             directory: directory.into(),
             timeout: INLINE_TIMEOUT,
+            env: Vec::new(),
             readable: None,
+            journal: None,
         };
         let report = runner.run(script, &runner.user_grants(), &mut |_| {}, &CancellationToken::new()).await;
         let mut output = report.map_or_else(|error| ToolError::from(error).0, |report| report.output.trim_end().into());

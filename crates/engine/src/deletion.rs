@@ -80,6 +80,7 @@ impl SessionHandle {
         if history.exists() {
             history.forget(self.id(), &traces.messages)?;
         }
+        copies.extend(Copies::named_by_journals(&store.artifact_dir(self.id())).unwrap_or_default());
         store.delete(self.id()).await?;
         self.engine.0.shell.forget(self.id());
         self.detach_mcp().await;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde_json::{Map, Value};
 use sprag_core::{
     Block, Call, CallId, CallState, CallStatus, ContentId, Context, Delivery, Ending, Event, Failure, Format, Intent,
-    MessageId, ModelId, Outcome, Proposal, Reply, Rewind, Session, ToolSpec, Turn,
+    JournalId, MessageId, ModelId, Outcome, Proposal, Reply, Rewind, Session, ToolSpec, Turn,
 };
 
 use crate::attachment::MAX_ATTACHMENTS;
@@ -161,12 +161,20 @@ impl SessionHandle {
         let suspects = finished.iter_mut().filter(|(call, _)| may_change(&call.tool));
         if let Some((call, outcome)) = suspects.max_by_key(|(_, outcome)| outcome.check.is_none()) {
             let (workspace, intent) = (self.engine.workspace(self.directory())?, call.intent.clone());
-            let compare = move || match intent {
-                Some(Intent::Host { mark: Some(mark) }) => workspace.changes_since(&mark, SystemTime::now()).ok(),
-                _ => None,
+            let (journal, mut compared) =
+                (JournalId { session: self.id().clone(), call: call.id.clone() }, outcome.clone());
+            let compare = move || {
+                match intent {
+                    Some(Intent::Host { mark: Some(mark) }) => {
+                        let changes =
+                            sprag_tools::compare(&workspace, &journal, &mark, SystemTime::now(), &mut compared);
+                        sprag_tools::list_changes(&mut compared, changes);
+                    }
+                    _ => compared.untracked = true,
+                }
+                Outcome { branch: workspace.branch(), ..compared }
             };
-            let changes = tokio::task::spawn_blocking(compare).await?;
-            (outcome.untracked, outcome.changes) = (changes.is_none(), changes.unwrap_or_default());
+            *outcome = tokio::task::spawn_blocking(compare).await?;
         }
         let events: Vec<_> = finished
             .into_iter()
@@ -210,7 +218,7 @@ impl SessionHandle {
 
     /// Takes the turns from `message` on out of the history. The files are the host's to take back.
     pub async fn forget_from(&self, message: &MessageId) -> Result<(), Error> {
-        let start = Event::RewindStarted(Rewind { undone_from: Some(message.clone()), changes: Vec::new() });
+        let start = Event::RewindStarted(Rewind { undone_from: Some(message.clone()), ..Rewind::default() });
         self.journal()
             .record(|session| at_rest(session).map(|()| vec![start.clone(), Event::RewindFinished { refusal: None }]))
             .await

@@ -231,7 +231,7 @@ impl Import {
         let Outcome { status, text, spend, diff, exit_code, found, media, todos, answers, .. } = old;
         let text = if text.is_empty() { "(no output)".into() } else { text };
         call.outcome = Outcome {
-            untracked: old.untracked || !old.changes.is_empty(),
+            untracked: old.untracked || !old.changes.is_empty() || old.journal.is_some(),
             spend,
             diff,
             patch_artifact,
@@ -283,6 +283,6 @@ fn unsign(block: &mut Block) {
 }
 
 fn undo(timeline: &mut Timeline, at: Millis, from: MessageId) {
-    timeline.push((at, Event::RewindStarted(Rewind { undone_from: Some(from), changes: Vec::new() })));
+    timeline.push((at, Event::RewindStarted(Rewind { undone_from: Some(from), ..Rewind::default() })));
     timeline.push((at, Event::RewindFinished { refusal: None }));
 }

@@ -33,11 +33,6 @@ impl<'a> TurnRun<'a> {
         let model = session.journal().lock().await?.turn(&message.id).map_or(&message.model, Turn::model).clone();
         let model = catalog.resolve_tuned(&model, &tuning)?;
         let secrets = crate::secrets::gather(&catalog, &settings, engine.env());
-        if message.mode == Mode::Build && !message.extras.hosted {
-            // The first command need not wait for the walk if it happens while the model thinks.
-            let workspace = workspace.clone();
-            tokio::task::spawn_blocking(move || workspace.prepare_tracking());
-        }
         let tools = Tools::new(Surroundings {
             session: session.id().clone(),
             runner: Runner::new(

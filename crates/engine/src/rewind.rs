@@ -1,13 +1,19 @@
 //! Undo and redo. Each is one more entry in the log, and is finished after a crash like any other edit.
 
-use sprag_core::{Change, Event, MessageId, Refusal, Rewind, Session, Turn, Version};
-use sprag_workspace::{ApplyError, UndoError};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
 
+use sprag_core::{Call, CallId, Change, Event, JournalId, MessageId, Millis, Refusal, Rewind, Session};
+use sprag_workspace::{
+    ApplyError, Effects, Entry, MAX_LISTED_CHANGES, Reversal, Unattributed, UndoError, Workspace, abridged,
+};
+
+use crate::effects::{self, Source};
 use crate::error::describe;
-use crate::{Error, SessionHandle};
+use crate::{Error, SessionHandle, mint};
 
-/// Past this, `diffs` names files without their patches, and `texts` gives none.
-const MAX_DIFFS_BYTES: usize = 4 << 20;
+const MAX_REFUSAL_CHARS: usize = 4000;
 
 /// What an undo or a redo did.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,72 +21,156 @@ pub struct Rewound {
     /// The turn that was taken back or restored.
     pub message: MessageId,
     pub changes: Vec<Change>,
+    /// How many more files it changed.
+    pub unlisted: u64,
     /// The turn ran commands whose changes could not be tracked, and those were left as they are.
     pub untracked: bool,
     /// Files that the turn created, but that were too large to keep for a redo, and so were left.
     pub left: Vec<String>,
+    /// Files that were left because somebody else may have made their changes.
+    pub unattributed: Vec<String>,
+    /// Build and dependency folders that the turn wrote to, and repositories that it made. Undo never touches those.
+    pub skipped: Vec<String>,
+    /// It left something that it would have taken back, had it known enough. An imported turn has no files to take back.
+    pub is_partial: bool,
 }
 
-/// What the agent has done to one file, all told.
-#[derive(Clone, Debug, PartialEq)]
-pub struct FileDiff {
-    pub change: Change,
-    /// A unified diff.
-    pub patch: String,
+impl Rewound {
+    /// What it left, and why, one sentence each.
+    pub fn omissions(&self) -> Vec<String> {
+        let left = |paths: &[String], why: &str| {
+            (!paths.is_empty()).then(|| format!("Left {}: {why}.", abridged(paths, ", ")))
+        };
+        let untracked = "What some of its commands changed could not be tracked, and is left as it is.";
+        let sentences = [
+            left(&self.unattributed, "changed while a command ran, but perhaps by somebody else"),
+            left(&self.left, "too large to keep a copy of"),
+            (self.untracked && self.is_partial).then(|| untracked.into()),
+            left(&self.skipped, "undo does not cover build folders and new repositories"),
+        ];
+        sentences.into_iter().flatten().collect()
+    }
 }
 
 /// An undo or a redo, before it is compared with the disk.
+#[derive(Clone)]
 struct Course {
     message: MessageId,
     undone_from: Option<MessageId>,
     /// To be reversed; oldest first.
-    batches: Vec<Vec<Change>>,
+    sources: Vec<Source>,
     untracked: bool,
+    is_imported: bool,
+    /// The git branch that those changes were left on.
+    branch: Option<String>,
+    /// The commits that the turns took out of git's stash.
+    unstashed: Vec<String>,
+    began: Millis,
 }
 
 impl Course {
     /// Takes back the turns in effect from `message` on.
     fn undo(session: &Session, message: &MessageId) -> Self {
         let turns: Vec<_> = session.turns_in_effect().skip_while(|turn| turn.id() != message).collect();
+        let calls = || turns.iter().flat_map(|turn| turn.calls());
         Self {
             message: message.clone(),
             undone_from: Some(message.clone()),
-            batches: turns.iter().map(|turn| turn.changes().cloned().collect()).collect(),
+            sources: Source::of_turns(turns.iter().copied()),
             untracked: turns.iter().any(|turn| turn.has_untracked_changes()),
+            is_imported: turns
+                .iter()
+                .all(|turn| session.turns[..session.imported_turns].iter().any(|it| it.id() == turn.id())),
+            branch: turns.iter().rev().find_map(|turn| turn.branch()).map(Into::into),
+            unstashed: calls().filter_map(Call::outcome).flat_map(|outcome| outcome.unstashed.clone()).collect(),
+            began: calls().find_map(|call| call.started_at).unwrap_or_default(),
         }
+    }
+
+    fn undo_latest(session: &Session) -> Result<Self, Error> {
+        let latest = session.turns_in_effect().next_back().ok_or(Error::NothingTo("undo"))?;
+        Ok(Self::undo(session, latest.id()))
     }
 
     /// Takes back all undos but the first `kept`.
     fn redo(session: &Session, kept: usize) -> Result<Self, Error> {
         let message = session.undone_from().ok_or(Error::NothingTo("redo"))?.clone();
         let (kept, redone) = session.undos.split_at(kept);
-        let batches = redone.iter().map(|undo| undo.changes.clone()).collect();
         Ok(Self {
             message,
             undone_from: kept.last().and_then(|undo| undo.undone_from.clone()),
-            batches,
+            sources: redone.iter().map(Source::of_rewind).collect(),
             untracked: false,
+            is_imported: false,
+            branch: redone.last().and_then(|undo| undo.branch.clone()),
+            unstashed: Vec::new(),
+            began: Millis(0),
         })
     }
+
+    /// Changes nothing in the workspace.
+    async fn plan(&self, workspace: &Arc<Workspace>, unattributed: Unattributed) -> Result<(Effects, Reversal), Error> {
+        let (course, workspace) = (self.clone(), workspace.clone());
+        let plan = move || {
+            let effects = effects::read(&workspace, &course.sources).map_err(|error| {
+                refusal(format!("the record of those changes is no longer kept ({error}), so nothing was changed"))
+            })?;
+            if let Some((then, now)) = course.branch.zip(workspace.branch())
+                && then != now
+                && !effects.entries.is_empty()
+            {
+                return Err(refusal(format!(
+                    "those changes were made on {then}, and the workspace is now on {now}, so nothing was changed; \
+                     switch back, and try again"
+                )));
+            }
+            match workspace.plan_reverse(&effects, unattributed) {
+                Ok(reversal) => Ok((effects, reversal)),
+                Err(error) => {
+                    let message = describe(&error);
+                    let (UndoError::Conflict { paths: files } | UndoError::Unkept { paths: files, .. }) = error else {
+                        return Err(refusal(message));
+                    };
+                    Err(Refusal { message, files })
+                }
+            }
+        };
+        tokio::task::spawn_blocking(plan).await?.map_err(Error::Conflict)
+    }
+}
+
+fn refusal(message: String) -> Refusal {
+    Refusal { message, files: Vec::new() }
 }
 
 impl SessionHandle {
     /// Takes back the latest turn that is in effect: its files, and its place in the history.
     pub async fn undo(&self) -> Result<Rewound, Error> {
-        self.rewind(|session| {
-            let latest = session.turns_in_effect().next_back().ok_or(Error::NothingTo("undo"))?;
-            Ok(Course::undo(session, latest.id()))
-        })
-        .await
+        self.undo_with(Unattributed::Leave).await
+    }
+
+    pub async fn undo_with(&self, unattributed: Unattributed) -> Result<Rewound, Error> {
+        self.rewind(unattributed, Course::undo_latest).await
+    }
+
+    /// The files that [`undo`](Self::undo) would leave as unattributed, for a person to decide on.
+    pub async fn unattributed_files(&self) -> Result<Vec<String>, Error> {
+        let course = self.inspect(Course::undo_latest).await??;
+        Ok(course.plan(&self.engine.workspace(self.directory())?, Unattributed::Leave).await?.1.unattributed)
     }
 
     /// Takes back the latest undo.
     pub async fn redo(&self) -> Result<Rewound, Error> {
-        self.rewind(|session| Course::redo(session, session.undos.len().saturating_sub(1))).await
+        self.rewind(Unattributed::Leave, |session| Course::redo(session, session.undos.len().saturating_sub(1))).await
     }
 
-    /// Undoes and redoes until `message` is the first turn that is undone, or with `None`, until none is.
-    pub async fn rewind_to(&self, message: Option<&MessageId>) -> Result<(), Error> {
+    /// Undoes and redoes until `message` is the first turn that is undone, or with `None`, until none is. Returns the
+    /// undo, if it took one.
+    pub async fn rewind_to(
+        &self,
+        message: Option<&MessageId>,
+        unattributed: Unattributed,
+    ) -> Result<Option<Rewound>, Error> {
         // The undos that reach no further back than the goal stand.
         let standing = |session: &Session| {
             let place =
@@ -88,96 +178,95 @@ impl SessionHandle {
             session.undos.iter().take_while(|undo| place(undo.undone_from.as_ref()) >= place(message)).count()
         };
         if self.inspect(|session| standing(session) < session.undos.len()).await? {
-            self.rewind(|session| Course::redo(session, standing(session))).await?;
+            self.rewind(unattributed, |session| Course::redo(session, standing(session))).await?;
         }
         match message {
             Some(message) if self.inspect(|session| session.undone_from() != Some(message)).await? => {
-                self.rewind(|session| Ok(Course::undo(session, message))).await.map(drop)
+                self.rewind(unattributed, |session| Ok(Course::undo(session, message))).await.map(Some)
             }
-            _ => Ok(()),
+            _ => Ok(None),
         }
     }
 
-    /// The net change to each file in the turns that `wanted` picks.
-    pub async fn diffs(&self, wanted: impl Fn(&Turn) -> bool) -> Result<Vec<FileDiff>, Error> {
-        let net = sprag_core::net(
-            self.journal().lock().await?.turns.iter().filter(|turn| wanted(turn)).flat_map(Turn::changes),
-        );
-        if net.is_empty() {
-            return Ok(Vec::new());
-        }
-        let workspace = self.engine.workspace(self.directory())?;
-        let mask = self.mask();
-        let mut room = MAX_DIFFS_BYTES;
-        let diff = move |change: Change| {
-            let mut patch = if room == 0 { String::new() } else { workspace.diff(std::slice::from_ref(&change)) };
-            mask.hide(&mut patch);
-            room = room.saturating_sub(patch.len());
-            FileDiff { change, patch }
-        };
-        Ok(tokio::task::spawn_blocking(move || net.into_iter().map(diff).collect()).await?)
-    }
-
-    /// Each file's text before and after its change, where it exists. `None` unless all are text, and small enough.
-    pub async fn texts(&self, changes: &[Change]) -> Result<Option<Vec<[Option<String>; 2]>>, Error> {
-        if changes.is_empty() {
-            return Ok(Some(Vec::new()));
-        }
-        let workspace = self.engine.workspace(self.directory())?;
-        let mask = self.mask();
-        let (changes, mut room) = (changes.to_vec(), MAX_DIFFS_BYTES);
-        let mut text = move |version: &Version| {
-            if *version == Version::Absent {
-                return Some(None);
-            }
-            let mut text = workspace.text_of(version)?;
-            room = room.checked_sub(text.len())?;
-            mask.hide(&mut text);
-            Some(Some(text))
-        };
-        let texts = move || changes.iter().map(|change| Some([text(&change.before)?, text(&change.after)?])).collect();
-        Ok(tokio::task::spawn_blocking(texts).await?)
-    }
-
-    async fn rewind(&self, choose: impl FnOnce(&Session) -> Result<Course, Error>) -> Result<Rewound, Error> {
+    async fn rewind(
+        &self,
+        unattributed: Unattributed,
+        choose: impl FnOnce(&Session) -> Result<Course, Error>,
+    ) -> Result<Rewound, Error> {
         if self.inspect(|session| !session.has_work() && session.current_turn().is_some()).await? {
             // A held turn may still have a command running, and its changes count too.
             self.cancel().await?;
         }
-        let (seq, workspace, Course { message, undone_from, batches, untracked }) = {
+        let (seq, workspace, course) = {
             let session = self.journal().latest().await?;
             if session.has_work() || session.current_turn().is_some() {
                 return Err(Error::Busy);
             }
             (session.seq, self.engine.workspace(&session.setup.directory)?, choose(&session)?)
         };
-        let left = sprag_workspace::left_by_undo(&batches.iter().map(Vec::as_slice).collect::<Vec<_>>());
-        let plan = move || workspace.plan_reverse(&batches.iter().map(Vec::as_slice).collect::<Vec<_>>());
-        let changes = tokio::task::spawn_blocking(plan).await?.map_err(|error| {
-            let files = match &error {
-                UndoError::Conflict { paths } | UndoError::Unkept { paths, .. } => paths.clone(),
-                _ => Vec::new(),
-            };
-            Error::Conflict(Refusal { message: describe(&error), files })
-        })?;
-        let start = Event::RewindStarted(Rewind { undone_from, changes: changes.clone() });
-        self.submit(move |session| if session.seq == seq { Ok(vec![start.clone()]) } else { Err(Error::Busy) }).await?;
-        match self.until(|session| session.rewinding.is_none().then(|| session.rewind_refusal.clone())).await? {
-            Some(refusal) => Err(Error::Conflict(refusal)),
-            None => Ok(Rewound { message, changes, untracked, left }),
+        let (mut effects, mut reversal) = course.plan(&workspace, unattributed).await?;
+        if self.end_writers(&effects.journals).await {
+            (effects, reversal) = course.plan(&workspace, unattributed).await?;
         }
+        let Reversal { changes, folders, too_large, unattributed } = reversal;
+        let journal = JournalId { session: self.id().clone(), call: CallId::of_rewind(mint::seed()) };
+        let Course { message, undone_from, untracked, is_imported, unstashed, began, .. } = course;
+        let prepare = move || {
+            // First, since the files that are about to be taken back may be the only other copy of that work.
+            workspace.restore_stashes(&unstashed, began)?;
+            let mut listed: Vec<_> = changes.iter().filter(|change| !is_gits_own(change)).cloned().collect();
+            let unlisted = listed.len().saturating_sub(MAX_LISTED_CHANGES) as u64;
+            listed.truncate(MAX_LISTED_CHANGES);
+            let journal = (listed.len() < changes.len() || !folders.is_empty()).then_some(journal);
+            // Restoring a repository can change its branch.
+            let branch = workspace.branch().filter(|_| !changes.iter().any(is_gits_own));
+            if let Some(journal) = &journal {
+                let entries = changes.into_iter().map(|change| Entry::new(change, Millis(0))).collect();
+                workspace.write_journal(journal, Effects { entries, folders, ..Effects::default() })?;
+            }
+            std::io::Result::Ok(Rewind { undone_from, changes: listed, journal, unlisted, branch })
+        };
+        let rewind = tokio::task::spawn_blocking(prepare).await?;
+        let rewind = rewind.map_err(|error| Error::Conflict(refusal(format!("{error}, so no file was changed"))))?;
+        let (changes, unlisted, start) = (rewind.changes.clone(), rewind.unlisted, Event::RewindStarted(rewind));
+        self.submit(move |session| if session.seq == seq { Ok(vec![start.clone()]) } else { Err(Error::Busy) }).await?;
+        if let Some(refusal) = self.until(|it| it.rewinding.is_none().then(|| it.rewind_refusal.clone())).await? {
+            return Err(Error::Conflict(refusal));
+        }
+        let (untracked, skipped) = (untracked || effects.is_incomplete, effects.skipped.into_iter().collect());
+        let is_partial = (untracked && !is_imported) || !too_large.is_empty() || !unattributed.is_empty();
+        Ok(Rewound { message, changes, unlisted, untracked, left: too_large, unattributed, skipped, is_partial })
+    }
+
+    /// Ends the background processes that could still add to these journals. Returns whether there were any.
+    async fn end_writers(&self, journals: &[JournalId]) -> bool {
+        let sessions: BTreeSet<_> = journals.iter().map(|journal| &journal.session).collect();
+        let mut any = false;
+        for session in sessions {
+            any |= self.engine.0.shell.end_calls(session, |call| journals.iter().any(|it| it.call == *call)).await;
+        }
+        any
     }
 
     pub(crate) async fn apply_rewind(&self, rewind: Rewind) -> Result<(), Error> {
         let workspace = self.engine.workspace(self.directory());
         let apply = move || {
-            let workspace = workspace.map_err(|error| Refusal { message: error.to_string(), files: Vec::new() })?;
-            workspace.apply(&rewind.changes).map_err(|error| {
-                let files = if let ApplyError::Conflict { paths } = &error { paths.clone() } else { Vec::new() };
-                Refusal { message: describe(&error), files }
+            let workspace = workspace.map_err(|error| refusal(error.to_string()))?;
+            let effects =
+                effects::read(&workspace, &[Source::of_rewind(&rewind)]).map_err(|it| refusal(describe(&it)))?;
+            let changes: Vec<_> = effects.entries.into_iter().map(|entry| entry.change).collect();
+            workspace.apply_reversal(&changes, &effects.folders).map_err(|error| {
+                let mut files = if let ApplyError::Conflict { paths } = &error { paths.clone() } else { Vec::new() };
+                // The refusal goes into the log, whose events are bounded.
+                files.truncate(MAX_LISTED_CHANGES);
+                Refusal { message: format!("{:.MAX_REFUSAL_CHARS$}", describe(&error)), files }
             })
         };
         let refusal = tokio::task::spawn_blocking(apply).await?.err();
         self.journal().append(vec![Event::RewindFinished { refusal }]).await
     }
+}
+
+fn is_gits_own(change: &Change) -> bool {
+    Path::new(&change.path).iter().any(|part| part == ".git")
 }

@@ -8,6 +8,7 @@ use sprag_core::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::effects::{self, Source};
 use crate::turn::TurnRun;
 use crate::{Error, Finished, NewMessage, SessionHandle};
 
@@ -62,11 +63,24 @@ impl TurnRun<'_> {
             let timed = turn.steps.iter().flat_map(Step::timed_changes).map(|(at, change)| (at, change.clone()));
             let (changed_at, changes): (Vec<Millis>, Vec<Change>) = timed.unzip();
             let (untracked, spend) = (turn.has_untracked_changes(), Some(turn.spend));
-            Some((Outcome { changed_at, untracked, spend, ..outcome.clone() }, changes))
+            let outcomes = || turn.calls().filter_map(sprag_core::Call::outcome);
+            let unlisted = outcomes().map(|outcome| outcome.unlisted).sum();
+            let unstashed = outcomes().flat_map(|outcome| outcome.unstashed.clone()).collect();
+            let branch = turn.branch().map(Into::into);
+            let outcome = Outcome { changed_at, untracked, spend, unlisted, unstashed, branch, ..outcome.clone() };
+            Some((outcome, changes, effects::including(&Source::of_turns([turn]))))
         };
-        let (outcome, changes) = child.inspect(effects).await.ok().flatten().unwrap_or((outcome, Vec::new()));
+        let found = child.inspect(effects).await.ok().flatten();
+        let (mut outcome, changes, effects) = found.unwrap_or((outcome, Vec::new(), Default::default()));
         let call = task.call.clone();
-        let described = self.tools.blocking(move |tools| Ok(tools.with_changes(&call, outcome, changes)));
+        let described = self.tools.blocking(move |tools| {
+            if !effects.journals.is_empty() {
+                let journal = tools.journal_of(&call);
+                outcome.untracked |= tools.workspace.write_journal(&journal, effects).is_err();
+                outcome.journal = Some(journal);
+            }
+            Ok(tools.with_changes(&call, outcome, changes))
+        });
         Ok(described.await.unwrap_or_else(Outcome::from))
     }
 

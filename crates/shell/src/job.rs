@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use sprag_core::{CallId, Mask, SessionId};
+use sprag_workspace::JournalTarget;
 
 use crate::Sandbox;
 
@@ -25,6 +26,8 @@ pub struct Job {
     pub artifact: PathBuf,
     /// Without one, the command can do whatever the engine can.
     pub sandbox: Option<Sandbox>,
+    /// Where to record what it writes. Only if [`can_journal`](crate::can_journal).
+    pub journal: Option<JournalTarget>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +44,8 @@ pub struct Report {
     pub blocked: bool,
     /// It changed git's hooks or settings, and they were put back. The output's last line names them.
     pub git_put_back: bool,
+    /// Part of its journal could not be written.
+    pub journal_failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -22,6 +22,7 @@ pub use git_guard::git_programs;
 pub use guarded::Guarded;
 pub use job::{End, Job, Report, ShellError};
 pub use last_words::LastWords;
+pub use listener::is_available as can_journal;
 pub use reader::{need_of, needs_of};
 pub use sandbox::{Credentials, Redacted, Sandbox, Scope, is_in_deeper_sandbox, start_gpg_agent};
 pub use shell::Shell;

@@ -45,6 +45,9 @@ impl Line {
         let mut supervisor = Command::new(program);
         // The engine's environment holds provider keys, and a command can read that of its parent.
         supervisor.arg0("sprag").arg(FLAG).args(scope.map(serde_json::to_string).transpose()?).env_clear();
+        // With these it finds git, and the files that the user has git ignore.
+        supervisor
+            .envs(["PATH", "HOME", "XDG_CONFIG_HOME"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         let mut child = supervisor.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         tokio::spawn(async move { child.wait().await });
         Ok(Self { socket, scope: scope.cloned(), heard: Vec::new(), has_hung_up: false })

@@ -54,7 +54,7 @@ impl LiveOutput {
 
 /// Makes the report, and the artifact if the report cannot hold everything.
 pub(crate) fn report(status: Status, spooled: &Path, job: &Job) -> Result<Report, ShellError> {
-    let Status { end, ended_at, total_bytes, git_put_back } = status;
+    let Status { end, ended_at, total_bytes, git_put_back, journal_failed } = status;
     let (head, tail) =
         if total_bytes == 0 { Default::default() } else { read_ends(spooled).map_err(ShellError::file(spooled))? };
     let whole = String::from_utf8_lossy(&head);
@@ -68,7 +68,7 @@ pub(crate) fn report(status: Status, spooled: &Path, job: &Job) -> Result<Report
         whole.into_owned()
     };
     let blocked = job.sandbox.as_ref().is_some_and(|sandbox| sandbox.seems_to_have_blocked(&output));
-    Ok(Report { end, ended_at, output, total_bytes, cut, blocked, git_put_back })
+    Ok(Report { end, ended_at, output, total_bytes, cut, blocked, git_put_back, journal_failed })
 }
 
 /// The first and the last `REPORT_BYTES` of a file. They may overlap.

@@ -90,6 +90,15 @@ impl Shell {
         end_all(Slot::all_of(&self.spool, session)).await;
     }
 
+    /// Ends the processes of some of a session's commands, and waits for that. Returns whether there were any.
+    pub async fn end_calls(&self, session: &SessionId, is_meant: impl Fn(&CallId) -> bool) -> bool {
+        let mut slots = Slot::all_of(&self.spool, session);
+        slots.retain(|slot| slot.call().is_some_and(|call| is_meant(&call)) && slot.is_supervised());
+        let any = !slots.is_empty();
+        end_all(slots).await;
+        any
+    }
+
     /// Ends the background children of the calls that this shell reported. Unfinished commands run on.
     pub async fn shutdown(&self) {
         self.spares.lock().clear();

@@ -117,12 +117,14 @@ pub(crate) struct Status {
     pub(crate) total_bytes: u64,
     #[serde(default)]
     pub(crate) git_put_back: bool,
+    #[serde(default)]
+    pub(crate) journal_failed: bool,
 }
 
 impl Status {
     /// Of a call whose end no supervisor saw.
     pub(crate) fn unseen(end: End, total_bytes: u64) -> Self {
-        Self { ended_at: None, end, total_bytes, git_put_back: false }
+        Self { ended_at: None, end, total_bytes, git_put_back: false, journal_failed: false }
     }
 }
 

@@ -279,7 +279,13 @@ pub(crate) enum SessionCommand {
         dir: PathBuf,
     },
     /// Take back the latest turn, and keep your own changes
-    Undo(Which),
+    Undo {
+        #[command(flatten)]
+        which: Which,
+        /// Also take back files that changed while a command ran, where it is not known who changed them
+        #[arg(long)]
+        unattributed: bool,
+    },
     /// Take back the latest undo
     Redo(Which),
     /// Continue a turn that was cut off, or whose provider failed

@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use sprag_engine::core::{
     Author, CallStatus, Channel, Delivery, Ending, Session, SessionId, Standing, Status, Summary, Turn,
 };
-use sprag_engine::{Engine, Error, Query, Rewound, SessionHandle};
+use sprag_engine::{Engine, Error, Query, Rewound, SessionHandle, Unattributed};
 use sprag_server::{SessionView, Snapshot};
 
 use crate::args::{Format, SessionCommand, Which};
@@ -31,11 +31,13 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
         }
         SessionCommand::Export { which, format } => crate::export::export(engine, open(which).await?, format).await?,
         SessionCommand::Import { file, dir } => crate::import::import(engine, &file, &dir).await?,
-        SessionCommand::Undo(which) => {
-            report("Undid", &open(which).await?, async |session| session.undo().await).await?
+        SessionCommand::Undo { which, unattributed } => {
+            let session = open(which).await?;
+            return report("Undid", &session, session.undo_with(Unattributed::take_back_if(unattributed)).await?).await;
         }
         SessionCommand::Redo(which) => {
-            report("Redid", &open(which).await?, async |session| session.redo().await).await?
+            let session = open(which).await?;
+            return report("Redid", &session, session.redo().await?).await;
         }
         SessionCommand::Resume { which, follow } => {
             let session = open(which).await?;
@@ -159,12 +161,7 @@ pub(crate) fn state_of(turn: &Turn) -> Option<String> {
     })
 }
 
-async fn report(
-    verb: &str,
-    session: &SessionHandle,
-    rewind: impl AsyncFnOnce(&SessionHandle) -> Result<Rewound, Error>,
-) -> anyhow::Result<()> {
-    let done = rewind(session).await?;
+async fn report(verb: &str, session: &SessionHandle, done: Rewound) -> anyhow::Result<Exit> {
     let task = session.inspect(|session| session.turn(&done.message).map(|turn| turn.message.text.clone())).await?;
     let task = task.unwrap_or_default();
     let imported =
@@ -172,6 +169,7 @@ async fn report(
     let is_imported = session.inspect(imported).await?;
     let files = match (done.changes.is_empty(), is_imported) {
         (true, true) => "; the turn was imported, so files are left as they are",
+        _ if done.is_partial => ", but only in part",
         (true, false) => "; no file needed changing",
         (false, _) => "",
     };
@@ -179,11 +177,15 @@ async fn report(
     for change in &done.changes {
         terminal::print(&format!("{} {}", change.verb(), change.path))?;
     }
-    for path in &done.left {
-        terminal::note(YELLOW, &format!("Left {path}: it was too large to keep a copy of."));
+    if done.unlisted > 0 {
+        terminal::note(PLAIN, &format!("And {} more files.", done.unlisted));
     }
-    if done.untracked && !is_imported {
-        terminal::note(YELLOW, "What some of its commands changed could not be tracked, and is left as it is.");
+    done.omissions().iter().for_each(|omission| terminal::note(YELLOW, omission));
+    if !done.unattributed.is_empty() {
+        terminal::note(
+            PLAIN,
+            "To take those back too: `sprag session redo`, then `sprag session undo --unattributed`.",
+        );
     }
-    Ok(())
+    Ok(if done.is_partial { Exit::Failed } else { Exit::Done })
 }

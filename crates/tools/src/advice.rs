@@ -21,6 +21,10 @@ pub(crate) fn after(report: &Report, script: &str, grants: &Grants, withheld: &[
             advice += " The user has also cut commands off from the network, with `sandbox.network`.";
         }
     }
+    if grants.writable.is_none() && report.output.contains("no new privileges") {
+        advice += "\nSprag records what commands write, which keeps them from gaining privileges, unless the command line \
+                   itself names `sudo`. Begin it with `sudo -n true &&`.";
+    }
     if report.git_put_back {
         advice += "\nIf the user wants that change, call again with `.git/hooks` in `writable`, and they will be asked. \
                    They can allow it for good with `sandbox.writable` in the settings.";

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
-use sprag_core::{ArtifactId, Author, CallId, CallStatus, Grants, Intent, Need, Outcome};
+use sprag_core::{ArtifactId, Author, CallId, CallStatus, Intent, Need, Outcome};
 use sprag_shell::{End, Report, ShellError};
 use tokio_util::sync::CancellationToken;
 
@@ -59,19 +59,22 @@ impl Bash {
             // Working in a folder outside has just been permitted, like the paths that were asked for.
             writable.push(folder.absolute().to_string_lossy().into_owned());
         }
-        // A workspace that cannot be tracked still runs commands; their outcome says so.
-        Ok(Intent::Command { mark: tools.workspace.mark().ok(), grants })
+        let journaled = tools.can_journal(&self.command, &grants);
+        // A workspace that cannot be compared still runs commands; their outcome says so.
+        let mark = (!journaled).then(|| tools.workspace.mark().ok()).flatten();
+        Ok(Intent::Command { mark, journaled: Some(journaled), stashes: tools.workspace.stashes(), grants })
     }
 
     pub(crate) async fn run(
         self,
         tools: &Tools,
         call: CallId,
-        mark: Option<String>,
-        grants: &Grants,
+        intent: Intent,
         on_output: &mut (dyn FnMut(&str) + Send),
         cancel: &CancellationToken,
     ) -> Result<Outcome, ToolError> {
+        let Intent::Command { mark, journaled, mut stashes, grants } = intent else { return Ok(Outcome::unknown()) };
+        let (is_format_1, journaled) = (journaled.is_none(), journaled == Some(true));
         let timeout = Duration::from_millis(self.timeout_ms());
         let artifact = ArtifactId::output_of(&call);
         let artifact_path = tools.artifact_dir.join(artifact.as_str());
@@ -82,12 +85,15 @@ impl Bash {
             directory: tools.workspace.root().join(or_workspace(&self.workdir)),
             timeout,
             artifact: artifact_path.clone(),
+            env: Vec::new(),
             readable: Some(tools.artifact_dir.clone()),
+            journal: journaled.then(|| tools.workspace.journal_target(tools.journal_of(&call))),
         };
-        let report = match tools.runner.run(script, grants, on_output, cancel).await {
+        let report = match tools.runner.run(script, &grants, on_output, cancel).await {
             Err(error @ ShellError::File { .. }) => {
                 let text = format!("{}\n({error})", Outcome::unknown().text);
-                return Ok(Outcome { text, untracked: true, ..Outcome::unknown() });
+                let outcome = Outcome { text, untracked: true, ..Outcome::unknown() };
+                return tools.blocking(move |tools| Ok(tools.with_journal(&call, outcome))).await;
             }
             report => report?,
         };
@@ -95,16 +101,29 @@ impl Bash {
         outcome.check = check::is_known_check(&self.command).then_some(outcome.exit_code == Some(0));
         let mut withheld = tools.secrets.withheld();
         withheld.retain(|name| !grants.env.iter().any(|passed| passed == name));
-        outcome.text += &advice::after(&report, &self.command, grants, &withheld);
+        outcome.text += &advice::after(&report, &self.command, &grants, &withheld);
         if report.cut {
             outcome.text += &format!("\nMore of the output is in {}", artifact_path.display());
             outcome.output_artifact = Some(artifact);
         }
-        // With no known end, the user's later work could not be told from the command's, so nothing is credited.
-        let (ended_at, is_unknown) = (report.ended_at.unwrap_or(UNIX_EPOCH), report.end == End::Unknown);
-        let finish = move |tools: &Tools| match mark.map(|mark| tools.workspace.changes_since(&mark, ended_at)) {
-            Some(Ok(changes)) if !is_unknown => Ok(tools.with_changes(&call, outcome, changes)),
-            _ => Ok(Outcome { untracked: true, ..outcome }),
+        // After a power cut a journal may lack its end.
+        outcome.untracked = report.end == End::Unknown || report.journal_failed || (!journaled && mark.is_none());
+        let finish = move |tools: &Tools| {
+            if !stashes.is_empty() {
+                let left = tools.workspace.stashes();
+                stashes.retain(|commit| !left.contains(commit));
+            }
+            let outcome = Outcome { unstashed: stashes, branch: tools.workspace.branch(), ..outcome };
+            // With no known end, nothing can be told from the user's later work.
+            let ended = report.ended_at.unwrap_or(UNIX_EPOCH);
+            Ok(match mark {
+                Some(mark) if is_format_1 => match tools.workspace.changes_since(&mark, ended) {
+                    Ok(changes) => tools.with_changes(&call, outcome, changes),
+                    Err(_) => Outcome { untracked: true, ..outcome },
+                },
+                Some(mark) => tools.with_comparison(&call, outcome, &mark, ended),
+                None => tools.with_journal(&call, outcome),
+            })
         };
         tools.blocking(finish).await
     }

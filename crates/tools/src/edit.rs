@@ -80,18 +80,21 @@ impl Tools {
     ) -> Result<Outcome, ToolError> {
         let id = call.clone();
         let make = move |tools: &Self| match tools.receipt(&id) {
-            Some(receipt) => Ok((Some(tools.redeem(receipt, &changes)), changes)),
+            Some(receipt) => Ok((Some(receipt), changes)),
             None => Ok(tools.workspace.apply(&changes).map(|()| (None, changes))?),
         };
         let (formatted, changes) = match self.blocking(make).await? {
-            (Some(formatted), changes) => (formatted, changes),
+            (Some(receipt), changes) => (self.redeem(&call, receipt, &changes).await?, changes),
             (None, changes) => (self.format(&call, &changes, cancel).await, changes),
         };
         let report = move |tools: &Self| {
             let lines: Vec<_> = summary(&changes).into_iter().chain(note).chain(formatted.notes.clone()).collect();
             let checks = tools.checks_after(&changes);
             let outcome = Outcome::new(CallStatus::Completed, lines.join("\n"));
-            Ok((tools.with_changes(&call, outcome, formatted.after(changes)), checks))
+            let changes = formatted.after(changes);
+            let journal = tools.journal_for(&call, &changes, &formatted);
+            let outcome = Outcome { journal, branch: tools.workspace.branch(), ..outcome };
+            Ok((tools.with_changes(&call, outcome, changes), checks))
         };
         let (mut outcome, checks) = self.blocking(report).await?;
         outcome.text.extend(cancel.run_until_cancelled(self.diagnose(checks)).await);
@@ -99,10 +102,11 @@ impl Tools {
     }
 
     /// Adds changes and their diff to an outcome, and tells the language servers of them. Blocks.
-    pub fn with_changes(&self, call: &CallId, outcome: Outcome, changes: Vec<Change>) -> Outcome {
+    pub fn with_changes(&self, call: &CallId, mut outcome: Outcome, changes: Vec<Change>) -> Outcome {
         self.announce(&changes);
-        let (diff, patch_artifact) = self.diff(call, &changes);
-        Outcome { changes, diff, patch_artifact, ..outcome }
+        crate::list_changes(&mut outcome, changes);
+        let (diff, patch_artifact) = self.diff(call, &outcome.changes);
+        Outcome { diff, patch_artifact, ..outcome }
     }
 
     /// A diff that fits in the log, and the artifact that holds all of it if it was cut. Blocks.

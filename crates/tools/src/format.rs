@@ -3,29 +3,23 @@
 //! Once a formatter has run, a file matches neither side of the edit's intent. So a receipt is put on disk first. A
 //! call that finds its receipt after a crash knows that the edit was made, and only collects what followed.
 
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{fs, slice};
 
 use serde::{Deserialize, Serialize};
 use sprag_config::ProgramSettings;
-use sprag_core::{Action, CallId, Change, Version};
-use sprag_shell::Guarded;
-use tokio::io::AsyncReadExt;
-use tokio::process::Command;
-use tokio::time::{Instant, timeout_at};
+use sprag_core::{Action, ArtifactId, CallId, Change, JournalId, Version};
+use sprag_shell::End;
+use sprag_workspace::{Effects, Entry};
 use tokio_util::sync::CancellationToken;
 
-use crate::{ToolError, Tools};
+use crate::{Script, ToolError, Tools, tracking};
 
 /// For all the formatters of one call.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
-const MAX_COMPLAINT_BYTES: u64 = 500;
-/// How long the last of a failed formatter's stderr is waited for.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+const MAX_COMPLAINT_CHARS: usize = 500;
 /// Up to this size, the model is shown what formatting changed.
 const MAX_SHOWN_DIFF_BYTES: usize = 4000;
 
@@ -43,6 +37,9 @@ pub(crate) enum Receipt {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Formatted {
     changes: Vec<Change>,
+    /// What else changed meanwhile, where there was no journal to tell who changed it.
+    #[serde(default)]
+    unattributed: Vec<Change>,
     pub(crate) notes: Vec<String>,
 }
 
@@ -66,15 +63,38 @@ impl Tools {
         serde_json::from_slice(&fs::read(self.receipt_path(call)).ok()?).ok()
     }
 
-    /// What the formatters of a dead process did. They are not run again. Blocks.
-    pub(crate) fn redeem(&self, receipt: Receipt, edit: &[Change]) -> Formatted {
-        match receipt {
-            Receipt::Done(formatted) => formatted,
-            Receipt::Begun { mark, until } => {
-                let note = "Formatting was interrupted. Read the files to see that they are whole.".into();
-                self.collect(edit, mark, until.min(SystemTime::now()), vec![note])
-            }
-        }
+    /// What the formatters of a dead process did. They are not run again.
+    pub(crate) async fn redeem(
+        &self,
+        call: &CallId,
+        receipt: Receipt,
+        edit: &[Change],
+    ) -> Result<Formatted, ToolError> {
+        let (mark, until) = match receipt {
+            Receipt::Done(formatted) => return Ok(formatted),
+            Receipt::Begun { mark, until } => (mark, until),
+        };
+        self.end_formatters(call).await;
+        let (call, edit) = (call.clone(), edit.to_vec());
+        let note = "Formatting was interrupted. Read the files to see that they are whole.".into();
+        self.blocking(move |tools| Ok(tools.collect(&call, &edit, mark, until.min(SystemTime::now()), vec![note])))
+            .await
+    }
+
+    /// Nothing of them may still be writing when their changes are collected.
+    async fn end_formatters(&self, call: &CallId) {
+        self.runner.shell.end_calls(&self.session, |other| other.is_formatter_of(call)).await;
+    }
+
+    /// The journal that an edit needs if some of its changes are unattributed. `changes` are the others. Blocks.
+    pub(crate) fn journal_for(&self, call: &CallId, changes: &[Change], formatted: &Formatted) -> Option<JournalId> {
+        formatted.unattributed.first()?;
+        let entry = |change: &Change| Entry::new(change.clone(), tracking::millis(SystemTime::now()));
+        let unattributed = formatted.unattributed.iter().map(|change| Entry { is_unattributed: true, ..entry(change) });
+        let effects =
+            Effects { entries: changes.iter().map(entry).chain(unattributed).collect(), ..Effects::default() };
+        let journal = self.journal_of(call);
+        self.workspace.write_journal(&journal, effects).ok().map(|()| journal)
     }
 
     /// The edit stands whatever becomes of its formatting.
@@ -83,8 +103,8 @@ impl Tools {
             return Formatted::default();
         }
         self.run_formatters(call, edit, cancel).await.unwrap_or_else(|ToolError(why)| Formatted {
-            changes: Vec::new(),
             notes: vec![format!("Not formatted: {why}.")],
+            ..Formatted::default()
         })
     }
 
@@ -105,30 +125,33 @@ impl Tools {
         let id = call.clone();
         let begin = move |tools: &Self| {
             // Some formatters go on to other files, such as a module's children.
-            let (wrapper, mark) = (tools.confinement()?, tools.workspace.mark().ok());
+            let mark = (!sprag_shell::can_journal()).then(|| tools.workspace.mark().ok()).flatten();
             tools.keep_receipt(&id, &Receipt::Begun { mark: mark.clone(), until: SystemTime::now() + TIME_LIMIT })?;
-            Ok((wrapper, mark))
+            Ok(mark)
         };
-        let (wrapper, mark) = self.blocking(begin).await?;
+        let mark = self.blocking(begin).await?;
         let deadline = Instant::now() + TIME_LIMIT;
-        let (mut notes, mut failed) = (Vec::new(), Vec::new());
+        let (mut notes, mut failed, mut ordinal) = (Vec::new(), Vec::new(), 0);
         for change in edit {
             let formatters: Vec<_> = self.formatters_for(change).collect();
             for (name, formatter) in formatters {
                 if cancel.is_cancelled() || Instant::now() >= deadline {
                     break;
                 }
-                if let Err(why) = run(self.command(&wrapper, formatter, &change.path), deadline, cancel).await {
+                ordinal += 1;
+                let script = self.script(call, ordinal, formatter, &change.path, deadline);
+                if let Err(why) = self.run_formatter(script, cancel).await {
                     notes.push(format!("{} is as you wrote it, because the formatter {name} {why}", change.path));
                     failed.push(change.clone());
                     break;
                 }
             }
         }
+        self.end_formatters(call).await;
         let (id, edit) = (call.clone(), edit.to_vec());
         self.blocking(move |tools| {
             failed.iter().for_each(|change| tools.restore(change));
-            let formatted = tools.collect(&edit, mark, SystemTime::now(), notes);
+            let formatted = tools.collect(&id, &edit, mark, SystemTime::now(), notes);
             // Without it the first receipt still leads to these changes.
             let _ = tools.keep_receipt(&id, &Receipt::Done(formatted.clone()));
             Ok(formatted)
@@ -137,16 +160,46 @@ impl Tools {
     }
 
     /// The path is absolute, so that it cannot be taken for an option.
-    fn command(&self, wrapper: &[OsString], formatter: &ProgramSettings, path: &str) -> Command {
+    fn script(
+        &self,
+        call: &CallId,
+        ordinal: usize,
+        formatter: &ProgramSettings,
+        path: &str,
+        deadline: Instant,
+    ) -> Script {
         let file = self.workspace.root().join(path).to_string_lossy().into_owned();
         let words = formatter.command.iter().map(|word| word.replace("$FILE", &file));
         let last = formatter.command.iter().all(|word| !word.contains("$FILE")).then(|| file.clone());
-        let mut words = wrapper.iter().cloned().chain(words.chain(last).map(OsString::from));
-        let mut command = Command::new(words.next().unwrap_or_default());
-        command.args(words).current_dir(self.workspace.root());
-        command.env_clear().envs(self.secrets.command_env(&[])).envs(&formatter.env);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-        command
+        let quoted: Vec<_> = words.chain(last).map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+        let own = call.formatter(ordinal);
+        Script {
+            session: self.session.clone(),
+            text: format!("exec -- {} >/dev/null", quoted.join(" ")),
+            directory: self.workspace.root().into(),
+            env: formatter.env.clone().into_iter().collect(),
+            timeout: deadline.saturating_duration_since(Instant::now()),
+            artifact: self.artifact_dir.join(ArtifactId::output_of(&own).as_str()),
+            readable: None,
+            journal: sprag_shell::can_journal().then(|| self.workspace.journal_target(self.journal_of(call))),
+            call: own,
+        }
+    }
+
+    /// The error completes a sentence about the formatter.
+    async fn run_formatter(&self, script: Script, cancel: &CancellationToken) -> Result<(), String> {
+        let report = self.runner.run(script, &self.standing_grants(&[]), &mut |_| {}, cancel).await;
+        let report = report.map_err(|error| format!("cannot be started: {error}"))?;
+        let complaint = format!("{:.MAX_COMPLAINT_CHARS$}", report.output.trim());
+        let complaint = if complaint.is_empty() { ".".into() } else { format!(": {complaint}") };
+        Err(match report.end {
+            End::Exited(0) => return Ok(()),
+            End::Exited(code) => format!("failed (exit status: {code}){complaint}"),
+            End::Signalled(signal) => format!("failed (signal: {signal}){complaint}"),
+            End::TimedOut => format!("was stopped after {} seconds.", TIME_LIMIT.as_secs()),
+            End::Cancelled | End::NotStarted => "was stopped with the turn.".into(),
+            End::Unknown => "was lost.".into(),
+        })
     }
 
     /// A formatter that failed may have left half a file. What cannot be put back is collected as a change. Blocks.
@@ -156,10 +209,21 @@ impl Tools {
         }
     }
 
-    /// The edited files are compared directly, because tracking leaves out ignored files and huge workspaces. Blocks.
-    fn collect(&self, edit: &[Change], mark: Option<String>, until: SystemTime, mut notes: Vec<String>) -> Formatted {
-        let tracked = mark.and_then(|mark| self.workspace.changes_since(&mark, until).ok()).unwrap_or_default();
-        let others = tracked.into_iter().filter(|other| edit.iter().all(|change| change.path != other.path));
+    /// The edited files are compared directly, because they count even if git ignores them. Blocks.
+    fn collect(
+        &self,
+        call: &CallId,
+        edit: &[Change],
+        mark: Option<String>,
+        until: SystemTime,
+        mut notes: Vec<String>,
+    ) -> Formatted {
+        let is_other = |other: &Change| edit.iter().all(|change| change.path != other.path);
+        let mut unattributed =
+            mark.and_then(|mark| self.workspace.changes_since(&mark, until).ok()).unwrap_or_default();
+        unattributed.retain(is_other);
+        let journal = self.workspace.read_journal(&self.journal_of(call)).unwrap_or_default();
+        let others = sprag_core::net(journal.counted()).into_iter().filter(is_other);
         let own = edit.iter().filter_map(|change| self.workspace.change_after(change, until));
         let changes: Vec<_> = own.chain(others).collect();
         match self.workspace.diff(&changes) {
@@ -167,7 +231,7 @@ impl Tools {
             diff if diff.len() <= MAX_SHOWN_DIFF_BYTES => notes.push(format!("Then formatted:\n{}", diff.trim_end())),
             _ => notes.push("Then formatted, with many changes. Read a file again before you edit it.".into()),
         }
-        Formatted { changes, notes }
+        Formatted { changes, unattributed, notes }
     }
 
     fn receipt_path(&self, call: &CallId) -> PathBuf {
@@ -183,30 +247,5 @@ impl Tools {
         file.sync_all()?;
         fs::rename(draft, path)?;
         fs::File::open(&self.artifact_dir)?.sync_all()
-    }
-}
-
-/// The error completes a sentence about the formatter.
-async fn run(mut command: Command, deadline: Instant, cancel: &CancellationToken) -> Result<(), String> {
-    let mut process = Guarded::spawn(&mut command).map_err(|error| format!("cannot be started: {error}"))?;
-    let stderr = process.child.stderr.take();
-    let complaint = tokio::spawn(async move {
-        let (mut stderr, mut start) = (stderr?, Vec::new());
-        (&mut stderr).take(MAX_COMPLAINT_BYTES).read_to_end(&mut start).await.ok()?;
-        tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.ok()?;
-        Some(String::from_utf8_lossy(&start).trim().to_owned())
-    });
-    let ended = cancel.run_until_cancelled(timeout_at(deadline, process.child.wait())).await;
-    // Nothing of it may still be writing when its changes are collected.
-    process.end().await;
-    match ended {
-        Some(Ok(Ok(status))) if status.success() => Ok(()),
-        Some(Ok(Ok(status))) => match tokio::time::timeout(LAST_WORDS, complaint).await {
-            Ok(Ok(Some(complaint))) if !complaint.is_empty() => Err(format!("failed ({status}): {complaint}")),
-            _ => Err(format!("failed ({status}).")),
-        },
-        Some(Ok(Err(error))) => Err(format!("was lost: {error}.")),
-        Some(Err(_)) => Err(format!("was stopped after {} seconds.", TIME_LIMIT.as_secs())),
-        None => Err("was stopped with the turn.".into()),
     }
 }

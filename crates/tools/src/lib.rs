@@ -25,6 +25,7 @@ mod runner;
 mod spec;
 mod talk;
 mod tools;
+mod tracking;
 mod walk;
 mod webfetch;
 
@@ -35,3 +36,4 @@ pub use runner::{Runner, Script};
 pub use spec::{kind_of, permission_of, specs, title_of};
 pub use sprag_lsp::{Catalog as LanguageServerCatalog, LanguageServers, Status as LanguageServerStatus};
 pub use tools::{Occasion, Surroundings, ToolError, Tools};
+pub use tracking::{compare, list_changes};

@@ -9,6 +9,7 @@ use std::time::Duration;
 use sprag_config::{Environment, SandboxSettings, Secrets};
 use sprag_core::{CallId, Grants, Mask, SessionId};
 use sprag_shell::{Credentials, Job, Redacted, Report, Sandbox, Shell, ShellError};
+use sprag_workspace::JournalTarget;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -17,7 +18,7 @@ const REDACTED: &str = "redacted";
 
 /// Runs the commands of one workspace.
 pub struct Runner {
-    shell: Arc<Shell>,
+    pub(crate) shell: Arc<Shell>,
     /// A real path.
     workspace: PathBuf,
     settings: SandboxSettings,
@@ -34,11 +35,15 @@ pub struct Script {
     pub call: CallId,
     pub text: String,
     pub directory: PathBuf,
+    /// Variables to set besides.
+    pub env: Vec<(String, String)>,
     pub timeout: Duration,
     /// Where the fuller output goes if the report is cut.
     pub artifact: PathBuf,
     /// A folder of Sprag's own that the script may read.
     pub readable: Option<PathBuf>,
+    /// Where to record what it writes.
+    pub journal: Option<JournalTarget>,
 }
 
 impl Runner {
@@ -111,14 +116,15 @@ impl Runner {
         on_output: &mut (dyn FnMut(&str) + Send),
         cancel: &CancellationToken,
     ) -> Result<Report, ShellError> {
-        let (env, mut sandbox) = self.prepare(grants);
+        let (mut env, mut sandbox) = self.prepare(grants);
+        env.extend(script.env);
         if let Some(sandbox) = &mut sandbox {
             sandbox.readable.extend(script.readable);
             self.gpg_agent.get_or_init(|| sprag_shell::start_gpg_agent(&env)).await;
         }
-        let Script { session, call, text, directory, timeout, artifact, .. } = script;
+        let Script { session, call, text, directory, timeout, artifact, journal, .. } = script;
         let mask = self.secrets.mask(&self.workspace).with(&self.more_secrets);
-        let job = Job { session, call, script: text, directory, env, mask, timeout, artifact, sandbox };
+        let job = Job { session, call, script: text, directory, env, mask, timeout, artifact, sandbox, journal };
         self.shell.run(job, on_output, cancel).await
     }
 

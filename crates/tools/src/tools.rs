@@ -159,9 +159,7 @@ impl Tools {
             return Box::pin(request.run(self, id, cancel)).await.unwrap_or_else(Outcome::from);
         }
         let outcome = match (Input::of(call), intent) {
-            (Ok(Input::Bash(bash)), Intent::Command { mark, grants }) => {
-                bash.run(self, id, mark, &grants, on_output, cancel).await
-            }
+            (Ok(Input::Bash(bash)), intent) => bash.run(self, id, intent, on_output, cancel).await,
             (Ok(Input::WebFetch(fetch)), Intent::Fetch { approved, remembered }) => {
                 Box::pin(fetch.run(Grant { tools: self, approved: &approved, remembered: &remembered }, &id, cancel))
                     .await

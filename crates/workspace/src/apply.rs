@@ -1,15 +1,16 @@
 //! Carries out planned changes: all or nothing, and safe to repeat after a crash.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use sprag_core::{Change, Version};
 
-use crate::Workspace;
-use crate::disk::{self, Opened};
-use crate::lock::Lock;
+use crate::disk::{self, Opened, Source};
+use crate::lock::{self, Lock};
+use crate::track::Guard;
+use crate::{FolderChange, Workspace, contents};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApplyError {
@@ -38,18 +39,24 @@ impl Workspace {
 
     /// Brings every path to its `after`. A path already there is left alone, which makes this the crash recovery too.
     pub fn apply(&self, changes: &[Change]) -> Result<(), ApplyError> {
-        let Some(first) = changes.first() else { return Ok(()) };
-        let failed = |change: &Change, source| ApplyError::Write { path: change.path.clone(), source };
         if let Some(change) = changes.iter().find(|change| self.is_reserved(&change.path)) {
-            return Err(failed(change, io::Error::other("it belongs to git or to Sprag")));
+            let source = io::Error::other("it belongs to git or to Sprag");
+            return Err(ApplyError::Write { path: change.path.clone(), source });
         }
+        self.apply_reversal(changes, &[])
+    }
+
+    /// As `apply`, for what [`plan_reverse`](Self::plan_reverse) gave. That may restore a repository, and folders.
+    pub fn apply_reversal(&self, changes: &[Change], folders: &[FolderChange]) -> Result<(), ApplyError> {
+        let Some(first) = changes.first().map(|it| &it.path).or(folders.first().map(|it| &it.path)) else {
+            return Ok(());
+        };
+        let failed = |source| ApplyError::Write { path: first.clone(), source };
         // Making it anew, with these files alone, would let later turns go on as if nothing were missing.
         if !self.root.is_dir() {
-            return Err(failed(first, io::Error::other(format!("the folder {} does not exist", self.root.display()))));
+            return Err(failed(io::Error::other(format!("the folder {} does not exist", self.root.display()))));
         }
-        let guard = self.tracking.guard(Lock::exclusive).map_err(|error| failed(first, error))?;
-        // One lock for all workspaces, since they can nest and can write outside themselves.
-        let _lock = Lock::exclusive(&self.manifests().join("apply.lock")).map_err(|error| failed(first, error))?;
+        let (guard, _others) = self.lock_for(changes).map_err(failed)?;
         for change in changes {
             disk::remove_temp(&self.root.join(&change.path));
         }
@@ -60,14 +67,36 @@ impl Workspace {
             }
         }
         self.tracking.disown(&guard, &pending);
-        self.settle(changes.iter().map(|change| (&*change.path, &change.after)));
+        self.apply_folders(folders);
+        self.settle(changes.iter().map(|change| (&*change.path, &change.after)), folders);
         Ok(())
+    }
+
+    /// Takes the workspace's lock, and those of the other places that the changes are in, always in the same order.
+    fn lock_for(&self, changes: &[Change]) -> io::Result<(Guard<'_>, Vec<Lock>)> {
+        let own = lock::path_for(&self.root, &self.manifests());
+        let outside = changes.iter().map(|change| Path::new(&change.path)).filter(|path| path.is_absolute());
+        let others: BTreeSet<_> =
+            outside.flat_map(Path::parent).map(|it| lock::path_for(it, &self.manifests())).collect();
+        let take = |path: &PathBuf| Lock::exclusive(path);
+        let mut locks = others.iter().filter(|path| **path < own).map(take).collect::<io::Result<Vec<_>>>()?;
+        let guard = self.tracking.guard(Lock::exclusive)?;
+        locks.extend(others.iter().filter(|path| **path > own).map(take).collect::<io::Result<Vec<_>>>()?);
+        Ok((guard, locks))
+    }
+
+    /// A folder holds no work of its own, so one that is in use or in the way is simply left. They come sorted.
+    fn apply_folders(&self, folders: &[FolderChange]) {
+        for folder in folders.iter().rev().filter(|folder| folder.before != folder.after) {
+            let path = self.root.join(&folder.path);
+            _ = folder.after.map_or_else(|| disk::remove_folder(&path), |mode| disk::put_folder(&path, mode));
+        }
     }
 
     /// The changes still to make, with removals first so that a file and a folder can trade places.
     fn pending<'a>(&self, changes: &'a [Change]) -> Result<Vec<&'a Change>, ApplyError> {
         let (mut pending, mut conflicts, mut unkept) = (Vec::new(), Vec::new(), Vec::new());
-        let is_lost = |version| self.contents.load(version).is_none();
+        let is_lost = |version| !self.contents.holds(version);
         for (change, now) in self.inspect(changes) {
             match now {
                 Some(now) if now == change.after => {}
@@ -101,25 +130,33 @@ impl Workspace {
             match disk::open(&path).ok()? {
                 Opened::Behind(obstacle) if !stays.contains_key(&obstacle) => None,
                 Opened::Folder if writes && !holds_only(&path, &goes) => None,
-                opened => Some(opened.read().ok()??.version()),
+                opened => opened.version(contents::hash).ok()?,
             }
         };
         changes.iter().map(|change| (change, look(change))).collect()
     }
 
     fn put(&self, name: &str, version: &Version) -> io::Result<()> {
-        let body = self.contents.load(version).ok_or_else(|| io::Error::other("its kept contents are gone"))?;
+        let gone = || io::Error::other("its kept contents are gone");
+        let source = match version {
+            Version::Absent => Source::Nothing,
+            Version::File { content, mode } => {
+                Source::File { contents: self.contents.open(content).ok_or_else(gone)?, mode: *mode }
+            }
+            Version::Symlink { target } => Source::Symlink { target },
+            Version::Unkept => return Err(gone()),
+        };
         let path = self.root.join(name);
         if matches!(disk::open(&path), Ok(Opened::Folder)) {
             remove_empty_folders(&path)?;
         }
-        disk::put(&path, &body)
+        disk::put(&path, source)
     }
 
     fn roll_back(&self, done: &[&Change], failed: &Change, source: io::Error) -> ApplyError {
         let stuck = done.iter().rev().filter(|change| self.put(&change.path, &change.before).is_err());
         let changed: Vec<String> = stuck.map(|change| change.path.clone()).collect();
-        self.settle(done.iter().chain([&failed]).map(|change| (&*change.path, &change.before)));
+        self.settle(done.iter().chain([&failed]).map(|change| (&*change.path, &change.before)), &[]);
         let path = failed.path.clone();
         if changed.is_empty() {
             ApplyError::Write { path, source }
@@ -128,12 +165,14 @@ impl Workspace {
         }
     }
 
-    /// Removes the folders that were left empty, and makes the rest durable.
-    fn settle<'a>(&self, versions: impl Iterator<Item = (&'a str, &'a Version)>) {
+    /// Removes the folders that were left empty, but for those that `folders` keep, and makes the rest durable.
+    fn settle<'a>(&self, versions: impl Iterator<Item = (&'a str, &'a Version)>, folders: &[FolderChange]) {
+        let kept: HashSet<_> =
+            folders.iter().filter(|it| it.after.is_some()).map(|it| self.root.join(&it.path)).collect();
         let mut touched = BTreeSet::new();
         for (name, version) in versions {
             let mut folder = self.root.join(name);
-            while folder.pop() && *version == Version::Absent && self.prune(&folder) {}
+            while folder.pop() && *version == Version::Absent && !kept.contains(&folder) && self.prune(&folder) {}
             touched.insert(folder);
         }
         for folder in touched {

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use sprag_core::ContentId;
 
-use crate::{CONTENTS, MANIFESTS, track};
+use crate::{CONTENTS, MANIFESTS, journal, track};
 
 /// How long a running process may take from keeping some contents to recording that it needs them.
 const GRACE: Duration = Duration::from_secs(60 * 60);
@@ -42,6 +42,19 @@ impl Copies {
     pub fn named_in(json: &[u8]) -> impl Iterator<Item = ContentId> {
         let words = json.split(|byte| !byte.is_ascii_hexdigit());
         words.filter(|word| word.len() == 2 * blake3::OUT_LEN).map(|id| ContentId(String::from_utf8_lossy(id).into()))
+    }
+
+    /// Those that the journals among a session's artifacts name.
+    pub fn named_by_journals(artifacts: &Path) -> io::Result<HashSet<ContentId>> {
+        let mut ids = HashSet::new();
+        let files = fs::read_dir(artifacts).into_iter().flatten().flatten().map(|entry| entry.path());
+        for journal in files.filter(|path| path.extension() == Some(journal::EXTENSION.as_ref())) {
+            match fs::read(journal) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                json => ids.extend(Self::named_in(&json?)),
+            }
+        }
+        Ok(ids)
     }
 
     /// Those that are needed to tell what a command changes, now or after a crash.

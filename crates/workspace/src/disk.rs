@@ -4,7 +4,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, fchown};
@@ -14,8 +14,10 @@ use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use sprag_core::{ContentId, Version};
 
-/// The largest file that is edited, or kept for undo.
+/// The largest file that is edited, merged or shown in a diff.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
+/// The largest file that is kept for undo.
+pub(crate) const MAX_KEPT_BYTES: u64 = 4 << 30;
 
 const NO_FOLLOW: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
 const LIST: OFlags = NO_FOLLOW.union(OFlags::DIRECTORY);
@@ -57,6 +59,14 @@ impl Body {
 }
 
 impl Opened {
+    /// As `read`, for a file of any size that can be kept. `identify` hashes the file, and may keep it too.
+    pub(crate) fn version(self, identify: impl FnOnce(&File) -> io::Result<ContentId>) -> io::Result<Option<Version>> {
+        let Self::File(file) = self else { return Ok(self.read()?.as_ref().map(Body::version)) };
+        let metadata = file.metadata()?;
+        let mode = metadata.permissions().mode() & 0o7777;
+        (metadata.len() <= MAX_KEPT_BYTES).then(|| Ok(Version::File { content: identify(&file)?, mode })).transpose()
+    }
+
     /// `None` for what cannot be kept. Folders are not versioned, so one counts as absent.
     pub(crate) fn read(self) -> io::Result<Option<Body>> {
         Ok(match self {
@@ -116,25 +126,32 @@ pub(crate) fn open_subfolder(folder: &OwnedFd, name: &OsStr) -> io::Result<Owned
     Ok(sys::openat(folder, name, LIST, Mode::empty())?)
 }
 
-/// Makes `path` hold `body` in one step, creating the folders above it. The caller syncs its folder.
-pub(crate) fn put(path: &Path, body: &Body) -> io::Result<()> {
+/// What to put at a path.
+pub(crate) enum Source<'a> {
+    Nothing,
+    File { contents: File, mode: u32 },
+    Symlink { target: &'a str },
+}
+
+/// Replaces what is at `path` in one step, creating the folders above it. The caller syncs its folder.
+pub(crate) fn put(path: &Path, source: Source) -> io::Result<()> {
     let (folder, name) = split(path)?;
-    let folder = reach(folder, *body != Body::Absent)?;
+    let folder = reach(folder, !matches!(source, Source::Nothing))?;
     let temp = temp_name(name);
-    let staged = match body {
-        Body::Absent => return Ok(sys::unlinkat(&folder, name, AtFlags::empty())?),
-        Body::File { bytes, mode } => stage_file(&folder, &temp, name, bytes, *mode),
-        Body::Symlink { target } => sys::symlinkat(target, &folder, &temp).map_err(Into::into),
+    let staged = match source {
+        Source::Nothing => return Ok(sys::unlinkat(&folder, name, AtFlags::empty())?),
+        Source::File { contents, mode } => stage_file(&folder, &temp, name, contents, mode),
+        Source::Symlink { target } => sys::symlinkat(target, &folder, &temp).map_err(Into::into),
     };
     staged
         .and_then(|()| Ok(sys::renameat(&folder, &temp, &folder, name)?))
         .inspect_err(|_| _ = sys::unlinkat(&folder, &temp, AtFlags::empty()))
 }
 
-fn stage_file(folder: &OwnedFd, temp: &str, name: &OsStr, bytes: &[u8], mode: u32) -> io::Result<()> {
+fn stage_file(folder: &OwnedFd, temp: &str, name: &OsStr, mut contents: File, mode: u32) -> io::Result<()> {
     let flags = NO_FOLLOW | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
     let mut file = File::from(sys::openat(folder, temp, flags, Mode::RUSR | Mode::WUSR)?);
-    file.write_all(bytes)?;
+    io::copy(&mut contents, &mut file)?;
     if let Ok(old) = sys::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
         // Root in a container must not take over the user's files. Anyone else may well be refused.
         _ = fchown(&file, Some(old.st_uid), Some(old.st_gid));
@@ -146,7 +163,7 @@ fn stage_file(folder: &OwnedFd, temp: &str, name: &OsStr, bytes: &[u8], mode: u3
 /// Removes what a crash in the middle of [`put`] left behind.
 pub(crate) fn remove_temp(path: &Path) {
     if let Ok((folder, name)) = split(path) {
-        _ = put(&folder.join(temp_name(name)), &Body::Absent);
+        _ = put(&folder.join(temp_name(name)), Source::Nothing);
     }
 }
 
@@ -157,6 +174,12 @@ fn temp_name(name: &OsStr) -> String {
 
 pub(crate) fn is_temp(name: &str) -> bool {
     name.starts_with(TEMP_PREFIX) && name.ends_with(TEMP_SUFFIX)
+}
+
+/// Makes the folder if it is missing, and gives it this mode.
+pub(crate) fn put_folder(path: &Path, mode: u32) -> io::Result<()> {
+    let folder = File::from(open_subfolder(&reach(path, true)?, OsStr::new("."))?);
+    folder.set_permissions(Permissions::from_mode(mode))
 }
 
 /// Fails unless the folder is empty.

@@ -10,10 +10,15 @@ mod copies;
 mod diff;
 mod disk;
 mod edit;
+mod git;
+mod journal;
 mod locate;
 mod lock;
 mod merge;
+mod repository;
+mod rules;
 mod sequel;
+mod stamp;
 mod track;
 mod undo;
 
@@ -27,9 +32,12 @@ pub use apply::ApplyError;
 pub use copies::Copies;
 pub use disk::MAX_FILE_BYTES;
 pub use edit::{EditError, Mismatch, Patch, Plan};
+pub use journal::{
+    Access, Caller, Effects, Entry, FolderChange, Journal, JournalTarget, MAX_LISTED_CHANGES, Processes,
+};
 pub use locate::{FileError, Located};
 pub use track::TrackError;
-pub use undo::{UndoError, left_by_undo};
+pub use undo::{Reversal, Unattributed, UndoError, abridged};
 
 use contents::Contents;
 use track::Tracking;

@@ -1,8 +1,9 @@
 //! File locks between threads and processes, which the kernel frees at death.
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::open_private;
@@ -11,7 +12,16 @@ use crate::open_private;
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(60);
 const MAX_PAUSE: Duration = Duration::from_millis(4);
 
-pub(crate) struct Lock(File);
+/// The lock for writing in a folder. Workspaces in one repository share it, since they can hold each other's files.
+pub(crate) fn path_for(folder: &Path, locks: &Path) -> PathBuf {
+    let repository = folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder);
+    locks.join(format!("{}.lock", &blake3::hash(repository.as_os_str().as_encoded_bytes()).to_hex()[..16]))
+}
+
+pub(crate) struct Lock {
+    file: File,
+    path: PathBuf,
+}
 
 impl Lock {
     pub(crate) fn exclusive(path: &Path) -> io::Result<Self> {
@@ -23,12 +33,15 @@ impl Lock {
     }
 
     fn take(path: &Path, attempt: fn(&File) -> Result<(), TryLockError>) -> io::Result<Self> {
-        let file = open_private(path, File::options().read(true).write(true).create(true))?;
+        let open = || open_private(path, File::options().read(true).write(true).create(true));
+        let mut file = open()?;
         let began = Instant::now();
         let mut pause = Duration::from_micros(100);
         loop {
             match attempt(&file) {
-                Ok(()) => return Ok(Self(file)),
+                Ok(()) if file.metadata()?.nlink() > 0 => return Ok(Self { file, path: path.into() }),
+                // Its last holder has removed it.
+                Ok(()) => file = open()?,
                 Err(TryLockError::Error(error)) => return Err(error),
                 Err(TryLockError::WouldBlock) if began.elapsed() > MAX_LOCK_WAIT => {
                     let message = format!("another Sprag process holds {}; is one suspended?", path.display());
@@ -43,7 +56,11 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
+        // There is a file for every repository, so the last holder removes it.
+        if self.file.try_lock().is_ok() && self.file.metadata().is_ok_and(|file| file.nlink() > 0) {
+            _ = fs::remove_file(&self.path);
+        }
         // Closing is not enough while a child, forked by another thread, still shares the descriptor.
-        _ = self.0.unlock();
+        _ = self.file.unlock();
     }
 }

@@ -1,20 +1,25 @@
 //! Plans the changes that take earlier ones back, keeping whatever else has happened to the files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use sprag_core::{Change, Version};
 
-use crate::Workspace;
-use crate::disk::{self, Body, MAX_FILE_BYTES};
+use crate::disk::{self, Body, MAX_KEPT_BYTES};
 use crate::merge::merge_lines;
+use crate::{Effects, FolderChange, Workspace, contents};
+
+/// How many paths an error's message names.
+const MAX_NAMED: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UndoError {
     #[error(
         "later changes to {} overlap the ones to take back, so nothing was changed; save a copy of your version, \
          take your own change back (move aside a file that is in the way), and try again",
-        paths.join(", ")
+        abridged(paths, ", ")
     )]
     Conflict { paths: Vec<String> },
     /// `reasons` has a clause for each of the paths.
@@ -24,9 +29,40 @@ pub enum UndoError {
     Keep(#[from] io::Error),
 }
 
+/// The first few, and how many more there are.
+pub fn abridged(items: &[String], separator: &str) -> String {
+    let more = items.len().checked_sub(MAX_NAMED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    items.iter().take(MAX_NAMED).cloned().chain(more).collect::<Vec<_>>().join(separator)
+}
+
+/// What to do with a file that changed while a command ran, when it is not known who changed it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unattributed {
+    #[default]
+    Leave,
+    TakeBack,
+}
+
+impl Unattributed {
+    pub fn take_back_if(is_confirmed: bool) -> Self {
+        if is_confirmed { Self::TakeBack } else { Self::Leave }
+    }
+}
+
+/// The changes that take others back, and the paths that they leave as they are.
+#[derive(Debug, Default)]
+pub struct Reversal {
+    pub changes: Vec<Change>,
+    pub folders: Vec<FolderChange>,
+    /// Created, but too large to keep. One may hold someone's later work, and redo could not bring it back.
+    pub too_large: Vec<String>,
+    pub unattributed: Vec<String>,
+}
+
 enum Refusal {
     Conflict,
     Unkept(Loss),
+    Keep(io::Error),
 }
 
 /// Why some contents cannot be had.
@@ -40,9 +76,13 @@ enum Loss {
 }
 
 impl Loss {
+    fn of(version: &Version) -> Self {
+        if *version == Version::Unkept { Self::NeverKept } else { Self::CopyGone }
+    }
+
     fn describe(self, path: &str) -> String {
         match self {
-            Self::TooLarge => format!("{path} is too large to keep (over {} MiB)", MAX_FILE_BYTES >> 20),
+            Self::TooLarge => format!("{path} is too large to keep (over {} GiB)", MAX_KEPT_BYTES >> 30),
             Self::Unreadable => format!("{path} cannot be read"),
             Self::CopyGone => format!("the copy of {path} is no longer kept"),
             Self::NeverKept => {
@@ -53,83 +93,146 @@ impl Loss {
 }
 
 /// Changes to one path with nobody else's in between.
-struct Run<'a> {
-    before: &'a Version,
-    after: &'a Version,
+struct Run {
+    before: Version,
+    after: Version,
 }
 
-/// The paths that [`Workspace::plan_reverse`] leaves in place: files that `batches` created but that could not be kept.
-/// One may hold someone's later work, and redo could not bring it back.
-pub fn left_by_undo(batches: &[&[Change]]) -> Vec<String> {
-    let remains = |runs: &[Run]| runs.last().is_some_and(|run| *run.after != Version::Absent);
-    let left = runs_by_path(batches).into_iter().filter(|(_, runs)| is_left(runs) && remains(runs));
-    left.map(|(path, _)| path.to_owned()).collect()
-}
-
-fn is_left(runs: &[Run]) -> bool {
-    let was_created = runs.first().is_some_and(|run| *run.before == Version::Absent);
-    was_created && runs.iter().any(|run| [run.before, run.after].contains(&&Version::Unkept))
+fn is_too_large(runs: &[Run]) -> bool {
+    let was_created = runs.first().is_some_and(|run| run.before == Version::Absent);
+    was_created && runs.iter().any(|run| [&run.before, &run.after].contains(&&Version::Unkept))
 }
 
 impl Workspace {
-    /// The changes that take `batches`, oldest first, back out of the files as they are now. To redo, reverse those.
-    /// They leave out the paths of [`left_by_undo`].
-    pub fn plan_reverse(&self, batches: &[&[Change]]) -> Result<Vec<Change>, UndoError> {
-        let (mut changes, mut conflicts, mut unkept) = (Vec::new(), Vec::new(), Vec::new());
-        for (path, runs) in runs_by_path(batches).into_iter().filter(|(_, runs)| !is_left(runs)) {
-            match self.reverse(path, &runs) {
-                Ok((now, wanted)) if now == wanted => {}
-                Ok((now, wanted)) => changes.push(self.contents.keep_change(path, &now, &wanted)?),
+    /// What takes `effects` back out of the files as they are now. To redo, reverse that.
+    pub fn plan_reverse(&self, effects: &Effects, unattributed: Unattributed) -> Result<Reversal, UndoError> {
+        let doubtful = effects.entries.iter().filter(|entry| entry.is_unattributed);
+        let doubtful: BTreeSet<_> = doubtful.map(|entry| &*entry.change.path).collect();
+        let (mut reversal, mut conflicts, mut unkept) = (Reversal::default(), Vec::new(), Vec::new());
+        for (path, mut runs) in runs_by_path(effects) {
+            let now = self.version_at(path, contents::hash);
+            let is_as_before = now.as_ref().is_ok_and(|now| runs.first().is_some_and(|run| run.before == *now));
+            if doubtful.contains(path) && unattributed == Unattributed::Leave {
+                reversal.unattributed.extend((!is_as_before).then(|| path.into()));
+                continue;
+            }
+            if let (true, Some(last), Ok(now)) = (doubtful.contains(path), runs.last_mut(), &now)
+                && last.after == Version::Unkept
+            {
+                // Its supervisor died before it could say what the command had left there.
+                last.after = now.clone();
+            }
+            if is_too_large(&runs) {
+                reversal.too_large.extend((!is_as_before).then(|| path.into()));
+                continue;
+            }
+            match now.and_then(|now| self.reverse(path, now, &runs)) {
+                Ok(change) => reversal.changes.extend(change),
                 Err(Refusal::Conflict) => conflicts.push(path.to_owned()),
                 Err(Refusal::Unkept(loss)) => unkept.push((path.to_owned(), loss.describe(path))),
+                Err(Refusal::Keep(error)) => return Err(error.into()),
             }
         }
+        let lost = reversal.changes.iter().filter(|change| !self.contents.holds(&change.after));
+        unkept.extend(lost.map(|change| (change.path.clone(), Loss::of(&change.after).describe(&change.path))));
         if !unkept.is_empty() {
             let (paths, reasons): (_, Vec<_>) = unkept.into_iter().unzip();
-            return Err(UndoError::Unkept { paths, reasons: reasons.join("; ") });
+            return Err(UndoError::Unkept { paths, reasons: abridged(&reasons, "; ") });
         }
-        conflicts.extend(self.stale_paths(&changes));
+        conflicts.extend(self.stale_paths(&reversal.changes));
         if !conflicts.is_empty() {
             return Err(UndoError::Conflict { paths: conflicts });
         }
-        self.contents.sync(&changes)?;
-        Ok(changes)
+        self.contents.sync(&reversal.changes)?;
+        reversal.folders = self.reverse_folders(effects);
+        Ok(reversal)
     }
 
-    /// The path as it is, and as it would be without `runs`.
-    fn reverse(&self, path: &str, runs: &[Run]) -> Result<(Body, Body), Refusal> {
-        let load = |version: &Version| {
-            let loss = if *version == Version::Unkept { Loss::NeverKept } else { Loss::CopyGone };
-            self.contents.load(version).ok_or(Refusal::Unkept(loss))
-        };
-        let path = self.root.join(path);
-        let now = disk::read(&path).ok_or_else(|| {
-            let is_large = path.symlink_metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES);
-            Refusal::Unkept(if is_large { Loss::TooLarge } else { Loss::Unreadable })
-        })?;
+    fn version_at(
+        &self,
+        path: &str,
+        identify: impl FnOnce(&std::fs::File) -> io::Result<sprag_core::ContentId>,
+    ) -> Result<Version, Refusal> {
+        let opened = disk::open(&self.root.join(path)).map_err(|_| Refusal::Unkept(Loss::Unreadable))?;
+        let loss = if matches!(opened, disk::Opened::File(_)) { Loss::TooLarge } else { Loss::Unreadable };
+        opened.version(identify).map_err(Refusal::Keep)?.ok_or(Refusal::Unkept(loss))
+    }
+
+    /// The change from the path as it is to how it would be without `runs`, if there is one. What it replaces is kept.
+    fn reverse(&self, path: &str, now: Version, runs: &[Run]) -> Result<Option<Change>, Refusal> {
+        let keep_present = || self.version_at(path, |file| self.contents.keep_file(file));
         let mut wanted = now.clone();
         for run in runs.iter().rev() {
-            let version = wanted.version();
-            if version == *run.after {
-                wanted = load(run.before)?;
-            } else if version != *run.before {
-                wanted = merge(load(run.after)?, wanted, load(run.before)?).ok_or(Refusal::Conflict)?;
+            // Git rewrites its index whenever it looks at the files.
+            if wanted == run.after || path.ends_with(".git/index") {
+                wanted = run.before.clone();
+            } else if wanted != run.before {
+                if [&run.before, &run.after].contains(&&Version::Unkept) {
+                    return Err(Refusal::Unkept(Loss::NeverKept));
+                }
+                keep_present()?;
+                wanted = self.merge(&run.after, &wanted, &run.before)?;
             }
         }
-        Ok((now, wanted))
+        if wanted == now {
+            return Ok(None);
+        }
+        let is_steady = keep_present()? == now;
+        is_steady.then(|| Some(Change { path: path.into(), before: now, after: wanted })).ok_or(Refusal::Conflict)
+    }
+
+    fn merge(&self, base: &Version, ours: &Version, theirs: &Version) -> Result<Version, Refusal> {
+        if ![base, ours, theirs].iter().all(|version| matches!(version, Version::File { .. })) {
+            return Err(Refusal::Conflict);
+        }
+        if !self.contents.holds(theirs) {
+            return Err(Refusal::Unkept(Loss::CopyGone));
+        }
+        // What is too large to merge is a conflict.
+        let load = |version| self.contents.load(version).ok_or(Refusal::Conflict);
+        let merged = merge(load(base)?, load(ours)?, load(theirs)?).ok_or(Refusal::Conflict)?;
+        self.contents.keep_body(&merged).map_err(Refusal::Keep)
+    }
+
+    /// A folder is put back only if it is as the changes left it.
+    fn reverse_folders(&self, effects: &Effects) -> Vec<FolderChange> {
+        let mut net = BTreeMap::new();
+        for folder in &effects.folders {
+            net.entry(Path::new(&folder.path)).or_insert((folder.before, None)).1 = folder.after;
+        }
+        // One that was made and removed again is none of undo's business.
+        net.retain(|_, sides| *sides != (None, None));
+        // A folder that a command only wrote into was there before it, and stays even if it ends up empty.
+        let files = |recorded: bool| {
+            let created = effects.entries.iter().filter(|entry| entry.change.before == Version::Absent);
+            created.filter(move |entry| entry.records_folders == recorded).map(|entry| Path::new(&entry.change.path))
+        };
+        let made_by_edits: BTreeSet<_> = files(false).flat_map(Path::ancestors).collect();
+        let older: BTreeSet<_> = files(true).chain(net.keys().copied()).filter_map(Path::parent).collect();
+        for folder in older.difference(&made_by_edits).filter(|folder| !folder.as_os_str().is_empty()) {
+            net.entry(folder).or_insert((Some(0), Some(0)));
+        }
+        let reverse = |(path, (before, after)): (&Path, (Option<u32>, Option<u32>))| {
+            let found = self.root.join(path).symlink_metadata().ok().filter(|found| found.is_dir());
+            let now = found.map(|found| found.mode() & 0o7777);
+            let wanted = if before != after && (now == after || before.is_none()) { before } else { now };
+            Some(FolderChange { path: path.to_str()?.into(), before: now, after: wanted })
+                .filter(|_| now.or(wanted).is_some())
+        };
+        net.into_iter().filter_map(reverse).collect()
     }
 }
 
 /// Joining changes into runs spares the merge every state in between, each a chance of a needless conflict.
-fn runs_by_path<'a>(batches: &[&'a [Change]]) -> BTreeMap<&'a str, Vec<Run<'a>>> {
+fn runs_by_path(effects: &Effects) -> BTreeMap<&str, Vec<Run>> {
     let mut paths = BTreeMap::<_, Vec<Run>>::new();
-    for Change { path, before, after } in batches.iter().copied().flatten() {
+    for Change { path, before, after } in effects.entries.iter().map(|entry| &entry.change) {
         let runs = paths.entry(path.as_str()).or_default();
         // Two unkept states may differ in any way.
-        let before =
-            runs.pop_if(|last| last.after == before && *before != Version::Unkept).map_or(before, |last| last.before);
-        if before != after || *before == Version::Unkept {
-            runs.push(Run { before, after });
+        let joined = runs.pop_if(|last| last.after == *before && *before != Version::Unkept);
+        let before = joined.map_or_else(|| before.clone(), |last| last.before);
+        if before != *after || before == Version::Unkept {
+            runs.push(Run { before, after: after.clone() });
         }
     }
     paths.retain(|_, runs| !runs.is_empty());

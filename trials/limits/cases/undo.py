@@ -22,18 +22,10 @@ def undo(it: Attempt, command: str) -> str:
 
 
 def undo_removal(it: Attempt, size: int) -> str:
-    """Of files of this size in all."""
-    whole, rest = divmod(size, 8 * MIB)
-    return undo(it.crowded(whole, "many", bytes(8 * MIB)).given({"many/rest": bytes(rest)}), "rm -r many")
-
-
-def undo_among(it: Attempt, entries: int) -> str:
-    """Three of them are `.gitignore`, `many` and the command's own file. The rest are ignored, so none is read."""
-    # Moving the last size's files is much quicker than making them.
-    for earlier in [*it.folder.parent.glob("*/many")]:
-        earlier.rename(it.folder / "many")
-    it.given({".gitignore": "[0-9]*"}).crowded(entries - 3, "many").call("bash", command="touch new")
-    return it.request("POST", f"/sessions/{it.session}/undo", {})
+    """Of a file that is one large hole."""
+    with (it.given({"big": ""}).folder / "big").open("wb") as file:
+        file.truncate(size)
+    return undo(it, "rm big")
 
 
 def merge(it: Attempt, lines: int) -> str:
@@ -50,15 +42,7 @@ def whole_diff(it: Attempt, size: int) -> str:
 
 # fmt: off
 CASES: list[Case[Attempt]] = [
-    Case("A file that a command changes", 16 * MIB, 256 * MIB, "left.*big", r"left: \[\]|\A4",
-         lambda it, n: undo(it.given({"big": bytes(n)}), "rm big")),
-    Case("A file of empty lines that a command changes", 16 * MIB, 256 * MIB, TAKEN, "409.*16 MiB",
-         lambda it, n: undo(it.given({"big": "\n" * n}), "printf x 1<> big")),
-    Case("Bytes copied before a command", 256 * MIB, 2048 * MIB, "200.*left.*rest", "409.*never copied", undo_removal),
-    Case("Files in a tracked workspace", 500_000, 550_000, "'new'.*'untracked': False", "'untracked': True",
-         undo_among, margin=1),
-    Case("Depth of tracked folders", 100, 900, r"left: \[\]", "left.*deep",
-         lambda it, n: undo(it, f"mkdir -p {'a/' * n}; touch {'a/' * n}deep")),
+    Case("A file that a journal keeps", 4096 * MIB, 65536 * MIB, "left.*big", r"left: \[\]|\A4", undo_removal),
     Case("Lines in a file to merge", 200_000, 1_000_000, TAKEN, "409.*conflict", merge),
     Case("A diff", MIB, 15 * MIB, WHOLE, "diff cut here", whole_diff, margin=200),
 ]

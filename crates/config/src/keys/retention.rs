@@ -17,7 +17,7 @@ const KEYS: &[Key<Retention>] = &[
         limit(field, "a number of days, or false", Retention::parse_days).map(|age| retention.max_age = age)
     }),
     ("max_size", |retention, field| {
-        limit(field, r#"a size such as "2GB", or false"#, Retention::parse_size).map(|size| retention.max_bytes = size)
+        limit(field, r#"a size such as "2GB", or false"#, Retention::parse_size).map(|size| retention.choose_size(size))
     }),
 ];
 
@@ -28,11 +28,13 @@ pub struct Retention {
     pub max_age: Option<Duration>,
     /// Of all sessions, with their artifacts and their copies for undo.
     pub max_bytes: Option<u64>,
+    /// The user has set `max_bytes`. The default limit never costs a conversation.
+    pub is_size_chosen: bool,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { max_age: None, max_bytes: Some(DEFAULT_MAX_BYTES) }
+        Self { max_age: None, max_bytes: Some(DEFAULT_MAX_BYTES), is_size_chosen: false }
     }
 }
 
@@ -50,6 +52,10 @@ impl Retention {
             )?;
         }
         Ok(retention)
+    }
+
+    pub fn choose_size(&mut self, max_bytes: Option<u64>) {
+        (self.max_bytes, self.is_size_chosen) = (max_bytes, true);
     }
 
     /// Such as `30` or `0.5`.

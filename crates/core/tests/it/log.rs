@@ -131,7 +131,9 @@ impl Log {
 
     pub(crate) fn start(&mut self, call: &CallId) {
         let intent = match &*self.turn().open_call(call).unwrap().tool {
-            "bash" => Intent::Command { mark: None, grants: Default::default() },
+            "bash" => {
+                Intent::Command { mark: None, journaled: Some(true), stashes: Vec::new(), grants: Default::default() }
+            }
             _ => Intent::Read { path: ".".into() },
         };
         self.add([Event::CallStarted { call: call.clone(), intent }]);
@@ -151,7 +153,7 @@ impl Log {
 
     pub(crate) fn rewind(&mut self, undone_from: Option<MessageId>) {
         self.add([
-            Event::RewindStarted(Rewind { undone_from, changes: Vec::new() }),
+            Event::RewindStarted(Rewind { undone_from, ..Rewind::default() }),
             Event::RewindFinished { refusal: None },
         ]);
     }

@@ -22,6 +22,14 @@ pub(super) struct Family {
     pub(super) log_bytes: u64,
     pub(super) artifacts: Amount,
     copies: HashSet<ContentId>,
+    /// This collection has taken its artifacts and copies.
+    pub(super) is_trimmed: bool,
+}
+
+impl Family {
+    pub(super) fn has_bulk(&self) -> bool {
+        self.artifacts.count > 0 || !self.copies.is_empty()
+    }
 }
 
 pub(super) struct History {
@@ -74,6 +82,12 @@ impl History {
                 family.artifacts.count += count;
                 family.artifacts.bytes += bytes;
             }
+            for session in &family.sessions {
+                let named = Copies::named_by_journals(&store.artifact_dir(&session.id));
+                let named = named
+                    .map_err(|error| Error::Setup(format!("cannot read the journals of {}: {error}", session.id)))?;
+                family.copies.extend(named.into_iter().filter(|id| uses.contains_key(id)));
+            }
             for id in &family.copies {
                 uses.entry(id.clone()).and_modify(|used| used.families += 1);
             }
@@ -84,11 +98,11 @@ impl History {
         Ok((Self { bytes, copies, uses, pinned, released, is_any_running, position }, families))
     }
 
-    pub(super) fn release(&mut self, family: &Family) {
-        self.bytes -= family.log_bytes + family.artifacts.bytes;
+    pub(super) fn release_bulk(&mut self, family: &mut Family) {
+        self.bytes -= std::mem::take(&mut family.artifacts).bytes;
         self.released.extend(family.copies.iter().cloned());
-        for id in &family.copies {
-            let Some(used) = self.uses.get_mut(id) else { continue };
+        for id in family.copies.drain() {
+            let Some(used) = self.uses.get_mut(&id) else { continue };
             used.families -= 1;
             if used.families == 0 {
                 self.bytes -= used.bytes;

@@ -62,6 +62,8 @@ pub struct Report {
     pub freed: BTreeMap<Kind, Amount>,
     /// Sessions, with everything that belongs to them.
     pub kept: Amount,
+    /// Sessions that were kept, but lost their artifacts and their copies for undo.
+    pub trimmed: usize,
     /// Sessions that are over a limit, but have work, an owner or a running command.
     pub in_use: usize,
     /// Sessions that are over a limit, but were active within a day.
@@ -75,7 +77,8 @@ impl Report {
     }
 }
 
-/// Removes the sessions that are over a limit, the least recently active first, and all that nothing needs.
+/// Removes what is over a limit, and all that nothing needs. The limit on size takes bulk before conversations, and of each
+/// the least recently active first.
 pub fn collect(env: &Environment, order: &Order) -> Result<Report, Error> {
     let mut collection = Collection::open(env, order, HashSet::new())?;
     if order.is_dry {
@@ -92,7 +95,7 @@ pub fn collect(env: &Environment, order: &Order) -> Result<Report, Error> {
 
 /// Removes what is left of sessions that have just been deleted. `released` are the copies that they named.
 pub(crate) fn after_deletion(env: &Environment, released: HashSet<ContentId>) -> Result<(), Error> {
-    let retention = Retention { max_age: None, max_bytes: None };
+    let retention = Retention { max_age: None, max_bytes: None, is_size_chosen: false };
     let order = Order { retention, older_than: None, leftovers: Vec::new(), is_dry: false, may_rewrite: false };
     let mut collection = Collection::open(env, &order, released)?;
     collection.run()?;
@@ -120,24 +123,42 @@ impl<'a> Collection<'a> {
     fn run(&mut self) -> Result<(), Error> {
         self.remove_leftovers()?;
         let (mut history, families) = History::read(&self.store, &self.data_dir, std::mem::take(&mut self.released))?;
-        let mut stuck = Vec::new();
+        self.report.kept.count = families.len();
+        let (mut stuck, mut old) = (Vec::new(), Vec::new());
+        let Order { retention: Retention { max_age, max_bytes, is_size_chosen }, older_than, .. } = *self.order;
+        let is_too_large = |bytes: u64| max_bytes.is_some_and(|limit| bytes > limit);
+        let (mut young, mut in_use) = (0, 0);
         for family in families {
-            if !self.is_due(&family, history.bytes)? {
-                self.report.kept.count += 1;
-                continue;
+            let age = mint::now().since(family.active_at);
+            let is_named = older_than.is_some_and(|limit| age >= limit);
+            let is_too_old = is_named || max_age.is_some_and(|limit| age >= limit);
+            if age < MIN_AGE && !is_named {
+                *if is_too_old { &mut self.report.young } else { &mut young } += 1;
+            } else if (is_too_old || is_too_large(history.bytes)) && self.is_in_use(&family)? {
+                *if is_too_old { &mut self.report.in_use } else { &mut in_use } += 1;
+            } else if is_too_old {
+                self.remove(&mut history, family, &mut stuck)?;
+            } else {
+                old.push(family);
             }
-            self.forget_input(&family)?;
-            match self.delete(&family) {
-                Ok(true) => self.note_removed(&family),
-                Ok(false) => {
-                    self.report.in_use += 1;
-                    self.report.kept.count += 1;
-                    continue;
-                }
-                Err(StoreError::Full { .. }) => stuck.push(family.clone()),
-                Err(error) => return Err(error.into()),
+        }
+        for family in &mut old {
+            if is_too_large(history.bytes) && family.has_bulk() {
+                self.trim(&mut history, family);
             }
-            history.release(&family);
+        }
+        let removable: u64 = old.iter().map(|family| family.log_bytes).sum();
+        let would_help = is_size_chosen && !is_too_large(history.bytes.saturating_sub(removable));
+        for family in old {
+            if would_help && is_too_large(history.bytes) {
+                self.remove(&mut history, family, &mut stuck)?;
+            } else {
+                self.report.trimmed += usize::from(family.is_trimmed);
+            }
+        }
+        if is_too_large(history.bytes) {
+            self.report.young += young;
+            self.report.in_use += in_use;
         }
         self.report.kept.bytes = history.bytes;
         let copies = history.remove_unneeded_copies(&self.store, self.order.is_dry)?;
@@ -151,22 +172,41 @@ impl<'a> Collection<'a> {
         Ok(())
     }
 
-    fn is_due(&mut self, family: &Family, history_bytes: u64) -> Result<bool, Error> {
-        let Order { retention: Retention { max_age, max_bytes }, older_than, .. } = *self.order;
-        let age = mint::now().since(family.active_at);
-        let is_named = older_than.is_some_and(|limit| age >= limit);
-        let is_over = max_age.is_some_and(|limit| age >= limit) || max_bytes.is_some_and(|limit| history_bytes > limit);
-        if !is_named && (!is_over || age < MIN_AGE) {
-            self.report.young += usize::from(is_over);
-            return Ok(false);
-        }
+    fn is_in_use(&self, family: &Family) -> Result<bool, Error> {
         for session in &family.sessions {
             if session.has_work || self.store.is_owned(&session.id)? || self.shell.has_processes(&session.id) {
-                self.report.in_use += 1;
-                return Ok(false);
+                return Ok(true);
             }
         }
-        Ok(true)
+        Ok(false)
+    }
+
+    /// Removes its artifacts, and releases its copies.
+    fn trim(&mut self, history: &mut History, family: &mut Family) {
+        for session in family.sessions.iter().filter(|_| !self.order.is_dry) {
+            let _ = fs::remove_dir_all(self.store.artifact_dir(&session.id));
+        }
+        self.report.add(Kind::Artifacts, family.artifacts);
+        history.release_bulk(family);
+        family.is_trimmed = true;
+    }
+
+    /// One that there is no room to delete yet is added to `stuck`.
+    fn remove(&mut self, history: &mut History, mut family: Family, stuck: &mut Vec<Family>) -> Result<(), Error> {
+        self.forget_input(&family)?;
+        match self.delete(&family) {
+            Ok(true) => self.note_removed(&family),
+            Ok(false) => {
+                self.report.in_use += 1;
+                return Ok(());
+            }
+            Err(StoreError::Full { .. }) => stuck.push(family.clone()),
+            Err(error) => return Err(error.into()),
+        }
+        self.report.kept.count -= 1;
+        history.bytes -= family.log_bytes;
+        history.release_bulk(&mut family);
+        Ok(())
     }
 
     fn forget_input(&self, family: &Family) -> Result<(), Error> {

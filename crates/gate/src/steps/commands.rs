@@ -68,7 +68,9 @@ impl Worker<'_> {
             directory: self.checkout.path().into(),
             timeout: self.settings.command_timeout,
             artifact: artifact.clone(),
+            env: Vec::new(),
             readable: None,
+            journal: None,
         };
         self.log(step, &format!("$ {command}"));
         let mut logged_bytes = 0;

@@ -199,3 +199,11 @@ pub(super) enum Decision {
     AllowRule,
     Deny,
 }
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Undo {
+    /// Also take back files that changed while a command ran, where it is not known who changed them.
+    #[serde(default)]
+    pub(super) unattributed: bool,
+}

@@ -5,10 +5,10 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use sprag_engine::core::{Baseline, Delivery, Extras, Format, NativeRule, Session};
-use sprag_engine::{Decision, Error, NewMessage, NewSession, Query, SessionHandle};
+use sprag_engine::{Decision, Error, NewMessage, NewSession, Query, SessionHandle, Unattributed};
 use tokio_util::io::ReaderStream;
 
-use super::input::{self, CreateSession, ListSessions, OpenProject, Respond, SendMessage};
+use super::input::{self, CreateSession, ListSessions, OpenProject, Respond, SendMessage, Undo};
 use super::view::{Accepted, ChangedFile, Health, Project, Rewound, SessionPage, SessionView, Snapshot};
 use crate::error::ApiError;
 use crate::extract::{Body, Id, Params};
@@ -155,10 +155,15 @@ pub(super) async fn resume(
 }
 
 /// Take back the latest turn. On a `conflict` nothing is changed.
-#[utoipa::path(post, path = "/sessions/{id}/undo", params(("id" = String, Path)), responses((status = OK, body = Rewound)))]
-pub(super) async fn undo(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<Rewound> {
+#[utoipa::path(post, path = "/sessions/{id}/undo", params(("id" = String, Path)), request_body = Option<Undo>, responses((status = OK, body = Rewound)))]
+pub(super) async fn undo(
+    State(app): State<App>,
+    caller: Caller,
+    Id(id): Id,
+    Body(undo): Body<Undo>,
+) -> Answer<Rewound> {
     let session = caller.session(&app, &id).await?;
-    rewound(&session, session.undo().await?).await
+    rewound(&session, session.undo_with(Unattributed::take_back_if(undo.unattributed)).await?).await
 }
 
 /// Take back the latest undo.
@@ -169,8 +174,19 @@ pub(super) async fn redo(State(app): State<App>, caller: Caller, Id(id): Id) -> 
 }
 
 async fn rewound(session: &SessionHandle, done: sprag_engine::Rewound) -> Answer<Rewound> {
-    let (message_id, files) = (done.message.to_string(), ChangedFile::all(&done.changes));
-    Ok(Json(Rewound { message_id, files, untracked: done.untracked, left: done.left, session: view(session).await? }))
+    let sprag_engine::Rewound { message, changes, unlisted, untracked, left, unattributed, skipped, is_partial } = done;
+    let (message_id, files, session) = (message.to_string(), ChangedFile::all(&changes), view(session).await?);
+    Ok(Json(Rewound {
+        message_id,
+        files,
+        unlisted,
+        partial: is_partial,
+        untracked,
+        left,
+        unattributed,
+        skipped,
+        session,
+    }))
 }
 
 /// Answer a permission request. Refused with `stale`, `expired` or `already_answered`.

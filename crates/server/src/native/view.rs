@@ -352,9 +352,17 @@ pub(super) struct Rewound {
     /// The turn that was taken back or restored.
     pub(super) message_id: String,
     pub(super) files: Vec<ChangedFile>,
+    /// How many more files it changed.
+    pub(super) unlisted: u64,
+    /// Some of the turn's changes were left, as `untracked`, `left` and `unattributed` say.
+    pub(super) partial: bool,
     /// The turn ran commands whose changes could not be tracked, and those were left as they are.
     pub(super) untracked: bool,
     /// Files that the turn created, but that were too large to keep for a redo, and so were left.
     pub(super) left: Vec<String>,
+    /// Files that were left because somebody else may have made their changes.
+    pub(super) unattributed: Vec<String>,
+    /// Build and dependency folders that the turn wrote to, and repositories that it made. Undo never touches those.
+    pub(super) skipped: Vec<String>,
     pub(super) session: SessionView,
 }

@@ -73,7 +73,7 @@ impl GitGuard {
         match operation {
             Operation::Unreadable => self.watch_workspace(bounds),
             // A repository that was prepared in a temporary folder comes in with its hooks.
-            Operation::Rename { from, to }
+            Operation::Rename { from, to, .. }
                 if to.starts_with(&self.workspace)
                     && !from.starts_with(&self.workspace)
                     && from.join(".git").exists() =>

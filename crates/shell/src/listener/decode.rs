@@ -32,7 +32,7 @@ pub(super) enum Call {
     Open(Named, Flags),
     Create(Named),
     Remove(Named),
-    Rename(Named, Named),
+    Rename(Named, Named, Flags),
     Link(Named, Named, Flags),
     Truncate(Named),
     SetAttribute(Named, Flags),
@@ -55,8 +55,8 @@ pub(super) const CALLS: &[(c_long, Call)] = &[
     (libc::SYS_mknodat, Call::Create(At(0))),
     (libc::SYS_symlinkat, Call::Create(At(1))),
     (libc::SYS_unlinkat, Call::Remove(At(0))),
-    (RENAMEAT, Call::Rename(At(0), At(2))),
-    (libc::SYS_renameat2, Call::Rename(At(0), At(2))),
+    (RENAMEAT, Call::Rename(At(0), At(2), Fixed(0))),
+    (libc::SYS_renameat2, Call::Rename(At(0), At(2), In(4))),
     (libc::SYS_linkat, Call::Link(At(0), At(2), In(4))),
     (libc::SYS_truncate, Call::Truncate(Path(0))),
     (libc::SYS_fchmod, Call::SetAttribute(Descriptor, FOLLOWS)),
@@ -87,7 +87,7 @@ pub(super) const CALLS: &[(c_long, Call)] = &[
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_rmdir, Call::Remove(Path(0))),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_rename, Call::Rename(Path(0), Path(1))),
+    (libc::SYS_rename, Call::Rename(Path(0), Path(1), Fixed(0))),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_link, Call::Link(Path(0), Path(1), Fixed(0))),
     #[cfg(target_arch = "x86_64")]
@@ -123,7 +123,11 @@ impl Arguments {
             }
             Call::Create(file) => Operation::Create(self.path(file, false)?),
             Call::Remove(file) => Operation::Remove(self.path(file, false)?),
-            Call::Rename(from, to) => Operation::Rename { from: self.path(from, false)?, to: self.path(to, false)? },
+            Call::Rename(from, to, flags) => Operation::Rename {
+                from: self.path(from, false)?,
+                to: self.path(to, false)?,
+                is_exchange: self.flags(flags)?.cast_unsigned() & libc::RENAME_EXCHANGE != 0,
+            },
             Call::Link(from, to, flags) => {
                 let from = self.path(from, self.flags(flags)? & AT_SYMLINK_FOLLOW != 0)?;
                 Operation::Link { from, to: self.path(to, false)? }

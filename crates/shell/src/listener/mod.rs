@@ -16,7 +16,8 @@ mod system;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::system::{Installer, Listener, channel, is_available};
+pub use self::system::is_available;
+pub(crate) use self::system::{Installer, Listener, channel, hears};
 
 /// What a process is about to do. Paths are absolute, with every link resolved that the call would follow.
 #[derive(Debug)]
@@ -32,6 +33,7 @@ pub(crate) enum Operation {
     Rename {
         from: PathBuf,
         to: PathBuf,
+        is_exchange: bool,
     },
     Link {
         from: PathBuf,
@@ -52,7 +54,7 @@ impl Operation {
             | Self::Remove(path)
             | Self::Truncate(path)
             | Self::SetAttribute(path) => [Some(path), None],
-            Self::Rename { from, to } | Self::Link { from, to } => [Some(from), Some(to)],
+            Self::Rename { from, to, .. } | Self::Link { from, to } => [Some(from), Some(to)],
             Self::Unreadable => [None, None],
         };
         paths.into_iter().flatten().map(PathBuf::as_path)

@@ -5,6 +5,8 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::LazyLock;
 
 use rustix::net::{
@@ -34,8 +36,12 @@ pub(crate) fn channel(reads: Reads) -> io::Result<(Installer, Receiver)> {
     Ok((Installer { program: filter::program(reads), socket }, Receiver(ours)))
 }
 
-/// Whether commands of this process get a listener.
-pub(crate) fn is_available() -> bool {
+pub(crate) fn hears(call: libc::c_long) -> bool {
+    decode::CALLS.iter().any(|(number, _)| *number == call)
+}
+
+/// Whether commands of this process can have a listener.
+pub fn is_available() -> bool {
     static IS_AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
         // Yama can forbid reading even a child's memory.
         let is_blind = std::fs::read("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|it| it.first() >= Some(&b'2'));
@@ -47,7 +53,10 @@ pub(crate) fn is_available() -> bool {
 
 /// Fails with `EBUSY` if the process has a listener already, as under another Sprag.
 fn install(program: &[libc::sock_filter]) -> io::Result<OwnedFd> {
-    rustix::thread::set_no_new_privs(true)?;
+    // The kernel takes a filter only from a process that has every privilege, or can gain none.
+    if !rustix::thread::capabilities(None)?.effective.contains(rustix::thread::CapabilitySet::SYS_ADMIN) {
+        rustix::thread::set_no_new_privs(true)?;
+    }
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
     // Without the second flag, a signal would end the wait for an answer, and `open` would fail with `EINTR`.
     // The third keeps older kernels from slowing the process down against speculation.
@@ -63,6 +72,12 @@ fn install(program: &[libc::sock_filter]) -> io::Result<OwnedFd> {
 }
 
 impl Installer {
+    /// For a command without a sandbox. Only a process with one thread may call this.
+    pub(crate) fn add_to(self, command: &mut Command) {
+        // SAFETY: the caller has one thread, so its child inherits no lock that is held.
+        unsafe { command.pre_exec(move || self.install()) };
+    }
+
     pub(crate) fn install(&self) -> io::Result<()> {
         let listener = install(&self.program)?;
         let (files, mut space) = ([listener.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
@@ -88,8 +103,8 @@ impl Receiver {
 }
 
 impl Listener {
-    /// Call it only when the listener is readable.
-    pub(crate) fn answer_next(&self, decide: impl FnOnce(&Operation) -> Reply) {
+    /// Call it only when the listener is readable. `decide` is told the id of the thread that made the call.
+    pub(crate) fn answer_next(&self, decide: impl FnOnce(&Operation, u32) -> Reply) {
         // SAFETY: it holds only numbers, and the kernel wants them zero.
         let mut notification: libc::seccomp_notif = unsafe { mem::zeroed() };
         // SAFETY: this request fills in a `seccomp_notif`.
@@ -98,7 +113,10 @@ impl Listener {
             return;
         }
         let id = notification.id;
-        let (error, flags) = match decode::operation(&notification).as_ref().map_or(Reply::Continue, decide) {
+        let (error, flags) = match decode::operation(&notification)
+            .as_ref()
+            .map_or(Reply::Continue, |operation| decide(operation, notification.pid))
+        {
             Reply::Continue => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Reply::Refuse => (-libc::EACCES, 0),
             Reply::Done(result) => (result.err().as_ref().map_or(0, error_number), 0),

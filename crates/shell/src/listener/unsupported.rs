@@ -7,11 +7,19 @@ use super::{Operation, Reads, Reply};
 
 pub(crate) struct Installer;
 
+impl Installer {
+    pub(crate) fn add_to(self, _: &mut std::process::Command) {}
+}
+
 pub(crate) struct Receiver;
 
 pub(crate) enum Listener {}
 
-pub(crate) fn is_available() -> bool {
+pub(crate) fn hears(_call: libc::c_long) -> bool {
+    false
+}
+
+pub fn is_available() -> bool {
     false
 }
 
@@ -26,7 +34,7 @@ impl Receiver {
 }
 
 impl Listener {
-    pub(crate) fn answer_next(&self, _: impl FnOnce(&Operation) -> Reply) {}
+    pub(crate) fn answer_next(&self, _: impl FnOnce(&Operation, u32) -> Reply) {}
 }
 
 impl AsFd for Listener {

@@ -8,6 +8,7 @@ mod gpg_locks;
 mod monitor;
 mod scope;
 mod terminals;
+mod threads;
 mod tree;
 
 use std::ffi::OsString;
@@ -23,11 +24,13 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stdin, stdin, stdout};
 use serde::{Deserialize, Serialize};
 use sprag_core::Mask;
+use sprag_workspace::{Journal, JournalTarget};
 
-use self::monitor::Monitor;
+use self::monitor::{Confined, Monitor};
 use self::tree::Tree;
 use crate::git_guard::GitGuard;
 use crate::line::Orders;
+use crate::listener::Reads;
 use crate::sandbox::{Bounds, gpg_home, system};
 use crate::spool::{Record, Slot, Status};
 use crate::{End, Job, Sandbox, Scope, confinement, listener};
@@ -49,6 +52,7 @@ pub(crate) struct Order {
     mask: Mask,
     timeout: Duration,
     sandbox: Option<Sandbox>,
+    journal: Option<JournalTarget>,
 }
 
 impl Order {
@@ -62,6 +66,7 @@ impl Order {
             mask: job.mask.clone(),
             timeout: job.timeout,
             sandbox: job.sandbox.clone(),
+            journal: job.journal.clone(),
         }
     }
 }
@@ -130,12 +135,18 @@ fn start<'a>(
     control: File,
     signals: &'a UnixStream,
 ) -> io::Result<Option<Tree<'a>>> {
-    let mut monitor = order.sandbox.clone().map(|sandbox| monitor_of(order, slot, sandbox));
-    let heard = monitor.as_ref().filter(|monitor| monitor.bounds.sandbox.confines_files() && listener::is_available());
-    let (installer, receiver) = heard.map(|it| listener::channel(it.reads_to_hear())).transpose()?.unzip();
-    let command = bash::command(order, slot, |shell| match &monitor {
-        Some(monitor) => system::command(shell, &monitor.bounds, installer),
-        None => Ok(Command::new(shell)),
+    let mut confined = order.sandbox.clone().map(|sandbox| confine(order, slot, sandbox));
+    let bounds = confined.as_ref().map(|confined| &confined.bounds);
+    let is_heard = order.journal.is_some() || bounds.is_some_and(|bounds| bounds.sandbox.confines_files());
+    let channel = || listener::channel(confined.as_ref().map_or(Reads::None, Confined::reads_to_hear));
+    let (installer, receiver) = (is_heard && listener::is_available()).then(channel).transpose()?.unzip();
+    let command = bash::command(order, slot, |shell| match bounds {
+        Some(bounds) => system::command(shell, bounds, installer),
+        None => {
+            let mut command = Command::new(shell);
+            installer.into_iter().for_each(|installer| installer.add_to(&mut command));
+            Ok(command)
+        }
     })?;
     record
         .claim(slot)
@@ -144,18 +155,19 @@ fn start<'a>(
     if poll(&mut [PollFd::new(&control, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
         return Ok(None);
     }
-    if let Some(Monitor { bounds, git: Some(git), .. }) = monitor.as_mut().filter(|_| receiver.is_none()) {
+    if let Some(Confined { bounds, git: Some(git), .. }) = confined.as_mut().filter(|_| receiver.is_none()) {
         git.watch_workspace(bounds);
     }
-    let mut tree = Tree::spawn(command, control, signals, slot, order.mask.clone())?;
-    tree.monitor(monitor, receiver.and_then(|receiver| receiver.receive()));
+    let monitor = Monitor { confined, journal: order.journal.clone().map(Journal::new) };
+    let mut tree = Tree::spawn(command, control, signals, slot, order.mask.clone(), monitor)?;
+    tree.listen(receiver.and_then(|receiver| receiver.receive()));
     Ok(Some(tree))
 }
 
-fn monitor_of(order: &Order, slot: &Slot, mut sandbox: Sandbox) -> Monitor {
+fn confine(order: &Order, slot: &Slot, mut sandbox: Sandbox) -> Confined {
     sandbox.readable.extend(bash::is_long(&order.script).then(|| slot.script()));
     let git = sandbox.git_guard.as_ref().map(|workspace| GitGuard::new(workspace, bash::search_path(order), slot));
-    Monitor {
+    Confined {
         bounds: Bounds::new(sandbox, &order.script, Path::new(&order.directory), &order.env),
         git,
         gpg_home: gpg_home(&order.env),

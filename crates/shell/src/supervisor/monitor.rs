@@ -1,20 +1,58 @@
-//! Answers what the listener hears: refuses what Landlock cannot, and tells the git guard what is about to change.
+//! Answers what the listener hears: refuses what Landlock cannot, and tells the journal and the git guard what is about
+//! to change.
 
 use std::path::{Path, PathBuf};
 
+use sprag_workspace::{Access, Caller, Journal};
+
+use super::threads::Threads;
 use super::{gpg_locks, terminals};
 use crate::git_guard::GitGuard;
 use crate::listener::{Operation, Reads, Reply};
 use crate::sandbox::Bounds;
 
 pub(super) struct Monitor {
+    pub(super) confined: Option<Confined>,
+    pub(super) journal: Option<Journal>,
+}
+
+/// What a command in a sandbox needs of its supervisor.
+pub(super) struct Confined {
     pub(super) bounds: Bounds,
     pub(super) git: Option<GitGuard>,
     pub(super) gpg_home: Option<PathBuf>,
 }
 
 impl Monitor {
-    pub(super) fn decide(&mut self, operation: &Operation) -> Reply {
+    pub(super) fn decide(&mut self, operation: &Operation, thread: u32) -> Reply {
+        let reply = self.confined.as_mut().map_or(Reply::Continue, |confined| confined.decide(operation));
+        if let (Reply::Continue, Some(journal)) = (&reply, self.journal.as_mut().filter(|_| operation.writes())) {
+            record(journal, operation, Caller(thread));
+        }
+        reply
+    }
+}
+
+fn record(journal: &mut Journal, operation: &Operation, caller: Caller) {
+    let (access, path) = match operation {
+        Operation::Open { path, .. } | Operation::Truncate(path) | Operation::SetAttribute(path) => {
+            (Access::Modify, path)
+        }
+        Operation::Create(path) | Operation::Link { to: path, .. } => (Access::Create, path),
+        Operation::Remove(path) => (Access::Remove, path),
+        Operation::Rename { from, to, is_exchange } => {
+            return journal.before_rename(from, to, *is_exchange, caller, &Threads);
+        }
+        Operation::Unreadable => return journal.miss(),
+    };
+    journal.before(access, path, caller, &Threads);
+}
+
+impl Confined {
+    fn decide(&mut self, operation: &Operation) -> Reply {
+        if !self.bounds.sandbox.confines_files() {
+            return Reply::Continue;
+        }
         if let Operation::Open { path, flags } = operation
             && let Some(number) = terminals::number_of(path).filter(|_| !self.bounds.is_writable(path))
         {

@@ -16,9 +16,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait};
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use sprag_core::Mask;
+use sprag_workspace::Journal;
 
 use super::capture::Capture;
-use super::monitor::Monitor;
+use super::monitor::{Confined, Monitor};
+use super::threads::Threads;
 use crate::git_guard::GitGuard;
 use crate::listener::Listener;
 use crate::spool::{Slot, Status};
@@ -40,6 +42,9 @@ const ADOPTS_ORPHANS: bool = cfg!(target_os = "linux");
 const LONGEST_WAIT: Duration = if ADOPTS_ORPHANS { BACKGROUND_AGE } else { Duration::from_millis(100) };
 /// How long a background process has to finish its change to git's hooks or settings, before they are put back.
 const PUT_BACK_DELAY: Duration = Duration::from_millis(100);
+/// How soon after a write the journal looks at the file. While it stays open, the pause doubles up to the longest.
+const FIRST_SETTLE_PAUSE: Duration = Duration::from_millis(4);
+const LONGEST_SETTLE_PAUSE: Duration = Duration::from_millis(250);
 const MAX_NOTE_CHARS: usize = 1000;
 /// The default capacity of a pipe.
 const READ_BYTES: usize = 64 * 1024;
@@ -70,7 +75,10 @@ pub(super) struct Tree<'a> {
     /// `None` once the call is over. Background children may go on printing, to nobody.
     capture: Option<Capture>,
     buffer: Vec<u8>,
-    monitor: Option<Monitor>,
+    monitor: Monitor,
+    /// When the journal is next to look at the files that have been written.
+    settle_at: Option<Instant>,
+    settle_pause: Duration,
     /// `None` once no process is left that could make a call.
     listener: Option<Listener>,
 }
@@ -82,6 +90,7 @@ impl<'a> Tree<'a> {
         signals: &'a UnixStream,
         slot: &Slot,
         mask: Mask,
+        monitor: Monitor,
     ) -> io::Result<Self> {
         let (output, writer) = io::pipe()?;
         // In a group of its own, the script's `kill 0` reaches only the script.
@@ -100,13 +109,15 @@ impl<'a> Tree<'a> {
             // Made only now, while the shell is starting.
             capture: Some(Capture::create(slot, mask)),
             buffer: vec![0; READ_BYTES],
-            monitor: None,
+            monitor,
+            settle_at: None,
+            settle_pause: FIRST_SETTLE_PAUSE,
             listener: None,
         })
     }
 
-    pub(super) fn monitor(&mut self, monitor: Option<Monitor>, listener: Option<Listener>) {
-        (self.monitor, self.listener) = (monitor, listener);
+    pub(super) fn listen(&mut self, listener: Option<Listener>) {
+        self.listener = listener;
     }
 
     /// Waits for the shell to exit. If it is cancelled or out of time first, ends the whole tree.
@@ -119,17 +130,26 @@ impl<'a> Tree<'a> {
         self.watch(SETTLE, |tree| tree.output.is_none());
         self.reap();
         let put_back = self.put_back();
+        let goes_on = self.is_alive();
+        self.monitor.journal.iter_mut().for_each(|journal| journal.settle_all(goes_on, &Threads));
+        let journal_failed = self.monitor.journal.as_ref().is_some_and(Journal::has_failed);
         if let Some(capture) = self.capture.as_mut().filter(|_| !put_back.is_empty()) {
             let names = format!("{:.MAX_NOTE_CHARS$}", put_back.join(", "));
             capture.push(format!("\n[Put back, since git would run it outside the sandbox: {names}]\n").as_bytes());
         }
         let total_bytes = self.capture.take().map_or(0, Capture::finish);
-        Status { end, ended_at: Some(SystemTime::now()), total_bytes, git_put_back: !put_back.is_empty() }
+        Status {
+            end,
+            ended_at: Some(SystemTime::now()),
+            total_bytes,
+            git_put_back: !put_back.is_empty(),
+            journal_failed,
+        }
     }
 
     fn put_back(&mut self) -> Vec<String> {
         let is_unheard = self.listener.is_none() && self.is_alive();
-        let Some(Monitor { bounds, git: Some(git), .. }) = &mut self.monitor else { return Vec::new() };
+        let Some(Confined { bounds, git: Some(git), .. }) = &mut self.monitor.confined else { return Vec::new() };
         let names = git.put_back(bounds);
         if is_unheard {
             git.watch_workspace(bounds);
@@ -140,7 +160,7 @@ impl<'a> Tree<'a> {
     /// Whether a process has been heard to touch git's hooks or settings since they were last put back.
     fn has_touched_git(&self) -> bool {
         self.listener.is_some()
-            && self.monitor.as_ref().and_then(|it| it.git.as_ref()).is_some_and(GitGuard::has_pending)
+            && self.monitor.confined.as_ref().and_then(|it| it.git.as_ref()).is_some_and(GitGuard::has_pending)
     }
 
     pub(super) fn is_alive(&self) -> bool {
@@ -160,6 +180,7 @@ impl<'a> Tree<'a> {
         }
         self.end();
         self.put_back();
+        self.monitor.journal.iter_mut().for_each(|journal| journal.settle_all(false, &Threads));
     }
 
     fn end(&mut self) {
@@ -197,14 +218,16 @@ impl<'a> Tree<'a> {
         // The last round begins after the limit, so that a busy machine does not make it miss what came in time.
         while !done(self) && !left.is_zero() {
             left = limit.saturating_sub(began.elapsed());
-            let [signalled, asked, printed, called] = self.wait_for_news(left.min(LONGEST_WAIT));
-            if let Some((listener, monitor)) = self.listener.as_ref().zip(self.monitor.as_mut()) {
-                if called.contains(PollFlags::IN) {
-                    listener.answer_next(|operation| monitor.decide(operation));
-                } else if !called.is_empty() {
-                    self.listener = None;
+            let until_settling = self.settle_at.map_or(left, |at| at.saturating_duration_since(Instant::now()));
+            let [signalled, asked, printed, called] = self.wait_for_news(left.min(until_settling).min(LONGEST_WAIT));
+            match &self.listener {
+                Some(listener) if called.contains(PollFlags::IN) => {
+                    listener.answer_next(|operation, thread| self.monitor.decide(operation, thread));
                 }
+                _ if !called.is_empty() => self.listener = None,
+                _ => {}
             }
+            self.settle_if_due(called.contains(PollFlags::IN));
             if !signalled.is_empty() {
                 let _ = self.signals.read(&mut self.buffer);
                 self.reap();
@@ -216,6 +239,20 @@ impl<'a> Tree<'a> {
             if !printed.is_empty() {
                 self.read_output();
             }
+        }
+    }
+
+    fn settle_if_due(&mut self, was_called: bool) {
+        let Some(journal) = self.monitor.journal.as_mut().filter(|journal| journal.has_pending()) else {
+            return self.settle_at = None;
+        };
+        if self.settle_at.is_some_and(|at| at <= Instant::now()) {
+            journal.settle_finished(&Threads);
+            self.settle_pause = (self.settle_pause * 2).min(LONGEST_SETTLE_PAUSE);
+            self.settle_at = Some(Instant::now() + self.settle_pause);
+        } else if was_called && (self.settle_at.is_none() || self.settle_pause > FIRST_SETTLE_PAUSE) {
+            self.settle_pause = FIRST_SETTLE_PAUSE;
+            self.settle_at = Some(Instant::now() + FIRST_SETTLE_PAUSE);
         }
     }
 

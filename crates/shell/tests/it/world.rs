@@ -54,6 +54,7 @@ impl World {
             timeout: PATIENCE,
             artifact: self.root.join("artifacts/of/output"),
             sandbox: None,
+            journal: None,
         }
     }
 

@@ -24,7 +24,7 @@ pub(crate) struct Gc {
     /// Remove the sessions that have been idle this long, in place of retention.max_age_days
     #[arg(long, value_name = "DAYS", value_parser = days)]
     older_than: Option<Duration>,
-    /// Remove the oldest sessions until the rest fit, in place of retention.max_size
+    /// Remove old artifacts and copies, and then old sessions, until the rest fit, in place of retention.max_size
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_size: Option<u64>,
     /// Copy every readable session from a damaged database to a new one, and keep the damaged file
@@ -52,12 +52,11 @@ pub(crate) fn run(env: &Environment, args: &Gc) -> anyhow::Result<Exit> {
         // A full disk must not keep it from making room.
         let _ = terminal::print(&format!("\n{:.0}", jiff::Timestamp::now()));
     }
-    let Retention { max_age, max_bytes } = Retention::load(env).map_err(sprag_engine::Error::from)?;
+    let mut retention = Retention::load(env).map_err(sprag_engine::Error::from)?;
+    retention.max_age.take_if(|_| args.older_than.is_some());
+    args.max_size.into_iter().for_each(|size| retention.choose_size(Some(size)));
     let order = Order {
-        retention: Retention {
-            max_age: max_age.filter(|_| args.older_than.is_none()),
-            max_bytes: args.max_size.or(max_bytes),
-        },
+        retention,
         older_than: args.older_than,
         leftovers: [sprag_driver::expired_receipts(env), sprag_gate::abandoned_checkouts(env)].concat(),
         is_dry: args.dry_run,
@@ -94,6 +93,12 @@ fn describe(report: &Report, is_dry: bool) -> String {
         lines.push(format!("  {name:16}{:>9}  {}", bytes(*size), counted(*count, unit)));
     }
     lines.push(format!("Kept {}, {} in all.", counted(report.kept.count, "session"), bytes(report.kept.bytes)));
+    if report.trimmed > 0 {
+        lines.push(format!(
+            "Without their artifacts and copies, and so past undoing: {}.",
+            counted(report.trimmed, "session")
+        ));
+    }
     if report.in_use > 0 {
         lines.push(format!("Over a limit, but in use: {}.", counted(report.in_use, "session")));
     }

@@ -78,19 +78,26 @@ async fn an_old_session_goes_with_its_files_and_the_others_can_still_be_undone()
 }
 
 #[tokio::test]
-async fn a_size_limit_takes_the_oldest_first_and_spares_the_young() {
+async fn a_size_limit_takes_old_bulk_first_and_a_conversation_only_if_that_helps() {
     let world = World::new().await;
     for name in ["a", "b", "c"] {
         world.play([write(name, &name.repeat(200_000))]).await;
         pass_days(&world, if name == "c" { 0 } else { 2 });
     }
     let ids = sessions(&world).await;
-    let report = gc(&world, &["--dry-run"]).await;
-    let megabytes: f64 = report.split(' ').rev().nth(3).unwrap().parse().unwrap();
-    gc(&world, &["--max-size", &format!("{}MB", megabytes * 0.8)]).await;
-    assert_eq!(sessions(&world).await, ids[..2], "{report}");
-    assert!(gc(&world, &["--max-size", "1kB"]).await.contains("active within a day: 1 session"));
-    assert_eq!(sessions(&world).await, ids[..1]);
+    let size = async || gc(&world, &["--dry-run"]).await.split(' ').rev().nth(3).unwrap().parse::<f64>().unwrap();
+    let report = gc(&world, &["--max-size", &format!("{}MB", size().await - 0.1)]).await;
+    assert!(report.contains("past undoing: 1 session") && count(&world, "contents") == 2, "{report}");
+    assert!(world.sprag(&["session", "undo", &ids[1]]).await.code == 0 && world.file("b").is_none());
+    pass_days(&world, 2);
+    world.play([]).await;
+
+    let report = gc(&world, &["--max-size", "1kB"]).await;
+    assert!(report.contains("active within a day: 1 session") && count(&world, "contents") == 0, "{report}");
+    let ids = sessions(&world).await;
+    assert_eq!(ids.len(), 4, "no removal could meet that limit");
+    gc(&world, &["--max-size", "600kB"]).await;
+    assert_eq!(sessions(&world).await, ids[..3]);
     for (flag, bad) in [("--max-size", "500"), ("--max-size", "5 parsecs"), ("--older-than", "nan")] {
         assert_eq!(world.sprag(&["gc", flag, bad]).await.code, 2, "{bad}");
     }
@@ -105,10 +112,10 @@ async fn work_in_progress_and_what_its_undo_will_need_are_left_alone() {
     client.send(&asking, &world.model.script([write("asked", "x")])).await;
     client.pending(&asking).await;
     let running = client.trusted_session().await;
-    let command = "echo x > ../began; until [ -e ../go ]; do sleep 0.02; done; rm untracked";
+    let command = "rm untracked; echo x > ../began; until [ -e ../go ]; do sleep 0.02; done";
     client.send(&running, &world.model.script([bash(command)])).await;
     world.wait_for_file("../began").await;
-    // Only the manifest names this copy, and its age does not protect it.
+    // Only the journal names this copy, and its age does not protect it.
     fs::read_dir(data(&world, "contents")).unwrap().for_each(|copy| backdate(&copy.unwrap().path(), 9));
 
     assert!(gc(&world, &["--older-than", "0"]).await.contains("in use: 2 sessions"));

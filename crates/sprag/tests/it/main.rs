@@ -51,5 +51,9 @@ mod tui;
 mod tui_gate;
 mod turns;
 mod undo;
+#[cfg(target_os = "linux")]
+mod undo_commands;
+#[cfg(target_os = "linux")]
+mod undo_concurrent;
 mod webfetch;
 mod world;

@@ -2,7 +2,7 @@
 
 use sprag_engine::config::Trust;
 use sprag_engine::core::{Ask, Call, Delivery, Intent, Question, QuestionId, RequestId, Session, Turn};
-use sprag_engine::{Decision, Error};
+use sprag_engine::{Decision, Error, Unattributed};
 
 use super::jobs::Done;
 use super::{Chat, card};
@@ -27,6 +27,7 @@ pub(super) enum Purpose {
     Resume,
     /// The project's settings have changed, and the message in the editor waits.
     Trust(Trust),
+    Undo,
     PickModel,
     PickEffort,
     PickSession,
@@ -122,6 +123,7 @@ impl Chat {
             (Purpose::Trust(_), _) => {}
             (Purpose::Resume, Some("y")) => self.resume(),
             (Purpose::Resume, _) => self.decline_resume(),
+            (Purpose::Undo, choice) => self.undo(Unattributed::take_back_if(choice == Some("y"))),
             (Purpose::PickModel, Some(model)) => self.choose_model(model)?,
             (Purpose::PickEffort, Some(effort)) => self.choose_effort(effort)?,
             (Purpose::PickSession, Some(id)) => self.switch_to(id).await?,

@@ -1,15 +1,18 @@
 //! Slash commands: the interface's own, and the user's.
 
 use sprag_engine::core::{Delivery, Invocation, Standing, Usage};
-use sprag_engine::{Error, NewMessage, Rewound};
+use sprag_engine::{Error, NewMessage, Rewound, Unattributed};
 
+use super::asking::Purpose;
 use super::jobs::Done;
 use super::{Chat, card};
+use crate::dialog::Dialog;
 use crate::diff::Diff;
 use crate::figures;
 use crate::menu::Item;
 use crate::row::Row;
 use crate::theme::{ACCENT, DIM, NOTICE, PLAIN};
+use crate::untrusted::stripped;
 
 const COMMANDS: [(&str, &str); 16] = [
     ("help", "Keys and commands"),
@@ -105,8 +108,14 @@ impl Chat {
         };
         let session = open.handle.clone();
         match name {
-            "undo" => self.jobs.add(async move { session.undo().await.map(caveats) }),
-            "redo" => self.jobs.add(async move { session.redo().await.map(caveats) }),
+            "undo" => self.jobs.add(async move {
+                // Whatever keeps the files from being listed, the undo itself reports.
+                match session.unattributed_files().await.unwrap_or_default() {
+                    files if files.is_empty() => session.undo().await.map(omissions),
+                    files => Ok(Done::Unattributed(files)),
+                }
+            }),
+            "redo" => self.jobs.add(async move { session.redo().await.map(omissions) }),
             "diff" => self.jobs.add(async move {
                 let diffs = session.diffs(|turn| turn.standing == Standing::InEffect).await?;
                 let rows: Vec<_> = diffs.iter().flat_map(|file| Diff::read(&file.patch, "").rows).collect();
@@ -120,6 +129,25 @@ impl Chat {
             _ => self.send("/compact", NewMessage::compaction(Delivery::Awaited), None).await?,
         }
         Ok(())
+    }
+
+    pub(super) fn ask_about_unattributed(&mut self, files: &[String]) {
+        let names = sprag_engine::abridged(files, ", ");
+        self.page.note(
+            format!("These changed while a command ran, but perhaps by somebody else: {}", stripped(&names)),
+            NOTICE,
+        );
+        let items = vec![
+            Item::new("Leave them", "undo only what is known to be the agent's").valued("n"),
+            Item::new("Take them back too", "/redo puts them back").valued("y"),
+        ];
+        self.dialog = Some((Purpose::Undo, Dialog::choice("Undo those files as well?", items)));
+    }
+
+    pub(super) fn undo(&mut self, unattributed: Unattributed) {
+        if let Some(session) = self.open.as_ref().map(|open| open.handle.clone()) {
+            self.jobs.add(async move { session.undo_with(unattributed).await.map(omissions) });
+        }
     }
 
     pub(super) fn help(&mut self) {
@@ -146,9 +174,6 @@ fn or_else(rows: Vec<Row>, nothing: &str) -> Vec<Row> {
 }
 
 /// The transcript tells of the rest.
-fn caveats(done: Rewound) -> Done {
-    let left = done.left.iter().map(|path| format!("Left {path}: it was too large to keep a copy of."));
-    let untracked =
-        done.untracked.then(|| "What some of its commands changed could not be tracked, and is left.".into());
-    Done::Told(left.chain(untracked).map(|text| Row::new(text, NOTICE).led("■ ", NOTICE)).collect())
+fn omissions(done: Rewound) -> Done {
+    Done::Told(done.omissions().iter().map(|text| Row::new(stripped(text), NOTICE).led("■ ", NOTICE)).collect())
 }

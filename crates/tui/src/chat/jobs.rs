@@ -15,6 +15,8 @@ pub(super) enum Done {
     /// The message was refused. Its text goes back to the editor.
     Unsent(String, Error),
     Told(Vec<Row>),
+    /// An undo waits for the person to decide on these files.
+    Unattributed(Vec<String>),
 }
 
 type Job = Pin<Box<dyn Future<Output = Result<Done, Error>> + Send>>;

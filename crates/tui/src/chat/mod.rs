@@ -256,6 +256,7 @@ impl Chat {
                 self.complain(&error);
                 self.give_back(&text);
             }
+            Ok(Done::Unattributed(files)) => self.ask_about_unattributed(&files),
             Ok(Done::Told(rows)) if rows.is_empty() => {}
             Ok(Done::Told(rows)) => self.page.block(rows),
             Err(error) => {

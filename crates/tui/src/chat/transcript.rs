@@ -287,7 +287,9 @@ fn rewound(session: &Session, page: &mut Page) {
     let Some((verb, turn)) = undone.map(|turn| ("Undid", turn)).or(redone.map(|turn| ("Redid", turn))) else { return };
     page.note(format!("{verb} \"{:.60}\".", stripped(typed(turn).lines().next().unwrap_or_default())), NOTICE);
     let files = rewind.changes.iter().take(SHOWN_FILES).map(|change| format!("{} {}", change.verb(), change.path));
-    let more =
-        rewind.changes.len().checked_sub(SHOWN_FILES).filter(|more| *more > 0).map(|it| format!("and {it} more"));
+    let more = (rewind.changes.len() + rewind.unlisted as usize)
+        .checked_sub(SHOWN_FILES)
+        .filter(|more| *more > 0)
+        .map(|it| format!("and {it} more"));
     page.rows.extend(files.chain(more).map(|line| Row::new(line, DIM).barred("  ")));
 }

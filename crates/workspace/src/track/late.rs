@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::FileType;
 
-use super::manifest::{self, Earlier, Entry, Manifest, Stamp};
+use super::manifest::{self, Earlier, Entry, Manifest};
+use crate::stamp::{Stamp, unix_ns};
 
 /// The end of a command may have been rounded down to this. A file's time is only ever rounded down, so it needs none.
 const END_PRECISION: Duration = Duration::from_millis(1);
@@ -17,8 +18,8 @@ pub(super) fn paths<'a>(root: &Path, manifest: &Manifest, earlier: &'a Earlier, 
     if earlier.is_empty() {
         return HashSet::new();
     }
-    let slack = if super::watch::is_remote(root) { REMOTE_CLOCK_LEAD } else { END_PRECISION };
-    let ended_ns = manifest::unix_ns(ended + slack);
+    let slack = if is_remote(root) { REMOTE_CLOCK_LEAD } else { END_PRECISION };
+    let ended_ns = unix_ns(ended + slack);
     let mut judge = Judge { root, manifest, earlier, ended_ns, stayed: HashMap::new() };
     let (mut late, timely): (HashSet<&str>, HashSet<&str>) =
         earlier.keys().map(|path| &**path).partition(|path| judge.is_late(path));
@@ -72,4 +73,27 @@ impl<'a> Judge<'a> {
 
 fn inode(entry: Option<&Entry>) -> Option<u64> {
     Some(entry?.tracked()?.stamp.inode)
+}
+
+#[cfg(target_os = "linux")]
+fn is_remote(path: &Path) -> bool {
+    /// File systems that another machine stamps: NFS, SMB, CIFS, SMB2, FUSE, 9P, Ceph, AFS, Lustre, VirtualBox.
+    const SHARED: [u32; 10] = [
+        0x6969,
+        0x517b,
+        0xff53_4d42,
+        0xfe53_4d42,
+        0x6573_5546,
+        0x0102_1997,
+        0x00c3_6400,
+        0x5346_414f,
+        0x0bd0_0bd0,
+        0x786f_4256,
+    ];
+    rustix::fs::statfs(path).is_ok_and(|system| SHARED.contains(&(system.f_type as u32)))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_remote(_: &Path) -> bool {
+    false
 }

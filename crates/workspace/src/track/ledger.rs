@@ -58,11 +58,6 @@ impl Ledger {
         Self { folder: folder.to_owned(), key, journal: Mutex::default(), answers: Mutex::default() }
     }
 
-    /// Workspaces share sixteen lock files, since one cannot safely be deleted.
-    pub(super) fn lock_path(&self) -> PathBuf {
-        self.path(&self.key[..1], "lock")
-    }
-
     fn path(&self, name: &str, kind: &str) -> PathBuf {
         self.folder.join(format!("{name}.{kind}"))
     }

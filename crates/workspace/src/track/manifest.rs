@@ -3,51 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 use sprag_core::ContentId;
 
-use super::git::ObjectId;
+use super::index::ObjectId;
+use crate::stamp::Stamp;
 
 /// A mark that nobody has asked about for this long is forgotten.
 pub(super) const MARK_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
-pub(super) const SECOND_NS: i64 = 1_000_000_000;
-
-/// What `stat` says of a file. While it stays the same, so does the file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Stamp {
-    pub(super) changed_ns: i64,
-    pub(super) modified_ns: i64,
-    pub(super) size: u64,
-    pub(super) inode: u64,
-    pub(super) mode: u32,
-}
-
-impl Stamp {
-    #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
-    pub(super) fn of(stat: &Stat) -> Self {
-        let ns = |seconds: i64, nanos: i64| seconds.saturating_mul(SECOND_NS).saturating_add(nanos);
-        Self {
-            changed_ns: ns(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
-            modified_ns: ns(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
-            size: stat.st_size as u64,
-            inode: stat.st_ino as u64,
-            mode: stat.st_mode as u32,
-        }
-    }
-
-    /// Whether the file's clock may not have ticked since its last change, so that another would not show.
-    pub(super) fn is_racy(&self, now: SystemTime) -> bool {
-        let tick_ns = if self.changed_ns % SECOND_NS == 0 { 2 * SECOND_NS } else { SECOND_NS / 50 };
-        self.changed_ns > unix_ns(now) - tick_ns
-    }
-}
-
-pub(super) fn unix_ns(time: SystemTime) -> i64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Entry {
@@ -123,10 +88,6 @@ struct Update<GitDirs, Entries> {
 }
 
 impl Manifest {
-    pub(super) fn len(&self) -> usize {
-        self.entries.len()
-    }
-
     pub(super) fn get(&self, path: &str) -> Option<&Entry> {
         self.entries.get(path)
     }

@@ -1,26 +1,26 @@
-//! Finds out what a shell command changed, by comparing a manifest of the workspace from before and after it.
+//! Finds out what changed while a command ran, by comparing a manifest of the workspace from before and after it.
+//!
+//! This cannot tell who wrote, so it is only for a command that can have no [journal](crate::Journal).
 
-mod git;
+mod index;
 mod late;
 mod ledger;
 mod manifest;
-mod rules;
 mod scan;
 mod tracker;
-mod watch;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Mutex, MutexGuard};
 use sprag_core::{Change, Version};
 
 use crate::Workspace;
-use crate::lock::Lock;
-use git::Blobs;
+use crate::lock::{self, Lock};
+use index::Blobs;
 use ledger::{Ledger, OpenMark};
 pub(crate) use manifest::copies_in;
 use manifest::{Earlier, Manifest, Source, Tracked};
@@ -46,6 +46,7 @@ pub enum TrackError {
 #[derive(Debug)]
 pub(crate) struct Tracking {
     ledger: Ledger,
+    lock_path: PathBuf,
     /// This process's queue for the ledger's lock, which has none.
     queue: Mutex<()>,
     state: Mutex<State>,
@@ -65,12 +66,17 @@ pub(crate) struct Guard<'a> {
 
 impl Tracking {
     pub(crate) fn new(root: &Path, manifests: &Path) -> Self {
-        Self { ledger: Ledger::new(root, manifests), queue: Mutex::default(), state: Mutex::default() }
+        Self {
+            ledger: Ledger::new(root, manifests),
+            lock_path: lock::path_for(root, manifests),
+            queue: Mutex::default(),
+            state: Mutex::default(),
+        }
     }
 
     pub(crate) fn guard(&self, lock: fn(&Path) -> io::Result<Lock>) -> io::Result<Guard<'_>> {
         let queue = self.queue.lock();
-        Ok(Guard { _lock: lock(&self.ledger.lock_path())?, _queue: queue })
+        Ok(Guard { _lock: lock(&self.lock_path)?, _queue: queue })
     }
 
     /// Tells every open mark, of any process, that these changes are not its command's.
@@ -80,14 +86,6 @@ impl Tracking {
 }
 
 impl Workspace {
-    /// Does ahead of time what would slow down the next [`mark`](Self::mark), which also reports any failure.
-    pub fn prepare_tracking(&self) {
-        _ = self.with_tracker(|tracker| {
-            tracker.refresh_before_command(self)?;
-            Ok(self.tracking.ledger.save(&mut tracker.manifest)?)
-        });
-    }
-
     /// Notes the state of the files before a command. Pass every mark to [`changes_since`](Self::changes_since).
     pub fn mark(&self) -> Result<String, TrackError> {
         let _guard = self.tracking.guard(Lock::shared)?;
@@ -128,7 +126,7 @@ impl Workspace {
         } else {
             let mut manifest = ledger.manifest_at(mark).ok_or(TrackError::MarkLost)?;
             manifest.open_mark(mark.to_owned());
-            close(&mut Tracker::unwatched(manifest))?
+            close(&mut Tracker::new(manifest))?
         };
         ledger.close_mark(mark, &changes);
         Ok(changes)

@@ -1,4 +1,4 @@
-//! Lists what is at and beneath a path, minding ignore rules and the checkouts that it passes through.
+//! Lists the workspace, minding ignore rules and the checkouts that it passes through.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
@@ -9,26 +9,26 @@ use std::sync::Arc;
 use rustix::fs::{self as sys, AtFlags, Dir, FileType};
 use rustix::io::Errno;
 
-use super::git::{Checkout, Index, Indexed};
-use super::manifest::{self, Entry, Manifest, Stamp};
-use super::rules::{RuleCache, Rules};
-use super::watch::Watcher;
+use super::index::{Index, Indexed};
+use super::manifest::{self, Entry, Manifest};
+use crate::git::Checkout;
 use crate::locate::is_git;
+use crate::rules::{RuleCache, Rules};
+use crate::stamp::Stamp;
 use crate::{Workspace, disk};
 
 /// Deeper folders are not tracked.
 const MAX_DEPTH: usize = 100;
+/// A provider for the bridge writes its logs here, on every call.
+const HOST_LOGS: &str = ".nonoka";
 
-/// What scans have learnt of the workspace's folders, so that a later one can start anywhere.
+/// What the latest scan has learnt of the workspace's folders.
 #[derive(Debug, Default)]
 pub(super) struct Layout {
     scopes: BTreeMap<Box<str>, Scope>,
     /// By the checkout's top folder, or by the root for a checkout that holds the workspace.
     pub(super) indexes: HashMap<Arc<str>, Index>,
     rule_cache: RuleCache,
-    pub(super) watcher: Option<Watcher>,
-    /// Something is ignored by now, but was kept in view for the sake of an open mark.
-    pub(super) holds_ignored: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,41 +66,11 @@ pub(super) struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    pub(super) fn run(&mut self, path: &str) -> Result<(), Overrun> {
-        let stale: Vec<Box<str>> = manifest::within(&self.layout.scopes, path).map(|(key, _)| key.into()).collect();
-        stale.iter().for_each(|key| _ = self.layout.scopes.remove(key));
-        let root = &self.workspace.root;
-        if path.is_empty() {
-            let scope = self.outer_scope();
-            return self.enter(disk::open_folder(root).ok(), "", scope);
-        }
-        let (parent, name) = manifest::split(path);
-        // The event may come from a folder that has since moved away or become ignored.
-        let Some(scope) = self.layout.scopes.get(parent).cloned() else { return Ok(()) };
-        match disk::open_folder(&root.join(parent)) {
-            Ok(folder) => self.visit(&folder, path.to_owned(), name, &scope),
-            Err(_) => {
-                self.found.push((path.to_owned(), None));
-                Ok(())
-            }
-        }
-    }
-
-    /// What a checkout above the root passes down. If that ignores the root, the workspace is no part of it.
-    fn outer_scope(&mut self) -> Scope {
-        let root = &self.workspace.root;
-        let checkout = root.ancestors().find_map(Checkout::at).filter(|checkout| checkout.top != *root);
-        let Some(checkout) = checkout else { return Scope::default() };
-        let mut rules = self.layout.rule_cache.for_checkout(&checkout);
-        let mut folder = checkout.top.clone();
-        for name in root.iter().skip(folder.iter().count()) {
-            self.layout.rule_cache.add_folder(&mut rules, &folder);
-            folder.push(name);
-            if rules.ignore(&folder, true) {
-                return Scope::default();
-            }
-        }
-        self.checkout_scope("", checkout, rules)
+    pub(super) fn run(&mut self) -> Result<(), Overrun> {
+        self.layout.scopes.clear();
+        let outer = self.layout.rule_cache.above(&self.workspace.root);
+        let scope = outer.map(|(checkout, rules)| self.checkout_scope("", checkout, rules)).unwrap_or_default();
+        self.enter(disk::open_folder(&self.workspace.root).ok(), "", scope)
     }
 
     fn checkout_scope(&mut self, path: &str, checkout: Checkout, rules: Rules) -> Scope {
@@ -112,8 +82,6 @@ impl Scan<'_> {
 
     fn enter(&mut self, folder: Option<OwnedFd>, path: &str, mut scope: Scope) -> Result<(), Overrun> {
         let absolute = self.workspace.root.join(path);
-        // Watched before it is listed, so that nothing falls in between.
-        self.layout.watcher.take_if(|watcher| folder.is_some() && !watcher.watch(&absolute, path));
         let Some((names, folder)) = folder.and_then(|folder| Some((list(&folder, self.allowance)?, folder))) else {
             self.found.push((path.to_owned(), None));
             return Ok(());
@@ -137,7 +105,7 @@ impl Scan<'_> {
         self.allowance = self.allowance.checked_sub(1).ok_or(Overrun)?;
         let stat = match sys::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) => return Ok(()),
-            stat => stat.ok().filter(|_| !is_git(OsStr::new(name)) && !disk::is_temp(name)),
+            stat => stat.ok().filter(|_| !is_git(OsStr::new(name)) && !disk::is_temp(name) && name != HOST_LOGS),
         };
         let kind = stat.map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode));
         let absolute = self.workspace.root.join(&path);
@@ -160,13 +128,11 @@ impl Scan<'_> {
     }
 
     /// Whether an ignored path is tracked all the same: by git, or by a command that began before it was ignored.
-    fn stays_in_view(&mut self, path: &str, scope: &Scope) -> bool {
+    fn stays_in_view(&self, path: &str, scope: &Scope) -> bool {
         if self.layout.index(scope).is_some_and(|index| index.tracks_within(path)) {
             return true;
         }
-        let held = self.manifest.has_marks() && self.manifest.within(path).any(|(_, entry)| *entry != Entry::Hidden);
-        self.layout.holds_ignored |= held;
-        held
+        self.manifest.has_marks() && self.manifest.within(path).any(|(_, entry)| *entry != Entry::Hidden)
     }
 }
 

@@ -1,24 +1,21 @@
 //! Brings the manifest up to date with the disk, keeping the contents of whatever changed.
 
-use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use rustix::fs::FileType;
 
 use super::TrackError;
-use super::git::{self, Index};
-use super::manifest::{self, Entry, Manifest, Source, Stamp, Tracked};
+use super::index::{self, Index};
+use super::manifest::{Entry, Manifest, Source, Tracked};
 use super::scan::{Layout, Overrun, Scan};
-use super::watch::Watcher;
 use crate::Workspace;
 use crate::disk::{self, Body, MAX_FILE_BYTES};
+use crate::stamp::Stamp;
 
 /// Files and folders that are not ignored. A larger workspace is not tracked at all.
 pub(super) const MAX_TRACKED_PATHS: usize = 500_000;
 /// The most that one refresh copies, smallest files first. The rest are noticed but not kept.
 const MAX_COPIED_BYTES: u64 = 256 << 20;
-/// A smaller tree is walked every time: a dozen commands' walks cost less than closing one inotify descriptor.
-const MIN_WATCHED_PATHS: usize = 200;
 
 type Found = Vec<(String, Option<Stamp>)>;
 
@@ -26,71 +23,36 @@ type Found = Vec<(String, Option<Stamp>)>;
 pub(super) struct Tracker {
     pub(super) manifest: Manifest,
     layout: Layout,
-    /// Set once watching has been tried, since what made it fail will last.
-    watching_settled: bool,
-    root_inode: Option<u64>,
 }
 
 impl Tracker {
-    /// For a single refresh.
-    pub(super) fn unwatched(manifest: Manifest) -> Self {
-        Self { manifest, watching_settled: true, ..Self::default() }
+    pub(super) fn new(manifest: Manifest) -> Self {
+        Self { manifest, ..Self::default() }
     }
 
     /// Also catches up with git, which matters only to what the next command is compared with.
     pub(super) fn refresh_before_command(&mut self, workspace: &Workspace) -> Result<(), TrackError> {
-        let mut dirty = BTreeSet::new();
-        for (top, index) in self.layout.indexes.iter_mut().filter(|(_, index)| index.is_outdated()) {
+        for index in self.layout.indexes.values_mut().filter(|index| index.is_outdated()) {
             *index = Index::read(index.checkout.clone(), &workspace.root, &mut self.manifest);
-            let hidden = self.manifest.within(top).filter(|(_, entry)| **entry == Entry::Hidden);
-            dirty.extend(hidden.filter(|(path, _)| index.tracks_within(path)).map(|(path, _)| path.to_owned()));
         }
-        if !self.manifest.has_marks() && std::mem::take(&mut self.layout.holds_ignored) {
-            dirty.insert(String::new());
-        }
-        self.refresh_with(workspace, dirty)
+        self.refresh(workspace)
     }
 
     pub(super) fn refresh(&mut self, workspace: &Workspace) -> Result<(), TrackError> {
-        self.refresh_with(workspace, BTreeSet::new())
-    }
-
-    fn refresh_with(&mut self, workspace: &Workspace, mut dirty: BTreeSet<String>) -> Result<(), TrackError> {
         let began = SystemTime::now();
-        // Watches follow a folder that is moved, and would not hear of another put in its place.
-        let root_inode = rustix::fs::stat(&workspace.root).ok().map(|stat| Stamp::of(&stat).inode);
-        let same_root = std::mem::replace(&mut self.root_inode, root_inode) == root_inode;
-        match self.layout.watcher.as_mut().filter(|_| same_root) {
-            Some(watcher) => dirty.extend(watcher.drain().into_iter().map(affected_path)),
-            None => _ = dirty.insert(String::new()),
-        }
-        let is_outermost = |path: &&str| !manifest::ancestors(path).skip(1).any(|folder| dirty.contains(folder));
-        let outermost: Vec<&str> = dirty.iter().map(String::as_str).filter(is_outermost).collect();
-        let mut found = self.scan(workspace, &outermost)?;
+        let Self { layout, manifest } = self;
+        let mut scan = Scan { workspace, layout, manifest, allowance: MAX_TRACKED_PATHS, found: Vec::new() };
+        scan.run().map_err(|Overrun| TrackError::TooManyFiles)?;
+        let mut found = scan.found;
         self.layout.forget_lost_checkouts();
 
         found.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         let is_gone = |path: &&str| found.binary_search_by(|(found, _)| found.as_str().cmp(path)).is_err();
-        let known = outermost.iter().flat_map(|path| self.manifest.within(path)).map(|(path, _)| path);
+        let known = self.manifest.within("").map(|(path, _)| path);
         let gone: Vec<String> = known.filter(is_gone).map(str::to_owned).collect();
         gone.iter().for_each(|path| self.manifest.set(path, None));
         self.record(workspace, found, began);
-        if self.manifest.len() > MAX_TRACKED_PATHS { Err(TrackError::TooManyFiles) } else { Ok(()) }
-    }
-
-    fn scan(&mut self, workspace: &Workspace, paths: &[&str]) -> Result<Found, TrackError> {
-        let allowance = if self.watching_settled { MAX_TRACKED_PATHS } else { MIN_WATCHED_PATHS };
-        let Self { layout, manifest, .. } = self;
-        let mut scan = Scan { workspace, layout, manifest, allowance, found: Vec::new() };
-        match paths.iter().try_for_each(|path| scan.run(path)) {
-            Ok(()) => Ok(scan.found),
-            Err(Overrun) if self.watching_settled => Err(TrackError::TooManyFiles),
-            Err(Overrun) => {
-                self.watching_settled = true;
-                self.layout.watcher = Watcher::new();
-                self.scan(workspace, paths)
-            }
-        }
+        Ok(())
     }
 
     fn record(&mut self, workspace: &Workspace, found: Found, scanned: SystemTime) {
@@ -138,7 +100,7 @@ impl Tracker {
             Some(Body::Absent) => return None,
             None => return Some(Source::Unkept),
         };
-        let id = std::cell::LazyCell::new(|| git::blob_id(&bytes));
+        let id = std::cell::LazyCell::new(|| index::blob_id(&bytes));
         if let Some(blob) = blobs.into_iter().flatten().find(|blob| blob.id == *id) {
             return Some(Source::Blob(blob));
         }
@@ -153,12 +115,4 @@ impl Tracker {
 
 fn is_file(stamp: &Stamp) -> bool {
     FileType::from_raw_mode(stamp.mode as _).is_file()
-}
-
-/// A change to these two changes how the whole of their folder is seen.
-fn affected_path(path: String) -> String {
-    match manifest::split(&path) {
-        (folder, ".gitignore" | ".git") => folder.to_owned(),
-        _ => path,
-    }
 }

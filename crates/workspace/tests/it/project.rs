@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use bstr::BString;
 use sprag_core::{Change, Version};
-use sprag_workspace::{EditError, Patch, Plan, UndoError, Workspace};
+use sprag_workspace::{EditError, Effects, Entry, Patch, Plan, Reversal, Unattributed, UndoError, Workspace};
 use tempfile::TempDir;
 
 pub(crate) struct Project {
@@ -30,13 +30,6 @@ impl Project {
         let project = Self { workspace: Workspace::open(&root, &data).unwrap(), root, data, _scratch: scratch };
         project.sh(setup);
         project
-    }
-
-    /// One that is small enough to be walked, and one that is large enough to be watched.
-    pub(crate) fn both_sizes(setup: &str) -> [Self; 2] {
-        let projects = [Self::new(setup), Self::new(setup)];
-        (0..210).for_each(|n| fs::create_dir_all(projects[1].path(&format!("padding/{n}"))).unwrap());
-        projects
     }
 
     pub(crate) fn with_file(bytes: &[u8]) -> Self {
@@ -112,8 +105,13 @@ impl Project {
         self.workspace.changes_since(&mark, SystemTime::now()).unwrap()
     }
 
+    pub(crate) fn plan_undo(&self, batches: &[&[Change]]) -> Result<Reversal, UndoError> {
+        let entries = batches.concat().into_iter().map(|change| Entry::new(change, Default::default())).collect();
+        self.workspace.plan_reverse(&Effects { entries, ..Effects::default() }, Unattributed::Leave)
+    }
+
     pub(crate) fn undo(&self, batches: &[&[Change]]) -> Result<Vec<Change>, UndoError> {
-        let changes = self.workspace.plan_reverse(batches)?;
+        let changes = self.plan_undo(batches)?.changes;
         self.workspace.apply(&changes).unwrap();
         Ok(changes)
     }

@@ -16,7 +16,6 @@ const ROOT_VARIABLE: &str = "SPRAG_TEST_MARK_ROOT";
 fn mark_and_wait() {
     let Some(root) = std::env::var_os(ROOT_VARIABLE).map(PathBuf::from) else { return };
     let workspace = Workspace::open(&root, &root.with_file_name("data")).unwrap();
-    workspace.prepare_tracking();
     std::fs::write(root.join("late"), "before the mark").unwrap();
     eprintln!("{}", workspace.mark().unwrap());
     _ = std::io::stdin().read_line(&mut String::new());
@@ -40,7 +39,7 @@ fn a_killed_processs_mark_is_answered_by_the_next() {
     project.sh("rm a; echo x | tee late untracked new");
 
     let next = project.reopen();
-    next.prepare_tracking();
+    next.changes_since(&next.mark().unwrap(), SystemTime::now()).unwrap();
     let tool = project.edit("tool", "", "x");
     let changes = next.changes_since(&mark, SystemTime::now()).unwrap();
     assert_eq!(summary(&changes), "-a ~late +new ~untracked");
@@ -71,7 +70,7 @@ fn the_journal_stays_small_and_an_old_mark_outlives_its_compaction() {
     let oldest = project.workspace.mark().unwrap();
     for round in 0..25 {
         (0..50).for_each(|n| project.write(&format!("{n:0200}"), round.to_string()));
-        project.workspace.prepare_tracking();
+        project.command("true");
     }
     assert_eq!(project.reopen().changes_since(&oldest, SystemTime::now()).unwrap().len(), 50);
     let bytes: u64 = project.kept("manifests").iter().map(|path| path.metadata().unwrap().len()).sum();
@@ -99,15 +98,14 @@ fn what_changed_after_the_command_ended_is_not_the_commands() {
         ("mv a z; mv d moved", "echo mine > new", "-a -d/b -d/e/c +moved/b +moved/e/c +z"),
         ("echo x > d/made", "touch new d/new", "+d/made"),
     ] {
-        for project in Project::both_sizes("mkdir -p d/e; echo a > a; echo b > d/b; echo c > d/e/c") {
-            let marks = [project.workspace.mark().unwrap(), project.reopen().mark().unwrap()];
-            project.sh(command);
-            let ended = end_command(&project);
-            project.sh(user);
-            for mark in marks {
-                let changes = project.workspace.changes_since(&mark, ended).unwrap();
-                assert_eq!(summary(&changes), wanted, "{command}, then {user}");
-            }
+        let project = Project::new("mkdir -p d/e; echo a > a; echo b > d/b; echo c > d/e/c");
+        let marks = [project.workspace.mark().unwrap(), project.reopen().mark().unwrap()];
+        project.sh(command);
+        let ended = end_command(&project);
+        project.sh(user);
+        for mark in marks {
+            let changes = project.workspace.changes_since(&mark, ended).unwrap();
+            assert_eq!(summary(&changes), wanted, "{command}, then {user}");
         }
     }
 }

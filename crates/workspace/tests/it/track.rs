@@ -1,4 +1,4 @@
-//! A command is credited with its own changes, whether the tree is walked or watched.
+//! A command is credited with its own changes.
 
 use std::time::SystemTime;
 
@@ -22,66 +22,61 @@ fn every_kind_of_change_is_found_undone_and_redone() {
         ("mv d/e e; ln -s ../e d/e", "+d/e -d/e/c +e/c"),
     ];
     for setup in [FILES.to_owned(), format!("{FILES}; commit")] {
-        for project in Project::both_sizes(&setup) {
-            for (script, wanted) in cases {
-                let before = project.tree();
-                let changes = project.command(script);
-                assert_eq!(summary(&changes), wanted, "{script}");
-                let after = project.tree();
-                let undone = project.undo(&[&changes]).unwrap();
-                assert_eq!(project.tree(), before, "{script}");
-                let redone = project.undo(&[&undone]).unwrap();
-                assert_eq!(project.tree(), after, "{script}");
-                project.undo(&[&redone]).unwrap();
-            }
+        let project = Project::new(&setup);
+        for (script, wanted) in cases {
+            let before = project.tree();
+            let changes = project.command(script);
+            assert_eq!(summary(&changes), wanted, "{script}");
+            let after = project.tree();
+            let undone = project.undo(&[&changes]).unwrap();
+            assert_eq!(project.tree(), before, "{script}");
+            let redone = project.undo(&[&undone]).unwrap();
+            assert_eq!(project.tree(), after, "{script}");
+            project.undo(&[&redone]).unwrap();
         }
     }
 }
 
 #[test]
 fn folders_stay_tracked_when_moved_or_replaced() {
-    for project in Project::both_sizes(FILES) {
-        project.command("mv d moved");
-        assert_eq!(summary(&project.command("echo x > moved/e/c")), "~moved/e/c");
-        project.sh("cd ..; mv root old; cp -R old root");
-        assert_eq!(summary(&project.command("echo y > a")), "~a");
-    }
+    let project = Project::new(FILES);
+    project.command("mv d moved");
+    assert_eq!(summary(&project.command("echo x > moved/e/c")), "~moved/e/c");
+    project.sh("cd ..; mv root old; cp -R old root");
+    assert_eq!(summary(&project.command("echo y > a")), "~a");
 }
 
 #[test]
 fn the_users_earlier_changes_are_not_the_commands() {
-    for project in Project::both_sizes(&format!("{FILES}; commit")) {
-        project.workspace.prepare_tracking();
-        project.sh("echo mine > a; echo mine > new");
-        project.undo(&[&project.command("echo agent >> a")]).unwrap();
-        assert_eq!([project.read("a"), project.read("new")], ["mine\n", "mine\n"]);
-    }
+    let project = Project::new(&format!("{FILES}; commit"));
+    project.command("true");
+    project.sh("echo mine > a; echo mine > new");
+    project.undo(&[&project.command("echo agent >> a")]).unwrap();
+    assert_eq!([project.read("a"), project.read("new")], ["mine\n", "mine\n"]);
 }
 
 #[test]
 fn ignored_files_are_left_out_unless_git_tracks_them() {
     let setup = "printf 'out/\\n*.log\\n!keep.log\\n' > .gitignore; mkdir out; touch out/pinned out/junk out/later
                  commit; git add -f out/pinned; echo local >> .git/info/exclude";
-    for project in Project::both_sizes(setup) {
-        let script = "for f in out/pinned out/junk out/later a.log keep.log local; do echo x >> $f; done";
-        assert_eq!(summary(&project.command(script)), "+keep.log ~out/pinned");
-        project.sh("git add -f out/later");
-        assert_eq!(summary(&project.command(script)), "~keep.log ~out/later ~out/pinned");
-    }
+    let project = Project::new(setup);
+    let script = "for f in out/pinned out/junk out/later a.log keep.log local; do echo x >> $f; done";
+    assert_eq!(summary(&project.command(script)), "+keep.log ~out/pinned");
+    project.sh("git add -f out/later");
+    assert_eq!(summary(&project.command(script)), "~keep.log ~out/later ~out/pinned");
 }
 
 #[test]
 fn a_file_that_only_comes_into_view_or_leaves_it_is_not_created_or_deleted() {
     let setup = "printf '.env\\nout\\n' > .gitignore; mkdir out; echo s > .env; echo o > out/o; echo a > a; echo b > b";
-    for project in Project::both_sizes(setup) {
-        let changes = project.command("printf 'a\\nb\\n' > .gitignore; echo x >> a");
-        assert_eq!(summary(&changes), "~.gitignore ~a");
-        assert_eq!(summary(&project.command("echo x >> b; echo x >> out/o")), "~out/o");
-        project.undo(&[&changes]).unwrap();
-        if project.path(".env").metadata().unwrap().created().is_ok() {
-            project.tick();
-            assert_eq!(summary(&project.command("mv .env env.txt")), "");
-        }
+    let project = Project::new(setup);
+    let changes = project.command("printf 'a\\nb\\n' > .gitignore; echo x >> a");
+    assert_eq!(summary(&changes), "~.gitignore ~a");
+    assert_eq!(summary(&project.command("echo x >> b; echo x >> out/o")), "~out/o");
+    project.undo(&[&changes]).unwrap();
+    if project.path(".env").metadata().unwrap().created().is_ok() {
+        project.tick();
+        assert_eq!(summary(&project.command("mv .env env.txt")), "");
     }
 }
 
@@ -147,36 +142,24 @@ fn a_workspace_that_an_outer_repository_ignores_is_tracked_all_the_same() {
 
 #[test]
 fn the_data_folder_and_special_files_are_left_out() {
-    for mut project in Project::both_sizes(FILES) {
-        project.workspace = Workspace::open(&project.root, &project.path("d/data")).unwrap();
-        assert_eq!(summary(&project.command("mkfifo pipe d/.gitignore; echo x > a; touch d/data/db")), "~a");
-    }
+    let mut project = Project::new(FILES);
+    project.workspace = Workspace::open(&project.root, &project.path("d/data")).unwrap();
+    assert_eq!(summary(&project.command("mkfifo pipe d/.gitignore; echo x > a; touch d/data/db")), "~a");
 }
 
 #[test]
 fn applied_changes_are_not_credited_to_an_overlapping_command() {
-    for project in Project::both_sizes("printf '%s\\n' 1 2 3 4 5 > f") {
-        let (early, other_process) = (project.workspace.mark().unwrap(), project.reopen());
-        project.sh("echo command >> f");
-        let late = project.workspace.mark().unwrap();
-        other_process.apply(&project.plan_edit("f", "1", "tool").unwrap().changes).unwrap();
-        project.edit("new", "", "tool");
-        assert_eq!(project.workspace.changes_since(&late, SystemTime::now()).unwrap(), []);
-        project.sh("echo more >> f");
+    let project = Project::new("printf '%s\\n' 1 2 3 4 5 > f");
+    let (early, other_process) = (project.workspace.mark().unwrap(), project.reopen());
+    project.sh("echo command >> f");
+    let late = project.workspace.mark().unwrap();
+    other_process.apply(&project.plan_edit("f", "1", "tool").unwrap().changes).unwrap();
+    project.edit("new", "", "tool");
+    assert_eq!(project.workspace.changes_since(&late, SystemTime::now()).unwrap(), []);
+    project.sh("echo more >> f");
 
-        let changes = project.workspace.changes_since(&early, SystemTime::now()).unwrap();
-        assert_eq!(summary(&changes), "~f ~f");
-        project.undo(&[&changes]).unwrap();
-        assert_eq!([project.read("f"), project.read("new")], ["tool\n2\n3\n4\n5\n", "tool"]);
-    }
-}
-
-#[test]
-fn more_events_than_the_kernel_queues_lose_nothing() {
-    let [_, project] = Project::both_sizes(FILES);
-    let mark = project.workspace.mark().unwrap();
-    let mut files = ["a", "d/b"].map(|name| std::fs::File::create(project.path(name)).unwrap());
-    (0..20_000).for_each(|n| std::io::Write::write_all(&mut files[n % 2], b"x").unwrap());
-    project.write("d/e/c", "last");
-    assert_eq!(summary(&project.workspace.changes_since(&mark, SystemTime::now()).unwrap()), "~a ~d/b ~d/e/c");
+    let changes = project.workspace.changes_since(&early, SystemTime::now()).unwrap();
+    assert_eq!(summary(&changes), "~f ~f");
+    project.undo(&[&changes]).unwrap();
+    assert_eq!([project.read("f"), project.read("new")], ["tool\n2\n3\n4\n5\n", "tool"]);
 }

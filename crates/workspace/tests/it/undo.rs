@@ -1,7 +1,7 @@
 //! Undo takes back the agent's work and never the user's.
 
 use sprag_core::ContentId;
-use sprag_workspace::{UndoError, left_by_undo};
+use sprag_workspace::UndoError;
 
 use crate::project::{Project, assert_refused, summary};
 
@@ -64,15 +64,15 @@ fn lost_contents_are_not_taken_for_a_file_that_never_was() {
 
 #[test]
 fn a_huge_file_is_never_copied_and_blocks_undo_only_if_its_contents_are_needed() {
-    let grow = |name| format!("dd if=/dev/null of={name} bs=1048576 seek=1024");
+    let grow = |name| format!("dd if=/dev/null of={name} bs=1048576 seek=5000");
     let project = Project::new(&format!("{LINES}; {}", grow("old")));
     let created = project.command(&format!("echo x >> f; {}", grow("new")));
     let appended = project.command("echo x >> new");
     assert_eq!((summary(&created), summary(&appended)), ("~f +new".into(), "~new".into()));
+    assert_eq!(project.plan_undo(&[&created, &appended]).unwrap().too_large, ["new"]);
     assert_eq!(summary(&project.undo(&[&created, &appended]).unwrap()), "~f");
-    assert_eq!(left_by_undo(&[&created, &appended]), ["new"]);
     assert_eq!(project.kept("contents").len(), 2);
-    assert!(left_by_undo(&[&created, &appended, &project.command("rm new")]).is_empty());
+    assert!(project.plan_undo(&[&created, &appended, &project.command("rm new")]).unwrap().too_large.is_empty());
 
     assert_refused(project.plan_write("old", "x"), "too large");
     assert_refused(project.undo(&[&project.command("echo x >> old")]), "old is too large to keep");

@@ -150,6 +150,6 @@ impl World {
         self.sights.push(sight);
         let reversed = |Change { path, before, after }| Change { path, before: after, after: before };
         let changes = done.into_iter().map(reversed).collect();
-        self.submit(|_| vec![Event::RewindStarted(Rewind { undone_from, changes })]);
+        self.submit(|_| vec![Event::RewindStarted(Rewind { undone_from, changes, ..Rewind::default() })]);
     }
 }

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use axum::Json;
 use axum::extract::{Path as Segments, State};
-use axum::http::{HeaderName, header};
+use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sprag_engine::core::{
     Amendment, Baseline, Event, MessageId, Millis, Mode, ModelId, Record, Rule, Session, Standing, Summary,
 };
-use sprag_engine::{Error, NewSession, Query, SessionHandle};
+use sprag_engine::{Error, NewSession, Query, SessionHandle, Unattributed};
 
 use super::{Answer, flush, gather, look};
 use crate::error::ApiError;
@@ -203,6 +203,9 @@ pub(super) async fn todos(State(app): State<App>, caller: Caller, Id(id): Id) ->
 pub(super) struct AtMessage {
     #[serde(rename = "messageID")]
     message: Option<String>,
+    /// Sprag's own field, for `revert`.
+    #[serde(default)]
+    unattributed: bool,
 }
 
 impl AtMessage {
@@ -252,22 +255,37 @@ pub(super) async fn fork(State(app): State<App>, caller: Caller, Id(id): Id, Bod
 
 pub(super) async fn revert(State(app): State<App>, caller: Caller, Id(id): Id, Body(at): Body<AtMessage>) -> Answer {
     let session = caller.session(&app, &id).await?;
+    let unattributed = Unattributed::take_back_if(at.unattributed);
     let message = at.turn(&app, &session).await?.ok_or_else(|| ApiError::invalid("missing field `messageID`"))?;
-    rewind(&app, &session, Some(&message)).await
+    rewind(&app, &session, Some(&message), unattributed).await
 }
 
 pub(super) async fn unrevert(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer {
-    rewind(&app, &caller.session(&app, &id).await?, None).await
+    rewind(&app, &caller.session(&app, &id).await?, None, Unattributed::Leave).await
 }
 
-async fn rewind(app: &App, session: &SessionHandle, to: Option<&MessageId>) -> Answer {
-    if let Err(error) = session.rewind_to(to).await {
-        // The TUI ignores the answer, and would seem to do nothing.
-        let toast = Frame::new("tui.toast.show", json!({"message": error.to_string(), "variant": "error"}));
+async fn rewind(app: &App, session: &SessionHandle, to: Option<&MessageId>, unattributed: Unattributed) -> Answer {
+    // The TUI ignores the answer, and would show nothing of what went wrong or was left.
+    let toast = |message: &str, variant: &str| {
+        let toast = Frame::new("tui.toast.show", json!({"message": message, "variant": variant}));
         app.audience.announce(session.directory(), session.holder(), toast);
-        return Err(error.into());
-    }
-    info(app, session).await
+    };
+    let error = match session.rewind_to(to, unattributed).await {
+        Ok(Some(done)) if done.is_partial => {
+            let message = format!("Reverted only in part. {}", done.omissions().join(" "));
+            ApiError {
+                files: [done.unattributed, done.left].concat(),
+                ..ApiError::new(StatusCode::CONFLICT, "conflict", message)
+            }
+        }
+        Ok(done) => {
+            done.iter().flat_map(|done| done.omissions()).for_each(|omission| toast(&omission, "info"));
+            return info(app, session).await;
+        }
+        Err(error) => error.into(),
+    };
+    toast(&error.message, "error");
+    Err(error)
 }
 
 #[derive(Deserialize)]

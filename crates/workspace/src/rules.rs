@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 
-use super::git::Checkout;
 use crate::disk::{self, Body};
+use crate::git::Checkout;
 
 /// The rules of a folder and of those above it, innermost last.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Rules(Vec<Arc<Gitignore>>);
+pub(crate) struct Rules(Vec<Arc<Gitignore>>);
 
 impl Rules {
-    pub(super) fn ignore(&self, path: &Path, is_folder: bool) -> bool {
+    pub(crate) fn ignore(&self, path: &Path, is_folder: bool) -> bool {
         let mut verdicts = self.0.iter().rev().map(|rules| rules.matched(path, is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
@@ -22,7 +22,7 @@ impl Rules {
 
 /// Compiling rules costs far more than reading them again.
 #[derive(Debug, Default)]
-pub(super) struct RuleCache(HashMap<(PathBuf, PathBuf), Compiled>);
+pub(crate) struct RuleCache(HashMap<(PathBuf, PathBuf), Compiled>);
 
 #[derive(Debug)]
 struct Compiled {
@@ -32,7 +32,7 @@ struct Compiled {
 
 impl RuleCache {
     /// The rules that a checkout starts from: the user's own, then the repository's.
-    pub(super) fn for_checkout(&mut self, checkout: &Checkout) -> Rules {
+    pub(crate) fn for_checkout(&mut self, checkout: &Checkout) -> Rules {
         let mut rules = Rules::default();
         for file in gitconfig_excludes_path().into_iter().chain([checkout.common_dir().join("info/exclude")]) {
             self.add_file(&mut rules, &checkout.top, file);
@@ -40,7 +40,22 @@ impl RuleCache {
         rules
     }
 
-    pub(super) fn add_folder(&mut self, rules: &mut Rules, folder: &Path) {
+    /// The checkout above `root`, and the rules that it passes down. If they ignore `root`, that is no part of it.
+    pub(crate) fn above(&mut self, root: &Path) -> Option<(Checkout, Rules)> {
+        let checkout = root.ancestors().find_map(Checkout::at).filter(|checkout| checkout.top != root)?;
+        let mut rules = self.for_checkout(&checkout);
+        let mut folder = checkout.top.clone();
+        for name in root.iter().skip(folder.iter().count()) {
+            self.add_folder(&mut rules, &folder);
+            folder.push(name);
+            if rules.ignore(&folder, true) {
+                return None;
+            }
+        }
+        Some((checkout, rules))
+    }
+
+    pub(crate) fn add_folder(&mut self, rules: &mut Rules, folder: &Path) {
         self.add_file(rules, folder, folder.join(".gitignore"));
     }
 
@@ -66,7 +81,7 @@ fn compile(folder: &Path, text: &[u8]) -> Gitignore {
 }
 
 /// Reads a file of settings, but not a FIFO or something huge in its place.
-pub(super) fn read_small(path: &Path) -> Option<Vec<u8>> {
+pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
     match disk::read(&path.canonicalize().ok()?)? {
         Body::File { bytes, .. } => Some(bytes),
         _ => None,

@@ -1,21 +1,16 @@
 //! Asks git which files it tracks and already holds, so that they need no copy. Nothing here writes to a repository.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::CommandExt;
+use std::io::{BufRead, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
 use bstr::ByteSlice;
 
-use super::manifest::{self, Blob, Manifest, SECOND_NS, Stamp};
-use super::rules::read_small;
+use super::manifest::{self, Blob, Manifest};
 use crate::disk::MAX_FILE_BYTES;
+use crate::git::{Checkout, Git};
+use crate::stamp::{SECOND_NS, Stamp};
 
-/// A git that takes longer over one question is killed, and the files are treated as if it had none of them.
-const MAX_GIT_WAIT: Duration = Duration::from_secs(20);
 /// Selects the files with any attribute that can make them differ from their blobs.
 const CONVERTED: &str = ":(exclude,attr:!text !eol !crlf !filter !ident !working-tree-encoding)";
 
@@ -26,38 +21,6 @@ pub(super) fn blob_id(bytes: &[u8]) -> ObjectId {
     let mut hasher = sha1_smol::Sha1::from(format!("blob {}\0", bytes.len()));
     hasher.update(bytes);
     hasher.digest().bytes()
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Checkout {
-    pub(super) top: PathBuf,
-    git_dir: PathBuf,
-}
-
-impl Checkout {
-    /// The checkout whose top is `folder`. In a linked worktree or a submodule, `.git` is a file that names the folder.
-    pub(super) fn at(folder: &Path) -> Option<Self> {
-        let dot_git = folder.join(".git");
-        let git_dir = if dot_git.is_dir() { dot_git } else { folder.join(named_path(&dot_git, "gitdir:")?) };
-        Some(Self {
-            top: folder.to_owned(),
-            git_dir: git_dir.canonicalize().ok().filter(|path| path.to_str().is_some())?,
-        })
-    }
-
-    /// Where the objects and the ignore rules that worktrees share are.
-    pub(super) fn common_dir(&self) -> PathBuf {
-        let shared = named_path(&self.git_dir.join("commondir"), "").map(|path| self.git_dir.join(path));
-        shared.and_then(|path| path.canonicalize().ok()).unwrap_or_else(|| self.git_dir.clone())
-    }
-
-    fn index_stamp(&self) -> Option<Stamp> {
-        rustix::fs::stat(self.git_dir.join("index")).ok().as_ref().map(Stamp::of)
-    }
-}
-
-fn named_path(file: &Path, label: &str) -> Option<String> {
-    Some(String::from_utf8(read_small(file)?).ok()?.strip_prefix(label)?.trim().to_owned())
 }
 
 /// A checkout's index, with paths relative to the workspace.
@@ -196,57 +159,5 @@ impl Blobs {
             (length == size).then_some(bytes)
         })?;
         (blob_id(&bytes) == *id).then_some(bytes)
-    }
-}
-
-struct Git {
-    child: Child,
-    output: BufReader<ChildStdout>,
-}
-
-impl Git {
-    fn start(folder: &Path, arguments: &[&str]) -> Option<Self> {
-        let mut command = Command::new("git");
-        command.arg("-C").arg(folder).args(["-c", "core.fsmonitor=false", "--no-replace-objects"]).args(arguments);
-        // Sprag may itself be running in a git hook.
-        for name in ["DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "LITERAL_PATHSPECS"] {
-            command.env_remove(format!("GIT_{name}"));
-        }
-        command.envs(std::env::var("PATH").map(|path| ("PATH", sprag_core::absolute_search_path(&path))));
-        // A partial clone must not fetch what it lacks.
-        command.envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")]);
-        // In its own group it survives the Ctrl-C after which we ask what the cancelled command changed.
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child = command.spawn().ok()?;
-        let output = BufReader::new(child.stdout.take()?);
-        Some(Self { child, output })
-    }
-
-    /// Killing git ends its output, and so ends `read`.
-    fn within_deadline<T>(&mut self, read: impl FnOnce(&mut BufReader<ChildStdout>) -> T) -> T {
-        let Self { child, output } = self;
-        std::thread::scope(|scope| {
-            let (_reading, done) = mpsc::channel::<()>();
-            scope.spawn(move || {
-                if done.recv_timeout(MAX_GIT_WAIT) == Err(RecvTimeoutError::Timeout) {
-                    _ = child.kill();
-                }
-            });
-            read(output)
-        })
-    }
-
-    /// The whole output, if git succeeds.
-    fn finish(&mut self) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.within_deadline(|output| output.read_to_end(&mut bytes)).ok()?;
-        self.child.wait().ok()?.success().then_some(bytes)
-    }
-}
-
-impl Drop for Git {
-    fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
     }
 }

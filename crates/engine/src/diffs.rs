@@ -1,0 +1,59 @@
+//! Shows what turns changed.
+
+use sprag_core::{Change, Turn, Version};
+
+use crate::{Error, SessionHandle};
+
+/// Past this, `diffs` names files without their patches, and `texts` gives none.
+const MAX_DIFFS_BYTES: usize = 4 << 20;
+
+/// What the agent has done to one file, all told.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileDiff {
+    pub change: Change,
+    /// A unified diff.
+    pub patch: String,
+}
+
+impl SessionHandle {
+    /// The net change to each file in the turns that `wanted` picks.
+    pub async fn diffs(&self, wanted: impl Fn(&Turn) -> bool) -> Result<Vec<FileDiff>, Error> {
+        let net = sprag_core::net(
+            self.journal().lock().await?.turns.iter().filter(|turn| wanted(turn)).flat_map(Turn::changes),
+        );
+        if net.is_empty() {
+            return Ok(Vec::new());
+        }
+        let workspace = self.engine.workspace(self.directory())?;
+        let mask = self.mask();
+        let mut room = MAX_DIFFS_BYTES;
+        let diff = move |change: Change| {
+            let mut patch = if room == 0 { String::new() } else { workspace.diff(std::slice::from_ref(&change)) };
+            mask.hide(&mut patch);
+            room = room.saturating_sub(patch.len());
+            FileDiff { change, patch }
+        };
+        Ok(tokio::task::spawn_blocking(move || net.into_iter().map(diff).collect()).await?)
+    }
+
+    /// Each file's text before and after its change, where it exists. `None` unless all are text, and small enough.
+    pub async fn texts(&self, changes: &[Change]) -> Result<Option<Vec<[Option<String>; 2]>>, Error> {
+        if changes.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let workspace = self.engine.workspace(self.directory())?;
+        let mask = self.mask();
+        let (changes, mut room) = (changes.to_vec(), MAX_DIFFS_BYTES);
+        let mut text = move |version: &Version| {
+            if *version == Version::Absent {
+                return Some(None);
+            }
+            let mut text = workspace.text_of(version)?;
+            room = room.checked_sub(text.len())?;
+            mask.hide(&mut text);
+            Some(Some(text))
+        };
+        let texts = move || changes.iter().map(|change| Some([text(&change.before)?, text(&change.after)?])).collect();
+        Ok(tokio::task::spawn_blocking(texts).await?)
+    }
+}

@@ -1,0 +1,21 @@
+//! What the journal needs to know of a command's threads.
+
+use std::fs;
+
+use sprag_workspace::{Caller, Processes};
+
+use crate::listener;
+
+pub(super) struct Threads;
+
+impl Processes for Threads {
+    fn has_returned(&self, Caller(thread): Caller) -> bool {
+        // The file begins with the number of the call in which the thread is blocked, or else with `running`.
+        let Ok(call) = fs::read_to_string(format!("/proc/{thread}/syscall")) else { return true };
+        call.split(' ').next().and_then(|number| number.parse().ok()).is_some_and(|number| !listener::hears(number))
+    }
+
+    fn is_git(&self, Caller(thread): Caller) -> bool {
+        fs::read(format!("/proc/{thread}/comm")).is_ok_and(|name| name == b"git\n" || name.starts_with(b"git-"))
+    }
+}

@@ -1,0 +1,130 @@
+//! Which paths a journal records.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::git::{self, Checkout};
+use crate::rules::{RuleCache, Rules};
+use crate::stamp::Stamp;
+
+/// What git ignores in a folder of one of these names is left out: it is large, and a tool can make it again.
+const BUILD_FOLDERS: [&str; 22] = [
+    "node_modules",
+    ".venv",
+    "venv",
+    "target",
+    "build",
+    "_build",
+    ".build",
+    "dist",
+    "obj",
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".tox",
+    ".gradle",
+    ".next",
+    ".nuxt",
+    ".turbo",
+    ".cache",
+    ".zig-cache",
+    ".dart_tool",
+    ".terraform",
+];
+
+/// The files that a checkout tracks although its rules ignore them, with the state of the index that listed them. It
+/// outlives a journal, because a supervisor writes many, and asking git costs more than most commands.
+type ForceAdded = HashMap<PathBuf, (Option<Stamp>, Arc<BTreeSet<PathBuf>>)>;
+static FORCE_ADDED: Mutex<Option<ForceAdded>> = Mutex::new(None);
+
+pub(super) enum Coverage {
+    Counted,
+    Ignored,
+    /// With the folder that is left out.
+    Skipped(PathBuf),
+}
+
+/// How git sees one folder.
+#[derive(Clone, Default)]
+struct Folder {
+    rules: Rules,
+    is_ignored: bool,
+    /// The outermost build folder that it is, or is in.
+    build_folder: Option<PathBuf>,
+    checkout: Option<Checkout>,
+}
+
+pub(super) struct Classifier {
+    root: PathBuf,
+    cache: RuleCache,
+    folders: HashMap<PathBuf, Arc<Folder>>,
+    force_added: HashMap<PathBuf, Arc<BTreeSet<PathBuf>>>,
+}
+
+impl Classifier {
+    pub(super) fn new(root: &Path) -> Self {
+        Self { root: root.into(), cache: RuleCache::default(), folders: HashMap::new(), force_added: HashMap::new() }
+    }
+
+    /// `path` is in the workspace.
+    pub(super) fn classify(&mut self, path: &Path, is_folder: bool) -> Coverage {
+        let parent = self.folder(path.parent().unwrap_or(path));
+        if !(parent.is_ignored || parent.rules.ignore(path, is_folder)) || self.is_force_added(&parent, path) {
+            return Coverage::Counted;
+        }
+        let own = (is_folder && is_build_folder(path)).then(|| path.into());
+        parent.build_folder.clone().or(own).map_or(Coverage::Ignored, Coverage::Skipped)
+    }
+
+    /// Rules that are gone still count, so that `rm -rf *` does not copy the dependencies after their `.gitignore`.
+    pub(super) fn reread_rules(&mut self, file: &Path) {
+        if let Some(folder) = file.parent().filter(|_| file.exists()) {
+            self.folders.retain(|known, _| !known.starts_with(folder));
+        }
+    }
+
+    fn folder(&mut self, path: &Path) -> Arc<Folder> {
+        if let Some(known) = self.folders.get(path) {
+            return known.clone();
+        }
+        let mut folder = match path.parent().filter(|_| path != self.root) {
+            Some(parent) => {
+                let mut folder = Folder::clone(&self.folder(parent));
+                folder.is_ignored |= folder.rules.ignore(path, true);
+                folder.build_folder = folder.build_folder.or_else(|| is_build_folder(path).then(|| path.into()));
+                folder
+            }
+            None => {
+                let (checkout, rules) = self.cache.above(path).unzip();
+                Folder { rules: rules.unwrap_or_default(), checkout, ..Folder::default() }
+            }
+        };
+        if let Some(checkout) = (!folder.is_ignored).then(|| Checkout::at(path)).flatten() {
+            (folder.rules, folder.checkout) = (self.cache.for_checkout(&checkout), Some(checkout));
+        }
+        if !folder.is_ignored {
+            self.cache.add_folder(&mut folder.rules, path);
+        }
+        self.folders.entry(path.into()).or_insert(Arc::new(folder)).clone()
+    }
+
+    /// Whether it is such a file, or a folder with one in it.
+    fn is_force_added(&mut self, parent: &Folder, path: &Path) -> bool {
+        let Some(checkout) = &parent.checkout else { return false };
+        let files = self.force_added.entry(checkout.top.clone()).or_insert_with(|| {
+            let (mut known, stamp) = (FORCE_ADDED.lock(), checkout.index_stamp());
+            let known = known.get_or_insert_default();
+            known.retain(|top, (listed_at, _)| *top != checkout.top || *listed_at == stamp);
+            known.entry(checkout.top.clone()).or_insert_with(|| (stamp, git::force_added(checkout).into())).1.clone()
+        });
+        files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path))
+    }
+}
+
+fn is_build_folder(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| BUILD_FOLDERS.iter().any(|listed| name == *listed))
+}

@@ -1,0 +1,455 @@
+//! Records what one command does to the workspace, from the calls that its supervisor hears of before they happen.
+//!
+//! What a call is about to change is kept first. What the command made of it is read as soon as the writer has closed
+//! the file, and not when the command ends, so that somebody else's later edit is not taken for the command's.
+
+mod coverage;
+mod keeper;
+mod record;
+mod repositories;
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File, Metadata};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use sprag_core::{JournalId, Millis, Version};
+
+use self::coverage::{Classifier, Coverage};
+use self::keeper::{Keep, Keeper};
+pub use self::record::{Effects, Entry, FolderChange};
+use self::record::{Record, State};
+use self::repositories::Repositories;
+use crate::contents::Contents;
+use crate::disk::MAX_FILE_BYTES;
+use crate::locate::is_git;
+use crate::stamp::{Stamp, unix_ns};
+use crate::{CONTENTS, Workspace, open_private};
+
+/// In the data folder. A journal is among its session's artifacts, so that it is deleted with them.
+const FOLDER: &str = "artifacts";
+pub(crate) const EXTENSION: &str = "journal";
+/// How many of a call's changes are listed in its result, with their diff. New files past that are only hashed.
+pub const MAX_LISTED_CHANGES: usize = 200;
+/// A writer that keeps running is taken to be past its call once the file has changed and this much time has passed.
+const BUSY_WRITER_WAIT: Duration = Duration::from_millis(200);
+/// The longest that a file waits to be read again, however large it is and however often it is written.
+const MAX_REST: Duration = Duration::from_secs(1);
+/// How many of the following calls each wait for a look at a path that has just been written.
+const PROMPT_LOOKS: u8 = 3;
+/// How far a file's times can lag behind the clock.
+const CLOCK_TICK: Duration = Duration::from_millis(10);
+
+/// All that a supervisor needs to begin a journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JournalTarget {
+    root: PathBuf,
+    data_dir: PathBuf,
+    id: JournalId,
+}
+
+impl Workspace {
+    pub fn journal_target(&self, id: JournalId) -> JournalTarget {
+        JournalTarget { root: self.root.clone(), data_dir: self.data_dir.clone(), id }
+    }
+}
+
+/// What a call is about to do to a path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// Makes something new, and fails if the name is taken.
+    Create,
+    /// Writes to what is there, makes a file, or changes a mode.
+    Modify,
+    Remove,
+}
+
+/// The thread that makes a call.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Caller(pub u32);
+
+/// What a journal needs to know of the command's threads.
+pub trait Processes {
+    /// False if the thread may still be in the last call that was heard of it.
+    fn has_returned(&self, caller: Caller) -> bool;
+    fn is_git(&self, caller: Caller) -> bool;
+}
+
+/// A path whose `Before` is recorded, and whose `After` is not.
+struct Pending {
+    before: State,
+    /// As it was once `before` had been kept.
+    stamp: Option<Stamp>,
+    caller: Caller,
+    /// The number of the latest call on it.
+    call: u64,
+    touched: Instant,
+    is_ignored: bool,
+    may_be_linked: bool,
+    /// A file has been moved here, and must be kept before it is changed again.
+    was_moved_to: bool,
+}
+
+pub struct Journal {
+    target: JournalTarget,
+    began: SystemTime,
+    /// Opened with the first record, so that a command that writes nothing costs nothing.
+    file: Option<File>,
+    unwritten: Vec<u8>,
+    has_failed: bool,
+    keeper: Keeper,
+    classifier: Classifier,
+    repositories: Repositories,
+    pending: HashMap<PathBuf, Pending>,
+    /// The latest pending paths, each with the looks that it has left.
+    recent: Vec<(PathBuf, u8)>,
+    /// How often each path has been read after a change.
+    readings: HashMap<PathBuf, u32>,
+    /// Places outside, or in a build folder, from which something was moved into the workspace.
+    sources: HashSet<PathBuf>,
+    skipped: HashSet<PathBuf>,
+    /// The `.gitignore` that the latest call was about to change.
+    changed_rules: Option<PathBuf>,
+    calls: u64,
+    latest_calls: HashMap<Caller, u64>,
+    kept_results: usize,
+}
+
+impl Journal {
+    pub fn new(target: JournalTarget) -> Self {
+        Self {
+            began: SystemTime::now(),
+            file: None,
+            unwritten: Vec::new(),
+            has_failed: false,
+            keeper: Keeper::new(Contents::new(target.data_dir.join(CONTENTS))),
+            classifier: Classifier::new(&target.root),
+            repositories: Repositories::default(),
+            pending: HashMap::new(),
+            recent: Vec::new(),
+            readings: HashMap::new(),
+            sources: HashSet::new(),
+            skipped: HashSet::new(),
+            changed_rules: None,
+            calls: 0,
+            latest_calls: HashMap::new(),
+            kept_results: 0,
+            target,
+        }
+    }
+
+    /// Call it before the call goes ahead. `path` is a real path.
+    pub fn before(&mut self, access: Access, path: &Path, caller: Caller, processes: &impl Processes) {
+        self.begin_call(caller, path, processes);
+        // Git's own removals in the workspace's repository, as by `git gc`, never destroy it.
+        let is_housekeeping =
+            access == Access::Remove && path.starts_with(self.target.root.join(".git")) && processes.is_git(caller);
+        if !is_housekeeping {
+            self.touch(access, path, caller);
+        }
+        self.flush();
+    }
+
+    /// Call it before a rename goes ahead. An exchange is two renames.
+    pub fn before_rename(
+        &mut self,
+        from: &Path,
+        to: &Path,
+        is_exchange: bool,
+        caller: Caller,
+        processes: &impl Processes,
+    ) {
+        self.begin_call(caller, from, processes);
+        self.rename(from, to, if is_exchange { Access::Modify } else { Access::Remove }, caller);
+        if is_exchange {
+            self.rename(to, from, Access::Modify, caller);
+        }
+        self.flush();
+    }
+
+    /// A call went ahead that could not be looked at.
+    pub fn miss(&mut self) {
+        self.append(&Record::Incomplete);
+        self.flush();
+    }
+
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// Records what has become of the paths that their writers have finished with.
+    pub fn settle_finished(&mut self, processes: &impl Processes) {
+        for path in self.pending.keys().cloned().collect::<Vec<_>>() {
+            self.settle_if_finished(&path, processes);
+        }
+        let waiting: HashSet<_> = self.pending.values().map(|pending| pending.caller).collect();
+        self.latest_calls.retain(|caller, _| waiting.contains(caller));
+        self.flush();
+    }
+
+    /// Records every path as it is now. With `goes_on`, processes are left that may write more.
+    pub fn settle_all(&mut self, goes_on: bool, processes: &impl Processes) {
+        if goes_on {
+            self.settle_finished(processes);
+        }
+        for (path, pending) in std::mem::take(&mut self.pending) {
+            let caller = pending.caller;
+            self.settle(&path, pending, path.symlink_metadata().ok());
+            if goes_on {
+                self.touch(Access::Modify, &path, caller);
+            }
+        }
+        if goes_on {
+            // A journal that is missing when the call ends is never looked for again.
+            self.open();
+        }
+        self.flush();
+    }
+
+    /// Whether some of it could not be written, as on a full disk.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    /// Settles what was written just before, so that whoever waits for this call's effect cannot come in between.
+    fn begin_call(&mut self, caller: Caller, path: &Path, processes: &impl Processes) {
+        self.calls += 1;
+        self.changed_rules.take().into_iter().for_each(|file| self.classifier.reread_rules(&file));
+        self.latest_calls.entry(caller).and_modify(|latest| *latest = self.calls);
+        for (earlier, looks) in std::mem::take(&mut self.recent) {
+            if earlier == path {
+                self.recent.push((earlier, looks));
+            } else if !self.settle_if_finished(&earlier, processes) && looks > 1 {
+                self.recent.push((earlier, looks - 1));
+            }
+        }
+    }
+
+    /// Returns whether the path is no longer pending.
+    fn settle_if_finished(&mut self, path: &Path, processes: &impl Processes) -> bool {
+        let Some(pending) = self.pending.get(path) else { return true };
+        let has_returned =
+            self.latest_calls.get(&pending.caller) != Some(&pending.call) || processes.has_returned(pending.caller);
+        let found = path.symlink_metadata().ok();
+        let is_finished = self.is_finished(path, pending, found.as_ref(), has_returned);
+        if let Some(pending) = is_finished.then(|| self.pending.remove(path)).flatten() {
+            self.settle(path, pending, found);
+        }
+        is_finished
+    }
+
+    /// `replacing` is what happens to whatever is at `to`.
+    fn rename(&mut self, from: &Path, to: &Path, replacing: Access, caller: Caller) {
+        let Ok(moved) = from.symlink_metadata() else { return };
+        let root = &self.target.root;
+        let is_inside_git = [from, to].map(|path| repositories::holder_of(path, root).is_some());
+        let holds_workspace = root.starts_with(from);
+        if let Some(folder) = repositories::destroyed_by_removal(from).filter(|_| is_inside_git[0]) {
+            self.replace_repository(folder);
+        }
+        if is_inside_git == [true, true] && !self.repositories.is_replaced(to) {
+            return;
+        }
+        for path in [from, to].into_iter().filter(|path| moved.is_dir() && path.file_name().is_some_and(is_git)) {
+            self.replace_repository(path);
+        }
+        let is_leaving = self.is_recorded(from, moved.is_dir()) || holds_workspace;
+        let is_arriving = self.is_recorded(to, moved.is_dir());
+        // A build folder that only moves along with its parent stays where it arrives.
+        if !is_leaving && !is_arriving {
+            return [from, to].into_iter().for_each(|path| self.note_if_skipped(path, moved.is_dir()));
+        }
+        // Undo would delete it from where it arrives, so it must be able to put it back, unless the command made it.
+        let is_older = moved.created().map_or(true, |born| born + CLOCK_TICK < self.began);
+        if is_arriving && !is_leaving && is_older {
+            self.sources.insert(from.into());
+        }
+        self.touch(if to.symlink_metadata().is_ok() { replacing } else { Access::Modify }, to, caller);
+        self.pending.get_mut(to).into_iter().for_each(|pending| pending.was_moved_to = true);
+        if moved.is_dir() {
+            for entry in fs::read_dir(from).into_iter().flatten().flatten() {
+                self.rename(&entry.path(), &to.join(entry.file_name()), Access::Modify, caller);
+            }
+        }
+        self.touch(Access::Modify, from, caller);
+    }
+
+    fn is_recorded(&mut self, path: &Path, is_folder: bool) -> bool {
+        matches!(self.coverage(Access::Modify, path, is_folder), Some(Coverage::Counted | Coverage::Ignored))
+    }
+
+    /// `None` for a path that is none of the journal's business.
+    fn coverage(&mut self, access: Access, path: &Path, is_folder: bool) -> Option<Coverage> {
+        let JournalTarget { root, data_dir, .. } = &self.target;
+        if !self.sources.is_empty() && path.ancestors().any(|folder| self.sources.contains(folder)) {
+            return Some(Coverage::Ignored);
+        }
+        if !path.starts_with(root) || path == root || (path.starts_with(data_dir) && !root.starts_with(data_dir)) {
+            return None;
+        }
+        let git_folder = repositories::holder_of(path, root);
+        match self.classifier.classify(git_folder.unwrap_or(path), is_folder || git_folder.is_some()) {
+            skipped @ Coverage::Skipped(_) => Some(skipped),
+            _ if git_folder.is_some() => {
+                let may_count = access == Access::Remove && !repositories::is_temporary(path);
+                (may_count || self.repositories.is_replaced(path)).then_some(Coverage::Ignored)
+            }
+            // Later commits in a new repository are not recorded, so it is left whole.
+            _ if path.file_name().is_some_and(is_git) => Some(match access {
+                Access::Create if !self.repositories.is_replaced(path) => Coverage::Skipped(path.into()),
+                _ => Coverage::Ignored,
+            }),
+            coverage => Some(coverage),
+        }
+    }
+
+    fn touch(&mut self, access: Access, path: &Path, caller: Caller) {
+        if path.ends_with(".gitignore") {
+            self.changed_rules = Some(path.into());
+        }
+        if let Some(pending) = self.pending.get_mut(path).filter(|pending| !pending.was_moved_to) {
+            (pending.caller, pending.call, pending.touched) = (caller, self.calls, Instant::now());
+            self.latest_calls.insert(caller, self.calls);
+            return;
+        }
+        if !path.starts_with(&self.target.root) && self.sources.is_empty() {
+            return;
+        }
+        let found = path.symlink_metadata().ok();
+        // Such a call is about to fail.
+        if access == if found.is_some() { Access::Create } else { Access::Remove } {
+            return;
+        }
+        if let Some(pending) = self.pending.remove(path) {
+            self.settle(path, pending, found.clone());
+        }
+        let is_folder = found.as_ref().map_or(access == Access::Create, Metadata::is_dir);
+        let is_ignored = match self.coverage(access, path, is_folder) {
+            None => return,
+            Some(Coverage::Skipped(folder)) => return self.skip(folder),
+            Some(coverage) => matches!(coverage, Coverage::Ignored),
+        };
+        let Some(name) = self.name_of(path) else { return self.append(&Record::Incomplete) };
+        let mut before =
+            self.keeper.state(path, found.as_ref(), if access == Access::Remove { Keep::Link } else { Keep::Copy });
+        if repositories::holder_of(path, &self.target.root).is_some() {
+            if let Some(folder) = repositories::destroyed_by_removal(path).filter(|_| access == Access::Remove) {
+                self.replace_repository(folder);
+            }
+            // Undo must not bring back a hook that this command planted.
+            let is_new = |found: &Metadata| found.is_file() && Stamp::from(found).changed_ns >= unix_ns(self.began);
+            if repositories::can_run(path) && found.as_ref().is_some_and(is_new) {
+                before = State::Other(Version::Absent);
+            }
+        }
+        self.append(&Record::Before { path: name, state: before.clone(), at: now(), is_ignored });
+        // A link changes the stamp.
+        let found = if access == Access::Remove { path.symlink_metadata().ok() } else { found };
+        let (stamp, call, touched) = (found.as_ref().map(Stamp::from), self.calls, Instant::now());
+        self.latest_calls.insert(caller, call);
+        self.recent.push((path.into(), PROMPT_LOOKS));
+        self.pending.insert(
+            path.into(),
+            Pending {
+                before,
+                stamp,
+                caller,
+                call,
+                touched,
+                is_ignored,
+                may_be_linked: access == Access::Remove,
+                was_moved_to: false,
+            },
+        );
+    }
+
+    fn is_finished(&self, path: &Path, pending: &Pending, found: Option<&Metadata>, has_returned: bool) -> bool {
+        let age = pending.touched.elapsed();
+        if !has_returned && (age < BUSY_WRITER_WAIT || found.map(Stamp::from) == pending.stamp) {
+            return false;
+        }
+        let Some(found) = found.filter(|found| found.is_file()) else { return true };
+        // A file that is written again and again, or that takes long to read, is read only when it has been at rest.
+        let readings = self.readings.get(path).copied().unwrap_or(0);
+        let rest =
+            Duration::from_micros(found.len() / 50) + Duration::from_millis(readings.saturating_sub(8).into()) * 10;
+        age >= rest.min(MAX_REST)
+            && keeper::open(path).is_ok_and(|file| keeper::is_open_for_writing(&file) == Some(false))
+    }
+
+    fn settle(&mut self, path: &Path, pending: Pending, found: Option<Metadata>) {
+        let Some(name) = self.name_of(path) else { return };
+        if let (true, State::Other(Version::File { content, .. })) = (pending.may_be_linked, &pending.before) {
+            self.keeper.contents.finish_link(content);
+        }
+        let stamp = found.as_ref().map(Stamp::from);
+        let is_as_before = stamp == pending.stamp && stamp.is_none_or(|stamp| !stamp.is_racy(self.began));
+        // Diffs and merges need what a change left. Undo itself needs only to recognise it.
+        let is_new = pending.before == State::Other(Version::Absent);
+        let is_shown = !pending.is_ignored && self.kept_results < MAX_LISTED_CHANGES;
+        let is_kept =
+            (is_shown || !is_new) && found.as_ref().is_some_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES);
+        let state = match (is_as_before, &pending.before) {
+            // Two states that were not kept would count as a change.
+            (true, State::Other(Version::Unkept)) => return self.append(&Record::Untouched(name)),
+            (true, before) => before.clone(),
+            _ => self.keeper.state(path, found.as_ref(), if is_kept { Keep::Copy } else { Keep::Nothing }),
+        };
+        self.kept_results += usize::from(is_kept && is_shown);
+        self.append(&Record::After { path: name, state });
+        *self.readings.entry(path.into()).or_default() += 1;
+        if path.ends_with(".gitignore") {
+            self.classifier.reread_rules(path);
+        }
+    }
+
+    fn replace_repository(&mut self, folder: &Path) {
+        if let Some(name) = self.name_of(folder).filter(|_| self.repositories.replace(folder)) {
+            self.append(&Record::Repository(name));
+        }
+    }
+
+    fn note_if_skipped(&mut self, path: &Path, is_folder: bool) {
+        if let Some(Coverage::Skipped(folder)) = self.coverage(Access::Modify, path, is_folder) {
+            self.skip(folder);
+        }
+    }
+
+    fn skip(&mut self, folder: PathBuf) {
+        if let Some(name) = self.name_of(&folder).filter(|_| !self.skipped.contains(&folder)) {
+            self.append(&Record::Skipped(name));
+            self.skipped.insert(folder);
+        }
+    }
+
+    /// As a change spells it. `None` if it is not UTF-8.
+    fn name_of(&self, path: &Path) -> Option<String> {
+        path.strip_prefix(&self.target.root).unwrap_or(path).to_str().map(Into::into)
+    }
+
+    fn append(&mut self, record: &Record) {
+        record::line(record, &mut self.unwritten);
+    }
+
+    fn open(&mut self) {
+        if self.file.is_none() {
+            let path = record::path_of(&self.target.data_dir, &self.target.id);
+            self.file = open_private(&path, File::options().append(true).create(true)).ok();
+        }
+    }
+
+    /// A journal that cannot be written is no reason to disturb the command.
+    fn flush(&mut self) {
+        if !self.unwritten.is_empty() {
+            self.open();
+            self.has_failed |= self.file.as_mut().is_none_or(|file| file.write_all(&self.unwritten).is_err());
+            self.unwritten.clear();
+        }
+    }
+}
+
+fn now() -> Millis {
+    Millis((unix_ns(SystemTime::now()) / 1_000_000).cast_unsigned())
+}
