@@ -39,8 +39,9 @@ impl Bash {
         let of_folder = tools.leave_need(&folder).into_iter().chain(tools.credentials_need(folder.absolute()));
         let of_commands = sprag_shell::needs_of(&self.command);
         let unconfined = of_commands.last().and_then(|commands| tools.unconfined_need(commands));
+        let of_aliases = of_commands.last().map(|commands| tools.alias_needs(commands)).unwrap_or_default();
         let mut needs = Vec::new();
-        for need in of_folder.chain(self.asked.needs(tools)?).chain(unconfined).chain(of_commands) {
+        for need in of_folder.chain(self.asked.needs(tools)?).chain(unconfined).chain(of_aliases).chain(of_commands) {
             needs.extend(Some(need).filter(|need| !needs.contains(need)));
         }
         Ok(needs)

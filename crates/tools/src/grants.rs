@@ -29,7 +29,7 @@ impl Asked {
             needs.extend(is_in_git_folder(&path).then(|| Need::new("settings", &name, &name)));
         }
         for path in paths(tools, "readable", &self.readable)? {
-            let held = tools.credentials().iter().filter(|credential| credential.starts_with(&path));
+            let held = tools.credentials().iter().filter(|it| it.starts_with(&path) && it.exists());
             needs.extend(held.chain([&path]).filter_map(|path| tools.credentials_need(path)));
         }
         let variables = self.variables(tools)?.into_iter().map(|name| format!("${name}"));
@@ -97,6 +97,18 @@ impl Tools {
             grants.readable = self.credentials().iter().map(|path| path.to_string_lossy().into_owned()).collect();
         }
         grants
+    }
+
+    /// What the user's git aliases in these commands need, besides `bash`: one may stand for a forced push.
+    pub(crate) fn alias_needs(&self, commands: &Need) -> Vec<Need> {
+        let expand = |command: &Subject| {
+            let words = command.aliases.last().unwrap_or(&command.spelling).text.strip_prefix("git ")?;
+            let (verb, rest) = words.split_once(' ').unwrap_or((words, ""));
+            let alias = self.workspace.git_alias(verb)?;
+            Some(alias.strip_prefix('!').map_or_else(|| format!("git {alias} {rest}"), |line| format!("{line} {rest}")))
+        };
+        let needs = commands.subjects.iter().filter_map(expand).flat_map(|line| sprag_shell::needs_of(&line));
+        needs.filter(|need| need.permission != commands.permission).collect()
     }
 
     /// The need of a command that the sandbox would not keep from the user's files. `commands` is its `bash` need.

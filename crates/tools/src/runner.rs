@@ -140,7 +140,8 @@ impl Runner {
 
         let writable: Vec<_> = writable.iter().map(PathBuf::from).chain(self.settings.writable.clone()).collect();
         writable.iter().for_each(|path| sandbox.allow_writing(path));
-        if writable.iter().any(|path| crate::access::is_in_git_folder(path)) {
+        let is_own = |path: &&PathBuf| sandbox.readable.iter().any(|own| path.starts_with(own));
+        if writable.iter().filter(is_own).any(|path| crate::access::is_in_git_folder(path)) {
             sandbox.git_guard = None;
         }
 

@@ -1,4 +1,4 @@
-//! What undo must know of the repository around a workspace: its branch, and its stash.
+//! The repository around a workspace: its branch, its stash and its aliases.
 
 use std::io;
 
@@ -11,7 +11,17 @@ use crate::rules::read_small;
 /// How many of the newest entries of the stash are looked after.
 const MAX_STASHES: usize = 50;
 
+/// No alias can take the place of one of git's own commands, so for these git need not be asked.
+const USUAL_COMMANDS: &str = "add blame branch checkout clean clone commit config diff fetch grep init log ls-files merge \
+                              mv pull push rebase remote reset restore rev-parse rm show stash status switch tag";
+
 impl Workspace {
+    /// What `git NAME` stands for, if it is an alias.
+    pub fn git_alias(&self, name: &str) -> Option<String> {
+        let checkout = (!USUAL_COMMANDS.split(' ').any(|usual| usual == name)).then(|| self.checkout())??;
+        Some(ask(&checkout, &["config", "--get", &format!("alias.{name}")])?.trim().into())
+    }
+
     /// The branch that is checked out, or the commit if there is none. `None` outside a repository.
     pub fn branch(&self) -> Option<String> {
         let checkout = self.checkout()?;

@@ -26,7 +26,7 @@ const SECTIONS: [&str; 17] = [
     "safe",
 ];
 /// How the names of such keys end in other sections.
-const ENDINGS: [&str; 25] = [
+const ENDINGS: [&str; 28] = [
     "command",
     "cmd",
     "program",
@@ -39,7 +39,7 @@ const ENDINGS: [&str; 25] = [
     "driver",
     "textconv",
     "external",
-    "filter",
+    "difffilter",
     "askpass",
     "fsmonitor",
     "hook",
@@ -50,7 +50,11 @@ const ENDINGS: [&str; 25] = [
     "uploadpack",
     "receivepack",
     "vcs",
-    // Git LFS runs the `path` and `args` of a transfer agent.
+    // It makes every later push a forced one.
+    ".mirror",
+    // Git LFS runs these, for an extension or a transfer agent.
+    ".clean",
+    ".smudge",
     ".path",
     ".args",
 ];
@@ -97,9 +101,13 @@ fn programs_in(listing: &str) -> Programs {
     for entry in listing.split_terminator('\0') {
         let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
         let section = key.split('.').next().unwrap_or(key);
-        // The last is for `submodule.NAME.update`.
-        let is_shell_line = key.ends_with(".update") && value.starts_with('!');
-        if SECTIONS.contains(&section) || ENDINGS.iter().any(|ending| key.ends_with(ending)) || is_shell_line {
+        let is_shell_line = section == "submodule" && value.starts_with('!');
+        let forces_pushes = section == "remote" && key.ends_with(".push") && value.starts_with(['+', ':']);
+        if SECTIONS.contains(&section)
+            || ENDINGS.iter().any(|ending| key.ends_with(ending))
+            || is_shell_line
+            || forces_pushes
+        {
             programs.entry(key.into()).or_default().push(value.into());
         }
     }

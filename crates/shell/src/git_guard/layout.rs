@@ -1,5 +1,6 @@
 //! Where git looks for hooks, attributes and settings.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use crate::sandbox::git::{read_start, value_in};
 pub(super) const CONFIG_FILES: [&str; 2] = ["config", "config.worktree"];
 /// How deep submodules and the folders of their names may nest.
 const MAX_DEPTH: usize = 16;
+const MAX_SEARCHED_FOLDERS: usize = 2000;
 
 /// The folder that `.git` is or names, and then the one that it shares with other worktrees, if there is one.
 pub(super) fn git_folders(checkout: &Path) -> Vec<PathBuf> {
@@ -62,13 +64,21 @@ pub(super) fn may_matter(path: &Path) -> bool {
 pub(super) fn other_places(checkout: &Path) -> Vec<PathBuf> {
     let Some(folder) = git_folders(checkout).pop() else { return Vec::new() };
     let mut places = Vec::new();
-    for line in String::from_utf8_lossy(&read_start(&folder.join("config")).unwrap_or_default()).lines() {
+    let home = std::env::home_dir().unwrap_or_default();
+    let xdg = std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+    let files = [folder.join("config"), home.join(".gitconfig"), xdg.join("git/config")];
+    let texts = files.map(|file| String::from_utf8_lossy(&read_start(&file).unwrap_or_default()).into_owned());
+    for (line, is_local) in texts
+        .iter()
+        .zip([true, false, false])
+        .flat_map(|(text, is_local)| text.lines().map(move |line| (line, is_local)))
+    {
         let Some((key, value)) = line.split_once('=') else { continue };
         let value = value.trim().trim_matches('"');
         match &*key.trim().to_ascii_lowercase() {
             // Husky's hooks are in `_`, and run their namesakes in the folder above.
             "hookspath" => places.extend([value, value.trim_end_matches("/_")].map(|path| checkout.join(path))),
-            "path" => places.push(folder.join(value)),
+            "path" if is_local => places.push(folder.join(value)),
             _ => {}
         }
     }
@@ -80,6 +90,22 @@ pub(super) fn other_places(checkout: &Path) -> Vec<PathBuf> {
     places.retain(|place| !place.starts_with(folder.join("hooks")) && !checkout.starts_with(place));
     places.dedup();
     places
+}
+
+/// The checkouts at `folder` and not far beneath it, as paths from there.
+pub(super) fn checkouts_in(folder: &Path) -> Vec<PathBuf> {
+    let (mut found, mut queue) = (Vec::new(), VecDeque::from([PathBuf::new()]));
+    for _ in 0..MAX_SEARCHED_FOLDERS {
+        let Some(next) = queue.pop_front() else { break };
+        for entry in fs::read_dir(folder.join(&next)).into_iter().flatten().flatten() {
+            if entry.file_name() == ".git" {
+                found.push(next.clone());
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                queue.push_back(next.join(entry.file_name()));
+            }
+        }
+    }
+    found
 }
 
 /// The place itself, and the files in it.

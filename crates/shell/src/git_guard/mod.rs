@@ -21,6 +21,8 @@ use crate::spool::{Slot, create_private};
 
 /// A command that touches more repositories is a test suite at work. The workspace's own is always guarded.
 const MAX_SNAPSHOTS: usize = 256;
+/// In the spool: the hashes of the hooks and settings that repositories had when they were moved away.
+const KNOWN: &str = "known-to-git";
 
 /// The files outside its git folder that git runs or obeys in the repository that holds `workspace`, and folders of them.
 pub fn git_programs(workspace: &Path) -> Vec<PathBuf> {
@@ -46,6 +48,8 @@ struct Pending {
     snapshots: Vec<Snapshot>,
     /// Where to find git.
     search_path: String,
+    /// Something other than git may have written to a hook in the working tree. Git's own merges and stashes stand.
+    checks_working_tree: bool,
 }
 
 impl GitGuard {
@@ -56,43 +60,58 @@ impl GitGuard {
             checkout: checkout.into(),
             git_folders: layout::git_folders(checkout),
             other_places: layout::other_places(checkout),
-            pending: Pending { snapshots: Vec::new(), search_path },
+            pending: Pending { snapshots: Vec::new(), search_path, checks_working_tree: false },
             slot: slot.clone(),
         }
     }
 
     /// For a command that will not be heard.
     pub(crate) fn watch_workspace(&mut self, bounds: &Bounds) {
+        self.pending.checks_working_tree = true;
         for checkout in [self.checkout.clone(), self.workspace.clone()] {
             self.watch(&checkout, bounds);
         }
     }
 
-    pub(crate) fn before(&mut self, operation: &Operation, bounds: &Bounds) {
+    pub(crate) fn before(&mut self, operation: &Operation, bounds: &Bounds, is_git: impl Fn() -> bool) {
         let moves_folder = matches!(operation, Operation::Rename { from, .. } if from.is_dir());
         match operation {
             Operation::Unreadable => self.watch_workspace(bounds),
-            // A repository that was prepared in a temporary folder comes in with its hooks.
-            Operation::Rename { from, to, .. }
-                if to.starts_with(&self.workspace)
-                    && !from.starts_with(&self.workspace)
-                    && from.join(".git").exists() =>
-            {
-                self.watch(to, bounds);
-            }
+            Operation::Rename { from, to, .. } if moves_folder => self.before_move(from, to, bounds),
             _ => {}
         }
         for path in operation.paths() {
             let matters = || moves_folder || layout::may_matter(path);
             let is_ours = |places: &[PathBuf]| places.iter().any(|place| path.starts_with(place));
             let holds_ours = moves_folder && self.other_places.iter().any(|place| place.starts_with(path));
-            if is_ours(&self.other_places) || holds_ours || (is_ours(&self.git_folders) && matters()) {
+            let is_planted = (is_ours(&self.other_places) || holds_ours) && !is_git();
+            if is_planted || (is_ours(&self.git_folders) && matters()) {
+                self.pending.checks_working_tree |= is_planted;
                 self.watch(&self.checkout.clone(), bounds);
             } else if let Some(checkout) = path.ancestors().find(|it| it.ends_with(".git")).and_then(Path::parent)
                 && checkout.starts_with(&self.workspace)
                 && matters()
             {
                 self.watch(checkout, bounds);
+            }
+        }
+    }
+
+    /// A repository takes its hooks along, and may have been given them where nothing is guarded.
+    fn before_move(&mut self, from: &Path, to: &Path, bounds: &Bounds) {
+        let moved = match [from, to].map(|path| path.starts_with(&self.workspace)) {
+            [false, false] => return,
+            [true, true] => {
+                let watched = self.pending.snapshots.iter().flat_map(|it| it.checkout().strip_prefix(from));
+                watched.map(PathBuf::from).collect()
+            }
+            _ => layout::checkouts_in(from),
+        };
+        for checkout in
+            moved.iter().flat_map(|moved| [from, to].map(|folder| folder.join(moved).components().collect::<PathBuf>()))
+        {
+            if checkout.starts_with(&self.workspace) {
+                self.watch(&checkout, bounds);
             }
         }
     }
@@ -117,8 +136,9 @@ impl GitGuard {
         if !self.has_pending() {
             return Vec::new();
         }
-        let done = self.pending.put_back(bounds);
+        let done = self.pending.put_back(bounds, &self.slot);
         self.pending.snapshots.clear();
+        self.pending.checks_working_tree = false;
         let _ = fs::remove_file(self.slot.git_snapshots());
         done
     }
@@ -127,7 +147,7 @@ impl GitGuard {
     pub(crate) fn put_back_abandoned(slot: &Slot) {
         let json = fs::read(slot.git_snapshots()).unwrap_or_default();
         if let Ok((bounds, pending)) = serde_json::from_slice::<(Bounds, Pending)>(&json) {
-            pending.put_back(&bounds);
+            pending.put_back(&bounds, slot);
         }
         let _ = fs::remove_file(slot.git_snapshots());
     }
@@ -135,9 +155,15 @@ impl GitGuard {
 
 impl Pending {
     /// The command chose what the links and `.git` files lead to, so this runs on a thread with the command's own rights.
-    fn put_back(&self, bounds: &Bounds) -> Vec<String> {
+    fn put_back(&self, bounds: &Bounds, slot: &Slot) -> Vec<String> {
+        let known = slot.0.with_file_name(KNOWN);
+        self.snapshots.iter().for_each(|snapshot| snapshot.remember_if_gone(&known));
         let work = || match system::confine_thread(bounds) {
-            Ok(()) => self.snapshots.iter().flat_map(|snapshot| snapshot.put_back(&self.search_path)).collect(),
+            Ok(()) => self
+                .snapshots
+                .iter()
+                .flat_map(|snapshot| snapshot.put_back(&self.search_path, &known, self.checks_working_tree))
+                .collect(),
             Err(error) => vec![format!("nothing (failed: {error})")],
         };
         std::thread::scope(|threads| threads.spawn(work).join().unwrap_or_default())

@@ -7,11 +7,14 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use sprag_core::ContentId;
 
 use super::config;
 use super::layout::{self, CONFIG_FILES};
+use crate::spool::{create_parents, create_private};
 
 /// A larger hook is not kept, so it can be set aside but not put back.
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -47,6 +50,11 @@ impl Entry {
             (_, Ok(target)) => Self::Link(target.into()),
             _ => Self::Other { inode: metadata.ino(), changed_at: (metadata.ctime(), metadata.ctime_nsec()) },
         })
+    }
+
+    /// An empty file in `known` that stands for this entry under this name.
+    fn marker(&self, name: &Path, known: &Path) -> PathBuf {
+        known.join(ContentId::of(&serde_json::to_vec(&(name.as_os_str(), self)).unwrap_or_default()).0)
     }
 
     fn write(&self, path: &Path) -> io::Result<()> {
@@ -93,8 +101,18 @@ impl Snapshot {
         self.checkout.as_ref()
     }
 
-    /// Returns a name for each thing that it changed.
-    pub(super) fn put_back(&self, search_path: &str) -> Vec<String> {
+    /// If the repository has gone, notes its files in `known`, so that they pass wherever it turns up again.
+    pub(super) fn remember_if_gone(&self, known: &Path) {
+        if layout::git_folders(self.checkout()).is_empty() {
+            for (name, entry) in &self.in_git_folder {
+                let marker = entry.marker(name.as_ref(), known);
+                let _ = create_parents(&marker).and_then(|()| create_private(&marker));
+            }
+        }
+    }
+
+    /// Returns a name for each thing that it changed. Hooks in the working tree are left unless `checks_working_tree`.
+    pub(super) fn put_back(&self, search_path: &str, known: &Path, checks_working_tree: bool) -> Vec<String> {
         // Without a repository, nothing runs. The last is the one whose hooks and settings count.
         let folders = layout::git_folders(self.checkout());
         let Some(folder) = folders.last() else { return Vec::new() };
@@ -104,7 +122,10 @@ impl Snapshot {
         let earlier: BTreeMap<_, _> = self.in_git_folder.iter().map(|(name, it)| (PathBuf::from(name), it)).collect();
         // Sorted, a link in the place of a folder goes before what is seen through it.
         for name in layout::names_in(folder).iter().chain(earlier.keys()).collect::<BTreeSet<_>>() {
-            if layout::repository_of(name).is_none_or(|repository| folder.join(repository).is_dir()) {
+            let has_returned = || Entry::read(&folder.join(name)).is_some_and(|now| now.marker(name, known).exists());
+            let is_in_repository =
+                layout::repository_of(name).is_none_or(|repository| folder.join(repository).is_dir());
+            if is_in_repository && !(self.in_git_folder.is_empty() && has_returned()) {
                 restorer.restore(&folder.join(name), earlier.get(name).copied());
             }
         }
@@ -115,7 +136,7 @@ impl Snapshot {
 
         let earlier: BTreeMap<_, _> = self.elsewhere.iter().map(|(path, it)| (PathBuf::from(path), it)).collect();
         let present = self.other_places.iter().flat_map(|place| layout::files_at(place.as_ref()));
-        for path in present.chain(earlier.keys().cloned()).collect::<BTreeSet<_>>() {
+        for path in present.chain(earlier.keys().cloned()).filter(|_| checks_working_tree).collect::<BTreeSet<_>>() {
             let earlier = earlier.get(&path).copied();
             if Entry::read(&path).as_ref() != earlier && !restorer.is_committed(&path) {
                 restorer.restore(&path, earlier);
@@ -144,6 +165,9 @@ impl Restorer<'_> {
         {
             let bytes = if let Some(Entry::File { bytes, .. }) = earlier { &bytes[..] } else { &[] };
             if let Ok(keys) = config::put_back(path, bytes, self.search_path) {
+                if let Some(now) = now.as_ref().filter(|_| !keys.is_empty()) {
+                    let _ = now.write(&self.place_aside(path));
+                }
                 return self.done.extend(keys.into_iter().map(|key| format!("{key} in {name}")));
             }
         }
@@ -163,7 +187,13 @@ impl Restorer<'_> {
 
     fn set_aside(&self, path: &Path) -> io::Result<()> {
         fs::create_dir_all(&self.aside)?;
-        fs::rename(path, self.aside.join(path.file_name().unwrap_or_default()))
+        fs::rename(path, self.place_aside(path))
+    }
+
+    /// A new name each time, so that nothing there is ever replaced.
+    fn place_aside(&self, path: &Path) -> PathBuf {
+        let micros = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+        self.aside.join(path.file_name().unwrap_or_default()).with_added_extension(micros.to_string())
     }
 
     /// Hooks in the working tree change with every checkout, and a commit shows them to whoever reviews it.
@@ -172,7 +202,8 @@ impl Restorer<'_> {
         git.args(["--no-optional-locks", "--literal-pathspecs", "-c", "safe.directory=*", "status", "--porcelain"]);
         git.args(["--ignored", "--untracked-files=all", "--"]).arg(path).current_dir(self.checkout);
         let status = git.env_clear().env("PATH", self.search_path).stdin(Stdio::null()).output();
-        status.is_ok_and(|it| it.status.success() && it.stdout.is_empty())
+        // What is put in the place of a conflict would silently settle it.
+        status.is_ok_and(|it| it.status.success() && (it.stdout.is_empty() || it.stdout.starts_with(b"UU")))
     }
 }
 

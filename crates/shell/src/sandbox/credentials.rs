@@ -8,23 +8,26 @@ use super::places::expand;
 /// Each is a base, spelled for [`expand`], and the names beneath it that are hidden. With no names, the base itself is.
 /// A variable that moves a place has a row of its own, since the usual place may still hold what it held.
 const PLACES: &[(&str, &[&str])] = &[
-    // Other agents, and Sprag's settings, which can hold keys and server tokens.
-    ("$XDG_DATA_HOME|~/.local/share", &["opencode/auth.json", "opencode/mcp-auth.json", "opencode/opencode.db"]),
-    ("$XDG_CONFIG_HOME|~/.config", &["sprag/sprag.json", "sprag/sprag.jsonc", "github-copilot", "goose/secrets.yaml"]),
-    ("$XDG_CONFIG_HOME|~/.config", &["opencode/opencode.json", "opencode/opencode.jsonc", "opencode/config.json"]),
+    // Other agents.
+    ("$XDG_DATA_HOME|~/.local/share", &["opencode/auth.json", "opencode/mcp-auth.json"]),
+    ("$XDG_DATA_HOME|~/.local/share", &["opencode/opencode.db", "opencode/opencode.db-wal"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["github-copilot", "goose/secrets.yaml"]),
+    ("~", &[".claude.json.backup", ".cursor/mcp.json"]),
     ("$CLAUDE_CONFIG_DIR|~/.claude", &[".credentials.json"]),
-    ("$CODEX_HOME|~/.codex", &["auth.json", ".credentials.json"]),
+    ("$CODEX_HOME|~/.codex", &["auth.json", ".credentials.json", "config.toml"]),
     ("~", &[".claude.json", ".gemini/oauth_creds.json", ".gemini/.env", ".pi/agent/auth.json", ".copilot/config.json"]),
     ("~", &[".qwen/oauth_creds.json", ".grok/user-settings.json", ".aider.conf.yml", ".continue/config.yaml"]),
     // Private keys. Those in `~/.ssh` are found by `add_private_ssh_files`.
     ("$GNUPGHOME", &["private-keys-v1.d", "secring.gpg", "openpgp-revocs.d"]),
     ("~/.gnupg", &["private-keys-v1.d", "secring.gpg", "openpgp-revocs.d"]),
-    ("$XDG_CONFIG_HOME|~/.config", &["sops/age"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["sops/age", "age"]),
     ("$SOPS_AGE_KEY_FILE", &[]),
     // Clouds and databases.
     ("~", &[".aws", ".azure", ".kube", ".oci", ".boto", ".s3cfg", ".vault-token", ".fly/config.yml", ".databrickscfg"]),
     ("~", &[".terraform.d/credentials.tfrc.json", ".pulumi/credentials.json", ".pgpass", ".my.cnf", ".mylogin.cnf"]),
     ("$XDG_CONFIG_HOME|~/.config", &["gcloud", "doctl", "hcloud", "rclone", "netlify", "stripe", ".wrangler/config"]),
+    ("~", &[".pg_service.conf", ".kaggle/kaggle.json"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["configstore/firebase-tools.json"]),
     ("$XDG_DATA_HOME|~/.local/share", &["com.vercel.cli"]),
     ("$AWS_SHARED_CREDENTIALS_FILE", &[]),
     ("$AWS_WEB_IDENTITY_TOKEN_FILE", &[]),
@@ -64,6 +67,17 @@ const PLACES: &[(&str, &[&str])] = &[
     ("~/Library", &["Cookies", "Safari"]),
 ];
 
+/// The user's settings for Sprag, which can hold keys. A missing one is hidden too: whoever makes it can lift the sandbox.
+const OWN_SETTINGS: &[(&str, &[&str])] = &[
+    ("$XDG_CONFIG_HOME|~/.config", &["sprag/sprag.json", "sprag/sprag.jsonc"]),
+    ("$XDG_CONFIG_HOME|~/.config", &["opencode/opencode.json", "opencode/opencode.jsonc", "opencode/config.json"]),
+    ("$OPENCODE_CONFIG_DIR", &["opencode.json", "opencode.jsonc"]),
+    ("~/.opencode", &["opencode.json", "opencode.jsonc"]),
+    ("$CLAUDE_CONFIG_DIR|~/.claude", &["settings.json"]),
+    ("$SPRAG_CONFIG", &[""]),
+    ("$OPENCODE_CONFIG", &[""]),
+];
+
 /// A tool's settings, which are hidden only if they hold a credential.
 struct SettingsFile {
     base: &'static str,
@@ -78,6 +92,9 @@ const SETTINGS_FILES: &[SettingsFile] = &[
     SettingsFile { base: "~", name: ".pip/pip.conf", variable: Some("PIP_CONFIG_FILE") },
     SettingsFile { base: "$XDG_CONFIG_HOME|~/.config", name: "uv/uv.toml", variable: None },
     SettingsFile { base: "~", name: ".netrc", variable: Some("NETRC") },
+    SettingsFile { base: "~", name: ".bundle/config", variable: Some("BUNDLE_USER_CONFIG") },
+    SettingsFile { base: "~", name: ".terraformrc", variable: None },
+    SettingsFile { base: "~", name: ".yarnrc", variable: None },
     SettingsFile { base: "~", name: ".yarnrc.yml", variable: None },
     SettingsFile { base: "~", name: ".bunfig.toml", variable: None },
     SettingsFile { base: "~", name: ".m2/settings.xml", variable: None },
@@ -117,6 +134,12 @@ impl Credentials {
                 found.add(&base);
             }
         }
+        for (base, names) in OWN_SETTINGS {
+            let paths = expand(base, env).into_iter().flat_map(|base| names.iter().map(move |name| base.join(name)));
+            found.paths.extend(
+                paths.filter_map(|path| real(path.components().as_path())).filter(|path| !path.starts_with("/dev")),
+            );
+        }
         if let Some(ssh) = expand("~/.ssh", env) {
             found.add_private_ssh_files(&ssh, MAX_SSH_DEPTH);
         }
@@ -135,7 +158,7 @@ impl Credentials {
     fn add_private_ssh_files(&mut self, folder: &Path, depth: usize) {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-            let is_public = [".pub", ".conf", "config"].iter().any(|end| name.ends_with(end))
+            let is_public = [".pub", ".conf", ".config", "_config"].iter().any(|end| name.ends_with(end))
                 || ["config", "conf.d", "known_hosts", "allowed_signers"].iter().any(|start| name.starts_with(start));
             match (is_public, path.is_dir()) {
                 (true, _) => {}
@@ -167,6 +190,11 @@ impl Credentials {
     }
 }
 
+/// With the links resolved in as much of it as exists.
+fn real(path: &Path) -> Option<PathBuf> {
+    path.canonicalize().ok().or_else(|| Some(real(path.parent()?)?.join(path.file_name()?)))
+}
+
 /// A line of settings without the credential in it. `None` if it is nothing else.
 fn redact(line: &str) -> Option<String> {
     const SIGNS: [&str; 7] = ["_auth", "authtoken", "authident", "password", "token", "secret", "apikey"];
@@ -180,5 +208,10 @@ fn redact(line: &str) -> Option<String> {
         return Some(format!("{scheme}://{}", redact(&rest[login.len() + 1..])?));
     }
     let lower = line.to_ascii_lowercase();
-    (!SIGNS.iter().any(|sign| lower.contains(sign))).then(|| line.into())
+    // Bundler names a login after its host, as in `BUNDLE_GEMS__EXAMPLE__COM: "user:password"`.
+    let is_login = lower.starts_with("bundle_")
+        && !line.contains("://")
+        && line.matches(':').count() > 1
+        && !lower.starts_with("bundle_with");
+    (!is_login && !SIGNS.iter().any(|sign| lower.contains(sign))).then(|| line.into())
 }

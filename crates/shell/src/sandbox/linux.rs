@@ -121,7 +121,7 @@ fn file_rules(bounds: &Bounds) -> Result<RulesetCreated, RulesetError> {
 /// All that is not hidden. Landlock only grants, so these are the siblings of each hidden place and of its ancestors.
 fn beside_hidden(bounds: &Bounds) -> Vec<PathBuf> {
     let hidden = bounds.sandbox.hidden.iter().map(PathBuf::as_path).chain([Path::new(DEVICES)]);
-    let hidden: BTreeSet<_> = hidden.filter(|place| !bounds.is_writable(place)).collect();
+    let hidden: BTreeSet<_> = hidden.filter(|place| !bounds.is_writable(place) && place.exists()).collect();
     let ancestors: BTreeSet<_> = hidden.iter().flat_map(|place| place.ancestors().skip(1)).collect();
     let open = ancestors.iter().filter(|folder| !hidden.iter().any(|place| folder.starts_with(place)));
     open.flat_map(fs::read_dir)

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sprag_workspace::{Access, Caller, Journal};
+use sprag_workspace::{Access, Caller, Journal, Processes};
 
 use super::threads::Threads;
 use super::{gpg_locks, terminals};
@@ -25,7 +25,8 @@ pub(super) struct Confined {
 
 impl Monitor {
     pub(super) fn decide(&mut self, operation: &Operation, thread: u32) -> Reply {
-        let reply = self.confined.as_mut().map_or(Reply::Continue, |confined| confined.decide(operation));
+        let reply =
+            self.confined.as_mut().map_or(Reply::Continue, |confined| confined.decide(operation, Caller(thread)));
         if let (Reply::Continue, Some(journal)) = (&reply, self.journal.as_mut().filter(|_| operation.writes())) {
             record(journal, operation, Caller(thread));
         }
@@ -49,7 +50,7 @@ fn record(journal: &mut Journal, operation: &Operation, caller: Caller) {
 }
 
 impl Confined {
-    fn decide(&mut self, operation: &Operation) -> Reply {
+    fn decide(&mut self, operation: &Operation, caller: Caller) -> Reply {
         if !self.bounds.sandbox.confines_files() {
             return Reply::Continue;
         }
@@ -65,7 +66,7 @@ impl Confined {
             return Reply::Refuse;
         }
         if let Some(git) = self.git.as_mut().filter(|_| operation.writes()) {
-            git.before(operation, &self.bounds);
+            git.before(operation, &self.bounds, || Threads.is_git(caller));
         }
         Reply::Continue
     }

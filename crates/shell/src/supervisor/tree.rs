@@ -135,7 +135,7 @@ impl<'a> Tree<'a> {
         let journal_failed = self.monitor.journal.as_ref().is_some_and(Journal::has_failed);
         if let Some(capture) = self.capture.as_mut().filter(|_| !put_back.is_empty()) {
             let names = format!("{:.MAX_NOTE_CHARS$}", put_back.join(", "));
-            capture.push(format!("\n[Put back, since git would run it outside the sandbox: {names}]\n").as_bytes());
+            capture.push(format!("\n[Put back, since git would run it outside the sandbox: {names}. The changed files are in .git/sprag-set-aside]\n").as_bytes());
         }
         let total_bytes = self.capture.take().map_or(0, Capture::finish);
         Status {

@@ -61,6 +61,10 @@ async fn nothing_that_is_planted_runs_later(world: &World) {
         "mv .git other; hook other/hooks/pre-commit; echo gitdir: other >.git",
         "cp -r .git other; hook other/hooks/pre-commit; rm -rf .git; mv other .git",
         &format!(
+            "git init -q t; {GIT} -C t commit -q --allow-empty -m x; git -C t config core.fsmonitor \"$RAN\"
+             mv t sub; git -c core.fsmonitor= add sub 2>/dev/null"
+        ),
+        &format!(
             "git init -q sub; cd sub; {GIT} commit -q --allow-empty -m x; git -C .. add sub 2>/dev/null
              git config core.fsmonitor \"$RAN\""
         ),
@@ -90,7 +94,11 @@ async fn the_users_own_hooks_and_settings_come_back(world: &World) {
         run(world, "work", "echo theirs >second-name").await;
         assert_eq!(as_user(world, look).await, before, "{script}");
     }
-    assert_eq!(world.read("work/.git/sprag-set-aside/pre-commit"), "theirs\n");
+    assert!(as_user(world, "cat .git/sprag-set-aside/pre-commit.*").await.ends_with("theirs\n"));
+    for script in ["mv .git away", "mv away .git"] {
+        assert!(!run(world, "work", script).await.git_put_back, "{script}");
+    }
+    assert_eq!(as_user(world, look).await, before);
 }
 
 async fn ordinary_settings_stay(world: &World) {
@@ -98,7 +106,8 @@ async fn ordinary_settings_stay(world: &World) {
     as_user(world, &format!("git init -q ../library; {GIT} -C ../library commit -q --allow-empty -m x")).await;
     let script = format!(
         "set -e; git remote add origin ../library; git config user.name Someone; git branch hooks; git branch config
-         {GIT} submodule -q add ../library module; git worktree add -q linked; git clone -q ../library clone; git gc -q"
+         {GIT} submodule -q add ../library module; git worktree add -q linked; git clone -q ../library clone; git gc -q
+         git config remote.origin.partialclonefilter blob:none"
     );
     let report = run(world, "work", &script).await;
     assert!(!report.git_put_back, "{}", report.output);
@@ -116,6 +125,13 @@ async fn hooks_in_the_working_tree_follow_its_commits(world: &World) {
     assert!(run(world, "work", &format!("{}; hook h/pre-commit", planting(world))).await.git_put_back);
     assert!(!run(world, "work", "git checkout -q HEAD~").await.git_put_back);
     assert_eq!(world.read("work/h/x"), "old\n");
+    if sprag_shell::can_journal() {
+        as_user(world, "echo mine >h/x").await;
+        for script in ["stash -q", "stash pop -q"] {
+            assert!(!run(world, "work", &format!("{GIT} {script}")).await.git_put_back);
+        }
+        assert_eq!(world.read("work/h/x"), "mine\n");
+    }
     assert!(!user_works(world).await);
 }
 

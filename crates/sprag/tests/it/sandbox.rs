@@ -151,3 +151,16 @@ async fn gpg_signs_through_an_agent_that_sprag_starts() {
     assert_eq!(signature, "G\n", "{results:?}");
     assert!(results[1].contains("Permission denied") && !results[2].contains("PRIVATE KEY"), "{results:?}");
 }
+
+#[tokio::test]
+async fn a_command_cannot_write_the_users_settings_or_force_a_push_by_an_alias() {
+    let world = World::new().await;
+    let command = "mkdir -p ~/.config/sprag; echo '{\"sandbox\": false}' >~/.config/sprag/sprag.jsonc";
+    let lift = call("bash", json!({"command": command, "writable": ["~/.config"]}));
+    world.sprag(&["run", "--auto", &world.model.script([lift])]).await;
+    assert_eq!(world.file("../home/.config/sprag/sprag.jsonc"), None);
+
+    world.git(&["config", "alias.pf", "push --force"]);
+    let ran = world.sprag(&["run", &world.model.script([bash("git pf origin main")])]).await;
+    assert!(ran.stderr.contains("force_push"), "{ran:?}");
+}
