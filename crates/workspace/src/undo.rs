@@ -163,8 +163,8 @@ impl Workspace {
         let keep_present = || self.version_at(path, |file| self.contents.keep_file(file));
         let mut wanted = now.clone();
         for run in runs.iter().rev() {
-            // Git rewrites its index whenever it looks at the files.
-            if wanted == run.after || path.ends_with(".git/index") {
+            // Git rewrites its index whenever it looks at the files, and the git guard puts settings back unrecorded.
+            if wanted == run.after || [".git/index", ".git/config"].iter().any(|name| Path::new(path).ends_with(name)) {
                 wanted = run.before.clone();
             } else if wanted != run.before {
                 if [&run.before, &run.after].contains(&&Version::Unkept) {

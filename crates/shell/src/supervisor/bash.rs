@@ -67,6 +67,7 @@ pub(super) fn command(
     command
         .current_dir(&order.directory)
         .stdin(Stdio::null())
+        .env_clear()
         .envs(order.env.iter().map(|(name, value)| (name, value)))
         .envs(UNATTENDED.iter().copied())
         .env("PWD", &order.directory)

@@ -340,7 +340,7 @@ impl Journal {
             }
             // Undo must not bring back a hook that this command planted.
             let is_new = |found: &Metadata| found.is_file() && Stamp::from(found).changed_ns >= unix_ns(self.began);
-            if repositories::can_run(path) && found.as_ref().is_some_and(is_new) {
+            if repositories::can_run(path) && !self.readings.contains_key(path) && found.as_ref().is_some_and(is_new) {
                 before = State::Other(Version::Absent);
             }
         }
