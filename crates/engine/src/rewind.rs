@@ -29,6 +29,8 @@ pub struct Rewound {
     pub left: Vec<String>,
     /// Files that were left because somebody else may have made their changes.
     pub unattributed: Vec<String>,
+    /// Files that git ignores, and that were left because they have been changed again since.
+    pub changed_since: Vec<String>,
     /// Build and dependency folders that the turn wrote to, and repositories that it made. Undo never touches those.
     pub skipped: Vec<String>,
     /// It left something that it would have taken back, had it known enough. An imported turn has no files to take back.
@@ -44,6 +46,7 @@ impl Rewound {
         let untracked = "What some of its commands changed could not be tracked, and is left as it is.";
         let sentences = [
             left(&self.unattributed, "changed while a command ran, but perhaps by somebody else"),
+            left(&self.changed_since, "ignored by git, and changed again since"),
             left(&self.left, "too large to keep a copy of"),
             (self.untracked && self.is_partial).then(|| untracked.into()),
             left(&self.skipped, "undo does not cover build folders and new repositories"),
@@ -208,7 +211,7 @@ impl SessionHandle {
         if self.end_writers(&effects.journals).await {
             (effects, reversal) = course.plan(&workspace, unattributed).await?;
         }
-        let Reversal { changes, folders, too_large, unattributed } = reversal;
+        let Reversal { changes, folders, too_large, unattributed, changed_since } = reversal;
         let journal = JournalId { session: self.id().clone(), call: CallId::of_rewind(mint::seed()) };
         let Course { message, undone_from, untracked, is_imported, unstashed, began, .. } = course;
         let prepare = move || {
@@ -234,8 +237,19 @@ impl SessionHandle {
             return Err(Error::Conflict(refusal));
         }
         let (untracked, skipped) = (untracked || effects.is_incomplete, effects.skipped.into_iter().collect());
-        let is_partial = (untracked && !is_imported) || !too_large.is_empty() || !unattributed.is_empty();
-        Ok(Rewound { message, changes, unlisted, untracked, left: too_large, unattributed, skipped, is_partial })
+        let is_partial =
+            (untracked && !is_imported) || [&too_large, &unattributed, &changed_since].iter().any(|it| !it.is_empty());
+        Ok(Rewound {
+            message,
+            changes,
+            unlisted,
+            untracked,
+            left: too_large,
+            unattributed,
+            changed_since,
+            skipped,
+            is_partial,
+        })
     }
 
     /// Ends the background processes that could still add to these journals. Returns whether there were any.

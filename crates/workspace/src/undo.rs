@@ -8,8 +8,9 @@ use std::path::Path;
 use sprag_core::{Change, Version};
 
 use crate::disk::{self, Body, MAX_KEPT_BYTES};
+use crate::locate::is_git;
 use crate::merge::merge_lines;
-use crate::{Effects, FolderChange, Workspace, contents};
+use crate::{Effects, Entry, FolderChange, Workspace, contents};
 
 /// How many paths an error's message names.
 const MAX_NAMED: usize = 20;
@@ -57,6 +58,8 @@ pub struct Reversal {
     /// Created, but too large to keep. One may hold someone's later work, and redo could not bring it back.
     pub too_large: Vec<String>,
     pub unattributed: Vec<String>,
+    /// Ignored by git, and changed again since. A log or a test's output must not keep the source from being undone.
+    pub changed_since: Vec<String>,
 }
 
 enum Refusal {
@@ -108,6 +111,9 @@ impl Workspace {
     pub fn plan_reverse(&self, effects: &Effects, unattributed: Unattributed) -> Result<Reversal, UndoError> {
         let doubtful = effects.entries.iter().filter(|entry| entry.is_unattributed);
         let doubtful: BTreeSet<_> = doubtful.map(|entry| &*entry.change.path).collect();
+        let is_essential = |entry: &&Entry| !entry.is_ignored || Path::new(&entry.change.path).iter().any(is_git);
+        let essential: BTreeSet<_> =
+            effects.entries.iter().filter(is_essential).map(|entry| &*entry.change.path).collect();
         let (mut reversal, mut conflicts, mut unkept) = (Reversal::default(), Vec::new(), Vec::new());
         for (path, mut runs) in runs_by_path(effects) {
             let now = self.version_at(path, contents::hash);
@@ -128,6 +134,7 @@ impl Workspace {
             }
             match now.and_then(|now| self.reverse(path, now, &runs)) {
                 Ok(change) => reversal.changes.extend(change),
+                Err(Refusal::Conflict) if !essential.contains(path) => reversal.changed_since.push(path.into()),
                 Err(Refusal::Conflict) => conflicts.push(path.to_owned()),
                 Err(Refusal::Unkept(loss)) => unkept.push((path.to_owned(), loss.describe(path))),
                 Err(Refusal::Keep(error)) => return Err(error.into()),

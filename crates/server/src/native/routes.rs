@@ -174,18 +174,17 @@ pub(super) async fn redo(State(app): State<App>, caller: Caller, Id(id): Id) -> 
 }
 
 async fn rewound(session: &SessionHandle, done: sprag_engine::Rewound) -> Answer<Rewound> {
-    let sprag_engine::Rewound { message, changes, unlisted, untracked, left, unattributed, skipped, is_partial } = done;
-    let (message_id, files, session) = (message.to_string(), ChangedFile::all(&changes), view(session).await?);
     Ok(Json(Rewound {
-        message_id,
-        files,
-        unlisted,
-        partial: is_partial,
-        untracked,
-        left,
-        unattributed,
-        skipped,
-        session,
+        message_id: done.message.to_string(),
+        files: ChangedFile::all(&done.changes),
+        unlisted: done.unlisted,
+        partial: done.is_partial,
+        untracked: done.untracked,
+        left: done.left,
+        unattributed: done.unattributed,
+        changed_since: done.changed_since,
+        skipped: done.skipped,
+        session: view(session).await?,
     }))
 }
 

@@ -354,7 +354,7 @@ pub(super) struct Rewound {
     pub(super) files: Vec<ChangedFile>,
     /// How many more files it changed.
     pub(super) unlisted: u64,
-    /// Some of the turn's changes were left, as `untracked`, `left` and `unattributed` say.
+    /// Some of the turn's changes were left, as the next four fields say.
     pub(super) partial: bool,
     /// The turn ran commands whose changes could not be tracked, and those were left as they are.
     pub(super) untracked: bool,
@@ -362,6 +362,8 @@ pub(super) struct Rewound {
     pub(super) left: Vec<String>,
     /// Files that were left because somebody else may have made their changes.
     pub(super) unattributed: Vec<String>,
+    /// Files that git ignores, and that were left because they have been changed again since.
+    pub(super) changed_since: Vec<String>,
     /// Build and dependency folders that the turn wrote to, and repositories that it made. Undo never touches those.
     pub(super) skipped: Vec<String>,
     pub(super) session: SessionView,

@@ -167,3 +167,25 @@ async fn a_command_that_loses_its_supervisor_is_undone_only_in_part() {
     assert!(ran.code == 1 && ran.stderr.contains("Left open"), "{ran:?}");
     assert_eq!(world.file("README.md").unwrap(), "hello\n");
 }
+
+#[tokio::test]
+async fn an_ignored_file_that_has_changed_since_is_left_and_stops_nothing() {
+    let world = World::new().await;
+    world.put(".gitignore", "*.log\n");
+    world.play([bash("echo agent | tee README.md test.log")]).await;
+    world.put("test.log", "mine\n");
+    let ran = world.sprag(&["session", "undo"]).await;
+    assert!(ran.code == 1 && ran.stderr.contains("Left test.log"), "{ran:?}");
+    assert_eq!(as_user(&world, "cat README.md test.log"), "hello\nmine\n");
+}
+
+#[tokio::test]
+async fn the_repository_above_the_workspace_comes_back() {
+    let mut world = World::new().await;
+    let history = world.git(&["log"]);
+    world.put("folder/f", "");
+    world.repo.push("folder");
+    world.play([bash("rm -rf ../.git")]).await;
+    assert_eq!(world.sprag(&["session", "undo"]).await.code, 0);
+    assert_eq!(world.git(&["log"]), history);
+}

@@ -1,4 +1,4 @@
-//! Which paths a journal records.
+//! Tells source from what git ignores, and both from build folders.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};

@@ -4,29 +4,29 @@
 //! the file, and not when the command ends, so that somebody else's later edit is not taken for the command's.
 
 mod coverage;
+mod extent;
 mod keeper;
 mod record;
 mod repositories;
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File, Metadata};
-use std::io::Write;
+use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use sprag_core::{JournalId, Millis, Version};
 
-use self::coverage::{Classifier, Coverage};
+use self::coverage::Coverage;
+use self::extent::Extent;
 use self::keeper::{Keep, Keeper};
 pub use self::record::{Effects, Entry, FolderChange};
-use self::record::{Record, State};
-use self::repositories::Repositories;
+use self::record::{Record, State, Writer};
 use crate::contents::Contents;
 use crate::disk::MAX_FILE_BYTES;
 use crate::locate::is_git;
 use crate::stamp::{Stamp, unix_ns};
-use crate::{CONTENTS, Workspace, open_private};
+use crate::{CONTENTS, Workspace};
 
 /// In the data folder. A journal is among its session's artifacts, so that it is deleted with them.
 const FOLDER: &str = "artifacts";
@@ -95,20 +95,14 @@ struct Pending {
 pub struct Journal {
     target: JournalTarget,
     began: SystemTime,
-    /// Opened with the first record, so that a command that writes nothing costs nothing.
-    file: Option<File>,
-    unwritten: Vec<u8>,
-    has_failed: bool,
+    writer: Writer,
     keeper: Keeper,
-    classifier: Classifier,
-    repositories: Repositories,
+    extent: Extent,
     pending: HashMap<PathBuf, Pending>,
     /// The latest pending paths, each with the looks that it has left.
     recent: Vec<(PathBuf, u8)>,
     /// How often each path has been read after a change.
     readings: HashMap<PathBuf, u32>,
-    /// Places outside, or in a build folder, from which something was moved into the workspace.
-    sources: HashSet<PathBuf>,
     skipped: HashSet<PathBuf>,
     /// The `.gitignore` that the latest call was about to change.
     changed_rules: Option<PathBuf>,
@@ -121,16 +115,12 @@ impl Journal {
     pub fn new(target: JournalTarget) -> Self {
         Self {
             began: SystemTime::now(),
-            file: None,
-            unwritten: Vec::new(),
-            has_failed: false,
+            writer: Writer::new(record::path_of(&target.data_dir, &target.id)),
             keeper: Keeper::new(Contents::new(target.data_dir.join(CONTENTS))),
-            classifier: Classifier::new(&target.root),
-            repositories: Repositories::default(),
+            extent: Extent::new(&target.root, &target.data_dir),
             pending: HashMap::new(),
             recent: Vec::new(),
             readings: HashMap::new(),
-            sources: HashSet::new(),
             skipped: HashSet::new(),
             changed_rules: None,
             calls: 0,
@@ -144,12 +134,10 @@ impl Journal {
     pub fn before(&mut self, access: Access, path: &Path, caller: Caller, processes: &impl Processes) {
         self.begin_call(caller, path, processes);
         // Git's own removals in the workspace's repository, as by `git gc`, never destroy it.
-        let is_housekeeping =
-            access == Access::Remove && path.starts_with(self.target.root.join(".git")) && processes.is_git(caller);
-        if !is_housekeeping {
+        if !(access == Access::Remove && self.extent.is_in_own_repository(path) && processes.is_git(caller)) {
             self.touch(access, path, caller);
         }
-        self.flush();
+        self.writer.flush();
     }
 
     /// Call it before a rename goes ahead. An exchange is two renames.
@@ -166,13 +154,13 @@ impl Journal {
         if is_exchange {
             self.rename(to, from, Access::Modify, caller);
         }
-        self.flush();
+        self.writer.flush();
     }
 
     /// A call went ahead that could not be looked at.
     pub fn miss(&mut self) {
-        self.append(&Record::Incomplete);
-        self.flush();
+        self.writer.append(&Record::Incomplete);
+        self.writer.flush();
     }
 
     pub fn has_pending(&self) -> bool {
@@ -186,7 +174,7 @@ impl Journal {
         }
         let waiting: HashSet<_> = self.pending.values().map(|pending| pending.caller).collect();
         self.latest_calls.retain(|caller, _| waiting.contains(caller));
-        self.flush();
+        self.writer.flush();
     }
 
     /// Records every path as it is now. With `goes_on`, processes are left that may write more.
@@ -203,20 +191,20 @@ impl Journal {
         }
         if goes_on {
             // A journal that is missing when the call ends is never looked for again.
-            self.open();
+            self.writer.open();
         }
-        self.flush();
+        self.writer.flush();
     }
 
     /// Whether some of it could not be written, as on a full disk.
     pub fn has_failed(&self) -> bool {
-        self.has_failed
+        self.writer.has_failed
     }
 
     /// Settles what was written just before, so that whoever waits for this call's effect cannot come in between.
     fn begin_call(&mut self, caller: Caller, path: &Path, processes: &impl Processes) {
         self.calls += 1;
-        self.changed_rules.take().into_iter().for_each(|file| self.classifier.reread_rules(&file));
+        self.changed_rules.take().into_iter().for_each(|file| self.extent.classifier.reread_rules(&file));
         self.latest_calls.entry(caller).and_modify(|latest| *latest = self.calls);
         for (earlier, looks) in std::mem::take(&mut self.recent) {
             if earlier == path {
@@ -249,14 +237,14 @@ impl Journal {
         if let Some(folder) = repositories::destroyed_by_removal(from).filter(|_| is_inside_git[0]) {
             self.replace_repository(folder);
         }
-        if is_inside_git == [true, true] && !self.repositories.is_replaced(to) {
+        if is_inside_git == [true, true] && !self.extent.repositories.is_replaced(to) {
             return;
         }
         for path in [from, to].into_iter().filter(|path| moved.is_dir() && path.file_name().is_some_and(is_git)) {
             self.replace_repository(path);
         }
-        let is_leaving = self.is_recorded(from, moved.is_dir()) || holds_workspace;
-        let is_arriving = self.is_recorded(to, moved.is_dir());
+        let is_leaving = self.extent.is_recorded(from, moved.is_dir()) || holds_workspace;
+        let is_arriving = self.extent.is_recorded(to, moved.is_dir());
         // A build folder that only moves along with its parent stays where it arrives.
         if !is_leaving && !is_arriving {
             return [from, to].into_iter().for_each(|path| self.note_if_skipped(path, moved.is_dir()));
@@ -264,7 +252,7 @@ impl Journal {
         // Undo would delete it from where it arrives, so it must be able to put it back, unless the command made it.
         let is_older = moved.created().map_or(true, |born| born + CLOCK_TICK < self.began);
         if is_arriving && !is_leaving && is_older {
-            self.sources.insert(from.into());
+            self.extent.sources.insert(from.into());
         }
         self.touch(if to.symlink_metadata().is_ok() { replacing } else { Access::Modify }, to, caller);
         self.pending.get_mut(to).into_iter().for_each(|pending| pending.was_moved_to = true);
@@ -276,35 +264,6 @@ impl Journal {
         self.touch(Access::Modify, from, caller);
     }
 
-    fn is_recorded(&mut self, path: &Path, is_folder: bool) -> bool {
-        matches!(self.coverage(Access::Modify, path, is_folder), Some(Coverage::Counted | Coverage::Ignored))
-    }
-
-    /// `None` for a path that is none of the journal's business.
-    fn coverage(&mut self, access: Access, path: &Path, is_folder: bool) -> Option<Coverage> {
-        let JournalTarget { root, data_dir, .. } = &self.target;
-        if !self.sources.is_empty() && path.ancestors().any(|folder| self.sources.contains(folder)) {
-            return Some(Coverage::Ignored);
-        }
-        if !path.starts_with(root) || path == root || (path.starts_with(data_dir) && !root.starts_with(data_dir)) {
-            return None;
-        }
-        let git_folder = repositories::holder_of(path, root);
-        match self.classifier.classify(git_folder.unwrap_or(path), is_folder || git_folder.is_some()) {
-            skipped @ Coverage::Skipped(_) => Some(skipped),
-            _ if git_folder.is_some() => {
-                let may_count = access == Access::Remove && !repositories::is_temporary(path);
-                (may_count || self.repositories.is_replaced(path)).then_some(Coverage::Ignored)
-            }
-            // Later commits in a new repository are not recorded, so it is left whole.
-            _ if path.file_name().is_some_and(is_git) => Some(match access {
-                Access::Create if !self.repositories.is_replaced(path) => Coverage::Skipped(path.into()),
-                _ => Coverage::Ignored,
-            }),
-            coverage => Some(coverage),
-        }
-    }
-
     fn touch(&mut self, access: Access, path: &Path, caller: Caller) {
         if path.ends_with(".gitignore") {
             self.changed_rules = Some(path.into());
@@ -314,7 +273,7 @@ impl Journal {
             self.latest_calls.insert(caller, self.calls);
             return;
         }
-        if !path.starts_with(&self.target.root) && self.sources.is_empty() {
+        if !self.extent.may_cover(path) {
             return;
         }
         let found = path.symlink_metadata().ok();
@@ -326,12 +285,12 @@ impl Journal {
             self.settle(path, pending, found.clone());
         }
         let is_folder = found.as_ref().map_or(access == Access::Create, Metadata::is_dir);
-        let is_ignored = match self.coverage(access, path, is_folder) {
+        let is_ignored = match self.extent.coverage(access, path, is_folder) {
             None => return,
             Some(Coverage::Skipped(folder)) => return self.skip(folder),
             Some(coverage) => matches!(coverage, Coverage::Ignored),
         };
-        let Some(name) = self.name_of(path) else { return self.append(&Record::Incomplete) };
+        let Some(name) = self.name_of(path) else { return self.writer.append(&Record::Incomplete) };
         let mut before =
             self.keeper.state(path, found.as_ref(), if access == Access::Remove { Keep::Link } else { Keep::Copy });
         if repositories::holder_of(path, &self.target.root).is_some() {
@@ -344,7 +303,7 @@ impl Journal {
                 before = State::Other(Version::Absent);
             }
         }
-        self.append(&Record::Before { path: name, state: before.clone(), at: now(), is_ignored });
+        self.writer.append(&Record::Before { path: name, state: before.clone(), at: now(), is_ignored });
         // A link changes the stamp.
         let found = if access == Access::Remove { path.symlink_metadata().ok() } else { found };
         let (stamp, call, touched) = (found.as_ref().map(Stamp::from), self.calls, Instant::now());
@@ -393,33 +352,33 @@ impl Journal {
             (is_shown || !is_new) && found.as_ref().is_some_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES);
         let state = match (is_as_before, &pending.before) {
             // Two states that were not kept would count as a change.
-            (true, State::Other(Version::Unkept)) => return self.append(&Record::Untouched(name)),
+            (true, State::Other(Version::Unkept)) => return self.writer.append(&Record::Untouched(name)),
             (true, before) => before.clone(),
             _ => self.keeper.state(path, found.as_ref(), if is_kept { Keep::Copy } else { Keep::Nothing }),
         };
         self.kept_results += usize::from(is_kept && is_shown);
-        self.append(&Record::After { path: name, state });
+        self.writer.append(&Record::After { path: name, state });
         *self.readings.entry(path.into()).or_default() += 1;
         if path.ends_with(".gitignore") {
-            self.classifier.reread_rules(path);
+            self.extent.classifier.reread_rules(path);
         }
     }
 
     fn replace_repository(&mut self, folder: &Path) {
-        if let Some(name) = self.name_of(folder).filter(|_| self.repositories.replace(folder)) {
-            self.append(&Record::Repository(name));
+        if let Some(name) = self.name_of(folder).filter(|_| self.extent.repositories.replace(folder)) {
+            self.writer.append(&Record::Repository(name));
         }
     }
 
     fn note_if_skipped(&mut self, path: &Path, is_folder: bool) {
-        if let Some(Coverage::Skipped(folder)) = self.coverage(Access::Modify, path, is_folder) {
+        if let Some(Coverage::Skipped(folder)) = self.extent.coverage(Access::Modify, path, is_folder) {
             self.skip(folder);
         }
     }
 
     fn skip(&mut self, folder: PathBuf) {
         if let Some(name) = self.name_of(&folder).filter(|_| !self.skipped.contains(&folder)) {
-            self.append(&Record::Skipped(name));
+            self.writer.append(&Record::Skipped(name));
             self.skipped.insert(folder);
         }
     }
@@ -427,26 +386,6 @@ impl Journal {
     /// As a change spells it. `None` if it is not UTF-8.
     fn name_of(&self, path: &Path) -> Option<String> {
         path.strip_prefix(&self.target.root).unwrap_or(path).to_str().map(Into::into)
-    }
-
-    fn append(&mut self, record: &Record) {
-        record::line(record, &mut self.unwritten);
-    }
-
-    fn open(&mut self) {
-        if self.file.is_none() {
-            let path = record::path_of(&self.target.data_dir, &self.target.id);
-            self.file = open_private(&path, File::options().append(true).create(true)).ok();
-        }
-    }
-
-    /// A journal that cannot be written is no reason to disturb the command.
-    fn flush(&mut self) {
-        if !self.unwritten.is_empty() {
-            self.open();
-            self.has_failed |= self.file.as_mut().is_none_or(|file| file.write_all(&self.unwritten).is_err());
-            self.unwritten.clear();
-        }
     }
 }
 

@@ -110,7 +110,40 @@ pub(super) fn path_of(data_dir: &Path, id: &JournalId) -> PathBuf {
     data_dir.join(super::FOLDER).join(id.session.as_str()).join(format!("{}.{}", id.call, super::EXTENSION))
 }
 
-pub(super) fn line(record: &Record, lines: &mut Vec<u8>) {
+/// A journal that cannot be written is no reason to disturb the command, so nothing here fails.
+pub(super) struct Writer {
+    path: PathBuf,
+    /// Opened with the first record, so that a command that writes nothing costs nothing.
+    file: Option<File>,
+    unwritten: Vec<u8>,
+    pub(super) has_failed: bool,
+}
+
+impl Writer {
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path, file: None, unwritten: Vec::new(), has_failed: false }
+    }
+
+    pub(super) fn append(&mut self, record: &Record) {
+        line(record, &mut self.unwritten);
+    }
+
+    pub(super) fn open(&mut self) {
+        if self.file.is_none() {
+            self.file = open_private(&self.path, File::options().append(true).create(true)).ok();
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        if !self.unwritten.is_empty() {
+            self.open();
+            self.has_failed |= self.file.as_mut().is_none_or(|file| file.write_all(&self.unwritten).is_err());
+            self.unwritten.clear();
+        }
+    }
+}
+
+fn line(record: &Record, lines: &mut Vec<u8>) {
     // Its maps have no keys but strings, and a vector takes any write.
     let _ = serde_json::to_writer(&mut *lines, record);
     lines.push(b'\n');

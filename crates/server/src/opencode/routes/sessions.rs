@@ -274,7 +274,7 @@ async fn rewind(app: &App, session: &SessionHandle, to: Option<&MessageId>, unat
         Ok(Some(done)) if done.is_partial => {
             let message = format!("Reverted only in part. {}", done.omissions().join(" "));
             ApiError {
-                files: [done.unattributed, done.left].concat(),
+                files: [done.unattributed, done.changed_since, done.left].concat(),
                 ..ApiError::new(StatusCode::CONFLICT, "conflict", message)
             }
         }
