@@ -129,6 +129,22 @@ async fn revert_goes_to_any_message_in_either_direction_and_a_fork_copies_the_hi
 }
 
 #[tokio::test]
+async fn a_partial_revert_is_no_success() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let session = session(&client).await;
+    let script = world.model.script([bash("false && docker; echo x > a")]);
+    let reply = client.post(&format!("{session}/message"), prompt(&script)).await;
+    let (revert, mut at) = (format!("{session}/revert"), json!({"messageID": reply["info"]["parentID"]}));
+    let (status, body) = client.request(reqwest::Method::POST, &revert, Some(at.clone())).await;
+    assert_eq!((status, &body["data"]["files"], world.file("a").is_some()), (409, &json!(["a"]), true));
+    client.post(&format!("{session}/unrevert"), json!({})).await;
+    at["unattributed"] = json!(true);
+    client.post(&revert, at).await;
+    assert_eq!(world.file("a"), None);
+}
+
+#[tokio::test]
 async fn a_token_sees_only_its_own_sessions_on_these_routes_too() {
     let mut world = World::new().await;
     world

@@ -328,3 +328,18 @@ async fn typing_on_never_answers_a_request() {
     tmux.press(&["Escape"]);
     tmux.until("the queued text back", |screen| screen.contains("› lso yes, any day")).await;
 }
+
+#[tokio::test]
+async fn undo_asks_about_files_whose_author_is_not_known() {
+    let world = World::new().await;
+    world.model.on("contain", [bash("false && docker; echo x > README.md"), say("Contained.")]);
+    let tmux = Tmux::chat(&world, 80, 24).await;
+    tmux.enter("contain");
+    tmux.idle_after("Contained.").await;
+    tmux.enter("/undo");
+    tmux.see("Undo those files as well?").await;
+    assert_eq!(world.file("README.md").unwrap(), "x\n");
+    tmux.press(&["y"]);
+    tmux.idle_after("Undid \"contain\"").await;
+    assert_eq!(world.file("README.md").unwrap(), "hello\n");
+}
