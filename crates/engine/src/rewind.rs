@@ -1,12 +1,12 @@
 //! Undo and redo. Each is one more entry in the log, and is finished after a crash like any other edit.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use sprag_core::{Call, CallId, Change, Event, JournalId, MessageId, Millis, Refusal, Rewind, Session};
 use sprag_workspace::{
     ApplyError, Effects, Entry, MAX_LISTED_CHANGES, Reversal, Unattributed, UndoError, Workspace, abridged,
+    has_git_part,
 };
 
 use crate::effects::{self, Source};
@@ -282,5 +282,5 @@ impl SessionHandle {
 }
 
 fn is_gits_own(change: &Change) -> bool {
-    Path::new(&change.path).iter().any(|part| part == ".git")
+    has_git_part(change.path.as_ref())
 }

@@ -152,10 +152,6 @@ impl Tools {
     }
 }
 
-pub(crate) fn is_in_git_folder(path: &Path) -> bool {
-    path.iter().any(|part| part == ".git")
-}
-
 /// An optional path argument. Models often send an empty one for "the default".
 pub(crate) fn or_workspace(path: &Option<String>) -> &str {
     path.as_deref().filter(|path| !path.is_empty()).unwrap_or(".")

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use sprag_core::{Action, CREDENTIALS, Grants, Need, Rule, Subject, UNCONFINED};
+use sprag_workspace::has_git_part;
 
-use crate::access::is_in_git_folder;
 use crate::{ToolError, Tools};
 
 const MAX_ASKED: usize = 32;
@@ -26,7 +26,7 @@ impl Asked {
             needs.extend(tools.folder_need(folder));
             needs.extend(tools.credentials_need(&path));
             let name = tools.rule_name(&path);
-            needs.extend(is_in_git_folder(&path).then(|| Need::new("settings", &name, &name)));
+            needs.extend(has_git_part(&path).then(|| Need::new("settings", &name, &name)));
         }
         for path in paths(tools, "readable", &self.readable)? {
             let held = tools.credentials().iter().filter(|it| it.starts_with(&path) && it.exists());

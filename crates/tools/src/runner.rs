@@ -9,7 +9,7 @@ use std::time::Duration;
 use sprag_config::{Environment, SandboxSettings, Secrets};
 use sprag_core::{CallId, Grants, Mask, SessionId};
 use sprag_shell::{Credentials, Job, Redacted, Report, Sandbox, Shell, ShellError};
-use sprag_workspace::JournalTarget;
+use sprag_workspace::{JournalTarget, has_git_part};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -141,7 +141,7 @@ impl Runner {
         let writable: Vec<_> = writable.iter().map(PathBuf::from).chain(self.settings.writable.clone()).collect();
         writable.iter().for_each(|path| sandbox.allow_writing(path));
         let is_own = |path: &&PathBuf| sandbox.readable.iter().any(|own| path.starts_with(own));
-        if writable.iter().filter(is_own).any(|path| crate::access::is_in_git_folder(path)) {
+        if writable.iter().filter(is_own).any(|path| has_git_part(path)) {
             sandbox.git_guard = None;
         }
 
@@ -156,7 +156,8 @@ impl Runner {
             grants.readable.iter().map(PathBuf::from).chain(self.settings.readable.iter().map(|it| real(it))).collect();
         sandbox.hidden.extend(paths.into_iter().filter(|path| !readable.iter().any(|it| path.starts_with(it))));
         // As they are written. A command may have made a link on the way, to lead into a hidden place.
-        let named = readable.into_iter().chain(writable).filter(|path| sandbox.hides(path)).collect::<Vec<_>>();
+        let named = readable.iter().chain(&writable).map(|path| path.components().collect::<PathBuf>());
+        let named: Vec<_> = named.filter(|path| sandbox.hides(path)).collect();
         sandbox.readable.extend(named);
 
         for file in redacted {

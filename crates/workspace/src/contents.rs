@@ -24,6 +24,11 @@ const MAX_BUFFERED_BYTES: u64 = 256 << 10;
 const MAX_SYNCED_FILES: usize = 200;
 
 pub(crate) fn hash(mut file: &File) -> io::Result<ContentId> {
+    // Most files fit into one read, and reading a file falls short only at its end.
+    let mut start = [0; 8192];
+    if let length @ ..8192 = file.read_at(&mut start, 0)? {
+        return Ok(ContentId::of(&start[..length]));
+    }
     file.rewind()?;
     Ok(ContentId(blake3::Hasher::new().update_reader(file)?.finalize().to_hex().to_string()))
 }
@@ -48,9 +53,12 @@ impl Contents {
         file.read_to_end(&mut kept)?;
         if kept != bytes {
             file.write_all_at(bytes, 0)?;
-            file.set_len(bytes.len() as u64)?;
+            if kept.len() > bytes.len() {
+                file.set_len(bytes.len() as u64)?;
+            }
+        } else {
+            file.set_modified(SystemTime::now())?;
         }
-        file.set_modified(SystemTime::now())?;
         Ok(id)
     }
 

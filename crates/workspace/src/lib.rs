@@ -21,6 +21,7 @@ mod sequel;
 mod stamp;
 mod track;
 mod undo;
+mod within;
 
 use std::fs::DirBuilder;
 use std::io;
@@ -38,6 +39,7 @@ pub use journal::{
 pub use locate::{FileError, Located};
 pub use track::TrackError;
 pub use undo::{Reversal, Unattributed, UndoError, abridged};
+pub use within::{has_git_part, is_within};
 
 use contents::Contents;
 use track::Tracking;

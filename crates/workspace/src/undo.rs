@@ -8,9 +8,8 @@ use std::path::Path;
 use sprag_core::{Change, Version};
 
 use crate::disk::{self, Body, MAX_KEPT_BYTES};
-use crate::locate::is_git;
 use crate::merge::merge_lines;
-use crate::{Effects, Entry, FolderChange, Workspace, contents};
+use crate::{Effects, Entry, FolderChange, Workspace, contents, has_git_part};
 
 /// How many paths an error's message names.
 const MAX_NAMED: usize = 20;
@@ -111,7 +110,7 @@ impl Workspace {
     pub fn plan_reverse(&self, effects: &Effects, unattributed: Unattributed) -> Result<Reversal, UndoError> {
         let doubtful = effects.entries.iter().filter(|entry| entry.is_unattributed);
         let doubtful: BTreeSet<_> = doubtful.map(|entry| &*entry.change.path).collect();
-        let is_essential = |entry: &&Entry| !entry.is_ignored || Path::new(&entry.change.path).iter().any(is_git);
+        let is_essential = |entry: &&Entry| !entry.is_ignored || has_git_part(entry.change.path.as_ref());
         let essential: BTreeSet<_> =
             effects.entries.iter().filter(is_essential).map(|entry| &*entry.change.path).collect();
         let (mut reversal, mut conflicts, mut unkept) = (Reversal::default(), Vec::new(), Vec::new());

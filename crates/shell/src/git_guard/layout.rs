@@ -86,7 +86,8 @@ pub(super) fn other_places(checkout: &Path) -> Vec<PathBuf> {
     let linked = fs::read_dir(&hooks).into_iter().flatten().flatten();
     places.extend(linked.filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink())).map(|hook| hook.path()));
     places.push(hooks);
-    let mut places: Vec<_> = places.into_iter().map(|path| path.canonicalize().unwrap_or(path)).collect();
+    let mut places: Vec<_> =
+        places.into_iter().map(|path| path.canonicalize().unwrap_or_else(|_| path.components().collect())).collect();
     places.retain(|place| !place.starts_with(folder.join("hooks")) && !checkout.starts_with(place));
     places.dedup();
     places

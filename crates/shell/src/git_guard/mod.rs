@@ -13,6 +13,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use sprag_workspace::{has_git_part, is_within};
 
 use self::snapshot::Snapshot;
 use crate::listener::Operation;
@@ -82,13 +83,14 @@ impl GitGuard {
         }
         for path in operation.paths() {
             let matters = || moves_folder || layout::may_matter(path);
-            let is_ours = |places: &[PathBuf]| places.iter().any(|place| path.starts_with(place));
+            let is_ours = |places: &[PathBuf]| places.iter().any(|place| is_within(path, place));
             let holds_ours = moves_folder && self.other_places.iter().any(|place| place.starts_with(path));
             let is_planted = (is_ours(&self.other_places) || holds_ours) && !is_git();
             if is_planted || (is_ours(&self.git_folders) && matters()) {
                 self.pending.checks_working_tree |= is_planted;
                 self.watch(&self.checkout.clone(), bounds);
-            } else if let Some(checkout) = path.ancestors().find(|it| it.ends_with(".git")).and_then(Path::parent)
+            } else if has_git_part(path)
+                && let Some(checkout) = path.ancestors().find(|it| it.ends_with(".git")).and_then(Path::parent)
                 && checkout.starts_with(&self.workspace)
                 && matters()
             {

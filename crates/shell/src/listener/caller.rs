@@ -1,12 +1,12 @@
 //! Looks into the process that made a call: at its memory, and at where its paths lead.
 
 use std::ffi::OsString;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use rustix::fs::{Mode, OFlags, open, readlinkat};
+use rustix::fs::{Mode, OFlags, open};
 use rustix::io::Errno;
 
 const MAX_PATH_BYTES: usize = libc::PATH_MAX as usize;
@@ -71,18 +71,17 @@ impl Caller {
         let mut path = self.as_ours(&self.entry(start), path);
         for _ in 0..MAX_LINKS {
             let Some((parent, name)) = path.parent().zip(path.file_name()) else {
-                return real_path(&open_path(&path)?);
+                return real_path(&path);
             };
-            let folder = open_path(parent)?;
-            match follows.then(|| readlinkat(&folder, name, Vec::new())) {
+            match follows.then(|| fs::read_link(&path)) {
                 // The link of a descriptor spells its file's real path, or else something like `pipe:[7]`.
                 Some(Ok(target))
                     if parent.starts_with("/proc") && parent.ends_with("fd") && parent.iter().count() == 4 =>
                 {
-                    return absolute(OsString::from_vec(target.into_bytes()).into());
+                    return absolute(target);
                 }
-                Some(Ok(target)) => path = self.as_ours(parent, OsString::from_vec(target.into_bytes()).as_ref()),
-                _ => return Ok(real_path(&folder)?.join(name)),
+                Some(Ok(target)) => path = self.as_ours(parent, &target),
+                _ => return Ok(real_path(parent)?.join(name)),
             }
         }
         Err(Errno::LOOP.into())
@@ -90,21 +89,21 @@ impl Caller {
 
     /// Spells the caller's path so that it leads to the same place from this process.
     fn as_ours(&self, start: &Path, path: &Path) -> PathBuf {
+        if path.is_relative() {
+            return start.join(path);
+        }
         let own =
             OWN_NAMES.iter().find_map(|(name, entry)| Some(self.entry(entry).join(path.strip_prefix(name).ok()?)));
-        own.unwrap_or_else(|| start.join(path))
+        own.unwrap_or_else(|| path.into())
     }
 
-    fn entry(&self, name: impl AsRef<Path>) -> PathBuf {
-        Path::new("/proc").join(self.0.to_string()).join(name)
+    fn entry(&self, name: impl std::fmt::Display) -> PathBuf {
+        format!("/proc/{}/{name}", self.0).into()
     }
 }
 
-fn open_path(path: &Path) -> io::Result<OwnedFd> {
-    Ok(open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
-}
-
-fn real_path(file: &OwnedFd) -> io::Result<PathBuf> {
+fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let file = open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     absolute(fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?)
 }
 

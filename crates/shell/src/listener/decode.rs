@@ -35,6 +35,7 @@ pub(super) enum Call {
     Rename(Named, Named, Flags),
     Link(Named, Named, Flags),
     Truncate(Named),
+    SetMode(Named, Flags),
     SetAttribute(Named, Flags),
 }
 
@@ -59,9 +60,9 @@ pub(super) const CALLS: &[(c_long, Call)] = &[
     (libc::SYS_renameat2, Call::Rename(At(0), At(2), In(4))),
     (libc::SYS_linkat, Call::Link(At(0), At(2), In(4))),
     (libc::SYS_truncate, Call::Truncate(Path(0))),
-    (libc::SYS_fchmod, Call::SetAttribute(Descriptor, FOLLOWS)),
-    (libc::SYS_fchmodat, Call::SetAttribute(At(0), FOLLOWS)),
-    (FCHMODAT2, Call::SetAttribute(At(0), In(3))),
+    (libc::SYS_fchmod, Call::SetMode(Descriptor, FOLLOWS)),
+    (libc::SYS_fchmodat, Call::SetMode(At(0), FOLLOWS)),
+    (FCHMODAT2, Call::SetMode(At(0), In(3))),
     (libc::SYS_fchown, Call::SetAttribute(Descriptor, FOLLOWS)),
     (libc::SYS_fchownat, Call::SetAttribute(At(0), In(4))),
     (libc::SYS_setxattr, Call::SetAttribute(Path(0), FOLLOWS)),
@@ -91,7 +92,7 @@ pub(super) const CALLS: &[(c_long, Call)] = &[
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_link, Call::Link(Path(0), Path(1), Fixed(0))),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_chmod, Call::SetAttribute(Path(0), FOLLOWS)),
+    (libc::SYS_chmod, Call::SetMode(Path(0), FOLLOWS)),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_chown, Call::SetAttribute(Path(0), FOLLOWS)),
     #[cfg(target_arch = "x86_64")]
@@ -133,7 +134,7 @@ impl Arguments {
                 Operation::Link { from, to: self.path(to, false)? }
             }
             Call::Truncate(file) => Operation::Truncate(self.path(file, true)?),
-            Call::SetAttribute(file, flags) => {
+            Call::SetMode(file, flags) | Call::SetAttribute(file, flags) => {
                 Operation::SetAttribute(self.path(file, self.flags(flags)? & AT_SYMLINK_NOFOLLOW == 0)?)
             }
         })

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, seccomp_data, sock_filter};
 
 use super::decode::{CALLS, Call, Flags};
-use super::{Reads, WRITING};
+use super::{Level, WRITING};
 
 /// `AUDIT_ARCH_*`. Other architectures, and 32-bit programs on these, number their calls otherwise.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else { 0xc000_003e };
@@ -13,7 +13,7 @@ const ARCHITECTURE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else 
 pub(super) const ALLOW: sock_filter = statement(BPF_RET, libc::SECCOMP_RET_ALLOW);
 const NOTIFY: sock_filter = statement(BPF_RET, libc::SECCOMP_RET_USER_NOTIF);
 
-pub(super) fn program(reads: Reads) -> Vec<sock_filter> {
+pub(super) fn program(level: Level) -> Vec<sock_filter> {
     let mut program = vec![load(offset_of!(seccomp_data, arch)), jump(BPF_JEQ, ARCHITECTURE, 1, 0), ALLOW];
     program.push(load(offset_of!(seccomp_data, nr)));
     let mut on = |number: libc::c_long, body: &[sock_filter]| {
@@ -22,11 +22,12 @@ pub(super) fn program(reads: Reads) -> Vec<sock_filter> {
     };
     for (number, call) in CALLS {
         match call {
-            Call::Open(_, Flags::In(index)) if reads != Reads::All => {
-                let plain = if reads == Reads::Plain { NOTIFY } else { ALLOW };
+            Call::Open(_, Flags::In(index)) if level != Level::AllReads => {
+                let plain = if level == Level::PlainReads { NOTIFY } else { ALLOW };
                 let writes = jump(BPF_JSET, WRITING as u32, 0, 1);
                 on(*number, &[load_argument(*index), writes, NOTIFY, jump(BPF_JEQ, 0, 0, 1), plain, ALLOW]);
             }
+            Call::SetAttribute(..) if level < Level::Attributes => {}
             _ => on(*number, &[NOTIFY]),
         }
     }

@@ -68,13 +68,16 @@ impl Operation {
 /// The flags with which opening a file can change it.
 const WRITING: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
-/// Which of the calls that only open a file for reading are heard. Each costs some microseconds.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reads {
-    None,
-    /// Those with no flag at all. Compilers, loaders and most languages' libraries set one.
-    Plain,
-    All,
+/// Which calls are heard, since each costs some microseconds. Each level includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Level {
+    /// Those that change what undo restores.
+    Writes,
+    /// Changes of owners and extended attributes.
+    Attributes,
+    /// Opening a file with no flag at all. Compilers, loaders and most languages' libraries set one.
+    PlainReads,
+    AllReads,
 }
 
 pub(crate) enum Reply {

@@ -14,7 +14,7 @@ use rustix::net::{
     recvmsg, sendmsg,
 };
 
-use super::{Operation, Reads, Reply, decode, filter};
+use super::{Level, Operation, Reply, decode, filter};
 
 /// Makes the kernel switch straight between the caller and the listener, on one CPU. Since Linux 6.6.
 const SYNC_WAKE_UP: u64 = 1;
@@ -31,9 +31,9 @@ pub(crate) struct Receiver(UnixDatagram);
 /// Readable when a call waits for its answer. Calls fail once it is closed.
 pub(crate) struct Listener(OwnedFd);
 
-pub(crate) fn channel(reads: Reads) -> io::Result<(Installer, Receiver)> {
+pub(crate) fn channel(level: Level) -> io::Result<(Installer, Receiver)> {
     let (socket, ours) = UnixDatagram::pair()?;
-    Ok((Installer { program: filter::program(reads), socket }, Receiver(ours)))
+    Ok((Installer { program: filter::program(level), socket }, Receiver(ours)))
 }
 
 pub(crate) fn hears(call: libc::c_long) -> bool {

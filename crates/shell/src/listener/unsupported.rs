@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::{Operation, Reads, Reply};
+use super::{Level, Operation, Reply};
 
 pub(crate) struct Installer;
 
@@ -23,7 +23,7 @@ pub fn is_available() -> bool {
     false
 }
 
-pub(crate) fn channel(_: Reads) -> io::Result<(Installer, Receiver)> {
+pub(crate) fn channel(_: Level) -> io::Result<(Installer, Receiver)> {
     Ok((Installer, Receiver))
 }
 

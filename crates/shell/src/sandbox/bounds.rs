@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use sprag_workspace::is_within;
 
 use super::{Sandbox, any_bytes, places};
 
@@ -30,7 +31,7 @@ impl Bounds {
     }
 
     pub(crate) fn is_writable(&self, path: &Path) -> bool {
-        self.writable.iter().any(|place| path.starts_with(place))
+        self.writable.iter().any(|place| is_within(path, place))
     }
 
     /// Whether a hidden place lies inside a writable one, as a data folder under `/tmp` does. Landlock cannot leave out

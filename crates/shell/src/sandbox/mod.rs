@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
+use sprag_workspace::is_within;
 
 pub(crate) use self::bounds::Bounds;
 pub use self::credentials::{Credentials, Redacted};
@@ -57,7 +58,7 @@ pub struct Sandbox {
     /// Real paths that can be neither read nor written.
     #[serde(with = "any_bytes")]
     pub hidden: Vec<PathBuf>,
-    /// Exceptions from `hidden`. Where a path is beneath one of each, the nearer decides.
+    /// Exceptions from `hidden`, spelled like real paths. Where a path is beneath one of each, the nearer decides.
     #[serde(with = "any_bytes")]
     pub readable: Vec<PathBuf>,
     /// With `None`, every process and socket is in reach.
@@ -117,7 +118,7 @@ impl Sandbox {
 
     pub fn hides(&self, path: &Path) -> bool {
         let nearest = |places: &[PathBuf]| {
-            places.iter().filter(|place| path.starts_with(place)).map(|place| place.components().count()).max()
+            places.iter().filter(|place| is_within(path, place)).map(|place| place.as_os_str().len()).max()
         };
         nearest(&self.hidden) > nearest(&self.readable)
     }

@@ -30,7 +30,7 @@ use self::monitor::{Confined, Monitor};
 use self::tree::Tree;
 use crate::git_guard::GitGuard;
 use crate::line::Orders;
-use crate::listener::Reads;
+use crate::listener::Level;
 use crate::sandbox::{Bounds, gpg_home, system};
 use crate::spool::{Record, Slot, Status};
 use crate::{End, Job, Sandbox, Scope, confinement, listener};
@@ -138,7 +138,7 @@ fn start<'a>(
     let mut confined = order.sandbox.clone().map(|sandbox| confine(order, slot, sandbox));
     let bounds = confined.as_ref().map(|confined| &confined.bounds);
     let is_heard = order.journal.is_some() || bounds.is_some_and(|bounds| bounds.sandbox.confines_files());
-    let channel = || listener::channel(confined.as_ref().map_or(Reads::None, Confined::reads_to_hear));
+    let channel = || listener::channel(confined.as_ref().map_or(Level::Writes, Confined::level));
     let (installer, receiver) = (is_heard && listener::is_available()).then(channel).transpose()?.unzip();
     let command = bash::command(order, slot, |shell| match bounds {
         Some(bounds) => system::command(shell, bounds, installer),

@@ -8,7 +8,7 @@ use sprag_workspace::{Access, Caller, Journal, Processes};
 use super::threads::Threads;
 use super::{gpg_locks, terminals};
 use crate::git_guard::GitGuard;
-use crate::listener::{Operation, Reads, Reply};
+use crate::listener::{Level, Operation, Reply};
 use crate::sandbox::Bounds;
 
 pub(super) struct Monitor {
@@ -71,12 +71,12 @@ impl Confined {
         Reply::Continue
     }
 
-    pub(super) fn reads_to_hear(&self) -> Reads {
+    pub(super) fn level(&self) -> Level {
         match (self.bounds.has_exposed_places(), &self.gpg_home) {
-            (true, _) => Reads::All,
+            (true, _) => Level::AllReads,
             // GPG reads its own lock back.
-            (false, Some(_)) => Reads::Plain,
-            (false, None) => Reads::None,
+            (false, Some(_)) => Level::PlainReads,
+            (false, None) => Level::Attributes,
         }
     }
 

@@ -12,7 +12,7 @@ use crate::processes;
 
 /// The number of the terminal at `path`, if it is one.
 pub(super) fn number_of(path: &Path) -> Option<u32> {
-    path.strip_prefix("/dev/pts").ok()?.to_str()?.parse().ok()
+    path.to_str()?.strip_prefix("/dev/pts/")?.parse().ok()
 }
 
 pub(super) fn open_if_own(number: u32, flags: i32) -> Reply {

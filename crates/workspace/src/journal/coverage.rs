@@ -1,6 +1,7 @@
 //! Tells source from what git ignores, and both from build folders.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -61,7 +62,7 @@ struct Folder {
 pub(super) struct Classifier {
     root: PathBuf,
     cache: RuleCache,
-    folders: HashMap<PathBuf, Arc<Folder>>,
+    folders: HashMap<OsString, Arc<Folder>>,
     force_added: HashMap<PathBuf, Arc<BTreeSet<PathBuf>>>,
 }
 
@@ -83,12 +84,12 @@ impl Classifier {
     /// Rules that are gone still count, so that `rm -rf *` does not copy the dependencies after their `.gitignore`.
     pub(super) fn reread_rules(&mut self, file: &Path) {
         if let Some(folder) = file.parent().filter(|_| file.exists()) {
-            self.folders.retain(|known, _| !known.starts_with(folder));
+            self.folders.retain(|known, _| !Path::new(known).starts_with(folder));
         }
     }
 
     fn folder(&mut self, path: &Path) -> Arc<Folder> {
-        if let Some(known) = self.folders.get(path) {
+        if let Some(known) = self.folders.get(path.as_os_str()) {
             return known.clone();
         }
         let mut folder = match path.parent().filter(|_| path != self.root) {

@@ -7,6 +7,7 @@ use super::Access;
 use super::coverage::{Classifier, Coverage};
 use super::repositories::{self, Repositories};
 use crate::locate::is_git;
+use crate::{has_git_part, is_within};
 
 pub(super) struct Extent {
     root: PathBuf,
@@ -25,12 +26,15 @@ impl Extent {
 
     /// Whether the path is in the `.git` of the workspace, or of a folder above it.
     pub(super) fn is_in_own_repository(&self, path: &Path) -> bool {
-        path.ancestors().any(|it| it.ends_with(".git") && it.parent().is_some_and(|top| self.root.starts_with(top)))
+        has_git_part(path)
+            && path
+                .ancestors()
+                .any(|it| it.ends_with(".git") && it.parent().is_some_and(|top| self.root.starts_with(top)))
     }
 
     /// Looks at no file, so that calls on temporary files and caches cost little.
     pub(super) fn may_cover(&self, path: &Path) -> bool {
-        path.starts_with(&self.root) || !self.sources.is_empty() || self.is_in_own_repository(path)
+        is_within(path, &self.root) || !self.sources.is_empty() || self.is_in_own_repository(path)
     }
 
     pub(super) fn is_recorded(&mut self, path: &Path, is_folder: bool) -> bool {
@@ -46,7 +50,9 @@ impl Extent {
         let git_folder = repositories::holder_of(path, root);
         let coverage = if self.is_in_own_repository(path) {
             Coverage::Ignored
-        } else if !path.starts_with(root) || path == root || (path.starts_with(data_dir) && !root.starts_with(data_dir))
+        } else if !is_within(path, root)
+            || path.as_os_str() == root
+            || (is_within(path, data_dir) && !root.starts_with(data_dir))
         {
             return None;
         } else {

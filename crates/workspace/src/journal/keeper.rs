@@ -36,10 +36,10 @@ impl Keeper {
     }
 
     /// `found` is the path's metadata, without following a link.
-    pub(super) fn state(&mut self, path: &Path, found: Option<&Metadata>, keep: Keep) -> State {
+    pub(super) fn state(&mut self, path: &Path, found: Option<&Metadata>, file: Option<File>, keep: Keep) -> State {
         State::Other(match found {
-            Some(found) if found.is_dir() => return State::Folder { folder_mode: found.mode() & 0o7777 },
-            Some(found) if found.is_file() => self.version(path, found, keep).unwrap_or(Version::Unkept),
+            Some(found) if found.is_dir() => return State::Folder(found.mode() & 0o7777),
+            Some(found) if found.is_file() => self.version(path, found, file, keep).unwrap_or(Version::Unkept),
             Some(found) if found.is_symlink() => {
                 let target = path.read_link().ok().and_then(|target| target.into_os_string().into_string().ok());
                 target.map_or(Version::Unkept, |target| Version::Symlink { target })
@@ -49,9 +49,9 @@ impl Keeper {
         })
     }
 
-    fn version(&mut self, path: &Path, found: &Metadata, keep: Keep) -> io::Result<Version> {
+    fn version(&mut self, path: &Path, found: &Metadata, file: Option<File>, keep: Keep) -> io::Result<Version> {
         let size = Some(found.len()).filter(|size| *size <= MAX_KEPT_BYTES).ok_or(io::ErrorKind::FileTooLarge)?;
-        let file = open(path)?;
+        let file = file.map_or_else(|| open(path), Ok)?;
         let can_link = keep == Keep::Link && size >= MIN_LINKED_BYTES && found.nlink() == 1;
         let linked = (can_link && is_open_for_writing(&file) == Some(false)).then(|| self.contents.link(path, &file));
         let content = match (keep, linked) {

@@ -10,7 +10,8 @@ mod record;
 mod repositories;
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, Metadata};
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -98,11 +99,11 @@ pub struct Journal {
     writer: Writer,
     keeper: Keeper,
     extent: Extent,
-    pending: HashMap<PathBuf, Pending>,
+    pending: HashMap<OsString, Pending>,
     /// The latest pending paths, each with the looks that it has left.
     recent: Vec<(PathBuf, u8)>,
     /// How often each path has been read after a change.
-    readings: HashMap<PathBuf, u32>,
+    readings: HashMap<OsString, u32>,
     skipped: HashSet<PathBuf>,
     /// The `.gitignore` that the latest call was about to change.
     changed_rules: Option<PathBuf>,
@@ -170,7 +171,7 @@ impl Journal {
     /// Records what has become of the paths that their writers have finished with.
     pub fn settle_finished(&mut self, processes: &impl Processes) {
         for path in self.pending.keys().cloned().collect::<Vec<_>>() {
-            self.settle_if_finished(&path, processes);
+            self.settle_if_finished(path.as_ref(), processes);
         }
         let waiting: HashSet<_> = self.pending.values().map(|pending| pending.caller).collect();
         self.latest_calls.retain(|caller, _| waiting.contains(caller));
@@ -183,8 +184,8 @@ impl Journal {
             self.settle_finished(processes);
         }
         for (path, pending) in std::mem::take(&mut self.pending) {
-            let caller = pending.caller;
-            self.settle(&path, pending, path.symlink_metadata().ok());
+            let (path, caller) = (PathBuf::from(path), pending.caller);
+            self.settle(&path, pending, path.symlink_metadata().ok(), None);
             if goes_on {
                 self.touch(Access::Modify, &path, caller);
             }
@@ -207,7 +208,7 @@ impl Journal {
         self.changed_rules.take().into_iter().for_each(|file| self.extent.classifier.reread_rules(&file));
         self.latest_calls.entry(caller).and_modify(|latest| *latest = self.calls);
         for (earlier, looks) in std::mem::take(&mut self.recent) {
-            if earlier == path {
+            if earlier.as_os_str() == path {
                 self.recent.push((earlier, looks));
             } else if !self.settle_if_finished(&earlier, processes) && looks > 1 {
                 self.recent.push((earlier, looks - 1));
@@ -217,15 +218,22 @@ impl Journal {
 
     /// Returns whether the path is no longer pending.
     fn settle_if_finished(&mut self, path: &Path, processes: &impl Processes) -> bool {
-        let Some(pending) = self.pending.get(path) else { return true };
+        let Some(pending) = self.pending.get(path.as_os_str()) else { return true };
         let has_returned =
             self.latest_calls.get(&pending.caller) != Some(&pending.call) || processes.has_returned(pending.caller);
         let found = path.symlink_metadata().ok();
-        let is_finished = self.is_finished(path, pending, found.as_ref(), has_returned);
-        if let Some(pending) = is_finished.then(|| self.pending.remove(path)).flatten() {
-            self.settle(path, pending, found);
+        if !self.is_at_rest(path, pending, found.as_ref(), has_returned) {
+            return false;
         }
-        is_finished
+        let file = match found.as_ref().filter(|found| found.is_file()).map(|_| keeper::open(path)) {
+            None => None,
+            Some(Ok(file)) if keeper::is_open_for_writing(&file) == Some(false) => Some(file),
+            Some(_) => return false,
+        };
+        if let Some(pending) = self.pending.remove(path.as_os_str()) {
+            self.settle(path, pending, found, file);
+        }
+        true
     }
 
     /// `replacing` is what happens to whatever is at `to`.
@@ -255,7 +263,7 @@ impl Journal {
             self.extent.sources.insert(from.into());
         }
         self.touch(if to.symlink_metadata().is_ok() { replacing } else { Access::Modify }, to, caller);
-        self.pending.get_mut(to).into_iter().for_each(|pending| pending.was_moved_to = true);
+        self.pending.get_mut(to.as_os_str()).into_iter().for_each(|pending| pending.was_moved_to = true);
         if moved.is_dir() {
             for entry in fs::read_dir(from).into_iter().flatten().flatten() {
                 self.rename(&entry.path(), &to.join(entry.file_name()), Access::Modify, caller);
@@ -265,10 +273,10 @@ impl Journal {
     }
 
     fn touch(&mut self, access: Access, path: &Path, caller: Caller) {
-        if path.ends_with(".gitignore") {
+        if is_gitignore(path) {
             self.changed_rules = Some(path.into());
         }
-        if let Some(pending) = self.pending.get_mut(path).filter(|pending| !pending.was_moved_to) {
+        if let Some(pending) = self.pending.get_mut(path.as_os_str()).filter(|pending| !pending.was_moved_to) {
             (pending.caller, pending.call, pending.touched) = (caller, self.calls, Instant::now());
             self.latest_calls.insert(caller, self.calls);
             return;
@@ -281,8 +289,8 @@ impl Journal {
         if access == if found.is_some() { Access::Create } else { Access::Remove } {
             return;
         }
-        if let Some(pending) = self.pending.remove(path) {
-            self.settle(path, pending, found.clone());
+        if let Some(pending) = self.pending.remove(path.as_os_str()) {
+            self.settle(path, pending, found.clone(), None);
         }
         let is_folder = found.as_ref().map_or(access == Access::Create, Metadata::is_dir);
         let is_ignored = match self.extent.coverage(access, path, is_folder) {
@@ -291,15 +299,22 @@ impl Journal {
             Some(coverage) => matches!(coverage, Coverage::Ignored),
         };
         let Some(name) = self.name_of(path) else { return self.writer.append(&Record::Incomplete) };
-        let mut before =
-            self.keeper.state(path, found.as_ref(), if access == Access::Remove { Keep::Link } else { Keep::Copy });
+        let mut before = self.keeper.state(
+            path,
+            found.as_ref(),
+            None,
+            if access == Access::Remove { Keep::Link } else { Keep::Copy },
+        );
         if repositories::holder_of(path, &self.target.root).is_some() {
             if let Some(folder) = repositories::destroyed_by_removal(path).filter(|_| access == Access::Remove) {
                 self.replace_repository(folder);
             }
             // Undo must not bring back a hook that this command planted.
             let is_new = |found: &Metadata| found.is_file() && Stamp::from(found).changed_ns >= unix_ns(self.began);
-            if repositories::can_run(path) && !self.readings.contains_key(path) && found.as_ref().is_some_and(is_new) {
+            if repositories::can_run(path)
+                && !self.readings.contains_key(path.as_os_str())
+                && found.as_ref().is_some_and(is_new)
+            {
                 before = State::Other(Version::Absent);
             }
         }
@@ -324,21 +339,21 @@ impl Journal {
         );
     }
 
-    fn is_finished(&self, path: &Path, pending: &Pending, found: Option<&Metadata>, has_returned: bool) -> bool {
+    fn is_at_rest(&self, path: &Path, pending: &Pending, found: Option<&Metadata>, has_returned: bool) -> bool {
         let age = pending.touched.elapsed();
         if !has_returned && (age < BUSY_WRITER_WAIT || found.map(Stamp::from) == pending.stamp) {
             return false;
         }
         let Some(found) = found.filter(|found| found.is_file()) else { return true };
         // A file that is written again and again, or that takes long to read, is read only when it has been at rest.
-        let readings = self.readings.get(path).copied().unwrap_or(0);
+        let readings = self.readings.get(path.as_os_str()).copied().unwrap_or(0);
         let rest =
             Duration::from_micros(found.len() / 50) + Duration::from_millis(readings.saturating_sub(8).into()) * 10;
         age >= rest.min(MAX_REST)
-            && keeper::open(path).is_ok_and(|file| keeper::is_open_for_writing(&file) == Some(false))
     }
 
-    fn settle(&mut self, path: &Path, pending: Pending, found: Option<Metadata>) {
+    /// `file` is the file at `path`, if it has been opened already.
+    fn settle(&mut self, path: &Path, pending: Pending, found: Option<Metadata>, file: Option<File>) {
         let Some(name) = self.name_of(path) else { return };
         if let (true, State::Other(Version::File { content, .. })) = (pending.may_be_linked, &pending.before) {
             self.keeper.contents.finish_link(content);
@@ -354,12 +369,12 @@ impl Journal {
             // Two states that were not kept would count as a change.
             (true, State::Other(Version::Unkept)) => return self.writer.append(&Record::Untouched(name)),
             (true, before) => before.clone(),
-            _ => self.keeper.state(path, found.as_ref(), if is_kept { Keep::Copy } else { Keep::Nothing }),
+            _ => self.keeper.state(path, found.as_ref(), file, if is_kept { Keep::Copy } else { Keep::Nothing }),
         };
         self.kept_results += usize::from(is_kept && is_shown);
         self.writer.append(&Record::After { path: name, state });
         *self.readings.entry(path.into()).or_default() += 1;
-        if path.ends_with(".gitignore") {
+        if is_gitignore(path) {
             self.extent.classifier.reread_rules(path);
         }
     }
@@ -385,8 +400,13 @@ impl Journal {
 
     /// As a change spells it. `None` if it is not UTF-8.
     fn name_of(&self, path: &Path) -> Option<String> {
-        path.strip_prefix(&self.target.root).unwrap_or(path).to_str().map(Into::into)
+        let (path, root) = (path.to_str()?, self.target.root.to_str()?);
+        Some(path.strip_prefix(root).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path).into())
     }
+}
+
+fn is_gitignore(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(b"/.gitignore")
 }
 
 fn now() -> Millis {

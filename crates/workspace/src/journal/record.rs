@@ -8,24 +8,24 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sprag_core::{Change, JournalId, Millis, Version};
 
-use crate::locate::is_git;
-use crate::{Workspace, open_private};
+use crate::{Workspace, has_git_part, open_private};
 
 /// How deep journals may include each other: far more than subagents nest.
 const MAX_INCLUDE_DEPTH: usize = 16;
 
 /// What is at a path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum State {
-    Folder { folder_mode: u32 },
+    /// With its mode.
+    Folder(u32),
     Other(Version),
 }
 
 impl State {
     fn split(self) -> (Version, Option<u32>) {
         match self {
-            Self::Folder { folder_mode } => (Version::Absent, Some(folder_mode)),
+            Self::Folder(mode) => (Version::Absent, Some(mode)),
             Self::Other(version) => (version, None),
         }
     }
@@ -234,7 +234,7 @@ struct Reading {
 impl Reading {
     fn add_to(self, effects: &mut Effects) {
         for Touch { path, before, after, at, is_ignored } in self.touches {
-            let is_in_git_folder = Path::new(&path).ancestors().skip(1).filter_map(Path::file_name).any(is_git);
+            let is_in_git_folder = path.rsplit_once('/').is_some_and(|(folder, _)| has_git_part(folder.as_ref()));
             if is_in_git_folder && !self.repositories.iter().any(|it| Path::new(&path).starts_with(it)) {
                 continue;
             }

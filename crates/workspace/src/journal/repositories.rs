@@ -28,6 +28,9 @@ impl Repositories {
 
 /// The `.git` folder that `path` is beneath.
 pub(super) fn holder_of<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
+    if !crate::has_git_part(path) {
+        return None;
+    }
     path.ancestors().skip(1).take_while(|folder| *folder != root).find(|folder| folder.file_name().is_some_and(is_git))
 }
 
