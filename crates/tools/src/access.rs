@@ -134,7 +134,10 @@ impl Tools {
             let need = folder.and_then(|folder| self.folder_need(folder));
             need.map_or(Action::Allow, |need| self.policy.action(EXTERNAL, &need.subjects[0], &[]))
         };
-        file == start.absolute() || action(file.parent()) <= action(Some(start.absolute()))
+        // Where all reading is denied, searching by name is left to its own rules.
+        let denies = |subject: &Subject| self.policy.action("read", subject, &[]) == Action::Deny;
+        let is_denied = || denies(&self.subject_at(file)) && !denies(&Subject::exact("."));
+        file == start.absolute() || (action(file.parent()) <= action(Some(start.absolute())) && !is_denied())
     }
 
     /// A search must not show what `read` would not: a file that is denied, or guarded more than any other.

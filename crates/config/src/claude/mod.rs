@@ -129,7 +129,11 @@ fn rules_of(field: &Field, action: Action, anchors: &Anchors) -> Result<Vec<Rule
     let patterns = match &*permission {
         // What may not be read may not be overwritten either.
         "read" if action == Action::Deny => return anchors.rules(&["read", "edit"], specifier, action, field),
-        "glob" | "list" => return listing_rules(specifier, action, field, anchors),
+        // `read` lists a folder too, so the rule must cover the folder itself.
+        "glob" | "list" => {
+            let folder = specifier.strip_suffix("**").filter(|folder| folder.ends_with('/')).unwrap_or(specifier);
+            return anchors.rules(&["read"], folder, action, field);
+        }
         "read" | "grep" => return anchors.rules(&["read"], specifier, action, field),
         "edit" => return anchors.rules(&["edit"], specifier, action, field),
         "bash" | "skill" => vec![specifier.into(), specifier.replace(":*", " *").replace("  *", " *")],
@@ -140,17 +144,6 @@ fn rules_of(field: &Field, action: Action, anchors: &Anchors) -> Result<Vec<Rule
     };
     let mut rules: Vec<_> = patterns.into_iter().map(|pattern| Rule::new(&permission, pattern, action)).collect();
     rules.dedup();
-    Ok(rules)
-}
-
-/// `read` lists a folder too. `glob` cannot leave a folder out, so the rule covers every use of it.
-fn listing_rules(glob: &str, action: Action, field: &Field, anchors: &Anchors) -> Result<Vec<Rule>, ConfigError> {
-    let folder = glob.strip_suffix("**").filter(|folder| folder.ends_with('/')).unwrap_or(glob);
-    let mut rules = anchors.rules(&["read"], folder, action, field)?;
-    if !glob.starts_with('!') {
-        field.warn("Sprag's glob tool cannot leave a path out, so this rule covers every use of it");
-        rules.push(Rule::new("glob", "*", action));
-    }
     Ok(rules)
 }
 
