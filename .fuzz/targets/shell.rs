@@ -3,6 +3,7 @@
 #![no_main]
 
 #[path = "../../crates/shell/src/reader/mod.rs"]
+#[expect(dead_code, reason = "only the reading itself is tried")]
 mod reader;
 
 use reader::need_of;

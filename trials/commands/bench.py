@@ -64,6 +64,22 @@ def tree(world: World, scale: float) -> Figures:
     return {f"Shell step in {files:,} files, ms": median(play.steps_ms())}
 
 
+def journal(world: World, scale: float) -> Figures:
+    files, server = scaled(5_000, scale), _warm_server(world)
+    Project(world, files)
+    world.git("archive", "--output=.git/src.tar", "HEAD", "src")
+    unpack = 'tar -xf .git/src.tar -C "$(mktemp -d copy.XXXXXX)"'
+
+    def once() -> Figures:
+        began = time.monotonic()
+        subprocess.run(["bash", "-c", unpack], cwd=world.repo, check=True)
+        bare_ms = (time.monotonic() - began) * 1000
+        step_ms = work(server, shell(f"{unpack} && echo unpacked", shows="unpacked")).steps_ms()[0]
+        return {f"Unpacking {files:,} files, times the bare command": step_ms / bare_ms}
+
+    return _typical(once, scaled(5, scale, least=1))
+
+
 def history(world: World, scale: float) -> Figures:
     count = scaled(200, scale)
     reads = Project(world, count).reads(count)
@@ -138,7 +154,7 @@ def bridge(world: World, scale: float) -> Figures:
     return _typical(once, scaled(20, scale, least=1))
 
 
-PARTS = {part.__name__: part for part in (start, steps, tree, history, tokens, sessions, oneshot, bridge)}
+PARTS = {part.__name__: part for part in (start, steps, tree, journal, history, tokens, sessions, oneshot, bridge)}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -175,9 +175,12 @@ pub struct Outcome {
     pub journal: Option<JournalId>,
     #[serde(skip_serializing_if = "is_zero")]
     pub unlisted: u64,
-    /// The git branch that the workspace was on when a call that may have changed it ended.
+    /// The git branch that the call's changes are on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
+    /// The call may have switched to that branch, and taken the earlier changes along.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub switched: bool,
     /// The commits that left git's stash while the call ran.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unstashed: Vec<String>,

@@ -123,6 +123,11 @@ impl CallId {
         Self(seed.spell("rewind", false))
     }
 
+    /// Names the journal of what a comparison of the tree adds to this call's own.
+    pub fn comparison(&self) -> Self {
+        Self(format!("{self}_comparison"))
+    }
+
     /// The id of the formatter that runs as number `ordinal` after this call.
     pub fn formatter(&self, ordinal: usize) -> Self {
         Self(format!("{self}_formatter_{ordinal}"))

@@ -211,11 +211,6 @@ impl Turn {
         self.steps.iter().flat_map(Step::timed_changes).map(|(_, change)| change)
     }
 
-    /// The git branch that its last change, or its last command, left the workspace on.
-    pub fn branch(&self) -> Option<&str> {
-        self.calls().filter_map(|call| call.outcome()?.branch.as_deref()).last()
-    }
-
     /// It ran commands whose changes could not be tracked.
     pub fn has_untracked_changes(&self) -> bool {
         self.calls().filter_map(Call::outcome).any(|outcome| outcome.untracked)

@@ -1,5 +1,6 @@
 //! Gathers all that turns did to the files, from their calls' results and journals.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use sprag_core::{Change, Intent, JournalId, Millis, Rewind, Turn};
@@ -13,6 +14,9 @@ pub(crate) struct Source {
     listed: Vec<(Millis, Change)>,
     /// It began after this, whatever a clock that was set back may say.
     not_before: Millis,
+    /// See [`Outcome::branch`](sprag_core::Outcome::branch) and what follows it.
+    branch: Option<String>,
+    switched: bool,
 }
 
 impl Source {
@@ -25,7 +29,8 @@ impl Source {
                 // The subagents of a step run at once, and its other calls in order.
                 let not_before = if matches!(call.intent, Some(Intent::Task { .. })) { step_began } else { latest_end };
                 let listed = call.timed_changes().map(|(at, change)| (at, change.clone())).collect();
-                sources.push(Self { journal: outcome.journal.clone(), listed, not_before });
+                let (journal, branch) = (outcome.journal.clone(), outcome.branch.clone());
+                sources.push(Self { journal, listed, not_before, branch, switched: outcome.switched });
                 latest_end = latest_end.max(call.finished_at.unwrap_or_default());
             }
         }
@@ -34,7 +39,8 @@ impl Source {
 
     pub(crate) fn of_rewind(rewind: &Rewind) -> Self {
         let listed = rewind.changes.iter().map(|change| (Millis(0), change.clone())).collect();
-        Self { journal: rewind.journal.clone(), listed, not_before: Millis(0) }
+        let (journal, branch) = (rewind.journal.clone(), rewind.branch.clone());
+        Self { journal, listed, not_before: Millis(0), branch, switched: false }
     }
 
     fn entries(&self) -> impl Iterator<Item = Entry> {
@@ -45,18 +51,31 @@ impl Source {
 /// Its entries are in the order in which they were written, which among subagents and background processes is not the
 /// order of the calls. Blocks.
 pub(crate) fn read(workspace: &Workspace, sources: &[Source]) -> io::Result<Effects> {
-    let mut all = Effects::default();
+    read_with_branches(workspace, sources).map(|(effects, _)| effects)
+}
+
+/// Also returns the git branches that the changes are on. There are several only if somebody else switched in between.
+pub(crate) fn read_with_branches(workspace: &Workspace, sources: &[Source]) -> io::Result<(Effects, BTreeSet<String>)> {
+    let (mut all, mut branches, mut latest) = (Effects::default(), BTreeSet::new(), None);
     for source in sources {
-        let listed = || Ok(Effects { entries: source.entries().collect(), ..Effects::default() });
-        let effects = source.journal.as_ref().map_or_else(listed, |journal| workspace.read_journal(journal))?;
+        let effects = match &source.journal {
+            Some(journal) => workspace.read_journal_after(journal, &all)?,
+            None => Effects { entries: source.entries().collect(), ..Effects::default() },
+        };
+        if let Some(branch) = &source.branch {
+            let takes_along = latest.replace(branch).is_some_and(|earlier| source.switched && branches.remove(earlier));
+            branches.extend((takes_along || !effects.entries.is_empty()).then(|| branch.clone()));
+        }
+        if source.journal.is_some() {
+            (all.skipped, all.repositories) = (effects.skipped, effects.repositories);
+        }
         all.entries.extend(effects.entries.into_iter().map(|it| Entry { at: it.at.max(source.not_before), ..it }));
         all.folders.extend(effects.folders);
-        all.skipped.extend(effects.skipped);
         all.journals.extend(effects.journals);
         all.is_incomplete |= effects.is_incomplete;
     }
     all.entries.sort_by_key(|entry| entry.at);
-    Ok(all)
+    Ok((all, branches))
 }
 
 /// What a subagent's call is to have as its journal. The subagent's own are only named, because its background

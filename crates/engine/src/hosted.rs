@@ -172,7 +172,7 @@ impl SessionHandle {
                     }
                     _ => compared.untracked = true,
                 }
-                Outcome { branch: workspace.branch(), ..compared }
+                Outcome { branch: workspace.branch(), switched: true, ..compared }
             };
             *outcome = tokio::task::spawn_blocking(compare).await?;
         }

@@ -49,7 +49,7 @@ impl Rewound {
             left(&self.changed_since, "ignored by git, and changed again since"),
             left(&self.left, "too large to keep a copy of"),
             (self.untracked && self.is_partial).then(|| untracked.into()),
-            left(&self.skipped, "undo does not cover build folders and new repositories"),
+            left(&self.skipped, "undo neither takes back nor restores build folders and new repositories"),
         ];
         sentences.into_iter().flatten().collect()
     }
@@ -64,8 +64,6 @@ struct Course {
     sources: Vec<Source>,
     untracked: bool,
     is_imported: bool,
-    /// The git branch that those changes were left on.
-    branch: Option<String>,
     /// The commits that the turns took out of git's stash.
     unstashed: Vec<String>,
     began: Millis,
@@ -84,7 +82,6 @@ impl Course {
             is_imported: turns
                 .iter()
                 .all(|turn| session.turns[..session.imported_turns].iter().any(|it| it.id() == turn.id())),
-            branch: turns.iter().rev().find_map(|turn| turn.branch()).map(Into::into),
             unstashed: calls().filter_map(Call::outcome).flat_map(|outcome| outcome.unstashed.clone()).collect(),
             began: calls().find_map(|call| call.started_at).unwrap_or_default(),
         }
@@ -105,7 +102,6 @@ impl Course {
             sources: redone.iter().map(Source::of_rewind).collect(),
             untracked: false,
             is_imported: false,
-            branch: redone.last().and_then(|undo| undo.branch.clone()),
             unstashed: Vec::new(),
             began: Millis(0),
         })
@@ -115,12 +111,11 @@ impl Course {
     async fn plan(&self, workspace: &Arc<Workspace>, unattributed: Unattributed) -> Result<(Effects, Reversal), Error> {
         let (course, workspace) = (self.clone(), workspace.clone());
         let plan = move || {
-            let effects = effects::read(&workspace, &course.sources).map_err(|error| {
+            let (effects, branches) = effects::read_with_branches(&workspace, &course.sources).map_err(|error| {
                 refusal(format!("the record of those changes is no longer kept ({error}), so nothing was changed"))
             })?;
-            if let Some((then, now)) = course.branch.zip(workspace.branch())
-                && then != now
-                && !effects.entries.is_empty()
+            if let Some(now) = workspace.branch()
+                && let Some(then) = branches.iter().find(|then| **then != now)
             {
                 return Err(refusal(format!(
                     "those changes were made on {then}, and the workspace is now on {now}, so nothing was changed; \
@@ -236,7 +231,9 @@ impl SessionHandle {
         if let Some(refusal) = self.until(|it| it.rewinding.is_none().then(|| it.rewind_refusal.clone())).await? {
             return Err(Error::Conflict(refusal));
         }
-        let (untracked, skipped) = (untracked || effects.is_incomplete, effects.skipped.into_iter().collect());
+        // A repository that the turn made and removed again is nothing to speak of.
+        let skipped = effects.skipped.into_iter().filter(|folder| !effects.repositories.contains(folder)).collect();
+        let untracked = untracked || effects.is_incomplete;
         let is_partial =
             (untracked && !is_imported) || [&too_large, &unattributed, &changed_since].iter().any(|it| !it.is_empty());
         Ok(Rewound {

@@ -66,8 +66,9 @@ impl TurnRun<'_> {
             let outcomes = || turn.calls().filter_map(sprag_core::Call::outcome);
             let unlisted = outcomes().map(|outcome| outcome.unlisted).sum();
             let unstashed = outcomes().flat_map(|outcome| outcome.unstashed.clone()).collect();
-            let branch = turn.branch().map(Into::into);
-            let outcome = Outcome { changed_at, untracked, spend, unlisted, unstashed, branch, ..outcome.clone() };
+            let branch = outcomes().filter_map(|outcome| outcome.branch.clone()).last();
+            let outcome = Outcome { branch, switched: outcomes().any(|it| it.switched), ..outcome.clone() };
+            let outcome = Outcome { changed_at, untracked, spend, unlisted, unstashed, ..outcome };
             Some((outcome, changes, effects::including(&Source::of_turns([turn]))))
         };
         let found = child.inspect(effects).await.ok().flatten();

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::access::or_workspace;
 use crate::grants::Asked;
+use crate::tracking::Tracking;
 use crate::{Occasion, Script, ToolError, Tools, advice, check};
 
 const DEFAULT_TIMEOUT_MS: u64 = 2 * 60 * 1000;
@@ -60,10 +61,10 @@ impl Bash {
             // Working in a folder outside has just been permitted, like the paths that were asked for.
             writable.push(folder.absolute().to_string_lossy().into_owned());
         }
-        let journaled = tools.can_journal(&self.command, &grants);
+        let Tracking { journals, compares } = Tracking::of(&self.command, &grants);
         // A workspace that cannot be compared still runs commands; their outcome says so.
-        let mark = (!journaled).then(|| tools.workspace.mark().ok()).flatten();
-        Ok(Intent::Command { mark, journaled: Some(journaled), stashes: tools.workspace.stashes(), grants })
+        let mark = compares.then(|| tools.workspace.mark().ok()).flatten();
+        Ok(Intent::Command { mark, journaled: Some(journals), stashes: tools.workspace.stashes(), grants })
     }
 
     pub(crate) async fn run(
@@ -90,6 +91,7 @@ impl Bash {
             readable: Some(tools.artifact_dir.clone()),
             journal: journaled.then(|| tools.workspace.journal_target(tools.journal_of(&call))),
         };
+        let began_on = tools.workspace.branch();
         let report = match tools.runner.run(script, &grants, on_output, cancel).await {
             Err(error @ ShellError::File { .. }) => {
                 let text = format!("{}\n({error})", Outcome::unknown().text);
@@ -114,17 +116,19 @@ impl Bash {
                 let left = tools.workspace.stashes();
                 stashes.retain(|commit| !left.contains(commit));
             }
-            let outcome = Outcome { unstashed: stashes, branch: tools.workspace.branch(), ..outcome };
+            let outcome = Outcome { unstashed: stashes, switched: !journaled, ..outcome };
             // With no known end, nothing can be told from the user's later work.
             let ended = report.ended_at.unwrap_or(UNIX_EPOCH);
-            Ok(match mark {
+            let outcome = match mark {
                 Some(mark) if is_format_1 => match tools.workspace.changes_since(&mark, ended) {
                     Ok(changes) => tools.with_changes(&call, outcome, changes),
                     Err(_) => Outcome { untracked: true, ..outcome },
                 },
                 Some(mark) => tools.with_comparison(&call, outcome, &mark, ended),
                 None => tools.with_journal(&call, outcome),
-            })
+            };
+            // A branch that somebody else has switched to meanwhile does not have the changes.
+            Ok(Outcome { branch: if outcome.switched { tools.workspace.branch() } else { began_on }, ..outcome })
         };
         tools.blocking(finish).await
     }

@@ -1,8 +1,9 @@
 //! Finds out what a call changed: from its journal, or else by comparing the tree.
 
+use std::collections::HashMap;
 use std::time::SystemTime;
 
-use sprag_core::{CallId, Change, Grants, JournalId, Millis, Outcome};
+use sprag_core::{CallId, Change, Grants, JournalId, Millis, Outcome, Version};
 use sprag_workspace::{Effects, Entry, MAX_LISTED_CHANGES};
 
 use crate::Tools;
@@ -27,44 +28,72 @@ const PRIVILEGED: [&str; 14] = [
     "snap",
 ];
 
-impl Tools {
-    /// Whether a journal would hear all that the script writes, without getting in its way.
-    pub(crate) fn can_journal(&self, script: &str, grants: &Grants) -> bool {
-        let is_sandboxed = grants.writable.is_some();
-        let is_obstacle =
-            |program: &str| DELEGATING.contains(&program) || (!is_sandboxed && PRIVILEGED.contains(&program));
-        let commands = sprag_shell::need_of(script).subjects;
-        let mut spellings = commands.iter().map(|command| command.aliases.last().unwrap_or(&command.spelling));
-        sprag_shell::can_journal() && !spellings.any(|it| it.text.split(' ').next().is_some_and(is_obstacle))
-    }
+/// How a command's changes are found.
+pub(crate) struct Tracking {
+    pub(crate) journals: bool,
+    pub(crate) compares: bool,
+}
 
+impl Tracking {
+    pub(crate) fn of(script: &str, grants: &Grants) -> Self {
+        let commands = sprag_shell::need_of(script).subjects;
+        let names = |programs: &[&str]| {
+            let mut spellings = commands.iter().map(|command| command.aliases.last().unwrap_or(&command.spelling));
+            spellings.any(|it| it.text.split(' ').next().is_some_and(|program| programs.contains(&program)))
+        };
+        let journals = sprag_shell::can_journal() && (grants.writable.is_some() || !names(&PRIVILEGED));
+        Self { journals, compares: !journals || names(&DELEGATING) }
+    }
+}
+
+impl Tools {
     pub fn journal_of(&self, call: &CallId) -> JournalId {
         JournalId { session: self.session.clone(), call: call.clone() }
     }
 
     /// Adds what the call's journal holds, if it wrote one. Blocks.
-    pub(crate) fn with_journal(&self, call: &CallId, mut outcome: Outcome) -> Outcome {
-        let journal = self.journal_of(call);
+    pub(crate) fn with_journal(&self, call: &CallId, outcome: Outcome) -> Outcome {
+        self.with_effects(call, outcome, self.journal_of(call))
+    }
+
+    fn with_effects(&self, call: &CallId, mut outcome: Outcome, journal: JournalId) -> Outcome {
         if !self.workspace.has_journal(&journal) {
             return outcome;
         }
         let Ok(effects) = self.workspace.read_journal(&journal) else { return Outcome { untracked: true, ..outcome } };
         outcome.untracked |= effects.is_incomplete;
+        outcome.switched |= effects.has_switched || !effects.repositories.is_empty();
         outcome.journal = Some(journal);
         self.with_changes(call, outcome, sprag_core::net(effects.counted()))
     }
 
-    /// Adds what changed between `mark` and `ended`, which anybody may have done. Blocks.
-    pub(crate) fn with_comparison(
-        &self,
-        call: &CallId,
-        mut outcome: Outcome,
-        mark: &str,
-        ended: SystemTime,
-    ) -> Outcome {
-        let changes = compare(&self.workspace, &self.journal_of(call), mark, ended, &mut outcome);
-        self.with_changes(call, outcome, changes)
+    /// Adds the call's journal, and what else changed between `mark` and `ended`, which anybody may have done. Blocks.
+    pub(crate) fn with_comparison(&self, call: &CallId, outcome: Outcome, mark: &str, ended: SystemTime) -> Outcome {
+        let (own, both) = (self.journal_of(call), self.journal_of(&call.comparison()));
+        let record = |changes: Vec<Change>| {
+            let heard = self.workspace.has_journal(&own).then(|| self.workspace.read_journal(&own)).transpose().ok()?;
+            let left: HashMap<_, _> =
+                heard.iter().flat_map(|it| &it.entries).map(|it| (&it.change.path, &it.change.after)).collect();
+            let unheard = changes.into_iter().filter_map(|change| {
+                let before = left.get(&change.path).map_or(change.before.clone(), |version| (*version).clone());
+                (before != change.after || before == Version::Unkept)
+                    .then(|| unattributed(Change { before, ..change }, ended))
+            });
+            let (entries, journals) = (Vec::from_iter(unheard), Vec::from_iter(heard.is_some().then(|| own.clone())));
+            if entries.is_empty() {
+                return Some(own.clone());
+            }
+            self.workspace.write_journal(&both, Effects { entries, journals, ..Effects::default() }).ok().map(|()| both)
+        };
+        match self.workspace.changes_since(mark, ended).ok().and_then(record) {
+            Some(journal) => self.with_effects(call, outcome, journal),
+            None => self.with_journal(call, Outcome { untracked: true, ..outcome }),
+        }
     }
+}
+
+fn unattributed(change: Change, at: SystemTime) -> Entry {
+    Entry { is_unattributed: true, ..Entry::new(change, millis(at)) }
 }
 
 /// Returns what changed between `mark` and `ended`, and gives `outcome` a journal that says that it is unattributed.
@@ -77,7 +106,7 @@ pub fn compare(
 ) -> Vec<Change> {
     let record = |changes: Vec<Change>| {
         if !changes.is_empty() {
-            let entry = |change: &Change| Entry { is_unattributed: true, ..Entry::new(change.clone(), millis(ended)) };
+            let entry = |change: &Change| unattributed(change.clone(), ended);
             let effects = Effects { entries: changes.iter().map(entry).collect(), ..Effects::default() };
             workspace.write_journal(journal, effects).ok()?;
         }

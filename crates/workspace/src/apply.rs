@@ -12,6 +12,9 @@ use crate::lock::{self, Lock};
 use crate::track::Guard;
 use crate::{FolderChange, Workspace, contents};
 
+/// The bits of a mode that let the owner list a folder, enter it and write in it.
+const OWNER: u32 = 0o700;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ApplyError {
     #[error("{} changed in the meantime, so nothing was written; read again and retry", paths.join(", "))]
@@ -57,6 +60,21 @@ impl Workspace {
             return Err(failed(io::Error::other(format!("the folder {} does not exist", self.root.display()))));
         }
         let (guard, _others) = self.lock_for(changes).map_err(failed)?;
+        // A command may have left a folder in which its owner cannot write.
+        let closed: Vec<_> = folders.iter().filter_map(|it| Some((self.root.join(&it.path), it.before?))).collect();
+        let closed: Vec<_> = closed.into_iter().filter(|(_, mode)| mode & OWNER != OWNER).collect();
+        closed.iter().for_each(|(folder, mode)| _ = disk::put_folder(folder, mode | OWNER));
+        let applied = self.apply_files(changes, &guard);
+        if applied.is_err() {
+            closed.iter().rev().for_each(|(folder, mode)| _ = disk::put_folder(folder, *mode));
+        }
+        applied?;
+        self.apply_folders(folders);
+        self.settle(changes.iter().map(|change| (&*change.path, &change.after)), folders);
+        Ok(())
+    }
+
+    fn apply_files(&self, changes: &[Change], guard: &Guard) -> Result<(), ApplyError> {
         for change in changes {
             disk::remove_temp(&self.root.join(&change.path));
         }
@@ -66,9 +84,7 @@ impl Workspace {
                 return Err(self.roll_back(&pending[..index], change, source));
             }
         }
-        self.tracking.disown(&guard, &pending);
-        self.apply_folders(folders);
-        self.settle(changes.iter().map(|change| (&*change.path, &change.after)), folders);
+        self.tracking.disown(guard, &pending);
         Ok(())
     }
 
@@ -87,7 +103,8 @@ impl Workspace {
 
     /// A folder holds no work of its own, so one that is in use or in the way is simply left. They come sorted.
     fn apply_folders(&self, folders: &[FolderChange]) {
-        for folder in folders.iter().rev().filter(|folder| folder.before != folder.after) {
+        let was_opened = |folder: &FolderChange| folder.before.is_some_and(|mode| mode & OWNER != OWNER);
+        for folder in folders.iter().rev().filter(|folder| folder.before != folder.after || was_opened(folder)) {
             let path = self.root.join(&folder.path);
             _ = folder.after.map_or_else(|| disk::remove_folder(&path), |mode| disk::put_folder(&path, mode));
         }

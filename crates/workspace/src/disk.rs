@@ -178,8 +178,9 @@ pub(crate) fn is_temp(name: &str) -> bool {
 
 /// Makes the folder if it is missing, and gives it this mode.
 pub(crate) fn put_folder(path: &Path, mode: u32) -> io::Result<()> {
-    let folder = File::from(open_subfolder(&reach(path, true)?, OsStr::new("."))?);
-    folder.set_permissions(Permissions::from_mode(mode))
+    // That shows it to be no link. Opening it would take rights that its present mode may not give.
+    reach(path, true)?;
+    std::fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
 /// Fails unless the folder is empty.

@@ -1,12 +1,15 @@
 //! Git's ignore rules, as they stand in one folder.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 
-use crate::disk::{self, Body};
+use crate::disk::MAX_FILE_BYTES;
 use crate::git::Checkout;
 
 /// The rules of a folder and of those above it, innermost last.
@@ -82,8 +85,8 @@ fn compile(folder: &Path, text: &[u8]) -> Gitignore {
 
 /// Reads a file of settings, but not a FIFO or something huge in its place.
 pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
-    match disk::read(&path.canonicalize().ok()?)? {
-        Body::File { bytes, .. } => Some(bytes),
-        _ => None,
-    }
+    let found = path.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_FILE_BYTES)?;
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
+    let mut bytes = Vec::with_capacity(found.len() as usize + 1);
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }

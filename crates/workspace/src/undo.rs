@@ -113,6 +113,7 @@ impl Workspace {
         let is_essential = |entry: &&Entry| !entry.is_ignored || has_git_part(entry.change.path.as_ref());
         let essential: BTreeSet<_> =
             effects.entries.iter().filter(is_essential).map(|entry| &*entry.change.path).collect();
+        let is_skipped = |path: &str| effects.skipped.iter().any(|folder| Path::new(path).starts_with(folder));
         let (mut reversal, mut conflicts, mut unkept) = (Reversal::default(), Vec::new(), Vec::new());
         for (path, mut runs) in runs_by_path(effects) {
             let now = self.version_at(path, contents::hash);
@@ -133,7 +134,9 @@ impl Workspace {
             }
             match now.and_then(|now| self.reverse(path, now, &runs)) {
                 Ok(change) => reversal.changes.extend(change),
-                Err(Refusal::Conflict) if !essential.contains(path) => reversal.changed_since.push(path.into()),
+                Err(Refusal::Conflict) if !essential.contains(path) || is_skipped(path) => {
+                    reversal.changed_since.push(path.into())
+                }
                 Err(Refusal::Conflict) => conflicts.push(path.to_owned()),
                 Err(Refusal::Unkept(loss)) => unkept.push((path.to_owned(), loss.describe(path))),
                 Err(Refusal::Keep(error)) => return Err(error.into()),
@@ -169,8 +172,8 @@ impl Workspace {
         let keep_present = || self.version_at(path, |file| self.contents.keep_file(file));
         let mut wanted = now.clone();
         for run in runs.iter().rev() {
-            // Git rewrites its index whenever it looks at the files, and the git guard puts settings back unrecorded.
-            if wanted == run.after || [".git/index", ".git/config"].iter().any(|name| Path::new(path).ends_with(name)) {
+            // Git rewrites its index whenever it looks at the files.
+            if wanted == run.after || Path::new(path).ends_with(".git/index") {
                 wanted = run.before.clone();
             } else if wanted != run.before {
                 if [&run.before, &run.after].contains(&&Version::Unkept) {
@@ -209,12 +212,10 @@ impl Workspace {
         // One that was made and removed again is none of undo's business.
         net.retain(|_, sides| *sides != (None, None));
         // A folder that a command only wrote into was there before it, and stays even if it ends up empty.
-        let files = |recorded: bool| {
-            let created = effects.entries.iter().filter(|entry| entry.change.before == Version::Absent);
-            created.filter(move |entry| entry.records_folders == recorded).map(|entry| Path::new(&entry.change.path))
-        };
-        let made_by_edits: BTreeSet<_> = files(false).flat_map(Path::ancestors).collect();
-        let older: BTreeSet<_> = files(true).chain(net.keys().copied()).filter_map(Path::parent).collect();
+        let by_edits = effects.entries.iter().filter(|it| !it.records_folders && it.change.before == Version::Absent);
+        let made_by_edits: BTreeSet<_> = by_edits.flat_map(|entry| Path::new(&entry.change.path).ancestors()).collect();
+        let by_commands = effects.entries.iter().filter(|it| it.records_folders).map(|it| Path::new(&it.change.path));
+        let older: BTreeSet<_> = by_commands.chain(net.keys().copied()).filter_map(Path::parent).collect();
         for folder in older.difference(&made_by_edits).filter(|folder| !folder.as_os_str().is_empty()) {
             net.entry(folder).or_insert((Some(0), Some(0)));
         }

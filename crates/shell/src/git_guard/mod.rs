@@ -133,6 +133,11 @@ impl GitGuard {
         !self.pending.snapshots.is_empty()
     }
 
+    /// The settings that `put_back` may rewrite.
+    pub(crate) fn watched_settings(&self) -> impl Iterator<Item = PathBuf> {
+        self.pending.snapshots.iter().map(|snapshot| snapshot.checkout().join(".git/config"))
+    }
+
     /// Returns a name for each thing that was put back.
     pub(crate) fn put_back(&mut self, bounds: &Bounds) -> Vec<String> {
         if !self.has_pending() {

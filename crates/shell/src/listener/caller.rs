@@ -94,7 +94,8 @@ impl Caller {
         }
         let own =
             OWN_NAMES.iter().find_map(|(name, entry)| Some(self.entry(entry).join(path.strip_prefix(name).ok()?)));
-        own.unwrap_or_else(|| path.into())
+        // With nothing after the name, joining leaves a slash at the end, behind which a link cannot be read.
+        own.map_or_else(|| path.into(), |own| own.components().collect())
     }
 
     fn entry(&self, name: impl std::fmt::Display) -> PathBuf {

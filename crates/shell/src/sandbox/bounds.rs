@@ -20,8 +20,8 @@ impl Bounds {
         let mut wanted: Vec<_> = sandbox.writable.iter().map(PathBuf::as_path).collect();
         // A rule can only name what exists, and a home should get no folders of tools that are not in use.
         // Only one mention goes: a second is the caller's own.
-        for idle in places::usual(env).iter().filter(|place| place.is_idle(script, directory)) {
-            if let Some(index) = wanted.iter().position(|path| path.as_os_str() == idle.path) {
+        for idle in places::idle(script, directory, env) {
+            if let Some(index) = wanted.iter().position(|path| path.as_os_str() == idle) {
                 wanted.swap_remove(index);
             }
         }

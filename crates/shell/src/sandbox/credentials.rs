@@ -173,8 +173,10 @@ impl Credentials {
         let usual = expand(file.base, env).map(|base| base.join(file.name));
         let in_use = moved.clone().or(usual.clone());
         for path in usual.into_iter().chain(moved) {
-            let is_settings = path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_SETTINGS_BYTES);
-            let (true, Ok(bytes), Ok(original)) = (is_settings, fs::read(&path), path.canonicalize()) else { continue };
+            if !path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_SETTINGS_BYTES) {
+                continue;
+            }
+            let (Ok(bytes), Ok(original)) = (fs::read(&path), path.canonicalize()) else { continue };
             let text = String::from_utf8_lossy(&bytes);
             let redacted: Vec<_> = text.lines().filter_map(redact).collect();
             if redacted.iter().eq(text.lines()) {
@@ -192,7 +194,8 @@ impl Credentials {
 
 /// With the links resolved in as much of it as exists.
 fn real(path: &Path) -> Option<PathBuf> {
-    path.canonicalize().ok().or_else(|| Some(real(path.parent()?)?.join(path.file_name()?)))
+    let existing = path.ancestors().find(|it| it.exists())?;
+    Some(existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?).components().collect())
 }
 
 /// A line of settings without the credential in it. `None` if it is nothing else.

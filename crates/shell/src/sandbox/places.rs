@@ -97,13 +97,14 @@ pub(super) struct Place {
     signs: &'static [&'static str],
 }
 
-impl Place {
-    /// Whether it is missing, and nothing shows that its tool is about to run.
-    pub(super) fn is_idle(&self, script: &str, directory: &Path) -> bool {
-        let is_named = |sign: &str| script.split(|c: char| !c.is_alphanumeric()).any(|word| word == sign);
-        let shows = |sign: &&str| *sign == ALWAYS || is_named(sign) || directory.join(sign).is_file();
-        !self.path.exists() && !self.signs.iter().any(shows)
-    }
+/// The places that are missing, and whose tools nothing shows to be about to run.
+pub(super) fn idle(script: &str, directory: &Path, env: &[(String, String)]) -> Vec<PathBuf> {
+    let is_named = |sign: &str| script.split(|c: char| !c.is_alphanumeric()).any(|word| word == sign);
+    let shows = |sign: &&str| *sign == ALWAYS || is_named(sign) || directory.join(sign).is_file();
+    let mut missing = usual(env);
+    missing.retain(|place| !place.path.exists());
+    let unused = missing.chunk_by(|a, b| a.signs == b.signs).filter(|places| !places[0].signs.iter().any(shows));
+    unused.flatten().map(|place| place.path.clone()).collect()
 }
 
 pub(super) fn make(path: &Path) -> io::Result<()> {
@@ -115,6 +116,9 @@ pub(super) fn make(path: &Path) -> io::Result<()> {
 
 /// Each place once, whether it exists or not.
 pub(super) fn usual(env: &[(String, String)]) -> Vec<Place> {
+    // A home that is missing is not made.
+    let is_usable = |(name, value): &&(String, String)| name != "HOME" || Path::new(value).is_dir();
+    let env = &env.iter().filter(is_usable).cloned().collect::<Vec<_>>();
     let mut places = Vec::<Place>::new();
     for Tool { signs, places: bases } in TOOLS {
         for (base, names) in *bases {
@@ -138,7 +142,7 @@ pub(super) fn expand(spelling: &str, env: &[(String, String)]) -> Option<PathBuf
     };
     spelling.split('|').find_map(|choice| match (choice.strip_prefix('$'), choice.strip_prefix('~')) {
         (Some(name), _) => variable(name),
-        (_, Some(rest)) => Some(variable("HOME").filter(|home| home.is_dir())?.join(rest.trim_start_matches('/'))),
+        (_, Some(rest)) => Some(variable("HOME")?.join(rest.trim_start_matches('/'))),
         _ => Some(choice.into()),
     })
 }

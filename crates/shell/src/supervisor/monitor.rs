@@ -39,7 +39,8 @@ fn record(journal: &mut Journal, operation: &Operation, caller: Caller) {
         Operation::Open { path, .. } | Operation::Truncate(path) | Operation::SetAttribute(path) => {
             (Access::Modify, path)
         }
-        Operation::Create(path) | Operation::Link { to: path, .. } => (Access::Create, path),
+        Operation::Create(path) => (Access::Create, path),
+        Operation::Link { to, .. } => (Access::Link, to),
         Operation::Remove(path) => (Access::Remove, path),
         Operation::Rename { from, to, is_exchange } => {
             return journal.before_rename(from, to, *is_exchange, caller, &Threads);

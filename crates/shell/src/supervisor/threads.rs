@@ -15,6 +15,13 @@ impl Processes for Threads {
         call.split(' ').next().and_then(|number| number.parse().ok()).is_some_and(|number| !listener::hears(number))
     }
 
+    fn user_time(&self, Caller(thread): Caller) -> u64 {
+        // The twelfth field after the program's name, which may hold spaces.
+        let fields = fs::read(format!("/proc/{thread}/task/{thread}/stat")).unwrap_or_default();
+        let fields = String::from_utf8_lossy(&fields);
+        fields.rsplit_once(") ").and_then(|(_, rest)| rest.split(' ').nth(11)?.parse().ok()).unwrap_or(0)
+    }
+
     fn is_git(&self, Caller(thread): Caller) -> bool {
         fs::read(format!("/proc/{thread}/comm")).is_ok_and(|name| name == b"git\n" || name.starts_with(b"git-"))
     }

@@ -9,14 +9,14 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{self, Command};
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait};
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use sprag_core::Mask;
-use sprag_workspace::Journal;
+use sprag_workspace::{Access, Caller, Journal};
 
 use super::capture::Capture;
 use super::monitor::{Confined, Monitor};
@@ -150,6 +150,11 @@ impl<'a> Tree<'a> {
     fn put_back(&mut self) -> Vec<String> {
         let is_unheard = self.listener.is_none() && self.is_alive();
         let Some(Confined { bounds, git: Some(git), .. }) = &mut self.monitor.confined else { return Vec::new() };
+        if let Some(journal) = &mut self.monitor.journal {
+            // In a repository that the command has replaced, undo would take this for somebody else's change.
+            git.watched_settings()
+                .for_each(|file| journal.before(Access::Modify, &file, Caller(process::id()), &Threads));
+        }
         let names = git.put_back(bounds);
         if is_unheard {
             git.watch_workspace(bounds);

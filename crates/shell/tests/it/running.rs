@@ -49,7 +49,7 @@ async fn nothing_waits_for_a_person(world: &World) {
 }
 
 async fn the_environment_is_the_jobs_and_stays_off_the_disk(world: &World) {
-    let mut job = world.job("echo ${#TOKEN} ${HOME-none}; cat /proc/$PPID/environ 2>/dev/null");
+    let mut job = world.job("echo ${#TOKEN} ${HOME-none}; grep -sa TOKEN /proc/$PPID/environ");
     job.env.push(("TOKEN".into(), "hunter2".into()));
     assert_eq!(world.try_run(job).await.unwrap().output, "7 none\n");
     assert!(world.spooled().iter().all(|path| !fs::read_to_string(path).unwrap().contains("hunter2")));

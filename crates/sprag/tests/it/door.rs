@@ -71,7 +71,11 @@ async fn a_session_belongs_to_the_token_that_made_it_on_every_route() {
     for (method, path) in
         gets.into_iter().chain(posts).chain([(Method::POST, request), (Method::DELETE, session.clone())])
     {
-        let body = if path.ends_with("messages") { json!({"text": "x"}) } else { json!({"decision": "allow_once"}) };
+        let body = match path.rsplit('/').next() {
+            Some("messages") => json!({"text": "x"}),
+            Some("respond") => json!({"decision": "allow_once"}),
+            _ => json!({}),
+        };
         assert_eq!(client.request(method, &path, Some(body)).await.0, 404, "{path}");
     }
     client.headers = own;

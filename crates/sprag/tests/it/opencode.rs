@@ -130,10 +130,11 @@ async fn revert_goes_to_any_message_in_either_direction_and_a_fork_copies_the_hi
 
 #[tokio::test]
 async fn a_partial_revert_is_no_success() {
-    let world = World::new().await;
+    let mut world = World::new().await;
+    world.settings["sandbox"] = json!(false);
     let client = world.serve().await;
     let session = session(&client).await;
-    let script = world.model.script([bash("false && docker; echo x > a")]);
+    let script = world.model.script([bash("false && sudo; echo x > a")]);
     let reply = client.post(&format!("{session}/message"), prompt(&script)).await;
     let (revert, mut at) = (format!("{session}/revert"), json!({"messageID": reply["info"]["parentID"]}));
     let (status, body) = client.request(reqwest::Method::POST, &revert, Some(at.clone())).await;

@@ -331,8 +331,9 @@ async fn typing_on_never_answers_a_request() {
 
 #[tokio::test]
 async fn undo_asks_about_files_whose_author_is_not_known() {
-    let world = World::new().await;
-    world.model.on("contain", [bash("false && docker; echo x > README.md"), say("Contained.")]);
+    let mut world = World::new().await;
+    world.settings["sandbox"] = false.into();
+    world.model.on("contain", [bash("false && sudo; echo x > README.md"), say("Contained.")]);
     let tmux = Tmux::chat(&world, 80, 24).await;
     tmux.enter("contain");
     tmux.idle_after("Contained.").await;

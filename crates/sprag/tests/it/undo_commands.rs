@@ -9,8 +9,8 @@ use serde_json::json;
 use crate::model::bash;
 use crate::world::{World, finish};
 
-/// Naming this program has the tree compared instead, as on a system without a listener.
-pub(crate) const UNJOURNALED: &str = "false && docker";
+/// Without the sandbox, naming this program has the tree compared instead, as on a system without a listener.
+pub(crate) const UNJOURNALED: &str = "false && sudo";
 
 /// The mode and the hash of everything in a folder. Git's files are left out, but for its folders' names.
 pub(crate) fn tree(folder: &Path) -> BTreeMap<PathBuf, (u32, blake3::Hash)> {
@@ -38,11 +38,11 @@ pub(crate) fn as_user(world: &World, script: &str) -> String {
 
 #[tokio::test]
 async fn undo_and_redo_are_exact() {
-    let setup = "printf '.env\\ndrafts/\\nbuild/\\n' >.gitignore; mkdir -p src/deep drafts build empty private; chmod 700 private
+    let setup = "printf '.env\\ndrafts/\\nbuild/\\n' >.gitignore; mkdir -p src/deep drafts/target build empty private; chmod 700 private
         echo a >src/a; echo b >src/deep/b; echo kept >build/tracked; ln -s a src/link; git add -A; git add -f build
         git init -q ../lib; echo l >../lib/l; git -C ../lib add l; git -C ../lib commit -qm l
         git submodule -q add ../lib vendor/lib; git commit -qm all; git gc -q; git clone -q ../lib nested
-        echo X=1 >.env; echo draft >drafts/p; echo mine >private/p; head -c 17M /dev/urandom >large; echo o >../outside; sleep 0.05";
+        echo X=1 >.env; echo draft | tee drafts/p >drafts/target/p; echo mine >private/p; head -c 17M /dev/urandom >large; echo o >../outside; sleep 0.05";
     let history =
         "git log --format=%H --all; git -C nested log --format=%H; git -C vendor/lib log --format=%H; git fsck";
     for sandbox in [true, false] {
@@ -60,6 +60,11 @@ async fn undo_and_redo_are_exact() {
             "echo x >>large; cp large copy; mv copy large; chmod -R go-r src; chmod 755 private",
             "rm -r private empty; mkdir -p new/empty; touch empty; ln -sf deep src/link; truncate -s 0 .env",
             "echo x >empty/f; seq 300 | xargs touch",
+            "false && docker; rm -rf .env .git",
+            "rm -f .git/objects/pack/* .git/packed-refs README.md",
+            "ln .env link; echo x >link; cp -al src copy; echo x >copy/a",
+            "rm -r drafts; git clone -q ../lib clone; rm -rf clone",
+            "chmod -R a-w src; mkdir new; touch new/f; chmod 500 new",
         ] {
             world.play([bash(script)]).await;
             let after = state();
@@ -139,7 +144,8 @@ async fn a_popped_stash_goes_back_and_another_branch_is_not_written_to() {
 
 #[tokio::test]
 async fn unattributed_files_are_left_until_that_is_confirmed() {
-    let world = World::new().await;
+    let mut world = World::new().await;
+    world.settings["sandbox"] = json!(false);
     world.play([crate::model::write("own", "x"), bash(&format!("{UNJOURNALED}; echo x >README.md"))]).await;
     let ran = world.sprag(&["session", "undo"]).await;
     assert!(ran.code == 1 && ran.stderr.contains("only in part") && ran.stderr.contains("Left README.md"), "{ran:?}");
@@ -188,4 +194,49 @@ async fn the_repository_above_the_workspace_comes_back() {
     world.play([bash("rm -rf ../.git")]).await;
     assert_eq!(world.sprag(&["session", "undo"]).await.code, 0);
     assert_eq!(world.git(&["log"]), history);
+}
+
+#[tokio::test]
+async fn a_repository_that_was_started_afresh_comes_back_unless_the_user_did_that() {
+    let world = World::new().await;
+    let history = world.git(&["log"]);
+    let commit = "git add -A && git -c user.name=t -c user.email=t@example.com commit -qm fresh";
+    world.play([bash("rm -rf .git && git init -qb trunk"), bash(commit)]).await;
+    let ran = world.sprag(&["session", "undo"]).await;
+    assert!(ran.code == 0 && world.git(&["log"]) == history, "{ran:?}");
+
+    world.play([bash("rm -rf .git")]).await;
+    as_user(&world, "git init -qb main; git remote add origin ../mine");
+    let ran = world.sprag(&["session", "undo"]).await;
+    assert!(ran.code == 1 && ran.stderr.contains(".git/config"), "{ran:?}");
+    assert_eq!(as_user(&world, "git remote"), "origin\n");
+}
+
+#[tokio::test]
+async fn changes_follow_the_agents_switch_of_branch_but_not_the_users() {
+    let world = World::new().await;
+    world.play([bash("echo x >new"), bash("git checkout -qb work")]).await;
+    assert_eq!(world.sprag(&["session", "undo"]).await.stdout, "deleted new\n");
+
+    let script = [bash("echo x >new"), bash("echo >../begun; until [ -e ../go ]; do sleep 0.01; done")];
+    let running = world.command(&["run", &world.model.script(script)]).spawn().unwrap();
+    world.wait_for_file("../begun").await;
+    as_user(&world, "git checkout -q main; touch ../go");
+    finish(running).await;
+    let ran = world.sprag(&["session", "undo"]).await;
+    assert!(ran.code == 1 && ran.stderr.contains("made on work"), "{ran:?}");
+}
+
+#[tokio::test]
+async fn a_save_stays_while_a_command_that_once_opened_the_file_computes() {
+    let world = World::new().await;
+    // After its open, the shell makes no call that is heard. It reports when it has spent 0.3 s of its own.
+    let script = "exec 3>../begun; : >>README.md; until [ -e ../go ]; do
+        for n in {1..20000}; do :; done; read -ra stat </proc/$$/stat; ((stat[13] < 30)) || echo >&3; done";
+    let running = world.command(&["run", &world.model.script([bash(script)])]).spawn().unwrap();
+    world.wait_for_file("../begun").await;
+    as_user(&world, "until [ -s ../begun ]; do sleep 0.01; done; echo mine >README.md; touch ../go");
+    finish(running).await;
+    assert_eq!(world.sprag(&["session", "undo"]).await.code, 0);
+    assert_eq!(world.file("README.md").unwrap(), "mine\n");
 }

@@ -39,7 +39,10 @@ async fn play(seed: u64, prefix: &str) -> bool {
     let steps = |party: usize| -> Vec<Step> {
         writes[party].chunks(3).map(|it| bash(&format!("{prefix}; {}", it.join("; ")))).collect()
     };
-    let world = World::new().await;
+    let mut world = World::new().await;
+    if prefix == UNJOURNALED {
+        world.settings["sandbox"] = json!(false);
+    }
 
     // What the others alone make of the files.
     as_user(&world, &format!("{SETUP}; {}", writes[3..].concat().join("; ")));

@@ -12,16 +12,9 @@ use crate::rules::{RuleCache, Rules};
 use crate::stamp::Stamp;
 
 /// What git ignores in a folder of one of these names is left out: it is large, and a tool can make it again.
-const BUILD_FOLDERS: [&str; 22] = [
+const TOOL_FOLDERS: [&str; 15] = [
     "node_modules",
     ".venv",
-    "venv",
-    "target",
-    "build",
-    "_build",
-    ".build",
-    "dist",
-    "obj",
     "__pycache__",
     ".pytest_cache",
     ".mypy_cache",
@@ -31,11 +24,13 @@ const BUILD_FOLDERS: [&str; 22] = [
     ".next",
     ".nuxt",
     ".turbo",
-    ".cache",
     ".zig-cache",
     ".dart_tool",
     ".terraform",
+    ".build",
 ];
+/// People give these names to folders of their own too. One is left out only if a rule ignores it, or all that is in it.
+const OUTPUT_FOLDERS: [&str; 7] = ["target", "build", "_build", "dist", "obj", "venv", ".cache"];
 
 /// The files that a checkout tracks although its rules ignore them, with the state of the index that listed them. It
 /// outlives a journal, because a supervisor writes many, and asking git costs more than most commands.
@@ -77,7 +72,8 @@ impl Classifier {
         if !(parent.is_ignored || parent.rules.ignore(path, is_folder)) || self.is_force_added(&parent, path) {
             return Coverage::Counted;
         }
-        let own = (is_folder && is_build_folder(path)).then(|| path.into());
+        let is_output = !parent.is_ignored && is_named(path, &OUTPUT_FOLDERS);
+        let own = (is_folder && (is_output || is_named(path, &TOOL_FOLDERS))).then(|| path.into());
         parent.build_folder.clone().or(own).map_or(Coverage::Ignored, Coverage::Skipped)
     }
 
@@ -92,11 +88,12 @@ impl Classifier {
         if let Some(known) = self.folders.get(path.as_os_str()) {
             return known.clone();
         }
+        let mut may_be_output = false;
         let mut folder = match path.parent().filter(|_| path != self.root) {
             Some(parent) => {
                 let mut folder = Folder::clone(&self.folder(parent));
+                may_be_output = !folder.is_ignored && is_named(path, &OUTPUT_FOLDERS);
                 folder.is_ignored |= folder.rules.ignore(path, true);
-                folder.build_folder = folder.build_folder.or_else(|| is_build_folder(path).then(|| path.into()));
                 folder
             }
             None => {
@@ -109,6 +106,10 @@ impl Classifier {
         }
         if !folder.is_ignored {
             self.cache.add_folder(&mut folder.rules, path);
+        }
+        let is_output = may_be_output && (folder.is_ignored || folder.rules.ignore(&path.join("anything"), false));
+        if is_output || (path != self.root && is_named(path, &TOOL_FOLDERS)) {
+            folder.build_folder.get_or_insert_with(|| path.into());
         }
         self.folders.entry(path.into()).or_insert(Arc::new(folder)).clone()
     }
@@ -126,6 +127,6 @@ impl Classifier {
     }
 }
 
-fn is_build_folder(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| BUILD_FOLDERS.iter().any(|listed| name == *listed))
+fn is_named(path: &Path, names: &[&str]) -> bool {
+    path.file_name().is_some_and(|name| names.iter().any(|listed| name == *listed))
 }

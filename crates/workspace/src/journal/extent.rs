@@ -19,8 +19,8 @@ pub(super) struct Extent {
 }
 
 impl Extent {
-    pub(super) fn new(root: &Path, data_dir: &Path) -> Self {
-        let (repositories, sources) = Default::default();
+    pub(super) fn new(root: &Path, data_dir: &Path, repositories: Repositories) -> Self {
+        let sources = HashSet::new();
         Self { root: root.into(), data_dir: data_dir.into(), classifier: Classifier::new(root), repositories, sources }
     }
 

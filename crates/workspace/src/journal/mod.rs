@@ -6,12 +6,14 @@
 mod coverage;
 mod extent;
 mod keeper;
+mod links;
 mod record;
 mod repositories;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -21,8 +23,10 @@ use sprag_core::{JournalId, Millis, Version};
 use self::coverage::Coverage;
 use self::extent::Extent;
 use self::keeper::{Keep, Keeper};
+use self::links::Links;
 pub use self::record::{Effects, Entry, FolderChange};
 use self::record::{Record, State, Writer};
+use self::repositories::Repositories;
 use crate::contents::Contents;
 use crate::disk::MAX_FILE_BYTES;
 use crate::locate::is_git;
@@ -34,8 +38,8 @@ const FOLDER: &str = "artifacts";
 pub(crate) const EXTENSION: &str = "journal";
 /// How many of a call's changes are listed in its result, with their diff. New files past that are only hashed.
 pub const MAX_LISTED_CHANGES: usize = 200;
-/// A writer that keeps running is taken to be past its call once the file has changed and this much time has passed.
-const BUSY_WRITER_WAIT: Duration = Duration::from_millis(200);
+/// A writer that keeps running is past its call once it has spent this many ticks in its own code. One may be rounding.
+const BUSY_TICKS: u64 = 2;
 /// The longest that a file waits to be read again, however large it is and however often it is written.
 const MAX_REST: Duration = Duration::from_secs(1);
 /// How many of the following calls each wait for a look at a path that has just been written.
@@ -62,6 +66,8 @@ impl Workspace {
 pub enum Access {
     /// Makes something new, and fails if the name is taken.
     Create,
+    /// Makes a hard link.
+    Link,
     /// Writes to what is there, makes a file, or changes a mode.
     Modify,
     Remove,
@@ -75,6 +81,8 @@ pub struct Caller(pub u32);
 pub trait Processes {
     /// False if the thread may still be in the last call that was heard of it.
     fn has_returned(&self, caller: Caller) -> bool;
+    /// The clock ticks that the thread has spent outside the kernel.
+    fn user_time(&self, caller: Caller) -> u64;
     fn is_git(&self, caller: Caller) -> bool;
 }
 
@@ -87,10 +95,12 @@ struct Pending {
     /// The number of the latest call on it.
     call: u64,
     touched: Instant,
+    /// The caller's [`Processes::user_time`] at the first look after that call.
+    user_time: Option<u64>,
     is_ignored: bool,
     may_be_linked: bool,
-    /// A file has been moved here, and must be kept before it is changed again.
-    was_moved_to: bool,
+    /// A file has been moved or linked here, and must be kept before it is changed again.
+    has_arrived: bool,
 }
 
 pub struct Journal {
@@ -99,12 +109,14 @@ pub struct Journal {
     writer: Writer,
     keeper: Keeper,
     extent: Extent,
+    links: Links,
     pending: HashMap<OsString, Pending>,
     /// The latest pending paths, each with the looks that it has left.
     recent: Vec<(PathBuf, u8)>,
     /// How often each path has been read after a change.
     readings: HashMap<OsString, u32>,
     skipped: HashSet<PathBuf>,
+    damaged: HashSet<PathBuf>,
     /// The `.gitignore` that the latest call was about to change.
     changed_rules: Option<PathBuf>,
     calls: u64,
@@ -114,15 +126,18 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(target: JournalTarget) -> Self {
+        let file = record::path_of(&target.data_dir, &target.id);
         Self {
             began: SystemTime::now(),
-            writer: Writer::new(record::path_of(&target.data_dir, &target.id)),
+            extent: Extent::new(&target.root, &target.data_dir, Repositories::beside(&file)),
+            links: Links::default(),
+            writer: Writer::new(file),
             keeper: Keeper::new(Contents::new(target.data_dir.join(CONTENTS))),
-            extent: Extent::new(&target.root, &target.data_dir),
             pending: HashMap::new(),
             recent: Vec::new(),
             readings: HashMap::new(),
             skipped: HashSet::new(),
+            damaged: HashSet::new(),
             changed_rules: None,
             calls: 0,
             latest_calls: HashMap::new(),
@@ -134,9 +149,22 @@ impl Journal {
     /// Call it before the call goes ahead. `path` is a real path.
     pub fn before(&mut self, access: Access, path: &Path, caller: Caller, processes: &impl Processes) {
         self.begin_call(caller, path, processes);
-        // Git's own removals in the workspace's repository, as by `git gc`, never destroy it.
-        if !(access == Access::Remove && self.extent.is_in_own_repository(path) && processes.is_git(caller)) {
-            self.touch(access, path, caller);
+        let is_in_git_folder = access == Access::Remove && repositories::holder_of(path, &self.target.root).is_some();
+        if is_in_git_folder && !processes.is_git(caller) {
+            self.note_damage(path);
+        } else if is_in_git_folder && self.extent.is_in_own_repository(path) {
+            // Git's own removals in the workspace's repository, as by `git gc`, never destroy it.
+            return self.writer.flush();
+        }
+        if access == Access::Link {
+            self.links.outdate();
+            self.arrive(Access::Create, path, caller);
+        } else if let Some(found) = self.touch(access, path, caller)
+            && (access == Access::Modify && found.is_file() && found.nlink() > 1)
+        {
+            for name in self.links.names_of(&found, &self.target.root, &mut self.extent) {
+                self.touch(access, &name, caller);
+            }
         }
         self.writer.flush();
     }
@@ -151,6 +179,10 @@ impl Journal {
         processes: &impl Processes,
     ) {
         self.begin_call(caller, from, processes);
+        self.links.outdate();
+        if repositories::names_the_branch(to) {
+            self.writer.append(&Record::Switched);
+        }
         self.rename(from, to, if is_exchange { Access::Modify } else { Access::Remove }, caller);
         if is_exchange {
             self.rename(to, from, Access::Modify, caller);
@@ -218,11 +250,15 @@ impl Journal {
 
     /// Returns whether the path is no longer pending.
     fn settle_if_finished(&mut self, path: &Path, processes: &impl Processes) -> bool {
-        let Some(pending) = self.pending.get(path.as_os_str()) else { return true };
-        let has_returned =
-            self.latest_calls.get(&pending.caller) != Some(&pending.call) || processes.has_returned(pending.caller);
-        let found = path.symlink_metadata().ok();
-        if !self.is_at_rest(path, pending, found.as_ref(), has_returned) {
+        let Some(pending) = self.pending.get_mut(path.as_os_str()) else { return true };
+        if self.latest_calls.get(&pending.caller) == Some(&pending.call) && !processes.has_returned(pending.caller) {
+            let user_time = processes.user_time(pending.caller);
+            if user_time < *pending.user_time.get_or_insert(user_time) + BUSY_TICKS {
+                return false;
+            }
+        }
+        let (age, found) = (pending.touched.elapsed(), path.symlink_metadata().ok());
+        if !self.is_at_rest(path, age, found.as_ref()) {
             return false;
         }
         let file = match found.as_ref().filter(|found| found.is_file()).map(|_| keeper::open(path)) {
@@ -262,8 +298,10 @@ impl Journal {
         if is_arriving && !is_leaving && is_older {
             self.extent.sources.insert(from.into());
         }
-        self.touch(if to.symlink_metadata().is_ok() { replacing } else { Access::Modify }, to, caller);
-        self.pending.get_mut(to.as_os_str()).into_iter().for_each(|pending| pending.was_moved_to = true);
+        if is_inside_git == [true, false] {
+            self.note_damage(from);
+        }
+        self.arrive(if to.symlink_metadata().is_ok() { replacing } else { Access::Modify }, to, caller);
         if moved.is_dir() {
             for entry in fs::read_dir(from).into_iter().flatten().flatten() {
                 self.rename(&entry.path(), &to.join(entry.file_name()), Access::Modify, caller);
@@ -272,33 +310,45 @@ impl Journal {
         self.touch(Access::Modify, from, caller);
     }
 
-    fn touch(&mut self, access: Access, path: &Path, caller: Caller) {
+    /// As `touch`, for a path to which a file that exists already is about to come.
+    fn arrive(&mut self, access: Access, path: &Path, caller: Caller) {
+        self.touch(access, path, caller);
+        self.pending.get_mut(path.as_os_str()).into_iter().for_each(|pending| pending.has_arrived = true);
+    }
+
+    /// Returns what is there, if that has now been kept.
+    fn touch(&mut self, access: Access, path: &Path, caller: Caller) -> Option<Metadata> {
         if is_gitignore(path) {
             self.changed_rules = Some(path.into());
         }
-        if let Some(pending) = self.pending.get_mut(path.as_os_str()).filter(|pending| !pending.was_moved_to) {
+        if let Some(pending) = self.pending.get_mut(path.as_os_str()).filter(|pending| !pending.has_arrived) {
             (pending.caller, pending.call, pending.touched) = (caller, self.calls, Instant::now());
+            pending.user_time = None;
             self.latest_calls.insert(caller, self.calls);
-            return;
+            return None;
         }
         if !self.extent.may_cover(path) {
-            return;
+            return None;
         }
         let found = path.symlink_metadata().ok();
         // Such a call is about to fail.
         if access == if found.is_some() { Access::Create } else { Access::Remove } {
-            return;
+            return None;
         }
         if let Some(pending) = self.pending.remove(path.as_os_str()) {
             self.settle(path, pending, found.clone(), None);
         }
         let is_folder = found.as_ref().map_or(access == Access::Create, Metadata::is_dir);
-        let is_ignored = match self.extent.coverage(access, path, is_folder) {
-            None => return,
-            Some(Coverage::Skipped(folder)) => return self.skip(folder),
-            Some(coverage) => matches!(coverage, Coverage::Ignored),
+        let coverage = self.extent.coverage(access, path, is_folder)?;
+        if let Coverage::Skipped(folder) = coverage {
+            self.skip(folder);
+            return None;
+        }
+        let is_ignored = matches!(coverage, Coverage::Ignored);
+        let Some(name) = self.name_of(path) else {
+            self.miss();
+            return None;
         };
-        let Some(name) = self.name_of(path) else { return self.writer.append(&Record::Incomplete) };
         let mut before = self.keeper.state(
             path,
             found.as_ref(),
@@ -332,18 +382,16 @@ impl Journal {
                 caller,
                 call,
                 touched,
+                user_time: None,
                 is_ignored,
                 may_be_linked: access == Access::Remove,
-                was_moved_to: false,
+                has_arrived: false,
             },
         );
+        found
     }
 
-    fn is_at_rest(&self, path: &Path, pending: &Pending, found: Option<&Metadata>, has_returned: bool) -> bool {
-        let age = pending.touched.elapsed();
-        if !has_returned && (age < BUSY_WRITER_WAIT || found.map(Stamp::from) == pending.stamp) {
-            return false;
-        }
+    fn is_at_rest(&self, path: &Path, age: Duration, found: Option<&Metadata>) -> bool {
         let Some(found) = found.filter(|found| found.is_file()) else { return true };
         // A file that is written again and again, or that takes long to read, is read only when it has been at rest.
         let readings = self.readings.get(path.as_os_str()).copied().unwrap_or(0);
@@ -382,6 +430,15 @@ impl Journal {
     fn replace_repository(&mut self, folder: &Path) {
         if let Some(name) = self.name_of(folder).filter(|_| self.extent.repositories.replace(folder)) {
             self.writer.append(&Record::Repository(name));
+        }
+    }
+
+    /// Call it when something other than git takes `path` out of a git folder.
+    fn note_damage(&mut self, path: &Path) {
+        if let Some(part) = repositories::history_at(path).filter(|part| self.damaged.insert(part.into()))
+            && let Some(name) = self.name_of(part).filter(|_| self.extent.may_cover(part))
+        {
+            self.writer.append(&Record::Damaged(name));
         }
     }
 

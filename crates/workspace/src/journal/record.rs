@@ -50,6 +50,10 @@ pub(super) enum Record {
     Untouched(String),
     /// This git folder was removed or moved, so the changes in it count. Those in any other are git's own business.
     Repository(String),
+    /// Something other than git removed commits or their names from this part of a git folder, so those removals count.
+    Damaged(String),
+    /// The command has checked out a branch or a commit.
+    Switched,
     /// A build or dependency folder, or a new repository, whose changes are not recorded.
     Skipped(String),
     /// Some change could not be recorded.
@@ -93,6 +97,10 @@ pub struct Effects {
     pub folders: Vec<FolderChange>,
     /// Folders that were written to, and whose changes are never recorded.
     pub skipped: BTreeSet<String>,
+    /// The git folders that were removed or moved.
+    pub repositories: Vec<String>,
+    /// A command has checked out a branch or a commit.
+    pub has_switched: bool,
     /// There may be changes that are not listed.
     pub is_incomplete: bool,
     /// The journals that were read, each named after the call that wrote it.
@@ -167,7 +175,13 @@ impl Workspace {
     }
 
     pub fn read_journal(&self, id: &JournalId) -> io::Result<Effects> {
-        let mut effects = Effects::default();
+        self.read_journal_after(id, &Effects::default())
+    }
+
+    /// Which changes in git's folders count depends on what has been done to those before.
+    pub fn read_journal_after(&self, id: &JournalId, earlier: &Effects) -> io::Result<Effects> {
+        let (skipped, repositories) = (earlier.skipped.clone(), earlier.repositories.clone());
+        let mut effects = Effects { skipped, repositories, ..Effects::default() };
         self.read_into(&mut effects, id, MAX_INCLUDE_DEPTH)?;
         effects.entries.sort_by_key(|entry| entry.at);
         Ok(effects)
@@ -193,7 +207,9 @@ impl Workspace {
                 Ok(Record::Untouched(path)) => {
                     reading.open.remove(&path).into_iter().for_each(|at| reading.touches[at].forget())
                 }
-                Ok(Record::Repository(path)) => reading.repositories.push(path),
+                Ok(Record::Repository(path)) => effects.repositories.push(path),
+                Ok(Record::Damaged(path)) => reading.damaged.push(path),
+                Ok(Record::Switched) => effects.has_switched = true,
                 Ok(Record::Skipped(path)) => drop(effects.skipped.insert(path)),
                 Ok(Record::Entry(entry)) => effects.entries.push(entry),
                 Ok(Record::Folder(folder)) => effects.folders.push(folder),
@@ -228,14 +244,18 @@ struct Reading {
     touches: Vec<Touch>,
     /// The place in `touches` of each path that has no `After` yet.
     open: HashMap<String, usize>,
-    repositories: Vec<String>,
+    damaged: Vec<String>,
 }
 
 impl Reading {
     fn add_to(self, effects: &mut Effects) {
+        // These were made in the turn. Their making is not recorded, so their removal must not count either.
+        let made: Vec<_> = effects.skipped.iter().filter(|it| has_git_part(it.as_ref())).cloned().collect();
         for Touch { path, before, after, at, is_ignored } in self.touches {
+            let is_in = |folders: &[String]| folders.iter().any(|folder| Path::new(&path).starts_with(folder));
             let is_in_git_folder = path.rsplit_once('/').is_some_and(|(folder, _)| has_git_part(folder.as_ref()));
-            if is_in_git_folder && !self.repositories.iter().any(|it| Path::new(&path).starts_with(it)) {
+            let is_damage = || after == Some(State::Other(Version::Absent)) && is_in(&self.damaged);
+            if is_in(&made) || (is_in_git_folder && !is_in(&effects.repositories) && !is_damage()) {
                 continue;
             }
             let (is_unattributed, (before, folder_before)) = (after.is_none(), before.split());

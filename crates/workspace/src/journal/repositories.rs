@@ -3,26 +3,49 @@
 //! Undo takes back no commit, so git's ordinary work there is left out. But a repository that is deleted or moved comes
 //! back. That cannot be known at the first file that `rm -r` removes, so removals are kept until it turns out.
 
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::locate::is_git;
+use crate::open_private;
 
-#[derive(Default)]
+/// Beside a session's journals: the git folders that its commands have replaced, one to a line.
+const LIST: &str = "replaced-repositories";
+/// A session that replaces more is running a test suite.
+const MAX_LISTED: usize = 16;
+
+/// The git folders in which every change is recorded.
 pub(super) struct Repositories {
-    /// The git folders in which every change is recorded.
     replaced: Vec<PathBuf>,
+    /// By earlier commands. To bring one back, undo must first take away all that its successor has gained since.
+    replaced_earlier: Vec<PathBuf>,
+    list: PathBuf,
 }
 
 impl Repositories {
-    pub(super) fn is_replaced(&self, path: &Path) -> bool {
-        self.replaced.iter().any(|folder| path.starts_with(folder))
+    pub(super) fn beside(journal: &Path) -> Self {
+        let list = journal.with_file_name(LIST);
+        let replaced_earlier = fs::read_to_string(&list).unwrap_or_default().lines().map(Into::into).collect();
+        Self { replaced: Vec::new(), replaced_earlier, list }
     }
 
-    /// Returns whether that is news.
+    pub(super) fn is_replaced(&self, path: &Path) -> bool {
+        self.replaced.iter().chain(&self.replaced_earlier).any(|folder| path.starts_with(folder))
+    }
+
+    /// Returns whether that is news to this journal.
     pub(super) fn replace(&mut self, folder: &Path) -> bool {
-        let is_news = !self.is_replaced(folder);
-        self.replaced.extend(is_news.then(|| folder.into()));
-        is_news
+        if self.replaced.iter().any(|known| folder.starts_with(known)) {
+            return false;
+        }
+        if !self.is_replaced(folder) && self.replaced.len() + self.replaced_earlier.len() < MAX_LISTED {
+            // Without the line, an undo may find a conflict, but loses nothing.
+            _ = open_private(&self.list, File::options().append(true).create(true))
+                .and_then(|mut list| list.write_all(format!("{}\n", folder.display()).as_bytes()));
+        }
+        self.replaced.push(folder.into());
+        true
     }
 }
 
@@ -40,6 +63,17 @@ pub(super) fn destroyed_by_removal(path: &Path) -> Option<&Path> {
     let is_vital = ["HEAD", "objects", "refs"].iter().any(|name| path.ends_with(name));
     let is_repository = folder.file_name().is_some_and(is_git) || folder.join("objects").is_dir();
     (is_vital && is_repository).then_some(folder)
+}
+
+/// The part of a git folder that `path` is in, if that holds commits or their names.
+pub(super) fn history_at(path: &Path) -> Option<&Path> {
+    let in_git_folder = path.ancestors().take_while(|part| !part.file_name().is_some_and(is_git));
+    in_git_folder.filter(|part| ["objects", "refs", "packed-refs"].iter().any(|name| part.ends_with(name))).last()
+}
+
+/// Whether git replaces the file when it switches branches.
+pub(super) fn names_the_branch(path: &Path) -> bool {
+    (path.ends_with("HEAD") || path.ends_with("reftable/tables.list")) && crate::has_git_part(path)
 }
 
 /// Whether git makes and removes the file all the time.
