@@ -11,7 +11,8 @@ from trials.world import World
 
 def gate(world: World, trace: Trace) -> int:
     review = world.model.stage(FINE)
-    delivered, tests = world.root / "delivered", world.root / "tests"
+    # The sandbox lets the test command write to the cache.
+    delivered, tests = world.root / "delivered", world.home / ".cache/tests"
     fix = Errand(world.model, [append(delivered, "fix")], last=use("StructuredOutput", summary="Add the tally"))
     # The cue for each task reaches the model in its prompt.
     test = f"git log -1 --format=%s >> '{tests}'; test -f tally || {{ echo {fix.play.prompt}; exit 1; }}"

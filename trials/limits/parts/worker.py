@@ -20,7 +20,9 @@ from trials.world import World
 class Runner:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._begun = world.root / "begun"
+        # The sandbox lets a test command write to the cache.
+        self._begun = world.home / ".cache/begun"
+        self._begun.parent.mkdir(exist_ok=True)
         self._hang = f"echo > '{self._begun}'; exec sleep {DAY}"
 
     def repeat(self, runs: int) -> str:
