@@ -21,7 +21,7 @@ pub struct Rewound {
     /// The turn that was taken back or restored.
     pub message: MessageId,
     pub changes: Vec<Change>,
-    /// How many more files it changed.
+    /// How many more files it changed, git's own among them.
     pub unlisted: u64,
     /// The turn ran commands whose changes could not be tracked, and those were left as they are.
     pub untracked: bool,
@@ -213,9 +213,9 @@ impl SessionHandle {
             // First, since the files that are about to be taken back may be the only other copy of that work.
             workspace.restore_stashes(&unstashed, began)?;
             let mut listed: Vec<_> = changes.iter().filter(|change| !is_gits_own(change)).cloned().collect();
-            let unlisted = listed.len().saturating_sub(MAX_LISTED_CHANGES) as u64;
             listed.truncate(MAX_LISTED_CHANGES);
-            let journal = (listed.len() < changes.len() || !folders.is_empty()).then_some(journal);
+            let unlisted = (changes.len() - listed.len()) as u64;
+            let journal = (unlisted > 0 || !folders.is_empty()).then_some(journal);
             // Restoring a repository can change its branch.
             let branch = workspace.branch().filter(|_| !changes.iter().any(is_gits_own));
             if let Some(journal) = &journal {

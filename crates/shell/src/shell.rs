@@ -180,6 +180,7 @@ impl Shell {
         })?;
         // After a failure the call is still unclaimed, which the caller sees.
         let _ = line.send(&Order::of(job, slot), record, control).await;
+        slot.create_output();
         Ok(line)
     }
 

@@ -68,6 +68,11 @@ impl Slot {
         self.0.with_added_extension("control")
     }
 
+    /// Making a file can take a millisecond, which this spares a supervisor that is busy starting its command.
+    pub(crate) fn create_output(&self) {
+        let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(self.output());
+    }
+
     /// The supervisor's end of the control pipe. It is open for writing too, so that it never reads as closed.
     #[expect(unsafe_code, reason = "rustix has no `mkfifo` on macOS")]
     pub(crate) fn create_control(&self) -> io::Result<File> {

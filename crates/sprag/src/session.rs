@@ -167,7 +167,7 @@ async fn report(verb: &str, session: &SessionHandle, done: Rewound) -> anyhow::R
     let imported =
         |session: &Session| session.turns[..session.imported_turns].iter().any(|it| *it.id() == done.message);
     let is_imported = session.inspect(imported).await?;
-    let files = match (done.changes.is_empty(), is_imported) {
+    let files = match (done.changes.is_empty() && done.unlisted == 0, is_imported) {
         (true, true) => "; the turn was imported, so files are left as they are",
         _ if done.is_partial => ", but only in part",
         (true, false) => "; no file needed changing",
@@ -178,7 +178,7 @@ async fn report(verb: &str, session: &SessionHandle, done: Rewound) -> anyhow::R
         terminal::print(&format!("{} {}", change.verb(), change.path))?;
     }
     if done.unlisted > 0 {
-        terminal::note(PLAIN, &format!("And {} more files.", done.unlisted));
+        terminal::note(PLAIN, &format!("Changed files that are not listed: {}.", done.unlisted));
     }
     done.omissions().iter().for_each(|omission| terminal::note(YELLOW, omission));
     if !done.unattributed.is_empty() {

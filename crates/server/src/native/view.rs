@@ -352,7 +352,7 @@ pub(super) struct Rewound {
     /// The turn that was taken back or restored.
     pub(super) message_id: String,
     pub(super) files: Vec<ChangedFile>,
-    /// How many more files it changed.
+    /// How many more files it changed, git's own among them.
     pub(super) unlisted: u64,
     /// Some of the turn's changes were left, as the next four fields say.
     pub(super) partial: bool,

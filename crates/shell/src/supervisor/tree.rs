@@ -106,7 +106,7 @@ impl<'a> Tree<'a> {
             control,
             signals,
             output: Some(output),
-            // Made only now, while the shell is starting.
+            // Opened only now, while the shell is starting.
             capture: Some(Capture::create(slot, mask)),
             buffer: vec![0; READ_BYTES],
             monitor,
