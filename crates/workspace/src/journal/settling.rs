@@ -1,0 +1,131 @@
+//! Records what a command has made of a path.
+//!
+//! That is read as soon as the writer has closed the file, and not when the command ends, so that somebody else's later
+//! edit is not taken for the command's.
+
+use std::collections::HashSet;
+use std::fs::{File, Metadata};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sprag_core::Version;
+
+use super::keeper::{self, Keep};
+use super::record::{Record, State};
+use super::{Access, Caller, Journal, MAX_LISTED_CHANGES, Pending, Processes, is_gitignore};
+use crate::disk::MAX_FILE_BYTES;
+use crate::stamp::Stamp;
+
+/// A writer that keeps running is past its call once it has spent this many ticks in its own code. One may be rounding.
+const BUSY_TICKS: u64 = 2;
+/// The longest that a file waits to be read again, however large it is and however often it is written.
+const MAX_REST: Duration = Duration::from_secs(1);
+
+impl Journal {
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// Records what has become of the paths that their writers have finished with.
+    pub fn settle_finished(&mut self, processes: &impl Processes) {
+        for path in self.pending.keys().cloned().collect::<Vec<_>>() {
+            self.settle_if_finished(path.as_ref(), processes);
+        }
+        let waiting: HashSet<_> = self.pending.values().map(|pending| pending.caller).collect();
+        self.latest_calls.retain(|caller, _| waiting.contains(caller));
+        self.writer.flush();
+    }
+
+    /// Records every path as it is now. With `goes_on`, processes are left that may write more.
+    pub fn settle_all(&mut self, goes_on: bool, processes: &impl Processes) {
+        if goes_on {
+            self.settle_finished(processes);
+        }
+        for (path, pending) in std::mem::take(&mut self.pending) {
+            let (path, caller) = (PathBuf::from(path), pending.caller);
+            self.settle(&path, pending, path.symlink_metadata().ok(), None);
+            if goes_on {
+                self.touch(Access::Modify, &path, caller);
+            }
+        }
+        if goes_on {
+            // A journal that is missing when the call ends is never looked for again.
+            self.writer.open();
+        }
+        self.writer.flush();
+    }
+
+    /// Settles what was written just before, so that whoever waits for this call's effect cannot come in between.
+    pub(super) fn begin_call(&mut self, caller: Caller, path: &Path, processes: &impl Processes) {
+        self.calls += 1;
+        self.changed_rules.take().into_iter().for_each(|file| self.extent.classifier.reread_rules(&file));
+        self.latest_calls.entry(caller).and_modify(|latest| *latest = self.calls);
+        for (earlier, looks) in std::mem::take(&mut self.recent) {
+            if earlier.as_os_str() == path {
+                self.recent.push((earlier, looks));
+            } else if !self.settle_if_finished(&earlier, processes) && looks > 1 {
+                self.recent.push((earlier, looks - 1));
+            }
+        }
+    }
+
+    /// Returns whether the path is no longer pending.
+    fn settle_if_finished(&mut self, path: &Path, processes: &impl Processes) -> bool {
+        let Some(pending) = self.pending.get_mut(path.as_os_str()) else { return true };
+        if self.latest_calls.get(&pending.caller) == Some(&pending.call) && !processes.has_returned(pending.caller) {
+            let user_time = processes.user_time(pending.caller);
+            if user_time < *pending.user_time.get_or_insert(user_time) + BUSY_TICKS {
+                return false;
+            }
+        }
+        let (age, found) = (pending.touched.elapsed(), path.symlink_metadata().ok());
+        if !self.is_at_rest(path, age, found.as_ref()) {
+            return false;
+        }
+        let file = match found.as_ref().filter(|found| found.is_file()).map(|_| keeper::open(path)) {
+            None => None,
+            Some(Ok(file)) if keeper::is_open_for_writing(&file) == Some(false) => Some(file),
+            Some(_) => return false,
+        };
+        if let Some(pending) = self.pending.remove(path.as_os_str()) {
+            self.settle(path, pending, found, file);
+        }
+        true
+    }
+
+    fn is_at_rest(&self, path: &Path, age: Duration, found: Option<&Metadata>) -> bool {
+        let Some(found) = found.filter(|found| found.is_file()) else { return true };
+        // A file that is written again and again, or that takes long to read, is read only when it has been at rest.
+        let readings = self.readings.get(path.as_os_str()).copied().unwrap_or(0);
+        let rest =
+            Duration::from_micros(found.len() / 50) + Duration::from_millis(readings.saturating_sub(8).into()) * 10;
+        age >= rest.min(MAX_REST)
+    }
+
+    /// `file` is the file at `path`, if it has been opened already.
+    pub(super) fn settle(&mut self, path: &Path, pending: Pending, found: Option<Metadata>, file: Option<File>) {
+        let Some(name) = self.name_of(path) else { return };
+        if let (true, State::Other(Version::File { content, .. })) = (pending.may_be_linked, &pending.before) {
+            self.keeper.contents.finish_link(content);
+        }
+        let stamp = found.as_ref().map(Stamp::from);
+        let is_as_before = stamp == pending.stamp && stamp.is_none_or(|stamp| !stamp.is_racy(self.began));
+        // Diffs and merges need what a change left. Undo itself needs only to recognise it.
+        let is_new = pending.before == State::Other(Version::Absent);
+        let is_shown = !pending.is_ignored && self.kept_results < MAX_LISTED_CHANGES;
+        let is_kept =
+            (is_shown || !is_new) && found.as_ref().is_some_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES);
+        let state = match (is_as_before, &pending.before) {
+            // Two states that were not kept would count as a change.
+            (true, State::Other(Version::Unkept)) => return self.writer.append(&Record::Untouched(name)),
+            (true, before) => before.clone(),
+            _ => self.keeper.state(path, found.as_ref(), file, if is_kept { Keep::Copy } else { Keep::Nothing }),
+        };
+        self.kept_results += usize::from(is_kept && is_shown);
+        self.writer.append(&Record::After { path: name, state });
+        *self.readings.entry(path.into()).or_default() += 1;
+        if is_gitignore(path) {
+            self.extent.classifier.reread_rules(path);
+        }
+    }
+}
