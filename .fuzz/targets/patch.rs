@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sprag_workspace::{Patch, Plan, Workspace};
+use sprag_workspace::{Effects, Entry, Patch, Plan, Unattributed, Workspace};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = String::from_utf8_lossy(input);
@@ -74,7 +74,9 @@ fn change(file: &[u8], plan: impl FnOnce(&Workspace) -> Option<Plan>) -> Option<
     let mut after = files_in(&root);
     workspace.apply(&changes).unwrap();
     assert_eq!(files_in(&root), after, "applying it again changed a file");
-    workspace.apply(&workspace.plan_reverse(&[&changes]).unwrap()).unwrap();
+    let entries = changes.into_iter().map(|change| Entry::new(change, Default::default())).collect();
+    let reversal = workspace.plan_reverse(&Effects { entries, ..Effects::default() }, Unattributed::Leave).unwrap();
+    workspace.apply(&reversal.changes).unwrap();
     assert_eq!(files_in(&root), before, "undo left a trace");
     after.remove(&root.join("f"))
 }

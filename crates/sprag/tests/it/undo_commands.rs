@@ -99,10 +99,12 @@ async fn what_the_user_saves_during_a_command_stays_even_in_the_same_file() {
 async fn build_folders_are_named_and_ignored_files_are_no_change() {
     let world = World::new().await;
     world.put(".gitignore", "node_modules\n*.log\n");
-    let script = world.model.script([bash("mkdir -p node_modules/x; touch node_modules/x/y test.log")]);
+    let script = world.model.script([bash(
+        "mkdir -p node_modules/x .venv; touch node_modules/x/y test.log .venv/pyvenv.cfg; echo '*' >.venv/.gitignore",
+    )]);
     assert_eq!(world.sprag(&["run", "--require-change", "--max-corrections", "0", &script]).await.code, 1);
     let ran = world.sprag(&["session", "undo"]).await;
-    assert!(ran.code == 0 && ran.stderr.contains("Left node_modules"), "{ran:?}");
+    assert!(ran.code == 0 && ran.stderr.contains("Left .venv, node_modules"), "{ran:?}");
     assert_eq!((world.file("test.log"), world.file("node_modules/x/y")), (None, Some(String::new())));
 }
 

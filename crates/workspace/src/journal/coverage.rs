@@ -12,25 +12,12 @@ use crate::rules::{RuleCache, Rules};
 use crate::stamp::Stamp;
 
 /// What git ignores in a folder of one of these names is left out: it is large, and a tool can make it again.
-const TOOL_FOLDERS: [&str; 15] = [
-    "node_modules",
-    ".venv",
-    "__pycache__",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".tox",
-    ".gradle",
-    ".next",
-    ".nuxt",
-    ".turbo",
-    ".zig-cache",
-    ".dart_tool",
-    ".terraform",
-    ".build",
-];
+const TOOL_FOLDERS: [&str; 9] =
+    ["node_modules", "__pycache__", ".gradle", ".next", ".nuxt", ".turbo", ".zig-cache", ".dart_tool", ".terraform"];
+/// These need no rule. Their tools give them a `.gitignore` of their own, but only after their first files.
+const SELF_IGNORING_FOLDERS: [&str; 5] = [".venv", ".tox", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
 /// People give these names to folders of their own too. One is left out only if a rule ignores it, or all that is in it.
-const OUTPUT_FOLDERS: [&str; 7] = ["target", "build", "_build", "dist", "obj", "venv", ".cache"];
+const OUTPUT_FOLDERS: [&str; 8] = ["target", "build", "_build", ".build", "dist", "obj", "venv", ".cache"];
 
 /// The files that a checkout tracks although its rules ignore them, with the state of the index that listed them. It
 /// outlives a journal, because a supervisor writes many, and asking git costs more than most commands.
@@ -69,11 +56,14 @@ impl Classifier {
     /// `path` is in the workspace.
     pub(super) fn classify(&mut self, path: &Path, is_folder: bool) -> Coverage {
         let parent = self.folder(path.parent().unwrap_or(path));
-        if !(parent.is_ignored || parent.rules.ignore(path, is_folder)) || self.is_force_added(&parent, path) {
+        let ignores_itself = is_folder && is_named(path, &SELF_IGNORING_FOLDERS);
+        if !(ignores_itself || parent.is_ignored || parent.rules.ignore(path, is_folder))
+            || self.is_force_added(&parent, path)
+        {
             return Coverage::Counted;
         }
         let is_output = !parent.is_ignored && is_named(path, &OUTPUT_FOLDERS);
-        let own = (is_folder && (is_output || is_named(path, &TOOL_FOLDERS))).then(|| path.into());
+        let own = (is_folder && (is_output || is_tools(path))).then(|| path.into());
         parent.build_folder.clone().or(own).map_or(Coverage::Ignored, Coverage::Skipped)
     }
 
@@ -93,7 +83,7 @@ impl Classifier {
             Some(parent) => {
                 let mut folder = Folder::clone(&self.folder(parent));
                 may_be_output = !folder.is_ignored && is_named(path, &OUTPUT_FOLDERS);
-                folder.is_ignored |= folder.rules.ignore(path, true);
+                folder.is_ignored |= folder.rules.ignore(path, true) || is_named(path, &SELF_IGNORING_FOLDERS);
                 folder
             }
             None => {
@@ -108,7 +98,7 @@ impl Classifier {
             self.cache.add_folder(&mut folder.rules, path);
         }
         let is_output = may_be_output && (folder.is_ignored || folder.rules.ignore(&path.join("anything"), false));
-        if is_output || (path != self.root && is_named(path, &TOOL_FOLDERS)) {
+        if is_output || (path != self.root && is_tools(path)) {
             folder.build_folder.get_or_insert_with(|| path.into());
         }
         self.folders.entry(path.into()).or_insert(Arc::new(folder)).clone()
@@ -125,6 +115,10 @@ impl Classifier {
         });
         files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path))
     }
+}
+
+fn is_tools(folder: &Path) -> bool {
+    is_named(folder, &TOOL_FOLDERS) || is_named(folder, &SELF_IGNORING_FOLDERS)
 }
 
 fn is_named(path: &Path, names: &[&str]) -> bool {
