@@ -119,14 +119,20 @@ impl Workspace {
             let now = self.version_at(path, contents::hash);
             let is_as_before = now.as_ref().is_ok_and(|now| runs.first().is_some_and(|run| run.before == *now));
             if doubtful.contains(path) && unattributed == Unattributed::Leave {
-                reversal.unattributed.extend((!is_as_before).then(|| path.into()));
+                // Comparisons that overlapped are in no sure order, so any of them may hold the earliest version.
+                let is_unchanged = now.is_ok_and(|now| runs.iter().all(|run| run.before == now));
+                reversal.unattributed.extend((!is_unchanged).then(|| path.into()));
                 continue;
             }
-            if let (true, Some(last), Ok(now)) = (doubtful.contains(path), runs.last_mut(), &now)
-                && last.after == Version::Unkept
-            {
-                // Its supervisor died before it could say what the command had left there.
-                last.after = now.clone();
+            if let (true, Ok(now)) = (doubtful.contains(path), &now) {
+                // A supervisor died before it could say what its command had left there. That is what was found next.
+                let mut found_next = now.clone();
+                for run in runs.iter_mut().rev() {
+                    if run.after == Version::Unkept {
+                        run.after = found_next;
+                    }
+                    found_next = run.before.clone();
+                }
             }
             if is_too_large(&runs) {
                 reversal.too_large.extend((!is_as_before).then(|| path.into()));

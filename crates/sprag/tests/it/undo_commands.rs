@@ -174,6 +174,10 @@ async fn a_command_that_loses_its_supervisor_is_undone_only_in_part() {
     let ran = world.sprag(&["session", "undo"]).await;
     assert!(ran.code == 1 && ran.stderr.contains("Left open"), "{ran:?}");
     assert_eq!(world.file("README.md").unwrap(), "hello\n");
+
+    world.play([bash("exec >log; echo x; kill -9 $PPID"), bash("echo y >>log")]).await;
+    world.sprag(&["session", "undo", "--unattributed"]).await;
+    assert_eq!(world.file("log"), None);
 }
 
 #[tokio::test]

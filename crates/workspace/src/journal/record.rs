@@ -259,7 +259,9 @@ impl Reading {
                 continue;
             }
             let (is_unattributed, (before, folder_before)) = (after.is_none(), before.split());
-            let (after, folder_after) = after.map_or((Version::Unkept, folder_before), State::split);
+            // Where nothing was, an unfinished call may have made a folder. Undo removes it only if it is empty.
+            let possible_folder = folder_before.or((before == Version::Absent).then_some(0o755));
+            let (after, folder_after) = after.map_or((Version::Unkept, possible_folder), State::split);
             if folder_before != folder_after {
                 effects.folders.push(FolderChange { path: path.clone(), before: folder_before, after: folder_after });
             }
