@@ -1,13 +1,16 @@
 //! Finds out what a call changed: from its journal, or else by comparing the tree.
 
 use std::collections::HashMap;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use sprag_core::{CallId, Change, Grants, JournalId, Millis, Outcome, Version};
 use sprag_workspace::{Effects, Entry, MAX_LISTED_CHANGES};
 
 use crate::Tools;
 
+/// A comparison takes in what changed this soon after the command. A deletion is dated only by its folder, so otherwise
+/// somebody else's write there, before the tree has been walked, would hide it.
+const COMPARISON_GRACE: Duration = Duration::from_secs(5);
 /// Programs that have a daemon write for them, which no journal hears.
 const DELEGATING: [&str; 4] = ["docker", "docker-compose", "podman", "nerdctl"];
 /// Programs that gain privileges when they start. The kernel allows no journal to an unprivileged user's process that can.
@@ -85,7 +88,7 @@ impl Tools {
             }
             self.workspace.write_journal(&both, Effects { entries, journals, ..Effects::default() }).ok().map(|()| both)
         };
-        match self.workspace.changes_since(mark, ended).ok().and_then(record) {
+        match self.workspace.changes_since(mark, ended + COMPARISON_GRACE).ok().and_then(record) {
             Some(journal) => self.with_effects(call, outcome, journal),
             None => self.with_journal(call, Outcome { untracked: true, ..outcome }),
         }
@@ -112,7 +115,7 @@ pub fn compare(
         }
         Some(changes)
     };
-    let changes = workspace.changes_since(mark, ended).ok().and_then(record);
+    let changes = workspace.changes_since(mark, ended + COMPARISON_GRACE).ok().and_then(record);
     outcome.untracked |= changes.is_none();
     outcome.journal = changes.as_ref().filter(|changes| !changes.is_empty()).map(|_| journal.clone());
     changes.unwrap_or_default()

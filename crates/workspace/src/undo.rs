@@ -115,15 +115,15 @@ impl Workspace {
             effects.entries.iter().filter(is_essential).map(|entry| &*entry.change.path).collect();
         let is_skipped = |path: &str| effects.skipped.iter().any(|folder| Path::new(path).starts_with(folder));
         let (mut reversal, mut conflicts, mut unkept) = (Reversal::default(), Vec::new(), Vec::new());
+        if unattributed == Unattributed::Leave {
+            reversal.unattributed = self.changed_among(&doubtful, effects);
+        }
         for (path, mut runs) in runs_by_path(effects) {
-            let now = self.version_at(path, contents::hash);
-            let is_as_before = now.as_ref().is_ok_and(|now| runs.first().is_some_and(|run| run.before == *now));
             if doubtful.contains(path) && unattributed == Unattributed::Leave {
-                // Comparisons that overlapped are in no sure order, so any of them may hold the earliest version.
-                let is_unchanged = now.is_ok_and(|now| runs.iter().all(|run| run.before == now));
-                reversal.unattributed.extend((!is_unchanged).then(|| path.into()));
                 continue;
             }
+            let now = self.version_at(path, contents::hash);
+            let is_as_before = now.as_ref().is_ok_and(|now| runs.first().is_some_and(|run| run.before == *now));
             if let (true, Ok(now)) = (doubtful.contains(path), &now) {
                 // A supervisor died before it could say what its command had left there. That is what was found next.
                 let mut found_next = now.clone();
@@ -161,6 +161,15 @@ impl Workspace {
         self.contents.sync(&reversal.changes)?;
         reversal.folders = self.reverse_folders(effects);
         Ok(reversal)
+    }
+
+    /// Comparisons that overlapped are in no sure order, so any of them may hold a path's earliest version.
+    fn changed_among(&self, paths: &BTreeSet<&str>, effects: &Effects) -> Vec<String> {
+        let now: BTreeMap<_, _> =
+            paths.iter().map(|path| (*path, self.version_at(path, contents::hash).ok())).collect();
+        let differs = |change: &&Change| now.get(&*change.path).is_some_and(|now| now.as_ref() != Some(&change.before));
+        let changed = effects.entries.iter().map(|entry| &entry.change).filter(differs);
+        changed.map(|change| change.path.clone()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     fn version_at(
