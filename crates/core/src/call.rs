@@ -114,9 +114,15 @@ pub enum Intent {
         /// `None` in format 1, where all that changed while a command ran counts as its own.
         #[serde(default)]
         journaled: Option<bool>,
+        /// It needed a mark, and none could be made.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        untracked: bool,
         /// The commits in git's stash before the command.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         stashes: Vec<String>,
+        /// The branch that was checked out before the command.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        branch: Option<String>,
         #[serde(flatten)]
         grants: Grants,
     },

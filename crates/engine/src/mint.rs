@@ -1,12 +1,12 @@
 //! The clock and the dice, which `core` does not have.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use sprag_core::{IdSeed, Millis};
 
 pub fn now() -> Millis {
-    Millis(0).plus(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+    SystemTime::now().into()
 }
 
 /// Seeds rise strictly within a process, even if the clock does not.

@@ -64,7 +64,9 @@ impl Bash {
         let Tracking { journals, compares } = Tracking::of(&self.command, &grants);
         // A workspace that cannot be compared still runs commands; their outcome says so.
         let mark = compares.then(|| tools.workspace.mark().ok()).flatten();
-        Ok(Intent::Command { mark, journaled: Some(journals), stashes: tools.workspace.stashes(), grants })
+        let (stashes, branch) = (tools.workspace.stashes(), tools.workspace.branch());
+        let untracked = compares && mark.is_none();
+        Ok(Intent::Command { mark, journaled: Some(journals), untracked, stashes, branch, grants })
     }
 
     pub(crate) async fn run(
@@ -75,7 +77,9 @@ impl Bash {
         on_output: &mut (dyn FnMut(&str) + Send),
         cancel: &CancellationToken,
     ) -> Result<Outcome, ToolError> {
-        let Intent::Command { mark, journaled, mut stashes, grants } = intent else { return Ok(Outcome::unknown()) };
+        let Intent::Command { mark, journaled, untracked, mut stashes, branch, grants } = intent else {
+            return Ok(Outcome::unknown());
+        };
         let (is_format_1, journaled) = (journaled.is_none(), journaled == Some(true));
         let timeout = Duration::from_millis(self.timeout_ms());
         let artifact = ArtifactId::output_of(&call);
@@ -91,7 +95,6 @@ impl Bash {
             readable: Some(tools.artifact_dir.clone()),
             journal: journaled.then(|| tools.workspace.journal_target(tools.journal_of(&call))),
         };
-        let began_on = tools.workspace.branch();
         let report = match tools.runner.run(script, &grants, on_output, cancel).await {
             Err(error @ ShellError::File { .. }) => {
                 let text = format!("{}\n({error})", Outcome::unknown().text);
@@ -110,7 +113,8 @@ impl Bash {
             outcome.output_artifact = Some(artifact);
         }
         // After a power cut a journal may lack its end.
-        outcome.untracked = report.end == End::Unknown || report.journal_failed || (!journaled && mark.is_none());
+        outcome.untracked = report.end == End::Unknown || report.journal_failed;
+        outcome.untracked |= untracked || (is_format_1 && mark.is_none());
         let finish = move |tools: &Tools| {
             if !stashes.is_empty() {
                 let left = tools.workspace.stashes();
@@ -128,7 +132,7 @@ impl Bash {
                 None => tools.with_journal(&call, outcome),
             };
             // A branch that somebody else has switched to meanwhile does not have the changes.
-            Ok(Outcome { branch: if outcome.switched { tools.workspace.branch() } else { began_on }, ..outcome })
+            Ok(Outcome { branch: if outcome.switched { tools.workspace.branch() } else { branch }, ..outcome })
         };
         tools.blocking(finish).await
     }

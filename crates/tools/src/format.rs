@@ -15,7 +15,7 @@ use sprag_shell::End;
 use sprag_workspace::{Effects, Entry};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Script, ToolError, Tools, tracking};
+use crate::{Script, ToolError, Tools};
 
 /// For all the formatters of one call.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
@@ -89,7 +89,7 @@ impl Tools {
     /// The journal that an edit needs if some of its changes are unattributed. `changes` are the others. Blocks.
     pub(crate) fn journal_for(&self, call: &CallId, changes: &[Change], formatted: &Formatted) -> Option<JournalId> {
         formatted.unattributed.first()?;
-        let entry = |change: &Change| Entry::new(change.clone(), tracking::millis(SystemTime::now()));
+        let entry = |change: &Change| Entry::new(change.clone(), SystemTime::now().into());
         let unattributed = formatted.unattributed.iter().map(|change| Entry { is_unattributed: true, ..entry(change) });
         let effects =
             Effects { entries: changes.iter().map(entry).chain(unattributed).collect(), ..Effects::default() };

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
-use sprag_core::{CallId, Change, Grants, JournalId, Millis, Outcome, Version};
-use sprag_workspace::{Effects, Entry, MAX_LISTED_CHANGES};
+use sprag_core::{CallId, Change, Grants, JournalId, Outcome, Version};
+use sprag_workspace::{Effects, Entry, MAX_LISTED_CHANGES, Workspace};
 
 use crate::Tools;
 
@@ -55,70 +55,70 @@ impl Tools {
     }
 
     /// Adds what the call's journal holds, if it wrote one. Blocks.
-    pub(crate) fn with_journal(&self, call: &CallId, outcome: Outcome) -> Outcome {
-        self.with_effects(call, outcome, self.journal_of(call))
-    }
-
-    fn with_effects(&self, call: &CallId, mut outcome: Outcome, journal: JournalId) -> Outcome {
-        if !self.workspace.has_journal(&journal) {
-            return outcome;
-        }
-        let Ok(effects) = self.workspace.read_journal(&journal) else { return Outcome { untracked: true, ..outcome } };
-        outcome.untracked |= effects.is_incomplete;
-        outcome.switched |= effects.has_switched || !effects.repositories.is_empty();
-        outcome.journal = Some(journal);
+    pub(crate) fn with_journal(&self, call: &CallId, mut outcome: Outcome) -> Outcome {
+        let effects = read_own(&self.workspace, &self.journal_of(call), &mut outcome);
         self.with_changes(call, outcome, sprag_core::net(effects.counted()))
     }
 
-    /// Adds the call's journal, and what else changed between `mark` and `ended`, which anybody may have done. Blocks.
-    pub(crate) fn with_comparison(&self, call: &CallId, outcome: Outcome, mark: &str, ended: SystemTime) -> Outcome {
-        let (own, both) = (self.journal_of(call), self.journal_of(&call.comparison()));
-        let record = |changes: Vec<Change>| {
-            let heard = self.workspace.has_journal(&own).then(|| self.workspace.read_journal(&own)).transpose().ok()?;
-            let left: HashMap<_, _> =
-                heard.iter().flat_map(|it| &it.entries).map(|it| (&it.change.path, &it.change.after)).collect();
-            let unheard = changes.into_iter().filter_map(|change| {
-                let before = left.get(&change.path).map_or(change.before.clone(), |version| (*version).clone());
-                (before != change.after || before == Version::Unkept)
-                    .then(|| unattributed(Change { before, ..change }, ended))
-            });
-            let (entries, journals) = (Vec::from_iter(unheard), Vec::from_iter(heard.is_some().then(|| own.clone())));
-            if entries.is_empty() {
-                return Some(own.clone());
-            }
-            self.workspace.write_journal(&both, Effects { entries, journals, ..Effects::default() }).ok().map(|()| both)
-        };
-        match self.workspace.changes_since(mark, ended + COMPARISON_GRACE).ok().and_then(record) {
-            Some(journal) => self.with_effects(call, outcome, journal),
-            None => self.with_journal(call, Outcome { untracked: true, ..outcome }),
-        }
+    /// Adds the call's journal, and what else changed between `mark` and `ended`. Blocks.
+    pub(crate) fn with_comparison(
+        &self,
+        call: &CallId,
+        mut outcome: Outcome,
+        mark: &str,
+        ended: SystemTime,
+    ) -> Outcome {
+        let changes = compare(&self.workspace, &self.journal_of(call), mark, ended, &mut outcome);
+        self.with_changes(call, outcome, changes)
     }
 }
 
-fn unattributed(change: Change, at: SystemTime) -> Entry {
-    Entry { is_unattributed: true, ..Entry::new(change, millis(at)) }
+/// Reads the journal that a call's supervisor wrote, if there is one, and names it in `outcome`.
+fn read_own(workspace: &Workspace, journal: &JournalId, outcome: &mut Outcome) -> Effects {
+    if !workspace.has_journal(journal) {
+        return Effects::default();
+    }
+    let Ok(effects) = workspace.read_journal(journal) else {
+        outcome.untracked = true;
+        return Effects::default();
+    };
+    outcome.untracked |= effects.is_incomplete;
+    outcome.switched |= effects.has_switched || !effects.repositories.is_empty();
+    outcome.journal = Some(journal.clone());
+    effects
 }
 
-/// Returns what changed between `mark` and `ended`, and gives `outcome` a journal that says that it is unattributed.
+/// Returns what changed between `mark` and `ended`, and gives `outcome` a journal of it. What the call's `own` journal
+/// does not explain is unattributed there, since anybody may have done it.
 pub fn compare(
-    workspace: &sprag_workspace::Workspace,
-    journal: &JournalId,
+    workspace: &Workspace,
+    own: &JournalId,
     mark: &str,
     ended: SystemTime,
     outcome: &mut Outcome,
 ) -> Vec<Change> {
-    let record = |changes: Vec<Change>| {
-        if !changes.is_empty() {
-            let entry = |change: &Change| unattributed(change.clone(), ended);
-            let effects = Effects { entries: changes.iter().map(entry).collect(), ..Effects::default() };
-            workspace.write_journal(journal, effects).ok()?;
-        }
-        Some(changes)
+    let heard = read_own(workspace, own, outcome);
+    let left: HashMap<_, _> = heard.entries.iter().map(|it| (&it.change.path, &it.change.after)).collect();
+    let unheard = |change: Change| {
+        let before = left.get(&change.path).map_or(change.before.clone(), |version| (*version).clone());
+        (before != change.after || before == Version::Unkept).then_some(Change { before, ..change })
     };
-    let changes = workspace.changes_since(mark, ended + COMPARISON_GRACE).ok().and_then(record);
-    outcome.untracked |= changes.is_none();
-    outcome.journal = changes.as_ref().filter(|changes| !changes.is_empty()).map(|_| journal.clone());
-    changes.unwrap_or_default()
+    let changes = workspace.changes_since(mark, ended + COMPARISON_GRACE);
+    outcome.untracked |= changes.is_err();
+    let unheard: Vec<_> = changes.into_iter().flatten().filter_map(unheard).collect();
+    if !unheard.is_empty() {
+        let both = JournalId { session: own.session.clone(), call: own.call.comparison() };
+        let entry = |change: &Change| Entry { is_unattributed: true, ..Entry::new(change.clone(), ended.into()) };
+        let (entries, journals) = (unheard.iter().map(entry).collect(), outcome.journal.iter().cloned().collect());
+        match workspace.write_journal(&both, Effects { entries, journals, ..Effects::default() }) {
+            Ok(()) => outcome.journal = Some(both),
+            Err(_) => {
+                outcome.untracked = true;
+                return sprag_core::net(heard.counted());
+            }
+        }
+    }
+    sprag_core::net(heard.counted().chain(&unheard))
 }
 
 /// Gives `outcome` its changes. If it has a journal, that has them all, and the log gets only as many as people read.
@@ -129,8 +129,4 @@ pub fn list_changes(outcome: &mut Outcome, mut changes: Vec<Change>) {
         outcome.changed_at.truncate(MAX_LISTED_CHANGES);
     }
     outcome.changes = changes;
-}
-
-pub(crate) fn millis(time: SystemTime) -> Millis {
-    Millis(time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64))
 }

@@ -11,14 +11,19 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 
 use crate::disk::MAX_FILE_BYTES;
 use crate::git::Checkout;
+use crate::stamp::Stamp;
 
 /// The rules of a folder and of those above it, innermost last.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Rules(Vec<Arc<Gitignore>>);
+pub(crate) struct Rules {
+    files: Vec<Arc<Gitignore>>,
+    /// When the newest of them was written.
+    pub(crate) changed_ns: i64,
+}
 
 impl Rules {
     pub(crate) fn ignore(&self, path: &Path, is_folder: bool) -> bool {
-        let mut verdicts = self.0.iter().rev().map(|rules| rules.matched(path, is_folder));
+        let mut verdicts = self.files.iter().rev().map(|rules| rules.matched(path, is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
 }
@@ -64,11 +69,12 @@ impl RuleCache {
 
     fn add_file(&mut self, rules: &mut Rules, folder: &Path, file: PathBuf) {
         let Some(text) = read_small(&file) else { return };
+        rules.changed_ns = rules.changed_ns.max(file.metadata().map_or(0, |found| Stamp::from(&found).changed_ns));
         let key = (folder.to_owned(), file);
         let known = self.0.remove(&key).filter(|known| known.text == text);
         let compiled = known.unwrap_or_else(|| Compiled { rules: Arc::new(compile(folder, &text)), text });
         if !compiled.rules.is_empty() {
-            rules.0.push(compiled.rules.clone());
+            rules.files.push(compiled.rules.clone());
         }
         self.0.insert(key, compiled);
     }

@@ -131,9 +131,14 @@ impl Log {
 
     pub(crate) fn start(&mut self, call: &CallId) {
         let intent = match &*self.turn().open_call(call).unwrap().tool {
-            "bash" => {
-                Intent::Command { mark: None, journaled: Some(true), stashes: Vec::new(), grants: Default::default() }
-            }
+            "bash" => Intent::Command {
+                mark: None,
+                journaled: Some(true),
+                untracked: false,
+                stashes: Vec::new(),
+                branch: None,
+                grants: Default::default(),
+            },
             _ => Intent::Read { path: ".".into() },
         };
         self.add([Event::CallStarted { call: call.clone(), intent }]);

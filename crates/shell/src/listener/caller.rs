@@ -1,13 +1,17 @@
 //! Looks into the process that made a call: at its memory, and at where its paths lead.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::os::fd::AsRawFd;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::{fs, io};
 
-use rustix::fs::{Mode, OFlags, open};
+use rustix::fs::{Mode, OFlags, fcntl_getfl, open, openat, readlinkat};
 use rustix::io::Errno;
+use rustix::path::DecInt;
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 const MAX_PATH_BYTES: usize = libc::PATH_MAX as usize;
 /// The smallest that there are. A read that stays within one page either fails or is whole.
@@ -27,10 +31,36 @@ const OWN_NAMES: [(&str, &str); 6] = [
     ("/dev/stderr", "fd/2"),
 ];
 
-/// A thread, by its id.
-pub(super) struct Caller(pub(super) u32);
+/// Kept open, since finding it takes as long as reading a link in it. Once a supervisor listens, it forks only to exec.
+static OWN_FILES: LazyLock<Result<OwnedFd, Errno>> =
+    LazyLock::new(|| open("/proc/self/fd", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()));
+
+/// `PIDFD_THREAD`, since Linux 6.9. Before that, only a process's first thread has a pidfd.
+const ANY_THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL.cast_unsigned());
+
+pub(super) struct Caller {
+    pub(super) thread: u32,
+    /// Reaches the caller's open files several times quicker than `/proc` does.
+    pidfd: OnceCell<Option<OwnedFd>>,
+}
 
 impl Caller {
+    pub(super) fn new(thread: u32) -> Self {
+        Self { thread, pidfd: OnceCell::new() }
+    }
+
+    /// False also if that cannot be told.
+    pub(super) fn has_open_for_writing(&self, descriptor: i32) -> bool {
+        let flags = self.copy_of(descriptor).and_then(|file| fcntl_getfl(file).ok());
+        flags.is_some_and(|flags| flags.intersects(OFlags::WRONLY | OFlags::RDWR))
+    }
+
+    fn copy_of(&self, descriptor: i32) -> Option<OwnedFd> {
+        let pid = Pid::from_raw(self.thread.cast_signed())?;
+        let open = || pidfd_open(pid, PidfdFlags::empty()).or_else(|_| pidfd_open(pid, ANY_THREAD)).ok();
+        pidfd_getfd(self.pidfd.get_or_init(open).as_ref()?, descriptor, PidfdGetfdFlags::empty()).ok()
+    }
+
     pub(super) fn number_at(&self, address: u64) -> io::Result<u64> {
         let mut bytes = [0; 8];
         self.read(address as usize, &mut bytes).map(|()| u64::from_ne_bytes(bytes))
@@ -56,7 +86,7 @@ impl Caller {
         let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
         let theirs = libc::iovec { iov_base: std::ptr::without_provenance_mut(address), iov_len: buffer.len() };
         // SAFETY: the kernel writes only to `buffer`, and checks the other address itself.
-        match unsafe { libc::process_vm_readv(self.0.cast_signed(), &ours, 1, &theirs, 1, 0) } {
+        match unsafe { libc::process_vm_readv(self.thread.cast_signed(), &ours, 1, &theirs, 1, 0) } {
             ..0 => Err(io::Error::last_os_error()),
             _ => Ok(()),
         }
@@ -64,6 +94,14 @@ impl Caller {
 
     /// The real path of `path`, which starts at the caller's descriptor `folder`. Only its last part may be missing.
     pub(super) fn resolve(&self, folder: i32, path: &Path, follows: bool) -> io::Result<PathBuf> {
+        if !follows
+            && folder != libc::AT_FDCWD
+            && let Some((parent, name)) = path.parent().zip(path.file_name()).filter(|_| path.is_relative())
+            && let Some(folder) = self.copy_of(folder)
+        {
+            let parent = openat(folder, Path::new(".").join(parent), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+            return Ok(path_of(&parent)?.join(name));
+        }
         let start = if folder == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{folder}") };
         if path.as_os_str().is_empty() {
             return absolute(fs::read_link(self.entry(start))?);
@@ -99,13 +137,18 @@ impl Caller {
     }
 
     fn entry(&self, name: impl std::fmt::Display) -> PathBuf {
-        format!("/proc/{}/{name}", self.0).into()
+        format!("/proc/{}/{name}", self.thread).into()
     }
 }
 
 fn real_path(path: &Path) -> io::Result<PathBuf> {
-    let file = open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    absolute(fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?)
+    path_of(&open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+fn path_of(file: &OwnedFd) -> io::Result<PathBuf> {
+    let own_files = OWN_FILES.as_ref().map_err(|error| *error)?;
+    let path = readlinkat(own_files, DecInt::from_fd(file), Vec::new())?;
+    absolute(OsString::from_vec(path.into_bytes()).into())
 }
 
 fn absolute(path: PathBuf) -> io::Result<PathBuf> {

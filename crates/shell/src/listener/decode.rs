@@ -99,22 +99,28 @@ pub(super) const CALLS: &[(c_long, Call)] = &[
     (libc::SYS_lchown, Call::SetAttribute(Path(0), STOPS_AT_LINK)),
 ];
 
-/// `None` if the call names no file, or is bound to fail, as when a folder in its path is missing.
-pub(super) fn operation(notification: &libc::seccomp_notif) -> Option<Operation> {
+/// `None` if the call names no file, is no news, or is bound to fail, as when a folder in its path is missing.
+pub(super) fn operation(notification: &libc::seccomp_notif, caller: &Caller) -> Option<Operation> {
     let (_, call) = CALLS.iter().find(|(number, _)| *number == c_long::from(notification.data.nr))?;
-    match (Arguments { caller: Caller(notification.pid), values: notification.data.args }).operation(*call) {
+    // Archivers do this to every file that they unpack. Opening it was permitted, and it is recorded until it is closed.
+    if matches!(call, Call::SetMode(Descriptor, _) | Call::SetAttribute(Descriptor, _))
+        && caller.has_open_for_writing(notification.data.args[0] as i32)
+    {
+        return None;
+    }
+    match (Arguments { caller, values: notification.data.args }).operation(*call) {
         Ok(operation) => Some(operation),
         Err(error) if error.raw_os_error() == Some(libc::EPERM) => Some(Operation::Unreadable),
         Err(_) => None,
     }
 }
 
-struct Arguments {
-    caller: Caller,
+struct Arguments<'a> {
+    caller: &'a Caller,
     values: [u64; 6],
 }
 
-impl Arguments {
+impl Arguments<'_> {
     fn operation(&self, call: Call) -> io::Result<Operation> {
         Ok(match call {
             Call::Open(file, flags) => {

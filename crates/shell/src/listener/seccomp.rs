@@ -14,6 +14,7 @@ use rustix::net::{
     recvmsg, sendmsg,
 };
 
+use super::caller::Caller;
 use super::{Level, Operation, Reply, decode, filter};
 
 /// Makes the kernel switch straight between the caller and the listener, on one CPU. Since Linux 6.6.
@@ -29,7 +30,11 @@ pub(crate) struct Installer {
 pub(crate) struct Receiver(UnixDatagram);
 
 /// Readable when a call waits for its answer. Calls fail once it is closed.
-pub(crate) struct Listener(OwnedFd);
+pub(crate) struct Listener {
+    notifications: OwnedFd,
+    /// Kept, since the next call is most often its too.
+    latest_caller: Caller,
+}
 
 pub(crate) fn channel(level: Level) -> io::Result<(Installer, Receiver)> {
     let (socket, ours) = UnixDatagram::pair()?;
@@ -95,16 +100,16 @@ impl Receiver {
         let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
         recvmsg(&self.0, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, flags).ok()?;
         let RecvAncillaryMessage::ScmRights(mut files) = ancillary.drain().next()? else { return None };
-        let listener = Listener(files.next()?);
+        let listener = Listener { notifications: files.next()?, latest_caller: Caller::new(0) };
         // SAFETY: this request takes its flags by value.
-        unsafe { libc::ioctl(listener.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        unsafe { libc::ioctl(listener.notifications.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
         Some(listener)
     }
 }
 
 impl Listener {
     /// Call it only when the listener is readable. `decide` is told the id of the thread that made the call.
-    pub(crate) fn answer_next(&self, decide: impl FnOnce(&Operation, u32) -> Reply) {
+    pub(crate) fn answer_next(&mut self, decide: impl FnOnce(&Operation, u32) -> Reply) {
         // SAFETY: it holds only numbers, and the kernel wants them zero.
         let mut notification: libc::seccomp_notif = unsafe { mem::zeroed() };
         // SAFETY: this request fills in a `seccomp_notif`.
@@ -113,7 +118,10 @@ impl Listener {
             return;
         }
         let id = notification.id;
-        let (error, flags) = match decode::operation(&notification)
+        if self.latest_caller.thread != notification.pid {
+            self.latest_caller = Caller::new(notification.pid);
+        }
+        let (error, flags) = match decode::operation(&notification, &self.latest_caller)
             .as_ref()
             .map_or(Reply::Continue, |operation| decide(operation, notification.pid))
         {
@@ -146,7 +154,7 @@ impl Listener {
     unsafe fn request<T>(&self, request: libc::Ioctl, argument: &mut T) -> io::Result<()> {
         loop {
             // SAFETY: the caller vouches for the type.
-            if unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) } >= 0 {
+            if unsafe { libc::ioctl(self.notifications.as_raw_fd(), request, std::ptr::from_mut(argument)) } >= 0 {
                 return Ok(());
             }
             let error = io::Error::last_os_error();
@@ -165,6 +173,6 @@ fn error_number(error: &io::Error) -> i32 {
 
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.notifications.as_fd()
     }
 }

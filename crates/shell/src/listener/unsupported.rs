@@ -34,7 +34,7 @@ impl Receiver {
 }
 
 impl Listener {
-    pub(crate) fn answer_next(&self, _: impl FnOnce(&Operation, u32) -> Reply) {}
+    pub(crate) fn answer_next(&mut self, _: impl FnOnce(&Operation, u32) -> Reply) {}
 }
 
 impl AsFd for Listener {

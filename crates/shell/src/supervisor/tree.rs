@@ -224,8 +224,8 @@ impl<'a> Tree<'a> {
         while !done(self) && !left.is_zero() {
             left = limit.saturating_sub(began.elapsed());
             let until_settling = self.settle_at.map_or(left, |at| at.saturating_duration_since(Instant::now()));
-            let [signalled, asked, printed, called] = self.wait_for_news(left.min(until_settling).min(LONGEST_WAIT));
-            match &self.listener {
+            let [called, signalled, asked, printed] = self.wait_for_news(left.min(until_settling).min(LONGEST_WAIT));
+            match &mut self.listener {
                 Some(listener) if called.contains(PollFlags::IN) => {
                     listener.answer_next(|operation, thread| self.monitor.decide(operation, thread));
                 }
@@ -263,7 +263,8 @@ impl<'a> Tree<'a> {
 
     fn wait_for_news(&self, limit: Duration) -> [PollFlags; 4] {
         let (output, listener) = (self.output.as_ref().map(AsFd::as_fd), self.listener.as_ref().map(AsFd::as_fd));
-        let sources = [Some(self.signals.as_fd()), Some(self.control.as_fd()), output, listener];
+        // Once one is ready, the kernel does not prepare to wait for the rest. So the busiest comes first.
+        let sources = [listener, Some(self.signals.as_fd()), Some(self.control.as_fd()), output];
         let mut polled: Vec<_> =
             sources.iter().flatten().map(|it| PollFd::from_borrowed_fd(*it, PollFlags::IN)).collect();
         // An interrupted wait has no news, and the next one has the signal.

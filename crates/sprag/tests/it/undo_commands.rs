@@ -39,7 +39,7 @@ pub(crate) fn as_user(world: &World, script: &str) -> String {
 #[tokio::test]
 async fn undo_and_redo_are_exact() {
     let setup = "printf '.env\\ndrafts/\\nbuild/\\n' >.gitignore; mkdir -p src/deep drafts/target build empty private; chmod 700 private
-        echo a >src/a; echo b >src/deep/b; echo kept >build/tracked; ln -s a src/link; git add -A; git add -f build
+        echo a >src/a; echo b >src/deep/b; echo kept >build/tracked; ln -s a src/link; mkdir dist; echo d >dist/d; git add -A; git add -f build
         git init -q ../lib; echo l >../lib/l; git -C ../lib add l; git -C ../lib commit -qm l
         git submodule -q add ../lib vendor/lib; git commit -qm all; git gc -q; git clone -q ../lib nested
         echo X=1 >.env; echo draft | tee drafts/p >drafts/target/p; echo mine >private/p; head -c 17M /dev/urandom >large; echo o >../outside; sleep 0.05";
@@ -54,6 +54,8 @@ async fn undo_and_redo_are_exact() {
         for script in [
             "git clean -ffdxq; echo x >>build/tracked",
             "rm -rf .git && git init -q",
+            "rm .env; echo dist/ >>.gitignore; rm -rf dist",
+            "mkdir a b; for n in $(seq 600); do echo $n >a/$n; done; tar c a | tar x -C b; echo x | tee -a b/a/* >a/600",
             "rm -rf vendor nested .git/modules; mv .git old.git",
             "mv drafts/p p && sed -i s/d/D/ p && mv ../outside . && echo more >>outside",
             "mv src lib; echo x >>lib/a; mkdir src; mv lib/deep src/a; mv nested moved",

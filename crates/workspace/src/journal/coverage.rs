@@ -1,6 +1,6 @@
 //! Tells source from what git ignores, and both from build folders.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,10 +19,17 @@ const SELF_IGNORING_FOLDERS: [&str; 5] = [".venv", ".tox", ".pytest_cache", ".my
 /// People give these names to folders of their own too. One is left out only if a rule ignores it, or all that is in it.
 const OUTPUT_FOLDERS: [&str; 8] = ["target", "build", "_build", ".build", "dist", "obj", "venv", ".cache"];
 
-/// The files that a checkout tracks although its rules ignore them, with the state of the index that listed them. It
-/// outlives a journal, because a supervisor writes many, and asking git costs more than most commands.
-type ForceAdded = HashMap<PathBuf, (Option<Stamp>, Arc<BTreeSet<PathBuf>>)>;
-static FORCE_ADDED: Mutex<Option<ForceAdded>> = Mutex::new(None);
+/// By the top of the checkout. It outlives a journal, because a supervisor writes many, and asking git costs more than
+/// most commands.
+static FORCE_ADDED: Mutex<BTreeMap<PathBuf, Arc<ForceAdded>>> = Mutex::new(BTreeMap::new());
+
+/// The files that a checkout tracks although its rules ignore them.
+struct ForceAdded {
+    files: BTreeSet<PathBuf>,
+    index: Option<Stamp>,
+    /// Newer rules may ignore more.
+    rules_changed_ns: i64,
+}
 
 pub(super) enum Coverage {
     Counted,
@@ -45,7 +52,7 @@ pub(super) struct Classifier {
     root: PathBuf,
     cache: RuleCache,
     folders: HashMap<OsString, Arc<Folder>>,
-    force_added: HashMap<PathBuf, Arc<BTreeSet<PathBuf>>>,
+    force_added: HashMap<PathBuf, Arc<ForceAdded>>,
 }
 
 impl Classifier {
@@ -107,13 +114,18 @@ impl Classifier {
     /// Whether it is such a file, or a folder with one in it.
     fn is_force_added(&mut self, parent: &Folder, path: &Path) -> bool {
         let Some(checkout) = &parent.checkout else { return false };
-        let files = self.force_added.entry(checkout.top.clone()).or_insert_with(|| {
-            let (mut known, stamp) = (FORCE_ADDED.lock(), checkout.index_stamp());
-            let known = known.get_or_insert_default();
-            known.retain(|top, (listed_at, _)| *top != checkout.top || *listed_at == stamp);
-            known.entry(checkout.top.clone()).or_insert_with(|| (stamp, git::force_added(checkout).into())).1.clone()
+        let rules_changed_ns = parent.rules.changed_ns;
+        let is_current = |listed: &&Arc<ForceAdded>| listed.rules_changed_ns >= rules_changed_ns;
+        let listed = self.force_added.get(&checkout.top).filter(is_current).cloned().unwrap_or_else(|| {
+            let (mut known, index) = (FORCE_ADDED.lock(), checkout.index_stamp());
+            let listed = known.get(&checkout.top).filter(is_current).filter(|listed| listed.index == index).cloned();
+            let list = || Arc::new(ForceAdded { files: git::force_added(checkout), index, rules_changed_ns });
+            let listed = listed.unwrap_or_else(list);
+            known.insert(checkout.top.clone(), listed.clone());
+            self.force_added.insert(checkout.top.clone(), listed.clone());
+            listed
         });
-        files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path))
+        listed.files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path))
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod coverage;
 mod extent;
+mod hasher;
 mod keeper;
 mod links;
 mod record;
@@ -18,10 +19,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use sprag_core::{JournalId, Millis, Version};
+use sprag_core::{JournalId, Version};
 
 use self::coverage::Coverage;
 use self::extent::Extent;
+use self::hasher::Hasher;
 use self::keeper::{Keep, Keeper};
 use self::links::Links;
 pub use self::record::{Effects, Entry, FolderChange};
@@ -96,6 +98,15 @@ struct Pending {
     may_be_linked: bool,
     /// A file has been moved or linked here, and must be kept before it is changed again.
     has_arrived: bool,
+    reader: Reader,
+}
+
+/// Who looks at a pending path once it has been written.
+#[derive(Clone, Copy, PartialEq)]
+enum Reader {
+    Supervisor,
+    NextBatch,
+    CurrentBatch,
 }
 
 pub struct Journal {
@@ -108,6 +119,7 @@ pub struct Journal {
     pending: HashMap<OsString, Pending>,
     /// The latest pending paths, each with the looks that it has left.
     recent: Vec<(PathBuf, u8)>,
+    hasher: Option<Hasher>,
     /// How often each path has been read after a change.
     readings: HashMap<OsString, u32>,
     skipped: HashSet<PathBuf>,
@@ -130,6 +142,7 @@ impl Journal {
             keeper: Keeper::new(Contents::new(target.data_dir.join(CONTENTS))),
             pending: HashMap::new(),
             recent: Vec::new(),
+            hasher: None,
             readings: HashMap::new(),
             skipped: HashSet::new(),
             damaged: HashSet::new(),
@@ -245,6 +258,9 @@ impl Journal {
         if is_gitignore(path) {
             self.changed_rules = Some(path.into());
         }
+        if self.pending.get(path.as_os_str()).is_some_and(|pending| pending.reader == Reader::CurrentBatch) {
+            self.finish_batch(true);
+        }
         if let Some(pending) = self.pending.get_mut(path.as_os_str()).filter(|pending| !pending.has_arrived) {
             (pending.caller, pending.call, pending.touched) = (caller, self.calls, Instant::now());
             pending.user_time = None;
@@ -292,12 +308,21 @@ impl Journal {
                 before = State::Other(Version::Absent);
             }
         }
-        self.writer.append(&Record::Before { path: name, state: before.clone(), at: now(), is_ignored });
+        self.writer.append(&Record::Before {
+            path: name,
+            state: before.clone(),
+            at: SystemTime::now().into(),
+            is_ignored,
+        });
         // A link changes the stamp.
         let found = if access == Access::Remove { path.symlink_metadata().ok() } else { found };
         let (stamp, call, touched) = (found.as_ref().map(Stamp::from), self.calls, Instant::now());
         self.latest_calls.insert(caller, call);
-        self.recent.push((path.into(), PROMPT_LOOKS));
+        let is_new_file = found.is_none() && !is_folder && !is_gitignore(path);
+        let is_one_of_many = is_new_file && self.readings.len() >= MAX_LISTED_CHANGES && !self.is_shown(is_ignored);
+        if !is_one_of_many {
+            self.recent.push((path.into(), PROMPT_LOOKS));
+        }
         self.pending.insert(
             path.into(),
             Pending {
@@ -310,6 +335,7 @@ impl Journal {
                 is_ignored,
                 may_be_linked: access == Access::Remove,
                 has_arrived: false,
+                reader: if is_one_of_many { Reader::NextBatch } else { Reader::Supervisor },
             },
         );
         found
@@ -352,8 +378,4 @@ impl Journal {
 
 fn is_gitignore(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().ends_with(b"/.gitignore")
-}
-
-fn now() -> Millis {
-    Millis((unix_ns(SystemTime::now()) / 1_000_000).cast_unsigned())
 }

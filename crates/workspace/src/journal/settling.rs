@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use sprag_core::Version;
 
+use super::hasher::Hasher;
 use super::keeper::{self, Keep};
 use super::record::{Record, State};
-use super::{Access, Caller, Journal, MAX_LISTED_CHANGES, Pending, Processes, is_gitignore};
+use super::{Access, Caller, Journal, MAX_LISTED_CHANGES, Pending, Processes, Reader, is_gitignore};
 use crate::disk::MAX_FILE_BYTES;
 use crate::stamp::Stamp;
 
@@ -28,7 +29,11 @@ impl Journal {
 
     /// Records what has become of the paths that their writers have finished with.
     pub fn settle_finished(&mut self, processes: &impl Processes) {
-        for path in self.pending.keys().cloned().collect::<Vec<_>>() {
+        if self.finish_batch(false) {
+            self.start_batch();
+        }
+        let own = self.pending.iter().filter(|(_, pending)| pending.reader == Reader::Supervisor);
+        for path in own.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
             self.settle_if_finished(path.as_ref(), processes);
         }
         let waiting: HashSet<_> = self.pending.values().map(|pending| pending.caller).collect();
@@ -41,6 +46,8 @@ impl Journal {
         if goes_on {
             self.settle_finished(processes);
         }
+        self.finish_batch(true);
+        self.hasher.take().into_iter().for_each(Hasher::stop);
         for (path, pending) in std::mem::take(&mut self.pending) {
             let (path, caller) = (PathBuf::from(path), pending.caller);
             self.settle(&path, pending, path.symlink_metadata().ok(), None);
@@ -69,9 +76,40 @@ impl Journal {
         }
     }
 
-    /// Returns whether the path is no longer pending.
+    fn start_batch(&mut self) {
+        let mut paths = Vec::new();
+        for (path, pending) in self.pending.iter_mut().filter(|(_, pending)| pending.reader == Reader::NextBatch) {
+            // A thread that has made a later call is past this one.
+            let has_returned = self.latest_calls.get(&pending.caller) != Some(&pending.call);
+            pending.reader = if has_returned { Reader::CurrentBatch } else { Reader::Supervisor };
+            paths.extend(has_returned.then(|| path.clone()));
+        }
+        if !paths.is_empty() {
+            self.hasher = self.hasher.take().or_else(Hasher::spawn);
+            if let Some(hasher) = &mut self.hasher {
+                hasher.start(paths);
+            }
+        }
+    }
+
+    /// Returns whether the batch is finished.
+    pub(super) fn finish_batch(&mut self, waits: bool) -> bool {
+        let Some(versions) = self.hasher.as_mut().map_or(Some(Vec::new()), |hasher| hasher.finish(waits)) else {
+            return false;
+        };
+        for (path, version) in versions {
+            self.pending.remove(&path);
+            self.record_after(path.as_ref(), State::Other(version));
+        }
+        let left = self.pending.values_mut().filter(|pending| pending.reader == Reader::CurrentBatch);
+        left.for_each(|pending| pending.reader = Reader::Supervisor);
+        true
+    }
+
+    /// Returns whether the path needs no further look.
     fn settle_if_finished(&mut self, path: &Path, processes: &impl Processes) -> bool {
-        let Some(pending) = self.pending.get_mut(path.as_os_str()) else { return true };
+        let pending = self.pending.get_mut(path.as_os_str());
+        let Some(pending) = pending.filter(|pending| pending.reader == Reader::Supervisor) else { return true };
         if self.latest_calls.get(&pending.caller) == Some(&pending.call) && !processes.has_returned(pending.caller) {
             let user_time = processes.user_time(pending.caller);
             if user_time < *pending.user_time.get_or_insert(user_time) + BUSY_TICKS {
@@ -104,7 +142,6 @@ impl Journal {
 
     /// `file` is the file at `path`, if it has been opened already.
     pub(super) fn settle(&mut self, path: &Path, pending: Pending, found: Option<Metadata>, file: Option<File>) {
-        let Some(name) = self.name_of(path) else { return };
         if let (true, State::Other(Version::File { content, .. })) = (pending.may_be_linked, &pending.before) {
             self.keeper.contents.finish_link(content);
         }
@@ -112,16 +149,28 @@ impl Journal {
         let is_as_before = stamp == pending.stamp && stamp.is_none_or(|stamp| !stamp.is_racy(self.began));
         // Diffs and merges need what a change left. Undo itself needs only to recognise it.
         let is_new = pending.before == State::Other(Version::Absent);
-        let is_shown = !pending.is_ignored && self.kept_results < MAX_LISTED_CHANGES;
+        let is_shown = self.is_shown(pending.is_ignored);
         let is_kept =
             (is_shown || !is_new) && found.as_ref().is_some_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES);
         let state = match (is_as_before, &pending.before) {
             // Two states that were not kept would count as a change.
-            (true, State::Other(Version::Unkept)) => return self.writer.append(&Record::Untouched(name)),
+            (true, State::Other(Version::Unkept)) => {
+                return self.name_of(path).into_iter().for_each(|name| self.writer.append(&Record::Untouched(name)));
+            }
             (true, before) => before.clone(),
             _ => self.keeper.state(path, found.as_ref(), file, if is_kept { Keep::Copy } else { Keep::Nothing }),
         };
         self.kept_results += usize::from(is_kept && is_shown);
+        self.record_after(path, state);
+    }
+
+    /// Whether the next change will be in the call's diff.
+    pub(super) fn is_shown(&self, is_ignored: bool) -> bool {
+        !is_ignored && self.kept_results < MAX_LISTED_CHANGES
+    }
+
+    fn record_after(&mut self, path: &Path, state: State) {
+        let Some(name) = self.name_of(path) else { return };
         self.writer.append(&Record::After { path: name, state });
         *self.readings.entry(path.into()).or_default() += 1;
         if is_gitignore(path) {

@@ -132,9 +132,14 @@ impl World {
                 let paths = &["a", "b", "c"][self.dice.usize(..2)..self.dice.usize(2..4)];
                 Intent::Edit { changes: paths.iter().map(change).collect(), note: None }
             }
-            ToolKind::Execute => {
-                Intent::Command { mark: None, journaled: Some(true), stashes: Vec::new(), grants: Default::default() }
-            }
+            ToolKind::Execute => Intent::Command {
+                mark: None,
+                journaled: Some(true),
+                untracked: false,
+                stashes: Vec::new(),
+                branch: None,
+                grants: Default::default(),
+            },
             ToolKind::Network => {
                 self.process().unsent.push(call.clone());
                 Intent::Outside
