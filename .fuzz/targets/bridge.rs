@@ -2,10 +2,6 @@
 
 #![no_main]
 
-// `request` names the core through the engine, which is too large to build here.
-extern crate self as sprag_engine;
-use sprag_core as core;
-
 #[path = "../../crates/bridge/src"]
 #[expect(dead_code, reason = "only the reading is used")]
 mod bridge {

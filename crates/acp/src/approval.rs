@@ -5,8 +5,8 @@ use agent_client_protocol::v1::schema::{
 };
 use futures_util::future::BoxFuture;
 use serde_json::{Map, json};
+use sprag_core::{Ask, Need};
 use sprag_engine::Decision;
-use sprag_engine::core::{Ask, Need};
 
 use crate::call;
 use crate::thread::Thread;

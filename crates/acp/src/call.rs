@@ -7,7 +7,7 @@ use agent_client_protocol::v1::schema::{
     ToolCallLocation, ToolCallStatus, ToolCallUpdateFields, ToolKind,
 };
 use serde_json::Value;
-use sprag_engine::core::{self, CallId, CallStatus, Change, Media, Outcome, Todo};
+use sprag_core::{CallId, CallStatus, Change, Media, Outcome, Todo};
 use sprag_engine::{SessionHandle, kind_of, title_of};
 
 /// A call that has not begun.
@@ -21,11 +21,11 @@ pub(crate) fn proposed(session: &SessionHandle, id: &CallId, tool: &str, argumen
     };
     let kind = match (tool, kind_of(tool)) {
         ("glob" | "grep", _) => ToolKind::Search,
-        (_, Some(core::ToolKind::Read)) => ToolKind::Read,
-        (_, Some(core::ToolKind::Edit)) => ToolKind::Edit,
-        (_, Some(core::ToolKind::Execute)) => ToolKind::Execute,
-        (_, Some(core::ToolKind::Network)) => ToolKind::Fetch,
-        (_, Some(core::ToolKind::Delegate | core::ToolKind::Talk)) => ToolKind::Think,
+        (_, Some(sprag_core::ToolKind::Read)) => ToolKind::Read,
+        (_, Some(sprag_core::ToolKind::Edit)) => ToolKind::Edit,
+        (_, Some(sprag_core::ToolKind::Execute)) => ToolKind::Execute,
+        (_, Some(sprag_core::ToolKind::Network)) => ToolKind::Fetch,
+        (_, Some(sprag_core::ToolKind::Delegate | sprag_core::ToolKind::Talk)) => ToolKind::Think,
         _ => ToolKind::Other,
     };
     let line = input["offset"].as_u64().and_then(|line| u32::try_from(line).ok());

@@ -6,7 +6,7 @@ use agent_client_protocol::v1::schema::{
     ConfigOptionUpdate, CurrentModeUpdate, SessionConfigOption, SessionConfigOptionCategory as Category,
     SessionConfigSelectOption as Item, SessionMode, SessionModeState, SessionUpdate,
 };
-use sprag_engine::core::{Mode, ModelId, Session};
+use sprag_core::{Mode, ModelId, Session};
 use sprag_engine::{Error, ModelInfo, NewMessage};
 
 use crate::fault::Fault;

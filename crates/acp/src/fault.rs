@@ -3,8 +3,8 @@
 use agent_client_protocol::v1::schema::StopReason;
 use agent_client_protocol::{Error as RpcError, ErrorCode};
 use serde_json::json;
+use sprag_core::{Cause, Dimension, Failure};
 use sprag_engine::Error;
-use sprag_engine::core::{Cause, Dimension, Failure};
 
 /// Why a request is answered with an error. Editors show its message.
 pub(crate) struct Fault(pub(crate) RpcError);

@@ -1,7 +1,7 @@
 //! Turns an editor's prompt into a message.
 
 use agent_client_protocol::v1::schema::{AvailableCommand, ContentBlock, EmbeddedResourceResource as Contents};
-use sprag_engine::core::{Invocation, Span};
+use sprag_core::{Invocation, Span};
 use sprag_engine::{Attachment, NewMessage};
 
 use crate::fault::Fault;

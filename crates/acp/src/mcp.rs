@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use agent_client_protocol::v1::schema::McpServer as Offer;
-use sprag_engine::config::{McpServer, McpTransport, Secret};
+use sprag_config::{McpServer, McpTransport, Secret};
 
 use crate::fault::Fault;
 

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use agent_client_protocol::v1::schema::{
     ContentChunk, MessageId, SessionUpdate, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
 };
-use sprag_engine::Error;
-use sprag_engine::core::{
+use sprag_core::{
     Ask, Author, CallId, Channel, Draft, Ending, Event, Live, Message, Outcome, Session, SessionId, StepId, Turn,
 };
+use sprag_engine::Error;
 
 use crate::call;
 use crate::thread::Thread;

@@ -18,7 +18,7 @@ use agent_client_protocol::{Agent, Client, Error as RpcError, Lines, on_receive_
 use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sprag_engine::core::{Baseline, Mode, Summary};
+use sprag_core::{Baseline, Mode, Summary};
 use sprag_engine::{Engine, Error, NewSession, Project, Query, SessionHandle};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};

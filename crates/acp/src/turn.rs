@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use agent_client_protocol::v1::schema::{ContentBlock, Cost, SessionUpdate, StopReason, UsageUpdate};
 use futures_util::future::BoxFuture;
-use sprag_engine::core::{Author, Ending, Event, MessageId, RequestId, Session};
+use sprag_core::{Author, Ending, Event, MessageId, RequestId, Session};
 use sprag_engine::{Decision, Error, Notice, Subscription};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;

@@ -1,8 +1,8 @@
 //! Titles and summaries: one model call, with no tools and no session.
 
 use serde_json::json;
+use sprag_core::{Block, Channel, Item, ModelId, Prompt};
 use sprag_engine::Engine;
-use sprag_engine::core::{Block, Channel, Item, ModelId, Prompt};
 
 use crate::fault::Fault;
 use crate::request::{Chat, Message, Purpose, Role};

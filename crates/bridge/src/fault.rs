@@ -1,8 +1,8 @@
 //! Errors and terminations. Every one has a code.
 
 use serde_json::{Value, json};
+use sprag_core::{Cause, Dimension, Failure, Unmet};
 use sprag_engine::Error;
-use sprag_engine::core::{Cause, Dimension, Failure, Unmet};
 
 pub(crate) struct Fault {
     code: &'static str,

@@ -1,6 +1,6 @@
 //! The host's conversation as turns, and where it parts from ours.
 
-use sprag_engine::core::{Call, CallStatus, Channel, Format, Intent, Mask, Outcome, Proposal, Session, Step, Turn};
+use sprag_core::{Call, CallStatus, Channel, Format, Intent, Mask, Outcome, Proposal, Session, Step, Turn};
 use sprag_engine::{Attachment, HostedStep};
 
 use crate::receipt::Receipt;

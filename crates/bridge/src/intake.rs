@@ -1,6 +1,6 @@
 //! Turns a `chat` request into what it asks of a session: a new turn, results for its calls, or approvals.
 
-use sprag_engine::core::{
+use sprag_core::{
     Ask, Call, CallId, Cause, Delivery, Extras, Failure, MessageId, Mode, ModelId, Outcome, Session, Turn,
 };
 use sprag_engine::{Engine, Error, NewMessage, Sequel, SessionHandle};

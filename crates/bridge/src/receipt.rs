@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use serde_json::Value;
+use sprag_core::{CallStatus, ContentId, Media, Outcome};
 use sprag_engine::can_be_check;
-use sprag_engine::core::{CallStatus, ContentId, Media, Outcome};
 
 use crate::request::Message;
 

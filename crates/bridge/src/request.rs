@@ -4,7 +4,7 @@ use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use sprag_engine::core::{Contract, Format, Limits, ToolSpec};
+use sprag_core::{Contract, Format, Limits, ToolSpec};
 
 use crate::fault::Fault;
 use crate::wire::mend_surrogates;

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
-use sprag_engine::core::{
+use sprag_core::{
     Author, Call, CallId, CallState, CallStatus, Cause, Channel, Ending, Event, Format, Live, Next, Session, StepId,
     Turn, Usage, next_step,
 };

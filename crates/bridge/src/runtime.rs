@@ -1,7 +1,7 @@
 //! A turn's limits and counters, as `finish` reports them.
 
 use serde_json::{Value, json};
-use sprag_engine::core::{Call, Cause, Millis, Turn};
+use sprag_core::{Call, Cause, Millis, Turn};
 
 use crate::history::is_the_hosts;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use futures_util::future::OptionFuture;
 use serde_json::json;
-use sprag_engine::core::{MAX_JSON_VALUES, Usage, has_too_many_values};
+use sprag_core::{MAX_JSON_VALUES, Usage, has_too_many_values};
 use sprag_engine::{Engine, Environment};
 use tokio::io::AsyncRead;
 use tokio::sync::OnceCell;

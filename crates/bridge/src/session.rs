@@ -1,6 +1,6 @@
 //! Finds the session that a host means by its id.
 
-use sprag_engine::core::{Baseline, Mode, SessionId};
+use sprag_core::{Baseline, Mode, SessionId};
 use sprag_engine::{Engine, Error, NewSession, Project, SessionHandle};
 
 use crate::fault::Fault;

@@ -94,11 +94,11 @@ impl Session {
             Event::CancelRequested { message } => {
                 let is_meant = |turn: &&mut Turn| turn.is_open() && message.as_ref().is_none_or(|id| id == turn.id());
                 for turn in self.turns.iter_mut().filter(is_meant) {
-                    (turn.fate, turn.held) = (Some(Ending::Cancelled), false);
+                    (turn.pending_ending, turn.held) = (Some(Ending::Cancelled), false);
                 }
             }
             Event::TurnStopped { failure } => {
-                self.current_turn_mut()?.fate.get_or_insert(Ending::Failed(failure.clone()));
+                self.current_turn_mut()?.pending_ending.get_or_insert(Ending::Failed(failure.clone()));
             }
             Event::TurnFinished { message, ending } => {
                 let turn =
@@ -188,7 +188,7 @@ impl Session {
             structured: None,
             unforced: false,
             fallback: None,
-            fate: None,
+            pending_ending: None,
             started_at: None,
             spend: Spend::default(),
             ending: None,
@@ -269,7 +269,7 @@ impl Session {
         // Any other answer comes with the call's result, in the same transaction.
         call.state = if answer.allows() { CallState::Allowed(Box::new(request)) } else { CallState::Proposed };
         if let Answer::Deny { ends_turn: true, .. } = answer {
-            self.current_turn_mut()?.fate.get_or_insert(Ending::Declined);
+            self.current_turn_mut()?.pending_ending.get_or_insert(Ending::Declined);
         }
         self.answers.insert(id.clone(), answer.clone());
         Some(())
@@ -282,7 +282,7 @@ impl Session {
         call.relayed = Vec::new();
         self.spend(outcome.spend.unwrap_or_default())?;
         if is_dismissed {
-            self.current_turn_mut()?.fate.get_or_insert(Ending::Declined);
+            self.current_turn_mut()?.pending_ending.get_or_insert(Ending::Declined);
         }
         if let Some(seen) = &outcome.seen {
             self.seen.insert(seen.path.clone(), seen.content.clone());
@@ -373,7 +373,7 @@ fn resume(turn: &mut Turn) {
     withdraw_draft(turn);
     if turn.ending.take().is_some() {
         // A person has chosen to try a failed turn again, so its allowances start over.
-        (turn.resumes_without_progress, turn.fate, turn.finished_at) = (0, None, None);
+        (turn.resumes_without_progress, turn.pending_ending, turn.finished_at) = (0, None, None);
         restart_with(turn, None);
     } else if !turn.is_asking() && !turn.open_calls().any(|call| matches!(call.running(), Some(Intent::Task { .. }))) {
         // A subagent keeps a count of its own.

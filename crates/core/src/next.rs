@@ -82,8 +82,8 @@ fn failed(cause: Cause, message: impl Into<String>) -> Ending {
 
 /// An ending that does not wait for the model.
 fn forced_ending(turn: &Turn) -> Option<Ending> {
-    if turn.fate.is_some() {
-        return turn.fate.clone();
+    if turn.pending_ending.is_some() {
+        return turn.pending_ending.clone();
     }
     if turn.held {
         return Some(Ending::Superseded);

@@ -41,11 +41,11 @@ impl Session {
         if self.current_turn().is_some() {
             return self.open_turns().filter(|turn| turn.held).collect();
         }
-        let may_pass = |turn: &&Turn| {
+        let is_transient = |turn: &&Turn| {
             let Some(Ending::Failed(failure)) = &turn.ending else { return false };
             turn.standing == Standing::InEffect
                 && matches!(failure.cause, Cause::Provider | Cause::Auth | Cause::Setup | Cause::Crashes)
         };
-        self.turns[self.imported_turns..].last().filter(may_pass).into_iter().collect()
+        self.turns[self.imported_turns..].last().filter(is_transient).into_iter().collect()
     }
 }

@@ -136,7 +136,7 @@ impl Session {
             id: self.id.clone(),
             project_id: self.setup.project_id.clone(),
             directory: self.setup.directory.clone(),
-            holder: self.setup.holder.clone(),
+            principal: self.setup.principal.clone(),
             title: self
                 .title
                 .clone()

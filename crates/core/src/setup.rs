@@ -17,7 +17,8 @@ pub struct Setup {
     pub rules: Vec<Rule>,
     pub limits: Limits,
     /// The name of the token that made the session.
-    pub holder: Option<String>,
+    #[serde(rename = "holder")]
+    pub principal: Option<String>,
     pub agent: Option<String>,
     pub lineage: Option<Lineage>,
     /// What a person had already allowed for good in the session that this one comes from.

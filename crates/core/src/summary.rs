@@ -20,7 +20,8 @@ pub struct Summary {
     pub id: SessionId,
     pub project_id: ProjectId,
     pub directory: String,
-    pub holder: Option<String>,
+    #[serde(rename = "holder")]
+    pub principal: Option<String>,
     pub title: String,
     pub parent: Option<SessionId>,
     pub agent: Option<String>,

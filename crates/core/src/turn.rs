@@ -27,7 +27,7 @@ pub struct Turn {
     /// The model that has taken over from the message's own.
     pub fallback: Option<ModelId>,
     /// The ending that it is heading for, whatever the model does.
-    pub fate: Option<Ending>,
+    pub pending_ending: Option<Ending>,
     /// Its process died, and it waits for its caller.
     pub held: bool,
     /// Why it was last held, if not for a crash.
@@ -171,7 +171,7 @@ impl Turn {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.fate == Some(Ending::Cancelled)
+        self.pending_ending == Some(Ending::Cancelled)
     }
 
     pub fn model_steps(&self) -> impl DoubleEndedIterator<Item = &Step> {

@@ -1,6 +1,6 @@
 //! Answers permission requests, with nobody there to ask.
 
-use sprag_engine::core::{CREDENTIALS, EXTERNAL, FORCE_PUSH, UNCONFINED};
+use sprag_core::{CREDENTIALS, EXTERNAL, FORCE_PUSH, UNCONFINED};
 
 /// Why a request for these permissions is refused, in words for the model. `None` approves it.
 pub(crate) fn objection(auto: bool, permissions: &[&str], might_be_denied: bool) -> Option<&'static str> {

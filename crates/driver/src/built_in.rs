@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use sprag_engine::core::{
-    self, Baseline, CallId, Channel, Delivery, Draft, Ending, Event, Extras, Format, Live, MessageId, Mode, ModelId,
+use sprag_core::{
+    Baseline, CallId, Channel, Delivery, Draft, Ending, Event, Extras, Format, Live, MessageId, Mode, ModelId,
     RequestId, Session, SessionId, Turn,
 };
 use sprag_engine::{
@@ -12,7 +12,7 @@ use sprag_engine::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::retry::{Cause, Evidence, Setback};
+use crate::retry::{AttemptError, Cause, Evidence};
 use crate::{Answer, OnProgress, Progress, Task, approval, call_line};
 
 pub(crate) struct BuiltIn {
@@ -31,15 +31,15 @@ impl BuiltIn {
         task: &Task,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, Setback> {
+    ) -> Result<Answer, AttemptError> {
         let session = self.open_session(task).await?;
         let result = Follower::new(&session, task, on_progress).see_through(cancel).await;
         let record = |session: &Session| match session.turn(&task.key) {
             Some(turn) => (evidence_in(turn), turn.spend.usage, can_resume(session, &task.key)),
-            None => (Evidence::None, core::Usage::default(), false),
+            None => (Evidence::None, sprag_core::Usage::default(), false),
         };
         let (evidence, usage, resumable) =
-            session.inspect(record).await.unwrap_or((Evidence::Unknown, core::Usage::default(), false));
+            session.inspect(record).await.unwrap_or((Evidence::Unknown, sprag_core::Usage::default(), false));
         let (cause, message) = match result {
             Ok(Finished { ending: Ending::Answered, answer, structured, .. }) => {
                 return Ok(Answer { text: answer, structured, usage });
@@ -47,9 +47,9 @@ impl BuiltIn {
             _ if cancel.is_cancelled() => (Cause::Cancelled, "cancelled".into()),
             Ok(Finished { ending: Ending::Failed(failure), .. }) => (cause_of(&failure, resumable), failure.message),
             Ok(_) => (Cause::BadResult, "the turn was stopped before it finished".into()),
-            Err(error) => (Cause::Lasting, error.to_string()),
+            Err(error) => (Cause::Permanent, error.to_string()),
         };
-        Err(Setback { cause, evidence, message, resumable, session: Some(session.id().to_string()) })
+        Err(AttemptError { cause, evidence, message, resumable, session: Some(session.id().to_string()) })
     }
 
     /// Whether the task came here, and cannot have been handed on.
@@ -90,18 +90,21 @@ impl BuiltIn {
         Ok(engine)
     }
 
-    async fn open_session(&mut self, task: &Task) -> Result<SessionHandle, Setback> {
-        let refused = |error: Error| Setback::refused(error.to_string());
+    async fn open_session(&mut self, task: &Task) -> Result<SessionHandle, AttemptError> {
+        let refused = |error: Error| AttemptError::refused(error.to_string());
         let engine = self.engine(task.trust.as_ref().map(|trust| trust.folder.clone())).await.map_err(refused)?;
         if let Some(id) = &task.session {
-            let id = id.parse().map_err(|error| Setback::refused(format!("{id} is not a session: {error}")))?;
+            let id = id.parse().map_err(|error| AttemptError::refused(format!("{id} is not a session: {error}")))?;
             return engine.session(&id).await.map_err(refused);
         }
         let project = engine.open_project(&task.directory).await.map_err(refused)?;
         let id = SessionId::known_as(&project.id, task.key.as_str());
         match engine.session(&id).await {
             Err(Error::NotFound(_)) => {}
-            found => return found.map_err(|error| Setback::new(Cause::Lasting, Evidence::Unknown, error.to_string())),
+            found => {
+                return found
+                    .map_err(|error| AttemptError::new(Cause::Permanent, Evidence::Unknown, error.to_string()));
+            }
         }
         // Checked first, so that a missing key leaves no empty session behind.
         let agents_model = engine.library(&project.path).map_err(refused)?.default_agent().model.clone();
@@ -109,9 +112,11 @@ impl BuiltIn {
         engine.check_variant(&project.path, &model.map_err(refused)?, task.effort.as_deref()).map_err(refused)?;
         let new = NewSession { id: Some(id), mode: Mode::Build, baseline: Baseline::Trusting, ..NewSession::default() };
         engine.create_session(&project.id, new).await.map_err(|error| match error {
-            Error::NotFound(_) => {
-                Setback::new(Cause::Lasting, Evidence::Unknown, "this task's session was deleted; give it a new id")
-            }
+            Error::NotFound(_) => AttemptError::new(
+                Cause::Permanent,
+                Evidence::Unknown,
+                "this task's session was deleted; give it a new id",
+            ),
             error => refused(error),
         })
     }
@@ -135,11 +140,11 @@ fn evidence_in(turn: &Turn) -> Evidence {
     }
 }
 
-fn cause_of(failure: &core::Failure, resumable: bool) -> Cause {
+fn cause_of(failure: &sprag_core::Failure, resumable: bool) -> Cause {
     match failure.cause {
-        core::Cause::Schema | core::Cause::OutputLimit | core::Cause::Refusal => Cause::BadResult,
-        _ if failure.retryable && resumable => Cause::Passing,
-        _ => Cause::Lasting,
+        sprag_core::Cause::Schema | sprag_core::Cause::OutputLimit | sprag_core::Cause::Refusal => Cause::BadResult,
+        _ if failure.retryable && resumable => Cause::Transient,
+        _ => Cause::Permanent,
     }
 }
 
@@ -234,7 +239,7 @@ impl<'a, 'p> Follower<'a, 'p> {
             }
             Event::StepFinished { step, reply, .. } => {
                 self.say(0, &reply.written(Channel::Text));
-                let line = |call: &core::Proposal| {
+                let line = |call: &sprag_core::Proposal| {
                     call_line(&call.tool, &title_of(&call.tool, &call.arguments).unwrap_or_default())
                 };
                 self.proposed = reply.proposals().enumerate().map(|(n, it)| (CallId::of(step, n), line(it))).collect();

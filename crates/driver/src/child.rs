@@ -7,7 +7,7 @@ use sprag_engine::Environment;
 pub(crate) use sprag_shell::Guarded;
 use tokio::process::Command;
 
-use crate::retry::Setback;
+use crate::retry::AttemptError;
 
 /// A command with exactly this environment.
 pub(crate) fn command(program: impl AsRef<OsStr>, directory: &Path, env: &Environment) -> Command {
@@ -17,9 +17,9 @@ pub(crate) fn command(program: impl AsRef<OsStr>, directory: &Path, env: &Enviro
 }
 
 /// The process cannot outlive ours.
-pub(crate) fn spawn(command: &mut Command) -> Result<Guarded, Setback> {
+pub(crate) fn spawn(command: &mut Command) -> Result<Guarded, AttemptError> {
     Guarded::spawn(command).map_err(|error| {
         let program = command.as_std().get_program().display();
-        Setback::refused(format!("cannot start {program}: {error}; install it, or choose another agent"))
+        AttemptError::refused(format!("cannot start {program}: {error}; install it, or choose another agent"))
     })
 }

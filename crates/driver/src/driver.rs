@@ -6,7 +6,7 @@ use sprag_engine::{Environment, Schema, secrets_in};
 use tokio_util::sync::CancellationToken;
 
 use crate::built_in::BuiltIn;
-use crate::retry::{self, Cause, Evidence, Setback, Tried, Verdict};
+use crate::retry::{self, AttemptError, Cause, Evidence, Tried, Verdict};
 use crate::server::{Conversation, Servers};
 use crate::{
     AcpAgent, Agent, Answer, Failure, FailureKind, MaskedProgress, OnProgress, Program, Progress, Task, structured,
@@ -22,7 +22,7 @@ pub struct Driver {
 }
 
 /// A failure, and whether a tool ran before it.
-pub(crate) type Defeat = (Failure, Evidence);
+pub(crate) type FinalError = (Failure, Evidence);
 
 impl Driver {
     /// Starts nothing. `agents` are tried in order, and none means the built-in one.
@@ -71,7 +71,7 @@ impl Driver {
         task: &Task,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, Defeat> {
+    ) -> Result<Answer, FinalError> {
         let secrets = secrets_in(task.trust.as_ref().map_or(&task.directory, |trust| &trust.folder), &self.env);
         let mask = secrets.mask(&task.directory);
         let task = Task { prompt: mask.masked(&task.prompt), ..task.clone() };
@@ -95,7 +95,7 @@ impl Driver {
         task: &Task,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, Defeat> {
+    ) -> Result<Answer, FinalError> {
         let stop = cancel.child_token();
         let mut work = std::pin::pin!(self.run_down_the_list(task, on_progress, &stop));
         let Some(limit) = task.timeout else { return work.await };
@@ -117,11 +117,11 @@ impl Driver {
         task: &Task,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, Defeat> {
+    ) -> Result<Answer, FinalError> {
         let schema = task.schema.as_ref().map(Schema::compile).transpose();
-        let schema = schema.map_err(|error| defeat(Setback::refused(error.to_string()), Verdict::Stop))?;
+        let schema = schema.map_err(|error| defeat(AttemptError::refused(error.to_string()), Verdict::Stop))?;
         if task.may_have_begun && !self.knows_who_began(task).await {
-            return Err(defeat(Setback::begun_elsewhere(), Verdict::Withhold));
+            return Err(defeat(AttemptError::begun_elsewhere(), Verdict::Withhold));
         }
         let mut excuses = Vec::new();
         for (place, agent) in self.agents.iter().enumerate() {
@@ -134,19 +134,19 @@ impl Driver {
             };
             let mut result = worker.persist(task, schema.as_ref(), on_progress, cancel).await;
             if let Worker::Server(conversation) = worker {
-                conversation.close(result.as_mut().err().map(|(setback, _)| setback)).await;
+                conversation.close(result.as_mut().err().map(|(error, _)| error)).await;
             }
             match (result, self.agents.get(place + 1)) {
                 (Ok(answer), _) => return Ok(answer),
-                (Err((setback, Verdict::HandOver)), Some(next)) => {
-                    on_progress(Progress::Note(&format!("Trying {next}, since {agent} failed: {}", setback.message)));
-                    excuses.push(format!("{agent}: {}", setback.message));
+                (Err((error, Verdict::HandOver)), Some(next)) => {
+                    on_progress(Progress::Note(&format!("Trying {next}, since {agent} failed: {}", error.message)));
+                    excuses.push(format!("{agent}: {}", error.message));
                 }
-                (Err((mut setback, verdict)), _) => {
+                (Err((mut error, verdict)), _) => {
                     if !excuses.is_empty() {
-                        setback.message = format!("{}\n{agent}: {}", excuses.join("\n"), setback.message);
+                        error.message = format!("{}\n{agent}: {}", excuses.join("\n"), error.message);
                     }
-                    return Err(defeat(setback, verdict));
+                    return Err(defeat(error, verdict));
                 }
             }
         }
@@ -164,7 +164,7 @@ impl Driver {
     }
 }
 
-fn defeat(Setback { cause, evidence, mut message, session, .. }: Setback, verdict: Verdict) -> Defeat {
+fn defeat(AttemptError { cause, evidence, mut message, session, .. }: AttemptError, verdict: Verdict) -> FinalError {
     let kind = match (cause, verdict) {
         (Cause::Cancelled, _) => FailureKind::Cancelled,
         (_, Verdict::Withhold) => FailureKind::Withheld,
@@ -196,35 +196,35 @@ impl Worker<'_> {
         schema: Option<&Schema>,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, (Setback, Verdict)> {
+    ) -> Result<Answer, (AttemptError, Verdict)> {
         let (mut task, mut tried) = (task.clone(), Tried { retries: 0, in_words: task.schema.is_none() });
         let mut evidence = if task.may_have_begun { Evidence::Unknown } else { Evidence::None };
         while !cancel.is_cancelled() {
             let attempt = self.attempt(&task, on_progress, cancel).await;
-            let mut setback = match attempt.and_then(|answer| structured::validate(answer, schema)) {
+            let mut error = match attempt.and_then(|answer| structured::validate(answer, schema)) {
                 Ok(answer) => return Ok(answer),
-                Err(setback) => setback,
+                Err(error) => error,
             };
-            evidence = evidence.max(setback.evidence);
-            setback.evidence = evidence;
-            match retry::judge(&setback, tried, fastrand::f64() * 2.0 - 1.0) {
+            evidence = evidence.max(error.evidence);
+            error.evidence = evidence;
+            match retry::judge(&error, tried, fastrand::f64() * 2.0 - 1.0) {
                 Verdict::Retry(wait) => {
-                    let verb = if setback.resumable { "Resuming" } else { "Trying again" };
-                    on_progress(Progress::Note(&format!("{verb} in {:.1} s: {}", wait.as_secs_f64(), setback.message)));
+                    let verb = if error.resumable { "Resuming" } else { "Trying again" };
+                    on_progress(Progress::Note(&format!("{verb} in {:.1} s: {}", wait.as_secs_f64(), error.message)));
                     cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
                     tried.retries += 1;
                 }
                 Verdict::AskInWords => {
-                    on_progress(Progress::Note(&format!("Asking for the JSON in the prompt: {}", setback.message)));
+                    on_progress(Progress::Note(&format!("Asking for the JSON in the prompt: {}", error.message)));
                     if let Some(schema) = task.schema.take() {
                         task.prompt = structured::in_words(&task.prompt, &schema);
                     }
                     tried.in_words = true;
                 }
-                verdict => return Err((setback, verdict)),
+                verdict => return Err((error, verdict)),
             }
         }
-        Err((Setback::cancelled(evidence), Verdict::Stop))
+        Err((AttemptError::cancelled(evidence), Verdict::Stop))
     }
 
     async fn attempt(
@@ -232,7 +232,7 @@ impl Worker<'_> {
         task: &Task,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, Setback> {
+    ) -> Result<Answer, AttemptError> {
         match self {
             Self::BuiltIn(built_in) => built_in.attempt(task, on_progress, cancel).await,
             Self::Server(conversation) => conversation.attempt(task, on_progress, cancel).await,

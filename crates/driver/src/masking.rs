@@ -1,6 +1,6 @@
 //! Keeps secrets out of what an agent is asked, and out of what is told of its work.
 
-use sprag_engine::core::{Mask, MaskStream};
+use sprag_core::{Mask, MaskStream};
 
 use crate::{OnProgress, Progress};
 

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
+use sprag_core::{ContentId, IdSeed, MessageId};
 use sprag_engine::Environment;
-use sprag_engine::core::{ContentId, IdSeed, MessageId};
 use tokio_util::sync::CancellationToken;
 
 use crate::retry::Evidence;

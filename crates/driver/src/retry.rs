@@ -9,7 +9,7 @@ const JITTER: f64 = 0.25;
 /// An attempt that gave no answer. An agent makes one attempt and reports; the deadline, which reaches it as a cancel,
 /// `Task::may_have_begun`, validation and retries are the driver's.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Setback {
+pub(crate) struct AttemptError {
     pub(crate) cause: Cause,
     pub(crate) evidence: Evidence,
     pub(crate) message: String,
@@ -22,9 +22,9 @@ pub(crate) struct Setback {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     /// Overload, a rate limit or a lost connection.
-    Passing,
+    Transient,
     /// The same agent would fail again: it is not installed, has no key, or was refused.
-    Lasting,
+    Permanent,
     /// The provider will not force a tool call while the model thinks.
     Conflict,
     /// The agent finished, and its answer cannot be used.
@@ -41,14 +41,14 @@ pub(crate) enum Evidence {
     Ran,
 }
 
-impl Setback {
+impl AttemptError {
     pub(crate) fn new(cause: Cause, evidence: Evidence, message: impl Into<String>) -> Self {
         Self { cause, evidence, message: message.into(), resumable: false, session: None }
     }
 
     /// The agent cannot take the task, and has not seen it.
     pub(crate) fn refused(message: impl Into<String>) -> Self {
-        Self::new(Cause::Lasting, Evidence::None, message)
+        Self::new(Cause::Permanent, Evidence::None, message)
     }
 
     pub(crate) fn cancelled(evidence: Evidence) -> Self {
@@ -57,7 +57,7 @@ impl Setback {
 
     pub(crate) fn begun_elsewhere() -> Self {
         let message = "an earlier process may have begun this task, and the agent cannot resume it";
-        Self::new(Cause::Passing, Evidence::Unknown, message)
+        Self::new(Cause::Transient, Evidence::Unknown, message)
     }
 }
 
@@ -65,7 +65,11 @@ impl Cause {
     /// The agent's own verdict outranks a status, and a status outranks any wording.
     pub(crate) fn of(is_retryable: Option<bool>, status: Option<u16>, words: &str) -> Self {
         let by_status = status.map(|status| matches!(status, 408 | 429 | 500..));
-        if is_retryable.or(by_status).unwrap_or_else(|| sounds_passing(words)) { Self::Passing } else { Self::Lasting }
+        if is_retryable.or(by_status).unwrap_or_else(|| sounds_passing(words)) {
+            Self::Transient
+        } else {
+            Self::Permanent
+        }
     }
 }
 
@@ -119,17 +123,17 @@ pub(crate) enum Verdict {
 }
 
 /// `dice` is between -1 and 1.
-pub(crate) fn judge(setback: &Setback, tried: Tried, dice: f64) -> Verdict {
-    let is_untouched = setback.evidence == Evidence::None;
-    match (setback.cause, WAITS.get(tried.retries)) {
+pub(crate) fn judge(error: &AttemptError, tried: Tried, dice: f64) -> Verdict {
+    let is_untouched = error.evidence == Evidence::None;
+    match (error.cause, WAITS.get(tried.retries)) {
         (Cause::Cancelled | Cause::BadResult, _) => Verdict::Stop,
-        (Cause::Passing, Some(wait)) if is_untouched || setback.resumable => {
+        (Cause::Transient, Some(wait)) if is_untouched || error.resumable => {
             Verdict::Retry(wait.mul_f64(1.0 + JITTER * dice))
         }
         (Cause::Conflict, _) if is_untouched && !tried.in_words => Verdict::AskInWords,
         _ if is_untouched => Verdict::HandOver,
-        (Cause::Passing | Cause::Conflict, _) => Verdict::Withhold,
-        (Cause::Lasting, _) => Verdict::Stop,
+        (Cause::Transient | Cause::Conflict, _) => Verdict::Withhold,
+        (Cause::Permanent, _) => Verdict::Stop,
     }
 }
 
@@ -149,45 +153,45 @@ mod tests {
         let in_words = Tried { retries: 0, in_words: true };
         // The verdicts for the evidence none, unknown and ran.
         let table = [
-            (Passing, false, after(0), [second, Withhold, Withhold]),
-            (Passing, true, after(0), [second, second, second]),
-            (Passing, false, after(3), [HandOver, Withhold, Withhold]),
-            (Passing, true, after(3), [HandOver, Withhold, Withhold]),
+            (Transient, false, after(0), [second, Withhold, Withhold]),
+            (Transient, true, after(0), [second, second, second]),
+            (Transient, false, after(3), [HandOver, Withhold, Withhold]),
+            (Transient, true, after(3), [HandOver, Withhold, Withhold]),
             (Conflict, false, after(0), [AskInWords, Withhold, Withhold]),
             (Conflict, true, after(3), [AskInWords, Withhold, Withhold]),
             (Conflict, false, in_words, [HandOver, Withhold, Withhold]),
-            (Lasting, false, after(0), [HandOver, Stop, Stop]),
-            (Lasting, true, after(0), [HandOver, Stop, Stop]),
+            (Permanent, false, after(0), [HandOver, Stop, Stop]),
+            (Permanent, true, after(0), [HandOver, Stop, Stop]),
             (BadResult, true, after(0), [Stop; 3]),
             (Cancelled, true, after(0), [Stop; 3]),
         ];
         for (cause, resumable, tried, verdicts) in table {
             for (evidence, verdict) in [Evidence::None, Evidence::Unknown, Evidence::Ran].into_iter().zip(verdicts) {
-                let setback = Setback { resumable, ..Setback::new(cause, evidence, "") };
-                assert_eq!(judge(&setback, tried, 0.0), verdict, "{setback:?} {tried:?}");
+                let error = AttemptError { resumable, ..AttemptError::new(cause, evidence, "") };
+                assert_eq!(judge(&error, tried, 0.0), verdict, "{error:?} {tried:?}");
             }
         }
     }
 
     #[test]
     fn waits_grow_and_vary_by_a_quarter() {
-        let setback = Setback::new(Passing, Evidence::None, "");
+        let error = AttemptError::new(Transient, Evidence::None, "");
         for (retries, dice, millis) in [(0, -1.0, 750), (1, 0.0, 4000), (2, 1.0, 20_000)] {
-            assert_eq!(judge(&setback, after(retries), dice), Retry(Duration::from_millis(millis)));
+            assert_eq!(judge(&error, after(retries), dice), Retry(Duration::from_millis(millis)));
         }
     }
 
     #[test]
     fn the_flag_outranks_the_status_which_outranks_the_words() {
         for (flag, status, words, cause) in [
-            (Some(false), Some(503), "overloaded", Lasting),
-            (Some(true), Some(400), "invalid", Passing),
-            (None, Some(400), "rate limit", Lasting),
-            (None, Some(408), "", Passing),
-            (None, Some(500), "", Passing),
-            (None, None, "rate_limit_error", Passing),
-            (None, None, "status 529.", Passing),
-            (None, None, "request 15290 is invalid", Lasting),
+            (Some(false), Some(503), "overloaded", Permanent),
+            (Some(true), Some(400), "invalid", Transient),
+            (None, Some(400), "rate limit", Permanent),
+            (None, Some(408), "", Transient),
+            (None, Some(500), "", Transient),
+            (None, None, "rate_limit_error", Transient),
+            (None, None, "status 529.", Transient),
+            (None, None, "request 15290 is invalid", Permanent),
         ] {
             assert_eq!(Cause::of(flag, status, words), cause, "{flag:?} {status:?} {words}");
         }

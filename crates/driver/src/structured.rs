@@ -4,7 +4,7 @@ use serde_json::Value;
 use sprag_engine::Schema;
 
 use crate::Answer;
-use crate::retry::{Cause, Evidence, Setback};
+use crate::retry::{AttemptError, Cause, Evidence};
 
 /// The prompt for an agent that cannot be handed a schema.
 pub(crate) fn in_words(prompt: &str, schema: &Value) -> String {
@@ -14,12 +14,13 @@ pub(crate) fn in_words(prompt: &str, schema: &Value) -> String {
 }
 
 /// No agent's word is taken for it that its value fits. Without one, the text is searched.
-pub(crate) fn validate(answer: Answer, schema: Option<&Schema>) -> Result<Answer, Setback> {
+pub(crate) fn validate(answer: Answer, schema: Option<&Schema>) -> Result<Answer, AttemptError> {
     let value = schema.map(|schema| match answer.structured {
         Some(value) => schema.check(&value).map(|()| value),
         None => schema.find_in(&answer.text),
     });
-    let refuse =
-        |why| Setback::new(Cause::BadResult, Evidence::Unknown, format!("the answer does not fit the schema: {why}"));
+    let refuse = |why| {
+        AttemptError::new(Cause::BadResult, Evidence::Unknown, format!("the answer does not fit the schema: {why}"))
+    };
     Ok(Answer { structured: value.transpose().map_err(refuse)?, ..answer })
 }

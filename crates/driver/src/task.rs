@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
-use sprag_engine::core::{MessageId, Usage};
+use sprag_core::{MessageId, Usage};
 
 #[derive(Clone, Debug)]
 pub struct Task {

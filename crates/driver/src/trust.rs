@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::Trust;
-use crate::retry::Setback;
+use crate::retry::AttemptError;
 
 impl Trust {
     /// The differing paths that an agent would obey. Each of `names` is a file or folder that it reads at any depth,
@@ -42,8 +42,8 @@ fn lies_in(path: &str, name: &str) -> bool {
 }
 
 /// For an agent that cannot be shielded from `path`.
-pub(crate) fn refusal(agent: &str, path: &str) -> Setback {
-    Setback::refused(format!(
+pub(crate) fn refusal(agent: &str, path: &str) -> AttemptError {
+    AttemptError::refused(format!(
         "{path} differs from the trusted copy, and {agent} cannot be kept from obeying it; use the agent sprag for this work"
     ))
 }

@@ -12,7 +12,7 @@ pub enum Decision {
     AllowOnce,
     /// Also allows what the request's `remember` patterns match, for the rest of the session.
     AllowRule,
-    /// As `AllowRule`, and for the holder's other trusting sessions in the folder, while this engine lives.
+    /// As `AllowRule`, and for the principal's other trusting sessions in the folder, while this engine lives.
     AllowInFolder,
     /// The model is told, with the reason if there is one, and goes on.
     Deny {
@@ -88,7 +88,7 @@ impl SessionHandle {
         let id = id.clone();
         self.go_on(move |session| close_request(session, &id, &answer)).await?;
         if decision == Decision::AllowInFolder && refusal.is_none() {
-            self.engine.0.folder_rules.lock().entry(self.home.clone()).or_default().extend(request.rules());
+            self.engine.0.folder_rules.lock().entry(self.scope.clone()).or_default().extend(request.rules());
         }
         Ok(refusal)
     }

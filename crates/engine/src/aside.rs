@@ -16,7 +16,7 @@ impl Engine {
         directory: &str,
         model: Option<ModelId>,
         prompt: &Prompt<'_>,
-        patience: Option<Duration>,
+        timeout: Option<Duration>,
     ) -> Result<Result<Reply, Failure>, Error> {
         let catalog = self.catalog(directory)?;
         let model = catalog.resolve(&choose_model(&catalog, model)?)?;
@@ -28,7 +28,7 @@ impl Engine {
             }
         }
         let prompt = Prompt { system: &system, items, ..prompt.clone() };
-        Ok(within(patience, self.ask_model(&model, &prompt)).await.flatten())
+        Ok(within(timeout, self.ask_model(&model, &prompt)).await.flatten())
     }
 
     pub(crate) async fn ask_model(&self, model: &Model, prompt: &Prompt<'_>) -> Result<Reply, Failure> {

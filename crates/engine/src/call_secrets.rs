@@ -59,7 +59,7 @@ impl TurnRun<'_> {
     pub(crate) fn restore_typed(&self, call: &mut Call) {
         let is_typed = self.message.extras.opening.as_ref().is_some_and(|typed| typed.arguments == call.arguments);
         if is_typed && call.tool == "bash" && call.arguments.contains(MASK) {
-            let original = self.session.seat.typed.lock().remove(&self.message.id);
+            let original = self.session.state.typed.lock().remove(&self.message.id);
             call.arguments = original.unwrap_or_else(|| json!({"command": FORGOTTEN}).to_string());
         }
     }

@@ -9,7 +9,7 @@ use sprag_core::{
     Millis, Need, Outcome, PRIVATE_NETWORK, Permit, REQUEST_LIFETIME, Request, RequestId, Session, ToolKind, Turn,
     Verdict,
 };
-use sprag_tools::{Occasion, ToolError, Tools};
+use sprag_tools::{CallContext, ToolError, Tools};
 use tokio_util::sync::CancellationToken;
 
 use crate::subagent::Task;
@@ -25,7 +25,7 @@ const EXPIRY_POLL: Duration = Duration::from_secs(60);
 struct Case {
     call: Call,
     repetition: Option<Need>,
-    occasion: Occasion,
+    context: CallContext,
 }
 
 impl TurnRun<'_> {
@@ -53,7 +53,7 @@ impl TurnRun<'_> {
         let mut remembered = session.remembered.clone();
         if session.setup.baseline == Baseline::Trusting {
             remembered.extend(
-                self.session.engine.0.folder_rules.lock().get(&self.session.home).into_iter().flatten().cloned(),
+                self.session.engine.0.folder_rules.lock().get(&self.session.scope).into_iter().flatten().cloned(),
             );
         }
         // Only what this tool looks at is copied.
@@ -62,14 +62,14 @@ impl TurnRun<'_> {
             (Some(Intent::Task { session, .. }), Some(_)) => Some(session.clone()),
             _ => None,
         });
-        let occasion = Occasion {
+        let context = CallContext {
             seen: if call.tool == "write" { session.seen.clone() } else { HashMap::new() },
             remembered,
             subagents: subagents.collect(),
             author: turn.steps.last()?.author,
             seed: mint::seed(),
         };
-        Some(Case { call: call.clone(), repetition: turn.repetition_need(call), occasion })
+        Some(Case { call: call.clone(), repetition: turn.repetition_need(call), context })
     }
 
     pub(crate) async fn await_answer(&self, expiry: Millis) -> Result<(), Error> {
@@ -77,8 +77,8 @@ impl TurnRun<'_> {
             let next = sprag_core::next_step(session, sprag_tools::kind_of);
             (next != sprag_core::Next::AwaitAnswer(expiry)).then_some(())
         };
-        let patience = expiry.since(mint::now()).min(EXPIRY_POLL);
-        if let Ok(answered) = tokio::time::timeout(patience, self.journal().until(is_over)).await {
+        let timeout = expiry.since(mint::now()).min(EXPIRY_POLL);
+        if let Ok(answered) = tokio::time::timeout(timeout, self.journal().until(is_over)).await {
             return answered;
         }
         let expire = |session: &Session| {
@@ -168,14 +168,14 @@ impl TurnRun<'_> {
 impl Case {
     fn decide(mut self, tools: &Tools, loss: Option<String>) -> Result<Event, ToolError> {
         let mut needs = tools.needs(&self.call)?;
-        needs.extend(tools.address_need(&self.call, &self.occasion)?);
-        if self.occasion.author != Author::Model {
-            return Ok(self.start(tools.intend(&self.call, &needs, &self.occasion)?));
+        needs.extend(tools.address_need(&self.call, &self.context)?);
+        if self.context.author != Author::Model {
+            return Ok(self.start(tools.intend(&self.call, &needs, &self.context)?));
         }
         needs.extend(self.repetition.take());
         let kind = sprag_tools::kind_of(&self.call.tool).unwrap_or(ToolKind::Execute);
         // An allowed call is judged again, because rules and symlinks may have changed while it waited.
-        match (tools.policy.judge(kind, &needs, &self.occasion.remembered), &self.call.state) {
+        match (tools.policy.judge(kind, &needs, &self.context.remembered), &self.call.state) {
             (Verdict::Deny(reason), _) => Ok(self.finish(Outcome::new(CallStatus::Denied, reason))),
             _ if let Some(why) = loss => Err(ToolError(why)),
             // Where a name leads is found out only once its URL has been approved.
@@ -188,18 +188,18 @@ impl Case {
                 Ok(self.finish(Outcome::stale()))
             }
             (_, CallState::Allowed(request)) => {
-                let intent = tools.intend(&self.call, &needs, &self.occasion)?;
+                let intent = tools.intend(&self.call, &needs, &self.context)?;
                 let is_as_shown =
                     request.input_hash == self.call.input_hash() && request.changes == changes_of(&intent);
                 Ok(if is_as_shown { self.start(intent) } else { self.finish(Outcome::stale()) })
             }
             (Verdict::Ask(asked), _) => self.ask(tools, kind, &needs, asked),
-            (Verdict::Allow, _) => Ok(self.start(tools.intend(&self.call, &needs, &self.occasion)?)),
+            (Verdict::Allow, _) => Ok(self.start(tools.intend(&self.call, &needs, &self.context)?)),
         }
     }
 
     fn ask(&self, tools: &Tools, kind: ToolKind, needs: &[Need], asked: Vec<Need>) -> Result<Event, ToolError> {
-        let changes = match (kind == ToolKind::Edit).then(|| tools.intend(&self.call, needs, &self.occasion)) {
+        let changes = match (kind == ToolKind::Edit).then(|| tools.intend(&self.call, needs, &self.context)) {
             Some(Ok(intent)) => changes_of(&intent).to_vec(),
             // Why an edit fails says something about the file, which outside the workspace needs consent first.
             Some(Err(error)) if asked.iter().all(|need| need.permission != EXTERNAL) => return Err(error),

@@ -21,10 +21,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::error::describe;
-use crate::handle::{Home, amended};
+use crate::handle::{Scope, amended};
 use crate::observer::Observer;
 use crate::recent::Recent;
-use crate::runner::Seat;
+use crate::runner::SessionState;
 use crate::{Error, SessionHandle, mint, send};
 
 /// Idle sessions and workspaces that stay in memory. Others are read from disk again when needed.
@@ -50,11 +50,11 @@ pub(crate) struct Shared {
     pub(crate) stopping: CancellationToken,
     /// This engine takes over acknowledged work whenever it finds some without an owner.
     pub(crate) adopts: AtomicBool,
-    pub(crate) folder_rules: Mutex<HashMap<Home, Vec<Rule>>>,
+    pub(crate) folder_rules: Mutex<HashMap<Scope, Vec<Rule>>>,
     pub(crate) observer: Observer,
     /// The copies that deleted sessions named, while a collection is due for them.
     pub(crate) released_copies: Mutex<Option<HashSet<ContentId>>>,
-    seats: Recent<SessionId, Seat>,
+    states: Recent<SessionId, SessionState>,
     workspaces: Recent<String, Workspace>,
 }
 
@@ -77,7 +77,7 @@ pub struct NewSession {
     pub rules: Vec<Rule>,
     pub limits: Limits,
     /// Who the session belongs to, for a front end that tells its callers apart.
-    pub holder: Option<String>,
+    pub principal: Option<String>,
     /// The agent of messages that name none.
     pub agent: Option<String>,
     /// Somebody is watching: the model may ask questions, and writes a title.
@@ -114,7 +114,7 @@ impl Engine {
             folder_rules: Mutex::default(),
             observer: Observer::default(),
             released_copies: Mutex::default(),
-            seats: Recent::keeping(KEPT_SESSIONS),
+            states: Recent::keeping(KEPT_SESSIONS),
             workspaces: Recent::keeping(KEPT_WORKSPACES),
             data_dir,
             env: env.into(),
@@ -154,7 +154,8 @@ impl Engine {
 
     pub async fn create_session(&self, project: &ProjectId, new: NewSession) -> Result<SessionHandle, Error> {
         let directory = self.0.store.project(project).await?.ok_or(Error::NotFound("project"))?;
-        let NewSession { id, mode, model, baseline, rules, limits, holder, agent, attended, parent, amendment } = new;
+        let NewSession { id, mode, model, baseline, rules, limits, principal, agent, attended, parent, amendment } =
+            new;
         if rules.len() > MAX_RULES {
             return Err(Error::Invalid(format!("a session takes at most {MAX_RULES} rules; use wider patterns")));
         }
@@ -175,7 +176,7 @@ impl Engine {
             baseline,
             rules,
             limits,
-            holder,
+            principal,
             agent,
             lineage,
             remembered,
@@ -193,7 +194,8 @@ impl Engine {
         setup: Setup,
         events: Vec<Event>,
     ) -> Result<SessionHandle, Error> {
-        let session = self.handle_at(id, Home { directory: setup.directory.clone(), holder: setup.holder.clone() });
+        let session =
+            self.handle_at(id, Scope { directory: setup.directory.clone(), principal: setup.principal.clone() });
         session.journal().begin(setup, events).await?;
         Ok(session)
     }
@@ -264,19 +266,22 @@ impl Engine {
     }
 
     pub(crate) fn handle(&self, summary: &Summary) -> SessionHandle {
-        self.handle_at(&summary.id, Home { directory: summary.directory.clone(), holder: summary.holder.clone() })
+        self.handle_at(
+            &summary.id,
+            Scope { directory: summary.directory.clone(), principal: summary.principal.clone() },
+        )
     }
 
-    fn handle_at(&self, id: &SessionId, home: Home) -> SessionHandle {
-        let Ok(seat) = self.0.seats.get_or_try(id, || {
-            Ok::<_, Infallible>(Seat::new(
+    fn handle_at(&self, id: &SessionId, scope: Scope) -> SessionHandle {
+        let Ok(state) = self.0.states.get_or_try(id, || {
+            Ok::<_, Infallible>(SessionState::new(
                 id.clone(),
                 self.0.store.clone(),
                 self.0.observer.clone(),
                 self.0.env.clone(),
             ))
         });
-        SessionHandle { engine: self.clone(), seat, home }
+        SessionHandle { engine: self.clone(), state, scope }
     }
 
     /// Closes the workspace as soon as no turn is using it.

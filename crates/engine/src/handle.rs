@@ -8,7 +8,7 @@ use sprag_core::{Amendment, ArtifactId, Ending, Event, Mask, MessageId, Session,
 use sprag_store::Subscription;
 
 use crate::journal::Journal;
-use crate::runner::Seat;
+use crate::runner::SessionState;
 use crate::{Engine, Error};
 
 /// How long a cancel waits for the turn to end. The cancel stands even if it takes longer.
@@ -18,15 +18,15 @@ const MAX_AMENDMENT_BYTES: usize = 1 << 20;
 #[derive(Clone)]
 pub struct SessionHandle {
     pub(crate) engine: Engine,
-    pub(crate) seat: Arc<Seat>,
-    pub(crate) home: Home,
+    pub(crate) state: Arc<SessionState>,
+    pub(crate) scope: Scope,
 }
 
 /// Where a session works, and for whom. Neither ever changes.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Home {
+pub(crate) struct Scope {
     pub(crate) directory: String,
-    pub(crate) holder: Option<String>,
+    pub(crate) principal: Option<String>,
 }
 
 impl SessionHandle {
@@ -36,12 +36,12 @@ impl SessionHandle {
 
     /// The workspace: an absolute path without symlinks.
     pub fn directory(&self) -> &str {
-        &self.home.directory
+        &self.scope.directory
     }
 
     /// The name of the token that made the session.
-    pub fn holder(&self) -> Option<&str> {
-        self.home.holder.as_deref()
+    pub fn principal(&self) -> Option<&str> {
+        self.scope.principal.as_deref()
     }
 
     /// Hides the secrets that the session's log never holds.
@@ -50,7 +50,7 @@ impl SessionHandle {
     }
 
     pub(crate) fn journal(&self) -> &Journal {
-        &self.seat.journal
+        &self.state.journal
     }
 
     /// Looks at the session as of one `seq`. Its turn waits meanwhile, so copy what you need and return.

@@ -196,7 +196,7 @@ impl Import {
             baseline: self.baseline,
             rules: Vec::new(),
             limits: Limits::default(),
-            holder: None,
+            principal: None,
             agent: None,
             lineage,
             remembered: Vec::new(),

@@ -104,7 +104,10 @@ impl TurnRun<'_> {
 
     fn open_step(&self, session: &Session) -> Result<Vec<Event>, Error> {
         let turn = self.turn(session)?;
-        Ok((turn.open_step().is_none() && turn.fate.is_none()).then(|| self.step_start()).into_iter().collect())
+        Ok((turn.open_step().is_none() && turn.pending_ending.is_none())
+            .then(|| self.step_start())
+            .into_iter()
+            .collect())
     }
 
     /// The start of the next step, if nothing can come before it. It then needs no commit of its own.
@@ -139,9 +142,9 @@ impl TurnRun<'_> {
 }
 
 /// A model request that takes longer is a breach.
-pub(crate) async fn within<T>(patience: Option<Duration>, request: impl Future<Output = T>) -> Result<T, Failure> {
-    let patience = patience.unwrap_or(Duration::MAX);
-    let limit = patience.as_secs_f64();
+pub(crate) async fn within<T>(timeout: Option<Duration>, request: impl Future<Output = T>) -> Result<T, Failure> {
+    let timeout = timeout.unwrap_or(Duration::MAX);
+    let limit = timeout.as_secs_f64();
     let breach = Breach { dimension: Dimension::ModelSeconds, limit, used: limit };
-    tokio::time::timeout(patience, request).await.map_err(|_| breach.into())
+    tokio::time::timeout(timeout, request).await.map_err(|_| breach.into())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sprag_config::{Agent, Settings, Tuning};
 use sprag_core::{Action, Message, Mode, Policy, Rule, Setup, Turn};
 use sprag_providers::Catalog;
-use sprag_tools::{Runner, Surroundings, Tools};
+use sprag_tools::{Runner, ToolContext, Tools};
 use tokio_util::sync::CancellationToken;
 
 use crate::mcp::Attached;
@@ -17,7 +17,7 @@ impl<'a> TurnRun<'a> {
     pub(crate) async fn new(session: &'a SessionHandle, message: &'a Message) -> Result<Self, Error> {
         let (engine, directory) = (&session.engine, session.directory());
         let workspace = engine.workspace(directory)?;
-        let (settings, library) = match session.seat.inherited.lock().take() {
+        let (settings, library) = match session.state.inherited.lock().take() {
             Some(inherited) => Arc::unwrap_or_clone(inherited),
             None => engine.settings_and_library(directory)?,
         };
@@ -33,7 +33,7 @@ impl<'a> TurnRun<'a> {
         let model = session.journal().lock().await?.turn(&message.id).map_or(&message.model, Turn::model).clone();
         let model = catalog.resolve_tuned(&model, &tuning)?;
         let secrets = crate::secrets::gather(&catalog, &settings, engine.env());
-        let tools = Tools::new(Surroundings {
+        let tools = Tools::new(ToolContext {
             session: session.id().clone(),
             runner: Runner::new(
                 engine.0.shell.clone(),

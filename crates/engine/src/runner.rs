@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use sprag_config::{Environment, Library, Settings};
 use sprag_core::{Event, MessageId, Session, SessionId, Summary, Takeover};
-use sprag_store::{Ownership, Presence, Store};
+use sprag_store::{Ownership, Store, WaiterLock};
 use tokio::sync::{Mutex, watch};
 
 use crate::error::describe;
@@ -26,7 +26,7 @@ const STORE_RETRY_WAITS: [Duration; 3] = [Duration::from_secs(1), Duration::from
 const STORE_REST: Duration = Duration::from_secs(10);
 
 /// This process's one place for a session.
-pub(crate) struct Seat {
+pub(crate) struct SessionState {
     pub(crate) journal: Journal,
     /// A subagent works with the settings that its parent's turn began with, which no command has had a hand in.
     pub(crate) inherited: parking_lot::Mutex<Option<Arc<(Settings, Library)>>>,
@@ -42,10 +42,10 @@ struct Control {
     ownership: Option<Ownership>,
     is_running: bool,
     /// Turns that were sent or resumed through this process, each with the sign by which others can tell.
-    wanted: HashMap<MessageId, Presence>,
+    wanted: HashMap<MessageId, WaiterLock>,
 }
 
-impl Seat {
+impl SessionState {
     pub(crate) fn new(id: SessionId, store: Store, observer: Observer, env: Arc<Environment>) -> Self {
         Self {
             journal: Journal::new(id, store, observer, env),
@@ -75,7 +75,7 @@ impl SessionHandle {
         let this = self.clone();
         // A task of its own, so that a caller who hangs up cannot leave recorded work without a runner.
         let task = self.engine.0.tasks.spawn(async move {
-            let mut control = this.seat.control.lock().await;
+            let mut control = this.state.control.lock().await;
             for message in wanted {
                 if let Entry::Vacant(entry) = control.wanted.entry(message) {
                     let presence = this.engine.0.store.attend(this.id(), entry.key())?;
@@ -95,14 +95,14 @@ impl SessionHandle {
     /// Not async, which also breaks the cycle of types that a subagent's runner would make.
     fn start_runner(&self, control: &mut Control) {
         if !std::mem::replace(&mut control.is_running, true) {
-            self.seat.fault.send_replace(None);
+            self.state.fault.send_replace(None);
             self.engine.0.tasks.spawn(self.clone().run());
         }
     }
 
     /// Holds the turns of a dead owner, so that they are not shown as running. Only a server starts work here.
     pub(crate) async fn notice_crash(&self) -> Result<Option<Summary>, Error> {
-        let mut control = self.seat.control.lock().await;
+        let mut control = self.state.control.lock().await;
         if control.is_running {
             return Ok(None);
         }
@@ -116,7 +116,7 @@ impl SessionHandle {
         self.journal().record(holds).await?;
         let summary = self.journal().lock().await?.summary();
         // A runner that has just given up is not restarted by a mere look.
-        if summary.has_work && self.engine.0.adopts.load(Ordering::Relaxed) && self.seat.fault.borrow().is_none() {
+        if summary.has_work && self.engine.0.adopts.load(Ordering::Relaxed) && self.state.fault.borrow().is_none() {
             drop(ownership);
             self.start_runner(&mut control);
         }
@@ -134,7 +134,7 @@ impl SessionHandle {
 
     /// Completes if this process has to stop working on the session, as when its log cannot be written.
     pub async fn interruption(&self) -> Error {
-        let mut fault = self.seat.fault.subscribe();
+        let mut fault = self.state.fault.subscribe();
         let fault = fault.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone());
         Error::Interrupted(fault.unwrap_or_default())
     }
@@ -154,14 +154,14 @@ impl SessionHandle {
 
     async fn run(self) {
         let mut work = self.engine.0.tasks.spawn(self.clone().work_patiently());
-        let mut may_pass = false;
+        let mut is_transient = false;
         let fault = tokio::select! {
             result = &mut work => match result.map_err(Error::from).flatten() {
                 Ok(()) => return,
                 Err(Error::NotFound(_)) => "the session was deleted".into(),
                 Err(error) => {
                     tracing::error!(session = %self.id(), "stopped working: {}", describe(&error));
-                    may_pass = matches!(&error, Error::Store(error) if error.may_pass());
+                    is_transient = matches!(&error, Error::Store(error) if error.is_transient());
                     describe(&error)
                 }
             },
@@ -171,13 +171,13 @@ impl SessionHandle {
                 "the engine is shutting down".into()
             }
         };
-        let mut control = self.seat.control.lock().await;
+        let mut control = self.state.control.lock().await;
         *control = Control::default();
-        self.seat.fault.send_replace(Some(fault));
+        self.state.fault.send_replace(Some(fault));
         drop(control);
         let rest = self.engine.0.stopping.run_until_cancelled(tokio::time::sleep(STORE_REST));
-        if may_pass && self.engine.0.adopts.load(Ordering::Relaxed) && rest.await.is_some() {
-            self.start_runner(&mut *self.seat.control.lock().await);
+        if is_transient && self.engine.0.adopts.load(Ordering::Relaxed) && rest.await.is_some() {
+            self.start_runner(&mut *self.state.control.lock().await);
         }
     }
 
@@ -199,7 +199,7 @@ impl SessionHandle {
 
     async fn work(&self) -> Result<(), Error> {
         loop {
-            let mut control = self.seat.control.lock().await;
+            let mut control = self.state.control.lock().await;
             self.try_own(&mut control).await?;
             let session = self.journal().lock().await?;
             if !session.has_work() {
@@ -219,7 +219,7 @@ impl SessionHandle {
 
     fn take_over(&self, session: &Session) -> Vec<Event> {
         let open = session.open_turns().map(|turn| turn.id().clone());
-        let wanted: Vec<_> = open.filter(|message| self.engine.0.store.is_attended(self.id(), message)).collect();
+        let wanted: Vec<_> = open.filter(|message| self.engine.0.store.has_waiter(self.id(), message)).collect();
         session.take_over(Takeover {
             now: mint::now(),
             workspace_exists: Path::new(self.directory()).is_dir(),

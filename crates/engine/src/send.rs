@@ -128,9 +128,9 @@ impl SessionHandle {
         if let Some(typed) = new.extras.opening.as_ref().filter(|it| it.tool == "bash")
             && self.mask().masked(&typed.arguments).contains(sprag_core::MASK)
         {
-            self.seat.typed.lock().insert(id.clone(), typed.arguments.clone());
+            self.state.typed.lock().insert(id.clone(), typed.arguments.clone());
         }
-        let (engine, message, inherited) = (self.engine.clone(), id.clone(), self.seat.inherited.lock().clone());
+        let (engine, message, inherited) = (self.engine.clone(), id.clone(), self.state.inherited.lock().clone());
         let queue = move |session: &Session| {
             if session.turn(&message).is_some() {
                 let held = session.resumable_turns().into_iter().filter(|turn| *turn.id() == message && turn.held);

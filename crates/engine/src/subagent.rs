@@ -113,7 +113,7 @@ impl TurnRun<'_> {
             let ways = turn.open_calls().filter(|call| call.running().is_some()).count();
             (turn.share(ways.try_into().unwrap_or(u32::MAX)), parent.setup.rules.clone(), turn.message.delivery)
         };
-        *child.seat.inherited.lock() = Some(Arc::new((self.settings.clone(), self.tools.library.clone())));
+        *child.state.inherited.lock() = Some(Arc::new((self.settings.clone(), self.tools.library.clone())));
         let id = Some(message.clone());
         child
             .send(NewMessage { id, mode, extras, limits, rules, delivery, ..NewMessage::awaited(task.prompt) })

@@ -89,7 +89,7 @@ impl SessionHandle {
         tracing::warn!(session = %self.id(), "{why}");
         let session = self.journal().lock().await?;
         let Some(turn) = session.current_turn() else { return Ok(None) };
-        if turn.fate.is_some() || turn.held {
+        if turn.pending_ending.is_some() || turn.held {
             return Ok(Some(Ending::Cancelled));
         }
         if !needs_trust && turn.open_calls().next().is_none() && session.open_turns().count() == 1 {
@@ -111,11 +111,13 @@ impl TurnRun<'_> {
         let time_left = |turn: &Turn| Some(turn.deadline()?.since(mint::now().max(turn.started_at?)));
         let time_left = self
             .journal()
-            .until(|session| session.turn(id).filter(|it| it.is_started() || it.fate.is_some()).map(time_left))
+            .until(|session| {
+                session.turn(id).filter(|it| it.is_started() || it.pending_ending.is_some()).map(time_left)
+            })
             .await?;
-        let fated = self.journal().until(|session| session.turn(id)?.fate.as_ref().map(drop));
-        match tokio::time::timeout(time_left.unwrap_or(Duration::MAX), fated).await {
-            Ok(fated) => fated?,
+        let ending = self.journal().until(|session| session.turn(id)?.pending_ending.as_ref().map(drop));
+        match tokio::time::timeout(time_left.unwrap_or(Duration::MAX), ending).await {
+            Ok(ending) => ending?,
             Err(_) => self.stop_late().await?,
         }
         self.cancel.cancel();
@@ -130,7 +132,7 @@ impl TurnRun<'_> {
             };
             let used = mint::now().since(started_at).as_secs_f64().max(limit);
             let breach = Breach { dimension: Dimension::Seconds, limit, used };
-            Ok((turn.is_due() && turn.fate.is_none())
+            Ok((turn.is_due() && turn.pending_ending.is_none())
                 .then(|| Event::TurnStopped { failure: breach.into() })
                 .into_iter()
                 .collect())
@@ -141,7 +143,9 @@ impl TurnRun<'_> {
     /// A cancel or a deadline that came meanwhile wins: open calls are then closed with their turn.
     pub(crate) async fn record_unless_ending(&self, events: Vec<Event>) -> Result<(), Error> {
         self.journal()
-            .record(|session| Ok(if self.turn(session)?.fate.is_some() { Vec::new() } else { events.clone() }))
+            .record(|session| {
+                Ok(if self.turn(session)?.pending_ending.is_some() { Vec::new() } else { events.clone() })
+            })
             .await
     }
 

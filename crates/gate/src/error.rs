@@ -25,8 +25,8 @@ impl Error {
     }
 }
 
-impl From<sprag_engine::config::ConfigError> for Error {
-    fn from(error: sprag_engine::config::ConfigError) -> Self {
+impl From<sprag_config::ConfigError> for Error {
+    fn from(error: sprag_config::ConfigError) -> Self {
         Self::Settings(sprag_engine::Error::from(error).to_string())
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use sprag_engine::core::Mask;
+use sprag_core::Mask;
 
 use crate::error::refuse;
 use crate::run::RUN_VERSION;

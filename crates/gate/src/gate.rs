@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use sprag_core::ProjectId;
 use sprag_engine::Environment;
-use sprag_engine::core::ProjectId;
 
 use crate::error::refuse;
 use crate::git::{self, Git};

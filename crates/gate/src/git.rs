@@ -7,8 +7,8 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sprag_core::absolute_search_path;
 use sprag_engine::Environment;
-use sprag_engine::core::absolute_search_path;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{ChildStdout, Command};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use sprag_engine::core::{Mask, Pattern};
+use sprag_core::{Mask, Pattern};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::Error;

@@ -32,5 +32,5 @@ pub use git::{Commit, short};
 pub use leftovers::abandoned_checkouts;
 pub use receive::{News, receive};
 pub use run::{Options, Progress, Run, State, StepState};
-pub use sprag_engine::config::GateStep as Step;
+pub use sprag_config::GateStep as Step;
 pub use worker::work;

@@ -1,7 +1,7 @@
 //! A run: one push on its way to origin. Its JSON is the stored format, and what `status --json` prints.
 
 use serde::{Deserialize, Serialize};
-use sprag_engine::core::{Millis, Usage};
+use sprag_core::{Millis, Usage};
 
 use crate::forge::PullRequest;
 use crate::git::Commit;

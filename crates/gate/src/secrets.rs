@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use sprag_config::GateSettings;
+use sprag_core::Mask;
 use sprag_driver::Agent;
-use sprag_engine::config::GateSettings;
-use sprag_engine::core::Mask;
 use sprag_engine::{Catalog, Environment, Settings, secrets_in};
 
 use crate::course::Outcome;

@@ -6,10 +6,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sprag_config::{GateSettings, Trust};
+use sprag_core::SessionId;
 use sprag_driver::{Agent, Driver};
 use sprag_engine::Environment;
-use sprag_engine::config::{GateSettings, Trust};
-use sprag_engine::core::SessionId;
 use sprag_shell::Shell;
 use tokio_util::sync::CancellationToken;
 

@@ -23,7 +23,6 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use serde_json::{Map, Value};
 use sprag_config::{Environment, McpTransport, Secret};
 use tokio::process::Command;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{self, McpError};
@@ -77,7 +76,7 @@ impl Connection {
     pub(crate) async fn open(launch: &Launch, surroundings: &Surroundings) -> Result<Self, String> {
         let has_news = Arc::<AtomicBool>::default();
         let listener = Listener { has_news: has_news.clone() };
-        let patience = launch.server.timeout.unwrap_or(DEFAULT_START_TIMEOUT);
+        let timeout = launch.server.timeout.unwrap_or(DEFAULT_START_TIMEOUT);
         let (process, greeted) = match &launch.server.transport {
             McpTransport::Local { command, cwd, environment } => {
                 let (program, arguments) = command.split_first().ok_or("it has no command")?;
@@ -92,17 +91,17 @@ impl Connection {
                     )
                 })?;
                 let transport = AsyncRwTransport::new_client(stdout, stdin);
-                (Some(process), timeout(patience, serve_client(listener, transport)).await)
+                (Some(process), tokio::time::timeout(timeout, serve_client(listener, transport)).await)
             }
             McpTransport::Remote { url, headers } => {
                 let transport = http_transport(url, headers, &surroundings.env).await?;
-                (None, timeout(patience, serve_client(listener, transport)).await)
+                (None, tokio::time::timeout(timeout, serve_client(listener, transport)).await)
             }
         };
         let service = match greeted {
             Ok(Ok(service)) => service,
             Ok(Err(error)) => return Err(explain(process, error::of_handshake(&error)).await),
-            Err(_) => return Err(explain(process, error::too_slow(patience)).await),
+            Err(_) => return Err(explain(process, error::too_slow(timeout)).await),
         };
         let connection = Self {
             name: launch.name.clone(),
@@ -180,8 +179,8 @@ impl Connection {
             }
             Err(format!("its list goes on past {MAX_TOOLS} tools or {MAX_PAGES} pages"))
         };
-        let patience = self.timeout.unwrap_or(DEFAULT_START_TIMEOUT);
-        timeout(patience, pages).await.unwrap_or_else(|_| Err(error::too_slow(patience)))
+        let timeout = self.timeout.unwrap_or(DEFAULT_START_TIMEOUT);
+        tokio::time::timeout(timeout, pages).await.unwrap_or_else(|_| Err(error::too_slow(timeout)))
     }
 
     /// Sends the call once, whatever happens.
@@ -193,10 +192,10 @@ impl Connection {
     ) -> Result<Reply, McpError> {
         let server = self.name.clone();
         let params = CallToolRequestParams::new(tool.own_name.clone()).with_arguments(arguments);
-        let patience = self.timeout.unwrap_or(DEFAULT_CALL_TIMEOUT);
-        let options = PeerRequestOptions::with_timeout(patience)
+        let timeout = self.timeout.unwrap_or(DEFAULT_CALL_TIMEOUT);
+        let options = PeerRequestOptions::with_timeout(timeout)
             .reset_timeout_on_progress()
-            .with_max_total_timeout(MAX_CALL_TIME.max(patience));
+            .with_max_total_timeout(MAX_CALL_TIME.max(timeout));
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
         let sent = match self.peer.send_cancellable_request(request, options).await {
             Ok(sent) => sent,
@@ -206,7 +205,7 @@ impl Connection {
         };
         let notice = CancelledNotificationParam::new(Some(sent.id.clone()), Some("the turn was stopped".into()));
         let Some(answer) = cancel.run_until_cancelled(sent.await_response()).await else {
-            let _ = timeout(COURTESY_WAIT, self.peer.notify_cancelled(notice)).await;
+            let _ = tokio::time::timeout(COURTESY_WAIT, self.peer.notify_cancelled(notice)).await;
             return Err(McpError::Cancelled { server });
         };
         match answer {
@@ -222,7 +221,7 @@ impl Connection {
     /// Tells a slow call from a dead or deaf server, which the next use replaces.
     async fn examine(&self, cause: String) -> String {
         let ping = self.peer.send_request(ClientRequest::PingRequest(PingRequest::default()));
-        match timeout(COURTESY_WAIT, ping).await {
+        match tokio::time::timeout(COURTESY_WAIT, ping).await {
             Ok(Ok(_) | Err(ServiceError::McpError(_))) => cause,
             Ok(Err(ServiceError::TransportClosed)) => self.fail(cause).await,
             // It may be busy with another session's call, so it ends only when that one has let go of it.

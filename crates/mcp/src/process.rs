@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use sprag_shell::{Guarded, LastWords};
+use sprag_shell::{Guarded, StderrTail};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 /// How long a server whose stdin was closed has to exit by itself.
@@ -11,7 +11,7 @@ const EXIT_WAIT: Duration = Duration::from_millis(500);
 
 pub(crate) struct Process {
     guarded: Guarded,
-    stderr: LastWords,
+    stderr: StderrTail,
 }
 
 impl Process {
@@ -22,7 +22,7 @@ impl Process {
         else {
             unreachable!("all three were piped")
         };
-        Ok((Self { guarded, stderr: LastWords::on(stderr) }, stdout, stdin))
+        Ok((Self { guarded, stderr: StderrTail::on(stderr) }, stdout, stdin))
     }
 
     /// Ends it, and adds to `cause` how it exited and what it last wrote.

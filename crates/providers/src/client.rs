@@ -9,7 +9,7 @@ use reqwest::header::CONTENT_TYPE;
 use sprag_config::{Environment, http_client, is_loopback};
 use sprag_core::{Reply, root_cause};
 use tokio::sync::OnceCell;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::chat::ChatDecoder;
 use crate::draft::{Delta, Draft};
@@ -74,8 +74,8 @@ impl Client {
         let endpoint = &served.endpoint;
         let post = self.pool(endpoint).await?.post(endpoint.url.clone()).headers(endpoint.headers.clone()).body(body);
         let sent = Instant::now();
-        let patience = endpoint.silence.min(endpoint.progress);
-        let response = timeout(patience, post.send()).await.map_err(|_| Fault::Silent(patience))?;
+        let timeout = endpoint.silence.min(endpoint.progress);
+        let response = tokio::time::timeout(timeout, post.send()).await.map_err(|_| Fault::Silent(timeout))?;
         let response = response.map_err(|error| {
             let unreachable = error.is_connect();
             let cause = if unreachable && error.is_timeout() {
@@ -127,7 +127,7 @@ async fn rejection(mut response: Response) -> Fault {
         }
     };
     // The status says enough if the body never ends.
-    let _ = timeout(ERROR_BODY_WAIT, read).await;
+    let _ = tokio::time::timeout(ERROR_BODY_WAIT, read).await;
     body.truncate(MAX_ERROR_BYTES);
     Rejection::of_response(response.status(), response.headers(), &String::from_utf8_lossy(&body))
         .map_or(Fault::NotAStream, |rejection| Fault::Rejected(Box::new(rejection)))

@@ -94,7 +94,7 @@ impl Fault {
             Self::WindowFull => Class::Overflow,
             Self::Empty(Stop::Refusal) => Class::Policy,
             Self::Empty(Stop::Length) => return lasting(Cause::OutputLimit, "Raise the model's limit.output."),
-            Self::Cut(_) | Self::Malformed(_) | Self::Empty(_) => Class::Passing,
+            Self::Cut(_) | Self::Malformed(_) | Self::Empty(_) => Class::Transient,
             Self::TooLarge(_) => return lasting(Cause::Provider, "Lower the model's limit.output."),
             Self::NoClient(_) => {
                 return lasting(
@@ -116,7 +116,7 @@ impl Fault {
             }
         };
         match class {
-            Class::Passing => passing("Try again later, or choose another model.".into()),
+            Class::Transient => passing("Try again later, or choose another model.".into()),
             Class::Auth => lasting(Cause::Auth, &format!("Check {} and what it may access.", endpoint.key_source)),
             Class::Quota => {
                 lasting(Cause::Provider, "Check the account's balance and limits, or choose another model.")

@@ -55,7 +55,7 @@ const CONFLICT_WORDS: &[&str] = &["thinking", "reasoning", "support", "compatibl
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
     /// Worth another attempt.
-    Passing,
+    Transient,
     Auth,
     Quota,
     Overflow,
@@ -145,10 +145,10 @@ impl Rejection {
             _ if rate_limited && words.starts_with("request too large") => Class::Quota,
             _ if !rate_limited && has_any(&words, OVERFLOW_WORDS) => Class::Overflow,
             _ if !rate_limited && forced_tool && self.refuses_tool_choice(&words) => Class::ForcedTool,
-            _ if self.should_retry == Some(true) => Class::Passing,
+            _ if self.should_retry == Some(true) => Class::Transient,
             Some(300..=399 | 404 | 405) => Class::WrongAddress,
             _ if self.should_retry == Some(false) => Class::Invalid,
-            None | Some(408 | 409 | 429 | 498 | 500..) => Class::Passing,
+            None | Some(408 | 409 | 429 | 498 | 500..) => Class::Transient,
             Some(_) => Class::Invalid,
         }
     }

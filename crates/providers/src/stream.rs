@@ -10,7 +10,7 @@ use reqwest::Response;
 use serde::Deserialize;
 use sprag_core::{MAX_JSON_VALUES, Reply, has_too_many_values, root_cause};
 use sse_stream::SseByteStream;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::draft::Draft;
 use crate::endpoint::Endpoint;
@@ -64,7 +64,10 @@ pub(crate) async fn read<D: Decoder>(
     let mut decoder = D::default();
     if decode(&mut response, endpoint, sent, &mut decoder, draft).await? == Phase::Closed {
         // Only a response that was read to its end leaves a connection that can be used again.
-        tokio::spawn(timeout(DRAIN_WAIT, async move { while let Ok(Some(_)) = response.chunk().await {} }));
+        tokio::spawn(tokio::time::timeout(
+            DRAIN_WAIT,
+            async move { while let Ok(Some(_)) = response.chunk().await {} },
+        ));
     }
     decoder.finish(draft);
     draft.finish()
@@ -92,9 +95,9 @@ async fn decode(
     let mut events = SseByteStream::new(chunks.boxed());
     let mut phase = Phase::Open;
     while phase != Phase::Closed {
-        let patience = if phase == Phase::Whole { TRAILER_WAIT } else { endpoint.progress };
-        let next = match patience.checked_sub(last_progress.elapsed()) {
-            Some(left) => timeout(left, events.next()).await.ok(),
+        let timeout = if phase == Phase::Whole { TRAILER_WAIT } else { endpoint.progress };
+        let next = match timeout.checked_sub(last_progress.elapsed()) {
+            Some(left) => tokio::time::timeout(left, events.next()).await.ok(),
             None => None,
         };
         let event = match next {
@@ -138,7 +141,7 @@ async fn next_chunk(
     if frame_bytes.load(Relaxed) > MAX_FRAME_BYTES {
         return Err(Fault::TooLarge(format!("{} MiB in one event", MAX_FRAME_BYTES / MIB)));
     }
-    let chunk = timeout(silence, response.chunk()).await.map_err(|_| Fault::Silent(silence))?;
+    let chunk = tokio::time::timeout(silence, response.chunk()).await.map_err(|_| Fault::Silent(silence))?;
     let chunk = chunk.map_err(|error| Fault::Cut(Some(root_cause(&error))))?;
     frame_bytes.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed);
     Ok(chunk)

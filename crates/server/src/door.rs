@@ -88,12 +88,12 @@ impl Door {
         if scheme.eq_ignore_ascii_case("bearer") {
             let offered = blake3::hash(credential.trim().as_bytes());
             let (name, _) = self.tokens.iter().find(|(_, token)| *token == offered)?;
-            return Some(Caller { holder: Some(name.clone()) });
+            return Some(Caller { principal: Some(name.clone()) });
         }
         let (user, login) = self.login.as_ref().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
         let is_right = blake3::hash(&BASE64_STANDARD.decode(credential.trim()).ok()?) == *login;
-        // Beside tokens, the password is one more holder.
-        is_right.then(|| Caller { holder: (!self.tokens.is_empty()).then(|| format!("basic:{user}")) })
+        // Beside tokens, the password is one more principal.
+        is_right.then(|| Caller { principal: (!self.tokens.is_empty()).then(|| format!("basic:{user}")) })
     }
 
     fn challenge(&self) -> Response {

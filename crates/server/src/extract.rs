@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use sprag_engine::core::{MAX_JSON_VALUES, has_too_many_values};
+use sprag_core::{MAX_JSON_VALUES, has_too_many_values};
 
 use crate::error::ApiError;
 use crate::state::Caller;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sprag_engine::core::SessionId;
+use sprag_core::SessionId;
 use sprag_engine::{Engine, Error, SessionHandle};
 use tokio_util::sync::CancellationToken;
 
@@ -45,12 +45,12 @@ impl App {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Caller {
     /// The name of its token; `None` where no tokens are configured, and every session is in view.
-    pub(crate) holder: Option<String>,
+    pub(crate) principal: Option<String>,
 }
 
 impl Caller {
-    pub(crate) fn sees(&self, holder: Option<&str>) -> bool {
-        self.holder.is_none() || self.holder.as_deref() == holder
+    pub(crate) fn sees(&self, principal: Option<&str>) -> bool {
+        self.principal.is_none() || self.principal.as_deref() == principal
     }
 
     pub(crate) async fn session(&self, app: &App, id: &str) -> Result<SessionHandle, Error> {
@@ -65,6 +65,6 @@ impl Caller {
 
     /// Somebody else's session is answered exactly like one that does not exist.
     fn admit(&self, session: SessionHandle, what: &'static str) -> Result<SessionHandle, Error> {
-        if self.sees(session.holder()) { Ok(session) } else { Err(Error::NotFound(what)) }
+        if self.sees(session.principal()) { Ok(session) } else { Err(Error::NotFound(what)) }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 
-use sprag_engine::core::{Ask, CREDENTIALS, MessageId, Request, RequestId, Session, UNCONFINED};
+use sprag_core::{Ask, CREDENTIALS, MessageId, Request, RequestId, Session, UNCONFINED};
 use sprag_engine::{Decision, Error, SessionHandle, title_of};
 
 use crate::terminal::{self, BOLD, DIM, PLAIN, YELLOW};

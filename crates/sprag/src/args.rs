@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, CommandFactory, Parser, Subcommand, ValueEnum};
+use sprag_core::{Contract, Limits, MessageId, ModelId, SessionId};
 use sprag_driver::Agent;
-use sprag_engine::core::{Contract, Limits, MessageId, ModelId, SessionId};
 
 /// A coding agent that finishes accepted work and never repeats an effect.
 #[derive(Parser)]

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, IsTerminal, Read};
 use anyhow::{Context, bail};
 use clap::Subcommand;
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
-use sprag_engine::config::{Keys, MAX_KEY_BYTES};
+use sprag_config::{Keys, MAX_KEY_BYTES};
 use sprag_engine::{Catalog, Environment};
 
 use crate::exit::Exit;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sprag_engine::core::{ModelId, SessionId};
+use sprag_core::{ModelId, SessionId};
 use sprag_engine::{Engine, Error};
 use sprag_tui::Start;
 

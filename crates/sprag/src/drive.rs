@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use serde_json::json;
+use sprag_config::Trust;
+use sprag_core::Limits;
 use sprag_driver::{Agent, Answer, Driver, Failure, FailureKind, Progress, Task};
 use sprag_engine::Environment;
-use sprag_engine::config::Trust;
-use sprag_engine::core::Limits;
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{Format, Run};

@@ -37,7 +37,7 @@ pub(crate) fn report(error: &anyhow::Error) -> Exit {
     terminal::note(RED, &format!("error: {error:#}"));
     let is_usage = error.is::<Usage>() || matches!(error.downcast_ref(), Some(sprag_engine::Error::Invalid(_)));
     if matches!(error.downcast_ref(), Some(sprag_engine::Error::Untrusted(_)))
-        || matches!(error.downcast_ref(), Some(sprag_engine::config::ConfigError::Untrusted(_)))
+        || matches!(error.downcast_ref(), Some(sprag_config::ConfigError::Untrusted(_)))
     {
         return Exit::Waiting;
     }

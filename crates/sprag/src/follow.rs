@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use serde_json::json;
-use sprag_engine::core::{Ending, Event, MessageId, Session, Spend, ToolKind};
+use sprag_core::{Ending, Event, MessageId, Session, Spend, ToolKind};
 use sprag_engine::{Finished, Notice, SessionHandle, Subscription, kind_of};
 
 use crate::approval;
@@ -154,7 +154,7 @@ impl Tally {
             changed_files: turn.changes().next().is_some(),
             can_resume: !session.resumable_turns().is_empty(),
             is_cut_answer: turn.message.extras.format.is_none()
-                && matches!(&turn.ending, Some(Ending::Failed(failure)) if failure.cause == sprag_engine::core::Cause::OutputLimit),
+                && matches!(&turn.ending, Some(Ending::Failed(failure)) if failure.cause == sprag_core::Cause::OutputLimit),
         }
     }
 }

@@ -33,7 +33,7 @@ pub(crate) fn run(command: Manual) -> anyhow::Result<Exit> {
     let mut text = Vec::new();
     match command {
         Manual::Completions { shell } => clap_complete::generate(shell, &mut Args::command(), "sprag", &mut text),
-        Manual::Schema => text.extend(sprag_engine::config::SCHEMA.bytes()),
+        Manual::Schema => text.extend(sprag_config::SCHEMA.bytes()),
         Manual::Man { dir: None } => page(&commands(), "sprag", &mut text)?,
         Manual::Man { dir: Some(dir) } => {
             let pages = std::fs::create_dir_all(&dir).and_then(|()| write_pages(&commands(), "sprag", &dir));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 
 use anstyle::Style;
-use sprag_engine::core::{
+use sprag_core::{
     Author, CallId, CallStatus, Channel, Draft, Event, Live, Millis, Outcome, Reply, Session, StepId, Turn,
 };
 use sprag_engine::{Notice, title_of};

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use regex::Regex;
-use sprag_engine::core::{MASK, Mask, Pattern};
+use sprag_core::{MASK, Mask, Pattern};
 
 /// Hiding a shorter value wherever it occurs would garble ordinary words.
 const MIN_SECRET_BYTES: usize = 8;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use sprag_engine::core::{Baseline, Extras, Format, Invocation, Mode, ModelId, SessionId};
-use sprag_engine::{Attachment, Engine, Error, NewMessage, NewSession, Schema, SessionHandle, config};
+use sprag_core::{Baseline, Extras, Format, Invocation, Mode, ModelId, SessionId};
+use sprag_engine::{Attachment, Engine, Error, NewMessage, NewSession, Schema, SessionHandle};
 
 use crate::args::Run;
 use crate::exit::{Exit, Usage};
@@ -63,13 +63,13 @@ pub(crate) fn read_task(args: &Run) -> anyhow::Result<String> {
 
 /// Fails if the project waits for trust, and otherwise prints its warnings.
 fn check_settings(engine: &Engine, directory: &str) -> Result<(), Error> {
-    config::Trust::require(directory.as_ref(), engine.env())?;
+    sprag_config::Trust::require(directory.as_ref(), engine.env())?;
     engine.warnings(directory)?.iter().for_each(|warning| terminal::note(YELLOW, &format!("warning: {warning}")));
     Ok(())
 }
 
 pub(crate) fn read_format(path: &Path) -> anyhow::Result<Format> {
-    let schema = config::read_json(path).map_err(|error| Usage(Error::from(error).to_string()))?;
+    let schema = sprag_config::read_json(path).map_err(|error| Usage(Error::from(error).to_string()))?;
     if schema.is_null() {
         return Err(
             Usage(format!(r#"{} holds no schema; write one, such as {{"type": "object"}}"#, path.display())).into()

@@ -3,9 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use sprag_engine::core::{
-    Author, CallStatus, Channel, Delivery, Ending, Session, SessionId, Standing, Status, Summary, Turn,
-};
+use sprag_core::{Author, CallStatus, Channel, Delivery, Ending, Session, SessionId, Standing, Status, Summary, Turn};
 use sprag_engine::{Engine, Error, Query, Rewound, SessionHandle, Unattributed};
 use sprag_server::{SessionView, Snapshot};
 

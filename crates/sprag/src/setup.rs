@@ -7,8 +7,8 @@ mod server;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
-use sprag_engine::config::{Keys, Secret, save_choice};
-use sprag_engine::core::{Cause, ModelId};
+use sprag_config::{Keys, Secret, save_choice};
+use sprag_core::{Cause, ModelId};
 use sprag_engine::{Catalog, Environment, Settings, probe};
 
 use self::dialogue::{GaveUp, ask, ask_key, pick_model};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sprag_engine::core::{Author, CallStatus, Millis, Session, Step, Stop, Usage};
+use sprag_core::{Author, CallStatus, Millis, Session, Step, Stop, Usage};
 use sprag_engine::{Engine, Query};
 
 use crate::args::Format;

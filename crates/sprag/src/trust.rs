@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use rustix::termios::{QueueSelector, tcflush};
+use sprag_config::{ConfigError, Trust};
 use sprag_engine::Environment;
-use sprag_engine::config::{ConfigError, Trust};
 
 use crate::exit::Exit;
 use crate::terminal::{self, BOLD, GREEN, PLAIN, YELLOW};

@@ -56,7 +56,7 @@ pub enum StoreError {
 
 impl StoreError {
     /// Whether the cause can be mended while this process lives.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Busy { .. } | Self::Full { .. } | Self::ReadOnly { .. } | Self::Unusable { .. })
     }
 

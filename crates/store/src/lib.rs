@@ -25,7 +25,7 @@ mod writes;
 pub use error::StoreError;
 pub use feeds::Notice;
 pub use listing::{Page, Query};
-pub use ownership::{Ownership, Presence};
+pub use ownership::{Ownership, WaiterLock};
 pub use salvage::{Rebuilt, Salvaged, salvage};
 pub use store::Store;
 pub use subscription::{Subscription, Watch};

@@ -14,7 +14,7 @@ const MAX_PAGE_SESSIONS: usize = 1000;
 /// Which sessions to list. Each field that is set narrows the list.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
-    pub holder: Option<String>,
+    pub principal: Option<String>,
     pub directory: Option<String>,
     pub project: Option<ProjectId>,
     /// Only the sessions of this one's subagents.
@@ -54,7 +54,7 @@ pub(crate) fn page(db: &Connection, query: &Query, ceiling: i64) -> Result<Page,
     let mut sql = String::from("SELECT id, summary, recency FROM sessions WHERE recency < ?");
     let mut values: Vec<&dyn ToSql> = vec![&ceiling];
     for (column, wanted) in
-        [("holder", &query.holder), ("directory", &query.directory), ("project", &project), ("parent", &parent)]
+        [("holder", &query.principal), ("directory", &query.directory), ("project", &project), ("parent", &parent)]
     {
         if let Some(wanted) = wanted {
             sql += &format!(" AND {column} = ?");

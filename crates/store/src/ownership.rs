@@ -45,12 +45,12 @@ impl Drop for Ownership {
 
 /// A caller's sign of life, until it is dropped or the process dies.
 #[derive(Debug)]
-pub struct Presence {
+pub struct WaiterLock {
     path: PathBuf,
     lock: Ownership,
 }
 
-impl Presence {
+impl WaiterLock {
     pub(crate) fn show(path: PathBuf) -> Result<Self, StoreError> {
         // Shared, because several callers may wait for one message.
         let file = private_file(&path).and_then(|file| file.lock_shared().map(|()| file));
@@ -73,7 +73,7 @@ impl Presence {
     }
 }
 
-impl Drop for Presence {
+impl Drop for WaiterLock {
     fn drop(&mut self) {
         let _ = self.lock.0.unlock();
         Self::is_shown_or_clear(&self.path);

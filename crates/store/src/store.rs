@@ -14,7 +14,7 @@ use crate::folder::Folder;
 use crate::writer::Writer;
 use crate::writes::{Encoded, Write};
 use crate::{
-    Append, Ownership, Page, Presence, Query, StoreError, Subscription, Tail, Watch, database, listing, reads,
+    Append, Ownership, Page, Query, StoreError, Subscription, Tail, WaiterLock, Watch, database, listing, reads,
 };
 
 /// Cheap to clone. A write whose future is dropped happens whole or not at all. Dropping the last clone waits for
@@ -135,12 +135,12 @@ impl Store {
     }
 
     /// Tells every process that somebody is waiting for this message's answer.
-    pub fn attend(&self, session: &SessionId, message: &MessageId) -> Result<Presence, StoreError> {
-        Presence::show(self.0.folder.presence_of(session, message))
+    pub fn attend(&self, session: &SessionId, message: &MessageId) -> Result<WaiterLock, StoreError> {
+        WaiterLock::show(self.0.folder.presence_of(session, message))
     }
 
-    pub fn is_attended(&self, session: &SessionId, message: &MessageId) -> bool {
-        Presence::is_shown_or_clear(&self.0.folder.presence_of(session, message))
+    pub fn has_waiter(&self, session: &SessionId, message: &MessageId) -> bool {
+        WaiterLock::is_shown_or_clear(&self.0.folder.presence_of(session, message))
     }
 
     pub(crate) fn feeds(&self) -> &Feeds {

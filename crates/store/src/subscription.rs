@@ -10,14 +10,14 @@ use crate::feeds::Next;
 use crate::{Notice, Store, StoreError};
 
 /// A place in a session's feed, given up on drop.
-struct Seat {
+struct Registration {
     store: Store,
     session: SessionId,
     number: u64,
     wake: Arc<Notify>,
 }
 
-impl Seat {
+impl Registration {
     fn take(store: &Store, session: &SessionId, wants_notices: bool) -> Self {
         let wake = Arc::new(Notify::new());
         let number = store.feeds().join(session, wake.clone(), wants_notices);
@@ -26,7 +26,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.store.feeds().leave(&self.session, self.number);
     }
@@ -34,7 +34,7 @@ impl Drop for Seat {
 
 /// A cursor over a session's history, and then over what happens in it.
 pub struct Subscription {
-    seat: Seat,
+    registration: Registration,
     /// The last `seq` that was delivered.
     cursor: u64,
     /// Read from the log, and not yet delivered.
@@ -43,7 +43,7 @@ pub struct Subscription {
 
 impl Subscription {
     pub(crate) fn new(store: &Store, session: &SessionId, after: u64) -> Self {
-        Self { seat: Seat::take(store, session, true), cursor: after, page: VecDeque::new() }
+        Self { registration: Registration::take(store, session, true), cursor: after, page: VecDeque::new() }
     }
 
     /// Every stored event comes once and in order, with live frames in their places between them. A subscriber that
@@ -52,7 +52,7 @@ impl Subscription {
         loop {
             // A long backlog must not keep other tasks off this thread.
             tokio::task::consume_budget().await;
-            let Seat { store, session, number, wake } = &self.seat;
+            let Registration { store, session, number, wake } = &self.registration;
             match store.feeds().next(session, *number, self.cursor)? {
                 Next::Deliver(notice) => return Ok(Some(self.deliver(notice))),
                 Next::ReadLog => match self.page.pop_front() {
@@ -84,16 +84,16 @@ impl Subscription {
 }
 
 /// Waits for a session's log to grow, whichever process appends. Live frames do not wake it.
-pub struct Watch(Seat);
+pub struct Watch(Registration);
 
 impl Watch {
     pub(crate) fn new(store: &Store, session: &SessionId) -> Self {
-        Self(Seat::take(store, session, false))
+        Self(Registration::take(store, session, false))
     }
 
     /// Returns once the log is longer than `seq`, or the session is deleted. Cancel-safe.
     pub async fn beyond(&mut self, seq: u64) {
-        let Seat { store, session, wake, .. } = &self.0;
+        let Registration { store, session, wake, .. } = &self.0;
         while !store.feeds().is_beyond(session, seq) {
             wake.notified().await;
         }

@@ -13,7 +13,7 @@ use crate::error::Fault;
 use crate::folder::Folder;
 use crate::reads::{self, Head};
 use crate::writes::Write;
-use crate::{Ownership, Presence, StoreError, database, erasure, space};
+use crate::{Ownership, StoreError, WaiterLock, database, erasure, space};
 
 /// Events read in one transaction. A long one would make the write-ahead log grow.
 const SCAN_EVENTS: u32 = 1024;
@@ -143,7 +143,7 @@ impl Upkeep {
             let is_left = match name.to_string_lossy().parse() {
                 Ok(session) => self.has_outlived(&path, &session)?,
                 Err(_) if name.as_encoded_bytes().contains(&b'+') => {
-                    is_older(&path, STRANGER_LIFETIME) && !Presence::is_shown(&path)
+                    is_older(&path, STRANGER_LIFETIME) && !WaiterLock::is_shown(&path)
                 }
                 Err(_) => false,
             };

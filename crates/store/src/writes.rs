@@ -116,7 +116,7 @@ impl Encoded {
 
     /// Returns the session's number.
     fn put_session(&self, db: &Connection, position: u64) -> Result<i64, Fault> {
-        let Summary { id, project_id, directory, holder, has_work, parent, .. } = &self.append.summary;
+        let Summary { id, project_id, directory, principal, has_work, parent, .. } = &self.append.summary;
         let last_seq = self.follows + self.events.len() as u64;
         let (id, project) = (id.as_str(), project_id.as_str());
         if self.follows == 0 {
@@ -129,7 +129,7 @@ impl Encoded {
                 position,
                 project,
                 directory,
-                holder,
+                principal,
                 has_work,
                 &self.summary,
                 parent,
@@ -141,7 +141,7 @@ impl Encoded {
              WHERE id = ?1 AND (recency, project, directory, holder, has_work)
                                IS NOT ((SELECT max(recency) FROM sessions), ?3, ?4, ?5, ?6)",
         )?
-        .execute((id, position, project, directory, holder, has_work))?;
+        .execute((id, position, project, directory, principal, has_work))?;
         let sql = "UPDATE sessions SET last_seq = ?2, summary = ?3 WHERE id = ?1 RETURNING number";
         Ok(db.prepare_cached(sql)?.query_one((id, last_seq, &self.summary), |row| row.get(0))?)
     }

@@ -26,7 +26,7 @@ pub(crate) fn exporter(env: &Environment, endpoint: &str) -> Result<SpanExporter
     let url = Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("write OTEL_EXPORTER_OTLP_ENDPOINT like http://localhost:4318")?;
     let timeout = option("TIMEOUT").and_then(|ms| ms.parse().ok()).unwrap_or(DEFAULT_REQUEST_TIMEOUT_MS);
-    let client = sprag_engine::config::http_client(env, &url)?.timeout(Duration::from_millis(timeout)).build();
+    let client = sprag_config::http_client(env, &url)?.timeout(Duration::from_millis(timeout)).build();
     let builder = SpanExporter::builder().with_http().with_endpoint(endpoint);
     let builder = builder.with_http_client(client.map_err(|error| error.to_string())?);
     let mut exporter = builder.build().map_err(|error| error.to_string())?;

@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId, TraceState};
 use opentelemetry::{Array, InstrumentationScope, KeyValue, Value};
 use opentelemetry_sdk::trace::SpanData;
-use sprag_engine::core::{
+use sprag_core::{
     Author, Call, CallStatus, ContentId, Ending, Event, Intent, MessageId, Millis, ModelId, Record, Reply, Session,
     SessionId, Step, Stop, Turn, Usage,
 };

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::access::or_workspace;
 use crate::grants::Asked;
 use crate::tracking::Tracking;
-use crate::{Occasion, Script, ToolError, Tools, advice, check};
+use crate::{CallContext, Script, ToolError, Tools, advice, check};
 
 const DEFAULT_TIMEOUT_MS: u64 = 2 * 60 * 1000;
 const MAX_TIMEOUT_MS: u64 = 6 * 60 * 60 * 1000;
@@ -48,14 +48,14 @@ impl Bash {
         Ok(needs)
     }
 
-    pub(crate) fn intend(&self, tools: &Tools, occasion: &Occasion) -> Result<Intent, ToolError> {
+    pub(crate) fn intend(&self, tools: &Tools, context: &CallContext) -> Result<Intent, ToolError> {
         let folder = tools.locate(or_workspace(&self.workdir))?;
         if !folder.absolute().is_dir() {
             return Err(ToolError(format!("Not run: the folder {} does not exist.", folder.absolute().display())));
         }
-        let mut grants = match occasion.author {
+        let mut grants = match context.author {
             Author::User => tools.runner.user_grants(),
-            _ => self.asked.added_to(tools.standing_grants(&occasion.remembered), tools)?,
+            _ => self.asked.added_to(tools.standing_grants(&context.remembered), tools)?,
         };
         if let Some(writable) = grants.writable.as_mut().filter(|_| !folder.is_inside()) {
             // Working in a folder outside has just been permitted, like the paths that were asked for.

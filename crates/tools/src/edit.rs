@@ -5,7 +5,7 @@ use sprag_core::{ArtifactId, CallId, CallStatus, Change, Intent, Need, Outcome};
 use sprag_workspace::Patch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Occasion, ToolError, Tools};
+use crate::{CallContext, ToolError, Tools};
 
 /// A longer diff is cut in the log, and kept whole as an artifact.
 const MAX_DIFF_BYTES: usize = 64 * 1024;
@@ -52,7 +52,7 @@ impl Edit {
         Ok(needs)
     }
 
-    pub(crate) fn intend(&self, tools: &Tools, occasion: &Occasion) -> Result<Intent, ToolError> {
+    pub(crate) fn intend(&self, tools: &Tools, context: &CallContext) -> Result<Intent, ToolError> {
         let workspace = &tools.workspace;
         let plan = match self {
             Self::Replace(edit) => {
@@ -61,7 +61,7 @@ impl Edit {
             }
             Self::Write(write) => {
                 let file = tools.locate(&write.file_path)?;
-                workspace.plan_write(&file, &write.content, occasion.seen.get(file.name()))?
+                workspace.plan_write(&file, &write.content, context.seen.get(file.name()))?
             }
             Self::Patch(patch) => workspace.plan_patch(patch)?,
         };

@@ -35,5 +35,5 @@ pub use read::{MAX_MEDIA_BYTES, media_type, read_file};
 pub use runner::{Runner, Script};
 pub use spec::{kind_of, permission_of, specs, title_of};
 pub use sprag_lsp::{Catalog as LanguageServerCatalog, LanguageServers, Status as LanguageServerStatus};
-pub use tools::{Occasion, Surroundings, ToolError, Tools};
+pub use tools::{CallContext, ToolContext, ToolError, Tools};
 pub use tracking::{compare, list_changes};

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use sprag_config::{Agent, Role};
 use sprag_core::{Author, CallStatus, Intent, Outcome, Question, QuestionId, REQUEST_LIFETIME, SessionId, Todo};
 
-use crate::{Occasion, ToolError, Tools};
+use crate::{CallContext, ToolError, Tools};
 
 const MAX_TODOS: usize = 200;
 const MAX_QUESTIONS: usize = 20;
@@ -25,14 +25,14 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    pub(crate) fn intend(self, tools: &Tools, occasion: &Occasion) -> Result<Intent, ToolError> {
+    pub(crate) fn intend(self, tools: &Tools, context: &CallContext) -> Result<Intent, ToolError> {
         let names: Vec<_> = tools.subagents().map(|agent| &*agent.name).collect();
         // A user's command may hand its work to any agent.
-        if !names.contains(&&*self.subagent_type) && occasion.author != Author::User {
+        if !names.contains(&&*self.subagent_type) && context.author != Author::User {
             return Err(ToolError(format!("There is no such subagent. Use one of: {}.", names.join(", "))));
         }
-        let earlier = occasion.subagents.iter().find(|session| Some(session.as_str()) == self.task_id.as_deref());
-        let session = earlier.cloned().unwrap_or_else(|| SessionId::new(occasion.seed));
+        let earlier = context.subagents.iter().find(|session| Some(session.as_str()) == self.task_id.as_deref());
+        let session = earlier.cloned().unwrap_or_else(|| SessionId::new(context.seed));
         Ok(Intent::Task { session, agent: self.subagent_type, title: self.description, prompt: self.prompt })
     }
 }
@@ -59,11 +59,11 @@ pub(crate) struct Questions {
 }
 
 impl Questions {
-    pub(crate) fn intend(self, occasion: &Occasion) -> Result<Intent, ToolError> {
+    pub(crate) fn intend(self, context: &CallContext) -> Result<Intent, ToolError> {
         if !(1..=MAX_QUESTIONS).contains(&self.questions.len()) {
             return Err(ToolError(format!("Ask from 1 to {MAX_QUESTIONS} questions.")));
         }
-        let (id, expires_at) = (QuestionId::new(occasion.seed), occasion.seed.at.plus(REQUEST_LIFETIME));
+        let (id, expires_at) = (QuestionId::new(context.seed), context.seed.at.plus(REQUEST_LIFETIME));
         Ok(Intent::Question { id, questions: self.questions, expires_at })
     }
 }

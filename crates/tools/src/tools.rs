@@ -33,7 +33,7 @@ impl From<ToolError> for Outcome {
 }
 
 /// All that the tools of one turn work with.
-pub struct Surroundings {
+pub struct ToolContext {
     pub session: SessionId,
     pub workspace: Arc<Workspace>,
     pub runner: Runner,
@@ -56,7 +56,7 @@ pub struct Surroundings {
 }
 
 /// What the session knows when a call is about to start.
-pub struct Occasion {
+pub struct CallContext {
     /// Each file as the model last saw it.
     pub seen: HashMap<String, ContentId>,
     pub remembered: Vec<Rule>,
@@ -69,21 +69,21 @@ pub struct Occasion {
 
 #[derive(Clone)]
 pub struct Tools {
-    surroundings: Arc<Surroundings>,
+    context: Arc<ToolContext>,
     credentials: Arc<OnceLock<Vec<PathBuf>>>,
 }
 
 impl std::ops::Deref for Tools {
-    type Target = Surroundings;
+    type Target = ToolContext;
 
-    fn deref(&self) -> &Surroundings {
-        &self.surroundings
+    fn deref(&self) -> &ToolContext {
+        &self.context
     }
 }
 
 impl Tools {
-    pub fn new(surroundings: Surroundings) -> Self {
-        Self { surroundings: Arc::new(surroundings), credentials: Arc::default() }
+    pub fn new(context: ToolContext) -> Self {
+        Self { context: Arc::new(context), credentials: Arc::default() }
     }
 
     /// The user's files of credentials, as the turn first found them. Blocks.
@@ -116,7 +116,7 @@ impl Tools {
     }
 
     /// Fixes what the call will do, without doing it. `needs` are the ones that were judged. Blocks.
-    pub fn intend(&self, call: &Call, needs: &[Need], occasion: &Occasion) -> Result<Intent, ToolError> {
+    pub fn intend(&self, call: &Call, needs: &[Need], context: &CallContext) -> Result<Intent, ToolError> {
         if let Some(request) = mcp::Request::of(call, self)? {
             return Ok(request.intent());
         }
@@ -126,11 +126,11 @@ impl Tools {
             Input::Glob(glob) => read(glob.start()),
             Input::Grep(grep) => read(grep.start()),
             Input::Lsp(lsp) => read(&lsp.file_path),
-            Input::Edit(edit) => edit.intend(self, occasion),
-            Input::Bash(bash) => bash.intend(self, occasion),
-            Input::WebFetch(_) => Ok(WebFetch::intend(needs, occasion)),
-            Input::Task(task) => task.intend(self, occasion),
-            Input::Questions(questions) => questions.intend(occasion),
+            Input::Edit(edit) => edit.intend(self, context),
+            Input::Bash(bash) => bash.intend(self, context),
+            Input::WebFetch(_) => Ok(WebFetch::intend(needs, context)),
+            Input::Task(task) => task.intend(self, context),
+            Input::Questions(questions) => questions.intend(context),
             Input::TodoWrite(_) | Input::Skill(_) => Ok(Intent::Talk),
         }?;
         let paths = match &intent {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
 use jsonc_parser::{ParseOptions, json};
-use sprag_engine::core::ModelId;
+use sprag_core::ModelId;
 
 use super::{ID, InstallError, unfit};
 

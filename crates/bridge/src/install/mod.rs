@@ -8,8 +8,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use sprag_config::{ConfigError, Environment, Settings, read_json};
+use sprag_core::ModelId;
 use sprag_engine::Catalog;
-use sprag_engine::core::ModelId;
 
 use document::{Document, Entry, Limit};
 use record::{Change, Record};

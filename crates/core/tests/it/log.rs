@@ -27,7 +27,7 @@ impl Log {
             baseline: Baseline::Trusting,
             rules: Vec::new(),
             limits,
-            holder: None,
+            principal: None,
             agent: None,
             lineage: None,
             remembered: Vec::new(),

@@ -16,7 +16,7 @@ use agent_client_protocol::{Agent, Client, Lines, UntypedMessage, on_receive_not
 use futures_util::{TryStreamExt, future};
 use serde::de::IgnoredAny;
 use sprag_engine::Environment;
-use sprag_shell::LastWords;
+use sprag_shell::StderrTail;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 use self::conversation::{Conversation, End, Heard};
 use self::transcript::Transcript;
 use crate::program::{LINGER, steering_any};
-use crate::retry::Setback;
+use crate::retry::AttemptError;
 use crate::server::{SPRAGS_STEERING, STEERING};
 use crate::{Answer, MAX_MESSAGE_BYTES, OnProgress, Task, Trust, child, trust};
 
@@ -60,7 +60,7 @@ impl AcpAgent {
         env: &Environment,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, Setback> {
+    ) -> Result<Answer, AttemptError> {
         if let Some(path) = task.trust.as_ref().and_then(|trust| self.steering(trust)) {
             return Err(trust::refusal("an ACP agent", path));
         }
@@ -71,7 +71,7 @@ impl AcpAgent {
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.expect("all are piped");
 
-        let (mut transcript, stderr) = (Transcript::new(task, on_progress), LastWords::on(stderr));
+        let (mut transcript, stderr) = (Transcript::new(task, on_progress), StderrTail::on(stderr));
         let end = tokio::select! {
             biased;
             end = talk(stdin, stdout, task, &mut transcript, cancel) => end,

@@ -10,11 +10,11 @@ use agent_client_protocol::v1::schema::{
     PermissionOptionKind, RequestPermissionRequest, SelectedPermissionOutcome, SessionId, StopReason,
 };
 use serde_json::{Value, json};
-use sprag_engine::core::EXTERNAL;
+use sprag_core::EXTERNAL;
 
 use super::conversation::End;
 use crate::program::one_line;
-use crate::retry::{Cause, Evidence, Setback};
+use crate::retry::{AttemptError, Cause, Evidence};
 use crate::{Answer, MAX_MESSAGE_BYTES, OnProgress, Progress, Task, approval, call_line};
 
 pub(super) struct Transcript<'t, 'p> {
@@ -117,7 +117,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
             && !path.components().any(|part| part == Component::ParentDir)
     }
 
-    pub(super) fn finish(self, name: &str, end: End, stderr: &str) -> Result<Answer, Setback> {
+    pub(super) fn finish(self, name: &str, end: End, stderr: &str) -> Result<Answer, AttemptError> {
         let is_whole = matches!(end, End::Stopped(_) | End::Failed(_)) && !self.has_gap.load(Ordering::Relaxed);
         let evidence = match self.session {
             _ if !self.calls.is_empty() => Evidence::Ran,
@@ -135,9 +135,9 @@ impl<'t, 'p> Transcript<'t, 'p> {
             End::Stopped(reason) => {
                 (Cause::BadResult, format!("{name} stopped early, with the reason {}", json!(reason)))
             }
-            End::LongLine => (Cause::Lasting, format!("{name} sent a line of over {} MiB", MAX_MESSAGE_BYTES >> 20)),
+            End::LongLine => (Cause::Permanent, format!("{name} sent a line of over {} MiB", MAX_MESSAGE_BYTES >> 20)),
             End::Cancelled => (Cause::Cancelled, "cancelled".into()),
-            End::Unfit(why) => (Cause::Lasting, format!("{name} cannot take the task: {why}")),
+            End::Unfit(why) => (Cause::Permanent, format!("{name} cannot take the task: {why}")),
             End::Failed(error) => {
                 let (data, words) = (error.data.clone().unwrap_or_default(), words_of(&error));
                 let status = data["status"].as_u64().and_then(|status| u16::try_from(status).ok());
@@ -147,11 +147,14 @@ impl<'t, 'p> Transcript<'t, 'p> {
                 let why = Some(one_line(stderr)).filter(|why| !why.is_empty()).or(error.as_ref().map(words_of));
                 let why = why.unwrap_or_else(|| "it gave no reason".into());
                 // One that went before it had the prompt would do so again.
-                let cause = if self.session.is_some() { Cause::Passing } else { Cause::Lasting };
+                let cause = if self.session.is_some() { Cause::Transient } else { Cause::Permanent };
                 (cause, format!("{name} ended without an answer: {why}"))
             }
         };
-        Err(Setback { session: self.session.map(|id| id.to_string()), ..Setback::new(cause, evidence, message) })
+        Err(AttemptError {
+            session: self.session.map(|id| id.to_string()),
+            ..AttemptError::new(cause, evidence, message)
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Anthropic's Claude Code.
 
 use serde_json::Value;
-use sprag_engine::core::Usage;
+use sprag_core::Usage;
 
 use super::shield::Steering;
 use super::transcript::{Fact, count, items, status, text};

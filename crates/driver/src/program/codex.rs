@@ -1,7 +1,7 @@
 //! OpenAI's Codex.
 
 use serde_json::Value;
-use sprag_engine::core::Usage;
+use sprag_core::Usage;
 
 use super::shield::Steering;
 use super::transcript::{Fact, count, leading_status, text};

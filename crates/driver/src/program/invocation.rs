@@ -8,7 +8,7 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::process::Command;
 
 use super::{Args, Description, PromptBy, SchemaBy, closed, shield};
-use crate::retry::Setback;
+use crate::retry::AttemptError;
 use crate::{Task, child, structured};
 
 /// A larger schema goes in the prompt. Linux takes 128 KiB in one argument.
@@ -23,7 +23,7 @@ pub(super) struct Invocation {
 }
 
 impl Invocation {
-    pub(super) fn new(program: &Description, task: &Task, env: &Environment) -> Result<Self, Setback> {
+    pub(super) fn new(program: &Description, task: &Task, env: &Environment) -> Result<Self, AttemptError> {
         let command = child::command(program.name, &task.directory, env);
         let mut this = Self { command, is_schema_closed: false, note: None, files: Vec::new() };
         let mut prompt = task.prompt.clone();
@@ -42,17 +42,17 @@ impl Invocation {
         this.add_choice("model", program.model, task.model.as_deref())?;
         this.add_choice("effort", program.effort, task.effort.as_deref())?;
         this.add_request(program, task, prompt).map_err(|error| {
-            Setback::refused(format!("cannot write a temporary file for {}: {error}; check TMPDIR", program.name))
+            AttemptError::refused(format!("cannot write a temporary file for {}: {error}; check TMPDIR", program.name))
         })?;
         this.add_choice("session", program.session, task.session.as_deref())?;
         Ok(this)
     }
 
     /// Not every program takes `--flag=value`, so a value that could pass for a flag is refused.
-    fn add_choice(&mut self, what: &str, args: Args, value: Option<&str>) -> Result<(), Setback> {
+    fn add_choice(&mut self, what: &str, args: Args, value: Option<&str>) -> Result<(), AttemptError> {
         let Some(value) = value else { return Ok(()) };
         if value.is_empty() || value.starts_with('-') || value.contains(char::is_control) {
-            return Err(Setback::refused(format!(
+            return Err(AttemptError::refused(format!(
                 "{value:?} cannot be the {what}; give a name on one line that does not begin with a dash"
             )));
         }

@@ -26,7 +26,7 @@ use self::shield::Steering;
 pub(crate) use self::shield::steering_any;
 pub(crate) use self::transcript::one_line;
 use self::transcript::{Fact, Transcript};
-use crate::retry::Setback;
+use crate::retry::AttemptError;
 use crate::{Answer, OnProgress, Progress, Task};
 
 const DESCRIPTIONS: [&Description; 5] = [&claude::CLAUDE, &codex::CODEX, &pi::PI, &copilot::COPILOT, &grok::GROK];
@@ -84,7 +84,7 @@ impl Program {
         env: &Environment,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, Setback> {
+    ) -> Result<Answer, AttemptError> {
         let mut invocation = Invocation::new(self.0, task, env)?;
         if let Some(note) = &invocation.note {
             on_progress(Progress::Note(note));

@@ -1,7 +1,7 @@
 //! The pi coding agent.
 
 use serde_json::Value;
-use sprag_engine::core::Usage;
+use sprag_core::Usage;
 
 use super::shield::Steering;
 use super::transcript::{Fact, count, items, leading_status, text};

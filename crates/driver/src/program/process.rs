@@ -4,12 +4,12 @@ use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use sprag_shell::LastWords;
+use sprag_shell::StderrTail;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use crate::retry::Setback;
+use crate::retry::AttemptError;
 use crate::{MAX_MESSAGE_BYTES, child};
 
 /// How long output is still read after the exit, if something that the program left behind holds the pipes open.
@@ -26,11 +26,11 @@ pub(super) async fn run(
     command: &mut Command,
     on_line: &mut (dyn FnMut(&[u8]) + Send),
     cancel: &CancellationToken,
-) -> Result<Exit, Setback> {
+) -> Result<Exit, AttemptError> {
     let mut guarded = child::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
     let child = &mut guarded.child;
     let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
-    let stderr = LastWords::on(stderr);
+    let stderr = StderrTail::on(stderr);
     let work = async {
         tokio::select! {
             biased;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Args, DESCRIPTIONS, Description};
 use crate::Trust;
-use crate::retry::Setback;
+use crate::retry::AttemptError;
 use crate::trust::refusal;
 
 /// The rest of a longer instruction file, and further files, are left out of the prompt.
@@ -31,7 +31,7 @@ pub(super) struct Shield {
 }
 
 /// `None` if the program needs no shield for this work.
-pub(super) fn raise(program: &Description, trust: &Trust) -> Result<Option<Shield>, Setback> {
+pub(super) fn raise(program: &Description, trust: &Trust) -> Result<Option<Shield>, AttemptError> {
     let Description { name, steering, .. } = program;
     if let Some(path) = trust.steering(steering.exposed).first() {
         return Err(refusal(name, path));
@@ -98,7 +98,7 @@ mod tests {
     use super::*;
     use crate::program::Program;
 
-    fn raised(program: &str, differing: &str) -> Result<Option<Shield>, Setback> {
+    fn raised(program: &str, differing: &str) -> Result<Option<Shield>, AttemptError> {
         let scratch = tempfile::tempdir().expect("a scratch folder");
         let folder = scratch.path().join("trusted");
         std::fs::create_dir_all(folder.join("docs")).expect("a folder");
@@ -134,7 +134,7 @@ mod tests {
             let (outcome, words) = match raised(program, path) {
                 Ok(None) => ("usual", path.into()),
                 Ok(Some(shield)) => ("shielded", shield.note),
-                Err(setback) => ("refused", setback.message),
+                Err(error) => ("refused", error.message),
             };
             assert_eq!(outcome, expected, "{program} {path}");
             assert!(words.starts_with(path), "{words}");

@@ -1,13 +1,13 @@
-//! Folds a program's lines into an answer, or into a setback with evidence. Knows no program's format.
+//! Folds a program's lines into an answer, or into a error with evidence. Knows no program's format.
 
 use std::borrow::Cow;
 
 use serde_json::Value;
-use sprag_engine::core::Usage;
+use sprag_core::Usage;
 
 use super::Description;
 use super::process::Exit;
-use crate::retry::{Cause, Evidence, Setback, is_thinking_conflict};
+use crate::retry::{AttemptError, Cause, Evidence, is_thinking_conflict};
 use crate::{Answer, OnProgress, Progress, call_line};
 
 const MAX_ERROR_CHARS: usize = 2048;
@@ -135,7 +135,7 @@ impl<'a> Transcript<'a> {
         (self.on_progress)(Progress::Text(words));
     }
 
-    pub(super) fn finish(self, exit: Exit) -> Result<Answer, Setback> {
+    pub(super) fn finish(self, exit: Exit) -> Result<Answer, AttemptError> {
         let name = self.program.name;
         // A program that was cut short may have gone on after what looked like its end.
         let has_exited = matches!(&exit, Exit::Exited { status, .. } if status.code().is_some());
@@ -144,10 +144,12 @@ impl<'a> Transcript<'a> {
             Some(_) if has_exited && !self.has_gap => Evidence::None,
             _ => Evidence::Unknown,
         };
-        let failed = |cause, why: &str| Setback::new(cause, evidence, one_line(why));
-        let setback = match (exit, self.error) {
-            (Exit::Cancelled, _) => Setback::cancelled(evidence),
-            (Exit::Unreadable(error), _) => failed(Cause::Lasting, &format!("cannot read what {name} prints: {error}")),
+        let failed = |cause, why: &str| AttemptError::new(cause, evidence, one_line(why));
+        let error = match (exit, self.error) {
+            (Exit::Cancelled, _) => AttemptError::cancelled(evidence),
+            (Exit::Unreadable(error), _) => {
+                failed(Cause::Permanent, &format!("cannot read what {name} prints: {error}"))
+            }
             (Exit::Exited { status, .. }, _) if status.success() && self.ended_well == Some(true) => {
                 return Ok(self.answer);
             }
@@ -159,10 +161,10 @@ impl<'a> Transcript<'a> {
             (Exit::Exited { status, stderr }, None) => {
                 let why = if stderr.trim().is_empty() { "it gave no reason" } else { &stderr };
                 let message = format!("{name} ended without an answer ({status}): {}", one_line(why));
-                Setback::new(Cause::of(None, None, why), evidence, message)
+                AttemptError::new(Cause::of(None, None, why), evidence, message)
             }
         };
-        Err(Setback { session: self.session, ..setback })
+        Err(AttemptError { session: self.session, ..error })
     }
 }
 

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder, Response, header};
 use serde_json::{Value, json};
+use sprag_config::http_client;
+use sprag_core::root_cause;
 use sprag_engine::Environment;
-use sprag_engine::config::http_client;
-use sprag_engine::core::root_cause;
 use url::Url;
 
 use crate::MAX_MESSAGE_BYTES;
-use crate::retry::{Cause, Evidence, Setback};
+use crate::retry::{AttemptError, Cause, Evidence};
 
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
 /// For every request but the prompt and the stream. OpenCode loads a project on the first one that names it.
@@ -36,8 +36,8 @@ pub(super) enum Fault {
 impl Fault {
     pub(super) fn cause(&self) -> Cause {
         match self {
-            Self::Unreachable(_) | Self::Lost(_) | Self::Status(408 | 429 | 502..=504, _) => Cause::Passing,
-            Self::Status(..) | Self::Unreadable(_) | Self::TooLarge => Cause::Lasting,
+            Self::Unreachable(_) | Self::Lost(_) | Self::Status(408 | 429 | 502..=504, _) => Cause::Transient,
+            Self::Status(..) | Self::Unreadable(_) | Self::TooLarge => Cause::Permanent,
         }
     }
 }
@@ -50,7 +50,7 @@ impl From<reqwest::Error> for Fault {
 }
 
 /// For a request that comes before the prompt.
-impl From<Fault> for Setback {
+impl From<Fault> for AttemptError {
     fn from(fault: Fault) -> Self {
         Self::new(fault.cause(), Evidence::None, fault.to_string())
     }
@@ -68,8 +68,8 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(env: &Environment, base: &Url, login: Option<(String, String)>) -> Result<Self, Setback> {
-        let unfit = |cause: String| Setback::refused(format!("cannot set up HTTP: {cause}"));
+    pub(super) fn new(env: &Environment, base: &Url, login: Option<(String, String)>) -> Result<Self, AttemptError> {
+        let unfit = |cause: String| AttemptError::refused(format!("cannot set up HTTP: {cause}"));
         // With no connection kept, one that fails was never merely stale.
         let builder = http_client(env, base).map_err(unfit)?.pool_max_idle_per_host(0).connect_timeout(CONNECT_WAIT);
         let http = builder.build().map_err(|error| unfit(error.to_string()))?;

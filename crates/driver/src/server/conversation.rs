@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use sprag_engine::core::{Format, ModelId};
+use sprag_core::{Format, ModelId};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -11,7 +11,7 @@ use super::Server;
 use super::client::{Client, Fault};
 use super::transcript::text_of;
 use super::turn::Turn;
-use crate::retry::{Cause, Evidence, Setback};
+use crate::retry::{AttemptError, Cause, Evidence};
 use crate::{Answer, OnProgress, Task, structured, trust};
 
 /// What a server reads in a project, and cannot be told not to.
@@ -47,18 +47,18 @@ impl<'a> Conversation<'a> {
         task: &Task,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, Setback> {
+    ) -> Result<Answer, AttemptError> {
         let result = self.ask(task, on_progress, cancel).await;
         let resumable = self.session.as_ref().is_some_and(|session| session.client.is_sprag);
-        result.map_err(|setback| Setback { resumable, ..setback })
+        result.map_err(|error| AttemptError { resumable, ..error })
     }
 
-    /// Deletes the session, unless it is the caller's or shows what a failed turn did. Then the setback names it.
-    pub(crate) async fn close(self, setback: Option<&mut Setback>) {
+    /// Deletes the session, unless it is the caller's or shows what a failed turn did. Then the error names it.
+    pub(crate) async fn close(self, error: Option<&mut AttemptError>) {
         let Some(Session { client, id, is_named, .. }) = self.session else { return };
-        let cause = setback.as_ref().map(|setback| setback.cause);
-        let is_telling = setback.as_ref().is_some_and(|setback| {
-            setback.evidence > Evidence::None && !matches!(setback.cause, Cause::Cancelled | Cause::BadResult)
+        let cause = error.as_ref().map(|error| error.cause);
+        let is_telling = error.as_ref().is_some_and(|error| {
+            error.evidence > Evidence::None && !matches!(error.cause, Cause::Cancelled | Cause::BadResult)
         });
         let tidy = async {
             if cause == Some(Cause::Cancelled) {
@@ -67,8 +67,8 @@ impl<'a> Conversation<'a> {
             !is_named && !is_telling && client.delete(&id).await.is_ok()
         };
         let is_deleted = timeout(CLOSE_WAIT, tidy).await.unwrap_or(false);
-        if let Some(setback) = setback.filter(|_| !is_deleted) {
-            setback.session = Some(id);
+        if let Some(error) = error.filter(|_| !is_deleted) {
+            error.session = Some(id);
         }
     }
 
@@ -77,9 +77,10 @@ impl<'a> Conversation<'a> {
         task: &Task,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, Setback> {
+    ) -> Result<Answer, AttemptError> {
         let mut message = message_of(task)?;
-        let session = cancel.run_until_cancelled(self.open(task)).await.ok_or(Setback::cancelled(Evidence::None))??;
+        let session =
+            cancel.run_until_cancelled(self.open(task)).await.ok_or(AttemptError::cancelled(Evidence::None))??;
         if session.client.is_sprag {
             // OpenCode orders messages by their ids, so it has to choose them.
             message["messageID"] = task.key.as_str().into();
@@ -100,14 +101,14 @@ impl<'a> Conversation<'a> {
     }
 
     /// The session for the next attempt.
-    async fn open(&mut self, task: &Task) -> Result<&mut Session, Setback> {
+    async fn open(&mut self, task: &Task) -> Result<&mut Session, AttemptError> {
         let mut client = self.server.reach().await?;
         let steering = [&STEERING[..], if client.is_sprag { &SPRAGS_STEERING } else { &[] }].concat();
         if let Some(path) = task.trust.iter().flat_map(|trust| trust.steering(&steering)).next() {
             return Err(trust::refusal("a server", path));
         }
         if task.may_have_begun && !client.is_sprag {
-            return Err(Setback::begun_elsewhere());
+            return Err(AttemptError::begun_elsewhere());
         }
         client.directory = Some(task.directory.to_string_lossy().into());
         let session = match (&mut self.session, &task.session) {
@@ -152,10 +153,10 @@ impl Session {
     }
 
     /// The session that a dead process made. If there is none, that process may have finished and deleted it.
-    async fn found(client: Client, task: &Task) -> Result<Self, Setback> {
+    async fn found(client: Client, task: &Task) -> Result<Self, AttemptError> {
         let title = title_of(task);
         let listed = client.list(&["session"], &[("search", &title)]).await?;
-        let info = listed.iter().find(|info| info["title"] == title).ok_or_else(Setback::begun_elsewhere)?;
+        let info = listed.iter().find(|info| info["title"] == title).ok_or_else(AttemptError::begun_elsewhere)?;
         Ok(Self::of(client, info)?)
     }
 
@@ -177,10 +178,10 @@ fn title_of(task: &Task) -> String {
     format!("Task {}", task.key)
 }
 
-fn message_of(task: &Task) -> Result<Value, Setback> {
+fn message_of(task: &Task) -> Result<Value, AttemptError> {
     let mut message = json!({"parts": [{"type": "text", "text": task.prompt}]});
     if let Some(model) = &task.model {
-        let ModelId { provider, name } = model.parse().map_err(|error| Setback::refused(format!("{error}")))?;
+        let ModelId { provider, name } = model.parse().map_err(|error| AttemptError::refused(format!("{error}")))?;
         message["model"] = json!({"providerID": provider, "modelID": name});
     }
     if let Some(effort) = &task.effort {

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use sprag_engine::Environment;
-use sprag_shell::LastWords;
+use sprag_shell::StderrTail;
 use tempfile::TempDir;
 use tokio::net::unix::pipe::pipe;
 use tokio::time::{sleep, timeout};
@@ -16,7 +16,7 @@ use url::Url;
 
 use super::client::{Client, Fault};
 use crate::child::{self, Guarded};
-use crate::retry::Setback;
+use crate::retry::AttemptError;
 
 const START_WAIT: Duration = Duration::from_secs(60);
 const HEALTH_POLL: Duration = Duration::from_millis(25);
@@ -32,7 +32,7 @@ pub(super) struct Managed {
 struct Running {
     process: Guarded,
     client: Client,
-    output: LastWords,
+    output: StderrTail,
     /// Its working folder, so that it belongs to no project. Every request names its own.
     _folder: TempDir,
 }
@@ -44,7 +44,7 @@ impl Managed {
         Self { program: absolute.unwrap_or_else(|| program.into()), running: None }
     }
 
-    pub(super) async fn reach(&mut self, env: &Environment) -> Result<Client, Setback> {
+    pub(super) async fn reach(&mut self, env: &Environment) -> Result<Client, AttemptError> {
         if let Some(running) = &mut self.running
             && matches!(running.process.child.try_wait(), Ok(None))
             && running.client.greet().await.is_ok()
@@ -58,7 +58,9 @@ impl Managed {
             return Ok(running.client.clone());
         };
         let output = self.stop().await.unwrap_or_default();
-        Err(Setback::refused(format!("`{} serve` did not start: {why}\n{output}", self.program.display()).trim_end()))
+        Err(AttemptError::refused(
+            format!("`{} serve` did not start: {why}\n{output}", self.program.display()).trim_end(),
+        ))
     }
 
     /// Returns the end of what it printed.
@@ -70,8 +72,8 @@ impl Managed {
 }
 
 impl Running {
-    fn start(program: &Path, env: &Environment) -> Result<Self, Setback> {
-        let unprepared = |error: io::Error| Setback::refused(format!("cannot prepare a server: {error}"));
+    fn start(program: &Path, env: &Environment) -> Result<Self, AttemptError> {
+        let unprepared = |error: io::Error| AttemptError::refused(format!("cannot prepare a server: {error}"));
         let folder = tempfile::Builder::new().prefix("sprag-server-").tempdir().map_err(unprepared)?;
         let (log, output) = pipe().map_err(unprepared)?;
         let log = log.into_blocking_fd().map_err(unprepared)?;
@@ -86,9 +88,9 @@ impl Running {
             command.env(format!("{brand}_SERVER_USERNAME"), USER).env(format!("{brand}_SERVER_PASSWORD"), &password);
         }
         command.stdin(Stdio::null()).stdout(log.try_clone().map_err(unprepared)?).stderr(log);
-        let url = Url::parse(&format!("http://{address}")).map_err(|error| Setback::refused(error.to_string()))?;
+        let url = Url::parse(&format!("http://{address}")).map_err(|error| AttemptError::refused(error.to_string()))?;
         let client = Client::new(env, &url, Some((USER.into(), password)))?;
-        Ok(Self { process: child::spawn(&mut command)?, client, output: LastWords::on(output), _folder: folder })
+        Ok(Self { process: child::spawn(&mut command)?, client, output: StderrTail::on(output), _folder: folder })
     }
 
     async fn until_healthy(&mut self) -> Result<(), String> {

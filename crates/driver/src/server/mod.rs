@@ -19,7 +19,7 @@ use url::Url;
 use self::client::Client;
 pub(crate) use self::conversation::{Conversation, SPRAGS_STEERING, STEERING};
 use self::managed::Managed;
-use crate::retry::Setback;
+use crate::retry::AttemptError;
 
 pub(crate) struct Servers {
     env: Environment,
@@ -52,7 +52,7 @@ enum Server<'a> {
 
 impl Server<'_> {
     /// A client of a server that has just answered.
-    async fn reach(&mut self) -> Result<Client, Setback> {
+    async fn reach(&mut self) -> Result<Client, AttemptError> {
         match self {
             Self::Managed(managed, env) => managed.reach(env).await,
             Self::Attached(url, env) => {

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use sprag_engine::core::{Format, Usage};
+use sprag_core::{Format, Usage};
 
 use crate::retry::Evidence;
 use crate::{MAX_MESSAGE_BYTES, OnProgress, Progress, call_line};

@@ -14,7 +14,7 @@ use super::client::Fault;
 use super::conversation::Session;
 use super::events::{self, News};
 use super::transcript::{Transcript, text_of, words_of};
-use crate::retry::{self, Cause, Evidence, Setback};
+use crate::retry::{self, AttemptError, Cause, Evidence};
 use crate::{Answer, OnProgress, Progress, approval, call_line};
 
 /// How long the stream may trail the reply.
@@ -65,12 +65,12 @@ impl<'a, 'p> Turn<'a, 'p> {
         self.has_failed
     }
 
-    pub(super) async fn play(&mut self, message: &Value, cancel: &CancellationToken) -> Result<Answer, Setback> {
+    pub(super) async fn play(&mut self, message: &Value, cancel: &CancellationToken) -> Result<Answer, AttemptError> {
         let result = cancel.run_until_cancelled(self.see_through(message)).await;
-        result.unwrap_or_else(|| Err(Setback::cancelled(self.transcript.evidence().max(Evidence::Unknown))))
+        result.unwrap_or_else(|| Err(AttemptError::cancelled(self.transcript.evidence().max(Evidence::Unknown))))
     }
 
-    async fn see_through(&mut self, message: &Value) -> Result<Answer, Setback> {
+    async fn see_through(&mut self, message: &Value) -> Result<Answer, AttemptError> {
         let Session { client, id, .. } = self.session;
         let mut reply = pin!(client.prompt(id, message).fuse());
         let fault = match self.watch(reply.as_mut()).await {
@@ -79,16 +79,16 @@ impl<'a, 'p> Turn<'a, 'p> {
             Err(fault) => fault,
         };
         // Sprag's turn is left to run, since the next attempt joins it.
-        if client.is_sprag && fault.cause() == Cause::Passing {
-            return Err(self.setback(Cause::Passing, fault.to_string()));
+        if client.is_sprag && fault.cause() == Cause::Transient {
+            return Err(self.error(Cause::Transient, fault.to_string()));
         }
         if let Ok(Some(entry)) = timeout(SETTLE_WAIT, self.settle(&fault, reply)).await {
             return self.conclude(&entry, message).await;
         }
         // OpenCode's 500 names no cause, but its stream does.
-        let told = self.transcript.error.as_ref().filter(|error| !is_abort(error) && fault.cause() == Cause::Lasting);
+        let told = self.transcript.error.as_ref().filter(|error| !is_abort(error) && fault.cause() == Cause::Permanent);
         let why = told.map_or_else(|| fault.to_string(), describe);
-        Err(self.setback(if self.is_conflict(message, &why) { Cause::Conflict } else { fault.cause() }, why))
+        Err(self.error(if self.is_conflict(message, &why) { Cause::Conflict } else { fault.cause() }, why))
     }
 
     /// Waits for the turn's last message: the reply or, if that is lost, the one that the turn leaves.
@@ -116,7 +116,7 @@ impl<'a, 'p> Turn<'a, 'p> {
                 },
                 _ = polls.tick(), if lost.is_some() || self.may_be_asking => {
                     if self.may_be_asking {
-                        self.may_be_asking = self.answer_waiting().await.is_err_and(|it| it.cause() == Cause::Passing);
+                        self.may_be_asking = self.answer_waiting().await.is_err_and(|it| it.cause() == Cause::Transient);
                     }
                     let Some(fault) = &lost else { continue };
                     match client.is_busy(id).await {
@@ -155,7 +155,7 @@ impl<'a, 'p> Turn<'a, 'p> {
         None
     }
 
-    async fn conclude(&mut self, entry: &Value, message: &Value) -> Result<Answer, Setback> {
+    async fn conclude(&mut self, entry: &Value, message: &Value) -> Result<Answer, AttemptError> {
         self.drain().await;
         let _ = timeout(SETTLE_WAIT, self.read_history(true)).await;
         self.transcript.take_entry(entry, self.on_progress);
@@ -172,14 +172,12 @@ impl<'a, 'p> Turn<'a, 'p> {
         }
         if !error.is_null() {
             self.has_failed = true;
-            return Err(self.setback(self.cause_of(error, message), describe(error)));
+            return Err(self.error(self.cause_of(error, message), describe(error)));
         }
         match (text_of(&info["role"]), text_of(&info["finish"])) {
-            (_, "length") => {
-                Err(self.setback(Cause::BadResult, "the answer was cut at the model's output limit".into()))
-            }
+            (_, "length") => Err(self.error(Cause::BadResult, "the answer was cut at the model's output limit".into())),
             ("assistant", finish) if finish != "tool-calls" => Ok(answer),
-            _ => Err(self.setback(Cause::BadResult, "the turn ended without an answer".into())),
+            _ => Err(self.error(Cause::BadResult, "the turn ended without an answer".into())),
         }
     }
 
@@ -201,8 +199,8 @@ impl<'a, 'p> Turn<'a, 'p> {
         !self.session.client.is_sprag && message.get("format").is_some() && retry::is_thinking_conflict(words)
     }
 
-    fn setback(&self, cause: Cause, message: String) -> Setback {
-        Setback::new(cause, self.transcript.evidence(), message)
+    fn error(&self, cause: Cause, message: String) -> AttemptError {
+        AttemptError::new(cause, self.transcript.evidence(), message)
     }
 
     async fn take(&mut self, news: News) {

@@ -38,7 +38,7 @@ impl Program {
             .args(args)
             .env_clear()
             .envs(self.env.iter())
-            .envs(self.env.get("PATH").map(|path| ("PATH", sprag_engine::core::absolute_search_path(path))))
+            .envs(self.env.get("PATH").map(|path| ("PATH", sprag_core::absolute_search_path(path))))
             .current_dir(&self.cwd)
             .stdin(if input.is_some() { Stdio::piped() } else { Stdio::null() })
             .stdout(Stdio::piped())

@@ -1,7 +1,9 @@
 //! The steps that run the project's own commands: test and lint. Without a command, the agent finds one.
 
-use sprag_engine::{Runner, Script, Settings};
+use sprag_engine::Settings;
 use sprag_shell::End;
+use sprag_tools::Runner;
+use sprag_tools::Script;
 
 use crate::course::Outcome;
 use crate::worker::{Worker, id_in, obstacle, session_of};

@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
-use sprag_engine::core::{Live, SessionId};
+use sprag_core::{Live, SessionId};
 use sprag_engine::{Notice, Subscription};
 use utoipa::{IntoParams, ToSchema};
 

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
-use sprag_engine::core::{self, MessageId, ModelId, NativeRule, ProjectId};
+use sprag_core::{MessageId, ModelId, NativeRule, ProjectId};
 use utoipa::{IntoParams, ToSchema};
 
 /// Declares the wire's own copy of a plain enum of `core`, so that the two can differ on purpose only.
@@ -14,15 +14,15 @@ macro_rules! mirror {
         #[serde(rename_all = "snake_case")]
         pub(super) enum $name { $($variant),* }
 
-        impl From<$name> for core::$name {
+        impl From<$name> for sprag_core::$name {
             fn from(value: $name) -> Self {
                 match value { $($name::$variant => Self::$variant),* }
             }
         }
 
-        impl From<core::$name> for $name {
-            fn from(value: core::$name) -> Self {
-                match value { $(core::$name::$variant => Self::$variant),* }
+        impl From<sprag_core::$name> for $name {
+            fn from(value: sprag_core::$name) -> Self {
+                match value { $(sprag_core::$name::$variant => Self::$variant),* }
             }
         }
     };
@@ -106,7 +106,7 @@ pub(crate) struct Limits {
     max_context_bytes: Option<u64>,
 }
 
-impl From<Limits> for core::Limits {
+impl From<Limits> for sprag_core::Limits {
     fn from(limits: Limits) -> Self {
         let Limits {
             max_steps,
@@ -137,7 +137,7 @@ pub(crate) struct Contract {
     advisory: Option<bool>,
 }
 
-impl From<Contract> for core::Contract {
+impl From<Contract> for sprag_core::Contract {
     fn from(contract: Contract) -> Self {
         let default = Self::default();
         Self {

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use sprag_engine::core::{Baseline, Delivery, Extras, Format, NativeRule, Session};
+use sprag_core::{Baseline, Delivery, Extras, Format, NativeRule, Session};
 use sprag_engine::{Decision, Error, NewMessage, NewSession, Query, SessionHandle, Unattributed};
 use tokio_util::io::ReaderStream;
 
@@ -50,7 +50,7 @@ pub(super) async fn create_session(
         baseline: Baseline::ReadOnly,
         rules: NativeRule::into_ordered(body.rules.into_iter().flatten().map(Into::into).collect()),
         limits: body.limits.map(Into::into).unwrap_or_default(),
-        holder: caller.holder,
+        principal: caller.principal,
         ..NewSession::default()
     };
     Ok(Json(view(&app.engine.create_session(&body.project_id, new).await?).await?))
@@ -68,7 +68,7 @@ pub(super) async fn list_sessions(
         return Err(ApiError::invalid(format!("limit must be from 1 to {MAX_PAGE}")));
     }
     let query =
-        Query { holder: caller.holder, project: list.project_id, before: list.cursor, limit, ..Query::default() };
+        Query { principal: caller.principal, project: list.project_id, before: list.cursor, limit, ..Query::default() };
     let page = app.engine.sessions(query).await?;
     Ok(Json(SessionPage { sessions: page.sessions.into_iter().map(Into::into).collect(), next: page.next }))
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::Value;
-use sprag_engine::core::{self, CallState, Channel, Ending, Session, Standing, Step, Summary, Turn, Version};
+use sprag_core::{CallState, Channel, Ending, Session, Standing, Step, Summary, Turn, Version};
 use utoipa::ToSchema;
 
 use super::input::{Mode, Status};
@@ -78,8 +78,8 @@ struct Usage {
     cache_write: u64,
 }
 
-impl From<core::Usage> for Usage {
-    fn from(core::Usage { input, output, reasoning, cache_read, cache_write }: core::Usage) -> Self {
+impl From<sprag_core::Usage> for Usage {
+    fn from(sprag_core::Usage { input, output, reasoning, cache_read, cache_write }: sprag_core::Usage) -> Self {
         Self { input, output, reasoning, cache_read, cache_write }
     }
 }
@@ -129,7 +129,7 @@ enum Message {
         reply_to: String,
         /// `model`; `check` for a contract's command; `user` for the user's own call; `summary` for a compaction.
         #[schema(value_type = String)]
-        author: core::Author,
+        author: sprag_core::Author,
         cost_usd: Option<f64>,
         text: String,
         reasoning: String,
@@ -159,14 +159,14 @@ enum TurnState {
 #[derive(Serialize, ToSchema)]
 struct Failure {
     #[schema(value_type = String)]
-    cause: core::Cause,
+    cause: sprag_core::Cause,
     message: String,
     retryable: bool,
     status: Option<u16>,
     request_id: Option<String>,
     /// `{dimension, limit, used}`, with the cause `limit`.
     #[schema(value_type = Option<Object>)]
-    breach: Option<core::Breach>,
+    breach: Option<sprag_core::Breach>,
 }
 
 impl Message {
@@ -181,7 +181,7 @@ impl Message {
             Some(Ending::Steered) => TurnState::Steered,
             Some(Ending::Declined) => TurnState::Declined,
             Some(Ending::Superseded) => TurnState::Superseded,
-            Some(Ending::Failed(core::Failure { cause, message, retryable, status, request_id, breach })) => {
+            Some(Ending::Failed(sprag_core::Failure { cause, message, retryable, status, request_id, breach })) => {
                 failure = Some(Failure { cause, message, retryable, status, request_id, breach });
                 TurnState::Failed
             }
@@ -232,7 +232,7 @@ struct Call {
 #[derive(Serialize, ToSchema)]
 struct CallResult {
     #[schema(value_type = String, pattern = "^(completed|failed|denied|cancelled|unknown)$")]
-    status: core::CallStatus,
+    status: sprag_core::CallStatus,
     /// What the model was told.
     text: String,
     exit_code: Option<i32>,
@@ -249,7 +249,7 @@ fn input_of(arguments: &str) -> Value {
 }
 
 impl Call {
-    fn of(call: &core::Call) -> Self {
+    fn of(call: &sprag_core::Call) -> Self {
         let state = match call.state {
             CallState::Proposed => "proposed",
             CallState::Asking(_) => "asking",
@@ -281,12 +281,12 @@ pub(super) struct ChangedFile {
 }
 
 impl ChangedFile {
-    pub(super) fn all(changes: &[core::Change]) -> Vec<Self> {
+    pub(super) fn all(changes: &[sprag_core::Change]) -> Vec<Self> {
         let hash = |version: &Version| match version {
             Version::File { content, .. } => Some(content.0.clone()),
             _ => None,
         };
-        let file = |change: &core::Change| Self {
+        let file = |change: &sprag_core::Change| Self {
             path: change.path.clone(),
             change: change.verb(),
             before_hash: hash(&change.before),
@@ -320,8 +320,8 @@ struct Need {
 }
 
 impl PermissionRequest {
-    fn of(core::Ask { tool, arguments, request, .. }: core::Ask) -> Self {
-        let need = |need: &core::Need| Need {
+    fn of(sprag_core::Ask { tool, arguments, request, .. }: sprag_core::Ask) -> Self {
+        let need = |need: &sprag_core::Need| Need {
             permission: need.permission.clone(),
             subjects: need.subjects.iter().map(|subject| subject.spelling.text.clone()).collect(),
             remember: need.remember.clone(),

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sprag_engine::core::{Millis, SessionId, Summary};
+use sprag_core::{Millis, SessionId, Summary};
 use tokio::sync::{broadcast, watch};
 
 use super::projector::Frame;
@@ -47,7 +47,7 @@ pub(super) struct News {
 #[derive(Clone)]
 pub(super) struct Bulletin {
     pub(super) directory: String,
-    pub(super) holder: Option<String>,
+    pub(super) principal: Option<String>,
     pub(super) frame: Frame,
 }
 
@@ -94,8 +94,9 @@ impl Audience {
         listener.is_laggard.store(false, Ordering::Relaxed);
     }
 
-    pub(super) fn announce(&self, directory: &str, holder: Option<&str>, frame: Frame) {
-        let _ = self.bulletins.send(Bulletin { directory: directory.into(), holder: holder.map(Into::into), frame });
+    pub(super) fn announce(&self, directory: &str, principal: Option<&str>, frame: Frame) {
+        let _ =
+            self.bulletins.send(Bulletin { directory: directory.into(), principal: principal.map(Into::into), frame });
     }
 
     pub(super) fn expect_turn(&self, before: &Summary) {

@@ -24,7 +24,7 @@ pub(super) async fn git(folder: &str, args: &[&str]) -> Option<String> {
 async fn run(folder: &str, blanked: &[&str], args: &[&str]) -> Option<String> {
     let mut command = Command::new("git");
     command.env_clear().envs(std::env::vars_os().filter(|(name, _)| KEPT_VARIABLES.iter().any(|kept| name == kept)));
-    command.envs(std::env::var("PATH").map(|path| ("PATH", sprag_engine::core::absolute_search_path(&path))));
+    command.envs(std::env::var("PATH").map(|path| ("PATH", sprag_core::absolute_search_path(&path))));
     // Fetching what a partial clone lacks would run the transport that the repository's settings name.
     command.envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")]);
     command.env("GIT_CONFIG_COUNT", blanked.len().to_string());

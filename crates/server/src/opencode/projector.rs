@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
-use sprag_engine::core::{
+use sprag_core::{
     Answer, CallId, CallStatus, Channel, Ending, Event, Intent, Live, MessageId, Millis, Record, SessionId, Standing,
     Step, StepId, Turn,
 };

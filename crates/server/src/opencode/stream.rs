@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
-use sprag_engine::core::{Event, Live, Millis, Record, Session, SessionId, Summary};
+use sprag_core::{Event, Live, Millis, Record, Session, SessionId, Summary};
 use sprag_engine::{Entry, Error, Notice, Query, SessionHandle, Subscription, Tail};
 use tokio::sync::broadcast;
 use tokio::time::{Instant, Interval};
@@ -151,8 +151,8 @@ impl Connection {
     }
 
     async fn unsettled(&mut self) -> Result<Vec<Summary>, Error> {
-        let (holder, directory) = (self.caller.holder.clone(), self.directory.clone());
-        self.app.engine.all_sessions(Query { with_work: true, holder, directory, ..Query::default() }).await
+        let (principal, directory) = (self.caller.principal.clone(), self.directory.clone());
+        self.app.engine.all_sessions(Query { with_work: true, principal, directory, ..Query::default() }).await
     }
 
     async fn plan_replay(&mut self, id: &SessionId, after: impl FnOnce(&Session) -> u64) {
@@ -193,8 +193,8 @@ impl Connection {
         tokio::select! {
             biased;
             entry = self.tail.next() => self.take(entry?).await,
-            Ok(Bulletin { directory, holder, frame }) = self.bulletins.recv() => {
-                if self.sees(&directory, holder.as_deref()) {
+            Ok(Bulletin { directory, principal, frame }) = self.bulletins.recv() => {
+                if self.sees(&directory, principal.as_deref()) {
                     let place = self.app.places.at(&directory).await;
                     self.write(Some(&place), None, frame);
                 }
@@ -219,7 +219,7 @@ impl Connection {
             Entry::Deleted { position, session } => {
                 self.followed.remove(&session);
                 let summary = self.at_rest.remove(&session).or_else(|| self.app.audience.deleted(&session));
-                if let Some(summary) = summary.filter(|it| self.sees(&it.directory, it.holder.as_deref())) {
+                if let Some(summary) = summary.filter(|it| self.sees(&it.directory, it.principal.as_deref())) {
                     let place = self.app.places.at(&summary.directory).await;
                     let info = json!({"sessionID": session, "info": shape::listed_session(&summary, &place)});
                     self.write(Some(&place), Some(position << INDEX_BITS), Frame::new("session.deleted", info));
@@ -280,8 +280,8 @@ impl Connection {
         Ok(())
     }
 
-    fn sees(&self, directory: &str, holder: Option<&str>) -> bool {
-        self.caller.sees(holder) && self.directory.as_ref().is_none_or(|own| own == directory)
+    fn sees(&self, directory: &str, principal: Option<&str>) -> bool {
+        self.caller.sees(principal) && self.directory.as_ref().is_none_or(|own| own == directory)
     }
 
     async fn follow(&mut self, id: &SessionId) -> Option<Arc<Followed>> {
@@ -289,7 +289,7 @@ impl Connection {
             return followed.clone();
         }
         let handle = self.app.engine.session(id).await.ok()?;
-        let followed = match self.sees(handle.directory(), handle.holder()) {
+        let followed = match self.sees(handle.directory(), handle.principal()) {
             true => Some(Arc::new(Followed { place: self.app.places.at(handle.directory()).await, handle })),
             false => None,
         };

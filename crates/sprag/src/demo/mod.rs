@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde_json::json;
-use sprag_engine::core::{Ending, Event, Intent};
+use sprag_core::{Ending, Event, Intent};
 use sprag_engine::{Engine, Environment, Notice, Subscription};
 
 use self::project::Project;

@@ -3,8 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::time::Instant;
 
-use sprag_engine::config::{Keys, Library};
-use sprag_engine::core::{Cause, ModelId};
+use sprag_config::{Keys, Library};
+use sprag_core::{Cause, ModelId};
 use sprag_engine::{Catalog, Environment, Settings, probe};
 
 use super::Finding;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use sprag_engine::config::ProgramSettings;
+use sprag_config::ProgramSettings;
 use sprag_engine::{Engine, Environment, McpStatus, Settings, probe};
 use sprag_gate::OLDEST_GIT;
 use tokio::process::Command;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sprag_engine::config::{ConfigError, GateSettings, Library, Trust};
+use sprag_config::{ConfigError, GateSettings, Library, Trust};
 use sprag_engine::{Environment, Settings, worktree_of};
 
 use super::Finding;

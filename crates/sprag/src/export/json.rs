@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 
 use anyhow::Context;
 use serde_json::{Map, Value, json};
-use sprag_engine::core::{Channel, Draft, EVENT_VERSION, Event, Record};
+use sprag_core::{Channel, Draft, EVENT_VERSION, Event, Record};
 
 use super::{EXPORT_VERSION, FORMAT, Log};
 use crate::redact::Redactor;
@@ -93,7 +93,7 @@ fn hide_across_batches(records: &mut [Record], redactor: &Redactor) {
 
 #[cfg(test)]
 mod tests {
-    use sprag_engine::core::Mask;
+    use sprag_core::Mask;
 
     use super::*;
 

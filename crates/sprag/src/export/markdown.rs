@@ -1,6 +1,6 @@
 //! An export for people: each turn with its replies, calls and results.
 
-use sprag_engine::core::{Author, Call, CallStatus, Channel, Intent, Session, Standing, Step};
+use sprag_core::{Author, Call, CallStatus, Channel, Intent, Session, Standing, Step};
 
 use super::Log;
 use crate::redact::Redactor;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::bail;
-use sprag_engine::core::{Record, Session};
+use sprag_core::{Record, Session};
 use sprag_engine::{Engine, Notice, Query, SessionHandle};
 
 use crate::redact::Redactor;

@@ -4,9 +4,9 @@ mod daily;
 
 use std::time::Duration;
 
+use sprag_config::Retention;
+use sprag_core::Summary;
 use sprag_engine::Environment;
-use sprag_engine::config::Retention;
-use sprag_engine::core::Summary;
 use sprag_engine::gc::{self, Amount, Kind, Order, Report, Salvaged};
 
 use crate::exit::Exit;

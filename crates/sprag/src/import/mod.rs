@@ -11,7 +11,7 @@ use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use sprag_engine::core::{Baseline, Session};
+use sprag_core::{Baseline, Session};
 use sprag_engine::{Engine, Imported, PastSession};
 
 use crate::exit::Usage;

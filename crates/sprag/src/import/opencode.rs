@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sprag_engine::core::{
+use sprag_core::{
     Author, Block, CallStatus, Cause, Channel, Compaction, Delivery, Ending, Extras, Failure, Intent, Limits, Media,
     Mention, MentionedFile, Message, MessageId, Millis, Mode, ModelId, Outcome, Proposal, Reply, SessionId, Standing,
     Stop, ToolKind, Usage,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{anyhow, ensure};
 use serde::Deserialize;
-use sprag_engine::core::{ArtifactId, EVENT_VERSION, Event, Millis, Record, SessionId};
+use sprag_core::{ArtifactId, EVENT_VERSION, Event, Millis, Record, SessionId};
 use sprag_engine::{Error, PastSession};
 
 use super::decode;

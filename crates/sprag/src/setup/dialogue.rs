@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use anyhow::Context;
-use sprag_engine::config::{MAX_KEY_BYTES, Secret};
+use sprag_config::{MAX_KEY_BYTES, Secret};
 
 use crate::auth;
 use crate::terminal::{self, BOLD, DIM, PLAIN, YELLOW};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use reqwest::{StatusCode, Url};
 use serde::Deserialize;
-use sprag_engine::config::{Secret, http_client, is_loopback};
+use sprag_config::{Secret, http_client, is_loopback};
 use sprag_engine::{Environment, Settings};
 
 use super::dialogue::ask;

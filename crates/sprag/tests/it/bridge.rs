@@ -201,7 +201,7 @@ async fn reasoning_is_sent_only_to_a_host_that_requires_it() {
 #[tokio::test]
 async fn with_a_schema_the_only_text_is_the_answer_that_fits() {
     let world = World::new().await;
-    let answer = |value| call(sprag_engine::core::Format::TOOL, value);
+    let answer = |value| call(sprag_core::Format::TOOL, value);
     let prompt = world.model.script([bash("ls"), answer(json!({"n": "seven"})), answer(json!({"n": 7}))]);
     let schema = json!({"type": "object", "properties": {"n": {"type": "integer"}}});
     let asked = world.chat_with(&[user(&prompt)], json!({"schema": schema})).await.ends("tool_calls");

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use sprag_engine::core::{Record, Session};
+use sprag_core::{Record, Session};
 
 use crate::model::{Fault, Step, bash, call, read, say};
 use crate::world::{API_KEY, World, signal, until};

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 use serde_json::{Value, json};
+use sprag_config::{SCHEMA, read_json};
 use sprag_engine::Schema;
-use sprag_engine::config::{SCHEMA, read_json};
 
 use crate::world::World;
 

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{LocalModes, tcgetattr};
 use serde_json::json;
-use sprag_engine::config::read_json;
+use sprag_config::read_json;
 use tokio::io::AsyncReadExt;
 use tokio::process::Child;
 

@@ -40,7 +40,7 @@ pub(crate) fn events_saying(session: &str, seqs: RangeInclusive<u64>, text: &str
         id: id(session),
         project_id: ProjectId::of("/repo"),
         directory: "/repo".into(),
-        holder: None,
+        principal: None,
         title: text.chars().take(20).collect(),
         mode: Mode::Build,
         model: None,

@@ -36,7 +36,7 @@ async fn the_most_recently_active_comes_first_whatever_the_clock_says() -> Resul
 #[tokio::test]
 async fn filters_narrow_the_list_and_follow_the_latest_summary() -> Result<()> {
     let (_folder, store) = new_store()?;
-    for (session, seq, holder, directory, has_work) in [
+    for (session, seq, principal, directory, has_work) in [
         ("a", 1, Some("ci"), "/x", true),
         ("b", 1, Some("bot"), "/x", false),
         ("b", 2, Some("bot"), "/x", true),
@@ -45,7 +45,7 @@ async fn filters_narrow_the_list_and_follow_the_latest_summary() -> Result<()> {
         ("d", 2, Some("ci"), "/y", false),
     ] {
         let mut append = events(session, seq..=seq);
-        append.summary.holder = holder.map(Into::into);
+        append.summary.principal = principal.map(Into::into);
         append.summary.directory = directory.into();
         append.summary.project_id = ProjectId::of(directory);
         append.summary.has_work = has_work;
@@ -53,12 +53,12 @@ async fn filters_narrow_the_list_and_follow_the_latest_summary() -> Result<()> {
     }
     let all = Query::default;
     for (query, found) in [
-        (Query { holder: Some("ci".into()), limit: 1, ..all() }, "d|a"),
-        (Query { holder: Some("' OR 1 --".into()), ..all() }, ""),
+        (Query { principal: Some("ci".into()), limit: 1, ..all() }, "d|a"),
+        (Query { principal: Some("' OR 1 --".into()), ..all() }, ""),
         (Query { directory: Some("/x".into()), ..all() }, "ba"),
         (Query { project: Some(ProjectId::of("/y")), ..all() }, "dc"),
         (Query { with_work: true, ..all() }, "ba"),
-        (Query { with_work: true, holder: Some("ci".into()), directory: Some("/x".into()), ..all() }, "a"),
+        (Query { with_work: true, principal: Some("ci".into()), directory: Some("/x".into()), ..all() }, "a"),
     ] {
         assert_eq!(list(&store, query.clone()).await?, found, "{query:?}");
     }

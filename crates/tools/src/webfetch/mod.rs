@@ -21,7 +21,7 @@ use self::page::Format;
 use self::target::{Route, Target};
 use crate::input::Input;
 use crate::read::{MAX_MEDIA_BYTES, media_type};
-use crate::{Occasion, ToolError, Tools};
+use crate::{CallContext, ToolError, Tools};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 30.0;
 const MAX_TIMEOUT_SECONDS: f64 = 120.0;
@@ -47,14 +47,14 @@ pub(crate) struct Grant<'a> {
 impl Tools {
     /// What a fetch needs for its address. A lookup tells a stranger the name, so it waits until the URL is allowed.
     /// Blocks.
-    pub fn address_need(&self, call: &Call, occasion: &Occasion) -> Result<Option<Need>, ToolError> {
+    pub fn address_need(&self, call: &Call, context: &CallContext) -> Result<Option<Need>, ToolError> {
         if call.tool != "webfetch" {
             return Ok(None);
         }
         let Input::WebFetch(fetch) = Input::of(call)? else { return Ok(None) };
         let target = Target::parse(&fetch.url)?;
         let approved = if let CallState::Allowed(request) = &call.state { &*request.needs } else { &[] };
-        let grant = Grant { tools: self, approved, remembered: &occasion.remembered };
+        let grant = Grant { tools: self, approved, remembered: &context.remembered };
         if target.literal().is_none() && grant.action_for(&target.need()) != Action::Allow {
             return Ok(None);
         }
@@ -67,11 +67,11 @@ impl WebFetch {
         Ok(vec![Target::parse(&self.url)?.need()])
     }
 
-    pub(crate) fn intend(needs: &[Need], occasion: &Occasion) -> Intent {
+    pub(crate) fn intend(needs: &[Need], context: &CallContext) -> Intent {
         let applies = |rule: &&Rule| matches!(&*rule.permission, "webfetch" | PRIVATE_NETWORK);
         Intent::Fetch {
             approved: needs.into(),
-            remembered: occasion.remembered.iter().filter(applies).cloned().collect(),
+            remembered: context.remembered.iter().filter(applies).cloned().collect(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The dialogs of a chat: when each opens, and what its reply does.
 
-use sprag_engine::config::Trust;
-use sprag_engine::core::{Ask, Call, Delivery, Intent, Question, QuestionId, RequestId, Session, Turn};
+use sprag_config::Trust;
+use sprag_core::{Ask, Call, Delivery, Intent, Question, QuestionId, RequestId, Session, Turn};
 use sprag_engine::{Decision, Error, Unattributed};
 
 use super::jobs::Done;

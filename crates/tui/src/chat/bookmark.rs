@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sprag_engine::core::{ModelId, SessionId};
+use sprag_core::{ModelId, SessionId};
 
 const PREFIX: &str = "open-";
 /// An older one is removed unread.

@@ -1,7 +1,7 @@
 //! A call as rows: what it is about, and what came of it.
 
 use ratatui::style::Style;
-use sprag_engine::core::{Ask, Call, CallStatus, EXTERNAL, Outcome, Session, Todo, ToolKind, Turn};
+use sprag_core::{Ask, Call, CallStatus, EXTERNAL, Outcome, Session, Todo, ToolKind, Turn};
 use sprag_engine::{kind_of, title_of};
 
 use crate::diff::Diff;

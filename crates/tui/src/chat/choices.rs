@@ -1,7 +1,7 @@
 //! The agent, the model and the effort of the next message.
 
-use sprag_engine::config::{Agent, Role};
-use sprag_engine::core::ModelId;
+use sprag_config::{Agent, Role};
+use sprag_core::ModelId;
 use sprag_engine::{Error, ModelInfo, find_agent};
 
 use super::Chat;

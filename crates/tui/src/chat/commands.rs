@@ -1,6 +1,6 @@
 //! Slash commands: the interface's own, and the user's.
 
-use sprag_engine::core::{Delivery, Invocation, Standing, Usage};
+use sprag_core::{Delivery, Invocation, Standing, Usage};
 use sprag_engine::{Error, NewMessage, Rewound, Unattributed};
 
 use super::asking::Purpose;

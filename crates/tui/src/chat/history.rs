@@ -2,8 +2,8 @@
 //!
 //! It is a convenience, so a file that cannot be read or written is no error.
 
+use sprag_core::SessionId;
 use sprag_engine::InputHistory;
-use sprag_engine::core::SessionId;
 
 /// A longer entry is remembered only until the program ends.
 const MAX_ENTRY_BYTES: usize = 64 << 10;

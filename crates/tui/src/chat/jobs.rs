@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 
+use sprag_core::MessageId;
 use sprag_engine::Error;
-use sprag_engine::core::MessageId;
 use tokio::task::JoinHandle;
 
 use crate::row::Row;

@@ -20,8 +20,8 @@ use std::collections::HashSet;
 use std::os::unix::fs::DirBuilderExt;
 use std::time::{Duration, Instant};
 
-use sprag_engine::config::Library;
-use sprag_engine::core::{Event, MessageId, ModelId, SessionId, Status};
+use sprag_config::Library;
+use sprag_core::{Event, MessageId, ModelId, SessionId, Status};
 use sprag_engine::{Catalog, Engine, InputHistory, Notice};
 
 use self::asking::Purpose;
@@ -293,7 +293,7 @@ impl Chat {
     }
 
     fn complain(&mut self, error: &sprag_engine::Error) {
-        self.page.note(sprag_engine::core::describe(error), BAD);
+        self.page.note(sprag_core::describe(error), BAD);
     }
 
     fn is_busy(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sprag_engine::core::{Invocation, MessageId, Mode, Span};
+use sprag_core::{Invocation, MessageId, Mode, Span};
 use sprag_engine::{Attachment, Error, NewMessage};
 
 use super::jobs::Done;

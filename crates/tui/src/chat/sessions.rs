@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use sprag_engine::core::{Baseline, Intent, Session, SessionId, Status, Summary, Turn};
+use sprag_core::{Baseline, Intent, Session, SessionId, Status, Summary, Turn};
 use sprag_engine::{Engine, Error, NewSession, Notice, Query, SessionHandle, Subscription};
 
 use super::asking::Purpose;

@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sprag_engine::Notice;
-use sprag_engine::core::{
+use sprag_core::{
     Ask, Author, BrokenLog, Call, CallId, Channel, Draft, Ending, Event, Live, Millis, Session, Standing, Step, Turn,
 };
+use sprag_engine::Notice;
 
 use super::card::{self, Detail};
 use super::page::Page;

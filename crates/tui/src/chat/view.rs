@@ -1,6 +1,6 @@
 //! Lays out the live frame: the reply, the status, the editor or a dialog, and the footer.
 
-use sprag_engine::core::{Author, Session};
+use sprag_core::{Author, Session};
 
 use super::Chat;
 use crate::figures;

@@ -77,7 +77,7 @@ impl World {
     }
 
     pub(super) fn commit_unless_ending(&mut self, events: impl IntoIterator<Item = Event>) {
-        if self.log.turn().fate.is_none() {
+        if self.log.turn().pending_ending.is_none() {
             self.commit(events);
         }
     }

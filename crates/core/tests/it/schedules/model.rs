@@ -77,7 +77,7 @@ impl World {
     fn reply(&mut self, text: String) -> Reply {
         let mut blocks = vec![Block::Text { text }];
         // The reply may win the race with a cancel.
-        if self.log.turn().fate.is_some() && self.dice.bool() {
+        if self.log.turn().pending_ending.is_some() && self.dice.bool() {
             return Reply { blocks, stop: Stop::Cancelled, ..Reply::default() };
         }
         let calls = if self.dice.bool() { 0 } else { self.dice.usize(1..4) };

@@ -4,8 +4,8 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::Value;
+use sprag_config::{ConfigError, Keys};
 use sprag_engine::Error;
-use sprag_engine::config::{ConfigError, Keys};
 
 use super::Answer;
 use crate::error::ApiError;
@@ -29,8 +29,8 @@ async fn change(
     caller: &Caller,
     change: impl FnOnce(Keys) -> Result<(), ConfigError> + Send + 'static,
 ) -> Answer<bool> {
-    // With a key of their own in place, one holder could read the others' prompts at the provider.
-    if caller.holder.is_some() {
+    // With a key of their own in place, one principal could read the others' prompts at the provider.
+    if caller.principal.is_some() {
         let message = "keys are shared by every token, so none may change them; run `sprag auth` on the server";
         return Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", message));
     }

@@ -86,11 +86,11 @@ async fn look<T>(app: &App, handle: &SessionHandle, look: impl FnOnce(&View) -> 
 /// Collects from every session of a folder that has a turn under way.
 async fn gather<T>(
     app: &App,
-    holder: Option<String>,
+    principal: Option<String>,
     directory: String,
     each: impl Fn(&View) -> Vec<T>,
 ) -> Result<Vec<T>, Error> {
-    let query = sprag_engine::Query { with_work: true, holder, directory: Some(directory), ..Default::default() };
+    let query = sprag_engine::Query { with_work: true, principal, directory: Some(directory), ..Default::default() };
     let mut found = Vec::new();
     for summary in app.engine.all_sessions(query).await? {
         // One that has just been deleted, or cannot be read, must not hide the others.

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use sprag_engine::core::{
+use sprag_core::{
     Action, Delivery, Extras, Format, Invocation, Mention, MessageId, Mode, ModelId, Rule, Session, Span,
 };
 use sprag_engine::{Attachment, Error, NewMessage, SessionHandle, permission_of};

@@ -17,7 +17,7 @@ pub(super) async fn permissions(
     caller: Caller,
     Directory(directory): Directory,
 ) -> Answer<Vec<Value>> {
-    Ok(Json(gather(&app, caller.holder, directory, |view| view.permissions()).await?))
+    Ok(Json(gather(&app, caller.principal, directory, |view| view.permissions()).await?))
 }
 
 pub(super) async fn questions(
@@ -25,7 +25,7 @@ pub(super) async fn questions(
     caller: Caller,
     Directory(directory): Directory,
 ) -> Answer<Vec<Value>> {
-    Ok(Json(gather(&app, caller.holder, directory, |view| view.questions()).await?))
+    Ok(Json(gather(&app, caller.principal, directory, |view| view.questions()).await?))
 }
 
 #[derive(Deserialize)]

@@ -8,7 +8,7 @@ use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use sprag_engine::core::{
+use sprag_core::{
     Amendment, Baseline, Event, MessageId, Millis, Mode, ModelId, Record, Rule, Session, Standing, Summary,
 };
 use sprag_engine::{Error, NewSession, Query, SessionHandle, Unattributed};
@@ -64,7 +64,8 @@ pub(super) async fn list(
             && summary.title.to_lowercase().contains(&search)
     };
     let directory = below.is_none().then_some(directory);
-    let mut query = Query { holder: caller.holder, directory, roots: list.roots == Some(true), ..Query::default() };
+    let mut query =
+        Query { principal: caller.principal, directory, roots: list.roots == Some(true), ..Query::default() };
     let mut found = Vec::new();
     loop {
         let page = app.engine.sessions(query.clone()).await?;
@@ -88,7 +89,7 @@ pub(super) async fn statuses(
     Directory(directory): Directory,
 ) -> Answer<Map<String, Value>> {
     let status = |view: &View| Vec::from_iter(view.status().map(|status| (view.session.id.to_string(), status)));
-    Ok(Json(gather(&app, caller.holder, directory, status).await?.into_iter().collect()))
+    Ok(Json(gather(&app, caller.principal, directory, status).await?.into_iter().collect()))
 }
 
 #[derive(Deserialize)]
@@ -155,7 +156,7 @@ pub(super) async fn create(
         model: body.model.map(Into::into),
         baseline: Baseline::Trusting,
         rules: std::mem::take(&mut amendment.rules),
-        holder: caller.holder,
+        principal: caller.principal,
         agent: body.agent,
         attended: true,
         parent,
@@ -268,7 +269,7 @@ async fn rewind(app: &App, session: &SessionHandle, to: Option<&MessageId>, unat
     // The TUI ignores the answer, and would show nothing of what went wrong or was left.
     let toast = |message: &str, variant: &str| {
         let toast = Frame::new("tui.toast.show", json!({"message": message, "variant": variant}));
-        app.audience.announce(session.directory(), session.holder(), toast);
+        app.audience.announce(session.directory(), session.principal(), toast);
     };
     let error = match session.rewind_to(to, unattributed).await {
         Ok(Some(done)) if done.is_partial => {

@@ -3,8 +3,8 @@
 use axum::Json;
 use axum::extract::State;
 use serde_json::{Map, Value, json};
-use sprag_engine::config::{Agent, Role, Source};
-use sprag_engine::core::{Action, Baseline, Mode, Policy, Rule};
+use sprag_config::{Agent, Role, Source};
+use sprag_core::{Action, Baseline, Mode, Policy, Rule};
 use sprag_engine::{Error, McpStatus, ModelInfo, ProviderInfo, Settings};
 
 use super::Answer;
@@ -126,6 +126,6 @@ pub(super) async fn skills(State(app): State<App>, Directory(directory): Directo
 /// Settings are never cached, so all there is to do is to have the clients fetch them again.
 pub(super) async fn dispose(State(app): State<App>, caller: Caller, Directory(directory): Directory) -> Json<bool> {
     let disposed = Frame::new("server.instance.disposed", json!({"directory": directory}));
-    app.audience.announce(&directory, caller.holder.as_deref(), disposed);
+    app.audience.announce(&directory, caller.principal.as_deref(), disposed);
     Json(true)
 }

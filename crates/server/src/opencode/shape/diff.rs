@@ -18,7 +18,7 @@ pub(in crate::opencode) fn split_by_file(mut diff: &str) -> impl Iterator<Item =
     })
 }
 
-pub(super) fn status_of(change: &sprag_engine::core::Change) -> &'static str {
+pub(super) fn status_of(change: &sprag_core::Change) -> &'static str {
     match change.verb() {
         "created" => "added",
         "deleted" => "deleted",

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use serde_json::{Value, json};
-use sprag_engine::core::{
+use sprag_core::{
     Author, Cause, Channel, ContentId, Ending, Mention, MessageId, Millis, Mode, SessionId, Standing, Step, StepId,
     Stop, Turn, Usage,
 };

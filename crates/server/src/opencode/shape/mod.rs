@@ -11,7 +11,7 @@ use std::path::Path;
 pub(super) use diff::{file_diff, split_by_file};
 pub(super) use message::{message_id, text_part, text_part_id};
 pub(super) use session::{listed_session, retry_status, without_nulls};
-use sprag_engine::core::{CallId, Session, StepId, Turn};
+use sprag_core::{CallId, Session, StepId, Turn};
 pub(super) use tool::{CallAt, Phase};
 
 use super::place::Place;

@@ -1,7 +1,7 @@
 //! Permission requests and questions.
 
 use serde_json::{Value, json};
-use sprag_engine::core::{EXTERNAL, Intent, Need, Request, Turn};
+use sprag_core::{EXTERNAL, Intent, Need, Request, Turn};
 
 use super::session::without_nulls;
 use super::{CallAt, View};

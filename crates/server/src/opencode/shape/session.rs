@@ -1,7 +1,7 @@
 //! Sessions and their status.
 
 use serde_json::{Value, json};
-use sprag_engine::core::{Failure, Millis, Standing, Status, Step, Summary, Turn, Usage};
+use sprag_core::{Failure, Millis, Standing, Status, Step, Summary, Turn, Usage};
 
 use super::{View, message_id};
 use crate::opencode::place::Place;

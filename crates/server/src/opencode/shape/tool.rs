@@ -1,7 +1,7 @@
 //! Tool parts. The TUI picks a renderer by the tool's name, and draws from `input` and `metadata`.
 
 use serde_json::{Map, Value, json};
-use sprag_engine::core::{Call, CallState, CallStatus, Intent, Outcome, Step, Turn, Version};
+use sprag_core::{Call, CallState, CallStatus, Intent, Outcome, Step, Turn, Version};
 use sprag_engine::title_of;
 
 use super::diff::status_of;

@@ -11,12 +11,12 @@ const KEPT_BYTES: usize = 2048;
 /// How long the pipe has to close. Something that the child left behind may hold it open.
 const CLOSE_WAIT: Duration = Duration::from_millis(500);
 
-pub struct LastWords {
+pub struct StderrTail {
     tail: Arc<Mutex<Vec<u8>>>,
     reader: AbortOnDropHandle<()>,
 }
 
-impl LastWords {
+impl StderrTail {
     pub fn on(mut pipe: impl AsyncRead + Send + Unpin + 'static) -> Self {
         let tail = Arc::<Mutex<Vec<u8>>>::default();
         let kept = tail.clone();
