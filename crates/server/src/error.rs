@@ -7,27 +7,29 @@ use serde::Serialize;
 use sprag_engine::Error;
 use utoipa::ToSchema;
 
+pub type JsonResult<T = serde_json::Value> = Result<Json<T>, ApiError>;
+
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[schema(as = Error)]
-pub(crate) struct ApiError {
+pub struct ApiError {
     #[serde(skip)]
-    pub(crate) status: StatusCode,
+    pub status: StatusCode,
     /// Stable, for programs.
     #[schema(value_type = String)]
-    pub(crate) code: &'static str,
+    pub code: &'static str,
     /// For people: the cause and the next step.
-    pub(crate) message: String,
+    pub message: String,
     /// The files that are in the way, with `conflict` and `stale`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) files: Vec<String>,
+    pub files: Vec<String>,
 }
 
 impl ApiError {
-    pub(crate) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
         Self { status, code, message: message.into(), files: Vec::new() }
     }
 
-    pub(crate) fn invalid(message: impl std::fmt::Display) -> Self {
+    pub fn invalid(message: impl std::fmt::Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "invalid", format!("{:.500}", message.to_string()))
     }
 }
@@ -67,7 +69,7 @@ impl From<Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        // The copy lets a front end with other shapes write its own body.
+        // An adapter finds the error among the extensions, and writes the body in its own format.
         (self.status, Extension(self.clone()), Json(self)).into_response()
     }
 }

@@ -1,4 +1,4 @@
-//! Extractors whose refusals are JSON that names the field.
+//! Extractors whose errors are JSON, and name the field that is wrong.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 const MAX_BODY_TIME: Duration = Duration::from_secs(60);
 
 /// A JSON object, whatever the content type says. No body counts as `{}`.
-pub(crate) struct Body<T>(pub(crate) T);
+pub struct Body<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = ApiError;
@@ -53,7 +53,7 @@ fn make_whole(value: &mut Value) {
     }
 }
 
-pub(crate) struct Params<T>(pub(crate) T);
+pub struct Params<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = ApiError;
@@ -64,7 +64,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
 }
 
 /// The `{id}` of a route.
-pub(crate) struct Id(pub(crate) String);
+pub struct Id(pub String);
 
 impl<S: Send + Sync> FromRequestParts<S> for Id {
     type Rejection = ApiError;

@@ -11,7 +11,7 @@ const LARGE_BYTES: usize = 64 << 10;
 static HELD: Mutex<Vec<Weak<Vec<u8>>>> = Mutex::new(Vec::new());
 
 #[derive(Default)]
-pub(crate) struct Outbox {
+pub struct Outbox {
     chunks: VecDeque<Bytes>,
     /// Small events go out together.
     last: Vec<u8>,
@@ -19,7 +19,7 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     /// The pieces of `data` make up one line of JSON.
-    pub(crate) fn event(&mut self, id: Option<u64>, data: impl IntoIterator<Item = Vec<u8>>) {
+    pub fn event(&mut self, id: Option<u64>, data: impl IntoIterator<Item = Vec<u8>>) {
         self.last.extend(id.map(|id| format!("id: {id}\n")).unwrap_or_default().bytes().chain(*b"data: "));
         for piece in data {
             if piece.len() < LARGE_BYTES {
@@ -31,7 +31,7 @@ impl Outbox {
         self.last.extend(b"\n\n");
     }
 
-    pub(crate) fn pop(&mut self) -> Option<Bytes> {
+    pub fn pop(&mut self) -> Option<Bytes> {
         self.chunks.pop_front().or_else(|| (!self.last.is_empty()).then(|| std::mem::take(&mut self.last).into()))
     }
 }

@@ -1,37 +1,47 @@
 //! What handlers share, and the only way in which they reach a session.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
+use axum::BoxError;
+use axum::body::{Body, Bytes};
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use sprag_core::SessionId;
 use sprag_engine::{Engine, Error, SessionHandle};
 use tokio_util::sync::CancellationToken;
 
-use crate::opencode::{Audience, Places};
-
 const MAX_WARNINGS: usize = 1000;
 
 #[derive(Clone)]
-pub(crate) struct App {
-    pub(crate) engine: Engine,
+pub struct App {
+    pub engine: Engine,
     /// Fires when event streams must end, so that they do not hold up the exit.
     pub(crate) closing: CancellationToken,
-    pub(crate) places: Arc<Places>,
-    pub(crate) audience: Arc<Audience>,
+    /// The folder for requests that name none.
+    pub directory: Arc<Path>,
     warned: Arc<Mutex<HashSet<String>>>,
 }
 
 impl App {
-    /// `directory` is for the requests that name none.
-    pub(crate) fn new(engine: Engine, directory: PathBuf) -> Self {
-        let (closing, audience, warned) = Default::default();
-        Self { engine, closing, places: Arc::new(Places::new(directory)), audience, warned }
+    pub(crate) fn new(engine: Engine, directory: &Path) -> Self {
+        Self { engine, closing: CancellationToken::new(), directory: directory.into(), warned: Arc::default() }
     }
 
-    /// Logs what a folder's settings ask for in vain, each warning once.
-    pub(crate) fn warn_once(&self, directory: &str) {
+    /// A response of server-sent events, which ends when the server stops.
+    pub fn event_stream<E: Into<BoxError> + 'static>(
+        &self,
+        chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static,
+    ) -> Response {
+        let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
+        (headers, Body::from_stream(chunks.take_until(self.closing.clone().cancelled_owned()))).into_response()
+    }
+
+    /// Logs the warnings about a folder's settings that have not been logged before.
+    pub fn warn_once(&self, directory: &str) {
         for warning in self.engine.warnings(directory).unwrap_or_else(|error| vec![error.to_string()]) {
             let mut warned = self.warned.lock();
             if warned.len() < MAX_WARNINGS && warned.insert(warning.clone()) {
@@ -41,30 +51,30 @@ impl App {
     }
 }
 
-/// Who is asking. Put on every request by the door.
+/// Who made a request. Authentication attaches one to every request that it lets through.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Caller {
+pub struct Caller {
     /// The name of its token; `None` where no tokens are configured, and every session is in view.
-    pub(crate) principal: Option<String>,
+    pub principal: Option<String>,
 }
 
 impl Caller {
-    pub(crate) fn sees(&self, principal: Option<&str>) -> bool {
+    pub fn sees(&self, principal: Option<&str>) -> bool {
         self.principal.is_none() || self.principal.as_deref() == principal
     }
 
-    pub(crate) async fn session(&self, app: &App, id: &str) -> Result<SessionHandle, Error> {
+    pub async fn session(&self, engine: &Engine, id: &str) -> Result<SessionHandle, Error> {
         let id: SessionId = id.parse().map_err(|_| Error::NotFound("session"))?;
-        self.admit(app.engine.session(&id).await?, "session")
+        self.visible(engine.session(&id).await?, "session")
     }
 
     /// The session that holds a permission request or an artifact.
-    pub(crate) async fn session_with(&self, app: &App, id: &str, what: &'static str) -> Result<SessionHandle, Error> {
-        self.admit(app.engine.session_with(id).await?.ok_or(Error::NotFound(what))?, what)
+    pub async fn session_with(&self, engine: &Engine, id: &str, what: &'static str) -> Result<SessionHandle, Error> {
+        self.visible(engine.session_with(id).await?.ok_or(Error::NotFound(what))?, what)
     }
 
     /// Somebody else's session is answered exactly like one that does not exist.
-    fn admit(&self, session: SessionHandle, what: &'static str) -> Result<SessionHandle, Error> {
+    fn visible(&self, session: SessionHandle, what: &'static str) -> Result<SessionHandle, Error> {
         if self.sees(session.principal()) { Ok(session) } else { Err(Error::NotFound(what)) }
     }
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use sprag_engine::Engine;
+use sprag_opencode::OpenCode;
 use sprag_server::Server;
 
 use crate::args::Serve;
@@ -17,6 +18,7 @@ pub(crate) async fn serve(engine: &Engine, args: Serve) -> anyhow::Result<Exit> 
     let program = std::env::args_os().next().map(PathBuf::from);
     let name = if program.is_some_and(|path| path.ends_with("opencode")) { "opencode" } else { "sprag" };
     terminal::print(&format!("{name} server listening on http://{}", server.address()))?;
-    server.run(stops.next()).await;
+    let opencode = OpenCode::new(server.app());
+    server.run(&[&opencode], stops.next()).await;
     Ok(Exit::Done)
 }

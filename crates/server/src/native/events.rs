@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use sprag_core::{Live, SessionId};
 use sprag_engine::{Notice, Subscription};
@@ -63,7 +63,7 @@ pub(super) async fn stream_events(
     Params(start): Params<Start>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
-    let session = caller.session(&app, &id).await?;
+    let session = caller.session(&app.engine, &id).await?;
     // A reconnecting EventSource keeps its first URL, so the header is the newer of the two.
     let after = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
         Some(id) => {
@@ -82,8 +82,7 @@ pub(super) async fn stream_events(
     let chunks = stream::try_unfold(connection, async |mut connection| {
         connection.next().await.map(|chunk| Some((chunk?, connection)))
     });
-    let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
-    Ok((headers, Body::from_stream(chunks.take_until(app.closing.cancelled_owned()))))
+    Ok(app.event_stream(chunks))
 }
 
 struct Connection {

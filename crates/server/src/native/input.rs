@@ -86,7 +86,7 @@ impl From<Rule> for NativeRule {
 /// Limits on each turn, with its subagents.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Limits {
+pub struct Limits {
     /// Model calls.
     #[schema(value_type = Option<u32>, minimum = 1, format = "uint32", maximum = 4294967295u32)]
     max_steps: Option<NonZeroU32>,
@@ -125,7 +125,7 @@ impl From<Limits> for sprag_core::Limits {
 /// What must be true before an answer counts.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Contract {
+pub struct Contract {
     require_change: Option<bool>,
     /// A command that must exit with 0. It needs no permission.
     #[schema(pattern = r"\S")]

@@ -8,7 +8,7 @@ mod view;
 use axum::http::{Method, StatusCode};
 use axum::routing::get;
 use axum::{Json, Router};
-pub(crate) use input::{Contract, Limits};
+pub use input::{Contract, Limits};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Info, OpenApi, Ref, ResponseBuilder};
 use utoipa::{OpenApi as _, PartialSchema};

@@ -10,14 +10,12 @@ use tokio_util::io::ReaderStream;
 
 use super::input::{self, CreateSession, ListSessions, OpenProject, Respond, SendMessage, Undo};
 use super::view::{Accepted, ChangedFile, Health, Project, Rewound, SessionPage, SessionView, Snapshot};
-use crate::error::ApiError;
+use crate::error::{ApiError, JsonResult};
 use crate::extract::{Body, Id, Params};
 use crate::state::{App, Caller};
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 200;
-
-type Answer<T> = Result<Json<T>, ApiError>;
 
 async fn view(session: &SessionHandle) -> Result<SessionView, Error> {
     session.inspect(Session::summary).await.map(Into::into)
@@ -32,7 +30,7 @@ pub(super) async fn health() -> impl IntoResponse {
 
 /// Register a folder. The same folder always has the same id.
 #[utoipa::path(post, path = "/projects/open", request_body = OpenProject, responses((status = OK, body = Project)))]
-pub(super) async fn open_project(State(app): State<App>, Body(body): Body<OpenProject>) -> Answer<Project> {
+pub(super) async fn open_project(State(app): State<App>, Body(body): Body<OpenProject>) -> JsonResult<Project> {
     let project = app.engine.open_project(body.path.as_ref()).await?;
     Ok(Json(Project { id: project.id.to_string(), path: project.path }))
 }
@@ -43,7 +41,7 @@ pub(super) async fn create_session(
     State(app): State<App>,
     caller: Caller,
     Body(body): Body<CreateSession>,
-) -> Answer<SessionView> {
+) -> JsonResult<SessionView> {
     let new = NewSession {
         mode: body.mode.map(Into::into).unwrap_or_default(),
         model: body.model,
@@ -62,7 +60,7 @@ pub(super) async fn list_sessions(
     State(app): State<App>,
     caller: Caller,
     Params(list): Params<ListSessions>,
-) -> Answer<SessionPage> {
+) -> JsonResult<SessionPage> {
     let limit = list.limit.unwrap_or(DEFAULT_PAGE);
     if !(1..=MAX_PAGE).contains(&limit) {
         return Err(ApiError::invalid(format!("limit must be from 1 to {MAX_PAGE}")));
@@ -75,14 +73,14 @@ pub(super) async fn list_sessions(
 
 /// Get a session with its messages and pending permission requests.
 #[utoipa::path(get, path = "/sessions/{id}", params(("id" = String, Path)), responses((status = OK, body = Snapshot)))]
-pub(super) async fn get_session(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<Snapshot> {
-    Ok(Json(caller.session(&app, &id).await?.inspect(Snapshot::of).await?))
+pub(super) async fn get_session(State(app): State<App>, caller: Caller, Id(id): Id) -> JsonResult<Snapshot> {
+    Ok(Json(caller.session(&app.engine, &id).await?.inspect(Snapshot::of).await?))
 }
 
 /// Cancel a session and remove its log and artifacts. Its folder is left as it is.
 #[utoipa::path(delete, path = "/sessions/{id}", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
 pub(super) async fn delete_session(State(app): State<App>, caller: Caller, Id(id): Id) -> Result<StatusCode, ApiError> {
-    caller.session(&app, &id).await?.delete().await?;
+    caller.session(&app.engine, &id).await?.delete().await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -97,7 +95,7 @@ pub(super) async fn send_message(
     Id(id): Id,
     Body(body): Body<SendMessage>,
 ) -> Result<(StatusCode, Json<Accepted>), ApiError> {
-    let session = caller.session(&app, &id).await?;
+    let session = caller.session(&app.engine, &id).await?;
     let format = body.schema.map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS });
     let (mode, extras) = (
         body.mode.map(Into::into),
@@ -129,15 +127,15 @@ pub(super) async fn compact(
     caller: Caller,
     Id(id): Id,
 ) -> Result<(StatusCode, Json<Accepted>), ApiError> {
-    let session = caller.session(&app, &id).await?;
+    let session = caller.session(&app.engine, &id).await?;
     let id = session.send(NewMessage::compaction(Delivery::Acknowledged)).await?;
     Ok((StatusCode::ACCEPTED, Json(Accepted { id: id.to_string(), session: view(&session).await? })))
 }
 
 /// End the running turn, the queued ones, and every process that the session started.
 #[utoipa::path(post, path = "/sessions/{id}/cancel", params(("id" = String, Path)), responses((status = OK, body = SessionView)))]
-pub(super) async fn cancel(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<SessionView> {
-    let session = caller.session(&app, &id).await?;
+pub(super) async fn cancel(State(app): State<App>, caller: Caller, Id(id): Id) -> JsonResult<SessionView> {
+    let session = caller.session(&app.engine, &id).await?;
     session.cancel().await?;
     Ok(Json(view(&session).await?))
 }
@@ -149,7 +147,7 @@ pub(super) async fn resume(
     caller: Caller,
     Id(id): Id,
 ) -> Result<(StatusCode, Json<SessionView>), ApiError> {
-    let session = caller.session(&app, &id).await?;
+    let session = caller.session(&app.engine, &id).await?;
     session.resume(Delivery::Acknowledged).await?;
     Ok((StatusCode::ACCEPTED, Json(view(&session).await?)))
 }
@@ -161,19 +159,19 @@ pub(super) async fn undo(
     caller: Caller,
     Id(id): Id,
     Body(undo): Body<Undo>,
-) -> Answer<Rewound> {
-    let session = caller.session(&app, &id).await?;
+) -> JsonResult<Rewound> {
+    let session = caller.session(&app.engine, &id).await?;
     rewound(&session, session.undo_with(Unattributed::take_back_if(undo.unattributed)).await?).await
 }
 
 /// Take back the latest undo.
 #[utoipa::path(post, path = "/sessions/{id}/redo", params(("id" = String, Path)), responses((status = OK, body = Rewound)))]
-pub(super) async fn redo(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<Rewound> {
-    let session = caller.session(&app, &id).await?;
+pub(super) async fn redo(State(app): State<App>, caller: Caller, Id(id): Id) -> JsonResult<Rewound> {
+    let session = caller.session(&app.engine, &id).await?;
     rewound(&session, session.redo().await?).await
 }
 
-async fn rewound(session: &SessionHandle, done: sprag_engine::Rewound) -> Answer<Rewound> {
+async fn rewound(session: &SessionHandle, done: sprag_engine::Rewound) -> JsonResult<Rewound> {
     Ok(Json(Rewound {
         message_id: done.message.to_string(),
         files: ChangedFile::all(&done.changes),
@@ -198,8 +196,8 @@ pub(super) async fn respond(
     caller: Caller,
     Id(id): Id,
     Body(body): Body<Respond>,
-) -> Answer<SessionView> {
-    let session = caller.session_with(&app, &id, "permission request").await?;
+) -> JsonResult<SessionView> {
+    let session = caller.session_with(&app.engine, &id, "permission request").await?;
     let decision = match body.decision {
         input::Decision::AllowOnce => Decision::AllowOnce,
         input::Decision::AllowRule => Decision::AllowRule,
@@ -219,7 +217,7 @@ pub(super) async fn get_artifact(
     caller: Caller,
     Id(id): Id,
 ) -> Result<impl IntoResponse, ApiError> {
-    let session = caller.session_with(&app, &id, "artifact").await?;
+    let session = caller.session_with(&app.engine, &id, "artifact").await?;
     let path = session.artifact_path(&id.parse().map_err(ApiError::invalid)?);
     let file = tokio::fs::File::open(path).await.map_err(|_| Error::NotFound("artifact"))?;
     let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];

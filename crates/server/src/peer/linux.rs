@@ -7,7 +7,8 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 
-use super::{Connection, Refusal, socket};
+use super::connection::{Connection, PeerError};
+use super::socket;
 
 const MAX_RECENT_CLIENTS: usize = 8;
 /// A client's next socket usually gets the same descriptor as its last, or one of the next few.
@@ -15,7 +16,7 @@ const NEARBY_DESCRIPTORS: u32 = 8;
 /// A program such as curl connects as it starts, so it is tried without listing every process.
 const NEWEST_PIDS: usize = 8;
 
-/// The latest first. They only say where to look first.
+/// The descriptors of recent clients, the latest first. They are only hints for where to start the search.
 static RECENT: Mutex<VecDeque<Descriptor>> = Mutex::new(VecDeque::new());
 
 #[derive(Clone, Copy)]
@@ -30,14 +31,14 @@ impl Descriptor {
     }
 }
 
-pub(super) fn check(Connection { server, client, inode }: Connection) -> Result<(), Refusal> {
-    let theirs = socket::find(client, server)?.filter(|socket| socket.is_open).ok_or(Refusal::Hidden)?;
+pub(super) fn check(Connection { server, client, inode }: Connection) -> Result<(), PeerError> {
+    let client_end = socket::find(client, server)?.filter(|socket| socket.is_open).ok_or(PeerError::NotFound)?;
     // A client could send its request and reset the connection, and another could then get the same port.
-    socket::find(server, client)?.filter(|ours| ours.inode == inode).ok_or(Refusal::Hidden)?;
-    if theirs.uid != rustix::process::geteuid().as_raw() {
-        return Err(Refusal::OtherUser);
+    socket::find(server, client)?.filter(|server_end| server_end.inode == inode).ok_or(PeerError::NotFound)?;
+    if client_end.uid != rustix::process::geteuid().as_raw() {
+        return Err(PeerError::OtherUser);
     }
-    let link = format!("socket:[{}]", theirs.inode);
+    let link = format!("socket:[{}]", client_end.inode);
     for descriptor in descriptors_of(link.as_ref()) {
         let is_sandboxed = sprag_shell::is_in_deeper_sandbox(descriptor.pid);
         // The process may have ended meanwhile, and its id gone to another.
@@ -46,10 +47,10 @@ pub(super) fn check(Connection { server, client, inode }: Connection) -> Result<
             recent.retain(|other| other.pid != descriptor.pid);
             recent.push_front(descriptor);
             recent.truncate(MAX_RECENT_CLIENTS);
-            return if is_sandboxed? { Err(Refusal::Sandboxed) } else { Ok(()) };
+            return if is_sandboxed? { Err(PeerError::Sandboxed) } else { Ok(()) };
         }
     }
-    Err(Refusal::Hidden)
+    Err(PeerError::NotFound)
 }
 
 /// Searches lazily, the likeliest places first. A process that cannot be inspected shows no descriptors.

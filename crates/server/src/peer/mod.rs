@@ -1,5 +1,6 @@
 //! Finds out who is at the other end of a connection on loopback, for a server that has no password.
 
+mod connection;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(any(not(target_os = "linux"), test))]
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use tokio::net::TcpStream;
 use tokio::sync::{OnceCell, Semaphore};
 
+use self::connection::{Connection, PeerError};
 #[cfg(target_os = "linux")]
 use self::linux as system;
 #[cfg(not(target_os = "linux"))]
@@ -23,39 +25,11 @@ use self::lsof as system;
 /// The engine uses the same threads, so a flood of connections must not take them all.
 static LOOKUPS: Semaphore = Semaphore::const_new(4);
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum Refusal {
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "`lsof` shows only one's own processes"))]
-    #[error("the client belongs to another user")]
-    OtherUser,
-    #[error("the client is in a sandbox")]
-    Sandboxed,
-    #[error("the client's process cannot be found, as when it comes through a tunnel or from a container")]
-    Hidden,
-    #[error("the client cannot be looked up ({0})")]
-    Failed(Arc<io::Error>),
-}
-
-impl From<io::Error> for Refusal {
-    fn from(error: io::Error) -> Self {
-        Self::Failed(Arc::new(error))
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Connection {
-    server: SocketAddr,
-    client: SocketAddr,
-    /// Of the server's socket.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux finds sockets by it"))]
-    inode: u64,
-}
-
 /// The client of one connection. It is looked up at the first request that needs it, and only once.
 #[derive(Clone, Debug)]
 pub(crate) struct Peer {
-    connection: Result<Connection, Refusal>,
-    outcome: Arc<OnceCell<Result<(), Refusal>>>,
+    connection: Result<Connection, PeerError>,
+    outcome: Arc<OnceCell<Result<(), PeerError>>>,
 }
 
 impl Peer {
@@ -66,17 +40,17 @@ impl Peer {
             let inode = rustix::fs::fstat(socket)?.st_ino;
             Ok(Connection { server: plain(socket.local_addr()?), client: plain(socket.peer_addr()?), inode })
         };
-        Self { connection: describe().map_err(Refusal::from), outcome: Arc::default() }
+        Self { connection: describe().map_err(PeerError::from), outcome: Arc::default() }
     }
 
     /// Succeeds only for a process of this user that is in no more sandboxes than the server.
-    pub(crate) async fn check(&self) -> Result<(), Refusal> {
+    pub(crate) async fn check(&self) -> Result<(), PeerError> {
         let look_up = async || {
             let connection = self.connection.clone()?;
-            let place = LOOKUPS.acquire().await;
+            let permit = LOOKUPS.acquire().await;
             let lookup = tokio::task::spawn_blocking(move || {
                 // Held here, because the lookup goes on even if the client leaves.
-                let _place = place;
+                let _permit = permit;
                 system::check(connection)
             });
             lookup.await.map_err(io::Error::other)?

@@ -11,17 +11,14 @@ use sprag_core::{
     Action, Delivery, Extras, Format, Invocation, Mention, MessageId, Mode, ModelId, Rule, Session, Span,
 };
 use sprag_engine::{Attachment, Error, NewMessage, SessionHandle, permission_of};
+use sprag_server::{ApiError, Body, Caller, Contract, Id, JsonResult, Limits};
 use tokio::time::Instant;
 
 use super::sessions::ChosenModel;
-use super::{Answer, flush, look};
-use crate::error::ApiError;
-use crate::extract::{Body, Id};
-use crate::native::{Contract, Limits};
-use crate::state::{App, Caller};
+use crate::state::OpenCode;
 
 /// No answer comes sooner, so that a subscription that was sent along with the prompt has arrived.
-const SHORTEST_TURN: Duration = Duration::from_millis(10);
+const MIN_RESPONSE_TIME: Duration = Duration::from_millis(10);
 
 #[derive(Deserialize)]
 #[serde(untagged)]
@@ -132,7 +129,7 @@ fn add_part(mut new: NewMessage, part: Part) -> NewMessage {
 }
 
 impl Prompt {
-    async fn send(self, app: &App, session: &SessionHandle, delivery: Delivery) -> Result<MessageId, Error> {
+    async fn send(self, app: &OpenCode, session: &SessionHandle, delivery: Delivery) -> Result<MessageId, Error> {
         let mut new = NewMessage { delivery, ..self.common.message(self.parts) };
         (new.extras.system, new.extras.no_reply) = (self.system, self.no_reply == Some(true));
         new.extras.steers = !new.extras.no_reply;
@@ -148,35 +145,41 @@ impl Prompt {
     }
 }
 
-async fn expect_turn(app: &App, session: &SessionHandle) -> Result<(), Error> {
-    app.audience.expect_turn(&session.inspect(Session::summary).await?);
+async fn expect_turn(app: &OpenCode, session: &SessionHandle) -> Result<(), Error> {
+    app.subscribers.expect_turn(&session.inspect(Session::summary).await?);
     Ok(())
 }
 
 /// The turn's last message. A turn that failed is answered like any other, with the error in that message.
-async fn answer(app: &App, session: &SessionHandle, message: MessageId) -> Answer {
-    let not_before = Instant::now() + SHORTEST_TURN;
+async fn answer(app: &OpenCode, session: &SessionHandle, message: MessageId) -> JsonResult {
+    let not_before = Instant::now() + MIN_RESPONSE_TIME;
     let message = session.wait(&message).await?.message;
-    let last =
-        look(app, session, |view| Some(view.with_parts(view.entries_of(view.session.turn(&message)?).pop()?))).await?;
+    let last = app
+        .inspect(session, |view| Some(view.with_parts(view.messages_of(view.session.turn(&message)?).pop()?)))
+        .await?;
     tokio::time::sleep_until(not_before).await;
-    flush(app).await?;
-    app.audience.heard(session.id());
+    app.flush().await?;
+    app.subscribers.mark_delivered(session.id());
     Ok(Json(last.ok_or(Error::NotFound("message"))?))
 }
 
-pub(super) async fn prompt(State(app): State<App>, caller: Caller, Id(id): Id, Body(prompt): Body<Prompt>) -> Answer {
-    let session = caller.session(&app, &id).await?;
+pub(super) async fn prompt(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Id(id): Id,
+    Body(prompt): Body<Prompt>,
+) -> JsonResult {
+    let session = caller.session(&app.engine, &id).await?;
     answer(&app, &session, prompt.send(&app, &session, Delivery::Awaited).await?).await
 }
 
 pub(super) async fn prompt_async(
-    State(app): State<App>,
+    State(app): State<OpenCode>,
     caller: Caller,
     Id(id): Id,
     Body(prompt): Body<Prompt>,
 ) -> Result<StatusCode, ApiError> {
-    prompt.send(&app, &caller.session(&app, &id).await?, Delivery::Acknowledged).await?;
+    prompt.send(&app, &caller.session(&app.engine, &id).await?, Delivery::Acknowledged).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -189,16 +192,26 @@ pub(super) struct Command {
     common: Common,
 }
 
-pub(super) async fn command(State(app): State<App>, caller: Caller, Id(id): Id, Body(body): Body<Command>) -> Answer {
-    let session = caller.session(&app, &id).await?;
+pub(super) async fn command(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Id(id): Id,
+    Body(body): Body<Command>,
+) -> JsonResult {
+    let session = caller.session(&app.engine, &id).await?;
     let invocation = Invocation { name: body.command, arguments: body.arguments.unwrap_or_default() };
     expect_turn(&app, &session).await?;
     answer(&app, &session, session.send_command(invocation, body.common.message(body.parts.unwrap_or_default())).await?)
         .await
 }
 
-pub(super) async fn shell(State(app): State<App>, caller: Caller, Id(id): Id, Body(body): Body<Command>) -> Answer {
-    let session = caller.session(&app, &id).await?;
+pub(super) async fn shell(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Id(id): Id,
+    Body(body): Body<Command>,
+) -> JsonResult {
+    let session = caller.session(&app.engine, &id).await?;
     let is_busy =
         |session: &Session| session.has_work() && body.common.id.as_ref().is_none_or(|id| session.turn(id).is_none());
     if session.inspect(is_busy).await? {
@@ -210,12 +223,12 @@ pub(super) async fn shell(State(app): State<App>, caller: Caller, Id(id): Id, Bo
 
 /// A failure is told on the event stream, as for any turn.
 pub(super) async fn summarize(
-    State(app): State<App>,
+    State(app): State<OpenCode>,
     caller: Caller,
     Id(id): Id,
     Body(model): Body<ChosenModel>,
-) -> Answer<bool> {
-    let session = caller.session(&app, &id).await?;
+) -> JsonResult<bool> {
+    let session = caller.session(&app.engine, &id).await?;
     let mut new = NewMessage { model: Some(model.into()), ..NewMessage::compaction(Delivery::Awaited) };
     new.extras.agent = session.inspect(|session| session.agent.clone()).await?;
     expect_turn(&app, &session).await?;

@@ -5,11 +5,10 @@ use axum::extract::State;
 use serde::Deserialize;
 use serde_json::json;
 use sprag_engine::{Error, Paths};
+use sprag_server::{JsonResult, Params};
 
-use super::Answer;
-use crate::extract::Params;
-use crate::opencode::place::Directory;
-use crate::state::App;
+use crate::directory::Directory;
+use crate::state::OpenCode;
 
 const MAX_FOUND: usize = 200;
 
@@ -34,14 +33,19 @@ impl Find {
     }
 }
 
-pub(super) async fn find(Directory(directory): Directory, Params(find): Params<Find>) -> Answer<Vec<String>> {
+pub(super) async fn find(Directory(directory): Directory, Params(find): Params<Find>) -> JsonResult<Vec<String>> {
     Ok(Json(tokio::task::spawn_blocking(move || find.search(&directory)).await.map_err(Error::from)?))
 }
 
-pub(super) async fn find_located(State(app): State<App>, directory: Directory, params: Params<Find>) -> Answer {
-    let place = app.places.at(&directory.0).await;
+pub(super) async fn find_located(
+    State(app): State<OpenCode>,
+    directory: Directory,
+    params: Params<Find>,
+) -> JsonResult {
+    let folder = app.folders.at(&directory.0).await;
     let Json(paths) = find(directory, params).await?;
     let entry = |path: &String| json!({"path": path, "type": if path.ends_with('/') { "directory" } else { "file" }});
-    let location = json!({"directory": place.directory, "project": {"id": place.project, "directory": place.root()}});
+    let location =
+        json!({"directory": folder.directory, "project": {"id": folder.project, "directory": folder.root()}});
     Ok(Json(json!({"location": location, "data": paths.iter().map(entry).collect::<Vec<_>>()})))
 }

@@ -4,41 +4,40 @@ use axum::Json;
 use axum::extract::State;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use sprag_server::{JsonResult, Params};
 
-use super::Answer;
-use crate::extract::Params;
-use crate::opencode::git::{git, git_line};
-use crate::opencode::place::Directory;
-use crate::opencode::shape::{file_diff, split_by_file, without_nulls};
-use crate::state::App;
+use crate::directory::Directory;
+use crate::git::{git, git_line};
+use crate::shape::{file_diff, split_by_file, without_nulls};
+use crate::state::OpenCode;
 
 /// Each untracked file costs a run of git, so later ones are listed without their contents.
 const MAX_UNTRACKED_PATCHES: usize = 200;
 const MAX_UNTRACKED_PATCH_BYTES: usize = 8 << 20;
 const MAX_UNTRACKED_FILES: usize = 5000;
 
-pub(super) async fn path(State(app): State<App>, Directory(directory): Directory) -> Answer {
-    let (env, place) = (app.engine.env(), app.places.at(&directory).await);
+pub(super) async fn path(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
+    let (env, folder) = (app.engine.env(), app.folders.at(&directory).await);
     let text = |path: Option<std::path::PathBuf>| path.unwrap_or_default().to_string_lossy().into_owned();
     Ok(Json(json!({
         "home": text(env.home().map(Into::into)), "state": text(env.data_dir().ok()), "config": text(env.config_dir()),
-        "worktree": place.root(), "directory": directory,
+        "worktree": folder.root(), "directory": directory,
     })))
 }
 
-pub(super) async fn current(State(app): State<App>, Directory(directory): Directory) -> Answer {
-    let (place, now) = (app.places.at(&directory).await, sprag_engine::now());
+pub(super) async fn current(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
+    let (folder, now) = (app.folders.at(&directory).await, sprag_engine::now());
     Ok(Json(without_nulls(json!({
-        "id": place.project, "worktree": place.root(), "vcs": place.worktree.as_ref().map(|_| "git"),
+        "id": folder.project, "worktree": folder.root(), "vcs": folder.worktree.as_ref().map(|_| "git"),
         "time": {"created": now, "updated": now}, "sandboxes": [],
     }))))
 }
 
-pub(super) async fn directories(State(app): State<App>, Directory(directory): Directory) -> Answer {
-    Ok(Json(json!([{"directory": app.places.at(&directory).await.worktree.as_ref().unwrap_or(&directory)}])))
+pub(super) async fn directories(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
+    Ok(Json(json!([{"directory": app.folders.at(&directory).await.worktree.as_ref().unwrap_or(&directory)}])))
 }
 
-pub(super) async fn vcs(Directory(directory): Directory) -> Answer {
+pub(super) async fn vcs(Directory(directory): Directory) -> JsonResult {
     let branch = git_line(&directory, &["branch", "--show-current"]).await;
     let default = default_branch(&directory).await.map(|name| name.trim_start_matches("origin/").to_owned());
     Ok(Json(without_nulls(json!({"branch": branch, "default_branch": default}))))
@@ -52,23 +51,23 @@ async fn default_branch(directory: &str) -> Option<String> {
 }
 
 #[derive(Default, Deserialize)]
-pub(super) struct Compare {
+pub(super) struct DiffQuery {
     /// `branch` compares with where the branch left the default one; anything else with `HEAD`.
     mode: Option<String>,
     context: Option<u32>,
 }
 
-pub(super) async fn status(app: State<App>, directory: Directory) -> Answer<Vec<Value>> {
-    let mut files = diff(app, directory, Params(Compare::default())).await?;
+pub(super) async fn status(app: State<OpenCode>, directory: Directory) -> JsonResult<Vec<Value>> {
+    let mut files = diff(app, directory, Params(DiffQuery::default())).await?;
     files.iter_mut().filter_map(Value::as_object_mut).for_each(|file| drop(file.remove("patch")));
     Ok(files)
 }
 
 pub(super) async fn diff(
-    State(app): State<App>,
+    State(app): State<OpenCode>,
     Directory(directory): Directory,
-    Params(compare): Params<Compare>,
-) -> Answer<Vec<Value>> {
+    Params(compare): Params<DiffQuery>,
+) -> JsonResult<Vec<Value>> {
     let fork = match (compare.mode.as_deref(), default_branch(&directory).await) {
         (Some("branch"), Some(default)) => {
             git_line(&directory, &["merge-base", "--end-of-options", &default, "HEAD"]).await

@@ -1,5 +1,5 @@
-//! Decides who gets in: no web page, and nobody without a credential. If none is configured, the user's own
-//! processes get in.
+//! Authenticates requests. Other sites' web pages are always refused. Every other client needs a credential or, if none
+//! is configured, must be one of the user's own processes.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -17,11 +17,11 @@ use crate::error::ApiError;
 use crate::peer::Peer;
 use crate::state::Caller;
 
-/// Tells nothing of the user's, and is polled by whoever starts a server.
+/// This route reveals nothing about the user, and programs poll it after they start a server.
 const HEALTH: &str = "/global/health";
 
 /// Credentials are kept as hashes, which compare in constant time.
-pub(crate) struct Door {
+pub(crate) struct Auth {
     /// The name that the server was bound by, if that is a loopback address.
     local_name: Option<String>,
     tokens: Vec<(String, blake3::Hash)>,
@@ -29,7 +29,7 @@ pub(crate) struct Door {
     login: Option<(String, blake3::Hash)>,
 }
 
-impl Door {
+impl Auth {
     pub(crate) fn new(env: &Environment, settings: &Settings, local_name: Option<&str>) -> Self {
         let user = env.server_username();
         let tokens =
@@ -45,8 +45,8 @@ impl Door {
         self.login.is_some() || !self.tokens.is_empty()
     }
 
-    /// A page names its origin when it calls us, and one that has rebound its name to us names its host.
-    fn check_source(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+    /// A cross-site request is recognised by its `Origin` header, and DNS rebinding by its `Host` header.
+    fn check_host_and_origin(&self, headers: &HeaderMap) -> Result<(), ApiError> {
         let refuse = |code, message| Err(ApiError::new(StatusCode::FORBIDDEN, code, message));
         let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
         if self.local_name.as_deref().is_some_and(|name| !is_local(host, name)) {
@@ -65,9 +65,9 @@ impl Door {
         if self.needs_credential() || path == HEALTH {
             return Ok(());
         }
-        peer.check().await.map_err(|refusal| {
+        peer.check().await.map_err(|error| {
             let message = format!(
-                "{refusal}, and without a password this server serves only its own user's programs; start it with \
+                "{error}, and without a password this server serves only its own user's programs; start it with \
                  SPRAG_SERVER_PASSWORD set, and send that password with HTTP Basic"
             );
             ApiError::new(StatusCode::FORBIDDEN, "foreign_process", message)
@@ -92,7 +92,7 @@ impl Door {
         }
         let (user, login) = self.login.as_ref().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
         let is_right = blake3::hash(&BASE64_STANDARD.decode(credential.trim()).ok()?) == *login;
-        // Beside tokens, the password is one more principal.
+        // When there are tokens too, the password's user is a principal like theirs, and sees only its own sessions.
         is_right.then(|| Caller { principal: (!self.tokens.is_empty()).then(|| format!("basic:{user}")) })
     }
 
@@ -114,20 +114,20 @@ fn is_local(host: &str, bound_name: &str) -> bool {
         || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-pub(crate) async fn admit(
-    State(door): State<Arc<Door>>,
+pub(crate) async fn authenticate(
+    State(auth): State<Arc<Auth>>,
     ConnectInfo(peer): ConnectInfo<Peer>,
     mut request: Request,
     next: Next,
 ) -> Response {
     let (method, uri) = (request.method().clone(), request.uri().clone());
-    let checked = match door.check_source(request.headers()) {
-        Ok(()) => door.check_peer(&peer, uri.path()).await,
+    let checked = match auth.check_host_and_origin(request.headers()) {
+        Ok(()) => auth.check_peer(&peer, uri.path()).await,
         refused => refused,
     };
-    let response = match checked.map(|()| door.identify(&request)) {
-        Err(refusal) => refusal.into_response(),
-        Ok(None) => door.challenge(),
+    let response = match checked.map(|()| auth.identify(&request)) {
+        Err(error) => error.into_response(),
+        Ok(None) => auth.challenge(),
         Ok(Some(caller)) => {
             request.extensions_mut().insert(caller);
             next.run(request).await

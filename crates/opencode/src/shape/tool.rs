@@ -1,31 +1,43 @@
 //! Tool parts. The TUI picks a renderer by the tool's name, and draws from `input` and `metadata`.
 
 use serde_json::{Map, Value, json};
-use sprag_core::{Call, CallState, CallStatus, Intent, Outcome, Step, Turn, Version};
+use sprag_core::{Call, CallId, CallState, CallStatus, Intent, Outcome, Step, Turn, Version};
 use sprag_engine::title_of;
 
-use super::diff::status_of;
-use super::message::{FIRST_CALL, part};
-use super::session::without_nulls;
-use super::{View, file_diff, split_by_file};
+use super::diff::{file_diff, split_by_file, status_of};
+use super::fields::without_nulls;
+use super::part::{FIRST_CALL, part};
+use super::view::View;
 
 /// A call is shown as it was when an event happened, or as it is now.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::opencode) enum Phase {
+pub(crate) enum Phase {
     Pending,
     Running,
     Now,
 }
 
-pub(in crate::opencode) struct CallAt<'a> {
-    pub(in crate::opencode) view: &'a View<'a>,
+pub(crate) struct CallAt<'a> {
+    pub(crate) view: &'a View<'a>,
     pub(super) turn: &'a Turn,
     pub(super) step: &'a Step,
     pub(super) ordinal: usize,
 }
 
+impl<'a> View<'a> {
+    pub(crate) fn find_call(&'a self, id: &CallId) -> Option<CallAt<'a>> {
+        let (turn, (step, ordinal)) =
+            self.session.turns.iter().rev().find_map(|turn| Some((turn, turn.place_of(id)?)))?;
+        Some(self.call_at(turn, step, ordinal))
+    }
+
+    pub(crate) fn call_at(&'a self, turn: &'a Turn, step: usize, ordinal: usize) -> CallAt<'a> {
+        CallAt { view: self, turn, step: &turn.steps[step], ordinal }
+    }
+}
+
 impl CallAt<'_> {
-    pub(in crate::opencode) fn call(&self) -> &Call {
+    pub(crate) fn call(&self) -> &Call {
         &self.step.calls[self.ordinal]
     }
 
@@ -33,7 +45,7 @@ impl CallAt<'_> {
         serde_json::from_str(&self.call().arguments).unwrap_or_default()
     }
 
-    pub(in crate::opencode) fn part(&self, phase: Phase) -> Value {
+    pub(crate) fn part(&self, phase: Phase) -> Value {
         let call = self.call();
         let fields = json!({"type": "tool", "tool": call.tool, "callID": call.id, "state": self.state(phase)});
         part(&self.view.session.id, &self.step.id, FIRST_CALL + self.ordinal, fields)
@@ -68,7 +80,7 @@ impl CallAt<'_> {
 
     fn title(&self) -> String {
         let title = title_of(&self.call().tool, &self.call().arguments).unwrap_or_default();
-        let relative = title.strip_prefix(&self.view.place.directory).and_then(|rest| rest.strip_prefix('/'));
+        let relative = title.strip_prefix(&self.view.folder.directory).and_then(|rest| rest.strip_prefix('/'));
         relative.filter(|_| self.call().tool != "bash").map_or_else(|| title.clone(), Into::into)
     }
 

@@ -6,12 +6,12 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 const KEPT_VARIABLES: [&str; 2] = ["HOME", "XDG_CONFIG_HOME"];
 
 /// What git printed, up to a limit. `None` if that is nothing, as outside a repository.
-pub(super) async fn git(folder: &str, args: &[&str]) -> Option<String> {
+pub(crate) async fn git(folder: &str, args: &[&str]) -> Option<String> {
     // A command in the sandbox can write to `.git/config`, and a filter named there would run outside it.
     let query = ["config", "--show-scope", "--name-only", "--null", "--get-regexp", r"^filter\."];
     let filters = run(folder, &[], &query).await.unwrap_or_default();
@@ -40,13 +40,13 @@ async fn run(folder: &str, blanked: &[&str], args: &[&str]) -> Option<String> {
     let mut child =
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn().ok()?;
     let mut output = Vec::new();
-    tokio::time::timeout(PATIENCE, child.stdout.take()?.take(MAX_OUTPUT_BYTES).read_to_end(&mut output))
+    tokio::time::timeout(TIMEOUT, child.stdout.take()?.take(MAX_OUTPUT_BYTES).read_to_end(&mut output))
         .await
         .ok()?
         .ok()?;
     (!output.is_empty()).then(|| String::from_utf8_lossy(&output).into_owned())
 }
 
-pub(super) async fn git_line(folder: &str, args: &[&str]) -> Option<String> {
+pub(crate) async fn git_line(folder: &str, args: &[&str]) -> Option<String> {
     git(folder, args).await?.lines().min().map(Into::into)
 }

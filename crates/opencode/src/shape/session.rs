@@ -1,36 +1,24 @@
 //! Sessions and their status.
 
 use serde_json::{Value, json};
-use sprag_core::{Failure, Millis, Standing, Status, Step, Summary, Turn, Usage};
+use sprag_core::{Failure, Millis, Standing, Status, Step, Summary, Turn};
 
-use super::{View, message_id};
-use crate::opencode::place::Place;
+use super::fields::{message_id, tokens, without_nulls};
+use super::view::View;
+use crate::folder::Folder;
 
 const MAX_REVERT_DIFF_BYTES: usize = 256 << 10;
 
-pub(super) fn tokens(usage: Usage) -> Value {
-    let cache = json!({"read": usage.cache_read, "write": usage.cache_write});
-    json!({"input": usage.input, "output": usage.output, "reasoning": usage.reasoning, "cache": cache})
-}
-
-/// OpenCode's schemas leave a field out where ours would have null.
-pub(in crate::opencode) fn without_nulls(mut object: Value) -> Value {
-    if let Some(object) = object.as_object_mut() {
-        object.retain(|_, value| !value.is_null());
-    }
-    object
-}
-
 /// What a list shows of a session, which needs no reading of its log.
-pub(in crate::opencode) fn listed_session(summary: &Summary, place: &Place) -> Value {
+pub(crate) fn listed_session(summary: &Summary, folder: &Folder) -> Value {
     let created = summary.created_at.timestamp();
     let title = if summary.title.is_empty() { format!("New session - {created:.3}") } else { summary.title.clone() };
     without_nulls(json!({
         "id": summary.id,
         "slug": summary.id.as_str().trim_start_matches("ses_").to_lowercase(),
-        "projectID": place.project,
+        "projectID": folder.project,
         "directory": summary.directory,
-        "path": place.relative(),
+        "path": folder.relative(),
         "parentID": summary.parent,
         "title": title,
         "agent": summary.agent,
@@ -43,14 +31,14 @@ pub(in crate::opencode) fn listed_session(summary: &Summary, place: &Place) -> V
     }))
 }
 
-pub(in crate::opencode) fn retry_status(step: &Step, failure: &Failure, next: Millis) -> Value {
+pub(crate) fn retry_status(step: &Step, failure: &Failure, next: Millis) -> Value {
     json!({"type": "retry", "attempt": step.retries.max(1), "message": failure.message, "next": next})
 }
 
 impl View<'_> {
-    pub(in crate::opencode) fn info(&self) -> Value {
+    pub(crate) fn info(&self) -> Value {
         let session = self.session;
-        let mut info = listed_session(&session.summary(), self.place);
+        let mut info = listed_session(&session.summary(), self.folder);
         if !session.setup.rules.is_empty() {
             info["permission"] = json!(session.setup.rules);
         }
@@ -70,7 +58,7 @@ impl View<'_> {
     }
 
     /// `None` when idle.
-    pub(in crate::opencode) fn status(&self) -> Option<Value> {
+    pub(crate) fn status(&self) -> Option<Value> {
         let step = self.session.current_turn().and_then(Turn::open_step);
         let retry =
             step.and_then(|step| Some((step, step.retry.as_ref().filter(|(_, at)| *at > sprag_engine::now())?)));

@@ -5,42 +5,42 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::{HeaderMap, header};
+use axum::http::HeaderMap;
 use axum::response::IntoResponse;
-use futures_util::{StreamExt, stream};
-use serde_json::json;
-use sprag_core::{Event, Live, Millis, Record, Session, SessionId, Summary};
+use futures_util::stream;
+use serde_json::{Value, json};
+use sprag_core::{Event, Live, Millis, Record, Session, SessionId, Standing, Summary};
 use sprag_engine::{Entry, Error, Notice, Query, SessionHandle, Subscription, Tail};
+use sprag_server::{ApiError, Caller, Outbox};
 use tokio::sync::broadcast;
 use tokio::time::{Instant, Interval};
 
-use super::audience::{Audience, Bulletin, Listener};
-use super::place::{Directory, Place};
-use super::projector::{Frame, Projector};
-use super::shape::{self, View};
-use crate::error::ApiError;
-use crate::outbox::Outbox;
-use crate::state::{App, Caller};
+use crate::directory::Directory;
+use crate::folder::Folder;
+use crate::projector::{Frame, Projector};
+use crate::shape::{self, View};
+use crate::state::OpenCode;
+use crate::subscribers::{Broadcast, Subscriber};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
-/// A frame's id is its event's position, and in these low bits its place among that event's frames.
+/// A frame's id is its event's position, and in these low bits its index among that event's frames.
 const INDEX_BITS: u32 = 16;
 const LAST_INDEX: u64 = (1 << INDEX_BITS) - 1;
-/// How many sessions at rest a connection remembers, to describe their deletion.
+/// How many idle sessions a connection remembers, to describe their deletion.
 const MAX_REMEMBERED: usize = 1000;
 
-pub(super) async fn global(
-    State(app): State<App>,
+pub(crate) async fn global(
+    State(app): State<OpenCode>,
     caller: Caller,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
     respond(app, caller, None, &headers).await
 }
 
-pub(super) async fn local(
-    State(app): State<App>,
+pub(crate) async fn local(
+    State(app): State<OpenCode>,
     caller: Caller,
     Directory(directory): Directory,
     headers: HeaderMap,
@@ -49,25 +49,24 @@ pub(super) async fn local(
 }
 
 async fn respond(
-    app: App,
+    app: OpenCode,
     caller: Caller,
     directory: Option<String>,
     headers: &HeaderMap,
 ) -> Result<impl IntoResponse + use<>, ApiError> {
     let last_id = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
-    let closing = app.closing.clone().cancelled_owned();
+    let server = app.server.clone();
     let connection = Connection::open(app, caller, directory, last_id).await?;
     let chunks = stream::try_unfold(connection, async |mut connection| {
         connection.next().await.map(|chunk| Some((chunk, connection)))
     });
-    let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
-    Ok((headers, Body::from_stream(chunks.take_until(closing))))
+    Ok(server.event_stream(chunks))
 }
 
 /// A session with a turn under way, kept at hand so that its events cost no query.
 struct Followed {
     handle: SessionHandle,
-    place: Arc<Place>,
+    folder: Arc<Folder>,
 }
 
 /// Part of one session's log, to be sent before the tail.
@@ -77,11 +76,11 @@ struct Replay {
 }
 
 struct Connection {
-    app: App,
+    app: OpenCode,
     caller: Caller,
     /// `None` on the global stream.
     directory: Option<String>,
-    listener: Arc<Listener>,
+    subscriber: Arc<Subscriber>,
     tail: Tail,
     position: u64,
     /// The frames up to this id are known to the client.
@@ -92,52 +91,57 @@ struct Connection {
     replayed: HashMap<SessionId, RangeInclusive<u64>>,
     /// `None` for a session that is not this connection's to see.
     followed: HashMap<SessionId, Option<Arc<Followed>>>,
-    at_rest: HashMap<SessionId, Summary>,
+    idle: HashMap<SessionId, Summary>,
     projector: Projector,
     heartbeat: Interval,
-    bulletins: broadcast::Receiver<Bulletin>,
+    broadcasts: broadcast::Receiver<Broadcast>,
     out: Outbox,
     frames_sent: u64,
 }
 
 impl Connection {
-    async fn open(app: App, caller: Caller, directory: Option<String>, last_id: Option<u64>) -> Result<Self, Error> {
-        let (listener, news) = (app.audience.join(), app.audience.news());
+    async fn open(
+        app: OpenCode,
+        caller: Caller,
+        directory: Option<String>,
+        last_id: Option<u64>,
+    ) -> Result<Self, Error> {
+        let (subscriber, missed) = (app.subscribers.join(), app.subscribers.missed());
         let end = app.engine.position().await?;
         // An id from beyond the log belongs to some other database.
         let last_id = last_id.filter(|id| id >> INDEX_BITS <= end);
         let position = last_id.map_or(end, |id| (id >> INDEX_BITS).saturating_sub(1));
         let mut this = Self {
             tail: app.engine.tail(position),
-            bulletins: app.audience.bulletins.subscribe(),
+            broadcasts: app.subscribers.broadcasts.subscribe(),
             heartbeat: tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT),
             known_id: last_id.unwrap_or(0),
             announce_at: Some(end),
             replays: VecDeque::new(),
             replayed: HashMap::new(),
             followed: HashMap::new(),
-            at_rest: HashMap::new(),
+            idle: HashMap::new(),
             projector: Projector::default(),
             out: Outbox::default(),
             frames_sent: 0,
             app,
             caller,
             directory,
-            listener,
+            subscriber,
             position,
         };
         if last_id.is_none() {
             // Only the TUI needs to hear of a recovery; `run --attach` would take it for the end of its own turn.
             let is_global = this.directory.is_none();
-            for news in news.into_iter().filter(|news| is_global || !news.is_recovery) {
-                let (seq, at) = news.since;
+            for missed in missed.into_iter().filter(|missed| is_global || !missed.is_recovery) {
+                let (seq, at) = missed.since;
                 this.plan_replay(
-                    &news.session,
-                    |session| if news.is_recovery { step_start(session, seq, at) } else { seq },
+                    &missed.session,
+                    |session| if missed.is_recovery { step_start(session, seq, at) } else { seq },
                 )
                 .await;
             }
-            for summary in this.unsettled().await? {
+            for summary in this.busy_sessions().await? {
                 this.plan_replay(&summary.id, |session| {
                     step_start(session, summary.last_event_seq, summary.updated_at)
                 })
@@ -150,7 +154,7 @@ impl Connection {
         Ok(this)
     }
 
-    async fn unsettled(&mut self) -> Result<Vec<Summary>, Error> {
+    async fn busy_sessions(&mut self) -> Result<Vec<Summary>, Error> {
         let (principal, directory) = (self.caller.principal.clone(), self.directory.clone());
         self.app.engine.all_sessions(Query { with_work: true, principal, directory, ..Query::default() }).await
     }
@@ -183,7 +187,7 @@ impl Connection {
                 self.announce_pending().await?;
             } else {
                 // Being asked for more shows that all before has been handed to the socket.
-                self.listener.reach(self.position);
+                self.subscriber.mark_sent(self.position);
                 self.wait().await?;
             }
         }
@@ -193,14 +197,14 @@ impl Connection {
         tokio::select! {
             biased;
             entry = self.tail.next() => self.take(entry?).await,
-            Ok(Bulletin { directory, principal, frame }) = self.bulletins.recv() => {
+            Ok(Broadcast { directory, principal, frame }) = self.broadcasts.recv() => {
                 if self.sees(&directory, principal.as_deref()) {
-                    let place = self.app.places.at(&directory).await;
-                    self.write(Some(&place), None, frame);
+                    let folder = self.app.folders.at(&directory).await;
+                    self.write(Some(&folder), None, frame);
                 }
             }
             _ = self.heartbeat.tick() => {
-                Audience::forgive(&self.listener);
+                self.subscriber.mark_caught_up();
                 self.write(None, None, Frame::bare("server.heartbeat"));
             }
         }
@@ -218,11 +222,11 @@ impl Connection {
             }
             Entry::Deleted { position, session } => {
                 self.followed.remove(&session);
-                let summary = self.at_rest.remove(&session).or_else(|| self.app.audience.deleted(&session));
+                let summary = self.idle.remove(&session).or_else(|| self.app.subscribers.deleted(&session));
                 if let Some(summary) = summary.filter(|it| self.sees(&it.directory, it.principal.as_deref())) {
-                    let place = self.app.places.at(&summary.directory).await;
-                    let info = json!({"sessionID": session, "info": shape::listed_session(&summary, &place)});
-                    self.write(Some(&place), Some(position << INDEX_BITS), Frame::new("session.deleted", info));
+                    let folder = self.app.folders.at(&summary.directory).await;
+                    let info = json!({"sessionID": session, "info": shape::listed_session(&summary, &folder)});
+                    self.write(Some(&folder), Some(position << INDEX_BITS), Frame::new("session.deleted", info));
                 }
             }
         }
@@ -230,52 +234,52 @@ impl Connection {
 
     async fn stored(&mut self, record: &Record, position: Option<u64>) {
         let id = &record.session_id;
-        let (mut frames, mut is_at_rest) = (Vec::new(), matches!(record.event, Event::TurnFinished { .. }));
+        let (mut frames, mut is_idle) = (Vec::new(), matches!(record.event, Event::TurnFinished { .. }));
         if let Some(followed) = self.follow(id).await {
-            let Followed { handle, place } = &*followed;
-            if let Some(diff) = super::routes::diff_after(handle, record).await {
+            let Followed { handle, folder } = &*followed;
+            if let Some(diff) = diff_after(handle, record).await {
                 frames.push(Frame::new("session.diff", json!({"sessionID": id, "diff": diff})));
             }
             let project = |session: &Session| {
-                self.projector.stored(&View { session, place }, record, position.is_none(), &mut frames);
+                self.projector.stored(&View { session, folder }, record, position.is_none(), &mut frames);
                 (record.seq == session.seq && !session.has_work()).then(|| session.summary())
             };
             // A session that has been deleted meanwhile has nothing more to say.
-            let resting = handle.inspect_from(record.seq, project).await.ok().flatten();
-            if is_at_rest && resting.is_some() {
-                self.app.audience.heard(id);
+            let summary = handle.inspect_from(record.seq, project).await.ok().flatten();
+            if is_idle && summary.is_some() {
+                self.app.subscribers.mark_delivered(id);
             }
-            is_at_rest = resting.is_some();
-            if self.at_rest.len() >= MAX_REMEMBERED {
-                self.at_rest.clear();
+            is_idle = summary.is_some();
+            if self.idle.len() >= MAX_REMEMBERED {
+                self.idle.clear();
             }
-            self.at_rest.extend(resting.map(|summary| (id.clone(), summary)));
-            self.write_numbered(place, position, frames);
+            self.idle.extend(summary.map(|summary| (id.clone(), summary)));
+            self.write_numbered(folder, position, frames);
         }
-        if is_at_rest || self.followed.len() > MAX_REMEMBERED * 10 {
+        if is_idle || self.followed.len() > MAX_REMEMBERED * 10 {
             self.followed.retain(|other, followed| other != id && followed.is_some());
         }
     }
 
     async fn live(&mut self, id: &SessionId, live: &Live) {
         let Some(followed) = self.follow(id).await else { return };
-        let (Followed { handle, place }, mut frames) = (&*followed, Vec::new());
+        let (Followed { handle, folder }, mut frames) = (&*followed, Vec::new());
         if !self.projector.knows(live) {
             let _ = handle
-                .inspect_from(0, |session| self.projector.learn(&View { session, place }, live, &mut frames))
+                .inspect_from(0, |session| self.projector.learn(&View { session, folder }, live, &mut frames))
                 .await;
         }
         self.projector.live(live, &mut frames);
-        frames.into_iter().for_each(|frame| self.write(Some(place), None, frame));
+        frames.into_iter().for_each(|frame| self.write(Some(folder), None, frame));
     }
 
     async fn announce_pending(&mut self) -> Result<(), Error> {
-        for summary in self.unsettled().await? {
+        for summary in self.busy_sessions().await? {
             let Some(followed) = self.follow(&summary.id).await else { continue };
-            let (Followed { handle, place }, mut frames) = (&*followed, Vec::new());
+            let (Followed { handle, folder }, mut frames) = (&*followed, Vec::new());
             let _ =
-                handle.inspect(|session| self.projector.announce_pending(&View { session, place }, &mut frames)).await;
-            frames.into_iter().for_each(|frame| self.write(Some(place), None, frame));
+                handle.inspect(|session| self.projector.announce_pending(&View { session, folder }, &mut frames)).await;
+            frames.into_iter().for_each(|frame| self.write(Some(folder), None, frame));
         }
         Ok(())
     }
@@ -290,25 +294,25 @@ impl Connection {
         }
         let handle = self.app.engine.session(id).await.ok()?;
         let followed = match self.sees(handle.directory(), handle.principal()) {
-            true => Some(Arc::new(Followed { place: self.app.places.at(handle.directory()).await, handle })),
+            true => Some(Arc::new(Followed { folder: self.app.folders.at(handle.directory()).await, handle })),
             false => None,
         };
         self.followed.insert(id.clone(), followed.clone());
         followed
     }
 
-    fn write_numbered(&mut self, place: &Place, position: Option<u64>, frames: Vec<Frame>) {
+    fn write_numbered(&mut self, folder: &Folder, position: Option<u64>, frames: Vec<Frame>) {
         let is_known = position.is_some_and(|position| position <= self.known_id >> INDEX_BITS);
         let mut ids = (0..).map_while(|index| Some(position? << INDEX_BITS | LAST_INDEX.min(index)));
         for frame in frames.into_iter().filter(|frame| !(is_known && frame.is_live)) {
-            self.write(Some(place), if frame.is_live { None } else { ids.next() }, frame);
+            self.write(Some(folder), if frame.is_live { None } else { ids.next() }, frame);
         }
         if is_known {
             self.projector.forget_replies();
         }
     }
 
-    fn write(&mut self, place: Option<&Place>, id: Option<u64>, Frame { kind, properties, .. }: Frame) {
+    fn write(&mut self, folder: Option<&Folder>, id: Option<u64>, Frame { kind, properties, .. }: Frame) {
         if id.is_some_and(|id| id <= self.known_id) {
             return;
         }
@@ -317,17 +321,32 @@ impl Connection {
             Some(id) => format!("evt_{id:016x}"),
             None => format!("evt_{:016x}_{:x}", self.position << INDEX_BITS | LAST_INDEX, self.frames_sent),
         };
-        let (around, end) = match (&self.directory, place) {
+        let (around, end) = match (&self.directory, folder) {
             (Some(_), _) => (String::new(), "}"),
             (None, None) => (r#"{"payload":"#.into(), "}}"),
-            (None, Some(place)) => (
-                format!(r#"{{"directory":{},"project":{},"payload":"#, json!(place.directory), json!(place.project)),
+            (None, Some(folder)) => (
+                format!(r#"{{"directory":{},"project":{},"payload":"#, json!(folder.directory), json!(folder.project)),
                 "}}",
             ),
         };
         let start = format!(r#"{around}{{"id":"{name}","type":"{kind}","properties":"#);
         self.out.event(id, [start.into(), serde_json::to_vec(&properties).unwrap_or_default(), end.into()]);
     }
+}
+
+/// The session's new diff, if this event has changed it.
+async fn diff_after(session: &SessionHandle, record: &Record) -> Option<Vec<Value>> {
+    let has_changed = match &record.event {
+        Event::RewindFinished { refusal } => refusal.is_none(),
+        Event::TurnFinished { message, .. } => session
+            .inspect_from(record.seq, |session| session.turn(message)?.changes().next().map(drop))
+            .await
+            .ok()?
+            .is_some(),
+        _ => false,
+    };
+    has_changed.then_some(())?;
+    Some(View::diffs(&session.diffs(|turn| turn.standing == Standing::InEffect).await.ok()?))
 }
 
 /// The `seq` before the step that was under way when the session's log ended with `seq`, at time `at`.

@@ -6,29 +6,32 @@ use axum::http::StatusCode;
 use serde_json::Value;
 use sprag_config::{ConfigError, Keys};
 use sprag_engine::Error;
+use sprag_server::{ApiError, Body, Caller, Id, JsonResult};
 
-use super::Answer;
-use crate::error::ApiError;
-use crate::extract::{Body, Id};
-use crate::state::{App, Caller};
+use crate::state::OpenCode;
 
 /// The body is read by hand, because a parser's complaint could quote the key.
-pub(super) async fn save(State(app): State<App>, caller: Caller, Id(id): Id, Body(body): Body<Value>) -> Answer<bool> {
+pub(super) async fn save(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Id(id): Id,
+    Body(body): Body<Value>,
+) -> JsonResult<bool> {
     let Some(key) = body["key"].as_str().filter(|_| body["type"] == "api").map(String::from) else {
         return Err(ApiError::invalid(r#"Sprag stores only API keys; send {"type": "api", "key": "..."}"#));
     };
     change(&app, &caller, move |keys| keys.save(&id, &key)).await
 }
 
-pub(super) async fn remove(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<bool> {
+pub(super) async fn remove(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult<bool> {
     change(&app, &caller, move |keys| keys.remove(&id).map(drop)).await
 }
 
 async fn change(
-    app: &App,
+    app: &OpenCode,
     caller: &Caller,
     change: impl FnOnce(Keys) -> Result<(), ConfigError> + Send + 'static,
-) -> Answer<bool> {
+) -> JsonResult<bool> {
     // With a key of their own in place, one principal could read the others' prompts at the provider.
     if caller.principal.is_some() {
         let message = "keys are shared by every token, so none may change them; run `sprag auth` on the server";

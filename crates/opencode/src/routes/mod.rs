@@ -12,18 +12,12 @@ mod settings;
 use axum::routing::{MethodRouter, get, post, put};
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
-pub(super) use sessions::diff_after;
-use sprag_engine::{Error, SessionHandle};
 
-use super::shape::View;
-use super::{error, stream};
-use crate::error::ApiError;
-use crate::state::App;
+use crate::state::OpenCode;
+use crate::{error, stream};
 
-type Answer<T = Value> = Result<Json<T>, ApiError>;
-
-pub(crate) fn routes() -> Router<App> {
-    let fixed = |value: Value| -> MethodRouter<App> { get(async move || Json(value)) };
+pub(crate) fn routes() -> Router<OpenCode> {
+    let fixed = |value: Value| -> MethodRouter<OpenCode> { get(async move || Json(value)) };
     Router::new()
         .route("/event", get(stream::local))
         .route("/global/event", get(stream::global))
@@ -76,33 +70,4 @@ pub(crate) fn routes() -> Router<App> {
         .route("/experimental/capabilities", fixed(json!({"backgroundSubagents": false})))
         .route("/experimental/console", fixed(json!({"consoleManagedProviders": [], "switchableOrgCount": 0})))
         .route_layer(middleware::from_fn(error::reshape))
-}
-
-async fn look<T>(app: &App, handle: &SessionHandle, look: impl FnOnce(&View) -> T) -> Result<T, Error> {
-    let place = app.places.at(handle.directory()).await;
-    handle.inspect(|session| look(&View { session, place: &place })).await
-}
-
-/// Collects from every session of a folder that has a turn under way.
-async fn gather<T>(
-    app: &App,
-    principal: Option<String>,
-    directory: String,
-    each: impl Fn(&View) -> Vec<T>,
-) -> Result<Vec<T>, Error> {
-    let query = sprag_engine::Query { with_work: true, principal, directory: Some(directory), ..Default::default() };
-    let mut found = Vec::new();
-    for summary in app.engine.all_sessions(query).await? {
-        // One that has just been deleted, or cannot be read, must not hide the others.
-        if let Ok(handle) = app.engine.session(&summary.id).await {
-            found.extend(look(app, &handle, &each).await.unwrap_or_default());
-        }
-    }
-    Ok(found)
-}
-
-/// A client may exit when it is answered, so it must have been sent its events by then.
-async fn flush(app: &App) -> Result<(), Error> {
-    app.audience.flush(app.engine.position().await?).await;
-    Ok(())
 }

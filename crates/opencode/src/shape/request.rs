@@ -3,18 +3,19 @@
 use serde_json::{Value, json};
 use sprag_core::{EXTERNAL, Intent, Need, Request, Turn};
 
-use super::session::without_nulls;
-use super::{CallAt, View};
+use super::fields::without_nulls;
+use super::tool::CallAt;
+use super::view::View;
 
 impl View<'_> {
-    pub(in crate::opencode) fn permissions(&self) -> Vec<Value> {
+    pub(crate) fn permissions(&self) -> Vec<Value> {
         self.session
             .pending_requests()
             .filter_map(|request| Some(self.find_call(&request.call)?.permission(request)))
             .collect()
     }
 
-    pub(in crate::opencode) fn questions(&self) -> Vec<Value> {
+    pub(crate) fn questions(&self) -> Vec<Value> {
         let open = self.session.current_turn().into_iter().flat_map(Turn::open_calls);
         open.filter_map(|call| self.find_call(&call.id)?.question()).collect()
     }
@@ -22,9 +23,9 @@ impl View<'_> {
 
 impl CallAt<'_> {
     /// It names the root session, which is the one that a client is watching when a subagent asks.
-    pub(in crate::opencode) fn permission(&self, request: &Request) -> Value {
-        // OpenCode asks for one permission at a time. Ours are answered together, so the one that shows most leads,
-        // and the patterns are those of all.
+    pub(crate) fn permission(&self, request: &Request) -> Value {
+        // OpenCode asks for one permission at a time. Ours are answered together, so the request is named after the most
+        // informative one, and has the patterns of all.
         let shown = |need: &&Need| match &*need.permission {
             "edit" | "bash" | "settings" => 2,
             EXTERNAL => 1,
@@ -63,7 +64,7 @@ impl CallAt<'_> {
         })
     }
 
-    pub(in crate::opencode) fn question(&self) -> Option<Value> {
+    pub(crate) fn question(&self) -> Option<Value> {
         let Some(Intent::Question { id, questions, .. }) = &self.call().intent else { return None };
         Some(json!({"id": id, "sessionID": self.view.session.root(), "questions": questions, "tool": self.origin()}))
     }

@@ -11,22 +11,22 @@ use sprag_core::{
     Step, StepId, Turn,
 };
 
-use super::shape::{CallAt, Phase, View, message_id, text_part, text_part_id};
+use crate::shape::{CallAt, Phase, View, message_id, text_part, text_part_id};
 
 const CHANNELS: [Channel; 2] = [Channel::Reasoning, Channel::Text];
 /// A running command's output is sent whole each time, so only its end is kept.
 const MAX_LIVE_OUTPUT_BYTES: usize = 30_000;
 
 #[derive(Clone)]
-pub(super) struct Frame {
-    pub(super) kind: &'static str,
-    pub(super) properties: Value,
+pub(crate) struct Frame {
+    pub(crate) kind: &'static str,
+    pub(crate) properties: Value,
     /// It depends on how much this connection has been sent, so no other could resume from it.
-    pub(super) is_live: bool,
+    pub(crate) is_live: bool,
 }
 
 impl Frame {
-    pub(super) fn new(kind: &'static str, properties: Value) -> Self {
+    pub(crate) fn new(kind: &'static str, properties: Value) -> Self {
         Self { kind, properties, is_live: false }
     }
 
@@ -34,7 +34,7 @@ impl Frame {
         Self { is_live: true, ..self }
     }
 
-    pub(super) fn bare(kind: &'static str) -> Self {
+    pub(crate) fn bare(kind: &'static str) -> Self {
         Self::new(kind, json!({}))
     }
 
@@ -96,7 +96,7 @@ impl Streaming {
 }
 
 #[derive(Default)]
-pub(super) struct Projector {
+pub(crate) struct Projector {
     streaming: HashMap<StepId, Streaming>,
     /// The part of each running command, with its output so far.
     running: HashMap<CallId, Value>,
@@ -105,14 +105,8 @@ pub(super) struct Projector {
 }
 
 impl Projector {
-    /// In a `greeting` the past is retold to a new client, who must not be asked what has been answered.
-    pub(super) fn stored(
-        &mut self,
-        view: &View,
-        record: &Record,
-        is_greeting: bool,
-        out: &mut Vec<Frame>,
-    ) -> Option<()> {
+    /// A replay sends past events to a new client, which must not be asked what has already been answered.
+    pub(crate) fn stored(&mut self, view: &View, record: &Record, is_replay: bool, out: &mut Vec<Frame>) -> Option<()> {
         let session = view.session;
         match &record.event {
             Event::SessionCreated(_) => {
@@ -159,7 +153,7 @@ impl Projector {
             Event::StepRetrying { step, failure, retry_at } => {
                 let (turn, at) = view.find_step(step)?;
                 self.withdraw(view, &turn.steps[at], out);
-                out.push(Frame::status(view, super::shape::retry_status(&turn.steps[at], failure, *retry_at)));
+                out.push(Frame::status(view, crate::shape::retry_status(&turn.steps[at], failure, *retry_at)));
             }
             Event::Compacted(_) => out.push(Frame::new("session.compacted", json!({"sessionID": session.id}))),
             Event::ModelReplaced { .. } => {
@@ -177,7 +171,7 @@ impl Projector {
             Event::PermissionAsked(request) => {
                 let call = view.find_call(&request.call)?;
                 out.push(Frame::part(call.part(Phase::Running)));
-                if !is_greeting || session.answer_to(&request.id).is_none() {
+                if !is_replay || session.answer_to(&request.id).is_none() {
                     self.announce("permission.asked", call.permission(request), out);
                 }
             }
@@ -196,7 +190,7 @@ impl Projector {
             Event::CallStarted { call, intent } => {
                 let call = view.find_call(call)?;
                 out.push(Frame::part(call.part(Phase::Running)));
-                if matches!(intent, Intent::Question { .. }) && !(is_greeting && call.call().outcome().is_some()) {
+                if matches!(intent, Intent::Question { .. }) && !(is_replay && call.call().outcome().is_some()) {
                     self.announce("question.asked", call.question()?, out);
                 }
             }
@@ -207,11 +201,11 @@ impl Projector {
     }
 
     /// A client that resumes has some of the reply in progress, but there is no telling how much.
-    pub(super) fn forget_replies(&mut self) {
+    pub(crate) fn forget_replies(&mut self) {
         self.streaming.clear();
     }
 
-    pub(super) fn knows(&self, live: &Live) -> bool {
+    pub(crate) fn knows(&self, live: &Live) -> bool {
         match live {
             Live::TextDelta { step, .. } => self.streaming.contains_key(step),
             Live::CallOutput { call, .. } => self.running.contains_key(call),
@@ -220,7 +214,7 @@ impl Projector {
     }
 
     /// Looks up what a live frame belongs to, unless that is over.
-    pub(super) fn learn(&mut self, view: &View, live: &Live, out: &mut Vec<Frame>) {
+    pub(crate) fn learn(&mut self, view: &View, live: &Live, out: &mut Vec<Frame>) {
         match live {
             Live::TextDelta { step, .. } => self.learn_step(view, step, out),
             Live::CallProgress { .. } => {}
@@ -231,7 +225,7 @@ impl Projector {
         }
     }
 
-    pub(super) fn live(&mut self, live: &Live, out: &mut Vec<Frame>) -> Option<()> {
+    pub(crate) fn live(&mut self, live: &Live, out: &mut Vec<Frame>) -> Option<()> {
         match live {
             Live::TextDelta { step, channel, offset, text } => {
                 self.streaming.get_mut(step)?.extend(step, *channel, *offset, text, out)
@@ -248,7 +242,7 @@ impl Projector {
         Some(())
     }
 
-    pub(super) fn announce_pending(&mut self, view: &View, out: &mut Vec<Frame>) {
+    pub(crate) fn announce_pending(&mut self, view: &View, out: &mut Vec<Frame>) {
         view.permissions().into_iter().for_each(|request| self.announce("permission.asked", request, out));
         view.questions().into_iter().for_each(|question| self.announce("question.asked", question, out));
     }
@@ -259,7 +253,7 @@ impl Projector {
         }
     }
 
-    /// The client came in the middle of this reply with who knows how much of it, so its parts are set whole.
+    /// The client connected in the middle of this reply and may have any part of it, so its parts are sent whole.
     fn learn_step(&mut self, view: &View, id: &StepId, out: &mut Vec<Frame>) {
         let step = view.session.current_turn().and_then(Turn::open_step).filter(|step| step.id == *id);
         let Some(step) = step.filter(|_| !self.streaming.contains_key(id)) else { return };
@@ -347,7 +341,7 @@ impl Projector {
         out.extend(turn.open_calls().filter_map(|call| Some(Frame::part(view.find_call(&call.id)?.part(Phase::Now)))));
         match turn.steps.len().checked_sub(1) {
             Some(last) => close_step(view, turn, last, out),
-            None => out.extend(view.stand_in(turn).map(Frame::message)),
+            None => out.extend(view.placeholder(turn).map(Frame::message)),
         }
         if let Some(command) = turn.message.extras.command.as_ref().filter(|_| !is_held) {
             let executed = json!({"sessionID": id, "name": command.name, "arguments": command.arguments, "messageID": message_id(message)});
@@ -377,7 +371,7 @@ fn close_step(view: &View, turn: &Turn, at: usize, out: &mut Vec<Frame>) {
 fn remove_discarded(view: &View, at_seq: u64, out: &mut Vec<Frame>) {
     let discarded = view.session.turns.iter().filter(|turn| turn.standing == Standing::Discarded { at_seq });
     let removed = |id| Frame::new("message.removed", json!({"sessionID": view.session.id, "messageID": id}));
-    out.extend(discarded.flat_map(|turn| view.entries_of(turn)).map(|entry| removed(entry.id())));
+    out.extend(discarded.flat_map(|turn| view.messages_of(turn)).map(|entry| removed(entry.id())));
     if !out.is_empty() {
         out.push(Frame::session("session.updated", view));
     }

@@ -5,10 +5,9 @@ use axum::extract::Request;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
+use sprag_server::ApiError;
 
-use crate::error::ApiError;
-
-pub(super) async fn reshape(request: Request, next: Next) -> Response {
+pub(crate) async fn reshape(request: Request, next: Next) -> Response {
     let uri = request.uri().clone();
     let mut response = next.run(request).await;
     let Some(ApiError { status, code, message, files }) = response.extensions_mut().remove() else { return response };

@@ -1,104 +1,63 @@
 //! Messages and their parts: a user message for each turn, and an assistant message for each step.
 
-use std::fmt::Display;
-
 use serde_json::{Value, json};
-use sprag_core::{
-    Author, Cause, Channel, ContentId, Ending, Mention, MessageId, Millis, Mode, SessionId, Standing, Step, StepId,
-    Stop, Turn, Usage,
-};
+use sprag_core::{Author, Cause, Channel, ContentId, Ending, Mention, Millis, Mode, Standing, Step, Stop, Turn, Usage};
 
-use super::session::{tokens, without_nulls};
-use super::{Phase, View};
-
-/// Where each kind of part stands in an assistant message. Clients order parts by id.
-const STEP_START: usize = 0;
-const FIRST_TEXT: usize = 1;
-pub(super) const FIRST_CALL: usize = 3;
-const STEP_FINISH: usize = 0xfff0;
-const PATCH: usize = 0xfff1;
-
-/// Our native clients choose any id, and OpenCode's clients demand the prefix.
-pub(in crate::opencode) fn message_id(id: &MessageId) -> String {
-    if id.as_str().starts_with("msg") { id.to_string() } else { format!("msg_{id}") }
-}
-
-fn part_id(message: impl Display, place: usize) -> String {
-    format!("prt_{}{place:04x}", message.to_string().trim_start_matches("msg_"))
-}
-
-pub(super) fn part(session: &SessionId, message: impl Display, place: usize, fields: Value) -> Value {
-    let mut part = without_nulls(fields);
-    part["id"] = part_id(&message, place).into();
-    part["sessionID"] = json!(session);
-    part["messageID"] = message.to_string().into();
-    part
-}
-
-pub(in crate::opencode) fn text_part_id(step: &StepId, channel: Channel) -> String {
-    part_id(step, FIRST_TEXT + channel as usize)
-}
-
-pub(in crate::opencode) fn text_part(
-    session: &SessionId,
-    step: &StepId,
-    channel: Channel,
-    text: &str,
-    (start, end): (Millis, Option<Millis>),
-) -> Value {
-    let time = without_nulls(json!({"start": start, "end": end}));
-    part(session, step, FIRST_TEXT + channel as usize, json!({"type": channel, "text": text, "time": time}))
-}
+use super::fields::{message_id, tokens, without_nulls};
+use super::part::{PATCH, STEP_FINISH, STEP_START, part, text_part};
+use super::tool::Phase;
+use super::view::View;
 
 /// One of OpenCode's messages, before it is written out.
 #[derive(Clone, Copy)]
-pub(in crate::opencode) enum Entry<'a> {
+pub(crate) enum MessageRef<'a> {
     User(&'a Turn),
     Step(&'a Turn, usize),
     /// Carries the error of a turn that ended before its first step.
-    StandIn(&'a Turn),
+    Placeholder(&'a Turn),
 }
 
-impl<'a> Entry<'a> {
-    pub(in crate::opencode) fn id(self) -> String {
+impl<'a> MessageRef<'a> {
+    pub(crate) fn id(self) -> String {
         match self {
             Self::User(turn) => message_id(turn.id()),
             Self::Step(turn, at) => turn.steps[at].id.to_string(),
-            Self::StandIn(turn) => format!("{}0", message_id(turn.id())),
+            Self::Placeholder(turn) => format!("{}0", message_id(turn.id())),
         }
     }
 
-    pub(in crate::opencode) fn turn(self) -> &'a Turn {
-        let (Self::User(turn) | Self::Step(turn, _) | Self::StandIn(turn)) = self;
+    pub(crate) fn turn(self) -> &'a Turn {
+        let (Self::User(turn) | Self::Step(turn, _) | Self::Placeholder(turn)) = self;
         turn
     }
 }
 
 impl<'a> View<'a> {
     /// Oldest first. Undone turns stay until a new one starts; the session's `revert` says where they begin.
-    pub(in crate::opencode) fn entries(&self) -> Vec<Entry<'a>> {
+    pub(crate) fn messages(&self) -> Vec<MessageRef<'a>> {
         let turns = self.session.turns.iter().filter(|turn| !matches!(turn.standing, Standing::Discarded { .. }));
-        turns.flat_map(|turn| self.entries_of(turn)).collect()
+        turns.flat_map(|turn| self.messages_of(turn)).collect()
     }
 
-    pub(in crate::opencode) fn entries_of(&self, turn: &'a Turn) -> Vec<Entry<'a>> {
-        let stand_in = (turn.steps.is_empty() && self.error(turn).is_some()).then_some(Entry::StandIn(turn));
-        [Entry::User(turn)]
+    pub(crate) fn messages_of(&self, turn: &'a Turn) -> Vec<MessageRef<'a>> {
+        let placeholder =
+            (turn.steps.is_empty() && self.error(turn).is_some()).then_some(MessageRef::Placeholder(turn));
+        [MessageRef::User(turn)]
             .into_iter()
-            .chain((0..turn.steps.len()).map(|at| Entry::Step(turn, at)))
-            .chain(stand_in)
+            .chain((0..turn.steps.len()).map(|at| MessageRef::Step(turn, at)))
+            .chain(placeholder)
             .collect()
     }
 
-    pub(in crate::opencode) fn find_entry(&self, id: &str) -> Option<Entry<'a>> {
-        self.entries().into_iter().rfind(|entry| entry.id() == id)
+    pub(crate) fn find_message(&self, id: &str) -> Option<MessageRef<'a>> {
+        self.messages().into_iter().rfind(|entry| entry.id() == id)
     }
 
-    pub(in crate::opencode) fn with_parts(&self, entry: Entry) -> Value {
+    pub(crate) fn with_parts(&self, entry: MessageRef) -> Value {
         let (info, parts) = match entry {
-            Entry::User(turn) => (self.user(turn), self.user_parts(turn)),
-            Entry::StandIn(turn) => (self.stand_in(turn).unwrap_or_default(), Vec::new()),
-            Entry::Step(turn, at) => {
+            MessageRef::User(turn) => (self.user(turn), self.user_parts(turn)),
+            MessageRef::Placeholder(turn) => (self.placeholder(turn).unwrap_or_default(), Vec::new()),
+            MessageRef::Step(turn, at) => {
                 let (step, is_closed) = (&turn.steps[at], self.closed_at(turn, at).is_some());
                 let mut parts = Vec::from_iter(self.step_start(turn, at));
                 parts.extend(
@@ -114,7 +73,7 @@ impl<'a> View<'a> {
         json!({"info": info, "parts": parts})
     }
 
-    pub(in crate::opencode) fn user(&self, turn: &Turn) -> Value {
+    pub(crate) fn user(&self, turn: &Turn) -> Value {
         let (message, extras) = (&turn.message, &turn.message.extras);
         let model =
             json!({"providerID": message.model.provider, "modelID": message.model.name, "variant": extras.variant});
@@ -128,7 +87,7 @@ impl<'a> View<'a> {
         }))
     }
 
-    pub(in crate::opencode) fn user_parts(&self, turn: &Turn) -> Vec<Value> {
+    pub(crate) fn user_parts(&self, turn: &Turn) -> Vec<Value> {
         let (text, extras) = (&turn.message.text, &turn.message.extras);
         let mut parts = vec![json!({"type": "text", "text": text, "synthetic": text.is_empty().then_some(true)})];
         if extras.compacts {
@@ -141,16 +100,16 @@ impl<'a> View<'a> {
             json!({"type": "file", "mime": media.mime, "filename": media.name, "url": url})
         }));
         let id = message_id(turn.id());
-        parts.into_iter().enumerate().map(|(place, fields)| part(&self.session.id, &id, place, fields)).collect()
+        parts.into_iter().enumerate().map(|(index, fields)| part(&self.session.id, &id, index, fields)).collect()
     }
 
-    /// A step is complete when the next begins or its turn ends, so that "completed" on the last means "at rest".
+    /// A step is complete when the next begins or its turn ends, so that "completed" on the last means "idle".
     fn closed_at(&self, turn: &Turn, at: usize) -> Option<Millis> {
         let held_at = (turn.held && !turn.is_asking()).then_some(self.session.updated_at);
         turn.steps.get(at + 1).map(|next| next.started_at).or(turn.finished_at).or(held_at)
     }
 
-    pub(in crate::opencode) fn assistant(&self, turn: &Turn, at: usize, is_closed: bool) -> Value {
+    pub(crate) fn assistant(&self, turn: &Turn, at: usize, is_closed: bool) -> Value {
         let step = &turn.steps[at];
         let mut info = self.blank_assistant(turn, step.id.to_string(), step.started_at);
         (info["providerID"], info["modelID"]) = (json!(step.model.provider), json!(step.model.name));
@@ -171,8 +130,8 @@ impl<'a> View<'a> {
         without_nulls(info)
     }
 
-    pub(in crate::opencode) fn stand_in(&self, turn: &Turn) -> Option<Value> {
-        let mut info = self.blank_assistant(turn, Entry::StandIn(turn).id(), turn.accepted_at);
+    pub(crate) fn placeholder(&self, turn: &Turn) -> Option<Value> {
+        let mut info = self.blank_assistant(turn, MessageRef::Placeholder(turn).id(), turn.accepted_at);
         info["time"]["completed"] = json!(turn.finished_at.unwrap_or(turn.accepted_at));
         info["error"] = self.error(turn)?;
         Some(info)
@@ -183,12 +142,12 @@ impl<'a> View<'a> {
         without_nulls(json!({
             "id": id, "sessionID": self.session.id, "role": "assistant", "parentID": message_id(turn.id()),
             "agent": agent, "mode": agent, "providerID": model.provider, "modelID": model.name,
-            "variant": turn.message.extras.variant, "path": {"cwd": self.place.directory, "root": self.place.root()},
+            "variant": turn.message.extras.variant, "path": {"cwd": self.folder.directory, "root": self.folder.root()},
             "cost": 0, "tokens": tokens(Usage::default()), "time": {"created": created},
         }))
     }
 
-    pub(in crate::opencode) fn error(&self, turn: &Turn) -> Option<Value> {
+    pub(crate) fn error(&self, turn: &Turn) -> Option<Value> {
         let named = |name: &str, data: Value| Some(json!({"name": name, "data": without_nulls(data)}));
         let failure = match &turn.ending {
             Some(Ending::Failed(failure)) => failure,
@@ -220,19 +179,19 @@ impl<'a> View<'a> {
         }
     }
 
-    pub(in crate::opencode) fn step_start(&self, turn: &Turn, at: usize) -> Option<Value> {
+    pub(crate) fn step_start(&self, turn: &Turn, at: usize) -> Option<Value> {
         let step = &turn.steps[at];
         (step.author == Author::Model)
             .then(|| part(&self.session.id, &step.id, STEP_START, json!({"type": "step-start"})))
     }
 
-    pub(in crate::opencode) fn written_part(&self, step: &Step, channel: Channel) -> Option<Value> {
+    pub(crate) fn written_part(&self, step: &Step, channel: Channel) -> Option<Value> {
         let text = step.written(channel);
         (!text.is_empty())
             .then(|| text_part(&self.session.id, &step.id, channel, &text, (step.started_at, step.replied_at)))
     }
 
-    pub(in crate::opencode) fn step_end(&self, turn: &Turn, at: usize) -> Vec<Value> {
+    pub(crate) fn step_end(&self, turn: &Turn, at: usize) -> Vec<Value> {
         let step = &turn.steps[at];
         let Some(reply) = step.reply.as_ref().filter(|_| step.author == Author::Model) else { return Vec::new() };
         let finish = json!({"type": "step-finish", "reason": finish_of(step), "tokens": step_tokens(reply.usage), "cost": step.cost_usd.unwrap_or(0.0)});
@@ -243,7 +202,7 @@ impl<'a> View<'a> {
             json!({"type": "patch", "hash": ContentId::of(json!(changes).to_string().as_bytes()), "files": files})
         });
         let parts = [(STEP_FINISH, Some(finish)), (PATCH, patch)].into_iter();
-        parts.filter_map(|(place, fields)| Some(part(&self.session.id, &step.id, place, fields?))).collect()
+        parts.filter_map(|(index, fields)| Some(part(&self.session.id, &step.id, index, fields?))).collect()
     }
 }
 

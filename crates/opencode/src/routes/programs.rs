@@ -5,13 +5,13 @@ use std::path::Path;
 use axum::Json;
 use axum::extract::State;
 use serde_json::{Value, json};
+use sprag_server::JsonResult;
 
-use super::Answer;
-use crate::opencode::place::Directory;
-use crate::state::App;
+use crate::directory::Directory;
+use crate::state::OpenCode;
 
 /// Only those that have been started.
-pub(super) async fn language_servers(State(app): State<App>, Directory(directory): Directory) -> Json<Value> {
+pub(super) async fn language_servers(State(app): State<OpenCode>, Directory(directory): Directory) -> Json<Value> {
     let folder = Path::new(&directory);
     let servers = app.engine.language_servers(folder).into_iter().map(|server| {
         let root = server.root.strip_prefix(folder).unwrap_or(&server.root).to_string_lossy();
@@ -21,7 +21,7 @@ pub(super) async fn language_servers(State(app): State<App>, Directory(directory
     Json(servers.collect())
 }
 
-pub(super) async fn formatters(State(app): State<App>, Directory(directory): Directory) -> Answer {
+pub(super) async fn formatters(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
     let formatters = app.engine.settings(&directory)?.formatters;
     let usable =
         formatters.usable().map(|(name, it)| json!({"name": name, "extensions": it.extensions, "enabled": true}));

@@ -1,4 +1,4 @@
-//! What a folder's settings offer: providers, agents, commands and skills. No key is ever among it.
+//! What a folder's settings offer: providers, agents, commands and skills. Keys are never included.
 
 use axum::Json;
 use axum::extract::State;
@@ -6,15 +6,15 @@ use serde_json::{Map, Value, json};
 use sprag_config::{Agent, Role, Source};
 use sprag_core::{Action, Baseline, Mode, Policy, Rule};
 use sprag_engine::{Error, McpStatus, ModelInfo, ProviderInfo, Settings};
+use sprag_server::{Caller, JsonResult};
 
-use super::Answer;
-use crate::opencode::place::Directory;
-use crate::opencode::projector::Frame;
-use crate::opencode::shape::without_nulls;
-use crate::state::{App, Caller};
+use crate::directory::Directory;
+use crate::projector::Frame;
+use crate::shape::without_nulls;
+use crate::state::OpenCode;
 
-pub(super) async fn config(State(app): State<App>, Directory(directory): Directory) -> Answer {
-    app.warn_once(&directory);
+pub(super) async fn config(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
+    app.server.warn_once(&directory);
     let Settings { mut public, model, .. } = app.engine.settings(&directory)?;
     if let Some(model) = model {
         public["model"] = json!(model);
@@ -22,7 +22,7 @@ pub(super) async fn config(State(app): State<App>, Directory(directory): Directo
     Ok(Json(public))
 }
 
-pub(super) async fn mcp(State(app): State<App>, Directory(directory): Directory) -> Answer {
+pub(super) async fn mcp(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
     let shape = |status| match status {
         McpStatus::Connected(_) => json!({"status": "connected"}),
         McpStatus::Disabled => json!({"status": "disabled"}),
@@ -32,7 +32,7 @@ pub(super) async fn mcp(State(app): State<App>, Directory(directory): Directory)
 }
 
 /// The providers that can be used, and the default model of each.
-fn usable(app: &App, directory: &str) -> Result<(Vec<Value>, Map<String, Value>), Error> {
+fn usable(app: &OpenCode, directory: &str) -> Result<(Vec<Value>, Map<String, Value>), Error> {
     let catalog = app.engine.catalog(directory)?;
     let (providers, chosen) = (catalog.providers(), catalog.default_model().ok());
     let default = |provider: &ProviderInfo| {
@@ -70,19 +70,19 @@ fn model(model: &ModelInfo, npm: &str) -> Value {
     })
 }
 
-pub(super) async fn config_providers(State(app): State<App>, Directory(directory): Directory) -> Answer {
+pub(super) async fn config_providers(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
     let (providers, default) = usable(&app, &directory)?;
     Ok(Json(json!({"providers": providers, "default": default})))
 }
 
-pub(super) async fn providers(State(app): State<App>, Directory(directory): Directory) -> Answer {
+pub(super) async fn providers(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
     let (all, default) = usable(&app, &directory)?;
     Ok(Json(
         json!({"connected": all.iter().map(|provider| &provider["id"]).collect::<Vec<_>>(), "all": all, "default": default}),
     ))
 }
 
-pub(super) async fn agents(State(app): State<App>, Directory(directory): Directory) -> Answer<Vec<Value>> {
+pub(super) async fn agents(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult<Vec<Value>> {
     let (settings, library) = app.engine.settings_and_library(&directory)?;
     Ok(Json(library.agents.iter().map(|it| agent(it, &settings)).collect()))
 }
@@ -105,7 +105,7 @@ fn agent(agent: &Agent, settings: &Settings) -> Value {
     }))
 }
 
-pub(super) async fn commands(State(app): State<App>, Directory(directory): Directory) -> Answer<Vec<Value>> {
+pub(super) async fn commands(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult<Vec<Value>> {
     let commands = app.engine.library(&directory)?.commands.into_iter().map(|command| {
         without_nulls(json!({
             "name": command.name, "description": command.description, "agent": command.agent, "model": command.model,
@@ -116,7 +116,7 @@ pub(super) async fn commands(State(app): State<App>, Directory(directory): Direc
     Ok(Json(commands.collect()))
 }
 
-pub(super) async fn skills(State(app): State<App>, Directory(directory): Directory) -> Answer<Vec<Value>> {
+pub(super) async fn skills(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult<Vec<Value>> {
     let skills = app.engine.library(&directory)?.skills.into_iter().map(|skill| {
         json!({"name": skill.name, "description": skill.description, "location": skill.path.to_string_lossy(), "content": skill.content})
     });
@@ -124,8 +124,12 @@ pub(super) async fn skills(State(app): State<App>, Directory(directory): Directo
 }
 
 /// Settings are never cached, so all there is to do is to have the clients fetch them again.
-pub(super) async fn dispose(State(app): State<App>, caller: Caller, Directory(directory): Directory) -> Json<bool> {
+pub(super) async fn dispose(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Directory(directory): Directory,
+) -> Json<bool> {
     let disposed = Frame::new("server.instance.disposed", json!({"directory": directory}));
-    app.audience.announce(&directory, caller.principal.as_deref(), disposed);
+    app.subscribers.broadcast(&directory, caller.principal.as_deref(), disposed);
     Json(true)
 }

@@ -8,30 +8,26 @@ use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use sprag_core::{
-    Amendment, Baseline, Event, MessageId, Millis, Mode, ModelId, Record, Rule, Session, Standing, Summary,
-};
+use sprag_core::{Amendment, Baseline, MessageId, Millis, Mode, ModelId, Rule, Session, Standing, Summary};
 use sprag_engine::{Error, NewSession, Query, SessionHandle, Unattributed};
+use sprag_server::{ApiError, Body, Caller, Id, JsonResult, Params};
 
-use super::{Answer, flush, gather, look};
-use crate::error::ApiError;
-use crate::extract::{Body, Id, Params};
-use crate::opencode::place::Directory;
-use crate::opencode::projector::Frame;
-use crate::opencode::shape::{View, listed_session};
-use crate::state::{App, Caller};
+use crate::directory::Directory;
+use crate::projector::Frame;
+use crate::shape::{View, listed_session};
+use crate::state::OpenCode;
 
 const DEFAULT_LISTED: usize = 100;
 const MAX_LISTED: usize = 10_000;
 
-async fn info(app: &App, session: &SessionHandle) -> Answer {
-    Ok(Json(look(app, session, |view| view.info()).await?))
+async fn info(app: &OpenCode, session: &SessionHandle) -> JsonResult {
+    Ok(Json(app.inspect(session, |view| view.info()).await?))
 }
 
-async fn listed(app: &App, summaries: Vec<Summary>) -> Answer<Vec<Value>> {
+async fn listed(app: &OpenCode, summaries: Vec<Summary>) -> JsonResult<Vec<Value>> {
     let mut sessions = Vec::new();
     for summary in summaries {
-        sessions.push(listed_session(&summary, &*app.places.at(&summary.directory).await));
+        sessions.push(listed_session(&summary, &*app.folders.at(&summary.directory).await));
     }
     Ok(Json(sessions))
 }
@@ -48,13 +44,13 @@ pub(super) struct List {
 }
 
 pub(super) async fn list(
-    State(app): State<App>,
+    State(app): State<OpenCode>,
     caller: Caller,
     Directory(directory): Directory,
     Params(list): Params<List>,
-) -> Answer<Vec<Value>> {
-    let place = app.places.at(&directory).await;
-    let worktree = place.worktree.as_ref().filter(|_| list.scope.is_some() || list.path.is_some());
+) -> JsonResult<Vec<Value>> {
+    let folder = app.folders.at(&directory).await;
+    let worktree = folder.worktree.as_ref().filter(|_| list.scope.is_some() || list.path.is_some());
     let below = worktree.map(|root| Path::new(root).join(list.path.unwrap_or_default()));
     let (search, limit) =
         (list.search.unwrap_or_default().to_lowercase(), list.limit.unwrap_or(DEFAULT_LISTED).min(MAX_LISTED));
@@ -78,18 +74,18 @@ pub(super) async fn list(
     }
 }
 
-pub(super) async fn children(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<Vec<Value>> {
-    let parent = Some(caller.session(&app, &id).await?.id().clone());
+pub(super) async fn children(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult<Vec<Value>> {
+    let parent = Some(caller.session(&app.engine, &id).await?.id().clone());
     listed(&app, app.engine.all_sessions(Query { parent, ..Query::default() }).await?).await
 }
 
 pub(super) async fn statuses(
-    State(app): State<App>,
+    State(app): State<OpenCode>,
     caller: Caller,
     Directory(directory): Directory,
-) -> Answer<Map<String, Value>> {
+) -> JsonResult<Map<String, Value>> {
     let status = |view: &View| Vec::from_iter(view.status().map(|status| (view.session.id.to_string(), status)));
-    Ok(Json(gather(&app, caller.principal, directory, status).await?.into_iter().collect()))
+    Ok(Json(app.collect(caller.principal, directory, status).await?.into_iter().collect()))
 }
 
 #[derive(Deserialize)]
@@ -141,13 +137,13 @@ impl From<Amend> for Amendment {
 }
 
 pub(super) async fn create(
-    State(app): State<App>,
+    State(app): State<OpenCode>,
     caller: Caller,
     Directory(directory): Directory,
     Body(body): Body<Create>,
-) -> Answer {
+) -> JsonResult {
     let parent = match body.parent {
-        Some(parent) => Some(caller.session(&app, &parent).await?.id().clone()),
+        Some(parent) => Some(caller.session(&app.engine, &parent).await?.id().clone()),
         None => None,
     };
     let mut amendment = Amendment::from(body.amend);
@@ -164,40 +160,45 @@ pub(super) async fn create(
         ..NewSession::default()
     };
     let project = app.engine.open_project(directory.as_ref()).await?;
-    app.warn_once(&project.path);
+    app.server.warn_once(&project.path);
     info(&app, &app.engine.create_session(&project.id, new).await?).await
 }
 
-pub(super) async fn get(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer {
-    info(&app, &caller.session(&app, &id).await?).await
+pub(super) async fn get(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult {
+    info(&app, &caller.session(&app.engine, &id).await?).await
 }
 
-pub(super) async fn amend(State(app): State<App>, caller: Caller, Id(id): Id, Body(body): Body<Amend>) -> Answer {
-    let session = caller.session(&app, &id).await?;
+pub(super) async fn amend(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Id(id): Id,
+    Body(body): Body<Amend>,
+) -> JsonResult {
+    let session = caller.session(&app.engine, &id).await?;
     session.amend(body.into()).await?;
     info(&app, &session).await
 }
 
-pub(super) async fn delete(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<bool> {
-    let session = caller.session(&app, &id).await?;
+pub(super) async fn delete(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult<bool> {
+    let session = caller.session(&app.engine, &id).await?;
     if let Ok(summary) = session.inspect(Session::summary).await {
-        app.audience.keep_deleted(summary);
+        app.subscribers.keep_deleted(summary);
     }
-    // Events are made from the session, so the listeners get theirs while it is there.
+    // Events are made from the session, so subscribers must get theirs before it is deleted.
     let _ = session.cancel().await;
-    flush(&app).await?;
+    app.flush().await?;
     session.delete().await?;
     Ok(Json(true))
 }
 
-pub(super) async fn abort(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer<bool> {
-    caller.session(&app, &id).await?.cancel().await?;
-    flush(&app).await?;
+pub(super) async fn abort(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult<bool> {
+    caller.session(&app.engine, &id).await?.cancel().await?;
+    app.flush().await?;
     Ok(Json(true))
 }
 
-pub(super) async fn todos(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer {
-    Ok(Json(caller.session(&app, &id).await?.inspect(|session| json!(session.todos())).await?))
+pub(super) async fn todos(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult {
+    Ok(Json(caller.session(&app.engine, &id).await?.inspect(|session| json!(session.todos())).await?))
 }
 
 #[derive(Deserialize)]
@@ -211,9 +212,9 @@ pub(super) struct AtMessage {
 
 impl AtMessage {
     /// An assistant message stands for its turn.
-    async fn turn(self, app: &App, session: &SessionHandle) -> Result<Option<MessageId>, Error> {
+    async fn turn(self, app: &OpenCode, session: &SessionHandle) -> Result<Option<MessageId>, Error> {
         let Some(id) = self.message else { return Ok(None) };
-        look(app, session, |view| Some(view.find_entry(&id)?.turn().id().clone()))
+        app.inspect(session, |view| Some(view.find_message(&id)?.turn().id().clone()))
             .await?
             .ok_or(Error::NotFound("message"))
             .map(Some)
@@ -221,12 +222,12 @@ impl AtMessage {
 }
 
 pub(super) async fn diff(
-    State(app): State<App>,
+    State(app): State<OpenCode>,
     caller: Caller,
     Id(id): Id,
     Params(at): Params<AtMessage>,
-) -> Answer<Vec<Value>> {
-    let session = caller.session(&app, &id).await?;
+) -> JsonResult<Vec<Value>> {
+    let session = caller.session(&app.engine, &id).await?;
     let diffs = match at.turn(&app, &session).await? {
         Some(message) => session.diffs(|turn| *turn.id() == message).await?,
         None => session.diffs(|turn| turn.standing == Standing::InEffect).await?,
@@ -234,42 +235,42 @@ pub(super) async fn diff(
     Ok(Json(View::diffs(&diffs)))
 }
 
-/// The session's new diff, if this event has changed it.
-pub(in crate::opencode) async fn diff_after(session: &SessionHandle, record: &Record) -> Option<Vec<Value>> {
-    let has_changed = match &record.event {
-        Event::RewindFinished { refusal } => refusal.is_none(),
-        Event::TurnFinished { message, .. } => session
-            .inspect_from(record.seq, |session| session.turn(message)?.changes().next().map(drop))
-            .await
-            .ok()?
-            .is_some(),
-        _ => false,
-    };
-    has_changed.then_some(())?;
-    Some(View::diffs(&session.diffs(|turn| turn.standing == Standing::InEffect).await.ok()?))
-}
-
-pub(super) async fn fork(State(app): State<App>, caller: Caller, Id(id): Id, Body(at): Body<AtMessage>) -> Answer {
-    let session = caller.session(&app, &id).await?;
+pub(super) async fn fork(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Id(id): Id,
+    Body(at): Body<AtMessage>,
+) -> JsonResult {
+    let session = caller.session(&app.engine, &id).await?;
     info(&app, &session.fork(at.turn(&app, &session).await?.as_ref()).await?).await
 }
 
-pub(super) async fn revert(State(app): State<App>, caller: Caller, Id(id): Id, Body(at): Body<AtMessage>) -> Answer {
-    let session = caller.session(&app, &id).await?;
+pub(super) async fn revert(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Id(id): Id,
+    Body(at): Body<AtMessage>,
+) -> JsonResult {
+    let session = caller.session(&app.engine, &id).await?;
     let unattributed = Unattributed::take_back_if(at.unattributed);
     let message = at.turn(&app, &session).await?.ok_or_else(|| ApiError::invalid("missing field `messageID`"))?;
     rewind(&app, &session, Some(&message), unattributed).await
 }
 
-pub(super) async fn unrevert(State(app): State<App>, caller: Caller, Id(id): Id) -> Answer {
-    rewind(&app, &caller.session(&app, &id).await?, None, Unattributed::Leave).await
+pub(super) async fn unrevert(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult {
+    rewind(&app, &caller.session(&app.engine, &id).await?, None, Unattributed::Leave).await
 }
 
-async fn rewind(app: &App, session: &SessionHandle, to: Option<&MessageId>, unattributed: Unattributed) -> Answer {
+async fn rewind(
+    app: &OpenCode,
+    session: &SessionHandle,
+    to: Option<&MessageId>,
+    unattributed: Unattributed,
+) -> JsonResult {
     // The TUI ignores the answer, and would show nothing of what went wrong or was left.
     let toast = |message: &str, variant: &str| {
         let toast = Frame::new("tui.toast.show", json!({"message": message, "variant": variant}));
-        app.audience.announce(session.directory(), session.principal(), toast);
+        app.subscribers.broadcast(session.directory(), session.principal(), toast);
     };
     let error = match session.rewind_to(to, unattributed).await {
         Ok(Some(done)) if done.is_partial => {
@@ -296,25 +297,25 @@ pub(super) struct Page {
 }
 
 pub(super) async fn messages(
-    State(app): State<App>,
+    State(app): State<OpenCode>,
     caller: Caller,
     Id(id): Id,
     Params(page): Params<Page>,
 ) -> Result<impl IntoResponse, ApiError> {
-    let session = caller.session(&app, &id).await?;
+    let session = caller.session(&app.engine, &id).await?;
     let limit = page.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
     let read = |view: &View| {
         if !view.session.has_work() {
-            app.audience.heard(session.id());
+            app.subscribers.mark_delivered(session.id());
         }
-        let entries = view.entries();
-        let end =
-            page.before.map_or(Some(entries.len()), |before| entries.iter().position(|entry| entry.id() == before))?;
+        let all = view.messages();
+        let end = page.before.map_or(Some(all.len()), |before| all.iter().position(|entry| entry.id() == before))?;
         let start = end.saturating_sub(limit);
-        let messages: Vec<_> = entries[start..end].iter().map(|entry| view.with_parts(*entry)).collect();
-        Some((messages, (start > 0).then(|| entries[start].id())))
+        let messages: Vec<_> = all[start..end].iter().map(|entry| view.with_parts(*entry)).collect();
+        Some((messages, (start > 0).then(|| all[start].id())))
     };
-    let (messages, cursor) = look(&app, &session, read)
+    let (messages, cursor) = app
+        .inspect(&session, read)
         .await?
         .ok_or_else(|| ApiError::invalid("`before` is not a cursor of this session"))?;
     let headers = cursor.into_iter().flat_map(|cursor| {
@@ -325,11 +326,11 @@ pub(super) async fn messages(
 }
 
 pub(super) async fn message(
-    State(app): State<App>,
+    State(app): State<OpenCode>,
     caller: Caller,
     Segments((id, message)): Segments<(String, String)>,
-) -> Answer {
-    let session = caller.session(&app, &id).await?;
-    let found = look(&app, &session, |view| Some(view.with_parts(view.find_entry(&message)?))).await?;
+) -> JsonResult {
+    let session = caller.session(&app.engine, &id).await?;
+    let found = app.inspect(&session, |view| Some(view.with_parts(view.find_message(&message)?))).await?;
     Ok(Json(found.ok_or(Error::NotFound("message"))?))
 }

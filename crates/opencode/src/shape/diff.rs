@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 /// `status` is `added`, `deleted` or `modified`.
-pub(in crate::opencode) fn file_diff(file: &str, status: &str, patch: &str) -> Value {
+pub(crate) fn file_diff(file: &str, status: &str, patch: &str) -> Value {
     let hunks = || patch.lines().skip_while(|line| !line.starts_with("@@"));
     let [additions, deletions] = ['+', '-'].map(|sign| hunks().filter(|line| line.starts_with(sign)).count());
     json!({"file": file, "status": status, "patch": patch, "additions": additions, "deletions": deletions})
 }
 
 /// The parts of a git-style diff, one for each file.
-pub(in crate::opencode) fn split_by_file(mut diff: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn split_by_file(mut diff: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let (first, rest) = diff.split_at(diff.find("\ndiff --git ").map_or(diff.len(), |end| end + 1));
         diff = rest;
@@ -26,8 +26,8 @@ pub(super) fn status_of(change: &sprag_core::Change) -> &'static str {
     }
 }
 
-impl super::View<'_> {
-    pub(in crate::opencode) fn diffs(diffs: &[sprag_engine::FileDiff]) -> Vec<Value> {
+impl super::view::View<'_> {
+    pub(crate) fn diffs(diffs: &[sprag_engine::FileDiff]) -> Vec<Value> {
         diffs.iter().map(|diff| file_diff(&diff.change.path, status_of(&diff.change), &diff.patch)).collect()
     }
 }

@@ -1,0 +1,27 @@
+//! What every shape is made from.
+
+use std::path::Path;
+
+use sprag_core::{Session, StepId, Turn};
+
+use crate::folder::Folder;
+
+/// A session, seen from OpenCode's side.
+pub(crate) struct View<'a> {
+    pub(crate) session: &'a Session,
+    pub(crate) folder: &'a Folder,
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn find_step(&self, id: &StepId) -> Option<(&'a Turn, usize)> {
+        self.session
+            .turns
+            .iter()
+            .rev()
+            .find_map(|turn| Some((turn, turn.steps.iter().rposition(|step| step.id == *id)?)))
+    }
+
+    pub(crate) fn absolute(&self, path: &str) -> String {
+        Path::new(&self.folder.directory).join(path).to_string_lossy().into_owned()
+    }
+}
