@@ -21,7 +21,6 @@ COMMANDS = [
     "soak",
     "sweep",
     "tui",
-    "waits",
 ]
 
 

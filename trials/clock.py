@@ -8,9 +8,9 @@ from trials.world import World
 
 
 class Clock:
-    """Must be made before those programs. It moves only the time of day, as a real jump does, unless `monotonic`."""
+    """Must be made before those programs. It moves only the time of day, as a real jump does."""
 
-    def __init__(self, world: World, monotonic: bool = False) -> None:
+    def __init__(self, world: World) -> None:
         library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
         if library is None:
             raise UnavailableError("libfaketime is not installed")
@@ -20,7 +20,7 @@ class Clock:
             "LD_PRELOAD": str(library),
             "FAKETIME_TIMESTAMP_FILE": str(self._file),
             "FAKETIME_NO_CACHE": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "0" if monotonic else "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
             "NO_FAKE_STAT": "1",
         }
         # The library's first process makes shared memory and removes it at its exit, under the feet of any that it
@@ -35,9 +35,6 @@ class Clock:
 
     def shift(self, seconds: int) -> None:
         """From the true time."""
-        self._write(f"{seconds:+}")
-
-    def _write(self, setting: str) -> None:
         draft = self._file.with_suffix(".new")
-        draft.write_text(f"{setting}\n")
+        draft.write_text(f"{seconds:+}\n")
         draft.replace(self._file)

@@ -27,10 +27,6 @@ class Screen:
             elif piece.endswith("J"):
                 del self._lines[self._row + 1 :]
 
-    def styled(self) -> str:
-        """With the codes for colours."""
-        return "\n".join(self._lines)
-
     def text(self) -> str:
         """The marks of the editor and of a menu's selected item both read as `>`."""
-        return _STYLE.sub("", self.styled()).translate(_MARKS)
+        return _STYLE.sub("", "\n".join(self._lines)).translate(_MARKS)

@@ -13,14 +13,7 @@ from trials.world import World
 
 CTRL_C = "\x03"
 CTRL_D = "\x04"
-CTRL_G = "\x07"
-CTRL_J = "\n"
-CTRL_O = "\x0f"
-CTRL_R = "\x12"
 ENTER = "\r"
-UP = "\x1b[A"
-PAGE_UP = "\x1b[5~"
-PAGE_DOWN = "\x1b[6~"
 
 _END_OF_FRAME = b"\x1b[?2026l"
 # Spaces go too, because a program may draw them by moving the cursor.

@@ -8,7 +8,7 @@ import socketserver
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import IO, Any, ClassVar, Self
@@ -118,10 +118,6 @@ class World:
             )
         self._started.append(process)
         return process
-
-    def last_words(self, process: subprocess.Popen[bytes]) -> Callable[[], str | None]:
-        """A look that gives its exit status and the log, once it has exited."""
-        return lambda: None if process.poll() is None else f"exit {process.returncode}: {self.log.read_text()}"
 
     def serve(self, server: socketserver.BaseServer) -> None:
         """On a thread, until the world is left."""

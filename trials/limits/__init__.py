@@ -1,1 +1,1 @@
-"""Limits on the size, count and nesting of input: a table of cases, and the means to try one."""
+"""Inputs far past a limit. Each module with `CASES` is one group of `python3 -m trials limits`."""

@@ -1,33 +1,25 @@
-"""A limit on a size or a count, and how to try it."""
+"""One huge input, and what must come of it."""
 
-from collections.abc import Callable, Iterator
+import subprocess
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
-KIB, MIB = 1 << 10, 1 << 20
-WHOLE, CUT = "END", r"\A(?!.*END)"
+from trials.checks import PATIENCE_S, time_limit
+from trials.world import Stream, World
 
-Way = TypeVar("Way")
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+CUT = r"\A(?!.*END).*xxx"
+"""Matches an outcome that has the start of a `text`, but not its end."""
 
 
 @dataclass(frozen=True)
-class Case(Generic[Way]):
+class Case:
     name: str
-    limit: int
-    far: int
-    within: str
-    """A pattern that the outcome must match at the limit."""
-    past: str
-    """And one for just past it, and far past it."""
-    run: Callable[[Way, int], str]
-    margin: int = 0
-    """How far to stay from the limit on either side: it may count a wrapping, or be checked a piece at a time."""
-
-    def sizes(self) -> Iterator[tuple[int, str]]:
-        """Each with the pattern for its outcome."""
-        yield self.limit - self.margin, self.within
-        yield self.limit + self.margin + 1, self.past
-        yield self.far, self.past
+    expected: str
+    """A pattern that the outcome must match."""
+    run: Callable[[World], str]
+    """Gives the input to Sprag, and returns the outcome as text."""
 
 
 def text(size: int, filler: str = "x") -> str:
@@ -35,6 +27,15 @@ def text(size: int, filler: str = "x") -> str:
     return (filler * (size // len(filler) + 1))[: size - 3] + "END"
 
 
-def lines(count: int, filler: str = "x") -> str:
-    """Its first and last lines show which end was cut."""
-    return "\n".join(["START", *[filler] * (count - 2), "END"])
+def nested(depth: int) -> str:
+    return "[" * depth + "]" * depth
+
+
+def sprag(world: World, *arguments: str, stdin: Stream = subprocess.DEVNULL) -> str:
+    """Runs the binary. Returns its exit status, and then all that it printed."""
+    with tempfile.TemporaryFile(dir=world.root) as output:
+        process = world.spawn(*arguments, stdin=stdin, stdout=output, stderr=output)
+        with time_limit(process, PATIENCE_S):
+            process.wait()
+        output.seek(0)
+        return f"exit {process.returncode}: {output.read().decode(errors='replace')}"

@@ -1,9 +1,8 @@
-"""A program that plays `gh`, for one pull request. It keeps each request's body, and answers as a file says."""
+"""A program that plays `gh`, for one pull request. A file says how large its answers are."""
 
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -19,9 +18,6 @@ def answer(script: dict[str, Any], method: str, target: str) -> object:
             return {"id": 1, "full_name": "owner/name", "owner": {"login": "owner"}}
         case "GET", ["pulls"]:
             return []
-        case "POST", ["pulls"]:
-            (FOLDER / "pull.json").write_text(sys.stdin.read())
-            return pull
         case "GET", ["actions", "runs"]:
             about = {"workflow_id": 1, "event": "push", "path": "ci.yml", "html_url": "", "conclusion": "success"}
             return {"workflow_runs": [{"id": 1, "check_suite_id": 1, **about}]}
@@ -36,11 +32,6 @@ def answer(script: dict[str, Any], method: str, target: str) -> object:
 
 
 def main(script: dict[str, Any], method: str, target: str) -> None:
-    with (FOLDER / "requests").open("a") as requests:
-        print(target, file=requests)
-    time.sleep(script["delay_s"])
-    if "/actions/runs?" in target and (FOLDER / "requests").read_text().count(target) <= script["outages"]:
-        sys.exit("HTTP 502")
     if target.endswith("/logs"):
         pad(script["log_bytes"], "START", "END")
     else:
@@ -55,6 +46,5 @@ def pad(size: int, start: str, end: str) -> None:
 
 
 if __name__ == "__main__":
-    FOLDER = Path(sys.argv[1])
     if sys.argv[2] == "api":
-        main(json.loads((FOLDER / "script.json").read_bytes()), *sys.argv[6:8])
+        main(json.loads(Path(sys.argv[1]).read_bytes()), *sys.argv[6:8])

@@ -1,49 +1,41 @@
-"""A web site on loopback."""
+"""An HTTP server on loopback, which plays a web site, a provider or another agent's server."""
 
 import contextlib
-import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from trials.world import World
 
 
 @dataclass(frozen=True)
-class Page:
-    content: str
-    mime: str
+class Response:
+    body: Iterable[bytes] = ()
     status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
 
 
-@contextlib.contextmanager
-def website(answer: Callable[[str], Page]) -> Iterator[str]:
-    """Gives its address. `answer` is given each request's body. `/N` leads to it by way of N redirects."""
+def website(world: World, answer: Callable[[str], Response]) -> str:
+    """Returns its address. `answer` is given each request's method and path, as in `GET /a`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            redirects = int(self.path[1:].partition("?")[0])
-            if redirects:
-                self.send_response(302)
-                self.send_header("Location", f"/{redirects - 1}")
+            self.rfile.read(int(self.headers.get("content-length", 0)))
+            response = answer(f"{self.command} {self.path.partition('?')[0]}")
+            # Sprag hangs up on what is too long.
+            with contextlib.suppress(ConnectionError):
+                self.send_response(response.status)
+                for name, value in response.headers.items():
+                    self.send_header(name, value)
                 self.end_headers()
-            else:
-                self._send(answer(""))
+                self.wfile.writelines(response.body)
 
         def do_POST(self) -> None:
-            self._send(answer(self.rfile.read(int(self.headers["Content-Length"])).decode()))
-
-        def _send(self, page: Page) -> None:
-            self.send_response(page.status)
-            self.send_header("Content-Type", page.mime)
-            self.end_headers()
-            with contextlib.suppress(ConnectionError):
-                self.wfile.write(page.content.encode())
+            self.do_GET()
 
         def log_message(self, *_: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    world.serve(server)
+    return f"http://127.0.0.1:{server.server_port}"

@@ -1,38 +1,30 @@
-"""The ways in that many cases share. Each returns what came of an input as text, for a case to match."""
+"""A session on a server, through which most cases give their input. Its methods return the outcome as text."""
 
 import json
 import os
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from trials.checks import TrialError
+from trials.limits.case import Case
 from trials.play import Play
 from trials.script import DONE, Call, Reply
 from trials.server import Server
+from trials.turns import work
+from trials.world import World
 
 # For one request, or one turn. It allows for a debug build on a loaded machine.
 LONGEST_S = 30.0
-SILENCE = Reply(delay_s=10 * LONGEST_S)
 # Ext4 allows 65,000.
 _LINKS_TO_A_FILE = 50_000
 
 
-class Attempt:
-    """One input, in a new folder and a new session."""
-
-    def __init__(self, server: Server, folder: Path) -> None:
-        self.server, self.client, self.stage = server, server.client, server.world.model.stage
-        self.folder = folder
-        folder.mkdir()
-        self.project = self.client.post("/projects/open", {"path": str(folder)})["id"]
-        self.session = self.new_session(title="A limit")
-
-    def new_session(self, **body: object) -> str:
-        return str(self._succeed("POST", f"/session?directory={self.folder}", body)["id"])
-
-    def close(self) -> None:
-        self._request("DELETE", f"/sessions/{self.session}")
+class ServedSession:
+    def __init__(self, server: Server) -> None:
+        self.world, self.client, self.stage = server.world, server.client, server.world.model.stage
+        self.folder = server.world.root / "folder"
+        self.folder.mkdir()
+        self.id = self._succeed("POST", f"/session?directory={self.folder}", {"title": "A limit"})["id"]
 
     def given(self, files: Mapping[str, str | bytes]) -> Self:
         for name, content in files.items():
@@ -42,9 +34,9 @@ class Attempt:
         return self
 
     def crowded(self, files: int, under: str = ".", content: str | bytes = "") -> Self:
-        """Fills a folder up with files named by number. Most are hard links, which take little time and no space."""
+        """Fills a folder with files named by number. Most are hard links, which take little time and no space."""
         (self.folder / under).mkdir(parents=True, exist_ok=True)
-        for file in range(len([*(self.folder / under).iterdir()]), files):
+        for file in range(files):
             first = f"{under}/{file - file % _LINKS_TO_A_FILE}"
             if file % _LINKS_TO_A_FILE:
                 os.link(f"{self.folder}/{first}", f"{self.folder}/{under}/{file}")
@@ -64,22 +56,16 @@ class Attempt:
 
     def post(self, body: object) -> str:
         """A message, by the native API."""
-        return self.request("POST", f"/sessions/{self.session}/messages", body)
+        return self.request("POST", f"/sessions/{self.id}/messages", body)
 
     def note(self, parts: Iterable[object], **more: object) -> str:
         """A message by OpenCode's routes, which the model is not asked to answer."""
-        return self.request("POST", f"/session/{self.session}/message", {"parts": [*parts], "noReply": True, **more})
-
-    def begin(self, *script: Reply) -> Play:
-        """A turn that nobody waits for."""
-        play = self.stage(*script)
-        self.client.post(f"/session/{self.session}/prompt_async", {"parts": [words(play.prompt)]})
-        return play
+        return self.request("POST", f"/session/{self.id}/message", {"parts": [*parts], "noReply": True, **more})
 
     def turn(self, play: Play, **more: object) -> str:
         """How it ends."""
         body = {"parts": [words(play.prompt)], **more}
-        status, answer = self._request("POST", f"/session/{self.session}/message", body)
+        status, answer = self._request("POST", f"/session/{self.id}/message", body)
         return f"{status} {answer['info'].get('error', 'answered') if status == 200 else answer}"
 
     def reply(self, reply: Reply, **more: object) -> str:
@@ -106,6 +92,18 @@ class Attempt:
 
     def _request(self, method: str, path: str, body: object = None) -> tuple[int, Any]:
         return self.client.request(method, path, body, within_s=LONGEST_S)
+
+
+def on_server(name: str, expected: str, give: Callable[[ServedSession], str]) -> Case:
+    """A case whose server must still do ordinary work afterwards."""
+
+    def run(world: World) -> str:
+        server = Server(world)
+        outcome = give(ServedSession(server))
+        work(server)
+        return outcome
+
+    return Case(name, expected, run)
 
 
 def words(content: str) -> object:
