@@ -9,7 +9,7 @@ import { exercised, story } from "./story.js";
 
 /** In a row, methods apply to the paths that follow them, and what is in parentheses is no route. */
 function documentedRoutes() {
-  const manual = fs.readFileSync(new URL("../../docs/opencode.md", import.meta.url), "utf8");
+  const manual = fs.readFileSync(new URL("../../docs/reference/opencode.md", import.meta.url), "utf8");
   const rows = manual
     .split("## Routes")[1]
     .split("\n## ")[0]

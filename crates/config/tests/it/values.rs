@@ -139,7 +139,7 @@ fn an_ordinary_file_reads_like_a_clean_one() -> Result<()> {
 
 #[test]
 fn the_examples_in_the_manual_load_without_a_warning() -> Result<()> {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md"))?;
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/settings.md"))?;
     let examples: Vec<_> = manual.split("```").filter_map(|block| block.strip_prefix("jsonc")).collect();
     assert!(!examples.is_empty());
     for example in examples {

@@ -1,4 +1,4 @@
-//! A host, as docs/bridge.md describes one.
+//! A host, as docs/reference/bridge.md describes one.
 
 use std::process::Stdio;
 

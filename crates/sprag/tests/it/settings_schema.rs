@@ -133,7 +133,8 @@ fn every_example_of_settings_in_the_docs_fits() {
     let (known, schema) = (keys_at(&schema(), ""), Schema::compile(&schema()).unwrap());
     let fence = Regex::new(r"(?ms)^ *```json(c?)\n(.*?)^ *```").unwrap();
     let (scratch, mut checked) = (tempfile::NamedTempFile::new().unwrap(), 0);
-    let pages = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let folders = ["docs", "docs/reference"].map(|folder| fs::read_dir(repository().join(folder)).unwrap());
+    let pages = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
     for page in pages.chain([repository().join("README.md")]).filter(|it| it.extension().is_some_and(|it| it == "md")) {
         let text = fs::read_to_string(&page).unwrap();
         for (_, [comments, example]) in fence.captures_iter(&text).map(|it| it.extract()) {
