@@ -25,8 +25,8 @@ const DRAIN_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
-    #[error("cannot listen on {hostname}:{port}: {source}; choose another --hostname or --port")]
-    Bind { hostname: String, port: u16, source: io::Error },
+    #[error("cannot listen on {hostname}:{port}: {cause}; choose another --hostname or --port")]
+    Bind { hostname: String, port: u16, cause: io::Error },
     #[error(
         "{0} can be reached from other machines, and whoever reaches it can run commands; set SPRAG_SERVER_PASSWORD, \
          or server.tokens in sprag.json, or listen on 127.0.0.1"
@@ -54,7 +54,7 @@ pub struct Server {
 impl Server {
     /// Port 0 takes any free port. `directory` gives the bearer tokens, and is for requests that name none.
     pub async fn bind(engine: Engine, directory: &Path, hostname: &str, port: u16) -> Result<Self, ServeError> {
-        let failed = |source| ServeError::Bind { hostname: hostname.into(), port, source };
+        let failed = |cause| ServeError::Bind { hostname: hostname.into(), port, cause };
         let host = hostname.trim_matches(['[', ']']);
         let addresses: Vec<_> = tokio::net::lookup_host((host, port)).await.map_err(failed)?.collect();
         let is_local = addresses.iter().all(|address| address.ip().is_loopback());

@@ -14,15 +14,14 @@ use crate::folder::{Folder, private_file};
 const RESERVE_BYTES: u64 = 8 << 20;
 /// Pages moved in one transaction. Other writers go in between.
 const VACUUM_PAGES: u32 = 128;
-/// Writers wait too meanwhile. Past it, the write-ahead log keeps its size.
+/// How long a checkpoint waits for readers, blocking writers meanwhile. Past it, the write-ahead log keeps its size.
 const READER_WAIT: Duration = Duration::from_millis(100);
 
 pub(crate) fn shrink(db: &mut Connection) -> Result<(), Fault> {
-    if can_shrink(db)? {
-        for _ in 0..free_pages(db)?.div_ceil(VACUUM_PAGES) {
-            db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?;
-            db.pragma(None, "incremental_vacuum", VACUUM_PAGES, |_| Ok(()))?;
-        }
+    let free_pages: u32 = db.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
+    for _ in 0..free_pages.div_ceil(VACUUM_PAGES) {
+        db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?;
+        db.pragma(None, "incremental_vacuum", VACUUM_PAGES, |_| Ok(()))?;
     }
     empty_wal(db).map(drop)
 }
@@ -35,18 +34,9 @@ pub(crate) fn empty_wal(db: &mut Connection) -> Result<bool, Fault> {
     Ok(!was_busy?)
 }
 
-/// A database without incremental vacuum reuses its free pages, but keeps its size.
-pub(crate) fn can_shrink(db: &Connection) -> Result<bool, Fault> {
-    Ok(db.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, u32>(0))? != 0)
-}
-
-pub(crate) fn free_pages(db: &Connection) -> Result<u32, Fault> {
-    Ok(db.pragma_query_value(None, "freelist_count", |row| row.get(0))?)
-}
-
-/// Writes the database anew, as one that can shrink. That takes room for a copy, and writers wait.
+/// Writes the database anew. That takes room for a copy, and writers wait meanwhile.
 pub(crate) fn rewrite(db: &Connection) -> Result<(), Fault> {
-    Ok(db.execute_batch("PRAGMA temp_store = FILE; PRAGMA auto_vacuum = INCREMENTAL; VACUUM")?)
+    Ok(db.execute_batch("PRAGMA temp_store = FILE; VACUUM")?)
 }
 
 /// Does nothing on a disk that has little else left.

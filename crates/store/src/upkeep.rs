@@ -164,14 +164,8 @@ impl Upkeep {
     /// Makes the file as small as its contents, and leaves nothing of deleted sessions in it, if there is room to rewrite
     /// it. `may_rewrite` allows that for a large one too.
     pub fn shrink(&mut self, may_rewrite: bool) -> Result<(), StoreError> {
-        let (db, folder) = (&mut self.db, &self.folder);
-        let mut shrink = || -> Result<(), Fault> {
-            let erased = erasure::erase(db, folder, may_rewrite);
-            let is_due = may_rewrite && erased.is_ok() && !space::can_shrink(db)? && space::free_pages(db)? > 0;
-            let rewritten = if is_due { space::rewrite(db) } else { erased };
-            space::shrink(db).and(rewritten)
-        };
-        match shrink().map_err(|fault| self.name(fault)) {
+        let erased = erasure::erase(&mut self.db, &self.folder, may_rewrite);
+        match space::shrink(&mut self.db).and(erased).map_err(|fault| self.name(fault)) {
             // Its free pages will be used again, at least.
             Err(StoreError::Full { .. }) => Ok(()),
             outcome => outcome,

@@ -18,15 +18,14 @@ use crate::{StoreError, database, reads, space};
 const PAGE_BYTES: usize = 4096;
 /// Where the header counts the pages. At zero, SQLite goes by the file's size.
 const PAGE_COUNT: std::ops::Range<usize> = 28..32;
-/// Past a row that cannot be reached, so many are tried one by one. Then the stride grows with the distance.
-const CLOSE_TRIES: i64 = 1024;
+/// After an unreadable row, this many keys are tried one by one. Then the stride grows with the distance.
+const SINGLE_STEP_TRIES: i64 = 1024;
 
-/// The ways in which a database may have come about. Each puts the tables at other pages.
+/// `VACUUM` puts the tables at other pages than they have in a new database.
 #[derive(Clone, Copy)]
 enum Layout {
-    Shrinking,
-    Fixed,
-    Rewritten,
+    New,
+    Vacuumed,
 }
 
 pub(crate) struct Wreck {
@@ -49,7 +48,7 @@ impl Wreck {
         let copy = scratch.join("copy.db");
         fs::copy(damaged, &copy).map_err(StoreError::io(&copy))?;
         let open = || {
-            // Each time, since SQLite removes the log of a database that looks empty.
+            // The log is copied for each attempt, since SQLite removes the log of a database that looks empty.
             match fs::copy(damaged.with_extension("db-wal"), copy.with_extension("db-wal")) {
                 Err(error) if error.kind() != ErrorKind::NotFound => Err(StoreError::io(&copy)(error)),
                 _ => Ok(Self::connect(&copy)),
@@ -60,14 +59,14 @@ impl Wreck {
             Err(StoreError::Damaged { .. }) => {}
             Err(error) => return Err(error),
         }
-        let graft = |layout| {
-            let page = first_page(layout, &scratch.join("model.db"))?;
+        let replace_first_page = |layout| {
+            let page = first_page(layout, &scratch.join("template.db"))?;
             let written = File::options().write(true).open(&copy).and_then(|file| file.write_all_at(&page, 0));
             written.map_err(StoreError::io(&copy))?;
             Ok::<_, StoreError>(open()?.map(|wreck| Self { is_sound: false, ..wreck }))
         };
-        for layout in [Layout::Shrinking, Layout::Fixed, Layout::Rewritten] {
-            if let Ok(mut wreck) = graft(layout)?
+        for layout in [Layout::New, Layout::Vacuumed] {
+            if let Ok(mut wreck) = replace_first_page(layout)?
                 && wreck.sessions().iter().any(|session| session.id.is_some() && !session.positions.is_empty())
             {
                 return Ok(wreck);
@@ -169,28 +168,26 @@ impl Wreck {
                 return;
             }
             self.is_sound = false;
-            distance = distance.saturating_add(1 + distance / CLOSE_TRIES);
+            distance = distance.saturating_add(1 + distance / SINGLE_STEP_TRIES);
         }
     }
 }
 
-/// That of an empty database, built at `model`.
-fn first_page(layout: Layout, model: &Path) -> Result<Vec<u8>, StoreError> {
-    let _ = fs::remove_file(model);
+/// The first page of an empty database, which is built at `template`.
+fn first_page(layout: Layout, template: &Path) -> Result<Vec<u8>, StoreError> {
+    let _ = fs::remove_file(template);
     let build = || -> Result<(), Fault> {
-        let mut db = Connection::open(model)?;
-        if let Layout::Shrinking = layout {
-            db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
-        }
+        let mut db = Connection::open(template)?;
+        db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         database::migrate(&mut db)?;
-        if let Layout::Rewritten = layout {
+        if let Layout::Vacuumed = layout {
             space::rewrite(&db)?;
         }
         Ok(db.pragma_update(None, "journal_mode", "WAL")?)
     };
-    build().map_err(|fault| fault.at(model))?;
+    build().map_err(|fault| fault.at(template))?;
     let mut page = vec![0; PAGE_BYTES];
-    File::open(model).and_then(|file| file.read_exact_at(&mut page, 0)).map_err(StoreError::io(model))?;
+    File::open(template).and_then(|file| file.read_exact_at(&mut page, 0)).map_err(StoreError::io(template))?;
     page[PAGE_COUNT].fill(0);
     Ok(page)
 }

@@ -1,4 +1,4 @@
-//! Giving space back, and salvaging, with databases of each layout.
+//! Giving space back, and salvaging.
 
 use std::fs;
 use std::sync::Arc;
@@ -12,14 +12,6 @@ use crate::fixtures::*;
 
 const PAGE: usize = 4096;
 const SESSIONS: usize = 12;
-
-/// As the first version made it, without incremental vacuum.
-fn first_database() -> Result<TempDir> {
-    let folder = TempDir::new()?;
-    let schema = include_str!("../../src/migrations/1.sql");
-    sql(&folder)?.execute_batch(&format!("{schema}; PRAGMA user_version = 1; PRAGMA journal_mode = WAL"))?;
-    Ok(folder)
-}
 
 async fn fill(folder: &TempDir) -> Result<()> {
     let store = Store::open(folder.path())?;
@@ -52,22 +44,6 @@ async fn a_deletion_shrinks_the_file_and_empties_the_wal_of_an_open_store() -> R
     Ok(())
 }
 
-#[tokio::test]
-async fn a_database_of_the_first_version_opens_whole_and_shrinks_once_it_is_rewritten() -> Result<()> {
-    let folder = first_database()?;
-    fill(&folder).await?;
-    let before = size(&folder, "sprag.db");
-    let store = Store::open(folder.path())?;
-    let mut upkeep = Upkeep::open(folder.path())?;
-    assert!(upkeep.delete(&upkeep.sessions()?[..SESSIONS - 1])?);
-    assert_eq!(size(&folder, "sprag.db"), before);
-    upkeep.shrink(false)?;
-    assert!(size(&folder, "sprag.db") < before / 3);
-    store.append(events("s11", 21..=21)).await?;
-    assert_eq!(whole_log(&store, &id("s11")).await?.len(), 21);
-    Ok(())
-}
-
 /// With `secure_delete` alone, some of these sessions leave a row behind.
 #[tokio::test]
 async fn nothing_of_a_deleted_session_stays_in_the_pages_that_it_shared() -> Result<()> {
@@ -91,7 +67,7 @@ async fn nothing_of_a_deleted_session_stays_in_the_pages_that_it_shared() -> Res
 }
 
 #[tokio::test]
-async fn upkeep_deletes_nothing_if_one_session_is_owned_or_has_moved_on() -> Result<()> {
+async fn maintenance_deletes_nothing_if_one_session_is_owned_or_has_moved_on() -> Result<()> {
     let (folder, store) = new_store()?;
     store.append(events("a", 1..=1)).await?;
     store.append(events("b", 1..=1)).await?;
@@ -109,11 +85,13 @@ async fn upkeep_deletes_nothing_if_one_session_is_owned_or_has_moved_on() -> Res
 }
 
 #[tokio::test]
-async fn the_loss_of_the_first_page_costs_nothing_in_any_layout() -> Result<()> {
-    let rewritten = first_database()?;
-    sql(&rewritten)?.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")?;
-    for folder in [TempDir::new()?, first_database()?, rewritten] {
+async fn the_loss_of_the_first_page_costs_nothing_before_or_after_a_vacuum() -> Result<()> {
+    for is_vacuumed in [false, true] {
+        let folder = TempDir::new()?;
         fill(&folder).await?;
+        if is_vacuumed {
+            sql(&folder)?.execute_batch("VACUUM")?;
+        }
         let path = folder.path().join("sprag.db");
         let mut bytes = fs::read(&path)?;
         bytes[..PAGE].fill(0x55);
