@@ -111,3 +111,35 @@ fn mistakes_that_double_with_each_level_are_not_listed() {
         assert!(check(40).contains("branches too much"), "{}", check(40));
     }
 }
+
+#[test]
+fn mistakes_are_listed_through_branches_and_references_in_every_draft() {
+    let drafts = ["http://json-schema.org/draft-04/schema#", "https://json-schema.org/draft/2020-12/schema"];
+    for draft in drafts {
+        let schema = json!({"$schema": draft, "properties": {
+            "a": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+            "b": {"$ref": "#/properties/a/anyOf/0"},
+            "c": {"allOf": [{"required": ["x"]}, {"required": ["y"]}]},
+        }});
+        let listed = sprag_engine::Schema::compile(&schema).unwrap().check(&json!({"a": 1, "b": 2, "c": {}}));
+        let expected = [
+            "at /a: 1 is not valid under any of the schemas listed in the 'anyOf' keyword",
+            r#"at /b: 2 is not of type "string""#,
+            r#"at /c: "x" is a required property"#,
+            r#"at /c: "y" is a required property"#,
+        ];
+        assert_eq!(listed.unwrap_err(), expected.join("; "), "{draft}");
+    }
+}
+
+#[test]
+fn the_work_of_listing_is_bounded_for_a_huge_answer_and_a_long_chain() {
+    let check = |schema, value| sprag_engine::Schema::compile(&schema).unwrap().check(&value).unwrap_err();
+    let wide = json!({"items": {"allOf": vec![json!({"type": "string"}); 1000]}});
+    assert!(check(wide.clone(), json!(vec![0; 50])).starts_with("at /0: "));
+    assert!(check(wide, json!(vec![0; 400_000])).contains("branches too much"));
+
+    let link = |n: usize| (n.to_string(), json!({"allOf": [{"$ref": format!("#/$defs/{}", n + 1)}]}));
+    let links: serde_json::Map<_, _> = (0..999).map(link).chain([("999".into(), json!({"type": "string"}))]).collect();
+    assert_eq!(check(json!({"$ref": "#/$defs/0", "$defs": links}), json!(0)), r#"0 is not of type "string""#);
+}
