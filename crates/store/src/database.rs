@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
-use crate::error::Fault;
-use crate::folder::{Folder, private_file};
+use crate::data_dir::DataDir;
+use crate::error::DbError;
+use crate::limits::BUSY_WAIT;
+use crate::private::private_file;
 use crate::{Ownership, StoreError};
 
-/// The longest wait for another process's lock. Past it, the operation fails with `StoreError::Busy`.
-pub(crate) const BUSY_WAIT: Duration = Duration::from_secs(15);
 /// SQLite's own pauses grow to 100 ms, which lets a busy neighbour starve a waiting process.
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
 /// For each connection. The kernel caches the file as well.
@@ -25,7 +25,7 @@ const KEPT_WAL_BYTES: u32 = 8 << 20;
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 
 /// The writer's connection, to a database that is up to date.
-pub(crate) fn open(folder: &Folder) -> Result<Connection, StoreError> {
+pub(crate) fn open(folder: &DataDir) -> Result<Connection, StoreError> {
     let deadline = Instant::now() + BUSY_WAIT;
     let path = &folder.database;
     while !path.try_exists().map_err(StoreError::io(path))? {
@@ -37,26 +37,26 @@ pub(crate) fn open(folder: &Folder) -> Result<Connection, StoreError> {
     }
     // SQLite would take it for a new database, and remove its write-ahead log.
     if fs::metadata(path).is_ok_and(|file| file.len() == 0) {
-        return Err(Fault::Damaged("it is empty".into()).at(path));
+        return Err(DbError::Damaged("it is empty".into()).at(path));
     }
-    connect(path).and_then(prepare).map_err(|fault| fault.at(path))
+    connect(path).and_then(prepare).map_err(|error| error.at(path))
 }
 
-/// As `open`, but shuts out all others, and so needs no room on the disk for the index that they would share.
-pub(crate) fn open_alone(path: &Path) -> Result<Connection, Fault> {
-    let db = connect_plainly(path)?;
+/// As `open`, but locks out other connections. SQLite then needs no shared-memory file, so this works on a full disk.
+pub(crate) fn open_exclusively(path: &Path) -> Result<Connection, DbError> {
+    let db = connect_unconfigured(path)?;
     db.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
     prepare(db)
 }
 
-pub(crate) fn connect(path: &Path) -> Result<Connection, Fault> {
-    let db = connect_plainly(path)?;
+pub(crate) fn connect(path: &Path) -> Result<Connection, DbError> {
+    let db = connect_unconfigured(path)?;
     db.execute_batch(&format!("PRAGMA cache_size = -{PAGE_CACHE_KIB}; PRAGMA temp_store = MEMORY"))?;
     Ok(db)
 }
 
-/// Reads nothing yet.
-fn connect_plainly(path: &Path) -> Result<Connection, Fault> {
+/// Does not read the file.
+fn connect_unconfigured(path: &Path) -> Result<Connection, DbError> {
     let mut db =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     // A file that turns out to be damaged or too new must not be written to, even by closing it.
@@ -79,30 +79,30 @@ pub(crate) fn wait_for_locks(db: &mut Connection, wait: Duration) -> rusqlite::R
 
 /// Builds the database under another name. That takes one sync instead of several, and nobody sees it half made.
 fn create(path: &Path) -> Result<(), StoreError> {
-    let draft = path.with_extension("new");
-    let file = private_file(&draft).map_err(StoreError::io(&draft))?;
-    let build = || -> Result<(), Fault> {
-        let mut db = connect(&draft)?;
+    let staging = path.with_extension("new");
+    let file = private_file(&staging).map_err(StoreError::io(&staging))?;
+    let build = || -> Result<(), DbError> {
+        let mut db = connect(&staging)?;
         db.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; PRAGMA auto_vacuum = INCREMENTAL")?;
         migrate(&mut db)?;
         Ok(db.pragma_update(None, "journal_mode", "WAL")?)
     };
-    build().map_err(|fault| fault.at(&draft))?;
-    file.sync_all().map_err(StoreError::io(&draft))?;
+    build().map_err(|error| error.at(&staging))?;
+    file.sync_all().map_err(StoreError::io(&staging))?;
     // Closing any descriptor of a file drops the process's SQLite locks on it, so close before others can open it.
     drop(file);
     // Left behind if a database was moved away without them. They would be replayed over the new one.
-    for (left, kept) in [("db-wal", "db-wal.old"), ("db-shm", "db-shm.old")] {
-        let _ = fs::rename(path.with_extension(left), path.with_extension(kept));
+    for (stale, kept) in [("db-wal", "db-wal.old"), ("db-shm", "db-shm.old")] {
+        let _ = fs::rename(path.with_extension(stale), path.with_extension(kept));
     }
-    fs::rename(&draft, path).map_err(StoreError::io(path))
+    fs::rename(&staging, path).map_err(StoreError::io(path))
 }
 
-fn prepare(mut db: Connection) -> Result<Connection, Fault> {
+fn prepare(mut db: Connection) -> Result<Connection, DbError> {
     match pending_migrations(&db)? {
         [] => {}
-        // A database gets its name only after the first.
-        pending if pending.len() == MIGRATIONS.len() => return Err(Fault::Damaged("it has no version".into())),
+        // A database is moved into place only after its first migration.
+        pending if pending.len() == MIGRATIONS.len() => return Err(DbError::Damaged("it has no version".into())),
         _ => migrate(&mut db)?,
     }
     // A full check would read the whole file. Damage that lies deeper is reported when it is met.
@@ -118,19 +118,19 @@ fn prepare(mut db: Connection) -> Result<Connection, Fault> {
 }
 
 /// Reads the whole file, by SQLite's `quick_check` or `integrity_check`.
-pub(crate) fn check(db: &Connection, pragma: &str) -> Result<(), Fault> {
-    let verdict: String = db.query_row(&format!("PRAGMA {pragma}(1)"), [], |row| row.get(0))?;
-    if verdict == "ok" { Ok(()) } else { Err(Fault::Damaged(verdict.lines().last().unwrap_or_default().into())) }
+pub(crate) fn check(db: &Connection, pragma: &str) -> Result<(), DbError> {
+    let result: String = db.query_row(&format!("PRAGMA {pragma}(1)"), [], |row| row.get(0))?;
+    if result == "ok" { Ok(()) } else { Err(DbError::Damaged(result.lines().last().unwrap_or_default().into())) }
 }
 
 /// Fails if a newer version has migrated the file.
-pub(crate) fn pending_migrations(db: &Connection) -> Result<&'static [&'static str], Fault> {
+pub(crate) fn pending_migrations(db: &Connection) -> Result<&'static [&'static str], DbError> {
     let applied: usize = db.prepare_cached("PRAGMA user_version")?.query_one([], |row| row.get(0))?;
-    MIGRATIONS.get(applied..).ok_or(Fault::Newer)
+    MIGRATIONS.get(applied..).ok_or(DbError::Newer)
 }
 
 /// Reads the version under the write lock, so that processes which start together apply each migration once.
-pub(crate) fn migrate(db: &mut Connection) -> Result<(), Fault> {
+pub(crate) fn migrate(db: &mut Connection) -> Result<(), DbError> {
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for migration in pending_migrations(&transaction)? {
         transaction.execute_batch(migration)?;

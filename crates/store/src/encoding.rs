@@ -1,25 +1,22 @@
 //! Turns what is stored into JSON, and refuses whatever could not be read back.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
 use crate::StoreError;
-
-/// An append with a larger event fails with `StoreError::TooLarge`. Large output belongs in an artifact.
-pub(crate) const MAX_EVENT_BYTES: usize = 64 << 20;
-/// Serde writes any depth, but reads no more than this.
-pub(crate) const MAX_EVENT_DEPTH: usize = 127;
+use crate::limits::{MAX_EVENT_BYTES, MAX_EVENT_DEPTH};
 
 pub(crate) fn encode(value: &impl Serialize) -> Result<String, StoreError> {
     let mut json = Vec::with_capacity(512);
     match value.serialize(&mut Serializer::with_formatter(&mut json, Depth(0))) {
         // Memory takes every write, so only `Depth` can have refused one.
         Err(error) if error.is_io() => Err(StoreError::TooDeep),
-        Err(error) => Err(StoreError::BadAppend(error.to_string())),
+        Err(error) => Err(StoreError::BadAppend(Arc::new(error))),
         Ok(()) if json.len() > MAX_EVENT_BYTES => Err(StoreError::TooLarge { bytes: json.len() }),
-        Ok(()) => String::from_utf8(json).map_err(|error| StoreError::BadAppend(error.to_string())),
+        Ok(()) => String::from_utf8(json).map_err(|error| StoreError::BadAppend(Arc::new(error))),
     }
 }
 

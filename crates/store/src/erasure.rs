@@ -10,9 +10,11 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use crate::database::{self, BUSY_WAIT};
-use crate::error::Fault;
-use crate::folder::{Folder, private_file};
+use crate::data_dir::DataDir;
+use crate::database;
+use crate::error::DbError;
+use crate::limits::BUSY_WAIT;
+use crate::private::private_file;
 use crate::space;
 
 /// Writers wait for a rewrite, and must not come near `BUSY_WAIT`.
@@ -24,7 +26,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// Does nothing unless a session has been deleted since the last time. A large database is rewritten only if
 /// `may_take_long`, and if nobody else has it open.
-pub(crate) fn erase(db: &mut Connection, folder: &Folder, may_take_long: bool) -> Result<(), Fault> {
+pub(crate) fn erase(db: &mut Connection, folder: &DataDir, may_take_long: bool) -> Result<(), DbError> {
     let deleted: u64 = db.query_one("SELECT ifnull(max(position), 0) FROM deletions", [], |row| row.get(0))?;
     let erased = fs::read_to_string(folder.erasure_record()).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
     // A restored backup may have a lower position.
@@ -50,7 +52,7 @@ pub(crate) fn erase(db: &mut Connection, folder: &Folder, may_take_long: bool) -
 }
 
 /// Every connection to a database in WAL mode holds a shared lock, which stands in the way of an exclusive one.
-fn is_alone(db: &mut Connection) -> Result<bool, Fault> {
+fn is_alone(db: &mut Connection) -> Result<bool, DbError> {
     database::wait_for_locks(db, Duration::ZERO)?;
     let locked = db.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT");
     database::wait_for_locks(db, BUSY_WAIT)?;
@@ -62,7 +64,7 @@ fn is_alone(db: &mut Connection) -> Result<bool, Fault> {
 #[test]
 fn a_connection_knows_whether_it_is_alone_and_shuts_nobody_out() -> anyhow::Result<()> {
     let scratch = tempfile::tempdir()?;
-    let folder = Folder::create(scratch.path())?;
+    let folder = DataDir::create(scratch.path())?;
     let mut db = database::open(&folder)?;
     assert!(is_alone(&mut db)?);
     let other = database::open(&folder)?;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use rusqlite::{ErrorCode, ffi};
 
-use crate::database::BUSY_WAIT;
-use crate::encoding::{MAX_EVENT_BYTES, MAX_EVENT_DEPTH};
+use crate::limits::{BUSY_WAIT, MAX_EVENT_BYTES, MAX_EVENT_DEPTH};
+
+type Cause = Arc<dyn std::error::Error + Send + Sync>;
 
 /// Each message is complete, and includes its cause.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -24,7 +25,7 @@ pub enum StoreError {
     TooDeep,
     /// A bug in the caller.
     #[error("cannot append: {0}")]
-    BadAppend(String),
+    BadAppend(Cause),
     #[error("another process has kept {path} locked for {BUSY_WAIT:?}; let it finish or stop it, then try again")]
     Busy { path: PathBuf },
     #[error(
@@ -38,7 +39,7 @@ pub enum StoreError {
     )]
     Full { path: PathBuf },
     #[error("cannot write {path}: {cause}. Make it writable, or set XDG_DATA_HOME to another folder")]
-    ReadOnly { path: PathBuf, cause: String },
+    ReadOnly { path: PathBuf, cause: Cause },
     #[error("another Sprag process has {path} open; stop it, then try again")]
     InUse { path: PathBuf },
     #[error("{path} is being salvaged; try again when that has finished")]
@@ -49,13 +50,13 @@ pub enum StoreError {
     )]
     Newer { path: PathBuf },
     #[error("cannot use {path}: {cause}. Check its permissions, the free space and `ulimit -f`, or set XDG_DATA_HOME")]
-    Unusable { path: PathBuf, cause: Arc<dyn std::error::Error + Send + Sync> },
+    Unusable { path: PathBuf, cause: Cause },
     #[error("the store has stopped; restart Sprag")]
     Stopped,
 }
 
 impl StoreError {
-    /// Whether the cause can be mended while this process lives.
+    /// Whether the cause can be fixed while this process lives.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Busy { .. } | Self::Full { .. } | Self::ReadOnly { .. } | Self::Unusable { .. })
     }
@@ -64,16 +65,16 @@ impl StoreError {
         move |cause| match cause.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::Full { path: path.into() },
             ErrorKind::ReadOnlyFilesystem | ErrorKind::PermissionDenied => {
-                Self::ReadOnly { path: path.into(), cause: cause.to_string() }
+                Self::ReadOnly { path: path.into(), cause: Arc::new(cause) }
             }
             _ => Self::Unusable { path: path.into(), cause: Arc::new(cause) },
         }
     }
 }
 
-/// A failure of the database, before it has been given the file's name.
+/// A failure of the database. `at` adds the file's path, and makes it a `StoreError`.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum DbError {
     #[error(transparent)]
     Sql(#[from] rusqlite::Error),
     #[error("{0}")]
@@ -82,7 +83,7 @@ pub(crate) enum Fault {
     Newer,
 }
 
-impl Fault {
+impl DbError {
     pub(crate) fn at(self, path: &Path) -> StoreError {
         let path = path.to_owned();
         match self {
@@ -95,7 +96,7 @@ impl Fault {
                 _ if cause.sqlite_error().is_some_and(|error| error.extended_code == ffi::SQLITE_IOERR_SHMSIZE) => {
                     StoreError::Full { path }
                 }
-                Some(ErrorCode::ReadOnly) => StoreError::ReadOnly { path, cause: cause.to_string() },
+                Some(ErrorCode::ReadOnly) => StoreError::ReadOnly { path, cause: Arc::new(cause) },
                 // `Unknown` is a missing table. Without a code, a column held the wrong kind of value.
                 Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => {
                     StoreError::Damaged { path, detail: cause.to_string() }

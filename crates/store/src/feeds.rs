@@ -1,4 +1,4 @@
-//! What this process's listeners have yet to hear. A session has a feed only while somebody listens to it.
+//! The notices that wait for this process's listeners. A session has a feed only while somebody listens to it.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -8,8 +8,9 @@ use sprag_core::{Live, Record, SessionId};
 use tokio::sync::Notify;
 
 use crate::StoreError;
+use crate::notice::{Entry, Notice};
 use crate::reads::Head;
-use crate::tail::{Entry, Ring, Signal};
+use crate::tail_channel::{TailChannel, TailMessage};
 
 /// A subscriber that is further behind loses its backlog, and nothing queues for it until it has caught up from the
 /// log. The backlogs of one session therefore all share the same few notices.
@@ -19,12 +20,6 @@ const BACKLOG_BYTES: usize = 256 << 10;
 const MAX_QUEUED_EVENT_BYTES: usize = BACKLOG_BYTES / 4;
 /// The room that an empty backlog keeps.
 const IDLE_BACKLOG_NOTICES: usize = 16;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Notice {
-    Stored(Arc<Record>),
-    Live(Arc<Live>),
-}
 
 /// What a subscriber is to do next.
 pub(crate) enum Next {
@@ -37,14 +32,14 @@ pub(crate) enum Next {
 #[derive(Default)]
 pub(crate) struct Feeds {
     state: Mutex<State>,
-    pub ring: Ring,
+    pub tails: TailChannel,
 }
 
 #[derive(Default)]
 struct State {
     feeds: HashMap<SessionId, Feed>,
     last_listener: u64,
-    /// Why the database could not be looked at, the last time.
+    /// The error of the last poll of the database, if it failed.
     failure: Option<StoreError>,
 }
 
@@ -98,7 +93,7 @@ impl Feeds {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.state.lock().feeds.is_empty() && self.ring.is_unheard()
+        self.state.lock().feeds.is_empty() && self.tails.is_unused()
     }
 
     pub(crate) fn unstarted(&self) -> Vec<SessionId> {
@@ -125,9 +120,9 @@ impl Feeds {
         records: impl Iterator<Item = (&'a Arc<Record>, usize)> + Clone,
     ) {
         for ((record, bytes), position) in records.clone().zip(first_position..) {
-            self.ring.send(|| match bytes {
-                ..=MAX_QUEUED_EVENT_BYTES => Signal::Entry(Entry::Stored { position, record: record.clone() }),
-                _ => Signal::Grew(position),
+            self.tails.send(|| match bytes {
+                ..=MAX_QUEUED_EVENT_BYTES => TailMessage::Entry(Entry::Stored { position, record: record.clone() }),
+                _ => TailMessage::Grew(position),
             });
         }
         self.with(session, |feed| {
@@ -145,7 +140,7 @@ impl Feeds {
             &live;
         let (bytes, live) = (text.capacity(), Arc::new(live));
         if bytes <= MAX_QUEUED_EVENT_BYTES {
-            self.ring.send(|| Signal::Entry(Entry::Live { session: session.clone(), live: live.clone() }));
+            self.tails.send(|| TailMessage::Entry(Entry::Live { session: session.clone(), live: live.clone() }));
         }
         self.with(session, |feed| {
             if !feed.deleted {

@@ -2,33 +2,37 @@
 //!
 //! Any number of processes may open one data folder. In each, one thread writes and one connection reads.
 
+mod damaged;
+mod data_dir;
 mod database;
 mod encoding;
 mod erasure;
 mod error;
 mod feeds;
-mod folder;
 mod large;
+mod limits;
 mod listing;
+mod maintenance;
+mod notice;
 mod ownership;
+mod private;
 mod reads;
 mod salvage;
 mod space;
 mod store;
 mod subscription;
 mod tail;
-mod upkeep;
-mod wreck;
+mod tail_channel;
 mod writer;
 mod writes;
 
 pub use error::StoreError;
-pub use feeds::Notice;
 pub use listing::{Page, Query};
+pub use maintenance::Maintenance;
+pub use notice::{Entry, Notice};
 pub use ownership::{Ownership, WaiterLock};
 pub use salvage::{Rebuilt, Salvaged, salvage};
 pub use store::Store;
 pub use subscription::{Subscription, Watch};
-pub use tail::{Entry, Tail};
-pub use upkeep::Upkeep;
+pub use tail::Tail;
 pub use writes::Append;

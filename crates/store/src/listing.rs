@@ -4,7 +4,7 @@ use rusqlite::{Connection, ToSql, params_from_iter};
 use sprag_core::{ProjectId, SessionId, Summary};
 
 use crate::StoreError;
-use crate::error::Fault;
+use crate::error::DbError;
 use crate::reads::summary_in;
 
 const DEFAULT_PAGE_SESSIONS: usize = 100;
@@ -45,7 +45,7 @@ impl Query {
     }
 }
 
-pub(crate) fn page(db: &Connection, query: &Query, ceiling: i64) -> Result<Page, Fault> {
+pub(crate) fn page(db: &Connection, query: &Query, ceiling: i64) -> Result<Page, DbError> {
     let limit = if query.limit == 0 { DEFAULT_PAGE_SESSIONS } else { query.limit.min(MAX_PAGE_SESSIONS) };
     let project = query.project.as_ref().map(ProjectId::to_string);
     let parent = query.parent.as_ref().map(SessionId::to_string);

@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use crate::StoreError;
-use crate::folder::private_file;
+use crate::private::private_file;
 
 type TryLock = fn(&File) -> Result<(), TryLockError>;
 
@@ -43,7 +43,7 @@ impl Drop for Ownership {
     }
 }
 
-/// A caller's sign of life, until it is dropped or the process dies.
+/// Shows other processes that a caller waits for a message's answer, until it is dropped or the process dies.
 #[derive(Debug)]
 pub struct WaiterLock {
     path: PathBuf,
@@ -51,18 +51,18 @@ pub struct WaiterLock {
 }
 
 impl WaiterLock {
-    pub(crate) fn show(path: PathBuf) -> Result<Self, StoreError> {
+    pub(crate) fn acquire(path: PathBuf) -> Result<Self, StoreError> {
         // Shared, because several callers may wait for one message.
         let file = private_file(&path).and_then(|file| file.lock_shared().map(|()| file));
         Ok(Self { lock: Ownership(file.map_err(StoreError::io(&path))?), path })
     }
 
-    pub(crate) fn is_shown(path: &Path) -> bool {
+    pub(crate) fn is_held(path: &Path) -> bool {
         File::open(path).is_ok_and(|file| matches!(Ownership::attempt(file, path, File::try_lock), Ok(None)))
     }
 
-    /// As `is_shown`, but clears away the file if its callers have gone.
-    pub(crate) fn is_shown_or_clear(path: &Path) -> bool {
+    /// As `is_held`, but removes the file if no caller holds it.
+    pub(crate) fn is_held_or_remove(path: &Path) -> bool {
         let Ok(file) = File::open(path) else { return false };
         if let Err(error) = file.try_lock() {
             return matches!(error, TryLockError::WouldBlock);
@@ -76,6 +76,6 @@ impl WaiterLock {
 impl Drop for WaiterLock {
     fn drop(&mut self) {
         let _ = self.lock.0.unlock();
-        Self::is_shown_or_clear(&self.path);
+        Self::is_held_or_remove(&self.path);
     }
 }

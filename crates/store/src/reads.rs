@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, OptionalExtension, Row};
 use sprag_core::{EVENT_VERSION, Millis, ProjectId, Record, SessionId, Summary};
 
-use crate::error::Fault;
+use crate::error::DbError;
 use crate::{Entry, large};
 
 /// A page of a log ends at this many events, or with the event that reaches `PAGE_BYTES`.
@@ -20,7 +20,7 @@ pub(crate) enum Head {
     Deleted,
 }
 
-pub(crate) fn records(db: &Connection, session: &SessionId, after: u64) -> Result<Vec<Arc<Record>>, Fault> {
+pub(crate) fn records(db: &Connection, session: &SessionId, after: u64) -> Result<Vec<Arc<Record>>, DbError> {
     let mut query = db.prepare_cached(
         "SELECT seq, created_at, version, event FROM events
          WHERE session = (SELECT number FROM sessions WHERE id = ?1) AND seq > ?2 ORDER BY seq",
@@ -33,7 +33,7 @@ pub(crate) fn records(db: &Connection, session: &SessionId, after: u64) -> Resul
     {
         let seq = after + page.len() as u64 + 1;
         if row.get::<_, u64>(0)? != seq {
-            return Err(Fault::Damaged(format!("event {seq} of session {session} is missing")));
+            return Err(DbError::Damaged(format!("event {seq} of session {session} is missing")));
         }
         page.push(record_in(row, session.clone(), &mut bytes)?);
     }
@@ -41,7 +41,7 @@ pub(crate) fn records(db: &Connection, session: &SessionId, after: u64) -> Resul
 }
 
 /// The next page of all sessions' events and deletions.
-pub(crate) fn entries(db: &Connection, after: u64) -> Result<Vec<Entry>, Fault> {
+pub(crate) fn entries(db: &Connection, after: u64) -> Result<Vec<Entry>, DbError> {
     let mut query = db.prepare_cached(
         "SELECT seq, created_at, version, event, id, position FROM events JOIN sessions ON number = session
          WHERE position > ?1 UNION ALL SELECT NULL, 0, 0, '', id, position FROM deletions WHERE position > ?1
@@ -63,9 +63,9 @@ pub(crate) fn entries(db: &Connection, after: u64) -> Result<Vec<Entry>, Fault> 
 }
 
 /// Reads a row that starts with `seq, created_at, version, event`, and adds its size to `bytes`.
-pub(crate) fn record_in(row: &Row, session_id: SessionId, bytes: &mut usize) -> Result<Arc<Record>, Fault> {
+pub(crate) fn record_in(row: &Row, session_id: SessionId, bytes: &mut usize) -> Result<Arc<Record>, DbError> {
     if row.get::<_, u32>(2)? > EVENT_VERSION {
-        return Err(Fault::Newer);
+        return Err(DbError::Newer);
     }
     let (seq, created_at) = (row.get(0)?, Millis(row.get(1)?));
     let json = row.get_ref(3)?.as_bytes().unwrap_or_default();
@@ -74,7 +74,7 @@ pub(crate) fn record_in(row: &Row, session_id: SessionId, bytes: &mut usize) -> 
     let parse = || match serde_json::from_slice(json) {
         Ok(event) => Ok(Arc::new(Record { session_id, seq, event, created_at })),
         // Serde's message could quote the session's content.
-        Err(_) => Err(Fault::Damaged(format!("event {seq} of session {session_id} cannot be read"))),
+        Err(_) => Err(DbError::Damaged(format!("event {seq} of session {session_id} cannot be read"))),
     };
     match place {
         Some(place) => large::shared(place, json, parse),
@@ -82,36 +82,37 @@ pub(crate) fn record_in(row: &Row, session_id: SessionId, bytes: &mut usize) -> 
     }
 }
 
-pub(crate) fn summary(db: &Connection, session: &SessionId) -> Result<Option<Summary>, Fault> {
+pub(crate) fn summary(db: &Connection, session: &SessionId) -> Result<Option<Summary>, DbError> {
     let mut query = db.prepare_cached("SELECT id, summary FROM sessions WHERE id = ?1")?;
     query.query_and_then([session.as_str()], summary_in)?.next().transpose()
 }
 
 /// Reads a row that starts with `id, summary`.
-pub(crate) fn summary_in(row: &Row) -> Result<Summary, Fault> {
+pub(crate) fn summary_in(row: &Row) -> Result<Summary, DbError> {
     let (id, json) = (session_in(row)?, row.get::<_, String>(1)?);
-    serde_json::from_str(&json).map_err(|_| Fault::Damaged(format!("the summary of session {id} cannot be read")))
+    serde_json::from_str(&json).map_err(|_| DbError::Damaged(format!("the summary of session {id} cannot be read")))
 }
 
-pub(crate) fn session_in(row: &Row) -> Result<SessionId, Fault> {
+pub(crate) fn session_in(row: &Row) -> Result<SessionId, DbError> {
     session_at(row, 0)
 }
 
-fn session_at(row: &Row, column: usize) -> Result<SessionId, Fault> {
-    SessionId::try_from(row.get::<_, String>(column)?).map_err(|_| Fault::Damaged("a session's id is not valid".into()))
+fn session_at(row: &Row, column: usize) -> Result<SessionId, DbError> {
+    SessionId::try_from(row.get::<_, String>(column)?)
+        .map_err(|_| DbError::Damaged("a session's id is not valid".into()))
 }
 
-pub(crate) fn session_by_key(db: &Connection, key: &str) -> Result<Option<SessionId>, Fault> {
+pub(crate) fn session_by_key(db: &Connection, key: &str) -> Result<Option<SessionId>, DbError> {
     let mut query = db.prepare_cached("SELECT id FROM keys JOIN sessions ON number = session WHERE key = ?1")?;
     query.query_and_then([key], session_in)?.next().transpose()
 }
 
-pub(crate) fn project(db: &Connection, id: &ProjectId) -> Result<Option<String>, Fault> {
+pub(crate) fn project(db: &Connection, id: &ProjectId) -> Result<Option<String>, DbError> {
     let mut query = db.prepare_cached("SELECT path FROM projects WHERE id = ?1")?;
     Ok(query.query_one([id.as_str()], |row| row.get(0)).optional()?)
 }
 
-pub(crate) fn head(db: &Connection, session: &SessionId) -> Result<Head, Fault> {
+pub(crate) fn head(db: &Connection, session: &SessionId) -> Result<Head, DbError> {
     let mut query = db.prepare_cached(
         "SELECT last_seq FROM sessions WHERE id = ?1 UNION ALL SELECT NULL FROM deletions WHERE id = ?1",
     )?;
@@ -123,7 +124,7 @@ fn head_in(row: &Row, column: usize) -> rusqlite::Result<Head> {
 }
 
 /// The position of the newest event or deletion of any session.
-pub(crate) fn last_position(db: &Connection) -> Result<u64, Fault> {
+pub(crate) fn last_position(db: &Connection) -> Result<u64, DbError> {
     let mut query = db.prepare_cached(
         "SELECT max(ifnull((SELECT max(position) FROM events), 0), ifnull((SELECT max(position) FROM deletions), 0))",
     )?;
@@ -131,7 +132,7 @@ pub(crate) fn last_position(db: &Connection) -> Result<u64, Fault> {
 }
 
 /// The heads of the sessions that have changed since `position`.
-pub(crate) fn heads_after(db: &Connection, position: u64) -> Result<Vec<(SessionId, Head)>, Fault> {
+pub(crate) fn heads_after(db: &Connection, position: u64) -> Result<Vec<(SessionId, Head)>, DbError> {
     let mut query = db.prepare_cached(
         "SELECT id, last_seq FROM sessions WHERE number IN (SELECT session FROM events WHERE position > ?1)
          UNION ALL SELECT id, NULL FROM deletions WHERE position > ?1",

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use rusqlite::Connection;
 use sprag_core::{Record, SessionId, Summary};
 
-use crate::error::Fault;
-use crate::folder::Folder;
-use crate::wreck::{Remains, Wreck};
+use crate::damaged::{DamagedDb, SessionTraces};
+use crate::data_dir::DataDir;
+use crate::error::DbError;
 use crate::writes::{Encoded, Write};
 use crate::{Append, StoreError, database, reads, space};
 
@@ -25,7 +25,7 @@ pub struct Salvaged {
     /// Where the damaged file is now. `None` if nothing was wrong with it, and so nothing was changed.
     pub damaged_file: Option<PathBuf>,
     pub whole: usize,
-    /// These lack their end, or may.
+    /// Sessions whose last events are missing, or may be.
     pub cut: Vec<Summary>,
     /// Sessions of which there is a trace, but no beginning.
     pub lost: usize,
@@ -38,8 +38,8 @@ pub fn salvage(
     data_dir: &Path,
     rebuild: impl Fn(Vec<Arc<Record>>, Option<u64>) -> Option<Rebuilt>,
 ) -> Result<Salvaged, StoreError> {
-    let folder = Folder::create(data_dir)?;
-    let _alone = folder.take()?;
+    let folder = DataDir::create(data_dir)?;
+    let _exclusive = folder.take()?;
     if !folder.database.exists() {
         return Ok(Salvaged::default());
     }
@@ -55,33 +55,33 @@ pub fn salvage(
 
 fn salvage_in(
     scratch: &Path,
-    folder: &Folder,
+    folder: &DataDir,
     rebuild: impl Fn(Vec<Arc<Record>>, Option<u64>) -> Option<Rebuilt>,
 ) -> Result<Salvaged, StoreError> {
-    let mut wreck = Wreck::open(&folder.database, scratch)?;
-    let draft = Folder::create(scratch)?;
-    let mut db = database::open(&draft)?;
-    let mut salvaged = copy(&mut wreck, &mut db, rebuild).map_err(|fault| fault.at(&draft.database))?;
+    let mut damaged = DamagedDb::open(&folder.database, scratch)?;
+    let staging = DataDir::create(scratch)?;
+    let mut db = database::open(&staging)?;
+    let mut salvaged = copy(&mut damaged, &mut db, rebuild).map_err(|error| error.at(&staging.database))?;
     drop(db);
-    if !wreck.is_sound || !salvaged.cut.is_empty() || salvaged.lost > 0 {
-        salvaged.damaged_file = Some(swap(folder, &draft.database).map_err(StoreError::io(&folder.database))?);
+    if !damaged.is_sound || !salvaged.cut.is_empty() || salvaged.lost > 0 {
+        salvaged.damaged_file = Some(swap(folder, &staging.database).map_err(StoreError::io(&folder.database))?);
     }
     Ok(salvaged)
 }
 
 fn copy(
-    wreck: &mut Wreck,
+    damaged: &mut DamagedDb,
     db: &mut Connection,
     rebuild: impl Fn(Vec<Arc<Record>>, Option<u64>) -> Option<Rebuilt>,
-) -> Result<Salvaged, Fault> {
-    // A draft is of no use after a crash, so it needs no journal. It is synced when it is complete.
+) -> Result<Salvaged, DbError> {
+    // The new database is of no use after a crash, so it needs no journal. It is synced when it is complete.
     db.execute_batch("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")?;
     let transaction = db.transaction()?;
     let mut salvaged = Salvaged::default();
-    let mut gone = wreck.deletions();
-    let mut projects = wreck.projects();
-    for Remains { id, last_seq, positions } in wreck.sessions() {
-        let rebuilt = id.as_ref().and_then(|id| rebuild(wreck.log(id, &positions), last_seq));
+    let mut deleted = damaged.deletions();
+    let mut projects = damaged.projects();
+    for SessionTraces { id, last_seq, positions } in damaged.sessions() {
+        let rebuilt = id.as_ref().and_then(|id| rebuild(damaged.log(id, &positions), last_seq));
         if let Some(Rebuilt { append, is_whole }) = rebuilt
             && let summary = append.summary.clone()
             && let Ok(encoded) = Encoded::new(append)
@@ -91,11 +91,11 @@ fn copy(
             if is_whole { salvaged.whole += 1 } else { salvaged.cut.push(summary) }
         } else {
             salvaged.lost += 1;
-            // So a retry of its task is refused, and not done again.
-            gone.extend(id);
+            // Marking it as deleted makes a retry of its task fail, instead of repeating its effects.
+            deleted.extend(id);
         }
     }
-    gone.iter().try_for_each(|id| bury(&transaction, id))?;
+    deleted.iter().try_for_each(|id| record_deletion(&transaction, id))?;
     for project in projects {
         transaction.prepare_cached("INSERT OR REPLACE INTO projects VALUES (?1, ?2)")?.execute(project)?;
     }
@@ -104,15 +104,15 @@ fn copy(
     Ok(salvaged)
 }
 
-fn bury(db: &Connection, id: &SessionId) -> Result<(), Fault> {
+fn record_deletion(db: &Connection, id: &SessionId) -> Result<(), DbError> {
     let sql = "INSERT OR IGNORE INTO deletions SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = ?2)";
     db.prepare_cached(sql)?.execute((reads::last_position(db)? + 1, id.as_str()))?;
     Ok(())
 }
 
 /// There is a database in place at every moment, so a crash does not lead to an empty one.
-fn swap(folder: &Folder, draft: &Path) -> io::Result<PathBuf> {
-    File::open(draft)?.sync_all()?;
+fn swap(folder: &DataDir, staging: &Path) -> io::Result<PathBuf> {
+    File::open(staging)?.sync_all()?;
     let names = (1..).map(|n| folder.root.join(format!("sprag.damaged-{n}.db")));
     let kept = names.take(u16::MAX.into()).find(|name| !name.exists()).ok_or(ErrorKind::AlreadyExists)?;
     fs::hard_link(&folder.database, &kept).or_else(|_| fs::copy(&folder.database, &kept).map(drop))?;
@@ -124,7 +124,7 @@ fn swap(folder: &Folder, draft: &Path) -> io::Result<PathBuf> {
     }
     // The old log must be out of the way for good, or it could be replayed over the new file.
     File::open(&folder.root)?.sync_all()?;
-    fs::rename(draft, &folder.database)?;
+    fs::rename(staging, &folder.database)?;
     File::open(&folder.root)?.sync_all()?;
     Ok(kept)
 }

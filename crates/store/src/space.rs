@@ -6,9 +6,11 @@ use std::time::Duration;
 use rusqlite::Connection;
 use rustix::fs::FallocateFlags;
 
-use crate::database::{self, BUSY_WAIT};
-use crate::error::Fault;
-use crate::folder::{Folder, private_file};
+use crate::data_dir::DataDir;
+use crate::database;
+use crate::error::DbError;
+use crate::limits::BUSY_WAIT;
+use crate::private::private_file;
 
 /// Deleting from SQLite takes room before it gives any. This much is set aside.
 const RESERVE_BYTES: u64 = 8 << 20;
@@ -17,7 +19,7 @@ const VACUUM_PAGES: u32 = 128;
 /// How long a checkpoint waits for readers, blocking writers meanwhile. Past it, the write-ahead log keeps its size.
 const READER_WAIT: Duration = Duration::from_millis(100);
 
-pub(crate) fn shrink(db: &mut Connection) -> Result<(), Fault> {
+pub(crate) fn shrink(db: &mut Connection) -> Result<(), DbError> {
     let free_pages: u32 = db.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
     for _ in 0..free_pages.div_ceil(VACUUM_PAGES) {
         db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?;
@@ -27,7 +29,7 @@ pub(crate) fn shrink(db: &mut Connection) -> Result<(), Fault> {
 }
 
 /// False if another connection was in the way.
-pub(crate) fn empty_wal(db: &mut Connection) -> Result<bool, Fault> {
+pub(crate) fn empty_wal(db: &mut Connection) -> Result<bool, DbError> {
     database::wait_for_locks(db, READER_WAIT)?;
     let was_busy = db.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
     database::wait_for_locks(db, BUSY_WAIT)?;
@@ -35,12 +37,12 @@ pub(crate) fn empty_wal(db: &mut Connection) -> Result<bool, Fault> {
 }
 
 /// Writes the database anew. That takes room for a copy, and writers wait meanwhile.
-pub(crate) fn rewrite(db: &Connection) -> Result<(), Fault> {
+pub(crate) fn rewrite(db: &Connection) -> Result<(), DbError> {
     Ok(db.execute_batch("PRAGMA temp_store = FILE; VACUUM")?)
 }
 
 /// Does nothing on a disk that has little else left.
-pub(crate) fn set_reserve_aside(folder: &Folder) {
+pub(crate) fn set_reserve_aside(folder: &DataDir) {
     let free = rustix::fs::statvfs(&folder.root).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
     if free > 2 * RESERVE_BYTES
         && let Ok(file) = private_file(&folder.reserve())
@@ -49,6 +51,6 @@ pub(crate) fn set_reserve_aside(folder: &Folder) {
     }
 }
 
-pub(crate) fn release_reserve(folder: &Folder) {
+pub(crate) fn release_reserve(folder: &DataDir) {
     let _ = fs::remove_file(folder.reserve());
 }

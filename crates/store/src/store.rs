@@ -8,14 +8,12 @@ use rusqlite::Connection;
 use sprag_core::{Live, MessageId, ProjectId, Record, SessionId, Summary};
 use tokio::sync::Mutex;
 
-use crate::error::Fault;
+use crate::data_dir::DataDir;
+use crate::error::DbError;
 use crate::feeds::Feeds;
-use crate::folder::Folder;
 use crate::writer::Writer;
 use crate::writes::{Encoded, Write};
-use crate::{
-    Append, Ownership, Page, Query, StoreError, Subscription, Tail, WaiterLock, Watch, database, listing, reads,
-};
+use crate::{Append, Ownership, Page, Query, StoreError, WaiterLock, database, listing, reads};
 
 /// Cheap to clone. A write whose future is dropped happens whole or not at all. Dropping the last clone waits for
 /// the writes that are queued.
@@ -23,22 +21,22 @@ use crate::{
 pub struct Store(Arc<Shared>);
 
 struct Shared {
-    folder: Folder,
+    folder: DataDir,
     feeds: Arc<Feeds>,
     /// Opened on first use. Declared before the writer, which must close last to fold the WAL into the database.
     reader: Arc<Mutex<Option<Connection>>>,
     writer: Writer,
-    _open: Ownership,
+    _open_lock: Ownership,
 }
 
 impl Store {
     /// Creates the folder and the database if need be, and makes the folder private to the user.
     pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
-        let folder = Folder::create(data_dir)?;
-        let _open = folder.share()?;
+        let folder = DataDir::create(data_dir)?;
+        let _open_lock = folder.share()?;
         let feeds = Arc::new(Feeds::default());
         let writer = Writer::start(&folder, feeds.clone())?;
-        Ok(Self(Arc::new(Shared { folder, feeds, reader: Arc::default(), writer, _open })))
+        Ok(Self(Arc::new(Shared { folder, feeds, reader: Arc::default(), writer, _open_lock })))
     }
 
     pub fn data_dir(&self) -> &Path {
@@ -105,23 +103,9 @@ impl Store {
         self.writer().submit(Write::Delete(session.clone())).await
     }
 
-    /// The events after `after`, and live frames from this moment on. The session need not exist yet.
-    pub fn subscribe(&self, session: &SessionId, after: u64) -> Subscription {
-        Subscription::new(self, session, after)
-    }
-
     /// The position of the newest event or deletion of any session.
     pub async fn position(&self) -> Result<u64, StoreError> {
         self.query(reads::last_position).await
-    }
-
-    /// All that comes after a position, in every session.
-    pub fn tail(&self, after: u64) -> Tail {
-        Tail::new(self, after)
-    }
-
-    pub fn watch(&self, session: &SessionId) -> Watch {
-        Watch::new(self, session)
     }
 
     /// Sends a frame to the session's subscribers in this process.
@@ -136,11 +120,11 @@ impl Store {
 
     /// Tells every process that somebody is waiting for this message's answer.
     pub fn attend(&self, session: &SessionId, message: &MessageId) -> Result<WaiterLock, StoreError> {
-        WaiterLock::show(self.0.folder.presence_of(session, message))
+        WaiterLock::acquire(self.0.folder.waiter_lock_of(session, message))
     }
 
     pub fn has_waiter(&self, session: &SessionId, message: &MessageId) -> bool {
-        WaiterLock::is_shown_or_clear(&self.0.folder.presence_of(session, message))
+        WaiterLock::is_held_or_remove(&self.0.folder.waiter_lock_of(session, message))
     }
 
     pub(crate) fn feeds(&self) -> &Feeds {
@@ -151,10 +135,10 @@ impl Store {
         &self.0.writer
     }
 
-    /// Readers queue for the connection before they take a thread, so any number of them uses one.
+    /// Readers wait for the connection before they start a blocking task, so together they use at most one thread.
     pub(crate) async fn query<T: Send + 'static>(
         &self,
-        query: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
+        query: impl FnOnce(&Connection) -> Result<T, DbError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let path = &self.0.folder.database;
         let (mut reader, file) = (self.0.reader.clone().lock_owned().await, path.clone());
@@ -162,7 +146,7 @@ impl Store {
             Some(db) => query(db),
             unopened => query(unopened.insert(database::connect(&file)?)),
         });
-        answer.await.map_err(|_| StoreError::Stopped)?.map_err(|fault| fault.at(path))
+        answer.await.map_err(|_| StoreError::Stopped)?.map_err(|error| error.at(path))
     }
 }
 

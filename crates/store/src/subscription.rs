@@ -1,4 +1,4 @@
-//! The two ways to follow a session: every notice, or only the news that its log has grown.
+//! The two ways to follow a session: every notice, or only the fact that its log has grown.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use crate::feeds::Next;
 use crate::{Notice, Store, StoreError};
 
-/// A place in a session's feed, given up on drop.
+/// A listener's registration with a session's feed, which ends on drop.
 struct Registration {
     store: Store,
     session: SessionId,
@@ -21,7 +21,7 @@ impl Registration {
     fn take(store: &Store, session: &SessionId, wants_notices: bool) -> Self {
         let wake = Arc::new(Notify::new());
         let number = store.feeds().join(session, wake.clone(), wants_notices);
-        store.writer().look();
+        store.writer().poll();
         Self { store: store.clone(), session: session.clone(), number, wake }
     }
 }
@@ -29,6 +29,17 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         self.store.feeds().leave(&self.session, self.number);
+    }
+}
+
+impl Store {
+    /// The events after `after`, and live frames from this moment on. The session need not exist yet.
+    pub fn subscribe(&self, session: &SessionId, after: u64) -> Subscription {
+        Subscription { registration: Registration::take(self, session, true), cursor: after, page: VecDeque::new() }
+    }
+
+    pub fn watch(&self, session: &SessionId) -> Watch {
+        Watch(Registration::take(self, session, false))
     }
 }
 
@@ -42,10 +53,6 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    pub(crate) fn new(store: &Store, session: &SessionId, after: u64) -> Self {
-        Self { registration: Registration::take(store, session, true), cursor: after, page: VecDeque::new() }
-    }
-
     /// Every stored event comes once and in order, with live frames in their places between them. A subscriber that
     /// falls far behind misses live frames, and nothing else. `None` once the session is deleted. Cancel-safe.
     pub async fn next(&mut self) -> Result<Option<Notice>, StoreError> {
@@ -87,10 +94,6 @@ impl Subscription {
 pub struct Watch(Registration);
 
 impl Watch {
-    pub(crate) fn new(store: &Store, session: &SessionId) -> Self {
-        Self(Registration::take(store, session, false))
-    }
-
     /// Returns once the log is longer than `seq`, or the session is deleted. Cancel-safe.
     pub async fn beyond(&mut self, seq: u64) {
         let Registration { store, session, wake, .. } = &self.0;

@@ -8,7 +8,7 @@ use sprag_core::{EVENT_VERSION, ProjectId, Record, SessionId, Summary};
 
 use crate::StoreError;
 use crate::encoding::encode;
-use crate::error::Fault;
+use crate::error::DbError;
 use crate::reads::{self, Head};
 
 /// What one transaction adds to a session.
@@ -25,7 +25,7 @@ pub struct Append {
 }
 
 pub(crate) enum Write {
-    /// Each to another session; all of them or none.
+    /// Each append is to a different session, and they commit together.
     Append(Vec<Encoded>),
     Delete(SessionId),
     PutProject {
@@ -47,20 +47,20 @@ pub(crate) struct Encoded {
 }
 
 /// Whether a write was made or refused. A refused write has changed nothing.
-pub(crate) type Verdict = Result<(), StoreError>;
+pub(crate) type WriteResult = Result<(), StoreError>;
 
 impl Write {
     pub(crate) fn needs_sync(&self) -> bool {
         match self {
             Self::Append(all) => all.iter().any(|encoded| encoded.append.sync),
-            // Its files go next, so it must not come back.
+            // Its files are removed next, so a power loss must not undo the deletion.
             Self::Delete(_) => true,
             Self::PutProject { .. } => false,
         }
     }
 
     /// Runs inside the caller's transaction.
-    pub(crate) fn apply(&self, db: &Connection) -> Result<Verdict, Fault> {
+    pub(crate) fn apply(&self, db: &Connection) -> Result<WriteResult, DbError> {
         match self {
             Self::Append(all) => {
                 for encoded in all {
@@ -91,16 +91,17 @@ impl Encoded {
     pub(crate) fn new(append: Append) -> Result<Self, StoreError> {
         let follows = append.records.first().map_or(0, |first| first.seq.saturating_sub(1));
         let mut events = Vec::with_capacity(append.records.len());
-        for (record, place) in append.records.iter().zip(1..) {
-            if record.seq.checked_sub(place) != Some(follows) || record.session_id != append.summary.id {
-                return Err(StoreError::BadAppend("the records must be consecutive, and of one session".into()));
+        for (record, offset) in append.records.iter().zip(1..) {
+            if record.seq.checked_sub(offset) != Some(follows) || record.session_id != append.summary.id {
+                let cause = std::io::Error::other("the records must be consecutive, and of one session");
+                return Err(StoreError::BadAppend(Arc::new(cause)));
             }
             events.push(encode(&record.event)?);
         }
         Ok(Self { summary: encode(&append.summary)?, append, events, follows, position: Cell::new(0) })
     }
 
-    fn insert(&self, db: &Connection) -> Result<(), Fault> {
+    fn insert(&self, db: &Connection) -> Result<(), DbError> {
         let position = reads::last_position(db)? + 1;
         self.position.set(position);
         let number = self.put_session(db, position)?;
@@ -115,7 +116,7 @@ impl Encoded {
     }
 
     /// Returns the session's number.
-    fn put_session(&self, db: &Connection, position: u64) -> Result<i64, Fault> {
+    fn put_session(&self, db: &Connection, position: u64) -> Result<i64, DbError> {
         let Summary { id, project_id, directory, principal, has_work, parent, .. } = &self.append.summary;
         let last_seq = self.follows + self.events.len() as u64;
         let (id, project) = (id.as_str(), project_id.as_str());

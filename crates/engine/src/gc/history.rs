@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use sprag_core::{ContentId, Millis, SessionId, Status, Summary};
-use sprag_store::Upkeep;
+use sprag_store::Maintenance;
 use sprag_workspace::Copies;
 
 use super::{Amount, measure};
@@ -55,7 +55,7 @@ struct Use {
 impl History {
     /// The least recently active family comes first.
     pub(super) fn read(
-        store: &Upkeep,
+        store: &Maintenance,
         data_dir: &Path,
         released: HashSet<ContentId>,
     ) -> Result<(Self, Vec<Family>), Error> {
@@ -110,7 +110,7 @@ impl History {
         }
     }
 
-    pub(super) fn remove_unneeded_copies(mut self, store: &Upkeep, is_dry: bool) -> Result<Amount, Error> {
+    pub(super) fn remove_unneeded_copies(mut self, store: &Maintenance, is_dry: bool) -> Result<Amount, Error> {
         // Meanwhile a manifest may have been replaced, or a session forked from one that has just been removed.
         self.pinned.extend(tracked(&self.copies)?);
         store.scan(&mut self.position, |_, json| self.pinned.extend(Copies::named_in(json)))?;

@@ -13,7 +13,7 @@ use std::time::Duration;
 use sprag_config::{Environment, Retention};
 use sprag_core::{ContentId, SessionId, Summary};
 use sprag_shell::Shell;
-use sprag_store::{StoreError, Upkeep};
+use sprag_store::{Maintenance, StoreError};
 
 use crate::deletion::Traces;
 use crate::engine::SPOOL;
@@ -107,7 +107,7 @@ struct Collection<'a> {
     released: HashSet<ContentId>,
     order: &'a Order,
     data_dir: PathBuf,
-    store: Upkeep,
+    store: Maintenance,
     shell: Shell,
     report: Report,
 }
@@ -115,7 +115,7 @@ struct Collection<'a> {
 impl<'a> Collection<'a> {
     fn open(env: &'a Environment, order: &'a Order, released: HashSet<ContentId>) -> Result<Self, Error> {
         let data_dir = env.data_dir()?;
-        let store = Upkeep::open(&data_dir)?;
+        let store = Maintenance::open(&data_dir)?;
         let shell = Shell::new(data_dir.join(SPOOL), Shell::this_program());
         Ok(Self { env, released, order, data_dir, store, shell, report: Report::default() })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use sprag_core::Record;
-use sprag_store::{Append, Query, Rebuilt, Store, StoreError, Upkeep, salvage};
+use sprag_store::{Append, Maintenance, Query, Rebuilt, Store, StoreError, salvage};
 use tempfile::TempDir;
 
 use crate::fixtures::*;
@@ -57,7 +57,7 @@ async fn nothing_of_a_deleted_session_stays_in_the_pages_that_it_shared() -> Res
     }
     for n in (0..30).map(|n| n * 7 % 30) {
         store.delete(&id(&format!("s{n}"))).await?;
-        Upkeep::open(folder.path())?.shrink(false)?;
+        Maintenance::open(folder.path())?.shrink(false)?;
         // Closing one of these files here would drop this process's locks on it.
         let mut grep = std::process::Command::new("grep");
         let found = grep.args(["-rlF", &word(n)]).arg(folder.path()).output()?;
@@ -71,15 +71,15 @@ async fn maintenance_deletes_nothing_if_one_session_is_owned_or_has_moved_on() -
     let (folder, store) = new_store()?;
     store.append(events("a", 1..=1)).await?;
     store.append(events("b", 1..=1)).await?;
-    let mut upkeep = Upkeep::open(folder.path())?;
-    let seen = upkeep.sessions()?;
+    let mut maintenance = Maintenance::open(folder.path())?;
+    let seen = maintenance.sessions()?;
     let owner = store.try_own(&id("b"))?;
-    assert!(!upkeep.delete(&seen)?);
+    assert!(!maintenance.delete(&seen)?);
     drop(owner);
     store.append(events("b", 2..=2)).await?;
-    assert!(!upkeep.delete(&seen)?);
-    assert_eq!(upkeep.sessions()?.len(), 2);
-    assert!(upkeep.delete(&upkeep.sessions()?)?);
+    assert!(!maintenance.delete(&seen)?);
+    assert_eq!(maintenance.sessions()?.len(), 2);
+    assert!(maintenance.delete(&maintenance.sessions()?)?);
     assert!(matches!(store.append(events("a", 1..=1)).await, Err(StoreError::NoSession)));
     Ok(())
 }

@@ -9,56 +9,56 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, TransactionBehavior};
 use sprag_core::{Record, SessionId, Summary};
 
-use crate::error::Fault;
-use crate::folder::Folder;
+use crate::data_dir::DataDir;
+use crate::error::DbError;
 use crate::reads::{self, Head};
 use crate::writes::Write;
 use crate::{Ownership, StoreError, WaiterLock, database, erasure, space};
 
 /// Events read in one transaction. A long one would make the write-ahead log grow.
 const SCAN_EVENTS: u32 = 1024;
-/// Files of a session that the database has never heard of may belong to one that is about to be restored.
-const STRANGER_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// Files of an unknown session are kept this long, because a backup that has the session may be about to be restored.
+const ORPHAN_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-pub struct Upkeep {
+pub struct Maintenance {
     db: Connection,
-    folder: Folder,
-    _open: Ownership,
-    _only: Ownership,
+    folder: DataDir,
+    _open_lock: Ownership,
+    _collector_lock: Ownership,
 }
 
-impl Upkeep {
+impl Maintenance {
     /// Waits for any other collector, and checks the whole file: moving pages about would spread damage.
     pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
-        let folder = Folder::create(data_dir)?;
-        let _only = Ownership::wait_for(&folder.collection_lock())?;
-        let _open = folder.share()?;
-        let at = |fault: Fault| fault.at(&folder.database);
+        let folder = DataDir::create(data_dir)?;
+        let _collector_lock = Ownership::wait_for(&folder.collection_lock())?;
+        let _open_lock = folder.share()?;
+        let at = |error: DbError| error.at(&folder.database);
         let db = match database::open(&folder) {
             Err(StoreError::Full { .. }) if folder.database.exists() => {
-                database::open_alone(&folder.database).map_err(at)?
+                database::open_exclusively(&folder.database).map_err(at)?
             }
             opened => opened?,
         };
-        if let Err(fault) = database::check(&db, "quick_check") {
+        if let Err(error) = database::check(&db, "quick_check") {
             let _ = db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
-            return Err(at(fault));
+            return Err(at(error));
         }
-        Ok(Self { db, folder, _open, _only })
+        Ok(Self { db, folder, _open_lock, _collector_lock })
     }
 
     /// The least recently active first.
     pub fn sessions(&self) -> Result<Vec<Summary>, StoreError> {
-        let list = || -> Result<_, Fault> {
+        let list = || -> Result<_, DbError> {
             let mut query = self.db.prepare("SELECT id, summary FROM sessions ORDER BY recency")?;
             query.query_and_then([], reads::summary_in)?.collect()
         };
-        list().map_err(|fault| self.name(fault))
+        list().map_err(|error| self.store_error(error))
     }
 
-    /// Shows the session's id and the JSON of each event after `position`, and moves that along.
+    /// Calls `visit` with the session's id and the JSON of each event after `position`, and advances `position`.
     pub fn scan(&self, position: &mut u64, mut visit: impl FnMut(&str, &[u8])) -> Result<(), StoreError> {
-        let mut page = || -> Result<bool, Fault> {
+        let mut page = || -> Result<bool, DbError> {
             let mut query = self.db.prepare_cached(
                 "SELECT position, id, event FROM events CROSS JOIN sessions ON number = session
                  WHERE position > ?1 ORDER BY position LIMIT ?2",
@@ -71,13 +71,13 @@ impl Upkeep {
             }
             Ok(*position > start)
         };
-        while page().map_err(|fault| self.name(fault))? {}
+        while page().map_err(|error| self.store_error(error))? {}
         Ok(())
     }
 
     /// The next page of a session's log. It is empty at the end.
     pub fn read(&self, session: &SessionId, after: u64) -> Result<Vec<Arc<Record>>, StoreError> {
-        reads::records(&self.db, session, after).map_err(|fault| self.name(fault))
+        reads::records(&self.db, session, after).map_err(|error| self.store_error(error))
     }
 
     pub fn artifact_dir(&self, session: &SessionId) -> PathBuf {
@@ -89,16 +89,16 @@ impl Upkeep {
         Ok(lock.exists() && Ownership::try_take(&lock)?.is_none())
     }
 
-    /// Deletes all of the sessions, or none if one has an owner or has moved on from its summary.
+    /// Deletes all of the sessions, or none if one has an owner or has events newer than its summary.
     pub fn delete(&mut self, sessions: &[Summary]) -> Result<bool, StoreError> {
         let owned = sessions.iter().map(|session| Ownership::try_take(&self.folder.lock_of(&session.id)));
         let Some(_owned) = owned.collect::<Result<Option<Vec<_>>, _>>()? else { return Ok(false) };
-        let deleted = match self.delete_logs(sessions).map_err(|fault| self.name(fault)) {
-            // They had not moved on, so their artifacts may go first to make room.
+        let deleted = match self.delete_logs(sessions).map_err(|error| self.store_error(error)) {
+            // The sessions were found unchanged before the disk filled, so their artifacts can go first to make room.
             Err(StoreError::Full { .. }) => {
                 sessions.iter().for_each(|session| drop(fs::remove_dir_all(self.artifact_dir(&session.id))));
                 let _ = space::shrink(&mut self.db);
-                self.delete_logs(sessions).map_err(|fault| self.name(fault))?
+                self.delete_logs(sessions).map_err(|error| self.store_error(error))?
             }
             deleted => deleted?,
         };
@@ -108,8 +108,8 @@ impl Upkeep {
         Ok(deleted)
     }
 
-    fn delete_logs(&mut self, sessions: &[Summary]) -> Result<bool, Fault> {
-        // Their files go next, so they must not come back.
+    fn delete_logs(&mut self, sessions: &[Summary]) -> Result<bool, DbError> {
+        // Their files are removed next, so a power loss must not undo the deletion.
         self.db.pragma_update(None, "synchronous", "FULL")?;
         let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         database::pending_migrations(&transaction)?;
@@ -119,7 +119,7 @@ impl Upkeep {
             }
         }
         for session in sessions {
-            let _always_made = Write::Delete(session.id.clone()).apply(&transaction)?;
+            let _never_refused = Write::Delete(session.id.clone()).apply(&transaction)?;
         }
         transaction.commit()?;
         Ok(true)
@@ -127,9 +127,9 @@ impl Upkeep {
 
     /// Whether a file that is named after this session has outlived it.
     pub fn has_outlived(&self, file: &Path, session: &SessionId) -> Result<bool, StoreError> {
-        Ok(match reads::head(&self.db, session).map_err(|fault| self.name(fault))? {
+        Ok(match reads::head(&self.db, session).map_err(|error| self.store_error(error))? {
             Head::Deleted => true,
-            Head::At(0) => is_older(file, STRANGER_LIFETIME),
+            Head::At(0) => is_older(file, ORPHAN_LIFETIME),
             Head::At(_) => false,
         })
     }
@@ -140,19 +140,19 @@ impl Upkeep {
         for entry in [&self.folder.artifacts, &self.folder.locks].into_iter().flat_map(fs::read_dir).flatten().flatten()
         {
             let (path, name) = (entry.path(), entry.file_name());
-            let is_left = match name.to_string_lossy().parse() {
+            let is_orphan = match name.to_string_lossy().parse() {
                 Ok(session) => self.has_outlived(&path, &session)?,
                 Err(_) if name.as_encoded_bytes().contains(&b'+') => {
-                    is_older(&path, STRANGER_LIFETIME) && !WaiterLock::is_shown(&path)
+                    is_older(&path, ORPHAN_LIFETIME) && !WaiterLock::is_held(&path)
                 }
                 Err(_) => false,
             };
-            leftovers.extend(is_left.then_some(path));
+            leftovers.extend(is_orphan.then_some(path));
         }
         Ok(leftovers)
     }
 
-    /// Makes room for deleting. `restore_reserve` takes it back.
+    /// Frees the disk space that is set aside for deleting. `restore_reserve` sets it aside again.
     pub fn release_reserve(&self) {
         space::release_reserve(&self.folder);
     }
@@ -165,7 +165,7 @@ impl Upkeep {
     /// it. `may_rewrite` allows that for a large one too.
     pub fn shrink(&mut self, may_rewrite: bool) -> Result<(), StoreError> {
         let erased = erasure::erase(&mut self.db, &self.folder, may_rewrite);
-        match space::shrink(&mut self.db).and(erased).map_err(|fault| self.name(fault)) {
+        match space::shrink(&mut self.db).and(erased).map_err(|error| self.store_error(error)) {
             // Its free pages will be used again, at least.
             Err(StoreError::Full { .. }) => Ok(()),
             outcome => outcome,
@@ -177,8 +177,8 @@ impl Upkeep {
         self.folder.database_bytes()
     }
 
-    fn name(&self, fault: Fault) -> StoreError {
-        fault.at(&self.folder.database)
+    fn store_error(&self, error: DbError) -> StoreError {
+        error.at(&self.folder.database)
     }
 }
 

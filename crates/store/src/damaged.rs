@@ -11,7 +11,7 @@ use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, SQLITE_DBCONF
 use rusqlite::{Connection, Row};
 use sprag_core::{Record, SessionId};
 
-use crate::error::Fault;
+use crate::error::DbError;
 use crate::{StoreError, database, reads, space};
 
 /// The first page holds the file's header and the schema.
@@ -28,7 +28,7 @@ enum Layout {
     Vacuumed,
 }
 
-pub(crate) struct Wreck {
+pub(crate) struct DamagedDb {
     db: Connection,
     /// Nothing has been found wrong so far.
     pub is_sound: bool,
@@ -36,26 +36,26 @@ pub(crate) struct Wreck {
 
 /// What is known of one session.
 #[derive(Default)]
-pub(crate) struct Remains {
+pub(crate) struct SessionTraces {
     pub id: Option<SessionId>,
     pub last_seq: Option<u64>,
     /// Of its events, in order.
     pub positions: Vec<i64>,
 }
 
-impl Wreck {
-    pub(crate) fn open(damaged: &Path, scratch: &Path) -> Result<Self, StoreError> {
+impl DamagedDb {
+    pub(crate) fn open(original: &Path, scratch: &Path) -> Result<Self, StoreError> {
         let copy = scratch.join("copy.db");
-        fs::copy(damaged, &copy).map_err(StoreError::io(&copy))?;
+        fs::copy(original, &copy).map_err(StoreError::io(&copy))?;
         let open = || {
             // The log is copied for each attempt, since SQLite removes the log of a database that looks empty.
-            match fs::copy(damaged.with_extension("db-wal"), copy.with_extension("db-wal")) {
+            match fs::copy(original.with_extension("db-wal"), copy.with_extension("db-wal")) {
                 Err(error) if error.kind() != ErrorKind::NotFound => Err(StoreError::io(&copy)(error)),
                 _ => Ok(Self::connect(&copy)),
             }
         };
-        match open()?.map_err(|fault| fault.at(damaged)) {
-            Ok(wreck) => return Ok(wreck),
+        match open()?.map_err(|error| error.at(original)) {
+            Ok(db) => return Ok(db),
             Err(StoreError::Damaged { .. }) => {}
             Err(error) => return Err(error),
         }
@@ -63,21 +63,21 @@ impl Wreck {
             let page = first_page(layout, &scratch.join("template.db"))?;
             let written = File::options().write(true).open(&copy).and_then(|file| file.write_all_at(&page, 0));
             written.map_err(StoreError::io(&copy))?;
-            Ok::<_, StoreError>(open()?.map(|wreck| Self { is_sound: false, ..wreck }))
+            Ok::<_, StoreError>(open()?.map(|db| Self { is_sound: false, ..db }))
         };
         for layout in [Layout::New, Layout::Vacuumed] {
-            if let Ok(mut wreck) = replace_first_page(layout)?
-                && wreck.sessions().iter().any(|session| session.id.is_some() && !session.positions.is_empty())
+            if let Ok(mut db) = replace_first_page(layout)?
+                && db.sessions().iter().any(|session| session.id.is_some() && !session.positions.is_empty())
             {
-                return Ok(wreck);
+                return Ok(db);
             }
         }
         // Nothing can be read, and every query will say so.
-        let db = Connection::open_in_memory().map_err(|error| Fault::from(error).at(damaged))?;
+        let db = Connection::open_in_memory().map_err(|error| DbError::from(error).at(original))?;
         Ok(Self { db, is_sound: false })
     }
 
-    fn connect(copy: &Path) -> Result<Self, Fault> {
+    fn connect(copy: &Path) -> Result<Self, DbError> {
         let db = Connection::open(copy)?;
         db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         let is_sound = database::check(&db, "integrity_check").is_ok();
@@ -85,15 +85,15 @@ impl Wreck {
         db.set_db_config(SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
         db.pragma_update(None, "cell_size_check", true)?;
         if !database::pending_migrations(&db)?.is_empty() {
-            return Err(Fault::Damaged("it has no version".into()));
+            return Err(DbError::Damaged("it has no version".into()));
         }
         db.prepare("SELECT number, sessions.id, event FROM sessions, events, deletions")?;
         Ok(Self { db, is_sound })
     }
 
     /// The least recently active first.
-    pub(crate) fn sessions(&mut self) -> Vec<Remains> {
-        let mut found = BTreeMap::<i64, Remains>::new();
+    pub(crate) fn sessions(&mut self) -> Vec<SessionTraces> {
+        let mut found = BTreeMap::<i64, SessionTraces>::new();
         self.walk("SELECT id, summary, last_seq, number FROM sessions", "number", |row| {
             let session = found.entry(row.get("number")?).or_default();
             (session.id, session.last_seq) = (Some(reads::session_in(row)?), Some(row.get(2)?));
@@ -141,13 +141,13 @@ impl Wreck {
     }
 
     /// Visits rows until the first that cannot be reached.
-    fn each(&mut self, select: &str, mut visit: impl FnMut(&Row) -> Result<(), Fault>) {
-        let mut read = || self.db.prepare(select)?.query_and_then([], &mut visit)?.collect::<Result<(), Fault>>();
+    fn each(&mut self, select: &str, mut visit: impl FnMut(&Row) -> Result<(), DbError>) {
+        let mut read = || self.db.prepare(select)?.query_and_then([], &mut visit)?.collect::<Result<(), DbError>>();
         self.is_sound &= read().is_ok();
     }
 
     /// Visits a table's rows in the order of their `key`, and finds its way past those that cannot be reached.
-    fn walk(&mut self, select: &str, key: &str, mut visit: impl FnMut(&Row) -> Result<(), Fault>) {
+    fn walk(&mut self, select: &str, key: &str, mut visit: impl FnMut(&Row) -> Result<(), DbError>) {
         let Ok(mut query) = self.db.prepare(&format!("{select} WHERE {key} > ?1 ORDER BY {key}")) else {
             self.is_sound = false;
             return;
@@ -176,7 +176,7 @@ impl Wreck {
 /// The first page of an empty database, which is built at `template`.
 fn first_page(layout: Layout, template: &Path) -> Result<Vec<u8>, StoreError> {
     let _ = fs::remove_file(template);
-    let build = || -> Result<(), Fault> {
+    let build = || -> Result<(), DbError> {
         let mut db = Connection::open(template)?;
         db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         database::migrate(&mut db)?;
@@ -185,7 +185,7 @@ fn first_page(layout: Layout, template: &Path) -> Result<Vec<u8>, StoreError> {
         }
         Ok(db.pragma_update(None, "journal_mode", "WAL")?)
     };
-    build().map_err(|fault| fault.at(template))?;
+    build().map_err(|error| error.at(template))?;
     let mut page = vec![0; PAGE_BYTES];
     File::open(template).and_then(|file| file.read_exact_at(&mut page, 0)).map_err(StoreError::io(template))?;
     page[PAGE_COUNT].fill(0);

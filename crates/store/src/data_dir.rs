@@ -1,28 +1,24 @@
 //! Where things are in the data folder.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+
 use std::path::{Path, PathBuf};
 
 use sprag_core::{MessageId, SessionId};
 
+use crate::private::create_private;
 use crate::{Ownership, StoreError};
 
-const PRIVATE_FOLDER: u32 = 0o700;
-const PRIVATE_FILE: u32 = 0o600;
-/// Marks a folder that all users share, such as `/tmp`.
-const STICKY: u32 = 0o1000;
-
 #[derive(Clone, Debug)]
-pub(crate) struct Folder {
+pub(crate) struct DataDir {
     pub root: PathBuf,
     pub database: PathBuf,
     pub artifacts: PathBuf,
     pub locks: PathBuf,
 }
 
-impl Folder {
+impl DataDir {
     pub(crate) fn create(root: &Path) -> Result<Self, StoreError> {
         // SQLite would read a relative path that starts with `file:` as a URI.
         let root = std::path::absolute(root).map_err(StoreError::io(root))?;
@@ -74,7 +70,7 @@ impl Folder {
         self.locks.join(session.as_str())
     }
 
-    pub(crate) fn presence_of(&self, session: &SessionId, message: &MessageId) -> PathBuf {
+    pub(crate) fn waiter_lock_of(&self, session: &SessionId, message: &MessageId) -> PathBuf {
         self.locks.join(format!("{session}+{message}"))
     }
 
@@ -85,25 +81,11 @@ impl Folder {
 
     pub(crate) fn remove_files_of(&self, session: &SessionId) -> Result<(), StoreError> {
         let (artifacts, lock) = (self.artifacts_of(session), self.lock_of(session));
-        gone(fs::remove_dir_all(&artifacts)).map_err(StoreError::io(&artifacts))?;
-        gone(fs::remove_file(&lock)).map_err(StoreError::io(&lock))
+        ignore_missing(fs::remove_dir_all(&artifacts)).map_err(StoreError::io(&artifacts))?;
+        ignore_missing(fs::remove_file(&lock)).map_err(StoreError::io(&lock))
     }
 }
 
-/// Opens a file for writing and empties it. A new one is private to the user.
-pub(crate) fn private_file(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(true).mode(PRIVATE_FILE).open(path)
-}
-
-fn create_private(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(PRIVATE_FOLDER).create(path)?;
-    let mode = fs::metadata(path)?.permissions().mode();
-    if mode & 0o077 != 0 && mode & STICKY == 0 {
-        fs::set_permissions(path, Permissions::from_mode(PRIVATE_FOLDER))?;
-    }
-    Ok(())
-}
-
-fn gone(removal: io::Result<()>) -> io::Result<()> {
+fn ignore_missing(removal: io::Result<()>) -> io::Result<()> {
     removal.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

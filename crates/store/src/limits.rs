@@ -1,0 +1,10 @@
+//! The limits that the store's errors quote.
+
+use std::time::Duration;
+
+/// The longest wait for another process's lock. Past it, the operation fails with `StoreError::Busy`.
+pub(crate) const BUSY_WAIT: Duration = Duration::from_secs(15);
+/// An append with a larger event fails with `StoreError::TooLarge`. Large output belongs in an artifact.
+pub(crate) const MAX_EVENT_BYTES: usize = 64 << 20;
+/// Serde writes any depth, but reads no more than this.
+pub(crate) const MAX_EVENT_DEPTH: usize = 127;

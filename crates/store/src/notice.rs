@@ -1,0 +1,29 @@
+//! What subscriptions and tails deliver.
+
+use std::sync::Arc;
+
+use sprag_core::{Live, Record, SessionId};
+
+/// From a [`Subscription`](crate::Subscription) to one session.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    Stored(Arc<Record>),
+    Live(Arc<Live>),
+}
+
+/// From a [`Tail`](crate::Tail) of all sessions.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Entry {
+    Stored { position: u64, record: Arc<Record> },
+    Deleted { position: u64, session: SessionId },
+    Live { session: SessionId, live: Arc<Live> },
+}
+
+impl Entry {
+    pub fn position(&self) -> Option<u64> {
+        match self {
+            Self::Stored { position, .. } | Self::Deleted { position, .. } => Some(*position),
+            Self::Live { .. } => None,
+        }
+    }
+}
