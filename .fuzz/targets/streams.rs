@@ -10,7 +10,7 @@ mod providers {
     pub(crate) mod builtin;
     pub(crate) mod catalog;
     pub(crate) mod chat;
-    pub(crate) mod draft;
+    pub(crate) mod reply;
     pub(crate) mod effort;
     pub(crate) mod endpoint;
     pub(crate) mod error;
@@ -19,8 +19,10 @@ mod providers {
     pub(crate) mod listing;
     pub(crate) mod messages;
     pub(crate) mod model;
-    pub(crate) mod pace;
-    pub(crate) mod price;
+    pub(crate) mod pacer;
+    pub(crate) mod options;
+pub(crate) mod price;
+pub(crate) mod quirks;
     pub(crate) mod provider;
     pub(crate) mod rejection;
     pub(crate) mod request;
@@ -33,9 +35,10 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use catalog::Catalog;
-use draft::{Delta, Draft};
+use reply::{Delta, ReplyBuilder};
 use error::ProviderError;
-use model::{Api, Model, Served, Source};
+use model::{Model, HttpModel, Backend};
+use quirks::{Api};
 use providers::*;
 use request::{Encoded, Request};
 use sprag_config::{Environment, ProviderSettings, Secret, Settings};
@@ -60,15 +63,15 @@ fn model_of(provider: &str) -> Model {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [api, chunk_bytes, body @ ..] = input else { return };
     let model = &MODELS[usize::from(*api) % MODELS.len()];
-    let Source::Server(served) = &model.source else { unreachable!("no model here is scripted") };
-    let reply = decode(served, body, usize::MAX);
-    assert_eq!(reply, decode(served, body, usize::from(*chunk_bytes) + 1), "chunks made a difference");
+    let Backend::Http(http) = &model.backend else { unreachable!("no model here is scripted") };
+    let reply = decode(http, body, usize::MAX);
+    assert_eq!(reply, decode(http, body, usize::from(*chunk_bytes) + 1), "chunks made a difference");
     if let Some(reply) = reply {
         send_back(model, &reply);
     }
 });
 
-fn decode(served: &Served, body: &[u8], chunk_bytes: usize) -> Option<Reply> {
+fn decode(http: &HttpModel, body: &[u8], chunk_bytes: usize) -> Option<Reply> {
     let chunks: Vec<std::io::Result<_>> = body.chunks(chunk_bytes).map(Bytes::copy_from_slice).map(Ok).collect();
     let response = http::Response::new(reqwest::Body::wrap_stream(futures_util::stream::iter(chunks))).into();
     let mut streamed = [String::new(), String::new()];
@@ -77,19 +80,19 @@ fn decode(served: &Served, body: &[u8], chunk_bytes: usize) -> Option<Reply> {
             streamed[channel as usize] += text;
         }
     };
-    let (endpoint, sent, draft) = (&served.endpoint, Instant::now(), &mut Draft::new(&mut on_delta));
+    let (endpoint, sent, reply) = (&http.endpoint, Instant::now(), &mut ReplyBuilder::new(&mut on_delta));
     let read = RUNTIME.block_on(async {
         // Lets the last response's drain end.
         tokio::task::yield_now().await;
-        match served.quirks.api {
-            Api::Chat => stream::read::<chat::ChatDecoder>(response, endpoint, sent, draft).await,
-            Api::Responses => stream::read::<responses::ResponsesDecoder>(response, endpoint, sent, draft).await,
-            Api::Messages => stream::read::<messages::MessagesDecoder>(response, endpoint, sent, draft).await,
-            Api::Gemini => stream::read::<gemini::GeminiDecoder>(response, endpoint, sent, draft).await,
+        match http.quirks.api {
+            Api::Chat => stream::read::<chat::ChatDecoder>(response, endpoint, sent, reply).await,
+            Api::Responses => stream::read::<responses::ResponsesDecoder>(response, endpoint, sent, reply).await,
+            Api::Messages => stream::read::<messages::MessagesDecoder>(response, endpoint, sent, reply).await,
+            Api::Gemini => stream::read::<gemini::GeminiDecoder>(response, endpoint, sent, reply).await,
         }
     });
-    let reply = read.map_err(|fault| {
-        let message = fault.explain(endpoint, false, None).failure.message;
+    let reply = read.map_err(|error| {
+        let message = error.explain(endpoint, false, None).failure.message;
         assert!(!message.contains(KEY) && !message.contains(char::is_control), "{message:?} is unfit to show");
     });
     let reply = reply.ok()?;

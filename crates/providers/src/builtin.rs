@@ -1,8 +1,8 @@
 //! What is known about providers and models without any settings.
 
 use crate::effort::Effort;
-use crate::model::{Api, CallIds, Quirks, Sampling};
-use crate::price::{Price, Tariff};
+use crate::price::{Price, Pricing};
+use crate::quirks::{Api, CallIds, Quirks, Sampling};
 
 pub(crate) struct Builtin {
     pub id: &'static str,
@@ -19,7 +19,7 @@ pub(crate) struct Builtin {
     pub models: &'static [KnownModel],
 }
 
-/// A variable that moves a provider, read as the vendor's own tools read it.
+/// A variable that sets a provider's address, read as the vendor's own tools read it.
 #[derive(Clone, Copy)]
 pub(crate) enum UrlVariable {
     /// The whole base URL.
@@ -57,7 +57,7 @@ pub(crate) struct KnownModel {
     pub output_tokens: Option<u64>,
     pub reasoning: Reasoning,
     pub takes_images: Option<bool>,
-    pub tariff: Option<Tariff>,
+    pub pricing: Option<Pricing>,
 }
 
 impl KnownModel {
@@ -66,11 +66,11 @@ impl KnownModel {
     }
 
     const fn costs(self, usual: Price) -> Self {
-        Self { tariff: Some(Tariff { usual, long: None }), ..self }
+        Self { pricing: Some(Pricing { usual, long: None }), ..self }
     }
 
     const fn tiered(self, usual: Price, long_prompt_tokens: u64, long: Price) -> Self {
-        Self { tariff: Some(Tariff { usual, long: Some((long_prompt_tokens, long)) }), ..self }
+        Self { pricing: Some(Pricing { usual, long: Some((long_prompt_tokens, long)) }), ..self }
     }
 }
 
@@ -90,7 +90,7 @@ const fn model(
     output_tokens: Option<u64>,
     reasoning: Reasoning,
 ) -> KnownModel {
-    KnownModel { id, name, context_tokens, output_tokens, reasoning, takes_images: None, tariff: None }
+    KnownModel { id, name, context_tokens, output_tokens, reasoning, takes_images: None, pricing: None }
 }
 
 const LOCAL: Builtin = Builtin {
@@ -170,7 +170,7 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         local: false,
         quirks: Quirks { api: Api::Gemini, effort: Effort::GeminiLevel, calls_need_signature: true, ..Quirks::CHAT },
         models: &[
-            // The price after its introductory one, so that a budget is never passed unseen.
+            // The price after its introductory one, so that a budget is never exceeded unnoticed.
             model("gemini-3.8-flash", "Gemini 3.8 Flash", 1_000_000, None, Reasoning::Yes)
                 .images(true)
                 .costs(Price::new(1.5, 7.5).read(0.15)),
@@ -193,7 +193,7 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         key_variables: &["DEEPSEEK_API_KEY"],
         local: false,
         quirks: Quirks { takes_forced_tool: false, calls_need_reasoning: true, ..Quirks::CHAT },
-        // The prices of peak hours, so that a budget is never passed unseen.
+        // The prices of peak hours, so that a budget is never exceeded unnoticed.
         models: &[
             model("deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes)
                 .images(false)

@@ -1,4 +1,4 @@
-//! Every provider in reach, and the choice among them.
+//! Every available provider, and the choice among them.
 
 use std::collections::BTreeSet;
 
@@ -6,9 +6,10 @@ use sprag_config::{BRIDGE_PROVIDER, Environment, Secret, Settings, Tuning};
 use sprag_core::{Failure, ModelId};
 
 use crate::builtin::BUILTINS;
-use crate::model::{Model, Source};
-use crate::price::Tariff;
-use crate::provider::{ModelInfo, Provider, ProviderInfo, setup};
+use crate::model::ModelInfo;
+use crate::model::{Backend, Model};
+use crate::price::Pricing;
+use crate::provider::{Provider, ProviderInfo, SAVED_KEY, setup_failure};
 
 const SCRIPTED: &str = "scripted";
 
@@ -39,7 +40,7 @@ pub struct Catalog {
 
 impl Catalog {
     /// The [source](Self::key_sources) of a key that Sprag has stored.
-    pub const SAVED_KEY: &str = "the key from `sprag auth login`";
+    pub const SAVED_KEY: &str = SAVED_KEY;
 
     pub fn new(settings: &Settings, env: &Environment) -> Self {
         let enabled = |id: &str| {
@@ -61,7 +62,7 @@ impl Catalog {
         // A configured provider is chosen even if it is broken: the user should hear why, not pay another vendor.
         let mut candidates = self.providers.iter().filter(|it| it.enabled && (it.configured || it.is_usable()));
         let first = |it: &Provider| Some(ModelId { provider: it.id.clone(), name: it.named_models().next()?.into() });
-        candidates.find_map(first).ok_or_else(|| setup(NO_MODEL))
+        candidates.find_map(first).ok_or_else(|| setup_failure(NO_MODEL))
     }
 
     pub fn resolve(&self, id: &ModelId) -> Result<Model, Failure> {
@@ -72,32 +73,32 @@ impl Catalog {
     pub fn resolve_tuned(&self, id: &ModelId, tuning: &Tuning) -> Result<Model, Failure> {
         let name = &id.provider;
         match self.providers.iter().find(|provider| provider.id == *name) {
-            _ if name == BRIDGE_PROVIDER => Err(setup(format!(
+            _ if name == BRIDGE_PROVIDER => Err(setup_failure(format!(
                 "{id} is the bridge to Sprag, so Sprag cannot use it as its model. \
                  Name a model of another provider, with --model or as \"model\" in sprag.json."
             ))),
             Some(provider) if provider.enabled => provider.resolve(&id.name, tuning),
             None if name == SCRIPTED && self.scripted_enabled => {
-                let source = Source::Script(id.name.clone().into());
+                let backend = Backend::Script(id.name.clone().into());
                 Ok(Model {
                     id: id.clone(),
                     context_tokens: None,
                     output_tokens: None,
                     takes_images: None,
-                    price: Some(Tariff::FREE.usual),
+                    price: Some(Pricing::FREE.usual),
                     long_price: None,
-                    source,
+                    backend,
                 })
             }
             None if name != SCRIPTED => {
                 let known: Vec<_> = self.providers.iter().filter(|it| it.enabled).map(|it| &*it.id).collect();
-                Err(setup(format!(
+                Err(setup_failure(format!(
                     "There is no provider {name:?}. Set provider.{name}.options.baseURL in sprag.json, \
                      or use one of: {}.",
                     known.join(", ")
                 )))
             }
-            _ => Err(setup(format!(
+            _ => Err(setup_failure(format!(
                 "The provider {name} is switched off by enabled_providers or disabled_providers. \
                  Change that setting, or choose another model."
             ))),
@@ -131,7 +132,7 @@ impl Catalog {
         self.providers.iter().map(|provider| (provider.id.clone(), provider.key_source().map(String::from))).collect()
     }
 
-    /// Every key and credential in reach, those of disabled providers too.
+    /// Every key and credential that Sprag knows, those of disabled providers too.
     pub fn secrets(&self) -> Vec<Secret> {
         let all =
             self.providers.iter().flat_map(|provider| &provider.secrets).chain(&self.stored_keys).map(Secret::expose);

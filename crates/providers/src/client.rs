@@ -12,16 +12,17 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::chat::ChatDecoder;
-use crate::draft::{Delta, Draft};
 use crate::endpoint::Endpoint;
-use crate::error::{Fault, ProviderError};
+use crate::error::{ProviderError, RequestError};
 use crate::gemini::GeminiDecoder;
 use crate::messages::MessagesDecoder;
-use crate::model::{Api, Served};
+use crate::model::HttpModel;
+use crate::quirks::Api;
 use crate::rejection::Rejection;
+use crate::reply::{Delta, ReplyBuilder};
 use crate::request::{Encoded, Request};
 use crate::responses::ResponsesDecoder;
-use crate::unsigned::without_signatures;
+use crate::signatures::without_signatures;
 use crate::{script, stream};
 
 const CONNECT_WAIT: Duration = Duration::from_secs(15);
@@ -53,29 +54,34 @@ impl Client {
         request: &Request,
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<Reply, ProviderError> {
-        let mut draft = Draft::new(on_delta);
+        let mut reply = ReplyBuilder::new(on_delta);
         match &request.0 {
-            Encoded::Script { path, step, .. } => Ok(script::play(path, *step, &mut draft).await?),
-            Encoded::Http { served, body, forces_tool } => {
-                let mut outcome = self.attempt(served, body.clone(), &mut draft).await;
+            Encoded::Script { path, step, .. } => Ok(script::play(path, *step, &mut reply).await?),
+            Encoded::Http { http, body, forces_tool } => {
+                let mut outcome = self.attempt(http, body.clone(), &mut reply).await;
                 // Otherwise every later request of the session would be refused too.
-                if matches!(&outcome, Err(Fault::Rejected(it)) if it.is_about_signature() && draft.bytes() == 0)
-                    && let Some(body) = without_signatures(served.quirks.api, body)
+                if matches!(&outcome, Err(RequestError::Rejected(it)) if it.is_about_signature() && reply.bytes() == 0)
+                    && let Some(body) = without_signatures(http.quirks.api, body)
                 {
-                    draft.request_id = None;
-                    outcome = self.attempt(served, body, &mut draft).await;
+                    reply.request_id = None;
+                    outcome = self.attempt(http, body, &mut reply).await;
                 }
-                outcome.map_err(|fault| fault.explain(&served.endpoint, *forces_tool, draft.request_id))
+                outcome.map_err(|error| error.explain(&http.endpoint, *forces_tool, reply.request_id))
             }
         }
     }
 
-    async fn attempt(&self, served: &Served, body: Bytes, draft: &mut Draft<'_>) -> Result<Reply, Fault> {
-        let endpoint = &served.endpoint;
+    async fn attempt(
+        &self,
+        http: &HttpModel,
+        body: Bytes,
+        reply: &mut ReplyBuilder<'_>,
+    ) -> Result<Reply, RequestError> {
+        let endpoint = &http.endpoint;
         let post = self.pool(endpoint).await?.post(endpoint.url.clone()).headers(endpoint.headers.clone()).body(body);
         let sent = Instant::now();
-        let timeout = endpoint.silence.min(endpoint.progress);
-        let response = tokio::time::timeout(timeout, post.send()).await.map_err(|_| Fault::Silent(timeout))?;
+        let timeout = endpoint.chunk_timeout.min(endpoint.progress_timeout);
+        let response = tokio::time::timeout(timeout, post.send()).await.map_err(|_| RequestError::Silent(timeout))?;
         let response = response.map_err(|error| {
             let unreachable = error.is_connect();
             let cause = if unreachable && error.is_timeout() {
@@ -83,25 +89,25 @@ impl Client {
             } else {
                 root_cause(&error.without_url())
             };
-            if unreachable { Fault::Unreachable(cause) } else { Fault::Cut(Some(cause)) }
+            if unreachable { RequestError::Unreachable(cause) } else { RequestError::Interrupted(Some(cause)) }
         })?;
 
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
-        draft.identify(REQUEST_ID_HEADERS.into_iter().find_map(header).unwrap_or(""), "");
+        reply.identify(REQUEST_ID_HEADERS.into_iter().find_map(header).unwrap_or(""), "");
         let content_type = header(CONTENT_TYPE.as_str()).unwrap_or("");
         let is_document = content_type.starts_with("application/json") || content_type.starts_with("text/html");
         if !response.status().is_success() || is_document {
             return Err(rejection(response).await);
         }
-        match served.quirks.api {
-            Api::Chat => stream::read::<ChatDecoder>(response, endpoint, sent, draft).await,
-            Api::Responses => stream::read::<ResponsesDecoder>(response, endpoint, sent, draft).await,
-            Api::Gemini => stream::read::<GeminiDecoder>(response, endpoint, sent, draft).await,
-            Api::Messages => stream::read::<MessagesDecoder>(response, endpoint, sent, draft).await,
+        match http.quirks.api {
+            Api::Chat => stream::read::<ChatDecoder>(response, endpoint, sent, reply).await,
+            Api::Responses => stream::read::<ResponsesDecoder>(response, endpoint, sent, reply).await,
+            Api::Gemini => stream::read::<GeminiDecoder>(response, endpoint, sent, reply).await,
+            Api::Messages => stream::read::<MessagesDecoder>(response, endpoint, sent, reply).await,
         }
     }
 
-    async fn pool(&self, endpoint: &Endpoint) -> Result<&reqwest::Client, Fault> {
+    async fn pool(&self, endpoint: &Endpoint) -> Result<&reqwest::Client, RequestError> {
         let (tls, local) = (endpoint.url.scheme() == "https", is_loopback(&endpoint.url));
         let start = || async move {
             let (env, url) = (self.env.clone(), endpoint.url.clone());
@@ -112,12 +118,12 @@ impl Client {
             // Loading the roots reads files for many milliseconds.
             if tls { tokio::task::spawn_blocking(build).await.map_err(|error| error.to_string())? } else { build() }
         };
-        self.pools[usize::from(tls)][usize::from(local)].get_or_try_init(start).await.map_err(Fault::NoClient)
+        self.pools[usize::from(tls)][usize::from(local)].get_or_try_init(start).await.map_err(RequestError::NoClient)
     }
 }
 
 /// Reads a response that is not a stream.
-async fn rejection(mut response: Response) -> Fault {
+async fn rejection(mut response: Response) -> RequestError {
     let mut body = Vec::new();
     let read = async {
         while let Ok(Some(chunk)) = response.chunk().await
@@ -130,5 +136,5 @@ async fn rejection(mut response: Response) -> Fault {
     let _ = tokio::time::timeout(ERROR_BODY_WAIT, read).await;
     body.truncate(MAX_ERROR_BYTES);
     Rejection::of_response(response.status(), response.headers(), &String::from_utf8_lossy(&body))
-        .map_or(Fault::NotAStream, |rejection| Fault::Rejected(Box::new(rejection)))
+        .map_or(RequestError::NotAStream, |rejection| RequestError::Rejected(Box::new(rejection)))
 }

@@ -6,12 +6,12 @@ use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use sprag_config::Secret;
 use url::Url;
 
-use crate::model::Api;
+use crate::quirks::Api;
 
 /// The longest wait for any byte.
-pub(crate) const DEFAULT_SILENCE: Duration = Duration::from_secs(5 * 60);
+pub(crate) const DEFAULT_CHUNK_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// The longest wait for more of a reply. Under load, DeepSeek sends only keep-alives for up to ten minutes.
-pub(crate) const DEFAULT_PROGRESS: Duration = Duration::from_secs(11 * 60);
+pub(crate) const DEFAULT_PROGRESS_TIMEOUT: Duration = Duration::from_secs(11 * 60);
 
 pub(crate) struct Endpoint {
     /// The provider's id.
@@ -22,8 +22,8 @@ pub(crate) struct Endpoint {
     pub key_source: String,
     /// What a server might echo and a message must not.
     pub secrets: Vec<Secret>,
-    pub silence: Duration,
-    pub progress: Duration,
+    pub chunk_timeout: Duration,
+    pub progress_timeout: Duration,
 }
 
 impl std::fmt::Debug for Endpoint {

@@ -7,9 +7,10 @@ use sprag_config::Secret;
 use sprag_core::{Cause, Failure, Stop};
 
 use crate::endpoint::Endpoint;
-use crate::rejection::{Class, Rejection};
-use crate::retry::MAX_STATED_WAIT;
+use crate::rejection::{ErrorClass, Rejection};
 
+/// A provider that asks for a longer wait fails the request, instead of parking its session.
+pub(crate) const MAX_STATED_WAIT: Duration = Duration::from_secs(120);
 /// How much of a server's own words a message quotes.
 const MAX_QUOTE_CHARS: usize = 600;
 /// Anything shorter is a placeholder, and hiding it would garble the message.
@@ -19,7 +20,7 @@ const MIN_SECRET_BYTES: usize = 4;
 #[error("{failure}")]
 pub struct ProviderError {
     pub failure: Failure,
-    /// How long the provider asked to be left alone.
+    /// How long the provider asked the client to wait.
     pub retry_after: Option<Duration>,
 }
 
@@ -31,7 +32,7 @@ impl From<Failure> for ProviderError {
 
 /// Each message continues a sentence that starts with the provider's name.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum RequestError {
     #[error("cannot be called from this machine: {0}")]
     NoClient(String),
     #[error("cannot be reached: {0}")]
@@ -45,9 +46,9 @@ pub(crate) enum Fault {
     #[error("kept the connection open but added nothing to its reply for {0:?}")]
     Stalled(Duration),
     #[error("broke off before its reply was complete{}", .0.as_ref().map(|why| format!(": {why}")).unwrap_or_default())]
-    Cut(Option<String>),
+    Interrupted(Option<String>),
     #[error("sent an event that cannot be read: {0}")]
-    Malformed(String),
+    Malformed(Box<dyn std::error::Error + Send + Sync>),
     #[error("sent an empty reply")]
     Empty(Stop),
     #[error("sent more than {0}")]
@@ -56,20 +57,20 @@ pub(crate) enum Fault {
     WindowFull,
 }
 
-impl From<serde_json::Error> for Fault {
+impl From<serde_json::Error> for RequestError {
     fn from(error: serde_json::Error) -> Self {
-        Self::Malformed(error.to_string())
+        Self::Malformed(error.into())
     }
 }
 
-impl Fault {
+impl RequestError {
     /// An error that came after a successful status.
     pub(crate) fn in_stream(body: &str) -> Self {
         Self::Rejected(Box::new(Rejection::of_body(body)))
     }
 
     pub(crate) fn explain(self, endpoint: &Endpoint, forced_tool: bool, request_id: Option<String>) -> ProviderError {
-        let (cause, retryable, mut advice) = self.verdict(endpoint, forced_tool);
+        let (cause, retryable, mut advice) = self.classify(endpoint, forced_tool);
         let rejection = if let Self::Rejected(rejection) = &self { Some(rejection) } else { None };
         let retry_after = rejection.and_then(|rejection| rejection.retry_after);
         if let Some(wait) = retry_after.filter(|wait| retryable && *wait > MAX_STATED_WAIT) {
@@ -84,55 +85,67 @@ impl Fault {
     }
 
     /// The cause, whether another attempt could succeed, and the user's next step.
-    fn verdict(&self, endpoint: &Endpoint, forced_tool: bool) -> (Cause, bool, String) {
+    fn classify(&self, endpoint: &Endpoint, forced_tool: bool) -> (Cause, bool, String) {
         let setting = |name: &str| format!("provider.{}.options.{name}", endpoint.provider);
-        let passing = |advice: String| (Cause::Provider, true, advice);
-        let lasting = |cause: Cause, advice: &str| (cause, false, advice.to_owned());
+        let transient = |advice: String| (Cause::Provider, true, advice);
+        let permanent = |cause: Cause, advice: &str| (cause, false, advice.to_owned());
         let class = match self {
             Self::Rejected(rejection) => rejection.class(forced_tool),
-            Self::NotAStream => Class::WrongAddress,
-            Self::WindowFull => Class::Overflow,
-            Self::Empty(Stop::Refusal) => Class::Policy,
-            Self::Empty(Stop::Length) => return lasting(Cause::OutputLimit, "Raise the model's limit.output."),
-            Self::Cut(_) | Self::Malformed(_) | Self::Empty(_) => Class::Transient,
-            Self::TooLarge(_) => return lasting(Cause::Provider, "Lower the model's limit.output."),
+            Self::NotAStream => ErrorClass::WrongAddress,
+            Self::WindowFull => ErrorClass::Overflow,
+            Self::Empty(Stop::Refusal) => ErrorClass::Policy,
+            Self::Empty(Stop::Length) => return permanent(Cause::OutputLimit, "Raise the model's limit.output."),
+            Self::Interrupted(_) | Self::Malformed(_) | Self::Empty(_) => ErrorClass::Transient,
+            Self::TooLarge(_) => return permanent(Cause::Provider, "Lower the model's limit.output."),
             Self::NoClient(_) => {
-                return lasting(
+                return permanent(
                     Cause::Setup,
                     "Check the proxy and certificate variables, and the system's CA certificates.",
                 );
             }
             Self::Unreachable(cause) if cause.contains("invalid peer certificate") => {
-                return lasting(Cause::Setup, "If you trust its issuer, name that certificate in NODE_EXTRA_CA_CERTS.");
+                return permanent(
+                    Cause::Setup,
+                    "If you trust its issuer, name that certificate in NODE_EXTRA_CA_CERTS.",
+                );
             }
             Self::Unreachable(_) => {
-                return passing(format!("Check that the server is running and that {} is right.", setting("baseURL")));
+                return transient(format!(
+                    "Check that the server is running and that {} is right.",
+                    setting("baseURL")
+                ));
             }
-            Self::Silent(wait) if *wait < endpoint.progress => {
-                return passing(format!("If the model is just slow, raise {}.", setting("chunkTimeout")));
+            Self::Silent(wait) if *wait < endpoint.progress_timeout => {
+                return transient(format!("If the model is just slow, raise {}.", setting("chunkTimeout")));
             }
             Self::Silent(_) | Self::Stalled(_) => {
-                return passing(format!("If the model is just slow, raise {}.", setting("timeout")));
+                return transient(format!("If the model is just slow, raise {}.", setting("timeout")));
             }
         };
         match class {
-            Class::Transient => passing("Try again later, or choose another model.".into()),
-            Class::Auth => lasting(Cause::Auth, &format!("Check {} and what it may access.", endpoint.key_source)),
-            Class::Quota => {
-                lasting(Cause::Provider, "Check the account's balance and limits, or choose another model.")
+            ErrorClass::Transient => transient("Try again later, or choose another model.".into()),
+            ErrorClass::Auth => {
+                permanent(Cause::Auth, &format!("Check {} and what it may access.", endpoint.key_source))
             }
-            Class::Overflow => lasting(Cause::ContextOverflow, "Compact the session, or use a larger context window."),
-            Class::ForcedTool => lasting(Cause::ForcedToolRefused, "Ask again without forcing a tool call."),
-            Class::Policy => lasting(Cause::Refusal, "Reword the request, or choose another model."),
-            Class::WrongAddress => {
-                lasting(Cause::Provider, &format!("Check the model's name and {}.", setting("baseURL")))
+            ErrorClass::Quota => {
+                permanent(Cause::Provider, "Check the account's balance and limits, or choose another model.")
             }
-            Class::Invalid => lasting(Cause::Provider, "Check the model's name and options, or choose another model."),
+            ErrorClass::Overflow => {
+                permanent(Cause::ContextOverflow, "Compact the session, or use a larger context window.")
+            }
+            ErrorClass::ForcedTool => permanent(Cause::ForcedToolRefused, "Ask again without forcing a tool call."),
+            ErrorClass::Policy => permanent(Cause::Refusal, "Reword the request, or choose another model."),
+            ErrorClass::WrongAddress => {
+                permanent(Cause::Provider, &format!("Check the model's name and {}.", setting("baseURL")))
+            }
+            ErrorClass::Invalid => {
+                permanent(Cause::Provider, "Check the model's name and options, or choose another model.")
+            }
         }
     }
 }
 
-/// Text from outside as one short line. Keys go first, so that the cut cannot leave half of one.
+/// Text from outside as one short line. Keys are hidden before it is shortened, so that no half of one is left.
 fn quote(text: &str, secrets: &[Secret]) -> String {
     let mut secrets: Vec<_> = secrets.iter().map(Secret::expose).filter(|it| it.len() >= MIN_SECRET_BYTES).collect();
     secrets.sort_by_key(|secret| Reverse(secret.len()));

@@ -9,7 +9,8 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use sprag_core::{CallId, Media, Proposal};
 
-use crate::model::{CallIds, Model};
+use crate::model::Model;
+use crate::quirks::CallIds;
 
 const MAX_CALL_ID_BYTES: usize = 40;
 const MAX_TOOL_NAME_BYTES: usize = 64;
@@ -31,7 +32,7 @@ pub(crate) fn data_url<S: Serializer>(media: &Media, serializer: S) -> Result<S:
 }
 
 /// A call in a form that the server accepts.
-pub(crate) struct PastCall<'a> {
+pub(crate) struct WireCall<'a> {
     pub id: Cow<'a, str>,
     pub tool: Cow<'a, str>,
     /// `{}` if the model did not write an object. The call's result says what was wrong.
@@ -39,17 +40,17 @@ pub(crate) struct PastCall<'a> {
 }
 
 /// The calls of one request so far.
-pub(crate) struct PastCalls<'a> {
+pub(crate) struct CallEncoder<'a> {
     rule: CallIds,
     used: HashSet<Cow<'a, str>>,
 }
 
-impl<'a> PastCalls<'a> {
+impl<'a> CallEncoder<'a> {
     pub(crate) fn new(rule: CallIds) -> Self {
         Self { rule, used: HashSet::new() }
     }
 
-    pub(crate) fn add(&mut self, proposal: &'a Proposal, call: &CallId) -> PastCall<'a> {
+    pub(crate) fn add(&mut self, proposal: &'a Proposal, call: &CallId) -> WireCall<'a> {
         let tool = tool_name(&proposal.tool);
         let mut id = Cow::Borrowed(&*proposal.wire_id);
         let mut attempt = 0;
@@ -58,7 +59,7 @@ impl<'a> PastCalls<'a> {
             attempt += 1;
         }
         let arguments = json_object(&proposal.arguments).or_else(|| json_object("{}")).expect("{} is an object");
-        PastCall { id, tool, arguments }
+        WireCall { id, tool, arguments }
     }
 
     fn accepts(&self, id: &str) -> bool {

@@ -10,16 +10,33 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sprag_config::{CostSettings, Environment, http_client};
+use sprag_config::{ConfigError, CostSettings, Environment, http_client};
 use sprag_core::root_cause;
 use url::Url;
 
-use crate::price::Tariff;
+use crate::price::Pricing;
 
 const URL_VARIABLE: &str = "SPRAG_MODELS_URL";
 const USUAL_URL: &str = "https://models.dev/api.json";
 const MAX_DOWNLOAD_BYTES: usize = 64 << 20;
 const DOWNLOAD_WAIT: Duration = Duration::from_secs(60);
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RefreshError {
+    #[error("{URL_VARIABLE} is not an HTTP URL; write it like {USUAL_URL}")]
+    BadUrl,
+    #[error(
+        "cannot get the list of models from {origin}: {}; try again, or set {URL_VARIABLE} to a copy",
+        root_cause(&**cause)
+    )]
+    Download { origin: String, cause: BoxError },
+    #[error("cannot write to {folder}: {cause}")]
+    Save { folder: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+}
 
 /// One provider's part of the list.
 #[derive(Clone, Debug)]
@@ -83,19 +100,19 @@ impl ListedModel {
         Some(self.modalities.as_ref()?.input.iter().any(|kind| kind == "image"))
     }
 
-    pub(crate) fn tariff(&self) -> Option<Tariff> {
+    pub(crate) fn pricing(&self) -> Option<Pricing> {
         let settings = |&Cost { input, output, cache_read, cache_write, .. }: &Cost| {
             let [input, output, cache_read, cache_write] =
                 [input, output, cache_read, cache_write].map(|price| price.filter(|price| *price >= 0.0));
             CostSettings { input, output, cache_read, cache_write }
         };
         let cost = self.cost.as_ref()?;
-        Tariff::configured(&settings(cost), &cost.context_over_200k.as_deref().map(settings).unwrap_or_default())
+        Pricing::configured(&settings(cost), &cost.context_over_200k.as_deref().map(settings).unwrap_or_default())
     }
 }
 
-fn folder(env: &Environment) -> Result<PathBuf, String> {
-    Ok(env.data_dir().map_err(|error| error.to_string())?.join("models"))
+fn folder(env: &Environment) -> Result<PathBuf, ConfigError> {
+    Ok(env.data_dir()?.join("models"))
 }
 
 /// `None` for an id that is not fit to be a file's name.
@@ -105,36 +122,32 @@ fn file_in(folder: &Path, provider: &str) -> Option<PathBuf> {
 }
 
 /// Downloads the list, and returns how many models that can call tools it holds. A failed download changes nothing.
-pub async fn refresh_models(env: &Environment) -> Result<usize, String> {
+pub async fn refresh_models(env: &Environment) -> Result<usize, RefreshError> {
     let url = Url::parse(env.get(URL_VARIABLE).unwrap_or(USUAL_URL)).ok();
     let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| format!("{URL_VARIABLE} is not an HTTP URL; write it like {USUAL_URL}"))?;
-    let failed = |why: String| {
-        let origin = url.origin().ascii_serialization();
-        format!("cannot get the list of models from {origin}: {why}; try again, or set {URL_VARIABLE} to a copy")
-    };
-    let body = download(env, &url).await.map_err(failed)?;
-    let providers = parse(&body);
+    let url = url.ok_or(RefreshError::BadUrl)?;
+    let failed = |cause| RefreshError::Download { origin: url.origin().ascii_serialization(), cause };
+    let providers = parse(&download(env, &url).await.map_err(failed)?);
     if providers.is_empty() {
         return Err(failed("the answer is not in the format of models.dev".into()));
     }
     let folder = folder(env)?;
-    save(&folder, &providers).map_err(|error| format!("cannot write to {}: {error}", folder.display()))?;
+    save(&folder, &providers).map_err(|cause| RefreshError::Save { folder, cause })?;
     Ok(providers.values().map(|listed| listed.models.len()).sum())
 }
 
-async fn download(env: &Environment, url: &Url) -> Result<Vec<u8>, String> {
-    let cause = |error: reqwest::Error| root_cause(&error.without_url());
+async fn download(env: &Environment, url: &Url) -> Result<Vec<u8>, BoxError> {
+    let cause = reqwest::Error::without_url;
     let client = http_client(env, url)?.timeout(DOWNLOAD_WAIT).build().map_err(cause)?;
     let mut response = client.get(url.clone()).send().await.map_err(cause)?;
     if !response.status().is_success() {
-        return Err(format!("it answered {}", response.status()));
+        return Err(format!("it answered {}", response.status()).into());
     }
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(cause)? {
         body.extend_from_slice(&chunk);
         if body.len() > MAX_DOWNLOAD_BYTES {
-            return Err(format!("it is over the limit of {} MiB", MAX_DOWNLOAD_BYTES >> 20));
+            return Err(format!("it is over the limit of {} MiB", MAX_DOWNLOAD_BYTES >> 20).into());
         }
     }
     Ok(body)

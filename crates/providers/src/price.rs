@@ -39,13 +39,13 @@ impl Price {
 
 /// A model's price, which may depend on the length of the prompt.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Tariff {
+pub(crate) struct Pricing {
     pub usual: Price,
     /// A prompt of more tokens than this puts its whole request at the other price.
     pub long: Option<(u64, Price)>,
 }
 
-impl Tariff {
+impl Pricing {
     pub(crate) const FREE: Self = Self { usual: Price::new(0.0, 0.0), long: None };
 
     pub(crate) fn configured(usual: &CostSettings, long: &CostSettings) -> Option<Self> {

@@ -53,7 +53,7 @@ const TOOL_CHOICE_WORDS: &[&str] = &["tool_choice", "tool choice", "toolchoice"]
 const CONFLICT_WORDS: &[&str] = &["thinking", "reasoning", "support", "compatible", "not allowed", "invalid"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Class {
+pub(crate) enum ErrorClass {
     /// Worth another attempt.
     Transient,
     Auth,
@@ -130,26 +130,26 @@ impl Rejection {
         }
     }
 
-    pub(crate) fn class(&self, forced_tool: bool) -> Class {
+    pub(crate) fn class(&self, forced_tool: bool) -> ErrorClass {
         let coded = |names: &[&str]| self.codes.iter().any(|code| names.iter().any(|name| code.ends_with(name)));
         let words = self.message.to_lowercase();
         let rate_limited = self.status == Some(429) || coded(&["rate_limit_exceeded"]);
         match self.status {
-            _ if coded(OVERFLOW_CODES) => Class::Overflow,
-            _ if coded(QUOTA_CODES) => Class::Quota,
-            _ if coded(POLICY_CODES) => Class::Policy,
-            _ if coded(&["API_KEY_INVALID"]) => Class::Auth,
-            Some(401 | 403) => Class::Auth,
-            Some(402) => Class::Quota,
+            _ if coded(OVERFLOW_CODES) => ErrorClass::Overflow,
+            _ if coded(QUOTA_CODES) => ErrorClass::Quota,
+            _ if coded(POLICY_CODES) => ErrorClass::Policy,
+            _ if coded(&["API_KEY_INVALID"]) => ErrorClass::Auth,
+            Some(401 | 403) => ErrorClass::Auth,
+            Some(402) => ErrorClass::Quota,
             // One request that is over the limit for a minute will be over it in every minute.
-            _ if rate_limited && words.starts_with("request too large") => Class::Quota,
-            _ if !rate_limited && has_any(&words, OVERFLOW_WORDS) => Class::Overflow,
-            _ if !rate_limited && forced_tool && self.refuses_tool_choice(&words) => Class::ForcedTool,
-            _ if self.should_retry == Some(true) => Class::Transient,
-            Some(300..=399 | 404 | 405) => Class::WrongAddress,
-            _ if self.should_retry == Some(false) => Class::Invalid,
-            None | Some(408 | 409 | 429 | 498 | 500..) => Class::Transient,
-            Some(_) => Class::Invalid,
+            _ if rate_limited && words.starts_with("request too large") => ErrorClass::Quota,
+            _ if !rate_limited && has_any(&words, OVERFLOW_WORDS) => ErrorClass::Overflow,
+            _ if !rate_limited && forced_tool && self.refuses_tool_choice(&words) => ErrorClass::ForcedTool,
+            _ if self.should_retry == Some(true) => ErrorClass::Transient,
+            Some(300..=399 | 404 | 405) => ErrorClass::WrongAddress,
+            _ if self.should_retry == Some(false) => ErrorClass::Invalid,
+            None | Some(408 | 409 | 429 | 498 | 500..) => ErrorClass::Transient,
+            Some(_) => ErrorClass::Invalid,
         }
     }
 

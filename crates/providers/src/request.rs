@@ -7,7 +7,8 @@ use bytes::Bytes;
 use serde::Serialize;
 use sprag_core::{Block, Item, Prompt};
 
-use crate::model::{Api, Model, Served, Source};
+use crate::model::{Backend, HttpModel, Model};
+use crate::quirks::Api;
 use crate::{chat, gemini, messages, responses};
 
 #[derive(Clone)]
@@ -15,7 +16,7 @@ pub struct Request(pub(crate) Encoded);
 
 #[derive(Clone)]
 pub(crate) enum Encoded {
-    Http { served: Arc<Served>, body: Bytes, forces_tool: bool },
+    Http { http: Arc<HttpModel>, body: Bytes, forces_tool: bool },
     Script { path: PathBuf, step: usize, bytes: usize },
 }
 
@@ -24,21 +25,21 @@ impl Request {
     ///
     /// `force_tool` is left out for a model that is known to refuse it, so a call is never assured.
     pub fn encode(model: &Model, prompt: &Prompt<'_>) -> Self {
-        let served = match &model.source {
-            Source::Server(served) => served,
-            Source::Script(path) => {
+        let http = match &model.backend {
+            Backend::Http(http) => http,
+            Backend::Script(path) => {
                 let step = prompt.items.iter().filter(|item| matches!(item, Item::Reply { .. })).count();
                 return Self(Encoded::Script { path: path.clone(), step, bytes: estimate_bytes(prompt) });
             }
         };
-        let forces_tool = prompt.force_tool && served.quirks.takes_forced_tool && !prompt.tools.is_empty();
-        let body = match served.quirks.api {
-            Api::Chat => to_bytes(&chat::Body::new(model, served, prompt, forces_tool), prompt),
-            Api::Responses => to_bytes(&responses::Body::new(model, served, prompt, forces_tool), prompt),
-            Api::Gemini => to_bytes(&gemini::Body::new(model, served, prompt, forces_tool), prompt),
-            Api::Messages => to_bytes(&messages::Body::new(model, served, prompt, forces_tool), prompt),
+        let forces_tool = prompt.force_tool && http.quirks.takes_forced_tool && !prompt.tools.is_empty();
+        let body = match http.quirks.api {
+            Api::Chat => to_bytes(&chat::Body::new(model, http, prompt, forces_tool), prompt),
+            Api::Responses => to_bytes(&responses::Body::new(model, http, prompt, forces_tool), prompt),
+            Api::Gemini => to_bytes(&gemini::Body::new(model, http, prompt, forces_tool), prompt),
+            Api::Messages => to_bytes(&messages::Body::new(model, http, prompt, forces_tool), prompt),
         };
-        Self(Encoded::Http { served: served.clone(), body, forces_tool })
+        Self(Encoded::Http { http: http.clone(), body, forces_tool })
     }
 
     /// The size of the body. The scripted model is sent none, so for it this is an estimate.

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use crate::ProviderError;
+use crate::error::{MAX_STATED_WAIT, ProviderError};
 
 const WAITS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(4), Duration::from_secs(16)];
-/// A provider that asks for a longer wait fails the request, instead of parking its session.
-pub(crate) const MAX_STATED_WAIT: Duration = Duration::from_secs(120);
 
 /// How long to wait before the next attempt, or `None` to give up.
 ///

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use sprag_core::{Cause, Channel, Failure, Reply, Usage};
 
-use crate::draft::Draft;
-use crate::error::Fault;
+use crate::error::RequestError;
+use crate::reply::ReplyBuilder;
 
 const MAX_SCRIPT_BYTES: u64 = 16 * 1024 * 1024;
 
@@ -44,7 +44,7 @@ struct Call {
 }
 
 /// Plays step `number`, counted from zero. The file is read each time, so nothing is lost with the process.
-pub(crate) async fn play(path: &Path, number: usize, draft: &mut Draft<'_>) -> Result<Reply, Failure> {
+pub(crate) async fn play(path: &Path, number: usize, reply: &mut ReplyBuilder<'_>) -> Result<Reply, Failure> {
     let failure = |cause, problem: String| Failure::new(cause, format!("The script {} {problem}.", path.display()));
     let steps = load(path).await.map_err(|error| {
         failure(
@@ -59,7 +59,7 @@ pub(crate) async fn play(path: &Path, number: usize, draft: &mut Draft<'_>) -> R
     if step.delay_ms > 0 {
         tokio::time::sleep(Duration::from_millis(step.delay_ms)).await;
     }
-    perform(step, draft).map_err(|fault| failure(Cause::Setup, format!("{fault}. Mend step {}", number + 1)))
+    perform(step, reply).map_err(|error| failure(Cause::Setup, format!("{error}. Mend step {}", number + 1)))
 }
 
 async fn load(path: &Path) -> io::Result<Vec<Step>> {
@@ -71,16 +71,16 @@ async fn load(path: &Path) -> io::Result<Vec<Step>> {
     Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
 }
 
-fn perform(step: &Step, draft: &mut Draft<'_>) -> Result<Reply, Fault> {
-    draft.identify("", "scripted");
-    draft.usage = step.usage;
+fn perform(step: &Step, reply: &mut ReplyBuilder<'_>) -> Result<Reply, RequestError> {
+    reply.identify("", "scripted");
+    reply.usage = step.usage;
     for (channel, text) in [(Channel::Reasoning, &step.reasoning), (Channel::Text, &step.text)] {
-        text.split_inclusive(' ').for_each(|word| draft.write(channel, word));
+        text.split_inclusive(' ').for_each(|word| reply.write(channel, word));
     }
     for call in &step.calls {
         let arguments = call.arguments.as_ref().map(|it| it.as_str().map_or_else(|| it.to_string(), String::from));
-        let number = draft.open_call()?;
-        draft.extend_call(number, "", &call.tool, &arguments.unwrap_or_default());
+        let number = reply.open_call()?;
+        reply.extend_call(number, "", &call.tool, &arguments.unwrap_or_default());
     }
-    draft.finish()
+    reply.finish()
 }

@@ -12,10 +12,10 @@ use sprag_core::{MAX_JSON_VALUES, Reply, has_too_many_values, root_cause};
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, sleep};
 
-use crate::draft::Draft;
 use crate::endpoint::Endpoint;
-use crate::error::Fault;
-use crate::pace::Pace;
+use crate::error::RequestError;
+use crate::pacer::Pacer;
+use crate::reply::ReplyBuilder;
 
 const MIB: usize = 1024 * 1024;
 /// The largest event.
@@ -31,17 +31,17 @@ const DRAIN_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) trait Decoder: Default {
     /// Reads the data of one event.
-    fn push(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Phase, Fault>;
+    fn push(&mut self, data: &str, reply: &mut ReplyBuilder<'_>) -> Result<StreamState, RequestError>;
 
     /// Hands over what it has held back. Called only for a reply that is whole.
-    fn finish(self, draft: &mut Draft<'_>);
+    fn finish(self, reply: &mut ReplyBuilder<'_>);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Phase {
+pub(crate) enum StreamState {
     Open,
     /// The reply is all there, and only its usage may follow.
-    Whole,
+    Complete,
     Closed,
 }
 
@@ -59,18 +59,18 @@ pub(crate) async fn read<D: Decoder>(
     mut response: Response,
     endpoint: &Endpoint,
     sent: Instant,
-    draft: &mut Draft<'_>,
-) -> Result<Reply, Fault> {
+    reply: &mut ReplyBuilder<'_>,
+) -> Result<Reply, RequestError> {
     let mut decoder = D::default();
-    if decode(&mut response, endpoint, sent, &mut decoder, draft).await? == Phase::Closed {
+    if decode(&mut response, endpoint, sent, &mut decoder, reply).await? == StreamState::Closed {
         // Only a response that was read to its end leaves a connection that can be used again.
         tokio::spawn(tokio::time::timeout(
             DRAIN_WAIT,
             async move { while let Ok(Some(_)) = response.chunk().await {} },
         ));
     }
-    decoder.finish(draft);
-    draft.finish()
+    decoder.finish(reply);
+    reply.finish()
 }
 
 async fn decode(
@@ -78,78 +78,79 @@ async fn decode(
     endpoint: &Endpoint,
     mut last_progress: Instant,
     decoder: &mut impl Decoder,
-    draft: &mut Draft<'_>,
-) -> Result<Phase, Fault> {
+    reply: &mut ReplyBuilder<'_>,
+) -> Result<StreamState, RequestError> {
     // The parser has no limit of its own, so the bytes since its last event are counted on their way in.
     let frame_bytes = &AtomicUsize::new(0);
-    let chunks = stream::try_unfold((response, Pace::default()), |(response, mut pace)| async move {
-        if let Some(pause) = pace.take_pause() {
+    let chunks = stream::try_unfold((response, Pacer::default()), |(response, mut pacer)| async move {
+        if let Some(pause) = pacer.take_pause() {
             sleep(pause).await;
         }
         let asked = Instant::now();
-        let chunk = next_chunk(response, endpoint.silence, frame_bytes).await?;
-        pace.note_chunk(asked.elapsed());
-        Ok::<_, Fault>(chunk.map(|chunk| (chunk, (response, pace))))
+        let chunk = next_chunk(response, endpoint.chunk_timeout, frame_bytes).await?;
+        pacer.note_chunk(asked.elapsed());
+        Ok::<_, RequestError>(chunk.map(|chunk| (chunk, (response, pacer))))
     });
     // Without the box, the compiler cannot prove this future `Send`.
     let mut events = SseByteStream::new(chunks.boxed());
-    let mut phase = Phase::Open;
-    while phase != Phase::Closed {
-        let timeout = if phase == Phase::Whole { TRAILER_WAIT } else { endpoint.progress };
+    let mut state = StreamState::Open;
+    while state != StreamState::Closed {
+        let timeout = if state == StreamState::Complete { TRAILER_WAIT } else { endpoint.progress_timeout };
         let next = match timeout.checked_sub(last_progress.elapsed()) {
             Some(left) => tokio::time::timeout(left, events.next()).await.ok(),
             None => None,
         };
         let event = match next {
             Some(Some(Ok(event))) => event,
-            _ if phase == Phase::Whole => break,
-            Some(Some(Err(error))) => return Err(parser_fault(error)),
-            Some(None) => return Err(Fault::Cut(None)),
-            None => return Err(Fault::Stalled(endpoint.progress)),
+            _ if state == StreamState::Complete => break,
+            Some(Some(Err(error))) => return Err(parser_error(error)),
+            Some(None) => return Err(RequestError::Interrupted(None)),
+            None => return Err(RequestError::Stalled(endpoint.progress_timeout)),
         };
         frame_bytes.store(0, Relaxed);
-        let before = (draft.bytes(), phase);
+        let before = (reply.bytes(), state);
         match (event.event.as_deref(), event.data.as_deref().map_or("", str::trim)) {
             (_, data) if has_too_many_values(data.as_bytes()) => {
-                return Err(Fault::TooLarge(format!("{MAX_JSON_VALUES} values in one event")));
+                return Err(RequestError::TooLarge(format!("{MAX_JSON_VALUES} values in one event")));
             }
-            (Some("error"), data) => return Err(Fault::in_stream(data)),
+            (Some("error"), data) => return Err(RequestError::in_stream(data)),
             (Some("ping"), _) | (_, "") => {}
-            (_, data) => phase = decoder.push(data, draft)?,
+            (_, data) => state = decoder.push(data, reply)?,
         }
-        if draft.bytes() > MAX_REPLY_BYTES {
-            return Err(Fault::TooLarge(format!("{} MiB in one reply", MAX_REPLY_BYTES / MIB)));
+        if reply.bytes() > MAX_REPLY_BYTES {
+            return Err(RequestError::TooLarge(format!("{} MiB in one reply", MAX_REPLY_BYTES / MIB)));
         }
-        if draft.block_count() > MAX_BLOCKS {
-            return Err(Fault::TooLarge(format!("{MAX_BLOCKS} blocks in one reply")));
+        if reply.block_count() > MAX_BLOCKS {
+            return Err(RequestError::TooLarge(format!("{MAX_BLOCKS} blocks in one reply")));
         }
-        if (draft.bytes(), phase) != before {
+        if (reply.bytes(), state) != before {
             last_progress = Instant::now();
         }
     }
-    if draft.argument_values() > MAX_JSON_VALUES {
-        return Err(Fault::TooLarge(format!("{MAX_JSON_VALUES} values in the arguments of one reply")));
+    if reply.argument_values() > MAX_JSON_VALUES {
+        return Err(RequestError::TooLarge(format!("{MAX_JSON_VALUES} values in the arguments of one reply")));
     }
-    Ok(phase)
+    Ok(state)
 }
 
 async fn next_chunk(
     response: &mut Response,
-    silence: Duration,
+    chunk_timeout: Duration,
     frame_bytes: &AtomicUsize,
-) -> Result<Option<Bytes>, Fault> {
+) -> Result<Option<Bytes>, RequestError> {
     if frame_bytes.load(Relaxed) > MAX_FRAME_BYTES {
-        return Err(Fault::TooLarge(format!("{} MiB in one event", MAX_FRAME_BYTES / MIB)));
+        return Err(RequestError::TooLarge(format!("{} MiB in one event", MAX_FRAME_BYTES / MIB)));
     }
-    let chunk = tokio::time::timeout(silence, response.chunk()).await.map_err(|_| Fault::Silent(silence))?;
-    let chunk = chunk.map_err(|error| Fault::Cut(Some(root_cause(&error))))?;
+    let chunk =
+        tokio::time::timeout(chunk_timeout, response.chunk()).await.map_err(|_| RequestError::Silent(chunk_timeout))?;
+    let chunk = chunk.map_err(|error| RequestError::Interrupted(Some(root_cause(&error))))?;
     frame_bytes.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed);
     Ok(chunk)
 }
 
-fn parser_fault(error: sse_stream::Error) -> Fault {
+fn parser_error(error: sse_stream::Error) -> RequestError {
     match error {
-        sse_stream::Error::Body(error) => error.downcast().map_or(Fault::Cut(None), |fault| *fault),
-        error => Fault::Malformed(error.to_string()),
+        sse_stream::Error::Body(error) => error.downcast().map_or(RequestError::Interrupted(None), |error| *error),
+        error => RequestError::Malformed(error.into()),
     }
 }

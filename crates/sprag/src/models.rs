@@ -1,6 +1,6 @@
 //! `sprag models`
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use sprag_engine::{Catalog, Environment, ModelInfo, refresh_models};
 
 use crate::exit::Exit;
@@ -20,7 +20,7 @@ pub(crate) struct Models {
 
 pub(crate) async fn run(env: &Environment, args: Models) -> anyhow::Result<Exit> {
     if args.refresh {
-        let count = refresh_models(env).await.map_err(|error| anyhow!(error))?;
+        let count = refresh_models(env).await?;
         terminal::note(DIM, &format!("Downloaded the details of {count} models."));
     }
     let settings = crate::here::settings(env)?;

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::EXTRA_CONTENT;
-use crate::draft::Draft;
-use crate::error::Fault;
+use crate::error::RequestError;
 use crate::history::json_object;
+use crate::reply::ReplyBuilder;
 
 /// Empty text means absent.
 pub(super) struct Fragment<'a> {
@@ -17,15 +17,15 @@ pub(super) struct Fragment<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Assembly {
-    /// One for each call of the draft.
-    calls: Vec<Slot>,
+pub(super) struct CallAssembler {
+    /// One for each call of the reply.
+    calls: Vec<PartialCall>,
 }
 
-struct Slot {
+struct PartialCall {
     index: Option<i64>,
     /// It began as a repeat of a finished call's heading, so it is a call only if arguments follow.
-    echo: bool,
+    is_repeat: bool,
     arguments: Arguments,
 }
 
@@ -33,47 +33,48 @@ struct Slot {
 #[derive(Clone, Copy, PartialEq)]
 enum Arguments {
     Open { depth: usize, is_quoted: bool, is_escaped: bool },
-    Whole,
+    Complete,
     Broken,
 }
 
-impl Assembly {
-    pub(super) fn push(&mut self, fragment: Fragment<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
+impl CallAssembler {
+    pub(super) fn push(&mut self, fragment: Fragment<'_>, reply: &mut ReplyBuilder<'_>) -> Result<(), RequestError> {
         let Fragment { index, id, name, arguments, extra_content } = fragment;
         if [id, name, arguments] == [""; 3] && extra_content.is_none() {
             return Ok(());
         }
         let latest = (0..self.calls.len()).rev().find(|&number| {
-            let (known_index, known_id) = (self.calls[number].index, &draft.call(number).wire_id);
+            let (known_index, known_id) = (self.calls[number].index, &reply.call(number).wire_id);
             let same_index = index.is_none() || known_index.is_none() || index == known_index;
             same_index && (id.is_empty() || known_id == id || (known_id.is_empty() && name.is_empty()))
         });
-        let (continued, echo) = match latest.map(|number| (&draft.call(number).tool, self.calls[number].arguments)) {
+        let (continued, is_repeat) = match latest.map(|number| (&reply.call(number).tool, self.calls[number].arguments))
+        {
             Some((tool, _)) if name.is_empty() || tool.is_empty() => (latest, false),
-            Some((tool, Arguments::Whole)) if tool == name => (None, true),
+            Some((tool, Arguments::Complete)) if tool == name => (None, true),
             Some((tool, _)) if tool == name => (latest, false),
             _ => (None, false),
         };
         let number = match continued {
             Some(number) => number,
             None => {
-                self.calls.push(Slot { index, echo, arguments: Arguments::EMPTY });
-                draft.open_call()?
+                self.calls.push(PartialCall { index, is_repeat, arguments: Arguments::EMPTY });
+                reply.open_call()?
             }
         };
-        draft.extend_call(number, id, name, arguments);
-        let slot = &mut self.calls[number];
-        slot.arguments = slot.arguments.after(arguments, &draft.call(number).arguments);
+        reply.extend_call(number, id, name, arguments);
+        let call = &mut self.calls[number];
+        call.arguments = call.arguments.after(arguments, &reply.call(number).arguments);
         if let Some(extra) = extra_content {
-            draft.attach_to_call(number, json!({ EXTRA_CONTENT: extra }));
+            reply.attach_to_call(number, json!({ EXTRA_CONTENT: extra }));
         }
         Ok(())
     }
 
-    pub(super) fn finish(&self, draft: &mut Draft<'_>) {
-        for (number, slot) in self.calls.iter().enumerate().rev() {
-            if slot.echo && draft.call(number).arguments.trim().is_empty() {
-                draft.remove_call(number);
+    pub(super) fn finish(&self, reply: &mut ReplyBuilder<'_>) {
+        for (number, call) in self.calls.iter().enumerate().rev() {
+            if call.is_repeat && reply.call(number).arguments.trim().is_empty() {
+                reply.remove_call(number);
             }
         }
     }
@@ -95,7 +96,7 @@ impl Arguments {
                 _ if is_quoted => {}
                 b'{' => depth += 1,
                 b'}' if depth > 1 => depth -= 1,
-                b'}' => return json_object(all).map_or(Self::Broken, |_| Self::Whole),
+                b'}' => return json_object(all).map_or(Self::Broken, |_| Self::Complete),
                 _ => {}
             }
         }

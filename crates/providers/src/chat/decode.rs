@@ -1,4 +1,4 @@
-//! Reads the frames of a Chat Completions stream into a draft.
+//! Reads the frames of a Chat Completions stream into a reply.
 
 use std::borrow::Cow;
 
@@ -7,11 +7,11 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use sprag_core::{Channel, Stop, Usage};
 
-use super::calls::{Assembly, Fragment};
+use super::calls::{CallAssembler, Fragment};
 use super::{DETAILS, FIELD};
-use crate::draft::Draft;
-use crate::error::Fault;
-use crate::stream::{Decoder, Phase, Text, text};
+use crate::error::RequestError;
+use crate::reply::ReplyBuilder;
+use crate::stream::{Decoder, StreamState, Text, text};
 
 #[derive(Deserialize)]
 struct Frame<'a> {
@@ -124,74 +124,74 @@ impl Counts {
 
 #[derive(Default)]
 pub(crate) struct ChatDecoder {
-    calls: Assembly,
+    calls: CallAssembler,
     reasoning_field: Option<&'static str>,
     reasoning_details: Option<Vec<Value>>,
     refused: bool,
     /// A finish reason has come.
     finished: bool,
     /// Nothing has been added since it came.
-    whole: bool,
+    complete: bool,
 }
 
 impl Decoder for ChatDecoder {
-    fn push(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Phase, Fault> {
+    fn push(&mut self, data: &str, reply: &mut ReplyBuilder<'_>) -> Result<StreamState, RequestError> {
         if data == "[DONE]" {
-            return if self.finished { Ok(Phase::Closed) } else { Err(Fault::Cut(None)) };
+            return if self.finished { Ok(StreamState::Closed) } else { Err(RequestError::Interrupted(None)) };
         }
         let frame: Frame<'_> = serde_json::from_str(data)?;
         if let Some(groq) = &frame.x_groq {
-            draft.identify(text(&groq.id), "");
+            reply.identify(text(&groq.id), "");
         }
-        draft.identify(text(&frame.id), text(&frame.model));
+        reply.identify(text(&frame.id), text(&frame.model));
         if let Some(error) = frame.error.or(frame.x_groq.as_ref().and_then(|groq| groq.error)) {
-            return Err(Fault::in_stream(error.get()));
+            return Err(RequestError::in_stream(error.get()));
         }
         let mut counts = frame.usage.or(frame.x_groq.and_then(|groq| groq.usage));
         if let Some(choice) = frame.choices.into_iter().flatten().next() {
             if let Some(error) = choice.error {
-                return Err(Fault::in_stream(error.get()));
+                return Err(RequestError::in_stream(error.get()));
             }
             counts = counts.or(choice.usage);
-            let before = draft.bytes();
+            let before = reply.bytes();
             if let Some(delta) = choice.delta {
-                self.delta(delta, draft)?;
+                self.delta(delta, reply)?;
             }
             // A server that goes on after a finish reason had not finished.
-            self.whole &= draft.bytes() == before;
-            self.finish_reason(text(&choice.finish_reason), draft)?;
+            self.complete &= reply.bytes() == before;
+            self.finish_reason(text(&choice.finish_reason), reply)?;
         }
         if let Some(usage) = counts.map(Counts::usage).filter(|usage| usage.total() > 0) {
-            draft.usage = usage;
+            reply.usage = usage;
         }
-        Ok(if self.whole { Phase::Whole } else { Phase::Open })
+        Ok(if self.complete { StreamState::Complete } else { StreamState::Open })
     }
 
-    fn finish(self, draft: &mut Draft<'_>) {
-        self.calls.finish(draft);
+    fn finish(self, reply: &mut ReplyBuilder<'_>) {
+        self.calls.finish(reply);
         if self.refused {
-            draft.stop = Stop::Refusal;
+            reply.stop = Stop::Refusal;
         }
         let field = self.reasoning_field.map(|field| (FIELD.into(), field.into()));
         let details = self.reasoning_details.map(|details| (DETAILS.into(), returnable(details).into()));
         let replay: Map<_, _> = field.into_iter().chain(details).collect();
         if !replay.is_empty() {
-            *draft.reasoning_replay() = Some(replay.into());
+            *reply.reasoning_replay() = Some(replay.into());
         }
     }
 }
 
 impl ChatDecoder {
-    fn delta(&mut self, delta: Delta<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
+    fn delta(&mut self, delta: Delta<'_>, reply: &mut ReplyBuilder<'_>) -> Result<(), RequestError> {
         // Some servers send the same text under both names.
         match text(&delta.reasoning_content) {
-            "" => self.reason("reasoning", text(&delta.reasoning), draft),
-            reasoning => self.reason("reasoning_content", reasoning, draft),
+            "" => self.reason("reasoning", text(&delta.reasoning), reply),
+            reasoning => self.reason("reasoning_content", reasoning, reply),
         }
         if let Some(pieces) = delta.reasoning_details {
             let details = self.reasoning_details.get_or_insert_default();
             for piece in pieces {
-                draft.charge(piece.to_string().len());
+                reply.count_bytes(piece.to_string().len());
                 add_detail(details, piece);
             }
         }
@@ -199,16 +199,16 @@ impl ChatDecoder {
             Some(list) if list.starts_with('[') => {
                 for chunk in serde_json::from_str::<Vec<Chunk<'_>>>(list)? {
                     for thought in chunk.thinking.iter().flatten() {
-                        self.reason("thinking", text(&thought.text), draft);
+                        self.reason("thinking", text(&thought.text), reply);
                     }
-                    draft.write(Channel::Text, text(&chunk.text));
+                    reply.write(Channel::Text, text(&chunk.text));
                 }
             }
-            Some(string) => draft.write(Channel::Text, &serde_json::from_str::<Text<'_>>(string)?.0),
+            Some(string) => reply.write(Channel::Text, &serde_json::from_str::<Text<'_>>(string)?.0),
             None => {}
         }
         self.refused |= !text(&delta.refusal).is_empty();
-        draft.write(Channel::Text, text(&delta.refusal));
+        reply.write(Channel::Text, text(&delta.refusal));
 
         for call in delta.tool_calls.into_iter().flatten() {
             let function = call.function.unwrap_or_default();
@@ -224,29 +224,29 @@ impl ChatDecoder {
                 arguments: &arguments,
                 extra_content: call.extra_content,
             };
-            self.calls.push(fragment, draft)?;
+            self.calls.push(fragment, reply)?;
         }
         Ok(())
     }
 
-    fn reason(&mut self, field: &'static str, reasoning: &str, draft: &mut Draft<'_>) {
+    fn reason(&mut self, field: &'static str, reasoning: &str, reply: &mut ReplyBuilder<'_>) {
         if !reasoning.is_empty() {
             self.reasoning_field.get_or_insert(field);
-            draft.write(Channel::Reasoning, reasoning);
+            reply.write(Channel::Reasoning, reasoning);
         }
     }
 
-    fn finish_reason(&mut self, reason: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
-        draft.stop = match reason {
+    fn finish_reason(&mut self, reason: &str, reply: &mut ReplyBuilder<'_>) -> Result<(), RequestError> {
+        reply.stop = match reason {
             "" => return Ok(()),
             "length" | "model_length" => Stop::Length,
             "content_filter" => Stop::Refusal,
             "error" | "network_error" | "abort" | "insufficient_system_resource" => {
-                return Err(Fault::Cut(Some(format!("its finish reason was {reason}"))));
+                return Err(RequestError::Interrupted(Some(format!("its finish reason was {reason}"))));
             }
             _ => Stop::Done,
         };
-        (self.finished, self.whole) = (true, true);
+        (self.finished, self.complete) = (true, true);
         Ok(())
     }
 }

@@ -8,8 +8,9 @@ use sprag_core::{Block, Item, Media, Prompt};
 
 use super::{DETAILS, EXTRA_CONTENT, FIELD};
 use crate::gemini::NO_SIGNATURE;
-use crate::history::{CacheMark, PastCall, PastCalls, cache_points, data_url, user_content};
-use crate::model::{Model, Quirks, Served};
+use crate::history::{CacheMark, CallEncoder, WireCall, cache_points, data_url, user_content};
+use crate::model::{HttpModel, Model};
+use crate::quirks::Quirks;
 
 #[derive(Serialize)]
 pub(crate) struct Body<'a> {
@@ -114,17 +115,17 @@ struct Function<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(crate) fn new(model: &Model, served: &'a Served, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
-        let quirks = &served.quirks;
+    pub(crate) fn new(model: &Model, http: &'a HttpModel, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
+        let quirks = &http.quirks;
         let tools = prompt.tools.iter();
         Self {
-            model: &served.wire_name,
+            model: &http.wire_name,
             stream: true,
             stream_options: quirks.usage_on_request.then_some(StreamOptions { include_usage: true }),
             max_tokens: model.output_tokens.filter(|_| !quirks.completion_tokens),
             max_completion_tokens: model.output_tokens.filter(|_| quirks.completion_tokens),
             prompt_cache_key: Some(prompt.cache_key).filter(|key| quirks.takes_cache_key && !key.is_empty()),
-            options: &served.options,
+            options: &http.options,
             tools: tools
                 .map(|it| Tool::Function { name: &it.name, description: &it.description, parameters: &it.parameters })
                 .collect(),
@@ -136,7 +137,7 @@ impl<'a> Body<'a> {
 
 fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<Message<'a>> {
     let mut messages = Vec::with_capacity(2 * prompt.items.len() + 1);
-    let mut past = PastCalls::new(quirks.call_ids);
+    let mut encoder = CallEncoder::new(quirks.call_ids);
     if !prompt.system.is_empty() {
         messages.push(Message::input("system", prompt.system.into(), &[], quirks));
     }
@@ -157,7 +158,7 @@ fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<M
                 let proposals =
                     blocks.iter().filter_map(|it| if let Block::Call(call) = it { Some(call) } else { None });
                 for (proposal, result) in proposals.zip(results) {
-                    let PastCall { id, tool, arguments } = past.add(proposal, result.call);
+                    let WireCall { id, tool, arguments } = encoder.add(proposal, result.call);
                     let answer = Message::input("tool", result.text.into(), &[], quirks);
                     answers.push(Message { tool_call_id: Some(id.clone()), ..answer });
                     let extra = proposal.replay.as_ref().filter(|_| own).and_then(|replay| replay.get(EXTRA_CONTENT));
@@ -170,7 +171,7 @@ fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<M
                 if own {
                     reply.restore_reasoning(blocks, *same_prefix);
                 }
-                reply.add_stand_ins(quirks);
+                reply.add_placeholders(quirks);
                 messages.push(reply);
                 messages.append(&mut answers);
             }
@@ -190,7 +191,7 @@ fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<M
 }
 
 /// Gemini's signatures do not depend on the prefix, and it refuses the current turn's calls without them.
-fn is_geminis(details: &Value) -> bool {
+fn is_from_gemini(details: &Value) -> bool {
     details[0]["format"].as_str().is_some_and(|format| format.starts_with("google-gemini"))
 }
 
@@ -231,7 +232,9 @@ impl<'a> Message<'a> {
         for block in blocks {
             let Block::Reasoning { text, replay: Some(replay) } = block else { continue };
             match (replay.get(DETAILS), replay[FIELD].as_str()) {
-                (Some(details), _) => self.reasoning_details = (same_prefix || is_geminis(details)).then_some(details),
+                (Some(details), _) => {
+                    self.reasoning_details = (same_prefix || is_from_gemini(details)).then_some(details)
+                }
                 (None, Some("reasoning_content")) => self.reasoning_content = Some(text),
                 (None, Some("reasoning")) => self.reasoning = Some(text),
                 (None, Some("thinking")) => {
@@ -247,7 +250,7 @@ impl<'a> Message<'a> {
     }
 
     /// Supplies what a server demands of calls that were made without it, or by another model.
-    fn add_stand_ins(&mut self, quirks: &Quirks) {
+    fn add_placeholders(&mut self, quirks: &Quirks) {
         let Some(first) = self.tool_calls.first_mut() else { return };
         if quirks.calls_need_reasoning {
             // Kimi refuses an empty string.

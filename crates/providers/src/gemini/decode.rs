@@ -1,4 +1,4 @@
-//! Reads the chunks of a Gemini stream into a draft.
+//! Reads the chunks of a Gemini stream into a reply.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -6,9 +6,9 @@ use serde_json::value::RawValue;
 use sprag_core::{Channel, Stop, Usage};
 
 use super::{SIGNATURE, SIGNED_BYTES, unescape};
-use crate::draft::Draft;
-use crate::error::Fault;
-use crate::stream::{Decoder, Phase, Text, text};
+use crate::error::RequestError;
+use crate::reply::ReplyBuilder;
+use crate::stream::{Decoder, StreamState, Text, text};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -87,77 +87,77 @@ impl Counts {
 pub(crate) struct GeminiDecoder {
     /// The channel whose block the next part may continue. A call or a signature ends a block.
     writing: Option<Channel>,
-    whole: bool,
+    complete: bool,
 }
 
 impl Decoder for GeminiDecoder {
     /// The stream has no closing event, so a finish reason is all that tells a whole reply from a cut one.
-    fn push(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Phase, Fault> {
+    fn push(&mut self, data: &str, reply: &mut ReplyBuilder<'_>) -> Result<StreamState, RequestError> {
         let chunk: Chunk<'_> = serde_json::from_str(data)?;
-        draft.identify(text(&chunk.response_id), text(&chunk.model_version));
+        reply.identify(text(&chunk.response_id), text(&chunk.model_version));
         if chunk.error.is_some() {
-            return Err(Fault::in_stream(data));
+            return Err(RequestError::in_stream(data));
         }
         if chunk.prompt_feedback.is_some_and(|feedback| feedback.block_reason.is_some()) {
-            return Err(Fault::Empty(Stop::Refusal));
+            return Err(RequestError::Empty(Stop::Refusal));
         }
         if let Some(candidate) = chunk.candidates.into_iter().flatten().next() {
-            let before = draft.bytes();
+            let before = reply.bytes();
             for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
-                self.part(&part, draft)?;
+                self.part(&part, reply)?;
             }
-            self.whole &= draft.bytes() == before;
+            self.complete &= reply.bytes() == before;
             if let Some(stop) = stop(text(&candidate.finish_reason))? {
-                (draft.stop, self.whole) = (stop, true);
+                (reply.stop, self.complete) = (stop, true);
             }
         }
         if let Some(usage) = chunk.usage_metadata.map(Counts::usage).filter(|usage| usage.total() > 0) {
-            draft.usage = usage;
+            reply.usage = usage;
         }
-        Ok(if self.whole { Phase::Whole } else { Phase::Open })
+        Ok(if self.complete { StreamState::Complete } else { StreamState::Open })
     }
 
-    fn finish(self, _: &mut Draft<'_>) {}
+    fn finish(self, _: &mut ReplyBuilder<'_>) {}
 }
 
 impl GeminiDecoder {
-    fn part(&mut self, part: &Part<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
+    fn part(&mut self, part: &Part<'_>, reply: &mut ReplyBuilder<'_>) -> Result<(), RequestError> {
         let (more, signature) = (text(&part.text), text(&part.thought_signature));
         let channel = if part.thought == Some(true) { Channel::Reasoning } else { Channel::Text };
         if !more.is_empty() && self.writing.replace(channel) != Some(channel) {
-            draft.open(channel);
+            reply.open(channel);
         }
-        draft.write(channel, more);
+        reply.write(channel, more);
         if let Some(call) = &part.function_call {
-            let number = draft.open_call()?;
-            draft.extend_call(
+            let number = reply.open_call()?;
+            reply.extend_call(
                 number,
                 text(&call.id),
                 unescape(text(&call.name)),
                 call.args.map_or("{}", RawValue::get),
             );
             if !signature.is_empty() {
-                draft.attach_to_call(number, json!({ SIGNATURE: signature }));
+                reply.attach_to_call(number, json!({ SIGNATURE: signature }));
             }
         } else if signature.is_empty() {
             return Ok(());
         } else if channel == Channel::Reasoning && self.writing == Some(channel) {
-            draft.sign_reasoning(json!({ SIGNATURE: signature }));
+            reply.sign_reasoning(json!({ SIGNATURE: signature }));
         } else {
-            draft.keep(json!({ SIGNATURE: signature, SIGNED_BYTES: more.len() }));
+            reply.push_replay_block(json!({ SIGNATURE: signature, SIGNED_BYTES: more.len() }));
         }
         self.writing = None;
         Ok(())
     }
 }
 
-fn stop(reason: &str) -> Result<Option<Stop>, Fault> {
+fn stop(reason: &str) -> Result<Option<Stop>, RequestError> {
     Ok(Some(match reason {
         "" | "FINISH_REASON_UNSPECIFIED" => return Ok(None),
         "STOP" => Stop::Done,
         "MAX_TOKENS" | "CONTINUATION" => Stop::Length,
         "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" => Stop::Refusal,
         // `MALFORMED_FUNCTION_CALL` and its kin are bad generations, and the next may be good.
-        _ => return Err(Fault::Cut(Some(format!("its finish reason was {reason}")))),
+        _ => return Err(RequestError::Interrupted(Some(format!("its finish reason was {reason}")))),
     }))
 }

@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 use sprag_core::{Block, CallResult, Item, Prompt};
 
 use super::{NO_SIGNATURE, SIGNATURE, SIGNED_BYTES, escape, schema};
-use crate::history::{PastCall, PastCalls, user_content};
-use crate::model::{Model, Served};
+use crate::history::{CallEncoder, WireCall, user_content};
+use crate::model::{HttpModel, Model};
 
 /// Any other option is a field of `generationConfig`.
 const OUTER_OPTIONS: [&str; 4] = ["safetySettings", "cachedContent", "labels", "serviceTier"];
@@ -102,9 +102,9 @@ enum Outcome<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(crate) fn new(model: &Model, served: &'a Served, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
+    pub(crate) fn new(model: &Model, http: &'a HttpModel, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
         let (options, mut generation_config): (_, Map<_, _>) =
-            served.options.clone().into_iter().partition(|(name, _)| OUTER_OPTIONS.contains(&name.as_str()));
+            http.options.clone().into_iter().partition(|(name, _)| OUTER_OPTIONS.contains(&name.as_str()));
         generation_config.extend(model.output_tokens.map(|tokens| ("maxOutputTokens".into(), tokens.into())));
         let tools = prompt.tools.iter().map(|tool| Tool {
             name: escape(tool.name.as_str().into()),
@@ -117,14 +117,14 @@ impl<'a> Body<'a> {
             tools: (!prompt.tools.is_empty()).then(|| [Tools { function_declarations: tools.collect() }]),
             tool_config: forces_tool.then(|| json!({ "functionCallingConfig": { "mode": "ANY" } })),
             system_instruction: (!prompt.system.is_empty()).then(|| Turn::User(vec![Part::text(prompt.system)])),
-            contents: contents(model, served, prompt),
+            contents: contents(model, http, prompt),
         }
     }
 }
 
-fn contents<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<Turn<'a>> {
+fn contents<'a>(model: &Model, http: &HttpModel, prompt: &'a Prompt<'a>) -> Vec<Turn<'a>> {
     let mut turns = Vec::with_capacity(2 * prompt.items.len());
-    let mut past = PastCalls::new(served.quirks.call_ids);
+    let mut encoder = CallEncoder::new(http.quirks.call_ids);
     for item in &prompt.items {
         match item {
             Item::User { text, media } => {
@@ -134,8 +134,8 @@ fn contents<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<T
             }
             // A signature is not bound to what came before it, so it outlives a change of prefix.
             Item::Reply { origin, blocks, results, .. } => {
-                let (mut parts, responses) = reply(blocks, results, **origin == model.id, &mut past);
-                if served.quirks.calls_need_signature
+                let (mut parts, responses) = reply(blocks, results, **origin == model.id, &mut encoder);
+                if http.quirks.calls_need_signature
                     && let Some(first) = parts.iter_mut().find(|part| matches!(part.data, Payload::FunctionCall(_)))
                 {
                     first.thought_signature.get_or_insert(NO_SIGNATURE);
@@ -160,7 +160,7 @@ fn reply<'a>(
     blocks: &'a [Block],
     results: &[CallResult<'a>],
     own: bool,
-    past: &mut PastCalls<'a>,
+    encoder: &mut CallEncoder<'a>,
 ) -> (Vec<Part<'a>>, Vec<Part<'a>>) {
     let signature = |replay: &'a Option<Value>| replay.as_ref().filter(|_| own)?[SIGNATURE].as_str();
     let (mut parts, mut responses) = (Vec::new(), Vec::new());
@@ -177,7 +177,7 @@ fn reply<'a>(
             }
             Block::Call(proposal) => {
                 let Some(result) = results.get(responses.len()) else { continue };
-                let PastCall { tool, arguments, .. } = past.add(proposal, result.call);
+                let WireCall { tool, arguments, .. } = encoder.add(proposal, result.call);
                 let (id, name) = (Some(&*proposal.wire_id).filter(|id| own && !id.is_empty()), escape(tool));
                 let response = if result.is_error { Outcome::Error(result.text) } else { Outcome::Output(result.text) };
                 responses.push(Part::new(Payload::FunctionResponse(Response { id, name: name.clone(), response })));
@@ -192,8 +192,8 @@ fn reply<'a>(
 /// Cuts the signed end off the latest text, because a signature must return on the very part that carried it.
 fn take_end<'a>(parts: &mut Vec<Part<'a>>, bytes: usize) -> &'a str {
     let Some(Part { data: Payload::Text(Cow::Borrowed(text)), .. }) = parts.last_mut() else { return "" };
-    let whole: &'a str = text;
-    let (start, end) = whole.split_at_checked(whole.len().saturating_sub(bytes)).unwrap_or((whole, ""));
+    let complete: &'a str = text;
+    let (start, end) = complete.split_at_checked(complete.len().saturating_sub(bytes)).unwrap_or((complete, ""));
     *text = start;
     if start.is_empty() && !end.is_empty() {
         parts.pop();

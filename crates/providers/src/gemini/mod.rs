@@ -14,10 +14,10 @@ const SIGNATURE: &str = "thought_signature";
 /// Beside a text's signature: how much of the text's end came in the part that was signed.
 const SIGNED_BYTES: &str = "signed_bytes";
 
-/// Passes for the signature of a call that has none.
+/// Gemini accepts this in place of the signature of a call that has none.
 pub(crate) const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
-/// A name must start with a letter or `_`. Names that look escaped are escaped too, so that no two meet.
+/// A name must start with a letter or `_`. Names that look escaped are escaped too, so that no two collide.
 fn needs_escape(name: &str) -> bool {
     name.trim_start_matches('_').starts_with(|c: char| !c.is_ascii_alphabetic())
 }

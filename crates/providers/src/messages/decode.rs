@@ -1,4 +1,4 @@
-//! Reads the events of a Messages stream into a draft.
+//! Reads the events of a Messages stream into a reply.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use sprag_core::{Channel, Stop, Usage};
 
 use super::{REDACTED, SIGNATURE};
-use crate::draft::Draft;
-use crate::error::Fault;
-use crate::stream::{Decoder, Phase, Text, text};
+use crate::error::RequestError;
+use crate::reply::ReplyBuilder;
+use crate::stream::{Decoder, StreamState, Text, text};
 
 /// One struct for every event, because a tagged enum would copy each frame before reading it.
 #[derive(Deserialize)]
@@ -24,7 +24,7 @@ struct Frame<'a> {
 }
 
 #[derive(Deserialize)]
-struct Opening<'a> {
+struct MessageStart<'a> {
     #[serde(borrow)]
     id: Option<Text<'a>>,
     model: Option<Text<'a>>,
@@ -76,99 +76,104 @@ impl Counts {
 
 #[derive(Default)]
 pub(crate) struct MessagesDecoder {
-    /// One for each call of the draft.
-    calls: Vec<Slot>,
+    /// One for each call of the reply.
+    calls: Vec<OpenCall>,
 }
 
-struct Slot {
+struct OpenCall {
     index: Option<u64>,
     /// The arguments, unless deltas follow.
     starting_input: String,
 }
 
 impl Decoder for MessagesDecoder {
-    fn push(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Phase, Fault> {
+    fn push(&mut self, data: &str, reply: &mut ReplyBuilder<'_>) -> Result<StreamState, RequestError> {
         let frame: Frame<'_> = serde_json::from_str(data)?;
         if frame.error.is_some() {
-            return Err(Fault::in_stream(data));
+            return Err(RequestError::in_stream(data));
         }
         match (text(&frame.kind), frame.message, frame.content_block.or(frame.delta)) {
             ("message_start", Some(message), _) => {
-                let opening: Opening<'_> = serde_json::from_str(message.get())?;
-                draft.identify(text(&opening.id), text(&opening.model));
-                if let Some(counts) = opening.usage {
-                    counts.update(&mut draft.usage);
+                let start: MessageStart<'_> = serde_json::from_str(message.get())?;
+                reply.identify(text(&start.id), text(&start.model));
+                if let Some(counts) = start.usage {
+                    counts.update(&mut reply.usage);
                 }
             }
-            ("content_block_start", _, Some(piece)) => self.start(frame.index, &piece, draft)?,
-            ("content_block_delta", _, Some(piece)) => self.extend(frame.index, &piece, draft),
+            ("content_block_start", _, Some(piece)) => self.start(frame.index, &piece, reply)?,
+            ("content_block_delta", _, Some(piece)) => self.extend(frame.index, &piece, reply),
             ("message_delta", _, Some(piece)) => match text(&piece.stop_reason) {
-                "max_tokens" => draft.stop = Stop::Length,
-                "refusal" => draft.stop = Stop::Refusal,
-                "pause_turn" => draft.stop = Stop::Paused,
-                "model_context_window_exceeded" => return Err(Fault::WindowFull),
+                "max_tokens" => reply.stop = Stop::Length,
+                "refusal" => reply.stop = Stop::Refusal,
+                "pause_turn" => reply.stop = Stop::Paused,
+                "model_context_window_exceeded" => return Err(RequestError::WindowFull),
                 _ => {}
             },
-            ("message_stop", ..) => return Ok(Phase::Closed),
+            ("message_stop", ..) => return Ok(StreamState::Closed),
             _ => {}
         }
         if let Some(counts) = frame.usage {
-            counts.update(&mut draft.usage);
+            counts.update(&mut reply.usage);
         }
-        Ok(Phase::Open)
+        Ok(StreamState::Open)
     }
 
-    fn finish(self, draft: &mut Draft<'_>) {
+    fn finish(self, reply: &mut ReplyBuilder<'_>) {
         // After a cut, the starting `{}` is not what the model meant to say.
-        if draft.stop == Stop::Length {
+        if reply.stop == Stop::Length {
             return;
         }
-        for (number, slot) in self.calls.iter().enumerate() {
-            if draft.call(number).arguments.is_empty() {
-                draft.extend_call(number, "", "", &slot.starting_input);
+        for (number, call) in self.calls.iter().enumerate() {
+            if reply.call(number).arguments.is_empty() {
+                reply.extend_call(number, "", "", &call.starting_input);
             }
         }
     }
 }
 
 impl MessagesDecoder {
-    fn start(&mut self, index: Option<u64>, piece: &Piece<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
+    fn start(
+        &mut self,
+        index: Option<u64>,
+        piece: &Piece<'_>,
+        reply: &mut ReplyBuilder<'_>,
+    ) -> Result<(), RequestError> {
         match text(&piece.kind) {
-            "text" => draft.open(Channel::Text),
-            "thinking" => draft.open(Channel::Reasoning),
+            "text" => reply.open(Channel::Text),
+            "thinking" => reply.open(Channel::Reasoning),
             "redacted_thinking" => {
-                draft.open(Channel::Reasoning);
-                draft.charge(text(&piece.data).len());
-                *draft.reasoning_replay() = Some(json!({ REDACTED: text(&piece.data) }));
+                reply.open(Channel::Reasoning);
+                reply.count_bytes(text(&piece.data).len());
+                *reply.reasoning_replay() = Some(json!({ REDACTED: text(&piece.data) }));
             }
             "tool_use" => {
-                let number = draft.open_call()?;
-                draft.extend_call(number, text(&piece.id), text(&piece.name), "");
+                let number = reply.open_call()?;
+                reply.extend_call(number, text(&piece.id), text(&piece.name), "");
                 let starting_input = piece.input.map_or("", RawValue::get);
-                draft.charge(starting_input.len());
-                self.calls.push(Slot { index, starting_input: starting_input.into() });
+                reply.count_bytes(starting_input.len());
+                self.calls.push(OpenCall { index, starting_input: starting_input.into() });
             }
             _ => return Ok(()),
         }
-        self.extend(index, piece, draft);
+        self.extend(index, piece, reply);
         Ok(())
     }
 
-    fn extend(&self, index: Option<u64>, piece: &Piece<'_>, draft: &mut Draft<'_>) {
-        draft.write(Channel::Text, text(&piece.text));
-        draft.write(Channel::Reasoning, text(&piece.thinking));
+    fn extend(&self, index: Option<u64>, piece: &Piece<'_>, reply: &mut ReplyBuilder<'_>) {
+        reply.write(Channel::Text, text(&piece.text));
+        reply.write(Channel::Reasoning, text(&piece.thinking));
         let signature = text(&piece.signature);
         if !signature.is_empty() {
-            draft.charge(signature.len());
-            match &mut draft.reasoning_replay().get_or_insert_default()[SIGNATURE] {
+            reply.count_bytes(signature.len());
+            match &mut reply.reasoning_replay().get_or_insert_default()[SIGNATURE] {
                 Value::String(known) => *known += signature,
                 unset => *unset = signature.into(),
             }
         }
         if let Some(json) = &piece.partial_json
-            && let Some(number) = self.calls.iter().rposition(|slot| slot.index == index)
+            && let Some(number) = self.calls.iter().rposition(|call| call.index == index)
         {
-            draft.extend_call(number, "", "", &json.0);
+            reply.extend_call(number, "", "", &json.0);
         }
     }
 }

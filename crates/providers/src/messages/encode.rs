@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 use sprag_core::{Block, Item, Media, Prompt};
 
 use super::{REDACTED, SIGNATURE};
-use crate::history::{CacheMark, PastCall, PastCalls, cache_points, user_content};
-use crate::model::{Model, Served};
+use crate::history::{CacheMark, CallEncoder, WireCall, cache_points, user_content};
+use crate::model::{HttpModel, Model};
 
 /// The API demands a limit. Every Claude since version 4 allows this one.
 const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
@@ -92,14 +92,14 @@ struct Base64<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(crate) fn new(model: &Model, served: &'a Served, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
+    pub(crate) fn new(model: &Model, http: &'a HttpModel, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
         let tools = prompt.tools.iter();
         let system = Part::Text { text: prompt.system.into(), cache_control: Some(CacheMark {}) };
         let max_tokens = model.output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS);
-        let (messages, mut options) = (messages(model, served, prompt), served.options.clone());
+        let (messages, mut options) = (messages(model, http, prompt), http.options.clone());
         fit_thinking(&mut options, max_tokens, &messages);
         Self {
-            model: &served.wire_name,
+            model: &http.wire_name,
             stream: true,
             max_tokens,
             options,
@@ -133,9 +133,9 @@ fn fit_thinking(options: &mut Map<String, Value>, max_tokens: u64, messages: &[M
 }
 
 /// Neighbours of one role are left apart. The API joins them, and earlier messages stay as they were.
-fn messages<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<Message<'a>> {
+fn messages<'a>(model: &Model, http: &HttpModel, prompt: &'a Prompt<'a>) -> Vec<Message<'a>> {
     let mut messages = Vec::with_capacity(2 * prompt.items.len());
-    let mut past = PastCalls::new(served.quirks.call_ids);
+    let mut encoder = CallEncoder::new(http.quirks.call_ids);
     for item in &prompt.items {
         match item {
             Item::User { text, media } => {
@@ -153,7 +153,7 @@ fn messages<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<M
                     }
                     Block::Call(proposal) => {
                         let result = results.get(answers.len())?;
-                        let PastCall { id, tool, arguments } = past.add(proposal, result.call);
+                        let WireCall { id, tool, arguments } = encoder.add(proposal, result.call);
                         answers.push(Part::ToolResult {
                             tool_use_id: id.clone(),
                             content: result.text,

@@ -6,11 +6,13 @@ use sprag_config::{Environment, ModelSettings, ProviderSettings, Secret, Setting
 use sprag_core::{Cause, Failure};
 
 use crate::builtin::{BUILTINS, Builtin, COMPATIBLE_NPM};
-use crate::endpoint::{self, DEFAULT_PROGRESS, DEFAULT_SILENCE, Endpoint};
+use crate::endpoint::{self, DEFAULT_CHUNK_TIMEOUT, DEFAULT_PROGRESS_TIMEOUT, Endpoint};
 use crate::listing::Listing;
-use crate::model::Api;
+use crate::quirks::Api;
 
-pub use models::ModelInfo;
+use crate::model::ModelInfo;
+
+pub(crate) const SAVED_KEY: &str = "the key from `sprag auth login`";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProviderInfo {
@@ -22,7 +24,7 @@ pub struct ProviderInfo {
     pub models: Vec<ModelInfo>,
 }
 
-pub(crate) fn setup(message: impl Into<String>) -> Failure {
+pub(crate) fn setup_failure(message: impl Into<String>) -> Failure {
     Failure::new(Cause::Setup, message)
 }
 
@@ -44,7 +46,7 @@ pub(crate) struct Provider {
 
 impl Provider {
     pub(crate) fn new(id: &str, settings: &Settings, env: &Environment, enabled: bool) -> Self {
-        let saved = settings.saved_keys.get(id).map(|key| (crate::Catalog::SAVED_KEY, key.expose()));
+        let saved = settings.saved_keys.get(id).map(|key| (SAVED_KEY, key.expose()));
         let opencode = settings.opencode_keys.get(id).map(|key| ("the key in OpenCode's auth.json", key.expose()));
         let configured = settings.providers.get(id);
         let settings = configured.cloned().unwrap_or_default();
@@ -100,7 +102,7 @@ impl Provider {
             None => Ok(self.builtin()),
             Some(COMPATIBLE_NPM) => Ok(self.builtin().filter(|builtin| builtin.quirks.api == Api::Chat)),
             Some(npm) => BUILTINS.iter().find(|builtin| builtin.npm == Some(npm)).map(Some).ok_or_else(|| {
-                setup(format!(
+                setup_failure(format!(
                     "provider.{}.npm is {npm:?}, whose API Sprag does not speak. Use {COMPATIBLE_NPM:?} \
                      (Chat Completions), \"@ai-sdk/openai\" (Responses), \"@ai-sdk/anthropic\" (Messages) \
                      or \"@ai-sdk/google\" (Gemini), with options.baseURL.",
@@ -139,7 +141,7 @@ impl Provider {
         let url = base.and_then(|base| endpoint::route(base, api, wire_name)).ok_or_else(|| {
             let variable = self.builtin().and_then(|builtin| builtin.url_variable);
             let variable = variable.map(|variable| format!(" or {}", variable.name())).unwrap_or_default();
-            setup(format!(
+            setup_failure(format!(
                 "The provider {id} has no valid address. \
                  Set provider.{id}.options.baseURL{variable} to a URL such as http://127.0.0.1:8080/v1."
             ))
@@ -149,12 +151,12 @@ impl Provider {
         let hosted = self.base_url.is_none() && usual.is_some_and(|usual| !usual.local);
         let has_credential = self.key.is_some() || extra().any(|(name, _)| Secret::is_suggested_by(name));
         if (hosted || !settings.env.is_empty()) && !has_credential {
-            return Err(setup(format!(
+            return Err(setup_failure(format!(
                 "The provider {id} needs a key. Set {key_source}, or run `sprag auth login {id}`."
             )));
         }
         let headers = endpoint::headers(api, self.key.as_ref().map(Secret::expose), extra()).map_err(|name| {
-            setup(format!(
+            setup_failure(format!(
                 "The header {name:?} for the provider {id} holds a character that HTTP cannot carry. \
                  Check {key_source} and provider.{id}.options.headers."
             ))
@@ -166,8 +168,10 @@ impl Provider {
             headers,
             key_source: key_source.clone(),
             secrets: self.secrets.clone(),
-            silence: settings.chunk_timeout.or(settings.timeout).unwrap_or(DEFAULT_SILENCE),
-            progress: settings.timeout.unwrap_or(DEFAULT_PROGRESS.max(settings.chunk_timeout.unwrap_or_default())),
+            chunk_timeout: settings.chunk_timeout.or(settings.timeout).unwrap_or(DEFAULT_CHUNK_TIMEOUT),
+            progress_timeout: settings
+                .timeout
+                .unwrap_or(DEFAULT_PROGRESS_TIMEOUT.max(settings.chunk_timeout.unwrap_or_default())),
         })
     }
 }

@@ -7,24 +7,15 @@ use serde_json::{Map, Value, json};
 use sprag_config::{ModelSettings, Tuning, merge_options};
 use sprag_core::{Failure, ModelId};
 
-use super::{Provider, setup};
+use super::{Provider, setup_failure};
 use crate::builtin::{self, Builtin, KnownModel, Reasoning};
 use crate::effort::adaptive_thinking;
 use crate::listing::ListedModel;
-use crate::model::{self, Api, Model, Quirks, Sampling, Served, Source};
-use crate::price::{Price, Tariff};
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ModelInfo {
-    pub id: ModelId,
-    pub name: String,
-    pub context_tokens: Option<u64>,
-    pub output_tokens: Option<u64>,
-    pub reasons: bool,
-    pub takes_images: Option<bool>,
-    pub price: Option<Price>,
-    pub variants: Vec<String>,
-}
+use crate::model::ModelInfo;
+use crate::model::{Backend, HttpModel, Model};
+use crate::options::wire_options;
+use crate::price::Pricing;
+use crate::quirks::{Api, Quirks, Sampling};
 
 impl Provider {
     fn quirks(&self, dialect: Option<&Builtin>, name: &str) -> Quirks {
@@ -50,17 +41,17 @@ impl Provider {
         self.known(name).is_none().then(|| self.listing.get().models.get(self.wire_name(name)))?
     }
 
-    fn tariff(&self, name: &str) -> Option<Tariff> {
-        let configured = self.settings.models.get(name).and_then(|it| Tariff::configured(&it.cost, &it.long_cost));
+    fn pricing(&self, name: &str) -> Option<Pricing> {
+        let configured = self.settings.models.get(name).and_then(|it| Pricing::configured(&it.cost, &it.long_cost));
         configured.or_else(|| {
             let usual_url = match self.builtin() {
-                Some(builtin) if builtin.local => return Some(Tariff::FREE),
+                Some(builtin) if builtin.local => return Some(Pricing::FREE),
                 Some(builtin) => builtin.base_url,
                 None => self.listing.get().api.as_deref()?.trim_end_matches('/'),
             };
             // Whoever serves the model at another address sets their own prices.
             let moved = self.base_url.as_ref().is_some_and(|url| url.expose().trim_end_matches('/') != usual_url);
-            self.known(name).and_then(|it| it.tariff).or_else(|| self.listed(name)?.tariff()).filter(|_| !moved)
+            self.known(name).and_then(|it| it.pricing).or_else(|| self.listed(name)?.pricing()).filter(|_| !moved)
         })
     }
 
@@ -125,14 +116,14 @@ impl Provider {
                 .or(set.and_then(|it| it.attachment))
                 .or(known.and_then(|it| it.takes_images))
                 .or(listed.and_then(ListedModel::takes_images)),
-            price: self.tariff(name).map(|tariff| tariff.usual),
+            price: self.pricing(name).map(|pricing| pricing.usual),
             variants: self.variants(name).into_iter().map(|(name, _)| name).collect(),
         }
     }
 
     pub(crate) fn resolve(&self, name: &str, tuning: &Tuning) -> Result<Model, Failure> {
         if !self.offers(name) {
-            return Err(setup(format!(
+            return Err(setup_failure(format!(
                 "The model {name} is switched off by provider.{}.whitelist or blacklist. \
                  Change that setting, or choose another model.",
                 self.id
@@ -158,8 +149,8 @@ impl Provider {
         };
         sampling.apply(quirks.api, tuning, &mut options);
 
-        let served = Served { wire_name: wire_name.into(), endpoint, quirks, options };
-        let long_price = self.tariff(name).and_then(|tariff| tariff.long);
+        let http = HttpModel { wire_name: wire_name.into(), endpoint, quirks, options };
+        let long_price = self.pricing(name).and_then(|pricing| pricing.long);
         Ok(Model {
             id,
             context_tokens,
@@ -167,7 +158,7 @@ impl Provider {
             takes_images,
             price,
             long_price,
-            source: Source::Server(Arc::new(served)),
+            backend: Backend::Http(Arc::new(http)),
         })
     }
 
@@ -207,10 +198,10 @@ impl Provider {
             .and_then(|name| Some((format!("{key}.variants.{name}"), variants.get(name)?.as_object()?)));
         let layers = [(format!("{key}.options"), &model.options), ("The agent's options".into(), &tuning.options)];
         let mut merged = Map::new();
-        for (place, options) in layers.into_iter().chain(variant) {
-            let options = model::wire_options(options, api).map_err(|option| {
-                setup(format!(
-                    "{place}.{option} is a field that Sprag sets itself. \
+        for (location, options) in layers.into_iter().chain(variant) {
+            let options = wire_options(options, api).map_err(|option| {
+                setup_failure(format!(
+                    "{location}.{option} is a field that Sprag sets itself. \
                      Remove it; the longest reply is set by limit.output."
                 ))
             })?;

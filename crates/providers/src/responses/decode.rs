@@ -1,4 +1,4 @@
-//! Reads the events of a Responses stream into a draft. Deltas are shown as they come, and the whole item settles it.
+//! Reads the events of a Responses stream into a reply. Deltas are shown as they come, and the whole item settles it.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -7,9 +7,9 @@ use sprag_core::{Channel, Stop};
 
 use super::{ITEM, ITEM_ID, PHASE};
 use crate::chat::Counts;
-use crate::draft::Draft;
-use crate::error::Fault;
-use crate::stream::{Decoder, Phase, Text, text};
+use crate::error::RequestError;
+use crate::reply::ReplyBuilder;
+use crate::stream::{Decoder, StreamState, Text, text};
 
 /// Stands between the parts of a summary of reasoning.
 const PARAGRAPH: &str = "\n\n";
@@ -45,7 +45,7 @@ struct Incomplete<'a> {
 }
 
 #[derive(Deserialize)]
-struct Heading<'a> {
+struct ItemKind<'a> {
     #[serde(borrow, rename = "type")]
     kind: Option<Text<'a>>,
 }
@@ -73,12 +73,12 @@ struct Part<'a> {
 #[derive(Default)]
 pub(crate) struct ResponsesDecoder {
     /// The items that have begun and are not done.
-    open: Vec<Slot>,
+    open: Vec<OpenItem>,
     has_items: bool,
     refused: bool,
 }
 
-struct Slot {
+struct OpenItem {
     index: Option<u64>,
     target: Target,
     streamed_bytes: usize,
@@ -87,25 +87,25 @@ struct Slot {
 #[derive(Clone, Copy)]
 enum Target {
     Channel(Channel),
-    /// By its number in the draft.
+    /// By its number in the reply.
     Call(usize),
 }
 
 impl Decoder for ResponsesDecoder {
-    fn push(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<Phase, Fault> {
+    fn push(&mut self, data: &str, reply: &mut ReplyBuilder<'_>) -> Result<StreamState, RequestError> {
         let frame: Frame<'_> = serde_json::from_str(data)?;
         if frame.error.is_some() || text(&frame.kind) == "error" {
-            return Err(Fault::in_stream(data));
+            return Err(RequestError::in_stream(data));
         }
         if let Some(response) = &frame.response {
-            draft.identify(text(&response.id), text(&response.model));
+            reply.identify(text(&response.id), text(&response.model));
         }
         let (kind, index) = (text(&frame.kind).trim_start_matches("response."), frame.output_index);
         match (kind, frame.item.or(frame.delta), frame.response) {
-            ("output_item.added", Some(item), _) => self.begin(index, item, draft)?,
-            ("output_item.done", Some(item), _) => self.settle(index, item, draft)?,
+            ("output_item.added", Some(item), _) => self.begin(index, item, reply)?,
+            ("output_item.done", Some(item), _) => self.finish_item(index, item, reply)?,
             ("reasoning_summary_part.added", ..) if frame.summary_index > Some(0) => {
-                self.extend(index, PARAGRAPH, draft);
+                self.extend(index, PARAGRAPH, reply);
             }
             (
                 "output_text.delta"
@@ -115,91 +115,96 @@ impl Decoder for ResponsesDecoder {
                 | "function_call_arguments.delta",
                 Some(delta),
                 _,
-            ) => self.extend(index, &serde_json::from_str::<Text<'_>>(delta.get())?.0, draft),
+            ) => self.extend(index, &serde_json::from_str::<Text<'_>>(delta.get())?.0, reply),
             ("failed", _, response) => {
                 let error = response.and_then(|response| response.error);
-                return Err(error.map_or(Fault::Cut(None), |error| Fault::in_stream(error.get())));
+                return Err(error.map_or(RequestError::Interrupted(None), |error| RequestError::in_stream(error.get())));
             }
             ("completed" | "incomplete", _, Some(response)) => {
-                self.close(response, kind == "completed", draft)?;
-                return Ok(Phase::Closed);
+                self.close(response, kind == "completed", reply)?;
+                return Ok(StreamState::Closed);
             }
             _ => {}
         }
-        Ok(Phase::Open)
+        Ok(StreamState::Open)
     }
 
-    fn finish(self, draft: &mut Draft<'_>) {
+    fn finish(self, reply: &mut ReplyBuilder<'_>) {
         if self.refused {
-            draft.stop = Stop::Refusal;
+            reply.stop = Stop::Refusal;
         }
     }
 }
 
 impl ResponsesDecoder {
     fn find(&self, index: Option<u64>) -> Option<usize> {
-        self.open.iter().rposition(|slot| slot.index == index)
+        self.open.iter().rposition(|open| open.index == index)
     }
 
-    fn begin(&mut self, index: Option<u64>, item: &RawValue, draft: &mut Draft<'_>) -> Result<(), Fault> {
-        let target = match text(&serde_json::from_str::<Heading<'_>>(item.get())?.kind) {
+    fn begin(&mut self, index: Option<u64>, item: &RawValue, reply: &mut ReplyBuilder<'_>) -> Result<(), RequestError> {
+        let target = match text(&serde_json::from_str::<ItemKind<'_>>(item.get())?.kind) {
             "message" => Target::Channel(Channel::Text),
             "reasoning" => Target::Channel(Channel::Reasoning),
-            "function_call" => Target::Call(draft.open_call()?),
+            "function_call" => Target::Call(reply.open_call()?),
             _ => return Ok(()),
         };
         match target {
-            Target::Channel(channel) => draft.open(channel),
+            Target::Channel(channel) => reply.open(channel),
             Target::Call(number) => {
                 let item: Item<'_> = serde_json::from_str(item.get())?;
-                draft.extend_call(number, text(&item.call_id), text(&item.name), "");
+                reply.extend_call(number, text(&item.call_id), text(&item.name), "");
             }
         }
         self.has_items = true;
-        self.open.push(Slot { index, target, streamed_bytes: 0 });
+        self.open.push(OpenItem { index, target, streamed_bytes: 0 });
         Ok(())
     }
 
     /// A delta of an item that was never announced can wait for that item.
-    fn extend(&mut self, index: Option<u64>, more: &str, draft: &mut Draft<'_>) {
-        let Some(place) = self.find(index) else { return };
-        let slot = &mut self.open[place];
-        slot.streamed_bytes += more.len();
-        match slot.target {
-            Target::Channel(channel) => draft.write(channel, more),
-            Target::Call(number) => draft.extend_call(number, "", "", more),
+    fn extend(&mut self, index: Option<u64>, more: &str, reply: &mut ReplyBuilder<'_>) {
+        let Some(at) = self.find(index) else { return };
+        let open = &mut self.open[at];
+        open.streamed_bytes += more.len();
+        match open.target {
+            Target::Channel(channel) => reply.write(channel, more),
+            Target::Call(number) => reply.extend_call(number, "", "", more),
         }
     }
 
-    fn settle(&mut self, index: Option<u64>, item: &RawValue, draft: &mut Draft<'_>) -> Result<(), Fault> {
+    fn finish_item(
+        &mut self,
+        index: Option<u64>,
+        item: &RawValue,
+        reply: &mut ReplyBuilder<'_>,
+    ) -> Result<(), RequestError> {
         if self.find(index).is_none() {
-            self.begin(index, item, draft)?;
+            self.begin(index, item, reply)?;
         }
-        let Some(place) = self.find(index) else { return Ok(()) };
-        let Slot { target, streamed_bytes, .. } = self.open.remove(place);
+        let Some(at) = self.find(index) else { return Ok(()) };
+        let OpenItem { target, streamed_bytes, .. } = self.open.remove(at);
         let item: Item<'_> = serde_json::from_str(item.get())?;
         let (id, content) = (text(&item.id), item.content.iter().flatten());
         match target {
             Target::Call(number) => {
                 if let Some(arguments) = &item.arguments {
-                    draft.replace_arguments(number, &arguments.0);
+                    reply.replace_arguments(number, &arguments.0);
                 }
-                draft.extend_call(number, text(&item.call_id), text(&item.name), "");
-                draft.attach_to_call(number, json!({ ITEM_ID: id }));
+                reply.extend_call(number, text(&item.call_id), text(&item.name), "");
+                reply.attach_to_call(number, json!({ ITEM_ID: id }));
             }
             Target::Channel(Channel::Text) => {
                 self.refused |= content.clone().any(|part| part.refusal.is_some());
-                let whole: String = content.flat_map(|part| [text(&part.text), text(&part.refusal)]).collect();
-                draft.write(Channel::Text, whole.get(streamed_bytes..).unwrap_or(""));
-                if !whole.is_empty() {
-                    draft.keep(json!({ ITEM_ID: id, PHASE: item.phase.as_ref().map(|phase| &phase.0) }));
+                let complete: String = content.flat_map(|part| [text(&part.text), text(&part.refusal)]).collect();
+                reply.write(Channel::Text, complete.get(streamed_bytes..).unwrap_or(""));
+                if !complete.is_empty() {
+                    reply.push_replay_block(json!({ ITEM_ID: id, PHASE: item.phase.as_ref().map(|phase| &phase.0) }));
                 }
             }
             Target::Channel(Channel::Reasoning) => {
                 let summary = item.summary.iter().flatten();
                 if streamed_bytes == 0 {
                     let parts: Vec<_> = summary.clone().chain(content).map(|part| text(&part.text)).collect();
-                    draft.write(Channel::Reasoning, &parts.join(PARAGRAPH));
+                    reply.write(Channel::Reasoning, &parts.join(PARAGRAPH));
                 }
                 // Nothing is stored, so an id alone would not be found.
                 let encrypted = text(&item.encrypted_content);
@@ -208,27 +213,32 @@ impl ResponsesDecoder {
                         summary.map(|part| json!({ "type": "summary_text", "text": text(&part.text) })).collect();
                     let item =
                         json!({ "type": "reasoning", "id": id, "summary": summary, "encrypted_content": encrypted });
-                    draft.sign_reasoning(json!({ ITEM: item }));
+                    reply.sign_reasoning(json!({ ITEM: item }));
                 }
             }
         }
         Ok(())
     }
 
-    fn close(&mut self, response: Response<'_>, complete: bool, draft: &mut Draft<'_>) -> Result<(), Fault> {
+    fn close(
+        &mut self,
+        response: Response<'_>,
+        complete: bool,
+        reply: &mut ReplyBuilder<'_>,
+    ) -> Result<(), RequestError> {
         // Some servers report their items only here.
         let only_here = !self.has_items;
         for (index, item) in (0..).zip(response.output.into_iter().flatten()) {
             if only_here || self.find(Some(index)).is_some() {
-                self.settle(Some(index), item, draft)?;
+                self.finish_item(Some(index), item, reply)?;
             }
         }
-        draft.usage = response.usage.map(Counts::usage).unwrap_or_default();
-        draft.stop = match response.incomplete_details.as_ref().map_or("", |details| text(&details.reason)) {
+        reply.usage = response.usage.map(Counts::usage).unwrap_or_default();
+        reply.stop = match response.incomplete_details.as_ref().map_or("", |details| text(&details.reason)) {
             _ if complete => Stop::Done,
             "max_output_tokens" => Stop::Length,
             "content_filter" => Stop::Refusal,
-            reason => return Err(Fault::Cut(Some(format!("its reason was {reason:?}")))),
+            reason => return Err(RequestError::Interrupted(Some(format!("its reason was {reason:?}")))),
         };
         Ok(())
     }

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 use sprag_core::{Block, CallResult, Item, Media, Prompt};
 
 use super::{ITEM, ITEM_ID, PHASE};
-use crate::history::{PastCall, PastCalls, data_url, user_content};
-use crate::model::{Model, Served};
+use crate::history::{CallEncoder, WireCall, data_url, user_content};
+use crate::model::{HttpModel, Model};
 
 const MAX_ITEM_ID_BYTES: usize = 64;
 
@@ -100,15 +100,15 @@ enum Part<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(crate) fn new(model: &Model, served: &'a Served, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
+    pub(crate) fn new(model: &Model, http: &'a HttpModel, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
         let tools = prompt.tools.iter();
         Self {
-            model: &served.wire_name,
+            model: &http.wire_name,
             stream: true,
             store: false,
             max_output_tokens: model.output_tokens,
             prompt_cache_key: prompt.cache_key,
-            options: &served.options,
+            options: &http.options,
             tools: tools
                 .map(|it| Tool {
                     name: &it.name,
@@ -119,14 +119,14 @@ impl<'a> Body<'a> {
                 .collect(),
             tool_choice: forces_tool.then_some("required"),
             instructions: prompt.system,
-            input: input(model, served, prompt),
+            input: input(model, http, prompt),
         }
     }
 }
 
-fn input<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<Input<'a>> {
+fn input<'a>(model: &Model, http: &HttpModel, prompt: &'a Prompt<'a>) -> Vec<Input<'a>> {
     let mut input = Vec::with_capacity(3 * prompt.items.len());
-    let mut past = PastCalls::new(served.quirks.call_ids);
+    let mut encoder = CallEncoder::new(http.quirks.call_ids);
     for item in &prompt.items {
         match item {
             Item::User { text, media } => {
@@ -135,7 +135,7 @@ fn input<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<Inpu
                 input.push(Input::Message { role: "user", id: None, status: None, phase: None, content });
             }
             Item::Reply { origin, same_prefix, blocks, results } => {
-                input.extend(reply(blocks, results, **origin == model.id && *same_prefix, &mut past));
+                input.extend(reply(blocks, results, **origin == model.id && *same_prefix, &mut encoder));
             }
         }
     }
@@ -143,7 +143,12 @@ fn input<'a>(model: &Model, served: &Served, prompt: &'a Prompt<'a>) -> Vec<Inpu
 }
 
 /// The items of a reply, and then the results of its calls.
-fn reply<'a>(blocks: &'a [Block], results: &[CallResult<'a>], own: bool, past: &mut PastCalls<'a>) -> Vec<Input<'a>> {
+fn reply<'a>(
+    blocks: &'a [Block],
+    results: &[CallResult<'a>],
+    own: bool,
+    encoder: &mut CallEncoder<'a>,
+) -> Vec<Input<'a>> {
     let reasoning = |block: &'a Block| replay_of(block)?.get(ITEM).filter(|_| own);
     // The server ties an item's id to the reasoning before it, and refuses either without the other.
     let has_reasoning = blocks.iter().any(|block| reasoning(block).is_some());
@@ -151,11 +156,11 @@ fn reply<'a>(blocks: &'a [Block], results: &[CallResult<'a>], own: bool, past: &
         replay?[ITEM_ID].as_str().filter(|id| has_reasoning && (1..=MAX_ITEM_ID_BYTES).contains(&id.len()))
     };
     let (mut items, mut outputs) = (Vec::new(), Vec::new());
-    for (place, block) in blocks.iter().enumerate() {
+    for (at, block) in blocks.iter().enumerate() {
         match block {
             Block::Reasoning { .. } => items.extend(reasoning(block).map(Input::Reasoning)),
             Block::Text { text } => {
-                let label = blocks.get(place + 1).and_then(replay_of);
+                let label = blocks.get(at + 1).and_then(replay_of);
                 let (id, phase) = (id_in(label), label.and_then(|label| label[PHASE].as_str()));
                 let content = match id {
                     Some(_) => Content::Parts(vec![Part::OutputText { text, annotations: [] }]),
@@ -165,7 +170,7 @@ fn reply<'a>(blocks: &'a [Block], results: &[CallResult<'a>], own: bool, past: &
             }
             Block::Call(proposal) => {
                 let Some(result) = results.get(outputs.len()) else { continue };
-                let PastCall { id: call_id, tool, arguments } = past.add(proposal, result.call);
+                let WireCall { id: call_id, tool, arguments } = encoder.add(proposal, result.call);
                 outputs.push(Input::FunctionCallOutput { call_id: call_id.clone(), output: result.text });
                 let id = id_in(proposal.replay.as_ref());
                 items.push(Input::FunctionCall { id, call_id, name: tool, arguments: arguments.get() });

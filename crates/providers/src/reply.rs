@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 use sprag_core::{Block, Channel, MAX_JSON_DEPTH, Proposal, Reply, Stop, Usage, json_depth, json_values};
 
-use crate::error::Fault;
+use crate::error::RequestError;
 
 /// The most calls in one reply.
 pub(crate) const MAX_CALLS: usize = 1024;
@@ -15,7 +15,7 @@ pub(crate) const MAX_LABEL_CHARS: usize = 200;
 /// How many characters of arguments lie between two reports of a call.
 const CALL_REPORT_CHARS: usize = 1024;
 
-/// News of a reply that is still arriving.
+/// Part of a reply that is still arriving.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delta<'a> {
     Text(Channel, &'a str),
@@ -31,26 +31,26 @@ pub enum Delta<'a> {
 
 pub(crate) type OnDelta<'a> = &'a mut (dyn FnMut(Delta<'_>) + Send);
 
-struct Slot {
+struct CallProgress {
     /// Where the call is in `blocks`.
-    place: usize,
+    block_index: usize,
     argument_chars: usize,
     report_at_chars: usize,
 }
 
-pub(crate) struct Draft<'a> {
+pub(crate) struct ReplyBuilder<'a> {
     pub stop: Stop,
     pub usage: Usage,
     pub request_id: Option<String>,
     model_version: Option<String>,
     blocks: Vec<Block>,
-    /// A call's number is its place in this list.
-    calls: Vec<Slot>,
+    /// A call's number is its index in this list.
+    calls: Vec<CallProgress>,
     bytes: usize,
     on_delta: OnDelta<'a>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ReplyBuilder<'a> {
     pub(crate) fn new(on_delta: OnDelta<'a>) -> Self {
         Self {
             stop: Stop::Done,
@@ -78,11 +78,11 @@ impl<'a> Draft<'a> {
     }
 
     /// Counts bytes that a decoder keeps for the reply.
-    pub(crate) fn charge(&mut self, bytes: usize) {
+    pub(crate) fn count_bytes(&mut self, bytes: usize) {
         self.bytes += bytes;
     }
 
-    /// Keeps the first of each that is not empty.
+    /// Records the request id and the model version. For each, the first value that is not empty stays.
     pub(crate) fn identify(&mut self, request_id: &str, model_version: &str) {
         for (label, value) in [(&mut self.request_id, request_id), (&mut self.model_version, model_version)] {
             if label.is_none() && !value.is_empty() {
@@ -112,11 +112,11 @@ impl<'a> Draft<'a> {
                 (Block::Text { .. }, Channel::Text) | (Block::Reasoning { .. }, Channel::Reasoning)
             )
         };
-        let place = self.blocks.iter().rposition(on_channel).unwrap_or_else(|| {
+        let block_index = self.blocks.iter().rposition(on_channel).unwrap_or_else(|| {
             self.open(channel);
             self.blocks.len() - 1
         });
-        &mut self.blocks[place]
+        &mut self.blocks[block_index]
     }
 
     pub(crate) fn write(&mut self, channel: Channel, more: &str) {
@@ -141,31 +141,33 @@ impl<'a> Draft<'a> {
     }
 
     /// Keeps data that must go back with the text before it, in a reasoning block that says nothing.
-    pub(crate) fn keep(&mut self, replay: Value) {
+    pub(crate) fn push_replay_block(&mut self, replay: Value) {
         self.open(Channel::Reasoning);
         self.sign_reasoning(replay);
     }
 
     /// Starts a call, and returns its number.
-    pub(crate) fn open_call(&mut self) -> Result<usize, Fault> {
+    pub(crate) fn open_call(&mut self) -> Result<usize, RequestError> {
         if self.calls.len() == MAX_CALLS {
-            return Err(Fault::TooLarge(format!("{MAX_CALLS} tool calls in one reply")));
+            return Err(RequestError::TooLarge(format!("{MAX_CALLS} tool calls in one reply")));
         }
-        self.calls.push(Slot { place: self.blocks.len(), argument_chars: 0, report_at_chars: 1 });
+        self.calls.push(CallProgress { block_index: self.blocks.len(), argument_chars: 0, report_at_chars: 1 });
         let blank = String::new;
         self.push(Block::Call(Proposal { wire_id: blank(), tool: blank(), arguments: blank(), replay: None }));
         Ok(self.calls.len() - 1)
     }
 
     pub(crate) fn call(&self, number: usize) -> &Proposal {
-        let Block::Call(call) = &self.blocks[self.calls[number].place] else { unreachable!("`calls` points at calls") };
+        let Block::Call(call) = &self.blocks[self.calls[number].block_index] else {
+            unreachable!("`calls` points at calls")
+        };
         call
     }
 
     /// Adds to a call's arguments, and gives it an id and a name if it has none.
     pub(crate) fn extend_call(&mut self, number: usize, id: &str, tool: &str, arguments: &str) {
-        let slot = &mut self.calls[number];
-        let Block::Call(call) = &mut self.blocks[slot.place] else { return };
+        let progress = &mut self.calls[number];
+        let Block::Call(call) = &mut self.blocks[progress.block_index] else { return };
         for (field, value) in [(&mut call.wire_id, id), (&mut call.tool, tool)] {
             if field.is_empty() {
                 field.push_str(value);
@@ -174,35 +176,35 @@ impl<'a> Draft<'a> {
         }
         call.arguments.push_str(arguments);
         self.bytes += arguments.len();
-        slot.argument_chars += arguments.chars().count();
-        if slot.argument_chars >= slot.report_at_chars && !call.tool.is_empty() {
-            slot.report_at_chars = (slot.argument_chars + 1).next_multiple_of(CALL_REPORT_CHARS);
-            (self.on_delta)(Delta::Call { index: number, tool: &call.tool, argument_chars: slot.argument_chars });
+        progress.argument_chars += arguments.chars().count();
+        if progress.argument_chars >= progress.report_at_chars && !call.tool.is_empty() {
+            progress.report_at_chars = (progress.argument_chars + 1).next_multiple_of(CALL_REPORT_CHARS);
+            (self.on_delta)(Delta::Call { index: number, tool: &call.tool, argument_chars: progress.argument_chars });
         }
     }
 
     pub(crate) fn replace_arguments(&mut self, number: usize, arguments: &str) {
-        let slot = &mut self.calls[number];
-        if let Block::Call(call) = &mut self.blocks[slot.place] {
+        let progress = &mut self.calls[number];
+        if let Block::Call(call) = &mut self.blocks[progress.block_index] {
             self.bytes += arguments.len().saturating_sub(call.arguments.len());
-            slot.argument_chars = arguments.chars().count();
+            progress.argument_chars = arguments.chars().count();
             arguments.clone_into(&mut call.arguments);
         }
     }
 
     pub(crate) fn attach_to_call(&mut self, number: usize, replay: Value) {
-        if let Block::Call(call) = &mut self.blocks[self.calls[number].place] {
+        if let Block::Call(call) = &mut self.blocks[self.calls[number].block_index] {
             self.bytes += replay.to_string().len();
             call.replay = Some(replay);
         }
     }
 
     pub(crate) fn remove_call(&mut self, number: usize) {
-        self.blocks.remove(self.calls.remove(number).place);
-        self.calls[number..].iter_mut().for_each(|slot| slot.place -= 1);
+        self.blocks.remove(self.calls.remove(number).block_index);
+        self.calls[number..].iter_mut().for_each(|progress| progress.block_index -= 1);
     }
 
-    pub(crate) fn finish(&mut self) -> Result<Reply, Fault> {
+    pub(crate) fn finish(&mut self) -> Result<Reply, RequestError> {
         let mut blocks = std::mem::take(&mut self.blocks);
         let mut seen = HashSet::new();
         blocks.retain_mut(|block| match block {
@@ -217,7 +219,7 @@ impl<'a> Draft<'a> {
             }
         });
         if blocks.iter().filter_map(replay_of).any(|replay| json_depth(replay) > MAX_JSON_DEPTH) {
-            return Err(Fault::Malformed(format!("it nests more than {MAX_JSON_DEPTH} levels deep")));
+            return Err(RequestError::Malformed(format!("it nests more than {MAX_JSON_DEPTH} levels deep").into()));
         }
         let answers = blocks.iter().any(|block| match block {
             Block::Text { text } => !text.trim().is_empty(),
@@ -225,7 +227,7 @@ impl<'a> Draft<'a> {
             Block::Call(_) => true,
         });
         if !answers {
-            return Err(Fault::Empty(self.stop));
+            return Err(RequestError::Empty(self.stop));
         }
         let (model_version, request_id) = (self.model_version.take(), self.request_id.take());
         Ok(Reply { blocks, stop: self.stop, usage: self.usage, model_version, request_id })

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::gemini::NO_SIGNATURE;
-use crate::model::Api;
+use crate::quirks::Api;
 
 /// `None` if the body holds none.
 pub(crate) fn without_signatures(api: Api, body: &[u8]) -> Option<Bytes> {
