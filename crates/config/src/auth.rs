@@ -29,7 +29,8 @@ impl Keys {
 
     /// White space around the key is dropped.
     pub fn save(&self, provider: &str, key: &str) -> Result<(), ConfigError> {
-        let mistake = |place: &str, problem: String| Err(ConfigError::Mistake { place: place.into(), problem });
+        let mistake =
+            |location: &str, problem: String| Err(ConfigError::Mistake { location: location.into(), problem });
         let is_word = |text: &str, max: usize| text.len() <= max && text.bytes().all(|byte| byte.is_ascii_graphic());
         let key = key.trim_start_matches('\u{feff}').trim();
         if provider.is_empty() || provider.contains('/') || !is_word(provider, MAX_PROVIDER_BYTES) {
@@ -62,9 +63,9 @@ impl Keys {
             Err(error) if error.is_missing_file() => Map::new(),
             Err(error) => return Err(error),
             Ok(_) => {
-                let place = self.0.display().to_string();
+                let location = self.0.display().to_string();
                 return Err(ConfigError::Mistake {
-                    place,
+                    location,
                     problem: "it is not a JSON object; repair or remove it".into(),
                 });
             }
@@ -89,10 +90,10 @@ pub(crate) fn opencode_keys(env: &Environment, warnings: &RefCell<Vec<String>>) 
     or_warn(keys, "OpenCode's", warnings)
 }
 
-type Found = Result<BTreeMap<String, Secret>, ConfigError>;
+type LoadedKeys = Result<BTreeMap<String, Secret>, ConfigError>;
 
 /// The key that is needed may come from elsewhere, so whatever is wrong here is only a warning.
-fn or_warn(keys: Found, whose: &str, warnings: &RefCell<Vec<String>>) -> BTreeMap<String, Secret> {
+fn or_warn(keys: LoadedKeys, whose: &str, warnings: &RefCell<Vec<String>>) -> BTreeMap<String, Secret> {
     keys.unwrap_or_else(|error| {
         if !error.is_missing_file() {
             warnings.borrow_mut().push(format!("{whose} stored keys are ignored: {error}"));
@@ -101,11 +102,11 @@ fn or_warn(keys: Found, whose: &str, warnings: &RefCell<Vec<String>>) -> BTreeMa
     })
 }
 
-fn read_file(path: &Path, env: &Environment, warnings: &RefCell<Vec<String>>) -> Found {
+fn read_file(path: &Path, env: &Environment, warnings: &RefCell<Vec<String>>) -> LoadedKeys {
     parse(path.display().to_string(), file::read_text(path).map_err(ConfigError::unreadable(path))?, env, warnings)
 }
 
-fn parse(name: String, text: String, env: &Environment, warnings: &RefCell<Vec<String>>) -> Found {
+fn parse(name: String, text: String, env: &Environment, warnings: &RefCell<Vec<String>>) -> LoadedKeys {
     let mut keys = BTreeMap::new();
     let source = Source { name, text, folder: Default::default(), format: Format::OpenCode, project: None };
     let Some(node) = jsonc::parse(&source.name, &source.text)? else { return Ok(keys) };

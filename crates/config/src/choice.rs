@@ -15,7 +15,7 @@ const BOM: &str = "\u{feff}";
 /// Makes `model` the default, with `base_url` as its provider's address. Returns the file that was changed.
 pub fn save_choice(env: &Environment, model: &ModelId, base_url: Option<&str>) -> Result<PathBuf, ConfigError> {
     let folder = env.config_dir().ok_or_else(|| ConfigError::Mistake {
-        place: "cannot tell where to keep settings".into(),
+        location: "cannot tell where to keep settings".into(),
         problem: "set HOME or XDG_CONFIG_HOME to an absolute path".into(),
     })?;
     // The file that is read last wins. A link, say into a repository of dotfiles, stays a link.
@@ -33,10 +33,11 @@ pub fn save_choice(env: &Environment, model: &ModelId, base_url: Option<&str>) -
 }
 
 fn with_choice(path: &Path, text: &str, model: &ModelId, base_url: Option<&str>) -> Result<String, ConfigError> {
-    let mistake = |problem: String| ConfigError::Mistake { place: path.display().to_string(), problem };
+    let mistake = |problem: String| ConfigError::Mistake { location: path.display().to_string(), problem };
     let not_an_object = |what: &str| mistake(format!("{what} is not an object; write it in {{ }}"));
     let (bom, text) = text.strip_prefix(BOM).map_or(("", text), |rest| (BOM, rest));
-    let document = CstRootNode::parse(text, &jsonc::JSONC).map_err(|error| mistake(error.to_string()))?;
+    let document = CstRootNode::parse(text, &jsonc::JSONC)
+        .map_err(|error| ConfigError::Unusable { location: path.display().to_string(), cause: error.into() })?;
     let root = document.object_value_or_create().ok_or_else(|| not_an_object("its content"))?;
     property(&root, "model").set_value(model.to_string().into());
     if let Some(url) = base_url {

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 /// Each message is complete. No mistake quotes a value, since any value could be a secret.
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
-    /// `place` is the file or variable, the line, and the key if there is one.
-    #[error("{place}: {problem}")]
-    Mistake { place: String, problem: String },
+    /// `location` is the file or variable, the line, and the key if there is one.
+    #[error("{location}: {problem}")]
+    Mistake { location: String, problem: String },
+    #[error("{location}: {cause}")]
+    Unusable { location: String, cause: Box<dyn std::error::Error + Send + Sync> },
     #[error("cannot read {path}: {cause}")]
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("cannot write {path}: {cause}")]

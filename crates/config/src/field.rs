@@ -41,14 +41,14 @@ impl<'a> Field<'a> {
         Self { source, env, warnings, node, path: String::new(), offset: node.start() }
     }
 
-    pub(crate) fn place(&self) -> String {
+    pub(crate) fn location(&self) -> String {
         let line = file::line_at(self.source.text.as_bytes(), self.offset);
         let separator = if self.path.is_empty() { "" } else { ": " };
         format!("{}:{line}{separator}{}", self.source.name, self.path)
     }
 
     pub(crate) fn mistake(&self, problem: impl Into<String>) -> ConfigError {
-        ConfigError::Mistake { place: self.place(), problem: problem.into() }
+        ConfigError::Mistake { location: self.location(), problem: problem.into() }
     }
 
     /// The value is of the wrong type or form, and `wanted` should be written instead.
@@ -86,7 +86,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    pub(crate) fn is_sprags(&self) -> bool {
+    pub(crate) fn is_sprag_format(&self) -> bool {
         matches!(self.source.format, Format::Sprag(_))
     }
 
@@ -111,7 +111,7 @@ impl<'a> Field<'a> {
 impl Field<'_> {
     /// Merges each known key into `target`, in the order written. Any other key earns a warning in Sprag's sources.
     pub(crate) fn merge_keys<T>(&self, target: &mut T, keys: &[Key<T>]) -> Result<(), ConfigError> {
-        self.merge(target, keys, self.is_sprags())
+        self.merge(target, keys, self.is_sprag_format())
     }
 
     /// The same for an object that only Sprag reads, where an unknown key earns a warning in any source.
@@ -184,10 +184,12 @@ impl Field<'_> {
     }
 
     /// As JSON on one line, without substitution. Unlike [`Self::as_written`] it keeps a key that is repeated.
-    pub(crate) fn spelled(&self) -> String {
+    pub(crate) fn raw_json(&self) -> String {
         match (self.properties_if_object(), self.node) {
-            (Some(properties), _) => spell_object(properties),
-            (_, Node::Array(_)) => format!("[{}]", self.list(|item| Ok(item.spelled())).unwrap_or_default().join(", ")),
+            (Some(properties), _) => raw_object(properties),
+            (_, Node::Array(_)) => {
+                format!("[{}]", self.list(|item| Ok(item.raw_json())).unwrap_or_default().join(", "))
+            }
             _ => self.as_written().to_string(),
         }
     }
@@ -278,8 +280,9 @@ impl Field<'_> {
     }
 }
 
-pub(crate) fn spell_object<'a>(properties: impl Iterator<Item = (&'a str, Field<'a>)>) -> String {
-    let entries: Vec<_> = properties.map(|(key, value)| format!("{}: {}", Value::from(key), value.spelled())).collect();
+pub(crate) fn raw_object<'a>(properties: impl Iterator<Item = (&'a str, Field<'a>)>) -> String {
+    let entries: Vec<_> =
+        properties.map(|(key, value)| format!("{}: {}", Value::from(key), value.raw_json())).collect();
     format!("{{{}}}", entries.join(", "))
 }
 
@@ -290,7 +293,7 @@ pub(crate) fn unknown_key<'a>(name: &str, known: impl Iterator<Item = &'a str>) 
     }
 }
 
-/// The known word that `word` is most likely a slip for.
+/// The known word that `word` is most likely a typo for.
 pub(crate) fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let plausible = known.filter(|known| known.len().abs_diff(word.len()) <= known.len());

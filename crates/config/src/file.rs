@@ -39,14 +39,14 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
 
 /// Replaces a file in one step, by one that only its owner can read.
 pub fn write_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let draft = path.with_added_extension(format!("{}.new", std::process::id()));
+    let temporary = path.with_added_extension(format!("{}.new", std::process::id()));
     let write = || {
-        let mut file = create(&draft)?;
+        let mut file = create(&temporary)?;
         file.write_all(bytes)?;
         file.sync_all()?;
-        std::fs::rename(&draft, path)
+        std::fs::rename(&temporary, path)
     };
-    write().inspect_err(|_| drop(std::fs::remove_file(&draft)))
+    write().inspect_err(|_| drop(std::fs::remove_file(&temporary)))
 }
 
 /// Waits for whoever holds the lock, which lasts until the file is dropped.

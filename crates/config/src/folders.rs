@@ -64,9 +64,9 @@ impl Folders {
 }
 
 impl Project {
-    /// Where a path really leads, if that is not to the project's own text. Git's folder and `.env` files lie inside
-    /// it, but are the user's.
-    pub(crate) fn way_out(&self, path: &Path) -> Option<PathBuf> {
+    /// The real path, if it is outside the project's own files. Git's folder and `.env` files count as outside, because
+    /// they belong to the user.
+    pub(crate) fn target_outside(&self, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok()?;
         let is_users = |name: &str| {
             let is_example = [".example", ".sample", ".md"].iter().any(|ending| name.ends_with(ending));

@@ -14,7 +14,8 @@ use crate::field::{Field, Key};
 use crate::folders::Project;
 use crate::sources::{self, Format, GATE_FILE, Layer, Source};
 use crate::trust::keys::{names_script, substitutes};
-use crate::trust::{Parts, Reason};
+use crate::trust::part::Reason;
+use crate::trust::parts::Parts;
 use crate::{ConfigError, Environment, file, jsonc};
 
 const MAX_FIXES: u64 = 10;
@@ -262,7 +263,7 @@ fn yaml_source(path: &Path, project: Project) -> Result<Option<Source>, ConfigEr
         yaml => yaml?,
     };
     let name = path.display().to_string();
-    let mistake = |problem: String| ConfigError::Mistake { place: name.clone(), problem };
+    let mistake = |problem: String| ConfigError::Mistake { location: name.clone(), problem };
     let keys = match serde_saphyr::from_str(&yaml).map(without_nulls) {
         Ok(Value::Object(keys)) => keys,
         Ok(Value::Null) => return Ok(None),

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use globset::GlobBuilder;
 
 use crate::folders::{Folders, starts_outside};
-use crate::trust::Parts;
-use crate::walk::{self, Reach};
+use crate::trust::parts::Parts;
+use crate::walk::{self, WalkMode};
 use crate::{ConfigError, Environment, Settings, file};
 
 /// Text past either limit is cut, and a mark says so. The nearest files get their share of the total first.
@@ -87,7 +87,7 @@ pub fn nested_instructions(workspace: &Path, file: &Path, env: &Environment) -> 
     let paths = below.map(|folder| folder.join(PROJECT_NAMES[0]));
     let is_inside = |path: &Path| {
         let folders = Folders::down_to(&workspace, env);
-        !path.is_symlink() || folders.is_ok_and(|folders| folders.innermost().way_out(path).is_none())
+        !path.is_symlink() || folders.is_ok_and(|folders| folders.innermost().target_outside(path).is_none())
     };
     let paths = paths.filter(|path| *path != itself && path.exists() && is_inside(path));
     let mut room = MAX_TOTAL_BYTES;
@@ -113,12 +113,12 @@ fn matching(base: &Path, entry: &str) -> Result<Vec<PathBuf>, ConfigError> {
     };
     let (prefix, pattern) = entry.split_at(entry[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
     let glob = GlobBuilder::new(pattern).literal_separator(true).build().map_err(|error| ConfigError::Mistake {
-        place: "instructions".into(),
+        location: "instructions".into(),
         problem: format!("an entry is not a valid glob: {}", error.kind()),
     })?;
     let (glob, root) = (glob.compile_matcher(), base.join(prefix));
-    let reach = if pattern.contains("**") { Reach::Unignored } else { Reach::Depth(pattern.split('/').count()) };
-    let mut paths = walk::files(&root, reach)?;
+    let mode = if pattern.contains("**") { WalkMode::Unignored } else { WalkMode::Depth(pattern.split('/').count()) };
+    let mut paths = walk::files(&root, mode)?;
     paths.retain(|path| path.strip_prefix(&root).is_ok_and(|rest| glob.is_match(rest)) && path.is_file());
     Ok(paths)
 }

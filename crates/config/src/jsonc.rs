@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{ConfigError, file};
 
-/// Every other leniency is off, so that a file means the same here as in an editor, and a slip is reported.
+/// Every other leniency is off, so that a file means the same here as in an editor, and a typo is reported.
 pub(crate) const JSONC: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
@@ -31,7 +31,7 @@ pub fn read_json(path: &Path) -> Result<Value, ConfigError> {
 pub(crate) fn parse<'a>(name: &str, text: &'a str) -> Result<Option<ast::Value<'a>>, ConfigError> {
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSONC);
     parsed.map(|parsed| parsed.value).map_err(|error| ConfigError::Mistake {
-        place: format!("{name}:{}:{}", error.line_display(), error.column_display()),
+        location: format!("{name}:{}:{}", error.line_display(), error.column_display()),
         problem: format!(
             "{}. Write JSON, with keys and text in straight double quotes and commas between entries",
             error.kind()

@@ -15,6 +15,7 @@ mod jsonc;
 mod keys;
 mod library;
 mod load;
+mod options;
 mod secret;
 mod settings;
 mod sources;
@@ -32,17 +33,16 @@ pub use http::{has_proxy, http_client, is_loopback};
 pub use instructions::{Instructions, instructions, nested_instructions};
 pub use jsonc::read_json;
 pub use keys::mcp::{McpServer, McpTransport};
+pub use keys::model::BRIDGE_PROVIDER;
 pub use keys::programs::{ProgramSettings, Programs};
 pub use keys::retention::Retention;
-pub use library::{Agent, Command, Expansion, LISTED_MCP, Library, Piece, Role, Skill, Source, Tuning};
+pub use library::{Agent, Command, CommandSource, Expansion, LISTED_MCP, Library, Piece, Role, Skill, Tuning};
+pub use options::merge_options;
 pub use secret::{Secret, Secrets, is_dotenv};
-pub use settings::{
-    BRIDGE_PROVIDER, CompactionSettings, CostSettings, ModelSettings, ProviderSettings, SandboxSettings, Settings,
-    merge_options,
-};
+pub use settings::{CompactionSettings, CostSettings, ModelSettings, ProviderSettings, SandboxSettings, Settings};
 pub use sources::{Layers, supplies_settings};
 pub use trust::Trust;
-pub use trust::rules::Safeguards;
+pub use trust::safeguards::Safeguards;
 
 /// The JSON Schema of `sprag.json`, for editors.
 pub const SCHEMA: &str = include_str!("../sprag.schema.json");

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use crate::field::{Field, MAX_WARNINGS};
 use crate::sources::{self, Format, Layer};
-use crate::trust::rules::UserRules;
-use crate::trust::{self, Parts};
+use crate::trust;
+use crate::trust::parts::Parts;
+use crate::trust::safeguards::UserRules;
 use crate::{ConfigError, Environment, Layers, Settings, auth, claude, jsonc, keys, library};
 
 impl Settings {
@@ -59,7 +60,8 @@ impl Settings {
             let users: Vec<_> = users.collect();
             user = keys::merge(&users, env, Vec::new())?;
             user.library =
-                library::load(&users, &user, &Self::default(), env, &mut Parts::new(&parts.directory, env)?)?.into();
+                library::loader::load(&users, &user, &Self::default(), env, &mut Parts::new(&parts.directory, env)?)?
+                    .into();
             settings.safeguards.user = Some(UserRules::of(&user));
         }
         let mut unenforced = claude::sandbox::Unenforced::default();
@@ -78,11 +80,11 @@ impl Settings {
                 settings.warnings.extend(warnings.take());
             } else {
                 parts.add_if_outside(source.project.as_ref(), source.name.as_ref());
-                trust::keys::Review { user: &user, merged: &settings, parts }.source(&root)?;
+                trust::keys::SettingsReviewer { user: &user, merged: &settings, parts }.source(&root)?;
             }
         }
         unenforced.check(&settings.sandbox, &all, env)?;
-        settings.library = library::load(&all, &settings, &user, env, parts)?.into();
+        settings.library = library::loader::load(&all, &settings, &user, env, parts)?.into();
 
         let warnings = RefCell::new(settings.warnings);
         let (saved_keys, opencode_keys) = (auth::saved_keys(env, &warnings), auth::opencode_keys(env, &warnings));

@@ -10,9 +10,6 @@ use sprag_core::{Limits, ModelId, Rule};
 
 use crate::{Layers, Library, Programs, Safeguards, Secret};
 
-/// The provider through which another program reaches Sprag, and so never one of Sprag's own.
-pub const BRIDGE_PROVIDER: &str = "sprag";
-
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub model: Option<ModelId>,
@@ -137,14 +134,4 @@ pub struct CostSettings {
     pub output: Option<f64>,
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
-}
-
-/// Merges objects key by key, and anything else by replacing it.
-pub fn merge_options(target: &mut Map<String, Value>, later: Map<String, Value>) {
-    for (name, value) in later {
-        match (target.get_mut(&name), value) {
-            (Some(Value::Object(earlier)), Value::Object(later)) => merge_options(earlier, later),
-            (_, value) => drop(target.insert(name, value)),
-        }
-    }
 }

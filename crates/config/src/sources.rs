@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sprag_core::Scope;
 
 use crate::folders::{Folders, Project};
-use crate::walk::{self, Reach};
+use crate::walk::{self, WalkMode};
 use crate::{ConfigError, Environment, file};
 
 const OPENCODE_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
@@ -37,7 +37,7 @@ pub fn supplies_settings(path: &Path) -> bool {
 pub(crate) enum Format {
     /// Claude Code's settings, of which only the restrictions count. Nothing is substituted in them.
     Claude,
-    /// Keys that Sprag does not know are OpenCode's business.
+    /// Unknown keys cause no warning, since OpenCode may use them.
     OpenCode,
     /// Only the value of `permission`.
     Permission,
@@ -95,66 +95,66 @@ impl fmt::Debug for Layers {
 pub(crate) fn find(directory: &Path, env: &Environment, warnings: &mut Vec<String>) -> Result<Layers, ConfigError> {
     let directory = env.project_dir(directory);
     let folders = Folders::down_to(directory, env)?;
-    let places: Vec<_> = folders.all.iter().map(|folder| (folder.clone(), folders.project(folder))).collect();
-    Chain { directory, env, layers: Vec::new() }.all(&places, warnings)
+    let dirs: Vec<_> = folders.all.iter().map(|folder| (folder.clone(), folders.project(folder))).collect();
+    LayerFinder { directory, env, layers: Vec::new() }.all(&dirs, warnings)
 }
 
 /// The layers that no project can supply.
 pub(crate) fn of_user(env: &Environment, warnings: &mut Vec<String>) -> Result<Layers, ConfigError> {
-    Chain { directory: ".".as_ref(), env, layers: Vec::new() }.all(&[], warnings)
+    LayerFinder { directory: ".".as_ref(), env, layers: Vec::new() }.all(&[], warnings)
 }
 
-/// Those of them that are Sprag's own.
-pub(crate) fn sprags_of_user(env: &Environment) -> Result<Vec<Layer>, ConfigError> {
-    let mut chain = Chain { directory: ".".as_ref(), env, layers: Vec::new() };
-    chain.sprag(&[])?;
-    Ok(chain.layers)
+/// The user's layers that are in Sprag's own format.
+pub(crate) fn sprag_layers_of_user(env: &Environment) -> Result<Vec<Layer>, ConfigError> {
+    let mut finder = LayerFinder { directory: ".".as_ref(), env, layers: Vec::new() };
+    finder.sprag(&[])?;
+    Ok(finder.layers)
 }
 
 /// A folder, and the project that it belongs to unless it is the user's.
-type Place = (PathBuf, Option<Project>);
+type SettingsDir = (PathBuf, Option<Project>);
 
-fn users(folder: impl Into<PathBuf>) -> Place {
+fn user_dir(folder: impl Into<PathBuf>) -> SettingsDir {
     (folder.into(), None)
 }
 
-fn inner((folder, project): &Place, name: &str) -> Place {
+fn subdir((folder, project): &SettingsDir, name: &str) -> SettingsDir {
     (folder.join(name), project.clone())
 }
 
-struct Chain<'a> {
+struct LayerFinder<'a> {
     directory: &'a Path,
     env: &'a Environment,
     layers: Vec<Layer>,
 }
 
-impl Chain<'_> {
-    fn all(mut self, places: &[Place], warnings: &mut Vec<String>) -> Result<Layers, ConfigError> {
-        self.claude(places)?;
-        self.opencode(places, warnings)?;
-        self.sprag(places)?;
-        self.keep_users_files_theirs();
+impl LayerFinder<'_> {
+    fn all(mut self, dirs: &[SettingsDir], warnings: &mut Vec<String>) -> Result<Layers, ConfigError> {
+        self.claude(dirs)?;
+        self.opencode(dirs, warnings)?;
+        self.sprag(dirs)?;
+        self.unmark_user_files();
         Ok(Layers(self.layers.into()))
     }
 
-    fn claude(&mut self, places: &[Place]) -> Result<(), ConfigError> {
+    fn claude(&mut self, dirs: &[SettingsDir]) -> Result<(), ConfigError> {
         let own = self.env.claude_config_dir();
-        let others = places.iter().map(|place| inner(place, ".claude")).filter(|(it, _)| Some(it) != own.as_ref());
-        self.files(own.clone().map(users).into_iter().chain(others), &CLAUDE_FILES, Format::Claude)?;
-        self.files([users(CLAUDE_MANAGED)], &["managed-settings.json"], Format::Claude)?;
-        let more = walk::files(&Path::new(CLAUDE_MANAGED).join("managed-settings.d"), Reach::Depth(1))?;
+        let others = dirs.iter().map(|dir| subdir(dir, ".claude")).filter(|(it, _)| Some(it) != own.as_ref());
+        self.files(own.clone().map(user_dir).into_iter().chain(others), &CLAUDE_FILES, Format::Claude)?;
+        self.files([user_dir(CLAUDE_MANAGED)], &["managed-settings.json"], Format::Claude)?;
+        let more = walk::files(&Path::new(CLAUDE_MANAGED).join("managed-settings.d"), WalkMode::Depth(1))?;
         let mut more = more.iter().filter(|path| path.extension().is_some_and(|it| it == "json"));
         more.try_for_each(|path| self.file(path, Format::Claude, None))
     }
 
-    fn opencode(&mut self, places: &[Place], warnings: &mut Vec<String>) -> Result<(), ConfigError> {
+    fn opencode(&mut self, dirs: &[SettingsDir], warnings: &mut Vec<String>) -> Result<(), ConfigError> {
         let (env, format) = (self.env, Format::OpenCode);
-        let places = if env.is_on("OPENCODE_DISABLE_PROJECT_CONFIG") { &[] } else { places };
-        let home = env.home().filter(|home| !places.iter().any(|(folder, _)| folder == home)).map(users);
-        let own = env.opencode_config_dir().map(users);
+        let dirs = if env.is_on("OPENCODE_DISABLE_PROJECT_CONFIG") { &[] } else { dirs };
+        let home = env.home().filter(|home| !dirs.iter().any(|(folder, _)| folder == home)).map(user_dir);
+        let own = env.opencode_config_dir().map(user_dir);
 
-        for place in home.iter().chain(places) {
-            let shared = [".claude", ".agents"].map(|name| inner(place, name));
+        for dir in home.iter().chain(dirs) {
+            let shared = [".claude", ".agents"].map(|name| subdir(dir, name));
             let shared = shared.into_iter().filter(|(folder, _)| folder.is_dir());
             self.layers.extend(shared.map(|(folder, project)| Layer::Skills(folder, project)));
         }
@@ -165,34 +165,34 @@ impl Chain<'_> {
             Err(error) if error.is_missing_file() => warnings.push(format!("OPENCODE_CONFIG is ignored: {error}")),
             outcome => outcome?,
         }
-        self.files(places.to_vec(), &OPENCODE_FILES, format)?;
+        self.files(dirs.to_vec(), &OPENCODE_FILES, format)?;
         self.folders(own);
         // Among `.opencode` folders, the outermost wins.
-        let hidden = places.iter().rev().chain(&home).map(|place| inner(place, ".opencode"));
-        for place in hidden.chain(env.get("OPENCODE_CONFIG_DIR").map(users)) {
-            self.files([place.clone()], &OPENCODE_FILES, format)?;
-            self.folders([place]);
+        let hidden = dirs.iter().rev().chain(&home).map(|dir| subdir(dir, ".opencode"));
+        for dir in hidden.chain(env.get("OPENCODE_CONFIG_DIR").map(user_dir)) {
+            self.files([dir.clone()], &OPENCODE_FILES, format)?;
+            self.folders([dir]);
         }
         self.variable("OPENCODE_CONFIG_CONTENT", format);
-        self.files([users(OPENCODE_MANAGED)], &OPENCODE_FILES, format)?;
+        self.files([user_dir(OPENCODE_MANAGED)], &OPENCODE_FILES, format)?;
         self.variable("OPENCODE_PERMISSION", Format::Permission);
         Ok(())
     }
 
-    fn sprag(&mut self, places: &[Place]) -> Result<(), ConfigError> {
-        let own = self.env.config_dir().map(users);
+    fn sprag(&mut self, dirs: &[SettingsDir]) -> Result<(), ConfigError> {
+        let own = self.env.config_dir().map(user_dir);
         self.files(own.clone(), &SPRAG_FILES, Format::Sprag(Scope::Global))?;
         self.folders(own);
         self.named_file("SPRAG_CONFIG", Format::Sprag(Scope::Global))
-            .map_err(|error| ConfigError::Mistake { place: "SPRAG_CONFIG".into(), problem: error.to_string() })?;
-        self.files(places.to_vec(), &SPRAG_FILES, Format::Sprag(Scope::Project))?;
-        self.folders(places.iter().map(|place| inner(place, ".sprag")));
+            .map_err(|error| ConfigError::Unusable { location: "SPRAG_CONFIG".into(), cause: error.into() })?;
+        self.files(dirs.to_vec(), &SPRAG_FILES, Format::Sprag(Scope::Project))?;
+        self.folders(dirs.iter().map(|dir| subdir(dir, ".sprag")));
         self.variable("SPRAG_CONFIG_CONTENT", Format::Sprag(Scope::Session));
         Ok(())
     }
 
-    /// A file is found twice when the workspace is the user's folder of settings, or the repository that holds it.
-    fn keep_users_files_theirs(&mut self) {
+    /// Treats the user's own files as the user's even where they also lie in the project, as in a repository of dotfiles.
+    fn unmark_user_files(&mut self) {
         if !self.layers.iter().any(|layer| matches!(layer, Layer::Source(Source { project: Some(_), .. }))) {
             return;
         }
@@ -200,29 +200,29 @@ impl Chain<'_> {
             Layer::Source(Source { name, project: None, .. }) => Path::new(name).canonicalize().ok(),
             _ => None,
         };
-        let theirs: Vec<_> = self.layers.iter().filter_map(real_path).collect();
+        let user_files: Vec<_> = self.layers.iter().filter_map(real_path).collect();
         for layer in &mut self.layers {
             if let Layer::Source(source) = layer
-                && theirs.iter().any(|path| path == Path::new(&source.name))
+                && user_files.iter().any(|path| path == Path::new(&source.name))
             {
                 source.project = None;
             }
         }
     }
 
-    fn folders(&mut self, places: impl IntoIterator<Item = Place>) {
-        let existing = places.into_iter().filter(|(folder, _)| folder.is_dir());
+    fn folders(&mut self, dirs: impl IntoIterator<Item = SettingsDir>) {
+        let existing = dirs.into_iter().filter(|(folder, _)| folder.is_dir());
         self.layers.extend(existing.map(|(folder, project)| Layer::Folder(folder, project)));
     }
 
-    /// Adds each of `names` that exists in each of `places`.
+    /// Adds each of `names` that exists in each of `dirs`.
     fn files(
         &mut self,
-        places: impl IntoIterator<Item = Place>,
+        dirs: impl IntoIterator<Item = SettingsDir>,
         names: &[&str],
         format: Format,
     ) -> Result<(), ConfigError> {
-        for (folder, project) in places {
+        for (folder, project) in dirs {
             for name in names {
                 match self.file(&folder.join(name), format, project.as_ref()) {
                     Err(error) if error.is_missing_file() => {}

@@ -11,20 +11,20 @@ use crate::ConfigError;
 const MAX_ENTRIES: usize = 100_000;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reach {
+pub(crate) enum WalkMode {
     Depth(usize),
     /// Any depth, without what git ignores.
     Unignored,
 }
 
 /// What cannot be entered is listed as if it were a file, so that reading it gives the reason.
-pub(crate) fn files(folder: &Path, reach: Reach) -> Result<Vec<PathBuf>, ConfigError> {
+pub(crate) fn files(folder: &Path, mode: WalkMode) -> Result<Vec<PathBuf>, ConfigError> {
     if !folder.is_dir() {
         return Ok(Vec::new());
     }
     let mut walk = WalkBuilder::new(folder);
-    walk.standard_filters(reach == Reach::Unignored).hidden(false).git_global(false).follow_links(true);
-    walk.max_depth(if let Reach::Depth(depth) = reach { Some(depth) } else { None });
+    walk.standard_filters(mode == WalkMode::Unignored).hidden(false).git_global(false).follow_links(true);
+    walk.max_depth(if let WalkMode::Depth(depth) = mode { Some(depth) } else { None });
     walk.filter_entry(|entry| entry.file_name() != ".git" && entry.file_name() != "node_modules");
     let mut files = Vec::new();
     for (count, entry) in walk.build().enumerate() {

@@ -1,15 +1,15 @@
-//! The restrictions in Claude Code's settings. Its allow rules and modes are its own business.
+//! The restrictions in Claude Code's settings. Its allow rules and modes are ignored.
 
 mod paths;
 pub(crate) mod sandbox;
 
 use sprag_core::{Action, Rule};
 
-use self::paths::Anchors;
+use self::paths::BaseDirs;
 use crate::ConfigError;
 use crate::field::{Field, nearest};
-use crate::keys::tool_names::{meant, permission_of};
-use crate::trust::Parts;
+use crate::keys::tool_names::{check_tool_name, permission_of};
+use crate::trust::parts::Parts;
 
 /// Claude Code's tools that Sprag has too.
 const TOOLS: [&str; 15] = [
@@ -31,14 +31,14 @@ const TOOLS: [&str; 15] = [
 ];
 /// A rule may name a parameter, as in `Agent(model:opus)`. Sprag's tools have none of these.
 const ABSENT_PARAMETERS: [&str; 4] = ["run_in_background", "dangerouslyDisableSandbox", "model", "isolation"];
-/// The parameter that a rule is about anyway.
+/// A rule's pattern is matched against one of these by default, so naming it changes nothing.
 const MAIN_PARAMETERS: [&str; 6] = ["command:", "file_path:", "path:", "url:", "skill:", "subagent_type:"];
 const FORM: &str = r#"a rule such as "Bash(git push *)", "Read(./secrets/**)" or "WebFetch""#;
 
 /// One list of rules for each list in the file.
 pub(crate) fn restrictions(root: &Field, parts: &Parts) -> Result<Vec<Vec<Rule>>, ConfigError> {
-    let anchors = Anchors::new(root, parts);
-    let read = |list: &Field, action| Ok(list.list(|rule| rules_of(rule, action, &anchors))?.concat());
+    let bases = BaseDirs::new(root, parts);
+    let read = |list: &Field, action| Ok(list.list(|rule| rules_of(rule, action, &bases))?.concat());
     let mut lists = Vec::new();
     for (key, field) in root.properties()?.filter(|(_, field)| !field.is_null()) {
         match key {
@@ -47,25 +47,25 @@ pub(crate) fn restrictions(root: &Field, parts: &Parts) -> Result<Vec<Vec<Rule>>
                     match key {
                         "deny" => lists.push(read(&field, Action::Deny)?),
                         "ask" => lists.push(read(&field, Action::Ask)?),
-                        _ => refuse_stray(key, &field)?,
+                        _ => refuse_misplaced(key, &field)?,
                     }
                 }
             }
-            "sandbox" => lists.extend(sandbox::rules(&field, &anchors)?),
+            "sandbox" => lists.extend(sandbox::rules(&field, &bases)?),
             // Older forms.
             "disallowedTools" => lists.push(read(&field, Action::Deny)?),
             "ignorePatterns" => {
-                lists.push(field.list(|path| anchors.rules(&["read"], &path.text()?, Action::Deny, path))?.concat());
+                lists.push(field.list(|path| bases.rules(&["read"], &path.text()?, Action::Deny, path))?.concat());
             }
-            _ => refuse_stray(key, &field)?,
+            _ => refuse_misplaced(key, &field)?,
         }
     }
     lists.retain(|list| !list.is_empty());
     Ok(lists)
 }
 
-/// Claude Code matches a command as it is written, and so `*rm -rf*` must not make `ls *.rs` ask. Only a rule that
-/// just names a command, such as `git push *`, is also held against what `git $verb` may come to.
+/// Whether a rule applies only to a command's text as written, which is how Claude Code matches: `*rm -rf*` must not
+/// make `ls *.rs` ask. A rule that only names a command, such as `git push *`, also covers what `git $verb` expands to.
 pub(crate) fn is_literal(rule: &Rule) -> bool {
     let is_word = |word: &str| {
         word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
@@ -74,7 +74,7 @@ pub(crate) fn is_literal(rule: &Rule) -> bool {
 }
 
 /// Fails for a list of rules that is misspelled or in the wrong place.
-fn refuse_stray(key: &str, field: &Field) -> Result<(), ConfigError> {
+fn refuse_misplaced(key: &str, field: &Field) -> Result<(), ConfigError> {
     let value = field.as_written();
     let is_empty = value.as_array().is_some_and(Vec::is_empty);
     let is_near = nearest(key, ["permissions", "deny", "denied", "denylist", "disallow", "ask"].into_iter()).is_some();
@@ -85,7 +85,7 @@ fn refuse_stray(key: &str, field: &Field) -> Result<(), ConfigError> {
     Ok(())
 }
 
-fn rules_of(field: &Field, action: Action, anchors: &Anchors) -> Result<Vec<Rule>, ConfigError> {
+fn rules_of(field: &Field, action: Action, bases: &BaseDirs) -> Result<Vec<Rule>, ConfigError> {
     let text = field.text()?;
     // JSON has no comments, so people put headings in the list.
     if text.is_empty() || ["#", "// ", "--", "=="].iter().any(|mark| text.starts_with(mark)) {
@@ -115,7 +115,7 @@ fn rules_of(field: &Field, action: Action, anchors: &Anchors) -> Result<Vec<Rule
     let permission = permission_of(tool);
     if !TOOLS.iter().any(|known| permission_of(known) == permission) {
         // A tool that Sprag lacks leaves nothing to restrict. Its name has a capital, unlike a bare command's.
-        meant(&permission, field)?;
+        check_tool_name(&permission, field)?;
         let is_tool = tool.starts_with(char::is_uppercase) && !tool.contains('*') || tool.contains('_');
         return if is_tool { Ok(Vec::new()) } else { Err(field.expected(FORM)) };
     }
@@ -128,14 +128,14 @@ fn rules_of(field: &Field, action: Action, anchors: &Anchors) -> Result<Vec<Rule
     let specifier = named.filter(|value| *value != "*" || permission != "bash").unwrap_or(specifier);
     let patterns = match &*permission {
         // What may not be read may not be overwritten either.
-        "read" if action == Action::Deny => return anchors.rules(&["read", "edit"], specifier, action, field),
+        "read" if action == Action::Deny => return bases.rules(&["read", "edit"], specifier, action, field),
         // `read` lists a folder too, so the rule must cover the folder itself.
         "glob" | "list" => {
             let folder = specifier.strip_suffix("**").filter(|folder| folder.ends_with('/')).unwrap_or(specifier);
-            return anchors.rules(&["read"], folder, action, field);
+            return bases.rules(&["read"], folder, action, field);
         }
-        "read" | "grep" => return anchors.rules(&["read"], specifier, action, field),
-        "edit" => return anchors.rules(&["edit"], specifier, action, field),
+        "read" | "grep" => return bases.rules(&["read"], specifier, action, field),
+        "edit" => return bases.rules(&["edit"], specifier, action, field),
         "bash" | "skill" => vec![specifier.into(), specifier.replace(":*", " *").replace("  *", " *")],
         "task" if specifier == "general-purpose" => vec![specifier.into(), "general".into()],
         "task" => vec![specifier.into(), specifier.to_lowercase()],

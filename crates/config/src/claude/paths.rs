@@ -7,13 +7,13 @@ use sprag_core::{Action, NAME_CHAR, Rule, WITHIN_NAME};
 
 use crate::ConfigError;
 use crate::field::Field;
-use crate::trust::Parts;
+use crate::trust::parts::Parts;
 
 /// A pattern with more alternatives is refused.
 const MAX_ALTERNATIVES: usize = 256;
 
 /// The folders that one file's patterns start from.
-pub(super) struct Anchors {
+pub(super) struct BaseDirs {
     /// For `path` and `./path`. Claude Code starts where it was run, which may be any of these.
     current: BTreeSet<PathBuf>,
     /// For `/path`.
@@ -21,7 +21,7 @@ pub(super) struct Anchors {
     pub worktree: PathBuf,
 }
 
-impl Anchors {
+impl BaseDirs {
     pub(super) fn new(root: &Field, parts: &Parts) -> Self {
         let (folder, worktree) = (&root.source.folder, parts.workspace.root.clone());
         let mut current = BTreeSet::from([parts.directory.clone(), worktree.clone()]);

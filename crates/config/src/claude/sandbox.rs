@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use serde_json::{Value, json};
 use sprag_core::{Action, CREDENTIALS, Rule};
 
-use super::paths::Anchors;
+use super::paths::BaseDirs;
 use crate::field::Field;
 use crate::sources::{Format, Layer};
 use crate::{ConfigError, Environment, SandboxSettings, Secrets, jsonc};
@@ -30,21 +30,21 @@ fn each_value(
 }
 
 /// Two lists, so that `allowRead` makes exceptions to `denyRead` alone.
-pub(super) fn rules(sandbox: &Field, anchors: &Anchors) -> Result<[Vec<Rule>; 2], ConfigError> {
+pub(super) fn rules(sandbox: &Field, bases: &BaseDirs) -> Result<[Vec<Rule>; 2], ConfigError> {
     let (mut reads, mut others) = (Vec::new(), Vec::new());
     each_value(sandbox, |name, field| {
-        let paths = |permission, action| field.list(|it| of_path(&it.text()?, permission, action, it, anchors));
+        let paths = |permission, action| field.list(|it| of_path(&it.text()?, permission, action, it, bases));
         match name {
             "filesystem.denyRead" => reads.extend(paths("read", Action::Deny)?),
             "filesystem.allowRead" => reads.extend(paths("read", Action::Allow)?),
             "filesystem.denyWrite" => others.extend(paths("edit", Action::Deny)?.into_iter().flat_map(|it| it.1)),
             "credentials.files" => {
-                let files = field.list(|it| of_path(&named(it, "path")?, "read", Action::Deny, it, anchors))?;
+                let files = field.list(|it| of_path(&named(it, "path")?, "read", Action::Deny, it, bases))?;
                 others.extend(files.into_iter().flat_map(|it| it.1));
             }
             "credentials.envVars" => others
                 .extend(field.list(|it| Ok(Rule::new(CREDENTIALS, format!("${}", named(it, "name")?), Action::Deny)))?),
-            _ => refuse_stray(name, field)?,
+            _ => refuse_misplaced(name, field)?,
         }
         Ok(())
     })?;
@@ -59,19 +59,19 @@ fn of_path(
     permission: &str,
     action: Action,
     field: &Field,
-    anchors: &Anchors,
+    bases: &BaseDirs,
 ) -> Result<(usize, Vec<Rule>), ConfigError> {
     if path.is_empty() {
         return Err(field.expected("a path"));
     }
     let path = field.env.expand_home(path.strip_suffix("**").filter(|it| it.ends_with('/')).unwrap_or(path));
-    let rules_of = |glob: &str| anchors.rules(&[permission], glob, action, field);
+    let rules_of = |glob: &str| bases.rules(&[permission], glob, action, field);
     let rules = match path.strip_prefix('/') {
         Some(rest) => rules_of(&format!("//{}", rest.trim_start_matches('/')))?,
         // In the user's file it starts at `~/.claude`, though people mostly mean the project.
         None => [rules_of(&path)?, rules_of(&format!("/{}", path.trim_start_matches("./")))?].concat(),
     };
-    let depth = if path.contains('*') { usize::MAX } else { anchors.worktree.join(&path).components().count() };
+    let depth = if path.contains('*') { usize::MAX } else { bases.worktree.join(&path).components().count() };
     Ok((depth, rules))
 }
 
@@ -82,7 +82,7 @@ fn named(entry: &Field, key: &str) -> Result<String, ConfigError> {
     name.map(Into::into).ok_or_else(|| entry.expected(&format!(r#"{{ "{key}": "…", "mode": "deny" }}"#)))
 }
 
-fn refuse_stray(name: &str, field: &Field) -> Result<(), ConfigError> {
+fn refuse_misplaced(name: &str, field: &Field) -> Result<(), ConfigError> {
     let key = name.rsplit('.').next().unwrap_or(name).to_lowercase();
     let denies = DENYING_WORDS.iter().any(|word| key.starts_with(word)) && is_set(&field.as_written());
     if denies && !DENIALS.contains(&name) {

@@ -32,11 +32,11 @@ impl From<McpTransport> for McpServer {
 }
 
 #[derive(Default)]
-pub(super) struct Servers(BTreeMap<String, Draft>);
+pub(super) struct Servers(BTreeMap<String, ServerBuilder>);
 
 #[derive(Default)]
-struct Draft {
-    place: String,
+struct ServerBuilder {
+    location: String,
     is_remote: Option<bool>,
     command: Vec<String>,
     cwd: Option<String>,
@@ -45,11 +45,11 @@ struct Draft {
     headers: BTreeMap<String, Secret>,
     is_disabled: bool,
     timeout: Option<Duration>,
-    /// The first mistake. It costs this server only, and nothing if a later source switches the server off.
+    /// The first mistake. Only this server is left out, and silently if a later source switches it off.
     mistake: Option<ConfigError>,
 }
 
-const KEYS: &[Key<Draft>] = &[
+const KEYS: &[Key<ServerBuilder>] = &[
     ("type", |server, field| {
         let is_remote = |text: &str| matches!(text, "local" | "remote").then(|| text == "remote");
         field.parse("\"local\" or \"remote\"", is_remote).map(|it| server.is_remote = Some(it))
@@ -71,7 +71,7 @@ const KEYS: &[Key<Draft>] = &[
         server.url = url;
         Ok(())
     }),
-    // Read last, in `Draft::merge`.
+    // Read last, in `ServerBuilder::merge`.
     ("headers", |_, _| Ok(())),
     ("enabled", |server, field| field.boolean().map(|enabled| server.is_disabled = !enabled)),
     // OpenCode 2's spelling.
@@ -106,7 +106,7 @@ impl Servers {
     pub(super) fn merge(&mut self, servers: &Field) -> Result<(), ConfigError> {
         for (name, field) in entries(servers)? {
             let server = self.0.entry(name).or_default();
-            server.place = field.place();
+            server.location = field.location();
             let mistake = server.merge(&field).err();
             server.mistake = server.mistake.take().or(mistake);
             let written = field.as_written();
@@ -121,9 +121,9 @@ impl Servers {
     /// A server that cannot be used is left out, with a warning.
     pub(super) fn finish(self, warnings: &mut Vec<String>) -> BTreeMap<String, McpServer> {
         let mut servers = BTreeMap::new();
-        for (name, draft) in self.0 {
-            let is_wanted = !draft.is_disabled;
-            match draft.finish() {
+        for (name, builder) in self.0 {
+            let is_wanted = !builder.is_disabled;
+            match builder.finish() {
                 Ok(server) => drop(servers.insert(name, server)),
                 Err(mistake) if is_wanted => warnings.push(format!("{mistake}. Until then this server is left out")),
                 Err(_) => {}
@@ -133,7 +133,7 @@ impl Servers {
     }
 }
 
-impl Draft {
+impl ServerBuilder {
     fn merge(&mut self, server: &Field) -> Result<(), ConfigError> {
         server.merge_keys(self, KEYS)?;
         for (_, headers) in server.properties()?.filter(|(key, _)| *key == "headers") {
@@ -148,8 +148,8 @@ impl Draft {
     }
 
     fn finish(self) -> Result<McpServer, ConfigError> {
-        let Self { place, command, cwd, environment, headers, .. } = self;
-        let lacks = |problem: &str| ConfigError::Mistake { place, problem: problem.into() };
+        let Self { location, command, cwd, environment, headers, .. } = self;
+        let lacks = |problem: &str| ConfigError::Mistake { location, problem: problem.into() };
         let transport = match (self.mistake, self.is_remote.unwrap_or(self.url.is_some()), self.url) {
             (Some(mistake), ..) => return Err(mistake),
             (_, true, Some(url)) => McpTransport::Remote { url, headers },

@@ -1,11 +1,12 @@
-//! The top-level keys. Each source is merged into a `Draft` in turn, so a new key is a row here, its reader,
+//! The top-level keys. Each source is merged into a `SettingsBuilder` in turn, so a new key is a row here, its reader,
 //! and its entry in `sprag.schema.json`.
 
 mod limits;
 pub(crate) mod mcp;
+pub(crate) mod model;
 pub(crate) mod permission;
 pub(crate) mod programs;
-pub(crate) mod provider;
+mod provider;
 mod public;
 pub(crate) mod retention;
 mod sandbox;
@@ -17,67 +18,66 @@ use std::cell::RefCell;
 
 use sprag_core::{ModelId, NativeRule};
 
-use self::permission::Written;
+use self::permission::WrittenRule;
 use crate::field::{Field, Key, MAX_WARNINGS, nearest};
 use crate::sources::{Format, Layer};
 use crate::{CompactionSettings, ConfigError, Environment, Settings, jsonc};
 
 #[derive(Default)]
-struct Draft {
+struct SettingsBuilder {
     settings: Settings,
-    tool_switches: Vec<Written>,
-    permissions: Vec<Written>,
+    tool_switches: Vec<WrittenRule>,
+    permissions: Vec<WrittenRule>,
     native_rules: Vec<NativeRule>,
     tokens: server::Tokens,
     mcp: mcp::Servers,
     unsupported: unsupported::Unsupported,
 }
 
-const KEYS: &[Key<Draft>] = &[
-    ("model", |draft, field| provider::merge_model(&mut draft.settings.model, field)),
-    ("small_model", |draft, field| provider::merge_model(&mut draft.settings.small_model, field)),
-    ("fallback_models", |draft, field| fallback_models(&mut draft.settings.fallback_models, field)),
-    ("compaction", |draft, field| field.merge_keys(&mut draft.settings.compaction, COMPACTION)),
-    ("default_agent", |draft, field| field.optional_text().map(|name| draft.settings.default_agent = name)),
-    ("instructions", |draft, field| instructions(&mut draft.settings.instructions, field)),
-    ("sandbox", |draft, field| sandbox::merge(&mut draft.settings.sandbox, field)),
-    ("lsp", |draft, field| programs::merge_servers(&mut draft.settings.lsp, field)),
-    ("formatter", |draft, field| programs::merge_formatters(&mut draft.settings.formatters, field)),
-    ("limits", |draft, field| limits::merge(&mut draft.settings.limits, field)),
+const KEYS: &[Key<SettingsBuilder>] = &[
+    ("model", |builder, field| model::merge_model(&mut builder.settings.model, field)),
+    ("small_model", |builder, field| model::merge_model(&mut builder.settings.small_model, field)),
+    ("fallback_models", |builder, field| fallback_models(&mut builder.settings.fallback_models, field)),
+    ("compaction", |builder, field| field.merge_keys(&mut builder.settings.compaction, COMPACTION)),
+    ("default_agent", |builder, field| field.optional_text().map(|name| builder.settings.default_agent = name)),
+    ("instructions", |builder, field| instructions(&mut builder.settings.instructions, field)),
+    ("sandbox", |builder, field| sandbox::merge(&mut builder.settings.sandbox, field)),
+    ("lsp", |builder, field| programs::merge_servers(&mut builder.settings.lsp, field)),
+    ("formatter", |builder, field| programs::merge_formatters(&mut builder.settings.formatters, field)),
+    ("limits", |builder, field| limits::merge(&mut builder.settings.limits, field)),
     ("retention", |_, field| retention::check(field)),
-    ("provider", |draft, field| provider::merge(&mut draft.settings.providers, field)),
-    ("enabled_providers", |draft, field| {
-        field.list(Field::text).map(|ids| draft.settings.enabled_providers = Some(ids))
+    ("provider", |builder, field| provider::merge(&mut builder.settings.providers, field)),
+    ("enabled_providers", |builder, field| {
+        field.list(Field::text).map(|ids| builder.settings.enabled_providers = Some(ids))
     }),
-    ("disabled_providers", |draft, field| field.list(Field::text).map(|ids| draft.settings.disabled_providers = ids)),
-    ("mcp", |draft, field| draft.mcp.merge(field)),
-    ("permission", |draft, field| permission::ordered(&mut draft.permissions, field)),
-    ("permissions", |draft, field| permission::ordered(&mut draft.permissions, field)),
-    ("tools", |draft, field| permission::tool_switches(&mut draft.tool_switches, field)),
-    ("rules", |draft, field| permission::native(&mut draft.native_rules, field)),
+    ("disabled_providers", |builder, field| {
+        field.list(Field::text).map(|ids| builder.settings.disabled_providers = ids)
+    }),
+    ("mcp", |builder, field| builder.mcp.merge(field)),
+    ("permission", |builder, field| permission::ordered(&mut builder.permissions, field)),
+    ("permissions", |builder, field| permission::ordered(&mut builder.permissions, field)),
+    ("tools", |builder, field| permission::tool_switches(&mut builder.tool_switches, field)),
+    ("rules", |builder, field| permission::native(&mut builder.native_rules, field)),
     // OpenCode's `server` configures OpenCode's own server.
-    (
-        "server",
-        |draft, field| {
-            if field.is_sprags() { server::merge(&mut draft.tokens, field) } else { unsupported(draft, field) }
-        },
-    ),
-    // The library's.
-    ("agent", pass),
-    ("agents", pass),
-    ("mode", pass),
-    ("command", pass),
-    ("skills", pass),
-    // The gate's.
-    ("gate", pass),
+    ("server", |builder, field| {
+        if field.is_sprag_format() { server::merge(&mut builder.tokens, field) } else { unsupported(builder, field) }
+    }),
+    // `library` reads these.
+    ("agent", skip),
+    ("agents", skip),
+    ("mode", skip),
+    ("command", skip),
+    ("skills", skip),
+    // `gate` reads this one.
+    ("gate", skip),
     // For editors and clients.
-    ("$schema", pass),
-    ("username", pass),
-    ("autoupdate", pass),
+    ("$schema", skip),
+    ("username", skip),
+    ("autoupdate", skip),
     ("attachment", unsupported),
     ("autoshare", unsupported),
     ("enterprise", unsupported),
-    ("experimental", |draft, field| permission::refuse_policies(field).and_then(|()| unsupported(draft, field))),
+    ("experimental", |builder, field| permission::refuse_policies(field).and_then(|()| unsupported(builder, field))),
     ("plugin", unsupported),
     ("reference", unsupported),
     ("references", unsupported),
@@ -88,10 +88,10 @@ const KEYS: &[Key<Draft>] = &[
     ("tool_output", unsupported),
 ];
 
-/// The first of the keys above whose value Sprag makes no use of. The others follow it.
+/// Sprag does not use this key's value, nor that of any key after it in `KEYS`.
 const FIRST_UNUSED: &str = "$schema";
 
-/// A slip in one of these would drop a restriction.
+/// A typo in one of these would drop a restriction.
 const RESTRICTING: [&str; 8] =
     ["permission", "permissions", "tools", "rules", "sandbox", "limits", "enabled_providers", "disabled_providers"];
 
@@ -99,7 +99,7 @@ pub(crate) fn is_read(key: &str) -> bool {
     KEYS.iter().take_while(|(known, _)| *known != FIRST_UNUSED).any(|(known, _)| *known == key)
 }
 
-fn refuse_slips(root: &Field) -> Result<(), ConfigError> {
+fn refuse_typos(root: &Field) -> Result<(), ConfigError> {
     for (key, field) in root.properties()?.filter(|(key, _)| KEYS.iter().all(|(known, _)| known != key)) {
         if let Some(meant) = nearest(key, RESTRICTING.into_iter()) {
             return Err(field.mistake(format!("Sprag does not know this key; did you mean \"{meant}\"?")));
@@ -133,12 +133,12 @@ fn fallback_models(models: &mut Vec<ModelId>, field: &Field) -> Result<(), Confi
     Ok(())
 }
 
-fn pass(_: &mut Draft, _: &Field) -> Result<(), ConfigError> {
+fn skip(_: &mut SettingsBuilder, _: &Field) -> Result<(), ConfigError> {
     Ok(())
 }
 
-fn unsupported(draft: &mut Draft, field: &Field) -> Result<(), ConfigError> {
-    draft.unsupported.key(field);
+fn unsupported(builder: &mut SettingsBuilder, field: &Field) -> Result<(), ConfigError> {
+    builder.unsupported.key(field);
     Ok(())
 }
 
@@ -157,11 +157,11 @@ fn instructions(entries: &mut Vec<String>, field: &Field) -> Result<(), ConfigEr
 /// Merges the sources among `layers`. Nothing is checked for trust here.
 pub(crate) fn merge(layers: &[&Layer], env: &Environment, warnings: Vec<String>) -> Result<Settings, ConfigError> {
     let warnings = RefCell::new(warnings);
-    let mut draft = Draft::default();
+    let mut builder = SettingsBuilder::default();
     let mut public = public::defaults(env);
     for layer in layers {
         if let Layer::Folder(folder, _) = layer {
-            draft.unsupported.folder(folder);
+            builder.unsupported.folder(folder);
         }
         let Layer::Source(source) = layer else { continue };
         if source.format == Format::Claude {
@@ -170,25 +170,25 @@ pub(crate) fn merge(layers: &[&Layer], env: &Environment, warnings: Vec<String>)
         let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
         let root = Field::root(&node, source, env, &warnings);
         if source.format == Format::Permission {
-            permission::ordered(&mut draft.permissions, &root)?;
+            permission::ordered(&mut builder.permissions, &root)?;
         } else {
-            refuse_slips(&root)?;
-            root.merge_keys(&mut draft, KEYS)?;
+            refuse_typos(&root)?;
+            root.merge_keys(&mut builder, KEYS)?;
             public::merge(&mut public, &root)?;
         }
     }
     let mut warnings = warnings.into_inner();
-    let written: Vec<_> = draft.tool_switches.into_iter().chain(draft.permissions).collect();
-    warnings.extend(permission::hidden(&written));
-    let mcp = draft.mcp.finish(&mut warnings);
-    warnings.extend(draft.unsupported.warnings());
+    let written: Vec<_> = builder.tool_switches.into_iter().chain(builder.permissions).collect();
+    warnings.extend(permission::shadowing_warnings(&written));
+    let mcp = builder.mcp.finish(&mut warnings);
+    warnings.extend(builder.unsupported.warnings());
     warnings.truncate(MAX_WARNINGS);
     Ok(Settings {
-        rules: written.into_iter().map(|it| it.rule).chain(NativeRule::into_ordered(draft.native_rules)).collect(),
-        tokens: draft.tokens.distinct()?,
+        rules: written.into_iter().map(|it| it.rule).chain(NativeRule::into_ordered(builder.native_rules)).collect(),
+        tokens: builder.tokens.distinct()?,
         warnings,
         mcp,
         public: public.into(),
-        ..draft.settings
+        ..builder.settings
     })
 }

@@ -2,7 +2,7 @@
 
 use sprag_core::{Action, NativeRule, Rule, Scope};
 
-use super::tool_names::{EDITING_TOOLS, meant, permission_of};
+use super::tool_names::{EDITING_TOOLS, check_tool_name, permission_of};
 use crate::ConfigError;
 use crate::field::{Field, unknown_key};
 use crate::sources::Format;
@@ -11,22 +11,22 @@ const RULE_KEYS: [&str; 4] = ["tool", "pattern", "action", "scope"];
 /// Only this many of the last rules are searched for one that hides another, since each is compared with each.
 const MAX_COMPARED_RULES: usize = 500;
 
-/// A rule, and where it stands.
-pub(crate) struct Written {
+/// A rule, and where it was written.
+pub(crate) struct WrittenRule {
     pub rule: Rule,
     source: String,
     key: String,
-    is_projects: bool,
+    is_from_project: bool,
 }
 
-impl Written {
+impl WrittenRule {
     fn new(permission: &str, pattern: &str, action: Action, field: &Field) -> Self {
         let rule = Rule::new(permission, field.env.expand_home(pattern), action);
         Self {
             rule,
             source: field.source.name.clone(),
             key: field.path.clone(),
-            is_projects: field.source.project.is_some(),
+            is_from_project: field.source.project.is_some(),
         }
     }
 }
@@ -43,13 +43,13 @@ pub(crate) fn rules_of(key: &str, field: &Field) -> Result<Vec<Rule>, ConfigErro
 }
 
 /// An action for everything; for each permission an action or an object of patterns and actions; or OpenCode 2's list.
-pub(crate) fn ordered(rules: &mut Vec<Written>, field: &Field) -> Result<(), ConfigError> {
+pub(crate) fn ordered(rules: &mut Vec<WrittenRule>, field: &Field) -> Result<(), ConfigError> {
     if field.is_list() {
         rules.extend(field.list(listed_rule)?);
         return Ok(());
     }
     if !field.is_object() {
-        rules.push(Written::new("*", "*", action(field)?, field));
+        rules.push(WrittenRule::new("*", "*", action(field)?, field));
         return Ok(());
     }
     for (name, field) in field.entries()? {
@@ -59,7 +59,7 @@ pub(crate) fn ordered(rules: &mut Vec<Written>, field: &Field) -> Result<(), Con
             if action == Action::Allow && matches!(&*name, "write" | "apply_patch") {
                 field.warn("is not a permission; \"edit\" covers every change to a file");
             }
-            let new = Written::new(&respelled(&name, action, &field)?, &pattern, action, &field);
+            let new = WrittenRule::new(&canonical_name(&name, action, &field)?, &pattern, action, &field);
             // `"write": "ask"` is not meant to lift an `"edit": "deny"` before it.
             let last = rules.iter().rev().find(|earlier| earlier.rule.covers(&new.rule));
             if new.rule.permission == name || last.is_none_or(|last| last.rule.action <= action) {
@@ -71,7 +71,7 @@ pub(crate) fn ordered(rules: &mut Vec<Written>, field: &Field) -> Result<(), Con
 }
 
 /// `{ "action": "shell", "resource": "git push *", "effect": "deny" }`
-fn listed_rule(rule: &Field) -> Result<Written, ConfigError> {
+fn listed_rule(rule: &Field) -> Result<WrittenRule, ConfigError> {
     let (mut name, mut pattern, mut effect) = (None, None, None);
     for (key, field) in rule.properties()? {
         match key {
@@ -88,18 +88,18 @@ fn listed_rule(rule: &Field) -> Result<Written, ConfigError> {
         "shell" | "subagent" => permission_of(&name),
         // There it is a tool that runs JavaScript, which Sprag does not have.
         "execute" => name,
-        _ => respelled(&name, effect, rule)?,
+        _ => canonical_name(&name, effect, rule)?,
     };
-    Ok(Written::new(&permission, &pattern, effect, rule))
+    Ok(WrittenRule::new(&permission, &pattern, effect, rule))
 }
 
 /// OpenCode's older form, `"bash": false`. Ignoring it would allow what its author had turned off.
-pub(crate) fn tool_switches(rules: &mut Vec<Written>, field: &Field) -> Result<(), ConfigError> {
+pub(crate) fn tool_switches(rules: &mut Vec<WrittenRule>, field: &Field) -> Result<(), ConfigError> {
     for (tool, field) in field.entries()? {
         let action = if field.boolean()? { Action::Allow } else { Action::Deny };
         let permission =
-            if EDITING_TOOLS.contains(&&*tool) { "edit".into() } else { respelled(&tool, action, &field)? };
-        rules.push(Written::new(&permission, "*", action, &field));
+            if EDITING_TOOLS.contains(&&*tool) { "edit".into() } else { canonical_name(&tool, action, &field)? };
+        rules.push(WrittenRule::new(&permission, "*", action, &field));
     }
     Ok(())
 }
@@ -117,21 +117,21 @@ pub(super) fn native(rules: &mut Vec<NativeRule>, field: &Field) -> Result<(), C
 }
 
 fn native_rule(rule: &Field, mut scope: Scope) -> Result<NativeRule, ConfigError> {
-    let (mut tool, mut pattern, mut verdict) = (None, "*".to_owned(), None);
+    let (mut tool, mut pattern, mut effect) = (None, "*".to_owned(), None);
     for (key, field) in rule.properties()? {
         match key {
             "tool" => tool = field.optional_text()?.map(|name| (name, field)),
             "pattern" => pattern = field.env.expand_home(&field.strict_text()?),
-            "action" => verdict = Some(action(&field)?),
+            "action" => effect = Some(action(&field)?),
             "scope" => scope = self::scope(&field)?,
             // More than a warning, because a rule that lost its pattern would cover everything.
             _ => return Err(field.mistake(unknown_key(key, RULE_KEYS.into_iter()))),
         }
     }
-    let ((tool, field), action) = tool.zip(verdict).ok_or_else(|| {
+    let ((tool, field), action) = tool.zip(effect).ok_or_else(|| {
         rule.mistake(r#"needs a tool and an action, as in { "tool": "bash", "pattern": "git *", "action": "allow" }"#)
     })?;
-    Ok(NativeRule { tool: respelled(&tool, action, &field)?, pattern, action, scope })
+    Ok(NativeRule { tool: canonical_name(&tool, action, &field)?, pattern, action, scope })
 }
 
 fn action(field: &Field) -> Result<Action, ConfigError> {
@@ -143,12 +143,12 @@ fn scope(field: &Field) -> Result<Scope, ConfigError> {
 }
 
 /// The name under which a rule takes effect. A restriction gets the name that was meant, or is an error.
-fn respelled(name: &str, action: Action, field: &Field) -> Result<String, ConfigError> {
+fn canonical_name(name: &str, action: Action, field: &Field) -> Result<String, ConfigError> {
     if action != Action::Allow {
-        return meant(&permission_of(name), field).map(Into::into);
+        return check_tool_name(&permission_of(name), field).map(Into::into);
     }
-    if field.is_sprags() {
-        field.tolerate(meant(name, field).map(drop));
+    if field.is_sprag_format() {
+        field.tolerate(check_tool_name(name, field).map(drop));
     }
     Ok(name.into())
 }
@@ -171,12 +171,13 @@ pub(super) fn refuse_policies(experimental: &Field) -> Result<(), ConfigError> {
     Ok(())
 }
 
-/// A warning for each rule that never decides because a later one does otherwise. Another source's stricter rule is
-/// meant to do that, and a project's cannot hide a deny of the user's.
-pub(crate) fn hidden(rules: &[Written]) -> Vec<String> {
+/// A warning for each rule that a later one overrides completely. There is none if the later rule is a stricter one
+/// from another source, which is intended, or a project's rule after the user's deny, which it cannot override.
+pub(crate) fn shadowing_warnings(rules: &[WrittenRule]) -> Vec<String> {
     let rules = &rules[rules.len().saturating_sub(MAX_COMPARED_RULES)..];
-    let warning = |(at, early): (usize, &Written)| {
-        let is_safe = |late: &&Written| early.rule.action == Action::Deny && late.is_projects && !early.is_projects;
+    let warning = |(at, early): (usize, &WrittenRule)| {
+        let is_safe =
+            |late: &&WrittenRule| early.rule.action == Action::Deny && late.is_from_project && !early.is_from_project;
         let late = rules[at + 1..].iter().rev().filter(|late| !is_safe(late)).find(|it| it.rule.covers(&early.rule))?;
         let later = match (late.source == early.source, late.rule.action.cmp(&early.rule.action)) {
             (_, std::cmp::Ordering::Equal) | (false, std::cmp::Ordering::Greater) => return None,

@@ -1,9 +1,8 @@
-//! `model` and `provider`.
+//! `provider`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use sprag_core::ModelId;
 use url::Url;
 
 use crate::field::{Field, Key};
@@ -77,25 +76,6 @@ const LIMIT: &[Key<ModelSettings>] = &[
 
 pub(super) fn merge(providers: &mut BTreeMap<String, ProviderSettings>, field: &Field) -> Result<(), ConfigError> {
     merge_named(providers, field.entries()?.into_iter().filter(|(id, _)| id != BRIDGE_PROVIDER), PROVIDER)
-}
-
-/// A model of the bridge is meant for its host, so it leaves what an earlier source chose.
-pub(crate) fn merge_model(model: &mut Option<ModelId>, field: &Field) -> Result<(), ConfigError> {
-    if !names_bridge(field) {
-        *model = model_id(field)?;
-    }
-    Ok(())
-}
-
-pub(super) fn names_bridge(field: &Field) -> bool {
-    matches!(model_id(field), Ok(Some(model)) if model.provider == BRIDGE_PROVIDER)
-}
-
-fn model_id(field: &Field) -> Result<Option<ModelId>, ConfigError> {
-    field.parse("\"PROVIDER/MODEL\", such as \"anthropic/claude-sonnet-4-5\"", |text| match text {
-        "" => Some(None),
-        id => id.parse().ok().map(Some),
-    })
 }
 
 fn merge_named<'a, T: Default>(

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::provider::names_bridge;
+use super::model::names_bridge;
 use crate::field::Field;
 use crate::{ConfigError, Environment};
 

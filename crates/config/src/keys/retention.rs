@@ -28,7 +28,7 @@ pub struct Retention {
     pub max_age: Option<Duration>,
     /// Of all sessions, with their artifacts and their copies for undo.
     pub max_bytes: Option<u64>,
-    /// The user has set `max_bytes`. The default limit never costs a conversation.
+    /// The user has set `max_bytes`. Only then may the limit remove whole sessions.
     pub is_size_chosen: bool,
 }
 
@@ -42,7 +42,7 @@ impl Retention {
     /// Reads no project's files, so it is the same in every folder.
     pub fn load(env: &Environment) -> Result<Self, ConfigError> {
         let (mut retention, warnings) = (Self::default(), RefCell::default());
-        for layer in sources::sprags_of_user(env)? {
+        for layer in sources::sprag_layers_of_user(env)? {
             let Layer::Source(source) = layer else { continue };
             let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
             let root = Field::root(&node, &source, env, &warnings);

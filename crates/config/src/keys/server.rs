@@ -28,7 +28,7 @@ impl Tokens {
             if name.is_empty() {
                 return Err(field.mistake("a token needs a name, as in \"ci\": \"{env:CI_TOKEN}\""));
             }
-            self.0.insert(name, (token, field.place()));
+            self.0.insert(name, (token, field.location()));
             if self.0.len() > MAX_TOKENS {
                 return Err(tokens.mistake(format!("there are more than {MAX_TOKENS} tokens; remove some")));
             }
@@ -39,10 +39,10 @@ impl Tokens {
     /// A token decides whose sessions a caller sees, so two names cannot share one.
     pub(super) fn distinct(self) -> Result<BTreeMap<String, Secret>, ConfigError> {
         let mut names = HashMap::new();
-        for (name, (token, place)) in &self.0 {
+        for (name, (token, location)) in &self.0 {
             if let Some(other) = names.insert(token.expose(), name) {
                 let problem = format!("is the same token as {other:?}; give each name its own");
-                return Err(ConfigError::Mistake { place: place.clone(), problem });
+                return Err(ConfigError::Mistake { location: location.clone(), problem });
             }
         }
         Ok(self.0.into_iter().map(|(name, (token, _))| (name, token)).collect())

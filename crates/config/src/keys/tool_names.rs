@@ -1,4 +1,4 @@
-//! Other programs' names for Sprag's tools, and slips in them.
+//! Other programs' names for Sprag's tools, and typos in them.
 
 use sprag_core::{CREDENTIALS, EXTERNAL, FORCE_PUSH, PRIVATE_NETWORK, UNCONFINED};
 
@@ -48,8 +48,8 @@ pub(crate) fn permission_of(tool: &str) -> String {
     .into()
 }
 
-/// Any name is accepted, since tools can be added, but not a slip for a built-in one, nor what no tool can be called.
-pub(crate) fn meant<'a>(name: &'a str, field: &Field) -> Result<&'a str, ConfigError> {
+/// Any name is accepted, since tools can be added, but not a typo for a built-in one, nor what no tool can be called.
+pub(crate) fn check_tool_name<'a>(name: &'a str, field: &Field) -> Result<&'a str, ConfigError> {
     if name.is_empty() || name.contains([' ', '(', ',', '|']) {
         return Err(field.mistake(r#"this is not a tool's name; write a rule like "bash": { "git push *": "deny" }"#));
     }
@@ -57,7 +57,7 @@ pub(crate) fn meant<'a>(name: &'a str, field: &Field) -> Result<&'a str, ConfigE
     if name.contains(['*', '?']) || known().chain(LOOKALIKES).any(|known| known == name) {
         return Ok(name);
     }
-    // Sprag has no web search, so a slip in that name drops nothing.
+    // Sprag has no web search, so a typo in that name drops nothing.
     match nearest(name, known()).filter(|tool| *tool != "websearch") {
         Some(tool) => Err(field.mistake(format!("no tool or permission has this name; did you mean \"{tool}\"?"))),
         None => Ok(name),

@@ -16,7 +16,7 @@ pub(super) struct Unsupported {
     /// Merged, since a later source may switch off what an earlier one set.
     values: Map<String, Value>,
     /// Where each key was last switched on.
-    places: BTreeMap<String, String>,
+    locations: BTreeMap<String, String>,
     folders: Vec<String>,
 }
 
@@ -24,7 +24,7 @@ impl Unsupported {
     pub(super) fn key(&mut self, field: &Field) {
         let (key, value) = (&field.path, field.as_written());
         if !asks_nothing(key, &value) {
-            self.places.insert(key.clone(), field.place());
+            self.locations.insert(key.clone(), field.location());
         } else if value.is_array() {
             // Lists of plugins are joined.
             return;
@@ -44,8 +44,8 @@ impl Unsupported {
     }
 
     pub(super) fn warnings(self) -> impl Iterator<Item = String> {
-        let asked = self.places.into_iter().filter(move |(key, _)| !asks_nothing(key, &self.values[key]));
-        asked.map(|(key, place)| format!("{place}: {}, so this is ignored", reason(&key))).chain(self.folders)
+        let asked = self.locations.into_iter().filter(move |(key, _)| !asks_nothing(key, &self.values[key]));
+        asked.map(|(key, location)| format!("{location}: {}, so this is ignored", reason(&key))).chain(self.folders)
     }
 }
 

@@ -6,7 +6,7 @@ use sprag_core::{Action, ModelId, Rule};
 use super::restrictions;
 use crate::ConfigError;
 use crate::field::Field;
-use crate::keys::provider;
+use crate::keys::model;
 
 const EXPLORE_PROMPT: &str = "You search a code base for another agent, and change nothing. Start wide with glob and \
 grep, then read what matters. Stop once you can answer. Reply with the answer, the paths and lines that support it, \
@@ -80,10 +80,10 @@ pub(super) fn built_ins() -> [Agent; 4] {
 }
 
 impl Agent {
-    /// A mistake in what restricts the agent is an error. Any other is a warning, and costs only its key.
+    /// A mistake in what restricts the agent is an error. Any other is a warning, and only that key is ignored.
     pub(super) fn merge(&mut self, definition: &Field, disabled: &mut bool) -> Result<(), ConfigError> {
         for (key, field) in definition.properties()? {
-            match &*restrictions::plain(key) {
+            match &*restrictions::normalized(key) {
                 "disable" | "disabled" => *disabled = field.boolean()?,
                 "mode" => self.role = role(&field)?,
                 "steps" | "maxsteps" | "maxturns" => self.max_steps = Some(steps(&field)?),
@@ -91,7 +91,7 @@ impl Agent {
                 plain => match self.merge_key(key, plain, &field) {
                     Some(outcome) => field.tolerate(outcome),
                     None => {
-                        restrictions::refuse_stray(plain, &field)?;
+                        restrictions::refuse_misplaced(plain, &field)?;
                         field.warn("Sprag does not use this key; a field for the model's API goes under \"options\"");
                     }
                 },
@@ -126,14 +126,14 @@ impl Agent {
 /// `inherit` is Claude Code's word for the session's model.
 pub(super) fn merge_model(model: &mut Option<ModelId>, field: &Field) -> Result<(), ConfigError> {
     if field.as_written() != "inherit" {
-        return provider::merge_model(model, field);
+        return model::merge_model(model, field);
     }
     *model = None;
     Ok(())
 }
 
 fn role(field: &Field) -> Result<Role, ConfigError> {
-    field.parse(r#""primary", "subagent" or "all""#, |text| match &*restrictions::plain(text) {
+    field.parse(r#""primary", "subagent" or "all""#, |text| match &*restrictions::normalized(text) {
         "primary" => Some(Role::Primary),
         "subagent" => Some(Role::Subagent),
         "all" => Some(Role::All),

@@ -1,10 +1,11 @@
-//! A command: a prompt that the user calls by name.
+//! Commands and skills: prompts that are called by name.
 
 use std::path::PathBuf;
 
 use sprag_core::ModelId;
 
-use super::{Expansion, Skill, agent, restrictions, template};
+use super::template::{self, Expansion};
+use super::{agent, restrictions};
 use crate::ConfigError;
 use crate::field::{Field, Key};
 use crate::folders::Project;
@@ -30,9 +31,19 @@ pub struct Command {
     pub variant: Option<String>,
     /// Whether it runs in a subagent. If unset, that follows from its agent's role.
     pub subtask: Option<bool>,
-    pub source: Source,
+    pub source: CommandSource,
     /// Set for a project's template that has no trust.
     pub(super) confinement: Option<Confinement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    /// Its `SKILL.md`.
+    pub path: PathBuf,
+    /// Without the front matter.
+    pub content: String,
 }
 
 /// The template runs nothing, and attaches only the project's own files and those that its arguments name.
@@ -43,7 +54,7 @@ pub(super) struct Confinement {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Source {
+pub enum CommandSource {
     #[default]
     Command,
     Skill,
@@ -82,7 +93,9 @@ impl Command {
     pub fn expand(&self, arguments: &str) -> Expansion {
         let mut expansion = template::expand(&self.template, arguments, self.confinement.is_none());
         if let Some(Confinement { project, directory }) = &self.confinement {
-            expansion.files.retain(|file| arguments.contains(file) || project.way_out(&directory.join(file)).is_none());
+            expansion
+                .files
+                .retain(|file| arguments.contains(file) || project.target_outside(&directory.join(file)).is_none());
         }
         expansion
     }
@@ -98,7 +111,7 @@ impl Command {
     /// A command has no rules of its own. `allowed-tools` is no restriction: in Claude Code it grants.
     pub(super) fn refuse_rules(definition: &Field) -> Result<(), ConfigError> {
         let is_rules =
-            |key: &str| matches!(&*restrictions::plain(key), "permission" | "permissions" | "disallowedtools");
+            |key: &str| matches!(&*restrictions::normalized(key), "permission" | "permissions" | "disallowedtools");
         match definition.properties_if_object().into_iter().flatten().find(|(key, _)| is_rules(key)) {
             Some((_, field)) => {
                 Err(field.mistake("a command cannot have rules; give them to an agent, and name it here"))
@@ -113,7 +126,7 @@ impl Command {
             name: skill.name.clone(),
             description: Some(skill.description.clone()).filter(|text| !text.is_empty()),
             template: format!("{}\n\nThis skill's files are in {folder}", skill.content),
-            source: Source::Skill,
+            source: CommandSource::Skill,
             confinement,
             ..Self::default()
         }

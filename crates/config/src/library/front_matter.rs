@@ -1,6 +1,6 @@
 //! Reads a Markdown file's front matter as people write it, which is often not valid YAML.
 //!
-//! Each key is read by itself, so a slip in one cannot hide another. The result is JSON with every key on its original
+//! Each key is read by itself, so a typo in one cannot hide another. The result is JSON with every key on its original
 //! line, so the readers of settings apply, and their messages point to the right place.
 
 use std::path::Path;
@@ -19,10 +19,10 @@ pub(super) struct Document {
     pub front: Source,
     pub body: String,
     /// A line that would restrict an agent, but that was taken for text.
-    pub stray_restriction: Option<usize>,
+    pub misplaced_restriction: Option<usize>,
 }
 
-struct Entry<'a> {
+struct RawKey<'a> {
     line: usize,
     key: &'a str,
     /// What follows the colon, and the lines under it.
@@ -33,10 +33,10 @@ pub(super) fn read(path: &Path, project: Option<&Project>) -> Result<Document, C
     let text = file::read_text(path).map_err(ConfigError::unreadable(path))?;
     let name = path.display().to_string();
     let mistake =
-        |line, problem: &str| ConfigError::Mistake { place: format!("{name}:{line}"), problem: problem.into() };
+        |line, problem: &str| ConfigError::Mistake { location: format!("{name}:{line}"), problem: problem.into() };
     let mut lines = (1..).zip(text.lines()).skip_while(|(_, line)| line.trim().is_empty()).peekable();
 
-    let (mut json, mut json_line, mut stray_restriction) = (String::from("{"), 1, None);
+    let (mut json, mut json_line, mut misplaced_restriction) = (String::from("{"), 1, None);
     if let Some((opening, _)) = lines.next_if(|(_, line)| line.trim_start().starts_with("---")) {
         let is_fence = |line: &str| line.starts_with("---") && line.trim_end().trim_matches('-').is_empty();
         let front: Vec<_> = std::iter::from_fn(|| lines.next_if(|(_, line)| !is_fence(line))).collect();
@@ -49,7 +49,8 @@ pub(super) fn read(path: &Path, project: Option<&Project>) -> Result<Document, C
             let value = entry.value().ok_or_else(|| mistake(entry.line, problem))?;
             if value.is_string() {
                 let mut swallowed = (entry.line..).zip(entry.lines).skip(1);
-                stray_restriction = stray_restriction.or(swallowed.find(|(_, line)| is_rule(line) || restricts(line)));
+                misplaced_restriction =
+                    misplaced_restriction.or(swallowed.find(|(_, line)| is_rule(line) || restricts(line)));
             }
             if !value.is_null() {
                 json += &format!("{}{}:{value},", "\n".repeat(entry.line - json_line), Value::from(entry.key));
@@ -57,19 +58,19 @@ pub(super) fn read(path: &Path, project: Option<&Project>) -> Result<Document, C
             }
         }
     } else {
-        stray_restriction = lines.clone().find(|(_, line)| !line.starts_with(' ') && restricts(line));
+        misplaced_restriction = lines.clone().find(|(_, line)| !line.starts_with(' ') && restricts(line));
     }
     let body = lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n").trim().into();
     let front =
         Source { name, text: json + "}", folder: Default::default(), format: Format::Yaml, project: project.cloned() };
-    Ok(Document { front, body, stray_restriction: stray_restriction.map(|(line, _)| line) })
+    Ok(Document { front, body, misplaced_restriction: misplaced_restriction.map(|(line, _)| line) })
 }
 
 /// Prose writes `Tools:`, so only a key that starts in lower case counts.
 fn restricts(line: &str) -> bool {
     let Some((key, _)) = key_of(line.trim_start()) else { return false };
     key.starts_with(char::is_lowercase)
-        && (key == "disable" || restrictions::KEYS.contains(&&*restrictions::plain(key)))
+        && (key == "disable" || restrictions::KEYS.contains(&&*restrictions::normalized(key)))
 }
 
 fn is_rule(line: &str) -> bool {
@@ -77,7 +78,7 @@ fn is_rule(line: &str) -> bool {
         .is_some_and(|(_, value)| matches!(value.trim().trim_matches(['"', '\'']), "deny" | "ask" | "false"))
 }
 
-/// Splits `key: rest`. An `=` is a common slip for the colon.
+/// Splits `key: rest`. An `=` is a common typo for the colon.
 fn key_of(line: &str) -> Option<(&str, &str)> {
     let (key, rest) = line.split_once([':', '='])?;
     let key = key.trim_end().trim_matches(['"', '\'']);
@@ -86,15 +87,15 @@ fn key_of(line: &str) -> Option<(&str, &str)> {
 }
 
 /// The error is a line that belongs to no key.
-fn entries<'a>(lines: &[(usize, &'a str)]) -> Result<Vec<Entry<'a>>, usize> {
+fn entries<'a>(lines: &[(usize, &'a str)]) -> Result<Vec<RawKey<'a>>, usize> {
     let is_blank = |line: &str| line.trim().is_empty() || line.trim_start().starts_with('#');
     let first = lines.iter().map(|(_, line)| *line).find(|line| !is_blank(line)).unwrap_or_default();
     let margin = &first[..first.len() - first.trim_start().len()];
-    let mut entries: Vec<Entry> = Vec::new();
+    let mut entries: Vec<RawKey> = Vec::new();
     for &(number, line) in lines {
         let line = line.strip_prefix(margin).unwrap_or(line);
         match (key_of(line), entries.last_mut()) {
-            (Some((key, rest)), _) => entries.push(Entry { line: number, key, lines: vec![rest.trim_start()] }),
+            (Some((key, rest)), _) => entries.push(RawKey { line: number, key, lines: vec![rest.trim_start()] }),
             (None, Some(entry)) => entry.lines.push(line),
             (None, None) if is_blank(line) => {}
             (None, None) => return Err(number),
@@ -103,7 +104,7 @@ fn entries<'a>(lines: &[(usize, &'a str)]) -> Result<Vec<Entry<'a>>, usize> {
     Ok(entries)
 }
 
-impl Entry<'_> {
+impl RawKey<'_> {
     /// As YAML; failing that, as the text that it plainly is.
     fn value(&self) -> Option<Value> {
         let first = self.lines[0].trim_end();

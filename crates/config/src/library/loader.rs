@@ -12,19 +12,19 @@ use super::{Agent, Command, Library, Role, Skill, agent, command};
 use crate::field::{Field, MAX_WARNINGS};
 use crate::folders::{Folders, Project, starts_outside};
 use crate::sources::{Format, Layer, Source};
-use crate::trust::Parts;
-use crate::trust::library::Review;
-use crate::walk::{self, Reach};
+use crate::trust::library::LibraryReviewer;
+use crate::trust::parts::Parts;
+use crate::walk::{self, WalkMode};
 use crate::{ConfigError, Environment, Settings, jsonc};
 
 /// Files that lie deeper in a folder of agents, commands or skills are not found.
 const MAX_DEPTH: usize = 8;
 
-/// OpenCode's agents for its own chores, which no user should be offered.
-const CHORES: [&str; 3] = ["title", "summary", "compaction"];
+/// OpenCode's agents for its internal jobs, which no user should be offered.
+const INTERNAL_AGENTS: [&str; 3] = ["title", "summary", "compaction"];
 
 struct Loader<'a> {
-    review: Review<'a>,
+    reviewer: LibraryReviewer<'a>,
     env: &'a Environment,
     warnings: &'a RefCell<Vec<String>>,
     /// Each with whether it is disabled.
@@ -39,7 +39,7 @@ struct Loader<'a> {
 
 struct FoundSkill {
     skill: Skill,
-    is_projects: bool,
+    is_from_project: bool,
     is_for_model: bool,
 }
 
@@ -53,7 +53,7 @@ pub(crate) fn load(
 ) -> Result<Library, ConfigError> {
     let warnings = RefCell::default();
     let mut loader = Loader {
-        review: Review { user, parts },
+        reviewer: LibraryReviewer { user, parts },
         env,
         warnings: &warnings,
         agents: agent::built_ins().map(|agent| (agent.name.clone(), (agent, false))).into(),
@@ -72,12 +72,12 @@ pub(crate) fn load(
     }
     let agents = loader.take_agents(settings.default_agent.as_deref());
     if let Some(project) = layers.iter().rev().find_map(|layer| layer.project()) {
-        loader.review.default_agent(project, &agents[0].name);
+        loader.reviewer.default_agent(project, &agents[0].name);
     }
     let confinement = loader.confinement();
     let Loader { mut commands, skills, fatal, .. } = loader;
     fatal.map_or(Ok(()), Err)?;
-    let of_skill = |it: &FoundSkill| Command::of_skill(&it.skill, it.is_projects.then(|| confinement.clone()));
+    let of_skill = |it: &FoundSkill| Command::of_skill(&it.skill, it.is_from_project.then(|| confinement.clone()));
     for command in command::built_ins().into_iter().chain(skills.values().map(of_skill)) {
         commands.entry(command.name.clone()).or_insert(command);
     }
@@ -120,14 +120,14 @@ impl Loader<'_> {
             if key == "paths" {
                 for (path, field) in field.list(|path| Ok((path.strict_text()?, path.clone())))? {
                     let path = self.env.expand_home(&path);
-                    let folders = Folders::down_to(self.env.project_dir(&self.review.parts.directory), self.env)?;
+                    let folders = Folders::down_to(self.env.project_dir(&self.reviewer.parts.directory), self.env)?;
                     let folder = folders.directory().join(&path);
                     // The user's own relative path also leads to files of the project's.
                     let around = folders.project(folders.directory()).filter(|_| !starts_outside(&path));
                     let project = field.source.project.as_ref().or(around.as_ref());
                     if !folder.is_dir() {
                         field.warn("there is no such folder");
-                    } else if self.review.parts.add_if_outside(project, &folder) {
+                    } else if self.reviewer.parts.add_if_outside(project, &folder) {
                         // The folder is trusted as a whole.
                         self.skills_in(&folder, None);
                     } else {
@@ -145,12 +145,12 @@ impl Loader<'_> {
         for kind in ["agent", "agents", "mode", "modes"] {
             for (mut name, path) in self.markdown_in(&parent.join(kind)) {
                 let outcome = self.with_document(&path, project, |loader, front, document| {
-                    name = stated(front, "name").unwrap_or(name.clone());
-                    if let Some(line) = document.stray_restriction {
+                    name = text_at(front, "name").unwrap_or(name.clone());
+                    if let Some(line) = document.misplaced_restriction {
                         let problem =
                             "this restriction would be read as text; start it at the margin, between lines of ---";
-                        let place = format!("{}:{line}", path.display());
-                        return Err(ConfigError::Mistake { place, problem: problem.into() });
+                        let location = format!("{}:{line}", path.display());
+                        return Err(ConfigError::Mistake { location, problem: problem.into() });
                     }
                     loader.agent(&name, front, &document.body, kind.starts_with("mode"))
                 });
@@ -173,28 +173,28 @@ impl Loader<'_> {
         for (_, path) in self.markdown_in(folder).into_iter().filter(|(_, path)| path.ends_with("SKILL.md")) {
             let outcome = self.with_document(&path, project, |loader, front, document| {
                 let folder_name = path.parent().and_then(Path::file_name).unwrap_or_default();
-                let name = stated(front, "name").unwrap_or_else(|| folder_name.to_string_lossy().into());
-                let description = stated(front, "description").unwrap_or_default();
+                let name = text_at(front, "name").unwrap_or_else(|| folder_name.to_string_lossy().into());
+                let description = text_at(front, "description").unwrap_or_default();
                 let skill =
                     Skill { name: name.clone(), description, path: path.clone(), content: document.body.clone() };
                 let is_for_user_alone =
                     |(key, value): (&str, Field)| key == "disable-model-invocation" && !value.is_false();
                 let is_for_model = !front.properties()?.any(is_for_user_alone);
                 // The model may read a skill's whole folder unasked.
-                if project.is_some_and(|project| project.way_out(&path).is_none()) {
-                    loader.review.parts.add_if_outside(project, path.parent().unwrap_or(&path));
+                if project.is_some_and(|project| project.target_outside(&path).is_none()) {
+                    loader.reviewer.parts.add_if_outside(project, path.parent().unwrap_or(&path));
                 }
-                loader.skills.insert(name, FoundSkill { skill, is_projects: project.is_some(), is_for_model });
+                loader.skills.insert(name, FoundSkill { skill, is_from_project: project.is_some(), is_for_model });
                 Ok(())
             });
             self.leave_out("the skill", outcome);
         }
     }
 
-    /// Each file with its name, such as `team/review` for `team/review.md`.
+    /// Each file with its name, such as `team/reviewer` for `team/reviewer.md`.
     fn markdown_in(&self, folder: &Path) -> Vec<(String, PathBuf)> {
         let mut paths = Vec::new();
-        self.leave_out("the folder", walk::files(folder, Reach::Depth(MAX_DEPTH)).map(|found| paths = found));
+        self.leave_out("the folder", walk::files(folder, WalkMode::Depth(MAX_DEPTH)).map(|found| paths = found));
         // Editors and macOS leave hidden files beside the real ones.
         paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
         let name = |path: &Path| Some(path.strip_prefix(folder).ok()?.to_str()?.strip_suffix(".md")?.to_owned());
@@ -207,7 +207,7 @@ impl Loader<'_> {
         project: Option<&Project>,
         read: impl FnOnce(&mut Self, &Field, &Document) -> Result<(), ConfigError>,
     ) -> Result<(), ConfigError> {
-        self.review.parts.add_if_outside(project, path);
+        self.reviewer.parts.add_if_outside(project, path);
         let document = front_matter::read(path, project)?;
         self.with_root(&document.front, |loader, front| read(loader, front, &document))
     }
@@ -225,7 +225,7 @@ impl Loader<'_> {
 /// Merging.
 impl Loader<'_> {
     fn agent(&mut self, name: &str, definition: &Field, body: &str, is_mode: bool) -> Result<(), ConfigError> {
-        if CHORES.contains(&name) {
+        if INTERNAL_AGENTS.contains(&name) {
             definition.warn("Sprag has no such agent to adjust; titles come from \"small_model\"");
             return Ok(());
         }
@@ -240,7 +240,7 @@ impl Loader<'_> {
             agent.role = Role::Primary;
         }
         if let Some((before, was_disabled)) = before {
-            self.review.agent(definition, &before, agent, was_disabled && !*disabled);
+            self.reviewer.agent(definition, &before, agent, was_disabled && !*disabled);
         }
         Ok(())
     }
@@ -257,26 +257,26 @@ impl Loader<'_> {
         if command.template.is_empty() {
             return Err(definition.mistake("there is no template; write the prompt that it sends"));
         }
-        let is_projects = definition.source.project.is_some();
-        self.review.model(definition);
+        let is_from_project = definition.source.project.is_some();
+        self.reviewer.model(definition);
         if command.template != before.template {
             command.confinement = None;
-            if is_projects && !self.review.template(definition, &command) {
+            if is_from_project && !self.reviewer.template(definition, &command) {
                 command.confinement = Some(self.confinement());
             }
         }
-        if !is_projects {
-            self.review.links_in(&command, self.env);
+        if !is_from_project {
+            self.reviewer.links_in(&command, self.env);
         }
-        if let Some(agent) = command.agent.as_ref().filter(|_| is_projects && command.agent != before.agent) {
-            self.review.agent_of_command(definition, agent);
+        if let Some(agent) = command.agent.as_ref().filter(|_| is_from_project && command.agent != before.agent) {
+            self.reviewer.agent_of_command(definition, agent);
         }
         self.commands.insert(name.into(), command);
         Ok(())
     }
 
     fn confinement(&self) -> Confinement {
-        Confinement { project: self.review.parts.workspace.clone(), directory: self.review.parts.directory.clone() }
+        Confinement { project: self.reviewer.parts.workspace.clone(), directory: self.reviewer.parts.directory.clone() }
     }
 
     /// Only a mistake in what restricts an agent comes this far, or a file that cannot be read at all.
@@ -300,13 +300,13 @@ impl Loader<'_> {
         let all = std::mem::take(&mut self.agents).into_values();
         let usable = all.filter(|(agent, disabled)| !disabled && !self.refused.contains(&agent.name));
         let mut agents: Vec<_> = usable.map(|(agent, _)| agent).collect();
-        let leads = |agent: &Agent| agent.role != Role::Subagent && !agent.hidden;
+        let can_be_default = |agent: &Agent| agent.role != Role::Subagent && !agent.hidden;
         let wanted = chosen.unwrap_or("build");
-        let mut default = agents.iter().position(|agent| agent.name == wanted && leads(agent));
+        let mut default = agents.iter().position(|agent| agent.name == wanted && can_be_default(agent));
         if chosen.is_none() && !self.refused.contains(wanted) {
-            default = default.or_else(|| agents.iter().position(leads));
+            default = default.or_else(|| agents.iter().position(can_be_default));
         }
-        // Any other stand-in might be allowed what the wanted agent is not.
+        // Any other replacement might be allowed what the wanted agent is not.
         let default = default.unwrap_or_else(|| {
             let warning = format!("the default agent {wanted:?} is not a usable primary agent, so \"plan\" stands in");
             self.warnings.borrow_mut().insert(0, warning);
@@ -320,6 +320,6 @@ impl Loader<'_> {
     }
 }
 
-fn stated(front: &Field, key: &str) -> Option<String> {
+fn text_at(front: &Field, key: &str) -> Option<String> {
     front.properties().ok()?.find(|(name, _)| *name == key)?.1.optional_text().ok()?
 }

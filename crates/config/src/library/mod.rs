@@ -3,19 +3,17 @@
 mod agent;
 mod command;
 mod front_matter;
-mod loader;
+pub(crate) mod loader;
 mod quoting;
 mod restrictions;
 mod template;
 
-use std::path::PathBuf;
-
 pub use agent::{Agent, Role, Tuning};
 pub(crate) use agent::{BARE_OPTIONS, PLAN};
-pub use command::{Command, Source};
-pub(crate) use loader::load;
+pub use command::{Command, CommandSource, Skill};
+
 pub use restrictions::LISTED_MCP;
-pub(crate) use restrictions::plain;
+pub(crate) use restrictions::normalized;
 pub use template::{Expansion, Piece};
 
 #[derive(Clone, Debug)]
@@ -26,16 +24,6 @@ pub struct Library {
     pub skills: Vec<Skill>,
     /// What was left out and why, one sentence each.
     pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Skill {
-    pub name: String,
-    pub description: String,
-    /// Its `SKILL.md`.
-    pub path: PathBuf,
-    /// Without the front matter.
-    pub content: String,
 }
 
 /// The built-in agents and commands.

@@ -5,17 +5,17 @@ use sprag_core::{Action, Rule};
 use crate::ConfigError;
 use crate::field::{Field, nearest};
 use crate::keys::permission;
-use crate::keys::tool_names::{TOOLS, meant, permission_of};
+use crate::keys::tool_names::{TOOLS, check_tool_name, permission_of};
 
 /// Denied for the MCP tools that an agent's list leaves out. Apart from `mcp`, so that a list lifts no rule of the user's.
 pub const LISTED_MCP: &str = "mcp:listed";
 
-/// In [`plain`] spelling.
+/// In [`normalized`] spelling.
 pub(super) const KEYS: [&str; 7] =
     ["tools", "allowedtools", "disallowedtools", "permission", "permissions", "permissionmode", "readonly"];
 
 /// So that `maxSteps`, `max_steps` and `Max-Steps` are one key.
-pub(crate) fn plain(key: &str) -> String {
+pub(crate) fn normalized(key: &str) -> String {
     key.to_lowercase().replace(['_', '-', ' '], "")
 }
 
@@ -24,14 +24,14 @@ pub(super) fn rules(definition: &Field) -> Result<Vec<Rule>, ConfigError> {
     let (mut switches, mut permissions, mut bans) = (Vec::new(), Vec::new(), Vec::new());
     let read_only = || ["edit", "bash", "mcp"].map(|name| Rule::new(name, "*", Action::Deny));
     for (key, field) in definition.properties()? {
-        match &*plain(key) {
+        match &*normalized(key) {
             "tools" if field.is_object() => switches.extend(permission::rules_of("tools", &field)?),
             "tools" | "allowedtools" => switches.extend(only(&field)?),
             "permission" | "permissions" => permission::ordered(&mut permissions, &field)?,
             "disallowedtools" => {
                 for (name, pattern) in listed(&field)? {
                     let pattern = pattern.filter(|_| name == "bash").unwrap_or("*".into());
-                    bans.push(Rule::new(meant(&name, &field)?, pattern, Action::Deny));
+                    bans.push(Rule::new(check_tool_name(&name, &field)?, pattern, Action::Deny));
                 }
             }
             "permissionmode" if field.text()? == "plan" => bans.extend(read_only()),
@@ -39,12 +39,12 @@ pub(super) fn rules(definition: &Field) -> Result<Vec<Rule>, ConfigError> {
             _ => {}
         }
     }
-    permission::hidden(&permissions).into_iter().for_each(|warning| definition.add_warning(warning));
+    permission::shadowing_warnings(&permissions).into_iter().for_each(|warning| definition.add_warning(warning));
     Ok([switches, permissions.into_iter().map(|it| it.rule).collect(), bans].concat())
 }
 
 /// Fails for an unknown key that is a misspelled restriction, or a rule that lost its indentation.
-pub(super) fn refuse_stray(key: &str, field: &Field) -> Result<(), ConfigError> {
+pub(super) fn refuse_misplaced(key: &str, field: &Field) -> Result<(), ConfigError> {
     if let Some(meant) = nearest(key, KEYS.into_iter().chain(["disable", "steps"])) {
         return Err(field.mistake(format!("Sprag does not know this key; did you mean \"{meant}\"?")));
     }

@@ -5,8 +5,8 @@
 
 use std::path::Path;
 
-use super::found::Found;
 use super::names;
+use super::scan::Scan;
 
 const EXAMPLE_WORDS: &str = "example examples sample template tpl tmpl dist schema";
 /// `.env.ts` is source code.
@@ -24,20 +24,20 @@ pub fn is_dotenv(path: &Path) -> bool {
 }
 
 /// `text` has no byte order mark, and its lines end in `\n`.
-pub(super) fn read(text: &str, found: &mut Found) {
+pub(super) fn read(text: &str, scan: &mut Scan) {
     let mut rest = text;
     while !rest.is_empty() {
         let line_end = rest.find('\n').map_or(rest.len(), |at| at + 1);
-        let Some(entry) = Entry::at(rest, line_end) else {
+        let Some(assignment) = Assignment::at(rest, line_end) else {
             rest = &rest[line_end..];
             continue;
         };
-        found.add(entry.name, entry.label, entry.value);
-        rest = &rest[line_end.max(entry.end)..];
+        scan.add(assignment.name, assignment.label, assignment.value);
+        rest = &rest[line_end.max(assignment.end)..];
     }
 }
 
-struct Entry<'a> {
+struct Assignment<'a> {
     name: &'a str,
     /// From the name to the value, with the opening quote.
     label: &'a str,
@@ -47,7 +47,7 @@ struct Entry<'a> {
     end: usize,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> Assignment<'a> {
     /// The assignment on the first line. One that is commented out counts, since its value may well still work.
     fn at(text: &'a str, line_end: usize) -> Option<Self> {
         let line = &text[..line_end];

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use sprag_core::Pattern;
 
 use super::dotenv::is_dotenv;
-use super::found::Found;
 use super::names::is_among;
+use super::scan::Scan;
 use super::tool_files::{self, Syntax};
 use crate::file;
 
@@ -55,7 +55,7 @@ pub(super) struct SecretFiles {
     files: BTreeMap<PathBuf, (Syntax, Stamp)>,
     /// Only grows: a value stays secret after its file has been moved or rewritten.
     pub patterns: BTreeSet<Pattern>,
-    /// See [`Found::public`].
+    /// See [`Scan::public`].
     pub public: BTreeSet<String>,
 }
 
@@ -116,17 +116,17 @@ impl SecretFiles {
             if has_changed(path, stamp)
                 && let Ok((bytes, _)) = file::read_start(path, MAX_FILE_BYTES)
             {
-                let (text, mut found) = (file::clean(&String::from_utf8_lossy(&bytes)), Found::default());
-                for name in syntax.read(&text, &mut found) {
+                let (text, mut scan) = (file::clean(&String::from_utf8_lossy(&bytes)), Scan::default());
+                for name in syntax.read(&text, &mut scan) {
                     let in_home = name.strip_prefix("~/").zip(home).map(|(rest, home)| home.join(rest));
                     let file = in_home.unwrap_or_else(|| path.with_file_name(name));
                     // By its real name, so that a file which includes itself is added once.
                     included.push(file.canonicalize().unwrap_or(file));
                 }
                 let room = |used: usize| MAX_PATTERNS.saturating_sub(used);
-                found.patterns.dedup();
-                self.patterns.extend(found.patterns.into_iter().take(room(self.patterns.len())));
-                self.public.extend(found.public.into_iter().take(room(self.public.len())));
+                scan.patterns.dedup();
+                self.patterns.extend(scan.patterns.into_iter().take(room(self.patterns.len())));
+                self.public.extend(scan.public.into_iter().take(room(self.public.len())));
             }
         }
         included

@@ -2,8 +2,8 @@
 
 mod dotenv;
 mod files;
-mod found;
 mod names;
+mod scan;
 mod secrets;
 mod tool_files;
 mod values;

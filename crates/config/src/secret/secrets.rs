@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sprag_core::{Mask, Pattern};
 
 use super::files::SecretFiles;
-use super::found::Found;
+use super::scan::Scan;
 use super::tool_files::{self, Syntax};
 use super::{Secret, names, values};
 use crate::{Environment, file};
@@ -17,13 +17,13 @@ const MAX_TOKEN_FILE_BYTES: usize = 4096;
 
 /// An environment, sorted by who may see each variable.
 #[derive(Clone)]
-pub struct Secrets(Arc<Sorted>);
+pub struct Secrets(Arc<Classified>);
 
-struct Sorted {
+struct Classified {
     variables: Vec<Variable>,
     /// For the keys and credentials in the settings.
     patterns: Vec<Pattern>,
-    in_variables: Found,
+    in_variables: Scan,
     home: Option<PathBuf>,
     users_files: Vec<(PathBuf, Syntax)>,
     /// It lies in a cache that commands may write to, so the sandbox cannot hide it.
@@ -52,7 +52,7 @@ impl Secrets {
         let mut patterns: Vec<_> = own.iter().flat_map(masked).collect();
         let own_mask: Mask = patterns.iter().cloned().collect();
         patterns.extend(others.iter().flat_map(masked));
-        let (mut variables, mut in_variables) = (Vec::new(), Found::default());
+        let (mut variables, mut in_variables) = (Vec::new(), Scan::default());
         for (name, value) in env.iter() {
             let (is_secret, embedded) = (values::is_secret(name, value), values::embedded(value));
             let is_own = name == "OPENCODE_AUTH_CONTENT"
@@ -78,7 +78,7 @@ impl Secrets {
             variables.push(Variable { name: name.into(), value: value.into(), access });
         }
         let (home, users_files) = (env.home().map(Into::into), tool_files::of_user(env));
-        Self(Arc::new(Sorted {
+        Self(Arc::new(Classified {
             variables,
             patterns,
             in_variables,
@@ -107,7 +107,7 @@ impl Secrets {
     pub fn mask(&self, workspace: &Path) -> Mask {
         let token = self.0.hugging_face_token.as_ref().and_then(|it| file::read_start(it, MAX_TOKEN_FILE_BYTES).ok());
         let token = token.map(|(bytes, _)| values::patterns("", &file::clean(&String::from_utf8_lossy(&bytes)), ""));
-        let Sorted { patterns, in_variables, home, users_files, .. } = &*self.0;
+        let Classified { patterns, in_variables, home, users_files, .. } = &*self.0;
         SecretFiles::with(workspace, |files| {
             users_files.iter().for_each(|(file, syntax)| files.add(file, *syntax));
             files.refresh(home.as_deref());

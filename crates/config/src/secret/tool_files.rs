@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::found::Found;
+use super::scan::Scan;
 use super::{dotenv, values};
 use crate::sources::CLAUDE_FILES;
 use crate::{Environment, file, jsonc};
@@ -50,28 +50,28 @@ fn of_git(worktree: &Path) -> [PathBuf; 2] {
 
 impl Syntax {
     /// Returns the files that this one includes, as it spells them.
-    pub(super) fn read<'a>(self, text: &'a str, found: &mut Found) -> Vec<&'a str> {
+    pub(super) fn read<'a>(self, text: &'a str, scan: &mut Scan) -> Vec<&'a str> {
         match self {
-            Self::Dotenv => dotenv::read(text, found),
-            Self::Claude => read_claude(text, found),
-            Self::Ini => return read_ini(text, found),
+            Self::Dotenv => dotenv::read(text, scan),
+            Self::Claude => read_claude(text, scan),
+            Self::Ini => return read_ini(text, scan),
         }
         Vec::new()
     }
 }
 
-fn read_claude(text: &str, found: &mut Found) {
+fn read_claude(text: &str, scan: &mut Scan) {
     let settings = jsonc::parse("", text).ok().flatten().map_or(Value::Null, Value::from);
     for (name, value) in settings["env"].as_object().into_iter().flatten() {
-        found.add(name, &format!("{name}\":\""), value.as_str().unwrap_or_default());
+        scan.add(name, &format!("{name}\":\""), value.as_str().unwrap_or_default());
     }
 }
 
-fn read_ini<'a>(text: &'a str, found: &mut Found) -> Vec<&'a str> {
+fn read_ini<'a>(text: &'a str, scan: &mut Scan) -> Vec<&'a str> {
     let (mut included, mut is_include) = (Vec::new(), false);
     for line in text.lines().map(str::trim) {
         // A section's name can hold an address too, as in `[url "https://me:token@host/"]`.
-        found.patterns.extend(values::embedded(line));
+        scan.patterns.extend(values::embedded(line));
         if line.starts_with('[') {
             is_include = line.to_ascii_lowercase().starts_with("[include");
             continue;
@@ -85,8 +85,8 @@ fn read_ini<'a>(text: &'a str, found: &mut Found) -> Vec<&'a str> {
             included.push(value);
         // A signing key is named by its public half.
         } else if values::is_secret(name, value) && !name.eq_ignore_ascii_case("signingkey") {
-            found.patterns.extend(values::patterns(&line[..line.len() - rest.len()], value, ""));
-            found.patterns.extend(values::named(name, value));
+            scan.patterns.extend(values::patterns(&line[..line.len() - rest.len()], value, ""));
+            scan.patterns.extend(values::named(name, value));
         }
     }
     included

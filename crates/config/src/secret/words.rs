@@ -5,7 +5,7 @@ use super::names;
 const SEPARATORS: [char; 5] = ['-', '_', '.', '/', ' '];
 const MAX_PLAIN_WORDS: usize = 2;
 const MAX_WORD_BYTES: usize = 15;
-/// Random letters soon have more in a row.
+/// The most consonants in a row. Random letters soon have more.
 const MAX_CONSONANTS: usize = 4;
 const MAX_NUMBER_DIGITS: usize = 4;
 

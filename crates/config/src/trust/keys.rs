@@ -1,19 +1,21 @@
 //! Which keys of a project's settings need trust. A key needs it unless it is listed here as harmless.
 
-use super::{Parts, Reason, rules};
+use super::part::Reason;
+use super::parts::Parts;
+use super::rules;
 use crate::field::Field;
 use crate::folders::starts_outside;
 use crate::keys::{self, mcp, permission};
 use crate::{BRIDGE_PROVIDER, ConfigError, Programs, ProviderSettings, Settings};
 
 /// Compares the settings without the project, `user`, to those with it, `merged`.
-pub(crate) struct Review<'a> {
+pub(crate) struct SettingsReviewer<'a> {
     pub user: &'a Settings,
     pub merged: &'a Settings,
     pub parts: &'a mut Parts,
 }
 
-impl Review<'_> {
+impl SettingsReviewer<'_> {
     pub(crate) fn source(&mut self, root: &Field) -> Result<(), ConfigError> {
         root.properties()?.filter(|(key, _)| keys::is_read(key)).try_for_each(|(key, field)| self.key(key, &field))
     }
@@ -109,11 +111,11 @@ impl Review<'_> {
 
 /// The scripted model plays a file of calls, so it is a program and none of the user's models.
 pub(crate) fn names_script(models: &Field) -> bool {
-    models.spelled().contains("scripted/")
+    models.raw_json().contains("scripted/")
 }
 
 pub(crate) fn substitutes(field: &Field) -> bool {
-    has_substitution(&field.path) || has_substitution(&field.spelled())
+    has_substitution(&field.path) || has_substitution(&field.raw_json())
 }
 
 fn has_substitution(text: &str) -> bool {

@@ -2,11 +2,13 @@
 
 use std::cell::RefCell;
 
-use super::{Part, Parts, Reason};
+use super::part::Part;
+use super::part::Reason;
+use super::parts::Parts;
 use crate::field::Field;
 use crate::folders::Folders;
 use crate::sources::{Format, Layer, Source};
-use crate::walk::{self, Reach};
+use crate::walk::{self, WalkMode};
 use crate::{BRIDGE_PROVIDER, ConfigError, Environment, Layers, file, jsonc};
 
 /// Keys of Claude Code's settings that start nothing and send nothing elsewhere.
@@ -45,7 +47,8 @@ pub(super) fn note(layers: &Layers, env: &Environment, parts: &mut Parts) -> Res
             }
         }
         for path in PROGRAMS.map(|name| folder.join(name)) {
-            let files = if path.is_file() { vec![path.clone()] } else { walk::files(&path, Reach::Depth(MAX_DEPTH))? };
+            let files =
+                if path.is_file() { vec![path.clone()] } else { walk::files(&path, WalkMode::Depth(MAX_DEPTH))? };
             if !files.is_empty() {
                 let part = Part::new(&project, &path, Reason::OtherAgents, "programs or their settings".into());
                 parts.add(files.iter().fold(part, |part, file| part.with_file(file)));

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::display;
 use super::readers::without_readers;
-use super::shown;
 use crate::ConfigError;
 use crate::field::Field;
 use crate::folders::Project;
@@ -54,7 +54,7 @@ pub(crate) struct Part {
     pub root: PathBuf,
     pub reason: Reason,
     /// The file, relative to `root` so that every checkout gives the same hash, and the key.
-    place: String,
+    location: String,
     /// As it was written, without substitution.
     text: String,
     /// The project's files that it names.
@@ -63,15 +63,15 @@ pub(crate) struct Part {
 
 impl Part {
     pub(crate) fn new(project: &Project, file: &Path, reason: Reason, text: String) -> Self {
-        let place = file.strip_prefix(&project.root).unwrap_or(file).display().to_string();
-        Self { root: project.root.clone(), reason, place, text, files: BTreeSet::new() }
+        let location = file.strip_prefix(&project.root).unwrap_or(file).display().to_string();
+        Self { root: project.root.clone(), reason, location, text, files: BTreeSet::new() }
     }
 
     /// `None` if the field is the user's.
     pub(crate) fn of_field(field: &Field, reason: Reason, text: String) -> Option<Self> {
         let mut part = Self::new(field.source.project.as_ref()?, field.source.name.as_ref(), reason, text);
         if !field.path.is_empty() {
-            part.place += &format!(": {}", field.path);
+            part.location += &format!(": {}", field.path);
         }
         Some(part)
     }
@@ -121,7 +121,7 @@ impl Part {
     /// One for the part, and one for each file. A checkout that lacks an ignored file therefore keeps its trust.
     pub(super) fn digests(&self, workspace: &Path) -> Vec<String> {
         let digest = |of: Value| blake3::hash(of.to_string().as_bytes()).to_hex().to_string();
-        let own = digest(json!([self.place, self.text]));
+        let own = digest(json!([self.location, self.text]));
         let of_file = |file: &PathBuf| digest(json!([own, self.name_of(file, workspace), content_of(file)]));
         self.files.iter().map(of_file).chain([own.clone()]).collect()
     }
@@ -129,7 +129,12 @@ impl Part {
     pub(super) fn shown(&self) -> String {
         let names: Vec<_> = self.files.iter().map(|file| self.name_of(file, &self.root)).collect();
         let files = if names.is_empty() { String::new() } else { format!(" (with {})", names.join(", ")) };
-        shown::escaped(&format!("{} {}: {}{files}", self.place, self.reason.words(), shown::without_keys(&self.text)))
+        display::escaped(&format!(
+            "{} {}: {}{files}",
+            self.location,
+            self.reason.words(),
+            display::without_keys(&self.text)
+        ))
     }
 
     fn name_of(&self, file: &Path, workspace: &Path) -> String {
@@ -137,7 +142,7 @@ impl Part {
     }
 }
 
-/// A command's own output must not end its trust.
+/// Leaves out the files that a command redirects to, so that running it does not invalidate its trust.
 fn without_outputs(line: &str) -> String {
     let mut pieces = line.split('>');
     let first = pieces.next().into_iter();
@@ -146,7 +151,7 @@ fn without_outputs(line: &str) -> String {
     first.chain(rest).collect::<Vec<_>>().join(" ")
 }
 
-/// Nor must its marks, logs and databases.
+/// Empty files, logs and databases are left out, because a program changes them by running.
 fn may_be_code(path: &Path) -> bool {
     let is_data =
         path.extension().is_some_and(|ending| ["log", "db", "sqlite", "sqlite3"].iter().any(|it| ending == *it));
@@ -186,7 +191,7 @@ impl ProgramFiles {
         Err(ConfigError::Untrusted(format!(
             "{}, which an MCP server of the project runs, has changed since it was trusted; \
              the user must review it and run `sprag trust`",
-            shown::escaped(&file.to_string_lossy())
+            display::escaped(&file.to_string_lossy())
         )))
     }
 }

@@ -38,7 +38,7 @@ fn only_reads(command: &str) -> bool {
         && !words.any(|word| running.clone().any(|start| word.starts_with(start)))
 }
 
-/// Blots out the text in quotes, unless it runs a command. Every byte keeps its place.
+/// Replaces quoted text by underscores, unless it runs a command. Offsets do not change.
 fn without_quoted(line: &str) -> String {
     let (mut bare, mut rest) = (String::new(), line);
     while let Some(at) = rest.find(['"', '\''])

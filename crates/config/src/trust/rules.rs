@@ -2,30 +2,11 @@
 //!
 //! Comparing patterns only decides whether to ask for trust. What holds is decided for each call, by the policy.
 
-use std::collections::BTreeMap;
-
 use sprag_core::{Action, Baseline, Mode, Policy, Rule};
 
-use super::{ProgramFiles, Reason};
+use super::part::Reason;
+use super::safeguards::{Safeguards, UserRules};
 use crate::{Agent, ConfigError, LISTED_MCP, Settings, claude};
-
-/// What holds beside the merged rules, whatever they say.
-#[derive(Clone, Debug, Default)]
-pub struct Safeguards {
-    /// Claude Code's deny and ask lists. An exception in one list does not reach into another.
-    pub(crate) restrictions: Vec<Vec<Rule>>,
-    /// `None` where no project has a say.
-    pub(crate) user: Option<UserRules>,
-    pub(crate) is_trusted: bool,
-    pub(crate) server_files: ProgramFiles,
-}
-
-/// The rules as they would be without the project.
-#[derive(Clone, Debug)]
-pub(crate) struct UserRules {
-    general: Vec<Rule>,
-    by_agent: BTreeMap<String, Vec<Rule>>,
-}
 
 impl UserRules {
     pub(crate) fn of(user: &Settings) -> Self {

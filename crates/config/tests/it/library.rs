@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use anyhow::Result;
-use sprag_config::{Role, Source};
+use sprag_config::{CommandSource, Role};
 
 use crate::machine::Machine;
 
@@ -54,7 +54,10 @@ fn skills_come_from_other_programs_folders_and_are_commands_too() -> Result<()> 
     let library = machine.library()?;
     let skills: Vec<_> = library.skills.iter().map(|it| [&it.name, &it.description, &it.content]).collect();
     assert_eq!(skills, [["a", "Use: often", "Do a"], ["b", "", "Do b"], ["init", "", "Do c"]]);
-    assert_eq!(["a", "init"].map(|name| library.command(name).unwrap().source), [Source::Skill, Source::Command]);
+    assert_eq!(
+        ["a", "init"].map(|name| library.command(name).unwrap().source),
+        [CommandSource::Skill, CommandSource::Command]
+    );
     Ok(())
 }
 

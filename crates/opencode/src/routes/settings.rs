@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use serde_json::{Map, Value, json};
-use sprag_config::{Agent, Role, Source};
+use sprag_config::{Agent, CommandSource, Role};
 use sprag_core::{Action, Baseline, Mode, Policy, Rule};
 use sprag_engine::{Error, McpStatus, ModelInfo, ProviderInfo, Settings};
 use sprag_server::{Caller, JsonResult};
@@ -109,7 +109,7 @@ pub(super) async fn commands(State(app): State<OpenCode>, Directory(directory): 
     let commands = app.engine.library(&directory)?.commands.into_iter().map(|command| {
         without_nulls(json!({
             "name": command.name, "description": command.description, "agent": command.agent, "model": command.model,
-            "source": if command.source == Source::Skill { "skill" } else { "command" },
+            "source": if command.source == CommandSource::Skill { "skill" } else { "command" },
             "template": command.template, "subtask": command.subtask, "hints": command.hints(),
         }))
     });

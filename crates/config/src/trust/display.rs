@@ -1,4 +1,4 @@
-//! Makes a stranger's settings fit to be shown.
+//! Makes untrusted settings safe to print.
 
 use crate::Secret;
 

@@ -1,18 +1,18 @@
-//! What a list of variables has to be masked for.
+//! Collects the values to mask while variables are read.
 
 use sprag_core::Pattern;
 
 use super::{names, values, words};
 
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct Scan {
     pub patterns: Vec<Pattern>,
     /// The names, as of a project or a database, that variables without a secret hold. A password that repeats one is
     /// masked only beside its own name.
     pub public: Vec<String>,
 }
 
-impl Found {
+impl Scan {
     /// A variable in a file, where any long random value counts. `label` is what stands before the value there.
     pub(super) fn add(&mut self, name: &str, label: &str, value: &str) {
         self.patterns.extend(values::embedded(value));
