@@ -25,7 +25,7 @@ pub(crate) fn proposed(session: &SessionHandle, id: &CallId, tool: &str, argumen
         (_, Some(sprag_core::ToolKind::Edit)) => ToolKind::Edit,
         (_, Some(sprag_core::ToolKind::Execute)) => ToolKind::Execute,
         (_, Some(sprag_core::ToolKind::Network)) => ToolKind::Fetch,
-        (_, Some(sprag_core::ToolKind::Delegate | sprag_core::ToolKind::Talk)) => ToolKind::Think,
+        (_, Some(sprag_core::ToolKind::Delegate | sprag_core::ToolKind::Internal)) => ToolKind::Think,
         _ => ToolKind::Other,
     };
     let line = input["offset"].as_u64().and_then(|line| u32::try_from(line).ok());
@@ -35,11 +35,11 @@ pub(crate) fn proposed(session: &SessionHandle, id: &CallId, tool: &str, argumen
 }
 
 pub(crate) async fn finished(session: &SessionHandle, outcome: &Outcome) -> ToolCallUpdateFields {
-    let is_done = outcome.status == CallStatus::Completed && outcome.exit_code.is_none_or(|code| code == 0);
-    let mut content = diffs(session, &outcome.changes, outcome.diff.as_deref()).await;
+    let is_done = outcome.status == CallStatus::Completed && outcome.exit().code.is_none_or(|code| code == 0);
+    let mut content = diffs(session, &outcome.files.changes, outcome.files.diff.as_deref()).await;
     content.push(verbatim("", &outcome.text));
     content.extend(images(&outcome.media).map(Into::into));
-    let locations: Vec<_> = outcome.changes.iter().map(|change| location(session, &change.path)).collect();
+    let locations: Vec<_> = outcome.files.changes.iter().map(|change| location(session, &change.path)).collect();
     ToolCallUpdateFields::new()
         .status(if is_done { ToolCallStatus::Completed } else { ToolCallStatus::Failed })
         .content(content)

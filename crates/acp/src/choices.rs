@@ -36,7 +36,7 @@ impl Choices {
     /// As the session's last message left them.
     pub(crate) async fn of(Thread { engine, session, .. }: &Thread) -> Result<Self, Error> {
         let last = |session: &Session| {
-            let variant = session.turns.last().and_then(|turn| turn.message.extras.variant.clone());
+            let variant = session.turns.last().and_then(|turn| turn.message.options.variant.clone());
             (session.mode, session.model.clone(), variant)
         };
         let (mode, model, variant) = session.inspect(last).await?;
@@ -48,7 +48,7 @@ impl Choices {
     }
 
     pub(crate) fn apply_to(&self, new: &mut NewMessage) {
-        (new.mode, new.model, new.extras.variant) = (Some(self.mode), self.model.clone(), self.variant.clone());
+        (new.mode, new.model, new.options.variant) = (Some(self.mode), self.model.clone(), self.variant.clone());
     }
 
     pub(crate) fn info(&self, model: &ModelId) -> Option<&ModelInfo> {

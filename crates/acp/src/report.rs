@@ -6,7 +6,8 @@ use agent_client_protocol::v1::schema::{
     ContentChunk, MessageId, SessionUpdate, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
 };
 use sprag_core::{
-    Ask, Author, CallId, Channel, Draft, Ending, Event, Live, Message, Outcome, Session, SessionId, StepId, Turn,
+    Ask, Author, CallId, Channel, Ending, Event, Live, Message, Outcome, PartialReply, Session, SessionId, StepId,
+    ToolDetail, Turn,
 };
 use sprag_engine::Error;
 
@@ -23,7 +24,7 @@ pub(crate) struct Report<'a> {
     /// The model's step whose reply is being written.
     step: Option<StepId>,
     /// What has been shown of that reply.
-    shown: Draft,
+    shown: PartialReply,
     /// Rises whenever the editor is to begin a new message.
     page: u64,
     /// The calls that have been shown and have not finished, with the end of their output.
@@ -34,7 +35,14 @@ pub(crate) struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub(crate) fn new(thread: &'a Thread) -> Self {
-        Self { thread, step: None, shown: Draft::default(), page: 0, open_calls: HashMap::new(), borrowed: Vec::new() }
+        Self {
+            thread,
+            step: None,
+            shown: PartialReply::default(),
+            page: 0,
+            open_calls: HashMap::new(),
+            borrowed: Vec::new(),
+        }
     }
 
     /// Shows the turns that have not been undone, compacted ones too.
@@ -128,7 +136,7 @@ impl<'a> Report<'a> {
 
     /// The protocol cannot take text back, so the person is told that it no longer counts.
     fn withdraw(&mut self, why: &str) {
-        if std::mem::take(&mut self.shown) != Draft::default() {
+        if std::mem::take(&mut self.shown) != PartialReply::default() {
             self.note(&format!("The unfinished reply above is withdrawn. {why}"));
         } else if !why.is_empty() {
             self.note(why);
@@ -136,7 +144,7 @@ impl<'a> Report<'a> {
     }
 
     fn begin(&mut self, step: Option<&StepId>) {
-        (self.step, self.shown) = (step.cloned(), Draft::default());
+        (self.step, self.shown) = (step.cloned(), PartialReply::default());
     }
 
     fn say(&mut self, step: &StepId, channel: Channel, offset: usize, text: &str) {
@@ -154,9 +162,9 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn show_prompt(&self, Message { id, text, extras, .. }: &Message) {
-        let typed = extras.command.as_ref().map(|command| format!("/{} {}", command.name, command.arguments));
-        for block in [typed.as_ref().unwrap_or(text).into()].into_iter().chain(call::images(&extras.media)) {
+    fn show_prompt(&self, Message { id, text, options, command, .. }: &Message) {
+        let typed = command.as_ref().map(|command| format!("/{} {}", command.name, command.arguments));
+        for block in [typed.as_ref().unwrap_or(text).into()].into_iter().chain(call::images(&options.media)) {
             let chunk = ContentChunk::new(block).message_id(MessageId::new(id.as_str()));
             self.thread.tell(SessionUpdate::UserMessageChunk(chunk));
         }
@@ -174,7 +182,7 @@ impl<'a> Report<'a> {
     async fn finish(&mut self, id: &CallId, outcome: &Outcome) {
         self.open_calls.remove(id);
         self.update(id, call::finished(&self.thread.session, outcome).await);
-        if let Some(todos) = &outcome.todos {
+        if let Some(todos) = outcome.todos() {
             self.thread.tell(SessionUpdate::Plan(call::plan(todos)));
         }
     }
@@ -182,7 +190,7 @@ impl<'a> Report<'a> {
     async fn finish_borrowed(&mut self) {
         for (session, id) in std::mem::take(&mut self.borrowed) {
             match self.outcome_in(&session, &id).await {
-                Ok(Some(outcome)) => self.finish(&id, &Outcome { todos: None, ..outcome }).await,
+                Ok(Some(outcome)) => self.finish(&id, &Outcome { detail: ToolDetail::None, ..outcome }).await,
                 Ok(None) => self.borrowed.push((session, id)),
                 Err(_) => self.finish(&id, &Outcome::unknown()).await,
             }

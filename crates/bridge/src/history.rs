@@ -1,6 +1,8 @@
 //! The host's conversation as turns, and where it parts from ours.
 
-use sprag_core::{Call, CallStatus, Channel, Format, Intent, Mask, Outcome, Proposal, Session, Step, Turn};
+use sprag_core::{
+    Call, CallStatus, Channel, Exit, Format, Intent, Mask, Outcome, Proposal, Session, Step, ToolDetail, Turn,
+};
 use sprag_engine::{Attachment, HostedStep};
 
 use crate::receipt::Receipt;
@@ -33,7 +35,8 @@ pub(crate) fn is_called(step: &Step, ordinal: usize, id: &str) -> bool {
 }
 
 pub(crate) fn is_the_hosts(call: &Call) -> bool {
-    matches!(call.intent, Some(Intent::Host { .. })) || call.outcome().is_some_and(|outcome| outcome.reported.is_some())
+    matches!(call.intent, Some(Intent::Host { .. }))
+        || call.outcome().is_some_and(|outcome| outcome.reported().is_some())
 }
 
 /// How many of the host's turns, from the first, are the same as ours.
@@ -63,7 +66,7 @@ impl HostTurn<'_> {
     fn is_same_as(&self, ours: &Turn, mask: &Mask) -> bool {
         // Hosts join and trim texts in their own ways.
         let squeezed = |text: String| mask.masked(&text).split_whitespace().collect::<String>();
-        let our_text = match (&ours.message.extras.format, &ours.structured) {
+        let our_text = match (&ours.message.options.format, &ours.structured) {
             (Some(_), structured) => structured.as_ref().map(ToString::to_string).unwrap_or_default(),
             _ => ours.model_steps().map(|step| step.written(Channel::Text)).collect(),
         };
@@ -72,16 +75,16 @@ impl HostTurn<'_> {
         let is_local = |call: &ToolCall| ours.calls().any(|it| it.id.as_str() == call.id && !is_the_hosts(it));
         let same_calls = self.calls().filter(|(_, call, _)| !is_local(call)).all(|(_, call, result)| {
             our_calls.next().is_some_and(|(step, ordinal)| {
-                let reported = step.calls[ordinal].outcome().and_then(|outcome| outcome.reported.as_ref());
+                let reported = step.calls[ordinal].outcome().and_then(|outcome| outcome.reported());
                 is_called(step, ordinal, &call.id)
                     && result.is_none_or(|result| reported == Some(&result.fingerprint()))
             })
         });
-        let extras = &ours.message.extras;
+        let options = &ours.message.options;
         same_calls
             && our_calls.next().is_none()
             && !mask.tells_apart(&ours.message.text, self.text())
-            && extras.media.len() + extras.mentions.len() == self.attachments().len()
+            && options.media.len() + options.mentions.len() == self.attachments().len()
             && squeezed(our_text) == squeezed(self.replies().map(Message::text).collect())
     }
 
@@ -104,7 +107,11 @@ impl HostTurn<'_> {
             let own = std::iter::from_fn(|| calls.next_if(|(of, ..)| *of == at)).map(|(_, call, result)| {
                 let arguments = call.input();
                 let missing = || Outcome {
-                    reported: Some(Receipt::of(reply).fingerprint()),
+                    detail: ToolDetail::Host {
+                        exit: Exit::default(),
+                        effect: false,
+                        reported: Receipt::of(reply).fingerprint(),
+                    },
                     ..Outcome::new(CallStatus::Unknown, "No result came.")
                 };
                 let outcome = result.map_or_else(missing, |result| result.outcome(&arguments, max_result_bytes));

@@ -1,9 +1,10 @@
 //! Turns a `chat` request into what it asks of a session: a new turn, results for its calls, or approvals.
 
 use sprag_core::{
-    Ask, Call, CallId, Cause, Delivery, Extras, Failure, MessageId, Mode, ModelId, Outcome, Session, Turn,
+    Ask, Call, CallId, Cause, Delivery, Failure, MessageId, MessageKind, MessageOptions, Mode, ModelId, Outcome,
+    Session, Turn,
 };
-use sprag_engine::{Engine, Error, NewMessage, Sequel, SessionHandle};
+use sprag_engine::{AfterReport, Engine, Error, NewMessage, SessionHandle};
 
 use crate::approval::Approval;
 use crate::fault::Fault;
@@ -67,7 +68,7 @@ impl Intake<'_> {
         let late = self.chat.messages.iter().filter(|message| self.check_root(message).is_ok());
         let late = self.outcomes(&late.collect::<Vec<_>>()).await?;
         if !late.is_empty() {
-            self.session.report(late, Sequel::Rest).await?;
+            self.session.as_host().report(late, AfterReport::Supersede).await?;
         }
         self.make_way(&past, &model).await?;
         Ok(Start::at(&self.session.send(new).await?, 0))
@@ -84,7 +85,8 @@ impl Intake<'_> {
         let (ours, is_unfinished) = (&turn.message, turn.is_open() || may_go_on(session, turn));
         let is_same = !self.session.mask().tells_apart(&ours.text, &new.text)
             && Some(&ours.model) == new.model.as_ref()
-            && ours.extras == Extras { agent: ours.extras.agent.clone(), ..new.extras.clone() };
+            && ours.kind == new.kind
+            && ours.options == MessageOptions { agent: ours.options.agent.clone(), ..new.options.clone() };
         let follows_past = || {
             !history::is_whole(self.chat)
                 || (history::agreed(session, past, &self.session.mask()) == past.len()
@@ -126,12 +128,12 @@ impl Intake<'_> {
             };
             let (agreed, ours) = self.session.inspect(parting).await?;
             if let Some(message) = ours {
-                self.session.forget_from(&message).await?;
+                self.session.as_host().forget_from(&message).await?;
             }
             for turn in &past[agreed..] {
                 let mut new = self.message(turn, model);
-                (new.extras.format, new.extras.contract) = (None, None);
-                self.session.import(new, turn.steps(self.chat.max_result_bytes()), true).await?;
+                (new.options.format, new.options.contract) = (None, None);
+                self.session.as_host().import(new, turn.steps(self.chat.max_result_bytes()), true).await?;
             }
         }
         self.set_context().await
@@ -139,25 +141,36 @@ impl Intake<'_> {
 
     async fn set_context(&self) -> Result<(), Fault> {
         if self.chat.is_hosted() {
-            self.session.set_context(self.chat.system(), self.chat.host_tools(), self.chat.format().as_ref()).await?;
+            self.session
+                .as_host()
+                .set_context(self.chat.system(), self.chat.host_tools(), self.chat.format().as_ref())
+                .await?;
         }
         Ok(())
     }
 
     fn message(&self, turn: &HostTurn, model: &ModelId) -> NewMessage {
         let (chat, hosted) = (self.chat, self.chat.is_hosted());
-        let extras = Extras {
-            hosted,
+        let options = MessageOptions {
             // The host has agents of its own, and Sprag's default one is not what it asked for.
             agent: hosted.then(|| "build".into()),
             system: chat.system().filter(|_| !hosted),
             format: chat.format(),
             contract: chat.contract(),
             temperature: chat.temperature,
-            ..Extras::default()
+            ..MessageOptions::default()
         };
         let (model, limits, attachments) = (Some(model.clone()), chat.limits(), turn.attachments());
-        NewMessage { model, mode: Some(Mode::Build), limits, attachments, extras, ..NewMessage::awaited(turn.text()) }
+        let kind = if hosted { MessageKind::Hosted } else { MessageKind::Prompt };
+        NewMessage {
+            kind,
+            model,
+            mode: Some(Mode::Build),
+            limits,
+            attachments,
+            options,
+            ..NewMessage::awaited(turn.text())
+        }
     }
 
     fn check_root(&self, message: &Message) -> Result<(), Fault> {
@@ -212,8 +225,8 @@ impl Intake<'_> {
         }
         if self.chat.is_hosted() {
             let format =
-                self.session.inspect(|session| session.turn(&start.message)?.message.extras.format.clone()).await?;
-            self.session.set_context(self.chat.system(), self.chat.host_tools(), format.as_ref()).await?;
+                self.session.inspect(|session| session.turn(&start.message)?.message.options.format.clone()).await?;
+            self.session.as_host().set_context(self.chat.system(), self.chat.host_tools(), format.as_ref()).await?;
         }
         let broken: Vec<_> = results.iter().flat_map(|message| Receipt::of(message).violations(false)).collect();
         let violation = || {
@@ -223,7 +236,8 @@ impl Intake<'_> {
             )
         };
         self.session
-            .report(outcomes, if broken.is_empty() { Sequel::Resume } else { Sequel::Fail(violation()) })
+            .as_host()
+            .report(outcomes, if broken.is_empty() { AfterReport::Resume } else { AfterReport::Fail(violation()) })
             .await?;
         Ok(start)
     }
@@ -234,7 +248,7 @@ impl Intake<'_> {
         self.make_way(past, &model).await?;
         let steps = last.steps(self.chat.max_result_bytes());
         let step = steps.len();
-        Ok(Start::at(&self.session.import(self.message(last, &model), steps, false).await?, step))
+        Ok(Start::at(&self.session.as_host().import(self.message(last, &model), steps, false).await?, step))
     }
 
     async fn approve(&self, approvals: Vec<Approval>) -> Result<Start, Fault> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::Value;
-use sprag_core::{CallStatus, ContentId, Media, Outcome};
+use sprag_core::{CallStatus, ContentId, Exit, Media, Outcome, ToolDetail};
 use sprag_engine::can_be_check;
 
 use crate::request::Message;
@@ -79,14 +79,12 @@ impl<'a> Receipt<'a> {
         }
         let status = if self.fields["is_error"] == true { CallStatus::Failed } else { CallStatus::Completed };
         let effect = &self.fields["effect"];
-        Outcome {
-            exit_code,
-            check: self.check(arguments, exit_code, is_cut),
+        let detail = ToolDetail::Host {
+            exit: Exit { code: exit_code, check: self.check(arguments, exit_code, is_cut) },
             effect: effect["changed"] == true && effect["scope"].as_str().is_some_and(|scope| scope != "workspace"),
-            reported: Some(self.fingerprint()),
-            media: self.media(),
-            ..Outcome::new(status, text)
-        }
+            reported: self.fingerprint(),
+        };
+        Outcome { detail, media: self.media(), ..Outcome::new(status, text) }
     }
 
     /// `None` if the call was no check, or if nothing can be concluded from it.

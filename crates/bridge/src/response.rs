@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use sprag_core::{
-    Author, Call, CallId, CallState, CallStatus, Cause, Channel, Ending, Event, Format, Live, Next, Session, StepId,
-    Turn, Usage, next_step,
+    Author, Call, CallId, CallState, CallStatus, Cause, Channel, Ending, Event, Format, Live, MessageKind, Next,
+    Session, StepId, Turn, Usage, next_step,
 };
 use sprag_engine::{Error, Notice, SessionHandle, Subscription, kind_of, title_of};
 
@@ -112,7 +112,7 @@ impl<'a> Response<'a> {
             };
             if let Some(events) = session.inspect_from(seq, look).await?.ok_or(Error::NotFound("message"))? {
                 // A turn that waits is let go before the host is told, because the host may kill us at once.
-                session.hold(&start.message).await?;
+                session.as_host().hold(&start.message).await?;
                 events.into_iter().for_each(|event| self.output.emit(event));
                 return Ok(());
             }
@@ -177,7 +177,7 @@ impl<'a> Response<'a> {
 
     /// Sends the replies from `next` on, and what has become of Sprag's own calls.
     fn catch_up(&mut self, turn: &Turn, first: usize, next: &mut usize) {
-        self.is_silent = turn.message.extras.format.is_some();
+        self.is_silent = turn.message.options.format.is_some();
         self.streaming = None;
         for at in next.saturating_sub(1)..turn.steps.len() {
             let step = &turn.steps[at];
@@ -197,7 +197,7 @@ impl<'a> Response<'a> {
                 self.voices.iter_mut().for_each(Voice::next_step);
                 *next += 1;
             }
-            if step.author == Author::Model && !turn.message.extras.hosted {
+            if step.author == Author::Model && turn.message.kind != MessageKind::Hosted {
                 step.calls.iter().for_each(|call| self.local_call(call, at >= first));
             }
             // A repeated request ends where the first one did.
@@ -221,7 +221,7 @@ impl<'a> Response<'a> {
             self.output.emit(tool_call(call, "local_tool"));
         }
         if let Some(outcome) = call.outcome().filter(|_| self.resolved.insert(call.id.clone())) {
-            let metadata = json!({"exit": outcome.exit_code, "diff": outcome.diff});
+            let metadata = json!({"exit": outcome.exit().code, "diff": outcome.files.diff});
             let result = json!({"output": outcome.text, "title": title_of(&call.tool, &call.arguments).unwrap_or_default(), "metadata": metadata});
             self.output.emit(json!({
                 "type": "tool_result", "tool_call_id": call.id, "tool_name": call.tool, "result": result,
@@ -272,7 +272,7 @@ impl<'a> Response<'a> {
             }
             (_, None) if turn.held && !session.has_work() => {
                 events.push(
-                    Fault::new("interrupted", turn.obstacle.as_deref().unwrap_or("the turn was cut off")).event(),
+                    Fault::new("interrupted", turn.hold_reason.as_deref().unwrap_or("the turn was cut off")).event(),
                 );
                 "error"
             }

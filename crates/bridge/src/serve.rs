@@ -127,7 +127,7 @@ impl Bridge<'_> {
         let start = Intake { engine, session: &session, chat, model }.take().await?;
         let stop_on_cancel = async {
             cancel.cancelled().await;
-            session.cancel_once_begun(&start.message).await
+            session.as_host().cancel_once_begun(&start.message).await
         };
         tokio::select! {
             followed = response.follow(&start) => followed,

@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    ArtifactId, Ask, CallId, Change, ContentId, JournalId, Media, Millis, QuestionId, Request, SessionId, Spend,
-};
+use crate::{Ask, CallId, Change, ContentId, Millis, Outcome, QuestionId, Request, SessionId};
 
 /// What a tool can do, which decides how it is permitted, ordered and recovered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +15,8 @@ pub enum ToolKind {
     /// Hands work to a subagent, whose own calls are judged one by one.
     Delegate,
     /// Touches nothing but the session.
-    Talk,
+    #[serde(rename = "talk")]
+    Internal,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,7 +77,7 @@ impl Call {
     pub fn timed_changes(&self) -> impl Iterator<Item = (Millis, &Change)> {
         self.outcome().into_iter().flat_map(|outcome| {
             let at_end = std::iter::repeat(self.finished_at.unwrap_or_default());
-            outcome.changed_at.iter().copied().chain(at_end).zip(&outcome.changes)
+            outcome.files.changed_at.iter().copied().chain(at_end).zip(&outcome.files.changes)
         })
     }
 
@@ -126,12 +125,14 @@ pub enum Intent {
         #[serde(flatten)]
         grants: Grants,
     },
-    /// Sent once, like `Outside`. Each redirect is judged by the rules and by these.
+    /// Sent once, like `External`. Each redirect is judged by the rules and by these.
     Fetch { approved: Vec<crate::Need>, remembered: Vec<crate::Rule> },
     /// The result depends on nothing outside the session.
-    Talk,
-    /// Nobody can be asked what became of it, so only the run that recorded this may send it.
-    Outside,
+    #[serde(rename = "talk")]
+    Internal,
+    /// A call to another program, whose effect cannot be looked up later. Only the run that recorded it may send it.
+    #[serde(rename = "outside")]
+    External,
     /// A host runs it, and reports back.
     Host { mark: Option<String> },
     /// Finished by whoever answers.
@@ -152,122 +153,6 @@ pub struct Grants {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<String>,
     pub network: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CallStatus {
-    /// The tool did its job. A command that exits with an error has still completed.
-    #[default]
-    Completed,
-    Failed,
-    Denied,
-    Cancelled,
-    /// It may or may not have had its effect, and is never run again.
-    Unknown,
-}
-
-/// The one result of a call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Outcome {
-    pub status: CallStatus,
-    /// What the model is told. Bounded, and never empty.
-    pub text: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub changes: Vec<Change>,
-    /// Has all of the call's changes. `changes` then leaves out what git ignores, and `unlisted` more.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub journal: Option<JournalId>,
-    #[serde(skip_serializing_if = "is_zero")]
-    pub unlisted: u64,
-    /// The git branch that the call's changes are on.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub branch: Option<String>,
-    /// The call may have switched to that branch, and taken the earlier changes along.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub switched: bool,
-    /// The commits that left git's stash while the call ran.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unstashed: Vec<String>,
-    /// The call may have changed files that are not recorded, so undo cannot take them back.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub untracked: bool,
-    /// When a subagent made each of `changes`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub changed_at: Vec<Millis>,
-    /// What a subagent spent.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub spend: Option<Spend>,
-    /// Whether it passed, if the call was a check.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub check: Option<bool>,
-    /// A host reports an effect outside the workspace.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub effect: bool,
-    /// The result as the host has it, to tell when the host's history has changed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reported: Option<ContentId>,
-    /// `changes` as a unified diff for people, cut if it is long.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub diff: Option<String>,
-    /// The whole diff, if `diff` was cut.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub patch_artifact: Option<ArtifactId>,
-    /// The whole output, if `text` was cut.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub output_artifact: Option<ArtifactId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub exit_code: Option<i32>,
-    /// How many files or lines a search found.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub found: Option<u64>,
-    /// The file that the model has now seen.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seen: Option<Seen>,
-    /// Instruction files that came with the result.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub loaded: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub media: Vec<Media>,
-    /// The session's new list of things to do.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub todos: Option<Vec<Todo>>,
-    /// What a person chose, for each question.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub answers: Option<Vec<Vec<String>>>,
-}
-
-pub(crate) fn is_zero(number: &u64) -> bool {
-    *number == 0
-}
-
-impl Outcome {
-    pub fn new(status: CallStatus, text: impl Into<String>) -> Self {
-        Self { status, text: text.into(), ..Self::default() }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seen {
-    /// Spelled as in `Change::path`.
-    pub path: String,
-    pub content: ContentId,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Todo {
-    pub content: String,
-    /// `pending`, `in_progress`, `completed` or `cancelled`.
-    pub status: String,
-    #[serde(default)]
-    pub priority: String,
-}
-
-impl Todo {
-    pub fn is_open(&self) -> bool {
-        !matches!(&*self.status, "completed" | "cancelled")
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

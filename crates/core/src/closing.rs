@@ -2,26 +2,6 @@
 
 use crate::{Answer, CallState, CallStatus, Ending, Event, Outcome, Request, Turn};
 
-impl Outcome {
-    /// For a call whose effect cannot be established.
-    pub fn unknown() -> Self {
-        let text = "The call was interrupted and its outcome is unknown: it may have had all, some or none of its \
-                    effect. It was not run again. Check the state of things before you repeat it.";
-        Self::new(CallStatus::Unknown, text)
-    }
-
-    /// For a call whose turn ended first.
-    pub fn not_run() -> Self {
-        Self::new(CallStatus::Cancelled, "Not run: the turn ended first.")
-    }
-
-    /// For a call that is no longer what the person was shown.
-    pub fn stale() -> Self {
-        let text = "Not run: the files changed while the call waited for approval. Read them again, then retry.";
-        Self::new(CallStatus::Failed, text)
-    }
-}
-
 impl Request {
     pub fn close(&self, answer: Answer) -> Vec<Event> {
         let denied = |text: String| Some(Outcome::new(CallStatus::Denied, text));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::{Passage, user_item};
 use crate::tokens::{BYTES_PER_TOKEN, item_tokens};
-use crate::{Block, Ending, Item, Mode, Session, Turn, text_tokens};
+use crate::{Block, Ending, Item, MessageKind, Mode, Session, Turn, text_tokens};
 
 const MAX_KEPT_TOKENS: u64 = 20_000;
 /// How much of a call, and of its result, whoever writes the summary is shown.
@@ -95,7 +95,7 @@ impl Session {
                 let _ = write!(facts, "\n\n{heading}\n{}", abridge(text, part_bytes));
             }
         };
-        let mut turns = self.turns_in_effect().filter(|turn| !turn.message.extras.compacts);
+        let mut turns = self.turns_in_effect().filter(|turn| turn.message.kind != MessageKind::Compaction);
         let is_dropped =
             |turn: &&Turn| !kept.iter().any(|it| matches!(it, Passage::Message(kept, _) if kept.id() == turn.id()));
         let (latest, first) = (turns.next_back(), turns.next());

@@ -51,13 +51,15 @@ impl Turn {
     }
 
     /// How the latest check ended, unless something has changed since. Calls of one step may have run in any order.
-    pub fn check_verdict(&self) -> Option<bool> {
+    pub fn last_check_passed(&self) -> Option<bool> {
         for step in self.steps.iter().rev() {
             let outcomes = || step.calls.iter().filter_map(Call::outcome);
-            if outcomes().any(|outcome| outcome.check.is_none() && (outcome.untracked || !outcome.changes.is_empty())) {
+            if outcomes().any(|outcome| {
+                outcome.exit().check.is_none() && (outcome.files.untracked || !outcome.files.changes.is_empty())
+            }) {
                 return None;
             }
-            if let Some(verdict) = outcomes().filter_map(|outcome| outcome.check).min() {
+            if let Some(verdict) = outcomes().filter_map(|outcome| outcome.exit().check).min() {
                 return Some(verdict);
             }
         }
@@ -70,14 +72,17 @@ impl Turn {
     }
 
     pub fn unmet(&self) -> Vec<Unmet> {
-        let Some(contract) = &self.message.extras.contract else { return Vec::new() };
+        let Some(contract) = &self.message.options.contract else { return Vec::new() };
         let has_changed = !self.net_changes().is_empty();
-        let has_effect = has_changed || self.calls().filter_map(Call::outcome).any(|outcome| outcome.effect);
+        let has_effect = has_changed || self.calls().filter_map(Call::outcome).any(Outcome::has_outside_effect);
         let terms = [
             (Unmet::Change, contract.require_change && !has_changed),
             (Unmet::Effect, contract.require_effect && !has_effect),
-            (Unmet::Check, contract.require_check && self.check_verdict() != Some(true)),
-            (Unmet::Verify, contract.verify.is_some() && self.verification().is_none_or(|it| it.exit_code != Some(0))),
+            (Unmet::Check, contract.require_check && self.last_check_passed() != Some(true)),
+            (
+                Unmet::Verify,
+                contract.verify.is_some() && self.verification().is_none_or(|it| it.exit().code != Some(0)),
+            ),
         ];
         terms.into_iter().filter_map(|(term, is_unmet)| is_unmet.then_some(term)).collect()
     }
@@ -89,7 +94,7 @@ impl Turn {
 
     /// What is unmet, in words; `None` if nothing is.
     pub(crate) fn shortfall(&self) -> Option<String> {
-        let verify = self.message.extras.contract.as_ref()?.verify.as_deref().unwrap_or_default();
+        let verify = self.message.options.contract.as_ref()?.verify.as_deref().unwrap_or_default();
         let reasons = self.unmet().into_iter().filter_map(|term| match term {
             Unmet::Change => Some("no file has been changed".into()),
             Unmet::Effect => Some("nothing has had an effect".into()),

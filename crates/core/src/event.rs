@@ -25,7 +25,6 @@ pub struct Record {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", content = "payload", rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "results are the commonest events, and records are shared, not moved")]
 pub enum Event {
     SessionCreated(Box<Setup>),
     SessionAmended(Amendment),
@@ -43,7 +42,8 @@ pub enum Event {
     TurnHeld {
         message: MessageId,
         /// Set when it is held for another reason: its settings or its folder cannot be used.
-        obstacle: Option<String>,
+        #[serde(rename = "obstacle")]
+        reason: Option<String>,
     },
     /// Any text of an unfinished reply is withdrawn.
     TurnResumed {
@@ -124,7 +124,7 @@ pub enum Event {
     /// Files are about to be changed by an undo or a redo.
     RewindStarted(Rewind),
     RewindFinished {
-        refusal: Option<Refusal>,
+        refusal: Option<RewindRefusal>,
     },
 }
 
@@ -132,9 +132,9 @@ impl Event {
     /// Promises to a caller, and starts of effects. Anything else that is lost is simply worked out again.
     pub fn must_survive_power_loss(&self) -> bool {
         match self {
-            Self::CallStarted { intent, .. } => !matches!(intent, Intent::Read { .. } | Intent::Talk),
+            Self::CallStarted { intent, .. } => !matches!(intent, Intent::Read { .. } | Intent::Internal),
             // A person has answered or dismissed a question.
-            Self::CallFinished { outcome, .. } => outcome.answers.is_some() || outcome.status == CallStatus::Denied,
+            Self::CallFinished { outcome, .. } => outcome.answers().is_some() || outcome.status == CallStatus::Denied,
             Self::MessageAccepted(_)
             | Self::SessionAmended(_)
             | Self::SessionImported { .. }
@@ -170,7 +170,7 @@ pub struct Rewind {
     /// Has all of its changes. `changes` then leaves out folders, git's own files, and `unlisted` more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub journal: Option<crate::JournalId>,
-    #[serde(default, skip_serializing_if = "crate::call::is_zero")]
+    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub unlisted: u64,
     /// The git branch that the workspace is on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -180,7 +180,7 @@ pub struct Rewind {
 /// Why an undo or a redo changed nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
-pub struct Refusal {
+pub struct RewindRefusal {
     pub message: String,
     /// The files that are in the way.
     pub files: Vec<String>,

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use crate::{
-    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, Cause, ContentId, Delivery, Draft, Ending, Event,
-    Format, Intent, Message, MessageId, Millis, ModelId, Outcome, Record, Reply, RequestId, Rewind, Session, SessionId,
-    Spend, Standing, Step, StepId, Stop, Turn, Version,
+    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, Cause, ContentId, Delivery, Ending, Event, Format,
+    Intent, Message, MessageId, Millis, ModelId, Outcome, PartialReply, Record, Reply, RequestId, Rewind, Session,
+    SessionId, Spend, Step, StepId, Stop, ToolDetail, Turn, UndoState, Version,
 };
 
 /// An event that cannot follow the ones before it.
@@ -81,10 +81,10 @@ impl Session {
                 self.turn_mut(message)?.started_at = Some(at);
                 self.discard_undone();
             }
-            Event::TurnHeld { message, obstacle } => {
+            Event::TurnHeld { message, reason } => {
                 let turn = self.turn_mut(message)?;
-                (turn.held, turn.obstacle) = (true, obstacle.clone());
-                withdraw_draft(turn);
+                (turn.held, turn.hold_reason) = (true, reason.clone());
+                withdraw_partial_reply(turn);
             }
             Event::TurnResumed { message, delivery } => {
                 let turn = self.turn_mut(message)?;
@@ -105,7 +105,7 @@ impl Session {
                     self.turn_mut(message).filter(|turn| turn.is_open() && turn.open_calls().next().is_none())?;
                 (turn.ending, turn.held) = (Some(ending.clone()), false);
                 turn.finished_at = Some(at);
-                withdraw_draft(turn);
+                withdraw_partial_reply(turn);
                 // Whoever carries on acknowledged work inherits the promise to finish it.
                 if *ending == Ending::Steered
                     && turn.message.delivery == Delivery::Acknowledged
@@ -117,11 +117,11 @@ impl Session {
             }
             Event::StepStarted { step, model, author } => self.start_step(step, model, *author, at)?,
             Event::TextStreamed { step, channel, offset, text } => {
-                self.open_step_mut(step)?.draft.extend(*channel, *offset, text);
+                self.open_step_mut(step)?.partial.extend(*channel, *offset, text);
             }
             Event::StepRetrying { step, failure, retry_at } => {
                 let step = self.open_step_mut(step)?;
-                step.draft = Draft::default();
+                step.partial = PartialReply::default();
                 step.retry = Some((failure.clone(), *retry_at));
                 if failure.cause == Cause::ForcedToolRefused {
                     self.current_turn_mut()?.unforced = true;
@@ -178,7 +178,7 @@ impl Session {
     fn accept(&mut self, message: &Message, at: Millis) {
         self.mode = message.mode;
         self.model = Some(message.model.clone());
-        self.agent = message.extras.agent.clone();
+        self.agent = message.options.agent.clone();
         self.turns.push(Turn {
             message: message.clone(),
             accepted_at: at,
@@ -193,8 +193,8 @@ impl Session {
             spend: Spend::default(),
             ending: None,
             held: false,
-            obstacle: None,
-            standing: Standing::InEffect,
+            hold_reason: None,
+            undo_state: UndoState::InEffect,
             steps: Vec::new(),
             resumes_without_progress: 0,
         });
@@ -213,7 +213,7 @@ impl Session {
             replied_at: None,
             correction: None,
             compaction: None,
-            draft: Draft::default(),
+            partial: PartialReply::default(),
             retries: 0,
             retry: None,
             reply: None,
@@ -241,7 +241,7 @@ impl Session {
         let inputs: String = step.calls.iter().map(|call| call.input_hash().0).collect();
         step.fingerprint = (!inputs.is_empty()).then(|| ContentId::of(inputs.as_bytes()));
         (step.context_count, step.replied_at) = (context_count, Some(at));
-        (step.reply, step.draft, step.retry) = (Some(reply.clone()), Draft::default(), None);
+        (step.reply, step.partial, step.retry) = (Some(reply.clone()), PartialReply::default(), None);
         step.cost_usd = cost_usd;
         if matches!(step.author, Author::Model | Author::Summary) {
             let steps = (step.author == Author::Model).into();
@@ -280,14 +280,16 @@ impl Session {
         let is_dismissed = call.question().is_some() && outcome.status == CallStatus::Denied;
         (call.state, call.finished_at) = (CallState::Finished(Box::new(outcome.clone())), Some(at));
         call.relayed = Vec::new();
-        self.spend(outcome.spend.unwrap_or_default())?;
+        match &outcome.detail {
+            ToolDetail::Subagent(spend) => self.spend(*spend)?,
+            ToolDetail::Read { seen, .. } => drop(self.seen.insert(seen.path.clone(), seen.content.clone())),
+            _ => {}
+        }
         if is_dismissed {
             self.current_turn_mut()?.pending_ending.get_or_insert(Ending::Declined);
         }
-        if let Some(seen) = &outcome.seen {
-            self.seen.insert(seen.path.clone(), seen.content.clone());
-        }
-        for change in &outcome.changes {
+
+        for change in &outcome.files.changes {
             match &change.after {
                 Version::File { content, .. } => self.seen.insert(change.path.clone(), content.clone()),
                 _ => self.seen.remove(&change.path),
@@ -305,8 +307,8 @@ impl Session {
         let kept = self.undos.iter().take_while(|undo| place(&undo.undone_from) >= Some(first_undone)).count();
         let is_redo = kept < self.undos.len();
         for (index, turn) in self.turns.iter_mut().enumerate() {
-            if !matches!(turn.standing, Standing::Discarded { .. }) && !turn.is_open() {
-                turn.standing = if index < first_undone { Standing::InEffect } else { Standing::Undone };
+            if !matches!(turn.undo_state, UndoState::Discarded { .. }) && !turn.is_open() {
+                turn.undo_state = if index < first_undone { UndoState::InEffect } else { UndoState::Undone };
             }
         }
         for change in &rewind.changes {
@@ -322,8 +324,8 @@ impl Session {
 
     fn discard_undone(&mut self) {
         self.undos.clear();
-        for turn in self.turns.iter_mut().filter(|turn| turn.standing == Standing::Undone) {
-            turn.standing = Standing::Discarded { at_seq: self.seq + 1 };
+        for turn in self.turns.iter_mut().filter(|turn| turn.undo_state == UndoState::Undone) {
+            turn.undo_state = UndoState::Discarded { at_seq: self.seq + 1 };
         }
     }
 
@@ -353,9 +355,9 @@ fn is_progress(event: &Event) -> bool {
     )
 }
 
-fn withdraw_draft(turn: &mut Turn) {
+fn withdraw_partial_reply(turn: &mut Turn) {
     if let Some(step) = turn.steps.last_mut() {
-        step.draft = Draft::default();
+        step.partial = PartialReply::default();
     }
 }
 
@@ -364,13 +366,13 @@ fn restart_with(turn: &mut Turn, fallback: Option<ModelId>) {
     turn.fallback = fallback;
     let model = turn.model().clone();
     if let Some(step) = turn.steps.last_mut().filter(|step| step.reply.is_none()) {
-        (step.model, step.retries, step.retry, step.draft) = (model, 0, None, Draft::default());
+        (step.model, step.retries, step.retry, step.partial) = (model, 0, None, PartialReply::default());
     }
 }
 
 fn resume(turn: &mut Turn) {
     turn.held = false;
-    withdraw_draft(turn);
+    withdraw_partial_reply(turn);
     if turn.ending.take().is_some() {
         // A person has chosen to try a failed turn again, so its allowances start over.
         (turn.resumes_without_progress, turn.pending_ending, turn.finished_at) = (0, None, None);

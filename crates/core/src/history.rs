@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Author, Call, CallResult, CallStatus, Item, Mode, Outcome, Prompt, Session, Step, Turn};
+use crate::{Author, Call, CallResult, CallStatus, Item, MessageKind, Mode, Outcome, Prompt, Session, Step, Turn};
 
 // Notes travel with the message, because a change to the system prompt or tools would void the prefix.
 const PLAN_NOTE: &str = "<note>Plan mode: you can read and search, but not edit files or run commands.</note>";
@@ -41,7 +41,7 @@ impl Session {
     pub(crate) fn passages(&self) -> (Option<&Step>, Vec<Passage<'_>>) {
         let (mut summary, mut passages, mut mode) = (None, Vec::new(), Mode::Build);
         for turn in self.turns_in_effect() {
-            if !turn.message.extras.compacts {
+            if turn.message.kind != MessageKind::Compaction {
                 passages.push(Passage::Message(turn, std::mem::replace(&mut mode, turn.message.mode)));
             }
             for step in turn.steps.iter().filter(|step| step.reply.is_some()) {
@@ -94,8 +94,8 @@ pub(crate) fn user_item(turn: &Turn, previous_mode: Mode) -> Item<'_> {
         (Mode::Plan, Mode::Build) => Some(BUILD_NOTE),
         (Mode::Build, Mode::Build) => None,
     };
-    let opening = turn.steps.first().filter(|step| step.author == Author::User).and_then(|step| step.calls.first());
-    let opening = opening.and_then(|call| {
+    let user_call = turn.steps.first().filter(|step| step.author == Author::User).and_then(|step| step.calls.first());
+    let user_call = user_call.and_then(|call| {
         Some(format!(
             "<note>The user ran {} with {}. Its result:</note>\n{}",
             call.tool,
@@ -104,9 +104,9 @@ pub(crate) fn user_item(turn: &Turn, previous_mode: Mode) -> Item<'_> {
         ))
     });
     let mut text = Cow::Borrowed(&*message.text);
-    for note in message.extras.notes.iter().chain(&opening).map(String::as_str).chain(mode_note) {
+    for note in message.options.notes.iter().chain(&user_call).map(String::as_str).chain(mode_note) {
         let gap = if text.is_empty() { "" } else { "\n\n" };
         text.to_mut().extend([gap, note]);
     }
-    Item::User { text, media: &message.extras.media }
+    Item::User { text, media: &message.options.media }
 }

@@ -1,4 +1,4 @@
-//! Sizes up JSON from outside: how deep it nests, and how many values it holds.
+//! Measures JSON from outside: how deep it nests, and how many values it holds.
 
 use serde_json::Value;
 
@@ -35,4 +35,9 @@ pub fn unquoted(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
         is_escaped = is_quoted && !is_escaped && byte == b'\\';
         !is_quoted
     })
+}
+
+/// For `skip_serializing_if`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

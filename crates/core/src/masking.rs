@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use crate::{Amendment, Answer, Block, Context, Ending, Event, Mask, Message, Outcome, Proposal};
+use crate::{Amendment, Answer, Block, Context, Ending, Event, Mask, Message, Outcome, Proposal, ToolDetail};
 
 impl Event {
     /// `mask` is called only for an event that carries text.
@@ -13,7 +13,7 @@ impl Event {
             Self::ContextFixed(context) => context.hide(mask()),
             Self::MessageAccepted(message) => message.hide(mask()),
             Self::SessionAmended(Amendment { title: Some(text), .. })
-            | Self::TurnHeld { obstacle: Some(text), .. }
+            | Self::TurnHeld { reason: Some(text), .. }
             | Self::PermissionAnswered { answer: Answer::Deny { reason: Some(text), .. }, .. } => mask().hide(text),
             Self::TurnStopped { failure }
             | Self::TurnFinished { ending: Ending::Failed(failure), .. }
@@ -46,11 +46,11 @@ impl Context {
 
 impl Message {
     fn hide(&mut self, mask: &Mask) {
-        let extras = &mut self.extras;
+        let options = &mut self.options;
         mask.hide(&mut self.text);
-        mask.hide_all(extras.notes.iter_mut().chain(&mut extras.system));
-        mask.hide_all(extras.command.as_mut().map(|command| &mut command.arguments));
-        mask.hide_all(extras.opening.as_mut().map(|Proposal { arguments, .. }| arguments));
+        mask.hide_all(options.notes.iter_mut().chain(&mut options.system));
+        mask.hide_all(self.command.as_mut().map(|command| &mut command.arguments));
+        mask.hide_all(self.user_call.as_mut().map(|Proposal { arguments, .. }| arguments));
     }
 }
 
@@ -70,9 +70,12 @@ impl Block {
 
 impl Outcome {
     fn hide(&mut self, mask: &Mask) {
-        mask.hide_all(self.diff.iter_mut().chain([&mut self.text]));
-        mask.hide_all(self.answers.iter_mut().flatten().flatten());
-        mask.hide_all(self.todos.iter_mut().flatten().map(|todo| &mut todo.content));
+        mask.hide_all(self.files.diff.iter_mut().chain([&mut self.text]));
+        match &mut self.detail {
+            ToolDetail::Answers(answers) => mask.hide_all(answers.iter_mut().flatten()),
+            ToolDetail::Todos(todos) => mask.hide_all(todos.iter_mut().map(|todo| &mut todo.content)),
+            _ => {}
+        }
     }
 }
 

@@ -6,16 +6,43 @@ use serde_json::Value;
 use crate::{Contract, Limits, Media, MessageId, Mode, ModelId, Proposal};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredMessage", into = "StoredMessage")]
 pub struct Message {
     pub id: MessageId,
+    pub kind: MessageKind,
     pub text: String,
     pub mode: Mode,
     pub model: ModelId,
     pub delivery: Delivery,
     /// The lowest of those of the message, its agent, its session and the settings.
     pub limits: Limits,
-    #[serde(flatten)]
-    pub extras: Extras,
+    pub options: MessageOptions,
+    /// A call that the user makes, which runs before the model is asked. It needs no permission.
+    pub user_call: Option<Proposal>,
+    /// The slash command that the text was expanded from.
+    pub command: Option<Invocation>,
+}
+
+/// What the sender wants done with a message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MessageKind {
+    /// The model answers it once the turns ahead of it have ended.
+    #[default]
+    Prompt,
+    /// A prompt that takes over from the running turn at its next step, instead of waiting for its end.
+    Steering,
+    /// A prompt whose tools are a host's, which runs the calls and reports back.
+    Hosted,
+    /// The model is not asked. It sees the message together with the next one.
+    NoReply,
+    /// A request to compact the history. The model never sees the message.
+    Compaction,
+}
+
+impl MessageKind {
+    pub fn asks_model(self) -> bool {
+        matches!(self, Self::Prompt | Self::Steering | Self::Hosted)
+    }
 }
 
 /// What the sender was promised, which decides who resumes the turn after a crash.
@@ -28,10 +55,10 @@ pub enum Delivery {
     Awaited,
 }
 
-/// All that a plain message does without.
+/// The optional parts of a message: what comes with its text, and how it is to be answered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Extras {
+pub struct MessageOptions {
     pub agent: Option<String>,
     /// One of the model's named sets of options.
     pub variant: Option<String>,
@@ -44,18 +71,6 @@ pub struct Extras {
     pub format: Option<Format>,
     pub contract: Option<Contract>,
     pub temperature: Option<f64>,
-    /// The tools are a host's, which runs them and reports back.
-    pub hosted: bool,
-    /// A call that the user makes, before the model is asked. It needs no permission.
-    pub opening: Option<Proposal>,
-    /// The model is not asked; it sees the message with the next one.
-    pub no_reply: bool,
-    /// It is no message for the model, but a request to compact the history.
-    pub compacts: bool,
-    /// Takes over from the running turn at its next step, instead of waiting for its end.
-    pub steers: bool,
-    /// The slash command that the text was expanded from.
-    pub command: Option<Invocation>,
 }
 
 /// The answer must be JSON that fits a schema.
@@ -99,4 +114,61 @@ pub struct Span {
 pub struct Invocation {
     pub name: String,
     pub arguments: String,
+}
+
+/// A message as the log spells it, with a flag for each kind.
+#[derive(Serialize, Deserialize)]
+struct StoredMessage {
+    id: MessageId,
+    text: String,
+    mode: Mode,
+    model: ModelId,
+    delivery: Delivery,
+    limits: Limits,
+    #[serde(flatten)]
+    options: MessageOptions,
+    #[serde(default)]
+    hosted: bool,
+    opening: Option<Proposal>,
+    #[serde(default)]
+    no_reply: bool,
+    #[serde(default)]
+    compacts: bool,
+    #[serde(default)]
+    steers: bool,
+    command: Option<Invocation>,
+}
+
+impl From<Message> for StoredMessage {
+    fn from(Message { id, kind, text, mode, model, delivery, limits, options, user_call, command }: Message) -> Self {
+        Self {
+            id,
+            text,
+            mode,
+            model,
+            delivery,
+            limits,
+            options,
+            hosted: kind == MessageKind::Hosted,
+            opening: user_call,
+            no_reply: kind == MessageKind::NoReply,
+            compacts: kind == MessageKind::Compaction,
+            steers: kind == MessageKind::Steering,
+            command,
+        }
+    }
+}
+
+impl From<StoredMessage> for Message {
+    fn from(stored: StoredMessage) -> Self {
+        let kind = match stored {
+            StoredMessage { compacts: true, .. } => MessageKind::Compaction,
+            StoredMessage { no_reply: true, .. } => MessageKind::NoReply,
+            StoredMessage { hosted: true, .. } => MessageKind::Hosted,
+            StoredMessage { steers: true, .. } => MessageKind::Steering,
+            _ => MessageKind::Prompt,
+        };
+        let StoredMessage { id, text, mode, model, delivery, limits, options, opening, command, .. } = stored;
+        Self { id, kind, text, mode, model, delivery, limits, options, user_call: opening, command }
+    }
 }

@@ -1,8 +1,8 @@
 //! Chooses a session's next step from its log alone, so that a fresh turn and a resumed one run the same code.
 
 use crate::{
-    Author, Call, CallId, CallState, Cause, Correction, Ending, Failure, Format, Intent, Millis, Session, Stop,
-    ToolKind, Turn, repetition,
+    Author, Call, CallId, CallState, Cause, Correction, Ending, Failure, Format, Intent, MessageKind, Millis, Session,
+    Stop, ToolKind, Turn, repetition,
 };
 
 /// A turn that keeps killing its process must not be resumed for ever.
@@ -51,7 +51,7 @@ pub fn next_step(session: &Session, kind_of: impl Fn(&str) -> Option<ToolKind>) 
         return Next::StartTurn;
     }
     let Some(first) = turn.open_calls().next() else { return after_calls(session, turn) };
-    if turn.message.extras.hosted && turn.steps.last().is_some_and(|step| step.author == Author::Model) {
+    if turn.message.kind == MessageKind::Hosted && turn.steps.last().is_some_and(|step| step.author == Author::Model) {
         return Next::HandOver;
     }
     // Neighbouring reads go together, and so do subagents. Anything else goes alone, in order.
@@ -103,22 +103,22 @@ fn forced_ending(turn: &Turn) -> Option<Ending> {
 }
 
 fn after_calls(session: &Session, turn: &Turn) -> Next {
-    let extras = &turn.message.extras;
-    if extras.compacts && turn.steps.iter().all(|step| step.compaction.is_none()) {
+    let (message, options) = (&turn.message, &turn.message.options);
+    if message.kind == MessageKind::Compaction && turn.steps.iter().all(|step| step.compaction.is_none()) {
         return Next::Compact;
     }
     let Some(step) = turn.steps.last() else {
-        return match extras.opening {
+        return match message.user_call {
             Some(_) => Next::Propose(Author::User),
-            None if extras.no_reply => Next::FinishTurn(Ending::Answered),
+            None if message.kind == MessageKind::NoReply => Next::FinishTurn(Ending::Answered),
             None => ask_model(turn),
         };
     };
     let Some(reply) = &step.reply else { return Next::CallModel };
     let is_answer = step.calls.is_empty() && step.author != Author::Summary;
     let is_final = step.correction.is_none() && (is_answer || step.author == Author::Check);
-    Next::FinishTurn(match (reply.stop, &extras.format) {
-        _ if extras.no_reply || extras.compacts => Ending::Answered,
+    Next::FinishTurn(match (reply.stop, &options.format) {
+        _ if !message.kind.asks_model() => Ending::Answered,
         _ if turn.structured.is_some() => return conclude(turn),
         (Stop::Done, None) if is_final => return conclude(turn),
         (Stop::Done, Some(_)) if is_final => return Next::CheckAnswer,
@@ -135,7 +135,7 @@ fn after_calls(session: &Session, turn: &Turn) -> Next {
                 format!("no answer fitted the schema in {tries} tries. The model was last told: {why}"),
             )
         }
-        (_, None) if extras.contract.is_none() && is_steered(session) => Ending::Steered,
+        (_, None) if options.contract.is_none() && is_steered(session) => Ending::Steered,
         _ => return ask_model(turn),
     })
 }
@@ -150,7 +150,7 @@ fn ask_model(turn: &Turn) -> Next {
 
 /// The model has answered. That ends the turn, unless a contract says otherwise.
 fn conclude(turn: &Turn) -> Next {
-    let Some(contract) = &turn.message.extras.contract else { return Next::FinishTurn(Ending::Answered) };
+    let Some(contract) = &turn.message.options.contract else { return Next::FinishTurn(Ending::Answered) };
     match turn.shortfall() {
         None if turn.unmet().is_empty() => Next::FinishTurn(Ending::Answered),
         None => Next::Propose(Author::Check),
@@ -165,5 +165,5 @@ fn conclude(turn: &Turn) -> Next {
 }
 
 fn is_steered(session: &Session) -> bool {
-    session.open_turns().nth(1).is_some_and(|next| next.is_due() && next.message.extras.steers)
+    session.open_turns().nth(1).is_some_and(|next| next.is_due() && next.message.kind == MessageKind::Steering)
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use crate::{Cause, Delivery, Ending, Event, MessageId, Millis, Session, Standing, Turn};
+use crate::{Cause, Delivery, Ending, Event, MessageId, Millis, Session, Turn, UndoState};
 
 /// Acknowledged work that has lain for longer waits for a person, because the world has moved on.
 const RESUME_WITHIN: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What a process knows when it takes a session over.
 #[derive(Clone, Copy, Debug)]
-pub struct Takeover<'a> {
+pub struct RecoveryContext<'a> {
     pub now: Millis,
     pub workspace_exists: bool,
     /// Turns whose callers are alive and waiting, in whichever process.
@@ -18,15 +18,15 @@ pub struct Takeover<'a> {
 
 impl Session {
     /// Resumes or holds each turn that the previous owner left behind.
-    pub fn take_over(&self, takeover: Takeover<'_>) -> Vec<Event> {
-        let resumable = takeover.workspace_exists && takeover.now.since(self.updated_at) < RESUME_WITHIN;
+    pub fn recovery_events(&self, context: RecoveryContext<'_>) -> Vec<Event> {
+        let resumable = context.workspace_exists && context.now.since(self.updated_at) < RESUME_WITHIN;
         let left_behind = self.turns.iter().filter(|turn| turn.is_due() && !turn.is_cancelled());
         let events = left_behind.filter_map(|turn| {
             let (message, delivery) = (turn.id().clone(), turn.message.delivery);
-            if takeover.wanted.contains(&message) || (resumable && delivery == Delivery::Acknowledged) {
+            if context.wanted.contains(&message) || (resumable && delivery == Delivery::Acknowledged) {
                 turn.is_started().then_some(Event::TurnResumed { message, delivery })
             } else {
-                Some(Event::TurnHeld { message, obstacle: None })
+                Some(Event::TurnHeld { message, reason: None })
             }
         });
         events.collect()
@@ -43,7 +43,7 @@ impl Session {
         }
         let is_transient = |turn: &&Turn| {
             let Some(Ending::Failed(failure)) = &turn.ending else { return false };
-            turn.standing == Standing::InEffect
+            turn.undo_state == UndoState::InEffect
                 && matches!(failure.cause, Cause::Provider | Cause::Auth | Cause::Setup | Cause::Crashes)
         };
         self.turns[self.imported_turns..].last().filter(is_transient).into_iter().collect()

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use crate::{
-    Answer, Ask, CallState, ContentId, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Refusal, Request,
-    RequestId, Rewind, Rule, SessionId, Setup, Spend, Standing, Status, Summary, Todo, Turn,
+    Answer, Ask, CallState, ContentId, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Request, RequestId,
+    Rewind, RewindRefusal, Rule, SessionId, Setup, Spend, Status, Summary, Todo, Turn, UndoState,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -41,7 +41,7 @@ pub struct Session {
     /// An undo or redo whose files are being changed.
     pub rewinding: Option<Rewind>,
     /// Why the last undo or redo changed nothing.
-    pub rewind_refusal: Option<Refusal>,
+    pub rewind_refusal: Option<RewindRefusal>,
     /// The contents of each file as the model last saw or left it.
     pub seen: HashMap<String, ContentId>,
     /// How many of the first turns happened elsewhere.
@@ -66,7 +66,7 @@ impl Session {
 
     /// The turns that the model has seen and that have not been taken back.
     pub fn turns_in_effect(&self) -> impl DoubleEndedIterator<Item = &Turn> {
-        self.turns.iter().filter(|turn| turn.is_started() && turn.standing == Standing::InEffect)
+        self.turns.iter().filter(|turn| turn.is_started() && turn.undo_state == UndoState::InEffect)
     }
 
     pub fn pending_requests(&self) -> impl Iterator<Item = &Request> {
@@ -92,7 +92,7 @@ impl Session {
 
     pub fn todos(&self) -> &[Todo] {
         let calls = self.turns_in_effect().flat_map(|turn| &turn.steps).flat_map(|step| &step.calls);
-        calls.rev().find_map(|call| call.outcome()?.todos.as_deref()).unwrap_or_default()
+        calls.rev().find_map(|call| call.outcome()?.todos()).unwrap_or_default()
     }
 
     pub fn root(&self) -> &SessionId {

@@ -24,7 +24,8 @@ pub struct Setup {
     /// What a person had already allowed for good in the session that this one comes from.
     pub remembered: Vec<Rule>,
     /// Somebody is watching: the model may ask questions, and writes a title.
-    pub attended: bool,
+    #[serde(rename = "attended")]
+    pub interactive: bool,
 }
 
 /// The beginning of every request.

@@ -31,14 +31,14 @@ pub struct Turn {
     /// Its process died, and it waits for its caller.
     pub held: bool,
     /// Why it was last held, if not for a crash.
-    pub obstacle: Option<String>,
-    pub standing: Standing,
+    pub hold_reason: Option<String>,
+    pub undo_state: UndoState,
     pub steps: Vec<Step>,
     pub(crate) resumes_without_progress: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum UndoState {
     InEffect,
     /// Taken back; a redo restores it.
     Undone,
@@ -59,7 +59,7 @@ pub struct Step {
     pub cost_usd: Option<f64>,
     pub replied_at: Option<Millis>,
     /// What has been streamed of a reply that is not complete yet.
-    pub draft: Draft,
+    pub partial: PartialReply,
     pub retries: u32,
     /// The last failed attempt, and when the next one is due.
     pub retry: Option<(Failure, Millis)>,
@@ -96,12 +96,12 @@ pub struct Correction {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Draft {
+pub struct PartialReply {
     reasoning: String,
     text: String,
 }
 
-impl Draft {
+impl PartialReply {
     pub fn on(&self, channel: Channel) -> &str {
         match channel {
             Channel::Reasoning => &self.reasoning,
@@ -125,7 +125,9 @@ impl Step {
     /// In the order in which they happened, which among subagents is not the order of the calls.
     pub fn timed_changes(&self) -> Vec<(Millis, &Change)> {
         let mut changes: Vec<_> = self.calls.iter().flat_map(Call::timed_changes).collect();
-        if self.calls.iter().filter_map(Call::outcome).filter(|outcome| !outcome.changed_at.is_empty()).count() > 1 {
+        if self.calls.iter().filter_map(Call::outcome).filter(|outcome| !outcome.files.changed_at.is_empty()).count()
+            > 1
+        {
             changes.sort_by_key(|(at, _)| *at);
         }
         changes
@@ -133,7 +135,7 @@ impl Step {
 
     /// The reply's words on one channel, or as many of them as have been streamed.
     pub fn written(&self, channel: Channel) -> String {
-        self.reply.as_ref().map_or_else(|| self.draft.on(channel).to_owned(), |reply| reply.written(channel))
+        self.reply.as_ref().map_or_else(|| self.partial.on(channel).to_owned(), |reply| reply.written(channel))
     }
 }
 
@@ -213,7 +215,7 @@ impl Turn {
 
     /// It ran commands whose changes could not be tracked.
     pub fn has_untracked_changes(&self) -> bool {
-        self.calls().filter_map(Call::outcome).any(|outcome| outcome.untracked)
+        self.calls().filter_map(Call::outcome).any(|outcome| outcome.files.untracked)
     }
 
     /// The place of the step that made the call, and the call's place in that step.

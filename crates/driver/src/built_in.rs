@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use sprag_core::{
-    Baseline, CallId, Channel, Delivery, Draft, Ending, Event, Extras, Format, Live, MessageId, Mode, ModelId,
-    RequestId, Session, SessionId, Turn,
+    Baseline, CallId, Channel, Delivery, Ending, Event, Format, Live, MessageId, MessageOptions, Mode, ModelId,
+    PartialReply, Problem, RequestId, Session, SessionId, Turn,
 };
 use sprag_engine::{
     Decision, Engine, Environment, Error, Finished, NewMessage, NewSession, Notice, Query, SessionHandle, title_of,
@@ -123,7 +123,7 @@ impl BuiltIn {
 }
 
 fn model_of(task: &Task) -> Result<Option<ModelId>, Error> {
-    task.model.as_deref().map(str::parse::<ModelId>).transpose().map_err(|error| Error::Invalid(error.to_string()))
+    task.model.as_deref().map(str::parse::<ModelId>).transpose().map_err(|error| Error::Invalid(Problem::of(error)))
 }
 
 fn can_resume(session: &Session, message: &MessageId) -> bool {
@@ -154,14 +154,21 @@ struct Follower<'a, 'p> {
     task: &'a Task,
     on_progress: &'a mut OnProgress<'p>,
     /// What has been reported of the current reply.
-    said: Draft,
+    said: PartialReply,
     proposed: HashMap<CallId, String>,
     answered: HashSet<RequestId>,
 }
 
 impl<'a, 'p> Follower<'a, 'p> {
     fn new(session: &'a SessionHandle, task: &'a Task, on_progress: &'a mut OnProgress<'p>) -> Self {
-        Self { session, task, on_progress, said: Draft::default(), proposed: HashMap::new(), answered: HashSet::new() }
+        Self {
+            session,
+            task,
+            on_progress,
+            said: PartialReply::default(),
+            proposed: HashMap::new(),
+            answered: HashSet::new(),
+        }
     }
 
     async fn see_through(mut self, cancel: &CancellationToken) -> Result<Finished, Error> {
@@ -201,7 +208,7 @@ impl<'a, 'p> Follower<'a, 'p> {
             id: Some(key.clone()),
             mode: Some(Mode::Build),
             model: model_of(self.task)?,
-            extras: Extras { variant: effort.clone(), format, ..Extras::default() },
+            options: MessageOptions { variant: effort.clone(), format, ..MessageOptions::default() },
             ..NewMessage::awaited(prompt)
         };
         self.session.send(new).await?;
@@ -231,10 +238,10 @@ impl<'a, 'p> Follower<'a, 'p> {
 
     fn report(&mut self, event: &Event) {
         match event {
-            Event::StepStarted { .. } | Event::TurnResumed { .. } => self.said = Draft::default(),
+            Event::StepStarted { .. } | Event::TurnResumed { .. } => self.said = PartialReply::default(),
             Event::TextStreamed { channel: Channel::Text, offset, text, .. } => self.say(*offset, text),
             Event::StepRetrying { failure, .. } => {
-                self.said = Draft::default();
+                self.said = PartialReply::default();
                 (self.on_progress)(Progress::Note(&format!("Asking the model again: {failure}")));
             }
             Event::StepFinished { step, reply, .. } => {

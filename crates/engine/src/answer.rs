@@ -2,10 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
-use sprag_core::{Answer, CallStatus, Delivery, Event, Intent, Outcome, QuestionId, Request, RequestId, Session};
+use sprag_core::{
+    Answer, CallStatus, Delivery, Event, Intent, Outcome, QuestionId, Request, RequestId, Session, ToolDetail,
+};
 
 use crate::send::resumed;
-use crate::{Error, SessionHandle, mint};
+use crate::{Error, SessionHandle, clock};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
@@ -57,7 +59,10 @@ impl SessionHandle {
                         )
                     });
                     let text = lines.collect::<Vec<_>>().join("\n\n");
-                    Outcome { answers: Some(answers.clone()), ..Outcome::new(CallStatus::Completed, text) }
+                    Outcome {
+                        detail: ToolDetail::Answers(answers.clone()),
+                        ..Outcome::new(CallStatus::Completed, text)
+                    }
                 }
                 _ => Outcome::new(CallStatus::Denied, "The user dismissed the question."),
             };
@@ -76,7 +81,7 @@ impl SessionHandle {
             Decision::Deny { reason } => Answer::Deny { reason, ends_turn: false },
             Decision::Stop => Answer::Deny { reason: None, ends_turn: true },
         };
-        if request.expires_at <= mint::now() {
+        if request.expires_at <= clock::now() {
             (answer, refusal) = (Answer::Expired, Some(Error::Expired));
         } else if answer.allows() && !request.changes.is_empty() {
             let (workspace, changes) = (self.engine.workspace(self.directory())?, request.changes.clone());

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::percent_decode_str;
-use sprag_core::{Extras, Media, Mention, MentionedFile, Span};
+use sprag_core::{Media, Mention, MentionedFile, MessageOptions, Problem, Span};
 use sprag_tools::{MAX_MEDIA_BYTES, ToolError};
 use sprag_workspace::Workspace;
 use url::Url;
@@ -23,16 +23,18 @@ pub struct Attachment {
 
 impl Attachment {
     pub fn of_file(path: &std::path::Path) -> Result<Self, Error> {
-        let refuse = |why: String| Error::Invalid(format!("cannot attach {}: {why}", path.display()));
-        let real = path.canonicalize().map_err(|error| refuse(error.to_string()))?;
+        let refuse =
+            |why: Problem| Error::Invalid(Problem::caused_by(format!("cannot attach {}: {why}", path.display()), why));
+        let real = path.canonicalize().map_err(|error| refuse(Problem::of(error)))?;
         let url = Url::from_file_path(real).map_err(|()| refuse("it has no URL".into()))?;
         Ok(Self { url: url.into(), mime: "text/plain".into(), name: Some(path.display().to_string()), span: None })
     }
 
     /// Blocks. The user chose the file, so no permission is asked.
-    pub(crate) fn add_to(self, extras: &mut Extras, workspace: &Workspace) -> Result<(), Error> {
+    pub(crate) fn add_to(self, options: &mut MessageOptions, workspace: &Workspace) -> Result<(), Error> {
         let name = self.name.clone().unwrap_or_else(|| "attachment".into());
-        let refuse = |why: String| Error::Invalid(format!("cannot attach {name:.200}: {why}"));
+        let refuse =
+            |why: Problem| Error::Invalid(Problem::caused_by(format!("cannot attach {name:.200}: {why}"), why));
         let (text, media, url) = match self.url.strip_prefix("data:") {
             Some(data) => {
                 let (text, media) = self.decode(data, &name).map_err(refuse)?;
@@ -44,30 +46,36 @@ impl Attachment {
                 let (text, media) = match read(&url, workspace) {
                     Ok(read) => read,
                     // A mere mention of a file that cannot be read is news for the model, as when it reads one itself.
-                    Err(ToolError(why)) if self.span.is_some() => (why, Vec::new()),
-                    Err(ToolError(why)) => return Err(refuse(why)),
+                    Err(error) if self.span.is_some() => (error.to_string(), Vec::new()),
+                    Err(error) => return Err(refuse(error.0)),
                 };
                 (text, media, self.url)
             }
         };
         if media.is_empty() {
-            extras.notes.push(format!("<file name={name:?}>\n{text}\n</file>"));
-            extras.mentions.push(Mention { name, file: Some(MentionedFile { url, mime: self.mime }), span: self.span });
+            options.notes.push(format!("<file name={name:?}>\n{text}\n</file>"));
+            options.mentions.push(Mention {
+                name,
+                file: Some(MentionedFile { url, mime: self.mime }),
+                span: self.span,
+            });
         }
-        extras.media.extend(media);
+        options.media.extend(media);
         Ok(())
     }
 
-    fn decode(&self, data: &str, name: &str) -> Result<(String, Vec<Media>), String> {
+    fn decode(&self, data: &str, name: &str) -> Result<(String, Vec<Media>), Problem> {
         let (header, payload) = data.split_once(',').ok_or("its data: URL has no comma")?;
         let mut bytes: Vec<u8> = percent_decode_str(payload).collect();
         if header.ends_with(";base64") {
-            bytes = BASE64_STANDARD.decode(bytes).map_err(|error| format!("its base64 is damaged: {error}"))?;
+            bytes = BASE64_STANDARD
+                .decode(bytes)
+                .map_err(|error| Problem::caused_by(format!("its base64 is damaged: {error}"), error))?;
         }
         let is_media = is_media(&self.mime);
         let limit = if is_media { MAX_MEDIA_BYTES } else { MAX_MESSAGE_BYTES };
         if bytes.len() > limit {
-            Err(format!("it is over {} MiB; send a smaller one", limit >> 20))
+            Err(format!("it is over {} MiB; send a smaller one", limit >> 20).into())
         } else if is_media {
             // A vendor refuses a mislabelled image, in every later request too.
             let mime = sprag_tools::media_type(&bytes).unwrap_or(&self.mime).into();
@@ -85,7 +93,7 @@ pub(crate) fn is_media(mime: &str) -> bool {
 }
 
 fn read(url: &Url, workspace: &Workspace) -> Result<(String, Vec<Media>), ToolError> {
-    let path = url.to_file_path().map_err(|()| ToolError("The URL names no file on this machine.".into()))?;
+    let path = url.to_file_path().map_err(|()| ToolError::new("The URL names no file on this machine."))?;
     if sprag_config::is_dotenv(&path) {
         sprag_config::Secrets::watch(workspace.root(), path.clone());
     }

@@ -27,12 +27,12 @@ impl TurnRun<'_> {
     /// Why the call must not run, if it could write the marker that the model saw in place of a real value.
     pub(crate) async fn loss_of_secret(&self, call: &Call) -> Result<Option<String>, Error> {
         let kind = sprag_tools::kind_of(&call.tool);
-        let is_harmless = matches!(kind, Some(ToolKind::Read | ToolKind::Talk | ToolKind::Delegate));
+        let is_harmless = matches!(kind, Some(ToolKind::Read | ToolKind::Internal | ToolKind::Delegate));
         if is_harmless || !call.arguments.contains(MASK) {
             return Ok(None);
         }
         let (mask, root) = (self.tools.mask(), self.tools.workspace.root());
-        let seen: Vec<_> = self.journal().lock().await?.seen.keys().map(|path| root.join(path)).collect();
+        let seen: Vec<_> = self.log().lock().await?.seen.keys().map(|path| root.join(path)).collect();
         // In code, `process.env` is named like such a file, so one that does not exist counts only with its dot.
         let is_new_dotenv = |path: &Path| {
             is_dotenv(path) && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
@@ -57,7 +57,7 @@ impl TurnRun<'_> {
 
     /// A command that the user typed is stored masked, and only the process that took it has the original.
     pub(crate) fn restore_typed(&self, call: &mut Call) {
-        let is_typed = self.message.extras.opening.as_ref().is_some_and(|typed| typed.arguments == call.arguments);
+        let is_typed = self.message.user_call.as_ref().is_some_and(|typed| typed.arguments == call.arguments);
         if is_typed && call.tool == "bash" && call.arguments.contains(MASK) {
             let original = self.session.state.typed.lock().remove(&self.message.id);
             call.arguments = original.unwrap_or_else(|| json!({"command": FORGOTTEN}).to_string());

@@ -6,15 +6,15 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use sprag_core::{
     Answer, Author, Baseline, Call, CallId, CallState, CallStatus, Change, EXTERNAL, Event, Format, Intent, Live,
-    Millis, Need, Outcome, PRIVATE_NETWORK, Permit, REQUEST_LIFETIME, Request, RequestId, Session, ToolKind, Turn,
-    Verdict,
+    Millis, Need, Outcome, PRIVATE_NETWORK, Permit, REQUEST_LIFETIME, Request, RequestId, Session, ToolDetail,
+    ToolKind, Turn, Verdict,
 };
 use sprag_tools::{CallContext, ToolError, Tools};
 use tokio_util::sync::CancellationToken;
 
 use crate::subagent::Task;
 use crate::turn::TurnRun;
-use crate::{Error, mint, secrets, structured};
+use crate::{Error, clock, secrets, structured};
 
 /// How many reads, or subagents, of one step run at once.
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -31,17 +31,17 @@ struct Case {
 impl TurnRun<'_> {
     /// Starts the call, asks about it, or refuses it.
     pub(crate) async fn authorize(&self, id: &CallId) -> Result<(), Error> {
-        let Some(case) = self.case(&*self.journal().lock().await?, id) else { return Ok(()) };
+        let Some(case) = self.case(&*self.log().lock().await?, id) else { return Ok(()) };
         self.watch_named_files(&case.call);
         let loss = self.loss_of_secret(&case.call).await?;
-        let events = match &self.message.extras.format {
+        let events = match &self.message.options.format {
             Some(format) if case.call.tool == Format::TOOL => structured::take_call(format, &case.call)?,
             _ => vec![match self.tools.blocking(move |tools| case.decide(tools, loss)).await {
                 Ok(event) => event,
                 Err(error) => Event::CallFinished { call: id.clone(), outcome: error.into() },
             }],
         };
-        if matches!(events[..], [Event::CallStarted { intent: Intent::Outside | Intent::Fetch { .. }, .. }]) {
+        if matches!(events[..], [Event::CallStarted { intent: Intent::External | Intent::Fetch { .. }, .. }]) {
             self.unsent.lock().push(id.clone());
         }
         self.record_unless_ending(events).await
@@ -67,7 +67,7 @@ impl TurnRun<'_> {
             remembered,
             subagents: subagents.collect(),
             author: turn.steps.last()?.author,
-            seed: mint::seed(),
+            seed: clock::id_seed(),
         };
         Some(Case { call: call.clone(), repetition: turn.repetition_need(call), context })
     }
@@ -77,13 +77,13 @@ impl TurnRun<'_> {
             let next = sprag_core::next_step(session, sprag_tools::kind_of);
             (next != sprag_core::Next::AwaitAnswer(expiry)).then_some(())
         };
-        let timeout = expiry.since(mint::now()).min(EXPIRY_POLL);
-        if let Ok(answered) = tokio::time::timeout(timeout, self.journal().until(is_over)).await {
+        let timeout = expiry.since(clock::now()).min(EXPIRY_POLL);
+        if let Ok(answered) = tokio::time::timeout(timeout, self.log().until(is_over)).await {
             return answered;
         }
         let expire = |session: &Session| {
             let expired =
-                self.turn(session)?.open_calls().filter(|call| call.waits_until().is_some_and(|at| at <= mint::now()));
+                self.turn(session)?.open_calls().filter(|call| call.waits_until().is_some_and(|at| at <= clock::now()));
             let close = |call: &Call| match &call.state {
                 CallState::Asking(request) => request.close(Answer::Expired),
                 _ => {
@@ -93,7 +93,7 @@ impl TurnRun<'_> {
             };
             Ok(expired.flat_map(close).collect())
         };
-        self.journal().record(expire).await
+        self.log().record(expire).await
     }
 
     pub(crate) async fn run_calls(&self, ids: &[CallId], cancel: &CancellationToken) -> Result<(), Error> {
@@ -104,7 +104,7 @@ impl TurnRun<'_> {
     }
 
     async fn run_call(&self, id: &CallId, cancel: &CancellationToken) -> Result<(), Error> {
-        let mut call = self.turn(&*self.journal().lock().await?)?.open_call(id).cloned();
+        let mut call = self.turn(&*self.log().lock().await?)?.open_call(id).cloned();
         call.iter_mut().for_each(|call| self.restore_typed(call));
         let Some(permit) = call.as_ref().and_then(Permit::of) else { return Ok(()) };
         let mut live = sprag_core::MaskStream::default();
@@ -121,7 +121,7 @@ impl TurnRun<'_> {
             Intent::Task { session, agent, title, prompt } => {
                 Box::pin(self.run_task(Task { call: id, session, agent, title, prompt }, cancel)).await?
             }
-            Intent::Outside | Intent::Fetch { .. } if !self.take_unsent(id) => Outcome::unknown(),
+            Intent::External | Intent::Fetch { .. } if !self.take_unsent(id) => Outcome::unknown(),
             // An MCP server that has not started yet, or has died, would start from the changed file.
             _ if sprag_tools::kind_of(&permit.call().tool).is_none()
                 && let Err(changed) = self.settings.check_servers() =>
@@ -133,11 +133,11 @@ impl TurnRun<'_> {
         };
         self.add_instructions(&mut outcome).await?;
         call.iter().for_each(|call| self.watch_named_files(call));
-        for artifact in outcome.output_artifact.iter().chain(&outcome.patch_artifact) {
+        for artifact in outcome.artifacts() {
             secrets::hide_in_file(&self.tools.mask(), &self.session.artifact_path(artifact)).await;
         }
         let event = Event::CallFinished { call: id.clone(), outcome };
-        self.journal().record_with_next(|_| Ok(vec![event.clone()]), |session| self.step_if_certain(session)).await
+        self.log().record_with_next(|_| Ok(vec![event.clone()]), |session| self.step_if_certain(session)).await
     }
 
     /// False for a call that an earlier run, or this one, may have sent.
@@ -148,17 +148,17 @@ impl TurnRun<'_> {
     /// A subfolder's instructions come with the first file that is read there.
     async fn add_instructions(&self, outcome: &mut Outcome) -> Result<(), Error> {
         let root = self.session.engine.env().project_dir(self.tools.workspace.root());
-        let Some(file) = outcome.seen.as_ref().map(|seen| root.join(&seen.path)) else { return Ok(()) };
+        let ToolDetail::Read { seen, loaded } = &mut outcome.detail else { return Ok(()) };
+        let file = root.join(&seen.path);
         for found in sprag_config::nested_instructions(root, &file, self.session.engine.env()) {
             let name = found.path.display().to_string();
-            let is_known =
-                self.journal().lock().await?.outcomes_in_view().any(|earlier| earlier.loaded.contains(&name));
+            let is_known = self.log().lock().await?.outcomes_in_view().any(|earlier| earlier.loaded().contains(&name));
             if !is_known && found.path != file {
                 outcome.text += &format!(
                     "\n<note>In this folder, follow these instructions from {name}:\n{}\n</note>",
                     found.text.trim()
                 );
-                outcome.loaded.push(name);
+                loaded.push(name);
             }
         }
         Ok(())
@@ -177,7 +177,7 @@ impl Case {
         // An allowed call is judged again, because rules and symlinks may have changed while it waited.
         match (tools.policy.judge(kind, &needs, &self.context.remembered), &self.call.state) {
             (Verdict::Deny(reason), _) => Ok(self.finish(Outcome::new(CallStatus::Denied, reason))),
-            _ if let Some(why) = loss => Err(ToolError(why)),
+            _ if let Some(why) = loss => Err(ToolError::new(why)),
             // Where a name leads is found out only once its URL has been approved.
             (Verdict::Ask(asked), CallState::Allowed(request)) if is_private(&asked) && !is_private(&request.needs) => {
                 self.ask(tools, kind, &needs, asked)
@@ -206,14 +206,14 @@ impl Case {
             _ => Vec::new(),
         };
         Ok(Event::PermissionAsked(Request {
-            id: RequestId::new(mint::seed()),
+            id: RequestId::new(clock::id_seed()),
             call: self.call.id.clone(),
             input_hash: self.call.input_hash(),
             might_be_denied: tools.policy.might_deny(&asked),
             needs: asked,
             diff: tools.diff(&self.call.id, &changes).0,
             changes,
-            expires_at: mint::now().plus(REQUEST_LIFETIME),
+            expires_at: clock::now().plus(REQUEST_LIFETIME),
         }))
     }
 

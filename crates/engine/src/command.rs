@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use sprag_config::{Piece, Role};
-use sprag_core::{CallId, Invocation, MessageId, Proposal};
-use sprag_tools::{Runner, Script, ToolError};
+use sprag_core::{CallId, Invocation, MessageId, MessageKind, Proposal, describe};
+use sprag_tools::{Runner, Script};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Attachment, Error, NewMessage, SessionHandle, mint};
+use crate::{Attachment, Error, NewMessage, SessionHandle, clock};
 
 /// For each `` !`command` `` in a template.
 const INLINE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -21,13 +21,13 @@ pub(crate) fn proposal(tool: &str, arguments: Value) -> Option<Proposal> {
 impl NewMessage {
     /// Runs the user's own command, unasked and unconfined. The model sees its output with the next message.
     pub fn running(mut self, command: &str) -> Self {
-        (self.extras.opening, self.extras.no_reply) = (proposal("bash", json!({"command": command})), true);
+        (self.kind, self.user_call) = (MessageKind::NoReply, proposal("bash", json!({"command": command})));
         self
     }
 
     /// Hands a job to a subagent before the model is asked.
     pub fn delegating(mut self, agent: &str, title: &str, prompt: &str) -> Self {
-        self.extras.opening = proposal("task", json!({"description": title, "prompt": prompt, "subagent_type": agent}));
+        self.user_call = proposal("task", json!({"description": title, "prompt": prompt, "subagent_type": agent}));
         self
     }
 }
@@ -47,11 +47,11 @@ impl SessionHandle {
                 .send(NewMessage { id: new.id, model: new.model, ..NewMessage::compaction(new.delivery) })
                 .await;
         }
-        let unknown = || Error::Invalid(format!("there is no command /{:.100}", invocation.name));
+        let unknown = || Error::invalid(format!("there is no command /{:.100}", invocation.name));
         let command = library.command(&invocation.name).ok_or_else(unknown)?;
         let expansion = command.expand(&invocation.arguments);
         new.text.clear();
-        let id = new.id.get_or_insert_with(|| MessageId::new(mint::seed())).clone();
+        let id = new.id.get_or_insert_with(|| MessageId::new(clock::id_seed())).clone();
         for (ordinal, piece) in expansion.pieces.into_iter().enumerate() {
             new.text += &match piece {
                 Piece::Text(text) => text,
@@ -62,18 +62,18 @@ impl SessionHandle {
         new.attachments.extend(
             expansion.files.iter().filter_map(|file| Attachment::of_file(&Path::new(directory).join(file)).ok()),
         );
-        new.extras.variant = command.variant.clone().or(new.extras.variant);
+        new.options.variant = command.variant.clone().or(new.options.variant);
         new.model = command.model.clone().or(new.model);
         let agent =
-            command.agent.clone().or(new.extras.agent.clone()).unwrap_or_else(|| library.default_agent().name.clone());
+            command.agent.clone().or(new.options.agent.clone()).unwrap_or_else(|| library.default_agent().name.clone());
         let is_subagent = library.agent(&agent).is_some_and(|agent| agent.role == Role::Subagent);
         if command.subtask.unwrap_or(is_subagent) {
             let prompt = std::mem::replace(&mut new.text, format!("/{} {}", invocation.name, invocation.arguments));
             new = new.delegating(&agent, &format!("/{}", invocation.name), &prompt);
         } else {
-            new.extras.agent = Some(agent);
+            new.options.agent = Some(agent);
         }
-        new.extras.command = Some(invocation);
+        new.command = Some(invocation);
         self.send(new).await
     }
 
@@ -95,7 +95,7 @@ impl SessionHandle {
             journal: None,
         };
         let report = runner.run(script, &runner.user_grants(), &mut |_| {}, &CancellationToken::new()).await;
-        let mut output = report.map_or_else(|error| ToolError::from(error).0, |report| report.output.trim_end().into());
+        let mut output = report.map_or_else(|error| describe(&error), |report| report.output.trim_end().into());
         secrets.mask(directory.as_ref()).hide(&mut output);
         Ok(output)
     }

@@ -4,13 +4,13 @@
 use std::borrow::Cow;
 
 use sprag_core::{
-    Author, Block, Cause, Channel, Compaction, Digest, Event, Failure, Item, Prompt, Reply, Session, StepId, Stop,
-    Usage, abridge, text_tokens,
+    Author, Block, Cause, Channel, Compaction, Digest, Event, Failure, Item, MessageKind, Prompt, Reply, Session,
+    StepId, Stop, Usage, abridge, text_tokens,
 };
 use sprag_providers::Model;
 
 use crate::turn::TurnRun;
-use crate::{Error, mint};
+use crate::{Error, clock};
 
 const INSTRUCTION: &str = "You are given the transcript of a coding session, which is about to be thrown away, and \
     perhaps a summary of what came before it. Write the one summary from which the assistant will go on: the user's goal, \
@@ -50,7 +50,7 @@ pub(crate) fn limited(model: &Model, output_tokens: Option<u64>) -> Cow<'_, Mode
 impl TurnRun<'_> {
     /// A host compacts its own history.
     fn compacts_unasked(&self) -> bool {
-        self.settings.compaction.auto && !self.message.extras.hosted
+        self.settings.compaction.auto && self.message.kind != MessageKind::Hosted
     }
 
     fn reserved_tokens(&self, window: u64) -> u64 {
@@ -74,7 +74,7 @@ impl TurnRun<'_> {
 
     pub(crate) async fn make_room(&self) -> Result<Room, Error> {
         let Some(window) = self.model.context_tokens else { return Ok(Room::Enough(None)) };
-        let session = self.journal().lock().await?;
+        let session = self.log().lock().await?;
         let tokens = session.tokens(&self.model.id);
         if tokens <= window - self.reserved_tokens(window) || !self.compacts_unasked() {
             return Ok(Room::Enough(self.reply_limit(tokens)));
@@ -93,7 +93,7 @@ impl TurnRun<'_> {
             match self.compact(window, digest).await? {
                 Some(failure) if failure.cause == Cause::ContextOverflow && may_fit(tokens) => {
                     // A discarded summary may have used up the budget.
-                    if self.turn(&*self.journal().lock().await?)?.fruitless_compactions() > 0 {
+                    if self.turn(&*self.log().lock().await?)?.fruitless_compactions() > 0 {
                         return Ok(Room::Changed(None));
                     }
                 }
@@ -110,7 +110,7 @@ impl TurnRun<'_> {
 
     /// The provider has refused the request, so the window is smaller than that, whatever the settings say.
     pub(crate) async fn meet_overflow(&self, failure: Failure) -> Result<Option<Failure>, Error> {
-        let session = self.journal().lock().await?;
+        let session = self.log().lock().await?;
         let window = (session.prompt().guess_tokens() / 4 * 3).min(self.model.context_tokens.unwrap_or(u64::MAX));
         let may_help = self.turn(&session)?.fruitless_compactions() < MAX_FRUITLESS_COMPACTIONS;
         let digest = if self.compacts_unasked() && may_help { session.digest(window) } else { None };
@@ -122,7 +122,7 @@ impl TurnRun<'_> {
     }
 
     pub(crate) async fn compact_on_request(&self) -> Result<Option<Failure>, Error> {
-        let session = self.journal().lock().await?;
+        let session = self.log().lock().await?;
         let whole = || session.prompt().guess_tokens().max(MAX_RESERVED_TOKENS) * 2;
         let window = self.model.context_tokens.unwrap_or_else(whole);
         let digest = session.digest(window);
@@ -140,7 +140,7 @@ impl TurnRun<'_> {
             match self.cancel.run_until_cancelled(self.summarize(&digest, &mut replies)).await {
                 Some(Err(failure)) if failure.cause == Cause::ContextOverflow && halvings < MAX_HALVINGS => {
                     (window, halvings) = (window / 2, halvings + 1);
-                    let Some(finer) = self.journal().lock().await?.digest(window) else { break Some(Err(failure)) };
+                    let Some(finer) = self.log().lock().await?.digest(window) else { break Some(Err(failure)) };
                     digest = finer;
                 }
                 written => break written,
@@ -149,8 +149,9 @@ impl TurnRun<'_> {
         let Some(Ok(summary)) = written else {
             return self.record_summary(replies, None, None).await.map(|()| written.and_then(Result::err));
         };
-        let is_worth_keeping =
-            |it: &Compaction| text_tokens(&it.note) < digest.dropped_tokens || self.message.extras.compacts;
+        let is_worth_keeping = |it: &Compaction| {
+            text_tokens(&it.note) < digest.dropped_tokens || self.message.kind == MessageKind::Compaction
+        };
         let compaction = Some(digest.with_summary(&summary)).filter(is_worth_keeping);
         let failure = compaction.is_none().then(|| too_large("compacting frees nothing"));
         self.record_summary(replies, Some(summary), compaction).await.map(|()| failure)
@@ -168,10 +169,10 @@ impl TurnRun<'_> {
         let cost_usd = replies.iter().map(|reply| self.cost_of(reply)).sum();
         let Some(last) = replies.pop() else { return Ok(()) };
         let blocks = Vec::from_iter(summary.map(|text| Block::Text { text }));
-        let (step, reply) = (StepId::new(mint::seed()), Reply { blocks, usage, stop: Stop::Done, ..last });
+        let (step, reply) = (StepId::new(clock::id_seed()), Reply { blocks, usage, stop: Stop::Done, ..last });
         let started = Event::StepStarted { step: step.clone(), model: self.model.id.clone(), author: Author::Summary };
         let events = [started, Event::StepFinished { step, reply, cost_usd }];
-        self.journal().append(events.into_iter().chain(compaction.map(Event::Compacted)).collect()).await
+        self.log().append(events.into_iter().chain(compaction.map(Event::Compacted)).collect()).await
     }
 
     /// Page by page, each with the summary so far. Every reply that was paid for goes to `replies`.

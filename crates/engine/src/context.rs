@@ -15,7 +15,7 @@ const BASE: &str = include_str!("system_prompt.md");
 impl TurnRun<'_> {
     /// A new context, unless `current` was made from the same choices.
     pub(crate) async fn new_context(&self, current: Option<&ContentId>) -> Result<Option<Context>, Error> {
-        let extras = &self.message.extras;
+        let options = &self.message.options;
         let is_offered = |tool: &&ToolSpec| match &*tool.name {
             "skill" if self.skills().is_empty() => false,
             "lsp" if !self.tools.offers_lsp() => false,
@@ -29,22 +29,26 @@ impl TurnRun<'_> {
         // Agents without a prompt of their own, such as `build` and `plan`, share one context.
         let voice = self.agent.prompt.as_ref().map(|_| &self.agent.name);
         let choices =
-            serde_json::json!([voice, extras.system, names, extras.format.as_ref().map(|format| &format.schema)]);
+            serde_json::json!([voice, options.system, names, options.format.as_ref().map(|format| &format.schema)]);
         let recipe = ContentId::of(choices.to_string().as_bytes());
         if current == Some(&recipe) {
             return Ok(None);
         }
         let McpOffer { specs, warnings } = self.mcp_offer().await;
-        let tools =
-            offered.into_iter().cloned().chain(specs).chain(extras.format.as_ref().map(structured::tool_for)).collect();
+        let tools = offered
+            .into_iter()
+            .cloned()
+            .chain(specs)
+            .chain(options.format.as_ref().map(structured::tool_for))
+            .collect();
         Ok(Some(Context { system: self.system_prompt()?, tools, recipe, warnings }))
     }
 
     fn system_prompt(&self) -> Result<String, Error> {
-        let extras = &self.message.extras;
+        let options = &self.message.options;
         let asks_for_json = format!("A program reads your final answer, so give it by calling {}.", Format::TOOL);
-        let additions = [self.subagents(), self.skills()].into_iter().chain(extras.system.clone());
-        let additions = additions.chain(extras.format.as_ref().map(|_| asks_for_json));
+        let additions = [self.subagents(), self.skills()].into_iter().chain(options.system.clone());
+        let additions = additions.chain(options.format.as_ref().map(|_| asks_for_json));
         let base = self.agent.prompt.as_deref().unwrap_or(BASE);
         compose(base, additions, self.tools.workspace.root(), &self.settings, self.session.engine.env())
     }

@@ -18,9 +18,8 @@ pub struct FileDiff {
 impl SessionHandle {
     /// The net change to each file in the turns that `wanted` picks.
     pub async fn diffs(&self, wanted: impl Fn(&Turn) -> bool) -> Result<Vec<FileDiff>, Error> {
-        let net = sprag_core::net(
-            self.journal().lock().await?.turns.iter().filter(|turn| wanted(turn)).flat_map(Turn::changes),
-        );
+        let net =
+            sprag_core::net(self.log().lock().await?.turns.iter().filter(|turn| wanted(turn)).flat_map(Turn::changes));
         if net.is_empty() {
             return Ok(Vec::new());
         }

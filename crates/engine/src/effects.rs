@@ -14,7 +14,7 @@ pub(crate) struct Source {
     listed: Vec<(Millis, Change)>,
     /// It began after this, whatever a clock that was set back may say.
     not_before: Millis,
-    /// See [`Outcome::branch`](sprag_core::Outcome::branch) and what follows it.
+    /// See [`FileChanges::branch`](sprag_core::FileChanges::branch) and what follows it.
     branch: Option<String>,
     switched: bool,
 }
@@ -29,8 +29,8 @@ impl Source {
                 // The subagents of a step run at once, and its other calls in order.
                 let not_before = if matches!(call.intent, Some(Intent::Task { .. })) { step_began } else { latest_end };
                 let listed = call.timed_changes().map(|(at, change)| (at, change.clone())).collect();
-                let (journal, branch) = (outcome.journal.clone(), outcome.branch.clone());
-                sources.push(Self { journal, listed, not_before, branch, switched: outcome.switched });
+                let (journal, branch) = (outcome.files.journal.clone(), outcome.files.branch.clone());
+                sources.push(Self { journal, listed, not_before, branch, switched: outcome.files.switched });
                 latest_end = latest_end.max(call.finished_at.unwrap_or_default());
             }
         }

@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use sprag_config::Environment;
 use sprag_core::{
-    Amendment, Baseline, ContentId, Event, Limits, Mode, ModelId, ProjectId, Rule, Session, SessionId, Setup, Summary,
+    Amendment, Baseline, ContentId, Event, Limits, Mode, ModelId, Problem, ProjectId, Rule, Session, SessionId, Setup,
+    Summary,
 };
 use sprag_providers::Client;
 use sprag_shell::Shell;
@@ -25,7 +26,7 @@ use crate::handle::{Scope, amended};
 use crate::observer::Observer;
 use crate::recent::Recent;
 use crate::runner::SessionState;
-use crate::{Error, SessionHandle, mint, send};
+use crate::{Error, SessionHandle, clock, send};
 
 /// Idle sessions and workspaces that stay in memory. Others are read from disk again when needed.
 const KEPT_SESSIONS: usize = 8;
@@ -81,7 +82,7 @@ pub struct NewSession {
     /// The agent of messages that name none.
     pub agent: Option<String>,
     /// Somebody is watching: the model may ask questions, and writes a title.
-    pub attended: bool,
+    pub interactive: bool,
     pub parent: Option<SessionId>,
     /// A title and metadata to start with.
     pub amendment: Amendment,
@@ -97,9 +98,9 @@ impl Engine {
             .create(&data_dir)
             .and_then(|()| data_dir.canonicalize())
             .map_err(|error| {
-                Error::Setup(format!(
-                    "cannot use {}: {error}; set XDG_DATA_HOME to a writable folder",
-                    data_dir.display()
+                Error::Setup(Problem::caused_by(
+                    format!("cannot use {}: {error}; set XDG_DATA_HOME to a writable folder", data_dir.display()),
+                    error,
                 ))
             })?;
         Ok(Self(Arc::new(Shared {
@@ -141,8 +142,9 @@ impl Engine {
     }
 
     pub async fn open_project(&self, path: &Path) -> Result<Project, Error> {
-        let refuse = |why: String| Error::Invalid(format!("cannot work in {}: {why}", path.display()));
-        let real = path.canonicalize().map_err(|error| refuse(error.to_string()))?;
+        let refuse =
+            |why: Problem| Error::Invalid(Problem::caused_by(format!("cannot work in {}: {why}", path.display()), why));
+        let real = path.canonicalize().map_err(|error| refuse(Problem::of(error)))?;
         if !real.is_dir() || real.starts_with(&self.0.data_dir) {
             return Err(refuse("name a folder, and not one of Sprag's own".into()));
         }
@@ -154,10 +156,10 @@ impl Engine {
 
     pub async fn create_session(&self, project: &ProjectId, new: NewSession) -> Result<SessionHandle, Error> {
         let directory = self.0.store.project(project).await?.ok_or(Error::NotFound("project"))?;
-        let NewSession { id, mode, model, baseline, rules, limits, principal, agent, attended, parent, amendment } =
+        let NewSession { id, mode, model, baseline, rules, limits, principal, agent, interactive, parent, amendment } =
             new;
         if rules.len() > MAX_RULES {
-            return Err(Error::Invalid(format!("a session takes at most {MAX_RULES} rules; use wider patterns")));
+            return Err(Error::invalid(format!("a session takes at most {MAX_RULES} rules; use wider patterns")));
         }
         send::check_limits(&limits)?;
         if model.is_some() {
@@ -180,11 +182,15 @@ impl Engine {
             agent,
             lineage,
             remembered,
-            attended,
+            interactive,
         };
         let amended = (amendment != Amendment::default()).then(|| amended(amendment)).transpose()?;
-        self.begin_session(&id.unwrap_or_else(|| SessionId::new(mint::seed())), setup, amended.into_iter().collect())
-            .await
+        self.begin_session(
+            &id.unwrap_or_else(|| SessionId::new(clock::id_seed())),
+            setup,
+            amended.into_iter().collect(),
+        )
+        .await
     }
 
     /// Creates a session with its first events, unless it exists.
@@ -196,7 +202,7 @@ impl Engine {
     ) -> Result<SessionHandle, Error> {
         let session =
             self.handle_at(id, Scope { directory: setup.directory.clone(), principal: setup.principal.clone() });
-        session.journal().begin(setup, events).await?;
+        session.log().begin(setup, events).await?;
         Ok(session)
     }
 
@@ -292,11 +298,11 @@ impl Engine {
     pub(crate) fn workspace(&self, directory: &str) -> Result<Arc<Workspace>, Error> {
         check_folder(directory)?;
         let open = || Workspace::open(directory.as_ref(), &self.0.data_dir);
-        self.0.workspaces.get_or_try(&directory.into(), open).map_err(|error| Error::Setup(describe(&error)))
+        self.0.workspaces.get_or_try(&directory.into(), open).map_err(|error| Error::Setup(Problem::of(error)))
     }
 }
 
 pub(crate) fn check_folder(directory: &str) -> Result<(), Error> {
-    let is_gone = || Error::Setup(format!("the session's folder {directory} is gone; put it back to go on"));
+    let is_gone = || Error::setup(format!("the session's folder {directory} is gone; put it back to go on"));
     Path::new(directory).is_dir().then_some(()).ok_or_else(is_gone)
 }

@@ -2,7 +2,7 @@
 
 use sprag_config::ConfigError;
 pub(crate) use sprag_core::describe;
-use sprag_core::{BrokenLog, Failure, MessageId, Refusal};
+use sprag_core::{BrokenLog, Failure, MessageId, Problem, RewindRefusal};
 use sprag_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
@@ -11,16 +11,16 @@ pub enum Error {
     #[error("there is no such {0}")]
     NotFound(&'static str),
     /// The request itself is wrong.
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    Settings(String),
+    #[error(transparent)]
+    Invalid(Problem),
+    #[error(transparent)]
+    Settings(ConfigError),
     /// The project's settings wait for `sprag trust`.
-    #[error("{0}")]
-    Untrusted(String),
+    #[error(transparent)]
+    Untrusted(ConfigError),
     /// The model or the workspace cannot be used.
-    #[error("{0}")]
-    Setup(String),
+    #[error(transparent)]
+    Setup(Problem),
     #[error("{0} messages are already waiting in this session; send this one when some have been answered")]
     QueueFull(usize),
     #[error("message {0} was already sent with another text, schema or contract; give a new message a new id")]
@@ -31,7 +31,7 @@ pub enum Error {
     NothingTo(&'static str),
     /// An undo or a redo that changed nothing.
     #[error(transparent)]
-    Conflict(Refusal),
+    Conflict(RewindRefusal),
     #[error("{} changed after the request was made, so the call was not run; the model has been told", .0.join(", "))]
     Stale(Vec<String>),
     #[error("the request has expired, so the call was not run")]
@@ -40,7 +40,7 @@ pub enum Error {
     AlreadyAnswered,
     /// The turn is safe in the log, but this process no longer works on it.
     #[error("the turn was interrupted: {0}; resume the session to continue it")]
-    Interrupted(String),
+    Interrupted(#[source] Problem),
     #[error(transparent)]
     Store(StoreError),
     #[error("{0}; the session cannot be opened, but others are not affected")]
@@ -49,12 +49,22 @@ pub enum Error {
     Panicked(#[from] tokio::task::JoinError),
 }
 
+impl Error {
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::Invalid(message.into().into())
+    }
+
+    pub fn setup(message: impl Into<String>) -> Self {
+        Self::Setup(message.into().into())
+    }
+}
+
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::NoSession => Self::NotFound("session"),
             StoreError::BadCursor | StoreError::TooDeep | StoreError::TooLarge { .. } => {
-                Self::Invalid(error.to_string())
+                Self::Invalid(Problem::of(error))
             }
             error => Self::Store(error),
         }
@@ -64,14 +74,14 @@ impl From<StoreError> for Error {
 impl From<ConfigError> for Error {
     fn from(error: ConfigError) -> Self {
         match error {
-            ConfigError::Untrusted(why) => Self::Untrusted(why),
-            error => Self::Settings(describe(&error)),
+            ConfigError::Untrusted(_) => Self::Untrusted(error),
+            _ => Self::Settings(error),
         }
     }
 }
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self::Setup(failure.message)
+        Self::Setup(Problem::of(failure))
     }
 }

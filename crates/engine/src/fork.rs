@@ -3,13 +3,13 @@
 use sprag_core::{Amendment, Ending, Event, MessageId, Session, SessionId, Setup};
 
 use crate::past::{PastTurn, Timeline};
-use crate::{Error, SessionHandle, mint};
+use crate::{Error, SessionHandle, clock};
 
 impl SessionHandle {
     /// A new session with the finished turns before `message`, or with all of them. Files are not touched.
     pub async fn fork(&self, message: Option<&MessageId>) -> Result<Self, Error> {
         let (setup, events) = self.inspect(|session| copy(session, message)).await?;
-        self.engine.begin_session(&SessionId::new(mint::seed()), setup, events).await
+        self.engine.begin_session(&SessionId::new(clock::id_seed()), setup, events).await
     }
 }
 
@@ -22,7 +22,7 @@ fn copy(session: &Session, end: Option<&MessageId>) -> (Setup, Vec<Event>) {
         }
         // Artifacts stay with the session that made them.
         for call in turn.calls_mut() {
-            (call.outcome.output_artifact, call.outcome.patch_artifact) = (None, None);
+            (call.outcome.output_artifact, call.outcome.files.patch_artifact) = (None, None);
         }
         turn.tell(&mut timeline);
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use sprag_core::{Amendment, ArtifactId, Ending, Event, Mask, MessageId, Session, SessionId};
 use sprag_store::Subscription;
 
-use crate::journal::Journal;
+use crate::log::SessionLog;
 use crate::runner::SessionState;
 use crate::{Engine, Error};
 
@@ -31,7 +31,7 @@ pub(crate) struct Scope {
 
 impl SessionHandle {
     pub fn id(&self) -> &SessionId {
-        &self.journal().id
+        &self.log().id
     }
 
     /// The workspace: an absolute path without symlinks.
@@ -46,21 +46,21 @@ impl SessionHandle {
 
     /// Hides the secrets that the session's log never holds.
     pub fn mask(&self) -> Mask {
-        self.journal().mask(self.directory())
+        self.log().mask(self.directory())
     }
 
-    pub(crate) fn journal(&self) -> &Journal {
-        &self.state.journal
+    pub(crate) fn log(&self) -> &SessionLog {
+        &self.state.log
     }
 
     /// Looks at the session as of one `seq`. Its turn waits meanwhile, so copy what you need and return.
     pub async fn inspect<T>(&self, look: impl FnOnce(&Session) -> T) -> Result<T, Error> {
-        Ok(look(&*self.journal().latest().await?))
+        Ok(look(&*self.log().latest().await?))
     }
 
     /// As `inspect`, but content with any state from `seq` on, which usually spares a query.
     pub async fn inspect_from<T>(&self, seq: u64, look: impl FnOnce(&Session) -> T) -> Result<T, Error> {
-        let session = self.journal().lock().await?;
+        let session = self.log().lock().await?;
         if session.seq >= seq {
             return Ok(look(&session));
         }
@@ -82,7 +82,7 @@ impl SessionHandle {
         if amendment == Amendment::default() {
             return Ok(());
         }
-        self.journal().append(vec![amended(amendment)?]).await
+        self.log().append(vec![amended(amendment)?]).await
     }
 
     /// Ends the running turn and the queued ones, their subagents, and the session's background children.
@@ -117,7 +117,7 @@ impl SessionHandle {
 pub(crate) fn amended(amendment: Amendment) -> Result<Event, Error> {
     if serde_json::to_vec(&amendment).is_ok_and(|json| json.len() > MAX_AMENDMENT_BYTES) {
         let most = MAX_AMENDMENT_BYTES >> 20;
-        return Err(Error::Invalid(format!("a title, rules and metadata take at most {most} MiB")));
+        return Err(Error::invalid(format!("a title, rules and metadata take at most {most} MiB")));
     }
     Ok(Event::SessionAmended(amendment))
 }

@@ -7,14 +7,15 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use sprag_core::{
-    Amendment, ArtifactId, Baseline, Block, CallId, Delivery, Ending, Event, Extras, Intent, Limits, Lineage, Mask,
-    Message, MessageId, Millis, Mode, Outcome, ProjectId, Record, Rewind, Session, SessionId, Setup, Standing, StepId,
+    Amendment, ArtifactId, Baseline, Block, CallId, Delivery, Ending, Event, Exit, FileChanges, Intent, Limits,
+    Lineage, Mask, Message, MessageId, MessageKind, MessageOptions, Millis, Mode, Outcome, Problem, ProjectId, Record,
+    Rewind, Session, SessionId, Setup, StepId, ToolDetail, UndoState,
 };
 use sprag_store::{Append, StoreError};
 
-use crate::journal::beginning;
+use crate::log::beginning;
 use crate::past::{PastCall, PastTurn, Timeline, admit, take_unfit};
-use crate::{Engine, Error, Project, SessionHandle, mint};
+use crate::{Engine, Error, Project, SessionHandle, clock};
 
 const MAX_SESSIONS: usize = 10_000;
 /// Of one session. Folding an event takes longer with every turn before it.
@@ -44,7 +45,7 @@ impl PastSession {
     /// Folds a log, and cancels the turns that it leaves open.
     pub fn of(records: &[Record], artifacts: HashMap<ArtifactId, String>) -> Result<Self, Error> {
         check_turns(records.iter().filter(|record| matches!(record.event, Event::MessageAccepted(_))).count())?;
-        let (first, rest) = records.split_first().ok_or_else(|| Error::Invalid("a session has no events".into()))?;
+        let (first, rest) = records.split_first().ok_or_else(|| Error::invalid("a session has no events"))?;
         let mut session = Session::begin(first)?;
         rest.iter().try_for_each(|record| session.apply(record))?;
         while let Some(closing) = session.current_turn().map(|turn| turn.close(Ending::Cancelled)) {
@@ -60,7 +61,7 @@ impl PastSession {
 }
 
 fn check_turns(count: usize) -> Result<(), Error> {
-    let refusal = || Error::Invalid(format!("a session has over {MAX_TURNS} turns; export a fork with fewer"));
+    let refusal = || Error::invalid(format!("a session has over {MAX_TURNS} turns; export a fork with fewer"));
     if count > MAX_TURNS { Err(refusal()) } else { Ok(()) }
 }
 
@@ -75,12 +76,12 @@ impl Engine {
         family: Vec<PastSession>,
     ) -> Result<Imported, Error> {
         let Some(first) = family.first().filter(|_| family.len() <= MAX_SESSIONS) else {
-            return Err(Error::Invalid(format!("an import takes 1 to {MAX_SESSIONS} sessions")));
+            return Err(Error::invalid(format!("an import takes 1 to {MAX_SESSIONS} sessions")));
         };
         let (store, origin) = (&self.0.store, first.id.clone());
         let _claim =
             store.try_own(&SessionId::known_as(&project.id, &key_of(&project.id, &origin)))?.ok_or_else(|| {
-                Error::Setup(format!("another process is importing {origin}; run this again when it has finished"))
+                Error::setup(format!("another process is importing {origin}; run this again when it has finished"))
             })?;
         let original = store.summary(&origin).await?.filter(|it| it.project_id == project.id).map(|it| it.id);
         if let Some(id) = original.or(store.session_by_key(&key_of(&project.id, &origin)).await?) {
@@ -107,7 +108,7 @@ impl Engine {
             Ok(()) => import.files.clear(),
             Err(StoreError::NoSession | StoreError::Conflict) => {
                 let advice = "delete the parent session, and import that and then this again";
-                return Err(Error::Setup(format!("its parent has had the subagent {origin} before; {advice}")));
+                return Err(Error::setup(format!("its parent has had the subagent {origin} before; {advice}")));
             }
             Err(error) => return Err(error.into()),
         }
@@ -148,9 +149,10 @@ impl Import {
         check_turns(turns.len())?;
         let lineage = parent.and_then(|parent| self.lineages.get(&parent)).cloned();
         if self.lineages.contains_key(&origin) || (lineage.is_none() && !self.appends.is_empty()) {
-            return Err(Error::Invalid(format!("{origin} is listed twice, or not after its parent; export it again")));
+            return Err(Error::invalid(format!("{origin} is listed twice, or not after its parent; export it again")));
         }
-        let id = lineage.as_ref().map_or_else(|| SessionId::new(mint::seed()), |it| self.child_id(&it.parent, &origin));
+        let id =
+            lineage.as_ref().map_or_else(|| SessionId::new(clock::id_seed()), |it| self.child_id(&it.parent, &origin));
         let title = title.map(|title| format!("{title:.MAX_TITLE_CHARS$}"));
         let mut timeline = vec![
             (created_at, Event::SessionCreated(Box::new(self.setup(lineage)))),
@@ -161,13 +163,13 @@ impl Import {
             turn.message = self.message(turn.message);
             turn.steps.iter_mut().flat_map(|step| &mut step.reply.blocks).for_each(unsign);
             turn.calls_mut().try_for_each(|call| self.call(&id, call, &mut artifacts))?;
-            let (standing, finished_at) = (turn.standing, turn.finished_at);
+            let (undo_state, finished_at) = (turn.undo_state, turn.finished_at);
             let message = turn.tell(&mut timeline);
-            match standing {
-                Standing::InEffect => {}
-                Standing::Undone => first_undone = first_undone.or(Some(message)),
+            match undo_state {
+                UndoState::InEffect => {}
+                UndoState::Undone => first_undone = first_undone.or(Some(message)),
                 // The next turn discards it.
-                Standing::Discarded { .. } => undo(&mut timeline, finished_at, message),
+                UndoState::Discarded { .. } => undo(&mut timeline, finished_at, message),
             }
         }
         if let Some(message) = first_undone {
@@ -175,7 +177,7 @@ impl Import {
         }
         timeline.push((updated_at, Event::SessionImported { origin: origin.clone() }));
         timeline.iter_mut().for_each(|(_, event)| event.hide(|| &self.mask));
-        let now = mint::now();
+        let now = clock::now();
         let (session, append) = beginning(&id, timeline.into_iter().map(|(at, event)| (at.min(now), event)))?;
         self.appends.push(append);
         self.lineages.insert(origin, session.lineage_of_child());
@@ -200,16 +202,16 @@ impl Import {
             agent: None,
             lineage,
             remembered: Vec::new(),
-            attended: false,
+            interactive: false,
         }
     }
 
     fn message(&self, message: Message) -> Message {
-        let Extras { agent, variant, mut notes, mut media, mentions, no_reply, compacts, command, .. } = message.extras;
+        let MessageOptions { agent, variant, mut notes, mut media, mentions, .. } = message.options;
         notes.extend(take_unfit(&mut media));
-        let extras =
-            Extras { agent, variant, notes, media, mentions, no_reply, compacts, command, ..Extras::default() };
-        Message { delivery: Delivery::Awaited, limits: Limits::default(), extras, ..message }
+        let options = MessageOptions { agent, variant, notes, media, mentions, ..MessageOptions::default() };
+        let kind = if message.kind.asks_model() { MessageKind::Prompt } else { message.kind };
+        Message { kind, delivery: Delivery::Awaited, limits: Limits::default(), options, user_call: None, ..message }
     }
 
     /// What a call says about files is dropped: undo would act on its changes, an edit would trust that a file has been
@@ -220,29 +222,24 @@ impl Import {
         call: &mut PastCall,
         artifacts: &mut HashMap<ArtifactId, String>,
     ) -> Result<(), Error> {
-        let old = std::mem::take(&mut call.outcome);
+        let Outcome { status, text, media, output_artifact, files, detail } = std::mem::take(&mut call.outcome);
         // The file's own names for its artifacts never become paths.
-        let name = CallId::of(&StepId::new(mint::seed()), 0);
+        let name = CallId::of(&StepId::new(clock::id_seed()), 0);
         let mut keep = |old: Option<ArtifactId>, new: ArtifactId| {
             old.and_then(|old| artifacts.remove(&old)).map(|text| self.write(session, new, text)).transpose()
         };
-        let output_artifact = keep(old.output_artifact, ArtifactId::output_of(&name))?;
-        let patch_artifact = keep(old.patch_artifact, ArtifactId::patch_of(&name))?;
-        let Outcome { status, text, spend, diff, exit_code, found, media, todos, answers, .. } = old;
+        let output_artifact = keep(output_artifact, ArtifactId::output_of(&name))?;
+        let patch_artifact = keep(files.patch_artifact, ArtifactId::patch_of(&name))?;
+
         let text = if text.is_empty() { "(no output)".into() } else { text };
-        call.outcome = Outcome {
-            untracked: old.untracked || !old.changes.is_empty() || old.journal.is_some(),
-            spend,
-            diff,
-            patch_artifact,
-            output_artifact,
-            exit_code,
-            found,
-            media,
-            todos,
-            answers,
-            ..Outcome::new(status, text)
+        let untracked = files.untracked || !files.changes.is_empty() || files.journal.is_some();
+        let files = FileChanges { untracked, diff: files.diff, patch_artifact, ..FileChanges::default() };
+        let detail = match detail {
+            ToolDetail::Read { .. } => ToolDetail::None,
+            ToolDetail::Command(exit) | ToolDetail::Host { exit, .. } => Exit { check: None, ..exit }.into(),
+            detail => detail,
         };
+        call.outcome = Outcome { status, text, media, output_artifact, files, detail };
         admit(&mut call.outcome);
         match &mut call.start {
             Some((_, Intent::Task { session: child, .. })) => {
@@ -250,7 +247,7 @@ impl Import {
                 call.outcome.text = call.outcome.text.replacen(child.as_str(), new.as_str(), 1);
                 *child = new;
             }
-            Some((_, intent)) => *intent = Intent::Outside,
+            Some((_, intent)) => *intent = Intent::External,
             None => {}
         }
         Ok(())
@@ -262,7 +259,10 @@ impl Import {
         let path = folder.join(id.as_str());
         self.files.push(path.clone());
         fs::create_dir_all(folder).and_then(|()| write_durably(&path, &text)).map(|()| id).map_err(|error| {
-            Error::Setup(format!("cannot write {}: {error}; make room there, and import again", path.display()))
+            Error::Setup(Problem::caused_by(
+                format!("cannot write {}: {error}; make room there, and import again", path.display()),
+                error,
+            ))
         })
     }
 }

@@ -10,7 +10,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use sprag_config::Environment;
-use sprag_core::{Message, ProjectId, SessionId};
+use sprag_core::{Message, Problem, ProjectId, SessionId};
 
 use crate::Error;
 
@@ -80,9 +80,12 @@ impl InputHistory {
         };
         // On a full disk there is no room for the new file, and the session's text must go all the same.
         match forget().or_else(|_| fs::remove_file(self.folder.join(FILE))) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::Setup(format!(
-                "cannot remove what was typed from {}: {error}; make that folder writable",
-                self.folder.display()
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::Setup(Problem::caused_by(
+                format!(
+                    "cannot remove what was typed from {}: {error}; make that folder writable",
+                    self.folder.display()
+                ),
+                error,
             ))),
             _ => Ok(()),
         }
@@ -109,7 +112,7 @@ impl InputHistory {
 
 /// What was typed to send a message, in the form that `forget` compares.
 pub(crate) fn spelling_of(message: &Message) -> String {
-    match &message.extras.command {
+    match &message.command {
         Some(command) => normalized(&format!("/{} {}", command.name, command.arguments)),
         None => normalized(&message.text),
     }

@@ -21,10 +21,11 @@
 //! ```
 
 mod answer;
-mod aside;
+mod ask;
 mod attachment;
 mod call_secrets;
 mod calls;
+mod clock;
 mod command;
 mod compaction;
 mod context;
@@ -39,9 +40,8 @@ mod handle;
 mod hosted;
 mod import;
 mod input_history;
-mod journal;
+mod log;
 mod mcp;
-mod mint;
 mod model_call;
 mod observer;
 mod past;
@@ -63,15 +63,15 @@ mod turn;
 
 pub use answer::Decision;
 pub use attachment::Attachment;
+pub use clock::now;
 pub use diffs::FileDiff;
 pub use engine::{Engine, NewSession, Project};
 pub use error::Error;
 pub use handle::SessionHandle;
-pub use hosted::{HostedStep, Sequel};
+pub use hosted::{AfterReport, Host, HostedStep};
 pub use import::{Imported, PastSession};
 pub use input_history::InputHistory;
 pub use mcp::McpStatus;
-pub use mint::now;
 pub use past::{PastCall, PastStep, PastTurn};
 pub use paths::Paths;
 pub use preparation::worktree_of;

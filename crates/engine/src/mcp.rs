@@ -105,7 +105,7 @@ pub(crate) struct Attached {
 
 impl Attached {
     pub(crate) async fn to(session: &SessionHandle) -> Result<Self, Error> {
-        let root = session.journal().lock().await?.root().clone();
+        let root = session.log().lock().await?.root().clone();
         let servers = session.engine.0.mcp.attached.lock().get(&root).cloned().unwrap_or_default();
         Ok(Self { root, servers })
     }

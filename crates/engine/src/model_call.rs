@@ -11,7 +11,7 @@ use sprag_providers::{Delta, ProviderError, Request, retry_wait};
 use crate::compaction::{Room, limited};
 use crate::streamed::Streamed;
 use crate::turn::TurnRun;
-use crate::{Error, mint};
+use crate::{Error, clock};
 
 /// How often streamed text is added to the log. A shorter reply is stored only once, whole.
 const BATCH_EVERY: Duration = Duration::from_millis(500);
@@ -29,13 +29,13 @@ impl TurnRun<'_> {
             Room::Enough(reply_limit) => reply_limit,
             Room::Changed(failure) => return Ok(failure),
         };
-        self.journal().record(|session| self.open_step(session)).await?;
+        self.log().record(|session| self.open_step(session)).await?;
         let (step, retries, wait, request) = {
-            let session = self.journal().lock().await?;
+            let session = self.log().lock().await?;
             let turn = self.turn(&session)?;
             let Some(step) = turn.open_step() else { return Ok(None) };
             // Counted from no earlier than the step's start, in case the clock has been set back.
-            let wait = step.retry.as_ref().map(|(_, at)| at.since(mint::now().max(step.started_at)));
+            let wait = step.retry.as_ref().map(|(_, at)| at.since(clock::now().max(step.started_at)));
             let prompt = Prompt { force_tool: !turn.unforced && self.may_force_tool(), ..session.prompt() };
             (step.id.clone(), step.retries, wait, Request::encode(&limited(&self.model, reply_limit), &prompt))
         };
@@ -61,17 +61,17 @@ impl TurnRun<'_> {
             }
             Err(ProviderError { failure, .. }) if failure.cause == Cause::ForcedToolRefused => {
                 self.remember_refusal();
-                Event::StepRetrying { step, failure, retry_at: mint::now() }
+                Event::StepRetrying { step, failure, retry_at: clock::now() }
             }
             Err(error) => {
                 let Some(wait) = retry_wait(&error, retries, fastrand::f64()) else { return Ok(Some(error.failure)) };
                 tracing::warn!(session = %self.session.id(), "trying the model again in {wait:.1?}: {}", error.failure);
                 // The extra milliseconds make up for the rounding of `now`, so that no retry comes early.
-                let retry_at = mint::now().plus(wait + Duration::from_millis(2));
+                let retry_at = clock::now().plus(wait + Duration::from_millis(2));
                 Event::StepRetrying { step, failure: error.failure, retry_at }
             }
         };
-        self.journal().append(vec![event]).await.map(|()| None)
+        self.log().append(vec![event]).await.map(|()| None)
     }
 
     /// Holds a model request to the turn's limit on its time.
@@ -118,7 +118,7 @@ impl TurnRun<'_> {
     }
 
     fn step_start(&self) -> Event {
-        Event::StepStarted { step: StepId::new(mint::seed()), model: self.model.id.clone(), author: Author::Model }
+        Event::StepStarted { step: StepId::new(clock::id_seed()), model: self.model.id.clone(), author: Author::Model }
     }
 
     async fn stream(&self, step: &StepId, request: &Request) -> Result<Result<Reply, ProviderError>, Error> {
@@ -131,7 +131,7 @@ impl TurnRun<'_> {
             tokio::select! {
                 biased;
                 () = self.cancel.cancelled() => break Ok(streamed.cut_short()),
-                () = tokio::time::sleep(BATCH_EVERY) => self.journal().append(streamed.take_batch()).await?,
+                () = tokio::time::sleep(BATCH_EVERY) => self.log().append(streamed.take_batch()).await?,
                 never = &mut publishing => match never {},
                 reply = &mut reply => break reply.inspect(|_| streamed.flush()),
             }

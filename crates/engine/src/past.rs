@@ -4,12 +4,12 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 use sprag_core::{
     Author, Call, CallId, Compaction, Correction, Ending, Event, Intent, Media, Message, MessageId, Millis, ModelId,
-    Outcome, Reply, Standing, Step, StepId, Turn,
+    Outcome, Reply, Step, StepId, Turn, UndoState,
 };
 use sprag_tools::MAX_MEDIA_BYTES;
 
 use crate::attachment::is_media;
-use crate::mint;
+use crate::clock;
 
 /// Events, each with the time at which it happened.
 pub(crate) type Timeline = Vec<(Millis, Event)>;
@@ -17,7 +17,7 @@ pub(crate) type Timeline = Vec<(Millis, Event)>;
 #[derive(Clone, Debug)]
 pub struct PastTurn {
     pub message: Message,
-    pub standing: Standing,
+    pub undo_state: UndoState,
     pub accepted_at: Millis,
     /// `None` if it ended in the queue, so that the model never saw it.
     pub started_at: Option<Millis>,
@@ -56,7 +56,7 @@ impl PastTurn {
             ending: turn.ending.clone()?,
             finished_at: turn.finished_at?,
             message: turn.message.clone(),
-            standing: turn.standing,
+            undo_state: turn.undo_state,
             accepted_at: turn.accepted_at,
             started_at: turn.started_at,
             steps: turn.steps.iter().filter_map(PastStep::of).collect(),
@@ -68,9 +68,9 @@ impl PastTurn {
         self.steps.iter_mut().flat_map(|step| &mut step.calls)
     }
 
-    /// Returns the turn's new id. Whatever its standing, the turn is left in effect.
+    /// Returns the turn's new id. Whatever its undo state, the turn is left in effect.
     pub(crate) fn tell(self, timeline: &mut Timeline) -> MessageId {
-        let id = MessageId::new(mint::seed());
+        let id = MessageId::new(clock::id_seed());
         timeline.push((self.accepted_at, Event::MessageAccepted(Box::new(Message { id: id.clone(), ..self.message }))));
         timeline.extend(self.started_at.map(|at| (at, Event::TurnStarted { message: id.clone() })));
         self.steps.into_iter().for_each(|step| step.tell(timeline));
@@ -103,7 +103,7 @@ impl PastStep {
 
     pub(crate) fn tell(self, timeline: &mut Timeline) {
         let Self { model, author, started_at, reply, replied_at, cost_usd, calls, compaction, correction } = self;
-        let step = StepId::new(mint::seed());
+        let step = StepId::new(clock::id_seed());
         timeline.push((started_at, Event::StepStarted { step: step.clone(), model, author }));
         timeline.push((replied_at, Event::StepFinished { step: step.clone(), reply, cost_usd }));
         timeline.extend(compaction.map(|compaction| (replied_at, Event::Compacted(compaction))));

@@ -23,14 +23,16 @@ impl<'a> TurnRun<'a> {
         };
         let attached = Attached::to(session).await?;
         let settings = attached.added_to(settings);
-        let name = message.extras.agent.as_deref().unwrap_or_default();
+        let name = message.options.agent.as_deref().unwrap_or_default();
         let agent =
-            library.agent(name).ok_or_else(|| Error::Setup(format!("the agent {name} is gone; put it back")))?.clone();
+            library.agent(name).ok_or_else(|| Error::setup(format!("the agent {name} is gone; put it back")))?.clone();
         let catalog = Catalog::new(&settings, engine.env());
-        let tuning =
-            Tuning { variant: message.extras.variant.clone().or(agent.tuning.variant.clone()), ..agent.tuning.clone() };
-        let tuning = Tuning { temperature: message.extras.temperature.or(tuning.temperature), ..tuning };
-        let model = session.journal().lock().await?.turn(&message.id).map_or(&message.model, Turn::model).clone();
+        let tuning = Tuning {
+            variant: message.options.variant.clone().or(agent.tuning.variant.clone()),
+            ..agent.tuning.clone()
+        };
+        let tuning = Tuning { temperature: message.options.temperature.or(tuning.temperature), ..tuning };
+        let model = session.log().lock().await?.turn(&message.id).map_or(&message.model, Turn::model).clone();
         let model = catalog.resolve_tuned(&model, &tuning)?;
         let secrets = crate::secrets::gather(&catalog, &settings, engine.env());
         let tools = Tools::new(ToolContext {
@@ -44,7 +46,7 @@ impl<'a> TurnRun<'a> {
             ),
             workspace,
             worktree: worktree_of(directory.as_ref()).unwrap_or(directory.as_ref()).into(),
-            policy: policy(message.mode, &session.journal().lock().await?.setup, &settings, &agent),
+            policy: policy(message.mode, &session.log().lock().await?.setup, &settings, &agent),
             language_servers: engine.0.language_servers.clone(),
             lsp: settings.lsp.clone(),
             formatters: settings.formatters.clone(),
@@ -77,7 +79,7 @@ pub fn worktree_of(directory: &Path) -> Option<&Path> {
 fn policy(mode: Mode, setup: &Setup, settings: &Settings, agent: &Agent) -> Policy {
     let is_deepest = setup.lineage.as_ref().is_some_and(|lineage| lineage.depth >= subagent::MAX_DEPTH);
     let out_of_reach = [
-        (!setup.attended).then_some("question"),
+        (!setup.interactive).then_some("question"),
         is_deepest.then_some("task"),
         (!settings.sandbox.network).then_some("webfetch"),
     ];

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sprag_core::{Call, CallId, Change, Event, JournalId, MessageId, Millis, Refusal, Rewind, Session};
+use sprag_core::{Call, CallId, Change, Event, JournalId, MessageId, Millis, Rewind, RewindRefusal, Session};
 use sprag_workspace::{
     ApplyError, Effects, Entry, MAX_LISTED_CHANGES, Reversal, Unattributed, UndoError, Workspace, abridged,
     has_git_part,
@@ -11,7 +11,7 @@ use sprag_workspace::{
 
 use crate::effects::{self, Source};
 use crate::error::describe;
-use crate::{Error, SessionHandle, mint};
+use crate::{Error, SessionHandle, clock};
 
 const MAX_REFUSAL_CHARS: usize = 4000;
 
@@ -82,7 +82,7 @@ impl Course {
             is_imported: turns
                 .iter()
                 .all(|turn| session.turns[..session.imported_turns].iter().any(|it| it.id() == turn.id())),
-            unstashed: calls().filter_map(Call::outcome).flat_map(|outcome| outcome.unstashed.clone()).collect(),
+            unstashed: calls().filter_map(Call::outcome).flat_map(|outcome| outcome.files.unstashed.clone()).collect(),
             began: calls().find_map(|call| call.started_at).unwrap_or_default(),
         }
     }
@@ -129,7 +129,7 @@ impl Course {
                     let (UndoError::Conflict { paths: files } | UndoError::Unkept { paths: files, .. }) = error else {
                         return Err(refusal(message));
                     };
-                    Err(Refusal { message, files })
+                    Err(RewindRefusal { message, files })
                 }
             }
         };
@@ -137,8 +137,8 @@ impl Course {
     }
 }
 
-fn refusal(message: String) -> Refusal {
-    Refusal { message, files: Vec::new() }
+fn refusal(message: String) -> RewindRefusal {
+    RewindRefusal { message, files: Vec::new() }
 }
 
 impl SessionHandle {
@@ -196,7 +196,7 @@ impl SessionHandle {
             self.cancel().await?;
         }
         let (seq, workspace, course) = {
-            let session = self.journal().latest().await?;
+            let session = self.log().latest().await?;
             if session.has_work() || session.current_turn().is_some() {
                 return Err(Error::Busy);
             }
@@ -207,7 +207,7 @@ impl SessionHandle {
             (effects, reversal) = course.plan(&workspace, unattributed).await?;
         }
         let Reversal { changes, folders, too_large, unattributed, changed_since } = reversal;
-        let journal = JournalId { session: self.id().clone(), call: CallId::of_rewind(mint::seed()) };
+        let journal = JournalId { session: self.id().clone(), call: CallId::of_rewind(clock::id_seed()) };
         let Course { message, undone_from, untracked, is_imported, unstashed, began, .. } = course;
         let prepare = move || {
             // First, since the files that are about to be taken back may be the only other copy of that work.
@@ -270,11 +270,11 @@ impl SessionHandle {
                 let mut files = if let ApplyError::Conflict { paths } = &error { paths.clone() } else { Vec::new() };
                 // The refusal goes into the log, whose events are bounded.
                 files.truncate(MAX_LISTED_CHANGES);
-                Refusal { message: format!("{:.MAX_REFUSAL_CHARS$}", describe(&error)), files }
+                RewindRefusal { message: format!("{:.MAX_REFUSAL_CHARS$}", describe(&error)), files }
             })
         };
         let refusal = tokio::task::spawn_blocking(apply).await?.err();
-        self.journal().append(vec![Event::RewindFinished { refusal }]).await
+        self.log().append(vec![Event::RewindFinished { refusal }]).await
     }
 }
 

@@ -9,14 +9,14 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use sprag_config::{Environment, Library, Settings};
-use sprag_core::{Event, MessageId, Session, SessionId, Summary, Takeover};
+use sprag_core::{Event, MessageId, Problem, RecoveryContext, Session, SessionId, Summary};
 use sprag_store::{Ownership, Store, WaiterLock};
 use tokio::sync::{Mutex, watch};
 
 use crate::error::describe;
-use crate::journal::Journal;
+use crate::log::SessionLog;
 use crate::observer::Observer;
-use crate::{Error, SessionHandle, mint};
+use crate::{Error, SessionHandle, clock};
 
 /// How often a process with an interest in a session checks whether its owner has gone.
 const OWNER_POLL: Duration = Duration::from_millis(100);
@@ -27,14 +27,14 @@ const STORE_REST: Duration = Duration::from_secs(10);
 
 /// This process's one place for a session.
 pub(crate) struct SessionState {
-    pub(crate) journal: Journal,
+    pub(crate) log: SessionLog,
     /// A subagent works with the settings that its parent's turn began with, which no command has had a hand in.
     pub(crate) inherited: parking_lot::Mutex<Option<Arc<(Settings, Library)>>>,
     /// The arguments of typed commands that hold a secret, which the log has only masked.
     pub(crate) typed: parking_lot::Mutex<HashMap<MessageId, String>>,
     control: Mutex<Control>,
     /// Why the runner gave up, for those who wait on it.
-    fault: watch::Sender<Option<String>>,
+    fault: watch::Sender<Option<Arc<Problem>>>,
 }
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ struct Control {
 impl SessionState {
     pub(crate) fn new(id: SessionId, store: Store, observer: Observer, env: Arc<Environment>) -> Self {
         Self {
-            journal: Journal::new(id, store, observer, env),
+            log: SessionLog::new(id, store, observer, env),
             inherited: None.into(),
             typed: Default::default(),
             control: Mutex::default(),
@@ -83,7 +83,7 @@ impl SessionHandle {
                 }
             }
             let recorded = match this.try_own(&mut control).await {
-                Ok(()) => this.journal().record(decide).await,
+                Ok(()) => this.log().record(decide).await,
                 Err(error) => Err(error),
             };
             this.start_runner(&mut control);
@@ -107,14 +107,14 @@ impl SessionHandle {
             return Ok(None);
         }
         let Some(ownership) = self.engine.0.store.try_own(self.id())? else { return Ok(None) };
-        drop(self.journal().latest().await?);
+        drop(self.log().latest().await?);
         let holds = |session: &Session| {
             let mut events = self.take_over(session);
             events.retain(|event| matches!(event, Event::TurnHeld { .. }));
             Ok(events)
         };
-        self.journal().record(holds).await?;
-        let summary = self.journal().lock().await?.summary();
+        self.log().record(holds).await?;
+        let summary = self.log().lock().await?.summary();
         // A runner that has just given up is not restarted by a mere look.
         if summary.has_work && self.engine.0.adopts.load(Ordering::Relaxed) && self.state.fault.borrow().is_none() {
             drop(ownership);
@@ -127,7 +127,7 @@ impl SessionHandle {
     pub(crate) async fn until<T>(&self, find: impl FnMut(&Session) -> Option<T>) -> Result<T, Error> {
         tokio::select! {
             biased;
-            found = self.journal().until(find) => found,
+            found = self.log().until(find) => found,
             error = self.interruption() => Err(error),
         }
     }
@@ -136,7 +136,7 @@ impl SessionHandle {
     pub async fn interruption(&self) -> Error {
         let mut fault = self.state.fault.subscribe();
         let fault = fault.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone());
-        Error::Interrupted(fault.unwrap_or_default())
+        Error::Interrupted(fault.map_or_else(|| "its runner has gone".into(), Problem::of))
     }
 
     async fn try_own(&self, control: &mut Control) -> Result<(), Error> {
@@ -144,9 +144,9 @@ impl SessionHandle {
             Some(_) => None,
             None => self.engine.0.store.try_own(self.id())?,
         };
-        drop(self.journal().latest().await?);
+        drop(self.log().latest().await?);
         if ownership.is_some() {
-            self.journal().record(|session| Ok(self.take_over(session))).await?;
+            self.log().record(|session| Ok(self.take_over(session))).await?;
             control.ownership = ownership;
         }
         Ok(())
@@ -156,24 +156,24 @@ impl SessionHandle {
         let mut work = self.engine.0.tasks.spawn(self.clone().work_patiently());
         let mut is_transient = false;
         let fault = tokio::select! {
-            result = &mut work => match result.map_err(Error::from).flatten() {
-                Ok(()) => return,
-                Err(Error::NotFound(_)) => "the session was deleted".into(),
-                Err(error) => {
-                    tracing::error!(session = %self.id(), "stopped working: {}", describe(&error));
-                    is_transient = matches!(&error, Error::Store(error) if error.is_transient());
-                    describe(&error)
-                }
-            },
-            () = self.engine.0.stopping.cancelled() => {
-                work.abort();
-                let _ = work.await;
-                "the engine is shutting down".into()
-            }
-        };
+                    result = &mut work => match result.map_err(Error::from).flatten() {
+                        Ok(()) => return,
+                        Err(Error::NotFound(_)) => "the session was deleted".into(),
+                        Err(error) => {
+                            tracing::error!(session = %self.id(), "stopped working: {}", describe(&error));
+                            is_transient = matches!(&error, Error::Store(error) if error.is_transient());
+        Problem::of(error)
+                        }
+                    },
+                    () = self.engine.0.stopping.cancelled() => {
+                        work.abort();
+                        let _ = work.await;
+                        "the engine is shutting down".into()
+                    }
+                };
         let mut control = self.state.control.lock().await;
         *control = Control::default();
-        self.state.fault.send_replace(Some(fault));
+        self.state.fault.send_replace(Some(Arc::new(fault)));
         drop(control);
         let rest = self.engine.0.stopping.run_until_cancelled(tokio::time::sleep(STORE_REST));
         if is_transient && self.engine.0.adopts.load(Ordering::Relaxed) && rest.await.is_some() {
@@ -188,7 +188,7 @@ impl SessionHandle {
                 Err(Error::Store(error)) => error,
                 done => return done,
             };
-            let seq = self.journal().lock().await.map_or(failed_at, |session| session.seq);
+            let seq = self.log().lock().await.map_or(failed_at, |session| session.seq);
             failures = if seq == failed_at { failures + 1 } else { 0 };
             failed_at = seq;
             let Some(wait) = STORE_RETRY_WAITS.get(failures) else { return Err(Error::Store(error)) };
@@ -201,7 +201,7 @@ impl SessionHandle {
         loop {
             let mut control = self.state.control.lock().await;
             self.try_own(&mut control).await?;
-            let session = self.journal().lock().await?;
+            let session = self.log().lock().await?;
             if !session.has_work() {
                 *control = Control::default();
                 return Ok(());
@@ -220,8 +220,8 @@ impl SessionHandle {
     fn take_over(&self, session: &Session) -> Vec<Event> {
         let open = session.open_turns().map(|turn| turn.id().clone());
         let wanted: Vec<_> = open.filter(|message| self.engine.0.store.has_waiter(self.id(), message)).collect();
-        session.take_over(Takeover {
-            now: mint::now(),
+        session.recovery_events(RecoveryContext {
+            now: clock::now(),
             workspace_exists: Path::new(self.directory()).is_dir(),
             wanted: &wanted,
         })

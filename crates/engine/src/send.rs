@@ -3,7 +3,8 @@
 use serde_json::Value;
 use sprag_config::{Library, Settings};
 use sprag_core::{
-    Amendment, Delivery, Ending, Event, Extras, Limits, Message, MessageId, Mode, ModelId, Rule, Session, Turn,
+    Amendment, Delivery, Ending, Event, Invocation, Limits, Message, MessageId, MessageKind, MessageOptions, Mode,
+    ModelId, Proposal, Rule, Session, Turn,
 };
 use sprag_providers::Catalog;
 
@@ -11,7 +12,7 @@ use crate::attachment::MAX_ATTACHMENTS;
 use crate::engine::check_folder;
 use crate::handle::amended;
 use crate::settings::{choose_model, find_agent};
-use crate::{Attachment, Engine, Error, Schema, SessionHandle, mint};
+use crate::{Attachment, Engine, Error, Schema, SessionHandle, clock};
 
 pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
 /// The text, the notes and the encoded media together.
@@ -23,13 +24,18 @@ const MAX_REPAIRS: u32 = 20;
 pub struct NewMessage {
     /// Sending the same id again adds nothing; it resumes the turn if that is held.
     pub id: Option<MessageId>,
+    pub kind: MessageKind,
     pub text: String,
     /// These two stay in force for later messages.
     pub mode: Option<Mode>,
     pub model: Option<ModelId>,
     pub delivery: Delivery,
     pub attachments: Vec<Attachment>,
-    pub extras: Extras,
+    pub options: MessageOptions,
+    /// See [`Message::user_call`].
+    pub user_call: Option<Proposal>,
+    /// Set by [`SessionHandle::send_command`].
+    pub command: Option<Invocation>,
     pub limits: Limits,
     /// Added to the session's rules, if the message is accepted.
     pub rules: Vec<Rule>,
@@ -37,15 +43,18 @@ pub struct NewMessage {
 
 impl NewMessage {
     pub fn awaited(text: impl Into<String>) -> Self {
-        let (attachments, extras, limits, rules) = Default::default();
+        let (attachments, options, limits, rules) = Default::default();
         Self {
             id: None,
+            kind: MessageKind::Prompt,
+            user_call: None,
+            command: None,
             text: text.into(),
             mode: None,
             model: None,
             delivery: Delivery::Awaited,
             attachments,
-            extras,
+            options,
             limits,
             rules,
         }
@@ -57,32 +66,35 @@ impl NewMessage {
 
     /// Asks for the history to be replaced by a summary, instead of an answer.
     pub fn compaction(delivery: Delivery) -> Self {
-        Self { delivery, extras: Extras { compacts: true, ..Extras::default() }, ..Self::awaited("/compact") }
+        Self { delivery, kind: MessageKind::Compaction, ..Self::awaited("/compact") }
     }
 
     fn check_size(&self) -> Result<(), Error> {
-        let extras = &self.extras;
-        let beside = extras.notes.iter().chain(&extras.system).chain(extras.media.iter().map(|media| &media.base64));
+        let options = &self.options;
+        let beside = options.notes.iter().chain(&options.system).chain(options.media.iter().map(|media| &media.base64));
         let total_bytes = self.text.len() + beside.map(String::len).sum::<usize>();
         if self.text.len() <= MAX_MESSAGE_BYTES && total_bytes <= MAX_TOTAL_BYTES {
             return Ok(());
         }
         let (text, total) = (MAX_MESSAGE_BYTES >> 20, MAX_TOTAL_BYTES >> 20);
-        Err(Error::Invalid(format!(
+        Err(Error::invalid(format!(
             "the message is over {text} MiB, or {total} MiB with attachments; name a file instead"
         )))
     }
 
     fn check(&self) -> Result<(), Error> {
-        let refuse = |why: String| Err(Error::Invalid(why));
-        let extras = &self.extras;
-        if self.text.trim().is_empty() && extras.notes.is_empty() && extras.media.is_empty() && extras.opening.is_none()
+        let refuse = |why: String| Err(Error::invalid(why));
+        let options = &self.options;
+        if self.text.trim().is_empty()
+            && options.notes.is_empty()
+            && options.media.is_empty()
+            && self.user_call.is_none()
         {
             return refuse("the message is empty; say what should be done".into());
         }
         self.check_size()?;
         check_limits(&self.limits)?;
-        if let Some(contract) = &extras.contract {
+        if let Some(contract) = &options.contract {
             if contract.max_corrections > MAX_REPAIRS {
                 return refuse(format!("a contract has at most {MAX_REPAIRS} corrections"));
             }
@@ -90,7 +102,7 @@ impl NewMessage {
                 return refuse("the command to verify with is empty; name one, such as `cargo test`".into());
             }
         }
-        match &extras.format {
+        match &options.format {
             Some(format) if format.repairs > MAX_REPAIRS => {
                 refuse(format!("an answer is repaired at most {MAX_REPAIRS} times"))
             }
@@ -115,17 +127,17 @@ impl SessionHandle {
     /// Queues a message. It is on disk when this returns.
     pub async fn send(&self, new: NewMessage) -> Result<MessageId, Error> {
         let new = self.prepare(new).await?;
-        let id = new.id.clone().unwrap_or_else(|| MessageId::new(mint::seed()));
+        let id = new.id.clone().unwrap_or_else(|| MessageId::new(clock::id_seed()));
         // The old answer must not pass for one that met a new contract or schema.
         let differs = |sent: &Message| {
-            (&sent.extras.contract, &sent.extras.format) != (&new.extras.contract, &new.extras.format)
+            (&sent.options.contract, &sent.options.format) != (&new.options.contract, &new.options.format)
                 || self.mask().tells_apart(&sent.text, &new.text)
         };
         let is_reused = |session: &Session| session.turn(&id).is_some_and(|turn| differs(&turn.message));
         if new.id.is_some() && self.inspect(is_reused).await? {
             return Err(Error::IdReused(id));
         }
-        if let Some(typed) = new.extras.opening.as_ref().filter(|it| it.tool == "bash")
+        if let Some(typed) = new.user_call.as_ref().filter(|it| it.tool == "bash")
             && self.mask().masked(&typed.arguments).contains(sprag_core::MASK)
         {
             self.state.typed.lock().insert(id.clone(), typed.arguments.clone());
@@ -159,13 +171,13 @@ impl SessionHandle {
             let turn = session.turns[at..].iter().find(|turn| turn.ending != Some(Ending::Steered))?;
             if turn.held && !session.has_work() {
                 return Some(Err(Error::Interrupted(
-                    turn.obstacle.clone().unwrap_or_else(|| "its process ended".into()),
+                    turn.hold_reason.as_deref().unwrap_or("its process ended").into(),
                 )));
             }
             let (message, ending) = (turn.id().clone(), turn.ending.clone()?);
             Some(Ok(Finished { message, ending, answer: turn.answer(), structured: turn.structured.clone() }))
         };
-        drop(self.journal().latest().await?);
+        drop(self.log().latest().await?);
         self.until(result).await?
     }
 
@@ -198,15 +210,15 @@ impl SessionHandle {
 
     async fn read_attachments(&self, mut new: NewMessage) -> Result<NewMessage, Error> {
         if new.attachments.len() > MAX_ATTACHMENTS {
-            return Err(Error::Invalid(format!("a message takes at most {MAX_ATTACHMENTS} attachments")));
+            return Err(Error::invalid(format!("a message takes at most {MAX_ATTACHMENTS} attachments")));
         }
         let (workspace, mask) = (self.engine.workspace(self.directory())?, self.mask());
         let read = move || {
             for file in std::mem::take(&mut new.attachments) {
-                file.add_to(&mut new.extras, &workspace)?;
+                file.add_to(&mut new.options, &workspace)?;
                 new.check_size()?;
             }
-            new.extras.notes.iter_mut().for_each(|note| mask.hide(note));
+            new.options.notes.iter_mut().for_each(|note| mask.hide(note));
             Ok(new)
         };
         tokio::task::spawn_blocking(read).await?
@@ -214,7 +226,7 @@ impl SessionHandle {
 }
 
 pub(crate) fn check_limits(limits: &Limits) -> Result<(), Error> {
-    let refusal = || Error::Invalid("a limit on time or cost must be a number above zero".into());
+    let refusal = || Error::invalid("a limit on time or cost must be a number above zero");
     if limits.is_sound() { Ok(()) } else { Err(refusal()) }
 }
 
@@ -238,7 +250,7 @@ pub(crate) fn accept(
     if inherited.is_some() {
         settings.check_servers()?;
     }
-    let agent = match new.extras.agent.as_ref().or(session.setup.agent.as_ref()) {
+    let agent = match new.options.agent.as_ref().or(session.setup.agent.as_ref()) {
         Some(name) => find_agent(&library, name)?,
         None => library.default_agent(),
     };
@@ -246,11 +258,14 @@ pub(crate) fn accept(
     let agents = Limits { max_steps: agent.max_steps, ..Limits::default() };
     Ok(Message {
         id: id.clone(),
+        kind: new.kind,
         text: new.text.clone(),
         mode: if agent.plan { Mode::Plan } else { new.mode.unwrap_or(session.mode) },
         model: choose_model(&Catalog::new(&settings, engine.env()), model.cloned())?,
         delivery: new.delivery,
         limits: new.limits.within(agents).within(session.setup.limits).within(settings.limits),
-        extras: Extras { agent: Some(agent.name.clone()), ..new.extras.clone() },
+        options: MessageOptions { agent: Some(agent.name.clone()), ..new.options.clone() },
+        user_call: new.user_call.clone(),
+        command: new.command.clone(),
     })
 }

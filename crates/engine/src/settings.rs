@@ -51,7 +51,7 @@ impl Engine {
         }
         let others = if known.is_empty() { String::new() } else { format!(", or use one of: {}", known.join(", ")) };
         let ModelId { provider, name } = model;
-        Err(Error::Invalid(format!(
+        Err(Error::invalid(format!(
             "{model} has no variant {variant:.100}; set its options as provider.{provider}.models.{name}.variants in sprag.json{others}"
         )))
     }
@@ -67,6 +67,6 @@ pub(crate) fn choose_model(catalog: &Catalog, wanted: Option<ModelId>) -> Result
 pub fn find_agent<'a>(library: &'a Library, name: &str) -> Result<&'a Agent, Error> {
     library.agent(name).ok_or_else(|| {
         let names: Vec<_> = library.agents.iter().map(|agent| &*agent.name).collect();
-        Error::Invalid(format!("there is no agent {name:.100}; use one of: {}", names.join(", ")))
+        Error::invalid(format!("there is no agent {name:.100}; use one of: {}", names.join(", ")))
     })
 }

@@ -53,16 +53,16 @@ fn correction(why: &str) -> String {
 
 impl TurnRun<'_> {
     pub(crate) async fn check_answer(&self) -> Result<(), Error> {
-        let text = self.turn(&*self.journal().lock().await?)?.answer();
-        let Some(format) = &self.message.extras.format else { return Ok(()) };
+        let text = self.turn(&*self.log().lock().await?)?.answer();
+        let Some(format) = &self.message.options.format else { return Ok(()) };
         match Schema::compile(&format.schema)?.find_in(&text) {
-            Ok(value) => self.journal().append(vec![Event::AnswerAccepted { value }]).await,
+            Ok(value) => self.log().append(vec![Event::AnswerAccepted { value }]).await,
             Err(why) => self.correct(Correction { cause: Cause::Schema, text: correction(&why) }).await,
         }
     }
 
     pub(crate) fn may_force_tool(&self) -> bool {
-        self.message.extras.format.is_some() && !self.refusal_marker().exists()
+        self.message.options.format.is_some() && !self.refusal_marker().exists()
     }
 
     /// Spares every later turn, in any process, the refused request. Failing to is only a little slower.
@@ -73,7 +73,7 @@ impl TurnRun<'_> {
     }
 
     fn refusal_marker(&self) -> PathBuf {
-        let name = ContentId::of(format!("{} {:?}", self.model.id, self.message.extras.variant).as_bytes());
+        let name = ContentId::of(format!("{} {:?}", self.model.id, self.message.options.variant).as_bytes());
         self.session.engine.0.data_dir.join("unforced").join(name.0)
     }
 }

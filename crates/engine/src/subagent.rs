@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use sprag_core::{
-    Amendment, Ask, CallId, CallStatus, Change, Ending, Event, Extras, MessageId, Millis, Outcome, Session, SessionId,
-    Setup, Step,
+    Amendment, Ask, Call, CallId, CallStatus, Ending, Event, FileChanges, MessageId, MessageOptions, Outcome, Session,
+    SessionId, Setup, Step, ToolDetail, Turn,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -58,43 +58,35 @@ impl TurnRun<'_> {
         };
         let outcome = Outcome::new(status, format!("{text}\n\n(task_id: {})", task.session));
         // Its changes are this call's, so that undoing the parent's turn takes them back.
-        let effects = |session: &Session| {
-            let turn = session.turn(&message)?;
-            let timed = turn.steps.iter().flat_map(Step::timed_changes).map(|(at, change)| (at, change.clone()));
-            let (changed_at, changes): (Vec<Millis>, Vec<Change>) = timed.unzip();
-            let (untracked, spend) = (turn.has_untracked_changes(), Some(turn.spend));
-            let outcomes = || turn.calls().filter_map(sprag_core::Call::outcome);
-            let unlisted = outcomes().map(|outcome| outcome.unlisted).sum();
-            let unstashed = outcomes().flat_map(|outcome| outcome.unstashed.clone()).collect();
-            let branch = outcomes().filter_map(|outcome| outcome.branch.clone()).last();
-            let outcome = Outcome { branch, switched: outcomes().any(|it| it.switched), ..outcome.clone() };
-            let outcome = Outcome { changed_at, untracked, spend, unlisted, unstashed, ..outcome };
-            Some((outcome, changes, effects::including(&Source::of_turns([turn]))))
+        let work = |turn: &Turn| (turn.spend, files_of(turn), effects::including(&Source::of_turns([turn])));
+        let Ok(Some((spend, mut files, effects))) = child.inspect(|session| session.turn(&message).map(work)).await
+        else {
+            return Ok(outcome);
         };
-        let found = child.inspect(effects).await.ok().flatten();
-        let (mut outcome, changes, effects) = found.unwrap_or((outcome, Vec::new(), Default::default()));
         let call = task.call.clone();
         let described = self.tools.blocking(move |tools| {
             if !effects.journals.is_empty() {
                 let journal = tools.journal_of(&call);
-                outcome.untracked |= tools.workspace.write_journal(&journal, effects).is_err();
-                outcome.journal = Some(journal);
+                files.untracked |= tools.workspace.write_journal(&journal, effects).is_err();
+                files.journal = Some(journal);
             }
-            Ok(tools.with_changes(&call, outcome, changes))
+            let changes = std::mem::take(&mut files.changes);
+            let files = tools.with_changes(&call, files, changes);
+            Ok(Outcome { files, detail: ToolDetail::Subagent(spend), ..outcome })
         });
         Ok(described.await.unwrap_or_else(Outcome::from))
     }
 
     async fn child(&self, task: &Task<'_>) -> Result<SessionHandle, Error> {
         let setup = {
-            let parent = self.journal().lock().await?;
+            let parent = self.log().lock().await?;
             Setup {
                 mode: self.message.mode,
                 model: Some(self.model.id.clone()),
                 agent: Some(task.agent.into()),
                 lineage: Some(parent.lineage_of_child()),
                 remembered: parent.remembered.clone(),
-                attended: false,
+                interactive: false,
                 ..parent.setup.clone()
             }
         };
@@ -104,11 +96,11 @@ impl TurnRun<'_> {
     }
 
     async fn follow(&self, child: &SessionHandle, message: &MessageId, task: &Task<'_>) -> Result<Finished, Error> {
-        let extras = Extras { agent: Some(task.agent.into()), ..Extras::default() };
+        let options = MessageOptions { agent: Some(task.agent.into()), ..MessageOptions::default() };
         // Plan mode is handed down, whatever the subagent's own rules say.
         let mode = Some(self.message.mode);
         let (limits, rules, delivery) = {
-            let parent = self.journal().lock().await?;
+            let parent = self.log().lock().await?;
             let turn = self.turn(&parent)?;
             let ways = turn.open_calls().filter(|call| call.running().is_some()).count();
             (turn.share(ways.try_into().unwrap_or(u32::MAX)), parent.setup.rules.clone(), turn.message.delivery)
@@ -116,7 +108,7 @@ impl TurnRun<'_> {
         *child.state.inherited.lock() = Some(Arc::new((self.settings.clone(), self.tools.library.clone())));
         let id = Some(message.clone());
         child
-            .send(NewMessage { id, mode, extras, limits, rules, delivery, ..NewMessage::awaited(task.prompt) })
+            .send(NewMessage { id, mode, options, limits, rules, delivery, ..NewMessage::awaited(task.prompt) })
             .await?;
         tokio::select! {
             finished = child.wait(message) => finished,
@@ -126,11 +118,28 @@ impl TurnRun<'_> {
 
     async fn relay_asks(&self, child: &SessionHandle, call: &CallId) -> Result<(), Error> {
         loop {
-            let relayed = self.turn(&*self.journal().lock().await?)?.open_call(call).map(|call| call.relayed.clone());
+            let relayed = self.turn(&*self.log().lock().await?)?.open_call(call).map(|call| call.relayed.clone());
             let changed =
                 |session: &Session| Some(session.asks()).filter(|asks: &Vec<Ask>| Some(asks) != relayed.as_ref());
-            let asks = child.journal().until(changed).await?;
-            self.journal().append(vec![Event::AsksRelayed { call: call.clone(), asks }]).await?;
+            let asks = child.log().until(changed).await?;
+            self.log().append(vec![Event::AsksRelayed { call: call.clone(), asks }]).await?;
         }
+    }
+}
+
+/// What all the calls of a turn did to the files, without a journal or a diff.
+fn files_of(turn: &Turn) -> FileChanges {
+    let timed = turn.steps.iter().flat_map(Step::timed_changes).map(|(at, change)| (at, change.clone()));
+    let (changed_at, changes) = timed.unzip();
+    let of_calls = || turn.calls().filter_map(Call::outcome).map(|outcome| &outcome.files);
+    FileChanges {
+        changes,
+        changed_at,
+        unlisted: of_calls().map(|files| files.unlisted).sum(),
+        untracked: turn.has_untracked_changes(),
+        branch: of_calls().filter_map(|files| files.branch.clone()).last(),
+        switched: of_calls().any(|files| files.switched),
+        unstashed: of_calls().flat_map(|files| files.unstashed.clone()).collect(),
+        ..FileChanges::default()
     }
 }

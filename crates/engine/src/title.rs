@@ -34,7 +34,7 @@ impl TurnRun<'_> {
             // A title that a person gave meanwhile stands.
             let unless_named =
                 |session: &Session| Ok(session.title.is_none().then(|| named.clone()).into_iter().collect());
-            session.journal().record(unless_named).await.ok()
+            session.log().record(unless_named).await.ok()
         };
         let engine = &self.session.engine.0;
         engine.tasks.spawn(engine.stopping.clone().run_until_cancelled_owned(tokio::time::timeout(PATIENCE, name)));

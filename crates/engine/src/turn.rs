@@ -5,15 +5,15 @@ use std::time::Duration;
 use serde_json::json;
 use sprag_config::{Agent, Settings};
 use sprag_core::{
-    Author, Block, Breach, Cause, Correction, Dimension, Ending, Event, Failure, Message, Next, Reply, Session, StepId,
-    Turn, next_step,
+    Author, Block, Breach, Cause, Correction, Dimension, Ending, Event, Failure, Message, MessageKind, Next, Reply,
+    Session, StepId, Turn, next_step,
 };
 use sprag_providers::{Catalog, Model};
 use sprag_tools::Tools;
 use tokio_util::sync::CancellationToken;
 
-use crate::journal::Journal;
-use crate::{Error, SessionHandle, command, mint};
+use crate::log::SessionLog;
+use crate::{Error, SessionHandle, clock, command};
 
 const VERIFY_TIMEOUT_MS: u64 = 60 * 60 * 1000;
 
@@ -34,11 +34,11 @@ pub(crate) struct TurnRun<'a> {
 impl SessionHandle {
     /// Takes the turn at the head of the queue to its end.
     pub(crate) async fn run_turn(&self) -> Result<(), Error> {
-        let Some(message) = self.journal().lock().await?.current_turn().map(|turn| turn.message.clone()) else {
+        let Some(message) = self.log().lock().await?.current_turn().map(|turn| turn.message.clone()) else {
             return Ok(());
         };
         let driven = self.drive(&message).await;
-        *self.journal().secrets.lock() = None;
+        *self.log().secrets.lock() = None;
         let ending = match driven {
             Ok(Some(ending)) => ending,
             Ok(None) => return Ok(()),
@@ -59,21 +59,21 @@ impl SessionHandle {
             let open = session.turn(&message.id).filter(|turn| turn.is_open());
             Ok(open.map(|turn| turn.close(ending.clone())).unwrap_or_default())
         };
-        self.journal().record(close).await?;
+        self.log().record(close).await?;
         // Until now a lost result could still have been collected again. A message that is being expanded still needs its own.
         shell.forget_except(self.id(), |call| call.is_piece_of_other(&message.id));
         Ok(())
     }
 
     async fn drive(&self, message: &Message) -> Result<Option<Ending>, Error> {
-        let first = next_step(&*self.journal().lock().await?, sprag_tools::kind_of);
+        let first = next_step(&*self.log().lock().await?, sprag_tools::kind_of);
         if let Next::FinishTurn(ending) = first {
             // Broken settings must not stand in the way of a cancel.
             return Ok(Some(ending));
         }
         let run = TurnRun::new(self, message).await?;
-        *self.journal().secrets.lock() = Some(run.tools.secrets.clone());
-        if run.turn(&*self.journal().lock().await?)?.deadline().is_some_and(|deadline| deadline <= mint::now()) {
+        *self.log().secrets.lock() = Some(run.tools.secrets.clone());
+        if run.turn(&*self.log().lock().await?)?.deadline().is_some_and(|deadline| deadline <= clock::now()) {
             run.stop_late().await?;
         }
         tokio::select! {
@@ -87,7 +87,7 @@ impl SessionHandle {
     async fn meet_obstacle(&self, error: Error) -> Result<Option<Ending>, Error> {
         let (why, needs_trust) = (error.to_string(), matches!(error, Error::Untrusted(_)));
         tracing::warn!(session = %self.id(), "{why}");
-        let session = self.journal().lock().await?;
+        let session = self.log().lock().await?;
         let Some(turn) = session.current_turn() else { return Ok(None) };
         if turn.pending_ending.is_some() || turn.held {
             return Ok(Some(Ending::Cancelled));
@@ -96,10 +96,10 @@ impl SessionHandle {
             return Ok(Some(Ending::Failed(Failure::new(Cause::Setup, why))));
         }
         drop(session);
-        let hold = |turn: &Turn| Event::TurnHeld { message: turn.id().clone(), obstacle: Some(why.clone()) };
+        let hold = |turn: &Turn| Event::TurnHeld { message: turn.id().clone(), reason: Some(why.clone()) };
         let hold_all =
             |session: &Session| Ok(session.open_turns().filter(|turn| !turn.is_cancelled()).map(hold).collect());
-        self.journal().record(hold_all).await.map(|()| None)
+        self.log().record(hold_all).await.map(|()| None)
     }
 }
 
@@ -108,14 +108,14 @@ impl TurnRun<'_> {
     async fn watch(&self) -> Result<(), Error> {
         let id = &self.message.id;
         // Counted from no earlier than the turn's start, in case the clock has been set back.
-        let time_left = |turn: &Turn| Some(turn.deadline()?.since(mint::now().max(turn.started_at?)));
+        let time_left = |turn: &Turn| Some(turn.deadline()?.since(clock::now().max(turn.started_at?)));
         let time_left = self
-            .journal()
+            .log()
             .until(|session| {
                 session.turn(id).filter(|it| it.is_started() || it.pending_ending.is_some()).map(time_left)
             })
             .await?;
-        let ending = self.journal().until(|session| session.turn(id)?.pending_ending.as_ref().map(drop));
+        let ending = self.log().until(|session| session.turn(id)?.pending_ending.as_ref().map(drop));
         match tokio::time::timeout(time_left.unwrap_or(Duration::MAX), ending).await {
             Ok(ending) => ending?,
             Err(_) => self.stop_late().await?,
@@ -130,19 +130,19 @@ impl TurnRun<'_> {
             let (Some(limit), Some(started_at)) = (turn.message.limits.max_seconds, turn.started_at) else {
                 return Ok(Vec::new());
             };
-            let used = mint::now().since(started_at).as_secs_f64().max(limit);
+            let used = clock::now().since(started_at).as_secs_f64().max(limit);
             let breach = Breach { dimension: Dimension::Seconds, limit, used };
             Ok((turn.is_due() && turn.pending_ending.is_none())
                 .then(|| Event::TurnStopped { failure: breach.into() })
                 .into_iter()
                 .collect())
         };
-        self.journal().record(stop).await
+        self.log().record(stop).await
     }
 
     /// A cancel or a deadline that came meanwhile wins: open calls are then closed with their turn.
     pub(crate) async fn record_unless_ending(&self, events: Vec<Event>) -> Result<(), Error> {
-        self.journal()
+        self.log()
             .record(|session| {
                 Ok(if self.turn(session)?.pending_ending.is_some() { Vec::new() } else { events.clone() })
             })
@@ -153,7 +153,7 @@ impl TurnRun<'_> {
     async fn steps(&self) -> Result<Option<Ending>, Error> {
         loop {
             let next = {
-                let session = self.journal().lock().await?;
+                let session = self.log().lock().await?;
                 if self.turn(&session)?.is_open() { next_step(&session, sprag_tools::kind_of) } else { Next::Idle }
             };
             match next {
@@ -188,17 +188,20 @@ impl TurnRun<'_> {
 
     async fn start(&self) -> Result<(), Error> {
         let (recipe, wants_title) = {
-            let session = self.journal().lock().await?;
+            let session = self.log().lock().await?;
             (
                 session.context.as_ref().map(|context| context.recipe.clone()),
-                session.setup.attended && session.title.is_none(),
+                session.setup.interactive && session.title.is_none(),
             )
         };
-        let asks_model = !self.message.extras.no_reply && !self.message.extras.compacts;
-        let context =
-            if asks_model && !self.message.extras.hosted { self.new_context(recipe.as_ref()).await? } else { None };
+        let asks_model = self.message.kind.asks_model();
+        let context = if asks_model && self.message.kind != MessageKind::Hosted {
+            self.new_context(recipe.as_ref()).await?
+        } else {
+            None
+        };
         let started = Event::TurnStarted { message: self.message.id.clone() };
-        self.journal().append([started].into_iter().chain(context.map(Event::ContextFixed)).collect()).await?;
+        self.log().append([started].into_iter().chain(context.map(Event::ContextFixed)).collect()).await?;
         if wants_title && asks_model {
             self.name_session();
         }
@@ -206,12 +209,12 @@ impl TurnRun<'_> {
     }
 
     async fn propose(&self, author: Author) -> Result<(), Error> {
-        let (step, extras) = (StepId::new(mint::seed()), &self.message.extras);
-        let call = match extras.contract.as_ref().filter(|_| author == Author::Check) {
+        let (step, options) = (StepId::new(clock::id_seed()), &self.message.options);
+        let call = match options.contract.as_ref().filter(|_| author == Author::Check) {
             Some(contract) => {
                 command::proposal("bash", json!({"command": contract.verify, "timeout": VERIFY_TIMEOUT_MS}))
             }
-            None => extras.opening.clone(),
+            None => self.message.user_call.clone(),
         };
         let reply = Reply { blocks: call.into_iter().map(Block::Call).collect(), ..Reply::default() };
         let started = Event::StepStarted { step: step.clone(), model: self.message.model.clone(), author };
@@ -219,12 +222,12 @@ impl TurnRun<'_> {
     }
 
     pub(crate) async fn correct(&self, correction: Correction) -> Result<(), Error> {
-        let last = self.turn(&*self.journal().lock().await?)?.steps.last().map(|step| step.id.clone());
-        self.journal().append(last.map(|step| Event::AnswerRejected { step, correction }).into_iter().collect()).await
+        let last = self.turn(&*self.log().lock().await?)?.steps.last().map(|step| step.id.clone());
+        self.log().append(last.map(|step| Event::AnswerRejected { step, correction }).into_iter().collect()).await
     }
 
-    pub(crate) fn journal(&self) -> &Journal {
-        self.session.journal()
+    pub(crate) fn log(&self) -> &SessionLog {
+        self.session.log()
     }
 
     pub(crate) fn turn<'s>(&self, session: &'s Session) -> Result<&'s Turn, Error> {

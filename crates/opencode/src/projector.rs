@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 use sprag_core::{
-    Answer, CallId, CallStatus, Channel, Ending, Event, Intent, Live, MessageId, Millis, Record, SessionId, Standing,
-    Step, StepId, Turn,
+    Answer, CallId, CallStatus, Channel, Ending, Event, Intent, Live, MessageId, Millis, Record, SessionId, Step,
+    StepId, Turn, UndoState,
 };
 
 use crate::shape::{CallAt, Phase, View, message_id, text_part, text_part_id};
@@ -259,8 +259,8 @@ impl Projector {
         let Some(step) = step.filter(|_| !self.streaming.contains_key(id)) else { return };
         let mut streaming =
             Streaming { session: view.session.id.clone(), started_at: step.started_at, sent_bytes: [None; 2] };
-        for channel in CHANNELS.into_iter().filter(|channel| !step.draft.on(*channel).is_empty()) {
-            streaming.open(id, channel, step.draft.on(channel), out);
+        for channel in CHANNELS.into_iter().filter(|channel| !step.partial.on(*channel).is_empty()) {
+            streaming.open(id, channel, step.partial.on(channel), out);
         }
         self.streaming.insert(id.clone(), streaming);
     }
@@ -302,18 +302,16 @@ impl Projector {
         self.running.remove(&call.id);
         if let Some(Intent::Question { id: question, .. }) = &call.intent {
             self.announced.remove(question.as_str());
-            out.push(match &outcome.answers {
+            out.push(match outcome.answers() {
                 Some(answers) => {
                     Frame::new("question.replied", json!({"sessionID": id, "requestID": question, "answers": answers}))
                 }
                 None => Frame::new("question.rejected", json!({"sessionID": id, "requestID": question})),
             });
         }
-        out.extend(
-            outcome.todos.as_ref().map(|todos| Frame::new("todo.updated", json!({"sessionID": id, "todos": todos}))),
-        );
+        out.extend(outcome.todos().map(|todos| Frame::new("todo.updated", json!({"sessionID": id, "todos": todos}))));
         if outcome.status == CallStatus::Completed && matches!(call.intent, Some(Intent::Edit { .. })) {
-            let edited = outcome.changes.iter().map(|change| json!({"file": at.view.absolute(&change.path)}));
+            let edited = outcome.files.changes.iter().map(|change| json!({"file": at.view.absolute(&change.path)}));
             out.extend(edited.map(|file| Frame::new("file.edited", file)));
         }
         out.push(Frame::part(at.part(Phase::Now)));
@@ -343,7 +341,7 @@ impl Projector {
             Some(last) => close_step(view, turn, last, out),
             None => out.extend(view.placeholder(turn).map(Frame::message)),
         }
-        if let Some(command) = turn.message.extras.command.as_ref().filter(|_| !is_held) {
+        if let Some(command) = turn.message.command.as_ref().filter(|_| !is_held) {
             let executed = json!({"sessionID": id, "name": command.name, "arguments": command.arguments, "messageID": message_id(message)});
             out.push(Frame::new("command.executed", executed));
         }
@@ -369,7 +367,7 @@ fn close_step(view: &View, turn: &Turn, at: usize, out: &mut Vec<Frame>) {
 }
 
 fn remove_discarded(view: &View, at_seq: u64, out: &mut Vec<Frame>) {
-    let discarded = view.session.turns.iter().filter(|turn| turn.standing == Standing::Discarded { at_seq });
+    let discarded = view.session.turns.iter().filter(|turn| turn.undo_state == UndoState::Discarded { at_seq });
     let removed = |id| Frame::new("message.removed", json!({"sessionID": view.session.id, "messageID": id}));
     out.extend(discarded.flat_map(|turn| view.messages_of(turn)).map(|entry| removed(entry.id())));
     if !out.is_empty() {

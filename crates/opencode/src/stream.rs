@@ -11,7 +11,7 @@ use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use futures_util::stream;
 use serde_json::{Value, json};
-use sprag_core::{Event, Live, Millis, Record, Session, SessionId, Standing, Summary};
+use sprag_core::{Event, Live, Millis, Record, Session, SessionId, Summary, UndoState};
 use sprag_engine::{Entry, Error, Notice, Query, SessionHandle, Subscription, Tail};
 use sprag_server::{ApiError, Caller, Outbox};
 use tokio::sync::broadcast;
@@ -346,7 +346,7 @@ async fn diff_after(session: &SessionHandle, record: &Record) -> Option<Vec<Valu
         _ => false,
     };
     has_changed.then_some(())?;
-    Some(View::diffs(&session.diffs(|turn| turn.standing == Standing::InEffect).await.ok()?))
+    Some(View::diffs(&session.diffs(|turn| turn.undo_state == UndoState::InEffect).await.ok()?))
 }
 
 /// The `seq` before the step that was under way when the session's log ended with `seq`, at time `at`.

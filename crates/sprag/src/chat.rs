@@ -61,7 +61,7 @@ pub(crate) async fn run(engine: &Engine, args: Chat) -> anyhow::Result<Exit> {
         Err(Error::Setup(_)) if start.model.is_none() && start.session.is_some() => {}
         Err(Error::Setup(why)) if start.model.is_none() => {
             if engine.catalog(&start.directory)?.default_model().is_ok() {
-                terminal::note(terminal::YELLOW, &why);
+                terminal::note(terminal::YELLOW, &why.to_string());
             }
             if !setup::guide(engine.env(), start.directory.as_ref()).await? {
                 return Ok(Exit::Cancelled);

@@ -34,7 +34,7 @@ impl std::fmt::Display for Usage {
 impl std::error::Error for Usage {}
 
 pub(crate) fn report(error: &anyhow::Error) -> Exit {
-    terminal::note(RED, &format!("error: {error:#}"));
+    terminal::note(RED, &format!("error: {}", sprag_core::describe(error.as_ref())));
     let is_usage = error.is::<Usage>() || matches!(error.downcast_ref(), Some(sprag_engine::Error::Invalid(_)));
     if matches!(error.downcast_ref(), Some(sprag_engine::Error::Untrusted(_)))
         || matches!(error.downcast_ref(), Some(sprag_config::ConfigError::Untrusted(_)))

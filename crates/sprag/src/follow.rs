@@ -149,11 +149,11 @@ impl Tally {
             spend: turn.spend,
             warning: turn.warning(),
             had_effects: turn.calls().any(|call| {
-                call.started_at.is_some() && !matches!(kind_of(&call.tool), Some(ToolKind::Read | ToolKind::Talk))
+                call.started_at.is_some() && !matches!(kind_of(&call.tool), Some(ToolKind::Read | ToolKind::Internal))
             }),
             changed_files: turn.changes().next().is_some(),
             can_resume: !session.resumable_turns().is_empty(),
-            is_cut_answer: turn.message.extras.format.is_none()
+            is_cut_answer: turn.message.options.format.is_none()
                 && matches!(&turn.ending, Some(Ending::Failed(failure)) if failure.cause == sprag_core::Cause::OutputLimit),
         }
     }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 
 use anstyle::Style;
 use sprag_core::{
-    Author, CallId, CallStatus, Channel, Draft, Event, Live, Millis, Outcome, Reply, Session, StepId, Turn,
+    Author, CallId, CallStatus, Channel, Event, Live, Millis, Outcome, PartialReply, Reply, Session, StepId, Turn,
 };
 use sprag_engine::{Notice, title_of};
 
@@ -19,7 +19,7 @@ pub(crate) struct Progress {
     /// With stdout on the terminal too, text is shown as it streams and the answer is not printed again.
     streams: bool,
     /// What has been shown of the current reply.
-    shown: Draft,
+    shown: PartialReply,
     is_mid_line: bool,
     /// The current step is a compaction's, whose text is for the model.
     is_summary: bool,
@@ -56,7 +56,7 @@ impl Progress {
         let open = session.current_turn().into_iter().flat_map(Turn::open_calls);
         Self {
             streams: io::stdout().is_terminal() && io::stderr().is_terminal(),
-            shown: Draft::default(),
+            shown: PartialReply::default(),
             is_mid_line: false,
             is_summary: false,
             calls: open.map(|call| (call.id.clone(), CallLine::new(&call.tool, &call.arguments))).collect(),
@@ -90,18 +90,18 @@ impl Progress {
                 self.note(YELLOW, &clip(&correction.text.replace("<note>", "").replace("</note>", "")));
             }
             Event::StepStarted { author: Author::Model, .. } | Event::TurnResumed { .. } => {
-                self.shown = Draft::default()
+                self.shown = PartialReply::default()
             }
             Event::TextStreamed { channel: Channel::Text, offset, text, .. } => self.stream(*offset, text),
             Event::StepRetrying { failure, retry_at, .. } => {
-                self.shown = Draft::default();
+                self.shown = PartialReply::default();
                 self.note(
                     YELLOW,
                     &format!("Trying again in {:.1} s. The last attempt: {failure}", retry_at.since(at).as_secs_f64()),
                 );
             }
             Event::ModelReplaced { model, failure } => {
-                self.shown = Draft::default();
+                self.shown = PartialReply::default();
                 self.note(YELLOW, &format!("Going on with {model}. The last model: {failure}"));
             }
             Event::StepStarted { author: Author::Summary, .. } => self.is_summary = true,
@@ -165,7 +165,7 @@ impl Progress {
                 self.note(DIM, &format!("  {}", clip(&anstream::adapter::strip_str(line).to_string())));
             }
         }
-        if let Some(diff) = &outcome.diff {
+        if let Some(diff) = &outcome.files.diff {
             terminal::diff(diff, MAX_DIFF_LINES, clip);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sprag_core::{Baseline, Extras, Format, Invocation, Mode, ModelId, SessionId};
+use sprag_core::{Baseline, Format, Invocation, MessageOptions, Mode, ModelId, SessionId};
 use sprag_engine::{Attachment, Engine, Error, NewMessage, NewSession, Schema, SessionHandle};
 
 use crate::args::Run;
@@ -20,12 +20,12 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
         mode: Some(if args.plan { Mode::Plan } else { Mode::Build }),
         model: model.clone(),
         attachments: args.file.iter().map(|path| Attachment::of_file(path)).collect::<Result<_, _>>()?,
-        extras: Extras {
+        options: MessageOptions {
             agent: args.agent.clone(),
             variant: args.variant.clone(),
             contract: args.terms.contract(),
             format: args.schema.as_deref().map(read_format).transpose()?,
-            ..Extras::default()
+            ..MessageOptions::default()
         },
         limits: args.terms.limits(),
         ..NewMessage::awaited(text)

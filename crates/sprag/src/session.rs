@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use sprag_core::{Author, CallStatus, Channel, Delivery, Ending, Session, SessionId, Standing, Status, Summary, Turn};
+use sprag_core::{Author, CallStatus, Channel, Delivery, Ending, Session, SessionId, Status, Summary, Turn, UndoState};
 use sprag_engine::{Engine, Error, Query, Rewound, SessionHandle, Unattributed};
 use sprag_server::{SessionView, Snapshot};
 
@@ -120,7 +120,7 @@ fn heading(session: &Summary) -> String {
 
 fn transcript(session: &Session) -> String {
     let mut lines = vec![format!("{}  {}", heading(&session.summary()), session.setup.directory)];
-    for turn in session.turns.iter().filter(|turn| !matches!(turn.standing, Standing::Discarded { .. })) {
+    for turn in session.turns.iter().filter(|turn| !matches!(turn.undo_state, UndoState::Discarded { .. })) {
         lines.push(String::new());
         lines.extend(turn.message.text.lines().map(|line| format!("> {line}")));
         for step in &turn.steps {
@@ -133,10 +133,10 @@ fn transcript(session: &Session) -> String {
             for call in &step.calls {
                 lines.push(call_title(&call.tool, &call.arguments));
                 let Some(outcome) = call.outcome() else { continue };
-                if outcome.status != CallStatus::Completed || outcome.exit_code.is_some() {
+                if outcome.status != CallStatus::Completed || outcome.exit().code.is_some() {
                     lines.extend(outcome.text.lines().last().map(|line| format!("  {line}")));
                 }
-                lines.extend(outcome.changes.iter().map(|change| format!("  {} {}", change.verb(), change.path)));
+                lines.extend(outcome.files.changes.iter().map(|change| format!("  {} {}", change.verb(), change.path)));
             }
         }
         lines.extend(state_of(turn).map(|state| format!("({state})")));
@@ -146,7 +146,7 @@ fn transcript(session: &Session) -> String {
 
 pub(crate) fn state_of(turn: &Turn) -> Option<String> {
     Some(match &turn.ending {
-        _ if turn.standing == Standing::Undone => "undone; `sprag session redo` restores it".into(),
+        _ if turn.undo_state == UndoState::Undone => "undone; `sprag session redo` restores it".into(),
         None if turn.waits_for_host() => "waiting for its host".into(),
         None if turn.held => "cut off; `sprag session resume` continues it".into(),
         None if turn.is_started() => "not finished".into(),

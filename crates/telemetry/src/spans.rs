@@ -98,7 +98,7 @@ fn subagent_of(call: &Call) -> Option<&SessionId> {
 }
 
 fn invoke_agent(session: &Session, turn: &Turn, parent: SpanId) -> Option<Operation> {
-    let agent = turn.message.extras.agent.clone().unwrap_or_default();
+    let agent = turn.message.options.agent.clone().unwrap_or_default();
     let mut attributes =
         vec![KeyValue::new("gen_ai.agent.name", agent.clone()), KeyValue::new("sprag.turn.id", turn.id().to_string())];
     attributes.extend(model_attributes(turn.model()));
@@ -149,7 +149,7 @@ fn execute_tool(session: &Session, turn: &Turn, call: &Call) -> Option<Operation
         KeyValue::new("gen_ai.tool.type", "function"),
         KeyValue::new("gen_ai.tool.call.id", call.id.to_string()),
     ];
-    attributes.extend(outcome.exit_code.map(|code| KeyValue::new("process.exit.code", i64::from(code))));
+    attributes.extend(outcome.exit().code.map(|code| KeyValue::new("process.exit.code", i64::from(code))));
     Some(Operation {
         name: "execute_tool",
         subject: tool,

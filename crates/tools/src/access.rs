@@ -12,7 +12,7 @@ impl Tools {
     pub(crate) fn locate(&self, path: &str) -> Result<Located, ToolError> {
         let located = self.workspace.resolve(path)?;
         if self.is_private(located.absolute()) {
-            return Err(ToolError(format!("{path} is in Sprag's own data folder, which tools do not open.")));
+            return Err(ToolError::new(format!("{path} is in Sprag's own data folder, which tools do not open.")));
         }
         Ok(located)
     }
@@ -21,7 +21,7 @@ impl Tools {
     pub(crate) fn locate_again(&self, path: &str, permitted: &str) -> Result<Located, ToolError> {
         let located = self.locate(path)?;
         if located.name() != permitted {
-            return Err(ToolError(format!("{path} now leads somewhere else. Make the call again.")));
+            return Err(ToolError::new(format!("{path} now leads somewhere else. Make the call again.")));
         }
         Ok(located)
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
-use sprag_core::{ArtifactId, Author, CallId, CallStatus, Intent, Need, Outcome};
+use sprag_core::{ArtifactId, Author, CallId, CallStatus, Exit, FileChanges, Intent, Need, Outcome};
 use sprag_shell::{End, Report, ShellError};
 use tokio_util::sync::CancellationToken;
 
@@ -31,10 +31,10 @@ impl Bash {
 
     pub(crate) fn needs(&self, tools: &Tools) -> Result<Vec<Need>, ToolError> {
         if self.command.trim().is_empty() {
-            return Err(ToolError("Not run: the command is empty.".into()));
+            return Err(ToolError::new("Not run: the command is empty."));
         }
         if self.timeout_ms() > MAX_TIMEOUT_MS {
-            return Err(ToolError(format!("Not run: timeout is in milliseconds, and at most {MAX_TIMEOUT_MS}.")));
+            return Err(ToolError::new(format!("Not run: timeout is in milliseconds, and at most {MAX_TIMEOUT_MS}.")));
         }
         let folder = tools.locate(or_workspace(&self.workdir))?;
         let of_folder = tools.leave_need(&folder).into_iter().chain(tools.credentials_need(folder.absolute()));
@@ -51,7 +51,7 @@ impl Bash {
     pub(crate) fn intend(&self, tools: &Tools, context: &CallContext) -> Result<Intent, ToolError> {
         let folder = tools.locate(or_workspace(&self.workdir))?;
         if !folder.absolute().is_dir() {
-            return Err(ToolError(format!("Not run: the folder {} does not exist.", folder.absolute().display())));
+            return Err(ToolError::new(format!("Not run: the folder {} does not exist.", folder.absolute().display())));
         }
         let mut grants = match context.author {
             Author::User => tools.runner.user_grants(),
@@ -98,13 +98,15 @@ impl Bash {
         let report = match tools.runner.run(script, &grants, on_output, cancel).await {
             Err(error @ ShellError::File { .. }) => {
                 let text = format!("{}\n({error})", Outcome::unknown().text);
-                let outcome = Outcome { text, untracked: true, ..Outcome::unknown() };
-                return tools.blocking(move |tools| Ok(tools.with_journal(&call, outcome))).await;
+                let files = FileChanges { untracked: true, ..FileChanges::default() };
+                let files = tools.blocking(move |tools| Ok(tools.with_journal(&call, files))).await?;
+                return Ok(Outcome { text, files, ..Outcome::unknown() });
             }
             report => report?,
         };
         let mut outcome = outcome_of(&report, timeout);
-        outcome.check = check::is_known_check(&self.command).then_some(outcome.exit_code == Some(0));
+        let code = if let End::Exited(code) = report.end { Some(code) } else { None };
+        outcome.detail = Exit { code, check: check::is_known_check(&self.command).then_some(code == Some(0)) }.into();
         let mut withheld = tools.secrets.withheld();
         withheld.retain(|name| !grants.env.iter().any(|passed| passed == name));
         outcome.text += &advice::after(&report, &self.command, &grants, &withheld);
@@ -113,26 +115,27 @@ impl Bash {
             outcome.output_artifact = Some(artifact);
         }
         // After a power cut a journal may lack its end.
-        outcome.untracked = report.end == End::Unknown || report.journal_failed;
-        outcome.untracked |= untracked || (is_format_1 && mark.is_none());
+        let untracked =
+            untracked || report.end == End::Unknown || report.journal_failed || (is_format_1 && mark.is_none());
         let finish = move |tools: &Tools| {
             if !stashes.is_empty() {
                 let left = tools.workspace.stashes();
                 stashes.retain(|commit| !left.contains(commit));
             }
-            let outcome = Outcome { unstashed: stashes, switched: !journaled, ..outcome };
+            let files = FileChanges { untracked, unstashed: stashes, switched: !journaled, ..FileChanges::default() };
             // With no known end, nothing can be told from the user's later work.
             let ended = report.ended_at.unwrap_or(UNIX_EPOCH);
-            let outcome = match mark {
+            let files = match mark {
                 Some(mark) if is_format_1 => match tools.workspace.changes_since(&mark, ended) {
-                    Ok(changes) => tools.with_changes(&call, outcome, changes),
-                    Err(_) => Outcome { untracked: true, ..outcome },
+                    Ok(changes) => tools.with_changes(&call, files, changes),
+                    Err(_) => FileChanges { untracked: true, ..files },
                 },
-                Some(mark) => tools.with_comparison(&call, outcome, &mark, ended),
-                None => tools.with_journal(&call, outcome),
+                Some(mark) => tools.with_comparison(&call, files, &mark, ended),
+                None => tools.with_journal(&call, files),
             };
             // A branch that somebody else has switched to meanwhile does not have the changes.
-            Ok(Outcome { branch: if outcome.switched { tools.workspace.branch() } else { branch }, ..outcome })
+            let branch = if files.switched { tools.workspace.branch() } else { branch };
+            Ok(Outcome { files: FileChanges { branch, ..files }, ..outcome })
         };
         tools.blocking(finish).await
     }
@@ -154,6 +157,5 @@ fn outcome_of(report: &Report, timeout: Duration) -> Outcome {
         End::Unknown => (CallStatus::Unknown, Outcome::unknown().text),
     };
     let gap = if report.output.is_empty() || report.output.ends_with('\n') { "" } else { "\n" };
-    let exit_code = if let End::Exited(code) = report.end { Some(code) } else { None };
-    Outcome { exit_code, ..Outcome::new(status, format!("{}{gap}[{ending}]", report.output)) }
+    Outcome::new(status, format!("{}{gap}[{ending}]", report.output))
 }

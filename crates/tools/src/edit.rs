@@ -1,7 +1,7 @@
 //! The `edit`, `write` and `apply_patch` tools, and how changes are reported.
 
 use serde::Deserialize;
-use sprag_core::{ArtifactId, CallId, CallStatus, Change, Intent, Need, Outcome};
+use sprag_core::{ArtifactId, CallId, CallStatus, Change, FileChanges, Intent, Need, Outcome};
 use sprag_workspace::Patch;
 use tokio_util::sync::CancellationToken;
 
@@ -90,23 +90,24 @@ impl Tools {
         let report = move |tools: &Self| {
             let lines: Vec<_> = summary(&changes).into_iter().chain(note).chain(formatted.notes.clone()).collect();
             let checks = tools.checks_after(&changes);
-            let outcome = Outcome::new(CallStatus::Completed, lines.join("\n"));
+
             let changes = formatted.after(changes);
             let journal = tools.journal_for(&call, &changes, &formatted);
-            let outcome = Outcome { journal, branch: tools.workspace.branch(), ..outcome };
-            Ok((tools.with_changes(&call, outcome, changes), checks))
+            let files = FileChanges { journal, branch: tools.workspace.branch(), ..FileChanges::default() };
+            let files = tools.with_changes(&call, files, changes);
+            Ok((Outcome { files, ..Outcome::new(CallStatus::Completed, lines.join("\n")) }, checks))
         };
         let (mut outcome, checks) = self.blocking(report).await?;
         outcome.text.extend(cancel.run_until_cancelled(self.diagnose(checks)).await);
         Ok(outcome)
     }
 
-    /// Adds changes and their diff to an outcome, and tells the language servers of them. Blocks.
-    pub fn with_changes(&self, call: &CallId, mut outcome: Outcome, changes: Vec<Change>) -> Outcome {
+    /// Adds changes and their diff to `files`, and tells the language servers of them. Blocks.
+    pub fn with_changes(&self, call: &CallId, mut files: FileChanges, changes: Vec<Change>) -> FileChanges {
         self.announce(&changes);
-        crate::list_changes(&mut outcome, changes);
-        let (diff, patch_artifact) = self.diff(call, &outcome.changes);
-        Outcome { diff, patch_artifact, ..outcome }
+        crate::list_changes(&mut files, changes);
+        let (diff, patch_artifact) = self.diff(call, &files.changes);
+        FileChanges { diff, patch_artifact, ..files }
     }
 
     /// A diff that fits in the log, and the artifact that holds all of it if it was cut. Blocks.

@@ -52,8 +52,8 @@ impl Asked {
     fn variables(&self, tools: &Tools) -> Result<Vec<String>, ToolError> {
         let (names, withheld) = (at_most("env", &self.env)?, tools.secrets.withheld());
         if names.iter().any(|name| name.contains('=')) {
-            return Err(ToolError(
-                "Not run: env takes names. To set a variable, begin the command with NAME=value.".into(),
+            return Err(ToolError::new(
+                "Not run: env takes names. To set a variable, begin the command with NAME=value.",
             ));
         }
         Ok(names
@@ -67,7 +67,7 @@ impl Asked {
 
 fn at_most<'a>(argument: &str, list: &'a Option<Vec<String>>) -> Result<&'a [String], ToolError> {
     let list = Some(list.as_deref().unwrap_or_default()).filter(|list| list.len() <= MAX_ASKED);
-    list.ok_or_else(|| ToolError(format!("Not run: {argument} takes at most {MAX_ASKED} entries.")))
+    list.ok_or_else(|| ToolError::new(format!("Not run: {argument} takes at most {MAX_ASKED} entries.")))
 }
 
 /// Real paths.

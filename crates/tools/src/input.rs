@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use sprag_core::Call;
+use sprag_core::{Call, Problem};
 use sprag_workspace::Patch;
 
 use crate::bash::Bash;
@@ -50,7 +50,9 @@ impl Input {
             "todowrite" => Self::TodoWrite(parse(call)?),
             "question" => Self::Questions(parse(call)?),
             "skill" => Self::Skill(parse(call)?),
-            other => return Err(ToolError(format!("There is no tool {other:.80}. The tools are: {}.", spec::names()))),
+            other => {
+                return Err(ToolError::new(format!("There is no tool {other:.80}. The tools are: {}.", spec::names())));
+            }
         })
     }
 }
@@ -60,15 +62,15 @@ pub(crate) fn parse<T: DeserializeOwned>(call: &Call) -> Result<T, ToolError> {
     let text = Some(call.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
     let object: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
         let advice = if error.is_eof() { "They were cut short: send less at a time" } else { "Call it again" };
-        ToolError(format!(
-            "Not run: the arguments of {tool} are not a JSON object ({:.200}). {advice}.",
-            error.to_string()
+        ToolError(Problem::caused_by(
+            format!("Not run: the arguments of {tool} are not a JSON object ({:.200}). {advice}.", error.to_string()),
+            error,
         ))
     })?;
     serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| {
-        ToolError(format!(
-            "Not run: bad arguments for {tool}: {:.200}. Correct them and call it again.",
-            error.to_string()
+        ToolError(Problem::caused_by(
+            format!("Not run: bad arguments for {tool}: {:.200}. Correct them and call it again.", error.to_string()),
+            error,
         ))
     })
 }

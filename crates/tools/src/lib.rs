@@ -2,7 +2,7 @@
 //!
 //! A call goes through three stages, and only the last has an effect: `Tools::needs` says what must be permitted,
 //! `Tools::intend` fixes what will be done, and `Tools::run` does it. Running the same intent twice has the effect
-//! of running it once, which is all that recovery needs. The exceptions are `Intent::Outside` and `Intent::Fetch`,
+//! of running it once, which is all that recovery needs. The exceptions are `Intent::External` and `Intent::Fetch`,
 //! which the engine runs only once.
 
 mod access;
@@ -10,6 +10,7 @@ mod advice;
 mod bash;
 mod check;
 mod edit;
+mod error;
 mod format;
 mod glob;
 mod grants;
@@ -30,10 +31,11 @@ mod walk;
 mod webfetch;
 
 pub use check::can_be_check;
+pub use error::ToolError;
 pub use mcp::McpOffer;
 pub use read::{MAX_MEDIA_BYTES, media_type, read_file};
 pub use runner::{Runner, Script};
 pub use spec::{kind_of, permission_of, specs, title_of};
 pub use sprag_lsp::{Catalog as LanguageServerCatalog, LanguageServers, Status as LanguageServerStatus};
-pub use tools::{CallContext, ToolContext, ToolError, Tools};
+pub use tools::{CallContext, ToolContext, Tools};
 pub use tracking::{compare, list_changes};

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use sprag_core::{Action, CallStatus, Change, Need, Outcome, ToolKind, Verdict, Version};
+use sprag_core::{Action, CallStatus, Change, Need, Outcome, Problem, ToolDetail, ToolKind, Verdict, Version};
 use sprag_lsp::{Catalog, Launch, LspError, Place, Query, Report, Spot};
 use sprag_workspace::{Located, MAX_FILE_BYTES};
 use tokio_util::sync::CancellationToken;
@@ -47,7 +47,7 @@ impl Lsp {
             (Operation::Symbols, _, name) => Ok(name.map_or(Query::Outline, Query::Search)),
             (Operation::Definition, Some(line), Some(name)) => Ok(Query::Definition(Spot { line, name })),
             (Operation::References, Some(line), Some(name)) => Ok(Query::References(Spot { line, name })),
-            _ => Err(ToolError("Not run: definition and references need both line and symbol.".into())),
+            _ => Err(ToolError::new("Not run: definition and references need both line and symbol.")),
         }
     }
 
@@ -67,8 +67,11 @@ impl Lsp {
         let name = launch.name.clone();
         match cancel.run_until_cancelled(tools.language_servers.find(launch, file.absolute(), query)).await {
             Some(Ok(places)) => tools.blocking(move |tools| Ok(tools.list_places(&places, &file))).await,
-            Some(Err(LspError::Query(why))) => Err(ToolError(format!("No answer: {why}."))),
-            Some(Err(why)) => Err(ToolError(format!("The language server {name} cannot help: {why}. Use grep."))),
+            Some(Err(LspError::Query(why))) => Err(ToolError::new(format!("No answer: {why}."))),
+            Some(Err(error)) => Err(ToolError(Problem::caused_by(
+                format!("The language server {name} cannot help: {error}. Use grep."),
+                error,
+            ))),
             None => Ok(Outcome::not_run()),
         }
     }
@@ -97,13 +100,11 @@ impl Tools {
 
     fn server_to_ask(&self, file: &Located) -> Result<Launch, ToolError> {
         let Some(launch) = self.servers_for(file.absolute()).into_iter().next() else {
-            return Err(ToolError(format!("No language server is available for {}. Use grep.", file.name())));
+            return Err(ToolError::new(format!("No language server is available for {}. Use grep.", file.name())));
         };
         let may_start = self.policy.judge(ToolKind::Execute, &[], &[]) == Verdict::Allow;
         if !may_start && !self.language_servers.has(&launch) {
-            return Err(ToolError(
-                "Plan mode starts no language server, as one can run project code. Use grep.".into(),
-            ));
+            return Err(ToolError::new("Plan mode starts no language server, as one can run project code. Use grep."));
         }
         Ok(launch)
     }
@@ -130,7 +131,10 @@ impl Tools {
             count if count > MAX_SHOWN_PLACES => lines.push(format!("… {count} places in all.")),
             _ => {}
         }
-        Outcome { found: Some(places.len() as u64), ..Outcome::new(CallStatus::Completed, lines.join("\n")) }
+        Outcome {
+            detail: ToolDetail::Search { found: places.len() as u64 },
+            ..Outcome::new(CallStatus::Completed, lines.join("\n"))
+        }
     }
 
     /// Keeps running servers abreast of files that they do not have open.

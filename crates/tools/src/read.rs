@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read as _};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bstr::ByteSlice;
 use serde::Deserialize;
-use sprag_core::{CallStatus, ContentId, Media, Outcome, Seen};
+use sprag_core::{CallStatus, ContentId, Media, Outcome, Seen, ToolDetail};
 use sprag_workspace::{Located, Workspace};
 
 use crate::{ToolError, Tools};
@@ -58,7 +58,7 @@ pub fn read_file(
     file.by_ref().take(MAX_HASHED_BYTES + 1).read_to_end(&mut head)?;
     if let Some(mime) = media_type(&head) {
         if head.len() > MAX_MEDIA_BYTES {
-            return Err(ToolError(format!("{name} is over {} MiB. Use a smaller copy.", MAX_MEDIA_BYTES >> 20)));
+            return Err(ToolError::new(format!("{name} is over {} MiB. Use a smaller copy.", MAX_MEDIA_BYTES >> 20)));
         }
         let media = vec![Media { mime: mime.into(), name: name.into(), base64: BASE64_STANDARD.encode(head) }];
         return Ok(Outcome { media, ..Outcome::new(CallStatus::Completed, format!("{name} is attached.")) });
@@ -70,11 +70,12 @@ pub fn read_file(
     let seen = is_whole.then(|| Seen { path: name.into(), content: ContentId::of(&head) });
     let content = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head);
     let text = window.page(content.chain(BufReader::new(file)), "file")?;
-    Ok(Outcome { seen, ..Outcome::new(CallStatus::Completed, text) })
+    let detail = seen.map_or(ToolDetail::None, |seen| ToolDetail::Read { seen, loaded: Vec::new() });
+    Ok(Outcome { detail, ..Outcome::new(CallStatus::Completed, text) })
 }
 
 fn binary(file: &Located) -> ToolError {
-    ToolError(format!("{} is a binary file. Inspect it with a command.", file.name()))
+    ToolError::new(format!("{} is a binary file. Inspect it with a command.", file.name()))
 }
 
 /// The formats that the model APIs take.
@@ -100,7 +101,7 @@ impl Window {
         let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES);
         for passed in 0..first - 1 {
             if lines.skip_until(b'\n')? == 0 {
-                return Err(ToolError(format!("offset {first} is past the end: the {what} has {passed} lines.")));
+                return Err(ToolError::new(format!("offset {first} is past the end: the {what} has {passed} lines.")));
             }
         }
         let (mut page, mut line) = (String::new(), Vec::new());

@@ -127,14 +127,14 @@ const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "todowrite",
-        kind: ToolKind::Talk,
+        kind: ToolKind::Internal,
         description: "Keep a list of the steps of a long task, which the user sees. Update it as you go.",
         required: &[["todos", TODOS, "The whole list"]],
         optional: &[],
     },
     Tool {
         name: "question",
-        kind: ToolKind::Talk,
+        kind: ToolKind::Internal,
         description: "Ask the user to choose, when you cannot find the answer yourself. They may also type their own.",
         required: &[["questions", QUESTIONS, "One or a few"]],
         optional: &[],

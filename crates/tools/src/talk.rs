@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 use sprag_config::{Agent, Role};
-use sprag_core::{Author, CallStatus, Intent, Outcome, Question, QuestionId, REQUEST_LIFETIME, SessionId, Todo};
+use sprag_core::{
+    Author, CallStatus, Intent, Outcome, Question, QuestionId, REQUEST_LIFETIME, SessionId, Todo, ToolDetail,
+};
 
 use crate::{CallContext, ToolError, Tools};
 
@@ -29,7 +31,7 @@ impl Task {
         let names: Vec<_> = tools.subagents().map(|agent| &*agent.name).collect();
         // A user's command may hand its work to any agent.
         if !names.contains(&&*self.subagent_type) && context.author != Author::User {
-            return Err(ToolError(format!("There is no such subagent. Use one of: {}.", names.join(", "))));
+            return Err(ToolError::new(format!("There is no such subagent. Use one of: {}.", names.join(", "))));
         }
         let earlier = context.subagents.iter().find(|session| Some(session.as_str()) == self.task_id.as_deref());
         let session = earlier.cloned().unwrap_or_else(|| SessionId::new(context.seed));
@@ -45,11 +47,11 @@ pub(crate) struct TodoWrite {
 impl TodoWrite {
     pub(crate) fn run(self) -> Result<Outcome, ToolError> {
         if self.todos.len() > MAX_TODOS {
-            return Err(ToolError(format!("The list takes at most {MAX_TODOS} items. Make them coarser.")));
+            return Err(ToolError::new(format!("The list takes at most {MAX_TODOS} items. Make them coarser.")));
         }
         let open = self.todos.iter().filter(|todo| todo.is_open()).count();
         let text = format!("Saved. {open} of {} are open.", self.todos.len());
-        Ok(Outcome { todos: Some(self.todos), ..Outcome::new(CallStatus::Completed, text) })
+        Ok(Outcome { detail: ToolDetail::Todos(self.todos), ..Outcome::new(CallStatus::Completed, text) })
     }
 }
 
@@ -61,7 +63,7 @@ pub(crate) struct Questions {
 impl Questions {
     pub(crate) fn intend(self, context: &CallContext) -> Result<Intent, ToolError> {
         if !(1..=MAX_QUESTIONS).contains(&self.questions.len()) {
-            return Err(ToolError(format!("Ask from 1 to {MAX_QUESTIONS} questions.")));
+            return Err(ToolError::new(format!("Ask from 1 to {MAX_QUESTIONS} questions.")));
         }
         let (id, expires_at) = (QuestionId::new(context.seed), context.seed.at.plus(REQUEST_LIFETIME));
         Ok(Intent::Question { id, questions: self.questions, expires_at })
@@ -77,7 +79,7 @@ impl Skill {
     pub(crate) fn run(&self, tools: &Tools) -> Result<Outcome, ToolError> {
         let Some(skill) = tools.library.skill(&self.name) else {
             let names: Vec<_> = tools.library.skills.iter().map(|skill| &*skill.name).collect();
-            return Err(ToolError(format!("There is no such skill. These exist: {}.", names.join(", "))));
+            return Err(ToolError::new(format!("There is no such skill. These exist: {}.", names.join(", "))));
         };
         let folder = skill.path.parent().unwrap_or(&skill.path).display();
         Ok(Outcome::new(

@@ -5,32 +5,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use sprag_config::{Library, Programs, Secrets};
-use sprag_core::{
-    Author, Call, CallStatus, ContentId, IdSeed, Intent, Mask, Need, Outcome, Permit, Policy, Rule, SessionId,
-};
+use sprag_core::{Author, Call, ContentId, IdSeed, Intent, Mask, Need, Outcome, Permit, Policy, Rule, SessionId};
 use sprag_lsp::LanguageServers;
 use sprag_workspace::Workspace;
 use tokio_util::sync::CancellationToken;
 
 use crate::input::Input;
 use crate::webfetch::{Grant, WebFetch};
-use crate::{Runner, mcp};
-
-/// A failure that the model can act on. It ends the call, never the turn.
-#[derive(Debug)]
-pub struct ToolError(pub String);
-
-impl<E: std::error::Error> From<E> for ToolError {
-    fn from(error: E) -> Self {
-        Self(sprag_core::describe(&error))
-    }
-}
-
-impl From<ToolError> for Outcome {
-    fn from(error: ToolError) -> Self {
-        Self::new(CallStatus::Failed, error.0)
-    }
-}
+use crate::{Runner, ToolError, mcp};
 
 /// All that the tools of one turn work with.
 pub struct ToolContext {
@@ -131,7 +113,7 @@ impl Tools {
             Input::WebFetch(_) => Ok(WebFetch::intend(needs, context)),
             Input::Task(task) => task.intend(self, context),
             Input::Questions(questions) => questions.intend(context),
-            Input::TodoWrite(_) | Input::Skill(_) => Ok(Intent::Talk),
+            Input::TodoWrite(_) | Input::Skill(_) => Ok(Intent::Internal),
         }?;
         let paths = match &intent {
             Intent::Read { path } if matches!(&*call.tool, "read" | "lsp") => vec![path],
@@ -141,7 +123,7 @@ impl Tools {
         // Paths were resolved twice, and a symlink may have changed in between.
         let judged: HashSet<_> = needs.iter().flat_map(|need| &need.subjects).map(|it| &it.spelling.text).collect();
         match paths.into_iter().find(|path| !judged.contains(&self.rule_name(&self.workspace.root().join(path)))) {
-            Some(path) => Err(ToolError(format!("The way to {path} has just changed. Make the call again."))),
+            Some(path) => Err(ToolError::new(format!("The way to {path} has just changed. Make the call again."))),
             None => Ok(intent),
         }
     }

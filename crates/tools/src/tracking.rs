@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
-use sprag_core::{CallId, Change, Grants, JournalId, Outcome, Version};
+use sprag_core::{CallId, Change, FileChanges, Grants, JournalId, Version};
 use sprag_workspace::{Effects, Entry, MAX_LISTED_CHANGES, Workspace};
 
 use crate::Tools;
@@ -55,65 +55,65 @@ impl Tools {
     }
 
     /// Adds what the call's journal holds, if it wrote one. Blocks.
-    pub(crate) fn with_journal(&self, call: &CallId, mut outcome: Outcome) -> Outcome {
-        let effects = read_own(&self.workspace, &self.journal_of(call), &mut outcome);
-        self.with_changes(call, outcome, sprag_core::net(effects.counted()))
+    pub(crate) fn with_journal(&self, call: &CallId, mut files: FileChanges) -> FileChanges {
+        let effects = read_own(&self.workspace, &self.journal_of(call), &mut files);
+        self.with_changes(call, files, sprag_core::net(effects.counted()))
     }
 
     /// Adds the call's journal, and what else changed between `mark` and `ended`. Blocks.
     pub(crate) fn with_comparison(
         &self,
         call: &CallId,
-        mut outcome: Outcome,
+        mut files: FileChanges,
         mark: &str,
         ended: SystemTime,
-    ) -> Outcome {
-        let changes = compare(&self.workspace, &self.journal_of(call), mark, ended, &mut outcome);
-        self.with_changes(call, outcome, changes)
+    ) -> FileChanges {
+        let changes = compare(&self.workspace, &self.journal_of(call), mark, ended, &mut files);
+        self.with_changes(call, files, changes)
     }
 }
 
-/// Reads the journal that a call's supervisor wrote, if there is one, and names it in `outcome`.
-fn read_own(workspace: &Workspace, journal: &JournalId, outcome: &mut Outcome) -> Effects {
+/// Reads the journal that a call's supervisor wrote, if there is one, and names it in `files`.
+fn read_own(workspace: &Workspace, journal: &JournalId, files: &mut FileChanges) -> Effects {
     if !workspace.has_journal(journal) {
         return Effects::default();
     }
     let Ok(effects) = workspace.read_journal(journal) else {
-        outcome.untracked = true;
+        files.untracked = true;
         return Effects::default();
     };
-    outcome.untracked |= effects.is_incomplete;
-    outcome.switched |= effects.has_switched || !effects.repositories.is_empty();
-    outcome.journal = Some(journal.clone());
+    files.untracked |= effects.is_incomplete;
+    files.switched |= effects.has_switched || !effects.repositories.is_empty();
+    files.journal = Some(journal.clone());
     effects
 }
 
-/// Returns what changed between `mark` and `ended`, and gives `outcome` a journal of it. What the call's `own` journal
+/// Returns what changed between `mark` and `ended`, and gives `files` a journal of it. What the call's `own` journal
 /// does not explain is unattributed there, since anybody may have done it.
 pub fn compare(
     workspace: &Workspace,
     own: &JournalId,
     mark: &str,
     ended: SystemTime,
-    outcome: &mut Outcome,
+    files: &mut FileChanges,
 ) -> Vec<Change> {
-    let heard = read_own(workspace, own, outcome);
+    let heard = read_own(workspace, own, files);
     let left: HashMap<_, _> = heard.entries.iter().map(|it| (&it.change.path, &it.change.after)).collect();
     let unheard = |change: Change| {
         let before = left.get(&change.path).map_or(change.before.clone(), |version| (*version).clone());
         (before != change.after || before == Version::Unkept).then_some(Change { before, ..change })
     };
     let changes = workspace.changes_since(mark, ended + COMPARISON_GRACE);
-    outcome.untracked |= changes.is_err();
+    files.untracked |= changes.is_err();
     let unheard: Vec<_> = changes.into_iter().flatten().filter_map(unheard).collect();
     if !unheard.is_empty() {
         let both = JournalId { session: own.session.clone(), call: own.call.comparison() };
         let entry = |change: &Change| Entry { is_unattributed: true, ..Entry::new(change.clone(), ended.into()) };
-        let (entries, journals) = (unheard.iter().map(entry).collect(), outcome.journal.iter().cloned().collect());
+        let (entries, journals) = (unheard.iter().map(entry).collect(), files.journal.iter().cloned().collect());
         match workspace.write_journal(&both, Effects { entries, journals, ..Effects::default() }) {
-            Ok(()) => outcome.journal = Some(both),
+            Ok(()) => files.journal = Some(both),
             Err(_) => {
-                outcome.untracked = true;
+                files.untracked = true;
                 return sprag_core::net(heard.counted());
             }
         }
@@ -121,12 +121,12 @@ pub fn compare(
     sprag_core::net(heard.counted().chain(&unheard))
 }
 
-/// Gives `outcome` its changes. If it has a journal, that has them all, and the log gets only as many as people read.
-pub fn list_changes(outcome: &mut Outcome, mut changes: Vec<Change>) {
-    if outcome.journal.is_some() {
-        outcome.unlisted += changes.len().saturating_sub(MAX_LISTED_CHANGES) as u64;
+/// Gives `files` its changes. If it has a journal, that has them all, and the log gets only as many as people read.
+pub fn list_changes(files: &mut FileChanges, mut changes: Vec<Change>) {
+    if files.journal.is_some() {
+        files.unlisted += changes.len().saturating_sub(MAX_LISTED_CHANGES) as u64;
         changes.truncate(MAX_LISTED_CHANGES);
-        outcome.changed_at.truncate(MAX_LISTED_CHANGES);
+        files.changed_at.truncate(MAX_LISTED_CHANGES);
     }
-    outcome.changes = changes;
+    files.changes = changes;
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
-use sprag_core::{CallStatus, Outcome};
+use sprag_core::{CallStatus, Outcome, ToolDetail};
 use sprag_workspace::Located;
 use tokio_util::sync::CancellationToken;
 
@@ -21,7 +21,7 @@ pub(crate) const MAX_SHOWN: usize = 100;
 
 pub(crate) fn check_pattern(pattern: &str) -> Result<(), ToolError> {
     if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(ToolError(format!("The pattern is over {MAX_PATTERN_BYTES} bytes. Use a shorter one.")));
+        return Err(ToolError::new(format!("The pattern is over {MAX_PATTERN_BYTES} bytes. Use a shorter one.")));
     }
     Ok(())
 }
@@ -69,7 +69,7 @@ impl<'a> Walk<'a> {
         cancel: &'a CancellationToken,
     ) -> Result<Self, ToolError> {
         if !start.absolute().exists() {
-            return Err(ToolError(format!("{} does not exist. Search from a folder that does.", start.name())));
+            return Err(ToolError::new(format!("{} does not exist. Search from a folder that does.", start.name())));
         }
         let compile = |glob: &str| -> Result<_, ToolError> {
             check_pattern(glob)?;
@@ -138,6 +138,6 @@ impl<'a> Walk<'a> {
         if self.was_stopped.load(Ordering::Relaxed) {
             lines.push("(The search was stopped before it had seen every file. Narrow the path.)".into());
         }
-        Outcome { found: Some(count), ..Outcome::new(CallStatus::Completed, lines.join("\n")) }
+        Outcome { detail: ToolDetail::Search { found: count }, ..Outcome::new(CallStatus::Completed, lines.join("\n")) }
     }
 }

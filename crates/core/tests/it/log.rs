@@ -31,7 +31,7 @@ impl Log {
             agent: None,
             lineage: None,
             remembered: Vec::new(),
-            attended: false,
+            interactive: false,
         };
         let now = Millis(1000);
         let first = Record {
@@ -65,10 +65,6 @@ impl Log {
     }
 
     pub(crate) fn send(&mut self, delivery: Delivery) -> MessageId {
-        self.send_with(delivery, Extras::default())
-    }
-
-    pub(crate) fn send_with(&mut self, delivery: Delivery, extras: Extras) -> MessageId {
         let id: MessageId = self.fresh_id();
         let (text, model) = (format!("task {id}"), "p/m".parse().unwrap());
         let message = Message {
@@ -78,7 +74,10 @@ impl Log {
             model,
             delivery,
             limits: self.session.setup.limits,
-            extras,
+            kind: MessageKind::Prompt,
+            options: MessageOptions::default(),
+            user_call: None,
+            command: None,
         };
         self.add([Event::MessageAccepted(Box::new(message))]);
         id
@@ -149,7 +148,7 @@ impl Log {
     }
 
     pub(crate) fn crash(&mut self) {
-        self.add(self.session.take_over(Takeover { now: self.now, workspace_exists: true, wanted: &[] }));
+        self.add(self.session.recovery_events(RecoveryContext { now: self.now, workspace_exists: true, wanted: &[] }));
     }
 
     pub(crate) fn close(&mut self, ending: Ending) {

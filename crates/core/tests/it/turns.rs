@@ -1,4 +1,4 @@
-//! What `next_step` chooses, and what a takeover decides.
+//! What `next_step` chooses, and what a context decides.
 
 use std::time::Duration;
 
@@ -75,7 +75,7 @@ fn acknowledged_work_resumes_only_while_it_is_recent_and_its_folder_exists() {
     let log = acknowledged();
     for (hours, workspace_exists, resumes) in [(23, true, true), (25, true, false), (0, false, false)] {
         let now = log.now.plus(Duration::from_secs(hours * 3600));
-        let events = log.session.take_over(Takeover { now, workspace_exists, wanted: &[] });
+        let events = log.session.recovery_events(RecoveryContext { now, workspace_exists, wanted: &[] });
         assert_eq!(matches!(events[..], [Event::TurnResumed { .. }]), resumes, "{hours} h, {events:?}");
     }
 }
@@ -163,7 +163,7 @@ fn undone_turns_leave_the_prompt_until_they_are_redone() {
     }
     turn(&mut log);
     assert_eq!((log.session.prompt().items.len(), log.session.undos.len()), (2, 0));
-    assert!(matches!(log.session.turn(&second).unwrap().standing, Standing::Discarded { .. }));
+    assert!(matches!(log.session.turn(&second).unwrap().undo_state, UndoState::Discarded { .. }));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use sprag_core::{ContentId, Millis, SessionId, Status, Summary};
+use sprag_core::{ContentId, Millis, Problem, SessionId, Status, Summary};
 use sprag_store::Maintenance;
 use sprag_workspace::Copies;
 
@@ -84,8 +84,12 @@ impl History {
             }
             for session in &family.sessions {
                 let named = Copies::named_by_journals(&store.artifact_dir(&session.id));
-                let named = named
-                    .map_err(|error| Error::Setup(format!("cannot read the journals of {}: {error}", session.id)))?;
+                let named = named.map_err(|error| {
+                    Error::Setup(Problem::caused_by(
+                        format!("cannot read the journals of {}: {error}", session.id),
+                        error,
+                    ))
+                })?;
                 family.copies.extend(named.into_iter().filter(|id| uses.contains_key(id)));
             }
             for id in &family.copies {
@@ -126,7 +130,9 @@ impl History {
 }
 
 fn tracked(copies: &Copies) -> Result<HashSet<ContentId>, Error> {
-    copies.tracked().map_err(|error| Error::Setup(format!("cannot read manifests/ in the data folder: {error}")))
+    copies.tracked().map_err(|error| {
+        Error::Setup(Problem::caused_by(format!("cannot read manifests/ in the data folder: {error}"), error))
+    })
 }
 
 /// Also returns the place of each session's family.

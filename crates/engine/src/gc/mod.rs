@@ -17,7 +17,7 @@ use sprag_store::{Maintenance, StoreError};
 
 use crate::deletion::Traces;
 use crate::engine::SPOOL;
-use crate::{Error, InputHistory, mint};
+use crate::{Error, InputHistory, clock};
 use history::{Family, History};
 pub use salvage::salvage;
 pub use sprag_store::Salvaged;
@@ -129,7 +129,7 @@ impl<'a> Collection<'a> {
         let is_too_large = |bytes: u64| max_bytes.is_some_and(|limit| bytes > limit);
         let (mut young, mut in_use) = (0, 0);
         for family in families {
-            let age = mint::now().since(family.active_at);
+            let age = clock::now().since(family.active_at);
             let is_named = older_than.is_some_and(|limit| age >= limit);
             let is_too_old = is_named || max_age.is_some_and(|limit| age >= limit);
             if age < MIN_AGE && !is_named {

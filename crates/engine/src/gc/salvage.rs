@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use sprag_config::Environment;
-use sprag_core::{Ending, Event, Outcome, Record, Refusal, Session};
+use sprag_core::{Ending, Event, Outcome, Record, RewindRefusal, Session};
 use sprag_store::{Rebuilt, Salvaged};
 
 use crate::Error;
-use crate::journal::append_of;
+use crate::log::append_of;
 
 /// Copies every session that can be read to a new database, and keeps the damaged one beside it.
 pub fn salvage(env: &Environment) -> Result<Salvaged, Error> {
@@ -35,7 +35,7 @@ fn rebuild(mut records: Vec<Arc<Record>>, last_seq: Option<u64>) -> Option<Rebui
 /// Work that looks unfinished may have been done in the part that is lost, so it must never resume.
 fn closing(session: &Session) -> Vec<Event> {
     let message = "the record of this undo or redo was lost; check the files".to_owned();
-    let refusal = Some(Refusal { message, files: Vec::new() });
+    let refusal = Some(RewindRefusal { message, files: Vec::new() });
     let rewind = session.rewinding.is_some().then_some(Event::RewindFinished { refusal });
     let mut events: Vec<_> = session.open_turns().flat_map(|turn| turn.close(Ending::Cancelled)).collect();
     for event in &mut events {

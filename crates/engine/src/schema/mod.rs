@@ -27,7 +27,7 @@ pub struct Schema {
 impl Schema {
     /// A `$ref` to a file or a URL is refused, never followed.
     pub fn compile(schema: &Value) -> Result<Self, Error> {
-        let refuse = |why: String| Error::Invalid(format!("the schema cannot be used: {why:.300}"));
+        let refuse = |why: String| Error::invalid(format!("the schema cannot be used: {why:.300}"));
         if schema.to_string().len() > MAX_SCHEMA_BYTES {
             return Err(refuse(format!("it is over {} MiB", MAX_SCHEMA_BYTES >> 20)));
         }

@@ -5,6 +5,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::Value;
 use sprag_config::{ConfigError, Keys};
+use sprag_core::Problem;
 use sprag_engine::Error;
 use sprag_server::{ApiError, Body, Caller, Id, JsonResult};
 
@@ -38,9 +39,9 @@ async fn change(
         return Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", message));
     }
     let keys = Keys::of(app.engine.env());
-    match tokio::task::spawn_blocking(|| change(keys?)).await.map_err(|error| Error::Setup(error.to_string()))? {
+    match tokio::task::spawn_blocking(|| change(keys?)).await.map_err(|error| Error::Setup(Problem::of(error)))? {
         Ok(()) => Ok(Json(true)),
         Err(mistake @ ConfigError::Mistake { .. }) => Err(ApiError::invalid(mistake)),
-        Err(error) => Err(Error::Setup(error.to_string()).into()),
+        Err(error) => Err(Error::Setup(Problem::of(error)).into()),
     }
 }

@@ -8,7 +8,8 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sprag_core::{
-    Action, Delivery, Extras, Format, Invocation, Mention, MessageId, Mode, ModelId, Rule, Session, Span,
+    Action, Delivery, Format, Invocation, Mention, MessageId, MessageKind, MessageOptions, Mode, ModelId, Rule,
+    Session, Span,
 };
 use sprag_engine::{Attachment, Error, NewMessage, SessionHandle, permission_of};
 use sprag_server::{ApiError, Body, Caller, Contract, Id, JsonResult, Limits};
@@ -93,15 +94,15 @@ impl Common {
             ModelChoice::Object(chosen) => chosen.into(),
         });
         let limits = self.limits.map(Into::into).unwrap_or_default();
-        let extras = Extras {
+        let options = MessageOptions {
             agent: self.agent,
             variant: self.variant,
             contract: self.contract.map(Into::into),
-            ..Extras::default()
+            ..MessageOptions::default()
         };
         // Here the agent alone says whether it is plan mode.
         let blank =
-            NewMessage { id: self.id, mode: Some(Mode::Build), model, extras, limits, ..NewMessage::awaited("") };
+            NewMessage { id: self.id, mode: Some(Mode::Build), model, options, limits, ..NewMessage::awaited("") };
         parts.into_iter().fold(blank, add_part)
     }
 }
@@ -109,7 +110,7 @@ impl Common {
 fn add_part(mut new: NewMessage, part: Part) -> NewMessage {
     match part {
         Part::Text { ignored: Some(true), .. } => {}
-        Part::Text { text, synthetic: Some(true), .. } => new.extras.notes.push(text),
+        Part::Text { text, synthetic: Some(true), .. } => new.options.notes.push(text),
         Part::Text { text, .. } => new.text.extend([if new.text.is_empty() { "" } else { "\n\n" }, &text]),
         Part::File { url, mime, filename, source } => {
             new.attachments.push(Attachment {
@@ -120,8 +121,8 @@ fn add_part(mut new: NewMessage, part: Part) -> NewMessage {
             });
         }
         Part::Agent { name, source } => {
-            new.extras.notes.push(format!("<note>The user wants this done by the subagent {name}: call task.</note>"));
-            new.extras.mentions.push(Mention { name, file: None, span: source.map(Into::into) });
+            new.options.notes.push(format!("<note>The user wants this done by the subagent {name}: call task.</note>"));
+            new.options.mentions.push(Mention { name, file: None, span: source.map(Into::into) });
         }
         Part::Subtask { prompt, description, agent } => return new.delegating(&agent, &description, &prompt),
     }
@@ -131,10 +132,10 @@ fn add_part(mut new: NewMessage, part: Part) -> NewMessage {
 impl Prompt {
     async fn send(self, app: &OpenCode, session: &SessionHandle, delivery: Delivery) -> Result<MessageId, Error> {
         let mut new = NewMessage { delivery, ..self.common.message(self.parts) };
-        (new.extras.system, new.extras.no_reply) = (self.system, self.no_reply == Some(true));
-        new.extras.steers = !new.extras.no_reply;
+        new.kind = if self.no_reply == Some(true) { MessageKind::NoReply } else { MessageKind::Steering };
+        new.options.system = self.system;
         if let Some(OutputFormat::JsonSchema { schema, retry_count }) = self.format {
-            new.extras.format = Some(Format { schema, repairs: retry_count.unwrap_or(Format::DEFAULT_REPAIRS) });
+            new.options.format = Some(Format { schema, repairs: retry_count.unwrap_or(Format::DEFAULT_REPAIRS) });
         }
         let switch = |(tool, is_on): (String, Value)| {
             Rule::new(permission_of(&tool), "*", if is_on == true { Action::Allow } else { Action::Deny })
@@ -230,7 +231,7 @@ pub(super) async fn summarize(
 ) -> JsonResult<bool> {
     let session = caller.session(&app.engine, &id).await?;
     let mut new = NewMessage { model: Some(model.into()), ..NewMessage::compaction(Delivery::Awaited) };
-    new.extras.agent = session.inspect(|session| session.agent.clone()).await?;
+    new.options.agent = session.inspect(|session| session.agent.clone()).await?;
     expect_turn(&app, &session).await?;
     let Json(last) = answer(&app, &session, session.send(new).await?).await?;
     Ok(Json(last["info"]["error"].is_null()))

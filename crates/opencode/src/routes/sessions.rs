@@ -8,7 +8,7 @@ use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use sprag_core::{Amendment, Baseline, MessageId, Millis, Mode, ModelId, Rule, Session, Standing, Summary};
+use sprag_core::{Amendment, Baseline, MessageId, Millis, Mode, ModelId, Rule, Session, Summary, UndoState};
 use sprag_engine::{Error, NewSession, Query, SessionHandle, Unattributed};
 use sprag_server::{ApiError, Body, Caller, Id, JsonResult, Params};
 
@@ -154,7 +154,7 @@ pub(super) async fn create(
         rules: std::mem::take(&mut amendment.rules),
         principal: caller.principal,
         agent: body.agent,
-        attended: true,
+        interactive: true,
         parent,
         amendment,
         ..NewSession::default()
@@ -230,7 +230,7 @@ pub(super) async fn diff(
     let session = caller.session(&app.engine, &id).await?;
     let diffs = match at.turn(&app, &session).await? {
         Some(message) => session.diffs(|turn| *turn.id() == message).await?,
-        None => session.diffs(|turn| turn.standing == Standing::InEffect).await?,
+        None => session.diffs(|turn| turn.undo_state == UndoState::InEffect).await?,
     };
     Ok(Json(View::diffs(&diffs)))
 }

@@ -1,7 +1,9 @@
 //! Messages and their parts: a user message for each turn, and an assistant message for each step.
 
 use serde_json::{Value, json};
-use sprag_core::{Author, Cause, Channel, ContentId, Ending, Mention, Millis, Mode, Standing, Step, Stop, Turn, Usage};
+use sprag_core::{
+    Author, Cause, Channel, ContentId, Ending, Mention, MessageKind, Millis, Mode, Step, Stop, Turn, UndoState, Usage,
+};
 
 use super::fields::{message_id, tokens, without_nulls};
 use super::part::{PATCH, STEP_FINISH, STEP_START, part, text_part};
@@ -35,7 +37,7 @@ impl<'a> MessageRef<'a> {
 impl<'a> View<'a> {
     /// Oldest first. Undone turns stay until a new one starts; the session's `revert` says where they begin.
     pub(crate) fn messages(&self) -> Vec<MessageRef<'a>> {
-        let turns = self.session.turns.iter().filter(|turn| !matches!(turn.standing, Standing::Discarded { .. }));
+        let turns = self.session.turns.iter().filter(|turn| !matches!(turn.undo_state, UndoState::Discarded { .. }));
         turns.flat_map(|turn| self.messages_of(turn)).collect()
     }
 
@@ -74,28 +76,28 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn user(&self, turn: &Turn) -> Value {
-        let (message, extras) = (&turn.message, &turn.message.extras);
+        let (message, options) = (&turn.message, &turn.message.options);
         let model =
-            json!({"providerID": message.model.provider, "modelID": message.model.name, "variant": extras.variant});
-        let format = extras
+            json!({"providerID": message.model.provider, "modelID": message.model.name, "variant": options.variant});
+        let format = options
             .format
             .as_ref()
             .map(|it| json!({"type": "json_schema", "schema": it.schema, "retryCount": it.repairs}));
         without_nulls(json!({
             "id": message_id(turn.id()), "sessionID": self.session.id, "role": "user", "time": {"created": turn.accepted_at},
-            "agent": agent_of(turn), "model": without_nulls(model), "system": extras.system, "format": format,
+            "agent": agent_of(turn), "model": without_nulls(model), "system": options.system, "format": format,
         }))
     }
 
     pub(crate) fn user_parts(&self, turn: &Turn) -> Vec<Value> {
-        let (text, extras) = (&turn.message.text, &turn.message.extras);
+        let (text, options) = (&turn.message.text, &turn.message.options);
         let mut parts = vec![json!({"type": "text", "text": text, "synthetic": text.is_empty().then_some(true)})];
-        if extras.compacts {
+        if turn.message.kind == MessageKind::Compaction {
             parts = vec![json!({"type": "compaction", "auto": false})];
         }
-        parts.extend(extras.notes.iter().map(|note| json!({"type": "text", "text": note, "synthetic": true})));
-        parts.extend(extras.mentions.iter().map(mention));
-        parts.extend(extras.media.iter().map(|media| {
+        parts.extend(options.notes.iter().map(|note| json!({"type": "text", "text": note, "synthetic": true})));
+        parts.extend(options.mentions.iter().map(mention));
+        parts.extend(options.media.iter().map(|media| {
             let url = format!("data:{};base64,{}", media.mime, media.base64);
             json!({"type": "file", "mime": media.mime, "filename": media.name, "url": url})
         }));
@@ -142,7 +144,7 @@ impl<'a> View<'a> {
         without_nulls(json!({
             "id": id, "sessionID": self.session.id, "role": "assistant", "parentID": message_id(turn.id()),
             "agent": agent, "mode": agent, "providerID": model.provider, "modelID": model.name,
-            "variant": turn.message.extras.variant, "path": {"cwd": self.folder.directory, "root": self.folder.root()},
+            "variant": turn.message.options.variant, "path": {"cwd": self.folder.directory, "root": self.folder.root()},
             "cost": 0, "tokens": tokens(Usage::default()), "time": {"created": created},
         }))
     }
@@ -156,7 +158,7 @@ impl<'a> View<'a> {
             }
             ending if *ending == Some(Ending::Superseded) || (turn.held && !turn.is_asking()) => {
                 let crash = "The server stopped during this turn. A command may still be running, and nothing is run twice. Send a message to go on.";
-                return named("UnknownError", json!({"message": turn.obstacle.as_deref().unwrap_or(crash)}));
+                return named("UnknownError", json!({"message": turn.hold_reason.as_deref().unwrap_or(crash)}));
             }
             _ => return None,
         };
@@ -169,11 +171,11 @@ impl<'a> View<'a> {
             Cause::ContextOverflow => named("ContextOverflowError", json!({"message": message})),
             Cause::Refusal => named("ContentFilterError", json!({"message": message})),
             Cause::Schema => {
-                let retries = turn.message.extras.format.as_ref().map_or(0, |format| format.repairs);
+                let retries = turn.message.options.format.as_ref().map_or(0, |format| format.repairs);
                 named("StructuredOutputError", json!({"message": message, "retries": retries}))
             }
             // A cut text has `finish: "length"` and no error.
-            Cause::OutputLimit if turn.message.extras.format.is_none() && !turn.answer().is_empty() => None,
+            Cause::OutputLimit if turn.message.options.format.is_none() && !turn.answer().is_empty() => None,
             Cause::OutputLimit => named("MessageOutputLengthError", json!({})),
             _ => named("UnknownError", json!({"message": message})),
         }
@@ -196,7 +198,7 @@ impl<'a> View<'a> {
         let Some(reply) = step.reply.as_ref().filter(|_| step.author == Author::Model) else { return Vec::new() };
         let finish = json!({"type": "step-finish", "reason": finish_of(step), "tokens": step_tokens(reply.usage), "cost": step.cost_usd.unwrap_or(0.0)});
         let changes: Vec<_> =
-            step.calls.iter().filter_map(|call| call.outcome()).flat_map(|outcome| &outcome.changes).collect();
+            step.calls.iter().filter_map(|call| call.outcome()).flat_map(|outcome| &outcome.files.changes).collect();
         let patch = (!changes.is_empty()).then(|| {
             let files: Vec<_> = changes.iter().map(|change| self.absolute(&change.path)).collect();
             json!({"type": "patch", "hash": ContentId::of(json!(changes).to_string().as_bytes()), "files": files})
@@ -207,7 +209,7 @@ impl<'a> View<'a> {
 }
 
 fn agent_of(turn: &Turn) -> &str {
-    match (turn.message.extras.agent.as_deref(), turn.message.mode) {
+    match (turn.message.options.agent.as_deref(), turn.message.mode) {
         (None | Some("build"), Mode::Plan) => "plan",
         (agent, _) => agent.unwrap_or("build"),
     }

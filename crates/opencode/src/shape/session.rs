@@ -1,7 +1,7 @@
 //! Sessions and their status.
 
 use serde_json::{Value, json};
-use sprag_core::{Failure, Millis, Standing, Status, Step, Summary, Turn};
+use sprag_core::{Failure, Millis, Status, Step, Summary, Turn, UndoState};
 
 use super::fields::{message_id, tokens, without_nulls};
 use super::view::View;
@@ -46,11 +46,13 @@ impl View<'_> {
             info["metadata"] = json!(metadata);
         }
         if let Some(revert) = info.get_mut("revert") {
-            let undone = session.turns.iter().filter(|turn| turn.standing == Standing::Undone).flat_map(Turn::calls);
+            let undone = session.turns.iter().filter(|turn| turn.undo_state == UndoState::Undone).flat_map(Turn::calls);
             let mut diff = String::new();
             // A diff that was cut would not parse.
-            for outcome in undone.filter_map(|call| call.outcome()).filter(|outcome| outcome.patch_artifact.is_none()) {
-                diff.extend(outcome.diff.as_deref().filter(|_| diff.len() < MAX_REVERT_DIFF_BYTES));
+            for outcome in
+                undone.filter_map(|call| call.outcome()).filter(|outcome| outcome.files.patch_artifact.is_none())
+            {
+                diff.extend(outcome.files.diff.as_deref().filter(|_| diff.len() < MAX_REVERT_DIFF_BYTES));
             }
             revert["diff"] = diff.into();
         }

@@ -104,18 +104,18 @@ impl CallAt<'_> {
     }
 
     fn result_metadata(&self, outcome: &Outcome) -> Value {
-        let (diff, first) = (outcome.diff.as_deref(), outcome.changes.first());
+        let (diff, first) = (outcome.files.diff.as_deref(), outcome.files.changes.first());
         without_nulls(match &*self.call().tool {
             "bash" if self.call().intent.is_some() => {
                 let output = outcome.text.strip_suffix("[Exit code 0]").unwrap_or(&outcome.text);
-                return json!({"output": output, "exit": outcome.exit_code});
+                return json!({"output": output, "exit": outcome.exit().code});
             }
             _ if outcome.status != CallStatus::Completed => json!({}),
-            "read" => json!({"loaded": outcome.loaded}),
-            "grep" => json!({"matches": outcome.found}),
-            "glob" => json!({"count": outcome.found}),
-            "todowrite" => json!({"todos": outcome.todos}),
-            "question" => json!({"answers": outcome.answers}),
+            "read" => json!({"loaded": outcome.loaded()}),
+            "grep" => json!({"matches": outcome.found()}),
+            "glob" => json!({"count": outcome.found()}),
+            "todowrite" => json!({"todos": outcome.todos()}),
+            "question" => json!({"answers": outcome.answers()}),
             "skill" => json!({"name": self.title()}),
             "StructuredOutput" => json!({"valid": true}),
             "edit" => {
@@ -134,8 +134,8 @@ impl CallAt<'_> {
     }
 
     fn patched_files(&self, outcome: &Outcome) -> Vec<Value> {
-        let patches = split_by_file(outcome.diff.as_deref().unwrap_or_default()).chain(std::iter::repeat(""));
-        let files = outcome.changes.iter().zip(patches).map(|(change, patch)| {
+        let patches = split_by_file(outcome.files.diff.as_deref().unwrap_or_default()).chain(std::iter::repeat(""));
+        let files = outcome.files.changes.iter().zip(patches).map(|(change, patch)| {
             let mut file = file_diff(&change.path, status_of(change), patch);
             file["type"] = match change.verb() {
                 "created" => "add",

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use sprag_core::{Baseline, Delivery, Extras, Format, NativeRule, Session};
+use sprag_core::{Baseline, Delivery, Format, MessageOptions, NativeRule, Session};
 use sprag_engine::{Decision, Error, NewMessage, NewSession, Query, SessionHandle, Unattributed};
 use tokio_util::io::ReaderStream;
 
@@ -97,14 +97,14 @@ pub(super) async fn send_message(
 ) -> Result<(StatusCode, Json<Accepted>), ApiError> {
     let session = caller.session(&app.engine, &id).await?;
     let format = body.schema.map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS });
-    let (mode, extras) = (
+    let (mode, options) = (
         body.mode.map(Into::into),
-        Extras {
+        MessageOptions {
             format,
             agent: body.agent,
             variant: body.variant,
             contract: body.contract.map(Into::into),
-            ..Extras::default()
+            ..MessageOptions::default()
         },
     );
     let id = session
@@ -112,7 +112,7 @@ pub(super) async fn send_message(
             id: body.id,
             mode,
             model: body.model,
-            extras,
+            options,
             limits: body.limits.map(Into::into).unwrap_or_default(),
             ..NewMessage::acknowledged(body.text)
         })

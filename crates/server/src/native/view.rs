@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::Value;
-use sprag_core::{CallState, Channel, Ending, Session, Standing, Step, Summary, Turn, Version};
+use sprag_core::{CallState, Channel, Ending, Session, Step, Summary, Turn, UndoState, Version};
 use utoipa::ToSchema;
 
 use super::input::{Mode, Status};
@@ -96,7 +96,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn of(session: &Session) -> Self {
-        let turns = session.turns.iter().filter(|turn| turn.standing == Standing::InEffect);
+        let turns = session.turns.iter().filter(|turn| turn.undo_state == UndoState::InEffect);
         let messages = turns.flat_map(|turn| {
             std::iter::once(Message::user(turn)).chain(turn.steps.iter().map(|step| Message::assistant(turn, step)))
         });
@@ -260,11 +260,11 @@ impl Call {
         let result = call.outcome().map(|outcome| CallResult {
             status: outcome.status,
             text: outcome.text.clone(),
-            exit_code: outcome.exit_code,
-            files: ChangedFile::all(&outcome.changes),
-            diff: outcome.diff.clone(),
+            exit_code: outcome.exit().code,
+            files: ChangedFile::all(&outcome.files.changes),
+            diff: outcome.files.diff.clone(),
             output_artifact: outcome.output_artifact.as_ref().map(ToString::to_string),
-            patch_artifact: outcome.patch_artifact.as_ref().map(ToString::to_string),
+            patch_artifact: outcome.files.patch_artifact.as_ref().map(ToString::to_string),
         });
         Self { id: call.id.to_string(), tool: call.tool.clone(), input: input_of(&call.arguments), state, result }
     }

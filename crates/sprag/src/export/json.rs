@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 
 use anyhow::Context;
 use serde_json::{Map, Value, json};
-use sprag_core::{Channel, Draft, EVENT_VERSION, Event, Record};
+use sprag_core::{Channel, EVENT_VERSION, Event, PartialReply, Record};
 
 use super::{EXPORT_VERSION, FORMAT, Log};
 use crate::redact::Redactor;
@@ -37,7 +37,7 @@ pub(super) async fn document(logs: &[Log], redactor: &Redactor) -> anyhow::Resul
 async fn artifacts(log: &Log) -> anyhow::Result<Map<String, Value>> {
     let outcomes = log.session.turns.iter().flat_map(|turn| turn.calls()).filter_map(|call| call.outcome());
     let mut artifacts = Map::new();
-    for id in outcomes.flat_map(|outcome| outcome.output_artifact.iter().chain(&outcome.patch_artifact)) {
+    for id in outcomes.flat_map(|outcome| outcome.artifacts()) {
         let path = log.handle.artifact_path(id);
         let text = match tokio::fs::read(&path).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Value::Null,
@@ -62,7 +62,7 @@ fn hide_in(value: &mut Value, redactor: &Redactor) {
 
 /// A secret may be split between two batches of a stream. Such a stream is masked whole, into its first batch.
 fn hide_across_batches(records: &mut [Record], redactor: &Redactor) {
-    let mut streams: Vec<(Channel, Draft, Vec<usize>)> = Vec::new();
+    let mut streams: Vec<(Channel, PartialReply, Vec<usize>)> = Vec::new();
     let mut latest = HashMap::new();
     for (at, record) in records.iter().enumerate() {
         let Event::TextStreamed { step, channel, offset, text } = &record.event else { continue };
@@ -70,7 +70,7 @@ fn hide_across_batches(records: &mut [Record], redactor: &Redactor) {
         // Each attempt at a step starts from nothing.
         if *offset == 0 || !latest.contains_key(&key) {
             latest.insert(key, streams.len());
-            streams.push((*channel, Draft::default(), Vec::new()));
+            streams.push((*channel, PartialReply::default(), Vec::new()));
         }
         let (_, draft, batches) = &mut streams[latest[&key]];
         draft.extend(*channel, *offset, text);

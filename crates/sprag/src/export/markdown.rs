@@ -1,6 +1,6 @@
 //! An export for people: each turn with its replies, calls and results.
 
-use sprag_core::{Author, Call, CallStatus, Channel, Intent, Session, Standing, Step};
+use sprag_core::{Author, Call, CallStatus, Channel, Intent, Session, Step, UndoState};
 
 use super::Log;
 use crate::redact::Redactor;
@@ -31,7 +31,7 @@ impl Page<'_> {
             spend.usage.total(),
             cost(spend.cost_usd, spend.unpriced),
         ));
-        for turn in session.turns.iter().filter(|turn| !matches!(turn.standing, Standing::Discarded { .. })) {
+        for turn in session.turns.iter().filter(|turn| !matches!(turn.undo_state, UndoState::Discarded { .. })) {
             self.line("## User");
             self.quote(&turn.message.text);
             self.line(&format!("## Assistant ({})", turn.model()));
@@ -73,7 +73,7 @@ impl Page<'_> {
         }
         if let Some(outcome) = call.outcome() {
             self.code("text", &outcome.text);
-            outcome.diff.iter().for_each(|diff| self.code("diff", diff));
+            outcome.files.diff.iter().for_each(|diff| self.code("diff", diff));
         }
     }
 

@@ -35,7 +35,9 @@ struct Outline {
 pub(crate) async fn import(engine: &Engine, file: &Path, folder: &Path) -> anyhow::Result<()> {
     let project = engine.open_project(folder).await?;
     let name = if file == "-" { "the input".into() } else { file.display().to_string() };
-    let family = read(file).and_then(parse).map_err(|error| Usage(format!("cannot import {name}: {error:#}")))?;
+    let family = read(file)
+        .and_then(parse)
+        .map_err(|error| Usage(format!("cannot import {name}: {}", sprag_core::describe(error.as_ref()))))?;
     let Imported { session, is_new } =
         engine.import(&project, Baseline::Trusting, family).await.with_context(|| format!("cannot import {name}"))?;
     let (id, title) = (session.id(), session.inspect(Session::summary).await?.title);

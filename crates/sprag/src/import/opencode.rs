@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sprag_core::{
-    Author, Block, CallStatus, Cause, Channel, Compaction, Delivery, Ending, Extras, Failure, Intent, Limits, Media,
-    Mention, MentionedFile, Message, MessageId, Millis, Mode, ModelId, Outcome, Proposal, Reply, SessionId, Standing,
-    Stop, ToolKind, Usage,
+    Author, Block, CallStatus, Cause, Channel, Compaction, Delivery, Ending, Exit, Failure, FileChanges, Intent,
+    Limits, Media, Mention, MentionedFile, Message, MessageId, MessageKind, MessageOptions, Millis, Mode, ModelId,
+    Outcome, Proposal, Reply, SessionId, Stop, ToolDetail, ToolKind, UndoState, Usage,
 };
 use sprag_engine::{PastCall, PastSession, PastStep, PastTurn, kind_of};
 
@@ -179,31 +179,43 @@ struct History {
 impl History {
     fn add_user(&mut self, User { id, time, agent, model }: User, parts: Vec<Part>) {
         let mode = if agent.as_deref() == Some("plan") { Mode::Plan } else { Mode::Build };
-        let (mut typed, mut extras) = (Vec::new(), Extras { agent, ..Extras::default() });
+        let (mut kind, mut typed, mut options) =
+            (MessageKind::Prompt, Vec::new(), MessageOptions { agent, ..MessageOptions::default() });
         for part in parts {
             match part {
                 Part::Text { ignored: true, .. } => {}
-                Part::Text { text, synthetic: true, .. } => extras.notes.push(text),
+                Part::Text { text, synthetic: true, .. } => options.notes.push(text),
                 Part::Text { text, .. } | Part::Subtask { prompt: text } => typed.push(text),
                 Part::File(file) => match file.media() {
-                    Some(media) => extras.media.push(media),
-                    None => extras.mentions.push(file.mention()),
+                    Some(media) => options.media.push(media),
+                    None => options.mentions.push(file.mention()),
                 },
-                Part::Agent { name } => extras.mentions.push(Mention { name, file: None, span: None }),
+                Part::Agent { name } => options.mentions.push(Mention { name, file: None, span: None }),
                 Part::Compaction { tail_start_id } => {
                     self.tail = tail_start_id.and_then(|id| self.places.get(&id)).copied();
-                    extras.compacts = true;
+                    kind = MessageKind::Compaction;
                     typed.push("/compact".into());
                 }
                 _ => {}
             }
         }
-        self.place(&id, !extras.compacts);
+        self.place(&id, kind != MessageKind::Compaction);
         let is_undone = self.undone_from.as_ref().is_some_and(|first| self.places.contains_key(first));
         let (text, delivery, limits) = (typed.join("\n\n"), Delivery::Awaited, Limits::default());
         self.turns.push(PastTurn {
-            message: Message { id, text, mode, model: model.id(), delivery, limits, extras },
-            standing: if is_undone { Standing::Undone } else { Standing::InEffect },
+            message: Message {
+                id,
+                kind,
+                text,
+                mode,
+                model: model.id(),
+                delivery,
+                limits,
+                options,
+                user_call: None,
+                command: None,
+            },
+            undo_state: if is_undone { UndoState::Undone } else { UndoState::InEffect },
             accepted_at: time.created,
             started_at: Some(time.created),
             steps: Vec::new(),
@@ -301,18 +313,20 @@ impl State {
             "pending" => Outcome::not_run(),
             _ => Outcome::unknown(),
         };
+        let untracked = !matches!(kind_of(tool), Some(ToolKind::Read | ToolKind::Internal));
+        let found = field(&metadata, "count").or(field(&metadata, "matches"));
+        let detail = (field(&metadata, "todos").map(ToolDetail::Todos))
+            .or(field(&metadata, "answers").map(ToolDetail::Answers))
+            .or(field(&metadata, "exit").map(|code| Exit { code, check: None }.into()))
+            .or(found.map(|found| ToolDetail::Search { found }));
         let outcome = Outcome {
-            untracked: !matches!(kind_of(tool), Some(ToolKind::Read | ToolKind::Talk)),
             media: attachments.iter().filter_map(File::media).collect(),
-            diff: field(&metadata, "diff"),
-            exit_code: field(&metadata, "exit"),
-            found: field(&metadata, "count").or(field(&metadata, "matches")),
-            todos: field(&metadata, "todos"),
-            answers: field(&metadata, "answers"),
+            files: FileChanges { untracked, diff: field(&metadata, "diff"), ..FileChanges::default() },
+            detail: detail.unwrap_or_default(),
             ..outcome
         };
         let argument = |name| field(&input, name).unwrap_or_default();
-        let intent = field(&metadata, "sessionId").filter(|_| tool == "task").map_or(Intent::Outside, |session| {
+        let intent = field(&metadata, "sessionId").filter(|_| tool == "task").map_or(Intent::External, |session| {
             let (agent, title, prompt) = (argument("subagent_type"), argument("description"), argument("prompt"));
             Intent::Task { session, agent, title, prompt }
         });

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use sprag_core::{Action, Call, CallId, Intent, Need, Outcome, Subject};
+use sprag_core::{Action, Call, CallId, Intent, Need, Outcome, Problem, Subject};
 use sprag_mcp::{Server, prefix_of};
 use tokio_util::sync::CancellationToken;
 
@@ -52,7 +52,7 @@ impl Request {
             // It shows only what the rules allow, like the list of tools in a request.
             Self::Search(_) => Ok(Vec::new()),
             Self::Call(ToolCall { name, .. }) if tools.owners(name).is_empty() => Err(no_such_tool(name)),
-            Self::Call(ToolCall { name, .. }) if tools.bans(name) => Err(ToolError(format!(
+            Self::Call(ToolCall { name, .. }) if tools.bans(name) => Err(ToolError::new(format!(
                 "The user specified a rule that denies {ANY} for `{name:.200}`. Do not try to get around it."
             ))),
             Self::Call(ToolCall { name, .. }) => {
@@ -64,8 +64,8 @@ impl Request {
 
     pub(crate) fn intent(&self) -> Intent {
         match self {
-            Self::Search(_) => Intent::Talk,
-            Self::Call(_) => Intent::Outside,
+            Self::Search(_) => Intent::Internal,
+            Self::Call(_) => Intent::External,
         }
     }
 
@@ -83,7 +83,10 @@ impl ToolCall {
     async fn run(self, tools: &Tools, id: CallId, cancel: &CancellationToken) -> Result<Outcome, ToolError> {
         let find = async {
             for server in tools.owners(&self.name) {
-                let connection = server.connect().await.map_err(|error| ToolError(format!("Not run: {error}")))?;
+                let connection = server
+                    .connect()
+                    .await
+                    .map_err(|error| ToolError(Problem::caused_by(format!("Not run: {error}"), error)))?;
                 if let Some(tool) = connection.tools().await.get(&self.name).cloned() {
                     return Ok((connection, tool));
                 }
@@ -100,7 +103,7 @@ impl ToolCall {
 }
 
 fn no_such_tool(name: &str) -> ToolError {
-    ToolError(format!("There is no tool {name:.80}. Find its name with {SEARCH}."))
+    ToolError::new(format!("There is no tool {name:.80}. Find its name with {SEARCH}."))
 }
 
 /// Servers name their own arguments, so a person is shown all of them.

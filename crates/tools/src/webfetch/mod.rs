@@ -12,8 +12,8 @@ use reqwest::{Response, StatusCode};
 use serde::Deserialize;
 use sprag_config::Environment;
 use sprag_core::{
-    Action, ArtifactId, Call, CallId, CallState, CallStatus, Intent, Media, Need, Outcome, PRIVATE_NETWORK, Rule,
-    Subject,
+    Action, ArtifactId, Call, CallId, CallState, CallStatus, Intent, Media, Need, Outcome, PRIVATE_NETWORK, Problem,
+    Rule, Subject,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -87,7 +87,7 @@ impl WebFetch {
             return Ok(Outcome::new(CallStatus::Cancelled, "Stopped before it finished, because the turn ended."));
         };
         let mut outcome = fetched.map_err(|_| {
-            ToolError(format!("Timed out after {seconds} s. timeout can be raised to {MAX_TIMEOUT_SECONDS}."))
+            ToolError::new(format!("Timed out after {seconds} s. timeout can be raised to {MAX_TIMEOUT_SECONDS}."))
         })??;
         if outcome.text.len() > MAX_RESULT_BYTES {
             let artifact = ArtifactId::output_of(call);
@@ -116,10 +116,10 @@ impl WebFetch {
                 return Ok(Outcome { text: lead + &outcome.text, ..outcome });
             };
             let next = url.join(&location).map_or(location, String::from);
-            target =
-                Target::parse(&next).map_err(|why| ToolError(format!("Redirected to {next:.200}\n\n{}", why.0)))?;
+            target = Target::parse(&next)
+                .map_err(|why| ToolError(Problem::caused_by(format!("Redirected to {next:.200}\n\n{why}"), why.0)))?;
         }
-        Err(ToolError(format!("Gave up after {MAX_REDIRECTS} redirects.")))
+        Err(ToolError::new(format!("Gave up after {MAX_REDIRECTS} redirects.")))
     }
 }
 
@@ -139,7 +139,7 @@ impl Grant<'_> {
     async fn route(&self, target: &Target) -> Result<Route, ToolError> {
         let has_proxy = sprag_config::has_proxy(&environment(self.tools), target.url());
         let route = target.route(&target.look_up().await, has_proxy, |subject| self.action(PRIVATE_NETWORK, subject));
-        route.ok_or_else(|| ToolError(format!("Cannot find the host {}. Check the URL.", target.host())))
+        route.ok_or_else(|| ToolError::new(format!("Cannot find the host {}. Check the URL.", target.host())))
     }
 
     /// The way to the target, or else what the model is told instead.
@@ -169,7 +169,7 @@ fn environment(tools: &Tools) -> Environment {
 async fn request(tools: &Tools, target: &Target, route: Route, format: Format) -> Result<Response, ToolError> {
     let (url, host) = (target.url().clone(), target.host().to_owned());
     let client = tools.blocking(move |tools| {
-        let builder = sprag_config::http_client(&environment(tools), &url).map_err(ToolError)?;
+        let builder = sprag_config::http_client(&environment(tools), &url).map_err(ToolError::new)?;
         let builder = if route.may_use_proxy { builder } else { builder.no_proxy() };
         let builder = builder.resolve_to_addrs(&host, &route.addresses).redirect(reqwest::redirect::Policy::none());
         Ok(builder.user_agent(concat!("sprag/", env!("CARGO_PKG_VERSION"))).build()?)
@@ -191,7 +191,10 @@ async fn read(tools: &Tools, mut response: Response, format: Format) -> Result<O
     while let Some(chunk) = response.chunk().await? {
         body.extend_from_slice(&chunk);
         if body.len() > MAX_BODY_BYTES {
-            return Err(ToolError(format!("It is over {} MiB. Download it with a command.", MAX_BODY_BYTES >> 20)));
+            return Err(ToolError::new(format!(
+                "It is over {} MiB. Download it with a command.",
+                MAX_BODY_BYTES >> 20
+            )));
         }
     }
     match media_type(&body).filter(|_| status.is_success()) {
@@ -199,7 +202,7 @@ async fn read(tools: &Tools, mut response: Response, format: Format) -> Result<O
             let media = vec![Media { mime: mime.into(), name, base64: BASE64_STANDARD.encode(body) }];
             Ok(Outcome { media, ..Outcome::new(CallStatus::Completed, "It is attached.") })
         }
-        Some(mime) => Err(ToolError(format!("It is not text ({mime}). Download it with a command."))),
+        Some(mime) => Err(ToolError::new(format!("It is not text ({mime}). Download it with a command."))),
         None => outcome_of(status, tools.blocking(move |_| page::text_of(&body, &content_type, format)).await),
     }
 }
@@ -208,7 +211,7 @@ fn outcome_of(status: StatusCode, text: Result<String, ToolError>) -> Result<Out
     if !status.is_success() {
         let text = text.unwrap_or_default();
         let page = &text[..text.floor_char_boundary(MAX_ERROR_PAGE_BYTES)];
-        return Err(ToolError(format!("The server answered {status}.\n{page}").trim_end().into()));
+        return Err(ToolError::new(format!("The server answered {status}.\n{page}").trim_end()));
     }
     let text = Some(text?).filter(|text| !text.trim().is_empty());
     Ok(Outcome::new(CallStatus::Completed, text.unwrap_or_else(|| "(The page has no text.)".into())))

@@ -43,7 +43,7 @@ pub(super) fn text_of(body: &[u8], content_type: &str, format: Format) -> Result
     let encoding = charset_in(content_type).or_else(|| charset_in(&head).filter(|_| is_html));
     let (text, ..) = encoding.unwrap_or(UTF_8).decode(body);
     if text.chars().take(SNIFFED_BYTES).any(|c| c == '\0') {
-        return Err(ToolError(format!("It is not text ({content_type:.100}). Download it with a command.")));
+        return Err(ToolError::new(format!("It is not text ({content_type:.100}). Download it with a command.")));
     }
     if !is_html || format == Format::Html {
         return Ok(text.into_owned());

@@ -27,7 +27,7 @@ pub(super) struct Route {
 
 impl Target {
     pub(super) fn parse(text: &str) -> Result<Self, ToolError> {
-        let refuse = |why: &str| ToolError(format!("Not fetched: {why}."));
+        let refuse = |why: &str| ToolError::new(format!("Not fetched: {why}."));
         if text.len() > MAX_URL_BYTES {
             return Err(refuse(&format!("a URL is at most {MAX_URL_BYTES} bytes")));
         }

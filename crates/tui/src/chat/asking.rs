@@ -71,7 +71,7 @@ impl Chat {
         } else if let Some((id, questions)) = asked {
             self.put_questions(id, questions, Vec::new());
         } else if let Some(turn) = cut_off(session).filter(|turn| is_new(turn.id().as_str())) {
-            let why = turn.obstacle.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            let why = turn.hold_reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
             let items = vec![
                 Item::new("Resume it", "nothing that has run is run again").valued("y"),
                 Item::new("Not now", "/resume goes on later; a new message closes it").valued("n"),

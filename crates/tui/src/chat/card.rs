@@ -42,17 +42,17 @@ pub(super) fn finished(call: &Call, outcome: &Outcome, directory: &str, detail: 
     }
     let mut body = Vec::new();
     let is_completed = outcome.status == CallStatus::Completed;
-    let is_good = is_completed && (call.tool != "bash" || outcome.exit_code == Some(0));
-    if let Some(todos) = &outcome.todos {
+    let is_good = is_completed && (call.tool != "bash" || outcome.exit().code == Some(0));
+    if let Some(todos) = outcome.todos() {
         body.extend(todos.iter().map(|todo| todo_row(todo).led("  ", PLAIN)));
     } else if !is_good || detail == Detail::WHOLE || !is_routine(&call.tool) {
         let text = outcome.text.strip_suffix("[Exit code 0]").unwrap_or(&outcome.text);
         body.extend(output_rows(text, detail.output_lines, if is_completed { DIM } else { BAD }));
     }
-    if let Some(found) = outcome.found {
+    if let Some(found) = outcome.found() {
         title = title.and(format!("  {found} found"), DIM);
     }
-    if let Some(diff) = &outcome.diff {
+    if let Some(diff) = &outcome.files.diff {
         let Diff { rows, added, removed, .. } = Diff::read(diff, &subject);
         title = title.and(format!("  +{added}"), GOOD).and(format!(" -{removed}"), BAD);
         let hidden = rows.len().saturating_sub(detail.diff_rows);

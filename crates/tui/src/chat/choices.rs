@@ -1,7 +1,7 @@
 //! The agent, the model and the effort of the next message.
 
 use sprag_config::{Agent, Role};
-use sprag_core::ModelId;
+use sprag_core::{ModelId, Problem};
 use sprag_engine::{Error, ModelInfo, find_agent};
 
 use super::Chat;
@@ -47,7 +47,7 @@ impl Chat {
     }
 
     pub(super) fn choose_model(&mut self, name: &str) -> Result<(), Error> {
-        let model = name.parse::<ModelId>().map_err(|error| Error::Invalid(error.to_string()))?;
+        let model = name.parse::<ModelId>().map_err(|error| Error::Invalid(Problem::of(error)))?;
         (self.choices.model, self.choices.effort) =
             (Some(self.engine.choose_model(&self.directory, Some(model))?), None);
         Ok(())

@@ -1,6 +1,6 @@
 //! Slash commands: the interface's own, and the user's.
 
-use sprag_core::{Delivery, Invocation, Standing, Usage};
+use sprag_core::{Delivery, Invocation, UndoState, Usage};
 use sprag_engine::{Error, NewMessage, Rewound, Unattributed};
 
 use super::asking::Purpose;
@@ -91,10 +91,10 @@ impl Chat {
             ("cost", "") => self.cost(),
             ("undo" | "redo" | "diff" | "todos" | "history" | "compact", "") => self.run_on_session(name).await?,
             _ if COMMANDS.iter().any(|(known, _)| *known == name) => {
-                return Err(Error::Invalid(format!("/{name} takes nothing after it")));
+                return Err(Error::invalid(format!("/{name} takes nothing after it")));
             }
             _ => {
-                return Err(Error::Invalid(format!(
+                return Err(Error::invalid(format!(
                     "there is no command /{name:.100}; /help lists them, and a space before it sends it as text"
                 )));
             }
@@ -104,7 +104,7 @@ impl Chat {
 
     async fn run_on_session(&mut self, name: &str) -> Result<(), Error> {
         let Some(open) = &self.open else {
-            return Err(Error::Invalid(format!("/{name} needs a session; send a message, or open one with /sessions")));
+            return Err(Error::invalid(format!("/{name} needs a session; send a message, or open one with /sessions")));
         };
         let session = open.handle.clone();
         match name {
@@ -117,7 +117,7 @@ impl Chat {
             }),
             "redo" => self.jobs.add(async move { session.redo().await.map(omissions) }),
             "diff" => self.jobs.add(async move {
-                let diffs = session.diffs(|turn| turn.standing == Standing::InEffect).await?;
+                let diffs = session.diffs(|turn| turn.undo_state == UndoState::InEffect).await?;
                 let rows: Vec<_> = diffs.iter().flat_map(|file| Diff::read(&file.patch, "").rows).collect();
                 Ok(Done::Told(or_else(rows, "This session has changed no file.")))
             }),

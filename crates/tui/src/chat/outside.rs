@@ -2,6 +2,7 @@
 
 use std::io;
 
+use sprag_core::Problem;
 use sprag_engine::{Environment, Error};
 use tokio::process::Command;
 
@@ -17,8 +18,9 @@ pub(super) async fn edit(env: &Environment, text: String) -> Result<String, Erro
     };
     match edit().await {
         Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim_end().into()),
-        Err(error) => Err(Error::Setup(format!(
-            "`{editor}` failed ({error}), so the text is unchanged; set EDITOR to your editor"
+        Err(error) => Err(Error::Setup(Problem::caused_by(
+            format!("`{editor}` failed ({error}), so the text is unchanged; set EDITOR to your editor"),
+            error,
         ))),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sprag_core::{Invocation, MessageId, Mode, Span};
+use sprag_core::{Invocation, MessageId, MessageKind, Mode, Span};
 use sprag_engine::{Attachment, Error, NewMessage};
 
 use super::jobs::Done;
@@ -64,7 +64,8 @@ impl Chat {
         let mut message = NewMessage::awaited(text);
         // An agent that only plans overrides this.
         (message.mode, message.model) = (Some(Mode::Build), self.choices.model.clone());
-        (message.extras.agent, message.extras.variant) = (Some(self.agent().name.clone()), self.choices.effort.clone());
+        (message.options.agent, message.options.variant) =
+            (Some(self.agent().name.clone()), self.choices.effort.clone());
         message
     }
 
@@ -95,8 +96,8 @@ impl Chat {
     pub(super) fn take_back(&mut self, id: &MessageId) {
         let turn = self.session().and_then(|session| session.turn(id));
         if let Some(turn) = turn.filter(|turn| !turn.is_started() && self.ours.contains(id)) {
-            let (text, extras) = (typed(turn), &turn.message.extras);
-            let is_command = extras.command.is_some() || extras.opening.is_some() || extras.compacts;
+            let (text, sent) = (typed(turn), &turn.message);
+            let is_command = sent.command.is_some() || sent.user_call.is_some() || sent.kind == MessageKind::Compaction;
             self.give_back(&if is_command { text } else { as_text(text) });
         }
     }

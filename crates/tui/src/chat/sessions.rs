@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use sprag_core::{Baseline, Intent, Session, SessionId, Status, Summary, Turn};
+use sprag_core::{Baseline, Intent, MessageKind, Session, SessionId, Status, Summary, Turn};
 use sprag_engine::{Engine, Error, NewSession, Notice, Query, SessionHandle, Subscription};
 
 use super::asking::Purpose;
@@ -74,7 +74,7 @@ impl Chat {
             return Ok(open.handle.clone());
         }
         let project = self.engine.open_project(self.directory.as_ref()).await?;
-        let new = NewSession { baseline: Baseline::Trusting, attended: true, ..NewSession::default() };
+        let new = NewSession { baseline: Baseline::Trusting, interactive: true, ..NewSession::default() };
         let handle = self.engine.create_session(&project.id, new).await?;
         self.has_made_session = true;
         self.follow(handle.clone()).await.map(|()| handle)
@@ -83,7 +83,7 @@ impl Chat {
     pub(super) async fn show_session(&mut self, id: &SessionId) -> Result<(), Error> {
         let handle = self.engine.session(id).await?;
         if handle.directory() != self.directory {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "that session works in {}; open it with `sprag -s {id}`",
                 handle.directory()
             )));
@@ -95,9 +95,9 @@ impl Chat {
             let last = session
                 .turns
                 .iter()
-                .rfind(|turn| turn.message.extras.command.is_none() && !turn.message.extras.compacts);
-            let extras = last.map(|turn| turn.message.extras.clone()).unwrap_or_default();
-            self.choices = Choices { agent: extras.agent, effort: extras.variant, model: None };
+                .rfind(|turn| turn.message.command.is_none() && turn.message.kind != MessageKind::Compaction);
+            let options = last.map(|turn| turn.message.options.clone()).unwrap_or_default();
+            self.choices = Choices { agent: options.agent, effort: options.variant, model: None };
             self.page.note(format!("Opened {id}: {}", session.summary().title), DIM);
             transcript.replay(REPLAYED_STEPS, &mut self.page);
         }

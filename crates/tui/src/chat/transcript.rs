@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use sprag_core::{
-    Ask, Author, BrokenLog, Call, CallId, Channel, Draft, Ending, Event, Live, Millis, Session, Standing, Step, Turn,
+    Ask, Author, BrokenLog, Call, CallId, Channel, Ending, Event, Live, MessageKind, Millis, PartialReply, Session,
+    Step, Turn, UndoState,
 };
 use sprag_engine::Notice;
 
@@ -33,7 +34,7 @@ pub(super) struct Transcript {
 
 #[derive(Default)]
 struct Streaming {
-    draft: Draft,
+    draft: PartialReply,
     flow: Flow,
     /// The live rows, unless text has come since they were made.
     rows: Option<Vec<Row>>,
@@ -45,7 +46,7 @@ impl Transcript {
     pub(super) fn new(session: Session) -> Self {
         let step = session.current_turn().and_then(Turn::open_step);
         let reply =
-            Streaming { draft: step.map(|step| step.draft.clone()).unwrap_or_default(), ..Streaming::default() };
+            Streaming { draft: step.map(|step| step.partial.clone()).unwrap_or_default(), ..Streaming::default() };
         Self { session, reply, outputs: HashMap::new(), shown: HashSet::new() }
     }
 
@@ -70,7 +71,7 @@ impl Transcript {
             }
             self.ending(turn, page);
         }
-        let undone = self.session.turns.iter().filter(|turn| turn.standing == Standing::Undone).count();
+        let undone = self.session.turns.iter().filter(|turn| turn.undo_state == UndoState::Undone).count();
         if undone > 0 {
             page.note(format!("{} undone; /redo restores the next.", figures::counted(undone, "turn")), DIM);
         }
@@ -245,7 +246,7 @@ impl Transcript {
 
 /// The message as the person wrote it.
 pub(super) fn typed(turn: &Turn) -> String {
-    match &turn.message.extras.command {
+    match &turn.message.command {
         Some(command) => format!("/{} {}", command.name, command.arguments).trim_end().into(),
         None => turn.message.text.clone(),
     }
@@ -253,7 +254,7 @@ pub(super) fn typed(turn: &Turn) -> String {
 
 fn prompt(turn: &Turn, page: &mut Page) {
     // The card of a `!command` says it all.
-    if turn.message.extras.opening.is_some() && turn.message.extras.no_reply {
+    if turn.message.user_call.is_some() && turn.message.kind == MessageKind::NoReply {
         return;
     }
     let text = typed(turn);
@@ -262,8 +263,8 @@ fn prompt(turn: &Turn, page: &mut Page) {
     if let hidden @ 1.. = text.lines().count() - shown.len() {
         row = row.and(format!("\n… {}", figures::counted(hidden, "more line")), DIM);
     }
-    let extras = &turn.message.extras;
-    let attached = extras.mentions.iter().map(|it| &it.name).chain(extras.media.iter().map(|it| &it.name));
+    let options = &turn.message.options;
+    let attached = options.mentions.iter().map(|it| &it.name).chain(options.media.iter().map(|it| &it.name));
     let attached = attached.map(|name| Row::new(format!("attached {name}"), DIM).barred("  "));
     page.block([row.led("› ", CHOSEN)].into_iter().chain(attached));
 }
@@ -282,7 +283,7 @@ fn said(step: &Step, flow: Flow, page: &mut Page) {
 fn rewound(session: &Session, page: &mut Page) {
     let Some(rewind) = &session.rewinding else { return };
     let undone =
-        rewind.undone_from.as_ref().and_then(|id| session.turn(id)).filter(|it| it.standing == Standing::InEffect);
+        rewind.undone_from.as_ref().and_then(|id| session.turn(id)).filter(|it| it.undo_state == UndoState::InEffect);
     let redone = session.undone_from().and_then(|id| session.turn(id));
     let Some((verb, turn)) = undone.map(|turn| ("Undid", turn)).or(redone.map(|turn| ("Redid", turn))) else { return };
     page.note(format!("{verb} \"{:.60}\".", stripped(typed(turn).lines().next().unwrap_or_default())), NOTICE);

@@ -68,7 +68,7 @@ impl World {
                     let is_wanted = self.ledger.detached.contains(message) || self.callers.contains(message);
                     assert!(is_wanted, "{message} is resumed, though its caller saw it fail");
                 }
-                _ => panic!("a takeover only holds and resumes"),
+                _ => panic!("a context only holds and resumes"),
             }
         }
     }
@@ -133,7 +133,7 @@ impl World {
     pub(super) fn check_request(&mut self) {
         self.note_history();
         let (request, earlier) = self.ledger.histories.split_last().unwrap();
-        let in_effect = |it: &&History| self.log.session.turn(&it.turn).unwrap().standing == Standing::InEffect;
+        let in_effect = |it: &&History| self.log.session.turn(&it.turn).unwrap().undo_state == UndoState::InEffect;
         let before = earlier.iter().rfind(in_effect).map_or(&[][..], |history| &history.items);
         assert!(request.items.starts_with(before), "the history changed from {before:#?} to {:#?}", request.items);
     }
@@ -189,7 +189,7 @@ impl World {
             let (count, status) = (effects.remove(&call.id).unwrap_or(0), call.outcome().unwrap().status);
             let allowed = match (&call.intent, status) {
                 (Some(Intent::Edit { changes, .. }), CallStatus::Completed) => changes.len()..=changes.len(),
-                (Some(Intent::Command { .. } | Intent::Outside), CallStatus::Completed) => 1..=1,
+                (Some(Intent::Command { .. } | Intent::External), CallStatus::Completed) => 1..=1,
                 (Some(Intent::Command { .. }), CallStatus::Cancelled) => 0..=1,
                 (_, CallStatus::Unknown) => {
                     assert!(self.outside.orphans.contains(&call.id), "{} is unknown without cause", call.id);

@@ -31,7 +31,7 @@ pub(super) struct Engine {
 pub(super) fn kind_of(tool: &str) -> Option<ToolKind> {
     match tool {
         "fetch" => Some(ToolKind::Network),
-        "question" => Some(ToolKind::Talk),
+        "question" => Some(ToolKind::Internal),
         _ => crate::log::kind_of(tool),
     }
 }
@@ -142,9 +142,9 @@ impl World {
             },
             ToolKind::Network => {
                 self.process().unsent.push(call.clone());
-                Intent::Outside
+                Intent::External
             }
-            ToolKind::Talk => {
+            ToolKind::Internal => {
                 let expires_at = self.log.now.plus(REQUEST_LIFETIME);
                 Intent::Question { id: self.mint(), questions: Vec::new(), expires_at }
             }
@@ -159,17 +159,21 @@ impl World {
         let engine = self.engine.as_mut().unwrap();
         let outcome = match self.log.turn().open_call(call).and_then(Call::running).unwrap() {
             Intent::Edit { changes, .. } if self.outside.rename(changes) => return self.outside.act(call),
-            Intent::Edit { changes, .. } => Outcome { changes: changes.clone(), ..done() },
+            Intent::Edit { changes, .. } => {
+                Outcome { files: FileChanges { changes: changes.clone(), ..FileChanges::default() }, ..done() }
+            }
             Intent::Command { .. } => match self.outside.command(call, stops) {
-                Some(outcome) => Outcome { exit_code: Some(self.dice.i32(0..2)), ..outcome },
+                Some(outcome) => {
+                    Outcome { detail: Exit { code: Some(self.dice.i32(0..2)), check: None }.into(), ..outcome }
+                }
                 None => return self.outside.advance(),
             },
-            Intent::Outside if engine.unsent.contains(call) => {
+            Intent::External if engine.unsent.contains(call) => {
                 engine.unsent.retain(|other| other != call);
                 engine.sent.push(call.clone());
                 return self.outside.act(call);
             }
-            Intent::Outside if !engine.sent.contains(call) => Outcome::unknown(),
+            Intent::External if !engine.sent.contains(call) => Outcome::unknown(),
             _ => done(),
         };
         self.commit([Event::CallFinished { call: call.clone(), outcome }]);
@@ -188,7 +192,8 @@ impl World {
     fn apply_rewind(&mut self) {
         let changes = self.log.session.rewinding.clone().unwrap().changes;
         let is_untouched = changes.iter().all(|change| self.outside.version(&change.path) == change.before);
-        let refusal = (is_untouched && self.one_in(8)).then(|| Refusal { message: "no".into(), files: Vec::new() });
+        let refusal =
+            (is_untouched && self.one_in(8)).then(|| RewindRefusal { message: "no".into(), files: Vec::new() });
         if refusal.is_some() || !self.outside.rename(&changes) {
             self.commit([Event::RewindFinished { refusal }]);
             self.acknowledge();

@@ -1,6 +1,6 @@
 //! A seeded simulation: random interleavings of the loop, a model, people and crashes, around one session.
 //!
-//! The fold, the next step, permissions, takeover, the history and the choice of what to sync are the real ones. The
+//! The fold, the next step, permissions, context, the history and the choice of what to sync are the real ones. The
 //! engine and all that it touches are stand-ins, so that a schedule takes milliseconds and its seed repeats it.
 //!
 //! ```sh

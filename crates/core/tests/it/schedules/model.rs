@@ -100,7 +100,7 @@ impl World {
         let overflow = Ending::Failed(Failure::new(Cause::ContextOverflow, "compacting frees nothing"));
         let Some(digest) = self.log.session.digest(self.dice.u64(..2000)) else { return self.finish_turn(overflow) };
         let (step, model): (StepId, _) = (self.mint(), self.log.turn().model().clone());
-        let is_kept = self.log.turn().message.extras.compacts || !self.one_in(5);
+        let is_kept = self.log.turn().message.kind == MessageKind::Compaction || !self.one_in(5);
         let reply = Reply { blocks: vec![Block::Text { text: "gist".into() }], ..Reply::default() };
         let summary = [
             Event::StepStarted { step: step.clone(), model, author: Author::Summary },

@@ -41,15 +41,16 @@ impl World {
 
     fn send(&mut self) {
         let (id, delivery): (MessageId, _) = (self.mint(), self.delivery());
-        let mut extras = Extras { steers: self.one_in(3), ..Extras::default() };
+        let mut kind = if self.one_in(3) { MessageKind::Steering } else { MessageKind::Prompt };
+        let (mut options, mut user_call) = (MessageOptions::default(), None);
         let mut limits = Limits::default();
         match self.dice.u8(..20) {
-            0 => extras.format = Some(Format { schema: true.into(), repairs: 1 }),
-            1 => extras.contract = Some(Contract { require_change: true, ..Contract::default() }),
-            2 => extras.contract = Some(Contract { verify: Some("test".into()), ..Contract::default() }),
-            3 => extras.opening = Some(command()),
-            4 => extras.no_reply = true,
-            5 => extras.compacts = true,
+            0 => options.format = Some(Format { schema: true.into(), repairs: 1 }),
+            1 => options.contract = Some(Contract { require_change: true, ..Contract::default() }),
+            2 => options.contract = Some(Contract { verify: Some("test".into()), ..Contract::default() }),
+            3 => user_call = Some(command()),
+            4 => kind = MessageKind::NoReply,
+            5 => kind = MessageKind::Compaction,
             6 => limits.max_steps = Some(2),
             7 => limits.max_tool_calls = Some(2),
             _ => {}
@@ -57,7 +58,7 @@ impl World {
         let (text, model) = (format!("task {id}"), "p/m".parse().unwrap());
         let mode = if self.one_in(8) { Mode::Plan } else { Mode::Build };
         self.callers.push(id.clone());
-        let message = Message { id, text, mode, model, delivery, limits, extras };
+        let message = Message { id, kind, text, mode, model, delivery, limits, options, user_call, command: None };
         self.submit(|_| vec![Event::MessageAccepted(Box::new(message))]);
         if delivery == Delivery::Acknowledged {
             self.callers.pop();
@@ -116,7 +117,10 @@ impl World {
             (_, roll) => {
                 let outcome = match roll {
                     0 => Outcome::new(CallStatus::Denied, "dismissed"),
-                    _ => Outcome { answers: Some(Vec::new()), ..Outcome::new(CallStatus::Completed, "yes") },
+                    _ => Outcome {
+                        detail: ToolDetail::Answers(Vec::new()),
+                        ..Outcome::new(CallStatus::Completed, "yes")
+                    },
                 };
                 ("question", vec![Event::CallFinished { call: call.id, outcome }])
             }

@@ -8,7 +8,7 @@ pub(super) struct Subscriber {
     /// Folded from the stored JSON. Its `seq` is the cursor.
     pub(super) replica: Session,
     /// The reply in progress, from live tokens and stored batches alike.
-    shown: Draft,
+    shown: PartialReply,
     live: VecDeque<Tokens>,
 }
 
@@ -21,7 +21,7 @@ struct Tokens {
 
 impl Subscriber {
     pub(super) fn new(first: &Record) -> Self {
-        Self { replica: Session::begin(first).unwrap(), shown: Draft::default(), live: VecDeque::new() }
+        Self { replica: Session::begin(first).unwrap(), shown: PartialReply::default(), live: VecDeque::new() }
     }
 
     pub(super) fn publish(&mut self, after_seq: u64, written: &str, offset: usize) {
@@ -49,7 +49,7 @@ impl Subscriber {
             }
             let event = serde_json::from_str(&serde_json::to_string(&record.event).unwrap()).unwrap();
             self.replica.apply(&Record { event, session_id: record.session_id.clone(), ..*record }).unwrap();
-            let stored = self.replica.current_turn().and_then(Turn::open_step).map(|step| &step.draft);
+            let stored = self.replica.current_turn().and_then(Turn::open_step).map(|step| &step.partial);
             if let Event::TextStreamed { channel, offset, text, .. } = &record.event {
                 self.shown.extend(*channel, *offset, text);
                 assert_eq!(Some(&self.shown), stored, "a subscriber repeats or lacks text");

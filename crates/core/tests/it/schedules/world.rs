@@ -75,8 +75,8 @@ impl World {
     /// Starts a process, if there is none, which takes over what the last one left.
     pub(super) fn own(&mut self) {
         if self.engine.is_none() {
-            let takeover = Takeover { now: self.log.now, workspace_exists: true, wanted: &self.callers };
-            let events = self.log.session.take_over(takeover);
+            let context = RecoveryContext { now: self.log.now, workspace_exists: true, wanted: &self.callers };
+            let events = self.log.session.recovery_events(context);
             self.check_takeover(&events);
             self.commit(events);
             self.engine = Some(Engine::default());
@@ -124,7 +124,7 @@ impl World {
         // Some callers were in the process that died.
         self.callers.retain(|_| self.dice.bool());
         let open = self.log.session.current_turn().into_iter().flat_map(Turn::open_calls);
-        let sent = open.filter(|call| call.running() == Some(&Intent::Outside));
+        let sent = open.filter(|call| call.running() == Some(&Intent::External));
         self.outside.orphans.extend(sent.map(|call| call.id.clone()));
     }
 

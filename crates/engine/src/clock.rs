@@ -1,4 +1,4 @@
-//! The clock and the dice, which `core` does not have.
+//! The time, and the seeds of new ids. `core` reads neither a clock nor a random source.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
@@ -10,7 +10,7 @@ pub fn now() -> Millis {
 }
 
 /// Seeds rise strictly within a process, even if the clock does not.
-pub(crate) fn seed() -> IdSeed {
+pub(crate) fn id_seed() -> IdSeed {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_max(now().0 << 12, Ordering::Relaxed);
     let tick = LAST.fetch_add(1, Ordering::Relaxed) + 1;

@@ -1,4 +1,4 @@
-//! One session's log together with its fold. All changes to a session go through `Journal::record`,
+//! One session's log together with its fold. All changes to a session go through `SessionLog::record`,
 //! which masks them.
 
 use std::cell::OnceCell;
@@ -10,12 +10,12 @@ use sprag_store::{Append, Store, StoreError};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::observer::Observer;
-use crate::{Error, import, mint};
+use crate::{Error, clock, import};
 
 /// How often a decision is taken again because another process wrote first.
 const MAX_CONFLICTS: usize = 100;
 
-pub(crate) struct Journal {
+pub(crate) struct SessionLog {
     pub(crate) id: SessionId,
     store: Store,
     observer: Observer,
@@ -26,7 +26,7 @@ pub(crate) struct Journal {
     session: Mutex<Option<Session>>,
 }
 
-impl Journal {
+impl SessionLog {
     pub(crate) fn new(id: SessionId, store: Store, observer: Observer, env: Arc<Environment>) -> Self {
         Self { id, store, observer, env, secrets: None.into(), session: Mutex::new(None) }
     }
@@ -34,7 +34,7 @@ impl Journal {
     /// Does nothing if the log has been begun already.
     pub(crate) async fn begin(&self, setup: Setup, events: Vec<Event>) -> Result<(), Error> {
         let events = self.masked(&setup.directory, events);
-        let (now, created) = (mint::now(), Event::SessionCreated(Box::new(setup)));
+        let (now, created) = (clock::now(), Event::SessionCreated(Box::new(setup)));
         let (session, append) = beginning(&self.id, [created].into_iter().chain(events).map(|event| (now, event)))?;
         let mut slot = self.session.lock().await;
         match self.store.append(append).await {
@@ -159,7 +159,7 @@ impl Journal {
     }
 
     fn number(&self, after: u64, events: Vec<Event>) -> Vec<Arc<Record>> {
-        let created_at = mint::now();
+        let created_at = clock::now();
         let record = |(seq, event)| Arc::new(Record { session_id: self.id.clone(), seq, event, created_at });
         (after + 1..).zip(events).map(record).collect()
     }
@@ -191,9 +191,7 @@ fn keys_of(session: &Session, event: &Event) -> Vec<String> {
         Event::SessionImported { origin } => vec![import::key_of(&session.setup.project_id, origin)],
         Event::PermissionAsked(request) => vec![request.id.to_string()],
         Event::CallStarted { intent: Intent::Question { id, .. }, .. } => vec![id.to_string()],
-        Event::CallFinished { outcome, .. } => {
-            outcome.output_artifact.iter().chain(&outcome.patch_artifact).map(ToString::to_string).collect()
-        }
+        Event::CallFinished { outcome, .. } => outcome.artifacts().map(ToString::to_string).collect(),
         _ => Vec::new(),
     }
 }
