@@ -9,9 +9,9 @@ mod choices;
 mod fault;
 mod intake;
 mod mcp;
-mod report;
 mod serve;
 mod thread;
+mod transcript;
 mod turn;
 
 pub use serve::serve;

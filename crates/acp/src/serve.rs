@@ -27,8 +27,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::choices::{self, Choices};
 use crate::fault::Fault;
-use crate::report::Report;
 use crate::thread::Thread;
+use crate::transcript::Transcript;
 use crate::{mcp, turn};
 
 /// Twice the largest message that the engine takes. A longer line ends the connection.
@@ -156,7 +156,7 @@ impl Desk {
                 let servers = mcp::servers_of(request.mcp_servers)?;
                 let session = self.find(&request.session_id, &request.cwd).await?;
                 let Open { thread, choices, .. } = self.open(session, servers, editor).await?;
-                Report::new(&thread).replay().await?;
+                Transcript::new(&thread).replay().await?;
                 let response = LoadSessionResponse::new().modes(choices.modes());
                 return Ok((json!(response.config_options(choices.options())), Some(thread)));
             }

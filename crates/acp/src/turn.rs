@@ -1,18 +1,17 @@
 //! Sends a prompt, and stays with its turn: reports it, asks for its permissions, and says why it stopped.
 
-use std::collections::HashSet;
+use std::collections::VecDeque;
 
 use agent_client_protocol::v1::schema::{ContentBlock, Cost, SessionUpdate, StopReason, UsageUpdate};
 use futures_util::future::BoxFuture;
-use sprag_core::{Author, Ending, Event, MessageId, RequestId, Session};
-use sprag_engine::{Decision, Error, Notice, Subscription};
+use sprag_core::{Ask, Ending, MessageId, ModelId, RequestId, Update, Usage};
+use sprag_engine::{Decision, Error, Followed, SessionUpdates};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::choices::Choices;
 use crate::fault::{self, Fault};
-use crate::report::Report;
 use crate::thread::Thread;
+use crate::transcript::Transcript;
 use crate::{approval, intake};
 
 pub(crate) async fn run(
@@ -25,59 +24,45 @@ pub(crate) async fn run(
     let mut new = intake::message_of(prompt)?;
     choices.apply_to(&mut new);
     let commands = if new.text.starts_with('/') { thread.commands()? } else { Vec::new() };
-    let seq = session.inspect(|session| session.seq).await?;
-    let notices = session.subscribe(seq);
+    let updates = session.updates().await?;
     let message = match intake::invocation_in(&new.text, &commands) {
         Some(invocation) => session.send_command(invocation, new).await?,
         None => session.send(new).await?,
     };
-    let report = Report::new(thread);
-    let mut follower = Follower {
-        thread,
-        choices,
-        message,
-        notices,
-        seq,
-        is_running: false,
-        report,
-        asking: None,
-        asked: HashSet::new(),
-    };
-    match follower.see_through(cancel).await? {
+    let mut turn =
+        RunningTurn { thread, choices, transcript: Transcript::new(thread), queued: VecDeque::new(), asking: None };
+    match turn.follow(updates, &message, cancel).await? {
         _ if cancel.is_cancelled() => Ok(StopReason::Cancelled),
         Ending::Answered => Ok(StopReason::EndTurn),
         Ending::Cancelled | Ending::Superseded | Ending::Steered | Ending::Declined => Ok(StopReason::Cancelled),
         Ending::Failed(failure) => {
             let reason = fault::stop_reason(&failure).ok_or(&failure)?;
-            follower.report.note(&failure.message);
+            turn.transcript.note(&failure.message);
             Ok(reason)
         }
     }
 }
 
-struct Follower<'a> {
+struct RunningTurn<'a> {
     thread: &'a Thread,
     choices: &'a Choices,
-    message: MessageId,
-    notices: Subscription,
-    /// The last event taken.
-    seq: u64,
-    /// The events are this turn's, and not those of one that it waits behind.
-    is_running: bool,
-    report: Report<'a>,
-    /// One at a time, since an "always" may settle the others.
+    transcript: Transcript<'a>,
+    /// The editor is asked one request at a time, since an "always" may close the others.
+    queued: VecDeque<Ask>,
     asking: Option<(RequestId, BoxFuture<'static, Decision>)>,
-    /// A subagent's request stays listed for a moment after its answer.
-    asked: HashSet<RequestId>,
 }
 
-impl Follower<'_> {
-    async fn see_through(&mut self, cancel: &CancellationToken) -> Result<Ending, Error> {
-        let session = &self.thread.session;
-        // A task of its own: a wait that is not polled while an event is reported could hold the session's lock.
-        let (waiter, message) = (session.clone(), self.message.clone());
-        let mut wait = AbortOnDropHandle::new(tokio::spawn(async move { waiter.wait(&message).await }));
-        let ending = loop {
+impl RunningTurn<'_> {
+    async fn follow(
+        &mut self,
+        updates: SessionUpdates,
+        message: &MessageId,
+        cancel: &CancellationToken,
+    ) -> Result<Ending, Error> {
+        let (session, mut follower) = (&self.thread.session, updates.follow(message, &[]));
+        let mut is_cancelled = false;
+        loop {
+            self.ask_next().await?;
             let asking = &mut self.asking;
             let answer = async move {
                 let (request, decision) = asking.as_mut()?;
@@ -85,85 +70,58 @@ impl Follower<'_> {
             };
             tokio::select! {
                 biased;
-                () = cancel.cancelled() => {
-                    session.cancel_turn(&self.message).await?;
-                    break Ending::Cancelled;
+                () = cancel.cancelled(), if !is_cancelled => {
+                    (is_cancelled, self.asking) = (true, None);
+                    session.cancel_turn(message).await?;
                 }
-                Some((decision, request)) = answer => self.answer(&request, decision).await?,
-                notice = self.notices.next() => self.take(notice?).await?,
-                finished = &mut wait => break finished??.ending,
+                Some((decision, request)) = answer => {
+                    self.asking = None;
+                    match session.answer(&request, decision).await {
+                        // The call's result says so.
+                        Err(error) if error.is_late_answer() => {}
+                        result => result?,
+                    }
+                }
+                followed = follower.next() => match followed? {
+                    Followed::Batch(batch) => {
+                        for update in batch.updates {
+                            self.take(update).await?;
+                        }
+                    }
+                    Followed::Finished(finished) => return Ok(finished.ending),
+                },
             }
-        };
-        let last = session.inspect(|session| session.seq).await?;
-        while self.seq < last {
-            let notice = self.notices.next().await?;
-            self.take(notice).await?;
-        }
-        Ok(ending)
-    }
-
-    async fn take(&mut self, notice: Option<Notice>) -> Result<(), Error> {
-        let record = match notice.ok_or(Error::NotFound("session"))? {
-            Notice::Stored(record) => record,
-            Notice::Live(live) => {
-                self.report.live(&live);
-                return Ok(());
-            }
-        };
-        self.seq = record.seq;
-        if let Event::TurnStarted { message } = &record.event {
-            self.is_running = *message == self.message;
-        }
-        if !self.is_running {
-            return Ok(());
-        }
-        self.report.event(&record.event).await;
-        match record.event {
-            Event::PermissionAsked(_) | Event::PermissionAnswered { .. } | Event::AsksRelayed { .. } => {
-                self.ask_next().await
-            }
-            Event::StepFinished { .. } => self.report_usage().await,
-            _ => Ok(()),
         }
     }
 
-    async fn ask_next(&mut self) -> Result<(), Error> {
-        let message = &self.message;
-        let ours =
-            |session: &Session| session.current_turn().filter(|turn| turn.id() == message).map(|_| session.asks());
-        let asks = self.thread.session.inspect(ours).await?.unwrap_or_default();
-        // It has expired, or was answered somewhere else.
-        self.asking.take_if(|(id, _)| asks.iter().all(|ask| ask.request.id != *id));
-        if self.asking.is_none()
-            && let Some(ask) = asks.iter().find(|ask| !self.asked.contains(&ask.request.id))
-            && self.report.introduce(ask)
-        {
-            self.asked.insert(ask.request.id.clone());
-            self.asking = Some((ask.request.id.clone(), approval::ask(self.thread, ask).await));
+    async fn take(&mut self, update: Update) -> Result<(), Error> {
+        self.transcript.show(&update).await;
+        match update {
+            Update::RequestOpened(ask) => self.queued.push_back(*ask),
+            // It has expired, or was answered somewhere else.
+            Update::RequestClosed(id) => drop(self.asking.take_if(|(asking, _)| *asking == id)),
+            Update::ReplyFinished { model, usage, .. } => self.report_usage(&model, usage).await?,
+            _ => {}
         }
         Ok(())
     }
 
-    async fn answer(&mut self, request: &RequestId, decision: Decision) -> Result<(), Error> {
-        self.asking = None;
-        match self.thread.session.answer(request, decision).await {
-            // The call's result says so.
-            Ok(()) | Err(Error::Stale(_) | Error::Expired | Error::AlreadyAnswered) => self.ask_next().await,
-            Err(error) => Err(error),
+    async fn ask_next(&mut self) -> Result<(), Error> {
+        while self.asking.is_none()
+            && let Some(ask) = self.queued.pop_front()
+        {
+            if self.thread.session.is_pending(&ask.request.id).await? {
+                self.asking = Some((ask.request.id.clone(), approval::ask(self.thread, &ask).await));
+            }
         }
+        Ok(())
     }
 
     /// How full the model's window is, if its size is known.
-    async fn report_usage(&mut self) -> Result<(), Error> {
-        let (message, choices) = (&self.message, self.choices);
-        let usage = |session: &Session| {
-            let mut steps = session.turn(message)?.steps.iter().rev().filter(|step| step.author == Author::Model);
-            let (step, reply) = steps.find_map(|step| Some((step, step.reply.as_ref()?)))?;
-            let used = Some(reply.usage.total()).filter(|used| *used > 0)?;
-            let cost = session.spend.known_cost_usd().map(|usd| Cost::new(usd, "USD"));
-            Some(UsageUpdate::new(used, choices.info(&step.model)?.context_tokens?).cost(cost))
-        };
-        if let Some(usage) = self.thread.session.inspect(usage).await? {
+    async fn report_usage(&mut self, model: &ModelId, usage: Usage) -> Result<(), Error> {
+        if let Some(window) = self.choices.info(model).and_then(|it| it.context_tokens).filter(|_| usage.total() > 0) {
+            let cost = self.thread.session.inspect(|session| session.spend.known_cost_usd()).await?;
+            let usage = UsageUpdate::new(usage.total(), window).cost(cost.map(|usd| Cost::new(usd, "USD")));
             self.thread.tell(SessionUpdate::UsageUpdate(usage));
         }
         Ok(())

@@ -14,6 +14,7 @@ mod response;
 mod runtime;
 mod serve;
 mod session;
+mod text;
 mod wire;
 
 pub use serve::serve;

@@ -1,15 +1,15 @@
 //! Tells the host what a turn does, until it ends or needs the host.
 //!
-//! Events are made from the session's state, not from its events, so a repeated request gets the same response.
+//! A response begins with the steps that were finished before its request, so a repeated request gets the same one.
 
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use sprag_core::{
-    Author, Call, CallId, CallState, CallStatus, Cause, Channel, Ending, Event, Format, Live, MessageKind, Next,
-    Session, StepId, Turn, Usage, next_step,
+    Author, Call, CallId, CallState, CallStatus, Cause, Channel, Ending, Format, MessageKind, Next, Session, Step,
+    StepId, Turn, Update, Usage, next_step,
 };
-use sprag_engine::{Error, Notice, SessionHandle, Subscription, kind_of, title_of};
+use sprag_engine::{Batch, Error, SessionHandle, SessionUpdates, kind_of, title_of};
 
 use crate::fault::Fault;
 use crate::history::is_the_hosts;
@@ -17,58 +17,29 @@ use crate::intake::Start;
 use crate::receipt::without_middle;
 use crate::request::Chat;
 use crate::runtime;
+use crate::text::TextCursor;
 use crate::wire::Output;
 
 const MAX_PREVIEW_BYTES: usize = 1960;
-
-/// One channel of the current step. The protocol cannot take text back, so a retry sends only what is new.
-#[derive(Default)]
-struct Voice {
-    sent: String,
-    /// How far the current attempt has come.
-    heard_bytes: usize,
-    /// An earlier reply has been sent, and the next text must be parted from it.
-    needs_gap: bool,
-}
-
-impl Voice {
-    fn hear(&mut self, offset: usize, text: &str) -> String {
-        let new = self.heard_bytes.checked_sub(offset).and_then(|known| text.get(known..)).unwrap_or_default();
-        let (before, repeated) = self.sent.split_at(self.heard_bytes);
-        self.heard_bytes += new.len();
-        let fresh = match new.strip_prefix(repeated) {
-            _ if repeated.starts_with(new) => return String::new(),
-            Some(rest) => rest.to_owned(),
-            None => {
-                self.needs_gap = true;
-                let whole = format!("{before}{new}");
-                self.sent.clear();
-                whole
-            }
-        };
-        self.sent += &fresh;
-        if std::mem::take(&mut self.needs_gap) { format!("\n\n{fresh}") } else { fresh }
-    }
-
-    fn next_step(&mut self) {
-        *self = Self { needs_gap: self.needs_gap || !self.sent.is_empty(), ..Self::default() };
-    }
-}
 
 pub(crate) struct Response<'a> {
     session: &'a SessionHandle,
     output: &'a Output,
     chat: &'a Chat,
     is_debugging: bool,
-    subscription: Subscription,
-    voices: [Voice; 2],
+    updates: SessionUpdates,
+    /// The step whose reply was being written when this response began.
+    open_step: Option<StepId>,
+    cursors: [TextCursor; 2],
     announced: HashSet<CallId>,
     resolved: HashSet<CallId>,
     /// The calls that had ended before this request, whose results an earlier response has carried.
     earlier: HashSet<CallId>,
-    /// The reply in progress, and how many calls it may still make.
-    streaming: Option<(StepId, usize)>,
+    /// How many more calls the turn may make.
+    calls_left: usize,
+    /// The answer must fit a schema, so the model's other words are not sent.
     is_silent: bool,
+    is_hosted: bool,
 }
 
 impl<'a> Response<'a> {
@@ -79,38 +50,43 @@ impl<'a> Response<'a> {
         chat: &'a Chat,
         is_debugging: bool,
     ) -> Result<Self, Error> {
-        let known = |session: &Session| {
-            let calls = || session.current_turn().into_iter().flat_map(Turn::calls);
-            (session.seq, calls().filter(|call| call.outcome().is_some()).map(|call| call.id.clone()).collect())
+        let begin = |state: &Session| {
+            let calls = state.current_turn().into_iter().flat_map(Turn::calls);
+            Self {
+                session,
+                output,
+                chat,
+                is_debugging,
+                updates: session.updates_from(state),
+                open_step: state.turns.iter().rev().find_map(Turn::open_step).map(|step| step.id.clone()),
+                cursors: Default::default(),
+                announced: HashSet::new(),
+                resolved: HashSet::new(),
+                earlier: calls.filter(|call| call.outcome().is_some()).map(|call| call.id.clone()).collect(),
+                calls_left: usize::MAX,
+                is_silent: false,
+                is_hosted: false,
+            }
         };
-        let (seq, earlier) = session.inspect(known).await?;
-        let (voices, announced, resolved) = Default::default();
-        let subscription = session.subscribe(seq);
-        Ok(Self {
-            session,
-            output,
-            chat,
-            is_debugging,
-            subscription,
-            voices,
-            announced,
-            resolved,
-            earlier,
-            streaming: None,
-            is_silent: false,
-        })
+        session.inspect(begin).await
     }
 
     pub(crate) async fn follow(mut self, start: &Start) -> Result<(), Fault> {
-        let (session, mut next, mut seq) = (self.session, start.step, 0);
-        self.earlier.retain(|call| !start.answered.iter().any(|id| id == call.as_str()));
+        let (session, missing) = (self.session, || Error::NotFound("message"));
+        let repeat = |session: &Session| session.turn(&start.message).map(|turn| self.repeat_past(turn, start));
+        let ends_in_past = session.inspect_from(0, repeat).await?.ok_or_else(missing)?;
+        let (in_progress, mut seq) = (self.updates.next().await?, self.updates.seq());
+        if !ends_in_past {
+            self.show_batch(in_progress, start);
+        }
         loop {
             let look = |session: &Session| {
                 let turn = session.turn(&start.message)?;
-                self.catch_up(turn, start.step, &mut next);
-                Some(self.ending(session, turn, start))
+                let most = turn.message.limits.max_tool_calls;
+                self.calls_left = most.map_or(usize::MAX, |most| most.saturating_sub(turn.spend.calls) as usize);
+                Some((ends_in_past || session.seq == seq).then(|| self.ending(session, turn, start)).flatten())
             };
-            if let Some(events) = session.inspect_from(seq, look).await?.ok_or(Error::NotFound("message"))? {
+            if let Some(events) = session.inspect_from(seq, look).await?.ok_or_else(missing)? {
                 // A turn that waits is let go before the host is told, because the host may kill us at once.
                 session.as_host().hold(&start.message).await?;
                 events.into_iter().for_each(|event| self.output.emit(event));
@@ -118,53 +94,78 @@ impl<'a> Response<'a> {
             }
             seq = tokio::select! {
                 biased;
-                seq = self.next_stored() => seq?,
+                seq = self.next_stored(start) => seq?,
                 error = session.interruption() => return Err(error.into()),
             };
         }
     }
 
-    /// Passes live frames on until an event is stored.
-    async fn next_stored(&mut self) -> Result<u64, Error> {
+    /// Sends the steps that the updates will not bring. Returns whether one of them has calls for the host.
+    fn repeat_past(&mut self, turn: &Turn, start: &Start) -> bool {
+        (self.is_silent, self.is_hosted) =
+            (turn.message.options.format.is_some(), turn.message.kind == MessageKind::Hosted);
+        // The host has had the step before, but not the results of the calls that it has just answered for.
+        let before =
+            start.step.checked_sub(1).and_then(|at| turn.steps.get(at)).filter(|it| it.author == Author::Model);
+        for call in before.into_iter().flat_map(|step| &step.calls) {
+            if !self.earlier.contains(&call.id) || start.answered.iter().any(|id| id == call.id.as_str()) {
+                self.local_call(call);
+            }
+        }
+        let (seq, open) = (self.updates.seq(), self.open_step.clone());
+        let is_past = |step: &&Step| step.started_seq <= seq && Some(&step.id) != open.as_ref() && step.reply.is_some();
+        turn.steps.iter().skip(start.step).take_while(is_past).any(|step| {
+            step.updates().iter().for_each(|update| self.show(update));
+            step.calls.iter().any(is_the_hosts)
+        })
+    }
+
+    /// Passes updates on until an event is stored, and returns its `seq`.
+    async fn next_stored(&mut self, start: &Start) -> Result<u64, Error> {
         loop {
-            match self.subscription.next().await?.ok_or(Error::NotFound("session"))? {
-                Notice::Live(live) => self.live(&live),
-                Notice::Stored(record) => {
-                    if self.is_debugging {
-                        let payload = json!({"request_id": self.chat.request_id, "event": record});
-                        self.output.emit(json!({"type": "debug", "level": "debug", "message": payload["event"]["type"], "payload": payload}));
-                    }
-                    let is_current = |step: &StepId| self.streaming.as_ref().is_some_and(|(id, _)| id == step);
-                    match &record.event {
-                        Event::StepRetrying { step, .. } if is_current(step) => {
-                            self.voices.iter_mut().for_each(|it| it.heard_bytes = 0)
-                        }
-                        Event::TextStreamed { step, channel, offset, text } if is_current(step) => {
-                            self.say(*channel, *offset, text)
-                        }
-                        _ => return Ok(record.seq),
-                    }
-                }
+            let batch = self.updates.next().await?;
+            let seq = batch.record.as_ref().map(|record| record.seq);
+            self.show_batch(batch, start);
+            if let Some(seq) = seq {
+                return Ok(seq);
             }
         }
     }
 
-    fn live(&mut self, live: &Live) {
-        match (live, &self.streaming) {
-            (Live::TextDelta { step, channel, offset, text }, Some((id, _))) if step == id => {
-                self.say(*channel, *offset, text)
+    fn show_batch(&mut self, Batch { turn, updates, record }: Batch, start: &Start) {
+        if let Some(record) = record.filter(|_| self.is_debugging) {
+            let payload = json!({"request_id": self.chat.request_id, "event": record});
+            self.output.emit(
+                json!({"type": "debug", "level": "debug", "message": payload["event"]["type"], "payload": payload}),
+            );
+        }
+        if turn.as_ref() == Some(&start.message) {
+            updates.iter().for_each(|update| self.show(update));
+        }
+    }
+
+    fn show(&mut self, update: &Update) {
+        match update {
+            Update::Text { channel, text, .. } => {
+                let text = self.cursors[*channel as usize].push(text);
+                self.say(*channel, text);
             }
-            (Live::CallProgress { step, index, tool, argument_chars }, Some((id, room)))
-                if step == id && index < room && tool != Format::TOOL =>
+            Update::TextWithdrawn { .. } => self.cursors.iter_mut().for_each(TextCursor::next_attempt),
+            Update::ReplyFinished { .. } => Channel::ALL.into_iter().for_each(|channel| {
+                let text = self.cursors[channel as usize].finish();
+                self.say(channel, text);
+            }),
+            Update::CallProgress { index, tool, argument_chars }
+                if *index < self.calls_left && tool != Format::TOOL =>
             {
                 self.output.emit(json!({"type": "tool_call_progress", "tool_call_index": index, "tool_name": tool, "argument_chars": argument_chars}));
             }
+            Update::Call { author: Author::Model, call } => self.local_call(call),
             _ => {}
         }
     }
 
-    fn say(&mut self, channel: Channel, offset: usize, text: &str) {
-        let text = self.voices[channel as usize].hear(offset, text);
+    fn say(&self, channel: Channel, text: String) {
         let kind = match channel {
             Channel::Text if !self.is_silent => "text_delta",
             Channel::Reasoning if self.chat.wants_reasoning() => "reasoning_delta",
@@ -175,46 +176,10 @@ impl<'a> Response<'a> {
         }
     }
 
-    /// Sends the replies from `next` on, and what has become of Sprag's own calls.
-    fn catch_up(&mut self, turn: &Turn, first: usize, next: &mut usize) {
-        self.is_silent = turn.message.options.format.is_some();
-        self.streaming = None;
-        for at in next.saturating_sub(1)..turn.steps.len() {
-            let step = &turn.steps[at];
-            if at == *next && step.reply.is_none() {
-                let room = turn
-                    .message
-                    .limits
-                    .max_tool_calls
-                    .map_or(usize::MAX, |max| max.saturating_sub(turn.spend.calls) as usize);
-                self.streaming = Some((step.id.clone(), room));
-            } else if at == *next {
-                // The reply may be of a later attempt than the last one that we heard of.
-                self.voices.iter_mut().for_each(|voice| voice.heard_bytes = 0);
-                [Channel::Reasoning, Channel::Text]
-                    .into_iter()
-                    .for_each(|channel| self.say(channel, 0, &step.written(channel)));
-                self.voices.iter_mut().for_each(Voice::next_step);
-                *next += 1;
-            }
-            if step.author == Author::Model && turn.message.kind != MessageKind::Hosted {
-                step.calls.iter().for_each(|call| self.local_call(call, at >= first));
-            }
-            // A repeated request ends where the first one did.
-            if at >= first && step.calls.iter().any(is_the_hosts) {
-                break;
-            }
-        }
-    }
-
-    fn local_call(&mut self, call: &Call, is_new: bool) {
+    fn local_call(&mut self, call: &Call) {
         let never_ran =
             call.started_at.is_none() && call.outcome().is_some_and(|outcome| outcome.status == CallStatus::Cancelled);
-        if call.state == CallState::Proposed
-            || never_ran
-            || call.tool == Format::TOOL
-            || (!is_new && self.earlier.contains(&call.id))
-        {
+        if self.is_hosted || call.state == CallState::Proposed || never_ran || call.tool == Format::TOOL {
             return;
         }
         if self.announced.insert(call.id.clone()) {
@@ -308,20 +273,4 @@ fn arguments(text: &str) -> Value {
 fn tool_call(call: &Call, kind: &str) -> Value {
     let metadata = json!({"kind": kind, "original_name": call.tool});
     json!({"type": "tool_call", "tool_call_id": call.id, "tool_name": call.tool, "args": arguments(&call.arguments), "metadata": metadata})
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_retry_repeats_no_text_and_a_different_one_follows_whole() {
-        for (second_attempt, wanted) in [(["é", "ab c"], " c"), (["é", "xy"], "\n\néxy"), (["x", "y"], "\n\nxy")] {
-            let mut voice = Voice::default();
-            assert_eq!(voice.hear(0, "éab"), "éab");
-            voice.heard_bytes = 0;
-            let [first, second] = second_attempt;
-            assert_eq!(voice.hear(0, first) + &voice.hear(first.len(), second), wanted);
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ask, CallId, Change, ContentId, Millis, Outcome, QuestionId, Request, SessionId};
+use crate::{Ask, CallId, Change, ContentId, Millis, Outcome, QuestionId, Reply, Request, SessionId, StepId};
 
 /// What a tool can do, which decides how it is permitted, ordered and recovered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +45,20 @@ pub enum CallState {
 }
 
 impl Call {
+    /// The calls that a step's reply proposes.
+    pub(crate) fn all_in(step: &StepId, reply: &Reply) -> impl Iterator<Item = Self> {
+        reply.proposals().enumerate().map(move |(ordinal, proposal)| Self {
+            id: CallId::of(step, ordinal),
+            tool: proposal.tool.clone(),
+            arguments: proposal.arguments.clone(),
+            state: CallState::Proposed,
+            intent: None,
+            relayed: Vec::new(),
+            started_at: None,
+            finished_at: None,
+        })
+    }
+
     /// The intent of a call that has started and not finished.
     pub fn running(&self) -> Option<&Intent> {
         self.intent.as_ref().filter(|_| self.state == CallState::Started)

@@ -129,6 +129,19 @@ pub enum Event {
 }
 
 impl Event {
+    /// Whether the text that has been streamed of an unfinished reply no longer counts.
+    pub fn withdraws_text(&self) -> bool {
+        matches!(
+            self,
+            Self::StepStarted { .. }
+                | Self::StepRetrying { .. }
+                | Self::ModelReplaced { .. }
+                | Self::TurnHeld { .. }
+                | Self::TurnResumed { .. }
+                | Self::TurnFinished { .. }
+        )
+    }
+
     /// Promises to a caller, and starts of effects. Anything else that is lost is simply worked out again.
     pub fn must_survive_power_loss(&self) -> bool {
         match self {

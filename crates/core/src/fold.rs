@@ -227,17 +227,7 @@ impl Session {
     fn finish_step(&mut self, id: &StepId, reply: &Reply, cost_usd: Option<f64>, at: Millis) -> Option<()> {
         let context_count = self.context_count;
         let step = self.open_step_mut(id)?;
-        let calls = reply.proposals().enumerate().map(|(ordinal, proposal)| Call {
-            id: CallId::of(id, ordinal),
-            tool: proposal.tool.clone(),
-            arguments: proposal.arguments.clone(),
-            state: CallState::Proposed,
-            intent: None,
-            relayed: Vec::new(),
-            started_at: None,
-            finished_at: None,
-        });
-        step.calls = calls.collect();
+        step.calls = Call::all_in(id, reply).collect();
         let inputs: String = step.calls.iter().map(|call| call.input_hash().0).collect();
         step.fingerprint = (!inputs.is_empty()).then(|| ContentId::of(inputs.as_bytes()));
         (step.context_count, step.replied_at) = (context_count, Some(at));

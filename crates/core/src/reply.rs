@@ -119,6 +119,10 @@ pub enum Channel {
     Text,
 }
 
+impl Channel {
+    pub const ALL: [Self; 2] = [Self::Reasoning, Self::Text];
+}
+
 /// Why the model stopped. The calls, not this, decide whether the turn goes on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,19 +1,18 @@
 //! Sprag's engine as the agent. A task's key names its session and its message, so asking again only ever resumes.
 
-use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use sprag_core::{
-    Baseline, CallId, Channel, Delivery, Ending, Event, Format, Live, MessageId, MessageOptions, Mode, ModelId,
-    PartialReply, Problem, RequestId, Session, SessionId, Turn,
+    Ask, Baseline, CallState, Channel, Delivery, Ending, Format, MessageId, MessageOptions, Mode, ModelId, Problem,
+    Session, SessionId, Turn, Update,
 };
 use sprag_engine::{
-    Decision, Engine, Environment, Error, Finished, NewMessage, NewSession, Notice, Query, SessionHandle, title_of,
+    Decision, Engine, Environment, Error, Finished, Followed, NewMessage, NewSession, Query, SessionHandle, title_of,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::retry::{AttemptError, Cause, Evidence};
-use crate::{Answer, OnProgress, Progress, Task, approval, call_line};
+use crate::{Answer, OnProgress, Progress, Task, call_line, refusal_line};
 
 pub(crate) struct BuiltIn {
     env: Environment,
@@ -33,7 +32,7 @@ impl BuiltIn {
         cancel: &CancellationToken,
     ) -> Result<Answer, AttemptError> {
         let session = self.open_session(task).await?;
-        let result = Follower::new(&session, task, on_progress).see_through(cancel).await;
+        let result = run_turn(&session, task, on_progress, cancel).await;
         let record = |session: &Session| match session.turn(&task.key) {
             Some(turn) => (evidence_in(turn), turn.spend.usage, can_resume(session, &task.key)),
             None => (Evidence::None, sprag_core::Usage::default(), false),
@@ -148,147 +147,70 @@ fn cause_of(failure: &sprag_core::Failure, resumable: bool) -> Cause {
     }
 }
 
-/// Stays with the task's turn: reports it, and answers its requests.
-struct Follower<'a, 'p> {
-    session: &'a SessionHandle,
-    task: &'a Task,
-    on_progress: &'a mut OnProgress<'p>,
-    /// What has been reported of the current reply.
-    said: PartialReply,
-    proposed: HashMap<CallId, String>,
-    answered: HashSet<RequestId>,
+/// Sends the task, reports its turn, and answers its requests.
+async fn run_turn(
+    session: &SessionHandle,
+    task: &Task,
+    on_progress: &mut OnProgress<'_>,
+    cancel: &CancellationToken,
+) -> Result<Finished, Error> {
+    let updates = session.updates().await?;
+    send(session, task).await?;
+    let mut follower = updates.follow(&task.key, &[]);
+    loop {
+        let Some(followed) = cancel.run_until_cancelled(follower.next()).await else {
+            session.cancel_turn(&task.key).await?;
+            return Err(Error::Interrupted("it was cancelled".into()));
+        };
+        let updates = match followed? {
+            Followed::Batch(batch) => batch.updates,
+            Followed::Finished(finished) => return Ok(finished),
+        };
+        for update in updates {
+            match update {
+                Update::Text { channel: Channel::Text, text, .. } => on_progress(Progress::Text(&text)),
+                Update::Call { call, .. } if call.state == CallState::Started => {
+                    on_progress(Progress::Call(&line_of(&call.tool, &call.arguments)));
+                }
+                Update::RequestOpened(ask) => answer(session, task, &ask, on_progress).await?,
+                other => other.note().into_iter().for_each(|note| on_progress(Progress::Note(&note))),
+            }
+        }
+    }
 }
 
-impl<'a, 'p> Follower<'a, 'p> {
-    fn new(session: &'a SessionHandle, task: &'a Task, on_progress: &'a mut OnProgress<'p>) -> Self {
-        Self {
-            session,
-            task,
-            on_progress,
-            said: PartialReply::default(),
-            proposed: HashMap::new(),
-            answered: HashSet::new(),
-        }
+async fn send(session: &SessionHandle, task: &Task) -> Result<(), Error> {
+    let Task { key, prompt, schema, effort, .. } = task;
+    let format = schema.clone().map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS });
+    let had_failed = session.inspect(|session| session.current_turn().is_none() && can_resume(session, key)).await?;
+    let new = NewMessage {
+        id: Some(key.clone()),
+        mode: Some(Mode::Build),
+        model: model_of(task)?,
+        options: MessageOptions { variant: effort.clone(), format, ..MessageOptions::default() },
+        ..NewMessage::awaited(prompt)
+    };
+    session.send(new).await?;
+    if had_failed {
+        session.resume(Delivery::Awaited).await?;
     }
+    Ok(())
+}
 
-    async fn see_through(mut self, cancel: &CancellationToken) -> Result<Finished, Error> {
-        let (session, key) = (self.session, &self.task.key);
-        let mut seq = session.inspect(|session| session.seq).await?;
-        let mut notices = session.subscribe(seq);
-        self.send().await?;
-        self.answer_requests().await?;
-        // A task of its own: a wait that is not polled while requests are answered could hold the session's lock.
-        let (waiter, message) = (session.clone(), key.clone());
-        let wait = tokio::spawn(async move { waiter.wait(&message).await });
-        let mut wait = tokio_util::task::AbortOnDropHandle::new(wait);
-        let finished = loop {
-            tokio::select! {
-                biased;
-                () = cancel.cancelled() => {
-                    session.cancel_turn(key).await?;
-                    return Err(Error::Interrupted("it was cancelled".into()));
-                }
-                notice = notices.next() => self.take(notice?, &mut seq).await?,
-                finished = &mut wait => break finished??,
-            }
-        };
-        let last = session.inspect(|session| session.seq).await?;
-        while seq < last {
-            self.take(notices.next().await?, &mut seq).await?;
-        }
-        Ok(finished)
+async fn answer(
+    session: &SessionHandle,
+    task: &Task,
+    ask: &Ask,
+    on_progress: &mut OnProgress<'_>,
+) -> Result<(), Error> {
+    let objection = task.approval().objection_to(&ask.request);
+    if let Some(objection) = objection {
+        on_progress(Progress::Note(&refusal_line(&line_of(&ask.tool, &ask.arguments), objection)));
     }
+    let answered = session.answer(&ask.request.id, objection.map_or(Decision::AllowOnce, Decision::from)).await;
+    answered.or_else(|error| if error.is_late_answer() { Ok(()) } else { Err(error) })
+}
 
-    async fn send(&self) -> Result<(), Error> {
-        let Task { key, prompt, schema, effort, .. } = self.task;
-        let format = schema.clone().map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS });
-        let has_failed = |session: &Session| session.current_turn().is_none() && can_resume(session, key);
-        let had_failed = self.session.inspect(has_failed).await?;
-        let new = NewMessage {
-            id: Some(key.clone()),
-            mode: Some(Mode::Build),
-            model: model_of(self.task)?,
-            options: MessageOptions { variant: effort.clone(), format, ..MessageOptions::default() },
-            ..NewMessage::awaited(prompt)
-        };
-        self.session.send(new).await?;
-        if had_failed {
-            self.session.resume(Delivery::Awaited).await?;
-        }
-        Ok(())
-    }
-
-    async fn take(&mut self, notice: Option<Notice>, seq: &mut u64) -> Result<(), Error> {
-        match notice.ok_or(Error::NotFound("session"))? {
-            Notice::Live(live) => {
-                if let Live::TextDelta { channel: Channel::Text, offset, text, .. } = &*live {
-                    self.say(*offset, text);
-                }
-            }
-            Notice::Stored(record) => {
-                *seq = record.seq;
-                self.report(&record.event);
-                if matches!(record.event, Event::PermissionAsked(_) | Event::AsksRelayed { .. }) {
-                    self.answer_requests().await?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn report(&mut self, event: &Event) {
-        match event {
-            Event::StepStarted { .. } | Event::TurnResumed { .. } => self.said = PartialReply::default(),
-            Event::TextStreamed { channel: Channel::Text, offset, text, .. } => self.say(*offset, text),
-            Event::StepRetrying { failure, .. } => {
-                self.said = PartialReply::default();
-                (self.on_progress)(Progress::Note(&format!("Asking the model again: {failure}")));
-            }
-            Event::StepFinished { step, reply, .. } => {
-                self.say(0, &reply.written(Channel::Text));
-                let line = |call: &sprag_core::Proposal| {
-                    call_line(&call.tool, &title_of(&call.tool, &call.arguments).unwrap_or_default())
-                };
-                self.proposed = reply.proposals().enumerate().map(|(n, it)| (CallId::of(step, n), line(it))).collect();
-            }
-            Event::CallStarted { call, .. } => {
-                if let Some(line) = self.proposed.remove(call) {
-                    (self.on_progress)(Progress::Call(&line));
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn say(&mut self, offset: usize, text: &str) {
-        let new = self.said.extend(Channel::Text, offset, text);
-        if !new.is_empty() {
-            (self.on_progress)(Progress::Text(new));
-        }
-    }
-
-    async fn answer_requests(&mut self) -> Result<(), Error> {
-        let key = &self.task.key;
-        let ours = |session: &Session| session.current_turn().filter(|turn| turn.id() == key).map(|_| session.asks());
-        for ask in self.session.inspect(ours).await?.unwrap_or_default() {
-            // A subagent's request stays listed for a moment after its answer.
-            if !self.answered.insert(ask.request.id.clone()) {
-                continue;
-            }
-            let needs: Vec<_> = ask.request.needs.iter().map(|need| &*need.permission).collect();
-            let decision = match approval::objection(self.task.auto, &needs, ask.request.might_be_denied) {
-                None => Decision::AllowOnce,
-                Some(reason) => {
-                    let call = call_line(&ask.tool, &title_of(&ask.tool, &ask.arguments).unwrap_or_default());
-                    (self.on_progress)(Progress::Note(&format!("Refused {call}: {reason}")));
-                    Decision::Deny { reason: Some(reason.into()) }
-                }
-            };
-            match self.session.answer(&ask.request.id, decision).await {
-                Err(Error::Stale(_) | Error::Expired | Error::AlreadyAnswered) => {}
-                result => result?,
-            }
-        }
-        Ok(())
-    }
+fn line_of(tool: &str, arguments: &str) -> String {
+    call_line(tool, &title_of(tool, arguments).unwrap_or_default())
 }

@@ -5,7 +5,6 @@
 
 mod acp;
 mod agent;
-mod approval;
 mod built_in;
 mod child;
 mod driver;
@@ -29,7 +28,7 @@ pub use progress::{OnProgress, Progress};
 pub use server::new_password;
 pub use task::{Answer, Failure, FailureKind, Task, Trust};
 
-use progress::call_line;
+use progress::{call_line, refusal_line};
 
 /// The most that an agent may send at once, or say in one answer. One message may hold a conversation with its images.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;

@@ -1,5 +1,7 @@
 //! What is told of a task while it runs.
 
+use sprag_core::Objection;
+
 const MAX_LINE_CHARS: usize = 200;
 
 /// What happens while an agent works.
@@ -20,4 +22,8 @@ pub(crate) fn call_line(tool: &str, about: &str) -> String {
     let first: String = about.lines().next().unwrap_or_default().chars().take(MAX_LINE_CHARS).collect();
     let cut = if first.len() < about.trim_end().len() { " …" } else { "" };
     format!("{tool} {first}{cut}").trim_end().into()
+}
+
+pub(crate) fn refusal_line(call: &str, objection: Objection) -> String {
+    format!("Refused {call}: {}", objection.for_person)
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
-use sprag_core::{MessageId, Usage};
+use sprag_core::{AutoApproval, MessageId, Usage};
 
 #[derive(Clone, Debug)]
 pub struct Task {
@@ -26,6 +26,12 @@ pub struct Task {
     pub auto: bool,
     pub timeout: Option<Duration>,
     pub trust: Option<Trust>,
+}
+
+impl Task {
+    pub(crate) fn approval(&self) -> AutoApproval {
+        if self.auto { AutoApproval::InsideFolder } else { AutoApproval::Nothing }
+    }
 }
 
 /// The task's folder holds work that is being judged, so that work must not steer the agent.

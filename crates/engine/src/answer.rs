@@ -3,7 +3,8 @@
 use std::sync::atomic::Ordering;
 
 use sprag_core::{
-    Answer, CallStatus, Delivery, Event, Intent, Outcome, QuestionId, Request, RequestId, Session, ToolDetail,
+    Answer, CallStatus, Delivery, Event, Intent, Objection, Outcome, QuestionId, Request, RequestId, Session,
+    ToolDetail,
 };
 
 use crate::send::resumed;
@@ -24,6 +25,12 @@ pub enum Decision {
     Stop,
 }
 
+impl From<Objection> for Decision {
+    fn from(objection: Objection) -> Self {
+        Self::Deny { reason: Some(objection.for_model.into()) }
+    }
+}
+
 impl SessionHandle {
     /// Answers a request of this session or of a subagent. An approval is checked against the files as they are now.
     pub async fn answer(&self, id: &RequestId, decision: Decision) -> Result<(), Error> {
@@ -38,6 +45,11 @@ impl SessionHandle {
             self.engine.session(&lineage.root).await?.go_on(|_| Ok(Vec::new())).await?;
         }
         refusal.map_or(Ok(()), Err)
+    }
+
+    /// Whether a request of this session or of a subagent still waits for its answer. An "always" can close several.
+    pub async fn is_pending(&self, id: &RequestId) -> Result<bool, Error> {
+        self.inspect(|session| session.asks().iter().any(|ask| ask.request.id == *id)).await
     }
 
     /// Gives the labels chosen for each question. `None` dismisses them, which ends the turn.

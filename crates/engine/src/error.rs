@@ -57,6 +57,11 @@ impl Error {
     pub fn setup(message: impl Into<String>) -> Self {
         Self::Setup(message.into().into())
     }
+
+    /// Whether an answer failed only because its request was closed first. The turn goes on all the same.
+    pub fn is_late_answer(&self) -> bool {
+        matches!(self, Self::Stale(_) | Self::Expired | Self::AlreadyAnswered)
+    }
 }
 
 impl From<StoreError> for Error {

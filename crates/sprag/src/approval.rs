@@ -1,42 +1,31 @@
 //! Answers permission requests: by flag, by asking on the terminal, or by refusing when nobody is there.
 
-use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 
-use sprag_core::{Ask, CREDENTIALS, MessageId, Request, RequestId, Session, UNCONFINED};
-use sprag_engine::{Decision, Error, SessionHandle, title_of};
+use sprag_core::{Ask, AutoApproval, MessageId, Request, Session};
+use sprag_engine::{Decision, SessionHandle, title_of};
 
 use crate::terminal::{self, BOLD, DIM, PLAIN, YELLOW};
 
-/// Answers the requests of these turns and of their subagents, until none is left.
-pub(crate) async fn answer_pending(session: &SessionHandle, messages: &[MessageId], auto: bool) -> anyhow::Result<()> {
-    let mut answered = HashSet::new();
-    // A subagent's request stays listed for a moment after its answer.
-    while let Some(asked) = session.inspect(|session| unanswered(session, messages, &answered)).await? {
-        answered.insert(asked.request.id.clone());
-        let (title, request) = (title(&asked), asked.request);
-        let needs_credentials = request.needs.iter().any(|need| need.permission == CREDENTIALS);
-        let decision = if auto && !request.might_be_denied && !needs_credentials {
-            Decision::AllowOnce
-        } else if !auto && io::stdin().is_terminal() && io::stderr().is_terminal() {
-            let request = request.clone();
-            tokio::task::spawn_blocking(move || ask(&title, &request)).await??
-        } else {
-            refuse(&title, &request)
-        };
-        match session.answer(&request.id, decision).await {
-            Err(error @ (Error::Stale(_) | Error::Expired | Error::AlreadyAnswered)) => {
-                terminal::note(YELLOW, &error.to_string())
-            }
-            result => result?,
-        }
+pub(crate) async fn answer(session: &SessionHandle, ask: Ask, auto: bool) -> anyhow::Result<()> {
+    let (title, id) = (title(&ask), ask.request.id.clone());
+    if !session.is_pending(&id).await? {
+        return Ok(());
+    }
+    let approval = if auto { AutoApproval::Anywhere } else { AutoApproval::Nothing };
+    let decision = if !auto && io::stdin().is_terminal() && io::stderr().is_terminal() {
+        tokio::task::spawn_blocking(move || prompt(&title, &ask.request)).await??
+    } else if let Some(objection) = approval.objection_to(&ask.request) {
+        terminal::note(YELLOW, &format!("Refused {title}: {}", objection.for_person));
+        objection.into()
+    } else {
+        Decision::AllowOnce
+    };
+    match session.answer(&id, decision).await {
+        Err(error) if error.is_late_answer() => terminal::note(YELLOW, &error.to_string()),
+        result => result?,
     }
     Ok(())
-}
-
-fn unanswered(session: &Session, messages: &[MessageId], answered: &HashSet<RequestId>) -> Option<Ask> {
-    session.current_turn().filter(|turn| messages.contains(turn.id()))?;
-    session.asks().into_iter().find(|ask| !answered.contains(&ask.request.id))
 }
 
 /// Says what another caller's turn is waiting for, if a new message would have to wait behind it.
@@ -51,29 +40,7 @@ fn title(ask: &Ask) -> String {
     format!("{} {}", ask.tool, title_of(&ask.tool, &ask.arguments).unwrap_or_default())
 }
 
-fn refuse(title: &str, request: &Request) -> Decision {
-    let needs: Vec<_> = request.needs.iter().map(|need| &*need.permission).collect();
-    let (why, advice) = if needs.contains(&"doom_loop") {
-        ("it repeats earlier calls.".into(), "it repeats your earlier calls. Try something else.")
-    } else if request.might_be_denied {
-        ("a deny rule might cover it.".into(), "a rule might deny it. Write the command out plainly.")
-    } else if needs.contains(&CREDENTIALS) {
-        let why = "it needs your credentials, which --auto does not give. List the file in sandbox.readable, or the \
-                   variable in sandbox.env, in your settings.";
-        (why.into(), "only the user can allow their credentials. Do what you can without them.")
-    } else if needs.contains(&UNCONFINED) {
-        let why = "there is no sandbox here, or the workspace holds your home folder. Pass --auto, or accept that with \
-                   \"sandbox\": false in your settings.";
-        (why.into(), "the sandbox cannot confine it, and nobody is there to approve it. Do what you can without it.")
-    } else {
-        let why = format!("no terminal to ask for {}. Pass --auto, or add a rule.", needs.join(" and "));
-        (why, "nobody is there to approve it. Do what you can without it.")
-    };
-    terminal::note(YELLOW, &format!("Refused {title}: {why}"));
-    Decision::Deny { reason: Some(advice.into()) }
-}
-
-fn ask(title: &str, request: &Request) -> io::Result<Decision> {
+fn prompt(title: &str, request: &Request) -> io::Result<Decision> {
     terminal::note(BOLD, &format!("Allow {title}"));
     for need in &request.needs {
         let subjects: Vec<_> = need.subjects.iter().map(|subject| &*subject.spelling.text).collect();

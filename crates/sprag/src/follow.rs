@@ -1,9 +1,11 @@
 //! Stays with a turn until it ends: shows it, answers its requests, and turns its ending into an exit code.
 
+use std::collections::VecDeque;
+
 use anyhow::Context;
 use serde_json::json;
-use sprag_core::{Ending, Event, MessageId, Session, Spend, ToolKind};
-use sprag_engine::{Finished, Notice, SessionHandle, Subscription, kind_of};
+use sprag_core::{Ending, MessageId, Session, Spend, ToolKind, Update};
+use sprag_engine::{Batch, Finished, Followed, SessionHandle, SessionUpdates, kind_of};
 
 use crate::approval;
 use crate::args::{Follow, Format};
@@ -12,79 +14,74 @@ use crate::progress::Progress;
 use crate::signals::Stops;
 use crate::terminal::{self, DIM, RED, YELLOW};
 
-pub(crate) struct Follower {
-    session: SessionHandle,
+/// Calls `start`, and follows the turns that it returns to the end of the last, whose answer is the result.
+pub(crate) async fn follow(
+    session: &SessionHandle,
     options: Follow,
-    subscription: Subscription,
-    /// The last event shown.
-    seq: u64,
-    progress: Progress,
-    stops: Stops,
+    start: impl Future<Output = Result<Vec<MessageId>, sprag_engine::Error>>,
+) -> anyhow::Result<Exit> {
+    // Both listen before the turns start, so that no update and no Ctrl-C is missed.
+    let (updates, stops) = (session.updates().await?, Stops::listen()?);
+    Watcher { session, options, progress: Progress::new() }.watch(updates, stops, &start.await?).await
 }
 
-impl Follower {
-    /// Attach before starting the turn, so that no event and no Ctrl-C is missed.
-    pub(crate) async fn attach(session: SessionHandle, options: Follow) -> anyhow::Result<Self> {
-        let (seq, progress) = session.inspect(|session| (session.seq, Progress::of(session))).await?;
-        Ok(Self { subscription: session.subscribe(seq), session, options, seq, progress, stops: Stops::listen()? })
-    }
+struct Watcher<'a> {
+    session: &'a SessionHandle,
+    options: Follow,
+    progress: Progress,
+}
 
-    /// Follows turns to the end of the last, whose answer is the result.
-    pub(crate) async fn follow(mut self, messages: &[MessageId]) -> anyhow::Result<Exit> {
-        let message = messages.last().context("there is no turn to follow")?;
-        let session = self.session.clone();
-        let mut finished = std::pin::pin!(session.wait(message));
-        let mut is_cancelling = false;
-        // A request that was made before we attached is still ours to answer.
-        let mut answering = Some(Box::pin(approval::answer_pending(&session, messages, self.options.auto)));
-        let finished = loop {
+impl Watcher<'_> {
+    async fn watch(mut self, updates: SessionUpdates, mut stops: Stops, turns: &[MessageId]) -> anyhow::Result<Exit> {
+        let (last, earlier) = turns.split_last().context("there is no turn to follow")?;
+        let (session, mut follower) = (self.session, updates.follow(last, earlier));
+        let (mut requests, mut answering, mut is_cancelling) = (VecDeque::new(), None, false);
+        loop {
+            if answering.is_none() && !is_cancelling {
+                answering = requests.pop_front().map(|ask| Box::pin(approval::answer(session, ask, self.options.auto)));
+            }
             tokio::select! {
                 biased;
-                () = self.stops.next() => {
+                () = stops.next() => {
                     if std::mem::replace(&mut is_cancelling, true) {
                         return Ok(Exit::Cancelled);
                     }
                     self.progress.note(YELLOW, "Cancelling…");
                     answering = None;
                     // Other callers' turns in the session are not ours to end.
-                    let (session, messages) = (session.clone(), messages.to_vec());
+                    let (session, turns) = (session.clone(), turns.to_vec());
                     tokio::spawn(async move {
-                        for message in messages.iter().rev() {
+                        for message in turns.iter().rev() {
                             let _ = session.cancel_turn(message).await;
                         }
                     });
                 }
-                notice = self.subscription.next() => {
-                    let notice = notice?.context("the session was deleted")?;
-                    self.show(&notice)?;
-                    if matches!(&notice, Notice::Stored(record) if matches!(record.event, Event::PermissionAsked(_) | Event::AsksRelayed { .. })) {
-                        answering.get_or_insert_with(|| Box::pin(approval::answer_pending(&session, messages, self.options.auto)));
+                followed = follower.next() => match followed? {
+                    Followed::Batch(batch) => {
+                        self.show(&batch)?;
+                        requests.extend(batch.updates.into_iter().filter_map(|update| match update {
+                            Update::RequestOpened(ask) => Some(*ask),
+                            _ => None,
+                        }));
                     }
-                }
+                    Followed::Finished(finished) => {
+                        drop(answering);
+                        return self.conclude(finished).await;
+                    }
+                },
                 Some(result) = async { Some(answering.as_mut()?.await) } => {
                     answering = None;
                     result?;
                 }
-                finished = &mut finished => break finished?,
             }
-        };
-        drop(answering);
-        let last = session.inspect(|session| session.seq).await?;
-        while self.seq < last {
-            let notice = self.subscription.next().await?.context("the session was deleted")?;
-            self.show(&notice)?;
         }
-        self.conclude(finished).await
     }
 
-    fn show(&mut self, notice: &Notice) -> anyhow::Result<()> {
-        if let Notice::Stored(record) = notice {
-            self.seq = record.seq;
-        }
-        match (self.options.format, notice) {
-            (Format::Json, Notice::Stored(record)) => terminal::print(&serde_json::to_string(record)?)?,
-            (Format::Json, Notice::Live(_)) => {}
-            (Format::Text, notice) => self.progress.show(notice),
+    fn show(&mut self, batch: &Batch) -> anyhow::Result<()> {
+        match (self.options.format, &batch.record) {
+            (Format::Json, Some(record)) => terminal::print(&serde_json::to_string(record)?)?,
+            (Format::Json, None) => {}
+            (Format::Text, _) => batch.updates.iter().for_each(|update| self.progress.show(update)),
         }
         Ok(())
     }

@@ -1,13 +1,10 @@
 //! Shows a turn on stderr as it happens.
 
-use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 
 use anstyle::Style;
-use sprag_core::{
-    Author, CallId, CallStatus, Channel, Event, Live, Millis, Outcome, PartialReply, Reply, Session, StepId, Turn,
-};
-use sprag_engine::{Notice, title_of};
+use sprag_core::{Announcement, Author, Call, CallState, CallStatus, Channel, Outcome, Update};
+use sprag_engine::title_of;
 
 use crate::terminal::{self, BOLD, DIM, PLAIN, RED, YELLOW};
 
@@ -18,24 +15,9 @@ const MAX_LINE_CHARS: usize = 200;
 pub(crate) struct Progress {
     /// With stdout on the terminal too, text is shown as it streams and the answer is not printed again.
     streams: bool,
-    /// What has been shown of the current reply.
-    shown: PartialReply,
+    /// The text of the current reply.
+    reply: String,
     is_mid_line: bool,
-    /// The current step is a compaction's, whose text is for the model.
-    is_summary: bool,
-    calls: HashMap<CallId, CallLine>,
-}
-
-struct CallLine {
-    title: String,
-    is_command: bool,
-    is_shown: bool,
-}
-
-impl CallLine {
-    fn new(tool: &str, arguments: &str) -> Self {
-        Self { title: call_title(tool, arguments), is_command: tool == "bash", is_shown: false }
-    }
 }
 
 /// A call on one line.
@@ -51,26 +33,35 @@ fn clip(text: &str) -> String {
 }
 
 impl Progress {
-    /// Starts from the calls that are open now.
-    pub(crate) fn of(session: &Session) -> Self {
-        let open = session.current_turn().into_iter().flat_map(Turn::open_calls);
-        Self {
-            streams: io::stdout().is_terminal() && io::stderr().is_terminal(),
-            shown: PartialReply::default(),
-            is_mid_line: false,
-            is_summary: false,
-            calls: open.map(|call| (call.id.clone(), CallLine::new(&call.tool, &call.arguments))).collect(),
-        }
+    pub(crate) fn new() -> Self {
+        let streams = io::stdout().is_terminal() && io::stderr().is_terminal();
+        Self { streams, reply: String::new(), is_mid_line: false }
     }
 
-    pub(crate) fn show(&mut self, notice: &Notice) {
-        match notice {
-            Notice::Live(live) => {
-                if let Live::TextDelta { channel: Channel::Text, offset, text, .. } = &**live {
-                    self.stream(*offset, text);
+    pub(crate) fn show(&mut self, update: &Update) {
+        match update {
+            Update::StepStarted { author: Author::Model, .. } => self.reply.clear(),
+            Update::Text { channel: Channel::Text, text, .. } => {
+                self.reply += text;
+                if self.streams {
+                    self.put(text);
                 }
             }
-            Notice::Stored(record) => self.show_event(&record.event, record.created_at),
+            Update::TextWithdrawn { .. } => {
+                if !std::mem::take(&mut self.reply).is_empty() && self.streams {
+                    self.note(YELLOW, Update::WITHDRAWN);
+                }
+            }
+            Update::ReplyFinished { has_calls, .. } => {
+                // A reply without calls is the answer, which belongs on stdout.
+                if *has_calls && !self.streams {
+                    self.put(&self.reply.clone());
+                }
+                self.end_line();
+            }
+            Update::Call { call, .. } => self.show_call(call),
+            Update::Notice(notice @ Announcement::Compacted) => self.note(DIM, &notice.to_string()),
+            other => other.note().into_iter().for_each(|note| self.note(YELLOW, &note)),
         }
     }
 
@@ -81,54 +72,12 @@ impl Progress {
     }
 
     pub(crate) fn answer(&mut self, answer: &str) -> io::Result<()> {
-        if self.streams && self.shown.on(Channel::Text) == answer { Ok(()) } else { terminal::print(answer.trim_end()) }
+        if self.streams && self.reply == answer { Ok(()) } else { terminal::print(answer.trim_end()) }
     }
 
-    fn show_event(&mut self, event: &Event, at: Millis) {
-        match event {
-            Event::AnswerRejected { correction, .. } => {
-                self.note(YELLOW, &clip(&correction.text.replace("<note>", "").replace("</note>", "")));
-            }
-            Event::StepStarted { author: Author::Model, .. } | Event::TurnResumed { .. } => {
-                self.shown = PartialReply::default()
-            }
-            Event::TextStreamed { channel: Channel::Text, offset, text, .. } => self.stream(*offset, text),
-            Event::StepRetrying { failure, retry_at, .. } => {
-                self.shown = PartialReply::default();
-                self.note(
-                    YELLOW,
-                    &format!("Trying again in {:.1} s. The last attempt: {failure}", retry_at.since(at).as_secs_f64()),
-                );
-            }
-            Event::ModelReplaced { model, failure } => {
-                self.shown = PartialReply::default();
-                self.note(YELLOW, &format!("Going on with {model}. The last model: {failure}"));
-            }
-            Event::StepStarted { author: Author::Summary, .. } => self.is_summary = true,
-            Event::StepFinished { .. } if self.is_summary => self.is_summary = false,
-            Event::Compacted(_) => self.note(DIM, "Compacted the history."),
-            Event::StepFinished { step, reply, .. } => self.show_reply(step, reply),
-            Event::ContextFixed(context) => {
-                context.warnings.iter().for_each(|warning| self.note(YELLOW, &format!("warning: {warning}")));
-            }
-            Event::CallStarted { call, .. } => self.show_call(call),
-            Event::CallFinished { call, outcome } => self.show_outcome(call, outcome),
-            _ => {}
-        }
-    }
-
-    fn stream(&mut self, offset: usize, text: &str) {
-        if self.streams {
-            self.put_text(offset, text);
-        }
-    }
-
-    fn put_text(&mut self, offset: usize, text: &str) {
-        let new = self.shown.extend(Channel::Text, offset, text);
-        if !new.is_empty() {
-            terminal::put(PLAIN, new);
-            self.is_mid_line = !new.ends_with('\n');
-        }
+    fn put(&mut self, text: &str) {
+        terminal::put(PLAIN, text);
+        self.is_mid_line = !text.is_empty() && !text.ends_with('\n');
     }
 
     fn end_line(&mut self) {
@@ -137,30 +86,19 @@ impl Progress {
         }
     }
 
-    fn show_reply(&mut self, step: &StepId, reply: &Reply) {
-        let proposals = reply.proposals().enumerate();
-        self.calls =
-            proposals.map(|(n, call)| (CallId::of(step, n), CallLine::new(&call.tool, &call.arguments))).collect();
-        // A reply without calls is the answer, which belongs on stdout.
-        if self.streams || !self.calls.is_empty() {
-            self.put_text(0, &reply.written(Channel::Text));
-            self.end_line();
+    fn show_call(&mut self, call: &Call) {
+        let never_started = call.outcome().is_some() && call.started_at.is_none();
+        if call.state == CallState::Started || never_started {
+            self.note(BOLD, &call_title(&call.tool, &call.arguments));
         }
+        call.outcome().into_iter().for_each(|outcome| self.show_outcome(&call.tool, outcome));
     }
 
-    fn show_call(&mut self, id: &CallId) {
-        if let Some(call) = self.calls.get_mut(id).filter(|call| !call.is_shown) {
-            call.is_shown = true;
-            terminal::note(BOLD, &call.title);
-        }
-    }
-
-    fn show_outcome(&mut self, id: &CallId, outcome: &Outcome) {
-        self.show_call(id);
+    fn show_outcome(&mut self, tool: &str, outcome: &Outcome) {
         let lines: Vec<_> = outcome.text.lines().collect();
         if outcome.status != CallStatus::Completed {
             self.note(RED, &format!("  {}", clip(lines.last().unwrap_or(&""))));
-        } else if self.calls.get(id).is_some_and(|call| call.is_command) {
+        } else if tool == "bash" {
             for line in &lines[lines.len().saturating_sub(OUTPUT_TAIL_LINES)..] {
                 self.note(DIM, &format!("  {}", clip(&anstream::adapter::strip_str(line).to_string())));
             }

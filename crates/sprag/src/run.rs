@@ -7,7 +7,7 @@ use sprag_engine::{Attachment, Engine, Error, NewMessage, NewSession, Schema, Se
 
 use crate::args::Run;
 use crate::exit::{Exit, Usage};
-use crate::follow::Follower;
+use crate::follow::follow;
 use crate::terminal::{self, YELLOW};
 use crate::{approval, prompt, session};
 
@@ -40,17 +40,19 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
         );
         return Ok(Exit::Waiting);
     }
-    let follower = Follower::attach(session.clone(), args.follow).await?;
-    let sent = match args.command {
-        Some(name) => session.send_command(Invocation { name, arguments: new.text.clone() }, new).await,
-        None => session.send(new).await,
-    };
     // An empty session would be the latest one, and hide the real one from `undo` and `--continue`.
     let is_fresh = !args.continue_ && args.session.is_none() && args.message_id.is_none();
-    if sent.is_err() && is_fresh {
-        session.discard().await?;
-    }
-    follower.follow(&[sent?]).await
+    let send = async {
+        let sent = match args.command {
+            Some(name) => session.send_command(Invocation { name, arguments: new.text.clone() }, new).await,
+            None => session.send(new).await,
+        };
+        if sent.is_err() && is_fresh {
+            session.discard().await?;
+        }
+        Ok(vec![sent?])
+    };
+    follow(&session, args.follow, send).await
 }
 
 pub(crate) fn read_task(args: &Run) -> anyhow::Result<String> {

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use sprag_core::{Author, CallStatus, Channel, Delivery, Ending, Session, SessionId, Status, Summary, Turn, UndoState};
-use sprag_engine::{Engine, Error, Query, Rewound, SessionHandle, Unattributed};
+use sprag_engine::{Engine, Error, NewMessage, Query, Rewound, SessionHandle, Unattributed};
 use sprag_server::{SessionView, Snapshot};
 
 use crate::args::{Format, SessionCommand, Which};
 use crate::exit::Exit;
-use crate::follow::Follower;
+use crate::follow::follow;
 use crate::progress::call_title;
 use crate::terminal::{self, DIM, PLAIN, YELLOW};
 
@@ -37,17 +37,14 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
             let session = open(which).await?;
             return report("Redid", &session, session.redo().await?).await;
         }
-        SessionCommand::Resume { which, follow } => {
+        SessionCommand::Resume { which, follow: options } => {
             let session = open(which).await?;
-            let follower = Follower::attach(session.clone(), follow).await?;
-            return follower.follow(&session.resume(Delivery::Awaited).await?).await;
+            return follow(&session, options, session.resume(Delivery::Awaited)).await;
         }
         SessionCommand::Compact(which) => {
             let session = open(which).await?;
-            let follower = Follower::attach(session.clone(), Default::default()).await?;
-            return follower
-                .follow(&[session.send(sprag_engine::NewMessage::compaction(Delivery::Awaited)).await?])
-                .await;
+            let send = async { Ok(vec![session.send(NewMessage::compaction(Delivery::Awaited)).await?]) };
+            return follow(&session, Default::default(), send).await;
         }
         SessionCommand::Cancel(which) => open(which).await?.cancel().await?,
         SessionCommand::Delete { id } => {

@@ -5,6 +5,7 @@ mod pattern;
 mod policy;
 mod request;
 mod rule;
+mod unattended;
 
 pub use need::{Need, Spelling, Subject};
 pub use pattern::{NAME_CHAR, WITHIN_NAME};
@@ -13,3 +14,4 @@ pub use policy::{
 };
 pub use request::{Answer, Ask, REQUEST_LIFETIME, Request};
 pub use rule::{Action, NativeRule, Rule, Scope};
+pub use unattended::{AutoApproval, Objection};

@@ -15,7 +15,7 @@ use sprag_core::EXTERNAL;
 use super::conversation::End;
 use crate::program::one_line;
 use crate::retry::{AttemptError, Cause, Evidence};
-use crate::{Answer, MAX_MESSAGE_BYTES, OnProgress, Progress, Task, approval, call_line};
+use crate::{Answer, MAX_MESSAGE_BYTES, OnProgress, Progress, Task, call_line, refusal_line};
 
 pub(super) struct Transcript<'t, 'p> {
     task: &'t Task,
@@ -97,10 +97,10 @@ impl<'t, 'p> Transcript<'t, 'p> {
         if facts.is_null() && call.locations.iter().flatten().any(|place| !self.is_inside(&place.path)) {
             needs.push(EXTERNAL);
         }
-        let kind = match approval::objection(self.task.auto, &needs, facts["mightBeDenied"] == true) {
+        let kind = match self.task.approval().objection(&needs, facts["mightBeDenied"] == true) {
             None => PermissionOptionKind::AllowOnce,
-            Some(reason) => {
-                (self.on_progress)(Progress::Note(&format!("Refused {}: {reason}", line_of(title))));
+            Some(objection) => {
+                (self.on_progress)(Progress::Note(&refusal_line(&line_of(title), objection)));
                 self.is_thwarted = true;
                 PermissionOptionKind::RejectOnce
             }

@@ -94,7 +94,7 @@ impl<'a> Conversation<'a> {
             Some(schema) => message["parts"][0]["text"] = structured::in_words(&task.prompt, schema).into(),
             None => {}
         }
-        let mut turn = Turn::subscribe(session, task.auto, on_progress).await?;
+        let mut turn = Turn::subscribe(session, task.approval(), on_progress).await?;
         let result = turn.play(&message, cancel).await;
         session.has_failed = turn.has_failed();
         result

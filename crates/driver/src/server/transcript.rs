@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use sprag_core::{Format, Usage};
+use sprag_core::{Format, Update, Usage};
 
 use crate::retry::Evidence;
 use crate::{MAX_MESSAGE_BYTES, OnProgress, Progress, call_line};
@@ -55,6 +55,11 @@ impl Transcript {
                     said.push_str(delta);
                     self.said_bytes += delta.len();
                     on_progress(Progress::Text(delta));
+                }
+            }
+            ("message.part.removed", _) => {
+                if self.said.remove(text_of(&fields["partID"])).is_some_and(|said| !said.is_empty()) {
+                    on_progress(Progress::Note(Update::WITHDRAWN));
                 }
             }
             ("session.error", _) => self.error = Some(fields["error"].clone()),

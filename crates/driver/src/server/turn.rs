@@ -7,6 +7,7 @@ use futures_util::future::{Fuse, FusedFuture};
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
+use sprag_core::AutoApproval;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +16,7 @@ use super::conversation::Session;
 use super::events::{self, News};
 use super::transcript::{Transcript, text_of, words_of};
 use crate::retry::{self, AttemptError, Cause, Evidence};
-use crate::{Answer, OnProgress, Progress, approval, call_line};
+use crate::{Answer, OnProgress, Progress, call_line, refusal_line};
 
 /// How long the stream may trail the reply.
 const IDLE_WAIT: Duration = Duration::from_secs(2);
@@ -30,7 +31,7 @@ const MAX_SUBAGENT_DEPTH: usize = 16;
 
 pub(super) struct Turn<'a, 'p> {
     session: &'a Session,
-    auto: bool,
+    approval: AutoApproval,
     on_progress: &'a mut OnProgress<'p>,
     news: BoxStream<'static, News>,
     transcript: Transcript,
@@ -42,7 +43,7 @@ pub(super) struct Turn<'a, 'p> {
 impl<'a, 'p> Turn<'a, 'p> {
     pub(super) async fn subscribe(
         session: &'a Session,
-        auto: bool,
+        approval: AutoApproval,
         on_progress: &'a mut OnProgress<'p>,
     ) -> Result<Self, Fault> {
         let (news, mut transcript) = (events::follow(&session.client).await?, Transcript::new(&session.id));
@@ -52,7 +53,7 @@ impl<'a, 'p> Turn<'a, 'p> {
         }
         Ok(Self {
             session,
-            auto,
+            approval,
             on_progress,
             news,
             transcript,
@@ -267,13 +268,13 @@ impl<'a, 'p> Turn<'a, 'p> {
         // Sprag asks once for all that a call needs, under the name of what shows best.
         let mut needs: Vec<_> = metadata["permissions"].as_array().into_iter().flatten().map(text_of).collect();
         needs.push(permission);
-        let (verb, body) = match approval::objection(self.auto, &needs, metadata["mightBeDenied"] == true) {
+        let (verb, body) = match self.approval.objection(&needs, metadata["mightBeDenied"] == true) {
             _ if kind == "question" => ("reject", json!({})),
             None => ("reply", json!({"reply": "once"})),
-            Some(reason) => {
+            Some(objection) => {
                 let call = call_line(permission, text_of(&request["patterns"][0]));
-                (self.on_progress)(Progress::Note(&format!("Refused {call}: {reason}")));
-                ("reply", json!({"reply": "reject", "message": reason}))
+                (self.on_progress)(Progress::Note(&refusal_line(&call, objection)));
+                ("reply", json!({"reply": "reject", "message": objection.for_model}))
             }
         };
         match client.post(&[kind, id, verb], &body).await {

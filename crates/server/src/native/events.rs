@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::IntoResponse;
 use futures_util::stream;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ use crate::extract::{Id, Params};
 use crate::outbox::Outbox;
 use crate::state::{App, Caller};
 
-const KEEPALIVE: Duration = Duration::from_secs(15);
+pub(super) const KEEPALIVE: Duration = Duration::from_secs(15);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -64,25 +64,29 @@ pub(super) async fn stream_events(
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
     let session = caller.session(&app.engine, &id).await?;
-    // A reconnecting EventSource keeps its first URL, so the header is the newer of the two.
-    let after = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
-        Some(id) => {
-            id.to_str().ok().and_then(|id| id.parse().ok()).ok_or(ApiError::invalid("Last-Event-ID must be a seq"))?
-        }
-        None => start.after.unwrap_or(0),
-    };
-    let last = session.inspect(|session| session.seq).await?;
-    if after > last {
-        let message =
-            format!("the log ends at {last}, so event {after} is not kept; get the session and go on from there");
-        return Err(ApiError::new(StatusCode::GONE, "gone", message));
-    }
+    let after = resume_point(&headers, start.after, session.inspect(|session| session.seq).await?)?.unwrap_or(0);
     let connection =
         Connection { session: session.id().clone(), subscription: session.subscribe(after), out: Outbox::default() };
     let chunks = stream::try_unfold(connection, async |mut connection| {
         connection.next().await.map(|chunk| Some((chunk?, connection)))
     });
     Ok(app.event_stream(chunks))
+}
+
+/// The id after which a client wants to go on, in a log that ends at `last`.
+pub(super) fn resume_point(headers: &HeaderMap, after: Option<u64>, last: u64) -> Result<Option<u64>, ApiError> {
+    let parse = |id: &HeaderValue| id.to_str().ok()?.parse().ok();
+    let header = headers.get("last-event-id").filter(|id| !id.is_empty());
+    let header = header.map(|id| parse(id).ok_or(ApiError::invalid("Last-Event-ID must be a number"))).transpose()?;
+    // A reconnecting EventSource keeps its first URL, so the header is the newer of the two.
+    match header.or(after) {
+        Some(after) if after > last => {
+            let message =
+                format!("the log ends at {last}, so event {after} is not kept; get the session and go on from there");
+            Err(ApiError::new(StatusCode::GONE, "gone", message))
+        }
+        after => Ok(after),
+    }
 }
 
 struct Connection {

@@ -3,6 +3,8 @@
 mod events;
 mod input;
 mod routes;
+mod update_view;
+mod updates;
 mod view;
 
 use axum::http::{Method, StatusCode};
@@ -20,6 +22,7 @@ use crate::error::ApiError;
 use crate::state::App;
 
 #[derive(utoipa::OpenApi)]
+#[openapi(components(schemas(update_view::UpdateView)))]
 struct Document;
 
 fn declared() -> OpenApiRouter<App> {
@@ -30,6 +33,8 @@ fn declared() -> OpenApiRouter<App> {
         .routes(routes!(routes::get_session, routes::delete_session))
         .routes(routes!(routes::send_message))
         .routes(routes!(events::stream_events))
+        .routes(routes!(updates::stream_session_updates))
+        .routes(routes!(updates::stream_all_updates))
         .routes(routes!(routes::compact))
         .routes(routes!(routes::cancel))
         .routes(routes!(routes::undo))

@@ -70,7 +70,7 @@ pub(super) struct SessionPage {
 
 /// Token counts that do not overlap.
 #[derive(Serialize, ToSchema)]
-struct Usage {
+pub(super) struct Usage {
     input: u64,
     output: u64,
     reasoning: u64,
@@ -127,9 +127,7 @@ enum Message {
     Assistant {
         id: String,
         reply_to: String,
-        /// `model`; `check` for a contract's command; `user` for the user's own call; `summary` for a compaction.
-        #[schema(value_type = String)]
-        author: sprag_core::Author,
+        author: Author,
         cost_usd: Option<f64>,
         text: String,
         reasoning: String,
@@ -144,7 +142,7 @@ enum Message {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-enum TurnState {
+pub(super) enum TurnState {
     Queued,
     Running,
     Held,
@@ -156,8 +154,42 @@ enum TurnState {
     Failed,
 }
 
+impl TurnState {
+    pub(super) fn of(ending: Ending) -> (Self, Option<Failure>) {
+        match ending {
+            Ending::Answered => (Self::Answered, None),
+            Ending::Cancelled => (Self::Cancelled, None),
+            Ending::Steered => (Self::Steered, None),
+            Ending::Declined => (Self::Declined, None),
+            Ending::Superseded => (Self::Superseded, None),
+            Ending::Failed(failure) => (Self::Failed, Some(failure.into())),
+        }
+    }
+}
+
+/// Who wrote a step: the model, the user with a call of their own, a contract's `check`, or a compaction's `summary`.
 #[derive(Serialize, ToSchema)]
-struct Failure {
+#[serde(rename_all = "snake_case")]
+pub(super) enum Author {
+    Model,
+    User,
+    Check,
+    Summary,
+}
+
+impl From<sprag_core::Author> for Author {
+    fn from(author: sprag_core::Author) -> Self {
+        match author {
+            sprag_core::Author::Model => Self::Model,
+            sprag_core::Author::User => Self::User,
+            sprag_core::Author::Check => Self::Check,
+            sprag_core::Author::Summary => Self::Summary,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Failure {
     #[schema(value_type = String)]
     cause: sprag_core::Cause,
     message: String,
@@ -169,22 +201,21 @@ struct Failure {
     breach: Option<sprag_core::Breach>,
 }
 
+impl From<sprag_core::Failure> for Failure {
+    fn from(
+        sprag_core::Failure { cause, message, retryable, status, request_id, breach }: sprag_core::Failure,
+    ) -> Self {
+        Self { cause, message, retryable, status, request_id, breach }
+    }
+}
+
 impl Message {
     fn user(turn: &Turn) -> Self {
-        let mut failure = None;
-        let state = match turn.ending.clone() {
-            None if turn.held => TurnState::Held,
-            None if turn.is_started() => TurnState::Running,
-            None => TurnState::Queued,
-            Some(Ending::Answered) => TurnState::Answered,
-            Some(Ending::Cancelled) => TurnState::Cancelled,
-            Some(Ending::Steered) => TurnState::Steered,
-            Some(Ending::Declined) => TurnState::Declined,
-            Some(Ending::Superseded) => TurnState::Superseded,
-            Some(Ending::Failed(sprag_core::Failure { cause, message, retryable, status, request_id, breach })) => {
-                failure = Some(Failure { cause, message, retryable, status, request_id, breach });
-                TurnState::Failed
-            }
+        let (state, failure) = match turn.ending.clone() {
+            None if turn.held => (TurnState::Held, None),
+            None if turn.is_started() => (TurnState::Running, None),
+            None => (TurnState::Queued, None),
+            Some(ending) => TurnState::of(ending),
         };
         let (id, text, mode) = (turn.id().to_string(), turn.message.text.clone(), turn.message.mode.into());
         Self::User {
@@ -204,7 +235,7 @@ impl Message {
         Self::Assistant {
             id: step.id.to_string(),
             reply_to: turn.id().to_string(),
-            author: step.author,
+            author: step.author.into(),
             cost_usd: step.cost_usd,
             text: step.written(Channel::Text),
             reasoning: step.written(Channel::Reasoning),
@@ -219,7 +250,7 @@ impl Message {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Call {
+pub(super) struct Call {
     id: String,
     tool: String,
     /// An object, or the model's own text if that is not JSON.
@@ -249,7 +280,7 @@ fn input_of(arguments: &str) -> Value {
 }
 
 impl Call {
-    fn of(call: &sprag_core::Call) -> Self {
+    pub(super) fn of(call: &sprag_core::Call) -> Self {
         let state = match call.state {
             CallState::Proposed => "proposed",
             CallState::Asking(_) => "asking",
@@ -297,7 +328,7 @@ impl ChangedFile {
 }
 
 #[derive(Serialize, ToSchema)]
-struct PermissionRequest {
+pub(super) struct PermissionRequest {
     id: String,
     call_id: String,
     tool: String,
@@ -320,7 +351,7 @@ struct Need {
 }
 
 impl PermissionRequest {
-    fn of(sprag_core::Ask { tool, arguments, request, .. }: sprag_core::Ask) -> Self {
+    pub(super) fn of(sprag_core::Ask { tool, arguments, request, .. }: sprag_core::Ask) -> Self {
         let need = |need: &sprag_core::Need| Need {
             permission: need.permission.clone(),
             subjects: need.subjects.iter().map(|subject| subject.spelling.text.clone()).collect(),

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde_json::json;
-use sprag_core::{Ending, Event, Intent};
-use sprag_engine::{Engine, Environment, Notice, Subscription};
+use sprag_core::{Ending, Intent, Update};
+use sprag_engine::{Engine, Environment, SessionUpdates};
 
 use self::project::Project;
 use self::server::Server;
@@ -40,15 +40,17 @@ async fn play(project: &Project, outer: &Environment) -> anyhow::Result<()> {
 
     // This process only watches, through the log that both servers write.
     let session = Engine::open(env.clone())?.session(&id).await?;
-    let (mut events, mut progress) = (session.subscribe(0), session.inspect(Progress::of).await?);
+    let (mut updates, mut progress) = (session.updates().await?, Progress::new());
     progress.note(YELLOW, &format!("\n> {TASK}"));
     let message = server.post(&format!("/sessions/{id}/messages"), json!({"text": TASK})).await?;
     let mut commands = 0;
-    let is_releasing = |event: &Event| {
-        commands += usize::from(matches!(event, Event::CallStarted { intent: Intent::Command { .. }, .. }));
+    let is_releasing = |update: &Update| {
+        commands += usize::from(
+            matches!(update, Update::Call { call, .. } if matches!(call.running(), Some(Intent::Command { .. }))),
+        );
         commands == project::COMMANDS
     };
-    show_until(&mut events, &mut progress, is_releasing).await?;
+    show_until(&mut updates, &mut progress, is_releasing).await?;
     project.release_has_begun().await;
 
     let pid = server.kill().await?;
@@ -56,7 +58,7 @@ async fn play(project: &Project, outer: &Environment) -> anyhow::Result<()> {
         .note(YELLOW, &format!("\n! Killed the server (process {pid}) with SIGKILL, in the middle of that command."));
     let server = Server::start(project.folder(), &env).await?;
     progress.note(YELLOW, "! Started a new server, and sent it nothing.\n");
-    show_until(&mut events, &mut progress, |event| matches!(event, Event::TurnFinished { .. })).await?;
+    show_until(&mut updates, &mut progress, |update| matches!(update, Update::TurnFinished(_))).await?;
     let finished = session.wait(&message["id"].as_str().context("the server named no message")?.parse()?).await?;
     server.kill().await?;
 
@@ -75,14 +77,14 @@ async fn play(project: &Project, outer: &Environment) -> anyhow::Result<()> {
 }
 
 async fn show_until(
-    events: &mut Subscription,
+    updates: &mut SessionUpdates,
     progress: &mut Progress,
-    mut is_last: impl FnMut(&Event) -> bool,
+    mut is_last: impl FnMut(&Update) -> bool,
 ) -> anyhow::Result<()> {
     loop {
-        let notice = events.next().await?.context("the session was deleted")?;
-        progress.show(&notice);
-        if matches!(&notice, Notice::Stored(record) if is_last(&record.event)) {
+        let batch = updates.next().await?;
+        batch.updates.iter().for_each(|update| progress.show(update));
+        if batch.updates.iter().any(&mut is_last) {
             return Ok(());
         }
     }

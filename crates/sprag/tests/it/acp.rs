@@ -18,15 +18,15 @@ const ENDLESS: &str = "echo x >> count; echo $$ > command; sleep 600";
 /// The engine does not wait as long as this asks, so its turn fails.
 const OUTAGE: Fault = Fault::Status(503, 3_600_000);
 
-struct Editor {
-    agent: Child,
-    lines: Lines<BufReader<ChildStdout>>,
-    session: Value,
-    updates: Vec<Value>,
+pub(crate) struct Editor {
+    pub(crate) agent: Child,
+    pub(crate) lines: Lines<BufReader<ChildStdout>>,
+    pub(crate) session: Value,
+    pub(crate) updates: Vec<Value>,
 }
 
 impl Editor {
-    async fn start(world: &World) -> Self {
+    pub(crate) async fn start(world: &World) -> Self {
         let mut agent = world.command(&["acp"]).stdin(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(agent.stdout.take().unwrap()).lines();
         let mut editor = Self { agent, lines, session: Value::Null, updates: Vec::new() };
@@ -34,7 +34,7 @@ impl Editor {
         editor
     }
 
-    async fn in_new_session(world: &World) -> Self {
+    pub(crate) async fn in_new_session(world: &World) -> Self {
         let mut editor = Self::start(world).await;
         let made = editor.request("session/new", json!({"cwd": world.repo, "mcpServers": []})).await;
         editor.session = made["result"]["sessionId"].clone();
@@ -45,7 +45,7 @@ impl Editor {
         self.agent.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).await.unwrap();
     }
 
-    async fn send(&mut self, method: &str, mut params: Value) {
+    pub(crate) async fn send(&mut self, method: &str, mut params: Value) {
         params["sessionId"] = self.session.clone();
         let mut message = json!({"jsonrpc": "2.0", "method": method, "params": params});
         if method != "session/cancel" {
@@ -55,7 +55,7 @@ impl Editor {
     }
 
     /// The next response, or request for permission.
-    async fn next(&mut self) -> Value {
+    pub(crate) async fn next(&mut self) -> Value {
         loop {
             let line = tokio::time::timeout(PATIENCE, self.lines.next_line()).await.unwrap().unwrap().unwrap();
             let message: Value = serde_json::from_str(&line).unwrap();
@@ -86,7 +86,7 @@ impl Editor {
     }
 
     /// The chunks of one kind, joined into messages by their ids.
-    fn messages(&self, kind: &str) -> Vec<String> {
+    pub(crate) fn messages(&self, kind: &str) -> Vec<String> {
         let chunks = self.all(kind);
         let join =
             |chunks: &[&Value]| chunks.iter().filter_map(|it| it["content"]["text"].as_str()).collect::<String>();
@@ -98,7 +98,7 @@ impl Editor {
     }
 }
 
-fn prompt(text: &str) -> Value {
+pub(crate) fn prompt(text: &str) -> Value {
     json!({"prompt": [{"type": "text", "text": text}]})
 }
 

@@ -19,6 +19,7 @@ mod doctor;
 mod driver;
 mod format_1;
 mod formatters;
+mod front_ends;
 mod gate;
 mod gate_crashes;
 mod gate_forge;

@@ -29,6 +29,8 @@ pub(crate) enum Fault {
     Hang,
     /// Sends "partial", and closes.
     Cut,
+    /// Says that the prompt is too long.
+    Overflow,
     /// Refuses a forced tool call, as thinking models do.
     NoForcing,
 }
@@ -173,6 +175,10 @@ async fn answer(State(model): State<Model>, Json(request): Json<Value>) -> Respo
         Some(&Fault::Status(status, wait_ms)) => {
             let error = Json(json!({"error": {"message": "scripted fault"}}));
             return (StatusCode::from_u16(status).unwrap(), [("retry-after-ms", wait_ms)], error).into_response();
+        }
+        Some(Fault::Overflow) => {
+            let error = json!({"error": {"code": "context_length_exceeded", "message": "The prompt is too long."}});
+            return (StatusCode::BAD_REQUEST, Json(error)).into_response();
         }
         Some(Fault::NoForcing) => {
             let error = json!({"error": {"message": "Thinking may not be enabled when tool_choice forces tool use."}});

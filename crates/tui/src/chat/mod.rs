@@ -21,8 +21,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::time::{Duration, Instant};
 
 use sprag_config::Library;
-use sprag_core::{Event, MessageId, ModelId, SessionId, Status};
-use sprag_engine::{Catalog, Engine, InputHistory, Notice};
+use sprag_core::{MessageId, ModelId, SessionId, Status, Update};
+use sprag_engine::{Batch, Catalog, Engine, InputHistory};
 
 use self::asking::Purpose;
 use self::bookmark::{Bookmark, Place};
@@ -178,7 +178,7 @@ impl Chat {
             tokio::select! {
                 biased;
                 input = terminal.next() => match input {
-                    // Whoever is kept waiting at the door may go at once.
+                    // While it waits for its turns to be cancelled, any key leaves at once.
                     Input::Events(events) if self.is_leaving && events.iter().any(|it| it.is_key_press()) => return Ok(None),
                     Input::Events(events) => {
                         for event in events {
@@ -190,7 +190,7 @@ impl Chat {
                 },
                 Some(done) = self.jobs.next() => self.conclude(done),
                 Some(()) = self.completion.found(&self.directory) => is_urgent = true,
-                Some(notice) = async { self.open.as_mut()?.next(is_ours).await } => self.hear(notice),
+                Some(batch) = async { self.open.as_mut()?.next(is_ours).await } => self.take_batch(batch),
                 Some(()) = async { tokio::time::sleep_until(wake?.into()).await; Some(()) } => {
                     if let Some(open) = &mut self.open {
                         // Its session may not have been made yet.
@@ -220,18 +220,14 @@ impl Chat {
 
     fn listen(&mut self, is_wanted: bool) {
         let Some(open) = &mut self.open else { return };
-        if !is_wanted || (open.is_stalled && self.jobs.is_empty()) {
-            open.subscription = None;
-        } else if open.subscription.is_none() {
-            open.subscription = Some(open.handle.subscribe(open.transcript.session.seq));
-        }
+        open.listen(is_wanted && !(open.is_stalled && self.jobs.is_empty()));
     }
 
-    fn hear(&mut self, notice: Result<Notice, sprag_engine::Error>) {
+    fn take_batch(&mut self, batch: Result<Batch, sprag_engine::Error>) {
         let Some(open) = &mut self.open else { return };
-        match notice.and_then(|notice| Ok(open.transcript.hear(&notice, &mut self.page).map(|()| notice)?)) {
-            Ok(Notice::Stored(ref record)) if let Event::TurnFinished { message, .. } = &record.event => {
-                return self.take_back(message);
+        match batch.and_then(|batch| Ok(open.transcript.take(&batch, &mut self.page).map(|()| batch)?)) {
+            Ok(Batch { turn: Some(message), updates, .. }) if matches!(updates[..], [.., Update::TurnFinished(_)]) => {
+                return self.take_back(&message);
             }
             Ok(_) => return,
             Err(sprag_engine::Error::NotFound(_)) => {
@@ -239,7 +235,8 @@ impl Chat {
                 self.open = None;
             }
             Err(error) => {
-                (open.is_stalled, open.subscription) = (true, None);
+                open.is_stalled = true;
+                open.listen(false);
                 self.complain(&error);
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use sprag_core::{Baseline, Intent, MessageKind, Session, SessionId, Status, Summary, Turn};
-use sprag_engine::{Engine, Error, NewSession, Notice, Query, SessionHandle, Subscription};
+use sprag_engine::{Batch, Engine, Error, NewSession, Query, SessionHandle, SessionUpdates};
 
 use super::asking::Purpose;
 use super::choices::Choices;
@@ -22,8 +22,8 @@ const LISTED_SESSIONS: usize = 500;
 pub(super) struct Open {
     pub(super) handle: SessionHandle,
     pub(super) transcript: Transcript,
-    /// Dropped while nothing is going on, because the store polls for as long as anybody listens.
-    pub(super) subscription: Option<Subscription>,
+    updates: SessionUpdates,
+    is_listening: bool,
     /// The requests, questions and cut-off turns that have had their dialog.
     pub(super) answered: HashSet<String>,
     /// The log says that there is work, but this process has had to give up on it.
@@ -31,14 +31,22 @@ pub(super) struct Open {
 }
 
 impl Open {
-    /// Cancel-safe.
-    pub(super) async fn next(&mut self, is_ours: bool) -> Option<Result<Notice, Error>> {
-        let subscription = self.subscription.as_mut()?;
+    /// `None` while it does not listen. Cancel-safe.
+    pub(super) async fn next(&mut self, is_ours: bool) -> Option<Result<Batch, Error>> {
+        self.is_listening.then_some(())?;
         Some(tokio::select! {
             biased;
-            notice = subscription.next() => notice.map_err(Error::from).and_then(|it| it.ok_or(Error::NotFound("session"))),
+            batch = self.updates.next() => batch,
             error = self.handle.interruption(), if is_ours => Err(error),
         })
+    }
+
+    /// An idle interface does not listen, so that it costs nothing.
+    pub(super) fn listen(&mut self, is_wanted: bool) {
+        self.is_listening = is_wanted;
+        if !is_wanted {
+            self.updates.pause();
+        }
     }
 
     /// A subagent has a log of its own. Its latest calls are shown as the output of the call that started it.
@@ -152,8 +160,9 @@ impl Chat {
     }
 
     async fn follow(&mut self, handle: SessionHandle) -> Result<(), Error> {
-        let transcript = Transcript::new(handle.inspect(Session::clone).await?);
-        self.open = Some(Open { handle, transcript, subscription: None, answered: HashSet::new(), is_stalled: false });
+        let session = handle.inspect(Session::clone).await?;
+        let (updates, transcript, answered) = (handle.updates_from(&session), Transcript::new(session), HashSet::new());
+        self.open = Some(Open { handle, transcript, updates, is_listening: true, answered, is_stalled: false });
         Ok(())
     }
 

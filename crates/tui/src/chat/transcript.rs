@@ -1,12 +1,12 @@
-//! Follows a session's events, and turns them into settled and live rows. Does no I/O.
+//! Turns a session's updates into settled and live rows. Does no I/O.
 
 use std::collections::{HashMap, HashSet};
 
 use sprag_core::{
-    Ask, Author, BrokenLog, Call, CallId, Channel, Ending, Event, Live, MessageKind, Millis, PartialReply, Session,
-    Step, Turn, UndoState,
+    Announcement, Ask, Author, BrokenLog, Call, CallId, Channel, Ending, MessageId, MessageKind, Millis, Session, Turn,
+    UndoState, Update,
 };
-use sprag_engine::Notice;
+use sprag_engine::Batch;
 
 use super::card::{self, Detail};
 use super::page::Page;
@@ -23,7 +23,7 @@ const SHOWN_QUEUED: usize = 3;
 const SHOWN_FILES: usize = 20;
 
 pub(super) struct Transcript {
-    /// A fold of our own, which stays in step with the live frames.
+    /// A fold of our own, which stays in step with the updates.
     pub(super) session: Session,
     reply: Streaming,
     /// What each running call has to show so far.
@@ -34,7 +34,8 @@ pub(super) struct Transcript {
 
 #[derive(Default)]
 struct Streaming {
-    draft: PartialReply,
+    text: String,
+    reasoning: String,
     flow: Flow,
     /// The live rows, unless text has come since they were made.
     rows: Option<Vec<Row>>,
@@ -44,10 +45,7 @@ struct Streaming {
 
 impl Transcript {
     pub(super) fn new(session: Session) -> Self {
-        let step = session.current_turn().and_then(Turn::open_step);
-        let reply =
-            Streaming { draft: step.map(|step| step.partial.clone()).unwrap_or_default(), ..Streaming::default() };
-        Self { session, reply, outputs: HashMap::new(), shown: HashSet::new() }
+        Self { session, reply: Streaming::default(), outputs: HashMap::new(), shown: HashSet::new() }
     }
 
     /// Prints the history again, as far back as `most_steps`.
@@ -65,9 +63,13 @@ impl Transcript {
                 continue;
             }
             prompt(turn, page);
-            for step in steps.iter().filter(|step| step.reply.is_some()) {
-                said(step, Flow::default(), page);
-                step.calls.iter().for_each(|call| self.card(step, call, page));
+            for update in steps.iter().filter(|step| step.reply.is_some()).flat_map(|step| step.updates()) {
+                match update {
+                    Update::Text { channel: Channel::Text, text, .. } => print_reply(&text, Flow::default(), page),
+                    Update::Call { author, call } => self.card(author, &call, page),
+                    Update::Notice(notice) => print_notice(&notice, page),
+                    _ => {}
+                }
             }
             self.ending(turn, page);
         }
@@ -77,83 +79,57 @@ impl Transcript {
         }
     }
 
-    pub(super) fn hear(&mut self, notice: &Notice, page: &mut Page) -> Result<(), BrokenLog> {
-        match notice {
-            Notice::Stored(record) => {
-                if record.event == (Event::RewindFinished { refusal: None }) {
-                    rewound(&self.session, page);
-                }
-                self.session.apply(record)?;
-                self.show(&record.event, page);
-            }
-            Notice::Live(live) => match &**live {
-                Live::TextDelta { channel, offset, text, .. } => self.stream(*channel, *offset, text),
-                Live::CallProgress { tool, argument_chars, .. } => {
-                    self.reply.call = Some((tool.clone(), *argument_chars))
-                }
-                Live::CallOutput { call, text } => {
-                    let output = self.outputs.entry(call.clone()).or_default();
-                    *output += text;
-                    output.drain(..output.floor_char_boundary(output.len().saturating_sub(LIVE_OUTPUT_BYTES)));
-                }
-            },
+    pub(super) fn take(&mut self, batch: &Batch, page: &mut Page) -> Result<(), BrokenLog> {
+        // Which turn a redo restores can be told only before its event is applied.
+        if let [Update::Rewound { .. }] = batch.updates[..] {
+            rewound(&self.session, page);
         }
+        batch.record.iter().try_for_each(|record| self.session.apply(record))?;
+        batch.updates.iter().for_each(|update| self.show(batch.turn.as_ref(), update, page));
         Ok(())
     }
 
-    fn show(&mut self, event: &Event, page: &mut Page) {
-        match event {
-            Event::TurnStarted { message } => {
-                self.session.turn(message).into_iter().for_each(|turn| prompt(turn, page))
+    fn show(&mut self, turn: Option<&MessageId>, update: &Update, page: &mut Page) {
+        let turn = turn.and_then(|id| self.session.turn(id)).filter(|turn| turn.is_started());
+        match update {
+            Update::TurnStarted { is_resumed: false } => turn.into_iter().for_each(|turn| prompt(turn, page)),
+            Update::TurnFinished(_) => turn.into_iter().for_each(|turn| self.ending(turn, page)),
+            Update::StepStarted { .. } | Update::Waiting { .. } => self.reply = Streaming::default(),
+            Update::Text { channel: Channel::Reasoning, text, .. } => self.reply.reasoning += text,
+            Update::Text { channel: Channel::Text, text, .. } => {
+                self.reply.text += text;
+                self.reply.rows = None;
             }
-            Event::TextStreamed { channel, offset, text, .. } => self.stream(*channel, *offset, text),
-            Event::StepFinished { .. } => {
-                let flow = std::mem::take(&mut self.reply).flow;
-                if let Some(step) = self.last_step() {
-                    said(step, flow, page);
+            // What has reached the scrollback cannot be taken out of it.
+            Update::TextWithdrawn { .. } => {
+                if std::mem::take(&mut self.reply).flow.has_settled_any() {
+                    page.note(Update::WITHDRAWN, DIM);
                 }
             }
-            Event::CallFinished { call, .. } => {
-                if let Some(step) = self.last_step() {
-                    step.calls.iter().filter(|it| it.id == *call).for_each(|call| self.card(step, call, page));
-                }
-                self.outputs.remove(call);
-                self.shown.remove(call);
+            Update::CallProgress { tool, argument_chars, .. } => {
+                self.reply.call = Some((tool.clone(), *argument_chars))
             }
-            Event::StepRetrying { .. } | Event::TurnHeld { .. } | Event::TurnResumed { .. } => self.withdraw(page),
-            Event::ModelReplaced { model, failure } => {
-                self.withdraw(page);
-                page.note(format!("{} Going on with {model}.", stripped(&failure.message)), NOTICE);
+            Update::ReplyFinished { .. } => {
+                let Streaming { text, flow, .. } = std::mem::take(&mut self.reply);
+                print_reply(&text, flow, page);
             }
-            Event::ContextFixed(context) => context.warnings.iter().for_each(|warning| page.note(warning, NOTICE)),
-            Event::AnswerRejected { .. } => page.note("The answer was sent back to be corrected.", NOTICE),
-            Event::TurnFinished { message, .. } if self.session.turn(message).is_some_and(Turn::is_started) => {
-                self.withdraw(page);
-                self.session.turn(message).into_iter().for_each(|turn| self.ending(turn, page));
+            Update::CallOutput { call, text } => {
+                let output = self.outputs.entry(call.clone()).or_default();
+                *output += text;
+                output.drain(..output.floor_char_boundary(output.len().saturating_sub(LIVE_OUTPUT_BYTES)));
             }
+            Update::Call { author, call } if call.outcome().is_some() => {
+                self.card(*author, call, page);
+                self.outputs.remove(&call.id);
+                self.shown.remove(&call.id);
+            }
+            Update::Notice(notice) => print_notice(notice, page),
             _ => {}
         }
     }
 
-    fn stream(&mut self, channel: Channel, offset: usize, text: &str) {
-        if !self.reply.draft.extend(channel, offset, text).is_empty() {
-            self.reply.rows = None;
-        }
-    }
-
-    /// What has reached the scrollback cannot be taken out of it.
-    fn withdraw(&mut self, page: &mut Page) {
-        if std::mem::take(&mut self.reply).flow.has_settled_any() {
-            page.note("That reply was cut off, and does not count.", DIM);
-        }
-    }
-
-    fn last_step(&self) -> Option<&Step> {
-        self.session.current_turn()?.steps.last()
-    }
-
-    fn card(&self, step: &Step, call: &Call, page: &mut Page) {
-        let detail = match step.author {
+    fn card(&self, author: Author, call: &Call, page: &mut Page) {
+        let detail = match author {
             Author::User if call.tool == "bash" => Detail::WHOLE,
             _ if self.shown.contains(&call.id) => Detail::APPROVED,
             _ => Detail::BRIEF,
@@ -198,13 +174,12 @@ impl Transcript {
     pub(super) fn live(&mut self, spinner: &str, page: &mut Page) -> Vec<Row> {
         let Some(turn) = self.session.current_turn().filter(|turn| turn.is_due()) else { return Vec::new() };
         if turn.open_step().is_some_and(|step| step.author == Author::Model) {
-            let Streaming { draft, flow, rows, .. } = &mut self.reply;
-            let text = draft.on(Channel::Text);
+            let Streaming { text, reasoning, flow, rows, .. } = &mut self.reply;
             if !text.is_empty() {
                 page.is_in_run = false;
                 return rows.get_or_insert_with(|| flow.advance(text, page.width, &mut page.rows)).clone();
             }
-            let thought = draft.on(Channel::Reasoning).trim_end().lines().next_back();
+            let thought = reasoning.trim_end().lines().next_back();
             return thought.into_iter().flat_map(|it| [Row::default(), Row::new(stripped(it), ASIDE)]).collect();
         }
         let running = turn.open_calls().filter(|call| call.running().is_some() && call.question().is_none());
@@ -226,7 +201,7 @@ impl Transcript {
             _ if step.is_some_and(|step| step.author == Author::Summary) => "Compacting the history".into(),
             (Some((_, due)), _) => format!("Trying again in {}", figures::duration(due.since(now))),
             (_, Some((tool, chars))) => format!("Preparing {tool} ({} characters)", figures::count(*chars as u64)),
-            _ if step.is_some() && self.reply.draft.on(Channel::Text).is_empty() => "Thinking".into(),
+            _ if step.is_some() && self.reply.text.is_empty() => "Thinking".into(),
             _ => "Working".into(),
         };
         let elapsed = figures::duration(now.since(turn.started_at.unwrap_or(now)));
@@ -269,14 +244,15 @@ fn prompt(turn: &Turn, page: &mut Page) {
     page.block([row.led("› ", CHOSEN)].into_iter().chain(attached));
 }
 
-fn said(step: &Step, flow: Flow, page: &mut Page) {
-    let text = step.written(Channel::Text);
-    if step.author == Author::Summary {
-        step.compaction.iter().for_each(|_| page.note("Summed up the history, to make room.", DIM));
-    } else if !text.trim().is_empty() {
-        flow.finish(&text, page.width, &mut page.rows);
+fn print_reply(text: &str, flow: Flow, page: &mut Page) {
+    if !text.trim().is_empty() {
+        flow.finish(text, page.width, &mut page.rows);
         page.is_in_run = false;
     }
+}
+
+fn print_notice(notice: &Announcement, page: &mut Page) {
+    page.note(stripped(&notice.to_string()), if *notice == Announcement::Compacted { DIM } else { NOTICE });
 }
 
 /// Tells of the undo or redo that the session is just finishing.

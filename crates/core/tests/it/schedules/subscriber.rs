@@ -1,14 +1,16 @@
 //! A client that follows the session from a cursor, falls behind, and reconnects.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use sprag_core::*;
 
 pub(super) struct Subscriber {
     /// Folded from the stored JSON. Its `seq` is the cursor.
     pub(super) replica: Session,
-    /// The reply in progress, from live tokens and stored batches alike.
-    shown: PartialReply,
+    interpreter: Interpreter,
+    /// The reply in progress and the open requests, as the updates have them.
+    shown: String,
+    requests: Vec<RequestId>,
     live: VecDeque<Tokens>,
 }
 
@@ -21,7 +23,9 @@ struct Tokens {
 
 impl Subscriber {
     pub(super) fn new(first: &Record) -> Self {
-        Self { replica: Session::begin(first).unwrap(), shown: PartialReply::default(), live: VecDeque::new() }
+        let replica = Session::begin(first).unwrap();
+        let interpreter = Interpreter::at(&replica);
+        Self { replica, interpreter, shown: String::new(), requests: Vec::new(), live: VecDeque::new() }
     }
 
     pub(super) fn publish(&mut self, after_seq: u64, written: &str, offset: usize) {
@@ -31,6 +35,8 @@ impl Subscriber {
     /// Live frames are lost with the connection.
     pub(super) fn reconnect(&mut self) {
         self.live.clear();
+        (self.interpreter, self.shown, self.requests) = (Interpreter::at(&self.replica), String::new(), Vec::new());
+        self.show(self.replica.in_progress());
     }
 
     /// Events are shown before they are synced, so a cursor may now lie beyond the log, and mean nothing.
@@ -44,17 +50,42 @@ impl Subscriber {
     pub(super) fn read(&mut self, records: &[Record], count: usize) {
         for record in records[self.replica.seq as usize..].iter().take(count) {
             while let Some(Tokens { written, offset, .. }) = self.live.pop_front_if(|it| it.after_seq < record.seq) {
-                self.shown.extend(Channel::Text, offset, &written[offset..]);
-                assert!(written.starts_with(self.shown.on(Channel::Text)), "a subscriber shows text of its own");
+                let Some(step) = self.replica.current_turn().and_then(Turn::open_step) else { continue };
+                let (step, text) = (step.id.clone(), written[offset..].into());
+                let updates = self.interpreter.live(&Live::TextDelta { step, channel: Channel::Text, offset, text });
+                self.show(updates);
+                assert!(written.starts_with(&self.shown), "a subscriber shows text of its own");
             }
             let event = serde_json::from_str(&serde_json::to_string(&record.event).unwrap()).unwrap();
             self.replica.apply(&Record { event, session_id: record.session_id.clone(), ..*record }).unwrap();
-            let stored = self.replica.current_turn().and_then(Turn::open_step).map(|step| &step.partial);
-            if let Event::TextStreamed { channel, offset, text, .. } = &record.event {
-                self.shown.extend(*channel, *offset, text);
-                assert_eq!(Some(&self.shown), stored, "a subscriber repeats or lacks text");
-            } else {
-                self.shown = stored.cloned().unwrap_or_default();
+            let updates = self.interpreter.stored(record);
+            self.show(updates);
+            if let Some(step) = self.replica.current_turn().and_then(Turn::open_step) {
+                // Live tokens may be ahead of the log, but not after a batch of them has been stored.
+                let stored = step.written(Channel::Text);
+                let is_level = matches!(record.event, Event::TextStreamed { .. } | Event::StepRetrying { .. });
+                assert!(
+                    self.shown.starts_with(&stored) && (!is_level || self.shown == stored),
+                    "text is repeated or lacking"
+                );
+            } else if let Event::StepFinished { reply, .. } = &record.event
+                && self.replica.current_turn().and_then(|turn| turn.steps.last()).unwrap().author == Author::Model
+            {
+                assert_eq!(self.shown, reply.written(Channel::Text));
+            }
+            let pending = self.replica.asks().into_iter().map(|ask| ask.request.id);
+            assert_eq!(HashSet::<_>::from_iter(pending), self.requests.iter().cloned().collect());
+        }
+    }
+
+    fn show(&mut self, TurnUpdates { updates, .. }: TurnUpdates) {
+        for update in updates {
+            match update {
+                Update::StepStarted { .. } | Update::TextWithdrawn { .. } => self.shown.clear(),
+                Update::Text { text, .. } => self.shown += &text,
+                Update::RequestOpened(ask) => self.requests.push(ask.request.id),
+                Update::RequestClosed(id) => self.requests.retain(|open| *open != id),
+                _ => {}
             }
         }
     }

@@ -1,0 +1,9 @@
+//! The stream of updates that front ends draw: of one session, of some of its turns, or of all sessions.
+
+mod all;
+mod session;
+mod turns;
+
+pub use all::AllUpdates;
+pub use session::{Batch, SessionUpdates};
+pub use turns::{Followed, Follower};

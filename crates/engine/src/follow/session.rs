@@ -1,0 +1,98 @@
+//! The updates of one session.
+
+use std::sync::Arc;
+
+use sprag_core::{Interpreter, MessageId, Record, Session, TurnUpdates, Update};
+use sprag_store::{Notice, Subscription};
+
+use crate::{Error, SessionHandle};
+
+/// The updates that belong together, since one event or one live frame made them.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// The message whose turn they are about.
+    pub turn: Option<MessageId>,
+    pub updates: Vec<Update>,
+    /// The event that made them, if they come from the log.
+    pub record: Option<Arc<Record>>,
+}
+
+impl Batch {
+    pub(super) fn new(TurnUpdates { turn, updates }: TurnUpdates, record: Option<Arc<Record>>) -> Self {
+        Self { turn, updates, record }
+    }
+}
+
+/// Its first batch is what is in progress. After that, each event makes a batch, which may have no updates.
+pub struct SessionUpdates {
+    pub(super) session: SessionHandle,
+    interpreter: Interpreter,
+    first: Option<Batch>,
+    subscription: Option<Subscription>,
+}
+
+impl SessionHandle {
+    /// The updates from now on. Call it before sending a message, to miss none of its turn.
+    pub async fn updates(&self) -> Result<SessionUpdates, Error> {
+        self.inspect(|session| self.updates_from(session)).await
+    }
+
+    /// The updates that follow this state of the session.
+    pub fn updates_from(&self, session: &Session) -> SessionUpdates {
+        SessionUpdates {
+            session: self.clone(),
+            interpreter: Interpreter::at(session),
+            first: Some(Batch::new(session.in_progress(), None)),
+            subscription: Some(self.subscribe(session.seq)),
+        }
+    }
+
+    /// For a client that has had the updates up to event `seq`, and perhaps some live ones beyond it.
+    pub async fn updates_after(&self, seq: u64) -> Result<SessionUpdates, Error> {
+        Ok(self.updates_from(&self.as_of(seq).await?))
+    }
+
+    /// The session as it was after event `seq`, or after its first.
+    pub(super) async fn as_of(&self, seq: u64) -> Result<Session, Error> {
+        let mut session = None::<Session>;
+        let mut events = self.subscribe(0);
+        loop {
+            if let Some(session) = session.take_if(|session| session.seq >= seq) {
+                return Ok(session);
+            }
+            match (events.next().await?.ok_or(Error::NotFound("session"))?, &mut session) {
+                (Notice::Stored(record), None) => session = Some(Session::begin(&record)?),
+                (Notice::Stored(record), Some(session)) => session.apply(&record)?,
+                (Notice::Live(_), _) => {}
+            }
+        }
+    }
+}
+
+impl SessionUpdates {
+    /// The last event that has been given out.
+    pub fn seq(&self) -> u64 {
+        self.interpreter.seq()
+    }
+
+    /// Fails with `NotFound` once the session is deleted. Cancel-safe.
+    pub async fn next(&mut self) -> Result<Batch, Error> {
+        if let Some(first) = self.first.take() {
+            return Ok(first);
+        }
+        let subscription = self.subscription.get_or_insert_with(|| self.session.subscribe(self.interpreter.seq()));
+        Ok(match subscription.next().await?.ok_or(Error::NotFound("session"))? {
+            Notice::Stored(record) => Batch::new(self.interpreter.stored(&record), Some(record)),
+            Notice::Live(live) => Batch::new(self.interpreter.live(&live), None),
+        })
+    }
+
+    /// Stops listening until the next call of `next`, because the store polls for as long as anybody listens.
+    pub fn pause(&mut self) {
+        self.subscription = None;
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.first.is_none()
+    }
+}

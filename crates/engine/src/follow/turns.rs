@@ -1,0 +1,55 @@
+//! Follows some turns to their end.
+
+use sprag_core::MessageId;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::session::{Batch, SessionUpdates};
+use crate::{Error, Finished};
+
+pub enum Followed {
+    /// The batch of an event that is about another turn has no updates.
+    Batch(Batch),
+    Finished(Finished),
+}
+
+pub struct Follower {
+    updates: SessionUpdates,
+    turns: Vec<MessageId>,
+    wait: AbortOnDropHandle<Result<(Finished, u64), Error>>,
+    /// How the last turn ended, and where the log was then.
+    end: Option<(Finished, u64)>,
+}
+
+impl SessionUpdates {
+    /// Narrows the stream to the turn of `message` and to the `earlier` ones, and ends it when that turn ends.
+    pub fn follow(self, message: &MessageId, earlier: &[MessageId]) -> Follower {
+        let (session, last) = (self.session.clone(), message.clone());
+        // A task of its own: a wait that is not polled while a batch is shown could hold the session's lock.
+        let wait = tokio::spawn(async move { Ok((session.wait(&last).await?, session.inspect(|it| it.seq).await?)) });
+        let turns = earlier.iter().chain([message]).cloned().collect();
+        Follower { updates: self, turns, wait: AbortOnDropHandle::new(wait), end: None }
+    }
+}
+
+impl Follower {
+    /// Every batch comes before `Finished`. Do not call it after that, or after an error. Cancel-safe.
+    pub async fn next(&mut self) -> Result<Followed, Error> {
+        loop {
+            let Self { updates, turns, wait, end } = self;
+            if let Some((finished, _)) = end.take_if(|(_, seq)| updates.has_begun() && updates.seq() >= *seq) {
+                return Ok(Followed::Finished(finished));
+            }
+            tokio::select! {
+                biased;
+                batch = updates.next() => {
+                    let mut batch = batch?;
+                    if batch.turn.as_ref().is_none_or(|turn| !turns.contains(turn)) {
+                        batch.updates.clear();
+                    }
+                    return Ok(Followed::Batch(batch));
+                }
+                waited = wait, if end.is_none() => *end = Some(waited??),
+            }
+        }
+    }
+}
