@@ -1,8 +1,8 @@
 //! Decides what events mean to somebody who watches: the one translation from a log to [`Update`]s.
 
 use crate::{
-    Announcement, Ask, Author, Call, CallId, CallState, Channel, Event, Live, MessageId, ModelId, PartialReply, Record,
-    Reply, Request, RequestId, Session, StepId, Turn, TurnUpdates, Update,
+    Ask, Author, Call, CallId, CallState, Channel, Event, Live, MessageId, ModelId, PartialReply, Record, Reply,
+    Request, RequestId, Session, StepId, Turn, TurnUpdates, Update, UserNotice,
 };
 
 /// Follows one session. It keeps only the step in progress, so it stays small however long the log is.
@@ -99,7 +99,7 @@ impl Interpreter {
             Event::TurnHeld { reason, .. } => Some(Update::TurnHeld { reason: reason.clone() }),
             Event::TurnFinished { ending, .. } => Some(Update::TurnFinished(ending.clone())),
             Event::ContextFixed(context) => {
-                return context.warnings.iter().cloned().map(Announcement::Warning).map(Update::Notice).collect();
+                return context.warnings.iter().cloned().map(UserNotice::Warning).map(Update::Notice).collect();
             }
             Event::StepStarted { step, model, author } => {
                 let (id, model) = (step.clone(), model.clone());
@@ -112,14 +112,14 @@ impl Interpreter {
             }
             Event::ModelReplaced { model, failure } => {
                 self.step.iter_mut().for_each(|step| step.model = model.clone());
-                Some(Update::Notice(Announcement::Fallback { model: model.clone(), failure: failure.clone() }))
+                Some(Update::Notice(UserNotice::Fallback { model: model.clone(), failure: failure.clone() }))
             }
             Event::StepFinished { reply, .. } => return self.finish_step(reply),
-            Event::Compacted(_) => Some(Update::Notice(Announcement::Compacted)),
+            Event::Compacted(_) => Some(Update::Notice(UserNotice::Compacted)),
             Event::AnswerRejected { correction, .. } => {
                 let first_line = correction.text.lines().next().unwrap_or_default();
                 let reason = first_line.replace("<note>", "").replace("</note>", "");
-                Some(Update::Notice(Announcement::AnswerRejected { reason }))
+                Some(Update::Notice(UserNotice::AnswerRejected { reason }))
             }
             Event::PermissionAsked(request) => return self.open_request(record, request),
             Event::PermissionAnswered { request, .. } => {

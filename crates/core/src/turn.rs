@@ -115,10 +115,15 @@ impl PartialReply {
             Channel::Reasoning => &mut self.reasoning,
             Channel::Text => &mut self.text,
         };
-        let new = written.len().checked_sub(offset).and_then(|known| text.get(known..)).unwrap_or_default();
+        let new = unseen_text(written.len(), offset, text);
         written.push_str(new);
         new
     }
+}
+
+/// The part of a streamed piece that is new to whoever has `known_bytes` of its channel. After a gap, nothing is.
+pub fn unseen_text(known_bytes: usize, offset: usize, text: &str) -> &str {
+    known_bytes.checked_sub(offset).and_then(|known| text.get(known..)).unwrap_or_default()
 }
 
 impl Step {

@@ -56,7 +56,7 @@ pub enum Update {
     /// A call of the session or of one of its subagents needs permission.
     RequestOpened(Box<Ask>),
     RequestClosed(RequestId),
-    Notice(Announcement),
+    Notice(UserNotice),
     /// A model request has failed, and is sent again at `until`.
     Waiting {
         failure: Failure,
@@ -84,14 +84,14 @@ pub struct TurnUpdates {
 
 /// What Sprag itself has to say, apart from the model.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Announcement {
+pub enum UserNotice {
     Warning(String),
     Fallback { model: ModelId, failure: Failure },
     Compacted,
     AnswerRejected { reason: String },
 }
 
-impl fmt::Display for Announcement {
+impl fmt::Display for UserNotice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Warning(warning) => write!(f, "warning: {warning}"),
@@ -136,7 +136,7 @@ impl Step {
             }));
         }
         updates.extend(self.calls.iter().map(|call| Update::Call { author: self.author, call: call.clone().into() }));
-        updates.extend(self.compaction.as_ref().map(|_| Update::Notice(Announcement::Compacted)));
+        updates.extend(self.compaction.as_ref().map(|_| Update::Notice(UserNotice::Compacted)));
         updates
     }
 }

@@ -2,18 +2,19 @@
 //!
 //! It is shown the session as it is now, which may be later than the event. So it takes from the session only what
 //! does not change once it has happened, and keeps just how much of each live text its client has.
+//!
+//! It reads events, not updates, because a client resumes at any frame: an event must always make the same frames.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 use sprag_core::{
     Answer, CallId, CallStatus, Channel, Ending, Event, Intent, Live, MessageId, Millis, Record, SessionId, Step,
-    StepId, Turn, UndoState,
+    StepId, Turn, UndoState, unseen_text,
 };
 
 use crate::shape::{CallAt, Phase, View, message_id, text_part, text_part_id};
 
-const CHANNELS: [Channel; 2] = [Channel::Reasoning, Channel::Text];
 /// A running command's output is sent whole each time, so only its end is kept.
 const MAX_LIVE_OUTPUT_BYTES: usize = 30_000;
 
@@ -80,7 +81,7 @@ impl Streaming {
     /// Sends what is new of `text`. After a gap nothing is, until the log fills it.
     fn extend(&mut self, step: &StepId, channel: Channel, offset: usize, text: &str, out: &mut Vec<Frame>) {
         let sent = self.sent_bytes[channel as usize];
-        let new = sent.unwrap_or(0).checked_sub(offset).and_then(|known| text.get(known..)).unwrap_or_default();
+        let new = unseen_text(sent.unwrap_or(0), offset, text);
         if new.is_empty() {
             return;
         }
@@ -259,7 +260,7 @@ impl Projector {
         let Some(step) = step.filter(|_| !self.streaming.contains_key(id)) else { return };
         let mut streaming =
             Streaming { session: view.session.id.clone(), started_at: step.started_at, sent_bytes: [None; 2] };
-        for channel in CHANNELS.into_iter().filter(|channel| !step.partial.on(*channel).is_empty()) {
+        for channel in Channel::ALL.into_iter().filter(|channel| !step.partial.on(*channel).is_empty()) {
             streaming.open(id, channel, step.partial.on(channel), out);
         }
         self.streaming.insert(id.clone(), streaming);
@@ -268,7 +269,7 @@ impl Projector {
     /// The parts are removed, not emptied, because the next attempt may not write them again. That includes parts
     /// which this connection has not sent: the client may have them from the one before.
     fn withdraw(&mut self, view: &View, step: &Step, out: &mut Vec<Frame>) {
-        for channel in CHANNELS {
+        for channel in Channel::ALL {
             let sent = self.streaming.get_mut(&step.id).and_then(|it| it.sent_bytes[channel as usize].take());
             if sent.is_some() || step.written(channel).is_empty() {
                 let part = text_part_id(&step.id, channel);
@@ -284,7 +285,7 @@ impl Projector {
         if step.retries > 0 {
             out.push(Frame::busy(view));
         }
-        for channel in CHANNELS {
+        for channel in Channel::ALL {
             if let Some(streaming) = &mut streaming {
                 streaming.extend(id, channel, 0, &step.written(channel), out);
             }

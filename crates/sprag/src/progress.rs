@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use anstyle::Style;
-use sprag_core::{Announcement, Author, Call, CallState, CallStatus, Channel, Outcome, Update};
+use sprag_core::{Author, Call, CallState, CallStatus, Channel, Outcome, Update, UserNotice};
 use sprag_engine::title_of;
 
 use crate::terminal::{self, BOLD, DIM, PLAIN, RED, YELLOW};
@@ -60,7 +60,7 @@ impl Progress {
                 self.end_line();
             }
             Update::Call { call, .. } => self.show_call(call),
-            Update::Notice(notice @ Announcement::Compacted) => self.note(DIM, &notice.to_string()),
+            Update::Notice(notice @ UserNotice::Compacted) => self.note(DIM, &notice.to_string()),
             other => other.note().into_iter().for_each(|note| self.note(YELLOW, &note)),
         }
     }

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use sprag_core::{Format, Update, Usage};
+use sprag_core::{Format, Update, Usage, UserNotice};
 
 use crate::retry::Evidence;
 use crate::{MAX_MESSAGE_BYTES, OnProgress, Progress, call_line};
@@ -15,6 +15,8 @@ pub(super) struct Transcript {
     session: String,
     /// By assistant message: the latest count.
     usage: HashMap<String, Usage>,
+    /// The assistant messages that are a compaction's summary, whose text is for the model.
+    summaries: HashSet<String>,
     /// By text part: what has been reported.
     said: HashMap<String, String>,
     /// Past the limit no more is reported. The answer does not depend on it.
@@ -58,10 +60,12 @@ impl Transcript {
                 }
             }
             ("message.part.removed", _) => {
-                if self.said.remove(text_of(&fields["partID"])).is_some_and(|said| !said.is_empty()) {
+                let withdrawn = self.said.remove(text_of(&fields["partID"])).unwrap_or_default();
+                if !withdrawn.is_empty() {
                     on_progress(Progress::Note(Update::WITHDRAWN));
                 }
             }
+            ("session.compacted", _) => on_progress(Progress::Note(&UserNotice::Compacted.to_string())),
             ("session.error", _) => self.error = Some(fields["error"].clone()),
             ("session.idle", _) | ("session.status", "idle") => self.is_idle = self.has_begun,
             ("session.status", "retry") => on_progress(Progress::Note(&format!(
@@ -116,6 +120,7 @@ impl Transcript {
     fn take_message(&mut self, info: &Value) {
         self.has_begun = true;
         if info["role"] == "assistant" {
+            self.summaries.extend((info["summary"] == true).then(|| text_of(&info["id"]).into()));
             let count = |pointer| info["tokens"].pointer(pointer).and_then(Value::as_f64).unwrap_or_default() as u64;
             let [input, output, reasoning, cache_read, cache_write] =
                 ["/input", "/output", "/reasoning", "/cache/read", "/cache/write"].map(count);
@@ -124,8 +129,8 @@ impl Transcript {
     }
 
     fn take_part(&mut self, part: &Value, on_progress: &mut OnProgress<'_>) {
-        let (id, kind) = (text_of(&part["id"]), text_of(&part["type"]));
-        if kind == "text" && self.usage.contains_key(text_of(&part["messageID"])) {
+        let (id, kind, message) = (text_of(&part["id"]), text_of(&part["type"]), text_of(&part["messageID"]));
+        if kind == "text" && self.usage.contains_key(message) && !self.summaries.contains(message) {
             let said = self.said.entry(id.into()).or_default();
             let Some(new) = text_of(&part["text"]).strip_prefix(&**said) else { return };
             if !new.is_empty() && self.said_bytes <= MAX_MESSAGE_BYTES {

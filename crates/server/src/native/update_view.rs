@@ -1,7 +1,7 @@
 //! An update as the native API sends it.
 
 use serde::Serialize;
-use sprag_core::{Announcement, MessageId, SessionId, Update};
+use sprag_core::{MessageId, SessionId, Update, UserNotice};
 use utoipa::ToSchema;
 
 use super::view::{Author, Call, Failure, PermissionRequest, TurnState, Usage};
@@ -144,10 +144,10 @@ impl From<Update> for Kind {
             Update::RequestClosed(id) => Self::RequestClosed { request_id: id.to_string() },
             Update::Notice(notice) => {
                 let kind = match notice {
-                    Announcement::Warning(_) => NoticeKind::Warning,
-                    Announcement::Fallback { .. } => NoticeKind::Fallback,
-                    Announcement::Compacted => NoticeKind::Compacted,
-                    Announcement::AnswerRejected { .. } => NoticeKind::AnswerRejected,
+                    UserNotice::Warning(_) => NoticeKind::Warning,
+                    UserNotice::Fallback { .. } => NoticeKind::Fallback,
+                    UserNotice::Compacted => NoticeKind::Compacted,
+                    UserNotice::AnswerRejected { .. } => NoticeKind::AnswerRejected,
                 };
                 Self::Notice { kind, text: notice.to_string() }
             }

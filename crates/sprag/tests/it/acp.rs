@@ -113,8 +113,8 @@ async fn withdrawn_text_is_marked_and_is_gone_from_the_history() {
     let task = world.model.script([say("the whole answer").after(Fault::Cut)]);
     assert_eq!(stop(&editor.prompt(&task).await), "end_turn");
     let said = editor.messages("agent_message_chunk");
-    assert!(said.len() == 3 && said[1].contains("is withdrawn"), "{said:?}");
-    assert_eq!([&said[0], &said[2]], ["partial", "the whole answer"]);
+    assert!(said.len() == 4 && said[1].contains("is withdrawn") && said[2].contains("again"), "{said:?}");
+    assert_eq!([&said[0], &said[3]], ["partial", "the whole answer"]);
 
     let mut later = Editor { session: editor.session.clone(), ..Editor::start(&world).await };
     later.request("session/load", json!({"cwd": world.repo, "mcpServers": []})).await;

@@ -125,7 +125,7 @@ impl Trial {
         }
         tmux.see(PLACEHOLDER).await;
         let screen = tmux.idle_after(ANSWER).await;
-        replies_in(screen.rsplit("Opened").next().unwrap())
+        replies_in(screen.rsplit(&self.prompt).next().unwrap())
     }
 
     async fn run(&self) -> Vec<String> {

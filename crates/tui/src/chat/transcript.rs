@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use sprag_core::{
-    Announcement, Ask, Author, BrokenLog, Call, CallId, Channel, Ending, MessageId, MessageKind, Millis, Session, Turn,
-    UndoState, Update,
+    Ask, Author, BrokenLog, Call, CallId, Channel, Ending, MessageId, MessageKind, Millis, Session, Turn, UndoState,
+    Update, UserNotice,
 };
 use sprag_engine::Batch;
 
@@ -102,7 +102,8 @@ impl Transcript {
             }
             // What has reached the scrollback cannot be taken out of it.
             Update::TextWithdrawn { .. } => {
-                if std::mem::take(&mut self.reply).flow.has_settled_any() {
+                let withdrawn = std::mem::take(&mut self.reply);
+                if withdrawn.flow.has_settled_any() {
                     page.note(Update::WITHDRAWN, DIM);
                 }
             }
@@ -251,8 +252,8 @@ fn print_reply(text: &str, flow: Flow, page: &mut Page) {
     }
 }
 
-fn print_notice(notice: &Announcement, page: &mut Page) {
-    page.note(stripped(&notice.to_string()), if *notice == Announcement::Compacted { DIM } else { NOTICE });
+fn print_notice(notice: &UserNotice, page: &mut Page) {
+    page.note(stripped(&notice.to_string()), if *notice == UserNotice::Compacted { DIM } else { NOTICE });
 }
 
 /// Tells of the undo or redo that the session is just finishing.
