@@ -182,7 +182,7 @@ impl Request {
                 let chat: Box<Chat> =
                     serde_path_to_error::deserialize(Value::Object(fields)).map_err(Fault::invalid)?;
                 let unsound = "`timeout_seconds`, `wall_timeout_seconds` and `max_cost_usd` must be above zero";
-                if chat.limits().is_sound() { Ok(Self::Chat(chat)) } else { Err(Fault::invalid(unsound)) }
+                if chat.limits().is_valid() { Ok(Self::Chat(chat)) } else { Err(Fault::invalid(unsound)) }
             }
             _ => Err(Fault::invalid("`type` must be \"chat\" or \"cancel\"")),
         }

@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use sprag_core::{
-    Author, Call, CallId, CallState, CallStatus, Cause, Channel, Ending, Format, MessageKind, Next, Session, Step,
-    StepId, Turn, Update, Usage, next_step,
+    Author, Call, CallId, CallState, CallStatus, Cause, Channel, Ending, Format, MessageKind, ModelFacts, Next,
+    Session, Step, StepId, Turn, Update, Usage, next_step,
 };
 use sprag_engine::{Batch, Error, SessionHandle, SessionUpdates, kind_of, title_of};
 
@@ -259,7 +259,7 @@ impl<'a> Response<'a> {
 
 /// Calls that need no approval are brought to their end first, so that the host hears of them.
 fn waits_for_person(session: &Session, turn: &Turn) -> bool {
-    match next_step(session, kind_of) {
+    match next_step(session, kind_of, &ModelFacts::default(), None) {
         Next::Idle | Next::AwaitAnswer(_) => turn.is_asking(),
         Next::Run(_) => turn.open_calls().any(|call| !call.relayed.is_empty()),
         _ => false,

@@ -25,7 +25,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// The lower of each.
+    /// The lower of the two values of each limit.
     pub fn within(self, other: Self) -> Self {
         fn lower<T: PartialOrd>(a: Option<T>, b: Option<T>) -> Option<T> {
             a.into_iter().chain(b).reduce(|a, b| if b < a { b } else { a })
@@ -42,7 +42,7 @@ impl Limits {
     }
 
     /// Whether every time and cost is a number above zero.
-    pub fn is_sound(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         [self.max_cost_usd, self.max_seconds, self.max_model_seconds]
             .into_iter()
             .flatten()
@@ -66,7 +66,7 @@ pub struct Spend {
 }
 
 impl Spend {
-    /// An unknown cost is not zero.
+    /// `None` if the cost of some step is unknown.
     pub fn known_cost_usd(&self) -> Option<f64> {
         (!self.unpriced).then_some(self.cost_usd)
     }
@@ -132,7 +132,8 @@ impl Turn {
         Some(self.started_at?.plus(Duration::try_from_secs_f64(self.message.limits.max_seconds?).ok()?))
     }
 
-    /// An equal share of what is left, for each of `ways` subagents. Time is the parent's to watch.
+    /// An equal share of what is left, for each of `ways` subagents. They get no limit on time, since the
+    /// parent's deadline stops them too.
     pub fn share(&self, ways: u32) -> Limits {
         let (limits, spend, ways) = (self.message.limits, self.spend, ways.max(1));
         Limits {
@@ -148,7 +149,7 @@ impl Turn {
     }
 
     /// Why the model may not be asked again.
-    pub(crate) fn bars_step(&self) -> Option<Failure> {
+    pub(crate) fn limit_on_next_step(&self) -> Option<Failure> {
         let (limit, used) =
             (self.message.limits.max_steps.unwrap_or(DEFAULT_MAX_STEPS).into(), self.spend.steps.into());
         let steps = (used >= limit).then(|| Breach { dimension: Dimension::Steps, limit, used }.into());
@@ -156,7 +157,7 @@ impl Turn {
     }
 
     /// Why none of the last reply's calls may run.
-    pub(crate) fn bars_calls(&self) -> Option<Failure> {
+    pub(crate) fn limit_on_calls(&self) -> Option<Failure> {
         let max = self.message.limits.max_tool_calls.filter(|max| self.spend.calls > *max);
         let used = f64::from(self.spend.calls) - self.open_calls().count() as f64;
         max.map(|max| Breach { dimension: Dimension::ToolCalls, limit: max.into(), used }.into())

@@ -14,7 +14,7 @@ pub enum ToolKind {
     Network,
     /// Hands work to a subagent, whose own calls are judged one by one.
     Delegate,
-    /// Touches nothing but the session.
+    /// Touches nothing outside the session.
     #[serde(rename = "talk")]
     Internal,
 }
@@ -28,7 +28,7 @@ pub struct Call {
     pub state: CallState,
     /// Kept after the call has finished.
     pub intent: Option<Intent>,
-    /// What its subagent waits for a person to permit.
+    /// The pending permission requests of its subagent.
     pub relayed: Vec<Ask>,
     pub started_at: Option<Millis>,
     pub finished_at: Option<Millis>,
@@ -95,7 +95,7 @@ impl Call {
         })
     }
 
-    /// Names what the call asks for, whatever the spacing and key order of its arguments.
+    /// A hash of the tool and the arguments, whatever the spacing and key order of its arguments.
     pub fn input_hash(&self) -> ContentId {
         let canonical = serde_json::from_str::<serde_json::Value>(&self.arguments).map(|mut value| {
             value.sort_all_objects();
@@ -120,7 +120,7 @@ pub enum Intent {
         /// What the model should know about how its edit was matched.
         note: Option<String>,
     },
-    /// Its supervisor knows what happened.
+    /// After a crash, its supervisor is asked for the result.
     Command {
         /// Without a journal: the name for the state of the workspace before the command, if that could be noted.
         mark: Option<String>,

@@ -6,12 +6,12 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
-use crate::history::{Passage, user_item};
+use crate::history::{Segment, user_item};
 use crate::tokens::{BYTES_PER_TOKEN, item_tokens};
 use crate::{Block, Ending, Item, MessageKind, Mode, Session, Turn, text_tokens};
 
 const MAX_KEPT_TOKENS: u64 = 20_000;
-/// How much of a call, and of its result, whoever writes the summary is shown.
+/// How much of a call, and of its result, the model that writes the summary is shown.
 const ARGUMENT_BYTES: usize = 1000;
 const RESULT_BYTES: usize = 2000;
 /// A longer transcript loses its middle, so that one compaction is a bounded number of requests.
@@ -35,9 +35,23 @@ impl Compaction {
     }
 }
 
+/// Why the history is compacted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    /// A message asks for it.
+    Requested,
+    /// The next request would leave too little of the window for a reply.
+    NearLimit,
+    /// The provider has refused a request as too long.
+    Overflow,
+}
+
 /// A compaction that still lacks its summary.
-#[derive(Debug)]
-pub struct Digest {
+#[derive(Clone, Debug, PartialEq)]
+pub struct CompactionPlan {
+    pub trigger: Trigger,
+    /// The size in tokens of the window that it was made for.
+    pub window: u64,
     /// The summary of the compaction before.
     pub earlier: String,
     /// What is dropped, as plain text. A page and a summary fit in one request.
@@ -45,11 +59,11 @@ pub struct Digest {
     pub dropped_tokens: u64,
     pub summary_bytes: usize,
     kept: usize,
-    /// What is too important to leave to a model.
+    /// What is copied from the log, so that it survives a poor summary: the task, the to-do list, the changed files.
     facts: String,
 }
 
-impl Digest {
+impl CompactionPlan {
     pub fn with_summary(&self, summary: &str) -> Compaction {
         Compaction::new(&format!("{}{}", abridge(summary, self.summary_bytes), self.facts), self.kept)
     }
@@ -57,27 +71,29 @@ impl Digest {
 
 impl Session {
     /// For a model that takes `window` tokens. `None` if there is nothing to drop.
-    pub fn digest(&self, window: u64) -> Option<Digest> {
+    pub fn plan_compaction(&self, window: u64, trigger: Trigger) -> Option<CompactionPlan> {
         let share = |part: u64| usize::try_from((window / part).saturating_mul(BYTES_PER_TOKEN)).unwrap_or(usize::MAX);
-        let (summary, passages) = self.passages();
-        let tokens_of = |passage: &Passage<'_>| {
+        let (summary, segments) = self.segments();
+        let tokens_of = |segment: &Segment<'_>| {
             let mut items = Vec::new();
-            self.add_items(*passage, &mut items);
+            self.add_items(*segment, &mut items);
             item_tokens(&items)
         };
-        let sizes: Vec<_> = passages.iter().map(tokens_of).collect();
+        let sizes: Vec<_> = segments.iter().map(tokens_of).collect();
         let mut room = (window / 5).min(MAX_KEPT_TOKENS).min(sizes.iter().sum::<u64>() / 4);
         let fitting = sizes.iter().rev().map_while(|size| room.checked_sub(*size).map(|left| room = left)).count();
-        let awaits_reply = matches!(passages.last(), Some(Passage::Message(turn, _)) if turn.is_open());
+        let awaits_reply = matches!(segments.last(), Some(Segment::Message(turn, _)) if turn.is_open());
         let kept = fitting.max(awaits_reply.into());
-        let (dropped, rest) = passages.split_at(passages.len() - kept);
+        let (dropped, rest) = segments.split_at(segments.len() - kept);
         if dropped.is_empty() {
             return None;
         }
         let mut items = Vec::new();
-        dropped.iter().for_each(|passage| self.add_items(*passage, &mut items));
+        dropped.iter().for_each(|segment| self.add_items(*segment, &mut items));
         let earlier_note = summary.and_then(|step| step.compaction.as_ref()).map_or(0, |it| text_tokens(&it.note));
-        Some(Digest {
+        Some(CompactionPlan {
+            trigger,
+            window,
             earlier: summary.map(|step| step.written(crate::Channel::Text)).unwrap_or_default(),
             pages: paginate(items.iter().flat_map(transcribe), share(2)),
             dropped_tokens: item_tokens(&items) + earlier_note,
@@ -88,7 +104,7 @@ impl Session {
     }
 
     /// Each part takes at most `part_bytes`.
-    fn facts(&self, kept: &[Passage], part_bytes: usize) -> String {
+    fn facts(&self, kept: &[Segment], part_bytes: usize) -> String {
         let mut facts = String::new();
         let mut add = |heading: &str, text: &str| {
             if !text.is_empty() {
@@ -97,7 +113,7 @@ impl Session {
         };
         let mut turns = self.turns_in_effect().filter(|turn| turn.message.kind != MessageKind::Compaction);
         let is_dropped =
-            |turn: &&Turn| !kept.iter().any(|it| matches!(it, Passage::Message(kept, _) if kept.id() == turn.id()));
+            |turn: &&Turn| !kept.iter().any(|it| matches!(it, Segment::Message(kept, _) if kept.id() == turn.id()));
         let (latest, first) = (turns.next_back(), turns.next());
         add("The user's first message:", first.filter(is_dropped).map_or("", |turn| &turn.message.text));
         let steered = turns.rev().take_while(|turn| turn.ending == Some(Ending::Steered)).last();
@@ -150,7 +166,7 @@ fn paginate(entries: impl Iterator<Item = String>, page_bytes: usize) -> Vec<Str
     pages
 }
 
-/// Its beginning and its end.
+/// The beginning and the end of a text, about `bytes` in all.
 pub fn abridge(text: &str, bytes: usize) -> Cow<'_, str> {
     if text.len() <= bytes {
         return text.into();

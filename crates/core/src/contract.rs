@@ -1,4 +1,4 @@
-//! What must be true before an answer counts. The evidence is what Sprag saw, never what anybody said.
+//! What must be true before an answer counts. It is judged by recorded changes and exit codes, not by the model's claims.
 
 use std::collections::BTreeMap;
 
@@ -50,7 +50,7 @@ impl Turn {
         net(outcomes.map(|(_, change)| change))
     }
 
-    /// How the latest check ended, unless something has changed since. Calls of one step may have run in any order.
+    /// Whether the latest check passed, unless something has changed since. Calls of one step may have run in any order.
     pub fn last_check_passed(&self) -> Option<bool> {
         for step in self.steps.iter().rev() {
             let outcomes = || step.calls.iter().filter_map(Call::outcome);
@@ -59,8 +59,8 @@ impl Turn {
             }) {
                 return None;
             }
-            if let Some(verdict) = outcomes().filter_map(|outcome| outcome.exit().check).min() {
-                return Some(verdict);
+            if let Some(passed) = outcomes().filter_map(|outcome| outcome.exit().check).min() {
+                return Some(passed);
             }
         }
         None
@@ -89,11 +89,11 @@ impl Turn {
 
     /// What an advisory contract still lacked when the turn ended.
     pub fn warning(&self) -> Option<String> {
-        self.shortfall().filter(|_| self.ending == Some(Ending::Answered))
+        self.unmet_reasons().filter(|_| self.ending == Some(Ending::Answered))
     }
 
     /// What is unmet, in words; `None` if nothing is.
-    pub(crate) fn shortfall(&self) -> Option<String> {
+    pub(crate) fn unmet_reasons(&self) -> Option<String> {
         let verify = self.message.options.contract.as_ref()?.verify.as_deref().unwrap_or_default();
         let reasons = self.unmet().into_iter().filter_map(|term| match term {
             Unmet::Change => Some("no file has been changed".into()),

@@ -112,7 +112,7 @@ pub enum Event {
         call: CallId,
         intent: Intent,
     },
-    /// All that the call's subagent, and those below it, now wait for a person to permit.
+    /// The pending permission requests of the call's subagent and of those below it. They replace the earlier list.
     AsksRelayed {
         call: CallId,
         asks: Vec<Ask>,
@@ -142,7 +142,8 @@ impl Event {
         )
     }
 
-    /// Promises to a caller, and starts of effects. Anything else that is lost is simply worked out again.
+    /// True for what a caller has been told is recorded, and for the start of a call with an effect. Any other event
+    /// that is lost is worked out again.
     pub fn must_survive_power_loss(&self) -> bool {
         match self {
             Self::CallStarted { intent, .. } => !matches!(intent, Intent::Read { .. } | Intent::Internal),
@@ -180,7 +181,7 @@ pub struct Rewind {
     /// The first turn that is undone afterwards; `None` when everything is redone.
     pub undone_from: Option<MessageId>,
     pub changes: Vec<Change>,
-    /// Has all of its changes. `changes` then leaves out folders, git's own files, and `unlisted` more.
+    /// If set, it holds all the changes. `changes` then leaves out folders, git's own files, and `unlisted` others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub journal: Option<crate::JournalId>,
     #[serde(default, skip_serializing_if = "crate::is_default")]

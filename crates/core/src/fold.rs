@@ -106,7 +106,7 @@ impl Session {
                 (turn.ending, turn.held) = (Some(ending.clone()), false);
                 turn.finished_at = Some(at);
                 withdraw_partial_reply(turn);
-                // Whoever carries on acknowledged work inherits the promise to finish it.
+                // The steering turn carries on acknowledged work, so it too must be resumed after a crash.
                 if *ending == Ending::Steered
                     && turn.message.delivery == Delivery::Acknowledged
                     && let Some(next) = self.current_turn_mut()
@@ -124,7 +124,7 @@ impl Session {
                 step.partial = PartialReply::default();
                 step.retry = Some((failure.clone(), *retry_at));
                 if failure.cause == Cause::ForcedToolRefused {
-                    self.current_turn_mut()?.unforced = true;
+                    self.current_turn_mut()?.forced_tool_refused = true;
                 } else {
                     step.retries += 1;
                 }
@@ -186,7 +186,7 @@ impl Session {
             finished_at: None,
             left_idle: false,
             structured: None,
-            unforced: false,
+            forced_tool_refused: false,
             fallback: None,
             pending_ending: None,
             started_at: None,
@@ -337,7 +337,7 @@ impl Session {
     }
 }
 
-/// Work that no crash can make the turn do again.
+/// Whether the event records work that need not be repeated after a crash.
 fn is_progress(event: &Event) -> bool {
     matches!(
         event,
@@ -364,7 +364,7 @@ fn resume(turn: &mut Turn) {
     turn.held = false;
     withdraw_partial_reply(turn);
     if turn.ending.take().is_some() {
-        // A person has chosen to try a failed turn again, so its allowances start over.
+        // A person has chosen to try a failed turn again, so its counts of resumes and retries start over.
         (turn.resumes_without_progress, turn.pending_ending, turn.finished_at) = (0, None, None);
         restart_with(turn, None);
     } else if !turn.is_asking() && !turn.open_calls().any(|call| matches!(call.running(), Some(Intent::Task { .. }))) {

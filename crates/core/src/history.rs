@@ -5,14 +5,14 @@ use std::borrow::Cow;
 
 use crate::{Author, Call, CallResult, CallStatus, Item, MessageKind, Mode, Outcome, Prompt, Session, Step, Turn};
 
-// Notes travel with the message, because a change to the system prompt or tools would void the prefix.
+// Notes travel with the message, because a change to the system prompt or tools would invalidate the provider's cache.
 const PLAN_NOTE: &str = "<note>Plan mode: you can read and search, but not edit files or run commands.</note>";
 const BUILD_NOTE: &str = "<note>Plan mode is over: you can now edit files and run commands.</note>";
 const MEDIA_NOTE: &str = "<note>This is the file that you read.</note>";
 
 /// The smallest part of a history that a compaction keeps or drops.
 #[derive(Clone, Copy)]
-pub(crate) enum Passage<'a> {
+pub(crate) enum Segment<'a> {
     /// With the mode before it.
     Message(&'a Turn, Mode),
     Step(&'a Step),
@@ -20,48 +20,48 @@ pub(crate) enum Passage<'a> {
 
 impl Session {
     pub fn prompt(&self) -> Prompt<'_> {
-        let (summary, passages) = self.passages();
+        let (summary, segments) = self.segments();
         let note = summary.and_then(|step| step.compaction.as_ref());
         let mut items = Vec::from_iter(note.map(|it| Item::User { text: (&it.note).into(), media: &[] }));
-        passages.into_iter().for_each(|passage| self.add_items(passage, &mut items));
+        segments.into_iter().for_each(|segment| self.add_items(segment, &mut items));
         let (system, tools) = self.context.as_ref().map_or(("", &[][..]), |context| (&context.system, &context.tools));
         Prompt { system, tools, items, force_tool: false, cache_key: self.id.as_str() }
     }
 
-    /// The outcomes that no compaction has taken from the model.
+    /// The outcomes that the model still sees, because no compaction has dropped them.
     pub fn outcomes_in_view(&self) -> impl Iterator<Item = &Outcome> {
-        let calls = self.passages().1.into_iter().flat_map(|passage| match passage {
-            Passage::Step(step) => &step.calls[..],
-            Passage::Message(..) => &[],
+        let calls = self.segments().1.into_iter().flat_map(|segment| match segment {
+            Segment::Step(step) => &step.calls[..],
+            Segment::Message(..) => &[],
         });
         calls.filter_map(Call::outcome)
     }
 
     /// The step of the latest compaction, and all that the model sees after its note.
-    pub(crate) fn passages(&self) -> (Option<&Step>, Vec<Passage<'_>>) {
-        let (mut summary, mut passages, mut mode) = (None, Vec::new(), Mode::Build);
+    pub(crate) fn segments(&self) -> (Option<&Step>, Vec<Segment<'_>>) {
+        let (mut summary, mut segments, mut mode) = (None, Vec::new(), Mode::Build);
         for turn in self.turns_in_effect() {
             if turn.message.kind != MessageKind::Compaction {
-                passages.push(Passage::Message(turn, std::mem::replace(&mut mode, turn.message.mode)));
+                segments.push(Segment::Message(turn, std::mem::replace(&mut mode, turn.message.mode)));
             }
             for step in turn.steps.iter().filter(|step| step.reply.is_some()) {
                 match &step.compaction {
                     Some(compaction) => {
-                        passages.drain(..passages.len().saturating_sub(compaction.kept));
+                        segments.drain(..segments.len().saturating_sub(compaction.kept));
                         summary = Some(step);
                     }
                     None if step.author == Author::Summary => {}
-                    None => passages.push(Passage::Step(step)),
+                    None => segments.push(Segment::Step(step)),
                 }
             }
         }
-        (summary, passages)
+        (summary, segments)
     }
 
-    pub(crate) fn add_items<'a>(&self, passage: Passage<'a>, items: &mut Vec<Item<'a>>) {
-        let step = match passage {
-            Passage::Message(turn, previous_mode) => return items.push(user_item(turn, previous_mode)),
-            Passage::Step(step) => step,
+    pub(crate) fn add_items<'a>(&self, segment: Segment<'a>, items: &mut Vec<Item<'a>>) {
+        let step = match segment {
+            Segment::Message(turn, previous_mode) => return items.push(user_item(turn, previous_mode)),
+            Segment::Step(step) => step,
         };
         if let Some(reply) = self.item_of(step).filter(|_| step.author == Author::Model) {
             items.push(reply);

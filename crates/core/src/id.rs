@@ -14,7 +14,7 @@ const MAX_ID_BYTES: usize = 128;
 #[error("an id is 1 to {MAX_ID_BYTES} letters, digits, '_', '-', '.' or ':', and starts with a letter or digit")]
 pub struct InvalidId;
 
-/// What makes a new id unique. The caller reads the clock and the dice.
+/// What makes a new id unique. The caller supplies the time and the random bits.
 #[derive(Clone, Copy, Debug)]
 pub struct IdSeed {
     pub at: Millis,
@@ -25,7 +25,7 @@ pub struct IdSeed {
 
 impl IdSeed {
     /// Twelve hex digits of time and fourteen random characters, so that ids sort roughly by age.
-    fn spell(self, prefix: &str, newest_first: bool) -> String {
+    fn encode(self, prefix: &str, newest_first: bool) -> String {
         const ALPHABET: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
         let time = (self.at.0 << 12) + u64::from(self.counter);
         let time = if newest_first { !time } else { time } & 0xffff_ffff_ffff;
@@ -51,7 +51,7 @@ macro_rules! id {
 
         impl $name {
             $(pub fn new(seed: IdSeed) -> Self {
-                Self(seed.spell($prefix, $newest_first))
+                Self(seed.encode($prefix, $newest_first))
             })?
 
             pub fn as_str(&self) -> &str {
@@ -110,17 +110,17 @@ id!(
     ProjectId
 );
 
-const PIECE: &str = "call_piece_";
+const TEMPLATE_COMMAND: &str = "call_piece_";
 
 impl CallId {
     /// The id of a command in the template that a message is expanded from.
-    pub fn of_piece(message: &MessageId, ordinal: usize) -> Self {
-        Self(format!("{PIECE}{}_{ordinal}", &blake3::hash(message.0.as_bytes()).to_hex()[..26]))
+    pub fn of_template_command(message: &MessageId, ordinal: usize) -> Self {
+        Self(format!("{TEMPLATE_COMMAND}{}_{ordinal}", &blake3::hash(message.0.as_bytes()).to_hex()[..26]))
     }
 
     /// Names the journal of an undo or a redo.
     pub fn of_rewind(seed: IdSeed) -> Self {
-        Self(seed.spell("rewind", false))
+        Self(seed.encode("rewind", false))
     }
 
     /// Names the journal of what a comparison of the tree adds to this call's own.
@@ -138,9 +138,9 @@ impl CallId {
     }
 
     /// Whether it is a command in the template of some other message.
-    pub fn is_piece_of_other(&self, message: &MessageId) -> bool {
+    pub fn is_in_template_of_other(&self, message: &MessageId) -> bool {
         let stem = |id: &Self| id.0.rsplit_once('_').map(|(stem, _)| stem.to_owned());
-        self.0.starts_with(PIECE) && stem(self) != stem(&Self::of_piece(message, 0))
+        self.0.starts_with(TEMPLATE_COMMAND) && stem(self) != stem(&Self::of_template_command(message, 0))
     }
 
     /// The id of a step's call number `ordinal`, counted from zero.
@@ -150,7 +150,7 @@ impl CallId {
 }
 
 impl SessionId {
-    /// The session that an outside name stands for in a project, so that the name finds the same one again.
+    /// An id derived from another program's name for a session, so that the same name always finds the same session.
     pub fn known_as(project: &ProjectId, name: &str) -> Self {
         Self(format!("ses_{}", &blake3::hash(format!("{project} {name}").as_bytes()).to_hex()[..26]))
     }

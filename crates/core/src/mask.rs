@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub const MASK: &str = "[secret hidden]";
 /// What tools put where they cut a long line.
 const CUT: &str = " …";
-/// So much of a secret's start, before a cut, is hidden too.
+/// The start of a secret is hidden before a cut too, if at least this much of it shows.
 const MIN_CUT_BYTES: usize = 8;
 
 /// The secrets to hide. Its serialised form holds them, so that is for a pipe and never for a file.

@@ -1,8 +1,9 @@
-//! Chooses a session's next step from its log alone, so that a fresh turn and a resumed one run the same code.
+//! Chooses a session's next step from its log, so that a fresh turn and a resumed one run the same code.
 
+use crate::model::Fit;
 use crate::{
-    Author, Call, CallId, CallState, Cause, Correction, Ending, Failure, Format, Intent, MessageKind, Millis, Session,
-    Stop, ToolKind, Turn, repetition,
+    Author, Call, CallId, CallState, Cause, CompactionPlan, Correction, Ending, Failure, Format, Intent, MessageKind,
+    Millis, ModelFacts, ModelId, Session, Stop, ToolKind, Trigger, Turn, repetition,
 };
 
 /// A turn that keeps killing its process must not be resumed for ever.
@@ -18,9 +19,14 @@ pub enum Next {
     StartTurn,
     /// Record a call of the user's or the contract's as a step.
     Propose(Author),
-    CallModel,
-    /// The message asks for nothing else.
-    Compact,
+    /// Make one attempt at a request, with this limit on the reply if the model's usual one would not fit.
+    CallModel {
+        reply_limit: Option<u64>,
+    },
+    /// Replace the older history with a summary.
+    Compact(CompactionPlan),
+    /// The turn's model has failed for good, and this one is to take over.
+    FallBack(ModelId, Failure),
     /// Accept the last reply as the answer, or say what is wrong with it.
     CheckAnswer,
     /// Send the answer back to the model.
@@ -38,7 +44,20 @@ pub enum Next {
     FinishTurn(Ending),
 }
 
-pub fn next_step(session: &Session, kind_of: impl Fn(&str) -> Option<ToolKind>) -> Next {
+/// How the step before failed. Only what is decided about it goes into the log, so after a crash the step is repeated.
+#[derive(Clone, Debug)]
+pub enum Failed {
+    /// It has no retries left.
+    Request(Failure),
+    Compaction(Trigger, Failure),
+}
+
+pub fn next_step(
+    session: &Session,
+    kind_of: impl Fn(&str) -> Option<ToolKind>,
+    model: &ModelFacts,
+    failed: Option<Failed>,
+) -> Next {
     if session.rewinding.is_some() {
         return Next::ApplyRewind;
     }
@@ -50,7 +69,10 @@ pub fn next_step(session: &Session, kind_of: impl Fn(&str) -> Option<ToolKind>) 
     if !turn.is_started() {
         return Next::StartTurn;
     }
-    let Some(first) = turn.open_calls().next() else { return after_calls(session, turn) };
+    if let Some(failed) = failed {
+        return after_failure(session, turn, model, failed);
+    }
+    let Some(first) = turn.open_calls().next() else { return after_calls(session, turn, model) };
     if turn.message.kind == MessageKind::Hosted && turn.steps.last().is_some_and(|step| step.author == Author::Model) {
         return Next::HandOver;
     }
@@ -71,12 +93,12 @@ fn advance(calls: &[&Call]) -> Next {
     }
 }
 
-/// The calls that are the engine's to bring to an outcome.
+/// The started calls that the engine must finish. A question is finished by whoever answers it.
 fn started<'a>(calls: impl Iterator<Item = &'a Call>) -> Vec<CallId> {
     calls.filter(|call| call.running().is_some() && call.question().is_none()).map(|call| call.id.clone()).collect()
 }
 
-fn failed(cause: Cause, message: impl Into<String>) -> Ending {
+fn fail(cause: Cause, message: impl Into<String>) -> Ending {
     Ending::Failed(Failure::new(cause, message))
 }
 
@@ -92,29 +114,49 @@ fn forced_ending(turn: &Turn) -> Option<Ending> {
     let max_resumes = if in_command { MAX_RESUMES_IN_COMMAND } else { MAX_RESUMES };
     if turn.resumes_without_progress > max_resumes {
         let message = format!("the turn was resumed {max_resumes} times without progress; resume it to try again");
-        return Some(failed(Cause::Crashes, message));
+        return Some(fail(Cause::Crashes, message));
     }
     let unstarted = turn.steps.last().filter(|step| step.author == Author::Model).map(|step| &step.calls);
-    // An answer that has been paid for is still taken.
+    // A structured answer has already been paid for, so no limit refuses it.
     unstarted.filter(|calls| {
         calls.iter().all(|it| it.state == CallState::Proposed) && calls.iter().any(|it| it.tool != Format::TOOL)
     })?;
-    turn.bars_calls().map(Ending::Failed)
+    turn.limit_on_calls().map(Ending::Failed)
 }
 
-fn after_calls(session: &Session, turn: &Turn) -> Next {
+fn after_failure(session: &Session, turn: &Turn, model: &ModelFacts, failed: Failed) -> Next {
+    let (Failed::Request(failure) | Failed::Compaction(_, failure)) = &failed;
+    match (&failed, failure.cause) {
+        (Failed::Request(_), Cause::ContextOverflow) if let Some(plan) = model.plan_after_overflow(session, turn) => {
+            Next::Compact(plan)
+        }
+        // That compaction was only a precaution, so the request is tried without it.
+        (Failed::Compaction(Trigger::NearLimit, _), Cause::ContextOverflow)
+            if model.may_fit(session.tokens(turn.model())) =>
+        {
+            after_calls(session, turn, &ModelFacts { auto_compacts: false, ..model.clone() })
+        }
+        (_, Cause::Provider | Cause::Auth) if let Some(fallback) = model.next_fallback(turn) => {
+            Next::FallBack(fallback.clone(), failure.clone())
+        }
+        _ => Next::FinishTurn(Ending::Failed(failure.clone())),
+    }
+}
+
+fn after_calls(session: &Session, turn: &Turn, model: &ModelFacts) -> Next {
     let (message, options) = (&turn.message, &turn.message.options);
     if message.kind == MessageKind::Compaction && turn.steps.iter().all(|step| step.compaction.is_none()) {
-        return Next::Compact;
+        let nothing = || Next::FinishTurn(fail(Cause::ContextOverflow, "there is no history to compact"));
+        return model.plan_on_request(session).map_or_else(nothing, Next::Compact);
     }
     let Some(step) = turn.steps.last() else {
         return match message.user_call {
             Some(_) => Next::Propose(Author::User),
             None if message.kind == MessageKind::NoReply => Next::FinishTurn(Ending::Answered),
-            None => ask_model(turn),
+            None => begin_step(session, turn, model),
         };
     };
-    let Some(reply) = &step.reply else { return Next::CallModel };
+    let Some(reply) = &step.reply else { return request(session, turn, model) };
     let is_answer = step.calls.is_empty() && step.author != Author::Summary;
     let is_final = step.correction.is_none() && (is_answer || step.author == Author::Check);
     Next::FinishTurn(match (reply.stop, &options.format) {
@@ -123,35 +165,46 @@ fn after_calls(session: &Session, turn: &Turn) -> Next {
         (Stop::Done, None) if is_final => return conclude(turn),
         (Stop::Done, Some(_)) if is_final => return Next::CheckAnswer,
         (Stop::Length, _) if is_final => {
-            failed(Cause::OutputLimit, "the answer was cut at the model's output limit; ask it to continue")
+            fail(Cause::OutputLimit, "the answer was cut at the model's output limit; ask it to continue")
         }
-        (Stop::Refusal, _) if is_final => failed(Cause::Refusal, "the model declined to answer"),
+        (Stop::Refusal, _) if is_final => fail(Cause::Refusal, "the model declined to answer"),
         (_, Some(format)) if turn.corrections(Cause::Schema) > format.repairs as usize => {
             let last = step.calls.iter().rfind(|call| call.tool == Format::TOOL).and_then(Call::outcome);
             let why = step.correction.as_ref().map(|it| &*it.text).or(last.map(|it| &*it.text)).unwrap_or_default();
             let tries = turn.corrections(Cause::Schema);
-            failed(
-                Cause::Schema,
-                format!("no answer fitted the schema in {tries} tries. The model was last told: {why}"),
-            )
+            fail(Cause::Schema, format!("no answer fitted the schema in {tries} tries. The model was last told: {why}"))
         }
         (_, None) if options.contract.is_none() && is_steered(session) => Ending::Steered,
-        _ => return ask_model(turn),
+        _ => return begin_step(session, turn, model),
     })
 }
 
-fn ask_model(turn: &Turn) -> Next {
+fn begin_step(session: &Session, turn: &Turn, model: &ModelFacts) -> Next {
     let endless = repetition::is_endless(&turn.steps).then(|| {
         let message = "the model kept repeating the same calls and was stopped; rephrase the task or try another model";
         Failure::new(Cause::Repetition, message)
     });
-    turn.bars_step().or(endless).map_or(Next::CallModel, |failure| Next::FinishTurn(Ending::Failed(failure)))
+    match turn.limit_on_next_step().or(endless) {
+        Some(failure) => Next::FinishTurn(Ending::Failed(failure)),
+        None => request(session, turn, model),
+    }
+}
+
+fn request(session: &Session, turn: &Turn, model: &ModelFacts) -> Next {
+    if model.is_unpriced && turn.message.limits.max_cost_usd.is_some() {
+        return Next::FinishTurn(Ending::Failed(Failure::unpriced()));
+    }
+    match model.fit(session, turn) {
+        Fit::Fits { reply_limit } => Next::CallModel { reply_limit },
+        Fit::AfterCompaction(plan) => Next::Compact(plan),
+        Fit::TooLarge(failure) => Next::FinishTurn(Ending::Failed(failure)),
+    }
 }
 
 /// The model has answered. That ends the turn, unless a contract says otherwise.
 fn conclude(turn: &Turn) -> Next {
     let Some(contract) = &turn.message.options.contract else { return Next::FinishTurn(Ending::Answered) };
-    match turn.shortfall() {
+    match turn.unmet_reasons() {
         None if turn.unmet().is_empty() => Next::FinishTurn(Ending::Answered),
         None => Next::Propose(Author::Check),
         Some(why) if turn.corrections(Cause::Contract) < contract.max_corrections as usize => {
@@ -160,7 +213,7 @@ fn conclude(turn: &Turn) -> Next {
             Next::Correct(Correction { cause: Cause::Contract, text })
         }
         Some(_) if contract.advisory => Next::FinishTurn(Ending::Answered),
-        Some(why) => Next::FinishTurn(failed(Cause::Contract, format!("the task is not done: {why}"))),
+        Some(why) => Next::FinishTurn(fail(Cause::Contract, format!("the task is not done: {why}"))),
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{Cause, Delivery, Ending, Event, MessageId, Millis, Session, Turn, UndoState};
 
-/// Acknowledged work that has lain for longer waits for a person, because the world has moved on.
+/// Acknowledged work that has been idle for longer is held for a person to resume, since it may be out of date.
 const RESUME_WITHIN: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What a process knows when it takes a session over.

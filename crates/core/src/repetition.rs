@@ -6,7 +6,7 @@ const LONGEST_CYCLE: usize = 4;
 /// From this round on, the `doom_loop` permission is needed.
 const ROUNDS_TO_ASK: usize = 3;
 /// Whatever the rules allow, the turn stops after this many rounds with the same results,
-const ROUNDS_WITHOUT_NEWS: usize = 10;
+const ROUNDS_WITH_SAME_RESULTS: usize = 10;
 /// or after this many with different ones.
 const ROUNDS_AT_MOST: usize = 50;
 
@@ -15,14 +15,14 @@ impl Turn {
     pub fn repetition_need(&self, call: &Call) -> Option<Need> {
         let siblings = &self.steps.last()?.calls;
         let earlier = siblings.iter().take_while(|other| other.id != call.id);
-        let twins = earlier.filter(|other| other.tool == call.tool && other.arguments == call.arguments).count();
-        (twins + 1 >= ROUNDS_TO_ASK || ends_in_cycle(&self.steps, ROUNDS_TO_ASK, same_calls))
+        let repeats = earlier.filter(|other| other.tool == call.tool && other.arguments == call.arguments).count();
+        (repeats + 1 >= ROUNDS_TO_ASK || ends_in_cycle(&self.steps, ROUNDS_TO_ASK, same_calls))
             .then(|| Need::new("doom_loop", &call.tool, &call.tool))
     }
 }
 
 pub(crate) fn is_endless(steps: &[Step]) -> bool {
-    ends_in_cycle(steps, ROUNDS_WITHOUT_NEWS, same_results) || ends_in_cycle(steps, ROUNDS_AT_MOST, same_calls)
+    ends_in_cycle(steps, ROUNDS_WITH_SAME_RESULTS, same_results) || ends_in_cycle(steps, ROUNDS_AT_MOST, same_calls)
 }
 
 fn ends_in_cycle(steps: &[Step], rounds: usize, same: fn(&Step, &Step) -> bool) -> bool {

@@ -33,8 +33,9 @@ pub struct Setup {
 pub struct Context {
     pub system: String,
     pub tools: Vec<ToolSpec>,
-    /// Names the choices that it was made from. It is replaced only when those change.
-    pub recipe: ContentId,
+    /// A hash of the choices that it was made from. The context is replaced only when those change.
+    #[serde(rename = "recipe")]
+    pub choices_hash: ContentId,
     /// What a person should know about its making, such as a server that did not start.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -53,7 +54,7 @@ pub struct Amendment {
     pub metadata: Option<Map<String, Value>>,
 }
 
-/// Where a subagent's session hangs.
+/// The ancestors of a subagent's session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lineage {
     pub parent: SessionId,

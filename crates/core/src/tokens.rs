@@ -55,7 +55,7 @@ impl Session {
             Item::User { .. } => None,
         });
         match counted.zip(last_reply) {
-            // A server that cuts a long prompt without a word counts only what it kept.
+            // A server that silently truncates a long prompt counts only what it kept, hence the lower bound.
             Some(((_, reply), since)) => reply.usage.total().saturating_add(since).max(item_tokens(&prompt.items) / 2),
             None => prompt.guess_tokens(),
         }

@@ -23,10 +23,10 @@ pub struct Turn {
     /// The answer, once one has fitted the message's schema.
     pub structured: Option<Value>,
     /// The provider refused to force a call, so the turn goes on without.
-    pub unforced: bool,
+    pub forced_tool_refused: bool,
     /// The model that has taken over from the message's own.
     pub fallback: Option<ModelId>,
-    /// The ending that it is heading for, whatever the model does.
+    /// Set once it has been cancelled, declined or stopped. It ends so when its open calls are closed.
     pub pending_ending: Option<Ending>,
     /// Its process died, and it waits for its caller.
     pub held: bool,
@@ -154,7 +154,7 @@ impl Turn {
     }
 
     /// The summaries that the present model has finished since it last replied.
-    pub fn fruitless_compactions(&self) -> usize {
+    pub fn summaries_since_reply(&self) -> usize {
         self.steps
             .iter()
             .rev()
@@ -190,7 +190,7 @@ impl Turn {
         self.model_steps().next_back().map(|step| step.written(Channel::Text)).unwrap_or_default()
     }
 
-    /// It is held until a host reports on its calls.
+    /// Whether it is held until a host reports on its calls.
     pub fn waits_for_host(&self) -> bool {
         self.held && self.open_calls().any(|call| matches!(call.running(), Some(Intent::Host { .. })))
     }

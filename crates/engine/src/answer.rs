@@ -40,9 +40,9 @@ impl SessionHandle {
             _ => self.clone(),
         };
         let refusal = asker.close(id, decision).await?;
-        // Whoever answers wants the work to go on, from the top.
+        // If the asker is a subagent, the root's turn may be held too, and must resume to run it.
         if let Some(lineage) = asker.inspect(|session| session.setup.lineage.clone()).await? {
-            self.engine.session(&lineage.root).await?.go_on(|_| Ok(Vec::new())).await?;
+            self.engine.session(&lineage.root).await?.record_and_resume(|_| Ok(Vec::new())).await?;
         }
         refusal.map_or(Ok(()), Err)
     }
@@ -55,7 +55,7 @@ impl SessionHandle {
     /// Gives the labels chosen for each question. `None` dismisses them, which ends the turn.
     pub async fn answer_question(&self, id: &QuestionId, answers: Option<Vec<Vec<String>>>) -> Result<(), Error> {
         let id = id.clone();
-        self.go_on(move |session| {
+        self.record_and_resume(move |session| {
             let mut calls = session.current_turn().into_iter().flat_map(|turn| turn.open_calls());
             let call = calls
                 .find(|call| call.question().is_some_and(|(other, _)| *other == id))
@@ -103,7 +103,7 @@ impl SessionHandle {
             }
         }
         let id = id.clone();
-        self.go_on(move |session| close_request(session, &id, &answer)).await?;
+        self.record_and_resume(move |session| close_request(session, &id, &answer)).await?;
         if decision == Decision::AllowInFolder && refusal.is_none() {
             self.engine.0.folder_rules.lock().entry(self.scope.clone()).or_default().extend(request.rules());
         }
@@ -111,14 +111,17 @@ impl SessionHandle {
     }
 
     /// Records an answer, and resumes its turn if that was held.
-    async fn go_on(
+    async fn record_and_resume(
         &self,
         mut decide: impl FnMut(&Session) -> Result<Vec<Event>, Error> + Send + 'static,
     ) -> Result<(), Error> {
         let current = self.inspect(|session| session.current_turn().map(|turn| turn.id().clone())).await?;
         // A server finishes the turn by itself; any other caller stays for the answer.
-        let delivery =
-            if self.engine.0.adopts.load(Ordering::Relaxed) { Delivery::Acknowledged } else { Delivery::Awaited };
+        let delivery = if self.engine.0.recovers_work.load(Ordering::Relaxed) {
+            Delivery::Acknowledged
+        } else {
+            Delivery::Awaited
+        };
         let with_resume = move |session: &Session| {
             let held = session.current_turn().filter(|turn| turn.held && !session.has_work());
             Ok(held.map(|turn| resumed(turn, delivery)).into_iter().chain(decide(session)?).collect())

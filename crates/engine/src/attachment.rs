@@ -45,7 +45,7 @@ impl Attachment {
                 let url = url.ok_or_else(|| refuse("only file: and data: URLs are read".into()))?;
                 let (text, media) = match read(&url, workspace) {
                     Ok(read) => read,
-                    // A mere mention of a file that cannot be read is news for the model, as when it reads one itself.
+                    // If a file that is only mentioned cannot be read, the model is told why, as it is by `read`.
                     Err(error) if self.span.is_some() => (error.to_string(), Vec::new()),
                     Err(error) => return Err(refuse(error.0)),
                 };

@@ -3,19 +3,25 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-use sprag_config::{Secrets, is_dotenv};
+use serde_json::Value;
+use sprag_config::{Environment, Secrets, is_dotenv};
 use sprag_core::{Call, MASK, ToolKind};
+use sprag_tools::Tools;
 
 use crate::Error;
-use crate::turn::TurnRun;
+use crate::log::SessionLog;
 
 /// Only this much of a file is searched for a secret that a call could overwrite.
 const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 const MAX_PATH_BYTES: usize = 1024;
-const FORGOTTEN: &str = "echo 'Not run: it held a secret, which was not stored. Type it again.' >&2; false";
 
-impl TurnRun<'_> {
+pub(crate) struct CallSecrets<'a> {
+    pub(crate) log: &'a SessionLog,
+    pub(crate) tools: &'a Tools,
+    pub(crate) env: &'a Environment,
+}
+
+impl CallSecrets<'_> {
     /// The search for `.env` files has limits, so those that a call names are added wherever they lie.
     pub(crate) fn watch_named_files(&self, call: &Call) {
         if call.arguments.contains("env") {
@@ -32,7 +38,7 @@ impl TurnRun<'_> {
             return Ok(None);
         }
         let (mask, root) = (self.tools.mask(), self.tools.workspace.root());
-        let seen: Vec<_> = self.log().lock().await?.seen.keys().map(|path| root.join(path)).collect();
+        let seen: Vec<_> = self.log.lock().await?.seen.keys().map(|path| root.join(path)).collect();
         // In code, `process.env` is named like such a file, so one that does not exist counts only with its dot.
         let is_new_dotenv = |path: &Path| {
             is_dotenv(path) && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
@@ -55,15 +61,6 @@ impl TurnRun<'_> {
         }))
     }
 
-    /// A command that the user typed is stored masked, and only the process that took it has the original.
-    pub(crate) fn restore_typed(&self, call: &mut Call) {
-        let is_typed = self.message.user_call.as_ref().is_some_and(|typed| typed.arguments == call.arguments);
-        if is_typed && call.tool == "bash" && call.arguments.contains(MASK) {
-            let original = self.session.state.typed.lock().remove(&self.message.id);
-            call.arguments = original.unwrap_or_else(|| json!({"command": FORGOTTEN}).to_string());
-        }
-    }
-
     /// Whatever in the arguments could be a path. They are read alike for every tool, a host's and a server's too.
     fn named_paths(&self, call: &Call) -> Vec<PathBuf> {
         let Ok(Value::Object(arguments)) = serde_json::from_str(&call.arguments) else { return Vec::new() };
@@ -81,7 +78,7 @@ impl TurnRun<'_> {
             }
         }
         words.retain(|word| (1..=MAX_PATH_BYTES).contains(&word.len()));
-        let home = self.session.engine.env().home();
+        let home = self.env.home();
         let resolve =
             |folder: &Path, word: &str| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")).zip(home) {
                 Some((rest, home)) => home.join(rest),

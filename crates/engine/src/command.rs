@@ -55,7 +55,7 @@ impl SessionHandle {
         for (ordinal, piece) in expansion.pieces.into_iter().enumerate() {
             new.text += &match piece {
                 Piece::Text(text) => text,
-                Piece::Shell(script) => self.inline(CallId::of_piece(&id, ordinal), script).await?,
+                Piece::Shell(script) => run_inline(self, CallId::of_template_command(&id, ordinal), script).await?,
             };
         }
         // An `@word` that names no file is just a word.
@@ -76,27 +76,27 @@ impl SessionHandle {
         new.command = Some(invocation);
         self.send(new).await
     }
+}
 
-    /// Named after its message, so that the supervisor runs it once however often that is sent.
-    async fn inline(&self, call: CallId, script: String) -> Result<String, Error> {
-        let (engine, directory) = (&self.engine, self.directory());
-        let secrets = crate::secrets_in(directory.as_ref(), engine.env());
-        let runner =
-            Runner::new(engine.0.shell.clone(), directory.as_ref(), Default::default(), secrets.clone(), engine.env());
-        let script = Script {
-            session: self.id().clone(),
-            artifact: self.artifact_path(&sprag_core::ArtifactId::output_of(&call)),
-            call,
-            text: script,
-            directory: directory.into(),
-            timeout: INLINE_TIMEOUT,
-            env: Vec::new(),
-            readable: None,
-            journal: None,
-        };
-        let report = runner.run(script, &runner.user_grants(), &mut |_| {}, &CancellationToken::new()).await;
-        let mut output = report.map_or_else(|error| describe(&error), |report| report.output.trim_end().into());
-        secrets.mask(directory.as_ref()).hide(&mut output);
-        Ok(output)
-    }
+/// Runs a template's command. `call` is derived from the message, so it runs once however often that is sent.
+async fn run_inline(session: &SessionHandle, call: CallId, script: String) -> Result<String, Error> {
+    let (engine, directory) = (&session.engine, session.directory());
+    let secrets = crate::secrets_in(directory.as_ref(), engine.env());
+    let runner =
+        Runner::new(engine.0.shell.clone(), directory.as_ref(), Default::default(), secrets.clone(), engine.env());
+    let script = Script {
+        session: session.id().clone(),
+        artifact: session.artifact_path(&sprag_core::ArtifactId::output_of(&call)),
+        call,
+        text: script,
+        directory: directory.into(),
+        timeout: INLINE_TIMEOUT,
+        env: Vec::new(),
+        readable: None,
+        journal: None,
+    };
+    let report = runner.run(script, &runner.user_grants(), &mut |_| {}, &CancellationToken::new()).await;
+    let mut output = report.map_or_else(|error| describe(&error), |report| report.output.trim_end().into());
+    secrets.mask(directory.as_ref()).hide(&mut output);
+    Ok(output)
 }

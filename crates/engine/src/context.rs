@@ -4,82 +4,76 @@ use std::fmt::Write;
 use std::path::Path;
 
 use sprag_config::{Environment, Settings};
-use sprag_core::{Action, ContentId, Context, Format, Subject, ToolSpec};
-use sprag_tools::McpOffer;
+use sprag_core::{Action, ContentId, Context, Format, Mode, Subject, ToolSpec};
+use sprag_tools::{McpOffer, Tools};
+use tokio_util::sync::CancellationToken;
 
-use crate::turn::TurnRun;
+use crate::turn_config::TurnConfig;
+use crate::turn_log::TurnLog;
 use crate::{Engine, Error, structured};
 
 const BASE: &str = include_str!("system_prompt.md");
 
-impl TurnRun<'_> {
-    /// A new context, unless `current` was made from the same choices.
-    pub(crate) async fn new_context(&self, current: Option<&ContentId>) -> Result<Option<Context>, Error> {
-        let options = &self.message.options;
-        let is_offered = |tool: &&ToolSpec| match &*tool.name {
-            "skill" if self.skills().is_empty() => false,
-            "lsp" if !self.tools.offers_lsp() => false,
-            "task" if self.subagents().is_empty() => false,
-            name => self.tools.policy.may_ever(sprag_tools::permission_of(name)),
-        };
-        let offered: Vec<_> = sprag_tools::specs().iter().filter(is_offered).collect();
-        let mut names: Vec<_> = offered.iter().map(|tool| &*tool.name).collect();
-        // Servers count by their names alone. Their health and their lists may change, and the context does not.
-        names.extend(self.tools.mcp_in_reach().map(|server| server.name()));
-        // Agents without a prompt of their own, such as `build` and `plan`, share one context.
-        let voice = self.agent.prompt.as_ref().map(|_| &self.agent.name);
-        let choices =
-            serde_json::json!([voice, options.system, names, options.format.as_ref().map(|format| &format.schema)]);
-        let recipe = ContentId::of(choices.to_string().as_bytes());
-        if current == Some(&recipe) {
-            return Ok(None);
+/// A new context for the turn, unless the session's was made from the same choices.
+pub(crate) async fn renewed(
+    log: TurnLog<'_>,
+    TurnConfig { settings, agent, tools, .. }: &TurnConfig,
+    env: &Environment,
+    cancel: &CancellationToken,
+) -> Result<Option<Context>, Error> {
+    let options = &log.message.options;
+    let subagents = tools.subagents().map(|agent| (&*agent.name, agent.description.as_deref().unwrap_or("")));
+    let subagents = listing(tools, "Subagents", "task", subagents);
+    let skills = listing(tools, "Skills", "skill", tools.library.skills.iter().map(|it| (&*it.name, &*it.description)));
+    let is_offered = |tool: &&ToolSpec| match &*tool.name {
+        "skill" if skills.is_empty() => false,
+        "lsp" if !tools.offers_lsp() => false,
+        "task" if subagents.is_empty() => false,
+        name => tools.policy.may_ever(sprag_tools::permission_of(name)),
+    };
+    let offered: Vec<_> = sprag_tools::specs().iter().filter(is_offered).collect();
+    let mut names: Vec<_> = offered.iter().map(|tool| &*tool.name).collect();
+    // MCP servers count only by name, so that a change in their health or their tools does not replace the context.
+    names.extend(tools.mcp_in_reach().map(|server| server.name()));
+    // Agents without a prompt of their own, such as `build` and `plan`, share one context.
+    let agent_name = agent.prompt.as_ref().map(|_| &agent.name);
+    let choices = serde_json::json!([agent_name, options.system, names, options.format.as_ref().map(|it| &it.schema)]);
+    let choices_hash = ContentId::of(choices.to_string().as_bytes());
+    if log.lock().await?.context.as_ref().is_some_and(|current| current.choices_hash == choices_hash) {
+        return Ok(None);
+    }
+    let McpOffer { specs, warnings } = mcp_offer(tools, log.message.mode, cancel).await;
+    let specs = offered.into_iter().cloned().chain(specs).chain(options.format.as_ref().map(structured::tool_for));
+    let asks_for_json = format!("A program reads your final answer, so give it by calling {}.", Format::TOOL);
+    let additions = [subagents, skills].into_iter().chain(options.system.clone());
+    let additions = additions.chain(options.format.as_ref().map(|_| asks_for_json));
+    let system = compose(agent.prompt.as_deref().unwrap_or(BASE), additions, tools.workspace.root(), settings, env)?;
+    Ok(Some(Context { system, tools: specs.collect(), choices_hash, warnings }))
+}
+
+/// Starts no server in plan mode, which runs no programs.
+async fn mcp_offer(tools: &Tools, mode: Mode, cancel: &CancellationToken) -> McpOffer {
+    let started = match mode {
+        Mode::Build => cancel.run_until_cancelled(Box::pin(tools.mcp_offer())).await,
+        Mode::Plan => None,
+    };
+    let mut offer = started.unwrap_or_else(|| tools.mcp_offer_on_demand());
+    for warning in &mut offer.warnings {
+        tools.mask().hide(warning);
+        tracing::warn!(session = %tools.session, "{warning}");
+    }
+    offer
+}
+
+/// Empty if the rules leave nothing to list.
+fn listing<'a>(tools: &Tools, heading: &str, tool: &str, entries: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let mut lines = String::new();
+    for (name, about) in entries {
+        if tools.policy.action(tool, &Subject::exact(name), &[]) != Action::Deny {
+            let _ = write!(lines, "\n- {name}: {about}");
         }
-        let McpOffer { specs, warnings } = self.mcp_offer().await;
-        let tools = offered
-            .into_iter()
-            .cloned()
-            .chain(specs)
-            .chain(options.format.as_ref().map(structured::tool_for))
-            .collect();
-        Ok(Some(Context { system: self.system_prompt()?, tools, recipe, warnings }))
     }
-
-    fn system_prompt(&self) -> Result<String, Error> {
-        let options = &self.message.options;
-        let asks_for_json = format!("A program reads your final answer, so give it by calling {}.", Format::TOOL);
-        let additions = [self.subagents(), self.skills()].into_iter().chain(options.system.clone());
-        let additions = additions.chain(options.format.as_ref().map(|_| asks_for_json));
-        let base = self.agent.prompt.as_deref().unwrap_or(BASE);
-        compose(base, additions, self.tools.workspace.root(), &self.settings, self.session.engine.env())
-    }
-
-    fn subagents(&self) -> String {
-        let agents = self.tools.subagents();
-        self.listing(
-            "Subagents",
-            "task",
-            agents.map(|agent| (&*agent.name, agent.description.as_deref().unwrap_or(""))),
-        )
-    }
-
-    fn skills(&self) -> String {
-        self.listing(
-            "Skills",
-            "skill",
-            self.tools.library.skills.iter().map(|skill| (&*skill.name, &*skill.description)),
-        )
-    }
-
-    /// Empty if the rules leave nothing to list.
-    fn listing<'a>(&self, heading: &str, tool: &str, entries: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-        let mut lines = String::new();
-        for (name, about) in entries {
-            if self.tools.policy.action(tool, &Subject::exact(name), &[]) != Action::Deny {
-                let _ = write!(lines, "\n- {name}: {about}");
-            }
-        }
-        if lines.is_empty() { lines } else { format!("{heading}, for the {tool} tool:{lines}") }
-    }
+    if lines.is_empty() { lines } else { format!("{heading}, for the {tool} tool:{lines}") }
 }
 
 /// For a host that brings no system prompt of its own.

@@ -4,10 +4,10 @@
 //! with all that is stored. So the caller waits for that only while the database is small.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+
 use std::time::Duration;
 
-use sprag_core::{ContentId, Event, Record};
+use sprag_core::ContentId;
 use sprag_store::Query;
 use sprag_workspace::Copies;
 
@@ -18,24 +18,6 @@ const MAX_AWAITED_DATABASE_BYTES: u64 = 4 << 20;
 /// The deletions of this long share one collection.
 const COLLECTION_DELAY: Duration = Duration::from_secs(10);
 
-/// What a session's log says is kept outside it.
-#[derive(Default)]
-pub(crate) struct Traces {
-    pub(crate) messages: HashSet<String>,
-    copies: HashSet<ContentId>,
-}
-
-impl Traces {
-    pub(crate) fn add(&mut self, records: &[Arc<Record>]) {
-        for record in records {
-            if let Event::MessageAccepted(message) = &record.event {
-                self.messages.insert(input_history::spelling_of(message));
-            }
-            self.copies.extend(Copies::named_in(&serde_json::to_vec(&record.event).unwrap_or_default()));
-        }
-    }
-}
-
 impl SessionHandle {
     /// Cancels the session, and removes its log, its artifacts, its subagents' sessions, the copies for undo that only
     /// they need, and what was typed for it at the terminal. The workspace stays as it is.
@@ -43,7 +25,7 @@ impl SessionHandle {
         let mut copies = HashSet::new();
         self.remove(&mut copies).await?;
         if !copies.is_empty() {
-            // Its manifest names them too.
+            // The manifest of the open workspace names the copies too, and would keep them alive.
             self.engine.release_workspace(self.directory());
         }
         self.engine.collect_after_deletion(copies).await;
@@ -68,23 +50,26 @@ impl SessionHandle {
         while let Some(child) = store.sessions(children.clone()).await?.sessions.pop() {
             Box::pin(self.engine.handle(&child).remove(copies)).await?;
         }
-        let (mut traces, mut seq) = (Traces::default(), 0);
+        let (mut typed, mut seq) = (HashSet::new(), 0);
         while let Ok(page) = store.read(self.id(), seq).await
             && let Some(last) = page.last()
         {
             seq = last.seq;
-            traces.add(&page);
+            typed.extend(input_history::typed_in(&page));
+            for record in &page {
+                copies.extend(Copies::named_in(&serde_json::to_vec(&record.event).unwrap_or_default()));
+            }
         }
         // Before the log, so that a deletion which is cut short can be repeated.
         let history = InputHistory::of(self.engine.env(), self.directory())?;
         if history.exists() {
-            history.forget(self.id(), &traces.messages)?;
+            history.forget(self.id(), &typed)?;
         }
         copies.extend(Copies::named_by_journals(&store.artifact_dir(self.id())).unwrap_or_default());
         store.delete(self.id()).await?;
         self.engine.0.shell.forget(self.id());
         self.detach_mcp().await;
-        copies.extend(traces.copies);
+
         Ok(())
     }
 }

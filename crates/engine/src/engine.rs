@@ -26,13 +26,13 @@ use crate::handle::{Scope, amended};
 use crate::observer::Observer;
 use crate::recent::Recent;
 use crate::runner::SessionState;
-use crate::{Error, SessionHandle, clock, send};
+use crate::{Error, SessionHandle, clock};
 
 /// Idle sessions and workspaces that stay in memory. Others are read from disk again when needed.
 const KEPT_SESSIONS: usize = 8;
 const KEPT_WORKSPACES: usize = 4;
 const MAX_RULES: usize = 10_000;
-/// In the data folder: where engines and supervisors meet.
+/// The folder, in the data folder, that holds the supervisors' records.
 pub(crate) const SPOOL: &str = "spool";
 
 #[derive(Clone)]
@@ -50,7 +50,7 @@ pub(crate) struct Shared {
     pub(crate) tasks: TaskTracker,
     pub(crate) stopping: CancellationToken,
     /// This engine takes over acknowledged work whenever it finds some without an owner.
-    pub(crate) adopts: AtomicBool,
+    pub(crate) recovers_work: AtomicBool,
     pub(crate) folder_rules: Mutex<HashMap<Scope, Vec<Rule>>>,
     pub(crate) observer: Observer,
     /// The copies that deleted sessions named, while a collection is due for them.
@@ -111,7 +111,7 @@ impl Engine {
             language_servers: Arc::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
-            adopts: false.into(),
+            recovers_work: false.into(),
             folder_rules: Mutex::default(),
             observer: Observer::default(),
             released_copies: Mutex::default(),
@@ -161,7 +161,7 @@ impl Engine {
         if rules.len() > MAX_RULES {
             return Err(Error::invalid(format!("a session takes at most {MAX_RULES} rules; use wider patterns")));
         }
-        send::check_limits(&limits)?;
+        check_limits(&limits)?;
         if model.is_some() {
             self.choose_model(&directory, model.clone())?;
         }
@@ -238,7 +238,7 @@ impl Engine {
     /// Takes over the work that dead processes left, now and whenever more is found: acknowledged turns resume, and
     /// awaited ones are held. Returns the sessions that had work, as they were found.
     pub async fn recover(&self) -> Result<Vec<Summary>, Error> {
-        self.0.adopts.store(true, Ordering::Relaxed);
+        self.0.recovers_work.store(true, Ordering::Relaxed);
         let found = self.all_sessions(Query { with_work: true, ..Query::default() }).await?;
         for summary in &found {
             if let Err(error) = self.handle(summary).submit(|_| Ok(Vec::new())).await {
@@ -305,4 +305,9 @@ impl Engine {
 pub(crate) fn check_folder(directory: &str) -> Result<(), Error> {
     let is_gone = || Error::setup(format!("the session's folder {directory} is gone; put it back to go on"));
     Path::new(directory).is_dir().then_some(()).ok_or_else(is_gone)
+}
+
+pub(crate) fn check_limits(limits: &Limits) -> Result<(), Error> {
+    let refusal = || Error::invalid("a limit on time or cost must be a number above zero");
+    if limits.is_valid() { Ok(()) } else { Err(refusal()) }
 }

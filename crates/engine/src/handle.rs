@@ -1,4 +1,4 @@
-//! A front end's hold on a session. Sending, answering, undo, forking and deleting have modules of their own.
+//! A front end's handle to a session. Sending, answering, undo, forking and deleting have modules of their own.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use sprag_core::{
     Amendment, ArtifactId, Baseline, Block, CallId, Delivery, Ending, Event, Exit, FileChanges, Intent, Limits,
-    Lineage, Mask, Message, MessageId, MessageKind, MessageOptions, Millis, Mode, Outcome, Problem, ProjectId, Record,
-    Rewind, Session, SessionId, Setup, StepId, ToolDetail, UndoState,
+    Lineage, Mask, Message, MessageId, MessageKind, MessageOptions, Millis, Mode, Outcome, Problem, Record, Rewind,
+    Session, SessionId, Setup, StepId, ToolDetail, UndoState,
 };
 use sprag_store::{Append, StoreError};
 
-use crate::log::beginning;
+use crate::log::{beginning, import_key};
 use crate::past::{PastCall, PastTurn, Timeline, admit, take_unfit};
 use crate::{Engine, Error, Project, SessionHandle, clock};
 
@@ -80,11 +80,11 @@ impl Engine {
         };
         let (store, origin) = (&self.0.store, first.id.clone());
         let _claim =
-            store.try_own(&SessionId::known_as(&project.id, &key_of(&project.id, &origin)))?.ok_or_else(|| {
+            store.try_own(&SessionId::known_as(&project.id, &import_key(&project.id, &origin)))?.ok_or_else(|| {
                 Error::setup(format!("another process is importing {origin}; run this again when it has finished"))
             })?;
         let original = store.summary(&origin).await?.filter(|it| it.project_id == project.id).map(|it| it.id);
-        if let Some(id) = original.or(store.session_by_key(&key_of(&project.id, &origin)).await?) {
+        if let Some(id) = original.or(store.session_by_key(&import_key(&project.id, &origin)).await?) {
             return Ok(Imported { session: self.session(&id).await?, is_new: false });
         }
         let mut import = Import {
@@ -97,7 +97,7 @@ impl Engine {
             files: Vec::new(),
         };
         if let Some(origin) = &first.parent
-            && let Some(parent) = self.session_with(&key_of(&project.id, origin)).await?
+            && let Some(parent) = self.session_with(&import_key(&project.id, origin)).await?
         {
             import.lineages.insert(origin.clone(), parent.inspect(Session::lineage_of_child).await?);
         }
@@ -114,11 +114,6 @@ impl Engine {
         }
         Ok(Imported { session, is_new: true })
     }
-}
-
-/// Finds a project's copy of a session for as long as that copy exists.
-pub(crate) fn key_of(project: &ProjectId, origin: &SessionId) -> String {
-    format!("import {project} {origin}")
 }
 
 /// An import that is not committed yet.

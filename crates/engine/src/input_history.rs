@@ -8,9 +8,10 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use sprag_config::Environment;
-use sprag_core::{Message, Problem, ProjectId, SessionId};
+use sprag_core::{Event, Problem, ProjectId, Record, SessionId};
 
 use crate::Error;
 
@@ -110,12 +111,13 @@ impl InputHistory {
     }
 }
 
-/// What was typed to send a message, in the form that `forget` compares.
-pub(crate) fn spelling_of(message: &Message) -> String {
-    match &message.command {
-        Some(command) => normalized(&format!("/{} {}", command.name, command.arguments)),
-        None => normalized(&message.text),
-    }
+/// What was typed to send each message among the records, in the form that `forget` compares.
+pub(crate) fn typed_in(records: &[Arc<Record>]) -> impl Iterator<Item = String> {
+    records.iter().filter_map(|record| {
+        let Event::MessageAccepted(message) = &record.event else { return None };
+        let command = message.command.as_ref().map(|it| format!("/{} {}", it.name, it.arguments));
+        Some(normalized(command.as_ref().unwrap_or(&message.text)))
+    })
 }
 
 fn normalized(text: &str) -> String {

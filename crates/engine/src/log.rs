@@ -5,12 +5,12 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use sprag_config::{Environment, Secrets};
-use sprag_core::{Event, Intent, Mask, Millis, Record, Session, SessionId, Setup};
+use sprag_core::{Event, Intent, Mask, Millis, ProjectId, Record, Session, SessionId, Setup};
 use sprag_store::{Append, Store, StoreError};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::observer::Observer;
-use crate::{Error, clock, import};
+use crate::{Error, clock};
 
 /// How often a decision is taken again because another process wrote first.
 const MAX_CONFLICTS: usize = 100;
@@ -20,7 +20,7 @@ pub(crate) struct SessionLog {
     store: Store,
     observer: Observer,
     env: Arc<Environment>,
-    /// Those of the running turn. Without one, they are gathered when they are needed.
+    /// The secrets of the running turn. Without a turn, they are gathered when they are needed.
     pub(crate) secrets: parking_lot::Mutex<Option<Secrets>>,
     /// `None` until loaded, and whenever it may be ahead of the log.
     session: Mutex<Option<Session>>,
@@ -93,14 +93,14 @@ impl SessionLog {
                 Err(StoreError::Conflict) => continue,
                 result => result?,
             }
-            self.observer.tell(&session, &records);
+            self.observer.notify(&session, &records);
             *slot = Some(session);
             return Ok(());
         }
         Err(Error::Busy)
     }
 
-    /// Commits events that hold whatever another process may add meanwhile.
+    /// Commits events that stay valid whatever another process adds meanwhile.
     pub(crate) async fn append(&self, events: Vec<Event>) -> Result<(), Error> {
         self.record(|_| Ok(events.clone())).await
     }
@@ -188,10 +188,15 @@ pub(crate) fn append_of(session: &Session, records: Vec<Arc<Record>>) -> Append 
 /// The ids that clients use without naming the session.
 fn keys_of(session: &Session, event: &Event) -> Vec<String> {
     match event {
-        Event::SessionImported { origin } => vec![import::key_of(&session.setup.project_id, origin)],
+        Event::SessionImported { origin } => vec![import_key(&session.setup.project_id, origin)],
         Event::PermissionAsked(request) => vec![request.id.to_string()],
         Event::CallStarted { intent: Intent::Question { id, .. }, .. } => vec![id.to_string()],
         Event::CallFinished { outcome, .. } => outcome.artifacts().map(ToString::to_string).collect(),
         _ => Vec::new(),
     }
+}
+
+/// Finds a project's copy of a session for as long as that copy exists.
+pub(crate) fn import_key(project: &ProjectId, origin: &SessionId) -> String {
+    format!("import {project} {origin}")
 }

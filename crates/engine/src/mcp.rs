@@ -6,12 +6,10 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use sprag_config::{McpServer, Secrets, Settings};
-use sprag_core::{Mask, Mode, SessionId};
+use sprag_core::{Mask, SessionId};
 use sprag_mcp::{Launch, Pool, Server, Surroundings};
 use sprag_providers::Catalog;
-use sprag_tools::McpOffer;
 
-use crate::turn::TurnRun;
 use crate::{Engine, Error, SessionHandle};
 
 type Servers = BTreeMap<String, McpServer>;
@@ -119,21 +117,5 @@ impl Attached {
     pub(crate) fn hold(&self, session: &SessionHandle, settings: &Settings, secrets: &Secrets) -> Vec<Arc<Server>> {
         let session_of = |name: &str| self.servers.contains_key(name).then(|| self.root.clone());
         session.engine.hold_mcp(session.directory(), settings, secrets, session_of)
-    }
-}
-
-impl TurnRun<'_> {
-    /// Plan mode executes nothing, and a server is a program.
-    pub(crate) async fn mcp_offer(&self) -> McpOffer {
-        let started = match self.message.mode {
-            Mode::Build => self.cancel.run_until_cancelled(Box::pin(self.tools.mcp_offer())).await,
-            Mode::Plan => None,
-        };
-        let mut offer = started.unwrap_or_else(|| self.tools.mcp_offer_on_demand());
-        for warning in &mut offer.warnings {
-            self.tools.mask().hide(warning);
-            tracing::warn!(session = %self.session.id(), "{warning}");
-        }
-        offer
     }
 }

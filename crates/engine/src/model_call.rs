@@ -1,129 +1,93 @@
 //! One attempt at a model request. The wait before the next attempt is in the log, so it outlives a restart.
 
+use std::borrow::Cow;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
 
 use sprag_core::{
-    Author, Breach, Cause, Dimension, Ending, Event, Failure, Next, Prompt, Reply, Session, StepId, Usage, next_step,
+    Author, Breach, Cause, ContentId, Dimension, Event, Failed, Failure, Prompt, Reply, Session, StepId, Turn, Usage,
 };
-use sprag_providers::{Delta, ProviderError, Request, retry_wait};
+use sprag_providers::{Delta, Model, ProviderError, Request, retry_wait};
+use sprag_tools::Tools;
+use tokio_util::sync::CancellationToken;
 
-use crate::compaction::{Room, limited};
 use crate::streamed::Streamed;
-use crate::turn::TurnRun;
-use crate::{Error, clock};
+use crate::turn_log::TurnLog;
+use crate::{Engine, Error, clock};
 
 /// How often streamed text is added to the log. A shorter reply is stored only once, whole.
 const BATCH_EVERY: Duration = Duration::from_millis(500);
 /// Longer than any wait that is ever recorded, so it only matters when the clock has jumped back.
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(10 * 60);
 
-impl TurnRun<'_> {
-    /// Returns the failure that ends the turn, if there is one.
-    pub(crate) async fn call_model(&self) -> Result<Option<Failure>, Error> {
-        let limits = self.message.limits;
-        if limits.max_cost_usd.is_some() && self.model.price.is_none() {
-            return Ok(Some(Failure::unpriced()));
-        }
-        let reply_limit = match self.make_room().await? {
-            Room::Enough(reply_limit) => reply_limit,
-            Room::Changed(failure) => return Ok(failure),
+pub(crate) struct ModelCall<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) log: TurnLog<'a>,
+    pub(crate) model: &'a Model,
+    /// For the secrets to hide in the reply.
+    pub(crate) tools: &'a Tools,
+    pub(crate) cancel: &'a CancellationToken,
+}
+
+impl ModelCall<'_> {
+    /// Records the reply, or when to try again. A failure that is not to be retried is returned instead.
+    pub(crate) async fn attempt(&self, reply_limit: Option<u64>) -> Result<Option<Failed>, Error> {
+        let (log, limits) = (self.log, self.log.message.limits);
+        let failed = |failure| Ok(Some(Failed::Request(failure)));
+        let open_step = |session: &Session| {
+            let turn = log.turn(session)?;
+            let needs_step = turn.open_step().is_none() && turn.pending_ending.is_none();
+            Ok(Vec::from_iter(needs_step.then(|| step_start(self.model))))
         };
-        self.log().record(|session| self.open_step(session)).await?;
-        let (step, retries, wait, request) = {
-            let session = self.log().lock().await?;
-            let turn = self.turn(&session)?;
-            let Some(step) = turn.open_step() else { return Ok(None) };
+        log.record(open_step).await?;
+        let prepare = |session: &Session, turn: &Turn| {
+            let step = turn.open_step()?;
             // Counted from no earlier than the step's start, in case the clock has been set back.
             let wait = step.retry.as_ref().map(|(_, at)| at.since(clock::now().max(step.started_at)));
-            let prompt = Prompt { force_tool: !turn.unforced && self.may_force_tool(), ..session.prompt() };
-            (step.id.clone(), step.retries, wait, Request::encode(&limited(&self.model, reply_limit), &prompt))
+            let prompt = Prompt { force_tool: !turn.forced_tool_refused && self.may_force_tool(), ..session.prompt() };
+            Some((
+                step.id.clone(),
+                step.retries,
+                wait,
+                Request::encode(&with_reply_limit(self.model, reply_limit), &prompt),
+            ))
         };
-        if let Some(wait) = wait.filter(|wait| !wait.is_zero()) {
-            let wait = tokio::time::sleep(wait.min(MAX_RETRY_WAIT));
-            if self.cancel.run_until_cancelled(wait).await.is_none() {
-                return Ok(None);
-            }
+        let Some((step, retries, wait, request)) = log.inspect(prepare).await? else { return Ok(None) };
+        if let Some(wait) = wait.filter(|wait| !wait.is_zero())
+            && self.cancel.run_until_cancelled(tokio::time::sleep(wait.min(MAX_RETRY_WAIT))).await.is_none()
+        {
+            return Ok(None);
         }
         if let Some(limit) = limits.max_context_bytes.filter(|limit| request.bytes() as u64 > *limit) {
-            return Ok(Some(
-                Breach { dimension: Dimension::ContextBytes, limit: limit as f64, used: request.bytes() as f64 }.into(),
-            ));
+            let (limit, used) = (limit as f64, request.bytes() as f64);
+            return failed(Breach { dimension: Dimension::ContextBytes, limit, used }.into());
         }
-        let attempt = match self.in_time(self.stream(&step, &request)).await {
-            Ok(attempt) => attempt,
-            Err(failure) => return Ok(Some(failure)),
+        let answered = match within(limits.model_time(), self.stream(&step, &request)).await {
+            Ok(answered) => answered?,
+            Err(too_slow) => return failed(too_slow),
         };
-        let event = match attempt? {
-            Ok(reply) => Event::StepFinished { step, cost_usd: self.cost_of(&reply), reply },
-            Err(ProviderError { failure, .. }) if failure.cause == Cause::ContextOverflow => {
-                return self.meet_overflow(failure).await;
-            }
+        let event = match answered {
+            Ok(reply) => Event::StepFinished { step, cost_usd: cost_of(self.model, &reply), reply },
+            Err(ProviderError { failure, .. }) if failure.cause == Cause::ContextOverflow => return failed(failure),
             Err(ProviderError { failure, .. }) if failure.cause == Cause::ForcedToolRefused => {
                 self.remember_refusal();
                 Event::StepRetrying { step, failure, retry_at: clock::now() }
             }
             Err(error) => {
-                let Some(wait) = retry_wait(&error, retries, fastrand::f64()) else { return Ok(Some(error.failure)) };
-                tracing::warn!(session = %self.session.id(), "trying the model again in {wait:.1?}: {}", error.failure);
+                let Some(wait) = retry_wait(&error, retries, fastrand::f64()) else { return failed(error.failure) };
+                tracing::warn!(session = %log.id, "trying the model again in {wait:.1?}: {}", error.failure);
                 // The extra milliseconds make up for the rounding of `now`, so that no retry comes early.
                 let retry_at = clock::now().plus(wait + Duration::from_millis(2));
                 Event::StepRetrying { step, failure: error.failure, retry_at }
             }
         };
-        self.log().append(vec![event]).await.map(|()| None)
-    }
-
-    /// Holds a model request to the turn's limit on its time.
-    pub(crate) async fn in_time<T>(&self, request: impl Future<Output = T>) -> Result<T, Failure> {
-        within(self.message.limits.model_time(), request).await
-    }
-
-    /// A reply that reports no usage was not free, unless the model is.
-    pub(crate) fn cost_of(&self, reply: &Reply) -> Option<f64> {
-        let is_free = self.model.cost_usd(&Usage { input: 1, output: 1, ..Usage::default() }) == Some(0.0);
-        self.model.cost_usd(&reply.usage).filter(|_| is_free || reply.usage.total() > 0)
-    }
-
-    /// Ends the turn, unless a fallback model can take it over. The loop then starts anew, with that model.
-    pub(crate) async fn give_up(&self, failure: Failure) -> Result<Option<Ending>, Error> {
-        let models = &self.settings.fallback_models;
-        let tried =
-            models.iter().position(|id| *id == self.model.id && *id != self.message.model).map_or(0, |at| at + 1);
-        let next = models[tried..].iter().find(|id| **id != self.message.model && self.catalog.resolve(id).is_ok());
-        match next.filter(|_| matches!(failure.cause, Cause::Provider | Cause::Auth)) {
-            Some(model) => {
-                tracing::warn!(session = %self.session.id(), "going on with {model}: {failure}");
-                self.record_unless_ending(vec![Event::ModelReplaced { model: model.clone(), failure }])
-                    .await
-                    .map(|()| None)
-            }
-            None => Ok(Some(Ending::Failed(failure))),
-        }
-    }
-
-    fn open_step(&self, session: &Session) -> Result<Vec<Event>, Error> {
-        let turn = self.turn(session)?;
-        Ok((turn.open_step().is_none() && turn.pending_ending.is_none())
-            .then(|| self.step_start())
-            .into_iter()
-            .collect())
-    }
-
-    /// The start of the next step, if nothing can come before it. It then needs no commit of its own.
-    pub(crate) fn step_if_certain(&self, session: &Session) -> Option<Event> {
-        let follows_model = self.turn(session).ok()?.steps.last()?.author == Author::Model;
-        let is_next = follows_model && next_step(session, sprag_tools::kind_of) == Next::CallModel;
-        (is_next && self.has_room(session)).then(|| self.step_start())
-    }
-
-    fn step_start(&self) -> Event {
-        Event::StepStarted { step: StepId::new(clock::id_seed()), model: self.model.id.clone(), author: Author::Model }
+        log.append(vec![event]).await.map(|()| None)
     }
 
     async fn stream(&self, step: &StepId, request: &Request) -> Result<Result<Reply, ProviderError>, Error> {
-        let engine = &self.session.engine.0;
-        let streamed = Streamed::new(&engine.store, self.session.id(), step, &self.tools.mask());
+        let engine = &self.engine.0;
+        let streamed = Streamed::new(&engine.store, &self.log.id, step, &self.tools.mask());
         let mut on_delta = |delta: Delta<'_>| streamed.push(delta);
         let mut reply = pin!(engine.client.stream(request, &mut on_delta));
         let mut publishing = pin!(streamed.keep_publishing());
@@ -131,7 +95,7 @@ impl TurnRun<'_> {
             tokio::select! {
                 biased;
                 () = self.cancel.cancelled() => break Ok(streamed.cut_short()),
-                () = tokio::time::sleep(BATCH_EVERY) => self.log().append(streamed.take_batch()).await?,
+                () = tokio::time::sleep(BATCH_EVERY) => self.log.append(streamed.take_batch()).await?,
                 never = &mut publishing => match never {},
                 reply = &mut reply => break reply.inspect(|_| streamed.flush()),
             }
@@ -139,9 +103,44 @@ impl TurnRun<'_> {
         streamed.publish();
         Ok(reply)
     }
+
+    /// A structured answer is asked for with a forced tool call, unless this model is known to refuse that.
+    fn may_force_tool(&self) -> bool {
+        self.log.message.options.format.is_some() && !self.refusal_marker().exists()
+    }
+
+    /// Spares later turns, in any process, the refused request. If it cannot be written they are only a little slower.
+    fn remember_refusal(&self) {
+        let marker = self.refusal_marker();
+        let _ = marker.parent().map(std::fs::create_dir_all);
+        let _ = std::fs::write(&marker, format!("{} refuses a forced tool call\n", self.model.id));
+    }
+
+    fn refusal_marker(&self) -> PathBuf {
+        let name = ContentId::of(format!("{} {:?}", self.model.id, self.log.message.options.variant).as_bytes());
+        self.engine.0.data_dir.join("unforced").join(name.0)
+    }
 }
 
-/// A model request that takes longer is a breach.
+pub(crate) fn step_start(model: &Model) -> Event {
+    Event::StepStarted { step: StepId::new(clock::id_seed()), model: model.id.clone(), author: Author::Model }
+}
+
+pub(crate) fn with_reply_limit(model: &Model, output_tokens: Option<u64>) -> Cow<'_, Model> {
+    let mut model = Cow::Borrowed(model);
+    if output_tokens.is_some() {
+        model.to_mut().output_tokens = output_tokens;
+    }
+    model
+}
+
+/// `None` if it is unknown. A reply that reports no usage was not free, unless the model is.
+pub(crate) fn cost_of(model: &Model, reply: &Reply) -> Option<f64> {
+    let is_free = model.cost_usd(&Usage { input: 1, output: 1, ..Usage::default() }) == Some(0.0);
+    model.cost_usd(&reply.usage).filter(|_| is_free || reply.usage.total() > 0)
+}
+
+/// Fails with the limit on model time if the request takes longer than `timeout`.
 pub(crate) async fn within<T>(timeout: Option<Duration>, request: impl Future<Output = T>) -> Result<T, Failure> {
     let timeout = timeout.unwrap_or(Duration::MAX);
     let limit = timeout.as_secs_f64();

@@ -20,7 +20,7 @@ impl Engine {
 }
 
 impl Observer {
-    pub(crate) fn tell(&self, session: &Session, records: &[Arc<Record>]) {
+    pub(crate) fn notify(&self, session: &Session, records: &[Arc<Record>]) {
         for record in records {
             log(session, record);
             if let Some(watcher) = self.0.get() {

@@ -55,9 +55,9 @@ impl Rewound {
     }
 }
 
-/// An undo or a redo, before it is compared with the disk.
+/// What an undo or a redo is to reverse, as the log has it.
 #[derive(Clone)]
-struct Course {
+struct Target {
     message: MessageId,
     undone_from: Option<MessageId>,
     /// To be reversed; oldest first.
@@ -69,7 +69,7 @@ struct Course {
     began: Millis,
 }
 
-impl Course {
+impl Target {
     /// Takes back the turns in effect from `message` on.
     fn undo(session: &Session, message: &MessageId) -> Self {
         let turns: Vec<_> = session.turns_in_effect().skip_while(|turn| turn.id() != message).collect();
@@ -109,9 +109,9 @@ impl Course {
 
     /// Changes nothing in the workspace.
     async fn plan(&self, workspace: &Arc<Workspace>, unattributed: Unattributed) -> Result<(Effects, Reversal), Error> {
-        let (course, workspace) = (self.clone(), workspace.clone());
+        let (target, workspace) = (self.clone(), workspace.clone());
         let plan = move || {
-            let (effects, branches) = effects::read_with_branches(&workspace, &course.sources).map_err(|error| {
+            let (effects, branches) = effects::read_with_branches(&workspace, &target.sources).map_err(|error| {
                 refusal(format!("the record of those changes is no longer kept ({error}), so nothing was changed"))
             })?;
             if let Some(now) = workspace.branch()
@@ -148,18 +148,18 @@ impl SessionHandle {
     }
 
     pub async fn undo_with(&self, unattributed: Unattributed) -> Result<Rewound, Error> {
-        self.rewind(unattributed, Course::undo_latest).await
+        rewind(self, unattributed, Target::undo_latest).await
     }
 
     /// The files that [`undo`](Self::undo) would leave as unattributed, for a person to decide on.
     pub async fn unattributed_files(&self) -> Result<Vec<String>, Error> {
-        let course = self.inspect(Course::undo_latest).await??;
-        Ok(course.plan(&self.engine.workspace(self.directory())?, Unattributed::Leave).await?.1.unattributed)
+        let target = self.inspect(Target::undo_latest).await??;
+        Ok(target.plan(&self.engine.workspace(self.directory())?, Unattributed::Leave).await?.1.unattributed)
     }
 
     /// Takes back the latest undo.
     pub async fn redo(&self) -> Result<Rewound, Error> {
-        self.rewind(Unattributed::Leave, |session| Course::redo(session, session.undos.len().saturating_sub(1))).await
+        rewind(self, Unattributed::Leave, |session| Target::redo(session, session.undos.len().saturating_sub(1))).await
     }
 
     /// Undoes and redoes until `message` is the first turn that is undone, or with `None`, until none is. Returns the
@@ -169,115 +169,116 @@ impl SessionHandle {
         message: Option<&MessageId>,
         unattributed: Unattributed,
     ) -> Result<Option<Rewound>, Error> {
-        // The undos that reach no further back than the goal stand.
-        let standing = |session: &Session| {
+        // The undos that reach no further back than `message` need no redo.
+        let kept_undos = |session: &Session| {
             let place =
                 |id: Option<&MessageId>| id.and_then(|id| session.turn(id)).map_or(u64::MAX, |turn| turn.accepted_seq);
             session.undos.iter().take_while(|undo| place(undo.undone_from.as_ref()) >= place(message)).count()
         };
-        if self.inspect(|session| standing(session) < session.undos.len()).await? {
-            self.rewind(unattributed, |session| Course::redo(session, standing(session))).await?;
+        if self.inspect(|session| kept_undos(session) < session.undos.len()).await? {
+            rewind(self, unattributed, |session| Target::redo(session, kept_undos(session))).await?;
         }
         match message {
             Some(message) if self.inspect(|session| session.undone_from() != Some(message)).await? => {
-                self.rewind(unattributed, |session| Ok(Course::undo(session, message))).await.map(Some)
+                rewind(self, unattributed, |session| Ok(Target::undo(session, message))).await.map(Some)
             }
             _ => Ok(None),
         }
     }
-
-    async fn rewind(
-        &self,
-        unattributed: Unattributed,
-        choose: impl FnOnce(&Session) -> Result<Course, Error>,
-    ) -> Result<Rewound, Error> {
-        if self.inspect(|session| !session.has_work() && session.current_turn().is_some()).await? {
-            // A held turn may still have a command running, and its changes count too.
-            self.cancel().await?;
-        }
-        let (seq, workspace, course) = {
-            let session = self.log().latest().await?;
-            if session.has_work() || session.current_turn().is_some() {
-                return Err(Error::Busy);
-            }
-            (session.seq, self.engine.workspace(&session.setup.directory)?, choose(&session)?)
-        };
-        let (mut effects, mut reversal) = course.plan(&workspace, unattributed).await?;
-        if self.end_writers(&effects.journals).await {
-            (effects, reversal) = course.plan(&workspace, unattributed).await?;
-        }
-        let Reversal { changes, folders, too_large, unattributed, changed_since } = reversal;
-        let journal = JournalId { session: self.id().clone(), call: CallId::of_rewind(clock::id_seed()) };
-        let Course { message, undone_from, untracked, is_imported, unstashed, began, .. } = course;
-        let prepare = move || {
-            // First, since the files that are about to be taken back may be the only other copy of that work.
-            workspace.restore_stashes(&unstashed, began)?;
-            let mut listed: Vec<_> = changes.iter().filter(|change| !is_gits_own(change)).cloned().collect();
-            listed.truncate(MAX_LISTED_CHANGES);
-            let unlisted = (changes.len() - listed.len()) as u64;
-            let journal = (unlisted > 0 || !folders.is_empty()).then_some(journal);
-            // Restoring a repository can change its branch.
-            let branch = workspace.branch().filter(|_| !changes.iter().any(is_gits_own));
-            if let Some(journal) = &journal {
-                let entries = changes.into_iter().map(|change| Entry::new(change, Millis(0))).collect();
-                workspace.write_journal(journal, Effects { entries, folders, ..Effects::default() })?;
-            }
-            std::io::Result::Ok(Rewind { undone_from, changes: listed, journal, unlisted, branch })
-        };
-        let rewind = tokio::task::spawn_blocking(prepare).await?;
-        let rewind = rewind.map_err(|error| Error::Conflict(refusal(format!("{error}, so no file was changed"))))?;
-        let (changes, unlisted, start) = (rewind.changes.clone(), rewind.unlisted, Event::RewindStarted(rewind));
-        self.submit(move |session| if session.seq == seq { Ok(vec![start.clone()]) } else { Err(Error::Busy) }).await?;
-        if let Some(refusal) = self.until(|it| it.rewinding.is_none().then(|| it.rewind_refusal.clone())).await? {
-            return Err(Error::Conflict(refusal));
-        }
-        // A repository that the turn made and removed again is nothing to speak of.
-        let skipped = effects.skipped.into_iter().filter(|folder| !effects.repositories.contains(folder)).collect();
-        let untracked = untracked || effects.is_incomplete;
-        let is_partial =
-            (untracked && !is_imported) || [&too_large, &unattributed, &changed_since].iter().any(|it| !it.is_empty());
-        Ok(Rewound {
-            message,
-            changes,
-            unlisted,
-            untracked,
-            left: too_large,
-            unattributed,
-            changed_since,
-            skipped,
-            is_partial,
-        })
-    }
-
-    /// Ends the background processes that could still add to these journals. Returns whether there were any.
-    async fn end_writers(&self, journals: &[JournalId]) -> bool {
-        let sessions: BTreeSet<_> = journals.iter().map(|journal| &journal.session).collect();
-        let mut any = false;
-        for session in sessions {
-            any |= self.engine.0.shell.end_calls(session, |call| journals.iter().any(|it| it.call == *call)).await;
-        }
-        any
-    }
-
-    pub(crate) async fn apply_rewind(&self, rewind: Rewind) -> Result<(), Error> {
-        let workspace = self.engine.workspace(self.directory());
-        let apply = move || {
-            let workspace = workspace.map_err(|error| refusal(error.to_string()))?;
-            let effects =
-                effects::read(&workspace, &[Source::of_rewind(&rewind)]).map_err(|it| refusal(describe(&it)))?;
-            let changes: Vec<_> = effects.entries.into_iter().map(|entry| entry.change).collect();
-            workspace.apply_reversal(&changes, &effects.folders).map_err(|error| {
-                let mut files = if let ApplyError::Conflict { paths } = &error { paths.clone() } else { Vec::new() };
-                // The refusal goes into the log, whose events are bounded.
-                files.truncate(MAX_LISTED_CHANGES);
-                RewindRefusal { message: format!("{:.MAX_REFUSAL_CHARS$}", describe(&error)), files }
-            })
-        };
-        let refusal = tokio::task::spawn_blocking(apply).await?.err();
-        self.log().append(vec![Event::RewindFinished { refusal }]).await
-    }
 }
 
-fn is_gits_own(change: &Change) -> bool {
+/// Plans an undo or a redo, records it, and waits until the owner of the session has applied it.
+async fn rewind(
+    handle: &SessionHandle,
+    unattributed: Unattributed,
+    choose: impl FnOnce(&Session) -> Result<Target, Error>,
+) -> Result<Rewound, Error> {
+    if handle.inspect(|session| !session.has_work() && session.current_turn().is_some()).await? {
+        // A held turn may still have a command running, and its changes count too.
+        handle.cancel().await?;
+    }
+    let (seq, workspace, target) = {
+        let session = handle.log().latest().await?;
+        if session.has_work() || session.current_turn().is_some() {
+            return Err(Error::Busy);
+        }
+        (session.seq, handle.engine.workspace(&session.setup.directory)?, choose(&session)?)
+    };
+    let (mut effects, mut reversal) = target.plan(&workspace, unattributed).await?;
+    if end_writers(handle, &effects.journals).await {
+        (effects, reversal) = target.plan(&workspace, unattributed).await?;
+    }
+    let Reversal { changes, folders, too_large, unattributed, changed_since } = reversal;
+    let journal = JournalId { session: handle.id().clone(), call: CallId::of_rewind(clock::id_seed()) };
+    let Target { message, undone_from, untracked, is_imported, unstashed, began, .. } = target;
+    let prepare = move || {
+        // First, since the files that are about to be taken back may be the only other copy of that work.
+        workspace.restore_stashes(&unstashed, began)?;
+        let mut listed: Vec<_> = changes.iter().filter(|change| !is_in_git_folder(change)).cloned().collect();
+        listed.truncate(MAX_LISTED_CHANGES);
+        let unlisted = (changes.len() - listed.len()) as u64;
+        let journal = (unlisted > 0 || !folders.is_empty()).then_some(journal);
+        // Restoring a repository can change its branch.
+        let branch = workspace.branch().filter(|_| !changes.iter().any(is_in_git_folder));
+        if let Some(journal) = &journal {
+            let entries = changes.into_iter().map(|change| Entry::new(change, Millis(0))).collect();
+            workspace.write_journal(journal, Effects { entries, folders, ..Effects::default() })?;
+        }
+        std::io::Result::Ok(Rewind { undone_from, changes: listed, journal, unlisted, branch })
+    };
+    let rewind = tokio::task::spawn_blocking(prepare).await?;
+    let rewind = rewind.map_err(|error| Error::Conflict(refusal(format!("{error}, so no file was changed"))))?;
+    let (changes, unlisted, start) = (rewind.changes.clone(), rewind.unlisted, Event::RewindStarted(rewind));
+    handle.submit(move |session| if session.seq == seq { Ok(vec![start.clone()]) } else { Err(Error::Busy) }).await?;
+    if let Some(refusal) = handle.until(|it| it.rewinding.is_none().then(|| it.rewind_refusal.clone())).await? {
+        return Err(Error::Conflict(refusal));
+    }
+    // A repository that the turn made and removed again is not worth a mention.
+    let skipped = effects.skipped.into_iter().filter(|folder| !effects.repositories.contains(folder)).collect();
+    let untracked = untracked || effects.is_incomplete;
+    let is_partial =
+        (untracked && !is_imported) || [&too_large, &unattributed, &changed_since].iter().any(|it| !it.is_empty());
+    Ok(Rewound {
+        message,
+        changes,
+        unlisted,
+        untracked,
+        left: too_large,
+        unattributed,
+        changed_since,
+        skipped,
+        is_partial,
+    })
+}
+
+/// Ends the background processes that could still add to these journals. Returns whether there were any.
+async fn end_writers(handle: &SessionHandle, journals: &[JournalId]) -> bool {
+    let sessions: BTreeSet<_> = journals.iter().map(|journal| &journal.session).collect();
+    let mut any = false;
+    for session in sessions {
+        any |= handle.engine.0.shell.end_calls(session, |call| journals.iter().any(|it| it.call == *call)).await;
+    }
+    any
+}
+
+/// Changes the files for a recorded undo or redo. Safe to repeat after a crash.
+pub(crate) async fn apply(handle: &SessionHandle, rewind: Rewind) -> Result<(), Error> {
+    let workspace = handle.engine.workspace(handle.directory());
+    let apply = move || {
+        let workspace = workspace.map_err(|error| refusal(error.to_string()))?;
+        let effects = effects::read(&workspace, &[Source::of_rewind(&rewind)]).map_err(|it| refusal(describe(&it)))?;
+        let changes: Vec<_> = effects.entries.into_iter().map(|entry| entry.change).collect();
+        workspace.apply_reversal(&changes, &effects.folders).map_err(|error| {
+            let mut files = if let ApplyError::Conflict { paths } = &error { paths.clone() } else { Vec::new() };
+            // The refusal goes into the log, whose events are bounded.
+            files.truncate(MAX_LISTED_CHANGES);
+            RewindRefusal { message: format!("{:.MAX_REFUSAL_CHARS$}", describe(&error)), files }
+        })
+    };
+    let refusal = tokio::task::spawn_blocking(apply).await?.err();
+    handle.log().append(vec![Event::RewindFinished { refusal }]).await
+}
+
+fn is_in_git_folder(change: &Change) -> bool {
     has_git_part(change.path.as_ref())
 }

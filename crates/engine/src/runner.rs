@@ -16,32 +16,32 @@ use tokio::sync::{Mutex, watch};
 use crate::error::describe;
 use crate::log::SessionLog;
 use crate::observer::Observer;
-use crate::{Error, SessionHandle, clock};
+use crate::{Error, SessionHandle, clock, rewind, turn};
 
 /// How often a process with an interest in a session checks whether its owner has gone.
 const OWNER_POLL: Duration = Duration::from_millis(100);
 /// A full disk or a locked database may pass. After these waits, callers are told that their turn was interrupted.
 const STORE_RETRY_WAITS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(4), Duration::from_secs(16)];
 /// A server then takes the session over again after this long, since nobody else waits for acknowledged work.
-const STORE_REST: Duration = Duration::from_secs(10);
+const STORE_RESTART_WAIT: Duration = Duration::from_secs(10);
 
-/// This process's one place for a session.
+/// What this process keeps in memory for a session. All handles to the session share it.
 pub(crate) struct SessionState {
     pub(crate) log: SessionLog,
-    /// A subagent works with the settings that its parent's turn began with, which no command has had a hand in.
+    /// A subagent works with the settings that its parent's turn began with, since a command may have edited the files.
     pub(crate) inherited: parking_lot::Mutex<Option<Arc<(Settings, Library)>>>,
     /// The arguments of typed commands that hold a secret, which the log has only masked.
     pub(crate) typed: parking_lot::Mutex<HashMap<MessageId, String>>,
     control: Mutex<Control>,
     /// Why the runner gave up, for those who wait on it.
-    fault: watch::Sender<Option<Arc<Problem>>>,
+    stopped_by: watch::Sender<Option<Arc<Problem>>>,
 }
 
 #[derive(Default)]
 struct Control {
     ownership: Option<Ownership>,
     is_running: bool,
-    /// Turns that were sent or resumed through this process, each with the sign by which others can tell.
+    /// Turns that were sent or resumed through this process, each with a lock that tells other processes so.
     wanted: HashMap<MessageId, WaiterLock>,
 }
 
@@ -52,7 +52,7 @@ impl SessionState {
             inherited: None.into(),
             typed: Default::default(),
             control: Mutex::default(),
-            fault: watch::Sender::new(None),
+            stopped_by: watch::Sender::new(None),
         }
     }
 }
@@ -66,7 +66,7 @@ impl SessionHandle {
         self.submit_wanting(Vec::new(), decide).await
     }
 
-    /// As `submit`, for a caller who stands behind the `wanted` turns.
+    /// As `submit`, for a caller who waits for the `wanted` turns, so that a new owner resumes them.
     pub(crate) async fn submit_wanting(
         &self,
         wanted: Vec<MessageId>,
@@ -78,8 +78,8 @@ impl SessionHandle {
             let mut control = this.state.control.lock().await;
             for message in wanted {
                 if let Entry::Vacant(entry) = control.wanted.entry(message) {
-                    let presence = this.engine.0.store.attend(this.id(), entry.key())?;
-                    entry.insert(presence);
+                    let lock = this.engine.0.store.attend(this.id(), entry.key())?;
+                    entry.insert(lock);
                 }
             }
             let recorded = match this.try_own(&mut control).await {
@@ -92,11 +92,11 @@ impl SessionHandle {
         task.await?
     }
 
-    /// Not async, which also breaks the cycle of types that a subagent's runner would make.
+    /// It is not async, or the future of a subagent's runner would contain itself.
     fn start_runner(&self, control: &mut Control) {
         if !std::mem::replace(&mut control.is_running, true) {
-            self.state.fault.send_replace(None);
-            self.engine.0.tasks.spawn(self.clone().run());
+            self.state.stopped_by.send_replace(None);
+            self.engine.0.tasks.spawn(run(self.clone()));
         }
     }
 
@@ -109,14 +109,17 @@ impl SessionHandle {
         let Some(ownership) = self.engine.0.store.try_own(self.id())? else { return Ok(None) };
         drop(self.log().latest().await?);
         let holds = |session: &Session| {
-            let mut events = self.take_over(session);
+            let mut events = self.recovery_events(session);
             events.retain(|event| matches!(event, Event::TurnHeld { .. }));
             Ok(events)
         };
         self.log().record(holds).await?;
         let summary = self.log().lock().await?.summary();
-        // A runner that has just given up is not restarted by a mere look.
-        if summary.has_work && self.engine.0.adopts.load(Ordering::Relaxed) && self.state.fault.borrow().is_none() {
+        // A runner that has just given up is not restarted just because somebody opened the session.
+        if summary.has_work
+            && self.engine.0.recovers_work.load(Ordering::Relaxed)
+            && self.state.stopped_by.borrow().is_none()
+        {
             drop(ownership);
             self.start_runner(&mut control);
         }
@@ -134,9 +137,9 @@ impl SessionHandle {
 
     /// Completes if this process has to stop working on the session, as when its log cannot be written.
     pub async fn interruption(&self) -> Error {
-        let mut fault = self.state.fault.subscribe();
-        let fault = fault.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone());
-        Error::Interrupted(fault.map_or_else(|| "its runner has gone".into(), Problem::of))
+        let mut stopped_by = self.state.stopped_by.subscribe();
+        let stopped_by = stopped_by.wait_for(Option::is_some).await.ok().and_then(|stopped_by| stopped_by.clone());
+        Error::Interrupted(stopped_by.map_or_else(|| "its runner has gone".into(), Problem::of))
     }
 
     async fn try_own(&self, control: &mut Control) -> Result<(), Error> {
@@ -146,78 +149,13 @@ impl SessionHandle {
         };
         drop(self.log().latest().await?);
         if ownership.is_some() {
-            self.log().record(|session| Ok(self.take_over(session))).await?;
+            self.log().record(|session| Ok(self.recovery_events(session))).await?;
             control.ownership = ownership;
         }
         Ok(())
     }
 
-    async fn run(self) {
-        let mut work = self.engine.0.tasks.spawn(self.clone().work_patiently());
-        let mut is_transient = false;
-        let fault = tokio::select! {
-                    result = &mut work => match result.map_err(Error::from).flatten() {
-                        Ok(()) => return,
-                        Err(Error::NotFound(_)) => "the session was deleted".into(),
-                        Err(error) => {
-                            tracing::error!(session = %self.id(), "stopped working: {}", describe(&error));
-                            is_transient = matches!(&error, Error::Store(error) if error.is_transient());
-        Problem::of(error)
-                        }
-                    },
-                    () = self.engine.0.stopping.cancelled() => {
-                        work.abort();
-                        let _ = work.await;
-                        "the engine is shutting down".into()
-                    }
-                };
-        let mut control = self.state.control.lock().await;
-        *control = Control::default();
-        self.state.fault.send_replace(Some(Arc::new(fault)));
-        drop(control);
-        let rest = self.engine.0.stopping.run_until_cancelled(tokio::time::sleep(STORE_REST));
-        if is_transient && self.engine.0.adopts.load(Ordering::Relaxed) && rest.await.is_some() {
-            self.start_runner(&mut *self.state.control.lock().await);
-        }
-    }
-
-    async fn work_patiently(self) -> Result<(), Error> {
-        let (mut failures, mut failed_at) = (0, 0);
-        loop {
-            let error = match self.work().await {
-                Err(Error::Store(error)) => error,
-                done => return done,
-            };
-            let seq = self.log().lock().await.map_or(failed_at, |session| session.seq);
-            failures = if seq == failed_at { failures + 1 } else { 0 };
-            failed_at = seq;
-            let Some(wait) = STORE_RETRY_WAITS.get(failures) else { return Err(Error::Store(error)) };
-            tracing::warn!(session = %self.id(), "cannot use the log, trying again in {wait:?}: {}", describe(&error));
-            tokio::time::sleep(*wait).await;
-        }
-    }
-
-    async fn work(&self) -> Result<(), Error> {
-        loop {
-            let mut control = self.state.control.lock().await;
-            self.try_own(&mut control).await?;
-            let session = self.log().lock().await?;
-            if !session.has_work() {
-                *control = Control::default();
-                return Ok(());
-            }
-            control.wanted.retain(|message, _| session.turn(message).is_some_and(|turn| turn.is_open()));
-            let (is_owner, rewind) = (control.ownership.is_some(), session.rewinding.clone());
-            drop((control, session));
-            match (is_owner, rewind) {
-                (false, _) => tokio::time::sleep(OWNER_POLL).await,
-                (true, Some(rewind)) => self.apply_rewind(rewind).await?,
-                (true, None) => self.run_turn().await?,
-            }
-        }
-    }
-
-    fn take_over(&self, session: &Session) -> Vec<Event> {
+    fn recovery_events(&self, session: &Session) -> Vec<Event> {
         let open = session.open_turns().map(|turn| turn.id().clone());
         let wanted: Vec<_> = open.filter(|message| self.engine.0.store.has_waiter(self.id(), message)).collect();
         session.recovery_events(RecoveryContext {
@@ -225,5 +163,71 @@ impl SessionHandle {
             workspace_exists: Path::new(self.directory()).is_dir(),
             wanted: &wanted,
         })
+    }
+}
+
+/// The task that works on a session until it has no more work, or the work has to stop.
+async fn run(handle: SessionHandle) {
+    let mut work = handle.engine.0.tasks.spawn(work_with_retries(handle.clone()));
+    let mut is_transient = false;
+    let stopped_by = tokio::select! {
+        result = &mut work => match result.map_err(Error::from).flatten() {
+            Ok(()) => return,
+            Err(Error::NotFound(_)) => "the session was deleted".into(),
+            Err(error) => {
+                tracing::error!(session = %handle.id(), "stopped working: {}", describe(&error));
+                is_transient = matches!(&error, Error::Store(error) if error.is_transient());
+                Problem::of(error)
+            }
+        },
+        () = handle.engine.0.stopping.cancelled() => {
+            work.abort();
+            let _ = work.await;
+            "the engine is shutting down".into()
+        }
+    };
+    let mut control = handle.state.control.lock().await;
+    *control = Control::default();
+    handle.state.stopped_by.send_replace(Some(Arc::new(stopped_by)));
+    drop(control);
+    let wait = handle.engine.0.stopping.run_until_cancelled(tokio::time::sleep(STORE_RESTART_WAIT));
+    if is_transient && handle.engine.0.recovers_work.load(Ordering::Relaxed) && wait.await.is_some() {
+        handle.start_runner(&mut *handle.state.control.lock().await);
+    }
+}
+
+async fn work_with_retries(handle: SessionHandle) -> Result<(), Error> {
+    let (mut failures, mut failed_at) = (0, 0);
+    loop {
+        let error = match work(&handle).await {
+            Err(Error::Store(error)) => error,
+            done => return done,
+        };
+        let seq = handle.log().lock().await.map_or(failed_at, |session| session.seq);
+        failures = if seq == failed_at { failures + 1 } else { 0 };
+        failed_at = seq;
+        let Some(wait) = STORE_RETRY_WAITS.get(failures) else { return Err(Error::Store(error)) };
+        tracing::warn!(session = %handle.id(), "cannot use the log, trying again in {wait:?}: {}", describe(&error));
+        tokio::time::sleep(*wait).await;
+    }
+}
+
+async fn work(handle: &SessionHandle) -> Result<(), Error> {
+    loop {
+        let mut control = handle.state.control.lock().await;
+        handle.try_own(&mut control).await?;
+        let session = handle.log().lock().await?;
+        if !session.has_work() {
+            *control = Control::default();
+            return Ok(());
+        }
+        control.wanted.retain(|message, _| session.turn(message).is_some_and(|turn| turn.is_open()));
+        let (is_owner, rewind) = (control.ownership.is_some(), session.rewinding.clone());
+        drop((control, session));
+        match (is_owner, rewind) {
+            (false, _) => tokio::time::sleep(OWNER_POLL).await,
+            (true, Some(rewind)) => rewind::apply(handle, rewind).await?,
+            (true, None) => turn::run(handle).await?,
+        }
     }
 }

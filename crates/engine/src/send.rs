@@ -9,7 +9,7 @@ use sprag_core::{
 use sprag_providers::Catalog;
 
 use crate::attachment::MAX_ATTACHMENTS;
-use crate::engine::check_folder;
+use crate::engine::{check_folder, check_limits};
 use crate::handle::amended;
 use crate::settings::{choose_model, find_agent};
 use crate::{Attachment, Engine, Error, Schema, SessionHandle, clock};
@@ -225,15 +225,11 @@ impl SessionHandle {
     }
 }
 
-pub(crate) fn check_limits(limits: &Limits) -> Result<(), Error> {
-    let refusal = || Error::invalid("a limit on time or cost must be a number above zero");
-    if limits.is_sound() { Ok(()) } else { Err(refusal()) }
-}
-
 pub(crate) fn resumed(turn: &Turn, delivery: Delivery) -> Event {
     Event::TurnResumed { message: turn.id().clone(), delivery }
 }
 
+/// The message to store, with the agent, the mode, the model and the limits that the session and the settings give it.
 pub(crate) fn accept(
     engine: &Engine,
     inherited: Option<&(Settings, Library)>,

@@ -85,7 +85,7 @@ impl<'a> Streamed<'a> {
             || published_at.is_none_or(|at| at.elapsed() >= FRAME_GAP)
     }
 
-    /// Sees to it that no text waits for a token that does not come.
+    /// Publishes held text after a short wait, in case no further token comes to trigger that.
     pub(crate) async fn keep_publishing(&self) -> std::convert::Infallible {
         loop {
             self.is_holding.notified().await;

@@ -1,11 +1,9 @@
 //! Answers that must fit a schema: asked for as a tool call, taken from text if need be, and sent back for repair.
 
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
-use sprag_core::{Call, CallStatus, Cause, ContentId, Correction, Event, Format, Outcome, ToolSpec};
+use sprag_core::{Call, CallStatus, Cause, Correction, Event, Format, Outcome, ToolSpec};
 
-use crate::turn::TurnRun;
+use crate::turn_log::TurnLog;
 use crate::{Error, Schema};
 
 /// A tool's arguments are an object, so any other schema goes under this key.
@@ -51,29 +49,10 @@ fn correction(why: &str) -> String {
     format!("The answer does not fit the schema: {why}. Call {} with a corrected one.", Format::TOOL)
 }
 
-impl TurnRun<'_> {
-    pub(crate) async fn check_answer(&self) -> Result<(), Error> {
-        let text = self.turn(&*self.log().lock().await?)?.answer();
-        let Some(format) = &self.message.options.format else { return Ok(()) };
-        match Schema::compile(&format.schema)?.find_in(&text) {
-            Ok(value) => self.log().append(vec![Event::AnswerAccepted { value }]).await,
-            Err(why) => self.correct(Correction { cause: Cause::Schema, text: correction(&why) }).await,
-        }
-    }
-
-    pub(crate) fn may_force_tool(&self) -> bool {
-        self.message.options.format.is_some() && !self.refusal_marker().exists()
-    }
-
-    /// Spares every later turn, in any process, the refused request. Failing to is only a little slower.
-    pub(crate) fn remember_refusal(&self) {
-        let marker = self.refusal_marker();
-        let _ = marker.parent().map(std::fs::create_dir_all);
-        let _ = std::fs::write(&marker, format!("{} refuses a forced tool call\n", self.model.id));
-    }
-
-    fn refusal_marker(&self) -> PathBuf {
-        let name = ContentId::of(format!("{} {:?}", self.model.id, self.message.options.variant).as_bytes());
-        self.session.engine.0.data_dir.join("unforced").join(name.0)
-    }
+/// The answer in the text of the turn's last reply, or else what to tell the model.
+pub(crate) async fn find_answer(log: TurnLog<'_>) -> Result<Result<Value, Correction>, Error> {
+    let text = log.inspect(|_, turn| turn.answer()).await?;
+    let format = log.message.options.format.as_ref().ok_or(Error::NotFound("schema"))?;
+    let found = Schema::compile(&format.schema)?.find_in(&text);
+    Ok(found.map_err(|why| Correction { cause: Cause::Schema, text: correction(&why) }))
 }

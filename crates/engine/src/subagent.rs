@@ -9,14 +9,17 @@ use sprag_core::{
 use tokio_util::sync::CancellationToken;
 
 use crate::effects::{self, Source};
-use crate::turn::TurnRun;
-use crate::{Error, Finished, NewMessage, SessionHandle};
+use crate::turn_config::TurnConfig;
+use crate::turn_log::TurnLog;
+use crate::{Engine, Error, Finished, NewMessage, SessionHandle};
 
-/// A subagent this far below the root is not offered `task`.
-pub(crate) const MAX_DEPTH: u32 = 4;
 const MAX_ANSWER_BYTES: usize = 64 * 1024;
 
-pub(crate) struct Task<'a> {
+/// A `task` call, with the fields of its intent.
+pub(crate) struct Subagent<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) parent: TurnLog<'a>,
+    pub(crate) config: &'a TurnConfig,
     pub(crate) call: &'a CallId,
     pub(crate) session: &'a SessionId,
     pub(crate) agent: &'a str,
@@ -24,19 +27,19 @@ pub(crate) struct Task<'a> {
     pub(crate) prompt: &'a str,
 }
 
-impl TurnRun<'_> {
+impl Subagent<'_> {
     /// Safe to repeat: the child's id and its message's id are both fixed by the call.
-    pub(crate) async fn run_task(&self, task: Task<'_>, cancel: &CancellationToken) -> Result<Outcome, Error> {
-        let message = MessageId::of_task(task.call);
-        let child = match self.child(&task).await {
+    pub(crate) async fn run(&self, cancel: &CancellationToken) -> Result<Outcome, Error> {
+        let message = MessageId::of_task(self.call);
+        let child = match self.child().await {
             Err(Error::NotFound(_)) => {
                 return Ok(Outcome::new(CallStatus::Failed, "The subagent's session was deleted."));
             }
             child => child?,
         };
-        let followed = match cancel.run_until_cancelled(self.follow(&child, &message, &task)).await {
+        let followed = match cancel.run_until_cancelled(self.follow(&child, &message)).await {
             Some(Err(error @ Error::Store(_))) => return Err(error),
-            Some(Err(error)) if self.session.engine.0.stopping.is_cancelled() => return Err(error),
+            Some(Err(error)) if self.engine.0.stopping.is_cancelled() => return Err(error),
             followed => followed,
         };
         if !matches!(followed, Some(Ok(_))) {
@@ -56,15 +59,15 @@ impl TurnRun<'_> {
             }
             Some(Ok(_)) | None => (CallStatus::Cancelled, "The subagent was stopped before it finished.".into()),
         };
-        let outcome = Outcome::new(status, format!("{text}\n\n(task_id: {})", task.session));
+        let outcome = Outcome::new(status, format!("{text}\n\n(task_id: {})", self.session));
         // Its changes are this call's, so that undoing the parent's turn takes them back.
         let work = |turn: &Turn| (turn.spend, files_of(turn), effects::including(&Source::of_turns([turn])));
         let Ok(Some((spend, mut files, effects))) = child.inspect(|session| session.turn(&message).map(work)).await
         else {
             return Ok(outcome);
         };
-        let call = task.call.clone();
-        let described = self.tools.blocking(move |tools| {
+        let call = self.call.clone();
+        let described = self.config.tools.blocking(move |tools| {
             if !effects.journals.is_empty() {
                 let journal = tools.journal_of(&call);
                 files.untracked |= tools.workspace.write_journal(&journal, effects).is_err();
@@ -77,52 +80,54 @@ impl TurnRun<'_> {
         Ok(described.await.unwrap_or_else(Outcome::from))
     }
 
-    async fn child(&self, task: &Task<'_>) -> Result<SessionHandle, Error> {
+    async fn child(&self) -> Result<SessionHandle, Error> {
         let setup = {
-            let parent = self.log().lock().await?;
+            let parent = self.parent.lock().await?;
             Setup {
-                mode: self.message.mode,
-                model: Some(self.model.id.clone()),
-                agent: Some(task.agent.into()),
+                mode: self.parent.message.mode,
+                model: Some(self.config.model.id.clone()),
+                agent: Some(self.agent.into()),
                 lineage: Some(parent.lineage_of_child()),
                 remembered: parent.remembered.clone(),
                 interactive: false,
                 ..parent.setup.clone()
             }
         };
-        let title = Some(format!("{:.200} (@{} subagent)", task.title, task.agent));
+        let title = Some(format!("{:.200} (@{} subagent)", self.title, self.agent));
         let named = Event::SessionAmended(Amendment { title, ..Amendment::default() });
-        self.session.engine.begin_session(task.session, setup, vec![named]).await
+        self.engine.begin_session(self.session, setup, vec![named]).await
     }
 
-    async fn follow(&self, child: &SessionHandle, message: &MessageId, task: &Task<'_>) -> Result<Finished, Error> {
-        let options = MessageOptions { agent: Some(task.agent.into()), ..MessageOptions::default() };
+    async fn follow(&self, child: &SessionHandle, message: &MessageId) -> Result<Finished, Error> {
+        let options = MessageOptions { agent: Some(self.agent.into()), ..MessageOptions::default() };
         // Plan mode is handed down, whatever the subagent's own rules say.
-        let mode = Some(self.message.mode);
+        let mode = Some(self.parent.message.mode);
         let (limits, rules, delivery) = {
-            let parent = self.log().lock().await?;
-            let turn = self.turn(&parent)?;
+            let parent = self.parent.lock().await?;
+            let turn = self.parent.turn(&parent)?;
             let ways = turn.open_calls().filter(|call| call.running().is_some()).count();
             (turn.share(ways.try_into().unwrap_or(u32::MAX)), parent.setup.rules.clone(), turn.message.delivery)
         };
-        *child.state.inherited.lock() = Some(Arc::new((self.settings.clone(), self.tools.library.clone())));
+        *child.state.inherited.lock() =
+            Some(Arc::new((self.config.settings.clone(), self.config.tools.library.clone())));
         let id = Some(message.clone());
         child
-            .send(NewMessage { id, mode, options, limits, rules, delivery, ..NewMessage::awaited(task.prompt) })
+            .send(NewMessage { id, mode, options, limits, rules, delivery, ..NewMessage::awaited(self.prompt) })
             .await?;
         tokio::select! {
             finished = child.wait(message) => finished,
-            Err(error) = self.relay_asks(child, task.call) => Err(error),
+            Err(error) = self.relay_asks(child) => Err(error),
         }
     }
 
-    async fn relay_asks(&self, child: &SessionHandle, call: &CallId) -> Result<(), Error> {
+    async fn relay_asks(&self, child: &SessionHandle) -> Result<(), Error> {
         loop {
-            let relayed = self.turn(&*self.log().lock().await?)?.open_call(call).map(|call| call.relayed.clone());
+            let relayed =
+                self.parent.inspect(|_, turn| turn.open_call(self.call).map(|call| call.relayed.clone())).await?;
             let changed =
                 |session: &Session| Some(session.asks()).filter(|asks: &Vec<Ask>| Some(asks) != relayed.as_ref());
             let asks = child.log().until(changed).await?;
-            self.log().append(vec![Event::AsksRelayed { call: call.clone(), asks }]).await?;
+            self.parent.append(vec![Event::AsksRelayed { call: self.call.clone(), asks }]).await?;
         }
     }
 }

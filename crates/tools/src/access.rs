@@ -1,4 +1,4 @@
-//! What it takes to touch a path.
+//! The permissions that a path needs.
 
 use std::path::{Path, PathBuf};
 
@@ -31,7 +31,7 @@ impl Tools {
     }
 
     /// The `external_directory` need of a path outside the workspace.
-    pub(crate) fn leave_need(&self, located: &Located) -> Option<Need> {
+    pub(crate) fn external_need(&self, located: &Located) -> Option<Need> {
         let path = located.absolute();
         self.folder_need(if path.is_dir() { path } else { path.parent()? })
     }
@@ -64,9 +64,9 @@ impl Tools {
         in_home.to_string_lossy().starts_with('.').then(|| Need::new(UNCONFINED, &name, &name))
     }
 
-    /// As `leave_need`, but the session's artifacts and the files of skills are there to be read.
-    fn look_need(&self, located: &Located) -> Option<Need> {
-        self.leave_need(located).filter(|_| !self.is_offered(located.absolute()))
+    /// As `external_need`, but the session's artifacts and the files of skills are there to be read.
+    fn external_read_need(&self, located: &Located) -> Option<Need> {
+        self.external_need(located).filter(|_| !self.is_offered(located.absolute()))
     }
 
     fn is_offered(&self, path: &Path) -> bool {
@@ -110,7 +110,7 @@ impl Tools {
         let subjects = vec![self.subject(typed, &located)];
         let read = Need { permission: "read".into(), subjects, remember: vec![self.rule_name(located.absolute())] };
         Ok(self
-            .look_need(&located)
+            .external_read_need(&located)
             .into_iter()
             .chain(self.credentials_need(located.absolute()))
             .chain([read])
@@ -120,7 +120,7 @@ impl Tools {
     pub(crate) fn search_needs(&self, tool: &str, pattern: &str, typed: &str) -> Result<Vec<Need>, ToolError> {
         let located = self.locate(typed)?;
         let mut needs = if located.absolute().is_dir() {
-            self.look_need(&located).into_iter().collect()
+            self.external_read_need(&located).into_iter().collect()
         } else {
             self.read_needs(typed)?
         };

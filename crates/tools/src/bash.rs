@@ -8,7 +8,7 @@ use sprag_shell::{End, Report, ShellError};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::or_workspace;
-use crate::grants::Asked;
+use crate::grants::RequestedGrants;
 use crate::tracking::Tracking;
 use crate::{CallContext, Script, ToolError, Tools, advice, check};
 
@@ -21,7 +21,7 @@ pub(crate) struct Bash {
     timeout: Option<u64>,
     pub(crate) workdir: Option<String>,
     #[serde(flatten)]
-    asked: Asked,
+    requested: RequestedGrants,
 }
 
 impl Bash {
@@ -37,12 +37,13 @@ impl Bash {
             return Err(ToolError::new(format!("Not run: timeout is in milliseconds, and at most {MAX_TIMEOUT_MS}.")));
         }
         let folder = tools.locate(or_workspace(&self.workdir))?;
-        let of_folder = tools.leave_need(&folder).into_iter().chain(tools.credentials_need(folder.absolute()));
+        let of_folder = tools.external_need(&folder).into_iter().chain(tools.credentials_need(folder.absolute()));
         let of_commands = sprag_shell::needs_of(&self.command);
         let unconfined = of_commands.last().and_then(|commands| tools.unconfined_need(commands));
         let of_aliases = of_commands.last().map(|commands| tools.alias_needs(commands)).unwrap_or_default();
         let mut needs = Vec::new();
-        for need in of_folder.chain(self.asked.needs(tools)?).chain(unconfined).chain(of_aliases).chain(of_commands) {
+        for need in of_folder.chain(self.requested.needs(tools)?).chain(unconfined).chain(of_aliases).chain(of_commands)
+        {
             needs.extend(Some(need).filter(|need| !needs.contains(need)));
         }
         Ok(needs)
@@ -55,7 +56,7 @@ impl Bash {
         }
         let mut grants = match context.author {
             Author::User => tools.runner.user_grants(),
-            _ => self.asked.added_to(tools.standing_grants(&context.remembered), tools)?,
+            _ => self.requested.added_to(tools.default_grants(&context.remembered), tools)?,
         };
         if let Some(writable) = grants.writable.as_mut().filter(|_| !folder.is_inside()) {
             // Working in a folder outside has just been permitted, like the paths that were asked for.
@@ -123,7 +124,7 @@ impl Bash {
                 stashes.retain(|commit| !left.contains(commit));
             }
             let files = FileChanges { untracked, unstashed: stashes, switched: !journaled, ..FileChanges::default() };
-            // With no known end, nothing can be told from the user's later work.
+            // If its end is unknown, its changes cannot be told from the user's later ones, so none are counted.
             let ended = report.ended_at.unwrap_or(UNIX_EPOCH);
             let files = match mark {
                 Some(mark) if is_format_1 => match tools.workspace.changes_since(&mark, ended) {

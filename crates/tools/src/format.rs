@@ -188,7 +188,7 @@ impl Tools {
 
     /// The error completes a sentence about the formatter.
     async fn run_formatter(&self, script: Script, cancel: &CancellationToken) -> Result<(), String> {
-        let report = self.runner.run(script, &self.standing_grants(&[]), &mut |_| {}, cancel).await;
+        let report = self.runner.run(script, &self.default_grants(&[]), &mut |_| {}, cancel).await;
         let report = report.map_err(|error| format!("cannot be started: {error}"))?;
         let complaint = format!("{:.MAX_COMPLAINT_CHARS$}", report.output.trim());
         let complaint = if complaint.is_empty() { ".".into() } else { format!(": {complaint}") };

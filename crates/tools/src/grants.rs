@@ -12,13 +12,13 @@ const MAX_ASKED: usize = 32;
 
 /// The arguments of `bash` that widen its sandbox.
 #[derive(Deserialize)]
-pub(crate) struct Asked {
+pub(crate) struct RequestedGrants {
     writable: Option<Vec<String>>,
     readable: Option<Vec<String>>,
     env: Option<Vec<String>>,
 }
 
-impl Asked {
+impl RequestedGrants {
     pub(crate) fn needs(&self, tools: &Tools) -> Result<Vec<Need>, ToolError> {
         let mut needs = Vec::new();
         for path in paths(tools, "writable", &self.writable)? {
@@ -48,7 +48,7 @@ impl Asked {
         Ok(grants)
     }
 
-    /// Any other is passed already, or is not to be had.
+    /// The requested variables that are withheld. Any other is passed anyway, or is not set.
     fn variables(&self, tools: &Tools) -> Result<Vec<String>, ToolError> {
         let (names, withheld) = (at_most("env", &self.env)?, tools.secrets.withheld());
         if names.iter().any(|name| name.contains('=')) {
@@ -83,7 +83,7 @@ fn paths(tools: &Tools, argument: &str, list: &Option<Vec<String>>) -> Result<Ve
 
 impl Tools {
     /// What the settings and the rules give a command that asks for nothing.
-    pub(crate) fn standing_grants(&self, remembered: &[Rule]) -> Grants {
+    pub(crate) fn default_grants(&self, remembered: &[Rule]) -> Grants {
         let mut grants = self.runner.usual_grants();
         let allows_all =
             |permission| self.policy.action(permission, &Subject::opaque("*"), remembered) == Action::Allow;

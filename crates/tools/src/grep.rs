@@ -11,7 +11,7 @@ use serde::Deserialize;
 use sprag_core::{Outcome, Problem};
 use tokio_util::sync::CancellationToken;
 
-use crate::head::{HEAD_BYTES, Heads};
+use crate::head::{HEAD_BYTES, HeadReader};
 use crate::walk::{Hits, MAX_SHOWN, Walk, check_pattern};
 use crate::{ToolError, Tools};
 
@@ -41,7 +41,7 @@ impl Grep {
                 .binary_detection(BinaryDetection::quit(0))
                 .heap_limit(Some(MAX_LINE_BYTES))
                 .build();
-            let (matcher, mut heads) = (matcher.clone(), Heads::new());
+            let (matcher, mut heads) = (matcher.clone(), HeadReader::new());
             move |file: &Path| {
                 let hits = search(&mut searcher, &matcher, &mut heads, tools, file, walk);
                 if hits.count > 0 && tools.may_show(file, start) { hits } else { Hits::default() }
@@ -63,7 +63,7 @@ impl Grep {
 fn search(
     searcher: &mut Searcher,
     matcher: &RegexMatcher,
-    heads: &mut Heads,
+    heads: &mut HeadReader,
     tools: &Tools,
     file: &Path,
     walk: &Walk,

@@ -9,13 +9,13 @@ pub(crate) const HEAD_BYTES: usize = 64 << 10;
 /// On ext4, XFS, Btrfs, tmpfs and overlayfs, only a file's end cuts a read short. On procfs or FUSE, anything may.
 const READ_TO_THE_END: [u32; 5] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630];
 
-pub(crate) struct Heads {
+pub(crate) struct HeadReader {
     buffer: Box<[u8]>,
     /// That of the last file, and whether one read is enough there.
     folder: (OsString, bool),
 }
 
-impl Heads {
+impl HeadReader {
     pub(crate) fn new() -> Self {
         Self { buffer: vec![0; HEAD_BYTES].into(), folder: Default::default() }
     }
@@ -43,7 +43,7 @@ mod tests {
 
     #[test]
     fn a_head_and_the_rest_make_up_the_file() -> io::Result<()> {
-        let (file, mut heads) = (tempfile::NamedTempFile::new()?, Heads::new());
+        let (file, mut heads) = (tempfile::NamedTempFile::new()?, HeadReader::new());
         for size in [HEAD_BYTES + 1, HEAD_BYTES, HEAD_BYTES - 1, 1, 0] {
             let bytes: Vec<_> = (0..=250).cycle().take(size).collect();
             std::fs::write(&file, &bytes)?;
@@ -59,7 +59,7 @@ mod tests {
     #[test]
     #[cfg(target_os = "linux")]
     fn a_file_that_comes_a_page_at_a_time_is_not_cut_short() -> io::Result<()> {
-        let mut heads = Heads::new();
+        let mut heads = HeadReader::new();
         heads.read(tempfile::NamedTempFile::new()?.path())?;
         assert!(heads.read(Path::new("/proc/self/smaps"))?.0.len() > 8 << 10);
         Ok(())

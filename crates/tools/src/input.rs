@@ -12,7 +12,7 @@ use crate::grep::Grep;
 use crate::lsp::Lsp;
 use crate::read::Read;
 use crate::webfetch::WebFetch;
-use crate::{ToolError, edit, spec, talk};
+use crate::{ToolError, edit, session, spec};
 
 pub(crate) enum Input {
     Read(Read),
@@ -22,10 +22,10 @@ pub(crate) enum Input {
     Edit(edit::Edit),
     Bash(Bash),
     WebFetch(WebFetch),
-    Task(talk::Task),
-    TodoWrite(talk::TodoWrite),
-    Questions(talk::Questions),
-    Skill(talk::Skill),
+    Task(session::Task),
+    TodoWrite(session::TodoWrite),
+    Questions(session::Questions),
+    Skill(session::Skill),
 }
 
 #[derive(Deserialize)]

@@ -137,7 +137,7 @@ impl Tools {
         }
     }
 
-    /// Keeps running servers abreast of files that they do not have open.
+    /// Tells the running servers of changes to files that they do not have open.
     pub(crate) fn announce(&self, changes: &[Change]) {
         let root = self.workspace.root();
         self.language_servers.announce(

@@ -15,6 +15,6 @@ impl Tools {
 
     /// The words to put before a command, so that it runs in the sandbox of the model's commands. Blocks.
     pub(crate) fn confinement(&self) -> Result<Vec<OsString>, ToolError> {
-        Ok(self.runner.confinement(&self.standing_grants(&[]))?)
+        Ok(self.runner.confinement(&self.default_grants(&[]))?)
     }
 }

@@ -34,7 +34,7 @@ impl Read {
     pub(crate) fn run(&self, tools: &Tools, permitted: &str) -> Result<Outcome, ToolError> {
         let located = tools.locate_again(&self.file_path, permitted)?;
         let outcome = read_file(&tools.workspace, &located, self.offset, self.limit)?;
-        // An image in the history would make a model without eyes refuse every later request.
+        // An image in the history would make a model that takes no images refuse every later request.
         if !outcome.media.is_empty() && !tools.takes_images {
             return Err(binary(&located));
         }

@@ -15,7 +15,7 @@ const SHELL_SYNTAX: [char; 7] = ['|', ';', '&', '<', '>', '"', '\''];
 const MAX_FILES: usize = 256;
 
 impl Tools {
-    pub(crate) fn with_restricted(&self, mut needs: Vec<Need>, line: &str, workdir: Option<&str>) -> Vec<Need> {
+    pub(crate) fn with_line_needs(&self, mut needs: Vec<Need>, line: &str, workdir: Option<&str>) -> Vec<Need> {
         let Some(commands) = needs.iter_mut().find(|need| need.permission == "bash") else { return needs };
         let files = self.file_needs(line, commands, Path::new(workdir.unwrap_or_default()));
         let for_lines = self.policy.filtered(|rule| rule.pattern.contains(SHELL_SYNTAX));

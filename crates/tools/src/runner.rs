@@ -145,7 +145,8 @@ impl Runner {
             sandbox.git_guard = None;
         }
 
-        // Sprag's own folders open only to a path that lies in them, and a credential also to a folder that holds it.
+        // Sprag's own folders stay hidden unless a granted path lies inside them. A credential is also revealed by
+        // granting a folder that holds it.
         let own = [self.env.data_dir(), self.env.state_dir()];
         sandbox.hidden.extend(own.iter().flatten().flat_map(|folder| folder.canonicalize()));
         if sandbox.hidden.iter().any(|folder| self.workspace.starts_with(folder)) {
@@ -155,7 +156,7 @@ impl Runner {
         let readable: Vec<_> =
             grants.readable.iter().map(PathBuf::from).chain(self.settings.readable.iter().map(|it| real(it))).collect();
         sandbox.hidden.extend(paths.into_iter().filter(|path| !readable.iter().any(|it| path.starts_with(it))));
-        // As they are written. A command may have made a link on the way, to lead into a hidden place.
+        // Links are not resolved here, because a command may have made one that leads into a hidden place.
         let named = readable.iter().chain(&writable).map(|path| path.components().collect::<PathBuf>());
         let named: Vec<_> = named.filter(|path| sandbox.hides(path)).collect();
         sandbox.readable.extend(named);

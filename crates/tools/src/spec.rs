@@ -5,6 +5,10 @@ use std::sync::LazyLock;
 use serde_json::{Map, Value, json};
 use sprag_core::{ToolKind, ToolSpec};
 
+/// The two tools through which the unlisted tools of MCP servers are found and called.
+pub(crate) const MCP_SEARCH: &str = "mcp_search";
+pub(crate) const MCP_CALL: &str = "mcp_call";
+
 struct Tool {
     name: &'static str,
     kind: ToolKind,
@@ -162,7 +166,7 @@ pub fn kind_of(name: &str) -> Option<ToolKind> {
 
 /// What a call is about, for people: its path, pattern or command.
 pub fn title_of(name: &str, arguments: &str) -> Option<String> {
-    let Some(tool) = find(name) else { return crate::mcp::title_of(name, arguments) };
+    let Some(tool) = find(name) else { return title_of_mcp(name, arguments) };
     let [key, ..] = tool.required.first()?;
     let arguments: Value = serde_json::from_str(arguments).ok()?;
     let title = arguments.get(key)?.as_str()?;
@@ -170,6 +174,16 @@ pub fn title_of(name: &str, arguments: &str) -> Option<String> {
         return Some(sprag_workspace::Patch::parse(title).ok()?.paths().join(", "));
     }
     Some(title.to_owned())
+}
+
+/// MCP servers name their own arguments, so a person is shown all of them.
+fn title_of_mcp(name: &str, arguments: &str) -> Option<String> {
+    let arguments: Value = serde_json::from_str(arguments).ok()?;
+    match name {
+        MCP_SEARCH => arguments["query"].as_str().map(Into::into),
+        MCP_CALL => Some(format!("{} {}", arguments["name"].as_str()?, arguments["arguments"])),
+        _ => name.contains('_').then(|| arguments.to_string()),
+    }
 }
 
 /// The name by which rules know a tool.

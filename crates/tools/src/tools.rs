@@ -10,8 +10,8 @@ use sprag_lsp::LanguageServers;
 use sprag_workspace::Workspace;
 use tokio_util::sync::CancellationToken;
 
-use crate::input::Input;
-use crate::webfetch::{Grant, WebFetch};
+use crate::input::{Input, parse};
+use crate::webfetch::{FetchPolicy, WebFetch};
 use crate::{Runner, ToolError, mcp};
 
 /// All that the tools of one turn work with.
@@ -89,12 +89,18 @@ impl Tools {
             Input::Grep(grep) => self.search_needs("grep", &grep.pattern, grep.start()),
             Input::Lsp(lsp) => lsp.needs(self),
             Input::Edit(edit) => edit.needs(self),
-            Input::Bash(bash) => Ok(self.with_restricted(bash.needs(self)?, &bash.command, bash.workdir.as_deref())),
+            Input::Bash(bash) => Ok(self.with_line_needs(bash.needs(self)?, &bash.command, bash.workdir.as_deref())),
             Input::WebFetch(fetch) => fetch.needs(),
             Input::Task(task) => Ok(vec![Need::new("task", &task.subagent_type, &task.subagent_type)]),
             Input::Skill(skill) => Ok(vec![Need::new("skill", &skill.name, &skill.name)]),
             Input::TodoWrite(_) | Input::Questions(_) => Ok(vec![Need::new(&call.tool, "*", "*")]),
         }
+    }
+
+    /// What a fetch needs for the address that its URL leads to. A DNS lookup reveals the name to others, so none is
+    /// made until the URL is allowed. Blocks.
+    pub fn address_need(&self, call: &Call, context: &CallContext) -> Result<Option<Need>, ToolError> {
+        if call.tool == "webfetch" { parse::<WebFetch>(call)?.address_need(self, call, context) } else { Ok(None) }
     }
 
     /// Fixes what the call will do, without doing it. `needs` are the ones that were judged. Blocks.
@@ -143,8 +149,12 @@ impl Tools {
         let outcome = match (Input::of(call), intent) {
             (Ok(Input::Bash(bash)), intent) => bash.run(self, id, intent, on_output, cancel).await,
             (Ok(Input::WebFetch(fetch)), Intent::Fetch { approved, remembered }) => {
-                Box::pin(fetch.run(Grant { tools: self, approved: &approved, remembered: &remembered }, &id, cancel))
-                    .await
+                Box::pin(fetch.run(
+                    FetchPolicy { tools: self, approved: &approved, remembered: &remembered },
+                    &id,
+                    cancel,
+                ))
+                .await
             }
             (Ok(Input::TodoWrite(todos)), _) => todos.run(),
             (Ok(Input::Skill(skill)), _) => skill.run(self),

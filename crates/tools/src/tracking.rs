@@ -11,7 +11,7 @@ use crate::Tools;
 /// A comparison takes in what changed this soon after the command. A deletion is dated only by its folder, so otherwise
 /// somebody else's write there, before the tree has been walked, would hide it.
 const COMPARISON_GRACE: Duration = Duration::from_secs(5);
-/// Programs that have a daemon write for them, which no journal hears.
+/// Programs that have a daemon write for them, which no journal records.
 const DELEGATING: [&str; 4] = ["docker", "docker-compose", "podman", "nerdctl"];
 /// Programs that gain privileges when they start. The kernel allows no journal to an unprivileged user's process that can.
 const PRIVILEGED: [&str; 14] = [
@@ -97,28 +97,28 @@ pub fn compare(
     ended: SystemTime,
     files: &mut FileChanges,
 ) -> Vec<Change> {
-    let heard = read_own(workspace, own, files);
-    let left: HashMap<_, _> = heard.entries.iter().map(|it| (&it.change.path, &it.change.after)).collect();
-    let unheard = |change: Change| {
+    let journaled = read_own(workspace, own, files);
+    let left: HashMap<_, _> = journaled.entries.iter().map(|it| (&it.change.path, &it.change.after)).collect();
+    let unexplained = |change: Change| {
         let before = left.get(&change.path).map_or(change.before.clone(), |version| (*version).clone());
         (before != change.after || before == Version::Unkept).then_some(Change { before, ..change })
     };
     let changes = workspace.changes_since(mark, ended + COMPARISON_GRACE);
     files.untracked |= changes.is_err();
-    let unheard: Vec<_> = changes.into_iter().flatten().filter_map(unheard).collect();
-    if !unheard.is_empty() {
+    let unexplained: Vec<_> = changes.into_iter().flatten().filter_map(unexplained).collect();
+    if !unexplained.is_empty() {
         let both = JournalId { session: own.session.clone(), call: own.call.comparison() };
         let entry = |change: &Change| Entry { is_unattributed: true, ..Entry::new(change.clone(), ended.into()) };
-        let (entries, journals) = (unheard.iter().map(entry).collect(), files.journal.iter().cloned().collect());
+        let (entries, journals) = (unexplained.iter().map(entry).collect(), files.journal.iter().cloned().collect());
         match workspace.write_journal(&both, Effects { entries, journals, ..Effects::default() }) {
             Ok(()) => files.journal = Some(both),
             Err(_) => {
                 files.untracked = true;
-                return sprag_core::net(heard.counted());
+                return sprag_core::net(journaled.counted());
             }
         }
     }
-    sprag_core::net(heard.counted().chain(&unheard))
+    sprag_core::net(journaled.counted().chain(&unexplained))
 }
 
 /// Gives `files` its changes. If it has a journal, that has them all, and the log gets only as many as people read.

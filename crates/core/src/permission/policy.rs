@@ -39,7 +39,7 @@ pub enum Baseline {
 impl Baseline {
     pub fn rules(self) -> Vec<Rule> {
         use Action::{Allow, Ask};
-        let opening: &[_] = match self {
+        let defaults: &[_] = match self {
             Self::ReadOnly => &[
                 ("read", "*", Allow),
                 ("glob", "*", Allow),
@@ -59,7 +59,7 @@ impl Baseline {
             ],
         };
         let secrets = [("read", "*.env", Ask), ("read", "*.env.*", Ask), ("read", "*.env.example", Allow)];
-        opening
+        defaults
             .iter()
             .chain(&secrets)
             .map(|&(permission, pattern, action)| Rule::new(permission, pattern, action))
@@ -131,13 +131,13 @@ impl Policy {
         self
     }
 
-    /// The same for rules that match a command as it is written, whatever its variables and globs come to.
+    /// As `with_restrictions`, for rules that match a command as it is written, whatever its variables and globs come to.
     pub fn with_literal_restrictions(mut self, rules: Vec<Rule>) -> Self {
         self.ceilings.push(Ceiling { rules, least: Action::Ask, is_literal: true });
         self
     }
 
-    /// Whether one of those that starts with a wildcard matches the text.
+    /// Whether a literal restriction that starts with a wildcard matches the text.
     pub fn restricts_anywhere(&self, permission: &str, text: &str) -> bool {
         let mut rules = self.ceilings.iter().filter(|it| it.is_literal).flat_map(|it| &it.rules);
         rules.any(|rule| rule.pattern.starts_with('*') && rule.governs(permission) && matches(&rule.pattern, text))
@@ -159,11 +159,11 @@ impl Policy {
 
     /// False if nothing at all can be done with the permission, so that its tools need not be offered.
     pub fn may_ever(&self, permission: &str) -> bool {
-        let shuts = |rules: &[Rule]| {
+        let denies_all = |rules: &[Rule]| {
             let latest_first = rules.iter().rev().filter(|rule| rule.governs(permission));
             latest_first.take_while(|rule| rule.action == Action::Deny).any(|rule| rule.pattern == "*")
         };
-        !shuts(&self.rules) && !self.ceilings.iter().any(|ceiling| shuts(&ceiling.rules))
+        !denies_all(&self.rules) && !self.ceilings.iter().any(|ceiling| denies_all(&ceiling.rules))
     }
 
     /// The folders outside the workspace that are open without asking; `None` if all of them are.

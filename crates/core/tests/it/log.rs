@@ -57,7 +57,7 @@ impl Log {
     }
 
     pub(crate) fn next(&self) -> Next {
-        next_step(&self.session, kind_of)
+        next_step(&self.session, kind_of, &ModelFacts::default(), None)
     }
 
     pub(crate) fn turn(&self) -> &Turn {

@@ -3,4 +3,5 @@
 mod log;
 mod permissions;
 mod schedules;
+mod stored;
 mod turns;

@@ -6,6 +6,8 @@ use sprag_core::*;
 
 use crate::log::Log;
 
+const CALL_MODEL: Next = Next::CallModel { reply_limit: None };
+
 fn running(delivery: Delivery, limits: Limits) -> Log {
     let mut log = Log::new(limits);
     log.send(delivery);
@@ -25,7 +27,7 @@ fn cause(next: Next) -> Option<Cause> {
 fn play<'a>(log: &mut Log, calls: impl IntoIterator<Item = &'a str>, result: impl Fn(usize) -> String) -> Vec<bool> {
     let mut flagged = Vec::new();
     for (n, call) in calls.into_iter().enumerate() {
-        if log.next() != Next::CallModel {
+        if log.next() != CALL_MODEL {
             break;
         }
         let id = log.reply(&[call]).remove(0);
@@ -47,7 +49,7 @@ fn neighbouring_reads_run_together_and_effects_run_alone_in_order() {
         assert_eq!(log.next(), Next::Run(group.to_vec()));
         group.iter().for_each(|call| log.finish(call, "ok"));
     }
-    assert_eq!(log.next(), Next::CallModel);
+    assert_eq!(log.next(), CALL_MODEL);
 }
 
 #[test]
@@ -84,11 +86,11 @@ fn acknowledged_work_resumes_only_while_it_is_recent_and_its_folder_exists() {
 fn a_turn_fails_after_three_resumes_without_progress() {
     let mut log = acknowledged();
     (0..3).for_each(|_| log.crash());
-    assert_eq!(log.next(), Next::CallModel);
+    assert_eq!(log.next(), CALL_MODEL);
     let call = log.reply(&["read a"]).remove(0);
     log.finish(&call, "progress");
     (0..3).for_each(|_| log.crash());
-    assert_eq!(log.next(), Next::CallModel);
+    assert_eq!(log.next(), CALL_MODEL);
     log.crash();
     assert_eq!(cause(log.next()), Some(Cause::Crashes));
 }
@@ -173,4 +175,57 @@ fn an_event_out_of_place_is_refused() {
     log.start(&call);
     let again = Record { seq: log.session.seq + 1, ..log.records.last().unwrap().clone() };
     assert!(log.session.apply(&again).is_err(), "a call was started twice");
+}
+
+/// A started turn whose history is about 9,000 tokens.
+fn long_turn() -> Log {
+    let mut log = Log::new(Limits::default());
+    log.send(Delivery::Awaited);
+    log.start_turn();
+    for file in 0..3 {
+        let calls = log.reply(&[&format!("read {file}")]);
+        log.finish(&calls[0], &"x".repeat(9000));
+    }
+    log
+}
+
+#[test]
+fn the_history_is_compacted_near_the_limit_and_after_an_overflow() {
+    let (log, overflow) = (long_turn(), Failure::new(Cause::ContextOverflow, "too long"));
+    let decide = |window, auto_compacts, failed| {
+        let model = ModelFacts { window_tokens: Some(window), auto_compacts, ..ModelFacts::default() };
+        match next_step(&log.session, crate::log::kind_of, &model, failed) {
+            Next::Compact(plan) => format!("compact: {:?}", plan.trigger),
+            Next::FinishTurn(Ending::Failed(failure)) => format!("fail: {failure}"),
+            CALL_MODEL => "call".into(),
+            other => panic!("{other:?}"),
+        }
+    };
+    let refused = || Some(Failed::Request(overflow.clone()));
+    let freed_nothing = |trigger| Some(Failed::Compaction(trigger, overflow.clone()));
+    assert_eq!(decide(100_000, true, None), "call");
+    assert_eq!(decide(10_000, true, None), "compact: NearLimit");
+    assert_eq!(decide(10_000, false, None), "call");
+    assert_eq!(decide(100_000, true, refused()), "compact: Overflow");
+    assert_eq!(decide(100_000, false, refused()), "fail: too long");
+    assert_eq!(decide(10_000, true, freed_nothing(Trigger::NearLimit)), "call");
+    assert_eq!(decide(5000, true, freed_nothing(Trigger::NearLimit)), "fail: too long");
+    assert_eq!(decide(10_000, true, freed_nothing(Trigger::Overflow)), "fail: too long");
+}
+
+#[test]
+fn each_fallback_is_tried_once_and_only_for_a_failure_of_the_provider() {
+    let mut log = long_turn();
+    let fallbacks = ["p/a", "p/m", "p/b"].map(|id| id.parse().unwrap()).into();
+    let model = ModelFacts { fallbacks, ..ModelFacts::default() };
+    let after = |log: &Log, cause| {
+        next_step(&log.session, crate::log::kind_of, &model, Some(Failed::Request(Failure::new(cause, "no"))))
+    };
+    assert!(matches!(after(&log, Cause::Refusal), Next::FinishTurn(Ending::Failed(_))));
+    for expected in ["p/a", "p/b"] {
+        let Next::FallBack(model, failure) = after(&log, Cause::Provider) else { panic!("no fallback to {expected}") };
+        assert_eq!(model.to_string(), expected);
+        log.add([Event::ModelReplaced { model, failure }]);
+    }
+    assert!(matches!(after(&log, Cause::Provider), Next::FinishTurn(Ending::Failed(_))));
 }

@@ -2,8 +2,8 @@
 //!
 //! None of it needs an [`Engine`](crate::Engine), and all of it blocks. `collect` is safe beside any number of them.
 
-mod history;
 mod salvage;
+mod usage;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -15,12 +15,11 @@ use sprag_core::{ContentId, SessionId, Summary};
 use sprag_shell::Shell;
 use sprag_store::{Maintenance, StoreError};
 
-use crate::deletion::Traces;
 use crate::engine::SPOOL;
-use crate::{Error, InputHistory, clock};
-use history::{Family, History};
+use crate::{Error, InputHistory, clock, input_history};
 pub use salvage::salvage;
 pub use sprag_store::Salvaged;
+use usage::{DiskUsage, SessionTree};
 
 /// The limits spare a session for so long after its last event: its caller may still come back, or retry.
 const MIN_AGE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -29,7 +28,7 @@ const MIN_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Clone, Debug)]
 pub struct Order {
     pub retention: Retention,
-    /// A person's own word, which also takes sessions that the limits would spare for their youth.
+    /// An age that the user has asked for. Unlike the limits, it also removes sessions that are under a day old.
     pub older_than: Option<Duration>,
     /// What other parts of the program have found that they no longer need.
     pub leftovers: Vec<PathBuf>,
@@ -77,8 +76,8 @@ impl Report {
     }
 }
 
-/// Removes what is over a limit, and all that nothing needs. The limit on size takes bulk before conversations, and of each
-/// the least recently active first.
+/// Removes what is over a limit, and all that nothing needs. To meet the limit on size it removes
+/// artifacts and copies for undo before whole sessions, starting with the least recently active.
 pub fn collect(env: &Environment, order: &Order) -> Result<Report, Error> {
     let mut collection = Collection::open(env, order, HashSet::new())?;
     if order.is_dry {
@@ -122,58 +121,58 @@ impl<'a> Collection<'a> {
 
     fn run(&mut self) -> Result<(), Error> {
         self.remove_leftovers()?;
-        let (mut history, families) = History::read(&self.store, &self.data_dir, std::mem::take(&mut self.released))?;
-        self.report.kept.count = families.len();
-        let (mut stuck, mut old) = (Vec::new(), Vec::new());
+        let (mut usage, trees) = DiskUsage::read(&self.store, &self.data_dir, std::mem::take(&mut self.released))?;
+        self.report.kept.count = trees.len();
+        let (mut deferred, mut old) = (Vec::new(), Vec::new());
         let Order { retention: Retention { max_age, max_bytes, is_size_chosen }, older_than, .. } = *self.order;
         let is_too_large = |bytes: u64| max_bytes.is_some_and(|limit| bytes > limit);
         let (mut young, mut in_use) = (0, 0);
-        for family in families {
-            let age = clock::now().since(family.active_at);
+        for tree in trees {
+            let age = clock::now().since(tree.active_at);
             let is_named = older_than.is_some_and(|limit| age >= limit);
             let is_too_old = is_named || max_age.is_some_and(|limit| age >= limit);
             if age < MIN_AGE && !is_named {
                 *if is_too_old { &mut self.report.young } else { &mut young } += 1;
-            } else if (is_too_old || is_too_large(history.bytes)) && self.is_in_use(&family)? {
+            } else if (is_too_old || is_too_large(usage.bytes)) && self.is_in_use(&tree)? {
                 *if is_too_old { &mut self.report.in_use } else { &mut in_use } += 1;
             } else if is_too_old {
-                self.remove(&mut history, family, &mut stuck)?;
+                self.remove(&mut usage, tree, &mut deferred)?;
             } else {
-                old.push(family);
+                old.push(tree);
             }
         }
-        for family in &mut old {
-            if is_too_large(history.bytes) && family.has_bulk() {
-                self.trim(&mut history, family);
+        for tree in &mut old {
+            if is_too_large(usage.bytes) && tree.has_files() {
+                self.trim(&mut usage, tree);
             }
         }
-        let removable: u64 = old.iter().map(|family| family.log_bytes).sum();
-        let would_help = is_size_chosen && !is_too_large(history.bytes.saturating_sub(removable));
-        for family in old {
-            if would_help && is_too_large(history.bytes) {
-                self.remove(&mut history, family, &mut stuck)?;
+        let removable: u64 = old.iter().map(|tree| tree.log_bytes).sum();
+        let would_help = is_size_chosen && !is_too_large(usage.bytes.saturating_sub(removable));
+        for tree in old {
+            if would_help && is_too_large(usage.bytes) {
+                self.remove(&mut usage, tree, &mut deferred)?;
             } else {
-                self.report.trimmed += usize::from(family.is_trimmed);
+                self.report.trimmed += usize::from(tree.is_trimmed);
             }
         }
-        if is_too_large(history.bytes) {
+        if is_too_large(usage.bytes) {
             self.report.young += young;
             self.report.in_use += in_use;
         }
-        self.report.kept.bytes = history.bytes;
-        let copies = history.remove_unneeded_copies(&self.store, self.order.is_dry)?;
+        self.report.kept.bytes = usage.bytes;
+        let copies = usage.remove_unneeded_copies(&self.store, self.order.is_dry)?;
         self.report.add(Kind::Copies, copies);
         // There may be room to delete them by now.
-        for family in stuck {
-            if self.delete(&family)? {
-                self.note_removed(&family);
+        for tree in deferred {
+            if self.delete(&tree)? {
+                self.note_removed(&tree);
             }
         }
         Ok(())
     }
 
-    fn is_in_use(&self, family: &Family) -> Result<bool, Error> {
-        for session in &family.sessions {
+    fn is_in_use(&self, tree: &SessionTree) -> Result<bool, Error> {
+        for session in &tree.sessions {
             if session.has_work || self.store.is_owned(&session.id)? || self.shell.has_processes(&session.id) {
                 return Ok(true);
             }
@@ -182,66 +181,71 @@ impl<'a> Collection<'a> {
     }
 
     /// Removes its artifacts, and releases its copies.
-    fn trim(&mut self, history: &mut History, family: &mut Family) {
-        for session in family.sessions.iter().filter(|_| !self.order.is_dry) {
+    fn trim(&mut self, usage: &mut DiskUsage, tree: &mut SessionTree) {
+        for session in tree.sessions.iter().filter(|_| !self.order.is_dry) {
             let _ = fs::remove_dir_all(self.store.artifact_dir(&session.id));
         }
-        self.report.add(Kind::Artifacts, family.artifacts);
-        history.release_bulk(family);
-        family.is_trimmed = true;
+        self.report.add(Kind::Artifacts, tree.artifacts);
+        usage.release_files(tree);
+        tree.is_trimmed = true;
     }
 
-    /// One that there is no room to delete yet is added to `stuck`.
-    fn remove(&mut self, history: &mut History, mut family: Family, stuck: &mut Vec<Family>) -> Result<(), Error> {
-        self.forget_input(&family)?;
-        match self.delete(&family) {
-            Ok(true) => self.note_removed(&family),
+    /// One that there is no room to delete yet is added to `deferred`.
+    fn remove(
+        &mut self,
+        usage: &mut DiskUsage,
+        mut tree: SessionTree,
+        deferred: &mut Vec<SessionTree>,
+    ) -> Result<(), Error> {
+        self.forget_input(&tree)?;
+        match self.delete(&tree) {
+            Ok(true) => self.note_removed(&tree),
             Ok(false) => {
                 self.report.in_use += 1;
                 return Ok(());
             }
-            Err(StoreError::Full { .. }) => stuck.push(family.clone()),
+            Err(StoreError::Full { .. }) => deferred.push(tree.clone()),
             Err(error) => return Err(error.into()),
         }
         self.report.kept.count -= 1;
-        history.bytes -= family.log_bytes;
-        history.release_bulk(&mut family);
+        usage.bytes -= tree.log_bytes;
+        usage.release_files(&mut tree);
         Ok(())
     }
 
-    fn forget_input(&self, family: &Family) -> Result<(), Error> {
-        for session in family.sessions.iter().filter(|_| !self.order.is_dry) {
+    fn forget_input(&self, tree: &SessionTree) -> Result<(), Error> {
+        for session in tree.sessions.iter().filter(|_| !self.order.is_dry) {
             let history = InputHistory::of(self.env, &session.directory)?;
             if !history.exists() {
                 continue;
             }
-            let (mut traces, mut seq) = (Traces::default(), 0);
+            let (mut typed, mut seq) = (HashSet::new(), 0);
             while let Ok(page) = self.store.read(&session.id, seq)
                 && let Some(last) = page.last()
             {
                 seq = last.seq;
-                traces.add(&page);
+                typed.extend(input_history::typed_in(&page));
             }
-            history.forget(&session.id, &traces.messages)?;
+            history.forget(&session.id, &typed)?;
         }
         Ok(())
     }
 
-    fn delete(&mut self, family: &Family) -> Result<bool, StoreError> {
+    fn delete(&mut self, tree: &SessionTree) -> Result<bool, StoreError> {
         if self.order.is_dry {
             return Ok(true);
         }
-        let is_deleted = self.store.delete(&family.sessions)?;
+        let is_deleted = self.store.delete(&tree.sessions)?;
         if is_deleted {
-            family.sessions.iter().for_each(|session| self.shell.forget(&session.id));
+            tree.sessions.iter().for_each(|session| self.shell.forget(&session.id));
         }
         Ok(is_deleted)
     }
 
-    fn note_removed(&mut self, family: &Family) {
-        self.report.add(Kind::Logs, Amount { count: 1, bytes: family.log_bytes });
-        self.report.add(Kind::Artifacts, family.artifacts);
-        self.report.removed.extend(family.sessions.first().cloned());
+    fn note_removed(&mut self, tree: &SessionTree) {
+        self.report.add(Kind::Logs, Amount { count: 1, bytes: tree.log_bytes });
+        self.report.add(Kind::Artifacts, tree.artifacts);
+        self.report.removed.extend(tree.sessions.first().cloned());
     }
 
     fn remove_leftovers(&mut self) -> Result<(), Error> {
@@ -255,8 +259,8 @@ impl<'a> Collection<'a> {
                 leftovers.push(path);
             }
         }
-        let drafts = files_in(&self.data_dir).chain(files_in(&self.data_dir.join("models")));
-        leftovers.extend(drafts.filter(|path| is_abandoned_draft(path)));
+        let files = files_in(&self.data_dir).chain(files_in(&self.data_dir.join("models")));
+        leftovers.extend(files.filter(|path| is_abandoned(path)));
         for path in leftovers {
             let bytes = measure(&path).bytes;
             if self.order.is_dry || fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).is_ok() {
@@ -268,7 +272,7 @@ impl<'a> Collection<'a> {
 }
 
 /// A file or a salvage that was being written when its process died.
-fn is_abandoned_draft(path: &Path) -> bool {
+fn is_abandoned(path: &Path) -> bool {
     let age = || path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok();
     (path.extension() == Some("new".as_ref()) || path.ends_with("salvage")) && age().is_some_and(|age| age > MIN_AGE)
 }

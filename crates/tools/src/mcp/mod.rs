@@ -15,10 +15,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::offer::McpOffer;
 use crate::input::parse;
+use crate::spec::{MCP_CALL, MCP_SEARCH};
 use crate::{ToolError, Tools, kind_of};
 
-const SEARCH: &str = "mcp_search";
-const CALL: &str = "mcp_call";
 /// The permission that can deny any server's tools. Its patterns are their names.
 const ANY: &str = "mcp";
 const BLANKETS: [&str; 2] = [ANY, sprag_config::LISTED_MCP];
@@ -40,8 +39,8 @@ impl Request {
     pub(crate) fn of(call: &Call, tools: &Tools) -> Result<Option<Self>, ToolError> {
         Ok(Some(match &*call.tool {
             name if tools.mcp.is_empty() || kind_of(name).is_some() => return Ok(None),
-            SEARCH => Self::Search(parse(call)?),
-            CALL => Self::Call(parse(call)?),
+            MCP_SEARCH => Self::Search(parse(call)?),
+            MCP_CALL => Self::Call(parse(call)?),
             name if tools.owners(name).is_empty() => return Ok(None),
             name => Self::Call(ToolCall { name: name.into(), arguments: parse(call)? }),
         }))
@@ -103,17 +102,7 @@ impl ToolCall {
 }
 
 fn no_such_tool(name: &str) -> ToolError {
-    ToolError::new(format!("There is no tool {name:.80}. Find its name with {SEARCH}."))
-}
-
-/// Servers name their own arguments, so a person is shown all of them.
-pub(crate) fn title_of(name: &str, arguments: &str) -> Option<String> {
-    let arguments: Value = serde_json::from_str(arguments).ok()?;
-    match name {
-        SEARCH => arguments["query"].as_str().map(Into::into),
-        CALL => Some(format!("{} {}", arguments["name"].as_str()?, arguments["arguments"])),
-        _ => name.contains('_').then(|| arguments.to_string()),
-    }
+    ToolError::new(format!("There is no tool {name:.80}. Find its name with {MCP_SEARCH}."))
 }
 
 impl Tools {

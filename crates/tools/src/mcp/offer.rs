@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use sprag_core::ToolSpec;
 use sprag_mcp::{McpError, Server};
 
-use super::{CALL, SEARCH};
+use crate::spec::{MCP_CALL, MCP_SEARCH};
 use crate::{Tools, kind_of};
 
 /// A server's tools are listed only if all of them fit in what is left of these.
@@ -43,7 +43,7 @@ impl Tools {
             return McpOffer::default();
         }
         let search = ToolSpec {
-            name: SEARCH.into(),
+            name: MCP_SEARCH.into(),
             description: format!(
                 "Find more tools, with their parameters, on these MCP servers: {}. An empty query lists their names.",
                 servers.join(", ")
@@ -53,8 +53,8 @@ impl Tools {
             }}),
         };
         let call = ToolSpec {
-            name: CALL.into(),
-            description: format!("Call a tool that {SEARCH} found."),
+            name: MCP_CALL.into(),
+            description: format!("Call a tool that {MCP_SEARCH} found."),
             parameters: json!({"type": "object", "required": ["name"], "properties": {
                 "name": {"type": "string"},
                 "arguments": {"type": "object", "description": "As its parameters say", "additionalProperties": true},
@@ -80,7 +80,7 @@ impl Tools {
 
 /// One tool that a vendor refuses would fail every request of the session.
 fn is_portable(ToolSpec { name, parameters, .. }: &ToolSpec) -> bool {
-    let is_taken = kind_of(name).is_some() || name == SEARCH || name == CALL;
+    let is_taken = kind_of(name).is_some() || name == MCP_SEARCH || name == MCP_CALL;
     let is_valid = name.len() <= MAX_NAME_BYTES && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     let is_plain = ["oneOf", "anyOf", "allOf", "enum", "not"].iter().all(|key| parameters.get(key).is_none());
     !is_taken && is_valid && is_plain && !has_bare_array(parameters)

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use serde::Deserialize;
 use sprag_core::{CallStatus, Outcome, ToolSpec};
 
-use super::CALL;
 use crate::Tools;
+use crate::spec::MCP_CALL;
 
 /// The best matches come with their parameters, and the rest as names.
 const MAX_DESCRIBED: usize = 5;
@@ -41,7 +41,7 @@ impl Search {
         }
         matches.sort_by_key(|(score, _)| Reverse(*score));
         let (best, rest) = matches.split_at(matches.len().min(MAX_DESCRIBED));
-        let mut parts = vec![format!("Call these with {CALL}.")];
+        let mut parts = vec![format!("Call these with {MCP_CALL}.")];
         for (_, ToolSpec { name, description, parameters }) in best {
             parts.push(format!(
                 "{:.MAX_DESCRIPTION_CHARS$}",

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::page::Format;
 use self::target::{Route, Target};
-use crate::input::Input;
+
 use crate::read::{MAX_MEDIA_BYTES, media_type};
 use crate::{CallContext, ToolError, Tools};
 
@@ -38,33 +38,31 @@ pub(crate) struct WebFetch {
 }
 
 /// What a call may reach: whatever the rules allow, and what a person has approved for it.
-pub(crate) struct Grant<'a> {
+pub(crate) struct FetchPolicy<'a> {
     pub(crate) tools: &'a Tools,
     pub(crate) approved: &'a [Need],
     pub(crate) remembered: &'a [Rule],
 }
 
-impl Tools {
-    /// What a fetch needs for its address. A lookup tells a stranger the name, so it waits until the URL is allowed.
-    /// Blocks.
-    pub fn address_need(&self, call: &Call, context: &CallContext) -> Result<Option<Need>, ToolError> {
-        if call.tool != "webfetch" {
-            return Ok(None);
-        }
-        let Input::WebFetch(fetch) = Input::of(call)? else { return Ok(None) };
-        let target = Target::parse(&fetch.url)?;
-        let approved = if let CallState::Allowed(request) = &call.state { &*request.needs } else { &[] };
-        let grant = Grant { tools: self, approved, remembered: &context.remembered };
-        if target.literal().is_none() && grant.action_for(&target.need()) != Action::Allow {
-            return Ok(None);
-        }
-        Ok(tokio::runtime::Handle::current().block_on(grant.route(&target))?.need)
-    }
-}
-
 impl WebFetch {
     pub(crate) fn needs(&self) -> Result<Vec<Need>, ToolError> {
         Ok(vec![Target::parse(&self.url)?.need()])
+    }
+
+    /// Blocks. See [`Tools::address_need`].
+    pub(crate) fn address_need(
+        &self,
+        tools: &Tools,
+        call: &Call,
+        context: &CallContext,
+    ) -> Result<Option<Need>, ToolError> {
+        let target = Target::parse(&self.url)?;
+        let approved = if let CallState::Allowed(request) = &call.state { &*request.needs } else { &[] };
+        let policy = FetchPolicy { tools, approved, remembered: &context.remembered };
+        if target.literal().is_none() && policy.action_for(&target.need()) != Action::Allow {
+            return Ok(None);
+        }
+        Ok(tokio::runtime::Handle::current().block_on(policy.route(&target))?.need)
     }
 
     pub(crate) fn intend(needs: &[Need], context: &CallContext) -> Intent {
@@ -77,12 +75,12 @@ impl WebFetch {
 
     pub(crate) async fn run(
         self,
-        grant: Grant<'_>,
+        policy: FetchPolicy<'_>,
         call: &CallId,
         cancel: &CancellationToken,
     ) -> Result<Outcome, ToolError> {
         let seconds = self.timeout.filter(|it| *it > 0.0).unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(MAX_TIMEOUT_SECONDS);
-        let fetching = tokio::time::timeout(Duration::from_secs_f64(seconds), self.fetch(&grant));
+        let fetching = tokio::time::timeout(Duration::from_secs_f64(seconds), self.fetch(&policy));
         let Some(fetched) = cancel.run_until_cancelled(fetching).await else {
             return Ok(Outcome::new(CallStatus::Cancelled, "Stopped before it finished, because the turn ended."));
         };
@@ -91,8 +89,8 @@ impl WebFetch {
         })??;
         if outcome.text.len() > MAX_RESULT_BYTES {
             let artifact = ArtifactId::output_of(call);
-            let path = grant.tools.artifact_dir.join(artifact.as_str());
-            tokio::fs::create_dir_all(&grant.tools.artifact_dir).await?;
+            let path = policy.tools.artifact_dir.join(artifact.as_str());
+            tokio::fs::create_dir_all(&policy.tools.artifact_dir).await?;
             tokio::fs::write(&path, &outcome.text).await?;
             outcome.text.truncate(outcome.text.floor_char_boundary(MAX_RESULT_BYTES));
             outcome.text += &format!("\n(Cut. Read or search all of it in {})", path.display());
@@ -101,18 +99,18 @@ impl WebFetch {
         Ok(outcome)
     }
 
-    async fn fetch(&self, grant: &Grant<'_>) -> Result<Outcome, ToolError> {
+    async fn fetch(&self, policy: &FetchPolicy<'_>) -> Result<Outcome, ToolError> {
         let (mut target, format) = (Target::parse(&self.url)?, self.format.unwrap_or_default());
         for hop in 0..=MAX_REDIRECTS {
             let url = target.url();
             let lead = if hop == 0 { String::new() } else { format!("Redirected to {url}\n\n") };
-            let route = match grant.permitted_route(&target).await? {
+            let route = match policy.permitted_route(&target).await? {
                 Ok(route) => route,
                 Err(refusal) => return Ok(Outcome::new(refusal.status, lead + &refusal.text)),
             };
-            let response = request(grant.tools, &target, route, format).await?;
+            let response = request(policy.tools, &target, route, format).await?;
             let Some(location) = location_of(&response) else {
-                let outcome = read(grant.tools, response, format).await?;
+                let outcome = read(policy.tools, response, format).await?;
                 return Ok(Outcome { text: lead + &outcome.text, ..outcome });
             };
             let next = url.join(&location).map_or(location, String::from);
@@ -123,7 +121,7 @@ impl WebFetch {
     }
 }
 
-impl Grant<'_> {
+impl FetchPolicy<'_> {
     fn action(&self, permission: &str, subject: &Subject) -> Action {
         let is_approved = |need: &Need| need.permission == permission && need.subjects.contains(subject);
         match self.tools.policy.action(permission, subject, self.remembered) {

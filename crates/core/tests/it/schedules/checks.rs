@@ -174,7 +174,7 @@ impl World {
 
     fn finish_due_work(&mut self) {
         for _ in 0..MAX_MOVES_TO_SETTLE {
-            match next_step(&self.log.session, kind_of) {
+            match next_step(&self.log.session, kind_of, &ModelFacts::default(), None) {
                 Next::Idle => return,
                 Next::AwaitAnswer(_) => self.answer(),
                 _ => self.step_engine(),

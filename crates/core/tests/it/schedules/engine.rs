@@ -49,19 +49,19 @@ impl World {
             self.perform(next);
         }
         if self.process().attempt.is_none() {
-            let next = next_step(&self.log.session, kind_of);
+            let next = next_step(&self.log.session, kind_of, &ModelFacts::default(), None);
             self.process().decided = Some(next).filter(|next| *next != Next::Idle);
         }
     }
 
     fn perform(&mut self, next: Next) {
         match next {
-            Next::Idle | Next::HandOver => unreachable!("{next:?}"),
+            Next::Idle | Next::HandOver | Next::FallBack(..) => unreachable!("{next:?}"),
             Next::ApplyRewind => self.apply_rewind(),
             Next::StartTurn => self.commit([Event::TurnStarted { message: self.log.turn().id().clone() }]),
             Next::Propose(author) => self.propose(author),
-            Next::CallModel => self.call_model(),
-            Next::Compact => self.compact(),
+            Next::CallModel { .. } => self.call_model(),
+            Next::Compact(_) => self.compact(),
             Next::CheckAnswer if self.dice.bool() => self.commit([Event::AnswerAccepted { value: 1.into() }]),
             Next::CheckAnswer => self.perform(Next::Correct(Correction { cause: Cause::Schema, text: "no".into() })),
             Next::Correct(correction) => {

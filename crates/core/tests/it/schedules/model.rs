@@ -98,7 +98,9 @@ impl World {
 
     pub(super) fn compact(&mut self) {
         let overflow = Ending::Failed(Failure::new(Cause::ContextOverflow, "compacting frees nothing"));
-        let Some(digest) = self.log.session.digest(self.dice.u64(..2000)) else { return self.finish_turn(overflow) };
+        let Some(plan) = self.log.session.plan_compaction(self.dice.u64(..2000), Trigger::NearLimit) else {
+            return self.finish_turn(overflow);
+        };
         let (step, model): (StepId, _) = (self.mint(), self.log.turn().model().clone());
         let is_kept = self.log.turn().message.kind == MessageKind::Compaction || !self.one_in(5);
         let reply = Reply { blocks: vec![Block::Text { text: "gist".into() }], ..Reply::default() };
@@ -106,6 +108,6 @@ impl World {
             Event::StepStarted { step: step.clone(), model, author: Author::Summary },
             Event::StepFinished { step, reply, cost_usd: None },
         ];
-        self.commit(summary.into_iter().chain(is_kept.then(|| Event::Compacted(digest.with_summary("gist")))));
+        self.commit(summary.into_iter().chain(is_kept.then(|| Event::Compacted(plan.with_summary("gist")))));
     }
 }

@@ -15,7 +15,7 @@ const ROW_BYTES: u64 = 50;
 
 /// A session and those of its subagents. They go together or not at all.
 #[derive(Clone, Default)]
-pub(super) struct Family {
+pub(super) struct SessionTree {
     /// The root first.
     pub(super) sessions: Vec<Summary>,
     pub(super) active_at: Millis,
@@ -26,20 +26,20 @@ pub(super) struct Family {
     pub(super) is_trimmed: bool,
 }
 
-impl Family {
-    pub(super) fn has_bulk(&self) -> bool {
+impl SessionTree {
+    pub(super) fn has_files(&self) -> bool {
         self.artifacts.count > 0 || !self.copies.is_empty()
     }
 }
 
-pub(super) struct History {
-    /// Of the families that have not been released. A copy that several share counts once.
+pub(super) struct DiskUsage {
+    /// Of the trees that have not been released. A copy that several share counts once.
     pub(super) bytes: u64,
     copies: Copies,
     uses: HashMap<ContentId, Use>,
-    /// Needed by something other than a family.
+    /// Needed by something other than a tree.
     pinned: HashSet<ContentId>,
-    /// Named by a session that has been deleted. Such a copy has no claim to the grace that new ones get.
+    /// Named by a session that has been deleted. Such a copy is removed at once, however new it is.
     released: HashSet<ContentId>,
     /// A running turn may have kept a copy that it has not named yet, with the same contents as a released one.
     is_any_running: bool,
@@ -49,40 +49,40 @@ pub(super) struct History {
 
 struct Use {
     bytes: u64,
-    families: usize,
+    trees: usize,
 }
 
-impl History {
-    /// The least recently active family comes first.
+impl DiskUsage {
+    /// The least recently active tree comes first.
     pub(super) fn read(
         store: &Maintenance,
         data_dir: &Path,
         released: HashSet<ContentId>,
-    ) -> Result<(Self, Vec<Family>), Error> {
+    ) -> Result<(Self, Vec<SessionTree>), Error> {
         let copies = Copies::new(data_dir);
-        let mut uses: HashMap<_, _> = copies.list().map(|(id, bytes)| (id, Use { bytes, families: 0 })).collect();
+        let mut uses: HashMap<_, _> = copies.list().map(|(id, bytes)| (id, Use { bytes, trees: 0 })).collect();
         // Before the logs, because a name moves from a manifest to a log and never back.
         let mut pinned = tracked(&copies)?;
         let sessions = store.sessions()?;
         let is_any_running = sessions.iter().any(|session| session.status == Status::Running);
-        let (mut families, places) = group(sessions);
+        let (mut trees, places) = group(sessions);
         let mut position = 0;
         store.scan(&mut position, |session, json| {
             let named = Copies::named_in(json).filter(|id| uses.contains_key(id));
-            match places.get(session).map(|place| &mut families[*place]) {
-                Some(family) => {
-                    family.log_bytes += json.len() as u64 + ROW_BYTES;
-                    family.copies.extend(named);
+            match places.get(session).map(|place| &mut trees[*place]) {
+                Some(tree) => {
+                    tree.log_bytes += json.len() as u64 + ROW_BYTES;
+                    tree.copies.extend(named);
                 }
                 None => pinned.extend(named),
             }
         })?;
-        for family in &mut families {
-            for Amount { count, bytes } in family.sessions.iter().map(|it| measure(&store.artifact_dir(&it.id))) {
-                family.artifacts.count += count;
-                family.artifacts.bytes += bytes;
+        for tree in &mut trees {
+            for Amount { count, bytes } in tree.sessions.iter().map(|it| measure(&store.artifact_dir(&it.id))) {
+                tree.artifacts.count += count;
+                tree.artifacts.bytes += bytes;
             }
-            for session in &family.sessions {
+            for session in &tree.sessions {
                 let named = Copies::named_by_journals(&store.artifact_dir(&session.id));
                 let named = named.map_err(|error| {
                     Error::Setup(Problem::caused_by(
@@ -90,25 +90,25 @@ impl History {
                         error,
                     ))
                 })?;
-                family.copies.extend(named.into_iter().filter(|id| uses.contains_key(id)));
+                tree.copies.extend(named.into_iter().filter(|id| uses.contains_key(id)));
             }
-            for id in &family.copies {
-                uses.entry(id.clone()).and_modify(|used| used.families += 1);
+            for id in &tree.copies {
+                uses.entry(id.clone()).and_modify(|used| used.trees += 1);
             }
         }
-        families.sort_by_key(|family| family.active_at);
-        let shared = uses.values().filter(|used| used.families > 0).map(|used| used.bytes);
-        let bytes = families.iter().map(|family| family.log_bytes + family.artifacts.bytes).chain(shared).sum();
-        Ok((Self { bytes, copies, uses, pinned, released, is_any_running, position }, families))
+        trees.sort_by_key(|tree| tree.active_at);
+        let shared = uses.values().filter(|used| used.trees > 0).map(|used| used.bytes);
+        let bytes = trees.iter().map(|tree| tree.log_bytes + tree.artifacts.bytes).chain(shared).sum();
+        Ok((Self { bytes, copies, uses, pinned, released, is_any_running, position }, trees))
     }
 
-    pub(super) fn release_bulk(&mut self, family: &mut Family) {
-        self.bytes -= std::mem::take(&mut family.artifacts).bytes;
-        self.released.extend(family.copies.iter().cloned());
-        for id in family.copies.drain() {
+    pub(super) fn release_files(&mut self, tree: &mut SessionTree) {
+        self.bytes -= std::mem::take(&mut tree.artifacts).bytes;
+        self.released.extend(tree.copies.iter().cloned());
+        for id in tree.copies.drain() {
             let Some(used) = self.uses.get_mut(&id) else { continue };
-            used.families -= 1;
-            if used.families == 0 {
+            used.trees -= 1;
+            if used.trees == 0 {
                 self.bytes -= used.bytes;
             }
         }
@@ -119,7 +119,7 @@ impl History {
         self.pinned.extend(tracked(&self.copies)?);
         store.scan(&mut self.position, |_, json| self.pinned.extend(Copies::named_in(json)))?;
         let mut removed = Amount::default();
-        for (id, used) in self.uses.iter().filter(|(id, used)| used.families == 0 && !self.pinned.contains(id)) {
+        for (id, used) in self.uses.iter().filter(|(id, used)| used.trees == 0 && !self.pinned.contains(id)) {
             let has_grace = self.is_any_running || !self.released.contains(id);
             if if is_dry { self.copies.is_settled(id, has_grace) } else { self.copies.remove(id, has_grace) } {
                 removed = Amount { count: removed.count + 1, bytes: removed.bytes + used.bytes };
@@ -135,23 +135,23 @@ fn tracked(copies: &Copies) -> Result<HashSet<ContentId>, Error> {
     })
 }
 
-/// Also returns the place of each session's family.
-fn group(sessions: Vec<Summary>) -> (Vec<Family>, HashMap<String, usize>) {
+/// Also returns the place of each session's tree.
+fn group(sessions: Vec<Summary>) -> (Vec<SessionTree>, HashMap<String, usize>) {
     let ids: HashSet<SessionId> = sessions.iter().map(|session| session.id.clone()).collect();
     let mut children = HashMap::<Option<SessionId>, Vec<Summary>>::new();
     for session in sessions {
         children.entry(session.parent.clone().filter(|parent| ids.contains(parent))).or_default().push(session);
     }
-    let (mut families, mut places) = (Vec::new(), HashMap::new());
+    let (mut trees, mut places) = (Vec::new(), HashMap::new());
     for root in children.remove(&None).unwrap_or_default() {
-        let (mut family, mut pending) = (Family::default(), vec![root]);
+        let (mut tree, mut pending) = (SessionTree::default(), vec![root]);
         while let Some(session) = pending.pop() {
             pending.extend(children.remove(&Some(session.id.clone())).unwrap_or_default());
-            places.insert(session.id.to_string(), families.len());
-            family.active_at = family.active_at.max(session.updated_at);
-            family.sessions.push(session);
+            places.insert(session.id.to_string(), trees.len());
+            tree.active_at = tree.active_at.max(session.updated_at);
+            tree.sessions.push(session);
         }
-        families.push(family);
+        trees.push(tree);
     }
-    (families, places)
+    (trees, places)
 }

@@ -1,20 +1,32 @@
-//! Gathers what a turn works with: its settings, agent, model, rules and tools.
+//! What a turn works with: its settings, agent, model, rules and tools.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use sprag_config::{Agent, Settings, Tuning};
-use sprag_core::{Action, Message, Mode, Policy, Rule, Setup, Turn};
-use sprag_providers::Catalog;
+use sprag_core::{Action, Message, MessageKind, Mode, ModelFacts, Policy, Rule, Setup, Turn};
+use sprag_providers::{Catalog, Model};
 use sprag_tools::{Runner, ToolContext, Tools};
-use tokio_util::sync::CancellationToken;
 
 use crate::mcp::Attached;
-use crate::turn::TurnRun;
-use crate::{Error, SessionHandle, subagent};
 
-impl<'a> TurnRun<'a> {
-    pub(crate) async fn new(session: &'a SessionHandle, message: &'a Message) -> Result<Self, Error> {
+use crate::{Error, SessionHandle};
+
+/// A subagent this far below the root is not offered `task`.
+const MAX_SUBAGENT_DEPTH: u32 = 4;
+
+/// Read once, when the turn starts or resumes.
+pub(crate) struct TurnConfig {
+    pub(crate) settings: Settings,
+    pub(crate) agent: Agent,
+    pub(crate) catalog: Catalog,
+    pub(crate) model: Model,
+    pub(crate) facts: ModelFacts,
+    pub(crate) tools: Tools,
+}
+
+impl TurnConfig {
+    pub(crate) async fn load(session: &SessionHandle, message: &Message) -> Result<Self, Error> {
         let (engine, directory) = (&session.engine, session.directory());
         let workspace = engine.workspace(directory)?;
         let (settings, library) = match session.state.inherited.lock().take() {
@@ -57,17 +69,16 @@ impl<'a> TurnRun<'a> {
             data_dir: engine.0.data_dir.clone(),
             artifact_dir: engine.0.store.artifact_dir(session.id()),
         });
-        Ok(Self {
-            session,
-            message,
-            settings,
-            agent,
-            catalog,
-            model,
-            tools,
-            cancel: CancellationToken::new(),
-            unsent: Default::default(),
-        })
+        let facts = ModelFacts {
+            window_tokens: model.context_tokens,
+            output_tokens: model.output_tokens,
+            reserved_tokens: settings.compaction.reserved_tokens,
+            // A host compacts its own history.
+            auto_compacts: settings.compaction.auto && message.kind != MessageKind::Hosted,
+            is_unpriced: model.price.is_none(),
+            fallbacks: settings.fallback_models.iter().filter(|id| catalog.resolve(id).is_ok()).cloned().collect(),
+        };
+        Ok(Self { settings, agent, catalog, model, facts, tools })
     }
 }
 
@@ -77,7 +88,7 @@ pub fn worktree_of(directory: &Path) -> Option<&Path> {
 }
 
 fn policy(mode: Mode, setup: &Setup, settings: &Settings, agent: &Agent) -> Policy {
-    let is_deepest = setup.lineage.as_ref().is_some_and(|lineage| lineage.depth >= subagent::MAX_DEPTH);
+    let is_deepest = setup.lineage.as_ref().is_some_and(|lineage| lineage.depth >= MAX_SUBAGENT_DEPTH);
     let out_of_reach = [
         (!setup.interactive).then_some("question"),
         is_deepest.then_some("task"),

@@ -1,0 +1,108 @@
+//! What `next_step` is told about a turn's model, and the arithmetic of its context window.
+
+use crate::{Author, Cause, Channel, CompactionPlan, Failure, ModelId, Session, Trigger, Turn, text_tokens};
+
+const MAX_RESERVED_TOKENS: u64 = 32_000;
+/// After this many summaries with no reply between them, a provider's refusal of the request stands.
+const MAX_SUMMARIES_IN_A_ROW: usize = 3;
+
+/// What the settings say about a turn's model. The default is a model with no known limit and no fallback.
+#[derive(Clone, Debug, Default)]
+pub struct ModelFacts {
+    pub window_tokens: Option<u64>,
+    /// The longest reply.
+    pub output_tokens: Option<u64>,
+    /// How much of the window to keep free for a reply, if the user has chosen.
+    pub reserved_tokens: Option<u64>,
+    /// Whether the history may be compacted without a message that asks for it.
+    pub auto_compacts: bool,
+    pub is_unpriced: bool,
+    /// The usable models that may take over, in order.
+    pub fallbacks: Vec<ModelId>,
+}
+
+/// Whether the next request fits the window.
+pub(crate) enum Fit {
+    Fits { reply_limit: Option<u64> },
+    AfterCompaction(CompactionPlan),
+    TooLarge(Failure),
+}
+
+impl Failure {
+    pub fn too_large(why: &str) -> Self {
+        let advice = "Send less at a time, offer fewer tools or instructions, or choose a model with a larger window";
+        Self::new(
+            Cause::ContextOverflow,
+            format!("the request does not fit the model's context window: {why}. {advice}"),
+        )
+    }
+}
+
+impl ModelFacts {
+    /// A lower limit on the reply, if the usual one does not fit beside the prompt. Some servers refuse such a request.
+    pub fn reply_limit(&self, prompt_tokens: u64) -> Option<u64> {
+        let window = self.window_tokens?;
+        // Half, because the prompt's size is a guess.
+        let left = (window.saturating_sub(prompt_tokens) / 2).max(self.reserve(window));
+        (left < self.output_tokens?).then_some(left)
+    }
+
+    fn reserve(&self, window: u64) -> u64 {
+        let usual = self.output_tokens.unwrap_or(u64::MAX).min(MAX_RESERVED_TOKENS).clamp(window / 10, window / 4);
+        self.reserved_tokens.map_or(usual, |reserved| reserved.min(window / 2))
+    }
+
+    /// A count of tokens is a guess that errs on the high side, so a request a little over the window is worth sending.
+    pub(crate) fn may_fit(&self, tokens: u64) -> bool {
+        self.window_tokens.is_none_or(|window| tokens / 4 * 3 <= window)
+    }
+
+    pub(crate) fn fit(&self, session: &Session, turn: &Turn) -> Fit {
+        let Some(window) = self.window_tokens else { return Fit::Fits { reply_limit: None } };
+        let tokens = session.tokens(turn.model());
+        let fits = Fit::Fits { reply_limit: self.reply_limit(tokens) };
+        if tokens <= window - self.reserve(window) || !self.auto_compacts {
+            return fits;
+        }
+        let helps = |plan: &CompactionPlan| {
+            plan.dropped_tokens > window / 10
+                && self.may_fit(tokens.saturating_sub(plan.dropped_tokens))
+                && !(self.may_fit(tokens) && is_too_soon(session, plan))
+        };
+        if turn.summaries_since_reply() == 0
+            && let Some(plan) = session.plan_compaction(window, Trigger::NearLimit).filter(helps)
+        {
+            Fit::AfterCompaction(plan)
+        } else if self.may_fit(tokens) {
+            fits
+        } else {
+            let why = format!("it is about {tokens} tokens of {window}, and compacting frees too little");
+            Fit::TooLarge(Failure::too_large(&why))
+        }
+    }
+
+    /// The provider has refused the request, so the real window is smaller than it, whatever the settings say.
+    pub(crate) fn plan_after_overflow(&self, session: &Session, turn: &Turn) -> Option<CompactionPlan> {
+        let window = (session.prompt().guess_tokens() / 4 * 3).min(self.window_tokens.unwrap_or(u64::MAX));
+        let may_help = self.auto_compacts && turn.summaries_since_reply() < MAX_SUMMARIES_IN_A_ROW;
+        may_help.then(|| session.plan_compaction(window, Trigger::Overflow))?
+    }
+
+    pub(crate) fn plan_on_request(&self, session: &Session) -> Option<CompactionPlan> {
+        let large_enough = || session.prompt().guess_tokens().max(MAX_RESERVED_TOKENS) * 2;
+        session.plan_compaction(self.window_tokens.unwrap_or_else(large_enough), Trigger::Requested)
+    }
+
+    /// The first fallback that the turn has not tried.
+    pub(crate) fn next_fallback(&self, turn: &Turn) -> Option<&ModelId> {
+        let tried = self.fallbacks.iter().position(|id| Some(id) == turn.fallback.as_ref()).map_or(0, |at| at + 1);
+        self.fallbacks[tried..].iter().find(|id| **id != turn.message.model)
+    }
+}
+
+/// After a summary that freed nothing, another is paid for only once one of that length would halve what it replaces.
+fn is_too_soon(session: &Session, plan: &CompactionPlan) -> bool {
+    let latest = session.turns_in_effect().flat_map(|turn| &turn.steps).rfind(|step| step.author == Author::Summary);
+    let discarded = latest.filter(|step| step.compaction.is_none()).map(|step| step.written(Channel::Text));
+    discarded.is_some_and(|it| !it.is_empty() && text_tokens(&plan.with_summary(&it).note) * 2 > plan.dropped_tokens)
+}

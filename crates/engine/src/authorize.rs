@@ -1,0 +1,165 @@
+//! Decides whether a call starts, asks a person first, or is refused.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use sprag_core::{
+    Answer, Author, Baseline, Call, CallId, CallState, CallStatus, Change, EXTERNAL, Event, Format, Intent, Millis,
+    ModelFacts, Need, Next, Outcome, PRIVATE_NETWORK, REQUEST_LIFETIME, Request, RequestId, Session, ToolKind, Turn,
+    Verdict, next_step,
+};
+use sprag_tools::{CallContext, ToolError, Tools};
+
+use crate::call_secrets::CallSecrets;
+use crate::turn_log::TurnLog;
+use crate::{Error, SessionHandle, clock, structured};
+
+/// Timers stand still while the machine sleeps, so a long wait looks at the clock now and then.
+const EXPIRY_POLL: Duration = Duration::from_secs(60);
+
+/// The events that start the call, ask about it or finish it. None, if the call is no longer open.
+pub(crate) async fn decide(
+    handle: &SessionHandle,
+    log: TurnLog<'_>,
+    tools: &Tools,
+    id: &CallId,
+) -> Result<Vec<Event>, Error> {
+    let Some(pending) = log.inspect(|session, turn| PendingCall::of(handle, session, turn, id)).await? else {
+        return Ok(Vec::new());
+    };
+    let secrets = CallSecrets { log: &log, tools, env: handle.engine.env() };
+    secrets.watch_named_files(&pending.call);
+    let loss = secrets.loss_of_secret(&pending.call).await?;
+    if let Some(format) = log.message.options.format.as_ref().filter(|_| pending.call.tool == Format::TOOL) {
+        return structured::take_call(format, &pending.call);
+    }
+    let decided = tools.blocking(move |tools| pending.decide(tools, loss)).await;
+    Ok(vec![decided.unwrap_or_else(|error| Event::CallFinished { call: id.clone(), outcome: error.into() })])
+}
+
+/// Waits until a person answers, and closes the requests and questions that expire first.
+pub(crate) async fn await_answer(log: TurnLog<'_>, expiry: Millis) -> Result<(), Error> {
+    let is_over = |session: &Session| {
+        let next = next_step(session, sprag_tools::kind_of, &ModelFacts::default(), None);
+        (next != Next::AwaitAnswer(expiry)).then_some(())
+    };
+    let timeout = expiry.since(clock::now()).min(EXPIRY_POLL);
+    if let Ok(answered) = tokio::time::timeout(timeout, log.until(is_over)).await {
+        return answered;
+    }
+    let expire = |session: &Session| {
+        let expired =
+            log.turn(session)?.open_calls().filter(|call| call.waits_until().is_some_and(|at| at <= clock::now()));
+        let close = |call: &Call| match &call.state {
+            CallState::Asking(request) => request.close(Answer::Expired),
+            _ => {
+                let outcome = Outcome::new(CallStatus::Failed, "Nobody answered in time. Decide for yourself.");
+                vec![Event::CallFinished { call: call.id.clone(), outcome }]
+            }
+        };
+        Ok(expired.flat_map(close).collect())
+    };
+    log.record(expire).await
+}
+
+/// A call, with copies of what its decision needs from the session, so that the log is not locked meanwhile.
+struct PendingCall {
+    call: Call,
+    repetition: Option<Need>,
+    context: CallContext,
+}
+
+impl PendingCall {
+    fn of(handle: &SessionHandle, session: &Session, turn: &Turn, id: &CallId) -> Option<Self> {
+        let call = turn.open_call(id)?;
+        let mut remembered = session.remembered.clone();
+        if session.setup.baseline == Baseline::Trusting {
+            remembered.extend(handle.engine.0.folder_rules.lock().get(&handle.scope).into_iter().flatten().cloned());
+        }
+        // Only what this tool looks at is copied.
+        let earlier = session.turns.iter().filter(|_| call.tool == "task").flat_map(Turn::calls);
+        let subagents = earlier.filter_map(|call| match (&call.intent, call.outcome()) {
+            (Some(Intent::Task { session, .. }), Some(_)) => Some(session.clone()),
+            _ => None,
+        });
+        let context = CallContext {
+            seen: if call.tool == "write" { session.seen.clone() } else { HashMap::new() },
+            remembered,
+            subagents: subagents.collect(),
+            author: turn.steps.last()?.author,
+            seed: clock::id_seed(),
+        };
+        Some(Self { call: call.clone(), repetition: turn.repetition_need(call), context })
+    }
+
+    /// `loss` says how the call would overwrite a secret, if it would.
+    fn decide(mut self, tools: &Tools, loss: Option<String>) -> Result<Event, ToolError> {
+        let mut needs = tools.needs(&self.call)?;
+        needs.extend(tools.address_need(&self.call, &self.context)?);
+        if self.context.author != Author::Model {
+            return Ok(self.start(tools.intend(&self.call, &needs, &self.context)?));
+        }
+        needs.extend(self.repetition.take());
+        let kind = sprag_tools::kind_of(&self.call.tool).unwrap_or(ToolKind::Execute);
+        // An allowed call is judged again, because rules and symlinks may have changed while it waited.
+        match (tools.policy.judge(kind, &needs, &self.context.remembered), &self.call.state) {
+            (Verdict::Deny(reason), _) => Ok(self.finish(Outcome::new(CallStatus::Denied, reason))),
+            _ if let Some(why) = loss => Err(ToolError::new(why)),
+            // Where a name leads is found out only once its URL has been approved.
+            (Verdict::Ask(asked), CallState::Allowed(request)) if is_private(&asked) && !is_private(&request.needs) => {
+                self.ask(tools, kind, &needs, asked)
+            }
+            (Verdict::Ask(asked), CallState::Allowed(request))
+                if asked.iter().any(|need| !request.needs.contains(need)) =>
+            {
+                Ok(self.finish(Outcome::stale()))
+            }
+            (_, CallState::Allowed(request)) => {
+                let intent = tools.intend(&self.call, &needs, &self.context)?;
+                let is_as_shown =
+                    request.input_hash == self.call.input_hash() && request.changes == changes_of(&intent);
+                Ok(if is_as_shown { self.start(intent) } else { self.finish(Outcome::stale()) })
+            }
+            (Verdict::Ask(asked), _) => self.ask(tools, kind, &needs, asked),
+            (Verdict::Allow, _) => Ok(self.start(tools.intend(&self.call, &needs, &self.context)?)),
+        }
+    }
+
+    fn ask(&self, tools: &Tools, kind: ToolKind, needs: &[Need], asked: Vec<Need>) -> Result<Event, ToolError> {
+        let changes = match (kind == ToolKind::Edit).then(|| tools.intend(&self.call, needs, &self.context)) {
+            Some(Ok(intent)) => changes_of(&intent).to_vec(),
+            // Why an edit fails says something about the file, which outside the workspace needs consent first.
+            Some(Err(error)) if asked.iter().all(|need| need.permission != EXTERNAL) => return Err(error),
+            _ => Vec::new(),
+        };
+        Ok(Event::PermissionAsked(Request {
+            id: RequestId::new(clock::id_seed()),
+            call: self.call.id.clone(),
+            input_hash: self.call.input_hash(),
+            might_be_denied: tools.policy.might_deny(&asked),
+            needs: asked,
+            diff: tools.diff(&self.call.id, &changes).0,
+            changes,
+            expires_at: clock::now().plus(REQUEST_LIFETIME),
+        }))
+    }
+
+    fn start(&self, intent: Intent) -> Event {
+        Event::CallStarted { call: self.call.id.clone(), intent }
+    }
+
+    fn finish(&self, outcome: Outcome) -> Event {
+        Event::CallFinished { call: self.call.id.clone(), outcome }
+    }
+}
+
+fn is_private(needs: &[Need]) -> bool {
+    needs.iter().any(|need| need.permission == PRIVATE_NETWORK)
+}
+
+fn changes_of(intent: &Intent) -> &[Change] {
+    match intent {
+        Intent::Edit { changes, .. } => changes,
+        _ => &[],
+    }
+}
