@@ -29,7 +29,7 @@ mod fault {
 }
 
 use bridge::request::Request;
-use bridge::wire::{self, Line, Lines};
+use bridge::wire::{Line, Lines};
 use futures_util::FutureExt;
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
@@ -49,7 +49,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 fn mending_harms_nothing(line: &[u8]) {
     let mut mended = line.to_vec();
-    wire::mend_surrogates(&mut mended);
+    sprag_core::repair_surrogates(&mut mended);
     assert!(mended == line || serde_json::from_slice::<Value>(line).is_err(), "good JSON was changed");
     if let Err(error) = serde_json::from_slice::<Value>(&mended) {
         // A raw value is checked for all but surrogates, depth and the range of numbers.

@@ -18,4 +18,3 @@ mod text;
 mod wire;
 
 pub use serve::serve;
-pub use wire::mend_surrogates;

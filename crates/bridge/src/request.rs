@@ -7,7 +7,6 @@ use serde_json::{Map, Value, json};
 use sprag_core::{Contract, Format, Limits, ToolSpec};
 
 use crate::fault::Fault;
-use crate::wire::mend_surrogates;
 
 const VERSION: &str = "1.2";
 /// The version that a host hears if it asked for nothing newer.
@@ -169,7 +168,7 @@ impl Request {
     pub(crate) fn parse(mut line: Vec<u8>) -> Result<Self, Fault> {
         let mut fields: Map<String, Value> = serde_json::from_slice(&line)
             .or_else(|_| {
-                mend_surrogates(&mut line);
+                sprag_core::repair_surrogates(&mut line);
                 serde_json::from_slice(&line)
             })
             .map_err(|error| Fault::new("invalid_json", format!("the line is not a JSON object: {error}")))?;

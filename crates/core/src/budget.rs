@@ -176,3 +176,12 @@ impl Turn {
         })
     }
 }
+
+/// A cost in words. Requests without a known price are shown as unknown, not as free.
+pub fn format_cost(known_usd: f64, has_unpriced: bool) -> String {
+    match has_unpriced {
+        false => format!("${known_usd:.4}"),
+        true if known_usd > 0.0 => format!("${known_usd:.4} + unknown"),
+        true => "unknown".into(),
+    }
+}

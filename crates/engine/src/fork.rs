@@ -24,7 +24,7 @@ fn copy(session: &Session, end: Option<&MessageId>) -> (Setup, Vec<Event>) {
         for call in turn.calls_mut() {
             (call.outcome.output_artifact, call.outcome.files.patch_artifact) = (None, None);
         }
-        turn.tell(&mut timeline);
+        turn.append_to(&mut timeline);
     }
     let title = Some(format!("{} (fork)", session.summary().title));
     let named = Event::SessionAmended(Amendment { title, ..Amendment::default() });

@@ -9,7 +9,7 @@ use sprag_core::{
 
 use crate::attachment::MAX_ATTACHMENTS;
 use crate::hosted::may_change;
-use crate::past::{PastCall, PastStep, Timeline, admit};
+use crate::past::{PastCall, PastStep, Timeline, replace_unsupported_media};
 use crate::send::{accept, resumed};
 use crate::{Attachment, Error, NewMessage, SessionHandle, clock, context, structured};
 
@@ -90,7 +90,7 @@ impl Host<'_> {
             is_meant.then(|| (turn.id().clone(), turn.open_calls().cloned().collect::<Vec<_>>()))
         };
         let Some((message, calls)) = self.session.inspect(pending).await? else { return Ok(()) };
-        outcomes.iter_mut().for_each(|(_, outcome)| admit(outcome));
+        outcomes.iter_mut().for_each(|(_, outcome)| replace_unsupported_media(outcome));
         let mut finished: Vec<_> = calls
             .iter()
             .map(|call| {
@@ -178,7 +178,7 @@ impl Host<'_> {
         let (engine, id, new) =
             (self.session.engine.clone(), MessageId::new(clock::id_seed()), self.prepare_past(new).await?);
         for (call, outcome) in steps.iter_mut().flat_map(|step| &mut step.calls) {
-            admit(outcome);
+            replace_unsupported_media(outcome);
             // Nobody watched the disk, so a check from before this call proves nothing.
             outcome.files.untracked = may_change(&call.tool);
         }
@@ -190,7 +190,7 @@ impl Host<'_> {
             let mut events =
                 vec![Event::MessageAccepted(Box::new(accepted)), Event::TurnStarted { message: message.clone() }];
             let mut timeline = Timeline::new();
-            steps.iter().for_each(|step| step.clone().by(model.clone()).tell(&mut timeline));
+            steps.iter().for_each(|step| step.clone().by(model.clone()).append_to(&mut timeline));
             events.extend(timeline.into_iter().map(|(_, event)| event));
             events.extend(is_over.then(|| Event::TurnFinished { message: message.clone(), ending: Ending::Answered }));
             Ok(events)

@@ -1,4 +1,5 @@
-//! Work that is over, as plain values, and the shortest log that tells it again under new ids.
+//! Finished turns as plain values, and the shortest log that recreates them under new ids. Forks, imports and a host's
+//! history all use it.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
@@ -12,7 +13,7 @@ use crate::attachment::is_media;
 use crate::clock;
 
 /// Events, each with the time at which it happened.
-pub(crate) type Timeline = Vec<(Millis, Event)>;
+pub type Timeline = Vec<(Millis, Event)>;
 
 #[derive(Clone, Debug)]
 pub struct PastTurn {
@@ -51,7 +52,7 @@ pub struct PastCall {
 
 impl PastTurn {
     /// `None` while the turn is open. Steps that got no reply are left out.
-    pub(crate) fn of(turn: &Turn) -> Option<Self> {
+    pub fn of(turn: &Turn) -> Option<Self> {
         Some(Self {
             ending: turn.ending.clone()?,
             finished_at: turn.finished_at?,
@@ -64,16 +65,16 @@ impl PastTurn {
         })
     }
 
-    pub(crate) fn calls_mut(&mut self) -> impl Iterator<Item = &mut PastCall> {
+    pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut PastCall> {
         self.steps.iter_mut().flat_map(|step| &mut step.calls)
     }
 
     /// Returns the turn's new id. Whatever its undo state, the turn is left in effect.
-    pub(crate) fn tell(self, timeline: &mut Timeline) -> MessageId {
+    pub fn append_to(self, timeline: &mut Timeline) -> MessageId {
         let id = MessageId::new(clock::id_seed());
         timeline.push((self.accepted_at, Event::MessageAccepted(Box::new(Message { id: id.clone(), ..self.message }))));
         timeline.extend(self.started_at.map(|at| (at, Event::TurnStarted { message: id.clone() })));
-        self.steps.into_iter().for_each(|step| step.tell(timeline));
+        self.steps.into_iter().for_each(|step| step.append_to(timeline));
         timeline.extend(self.structured.map(|value| (self.finished_at, Event::AnswerAccepted { value })));
         timeline.push((self.finished_at, Event::TurnFinished { message: id.clone(), ending: self.ending }));
         id
@@ -101,7 +102,7 @@ impl PastStep {
         })
     }
 
-    pub(crate) fn tell(self, timeline: &mut Timeline) {
+    pub(crate) fn append_to(self, timeline: &mut Timeline) {
         let Self { model, author, started_at, reply, replied_at, cost_usd, calls, compaction, correction } = self;
         let step = StepId::new(clock::id_seed());
         timeline.push((started_at, Event::StepStarted { step: step.clone(), model, author }));
@@ -124,17 +125,17 @@ impl PastCall {
 }
 
 /// A result from elsewhere stays in the history, so it must hold nothing that a provider would refuse.
-pub(crate) fn admit(outcome: &mut Outcome) {
-    for note in take_unfit(&mut outcome.media) {
+pub(crate) fn replace_unsupported_media(outcome: &mut Outcome) {
+    for note in take_unsupported_media(&mut outcome.media) {
         outcome.text.extend(["\n", &note]);
     }
 }
 
 /// Removes what a provider would refuse every time, and returns a note for each.
-pub(crate) fn take_unfit(media: &mut Vec<Media>) -> Vec<String> {
-    let is_fit = |media: &Media| {
+pub(crate) fn take_unsupported_media(media: &mut Vec<Media>) -> Vec<String> {
+    let is_supported = |media: &Media| {
         is_media(&media.mime) && BASE64_STANDARD.decode(&media.base64).is_ok_and(|bytes| bytes.len() <= MAX_MEDIA_BYTES)
     };
-    let unfit = media.extract_if(.., |media| !is_fit(media));
-    unfit.map(|media| format!("[An attachment of type {:.80} cannot be shown.]", media.mime)).collect()
+    let unsupported = media.extract_if(.., |media| !is_supported(media));
+    unsupported.map(|media| format!("[An attachment of type {:.80} cannot be shown.]", media.mime)).collect()
 }

@@ -265,7 +265,7 @@ pub(crate) enum SessionCommand {
         #[command(flatten)]
         which: Which,
         #[arg(long, value_enum, default_value_t)]
-        format: crate::export::Format,
+        format: crate::transfer::ExportFormat,
     },
     /// Add a session from `sprag session export` or `opencode export`, and print its id
     #[command(

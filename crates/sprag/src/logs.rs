@@ -4,13 +4,14 @@ use std::io;
 use std::sync::LazyLock;
 
 use sprag_engine::Environment;
+use sprag_transfer::Redactor;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::exit::Usage;
-use crate::redact::Redactor;
+
 use crate::terminal::{self, PLAIN};
 
 /// Made for the first entry, which most processes never write.

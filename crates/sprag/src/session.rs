@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow};
 use sprag_core::{Author, CallStatus, Channel, Delivery, Ending, Session, SessionId, Status, Summary, Turn, UndoState};
 use sprag_engine::{Engine, Error, NewMessage, Query, Rewound, SessionHandle, Unattributed};
 use sprag_server::{SessionView, Snapshot};
+use sprag_transfer::describe_state;
 
 use crate::args::{Format, SessionCommand, Which};
 use crate::exit::Exit;
@@ -27,8 +28,8 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
         SessionCommand::Show { which, format: Format::Text } => {
             terminal::print(&open(which).await?.inspect(transcript).await?)?
         }
-        SessionCommand::Export { which, format } => crate::export::export(engine, open(which).await?, format).await?,
-        SessionCommand::Import { file, dir } => crate::import::import(engine, &file, &dir).await?,
+        SessionCommand::Export { which, format } => crate::transfer::export(engine, open(which).await?, format).await?,
+        SessionCommand::Import { file, dir } => crate::transfer::import(engine, &file, &dir).await?,
         SessionCommand::Undo { which, unattributed } => {
             let session = open(which).await?;
             return report("Undid", &session, session.undo_with(Unattributed::take_back_if(unattributed)).await?).await;
@@ -136,24 +137,9 @@ fn transcript(session: &Session) -> String {
                 lines.extend(outcome.files.changes.iter().map(|change| format!("  {} {}", change.verb(), change.path)));
             }
         }
-        lines.extend(state_of(turn).map(|state| format!("({state})")));
+        lines.extend(describe_state(turn).map(|state| format!("({state})")));
     }
     lines.join("\n")
-}
-
-pub(crate) fn state_of(turn: &Turn) -> Option<String> {
-    Some(match &turn.ending {
-        _ if turn.undo_state == UndoState::Undone => "undone; `sprag session redo` restores it".into(),
-        None if turn.waits_for_host() => "waiting for its host".into(),
-        None if turn.held => "cut off; `sprag session resume` continues it".into(),
-        None if turn.is_started() => "not finished".into(),
-        None => "queued".into(),
-        Some(Ending::Answered | Ending::Steered) => return None,
-        Some(Ending::Declined) => "stopped at a refusal".into(),
-        Some(Ending::Cancelled) => "cancelled".into(),
-        Some(Ending::Superseded) => "cut off, and closed by the next message".into(),
-        Some(Ending::Failed(failure)) => format!("failed: {failure}"),
-    })
 }
 
 async fn report(verb: &str, session: &SessionHandle, done: Rewound) -> anyhow::Result<Exit> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sprag_core::{Author, CallStatus, Millis, Session, Step, Stop, Usage};
+use sprag_core::{Author, CallStatus, Millis, Session, Step, Stop, Usage, format_cost};
 use sprag_engine::{Engine, Query};
 
 use crate::args::Format;
@@ -72,15 +72,6 @@ pub(crate) async fn stats(engine: &Engine, args: Stats) -> anyhow::Result<Exit> 
         terminal::note(DIM, "No sessions in this folder; --all counts every folder's.");
     }
     Ok(Exit::Done)
-}
-
-/// An unknown price is not zero.
-pub(crate) fn cost(known_usd: f64, has_unpriced: bool) -> String {
-    match has_unpriced {
-        false => format!("${known_usd:.4}"),
-        true if known_usd > 0.0 => format!("${known_usd:.4} + unknown"),
-        true => "unknown".into(),
-    }
 }
 
 impl Totals {
@@ -166,7 +157,16 @@ impl Requests {
         let Usage { input, output, reasoning, cache_read, cache_write } = self.usage;
         let [count, input, read, written, output, reasoning] =
             [self.count, input, cache_read, cache_write, output, reasoning].map(|number| number.to_string());
-        [name.into(), count, input, read, written, output, reasoning, cost(self.known_cost_usd, self.unpriced > 0)]
+        [
+            name.into(),
+            count,
+            input,
+            read,
+            written,
+            output,
+            reasoning,
+            format_cost(self.known_cost_usd, self.unpriced > 0),
+        ]
     }
 }
 

@@ -1,11 +1,9 @@
 //! An export for people: each turn with its replies, calls and results.
 
-use sprag_core::{Author, Call, CallStatus, Channel, Intent, Session, Step, UndoState};
+use sprag_core::{Author, Call, CallStatus, Channel, Ending, Intent, Session, Step, Turn, UndoState, format_cost};
 
-use super::Log;
+use super::log::Log;
 use crate::redact::Redactor;
-use crate::session::state_of;
-use crate::stats::cost;
 
 pub(super) fn document(logs: &[Log], redactor: &Redactor) -> String {
     let mut page = Page { blocks: Vec::new(), redactor };
@@ -29,14 +27,14 @@ impl Page<'_> {
             summary.parent.map(|parent| format!(", a subagent of `{parent}`")).unwrap_or_default(),
             began.strftime("%Y-%m-%d %H:%MZ"),
             spend.usage.total(),
-            cost(spend.cost_usd, spend.unpriced),
+            format_cost(spend.cost_usd, spend.unpriced),
         ));
         for turn in session.turns.iter().filter(|turn| !matches!(turn.undo_state, UndoState::Discarded { .. })) {
             self.line("## User");
             self.quote(&turn.message.text);
             self.line(&format!("## Assistant ({})", turn.model()));
             turn.steps.iter().for_each(|step| self.step(step));
-            if let Some(state) = state_of(turn) {
+            if let Some(state) = describe_state(turn) {
                 self.line(&format!("({state})"));
             }
         }
@@ -93,4 +91,20 @@ impl Page<'_> {
         let fence = "`".repeat(longest.max(2) + 1);
         self.blocks.push(format!("{fence}{language}\n{}\n{fence}", text.trim_end()));
     }
+}
+
+/// How a turn stands, in a few words. `None` if it was answered.
+pub fn describe_state(turn: &Turn) -> Option<String> {
+    Some(match &turn.ending {
+        _ if turn.undo_state == UndoState::Undone => "undone; `sprag session redo` restores it".into(),
+        None if turn.waits_for_host() => "waiting for its host".into(),
+        None if turn.held => "cut off; `sprag session resume` continues it".into(),
+        None if turn.is_started() => "not finished".into(),
+        None => "queued".into(),
+        Some(Ending::Answered | Ending::Steered) => return None,
+        Some(Ending::Declined) => "stopped at a refusal".into(),
+        Some(Ending::Cancelled) => "cancelled".into(),
+        Some(Ending::Superseded) => "cut off, and closed by the next message".into(),
+        Some(Ending::Failed(failure)) => format!("failed: {failure}"),
+    })
 }

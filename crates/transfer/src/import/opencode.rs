@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use anyhow::Context;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -11,14 +10,15 @@ use sprag_core::{
     Limits, Media, Mention, MentionedFile, Message, MessageId, MessageKind, MessageOptions, Millis, Mode, ModelId,
     Outcome, Proposal, Reply, SessionId, Stop, ToolDetail, ToolKind, UndoState, Usage,
 };
-use sprag_engine::{PastCall, PastSession, PastStep, PastTurn, kind_of};
+use sprag_engine::{PastCall, PastStep, PastTurn, kind_of};
 
-use super::decode;
+use super::error::{MAX_TURNS, ReadError};
+use super::session::PastSession;
 
 #[derive(Deserialize)]
 struct Export {
     info: Session,
-    messages: Vec<Entry>,
+    messages: Vec<MessageWithParts>,
 }
 
 #[derive(Deserialize)]
@@ -45,7 +45,7 @@ struct Time {
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct MessageWithParts {
     info: Info,
     parts: Vec<Part>,
 }
@@ -150,16 +150,20 @@ struct State {
     time: Value,
 }
 
-pub(super) fn read(json: &[u8]) -> anyhow::Result<PastSession> {
-    let Export { info: Session { id, parent, title, time, revert }, messages } = decode(json)?;
+pub(super) fn read(json: &[u8]) -> Result<PastSession, ReadError> {
+    let Export { info: Session { id, parent, title, time, revert }, messages } =
+        serde_json::from_slice(json).map_err(ReadError::WrongShape)?;
     let mut history = History { undone_from: revert.map(|revert| revert.message), ..History::default() };
-    for Entry { info, parts } in messages {
+    for MessageWithParts { info, parts } in messages {
         match info {
             Info::User(user) => history.add_user(user, parts),
             Info::Assistant(assistant) => {
-                history.add_assistant(*assistant, parts).context("a reply comes before any message; export it again")?
+                history.add_assistant(*assistant, parts).ok_or(ReadError::ReplyWithoutMessage)?
             }
         }
+    }
+    if history.turns.len() > MAX_TURNS {
+        return Err(ReadError::TooManyTurns);
     }
     let (created_at, updated_at) = (time.created, time.completed.unwrap_or(time.created));
     Ok(PastSession { id, parent, title, created_at, updated_at, turns: history.turns, artifacts: HashMap::new() })
@@ -169,10 +173,11 @@ pub(super) fn read(json: &[u8]) -> anyhow::Result<PastSession> {
 struct History {
     turns: Vec<PastTurn>,
     undone_from: Option<MessageId>,
-    /// How many messages and replies there are for the model to see, and how many there were before each.
-    passages: usize,
-    places: HashMap<MessageId, usize>,
-    /// Where the latest compaction's kept passages begin.
+    /// How many messages and replies the model sees.
+    items: usize,
+    /// That count before each message.
+    items_before: HashMap<MessageId, usize>,
+    /// Where the latest compaction's kept items begin.
     tail: Option<usize>,
 }
 
@@ -192,15 +197,15 @@ impl History {
                 },
                 Part::Agent { name } => options.mentions.push(Mention { name, file: None, span: None }),
                 Part::Compaction { tail_start_id } => {
-                    self.tail = tail_start_id.and_then(|id| self.places.get(&id)).copied();
+                    self.tail = tail_start_id.and_then(|id| self.items_before.get(&id)).copied();
                     kind = MessageKind::Compaction;
                     typed.push("/compact".into());
                 }
                 _ => {}
             }
         }
-        self.place(&id, kind != MessageKind::Compaction);
-        let is_undone = self.undone_from.as_ref().is_some_and(|first| self.places.contains_key(first));
+        self.count(&id, kind != MessageKind::Compaction);
+        let is_undone = self.undone_from.as_ref().is_some_and(|first| self.items_before.contains_key(first));
         let (text, delivery, limits) = (typed.join("\n\n"), Delivery::Awaited, Limits::default());
         self.turns.push(PastTurn {
             message: Message {
@@ -229,23 +234,23 @@ impl History {
     fn add_assistant(&mut self, assistant: Assistant, parts: Vec<Part>) -> Option<()> {
         let (ending, mut step) = (assistant.ending(), assistant.step(parts));
         if assistant.summary {
-            let (summary, kept) = (step.reply.written(Channel::Text), self.tail.map_or(0, |tail| self.passages - tail));
+            let (summary, kept) = (step.reply.written(Channel::Text), self.tail.map_or(0, |tail| self.items - tail));
             step.author = Author::Summary;
             step.compaction =
                 (ending == Ending::Answered && !summary.is_empty()).then(|| Compaction::new(&summary, kept));
         }
         // A request that failed leaves a message with nothing but its error.
         let has_replied = !step.reply.blocks.is_empty() || step.reply.usage.total() > 0;
-        self.place(&assistant.id, has_replied && !assistant.summary);
+        self.count(&assistant.id, has_replied && !assistant.summary);
         let turn = self.turns.last_mut()?;
         (turn.ending, turn.finished_at, turn.structured) = (ending, step.replied_at, assistant.structured);
         turn.steps.extend(has_replied.then_some(step));
         Some(())
     }
 
-    fn place(&mut self, id: &MessageId, is_passage: bool) {
-        self.places.insert(id.clone(), self.passages);
-        self.passages += usize::from(is_passage);
+    fn count(&mut self, id: &MessageId, is_seen_by_model: bool) {
+        self.items_before.insert(id.clone(), self.items);
+        self.items += usize::from(is_seen_by_model);
     }
 }
 
@@ -271,13 +276,13 @@ impl Assistant {
             None if self.ending() == Ending::Cancelled => Stop::Cancelled,
             _ => Stop::Done,
         };
-        let count = |path| self.tokens.pointer(path).and_then(Value::as_u64).unwrap_or(0);
+        let tokens = |path| self.tokens.pointer(path).and_then(Value::as_u64).unwrap_or(0);
         let usage = Usage {
-            input: count("/input"),
-            output: count("/output"),
-            reasoning: count("/reasoning"),
-            cache_read: count("/cache/read"),
-            cache_write: count("/cache/write"),
+            input: tokens("/input"),
+            output: tokens("/output"),
+            reasoning: tokens("/reasoning"),
+            cache_read: tokens("/cache/read"),
+            cache_write: tokens("/cache/write"),
         };
         let step = PastStep::new(self.model.id(), Reply { blocks, stop, usage, ..Reply::default() }, calls, at);
         PastStep { started_at: self.time.created, cost_usd: self.cost, ..step }

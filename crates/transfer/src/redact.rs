@@ -9,7 +9,7 @@ use sprag_core::{MASK, Mask, Pattern};
 const MIN_SECRET_BYTES: usize = 8;
 const SECRET_NAME: &str = r"(?i:api[_-]?key|(?:access|private|secret)[_-]?key|token|secret|passw(?:or)?d)";
 
-pub(crate) struct Redactor {
+pub struct Redactor {
     known: Mask,
     shapes: Vec<Shape>,
 }
@@ -17,15 +17,15 @@ pub(crate) struct Redactor {
 /// Compiling every shape takes longer than starting a server, so each waits for a text that it might match.
 struct Shape {
     /// Every match holds one of these, in some case.
-    signs: &'static [&'static str],
+    keywords: &'static [&'static str],
     /// Its first group is what comes before the secret.
     pattern: String,
     regex: OnceLock<Regex>,
 }
 
 impl Shape {
-    fn new(signs: &'static [&'static str], pattern: &str) -> Self {
-        Self { signs, pattern: pattern.into(), regex: OnceLock::new() }
+    fn new(keywords: &'static [&'static str], pattern: &str) -> Self {
+        Self { keywords, pattern: pattern.into(), regex: OnceLock::new() }
     }
 
     fn regex(&self) -> &Regex {
@@ -35,7 +35,7 @@ impl Shape {
 
 impl Redactor {
     /// Nobody edits a log or an export, so here a secret that could be an ordinary word is hidden everywhere too.
-    pub(crate) fn new(mask: &Mask) -> Self {
+    pub fn new(mask: &Mask) -> Self {
         let secrets = mask.patterns().iter().map(Pattern::secret).filter(|secret| secret.len() >= MIN_SECRET_BYTES);
         let known = secrets.map(Pattern::anywhere).chain(mask.patterns().iter().cloned()).collect();
         // No secret takes in a quote or a backslash that closes it, so JSON inside a string stays JSON.
@@ -68,11 +68,11 @@ impl Redactor {
         Self { known, shapes }
     }
 
-    pub(crate) fn hide(&self, text: &str) -> String {
+    pub fn hide(&self, text: &str) -> String {
         let text = self.known.masked(text);
         let masked = format!("${{1}}{MASK}${{2}}");
         let lower = text.to_lowercase();
-        let likely = self.shapes.iter().filter(|shape| shape.signs.iter().any(|sign| lower.contains(sign)));
+        let likely = self.shapes.iter().filter(|shape| shape.keywords.iter().any(|keyword| lower.contains(keyword)));
         likely.fold(text, |text, shape| shape.regex().replace_all(&text, &masked).into_owned())
     }
 }

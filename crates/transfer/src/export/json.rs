@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::io::ErrorKind;
 
-use anyhow::Context;
 use serde_json::{Map, Value, json};
 use sprag_core::{Channel, EVENT_VERSION, Event, PartialReply, Record};
 
-use super::{EXPORT_VERSION, FORMAT, Log};
+use super::log::{ExportError, Log};
+use crate::format::{EXPORT_VERSION, FORMAT};
 use crate::redact::Redactor;
 
-pub(super) async fn document(logs: &[Log], redactor: &Redactor) -> anyhow::Result<Value> {
+pub(super) async fn document(logs: &[Log], redactor: &Redactor) -> Result<Value, ExportError> {
     let mut sessions = Vec::new();
     for log in logs {
         let mut records: Vec<Record> = log.records.iter().map(|record| (**record).clone()).collect();
@@ -34,14 +34,14 @@ pub(super) async fn document(logs: &[Log], redactor: &Redactor) -> anyhow::Resul
     }))
 }
 
-async fn artifacts(log: &Log) -> anyhow::Result<Map<String, Value>> {
+async fn artifacts(log: &Log) -> Result<Map<String, Value>, ExportError> {
     let outcomes = log.session.turns.iter().flat_map(|turn| turn.calls()).filter_map(|call| call.outcome());
     let mut artifacts = Map::new();
     for id in outcomes.flat_map(|outcome| outcome.artifacts()) {
         let path = log.handle.artifact_path(id);
         let text = match tokio::fs::read(&path).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Value::Null,
-            read => String::from_utf8_lossy(&read.with_context(|| format!("cannot read {}", path.display()))?).into(),
+            read => String::from_utf8_lossy(&read.map_err(|source| ExportError::Artifact { path, source })?).into(),
         };
         artifacts.insert(id.to_string(), text);
     }
@@ -72,13 +72,13 @@ fn hide_across_batches(records: &mut [Record], redactor: &Redactor) {
             latest.insert(key, streams.len());
             streams.push((*channel, PartialReply::default(), Vec::new()));
         }
-        let (_, draft, batches) = &mut streams[latest[&key]];
-        draft.extend(*channel, *offset, text);
+        let (_, reply, batches) = &mut streams[latest[&key]];
+        reply.extend(*channel, *offset, text);
         batches.push(at);
     }
-    for (channel, draft, batches) in streams {
-        let mut masked = redactor.hide(draft.on(channel));
-        if masked == draft.on(channel) {
+    for (channel, reply, batches) in streams {
+        let mut masked = redactor.hide(reply.on(channel));
+        if masked == reply.on(channel) {
             continue;
         }
         let mut written = 0;

@@ -1,0 +1,41 @@
+//! Exports a session and its subagents, with secrets masked.
+
+mod json;
+mod log;
+mod markdown;
+
+use std::path::Path;
+
+use serde_json::Value;
+use sprag_engine::{Engine, SessionHandle};
+
+pub use self::log::ExportError;
+use self::log::{Log, read_family};
+pub use self::markdown::describe_state;
+use crate::redact::Redactor;
+
+pub struct Export {
+    logs: Vec<Log>,
+    redactor: Redactor,
+}
+
+impl Export {
+    pub async fn read(engine: &Engine, session: SessionHandle) -> Result<Self, ExportError> {
+        // A session outlives its folder, and the settings above that may still hold its keys.
+        let folder =
+            Path::new(session.directory()).ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
+        let redactor =
+            Redactor::new(&sprag_engine::secrets_in(folder, engine.env()).mask(session.directory().as_ref()));
+        Ok(Self { logs: read_family(engine, session).await?, redactor })
+    }
+
+    /// The whole log, for programs and for [`import`](crate::import()).
+    pub async fn to_json(&self) -> Result<Value, ExportError> {
+        json::document(&self.logs, &self.redactor).await
+    }
+
+    /// The conversation, for people.
+    pub fn to_markdown(&self) -> String {
+        markdown::document(&self.logs, &self.redactor)
+    }
+}
