@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 
 const LARGE_BYTES: usize = 64 << 10;
 
-static HELD: Mutex<Vec<Weak<Vec<u8>>>> = Mutex::new(Vec::new());
+/// The large pieces that some connection has yet to send. Without this, each stalled client would hold its own copy.
+static SHARED: Mutex<Vec<Weak<Vec<u8>>>> = Mutex::new(Vec::new());
 
 #[derive(Default)]
 pub struct Outbox {
@@ -36,21 +37,21 @@ impl Outbox {
     }
 }
 
-struct Share(Arc<Vec<u8>>);
+struct SharedBytes(Arc<Vec<u8>>);
 
-impl AsRef<[u8]> for Share {
+impl AsRef<[u8]> for SharedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
 }
 
 fn shared(piece: Vec<u8>) -> Bytes {
-    let mut held = HELD.lock();
-    held.retain(|other| other.strong_count() > 0);
-    let same = held.iter().filter_map(Weak::upgrade).find(|other| **other == piece);
-    Bytes::from_owner(Share(same.unwrap_or_else(|| {
+    let mut in_use = SHARED.lock();
+    in_use.retain(|other| other.strong_count() > 0);
+    let same = in_use.iter().filter_map(Weak::upgrade).find(|other| **other == piece);
+    Bytes::from_owner(SharedBytes(same.unwrap_or_else(|| {
         let piece = Arc::new(piece);
-        held.push(Arc::downgrade(&piece));
+        in_use.push(Arc::downgrade(&piece));
         piece
     })))
 }

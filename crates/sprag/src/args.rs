@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgGroup, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, CommandFactory, Parser, Subcommand};
 use sprag_core::{Contract, Limits, MessageId, ModelId, SessionId};
 use sprag_driver::Agent;
+
+use crate::exit::UsageError;
+use crate::format::Format;
 
 /// A coding agent that finishes accepted work and never repeats an effect.
 #[derive(Parser)]
@@ -16,7 +19,7 @@ pub(crate) struct Args {
     #[arg(long, global = true)]
     pub(crate) trust: bool,
     #[command(flatten)]
-    pub(crate) chat: crate::chat::Chat,
+    pub(crate) chat: Chat,
     #[command(flatten)]
     pub(crate) logs: crate::logs::Logs,
 }
@@ -25,7 +28,7 @@ impl Args {
     /// The examples are put together only when there is help or an error to print.
     pub(crate) fn read() -> Self {
         Self::try_parse().unwrap_or_else(|plain| {
-            let command = crate::examples::explained(Self::command(), "sprag");
+            let command = crate::examples::with_examples(Self::command(), "sprag");
             command.try_get_matches().err().unwrap_or(plain).exit()
         })
     }
@@ -71,6 +74,34 @@ pub(crate) enum Command {
     Manual(crate::manual::Manual),
 }
 
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Without a command, the terminal interface")]
+pub(crate) struct Chat {
+    /// Open this folder's latest session
+    #[arg(short, long = "continue", conflicts_with = "session")]
+    pub(crate) continue_: bool,
+    /// Open this session
+    #[arg(short, long, value_name = "ID")]
+    pub(crate) session: Option<SessionId>,
+    /// The model to start with
+    #[arg(short, long, value_name = "PROVIDER/MODEL")]
+    pub(crate) model: Option<ModelId>,
+    /// The agent to start with, such as plan
+    #[arg(long)]
+    pub(crate) agent: Option<String>,
+}
+
+impl Chat {
+    /// These options would be silently ignored before a command.
+    pub(crate) fn refuse_before_command(&self) -> Result<(), UsageError> {
+        if *self == Self::default() {
+            Ok(())
+        } else {
+            Err(UsageError("put the options after the command, as in `sprag run -c`".into()))
+        }
+    }
+}
+
 #[derive(clap::Args)]
 pub(crate) struct Run {
     /// The task. Piped input is added to it; `-` waits for that input however long it takes
@@ -111,15 +142,15 @@ pub(crate) struct Run {
     #[command(flatten)]
     pub(crate) follow: Follow,
     #[command(flatten)]
-    pub(crate) terms: Terms,
+    pub(crate) budget: BudgetArgs,
     #[command(flatten)]
-    pub(crate) elsewhere: Elsewhere,
+    pub(crate) other_agents: OtherAgentArgs,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Other agents")]
 #[group(multiple = false)]
-pub(crate) struct Elsewhere {
+pub(crate) struct OtherAgentArgs {
     /// Give the task to this OpenCode or Sprag server
     #[arg(long, value_name = "URL", value_parser = server_url)]
     attach: Option<Agent>,
@@ -131,7 +162,7 @@ pub(crate) struct Elsewhere {
     via: Vec<Agent>,
 }
 
-impl Elsewhere {
+impl OtherAgentArgs {
     pub(crate) fn agents(&self) -> Vec<Agent> {
         self.attach.iter().chain(&self.via).cloned().chain(self.server_bin.clone().map(Agent::Managed)).collect()
     }
@@ -146,7 +177,7 @@ fn server_url(text: &str) -> Result<Agent, String> {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Budgets and contracts", group = ArgGroup::new("contract").multiple(true))]
-pub(crate) struct Terms {
+pub(crate) struct BudgetArgs {
     /// Succeed only if this command exits with 0 when the model has answered
     #[arg(long, value_name = "COMMAND", group = "contract")]
     verify: Option<String>,
@@ -176,7 +207,7 @@ pub(crate) struct Terms {
     max_seconds: Option<f64>,
 }
 
-impl Terms {
+impl BudgetArgs {
     pub(crate) fn limits(&self) -> Limits {
         let &Self { max_steps, max_tool_calls, max_tokens, max_cost, max_seconds, .. } = self;
         Limits { max_steps, max_tool_calls, max_tokens, max_cost_usd: max_cost, max_seconds, ..Limits::default() }
@@ -222,14 +253,6 @@ pub(crate) struct Follow {
     pub(crate) format: Format,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Format {
-    #[default]
-    #[value(alias = "default")]
-    Text,
-    Json,
-}
-
 #[derive(clap::Args)]
 pub(crate) struct Serve {
     /// Any address but loopback needs a password or tokens
@@ -256,14 +279,14 @@ pub(crate) enum SessionCommand {
     /// Print a session's messages and calls
     Show {
         #[command(flatten)]
-        which: Which,
+        target: SessionArg,
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
     /// Print all of a session and its subagents, with secrets masked
     Export {
         #[command(flatten)]
-        which: Which,
+        target: SessionArg,
         #[arg(long, value_enum, default_value_t)]
         format: crate::transfer::ExportFormat,
     },
@@ -281,30 +304,30 @@ pub(crate) enum SessionCommand {
     /// Take back the latest turn, and keep your own changes
     Undo {
         #[command(flatten)]
-        which: Which,
+        target: SessionArg,
         /// Also take back files that changed while a command ran, where it is not known who changed them
         #[arg(long)]
         unattributed: bool,
     },
     /// Take back the latest undo
-    Redo(Which),
+    Redo(SessionArg),
     /// Continue a turn that was cut off, or whose provider failed
     Resume {
         #[command(flatten)]
-        which: Which,
+        target: SessionArg,
         #[command(flatten)]
         follow: Follow,
     },
     /// Replace the history, for the model, by a summary
-    Compact(Which),
+    Compact(SessionArg),
     /// End a session's turns and commands, in whichever process they run
-    Cancel(Which),
+    Cancel(SessionArg),
     /// Remove a session's history. Its folder is left as it is
     Delete { id: SessionId },
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Which {
+pub(crate) struct SessionArg {
     /// This folder's latest session by default
     pub(crate) id: Option<SessionId>,
 }

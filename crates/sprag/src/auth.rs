@@ -1,17 +1,14 @@
 //! `sprag auth`
 
-use std::io::{self, BufRead, IsTerminal, Read};
-
-use anyhow::{Context, bail};
+use anyhow::bail;
 use clap::Subcommand;
-use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
-use sprag_config::{Keys, MAX_KEY_BYTES};
+use sprag_config::Keys;
 use sprag_engine::{Catalog, Environment};
 
 use crate::exit::Exit;
-use crate::signals::Stops;
+use crate::key_prompt::read_key;
 use crate::terminal::{self, PLAIN, YELLOW};
-use crate::{here, setup};
+use crate::{cwd, setup};
 
 #[derive(Subcommand)]
 pub(crate) enum AuthCommand {
@@ -31,7 +28,7 @@ pub(crate) async fn run(env: &Environment, command: AuthCommand) -> anyhow::Resu
     let keys = Keys::of(env)?;
     match command {
         AuthCommand::Login { provider: None } => {
-            return Ok(if setup::guide(env, &here::folder()?).await? { Exit::Done } else { Exit::Cancelled });
+            return Ok(if setup::guide(env, &cwd::folder()?).await? { Exit::Done } else { Exit::Cancelled });
         }
         AuthCommand::Login { provider: Some(provider) } => {
             let known = key_sources(env)?;
@@ -62,7 +59,7 @@ pub(crate) async fn run(env: &Environment, command: AuthCommand) -> anyhow::Resu
 }
 
 fn key_sources(env: &Environment) -> anyhow::Result<Vec<(String, Option<String>)>> {
-    Ok(Catalog::new(&here::settings(env)?, env).key_sources())
+    Ok(Catalog::new(&cwd::settings(env)?, env).key_sources())
 }
 
 fn source_of(env: &Environment, provider: &str) -> anyhow::Result<Option<String>> {
@@ -70,7 +67,7 @@ fn source_of(env: &Environment, provider: &str) -> anyhow::Result<Option<String>
 }
 
 fn list(env: &Environment) -> anyhow::Result<()> {
-    let settings = here::settings(env)?;
+    let settings = cwd::settings(env)?;
     settings.warnings.iter().for_each(|warning| terminal::note(YELLOW, &format!("warning: {warning}")));
     let sources = Catalog::new(&settings, env).key_sources();
     // A key may have been stored for another folder's provider.
@@ -82,43 +79,4 @@ fn list(env: &Environment) -> anyhow::Result<()> {
     }
     let width = rows.iter().map(|(id, _)| id.len()).max().unwrap_or(0);
     Ok(rows.iter().try_for_each(|(id, source)| terminal::print(&format!("{id:width$}  {source}")))?)
-}
-
-/// `None` if the user interrupts.
-pub(crate) async fn read_key(provider: &str) -> anyhow::Result<Option<String>> {
-    let mut stops = Stops::listen()?;
-    let is_typed = io::stdin().is_terminal();
-    let _hidden = is_typed.then(Hidden::start).transpose()?;
-    if is_typed {
-        terminal::put(PLAIN, &format!("Key for {provider} (not shown): "));
-    }
-    let read = tokio::task::spawn_blocking(move || {
-        let (mut input, mut key) = (io::stdin().lock().take(2 * MAX_KEY_BYTES as u64), String::new());
-        if is_typed { input.read_line(&mut key) } else { input.read_to_string(&mut key) }.map(|_| key)
-    });
-    tokio::select! {
-        key = read => Ok(Some(key?.context("cannot read the key")?)),
-        () = stops.next() => Ok(None),
-    }
-}
-
-/// While it lives, the terminal does not show what is typed.
-struct Hidden(Termios);
-
-impl Hidden {
-    fn start() -> io::Result<Self> {
-        let usual = tcgetattr(io::stdin())?;
-        let mut quiet = usual.clone();
-        quiet.local_modes.remove(LocalModes::ECHO);
-        tcsetattr(io::stdin(), OptionalActions::Now, &quiet)?;
-        Ok(Self(usual))
-    }
-}
-
-impl Drop for Hidden {
-    fn drop(&mut self) {
-        // Flushing keeps the rest of a paste from reaching the shell.
-        let _ = tcsetattr(io::stdin(), OptionalActions::Flush, &self.0);
-        terminal::note(PLAIN, "");
-    }
 }

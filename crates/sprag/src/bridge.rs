@@ -5,14 +5,15 @@ use sprag_engine::Environment;
 
 use crate::args::BridgeCommand;
 use crate::exit::Exit;
-use crate::signals::Stops;
+use crate::signals::StopSignals;
 use crate::terminal::{self, PLAIN};
 
 pub(crate) async fn run(env: Environment, command: Option<BridgeCommand>) -> anyhow::Result<Exit> {
-    let directory = &crate::here::folder()?;
+    let directory = &crate::cwd::folder()?;
     match command {
         None => {
-            sprag_bridge::serve(env, directory, tokio::io::stdin(), std::io::stdout(), Stops::listen()?.next()).await
+            sprag_bridge::serve(env, directory, tokio::io::stdin(), std::io::stdout(), StopSignals::listen()?.next())
+                .await
         }
         Some(BridgeCommand::Install { model, global }) => {
             let program = &std::env::current_exe()?;

@@ -2,45 +2,17 @@
 
 use std::path::Path;
 
-use sprag_core::{ModelId, SessionId};
 use sprag_engine::{Engine, Error};
 use sprag_tui::Start;
 
-use crate::exit::{Exit, Usage};
+use crate::args::Chat;
+use crate::exit::{Exit, UsageError};
 use crate::terminal::{self, DIM};
 use crate::{session, setup, trust};
 
-#[derive(clap::Args, Default, PartialEq)]
-#[command(next_help_heading = "Without a command, the terminal interface")]
-pub(crate) struct Chat {
-    /// Open this folder's latest session
-    #[arg(short, long = "continue", conflicts_with = "session")]
-    continue_: bool,
-    /// Open this session
-    #[arg(short, long, value_name = "ID")]
-    session: Option<SessionId>,
-    /// The model to start with
-    #[arg(short, long, value_name = "PROVIDER/MODEL")]
-    model: Option<ModelId>,
-    /// The agent to start with, such as plan
-    #[arg(long)]
-    agent: Option<String>,
-}
-
-impl Chat {
-    /// They would otherwise be ignored without a word.
-    pub(crate) fn refuse_before_command(&self) -> Result<(), Usage> {
-        if *self == Self::default() {
-            Ok(())
-        } else {
-            Err(Usage("put the options after the command, as in `sprag run -c`".into()))
-        }
-    }
-}
-
 pub(crate) async fn run(engine: &Engine, args: Chat) -> anyhow::Result<Exit> {
     if !sprag_tui::is_possible(engine.env()) {
-        return Err(Usage(
+        return Err(UsageError(
             "`sprag` alone needs a terminal; without one, use `sprag run \"TASK\"`, or see `sprag --help`".into(),
         )
         .into());
@@ -53,7 +25,7 @@ pub(crate) async fn run(engine: &Engine, args: Chat) -> anyhow::Result<Exit> {
     } else {
         start.directory = engine.open_project(here).await?.path;
     }
-    if !trust::settle(engine.env(), start.directory.as_ref())? {
+    if !trust::ask_if_needed(engine.env(), start.directory.as_ref())? {
         return Ok(Exit::Waiting);
     }
     match engine.choose_model(&start.directory, start.model.clone()) {

@@ -10,22 +10,23 @@ use sprag_driver::{Agent, Answer, Driver, Failure, FailureKind, Progress, Task};
 use sprag_engine::Environment;
 use tokio_util::sync::CancellationToken;
 
-use crate::args::{Format, Run};
-use crate::exit::{Exit, Usage};
+use crate::args::Run;
+use crate::exit::{Exit, UsageError};
+use crate::format::Format;
 use crate::run;
-use crate::signals::Stops;
+use crate::signals::StopSignals;
 use crate::terminal::{self, BOLD, DIM, PLAIN, RED, YELLOW};
 
 pub(crate) async fn drive(env: Environment, args: Run) -> anyhow::Result<Exit> {
     let task = task_of(&args)?;
     // An attached server's folder may be on another machine.
     if task.directory.is_dir() {
-        let is_built_in = args.elsewhere.agents().iter().all(|agent| matches!(agent, Agent::BuiltIn));
+        let is_built_in = args.other_agents.agents().iter().all(|agent| matches!(agent, Agent::BuiltIn));
         let require = if is_built_in { Trust::require } else { Trust::require_for_other_agents };
         require(&task.directory, &env)?;
     }
-    let mut stops = Stops::listen()?;
-    let mut driver = Driver::new(env, args.elsewhere.agents());
+    let mut stops = StopSignals::listen()?;
+    let mut driver = Driver::new(env, args.other_agents.agents());
     let (mut screen, cancel) = (Screen::new(args.follow.format), CancellationToken::new());
     let mut on_progress = |progress: Progress<'_>| screen.show(progress);
     let work = async {
@@ -49,31 +50,33 @@ pub(crate) async fn drive(env: Environment, args: Run) -> anyhow::Result<Exit> {
 }
 
 fn task_of(args: &Run) -> anyhow::Result<Task> {
-    let (limits, agents) = (args.terms.limits(), args.elsewhere.agents());
+    let (limits, agents) = (args.budget.limits(), args.other_agents.agents());
     let unsupported = [
         ("--continue", args.continue_),
         ("--file", !args.file.is_empty()),
         ("--agent", args.agent.is_some()),
         ("--command", args.command.is_some()),
         ("--plan", args.plan),
-        ("a contract", args.terms.mentions_contract()),
+        ("a contract", args.budget.mentions_contract()),
         ("a budget other than --max-seconds", Limits { max_seconds: None, ..limits } != Limits::default()),
     ];
     if let Some((what, _)) = unsupported.iter().find(|(_, is_given)| *is_given) {
-        return Err(Usage(format!("{what} cannot be used with --attach, --server-bin or --via; leave one out")).into());
+        return Err(
+            UsageError(format!("{what} cannot be used with --attach, --server-bin or --via; leave one out")).into()
+        );
     }
     if args.session.is_some() && agents.len() > 1 {
-        return Err(Usage("a session belongs to one agent; with --session, name only that one".into()).into());
+        return Err(UsageError("a session belongs to one agent; with --session, name only that one".into()).into());
     }
     let timeout = limits.max_seconds.map(|seconds| {
         let limit = Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero());
-        limit.ok_or(Usage("--max-seconds must be a number above zero".into()))
+        limit.ok_or(UsageError("--max-seconds must be a number above zero".into()))
     });
     let directory = match args.dir.canonicalize() {
         Ok(directory) if directory.is_dir() => directory,
         // The server may be on another machine.
         _ if args.dir.is_absolute() && matches!(agents[..], [Agent::Attached(_)]) => args.dir.clone(),
-        _ => return Err(Usage(format!("cannot work in {}: name a folder", args.dir.display())).into()),
+        _ => return Err(UsageError(format!("cannot work in {}: name a folder", args.dir.display())).into()),
     };
     Ok(Task {
         directory,

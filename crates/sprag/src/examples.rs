@@ -129,10 +129,10 @@ pub(crate) fn of(path: &str) -> Vec<Example> {
     EXAMPLES.iter().filter(|(command, _)| is_child(command)).map(|(_, examples)| examples[0]).collect()
 }
 
-pub(crate) fn explained(command: Command, path: &str) -> Command {
+pub(crate) fn with_examples(command: Command, path: &str) -> Command {
     let command = command.mut_subcommands(|sub| {
         let path = format!("{path} {}", sub.get_name());
-        explained(sub, &path)
+        with_examples(sub, &path)
     });
     let examples: Vec<_> = of(path).iter().map(|(meaning, line)| format!("  # {meaning}\n  {line}")).collect();
     if examples.is_empty() {

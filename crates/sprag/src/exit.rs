@@ -22,20 +22,13 @@ impl From<Exit> for ExitCode {
 }
 
 /// A mistake in how the program was called.
-#[derive(Debug)]
-pub(crate) struct Usage(pub(crate) String);
-
-impl std::fmt::Display for Usage {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct UsageError(pub(crate) String);
 
 pub(crate) fn report(error: &anyhow::Error) -> Exit {
     terminal::note(RED, &format!("error: {}", sprag_core::describe(error.as_ref())));
-    let is_usage = error.is::<Usage>() || matches!(error.downcast_ref(), Some(sprag_engine::Error::Invalid(_)));
+    let is_usage = error.is::<UsageError>() || matches!(error.downcast_ref(), Some(sprag_engine::Error::Invalid(_)));
     if matches!(error.downcast_ref(), Some(sprag_engine::Error::Untrusted(_)))
         || matches!(error.downcast_ref(), Some(sprag_config::ConfigError::Untrusted(_)))
     {

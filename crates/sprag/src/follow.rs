@@ -8,10 +8,11 @@ use sprag_core::{Ending, MessageId, Session, Spend, ToolKind, Update};
 use sprag_engine::{Batch, Finished, Followed, SessionHandle, SessionUpdates, kind_of};
 
 use crate::approval;
-use crate::args::{Follow, Format};
+use crate::args::Follow;
 use crate::exit::Exit;
+use crate::format::Format;
 use crate::progress::Progress;
-use crate::signals::Stops;
+use crate::signals::StopSignals;
 use crate::terminal::{self, DIM, RED, YELLOW};
 
 /// Calls `start`, and follows the turns that it returns to the end of the last, whose answer is the result.
@@ -21,7 +22,7 @@ pub(crate) async fn follow(
     start: impl Future<Output = Result<Vec<MessageId>, sprag_engine::Error>>,
 ) -> anyhow::Result<Exit> {
     // Both listen before the turns start, so that no update and no Ctrl-C is missed.
-    let (updates, stops) = (session.updates().await?, Stops::listen()?);
+    let (updates, stops) = (session.updates().await?, StopSignals::listen()?);
     Watcher { session, options, progress: Progress::new() }.watch(updates, stops, &start.await?).await
 }
 
@@ -32,7 +33,12 @@ struct Watcher<'a> {
 }
 
 impl Watcher<'_> {
-    async fn watch(mut self, updates: SessionUpdates, mut stops: Stops, turns: &[MessageId]) -> anyhow::Result<Exit> {
+    async fn watch(
+        mut self,
+        updates: SessionUpdates,
+        mut stops: StopSignals,
+        turns: &[MessageId],
+    ) -> anyhow::Result<Exit> {
         let (last, earlier) = turns.split_last().context("there is no turn to follow")?;
         let (session, mut follower) = (self.session, updates.follow(last, earlier));
         let (mut requests, mut answering, mut is_cancelling) = (VecDeque::new(), None, false);

@@ -10,7 +10,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::exit::Usage;
+use crate::exit::UsageError;
 
 use crate::terminal::{self, PLAIN};
 
@@ -32,32 +32,32 @@ pub(crate) struct Logs {
 }
 
 impl Logs {
-    /// `usual` is the level when none is asked for.
-    pub(crate) fn start(&self, env: &Environment, usual: LevelFilter) -> Result<(), Usage> {
+    /// `default` is the level when none is asked for.
+    pub(crate) fn start(&self, env: &Environment, default: LevelFilter) -> Result<(), UsageError> {
         let level = match (self.log_level, env.get("SPRAG_LOG")) {
             (Some(level), _) => level,
             _ if self.print_logs => LevelFilter::INFO,
             (_, Some(name)) => {
-                name.parse().map_err(|_| Usage("set SPRAG_LOG to off, error, warn, info or debug".into()))?
+                name.parse().map_err(|_| UsageError("set SPRAG_LOG to off, error, warn, info or debug".into()))?
             }
-            _ => usual,
+            _ => default,
         };
         if level != LevelFilter::OFF {
             // Below warnings, libraries log whole messages and headers.
             let targets = Targets::new().with_target("sprag", level).with_default(level.min(LevelFilter::WARN));
             // A failed MCP server is reported once, in our words.
             let targets = targets.with_target("rmcp", LevelFilter::OFF);
-            let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Masked);
+            let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| MaskingWriter);
             tracing_subscriber::registry().with(targets).with(lines).init();
         }
         Ok(())
     }
 }
 
-/// Is given each entry whole.
-struct Masked;
+/// Relies on being given each entry in one write, so that no secret is split.
+struct MaskingWriter;
 
-impl io::Write for Masked {
+impl io::Write for MaskingWriter {
     fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
         terminal::note(PLAIN, &REDACTOR.hide(String::from_utf8_lossy(entry).trim_end()).replace('\n', "\\n"));
         Ok(entry.len())

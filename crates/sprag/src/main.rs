@@ -6,15 +6,17 @@ mod args;
 mod auth;
 mod bridge;
 mod chat;
+mod cwd;
 mod demo;
 mod doctor;
 mod drive;
 mod examples;
 mod exit;
 mod follow;
+mod format;
 mod gate;
 mod gc;
-mod here;
+mod key_prompt;
 mod logs;
 mod manual;
 mod mcp;
@@ -33,6 +35,7 @@ mod trust;
 
 use std::process::ExitCode;
 
+use clap::CommandFactory;
 use sprag_engine::{Engine, Environment};
 use sprag_telemetry::Telemetry;
 use tokio::runtime::{Builder, Runtime};
@@ -68,14 +71,14 @@ fn runtime(command: Option<&Command>) -> std::io::Result<Runtime> {
 async fn dispatch(Args { command, chat, trust, logs }: Args, env: Environment) -> anyhow::Result<Exit> {
     let env = if trust { env.with(Environment::TRUST, "1") } else { env };
     signals::survive_large_files()?;
-    // The other commands tell of their own troubles.
+    // Only the server logs by default. The other commands print their errors themselves.
     logs.start(&env, if matches!(command, Some(Command::Serve(_))) { LevelFilter::WARN } else { LevelFilter::OFF })?;
-    let is_upkeep = matches!(command, Some(Command::Gc(_) | Command::Doctor(_)));
-    let _daily = if is_upkeep { None } else { gc::Daily::watch(&env) };
+    let is_maintenance = matches!(command, Some(Command::Gc(_) | Command::Doctor(_)));
+    let _daily = if is_maintenance { None } else { gc::DailyGc::watch(&env) };
     let Some(command) = command else { return with_engine(env, async |engine| chat::run(engine, chat).await).await };
     chat.refuse_before_command()?;
     match command {
-        Command::Run(args) if !args.elsewhere.agents().is_empty() => drive::drive(env, *args).await,
+        Command::Run(args) if !args.other_agents.agents().is_empty() => drive::drive(env, *args).await,
         Command::Run(args) => with_engine(env, async |engine| run::run(engine, *args).await).await,
         Command::Session(command) => with_engine(env, async |engine| session::run(engine, command).await).await,
         Command::Stats(args) => with_engine(env, async |engine| stats::stats(engine, args).await).await,
@@ -89,7 +92,7 @@ async fn dispatch(Args { command, chat, trust, logs }: Args, env: Environment) -
         Command::Models(args) => models::run(&env, args).await,
         Command::Gc(args) => gc::run(&env, &args),
         Command::Doctor(args) => doctor::run(&env, args).await,
-        Command::Manual(command) => manual::run(command),
+        Command::Manual(command) => manual::run(command, Args::command()),
         Command::Demo => demo::demo(&env).await,
     }
 }

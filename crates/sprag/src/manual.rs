@@ -4,11 +4,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use crate::args::Args;
 use crate::exit::Exit;
 use crate::{examples, terminal};
 
@@ -29,14 +28,15 @@ pub(crate) enum Manual {
     Schema,
 }
 
-pub(crate) fn run(command: Manual) -> anyhow::Result<Exit> {
+/// `root` describes the whole command line.
+pub(crate) fn run(command: Manual, mut root: Command) -> anyhow::Result<Exit> {
     let mut text = Vec::new();
     match command {
-        Manual::Completions { shell } => clap_complete::generate(shell, &mut Args::command(), "sprag", &mut text),
+        Manual::Completions { shell } => clap_complete::generate(shell, &mut root, "sprag", &mut text),
         Manual::Schema => text.extend(sprag_config::SCHEMA.bytes()),
-        Manual::Man { dir: None } => page(&commands(), "sprag", &mut text)?,
+        Manual::Man { dir: None } => page(&built(root), "sprag", &mut text)?,
         Manual::Man { dir: Some(dir) } => {
-            let pages = std::fs::create_dir_all(&dir).and_then(|()| write_pages(&commands(), "sprag", &dir));
+            let pages = std::fs::create_dir_all(&dir).and_then(|()| write_pages(&built(root), "sprag", &dir));
             let pages = pages.with_context(|| format!("cannot write to {}; name another --dir", dir.display()))?;
             write!(text, "Wrote {pages} pages to {}.", dir.display())?;
         }
@@ -45,8 +45,8 @@ pub(crate) fn run(command: Manual) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn commands() -> Command {
-    let mut root = Args::command().disable_help_subcommand(true);
+fn built(root: Command) -> Command {
+    let mut root = root.disable_help_subcommand(true);
     root.build();
     root
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 use sprag_engine::{Engine, McpStatus};
 
-use crate::args::Format;
 use crate::exit::Exit;
+use crate::format::Format;
 use crate::terminal::{self, PLAIN, YELLOW};
 
 #[derive(clap::Subcommand)]

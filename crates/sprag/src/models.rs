@@ -23,7 +23,7 @@ pub(crate) async fn run(env: &Environment, args: Models) -> anyhow::Result<Exit>
         let count = refresh_models(env).await?;
         terminal::note(DIM, &format!("Downloaded the details of {count} models."));
     }
-    let settings = crate::here::settings(env)?;
+    let settings = crate::cwd::settings(env)?;
     settings.warnings.iter().for_each(|warning| terminal::note(terminal::YELLOW, &format!("warning: {warning}")));
     let catalog = Catalog::new(&settings, env);
     let mut providers = if args.provider.is_some() { catalog.all_providers() } else { catalog.providers() };

@@ -6,14 +6,14 @@ use sprag_core::{Baseline, Format, Invocation, MessageOptions, Mode, ModelId, Se
 use sprag_engine::{Attachment, Engine, Error, NewMessage, NewSession, Schema, SessionHandle};
 
 use crate::args::Run;
-use crate::exit::{Exit, Usage};
+use crate::exit::{Exit, UsageError};
 use crate::follow::follow;
 use crate::terminal::{self, YELLOW};
 use crate::{approval, prompt, session};
 
 pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
     let model = args.model.as_deref().map(str::parse::<ModelId>).transpose();
-    let model = model.map_err(|error| Usage(format!("--model: {error}")))?;
+    let model = model.map_err(|error| UsageError(format!("--model: {error}")))?;
     let text = read_task(&args)?;
     let new = NewMessage {
         id: args.message_id.clone(),
@@ -23,11 +23,11 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
         options: MessageOptions {
             agent: args.agent.clone(),
             variant: args.variant.clone(),
-            contract: args.terms.contract(),
+            contract: args.budget.contract(),
             format: args.schema.as_deref().map(read_format).transpose()?,
             ..MessageOptions::default()
         },
-        limits: args.terms.limits(),
+        limits: args.budget.limits(),
         ..NewMessage::awaited(text)
     };
     let session = open_session(engine, &args, model).await?;
@@ -58,7 +58,7 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
 pub(crate) fn read_task(args: &Run) -> anyhow::Result<String> {
     let text = prompt::gather(args.prompt.clone())?;
     if text.is_empty() && args.command.is_none() {
-        return Err(Usage("no task given; try: sprag run \"make the failing test pass\"".into()).into());
+        return Err(UsageError("no task given; try: sprag run \"make the failing test pass\"".into()).into());
     }
     Ok(text)
 }
@@ -71,13 +71,15 @@ fn check_settings(engine: &Engine, directory: &str) -> Result<(), Error> {
 }
 
 pub(crate) fn read_format(path: &Path) -> anyhow::Result<Format> {
-    let schema = sprag_config::read_json(path).map_err(|error| Usage(Error::from(error).to_string()))?;
+    let schema = sprag_config::read_json(path).map_err(|error| UsageError(Error::from(error).to_string()))?;
     if schema.is_null() {
-        return Err(
-            Usage(format!(r#"{} holds no schema; write one, such as {{"type": "object"}}"#, path.display())).into()
-        );
+        return Err(UsageError(format!(
+            r#"{} holds no schema; write one, such as {{"type": "object"}}"#,
+            path.display()
+        ))
+        .into());
     }
-    Schema::compile(&schema).map_err(|error| Usage(format!("{}: {error}", path.display())))?;
+    Schema::compile(&schema).map_err(|error| UsageError(format!("{}: {error}", path.display())))?;
     Ok(Format { schema, repairs: Format::DEFAULT_REPAIRS })
 }
 
@@ -106,7 +108,7 @@ async fn open_session(engine: &Engine, args: &Run, model: Option<ModelId>) -> an
         .await
     {
         Err(Error::NotFound(_)) => {
-            Err(Usage("the session of that --message-id was deleted; use a new id".into()).into())
+            Err(UsageError("the session of that --message-id was deleted; use a new id".into()).into())
         }
         session => Ok(session?),
     }

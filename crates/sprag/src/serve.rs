@@ -8,12 +8,12 @@ use sprag_server::Server;
 
 use crate::args::Serve;
 use crate::exit::Exit;
-use crate::signals::Stops;
+use crate::signals::StopSignals;
 use crate::terminal;
 
 pub(crate) async fn serve(engine: &Engine, args: Serve) -> anyhow::Result<Exit> {
-    let mut stops = Stops::listen()?;
-    let server = Server::bind(engine.clone(), &crate::here::folder()?, &args.hostname, args.port).await?;
+    let mut stops = StopSignals::listen()?;
+    let server = Server::bind(engine.clone(), &crate::cwd::folder()?, &args.hostname, args.port).await?;
     // OpenCode's SDK starts a program of that name, and waits for this line.
     let program = std::env::args_os().next().map(PathBuf::from);
     let name = if program.is_some_and(|path| path.ends_with("opencode")) { "opencode" } else { "sprag" };

@@ -3,51 +3,54 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use sprag_core::{Author, CallStatus, Channel, Delivery, Ending, Session, SessionId, Status, Summary, Turn, UndoState};
+use sprag_core::{Author, CallStatus, Channel, Delivery, Session, SessionId, Status, Summary, UndoState};
 use sprag_engine::{Engine, Error, NewMessage, Query, Rewound, SessionHandle, Unattributed};
 use sprag_server::{SessionView, Snapshot};
 use sprag_transfer::describe_state;
 
-use crate::args::{Format, SessionCommand, Which};
+use crate::args::{SessionArg, SessionCommand};
 use crate::exit::Exit;
 use crate::follow::follow;
+use crate::format::Format;
 use crate::progress::call_title;
 use crate::terminal::{self, DIM, PLAIN, YELLOW};
 
 pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Result<Exit> {
     let here = Path::new(".");
-    let open = async |which: Which| find(engine, which.id, here).await;
+    let open = async |target: SessionArg| find(engine, target.id, here).await;
     match command {
         SessionCommand::List { all, limit, format } => {
             let directory = if all { None } else { Some(engine.open_project(here).await?.path) };
             list(engine, Query { directory, limit, roots: true, ..Query::default() }, format).await?;
         }
-        SessionCommand::Show { which, format: Format::Json } => {
-            terminal::print(&serde_json::to_string_pretty(&open(which).await?.inspect(Snapshot::of).await?)?)?;
+        SessionCommand::Show { target, format: Format::Json } => {
+            terminal::print(&serde_json::to_string_pretty(&open(target).await?.inspect(Snapshot::of).await?)?)?;
         }
-        SessionCommand::Show { which, format: Format::Text } => {
-            terminal::print(&open(which).await?.inspect(transcript).await?)?
+        SessionCommand::Show { target, format: Format::Text } => {
+            terminal::print(&open(target).await?.inspect(transcript).await?)?
         }
-        SessionCommand::Export { which, format } => crate::transfer::export(engine, open(which).await?, format).await?,
+        SessionCommand::Export { target, format } => {
+            crate::transfer::export(engine, open(target).await?, format).await?
+        }
         SessionCommand::Import { file, dir } => crate::transfer::import(engine, &file, &dir).await?,
-        SessionCommand::Undo { which, unattributed } => {
-            let session = open(which).await?;
+        SessionCommand::Undo { target, unattributed } => {
+            let session = open(target).await?;
             return report("Undid", &session, session.undo_with(Unattributed::take_back_if(unattributed)).await?).await;
         }
-        SessionCommand::Redo(which) => {
-            let session = open(which).await?;
+        SessionCommand::Redo(target) => {
+            let session = open(target).await?;
             return report("Redid", &session, session.redo().await?).await;
         }
-        SessionCommand::Resume { which, follow: options } => {
-            let session = open(which).await?;
+        SessionCommand::Resume { target, follow: options } => {
+            let session = open(target).await?;
             return follow(&session, options, session.resume(Delivery::Awaited)).await;
         }
-        SessionCommand::Compact(which) => {
-            let session = open(which).await?;
+        SessionCommand::Compact(target) => {
+            let session = open(target).await?;
             let send = async { Ok(vec![session.send(NewMessage::compaction(Delivery::Awaited)).await?]) };
             return follow(&session, Default::default(), send).await;
         }
-        SessionCommand::Cancel(which) => open(which).await?.cancel().await?,
+        SessionCommand::Cancel(target) => open(target).await?.cancel().await?,
         SessionCommand::Delete { id } => {
             find(engine, Some(id.clone()), here).await?.delete().await?;
             terminal::note(PLAIN, &format!("Deleted {id}."));

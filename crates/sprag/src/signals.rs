@@ -1,4 +1,4 @@
-//! Signals: requests from outside to stop, and one that need not be.
+//! Handles the signals that ask the process to stop, and SIGXFSZ, which must not stop it.
 
 use std::io;
 
@@ -10,12 +10,12 @@ pub(crate) fn survive_large_files() -> io::Result<()> {
     signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).map(drop)
 }
 
-pub(crate) struct Stops {
+pub(crate) struct StopSignals {
     interrupt: Signal,
     terminate: Signal,
 }
 
-impl Stops {
+impl StopSignals {
     pub(crate) fn listen() -> io::Result<Self> {
         Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
     }

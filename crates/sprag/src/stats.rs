@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use sprag_core::{Author, CallStatus, Millis, Session, Step, Stop, Usage, format_cost};
 use sprag_engine::{Engine, Query};
 
-use crate::args::Format;
 use crate::exit::Exit;
+use crate::format::Format;
 use crate::terminal::{self, DIM, YELLOW};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
@@ -79,7 +79,7 @@ impl Totals {
     fn add(&mut self, session: &Session, since: Millis) {
         let is_subagent = session.setup.lineage.is_some();
         *(if is_subagent { &mut self.subagents } else { &mut self.sessions }) += 1;
-        // A fork is born with copies of finished turns, which were paid for in the original.
+        // A fork starts with copies of finished turns, which were paid for in the original.
         for turn in session.turns.iter().filter(|turn| turn.finished_at != Some(session.created_at)) {
             self.turns += u64::from(!is_subagent && turn.accepted_at >= since);
             for step in turn.steps.iter().filter(|step| step.replied_at.is_some_and(|at| at >= since)) {

@@ -9,7 +9,7 @@ use sprag_core::Session;
 use sprag_engine::{Engine, Imported, SessionHandle};
 use sprag_transfer::{Export, MAX_EXPORT_BYTES, PastSession, ReadError};
 
-use crate::exit::Usage;
+use crate::exit::UsageError;
 use crate::terminal::{self, PLAIN};
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -34,7 +34,7 @@ pub(crate) async fn export(engine: &Engine, session: SessionHandle, format: Expo
 pub(crate) async fn import(engine: &Engine, file: &Path, folder: &Path) -> anyhow::Result<()> {
     let project = engine.open_project(folder).await?;
     let name = if file == "-" { "the input".into() } else { file.display().to_string() };
-    let family = read(file).with_context(|| Usage(format!("cannot import {name}")))?;
+    let family = read(file).with_context(|| UsageError(format!("cannot import {name}")))?;
     let Imported { session, is_new } =
         sprag_transfer::import(engine, &project, family).await.with_context(|| format!("cannot import {name}"))?;
     let (id, title) = (session.id(), session.inspect(Session::summary).await?.title);

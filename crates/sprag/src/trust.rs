@@ -21,7 +21,7 @@ pub(crate) struct TrustArgs {
 }
 
 pub(crate) fn run(env: &Environment, args: &TrustArgs) -> anyhow::Result<Exit> {
-    let folder = crate::here::folder()?;
+    let folder = crate::cwd::folder()?;
     if args.revoke {
         let had_any = Trust::revoke(&folder, env)?;
         terminal::note(
@@ -40,7 +40,7 @@ pub(crate) fn run(env: &Environment, args: &TrustArgs) -> anyhow::Result<Exit> {
 }
 
 /// Asks if the project waits for trust. False if it still does afterwards.
-pub(crate) fn settle(env: &Environment, folder: &Path) -> anyhow::Result<bool> {
+pub(crate) fn ask_if_needed(env: &Environment, folder: &Path) -> anyhow::Result<bool> {
     match Trust::require(folder, env) {
         Err(ConfigError::Untrusted(_)) => offer(Trust::review(folder, env)?, false),
         // Other mistakes are reported by whatever meets them.

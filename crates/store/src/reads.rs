@@ -70,14 +70,14 @@ pub(crate) fn record_in(row: &Row, session_id: SessionId, bytes: &mut usize) -> 
     let (seq, created_at) = (row.get(0)?, Millis(row.get(1)?));
     let json = row.get_ref(3)?.as_bytes().unwrap_or_default();
     *bytes += json.len();
-    let place = (json.len() >= large::LARGE_BYTES).then(|| format!("{session_id} {seq} {}", created_at.0));
+    let key = (json.len() >= large::LARGE_BYTES).then(|| format!("{session_id} {seq} {}", created_at.0));
     let parse = || match serde_json::from_slice(json) {
         Ok(event) => Ok(Arc::new(Record { session_id, seq, event, created_at })),
         // Serde's message could quote the session's content.
         Err(_) => Err(DbError::Damaged(format!("event {seq} of session {session_id} cannot be read"))),
     };
-    match place {
-        Some(place) => large::shared(place, json, parse),
+    match key {
+        Some(key) => large::shared(key, json, parse),
         None => parse(),
     }
 }

@@ -14,17 +14,17 @@ use self::project::Project;
 use self::server::Server;
 use crate::exit::Exit;
 use crate::progress::Progress;
-use crate::signals::Stops;
+use crate::signals::StopSignals;
 use crate::terminal::{self, DIM, GREEN, YELLOW};
 
 const TASK: &str = "Make the failing test pass, then release.";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) async fn demo(env: &Environment) -> anyhow::Result<Exit> {
-    let mut stops = Stops::listen()?;
+    let mut stops = StopSignals::listen()?;
     let project = Project::create().context("cannot make a scratch project; check TMPDIR")?;
     tokio::select! {
-        played = tokio::time::timeout(PATIENCE, play(&project, env)) => played.context("the demo stalled")?.map(|()| Exit::Done),
+        played = tokio::time::timeout(TIMEOUT, play(&project, env)) => played.context("the demo stalled")?.map(|()| Exit::Done),
         () = stops.next() => Ok(Exit::Cancelled),
     }
 }

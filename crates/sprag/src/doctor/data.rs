@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sprag_engine::{Engine, Environment, Error, Query};
 
-use super::Finding;
+use super::finding::Finding;
 
 /// Less is a warning.
 const AMPLE_FREE_BYTES: u64 = 500_000_000;
@@ -17,7 +17,7 @@ pub(super) async fn open(env: &Environment) -> (Option<Engine>, Vec<Finding>) {
     };
     // If it is missing, the database's error has said why.
     let folder = env.data_dir().ok().filter(|folder| folder.is_dir());
-    (engine, folder.as_deref().map(room).into_iter().chain([database]).collect())
+    (engine, folder.as_deref().map(disk_space).into_iter().chain([database]).collect())
 }
 
 async fn read_database(env: &Environment) -> Result<Engine, Error> {
@@ -31,7 +31,7 @@ async fn read_database(env: &Environment) -> Result<Engine, Error> {
     }
 }
 
-fn room(folder: &Path) -> Finding {
+fn disk_space(folder: &Path) -> Finding {
     let name = folder.display();
     match free_bytes(folder) {
         Ok(free) if free < AMPLE_FREE_BYTES => Finding::warning(format!("{name} has {} MB free", free / 1_000_000))

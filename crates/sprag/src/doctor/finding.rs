@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use crate::args::Format;
 use crate::exit::Exit;
+use crate::format::Format;
 use crate::terminal::{self, BOLD, DIM, GREEN, RED, YELLOW, counted};
 
 const AREA_WIDTH: usize = 12;
@@ -82,12 +82,12 @@ impl Status {
     }
 }
 
-pub(super) struct Report {
+pub(super) struct Findings {
     format: Format,
     findings: Vec<(&'static str, Finding)>,
 }
 
-impl Report {
+impl Findings {
     pub(super) fn new(format: Format) -> Self {
         Self { format, findings: Vec::new() }
     }

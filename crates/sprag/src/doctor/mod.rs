@@ -1,4 +1,4 @@
-//! `sprag doctor`: looks at everything that a turn needs, and says how to mend what is wrong.
+//! `sprag doctor`: looks at everything that a turn needs, and says how to fix what is wrong.
 
 mod data;
 mod finding;
@@ -9,9 +9,9 @@ mod settings;
 
 use sprag_engine::{Environment, Settings};
 
-use self::finding::{Finding, Report};
-use crate::args::Format;
+use self::finding::{Finding, Findings};
 use crate::exit::Exit;
+use crate::format::Format;
 
 #[derive(clap::Args)]
 pub(crate) struct Doctor {
@@ -25,8 +25,8 @@ pub(crate) struct Doctor {
 
 /// A check that fails stops only those that depend on it.
 pub(crate) async fn run(env: &Environment, args: Doctor) -> anyhow::Result<Exit> {
-    let folder = crate::here::folder()?;
-    let mut report = Report::new(args.format);
+    let folder = crate::cwd::folder()?;
+    let mut report = Findings::new(args.format);
     let (settings, findings) = settings::load(env, &folder);
     report.add("settings", findings)?;
     if let Some(settings) = &settings {

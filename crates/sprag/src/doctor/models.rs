@@ -7,7 +7,7 @@ use sprag_config::{Keys, Library};
 use sprag_core::{Cause, ModelId};
 use sprag_engine::{Catalog, Environment, Settings, probe};
 
-use super::Finding;
+use super::finding::Finding;
 
 /// Says where each key comes from, and never what it is.
 pub(super) fn keys(env: &Environment, settings: &Settings) -> Vec<Finding> {

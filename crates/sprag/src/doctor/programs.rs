@@ -11,7 +11,7 @@ use sprag_gate::OLDEST_GIT;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::Finding;
+use super::finding::Finding;
 use crate::terminal::counted;
 
 const GIT_WAIT: Duration = Duration::from_secs(10);

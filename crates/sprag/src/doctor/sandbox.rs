@@ -4,7 +4,7 @@ use std::path::Path;
 
 use sprag_engine::{Environment, Settings, probe};
 
-use super::Finding;
+use super::finding::Finding;
 
 pub(super) fn check(env: &Environment, settings: Option<&Settings>, folder: &Path) -> Vec<Finding> {
     let sandbox = settings.map(|settings| settings.sandbox.clone()).unwrap_or_default();

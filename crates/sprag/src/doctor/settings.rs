@@ -5,7 +5,7 @@ use std::path::Path;
 use sprag_config::{ConfigError, GateSettings, Library, Trust};
 use sprag_engine::{Environment, Settings, worktree_of};
 
-use super::Finding;
+use super::finding::Finding;
 use crate::terminal::counted;
 
 pub(super) fn load(env: &Environment, folder: &Path) -> (Option<Settings>, Vec<Finding>) {
@@ -48,11 +48,11 @@ pub(super) fn trust(env: &Environment, folder: &Path) -> Vec<Finding> {
             format!("given to {parts}")
         })];
     }
-    let verdict = match Trust::require(folder, env) {
+    let conclusion = match Trust::require(folder, env) {
         Err(ConfigError::Untrusted(_)) => Finding::broken("no turn can run here until the above is trusted"),
         _ => Finding::warning("turns can run; the above matters only to the native API, the gate or other agents"),
     };
-    waiting.iter().map(Finding::skipped).chain([verdict.remedy(REMEDY)]).collect()
+    waiting.iter().map(Finding::skipped).chain([conclusion.remedy(REMEDY)]).collect()
 }
 
 pub(super) fn library(library: &Library) -> Vec<Finding> {

@@ -23,7 +23,7 @@ pub(crate) enum GateCommand {
     /// Show a run's steps and findings
     Status {
         #[command(flatten)]
-        which: Which,
+        which: SessionArg,
         #[arg(long)]
         json: bool,
     },
@@ -33,25 +33,25 @@ pub(crate) enum GateCommand {
         json: bool,
     },
     /// Follow a run. Exits with 0 if it passed, 1 if it did not, and 3 if it needs a decision
-    Wait(Which),
+    Wait(SessionArg),
     /// Decide what a waiting run does next
     Respond {
         #[command(flatten)]
-        which: Which,
+        which: SessionArg,
         #[command(subcommand)]
         response: Response,
     },
     /// Print what a run's commands and agents said
     Logs {
         #[command(flatten)]
-        which: Which,
+        which: SessionArg,
         /// Only this step's
         step: Option<Step>,
     },
     /// Check a run's commit again, with the fixes that it has
-    Rerun(Which),
+    Rerun(SessionArg),
     /// Bring a run's rebase and fixes to your branch
-    Sync(Which),
+    Sync(SessionArg),
     /// Git calls this
     #[command(hide = true)]
     Receive,
@@ -60,7 +60,7 @@ pub(crate) enum GateCommand {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Which {
+pub(crate) struct SessionArg {
     /// The branch's latest run by default
     #[arg(long, global = true, value_name = "N", conflicts_with = "branch")]
     pub(crate) run: Option<u64>,

@@ -10,21 +10,21 @@ use anyhow::Context;
 use sprag_engine::Environment;
 use sprag_gate::{Gate, News, Run, State, Step};
 
-use self::args::{GateCommand, Which};
+use self::args::{GateCommand, SessionArg};
 use self::report::Ticker;
-use crate::exit::{Exit, Usage};
+use crate::exit::{Exit, UsageError};
 use crate::terminal::{self, PLAIN, YELLOW};
 
 pub(crate) async fn run(env: &Environment, args: args::Gate) -> anyhow::Result<Exit> {
-    let here = &crate::here::folder()?;
+    let here = &crate::cwd::folder()?;
     let Some(command) = args.command else {
-        let (gate, run) = find(here, env, Which { run: args.watched, branch: None }).await?;
+        let (gate, run) = find(here, env, SessionArg { run: args.watched, branch: None }).await?;
         let run = if sprag_tui::is_possible(env) { sprag_tui::watch(&gate, run, env).await? } else { run };
         terminal::print(&report::status(&run))?;
         return Ok(Exit::Done);
     };
     if let Some(id) = args.watched {
-        return Err(Usage(format!("put --run {id} after the command")).into());
+        return Err(UsageError(format!("put --run {id} after the command")).into());
     }
     match command {
         GateCommand::Init => {
@@ -91,7 +91,7 @@ pub(crate) async fn run(env: &Environment, args: args::Gate) -> anyhow::Result<E
     Ok(Exit::Done)
 }
 
-async fn find(here: &Path, env: &Environment, which: Which) -> anyhow::Result<(Gate, Run)> {
+async fn find(here: &Path, env: &Environment, which: SessionArg) -> anyhow::Result<(Gate, Run)> {
     let gate = Gate::of(here, env).await?;
     let mut runs = gate.revive()?.into_iter();
     let run = if let Some(id) = which.run {

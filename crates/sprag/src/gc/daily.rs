@@ -1,4 +1,4 @@
-//! Collects once a day, in a process of its own: no command waits for it, or grows by it.
+//! Collects once a day, in a process of its own: no command waits for it, or pays for its memory.
 
 use std::fs::File;
 use std::io;
@@ -10,8 +10,8 @@ use std::time::{Duration, SystemTime};
 use sprag_engine::Environment;
 
 const INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
-const FIRST_LOOK: Duration = Duration::from_secs(60);
-const LOOK_INTERVAL: Duration = Duration::from_secs(60 * 60);
+const FIRST_CHECK: Duration = Duration::from_secs(60);
+const CHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);
 /// A new data folder is left alone for a day, unless its database outgrows this.
 const YOUNG_DATABASE_BYTES: u64 = 8 << 20;
 /// Holds the reports. Its time of change is that of the last collection.
@@ -20,24 +20,24 @@ const LOG: &str = "gc.log";
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
 /// Starts a collection whenever one is due while this lives, and when it is dropped.
-pub(crate) struct Daily(PathBuf);
+pub(crate) struct DailyGc(PathBuf);
 
-impl Daily {
+impl DailyGc {
     pub(crate) fn watch(env: &Environment) -> Option<Self> {
         let data_dir = env.data_dir().ok()?;
         let watched = data_dir.clone();
         tokio::spawn(async move {
-            tokio::time::sleep(FIRST_LOOK).await;
+            tokio::time::sleep(FIRST_CHECK).await;
             loop {
                 start_if_due(&watched);
-                tokio::time::sleep(LOOK_INTERVAL).await;
+                tokio::time::sleep(CHECK_INTERVAL).await;
             }
         });
         Some(Self(data_dir))
     }
 }
 
-impl Drop for Daily {
+impl Drop for DailyGc {
     fn drop(&mut self) {
         start_if_due(&self.0);
     }

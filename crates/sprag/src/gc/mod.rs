@@ -11,7 +11,7 @@ use sprag_engine::gc::{self, Amount, Kind, Order, Report, Salvaged};
 
 use crate::exit::Exit;
 use crate::terminal::{self, counted};
-pub(crate) use daily::Daily;
+pub(crate) use daily::DailyGc;
 
 /// Further sessions are only counted.
 const MAX_LISTED_SESSIONS: usize = 50;

@@ -1,41 +1,34 @@
 //! Questions that are answered with a line.
 
-use std::{fmt, io};
+use std::io;
 
 use anyhow::Context;
 use sprag_config::{MAX_KEY_BYTES, Secret};
 
-use crate::auth;
+use crate::key_prompt::read_key;
 use crate::terminal::{self, BOLD, DIM, PLAIN, YELLOW};
 
 /// The others can be typed by name.
 const MAX_SHOWN_MODELS: usize = 20;
 
 /// The user pressed Ctrl-C or Ctrl-D.
-#[derive(Debug)]
-pub(super) struct GaveUp;
+#[derive(Debug, thiserror::Error)]
+#[error("cancelled")]
+pub(super) struct Cancelled;
 
-impl fmt::Display for GaveUp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("cancelled")
-    }
-}
-
-impl std::error::Error for GaveUp {}
-
-/// An empty answer stands for `usual`.
-pub(super) async fn ask(question: &str, usual: &str) -> anyhow::Result<String> {
-    let hint = if usual.is_empty() { String::new() } else { format!(" [{usual}]") };
+/// An empty answer stands for `default`.
+pub(super) async fn ask(question: &str, default: &str) -> anyhow::Result<String> {
+    let hint = if default.is_empty() { String::new() } else { format!(" [{default}]") };
     terminal::put(BOLD, &format!("{question}{hint}: "));
-    let line = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?.ok_or(GaveUp)?;
+    let line = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?.ok_or(Cancelled)?;
     let line = line.context("cannot read the answer")?;
-    Ok(if line.trim().is_empty() { usual } else { line.trim() }.into())
+    Ok(if line.trim().is_empty() { default } else { line.trim() }.into())
 }
 
 /// `None` for an empty line.
 pub(super) async fn ask_key(provider: &str) -> anyhow::Result<Option<Secret>> {
     loop {
-        let line = auth::read_key(provider).await?.filter(|line| !line.is_empty()).ok_or(GaveUp)?;
+        let line = read_key(provider).await?.filter(|line| !line.is_empty()).ok_or(Cancelled)?;
         let key = line.trim();
         if key.len() <= MAX_KEY_BYTES && key.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Ok((!key.is_empty()).then(|| Secret::new(key)));
@@ -45,7 +38,7 @@ pub(super) async fn ask_key(provider: &str) -> anyhow::Result<Option<Secret>> {
 }
 
 /// Any name is taken, since a list may lack some. `None` if there is nothing to offer and nothing is typed.
-pub(super) async fn pick_model(models: &[String], usual: Option<&str>) -> anyhow::Result<Option<String>> {
+pub(super) async fn pick_model(models: &[String], default: Option<&str>) -> anyhow::Result<Option<String>> {
     let shown = &models[..models.len().min(MAX_SHOWN_MODELS)];
     terminal::note(PLAIN, "");
     (1..).zip(shown).for_each(|(number, name)| terminal::note(PLAIN, &format!("{number:>4}  {name}")));
@@ -54,7 +47,7 @@ pub(super) async fn pick_model(models: &[String], usual: Option<&str>) -> anyhow
     }
     let question = if models.is_empty() { "Model, by name" } else { "Model, by number or name" };
     loop {
-        let answer = ask(question, usual.or(models.first().map(String::as_str)).unwrap_or_default()).await?;
+        let answer = ask(question, default.or(models.first().map(String::as_str)).unwrap_or_default()).await?;
         match numbered(shown, &answer) {
             Some(name) => return Ok(Some(name.clone())),
             None if !shown.is_empty() && answer.parse::<usize>().is_ok() => {

@@ -19,9 +19,9 @@ const MAX_LIST_BYTES: usize = 16 << 20;
 #[derive(Clone)]
 pub(super) struct Address(Url);
 
-pub(super) enum Unlisted {
+pub(super) enum ListError {
     Unreachable(String),
-    /// For want of a good key.
+    /// The key is missing or wrong.
     Refused,
     /// It may serve models all the same.
     NoList(String),
@@ -57,18 +57,18 @@ impl fmt::Display for Address {
 }
 
 impl Address {
-    pub(super) async fn ask(usual: &str) -> anyhow::Result<Self> {
-        // One that cannot be taken may hold a password, and is not shown.
-        let usual = if usual.parse::<Self>().is_ok() { usual } else { "" };
+    pub(super) async fn ask(default: &str) -> anyhow::Result<Self> {
+        // An invalid default may hold a password, so it is not shown.
+        let default = if default.parse::<Self>().is_ok() { default } else { "" };
         loop {
-            match ask("Address", usual).await?.parse() {
+            match ask("Address", default).await?.parse() {
                 Ok(address) => return Ok(address),
                 Err(problem) => terminal::note(YELLOW, problem),
             }
         }
     }
 
-    pub(super) fn is_open_to_others(&self) -> bool {
+    pub(super) fn is_unencrypted(&self) -> bool {
         self.0.scheme() == "http" && !is_loopback(&self.0)
     }
 
@@ -93,34 +93,34 @@ impl Address {
         id
     }
 
-    pub(super) async fn models(&self, env: &Environment, key: Option<&Secret>) -> Result<Vec<String>, Unlisted> {
+    pub(super) async fn models(&self, env: &Environment, key: Option<&Secret>) -> Result<Vec<String>, ListError> {
         let unreachable = |error: reqwest::Error| {
-            Unlisted::Unreachable(anyhow::Error::from(error.without_url()).root_cause().to_string())
+            ListError::Unreachable(anyhow::Error::from(error.without_url()).root_cause().to_string())
         };
-        let client = http_client(env, &self.0).map_err(Unlisted::Unreachable)?;
+        let client = http_client(env, &self.0).map_err(ListError::Unreachable)?;
         let mut request = client.timeout(LIST_WAIT).build().map_err(unreachable)?.get(format!("{self}/models"));
         if let Some(key) = key {
             request = request.bearer_auth(key.expose());
         }
         let mut response = request.send().await.map_err(unreachable)?;
         match response.status() {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Err(Unlisted::Refused),
-            status if !status.is_success() => return Err(Unlisted::NoList(format!("it answered {status}"))),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Err(ListError::Refused),
+            status if !status.is_success() => return Err(ListError::NoList(format!("it answered {status}"))),
             _ => {}
         }
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
             body.extend_from_slice(&chunk);
             if body.len() > MAX_LIST_BYTES {
-                return Err(Unlisted::NoList(format!("its answer is over {} MiB", MAX_LIST_BYTES >> 20)));
+                return Err(ListError::NoList(format!("its answer is over {} MiB", MAX_LIST_BYTES >> 20)));
             }
         }
         let entries = serde_json::from_slice(&body).or_else(|_| serde_json::from_slice(&body).map(|it: List| it.data));
-        let entries: Option<Vec<Entry>> =
-            entries.map_err(|_| Unlisted::NoList("its answer is not a list of models in JSON".into()))?;
+        let entries: Option<Vec<ListedModel>> =
+            entries.map_err(|_| ListError::NoList("its answer is not a list of models in JSON".into()))?;
         let names: Vec<_> = entries.into_iter().flatten().filter_map(|it| it.id).filter(|id| is_name(id)).collect();
         if names.is_empty() {
-            return Err(Unlisted::NoList("download or load one on the server".into()));
+            return Err(ListError::NoList("download or load one on the server".into()));
         }
         Ok(names)
     }
@@ -129,11 +129,11 @@ impl Address {
 /// Some servers send the entries alone.
 #[derive(Deserialize)]
 struct List {
-    data: Option<Vec<Entry>>,
+    data: Option<Vec<ListedModel>>,
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct ListedModel {
     id: Option<String>,
 }
 

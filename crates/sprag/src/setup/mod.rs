@@ -1,7 +1,7 @@
 //! The first run: a short dialogue that ends with a model that has answered, and with the settings that name it.
 
 mod dialogue;
-mod offers;
+mod providers;
 mod server;
 
 use std::io::{self, IsTerminal};
@@ -11,27 +11,29 @@ use sprag_config::{Keys, Secret, save_choice};
 use sprag_core::{Cause, ModelId};
 use sprag_engine::{Catalog, Environment, Settings, probe};
 
-use self::dialogue::{GaveUp, ask, ask_key, pick_model};
-use self::offers::{Offer, Reach};
-use self::server::{Address, Unlisted};
-use crate::exit::Usage;
-use crate::signals::Stops;
+use self::dialogue::{Cancelled, ask, ask_key, pick_model};
+use self::providers::{Hosting, ProviderChoice};
+use self::server::{Address, ListError};
+use crate::exit::UsageError;
+use crate::signals::StopSignals;
 use crate::terminal::{self, DIM, GREEN, PLAIN, RED, YELLOW};
 
 /// Nothing is stored until a model has answered. `false` if the user gave up.
 pub(crate) async fn guide(env: &Environment, folder: &Path) -> anyhow::Result<bool> {
     if !io::stdin().is_terminal() {
-        return Err(Usage("name the provider, as in `sprag auth login anthropic`, or use a terminal".into()).into());
+        return Err(
+            UsageError("name the provider, as in `sprag auth login anthropic`, or use a terminal".into()).into()
+        );
     }
     let settings = Settings::load_or_users(folder, env)?;
-    let mut stops = Stops::listen()?;
+    let mut stops = StopSignals::listen()?;
     let found = tokio::select! {
         found = find_model(env, &settings) => found,
-        () = stops.next() => Err(GaveUp.into()),
+        () = stops.next() => Err(Cancelled.into()),
     };
     match found {
-        Ok((trial, model)) => trial.keep(&model, folder).map(|()| true),
-        Err(error) if error.is::<GaveUp>() => {
+        Ok((candidate, model)) => candidate.save(&model, folder).map(|()| true),
+        Err(error) if error.is::<Cancelled>() => {
             terminal::note(PLAIN, "\nNothing was changed. `sprag auth login` starts this again.");
             Ok(false)
         }
@@ -39,18 +41,19 @@ pub(crate) async fn guide(env: &Environment, folder: &Path) -> anyhow::Result<bo
     }
 }
 
-async fn find_model<'a>(env: &'a Environment, settings: &Settings) -> anyhow::Result<(Trial<'a>, ModelId)> {
+async fn find_model<'a>(env: &'a Environment, settings: &Settings) -> anyhow::Result<(Candidate<'a>, ModelId)> {
     loop {
-        let (Offer { id, reach, .. }, typed) = offers::choose(settings, env).await?;
-        let mut trial = Trial { env, settings: settings.clone(), provider: id.into(), address: None, key: None };
-        let models = match reach {
-            Reach::Hosted { keys } => trial.begin_hosted(keys).await?,
-            Reach::Local { usual } => trial.begin_server(typed, usual).await?,
+        let (ProviderChoice { id, hosting, .. }, typed) = providers::choose(settings, env).await?;
+        let mut candidate =
+            Candidate { env, settings: settings.clone(), provider: id.into(), address: None, key: None };
+        let models = match hosting {
+            Hosting::Hosted { keys } => candidate.begin_hosted(keys).await?,
+            Hosting::Local { default } => candidate.begin_server(typed, default).await?,
         };
         if let Some(models) = models
-            && let Some(model) = trial.prove(&models).await?
+            && let Some(model) = candidate.try_until_answered(&models).await?
         {
-            return Ok((trial, model));
+            return Ok((candidate, model));
         }
     }
 }
@@ -58,7 +61,7 @@ async fn find_model<'a>(env: &'a Environment, settings: &Settings) -> anyhow::Re
 /// One provider, with what the user has said of it laid over the settings.
 ///
 /// Its steps return `None` or `false` to go back to the choice of provider.
-struct Trial<'a> {
+struct Candidate<'a> {
     env: &'a Environment,
     settings: Settings,
     provider: String,
@@ -66,7 +69,7 @@ struct Trial<'a> {
     key: Option<Secret>,
 }
 
-impl Trial<'_> {
+impl Candidate<'_> {
     /// Returns the models to choose from.
     async fn begin_hosted(&mut self, keys_url: &str) -> anyhow::Result<Option<Vec<String>>> {
         match self.key_source() {
@@ -83,11 +86,11 @@ impl Trial<'_> {
     }
 
     /// Returns the models that the server lists. Only an address that the user has typed or confirmed is called.
-    async fn begin_server(&mut self, typed: Option<Address>, usual: &str) -> anyhow::Result<Option<Vec<String>>> {
+    async fn begin_server(&mut self, typed: Option<Address>, default: &str) -> anyhow::Result<Option<Vec<String>>> {
         let configured = self.settings.providers.get(&self.provider).and_then(|it| it.base_url.as_deref());
         let address = match typed {
             Some(address) => address,
-            None => Address::ask(configured.unwrap_or(usual)).await?,
+            None => Address::ask(configured.unwrap_or(default)).await?,
         };
         if self.provider.is_empty() {
             self.provider = address.provider_id(&self.settings);
@@ -99,19 +102,19 @@ impl Trial<'_> {
             match address.models(self.env, key).await {
                 Ok(models) => return Ok(Some(models)),
                 // A key in a variable or a setting is tried on the model itself.
-                Err(Unlisted::Refused) if key.is_none() && self.key_source().is_some() => return Ok(Some(Vec::new())),
-                Err(Unlisted::Refused) => {
+                Err(ListError::Refused) if key.is_none() && self.key_source().is_some() => return Ok(Some(Vec::new())),
+                Err(ListError::Refused) => {
                     let why = if key.is_some() { "refused the key" } else { "asks for a key" };
                     terminal::note(YELLOW, &format!("The server {why}."));
                     if !self.take_key().await? {
                         return Ok(None);
                     }
                 }
-                Err(Unlisted::NoList(why)) => {
+                Err(ListError::NoList(why)) => {
                     terminal::note(YELLOW, &format!("{address}/models lists no model: {why}."));
                     return Ok(Some(Vec::new()));
                 }
-                Err(Unlisted::Unreachable(why)) => {
+                Err(ListError::Unreachable(why)) => {
                     let remedy = "Start the server, or check the address.";
                     terminal::note(RED, &format!("Cannot reach {address}: {why}. {remedy}"));
                     return Ok(None);
@@ -121,7 +124,7 @@ impl Trial<'_> {
     }
 
     /// Tries until a model answers.
-    async fn prove(&mut self, models: &[String]) -> anyhow::Result<Option<ModelId>> {
+    async fn try_until_answered(&mut self, models: &[String]) -> anyhow::Result<Option<ModelId>> {
         let named = self.settings.model.as_ref().filter(|model| model.provider == self.provider);
         let name = match (named, models) {
             (None, [only]) => Some(only.clone()),
@@ -133,8 +136,8 @@ impl Trial<'_> {
             terminal::note(DIM, &format!("Asking {model} for one word…"));
             let Err(failure) = probe::model(&self.catalog(), self.env, &model).await else { return Ok(Some(model)) };
             terminal::note(RED, &failure.message);
-            let usual = if failure.cause == Cause::Auth { "key" } else { "retry" };
-            let next = ask("Next: retry, or another key, model or provider", usual).await?;
+            let default = if failure.cause == Cause::Auth { "key" } else { "retry" };
+            let next = ask("Next: retry, or another key, model or provider", default).await?;
             match next.to_lowercase().chars().next() {
                 Some('k') if !self.take_key().await? => return Ok(None),
                 Some('m') => model.name = pick_model(models, Some(&model.name)).await?.unwrap_or(model.name),
@@ -145,7 +148,7 @@ impl Trial<'_> {
     }
 
     async fn take_key(&mut self) -> anyhow::Result<bool> {
-        if self.address.as_ref().is_some_and(Address::is_open_to_others) {
+        if self.address.as_ref().is_some_and(Address::is_unencrypted) {
             terminal::note(YELLOW, "This address is not https, so the key crosses the network unencrypted.");
         }
         let Some(key) = ask_key(&self.provider).await? else { return Ok(false) };
@@ -158,7 +161,7 @@ impl Trial<'_> {
         Ok(outranking.is_none())
     }
 
-    fn keep(self, model: &ModelId, folder: &Path) -> anyhow::Result<()> {
+    fn save(self, model: &ModelId, folder: &Path) -> anyhow::Result<()> {
         terminal::note(GREEN, &format!("{model} works."));
         if let Some(key) = &self.key {
             let keys = Keys::of(self.env)?;
