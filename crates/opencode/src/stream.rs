@@ -12,7 +12,7 @@ use axum::response::IntoResponse;
 use futures_util::stream;
 use serde_json::{Value, json};
 use sprag_core::{Event, Live, Millis, Record, Session, SessionId, Summary, UndoState};
-use sprag_engine::{Entry, Error, Notice, Query, SessionHandle, Subscription, Tail};
+use sprag_engine::{Error, Notice, Query, SessionHandle, Subscription, Tail, TailEntry};
 use sprag_server::{ApiError, Caller, Outbox};
 use tokio::sync::broadcast;
 use tokio::time::{Instant, Interval};
@@ -211,16 +211,16 @@ impl Connection {
         Ok(())
     }
 
-    async fn take(&mut self, entry: Entry) {
+    async fn take(&mut self, entry: TailEntry) {
         self.position = entry.position().unwrap_or(self.position);
         match entry {
-            Entry::Live { session, live } => self.live(&session, &live).await,
-            Entry::Stored { position, record } => {
+            TailEntry::Live { session, live } => self.live(&session, &live).await,
+            TailEntry::Stored { position, record } => {
                 if !self.replayed.get(&record.session_id).is_some_and(|replayed| replayed.contains(&record.seq)) {
                     self.stored(&record, Some(position)).await;
                 }
             }
-            Entry::Deleted { position, session } => {
+            TailEntry::Deleted { position, session } => {
                 self.followed.remove(&session);
                 let summary = self.idle.remove(&session).or_else(|| self.app.subscribers.deleted(&session));
                 if let Some(summary) = summary.filter(|it| self.sees(&it.directory, it.principal.as_deref())) {

@@ -8,7 +8,7 @@ use sprag_core::{Live, Record, SessionId};
 use tokio::sync::Notify;
 
 use crate::StoreError;
-use crate::notice::{Entry, Notice};
+use crate::notice::{Notice, TailEntry};
 use crate::reads::Head;
 use crate::tail_channel::{TailChannel, TailMessage};
 
@@ -121,7 +121,7 @@ impl Feeds {
     ) {
         for ((record, bytes), position) in records.clone().zip(first_position..) {
             self.tails.send(|| match bytes {
-                ..=MAX_QUEUED_EVENT_BYTES => TailMessage::Entry(Entry::Stored { position, record: record.clone() }),
+                ..=MAX_QUEUED_EVENT_BYTES => TailMessage::Entry(TailEntry::Stored { position, record: record.clone() }),
                 _ => TailMessage::Grew(position),
             });
         }
@@ -140,7 +140,7 @@ impl Feeds {
             &live;
         let (bytes, live) = (text.capacity(), Arc::new(live));
         if bytes <= MAX_QUEUED_EVENT_BYTES {
-            self.tails.send(|| TailMessage::Entry(Entry::Live { session: session.clone(), live: live.clone() }));
+            self.tails.send(|| TailMessage::Entry(TailEntry::Live { session: session.clone(), live: live.clone() }));
         }
         self.with(session, |feed| {
             if !feed.deleted {

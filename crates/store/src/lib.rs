@@ -29,7 +29,7 @@ mod writes;
 pub use error::StoreError;
 pub use listing::{Page, Query};
 pub use maintenance::Maintenance;
-pub use notice::{Entry, Notice};
+pub use notice::{Notice, TailEntry};
 pub use ownership::{Ownership, WaiterLock};
 pub use salvage::{Rebuilt, Salvaged, salvage};
 pub use store::Store;

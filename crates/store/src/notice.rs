@@ -13,13 +13,13 @@ pub enum Notice {
 
 /// From a [`Tail`](crate::Tail) of all sessions.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Entry {
+pub enum TailEntry {
     Stored { position: u64, record: Arc<Record> },
     Deleted { position: u64, session: SessionId },
     Live { session: SessionId, live: Arc<Live> },
 }
 
-impl Entry {
+impl TailEntry {
     pub fn position(&self) -> Option<u64> {
         match self {
             Self::Stored { position, .. } | Self::Deleted { position, .. } => Some(*position),

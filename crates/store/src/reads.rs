@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use sprag_core::{EVENT_VERSION, Millis, ProjectId, Record, SessionId, Summary};
 
 use crate::error::DbError;
-use crate::{Entry, large};
+use crate::{TailEntry, large};
 
 /// A page of a log ends at this many events, or with the event that reaches `PAGE_BYTES`.
 const PAGE_EVENTS: usize = 256;
@@ -41,7 +41,7 @@ pub(crate) fn records(db: &Connection, session: &SessionId, after: u64) -> Resul
 }
 
 /// The next page of all sessions' events and deletions.
-pub(crate) fn entries(db: &Connection, after: u64) -> Result<Vec<Entry>, DbError> {
+pub(crate) fn entries(db: &Connection, after: u64) -> Result<Vec<TailEntry>, DbError> {
     let mut query = db.prepare_cached(
         "SELECT seq, created_at, version, event, id, position FROM events JOIN sessions ON number = session
          WHERE position > ?1 UNION ALL SELECT NULL, 0, 0, '', id, position FROM deletions WHERE position > ?1
@@ -55,8 +55,8 @@ pub(crate) fn entries(db: &Connection, after: u64) -> Result<Vec<Entry>, DbError
     {
         let (session, position) = (session_at(row, 4)?, row.get(5)?);
         page.push(match head_in(row, 0)? {
-            Head::At(_) => Entry::Stored { position, record: record_in(row, session, &mut bytes)? },
-            Head::Deleted => Entry::Deleted { position, session },
+            Head::At(_) => TailEntry::Stored { position, record: record_in(row, session, &mut bytes)? },
+            Head::Deleted => TailEntry::Deleted { position, session },
         });
     }
     Ok(page)

@@ -6,7 +6,7 @@ use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::tail_channel::TailMessage;
-use crate::{Entry, Store, StoreError, reads};
+use crate::{Store, StoreError, TailEntry, reads};
 
 /// A cursor over the events and deletions of all sessions, and this process's live frames.
 pub struct Tail {
@@ -14,7 +14,7 @@ pub struct Tail {
     messages: Receiver<TailMessage>,
     cursor: u64,
     is_behind: bool,
-    page: VecDeque<Entry>,
+    page: VecDeque<TailEntry>,
 }
 
 impl Store {
@@ -28,7 +28,7 @@ impl Store {
 
 impl Tail {
     /// Whatever has a position comes once and in order. A live frame may be missed, or come late. Cancel-safe.
-    pub async fn next(&mut self) -> Result<Entry, StoreError> {
+    pub async fn next(&mut self) -> Result<TailEntry, StoreError> {
         loop {
             tokio::task::consume_budget().await;
             if let Some(entry) = self.page.pop_front() {

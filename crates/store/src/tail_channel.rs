@@ -2,14 +2,14 @@
 
 use tokio::sync::broadcast::{self, Receiver, Sender};
 
-use crate::notice::Entry;
+use crate::notice::TailEntry;
 
 /// One channel serves all tails. A tail that is further behind misses live frames, and reads the rest from the log.
 const TAIL_BACKLOG: usize = 1024;
 
 #[derive(Clone)]
 pub(crate) enum TailMessage {
-    Entry(Entry),
+    Entry(TailEntry),
     /// The log reaches this position or further, with entries that are not in the channel.
     Grew(u64),
 }

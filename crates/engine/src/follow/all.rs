@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use sprag_core::{Interpreter, SessionId, Summary};
-use sprag_store::{Entry, Query, Tail};
+use sprag_store::{Query, Tail, TailEntry};
 
 use super::session::Batch;
 use crate::{Engine, Error};
@@ -24,7 +24,7 @@ pub struct AllUpdates {
     sessions: HashMap<SessionId, Option<Interpreter>>,
     ready: VecDeque<(SessionId, Batch)>,
     /// Taken from the tail, and kept here until its session's interpreter is made.
-    entry: Option<Entry>,
+    entry: Option<TailEntry>,
 }
 
 impl Engine {
@@ -72,7 +72,7 @@ impl AllUpdates {
             }
             match &self.entry {
                 None => self.entry = Some(self.tail.next().await?),
-                Some(Entry::Stored { record, .. }) if !self.sessions.contains_key(&record.session_id) => {
+                Some(TailEntry::Stored { record, .. }) if !self.sessions.contains_key(&record.session_id) => {
                     let (id, seq) = (record.session_id.clone(), record.seq - 1);
                     self.join(&id, seq).await?;
                 }
@@ -103,19 +103,19 @@ impl AllUpdates {
         let Some(entry) = self.entry.take() else { return };
         self.position = entry.position().unwrap_or(self.position);
         match entry {
-            Entry::Stored { record, .. } => {
+            TailEntry::Stored { record, .. } => {
                 let interpreter = self.sessions.get_mut(&record.session_id).and_then(Option::as_mut);
                 if let Some(interpreter) = interpreter.filter(|interpreter| interpreter.seq() < record.seq) {
                     let updates = interpreter.stored(&record);
                     self.ready.push_back((record.session_id.clone(), Batch::new(updates, Some(record))));
                 }
             }
-            Entry::Live { session, live } => {
+            TailEntry::Live { session, live } => {
                 if let Some(Some(interpreter)) = self.sessions.get_mut(&session) {
                     self.ready.push_back((session, Batch::new(interpreter.live(&live), None)));
                 }
             }
-            Entry::Deleted { session, .. } => drop(self.sessions.remove(&session)),
+            TailEntry::Deleted { session, .. } => drop(self.sessions.remove(&session)),
         }
     }
 }
