@@ -32,6 +32,7 @@ def answer(script: dict[str, Any], method: str, target: str) -> object:
 
 
 def main(script: dict[str, Any], method: str, target: str) -> None:
+    print("HTTP/2.0 200 OK\n\r")
     if target.endswith("/logs"):
         pad(script["log_bytes"], "START", "END")
     else:

@@ -49,7 +49,7 @@ impl<'a> Receipt<'a> {
     /// The receipt's root, if that is neither the workspace nor its repository.
     pub(crate) fn foreign_root(&self, directory: &Path) -> Option<&str> {
         let root = self.fields["workspace"]["root"].as_str()?;
-        let is_ours = |root: &Path| root == directory || Some(root) == sprag_engine::worktree_of(directory);
+        let is_ours = |root: &Path| root == directory || Some(root) == sprag_git::worktree_of(directory);
         (!Path::new(root).canonicalize().is_ok_and(|root| is_ours(&root))).then_some(root)
     }
 

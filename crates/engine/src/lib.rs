@@ -92,4 +92,3 @@ pub use sprag_shell::supervise_if_asked;
 pub use sprag_store::{Notice, Page, Query, StoreError, Subscription, Tail, TailEntry};
 pub use sprag_tools::{LanguageServerStatus, can_be_check, kind_of, permission_of, title_of};
 pub use sprag_workspace::{Unattributed, abridged};
-pub use turn_config::worktree_of;

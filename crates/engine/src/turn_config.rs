@@ -1,6 +1,5 @@
 //! What a turn works with: its settings, agent, model, rules and tools.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use sprag_config::{Agent, Settings, Tuning};
@@ -57,7 +56,7 @@ impl TurnConfig {
                 engine.env(),
             ),
             workspace,
-            worktree: worktree_of(directory.as_ref()).unwrap_or(directory.as_ref()).into(),
+            worktree: sprag_git::worktree_of(directory.as_ref()).unwrap_or(directory.as_ref()).into(),
             policy: policy(message.mode, &session.log().lock().await?.setup, &settings, &agent),
             language_servers: engine.0.language_servers.clone(),
             lsp: settings.lsp.clone(),
@@ -80,11 +79,6 @@ impl TurnConfig {
         };
         Ok(Self { settings, agent, catalog, model, facts, tools })
     }
-}
-
-/// The root of the repository that holds a folder.
-pub fn worktree_of(directory: &Path) -> Option<&Path> {
-    directory.ancestors().find(|folder| folder.join(".git").exists())
 }
 
 fn policy(mode: Mode, setup: &Setup, settings: &Settings, agent: &Agent) -> Policy {

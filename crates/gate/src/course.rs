@@ -1,7 +1,8 @@
 //! How a run moves from one state to the next. Knows nothing of git, processes or files.
 
+use sprag_git::{Commit, short};
+
 use crate::error::refuse;
-use crate::git::{Commit, short};
 use crate::run::Order;
 use crate::{Action, Error, Finding, FindingState, Report, Run, Source, State, Step, StepState};
 

@@ -9,8 +9,8 @@ pub enum Error {
     /// Says what to do instead.
     #[error("{0}")]
     Refused(String),
-    #[error("`git {command}` failed: {message}")]
-    Git { command: String, message: String },
+    #[error(transparent)]
+    Git(#[from] sprag_git::Error),
     #[error("cannot use {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
     #[error("run {id} is damaged; mend or remove {}, and push again. Its commits are under refs/runs/{id} of the gate's repository", path.display())]

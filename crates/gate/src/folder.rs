@@ -138,11 +138,6 @@ pub(crate) async fn lock_within(lock: &File, limit: Duration) -> io::Result<bool
     }
 }
 
-/// Whether it is a folder, and not a link to one.
-pub(crate) fn is_real(folder: &Path) -> bool {
-    folder.symlink_metadata().is_ok_and(|it| it.is_dir())
-}
-
 /// All or nothing, and on disk when it returns.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     let folder = path.parent().unwrap_or(path);
@@ -154,12 +149,4 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
         File::open(folder)?.sync_all()
     };
     write().map_err(Error::file(path))
-}
-
-/// Also removes a file or a link that stands in the folder's place.
-pub(crate) fn remove(folder: &Path) -> Result<(), Error> {
-    match if is_real(folder) { fs::remove_dir_all(folder) } else { fs::remove_file(folder) } {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::file(folder)(error)),
-        _ => Ok(()),
-    }
 }

@@ -3,12 +3,13 @@
 use std::fs;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use sprag_core::ProjectId;
 use sprag_engine::Environment;
+use sprag_git::{Git, is_hook_variable, short};
 
 use crate::error::refuse;
-use crate::git::{self, Git};
 use crate::{Error, Run, folder};
 
 pub(crate) const REMOTE: &str = "sprag";
@@ -19,6 +20,8 @@ const HOME_KEY: &str = "sprag.home";
 pub(crate) const RUN_VARIABLE: &str = "SPRAG_GATE_RUN";
 /// The first with the `proc-receive` hook.
 pub const OLDEST_GIT: (u32, u32) = (2, 31);
+/// Enough for a first fetch of a large repository.
+pub(crate) const GIT_TIMEOUT: Duration = Duration::from_mins(30);
 
 #[derive(Clone)]
 pub struct Gate {
@@ -32,7 +35,7 @@ pub struct Gate {
 impl Gate {
     /// The gate of the repository that holds `directory`.
     pub async fn of(directory: &Path, env: &Environment) -> Result<Self, Error> {
-        let remote = remote_of(&Git::new(directory, env)).await?;
+        let remote = remote_of(&user_git(directory, env)).await?;
         match remote.as_deref().and_then(root_of).filter(|root| root.join(REPOSITORY).is_dir()) {
             Some(root) => Ok(Self::at(root, env)),
             None => refuse("there is no gate here; run `sprag gate init` in the repository"),
@@ -40,14 +43,15 @@ impl Gate {
     }
 
     pub(crate) fn at(root: &Path, env: &Environment) -> Self {
-        let env = git::outside_hook(env);
-        let git = Git::new(root, &env).with("GIT_DIR", root.join(REPOSITORY).to_string_lossy());
+        // The worker and its commands must not inherit what git gives its hook.
+        let env = env.iter().chain(env.trust_variable()).filter(|(name, _)| !is_hook_variable(name)).collect();
+        let git = git_in(root, &env).with_network().with_env("GIT_DIR", root.join(REPOSITORY));
         Self { root: root.into(), git, env }
     }
 
     /// Makes the gate, or mends it after the repository or the program has moved.
     pub async fn init(directory: &Path, env: &Environment) -> Result<Self, Error> {
-        let user = Git::new(directory, env);
+        let user = user_git(directory, env);
         check_version(&user).await?;
         let home = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
         if user.ask(&["config", "--get", "remote.origin.url"]).await?.is_none() {
@@ -107,7 +111,7 @@ impl Gate {
     /// Ends its runs and removes it. Returns the refs of the user's repository that now hold undelivered fixes.
     pub async fn eject(self, directory: &Path) -> Result<Vec<String>, Error> {
         self.refuse_nesting()?;
-        let (user, mut kept) = (Git::new(directory, &self.env), Vec::new());
+        let (user, mut kept) = (user_git(directory, &self.env), Vec::new());
         let home = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
         // A copy of a repository must not take the original's gate with it.
         if self.home().await.is_ok_and(|owner| owner == Path::new(&home) || !owner.exists()) {
@@ -120,7 +124,7 @@ impl Gate {
                 }
                 self.wait_for_claim(run.id).await?;
             }
-            folder::remove(&self.root)?;
+            sprag_git::remove_all(&self.root)?;
         }
         user.run(&["remote", "remove", REMOTE]).await?;
         Ok(kept)
@@ -128,7 +132,7 @@ impl Gate {
 
     /// Fetches a run's head into the user's repository, and returns the ref that holds it there.
     pub(crate) async fn bring(&self, user: &Git, run: &Run) -> Result<String, Error> {
-        let name = format!("refs/sprag/runs/{}-{}", run.id, git::short(&run.head));
+        let name = format!("refs/sprag/runs/{}-{}", run.id, short(&run.head));
         user.fetch(&self.repository().to_string_lossy(), &format!("+{}:{name}", run.head)).await?;
         Ok(name)
     }
@@ -139,7 +143,7 @@ impl Gate {
 
     /// The git folder of the user's repository.
     pub(crate) async fn home(&self) -> Result<PathBuf, Error> {
-        self.git.run(&["config", "--local", HOME_KEY]).await.map(Into::into)
+        Ok(self.git.run(&["config", "--local", HOME_KEY]).await?.into())
     }
 
     /// Notes where a shallow clone's history ends, and says whether that was news. Git leaves it undone for a push that
@@ -168,8 +172,18 @@ impl Gate {
 
 /// The branch that is checked out in `directory`.
 pub async fn current_branch(directory: &Path, env: &Environment) -> Result<Option<String>, Error> {
-    let head = Git::new(directory, env).ask(&["symbolic-ref", "--quiet", "HEAD"]).await?;
+    let head = user_git(directory, env).ask(&["symbolic-ref", "--quiet", "HEAD"]).await?;
     Ok(head.and_then(|head| head.strip_prefix("refs/heads/").map(Into::into)))
+}
+
+/// The gate reaches origin and signs its commits as the user would, so its git has their credentials.
+pub(crate) fn git_in(folder: &Path, env: &Environment) -> Git {
+    Git::new(folder, env.iter()).with_credentials().with_timeout(GIT_TIMEOUT)
+}
+
+/// For the `gate` commands that the user types in their repository.
+pub(crate) fn user_git(directory: &Path, env: &Environment) -> Git {
+    git_in(directory, env).on_users_behalf()
 }
 
 async fn remote_of(user: &Git) -> Result<Option<PathBuf>, Error> {

@@ -3,14 +3,12 @@
 //! `receive` turns a push into a `Run`, and `work` takes it through its steps in a process of its own. A run is a
 //! record on disk that `course` moves from state to state, so any process can take over from one that has died.
 
-mod checkout;
 mod course;
 mod error;
 mod finding;
 mod folder;
 mod forge;
 mod gate;
-mod git;
 mod leaks;
 mod leftovers;
 mod origin;
@@ -28,9 +26,9 @@ pub use error::Error;
 pub use finding::{Action, Finding, FindingState, Report, Severity, Source};
 pub use forge::PullRequest;
 pub use gate::{Gate, OLDEST_GIT, current_branch};
-pub use git::{Commit, short};
 pub use leftovers::abandoned_checkouts;
 pub use receive::{News, receive};
 pub use run::{Options, Progress, Run, State, StepState};
 pub use sprag_config::GateStep as Step;
+pub use sprag_git::{Commit, short};
 pub use worker::work;

@@ -1,10 +1,14 @@
 //! Talks to origin from the gate's repository, as the user's own repository would.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sprag_git::{Commit, Git};
 
 use crate::error::refuse;
-use crate::git::{Commit, Git};
+use crate::gate::git_in;
 use crate::{Error, Gate};
 
 /// The settings that decide how origin is reached and who signs a commit.
@@ -30,7 +34,7 @@ pub(crate) struct Remote {
     pub(crate) url: String,
     /// In the user's repository.
     pub(crate) user: Git,
-    /// With the user's settings and no hooks, in no repository yet.
+    /// With the user's settings, in no repository yet.
     pub(crate) borrowed: Git,
     /// The same in the gate's repository.
     git: Git,
@@ -42,27 +46,27 @@ pub(crate) struct Listing {
 }
 
 impl Remote {
-    pub(crate) async fn of(gate: &Gate) -> Result<Self, Error> {
+    /// Its commands keep `lock` locked.
+    pub(crate) async fn of(gate: &Gate, lock: Arc<File>) -> Result<Self, Error> {
         let home = gate.home().await?;
         if !home.is_dir() {
             return refuse(format!("{} is gone; run `sprag gate init` where it is now", home.display()));
         }
         // A relative URL starts from the top of the user's work tree.
         let top: PathBuf = home.parent().filter(|_| home.ends_with(".git")).unwrap_or(&home).into();
-        let user = Git::new(&top, &gate.env).with("GIT_DIR", home.to_string_lossy());
+        let user = git_in(&top, &gate.env).with_env("GIT_DIR", home);
         let list = ["config", "--list", "-z"];
         let (theirs, ours) = tokio::try_join!(user.entries(&list), gate.git.entries(&list))?;
-        let plain = Git::new(&top, &gate.env).holding(gate.git.lock.clone());
-        let (mut borrowed, mut url) = (plain.configured("core.hooksPath", "/dev/null"), None);
+        let (mut borrowed, mut url) = (git_in(&top, &gate.env).with_lock(lock), None);
         for entry in theirs.iter().filter(|entry| !ours.contains(entry)) {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
             if BORROWED.iter().any(|prefix| key.starts_with(prefix)) {
-                borrowed = borrowed.configured(key, value);
+                borrowed = borrowed.with_config(key, value);
                 url = url.or((key == "remote.origin.url").then(|| value.to_owned()));
             }
         }
         let Some(url) = url else { return refuse("the repository has no remote `origin`; add it, and rerun") };
-        let git = borrowed.clone().with("GIT_DIR", gate.repository().to_string_lossy());
+        let git = borrowed.clone().with_network().with_env("GIT_DIR", gate.repository());
         Ok(Self { url, user, borrowed, git })
     }
 
@@ -103,7 +107,7 @@ impl Remote {
             // The answer was lost, or a worker that died got there first.
             Some(now) if now == commit => Ok(true),
             now if now != lease => Ok(false),
-            _ => Err(error),
+            _ => Err(error.into()),
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use sprag_core::{Millis, Usage};
+use sprag_git::Commit;
 
 use crate::forge::PullRequest;
-use crate::git::Commit;
 use crate::{Error, Finding, FindingState, Source, Step, error::refuse};
 
 /// Raise it, and migrate, when an older run would no longer read the same.

@@ -10,6 +10,7 @@ use sprag_shell::Shell;
 
 use crate::error::refuse;
 use crate::folder::{self, Claim, RunFolder};
+use crate::patch::Patch;
 use crate::{Decision, Error, Finding, Gate, Options, Run, State, Step};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -124,7 +125,7 @@ impl Gate {
         let range = format!("{base}...{}", finding.commit);
         let flags = ["diff", "--no-color", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/", &range, "--"];
         let args: Vec<_> = flags.into_iter().chain(finding.report.file.as_deref()).collect();
-        let patch = self.git.clone().with("GIT_LITERAL_PATHSPECS", "1").patch(&args, &[], MAX_SHOWN_DIFF_BYTES).await?;
+        let patch = Patch::of(&self.git, &args, &[], MAX_SHOWN_DIFF_BYTES).await?;
         let text = self.mask().await.masked(&patch.text);
         Ok(if patch.is_cut { text + "\n[diff cut here]" } else { text })
     }
@@ -160,7 +161,7 @@ impl Gate {
         if let Some(continued) = continued {
             (run.head, run.fixes) = (continued.head.clone(), continued.fixes.clone());
         }
-        let git = self.git.clone().holding(Some(admission.clone()));
+        let git = self.git.clone().with_lock(admission.clone());
         git.run(&["update-ref", &format!("refs/runs/{}/pushed", run.id), pushed]).await?;
         git.run(&["update-ref", &run.head_ref(), &run.head]).await?;
         let folder = self.folder(run.id).0;
@@ -205,7 +206,7 @@ impl Gate {
             for name in ["pushed", "head"] {
                 self.git.run(&["update-ref", "-d", &format!("refs/runs/{}/{name}", run.id)]).await?;
             }
-            folder::remove(&self.folder(run.id).0)?;
+            sprag_git::remove_all(&self.folder(run.id).0)?;
         }
         Ok(())
     }

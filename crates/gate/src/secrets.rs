@@ -36,7 +36,7 @@ impl Gate {
     /// The secrets in the environment, in the settings and in the `.env` files of the user's work trees.
     pub(crate) async fn mask(&self) -> Mask {
         let home = self.home().await.unwrap_or_else(|_| self.repository());
-        let user = self.git.clone().with("GIT_DIR", home.to_string_lossy());
+        let user = self.git.clone().with_env("GIT_DIR", &home);
         let listing = user.lines(&["worktree", "list", "--porcelain"]).await.unwrap_or_default();
         let mut trees: Vec<PathBuf> =
             listing.iter().filter_map(|it| it.strip_prefix("worktree ")).map(Into::into).collect();

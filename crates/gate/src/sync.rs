@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use sprag_git::short;
+
 use crate::error::refuse;
-use crate::gate::current_branch;
-use crate::git::{Git, short};
+use crate::gate::{current_branch, user_git};
 use crate::{Error, Gate, Run, State};
 
 impl Gate {
@@ -25,7 +26,7 @@ impl Gate {
     }
 
     async fn move_branch(&self, directory: &Path, run: &Run) -> Result<String, Error> {
-        let (Run { id, branch, head, pushed, .. }, user) = (run, Git::new(directory, &self.env));
+        let (Run { id, branch, head, pushed, .. }, user) = (run, user_git(directory, &self.env));
         if run.state == State::Running {
             return refuse(format!("run {id} is still running; `sprag gate wait` waits for it"));
         }
@@ -53,7 +54,7 @@ impl Gate {
         }
         let before = format!("refs/sprag/before-sync/{id}-{}", short(&local));
         user.run(&["update-ref", &before, &local]).await?;
-        let rebase = user.configured("rebase.updateRefs", "false");
+        let rebase = user.with_config("rebase.updateRefs", "false");
         if let Err(error) = rebase.run(&["rebase", "--quiet", "--onto", head, pushed]).await {
             // If the rebase never began, there is nothing to abort.
             let _ = rebase.run(&["rebase", "--abort"]).await;

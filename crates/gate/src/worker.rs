@@ -10,18 +10,20 @@ use sprag_config::{GateSettings, Trust};
 use sprag_core::SessionId;
 use sprag_driver::{Agent, Driver};
 use sprag_engine::Environment;
+use sprag_git::{Checkout, Commit, Stage};
 use sprag_shell::Shell;
 use tokio_util::sync::CancellationToken;
 
-use crate::checkout::{Checkout, FIX_TRAILER};
 use crate::course::Outcome;
 use crate::error::refuse;
 use crate::folder::{self, Claim, RunFolder};
-use crate::gate::RUN_VARIABLE;
-use crate::git::{self, Commit};
+use crate::gate::{GIT_TIMEOUT, RUN_VARIABLE};
+use crate::leaks::leaking_files;
 use crate::origin::Remote;
 use crate::{Error, Gate, Run, State, Step, StepState};
 
+/// Marks a commit that the gate wrote.
+pub(crate) const FIX_TRAILER: &str = "Sprag-Fix";
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 /// Agents and commands stop by themselves. A git command that hangs is killed after this.
 const CANCEL_GRACE: Duration = Duration::from_secs(20);
@@ -48,7 +50,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     let claim = Claim { folder: RunFolder::new(folder.into()), lock: take_input().map_err(Error::file(folder))? };
     let git_lock = Arc::new(folder::open_lock(&folder.join("git.lock"))?);
     let mut gate = Gate::at(folder.ancestors().nth(2).unwrap_or(folder), env);
-    gate.git = gate.git.holding(Some(git_lock.clone()));
+    gate.git = gate.git.with_lock(git_lock.clone());
     let mut run = claim.folder.read()?;
     fs::write(claim.folder.pid_path(), std::process::id().to_string()).map_err(Error::file(folder))?;
 
@@ -59,11 +61,15 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     let (mut driver, cancel) = (Driver::new(env.clone(), Vec::new()), CancellationToken::new());
     let steps = async {
         // A dead worker's git command goes on, and would get in the way of the same act begun anew.
-        folder::lock_within(&git_lock, git::TIMEOUT).await.map_err(Error::file(folder))?;
+        folder::lock_within(&git_lock, GIT_TIMEOUT).await.map_err(Error::file(folder))?;
         claim.folder.add_to_mask(&gate.mask().await);
-        let remote = Remote::of(&gate).await?;
-        let checkout =
-            Checkout::new(&path, claim.folder.git_folders().join("checkout"), gate.repository(), &remote.borrowed);
+        let remote = Remote::of(&gate, git_lock.clone()).await?;
+        let checkout = Checkout::new(
+            &path,
+            claim.folder.git_folders().join("checkout"),
+            gate.repository(),
+            remote.borrowed.clone(),
+        );
         let (gate, claim, shell, env, cancel, settings) = (&gate, &claim, &shell, &env, &cancel, Default::default());
         let (run, driver) = (&mut run, &mut driver);
         Worker { gate, claim, run, remote, checkout, shell, settings, driver, env, cancel }.steps().await
@@ -97,7 +103,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     if run.state.is_over() {
         [path, claim.folder.trusted(), claim.folder.git_folders(), folder.join("spool")]
             .iter()
-            .try_for_each(|it| folder::remove(it))?;
+            .try_for_each(|it| sprag_git::remove_all(it))?;
         gate.prune(&gate.runs()?).await?;
     }
     fs::remove_file(claim.folder.pid_path()).map_err(Error::file(folder))
@@ -183,8 +189,8 @@ impl Worker<'_> {
             Some(commit) => {
                 self.remote.obtain(commit).await?;
                 let git_dir = self.claim.folder.git_folders().join("trusted");
-                Checkout::new(&folder, git_dir, self.gate.repository(), &self.remote.borrowed)
-                    .prepare(commit, commit)
+                Checkout::new(&folder, git_dir, self.gate.repository(), self.remote.borrowed.clone())
+                    .reset_once(commit, commit)
                     .await?;
             }
             // The search for settings stops at a repository's root.
@@ -220,14 +226,14 @@ impl Worker<'_> {
     }
 
     /// Commits what has changed in the checkout, if anything has. A file with a secret is left out.
-    pub(crate) async fn commit(&mut self, step: Step, which: &str, summary: &str) -> Result<bool, Error> {
+    pub(crate) async fn commit(&mut self, step: Step, files: Stage, summary: &str) -> Result<bool, Error> {
         let (mask, parent) = (self.mask(), &*self.run.head);
         let summary = mask.masked(summary);
         let summary = summary.trim().lines().next().unwrap_or("fix findings").replace(char::is_control, " ");
         let subject: String = format!("sprag({step}): {summary}").chars().take(MAX_SUBJECT_CHARS).collect();
         let message = format!("{subject}\n\n{FIX_TRAILER}: {step}");
-        self.checkout.stage(which).await?;
-        for file in self.checkout.git().leaking_files(&mask, &[parent]).await? {
+        self.checkout.stage(files).await?;
+        for file in leaking_files(self.checkout.git(), &mask, &[parent]).await? {
             self.checkout.unstage(parent, &file).await?;
             self.log(step, &format!("warning: the change to {file} holds a secret, so it was not committed"));
         }
@@ -240,7 +246,8 @@ impl Worker<'_> {
 
     /// Copies the checkout's head into the gate, before the run's record names it.
     pub(crate) async fn pin(&self) -> Result<(), Error> {
-        self.gate.git.fetch(&self.checkout.git_dir().to_string_lossy(), &format!("+HEAD:{}", self.run.head_ref())).await
+        let refspec = format!("+HEAD:{}", self.run.head_ref());
+        Ok(self.gate.git.fetch(&self.checkout.git_dir().to_string_lossy(), &refspec).await?)
     }
 }
 

@@ -11,7 +11,7 @@ use async_lsp::lsp_types::{DidChangeConfigurationParams, InitializedParams};
 use async_lsp::router::Router;
 use async_lsp::{ErrorCode, MainLoop, ResponseError, ServerSocket};
 use serde_json::{Value, json};
-use sprag_shell::Guarded;
+use sprag_process::Guarded;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::watch;

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use sprag_shell::{Guarded, StderrTail};
+use sprag_process::{Guarded, StderrTail};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 /// How long a server whose stdin was closed has to exit by itself.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sprag_engine::worktree_of;
+use sprag_git::worktree_of;
 use tokio::sync::OnceCell;
 
 use crate::git::git_line;

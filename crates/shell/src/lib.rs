@@ -5,7 +5,6 @@
 
 mod confinement;
 mod git_guard;
-mod guarded;
 mod job;
 mod line;
 mod listener;
@@ -15,15 +14,12 @@ mod reader;
 mod sandbox;
 mod shell;
 mod spool;
-mod stderr_tail;
 mod supervisor;
 
 pub use git_guard::git_programs;
-pub use guarded::Guarded;
 pub use job::{End, Job, Report, ShellError};
 pub use listener::is_available as can_journal;
 pub use reader::{need_of, needs_of};
 pub use sandbox::{Credentials, Redacted, Sandbox, Scope, is_in_deeper_sandbox, start_gpg_agent};
 pub use shell::Shell;
-pub use stderr_tail::StderrTail;
 pub use supervisor::supervise_if_asked;

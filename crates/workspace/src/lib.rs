@@ -10,7 +10,6 @@ mod copies;
 mod diff;
 mod disk;
 mod edit;
-mod git;
 mod journal;
 mod locate;
 mod lock;

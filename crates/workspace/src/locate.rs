@@ -116,7 +116,7 @@ impl Workspace {
     /// Whether the path of a change belongs to git or to Sprag itself.
     pub(crate) fn is_reserved(&self, name: &str) -> bool {
         let path = self.root.join(name);
-        // A workspace may itself be a checkout that Sprag made in its data folder.
+        // A workspace may itself be a repository that Sprag made in its data folder.
         let in_checkout = self.root != self.data_dir && self.root.starts_with(&self.data_dir) && !name.starts_with('/');
         let mut parts = path.iter();
         let in_data = self.data_dir.iter().all(|part| parts.next().is_some_and(|own| own.eq_ignore_ascii_case(part)));

@@ -14,7 +14,7 @@ const MAX_PAUSE: Duration = Duration::from_millis(4);
 
 /// The lock for writing in a folder. Workspaces in one repository share it, since they can hold each other's files.
 pub(crate) fn path_for(folder: &Path, locks: &Path) -> PathBuf {
-    let repository = folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder);
+    let repository = sprag_git::worktree_of(folder).unwrap_or(folder);
     locks.join(format!("{}.lock", &blake3::hash(repository.as_os_str().as_encoded_bytes()).to_hex()[..16]))
 }
 

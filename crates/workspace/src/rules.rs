@@ -1,16 +1,12 @@
 //! Git's ignore rules, as they stand in one folder.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+use sprag_git::{Repository, read_small};
 
-use crate::disk::MAX_FILE_BYTES;
-use crate::git::Checkout;
 use crate::stamp::Stamp;
 
 /// The rules of a folder and of those above it, innermost last.
@@ -39,20 +35,20 @@ struct Compiled {
 }
 
 impl RuleCache {
-    /// The rules that a checkout starts from: the user's own, then the repository's.
-    pub(crate) fn for_checkout(&mut self, checkout: &Checkout) -> Rules {
+    /// The rules that a repository starts from: the user's own, then the repository's.
+    pub(crate) fn for_repository(&mut self, repository: &Repository) -> Rules {
         let mut rules = Rules::default();
-        for file in gitconfig_excludes_path().into_iter().chain([checkout.common_dir().join("info/exclude")]) {
-            self.add_file(&mut rules, &checkout.top, file);
+        for file in gitconfig_excludes_path().into_iter().chain([repository.common_dir().join("info/exclude")]) {
+            self.add_file(&mut rules, &repository.worktree, file);
         }
         rules
     }
 
-    /// The checkout above `root`, and the rules that it passes down. If they ignore `root`, that is no part of it.
-    pub(crate) fn above(&mut self, root: &Path) -> Option<(Checkout, Rules)> {
-        let checkout = root.ancestors().find_map(Checkout::at).filter(|checkout| checkout.top != root)?;
-        let mut rules = self.for_checkout(&checkout);
-        let mut folder = checkout.top.clone();
+    /// The repository above `root`, and the rules that it passes down. If they ignore `root`, that is no part of it.
+    pub(crate) fn above(&mut self, root: &Path) -> Option<(Repository, Rules)> {
+        let repository = root.ancestors().find_map(Repository::at).filter(|repository| repository.worktree != root)?;
+        let mut rules = self.for_repository(&repository);
+        let mut folder = repository.worktree.clone();
         for name in root.iter().skip(folder.iter().count()) {
             self.add_folder(&mut rules, &folder);
             folder.push(name);
@@ -60,7 +56,7 @@ impl RuleCache {
                 return None;
             }
         }
-        Some((checkout, rules))
+        Some((repository, rules))
     }
 
     pub(crate) fn add_folder(&mut self, rules: &mut Rules, folder: &Path) {
@@ -87,12 +83,4 @@ fn compile(folder: &Path, text: &[u8]) -> Gitignore {
         _ = builder.add_line(None, line);
     }
     builder.build().unwrap_or_else(|_| Gitignore::empty())
-}
-
-/// Reads a file of settings, but not a FIFO or something huge in its place.
-pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
-    let found = path.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_FILE_BYTES)?;
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
-    let mut bytes = Vec::with_capacity(found.len() as usize + 1);
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
+use sprag_git::Repository;
 
 pub(crate) const SECOND_NS: i64 = 1_000_000_000;
 
@@ -20,6 +21,10 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
+    pub(crate) fn of_index(repository: &Repository) -> Option<Self> {
+        rustix::fs::stat(repository.git_dir.join("index")).ok().as_ref().map(Self::of)
+    }
+
     #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
     pub(crate) fn of(stat: &Stat) -> Self {
         Self {

@@ -75,14 +75,14 @@ impl SecretFiles {
     }
 
     fn new(workspace: &Path) -> Self {
-        let above = workspace.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+        let top = sprag_git::worktree_of(workspace).unwrap_or(workspace);
         let folder = |path: &Path| Folder {
             path: path.into(),
             levels: if path == workspace { MAX_DEPTH } else { 0 },
             stamp: None,
         };
         Self {
-            folders: workspace.ancestors().take(above + 1).map(folder).collect(),
+            folders: workspace.ancestors().take_while(|path| path.starts_with(top)).map(folder).collect(),
             known_folders: HashSet::new(),
             entries_left: MAX_ENTRIES,
             fully_checked_at: Instant::now(),

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use sprag_git::Repository;
 
 use super::scan::Scan;
 use super::{dotenv, values};
 use crate::sources::CLAUDE_FILES;
-use crate::{Environment, file, jsonc};
+use crate::{Environment, jsonc};
 
 #[derive(Clone, Copy)]
 pub(super) enum Syntax {
@@ -40,12 +41,10 @@ fn of_claude(folder: &Path) -> [(PathBuf, Syntax); 2] {
     CLAUDE_FILES.map(|name| (folder.join(name), Syntax::Claude))
 }
 
-/// In a linked worktree or a submodule, `.git` is a file that names the git folder.
 fn of_git(worktree: &Path) -> [PathBuf; 2] {
-    let link = file::read_text(&worktree.join(".git")).unwrap_or_default();
-    let own = worktree.join(link.strip_prefix("gitdir:").map_or(".git", str::trim));
-    let common = own.join(file::read_text(&own.join("commondir")).unwrap_or_default().trim());
-    [common.join("config"), own.join("config.worktree")]
+    let unborn = || Repository { worktree: worktree.into(), git_dir: worktree.join(".git") };
+    let repository = Repository::at(worktree).unwrap_or_else(unborn);
+    [repository.common_dir().join("config"), repository.git_dir.join("config.worktree")]
 }
 
 impl Syntax {

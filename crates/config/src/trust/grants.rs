@@ -26,7 +26,8 @@ impl Grants {
     pub(super) fn of(root: &Path, env: &Environment) -> Result<Self, ConfigError> {
         let data = env.data_dir()?;
         let shared = shared_with(root, &data);
-        let identity = shared.clone().or_else(|| common_git_folder(root)).unwrap_or_else(|| root.join(".git"));
+        let identity =
+            shared.clone().or_else(|| sprag_git::verified_common_dir(root)).unwrap_or_else(|| root.join(".git"));
         let name = blake3::hash(identity.as_os_str().as_bytes()).to_hex();
         let shared_from =
             shared.map(|git| if git.ends_with(".git") { git.parent().unwrap_or(&git).into() } else { git });
@@ -79,18 +80,4 @@ fn shared_with(root: &Path, data: &Path) -> Option<PathBuf> {
     let data = data.canonicalize().ok()?;
     let mut above = root.ancestors().skip(1).take_while(|folder| folder.starts_with(&data));
     above.find_map(|folder| fs::read(folder.join(SHARE_FILE)).ok()).map(|path| OsStr::from_bytes(&path).into())
-}
-
-/// The git folder of a linked worktree's repository, or of a submodule. A download can hold any `.git` file, so the
-/// git folder must name the worktree in return.
-fn common_git_folder(root: &Path) -> Option<PathBuf> {
-    let link = root.join(".git");
-    let own = root.join(file::read_text(&link).ok()?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
-    let Some(worktrees) = own.parent().filter(|parent| parent.ends_with("worktrees")) else {
-        let config = file::read_text(&own.join("config")).ok()?;
-        let named = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "))?;
-        return (own.join(named).canonicalize().ok()? == root).then_some(own);
-    };
-    let named = own.join(file::read_text(&own.join("gitdir")).ok()?.trim());
-    (named.parent()?.canonicalize().ok()? == root).then(|| worktrees.parent().map(Into::into)).flatten()
 }

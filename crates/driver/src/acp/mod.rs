@@ -16,7 +16,7 @@ use agent_client_protocol::{Agent, Client, Lines, UntypedMessage, on_receive_not
 use futures_util::{TryStreamExt, future};
 use serde::de::IgnoredAny;
 use sprag_engine::Environment;
-use sprag_shell::StderrTail;
+use sprag_process::StderrTail;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use sprag_engine::Environment;
-use sprag_shell::StderrTail;
+use sprag_process::StderrTail;
 use tempfile::TempDir;
 use tokio::net::unix::pipe::pipe;
 use tokio::time::{sleep, timeout};

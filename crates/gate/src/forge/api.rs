@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::ForgeError;
-use super::program::Program;
+use super::cli::Cli;
 
 const ANSWER_BYTES: usize = 32 << 20;
 pub(super) const LOG_BYTES: usize = 32 << 10;
@@ -12,19 +12,15 @@ const PAGE_ITEMS: usize = 100;
 const MAX_PAGES: usize = 50;
 
 pub(super) struct Api {
-    program: Program,
+    cli: Cli,
     host: String,
 }
 
 impl Api {
-    /// Nothing else is asked of a host until this holds, because `api` would send a token in the environment to any.
-    pub(super) async fn log_in(program: Program, host: &str) -> Result<Self, ForgeError> {
-        match program.run(&["auth", "status", "--hostname", host], None, LOG_BYTES).await {
-            // An outage or an expired token must not pass for "no forge" and waive CI. The first request will report it.
-            Err(ForgeError::Refused { said, .. }) if has_account(&said) => {}
-            status => drop(status?),
-        }
-        Ok(Self { program, host: host.into() })
+    /// `None` if the program has no account at the host. Nothing may be asked of such a host, because `api` would send
+    /// it any token in the environment.
+    pub(super) async fn log_in(cli: Cli, host: &str) -> Result<Option<Self>, ForgeError> {
+        Ok(cli.has_account(host).await?.then(|| Self { cli, host: host.into() }))
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ForgeError> {
@@ -64,11 +60,10 @@ impl Api {
     }
 
     pub(super) async fn log(&self, path: &str) -> Result<String, ForgeError> {
-        const RAW: &str = "--allow-escape-sequences";
         match self.request("GET", path, &[], None, LOG_BYTES).await {
             // Newer versions of `gh` withhold coloured text without this flag, and older ones reject the flag.
-            Err(ForgeError::Refused { said, .. }) if said.contains(RAW) => {
-                self.request("GET", path, &[RAW], None, LOG_BYTES).await
+            Err(ForgeError::Refused { http_status: Some(200), .. }) => {
+                self.request("GET", path, &["--allow-escape-sequences"], None, LOG_BYTES).await
             }
             log => log,
         }
@@ -82,15 +77,9 @@ impl Api {
         body: Option<&str>,
         limit_bytes: usize,
     ) -> Result<String, ForgeError> {
-        let args = [&["api", "--hostname", &self.host, "--method", method, path], flags].concat();
-        self.program.run(&args, body, limit_bytes).await
+        let args = [&["api", "--hostname", &self.host, "--method", method, path, "--include"], flags].concat();
+        self.cli.run(&args, body, limit_bytes).await
     }
-}
-
-/// Whether a failed `auth status` had a token to try. The exit status does not say.
-fn has_account(said: &str) -> bool {
-    let tried = ["Failed to log in", "Timeout trying to log in", "authentication failed", "API call failed"];
-    tried.iter().any(|words| said.contains(words)) && !said.contains("No token")
 }
 
 /// Also hides `{branch}` and `:branch`, which the programs would fill in.

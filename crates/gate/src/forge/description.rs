@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::Description;
-use super::program::plain;
+use super::cli::plain;
 
 const START: &str = "<!-- sprag:start -->";
 const END: &str = "<!-- sprag:end -->";

@@ -130,7 +130,7 @@ impl GitHub {
         let Self { api, root } = self;
         let runs = match api.list(&format!("{root}/actions/runs?head_sha={head}"), "/workflow_runs").await {
             // An Enterprise server without Actions.
-            Err(ForgeError::Refused { said, .. }) if said.contains("HTTP 404") => Vec::new(),
+            Err(ForgeError::Refused { http_status: Some(404), .. }) => Vec::new(),
             runs => runs?,
         };
         let check_runs = api.list(&format!("{root}/commits/{head}/check-runs"), "/check_runs").await?;

@@ -4,11 +4,11 @@
 //! their flags change less between versions than those of `pr` and `mr`.
 
 mod api;
+mod cli;
 mod description;
 mod github;
 mod gitlab;
 mod judge;
-mod program;
 mod remote;
 mod watch;
 
@@ -19,9 +19,9 @@ use serde::{Deserialize, Serialize};
 use sprag_engine::Environment;
 
 use self::api::Api;
+use self::cli::Cli;
 use self::github::GitHub;
 use self::gitlab::GitLab;
-use self::program::Program;
 use self::remote::Remote;
 
 pub(crate) enum Forge {
@@ -79,8 +79,8 @@ pub(crate) enum ForgeError {
     Missing { program: &'static str },
     #[error("cannot run `{command}`: {source}")]
     Run { command: String, source: std::io::Error },
-    #[error("`{command}` failed: {said}")]
-    Refused { command: String, said: String },
+    #[error("`{command}` failed: {message}")]
+    Refused { command: String, http_status: Option<u16>, message: String },
     #[error("cannot read the answer to `{request}`: {reason}")]
     Unreadable { request: String, reason: String },
 }
@@ -105,10 +105,10 @@ impl Forge {
         };
         let mut reasons = Vec::new();
         for &name in programs {
-            match Api::log_in(Program::new(name, env, cwd), &host).await {
-                Ok(api) if name == "gh" => return Ok(Self::GitHub(GitHub::new(api, &path))),
-                Ok(api) => return Ok(Self::GitLab(GitLab::new(api, &path))),
-                Err(ForgeError::Refused { .. }) => {
+            match Api::log_in(Cli::new(name, env, cwd), &host).await {
+                Ok(Some(api)) if name == "gh" => return Ok(Self::GitHub(GitHub::new(api, &path))),
+                Ok(Some(api)) => return Ok(Self::GitLab(GitLab::new(api, &path))),
+                Ok(None) => {
                     reasons.push(format!("`{name}` is not logged in (see `{name} auth status --hostname {host}`)"));
                 }
                 Err(error) => reasons.push(error.to_string()),

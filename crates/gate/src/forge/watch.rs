@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use tokio::time::Instant;
 
 use super::api::{Api, LOG_BYTES};
+use super::cli::plain;
 use super::judge::{Judgement, Look, Outcome, Past, judge};
-use super::program::plain;
 use super::{FailedCheck, Forge, ForgeError, Patience, PullRequest, Verdict};
 
 const MAX_FAILED_LOOKS_IN_A_ROW: u32 = 6;

@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sprag_driver::{MaskedProgress, Progress, Task, Trust};
+use sprag_git::Commit;
+use sprag_git::Stage;
 
 use crate::course::Outcome;
-use crate::git::Commit;
 use crate::worker::{Worker, id_in, obstacle};
 use crate::{Error, Finding, FindingState, Report, Source, Step};
 
@@ -80,7 +81,7 @@ impl Worker<'_> {
         };
         match fork {
             Some(fork) => Ok(fork),
-            None => git.run(&["hash-object", "-t", "tree", "/dev/null"]).await,
+            None => Ok(git.run(&["hash-object", "-t", "tree", "/dev/null"]).await?),
         }
     }
 
@@ -102,7 +103,7 @@ impl Worker<'_> {
         let dismissed = opinions().filter(|finding| finding.state == FindingState::Dismissed);
         let dismissed = list("The author has dismissed these, so leave them out:", dismissed);
         let key = self.key();
-        let had_begun = self.checkout.prepare(&key, &self.run.head).await?;
+        let had_begun = self.checkout.reset_once(&key, &self.run.head).await?;
         let parts = [parts, &[REPORTING, &open, &dismissed]].concat();
         Ok(match self.ask(step, &key, had_begun, &parts, judgement_schema()).await? {
             Ok(Judgement { findings, resolved, summary }) => {
@@ -124,9 +125,9 @@ impl Worker<'_> {
              weaken, skip or delete a test or a check to make it pass. Remove any scratch file that you make."
         );
         let key = self.key();
-        let had_begun = self.checkout.prepare(&key, &self.run.head).await?;
+        let had_begun = self.checkout.reset_once(&key, &self.run.head).await?;
         match self.ask(step, &key, had_begun, &[&task, &findings, &files], fix_schema()).await? {
-            Ok(Fix { summary }) => self.commit(step, "--all", &summary).await.map(|_| Outcome::Unfinished),
+            Ok(Fix { summary }) => self.commit(step, Stage::All, &summary).await.map(|_| Outcome::Unfinished),
             Err(outcome) => Ok(outcome),
         }
     }
@@ -186,8 +187,8 @@ impl Worker<'_> {
 
     async fn untrusted_files(&self) -> Result<Vec<String>, Error> {
         match self.run.ledger.origin.as_ref().and_then(|origin| origin.trusted.as_ref()) {
-            Some(trusted) => self.gate.git.differing(trusted, &self.run.head).await,
-            None => self.gate.git.entries(&["ls-tree", "-r", "-z", "--name-only", &self.run.head]).await,
+            Some(trusted) => Ok(self.gate.git.differing(trusted, &self.run.head).await?),
+            None => Ok(self.gate.git.entries(&["ls-tree", "-r", "-z", "--name-only", &self.run.head]).await?),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The steps that run the project's own commands: test and lint. Without a command, the agent finds one.
 
 use sprag_engine::Settings;
+use sprag_git::Stage;
 use sprag_shell::End;
 use sprag_tools::Runner;
 use sprag_tools::Script;
@@ -27,7 +28,7 @@ impl Worker<'_> {
             && self.run.ledger.formatted.as_ref() != Some(&self.run.head)
         {
             match self.execute(Step::Lint, &format).await? {
-                Outcome::Passed(_) => drop(self.commit(Step::Lint, "--update", "format").await?),
+                Outcome::Passed(_) => drop(self.commit(Step::Lint, Stage::Tracked, "format").await?),
                 _ => self.log(Step::Lint, "warning: the format command failed, and its changes were dropped"),
             }
             self.run.ledger.formatted = Some(self.run.head.clone());
@@ -55,7 +56,7 @@ impl Worker<'_> {
     /// Its supervisor outlives the worker, so the next worker collects the result instead of running it again.
     async fn execute(&self, step: Step, command: &str) -> Result<Outcome, Error> {
         let (key, session) = (self.key(), session_of(self.run)?);
-        self.checkout.prepare(&key, &self.run.head).await?;
+        self.checkout.reset_once(&key, &self.run.head).await?;
         let artifact = self.claim.folder.0.join(format!("{step}-{}.out", self.run.ledger.serial));
         let runner = self.runner()?;
         if let Some(why) = runner.why_unconfined() {

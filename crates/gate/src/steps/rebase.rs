@@ -4,12 +4,14 @@
 
 use std::collections::HashSet;
 
-use crate::checkout::{FIX_TRAILER, Move};
+use sprag_git::Integration;
+use sprag_git::{Commit, short};
+
 use crate::course::Outcome;
 use crate::error::refuse;
-use crate::git::{Commit, short};
+use crate::leaks::leaking_files;
 use crate::run::Origin;
-use crate::worker::{Worker, obstacle};
+use crate::worker::{FIX_TRAILER, Worker, obstacle};
 use crate::{Action, Error, Report, Run, Step};
 
 const MAX_REFLOG_ENTRIES: &str = "--max-count=500";
@@ -19,7 +21,7 @@ impl Worker<'_> {
         let Some(origin) = self.run.ledger.origin.clone() else { return self.survey().await };
         let base = origin.base.as_ref().map(|(_, commit)| &**commit);
         let is_base = origin.base.as_ref().is_some_and(|(name, _)| *name == self.run.branch);
-        let movement = match (&origin.branch, base) {
+        let integration = match (&origin.branch, base) {
             // The base branch is never rewritten, so for it the rebase is the join, which nobody can skip.
             (Some(remote), _) if !self.run.ledger.is_joined && is_base => self.plan_rebase(remote, None).await?,
             (Some(remote), _) if !self.run.ledger.is_joined => self.plan_join(remote, base).await?,
@@ -28,8 +30,8 @@ impl Worker<'_> {
             }
             _ => None,
         };
-        if let Some(movement) = &movement
-            && let Some(stop) = self.make(movement).await?
+        if let Some(integration) = &integration
+            && let Some(stop) = self.make(integration).await?
         {
             return Ok(stop);
         }
@@ -42,7 +44,7 @@ impl Worker<'_> {
         } else if self.run.options.skip.contains(&Step::Rebase) {
             Outcome::Skipped("as asked".into())
         } else {
-            Outcome::Passed(movement.map(|_| format!("brought up to date with {name}")))
+            Outcome::Passed(integration.map(|_| format!("brought up to date with {name}")))
         })
     }
 
@@ -76,7 +78,7 @@ impl Worker<'_> {
         Ok(Outcome::Unfinished)
     }
 
-    async fn plan_join(&self, remote: &str, base: Option<&str>) -> Result<Option<Move>, Error> {
+    async fn plan_join(&self, remote: &str, base: Option<&str>) -> Result<Option<Integration>, Error> {
         let (git, head, base) = (&self.gate.git, &*self.run.head, Vec::from_iter(base));
         if git.commits(&[remote], &[&[head], &base[..]].concat()).await?.is_empty() {
             return Ok(None);
@@ -102,10 +104,10 @@ impl Worker<'_> {
                 commits.push(fix);
             }
         }
-        Ok((!commits.is_empty()).then(|| Move::Replay { commits, onto: head.into() }))
+        Ok((!commits.is_empty()).then(|| Integration::Rebase { commits, onto: head.into() }))
     }
 
-    async fn plan_rebase(&self, base: &str, remote: Option<&str>) -> Result<Option<Move>, Error> {
+    async fn plan_rebase(&self, base: &str, remote: Option<&str>) -> Result<Option<Integration>, Error> {
         let (git, head) = (&self.gate.git, &*self.run.head);
         if git.is_ancestor(base, head).await? {
             return Ok(None);
@@ -116,20 +118,20 @@ impl Worker<'_> {
         if let Some(remote) = remote {
             let foreign = self.foreign(remote, &[base], &self.deliveries()?).await?;
             if git.commits(&[head], &[base]).await?.iter().any(|commit| foreign.contains(commit)) {
-                return Ok(Some(Move::Merge(base.into())));
+                return Ok(Some(Integration::Merge(base.into())));
             }
         }
         self.put_on(base, &[]).await.map(Some)
     }
 
     /// A merge may hold changes of its own, which replaying would drop.
-    async fn put_on(&self, onto: &str, without: &[&str]) -> Result<Move, Error> {
+    async fn put_on(&self, onto: &str, without: &[&str]) -> Result<Integration, Error> {
         let (git, range) = (&self.gate.git, format!("{onto}...{}", self.run.head));
         if !git.commits(&["--merges", "--right-only", &range], without).await?.is_empty() {
-            return Ok(Move::Merge(onto.into()));
+            return Ok(Integration::Merge(onto.into()));
         }
         let commits = git.commits(&["--cherry-pick", "--right-only", &range], without).await?;
-        Ok(Move::Replay { commits, onto: onto.into() })
+        Ok(Integration::Rebase { commits, onto: onto.into() })
     }
 
     /// Whether the user's own branch has ever held the commit. Having fetched it says nothing.
@@ -158,14 +160,14 @@ impl Worker<'_> {
     }
 
     /// Returns what stops it, if anything does. Only an ordered fix resolves conflicts.
-    async fn make(&mut self, movement: &Move) -> Result<Option<Outcome>, Error> {
+    async fn make(&mut self, integration: &Integration) -> Result<Option<Outcome>, Error> {
         let key = self.key();
-        let had_begun = self.checkout.prepare(&key, &self.run.head).await?;
+        let had_begun = self.checkout.reset_once(&key, &self.run.head).await?;
         if !had_begun || self.checkout.conflicted_files().await?.is_empty() {
             if had_begun {
                 self.checkout.reset(&self.run.head).await?;
             }
-            self.checkout.begin(movement).await?;
+            self.checkout.integrate(integration).await?;
         }
         while let Some(commit) = self.checkout.conflict().await? {
             let files = self.checkout.conflicted_files().await?;
@@ -173,7 +175,7 @@ impl Worker<'_> {
             self.log(Step::Rebase, &conflict);
             // Without markers, a fixer that did nothing would look as if it had chosen a side.
             let is_directed = self.run.ledger.order.as_ref().is_some_and(|order| order.note.is_some());
-            if !is_directed && !self.checkout.can_mark(&files).await {
+            if !is_directed && !self.checkout.are_text_conflicts(&files).await {
                 let question =
                     format!("{conflict}, of which one is binary or deleted; say what to keep with `fix --note`");
                 return Ok(Some(Outcome::Failed(vec![Report::new(Action::AskUser, question)])));
@@ -192,14 +194,14 @@ impl Worker<'_> {
             if let Some(file) = self.checkout.conflicted_files().await?.first() {
                 return Ok(Some(obstacle(format!("the submodule {file} is in conflict; rebase the branch yourself"))));
             }
-            if let Some(file) = self.checkout.git().leaking_files(&self.mask(), &["HEAD", &commit]).await?.first() {
+            if let Some(file) = leaking_files(self.checkout.git(), &self.mask(), &["HEAD", &commit]).await?.first() {
                 return Ok(Some(obstacle(format!("the fixer put a secret into {file}; retry, or rebase yourself"))));
             }
-            self.checkout.carry_on().await?;
+            self.checkout.continue_integration().await?;
         }
         self.pin().await?;
         let head = self.checkout.head().await?;
-        let (Move::Merge(other) | Move::Replay { onto: other, .. }) = movement;
+        let (Integration::Merge(other) | Integration::Rebase { onto: other, .. }) = integration;
         // An agent may have resolved every conflict by dropping the branch's side.
         let is_whole = self.run.ledger.order.is_none() || !self.gate.git.is_ancestor(&head, other).await?;
         if !is_whole || !self.gate.git.is_ancestor(other, &head).await? {

@@ -1,6 +1,7 @@
 //! The steps that are an agent's opinion of the diff: review and document.
 
 use globset::GlobBuilder;
+use sprag_git::Stage;
 
 use crate::course::Outcome;
 use crate::patch::Patch;
@@ -57,7 +58,7 @@ impl Worker<'_> {
         let parts = [DOCUMENT, &rules, &Self::describe_files(&fork, &files), &self.diff(&fork, &ignored).await?];
         let outcome = self.judge(Step::Document, &parts).await?;
         if matches!(outcome, Outcome::Judged { .. }) {
-            self.commit(Step::Document, "--all", "update the documentation").await?;
+            self.commit(Step::Document, Stage::All, "update the documentation").await?;
         }
         Ok(outcome)
     }
@@ -71,7 +72,7 @@ impl Worker<'_> {
     /// Made in the bare repository, where the branch's `.gitattributes` cannot hide a file from it.
     async fn diff(&self, from: &str, ignored: &[String]) -> Result<String, Error> {
         let args = ["diff-tree", "-r", "--patch", "--find-renames", from, &self.run.head];
-        let Patch { text, is_cut } = self.gate.git.patch(&args, ignored, MAX_DIFF_BYTES).await?;
+        let Patch { text, is_cut } = Patch::of(&self.gate.git, &args, ignored, MAX_DIFF_BYTES).await?;
         let rest =
             if is_cut { format!("\nIt is cut here. Read the rest with `git diff {from} HEAD`.") } else { "".into() };
         Ok(format!("<diff>\n{}\n</diff>{rest}", text.trim_end_matches('\n')))

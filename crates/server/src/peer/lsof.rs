@@ -1,17 +1,21 @@
 //! Where there is no `/proc`, `lsof` finds the processes of this user that hold the client's socket.
 
-use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use sprag_process::Program;
 
 use super::connection::{Connection, PeerError};
 
 /// Not from the `PATH`, where a command may be able to write.
 const LSOF: &str = "/usr/sbin/lsof";
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 pub(super) fn check(Connection { server, client, .. }: Connection) -> Result<(), PeerError> {
-    let mut lsof = Command::new(LSOF);
     let user = rustix::process::geteuid().as_raw().to_string();
-    lsof.args(["-nPw", "-Fpn", "-a", "-u", &user, &format!("-iTCP:{}", client.port())]);
-    let listing = lsof.env_clear().stdin(Stdio::null()).output()?.stdout;
+    let lsof =
+        Program::new(LSOF, TIMEOUT).args(["-nPw", "-Fpn", "-a", "-u", &user, &format!("-iTCP:{}", client.port())]);
+    let listing = lsof.spawn()?.output(MAX_OUTPUT_BYTES)?.stdout;
     let pids = owners(&String::from_utf8_lossy(&listing), &format!("{client}->{server}"));
     for pid in &pids {
         if sprag_shell::is_in_deeper_sandbox(*pid)? {

@@ -1,9 +1,10 @@
 //! Takes back the changes to a git settings file that could run a program, and keeps the others, such as a new remote.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use std::ffi::OsStr;
 use std::path::Path;
-use std::process::{Command, Stdio};
+
+use sprag_git::Git;
 
 /// Sections in which any key may name a program, or bring in more settings.
 const SECTIONS: [&str; 17] = [
@@ -63,23 +64,12 @@ const ENDINGS: [&str; 28] = [
 type Programs = BTreeMap<String, Vec<String>>;
 
 /// Returns the keys that it changed. `search_path` is where to find git.
-pub(super) fn put_back(file: &Path, earlier: &[u8], search_path: &str) -> io::Result<Vec<String>> {
+pub(super) fn put_back(file: &Path, earlier: &[u8], search_path: &str) -> Result<Vec<String>, sprag_git::Error> {
+    let runner = Git::new("/".as_ref(), [("PATH", search_path)]);
     let git = |file: &Path, arguments: &[&str], input: &[u8]| {
-        let mut git = Command::new("git");
-        git.args(["config", "--no-includes", "--file"]).arg(file).args(arguments);
-        git.env_clear().env("PATH", search_path).current_dir("/");
-        let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let stdin = git.stdin.take();
-        // Git prints as it reads, so a long file would fill both pipes.
-        let output = std::thread::scope(|threads| {
-            threads.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
-            git.wait_with_output()
-        })?;
-        if output.status.success() {
-            Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-        } else {
-            Err(io::Error::other(String::from_utf8_lossy(&output.stderr).into_owned()))
-        }
+        let config = ["config", "--no-includes", "--file"].map(OsStr::new).into_iter().chain([file.as_os_str()]);
+        let arguments: Vec<_> = config.chain(arguments.iter().map(OsStr::new)).collect();
+        runner.run_blocking(&arguments, input).map(|output| String::from_utf8_lossy(&output).into_owned())
     };
     let before = programs_in(&git("-".as_ref(), &["--null", "--list"], earlier)?);
     let now = programs_in(&git(file, &["--null", "--list"], b"")?);

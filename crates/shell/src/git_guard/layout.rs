@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::sandbox::git::{read_start, value_in};
+use sprag_git::{Repository, read_small};
 
 pub(super) const CONFIG_FILES: [&str; 2] = ["config", "config.worktree"];
 /// How deep submodules and the folders of their names may nest.
@@ -13,10 +13,9 @@ const MAX_SEARCHED_FOLDERS: usize = 2000;
 
 /// The folder that `.git` is or names, and then the one that it shares with other worktrees, if there is one.
 pub(super) fn git_folders(checkout: &Path) -> Vec<PathBuf> {
-    let dot_git = checkout.join(".git");
-    let own = value_in(&dot_git, "gitdir:").map_or(dot_git, |named| checkout.join(named));
-    let shared = value_in(&own.join("commondir"), "").map(|named| own.join(named));
-    [own].into_iter().chain(shared).flat_map(|folder| folder.canonicalize()).filter(|folder| folder.is_dir()).collect()
+    let Some(repository) = Repository::at(checkout) else { return Vec::new() };
+    let shared = Some(repository.common_dir()).filter(|shared| *shared != repository.git_dir);
+    [repository.git_dir].into_iter().chain(shared).collect()
 }
 
 /// The files in a git folder that may matter, with those of its worktrees and submodules. Some do not exist.
@@ -61,13 +60,13 @@ pub(super) fn may_matter(path: &Path) -> bool {
 
 /// The places outside the git folder that it makes git use: `core.hooksPath`, included settings, and what linked hooks
 /// lead to.
-pub(super) fn other_places(checkout: &Path) -> Vec<PathBuf> {
-    let Some(folder) = git_folders(checkout).pop() else { return Vec::new() };
+pub(super) fn other_places(checkout: &Path, git_folders: &[PathBuf]) -> Vec<PathBuf> {
+    let Some(folder) = git_folders.last() else { return Vec::new() };
     let mut places = Vec::new();
     let home = std::env::home_dir().unwrap_or_default();
     let xdg = std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
     let files = [folder.join("config"), home.join(".gitconfig"), xdg.join("git/config")];
-    let texts = files.map(|file| String::from_utf8_lossy(&read_start(&file).unwrap_or_default()).into_owned());
+    let texts = files.map(|file| String::from_utf8_lossy(&read_small(&file).unwrap_or_default()).into_owned());
     for (line, is_local) in texts
         .iter()
         .zip([true, false, false])

@@ -13,6 +13,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use sprag_git::worktree_of;
 use sprag_workspace::{has_git_part, is_within};
 
 use self::snapshot::Snapshot;
@@ -27,11 +28,8 @@ const KNOWN: &str = "known-to-git";
 
 /// The files outside its git folder that git runs or obeys in the repository that holds `workspace`, and folders of them.
 pub fn git_programs(workspace: &Path) -> Vec<PathBuf> {
-    layout::other_places(checkout_of(workspace))
-}
-
-fn checkout_of(workspace: &Path) -> &Path {
-    workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace)
+    let checkout = worktree_of(workspace).unwrap_or(workspace);
+    layout::other_places(checkout, &layout::git_folders(checkout))
 }
 
 pub(crate) struct GitGuard {
@@ -55,12 +53,13 @@ struct Pending {
 
 impl GitGuard {
     pub(crate) fn new(workspace: &Path, search_path: String, slot: &Slot) -> Self {
-        let checkout = checkout_of(workspace);
+        let checkout = worktree_of(workspace).unwrap_or(workspace);
+        let git_folders = layout::git_folders(checkout);
         Self {
             workspace: workspace.into(),
             checkout: checkout.into(),
-            git_folders: layout::git_folders(checkout),
-            other_places: layout::other_places(checkout),
+            other_places: layout::other_places(checkout, &git_folders),
+            git_folders,
             pending: Pending { snapshots: Vec::new(), search_path, checks_working_tree: false },
             slot: slot.clone(),
         }

@@ -6,11 +6,11 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use sprag_core::ContentId;
+use sprag_git::Git;
 
 use super::config;
 use super::layout::{self, CONFIG_FILES};
@@ -81,9 +81,9 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     pub(super) fn take(checkout: &Path) -> Self {
-        let other_places = layout::other_places(checkout);
-        let folder = layout::git_folders(checkout).pop();
-        let in_git_folder = folder.iter().flat_map(|folder| {
+        let git_folders = layout::git_folders(checkout);
+        let other_places = layout::other_places(checkout, &git_folders);
+        let in_git_folder = git_folders.last().into_iter().flat_map(|folder| {
             layout::names_in(folder)
                 .into_iter()
                 .filter_map(|name| Some((name.clone().into(), Entry::read(&folder.join(name))?)))
@@ -198,12 +198,11 @@ impl Restorer<'_> {
 
     /// Hooks in the working tree change with every checkout, and a commit shows them to whoever reviews it.
     fn is_committed(&self, path: &Path) -> bool {
-        let mut git = Command::new("git");
-        git.args(["--no-optional-locks", "--literal-pathspecs", "-c", "safe.directory=*", "status", "--porcelain"]);
-        git.args(["--ignored", "--untracked-files=all", "--"]).arg(path).current_dir(self.checkout);
-        let status = git.env_clear().env("PATH", self.search_path).stdin(Stdio::null()).output();
-        // What is put in the place of a conflict would silently settle it.
-        status.is_ok_and(|it| it.status.success() && (it.stdout.is_empty() || it.stdout.starts_with(b"UU")))
+        let git = Git::new(self.checkout, [("PATH", self.search_path)]).with_config("safe.directory", "*");
+        let status = ["status", "--porcelain", "--ignored", "--untracked-files=all", "--"].map(OsStr::new);
+        let status = git.run_blocking(&[&status[..], &[path.as_os_str()]].concat(), b"");
+        // A file in conflict is left too, because putting it back would silently resolve the conflict.
+        status.is_ok_and(|status| status.is_empty() || status.starts_with(b"UU"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod bounds;
 mod credentials;
-pub(crate) mod git;
+mod git;
 #[cfg(target_os = "linux")]
 pub(crate) mod linux;
 mod marker;

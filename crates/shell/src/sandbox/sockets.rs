@@ -2,10 +2,9 @@
 
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::process::Command;
+use sprag_process::Program;
 
 use super::places::expand;
 
@@ -25,6 +24,7 @@ const USUAL: &[&str] = &[
 ];
 const GPG_HOME: &str = "$GNUPGHOME|~/.gnupg";
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_LAUNCH_OUTPUT_BYTES: u64 = 64 << 10;
 
 /// Those that exist.
 pub(super) fn usual(env: &[(String, String)]) -> impl Iterator<Item = PathBuf> {
@@ -51,11 +51,9 @@ pub async fn start_gpg_agent(env: &[(String, String)]) {
     folders.extend(expand("$GNUPGHOME", env).is_none().then(gpg_runtime_folder));
     for daemon in ["gpg-agent"].into_iter().chain(home.join("public-keys.d").exists().then_some("keyboxd")) {
         if !folders.iter().any(|folder| UnixStream::connect(folder.join(format!("S.{daemon}"))).is_ok()) {
-            let mut launch = Command::new("gpgconf");
-            launch.args(["--launch", daemon]).env_clear().envs(env.iter().cloned()).current_dir("/");
-            launch.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+            let launch = Program::new("gpgconf", LAUNCH_TIMEOUT).args(["--launch", daemon]).envs(env.iter().cloned());
             // If it fails, the command that needs it will say so.
-            let _ = tokio::time::timeout(LAUNCH_TIMEOUT, launch.status()).await;
+            let _ = launch.current_dir("/").output(MAX_LAUNCH_OUTPUT_BYTES).await;
         }
     }
 }

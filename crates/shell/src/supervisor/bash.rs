@@ -78,7 +78,7 @@ pub(super) fn command(
 /// `PATH` without its relative entries: the workspace must not get to choose the programs that a supervisor runs.
 pub(super) fn search_path(order: &Order) -> String {
     let path = order.env.iter().rfind(|(name, _)| name == "PATH").map_or("", |(_, value)| value);
-    sprag_core::absolute_search_path(&format!("{path}:/bin"))
+    sprag_process::absolute_search_path(&format!("{path}:/bin"))
 }
 
 fn find_bash(order: &Order) -> Option<PathBuf> {

@@ -1,16 +1,17 @@
 //! The demo's scratch project and its model's script. It needs nothing but `sh`.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{fs, io};
 
 use serde_json::{Value, json};
 use sprag_engine::Environment;
+use sprag_process::Program;
 use tempfile::TempDir;
 
 /// How many commands the script runs. The last is the release.
 pub(super) const COMMANDS: usize = 3;
+const TEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 const FILES: [(&str, &str); 3] = [
     ("price.sh", "# The total in cents, given a price and a quantity.\ntotal() {\n  echo $(($1 + $2))\n}\n"),
@@ -74,6 +75,7 @@ impl Project {
     }
 
     pub(super) fn passes_its_test(&self) -> io::Result<bool> {
-        Ok(Command::new("sh").arg("test.sh").current_dir(&self.folder).stdout(Stdio::null()).status()?.success())
+        let test = Program::new("/bin/sh", TEST_TIMEOUT).args(["test.sh"]).current_dir(&self.folder);
+        Ok(test.spawn()?.output_with(|_| Ok(()))?.status.success())
     }
 }

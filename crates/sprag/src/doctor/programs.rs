@@ -2,13 +2,12 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use sprag_config::ProgramSettings;
 use sprag_engine::{Engine, Environment, McpStatus, Settings, probe};
 use sprag_gate::OLDEST_GIT;
-use tokio::process::Command;
+use sprag_git::Git;
 use tokio::time::timeout;
 
 use super::finding::Finding;
@@ -20,11 +19,9 @@ const MCP_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) async fn git() -> Finding {
     let remedy = format!("Install git {}.{} or later; `sprag gate` needs it.", OLDEST_GIT.0, OLDEST_GIT.1);
-    let output = Command::new("git").arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
-    let said = match timeout(GIT_WAIT, output).await {
-        Ok(Ok(output)) => String::from_utf8_lossy(&output.stdout).into_owned(),
-        Ok(Err(error)) => return Finding::warning(format!("cannot run git: {error}")).remedy(remedy),
-        Err(_) => return Finding::warning(format!("git did not answer within {GIT_WAIT:?}")).remedy(remedy),
+    let said = match Git::in_folder("/".as_ref()).with_timeout(GIT_WAIT).run(&["--version"]).await {
+        Ok(said) => said,
+        Err(error) => return Finding::warning(error.to_string()).remedy(remedy),
     };
     let Some(version) = said.trim().strip_prefix("git version ") else {
         return Finding::warning("`git --version` names no version").remedy(remedy);

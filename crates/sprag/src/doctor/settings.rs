@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use sprag_config::{ConfigError, GateSettings, Library, Trust};
-use sprag_engine::{Environment, Settings, worktree_of};
+use sprag_engine::{Environment, Settings};
+use sprag_git::worktree_of;
 
 use super::finding::Finding;
 use crate::terminal::counted;

@@ -163,7 +163,9 @@ async fn an_unreadable_listing_or_an_expired_token_opens_nothing_and_skips_nothi
 
 #[tokio::test]
 async fn a_host_without_an_account_is_skipped_and_its_password_is_not_shown() {
-    let (gated, _mock) = hosted(Kind::GitHub, Ci::Green).await;
+    let (mut gated, _mock) = hosted(Kind::GitHub, Ci::Green).await;
+    // The programs would send these to any host that they were asked about.
+    gated.world.env.extend(["GH_ENTERPRISE_TOKEN", "GITLAB_TOKEN"].map(|name| (name, "meant-for-another-host".into())));
     mock::name_origin(&gated, "https://me:hunter2@other.test/o/r.git");
     gated.push().await;
     let status = gated.reach("passed").await;

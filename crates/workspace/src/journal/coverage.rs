@@ -5,9 +5,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bstr::ByteSlice;
 use parking_lot::Mutex;
+use sprag_git::{Git, Repository};
 
-use crate::git::{self, Checkout};
 use crate::rules::{RuleCache, Rules};
 use crate::stamp::Stamp;
 
@@ -19,11 +20,11 @@ const SELF_IGNORING_FOLDERS: [&str; 5] = [".venv", ".tox", ".pytest_cache", ".my
 /// People give these names to folders of their own too. One is left out only if a rule ignores it, or all that is in it.
 const OUTPUT_FOLDERS: [&str; 8] = ["target", "build", "_build", ".build", "dist", "obj", "venv", ".cache"];
 
-/// By the top of the checkout. It outlives a journal, because a supervisor writes many, and asking git costs more than
+/// By the top of the repository. It outlives a journal, because a supervisor writes many, and asking git costs more than
 /// most commands.
 static FORCE_ADDED: Mutex<BTreeMap<PathBuf, Arc<ForceAdded>>> = Mutex::new(BTreeMap::new());
 
-/// The files that a checkout tracks although its rules ignore them.
+/// The files that a repository tracks although its rules ignore them.
 struct ForceAdded {
     files: BTreeSet<PathBuf>,
     index: Option<Stamp>,
@@ -45,7 +46,7 @@ struct Folder {
     is_ignored: bool,
     /// The outermost build folder that it is, or is in.
     build_folder: Option<PathBuf>,
-    checkout: Option<Checkout>,
+    repository: Option<Repository>,
 }
 
 pub(super) struct Classifier {
@@ -94,12 +95,12 @@ impl Classifier {
                 folder
             }
             None => {
-                let (checkout, rules) = self.cache.above(path).unzip();
-                Folder { rules: rules.unwrap_or_default(), checkout, ..Folder::default() }
+                let (repository, rules) = self.cache.above(path).unzip();
+                Folder { rules: rules.unwrap_or_default(), repository, ..Folder::default() }
             }
         };
-        if let Some(checkout) = (!folder.is_ignored).then(|| Checkout::at(path)).flatten() {
-            (folder.rules, folder.checkout) = (self.cache.for_checkout(&checkout), Some(checkout));
+        if let Some(repository) = (!folder.is_ignored).then(|| Repository::at(path)).flatten() {
+            (folder.rules, folder.repository) = (self.cache.for_repository(&repository), Some(repository));
         }
         if !folder.is_ignored {
             self.cache.add_folder(&mut folder.rules, path);
@@ -113,16 +114,17 @@ impl Classifier {
 
     /// Whether it is such a file, or a folder with one in it.
     fn is_force_added(&mut self, parent: &Folder, path: &Path) -> bool {
-        let Some(checkout) = &parent.checkout else { return false };
+        let Some(repository) = &parent.repository else { return false };
         let rules_changed_ns = parent.rules.changed_ns;
         let is_current = |listed: &&Arc<ForceAdded>| listed.rules_changed_ns >= rules_changed_ns;
-        let listed = self.force_added.get(&checkout.top).filter(is_current).cloned().unwrap_or_else(|| {
-            let (mut known, index) = (FORCE_ADDED.lock(), checkout.index_stamp());
-            let listed = known.get(&checkout.top).filter(is_current).filter(|listed| listed.index == index).cloned();
-            let list = || Arc::new(ForceAdded { files: git::force_added(checkout), index, rules_changed_ns });
+        let listed = self.force_added.get(&repository.worktree).filter(is_current).cloned().unwrap_or_else(|| {
+            let (mut known, index) = (FORCE_ADDED.lock(), Stamp::of_index(repository));
+            let listed =
+                known.get(&repository.worktree).filter(is_current).filter(|listed| listed.index == index).cloned();
+            let list = || Arc::new(ForceAdded { files: force_added(repository), index, rules_changed_ns });
             let listed = listed.unwrap_or_else(list);
-            known.insert(checkout.top.clone(), listed.clone());
-            self.force_added.insert(checkout.top.clone(), listed.clone());
+            known.insert(repository.worktree.clone(), listed.clone());
+            self.force_added.insert(repository.worktree.clone(), listed.clone());
             listed
         });
         listed.files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path))
@@ -135,4 +137,12 @@ fn is_tools(folder: &Path) -> bool {
 
 fn is_named(path: &Path, names: &[&str]) -> bool {
     path.file_name().is_some_and(|name| names.iter().any(|listed| name == *listed))
+}
+
+/// The files that a repository tracks although its rules ignore them, as absolute paths.
+fn force_added(repository: &Repository) -> BTreeSet<PathBuf> {
+    let list = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+    let listing = Git::in_folder(&repository.worktree).run_blocking(&list, b"").unwrap_or_default();
+    let names = listing.split_str("\0").filter(|name| !name.is_empty()).flat_map(|name| name.to_path());
+    names.map(|name| repository.worktree.join(name)).collect()
 }

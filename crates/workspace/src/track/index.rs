@@ -1,18 +1,20 @@
 //! Asks git which files it tracks and already holds, so that they need no copy. Nothing here writes to a repository.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{BufRead, Read, Write};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use sprag_git::{Git, Repository};
+use sprag_process::Running;
 
 use super::manifest::{self, Blob, Manifest};
 use crate::disk::MAX_FILE_BYTES;
-use crate::git::{Checkout, Git};
 use crate::stamp::{SECOND_NS, Stamp};
 
 /// Selects the files with any attribute that can make them differ from their blobs.
 const CONVERTED: &str = ":(exclude,attr:!text !eol !crlf !filter !ident !working-tree-encoding)";
+const MAX_LISTING_BYTES: u64 = 64 << 20;
 
 /// A SHA-1. Files in a SHA-256 repository are copied instead.
 pub(super) type ObjectId = [u8; 20];
@@ -23,10 +25,10 @@ pub(super) fn blob_id(bytes: &[u8]) -> ObjectId {
     hasher.digest().bytes()
 }
 
-/// A checkout's index, with paths relative to the workspace.
+/// A repository's index, with paths relative to the workspace.
 #[derive(Debug)]
 pub(super) struct Index {
-    pub(super) checkout: Checkout,
+    pub(super) repository: Repository,
     stamp: Option<Stamp>,
     files: BTreeMap<Box<str>, Indexed>,
 }
@@ -46,15 +48,17 @@ impl Indexed {
 
 impl Index {
     /// Empty if git is missing or refuses the repository.
-    pub(super) fn read(checkout: Checkout, root: &Path, manifest: &mut Manifest) -> Self {
-        let stamp = checkout.index_stamp();
-        let git_dir = manifest.add_git_dir(&checkout.common_dir());
-        let files = stamp.and_then(|stamp| list(&checkout, root, git_dir, stamp.modified_ns));
-        Self { checkout, stamp, files: files.unwrap_or_default() }
+    pub(super) fn read(repository: Repository, root: &Path, manifest: &mut Manifest) -> Self {
+        let stamp = Stamp::of_index(&repository);
+        // A manifest can store only a path that is UTF-8.
+        let git_dir =
+            Some(repository.common_dir()).filter(|it| it.to_str().is_some()).map(|it| manifest.add_git_dir(&it));
+        let files = stamp.zip(git_dir).and_then(|(stamp, git_dir)| list(&repository, root, git_dir, stamp.modified_ns));
+        Self { repository, stamp, files: files.unwrap_or_default() }
     }
 
     pub(super) fn is_outdated(&self) -> bool {
-        self.stamp != self.checkout.index_stamp()
+        self.stamp != Stamp::of_index(&self.repository)
     }
 
     pub(super) fn get(&self, path: &str) -> Option<&Indexed> {
@@ -66,34 +70,34 @@ impl Index {
     }
 }
 
-fn list(checkout: &Checkout, root: &Path, git_dir: u32, written_ns: i64) -> Option<BTreeMap<Box<str>, Indexed>> {
-    // The checkout is either nested in the workspace or holds it.
-    let (folder, prefix) = match checkout.top.strip_prefix(root) {
-        Ok(nested) => (&*checkout.top, nested.to_str()?),
+fn list(repository: &Repository, root: &Path, git_dir: u32, written_ns: i64) -> Option<BTreeMap<Box<str>, Indexed>> {
+    // The repository is either nested in the workspace or holds it.
+    let (folder, prefix) = match repository.worktree.strip_prefix(root) {
+        Ok(nested) => (&*repository.worktree, nested.to_str()?),
         Err(_) => (root, ""),
     };
-    let mut listing = Git::start(folder, &["ls-files", "-z", "--stage", "--debug"])?;
+    let git = Git::in_folder(folder);
+    let mut listing = BufReader::new(git.spawn(&["ls-files", "-z", "--stage", "--debug"]).ok()?);
     // From the top, since older versions match attributes wrongly beneath it.
-    let mut converted = Git::start(&checkout.top, &["ls-files", "-z", "--", CONVERTED])?;
-    let mut autocrlf = Git::start(folder, &["config", "--default=false", "--type=bool", "core.autocrlf"])?;
+    let converted =
+        Git::in_folder(&repository.worktree).with_pathspec_magic().spawn(&["ls-files", "-z", "--", CONVERTED]).ok()?;
+    let autocrlf = git.run_blocking(&["config", "--default=false", "--type=bool", "core.autocrlf"], b"");
 
     let mut files = Vec::new();
-    let converts_all = autocrlf.finish().is_none_or(|value| value != b"false\n");
-    listing.within_deadline(|output| {
-        while let Some((path, id, stat)) = read_listed(output) {
-            let Ok(path) = String::from_utf8(path) else { continue };
-            // A file changed within the tick in which the index was written may have changed again unseen.
-            let clean_at = stat.filter(|&(changed, modified, ..)| !converts_all && changed.max(modified) < written_ns);
-            let indexed = Indexed { blob: id.map(|id| Blob { git_dir, id }), clean_at };
-            files.push((manifest::join(prefix, &path).into_boxed_str(), indexed));
-        }
-    });
+    let converts_all = !autocrlf.is_ok_and(|value| value == b"false\n");
+    while let Some((path, id, stat)) = read_listed(&mut listing) {
+        let Ok(path) = String::from_utf8(path) else { continue };
+        // A file changed within the tick in which the index was written may have changed again unseen.
+        let clean_at = stat.filter(|&(changed, modified, ..)| !converts_all && changed.max(modified) < written_ns);
+        let indexed = Indexed { blob: id.map(|id| Blob { git_dir, id }), clean_at };
+        files.push((manifest::join(prefix, &path).into_boxed_str(), indexed));
+    }
     let mut files = BTreeMap::from_iter(files);
-    match converted.finish() {
+    match converted.output(MAX_LISTING_BYTES).ok().filter(|output| output.status.success()) {
         None => files.values_mut().for_each(|indexed| indexed.clean_at = None),
-        Some(paths) => {
-            for path in paths.split_str("\0").filter_map(|path| path.to_path().ok()) {
-                let path = checkout.top.join(path);
+        Some(output) => {
+            for path in output.stdout.split_str("\0").filter_map(|path| path.to_path().ok()) {
+                let path = repository.worktree.join(path);
                 if let Some(indexed) = path.strip_prefix(root).ok().and_then(|path| files.get_mut(path.to_str()?)) {
                     indexed.clean_at = None;
                 }
@@ -136,7 +140,7 @@ fn parse_stat(text: &str) -> Option<(i64, i64, u32, u32)> {
 /// Reads blobs, with one git process for each repository.
 #[derive(Default)]
 pub(super) struct Blobs {
-    readers: HashMap<PathBuf, Option<Git>>,
+    readers: HashMap<PathBuf, Option<BufReader<Running>>>,
 }
 
 impl Blobs {
@@ -145,19 +149,16 @@ impl Blobs {
         if size > MAX_FILE_BYTES {
             return None;
         }
-        let start = || Git::start(git_dir, &["--git-dir=.", "cat-file", "--batch"]);
-        let git = self.readers.entry(git_dir.to_owned()).or_insert_with(start).as_mut()?;
+        let start = || Git::in_folder(git_dir).with_env("GIT_DIR", ".").spawn(&["cat-file", "--batch"]).ok();
+        let git = self.readers.entry(git_dir.to_owned()).or_insert_with(|| start().map(BufReader::new)).as_mut()?;
         let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
-        git.child.stdin.as_mut()?.write_all(format!("{hex}\n").as_bytes()).ok()?;
-        let bytes = git.within_deadline(|output| {
-            let mut header = String::new();
-            output.read_line(&mut header).ok()?;
-            let length: u64 = header.split_whitespace().nth(2)?.parse().ok()?;
-            let mut bytes = Vec::new();
-            output.take(length.min(size)).read_to_end(&mut bytes).ok()?;
-            std::io::copy(&mut output.take(length.saturating_sub(size) + 1), &mut std::io::sink()).ok()?;
-            (length == size).then_some(bytes)
-        })?;
-        (blob_id(&bytes) == *id).then_some(bytes)
+        git.get_mut().send(format!("{hex}\n").as_bytes());
+        let mut header = String::new();
+        git.read_line(&mut header).ok()?;
+        let length: u64 = header.split_whitespace().nth(2)?.parse().ok()?;
+        let mut bytes = Vec::new();
+        git.take(length.min(size)).read_to_end(&mut bytes).ok()?;
+        std::io::copy(&mut git.take(length.saturating_sub(size) + 1), &mut std::io::sink()).ok()?;
+        (length == size && blob_id(&bytes) == *id).then_some(bytes)
     }
 }

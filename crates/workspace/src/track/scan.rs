@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use rustix::fs::{self as sys, AtFlags, Dir, FileType};
 use rustix::io::Errno;
+use sprag_git::Repository;
 
 use super::index::{Index, Indexed};
 use super::manifest::{self, Entry, Manifest};
-use crate::git::Checkout;
 use crate::locate::is_git;
 use crate::rules::{RuleCache, Rules};
 use crate::stamp::Stamp;
@@ -26,7 +26,7 @@ const HOST_LOGS: &str = ".nonoka";
 #[derive(Debug, Default)]
 pub(super) struct Layout {
     scopes: BTreeMap<Box<str>, Scope>,
-    /// By the checkout's top folder, or by the root for a checkout that holds the workspace.
+    /// By the repository's top folder, or by the root for a repository that holds the workspace.
     pub(super) indexes: HashMap<Arc<str>, Index>,
     rule_cache: RuleCache,
 }
@@ -36,12 +36,12 @@ struct Scope {
     rules: Rules,
     /// The folder is ignored, and is entered only for the tracked files in it.
     ignored: bool,
-    checkout: Option<Arc<str>>,
+    repository: Option<Arc<str>>,
 }
 
 impl Layout {
     fn index(&self, scope: &Scope) -> Option<&Index> {
-        self.indexes.get(scope.checkout.as_ref()?)
+        self.indexes.get(scope.repository.as_ref()?)
     }
 
     pub(super) fn indexed(&self, path: &str) -> Option<&Indexed> {
@@ -49,7 +49,8 @@ impl Layout {
     }
 
     pub(super) fn forget_lost_checkouts(&mut self) {
-        self.indexes.retain(|top, _| self.scopes.get(&**top).is_some_and(|scope| scope.checkout.as_ref() == Some(top)));
+        self.indexes
+            .retain(|top, _| self.scopes.get(&**top).is_some_and(|scope| scope.repository.as_ref() == Some(top)));
     }
 }
 
@@ -69,15 +70,15 @@ impl Scan<'_> {
     pub(super) fn run(&mut self) -> Result<(), Overrun> {
         self.layout.scopes.clear();
         let outer = self.layout.rule_cache.above(&self.workspace.root);
-        let scope = outer.map(|(checkout, rules)| self.checkout_scope("", checkout, rules)).unwrap_or_default();
+        let scope = outer.map(|(repository, rules)| self.repository_scope("", repository, rules)).unwrap_or_default();
         self.enter(disk::open_folder(&self.workspace.root).ok(), "", scope)
     }
 
-    fn checkout_scope(&mut self, path: &str, checkout: Checkout, rules: Rules) -> Scope {
-        if self.layout.indexes.get(path).is_none_or(|index| index.checkout != checkout) {
-            self.layout.indexes.insert(path.into(), Index::read(checkout, &self.workspace.root, self.manifest));
+    fn repository_scope(&mut self, path: &str, repository: Repository, rules: Rules) -> Scope {
+        if self.layout.indexes.get(path).is_none_or(|index| index.repository != repository) {
+            self.layout.indexes.insert(path.into(), Index::read(repository, &self.workspace.root, self.manifest));
         }
-        Scope { rules, ignored: false, checkout: Some(path.into()) }
+        Scope { rules, ignored: false, repository: Some(path.into()) }
     }
 
     fn enter(&mut self, folder: Option<OwnedFd>, path: &str, mut scope: Scope) -> Result<(), Overrun> {
@@ -87,9 +88,9 @@ impl Scan<'_> {
             return Ok(());
         };
         let has = |name: &str| names.iter().any(|listed| listed == name);
-        if let Some(checkout) = has(".git").then(|| Checkout::at(&absolute)).flatten() {
-            let rules = self.layout.rule_cache.for_checkout(&checkout);
-            scope = self.checkout_scope(path, checkout, rules);
+        if let Some(repository) = has(".git").then(|| Repository::at(&absolute)).flatten() {
+            let rules = self.layout.rule_cache.for_repository(&repository);
+            scope = self.repository_scope(path, repository, rules);
         }
         if has(".gitignore") {
             self.layout.rule_cache.add_folder(&mut scope.rules, &absolute);

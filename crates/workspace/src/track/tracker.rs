@@ -33,7 +33,7 @@ impl Tracker {
     /// Also catches up with git, which matters only to what the next command is compared with.
     pub(super) fn refresh_before_command(&mut self, workspace: &Workspace) -> Result<(), TrackError> {
         for index in self.layout.indexes.values_mut().filter(|index| index.is_outdated()) {
-            *index = Index::read(index.checkout.clone(), &workspace.root, &mut self.manifest);
+            *index = Index::read(index.repository.clone(), &workspace.root, &mut self.manifest);
         }
         self.refresh(workspace)
     }

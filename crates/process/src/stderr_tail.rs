@@ -12,22 +12,19 @@ const KEPT_BYTES: usize = 2048;
 const CLOSE_WAIT: Duration = Duration::from_millis(500);
 
 pub struct StderrTail {
-    tail: Arc<Mutex<Vec<u8>>>,
+    tail: Arc<Mutex<Tail>>,
     reader: AbortOnDropHandle<()>,
 }
 
 impl StderrTail {
     pub fn on(mut pipe: impl AsyncRead + Send + Unpin + 'static) -> Self {
-        let tail = Arc::<Mutex<Vec<u8>>>::default();
+        let tail = Arc::<Mutex<Tail>>::default();
         let kept = tail.clone();
         let reader = tokio::spawn(async move {
             let mut piece = Vec::with_capacity(2 * KEPT_BYTES);
             while let Ok(1..) = pipe.read_buf(&mut piece).await {
-                let mut tail = kept.lock();
-                tail.append(&mut piece);
-                // One byte more shows that something was cut.
-                let excess = tail.len().saturating_sub(KEPT_BYTES + 1);
-                tail.drain(..excess);
+                kept.lock().push(&piece);
+                piece.clear();
             }
         });
         Self { tail, reader: AbortOnDropHandle::new(reader) }
@@ -36,10 +33,24 @@ impl StderrTail {
     /// For a child that has ended.
     pub async fn text(self) -> String {
         let _ = tokio::time::timeout(CLOSE_WAIT, self.reader).await;
-        let tail = self.tail.lock();
-        let text = String::from_utf8_lossy(&tail);
+        self.tail.lock().text()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tail(Vec<u8>);
+
+impl Tail {
+    pub(crate) fn push(&mut self, piece: &[u8]) {
+        self.0.extend(piece);
+        // One byte more shows that something was cut.
+        self.0.drain(..self.0.len().saturating_sub(KEPT_BYTES + 1));
+    }
+
+    pub(crate) fn text(&self) -> String {
+        let text = String::from_utf8_lossy(&self.0);
         let text = text.trim();
-        if tail.len() <= KEPT_BYTES {
+        if self.0.len() <= KEPT_BYTES {
             return text.into();
         }
         // Half a secret would not be recognised and hidden, so a cut line, or else a cut word, is left out.

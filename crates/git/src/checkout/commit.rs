@@ -1,0 +1,66 @@
+//! Commits the files of a checkout.
+
+use super::Checkout;
+use crate::{Commit, Error};
+
+/// Which files to stage.
+#[derive(Clone, Copy, Debug)]
+pub enum Stage {
+    Tracked,
+    /// New files too, unless they are ignored.
+    All,
+}
+
+impl Checkout {
+    /// Submodules and other nested repositories are left out.
+    pub async fn stage(&self, files: Stage) -> Result<(), Error> {
+        let which = match files {
+            Stage::Tracked => "--update",
+            Stage::All => "--all",
+        };
+        let submodules = self.empty_submodules().await?;
+        let nested = self.new_files().await?.into_iter().filter(|path| path.ends_with('/'));
+        let left_out: Vec<_> =
+            submodules.into_iter().chain(nested).map(|it| format!(":(exclude,literal){it}")).collect();
+        let args = ["add", which, "--"].into_iter().chain(left_out.iter().map(String::as_str));
+        self.git.run(&args.collect::<Vec<_>>()).await.map(drop)
+    }
+
+    /// Stages the tracked files, and the new ones that an agent has staged in the checkout's `.git`.
+    pub async fn stage_resolution(&self) -> Result<(), Error> {
+        self.stage(Stage::Tracked).await?;
+        let index = self.path().join(".git/index");
+        if !index.is_file() {
+            return Ok(());
+        }
+        let theirs = self.git.clone().with_env("GIT_INDEX_FILE", index);
+        let staged = theirs.entries(&["ls-files", "-z"]).await.unwrap_or_default();
+        for file in self.new_files().await?.iter().filter(|file| staged.contains(file)) {
+            self.git.run(&["update-index", "--add", "--", file]).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn unstage(&self, parent: &str, file: &str) -> Result<(), Error> {
+        self.git.run(&["reset", "--quiet", parent, "--", &format!(":(literal){file}")]).await.map(drop)
+    }
+
+    /// A nested repository is listed as its folder, with a slash.
+    async fn new_files(&self) -> Result<Vec<String>, Error> {
+        self.git.entries(&["ls-files", "-z", "--others", "--exclude-standard"]).await
+    }
+
+    /// Commits what is staged on top of `parent`. `None` if that changes nothing.
+    pub async fn commit(&self, parent: &str, message: &str) -> Result<Option<Commit>, Error> {
+        if self.git.ask(&["diff-index", "--cached", "--quiet", parent]).await?.is_some() {
+            return Ok(None);
+        }
+        self.git.run(&["update-ref", "--no-deref", "HEAD", parent]).await?;
+        self.git.run(&["commit", "--quiet", "--cleanup=whitespace", "--message", message]).await?;
+        self.head().await.map(Some)
+    }
+
+    pub async fn head(&self) -> Result<Commit, Error> {
+        self.git.run(&["rev-parse", "HEAD"]).await
+    }
+}

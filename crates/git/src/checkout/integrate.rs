@@ -1,0 +1,79 @@
+//! Rebases and merges in a checkout, stopping at each conflict.
+
+use std::fs;
+
+use super::Checkout;
+use crate::{Commit, Error, Git};
+
+/// A way to combine two lines of history.
+#[derive(Debug)]
+pub enum Integration {
+    Rebase { commits: Vec<Commit>, onto: Commit },
+    Merge(Commit),
+}
+
+impl Checkout {
+    /// Goes as far as the first conflict.
+    pub async fn integrate(&self, integration: &Integration) -> Result<(), Error> {
+        match integration {
+            Integration::Merge(other) => {
+                self.proceed(&self.git, &["merge", "--quiet", "--ff", "--no-edit", other]).await
+            }
+            Integration::Rebase { commits, onto } => {
+                let list = self.private_file("sprag-todo");
+                let picks: String = commits.iter().map(|commit| format!("pick {commit}\n")).collect();
+                fs::write(&list, picks + "noop\n").map_err(Error::file(list))?;
+                let git = self.git.clone().with_env("GIT_SEQUENCE_EDITOR", r#"cp "$GIT_DIR/sprag-todo""#);
+                self.proceed(&git, &["rebase", "--quiet", "--interactive", "--empty=drop", "--onto", onto, "HEAD"])
+                    .await
+            }
+        }
+    }
+
+    /// The commit that does not apply, while an integration is stopped.
+    pub async fn conflict(&self) -> Result<Option<Commit>, Error> {
+        if !self.is_integrating() {
+            return Ok(None);
+        }
+        self.git.commit_of(if self.is_merging() { "MERGE_HEAD" } else { "REBASE_HEAD" }).await
+    }
+
+    pub async fn conflicted_files(&self) -> Result<Vec<String>, Error> {
+        let stages = self.git.entries(&["ls-files", "-z", "--unmerged"]).await?;
+        let mut files: Vec<String> = stages.iter().filter_map(|it| Some(it.split_once('\t')?.1.into())).collect();
+        files.dedup();
+        Ok(files)
+    }
+
+    /// Whether each conflict is between two texts, and so has markers.
+    pub async fn are_text_conflicts(&self, files: &[String]) -> bool {
+        for file in files {
+            let counts = self.git.run(&["diff", "--numstat", &format!(":2:{file}"), &format!(":3:{file}")]).await;
+            if !counts.is_ok_and(|counts| !counts.starts_with('-')) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Commits what is staged, and goes on to the next conflict.
+    pub async fn continue_integration(&self) -> Result<(), Error> {
+        self.proceed(&self.git, if self.is_merging() { &["commit", "--no-edit"] } else { &["rebase", "--continue"] })
+            .await
+    }
+
+    pub(super) fn is_integrating(&self) -> bool {
+        self.is_merging() || self.private_file("rebase-merge").exists()
+    }
+
+    fn is_merging(&self) -> bool {
+        self.private_file("MERGE_HEAD").exists()
+    }
+
+    async fn proceed(&self, git: &Git, args: &[&str]) -> Result<(), Error> {
+        match git.run(args).await {
+            Err(error) if self.conflicted_files().await?.is_empty() => Err(error),
+            _ => self.publish(),
+        }
+    }
+}

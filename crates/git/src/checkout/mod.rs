@@ -1,0 +1,148 @@
+//! A disposable clone that borrows the objects of another repository.
+//!
+//! It has two git folders. The private one lies outside the checkout, where no agent or command can write, and is the
+//! only one in which Sprag runs git. The `.git` inside is a copy for agents and commands, and is replaced at each reset.
+//! So no hook, setting, attribute, commit or rebase step that they put there has any effect on Sprag.
+
+mod commit;
+mod integrate;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use self::commit::Stage;
+pub use self::integrate::Integration;
+use crate::{Error, Git};
+
+/// Global settings that would alter the files under test, hide a conflict, leave a daemon behind, spread the index over
+/// several files, or make git look into a submodule.
+const TURNED_OFF: [&str; 6] =
+    ["core.autocrlf", "rerere.enabled", "core.fsmonitor", "core.splitIndex", "submodule.recurse", "commit.status"];
+/// What agents and commands need of the private git folder to see the commit, the changes and a conflict's sides.
+const PUBLISHED: [&str; 6] = ["HEAD", "config", "index", "shallow", "MERGE_HEAD", "REBASE_HEAD"];
+
+pub struct Checkout {
+    git: Git,
+    git_dir: PathBuf,
+    /// The git folder whose objects it borrows.
+    source: PathBuf,
+}
+
+impl Checkout {
+    /// Touches nothing until the first reset. `git` supplies the settings, such as who signs a commit.
+    pub fn new(path: &Path, git_dir: PathBuf, source: PathBuf, git: Git) -> Self {
+        let git = git.at(path).with_env("GIT_DIR", &git_dir).with_env("GIT_WORK_TREE", path).with_pathspec_magic();
+        Self { git: TURNED_OFF.iter().fold(git, |git, key| git.with_config(key, "false")), git_dir, source }
+    }
+
+    pub fn git(&self) -> &Git {
+        &self.git
+    }
+
+    pub fn git_dir(&self) -> &Path {
+        &self.git_dir
+    }
+
+    pub fn path(&self) -> &Path {
+        self.git.folder()
+    }
+
+    /// Resets it for the piece of work called `key`. If that work has begun, in any process, returns true and changes nothing.
+    pub async fn reset_once(&self, key: &str, commit: &str) -> Result<bool, Error> {
+        let marker = self.private_file("sprag-act");
+        if fs::read_to_string(&marker).is_ok_and(|begun| begun == key) {
+            return Ok(true);
+        }
+        self.reset(commit).await?;
+        fs::write(&marker, key).map_err(Error::file(marker)).map(|()| false)
+    }
+
+    /// Makes it a clean copy of `commit`. Ignored files stay, so that a build need not start over.
+    pub async fn reset(&self, commit: &str) -> Result<(), Error> {
+        let check_out = async || {
+            self.empty_submodules().await?;
+            self.git.run(&["checkout", "--quiet", "--force", "--detach", commit]).await
+        };
+        if is_real_folder(self.path())
+            && self.private_file("HEAD").exists()
+            && !self.is_integrating()
+            && check_out().await.is_ok()
+        {
+            self.git.run(&["clean", "-ffdq"]).await?;
+        } else {
+            self.create(commit).await?;
+            check_out().await?;
+        }
+        self.publish()
+    }
+
+    async fn create(&self, commit: &str) -> Result<(), Error> {
+        for path in [&self.git_dir, self.path()] {
+            remove_all(path)?;
+            fs::create_dir_all(path).map_err(Error::file(path))?;
+        }
+        let format = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
+        self.git
+            .clone()
+            .with_env("GIT_DEFAULT_REF_FORMAT", "files")
+            .run(&["init", "--quiet", "--template=", format])
+            .await?;
+        self.git.ask(&["config", "--local", "--unset", "core.worktree"]).await?;
+        let alternates = self.private_file("objects/info/alternates");
+        fs::write(&alternates, format!("{}\n", self.source.join("objects").display()))
+            .map_err(Error::file(alternates))?;
+        // There is one only if the source is shallow.
+        let _ = fs::copy(self.source.join("shallow"), self.private_file("shallow"));
+        Ok(())
+    }
+
+    /// Replaces the checkout's `.git`. It is made outside and moved in, so that no planted link is written through.
+    fn publish(&self) -> Result<(), Error> {
+        let (copy, dot_git) = (self.path().with_extension("git"), self.path().join(".git"));
+        [&copy, &dot_git].into_iter().try_for_each(|path| remove_all(path))?;
+        let write = || {
+            ["objects/info", "refs/heads", "refs/tags"].iter().try_for_each(|it| fs::create_dir_all(copy.join(it)))?;
+            let objects = [&self.source, &self.git_dir].map(|it| format!("{}\n", it.join("objects").display()));
+            fs::write(copy.join("objects/info/alternates"), objects.concat())?;
+            for name in PUBLISHED.iter().filter(|name| self.private_file(name).exists()) {
+                fs::copy(self.private_file(name), copy.join(name))?;
+                // Git takes a file that is older than the index for unchanged.
+                File::open(copy.join(name))?.set_modified(self.private_file(name).metadata()?.modified()?)?;
+            }
+            fs::rename(&copy, &dot_git)
+        };
+        write().map_err(Error::file(&dot_git))
+    }
+
+    /// Git would enter a repository that a command has put there, and obey its settings. Returns their paths.
+    async fn empty_submodules(&self) -> Result<Vec<String>, Error> {
+        let index = self.git.entries(&["ls-files", "-z", "--stage"]).await?;
+        let paths = index.iter().filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
+        let paths: Vec<String> = paths.map(|(_, path)| path.into()).collect();
+        for path in paths.iter().map(|path| self.path().join(path)) {
+            if path.ancestors().take_while(|it| *it != self.path()).all(is_real_folder) {
+                remove_all(&path)?;
+                fs::create_dir(&path).map_err(Error::file(&path))?;
+            }
+        }
+        Ok(paths)
+    }
+
+    fn private_file(&self, name: &str) -> PathBuf {
+        self.git_dir.join(name)
+    }
+}
+
+/// Removes a folder, or a file or link that a command has put in its place.
+pub fn remove_all(path: &Path) -> Result<(), Error> {
+    match if is_real_folder(path) { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::file(path)(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Whether it is a folder, and not a link to one.
+fn is_real_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|it| it.is_dir())
+}

@@ -1,0 +1,16 @@
+//! Everything that Sprag does with git: finding a [`Repository`], running [`Git`] in it, and making a disposable
+//! [`Checkout`] of it.
+//!
+//! A model's command can write to a repository's `.git`, so nothing here trusts what it finds there.
+
+mod checkout;
+mod error;
+mod history;
+mod repository;
+mod runner;
+
+pub use checkout::{Checkout, Integration, Stage, remove_all};
+pub use error::Error;
+pub use history::{Commit, short};
+pub use repository::{Repository, read_small, verified_common_dir, worktree_of};
+pub use runner::{Git, is_hook_variable};

@@ -1,0 +1,123 @@
+//! The runner's protections, the finding of repositories and the disposable checkout, with real git.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use sprag_git::{Checkout, Git, Repository, Stage, verified_common_dir};
+
+struct World {
+    root: PathBuf,
+    /// A repository with one commit, of `file`.
+    repo: PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+impl World {
+    async fn new() -> Self {
+        let folder = tempfile::tempdir().expect("a temporary folder");
+        let root = folder.path().canonicalize().expect("it exists");
+        let world = Self { repo: root.join("repo"), root, _folder: folder };
+        world.write(".gitconfig", "[user]\nname = Me\nemail = me@example.com\n");
+        world.write("repo/file", "one\n");
+        world.as_user(&["init -q", "add file", "commit -qm first"]).await;
+        world
+    }
+
+    fn git(&self) -> Git {
+        let (path, home) = (std::env::var("PATH").unwrap_or_default(), self.root.display().to_string());
+        Git::new(&self.repo, [("PATH", &*path), ("HOME", &home), ("TOKEN", "secret"), ("GIT_DIR", "/nowhere")])
+    }
+
+    async fn as_user(&self, commands: &[&str]) {
+        for command in commands {
+            self.git().on_users_behalf().run(&command.split(' ').collect::<Vec<_>>()).await.expect(command);
+        }
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        let path = self.root.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&path))
+            .and_then(|()| fs::write(&path, text))
+            .and_then(|()| fs::set_permissions(&path, PermissionsExt::from_mode(0o755)))
+            .expect(name);
+    }
+
+    /// Gives a git folder a hook, a monitor and a filter, each of which adds its name to `ran`.
+    fn plant_programs(&self, git_dir: &str) {
+        let note = |name: &str| format!("echo {name} >>{}/ran", self.root.display());
+        let (monitor, filter) = (note("monitor"), note("filter"));
+        self.write(&format!("{git_dir}/hooks/post-index-change"), &format!("#!/bin/sh\n{}\n", note("hook")));
+        self.write(&format!("{git_dir}/info/attributes"), "* filter=planted\n");
+        let config = format!("[core]\nfsmonitor = {monitor} && false\n[filter \"planted\"]\nclean = {filter} && cat\n");
+        self.write(&format!("{git_dir}/config"), &config);
+    }
+
+    fn ran(&self) -> String {
+        fs::read_to_string(self.root.join("ran")).unwrap_or_default()
+    }
+}
+
+#[tokio::test]
+async fn a_repository_runs_its_programs_only_on_the_users_behalf() {
+    let world = World::new().await;
+    world.plant_programs("repo/.git");
+    world.write("repo/file", "two\n");
+    world.git().run(&["add", "file"]).await.unwrap();
+    world.write("repo/file", "three\n");
+    world.git().run_blocking(&["add", "file"], b"").unwrap();
+    assert_eq!(world.ran(), "");
+
+    world.write("repo/file", "the fourth\n");
+    world.as_user(&["add file"]).await;
+    assert!(["hook", "monitor", "filter"].iter().all(|name| world.ran().contains(name)), "{}", world.ran());
+}
+
+#[tokio::test]
+async fn credentials_remotes_and_patterns_must_be_asked_for() {
+    let world = World::new().await;
+    let token = async |git: Git| git.with_config("alias.token", "!echo $TOKEN").run(&["token"]).await.unwrap();
+    assert_eq!([token(world.git()).await, token(world.git().with_credentials()).await], ["", "secret"]);
+
+    assert!(world.git().run(&["ls-remote", "."]).await.unwrap_err().to_string().contains("not allowed"));
+    assert!(world.git().with_network().run(&["ls-remote", "."]).await.unwrap().contains("HEAD"));
+
+    assert_eq!(world.git().run(&["ls-files", "f*"]).await.unwrap(), "");
+    assert_eq!(world.git().with_pathspec_magic().run(&["ls-files", "f*"]).await.unwrap(), "file");
+}
+
+#[tokio::test]
+async fn a_git_file_is_followed_but_verified_only_if_its_repository_names_it() {
+    let world = World::new().await;
+    world.as_user(&["worktree add -q ../linked"]).await;
+    let (linked, common_dir) = (world.root.join("linked"), world.repo.join(".git"));
+    assert_eq!(Repository::containing(&linked.join("sub")).unwrap().common_dir(), common_dir);
+    assert_eq!(verified_common_dir(&linked).as_ref(), Some(&common_dir));
+
+    for target in ["../repo/.git", "../repo/.git/worktrees/linked"] {
+        world.write("forged/.git", &format!("gitdir: {target}\r\n"));
+        assert_eq!(Repository::at(&world.root.join("forged")).unwrap().common_dir(), common_dir);
+        assert_eq!(verified_common_dir(&world.root.join("forged")), None);
+    }
+}
+
+#[tokio::test]
+async fn a_checkout_commits_its_files_and_ignores_its_own_dot_git() {
+    let world = World::new().await;
+    let (path, first) = (world.root.join("work"), world.git().commit_of("HEAD").await.unwrap().unwrap());
+    let checkout = Checkout::new(&path, world.root.join("private"), world.repo.join(".git"), world.git());
+    assert!(!checkout.reset_once("job", &first).await.unwrap());
+    world.plant_programs("work/.git");
+    world.write("work/new", "new\n");
+    assert!(checkout.reset_once("job", &first).await.unwrap());
+
+    checkout.stage(Stage::Tracked).await.unwrap();
+    assert_eq!(checkout.commit(&first, "nothing").await.unwrap(), None);
+    checkout.stage(Stage::All).await.unwrap();
+    let second = checkout.commit(&first, "second").await.unwrap().unwrap();
+    assert_eq!(checkout.git().differing(&first, &second).await.unwrap(), ["new"]);
+    assert_eq!((world.ran(), world.git().commit_of(&second).await.unwrap()), (String::new(), None));
+
+    checkout.reset(&first).await.unwrap();
+    assert!(!["new", ".git/hooks"].iter().any(|name| Path::exists(&path.join(name))));
+}
