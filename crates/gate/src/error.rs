@@ -1,7 +1,7 @@
 //! What the gate refuses, and why. A check that fails is not an error here: it is a finding.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -16,7 +16,11 @@ pub enum Error {
     #[error("run {id} is damaged; mend or remove {}, and push again. Its commits are under refs/runs/{id} of the gate's repository", path.display())]
     Damaged { id: String, path: PathBuf },
     #[error("{0}")]
-    Settings(String),
+    Settings(Box<sprag_engine::Error>),
+    #[error("{}", on_default_branch(.cause, .checkout))]
+    TrustedSettings { checkout: PathBuf, cause: Box<sprag_engine::Error> },
+    #[error("the gate's `agent`: {0}")]
+    Agent(sprag_driver::InvalidAgent),
 }
 
 impl Error {
@@ -27,8 +31,13 @@ impl Error {
 
 impl From<sprag_config::ConfigError> for Error {
     fn from(error: sprag_config::ConfigError) -> Self {
-        Self::Settings(sprag_engine::Error::from(error).to_string())
+        Self::Settings(Box::new(error.into()))
     }
+}
+
+/// The paths in a message about the default branch's settings are those of a checkout that the user never sees.
+pub(crate) fn on_default_branch(message: impl ToString, checkout: &Path) -> String {
+    message.to_string().replace(&format!("{}/", checkout.display()), "on the default branch, ")
 }
 
 pub(crate) fn refuse<T>(why: impl Into<String>) -> Result<T, Error> {

@@ -1,4 +1,4 @@
-//! What a step objects to.
+//! A finding: a problem that a step has reported, with its id and its state.
 
 use std::fmt;
 
@@ -13,7 +13,7 @@ pub struct Finding {
     pub id: String,
     pub step: Step,
     #[serde(flatten)]
-    pub report: Report,
+    pub problem: Problem,
     pub source: Source,
     pub state: FindingState,
     /// The commit that it was last reported on.
@@ -21,7 +21,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub struct Problem {
     pub severity: Severity,
     #[serde(default)]
     pub action: Action,
@@ -58,7 +58,7 @@ pub enum Source {
     Agent,
     /// A command, a conflict or a check, which the step tries again.
     Check,
-    /// The step could not come to a verdict, so there is nothing to fix.
+    /// The step could not finish its check, so there is nothing to fix.
     Obstacle,
 }
 
@@ -70,7 +70,7 @@ pub enum FindingState {
     Dismissed,
 }
 
-impl Report {
+impl Problem {
     pub(crate) fn new(action: Action, description: impl Into<String>) -> Self {
         Self {
             severity: Severity::Error,
@@ -93,13 +93,13 @@ impl Finding {
     }
 
     pub fn blocks(&self) -> bool {
-        self.is_open() && (self.report.severity != Severity::Info || self.report.action == Action::AskUser)
+        self.is_open() && (self.problem.severity != Severity::Info || self.problem.action == Action::AskUser)
     }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report { severity, file, line, description, .. } = &self.report;
+        let Problem { severity, file, line, description, .. } = &self.problem;
         write!(f, "{} ({severity})", self.id)?;
         file.iter().try_for_each(|file| write!(f, " {file}"))?;
         file.as_ref().and(*line).iter().try_for_each(|line| write!(f, ":{line}"))?;

@@ -17,11 +17,14 @@ use crate::{Error, Run, Step};
 const MAX_LOG_BYTES: u64 = 16 << 20;
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
-/// Its path, and the secrets that its logs must not hold.
 #[derive(Clone, Debug)]
-pub(crate) struct RunFolder(pub(crate) PathBuf, Arc<Mutex<Mask>>);
+pub(crate) struct RunFolder {
+    pub(crate) path: PathBuf,
+    /// The secrets that its logs must not hold.
+    mask: Arc<Mutex<Mask>>,
+}
 
-/// The right to change a run. The kernel frees it at death.
+/// The right to change a run: a file lock, which the kernel frees when its process dies.
 pub(crate) struct Claim {
     pub(crate) folder: RunFolder,
     pub(crate) lock: File,
@@ -29,15 +32,15 @@ pub(crate) struct Claim {
 
 impl RunFolder {
     pub(crate) fn new(path: PathBuf) -> Self {
-        Self(path, Arc::default())
+        Self { path, mask: Arc::default() }
     }
 
     pub(crate) fn mask(&self) -> Mask {
-        self.1.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.mask.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub(crate) fn add_to_mask(&self, more: &Mask) {
-        let mut mask = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut mask = self.mask.lock().unwrap_or_else(PoisonError::into_inner);
         *mask = mask.with(more);
     }
 
@@ -53,7 +56,7 @@ impl RunFolder {
         }
         match serde_json::from_slice::<Run>(&json) {
             Ok(run) if run.steps.iter().map(|step| step.name).eq(Step::ALL) => Ok(run),
-            _ => Err(Error::Damaged { id: self.0.file_name().unwrap_or_default().to_string_lossy().into(), path }),
+            _ => Err(Error::Damaged { id: self.path.file_name().unwrap_or_default().to_string_lossy().into(), path }),
         }
     }
 
@@ -63,7 +66,7 @@ impl RunFolder {
 
     /// `None` if somebody else has it.
     pub(crate) fn claim(&self) -> Result<Option<Claim>, Error> {
-        let path = self.0.join("lock");
+        let path = self.path.join("lock");
         let lock = open_lock(&path)?;
         match lock.try_lock() {
             Ok(()) => Ok(Some(Claim { folder: self.clone(), lock })),
@@ -72,16 +75,16 @@ impl RunFolder {
         }
     }
 
-    /// Anyone may ask. Whoever has the claim ends the run.
+    /// Any process may request this. The one that has the claim then ends the run.
     pub(crate) fn request_cancel(&self, why: &str) -> Result<(), Error> {
-        replace(&self.0.join("cancel"), why.as_bytes())
+        replace(&self.path.join("cancel"), why.as_bytes())
     }
 
     pub(crate) fn cancel_request(&self) -> Option<String> {
-        fs::read_to_string(self.0.join("cancel")).ok()
+        fs::read_to_string(self.path.join("cancel")).ok()
     }
 
-    /// A full disk shows when the record is saved, so a failure here is let pass.
+    /// A full disk shows when the record is saved, so a failure here is ignored.
     pub(crate) fn log(&self, step: Step, text: &str) {
         let Ok(mut log) = File::options().create(true).append(true).open(self.log_path(step)) else { return };
         if log.metadata().is_ok_and(|log| log.len() < MAX_LOG_BYTES) {
@@ -90,26 +93,26 @@ impl RunFolder {
     }
 
     pub(crate) fn log_path(&self, step: Step) -> PathBuf {
-        self.0.join(format!("{step}.log"))
+        self.path.join(format!("{step}.log"))
     }
 
     /// Holds the id of the worker's process, while it has one.
     pub(crate) fn pid_path(&self) -> PathBuf {
-        self.0.join("pid")
+        self.path.join("pid")
     }
 
     /// The default branch, checked out.
     pub(crate) fn trusted(&self) -> PathBuf {
-        self.0.join("trusted")
+        self.path.join("trusted")
     }
 
     /// Holds the git folders of the run's checkouts, where no agent or command can write.
     pub(crate) fn git_folders(&self) -> PathBuf {
-        self.0.join("git")
+        self.path.join("git")
     }
 
     fn record(&self) -> PathBuf {
-        self.0.join("run.json")
+        self.path.join("run.json")
     }
 }
 

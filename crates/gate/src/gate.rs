@@ -15,7 +15,7 @@ use crate::{Error, Run, folder};
 pub(crate) const REMOTE: &str = "sprag";
 const REPOSITORY: &str = "repo.git";
 /// Names the user's repository, in the gate's own git settings.
-const HOME_KEY: &str = "sprag.home";
+const USER_GIT_DIR_KEY: &str = "sprag.home";
 /// Set for everything that a run starts.
 pub(crate) const RUN_VARIABLE: &str = "SPRAG_GATE_RUN";
 /// The first with the `proc-receive` hook.
@@ -53,35 +53,35 @@ impl Gate {
     pub async fn init(directory: &Path, env: &Environment) -> Result<Self, Error> {
         let user = user_git(directory, env);
         check_version(&user).await?;
-        let home = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
+        let user_git_dir = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
         if user.ask(&["config", "--get", "remote.origin.url"]).await?.is_none() {
             return refuse("the gate delivers to the remote `origin`; add it with `git remote add origin URL`");
         }
-        let fresh = env.data_dir()?.join("gates").join(ProjectId::of(&home).as_str());
+        let fresh = env.data_dir()?.join("gates").join(ProjectId::of(&user_git_dir).as_str());
         let gate = match remote_of(&user).await?.as_deref().map(root_of) {
             Some(None) => return refuse("the remote `sprag` is not a gate; rename it with `git remote rename`"),
             // A copy of a repository gets its own gate. One that has moved keeps its runs.
-            Some(Some(root)) => match Self::at(root, env).home().await {
-                Ok(earlier) if earlier == Path::new(&home) || !earlier.exists() => Self::at(root, env),
+            Some(Some(root)) => match Self::at(root, env).user_git_dir().await {
+                Ok(earlier) if earlier == Path::new(&user_git_dir) || !earlier.exists() => Self::at(root, env),
                 _ => Self::at(&fresh, env),
             },
             None => Self::at(&fresh, env),
         };
         gate.refuse_nesting()?;
-        gate.build(&home, &user.run(&["rev-parse", "--show-object-format"]).await?).await?;
+        gate.build(&user_git_dir, &user.run(&["rev-parse", "--show-object-format"]).await?).await?;
         user.run(&["config", &format!("remote.{REMOTE}.url"), &gate.repository().to_string_lossy()]).await?;
         user.run(&["config", &format!("remote.{REMOTE}.skipFetchAll"), "true"]).await?;
         Ok(gate)
     }
 
-    async fn build(&self, home: &str, object_format: &str) -> Result<(), Error> {
+    async fn build(&self, user_git_dir: &str, object_format: &str) -> Result<(), Error> {
         let hooks = self.repository().join("hooks");
         for folder in [&hooks, &self.root.join("runs")] {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::file(folder))?;
         }
         self.git.run(&["init", "--quiet", "--bare", "--template=", "--object-format", object_format]).await?;
         for (key, value) in [
-            (HOME_KEY, home),
+            (USER_GIT_DIR_KEY, user_git_dir),
             ("core.hooksPath", &hooks.to_string_lossy()),
             ("core.fsync", "objects,reference"),
             ("receive.procReceiveRefs", "refs"),
@@ -94,10 +94,12 @@ impl Gate {
         ] {
             self.git.run(&["config", key, value]).await?;
         }
-        if Path::new(home).join("shallow").exists() {
-            // Spares the first push the refusal that follows `learn_shallow_roots`.
+        if Path::new(user_git_dir).join("shallow").exists() {
+            // Otherwise the first push would be refused, as it is whenever `learn_shallow_roots` finds new ones.
             let branches = "+refs/heads/*:refs/runs/shallow/*";
-            self.git.run(&["fetch", "--quiet", "--no-tags", "--prune", "--update-shallow", home, branches]).await?;
+            self.git
+                .run(&["fetch", "--quiet", "--no-tags", "--prune", "--update-shallow", user_git_dir, branches])
+                .await?;
         }
         let program = std::env::current_exe().map_err(Error::file("this program"))?;
         let program = program.to_string_lossy().replace('\'', r"'\''");
@@ -112,15 +114,15 @@ impl Gate {
     pub async fn eject(self, directory: &Path) -> Result<Vec<String>, Error> {
         self.refuse_nesting()?;
         let (user, mut kept) = (user_git(directory, &self.env), Vec::new());
-        let home = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
+        let user_git_dir = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
         // A copy of a repository must not take the original's gate with it.
-        if self.home().await.is_ok_and(|owner| owner == Path::new(&home) || !owner.exists()) {
+        if self.user_git_dir().await.is_ok_and(|owner| owner == Path::new(&user_git_dir) || !owner.exists()) {
             // Nobody can tell whether a damaged run holds fixes.
             self.check_after(0)?;
             for run in self.runs()? {
                 let run = if run.state.is_over() { run } else { self.cancel(run.id, "the gate was ejected").await? };
                 if run.has_stranded_fixes() {
-                    kept.push(self.bring(&user, &run).await?);
+                    kept.push(self.fetch_into(&user, &run).await?);
                 }
                 self.wait_for_claim(run.id).await?;
             }
@@ -131,7 +133,7 @@ impl Gate {
     }
 
     /// Fetches a run's head into the user's repository, and returns the ref that holds it there.
-    pub(crate) async fn bring(&self, user: &Git, run: &Run) -> Result<String, Error> {
+    pub(crate) async fn fetch_into(&self, user: &Git, run: &Run) -> Result<String, Error> {
         let name = format!("refs/sprag/runs/{}-{}", run.id, short(&run.head));
         user.fetch(&self.repository().to_string_lossy(), &format!("+{}:{name}", run.head)).await?;
         Ok(name)
@@ -142,14 +144,14 @@ impl Gate {
     }
 
     /// The git folder of the user's repository.
-    pub(crate) async fn home(&self) -> Result<PathBuf, Error> {
-        Ok(self.git.run(&["config", "--local", HOME_KEY]).await?.into())
+    pub(crate) async fn user_git_dir(&self) -> Result<PathBuf, Error> {
+        Ok(self.git.run(&["config", "--local", USER_GIT_DIR_KEY]).await?.into())
     }
 
-    /// Notes where a shallow clone's history ends, and says whether that was news. Git leaves it undone for a push that
+    /// Notes where a shallow clone's history ends, and returns whether that was not known yet. Git leaves it undone for a push that
     /// a hook takes over, and then aborts if the hook accepts the push.
     pub(crate) async fn learn_shallow_roots(&self) -> Result<bool, Error> {
-        let Ok(theirs) = fs::read_to_string(self.home().await?.join("shallow")) else { return Ok(false) };
+        let Ok(theirs) = fs::read_to_string(self.user_git_dir().await?.join("shallow")) else { return Ok(false) };
         let path = self.repository().join("shallow");
         let (ours, mut added) = (fs::read_to_string(&path).unwrap_or_default(), String::new());
         for root in theirs.lines().filter(|root| !ours.contains(root)) {
@@ -158,7 +160,7 @@ impl Gate {
         if added.is_empty() { Ok(false) } else { folder::replace(&path, (ours + &added).as_bytes()).map(|()| true) }
     }
 
-    /// A step that could push or approve would be its own judge.
+    /// A step must not push to a gate or answer a run, since it could then approve its own work.
     pub(crate) fn refuse_nesting(&self) -> Result<(), Error> {
         let pid_of = |id| fs::read_to_string(self.folder(id).pid_path()).ok()?.parse::<u32>().ok();
         let workers: Vec<_> = self.ids().unwrap_or_default().into_iter().filter_map(pid_of).collect();

@@ -1,9 +1,8 @@
 //! Checks a pushed branch before anything reaches origin.
 //!
 //! `receive` turns a push into a `Run`, and `work` takes it through its steps in a process of its own. A run is a
-//! record on disk that `course` moves from state to state, so any process can take over from one that has died.
+//! record on disk which `transition` moves from state to state, so any process can take over from one that has died.
 
-mod course;
 mod error;
 mod finding;
 mod folder;
@@ -19,16 +18,17 @@ mod runs;
 mod secrets;
 mod steps;
 mod sync;
+mod transition;
 mod worker;
 
-pub use course::Decision;
 pub use error::Error;
-pub use finding::{Action, Finding, FindingState, Report, Severity, Source};
+pub use finding::{Action, Finding, FindingState, Problem, Severity, Source};
 pub use forge::PullRequest;
 pub use gate::{Gate, OLDEST_GIT, current_branch};
 pub use leftovers::abandoned_checkouts;
-pub use receive::{News, receive};
-pub use run::{Options, Progress, Run, State, StepState};
+pub use receive::{PushEvent, receive};
+pub use run::{Options, Run, State, StepRecord, StepState};
 pub use sprag_config::GateStep as Step;
 pub use sprag_git::{Commit, short};
+pub use transition::Decision;
 pub use worker::work;

@@ -12,7 +12,7 @@ use crate::gate::git_in;
 use crate::{Error, Gate};
 
 /// The settings that decide how origin is reached and who signs a commit.
-const BORROWED: [&str; 14] = [
+const COPIED_SETTINGS: [&str; 14] = [
     "remote.origin.url",
     "remote.origin.pushurl",
     "remote.origin.proxy",
@@ -35,12 +35,12 @@ pub(crate) struct Remote {
     /// In the user's repository.
     pub(crate) user: Git,
     /// With the user's settings, in no repository yet.
-    pub(crate) borrowed: Git,
+    pub(crate) as_user: Git,
     /// The same in the gate's repository.
     git: Git,
 }
 
-pub(crate) struct Listing {
+pub(crate) struct RemoteBranches {
     pub(crate) default: Option<String>,
     pub(crate) branches: HashMap<String, Commit>,
 }
@@ -48,33 +48,34 @@ pub(crate) struct Listing {
 impl Remote {
     /// Its commands keep `lock` locked.
     pub(crate) async fn of(gate: &Gate, lock: Arc<File>) -> Result<Self, Error> {
-        let home = gate.home().await?;
-        if !home.is_dir() {
-            return refuse(format!("{} is gone; run `sprag gate init` where it is now", home.display()));
+        let user_git_dir = gate.user_git_dir().await?;
+        if !user_git_dir.is_dir() {
+            return refuse(format!("{} is gone; run `sprag gate init` where it is now", user_git_dir.display()));
         }
         // A relative URL starts from the top of the user's work tree.
-        let top: PathBuf = home.parent().filter(|_| home.ends_with(".git")).unwrap_or(&home).into();
-        let user = git_in(&top, &gate.env).with_env("GIT_DIR", home);
+        let top: PathBuf =
+            user_git_dir.parent().filter(|_| user_git_dir.ends_with(".git")).unwrap_or(&user_git_dir).into();
+        let user = git_in(&top, &gate.env).with_env("GIT_DIR", user_git_dir);
         let list = ["config", "--list", "-z"];
         let (theirs, ours) = tokio::try_join!(user.entries(&list), gate.git.entries(&list))?;
-        let (mut borrowed, mut url) = (git_in(&top, &gate.env).with_lock(lock), None);
+        let (mut as_user, mut url) = (git_in(&top, &gate.env).with_lock(lock), None);
         for entry in theirs.iter().filter(|entry| !ours.contains(entry)) {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-            if BORROWED.iter().any(|prefix| key.starts_with(prefix)) {
-                borrowed = borrowed.with_config(key, value);
+            if COPIED_SETTINGS.iter().any(|prefix| key.starts_with(prefix)) {
+                as_user = as_user.with_config(key, value);
                 url = url.or((key == "remote.origin.url").then(|| value.to_owned()));
             }
         }
         let Some(url) = url else { return refuse("the repository has no remote `origin`; add it, and rerun") };
-        let git = borrowed.clone().with_network().with_env("GIT_DIR", gate.repository());
-        Ok(Self { url, user, borrowed, git })
+        let git = as_user.clone().with_network().with_env("GIT_DIR", gate.repository());
+        Ok(Self { url, user, as_user, git })
     }
 
     pub(crate) fn folder(&self) -> &Path {
         self.user.folder()
     }
 
-    pub(crate) async fn list(&self) -> Result<Listing, Error> {
+    pub(crate) async fn list(&self) -> Result<RemoteBranches, Error> {
         let (mut default, mut branches) = (None, HashMap::new());
         for line in self.git.lines(&["ls-remote", "--symref", "origin", "HEAD", "refs/heads/*"]).await? {
             let Some((value, name)) = line.split_once('\t') else { continue };
@@ -86,7 +87,7 @@ impl Remote {
         }
         // A bare repository's HEAD often names a branch that was never pushed.
         let candidates = default.into_iter().chain(["main".into(), "master".into()]);
-        Ok(Listing { default: candidates.into_iter().find(|name| branches.contains_key(name)), branches })
+        Ok(RemoteBranches { default: candidates.into_iter().find(|name| branches.contains_key(name)), branches })
     }
 
     /// Makes sure that the gate's repository has a commit of origin's.

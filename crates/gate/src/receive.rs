@@ -12,8 +12,8 @@ use sprag_engine::Environment;
 use crate::error::refuse;
 use crate::{Error, Gate, Options, Run, State, Step};
 
-/// For whoever is pushing.
-pub enum News<'a> {
+/// What the user is told during a push.
+pub enum PushEvent<'a> {
     Admitted(&'a Run),
     /// An earlier run of the branch made fixes that this push leaves behind.
     Stranded(&'a Run),
@@ -27,7 +27,7 @@ pub async fn receive(
     env: &Environment,
     mut input: impl Read,
     mut output: impl Write,
-    mut tell: impl FnMut(News<'_>),
+    mut on_event: impl FnMut(PushEvent<'_>),
 ) -> Result<(), Error> {
     let gate = Gate::at(repository.parent().unwrap_or(repository), env);
     let (updates, options) = read_push(&mut input, &mut output).map_err(Error::file("the pipe from git"))?;
@@ -38,22 +38,22 @@ pub async fn receive(
         let run = if is_newly_shallow {
             refuse("the gate has only now learnt where this shallow clone's history ends; push again")
         } else {
-            admit(&gate, name, commit, &options, &mut tell).await
+            admit(&gate, name, commit, &options, &mut on_event).await
         };
         admitted.push((name, run));
     }
-    let mut verdicts = Vec::new();
+    let mut replies = Vec::new();
     for (name, run) in admitted {
-        let verdict = match run {
-            Ok((run, true)) => follow(&gate, run.id, &mut tell).await,
+        let result = match run {
+            Ok((run, true)) => follow(&gate, run.id, &mut on_event).await,
             run => run.map(drop),
         };
-        verdicts.push(match verdict {
+        replies.push(match result {
             Ok(()) => format!("ok {name}"),
             Err(why) => format!("ng {name} {:.500}", why.to_string().replace(char::is_control, " ")),
         });
     }
-    write_packets(&mut output, &verdicts).map_err(Error::file("the pipe to git"))
+    write_packets(&mut output, &replies).map_err(Error::file("the pipe to git"))
 }
 
 /// Also says whether the pusher wants to wait.
@@ -62,7 +62,7 @@ async fn admit(
     name: &str,
     commit: &str,
     options: &[String],
-    tell: &mut impl FnMut(News<'_>),
+    on_event: &mut impl FnMut(PushEvent<'_>),
 ) -> Result<(Run, bool), Error> {
     let Some(branch) = name.strip_prefix("refs/heads/") else {
         return refuse("the gate checks branches only; push this to origin itself");
@@ -72,19 +72,19 @@ async fn admit(
     }
     let (options, waits) = parse_options(options)?;
     let run = gate.admit(branch, commit, options, None).await?;
-    tell(News::Admitted(&run));
+    on_event(PushEvent::Admitted(&run));
     let previous = gate.runs()?.into_iter().find(|it| it.branch == branch && it.id < run.id);
     if let Some(previous) = previous.filter(Run::has_stranded_fixes)
         && !gate.git.is_ancestor(&previous.head, commit).await?
     {
-        tell(News::Stranded(&previous));
+        on_event(PushEvent::Stranded(&previous));
     }
     Ok((run, waits))
 }
 
-async fn follow(gate: &Gate, id: u64, tell: &mut impl FnMut(News<'_>)) -> Result<(), Error> {
-    let run = gate.wait(id, |run| tell(News::Changed(run))).await?;
-    tell(News::Stopped(&run));
+async fn follow(gate: &Gate, id: u64, on_event: &mut impl FnMut(PushEvent<'_>)) -> Result<(), Error> {
+    let run = gate.wait(id, |run| on_event(PushEvent::Changed(run))).await?;
+    on_event(PushEvent::Stopped(&run));
     if run.state == State::Passed { Ok(()) } else { refuse(format!("run {id}: {}", run.message.unwrap_or_default())) }
 }
 

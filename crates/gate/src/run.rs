@@ -26,14 +26,15 @@ pub struct Run {
     /// What origin was last given.
     pub delivered: Option<Commit>,
     pub options: Options,
-    pub steps: Vec<Progress>,
+    pub steps: Vec<StepRecord>,
     pub findings: Vec<Finding>,
     /// One line for each commit that the gate added.
     pub fixes: Vec<String>,
     pub pull_request: Option<PullRequest>,
     pub usage: Usage,
     pub created_at: Millis,
-    pub(crate) ledger: Ledger,
+    #[serde(rename = "ledger")]
+    pub(crate) worker_state: WorkerState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,11 +56,11 @@ pub struct Options {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Progress {
+pub struct StepRecord {
     pub name: Step,
     pub state: StepState,
     pub note: Option<String>,
-    /// The commit that it last came to a verdict on.
+    /// The commit that it last checked.
     pub commit: Option<Commit>,
     /// How often the fixer has been called.
     pub fixes: u32,
@@ -82,24 +83,27 @@ pub enum StepState {
 /// What only the worker needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Ledger {
+pub(crate) struct WorkerState {
     /// Unique among all gates.
     pub(crate) name: String,
-    /// Rises with each act, and so names it. An act that is begun again under its name does not happen twice.
+    /// Counts the worker's actions, and is part of each one's key. An action that is resumed under its key is not repeated.
     pub(crate) serial: u64,
-    /// Workers that have been started since the last act ended.
+    /// Workers that have been started since the last action ended.
     pub(crate) workers: u32,
     pub(crate) origin: Option<Origin>,
-    /// `head` accounts for every commit that `origin` showed on the branch.
-    pub(crate) is_joined: bool,
+    /// Every commit that `origin` showed on the branch is in `head`, or has been replaced on purpose.
+    #[serde(rename = "is_joined")]
+    pub(crate) includes_origin: bool,
     /// How often the run went back to the rebase because origin had moved.
-    pub(crate) laps: u32,
+    #[serde(rename = "laps")]
+    pub(crate) restarts: u32,
     /// The commits that this run wrote and offered to origin.
     pub(crate) written: Vec<Commit>,
     /// The last head that came out of the format command.
     pub(crate) formatted: Option<Commit>,
     /// What the fixer is to work on next.
-    pub(crate) order: Option<Order>,
+    #[serde(rename = "order")]
+    pub(crate) fix_request: Option<FixRequest>,
 }
 
 /// Origin as it was last seen.
@@ -114,7 +118,7 @@ pub(crate) struct Origin {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct FixRequest {
     pub(crate) findings: Vec<String>,
     pub(crate) note: Option<String>,
 }
@@ -139,16 +143,16 @@ impl State {
 }
 
 impl Run {
-    /// `previous` is the branch's latest run. Pushing again does not make its objections go away.
+    /// `previous` is the branch's latest run. Its findings carry over, so that pushing again does not clear them.
     pub(crate) fn new(id: u64, branch: &str, pushed: &str, options: Options, previous: Option<&Self>) -> Self {
         let progress = |name| {
             // The rebase also takes in origin's own commits, which cannot be skipped.
             let is_skipped = (options.skip.contains(&name) && name != Step::Rebase)
                 || (name > Step::Push && options.skip.iter().any(|step| (Step::Push..name).contains(step)));
             let state = if is_skipped { StepState::Skipped } else { StepState::Pending };
-            Progress { name, state, note: is_skipped.then(|| "as asked".into()), commit: None, fixes: 0 }
+            StepRecord { name, state, note: is_skipped.then(|| "as asked".into()), commit: None, fixes: 0 }
         };
-        // A run can pass with an objection open, by skipping its step.
+        // A run can pass with a finding open, by skipping its step.
         let has_passed = previous.is_some_and(|run| run.state == State::Passed);
         let stands = |it: &Finding| if has_passed { it.blocks() } else { it.state != FindingState::Fixed };
         let earlier = previous.into_iter().flat_map(|run| &run.findings);
@@ -169,20 +173,20 @@ impl Run {
             pull_request: None,
             usage: Usage::default(),
             created_at: sprag_engine::now(),
-            ledger: Ledger { name: format!("gate_{:016x}", fastrand::u64(..)), ..Ledger::default() },
+            worker_state: WorkerState { name: format!("gate_{:016x}", fastrand::u64(..)), ..WorkerState::default() },
         }
     }
 
-    pub fn step(&self, step: Step) -> &Progress {
+    pub fn step(&self, step: Step) -> &StepRecord {
         &self.steps[step as usize]
     }
 
-    pub(crate) fn step_mut(&mut self, step: Step) -> &mut Progress {
+    pub(crate) fn step_mut(&mut self, step: Step) -> &mut StepRecord {
         &mut self.steps[step as usize]
     }
 
     /// The step that it is at, or stopped at.
-    pub fn current(&self) -> Option<&Progress> {
+    pub fn current(&self) -> Option<&StepRecord> {
         use StepState::{Failed, Fixing, Running, Waiting};
         self.steps.iter().find(|step| matches!(step.state, Running | Fixing | Waiting | Failed))
     }
@@ -197,7 +201,7 @@ impl Run {
     }
 
     pub(crate) fn base(&self) -> Option<&(String, Commit)> {
-        self.ledger.origin.as_ref()?.base.as_ref()
+        self.worker_state.origin.as_ref()?.base.as_ref()
     }
 
     pub(crate) fn head_ref(&self) -> String {

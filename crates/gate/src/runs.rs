@@ -1,4 +1,4 @@
-//! Starting, finding, steering and reviving a gate's runs. There is no daemon: whoever looks at a run keeps it going.
+//! Starting, finding, steering and reviving a gate's runs. There is no daemon: any command that reads a run replaces its dead worker.
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
@@ -42,7 +42,7 @@ impl Gate {
         self.read_after(0)?.filter(|run| !matches!(run, Err(Error::Damaged { .. }))).collect()
     }
 
-    /// Fails if a run later than this one is damaged. It may be the branch's latest, with another verdict.
+    /// Fails if a run later than this one is damaged. It may be the branch's latest, with another result.
     pub fn check_after(&self, id: u64) -> Result<(), Error> {
         self.read_after(id)?.try_for_each(|run| run.map(drop))
     }
@@ -54,12 +54,12 @@ impl Gate {
 
     /// Gives a worker to every run that has lost its own, and returns all runs.
     pub fn revive(&self) -> Result<Vec<Run>, Error> {
-        self.runs()?.into_iter().map(|run| self.keep_going(run)).collect()
+        self.runs()?.into_iter().map(|run| self.ensure_worker(run)).collect()
     }
 
     /// One run as it is now, with a worker if it has lost its own.
-    pub fn look(&self, id: u64) -> Result<Run, Error> {
-        self.keep_going(self.folder(id).read()?)
+    pub fn refresh(&self, id: u64) -> Result<Run, Error> {
+        self.ensure_worker(self.folder(id).read()?)
     }
 
     /// Follows a run until it ends or needs a decision.
@@ -74,7 +74,7 @@ impl Gate {
                 return Ok(run);
             }
             seen = Some(run.clone());
-            self.keep_going(run)?;
+            self.ensure_worker(run)?;
             tokio::time::sleep(POLL).await;
         }
     }
@@ -95,7 +95,7 @@ impl Gate {
         if claim.folder.read()? != seen {
             return refuse(format!("run {id} has just been answered by somebody else; see `sprag gate status`"));
         }
-        (run.ledger.serial, run.ledger.workers) = (run.ledger.serial + 1, 0);
+        (run.worker_state.serial, run.worker_state.workers) = (run.worker_state.serial + 1, 0);
         claim.save(&run)?;
         self.start_worker(claim)?;
         Ok(run)
@@ -124,7 +124,7 @@ impl Gate {
         let base = run.base().map_or_else(|| format!("{}^", finding.commit), |(_, base)| base.clone());
         let range = format!("{base}...{}", finding.commit);
         let flags = ["diff", "--no-color", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/", &range, "--"];
-        let args: Vec<_> = flags.into_iter().chain(finding.report.file.as_deref()).collect();
+        let args: Vec<_> = flags.into_iter().chain(finding.problem.file.as_deref()).collect();
         let patch = Patch::of(&self.git, &args, &[], MAX_SHOWN_DIFF_BYTES).await?;
         let text = self.mask().await.masked(&patch.text);
         Ok(if patch.is_cut { text + "\n[diff cut here]" } else { text })
@@ -164,7 +164,7 @@ impl Gate {
         let git = self.git.clone().with_lock(admission.clone());
         git.run(&["update-ref", &format!("refs/runs/{}/pushed", run.id), pushed]).await?;
         git.run(&["update-ref", &run.head_ref(), &run.head]).await?;
-        let folder = self.folder(run.id).0;
+        let folder = self.folder(run.id).path;
         let create = || fs::create_dir(&folder).and_then(|()| File::open(self.root.join("runs"))?.sync_all());
         create().map_err(Error::file(&folder))?;
         let claim = self.wait_for_claim(run.id).await?;
@@ -177,7 +177,7 @@ impl Gate {
     pub(crate) fn supersede(&self, run: &Run, runs: &[Run]) -> Result<(), Error> {
         for older in runs.iter().filter(|it| it.branch == run.branch && it.id < run.id && !it.state.is_over()) {
             self.folder(older.id).request_cancel(&format!("superseded by run {}", run.id))?;
-            self.keep_going(older.clone())?;
+            self.ensure_worker(older.clone())?;
         }
         Ok(())
     }
@@ -206,7 +206,7 @@ impl Gate {
             for name in ["pushed", "head"] {
                 self.git.run(&["update-ref", "-d", &format!("refs/runs/{}/{name}", run.id)]).await?;
             }
-            sprag_git::remove_all(&self.folder(run.id).0)?;
+            sprag_git::remove_all(&self.folder(run.id).path)?;
         }
         Ok(())
     }
@@ -220,8 +220,8 @@ impl Gate {
         run.state == State::Running || (run.state == State::Waiting && self.folder(run.id).cancel_request().is_some())
     }
 
-    /// Returns the run as that leaves it: one death too many ends it.
-    fn keep_going(&self, mut run: Run) -> Result<Run, Error> {
+    /// Starts a worker if the run needs one and has none. Returns the run, which has failed if too many workers have died.
+    fn ensure_worker(&self, mut run: Run) -> Result<Run, Error> {
         if self.needs_worker(&run)
             && let Some(claim) = self.folder(run.id).claim()?
         {
@@ -236,15 +236,15 @@ impl Gate {
         Ok(run)
     }
 
-    /// The claim goes along as its standard input, so that no second worker can slip in.
+    /// The worker inherits the locked claim as its standard input, so that no other can start in between.
     fn start_worker(&self, claim: Claim) -> Result<(), Error> {
-        let log = claim.folder.0.join("worker.log");
+        let log = claim.folder.path.join("worker.log");
         let start = || {
             let mut worker = Command::new(Shell::this_program());
             std::os::unix::process::CommandExt::arg0(&mut worker, "sprag");
             worker
                 .args(["gate", "work"])
-                .arg(&claim.folder.0)
+                .arg(&claim.folder.path)
                 .current_dir(&self.root)
                 .env_clear()
                 .envs(self.env.iter().chain(self.env.trust_variable()));

@@ -7,9 +7,8 @@ use sprag_core::Mask;
 use sprag_driver::Agent;
 use sprag_engine::{Catalog, Environment, Settings, secrets_in};
 
-use crate::course::Outcome;
-use crate::worker::Worker;
-use crate::{Gate, Report};
+use crate::transition::StepResult;
+use crate::{Gate, Problem};
 
 /// The `.env` files of further work trees are not read.
 const MAX_WORK_TREES: usize = 16;
@@ -35,30 +34,24 @@ const AGENT_PREFIXES: [&str; 13] = [
 impl Gate {
     /// The secrets in the environment, in the settings and in the `.env` files of the user's work trees.
     pub(crate) async fn mask(&self) -> Mask {
-        let home = self.home().await.unwrap_or_else(|_| self.repository());
-        let user = self.git.clone().with_env("GIT_DIR", &home);
+        let user_git_dir = self.user_git_dir().await.unwrap_or_else(|_| self.repository());
+        let user = self.git.clone().with_env("GIT_DIR", &user_git_dir);
         let listing = user.lines(&["worktree", "list", "--porcelain"]).await.unwrap_or_default();
         let mut trees: Vec<PathBuf> =
             listing.iter().filter_map(|it| it.strip_prefix("worktree ")).map(Into::into).collect();
         if trees.is_empty() {
-            trees.push(home);
+            trees.push(user_git_dir);
         }
         let secrets = secrets_in(&trees[0], &self.env);
         trees.iter().take(MAX_WORK_TREES).fold(Mask::default(), |mask, tree| mask.with(&secrets.mask(tree)))
     }
 }
 
-impl Worker<'_> {
-    pub(crate) fn mask(&self) -> Mask {
-        self.claim.folder.mask()
-    }
-
-    /// For `gh` and `glab`, which have no use for a provider's key.
-    pub(crate) fn forge_env(&self) -> Environment {
-        let usual = secrets_in(&self.claim.folder.trusted(), self.env).user_env();
-        let sign_in = self.env.iter().filter(|(name, _)| FORGE_PREFIXES.iter().any(|it| name.starts_with(it)));
-        usual.iter().map(|(name, value)| (&**name, &**value)).chain(sign_in).collect()
-    }
+/// For `gh` and `glab`, which have no use for a provider's key.
+pub(crate) fn forge_env(trusted: &Path, env: &Environment) -> Environment {
+    let usual = secrets_in(trusted, env).user_env();
+    let sign_in = env.iter().filter(|(name, _)| FORGE_PREFIXES.iter().any(|it| name.starts_with(it)));
+    usual.iter().map(|(name, value)| (&**name, &**value)).chain(sign_in).collect()
 }
 
 /// An outside agent hands its environment to its commands, so it gets what the model's commands get, and what it needs
@@ -81,20 +74,20 @@ pub(crate) fn agent_env(trusted: &Path, env: &Environment, gate: &GateSettings, 
     usual.iter().map(|(name, value)| (&**name, &**value)).chain(env.iter().filter(is_needed)).collect()
 }
 
-impl Outcome {
+impl StepResult {
     /// Notes and findings go into the run's record, later prompts and the pull request.
     pub(crate) fn hide(&mut self, mask: &Mask) {
-        let hide = |Report { description, file, output, .. }: &mut Report| {
+        let hide = |Problem { description, file, output, .. }: &mut Problem| {
             mask.hide_all(file.iter_mut().chain(output).chain([description]));
         };
         match self {
             Self::Passed(note) => mask.hide_all(note),
-            Self::Skipped(text) | Self::Obstacle(text) | Self::Moot(text) => mask.hide(text),
-            Self::Judged { reports, summary, .. } => {
-                reports.iter_mut().for_each(hide);
+            Self::Skipped(text) | Self::Obstacle(text) | Self::NothingToPush(text) => mask.hide(text),
+            Self::Reviewed { problems, summary, .. } => {
+                problems.iter_mut().for_each(hide);
                 mask.hide_all(summary);
             }
-            Self::Failed(reports) => reports.iter_mut().for_each(hide),
+            Self::Failed(problems) => problems.iter_mut().for_each(hide),
             Self::Unfinished | Self::OriginMoved => {}
         }
     }

@@ -1,4 +1,4 @@
-//! Brings a run's rebase and fixes home to the user's branch, without losing anything that is there.
+//! Brings a run's rebase and fixes to the user's branch, without losing anything that is there.
 
 use std::path::Path;
 
@@ -30,7 +30,7 @@ impl Gate {
         if run.state == State::Running {
             return refuse(format!("run {id} is still running; `sprag gate wait` waits for it"));
         }
-        let kept = self.bring(&user, run).await?;
+        let kept = self.fetch_into(&user, run).await?;
         let refuse = |why: &str| refuse(format!("{why}. Nothing was changed; the run's commits are at {kept}"));
         if current_branch(directory, &self.env).await?.as_ref() != Some(branch) {
             return refuse(&format!("run {id} belongs to the branch {branch}; switch to it first"));

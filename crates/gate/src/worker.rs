@@ -7,19 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_config::{GateSettings, Trust};
-use sprag_core::SessionId;
+use sprag_core::{Mask, SessionId};
 use sprag_driver::{Agent, Driver};
 use sprag_engine::Environment;
 use sprag_git::{Checkout, Commit, Stage};
 use sprag_shell::Shell;
 use tokio_util::sync::CancellationToken;
 
-use crate::course::Outcome;
-use crate::error::refuse;
+use crate::error::{on_default_branch, refuse};
 use crate::folder::{self, Claim, RunFolder};
 use crate::gate::{GIT_TIMEOUT, RUN_VARIABLE};
 use crate::leaks::leaking_files;
 use crate::origin::Remote;
+use crate::transition::StepResult;
 use crate::{Error, Gate, Run, State, Step, StepState};
 
 /// Marks a commit that the gate wrote.
@@ -54,13 +54,13 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     let mut run = claim.folder.read()?;
     fs::write(claim.folder.pid_path(), std::process::id().to_string()).map_err(Error::file(folder))?;
 
-    let name = run.ledger.name.clone();
+    let name = run.worker_state.name.clone();
     let env = gate.env.clone().with(RUN_VARIABLE, &name);
     let path = env.state_dir()?.join("checkouts").join(&name);
     let shell = Arc::new(Shell::new(folder.join("spool"), Shell::this_program()));
     let (mut driver, cancel) = (Driver::new(env.clone(), Vec::new()), CancellationToken::new());
     let steps = async {
-        // A dead worker's git command goes on, and would get in the way of the same act begun anew.
+        // A dead worker's git command goes on, and would get in the way of the same action when that is resumed.
         folder::lock_within(&git_lock, GIT_TIMEOUT).await.map_err(Error::file(folder))?;
         claim.folder.add_to_mask(&gate.mask().await);
         let remote = Remote::of(&gate, git_lock.clone()).await?;
@@ -68,7 +68,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
             &path,
             claim.folder.git_folders().join("checkout"),
             gate.repository(),
-            remote.borrowed.clone(),
+            remote.as_user.clone(),
         );
         let (gate, claim, shell, env, cancel, settings) = (&gate, &claim, &shell, &env, &cancel, Default::default());
         let (run, driver) = (&mut run, &mut driver);
@@ -125,12 +125,12 @@ async fn watch(folder: &RunFolder, cancel: &CancellationToken) {
     tokio::time::sleep(CANCEL_GRACE).await;
 }
 
-/// What the shell files a run's commands under.
+/// The session id under which the shell keeps a run's commands.
 pub(crate) fn session_of(run: &Run) -> Result<SessionId, Error> {
-    id_in(run, &run.ledger.name)
+    id_in(run, &run.worker_state.name)
 }
 
-/// An id that is spelled from a run's record, and so is valid unless that is damaged.
+/// Parses an id that was built from a run's record. That fails only if the record is damaged.
 pub(crate) fn id_in<T: FromStr>(run: &Run, text: &str) -> Result<T, Error> {
     text.parse().or_else(|_| refuse(format!("run {} is damaged; push again", run.id)))
 }
@@ -139,7 +139,7 @@ impl Worker<'_> {
     /// Leaves the last state for the caller to save.
     async fn steps(&mut self) -> Result<(), Error> {
         self.await_older_runs().await?;
-        if let Some(origin) = self.run.ledger.origin.clone() {
+        if let Some(origin) = self.run.worker_state.origin.clone() {
             self.trust(origin.trusted.as_ref()).await?;
         }
         self.run.advance();
@@ -165,7 +165,7 @@ impl Worker<'_> {
             }
             outcome.hide(&self.mask());
             self.run.conclude(step, outcome, self.settings.auto_fix.get(&step).copied().unwrap_or(0));
-            (self.run.ledger.serial, self.run.ledger.workers) = (self.run.ledger.serial + 1, 0);
+            (self.run.worker_state.serial, self.run.worker_state.workers) = (self.run.worker_state.serial + 1, 0);
             self.run.advance();
         }
         Ok(())
@@ -189,23 +189,22 @@ impl Worker<'_> {
             Some(commit) => {
                 self.remote.obtain(commit).await?;
                 let git_dir = self.claim.folder.git_folders().join("trusted");
-                Checkout::new(&folder, git_dir, self.gate.repository(), self.remote.borrowed.clone())
+                Checkout::new(&folder, git_dir, self.gate.repository(), self.remote.as_user.clone())
                     .reset_once(commit, commit)
                     .await?;
             }
             // The search for settings stops at a repository's root.
             None => fs::create_dir_all(folder.join(".git")).map_err(Error::file(&folder))?,
         }
-        Trust::share(&self.claim.folder.0, &self.gate.home().await?)?;
+        Trust::share(&self.claim.folder.path, &self.gate.user_git_dir().await?)?;
         self.claim.folder.add_to_mask(&sprag_engine::secrets_in(&folder, self.env).mask(&folder));
-        let in_place = |text: String| text.replace(&format!("{}/", folder.display()), "on the default branch, ");
-        let settings = GateSettings::load(&folder, self.env);
-        self.settings = settings.map_err(|error| Error::Settings(in_place(Error::from(error).to_string())))?;
+        self.settings = GateSettings::load(&folder, self.env)
+            .map_err(|cause| Error::TrustedSettings { checkout: folder.clone(), cause: Box::new(cause.into()) })?;
         for warning in &self.settings.warnings {
-            self.log(Step::Rebase, &in_place(format!("warning: {warning}")));
+            self.log(Step::Rebase, &format!("warning: {}", on_default_branch(warning, &folder)));
         }
         let agents: Result<Vec<Agent>, _> = self.settings.agents.iter().map(|name| name.parse()).collect();
-        let agents = agents.map_err(|error| Error::Settings(format!("the gate's `agent`: {error}")))?;
+        let agents = agents.map_err(Error::Agent)?;
         if agents.iter().any(|agent| !matches!(agent, Agent::BuiltIn)) {
             Trust::require_for_other_agents(&folder, self.env)?;
         }
@@ -216,9 +215,13 @@ impl Worker<'_> {
         Ok(())
     }
 
-    /// Names the current act.
+    /// Names the current action, and stays the same if another worker resumes it.
     pub(crate) fn key(&self) -> String {
-        format!("{}_{}", self.run.ledger.name, self.run.ledger.serial)
+        format!("{}_{}", self.run.worker_state.name, self.run.worker_state.serial)
+    }
+
+    pub(crate) fn mask(&self) -> Mask {
+        self.claim.folder.mask()
     }
 
     pub(crate) fn log(&self, step: Step, line: &str) {
@@ -238,20 +241,20 @@ impl Worker<'_> {
             self.log(step, &format!("warning: the change to {file} holds a secret, so it was not committed"));
         }
         let Some(commit) = self.checkout.commit(parent, &message).await? else { return Ok(false) };
-        self.pin().await?;
+        self.save_head().await?;
         self.log(step, &format!("Committed {subject}"));
         self.run.add_commit(commit, subject);
         Ok(true)
     }
 
     /// Copies the checkout's head into the gate, before the run's record names it.
-    pub(crate) async fn pin(&self) -> Result<(), Error> {
+    pub(crate) async fn save_head(&self) -> Result<(), Error> {
         let refspec = format!("+HEAD:{}", self.run.head_ref());
         Ok(self.gate.git.fetch(&self.checkout.git_dir().to_string_lossy(), &refspec).await?)
     }
 }
 
 /// An obstacle, for an error that a retry may cure.
-pub(crate) fn obstacle(error: impl std::fmt::Display) -> Outcome {
-    Outcome::Obstacle(error.to_string())
+pub(crate) fn obstacle(error: impl std::fmt::Display) -> StepResult {
+    StepResult::Obstacle(error.to_string())
 }

@@ -82,7 +82,7 @@ impl Api {
     }
 }
 
-/// Also hides `{branch}` and `:branch`, which the programs would fill in.
+/// For a URL. It also escapes `{branch}` and `:branch`, which the programs would otherwise fill in.
 pub(super) fn encode(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
@@ -96,6 +96,6 @@ fn parse<T: DeserializeOwned>(path: &str, answer: &str) -> Result<T, ForgeError>
     serde_json::from_str(&answer[notice.sum::<usize>()..]).map_err(|error| unreadable(path, error))
 }
 
-fn unreadable(path: &str, reason: impl ToString) -> ForgeError {
-    ForgeError::Unreadable { request: path.into(), reason: reason.to_string() }
+fn unreadable(path: &str, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> ForgeError {
+    ForgeError::Unreadable { request: path.into(), cause: cause.into() }
 }

@@ -22,7 +22,7 @@ const CLOSING_STEMS: [&str; 4] = ["clos", "fix", "resolv", "implement"];
 impl Description {
     pub(super) fn title_or(&self, branch: &str) -> String {
         let words = plain(&self.title).split_whitespace().collect::<Vec<_>>().join(" ");
-        inert(if words.is_empty() { branch } else { &words }).chars().take(TITLE_CHARS).collect()
+        neutralize(if words.is_empty() { branch } else { &words }).chars().take(TITLE_CHARS).collect()
     }
 
     /// `body` with our part replaced, or added at the end. Only our part is ever shortened.
@@ -76,11 +76,11 @@ fn our_part(body: &str) -> Option<Range<usize>> {
 }
 
 fn block(text: &str) -> String {
-    inert(plain(text).trim_end()).lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
+    neutralize(plain(text).trim_end()).lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n")
 }
 
 /// Breaks up mentions and closing keywords. A forge also reads those outside Markdown, as in a squashed commit.
-fn inert(text: &str) -> String {
+fn neutralize(text: &str) -> String {
     let mut words = Vec::new();
     // A forge closes an issue only for a word with a digit, at most two words after the keyword.
     let mut words_to_digit = usize::MAX;
@@ -122,7 +122,7 @@ mod tests {
             ("implements ABC-4 for @all", "i|mplements ABC-4 for @|all"),
             ("Fix the café's prefix 2 for me@host", "Fix the café's prefix 2 for me@host"),
         ] {
-            assert_eq!(inert(text).replace(WORD_JOINER, "|"), expected);
+            assert_eq!(neutralize(text).replace(WORD_JOINER, "|"), expected);
         }
     }
 

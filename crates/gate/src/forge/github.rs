@@ -5,8 +5,8 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::api::{Api, encode};
-use super::judge::{Check, Look, Outcome, State};
-use super::{ForgeError, Listed, PullRequest};
+use super::assess::{Check, CheckState, PullState, PullStatus};
+use super::{ForgeError, OpenPull, PullRequest};
 
 pub(crate) struct GitHub {
     pub(super) api: Api,
@@ -100,13 +100,13 @@ impl GitHub {
         self.api.get(&self.root).await
     }
 
-    pub(super) async fn list(&self, branch: &str) -> Result<Vec<Listed>, ForgeError> {
+    pub(super) async fn list(&self, branch: &str) -> Result<Vec<OpenPull>, ForgeError> {
         let Repository { id, owner, .. } = self.repository().await?;
         let path = format!("{}/pulls?state=open&head={}", self.root, encode(&format!("{}:{branch}", owner.login)));
         let pulls: Vec<Pull> = self.api.list(&path, "").await?;
         let is_ours =
             |pull: &Pull| pull.head.name == branch && pull.head.repo.as_ref().is_some_and(|repo| repo.id == id);
-        Ok(pulls.into_iter().filter(is_ours).map(Listed::from).collect())
+        Ok(pulls.into_iter().filter(is_ours).map(OpenPull::from).collect())
     }
 
     pub(super) async fn create(
@@ -118,7 +118,7 @@ impl GitHub {
     ) -> Result<PullRequest, ForgeError> {
         let path = format!("repos/{}/pulls", self.repository().await?.full_name);
         let fields = json!({"head": branch, "base": base, "title": title, "body": body});
-        Ok(Listed::from(self.api.send::<Pull>("POST", &path, fields).await?).pull)
+        Ok(OpenPull::from(self.api.send::<Pull>("POST", &path, fields).await?).pull)
     }
 
     pub(super) async fn update(&self, number: u64, body: &str) -> Result<(), ForgeError> {
@@ -126,7 +126,7 @@ impl GitHub {
         self.api.send::<IgnoredAny>("PATCH", &path, json!({"body": body})).await.map(drop)
     }
 
-    pub(super) async fn look(&self, number: u64, head: &str) -> Result<Look, ForgeError> {
+    pub(super) async fn status(&self, number: u64, head: &str) -> Result<PullStatus, ForgeError> {
         let Self { api, root } = self;
         let runs = match api.list(&format!("{root}/actions/runs?head_sha={head}"), "/workflow_runs").await {
             // An Enterprise server without Actions.
@@ -141,13 +141,13 @@ impl GitHub {
         // Read last, so that a push in the meantime shows.
         let pull: Pull = api.get(&format!("{root}/pulls/{number}")).await?;
         let state = match pull.mergeable {
-            _ if pull.merged_at.is_some() => State::Merged,
-            _ if pull.state == "closed" => State::Closed,
-            Some(true) => State::Mergeable,
-            Some(false) => State::Conflict,
-            None => State::Untried,
+            _ if pull.merged_at.is_some() => PullState::Merged,
+            _ if pull.state == "closed" => PullState::Closed,
+            Some(true) => PullState::Mergeable,
+            Some(false) => PullState::Conflict,
+            None => PullState::MergeUnknown,
         };
-        Ok(Look { state, head: pull.head.sha, checks })
+        Ok(PullStatus { state, head: pull.head.sha, checks })
     }
 }
 
@@ -160,7 +160,7 @@ fn checks_of(root: &str, runs: &[WorkflowRun], check_runs: Vec<CheckRun>) -> Vec
         if run.is_some_and(|run| run.is_replaced(runs)) {
             continue;
         }
-        let outcome = outcome_of(conclusion.as_deref());
+        let outcome = state_of(conclusion.as_deref());
         shown.extend(run.map(|run| (run.id, outcome)));
         checks.push(Check {
             id: id.to_string(),
@@ -174,8 +174,8 @@ fn checks_of(root: &str, runs: &[WorkflowRun], check_runs: Vec<CheckRun>) -> Vec
     }
     // A workflow that is invalid, queued or between two jobs has no job that says so.
     for run in runs.iter().filter(|run| !run.is_replaced(runs)) {
-        let outcome = outcome_of(run.conclusion.as_deref());
-        if outcome != Outcome::Passed && !shown.contains(&(run.id, outcome)) {
+        let outcome = state_of(run.conclusion.as_deref());
+        if outcome != CheckState::Passed && !shown.contains(&(run.id, outcome)) {
             checks.push(Check {
                 id: format!("run {} attempt {}", run.id, run.run_attempt.unwrap_or(1)),
                 name: run.path.clone(),
@@ -190,14 +190,14 @@ fn checks_of(root: &str, runs: &[WorkflowRun], check_runs: Vec<CheckRun>) -> Vec
     checks
 }
 
-fn outcome_of(conclusion: Option<&str>) -> Outcome {
+fn state_of(conclusion: Option<&str>) -> CheckState {
     match conclusion {
-        None | Some("pending") => Outcome::Pending,
-        Some("success") => Outcome::Passed,
-        Some("skipped" | "neutral") => Outcome::Skipped,
-        Some("failure" | "error" | "timed_out" | "startup_failure") => Outcome::Failed,
-        Some("cancelled" | "stale") => Outcome::Cancelled,
-        Some(_) => Outcome::Held,
+        None | Some("pending") => CheckState::Pending,
+        Some("success") => CheckState::Passed,
+        Some("skipped" | "neutral") => CheckState::Skipped,
+        Some("failure" | "error" | "timed_out" | "startup_failure") => CheckState::Failed,
+        Some("cancelled" | "stale") => CheckState::Cancelled,
+        Some(_) => CheckState::NeedsAttention,
     }
 }
 
@@ -212,7 +212,7 @@ impl WorkflowRun {
     }
 }
 
-impl From<Pull> for Listed {
+impl From<Pull> for OpenPull {
     fn from(Pull { number, html_url: url, base, body, .. }: Pull) -> Self {
         Self { pull: PullRequest { number, url }, base: base.name, body: body.unwrap_or_default() }
     }
@@ -224,7 +224,7 @@ impl From<Status> for Check {
             id: status.context.clone(),
             name: status.context,
             url: status.target_url.unwrap_or_default(),
-            outcome: outcome_of(Some(&status.state)),
+            outcome: state_of(Some(&status.state)),
             summary: status.description.unwrap_or_default(),
             log: None,
             rerun: None,
@@ -234,13 +234,13 @@ impl From<Status> for Check {
 
 #[cfg(test)]
 mod tests {
-    use super::Outcome::*;
+    use super::CheckState::*;
     use super::*;
 
     /// Runs of one workflow, oldest first, each with its conclusion and those of its jobs. "" is unfinished.
     type Runs = &'static [(&'static str, &'static [&'static str])];
 
-    fn outcomes(table: Runs) -> Vec<Outcome> {
+    fn outcomes(table: Runs) -> Vec<CheckState> {
         let ended = |conclusion: &str| (!conclusion.is_empty()).then(|| conclusion.to_owned());
         let (mut runs, mut jobs) = (Vec::new(), Vec::new());
         for (id, (conclusion, of_jobs)) in table.iter().enumerate() {
@@ -255,14 +255,14 @@ mod tests {
     }
 
     #[test]
-    fn a_workflow_speaks_where_its_jobs_do_not() {
-        let table: &[(Runs, &[Outcome])] = &[
+    fn a_workflow_counts_as_a_check_when_no_job_shows_its_state() {
+        let table: &[(Runs, &[CheckState])] = &[
             (&[("success", &["success", "skipped"])], &[Passed, Skipped]),
             (&[("failure", &["failure"])], &[Failed]),
             (&[("startup_failure", &[])], &[Failed]),
             (&[("", &["success"])], &[Passed, Pending]),
-            (&[("action_required", &[])], &[Held]),
-            (&[("success", &["something_new"])], &[Held]),
+            (&[("action_required", &[])], &[NeedsAttention]),
+            (&[("success", &["something_new"])], &[NeedsAttention]),
             (&[("cancelled", &["cancelled"]), ("success", &["success"])], &[Passed]),
             (&[("failure", &["failure"]), ("skipped", &["skipped"])], &[Failed, Skipped]),
         ];

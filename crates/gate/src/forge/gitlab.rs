@@ -5,8 +5,8 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::api::{Api, encode};
-use super::judge::{Check, Look, Outcome, State};
-use super::{ForgeError, Listed, PullRequest};
+use super::assess::{Check, CheckState, PullState, PullStatus};
+use super::{ForgeError, OpenPull, PullRequest};
 
 pub(crate) struct GitLab {
     pub(super) api: Api,
@@ -60,14 +60,14 @@ impl GitLab {
         Self { api, root: format!("projects/{}", encode(path)) }
     }
 
-    pub(super) async fn list(&self, branch: &str) -> Result<Vec<Listed>, ForgeError> {
+    pub(super) async fn list(&self, branch: &str) -> Result<Vec<OpenPull>, ForgeError> {
         let path = format!("{}/merge_requests?state=opened&source_branch={}", self.root, encode(branch));
         let requests: Vec<MergeRequest> = self.api.list(&path, "").await?;
         // A fork may have a branch of the same name.
         let is_ours = |request: &MergeRequest| {
             request.source_branch == branch && request.source_project_id == Some(request.target_project_id)
         };
-        Ok(requests.into_iter().filter(is_ours).map(Listed::from).collect())
+        Ok(requests.into_iter().filter(is_ours).map(OpenPull::from).collect())
     }
 
     pub(super) async fn create(
@@ -79,7 +79,7 @@ impl GitLab {
     ) -> Result<PullRequest, ForgeError> {
         let path = format!("{}/merge_requests", self.root);
         let fields = json!({"source_branch": branch, "target_branch": base, "title": title, "description": body});
-        Ok(Listed::from(self.api.send::<MergeRequest>("POST", &path, fields).await?).pull)
+        Ok(OpenPull::from(self.api.send::<MergeRequest>("POST", &path, fields).await?).pull)
     }
 
     pub(super) async fn update(&self, number: u64, body: &str) -> Result<(), ForgeError> {
@@ -87,16 +87,16 @@ impl GitLab {
         self.api.send::<IgnoredAny>("PUT", &path, json!({"description": body})).await.map(drop)
     }
 
-    pub(super) async fn look(&self, number: u64, head: &str) -> Result<Look, ForgeError> {
+    pub(super) async fn status(&self, number: u64, head: &str) -> Result<PullStatus, ForgeError> {
         let request: MergeRequest = self.api.get(&format!("{}/merge_requests/{number}", self.root)).await?;
         let state = match (request.state.as_str(), request.merge_status.as_deref()) {
-            ("merged", _) => State::Merged,
-            ("closed", _) => State::Closed,
+            ("merged", _) => PullState::Merged,
+            ("closed", _) => PullState::Closed,
             (_, Some("unchecked" | "checking" | "cannot_be_merged_recheck" | "cannot_be_merged_rechecking")) => {
-                State::Untried
+                PullState::MergeUnknown
             }
-            _ if request.has_conflicts == Some(true) => State::Conflict,
-            _ => State::Mergeable,
+            _ if request.has_conflicts == Some(true) => PullState::Conflict,
+            _ => PullState::Mergeable,
         };
         let mut checks = Vec::new();
         if let Some(pipeline) = request.head_pipeline
@@ -104,7 +104,7 @@ impl GitLab {
         {
             checks = self.checks_of(pipeline).await?;
         }
-        Ok(Look { state, head: request.sha.unwrap_or_default(), checks })
+        Ok(PullStatus { state, head: request.sha.unwrap_or_default(), checks })
     }
 
     /// After a push, the head pipeline is the previous commit's until a new one exists.
@@ -125,14 +125,14 @@ impl GitLab {
             id: format!("{} {}", pipeline.id, pipeline.finished_at.unwrap_or_default()),
             name: format!("pipeline {}", pipeline.id),
             url: pipeline.web_url,
-            outcome: outcome_of(&pipeline.status),
+            outcome: state_of(&pipeline.status),
             summary: pipeline.yaml_errors.unwrap_or_else(|| {
                 "None of the pipeline's own jobs failed. A downstream pipeline or an outside service may have.".into()
             }),
             log: None,
             rerun: Some(format!("{path}/retry")),
         };
-        if whole.outcome != Outcome::Failed {
+        if whole.outcome != CheckState::Failed {
             return Ok(vec![whole]);
         }
         let jobs: Vec<Job> = self.api.list(&format!("{path}/jobs?scope=failed"), "").await?;
@@ -140,7 +140,7 @@ impl GitLab {
             id: job.id.to_string(),
             name: job.name,
             url: job.web_url,
-            outcome: Outcome::Failed,
+            outcome: CheckState::Failed,
             summary: String::new(),
             log: Some(format!("{}/jobs/{}/trace", self.root, job.id)),
             rerun: None,
@@ -150,18 +150,18 @@ impl GitLab {
     }
 }
 
-fn outcome_of(status: &str) -> Outcome {
+fn state_of(status: &str) -> CheckState {
     match status {
-        "success" => Outcome::Passed,
-        "skipped" => Outcome::Skipped,
-        "failed" => Outcome::Failed,
-        "canceled" => Outcome::Cancelled,
-        "manual" => Outcome::Held,
-        _ => Outcome::Pending,
+        "success" => CheckState::Passed,
+        "skipped" => CheckState::Skipped,
+        "failed" => CheckState::Failed,
+        "canceled" => CheckState::Cancelled,
+        "manual" => CheckState::NeedsAttention,
+        _ => CheckState::Pending,
     }
 }
 
-impl From<MergeRequest> for Listed {
+impl From<MergeRequest> for OpenPull {
     fn from(MergeRequest { iid: number, web_url: url, target_branch, description, .. }: MergeRequest) -> Self {
         Self { pull: PullRequest { number, url }, base: target_branch, body: description.unwrap_or_default() }
     }

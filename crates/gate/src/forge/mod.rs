@@ -4,16 +4,15 @@
 //! their flags change less between versions than those of `pr` and `mr`.
 
 mod api;
+mod assess;
 mod cli;
 mod description;
 mod github;
 mod gitlab;
-mod judge;
 mod remote;
 mod watch;
 
 use std::path::Path;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sprag_engine::Environment;
@@ -22,7 +21,7 @@ use self::api::Api;
 use self::cli::Cli;
 use self::github::GitHub;
 use self::gitlab::GitLab;
-use self::remote::Remote;
+use self::remote::RemoteUrl;
 
 pub(crate) enum Forge {
     GitHub(GitHub),
@@ -44,16 +43,6 @@ pub(crate) struct Description {
     pub sections: Vec<(&'static str, String)>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Patience {
-    /// The first interval between looks. It grows to four times that.
-    pub poll: Duration,
-    pub for_first_check: Duration,
-    pub in_all: Duration,
-    /// How often cancelled checks are started again.
-    pub reruns: u32,
-}
-
 #[derive(Debug)]
 pub(crate) struct FailedCheck {
     pub name: String,
@@ -63,7 +52,7 @@ pub(crate) struct FailedCheck {
 }
 
 #[derive(Debug)]
-pub(crate) enum Verdict {
+pub(crate) enum CiResult {
     Green,
     Merged,
     Closed,
@@ -81,12 +70,12 @@ pub(crate) enum ForgeError {
     Run { command: String, source: std::io::Error },
     #[error("`{command}` failed: {message}")]
     Refused { command: String, http_status: Option<u16>, message: String },
-    #[error("cannot read the answer to `{request}`: {reason}")]
-    Unreadable { request: String, reason: String },
+    #[error("cannot read the answer to `{request}`: {cause}")]
+    Unreadable { request: String, cause: Box<dyn std::error::Error + Send + Sync> },
 }
 
 /// An open pull request, as a listing shows it.
-struct Listed {
+struct OpenPull {
     pull: PullRequest,
     base: String,
     body: String,
@@ -95,7 +84,7 @@ struct Listed {
 impl Forge {
     /// Finds the forge behind a remote's URL, or says why there is none.
     pub(crate) async fn find(remote_url: &str, env: &Environment, cwd: &Path) -> Result<Self, String> {
-        let Remote { host, path } = Remote::parse(remote_url)?;
+        let RemoteUrl { host, path } = RemoteUrl::parse(remote_url)?;
         // A self-hosted forge is known by the program that is logged in to it. Only GitLab has subgroups.
         let programs: &[&str] = match host.as_str() {
             "github.com" => &["gh"],

@@ -6,13 +6,13 @@ const LOCAL: &str = "origin is a local path, not a forge";
 const UNREADABLE: &str = "origin's URL does not name a repository on a forge";
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Remote {
+pub(super) struct RemoteUrl {
     pub host: String,
     /// `owner/name`, or `group/subgroup/name`.
     pub path: String,
 }
 
-impl Remote {
+impl RemoteUrl {
     pub(super) fn parse(url: &str) -> Result<Self, &'static str> {
         let url = match url.split_once(':') {
             Some(("file", rest)) if rest.starts_with("//") => return Err(LOCAL),
@@ -55,17 +55,17 @@ mod tests {
             ("code.example:/o/r", "code.example", "o/r"),
             ("ssh://git@code.example:2222/group/sub/r.git", "code.example", "group/sub/r"),
         ] {
-            assert_eq!(Remote::parse(url), Ok(Remote { host: host.into(), path: path.into() }), "{url}");
+            assert_eq!(RemoteUrl::parse(url), Ok(RemoteUrl { host: host.into(), path: path.into() }), "{url}");
         }
     }
 
     #[test]
     fn anything_else_is_no_forge() {
         for url in ["/srv/o/r.git", "../r", "./a:b/c", "file:///srv/o/r", ""] {
-            assert_eq!(Remote::parse(url), Err(LOCAL), "{url}");
+            assert_eq!(RemoteUrl::parse(url), Err(LOCAL), "{url}");
         }
         for url in ["https://github.com/o", "me:secret@host:o/r", "https://sec/ret@host/o/r", "-x:o/r", "ext::a b/c"] {
-            assert_eq!(Remote::parse(url), Err(UNREADABLE), "{url}");
+            assert_eq!(RemoteUrl::parse(url), Err(UNREADABLE), "{url}");
         }
     }
 }

@@ -1,15 +1,16 @@
-//! Looks at a pull request until there is a verdict.
+//! Polls a pull request until CI has a result.
 
 use std::collections::BTreeSet;
 
+use sprag_config::CiSettings;
 use tokio::time::Instant;
 
 use super::api::{Api, LOG_BYTES};
+use super::assess::{Assessment, CheckState, PullStatus, WatchState, assess};
 use super::cli::plain;
-use super::judge::{Judgement, Look, Outcome, Past, judge};
-use super::{FailedCheck, Forge, ForgeError, Patience, PullRequest, Verdict};
+use super::{CiResult, FailedCheck, Forge, ForgeError, PullRequest};
 
-const MAX_FAILED_LOOKS_IN_A_ROW: u32 = 6;
+const MAX_FAILED_POLLS_IN_A_ROW: u32 = 6;
 const MAX_POLL_GROWTH: u32 = 4;
 /// Further failures are only named. In a large matrix they mostly share a cause.
 const MAX_LOGS: usize = 8;
@@ -20,76 +21,76 @@ impl Forge {
         &self,
         pull: &PullRequest,
         head: &str,
-        patience: Patience,
+        limits: CiSettings,
         note: &mut (dyn FnMut(&str) + Send),
-    ) -> Verdict {
+    ) -> CiResult {
         let started = Instant::now();
-        let mut past = Past { waited: started.elapsed(), look: None, reruns: 0 };
-        let (mut interval, mut failed_looks, mut last_news) = (patience.poll, 0, String::new());
+        let mut watch = WatchState { waited: started.elapsed(), previous: None, reruns: 0 };
+        let (mut interval, mut failed_polls, mut last_message) = (limits.poll, 0, String::new());
         let mut restarted = BTreeSet::new();
         loop {
-            let look = self.look(pull.number, head, &restarted).await;
-            past.waited = started.elapsed();
-            failed_looks = if look.is_ok() { 0 } else { failed_looks + 1 };
-            let news = match &look {
-                Err(error) if failed_looks >= MAX_FAILED_LOOKS_IN_A_ROW || past.waited >= patience.in_all => {
-                    return Verdict::Undecided(format!("cannot look up the checks: {error}"));
+            let status = self.status(pull.number, head, &restarted).await;
+            watch.waited = started.elapsed();
+            failed_polls = if status.is_ok() { 0 } else { failed_polls + 1 };
+            let message = match &status {
+                Err(error) if failed_polls >= MAX_FAILED_POLLS_IN_A_ROW || watch.waited >= limits.timeout => {
+                    return CiResult::Undecided(format!("cannot look up the checks: {error}"));
                 }
                 Err(error) => format!("will try again: {error}"),
-                Ok(look) => match judge(look, head, &past, patience) {
-                    Judgement::Green => return Verdict::Green,
-                    Judgement::Merged => return Verdict::Merged,
-                    Judgement::Closed => return Verdict::Closed,
-                    Judgement::Conflict => return Verdict::Conflict,
-                    Judgement::Failed => return Verdict::Failed(self.failures(look).await),
-                    Judgement::Undecided(cause) => return Verdict::Undecided(cause),
-                    Judgement::Wait(awaited) => format!("waiting for {awaited}"),
-                    Judgement::Rerun => {
-                        if let Err(error) = self.rerun(look).await {
-                            return Verdict::Undecided(format!("checks were cancelled, and did not restart: {error}"));
+                Ok(status) => match assess(status, head, &watch, limits) {
+                    Assessment::Green => return CiResult::Green,
+                    Assessment::Merged => return CiResult::Merged,
+                    Assessment::Closed => return CiResult::Closed,
+                    Assessment::Conflict => return CiResult::Conflict,
+                    Assessment::Failed => return CiResult::Failed(self.failures(status).await),
+                    Assessment::Undecided(cause) => return CiResult::Undecided(cause),
+                    Assessment::Wait(awaited) => format!("waiting for {awaited}"),
+                    Assessment::Rerun => {
+                        if let Err(error) = self.rerun(status).await {
+                            return CiResult::Undecided(format!("checks were cancelled, and did not restart: {error}"));
                         }
-                        restarted.extend(look.with(Outcome::Cancelled).map(|check| check.id.clone()));
-                        past.reruns += 1;
+                        restarted.extend(status.with(CheckState::Cancelled).map(|check| check.id.clone()));
+                        watch.reruns += 1;
                         "restarted the cancelled checks".into()
                     }
                 },
             };
-            past.look = look.ok();
-            if news != last_news {
-                note(&news);
-                last_news = news;
+            watch.previous = status.ok();
+            if message != last_message {
+                note(&message);
+                last_message = message;
             }
-            tokio::time::sleep(interval.min(patience.in_all.saturating_sub(past.waited))).await;
-            interval = interval.saturating_add(patience.poll / 4).min(patience.poll.saturating_mul(MAX_POLL_GROWTH));
+            tokio::time::sleep(interval.min(limits.timeout.saturating_sub(watch.waited))).await;
+            interval = interval.saturating_add(limits.poll / 4).min(limits.poll.saturating_mul(MAX_POLL_GROWTH));
         }
     }
 
-    async fn look(&self, number: u64, head: &str, restarted: &BTreeSet<String>) -> Result<Look, ForgeError> {
-        let mut look = match self {
-            Self::GitHub(github) => github.look(number, head).await?,
-            Self::GitLab(gitlab) => gitlab.look(number, head).await?,
+    async fn status(&self, number: u64, head: &str, restarted: &BTreeSet<String>) -> Result<PullStatus, ForgeError> {
+        let mut status = match self {
+            Self::GitHub(github) => github.status(number, head).await?,
+            Self::GitLab(gitlab) => gitlab.status(number, head).await?,
         };
-        for check in &mut look.checks {
+        for check in &mut status.checks {
             check.name = plain(&check.name).replace('\n', " ");
             // The old result lingers for a while after a rerun.
-            if check.outcome == Outcome::Cancelled && restarted.contains(&check.id) {
-                check.outcome = Outcome::Pending;
+            if check.outcome == CheckState::Cancelled && restarted.contains(&check.id) {
+                check.outcome = CheckState::Pending;
             }
         }
-        Ok(look)
+        Ok(status)
     }
 
-    async fn rerun(&self, look: &Look) -> Result<(), ForgeError> {
-        let paths: BTreeSet<_> = look.with(Outcome::Cancelled).filter_map(|check| check.rerun.as_ref()).collect();
+    async fn rerun(&self, status: &PullStatus) -> Result<(), ForgeError> {
+        let paths: BTreeSet<_> = status.with(CheckState::Cancelled).filter_map(|check| check.rerun.as_ref()).collect();
         for path in paths {
             self.api().trigger(path).await?;
         }
         Ok(())
     }
 
-    async fn failures(&self, look: &Look) -> Vec<FailedCheck> {
+    async fn failures(&self, status: &PullStatus) -> Vec<FailedCheck> {
         let mut failures = Vec::new();
-        for check in look.with(Outcome::Failed) {
+        for check in status.with(CheckState::Failed) {
             let log = match &check.log {
                 _ if failures.len() >= MAX_LOGS => format!("Only the first {MAX_LOGS} failures come with a log."),
                 Some(path) => self.api().log(path).await.unwrap_or_else(|error| format!("There is no log: {error}")),

@@ -7,9 +7,9 @@ use sprag_driver::{MaskedProgress, Progress, Task, Trust};
 use sprag_git::Commit;
 use sprag_git::Stage;
 
-use crate::course::Outcome;
+use crate::transition::StepResult;
 use crate::worker::{Worker, id_in, obstacle};
-use crate::{Error, Finding, FindingState, Report, Source, Step};
+use crate::{Error, Finding, FindingState, Problem, Source, Step};
 
 const MAX_FINDINGS: usize = 100;
 const MAX_DESCRIPTION_CHARS: usize = 4000;
@@ -22,12 +22,12 @@ const REPORTING: &str = "Report each problem once. Severity: error if it is wron
     to cause trouble, info otherwise. Action: auto-fix if the remedy is clear and keeps the author's intent, ask-user \
     if it needs their judgement, no-op for a note. No findings is a good answer for a good change.";
 
-/// The agent's answer, or else what to conclude without one.
-type Answered<T> = Result<Result<T, Outcome>, Error>;
+/// The agent's answer, or else the step's result when there is none.
+type Answered<T> = Result<Result<T, StepResult>, Error>;
 
 #[derive(Deserialize)]
-struct Judgement {
-    findings: Vec<Report>,
+struct Review {
+    findings: Vec<Problem>,
     resolved: Option<Vec<String>>,
     summary: Option<String>,
 }
@@ -37,7 +37,7 @@ struct Fix {
     summary: String,
 }
 
-fn judgement_schema() -> Value {
+fn review_schema() -> Value {
     let finding = json!({
         "type": "object",
         "required": ["severity", "description"],
@@ -66,7 +66,7 @@ fn fix_schema() -> Value {
 }
 
 fn list<'a>(heading: &str, findings: impl Iterator<Item = &'a Finding>) -> String {
-    let output = |finding: &Finding| finding.report.output.as_ref().map(|it| format!("\n<output>\n{it}\n</output>"));
+    let output = |finding: &Finding| finding.problem.output.as_ref().map(|it| format!("\n<output>\n{it}\n</output>"));
     let lines: String = findings.map(|it| format!("\n- {it}{}", output(it).unwrap_or_default())).collect();
     if lines.is_empty() { lines } else { format!("{heading}{lines}") }
 }
@@ -93,7 +93,7 @@ impl Worker<'_> {
     }
 
     /// Asks for findings.
-    pub(super) async fn judge(&mut self, step: Step, parts: &[&str]) -> Result<Outcome, Error> {
+    pub(super) async fn ask_for_findings(&mut self, step: Step, parts: &[&str]) -> Result<StepResult, Error> {
         let opinions = || self.run.findings.iter().filter(|it| it.step == step && it.source == Source::Agent);
         let open = list(
             "These findings are open. Check each, and put its id in `resolved` only if it is really fixed. The others \
@@ -105,18 +105,19 @@ impl Worker<'_> {
         let key = self.key();
         let had_begun = self.checkout.reset_once(&key, &self.run.head).await?;
         let parts = [parts, &[REPORTING, &open, &dismissed]].concat();
-        Ok(match self.ask(step, &key, had_begun, &parts, judgement_schema()).await? {
-            Ok(Judgement { findings, resolved, summary }) => {
-                let reports = findings.into_iter().map(|report| Report { output: None, ..report }).collect();
-                Outcome::Judged { reports, resolved: resolved.unwrap_or_default(), summary }
+        Ok(match self.ask(step, &key, had_begun, &parts, review_schema()).await? {
+            Ok(Review { findings, resolved, summary }) => {
+                let problems = findings.into_iter().map(|problem| Problem { output: None, ..problem }).collect();
+                StepResult::Reviewed { problems, resolved: resolved.unwrap_or_default(), summary }
             }
             Err(outcome) => outcome,
         })
     }
 
-    pub(crate) async fn fix(&mut self, step: Step) -> Result<Outcome, Error> {
-        let chosen =
-            |it: &&Finding| self.run.ledger.order.as_ref().is_some_and(|order| order.findings.contains(&it.id));
+    pub(crate) async fn fix(&mut self, step: Step) -> Result<StepResult, Error> {
+        let chosen = |it: &&Finding| {
+            self.run.worker_state.fix_request.as_ref().is_some_and(|fix_request| fix_request.findings.contains(&it.id))
+        };
         let findings = list("The findings:", self.run.findings.iter().filter(chosen));
         let fork = self.fork_point().await?;
         let files = Self::describe_files(&fork, &self.gate.git.differing(&fork, &self.run.head).await?);
@@ -127,7 +128,7 @@ impl Worker<'_> {
         let key = self.key();
         let had_begun = self.checkout.reset_once(&key, &self.run.head).await?;
         match self.ask(step, &key, had_begun, &[&task, &findings, &files], fix_schema()).await? {
-            Ok(Fix { summary }) => self.commit(step, Stage::All, &summary).await.map(|_| Outcome::Unfinished),
+            Ok(Fix { summary }) => self.commit(step, Stage::All, &summary).await.map(|_| StepResult::Unfinished),
             Err(outcome) => Ok(outcome),
         }
     }
@@ -151,7 +152,10 @@ impl Worker<'_> {
     ) -> Answered<T> {
         let quote = |label: &str, text: Option<&String>| text.map(|it| format!("{label}\n{it}")).unwrap_or_default();
         let intent = quote("The author's intent:", self.run.options.intent.as_ref());
-        let note = quote("The author adds:", self.run.ledger.order.as_ref().and_then(|order| order.note.as_ref()));
+        let note = quote(
+            "The author adds:",
+            self.run.worker_state.fix_request.as_ref().and_then(|fix_request| fix_request.note.as_ref()),
+        );
         let parts = [&[SITUATION, &intent], parts, &[&note]].concat();
         let task = Task {
             prompt: self.mask().masked(&parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")),
@@ -186,7 +190,7 @@ impl Worker<'_> {
     }
 
     async fn untrusted_files(&self) -> Result<Vec<String>, Error> {
-        match self.run.ledger.origin.as_ref().and_then(|origin| origin.trusted.as_ref()) {
+        match self.run.worker_state.origin.as_ref().and_then(|origin| origin.trusted.as_ref()) {
             Some(trusted) => Ok(self.gate.git.differing(trusted, &self.run.head).await?),
             None => Ok(self.gate.git.entries(&["ls-tree", "-r", "-z", "--name-only", &self.run.head]).await?),
         }

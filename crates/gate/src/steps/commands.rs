@@ -6,9 +6,9 @@ use sprag_shell::End;
 use sprag_tools::Runner;
 use sprag_tools::Script;
 
-use crate::course::Outcome;
+use crate::transition::StepResult;
 use crate::worker::{Worker, id_in, obstacle, session_of};
-use crate::{Action, Error, Report, Step};
+use crate::{Action, Error, Problem, Step};
 
 const TEST: &str = "Find out how this project is tested, and run the tests that bear on this change. Report each \
     failure as a finding. If the project has no tests, say so in the summary. Change no file.";
@@ -19,31 +19,31 @@ const BLOCKED: &str = "The sandbox may have blocked it. Allow more with sandbox.
 const TAIL_BYTES: usize = 16 << 10;
 
 impl Worker<'_> {
-    pub(crate) async fn test(&mut self) -> Result<Outcome, Error> {
+    pub(crate) async fn test(&mut self) -> Result<StepResult, Error> {
         self.check(Step::Test, self.settings.test.clone(), TEST).await
     }
 
-    pub(crate) async fn lint(&mut self) -> Result<Outcome, Error> {
+    pub(crate) async fn lint(&mut self) -> Result<StepResult, Error> {
         if let Some(format) = self.settings.format.clone()
-            && self.run.ledger.formatted.as_ref() != Some(&self.run.head)
+            && self.run.worker_state.formatted.as_ref() != Some(&self.run.head)
         {
             match self.execute(Step::Lint, &format).await? {
-                Outcome::Passed(_) => drop(self.commit(Step::Lint, Stage::Tracked, "format").await?),
+                StepResult::Passed(_) => drop(self.commit(Step::Lint, Stage::Tracked, "format").await?),
                 _ => self.log(Step::Lint, "warning: the format command failed, and its changes were dropped"),
             }
-            self.run.ledger.formatted = Some(self.run.head.clone());
-            return Ok(Outcome::Unfinished);
+            self.run.worker_state.formatted = Some(self.run.head.clone());
+            return Ok(StepResult::Unfinished);
         }
         self.check(Step::Lint, self.settings.lint.clone(), LINT).await
     }
 
-    async fn check(&mut self, step: Step, command: Option<String>, task: &str) -> Result<Outcome, Error> {
+    async fn check(&mut self, step: Step, command: Option<String>, task: &str) -> Result<StepResult, Error> {
         if let Some(command) = command {
             return self.execute(step, &command).await;
         }
         let fork = self.fork_point().await?;
         let files = self.gate.git.differing(&fork, &self.run.head).await?;
-        self.judge(step, &[task, &Self::describe_files(&fork, &files)]).await
+        self.ask_for_findings(step, &[task, &Self::describe_files(&fork, &files)]).await
     }
 
     fn runner(&self) -> Result<Runner, Error> {
@@ -54,10 +54,10 @@ impl Worker<'_> {
     }
 
     /// Its supervisor outlives the worker, so the next worker collects the result instead of running it again.
-    async fn execute(&self, step: Step, command: &str) -> Result<Outcome, Error> {
+    async fn execute(&self, step: Step, command: &str) -> Result<StepResult, Error> {
         let (key, session) = (self.key(), session_of(self.run)?);
         self.checkout.reset_once(&key, &self.run.head).await?;
-        let artifact = self.claim.folder.0.join(format!("{step}-{}.out", self.run.ledger.serial));
+        let artifact = self.claim.folder.path.join(format!("{step}-{}.out", self.run.worker_state.serial));
         let runner = self.runner()?;
         if let Some(why) = runner.why_unconfined() {
             return Ok(obstacle(format!(
@@ -96,7 +96,7 @@ impl Worker<'_> {
             self.log(step, &format!("\nMore of the output is in {}", artifact.display()));
         }
         let ending = match report.end {
-            End::Exited(0) => return Ok(Outcome::Passed(None)),
+            End::Exited(0) => return Ok(StepResult::Passed(None)),
             End::Exited(code) => format!("Exit code {code}"),
             End::Signalled(signal) => format!("Killed by signal {signal}"),
             End::TimedOut => format!("Stopped after {} seconds", self.settings.command_timeout.as_secs_f64()),
@@ -109,6 +109,6 @@ impl Worker<'_> {
             self.log(step, BLOCKED);
         }
         let output = Some(format!("{}\n[{ending}]", report.output.trim_end()));
-        Ok(Outcome::Failed(vec![Report { output, ..Report::new(Action::AutoFix, format!("`{command}` fails")) }]))
+        Ok(StepResult::Failed(vec![Problem { output, ..Problem::new(Action::AutoFix, format!("`{command}` fails")) }]))
     }
 }

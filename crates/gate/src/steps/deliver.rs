@@ -1,80 +1,84 @@
 //! The steps that reach outside: push, pull request and CI.
 
-use crate::course::Outcome;
-use crate::forge::{Description, Forge, Patience, Verdict};
+use crate::forge::{CiResult, Description, Forge};
+use crate::secrets::forge_env;
+use crate::transition::StepResult;
 use crate::worker::{Worker, obstacle};
-use crate::{Action, Error, FindingState, Report, Step};
+use crate::{Action, Error, FindingState, Problem, Step};
 
 impl Worker<'_> {
-    pub(crate) async fn push(&mut self) -> Result<Outcome, Error> {
-        let Some(origin) = self.run.ledger.origin.clone().filter(|_| self.run.ledger.is_joined) else {
-            return Ok(Outcome::OriginMoved);
+    pub(crate) async fn push(&mut self) -> Result<StepResult, Error> {
+        let Some(origin) = self.run.worker_state.origin.clone().filter(|_| self.run.worker_state.includes_origin)
+        else {
+            return Ok(StepResult::OriginMoved);
         };
         let head = self.run.head.clone();
         if head != self.run.pushed {
-            // Recorded first: whatever happens next, a later run must know these for the gate's own.
+            // Saved before the push, so that even after a crash a later run knows that the gate wrote these commits.
             let known = [Some(&self.run.pushed), origin.branch.as_ref(), origin.base.as_ref().map(|(_, it)| it)];
             let known: Vec<_> = known.into_iter().flatten().map(String::as_str).collect();
-            self.run.ledger.written.extend(self.gate.git.commits(&[&head], &known).await?);
+            self.run.worker_state.written.extend(self.gate.git.commits(&[&head], &known).await?);
             self.claim.save(self.run)?;
         }
         Ok(match self.remote.push(&self.run.branch, &head, origin.branch.as_ref()).await {
             Ok(true) => {
-                self.run.ledger.origin = Some(crate::run::Origin { branch: Some(head.clone()), ..origin });
+                self.run.worker_state.origin = Some(crate::run::Origin { branch: Some(head.clone()), ..origin });
                 self.run.delivered = Some(head);
-                Outcome::Passed(None)
+                StepResult::Passed(None)
             }
             Ok(false) => {
                 self.log(Step::Push, "Origin's branch has moved, so its commits are taken in and checked first.");
-                Outcome::OriginMoved
+                StepResult::OriginMoved
             }
             Err(error) => obstacle(error),
         })
     }
 
-    pub(crate) async fn publish(&mut self) -> Result<Outcome, Error> {
+    pub(crate) async fn publish(&mut self) -> Result<StepResult, Error> {
         let Some((base, fork)) = self.run.base().filter(|(base, _)| *base != self.run.branch).cloned() else {
-            return Ok(Outcome::Skipped("this is the base branch".into()));
+            return Ok(StepResult::Skipped("this is the base branch".into()));
         };
-        let forge = match Forge::find(&self.remote.url, &self.forge_env(), self.remote.folder()).await {
+        let forge = match self.forge().await {
             Ok(forge) => forge,
-            Err(why) => return Ok(Outcome::Skipped(why)),
+            Err(why) => return Ok(StepResult::Skipped(why)),
         };
         Ok(match forge.publish(&self.run.branch, &base, &self.describe(&fork).await?).await {
-            Ok(request) => Outcome::Passed(Some(self.run.pull_request.insert(request).url.clone())),
+            Ok(request) => StepResult::Passed(Some(self.run.pull_request.insert(request).url.clone())),
             Err(error) => obstacle(error),
         })
     }
 
-    pub(crate) async fn watch_checks(&mut self) -> Result<Outcome, Error> {
+    pub(crate) async fn watch_checks(&mut self) -> Result<StepResult, Error> {
         let Some(request) = self.run.pull_request.as_ref().filter(|_| !self.settings.no_ci) else {
             let why = if self.settings.no_ci { "the settings say no_ci" } else { "there is no pull request" };
-            return Ok(Outcome::Skipped(why.into()));
+            return Ok(StepResult::Skipped(why.into()));
         };
-        let forge = match Forge::find(&self.remote.url, &self.forge_env(), self.remote.folder()).await {
+        let forge = match self.forge().await {
             Ok(forge) => forge,
             Err(why) => return Ok(obstacle(why)),
         };
-        let ci = self.settings.ci;
-        let patience =
-            Patience { poll: ci.poll, for_first_check: ci.first_check, in_all: ci.timeout, reruns: ci.reruns };
         let mut note = |line: &str| self.claim.folder.log(Step::Ci, &format!("{line}\n"));
-        let verdict = self.cancel.run_until_cancelled(forge.watch(request, &self.run.head, patience, &mut note)).await;
-        Ok(match verdict {
-            None => Outcome::Unfinished,
-            Some(Verdict::Green) => Outcome::Passed(None),
-            Some(Verdict::Merged) => Outcome::Passed(Some("merged".into())),
-            Some(Verdict::Closed) => obstacle("the pull request was closed without being merged"),
-            Some(Verdict::Conflict) => Outcome::OriginMoved,
-            Some(Verdict::Undecided(why)) => obstacle(why),
-            Some(Verdict::Failed(checks)) => {
-                let reports = checks.into_iter().map(|check| Report {
+        let result =
+            self.cancel.run_until_cancelled(forge.watch(request, &self.run.head, self.settings.ci, &mut note)).await;
+        Ok(match result {
+            None => StepResult::Unfinished,
+            Some(CiResult::Green) => StepResult::Passed(None),
+            Some(CiResult::Merged) => StepResult::Passed(Some("merged".into())),
+            Some(CiResult::Closed) => obstacle("the pull request was closed without being merged"),
+            Some(CiResult::Conflict) => StepResult::OriginMoved,
+            Some(CiResult::Undecided(why)) => obstacle(why),
+            Some(CiResult::Failed(checks)) => {
+                let problems = checks.into_iter().map(|check| Problem {
                     output: Some(format!("{}\n{}", check.url, check.log)),
-                    ..Report::new(Action::AutoFix, format!("the check {} fails", check.name))
+                    ..Problem::new(Action::AutoFix, format!("the check {} fails", check.name))
                 });
-                Outcome::Failed(reports.collect())
+                StepResult::Failed(problems.collect())
             }
         })
+    }
+
+    async fn forge(&self) -> Result<Forge, String> {
+        Forge::find(&self.remote.url, &forge_env(&self.claim.folder.trusted(), self.env), self.remote.folder()).await
     }
 
     async fn describe(&self, base: &str) -> Result<Description, Error> {

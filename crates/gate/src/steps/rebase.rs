@@ -7,48 +7,52 @@ use std::collections::HashSet;
 use sprag_git::Integration;
 use sprag_git::{Commit, short};
 
-use crate::course::Outcome;
 use crate::error::refuse;
 use crate::leaks::leaking_files;
 use crate::run::Origin;
+use crate::transition::StepResult;
 use crate::worker::{FIX_TRAILER, Worker, obstacle};
-use crate::{Action, Error, Report, Run, Step};
+use crate::{Action, Error, Problem, Run, Step};
 
 const MAX_REFLOG_ENTRIES: &str = "--max-count=500";
 
 impl Worker<'_> {
-    pub(crate) async fn rebase(&mut self) -> Result<Outcome, Error> {
-        let Some(origin) = self.run.ledger.origin.clone() else { return self.survey().await };
+    pub(crate) async fn rebase(&mut self) -> Result<StepResult, Error> {
+        let Some(origin) = self.run.worker_state.origin.clone() else { return self.read_origin().await };
         let base = origin.base.as_ref().map(|(_, commit)| &**commit);
         let is_base = origin.base.as_ref().is_some_and(|(name, _)| *name == self.run.branch);
         let integration = match (&origin.branch, base) {
-            // The base branch is never rewritten, so for it the rebase is the join, which nobody can skip.
-            (Some(remote), _) if !self.run.ledger.is_joined && is_base => self.plan_rebase(remote, None).await?,
-            (Some(remote), _) if !self.run.ledger.is_joined => self.plan_join(remote, base).await?,
-            (_, Some(base)) if self.run.ledger.is_joined && !self.run.options.skip.contains(&Step::Rebase) => {
+            // The base branch is never rewritten, so a push to it is always rebased on origin, even with `skip`.
+            (Some(remote), _) if !self.run.worker_state.includes_origin && is_base => {
+                self.plan_rebase(remote, None).await?
+            }
+            (Some(remote), _) if !self.run.worker_state.includes_origin => self.plan_catch_up(remote, base).await?,
+            (_, Some(base))
+                if self.run.worker_state.includes_origin && !self.run.options.skip.contains(&Step::Rebase) =>
+            {
                 self.plan_rebase(base, origin.branch.as_deref()).await?
             }
             _ => None,
         };
         if let Some(integration) = &integration
-            && let Some(stop) = self.make(integration).await?
+            && let Some(stop) = self.integrate(integration).await?
         {
             return Ok(stop);
         }
-        if !std::mem::replace(&mut self.run.ledger.is_joined, true) {
-            return Ok(Outcome::Unfinished);
+        if !std::mem::replace(&mut self.run.worker_state.includes_origin, true) {
+            return Ok(StepResult::Unfinished);
         }
-        let Some((name, base)) = &origin.base else { return Ok(Outcome::Passed(None)) };
+        let Some((name, base)) = &origin.base else { return Ok(StepResult::Passed(None)) };
         Ok(if self.gate.git.is_ancestor(&self.run.head, base).await? {
-            Outcome::Moot(format!("{name} already holds every change of the branch, so nothing was pushed"))
+            StepResult::NothingToPush(format!("{name} already holds every change of the branch, so nothing was pushed"))
         } else if self.run.options.skip.contains(&Step::Rebase) {
-            Outcome::Skipped("as asked".into())
+            StepResult::Skipped("as asked".into())
         } else {
-            Outcome::Passed(integration.map(|_| format!("brought up to date with {name}")))
+            StepResult::Passed(integration.map(|_| format!("brought up to date with {name}")))
         })
     }
 
-    async fn survey(&mut self) -> Result<Outcome, Error> {
+    async fn read_origin(&mut self) -> Result<StepResult, Error> {
         let listing = match self.remote.list().await {
             Ok(listing) => listing,
             Err(error) => return Ok(obstacle(error)),
@@ -73,12 +77,13 @@ impl Worker<'_> {
         for commit in others.filter(|commit| Some(*commit) != origin.trusted.as_ref()) {
             self.remote.obtain(commit).await?;
         }
-        self.run.ledger.is_joined = origin.branch.is_none();
-        self.run.ledger.origin = Some(origin);
-        Ok(Outcome::Unfinished)
+        self.run.worker_state.includes_origin = origin.branch.is_none();
+        self.run.worker_state.origin = Some(origin);
+        Ok(StepResult::Unfinished)
     }
 
-    async fn plan_join(&self, remote: &str, base: Option<&str>) -> Result<Option<Integration>, Error> {
+    /// How to take in the commits that origin has on the branch, if the head lacks any that must be kept.
+    async fn plan_catch_up(&self, remote: &str, base: Option<&str>) -> Result<Option<Integration>, Error> {
         let (git, head, base) = (&self.gate.git, &*self.run.head, Vec::from_iter(base));
         if git.commits(&[remote], &[&[head], &base[..]].concat()).await?.is_empty() {
             return Ok(None);
@@ -90,12 +95,12 @@ impl Worker<'_> {
             && git.is_ancestor(delivered, remote).await?
             && !self.was_synced(delivered).await?
         {
-            return self.put_on(remote, &[&[&*run.pushed], &base[..]].concat()).await.map(Some);
+            return self.plan_onto(remote, &[&[&*run.pushed], &base[..]].concat()).await.map(Some);
         }
         let missing = git.commits(&["--cherry-pick", "--left-only", &format!("{remote}...{head}")], &base).await?;
         let foreign = self.foreign(remote, &base, &runs).await?;
         if missing.iter().any(|commit| foreign.contains(commit)) {
-            return self.put_on(remote, &base).await.map(Some);
+            return self.plan_onto(remote, &base).await.map(Some);
         }
         // The user has rewritten their own work. Fixes that they never had, and so cannot have dropped, go along.
         let mut commits = Vec::new();
@@ -121,11 +126,11 @@ impl Worker<'_> {
                 return Ok(Some(Integration::Merge(base.into())));
             }
         }
-        self.put_on(base, &[]).await.map(Some)
+        self.plan_onto(base, &[]).await.map(Some)
     }
 
     /// A merge may hold changes of its own, which replaying would drop.
-    async fn put_on(&self, onto: &str, without: &[&str]) -> Result<Integration, Error> {
+    async fn plan_onto(&self, onto: &str, without: &[&str]) -> Result<Integration, Error> {
         let (git, range) = (&self.gate.git, format!("{onto}...{}", self.run.head));
         if !git.commits(&["--merges", "--right-only", &range], without).await?.is_empty() {
             return Ok(Integration::Merge(onto.into()));
@@ -134,7 +139,7 @@ impl Worker<'_> {
         Ok(Integration::Rebase { commits, onto: onto.into() })
     }
 
-    /// Whether the user's own branch has ever held the commit. Having fetched it says nothing.
+    /// Whether the user's own branch has ever held the commit. It is not enough that they have fetched it.
     async fn was_synced(&self, commit: &str) -> Result<bool, Error> {
         let (user, branch) = (&self.remote.user, format!("refs/heads/{}", self.run.branch));
         if user.commit_of(commit).await?.is_none() || user.commit_of(&branch).await?.is_none() {
@@ -147,7 +152,7 @@ impl Worker<'_> {
 
     /// This run and the branch's earlier ones that got as far as the push, the latest first.
     fn deliveries(&self) -> Result<Vec<Run>, Error> {
-        let pushed = |run: &Run| run.delivered.is_some() || !run.ledger.written.is_empty();
+        let pushed = |run: &Run| run.delivered.is_some() || !run.worker_state.written.is_empty();
         let earlier = self.gate.runs()?.into_iter().filter(|run| run.branch == self.run.branch && run.id < self.run.id);
         Ok([self.run.clone()].into_iter().chain(earlier.filter(pushed)).collect())
     }
@@ -156,11 +161,11 @@ impl Worker<'_> {
     async fn foreign(&self, remote: &str, base: &[&str], runs: &[Run]) -> Result<HashSet<Commit>, Error> {
         let known: Vec<_> = runs.iter().map(|run| &*run.pushed).chain(base.iter().copied()).collect();
         let commits = self.gate.git.commits(&[remote], &known).await?.into_iter();
-        Ok(commits.filter(|commit| runs.iter().all(|run| !run.ledger.written.contains(commit))).collect())
+        Ok(commits.filter(|commit| runs.iter().all(|run| !run.worker_state.written.contains(commit))).collect())
     }
 
-    /// Returns what stops it, if anything does. Only an ordered fix resolves conflicts.
-    async fn make(&mut self, integration: &Integration) -> Result<Option<Outcome>, Error> {
+    /// Returns what stops it, if anything does. Conflicts are resolved only when a fix has been requested.
+    async fn integrate(&mut self, integration: &Integration) -> Result<Option<StepResult>, Error> {
         let key = self.key();
         let had_begun = self.checkout.reset_once(&key, &self.run.head).await?;
         if !had_begun || self.checkout.conflicted_files().await?.is_empty() {
@@ -174,14 +179,15 @@ impl Worker<'_> {
             let conflict = format!("{} conflicts in {}", short(&commit), files.join(", "));
             self.log(Step::Rebase, &conflict);
             // Without markers, a fixer that did nothing would look as if it had chosen a side.
-            let is_directed = self.run.ledger.order.as_ref().is_some_and(|order| order.note.is_some());
+            let is_directed =
+                self.run.worker_state.fix_request.as_ref().is_some_and(|fix_request| fix_request.note.is_some());
             if !is_directed && !self.checkout.are_text_conflicts(&files).await {
                 let question =
                     format!("{conflict}, of which one is binary or deleted; say what to keep with `fix --note`");
-                return Ok(Some(Outcome::Failed(vec![Report::new(Action::AskUser, question)])));
+                return Ok(Some(StepResult::Failed(vec![Problem::new(Action::AskUser, question)])));
             }
-            let unresolved = Outcome::Failed(vec![Report::new(Action::AutoFix, conflict)]);
-            if self.run.ledger.order.is_none() {
+            let unresolved = StepResult::Failed(vec![Problem::new(Action::AutoFix, conflict)]);
+            if self.run.worker_state.fix_request.is_none() {
                 return Ok(Some(unresolved));
             }
             if let Err(stop) = self.resolve(&format!("{key}_{}", short(&commit)), had_begun, &files).await? {
@@ -199,11 +205,11 @@ impl Worker<'_> {
             }
             self.checkout.continue_integration().await?;
         }
-        self.pin().await?;
+        self.save_head().await?;
         let head = self.checkout.head().await?;
         let (Integration::Merge(other) | Integration::Rebase { onto: other, .. }) = integration;
         // An agent may have resolved every conflict by dropping the branch's side.
-        let is_whole = self.run.ledger.order.is_none() || !self.gate.git.is_ancestor(&head, other).await?;
+        let is_whole = self.run.worker_state.fix_request.is_none() || !self.gate.git.is_ancestor(&head, other).await?;
         if !is_whole || !self.gate.git.is_ancestor(other, &head).await? {
             self.gate.git.run(&["update-ref", &self.run.head_ref(), &self.run.head]).await?;
             return Ok(Some(obstacle("resolving the conflicts dropped one side; rebase the branch yourself")));

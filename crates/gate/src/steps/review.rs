@@ -3,8 +3,8 @@
 use globset::GlobBuilder;
 use sprag_git::Stage;
 
-use crate::course::Outcome;
 use crate::patch::Patch;
+use crate::transition::StepResult;
 use crate::worker::Worker;
 use crate::{Error, Step};
 
@@ -27,11 +27,11 @@ fn matches(pattern: &str, path: &str) -> bool {
 }
 
 impl Worker<'_> {
-    pub(crate) async fn review(&mut self) -> Result<Outcome, Error> {
+    pub(crate) async fn review(&mut self) -> Result<StepResult, Error> {
         let fork = self.fork_point().await?;
         let (ignored, files) = self.changed_files(&fork).await?;
         if files.is_empty() && self.run.open_findings(Step::Review).next().is_none() {
-            return Ok(Outcome::Passed(Some("no file to review".into())));
+            return Ok(StepResult::Passed(Some("no file to review".into())));
         }
         let applying =
             self.settings.path_instructions.iter().filter(|it| files.iter().any(|file| matches(&it.path, file)));
@@ -45,19 +45,19 @@ impl Worker<'_> {
             let added = self.diff(seen, &ignored).await?;
             diffs += &format!("\n\nOf that, this was added since the last review. Look hardest at it:\n{added}");
         }
-        self.judge(Step::Review, &[REVIEW, &rules, &Self::describe_files(&fork, &files), &diffs]).await
+        self.ask_for_findings(Step::Review, &[REVIEW, &rules, &Self::describe_files(&fork, &files), &diffs]).await
     }
 
-    pub(crate) async fn document(&mut self) -> Result<Outcome, Error> {
+    pub(crate) async fn document(&mut self) -> Result<StepResult, Error> {
         let fork = self.fork_point().await?;
         let (ignored, files) = self.changed_files(&fork).await?;
         if files.is_empty() {
-            return Ok(Outcome::Skipped("no file to document".into()));
+            return Ok(StepResult::Skipped("no file to document".into()));
         }
         let rules = self.settings.document_instructions.clone().unwrap_or_default();
         let parts = [DOCUMENT, &rules, &Self::describe_files(&fork, &files), &self.diff(&fork, &ignored).await?];
-        let outcome = self.judge(Step::Document, &parts).await?;
-        if matches!(outcome, Outcome::Judged { .. }) {
+        let outcome = self.ask_for_findings(Step::Document, &parts).await?;
+        if matches!(outcome, StepResult::Reviewed { .. }) {
             self.commit(Step::Document, Stage::All, "update the documentation").await?;
         }
         Ok(outcome)

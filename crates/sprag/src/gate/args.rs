@@ -23,7 +23,7 @@ pub(crate) enum GateCommand {
     /// Show a run's steps and findings
     Status {
         #[command(flatten)]
-        which: SessionArg,
+        which: RunArg,
         #[arg(long)]
         json: bool,
     },
@@ -33,25 +33,25 @@ pub(crate) enum GateCommand {
         json: bool,
     },
     /// Follow a run. Exits with 0 if it passed, 1 if it did not, and 3 if it needs a decision
-    Wait(SessionArg),
+    Wait(RunArg),
     /// Decide what a waiting run does next
     Respond {
         #[command(flatten)]
-        which: SessionArg,
+        which: RunArg,
         #[command(subcommand)]
         response: Response,
     },
     /// Print what a run's commands and agents said
     Logs {
         #[command(flatten)]
-        which: SessionArg,
+        which: RunArg,
         /// Only this step's
         step: Option<Step>,
     },
     /// Check a run's commit again, with the fixes that it has
-    Rerun(SessionArg),
+    Rerun(RunArg),
     /// Bring a run's rebase and fixes to your branch
-    Sync(SessionArg),
+    Sync(RunArg),
     /// Git calls this
     #[command(hide = true)]
     Receive,
@@ -60,7 +60,7 @@ pub(crate) enum GateCommand {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct SessionArg {
+pub(crate) struct RunArg {
     /// The branch's latest run by default
     #[arg(long, global = true, value_name = "N", conflicts_with = "branch")]
     pub(crate) run: Option<u64>,

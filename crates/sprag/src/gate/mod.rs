@@ -8,17 +8,17 @@ use std::path::Path;
 
 use anyhow::Context;
 use sprag_engine::Environment;
-use sprag_gate::{Gate, News, Run, State, Step};
+use sprag_gate::{Gate, PushEvent, Run, State, Step};
 
-use self::args::{GateCommand, SessionArg};
-use self::report::Ticker;
+use self::args::{GateCommand, RunArg};
+use self::report::StepPrinter;
 use crate::exit::{Exit, UsageError};
 use crate::terminal::{self, PLAIN, YELLOW};
 
 pub(crate) async fn run(env: &Environment, args: args::Gate) -> anyhow::Result<Exit> {
     let here = &crate::cwd::folder()?;
     let Some(command) = args.command else {
-        let (gate, run) = find(here, env, SessionArg { run: args.watched, branch: None }).await?;
+        let (gate, run) = find(here, env, RunArg { run: args.watched, branch: None }).await?;
         let run = if sprag_tui::is_possible(env) { sprag_tui::watch(&gate, run, env).await? } else { run };
         terminal::print(&report::status(&run))?;
         return Ok(Exit::Done);
@@ -52,9 +52,9 @@ pub(crate) async fn run(env: &Environment, args: args::Gate) -> anyhow::Result<E
             gate.check_after(0)?;
         }
         GateCommand::Wait(which) => {
-            let ((gate, run), mut ticker) = (find(here, env, which).await?, Ticker::default());
-            let run = gate.wait(run.id, |run| ticker.show(run)).await?;
-            terminal::print(&report::verdict(&run))?;
+            let ((gate, run), mut printer) = (find(here, env, which).await?, StepPrinter::default());
+            let run = gate.wait(run.id, |run| printer.show(run)).await?;
+            terminal::print(&report::summary(&run))?;
             return Ok(match run.state {
                 State::Passed => Exit::Done,
                 State::Waiting => Exit::Waiting,
@@ -83,15 +83,15 @@ pub(crate) async fn run(env: &Environment, args: args::Gate) -> anyhow::Result<E
             terminal::note(PLAIN, &gate.sync(here, &run).await?);
         }
         GateCommand::Receive => {
-            let mut ticker = Ticker::default();
-            sprag_gate::receive(here, env, io::stdin(), io::stdout(), |news| tell(&mut ticker, news)).await?;
+            let mut printer = StepPrinter::default();
+            sprag_gate::receive(here, env, io::stdin(), io::stdout(), |event| show_event(&mut printer, event)).await?;
         }
         GateCommand::Work { folder } => sprag_gate::work(&folder, env).await?,
     }
     Ok(Exit::Done)
 }
 
-async fn find(here: &Path, env: &Environment, which: SessionArg) -> anyhow::Result<(Gate, Run)> {
+async fn find(here: &Path, env: &Environment, which: RunArg) -> anyhow::Result<(Gate, Run)> {
     let gate = Gate::of(here, env).await?;
     let mut runs = gate.revive()?.into_iter();
     let run = if let Some(id) = which.run {
@@ -111,18 +111,18 @@ async fn find(here: &Path, env: &Environment, which: SessionArg) -> anyhow::Resu
     Ok((gate, run))
 }
 
-fn tell(ticker: &mut Ticker, news: News<'_>) {
-    match news {
-        News::Admitted(run) => {
+fn show_event(printer: &mut StepPrinter, event: PushEvent<'_>) {
+    match event {
+        PushEvent::Admitted(run) => {
             terminal::note(PLAIN, &format!("{}. `sprag gate wait` follows it.", report::headline(run)))
         }
-        News::Stranded(Run { id, .. }) => {
+        PushEvent::Stranded(Run { id, .. }) => {
             terminal::note(
                 YELLOW,
                 &format!("This push lacks the fixes of run {id}; see `sprag gate sync --run {id}`."),
             );
         }
-        News::Changed(run) => ticker.show(run),
-        News::Stopped(run) => terminal::note(PLAIN, &report::verdict(run)),
+        PushEvent::Changed(run) => printer.show(run),
+        PushEvent::Stopped(run) => terminal::note(PLAIN, &report::summary(run)),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use sprag_gate::{Finding, Progress, Run, State, Step, StepState, short};
+use sprag_gate::{Finding, Run, State, Step, StepRecord, StepState, short};
 
 use crate::terminal::{self, DIM, GREEN, RED, YELLOW};
 
@@ -23,11 +23,11 @@ pub(super) fn headline(run: &Run) -> String {
 
 pub(super) fn status(run: &Run) -> String {
     let steps: String = run.steps.iter().map(|step| step_line(step) + "\n").collect();
-    format!("{steps}\n{}", verdict(run))
+    format!("{steps}\n{}", summary(run))
 }
 
 /// The state, what is open, and what to do next.
-pub(super) fn verdict(run: &Run) -> String {
+pub(super) fn summary(run: &Run) -> String {
     let mut lines = vec![headline(run)];
     lines.extend(run.findings.iter().filter(|finding| finding.is_open()).map(finding_lines));
     lines.extend(run.fixes.iter().map(|subject| format!("  added: {subject}")));
@@ -44,13 +44,13 @@ pub(super) fn verdict(run: &Run) -> String {
 }
 
 fn finding_lines(finding: &Finding) -> String {
-    let output = anstream::adapter::strip_str(finding.report.output.as_deref().unwrap_or_default()).to_string();
+    let output = anstream::adapter::strip_str(finding.problem.output.as_deref().unwrap_or_default()).to_string();
     let output: Vec<_> = output.trim().lines().collect();
     let tail = output[output.len().saturating_sub(OUTPUT_TAIL_LINES)..].iter();
     tail.fold(format!("  {finding}"), |text, line| format!("{text}\n    | {line:.200}"))
 }
 
-fn step_line(step: &Progress) -> String {
+fn step_line(step: &StepRecord) -> String {
     let note = step.note.as_deref().filter(|_| is_settled(step.state)).and_then(|note| note.lines().next());
     format!("{:9}{:9}{:.200}", step.name, step.state, note.unwrap_or_default()).trim_end().into()
 }
@@ -61,9 +61,9 @@ fn is_settled(state: StepState) -> bool {
 
 /// Shows each step's state as it changes.
 #[derive(Default)]
-pub(super) struct Ticker(BTreeMap<Step, StepState>);
+pub(super) struct StepPrinter(BTreeMap<Step, StepState>);
 
-impl Ticker {
+impl StepPrinter {
     pub(super) fn show(&mut self, run: &Run) {
         for step in &run.steps {
             let style = match step.state {

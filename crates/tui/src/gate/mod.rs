@@ -75,7 +75,7 @@ pub async fn watch(gate: &Gate, run: Run, env: &Environment) -> Result<Run, Erro
         for event in events {
             match (event, &mut watch.dialog) {
                 (Event::Paste(text), Some((_, dialog))) => dialog.paste(&text),
-                (Event::Key(key), None) if is_leave(key) => return Ok(gate.look(watch.run.id)?),
+                (Event::Key(key), None) if is_leave(key) => return Ok(gate.refresh(watch.run.id)?),
                 (Event::Key(KeyEvent { code: KeyCode::Char('z'), modifiers: KeyModifiers::CONTROL, .. }), _) => {
                     terminal.suspend().await?
                 }
@@ -101,7 +101,7 @@ fn is_leave(key: KeyEvent) -> bool {
 impl Watch<'_> {
     /// Returns whether the run has changed.
     fn refresh(&mut self) -> Result<bool, Error> {
-        let run = self.gate.look(self.run.id)?;
+        let run = self.gate.refresh(self.run.id)?;
         let has_changed = run != self.run;
         if has_changed {
             if run.state != self.run.state {
@@ -195,22 +195,25 @@ impl Watch<'_> {
                 Pane { title, top, rows: text_rows(&self.gate.log_tail(self.run.id, self.step(), LOG_TAIL_BYTES)) };
             return;
         };
-        let about =
-            finding.report.output.as_ref().map_or(finding.report.file.as_deref().unwrap_or("the change"), |_| "output");
+        let about = finding
+            .problem
+            .output
+            .as_ref()
+            .map_or(finding.problem.file.as_deref().unwrap_or("the change"), |_| "output");
         let title = format!("{} · {about}", finding.id);
         if title == self.pane.title {
             return;
         }
-        self.pane = match &finding.report.output {
+        self.pane = match &finding.problem.output {
             Some(output) => Pane { title, rows: text_rows(output), top: None },
             None => match self.gate.diff(&self.run, finding).await.map(|diff| Diff::read(&diff, about)) {
                 Ok(Diff { mut rows, places, .. }) if !rows.is_empty() => {
-                    let at = finding.report.line.and_then(|line| places.iter().position(|place| *place >= line));
+                    let at = finding.problem.line.and_then(|line| places.iter().position(|place| *place >= line));
                     let top = at.unwrap_or(0).saturating_sub(ROWS_ABOVE);
                     if rows.len() > top + MAX_DIFF_ROWS {
                         rows.splice(top + MAX_DIFF_ROWS.., [cut_notice()]);
                     }
-                    if let (Some(line), None) = (finding.report.line, at) {
+                    if let (Some(line), None) = (finding.problem.line, at) {
                         rows.insert(0, Row::new(format!("Line {line} is past the part that is shown."), DIM));
                     }
                     Pane { title, rows, top: Some(top) }

@@ -1,6 +1,6 @@
 //! Lays a run out: its steps, its findings, a pane, and the keys that apply.
 
-use sprag_gate::{Progress, State, StepState, short};
+use sprag_gate::{State, StepRecord, StepState, short};
 
 use super::Watch;
 use crate::row::{self, Fold, Row};
@@ -56,7 +56,7 @@ impl Watch<'_> {
         [headline, steps].into_iter().chain(told).chain(fixes).collect()
     }
 
-    fn add_step(&self, row: Row, step: &Progress) -> Row {
+    fn add_step(&self, row: Row, step: &StepRecord) -> Row {
         let (mark, style) = match step.state {
             StepState::Pending => ("·", DIM),
             StepState::Running | StepState::Fixing => (theme::spinner(self.began.elapsed()), ACCENT),

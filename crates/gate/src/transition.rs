@@ -3,33 +3,34 @@
 use sprag_git::{Commit, short};
 
 use crate::error::refuse;
-use crate::run::Order;
-use crate::{Action, Error, Finding, FindingState, Report, Run, Source, State, Step, StepState};
+use crate::run::FixRequest;
+use crate::{Action, Error, Finding, FindingState, Problem, Run, Source, State, Step, StepState};
 
-/// Each must have judged the very commit that is pushed.
-const JUDGES: [Step; 3] = [Step::Review, Step::Test, Step::Lint];
+/// Each of these must have checked exactly the commit that is pushed.
+const CHECKING_STEPS: [Step; 3] = [Step::Review, Step::Test, Step::Lint];
 /// How often a run goes back to the rebase because origin moved, before it asks.
-const MAX_LAPS: u32 = 3;
-const MAX_REVIVALS: u32 = 10;
+const MAX_RESTARTS: u32 = 3;
+const MAX_WORKER_STARTS: u32 = 10;
 
 /// What a step found.
 #[derive(Debug)]
-pub(crate) enum Outcome {
+pub(crate) enum StepResult {
     Passed(Option<String>),
     Skipped(String),
     /// An agent's findings, and the ids of the earlier ones that it says are resolved.
-    Judged {
-        reports: Vec<Report>,
+    Reviewed {
+        problems: Vec<Problem>,
         resolved: Vec<String>,
         summary: Option<String>,
     },
-    Failed(Vec<Report>),
+    Failed(Vec<Problem>),
+    /// The step could not finish, for a reason that a person must deal with.
     Obstacle(String),
     /// It has done a part of its work.
     Unfinished,
     OriginMoved,
     /// The run has nothing left to do, for this reason.
-    Moot(String),
+    NothingToPush(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +55,7 @@ impl Run {
         }
         let due = |run: &Self| run.steps.iter().find(|step| step.state == StepState::Pending).map(|step| step.name);
         if due(self).is_none_or(|step| step >= Step::Push) {
-            for step in self.steps.iter_mut().filter(|step| JUDGES.contains(&step.name)) {
+            for step in self.steps.iter_mut().filter(|step| CHECKING_STEPS.contains(&step.name)) {
                 if step.state != StepState::Skipped && step.commit.as_ref() != Some(&self.head) {
                     step.state = StepState::Pending;
                 }
@@ -68,40 +69,40 @@ impl Run {
     }
 
     /// `auto_fixes` is how often the step may call the fixer unasked.
-    pub(crate) fn conclude(&mut self, step: Step, outcome: Outcome, auto_fixes: u32) {
+    pub(crate) fn conclude(&mut self, step: Step, outcome: StepResult, auto_fixes: u32) {
         let note = match outcome {
-            Outcome::Unfinished => return,
-            Outcome::OriginMoved if self.ledger.laps < MAX_LAPS => return self.lap(),
-            Outcome::OriginMoved => {
-                let why = format!("origin has moved {MAX_LAPS} times during this run; retry when it is quieter");
-                return self.conclude(step, Outcome::Obstacle(why), auto_fixes);
+            StepResult::Unfinished => return,
+            StepResult::OriginMoved if self.worker_state.restarts < MAX_RESTARTS => return self.restart_from_rebase(),
+            StepResult::OriginMoved => {
+                let why = format!("origin has moved {MAX_RESTARTS} times during this run; retry when it is quieter");
+                return self.conclude(step, StepResult::Obstacle(why), auto_fixes);
             }
-            Outcome::Moot(why) => {
+            StepResult::NothingToPush(why) => {
                 self.replace_findings(step, Source::Check, Vec::new());
                 self.step_mut(step).state = StepState::Passed;
                 let due = self.steps.iter_mut().filter(|step| step.state == StepState::Pending);
                 due.for_each(|step| step.state = StepState::Skipped);
                 return self.end(State::Passed, why);
             }
-            Outcome::Skipped(why) => {
+            StepResult::Skipped(why) => {
                 self.replace_findings(step, Source::Check, Vec::new());
                 return self.settle(step, StepState::Skipped, Some(why));
             }
-            Outcome::Obstacle(why) => {
+            StepResult::Obstacle(why) => {
                 self.close(step, FindingState::Fixed, |it| it.source == Source::Obstacle);
-                self.raise(step, Source::Obstacle, Report::new(Action::AskUser, why));
-                return self.park(step);
+                self.raise(step, Source::Obstacle, Problem::new(Action::AskUser, why));
+                return self.wait_for_decision(step);
             }
-            Outcome::Passed(note) => {
+            StepResult::Passed(note) => {
                 self.replace_findings(step, Source::Check, Vec::new());
                 note
             }
-            Outcome::Failed(reports) => {
-                self.replace_findings(step, Source::Check, reports);
+            StepResult::Failed(problems) => {
+                self.replace_findings(step, Source::Check, problems);
                 None
             }
-            Outcome::Judged { reports, resolved, summary } => {
-                self.replace_findings(step, Source::Agent, reports);
+            StepResult::Reviewed { problems, resolved, summary } => {
+                self.replace_findings(step, Source::Agent, problems);
                 // Nothing can have been resolved while the code stayed the same.
                 let head = self.head.clone();
                 self.close(step, FindingState::Fixed, |it| resolved.contains(&it.id) && it.commit != head);
@@ -111,19 +112,19 @@ impl Run {
         self.step_mut(step).commit = Some(self.head.clone());
         let blocking = || self.open_findings(step).filter(|finding| finding.blocks());
         let fixable: Vec<_> =
-            blocking().filter(|it| it.report.action == Action::AutoFix).map(|it| it.id.clone()).collect();
+            blocking().filter(|it| it.problem.action == Action::AutoFix).map(|it| it.id.clone()).collect();
         if blocking().next().is_none() {
             self.settle(step, StepState::Passed, note);
         } else if !fixable.is_empty() && self.step(step).fixes < auto_fixes {
-            self.order_fix(step, Order { findings: fixable, note: None });
+            self.request_fix(step, FixRequest { findings: fixable, note: None });
         } else {
-            self.park(step);
+            self.wait_for_decision(step);
         }
     }
 
-    /// The fixer is done, and the step looks again.
+    /// The fixer is done, so the step runs again.
     pub(crate) fn conclude_fix(&mut self, step: Step) {
-        self.ledger.order = None;
+        self.worker_state.fix_request = None;
         self.step_mut(step).state = StepState::Running;
         if step == Step::Ci && self.delivered.as_ref() != Some(&self.head) {
             self.reopen(&[Step::Push, Step::Pr, Step::Ci]);
@@ -140,7 +141,7 @@ impl Run {
             return refuse(format!("run {} is not waiting for a decision; see `sprag gate status`", self.id));
         };
         match decision {
-            Decision::Approve | Decision::Skip if step == Step::Rebase && !self.ledger.is_joined => {
+            Decision::Approve | Decision::Skip if step == Step::Rebase && !self.worker_state.includes_origin => {
                 return refuse("going on could discard commits on origin; answer fix or retry, or pull and push again");
             }
             Decision::Approve | Decision::Skip if step == Step::Push => {
@@ -159,10 +160,10 @@ impl Run {
                 if findings.is_empty() && note.is_none() {
                     self.step_mut(step).state = StepState::Running;
                 } else {
-                    self.order_fix(step, Order { findings, note });
+                    self.request_fix(step, FixRequest { findings, note });
                 }
             }
-            Decision::Retry => (self.step_mut(step).state, self.ledger.laps) = (StepState::Running, 0),
+            Decision::Retry => (self.step_mut(step).state, self.worker_state.restarts) = (StepState::Running, 0),
             Decision::Abort => {
                 self.end(State::Cancelled, "aborted");
                 return Ok(());
@@ -174,11 +175,11 @@ impl Run {
 
     /// A run that keeps killing its worker must not be revived for ever.
     pub(crate) fn count_worker(&mut self) {
-        self.ledger.workers += 1;
-        if self.ledger.workers > MAX_REVIVALS {
+        self.worker_state.workers += 1;
+        if self.worker_state.workers > MAX_WORKER_STARTS {
             self.end(
                 State::Failed,
-                format!("its worker died more than {MAX_REVIVALS} times in one step; try `sprag gate rerun`"),
+                format!("its worker died more than {MAX_WORKER_STARTS} times in one step; try `sprag gate rerun`"),
             );
         }
     }
@@ -207,20 +208,20 @@ impl Run {
         (progress.state, progress.note, progress.commit) = (state, note, Some(head));
     }
 
-    fn park(&mut self, step: Step) {
-        (self.step_mut(step).state, self.ledger.order) = (StepState::Waiting, None);
+    fn wait_for_decision(&mut self, step: Step) {
+        (self.step_mut(step).state, self.worker_state.fix_request) = (StepState::Waiting, None);
         (self.state, self.message) = (State::Waiting, Some(format!("{step} needs a decision")));
     }
 
-    fn order_fix(&mut self, step: Step, order: Order) {
-        self.ledger.order = Some(order);
+    fn request_fix(&mut self, step: Step, fix_request: FixRequest) {
+        self.worker_state.fix_request = Some(fix_request);
         let progress = self.step_mut(step);
         (progress.state, progress.fixes) = (StepState::Fixing, progress.fixes + 1);
     }
 
-    fn lap(&mut self) {
-        self.ledger.laps += 1;
-        (self.ledger.origin, self.ledger.is_joined) = (None, false);
+    fn restart_from_rebase(&mut self) {
+        self.worker_state.restarts += 1;
+        (self.worker_state.origin, self.worker_state.includes_origin) = (None, false);
         self.reopen(&[Step::Rebase, Step::Push, Step::Pr, Step::Ci]);
     }
 
@@ -232,25 +233,25 @@ impl Run {
         }
     }
 
-    /// The gate's own findings stand only while the step keeps reporting them.
-    fn replace_findings(&mut self, step: Step, source: Source, reports: Vec<Report>) {
+    /// The gate's own findings stay open only while the step keeps reporting them.
+    fn replace_findings(&mut self, step: Step, source: Source, problems: Vec<Problem>) {
         self.close(step, FindingState::Fixed, |finding| finding.source != Source::Agent);
-        reports.into_iter().for_each(|report| self.raise(step, source, report));
+        problems.into_iter().for_each(|problem| self.raise(step, source, problem));
     }
 
-    fn raise(&mut self, step: Step, source: Source, report: Report) {
+    fn raise(&mut self, step: Step, source: Source, problem: Problem) {
         let commit = self.head.clone();
-        match self.findings.iter_mut().find(|it| it.step == step && it.report.is_same_as(&report)) {
-            // A person has weighed this opinion already. A command that fails again may do so for a new reason.
+        match self.findings.iter_mut().find(|it| it.step == step && it.problem.is_same_as(&problem)) {
+            // A person has dismissed this finding already. A command that fails again may do so for a new reason.
             Some(known) if known.state == FindingState::Dismissed && source == Source::Agent => {}
-            // Reporting it again as a mere note does not talk it down.
+            // A blocking finding stays blocking, even if it is reported again as a note.
             Some(known) if known.blocks() => known.commit = commit,
-            Some(known) => (known.report, known.state, known.commit) = (report, FindingState::Open, commit),
+            Some(known) => (known.problem, known.state, known.commit) = (problem, FindingState::Open, commit),
             None => {
                 let ids = self.findings.iter().filter(|it| it.step == step);
                 let last = ids.filter_map(|it| it.id.rsplit('-').next()?.parse::<u32>().ok()).max().unwrap_or(0);
                 let id = format!("{step}-{}", last + 1);
-                self.findings.push(Finding { id, step, report, source, state: FindingState::Open, commit });
+                self.findings.push(Finding { id, step, problem, source, state: FindingState::Open, commit });
             }
         }
     }
