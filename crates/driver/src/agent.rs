@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use url::Url;
 
-use crate::{AcpAgent, Program};
+use crate::{AcpAgent, CliAgent};
 
 #[derive(Clone, Debug)]
 pub enum Agent {
@@ -17,7 +17,7 @@ pub enum Agent {
     /// A program whose `serve` command is such a server. It is started on first use.
     Managed(PathBuf),
     /// A command-line agent.
-    Program(Program),
+    Cli(CliAgent),
     /// A command that speaks the Agent Client Protocol.
     Acp(AcpAgent),
 }
@@ -51,7 +51,7 @@ impl FromStr for Agent {
                 let is_plain = url.username().is_empty() && url.password().is_none() && url.query().is_none();
                 if is_plain { Ok(Self::Attached(url)) } else { Err(InvalidAgent::Credentials) }
             }
-            _ => Program::named(name).map(Self::Program).ok_or_else(|| InvalidAgent::Unknown(name.into())),
+            _ => CliAgent::named(name).map(Self::Cli).ok_or_else(|| InvalidAgent::Unknown(name.into())),
         }
     }
 }
@@ -63,7 +63,7 @@ impl fmt::Display for Agent {
             Self::Attached(url) => f.write_str(url.as_str().trim_end_matches('/')),
             Self::Managed(program) if program.as_os_str() == "opencode" => f.write_str("opencode"),
             Self::Managed(program) => write!(f, "server:{}", program.display()),
-            Self::Program(program) => f.write_str(program.name()),
+            Self::Cli(program) => f.write_str(program.name()),
             Self::Acp(agent) => write!(f, "{agent}"),
         }
     }

@@ -6,10 +6,10 @@ use sprag_engine::{Environment, Schema, secrets_in};
 use tokio_util::sync::CancellationToken;
 
 use crate::built_in::BuiltIn;
-use crate::retry::{self, AttemptError, Cause, Evidence, Tried, Verdict};
+use crate::retry::{self, AttemptError, Attempts, Cause, Evidence, NextAction};
 use crate::server::{Conversation, Servers};
 use crate::{
-    AcpAgent, Agent, Answer, Failure, FailureKind, MaskedProgress, OnProgress, Program, Progress, Task, structured,
+    AcpAgent, Agent, Answer, CliAgent, Failure, FailureKind, MaskedProgress, OnProgress, Progress, Task, structured,
 };
 
 pub struct Driver {
@@ -76,7 +76,7 @@ impl Driver {
         let mask = secrets.mask(&task.directory);
         let task = Task { prompt: mask.masked(&task.prompt), ..task.clone() };
         let mut progress = MaskedProgress::new(mask, on_progress);
-        let mut result = self.run_in_time(&task, &mut |it| progress.tell(it), cancel).await;
+        let mut result = self.run_with_timeout(&task, &mut |it| progress.tell(it), cancel).await;
         progress.flush();
         // The agent may have written a `.env` file meanwhile.
         let mask = secrets.mask(&task.directory);
@@ -90,14 +90,14 @@ impl Driver {
         result
     }
 
-    async fn run_in_time(
+    async fn run_with_timeout(
         &mut self,
         task: &Task,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
     ) -> Result<Answer, FinalError> {
         let stop = cancel.child_token();
-        let mut work = std::pin::pin!(self.run_down_the_list(task, on_progress, &stop));
+        let mut work = std::pin::pin!(self.try_each_agent(task, on_progress, &stop));
         let Some(limit) = task.timeout else { return work.await };
         if let Ok(result) = tokio::time::timeout(limit, &mut work).await {
             return result;
@@ -112,51 +112,52 @@ impl Driver {
         })
     }
 
-    async fn run_down_the_list(
+    async fn try_each_agent(
         &mut self,
         task: &Task,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
     ) -> Result<Answer, FinalError> {
         let schema = task.schema.as_ref().map(Schema::compile).transpose();
-        let schema = schema.map_err(|error| defeat(AttemptError::refused(error.to_string()), Verdict::Stop))?;
-        if task.may_have_begun && !self.knows_who_began(task).await {
-            return Err(defeat(AttemptError::begun_elsewhere(), Verdict::Withhold));
+        let schema = schema.map_err(|error| final_error(AttemptError::refused(error.to_string()), NextAction::Stop))?;
+        if task.may_have_begun && !self.can_resume(task).await {
+            return Err(final_error(AttemptError::begun_elsewhere(), NextAction::Withhold));
         }
-        let mut excuses = Vec::new();
+        let mut earlier_failures = Vec::new();
         for (place, agent) in self.agents.iter().enumerate() {
-            let mut worker = match agent {
-                Agent::BuiltIn => Worker::BuiltIn(&mut self.built_in),
-                Agent::Attached(url) => Worker::Server(self.servers.attached(url)),
-                Agent::Managed(program) => Worker::Server(self.servers.managed(program)),
-                Agent::Program(program) => Worker::Program(*program, &self.agent_env),
-                Agent::Acp(agent) => Worker::Acp(agent, &self.agent_env),
+            let mut backend = match agent {
+                Agent::BuiltIn => Backend::BuiltIn(&mut self.built_in),
+                Agent::Attached(url) => Backend::Server(self.servers.attached(url)),
+                Agent::Managed(program) => Backend::Server(self.servers.managed(program)),
+                Agent::Cli(program) => Backend::Cli(*program, &self.agent_env),
+                Agent::Acp(agent) => Backend::Acp(agent, &self.agent_env),
             };
-            let mut result = worker.persist(task, schema.as_ref(), on_progress, cancel).await;
-            if let Worker::Server(conversation) = worker {
+            let mut result = backend.run_with_retries(task, schema.as_ref(), on_progress, cancel).await;
+            if let Backend::Server(conversation) = backend {
                 conversation.close(result.as_mut().err().map(|(error, _)| error)).await;
             }
             match (result, self.agents.get(place + 1)) {
                 (Ok(answer), _) => return Ok(answer),
-                (Err((error, Verdict::HandOver)), Some(next)) => {
+                (Err((error, NextAction::HandOver)), Some(next)) => {
                     on_progress(Progress::Note(&format!("Trying {next}, since {agent} failed: {}", error.message)));
-                    excuses.push(format!("{agent}: {}", error.message));
+                    earlier_failures.push(format!("{agent}: {}", error.message));
                 }
-                (Err((mut error, verdict)), _) => {
-                    if !excuses.is_empty() {
-                        error.message = format!("{}\n{agent}: {}", excuses.join("\n"), error.message);
+                (Err((mut error, action)), _) => {
+                    if !earlier_failures.is_empty() {
+                        error.message = format!("{}\n{agent}: {}", earlier_failures.join("\n"), error.message);
                     }
-                    return Err(defeat(error, verdict));
+                    return Err(final_error(error, action));
                 }
             }
         }
         unreachable!("the list is never empty, and its last agent always returns")
     }
 
-    /// In a list, the dead process may have gone on to any agent, unless the first shows that it kept the task.
-    async fn knows_who_began(&mut self, task: &Task) -> bool {
+    /// Whether a task that a dead process began can be resumed. With several agents, that process may have gone on to
+    /// any of them, so this holds only if the first still has the task.
+    async fn can_resume(&mut self, task: &Task) -> bool {
         match self.agents[..] {
-            [Agent::Program(_) | Agent::Acp(_)] => false,
+            [Agent::Cli(_) | Agent::Acp(_)] => false,
             [_] => true,
             [Agent::BuiltIn, ..] => self.built_in.has_kept(task).await,
             _ => false,
@@ -164,10 +165,13 @@ impl Driver {
     }
 }
 
-fn defeat(AttemptError { cause, evidence, mut message, session, .. }: AttemptError, verdict: Verdict) -> FinalError {
-    let kind = match (cause, verdict) {
+fn final_error(
+    AttemptError { cause, evidence, mut message, session, .. }: AttemptError,
+    action: NextAction,
+) -> FinalError {
+    let kind = match (cause, action) {
         (Cause::Cancelled, _) => FailureKind::Cancelled,
-        (_, Verdict::Withhold) => FailureKind::Withheld,
+        (_, NextAction::Withhold) => FailureKind::Withheld,
         _ => FailureKind::Failed,
     };
     if kind == FailureKind::Withheld {
@@ -181,23 +185,23 @@ fn defeat(AttemptError { cause, evidence, mut message, session, .. }: AttemptErr
 
 /// One agent, for the length of one task.
 #[expect(clippy::large_enum_variant, reason = "there is one at a time")]
-enum Worker<'a> {
+enum Backend<'a> {
     BuiltIn(&'a mut BuiltIn),
     Server(Conversation<'a>),
-    Program(Program, &'a Environment),
+    Cli(CliAgent, &'a Environment),
     Acp(&'a AcpAgent, &'a Environment),
 }
 
-impl Worker<'_> {
+impl Backend<'_> {
     /// Makes attempts for as long as the retry gate allows.
-    async fn persist(
+    async fn run_with_retries(
         &mut self,
         task: &Task,
         schema: Option<&Schema>,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Answer, (AttemptError, Verdict)> {
-        let (mut task, mut tried) = (task.clone(), Tried { retries: 0, in_words: task.schema.is_none() });
+    ) -> Result<Answer, (AttemptError, NextAction)> {
+        let (mut task, mut attempts) = (task.clone(), Attempts { retries: 0, in_prompt: task.schema.is_none() });
         let mut evidence = if task.may_have_begun { Evidence::Unknown } else { Evidence::None };
         while !cancel.is_cancelled() {
             let attempt = self.attempt(&task, on_progress, cancel).await;
@@ -207,24 +211,24 @@ impl Worker<'_> {
             };
             evidence = evidence.max(error.evidence);
             error.evidence = evidence;
-            match retry::judge(&error, tried, fastrand::f64() * 2.0 - 1.0) {
-                Verdict::Retry(wait) => {
+            match retry::next_action(&error, attempts, fastrand::f64() * 2.0 - 1.0) {
+                NextAction::Retry(wait) => {
                     let verb = if error.resumable { "Resuming" } else { "Trying again" };
                     on_progress(Progress::Note(&format!("{verb} in {:.1} s: {}", wait.as_secs_f64(), error.message)));
                     cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
-                    tried.retries += 1;
+                    attempts.retries += 1;
                 }
-                Verdict::AskInWords => {
+                NextAction::AskInPrompt => {
                     on_progress(Progress::Note(&format!("Asking for the JSON in the prompt: {}", error.message)));
                     if let Some(schema) = task.schema.take() {
-                        task.prompt = structured::in_words(&task.prompt, &schema);
+                        task.prompt = structured::in_prompt(&task.prompt, &schema);
                     }
-                    tried.in_words = true;
+                    attempts.in_prompt = true;
                 }
-                verdict => return Err((error, verdict)),
+                action => return Err((error, action)),
             }
         }
-        Err((AttemptError::cancelled(evidence), Verdict::Stop))
+        Err((AttemptError::cancelled(evidence), NextAction::Stop))
     }
 
     async fn attempt(
@@ -236,7 +240,7 @@ impl Worker<'_> {
         match self {
             Self::BuiltIn(built_in) => built_in.attempt(task, on_progress, cancel).await,
             Self::Server(conversation) => conversation.attempt(task, on_progress, cancel).await,
-            Self::Program(program, env) => program.attempt(task, env, on_progress, cancel).await,
+            Self::Cli(program, env) => program.attempt(task, env, on_progress, cancel).await,
             Self::Acp(agent, env) => agent.attempt(task, env, on_progress, cancel).await,
         }
     }

@@ -23,7 +23,7 @@ pub use agent::{Agent, InvalidAgent};
 pub use driver::Driver;
 pub use masking::MaskedProgress;
 pub use once::{expired_receipts, new_key};
-pub use program::Program;
+pub use program::CliAgent;
 pub use progress::{OnProgress, Progress};
 pub use server::new_password;
 pub use task::{Answer, Failure, FailureKind, Task, Trust};

@@ -32,10 +32,10 @@ pub(crate) enum Cause {
     Cancelled,
 }
 
-/// Whether a tool ran. Of two findings about one task, the greater holds.
+/// Whether a tool ran. When two attempts differ, the greater value holds for the task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Evidence {
-    /// Proved by a complete record of the turn, or because the prompt never arrived. Silence proves nothing.
+    /// Proved by a complete record of the turn, or because the prompt never arrived. A record that merely stops is no proof.
     None,
     Unknown,
     Ran,
@@ -62,10 +62,10 @@ impl AttemptError {
 }
 
 impl Cause {
-    /// The agent's own verdict outranks a status, and a status outranks any wording.
+    /// The agent's own flag outranks a status, and a status outranks any wording.
     pub(crate) fn of(is_retryable: Option<bool>, status: Option<u16>, words: &str) -> Self {
         let by_status = status.map(|status| matches!(status, 408 | 429 | 500..));
-        if is_retryable.or(by_status).unwrap_or_else(|| sounds_passing(words)) {
+        if is_retryable.or(by_status).unwrap_or_else(|| sounds_transient(words)) {
             Self::Transient
         } else {
             Self::Permanent
@@ -73,7 +73,7 @@ impl Cause {
     }
 }
 
-fn sounds_passing(words: &str) -> bool {
+fn sounds_transient(words: &str) -> bool {
     const STATUSES: [&str; 5] = ["429", "502", "503", "504", "529"];
     const PHRASES: [&str; 11] = [
         "overloaded",
@@ -93,7 +93,7 @@ fn sounds_passing(words: &str) -> bool {
         || PHRASES.iter().any(|phrase| words.contains(phrase))
 }
 
-/// Whether one sentence sets a tool choice against thinking.
+/// Whether one sentence says that a tool choice cannot be combined with thinking.
 pub(crate) fn is_thinking_conflict(words: &str) -> bool {
     const OBJECTIONS: [&str; 5] = [" not ", "cannot", "can't", "incompatible", "unsupported"];
     words.to_lowercase().replace('_', " ").split(['.', ';', '\n']).any(|sentence| {
@@ -104,17 +104,17 @@ pub(crate) fn is_thinking_conflict(words: &str) -> bool {
 
 /// What has been tried with one agent.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tried {
+pub(crate) struct Attempts {
     pub(crate) retries: usize,
     /// No schema is left to move into the prompt.
-    pub(crate) in_words: bool,
+    pub(crate) in_prompt: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum NextAction {
     Retry(Duration),
     /// Ask again at once, with the schema in the prompt.
-    AskInWords,
+    AskInPrompt,
     /// This agent is of no use and has done nothing, so the next may try.
     HandOver,
     /// Another try might pass, but could repeat an effect.
@@ -122,53 +122,53 @@ pub(crate) enum Verdict {
     Stop,
 }
 
-/// `dice` is between -1 and 1.
-pub(crate) fn judge(error: &AttemptError, tried: Tried, dice: f64) -> Verdict {
-    let is_untouched = error.evidence == Evidence::None;
-    match (error.cause, WAITS.get(tried.retries)) {
-        (Cause::Cancelled | Cause::BadResult, _) => Verdict::Stop,
-        (Cause::Transient, Some(wait)) if is_untouched || error.resumable => {
-            Verdict::Retry(wait.mul_f64(1.0 + JITTER * dice))
+/// `jitter` is between -1 and 1.
+pub(crate) fn next_action(error: &AttemptError, attempts: Attempts, jitter: f64) -> NextAction {
+    let ran_no_tool = error.evidence == Evidence::None;
+    match (error.cause, WAITS.get(attempts.retries)) {
+        (Cause::Cancelled | Cause::BadResult, _) => NextAction::Stop,
+        (Cause::Transient, Some(wait)) if ran_no_tool || error.resumable => {
+            NextAction::Retry(wait.mul_f64(1.0 + JITTER * jitter))
         }
-        (Cause::Conflict, _) if is_untouched && !tried.in_words => Verdict::AskInWords,
-        _ if is_untouched => Verdict::HandOver,
-        (Cause::Transient | Cause::Conflict, _) => Verdict::Withhold,
-        (Cause::Permanent, _) => Verdict::Stop,
+        (Cause::Conflict, _) if ran_no_tool && !attempts.in_prompt => NextAction::AskInPrompt,
+        _ if ran_no_tool => NextAction::HandOver,
+        (Cause::Transient | Cause::Conflict, _) => NextAction::Withhold,
+        (Cause::Permanent, _) => NextAction::Stop,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::Cause::*;
-    use super::Verdict::*;
+    use super::NextAction::*;
     use super::*;
 
-    fn after(retries: usize) -> Tried {
-        Tried { retries, in_words: false }
+    fn after(retries: usize) -> Attempts {
+        Attempts { retries, in_prompt: false }
     }
 
     #[test]
     fn nothing_is_sent_again_unless_no_tool_ran_or_the_agent_resumes() {
         let second = Retry(Duration::from_secs(1));
-        let in_words = Tried { retries: 0, in_words: true };
-        // The verdicts for the evidence none, unknown and ran.
+        let in_prompt = Attempts { retries: 0, in_prompt: true };
+        // The actions for the evidence none, unknown and ran.
         let table = [
             (Transient, false, after(0), [second, Withhold, Withhold]),
             (Transient, true, after(0), [second, second, second]),
             (Transient, false, after(3), [HandOver, Withhold, Withhold]),
             (Transient, true, after(3), [HandOver, Withhold, Withhold]),
-            (Conflict, false, after(0), [AskInWords, Withhold, Withhold]),
-            (Conflict, true, after(3), [AskInWords, Withhold, Withhold]),
-            (Conflict, false, in_words, [HandOver, Withhold, Withhold]),
+            (Conflict, false, after(0), [AskInPrompt, Withhold, Withhold]),
+            (Conflict, true, after(3), [AskInPrompt, Withhold, Withhold]),
+            (Conflict, false, in_prompt, [HandOver, Withhold, Withhold]),
             (Permanent, false, after(0), [HandOver, Stop, Stop]),
             (Permanent, true, after(0), [HandOver, Stop, Stop]),
             (BadResult, true, after(0), [Stop; 3]),
             (Cancelled, true, after(0), [Stop; 3]),
         ];
-        for (cause, resumable, tried, verdicts) in table {
-            for (evidence, verdict) in [Evidence::None, Evidence::Unknown, Evidence::Ran].into_iter().zip(verdicts) {
+        for (cause, resumable, attempts, actions) in table {
+            for (evidence, action) in [Evidence::None, Evidence::Unknown, Evidence::Ran].into_iter().zip(actions) {
                 let error = AttemptError { resumable, ..AttemptError::new(cause, evidence, "") };
-                assert_eq!(judge(&error, tried, 0.0), verdict, "{error:?} {tried:?}");
+                assert_eq!(next_action(&error, attempts, 0.0), action, "{error:?} {attempts:?}");
             }
         }
     }
@@ -176,8 +176,8 @@ mod tests {
     #[test]
     fn waits_grow_and_vary_by_a_quarter() {
         let error = AttemptError::new(Transient, Evidence::None, "");
-        for (retries, dice, millis) in [(0, -1.0, 750), (1, 0.0, 4000), (2, 1.0, 20_000)] {
-            assert_eq!(judge(&error, after(retries), dice), Retry(Duration::from_millis(millis)));
+        for (retries, jitter, millis) in [(0, -1.0, 750), (1, 0.0, 4000), (2, 1.0, 20_000)] {
+            assert_eq!(next_action(&error, after(retries), jitter), Retry(Duration::from_millis(millis)));
         }
     }
 

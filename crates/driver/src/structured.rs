@@ -7,13 +7,13 @@ use crate::Answer;
 use crate::retry::{AttemptError, Cause, Evidence};
 
 /// The prompt for an agent that cannot be handed a schema.
-pub(crate) fn in_words(prompt: &str, schema: &Value) -> String {
+pub(crate) fn in_prompt(prompt: &str, schema: &Value) -> String {
     format!(
         "{prompt}\n\nWhen the work is done, reply with one JSON value and nothing else. It must fit this JSON Schema:\n{schema}"
     )
 }
 
-/// No agent's word is taken for it that its value fits. Without one, the text is searched.
+/// Checks the agent's value against the schema. If it gave none, one is looked for in its text.
 pub(crate) fn validate(answer: Answer, schema: Option<&Schema>) -> Result<Answer, AttemptError> {
     let value = schema.map(|schema| match answer.structured {
         Some(value) => schema.check(&value).map(|()| value),

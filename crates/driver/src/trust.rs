@@ -1,4 +1,4 @@
-//! Finds the files by which work under judgement could steer an outside agent.
+//! Finds the files through which a change under review could give instructions to an outside agent.
 
 use std::path::Path;
 
@@ -7,20 +7,21 @@ use crate::retry::AttemptError;
 
 impl Trust {
     /// The differing paths that an agent would obey. Each of `names` is a file or folder that it reads at any depth,
-    /// such as `AGENTS.md`, `.claude` or `.github/agents`. What one at the top links to or, as settings, names counts too.
-    pub(crate) fn steering(&self, names: &[&str]) -> Vec<&str> {
+    /// such as `AGENTS.md`, `.claude` or `.github/agents`. A file also counts if one of these at the top of the
+    /// project links to it, or is a settings file that names it.
+    pub(crate) fn obeyed_paths(&self, names: &[&str]) -> Vec<&str> {
         let targets: Vec<_> = names.iter().filter_map(|name| self.target_of(name)).collect();
         let settings: Vec<_> = names
             .iter()
             .filter(|name| [".json", ".jsonc", ".toml"].iter().any(|suffix| name.ends_with(suffix)))
             .filter_map(|name| std::fs::read_to_string(self.folder.join(name)).ok())
             .collect();
-        let steers = |path: &&str| {
+        let is_obeyed = |path: &&str| {
             names.iter().any(|name| lies_in(path, name))
                 || targets.iter().any(|target| Path::new(path).starts_with(target))
                 || settings.iter().any(|text| names_file(text, path))
         };
-        self.differing.iter().map(String::as_str).filter(steers).collect()
+        self.differing.iter().map(String::as_str).filter(is_obeyed).collect()
     }
 
     fn target_of(&self, name: &str) -> Option<std::path::PathBuf> {
@@ -41,7 +42,7 @@ fn lies_in(path: &str, name: &str) -> bool {
     format!("/{path}/").to_lowercase().contains(&format!("/{name}/").to_lowercase())
 }
 
-/// For an agent that cannot be shielded from `path`.
+/// For an agent that cannot be made to ignore `path`.
 pub(crate) fn refusal(agent: &str, path: &str) -> AttemptError {
     AttemptError::refused(format!(
         "{path} differs from the trusted copy, and {agent} cannot be kept from obeying it; use the agent sprag for this work"

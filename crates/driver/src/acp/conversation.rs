@@ -7,15 +7,16 @@ use agent_client_protocol::v1::schema::{
     CancelNotification, Implementation, InitializeRequest, LoadSessionRequest, NewSessionRequest, PromptRequest,
     RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse, ResumeSessionRequest,
     SessionConfigOption, SessionConfigOptionCategory as Category, SessionConfigValueId, SessionId,
-    SetSessionConfigOptionRequest, StopReason,
+    SetSessionConfigOptionRequest,
 };
 use agent_client_protocol::v1::{ConnectionTo, Responder};
-use agent_client_protocol::{Agent, Error, JsonRpcRequest, is_connection_terminated, is_incoming_transport_closed};
+use agent_client_protocol::{Agent, JsonRpcRequest};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::end::End;
 use super::transcript::Transcript;
 use crate::{Task, structured};
 
@@ -24,49 +25,30 @@ const SETUP_WAIT: Duration = Duration::from_secs(60);
 /// How long a cancelled turn may take to end, before the process is ended.
 const CANCEL_WAIT: Duration = Duration::from_secs(10);
 /// An agent's updates should come before its answer, but one that relays them from elsewhere can be late.
-const STRAGGLER_WAIT: Duration = Duration::from_millis(200);
+const LATE_UPDATE_WAIT: Duration = Duration::from_millis(200);
 
-/// What the agent says unasked.
-pub(super) enum Heard {
+/// A message from the agent that is not a response.
+pub(super) enum Incoming {
     Update(Value),
     Request(Box<(RequestPermissionRequest, Responder<RequestPermissionResponse>)>),
 }
 
-pub(super) enum End {
-    Stopped(StopReason),
-    /// The agent answered with an error.
-    Failed(Error),
-    /// It cannot do what the task needs, and was not sent the prompt.
-    Unfit(String),
-    /// It exited, or cannot be read any more.
-    Lost(Option<Error>),
-    LongLine,
-    Cancelled,
-}
-
-impl From<Error> for End {
-    fn from(error: Error) -> Self {
-        let is_lost = is_incoming_transport_closed(&error) || is_connection_terminated(&error);
-        if is_lost { Self::Lost(None) } else { Self::Failed(error) }
-    }
-}
-
 pub(super) struct Conversation<'a, 't, 'p> {
     pub(super) agent: ConnectionTo<Agent>,
-    pub(super) heard: mpsc::Receiver<Heard>,
+    pub(super) incoming: mpsc::Receiver<Incoming>,
     pub(super) transcript: &'a mut Transcript<'t, 'p>,
     pub(super) cancel: &'a CancellationToken,
 }
 
 impl Conversation<'_, '_, '_> {
-    pub(super) async fn hold(mut self, task: &Task) -> End {
+    pub(super) async fn run(mut self, task: &Task) -> End {
         let cancel = self.cancel;
         let session = match cancel.run_until_cancelled(self.open(task)).await {
             Some(Ok(session)) => session,
             Some(Err(end)) => return end,
             None => return End::Cancelled,
         };
-        let text = task.schema.as_ref().map_or(task.prompt.clone(), |it| structured::in_words(&task.prompt, it));
+        let text = task.schema.as_ref().map_or(task.prompt.clone(), |it| structured::in_prompt(&task.prompt, it));
         self.transcript.begin(&session);
         let sent = self.agent.send_request(PromptRequest::new(session.clone(), vec![text.into()]));
         let mut response = std::pin::pin!(sent.block_task());
@@ -75,7 +57,7 @@ impl Conversation<'_, '_, '_> {
             let _ = timeout(CANCEL_WAIT, self.listen_until(response)).await;
             return End::Cancelled;
         };
-        self.listen_until(sleep(STRAGGLER_WAIT)).await;
+        self.listen_until(sleep(LATE_UPDATE_WAIT)).await;
         response.map_or_else(End::from, |response| End::Stopped(response.stop_reason))
     }
 
@@ -83,7 +65,7 @@ impl Conversation<'_, '_, '_> {
         let client = Implementation::new("sprag", env!("CARGO_PKG_VERSION"));
         let agent = self.call(InitializeRequest::new(ProtocolVersion::V1).client_info(client)).await?;
         if agent.protocol_version != ProtocolVersion::V1 {
-            return Err(End::Unfit("it does not speak version 1 of the protocol".into()));
+            return Err(End::Unsupported("it does not speak version 1 of the protocol".into()));
         }
         let (can, directory) = (agent.agent_capabilities, &task.directory);
         let (session, mut options) = match task.session.clone().map(SessionId::from) {
@@ -93,17 +75,17 @@ impl Conversation<'_, '_, '_> {
             }
             Some(id) if can.load_session => {
                 let loaded = self.call(LoadSessionRequest::new(id.clone(), directory)).await?;
-                self.listen_until(sleep(STRAGGLER_WAIT)).await;
+                self.listen_until(sleep(LATE_UPDATE_WAIT)).await;
                 (id, loaded.config_options)
             }
-            Some(_) => return Err(End::Unfit("it cannot continue a session; leave out --session".into())),
+            Some(_) => return Err(End::Unsupported("it cannot continue a session; leave out --session".into())),
         };
-        let wishes = [("model", Category::Model, &task.model), ("effort", Category::ThoughtLevel, &task.effort)];
-        for (what, category, value) in wishes {
+        let choices = [("model", Category::Model, &task.model), ("effort", Category::ThoughtLevel, &task.effort)];
+        for (what, category, value) in choices {
             let Some(value) = value else { continue };
             let fits = |option: &SessionConfigOption| option.category.as_ref() == Some(&category);
             let Some(option) = options.into_iter().flatten().find(fits) else {
-                return Err(End::Unfit(format!("it offers no choice of {what}; set that in its own settings")));
+                return Err(End::Unsupported(format!("it offers no choice of {what}; set that in its own settings")));
             };
             let value = SessionConfigValueId::from(value.clone());
             let request = SetSessionConfigOptionRequest::new(session.clone(), option.id, value);
@@ -113,21 +95,22 @@ impl Conversation<'_, '_, '_> {
     }
 
     async fn call<R: JsonRpcRequest>(&mut self, request: R) -> Result<R::Response, End> {
-        let silent = End::Unfit(format!("it did not answer {} within {} s", request.method(), SETUP_WAIT.as_secs()));
+        let silent =
+            End::Unsupported(format!("it did not answer {} within {} s", request.method(), SETUP_WAIT.as_secs()));
         let response = self.agent.send_request(request).block_task();
         Ok(timeout(SETUP_WAIT, self.listen_until(response)).await.map_err(|_| silent)??)
     }
 
-    /// What was heard before `end` is taken before it.
+    /// Handles incoming messages until `end` is ready, including all that arrived before it.
     async fn listen_until<T>(&mut self, end: impl Future<Output = T>) -> T {
         let mut end = std::pin::pin!(end);
         loop {
             tokio::select! {
                 biased;
-                Some(heard) = self.heard.recv() => self.take(heard),
+                Some(incoming) = self.incoming.recv() => self.take(incoming),
                 ended = &mut end => {
-                    while let Ok(heard) = self.heard.try_recv() {
-                        self.take(heard);
+                    while let Ok(incoming) = self.incoming.try_recv() {
+                        self.take(incoming);
                     }
                     return ended;
                 }
@@ -135,10 +118,10 @@ impl Conversation<'_, '_, '_> {
         }
     }
 
-    fn take(&mut self, heard: Heard) {
-        match heard {
-            Heard::Update(notification) => self.transcript.push(&notification),
-            Heard::Request(asked) => {
+    fn take(&mut self, incoming: Incoming) {
+        match incoming {
+            Incoming::Update(notification) => self.transcript.push(&notification),
+            Incoming::Request(asked) => {
                 let (request, responder) = *asked;
                 let outcome = if self.cancel.is_cancelled() { None } else { self.transcript.decide(&request) };
                 let outcome = outcome.map_or(RequestPermissionOutcome::Cancelled, RequestPermissionOutcome::Selected);

@@ -1,6 +1,7 @@
 //! Agents of the Agent Client Protocol: one process for each attempt, with the driver as its editor.
 
 mod conversation;
+mod end;
 mod transcript;
 
 use std::process::Stdio;
@@ -23,15 +24,16 @@ use tokio::sync::mpsc;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::sync::CancellationToken;
 
-use self::conversation::{Conversation, End, Heard};
+use self::conversation::{Conversation, Incoming};
+use self::end::End;
 use self::transcript::Transcript;
-use crate::program::{LINGER, steering_any};
+use crate::program::{LINGER, obeyed_by_any};
 use crate::retry::AttemptError;
-use crate::server::{SPRAGS_STEERING, STEERING};
+use crate::server::{SERVER_FILES, SPRAG_FILES};
 use crate::{Answer, MAX_MESSAGE_BYTES, OnProgress, Task, Trust, child, trust};
 
 /// What agents without a description of their own read in a project.
-const OTHERS_STEERING: [&str; 9] =
+const OTHER_AGENTS_FILES: [&str; 9] =
     ["GEMINI.md", ".gemini", "QWEN.md", ".qwen", ".cursor", ".cursorrules", ".goosehints", ".kiro", ".rules"];
 /// Messages that wait to be read. The agent's next one then waits too.
 const BACKLOG: usize = 64;
@@ -61,7 +63,7 @@ impl AcpAgent {
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
     ) -> Result<Answer, AttemptError> {
-        if let Some(path) = task.trust.as_ref().and_then(|trust| self.steering(trust)) {
+        if let Some(path) = task.trust.as_ref().and_then(|trust| self.obeyed_path(trust)) {
             return Err(trust::refusal("an ACP agent", path));
         }
         let mut command = child::command(&self.program, &task.directory, env);
@@ -83,11 +85,11 @@ impl AcpAgent {
         transcript.finish(&self.to_string(), end, &stderr.text().await)
     }
 
-    /// Nothing says what the agent reads, so whatever any known one does counts, and so does a script that it is run as.
-    fn steering<'t>(&self, trust: &'t Trust) -> Option<&'t str> {
+    /// It is not known which files this agent obeys. So those of every known agent count, and any file on its command line.
+    fn obeyed_path<'t>(&self, trust: &'t Trust) -> Option<&'t str> {
         let is_run =
             |path: &&str| self.args.iter().chain([&self.program]).any(|it| it.trim_start_matches("./") == *path);
-        steering_any(trust, &[&STEERING[..], &SPRAGS_STEERING, &OTHERS_STEERING].concat())
+        obeyed_by_any(trust, &[&SERVER_FILES[..], &SPRAG_FILES, &OTHER_AGENTS_FILES].concat())
             .or_else(|| trust.differing.iter().map(String::as_str).find(is_run))
     }
 }
@@ -105,7 +107,7 @@ async fn talk(
     transcript: &mut Transcript<'_, '_>,
     cancel: &CancellationToken,
 ) -> End {
-    let (tell, heard) = mpsc::channel(BACKLOG);
+    let (sender, incoming) = mpsc::channel(BACKLOG);
     let has_gap = transcript.gap_flag();
     let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
     let has_overflowed = Arc::<AtomicBool>::default();
@@ -128,7 +130,7 @@ async fn talk(
         .on_receive_notification(
             async |message: UntypedMessage, _| {
                 if message.method() == "session/update" {
-                    let _ = tell.send(Heard::Update(message.into_parts().1)).await;
+                    let _ = sender.send(Incoming::Update(message.into_parts().1)).await;
                 }
                 Ok(())
             },
@@ -136,13 +138,13 @@ async fn talk(
         )
         .on_receive_request(
             async |request: RequestPermissionRequest, responder, _| {
-                let _ = tell.send(Heard::Request(Box::new((request, responder)))).await;
+                let _ = sender.send(Incoming::Request(Box::new((request, responder)))).await;
                 Ok(())
             },
             on_receive_request!(),
         )
         .connect_with(Lines::new(sink, lines), async |agent: ConnectionTo<Agent>| {
-            end = Some(Conversation { agent, heard, transcript, cancel }.hold(task).await);
+            end = Some(Conversation { agent, incoming, transcript, cancel }.run(task).await);
             Ok(())
         })
         .await;

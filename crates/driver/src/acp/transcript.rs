@@ -12,7 +12,7 @@ use agent_client_protocol::v1::schema::{
 use serde_json::{Value, json};
 use sprag_core::EXTERNAL;
 
-use super::conversation::End;
+use super::end::End;
 use crate::program::one_line;
 use crate::retry::{AttemptError, Cause, Evidence};
 use crate::{Answer, MAX_MESSAGE_BYTES, OnProgress, Progress, Task, call_line, refusal_line};
@@ -28,7 +28,7 @@ pub(super) struct Transcript<'t, 'p> {
     message: Option<Value>,
     calls: HashSet<String>,
     /// A request was refused, and the agent has said nothing since.
-    is_thwarted: bool,
+    was_refused: bool,
     /// A line could not be read, and it may have been a call.
     has_gap: Arc<AtomicBool>,
 }
@@ -36,7 +36,7 @@ pub(super) struct Transcript<'t, 'p> {
 impl<'t, 'p> Transcript<'t, 'p> {
     pub(super) fn new(task: &'t Task, on_progress: &'t mut OnProgress<'p>) -> Self {
         let (session, text, message, calls, has_gap) = Default::default();
-        Self { task, on_progress, session, text, message, calls, is_thwarted: false, has_gap }
+        Self { task, on_progress, session, text, message, calls, was_refused: false, has_gap }
     }
 
     pub(super) fn gap_flag(&self) -> Arc<AtomicBool> {
@@ -71,7 +71,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
         {
             (self.on_progress)(Progress::Text("\n\n"));
         }
-        self.is_thwarted = false;
+        self.was_refused = false;
         if self.text.len() <= MAX_MESSAGE_BYTES {
             self.text += words;
             (self.on_progress)(Progress::Text(words));
@@ -101,7 +101,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
             None => PermissionOptionKind::AllowOnce,
             Some(objection) => {
                 (self.on_progress)(Progress::Note(&refusal_line(&line_of(title), objection)));
-                self.is_thwarted = true;
+                self.was_refused = true;
                 PermissionOptionKind::RejectOnce
             }
         };
@@ -125,7 +125,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
             _ => Evidence::None,
         };
         let (cause, message) = match end {
-            End::Stopped(StopReason::EndTurn) if self.is_thwarted => {
+            End::Stopped(StopReason::EndTurn) if self.was_refused => {
                 (Cause::BadResult, format!("{name} stopped at a refused request; allow it in the agent's settings"))
             }
             End::Stopped(StopReason::EndTurn) if self.text.len() > MAX_MESSAGE_BYTES => {
@@ -137,7 +137,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
             }
             End::LongLine => (Cause::Permanent, format!("{name} sent a line of over {} MiB", MAX_MESSAGE_BYTES >> 20)),
             End::Cancelled => (Cause::Cancelled, "cancelled".into()),
-            End::Unfit(why) => (Cause::Permanent, format!("{name} cannot take the task: {why}")),
+            End::Unsupported(why) => (Cause::Permanent, format!("{name} cannot take the task: {why}")),
             End::Failed(error) => {
                 let (data, words) = (error.data.clone().unwrap_or_default(), words_of(&error));
                 let status = data["status"].as_u64().and_then(|status| u16::try_from(status).ok());

@@ -3,8 +3,8 @@
 use serde_json::Value;
 use sprag_core::Usage;
 
-use super::shield::Steering;
-use super::transcript::{Fact, count, items, status, text};
+use super::project_files::ProjectFiles;
+use super::transcript::{CliEvent, count, items, status, text};
 use super::{Description, PromptBy, SchemaBy};
 
 pub(super) const CLAUDE: Description = Description {
@@ -16,46 +16,46 @@ pub(super) const CLAUDE: Description = Description {
     session: &["--resume", "{}"],
     prompt: PromptBy::Stdin,
     schema: SchemaBy::Argument(&["--json-schema", "{}"]),
-    steering: Steering {
+    project_files: ProjectFiles {
         instructions: &["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"],
         hidden: &[".claude", ".claude/settings.json", ".mcp.json"],
         exposed: &[],
-        shield: &["--setting-sources", "user", "--strict-mcp-config"],
+        ignore_flags: &["--setting-sources", "user", "--strict-mcp-config"],
     },
     read,
 };
 
-pub(super) fn read(event: &Value) -> Vec<Fact<'_>> {
+pub(super) fn read(event: &Value) -> Vec<CliEvent<'_>> {
     match text(&event["type"]) {
-        "system" => vec![Fact::Session(text(&event["session_id"]))],
+        "system" => vec![CliEvent::Session(text(&event["session_id"]))],
         "assistant" => {
-            // A subagent's words, and an error dressed as a message, are not the agent's own.
+            // A subagent's text and an error also come as assistant messages, but are not the answer.
             let is_own = event["parent_tool_use_id"].is_null() && event["error"].is_null();
             let blocks = items(&event["message"]["content"]).iter().filter_map(|block| read_block(block, is_own));
-            [Fact::Working].into_iter().chain(blocks).collect()
+            [CliEvent::Working].into_iter().chain(blocks).collect()
         }
         "error" => {
             let message = event["message"].as_str().unwrap_or_else(|| text(&event["error"]["message"]));
-            vec![Fact::Error { message, status: None }]
+            vec![CliEvent::Error { message, status: None }]
         }
         "result" => read_result(event),
         _ => Vec::new(),
     }
 }
 
-fn read_block(block: &Value, is_own: bool) -> Option<Fact<'_>> {
+fn read_block(block: &Value, is_own: bool) -> Option<CliEvent<'_>> {
     match (text(&block["type"]), text(&block["name"])) {
-        ("text", _) if is_own => Some(Fact::Said(text(&block["text"]).into())),
+        ("text", _) if is_own => Some(CliEvent::Message(text(&block["text"]).into())),
         // This call only delivers the answer.
         (_, "StructuredOutput") => None,
         (kind, tool) if kind.ends_with("tool_use") => {
-            Some(Fact::Call { id: text(&block["id"]), tool, input: &block["input"] })
+            Some(CliEvent::Call { id: text(&block["id"]), tool, input: &block["input"] })
         }
         _ => None,
     }
 }
 
-fn read_result(event: &Value) -> Vec<Fact<'_>> {
+fn read_result(event: &Value) -> Vec<CliEvent<'_>> {
     let usage = &event["usage"];
     let reasoning = count(&usage["output_tokens_details"]["thinking_tokens"]);
     let usage = Usage {
@@ -66,15 +66,15 @@ fn read_result(event: &Value) -> Vec<Fact<'_>> {
         cache_write: count(&usage["cache_creation_input_tokens"]),
     };
     // A provider's error comes with the subtype `success`.
-    let well = event["subtype"] == "success" && event["is_error"] != true;
-    let mut facts = vec![Fact::Used(usage)];
-    if !well {
+    let is_success = event["subtype"] == "success" && event["is_error"] != true;
+    let mut events = vec![CliEvent::Usage(usage)];
+    if !is_success {
         let reasons = [&event["errors"][0], &event["result"], &event["subtype"]];
         let message = reasons.into_iter().map(text).find(|reason| !reason.is_empty()).unwrap_or_default();
-        facts.push(Fact::Error { message, status: status(&event["api_error_status"]) });
+        events.push(CliEvent::Error { message, status: status(&event["api_error_status"]) });
     } else if !event["structured_output"].is_null() {
-        facts.push(Fact::Structured(&event["structured_output"]));
+        events.push(CliEvent::Structured(&event["structured_output"]));
     }
-    facts.push(Fact::Ended { well });
-    facts
+    events.push(CliEvent::Ended { is_success });
+    events
 }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::shield::Steering;
-use super::transcript::{Fact, status, text};
+use super::project_files::ProjectFiles;
+use super::transcript::{CliEvent, status, text};
 use super::{Description, PromptBy, SchemaBy};
 
 pub(super) const COPILOT: Description = Description {
@@ -15,7 +15,7 @@ pub(super) const COPILOT: Description = Description {
     session: &["--resume={}"],
     prompt: PromptBy::Stdin,
     schema: SchemaBy::Prompt,
-    steering: Steering {
+    project_files: ProjectFiles {
         instructions: &[".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md"],
         hidden: &[".github/instructions"],
         exposed: &[
@@ -30,22 +30,30 @@ pub(super) const COPILOT: Description = Description {
             ".claude",
             ".mcp.json",
         ],
-        shield: &["--no-custom-instructions"],
+        ignore_flags: &["--no-custom-instructions"],
     },
     read,
 };
 
-fn read(event: &Value) -> Vec<Fact<'_>> {
+fn read(event: &Value) -> Vec<CliEvent<'_>> {
     let data = &event["data"];
     let is_own = data["parentToolCallId"].is_null();
     match text(&event["type"]) {
-        "assistant.message_delta" if is_own => vec![Fact::Delta(text(&data["deltaContent"]))],
-        "assistant.message" if is_own => vec![Fact::Said(text(&data["content"]).into())],
+        "assistant.message_delta" if is_own => vec![CliEvent::Delta(text(&data["deltaContent"]))],
+        "assistant.message" if is_own => vec![CliEvent::Message(text(&data["content"]).into())],
         "tool.execution_start" => {
-            vec![Fact::Call { id: text(&data["toolCallId"]), tool: text(&data["toolName"]), input: &data["arguments"] }]
+            vec![CliEvent::Call {
+                id: text(&data["toolCallId"]),
+                tool: text(&data["toolName"]),
+                input: &data["arguments"],
+            }]
         }
-        "session.error" => vec![Fact::Error { message: text(&data["message"]), status: status(&data["statusCode"]) }],
-        "result" => vec![Fact::Session(text(&event["sessionId"])), Fact::Ended { well: event["exitCode"] == 0 }],
+        "session.error" => {
+            vec![CliEvent::Error { message: text(&data["message"]), status: status(&data["statusCode"]) }]
+        }
+        "result" => {
+            vec![CliEvent::Session(text(&event["sessionId"])), CliEvent::Ended { is_success: event["exitCode"] == 0 }]
+        }
         _ => Vec::new(),
     }
 }

@@ -1,6 +1,6 @@
 //! xAI's Grok Build, which can print Claude Code's format.
 
-use super::shield::Steering;
+use super::project_files::ProjectFiles;
 use super::{Description, PromptBy, SchemaBy, claude};
 
 pub(super) const GROK: Description = Description {
@@ -12,11 +12,11 @@ pub(super) const GROK: Description = Description {
     session: &["--resume", "{}"],
     prompt: PromptBy::File(&["--prompt-file", "{}"]),
     schema: SchemaBy::Argument(&["--json-schema", "{}"]),
-    steering: Steering {
+    project_files: ProjectFiles {
         instructions: &["AGENTS.md", "AGENT.md", "CLAUDE.md", "CLAUDE.local.md"],
         hidden: &[],
         exposed: &[".grok", ".grok/config.toml", ".agents", ".claude", ".claude/settings.json", ".cursor", ".mcp.json"],
-        shield: &[],
+        ignore_flags: &[],
     },
     read: claude::read,
 };

@@ -7,7 +7,7 @@ use sprag_engine::Environment;
 use tempfile::{NamedTempFile, TempPath};
 use tokio::process::Command;
 
-use super::{Args, Description, PromptBy, SchemaBy, closed, shield};
+use super::{Args, Description, PromptBy, SchemaBy, project_files, strict};
 use crate::retry::AttemptError;
 use crate::{Task, child, structured};
 
@@ -16,7 +16,7 @@ const MAX_ARGUMENT_BYTES: usize = 100 * 1024;
 
 pub(super) struct Invocation {
     pub(super) command: Command,
-    pub(super) is_schema_closed: bool,
+    pub(super) is_schema_strict: bool,
     pub(super) note: Option<String>,
     /// Private to the user, and removed with this.
     files: Vec<TempPath>,
@@ -25,7 +25,7 @@ pub(super) struct Invocation {
 impl Invocation {
     pub(super) fn new(program: &Description, task: &Task, env: &Environment) -> Result<Self, AttemptError> {
         let command = child::command(program.name, &task.directory, env);
-        let mut this = Self { command, is_schema_closed: false, note: None, files: Vec::new() };
+        let mut this = Self { command, is_schema_strict: false, note: None, files: Vec::new() };
         let mut prompt = task.prompt.clone();
 
         this.command.args(program.always);
@@ -33,11 +33,11 @@ impl Invocation {
             this.command.args(program.auto);
         }
         if let Some(trust) = &task.trust
-            && let Some(shield) = shield::raise(program, trust)?
+            && let Some(trusted) = project_files::trusted_instructions(program, trust)?
         {
-            this.command.args(program.steering.shield);
-            this.note = Some(shield.note);
-            prompt.insert_str(0, &shield.instructions);
+            this.command.args(program.project_files.ignore_flags);
+            this.note = Some(trusted.note);
+            prompt.insert_str(0, &trusted.instructions);
         }
         this.add_choice("model", program.model, task.model.as_deref())?;
         this.add_choice("effort", program.effort, task.effort.as_deref())?;
@@ -67,11 +67,11 @@ impl Invocation {
             let text = schema.to_string();
             match by {
                 SchemaBy::Argument(args) if text.len() <= MAX_ARGUMENT_BYTES => self.add(args, &text),
-                SchemaBy::ClosedFile(args) if let Some(closed) = closed::close(schema) => {
-                    self.add_file(args, &closed.to_string())?;
-                    self.is_schema_closed = true;
+                SchemaBy::StrictFile(args) if let Some(strict) = strict::to_strict(schema) => {
+                    self.add_file(args, &strict.to_string())?;
+                    self.is_schema_strict = true;
                 }
-                _ => prompt = structured::in_words(&prompt, schema),
+                _ => prompt = structured::in_prompt(&prompt, schema),
             }
         }
         let stdin = match program.prompt {

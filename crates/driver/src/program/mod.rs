@@ -4,14 +4,14 @@
 //! transcript.
 
 mod claude;
-mod closed;
 mod codex;
 mod copilot;
 mod grok;
 mod invocation;
 mod pi;
 mod process;
-mod shield;
+mod project_files;
+mod strict;
 mod transcript;
 
 use std::fmt;
@@ -22,10 +22,10 @@ use tokio_util::sync::CancellationToken;
 
 use self::invocation::Invocation;
 pub(crate) use self::process::LINGER;
-use self::shield::Steering;
-pub(crate) use self::shield::steering_any;
+use self::project_files::ProjectFiles;
+pub(crate) use self::project_files::obeyed_by_any;
 pub(crate) use self::transcript::one_line;
-use self::transcript::{Fact, Transcript};
+use self::transcript::{CliEvent, Transcript};
 use crate::retry::AttemptError;
 use crate::{Answer, OnProgress, Progress, Task};
 
@@ -33,7 +33,7 @@ const DESCRIPTIONS: [&Description; 5] = [&claude::CLAUDE, &codex::CODEX, &pi::PI
 
 /// A command-line agent, found on the `PATH` under its name.
 #[derive(Clone, Copy)]
-pub struct Program(&'static Description);
+pub struct CliAgent(&'static Description);
 
 /// Arguments. In those that carry a value, `{}` stands for it.
 type Args = &'static [&'static str];
@@ -49,9 +49,9 @@ struct Description {
     session: Args,
     prompt: PromptBy,
     schema: SchemaBy,
-    steering: Steering,
+    project_files: ProjectFiles,
     /// What one line of output says.
-    read: fn(&Value) -> Vec<Fact<'_>>,
+    read: fn(&Value) -> Vec<CliEvent<'_>>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,11 +64,11 @@ enum PromptBy {
 enum SchemaBy {
     Prompt,
     Argument(Args),
-    /// In the form that [`closed`] makes.
-    ClosedFile(Args),
+    /// In the form that [`strict`] makes.
+    StrictFile(Args),
 }
 
-impl Program {
+impl CliAgent {
     pub(crate) fn named(name: &str) -> Option<Self> {
         DESCRIPTIONS.into_iter().find(|description| description.name == name).map(Self)
     }
@@ -92,15 +92,15 @@ impl Program {
         let mut transcript = Transcript::new(self.0, on_progress);
         let exit = process::run(&mut invocation.command, &mut |line| transcript.push(line), cancel).await?;
         let mut answer = transcript.finish(exit)?;
-        if let Some(schema) = task.schema.as_ref().filter(|_| invocation.is_schema_closed) {
+        if let Some(schema) = task.schema.as_ref().filter(|_| invocation.is_schema_strict) {
             answer.structured = serde_json::from_str(&answer.text).ok();
-            answer.structured.iter_mut().for_each(|value| closed::reopen(value, schema));
+            answer.structured.iter_mut().for_each(|value| strict::from_strict(value, schema));
         }
         Ok(answer)
     }
 }
 
-impl fmt::Debug for Program {
+impl fmt::Debug for CliAgent {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.name())
     }

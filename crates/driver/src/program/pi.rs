@@ -3,8 +3,8 @@
 use serde_json::Value;
 use sprag_core::Usage;
 
-use super::shield::Steering;
-use super::transcript::{Fact, count, items, leading_status, text};
+use super::project_files::ProjectFiles;
+use super::transcript::{CliEvent, count, items, leading_status, text};
 use super::{Description, PromptBy, SchemaBy};
 
 pub(super) const PI: Description = Description {
@@ -17,34 +17,38 @@ pub(super) const PI: Description = Description {
     session: &["--session", "{}"],
     prompt: PromptBy::Stdin,
     schema: SchemaBy::Prompt,
-    steering: Steering {
+    project_files: ProjectFiles {
         instructions: &["AGENTS.md", "CLAUDE.md"],
         hidden: &[],
         exposed: &[".pi", ".pi/settings.json", ".agents"],
-        shield: &["--no-context-files"],
+        ignore_flags: &["--no-context-files"],
     },
     read,
 };
 
-fn read(event: &Value) -> Vec<Fact<'_>> {
+fn read(event: &Value) -> Vec<CliEvent<'_>> {
     let update = &event["assistantMessageEvent"];
     match text(&event["type"]) {
-        "session" => vec![Fact::Session(text(&event["id"]))],
-        "agent_start" | "auto_retry_start" => vec![Fact::Working],
-        "message_update" if update["type"] == "text_delta" => vec![Fact::Delta(text(&update["delta"]))],
+        "session" => vec![CliEvent::Session(text(&event["id"]))],
+        "agent_start" | "auto_retry_start" => vec![CliEvent::Working],
+        "message_update" if update["type"] == "text_delta" => vec![CliEvent::Delta(text(&update["delta"]))],
         "message_end" if event["message"]["role"] == "assistant" => read_message(&event["message"]),
         "tool_execution_start" => {
-            vec![Fact::Call { id: text(&event["toolCallId"]), tool: text(&event["toolName"]), input: &event["args"] }]
+            vec![CliEvent::Call {
+                id: text(&event["toolCallId"]),
+                tool: text(&event["toolName"]),
+                input: &event["args"],
+            }]
         }
         // It exits with 0 even after a failure.
-        "agent_end" => vec![Fact::Ended { well: !items(&event["messages"]).last().is_some_and(has_failed) }],
+        "agent_end" => vec![CliEvent::Ended { is_success: !items(&event["messages"]).last().is_some_and(has_failed) }],
         _ => Vec::new(),
     }
 }
 
-fn read_message(message: &Value) -> Vec<Fact<'_>> {
+fn read_message(message: &Value) -> Vec<CliEvent<'_>> {
     let usage = &message["usage"];
-    let mut facts = vec![Fact::Used(Usage {
+    let mut events = vec![CliEvent::Usage(Usage {
         input: count(&usage["input"]),
         output: count(&usage["output"]),
         reasoning: 0,
@@ -52,12 +56,12 @@ fn read_message(message: &Value) -> Vec<Fact<'_>> {
         cache_write: count(&usage["cacheWrite"]),
     })];
     let words = items(&message["content"]).iter().filter(|block| block["type"] == "text");
-    facts.push(Fact::Said(words.map(|block| text(&block["text"])).collect::<String>().into()));
+    events.push(CliEvent::Message(words.map(|block| text(&block["text"])).collect::<String>().into()));
     if has_failed(message) {
         let message = message["errorMessage"].as_str().unwrap_or_else(|| text(&message["stopReason"]));
-        facts.push(Fact::Error { message, status: leading_status(message) });
+        events.push(CliEvent::Error { message, status: leading_status(message) });
     }
-    facts
+    events
 }
 
 fn has_failed(message: &Value) -> bool {

@@ -1,4 +1,4 @@
-//! Folds a program's lines into an answer, or into a error with evidence. Knows no program's format.
+//! Folds a program's lines into an answer, or into an error with evidence. Knows no program's format.
 
 use std::borrow::Cow;
 
@@ -12,30 +12,31 @@ use crate::{Answer, OnProgress, Progress, call_line};
 
 const MAX_ERROR_CHARS: usize = 2048;
 
-pub(super) enum Fact<'a> {
+/// What a line of any program's output can mean.
+pub(super) enum CliEvent<'a> {
     Session(&'a str),
     /// The program is at work, even if it had ended before: some retry by themselves.
     Working,
-    /// A piece of a message that `Said` will give whole.
+    /// A piece of a message that `Message` will give whole.
     Delta(&'a str),
     /// A message. The last is the answer.
-    Said(Cow<'a, str>),
-    /// It may be told twice: as it begins, and as it ends.
+    Message(Cow<'a, str>),
+    /// A program may report the same call twice: when it begins and when it ends.
     Call {
         id: &'a str,
         tool: &'a str,
         input: &'a Value,
     },
-    Used(Usage),
+    Usage(Usage),
     Structured(&'a Value),
-    /// Counts unless the program goes on to end well.
+    /// Ignored if the program later ends with success.
     Error {
         message: &'a str,
         status: Option<u16>,
     },
     /// The program's own closing event.
     Ended {
-        well: bool,
+        is_success: bool,
     },
 }
 
@@ -66,7 +67,7 @@ pub(super) struct Transcript<'a> {
     answer: Answer,
     session: Option<String>,
     error: Option<(String, Option<u16>)>,
-    ended_well: Option<bool>,
+    has_succeeded: Option<bool>,
     last_call: Option<String>,
     /// An event could not be read, and it may have been a call.
     has_gap: bool,
@@ -81,7 +82,7 @@ impl<'a> Transcript<'a> {
             answer: Answer::default(),
             session: None,
             error: None,
-            ended_well: None,
+            has_succeeded: None,
             last_call: None,
             has_gap: false,
             is_mid_message: false,
@@ -91,38 +92,38 @@ impl<'a> Transcript<'a> {
     pub(super) fn push(&mut self, line: &[u8]) {
         let line = String::from_utf8_lossy(line);
         match serde_json::from_str(line.trim_start_matches('\u{feff}')) {
-            Ok(event) => (self.program.read)(&event).into_iter().for_each(|fact| self.apply(fact)),
+            Ok(json) => (self.program.read)(&json).into_iter().for_each(|event| self.apply(event)),
             // A launcher may print a banner, which is no event.
             Err(_) => self.has_gap |= line.contains('{'),
         }
     }
 
-    fn apply(&mut self, fact: Fact<'_>) {
-        match fact {
-            Fact::Session("") | Fact::Delta("") | Fact::Error { message: "", .. } => {}
-            Fact::Session(id) => self.session = Some(id.into()),
-            Fact::Working => self.ended_well = None,
-            Fact::Delta(piece) => self.show(piece),
-            Fact::Said(message) if message.is_empty() => {}
-            Fact::Said(message) => {
+    fn apply(&mut self, event: CliEvent<'_>) {
+        match event {
+            CliEvent::Session("") | CliEvent::Delta("") | CliEvent::Error { message: "", .. } => {}
+            CliEvent::Session(id) => self.session = Some(id.into()),
+            CliEvent::Working => self.has_succeeded = None,
+            CliEvent::Delta(piece) => self.show(piece),
+            CliEvent::Message(message) if message.is_empty() => {}
+            CliEvent::Message(message) => {
                 if !self.is_mid_message {
                     self.show(&message);
                 }
                 self.is_mid_message = false;
                 self.answer.text = message.into();
             }
-            Fact::Call { id, .. } if self.last_call.as_deref() == Some(id) => {}
-            Fact::Call { id, tool, input } => {
+            CliEvent::Call { id, .. } if self.last_call.as_deref() == Some(id) => {}
+            CliEvent::Call { id, tool, input } => {
                 self.last_call = Some(id.into());
                 let subject = input.as_str().or_else(|| input.as_object()?.values().find_map(Value::as_str));
                 (self.on_progress)(Progress::Call(&call_line(tool, subject.unwrap_or_default())));
             }
-            Fact::Used(usage) => self.answer.usage += usage,
-            Fact::Structured(value) => self.answer.structured = Some(value.clone()),
-            Fact::Error { message, status } => self.error = Some((message.into(), status)),
-            Fact::Ended { well } => {
-                self.ended_well = Some(well);
-                self.error.take_if(|_| well);
+            CliEvent::Usage(usage) => self.answer.usage += usage,
+            CliEvent::Structured(value) => self.answer.structured = Some(value.clone()),
+            CliEvent::Error { message, status } => self.error = Some((message.into(), status)),
+            CliEvent::Ended { is_success } => {
+                self.has_succeeded = Some(is_success);
+                self.error.take_if(|_| is_success);
             }
         }
     }
@@ -139,7 +140,7 @@ impl<'a> Transcript<'a> {
         let name = self.program.name;
         // A program that was cut short may have gone on after what looked like its end.
         let has_exited = matches!(&exit, Exit::Exited { status, .. } if status.code().is_some());
-        let evidence = match self.ended_well {
+        let evidence = match self.has_succeeded {
             _ if self.last_call.is_some() => Evidence::Ran,
             Some(_) if has_exited && !self.has_gap => Evidence::None,
             _ => Evidence::Unknown,
@@ -150,7 +151,7 @@ impl<'a> Transcript<'a> {
             (Exit::Unreadable(error), _) => {
                 failed(Cause::Permanent, &format!("cannot read what {name} prints: {error}"))
             }
-            (Exit::Exited { status, .. }, _) if status.success() && self.ended_well == Some(true) => {
+            (Exit::Exited { status, .. }, _) if status.success() && self.has_succeeded == Some(true) => {
                 return Ok(self.answer);
             }
             (_, Some((message, status))) => {

@@ -1,5 +1,7 @@
 //! Requests to a server, and the ways in which they fail.
 
+use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder, Response, header};
@@ -18,13 +20,13 @@ const REQUEST_WAIT: Duration = Duration::from_secs(60);
 const HEALTH_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum RequestError {
     /// The request never left.
-    #[error("cannot connect to the server: {0}")]
-    Unreachable(String),
+    #[error("cannot connect to the server: {}", root_cause(&**.0))]
+    Unreachable(Arc<reqwest::Error>),
     /// The request may have arrived.
-    #[error("lost the connection to the server: {0}")]
-    Lost(String),
+    #[error("lost the connection to the server: {}", root_cause(&**.0))]
+    Lost(Arc<dyn Error + Send + Sync>),
     #[error("the server answered {0}: {1}")]
     Status(u16, String),
     #[error("the server's answer is {0}; check that it has OpenCode's routes")]
@@ -33,7 +35,11 @@ pub(super) enum Fault {
     TooLarge,
 }
 
-impl Fault {
+impl RequestError {
+    pub(super) fn lost(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::Lost(cause.into().into())
+    }
+
     pub(super) fn cause(&self) -> Cause {
         match self {
             Self::Unreachable(_) | Self::Lost(_) | Self::Status(408 | 429 | 502..=504, _) => Cause::Transient,
@@ -42,17 +48,16 @@ impl Fault {
     }
 }
 
-impl From<reqwest::Error> for Fault {
+impl From<reqwest::Error> for RequestError {
     fn from(error: reqwest::Error) -> Self {
-        let root = root_cause(&error);
-        if error.is_connect() { Self::Unreachable(root) } else { Self::Lost(root) }
+        if error.is_connect() { Self::Unreachable(error.into()) } else { Self::lost(error) }
     }
 }
 
 /// For a request that comes before the prompt.
-impl From<Fault> for AttemptError {
-    fn from(fault: Fault) -> Self {
-        Self::new(fault.cause(), Evidence::None, fault.to_string())
+impl From<RequestError> for AttemptError {
+    fn from(error: RequestError) -> Self {
+        Self::new(error.cause(), Evidence::None, error.to_string())
     }
 }
 
@@ -63,62 +68,62 @@ pub(super) struct Client {
     login: Option<(String, String)>,
     /// The folder that requests are about.
     pub(super) directory: Option<String>,
-    /// It takes a message id as an idempotency key. Known after `greet`.
+    /// It takes a message id as an idempotency key. Known after `check_health`.
     pub(super) is_sprag: bool,
 }
 
 impl Client {
     pub(super) fn new(env: &Environment, base: &Url, login: Option<(String, String)>) -> Result<Self, AttemptError> {
         let unfit = |cause: String| AttemptError::refused(format!("cannot set up HTTP: {cause}"));
-        // With no connection kept, one that fails was never merely stale.
+        // No connection is kept for reuse, so a failure never means only that one had gone stale.
         let builder = http_client(env, base).map_err(unfit)?.pool_max_idle_per_host(0).connect_timeout(CONNECT_WAIT);
         let http = builder.build().map_err(|error| unfit(error.to_string()))?;
         Ok(Self { http, base: base.clone(), login, directory: None, is_sprag: false })
     }
 
-    pub(super) async fn greet(&mut self) -> Result<(), Fault> {
+    pub(super) async fn check_health(&mut self) -> Result<(), RequestError> {
         let response = send(self.request(Method::GET, &["global", "health"], &[]).timeout(HEALTH_WAIT)).await?;
         self.is_sprag = response.headers().get(header::SERVER).is_some_and(|name| name == "sprag");
         Ok(())
     }
 
-    pub(super) async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value, Fault> {
+    pub(super) async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value, RequestError> {
         json_of(self.request(Method::GET, path, query).timeout(REQUEST_WAIT)).await
     }
 
-    pub(super) async fn list(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Vec<Value>, Fault> {
-        serde_json::from_value(self.get(path, query).await?).map_err(|_| Fault::Unreadable("not a list".into()))
+    pub(super) async fn list(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Vec<Value>, RequestError> {
+        serde_json::from_value(self.get(path, query).await?).map_err(|_| RequestError::Unreadable("not a list".into()))
     }
 
-    pub(super) async fn post(&self, path: &[&str], body: &Value) -> Result<Value, Fault> {
+    pub(super) async fn post(&self, path: &[&str], body: &Value) -> Result<Value, RequestError> {
         json_of(self.request(Method::POST, path, &[]).json(body).timeout(REQUEST_WAIT)).await
     }
 
     /// Answers when the turn has ended.
-    pub(super) async fn prompt(&self, session: &str, body: &Value) -> Result<Value, Fault> {
+    pub(super) async fn prompt(&self, session: &str, body: &Value) -> Result<Value, RequestError> {
         json_of(self.request(Method::POST, &["session", session, "message"], &[]).json(body)).await
     }
 
-    pub(super) async fn subscribe(&self) -> Result<Response, Fault> {
+    pub(super) async fn subscribe(&self) -> Result<Response, RequestError> {
         let request = self.request(Method::GET, &["global", "event"], &[]).header(header::ACCEPT, "text/event-stream");
         tokio::time::timeout(HEALTH_WAIT, send(request))
             .await
-            .map_err(|_| Fault::Lost("no event stream came".into()))?
+            .map_err(|_| RequestError::lost("no event stream came"))?
     }
 
-    pub(super) async fn is_busy(&self, session: &str) -> Result<bool, Fault> {
+    pub(super) async fn is_busy(&self, session: &str) -> Result<bool, RequestError> {
         let statuses = self.get(&["session", "status"], &[]).await?;
         Ok(statuses.get(session).is_some_and(|status| status["type"] != "idle"))
     }
 
-    pub(super) async fn abort(&self, session: &str) -> Result<(), Fault> {
+    pub(super) async fn abort(&self, session: &str) -> Result<(), RequestError> {
         self.post(&["session", session, "abort"], &json!({})).await.map(drop)
     }
 
-    pub(super) async fn delete(&self, session: &str) -> Result<(), Fault> {
+    pub(super) async fn delete(&self, session: &str) -> Result<(), RequestError> {
         match send(self.request(Method::DELETE, &["session", session], &[]).timeout(REQUEST_WAIT)).await {
-            Ok(_) | Err(Fault::Status(404, _)) => Ok(()),
-            Err(fault) => Err(fault),
+            Ok(_) | Err(RequestError::Status(404, _)) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 
@@ -139,7 +144,7 @@ impl Client {
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Response, Fault> {
+async fn send(request: RequestBuilder) -> Result<Response, RequestError> {
     let response = request.send().await?;
     let status = response.status();
     if status.is_success() {
@@ -153,21 +158,25 @@ async fn send(request: RequestBuilder) -> Result<Response, Fault> {
         (_, None) if body.is_empty() => status.canonical_reason().unwrap_or_default().into(),
         (_, None) => String::from_utf8_lossy(&body),
     };
-    Err(Fault::Status(status.as_u16(), format!("{why:.1000}")))
+    Err(RequestError::Status(status.as_u16(), format!("{why:.1000}")))
 }
 
-async fn json_of(request: RequestBuilder) -> Result<Value, Fault> {
+async fn json_of(request: RequestBuilder) -> Result<Value, RequestError> {
     serde_json::from_slice(&body_of(send(request).await?).await?).map_err(|error| {
         // Behind a proxy, a cut can look like a short body.
-        if error.is_eof() { Fault::Lost("its answer ended early".into()) } else { Fault::Unreadable("not JSON".into()) }
+        if error.is_eof() {
+            RequestError::lost("its answer ended early")
+        } else {
+            RequestError::Unreadable("not JSON".into())
+        }
     })
 }
 
-async fn body_of(mut response: Response) -> Result<Vec<u8>, Fault> {
+async fn body_of(mut response: Response) -> Result<Vec<u8>, RequestError> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
-            return Err(Fault::TooLarge);
+            return Err(RequestError::TooLarge);
         }
         body.extend_from_slice(&chunk);
     }

@@ -10,44 +10,44 @@ use serde_json::Value;
 use sse_stream::SseByteStream;
 use tokio::time::{sleep, timeout};
 
-use super::client::{Client, Fault};
+use super::client::{Client, RequestError};
 use crate::MAX_MESSAGE_BYTES;
 
 /// Servers send a heartbeat every ten seconds.
 const MAX_SILENCE: Duration = Duration::from_secs(45);
 /// The first event says that the subscription is in place. A server that sends none is not waited for longer.
 const GREETING_WAIT: Duration = Duration::from_secs(2);
-/// OpenCode greets a moment before it subscribes. A prompt that came in between could fail with its cause unheard.
+/// OpenCode greets a moment before it subscribes. A prompt that came in between could fail, and the event with the cause be missed.
 const AFTER_GREETING: Duration = Duration::from_millis(50);
 /// The waits before each try to join again.
 const REJOIN_WAITS_MS: [u64; 5] = [100, 250, 500, 1000, 2000];
 
-pub(super) enum News {
+pub(super) enum StreamItem {
     Event(Value),
     /// The stream broke, or an event could not be read.
     Gap,
     Rejoined,
 }
 
-type Events = BoxStream<'static, Result<News, Fault>>;
+type Events = BoxStream<'static, Result<StreamItem, RequestError>>;
 
 /// Returns once nothing can be missed. The stream ends when it cannot be joined again.
-pub(super) async fn follow(client: &Client) -> Result<BoxStream<'static, News>, Fault> {
+pub(super) async fn follow(client: &Client) -> Result<BoxStream<'static, StreamItem>, RequestError> {
     let start = (client.clone(), Some(join(client).await?));
     if !client.is_sprag {
         sleep(AFTER_GREETING).await;
     }
-    let news = stream::unfold(start, |(client, events)| async move {
-        let (news, events) = match events {
-            None => (News::Rejoined, Some(rejoin(&client).await?)),
+    let items = stream::unfold(start, |(client, events)| async move {
+        let (item, events) = match events {
+            None => (StreamItem::Rejoined, Some(rejoin(&client).await?)),
             Some(mut events) => match timeout(MAX_SILENCE, events.next()).await {
-                Ok(Some(Ok(news))) => (news, Some(events)),
-                _ => (News::Gap, None),
+                Ok(Some(Ok(item))) => (item, Some(events)),
+                _ => (StreamItem::Gap, None),
             },
         };
-        Some((news, (client, events)))
+        Some((item, (client, events)))
     });
-    Ok(news.fuse().boxed())
+    Ok(items.fuse().boxed())
 }
 
 async fn rejoin(client: &Client) -> Option<Events> {
@@ -60,33 +60,33 @@ async fn rejoin(client: &Client) -> Option<Events> {
     None
 }
 
-async fn join(client: &Client) -> Result<Events, Fault> {
-    let chunks = client.subscribe().await?.bytes_stream().map_err(Fault::from);
+async fn join(client: &Client) -> Result<Events, RequestError> {
+    let chunks = client.subscribe().await?.bytes_stream().map_err(RequestError::from);
     let mut events = decode(chunks.boxed(), MAX_MESSAGE_BYTES);
     match timeout(GREETING_WAIT, events.next()).await {
-        Ok(None) => Err(Fault::Lost("its event stream ended at once".into())),
-        Ok(Some(Err(fault))) => Err(fault),
+        Ok(None) => Err(RequestError::lost("its event stream ended at once")),
+        Ok(Some(Err(error))) => Err(error),
         Ok(Some(Ok(_))) | Err(_) => Ok(events),
     }
 }
 
-fn decode(chunks: BoxStream<'static, Result<bytes::Bytes, Fault>>, max_event_bytes: usize) -> Events {
+fn decode(chunks: BoxStream<'static, Result<bytes::Bytes, RequestError>>, max_event_bytes: usize) -> Events {
     // The parser has no limit of its own, so the bytes since its last event are counted on their way in.
     let held = Arc::new(AtomicUsize::new(0));
     let counted = held.clone();
     let chunks = chunks.and_then(move |chunk| {
         let fits = counted.fetch_add(chunk.len(), Relaxed) <= max_event_bytes;
-        future::ready(if fits { Ok(chunk) } else { Err(Fault::TooLarge) })
+        future::ready(if fits { Ok(chunk) } else { Err(RequestError::TooLarge) })
     });
-    let events = SseByteStream::new(chunks.boxed()).map_err(|error| Fault::Lost(error.to_string()));
-    let news = events.try_filter_map(move |event| {
+    let events = SseByteStream::new(chunks.boxed()).map_err(RequestError::lost);
+    let items = events.try_filter_map(move |event| {
         held.store(0, Relaxed);
         future::ok(event.data.filter(|data| !data.is_empty()).map(|data| match serde_json::from_str::<Value>(&data) {
-            Ok(mut event) => News::Event(event.get_mut("payload").map(Value::take).unwrap_or(event)),
-            Err(_) => News::Gap,
+            Ok(mut event) => StreamItem::Event(event.get_mut("payload").map(Value::take).unwrap_or(event)),
+            Err(_) => StreamItem::Gap,
         }))
     });
-    news.boxed()
+    items.boxed()
 }
 
 #[cfg(test)]
@@ -96,8 +96,8 @@ mod tests {
     /// The stream arrives a byte at a time.
     async fn kinds(text: &str, max_event_bytes: usize) -> Vec<String> {
         let chunks: Vec<_> = text.bytes().map(|byte| Ok(vec![byte].into())).collect();
-        let kind = |news| match news {
-            Ok(News::Event(event)) => event["type"].to_string(),
+        let kind = |item| match item {
+            Ok(StreamItem::Event(event)) => event["type"].to_string(),
             Ok(_) => "gap".into(),
             Err(_) => "broken".into(),
         };

@@ -14,7 +14,7 @@ use tokio::net::unix::pipe::pipe;
 use tokio::time::{sleep, timeout};
 use url::Url;
 
-use super::client::{Client, Fault};
+use super::client::{Client, RequestError};
 use crate::child::{self, Guarded};
 use crate::retry::AttemptError;
 
@@ -47,7 +47,7 @@ impl Managed {
     pub(super) async fn reach(&mut self, env: &Environment) -> Result<Client, AttemptError> {
         if let Some(running) = &mut self.running
             && matches!(running.process.child.try_wait(), Ok(None))
-            && running.client.greet().await.is_ok()
+            && running.client.check_health().await.is_ok()
         {
             return Ok(running.client.clone());
         }
@@ -98,9 +98,9 @@ impl Running {
             if let Some(status) = self.process.child.try_wait().map_err(|error| error.to_string())? {
                 return Err(format!("it ended with {status}"));
             }
-            match timeout(EARLY_HEALTH_WAIT, self.client.greet()).await {
+            match timeout(EARLY_HEALTH_WAIT, self.client.check_health()).await {
                 Ok(Ok(())) => return Ok(()),
-                Ok(Err(fault @ Fault::Status(..500, _))) => return Err(fault.to_string()),
+                Ok(Err(error @ RequestError::Status(..500, _))) => return Err(error.to_string()),
                 _ => sleep(HEALTH_POLL).await,
             }
         }

@@ -4,6 +4,7 @@ mod client;
 mod conversation;
 mod events;
 mod managed;
+mod session;
 mod transcript;
 mod turn;
 
@@ -17,7 +18,7 @@ use sprag_engine::Environment;
 use url::Url;
 
 use self::client::Client;
-pub(crate) use self::conversation::{Conversation, SPRAGS_STEERING, STEERING};
+pub(crate) use self::conversation::{Conversation, SERVER_FILES, SPRAG_FILES};
 use self::managed::Managed;
 use crate::retry::AttemptError;
 
@@ -58,7 +59,7 @@ impl Server<'_> {
             Self::Attached(url, env) => {
                 let login = env.server_password().map(|password| (env.server_username().into(), password.into()));
                 let mut client = Client::new(env, url, login)?;
-                client.greet().await?;
+                client.check_health().await?;
                 Ok(client)
             }
         }

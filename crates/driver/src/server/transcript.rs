@@ -18,9 +18,9 @@ pub(super) struct Transcript {
     /// The assistant messages that are a compaction's summary, whose text is for the model.
     summaries: HashSet<String>,
     /// By text part: what has been reported.
-    said: HashMap<String, String>,
+    reported_text: HashMap<String, String>,
     /// Past the limit no more is reported. The answer does not depend on it.
-    said_bytes: usize,
+    reported_bytes: usize,
     /// The text parts of which nothing has been missed, so that a delta continues them.
     streaming: HashSet<String>,
     reported_calls: HashSet<String>,
@@ -51,16 +51,17 @@ impl Transcript {
         match (text_of(&event["type"]), text_of(&fields["status"]["type"])) {
             ("message.updated", _) => self.take_message(&fields["info"]),
             ("message.part.updated", _) => self.take_part(&fields["part"], on_progress),
-            ("message.part.delta", _) if fields["field"] == "text" && self.said_bytes <= MAX_MESSAGE_BYTES => {
+            ("message.part.delta", _) if fields["field"] == "text" && self.reported_bytes <= MAX_MESSAGE_BYTES => {
                 let (part, delta) = (text_of(&fields["partID"]), text_of(&fields["delta"]));
-                if let Some(said) = self.said.get_mut(part).filter(|_| self.streaming.contains(part)) {
-                    said.push_str(delta);
-                    self.said_bytes += delta.len();
+                if let Some(reported_text) = self.reported_text.get_mut(part).filter(|_| self.streaming.contains(part))
+                {
+                    reported_text.push_str(delta);
+                    self.reported_bytes += delta.len();
                     on_progress(Progress::Text(delta));
                 }
             }
             ("message.part.removed", _) => {
-                let withdrawn = self.said.remove(text_of(&fields["partID"])).unwrap_or_default();
+                let withdrawn = self.reported_text.remove(text_of(&fields["partID"])).unwrap_or_default();
                 if !withdrawn.is_empty() {
                     on_progress(Progress::Note(Update::WITHDRAWN));
                 }
@@ -131,11 +132,11 @@ impl Transcript {
     fn take_part(&mut self, part: &Value, on_progress: &mut OnProgress<'_>) {
         let (id, kind, message) = (text_of(&part["id"]), text_of(&part["type"]), text_of(&part["messageID"]));
         if kind == "text" && self.usage.contains_key(message) && !self.summaries.contains(message) {
-            let said = self.said.entry(id.into()).or_default();
-            let Some(new) = text_of(&part["text"]).strip_prefix(&**said) else { return };
-            if !new.is_empty() && self.said_bytes <= MAX_MESSAGE_BYTES {
-                said.push_str(new);
-                self.said_bytes += new.len();
+            let reported_text = self.reported_text.entry(id.into()).or_default();
+            let Some(new) = text_of(&part["text"]).strip_prefix(&**reported_text) else { return };
+            if !new.is_empty() && self.reported_bytes <= MAX_MESSAGE_BYTES {
+                reported_text.push_str(new);
+                self.reported_bytes += new.len();
                 on_progress(Progress::Text(new));
             }
             self.streaming.insert(id.into());
@@ -180,8 +181,8 @@ mod tests {
     }
 
     /// `None` is a gap.
-    fn play(events: &[Option<Value>]) -> (Transcript, String) {
-        let (mut transcript, mut said) = (Transcript::new("ours"), String::new());
+    fn run(events: &[Option<Value>]) -> (Transcript, String) {
+        let (mut transcript, mut reported_text) = (Transcript::new("ours"), String::new());
         for event in events {
             let Some(event) = event else {
                 transcript.note_gap();
@@ -189,11 +190,11 @@ mod tests {
             };
             transcript.take_event(event, &mut |progress| {
                 if let Progress::Text(text) = progress {
-                    said += text;
+                    reported_text += text;
                 }
             });
         }
-        (transcript, said)
+        (transcript, reported_text)
     }
 
     #[test]
@@ -212,7 +213,7 @@ mod tests {
             (vec![user(), tool("theirs", "bash"), tool("ours", Format::TOOL), idle()], Evidence::None),
             (vec![user(), tool("ours", "read"), None], Evidence::Ran),
         ] {
-            assert_eq!(play(&events).0.evidence(), evidence, "{events:?}");
+            assert_eq!(run(&events).0.evidence(), evidence, "{events:?}");
         }
     }
 
@@ -221,7 +222,7 @@ mod tests {
         let delta = |part: &str, delta: &str| {
             event("message.part.delta", json!({"partID": part, "field": "text", "delta": delta}))
         };
-        let (_, said) = play(&[
+        let (_, reported_text) = run(&[
             message("u", "user", json!(null)),
             text("p0", "u", "the prompt"),
             message("a", "assistant", json!(null)),
@@ -232,16 +233,13 @@ mod tests {
             delta("p1", "three"),
             text("p1", "a", "one two three"),
         ]);
-        assert_eq!(said, "one two three");
+        assert_eq!(reported_text, "one two three");
     }
 
     #[test]
     fn the_latest_count_of_each_message_is_added_up() {
         let tokens = |n: f64| json!({"input": n, "output": 1, "cache": {"read": 2, "write": 3}});
         let counts = [("a", 0.0), ("a", 10.0), ("b", 5.5)].map(|(id, n)| message(id, "assistant", tokens(n)));
-        assert_eq!(
-            play(&counts).0.usage(),
-            Usage { input: 15, output: 2, reasoning: 0, cache_read: 4, cache_write: 6 }
-        );
+        assert_eq!(run(&counts).0.usage(), Usage { input: 15, output: 2, reasoning: 0, cache_read: 4, cache_write: 6 });
     }
 }

@@ -11,9 +11,9 @@ use sprag_core::AutoApproval;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::client::Fault;
-use super::conversation::Session;
-use super::events::{self, News};
+use super::client::RequestError;
+use super::events::{self, StreamItem};
+use super::session::Session;
 use super::transcript::{Transcript, text_of, words_of};
 use crate::retry::{self, AttemptError, Cause, Evidence};
 use crate::{Answer, OnProgress, Progress, call_line, refusal_line};
@@ -33,9 +33,9 @@ pub(super) struct Turn<'a, 'p> {
     session: &'a Session,
     approval: AutoApproval,
     on_progress: &'a mut OnProgress<'p>,
-    news: BoxStream<'static, News>,
+    items: BoxStream<'static, StreamItem>,
     transcript: Transcript,
-    /// A request for permission may be waiting of which the stream will not tell.
+    /// A request for permission may be waiting that the stream has missed, so the server must be polled.
     may_be_asking: bool,
     has_failed: bool,
 }
@@ -45,8 +45,8 @@ impl<'a, 'p> Turn<'a, 'p> {
         session: &'a Session,
         approval: AutoApproval,
         on_progress: &'a mut OnProgress<'p>,
-    ) -> Result<Self, Fault> {
-        let (news, mut transcript) = (events::follow(&session.client).await?, Transcript::new(&session.id));
+    ) -> Result<Self, RequestError> {
+        let (items, mut transcript) = (events::follow(&session.client).await?, Transcript::new(&session.id));
         if session.client.is_sprag {
             // The turn may be under way already.
             transcript.note_gap();
@@ -55,7 +55,7 @@ impl<'a, 'p> Turn<'a, 'p> {
             session,
             approval,
             on_progress,
-            news,
+            items,
             transcript,
             may_be_asking: session.client.is_sprag,
             has_failed: false,
@@ -66,37 +66,37 @@ impl<'a, 'p> Turn<'a, 'p> {
         self.has_failed
     }
 
-    pub(super) async fn play(&mut self, message: &Value, cancel: &CancellationToken) -> Result<Answer, AttemptError> {
-        let result = cancel.run_until_cancelled(self.see_through(message)).await;
+    pub(super) async fn run(&mut self, message: &Value, cancel: &CancellationToken) -> Result<Answer, AttemptError> {
+        let result = cancel.run_until_cancelled(self.send_and_follow(message)).await;
         result.unwrap_or_else(|| Err(AttemptError::cancelled(self.transcript.evidence().max(Evidence::Unknown))))
     }
 
-    async fn see_through(&mut self, message: &Value) -> Result<Answer, AttemptError> {
+    async fn send_and_follow(&mut self, message: &Value) -> Result<Answer, AttemptError> {
         let Session { client, id, .. } = self.session;
         let mut reply = pin!(client.prompt(id, message).fuse());
-        let fault = match self.watch(reply.as_mut()).await {
+        let error = match self.watch(reply.as_mut()).await {
             Ok(entry) => return self.conclude(&entry, message).await,
-            Err(fault @ Fault::Unreachable(_)) => return Err(fault.into()),
-            Err(fault) => fault,
+            Err(error @ RequestError::Unreachable(_)) => return Err(error.into()),
+            Err(error) => error,
         };
         // Sprag's turn is left to run, since the next attempt joins it.
-        if client.is_sprag && fault.cause() == Cause::Transient {
-            return Err(self.error(Cause::Transient, fault.to_string()));
+        if client.is_sprag && error.cause() == Cause::Transient {
+            return Err(self.error(Cause::Transient, error.to_string()));
         }
-        if let Ok(Some(entry)) = timeout(SETTLE_WAIT, self.settle(&fault, reply)).await {
+        if let Ok(Some(entry)) = timeout(SETTLE_WAIT, self.settle(&error, reply)).await {
             return self.conclude(&entry, message).await;
         }
         // OpenCode's 500 names no cause, but its stream does.
-        let told = self.transcript.error.as_ref().filter(|error| !is_abort(error) && fault.cause() == Cause::Permanent);
-        let why = told.map_or_else(|| fault.to_string(), describe);
-        Err(self.error(if self.is_conflict(message, &why) { Cause::Conflict } else { fault.cause() }, why))
+        let reported = self.transcript.error.as_ref().filter(|it| !is_abort(it) && error.cause() == Cause::Permanent);
+        let why = reported.map_or_else(|| error.to_string(), describe);
+        Err(self.error(if self.is_conflict(message, &why) { Cause::Conflict } else { error.cause() }, why))
     }
 
     /// Waits for the turn's last message: the reply or, if that is lost, the one that the turn leaves.
     async fn watch(
         &mut self,
-        mut reply: Pin<&mut Fuse<impl Future<Output = Result<Value, Fault>>>>,
-    ) -> Result<Value, Fault> {
+        mut reply: Pin<&mut Fuse<impl Future<Output = Result<Value, RequestError>>>>,
+    ) -> Result<Value, RequestError> {
         let Session { client, id, .. } = self.session;
         let (mut lost, mut failed_polls) = (None, 0);
         let mut polls = interval(POLL);
@@ -105,26 +105,26 @@ impl<'a, 'p> Turn<'a, 'p> {
         loop {
             tokio::select! {
                 result = &mut reply => match result {
-                    Err(fault @ (Fault::Lost(_) | Fault::Status(502 | 504, _))) if !client.is_sprag => {
-                        (self.on_progress)(Progress::Note(&format!("Rejoining the turn: {fault}")));
-                        lost = Some(fault);
+                    Err(error @ (RequestError::Lost(_) | RequestError::Status(502 | 504, _))) if !client.is_sprag => {
+                        (self.on_progress)(Progress::Note(&format!("Rejoining the turn: {error}")));
+                        lost = Some(error);
                     }
                     result => return result,
                 },
-                news = self.news.next() => match news {
-                    Some(news) => self.take(news).await,
-                    None => return Err(lost.unwrap_or(Fault::Lost("its event stream broke".into()))),
+                item = self.items.next() => match item {
+                    Some(item) => self.take(item).await,
+                    None => return Err(lost.unwrap_or(RequestError::lost("its event stream broke"))),
                 },
                 _ = polls.tick(), if lost.is_some() || self.may_be_asking => {
                     if self.may_be_asking {
                         self.may_be_asking = self.answer_waiting().await.is_err_and(|it| it.cause() == Cause::Transient);
                     }
-                    let Some(fault) = &lost else { continue };
+                    let Some(error) = &lost else { continue };
                     match client.is_busy(id).await {
                         Ok(true) => failed_polls = 0,
-                        Ok(false) => return self.last_message().await.ok_or_else(|| fault.clone()),
+                        Ok(false) => return self.last_message().await.ok_or_else(|| error.clone()),
                         Err(_) if failed_polls < MAX_FAILED_POLLS => failed_polls += 1,
-                        Err(_) => return Err(fault.clone()),
+                        Err(_) => return Err(error.clone()),
                     }
                 }
             }
@@ -134,12 +134,12 @@ impl<'a, 'p> Turn<'a, 'p> {
     /// Ends a turn that can no longer be followed, and reads what it did. Returns its answer if it had one after all.
     async fn settle(
         &mut self,
-        fault: &Fault,
-        reply: Pin<&mut Fuse<impl Future<Output = Result<Value, Fault>>>>,
+        error: &RequestError,
+        reply: Pin<&mut Fuse<impl Future<Output = Result<Value, RequestError>>>>,
     ) -> Option<Value> {
         let Session { client, id, .. } = self.session;
         // A prompt that was turned down began nothing, and a named session may be busy with another's.
-        if !matches!(fault, Fault::Status(..500, _)) {
+        if !matches!(error, RequestError::Status(..500, _)) {
             let _ = client.abort(id).await;
             if !reply.is_terminated()
                 && let Ok(entry) = reply.await
@@ -152,7 +152,7 @@ impl<'a, 'p> Turn<'a, 'p> {
             }
             self.drain().await;
         }
-        self.read_history(matches!(fault, Fault::Status(..=500, _))).await;
+        self.read_history(matches!(error, RequestError::Status(..=500, _))).await;
         None
     }
 
@@ -204,11 +204,11 @@ impl<'a, 'p> Turn<'a, 'p> {
         AttemptError::new(cause, self.transcript.evidence(), message)
     }
 
-    async fn take(&mut self, news: News) {
-        match news {
-            News::Gap => self.transcript.note_gap(),
-            News::Rejoined => self.may_be_asking = true,
-            News::Event(event) => {
+    async fn take(&mut self, item: StreamItem) {
+        match item {
+            StreamItem::Gap => self.transcript.note_gap(),
+            StreamItem::Rejoined => self.may_be_asking = true,
+            StreamItem::Event(event) => {
                 self.transcript.take_event(&event, self.on_progress);
                 if let Some(kind @ ("permission" | "question")) = text_of(&event["type"]).strip_suffix(".asked") {
                     self.may_be_asking |= self.answer(kind, &event["properties"]).await.is_err();
@@ -221,9 +221,9 @@ impl<'a, 'p> Turn<'a, 'p> {
     async fn drain(&mut self) {
         let rest = async {
             while self.transcript.awaits_idle()
-                && let Some(news) = self.news.next().await
+                && let Some(item) = self.items.next().await
             {
-                self.take(news).await;
+                self.take(item).await;
             }
         };
         let _ = timeout(IDLE_WAIT, rest).await;
@@ -250,7 +250,7 @@ impl<'a, 'p> Turn<'a, 'p> {
         (is_ending(&last["info"]) && last["info"]["id"].as_str() != earlier.as_deref()).then_some(last)
     }
 
-    async fn answer_waiting(&mut self) -> Result<(), Fault> {
+    async fn answer_waiting(&mut self) -> Result<(), RequestError> {
         for kind in ["permission", "question"] {
             for request in self.session.client.list(&[kind], &[]).await? {
                 self.answer(kind, &request).await?;
@@ -259,7 +259,7 @@ impl<'a, 'p> Turn<'a, 'p> {
         Ok(())
     }
 
-    async fn answer(&mut self, kind: &str, request: &Value) -> Result<(), Fault> {
+    async fn answer(&mut self, kind: &str, request: &Value) -> Result<(), RequestError> {
         if !self.is_ours(text_of(&request["sessionID"])).await? {
             return Ok(());
         }
@@ -278,12 +278,12 @@ impl<'a, 'p> Turn<'a, 'p> {
             }
         };
         match client.post(&[kind, id, verb], &body).await {
-            Ok(_) | Err(Fault::Status(404 | 409, _)) => Ok(()),
-            Err(fault) => Err(fault),
+            Ok(_) | Err(RequestError::Status(404 | 409, _)) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 
-    async fn is_ours(&self, session: &str) -> Result<bool, Fault> {
+    async fn is_ours(&self, session: &str) -> Result<bool, RequestError> {
         let mut id = session.to_owned();
         for _ in 0..MAX_SUBAGENT_DEPTH {
             if id == self.session.id || id.is_empty() {

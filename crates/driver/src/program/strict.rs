@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::transcript::items;
 
-/// What the strict form takes as it is. Other keywords are refused by the provider, or hide objects from [`reopen`].
+/// What the strict form takes as it is. Other keywords are refused by the provider, or hide objects from [`from_strict`].
 const PLAIN_KEYWORDS: [&str; 16] = [
     "$schema",
     "type",
@@ -26,47 +26,47 @@ const PLAIN_KEYWORDS: [&str; 16] = [
 ];
 
 /// `None` if the schema has no such form, as a map with free keys has not.
-pub(super) fn close(schema: &Value) -> Option<Value> {
+pub(super) fn to_strict(schema: &Value) -> Option<Value> {
     let needs = |kind, keyword| has_type(schema, kind) && schema.get(keyword).is_none();
     if schema.get("type").is_none() || needs("object", "properties") || needs("array", "items") {
         return None;
     }
-    let mut closed = schema.clone();
+    let mut strict = schema.clone();
     for (keyword, value) in schema.as_object()? {
         match keyword.as_str() {
-            "items" => closed["items"] = close(value)?,
+            "items" => strict["items"] = to_strict(value)?,
             "properties" => {
-                let properties = close_properties(schema, value.as_object()?)?;
-                closed["required"] = properties.keys().cloned().collect();
-                closed["properties"] = properties.into();
-                closed["additionalProperties"] = false.into();
+                let properties = strict_properties(schema, value.as_object()?)?;
+                strict["required"] = properties.keys().cloned().collect();
+                strict["properties"] = properties.into();
+                strict["additionalProperties"] = false.into();
             }
             "additionalProperties" if value == false => {}
             keyword if PLAIN_KEYWORDS.contains(&keyword) => {}
             _ => return None,
         }
     }
-    Some(closed)
+    Some(strict)
 }
 
-fn close_properties(schema: &Value, properties: &Map<String, Value>) -> Option<Map<String, Value>> {
+fn strict_properties(schema: &Value, properties: &Map<String, Value>) -> Option<Map<String, Value>> {
     if !items(&schema["required"]).iter().all(|key| key.as_str().is_some_and(|key| properties.contains_key(key))) {
         return None;
     }
-    let close_one = |(key, property): (&String, &Value)| {
-        let closed = close(property)?;
-        let closed = if null_means_absent(schema, key) { json!({"anyOf": [closed, {"type": "null"}]}) } else { closed };
-        Some((key.clone(), closed))
+    let convert = |(key, property): (&String, &Value)| {
+        let strict = to_strict(property)?;
+        let strict = if null_means_absent(schema, key) { json!({"anyOf": [strict, {"type": "null"}]}) } else { strict };
+        Some((key.clone(), strict))
     };
-    properties.iter().map(close_one).collect()
+    properties.iter().map(convert).collect()
 }
 
 /// Removes the nulls that stand for keys left out. `schema` is the original.
-pub(super) fn reopen(value: &mut Value, schema: &Value) {
+pub(super) fn from_strict(value: &mut Value, schema: &Value) {
     match value {
-        Value::Array(values) => values.iter_mut().for_each(|value| reopen(value, &schema["items"])),
+        Value::Array(values) => values.iter_mut().for_each(|value| from_strict(value, &schema["items"])),
         Value::Object(fields) => fields.retain(|key, value| {
-            reopen(value, &schema["properties"][key]);
+            from_strict(value, &schema["properties"][key]);
             !(value.is_null() && null_means_absent(schema, key))
         }),
         _ => {}
@@ -95,21 +95,21 @@ mod tests {
         let (number, nullable) = (json!({"type": "integer"}), json!({"type": ["string", "null"]}));
         let properties = json!({"id": number, "line": number, "file": nullable});
         let schema = list_of(&json!({"type": "object", "properties": properties, "required": ["id"]}));
-        let closed = json!({
+        let strict = json!({
             "type": "object",
             "properties": {"id": number, "line": {"anyOf": [number, {"type": "null"}]}, "file": nullable},
             "required": ["id", "line", "file"],
             "additionalProperties": false,
         });
-        assert_eq!(close(&schema), Some(list_of(&closed)));
+        assert_eq!(to_strict(&schema), Some(list_of(&strict)));
 
         let mut value = json!([{"id": 1, "line": null, "file": null}, {"id": null, "line": 2, "other": null}]);
-        reopen(&mut value, &schema);
+        from_strict(&mut value, &schema);
         assert_eq!(value, json!([{"id": 1, "file": null}, {"id": null, "line": 2, "other": null}]));
     }
 
     #[test]
-    fn a_schema_that_closing_would_change_has_no_closed_form() {
+    fn a_schema_whose_meaning_would_change_has_no_strict_form() {
         for schema in [
             json!(true),
             json!({"type": "object"}),
@@ -118,7 +118,7 @@ mod tests {
             json!({"$ref": "#"}),
             json!({"type": "string", "not": {"const": ""}}),
         ] {
-            assert_eq!(close(&list_of(&schema)), None, "{schema}");
+            assert_eq!(to_strict(&list_of(&schema)), None, "{schema}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps work that is being judged from steering the program that judges it.
+//! Keeps a change under review from giving instructions to the program that reviews it.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -13,57 +13,60 @@ const MAX_FILE_BYTES: u64 = 256 * 1024;
 const MAX_FILES: usize = 64;
 
 /// The files and folders of a project that a program obeys.
-pub(super) struct Steering {
-    /// `shield` hides these, and their trusted copies go in the prompt.
+pub(super) struct ProjectFiles {
+    /// `ignore_flags` hide these, and their trusted copies go in the prompt.
     pub(super) instructions: &'static [&'static str],
-    /// `shield` hides these too.
+    /// `ignore_flags` hide these too.
     pub(super) hidden: &'static [&'static str],
     /// No flag hides these.
     pub(super) exposed: &'static [&'static str],
-    /// Empty if the program has none.
-    pub(super) shield: Args,
+    /// Make the program ignore the project's files. Empty if it has no such flags.
+    pub(super) ignore_flags: Args,
 }
 
-pub(super) struct Shield {
+pub(super) struct TrustedInstructions {
     pub(super) note: String,
     /// Goes before the prompt.
     pub(super) instructions: String,
 }
 
-/// `None` if the program needs no shield for this work.
-pub(super) fn raise(program: &Description, trust: &Trust) -> Result<Option<Shield>, AttemptError> {
-    let Description { name, steering, .. } = program;
-    if let Some(path) = trust.steering(steering.exposed).first() {
+/// `None` if the work changes no file that the program obeys.
+pub(super) fn trusted_instructions(
+    program: &Description,
+    trust: &Trust,
+) -> Result<Option<TrustedInstructions>, AttemptError> {
+    let Description { name, project_files, .. } = program;
+    if let Some(path) = trust.obeyed_paths(project_files.exposed).first() {
         return Err(refusal(name, path));
     }
-    let files = instruction_files(&trust.folder, steering.instructions);
+    let files = instruction_files(&trust.folder, project_files.instructions);
     let is_included = |path: &&str| files.iter().any(|(file, _)| file == Path::new(path));
-    let named = trust.steering(&[steering.instructions, steering.hidden].concat());
+    let named = trust.obeyed_paths(&[project_files.instructions, project_files.hidden].concat());
     let Some(path) = named.first().copied().or_else(|| trust.differing.iter().map(String::as_str).find(is_included))
     else {
         return Ok(None);
     };
-    if steering.shield.is_empty() {
+    if project_files.ignore_flags.is_empty() {
         return Err(refusal(name, path));
     }
     let quote = |(file, text): &(PathBuf, String)| {
         format!("<project-instructions file=\"{}\">\n{}\n</project-instructions>\n\n", file.display(), text.trim())
     };
-    Ok(Some(Shield {
+    Ok(Some(TrustedInstructions {
         note: format!("{path} differs from the trusted copy, so {name} gets the trusted instructions instead"),
         instructions: files.iter().map(quote).collect(),
     }))
 }
 
 /// A differing path that any of the programs would obey, or an agent that reads `others`.
-pub(crate) fn steering_any<'t>(trust: &'t Trust, others: &[&str]) -> Option<&'t str> {
-    let known = DESCRIPTIONS.iter().map(|program| &program.steering);
+pub(crate) fn obeyed_by_any<'t>(trust: &'t Trust, others: &[&str]) -> Option<&'t str> {
+    let known = DESCRIPTIONS.iter().map(|program| &program.project_files);
     let instructions: Vec<_> = known.clone().flat_map(|it| it.instructions).copied().collect();
     let rest = known.flat_map(|it| it.hidden.iter().chain(it.exposed)).copied();
     let names: Vec<_> = rest.chain(instructions.iter().chain(others).copied()).collect();
     let files = instruction_files(&trust.folder, &instructions);
     let is_included = |path: &&str| files.iter().any(|(file, _)| file == Path::new(path));
-    trust.steering(&names).first().copied().or_else(|| trust.differing.iter().map(String::as_str).find(is_included))
+    trust.obeyed_paths(&names).first().copied().or_else(|| trust.differing.iter().map(String::as_str).find(is_included))
 }
 
 /// The named files at the top of `folder`, and those that they include as `@path`. Nothing outside it is read.
@@ -96,9 +99,9 @@ fn read_start(path: &Path) -> std::io::Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::program::Program;
+    use crate::program::CliAgent;
 
-    fn raised(program: &str, differing: &str) -> Result<Option<Shield>, AttemptError> {
+    fn instructions_for(program: &str, differing: &str) -> Result<Option<TrustedInstructions>, AttemptError> {
         let scratch = tempfile::tempdir().expect("a scratch folder");
         let folder = scratch.path().join("trusted");
         std::fs::create_dir_all(folder.join("docs")).expect("a folder");
@@ -109,31 +112,34 @@ mod tests {
         ] {
             std::fs::write(folder.join(path), text).expect("a file");
         }
-        raise(Program::named(program).expect("a program").0, &Trust { folder, differing: vec![differing.into()] })
+        trusted_instructions(
+            CliAgent::named(program).expect("a program").0,
+            &Trust { folder, differing: vec![differing.into()] },
+        )
     }
 
     #[test]
-    fn a_program_runs_as_usual_or_is_shielded_or_is_refused() {
+    fn a_program_runs_as_usual_or_gets_trusted_instructions_or_is_refused() {
         for (program, path, expected) in [
             ("claude", "src/main.rs", "usual"),
             ("claude", ".codex/config.toml", "usual"),
-            ("claude", "src/CLAUDE.md", "shielded"),
-            ("claude", "docs/style.md", "shielded"),
-            ("claude", ".claude/settings.json", "shielded"),
-            ("claude", ".mcp.json", "shielded"),
-            ("codex", "AGENTS.override.md", "shielded"),
+            ("claude", "src/CLAUDE.md", "replaced"),
+            ("claude", "docs/style.md", "replaced"),
+            ("claude", ".claude/settings.json", "replaced"),
+            ("claude", ".mcp.json", "replaced"),
+            ("codex", "AGENTS.override.md", "replaced"),
             ("codex", ".codex/config.toml", "refused"),
-            ("pi", "AGENTS.md", "shielded"),
+            ("pi", "AGENTS.md", "replaced"),
             ("pi", ".pi/extensions/a.ts", "refused"),
             ("copilot", ".github/workflows/ci.yml", "usual"),
-            ("copilot", ".github/copilot-instructions.md", "shielded"),
+            ("copilot", ".github/copilot-instructions.md", "replaced"),
             ("copilot", ".github/hooks/a.json", "refused"),
             ("grok", "AGENTS.md", "refused"),
             ("grok", "docs/style.md", "refused"),
         ] {
-            let (outcome, words) = match raised(program, path) {
+            let (outcome, words) = match instructions_for(program, path) {
                 Ok(None) => ("usual", path.into()),
-                Ok(Some(shield)) => ("shielded", shield.note),
+                Ok(Some(trusted)) => ("replaced", trusted.note),
                 Err(error) => ("refused", error.message),
             };
             assert_eq!(outcome, expected, "{program} {path}");
@@ -143,7 +149,8 @@ mod tests {
 
     #[test]
     fn trusted_instructions_bring_what_they_include_once_and_nothing_from_outside() {
-        let instructions = raised("claude", "CLAUDE.md").expect("no refusal").expect("a shield").instructions;
+        let instructions =
+            instructions_for("claude", "CLAUDE.md").expect("no refusal").expect("trusted instructions").instructions;
         assert!(instructions.starts_with("<project-instructions file=\"CLAUDE.md\">\n@docs"), "{instructions}");
         assert_eq!(instructions.matches("Be strict.").count(), 1);
         assert!(!instructions.contains("Not the project's."));
