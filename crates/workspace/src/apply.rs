@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use sprag_core::{Change, Version};
 
-use crate::disk::{self, Opened, Source};
+use crate::disk::{self, Opened, Replacement};
 use crate::lock::{self, Lock};
 use crate::track::Guard;
 use crate::{FolderChange, Workspace, contents};
@@ -84,7 +84,7 @@ impl Workspace {
                 return Err(self.roll_back(&pending[..index], change, source));
             }
         }
-        self.tracking.disown(guard, &pending);
+        self.tracking.record_applied(guard, &pending);
         Ok(())
     }
 
@@ -156,11 +156,11 @@ impl Workspace {
     fn put(&self, name: &str, version: &Version) -> io::Result<()> {
         let gone = || io::Error::other("its kept contents are gone");
         let source = match version {
-            Version::Absent => Source::Nothing,
+            Version::Absent => Replacement::Nothing,
             Version::File { content, mode } => {
-                Source::File { contents: self.contents.open(content).ok_or_else(gone)?, mode: *mode }
+                Replacement::File { contents: self.contents.open(content).ok_or_else(gone)?, mode: *mode }
             }
-            Version::Symlink { target } => Source::Symlink { target },
+            Version::Symlink { target } => Replacement::Symlink { target },
             Version::Unkept => return Err(gone()),
         };
         let path = self.root.join(name);

@@ -127,21 +127,21 @@ pub(crate) fn open_subfolder(folder: &OwnedFd, name: &OsStr) -> io::Result<Owned
 }
 
 /// What to put at a path.
-pub(crate) enum Source<'a> {
+pub(crate) enum Replacement<'a> {
     Nothing,
     File { contents: File, mode: u32 },
     Symlink { target: &'a str },
 }
 
 /// Replaces what is at `path` in one step, creating the folders above it. The caller syncs its folder.
-pub(crate) fn put(path: &Path, source: Source) -> io::Result<()> {
+pub(crate) fn put(path: &Path, source: Replacement) -> io::Result<()> {
     let (folder, name) = split(path)?;
-    let folder = reach(folder, !matches!(source, Source::Nothing))?;
+    let folder = reach(folder, !matches!(source, Replacement::Nothing))?;
     let temp = temp_name(name);
     let staged = match source {
-        Source::Nothing => return Ok(sys::unlinkat(&folder, name, AtFlags::empty())?),
-        Source::File { contents, mode } => stage_file(&folder, &temp, name, contents, mode),
-        Source::Symlink { target } => sys::symlinkat(target, &folder, &temp).map_err(Into::into),
+        Replacement::Nothing => return Ok(sys::unlinkat(&folder, name, AtFlags::empty())?),
+        Replacement::File { contents, mode } => stage_file(&folder, &temp, name, contents, mode),
+        Replacement::Symlink { target } => sys::symlinkat(target, &folder, &temp).map_err(Into::into),
     };
     staged
         .and_then(|()| Ok(sys::renameat(&folder, &temp, &folder, name)?))
@@ -163,7 +163,7 @@ fn stage_file(folder: &OwnedFd, temp: &str, name: &OsStr, mut contents: File, mo
 /// Removes what a crash in the middle of [`put`] left behind.
 pub(crate) fn remove_temp(path: &Path) {
     if let Ok((folder, name)) = split(path) {
-        _ = put(&folder.join(temp_name(name)), Source::Nothing);
+        _ = put(&folder.join(temp_name(name)), Replacement::Nothing);
     }
 }
 
@@ -178,7 +178,7 @@ pub(crate) fn is_temp(name: &str) -> bool {
 
 /// Makes the folder if it is missing, and gives it this mode.
 pub(crate) fn put_folder(path: &Path, mode: u32) -> io::Result<()> {
-    // That shows it to be no link. Opening it would take rights that its present mode may not give.
+    // This fails if it is a link. The mode is set by path, since its present mode may not allow opening it.
     reach(path, true)?;
     std::fs::set_permissions(path, Permissions::from_mode(mode))
 }

@@ -11,12 +11,12 @@ mod diff;
 mod disk;
 mod edit;
 mod journal;
+mod later_change;
 mod locate;
 mod lock;
 mod merge;
 mod repository;
 mod rules;
-mod sequel;
 mod stamp;
 mod track;
 mod undo;
@@ -33,7 +33,7 @@ pub use copies::Copies;
 pub use disk::MAX_FILE_BYTES;
 pub use edit::{EditError, Mismatch, Patch, Plan};
 pub use journal::{
-    Access, Caller, Effects, Entry, FolderChange, Journal, JournalTarget, MAX_LISTED_CHANGES, Processes,
+    Access, Effects, Entry, FolderChange, Journal, JournalTarget, MAX_LISTED_CHANGES, Processes, ThreadId,
 };
 pub use locate::{FileError, Located};
 pub use track::TrackError;

@@ -1,4 +1,4 @@
-//! File locks between threads and processes, which the kernel frees at death.
+//! File locks between threads and processes, which the kernel frees when their process dies.
 
 use std::fs::{self, File, TryLockError};
 use std::io;

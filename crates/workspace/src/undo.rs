@@ -61,7 +61,7 @@ pub struct Reversal {
     pub changed_since: Vec<String>,
 }
 
-enum Refusal {
+enum ReverseError {
     Conflict,
     Unkept(Loss),
     Keep(io::Error),
@@ -108,23 +108,23 @@ fn is_too_large(runs: &[Run]) -> bool {
 impl Workspace {
     /// What takes `effects` back out of the files as they are now. To redo, reverse that.
     pub fn plan_reverse(&self, effects: &Effects, unattributed: Unattributed) -> Result<Reversal, UndoError> {
-        let doubtful = effects.entries.iter().filter(|entry| entry.is_unattributed);
-        let doubtful: BTreeSet<_> = doubtful.map(|entry| &*entry.change.path).collect();
+        let unattributed_paths = effects.entries.iter().filter(|entry| entry.is_unattributed);
+        let unattributed_paths: BTreeSet<_> = unattributed_paths.map(|entry| &*entry.change.path).collect();
         let is_essential = |entry: &&Entry| !entry.is_ignored || has_git_part(entry.change.path.as_ref());
         let essential: BTreeSet<_> =
             effects.entries.iter().filter(is_essential).map(|entry| &*entry.change.path).collect();
         let is_skipped = |path: &str| effects.skipped.iter().any(|folder| Path::new(path).starts_with(folder));
         let (mut reversal, mut conflicts, mut unkept) = (Reversal::default(), Vec::new(), Vec::new());
         if unattributed == Unattributed::Leave {
-            reversal.unattributed = self.changed_among(&doubtful, effects);
+            reversal.unattributed = self.changed_among(&unattributed_paths, effects);
         }
         for (path, mut runs) in runs_by_path(effects) {
-            if doubtful.contains(path) && unattributed == Unattributed::Leave {
+            if unattributed_paths.contains(path) && unattributed == Unattributed::Leave {
                 continue;
             }
             let now = self.version_at(path, contents::hash);
             let is_as_before = now.as_ref().is_ok_and(|now| runs.first().is_some_and(|run| run.before == *now));
-            if let (true, Ok(now)) = (doubtful.contains(path), &now) {
+            if let (true, Ok(now)) = (unattributed_paths.contains(path), &now) {
                 // A supervisor died before it could say what its command had left there. That is what was found next.
                 let mut found_next = now.clone();
                 for run in runs.iter_mut().rev() {
@@ -140,12 +140,12 @@ impl Workspace {
             }
             match now.and_then(|now| self.reverse(path, now, &runs)) {
                 Ok(change) => reversal.changes.extend(change),
-                Err(Refusal::Conflict) if !essential.contains(path) || is_skipped(path) => {
+                Err(ReverseError::Conflict) if !essential.contains(path) || is_skipped(path) => {
                     reversal.changed_since.push(path.into())
                 }
-                Err(Refusal::Conflict) => conflicts.push(path.to_owned()),
-                Err(Refusal::Unkept(loss)) => unkept.push((path.to_owned(), loss.describe(path))),
-                Err(Refusal::Keep(error)) => return Err(error.into()),
+                Err(ReverseError::Conflict) => conflicts.push(path.to_owned()),
+                Err(ReverseError::Unkept(loss)) => unkept.push((path.to_owned(), loss.describe(path))),
+                Err(ReverseError::Keep(error)) => return Err(error.into()),
             }
         }
         let lost = reversal.changes.iter().filter(|change| !self.contents.holds(&change.after));
@@ -176,14 +176,14 @@ impl Workspace {
         &self,
         path: &str,
         identify: impl FnOnce(&std::fs::File) -> io::Result<sprag_core::ContentId>,
-    ) -> Result<Version, Refusal> {
-        let opened = disk::open(&self.root.join(path)).map_err(|_| Refusal::Unkept(Loss::Unreadable))?;
+    ) -> Result<Version, ReverseError> {
+        let opened = disk::open(&self.root.join(path)).map_err(|_| ReverseError::Unkept(Loss::Unreadable))?;
         let loss = if matches!(opened, disk::Opened::File(_)) { Loss::TooLarge } else { Loss::Unreadable };
-        opened.version(identify).map_err(Refusal::Keep)?.ok_or(Refusal::Unkept(loss))
+        opened.version(identify).map_err(ReverseError::Keep)?.ok_or(ReverseError::Unkept(loss))
     }
 
     /// The change from the path as it is to how it would be without `runs`, if there is one. What it replaces is kept.
-    fn reverse(&self, path: &str, now: Version, runs: &[Run]) -> Result<Option<Change>, Refusal> {
+    fn reverse(&self, path: &str, now: Version, runs: &[Run]) -> Result<Option<Change>, ReverseError> {
         let keep_present = || self.version_at(path, |file| self.contents.keep_file(file));
         let mut wanted = now.clone();
         for run in runs.iter().rev() {
@@ -192,7 +192,7 @@ impl Workspace {
                 wanted = run.before.clone();
             } else if wanted != run.before {
                 if [&run.before, &run.after].contains(&&Version::Unkept) {
-                    return Err(Refusal::Unkept(Loss::NeverKept));
+                    return Err(ReverseError::Unkept(Loss::NeverKept));
                 }
                 keep_present()?;
                 wanted = self.merge(&run.after, &wanted, &run.before)?;
@@ -202,20 +202,20 @@ impl Workspace {
             return Ok(None);
         }
         let is_steady = keep_present()? == now;
-        is_steady.then(|| Some(Change { path: path.into(), before: now, after: wanted })).ok_or(Refusal::Conflict)
+        is_steady.then(|| Some(Change { path: path.into(), before: now, after: wanted })).ok_or(ReverseError::Conflict)
     }
 
-    fn merge(&self, base: &Version, ours: &Version, theirs: &Version) -> Result<Version, Refusal> {
+    fn merge(&self, base: &Version, ours: &Version, theirs: &Version) -> Result<Version, ReverseError> {
         if ![base, ours, theirs].iter().all(|version| matches!(version, Version::File { .. })) {
-            return Err(Refusal::Conflict);
+            return Err(ReverseError::Conflict);
         }
         if !self.contents.holds(theirs) {
-            return Err(Refusal::Unkept(Loss::CopyGone));
+            return Err(ReverseError::Unkept(Loss::CopyGone));
         }
         // What is too large to merge is a conflict.
-        let load = |version| self.contents.load(version).ok_or(Refusal::Conflict);
-        let merged = merge(load(base)?, load(ours)?, load(theirs)?).ok_or(Refusal::Conflict)?;
-        self.contents.keep_body(&merged).map_err(Refusal::Keep)
+        let load = |version| self.contents.load(version).ok_or(ReverseError::Conflict);
+        let merged = merge(load(base)?, load(ours)?, load(theirs)?).ok_or(ReverseError::Conflict)?;
+        self.contents.keep_body(&merged).map_err(ReverseError::Keep)
     }
 
     /// A folder is put back only if it is as the changes left it.
@@ -224,7 +224,7 @@ impl Workspace {
         for folder in &effects.folders {
             net.entry(Path::new(&folder.path)).or_insert((folder.before, None)).1 = folder.after;
         }
-        // One that was made and removed again is none of undo's business.
+        // One that was made and removed again needs no undoing.
         net.retain(|_, sides| *sides != (None, None));
         // A folder that a command only wrote into was there before it, and stays even if it ends up empty.
         let by_edits = effects.entries.iter().filter(|it| !it.records_folders && it.change.before == Version::Absent);

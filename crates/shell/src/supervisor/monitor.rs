@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sprag_workspace::{Access, Caller, Journal, Processes};
+use sprag_workspace::{Access, Journal, Processes, ThreadId};
 
 use super::threads::Threads;
 use super::{gpg_locks, terminals};
@@ -26,15 +26,15 @@ pub(super) struct Confined {
 impl Monitor {
     pub(super) fn decide(&mut self, operation: &Operation, thread: u32) -> Reply {
         let reply =
-            self.confined.as_mut().map_or(Reply::Continue, |confined| confined.decide(operation, Caller(thread)));
+            self.confined.as_mut().map_or(Reply::Continue, |confined| confined.decide(operation, ThreadId(thread)));
         if let (Reply::Continue, Some(journal)) = (&reply, self.journal.as_mut().filter(|_| operation.writes())) {
-            record(journal, operation, Caller(thread));
+            record(journal, operation, ThreadId(thread));
         }
         reply
     }
 }
 
-fn record(journal: &mut Journal, operation: &Operation, caller: Caller) {
+fn record(journal: &mut Journal, operation: &Operation, caller: ThreadId) {
     let (access, path) = match operation {
         Operation::Open { path, .. } | Operation::Truncate(path) | Operation::SetAttribute(path) => {
             (Access::Modify, path)
@@ -45,13 +45,13 @@ fn record(journal: &mut Journal, operation: &Operation, caller: Caller) {
         Operation::Rename { from, to, is_exchange } => {
             return journal.before_rename(from, to, *is_exchange, caller, &Threads);
         }
-        Operation::Unreadable => return journal.miss(),
+        Operation::Unreadable => return journal.mark_incomplete(),
     };
     journal.before(access, path, caller, &Threads);
 }
 
 impl Confined {
-    fn decide(&mut self, operation: &Operation, caller: Caller) -> Reply {
+    fn decide(&mut self, operation: &Operation, caller: ThreadId) -> Reply {
         if !self.bounds.sandbox.confines_files() {
             return Reply::Continue;
         }

@@ -16,7 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait};
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use sprag_core::Mask;
-use sprag_workspace::{Access, Caller, Journal};
+use sprag_workspace::{Access, Journal, ThreadId};
 
 use super::capture::Capture;
 use super::monitor::{Confined, Monitor};
@@ -130,8 +130,8 @@ impl<'a> Tree<'a> {
         self.watch(SETTLE, |tree| tree.output.is_none());
         self.reap();
         let put_back = self.put_back();
-        let goes_on = self.is_alive();
-        self.monitor.journal.iter_mut().for_each(|journal| journal.settle_all(goes_on, &Threads));
+        let has_survivors = self.is_alive();
+        self.monitor.journal.iter_mut().for_each(|journal| journal.settle_all(has_survivors, &Threads));
         let journal_failed = self.monitor.journal.as_ref().is_some_and(Journal::has_failed);
         if let Some(capture) = self.capture.as_mut().filter(|_| !put_back.is_empty()) {
             let names = format!("{:.MAX_NOTE_CHARS$}", put_back.join(", "));
@@ -153,7 +153,7 @@ impl<'a> Tree<'a> {
         if let Some(journal) = &mut self.monitor.journal {
             // In a repository that the command has replaced, undo would take this for somebody else's change.
             git.watched_settings()
-                .for_each(|file| journal.before(Access::Modify, &file, Caller(process::id()), &Threads));
+                .for_each(|file| journal.before(Access::Modify, &file, ThreadId(process::id()), &Threads));
         }
         let names = git.put_back(bounds);
         if is_unheard {

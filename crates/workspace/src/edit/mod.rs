@@ -1,6 +1,6 @@
 //! Plans the changes that the edit, write and patch tools ask for.
 
-mod draft;
+mod builder;
 mod hunks;
 mod lines;
 mod loose;
@@ -15,7 +15,7 @@ use sprag_core::{Change, ContentId};
 use crate::diff::{MAX_LINES, has_too_many_lines};
 use crate::disk::{Body, MAX_FILE_BYTES};
 use crate::{FileError, Located, Workspace};
-use draft::Draft;
+use builder::PlanBuilder;
 use patch::Action;
 pub use patch::Patch;
 
@@ -102,52 +102,52 @@ impl Workspace {
     /// Replaces `old` with `new`, and changes no other byte. An empty `old` fills a missing or empty file.
     pub fn plan_edit(&self, file: &Located, old: &str, new: &str, replace_all: bool) -> Result<Plan, EditError> {
         [old, new].iter().try_for_each(|text| check_lines(file, text.as_bytes()))?;
-        let mut draft = Draft::new(self);
+        let mut builder = PlanBuilder::new(self);
         if old.is_empty() {
-            if matches!(draft.open(file)?, Body::File { bytes, .. } if !bytes.is_empty()) {
+            if matches!(builder.open(file)?, Body::File { bytes, .. } if !bytes.is_empty()) {
                 return Err(EditError::Exists { path: file.name().to_owned() });
             }
-            draft.write(file, new.into())?;
+            builder.write(file, new.into())?;
         } else if old == new {
             return Err(EditError::Unchanged);
         } else {
-            draft.edit(file, |text| replace::replace(text, old, new, replace_all))?;
+            builder.edit(file, |text| replace::replace(text, old, new, replace_all))?;
         }
-        draft.finish()
+        builder.finish()
     }
 
     /// Replaces a whole file, keeping its mode, byte order mark and line endings. `seen` is what the model last saw.
     pub fn plan_write(&self, file: &Located, content: &str, seen: Option<&ContentId>) -> Result<Plan, EditError> {
         check_lines(file, content.as_bytes())?;
-        let mut draft = Draft::new(self);
-        match draft.open(file)? {
+        let mut builder = PlanBuilder::new(self);
+        match builder.open(file)? {
             Body::File { bytes, .. } if seen.is_some_and(|seen| *seen != ContentId::of(bytes)) => {
                 return Err(EditError::Stale { path: file.name().to_owned() });
             }
-            Body::File { .. } => draft.edit(file, |text| Ok(overwrite(text, content)))?,
-            _ => draft.write(file, content.into())?,
+            Body::File { .. } => builder.edit(file, |text| Ok(overwrite(text, content)))?,
+            _ => builder.write(file, content.into())?,
         }
-        draft.finish()
+        builder.finish()
     }
 
     /// Plans the whole patch or none of it. A later section sees what earlier ones did.
     pub fn plan_patch(&self, patch: &Patch) -> Result<Plan, EditError> {
-        let mut draft = Draft::new(self);
+        let mut builder = PlanBuilder::new(self);
         let mut search_bytes_left = hunks::MAX_SEARCH_BYTES;
         for section in &patch.sections {
             let file = self.resolve(&section.path)?;
             let link = self.resolve_link(&section.path)?;
             match (&section.action, link) {
                 (Action::Add { content }, _) => {
-                    let file = draft.vacant(&section.path)?;
-                    draft.write(&file, content.as_bytes().to_vec())?;
+                    let file = builder.vacant(&section.path)?;
+                    builder.write(&file, content.as_bytes().to_vec())?;
                 }
-                (Action::Delete, None) => _ = draft.take(&file)?,
+                (Action::Delete, None) => _ = builder.take(&file)?,
                 // Permission was given for where the link leads, which says nothing about a link outside.
-                (Action::Delete, Some(link)) if link.is_inside() => _ = draft.take(&link)?,
+                (Action::Delete, Some(link)) if link.is_inside() => _ = builder.take(&link)?,
                 (Action::Delete, Some(_)) => return Err(EditError::Symlink { path: section.path.clone() }),
                 (Action::Update { hunks, move_to }, link) => {
-                    draft.edit(&file, |text| hunks::apply(text, hunks, &mut search_bytes_left))?;
+                    builder.edit(&file, |text| hunks::apply(text, hunks, &mut search_bytes_left))?;
                     let Some(move_to) = move_to else { continue };
                     if self.resolve(move_to)?.name() == file.name() {
                         continue;
@@ -155,13 +155,13 @@ impl Workspace {
                     if link.is_some() {
                         return Err(EditError::Symlink { path: section.path.clone() });
                     }
-                    let body = draft.take(&file)?;
-                    let destination = draft.vacant(move_to)?;
-                    *draft.open(&destination)? = body;
+                    let body = builder.take(&file)?;
+                    let destination = builder.vacant(move_to)?;
+                    *builder.open(&destination)? = body;
                 }
             }
         }
-        draft.finish()
+        builder.finish()
     }
 }
 

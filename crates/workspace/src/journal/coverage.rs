@@ -71,7 +71,7 @@ impl Classifier {
             return Coverage::Counted;
         }
         let is_output = !parent.is_ignored && is_named(path, &OUTPUT_FOLDERS);
-        let own = (is_folder && (is_output || is_tools(path))).then(|| path.into());
+        let own = (is_folder && (is_output || is_tool_folder(path))).then(|| path.into());
         parent.build_folder.clone().or(own).map_or(Coverage::Ignored, Coverage::Skipped)
     }
 
@@ -106,7 +106,7 @@ impl Classifier {
             self.cache.add_folder(&mut folder.rules, path);
         }
         let is_output = may_be_output && (folder.is_ignored || folder.rules.ignore(&path.join("anything"), false));
-        if is_output || (path != self.root && is_tools(path)) {
+        if is_output || (path != self.root && is_tool_folder(path)) {
             folder.build_folder.get_or_insert_with(|| path.into());
         }
         self.folders.entry(path.into()).or_insert(Arc::new(folder)).clone()
@@ -131,7 +131,7 @@ impl Classifier {
     }
 }
 
-fn is_tools(folder: &Path) -> bool {
+fn is_tool_folder(folder: &Path) -> bool {
     is_named(folder, &TOOL_FOLDERS) || is_named(folder, &SELF_IGNORING_FOLDERS)
 }
 

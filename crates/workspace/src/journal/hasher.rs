@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 
 use sprag_core::Version;
 
-use super::keeper;
+use super::capture;
 use crate::contents;
 
 /// A larger file would hold up the rest of its batch.
@@ -57,7 +57,7 @@ impl Hasher {
 
 fn version_if_closed(path: &Path) -> Option<Version> {
     path.symlink_metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_FILE_BYTES)?;
-    let file = keeper::open(path).ok().filter(|file| keeper::is_open_for_writing(file) == Some(false))?;
+    let file = capture::open(path).ok().filter(|file| capture::is_open_for_writing(file) == Some(false))?;
     // Its writer may have set the mode just before closing it.
     let mode = file.metadata().ok()?.mode() & 0o7777;
     Some(Version::File { content: contents::hash(&file).ok()?, mode })

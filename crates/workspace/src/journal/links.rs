@@ -5,7 +5,7 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::extent::Extent;
+use super::scope::JournalScope;
 use crate::locate::is_git;
 
 /// Only a walk of the workspace finds them, so a command gets this many walks, each of this many entries.
@@ -26,21 +26,21 @@ impl Links {
     }
 
     /// All names in the workspace of the file that `found` describes.
-    pub(super) fn names_of(&mut self, found: &Metadata, root: &Path, extent: &mut Extent) -> Vec<PathBuf> {
+    pub(super) fn names_of(&mut self, found: &Metadata, root: &Path, scope: &mut JournalScope) -> Vec<PathBuf> {
         self.walks += usize::from(self.names.is_none());
-        let names = self.names.get_or_insert_with(|| walk(root, extent));
+        let names = self.names.get_or_insert_with(|| walk(root, scope));
         names.get(&found.ino()).cloned().unwrap_or_default()
     }
 }
 
-fn walk(root: &Path, extent: &mut Extent) -> HashMap<u64, Vec<PathBuf>> {
+fn walk(root: &Path, scope: &mut JournalScope) -> HashMap<u64, Vec<PathBuf>> {
     let (mut names, mut folders, mut left) = (HashMap::<_, Vec<_>>::new(), vec![root.to_owned()], MAX_ENTRIES);
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(left) {
             left -= 1;
             if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 names.entry(entry.ino()).or_default().push(entry.path());
-            } else if !is_git(&entry.file_name()) && extent.is_recorded(&entry.path(), true) {
+            } else if !is_git(&entry.file_name()) && scope.is_recorded(&entry.path(), true) {
                 folders.push(entry.path());
             }
         }

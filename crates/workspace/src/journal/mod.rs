@@ -1,14 +1,14 @@
-//! Records what one command does to the workspace, from the calls that its supervisor hears of before they happen.
+//! Records what one command does to the workspace, from the system calls that its supervisor intercepts.
 //!
 //! What a call is about to change is kept first. [`settling`] later records what the command made of it.
 
+mod capture;
 mod coverage;
-mod extent;
 mod hasher;
-mod keeper;
 mod links;
 mod record;
 mod repositories;
+mod scope;
 mod settling;
 
 use std::collections::{HashMap, HashSet};
@@ -21,14 +21,14 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::{Deserialize, Serialize};
 use sprag_core::{JournalId, Version};
 
+use self::capture::{Capturer, Keep};
 use self::coverage::Coverage;
-use self::extent::Extent;
 use self::hasher::Hasher;
-use self::keeper::{Keep, Keeper};
 use self::links::Links;
 pub use self::record::{Effects, Entry, FolderChange};
 use self::record::{Record, State, Writer};
 use self::repositories::Repositories;
+use self::scope::JournalScope;
 use crate::contents::Contents;
 use crate::locate::is_git;
 use crate::stamp::{Stamp, unix_ns};
@@ -39,8 +39,8 @@ const FOLDER: &str = "artifacts";
 pub(crate) const EXTENSION: &str = "journal";
 /// How many of a call's changes are listed in its result, with their diff. New files past that are only hashed.
 pub const MAX_LISTED_CHANGES: usize = 200;
-/// How many of the following calls each wait for a look at a path that has just been written.
-const PROMPT_LOOKS: u8 = 3;
+/// After a path is written, this many of the following calls first check whether its writer has finished.
+const EARLY_CHECKS: u8 = 3;
 /// How far a file's times can lag behind the clock.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
@@ -72,15 +72,15 @@ pub enum Access {
 
 /// The thread that makes a call.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Caller(pub u32);
+pub struct ThreadId(pub u32);
 
 /// What a journal needs to know of the command's threads.
 pub trait Processes {
-    /// False if the thread may still be in the last call that was heard of it.
-    fn has_returned(&self, caller: Caller) -> bool;
+    /// False if the thread may still be in its last intercepted call.
+    fn has_returned(&self, caller: ThreadId) -> bool;
     /// The clock ticks that the thread has spent outside the kernel.
-    fn user_time(&self, caller: Caller) -> u64;
-    fn is_git(&self, caller: Caller) -> bool;
+    fn user_time(&self, caller: ThreadId) -> u64;
+    fn is_git(&self, caller: ThreadId) -> bool;
 }
 
 /// A path whose `Before` is recorded, and whose `After` is not.
@@ -88,11 +88,11 @@ struct Pending {
     before: State,
     /// As it was once `before` had been kept.
     stamp: Option<Stamp>,
-    caller: Caller,
+    caller: ThreadId,
     /// The number of the latest call on it.
     call: u64,
     touched: Instant,
-    /// The caller's [`Processes::user_time`] at the first look after that call.
+    /// The caller's [`Processes::user_time`] at the first check after that call.
     user_time: Option<u64>,
     is_ignored: bool,
     may_be_linked: bool,
@@ -101,7 +101,7 @@ struct Pending {
     reader: Reader,
 }
 
-/// Who looks at a pending path once it has been written.
+/// Who reads a pending path once it has been written: this thread, or the [`Hasher`] in one of its batches.
 #[derive(Clone, Copy, PartialEq)]
 enum Reader {
     Supervisor,
@@ -113,21 +113,21 @@ pub struct Journal {
     target: JournalTarget,
     began: SystemTime,
     writer: Writer,
-    keeper: Keeper,
-    extent: Extent,
+    capturer: Capturer,
+    scope: JournalScope,
     links: Links,
     pending: HashMap<OsString, Pending>,
-    /// The latest pending paths, each with the looks that it has left.
+    /// The latest pending paths, each with the early checks that it has left.
     recent: Vec<(PathBuf, u8)>,
     hasher: Option<Hasher>,
     /// How often each path has been read after a change.
-    readings: HashMap<OsString, u32>,
+    read_counts: HashMap<OsString, u32>,
     skipped: HashSet<PathBuf>,
     damaged: HashSet<PathBuf>,
     /// The `.gitignore` that the latest call was about to change.
     changed_rules: Option<PathBuf>,
     calls: u64,
-    latest_calls: HashMap<Caller, u64>,
+    latest_calls: HashMap<ThreadId, u64>,
     kept_results: usize,
 }
 
@@ -136,14 +136,14 @@ impl Journal {
         let file = record::path_of(&target.data_dir, &target.id);
         Self {
             began: SystemTime::now(),
-            extent: Extent::new(&target.root, &target.data_dir, Repositories::beside(&file)),
+            scope: JournalScope::new(&target.root, &target.data_dir, Repositories::beside(&file)),
             links: Links::default(),
             writer: Writer::new(file),
-            keeper: Keeper::new(Contents::new(target.data_dir.join(CONTENTS))),
+            capturer: Capturer::new(Contents::new(target.data_dir.join(CONTENTS))),
             pending: HashMap::new(),
             recent: Vec::new(),
             hasher: None,
-            readings: HashMap::new(),
+            read_counts: HashMap::new(),
             skipped: HashSet::new(),
             damaged: HashSet::new(),
             changed_rules: None,
@@ -155,12 +155,13 @@ impl Journal {
     }
 
     /// Call it before the call goes ahead. `path` is a real path.
-    pub fn before(&mut self, access: Access, path: &Path, caller: Caller, processes: &impl Processes) {
+    pub fn before(&mut self, access: Access, path: &Path, caller: ThreadId, processes: &impl Processes) {
         self.begin_call(caller, path, processes);
-        let is_in_git_folder = access == Access::Remove && repositories::holder_of(path, &self.target.root).is_some();
+        let is_in_git_folder =
+            access == Access::Remove && repositories::git_folder_of(path, &self.target.root).is_some();
         if is_in_git_folder && !processes.is_git(caller) {
             self.note_damage(path);
-        } else if is_in_git_folder && self.extent.is_in_own_repository(path) {
+        } else if is_in_git_folder && self.scope.is_in_own_repository(path) {
             // Git's own removals in the workspace's repository, as by `git gc`, never destroy it.
             return self.writer.flush();
         }
@@ -170,7 +171,7 @@ impl Journal {
         } else if let Some(found) = self.touch(access, path, caller)
             && (access == Access::Modify && found.is_file() && found.nlink() > 1)
         {
-            for name in self.links.names_of(&found, &self.target.root, &mut self.extent) {
+            for name in self.links.names_of(&found, &self.target.root, &mut self.scope) {
                 self.touch(access, &name, caller);
             }
         }
@@ -183,7 +184,7 @@ impl Journal {
         from: &Path,
         to: &Path,
         is_exchange: bool,
-        caller: Caller,
+        caller: ThreadId,
         processes: &impl Processes,
     ) {
         self.begin_call(caller, from, processes);
@@ -198,8 +199,8 @@ impl Journal {
         self.writer.flush();
     }
 
-    /// A call went ahead that could not be looked at.
-    pub fn miss(&mut self) {
+    /// For a call that went ahead although its arguments could not be read.
+    pub fn mark_incomplete(&mut self) {
         self.writer.append(&Record::Incomplete);
         self.writer.flush();
     }
@@ -210,22 +211,22 @@ impl Journal {
     }
 
     /// `replacing` is what happens to whatever is at `to`.
-    fn rename(&mut self, from: &Path, to: &Path, replacing: Access, caller: Caller) {
+    fn rename(&mut self, from: &Path, to: &Path, replacing: Access, caller: ThreadId) {
         let Ok(moved) = from.symlink_metadata() else { return };
         let root = &self.target.root;
-        let is_inside_git = [from, to].map(|path| repositories::holder_of(path, root).is_some());
+        let is_inside_git = [from, to].map(|path| repositories::git_folder_of(path, root).is_some());
         let holds_workspace = root.starts_with(from);
         if let Some(folder) = repositories::destroyed_by_removal(from).filter(|_| is_inside_git[0]) {
             self.replace_repository(folder);
         }
-        if is_inside_git == [true, true] && !self.extent.repositories.is_replaced(to) {
+        if is_inside_git == [true, true] && !self.scope.repositories.is_replaced(to) {
             return;
         }
         for path in [from, to].into_iter().filter(|path| moved.is_dir() && path.file_name().is_some_and(is_git)) {
             self.replace_repository(path);
         }
-        let is_leaving = self.extent.is_recorded(from, moved.is_dir()) || holds_workspace;
-        let is_arriving = self.extent.is_recorded(to, moved.is_dir());
+        let is_leaving = self.scope.is_recorded(from, moved.is_dir()) || holds_workspace;
+        let is_arriving = self.scope.is_recorded(to, moved.is_dir());
         // A build folder that only moves along with its parent stays where it arrives.
         if !is_leaving && !is_arriving {
             return [from, to].into_iter().for_each(|path| self.note_if_skipped(path, moved.is_dir()));
@@ -233,7 +234,7 @@ impl Journal {
         // Undo would delete it from where it arrives, so it must be able to put it back, unless the command made it.
         let is_older = moved.created().map_or(true, |born| born + CLOCK_TICK < self.began);
         if is_arriving && !is_leaving && is_older {
-            self.extent.sources.insert(from.into());
+            self.scope.sources.insert(from.into());
         }
         if is_inside_git == [true, false] {
             self.note_damage(from);
@@ -248,13 +249,13 @@ impl Journal {
     }
 
     /// As `touch`, for a path to which a file that exists already is about to come.
-    fn arrive(&mut self, access: Access, path: &Path, caller: Caller) {
+    fn arrive(&mut self, access: Access, path: &Path, caller: ThreadId) {
         self.touch(access, path, caller);
         self.pending.get_mut(path.as_os_str()).into_iter().for_each(|pending| pending.has_arrived = true);
     }
 
     /// Returns what is there, if that has now been kept.
-    fn touch(&mut self, access: Access, path: &Path, caller: Caller) -> Option<Metadata> {
+    fn touch(&mut self, access: Access, path: &Path, caller: ThreadId) -> Option<Metadata> {
         if is_gitignore(path) {
             self.changed_rules = Some(path.into());
         }
@@ -267,7 +268,7 @@ impl Journal {
             self.latest_calls.insert(caller, self.calls);
             return None;
         }
-        if !self.extent.may_cover(path) {
+        if !self.scope.may_cover(path) {
             return None;
         }
         let found = path.symlink_metadata().ok();
@@ -279,30 +280,30 @@ impl Journal {
             self.settle(path, pending, found.clone(), None);
         }
         let is_folder = found.as_ref().map_or(access == Access::Create, Metadata::is_dir);
-        let coverage = self.extent.coverage(access, path, is_folder)?;
+        let coverage = self.scope.coverage(access, path, is_folder)?;
         if let Coverage::Skipped(folder) = coverage {
             self.skip(folder);
             return None;
         }
         let is_ignored = matches!(coverage, Coverage::Ignored);
         let Some(name) = self.name_of(path) else {
-            self.miss();
+            self.mark_incomplete();
             return None;
         };
-        let mut before = self.keeper.state(
+        let mut before = self.capturer.state(
             path,
             found.as_ref(),
             None,
             if access == Access::Remove { Keep::Link } else { Keep::Copy },
         );
-        if repositories::holder_of(path, &self.target.root).is_some() {
+        if repositories::git_folder_of(path, &self.target.root).is_some() {
             if let Some(folder) = repositories::destroyed_by_removal(path).filter(|_| access == Access::Remove) {
                 self.replace_repository(folder);
             }
             // Undo must not bring back a hook that this command planted.
             let is_new = |found: &Metadata| found.is_file() && Stamp::from(found).changed_ns >= unix_ns(self.began);
             if repositories::can_run(path)
-                && !self.readings.contains_key(path.as_os_str())
+                && !self.read_counts.contains_key(path.as_os_str())
                 && found.as_ref().is_some_and(is_new)
             {
                 before = State::Other(Version::Absent);
@@ -319,9 +320,9 @@ impl Journal {
         let (stamp, call, touched) = (found.as_ref().map(Stamp::from), self.calls, Instant::now());
         self.latest_calls.insert(caller, call);
         let is_new_file = found.is_none() && !is_folder && !is_gitignore(path);
-        let is_one_of_many = is_new_file && self.readings.len() >= MAX_LISTED_CHANGES && !self.is_shown(is_ignored);
+        let is_one_of_many = is_new_file && self.read_counts.len() >= MAX_LISTED_CHANGES && !self.is_shown(is_ignored);
         if !is_one_of_many {
-            self.recent.push((path.into(), PROMPT_LOOKS));
+            self.recent.push((path.into(), EARLY_CHECKS));
         }
         self.pending.insert(
             path.into(),
@@ -342,7 +343,7 @@ impl Journal {
     }
 
     fn replace_repository(&mut self, folder: &Path) {
-        if let Some(name) = self.name_of(folder).filter(|_| self.extent.repositories.replace(folder)) {
+        if let Some(name) = self.name_of(folder).filter(|_| self.scope.repositories.replace(folder)) {
             self.writer.append(&Record::Repository(name));
         }
     }
@@ -350,14 +351,14 @@ impl Journal {
     /// Call it when something other than git takes `path` out of a git folder.
     fn note_damage(&mut self, path: &Path) {
         if let Some(part) = repositories::history_at(path).filter(|part| self.damaged.insert(part.into()))
-            && let Some(name) = self.name_of(part).filter(|_| self.extent.may_cover(part))
+            && let Some(name) = self.name_of(part).filter(|_| self.scope.may_cover(part))
         {
             self.writer.append(&Record::Damaged(name));
         }
     }
 
     fn note_if_skipped(&mut self, path: &Path, is_folder: bool) {
-        if let Some(Coverage::Skipped(folder)) = self.extent.coverage(Access::Modify, path, is_folder) {
+        if let Some(Coverage::Skipped(folder)) = self.scope.coverage(Access::Modify, path, is_folder) {
             self.skip(folder);
         }
     }

@@ -48,7 +48,7 @@ pub(super) enum Record {
     },
     /// The path turned out not to have been written to.
     Untouched(String),
-    /// This git folder was removed or moved, so the changes in it count. Those in any other are git's own business.
+    /// This git folder was removed or moved, so the changes in it count. Those in other git folders are left out.
     Repository(String),
     /// Something other than git removed commits or their names from this part of a git folder, so those removals count.
     Damaged(String),
@@ -189,26 +189,22 @@ impl Workspace {
 
     fn read_into(&self, effects: &mut Effects, id: &JournalId, depth: usize) -> io::Result<()> {
         let depth = depth.checked_sub(1).ok_or_else(|| io::Error::other("journals include each other"))?;
-        let mut reading = Reading::default();
+        let mut reader = JournalReader::default();
         effects.journals.push(id.clone());
         for line in BufReader::new(File::open(path_of(&self.data_dir, id))?).split(b'\n') {
             match serde_json::from_slice(&line?) {
                 Ok(Record::Before { path, state, at, is_ignored }) => {
-                    reading.open.insert(path.clone(), reading.touches.len());
-                    reading.touches.push(Touch { path, before: state, after: None, at, is_ignored });
+                    reader.open.insert(path.clone(), reader.touches.len());
+                    reader.touches.push(Touch { path, before: state, after: None, at, is_ignored });
                 }
                 Ok(Record::After { path, state }) => {
-                    reading
-                        .open
-                        .remove(&path)
-                        .into_iter()
-                        .for_each(|at| reading.touches[at].after = Some(state.clone()));
+                    reader.open.remove(&path).into_iter().for_each(|at| reader.touches[at].after = Some(state.clone()));
                 }
                 Ok(Record::Untouched(path)) => {
-                    reading.open.remove(&path).into_iter().for_each(|at| reading.touches[at].forget())
+                    reader.open.remove(&path).into_iter().for_each(|at| reader.touches[at].forget())
                 }
                 Ok(Record::Repository(path)) => effects.repositories.push(path),
-                Ok(Record::Damaged(path)) => reading.damaged.push(path),
+                Ok(Record::Damaged(path)) => reader.damaged.push(path),
                 Ok(Record::Switched) => effects.has_switched = true,
                 Ok(Record::Skipped(path)) => drop(effects.skipped.insert(path)),
                 Ok(Record::Entry(entry)) => effects.entries.push(entry),
@@ -218,7 +214,7 @@ impl Workspace {
                 Ok(Record::Incomplete) | Err(_) => effects.is_incomplete = true,
             }
         }
-        reading.add_to(effects);
+        reader.add_to(effects);
         Ok(())
     }
 }
@@ -240,14 +236,14 @@ impl Touch {
 }
 
 #[derive(Default)]
-struct Reading {
+struct JournalReader {
     touches: Vec<Touch>,
     /// The place in `touches` of each path that has no `After` yet.
     open: HashMap<String, usize>,
     damaged: Vec<String>,
 }
 
-impl Reading {
+impl JournalReader {
     fn add_to(self, effects: &mut Effects) {
         // These were made in the turn. Their making is not recorded, so their removal must not count either.
         let made: Vec<_> = effects.skipped.iter().filter(|it| has_git_part(it.as_ref())).cloned().collect();

@@ -1,7 +1,8 @@
 //! What a journal records inside git's own folders.
 //!
 //! Undo takes back no commit, so git's ordinary work there is left out. But a repository that is deleted or moved comes
-//! back. That cannot be known at the first file that `rm -r` removes, so removals are kept until it turns out.
+//! back. That cannot be known at the first file that `rm -r` removes, so every removal is recorded, and
+//! counts only if the repository ends up destroyed.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -34,7 +35,7 @@ impl Repositories {
         self.replaced.iter().chain(&self.replaced_earlier).any(|folder| path.starts_with(folder))
     }
 
-    /// Returns whether that is news to this journal.
+    /// Returns false if this journal has already recorded that.
     pub(super) fn replace(&mut self, folder: &Path) -> bool {
         if self.replaced.iter().any(|known| folder.starts_with(known)) {
             return false;
@@ -50,7 +51,7 @@ impl Repositories {
 }
 
 /// The `.git` folder that `path` is beneath.
-pub(super) fn holder_of<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
+pub(super) fn git_folder_of<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
     if !crate::has_git_part(path) {
         return None;
     }

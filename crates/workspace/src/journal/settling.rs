@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use sprag_core::Version;
 
+use super::capture::{self, Keep};
 use super::hasher::Hasher;
-use super::keeper::{self, Keep};
 use super::record::{Record, State};
-use super::{Access, Caller, Journal, MAX_LISTED_CHANGES, Pending, Processes, Reader, is_gitignore};
+use super::{Access, Journal, MAX_LISTED_CHANGES, Pending, Processes, Reader, ThreadId, is_gitignore};
 use crate::disk::MAX_FILE_BYTES;
 use crate::stamp::Stamp;
 
@@ -41,9 +41,9 @@ impl Journal {
         self.writer.flush();
     }
 
-    /// Records every path as it is now. With `goes_on`, processes are left that may write more.
-    pub fn settle_all(&mut self, goes_on: bool, processes: &impl Processes) {
-        if goes_on {
+    /// Records every path as it is now. With `has_survivors`, processes are left that may write more.
+    pub fn settle_all(&mut self, has_survivors: bool, processes: &impl Processes) {
+        if has_survivors {
             self.settle_finished(processes);
         }
         self.finish_batch(true);
@@ -51,27 +51,28 @@ impl Journal {
         for (path, pending) in std::mem::take(&mut self.pending) {
             let (path, caller) = (PathBuf::from(path), pending.caller);
             self.settle(&path, pending, path.symlink_metadata().ok(), None);
-            if goes_on {
+            if has_survivors {
                 self.touch(Access::Modify, &path, caller);
             }
         }
-        if goes_on {
+        if has_survivors {
             // A journal that is missing when the call ends is never looked for again.
             self.writer.open();
         }
         self.writer.flush();
     }
 
-    /// Settles what was written just before, so that whoever waits for this call's effect cannot come in between.
-    pub(super) fn begin_call(&mut self, caller: Caller, path: &Path, processes: &impl Processes) {
+    /// Settles the paths that were written just before. Another process may be waiting for this call's effect, and
+    /// could change them as soon as it goes ahead.
+    pub(super) fn begin_call(&mut self, caller: ThreadId, path: &Path, processes: &impl Processes) {
         self.calls += 1;
-        self.changed_rules.take().into_iter().for_each(|file| self.extent.classifier.reread_rules(&file));
+        self.changed_rules.take().into_iter().for_each(|file| self.scope.classifier.reread_rules(&file));
         self.latest_calls.entry(caller).and_modify(|latest| *latest = self.calls);
-        for (earlier, looks) in std::mem::take(&mut self.recent) {
+        for (earlier, checks) in std::mem::take(&mut self.recent) {
             if earlier.as_os_str() == path {
-                self.recent.push((earlier, looks));
-            } else if !self.settle_if_finished(&earlier, processes) && looks > 1 {
-                self.recent.push((earlier, looks - 1));
+                self.recent.push((earlier, checks));
+            } else if !self.settle_if_finished(&earlier, processes) && checks > 1 {
+                self.recent.push((earlier, checks - 1));
             }
         }
     }
@@ -106,7 +107,7 @@ impl Journal {
         true
     }
 
-    /// Returns whether the path needs no further look.
+    /// Returns whether the path needs no further check.
     fn settle_if_finished(&mut self, path: &Path, processes: &impl Processes) -> bool {
         let pending = self.pending.get_mut(path.as_os_str());
         let Some(pending) = pending.filter(|pending| pending.reader == Reader::Supervisor) else { return true };
@@ -120,9 +121,9 @@ impl Journal {
         if !self.is_at_rest(path, age, found.as_ref()) {
             return false;
         }
-        let file = match found.as_ref().filter(|found| found.is_file()).map(|_| keeper::open(path)) {
+        let file = match found.as_ref().filter(|found| found.is_file()).map(|_| capture::open(path)) {
             None => None,
-            Some(Ok(file)) if keeper::is_open_for_writing(&file) == Some(false) => Some(file),
+            Some(Ok(file)) if capture::is_open_for_writing(&file) == Some(false) => Some(file),
             Some(_) => return false,
         };
         if let Some(pending) = self.pending.remove(path.as_os_str()) {
@@ -134,16 +135,16 @@ impl Journal {
     fn is_at_rest(&self, path: &Path, age: Duration, found: Option<&Metadata>) -> bool {
         let Some(found) = found.filter(|found| found.is_file()) else { return true };
         // A file that is written again and again, or that takes long to read, is read only when it has been at rest.
-        let readings = self.readings.get(path.as_os_str()).copied().unwrap_or(0);
+        let read_counts = self.read_counts.get(path.as_os_str()).copied().unwrap_or(0);
         let rest =
-            Duration::from_micros(found.len() / 50) + Duration::from_millis(readings.saturating_sub(8).into()) * 10;
+            Duration::from_micros(found.len() / 50) + Duration::from_millis(read_counts.saturating_sub(8).into()) * 10;
         age >= rest.min(MAX_REST)
     }
 
     /// `file` is the file at `path`, if it has been opened already.
     pub(super) fn settle(&mut self, path: &Path, pending: Pending, found: Option<Metadata>, file: Option<File>) {
         if let (true, State::Other(Version::File { content, .. })) = (pending.may_be_linked, &pending.before) {
-            self.keeper.contents.finish_link(content);
+            self.capturer.contents.finish_link(content);
         }
         let stamp = found.as_ref().map(Stamp::from);
         let is_as_before = stamp == pending.stamp && stamp.is_none_or(|stamp| !stamp.is_racy(self.began));
@@ -158,7 +159,7 @@ impl Journal {
                 return self.name_of(path).into_iter().for_each(|name| self.writer.append(&Record::Untouched(name)));
             }
             (true, before) => before.clone(),
-            _ => self.keeper.state(path, found.as_ref(), file, if is_kept { Keep::Copy } else { Keep::Nothing }),
+            _ => self.capturer.state(path, found.as_ref(), file, if is_kept { Keep::Copy } else { Keep::Nothing }),
         };
         self.kept_results += usize::from(is_kept && is_shown);
         self.record_after(path, state);
@@ -172,9 +173,9 @@ impl Journal {
     fn record_after(&mut self, path: &Path, state: State) {
         let Some(name) = self.name_of(path) else { return };
         self.writer.append(&Record::After { path: name, state });
-        *self.readings.entry(path.into()).or_default() += 1;
+        *self.read_counts.entry(path.into()).or_default() += 1;
         if is_gitignore(path) {
-            self.extent.classifier.reread_rules(path);
+            self.scope.classifier.reread_rules(path);
         }
     }
 }

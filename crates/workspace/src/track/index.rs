@@ -8,16 +8,13 @@ use bstr::ByteSlice;
 use sprag_git::{Git, Repository};
 use sprag_process::Running;
 
-use super::manifest::{self, Blob, Manifest};
+use super::manifest::{self, Blob, Manifest, ObjectId};
 use crate::disk::MAX_FILE_BYTES;
 use crate::stamp::{SECOND_NS, Stamp};
 
 /// Selects the files with any attribute that can make them differ from their blobs.
 const CONVERTED: &str = ":(exclude,attr:!text !eol !crlf !filter !ident !working-tree-encoding)";
 const MAX_LISTING_BYTES: u64 = 64 << 20;
-
-/// A SHA-1. Files in a SHA-256 repository are copied instead.
-pub(super) type ObjectId = [u8; 20];
 
 pub(super) fn blob_id(bytes: &[u8]) -> ObjectId {
     let mut hasher = sha1_smol::Sha1::from(format!("blob {}\0", bytes.len()));
@@ -41,7 +38,7 @@ pub(super) struct Indexed {
 }
 
 impl Indexed {
-    pub(super) fn vouches_for(&self, stamp: &Stamp) -> bool {
+    pub(super) fn is_clean_at(&self, stamp: &Stamp) -> bool {
         self.clean_at == Some((stamp.changed_ns, stamp.modified_ns, stamp.inode as u32, stamp.size as u32))
     }
 }

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use sprag_core::ContentId;
 
-use super::index::ObjectId;
 use crate::stamp::Stamp;
 
 /// A mark that nobody has asked about for this long is forgotten.
@@ -37,6 +36,9 @@ pub(super) enum Source {
     Link(Box<str>),
     Unkept,
 }
+
+/// A SHA-1. Files in a SHA-256 repository are copied instead.
+pub(super) type ObjectId = [u8; 20];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Blob {
@@ -80,7 +82,7 @@ pub(super) struct Manifest {
     unsaved: Option<BTreeSet<Box<str>>>,
 }
 
-/// A saved manifest is a row of these. The first holds every entry.
+/// A saved manifest is a sequence of these. The first holds every entry.
 #[derive(Serialize, Deserialize)]
 struct Update<GitDirs, Entries> {
     git_dirs: GitDirs,

@@ -4,9 +4,9 @@
 
 mod index;
 mod late;
-mod ledger;
 mod manifest;
 mod scan;
+mod store;
 mod tracker;
 
 use std::collections::BTreeMap;
@@ -21,9 +21,9 @@ use sprag_core::{Change, Version};
 use crate::Workspace;
 use crate::lock::{self, Lock};
 use index::Blobs;
-use ledger::{Ledger, OpenMark};
 pub(crate) use manifest::copies_in;
 use manifest::{Earlier, Manifest, Source, Tracked};
+use store::{MarkStore, OpenMark};
 use tracker::{MAX_TRACKED_PATHS, Tracker};
 
 /// How long a workspace that proved too large is refused without counting it again.
@@ -45,9 +45,9 @@ pub enum TrackError {
 
 #[derive(Debug)]
 pub(crate) struct Tracking {
-    ledger: Ledger,
+    store: MarkStore,
     lock_path: PathBuf,
-    /// This process's queue for the ledger's lock, which has none.
+    /// This process's queue for the file lock, which does not queue its waiters.
     queue: Mutex<()>,
     state: Mutex<State>,
 }
@@ -67,7 +67,7 @@ pub(crate) struct Guard<'a> {
 impl Tracking {
     pub(crate) fn new(root: &Path, manifests: &Path) -> Self {
         Self {
-            ledger: Ledger::new(root, manifests),
+            store: MarkStore::new(root, manifests),
             lock_path: lock::path_for(root, manifests),
             queue: Mutex::default(),
             state: Mutex::default(),
@@ -80,8 +80,8 @@ impl Tracking {
     }
 
     /// Tells every open mark, of any process, that these changes are not its command's.
-    pub(crate) fn disown(&self, _: &Guard, applied: &[&Change]) {
-        self.ledger.record_applied(applied);
+    pub(crate) fn record_applied(&self, _: &Guard, applied: &[&Change]) {
+        self.store.record_applied(applied);
     }
 }
 
@@ -91,7 +91,7 @@ impl Workspace {
         let _guard = self.tracking.guard(Lock::shared)?;
         self.with_tracker(|tracker| {
             tracker.refresh_before_command(self)?;
-            let mark = self.tracking.ledger.open_mark(&mut tracker.manifest)?;
+            let mark = self.tracking.store.open_mark(&mut tracker.manifest)?;
             tracker.manifest.open_mark(mark.clone());
             Ok(mark)
         })
@@ -105,30 +105,30 @@ impl Workspace {
     ///
     /// A path appears more than once, in order, if it changed on both sides of an overlapping `apply`.
     pub fn changes_since(&self, mark: &str, ended: SystemTime) -> Result<Vec<Change>, TrackError> {
-        let ledger = &self.tracking.ledger;
+        let store = &self.tracking.store;
         let _guard = self.tracking.guard(Lock::shared)?;
-        if let Some(changes) = ledger.answer(mark) {
+        if let Some(changes) = store.answer(mark) {
             return Ok(changes);
         }
         let close = |tracker: &mut Tracker| -> Result<_, TrackError> {
             tracker.refresh(self)?;
             let earlier = tracker.manifest.close_mark(mark).ok_or(TrackError::MarkLost)?;
-            Ok(self.compare(&tracker.manifest, &earlier, ledger.read_mark(mark), ended))
+            Ok(self.compare(&tracker.manifest, &earlier, store.read_mark(mark), ended))
         };
         let is_ours = self.tracking.state.lock().tracker.as_ref().is_some_and(|ours| ours.manifest.has_mark(mark));
         let changes = if is_ours {
             self.with_tracker(|tracker| {
                 let changes = close(tracker)?;
                 // A collector spares only the copies that the saved manifest names.
-                _ = ledger.save(&mut tracker.manifest);
+                _ = store.save(&mut tracker.manifest);
                 Ok(changes)
             })?
         } else {
-            let mut manifest = ledger.manifest_at(mark).ok_or(TrackError::MarkLost)?;
+            let mut manifest = store.manifest_at(mark).ok_or(TrackError::MarkLost)?;
             manifest.open_mark(mark.to_owned());
             close(&mut Tracker::new(manifest))?
         };
-        ledger.close_mark(mark, &changes);
+        store.close_mark(mark, &changes);
         Ok(changes)
     }
 
@@ -157,12 +157,12 @@ impl Workspace {
         let mut changes = Vec::new();
         for (path, applied) in paths {
             let Some((before, after)) = manifest.sides(earlier, path) else { continue };
-            let is_not_news = match (before, after) {
+            let is_unchanged = match (before, after) {
                 (Some(before), Some(after)) => before.is_like(after),
                 (None, Some(after)) => !known_inodes.contains(&after.stamp.inode) && self.moved_in(path, mark.made),
                 _ => false,
             };
-            if is_not_news && applied.is_empty() {
+            if is_unchanged && applied.is_empty() {
                 continue;
             }
             let mut version =

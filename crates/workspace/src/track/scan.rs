@@ -48,14 +48,14 @@ impl Layout {
         self.index(self.scopes.get(manifest::split(path).0)?)?.get(path)
     }
 
-    pub(super) fn forget_lost_checkouts(&mut self) {
+    pub(super) fn forget_lost_repositories(&mut self) {
         self.indexes
             .retain(|top, _| self.scopes.get(&**top).is_some_and(|scope| scope.repository.as_ref() == Some(top)));
     }
 }
 
 /// The scan met more paths than it was allowed.
-pub(super) struct Overrun;
+pub(super) struct TooManyPaths;
 
 pub(super) struct Scan<'a> {
     pub(super) workspace: &'a Workspace,
@@ -67,7 +67,7 @@ pub(super) struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    pub(super) fn run(&mut self) -> Result<(), Overrun> {
+    pub(super) fn run(&mut self) -> Result<(), TooManyPaths> {
         self.layout.scopes.clear();
         let outer = self.layout.rule_cache.above(&self.workspace.root);
         let scope = outer.map(|(repository, rules)| self.repository_scope("", repository, rules)).unwrap_or_default();
@@ -81,7 +81,7 @@ impl Scan<'_> {
         Scope { rules, ignored: false, repository: Some(path.into()) }
     }
 
-    fn enter(&mut self, folder: Option<OwnedFd>, path: &str, mut scope: Scope) -> Result<(), Overrun> {
+    fn enter(&mut self, folder: Option<OwnedFd>, path: &str, mut scope: Scope) -> Result<(), TooManyPaths> {
         let absolute = self.workspace.root.join(path);
         let Some((names, folder)) = folder.and_then(|folder| Some((list(&folder, self.allowance)?, folder))) else {
             self.found.push((path.to_owned(), None));
@@ -102,8 +102,8 @@ impl Scan<'_> {
         Ok(())
     }
 
-    fn visit(&mut self, folder: &OwnedFd, path: String, name: &str, scope: &Scope) -> Result<(), Overrun> {
-        self.allowance = self.allowance.checked_sub(1).ok_or(Overrun)?;
+    fn visit(&mut self, folder: &OwnedFd, path: String, name: &str, scope: &Scope) -> Result<(), TooManyPaths> {
+        self.allowance = self.allowance.checked_sub(1).ok_or(TooManyPaths)?;
         let stat = match sys::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) => return Ok(()),
             stat => stat.ok().filter(|_| !is_git(OsStr::new(name)) && !disk::is_temp(name) && name != HOST_LOGS),

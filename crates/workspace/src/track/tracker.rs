@@ -7,7 +7,7 @@ use rustix::fs::FileType;
 use super::TrackError;
 use super::index::{self, Index};
 use super::manifest::{Entry, Manifest, Source, Tracked};
-use super::scan::{Layout, Overrun, Scan};
+use super::scan::{Layout, Scan, TooManyPaths};
 use crate::Workspace;
 use crate::disk::{self, Body, MAX_FILE_BYTES};
 use crate::stamp::Stamp;
@@ -42,9 +42,9 @@ impl Tracker {
         let began = SystemTime::now();
         let Self { layout, manifest } = self;
         let mut scan = Scan { workspace, layout, manifest, allowance: MAX_TRACKED_PATHS, found: Vec::new() };
-        scan.run().map_err(|Overrun| TrackError::TooManyFiles)?;
+        scan.run().map_err(|TooManyPaths| TrackError::TooManyFiles)?;
         let mut found = scan.found;
-        self.layout.forget_lost_checkouts();
+        self.layout.forget_lost_repositories();
 
         found.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         let is_gone = |path: &&str| found.binary_search_by(|(found, _)| found.as_str().cmp(path)).is_err();
@@ -66,7 +66,7 @@ impl Tracker {
             if known.is_some_and(|known| known.stamp == stamp && !known.racy) {
                 continue;
             }
-            let clean = self.layout.indexed(&path).filter(|indexed| is_file(&stamp) && indexed.vouches_for(&stamp));
+            let clean = self.layout.indexed(&path).filter(|indexed| is_file(&stamp) && indexed.is_clean_at(&stamp));
             match clean.and_then(|indexed| indexed.blob) {
                 Some(blob) if stamp.size <= MAX_FILE_BYTES => {
                     let tracked = Tracked { stamp, racy: false, source: Source::Blob(blob) };

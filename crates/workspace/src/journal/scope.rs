@@ -9,7 +9,7 @@ use super::repositories::{self, Repositories};
 use crate::locate::is_git;
 use crate::{has_git_part, is_within};
 
-pub(super) struct Extent {
+pub(super) struct JournalScope {
     root: PathBuf,
     data_dir: PathBuf,
     pub(super) classifier: Classifier,
@@ -18,7 +18,7 @@ pub(super) struct Extent {
     pub(super) sources: HashSet<PathBuf>,
 }
 
-impl Extent {
+impl JournalScope {
     pub(super) fn new(root: &Path, data_dir: &Path, repositories: Repositories) -> Self {
         let sources = HashSet::new();
         Self { root: root.into(), data_dir: data_dir.into(), classifier: Classifier::new(root), repositories, sources }
@@ -41,13 +41,13 @@ impl Extent {
         matches!(self.coverage(Access::Modify, path, is_folder), Some(Coverage::Counted | Coverage::Ignored))
     }
 
-    /// `None` for a path that is none of the journal's business.
+    /// `None` for a path that the journal never records.
     pub(super) fn coverage(&mut self, access: Access, path: &Path, is_folder: bool) -> Option<Coverage> {
         let Self { root, data_dir, .. } = &*self;
         if !self.sources.is_empty() && path.ancestors().any(|folder| self.sources.contains(folder)) {
             return Some(Coverage::Ignored);
         }
-        let git_folder = repositories::holder_of(path, root);
+        let git_folder = repositories::git_folder_of(path, root);
         let coverage = if self.is_in_own_repository(path) {
             Coverage::Ignored
         } else if !is_within(path, root)

@@ -25,12 +25,12 @@ pub(super) enum Keep {
     Link,
 }
 
-pub(super) struct Keeper {
+pub(super) struct Capturer {
     pub(super) contents: Contents,
     bytes_left: u64,
 }
 
-impl Keeper {
+impl Capturer {
     pub(super) fn new(contents: Contents) -> Self {
         Self { contents, bytes_left: MAX_COPIED_BYTES }
     }

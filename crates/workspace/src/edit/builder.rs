@@ -13,7 +13,7 @@ use crate::{FileError, Located, Workspace};
 const MAX_PLAN_BYTES: usize = 64 << 20;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-pub(super) struct Draft<'a> {
+pub(super) struct PlanBuilder<'a> {
     workspace: &'a Workspace,
     files: BTreeMap<String, Sides>,
     bytes_read: usize,
@@ -25,7 +25,7 @@ struct Sides {
     after: Body,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PlanBuilder<'a> {
     pub(super) fn new(workspace: &'a Workspace) -> Self {
         Self { workspace, files: BTreeMap::new(), bytes_read: 0, notes: Vec::new() }
     }

@@ -21,7 +21,7 @@ use super::manifest::{MARK_LIFETIME, Manifest};
 use crate::open_private;
 
 /// Updates may outgrow their snapshot by this much before a new snapshot is taken.
-const JOURNAL_SLACK_BYTES: u64 = 64 << 10;
+const UPDATE_SLACK_BYTES: u64 = 64 << 10;
 const ANSWER_LIFETIME: Duration = Duration::from_secs(60);
 /// Part of every name, so that a manifest of another layout is never misread.
 const FORMAT: &str = "1";
@@ -29,16 +29,16 @@ const FORMAT: &str = "1";
 const ANSWER_SIGN: &str = "=";
 
 #[derive(Debug)]
-pub(super) struct Ledger {
+pub(super) struct MarkStore {
     folder: PathBuf,
     /// Starts the names of this workspace's files.
     key: String,
-    journal: Mutex<Option<Journal>>,
+    current: Mutex<Option<ManifestFile>>,
     answers: Mutex<VecDeque<(Instant, PathBuf)>>,
 }
 
 #[derive(Debug)]
-struct Journal {
+struct ManifestFile {
     name: String,
     file: File,
     written: blake3::Hasher,
@@ -52,10 +52,10 @@ pub(super) struct OpenMark {
     pub(super) applied: Vec<Change>,
 }
 
-impl Ledger {
+impl MarkStore {
     pub(super) fn new(root: &Path, folder: &Path) -> Self {
         let key = checksum(blake3::Hasher::new().update(root.as_os_str().as_bytes()).update(FORMAT.as_bytes()));
-        Self { folder: folder.to_owned(), key, journal: Mutex::default(), answers: Mutex::default() }
+        Self { folder: folder.to_owned(), key, current: Mutex::default(), answers: Mutex::default() }
     }
 
     fn path(&self, name: &str, kind: &str) -> PathBuf {
@@ -63,37 +63,41 @@ impl Ledger {
     }
 
     pub(super) fn save(&self, manifest: &mut Manifest) -> io::Result<()> {
-        self.save_to(&mut self.journal.lock(), manifest).map(drop)
+        self.save_to(&mut self.current.lock(), manifest).map(drop)
     }
 
-    fn save_to<'a>(&self, slot: &'a mut Option<Journal>, manifest: &mut Manifest) -> io::Result<&'a mut Journal> {
-        let is_spent = |journal: &mut Journal| {
-            let is_deleted = journal.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0);
-            is_deleted || !manifest.is_saved() || journal.written.count() > journal.max_bytes
+    fn save_to<'a>(
+        &self,
+        slot: &'a mut Option<ManifestFile>,
+        manifest: &mut Manifest,
+    ) -> io::Result<&'a mut ManifestFile> {
+        let needs_replacing = |current: &mut ManifestFile| {
+            let is_deleted = current.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0);
+            is_deleted || !manifest.is_saved() || current.written.count() > current.max_bytes
         };
-        if let Some(spent) = slot.take_if(is_spent) {
-            _ = spent.file.unlock();
+        if let Some(old) = slot.take_if(needs_replacing) {
+            _ = old.file.unlock();
         }
         let update = manifest.take_update(slot.is_none()).map_err(io::Error::other)?;
         // A failed write leaves the slot empty, so the next save starts afresh.
-        let mut journal = slot.take().map_or_else(|| self.start_journal(update.len() as u64), Ok)?;
-        journal.file.write_all(&update)?;
-        journal.written.update(&update);
-        Ok(slot.insert(journal))
+        let mut current = slot.take().map_or_else(|| self.start_file(update.len() as u64), Ok)?;
+        current.file.write_all(&update)?;
+        current.written.update(&update);
+        Ok(slot.insert(current))
     }
 
-    fn start_journal(&self, snapshot_bytes: u64) -> io::Result<Journal> {
+    fn start_file(&self, snapshot_bytes: u64) -> io::Result<ManifestFile> {
         self.sweep();
         let name = format!("{}{:016x}", self.key, fastrand::u64(..));
         let file = open_private(&self.path(&name, "manifest"), File::options().write(true).create_new(true))?;
         file.lock()?;
-        let max_bytes = 2 * snapshot_bytes + JOURNAL_SLACK_BYTES;
-        Ok(Journal { name, file, written: blake3::Hasher::new(), max_bytes, marks: 0 })
+        let max_bytes = 2 * snapshot_bytes + UPDATE_SLACK_BYTES;
+        Ok(ManifestFile { name, file, written: blake3::Hasher::new(), max_bytes, marks: 0 })
     }
 
     pub(super) fn open_mark(&self, manifest: &mut Manifest) -> io::Result<String> {
-        let mut slot = self.journal.lock();
-        let Journal { name, written, marks, .. } = self.save_to(&mut slot, manifest)?;
+        let mut slot = self.current.lock();
+        let ManifestFile { name, written, marks, .. } = self.save_to(&mut slot, manifest)?;
         *marks += 1;
         let mark = format!("{name}-{}-{}-{marks}", written.count(), checksum(written));
         open_private(&self.path(&mark, "mark"), File::options().write(true).create_new(true))?;
@@ -185,14 +189,14 @@ impl Ledger {
     }
 }
 
-impl Drop for Ledger {
+impl Drop for MarkStore {
     fn drop(&mut self) {
         for (_, answer) in self.answers.get_mut() {
             _ = fs::remove_file(answer);
         }
-        if let Some(journal) = self.journal.get_mut().take() {
-            _ = journal.file.unlock();
-            self.remove_if_unused(&journal.name);
+        if let Some(current) = self.current.get_mut().take() {
+            _ = current.file.unlock();
+            self.remove_if_unused(&current.name);
         }
     }
 }
