@@ -1,16 +1,13 @@
 //! Finds out what a call changed: from its journal, or else by comparing the tree.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use sprag_core::{CallId, Change, FileChanges, Grants, JournalId, Version};
 use sprag_workspace::{Effects, Entry, MAX_LISTED_CHANGES, Workspace};
 
 use crate::Tools;
 
-/// A comparison takes in what changed this soon after the command. A deletion is dated only by its folder, so otherwise
-/// somebody else's write there, before the tree has been walked, would hide it.
-const COMPARISON_GRACE: Duration = Duration::from_secs(5);
 /// Programs that have a daemon write for them, which no journal records.
 const DELEGATING: [&str; 4] = ["docker", "docker-compose", "podman", "nerdctl"];
 /// Programs that gain privileges when they start. The kernel allows no journal to an unprivileged user's process that can.
@@ -103,7 +100,7 @@ pub fn compare(
         let before = left.get(&change.path).map_or(change.before.clone(), |version| (*version).clone());
         (before != change.after || before == Version::Unkept).then_some(Change { before, ..change })
     };
-    let changes = workspace.changes_since(mark, ended + COMPARISON_GRACE);
+    let changes = workspace.changes_since(mark, ended);
     files.untracked |= changes.is_err();
     let unexplained: Vec<_> = changes.into_iter().flatten().filter_map(unexplained).collect();
     if !unexplained.is_empty() {

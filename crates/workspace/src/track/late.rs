@@ -1,4 +1,6 @@
-//! Tells which paths may have changed after a command ended, and so cannot be credited to it.
+//! Tells which files have changed after a command ended, and so cannot be credited to it.
+//!
+//! A deletion is never late. Only the time on its folder could date it, and any later write there would hide it.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -20,18 +22,11 @@ pub(super) fn paths<'a>(root: &Path, manifest: &Manifest, earlier: &'a Earlier, 
     }
     let slack = if is_remote(root) { REMOTE_CLOCK_LEAD } else { END_PRECISION };
     let ended_ns = unix_ns(ended + slack);
-    let mut judge = Judge { root, manifest, earlier, ended_ns, stayed: HashMap::new() };
-    let (mut late, timely): (HashSet<&str>, HashSet<&str>) =
-        earlier.keys().map(|path| &**path).partition(|path| judge.is_late(path));
-
-    // A file that reached its new name in time had left its old one in time too.
-    let arrived: HashSet<u64> = timely.iter().filter_map(|path| inode(manifest.get(path))).collect();
-    let was_moved = |path: &str| inode(earlier[path].as_ref()).is_some_and(|inode| arrived.contains(&inode));
-    late.retain(|path| manifest.get(path).is_some() || !was_moved(path));
-    late
+    let mut check = LateCheck { root, manifest, earlier, ended_ns, stayed: HashMap::new() };
+    earlier.keys().map(|path| &**path).filter(|path| manifest.get(path).is_some() && check.is_late(path)).collect()
 }
 
-struct Judge<'a> {
+struct LateCheck<'a> {
     root: &'a Path,
     manifest: &'a Manifest,
     earlier: &'a Earlier,
@@ -39,14 +34,13 @@ struct Judge<'a> {
     stayed: HashMap<&'a str, bool>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> LateCheck<'a> {
     /// Goes by change times, which `mv`, `cp -p` and `tar` cannot set back as they do modification times.
     fn is_late(&mut self, path: &'a str) -> bool {
         let steps: Vec<&str> = manifest::ancestors(path).collect();
         let mut is_parent_late = false;
         for step in steps.into_iter().rev() {
-            // All that is left of a deletion is the time on its folder.
-            let Ok(stat) = rustix::fs::lstat(self.root.join(step)) else { return is_parent_late };
+            let Ok(stat) = rustix::fs::lstat(self.root.join(step)) else { return true };
             let is_late = Stamp::of(&stat).changed_ns > self.ended_ns;
             if !FileType::from_raw_mode(stat.st_mode).is_dir() {
                 return is_late;

@@ -100,8 +100,9 @@ impl Workspace {
     /// What changed between `mark` and `ended`, other than through [`apply`](Self::apply). The mark may be a dead
     /// process's. Asking again after a crash gives the same answer.
     ///
-    /// `ended` is when the command ended, to the millisecond or better. A path that may have changed since is left out,
-    /// even if the command changed it too, because the two changes cannot be told apart.
+    /// `ended` is when the command ended, to the millisecond or better. A file that has changed since is left out,
+    /// even if the command changed it too, because the two changes cannot be told apart. Deletions cannot be dated, so
+    /// all are included.
     ///
     /// A path appears more than once, in order, if it changed on both sides of an overlapping `apply`.
     pub fn changes_since(&self, mark: &str, ended: SystemTime) -> Result<Vec<Change>, TrackError> {

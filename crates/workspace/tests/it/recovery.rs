@@ -85,16 +85,16 @@ fn end_command(project: &Project) -> SystemTime {
 }
 
 #[test]
-fn what_changed_after_the_command_ended_is_not_the_commands() {
+fn what_was_written_after_the_command_ended_is_left_out_but_no_deletion_is() {
     for (command, user, wanted) in [
         ("echo x > a; echo x > made", "echo mine > d/b; echo mine > new", "~a +made"),
         ("echo x | tee a made d/b", "echo mine | tee -a a made", "~d/b"),
         ("echo x > a", "chmod +x d/b; cp -p d/e/c old; ln -s a link", "~a"),
-        ("echo x > a", "rm d/b; rm -r d/e", "~a"),
-        ("echo x > a", "mv d moved; touch moved/new", "~a"),
-        ("echo x > a", "mv d/b b", "~a"),
+        ("echo x > a", "rm d/b; rm -r d/e", "~a -d/b -d/e/c"),
+        ("echo x > a", "mv d moved; touch moved/new", "~a -d/b -d/e/c"),
+        ("echo x > a", "mv d/b b", "~a -d/b"),
         ("rm d/b", "echo mine > new", "-d/b"),
-        ("rm a", "echo mine > new", ""),
+        ("rm a", "echo mine > new", "-a"),
         ("mv a z; mv d moved", "echo mine > new", "-a -d/b -d/e/c +moved/b +moved/e/c +z"),
         ("echo x > d/made", "touch new d/new", "+d/made"),
     ] {
