@@ -31,7 +31,7 @@ pub struct Job {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report {
+pub struct JobResult {
     pub end: End,
     /// When it ended, if its supervisor lived to see that.
     pub ended_at: Option<SystemTime>,

@@ -6,10 +6,10 @@
 mod confinement;
 mod git_guard;
 mod job;
-mod line;
 mod listener;
 mod output;
 mod processes;
+mod protocol;
 mod reader;
 mod sandbox;
 mod shell;
@@ -17,7 +17,7 @@ mod spool;
 mod supervisor;
 
 pub use git_guard::git_programs;
-pub use job::{End, Job, Report, ShellError};
+pub use job::{End, Job, JobResult, ShellError};
 pub use listener::is_available as can_journal;
 pub use reader::{need_of, needs_of};
 pub use sandbox::{Credentials, Redacted, Sandbox, Scope, is_in_deeper_sandbox, start_gpg_agent};

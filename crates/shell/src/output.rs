@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use crate::spool::{Status, create_parents, create_private};
-use crate::{Job, Report, ShellError};
+use crate::{Job, JobResult, ShellError};
 
 /// How much of the beginning a cut report keeps.
 const REPORT_HEAD_BYTES: usize = 10_000;
@@ -53,7 +53,7 @@ impl LiveOutput {
 }
 
 /// Makes the report, and the artifact if the report cannot hold everything.
-pub(crate) fn report(status: Status, spooled: &Path, job: &Job) -> Result<Report, ShellError> {
+pub(crate) fn report(status: Status, spooled: &Path, job: &Job) -> Result<JobResult, ShellError> {
     let Status { end, ended_at, total_bytes, git_put_back, journal_failed } = status;
     let (head, tail) =
         if total_bytes == 0 { Default::default() } else { read_ends(spooled).map_err(ShellError::file(spooled))? };
@@ -68,7 +68,7 @@ pub(crate) fn report(status: Status, spooled: &Path, job: &Job) -> Result<Report
         whole.into_owned()
     };
     let blocked = job.sandbox.as_ref().is_some_and(|sandbox| sandbox.seems_to_have_blocked(&output));
-    Ok(Report { end, ended_at, output, total_bytes, cut, blocked, git_put_back, journal_failed })
+    Ok(JobResult { end, ended_at, output, total_bytes, cut, blocked, git_put_back, journal_failed })
 }
 
 /// The first and the last `REPORT_BYTES` of a file. They may overlap.

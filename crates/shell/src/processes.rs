@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
-use crate::spool::Slot;
+use crate::spool::CallFiles;
 
-/// Every command has this variable, set to its slot, so that its processes are known even without their supervisor.
+/// Every command has this variable, set to the stem of its call's files, so that its processes are known even without their supervisor.
 pub(crate) const MARK: &str = "SPRAG_CALL";
 /// How often strays are looked for again, in case they fork while they are being killed.
 const STRAY_SWEEPS: usize = 20;
@@ -78,8 +78,8 @@ pub(crate) fn descendants() -> Vec<Process> {
 }
 
 /// Kills what a dead supervisor left behind.
-pub(crate) fn kill_strays(slot: &Slot) {
-    let mark = [MARK.as_bytes(), b"=", slot.0.as_os_str().as_bytes()].concat();
+pub(crate) fn kill_strays(call_files: &CallFiles) {
+    let mark = [MARK.as_bytes(), b"=", call_files.0.as_os_str().as_bytes()].concat();
     for _ in 0..STRAY_SWEEPS {
         let strays = trees(|process| process.has_variable(&mark));
         if strays.is_empty() {

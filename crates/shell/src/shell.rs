@@ -12,11 +12,10 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::git_guard::GitGuard;
-use crate::line::Line;
 use crate::output::{self, LiveOutput};
-use crate::spool::{Record, Slot, State, Status};
-use crate::supervisor::{self, Order};
-use crate::{End, Job, Report, Sandbox, Scope, ShellError, confinement, processes};
+use crate::protocol::{Request, SupervisorSocket};
+use crate::spool::{CallFiles, Record, State, Status};
+use crate::{End, Job, JobResult, Sandbox, Scope, ShellError, confinement, processes, supervisor};
 
 /// How often live output is passed on, and how often a supervisor of an earlier engine is looked at.
 const TICK: Duration = Duration::from_millis(50);
@@ -36,8 +35,8 @@ pub struct Shell {
     spool: PathBuf,
     program: PathBuf,
     /// Collected calls whose supervisors stayed on for background children.
-    background: Mutex<BTreeSet<Slot>>,
-    spares: Mutex<Vec<(SessionId, Line)>>,
+    background: Mutex<BTreeSet<CallFiles>>,
+    spares: Mutex<Vec<(SessionId, SupervisorSocket)>>,
 }
 
 impl Shell {
@@ -65,37 +64,37 @@ impl Shell {
         job: Job,
         on_output: &mut (dyn FnMut(&str) + Send),
         cancel: &CancellationToken,
-    ) -> Result<Report, ShellError> {
-        let slot = Slot::new(&self.spool, &job.session, &job.call);
-        let mut live = LiveOutput::new(slot.output());
-        let mut pass_on = || live.next_piece().map(|piece| on_output(&piece)).is_some();
-        let status = self.outcome(&job, &slot, &mut pass_on, cancel).await?;
-        while pass_on() {}
+    ) -> Result<JobResult, ShellError> {
+        let call_files = CallFiles::new(&self.spool, &job.session, &job.call);
+        let mut live = LiveOutput::new(call_files.output());
+        let mut forward_output = || live.next_piece().map(|piece| on_output(&piece)).is_some();
+        let status = self.wait_for_status(&job, &call_files, &mut forward_output, cancel).await?;
+        while forward_output() {}
 
         if cancel.is_cancelled() {
-            end_all(BTreeSet::from([slot.clone()])).await;
-        } else if slot.is_supervised() {
+            end_all(BTreeSet::from([call_files.clone()])).await;
+        } else if call_files.is_supervised() {
             let mut background = self.background.lock();
-            background.retain(Slot::is_supervised);
-            background.insert(slot.clone());
+            background.retain(CallFiles::is_supervised);
+            background.insert(call_files.clone());
         }
-        let spooled = slot.output();
+        let spooled = call_files.output();
         let report = tokio::task::spawn_blocking(move || output::report(status, &spooled, &job));
-        report.await.map_err(|error| ShellError::file(slot.output())(error.into()))?
+        report.await.map_err(|error| ShellError::file(call_files.output())(error.into()))?
     }
 
     /// Ends every process that the session's commands have, whichever engine started them, and waits for that.
     pub async fn end_background(&self, session: &SessionId) {
         self.spares.lock().retain(|(owner, _)| owner != session);
-        end_all(Slot::all_of(&self.spool, session)).await;
+        end_all(CallFiles::all_of(&self.spool, session)).await;
     }
 
     /// Ends the processes of some of a session's commands, and waits for that. Returns whether there were any.
     pub async fn end_calls(&self, session: &SessionId, is_meant: impl Fn(&CallId) -> bool) -> bool {
-        let mut slots = Slot::all_of(&self.spool, session);
-        slots.retain(|slot| slot.call().is_some_and(|call| is_meant(&call)) && slot.is_supervised());
-        let any = !slots.is_empty();
-        end_all(slots).await;
+        let mut calls = CallFiles::all_of(&self.spool, session);
+        calls.retain(|call_files| call_files.call().is_some_and(|call| is_meant(&call)) && call_files.is_supervised());
+        let any = !calls.is_empty();
+        end_all(calls).await;
         any
     }
 
@@ -108,7 +107,7 @@ impl Shell {
 
     /// Whether any of the session's commands still has a process, whichever engine started it.
     pub fn has_processes(&self, session: &SessionId) -> bool {
-        Slot::all_of(&self.spool, session).iter().any(Slot::is_supervised)
+        CallFiles::all_of(&self.spool, session).iter().any(CallFiles::is_supervised)
     }
 
     /// Removes what is kept of the session's calls. Their reports must be safe elsewhere: a forgotten job runs anew.
@@ -117,41 +116,48 @@ impl Shell {
     }
 
     pub fn forget_except(&self, session: &SessionId, is_kept: impl Fn(&CallId) -> bool) {
-        let slots = Slot::all_of(&self.spool, session);
+        let calls = CallFiles::all_of(&self.spool, session);
         // Only commands in the same scope can reach what is still running.
-        let is_needed = |line: &Line| line.scope.is_some() && slots.iter().any(Slot::is_supervised);
-        self.spares.lock().retain(|(owner, line)| owner != session || is_needed(line));
-        slots.iter().filter(|slot| !slot.call().is_some_and(|call| is_kept(&call))).for_each(Slot::clear);
+        let is_needed =
+            |socket: &SupervisorSocket| socket.scope.is_some() && calls.iter().any(CallFiles::is_supervised);
+        self.spares.lock().retain(|(owner, socket)| owner != session || is_needed(socket));
+        calls
+            .iter()
+            .filter(|call_files| !call_files.call().is_some_and(|call| is_kept(&call)))
+            .for_each(CallFiles::clear);
     }
 
-    async fn outcome(
+    async fn wait_for_status(
         &self,
         job: &Job,
-        slot: &Slot,
-        pass_on: &mut (impl FnMut() -> bool + Send),
+        call_files: &CallFiles,
+        forward_output: &mut (impl FnMut() -> bool + Send),
         cancel: &CancellationToken,
     ) -> Result<Status, ShellError> {
-        let open = || Record::open(slot).map_err(ShellError::file(slot.record()));
+        let open = || Record::open(call_files).map_err(ShellError::file(call_files.record()));
         let mut record = open()?;
-        let (mut launched, mut launches) = (None::<Line>, 0);
+        let (mut launched, mut launches) = (None::<SupervisorSocket>, 0);
         loop {
-            match record.state().map_err(ShellError::file(slot.record()))? {
+            match record.state().map_err(ShellError::file(call_files.record()))? {
                 State::Finished(status) => {
-                    if let Some(line) = &mut launched {
-                        let _ = tokio::time::timeout(READY_WAIT, line.done()).await;
+                    if let Some(socket) = &mut launched {
+                        let _ = tokio::time::timeout(READY_WAIT, socket.done()).await;
                     }
-                    launched.and_then(Line::if_ready).into_iter().for_each(|line| self.keep_spare(&job.session, line));
+                    launched
+                        .and_then(SupervisorSocket::if_ready)
+                        .into_iter()
+                        .for_each(|socket| self.keep_spare(&job.session, socket));
                     return Ok(status);
                 }
-                State::Abandoned => return Ok(abandoned(slot.clone()).await),
+                State::Abandoned => return Ok(abandoned(call_files.clone()).await),
                 State::Unclaimed if cancel.is_cancelled() => {
-                    let status = Status::unseen(End::NotStarted, 0);
-                    return record.finish(status).map(|()| status).map_err(ShellError::file(slot.record()));
+                    let status = Status::unsupervised(End::NotStarted, 0);
+                    return record.finish(status).map(|()| status).map_err(ShellError::file(call_files.record()));
                 }
                 State::Unclaimed => match launched.take().filter(|_| launches == MAX_LAUNCHES) {
-                    Some(line) => return Err(self.refusal(line).await),
+                    Some(socket) => return Err(self.start_error(socket).await),
                     None => {
-                        launched = Some(self.launch(job, slot, mem::replace(&mut record, open()?)).await?);
+                        launched = Some(self.launch(job, call_files, mem::replace(&mut record, open()?)).await?);
                         launches += 1;
                     }
                 },
@@ -159,71 +165,72 @@ impl Shell {
             }
             let cancelled = cancel.is_cancelled();
             if cancelled {
-                slot.ask_to_end();
+                call_files.ask_to_end();
             }
             tokio::select! {
                 Some(()) = async { launched.as_mut()?.done().await } => {}
                 () = cancel.cancelled(), if !cancelled => {}
-                () = sleep(TICK) => { pass_on(); }
+                () = sleep(TICK) => { forward_output(); }
             }
         }
     }
 
     /// Hands the locked record to the session's spare supervisor, or else to a new one.
-    async fn launch(&self, job: &Job, slot: &Slot, record: Record) -> Result<Line, ShellError> {
-        let control = slot.create_control().map_err(ShellError::file(slot.control()))?;
+    async fn launch(&self, job: &Job, call_files: &CallFiles, record: Record) -> Result<SupervisorSocket, ShellError> {
+        let control = call_files.create_control().map_err(ShellError::file(call_files.control()))?;
         let scope = job.sandbox.as_ref().and_then(|sandbox| sandbox.scope.as_ref());
-        let line =
-            self.take_spare(&job.session, scope).map_or_else(|| Line::to_new_supervisor(&self.program, scope), Ok);
-        let mut line = line.map_err(|error| ShellError::Start {
+        let socket = self
+            .take_spare(&job.session, scope)
+            .map_or_else(|| SupervisorSocket::to_new_supervisor(&self.program, scope), Ok);
+        let mut socket = socket.map_err(|error| ShellError::Start {
             reason: format!("cannot run {} to supervise it: {error}", self.program.display()),
         })?;
         // After a failure the call is still unclaimed, which the caller sees.
-        let _ = line.send(&Order::of(job, slot), record, control).await;
-        slot.create_output();
-        Ok(line)
+        let _ = socket.send(&Request::of(job, call_files), record, control).await;
+        call_files.create_output();
+        Ok(socket)
     }
 
-    async fn refusal(&self, mut line: Line) -> ShellError {
-        line.done().await;
+    async fn start_error(&self, mut socket: SupervisorSocket) -> ShellError {
+        socket.done().await;
         let program = self.program.display();
-        let mute = || format!("{program} ended without supervising it; it must call `supervise_if_asked` first");
-        ShellError::Start { reason: line.complaint().unwrap_or_else(mute) }
+        let no_message = || format!("{program} ended without supervising it; it must call `supervise_if_asked` first");
+        ShellError::Start { reason: socket.error_message().unwrap_or_else(no_message) }
     }
 
-    fn take_spare(&self, session: &SessionId, scope: Option<&Scope>) -> Option<Line> {
+    fn take_spare(&self, session: &SessionId, scope: Option<&Scope>) -> Option<SupervisorSocket> {
         let mut spares = self.spares.lock();
-        let index = spares.iter().position(|(owner, line)| owner == session && line.scope.as_ref() == scope)?;
+        let index = spares.iter().position(|(owner, socket)| owner == session && socket.scope.as_ref() == scope)?;
         Some(spares.remove(index).1)
     }
 
-    fn keep_spare(&self, session: &SessionId, line: Line) {
+    fn keep_spare(&self, session: &SessionId, socket: SupervisorSocket) {
         let background = self.background.lock();
-        let is_needed = |owner: &SessionId| background.iter().any(|slot| slot.is_of(owner));
+        let is_needed = |owner: &SessionId| background.iter().any(|call_files| call_files.is_of(owner));
         let mut spares = self.spares.lock();
         let excess = (spares.len() + 1).saturating_sub(MAX_SPARES);
         spares.extract_if(.., |(owner, _)| !is_needed(owner)).take(excess).for_each(drop);
-        spares.push((session.clone(), line));
+        spares.push((session.clone(), socket));
     }
 }
 
 /// With nobody left to enforce its timeout, what remains of the command is killed.
-async fn abandoned(slot: Slot) -> Status {
-    let total_bytes = fs::metadata(slot.output()).map_or(0, |spooled| spooled.len());
+async fn abandoned(call_files: CallFiles) -> Status {
+    let total_bytes = fs::metadata(call_files.output()).map_or(0, |spooled| spooled.len());
     let clean_up = move || {
-        processes::kill_strays(&slot);
-        GitGuard::put_back_abandoned(&slot);
+        processes::kill_strays(&call_files);
+        GitGuard::put_back_abandoned(&call_files);
     };
     let _ = tokio::task::spawn_blocking(clean_up).await;
-    Status::unseen(End::Unknown, total_bytes)
+    Status::unsupervised(End::Unknown, total_bytes)
 }
 
-async fn end_all(mut slots: BTreeSet<Slot>) {
-    slots.iter().for_each(Slot::ask_to_end);
+async fn end_all(mut calls: BTreeSet<CallFiles>) {
+    calls.iter().for_each(CallFiles::ask_to_end);
     let asked = Instant::now();
     loop {
-        slots.retain(Slot::is_supervised);
-        if slots.is_empty() || asked.elapsed() > supervisor::ENDING_LIMIT {
+        calls.retain(CallFiles::is_supervised);
+        if calls.is_empty() || asked.elapsed() > supervisor::ENDING_LIMIT {
             return;
         }
         sleep(ENDING_TICK).await;

@@ -1,6 +1,6 @@
-//! The files through which engines and supervisors meet.
+//! The files that engines and supervisors share.
 //!
-//! Each call has a record, and whoever holds the record's lock decides the call's fate. An engine locks an empty
+//! Each call has a record, and whoever holds the record's lock decides whether the call runs. An engine locks an empty
 //! record and hands the open file, lock and all, to a supervisor, which writes its claim there. So the lock comes
 //! before the claim, and an empty record that can be locked proves that nobody is about to run the call.
 
@@ -18,11 +18,11 @@ use sprag_core::{CallId, SessionId};
 
 use crate::End;
 
-/// The place of one call in the spool folder: the stem of its files' names.
+/// One call's files in the spool folder, by the stem that their names share.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Slot(pub(crate) PathBuf);
+pub(crate) struct CallFiles(pub(crate) PathBuf);
 
-impl Slot {
+impl CallFiles {
     /// No id can hold `@`, so one session's names are never the beginning of another's.
     pub(crate) fn new(spool: &Path, session: &SessionId, call: &CallId) -> Self {
         Self(spool.join(format!("{session}@{call}")))
@@ -68,7 +68,7 @@ impl Slot {
         self.0.with_added_extension("control")
     }
 
-    /// Making a file can take a millisecond, which this spares a supervisor that is busy starting its command.
+    /// The engine does this while the supervisor starts the command, because making a file can take a millisecond.
     pub(crate) fn create_output(&self) {
         let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(self.output());
     }
@@ -128,7 +128,7 @@ pub(crate) struct Status {
 
 impl Status {
     /// Of a call whose end no supervisor saw.
-    pub(crate) fn unseen(end: End, total_bytes: u64) -> Self {
+    pub(crate) fn unsupervised(end: End, total_bytes: u64) -> Self {
         Self { ended_at: None, end, total_bytes, git_put_back: false, journal_failed: false }
     }
 }
@@ -148,10 +148,12 @@ impl Record {
     /// Far more than a claim and a status take.
     const MAX_BYTES: usize = 512;
 
-    pub(crate) fn open(slot: &Slot) -> io::Result<Self> {
-        let open = || OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(slot.record());
+    pub(crate) fn open(call_files: &CallFiles) -> io::Result<Self> {
+        let open = || OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(call_files.record());
         match open() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => create_parents(&slot.0).and_then(|()| open()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                create_parents(&call_files.0).and_then(|()| open())
+            }
             opened => opened,
         }
         .map(Self)
@@ -176,11 +178,11 @@ impl Record {
     }
 
     /// Returns once the claim would survive a loss of power.
-    pub(crate) fn claim(&mut self, slot: &Slot) -> io::Result<()> {
+    pub(crate) fn claim(&mut self, call_files: &CallFiles) -> io::Result<()> {
         self.0.write_all(b"claimed\n")?;
         self.0.sync_data()?;
         // Linux's file systems commit the name of a new file along with the file. Others do not promise that.
-        match slot.0.parent() {
+        match call_files.0.parent() {
             Some(spool) if !cfg!(target_os = "linux") => File::open(spool)?.sync_all(),
             _ => Ok(()),
         }

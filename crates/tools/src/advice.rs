@@ -1,7 +1,7 @@
 //! Tells the model how to ask for what its command was refused, and the user how to allow it for good.
 
 use sprag_core::Grants;
-use sprag_shell::{End, Report};
+use sprag_shell::{End, JobResult};
 
 /// What programs print, in lower case, when they have no credential.
 const UNAUTHENTICATED: &[&str] =
@@ -9,7 +9,7 @@ const UNAUTHENTICATED: &[&str] =
 const MAX_NAMES: usize = 20;
 
 /// Lines for the end of a result. `withheld` are the variables that the command did not get.
-pub(crate) fn after(report: &Report, script: &str, grants: &Grants, withheld: &[&str]) -> String {
+pub(crate) fn after(report: &JobResult, script: &str, grants: &Grants, withheld: &[&str]) -> String {
     let mut advice = String::new();
     if report.blocked {
         advice += "\nThe sandbox may have blocked it. Commands can write only to the workspace, temporary folders and build \
@@ -41,7 +41,7 @@ pub(crate) fn after(report: &Report, script: &str, grants: &Grants, withheld: &[
 }
 
 /// Those that the command or its output names, or else all of them if it seems to have failed for want of one.
-fn missed_variables<'a>(report: &Report, script: &str, withheld: &[&'a str]) -> Vec<&'a str> {
+fn missed_variables<'a>(report: &JobResult, script: &str, withheld: &[&'a str]) -> Vec<&'a str> {
     let has_failed = report.end != End::Exited(0);
     let is_named = |name: &&str| script.contains(name) || (has_failed && report.output.contains(name));
     let mut missed: Vec<_> = withheld.iter().copied().filter(is_named).collect();

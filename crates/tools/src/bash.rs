@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
 use sprag_core::{ArtifactId, Author, CallId, CallStatus, Exit, FileChanges, Intent, Need, Outcome};
-use sprag_shell::{End, Report, ShellError};
+use sprag_shell::{End, JobResult, ShellError};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::or_workspace;
@@ -142,7 +142,7 @@ impl Bash {
     }
 }
 
-fn outcome_of(report: &Report, timeout: Duration) -> Outcome {
+fn outcome_of(report: &JobResult, timeout: Duration) -> Outcome {
     let (status, ending) = match report.end {
         End::Exited(code) => (CallStatus::Completed, format!("Exit code {code}")),
         End::Signalled(signal) => (CallStatus::Completed, format!("Killed by signal {signal}")),

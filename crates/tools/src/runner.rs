@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sprag_config::{Environment, SandboxSettings, Secrets};
 use sprag_core::{CallId, Grants, Mask, SessionId};
-use sprag_shell::{Credentials, Job, Redacted, Report, Sandbox, Shell, ShellError};
+use sprag_shell::{Credentials, Job, JobResult, Redacted, Sandbox, Shell, ShellError};
 use sprag_workspace::{JournalTarget, has_git_part};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -115,7 +115,7 @@ impl Runner {
         grants: &Grants,
         on_output: &mut (dyn FnMut(&str) + Send),
         cancel: &CancellationToken,
-    ) -> Result<Report, ShellError> {
+    ) -> Result<JobResult, ShellError> {
         let (mut env, mut sandbox) = self.prepare(grants);
         env.extend(script.env);
         if let Some(sandbox) = &mut sandbox {

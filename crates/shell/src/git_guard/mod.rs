@@ -19,7 +19,7 @@ use sprag_workspace::{has_git_part, is_within};
 use self::snapshot::Snapshot;
 use crate::listener::Operation;
 use crate::sandbox::{Bounds, system};
-use crate::spool::{Slot, create_private};
+use crate::spool::{CallFiles, create_private};
 
 /// A command that touches more repositories is a test suite at work. The workspace's own is always guarded.
 const MAX_SNAPSHOTS: usize = 256;
@@ -38,7 +38,7 @@ pub(crate) struct GitGuard {
     git_folders: Vec<PathBuf>,
     other_places: Vec<PathBuf>,
     pending: Pending,
-    slot: Slot,
+    call_files: CallFiles,
 }
 
 /// What is to be put back. It is on disk too, since a command can kill its supervisor.
@@ -52,7 +52,7 @@ struct Pending {
 }
 
 impl GitGuard {
-    pub(crate) fn new(workspace: &Path, search_path: String, slot: &Slot) -> Self {
+    pub(crate) fn new(workspace: &Path, search_path: String, call_files: &CallFiles) -> Self {
         let checkout = worktree_of(workspace).unwrap_or(workspace);
         let git_folders = layout::git_folders(checkout);
         Self {
@@ -61,11 +61,11 @@ impl GitGuard {
             other_places: layout::other_places(checkout, &git_folders),
             git_folders,
             pending: Pending { snapshots: Vec::new(), search_path, checks_working_tree: false },
-            slot: slot.clone(),
+            call_files: call_files.clone(),
         }
     }
 
-    /// For a command that will not be heard.
+    /// For a command whose calls are not intercepted.
     pub(crate) fn watch_workspace(&mut self, bounds: &Bounds) {
         self.pending.checks_working_tree = true;
         for checkout in [self.checkout.clone(), self.workspace.clone()] {
@@ -124,7 +124,7 @@ impl GitGuard {
             snapshots.push(Snapshot::take(checkout));
             // If this fails, they are still put back as long as the supervisor lives.
             let _ = serde_json::to_vec(&(bounds, &self.pending))
-                .map(|json| create_private(&self.slot.git_snapshots())?.write_all(&json));
+                .map(|json| create_private(&self.call_files.git_snapshots())?.write_all(&json));
         }
     }
 
@@ -142,27 +142,27 @@ impl GitGuard {
         if !self.has_pending() {
             return Vec::new();
         }
-        let done = self.pending.put_back(bounds, &self.slot);
+        let done = self.pending.put_back(bounds, &self.call_files);
         self.pending.snapshots.clear();
         self.pending.checks_working_tree = false;
-        let _ = fs::remove_file(self.slot.git_snapshots());
+        let _ = fs::remove_file(self.call_files.git_snapshots());
         done
     }
 
     /// Does what a supervisor that died had left to do.
-    pub(crate) fn put_back_abandoned(slot: &Slot) {
-        let json = fs::read(slot.git_snapshots()).unwrap_or_default();
+    pub(crate) fn put_back_abandoned(call_files: &CallFiles) {
+        let json = fs::read(call_files.git_snapshots()).unwrap_or_default();
         if let Ok((bounds, pending)) = serde_json::from_slice::<(Bounds, Pending)>(&json) {
-            pending.put_back(&bounds, slot);
+            pending.put_back(&bounds, call_files);
         }
-        let _ = fs::remove_file(slot.git_snapshots());
+        let _ = fs::remove_file(call_files.git_snapshots());
     }
 }
 
 impl Pending {
     /// The command chose what the links and `.git` files lead to, so this runs on a thread with the command's own rights.
-    fn put_back(&self, bounds: &Bounds, slot: &Slot) -> Vec<String> {
-        let known = slot.0.with_file_name(KNOWN);
+    fn put_back(&self, bounds: &Bounds, call_files: &CallFiles) -> Vec<String> {
+        let known = call_files.0.with_file_name(KNOWN);
         self.snapshots.iter().for_each(|snapshot| snapshot.remember_if_gone(&known));
         let work = || match system::confine_thread(bounds) {
             Ok(()) => self

@@ -23,7 +23,7 @@ const SET_ASIDE: &str = "sprag-set-aside";
 
 #[derive(PartialEq, Serialize, Deserialize)]
 enum Entry {
-    /// `links` is counted because a second name would let a later command write to it unheard.
+    /// `links` is counted because a second name would let a later command write to it unnoticed.
     File {
         bytes: Vec<u8>,
         mode: u32,

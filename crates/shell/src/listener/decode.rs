@@ -99,7 +99,7 @@ pub(super) const CALLS: &[(c_long, Call)] = &[
     (libc::SYS_lchown, Call::SetAttribute(Path(0), STOPS_AT_LINK)),
 ];
 
-/// `None` if the call names no file, is no news, or is bound to fail, as when a folder in its path is missing.
+/// `None` if the call names no file, has been recorded already, or is bound to fail, as when a folder in its path is missing.
 pub(super) fn operation(notification: &libc::seccomp_notif, caller: &Caller) -> Option<Operation> {
     let (_, call) = CALLS.iter().find(|(number, _)| *number == c_long::from(notification.data.nr))?;
     // Archivers do this to every file that they unpack. Opening it was permitted, and it is recorded until it is closed.

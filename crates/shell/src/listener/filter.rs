@@ -33,7 +33,7 @@ pub(super) fn program(level: Level) -> Vec<sock_filter> {
     }
     // With io_uring a program opens files without a system call. Those that use it fall back when it is missing.
     on(libc::SYS_io_uring_setup, &[fail(libc::ENOSYS)]);
-    // Refused this way, a program opens its new terminal by name, which the supervisor hears of.
+    // Refused this way, a program opens its new terminal by name, which the supervisor intercepts.
     on(libc::SYS_ioctl, &[load_argument(1), jump(BPF_JEQ, libc::TIOCGPTPEER as u32, 0, 1), fail(libc::EPERM), ALLOW]);
     program.push(ALLOW);
     program

@@ -1,4 +1,4 @@
-//! Hears of a command's system calls on files before they happen, through seccomp's user notification.
+//! Intercepts a command's system calls on files before they happen, through seccomp's user notification.
 //!
 //! A path can change between the moment it is read and the moment the kernel uses it. So what is decided here is
 //! bookkeeping and a guard against mistakes. Landlock is the boundary.
@@ -17,7 +17,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 pub use self::system::is_available;
-pub(crate) use self::system::{Installer, Listener, channel, hears};
+pub(crate) use self::system::{Installer, Listener, channel, intercepts};
 
 /// What a process is about to do. Paths are absolute, with every link resolved that the call would follow.
 #[derive(Debug)]
@@ -68,7 +68,7 @@ impl Operation {
 /// The flags with which opening a file can change it.
 const WRITING: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
-/// Which calls are heard, since each costs some microseconds. Each level includes those before it.
+/// Which calls are intercepted, since each costs some microseconds. Each level includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Level {
     /// Those that change what undo restores.

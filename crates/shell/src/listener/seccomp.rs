@@ -32,7 +32,7 @@ pub(crate) struct Receiver(UnixDatagram);
 /// Readable when a call waits for its answer. Calls fail once it is closed.
 pub(crate) struct Listener {
     notifications: OwnedFd,
-    /// Kept, since the next call is most often its too.
+    /// Kept, since the next call most often comes from the same thread.
     latest_caller: Caller,
 }
 
@@ -41,7 +41,7 @@ pub(crate) fn channel(level: Level) -> io::Result<(Installer, Receiver)> {
     Ok((Installer { program: filter::program(level), socket }, Receiver(ours)))
 }
 
-pub(crate) fn hears(call: libc::c_long) -> bool {
+pub(crate) fn intercepts(call: libc::c_long) -> bool {
     decode::CALLS.iter().any(|(number, _)| *number == call)
 }
 

@@ -15,7 +15,7 @@ pub(crate) struct Receiver;
 
 pub(crate) enum Listener {}
 
-pub(crate) fn hears(_call: libc::c_long) -> bool {
+pub(crate) fn intercepts(_call: libc::c_long) -> bool {
     false
 }
 

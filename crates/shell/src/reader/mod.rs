@@ -6,9 +6,10 @@
 
 mod command;
 mod expansion;
-mod further;
+mod extra_needs;
 mod grammar;
 mod options;
+mod quoting;
 mod remember;
 mod scanner;
 mod word;
@@ -33,15 +34,15 @@ pub fn need_of(script: &str) -> Need {
 
 /// All that `script` needs permission for: what single commands need besides, such as a forced push, and then `bash`.
 pub fn needs_of(script: &str) -> Vec<Need> {
-    let Reading { need, mut further, .. } = read(script);
-    further.push(need);
-    further
+    let Reading { need, mut extra_needs, .. } = read(script);
+    extra_needs.push(need);
+    extra_needs
 }
 
 fn read(script: &str) -> Reading {
     let need = Need { permission: "bash".into(), subjects: Vec::new(), remember: Vec::new() };
     let mut reading =
-        Reading { need, further: Vec::new(), depth: 0, subjects_left: MAX_SUBJECTS, bytes_left: MAX_READ_BYTES };
+        Reading { need, extra_needs: Vec::new(), depth: 0, subjects_left: MAX_SUBJECTS, bytes_left: MAX_READ_BYTES };
     // What was found before an error stays, because bash runs the lines before one.
     if reading.script(script, Dialect::Bash).is_err() {
         reading.need.subjects.push(Subject::opaque(script));
@@ -65,7 +66,7 @@ fn require(condition: bool) -> Read {
 /// What has been found so far, and what is left of the limits.
 struct Reading {
     need: Need,
-    further: Vec<Need>,
+    extra_needs: Vec<Need>,
     depth: usize,
     subjects_left: usize,
     bytes_left: usize,
@@ -82,9 +83,9 @@ impl Reading {
         match command.subject() {
             Some(subject) => {
                 let pattern = remember::family(command).or_else(|| remember::word_for_word(&subject));
-                if let Some(permission) = further::permission(command) {
+                if let Some(permission) = extra_needs::permission(command) {
                     let remember = remember::word_for_word(&subject).into_iter().collect();
-                    self.further.push(Need {
+                    self.extra_needs.push(Need {
                         permission: permission.into(),
                         subjects: vec![subject.clone()],
                         remember,

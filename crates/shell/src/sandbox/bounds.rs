@@ -19,7 +19,7 @@ impl Bounds {
     pub(crate) fn new(sandbox: Sandbox, script: &str, directory: &Path, env: &[(String, String)]) -> Self {
         let mut wanted: Vec<_> = sandbox.writable.iter().map(PathBuf::as_path).collect();
         // A rule can only name what exists, and a home should get no folders of tools that are not in use.
-        // Only one mention goes: a second is the caller's own.
+        // Only one copy of such a path is removed, because a second one was added by the caller.
         for idle in places::idle(script, directory, env) {
             if let Some(index) = wanted.iter().position(|path| path.as_os_str() == idle) {
                 wanted.swap_remove(index);

@@ -92,7 +92,7 @@ const TOOLS: &[Tool] = &[
     Tool { signs: &["dotnet"], places: &[("$NUGET_PACKAGES|~/.nuget/packages", &[])] },
 ];
 
-pub(super) struct Place {
+pub(super) struct WritablePath {
     pub(super) path: PathBuf,
     signs: &'static [&'static str],
 }
@@ -115,17 +115,17 @@ pub(super) fn make(path: &Path) -> io::Result<()> {
 }
 
 /// Each place once, whether it exists or not.
-pub(super) fn usual(env: &[(String, String)]) -> Vec<Place> {
+pub(super) fn usual(env: &[(String, String)]) -> Vec<WritablePath> {
     // A home that is missing is not made.
     let is_usable = |(name, value): &&(String, String)| name != "HOME" || Path::new(value).is_dir();
     let env = &env.iter().filter(is_usable).cloned().collect::<Vec<_>>();
-    let mut places = Vec::<Place>::new();
+    let mut places = Vec::<WritablePath>::new();
     for Tool { signs, places: bases } in TOOLS {
         for (base, names) in *bases {
             let Some(base) = expand(base, env) else { continue };
             for path in names.iter().map(|name| base.join(name)).chain(names.is_empty().then(|| base.clone())) {
                 if !places.iter().any(|place| place.path.as_os_str() == path.as_os_str()) {
-                    places.push(Place { path, signs });
+                    places.push(WritablePath { path, signs });
                 }
             }
         }

@@ -6,9 +6,9 @@ use std::process::{Command, Stdio};
 
 use rustix::fs::{Access, access};
 
-use super::Order;
 use crate::processes::MARK;
-use crate::spool::{Slot, create_private};
+use crate::protocol::Request;
+use crate::spool::{CallFiles, create_private};
 
 /// A longer script is passed in a file. Linux refuses an argument of 128 KiB.
 const MAX_ARGUMENT_BYTES: usize = 100_000;
@@ -36,53 +36,53 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 
-/// Whether the script is passed in the slot's file.
+/// Whether the script is passed in a file in the spool.
 pub(super) fn is_long(script: &str) -> bool {
     script.len() > MAX_ARGUMENT_BYTES
 }
 
 /// `program` makes the command that runs a shell, in a sandbox or not.
 pub(super) fn command(
-    order: &Order,
-    slot: &Slot,
+    request: &Request,
+    call_files: &CallFiles,
     program: impl FnOnce(&Path) -> io::Result<Command>,
 ) -> io::Result<Command> {
-    if order.script.contains('\0') {
+    if request.script.contains('\0') {
         return Err(io::Error::other(r"it holds a NUL byte, which no shell can read; use `printf '\0'` to make one"));
     }
-    let bash = find_bash(order);
-    if is_long(&order.script) {
-        create_private(&slot.script())?.write_all(order.script.as_bytes())?;
+    let bash = find_bash(request);
+    if is_long(&request.script) {
+        create_private(&call_files.script())?.write_all(request.script.as_bytes())?;
     }
     let mut command = program(bash.as_deref().unwrap_or(Path::new("/bin/sh")))?;
     if bash.is_some() {
         // Under sshd, bash reads `.bashrc` even though it is not interactive.
         command.arg("--norc");
     }
-    if is_long(&order.script) {
-        command.arg(std::path::absolute(slot.script())?);
+    if is_long(&request.script) {
+        command.arg(std::path::absolute(call_files.script())?);
     } else {
-        command.args(["-c", "--", &order.script]);
+        command.args(["-c", "--", &request.script]);
     }
     command
-        .current_dir(&order.directory)
+        .current_dir(&request.directory)
         .stdin(Stdio::null())
         .env_clear()
-        .envs(order.env.iter().map(|(name, value)| (name, value)))
+        .envs(request.env.iter().map(|(name, value)| (name, value)))
         .envs(UNATTENDED.iter().copied())
-        .env("PWD", &order.directory)
-        .env(MARK, &slot.0);
+        .env("PWD", &request.directory)
+        .env(MARK, &call_files.0);
     Ok(command)
 }
 
 /// `PATH` without its relative entries: the workspace must not get to choose the programs that a supervisor runs.
-pub(super) fn search_path(order: &Order) -> String {
-    let path = order.env.iter().rfind(|(name, _)| name == "PATH").map_or("", |(_, value)| value);
+pub(super) fn search_path(request: &Request) -> String {
+    let path = request.env.iter().rfind(|(name, _)| name == "PATH").map_or("", |(_, value)| value);
     sprag_process::absolute_search_path(&format!("{path}:/bin"))
 }
 
-fn find_bash(order: &Order) -> Option<PathBuf> {
-    search_path(order)
+fn find_bash(request: &Request) -> Option<PathBuf> {
+    search_path(request)
         .split(':')
         .map(|folder| Path::new(folder).join("bash"))
         .find(|bash| access(bash, Access::EXEC_OK).is_ok() && bash.is_file())

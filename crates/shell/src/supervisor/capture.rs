@@ -7,7 +7,7 @@ use std::io::Write;
 use sprag_core::{Mask, MaskStream};
 
 use crate::output::gap_marker;
-use crate::spool::{Slot, create_private};
+use crate::spool::{CallFiles, create_private};
 
 /// How much of the beginning is kept.
 const HEAD_BYTES: u64 = 8 << 20;
@@ -21,8 +21,8 @@ pub(super) struct Capture {
 }
 
 impl Capture {
-    pub(super) fn create(slot: &Slot, mask: Mask) -> Self {
-        let file = create_private(&slot.output()).ok();
+    pub(super) fn create(call_files: &CallFiles, mask: Mask) -> Self {
+        let file = create_private(&call_files.output()).ok();
         Self { mask: mask.stream(), ends: Ends { file, total_bytes: 0, head_bytes: 0, tail: VecDeque::new() } }
     }
 

@@ -1,6 +1,6 @@
-//! The supervisor: this program run again, with one thread, to see a command through whatever becomes of the engine.
+//! The supervisor: this program run again, with one thread, to run a command to its end even if the engine dies.
 //!
-//! Once a command has left no process behind, it takes its engine's next order, which spares that one a start.
+//! Once a command has left no process behind, it takes its engine's next request, which saves starting another.
 
 mod bash;
 mod capture;
@@ -22,54 +22,21 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stdin, stdin, stdout};
-use serde::{Deserialize, Serialize};
-use sprag_core::Mask;
-use sprag_workspace::{Journal, JournalTarget};
+use sprag_workspace::Journal;
 
 use self::monitor::{Confined, Monitor};
 use self::tree::Tree;
 use crate::git_guard::GitGuard;
-use crate::line::Orders;
 use crate::listener::Level;
+use crate::protocol::{EngineSocket, FLAG, Request};
 use crate::sandbox::{Bounds, gpg_home, system};
-use crate::spool::{Record, Slot, Status};
-use crate::{End, Job, Sandbox, Scope, confinement, listener};
+use crate::spool::{CallFiles, Record, Status};
+use crate::{End, Sandbox, Scope, confinement, listener};
 
 pub(crate) use self::tree::ENDING_LIMIT;
 
-/// The first argument of a supervisor. Its scope follows, if it has one.
-pub(crate) const FLAG: &str = "--supervise-command";
-/// A supervisor that gets no order for this long ends, unless its scope has background processes to stay in reach of.
+/// A supervisor that gets no request for this long ends, unless its scope has background processes to stay in reach of.
 const MAX_IDLE: Duration = Duration::from_secs(60);
-
-/// What a supervisor is told.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Order {
-    slot: OsString,
-    script: String,
-    directory: OsString,
-    env: Vec<(String, String)>,
-    mask: Mask,
-    timeout: Duration,
-    sandbox: Option<Sandbox>,
-    journal: Option<JournalTarget>,
-}
-
-impl Order {
-    pub(crate) fn of(job: &Job, slot: &Slot) -> Self {
-        let directory = job.directory.clone().into();
-        Self {
-            slot: slot.0.clone().into(),
-            script: job.script.clone(),
-            directory,
-            env: job.env.clone(),
-            mask: job.mask.clone(),
-            timeout: job.timeout,
-            sandbox: job.sandbox.clone(),
-            journal: job.journal.clone(),
-        }
-    }
-}
 
 /// If this process was started as a supervisor, or to confine a program, does that job and exits. Call it first in `main`.
 pub fn supervise_if_asked() {
@@ -86,61 +53,61 @@ pub fn supervise_if_asked() {
 fn supervise(scope: Option<OsString>) -> io::Result<()> {
     // Leaves the engine's process group and terminal, and the signals that are sent to them.
     let _ = rustix::process::setsid();
-    let mut orders = Orders::new(take_socket()?);
+    let mut engine = EngineSocket::new(take_socket()?);
     let scope: Option<Scope> = scope.map(|json| serde_json::from_slice(json.as_encoded_bytes())).transpose()?;
     let parent = match scope.as_ref().map(scope::fork_supervisors).transpose() {
         Ok(parent) => parent,
-        Err(error) => return orders.complain(&error),
+        Err(error) => return engine.send_error(&error),
     };
     let max_idle = if parent.as_ref().is_some_and(|it| it.has_others) { tree::BACKGROUND_AGE } else { MAX_IDLE };
-    let signals = tree::become_keeper()?;
-    while let Ok((order, mut record, control)) = orders.next(max_idle) {
-        let slot = Slot(order.slot.clone().into());
-        let leave = || fs::remove_file(slot.control());
-        let mut tree = match start(&order, &slot, &mut record, control, &signals) {
+    let signals = tree::become_subreaper()?;
+    while let Ok((request, mut record, control)) = engine.next(max_idle) {
+        let call_files = CallFiles(request.call_files.clone().into());
+        let leave = || fs::remove_file(call_files.control());
+        let mut tree = match start(&request, &call_files, &mut record, control, &signals) {
             Ok(Some(tree)) => tree,
             Ok(None) => {
                 let _ = leave();
-                return record.finish(Status::unseen(End::NotStarted, 0));
+                return record.finish(Status::unsupervised(End::NotStarted, 0));
             }
             Err(error) => {
                 let _ = leave();
                 record.withdraw()?;
-                return orders.complain(&error);
+                return engine.send_error(&error);
             }
         };
-        let status = tree.run(order.timeout);
+        let status = tree.run(request.timeout);
         if tree.is_alive() {
             let recorded = record.finish(status);
             if parent.is_some_and(|parent| parent.hand_over().is_ok()) {
-                let _ = orders.ready();
+                let _ = engine.ready();
             }
-            drop(orders);
+            drop(engine);
             tree.keep_background();
             let _ = leave();
             return recorded;
         }
         let _ = leave();
         record.finish(status)?;
-        orders.ready()?;
+        engine.ready()?;
     }
     Ok(())
 }
 
 /// Claims the call and starts its command, unless it has been cancelled already. After an error nothing has run.
 fn start<'a>(
-    order: &Order,
-    slot: &Slot,
+    request: &Request,
+    call_files: &CallFiles,
     record: &mut Record,
     control: File,
     signals: &'a UnixStream,
 ) -> io::Result<Option<Tree<'a>>> {
-    let mut confined = order.sandbox.clone().map(|sandbox| confine(order, slot, sandbox));
+    let mut confined = request.sandbox.clone().map(|sandbox| confine(request, call_files, sandbox));
     let bounds = confined.as_ref().map(|confined| &confined.bounds);
-    let is_heard = order.journal.is_some() || bounds.is_some_and(|bounds| bounds.sandbox.confines_files());
+    let needs_listener = request.journal.is_some() || bounds.is_some_and(|bounds| bounds.sandbox.confines_files());
     let channel = || listener::channel(confined.as_ref().map_or(Level::Writes, Confined::level));
-    let (installer, receiver) = (is_heard && listener::is_available()).then(channel).transpose()?.unzip();
-    let command = bash::command(order, slot, |shell| match bounds {
+    let (installer, receiver) = (needs_listener && listener::is_available()).then(channel).transpose()?.unzip();
+    let command = bash::command(request, call_files, |shell| match bounds {
         Some(bounds) => system::command(shell, bounds, installer),
         None => {
             let mut command = Command::new(shell);
@@ -149,8 +116,8 @@ fn start<'a>(
         }
     })?;
     record
-        .claim(slot)
-        .map_err(|error| io::Error::other(format!("cannot write {}: {error}", slot.record().display())))?;
+        .claim(call_files)
+        .map_err(|error| io::Error::other(format!("cannot write {}: {error}", call_files.record().display())))?;
     // Not `FIONREAD`: of a named pipe that is open both ways, macOS reports the writing side, which is always empty.
     if poll(&mut [PollFd::new(&control, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
         return Ok(None);
@@ -158,19 +125,20 @@ fn start<'a>(
     if let Some(Confined { bounds, git: Some(git), .. }) = confined.as_mut().filter(|_| receiver.is_none()) {
         git.watch_workspace(bounds);
     }
-    let monitor = Monitor { confined, journal: order.journal.clone().map(Journal::new) };
-    let mut tree = Tree::spawn(command, control, signals, slot, order.mask.clone(), monitor)?;
+    let monitor = Monitor { confined, journal: request.journal.clone().map(Journal::new) };
+    let mut tree = Tree::spawn(command, control, signals, call_files, request.mask.clone(), monitor)?;
     tree.listen(receiver.and_then(|receiver| receiver.receive()));
     Ok(Some(tree))
 }
 
-fn confine(order: &Order, slot: &Slot, mut sandbox: Sandbox) -> Confined {
-    sandbox.readable.extend(bash::is_long(&order.script).then(|| slot.script()));
-    let git = sandbox.git_guard.as_ref().map(|workspace| GitGuard::new(workspace, bash::search_path(order), slot));
+fn confine(request: &Request, call_files: &CallFiles, mut sandbox: Sandbox) -> Confined {
+    sandbox.readable.extend(bash::is_long(&request.script).then(|| call_files.script()));
+    let git =
+        sandbox.git_guard.as_ref().map(|workspace| GitGuard::new(workspace, bash::search_path(request), call_files));
     Confined {
-        bounds: Bounds::new(sandbox, &order.script, Path::new(&order.directory), &order.env),
+        bounds: Bounds::new(sandbox, &request.script, Path::new(&request.directory), &request.env),
         git,
-        gpg_home: gpg_home(&order.env),
+        gpg_home: gpg_home(&request.env),
     }
 }
 

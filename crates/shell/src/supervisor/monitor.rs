@@ -1,4 +1,4 @@
-//! Answers what the listener hears: refuses what Landlock cannot, and tells the journal and the git guard what is about
+//! Answers the intercepted calls: refuses what Landlock cannot, and tells the journal and the git guard what is about
 //! to change.
 
 use std::path::{Path, PathBuf};

@@ -18,7 +18,7 @@ pub(super) struct Parent {
 }
 
 impl Parent {
-    /// Has the parent fork another supervisor, which takes the next order.
+    /// Has the parent fork another supervisor, which takes the next request.
     pub(super) fn hand_over(mut self) -> io::Result<()> {
         self.pipe.write_all(&[0])
     }

@@ -12,7 +12,10 @@ impl Processes for Threads {
     fn has_returned(&self, ThreadId(thread): ThreadId) -> bool {
         // The file begins with the number of the call in which the thread is blocked, or else with `running`.
         let Ok(call) = fs::read_to_string(format!("/proc/{thread}/syscall")) else { return true };
-        call.split(' ').next().and_then(|number| number.parse().ok()).is_some_and(|number| !listener::hears(number))
+        call.split(' ')
+            .next()
+            .and_then(|number| number.parse().ok())
+            .is_some_and(|number| !listener::intercepts(number))
     }
 
     fn user_time(&self, ThreadId(thread): ThreadId) -> u64 {

@@ -23,7 +23,7 @@ use super::monitor::{Confined, Monitor};
 use super::threads::Threads;
 use crate::git_guard::GitGuard;
 use crate::listener::Listener;
-use crate::spool::{Slot, Status};
+use crate::spool::{CallFiles, Status};
 use crate::{End, processes};
 
 /// How long processes have between SIGTERM and SIGKILL.
@@ -50,7 +50,7 @@ const MAX_NOTE_CHARS: usize = 1000;
 const READ_BYTES: usize = 64 * 1024;
 
 /// Makes this process the parent of every orphan below it. The socket becomes readable when a child ends.
-pub(super) fn become_keeper() -> io::Result<UnixStream> {
+pub(super) fn become_subreaper() -> io::Result<UnixStream> {
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let (signals, wake) = UnixStream::pair()?;
@@ -88,7 +88,7 @@ impl<'a> Tree<'a> {
         mut command: Command,
         control: File,
         signals: &'a UnixStream,
-        slot: &Slot,
+        call_files: &CallFiles,
         mask: Mask,
         monitor: Monitor,
     ) -> io::Result<Self> {
@@ -107,7 +107,7 @@ impl<'a> Tree<'a> {
             signals,
             output: Some(output),
             // Opened only now, while the shell is starting.
-            capture: Some(Capture::create(slot, mask)),
+            capture: Some(Capture::create(call_files, mask)),
             buffer: vec![0; READ_BYTES],
             monitor,
             settle_at: None,
@@ -148,7 +148,7 @@ impl<'a> Tree<'a> {
     }
 
     fn put_back(&mut self) -> Vec<String> {
-        let is_unheard = self.listener.is_none() && self.is_alive();
+        let lacks_listener = self.listener.is_none() && self.is_alive();
         let Some(Confined { bounds, git: Some(git), .. }) = &mut self.monitor.confined else { return Vec::new() };
         if let Some(journal) = &mut self.monitor.journal {
             // In a repository that the command has replaced, undo would take this for somebody else's change.
@@ -156,13 +156,13 @@ impl<'a> Tree<'a> {
                 .for_each(|file| journal.before(Access::Modify, &file, ThreadId(process::id()), &Threads));
         }
         let names = git.put_back(bounds);
-        if is_unheard {
+        if lacks_listener {
             git.watch_workspace(bounds);
         }
         names
     }
 
-    /// Whether a process has been heard to touch git's hooks or settings since they were last put back.
+    /// Whether a process has touched git's hooks or settings since they were last put back.
     fn has_touched_git(&self) -> bool {
         self.listener.is_some()
             && self.monitor.confined.as_ref().and_then(|it| it.git.as_ref()).is_some_and(GitGuard::has_pending)
@@ -224,7 +224,7 @@ impl<'a> Tree<'a> {
         while !done(self) && !left.is_zero() {
             left = limit.saturating_sub(began.elapsed());
             let until_settling = self.settle_at.map_or(left, |at| at.saturating_duration_since(Instant::now()));
-            let [called, signalled, asked, printed] = self.wait_for_news(left.min(until_settling).min(LONGEST_WAIT));
+            let [called, signalled, asked, printed] = self.poll_sources(left.min(until_settling).min(LONGEST_WAIT));
             match &mut self.listener {
                 Some(listener) if called.contains(PollFlags::IN) => {
                     listener.answer_next(|operation, thread| self.monitor.decide(operation, thread));
@@ -261,16 +261,16 @@ impl<'a> Tree<'a> {
         }
     }
 
-    fn wait_for_news(&self, limit: Duration) -> [PollFlags; 4] {
+    fn poll_sources(&self, limit: Duration) -> [PollFlags; 4] {
         let (output, listener) = (self.output.as_ref().map(AsFd::as_fd), self.listener.as_ref().map(AsFd::as_fd));
         // Once one is ready, the kernel does not prepare to wait for the rest. So the busiest comes first.
         let sources = [listener, Some(self.signals.as_fd()), Some(self.control.as_fd()), output];
         let mut polled: Vec<_> =
             sources.iter().flatten().map(|it| PollFd::from_borrowed_fd(*it, PollFlags::IN)).collect();
-        // An interrupted wait has no news, and the next one has the signal.
+        // An interrupted wait reports nothing, and the next one reports the signal.
         let _ = poll(&mut polled, Timespec::try_from(limit).ok().as_ref());
-        let mut news = polled.iter().map(PollFd::revents);
-        sources.map(|source| source.and_then(|_| news.next()).unwrap_or(PollFlags::empty()))
+        let mut events = polled.iter().map(PollFd::revents);
+        sources.map(|source| source.and_then(|_| events.next()).unwrap_or(PollFlags::empty()))
     }
 
     fn read_output(&mut self) {

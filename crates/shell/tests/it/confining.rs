@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{TcpListener, UdpSocket};
 use std::time::Duration;
 
-use sprag_shell::{End, Job, Report, Sandbox};
+use sprag_shell::{End, Job, JobResult, Sandbox};
 
 use crate::world::World;
 
@@ -48,12 +48,12 @@ pub(crate) fn confined(world: &World, workspace: &str, script: &str) -> Job {
     Job { sandbox: Some(sandbox), ..job }
 }
 
-pub(crate) async fn run(world: &World, workspace: &str, script: &str) -> Report {
+pub(crate) async fn run(world: &World, workspace: &str, script: &str) -> JobResult {
     world.try_run(confined(world, workspace, script)).await.unwrap()
 }
 
 #[track_caller]
-pub(crate) fn assert_worked(report: Report) {
+pub(crate) fn assert_worked(report: JobResult) {
     assert_eq!((report.end, report.blocked), (End::Exited(0), false), "{}", report.output);
 }
 

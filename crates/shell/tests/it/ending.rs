@@ -26,7 +26,7 @@ pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
     ]
 }
 
-async fn cancel_when_ready(world: &World, script: &str) -> sprag_shell::Report {
+async fn cancel_when_ready(world: &World, script: &str) -> sprag_shell::JobResult {
     let cancel = async {
         world.line_in("ready").await;
         world.cancel.cancel();

@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::net::UnixListener;
 
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
-use sprag_shell::{Credentials, End, Job, Report, Sandbox};
+use sprag_shell::{Credentials, End, Job, JobResult, Sandbox};
 
 use crate::confining::{assert_worked, confined, play, run};
 use crate::world::World;
@@ -28,7 +28,7 @@ fn put(world: &World, path: &str, text: &str) {
     fs::write(path, text).unwrap();
 }
 
-async fn run_with(world: &World, script: &str, change: impl FnOnce(&mut Sandbox, &Job)) -> Report {
+async fn run_with(world: &World, script: &str, change: impl FnOnce(&mut Sandbox, &Job)) -> JobResult {
     let mut job = confined(world, "work", script);
     let mut sandbox = job.sandbox.take().unwrap();
     change(&mut sandbox, &job);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, test_kill_process};
 use sprag_core::SessionId;
-use sprag_shell::{Job, Report, Shell, ShellError};
+use sprag_shell::{Job, JobResult, Shell, ShellError};
 use tokio_util::sync::CancellationToken;
 
 /// No test comes near this unless it hangs.
@@ -58,11 +58,11 @@ impl World {
         }
     }
 
-    pub(crate) async fn try_run(&self, job: Job) -> Result<Report, ShellError> {
+    pub(crate) async fn try_run(&self, job: Job) -> Result<JobResult, ShellError> {
         self.shell.run(job, &mut |_| {}, &self.cancel).await
     }
 
-    pub(crate) async fn run(&self, script: &str) -> Report {
+    pub(crate) async fn run(&self, script: &str) -> JobResult {
         self.try_run(self.job(script)).await.unwrap()
     }
 

@@ -1,8 +1,9 @@
 //! The socket between an engine and a supervisor of its own.
 //!
-//! The engine sends an order, and with it the call's locked record and its control pipe. When the call is over, the
+//! The engine sends a request, and with it the call's locked record and its control pipe. When the call is over, the
 //! supervisor says that it is ready for another, or else hangs up, after saying why if the call never began.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
@@ -16,28 +17,61 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
     recvmsg, sendmsg,
 };
+use serde::{Deserialize, Serialize};
+use sprag_core::Mask;
+use sprag_workspace::JournalTarget;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::process::Command;
 
-use crate::Scope;
-use crate::spool::Record;
-use crate::supervisor::{FLAG, Order};
+use crate::spool::{CallFiles, Record};
+use crate::{Job, Sandbox, Scope};
 
-/// Leads an order and carries its files. From the supervisor, it is the whole of "ready".
+/// The first argument of a supervisor. Its scope follows, if it has one.
+pub(crate) const FLAG: &str = "--supervise-command";
+/// The first byte of a request, to which its files are attached. From the supervisor, this byte alone means "ready".
 const MARK: &[u8] = b"\n";
-const MAX_COMPLAINT_BYTES: usize = 8192;
+const MAX_ERROR_BYTES: usize = 8192;
+
+/// Asks a supervisor to run one job.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Request {
+    #[serde(rename = "slot")]
+    pub(crate) call_files: OsString,
+    pub(crate) script: String,
+    pub(crate) directory: OsString,
+    pub(crate) env: Vec<(String, String)>,
+    pub(crate) mask: Mask,
+    pub(crate) timeout: Duration,
+    pub(crate) sandbox: Option<Sandbox>,
+    pub(crate) journal: Option<JournalTarget>,
+}
+
+impl Request {
+    pub(crate) fn of(job: &Job, call_files: &CallFiles) -> Self {
+        Self {
+            call_files: call_files.0.clone().into(),
+            script: job.script.clone(),
+            directory: job.directory.clone().into(),
+            env: job.env.clone(),
+            mask: job.mask.clone(),
+            timeout: job.timeout,
+            sandbox: job.sandbox.clone(),
+            journal: job.journal.clone(),
+        }
+    }
+}
 
 /// The engine's end. Dropping it lets the supervisor end when its call is over.
 #[derive(Debug)]
-pub(crate) struct Line {
+pub(crate) struct SupervisorSocket {
     socket: UnixStream,
     pub(crate) scope: Option<Scope>,
-    heard: Vec<u8>,
+    received: Vec<u8>,
     has_hung_up: bool,
 }
 
-impl Line {
+impl SupervisorSocket {
     pub(crate) fn to_new_supervisor(program: &Path, scope: Option<&Scope>) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
@@ -50,12 +84,12 @@ impl Line {
             .envs(["PATH", "HOME", "XDG_CONFIG_HOME"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         let mut child = supervisor.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         tokio::spawn(async move { child.wait().await });
-        Ok(Self { socket, scope: scope.cloned(), heard: Vec::new(), has_hung_up: false })
+        Ok(Self { socket, scope: scope.cloned(), received: Vec::new(), has_hung_up: false })
     }
 
-    /// The record stays locked on its way. A supervisor that does not get all of this leaves the call unclaimed.
-    pub(crate) async fn send(&mut self, order: &Order, record: Record, control: File) -> io::Result<()> {
-        let bytes = [MARK, &serde_json::to_vec(order)?, b"\n"].concat();
+    /// The record stays locked while it is passed. A supervisor that does not get all of this leaves the call unclaimed.
+    pub(crate) async fn send(&mut self, request: &Request, record: Record, control: File) -> io::Result<()> {
+        let bytes = [MARK, &serde_json::to_vec(request)?, b"\n"].concat();
         let send = || {
             let (files, mut space) =
                 ([record.0.as_fd(), control.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))]);
@@ -70,35 +104,36 @@ impl Line {
 
     /// Waits until the supervisor is done with the call. `None` if it was already. Cancel-safe.
     pub(crate) async fn done(&mut self) -> Option<()> {
-        let is_done = |line: &Self| line.has_hung_up || line.heard == MARK || line.heard.len() > MAX_COMPLAINT_BYTES;
+        let is_done =
+            |socket: &Self| socket.has_hung_up || socket.received == MARK || socket.received.len() > MAX_ERROR_BYTES;
         if is_done(self) {
             return None;
         }
         while !is_done(self) {
-            self.has_hung_up = !matches!(self.socket.read_buf(&mut self.heard).await, Ok(1..));
+            self.has_hung_up = !matches!(self.socket.read_buf(&mut self.received).await, Ok(1..));
         }
         Some(())
     }
 
     pub(crate) fn if_ready(self) -> Option<Self> {
-        (self.heard == MARK).then(|| Self { heard: Vec::new(), ..self })
+        (self.received == MARK).then(|| Self { received: Vec::new(), ..self })
     }
 
-    pub(crate) fn complaint(&self) -> Option<String> {
-        (!self.heard.is_empty()).then(|| String::from_utf8_lossy(&self.heard).into_owned())
+    pub(crate) fn error_message(&self) -> Option<String> {
+        (!self.received.is_empty()).then(|| String::from_utf8_lossy(&self.received).into_owned())
     }
 }
 
 /// The supervisor's end.
-pub(crate) struct Orders(std::os::unix::net::UnixStream);
+pub(crate) struct EngineSocket(std::os::unix::net::UnixStream);
 
-impl Orders {
+impl EngineSocket {
     pub(crate) fn new(socket: OwnedFd) -> Self {
         Self(socket.into())
     }
 
-    /// With the record and the control pipe. Fails once the engine has gone, or has had no order for `max_idle`.
-    pub(crate) fn next(&mut self, max_idle: Duration) -> io::Result<(Order, Record, File)> {
+    /// With the record and the control pipe. Fails once the engine has gone, or has had no request for `max_idle`.
+    pub(crate) fn next(&mut self, max_idle: Duration) -> io::Result<(Request, Record, File)> {
         self.0.set_read_timeout(Some(max_idle))?;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
@@ -118,7 +153,7 @@ impl Orders {
         self.0.write_all(MARK)
     }
 
-    pub(crate) fn complain(mut self, error: &io::Error) -> io::Result<()> {
+    pub(crate) fn send_error(mut self, error: &io::Error) -> io::Result<()> {
         write!(self.0, "{error}")
     }
 }
