@@ -18,8 +18,10 @@ pub(crate) fn command(program: impl AsRef<OsStr>, directory: &Path, env: &Enviro
 
 /// The process cannot outlive ours.
 pub(crate) fn spawn(command: &mut Command) -> Result<Guarded, AttemptError> {
-    Guarded::spawn(command).map_err(|error| {
-        let program = command.as_std().get_program().display();
-        AttemptError::refused(format!("cannot start {program}: {error}; install it, or choose another agent"))
-    })
+    Guarded::spawn(command).map_err(|error| cannot_start(command, &error))
+}
+
+pub(crate) fn cannot_start(command: &Command, error: &std::io::Error) -> AttemptError {
+    let program = command.as_std().get_program().display();
+    AttemptError::refused(format!("cannot start {program}: {error}; install it, or choose another agent"))
 }

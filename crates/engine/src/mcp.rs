@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use sprag_config::{McpServer, Secrets, Settings};
 use sprag_core::{Mask, SessionId};
-use sprag_mcp::{Launch, Pool, Server, Surroundings};
+use sprag_mcp::{Launch, LaunchEnv, Pool, Server};
 use sprag_providers::Catalog;
 
 use crate::{Engine, Error, SessionHandle};
@@ -52,13 +52,13 @@ impl Engine {
         secrets: &Secrets,
         session_of: impl Fn(&str) -> Option<SessionId>,
     ) -> Vec<Arc<Server>> {
-        let surroundings = || Surroundings { env: self.env().clone(), child_env: secrets.user_env() };
+        let launch_env = || LaunchEnv { env: self.env().clone(), child_env: secrets.user_env() };
         let hold = |(name, server): (&String, &McpServer)| {
             let (server, session) = (server.clone(), session_of(name));
             self.0
                 .mcp
                 .pool
-                .hold(Launch { name: name.clone(), server, directory: directory.into(), session }, surroundings)
+                .hold(Launch { name: name.clone(), server, directory: directory.into(), session }, launch_env)
         };
         settings.mcp.iter().filter(|(_, server)| server.enabled).map(hold).collect()
     }

@@ -2,8 +2,6 @@
 
 use std::future::ready;
 use std::ops::ControlFlow;
-use std::process::Stdio;
-use std::time::Duration;
 
 use async_lsp::lsp_types::notification::{DidChangeConfiguration, Initialized, Notification, PublishDiagnostics};
 use async_lsp::lsp_types::request::Request;
@@ -12,7 +10,6 @@ use async_lsp::router::Router;
 use async_lsp::{ErrorCode, MainLoop, ResponseError, ServerSocket};
 use serde_json::{Value, json};
 use sprag_process::Guarded;
-use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::watch;
 use tokio_util::codec::FramedRead;
@@ -24,10 +21,8 @@ use crate::documents::uri;
 use crate::frames::Frames;
 use crate::{Launch, LspError};
 
-/// How much of a server's stderr is kept, to say why it stopped.
-const MAX_COMPLAINT_BYTES: u64 = 300;
-/// How long the last of that is waited for.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How much of a server's stderr is shown, to say why it stopped.
+const MAX_STDERR_CHARS: usize = 300;
 
 /// Declares a request in plain JSON, so that an oddity in a field that we ignore cannot fail it.
 macro_rules! request {
@@ -85,19 +80,8 @@ impl Connection {
 
     /// Runs the server until it fails, which says why, or until `stop`. Either way its processes are gone.
     pub(crate) async fn run(self, launch: &Launch, stop: impl Future<Output = ()>) -> Result<(), String> {
-        let mut process = spawn(launch).map_err(|error| format!("it cannot be started: {error}"))?;
-        let child = &mut process.child;
-        let (Some(stdin), Some(stdout), Some(mut stderr)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err("it has no pipes".into());
-        };
-        let complaint = tokio::spawn(async move {
-            let mut start = Vec::new();
-            let _ = (&mut stderr).take(MAX_COMPLAINT_BYTES).read_to_end(&mut start).await;
-            let _ = tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await;
-            String::from_utf8_lossy(&start).split_whitespace().collect::<Vec<_>>().join(" ")
-        });
+        let (process, stdin, stdout, stderr) =
+            Guarded::spawn_piped(&mut command(launch)).map_err(|error| format!("it cannot be started: {error}"))?;
         let input = StreamReader::new(FramedRead::new(stdout, Frames::new()));
         let ended = tokio::select! {
             ended = self.0.run(input.compat(), stdin.compat_write()) => ended,
@@ -113,19 +97,17 @@ impl Connection {
             async_lsp::Error::Io(error) if error.kind() == std::io::ErrorKind::BrokenPipe => "it exited".into(),
             error => format!("{:.300}", error.to_string()),
         };
-        Err(match tokio::time::timeout(LAST_WORDS, complaint).await {
-            Ok(Ok(complaint)) if !complaint.is_empty() => format!("{why} ({complaint})"),
-            _ => why,
-        })
+        let stderr = stderr.text().await.split_whitespace().collect::<Vec<_>>().join(" ");
+        Err(if stderr.is_empty() { why } else { format!("{why} ({stderr:.MAX_STDERR_CHARS$})") })
     }
 }
 
-fn spawn(launch: &Launch) -> std::io::Result<Guarded> {
+fn command(launch: &Launch) -> Command {
     let mut words = launch.wrapper.iter().map(AsRef::as_ref).chain([launch.program.as_os_str()]);
     let mut command = Command::new(words.next().unwrap_or_default());
     command.args(words).args(launch.command.iter().skip(1));
     command.current_dir(&launch.root).env_clear().envs(launch.env.iter().cloned());
-    Guarded::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))
+    command
 }
 
 /// Returns the server's capabilities.

@@ -1,28 +1,14 @@
-//! Gets the errors of a file's present text, and never those of an earlier one.
+//! A server's errors, and the ones that it has pushed.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use async_lsp::ErrorCode;
-use futures_util::future::try_join_all;
-use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use serde_json::Value;
 
-use crate::LspError;
-use crate::connection::{ExecuteCommand, Ping, PullDiagnostics};
-use crate::documents::{path_of, read, uri};
-use crate::server::Conversation;
+use crate::documents::path_of;
 
-const MAX_ERRORS: usize = 1000;
+pub(crate) const MAX_ERRORS: usize = 1000;
 const MAX_MESSAGE_CHARS: usize = 400;
-/// A server may push its findings in parts, so the later ones get this long to arrive.
-const SETTLE: Duration = Duration::from_millis(200);
-/// How long a pull may lag behind a push before the push is taken instead.
-const PULL_GRACE: Duration = Duration::from_millis(500);
-const PULL_AGAIN: Duration = Duration::from_millis(100);
-const PING_WAIT: Duration = Duration::from_millis(300);
-const TSSERVER: &str = "typescript.tsserverRequest";
 
 /// An error. Lines and columns count from 1.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,13 +20,13 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    fn new(line: u64, column: u64, message: &Value) -> Option<Self> {
+    pub(crate) fn new(line: u64, column: u64, message: &Value) -> Option<Self> {
         let start: String = message.as_str()?.chars().take(MAX_MESSAGE_CHARS).collect();
         Some(Self { line, column, message: start.split_whitespace().collect::<Vec<_>>().join(" ") })
     }
 }
 
-fn errors_in(diagnostics: &Value) -> Vec<Diagnostic> {
+pub(crate) fn errors_in(diagnostics: &Value) -> Vec<Diagnostic> {
     let error = |it: &Value| {
         let place = |key: &str| it["range"]["start"][key].as_u64()?.checked_add(1);
         Diagnostic::new(place("line")?, place("character")?, &it["message"])
@@ -52,9 +38,9 @@ fn errors_in(diagnostics: &Value) -> Vec<Diagnostic> {
 /// What a server has pushed about the files that are waited for. Anything else is dropped as it arrives.
 #[derive(Default)]
 pub(crate) struct Pushed {
-    awaited: HashMap<PathBuf, (i32, Option<Vec<Diagnostic>>)>,
+    pub(crate) awaited: HashMap<PathBuf, (i32, Option<Vec<Diagnostic>>)>,
     /// It says which version each push is about.
-    names_versions: bool,
+    pub(crate) names_versions: bool,
 }
 
 impl Pushed {
@@ -67,99 +53,7 @@ impl Pushed {
         is_current.then(|| *errors = Some(errors_in(&push["diagnostics"])))
     }
 
-    fn errors(&self, file: &Path) -> Option<&Vec<Diagnostic>> {
+    pub(crate) fn errors(&self, file: &Path) -> Option<&Vec<Diagnostic>> {
         self.awaited.get(file)?.1.as_ref()
-    }
-}
-
-impl Conversation {
-    /// The errors of each file that can be read.
-    pub(crate) async fn check(&mut self, files: &[PathBuf]) -> Result<Vec<(PathBuf, Vec<Diagnostic>)>, LspError> {
-        self.pushed.send_modify(|pushed| pushed.awaited.clear());
-        self.documents.refresh(files).await?;
-        // A push without a version could be about any text. Closing the file ends the server's work on the old one.
-        let tells_versions_apart = self.answers_pulls || self.is_tsserver() || self.pushed.borrow().names_versions;
-        let (mut texts, mut has_closed) = (Vec::new(), false);
-        for file in files {
-            let text = read(file).await;
-            // Nor need a server push again for a text that it has already seen.
-            if !tells_versions_apart || text.as_ref().is_none_or(|text| self.documents.has(file, text)) {
-                has_closed |= self.documents.close(file)?;
-            }
-            texts.extend(text.map(|text| (file, text)));
-        }
-        if has_closed {
-            let _ = timeout(PING_WAIT, self.socket.request::<Ping>(json!({}))).await;
-        }
-        let files: Vec<_> = texts.iter().map(|(file, _)| *file).collect();
-        for (file, text) in texts {
-            // Under the lock, so that a quick answer finds the file awaited.
-            let mut sent = Ok(());
-            self.pushed.send_modify(|pushed| {
-                sent = self.documents.send(file, text).map(|it| drop(pushed.awaited.insert(file.clone(), (it, None))));
-            });
-            sent?;
-            if !matches!(self.capabilities["textDocumentSync"]["save"], Value::Null | Value::Bool(false)) {
-                self.documents.save(file)?;
-            }
-        }
-        let found = try_join_all(files.iter().map(|file| self.errors(file))).await?;
-        self.answers_pulls |= found.iter().any(|(_, was_pulled)| *was_pulled);
-        Ok(files.into_iter().cloned().zip(found.into_iter().map(|(errors, _)| errors)).collect())
-    }
-
-    /// Also says whether they were pulled.
-    async fn errors(&self, file: &Path) -> Result<(Vec<Diagnostic>, bool), LspError> {
-        if self.is_tsserver() {
-            return Ok((self.ask_tsserver(file).await?, true));
-        }
-        if self.answers_pulls {
-            return Ok((self.pull(file).await?, true));
-        }
-        if matches!(self.capabilities["diagnosticProvider"], Value::Null | Value::Bool(false)) {
-            return Ok((self.await_push(file, SETTLE).await, false));
-        }
-        // Some servers offer pulls, and then only push.
-        tokio::select! {
-            Ok(errors) = self.pull(file) => Ok((errors, true)),
-            errors = self.await_push(file, PULL_GRACE) => Ok((errors, false)),
-        }
-    }
-
-    async fn await_push(&self, file: &Path, settle: Duration) -> Vec<Diagnostic> {
-        let _ = self.pushed.subscribe().wait_for(|pushed| pushed.errors(file).is_some()).await;
-        sleep(settle).await;
-        self.pushed.borrow().errors(file).cloned().unwrap_or_default()
-    }
-
-    async fn pull(&self, file: &Path) -> Result<Vec<Diagnostic>, LspError> {
-        loop {
-            match self.socket.request::<PullDiagnostics>(json!({"textDocument": {"uri": uri(file)}})).await {
-                Err(async_lsp::Error::Response(refusal))
-                    if [ErrorCode::SERVER_CANCELLED, ErrorCode::CONTENT_MODIFIED].contains(&refusal.code) => {}
-                report => return Ok(errors_in(&report?["items"])),
-            }
-            sleep(PULL_AGAIN).await;
-        }
-    }
-
-    fn is_tsserver(&self) -> bool {
-        self.capabilities["executeCommandProvider"]["commands"]
-            .as_array()
-            .is_some_and(|it| it.contains(&TSSERVER.into()))
-    }
-
-    /// typescript-language-server pushes in parts, seconds apart and without versions, but passes questions on.
-    async fn ask_tsserver(&self, file: &Path) -> Result<Vec<Diagnostic>, LspError> {
-        let mut errors = Vec::new();
-        for question in ["syntacticDiagnosticsSync", "semanticDiagnosticsSync"] {
-            let command = json!({"command": TSSERVER, "arguments": [question, {"file": uri(file)}]});
-            let answer = self.socket.request::<ExecuteCommand>(command).await?;
-            let found = answer["body"].as_array().into_iter().flatten().filter(|it| it["category"] == "error");
-            errors.extend(found.take(MAX_ERRORS).filter_map(|it| {
-                Diagnostic::new(it["start"]["line"].as_u64()?, it["start"]["offset"].as_u64()?, &it["text"])
-            }));
-        }
-        Ok(errors)
     }
 }

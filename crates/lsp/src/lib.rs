@@ -1,12 +1,15 @@
 //! Sprag's client for language servers.
 //!
 //! [`Catalog`] finds the installed servers for a file. [`LanguageServers`] starts one at its first use, and shares it
-//! between sessions. The disk is the truth: a server is given each file's text from there before it is asked anything.
+//! between sessions. A server is given each file's text from the disk before it is asked anything.
 
 mod catalog;
+mod check;
+mod client;
 mod connection;
 mod diagnostics;
 mod documents;
+mod error;
 mod frames;
 mod navigation;
 mod server;
@@ -14,6 +17,6 @@ mod servers;
 
 pub use catalog::{Catalog, Launch};
 pub use diagnostics::Diagnostic;
-pub use navigation::{Place, Query, Spot};
-pub use server::LspError;
-pub use servers::{LanguageServers, Report, Status};
+pub use error::LspError;
+pub use navigation::{Location, NameAt, Query};
+pub use servers::{CheckResult, LanguageServers, Status};

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::LspError;
+use crate::client::Client;
 use crate::connection::{Definition, FileSymbols, ProjectSymbols, References};
 use crate::documents::{path_of, read, uri};
-use crate::server::Conversation;
 
 /// An outline lists a file's items and their members, but not the variables within those.
 const OUTLINE_DEPTH: usize = 2;
 
 #[derive(Clone, Debug)]
 pub enum Query {
-    Definition(Spot),
-    References(Spot),
+    Definition(NameAt),
+    References(NameAt),
     Outline,
     /// The project's symbols whose names are like this.
     Search(String),
@@ -23,25 +23,25 @@ pub enum Query {
 
 /// A name on a line, counted from 1. Models find names more surely than they count columns.
 #[derive(Clone, Debug)]
-pub struct Spot {
+pub struct NameAt {
     pub line: usize,
     pub name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Location {
     pub path: PathBuf,
     /// From 1.
     pub line: usize,
 }
 
-impl Conversation {
-    pub(crate) async fn find(&mut self, file: &Path, query: &Query) -> Result<Vec<Place>, LspError> {
+impl Client {
+    pub(crate) async fn find(&mut self, file: &Path, query: &Query) -> Result<Vec<Location>, LspError> {
         let text =
             read(file).await.ok_or_else(|| LspError::Query("the file is missing, too large or not text".into()))?;
         let mut params = json!({"textDocument": {"uri": uri(file)}});
-        if let Query::Definition(spot) | Query::References(spot) = query {
-            params["position"] = spot.position_in(&text)?;
+        if let Query::Definition(name_at) | Query::References(name_at) = query {
+            params["position"] = name_at.position_in(&text)?;
         }
         self.documents.refresh(&[]).await?;
         if !self.documents.has(file, &text) {
@@ -56,15 +56,15 @@ impl Conversation {
             Query::Outline => self.socket.request::<FileSymbols>(params).await,
             Query::Search(name) => self.socket.request::<ProjectSymbols>(json!({"query": name})).await,
         };
-        let mut places = Vec::new();
-        collect(&answer?, file, OUTLINE_DEPTH, &mut places);
-        places.sort();
-        places.dedup();
-        Ok(places)
+        let mut locations = Vec::new();
+        collect(&answer?, file, OUTLINE_DEPTH, &mut locations);
+        locations.sort();
+        locations.dedup();
+        Ok(locations)
     }
 }
 
-impl Spot {
+impl NameAt {
     fn position_in(&self, text: &str) -> Result<Value, LspError> {
         let Self { line, name } = self;
         let content = line.checked_sub(1).and_then(|index| text.lines().nth(index)).unwrap_or_default();
@@ -81,15 +81,15 @@ impl Spot {
 }
 
 /// Reads every shape of answer: locations, links, flat symbols and nested ones, alone or in a list.
-fn collect(answer: &Value, file: &Path, depth: usize, places: &mut Vec<Place>) {
+fn collect(answer: &Value, file: &Path, depth: usize, locations: &mut Vec<Location>) {
     for item in answer.as_array().map_or(std::slice::from_ref(answer), Vec::as_slice) {
         let location = item.get("location").unwrap_or(item);
         let path = location.get("uri").or(location.get("targetUri")).map_or(Some(file.into()), path_of);
         let range = ["selectionRange", "targetSelectionRange", "range"].iter().find_map(|key| location.get(key));
         let line = range.and_then(|range| usize::try_from(range["start"]["line"].as_u64()?).ok()?.checked_add(1));
-        places.extend(path.zip(line).map(|(path, line)| Place { path, line }));
+        locations.extend(path.zip(line).map(|(path, line)| Location { path, line }));
         if depth > 1 {
-            collect(&item["children"], file, depth - 1, places);
+            collect(&item["children"], file, depth - 1, locations);
         }
     }
 }

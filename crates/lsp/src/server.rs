@@ -7,49 +7,29 @@ use std::time::Duration;
 
 use async_lsp::ServerSocket;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::client::Client;
 use crate::connection::{Connection, initialize};
 use crate::diagnostics::Pushed;
 use crate::documents::Documents;
-use crate::{Diagnostic, Launch, Place, Query};
+use crate::{Diagnostic, Launch, Location, LspError, Query};
 
 /// A server that spends longer on its start, or on one job, is broken.
-const PATIENCE: Duration = Duration::from_secs(120);
+const JOB_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a broken server is left alone before it is tried again.
-const REST: Duration = Duration::from_secs(10 * 60);
+const RESTART_DELAY: Duration = Duration::from_secs(10 * 60);
 /// Further callers wait for room, within their own time.
 const MAX_QUEUED_JOBS: usize = 16;
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum LspError {
-    #[error("it has not answered yet")]
-    Late,
-    #[error("{0}")]
-    Broken(String),
-    /// The server is well, but this question has no answer.
-    #[error("{0}")]
-    Query(String),
-}
-
-impl From<async_lsp::Error> for LspError {
-    fn from(error: async_lsp::Error) -> Self {
-        match error {
-            async_lsp::Error::Response(refusal) => Self::Query(format!("it answered: {:.300}", refusal.message)),
-            error => Self::Broken(error.to_string()),
-        }
-    }
-}
 
 type Reply<T> = oneshot::Sender<Result<T, LspError>>;
 
 pub(crate) enum Job {
     Check(Vec<PathBuf>, Reply<Vec<(PathBuf, Vec<Diagnostic>)>>),
-    Find(PathBuf, Query, Reply<Vec<Place>>),
+    Find(PathBuf, Query, Reply<Vec<Location>>),
 }
 
 pub(crate) struct Server {
@@ -64,15 +44,6 @@ pub(crate) struct Server {
     overdue: AtomicU64,
     failure: watch::Sender<Option<String>>,
     jobs: mpsc::Sender<Job>,
-}
-
-/// What the jobs of one server share.
-pub(crate) struct Conversation {
-    pub(crate) socket: ServerSocket,
-    pub(crate) capabilities: Value,
-    pub(crate) documents: Documents,
-    pub(crate) pushed: watch::Sender<Pushed>,
-    pub(crate) answers_pulls: bool,
 }
 
 impl Server {
@@ -92,7 +63,7 @@ impl Server {
             failure: watch::Sender::new(None),
             jobs,
         });
-        tasks.spawn(server.clone().live(connection, pushed, queue, idle_limit));
+        tasks.spawn(server.clone().run(connection, pushed, queue, idle_limit));
         server
     }
 
@@ -100,7 +71,7 @@ impl Server {
         self.failure.borrow().clone()
     }
 
-    /// It still owes an answer that was waited for in vain, so waiting again is pointless.
+    /// Whether it is still on a job whose caller gave up waiting. A new job would time out too.
     pub(crate) fn is_behind(&self) -> bool {
         self.finished.load(Ordering::Relaxed) < self.overdue.load(Ordering::Relaxed)
     }
@@ -130,7 +101,7 @@ impl Server {
         })
     }
 
-    async fn live(
+    async fn run(
         self: Arc<Self>,
         connection: Connection,
         pushed: watch::Sender<Pushed>,
@@ -149,7 +120,7 @@ impl Server {
         if let Err(why) = ran.and(worked) {
             tracing::warn!(server = self.launch.name, "a language server failed");
             self.failure.send_replace(Some(why));
-            self.stop.run_until_cancelled(sleep(REST)).await;
+            self.stop.run_until_cancelled(sleep(RESTART_DELAY)).await;
         }
         self.stop.cancel();
     }
@@ -161,9 +132,9 @@ impl Server {
         mut queue: mpsc::Receiver<Job>,
         idle_limit: Duration,
     ) -> Result<(), String> {
-        let silent = |_| format!("it did not answer within {} seconds", PATIENCE.as_secs());
-        let greeting = timeout(PATIENCE, initialize(&self.socket, &self.launch)).await.map_err(silent)?;
-        let mut conversation = Conversation {
+        let silent = |_| format!("it did not answer within {} seconds", JOB_TIMEOUT.as_secs());
+        let greeting = timeout(JOB_TIMEOUT, initialize(&self.socket, &self.launch)).await.map_err(silent)?;
+        let mut client = Client {
             capabilities: greeting.map_err(|error| error.to_string())?,
             socket: self.socket.clone(),
             documents: Documents::new(self.socket.clone()),
@@ -174,10 +145,10 @@ impl Server {
         while let Ok(Some(job)) = timeout(idle_limit, queue.recv()).await {
             match job {
                 Job::Check(files, reply) => {
-                    self.finish(reply, timeout(PATIENCE, conversation.check(&files)).await.map_err(silent)?);
+                    self.finish(reply, timeout(JOB_TIMEOUT, client.check(&files)).await.map_err(silent)?);
                 }
                 Job::Find(file, query, reply) => {
-                    self.finish(reply, timeout(PATIENCE, conversation.find(&file, &query)).await.map_err(silent)?);
+                    self.finish(reply, timeout(JOB_TIMEOUT, client.find(&file, &query)).await.map_err(silent)?);
                 }
             }
         }

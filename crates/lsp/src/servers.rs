@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::documents::uri;
 use crate::server::{Job, Server};
-use crate::{Diagnostic, Launch, LspError, Place, Query};
+use crate::{Diagnostic, Launch, Location, LspError, Query};
 
 /// How long an edit waits for its diagnostics, a server's start included.
 const CHECK_WAIT: Duration = Duration::from_secs(5);
@@ -32,7 +32,7 @@ pub struct LanguageServers {
 
 /// What one server found in each file.
 #[derive(Debug)]
-pub struct Report {
+pub struct CheckResult {
     pub server: String,
     pub errors: Result<Vec<(PathBuf, Vec<Diagnostic>)>, LspError>,
 }
@@ -56,17 +56,17 @@ impl LanguageServers {
     }
 
     /// Asks each server about its files. One that is known to be behind or broken is left out, at no cost.
-    pub async fn check(&self, wanted: Vec<(Launch, Vec<PathBuf>)>) -> Vec<Report> {
+    pub async fn check(&self, wanted: Vec<(Launch, Vec<PathBuf>)>) -> Vec<CheckResult> {
         let servers = wanted.into_iter().map(|(launch, files)| (self.get_or_start(launch), files));
         let able = servers.filter(|(server, _)| !server.is_behind() && server.failure().is_none());
         join_all(able.map(|(server, files)| async move {
             let errors = server.ask(|reply| Job::Check(files, reply), CHECK_WAIT).await;
-            Report { server: server.launch.name.clone(), errors }
+            CheckResult { server: server.launch.name.clone(), errors }
         }))
         .await
     }
 
-    pub async fn find(&self, launch: Launch, file: &Path, query: Query) -> Result<Vec<Place>, LspError> {
+    pub async fn find(&self, launch: Launch, file: &Path, query: Query) -> Result<Vec<Location>, LspError> {
         let server = self.get_or_start(launch);
         match server.failure() {
             Some(why) => Err(LspError::Broken(why)),

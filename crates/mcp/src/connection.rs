@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 use crate::error::{self, McpError};
 use crate::process::Process;
 use crate::tool::{self, Reply, Tool, Toolset};
-use crate::{Launch, Surroundings};
+use crate::{Launch, LaunchEnv};
 
 /// For the handshake, and again for the list of tools.
 const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(30);
@@ -36,12 +36,12 @@ const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(120);
 /// However much progress is reported, unless the server's own timeout is longer.
 const MAX_CALL_TIME: Duration = Duration::from_secs(60 * 60);
-/// For what needs no work of the server: a ping, a cancel, a goodbye.
-const COURTESY_WAIT: Duration = Duration::from_secs(2);
+/// For what needs no work of the server: a ping, a cancel, closing.
+const CONTROL_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_PAGES: usize = 1000;
 const MAX_TOOLS: usize = 5000;
 
-type Service = RunningService<RoleClient, Listener>;
+type Service = RunningService<RoleClient, Handler>;
 
 pub struct Connection {
     name: String,
@@ -51,38 +51,38 @@ pub struct Connection {
     service: Mutex<Option<Service>>,
     process: Mutex<Option<Process>>,
     tools: tokio::sync::Mutex<Arc<Toolset>>,
-    has_news: Arc<AtomicBool>,
+    tools_changed: Arc<AtomicBool>,
     is_lost: AtomicBool,
 }
 
-struct Listener {
-    has_news: Arc<AtomicBool>,
+struct Handler {
+    tools_changed: Arc<AtomicBool>,
 }
 
-impl ClientHandler for Listener {
+impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
         ClientConfig::new(ClientCapabilities::default(), Implementation::new("sprag", env!("CARGO_PKG_VERSION")))
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.has_news.store(true, Ordering::Relaxed);
+        self.tools_changed.store(true, Ordering::Relaxed);
     }
 }
 
 /// Opening and closing.
 impl Connection {
     /// The error is the cause, in words.
-    pub(crate) async fn open(launch: &Launch, surroundings: &Surroundings) -> Result<Self, String> {
-        let has_news = Arc::<AtomicBool>::default();
-        let listener = Listener { has_news: has_news.clone() };
+    pub(crate) async fn open(launch: &Launch, launch_env: &LaunchEnv) -> Result<Self, String> {
+        let tools_changed = Arc::<AtomicBool>::default();
+        let handler = Handler { tools_changed: tools_changed.clone() };
         let timeout = launch.server.timeout.unwrap_or(DEFAULT_START_TIMEOUT);
-        let (process, greeted) = match &launch.server.transport {
+        let (process, handshake) = match &launch.server.transport {
             McpTransport::Local { command, cwd, environment } => {
                 let (program, arguments) = command.split_first().ok_or("it has no command")?;
                 let folder = Path::new(&launch.directory).join(cwd.as_deref().unwrap_or_default());
                 let mut command = Command::new(program);
-                command.args(arguments).current_dir(&folder).env_clear().envs(surroundings.child_env.iter().cloned());
+                command.args(arguments).current_dir(&folder).env_clear().envs(launch_env.child_env.iter().cloned());
                 command.envs(environment.iter().map(|(name, value)| (name, value.expose())));
                 let (process, stdout, stdin) = Process::spawn(&mut command).map_err(|error| {
                     format!(
@@ -91,14 +91,14 @@ impl Connection {
                     )
                 })?;
                 let transport = AsyncRwTransport::new_client(stdout, stdin);
-                (Some(process), tokio::time::timeout(timeout, serve_client(listener, transport)).await)
+                (Some(process), tokio::time::timeout(timeout, serve_client(handler, transport)).await)
             }
             McpTransport::Remote { url, headers } => {
-                let transport = http_transport(url, headers, &surroundings.env).await?;
-                (None, tokio::time::timeout(timeout, serve_client(listener, transport)).await)
+                let transport = http_transport(url, headers, &launch_env.env).await?;
+                (None, tokio::time::timeout(timeout, serve_client(handler, transport)).await)
             }
         };
-        let service = match greeted {
+        let service = match handshake {
             Ok(Ok(service)) => service,
             Ok(Err(error)) => return Err(explain(process, error::of_handshake(&error)).await),
             Err(_) => return Err(explain(process, error::too_slow(timeout)).await),
@@ -110,7 +110,7 @@ impl Connection {
             service: Some(service).into(),
             process: process.into(),
             tools: Default::default(),
-            has_news,
+            tools_changed,
             is_lost: false.into(),
         };
         match connection.list().await {
@@ -124,7 +124,7 @@ impl Connection {
     }
 
     pub(crate) async fn close(&self) {
-        self.hang_up().await;
+        self.disconnect().await;
         let process = self.process.lock().take();
         if let Some(process) = process {
             process.end().await;
@@ -132,16 +132,16 @@ impl Connection {
     }
 
     async fn fail(&self, cause: String) -> String {
-        self.hang_up().await;
+        self.disconnect().await;
         let process = self.process.lock().take();
         explain(process, cause).await
     }
 
-    async fn hang_up(&self) {
+    async fn disconnect(&self) {
         self.is_lost.store(true, Ordering::Relaxed);
         let service = self.service.lock().take();
         if let Some(mut service) = service {
-            let _ = service.close_with_timeout(COURTESY_WAIT).await;
+            let _ = service.close_with_timeout(CONTROL_TIMEOUT).await;
         }
     }
 }
@@ -151,7 +151,7 @@ impl Connection {
     /// Asks again if the server has announced a change. If that fails, the last list stands.
     pub async fn tools(&self) -> Arc<Toolset> {
         let mut tools = self.tools.lock().await;
-        if self.has_news.swap(false, Ordering::Relaxed) {
+        if self.tools_changed.swap(false, Ordering::Relaxed) {
             match self.list().await {
                 Ok(listed) => *tools = Arc::new(listed),
                 Err(_) => tracing::warn!(server = self.name, "an MCP server changed its tools, and did not list them"),
@@ -205,7 +205,7 @@ impl Connection {
         };
         let notice = CancelledNotificationParam::new(Some(sent.id.clone()), Some("the turn was stopped".into()));
         let Some(answer) = cancel.run_until_cancelled(sent.await_response()).await else {
-            let _ = tokio::time::timeout(COURTESY_WAIT, self.peer.notify_cancelled(notice)).await;
+            let _ = tokio::time::timeout(CONTROL_TIMEOUT, self.peer.notify_cancelled(notice)).await;
             return Err(McpError::Cancelled { server });
         };
         match answer {
@@ -214,14 +214,16 @@ impl Connection {
             Err(error) if matches!(error, ServiceError::McpError(_)) || error.is_authorization_required() => {
                 Err(McpError::Refused { server, cause: error::of_request(&error) })
             }
-            Err(error) => Err(McpError::Unanswered { server, cause: self.examine(error::of_request(&error)).await }),
+            Err(error) => {
+                Err(McpError::Unanswered { server, cause: self.check_alive(error::of_request(&error)).await })
+            }
         }
     }
 
-    /// Tells a slow call from a dead or deaf server, which the next use replaces.
-    async fn examine(&self, cause: String) -> String {
+    /// Tells a slow call from a server that has died or stopped answering, which the next use replaces.
+    async fn check_alive(&self, cause: String) -> String {
         let ping = self.peer.send_request(ClientRequest::PingRequest(PingRequest::default()));
-        match tokio::time::timeout(COURTESY_WAIT, ping).await {
+        match tokio::time::timeout(CONTROL_TIMEOUT, ping).await {
             Ok(Ok(_) | Err(ServiceError::McpError(_))) => cause,
             Ok(Err(ServiceError::TransportClosed)) => self.fail(cause).await,
             // It may be busy with another session's call, so it ends only when that one has let go of it.

@@ -4,6 +4,7 @@
 
 mod connection;
 mod error;
+mod launch;
 mod pool;
 mod process;
 mod secrets;
@@ -11,6 +12,7 @@ mod tool;
 
 pub use connection::Connection;
 pub use error::McpError;
-pub use pool::{Launch, Pool, Server, Surroundings};
+pub use launch::{Launch, LaunchEnv};
+pub use pool::{Pool, Server};
 pub use secrets::secrets_of;
 pub use tool::{Part, Reply, Tool, Toolset, prefix_of};

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use sprag_config::{Environment, McpServer};
 use sprag_core::SessionId;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Connection, McpError};
+use crate::{Connection, Launch, LaunchEnv, McpError};
 
 /// A server that no turn has held for this long is ended.
 const IDLE_TIME: Duration = Duration::from_secs(15 * 60);
@@ -18,29 +17,12 @@ const IDLE_POLL: Duration = Duration::from_secs(60);
 /// After a failed start, callers get the same error for this long instead of the same wait.
 const RETRY_WAIT: Duration = Duration::from_secs(30);
 
-/// Equal launches share one server.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Launch {
-    pub name: String,
-    pub server: McpServer,
-    pub directory: String,
-    /// The one session that it belongs to, if it is not the folder's.
-    pub session: Option<SessionId>,
-}
-
-pub struct Surroundings {
-    /// For proxies and certificates.
-    pub env: Environment,
-    /// The environment of a local server, before its own variables.
-    pub child_env: Vec<(String, String)>,
-}
-
 #[derive(Default)]
-pub struct Pool(Arc<Seats>);
+pub struct Pool(Arc<Entries>);
 
-type Seats = Mutex<Vec<Seat>>;
+type Entries = Mutex<Vec<Entry>>;
 
-struct Seat {
+struct Entry {
     server: Arc<Server>,
     held_at: Instant,
 }
@@ -48,7 +30,7 @@ struct Seat {
 /// A server that may not be running yet. It is not idle while anyone holds it.
 pub struct Server {
     launch: Launch,
-    surroundings: Surroundings,
+    launch_env: LaunchEnv,
     state: tokio::sync::Mutex<State>,
     ended: CancellationToken,
 }
@@ -61,27 +43,27 @@ enum State {
 
 impl Pool {
     /// Starts no server.
-    pub fn hold(&self, launch: Launch, surroundings: impl FnOnce() -> Surroundings) -> Arc<Server> {
-        let mut seats = self.0.lock();
-        if let Some(seat) = seats.iter_mut().find(|seat| seat.server.launch == launch) {
-            seat.held_at = Instant::now();
-            return seat.server.clone();
+    pub fn hold(&self, launch: Launch, launch_env: impl FnOnce() -> LaunchEnv) -> Arc<Server> {
+        let mut entries = self.0.lock();
+        if let Some(entry) = entries.iter_mut().find(|entry| entry.server.launch == launch) {
+            entry.held_at = Instant::now();
+            return entry.server.clone();
         }
-        if seats.is_empty() {
+        if entries.is_empty() {
             tokio::spawn(end_idle(Arc::downgrade(&self.0)));
         }
         // Its settings have changed, and the old process may have a port or a lock that the new one needs.
         let place = |it: &Launch| (it.name.clone(), it.directory.clone(), it.session.clone());
-        seats.retain(|seat| seat.is_held() || place(&seat.server.launch) != place(&launch));
-        let (surroundings, ended) = (surroundings(), CancellationToken::new());
-        let server = Arc::new(Server { launch, surroundings, state: State::Off.into(), ended });
-        seats.push(Seat { server: server.clone(), held_at: Instant::now() });
+        entries.retain(|entry| entry.is_held() || place(&entry.server.launch) != place(&launch));
+        let (launch_env, ended) = (launch_env(), CancellationToken::new());
+        let server = Arc::new(Server { launch, launch_env, state: State::Off.into(), ended });
+        entries.push(Entry { server: server.clone(), held_at: Instant::now() });
         server
     }
 
     /// Ends the servers that belong to a session.
     pub async fn release(&self, session: &SessionId) {
-        end_where(&self.0, |seat| seat.server.launch.session.as_ref() == Some(session)).await;
+        end_where(&self.0, |entry| entry.server.launch.session.as_ref() == Some(session)).await;
     }
 
     pub async fn shutdown(&self) {
@@ -89,29 +71,29 @@ impl Pool {
     }
 }
 
-impl Seat {
+impl Entry {
     fn is_held(&self) -> bool {
         Arc::strong_count(&self.server) > 1
     }
 }
 
-async fn end_where(seats: &Seats, is_done: impl FnMut(&mut Seat) -> bool) {
-    let done: Vec<_> = seats.lock().extract_if(.., is_done).collect();
-    join_all(done.iter().map(|seat| seat.server.end())).await;
+async fn end_where(entries: &Entries, is_done: impl FnMut(&mut Entry) -> bool) {
+    let done: Vec<_> = entries.lock().extract_if(.., is_done).collect();
+    join_all(done.iter().map(|entry| entry.server.end())).await;
 }
 
-async fn end_idle(seats: Weak<Seats>) {
+async fn end_idle(entries: Weak<Entries>) {
     loop {
         tokio::time::sleep(IDLE_POLL).await;
-        let Some(seats) = seats.upgrade() else { return };
-        let is_idle = |seat: &mut Seat| {
-            if seat.is_held() {
-                seat.held_at = Instant::now();
+        let Some(entries) = entries.upgrade() else { return };
+        let is_idle = |entry: &mut Entry| {
+            if entry.is_held() {
+                entry.held_at = Instant::now();
             }
-            seat.held_at.elapsed() >= IDLE_TIME
+            entry.held_at.elapsed() >= IDLE_TIME
         };
-        end_where(&seats, is_idle).await;
-        if seats.lock().is_empty() {
+        end_where(&entries, is_idle).await;
+        if entries.lock().is_empty() {
             return;
         }
     }
@@ -131,7 +113,7 @@ impl Server {
             State::Down { error, until } if Instant::now() < *until => return Err(error.clone()),
             _ => *state = State::Off,
         }
-        let opened = self.ended.run_until_cancelled(Box::pin(Connection::open(&self.launch, &self.surroundings))).await;
+        let opened = self.ended.run_until_cancelled(Box::pin(Connection::open(&self.launch, &self.launch_env))).await;
         let opened = opened.unwrap_or_else(|| Err("it has been shut down".into())).map(Arc::new).map_err(unavailable);
         *state = match &opened {
             Ok(connection) => State::Up(connection.clone()),

@@ -1,6 +1,5 @@
 //! The process of a local server.
 
-use std::process::Stdio;
 use std::time::Duration;
 
 use sprag_process::{Guarded, StderrTail};
@@ -16,13 +15,8 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn spawn(command: &mut Command) -> std::io::Result<(Self, ChildStdout, ChildStdin)> {
-        let mut guarded = Guarded::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-        let child = &mut guarded.child;
-        let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            unreachable!("all three were piped")
-        };
-        Ok((Self { guarded, stderr: StderrTail::on(stderr) }, stdout, stdin))
+        let (guarded, stdin, stdout, stderr) = Guarded::spawn_piped(command)?;
+        Ok((Self { guarded, stderr }, stdout, stdin))
     }
 
     /// Ends it, and adds to `cause` how it exited and what it last wrote.

@@ -8,26 +8,28 @@ pub fn secrets_of(server: &McpServer) -> Vec<Secret> {
     let mut found = Vec::new();
     match &server.transport {
         McpTransport::Local { command, environment, .. } => {
-            environment.iter().for_each(|(name, value)| look(name, value.expose(), &mut found));
+            environment.iter().for_each(|(name, value)| add_secrets(name, value.expose(), &mut found));
             for (before, word) in command.iter().zip(command.iter().skip(1)) {
                 match word.strip_prefix("--").and_then(|option| option.split_once('=')) {
-                    Some((name, value)) => look(name, value, &mut found),
+                    Some((name, value)) => add_secrets(name, value, &mut found),
                     None if word.starts_with('-') => {}
-                    None => {
-                        look(before.strip_prefix("--").filter(|it| !it.contains('=')).unwrap_or(""), word, &mut found)
-                    }
+                    None => add_secrets(
+                        before.strip_prefix("--").filter(|it| !it.contains('=')).unwrap_or(""),
+                        word,
+                        &mut found,
+                    ),
                 }
             }
         }
         McpTransport::Remote { url, headers } => {
-            look("url", url, &mut found);
-            headers.iter().for_each(|(name, value)| look(name, value.expose(), &mut found));
+            add_secrets("url", url, &mut found);
+            headers.iter().for_each(|(name, value)| add_secrets(name, value.expose(), &mut found));
         }
     }
     found
 }
 
-fn look(name: &str, value: &str, found: &mut Vec<Secret>) {
+fn add_secrets(name: &str, value: &str, found: &mut Vec<Secret>) {
     if let Some(url) = Url::parse(value).ok().filter(Url::has_host) {
         found.extend(url.password().map(Secret::new));
         found.extend(

@@ -8,7 +8,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+
+use crate::StderrTail;
 
 /// How long the child has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
@@ -34,6 +36,14 @@ impl Guarded {
             .spawn()?;
         let group = group_of(&guardian).ok_or_else(|| io::Error::other("its guardian has no process id"))?;
         Ok(Self { child: command.process_group(group.as_raw_nonzero().get()).spawn()?, guardian })
+    }
+
+    /// For a server that talks on stdin and stdout.
+    pub fn spawn_piped(command: &mut Command) -> io::Result<(Self, ChildStdin, ChildStdout, StderrTail)> {
+        let mut guarded = Self::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+        let Child { stdin, stdout, stderr, .. } = &mut guarded.child;
+        let ((stdin, stdout), stderr) = stdin.take().zip(stdout.take()).zip(stderr.take()).expect("all are piped");
+        Ok((guarded, stdin, stdout, StderrTail::on(stderr)))
     }
 
     /// Asks the group to end, and kills what is left of it when the child has gone or has had its time.

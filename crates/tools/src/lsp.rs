@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use sprag_core::{Action, CallStatus, Change, Need, Outcome, Problem, ToolDetail, ToolKind, Verdict, Version};
-use sprag_lsp::{Catalog, Launch, LspError, Place, Query, Report, Spot};
+use sprag_lsp::{Catalog, CheckResult, Launch, Location, LspError, NameAt, Query};
 use sprag_workspace::{Located, MAX_FILE_BYTES};
 use tokio_util::sync::CancellationToken;
 
@@ -45,8 +45,8 @@ impl Lsp {
         let symbol = self.symbol.as_deref().map(str::trim).filter(|it| !it.is_empty()).map(String::from);
         match (self.operation, self.line, symbol) {
             (Operation::Symbols, _, name) => Ok(name.map_or(Query::Outline, Query::Search)),
-            (Operation::Definition, Some(line), Some(name)) => Ok(Query::Definition(Spot { line, name })),
-            (Operation::References, Some(line), Some(name)) => Ok(Query::References(Spot { line, name })),
+            (Operation::Definition, Some(line), Some(name)) => Ok(Query::Definition(NameAt { line, name })),
+            (Operation::References, Some(line), Some(name)) => Ok(Query::References(NameAt { line, name })),
             _ => Err(ToolError::new("Not run: definition and references need both line and symbol.")),
         }
     }
@@ -110,7 +110,7 @@ impl Tools {
     }
 
     /// Each place with its line, unless `read` would have to ask for that. Blocks.
-    fn list_places(&self, places: &[Place], start: &Located) -> Outcome {
+    fn list_places(&self, places: &[Location], start: &Located) -> Outcome {
         let content = |path: &Path| {
             let file =
                 self.locate(path.to_str()?).ok().filter(|it| it.is_inside() && self.may_show(it.absolute(), start))?;
@@ -121,7 +121,7 @@ impl Tools {
         let mut lines = Vec::new();
         for in_file in places[..places.len().min(MAX_SHOWN_PLACES)].chunk_by(|a, b| a.path == b.path) {
             let (name, content) = (self.name_of(&in_file[0].path), content(&in_file[0].path).unwrap_or_default());
-            lines.extend(in_file.iter().map(|Place { line, .. }| match content.lines().nth(line - 1) {
+            lines.extend(in_file.iter().map(|Location { line, .. }| match content.lines().nth(line - 1) {
                 Some(text) => format!("{name}:{line}: {:.MAX_LINE_CHARS$}", text.trim()),
                 None => format!("{name}:{line}"),
             }));
@@ -164,7 +164,7 @@ impl Tools {
     /// What to add to an edit's result. Empty if there are no errors.
     pub(crate) async fn diagnose(&self, checks: Vec<(Launch, Vec<PathBuf>)>) -> String {
         let mut text = String::new();
-        for Report { server, errors } in self.language_servers.check(checks).await {
+        for CheckResult { server, errors } in self.language_servers.check(checks).await {
             let files = match errors {
                 Ok(files) => files,
                 Err(why) => {

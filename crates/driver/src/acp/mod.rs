@@ -4,7 +4,6 @@ mod conversation;
 mod end;
 mod transcript;
 
-use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,7 +16,7 @@ use agent_client_protocol::{Agent, Client, Lines, UntypedMessage, on_receive_not
 use futures_util::{TryStreamExt, future};
 use serde::de::IgnoredAny;
 use sprag_engine::Environment;
-use sprag_process::StderrTail;
+use sprag_process::Guarded;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
@@ -67,13 +66,9 @@ impl AcpAgent {
             return Err(trust::refusal("an ACP agent", path));
         }
         let mut command = child::command(&self.program, &task.directory, env);
-        command.args(&self.args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut guarded = child::spawn(&mut command)?;
-        let child = &mut guarded.child;
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((stdin, stdout), stderr) = pipes.expect("all are piped");
-
-        let (mut transcript, stderr) = (Transcript::new(task, on_progress), StderrTail::on(stderr));
+        let (mut guarded, stdin, stdout, stderr) =
+            Guarded::spawn_piped(command.args(&self.args)).map_err(|error| child::cannot_start(&command, &error))?;
+        let (child, mut transcript) = (&mut guarded.child, Transcript::new(task, on_progress));
         let end = tokio::select! {
             biased;
             end = talk(stdin, stdout, task, &mut transcript, cancel) => end,
