@@ -13,7 +13,7 @@ pub struct Finding {
     pub id: String,
     pub step: Step,
     #[serde(flatten)]
-    pub problem: Problem,
+    pub details: FindingDetails,
     pub source: Source,
     pub state: FindingState,
     /// The commit that it was last reported on.
@@ -21,7 +21,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Problem {
+pub struct FindingDetails {
     pub severity: Severity,
     #[serde(default)]
     pub action: Action,
@@ -70,7 +70,7 @@ pub enum FindingState {
     Dismissed,
 }
 
-impl Problem {
+impl FindingDetails {
     pub(crate) fn new(action: Action, description: impl Into<String>) -> Self {
         Self {
             severity: Severity::Error,
@@ -93,13 +93,13 @@ impl Finding {
     }
 
     pub fn blocks(&self) -> bool {
-        self.is_open() && (self.problem.severity != Severity::Info || self.problem.action == Action::AskUser)
+        self.is_open() && (self.details.severity != Severity::Info || self.details.action == Action::AskUser)
     }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Problem { severity, file, line, description, .. } = &self.problem;
+        let FindingDetails { severity, file, line, description, .. } = &self.details;
         write!(f, "{} ({severity})", self.id)?;
         file.iter().try_for_each(|file| write!(f, " {file}"))?;
         file.as_ref().and(*line).iter().try_for_each(|line| write!(f, ":{line}"))?;

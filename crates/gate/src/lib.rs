@@ -22,7 +22,7 @@ mod transition;
 mod worker;
 
 pub use error::Error;
-pub use finding::{Action, Finding, FindingState, Problem, Severity, Source};
+pub use finding::{Action, Finding, FindingDetails, FindingState, Severity, Source};
 pub use forge::PullRequest;
 pub use gate::{Gate, OLDEST_GIT, current_branch};
 pub use leftovers::abandoned_checkouts;

@@ -124,7 +124,7 @@ impl Gate {
         let base = run.base().map_or_else(|| format!("{}^", finding.commit), |(_, base)| base.clone());
         let range = format!("{base}...{}", finding.commit);
         let flags = ["diff", "--no-color", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/", &range, "--"];
-        let args: Vec<_> = flags.into_iter().chain(finding.problem.file.as_deref()).collect();
+        let args: Vec<_> = flags.into_iter().chain(finding.details.file.as_deref()).collect();
         let patch = Patch::of(&self.git, &args, &[], MAX_SHOWN_DIFF_BYTES).await?;
         let text = self.mask().await.masked(&patch.text);
         Ok(if patch.is_cut { text + "\n[diff cut here]" } else { text })

@@ -8,7 +8,7 @@ use sprag_driver::Agent;
 use sprag_engine::{Catalog, Environment, Settings, secrets_in};
 
 use crate::transition::StepResult;
-use crate::{Gate, Problem};
+use crate::{FindingDetails, Gate};
 
 /// The `.env` files of further work trees are not read.
 const MAX_WORK_TREES: usize = 16;
@@ -77,17 +77,17 @@ pub(crate) fn agent_env(trusted: &Path, env: &Environment, gate: &GateSettings, 
 impl StepResult {
     /// Notes and findings go into the run's record, later prompts and the pull request.
     pub(crate) fn hide(&mut self, mask: &Mask) {
-        let hide = |Problem { description, file, output, .. }: &mut Problem| {
+        let hide = |FindingDetails { description, file, output, .. }: &mut FindingDetails| {
             mask.hide_all(file.iter_mut().chain(output).chain([description]));
         };
         match self {
             Self::Passed(note) => mask.hide_all(note),
             Self::Skipped(text) | Self::Obstacle(text) | Self::NothingToPush(text) => mask.hide(text),
-            Self::Reviewed { problems, summary, .. } => {
-                problems.iter_mut().for_each(hide);
+            Self::Reviewed { findings, summary, .. } => {
+                findings.iter_mut().for_each(hide);
                 mask.hide_all(summary);
             }
-            Self::Failed(problems) => problems.iter_mut().for_each(hide),
+            Self::Failed(findings) => findings.iter_mut().for_each(hide),
             Self::Unfinished | Self::OriginMoved => {}
         }
     }

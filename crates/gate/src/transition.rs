@@ -4,7 +4,7 @@ use sprag_git::{Commit, short};
 
 use crate::error::refuse;
 use crate::run::FixRequest;
-use crate::{Action, Error, Finding, FindingState, Problem, Run, Source, State, Step, StepState};
+use crate::{Action, Error, Finding, FindingDetails, FindingState, Run, Source, State, Step, StepState};
 
 /// Each of these must have checked exactly the commit that is pushed.
 const CHECKING_STEPS: [Step; 3] = [Step::Review, Step::Test, Step::Lint];
@@ -19,11 +19,11 @@ pub(crate) enum StepResult {
     Skipped(String),
     /// An agent's findings, and the ids of the earlier ones that it says are resolved.
     Reviewed {
-        problems: Vec<Problem>,
+        findings: Vec<FindingDetails>,
         resolved: Vec<String>,
         summary: Option<String>,
     },
-    Failed(Vec<Problem>),
+    Failed(Vec<FindingDetails>),
     /// The step could not finish, for a reason that a person must deal with.
     Obstacle(String),
     /// It has done a part of its work.
@@ -90,19 +90,19 @@ impl Run {
             }
             StepResult::Obstacle(why) => {
                 self.close(step, FindingState::Fixed, |it| it.source == Source::Obstacle);
-                self.raise(step, Source::Obstacle, Problem::new(Action::AskUser, why));
+                self.raise(step, Source::Obstacle, FindingDetails::new(Action::AskUser, why));
                 return self.wait_for_decision(step);
             }
             StepResult::Passed(note) => {
                 self.replace_findings(step, Source::Check, Vec::new());
                 note
             }
-            StepResult::Failed(problems) => {
-                self.replace_findings(step, Source::Check, problems);
+            StepResult::Failed(findings) => {
+                self.replace_findings(step, Source::Check, findings);
                 None
             }
-            StepResult::Reviewed { problems, resolved, summary } => {
-                self.replace_findings(step, Source::Agent, problems);
+            StepResult::Reviewed { findings, resolved, summary } => {
+                self.replace_findings(step, Source::Agent, findings);
                 // Nothing can have been resolved while the code stayed the same.
                 let head = self.head.clone();
                 self.close(step, FindingState::Fixed, |it| resolved.contains(&it.id) && it.commit != head);
@@ -112,7 +112,7 @@ impl Run {
         self.step_mut(step).commit = Some(self.head.clone());
         let blocking = || self.open_findings(step).filter(|finding| finding.blocks());
         let fixable: Vec<_> =
-            blocking().filter(|it| it.problem.action == Action::AutoFix).map(|it| it.id.clone()).collect();
+            blocking().filter(|it| it.details.action == Action::AutoFix).map(|it| it.id.clone()).collect();
         if blocking().next().is_none() {
             self.settle(step, StepState::Passed, note);
         } else if !fixable.is_empty() && self.step(step).fixes < auto_fixes {
@@ -234,24 +234,24 @@ impl Run {
     }
 
     /// The gate's own findings stay open only while the step keeps reporting them.
-    fn replace_findings(&mut self, step: Step, source: Source, problems: Vec<Problem>) {
+    fn replace_findings(&mut self, step: Step, source: Source, findings: Vec<FindingDetails>) {
         self.close(step, FindingState::Fixed, |finding| finding.source != Source::Agent);
-        problems.into_iter().for_each(|problem| self.raise(step, source, problem));
+        findings.into_iter().for_each(|details| self.raise(step, source, details));
     }
 
-    fn raise(&mut self, step: Step, source: Source, problem: Problem) {
+    fn raise(&mut self, step: Step, source: Source, details: FindingDetails) {
         let commit = self.head.clone();
-        match self.findings.iter_mut().find(|it| it.step == step && it.problem.is_same_as(&problem)) {
+        match self.findings.iter_mut().find(|it| it.step == step && it.details.is_same_as(&details)) {
             // A person has dismissed this finding already. A command that fails again may do so for a new reason.
             Some(known) if known.state == FindingState::Dismissed && source == Source::Agent => {}
             // A blocking finding stays blocking, even if it is reported again as a note.
             Some(known) if known.blocks() => known.commit = commit,
-            Some(known) => (known.problem, known.state, known.commit) = (problem, FindingState::Open, commit),
+            Some(known) => (known.details, known.state, known.commit) = (details, FindingState::Open, commit),
             None => {
                 let ids = self.findings.iter().filter(|it| it.step == step);
                 let last = ids.filter_map(|it| it.id.rsplit('-').next()?.parse::<u32>().ok()).max().unwrap_or(0);
                 let id = format!("{step}-{}", last + 1);
-                self.findings.push(Finding { id, step, problem, source, state: FindingState::Open, commit });
+                self.findings.push(Finding { id, step, details, source, state: FindingState::Open, commit });
             }
         }
     }

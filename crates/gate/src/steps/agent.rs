@@ -9,7 +9,7 @@ use sprag_git::Stage;
 
 use crate::transition::StepResult;
 use crate::worker::{Worker, id_in, obstacle};
-use crate::{Error, Finding, FindingState, Problem, Source, Step};
+use crate::{Error, Finding, FindingDetails, FindingState, Source, Step};
 
 const MAX_FINDINGS: usize = 100;
 const MAX_DESCRIPTION_CHARS: usize = 4000;
@@ -27,7 +27,7 @@ type Answered<T> = Result<Result<T, StepResult>, Error>;
 
 #[derive(Deserialize)]
 struct Review {
-    findings: Vec<Problem>,
+    findings: Vec<FindingDetails>,
     resolved: Option<Vec<String>>,
     summary: Option<String>,
 }
@@ -66,7 +66,7 @@ fn fix_schema() -> Value {
 }
 
 fn list<'a>(heading: &str, findings: impl Iterator<Item = &'a Finding>) -> String {
-    let output = |finding: &Finding| finding.problem.output.as_ref().map(|it| format!("\n<output>\n{it}\n</output>"));
+    let output = |finding: &Finding| finding.details.output.as_ref().map(|it| format!("\n<output>\n{it}\n</output>"));
     let lines: String = findings.map(|it| format!("\n- {it}{}", output(it).unwrap_or_default())).collect();
     if lines.is_empty() { lines } else { format!("{heading}{lines}") }
 }
@@ -107,8 +107,8 @@ impl Worker<'_> {
         let parts = [parts, &[REPORTING, &open, &dismissed]].concat();
         Ok(match self.ask(step, &key, had_begun, &parts, review_schema()).await? {
             Ok(Review { findings, resolved, summary }) => {
-                let problems = findings.into_iter().map(|problem| Problem { output: None, ..problem }).collect();
-                StepResult::Reviewed { problems, resolved: resolved.unwrap_or_default(), summary }
+                let findings = findings.into_iter().map(|details| FindingDetails { output: None, ..details }).collect();
+                StepResult::Reviewed { findings, resolved: resolved.unwrap_or_default(), summary }
             }
             Err(outcome) => outcome,
         })

@@ -8,7 +8,7 @@ use sprag_tools::Script;
 
 use crate::transition::StepResult;
 use crate::worker::{Worker, id_in, obstacle, session_of};
-use crate::{Action, Error, Problem, Step};
+use crate::{Action, Error, FindingDetails, Step};
 
 const TEST: &str = "Find out how this project is tested, and run the tests that bear on this change. Report each \
     failure as a finding. If the project has no tests, say so in the summary. Change no file.";
@@ -109,6 +109,9 @@ impl Worker<'_> {
             self.log(step, BLOCKED);
         }
         let output = Some(format!("{}\n[{ending}]", report.output.trim_end()));
-        Ok(StepResult::Failed(vec![Problem { output, ..Problem::new(Action::AutoFix, format!("`{command}` fails")) }]))
+        Ok(StepResult::Failed(vec![FindingDetails {
+            output,
+            ..FindingDetails::new(Action::AutoFix, format!("`{command}` fails"))
+        }]))
     }
 }

@@ -4,7 +4,7 @@ use crate::forge::{CiResult, Description, Forge};
 use crate::secrets::forge_env;
 use crate::transition::StepResult;
 use crate::worker::{Worker, obstacle};
-use crate::{Action, Error, FindingState, Problem, Step};
+use crate::{Action, Error, FindingDetails, FindingState, Step};
 
 impl Worker<'_> {
     pub(crate) async fn push(&mut self) -> Result<StepResult, Error> {
@@ -68,11 +68,11 @@ impl Worker<'_> {
             Some(CiResult::Conflict) => StepResult::OriginMoved,
             Some(CiResult::Undecided(why)) => obstacle(why),
             Some(CiResult::Failed(checks)) => {
-                let problems = checks.into_iter().map(|check| Problem {
+                let findings = checks.into_iter().map(|check| FindingDetails {
                     output: Some(format!("{}\n{}", check.url, check.log)),
-                    ..Problem::new(Action::AutoFix, format!("the check {} fails", check.name))
+                    ..FindingDetails::new(Action::AutoFix, format!("the check {} fails", check.name))
                 });
-                StepResult::Failed(problems.collect())
+                StepResult::Failed(findings.collect())
             }
         })
     }

@@ -12,7 +12,7 @@ use crate::leaks::leaking_files;
 use crate::run::Origin;
 use crate::transition::StepResult;
 use crate::worker::{FIX_TRAILER, Worker, obstacle};
-use crate::{Action, Error, Problem, Run, Step};
+use crate::{Action, Error, FindingDetails, Run, Step};
 
 const MAX_REFLOG_ENTRIES: &str = "--max-count=500";
 
@@ -184,9 +184,9 @@ impl Worker<'_> {
             if !is_directed && !self.checkout.are_text_conflicts(&files).await {
                 let question =
                     format!("{conflict}, of which one is binary or deleted; say what to keep with `fix --note`");
-                return Ok(Some(StepResult::Failed(vec![Problem::new(Action::AskUser, question)])));
+                return Ok(Some(StepResult::Failed(vec![FindingDetails::new(Action::AskUser, question)])));
             }
-            let unresolved = StepResult::Failed(vec![Problem::new(Action::AutoFix, conflict)]);
+            let unresolved = StepResult::Failed(vec![FindingDetails::new(Action::AutoFix, conflict)]);
             if self.run.worker_state.fix_request.is_none() {
                 return Ok(Some(unresolved));
             }

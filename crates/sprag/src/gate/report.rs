@@ -44,7 +44,7 @@ pub(super) fn summary(run: &Run) -> String {
 }
 
 fn finding_lines(finding: &Finding) -> String {
-    let output = anstream::adapter::strip_str(finding.problem.output.as_deref().unwrap_or_default()).to_string();
+    let output = anstream::adapter::strip_str(finding.details.output.as_deref().unwrap_or_default()).to_string();
     let output: Vec<_> = output.trim().lines().collect();
     let tail = output[output.len().saturating_sub(OUTPUT_TAIL_LINES)..].iter();
     tail.fold(format!("  {finding}"), |text, line| format!("{text}\n    | {line:.200}"))

@@ -196,24 +196,24 @@ impl Watch<'_> {
             return;
         };
         let about = finding
-            .problem
+            .details
             .output
             .as_ref()
-            .map_or(finding.problem.file.as_deref().unwrap_or("the change"), |_| "output");
+            .map_or(finding.details.file.as_deref().unwrap_or("the change"), |_| "output");
         let title = format!("{} · {about}", finding.id);
         if title == self.pane.title {
             return;
         }
-        self.pane = match &finding.problem.output {
+        self.pane = match &finding.details.output {
             Some(output) => Pane { title, rows: text_rows(output), top: None },
             None => match self.gate.diff(&self.run, finding).await.map(|diff| Diff::read(&diff, about)) {
                 Ok(Diff { mut rows, places, .. }) if !rows.is_empty() => {
-                    let at = finding.problem.line.and_then(|line| places.iter().position(|place| *place >= line));
+                    let at = finding.details.line.and_then(|line| places.iter().position(|place| *place >= line));
                     let top = at.unwrap_or(0).saturating_sub(ROWS_ABOVE);
                     if rows.len() > top + MAX_DIFF_ROWS {
                         rows.splice(top + MAX_DIFF_ROWS.., [cut_notice()]);
                     }
-                    if let (Some(line), None) = (finding.problem.line, at) {
+                    if let (Some(line), None) = (finding.details.line, at) {
                         rows.insert(0, Row::new(format!("Line {line} is past the part that is shown."), DIM));
                     }
                     Pane { title, rows, top: Some(top) }
