@@ -62,7 +62,7 @@ fn mending_harms_nothing(line: &[u8]) {
 fn read(line: Vec<u8>) {
     match Request::parse(line) {
         Ok(Request::Chat(chat)) => {
-            assert!(chat.limits().is_sound());
+            assert!(chat.limits().is_valid());
             assert!(chat.host_tools().is_sorted_by(|a, b| a.name < b.name), "a tool is offered twice");
             assert!(chat.system().is_none_or(|system| !system.trim().is_empty()));
             assert!(chat.ack()["version"].as_str().is_some_and(|version| version.starts_with("1.")));

@@ -12,9 +12,12 @@ use serde_json::{Value, json};
 
 /// Stands in for the engine's.
 #[derive(Debug)]
-enum Error {
-    #[expect(dead_code, reason = "it is only printed")]
-    Invalid(String),
+struct Error(#[expect(dead_code, reason = "it is only printed")] String);
+
+impl Error {
+    fn invalid(message: String) -> Self {
+        Self(message)
+    }
 }
 
 static OBJECT: LazyLock<Schema> = LazyLock::new(|| Schema::compile(&json!({"type": "object"})).unwrap());
