@@ -144,3 +144,19 @@ fn a_ceiling_is_not_passed_by_what_is_known_only_at_run_time() {
     );
     assert!(policy.might_deny(&[Need { permission: "bash".into(), subjects: subjects.into(), remember: Vec::new() }]));
 }
+
+#[test]
+fn each_level_of_unattended_approval_grants_more_and_none_grants_credentials() {
+    let levels = [AutoApproval::Nothing, AutoApproval::InsideFolder, AutoApproval::Anywhere];
+    for (permissions, might_be_denied, approved) in [
+        (&["bash"][..], false, [false, true, true]),
+        (&["edit", EXTERNAL], false, [false, false, true]),
+        (&["bash", FORCE_PUSH], false, [false, false, true]),
+        (&["bash", UNCONFINED], false, [false, false, true]),
+        (&["doom_loop"], false, [false, false, true]),
+        (&[EXTERNAL, CREDENTIALS], false, [false; 3]),
+        (&["bash"], true, [false; 3]),
+    ] {
+        assert_eq!(levels.map(|it| it.objection(permissions, might_be_denied).is_none()), approved, "{permissions:?}");
+    }
+}

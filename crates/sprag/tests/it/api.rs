@@ -115,6 +115,7 @@ async fn the_openapi_document_describes_the_routes_and_refers_only_to_what_it_de
     assert!(events["responses"]["200"]["content"].to_string().contains("ServerSentEvent"));
     assert!(!events["parameters"].to_string().contains("null"), "a header cannot be null");
     let schemas = &document["components"]["schemas"];
+    assert_eq!(schemas["UpdateEvent"]["properties"]["data"]["contentSchema"]["$ref"], "#/components/schemas/Update");
     assert_eq!(schemas["Limits"]["properties"]["max_tokens"]["maximum"], u64::MAX);
     assert_eq!(schemas["SendMessage"]["properties"]["text"]["pattern"], r"\S");
     for reference in document.to_string().split("\"$ref\":\"#").skip(1) {

@@ -56,5 +56,6 @@ mod undo;
 mod undo_commands;
 #[cfg(target_os = "linux")]
 mod undo_concurrent;
+mod updates;
 mod webfetch;
 mod world;
