@@ -39,7 +39,7 @@ def answer_in_pieces(world: World) -> str:
     message = {"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": "task", "update": update}}
     piece = world.root / "piece"
     piece.write_text(json.dumps(message) + "\n")
-    return run_acp_agent(world, f"for _ in $(seq {GIB // MIB}); do cat {shlex.quote(str(piece))}; done")
+    return run_acp_agent(world, f"while cat {shlex.quote(str(piece))}; do :; done")
 
 
 def gibibyte(start: bytes) -> Iterator[bytes]:
@@ -64,7 +64,7 @@ CASES = [
     Case("A program's stderr of 256 MiB", "exit 1.*END",
          lambda world: run_program(world, f"(yes | head -c {256 * MIB}; echo END) >&2; exit 1")),
     Case("An ACP agent's line of 1 GiB", "exit 1.*line of over", lambda world: run_acp_agent(world, long_line(GIB))),
-    Case("An ACP agent's answer of 1 GiB", r"exit 1.*over \d+ MiB", answer_in_pieces),
+    Case("An ACP agent's answer without end", r"exit 1.*over \d+ MiB", answer_in_pieces),
     Case("A server's events and reply of 1 GiB", r"exit 1.*over \d+ MiB", lambda world: attach(world, f"POST {_TURN}")),
     Case("A server's events and history of 1 GiB", "exit 4.*could not verify",
          lambda world: attach(world, f"GET {_TURN}")),

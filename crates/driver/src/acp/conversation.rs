@@ -37,6 +37,7 @@ pub(super) struct Conversation<'a, 't, 'p> {
     pub(super) agent: ConnectionTo<Agent>,
     pub(super) incoming: mpsc::Receiver<Incoming>,
     pub(super) transcript: &'a mut Transcript<'t, 'p>,
+    /// A child of the task's token.
     pub(super) cancel: &'a CancellationToken,
 }
 
@@ -120,7 +121,13 @@ impl Conversation<'_, '_, '_> {
 
     fn take(&mut self, incoming: Incoming) {
         match incoming {
-            Incoming::Update(notification) => self.transcript.push(&notification),
+            Incoming::Update(notification) => {
+                self.transcript.push(&notification);
+                // An agent that never stops writing would otherwise keep the task running.
+                if self.transcript.is_too_long() {
+                    self.cancel.cancel();
+                }
+            }
             Incoming::Request(asked) => {
                 let (request, responder) = *asked;
                 let outcome = if self.cancel.is_cancelled() { None } else { self.transcript.decide(&request) };

@@ -139,7 +139,7 @@ async fn talk(
             on_receive_request!(),
         )
         .connect_with(Lines::new(sink, lines), async |agent: ConnectionTo<Agent>| {
-            end = Some(Conversation { agent, incoming, transcript, cancel }.run(task).await);
+            end = Some(Conversation { agent, incoming, transcript, cancel: &cancel.child_token() }.run(task).await);
             Ok(())
         })
         .await;

@@ -64,7 +64,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
     }
 
     fn say(&mut self, message: &Value, words: &str) {
-        if words.is_empty() {
+        if words.is_empty() || self.is_too_long() {
             return;
         }
         if self.message.replace(message.clone()).as_ref() != Some(message) && !std::mem::take(&mut self.text).is_empty()
@@ -72,10 +72,8 @@ impl<'t, 'p> Transcript<'t, 'p> {
             (self.on_progress)(Progress::Text("\n\n"));
         }
         self.was_refused = false;
-        if self.text.len() <= MAX_MESSAGE_BYTES {
-            self.text += words;
-            (self.on_progress)(Progress::Text(words));
-        }
+        self.text += words;
+        (self.on_progress)(Progress::Text(words));
     }
 
     fn see_call(&mut self, id: &str, title: &str) {
@@ -117,6 +115,10 @@ impl<'t, 'p> Transcript<'t, 'p> {
             && !path.components().any(|part| part == Component::ParentDir)
     }
 
+    pub(super) fn is_too_long(&self) -> bool {
+        self.text.len() > MAX_MESSAGE_BYTES
+    }
+
     pub(super) fn finish(self, name: &str, end: End, stderr: &str) -> Result<Answer, AttemptError> {
         let is_whole = matches!(end, End::Stopped(_) | End::Failed(_)) && !self.has_gap.load(Ordering::Relaxed);
         let evidence = match self.session {
@@ -128,7 +130,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
             End::Stopped(StopReason::EndTurn) if self.was_refused => {
                 (Cause::BadResult, format!("{name} stopped at a refused request; allow it in the agent's settings"))
             }
-            End::Stopped(StopReason::EndTurn) if self.text.len() > MAX_MESSAGE_BYTES => {
+            _ if self.is_too_long() => {
                 (Cause::BadResult, format!("the answer of {name} is over {} MiB", MAX_MESSAGE_BYTES >> 20))
             }
             End::Stopped(StopReason::EndTurn) => return Ok(Answer { text: self.text, ..Answer::default() }),

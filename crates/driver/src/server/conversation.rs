@@ -84,7 +84,7 @@ impl<'a> Conversation<'a> {
         }
         let mut turn = Turn::subscribe(session, task.approval(), on_progress).await?;
         let result = turn.run(&message, cancel).await;
-        session.has_failed = turn.has_failed();
+        (session.has_failed, session.reported) = turn.finish();
         result
     }
 

@@ -4,6 +4,7 @@ mod client;
 mod conversation;
 mod events;
 mod managed;
+mod reported;
 mod session;
 mod transcript;
 mod turn;

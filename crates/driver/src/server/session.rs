@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::{Client, RequestError};
+use super::reported::Reported;
 use super::transcript::text_of;
 use crate::Task;
 use crate::retry::AttemptError;
@@ -16,12 +17,13 @@ pub(super) struct Session {
     pub(super) earlier: Option<String>,
     /// The server reported that the turn failed.
     pub(super) has_failed: bool,
+    pub(super) reported: Reported,
 }
 
 impl Session {
     fn of(client: Client, info: &Value) -> Result<Self, RequestError> {
         let id = info["id"].as_str().ok_or(RequestError::Unreadable("not a session".into()))?.into();
-        Ok(Self { client, id, is_named: false, earlier: None, has_failed: false })
+        Ok(Self { client, id, is_named: false, earlier: None, has_failed: false, reported: Reported::default() })
     }
 
     pub(super) async fn created(client: Client, task: &Task) -> Result<Self, RequestError> {
@@ -60,7 +62,7 @@ impl Session {
             }
         }
         let (id, earlier) = (self.id.clone(), self.earlier.clone());
-        Ok(Self { client, id, earlier, is_named: self.is_named, has_failed: false })
+        Ok(Self { client, id, earlier, is_named: self.is_named, has_failed: false, reported: self.reported.clone() })
     }
 }
 

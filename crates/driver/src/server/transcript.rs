@@ -5,10 +5,11 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use sprag_core::{Format, Update, Usage, UserNotice};
+use sprag_core::{Format, Usage, UserNotice};
 
+use super::reported::Reported;
 use crate::retry::Evidence;
-use crate::{MAX_MESSAGE_BYTES, OnProgress, Progress, call_line};
+use crate::{OnProgress, Progress, call_line};
 
 #[derive(Default)]
 pub(super) struct Transcript {
@@ -17,13 +18,9 @@ pub(super) struct Transcript {
     usage: HashMap<String, Usage>,
     /// The assistant messages that are a compaction's summary, whose text is for the model.
     summaries: HashSet<String>,
-    /// By text part: what has been reported.
-    reported_text: HashMap<String, String>,
-    /// Past the limit no more is reported. The answer does not depend on it.
-    reported_bytes: usize,
+    pub(super) reported: Reported,
     /// The text parts of which nothing has been missed, so that a delta continues them.
     streaming: HashSet<String>,
-    reported_calls: HashSet<String>,
     has_calls: bool,
     has_begun: bool,
     has_gap: bool,
@@ -38,8 +35,8 @@ pub(super) fn text_of(value: &Value) -> &str {
 }
 
 impl Transcript {
-    pub(super) fn new(session: &str) -> Self {
-        Self { session: session.into(), ..Self::default() }
+    pub(super) fn new(session: &str, reported: Reported) -> Self {
+        Self { session: session.into(), reported, ..Self::default() }
     }
 
     pub(super) fn take_event(&mut self, event: &Value, on_progress: &mut OnProgress<'_>) {
@@ -48,24 +45,14 @@ impl Transcript {
         if !owners.iter().any(|owner| **owner == self.session) {
             return;
         }
+        let part = text_of(&fields["partID"]);
         match (text_of(&event["type"]), text_of(&fields["status"]["type"])) {
             ("message.updated", _) => self.take_message(&fields["info"]),
             ("message.part.updated", _) => self.take_part(&fields["part"], on_progress),
-            ("message.part.delta", _) if fields["field"] == "text" && self.reported_bytes <= MAX_MESSAGE_BYTES => {
-                let (part, delta) = (text_of(&fields["partID"]), text_of(&fields["delta"]));
-                if let Some(reported_text) = self.reported_text.get_mut(part).filter(|_| self.streaming.contains(part))
-                {
-                    reported_text.push_str(delta);
-                    self.reported_bytes += delta.len();
-                    on_progress(Progress::Text(delta));
-                }
+            ("message.part.delta", _) if fields["field"] == "text" && self.streaming.contains(part) => {
+                self.reported.append(part, text_of(&fields["delta"]), on_progress);
             }
-            ("message.part.removed", _) => {
-                let withdrawn = self.reported_text.remove(text_of(&fields["partID"])).unwrap_or_default();
-                if !withdrawn.is_empty() {
-                    on_progress(Progress::Note(Update::WITHDRAWN));
-                }
-            }
+            ("message.part.removed", _) => self.reported.withdraw(part, on_progress),
             ("session.compacted", _) => on_progress(Progress::Note(&UserNotice::Compacted.to_string())),
             ("session.error", _) => self.error = Some(fields["error"].clone()),
             ("session.idle", _) | ("session.status", "idle") => self.is_idle = self.has_begun,
@@ -132,17 +119,12 @@ impl Transcript {
     fn take_part(&mut self, part: &Value, on_progress: &mut OnProgress<'_>) {
         let (id, kind, message) = (text_of(&part["id"]), text_of(&part["type"]), text_of(&part["messageID"]));
         if kind == "text" && self.usage.contains_key(message) && !self.summaries.contains(message) {
-            let reported_text = self.reported_text.entry(id.into()).or_default();
-            let Some(new) = text_of(&part["text"]).strip_prefix(&**reported_text) else { return };
-            if !new.is_empty() && self.reported_bytes <= MAX_MESSAGE_BYTES {
-                reported_text.push_str(new);
-                self.reported_bytes += new.len();
-                on_progress(Progress::Text(new));
+            if self.reported.replace(id, text_of(&part["text"]), on_progress) {
+                self.streaming.insert(id.into());
             }
-            self.streaming.insert(id.into());
         } else if kind.starts_with("tool") && part["tool"] != Format::TOOL {
             self.has_calls = true;
-            if part["state"]["status"] != "pending" && self.reported_calls.insert(id.into()) {
+            if part["state"]["status"] != "pending" && self.reported.calls.insert(id.into()) {
                 let input = &part["state"]["input"];
                 let about =
                     ["command", "filePath", "pattern", "description"].iter().find_map(|key| input[key].as_str());
@@ -182,7 +164,7 @@ mod tests {
 
     /// `None` is a gap.
     fn run(events: &[Option<Value>]) -> (Transcript, String) {
-        let (mut transcript, mut reported_text) = (Transcript::new("ours"), String::new());
+        let (mut transcript, mut reported_text) = (Transcript::new("ours", Reported::default()), String::new());
         for event in events {
             let Some(event) = event else {
                 transcript.note_gap();

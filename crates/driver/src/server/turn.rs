@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::RequestError;
 use super::events::{self, StreamItem};
+use super::reported::Reported;
 use super::session::Session;
 use super::transcript::{Transcript, text_of, words_of};
 use crate::retry::{self, AttemptError, Cause, Evidence};
@@ -46,7 +47,8 @@ impl<'a, 'p> Turn<'a, 'p> {
         approval: AutoApproval,
         on_progress: &'a mut OnProgress<'p>,
     ) -> Result<Self, RequestError> {
-        let (items, mut transcript) = (events::follow(&session.client).await?, Transcript::new(&session.id));
+        let (items, mut transcript) =
+            (events::follow(&session.client).await?, Transcript::new(&session.id, session.reported.clone()));
         if session.client.is_sprag {
             // The turn may be under way already.
             transcript.note_gap();
@@ -62,8 +64,9 @@ impl<'a, 'p> Turn<'a, 'p> {
         })
     }
 
-    pub(super) fn has_failed(&self) -> bool {
-        self.has_failed
+    /// Whether the server said that the turn failed, and what has been reported of it.
+    pub(super) fn finish(self) -> (bool, Reported) {
+        (self.has_failed, self.transcript.reported)
     }
 
     pub(super) async fn run(&mut self, message: &Value, cancel: &CancellationToken) -> Result<Answer, AttemptError> {
