@@ -78,7 +78,7 @@ impl World {
         match &self.log.records.last().unwrap().event {
             Event::MessageAccepted(message) => ledger.deliver(&message.id, message.delivery),
             Event::TurnResumed { message, delivery } if self.engine.is_some() => {
-                self.sights.push("resume");
+                self.observed.push("resume");
                 ledger.deliver(message, *delivery);
             }
             Event::CancelRequested { message: Some(message) } => ledger.cancelled.extend([message.clone()]),
@@ -92,7 +92,7 @@ impl World {
                     ledger.detached.extend(ledger.detached.contains(message).then(|| heir.id().clone()));
                     ledger.acknowledged.extend((is_owed && !heir.held).then(|| heir.id().clone()));
                 }
-                self.sights.push(sight_of(ending));
+                self.observed.push(sight_of(ending));
                 self.check_files();
             }
             Event::CallStarted { call, .. } => {
@@ -111,7 +111,7 @@ impl World {
             }
             Event::RewindFinished { .. } => self.check_files(),
             Event::Compacted(_) => {
-                self.sights.push("compaction");
+                self.observed.push("compaction");
                 self.note_history();
             }
             _ => {}
@@ -193,13 +193,13 @@ impl World {
                 (Some(Intent::Command { .. }), CallStatus::Cancelled) => 0..=1,
                 (_, CallStatus::Unknown) => {
                     assert!(self.outside.orphans.contains(&call.id), "{} is unknown without cause", call.id);
-                    self.sights.push("unknown");
+                    self.observed.push("unknown");
                     0..=1
                 }
                 _ => 0..=0,
             };
             assert!(allowed.contains(&count), "{} acted {count} times, and is reported as {status:?}", call.id);
-            self.sights.extend((count > 0).then_some("effect"));
+            self.observed.extend((count > 0).then_some("effect"));
         }
         assert!(effects.is_empty(), "the log knows nothing of {effects:?}");
     }

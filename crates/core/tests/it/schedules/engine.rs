@@ -23,7 +23,7 @@ pub(super) struct Engine {
     /// Decided a moment ago, so people may have changed the session since.
     decided: Option<Next>,
     pub(super) attempt: Option<Attempt>,
-    /// Outside calls whose start this process has recorded, and then those of them that it has sent.
+    /// External calls whose start this process has recorded, and then those of them that it has sent.
     unsent: Vec<CallId>,
     sent: Vec<CallId>,
 }
@@ -62,7 +62,7 @@ impl World {
             Next::Propose(author) => self.propose(author),
             Next::CallModel { .. } => self.call_model(),
             Next::Compact(_) => self.compact(),
-            Next::CheckAnswer if self.dice.bool() => self.commit([Event::AnswerAccepted { value: 1.into() }]),
+            Next::CheckAnswer if self.rng.bool() => self.commit([Event::AnswerAccepted { value: 1.into() }]),
             Next::CheckAnswer => self.perform(Next::Correct(Correction { cause: Cause::Schema, text: "no".into() })),
             Next::Correct(correction) => {
                 let step = self.log.turn().steps.last().unwrap().id.clone();
@@ -89,7 +89,7 @@ impl World {
     }
 
     fn propose(&mut self, author: Author) {
-        let (step, model): (StepId, _) = (self.mint(), self.log.turn().model().clone());
+        let (step, model): (StepId, _) = (self.fresh_id(), self.log.turn().model().clone());
         let reply = Reply { blocks: vec![Block::Call(command())], ..Reply::default() };
         let started = Event::StepStarted { step: step.clone(), model, author };
         self.commit_unless_ending([started, Event::StepFinished { step, reply, cost_usd: Some(0.0) }]);
@@ -99,7 +99,7 @@ impl World {
         let call = self.log.turn().open_call(id).unwrap().clone();
         let finish = |status, text| Event::CallFinished { call: id.clone(), outcome: Outcome::new(status, text) };
         let Some(kind) = kind_of(&call.tool).filter(|_| [ALLOWED, ASKED, DENIED].contains(&&*call.arguments)) else {
-            self.sights.push("malformed");
+            self.observed.push("malformed");
             return self.commit_unless_ending([finish(CallStatus::Failed, "malformed".into())]);
         };
         let mut needs = vec![Need::new(&call.tool, &call.arguments, &call.arguments)];
@@ -107,7 +107,7 @@ impl World {
         let event = match (POLICY.judge(kind, &needs, &self.log.session.remembered), &call.state) {
             (Verdict::Deny(reason), _) => finish(CallStatus::Denied, reason),
             (Verdict::Ask(needs), CallState::Proposed) => Event::PermissionAsked(Request {
-                id: self.mint(),
+                id: self.fresh_id(),
                 call: id.clone(),
                 input_hash: call.input_hash(),
                 needs,
@@ -129,7 +129,7 @@ impl World {
                     before: self.outside.version(path),
                     after: Version::File { content: ContentId(call.to_string()), mode: 0o644 },
                 };
-                let paths = &["a", "b", "c"][self.dice.usize(..2)..self.dice.usize(2..4)];
+                let paths = &["a", "b", "c"][self.rng.usize(..2)..self.rng.usize(2..4)];
                 Intent::Edit { changes: paths.iter().map(change).collect(), note: None }
             }
             ToolKind::Execute => Intent::Command {
@@ -146,7 +146,7 @@ impl World {
             }
             ToolKind::Internal => {
                 let expires_at = self.log.now.plus(REQUEST_LIFETIME);
-                Intent::Question { id: self.mint(), questions: Vec::new(), expires_at }
+                Intent::Question { id: self.fresh_id(), questions: Vec::new(), expires_at }
             }
             ToolKind::Read | ToolKind::Delegate => Intent::Read { path: ".".into() },
         }
@@ -154,7 +154,7 @@ impl World {
 
     /// Acts, or records the result; never both.
     fn run(&mut self, calls: &[CallId], stops: bool) {
-        let call = self.dice.choice(calls).unwrap();
+        let call = self.rng.choice(calls).unwrap();
         let done = || Outcome::new(CallStatus::Completed, call.as_str());
         let engine = self.engine.as_mut().unwrap();
         let outcome = match self.log.turn().open_call(call).and_then(Call::running).unwrap() {
@@ -164,7 +164,7 @@ impl World {
             }
             Intent::Command { .. } => match self.outside.command(call, stops) {
                 Some(outcome) => {
-                    Outcome { detail: Exit { code: Some(self.dice.i32(0..2)), check: None }.into(), ..outcome }
+                    Outcome { detail: Exit { code: Some(self.rng.i32(0..2)), check: None }.into(), ..outcome }
                 }
                 None => return self.outside.advance(),
             },
@@ -182,7 +182,7 @@ impl World {
     fn expire(&mut self) {
         let is_late = |call: &&Call| call.waits_until().is_some_and(|expiry| expiry <= self.log.now);
         let Some(call) = self.log.turn().open_calls().find(is_late) else { return };
-        self.sights.push("expiry");
+        self.observed.push("expiry");
         self.commit(match &call.state {
             CallState::Asking(request) => request.close(Answer::Expired),
             _ => vec![Event::CallFinished { call: call.id.clone(), outcome: Outcome::new(CallStatus::Failed, "late") }],

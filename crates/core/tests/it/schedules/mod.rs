@@ -37,9 +37,9 @@ fn seeds() -> Option<Range<u64>> {
 fn play(seed: u64) -> World {
     let mut world = World::new(seed);
     // Some schedules get far, and some hardly make a step between two crashes.
-    let (people, faults) = (world.dice.u8(10..35), world.dice.u8(..20));
-    for _ in 0..world.dice.usize(..MAX_MOVES) {
-        match world.dice.u8(..100) {
+    let (people, faults) = (world.rng.u8(10..35), world.rng.u8(..20));
+    for _ in 0..world.rng.usize(..MAX_MOVES) {
+        match world.rng.u8(..100) {
             roll if roll < people => world.intervene(),
             roll if roll < people + faults => world.strike(),
             _ => world.work(),
@@ -53,7 +53,7 @@ fn play(seed: u64) -> World {
 fn every_schedule_keeps_the_promises() {
     let mut tally = BTreeMap::<&str, u64>::new();
     for seed in seeds().unwrap_or(QUICK_SEEDS) {
-        play(seed).sights.iter().for_each(|sight| *tally.entry(sight).or_default() += 1);
+        play(seed).observed.iter().for_each(|sight| *tally.entry(sight).or_default() += 1);
     }
     println!("{tally:#?}");
     let missing: Vec<_> = SIGHTS.split(' ').filter(|sight| !tally.contains_key(sight)).collect();

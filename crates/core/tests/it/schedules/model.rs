@@ -22,12 +22,12 @@ impl World {
             return self.compact();
         }
         if self.log.turn().open_step().is_none() {
-            let (step, model) = (self.mint(), self.log.turn().model().clone());
+            let (step, model) = (self.fresh_id(), self.log.turn().model().clone());
             self.commit_unless_ending([Event::StepStarted { step, model, author: Author::Model }]);
         }
         let Some(step) = self.log.turn().open_step().map(|step| step.id.clone()) else { return };
         self.check_request();
-        let word = format!("世{} ", self.mint::<StepId>());
+        let word = format!("世{} ", self.fresh_id::<StepId>());
         self.process().attempt = Some(Attempt { step, word, text: String::new(), stored: 0 });
     }
 
@@ -35,7 +35,7 @@ impl World {
     pub(super) fn stream(&mut self) {
         let mut attempt = self.process().attempt.take().unwrap();
         let step = attempt.step.clone();
-        match self.dice.u8(..12) {
+        match self.rng.u8(..12) {
             0..4 => {
                 self.write(&mut attempt);
                 self.process().attempt = Some(attempt);
@@ -52,7 +52,7 @@ impl World {
         let offset = attempt.text.len();
         attempt.text += &attempt.word;
         self.subscriber.publish(self.log.session.seq, &attempt.text, offset);
-        if self.dice.bool() {
+        if self.rng.bool() {
             let offset = std::mem::replace(&mut attempt.stored, attempt.text.len());
             let (step, text) = (attempt.step.clone(), attempt.text[offset..].into());
             self.commit([Event::TextStreamed { step, channel: Channel::Text, offset, text }]);
@@ -63,11 +63,11 @@ impl World {
 
     fn fail(&mut self, step: StepId) {
         let (failure, turn) = (Failure::new(Cause::Provider, "cut"), self.log.turn());
-        if turn.open_step().unwrap().retries < MAX_RETRIES && self.dice.bool() {
-            self.sights.push("retry");
+        if turn.open_step().unwrap().retries < MAX_RETRIES && self.rng.bool() {
+            self.observed.push("retry");
             self.commit([Event::StepRetrying { step, failure, retry_at: self.log.now }]);
-        } else if turn.fallback.is_none() && self.dice.bool() {
-            self.sights.push("fallback");
+        } else if turn.fallback.is_none() && self.rng.bool() {
+            self.observed.push("fallback");
             self.commit_unless_ending([Event::ModelReplaced { model: "p/other".parse().unwrap(), failure }]);
         } else {
             self.finish_turn(Ending::Failed(failure));
@@ -77,17 +77,17 @@ impl World {
     fn reply(&mut self, text: String) -> Reply {
         let mut blocks = vec![Block::Text { text }];
         // The reply may win the race with a cancel.
-        if self.log.turn().pending_ending.is_some() && self.dice.bool() {
+        if self.log.turn().pending_ending.is_some() && self.rng.bool() {
             return Reply { blocks, stop: Stop::Cancelled, ..Reply::default() };
         }
-        let calls = if self.dice.bool() { 0 } else { self.dice.usize(1..4) };
+        let calls = if self.rng.bool() { 0 } else { self.rng.usize(1..4) };
         blocks.extend((0..calls).map(|_| Block::Call(self.proposal())));
-        let odd_stop = [Stop::Length, Stop::Refusal, Stop::Paused].get(self.dice.usize(..30));
+        let odd_stop = [Stop::Length, Stop::Refusal, Stop::Paused].get(self.rng.usize(..30));
         Reply { blocks, stop: odd_stop.copied().unwrap_or_default(), ..Reply::default() }
     }
 
     fn proposal(&mut self) -> Proposal {
-        let mut pick = |choices: &[&str]| self.dice.choice(choices).unwrap().to_string();
+        let mut pick = |choices: &[&str]| self.rng.choice(choices).unwrap().to_string();
         Proposal {
             wire_id: pick(&["", "same", "same", "other"]),
             tool: pick(&["read", "read", "read", "edit", "edit", "bash", "bash", "bash", "fetch", "question", "warp"]),
@@ -98,10 +98,10 @@ impl World {
 
     pub(super) fn compact(&mut self) {
         let overflow = Ending::Failed(Failure::new(Cause::ContextOverflow, "compacting frees nothing"));
-        let Some(plan) = self.log.session.plan_compaction(self.dice.u64(..2000), Trigger::NearLimit) else {
+        let Some(plan) = self.log.session.plan_compaction(self.rng.u64(..2000), Trigger::NearLimit) else {
             return self.finish_turn(overflow);
         };
-        let (step, model): (StepId, _) = (self.mint(), self.log.turn().model().clone());
+        let (step, model): (StepId, _) = (self.fresh_id(), self.log.turn().model().clone());
         let is_kept = self.log.turn().message.kind == MessageKind::Compaction || !self.one_in(5);
         let reply = Reply { blocks: vec![Block::Text { text: "gist".into() }], ..Reply::default() };
         let summary = [

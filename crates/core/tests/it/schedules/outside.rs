@@ -84,8 +84,8 @@ impl Outside {
     }
 
     /// A claim is synced, but a status is not.
-    pub(super) fn lose_statuses(&mut self, dice: &mut Rng) {
-        self.abandon(|_| dice.bool());
+    pub(super) fn lose_statuses(&mut self, rng: &mut Rng) {
+        self.abandon(|_| rng.bool());
     }
 
     fn abandon(&mut self, mut is_hit: impl FnMut(Supervisor) -> bool) {

@@ -8,8 +8,8 @@ use super::world::World;
 impl World {
     pub(super) fn intervene(&mut self) {
         let is_at_rest = self.log.session.current_turn().is_none();
-        match self.dice.u8(..20) {
-            0..8 if is_at_rest && self.dice.bool() => self.rewind(),
+        match self.rng.u8(..20) {
+            0..8 if is_at_rest && self.rng.bool() => self.rewind(),
             roll if is_at_rest && roll < 12 => self.send(),
             0..8 => self.answer(),
             8..11 => self.send(),
@@ -17,9 +17,9 @@ impl World {
             13..15 => self.send_again(),
             15..17 => self.resume(),
             17 => self.run_out_of_time(),
-            18 if self.callers.pop().is_some() => self.sights.push("disconnect"),
+            18 if self.callers.pop().is_some() => self.observed.push("disconnect"),
             _ => {
-                self.sights.push("reconnect");
+                self.observed.push("reconnect");
                 self.subscriber.reconnect();
             }
         }
@@ -36,15 +36,15 @@ impl World {
     }
 
     fn delivery(&mut self) -> Delivery {
-        if self.dice.bool() { Delivery::Acknowledged } else { Delivery::Awaited }
+        if self.rng.bool() { Delivery::Acknowledged } else { Delivery::Awaited }
     }
 
     fn send(&mut self) {
-        let (id, delivery): (MessageId, _) = (self.mint(), self.delivery());
+        let (id, delivery): (MessageId, _) = (self.fresh_id(), self.delivery());
         let mut kind = if self.one_in(3) { MessageKind::Steering } else { MessageKind::Prompt };
         let (mut options, mut user_call) = (MessageOptions::default(), None);
         let mut limits = Limits::default();
-        match self.dice.u8(..20) {
+        match self.rng.u8(..20) {
             0 => options.format = Some(Format { schema: true.into(), repairs: 1 }),
             1 => options.contract = Some(Contract { require_change: true, ..Contract::default() }),
             2 => options.contract = Some(Contract { verify: Some("test".into()), ..Contract::default() }),
@@ -67,8 +67,8 @@ impl World {
 
     /// A known id adds nothing, and resumes its turn if that is held.
     fn send_again(&mut self) {
-        let Some(id) = self.dice.choice(&self.log.session.turns).map(|turn| turn.id().clone()) else { return };
-        self.sights.push("resend");
+        let Some(id) = self.rng.choice(&self.log.session.turns).map(|turn| turn.id().clone()) else { return };
+        self.observed.push("resend");
         self.callers.push(id.clone());
         self.resume_those(|turn| *turn.id() == id && turn.held);
     }
@@ -84,9 +84,9 @@ impl World {
     }
 
     fn cancel(&mut self) {
-        self.sights.push("cancel");
+        self.observed.push("cancel");
         // Past the end of the queue, all turns are meant.
-        let place = self.dice.usize(..=self.log.session.open_turns().count());
+        let place = self.rng.usize(..=self.log.session.open_turns().count());
         self.submit(|session| match session.open_turns().nth(place) {
             Some(queued) if place > 0 => queued.close(Ending::Cancelled),
             turn => vec![Event::CancelRequested { message: turn.map(|turn| turn.id().clone()) }],
@@ -104,8 +104,8 @@ impl World {
     pub(super) fn answer(&mut self) {
         let open = self.log.session.current_turn().into_iter().flat_map(Turn::open_calls);
         let waiting: Vec<_> = open.filter(|call| call.waits_until().is_some()).cloned().collect();
-        let Some(call) = self.dice.choice(waiting) else { return };
-        let (sight, events) = match (&call.state, self.dice.u8(..8)) {
+        let Some(call) = self.rng.choice(waiting) else { return };
+        let (sight, events) = match (&call.state, self.rng.u8(..8)) {
             (CallState::Asking(request), 0) => ("denial", request.close(Answer::Stale)),
             (CallState::Asking(request), roll @ 1..3) => {
                 ("denial", request.close(Answer::Deny { reason: None, ends_turn: roll == 1 }))
@@ -125,7 +125,7 @@ impl World {
                 ("question", vec![Event::CallFinished { call: call.id, outcome }])
             }
         };
-        self.sights.push(sight);
+        self.observed.push(sight);
         self.callers.push(self.log.turn().id().clone());
         let delivery = self.delivery();
         self.submit(|session| {
@@ -141,17 +141,17 @@ impl World {
         let turns: Vec<_> = session.turns_in_effect().collect();
         let (sight, undone_from, done) = if session.has_work() {
             return;
-        } else if !session.undos.is_empty() && self.dice.bool() {
-            let (kept, redone) = session.undos.split_at(self.dice.usize(..session.undos.len()));
+        } else if !session.undos.is_empty() && self.rng.bool() {
+            let (kept, redone) = session.undos.split_at(self.rng.usize(..session.undos.len()));
             let undone_from = kept.last().and_then(|undo| undo.undone_from.clone());
             ("redo", undone_from, net(redone.iter().flat_map(|undo| &undo.changes)))
         } else if turns.is_empty() {
             return self.send();
         } else {
-            let undone = &turns[self.dice.usize(..turns.len())..];
+            let undone = &turns[self.rng.usize(..turns.len())..];
             ("undo", Some(undone[0].id().clone()), net(undone.iter().flat_map(|turn| turn.changes())))
         };
-        self.sights.push(sight);
+        self.observed.push(sight);
         let reversed = |Change { path, before, after }| Change { path, before: after, after: before };
         let changes = done.into_iter().map(reversed).collect();
         self.submit(|_| vec![Event::RewindStarted(Rewind { undone_from, changes, ..Rewind::default() })]);

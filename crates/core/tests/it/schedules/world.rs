@@ -1,4 +1,4 @@
-//! All that one schedule has, its log's place on the disk, and the faults that strike it.
+//! The state of one schedule, how much of its log has reached the disk, and the faults that are injected into it.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::log::Log;
 
 pub(super) struct World {
     seed: u64,
-    pub(super) dice: Rng,
+    pub(super) rng: Rng,
     pub(super) log: Log,
     /// Where a power cut may leave the log: at the last sync, or after any transaction since.
     cuts: Vec<usize>,
@@ -26,7 +26,7 @@ pub(super) struct World {
     pub(super) subscriber: Subscriber,
     pub(super) ledger: Ledger,
     /// What has happened, in words.
-    pub(super) sights: Vec<&'static str>,
+    pub(super) observed: Vec<&'static str>,
     ids: u32,
 }
 
@@ -35,7 +35,7 @@ impl World {
         let log = Log::new(Limits::default());
         Self {
             seed,
-            dice: Rng::with_seed(seed),
+            rng: Rng::with_seed(seed),
             subscriber: Subscriber::new(&log.records[0]),
             log,
             cuts: vec![1],
@@ -43,17 +43,17 @@ impl World {
             outside: Outside::default(),
             callers: Vec::new(),
             ledger: Ledger::default(),
-            sights: Vec::new(),
+            observed: Vec::new(),
             ids: 0,
         }
     }
 
     pub(super) fn one_in(&mut self, times: u8) -> bool {
-        self.dice.u8(..times) == 0
+        self.rng.u8(..times) == 0
     }
 
     /// Never the same twice, even after a power cut.
-    pub(super) fn mint<T: FromStr<Err = InvalidId>>(&mut self) -> T {
+    pub(super) fn fresh_id<T: FromStr<Err = InvalidId>>(&mut self) -> T {
         self.ids += 1;
         format!("id{}", self.ids).parse().unwrap()
     }
@@ -86,16 +86,16 @@ impl World {
     /// Something that runs by itself makes a step.
     pub(super) fn work(&mut self) {
         self.log.now.0 += 1;
-        match self.dice.u8(..10) {
+        match self.rng.u8(..10) {
             0 => self.outside.advance(),
-            1 => self.subscriber.read(&self.log.records, self.dice.usize(..20)),
+            1 => self.subscriber.read(&self.log.records, self.rng.usize(..20)),
             _ if self.engine.is_none() => self.own(),
             _ => self.step_engine(),
         }
     }
 
     pub(super) fn strike(&mut self) {
-        match self.dice.u8(..20) {
+        match self.rng.u8(..20) {
             0..8 => self.crash(),
             8 => {
                 for _ in 0..5 {
@@ -109,7 +109,7 @@ impl World {
                 self.crash();
             }
             14..18 => self.cut_power(),
-            18 => self.log.now.0 = self.log.now.0.saturating_sub(self.dice.u64(..100)),
+            18 => self.log.now.0 = self.log.now.0.saturating_sub(self.rng.u64(..100)),
             _ => {
                 self.log.now = self.log.now.plus(Duration::from_hours(25));
                 // Work that has lain for a day waits for a person.
@@ -119,10 +119,10 @@ impl World {
     }
 
     fn crash(&mut self) {
-        self.sights.push("crash");
+        self.observed.push("crash");
         self.engine = None;
         // Some callers were in the process that died.
-        self.callers.retain(|_| self.dice.bool());
+        self.callers.retain(|_| self.rng.bool());
         let open = self.log.session.current_turn().into_iter().flat_map(Turn::open_calls);
         let sent = open.filter(|call| call.running() == Some(&Intent::External));
         self.outside.orphans.extend(sent.map(|call| call.id.clone()));
@@ -130,15 +130,15 @@ impl World {
 
     fn kill_supervisors(&mut self) {
         if self.outside.kill_supervisors() {
-            self.sights.push("lost-supervisor");
+            self.observed.push("lost-supervisor");
         }
     }
 
     fn cut_power(&mut self) {
-        let kept = *self.dice.choice(&self.cuts).unwrap();
+        let kept = *self.rng.choice(&self.cuts).unwrap();
         assert!(kept >= self.ledger.promised, "a power cut lost an event that had been acknowledged");
         if kept < self.log.records.len() {
-            self.sights.push("lost-events");
+            self.observed.push("lost-events");
             self.log.records.truncate(kept);
             self.log.session = Session::begin(&self.log.records[0]).unwrap();
             self.log.records[1..].iter().for_each(|record| self.log.session.apply(record).unwrap());
@@ -148,7 +148,7 @@ impl World {
         self.subscriber.reconnect_after_power_cut(&self.log.records);
         self.callers.clear();
         self.kill_supervisors();
-        self.outside.lose_statuses(&mut self.dice);
+        self.outside.lose_statuses(&mut self.rng);
         self.crash();
     }
 }
