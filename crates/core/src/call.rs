@@ -125,7 +125,7 @@ pub enum Intent {
         /// Without a journal: the name for the state of the workspace before the command, if that could be noted.
         mark: Option<String>,
         /// `None` in format 1, where all that changed while a command ran counts as its own.
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         journaled: Option<bool>,
         /// It needed a mark, and none could be made.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
