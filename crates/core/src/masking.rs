@@ -28,8 +28,24 @@ impl Event {
             Self::AnswerRejected { correction, .. } => mask().hide(&mut correction.text),
             Self::PermissionAsked(request) => mask().hide_all(&mut request.diff),
             Self::CallFinished { outcome, .. } => outcome.hide(mask()),
-            // Streamed text is masked as it arrives, since a secret may span two batches. The rest hold no prose.
-            _ => {}
+            // It is masked as it arrives, since a secret may span two batches.
+            Self::TextStreamed { .. } => {}
+            // These hold no prose. They are listed so that a new event cannot be forgotten here.
+            Self::SessionCreated(_)
+            | Self::SessionAmended(_)
+            | Self::SessionImported { .. }
+            | Self::TurnStarted { .. }
+            | Self::TurnHeld { .. }
+            | Self::TurnResumed { .. }
+            | Self::CancelRequested { .. }
+            | Self::TurnFinished { .. }
+            | Self::StepStarted { .. }
+            | Self::StepFinished { .. }
+            | Self::PermissionAnswered { .. }
+            | Self::CallStarted { .. }
+            | Self::AsksRelayed { .. }
+            | Self::RewindStarted(_)
+            | Self::RewindFinished { .. } => {}
         }
     }
 }
