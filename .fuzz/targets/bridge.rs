@@ -10,10 +10,10 @@ mod bridge {
 }
 
 /// Stands in for the bridge's, which also translates the engine's errors.
-mod fault {
-    pub(crate) struct Fault(pub(crate) String);
+mod error {
+    pub(crate) struct BridgeError(pub(crate) String);
 
-    impl Fault {
+    impl BridgeError {
         pub(crate) fn new(_code: &str, message: impl ToString) -> Self {
             Self(message.to_string())
         }
@@ -68,6 +68,6 @@ fn read(line: Vec<u8>) {
             assert!(chat.ack()["version"].as_str().is_some_and(|version| version.starts_with("1.")));
         }
         Ok(Request::Cancel) => {}
-        Err(fault) => assert!(!fault.0.is_empty()),
+        Err(error) => assert!(!error.0.is_empty()),
     }
 }

@@ -10,10 +10,10 @@ use serde_json::Value;
 use sprag_core::{CallId, CallStatus, Change, Media, Outcome, Todo};
 use sprag_engine::{SessionHandle, kind_of, title_of};
 
-/// A call that has not begun.
+/// A call that has not started yet.
 pub(crate) fn proposed(session: &SessionHandle, id: &CallId, tool: &str, arguments: &str) -> ToolCall {
     let input: Value = serde_json::from_str(arguments).unwrap_or_else(|_| arguments.into());
-    // Never cut: a person approves a command by its title.
+    // The title is never shortened, because it is what the user reads when approving a command.
     let title = match title_of(tool, arguments) {
         Some(command) if tool == "bash" => command,
         Some(about) => format!("{tool} {about}"),
@@ -35,21 +35,21 @@ pub(crate) fn proposed(session: &SessionHandle, id: &CallId, tool: &str, argumen
 }
 
 pub(crate) async fn finished(session: &SessionHandle, outcome: &Outcome) -> ToolCallUpdateFields {
-    let is_done = outcome.status == CallStatus::Completed && outcome.exit().code.is_none_or(|code| code == 0);
+    let has_succeeded = outcome.status == CallStatus::Completed && outcome.exit().code.is_none_or(|code| code == 0);
     let mut content = diffs(session, &outcome.files.changes, outcome.files.diff.as_deref()).await;
-    content.push(verbatim("", &outcome.text));
+    content.push(code_block("", &outcome.text));
     content.extend(images(&outcome.media).map(Into::into));
     let locations: Vec<_> = outcome.files.changes.iter().map(|change| location(session, &change.path)).collect();
     ToolCallUpdateFields::new()
-        .status(if is_done { ToolCallStatus::Completed } else { ToolCallStatus::Failed })
+        .status(if has_succeeded { ToolCallStatus::Completed } else { ToolCallStatus::Failed })
         .content(content)
         .locations(Some(locations).filter(|locations| !locations.is_empty()))
 }
 
-/// Each file before and after. If one is binary or too large for that, the unified diff stands for all.
+/// Each file's text before and after. If any file is binary or too large, the unified diff is sent instead.
 pub(crate) async fn diffs(session: &SessionHandle, changes: &[Change], unified: Option<&str>) -> Vec<ToolCallContent> {
     let Ok(Some(texts)) = session.texts(changes).await else {
-        return unified.map(|diff| verbatim("diff", diff)).into_iter().collect();
+        return unified.map(|diff| code_block("diff", diff)).into_iter().collect();
     };
     let diff = |(change, [before, after]): (&Change, [Option<String>; 2])| {
         Diff::new(location(session, &change.path).path, after.unwrap_or_default()).old_text(before).into()
@@ -57,8 +57,8 @@ pub(crate) async fn diffs(session: &SessionHandle, changes: &[Change], unified: 
     changes.iter().zip(texts).map(diff).collect()
 }
 
-/// Editors read text as Markdown, so it goes in a fence that nothing in it can close.
-pub(crate) fn verbatim(language: &str, text: &str) -> ToolCallContent {
+/// Editors render text as Markdown, so it goes in a fence longer than any run of backticks in it.
+pub(crate) fn code_block(language: &str, text: &str) -> ToolCallContent {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", text.trim_end()).into()

@@ -1,4 +1,4 @@
-//! The mode, model and effort that a person has picked. They go with each prompt from then on.
+//! The mode, model and effort that the user has picked. They are sent with every later prompt.
 
 use std::sync::Arc;
 
@@ -9,14 +9,14 @@ use agent_client_protocol::v1::schema::{
 use sprag_core::{Mode, ModelId, Session};
 use sprag_engine::{Error, ModelInfo, NewMessage};
 
-use crate::fault::Fault;
-use crate::thread::Thread;
+use crate::editor::EditorSession;
+use crate::error::RequestError;
 
 pub(crate) const MODE: &str = "mode";
 const MODEL: &str = "model";
 const EFFORT: &str = "effort";
-/// The effort that names no variant.
-const USUAL: &str = "default";
+/// The value of the effort option that selects no variant.
+const DEFAULT_EFFORT: &str = "default";
 /// Each mode's id, name and description.
 const MODES: [[&str; 3]; 2] = [
     ["build", "Build", "Edit files and run commands"],
@@ -33,8 +33,8 @@ pub(crate) struct Choices {
 }
 
 impl Choices {
-    /// As the session's last message left them.
-    pub(crate) async fn of(Thread { engine, session, .. }: &Thread) -> Result<Self, Error> {
+    /// The choices of the session's last message, or else the defaults.
+    pub(crate) async fn of(EditorSession { engine, session, .. }: &EditorSession) -> Result<Self, Error> {
         let last = |session: &Session| {
             let variant = session.turns.last().and_then(|turn| turn.message.options.variant.clone());
             (session.mode, session.model.clone(), variant)
@@ -55,27 +55,33 @@ impl Choices {
         self.models.iter().find(|info| info.id == *model)
     }
 
-    pub(crate) fn set(&mut self, thread: &Thread, option: &str, value: &str) -> Result<(), Fault> {
-        let (engine, directory) = (&thread.engine, thread.session.directory());
+    pub(crate) fn set(&mut self, editor: &EditorSession, option: &str, value: &str) -> Result<(), RequestError> {
+        let (engine, directory) = (&editor.engine, editor.session.directory());
         match (option, value) {
             (MODE, "build" | "plan") => {
                 self.mode = if value == "plan" { Mode::Plan } else { Mode::Build };
                 // The protocol has two ways to show a mode, and an editor may use either.
-                thread.tell(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(self.mode_id())));
-                thread.tell(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(self.options())));
+                editor.notify(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(self.mode_id())));
+                editor.notify(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(self.options())));
             }
-            (MODE, _) => return Err(Fault::invalid(format!("there is no mode {value:.100}; use build or plan"))),
+            (MODE, _) => {
+                return Err(RequestError::invalid(format!("there is no mode {value:.100}; use build or plan")));
+            }
             (MODEL, _) => {
-                let model = value.parse::<ModelId>().map_err(|error| Fault::invalid(error.to_string()))?;
+                let model = value.parse::<ModelId>().map_err(|error| RequestError::invalid(error.to_string()))?;
                 self.model = Some(engine.choose_model(directory, Some(model))?);
                 self.variant = self.variant.take().filter(|variant| self.variants().contains(variant));
             }
-            (EFFORT, USUAL) => self.variant = None,
+            (EFFORT, DEFAULT_EFFORT) => self.variant = None,
             (EFFORT, _) => {
                 engine.check_variant(directory, &engine.choose_model(directory, self.model.clone())?, Some(value))?;
                 self.variant = Some(value.into());
             }
-            _ => return Err(Fault::invalid(format!("there is no option {option:.100}; use mode, model or effort"))),
+            _ => {
+                return Err(RequestError::invalid(format!(
+                    "there is no option {option:.100}; use mode, model or effort"
+                )));
+            }
         }
         Ok(())
     }
@@ -99,8 +105,9 @@ impl Choices {
             options.push(select(MODEL, "Model", Category::Model, &model.to_string(), items));
         }
         if !self.variants().is_empty() {
-            let items = [USUAL].into_iter().chain(self.variants().iter().map(String::as_str)).map(item).collect();
-            let current = self.variant.as_deref().unwrap_or(USUAL);
+            let items =
+                [DEFAULT_EFFORT].into_iter().chain(self.variants().iter().map(String::as_str)).map(item).collect();
+            let current = self.variant.as_deref().unwrap_or(DEFAULT_EFFORT);
             options.push(select(EFFORT, "Effort", Category::ThoughtLevel, current, items));
         }
         options

@@ -1,16 +1,16 @@
 //! Sprag as an agent of the Agent Client Protocol: a translation between an editor and the engine.
 //!
-//! `serve` takes the editor's requests. A `thread` is a session as the editor has it open. `intake` turns a prompt into
-//! a message, `turn` follows its turn, and `report` tells the editor what happens.
+//! `serve` handles the editor's requests. `prompt` turns a prompt into a message, `turn` follows that message's turn,
+//! and `transcript` sends the turn's updates to the editor.
 
 mod approval;
 mod call;
 mod choices;
-mod fault;
-mod intake;
+mod editor;
+mod error;
 mod mcp;
+mod prompt;
 mod serve;
-mod thread;
 mod transcript;
 mod turn;
 

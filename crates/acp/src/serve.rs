@@ -1,4 +1,4 @@
-//! Takes an editor's requests, in order. Only a prompt goes on beside the next request.
+//! Handles an editor's requests in order. Prompts run in tasks of their own, so they do not block later requests.
 
 use std::collections::HashMap;
 use std::io;
@@ -18,7 +18,7 @@ use agent_client_protocol::{Agent, Client, Error as RpcError, Lines, on_receive_
 use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sprag_core::{Baseline, Mode, Summary};
+use sprag_core::{Baseline, Mode, Problem, Summary};
 use sprag_engine::{Engine, Error, NewSession, Project, Query, SessionHandle};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
@@ -26,17 +26,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::choices::{self, Choices};
-use crate::fault::Fault;
-use crate::thread::Thread;
+use crate::editor::EditorSession;
+use crate::error::RequestError;
 use crate::transcript::Transcript;
 use crate::{mcp, turn};
 
 /// Twice the largest message that the engine takes. A longer line ends the connection.
 const MAX_LINE_BYTES: usize = 64 << 20;
 /// Updates queue in memory while the editor does not read, so after this long the connection ends.
-const READ_WAIT: Duration = Duration::from_mins(5);
+const WRITE_TIMEOUT: Duration = Duration::from_mins(5);
 /// How long cancelled turns may take to end, once the editor has gone.
-const CLOSE_WAIT: Duration = Duration::from_secs(20);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Serves one editor until it closes `input` or `stop` completes. Its running turns are then cancelled.
 pub async fn serve(
@@ -56,146 +56,161 @@ pub async fn serve(
             output.write_all((line + "\n").as_bytes()).await?;
             output.flush().await
         };
-        tokio::time::timeout(READ_WAIT, write).await?.map(|()| output)
+        tokio::time::timeout(WRITE_TIMEOUT, write).await?.map(|()| output)
     });
-    let desk = Desk {
+    let server = Server {
         engine: engine.clone(),
-        open: Mutex::default(),
+        sessions: Mutex::default(),
         turns: TaskTracker::new(),
         closing: CancellationToken::new(),
     };
     let served = Agent
         .v1()
         .on_receive_request(
-            async |request: ClientRequest, responder, editor| desk.take(request, responder, editor).await,
+            async |request: ClientRequest, responder, connection| server.handle(request, responder, connection).await,
             on_receive_request!(),
         )
         .on_receive_notification(
             async |cancel: CancelNotification, _| {
-                desk.cancel(&cancel.session_id);
+                server.cancel(&cancel.session_id);
                 Ok(())
             },
             on_receive_notification!(),
         )
-        .connect_with(Lines::new(sink, lines), async |editor: ConnectionTo<Client>| {
+        .connect_with(Lines::new(sink, lines), async |connection: ConnectionTo<Client>| {
             tokio::select! {
-                () = editor.incoming_closed() => {}
+                () = connection.incoming_closed() => {}
                 () = stop => {}
             }
-            desk.close().await;
+            server.close().await;
             Ok(())
         })
         .await;
     if served.is_err() {
-        desk.close().await;
+        server.close().await;
     }
-    served.map_err(|error| io::Error::other(format!("the connection to the editor failed: {error}")))
+    let failed = |error| Problem::caused_by(format!("the connection to the editor failed: {error}"), error);
+    served.map_err(failed).map_err(io::Error::other)
 }
 
-/// All that one editor has open.
-struct Desk {
+/// The state of the connection to one editor.
+struct Server {
     engine: Engine,
-    open: Mutex<HashMap<SessionId, Open>>,
+    sessions: Mutex<HashMap<SessionId, SessionEntry>>,
     turns: TaskTracker,
     closing: CancellationToken,
 }
 
 #[derive(Clone)]
-struct Open {
-    thread: Thread,
+struct SessionEntry {
+    editor: EditorSession,
     choices: Choices,
-    /// Shared by the prompts since the last cancel.
+    /// Shared by all prompts sent since the last cancel.
     cancel: CancellationToken,
 }
 
-impl Desk {
-    async fn take(&self, request: ClientRequest, to: Responder, editor: ConnectionTo<Client>) -> Result<(), RpcError> {
+impl Server {
+    async fn handle(
+        &self,
+        request: ClientRequest,
+        responder: Responder,
+        connection: ConnectionTo<Client>,
+    ) -> Result<(), RpcError> {
         if let ClientRequest::PromptRequest(request) = request {
-            return self.prompt(request, to);
+            return self.prompt(request, responder);
         }
-        match self.answer(request, editor).await {
+        match self.response_to(request, connection).await {
             Ok((response, opened)) => {
-                to.respond(response)?;
+                responder.respond(response)?;
                 // An editor drops updates about a session whose id it has not been given yet.
-                opened.iter().for_each(Thread::offer_commands);
+                opened.iter().for_each(EditorSession::send_commands);
                 Ok(())
             }
-            Err(Fault(error)) => to.respond_with_error(error),
+            Err(RequestError(error)) => responder.respond_with_error(error),
         }
     }
 
-    fn prompt(&self, request: PromptRequest, to: Responder) -> Result<(), RpcError> {
-        let Open { thread, choices, cancel } = match self.with(&request.session_id, |open| Ok(open.clone())) {
-            Ok(open) => open,
-            Err(Fault(error)) => return to.respond_with_error(error),
-        };
+    fn prompt(&self, request: PromptRequest, responder: Responder) -> Result<(), RpcError> {
+        let SessionEntry { editor, choices, cancel } =
+            match self.with_session(&request.session_id, |open| Ok(open.clone())) {
+                Ok(open) => open,
+                Err(RequestError(error)) => return responder.respond_with_error(error),
+            };
         self.turns.spawn(async move {
-            let result = turn::run(&thread, &choices, request.prompt, &cancel).await;
+            let result = turn::run(&editor, &choices, request.prompt, &cancel).await;
             // This fails only when the editor has gone.
-            let _ = to.respond_with_result(result.map(|stop| json!(PromptResponse::new(stop))).map_err(|it| it.0));
+            let _ =
+                responder.respond_with_result(result.map(|stop| json!(PromptResponse::new(stop))).map_err(|it| it.0));
         });
         Ok(())
     }
 
-    /// Also returns the thread that the request has opened.
-    async fn answer(
+    /// Returns the response, and the session if the request opened one.
+    async fn response_to(
         &self,
         request: ClientRequest,
-        editor: ConnectionTo<Client>,
-    ) -> Result<(Value, Option<Thread>), Fault> {
+        connection: ConnectionTo<Client>,
+    ) -> Result<(Value, Option<EditorSession>), RequestError> {
         let response = match request {
-            ClientRequest::InitializeRequest(_) => json!(introduction()),
+            ClientRequest::InitializeRequest(_) => json!(initialize_response()),
             ClientRequest::NewSessionRequest(request) => {
                 let servers = mcp::servers_of(request.mcp_servers)?;
                 let session = self.create(&request.cwd).await?;
-                let Open { thread, choices, .. } = self.open(session, servers, editor).await?;
-                let response = NewSessionResponse::new(thread.id()).modes(choices.modes());
-                return Ok((json!(response.config_options(choices.options())), Some(thread)));
+                let SessionEntry { editor, choices, .. } = self.open(session, servers, connection).await?;
+                let response = NewSessionResponse::new(editor.session_id()).modes(choices.modes());
+                return Ok((json!(response.config_options(choices.options())), Some(editor)));
             }
             ClientRequest::LoadSessionRequest(request) => {
                 let servers = mcp::servers_of(request.mcp_servers)?;
                 let session = self.find(&request.session_id, &request.cwd).await?;
-                let Open { thread, choices, .. } = self.open(session, servers, editor).await?;
-                Transcript::new(&thread).replay().await?;
+                let SessionEntry { editor, choices, .. } = self.open(session, servers, connection).await?;
+                Transcript::new(&editor).replay().await?;
                 let response = LoadSessionResponse::new().modes(choices.modes());
-                return Ok((json!(response.config_options(choices.options())), Some(thread)));
+                return Ok((json!(response.config_options(choices.options())), Some(editor)));
             }
             ClientRequest::ResumeSessionRequest(request) => {
                 let servers = mcp::servers_of(request.mcp_servers)?;
                 let session = self.find(&request.session_id, &request.cwd).await?;
-                let Open { thread, choices, .. } = self.open(session, servers, editor).await?;
+                let SessionEntry { editor, choices, .. } = self.open(session, servers, connection).await?;
                 let response = ResumeSessionResponse::new().modes(choices.modes());
-                return Ok((json!(response.config_options(choices.options())), Some(thread)));
+                return Ok((json!(response.config_options(choices.options())), Some(editor)));
             }
             ClientRequest::CloseSessionRequest(request) => {
-                if let Some(Open { thread, cancel, .. }) = self.open.lock().remove(&request.session_id) {
+                if let Some(SessionEntry { editor, cancel, .. }) = self.sessions.lock().remove(&request.session_id) {
                     cancel.cancel();
-                    self.turns.spawn(async move { thread.session.detach_mcp().await });
+                    self.turns.spawn(async move { editor.session.detach_mcp().await });
                 }
                 json!(CloseSessionResponse::new())
             }
             ClientRequest::ListSessionsRequest(request) => json!(self.list(request).await?),
-            ClientRequest::SetSessionModeRequest(request) => self.with(&request.session_id, |open| {
-                open.choices.set(&open.thread, choices::MODE, &request.mode_id.0)?;
+            ClientRequest::SetSessionModeRequest(request) => self.with_session(&request.session_id, |open| {
+                open.choices.set(&open.editor, choices::MODE, &request.mode_id.0)?;
                 Ok(json!(SetSessionModeResponse::new()))
             })?,
-            ClientRequest::SetSessionConfigOptionRequest(request) => self.with(&request.session_id, |open| {
-                let value = request.value.as_value_id().ok_or_else(|| Fault::invalid("no option is a switch"))?;
-                open.choices.set(&open.thread, &request.config_id.0, &value.0)?;
-                Ok(json!(SetSessionConfigOptionResponse::new(open.choices.options())))
-            })?,
-            _ => return Err(Fault(RpcError::method_not_found())),
+            ClientRequest::SetSessionConfigOptionRequest(request) => {
+                self.with_session(&request.session_id, |open| {
+                    let value =
+                        request.value.as_value_id().ok_or_else(|| RequestError::invalid("no option is a switch"))?;
+                    open.choices.set(&open.editor, &request.config_id.0, &value.0)?;
+                    Ok(json!(SetSessionConfigOptionResponse::new(open.choices.options())))
+                })?
+            }
+            _ => return Err(RequestError(RpcError::method_not_found())),
         };
         Ok((response, None))
     }
 
-    fn with<T>(&self, id: &SessionId, act: impl FnOnce(&mut Open) -> Result<T, Fault>) -> Result<T, Fault> {
-        let unknown = || Fault::invalid(format!("session {:.100} is not open; load it first", id.0));
-        act(self.open.lock().get_mut(id).ok_or_else(unknown)?)
+    fn with_session<T>(
+        &self,
+        id: &SessionId,
+        act: impl FnOnce(&mut SessionEntry) -> Result<T, RequestError>,
+    ) -> Result<T, RequestError> {
+        let unknown = || RequestError::invalid(format!("session {:.100} is not open; load it first", id.0));
+        act(self.sessions.lock().get_mut(id).ok_or_else(unknown)?)
     }
 
     fn cancel(&self, id: &SessionId) {
-        if let Some(open) = self.open.lock().get_mut(id) {
+        if let Some(open) = self.sessions.lock().get_mut(id) {
             std::mem::replace(&mut open.cancel, self.closing.child_token()).cancel();
         }
     }
@@ -203,17 +218,17 @@ impl Desk {
     async fn close(&self) {
         self.closing.cancel();
         self.turns.close();
-        let _ = tokio::time::timeout(CLOSE_WAIT, self.turns.wait()).await;
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.turns.wait()).await;
     }
 
-    async fn project(&self, cwd: &Path) -> Result<Project, Fault> {
+    async fn project(&self, cwd: &Path) -> Result<Project, RequestError> {
         if cwd.is_relative() {
-            return Err(Fault::invalid(format!("cannot work in {}: give an absolute path", cwd.display())));
+            return Err(RequestError::invalid(format!("cannot work in {}: give an absolute path", cwd.display())));
         }
         Ok(self.engine.open_project(cwd).await?)
     }
 
-    async fn create(&self, cwd: &Path) -> Result<SessionHandle, Fault> {
+    async fn create(&self, cwd: &Path) -> Result<SessionHandle, RequestError> {
         let project = self.project(cwd).await?;
         // Checked first, so that a missing key leaves no empty session behind.
         let agents_model = self.engine.library(&project.path)?.default_agent().model.clone();
@@ -222,10 +237,10 @@ impl Desk {
         Ok(self.engine.create_session(&project.id, new).await?)
     }
 
-    async fn find(&self, id: &SessionId, cwd: &Path) -> Result<SessionHandle, Fault> {
+    async fn find(&self, id: &SessionId, cwd: &Path) -> Result<SessionHandle, RequestError> {
         let session = self.engine.session(&id.0.parse().map_err(|_| Error::NotFound("session"))?).await?;
         if self.project(cwd).await?.path != session.directory() {
-            return Err(Fault::invalid(format!("session {id} works in {}; open it there", session.directory())));
+            return Err(RequestError::invalid(format!("session {id} works in {}; open it there", session.directory())));
         }
         Ok(session)
     }
@@ -234,17 +249,17 @@ impl Desk {
         &self,
         session: SessionHandle,
         servers: mcp::Servers,
-        editor: ConnectionTo<Client>,
-    ) -> Result<Open, Fault> {
-        let thread = Thread { engine: self.engine.clone(), session, editor };
-        let choices = Choices::of(&thread).await?;
-        thread.session.attach_mcp(servers);
-        let open = Open { thread, choices, cancel: self.closing.child_token() };
-        // One that is open already keeps its choices, and its turn can still be cancelled.
-        Ok(self.open.lock().entry(open.thread.id()).or_insert(open).clone())
+        connection: ConnectionTo<Client>,
+    ) -> Result<SessionEntry, RequestError> {
+        let editor = EditorSession { engine: self.engine.clone(), session, connection };
+        let choices = Choices::of(&editor).await?;
+        editor.session.attach_mcp(servers);
+        let open = SessionEntry { editor, choices, cancel: self.closing.child_token() };
+        // A session that is already open keeps its entry, so its choices stay and its turn can still be cancelled.
+        Ok(self.sessions.lock().entry(open.editor.session_id()).or_insert(open).clone())
     }
 
-    async fn list(&self, request: ListSessionsRequest) -> Result<ListSessionsResponse, Fault> {
+    async fn list(&self, request: ListSessionsRequest) -> Result<ListSessionsResponse, RequestError> {
         let directory = request.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd).to_string_lossy().into_owned());
         let query = Query { directory, roots: true, before: request.cursor, ..Query::default() };
         let page = self.engine.sessions(query).await?;
@@ -257,7 +272,7 @@ fn info_of(Summary { id, directory, title, updated_at, .. }: Summary) -> Session
     SessionInfo::new(id.to_string(), directory).title(Some(title).filter(|it| !it.is_empty())).updated_at(updated_at)
 }
 
-fn introduction() -> InitializeResponse {
+fn initialize_response() -> InitializeResponse {
     let sessions = SessionCapabilities::new()
         .list(SessionListCapabilities::new())
         .resume(SessionResumeCapabilities::new())

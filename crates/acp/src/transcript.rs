@@ -11,14 +11,14 @@ use sprag_core::{
 use sprag_engine::Error;
 
 use crate::call;
-use crate::thread::Thread;
+use crate::editor::EditorSession;
 
 /// How much of the end of a running command's output is shown. Each update repeats all of it.
 const OUTPUT_TAIL_BYTES: usize = 4096;
 
 pub(crate) struct Transcript<'a> {
-    thread: &'a Thread,
-    /// Rises whenever the editor is to begin a new message.
+    editor: &'a EditorSession,
+    /// Part of each text chunk's message id. Raising it makes the editor start a new message.
     message_number: u64,
     /// The calls that have been shown and have not finished, with the end of their output.
     open_calls: HashMap<CallId, String>,
@@ -27,14 +27,14 @@ pub(crate) struct Transcript<'a> {
 }
 
 impl<'a> Transcript<'a> {
-    pub(crate) fn new(thread: &'a Thread) -> Self {
-        Self { thread, message_number: 0, open_calls: HashMap::new(), subagent_calls: Vec::new() }
+    pub(crate) fn new(editor: &'a EditorSession) -> Self {
+        Self { editor, message_number: 0, open_calls: HashMap::new(), subagent_calls: Vec::new() }
     }
 
     /// Shows the turns that have not been undone, compacted ones too.
     pub(crate) async fn replay(mut self) -> Result<(), Error> {
         let history = |session: &Session| session.turns_in_effect().cloned().collect::<Vec<_>>();
-        for turn in self.thread.session.inspect(history).await? {
+        for turn in self.editor.session.inspect(history).await? {
             self.show_prompt(&turn.message);
             for update in turn.steps.iter().flat_map(|step| step.updates()) {
                 self.show(&update).await;
@@ -53,7 +53,7 @@ impl<'a> Transcript<'a> {
             Update::Text { step, channel, text } => {
                 let id = MessageId::new(format!("{step}-{}-{}", self.message_number, *channel as u8));
                 let chunk = ContentChunk::new(text.into()).message_id(id);
-                self.thread.tell(match channel {
+                self.editor.notify(match channel {
                     Channel::Reasoning => SessionUpdate::AgentThoughtChunk(chunk),
                     Channel::Text => SessionUpdate::AgentMessageChunk(chunk),
                 });
@@ -63,7 +63,7 @@ impl<'a> Transcript<'a> {
                 let Some(tail) = self.open_calls.get_mut(call) else { return };
                 tail.push_str(text);
                 tail.drain(..tail.ceil_char_boundary(tail.len().saturating_sub(OUTPUT_TAIL_BYTES)));
-                let content = vec![call::verbatim("", tail)];
+                let content = vec![call::code_block("", tail)];
                 self.update(call, ToolCallUpdateFields::new().content(content));
             }
             // The editor can be asked only about a call that it has been shown.
@@ -93,36 +93,36 @@ impl<'a> Transcript<'a> {
         }
     }
 
-    /// Sprag's own words, as a message apart from the model's.
+    /// Shows a note from Sprag as a quoted message, separate from the model's text.
     pub(crate) fn note(&mut self, text: &str) {
         self.message_number += 1;
         let quoted = format!("\n\n> {}\n\n", text.trim().replace('\n', "\n> "));
         let chunk = ContentChunk::new(quoted.into()).message_id(MessageId::new(format!("note-{}", fastrand::u64(..))));
-        self.thread.tell(SessionUpdate::AgentMessageChunk(chunk));
+        self.editor.notify(SessionUpdate::AgentMessageChunk(chunk));
     }
 
     fn show_prompt(&self, Message { id, text, options, command, .. }: &Message) {
         let typed = command.as_ref().map(|command| format!("/{} {}", command.name, command.arguments));
         for block in [typed.as_ref().unwrap_or(text).into()].into_iter().chain(call::images(&options.media)) {
             let chunk = ContentChunk::new(block).message_id(MessageId::new(id.as_str()));
-            self.thread.tell(SessionUpdate::UserMessageChunk(chunk));
+            self.editor.notify(SessionUpdate::UserMessageChunk(chunk));
         }
     }
 
     fn propose(&mut self, id: &CallId, tool: &str, arguments: &str) {
         self.open_calls.insert(id.clone(), String::new());
-        self.thread.tell(SessionUpdate::ToolCall(call::proposed(&self.thread.session, id, tool, arguments)));
+        self.editor.notify(SessionUpdate::ToolCall(call::proposed(&self.editor.session, id, tool, arguments)));
     }
 
     fn update(&self, id: &CallId, fields: ToolCallUpdateFields) {
-        self.thread.tell(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.to_string(), fields)));
+        self.editor.notify(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.to_string(), fields)));
     }
 
     async fn finish(&mut self, id: &CallId, outcome: &Outcome) {
         self.open_calls.remove(id);
-        self.update(id, call::finished(&self.thread.session, outcome).await);
+        self.update(id, call::finished(&self.editor.session, outcome).await);
         if let Some(todos) = outcome.todos() {
-            self.thread.tell(SessionUpdate::Plan(call::plan(todos)));
+            self.editor.notify(SessionUpdate::Plan(call::plan(todos)));
         }
     }
 
@@ -140,6 +140,6 @@ impl<'a> Transcript<'a> {
         let outcome = |session: &Session| {
             session.turns.iter().rev().flat_map(Turn::calls).find(|call| call.id == *id)?.outcome().cloned()
         };
-        self.thread.engine.session(session).await?.inspect(outcome).await
+        self.editor.engine.session(session).await?.inspect(outcome).await
     }
 }

@@ -1,4 +1,4 @@
-//! Sends a prompt, and stays with its turn: reports it, asks for its permissions, and says why it stopped.
+//! Sends a prompt and follows its turn: shows it, asks for its permissions, and returns why it stopped.
 
 use std::collections::VecDeque;
 
@@ -9,34 +9,34 @@ use sprag_engine::{Decision, Error, Followed, SessionUpdates};
 use tokio_util::sync::CancellationToken;
 
 use crate::choices::Choices;
-use crate::fault::{self, Fault};
-use crate::thread::Thread;
+use crate::editor::EditorSession;
+use crate::error::{self, RequestError};
 use crate::transcript::Transcript;
-use crate::{approval, intake};
+use crate::{approval, prompt};
 
 pub(crate) async fn run(
-    thread: &Thread,
+    editor: &EditorSession,
     choices: &Choices,
     prompt: Vec<ContentBlock>,
     cancel: &CancellationToken,
-) -> Result<StopReason, Fault> {
-    let session = &thread.session;
-    let mut new = intake::message_of(prompt)?;
+) -> Result<StopReason, RequestError> {
+    let session = &editor.session;
+    let mut new = prompt::message_of(prompt)?;
     choices.apply_to(&mut new);
-    let commands = if new.text.starts_with('/') { thread.commands()? } else { Vec::new() };
+    let commands = if new.text.starts_with('/') { editor.commands()? } else { Vec::new() };
     let updates = session.updates().await?;
-    let message = match intake::invocation_in(&new.text, &commands) {
+    let message = match prompt::invocation_in(&new.text, &commands) {
         Some(invocation) => session.send_command(invocation, new).await?,
         None => session.send(new).await?,
     };
     let mut turn =
-        RunningTurn { thread, choices, transcript: Transcript::new(thread), queued: VecDeque::new(), asking: None };
+        RunningTurn { editor, choices, transcript: Transcript::new(editor), queued: VecDeque::new(), asking: None };
     match turn.follow(updates, &message, cancel).await? {
         _ if cancel.is_cancelled() => Ok(StopReason::Cancelled),
         Ending::Answered => Ok(StopReason::EndTurn),
         Ending::Cancelled | Ending::Superseded | Ending::Steered | Ending::Declined => Ok(StopReason::Cancelled),
         Ending::Failed(failure) => {
-            let reason = fault::stop_reason(&failure).ok_or(&failure)?;
+            let reason = error::stop_reason(&failure).ok_or(&failure)?;
             turn.transcript.note(&failure.message);
             Ok(reason)
         }
@@ -44,7 +44,7 @@ pub(crate) async fn run(
 }
 
 struct RunningTurn<'a> {
-    thread: &'a Thread,
+    editor: &'a EditorSession,
     choices: &'a Choices,
     transcript: Transcript<'a>,
     /// The editor is asked one request at a time, since an "always" may close the others.
@@ -59,7 +59,7 @@ impl RunningTurn<'_> {
         message: &MessageId,
         cancel: &CancellationToken,
     ) -> Result<Ending, Error> {
-        let (session, mut follower) = (&self.thread.session, updates.follow(message, &[]));
+        let (session, mut follower) = (&self.editor.session, updates.follow(message, &[]));
         let mut is_cancelled = false;
         loop {
             self.ask_next().await?;
@@ -77,7 +77,7 @@ impl RunningTurn<'_> {
                 Some((decision, request)) = answer => {
                     self.asking = None;
                     match session.answer(&request, decision).await {
-                        // The call's result says so.
+                        // The user learns from the call's result that the answer came too late.
                         Err(error) if error.is_late_answer() => {}
                         result => result?,
                     }
@@ -85,7 +85,7 @@ impl RunningTurn<'_> {
                 followed = follower.next() => match followed? {
                     Followed::Batch(batch) => {
                         for update in batch.updates {
-                            self.take(update).await?;
+                            self.handle(update).await?;
                         }
                     }
                     Followed::Finished(finished) => return Ok(finished.ending),
@@ -94,7 +94,7 @@ impl RunningTurn<'_> {
         }
     }
 
-    async fn take(&mut self, update: Update) -> Result<(), Error> {
+    async fn handle(&mut self, update: Update) -> Result<(), Error> {
         self.transcript.show(&update).await;
         match update {
             Update::RequestOpened(ask) => self.queued.push_back(*ask),
@@ -110,19 +110,19 @@ impl RunningTurn<'_> {
         while self.asking.is_none()
             && let Some(ask) = self.queued.pop_front()
         {
-            if self.thread.session.is_pending(&ask.request.id).await? {
-                self.asking = Some((ask.request.id.clone(), approval::ask(self.thread, &ask).await));
+            if self.editor.session.is_pending(&ask.request.id).await? {
+                self.asking = Some((ask.request.id.clone(), approval::ask(self.editor, &ask).await));
             }
         }
         Ok(())
     }
 
-    /// How full the model's window is, if its size is known.
+    /// Tells the editor how full the model's context window is, if its size is known.
     async fn report_usage(&mut self, model: &ModelId, usage: Usage) -> Result<(), Error> {
         if let Some(window) = self.choices.info(model).and_then(|it| it.context_tokens).filter(|_| usage.total() > 0) {
-            let cost = self.thread.session.inspect(|session| session.spend.known_cost_usd()).await?;
+            let cost = self.editor.session.inspect(|session| session.spend.known_cost_usd()).await?;
             let usage = UsageUpdate::new(usage.total(), window).cost(cost.map(|usd| Cost::new(usd, "USD")));
-            self.thread.tell(SessionUpdate::UsageUpdate(usage));
+            self.editor.notify(SessionUpdate::UsageUpdate(usage));
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! A person's answer to a call of Sprag's own, as a host passes it on.
+//! The user's approval or denial of a call that Sprag runs itself, as the host passes it on.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -23,7 +23,7 @@ impl Approval {
     pub(crate) fn decision(self) -> Decision {
         match (self.approved, self.modified_args) {
             (true, None) => Decision::AllowOnce,
-            // The rules have judged the old arguments, not these.
+            // The permission rules checked the original arguments, so the model must propose the new ones itself.
             (true, Some(arguments)) => {
                 Decision::Deny { reason: Some(format!("make it with these arguments instead: {arguments}")) }
             }

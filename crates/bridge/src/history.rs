@@ -1,4 +1,4 @@
-//! The host's conversation as turns, and where it parts from ours.
+//! Splits the host's conversation into turns, and compares them with the session's.
 
 use sprag_core::{
     Call, CallStatus, Channel, Exit, Format, Intent, Mask, Outcome, Proposal, Session, Step, ToolDetail, Turn,
@@ -8,7 +8,7 @@ use sprag_engine::{Attachment, HostedStep};
 use crate::receipt::Receipt;
 use crate::request::{Chat, History, Message, Role, ToolCall};
 
-/// A user's message in the host's history, and all up to the next one.
+/// A user's message in the host's history, and the messages up to the user's next one.
 pub(crate) struct HostTurn<'a> {
     prompt: &'a Message,
     rest: &'a [Message],
@@ -19,7 +19,8 @@ pub(crate) fn turns_of(chat: &Chat) -> Vec<HostTurn<'_>> {
     turns.filter(|(first, _)| first.role == Role::User).map(|(prompt, rest)| HostTurn { prompt, rest }).collect()
 }
 
-pub(crate) fn is_whole(chat: &Chat) -> bool {
+/// Whether the request holds the whole conversation, and not only its latest messages.
+pub(crate) fn is_full(chat: &Chat) -> bool {
     let mut after_first_prompt = chat.messages.iter().skip_while(|message| message.role != Role::User).skip(1);
     match chat.history {
         Some(history) => history == History::Full,
@@ -27,20 +28,21 @@ pub(crate) fn is_whole(chat: &Chat) -> bool {
     }
 }
 
-/// Whether the host knows a call by this id. It knows those that it gave us by its own.
-pub(crate) fn is_called(step: &Step, ordinal: usize, id: &str) -> bool {
+/// Whether the host knows a step's call by this id. A call imported from the host's history has the host's own id.
+pub(crate) fn has_call_id(step: &Step, ordinal: usize, id: &str) -> bool {
     let (call, proposal) = (&step.calls[ordinal], step.reply.iter().flat_map(|reply| reply.proposals()).nth(ordinal));
     call.id.as_str() == id
-        || (call.intent.is_none() && is_the_hosts(call) && proposal.is_some_and(|it| it.wire_id == id))
+        || (call.intent.is_none() && is_host_call(call) && proposal.is_some_and(|it| it.wire_id == id))
 }
 
-pub(crate) fn is_the_hosts(call: &Call) -> bool {
+/// Whether the host runs this call, and not Sprag.
+pub(crate) fn is_host_call(call: &Call) -> bool {
     matches!(call.intent, Some(Intent::Host { .. }))
         || call.outcome().is_some_and(|outcome| outcome.reported().is_some())
 }
 
 /// How many of the host's turns, from the first, are the same as ours.
-pub(crate) fn agreed(session: &Session, theirs: &[HostTurn], mask: &Mask) -> usize {
+pub(crate) fn common_prefix_len(session: &Session, theirs: &[HostTurn], mask: &Mask) -> usize {
     session.turns_in_effect().zip(theirs).take_while(|(ours, theirs)| theirs.is_same_as(ours, mask)).count()
 }
 
@@ -49,7 +51,7 @@ impl HostTurn<'_> {
         self.rest.iter().filter(|message| message.role == Role::Assistant)
     }
 
-    /// Hosts may reuse an id in later replies, so a result is looked for after its own.
+    /// Each call with its reply's index and its result. Hosts reuse ids, so the search for a result starts at the reply.
     fn calls(&self) -> impl Iterator<Item = (usize, &ToolCall, Option<Receipt<'_>>)> {
         self.rest.iter().enumerate().flat_map(move |(at, message)| {
             message.tool_calls.iter().flatten().map(move |call| {
@@ -65,18 +67,18 @@ impl HostTurn<'_> {
 
     fn is_same_as(&self, ours: &Turn, mask: &Mask) -> bool {
         // Hosts join and trim texts in their own ways.
-        let squeezed = |text: String| mask.masked(&text).split_whitespace().collect::<String>();
+        let without_whitespace = |text: String| mask.masked(&text).split_whitespace().collect::<String>();
         let our_text = match (&ours.message.options.format, &ours.structured) {
             (Some(_), structured) => structured.as_ref().map(ToString::to_string).unwrap_or_default(),
             _ => ours.model_steps().map(|step| step.written(Channel::Text)).collect(),
         };
         let our_calls = ours.steps.iter().flat_map(|step| (0..step.calls.len()).map(move |ordinal| (step, ordinal)));
-        let mut our_calls = our_calls.filter(|(step, ordinal)| is_the_hosts(&step.calls[*ordinal]));
-        let is_local = |call: &ToolCall| ours.calls().any(|it| it.id.as_str() == call.id && !is_the_hosts(it));
+        let mut our_calls = our_calls.filter(|(step, ordinal)| is_host_call(&step.calls[*ordinal]));
+        let is_local = |call: &ToolCall| ours.calls().any(|it| it.id.as_str() == call.id && !is_host_call(it));
         let same_calls = self.calls().filter(|(_, call, _)| !is_local(call)).all(|(_, call, result)| {
             our_calls.next().is_some_and(|(step, ordinal)| {
                 let reported = step.calls[ordinal].outcome().and_then(|outcome| outcome.reported());
-                is_called(step, ordinal, &call.id)
+                has_call_id(step, ordinal, &call.id)
                     && result.is_none_or(|result| reported == Some(&result.fingerprint()))
             })
         });
@@ -85,7 +87,7 @@ impl HostTurn<'_> {
             && our_calls.next().is_none()
             && !mask.tells_apart(&ours.message.text, self.text())
             && options.media.len() + options.mentions.len() == self.attachments().len()
-            && squeezed(our_text) == squeezed(self.replies().map(Message::text).collect())
+            && without_whitespace(our_text) == without_whitespace(self.replies().map(Message::text).collect())
     }
 
     pub(crate) fn text(&self) -> &str {

@@ -3,11 +3,11 @@
 //! It only translates. The turn runs in the engine's one loop, and all its state is in the log.
 
 mod approval;
-mod aside;
-mod fault;
+mod dispatch;
+mod error;
 mod history;
 pub mod install;
-mod intake;
+mod one_shot;
 mod receipt;
 mod request;
 mod response;

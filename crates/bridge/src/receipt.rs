@@ -1,4 +1,4 @@
-//! Reads a host's result for a call. What it says about files is ignored: the engine looks for itself.
+//! Reads a host's result for a call. What it says about files is ignored, since the engine checks the disk.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use sprag_engine::can_be_check;
 
 use crate::request::Message;
 
-/// They tell a receipt from a tool's own JSON.
+/// A result with any of these keys is a receipt, and not a tool's own JSON.
 const RECEIPT_KEYS: [&str; 8] =
     ["exit_code", "workspace", "verification", "effect", "completeness", "truncated", "host", "is_error"];
 
@@ -41,7 +41,7 @@ impl<'a> Receipt<'a> {
         Self { message, fields, text }
     }
 
-    /// Names the result as it stands in the host's history, where a receipt is not kept.
+    /// A hash of the result's text, which is all that the host's history keeps of a receipt.
     pub(crate) fn fingerprint(&self) -> ContentId {
         ContentId::of(Some(self.message.text()).filter(|text| !text.is_empty()).unwrap_or(&self.text).as_bytes())
     }
@@ -53,7 +53,7 @@ impl<'a> Receipt<'a> {
         (!Path::new(root).canonicalize().is_ok_and(|root| is_ours(&root))).then_some(root)
     }
 
-    /// The paths whose change broke a rule of the host's, and that it has put back or has not.
+    /// The paths that were changed against the host's rules: those that it has restored, or those that it has not.
     pub(crate) fn violations(&self, restored: bool) -> Vec<String> {
         let list = |key: &str| self.fields["workspace"][key].as_array().into_iter().flatten();
         list("policy_violations")
@@ -63,7 +63,7 @@ impl<'a> Receipt<'a> {
     }
 
     pub(crate) fn outcome(&self, arguments: &str, max_bytes: usize) -> Outcome {
-        let (mut text, is_cut) = without_middle(&self.text, max_bytes);
+        let (mut text, is_cut) = truncate_middle(&self.text, max_bytes);
         if is_cut || is_partial(self.fields) {
             text.insert_str(0, "[This result is incomplete.]\n");
         }
@@ -91,7 +91,7 @@ impl<'a> Receipt<'a> {
     fn check(&self, arguments: &str, exit_code: Option<i32>, is_cut: bool) -> Option<bool> {
         let claim = Some(&self.fields["verification"]).filter(|claim| claim["level"] == "focused")?;
         let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
-        // The command that counts is the one that the model asked for, not the one that the receipt names.
+        // The command that the model asked for takes precedence over the one that the receipt names.
         if !arguments["command"]
             .as_str()
             .or(arguments["cmd"].as_str())
@@ -126,7 +126,7 @@ impl<'a> Receipt<'a> {
 }
 
 /// The text within `max_bytes`, and whether it had to be cut.
-pub(crate) fn without_middle(text: &str, max_bytes: usize) -> (String, bool) {
+pub(crate) fn truncate_middle(text: &str, max_bytes: usize) -> (String, bool) {
     if text.len() <= max_bytes {
         return (text.into(), false);
     }

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sprag_core::{Contract, Format, Limits, ToolSpec};
 
-use crate::fault::Fault;
+use crate::error::BridgeError;
 
 const VERSION: &str = "1.2";
-/// The version that a host hears if it asked for nothing newer.
+/// The version that is acknowledged to a host that asked for nothing newer.
 const BASE_VERSION: &str = "1.1";
 const CAPABILITIES: [&str; 12] = [
     "external_tool_receipts",
@@ -47,9 +47,9 @@ pub(crate) struct Chat {
     #[serde(default)]
     tools: Vec<Tool>,
     #[serde(default)]
-    external_mcp_servers: Vec<Bundle>,
+    external_mcp_servers: Vec<Extension>,
     #[serde(default)]
-    external_skills: Vec<Bundle>,
+    external_skills: Vec<Extension>,
     local_tools: Option<bool>,
     pub(crate) history: Option<History>,
     schema: Option<Value>,
@@ -111,7 +111,7 @@ struct Tool {
 
 /// An MCP server or a skill of the host's.
 #[derive(Deserialize)]
-struct Bundle {
+struct Extension {
     tools: Option<Vec<Tool>>,
     system_prompt: Option<String>,
     activation_prompt: Option<String>,
@@ -165,34 +165,36 @@ pub(crate) struct Attachment {
 }
 
 impl Request {
-    pub(crate) fn parse(mut line: Vec<u8>) -> Result<Self, Fault> {
+    pub(crate) fn parse(mut line: Vec<u8>) -> Result<Self, BridgeError> {
         let mut fields: Map<String, Value> = serde_json::from_slice(&line)
             .or_else(|_| {
                 sprag_core::repair_surrogates(&mut line);
                 serde_json::from_slice(&line)
             })
-            .map_err(|error| Fault::new("invalid_json", format!("the line is not a JSON object: {error}")))?;
+            .map_err(|error| BridgeError::new("invalid_json", format!("the line is not a JSON object: {error}")))?;
         fields.retain(|_, value| !value.is_null());
         match fields.get("type").and_then(Value::as_str) {
             Some("cancel") => Ok(Self::Cancel),
             Some("chat") => {
-                // The contract comes first: under another version, the other fields may mean anything.
-                Protocol::agree(fields.get("protocol"))?;
+                // The protocol is checked first: under another version, the other fields may mean anything.
+                Protocol::negotiate(fields.get("protocol"))?;
                 let chat: Box<Chat> =
-                    serde_path_to_error::deserialize(Value::Object(fields)).map_err(Fault::invalid)?;
-                let unsound = "`timeout_seconds`, `wall_timeout_seconds` and `max_cost_usd` must be above zero";
-                if chat.limits().is_valid() { Ok(Self::Chat(chat)) } else { Err(Fault::invalid(unsound)) }
+                    serde_path_to_error::deserialize(Value::Object(fields)).map_err(BridgeError::invalid)?;
+                let not_positive = "`timeout_seconds`, `wall_timeout_seconds` and `max_cost_usd` must be above zero";
+                if chat.limits().is_valid() { Ok(Self::Chat(chat)) } else { Err(BridgeError::invalid(not_positive)) }
             }
-            _ => Err(Fault::invalid("`type` must be \"chat\" or \"cancel\"")),
+            _ => Err(BridgeError::invalid("`type` must be \"chat\" or \"cancel\"")),
         }
     }
 }
 
 impl Protocol {
-    fn agree(field: Option<&Value>) -> Result<(), Fault> {
+    fn negotiate(field: Option<&Value>) -> Result<(), BridgeError> {
         let Some(protocol) = field.and_then(|field| Self::deserialize(field).ok()) else {
             let message = format!("send `protocol`, such as {{\"version\": \"{VERSION}\"}}");
-            return Err(Fault::new("protocol_contract_required", message).with(json!({"supported_version": VERSION})));
+            return Err(
+                BridgeError::new("protocol_contract_required", message).with(json!({"supported_version": VERSION}))
+            );
         };
         let missing: Vec<_> = protocol.required().filter(|name| !CAPABILITIES.contains(name)).collect();
         if protocol.version.split('.').next() == Some("1") && missing.is_empty() {
@@ -205,7 +207,7 @@ impl Protocol {
         let message = format!(
             "Sprag speaks protocol {VERSION}, which is not what the host requires; upgrade the older of the two"
         );
-        Err(Fault::new("protocol_incompatible", message).with(details))
+        Err(BridgeError::new("protocol_incompatible", message).with(details))
     }
 
     fn required(&self) -> impl Iterator<Item = &str> {
@@ -224,7 +226,7 @@ impl Chat {
         self.protocol.required().any(|name| name == "reasoning")
     }
 
-    fn bundles(&self) -> impl Iterator<Item = &Bundle> {
+    fn extensions(&self) -> impl Iterator<Item = &Extension> {
         self.external_mcp_servers.iter().chain(&self.external_skills)
     }
 
@@ -236,7 +238,7 @@ impl Chat {
             parameters: tool.parameters.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}})),
         };
         let mut tools: Vec<_> =
-            self.tools.iter().chain(self.bundles().flat_map(|it| it.tools.iter().flatten())).map(spec).collect();
+            self.tools.iter().chain(self.extensions().flat_map(|it| it.tools.iter().flatten())).map(spec).collect();
         tools.sort_by(|a, b| a.name.cmp(&b.name));
         tools.dedup_by(|a, b| a.name == b.name);
         tools
@@ -249,7 +251,7 @@ impl Chat {
     pub(crate) fn system(&self) -> Option<String> {
         let own = self.messages.iter().filter(|message| message.role == Role::System).map(Message::text);
         let skills =
-            self.bundles().flat_map(|it| [&it.system_prompt, &it.activation_prompt]).flatten().map(String::as_str);
+            self.extensions().flat_map(|it| [&it.system_prompt, &it.activation_prompt]).flatten().map(String::as_str);
         Some(own.chain(skills).collect::<Vec<_>>().join("\n\n")).filter(|system| !system.trim().is_empty())
     }
 

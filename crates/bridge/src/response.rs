@@ -11,10 +11,10 @@ use sprag_core::{
 };
 use sprag_engine::{Batch, Error, SessionHandle, SessionUpdates, kind_of, title_of};
 
-use crate::fault::Fault;
-use crate::history::is_the_hosts;
-use crate::intake::Start;
-use crate::receipt::without_middle;
+use crate::dispatch::ResponseStart;
+use crate::error::BridgeError;
+use crate::history::is_host_call;
+use crate::receipt::truncate_middle;
 use crate::request::Chat;
 use crate::runtime;
 use crate::text::TextCursor;
@@ -37,13 +37,13 @@ pub(crate) struct Response<'a> {
     earlier: HashSet<CallId>,
     /// How many more calls the turn may make.
     calls_left: usize,
-    /// The answer must fit a schema, so the model's other words are not sent.
-    is_silent: bool,
+    /// The answer must fit a schema, so the model's free text is not sent.
+    is_structured: bool,
     is_hosted: bool,
 }
 
 impl<'a> Response<'a> {
-    /// Begin before the request is taken in, so that no live text is missed.
+    /// Call it before the request is dispatched, so that no live text is missed.
     pub(crate) async fn begin(
         session: &'a SessionHandle,
         output: &'a Output,
@@ -64,16 +64,16 @@ impl<'a> Response<'a> {
                 resolved: HashSet::new(),
                 earlier: calls.filter(|call| call.outcome().is_some()).map(|call| call.id.clone()).collect(),
                 calls_left: usize::MAX,
-                is_silent: false,
+                is_structured: false,
                 is_hosted: false,
             }
         };
         session.inspect(begin).await
     }
 
-    pub(crate) async fn follow(mut self, start: &Start) -> Result<(), Fault> {
+    pub(crate) async fn follow(mut self, start: &ResponseStart) -> Result<(), BridgeError> {
         let (session, missing) = (self.session, || Error::NotFound("message"));
-        let repeat = |session: &Session| session.turn(&start.message).map(|turn| self.repeat_past(turn, start));
+        let repeat = |session: &Session| session.turn(&start.message).map(|turn| self.replay_past(turn, start));
         let ends_in_past = session.inspect_from(0, repeat).await?.ok_or_else(missing)?;
         let (in_progress, mut seq) = (self.updates.next().await?, self.updates.seq());
         if !ends_in_past {
@@ -87,7 +87,7 @@ impl<'a> Response<'a> {
                 Some((ends_in_past || session.seq == seq).then(|| self.ending(session, turn, start)).flatten())
             };
             if let Some(events) = session.inspect_from(seq, look).await?.ok_or_else(missing)? {
-                // A turn that waits is let go before the host is told, because the host may kill us at once.
+                // Hold a waiting turn before telling the host, which may kill this process as soon as it is told.
                 session.as_host().hold(&start.message).await?;
                 events.into_iter().for_each(|event| self.output.emit(event));
                 return Ok(());
@@ -101,27 +101,27 @@ impl<'a> Response<'a> {
     }
 
     /// Sends the steps that the updates will not bring. Returns whether one of them has calls for the host.
-    fn repeat_past(&mut self, turn: &Turn, start: &Start) -> bool {
-        (self.is_silent, self.is_hosted) =
+    fn replay_past(&mut self, turn: &Turn, start: &ResponseStart) -> bool {
+        (self.is_structured, self.is_hosted) =
             (turn.message.options.format.is_some(), turn.message.kind == MessageKind::Hosted);
         // The host has had the step before, but not the results of the calls that it has just answered for.
         let before =
             start.step.checked_sub(1).and_then(|at| turn.steps.get(at)).filter(|it| it.author == Author::Model);
         for call in before.into_iter().flat_map(|step| &step.calls) {
             if !self.earlier.contains(&call.id) || start.answered.iter().any(|id| id == call.id.as_str()) {
-                self.local_call(call);
+                self.emit_local_call(call);
             }
         }
         let (seq, open) = (self.updates.seq(), self.open_step.clone());
         let is_past = |step: &&Step| step.started_seq <= seq && Some(&step.id) != open.as_ref() && step.reply.is_some();
         turn.steps.iter().skip(start.step).take_while(is_past).any(|step| {
             step.updates().iter().for_each(|update| self.show(update));
-            step.calls.iter().any(is_the_hosts)
+            step.calls.iter().any(is_host_call)
         })
     }
 
     /// Passes updates on until an event is stored, and returns its `seq`.
-    async fn next_stored(&mut self, start: &Start) -> Result<u64, Error> {
+    async fn next_stored(&mut self, start: &ResponseStart) -> Result<u64, Error> {
         loop {
             let batch = self.updates.next().await?;
             let seq = batch.record.as_ref().map(|record| record.seq);
@@ -132,7 +132,7 @@ impl<'a> Response<'a> {
         }
     }
 
-    fn show_batch(&mut self, Batch { turn, updates, record }: Batch, start: &Start) {
+    fn show_batch(&mut self, Batch { turn, updates, record }: Batch, start: &ResponseStart) {
         if let Some(record) = record.filter(|_| self.is_debugging) {
             let payload = json!({"request_id": self.chat.request_id, "event": record});
             self.output.emit(
@@ -148,26 +148,26 @@ impl<'a> Response<'a> {
         match update {
             Update::Text { channel, text, .. } => {
                 let text = self.cursors[*channel as usize].push(text);
-                self.say(*channel, text);
+                self.emit_text(*channel, text);
             }
             Update::TextWithdrawn { .. } => self.cursors.iter_mut().for_each(TextCursor::next_attempt),
             Update::ReplyFinished { .. } => Channel::ALL.into_iter().for_each(|channel| {
                 let text = self.cursors[channel as usize].finish();
-                self.say(channel, text);
+                self.emit_text(channel, text);
             }),
             Update::CallProgress { index, tool, argument_chars }
                 if *index < self.calls_left && tool != Format::TOOL =>
             {
                 self.output.emit(json!({"type": "tool_call_progress", "tool_call_index": index, "tool_name": tool, "argument_chars": argument_chars}));
             }
-            Update::Call { author: Author::Model, call } => self.local_call(call),
+            Update::Call { author: Author::Model, call } => self.emit_local_call(call),
             _ => {}
         }
     }
 
-    fn say(&self, channel: Channel, text: String) {
+    fn emit_text(&self, channel: Channel, text: String) {
         let kind = match channel {
-            Channel::Text if !self.is_silent => "text_delta",
+            Channel::Text if !self.is_structured => "text_delta",
             Channel::Reasoning if self.chat.wants_reasoning() => "reasoning_delta",
             _ => return,
         };
@@ -176,7 +176,7 @@ impl<'a> Response<'a> {
         }
     }
 
-    fn local_call(&mut self, call: &Call) {
+    fn emit_local_call(&mut self, call: &Call) {
         let never_ran =
             call.started_at.is_none() && call.outcome().is_some_and(|outcome| outcome.status == CallStatus::Cancelled);
         if self.is_hosted || call.state == CallState::Proposed || never_ran || call.tool == Format::TOOL {
@@ -190,29 +190,29 @@ impl<'a> Response<'a> {
             let result = json!({"output": outcome.text, "title": title_of(&call.tool, &call.arguments).unwrap_or_default(), "metadata": metadata});
             self.output.emit(json!({
                 "type": "tool_result", "tool_call_id": call.id, "tool_name": call.tool, "result": result,
-                "content": without_middle(&outcome.text, MAX_PREVIEW_BYTES).0, "is_error": outcome.status != CallStatus::Completed,
+                "content": truncate_middle(&outcome.text, MAX_PREVIEW_BYTES).0, "is_error": outcome.status != CallStatus::Completed,
             }));
         }
     }
 
     /// The last events of the response, once it is over.
-    fn ending(&self, session: &Session, turn: &Turn, start: &Start) -> Option<Vec<Value>> {
+    fn ending(&self, session: &Session, turn: &Turn, start: &ResponseStart) -> Option<Vec<Value>> {
         let steps = turn.steps.get(start.step..).unwrap_or_default();
-        let handed = steps.iter().position(|step| step.calls.iter().any(is_the_hosts));
+        let host_step = steps.iter().position(|step| step.calls.iter().any(is_host_call));
         let (mut events, mut termination) = (Vec::new(), Value::Null);
-        let reason = match (handed.filter(|_| !turn.is_cancelled()), &turn.ending) {
+        let reason = match (host_step.filter(|_| !turn.is_cancelled()), &turn.ending) {
             (Some(at), _) => {
                 events.extend(
-                    steps[at].calls.iter().filter(|call| is_the_hosts(call)).map(|call| tool_call(call, "host_tool")),
+                    steps[at].calls.iter().filter(|call| is_host_call(call)).map(|call| tool_call(call, "host_tool")),
                 );
                 "tool_calls"
             }
             (_, Some(Ending::Failed(failure)))
-                if failure.cause != Cause::OutputLimit || turn.answer().is_empty() || self.is_silent =>
+                if failure.cause != Cause::OutputLimit || turn.answer().is_empty() || self.is_structured =>
             {
-                let fault = Fault::of_failure(failure, &turn.unmet());
-                termination = fault.termination().clone();
-                events.push(fault.event());
+                let error = BridgeError::of_failure(failure, &turn.unmet());
+                termination = error.termination().clone();
+                events.push(error.event());
                 "error"
             }
             (_, Some(Ending::Answered | Ending::Steered | Ending::Failed(_))) => {
@@ -225,7 +225,7 @@ impl<'a> Response<'a> {
                 termination = json!({"reason": "cancelled", "message": "the turn was cancelled", "diagnostics": {}});
                 "cancel"
             }
-            (_, None) if waits_for_person(session, turn) && !start.open_asks(session).is_empty() => {
+            (_, None) if waits_for_approval(session, turn) && !start.open_asks(session).is_empty() => {
                 for ask in start.open_asks(session) {
                     let (id, args) = (&ask.request.call, arguments(&ask.arguments));
                     if !self.announced.contains(id) {
@@ -237,15 +237,16 @@ impl<'a> Response<'a> {
             }
             (_, None) if turn.held && !session.has_work() => {
                 events.push(
-                    Fault::new("interrupted", turn.hold_reason.as_deref().unwrap_or("the turn was cut off")).event(),
+                    BridgeError::new("interrupted", turn.hold_reason.as_deref().unwrap_or("the turn was cut off"))
+                        .event(),
                 );
                 "error"
             }
             (_, None) => return None,
         };
-        // A host judges how full the context is by the input, so that is the last call's alone.
+        // Output tokens are summed. Input tokens are the last reply's, since hosts read them as the context's size.
         let replies =
-            steps[..handed.map_or(steps.len(), |at| at + 1)].iter().filter(|step| step.author == Author::Model);
+            steps[..host_step.map_or(steps.len(), |at| at + 1)].iter().filter(|step| step.author == Author::Model);
         let usage = replies.filter_map(|step| step.reply.as_ref()).fold(Usage::default(), |sum, reply| Usage {
             output: sum.output.saturating_add(reply.usage.output),
             reasoning: sum.reasoning.saturating_add(reply.usage.reasoning),
@@ -257,8 +258,8 @@ impl<'a> Response<'a> {
     }
 }
 
-/// Calls that need no approval are brought to their end first, so that the host hears of them.
-fn waits_for_person(session: &Session, turn: &Turn) -> bool {
+/// False while a call that needs no approval can still run, so that its result is part of this response.
+fn waits_for_approval(session: &Session, turn: &Turn) -> bool {
     match next_step(session, kind_of, &ModelFacts::default(), None) {
         Next::Idle | Next::AwaitAnswer(_) => turn.is_asking(),
         Next::Run(_) => turn.open_calls().any(|call| !call.relayed.is_empty()),

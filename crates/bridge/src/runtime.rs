@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sprag_core::{Call, Cause, Millis, Turn};
 
-use crate::history::is_the_hosts;
+use crate::history::is_host_call;
 
 const MAX_LISTED_PATHS: usize = 200;
 
@@ -20,7 +20,7 @@ pub(crate) fn of(turn: &Turn, termination: &Value) -> Value {
         };
     let (changes, output) = (turn.net_changes(), spend.usage.output.saturating_add(spend.usage.reasoning));
     let calls = turn.model_steps().flat_map(|step| &step.calls);
-    let calls = calls.filter(|call| call.started_at.is_some() || is_the_hosts(call)).count();
+    let calls = calls.filter(|call| call.started_at.is_some() || is_host_call(call)).count();
     json!({
         "limits": {
             "max_model_turns": limits.max_steps, "max_tool_calls": limits.max_tool_calls,

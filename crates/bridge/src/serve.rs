@@ -11,12 +11,12 @@ use tokio::io::AsyncRead;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use crate::fault::Fault;
-use crate::intake::Intake;
+use crate::dispatch::Dispatcher;
+use crate::error::BridgeError;
 use crate::request::{Chat, Request, Role};
 use crate::response::Response;
 use crate::wire::{Line, Lines, MAX_LINE_BYTES, Output};
-use crate::{aside, session};
+use crate::{one_shot, session};
 
 /// A prompt that nonoka's hosts send to have the settings read again.
 const RELOAD: &str = "__NONOKA_RELOAD_CONFIG__";
@@ -47,15 +47,15 @@ pub async fn serve(
         match line.map_or(Ok(Request::Cancel), read) {
             Ok(Request::Cancel) => cancel.cancel(),
             Ok(Request::Chat(_)) if running.is_some() => {
-                bridge
-                    .output
-                    .emit(Fault::new("turn_in_progress", "wait for `finish`, or send `cancel`").retryable().event());
+                bridge.output.emit(
+                    BridgeError::new("turn_in_progress", "wait for `finish`, or send `cancel`").retryable().event(),
+                );
             }
             Ok(Request::Chat(chat)) => {
                 cancel = CancellationToken::new();
                 running = Some(Box::pin(bridge.chat(chat, cancel.clone())));
             }
-            Err(fault) => bridge.output.emit(fault.event()),
+            Err(error) => bridge.output.emit(error.event()),
         }
     }
     if let Some(engine) = bridge.engine.get() {
@@ -63,18 +63,18 @@ pub async fn serve(
     }
 }
 
-fn read(line: Line) -> Result<Request, Fault> {
+fn read(line: Line) -> Result<Request, BridgeError> {
     match line {
         Line::Whole(line) if !has_too_many_values(&line) => Request::parse(line),
         Line::Whole(_) | Line::TooLarge => {
-            let fault = Fault::new(
+            let error = BridgeError::new(
                 "frame_too_large",
                 format!(
                     "a line is at most {} MiB and {MAX_JSON_VALUES} JSON values; send less history",
                     MAX_LINE_BYTES >> 20
                 ),
             );
-            Err(fault.retryable().with(json!({"max_frame_bytes": MAX_LINE_BYTES})))
+            Err(error.retryable().with(json!({"max_frame_bytes": MAX_LINE_BYTES})))
         }
     }
 }
@@ -90,13 +90,13 @@ struct Bridge<'a> {
 impl Bridge<'_> {
     async fn chat(&self, chat: Box<Chat>, cancel: CancellationToken) {
         self.output.emit(chat.ack());
-        if let Err(fault) = self.answer(&chat, &cancel).await {
-            self.output.emit(fault.event());
-            self.output.emit(json!({"type": "finish", "finish_reason": "error", "usage": Usage::default(), "termination": fault.termination()}));
+        if let Err(error) = self.answer(&chat, &cancel).await {
+            self.output.emit(error.event());
+            self.output.emit(json!({"type": "finish", "finish_reason": "error", "usage": Usage::default(), "termination": error.termination()}));
         }
     }
 
-    async fn answer(&self, chat: &Chat, cancel: &CancellationToken) -> Result<(), Fault> {
+    async fn answer(&self, chat: &Chat, cancel: &CancellationToken) -> Result<(), BridgeError> {
         let finish = |reason: &str| {
             self.output.emit(json!({"type": "finish", "finish_reason": reason, "usage": Usage::default()}))
         };
@@ -105,10 +105,10 @@ impl Bridge<'_> {
         // These are the names under which hosts know Sprag itself.
         let model =
             chat.model.as_deref().filter(|model| !matches!(*model, "" | "default") && !model.starts_with("sprag/"));
-        let model = model.map(str::parse).transpose().map_err(Fault::invalid)?;
-        if aside::is_aside(chat) {
+        let model = model.map(str::parse).transpose().map_err(BridgeError::invalid)?;
+        if one_shot::is_one_shot(chat) {
             let answered =
-                cancel.run_until_cancelled(aside::answer(engine, &project.path, model, chat, &self.output)).await;
+                cancel.run_until_cancelled(one_shot::answer(engine, &project.path, model, chat, &self.output)).await;
             return answered.unwrap_or_else(|| {
                 finish("cancel");
                 Ok(())
@@ -124,7 +124,7 @@ impl Bridge<'_> {
         }
         let is_debugging = ["SPRAG_DEBUG", "NONOKA_DEBUG"].iter().any(|name| self.env.get(name) == Some("1"));
         let response = Response::begin(&session, &self.output, chat, is_debugging).await?;
-        let start = Intake { engine, session: &session, chat, model }.take().await?;
+        let start = Dispatcher { engine, session: &session, chat, model }.dispatch().await?;
         let stop_on_cancel = async {
             cancel.cancelled().await;
             session.as_host().cancel_once_begun(&start.message).await

@@ -3,14 +3,18 @@
 use sprag_core::{Baseline, Mode, SessionId};
 use sprag_engine::{Engine, Error, NewSession, Project, SessionHandle};
 
-use crate::fault::Fault;
+use crate::error::BridgeError;
 use crate::request::Chat;
 
-/// A deleted session's id is never used again, so a host's id moves on to the next of so many.
+/// A deleted session's id is never used again, so each of a host's ids maps to a series of this many.
 const MAX_GENERATIONS: u32 = 1000;
 
 /// Returns the session, and the id by which the host knows it.
-pub(crate) async fn open(engine: &Engine, project: &Project, chat: &Chat) -> Result<(SessionHandle, String), Fault> {
+pub(crate) async fn open(
+    engine: &Engine,
+    project: &Project,
+    chat: &Chat,
+) -> Result<(SessionHandle, String), BridgeError> {
     let new = |id| NewSession { id, mode: Mode::Build, baseline: Baseline::ReadOnly, ..NewSession::default() };
     let Some(name) = chat.session_id.as_ref().filter(|name| !chat.new_session && !name.is_empty()) else {
         let session = engine.create_session(&project.id, new(None)).await?;
@@ -33,5 +37,5 @@ pub(crate) async fn open(engine: &Engine, project: &Project, chat: &Chat) -> Res
             session => return Ok((session?, name.clone())),
         }
     }
-    Err(Fault::invalid("this session has been deleted too often; use a new session_id"))
+    Err(BridgeError::invalid("this session has been deleted too often; use a new session_id"))
 }

@@ -1,4 +1,5 @@
-//! The text of one channel as the host has it. The protocol cannot take text back, so a retry sends only what is new.
+//! Tracks the text that the host has of one channel. The protocol cannot take text back,
+//! so a retry sends only what is new.
 
 #[derive(Default)]
 pub(crate) struct TextCursor {
@@ -6,7 +7,7 @@ pub(crate) struct TextCursor {
     sent: String,
     /// How far the current attempt has come.
     written_bytes: usize,
-    /// An earlier reply has been sent, and the next text must be parted from it.
+    /// An earlier reply has been sent, so the next text starts with a blank line.
     needs_gap: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Lines in and lines out.
+//! Reads the host's requests and writes events, one JSON object a line.
 
 use std::io::Write;
 use std::sync::Mutex;
@@ -58,7 +58,7 @@ impl Output {
         Self(Mutex::new(Box::new(output)))
     }
 
-    /// A host that has stopped reading closes our input too, which is what ends the work.
+    /// A failed write is ignored: a host that stops reading also closes our input, and that ends the work.
     pub(crate) fn emit(&self, mut event: Value) {
         if let Some(fields) = event.as_object_mut() {
             fields.retain(|_, value| !value.is_null());

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sprag_engine::{Engine, Error};
-use sprag_tui::Start;
+use sprag_tui::ChatOptions;
 
 use crate::args::Chat;
 use crate::exit::{Exit, UsageError};
@@ -18,7 +18,7 @@ pub(crate) async fn run(engine: &Engine, args: Chat) -> anyhow::Result<Exit> {
         .into());
     }
     let here = Path::new(".");
-    let mut start = Start { model: args.model, agent: args.agent, ..Start::default() };
+    let mut start = ChatOptions { model: args.model, agent: args.agent, ..ChatOptions::default() };
     if args.continue_ || args.session.is_some() {
         let session = session::find(engine, args.session, here).await?;
         (start.directory, start.session) = (session.directory().into(), Some(session.id().clone()));
@@ -41,9 +41,9 @@ pub(crate) async fn run(engine: &Engine, args: Chat) -> anyhow::Result<Exit> {
         }
         chosen => drop(chosen?),
     }
-    let parting = sprag_tui::chat(engine, start).await?;
-    if let Some(id) = parting.session {
+    let outcome = sprag_tui::chat(engine, start).await?;
+    if let Some(id) = outcome.session {
         terminal::note(DIM, &format!("\nTo come back: sprag -s {id}"));
     }
-    Ok(if parting.was_stopped { Exit::Cancelled } else { Exit::Done })
+    Ok(if outcome.was_stopped { Exit::Cancelled } else { Exit::Done })
 }

@@ -27,8 +27,8 @@ pub(crate) async fn drive(env: Environment, args: Run) -> anyhow::Result<Exit> {
     }
     let mut stops = StopSignals::listen()?;
     let mut driver = Driver::new(env, args.other_agents.agents());
-    let (mut screen, cancel) = (Screen::new(args.follow.format), CancellationToken::new());
-    let mut on_progress = |progress: Progress<'_>| screen.show(progress);
+    let (mut printer, cancel) = (TaskPrinter::new(args.follow.format), CancellationToken::new());
+    let mut on_progress = |progress: Progress<'_>| printer.show(progress);
     let work = async {
         match args.message_id {
             Some(_) => driver.run_once(&task, &mut on_progress, &cancel).await,
@@ -44,7 +44,7 @@ pub(crate) async fn drive(env: Environment, args: Run) -> anyhow::Result<Exit> {
         result = work => result,
         () = second_stop => return Ok(Exit::Cancelled),
     };
-    let exit = screen.conclude(&task, result);
+    let exit = printer.print_result(&task, result);
     driver.shutdown().await;
     Ok(exit?)
 }
@@ -93,20 +93,20 @@ fn task_of(args: &Run) -> anyhow::Result<Task> {
     })
 }
 
-/// An agent that never pauses has its words printed in pieces of this size. No answer is longer.
-const MAX_HELD_BYTES: usize = 64 << 20;
+/// Buffered text is printed when it passes this size, which is more than any answer may have.
+const MAX_BUFFER_BYTES: usize = 64 << 20;
 
-struct Screen {
+struct TaskPrinter {
     format: Format,
     /// With stdout on the terminal too, text is shown as it streams and the answer is not printed again.
     streams: bool,
-    /// The agent's words since the last line of another kind.
-    said: String,
+    /// The agent's text since its last call or note.
+    buffer: String,
 }
 
-impl Screen {
+impl TaskPrinter {
     fn new(format: Format) -> Self {
-        Self { format, streams: io::stdout().is_terminal() && io::stderr().is_terminal(), said: String::new() }
+        Self { format, streams: io::stdout().is_terminal() && io::stderr().is_terminal(), buffer: String::new() }
     }
 
     fn show(&mut self, progress: Progress<'_>) {
@@ -116,34 +116,34 @@ impl Screen {
             Progress::Note(line) => ("note", YELLOW, line),
         };
         if self.format == Format::Json {
-            // A failure shows when the result is printed.
+            // If stdout is broken, printing the result reports it.
             let _ = terminal::print(&json!({"type": kind, "text": text}).to_string());
         } else if let Progress::Text(_) = progress {
-            if self.said.len() > MAX_HELD_BYTES {
-                self.end_words();
+            if self.buffer.len() > MAX_BUFFER_BYTES {
+                self.flush_text();
             }
-            self.said += text;
+            self.buffer += text;
             if self.streams {
                 terminal::put(style, text);
             }
         } else {
-            self.end_words();
+            self.flush_text();
             terminal::note(style, text);
         }
     }
 
-    fn end_words(&mut self) {
-        match std::mem::take(&mut self.said) {
-            said if said.is_empty() => {}
+    fn flush_text(&mut self) {
+        match std::mem::take(&mut self.buffer) {
+            buffer if buffer.is_empty() => {}
             _ if self.streams => terminal::note(PLAIN, ""),
-            said => terminal::note(PLAIN, said.trim_end()),
+            buffer => terminal::note(PLAIN, buffer.trim_end()),
         }
     }
 
-    fn conclude(mut self, task: &Task, result: Result<Answer, Failure>) -> io::Result<Exit> {
-        let is_shown = self.streams && result.as_ref().is_ok_and(|answer| self.said.ends_with(&answer.text));
+    fn print_result(mut self, task: &Task, result: Result<Answer, Failure>) -> io::Result<Exit> {
+        let is_shown = self.streams && result.as_ref().is_ok_and(|answer| self.buffer.ends_with(&answer.text));
         if self.streams {
-            self.end_words();
+            self.flush_text();
         }
         let (exit, kind) = match result.as_ref().map_err(|failure| failure.kind) {
             Ok(_) => (Exit::Done, "answered"),

@@ -1,4 +1,4 @@
-//! Stays with a turn until it ends: shows it, answers its requests, and turns its ending into an exit code.
+//! Follows a turn until it ends: shows it, answers its requests, and turns its ending into an exit code.
 
 use std::collections::VecDeque;
 
@@ -11,7 +11,7 @@ use crate::approval;
 use crate::args::Follow;
 use crate::exit::Exit;
 use crate::format::Format;
-use crate::progress::Progress;
+use crate::progress::ProgressPrinter;
 use crate::signals::StopSignals;
 use crate::terminal::{self, DIM, RED, YELLOW};
 
@@ -23,22 +23,17 @@ pub(crate) async fn follow(
 ) -> anyhow::Result<Exit> {
     // Both listen before the turns start, so that no update and no Ctrl-C is missed.
     let (updates, stops) = (session.updates().await?, StopSignals::listen()?);
-    Watcher { session, options, progress: Progress::new() }.watch(updates, stops, &start.await?).await
+    TurnPrinter { session, options, progress: ProgressPrinter::new() }.run(updates, stops, &start.await?).await
 }
 
-struct Watcher<'a> {
+struct TurnPrinter<'a> {
     session: &'a SessionHandle,
     options: Follow,
-    progress: Progress,
+    progress: ProgressPrinter,
 }
 
-impl Watcher<'_> {
-    async fn watch(
-        mut self,
-        updates: SessionUpdates,
-        mut stops: StopSignals,
-        turns: &[MessageId],
-    ) -> anyhow::Result<Exit> {
+impl TurnPrinter<'_> {
+    async fn run(mut self, updates: SessionUpdates, mut stops: StopSignals, turns: &[MessageId]) -> anyhow::Result<Exit> {
         let (last, earlier) = turns.split_last().context("there is no turn to follow")?;
         let (session, mut follower) = (self.session, updates.follow(last, earlier));
         let (mut requests, mut answering, mut is_cancelling) = (VecDeque::new(), None, false);
@@ -54,7 +49,7 @@ impl Watcher<'_> {
                     }
                     self.progress.note(YELLOW, "Cancelling…");
                     answering = None;
-                    // Other callers' turns in the session are not ours to end.
+                    // Cancel only these turns, since other callers may have turns in the same session.
                     let (session, turns) = (session.clone(), turns.to_vec());
                     tokio::spawn(async move {
                         for message in turns.iter().rev() {
@@ -72,7 +67,7 @@ impl Watcher<'_> {
                     }
                     Followed::Finished(finished) => {
                         drop(answering);
-                        return self.conclude(finished).await;
+                        return self.print_result(finished).await;
                     }
                 },
                 Some(result) = async { Some(answering.as_mut()?.await) } => {
@@ -92,21 +87,24 @@ impl Watcher<'_> {
         Ok(())
     }
 
-    async fn conclude(mut self, Finished { message, ending, answer, structured }: Finished) -> anyhow::Result<Exit> {
+    async fn print_result(
+        mut self,
+        Finished { message, ending, answer, structured }: Finished,
+    ) -> anyhow::Result<Exit> {
         let id = self.session.id();
-        let tally = self.session.inspect(|session| Tally::of(session, &message)).await?;
+        let summary = self.session.inspect(|session| TurnSummary::of(session, &message)).await?;
         if self.options.format == Format::Json {
             let result = json!({
                 "type": "result", "session_id": id, "message_id": message, "ending": ending, "answer": answer,
-                "structured": structured, "usage": tally.spend.usage, "cost_usd": tally.spend.known_cost_usd(), "warning": tally.warning,
+                "structured": structured, "usage": summary.spend.usage, "cost_usd": summary.spend.known_cost_usd(), "warning": summary.warning,
             });
             terminal::print(&result.to_string())?;
         } else if let Some(structured) = structured.filter(|_| ending == Ending::Answered) {
             terminal::print(&structured.to_string())?;
-        } else if ending == Ending::Answered || tally.is_cut_answer {
+        } else if ending == Ending::Answered || summary.is_truncated_answer {
             self.progress.answer(&answer)?;
         }
-        if let Some(warning) = &tally.warning {
+        if let Some(warning) = &summary.warning {
             self.progress.note(YELLOW, &format!("warning: {warning}"));
         }
         let exit = match &ending {
@@ -117,35 +115,35 @@ impl Watcher<'_> {
             }
             Ending::Failed(failure) => {
                 self.progress.note(RED, &format!("error: {failure}"));
-                if tally.can_resume {
+                if summary.can_resume {
                     self.progress
                         .note(YELLOW, &format!("To go on without repeating anything: sprag session resume {id}"));
                 }
-                if failure.retryable && tally.had_effects { Exit::Unsafe } else { Exit::Failed }
+                if failure.retryable && summary.had_effects { Exit::Unsafe } else { Exit::Failed }
             }
         };
         if self.options.format == Format::Text {
-            let undo = if tally.changed_files { " · `sprag session undo` takes the changes back" } else { "" };
-            let cost = tally.spend.known_cost_usd().filter(|cost| *cost > 0.0).map(|cost| format!(" · ${cost:.4}"));
+            let undo = if summary.changed_files { " · `sprag session undo` takes the changes back" } else { "" };
+            let cost = summary.spend.known_cost_usd().filter(|cost| *cost > 0.0).map(|cost| format!(" · ${cost:.4}"));
             self.progress
-                .note(DIM, &format!("{id} · {} tokens{}{undo}", tally.spend.usage.total(), cost.unwrap_or_default()));
+                .note(DIM, &format!("{id} · {} tokens{}{undo}", summary.spend.usage.total(), cost.unwrap_or_default()));
         }
         Ok(exit)
     }
 }
 
-/// What a finished turn amounted to.
+/// The facts about a finished turn that decide the last lines and the exit code.
 #[derive(Default)]
-struct Tally {
+struct TurnSummary {
     spend: Spend,
     warning: Option<String>,
     had_effects: bool,
     changed_files: bool,
     can_resume: bool,
-    is_cut_answer: bool,
+    is_truncated_answer: bool,
 }
 
-impl Tally {
+impl TurnSummary {
     fn of(session: &Session, message: &MessageId) -> Self {
         let Some(turn) = session.turn(message) else { return Self::default() };
         Self {
@@ -156,7 +154,7 @@ impl Tally {
             }),
             changed_files: turn.changes().next().is_some(),
             can_resume: !session.resumable_turns().is_empty(),
-            is_cut_answer: turn.message.options.format.is_none()
+            is_truncated_answer: turn.message.options.format.is_none()
                 && matches!(&turn.ending, Some(Ending::Failed(failure)) if failure.cause == sprag_core::Cause::OutputLimit),
         }
     }

@@ -12,7 +12,7 @@ const MAX_DIFF_LINES: usize = 60;
 const OUTPUT_TAIL_LINES: usize = 8;
 const MAX_LINE_CHARS: usize = 200;
 
-pub(crate) struct Progress {
+pub(crate) struct ProgressPrinter {
     /// With stdout on the terminal too, text is shown as it streams and the answer is not printed again.
     streams: bool,
     /// The text of the current reply.
@@ -32,7 +32,7 @@ fn clip(text: &str) -> String {
     if line.len() < text.len() { line + " …" } else { line }
 }
 
-impl Progress {
+impl ProgressPrinter {
     pub(crate) fn new() -> Self {
         let streams = io::stdout().is_terminal() && io::stderr().is_terminal();
         Self { streams, reply: String::new(), is_mid_line: false }
@@ -44,7 +44,7 @@ impl Progress {
             Update::Text { channel: Channel::Text, text, .. } => {
                 self.reply += text;
                 if self.streams {
-                    self.put(text);
+                    self.write_text(text);
                 }
             }
             Update::TextWithdrawn { .. } => {
@@ -55,7 +55,7 @@ impl Progress {
             Update::ReplyFinished { has_calls, .. } => {
                 // A reply without calls is the answer, which belongs on stdout.
                 if *has_calls && !self.streams {
-                    self.put(&self.reply.clone());
+                    self.write_text(&self.reply.clone());
                 }
                 self.end_line();
             }
@@ -65,7 +65,7 @@ impl Progress {
         }
     }
 
-    /// A line of its own, whatever is being streamed.
+    /// Prints a note on a line of its own, even in the middle of streamed text.
     pub(crate) fn note(&mut self, style: Style, text: &str) {
         self.end_line();
         terminal::note(style, text);
@@ -75,7 +75,7 @@ impl Progress {
         if self.streams && self.reply == answer { Ok(()) } else { terminal::print(answer.trim_end()) }
     }
 
-    fn put(&mut self, text: &str) {
+    fn write_text(&mut self, text: &str) {
         terminal::put(PLAIN, text);
         self.is_mid_line = !text.is_empty() && !text.ends_with('\n');
     }

@@ -40,7 +40,7 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
         );
         return Ok(Exit::Waiting);
     }
-    // An empty session would be the latest one, and hide the real one from `undo` and `--continue`.
+    // A new session is deleted if its message is refused. Otherwise `undo` and `--continue` would pick it.
     let is_fresh = !args.continue_ && args.session.is_none() && args.message_id.is_none();
     let send = async {
         let sent = match args.command {

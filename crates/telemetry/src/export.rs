@@ -11,7 +11,7 @@ use sprag_engine::Environment;
 use tokio::sync::{mpsc, oneshot};
 
 const MAX_BATCH_SPANS: usize = 512;
-/// How long a span waits for others to share its request.
+/// How long a span waits so that it can be sent in one batch with others.
 const BATCH_DELAY: Duration = Duration::from_secs(1);
 const DEFAULT_REQUEST_TIMEOUT_MS: u64 = 10_000;
 

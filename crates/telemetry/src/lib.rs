@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 
 use crate::spans::Spans;
 
-/// Spans that wait for the collector. Further ones are dropped.
+/// How many spans may wait for the collector. Further ones are dropped.
 const MAX_QUEUED_SPANS: usize = 4096;
 /// The longest that an exit waits for the collector.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,7 +33,7 @@ impl Telemetry {
         let (queue, queued) = mpsc::channel(MAX_QUEUED_SPANS);
         let spans = Mutex::new(Spans::default());
         engine.observe(move |session, record| {
-            for span in spans.lock().map(|mut spans| spans.ended_by(session, record)).unwrap_or_default() {
+            for span in spans.lock().ok().and_then(|mut spans| spans.ended_by(session, record)).unwrap_or_default() {
                 // A slow collector must not slow a turn.
                 let _ = queue.try_send(span);
             }

@@ -11,7 +11,7 @@ use sprag_core::{
     SessionId, Step, Stop, Turn, Usage,
 };
 
-/// A model may call a tool by any name at all.
+/// A model can make up a tool's name, so its length needs a limit.
 const MAX_TOOL_NAME_CHARS: usize = 128;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub(crate) struct Spans {
     callers: HashMap<SessionId, (TraceId, SpanId)>,
 }
 
-/// What sets one span apart from the others of its turn.
+/// The parts of a span that differ within one turn.
 struct Operation {
     name: &'static str,
     subject: String,
@@ -33,17 +33,14 @@ struct Operation {
 }
 
 impl Spans {
-    pub(crate) fn ended_by(&mut self, session: &Session, record: &Record) -> Vec<SpanData> {
-        self.follow(session, record).unwrap_or_default()
-    }
-
-    fn follow(&mut self, session: &Session, record: &Record) -> Option<Vec<SpanData>> {
+    /// The spans that this event ends, if it ends any.
+    pub(crate) fn ended_by(&mut self, session: &Session, record: &Record) -> Option<Vec<SpanData>> {
         let (turn, operations) = match &record.event {
             Event::CallStarted { .. } | Event::TurnResumed { .. } => {
                 let turn = session.current_turn()?;
                 for call in turn.open_calls() {
                     let Some(child) = subagent_of(call) else { continue };
-                    let caller = (self.place(session, turn.id()).0, span_id(session, call.id.as_str()));
+                    let caller = (self.trace_and_parent(session, turn.id()).0, span_id(session, call.id.as_str()));
                     self.callers.insert(child.clone(), caller);
                 }
                 return None;
@@ -63,23 +60,23 @@ impl Spans {
             Event::TurnFinished { message, .. } => {
                 let turn = session.turn(message)?;
                 let unanswered = turn.open_step().and_then(|step| chat(session, turn, step));
-                let whole = invoke_agent(session, turn, self.place(session, message).1)?;
-                (turn, unanswered.into_iter().chain([whole]).collect())
+                let turn_span = invoke_agent(session, turn, self.trace_and_parent(session, message).1)?;
+                (turn, unanswered.into_iter().chain([turn_span]).collect())
             }
             _ => return None,
         };
-        let (trace, _) = self.place(session, turn.id());
+        let (trace, _) = self.trace_and_parent(session, turn.id());
         Some(operations.into_iter().map(|operation| operation.into_span(trace, record)).collect())
     }
 
     /// A turn's trace and its parent span.
-    fn place(&self, session: &Session, turn: &MessageId) -> (TraceId, SpanId) {
+    fn trace_and_parent(&self, session: &Session, turn: &MessageId) -> (TraceId, SpanId) {
         let own = || TraceId::from_hex(&digest(session, turn.as_str())[32..]).unwrap_or(TraceId::INVALID);
         self.callers.get(&session.id).copied().unwrap_or_else(|| (own(), SpanId::INVALID))
     }
 }
 
-/// Ids come from the log's own, so that every process gives the same work the same ones.
+/// Trace and span ids are hashes of ids in the log, so a process that resumes a turn continues its trace.
 fn digest(session: &Session, id: &str) -> String {
     ContentId::of(format!("{} {id}", session.id).as_bytes()).0
 }
@@ -88,7 +85,7 @@ fn span_id(session: &Session, id: &str) -> SpanId {
     SpanId::from_hex(&digest(session, id)[..16]).unwrap_or(SpanId::INVALID)
 }
 
-/// The latest first.
+/// The session's steps, newest first.
 fn steps(session: &Session) -> impl Iterator<Item = (&Turn, &Step)> {
     session.turns.iter().flat_map(|turn| turn.steps.iter().map(move |step| (turn, step))).rev()
 }
@@ -158,15 +155,15 @@ fn execute_tool(session: &Session, turn: &Turn, call: &Call) -> Option<Operation
         parent: span_id(session, turn.id().as_str()),
         started_at: call.started_at.or(call.finished_at)?,
         attributes,
-        error: (outcome.status != CallStatus::Completed).then(|| name_in_log(outcome.status)),
+        error: (outcome.status != CallStatus::Completed).then(|| serialized_name(outcome.status)),
     })
 }
 
 fn error_of(turn: &Turn) -> Option<String> {
-    if let Some(Ending::Failed(failure)) = &turn.ending { Some(name_in_log(failure.cause)) } else { None }
+    if let Some(Ending::Failed(failure)) = &turn.ending { Some(serialized_name(failure.cause)) } else { None }
 }
 
-fn name_in_log(variant: impl serde::Serialize) -> String {
+fn serialized_name(variant: impl serde::Serialize) -> String {
     serde_json::json!(variant).as_str().unwrap_or("_OTHER").into()
 }
 

@@ -4,7 +4,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use crate::editor::Editor;
 use crate::menu::{Item, Menu};
-use crate::row::{Fold, Row};
+use crate::row::{Row, Wrap};
 use crate::screen::Frame;
 use crate::theme::{BOLD, DIM};
 
@@ -20,14 +20,14 @@ enum Typing {
     /// It chooses the item whose value it is.
     Chooses,
     /// Nothing: the person is in the middle of a message, and must first move to an item.
-    Elsewhere,
+    Unfocused,
     /// It narrows these items down.
     Filters(Vec<Item>),
     /// It is part of an answer in the person's own words. This is the empty field's placeholder.
     Answers(&'static str),
 }
 
-pub(crate) enum Reply {
+pub(crate) enum DialogResult {
     /// The values of the items, and the typed text where that counts.
     Chosen(Vec<String>),
     Dismissed,
@@ -53,23 +53,23 @@ impl Dialog {
         self
     }
 
-    /// With no item selected, and no key that chooses one.
-    pub(crate) fn beside_draft(mut self) -> Self {
-        (self.typing, self.menu.at) = (Typing::Elsewhere, self.menu.items.len());
+    /// For when the editor holds a draft: no item is selected, and keys go to the editor until an arrow is pressed.
+    pub(crate) fn unfocused(mut self) -> Self {
+        (self.typing, self.menu.at) = (Typing::Unfocused, self.menu.items.len());
         self
     }
 
-    /// Whether a key is no answer to a choice, and so is meant for a message.
-    pub(crate) fn passes_on(&self, key: KeyEvent) -> bool {
+    /// Whether a key does not answer this dialog, and so is meant for the editor.
+    pub(crate) fn is_for_editor(&self, key: KeyEvent) -> bool {
         match (&self.typing, key.code) {
-            (Typing::Chooses, KeyCode::Char(typed)) => is_plain(key) && self.place_of(typed).is_none(),
-            (Typing::Elsewhere, KeyCode::Char(_) | KeyCode::Backspace) => is_plain(key),
-            (Typing::Elsewhere, KeyCode::Enter) => true,
+            (Typing::Chooses, KeyCode::Char(typed)) => is_plain(key) && self.index_of(typed).is_none(),
+            (Typing::Unfocused, KeyCode::Char(_) | KeyCode::Backspace) => is_plain(key),
+            (Typing::Unfocused, KeyCode::Enter) => true,
             _ => false,
         }
     }
 
-    fn place_of(&self, typed: char) -> Option<usize> {
+    fn index_of(&self, typed: char) -> Option<usize> {
         self.menu.items.iter().position(|item| item.value.starts_with(typed.to_ascii_lowercase()))
     }
 
@@ -77,16 +77,20 @@ impl Dialog {
         Self { title, menu: Menu::new(items), field: Editor::default(), typing }
     }
 
-    pub(crate) fn press(&mut self, key: KeyEvent) -> Option<Reply> {
+    pub(crate) fn press(&mut self, key: KeyEvent) -> Option<DialogResult> {
         match key.code {
-            KeyCode::Esc => return Some(Reply::Dismissed),
-            KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Some(Reply::Dismissed),
-            KeyCode::Enter if is_plain(key) => return Some(Reply::Chosen(self.chosen())),
+            KeyCode::Esc => return Some(DialogResult::Dismissed),
+            KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Some(DialogResult::Dismissed),
+            KeyCode::Enter if is_plain(key) => return Some(DialogResult::Chosen(self.chosen())),
             KeyCode::Char(typed) if is_plain(key) && matches!(self.typing, Typing::Chooses) => {
-                self.menu.at = self.place_of(typed)?;
-                return self.menu.selected().filter(|item| !item.needs_enter).map(|_| Reply::Chosen(self.chosen()));
+                self.menu.at = self.index_of(typed)?;
+                return self
+                    .menu
+                    .selected()
+                    .filter(|item| !item.needs_enter)
+                    .map(|_| DialogResult::Chosen(self.chosen()));
             }
-            KeyCode::Up | KeyCode::Down if matches!(self.typing, Typing::Elsewhere) => {
+            KeyCode::Up | KeyCode::Down if matches!(self.typing, Typing::Unfocused) => {
                 (self.typing, self.menu.at) = (Typing::Chooses, 0)
             }
             KeyCode::Char(' ') if !self.field.is_empty() => self.type_with(|field| field.press(key)),
@@ -103,7 +107,7 @@ impl Dialog {
 
     fn type_with(&mut self, change: impl FnOnce(&mut Editor)) {
         match &self.typing {
-            Typing::Chooses | Typing::Elsewhere => {}
+            Typing::Chooses | Typing::Unfocused => {}
             Typing::Answers(_) => change(&mut self.field),
             Typing::Filters(items) => {
                 change(&mut self.field);
@@ -124,7 +128,7 @@ impl Dialog {
         let mut frame = Frame::default();
         frame.add(&[Row::default(), Row::new(&self.title, BOLD)], width);
         match self.typing {
-            Typing::Chooses | Typing::Elsewhere => frame.focus(self.menu.frame(width)),
+            Typing::Chooses | Typing::Unfocused => frame.focus(self.menu.frame(width)),
             Typing::Filters(_) => {
                 frame.focus(self.field.frame("Type to search", width));
                 frame.lines.extend(self.menu.frame(width).lines);
@@ -137,10 +141,10 @@ impl Dialog {
         let moves = if self.menu.items.len() > 1 { "↑↓ move · " } else { "" };
         let ticks = if self.menu.has_ticks { "space ticks · " } else { "" };
         let keys = match self.typing {
-            Typing::Elsewhere => "↓ to answer · other keys go on with your message".into(),
+            Typing::Unfocused => "↓ to answer · other keys go on with your message".into(),
             _ => format!("{moves}{ticks}enter confirms · esc cancels"),
         };
-        frame.add(&[Row::new(keys, DIM).barred("  ").folded(Fold::Cut)], width);
+        frame.add(&[Row::new(keys, DIM).with_gutter("  ").wrapped(Wrap::Cut)], width);
         frame
     }
 }

@@ -1,6 +1,6 @@
 //! A unified diff as coloured rows, with line numbers.
 
-use crate::row::{Fold, Row};
+use crate::row::{Row, Wrap};
 use crate::theme::{BAD, BOLD, DIM, GOOD, NOTICE, PLAIN};
 
 /// What git writes above the hunks and a reader does not need.
@@ -11,8 +11,8 @@ const MAX_ROWS: usize = 50_000;
 #[derive(Default)]
 pub(crate) struct Diff {
     pub(crate) rows: Vec<Row>,
-    /// For each row, the line of the new file that it is at.
-    pub(crate) places: Vec<u64>,
+    /// For each row, its line number in the new file.
+    pub(crate) line_numbers: Vec<u64>,
     pub(crate) added: usize,
     pub(crate) removed: usize,
 }
@@ -27,7 +27,7 @@ impl Diff {
                 diff.rows.push(cut_notice());
                 break;
             }
-            let numbered = |number: u64, style| Row::new(line, style).led(format!("{number:>4} "), DIM);
+            let numbered = |number: u64, style| Row::new(line, style).prefixed(format!("{number:>4} "), DIM);
             let row = if let Some(names) = line.strip_prefix("diff --git ") {
                 is_in_header = true;
                 let name = names.rsplit_once(" b/").map_or(names, |(_, name)| name);
@@ -47,12 +47,12 @@ impl Diff {
                 (old, new) = (old + 1, new + 1);
                 Some(numbered(new - 1, PLAIN))
             } else {
-                // Besides the note on a last newline, this is word that the diff was cut.
-                Some(Row::new(line, if line.starts_with('\\') { DIM } else { NOTICE }).led("     ", PLAIN))
+                // This is either git's note on a missing last newline, or a notice that the diff was truncated.
+                Some(Row::new(line, if line.starts_with('\\') { DIM } else { NOTICE }).prefixed("     ", PLAIN))
             };
             if let Some(row) = row {
-                diff.rows.push(row.folded(Fold::Anywhere));
-                diff.places.push(new.saturating_sub(1));
+                diff.rows.push(row.wrapped(Wrap::Anywhere));
+                diff.line_numbers.push(new.saturating_sub(1));
             }
         }
         diff

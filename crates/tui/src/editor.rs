@@ -8,9 +8,9 @@ use ratatui::widgets::Widget;
 use ratatui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
 use unicode_width::UnicodeWidthStr;
 
-use crate::row::{Fold, Row};
+use crate::row::{Row, Wrap};
 use crate::screen::Frame;
-use crate::theme::{CHOSEN, DIM, PLAIN};
+use crate::theme::{DIM, HIGHLIGHT, PLAIN};
 use crate::untrusted::stripped;
 
 /// Beyond these, text is held behind a short label. That keeps the field readable, and typing quick.
@@ -21,7 +21,7 @@ const MAX_SHOWN_LINES: u16 = 12;
 const MARK: &str = "› ";
 const COMMAND_MARKS: [char; 2] = ['!', '/'];
 
-/// Spelled so that it is never taken for a command, in the history either.
+/// Puts a space before a leading `!` or `/`, so that the text never runs as a command, even from the history.
 pub(crate) fn as_text(text: String) -> String {
     if text.starts_with(COMMAND_MARKS) { format!(" {text}") } else { text }
 }
@@ -45,14 +45,14 @@ impl Default for Editor {
 }
 
 impl Editor {
-    /// For text that comes back, and may once have been a paste.
+    /// For recalled text. It is collapsed like a paste if it is long.
     pub(crate) fn with(text: &str) -> Self {
         let mut editor = Self::default();
         editor.paste(text);
         editor
     }
 
-    /// For text that the person has just written elsewhere.
+    /// For text from the external editor. It is shown in full unless it is very long.
     pub(crate) fn showing(text: &str) -> Self {
         if text.len() > MAX_WRITTEN_BYTES {
             return Self::with(text);
@@ -71,7 +71,7 @@ impl Editor {
         self.area.lines().join("\n")
     }
 
-    /// A long paste never makes it a command, because nobody has seen how that begins.
+    /// With the pastes expanded. A collapsed paste never makes it a command, since the user has not seen its start.
     pub(crate) fn text(&self) -> String {
         let shown = self.shown();
         let is_command = shown.starts_with(COMMAND_MARKS);
@@ -96,7 +96,7 @@ impl Editor {
         self.pastes.push((label, text));
     }
 
-    /// A label goes whole or not at all, since a damaged one would lose its paste unseen.
+    /// A key that would delete part of a paste's label is ignored, because the paste would be lost silently.
     pub(crate) fn press(&mut self, key: KeyEvent) {
         let before = (!self.pastes.is_empty()).then(|| (self.shown(), self.area.clone()));
         self.edit(key);
@@ -113,7 +113,7 @@ impl Editor {
         let (before, is_control) = (self.before_cursor(), key.modifiers == KeyModifiers::CONTROL);
         let erases = key.code == KeyCode::Backspace || (key.code == KeyCode::Char('w') && is_control);
         match key.code {
-            // As in a shell, where the text area has other ideas.
+            // These keys work as in a shell. The text area's own bindings for them differ.
             KeyCode::Char('j') if is_control => self.area.insert_newline(),
             KeyCode::Char('u') if is_control => drop(self.area.delete_line_by_head()),
             KeyCode::Char('_' | '7') if is_control => drop(self.area.undo()),
@@ -125,7 +125,7 @@ impl Editor {
     }
 
     /// Moves the cursor a line, unless it is at that edge already.
-    pub(crate) fn step(&mut self, is_up: bool) -> bool {
+    pub(crate) fn move_line(&mut self, is_up: bool) -> bool {
         let from = self.area.screen_cursor().row;
         self.area.move_cursor(if is_up { CursorMove::Up } else { CursorMove::Down });
         self.area.screen_cursor().row != from
@@ -146,7 +146,7 @@ impl Editor {
 
     pub(crate) fn frame(&self, placeholder: &str, width: usize) -> Frame {
         if self.is_empty() {
-            let lines = Row::new(placeholder, DIM).led(MARK, CHOSEN).folded(Fold::Cut).lines(width);
+            let lines = Row::new(placeholder, DIM).prefixed(MARK, HIGHLIGHT).wrapped(Wrap::Cut).lines(width);
             return Frame { lines, cursor: (0, MARK.width()) };
         }
         // One column is left for the cursor at the end of a full line.
@@ -154,7 +154,7 @@ impl Editor {
         let mut buffer = Buffer::empty(Rect::new(0, 0, room, MAX_SHOWN_LINES));
         self.area.render(buffer.area, &mut buffer);
         let top = usize::from(self.area.scroll_offset().0);
-        // Past the last line, every position is that line's.
+        // Screen rows past the end of the text all map to the same position in it.
         let exists =
             |y: usize| y == 0 || self.area.screen_to_data(top + y, 0) != self.area.screen_to_data(top + y - 1, 0);
         let rows = buffer.content.chunks(room.into()).enumerate().take_while(|(y, _)| exists(*y));
@@ -165,7 +165,7 @@ impl Editor {
                 spans.push(Span::styled(cells[x].symbol().to_owned(), PLAIN.add_modifier(cells[x].modifier)));
                 x += cells[x].symbol().width().max(1);
             }
-            Row::of(spans).led(if y == 0 { MARK } else { "  " }, CHOSEN).folded(Fold::Cut).lines(width)
+            Row::of(spans).prefixed(if y == 0 { MARK } else { "  " }, HIGHLIGHT).wrapped(Wrap::Cut).lines(width)
         };
         let cursor = self.area.screen_cursor();
         Frame {

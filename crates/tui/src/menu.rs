@@ -5,9 +5,9 @@ use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 use unicode_width::UnicodeWidthStr;
 
-use crate::row::{Fold, Row};
+use crate::row::{Row, Wrap};
 use crate::screen::Frame;
-use crate::theme::{CHOSEN, DIM, PLAIN};
+use crate::theme::{DIM, HIGHLIGHT, PLAIN};
 
 const SHOWN_ITEMS: usize = 8;
 /// Details are lined up, except after a label that is longer than this.
@@ -29,7 +29,7 @@ impl Item {
         Self { value: label.clone(), label, detail: detail.into(), ..Self::default() }
     }
 
-    pub(crate) fn valued(self, value: impl Into<String>) -> Self {
+    pub(crate) fn with_value(self, value: impl Into<String>) -> Self {
         Self { value: value.into(), ..self }
     }
 }
@@ -86,19 +86,19 @@ impl Menu {
         let column = widths.filter(|width| *width <= MAX_LABEL_COLUMN).max().unwrap_or(0);
         let mut frame = Frame::default();
         for (at, item) in shown {
-            let (mark, style, fold) =
-                if at == self.at { ("❯ ", CHOSEN, Fold::Words) } else { ("  ", PLAIN, Fold::Cut) };
-            let mut row = Row::new(&item.label, style).folded(fold);
+            let (mark, style, wrap) =
+                if at == self.at { ("❯ ", HIGHLIGHT, Wrap::Words) } else { ("  ", PLAIN, Wrap::Cut) };
+            let mut row = Row::new(&item.label, style).wrapped(wrap);
             if !item.detail.is_empty() {
                 row = row.and(" ".repeat(column.saturating_sub(item.label.width()) + 2) + &item.detail, DIM);
             }
             if self.has_ticks {
-                row = row.led(if item.is_ticked { "[x] " } else { "[ ] " }, style);
+                row = row.prefixed(if item.is_ticked { "[x] " } else { "[ ] " }, style);
             }
             if at == self.at {
                 frame.cursor = (frame.lines.len(), 0);
             }
-            frame.add(&[row.led(mark, style)], width);
+            frame.add(&[row.prefixed(mark, style)], width);
         }
         if self.items.len() > SHOWN_ITEMS {
             frame.add(&[Row::new(format!("  {} of {}", self.at + 1, self.items.len()), DIM)], width);

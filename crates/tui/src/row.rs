@@ -1,4 +1,4 @@
-//! A line of styled text before it is fitted to a width. All that is shown passes through here, and is made inert.
+//! A line of styled text before it is fitted to a width. Its control codes are escaped here, before display.
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -15,16 +15,16 @@ const MAX_CODE_COLUMNS: usize = 100_000;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Row {
     /// Before the first line.
-    lead: Vec<Span<'static>>,
-    /// Before each further line, and as wide as `lead`.
-    hang: Vec<Span<'static>>,
+    first_prefix: Vec<Span<'static>>,
+    /// Before each further line, and as wide as `first_prefix`.
+    later_prefix: Vec<Span<'static>>,
     body: Vec<Span<'static>>,
-    fold: Fold,
+    wrap: Wrap,
 }
 
 /// What happens at the right edge.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Fold {
+pub(crate) enum Wrap {
     #[default]
     Words,
     Anywhere,
@@ -45,33 +45,33 @@ impl Row {
         self
     }
 
-    pub(crate) fn folded(self, fold: Fold) -> Self {
-        Self { fold, ..self }
+    pub(crate) fn wrapped(self, wrap: Wrap) -> Self {
+        Self { wrap, ..self }
     }
 
     /// Puts a mark before the first line, and indents the others to match.
-    pub(crate) fn led(mut self, mark: impl Into<String>, style: Style) -> Self {
+    pub(crate) fn prefixed(mut self, mark: impl Into<String>, style: Style) -> Self {
         let mark = Span::styled(mark.into(), style);
-        self.hang.insert(0, Span::raw(" ".repeat(mark.width())));
-        self.lead.insert(0, mark);
+        self.later_prefix.insert(0, Span::raw(" ".repeat(mark.width())));
+        self.first_prefix.insert(0, mark);
         self
     }
 
     /// Puts a mark before every line.
-    pub(crate) fn barred(mut self, mark: &'static str) -> Self {
-        self.hang.insert(0, Span::styled(mark, DIM));
-        self.lead.insert(0, Span::styled(mark, DIM));
+    pub(crate) fn with_gutter(mut self, mark: &'static str) -> Self {
+        self.later_prefix.insert(0, Span::styled(mark, DIM));
+        self.first_prefix.insert(0, Span::styled(mark, DIM));
         self
     }
 
-    /// Its lines for the scrollback. Code is left for the terminal to wrap, so that it is copied as it was written.
-    pub(crate) fn settled_lines(&self, width: usize) -> Vec<Line<'static>> {
-        self.lines(if self.fold == Fold::Anywhere && self.lead.is_empty() { MAX_CODE_COLUMNS } else { width })
+    /// The row's lines for the scrollback. Code is left for the terminal to wrap, so that it is copied as it was written.
+    pub(crate) fn committed_lines(&self, width: usize) -> Vec<Line<'static>> {
+        self.lines(if self.wrap == Wrap::Anywhere && self.first_prefix.is_empty() { MAX_CODE_COLUMNS } else { width })
     }
 
     /// At least one line.
     pub(crate) fn lines(&self, width: usize) -> Vec<Line<'static>> {
-        let room = width.saturating_sub(self.lead.iter().map(Span::width).sum()).max(2);
+        let room = width.saturating_sub(self.first_prefix.iter().map(Span::width).sum()).max(2);
         let texts: Vec<_> = self.body.iter().map(|span| inert(&span.content).replace('\t', TAB)).collect();
         let styled = texts.iter().zip(&self.body);
         let mut unread =
@@ -81,10 +81,10 @@ impl Row {
             while unread.peek().is_some() && fitting(&glyphs, room) == glyphs.len() {
                 glyphs.extend(unread.by_ref().take(glyphs.len() + 128));
             }
-            let prefix = if lines.is_empty() { &self.lead } else { &self.hang };
+            let prefix = if lines.is_empty() { &self.first_prefix } else { &self.later_prefix };
             let (mut end, mut next) = (fitting(&glyphs, room), 0);
             if end < glyphs.len() {
-                if self.fold == Fold::Cut {
+                if self.wrap == Wrap::Cut {
                     return vec![line(prefix, &[&glyphs[..fitting(&glyphs, room - 1)], &[("…", DIM)]].concat())];
                 }
                 (end, next) = self.break_near(&glyphs, end);
@@ -104,7 +104,7 @@ impl Row {
         }
         // Chinese and Japanese are written without spaces, and may break after any character.
         let is_gap = |at: &usize| glyphs[*at].0 == " " || glyphs[at - 1].0.width() > 1;
-        match (1..=fit).rev().find(is_gap).filter(|_| self.fold == Fold::Words) {
+        match (1..=fit).rev().find(is_gap).filter(|_| self.wrap == Wrap::Words) {
             Some(at) => (at, at + usize::from(glyphs[at].0 == " ")),
             None => (fit.max(1), fit.max(1)),
         }

@@ -1,4 +1,4 @@
-//! Paints inline. Settled rows are printed once, and from then on belong to the terminal: its scrollback, selection
+//! Paints inline. Committed rows are printed once, and from then on belong to the terminal: its scrollback, selection
 //! and search. Beneath them a live frame is redrawn in place.
 //!
 //! Ratatui's own inline viewport has a fixed height, and waits for the terminal to report its cursor. This one moves
@@ -44,7 +44,7 @@ impl Frame {
         self.lines.extend(other.lines);
     }
 
-    /// What scrolls off the top could never be erased again. The cursor's line is always kept.
+    /// Cuts the frame to the height, since a line that scrolls off the top cannot be erased. The cursor's line is kept.
     fn fit(&mut self, height: usize) {
         let cut = self.lines.len().saturating_sub(height).min(self.cursor.0);
         self.lines.drain(..cut);
@@ -64,20 +64,20 @@ impl Screen {
         Self { has_colour, shown: Frame::default(), size: Size { width: 0, height: 0 } }
     }
 
-    /// The bytes that print `settled` and turn the frame that is shown into this one.
-    pub(crate) fn paint(&mut self, settled: &[Row], mut frame: Frame, size: Size) -> String {
+    /// The bytes that print `committed` and turn the frame that is shown into this one.
+    pub(crate) fn paint(&mut self, committed: &[Row], mut frame: Frame, size: Size) -> String {
         frame.fit(size.height);
         let is_resized = size != self.size;
-        if !is_resized && settled.is_empty() && frame == self.shown {
+        if !is_resized && committed.is_empty() && frame == self.shown {
             return String::new();
         }
         let mut out = String::from(BEGIN_FRAME);
         up(&mut out, self.lines_above_cursor(size.width));
-        if is_resized || !settled.is_empty() {
+        if is_resized || !committed.is_empty() {
             out += ERASE_DOWN;
             self.shown.lines.clear();
         }
-        for line in settled.iter().flat_map(|row| row.settled_lines(size.width)) {
+        for line in committed.iter().flat_map(|row| row.committed_lines(size.width)) {
             self.put(&mut out, &line);
             out += "\r\n";
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::Signal as Kind;
+use rustix::process::Signal as ProcessSignal;
 use sprag_engine::Environment;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{Receiver, channel};
@@ -15,14 +15,14 @@ use tokio::sync::mpsc::{Receiver, channel};
 use crate::row::Row;
 use crate::screen::{Frame, Screen, Size};
 
-/// For a terminal that does not know its own.
-const USUAL_SIZE: Size = Size { width: 80, height: 24 };
+/// For a terminal that reports no size.
+const DEFAULT_SIZE: Size = Size { width: 80, height: 24 };
 const MAX_BATCH_EVENTS: usize = 4096;
-/// Given no time at all, crossterm does not even look at the keys that it has read.
-const GLANCE: Duration = Duration::from_micros(100);
+/// Not zero: with a zero timeout, crossterm does not return the keys that it has already read.
+const POLL_TIMEOUT: Duration = Duration::from_micros(100);
 
 pub(crate) enum Input {
-    /// All that has arrived. A key among them was pressed before any frame that is drawn later.
+    /// All pending events at once, so that a key typed earlier cannot answer a dialog that is drawn later.
     Events(Vec<Event>),
     /// The window was closed.
     HungUp,
@@ -40,14 +40,14 @@ pub(crate) struct Terminal {
 }
 
 impl Terminal {
-    pub(crate) fn take(env: &Environment) -> io::Result<Self> {
+    pub(crate) fn acquire(env: &Environment) -> io::Result<Self> {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
-                // A panic elsewhere costs one task, and the interface goes on.
+                // A panic in another thread or task does not end the interface, which then keeps the terminal.
                 if std::thread::current().name() == Some("main") && tokio::task::try_id().is_none() {
-                    give_back();
+                    restore();
                 }
                 report(panic);
             }));
@@ -55,14 +55,15 @@ impl Terminal {
         let [a, b, c, d] =
             [SignalKind::hangup(), SignalKind::terminate(), SignalKind::interrupt(), SignalKind::quit()].map(signal);
         let ((demand, demands), (sender, batches)) = (mpsc::channel(), channel(1));
-        let alarm = sender.clone();
-        let watch = move || wait_for_hangup().then(|| alarm.blocking_send(Err(io::ErrorKind::UnexpectedEof.into())));
+        let hangup_sender = sender.clone();
+        let watch =
+            move || wait_for_hangup().then(|| hangup_sender.blocking_send(Err(io::ErrorKind::UnexpectedEof.into())));
         std::thread::Builder::new().name("sprag-hangup".into()).spawn(watch)?;
         let read = move || demands.iter().try_for_each(|()| sender.blocking_send(read_batch()));
         std::thread::Builder::new().name("sprag-keys".into()).spawn(read)?;
         let screen = Screen::new(env.get("NO_COLOR").is_none());
         let terminal = Self { screen, demand, is_demanded: false, batches, signals: [a?, b?, c?, d?] };
-        take_over().map(|()| terminal)
+        enter_raw_mode().map(|()| terminal)
     }
 
     /// Cancel-safe.
@@ -86,28 +87,28 @@ impl Terminal {
 
     pub(crate) fn size(&self) -> Size {
         let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|it| it.ws_col > 0 && it.ws_row > 0);
-        size.map_or(USUAL_SIZE, |size| Size { width: size.ws_col.into(), height: size.ws_row.into() })
+        size.map_or(DEFAULT_SIZE, |size| Size { width: size.ws_col.into(), height: size.ws_row.into() })
     }
 
-    pub(crate) fn paint(&mut self, settled: &[Row], frame: Frame, size: Size) -> io::Result<()> {
+    pub(crate) fn paint(&mut self, committed: &[Row], frame: Frame, size: Size) -> io::Result<()> {
         let mut stdout = io::stdout().lock();
-        stdout.write_all(self.screen.paint(settled, frame, size).as_bytes())?;
+        stdout.write_all(self.screen.paint(committed, frame, size).as_bytes())?;
         stdout.flush()
     }
 
     /// Erases the live frame, and leaves the terminal as it was found until `work` is done.
-    pub(crate) async fn lend<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
+    pub(crate) async fn released_for<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
         self.paint(&[], Frame::default(), self.size())?;
-        give_back();
+        restore();
         let result = work.await;
-        // A Ctrl-C meant for the borrower has reached us too.
+        // A Ctrl-C meant for the other program also reached this one. A new listener discards it.
         self.signals[2] = signal(SignalKind::interrupt())?;
-        take_over().map(|()| result)
+        enter_raw_mode().map(|()| result)
     }
 
     /// As Ctrl-Z does outside raw mode. Returns at `fg`.
     pub(crate) async fn suspend(&mut self) -> io::Result<()> {
-        Ok(self.lend(async { rustix::process::kill_current_process_group(Kind::TSTP) }).await??)
+        Ok(self.released_for(async { rustix::process::kill_current_process_group(ProcessSignal::TSTP) }).await??)
     }
 }
 
@@ -116,7 +117,7 @@ impl Drop for Terminal {
         if !std::thread::panicking() {
             let _ = self.paint(&[], Frame::default(), self.size());
         }
-        give_back();
+        restore();
     }
 }
 
@@ -129,19 +130,19 @@ fn wait_for_hangup() -> bool {
 
 fn read_batch() -> io::Result<Vec<Event>> {
     let mut events = vec![event::read()?];
-    while events.len() < MAX_BATCH_EVENTS && event::poll(GLANCE)? {
+    while events.len() < MAX_BATCH_EVENTS && event::poll(POLL_TIMEOUT)? {
         events.push(event::read()?);
     }
     Ok(events)
 }
 
 /// No mode is set that would garble the shell if a SIGKILL left it on.
-fn take_over() -> io::Result<()> {
+fn enter_raw_mode() -> io::Result<()> {
     enable_raw_mode()?;
     crossterm::execute!(io::stdout(), EnableBracketedPaste)
 }
 
-fn give_back() {
+fn restore() {
     let _ = crossterm::execute!(io::stdout(), DisableBracketedPaste);
     let _ = disable_raw_mode();
 }

@@ -7,9 +7,9 @@ use std::path::Path;
 
 use sprag_config::{ConfigError, read_json};
 
-use super::InstallError;
+use super::error::InstallError;
 
-/// A link that leads nowhere counts, so that it is never replaced.
+/// A dangling symlink counts as existing, so that it is never replaced.
 pub(super) fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
@@ -24,7 +24,7 @@ pub(super) fn read(path: &Path) -> Result<Option<String>, ConfigError> {
     fs::read_to_string(path).map(Some).map_err(unreadable(path))
 }
 
-/// All at once, through links, and with the same mode and owner.
+/// Replaces the file atomically. It follows symlinks, and keeps the mode and the owner.
 pub(super) fn write(path: &Path, text: &str) -> Result<(), InstallError> {
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
     let replace = || {
@@ -34,7 +34,7 @@ pub(super) fn write(path: &Path, text: &str) -> Result<(), InstallError> {
         let mode = if old.is_some() { 0o600 } else { 0o666 };
         let mut new = tempfile::Builder::new().permissions(PermissionsExt::from_mode(mode)).tempfile_in(folder)?;
         if let Some(old) = old {
-            // Only root can give a file away.
+            // Only root can change a file's owner, so a failure is ignored.
             fchown(&new, Some(old.uid()), Some(old.gid())).ok();
             new.as_file().set_permissions(old.permissions())?;
         }
@@ -55,5 +55,5 @@ pub(super) fn unreadable(path: &Path) -> impl Fn(io::Error) -> ConfigError {
 }
 
 pub(super) fn unwritable(path: &Path) -> impl Fn(io::Error) -> InstallError {
-    move |cause| InstallError::Unwritable { path: path.into(), cause }
+    move |source| InstallError::Unwritable { path: path.into(), source }
 }

@@ -5,24 +5,26 @@ use std::path::Path;
 
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
 use jsonc_parser::{ParseOptions, json};
-use sprag_core::ModelId;
+use sprag_core::{ModelId, Problem};
 
-use super::{ID, InstallError, unfit};
+use super::error::{InstallError, invalid};
 
+/// The provider's id in OpenCode.
+pub(super) const ID: &str = "sprag";
 const BOM: &str = "\u{feff}";
 /// OpenCode would add `$schema` itself.
 const NEW_FILE: &str = "{\n  \"$schema\": \"https://opencode.ai/config.json\"\n}\n";
 
-pub(super) struct Entry<'a> {
+pub(super) struct ProviderEntry<'a> {
     pub url: &'a str,
     pub command: &'a str,
     pub model: Option<ModelId>,
-    pub limit: Option<Limit>,
+    pub limit: Option<TokenLimit>,
 }
 
 /// In tokens.
 #[derive(Clone, Copy)]
-pub(super) struct Limit {
+pub(super) struct TokenLimit {
     pub context: u64,
     pub output: u64,
 }
@@ -37,7 +39,7 @@ impl<'a> Document<'a> {
     pub(super) fn parse(path: &'a Path, text: Option<&str>) -> Result<Self, InstallError> {
         let text = text.unwrap_or(NEW_FILE);
         let (bom, text) = text.strip_prefix(BOM).map_or(("", text), |rest| (BOM, rest));
-        let root = CstRootNode::parse(text, &ParseOptions::default()).map_err(|it| unfit(path, it.to_string()))?;
+        let root = CstRootNode::parse(text, &ParseOptions::default()).map_err(|it| invalid(path, Problem::of(it)))?;
         Ok(Self { path, bom, root })
     }
 
@@ -50,20 +52,20 @@ impl<'a> Document<'a> {
         self.find(&["provider", ID, "options", "model"])?.value()?.as_string_lit()?.decoded_value().ok()?.parse().ok()
     }
 
-    pub(super) fn enables(&self) -> bool {
+    pub(super) fn is_enabled(&self) -> bool {
         self.enabled_providers().is_some_and(|list| list.elements().iter().any(is_our_id))
     }
 
-    /// Whether it holds nothing that a user wrote.
+    /// Whether it holds only what a new file starts with.
     pub(super) fn is_blank(&self) -> bool {
         self.to_string().split_whitespace().eq(NEW_FILE.split_whitespace())
     }
 
     /// Keeps whatever else the user has put into the entry, such as budgets.
-    pub(super) fn add(&self, entry: &Entry<'_>) -> Result<(), InstallError> {
+    pub(super) fn add(&self, entry: &ProviderEntry<'_>) -> Result<(), InstallError> {
         let same_model = self.model() == entry.model;
         let provider = self.object(&["provider", ID])?;
-        offer(&provider, "name", json!("Sprag"));
+        set_default(&provider, "name", json!("Sprag"));
         set(&provider, "npm", entry.url.into());
 
         let options = self.object(&["provider", ID, "options"])?;
@@ -73,20 +75,20 @@ impl<'a> Document<'a> {
         }
 
         let model = self.object(&["provider", ID, "models", "default"])?;
-        offer(&model, "name", json!("Sprag"));
-        // OpenCode withholds what a model is not said to take. Sprag knows better what the real one takes.
-        offer(&model, "temperature", json!(true));
-        offer(&model, "attachment", json!(true));
-        offer(&model, "modalities", json!({ "input": ["text", "image", "pdf"], "output": ["text"] }));
+        set_default(&model, "name", json!("Sprag"));
+        // OpenCode drops the inputs that a model does not declare. Declare all: Sprag knows what the real model accepts.
+        set_default(&model, "temperature", json!(true));
+        set_default(&model, "attachment", json!(true));
+        set_default(&model, "modalities", json!({ "input": ["text", "image", "pdf"], "output": ["text"] }));
         match (entry.limit, last(&model, "limit")) {
-            (Some(Limit { context, output }), _) => {
+            (Some(TokenLimit { context, output }), _) => {
                 set(&model, "limit", json!({ "context": context, "output": output }));
             }
             (None, Some(stale)) if !same_model => stale.remove(),
             (None, _) => {}
         }
 
-        if let Some(list) = self.enabled_providers().filter(|_| !self.enables()) {
+        if let Some(list) = self.enabled_providers().filter(|_| !self.is_enabled()) {
             list.append(ID.into());
         }
         Ok(())
@@ -95,7 +97,7 @@ impl<'a> Document<'a> {
     pub(super) fn remove(&self) {
         let Some(entry) = self.find(&["provider", ID]) else { return };
         entry.remove();
-        // One that holds a comment stays.
+        // An empty `provider` object is removed too, unless it holds a comment.
         let is_empty = |it: &CstObjectProp| {
             it.value().is_some_and(|object| object.children().iter().all(|it| !it.is_comment()))
                 && it.object_value().is_some_and(|object| object.properties().is_empty())
@@ -118,7 +120,7 @@ impl<'a> Document<'a> {
 
     /// Makes the objects that are missing, and overwrites nothing.
     fn object(&self, keys: &[&str]) -> Result<CstObject, InstallError> {
-        let refuse = |what: &str| unfit(self.path, format!("{what} is not an object; write it as {{ ... }}"));
+        let refuse = |what: &str| invalid(self.path, format!("{what} is not an object; write it as {{ ... }}"));
         let mut object = self.root.object_value_or_create().ok_or_else(|| refuse("the file's content"))?;
         for (index, key) in keys.iter().enumerate() {
             let property = last(&object, key).unwrap_or_else(|| object.append(key, json!({})));
@@ -146,8 +148,8 @@ fn set(object: &CstObject, key: &str, value: CstInputValue) {
     }
 }
 
-/// Sets a key unless the user has.
-fn offer(object: &CstObject, key: &str, value: CstInputValue) {
+/// Sets a key unless it has a value already.
+fn set_default(object: &CstObject, key: &str, value: CstInputValue) {
     if last(object, key).is_none() {
         object.append(key, value);
     }

@@ -2,20 +2,20 @@
 
 mod disk;
 mod document;
+mod error;
 mod record;
 
-use std::io;
 use std::path::{Path, PathBuf};
 
-use sprag_config::{ConfigError, Environment, Settings, read_json};
+use sprag_config::{Environment, Settings, read_json};
 use sprag_core::ModelId;
 use sprag_engine::Catalog;
 
-use document::{Document, Entry, Limit};
-use record::{Change, Record};
+use document::{Document, ID, ProviderEntry, TokenLimit};
+pub use error::InstallError;
+use error::invalid;
+use record::{InstallRecord, SettingsChange};
 
-/// The provider's id in OpenCode.
-const ID: &str = "sprag";
 /// Built from `provider/src`, and committed so that building Sprag needs no Node.
 const PROVIDER: &str = include_str!("../../provider.js");
 
@@ -29,21 +29,6 @@ pub struct Options<'a> {
     pub program: &'a Path,
 }
 
-/// Each message is complete. OpenCode's settings are as they were.
-#[derive(Debug, thiserror::Error)]
-pub enum InstallError {
-    #[error("{0} is the bridge itself; name the model that Sprag should call, such as anthropic/claude-sonnet-4-5")]
-    OwnModel(ModelId),
-    #[error(transparent)]
-    Settings(#[from] ConfigError),
-    #[error("{path}: {problem}")]
-    Unfit { path: PathBuf, problem: String },
-    #[error("cannot write {path}: {cause}")]
-    Unwritable { path: PathBuf, cause: io::Error },
-    #[error("cannot tell where OpenCode's settings are; set HOME or XDG_CONFIG_HOME to an absolute path")]
-    NoConfigDir,
-}
-
 /// Returns what was done and the next step, for the user. Running it again brings the provider up to date.
 pub fn install(options: Options<'_>, env: &Environment) -> Result<String, InstallError> {
     let Options { directory, global, model, program } = options;
@@ -53,18 +38,18 @@ pub fn install(options: Options<'_>, env: &Environment) -> Result<String, Instal
     let path = settings_file(directory, global, env)?;
     let current = disk::read(&path)?;
     let document = Document::parse(&path, current.as_deref())?;
-    let record = Record::of(&path, env)?;
+    let record = InstallRecord::of(&path, env)?;
 
     // A project's settings must not shape an entry that every project uses.
     let settings = Settings::load_or_users(if global { Path::new("/") } else { directory }, env)?;
     let model = model.or_else(|| document.model());
     let mut notes = Vec::new();
     let limit = limit_of(model.as_ref(), &Catalog::new(&settings, env)).map_err(|note| notes.push(note)).ok();
-    let command = program.to_str().ok_or_else(|| unfit(program, "the path is not UTF-8; move the program"))?;
-    document.add(&Entry { url: &record.provider_url()?, command, model, limit })?;
+    let command = program.to_str().ok_or_else(|| invalid(program, "the path is not UTF-8; move the program"))?;
+    document.add(&ProviderEntry { url: &record.provider_url()?, command, model, limit })?;
 
     let is_ours = |id: &String| id == ID;
-    if settings.enabled_providers.is_some_and(|ids| !ids.iter().any(is_ours)) && !document.enables() {
+    if settings.enabled_providers.is_some_and(|ids| !ids.iter().any(is_ours)) && !document.is_enabled() {
         notes.push(format!("Other settings have enabled_providers. If OpenCode reads them, add \"{ID}\" there."));
     }
     if settings.disabled_providers.iter().any(is_ours) {
@@ -75,7 +60,7 @@ pub fn install(options: Options<'_>, env: &Environment) -> Result<String, Instal
         (Some(earlier), Some(current)) => undo(&path, &current, Some(earlier))?,
         (_, current) => current,
     };
-    let change = Change { before, after: document.to_string() };
+    let change = SettingsChange { before, after: document.to_string() };
     record.save(PROVIDER, &change)?;
     disk::write(&path, &change.after)?;
     let done = format!("Added the provider {ID} to {}.", path.display());
@@ -86,7 +71,7 @@ pub fn install(options: Options<'_>, env: &Environment) -> Result<String, Instal
 /// Returns what was done, for the user.
 pub fn uninstall(directory: &Path, global: bool, env: &Environment) -> Result<String, InstallError> {
     let path = settings_file(directory, global, env)?;
-    let record = Record::of(&path, env)?;
+    let record = InstallRecord::of(&path, env)?;
     let name = path.display();
     let current = disk::read(&path)?;
     let undone = current.as_ref().map(|current| undo(&path, current, record.change())).transpose()?.flatten();
@@ -115,7 +100,7 @@ pub fn uninstall(directory: &Path, global: bool, env: &Environment) -> Result<St
 }
 
 /// The file without what `install` added, or `None` if it should not exist.
-fn undo(path: &Path, current: &str, change: Option<Change>) -> Result<Option<String>, InstallError> {
+fn undo(path: &Path, current: &str, change: Option<SettingsChange>) -> Result<Option<String>, InstallError> {
     let created = match change {
         Some(change) if change.after == current => return Ok(change.before),
         Some(change) => change.before.is_none(),
@@ -126,22 +111,22 @@ fn undo(path: &Path, current: &str, change: Option<Change>) -> Result<Option<Str
     Ok((!(created && document.is_blank())).then(|| document.to_string()))
 }
 
-/// The file that has the provider already, or else the strongest that exists, or else a new `opencode.json`.
+/// The file that has the provider already, or else the existing one that takes precedence, or a new `opencode.json`.
 fn settings_file(directory: &Path, global: bool, env: &Environment) -> Result<PathBuf, InstallError> {
-    let (folder, strongest_first): (_, &[_]) = if global {
+    let (folder, by_precedence): (_, &[_]) = if global {
         let folder = env.config_dir().ok_or(InstallError::NoConfigDir)?.with_file_name("opencode");
         (folder, &["opencode.jsonc", "opencode.json", "config.json"])
     } else {
         let folder = directory.canonicalize().map_err(disk::unreadable(directory))?;
         (folder, &[".opencode/opencode.jsonc", ".opencode/opencode.json", "opencode.jsonc", "opencode.json"])
     };
-    let existing = || strongest_first.iter().map(|name| folder.join(name)).filter(|path| disk::exists(path));
+    let existing = || by_precedence.iter().map(|name| folder.join(name)).filter(|path| disk::exists(path));
     let installed = existing().find(|path| read_json(path).is_ok_and(|json| json["provider"].get(ID).is_some()));
     Ok(installed.or_else(|| existing().next()).unwrap_or_else(|| folder.join("opencode.json")))
 }
 
 /// OpenCode compacts only if it knows the size of the context. The error is a note for the user.
-fn limit_of(model: Option<&ModelId>, catalog: &Catalog) -> Result<Limit, String> {
+fn limit_of(model: Option<&ModelId>, catalog: &Catalog) -> Result<TokenLimit, String> {
     let model = model.cloned().map_or_else(|| catalog.default_model(), Ok).and_then(|id| catalog.resolve(&id));
     let model = model.map_err(|failure| {
         format!("Sprag cannot call a model yet. Mend this, then install again:\n\n{}\n", failure.message)
@@ -154,9 +139,5 @@ fn limit_of(model: Option<&ModelId>, catalog: &Catalog) -> Result<Limit, String>
         )
     })?;
     // OpenCode keeps `output` tokens free, so a figure near the context's size would make it compact at every step.
-    Ok(Limit { context, output: model.output_tokens.unwrap_or(u64::MAX).min(context / 4) })
-}
-
-fn unfit(path: &Path, problem: impl Into<String>) -> InstallError {
-    InstallError::Unfit { path: path.into(), problem: problem.into() }
+    Ok(TokenLimit { context, output: model.output_tokens.unwrap_or(u64::MAX).min(context / 4) })
 }

@@ -10,41 +10,42 @@ use serde::{Deserialize, Serialize};
 use sprag_config::Environment;
 use url::Url;
 
-use super::{InstallError, disk, unfit};
+use super::disk;
+use super::error::{InstallError, invalid};
 
 const PROVIDER_FILE: &str = "provider.js";
 const CHANGE_FILE: &str = "change.json";
 
-/// The text of the settings file.
+/// The text of the settings file before and after the installation.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Change {
+pub(super) struct SettingsChange {
     /// `None` if there was no file.
     pub before: Option<String>,
     pub after: String,
 }
 
-pub(super) struct Record {
+pub(super) struct InstallRecord {
     folder: PathBuf,
 }
 
-impl Record {
+impl InstallRecord {
     pub(super) fn of(settings_file: &Path, env: &Environment) -> Result<Self, InstallError> {
         let key = blake3::hash(settings_file.as_os_str().as_bytes()).to_hex();
         Ok(Self { folder: env.data_dir()?.join("opencode").join(&key[..16]) })
     }
 
-    /// OpenCode loads nothing by a relative URL.
+    /// An absolute `file:` URL, because OpenCode does not load a relative one.
     pub(super) fn provider_url(&self) -> Result<String, InstallError> {
         let url = Url::from_file_path(self.folder.join(PROVIDER_FILE));
-        url.map(String::from).map_err(|()| unfit(&self.folder, "the path is not absolute"))
+        url.map(String::from).map_err(|()| invalid(&self.folder, "the path is not absolute"))
     }
 
-    /// Without it, the provider's entry can still be cut out.
-    pub(super) fn change(&self) -> Option<Change> {
+    /// `None` if it cannot be read. Uninstalling then removes the provider's entry instead of restoring the file.
+    pub(super) fn change(&self) -> Option<SettingsChange> {
         serde_json::from_slice(&fs::read(self.folder.join(CHANGE_FILE)).ok()?).ok()
     }
 
-    pub(super) fn save(&self, provider: &str, change: &Change) -> Result<(), InstallError> {
+    pub(super) fn save(&self, provider: &str, change: &SettingsChange) -> Result<(), InstallError> {
         // Private, because settings can hold keys.
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder).map_err(disk::unwritable(&self.folder))?;
         disk::write(&self.folder.join(PROVIDER_FILE), provider)?;

@@ -5,12 +5,12 @@ use sprag_core::{ModelId, Problem};
 use sprag_engine::{Error, ModelInfo, find_agent};
 
 use super::Chat;
-use super::asking::Purpose;
+use super::dialogs::DialogKind;
 use crate::dialog::Dialog;
-use crate::figures;
 use crate::menu::Item;
+use crate::numbers;
 
-const USUAL_EFFORT: &str = "default";
+const DEFAULT_EFFORT: &str = "default";
 
 /// Whatever is unset is left to the session and the settings.
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl Chat {
     }
 
     pub(super) fn choose_effort(&mut self, name: &str) -> Result<(), Error> {
-        let effort = Some(name).filter(|name| *name != USUAL_EFFORT);
+        let effort = Some(name).filter(|name| *name != DEFAULT_EFFORT);
         self.model().map_or(Ok(()), |model| self.engine.check_variant(&self.directory, model, effort))?;
         self.choices.effort = effort.map(Into::into);
         Ok(())
@@ -63,7 +63,7 @@ impl Chat {
     pub(super) fn pick_model(&mut self) {
         let item = |model: ModelInfo| {
             let is_current = (Some(&model.id) == self.model()).then(|| "current".into());
-            let window = model.context_tokens.map(|tokens| format!("{} window", figures::count(tokens)));
+            let window = model.context_tokens.map(|tokens| format!("{} window", numbers::count(tokens)));
             let price = model.price.map(|price| format!("${}/${} per M", price.input, price.output));
             Item::new(
                 model.id.to_string(),
@@ -71,12 +71,13 @@ impl Chat {
             )
         };
         let items = self.catalog.providers().into_iter().flat_map(|provider| provider.models).map(item).collect();
-        self.dialog = Some((Purpose::PickModel, Dialog::search("Choose a model, or type PROVIDER/MODEL", items)));
+        self.dialog = Some((DialogKind::PickModel, Dialog::search("Choose a model, or type PROVIDER/MODEL", items)));
     }
 
     pub(super) fn pick_effort(&mut self) {
-        let efforts = [USUAL_EFFORT.into()].into_iter().chain(self.model_info().into_iter().flat_map(|it| it.variants));
+        let efforts =
+            [DEFAULT_EFFORT.into()].into_iter().chain(self.model_info().into_iter().flat_map(|it| it.variants));
         let items = efforts.map(|name| Item::new(name, "")).collect();
-        self.dialog = Some((Purpose::PickEffort, Dialog::search("Choose how hard the model thinks", items)));
+        self.dialog = Some((DialogKind::PickEffort, Dialog::search("Choose how hard the model thinks", items)));
     }
 }

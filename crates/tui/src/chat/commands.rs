@@ -3,13 +3,13 @@
 use sprag_core::{Delivery, Invocation, UndoState, Usage};
 use sprag_engine::{Error, NewMessage, Rewound, Unattributed};
 
-use super::asking::Purpose;
-use super::jobs::Done;
+use super::dialogs::DialogKind;
+use super::jobs::JobResult;
 use super::{Chat, card};
 use crate::dialog::Dialog;
 use crate::diff::Diff;
-use crate::figures;
 use crate::menu::Item;
+use crate::numbers;
 use crate::row::Row;
 use crate::theme::{ACCENT, DIM, NOTICE, PLAIN};
 use crate::untrusted::stripped;
@@ -32,7 +32,7 @@ const COMMANDS: [(&str, &str); 16] = [
     ("history", "Print the whole session"),
     ("exit", "Leave"),
 ];
-/// Names that other agents' users have in their fingers.
+/// The names that other coding agents use for these commands.
 const ALIASES: [(&str, &str); 4] = [("quit", "exit"), ("clear", "new"), ("models", "model"), ("status", "cost")];
 
 const KEYS: [(&str, &str); 12] = [
@@ -86,7 +86,7 @@ impl Chat {
             }
             ("sessions" | "resume", "") => self.pick_session().await?,
             ("help", "") => self.help(),
-            ("new", "") => self.start_afresh().await?,
+            ("new", "") => self.new_session().await?,
             ("exit", "") => self.is_leaving = true,
             ("cost", "") => self.cost(),
             ("undo" | "redo" | "diff" | "todos" | "history" | "compact", "") => self.run_on_session(name).await?,
@@ -109,23 +109,23 @@ impl Chat {
         let session = open.handle.clone();
         match name {
             "undo" => self.jobs.add(async move {
-                // Whatever keeps the files from being listed, the undo itself reports.
+                // If the files cannot be listed, the undo fails for the same reason and reports it.
                 match session.unattributed_files().await.unwrap_or_default() {
                     files if files.is_empty() => session.undo().await.map(omissions),
-                    files => Ok(Done::Unattributed(files)),
+                    files => Ok(JobResult::Unattributed(files)),
                 }
             }),
             "redo" => self.jobs.add(async move { session.redo().await.map(omissions) }),
             "diff" => self.jobs.add(async move {
                 let diffs = session.diffs(|turn| turn.undo_state == UndoState::InEffect).await?;
                 let rows: Vec<_> = diffs.iter().flat_map(|file| Diff::read(&file.patch, "").rows).collect();
-                Ok(Done::Told(or_else(rows, "This session has changed no file.")))
+                Ok(JobResult::Rows(rows_or_note(rows, "This session has changed no file.")))
             }),
             "todos" => {
                 let rows = open.transcript.session.todos().iter().map(card::todo_row).collect();
-                self.page.block(or_else(rows, "The model has made no list."));
+                self.scrollback.block(rows_or_note(rows, "The model has made no list."));
             }
-            "history" => open.transcript.replay(usize::MAX, &mut self.page),
+            "history" => open.transcript.replay(usize::MAX, &mut self.scrollback),
             _ => self.send("/compact", NewMessage::compaction(Delivery::Awaited), None).await?,
         }
         Ok(())
@@ -133,15 +133,15 @@ impl Chat {
 
     pub(super) fn ask_about_unattributed(&mut self, files: &[String]) {
         let names = sprag_engine::abridged(files, ", ");
-        self.page.note(
+        self.scrollback.note(
             format!("These changed while a command ran, but perhaps by somebody else: {}", stripped(&names)),
             NOTICE,
         );
         let items = vec![
-            Item::new("Leave them", "undo only what is known to be the agent's").valued("n"),
-            Item::new("Take them back too", "/redo puts them back").valued("y"),
+            Item::new("Leave them", "undo only what is known to be the agent's").with_value("n"),
+            Item::new("Take them back too", "/redo puts them back").with_value("y"),
         ];
-        self.dialog = Some((Purpose::Undo, Dialog::choice("Undo those files as well?", items)));
+        self.dialog = Some((DialogKind::Undo, Dialog::choice("Undo those files as well?", items)));
     }
 
     pub(super) fn undo(&mut self, unattributed: Unattributed) {
@@ -151,9 +151,9 @@ impl Chat {
     }
 
     pub(super) fn help(&mut self) {
-        let row = |name: &str, about: &str| Row::new(about, PLAIN).led(format!("  {name:10}"), ACCENT);
-        self.page.block(KEYS.map(|(key, about)| row(key, about)));
-        self.page.block(COMMANDS.map(|(name, about)| row(&format!("/{name}"), about)));
+        let row = |name: &str, about: &str| Row::new(about, PLAIN).prefixed(format!("  {name:10}"), ACCENT);
+        self.scrollback.block(KEYS.map(|(key, about)| row(key, about)));
+        self.scrollback.block(COMMANDS.map(|(name, about)| row(&format!("/{name}"), about)));
     }
 
     fn cost(&mut self) {
@@ -161,19 +161,21 @@ impl Chat {
         let Usage { input, output, reasoning, cache_read, cache_write } = spend.usage;
         let cost = spend
             .known_cost_usd()
-            .map_or("The model's price is not known.".into(), |it| figures::cost(it) + " so far.");
+            .map_or("The model's price is not known.".into(), |it| numbers::cost(it) + " so far.");
         let tokens = format!(
             "{input} in, {cache_read} read from the cache, {cache_write} written to it, {output} out, {reasoning} reasoning"
         );
-        self.page.note(format!("{cost} Tokens: {tokens}."), PLAIN);
+        self.scrollback.note(format!("{cost} Tokens: {tokens}."), PLAIN);
     }
 }
 
-fn or_else(rows: Vec<Row>, nothing: &str) -> Vec<Row> {
-    if rows.is_empty() { vec![Row::new(nothing, DIM).led("■ ", DIM)] } else { rows }
+fn rows_or_note(rows: Vec<Row>, nothing: &str) -> Vec<Row> {
+    if rows.is_empty() { vec![Row::new(nothing, DIM).prefixed("■ ", DIM)] } else { rows }
 }
 
-/// The transcript tells of the rest.
-fn omissions(done: Rewound) -> Done {
-    Done::Told(done.omissions().iter().map(|text| Row::new(stripped(text), NOTICE).led("■ ", NOTICE)).collect())
+/// What an undo or redo left out. The transcript shows what it changed.
+fn omissions(done: Rewound) -> JobResult {
+    JobResult::Rows(
+        done.omissions().iter().map(|text| Row::new(stripped(text), NOTICE).prefixed("■ ", NOTICE)).collect(),
+    )
 }

@@ -16,13 +16,13 @@ pub(super) struct Completion {
     pub(super) menu: Menu,
     /// The word that the menu was made for.
     menu_word: String,
-    /// Walked once for each mention.
+    /// The folder's files, listed once for each mention.
     paths: Option<Arc<Paths>>,
     search: Option<JoinHandle<(Arc<Paths>, String, Menu)>>,
 }
 
 impl Completion {
-    /// The word that can be completed. A command is the whole of the text.
+    /// The word that can be completed. A `/command` counts only if it is the whole text.
     pub(super) fn word_at<'a>(before_cursor: &'a str, text: &str) -> &'a str {
         let word = before_cursor.rsplit(char::is_whitespace).next().unwrap_or_default();
         if (word.starts_with('@') && !text.starts_with('!')) || (word.starts_with('/') && word == text) {
@@ -32,7 +32,7 @@ impl Completion {
         }
     }
 
-    pub(super) fn follow(&mut self, word: &str, directory: &str, commands: impl FnOnce() -> Vec<Item>) {
+    pub(super) fn update(&mut self, word: &str, directory: &str, commands: impl FnOnce() -> Vec<Item>) {
         if word == self.word {
             return;
         }
@@ -78,7 +78,7 @@ impl Completion {
         self.search = Some(tokio::task::spawn_blocking(move || {
             let paths = paths.unwrap_or_else(|| Arc::new(Paths::walk(&directory)));
             let found = paths.matching(&word[1..]).take(MAX_FOUND);
-            let menu = Menu::new(found.map(|path| Item::new(path, "").valued(mention(path))).collect());
+            let menu = Menu::new(found.map(|path| Item::new(path, "").with_value(mention(path))).collect());
             (paths, word, menu)
         }));
     }
@@ -88,7 +88,7 @@ fn mention(path: &str) -> String {
     if path.contains(' ') { format!("@\"{path}\"") } else { format!("@{path}") }
 }
 
-/// What may be paths after each `@`: as written, and without the punctuation that follows.
+/// The two candidate paths after each `@`: as written, and without trailing punctuation.
 pub(super) fn mentions(text: &str) -> impl Iterator<Item = [&str; 2]> {
     let begins_word = |at: &usize| text[..*at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(');
     text.match_indices('@').map(|(at, _)| at).filter(begins_word).filter_map(|at| {

@@ -9,26 +9,27 @@ use tokio::task::JoinHandle;
 
 use crate::row::Row;
 
-pub(super) enum Done {
-    /// These turns now run on our behalf.
+pub(super) enum JobResult {
+    /// This chat has started or resumed these turns.
     Started(Vec<MessageId>),
     /// The message was refused. Its text goes back to the editor.
-    Unsent(String, Error),
-    Told(Vec<Row>),
+    SendFailed(String, Error),
+    /// Rows to print, if there are any.
+    Rows(Vec<Row>),
     /// An undo waits for the person to decide on these files.
     Unattributed(Vec<String>),
 }
 
-type Job = Pin<Box<dyn Future<Output = Result<Done, Error>> + Send>>;
+type Job = Pin<Box<dyn Future<Output = Result<JobResult, Error>> + Send>>;
 
 #[derive(Default)]
 pub(super) struct Jobs {
-    running: Option<JoinHandle<Result<Done, Error>>>,
+    running: Option<JoinHandle<Result<JobResult, Error>>>,
     waiting: VecDeque<Job>,
 }
 
 impl Jobs {
-    pub(super) fn add(&mut self, job: impl Future<Output = Result<Done, Error>> + Send + 'static) {
+    pub(super) fn add(&mut self, job: impl Future<Output = Result<JobResult, Error>> + Send + 'static) {
         self.waiting.push_back(Box::pin(job));
     }
 
@@ -37,7 +38,7 @@ impl Jobs {
     }
 
     /// `None` if there is no job. Cancel-safe.
-    pub(super) async fn next(&mut self) -> Option<Result<Done, Error>> {
+    pub(super) async fn next(&mut self) -> Option<Result<JobResult, Error>> {
         if self.running.is_none() {
             self.running = self.waiting.pop_front().map(tokio::spawn);
         }

@@ -7,15 +7,15 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use sprag_engine::Error;
 
 use super::Chat;
-use super::asking::Purpose;
 use super::completion::Completion;
+use super::dialogs::DialogKind;
 use crate::dialog::Dialog;
 use crate::editor::Editor;
 use crate::menu::Item;
 use crate::terminal::Terminal;
 
 impl Chat {
-    pub(super) async fn take(&mut self, event: Event, terminal: &mut Terminal) -> io::Result<()> {
+    pub(super) async fn handle_event(&mut self, event: Event, terminal: &mut Terminal) -> io::Result<()> {
         if matches!(event, Event::Key(_) | Event::Paste(_)) {
             self.typed_at = Some(Instant::now());
         }
@@ -24,7 +24,9 @@ impl Chat {
             Event::Key(key) => match (key.code, key.modifiers) {
                 (KeyCode::Char('z'), KeyModifiers::CONTROL) => Ok(terminal.suspend().await?),
                 (KeyCode::Char('g'), KeyModifiers::CONTROL) if self.dialog.is_none() => {
-                    let edited = terminal.lend(super::outside::edit(self.engine.env(), self.editor.text())).await?;
+                    let edited = terminal
+                        .released_for(super::external_editor::edit(self.engine.env(), self.editor.text()))
+                        .await?;
                     edited.map(|text| self.replace_text(Editor::showing(&text)))
                 }
                 _ => self.press(key).await,
@@ -38,21 +40,21 @@ impl Chat {
             }
             _ => Ok(()),
         };
-        outcome.unwrap_or_else(|error| self.complain(&error));
+        outcome.unwrap_or_else(|error| self.show_error(&error));
         let mut completion = std::mem::take(&mut self.completion);
-        completion.follow(&self.word(), &self.directory, || self.command_items());
+        completion.update(&self.word(), &self.directory, || self.command_items());
         self.completion = completion;
         Ok(())
     }
 
     async fn press(&mut self, key: KeyEvent) -> Result<(), Error> {
-        let may_leave = std::mem::take(&mut self.may_leave);
-        // It opens again at the next pause.
-        self.dialog.take_if(|(_, dialog)| dialog.passes_on(key));
-        if let Some((purpose, mut dialog)) = self.dialog.take() {
+        let is_exit_armed = std::mem::take(&mut self.is_exit_armed);
+        // A key meant for the editor closes the dialog, which opens again when the typing pauses.
+        self.dialog.take_if(|(_, dialog)| dialog.is_for_editor(key));
+        if let Some((kind, mut dialog)) = self.dialog.take() {
             match dialog.press(key) {
-                Some(reply) => self.settle(purpose, reply).await?,
-                None => self.dialog = Some((purpose, dialog)),
+                Some(reply) => self.apply_dialog_result(kind, reply).await?,
+                None => self.dialog = Some((kind, dialog)),
             }
             return Ok(());
         }
@@ -68,26 +70,26 @@ impl Chat {
             KeyCode::Tab | KeyCode::BackTab => self.next_agent(),
             KeyCode::Esc if !self.completion.menu.items.is_empty() => self.completion.dismiss(&self.word()),
             KeyCode::Esc if self.is_busy() => self.cancel(),
-            KeyCode::Up | KeyCode::Down if key.modifiers.is_empty() => self.step(key.code == KeyCode::Up),
+            KeyCode::Up | KeyCode::Down if key.modifiers.is_empty() => self.move_or_browse(key.code == KeyCode::Up),
             KeyCode::Char('c') if is_control && !is_empty => {
                 self.remember(&self.editor.text());
                 self.editor = Editor::default();
             }
-            KeyCode::Char('c') if is_control && may_leave => self.is_leaving = true,
+            KeyCode::Char('c') if is_control && is_exit_armed => self.is_leaving = true,
             KeyCode::Char('c') if is_control => {
-                self.may_leave = true;
+                self.is_exit_armed = true;
                 if self.is_busy() {
                     self.cancel();
                 }
             }
             KeyCode::Char('d') if is_control && is_empty => self.is_leaving = true,
             KeyCode::Char('o') if is_control => {
-                self.open.iter().for_each(|open| open.transcript.expand(&mut self.page))
+                self.open.iter().for_each(|open| open.transcript.expand(&mut self.scrollback))
             }
             KeyCode::Char('r') if is_control => {
-                let item = |text: &String| Item::new(format!("{text:.200}").replace('\n', " "), "").valued(text);
+                let item = |text: &String| Item::new(format!("{text:.200}").replace('\n', " "), "").with_value(text);
                 let items = self.history.entries().iter().rev().map(item).collect();
-                self.dialog = Some((Purpose::PickHistory, Dialog::search("Earlier messages", items)));
+                self.dialog = Some((DialogKind::PickHistory, Dialog::search("Earlier messages", items)));
             }
             KeyCode::Char('?') if is_empty => self.help(),
             KeyCode::Char('/') if is_empty => {
@@ -100,7 +102,7 @@ impl Chat {
         Ok(())
     }
 
-    /// Completes the word if it is unfinished, and sends if nothing more can follow.
+    /// Sends the text. An unfinished word is completed instead, and sent too if it begins a built-in command.
     async fn enter(&mut self) -> Result<(), Error> {
         if let Some(item) = self.completion.selected().filter(|item| item.value != self.completion.word()) {
             let is_ours = item.value.strip_prefix('/').is_some_and(|name| self.library.command(name).is_none());
@@ -115,14 +117,14 @@ impl Chat {
 
     fn complete(&mut self) {
         if let Some(item) = self.completion.selected() {
-            // A folder's name may be only the beginning.
+            // No space after a folder, so that the path can be continued.
             let gap = if item.value.ends_with('/') { "" } else { " " };
             self.editor.replace_before_cursor(self.completion.word().chars().count(), &format!("{}{gap}", item.value));
         }
     }
 
-    fn step(&mut self, is_up: bool) {
-        if !self.editor.step(is_up)
+    fn move_or_browse(&mut self, is_up: bool) {
+        if !self.editor.move_line(is_up)
             && let Some(text) = self.history.browse(is_up, self.editor.text())
         {
             self.replace_text(Editor::with(&text));

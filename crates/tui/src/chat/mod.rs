@@ -1,16 +1,16 @@
 //! The conversation: one loop over keys, the session's events and the engine's answers.
 
-mod asking;
-mod bookmark;
 mod card;
 mod choices;
 mod commands;
 mod completion;
+mod dialogs;
+mod external_editor;
 mod history;
 mod jobs;
 mod keys;
-mod outside;
-mod page;
+mod recovery;
+mod scrollback;
 mod sending;
 mod sessions;
 mod transcript;
@@ -24,29 +24,29 @@ use sprag_config::Library;
 use sprag_core::{MessageId, ModelId, SessionId, Status, Update};
 use sprag_engine::{Batch, Catalog, Engine, InputHistory};
 
-use self::asking::Purpose;
-use self::bookmark::{Bookmark, Place};
 use self::choices::Choices;
 use self::completion::Completion;
+use self::dialogs::DialogKind;
 use self::history::History;
-use self::jobs::{Done, Jobs};
-use self::page::Page;
-use self::sessions::Open;
-use crate::Error;
+use self::jobs::{JobResult, Jobs};
+use self::recovery::{RecoveryFile, SavedState};
+use self::scrollback::Scrollback;
+use self::sessions::OpenSession;
 use crate::dialog::Dialog;
 use crate::editor::Editor;
+use crate::error::Error;
 use crate::terminal::{Input, Terminal};
-use crate::theme::{BAD, BEAT, DIM, NOTICE};
+use crate::theme::{BAD, DIM, NOTICE, SPINNER_INTERVAL};
 
 /// Events are drawn no more often than this. A key is drawn at once.
-const FRAME: Duration = Duration::from_millis(16);
+const MIN_FRAME_INTERVAL: Duration = Duration::from_millis(16);
 /// After this long without a key, the person has stopped typing.
-const TYPING: Duration = Duration::from_millis(700);
-/// After this long without a key or an event, nothing is going on.
-const PAUSE: Duration = Duration::from_secs(1);
+const TYPING_TIMEOUT: Duration = Duration::from_millis(700);
+/// After this long without a key or an event, the chat stops listening to an idle session.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
-pub struct Start {
+pub struct ChatOptions {
     /// Absolute and without symlinks.
     pub directory: String,
     /// `None` begins a new one, unless an interface was killed in this folder.
@@ -57,7 +57,7 @@ pub struct Start {
 
 /// How a chat ended.
 #[derive(Clone, Debug)]
-pub struct Parting {
+pub struct ChatOutcome {
     pub session: Option<SessionId>,
     /// A signal ended it, and not the person.
     pub was_stopped: bool,
@@ -72,34 +72,34 @@ struct Chat {
     default_model: Option<ModelId>,
     choices: Choices,
 
-    open: Option<Open>,
+    open: Option<OpenSession>,
     has_made_session: bool,
     /// The turns that this chat has started or resumed.
-    ours: HashSet<MessageId>,
+    own_turns: HashSet<MessageId>,
     jobs: Jobs,
 
-    page: Page,
+    scrollback: Scrollback,
     editor: Editor,
     history: History,
     completion: Completion,
-    dialog: Option<(Purpose, Dialog)>,
-    bookmark: Option<Bookmark>,
+    dialog: Option<(DialogKind, Dialog)>,
+    recovery: Option<RecoveryFile>,
 
     began: Instant,
     typed_at: Option<Instant>,
     /// The last key was a Ctrl-C.
-    may_leave: bool,
+    is_exit_armed: bool,
     is_leaving: bool,
 }
 
-/// Talks with the person at the terminal until they leave.
-pub async fn chat(engine: &Engine, start: Start) -> Result<Parting, Error> {
-    let Start { directory, session, model, agent } = start;
+/// Runs the chat until the user leaves.
+pub async fn chat(engine: &Engine, options: ChatOptions) -> Result<ChatOutcome, Error> {
+    let ChatOptions { directory, session, model, agent } = options;
     let history = InputHistory::of(engine.env(), &directory)?;
     let folder = history.folder().to_owned();
     let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-    let abandoned = Bookmark::abandoned(&folder).filter(|it| session.is_none() || session == it.place.session);
-    let place = abandoned.as_ref().map(|bookmark| bookmark.place.clone()).unwrap_or_default();
+    let abandoned = RecoveryFile::abandoned(&folder).filter(|it| session.is_none() || session == it.state.session);
+    let state = abandoned.as_ref().map(|recovery| recovery.state.clone()).unwrap_or_default();
     let (settings, library) = engine.settings_and_library(&directory)?;
     agent.iter().try_for_each(|name| sprag_engine::find_agent(&library, name).map(drop))?;
     let catalog = Catalog::new(&settings, engine.env());
@@ -112,33 +112,33 @@ pub async fn chat(engine: &Engine, start: Start) -> Result<Parting, Error> {
         choices: Choices { agent: agent.clone(), model: model.clone(), effort: None },
         open: None,
         has_made_session: false,
-        ours: HashSet::new(),
+        own_turns: HashSet::new(),
         jobs: Jobs::default(),
-        page: Page::default(),
-        editor: Editor::with(&place.draft),
+        scrollback: Scrollback::default(),
+        editor: Editor::with(&state.draft),
         history: History::new(history),
         completion: Completion::default(),
         dialog: None,
-        bookmark: None,
+        recovery: None,
         began: Instant::now(),
         typed_at: None,
-        may_leave: false,
+        is_exit_armed: false,
         is_leaving: false,
     };
-    let mut terminal = Terminal::take(engine.env())?;
-    chat.greet();
+    let mut terminal = Terminal::acquire(engine.env())?;
+    chat.print_banner();
     chat.draw(&mut terminal)?;
 
-    engine.warnings(&chat.directory)?.into_iter().for_each(|warning| chat.page.note(warning, NOTICE));
+    engine.warnings(&chat.directory)?.into_iter().for_each(|warning| chat.scrollback.note(warning, NOTICE));
     if abandoned.is_some() {
-        chat.page.note("Sprag was ended here, and is back where it was. /new starts afresh.", DIM);
+        chat.scrollback.note("Sprag was ended here, and is back where it was. /new starts afresh.", DIM);
     }
-    if let Some(id) = session.or(place.session) {
-        chat.show_session(&id).await.unwrap_or_else(|error| chat.complain(&error));
+    if let Some(id) = session.or(state.session) {
+        chat.show_session(&id).await.unwrap_or_else(|error| chat.show_error(&error));
     }
-    chat.choices.agent = agent.or(place.agent).or(chat.choices.agent.take());
-    chat.choices.model = model.or(place.model);
-    chat.bookmark = abandoned.or_else(|| Bookmark::new(&folder).ok());
+    chat.choices.agent = agent.or(state.agent).or(chat.choices.agent.take());
+    chat.choices.model = model.or(state.model);
+    chat.recovery = abandoned.or_else(|| RecoveryFile::new(&folder).ok());
 
     let stop = chat.run(&mut terminal).await?;
     // Closing the window of an idle chat is a way to leave it.
@@ -146,8 +146,8 @@ pub async fn chat(engine: &Engine, start: Start) -> Result<Parting, Error> {
         Some(Input::HungUp) => chat.editor.is_empty() && !chat.is_busy(),
         _ => stop.is_none(),
     };
-    chat.bookmark.take().filter(|_| is_over).into_iter().for_each(Bookmark::remove);
-    Ok(Parting { session: chat.close().await, was_stopped: stop.is_some() })
+    chat.recovery.take().filter(|_| is_over).into_iter().for_each(RecoveryFile::remove);
+    Ok(ChatOutcome { session: chat.close().await, was_stopped: stop.is_some() })
 }
 
 impl Chat {
@@ -155,24 +155,24 @@ impl Chat {
     async fn run(&mut self, terminal: &mut Terminal) -> Result<Option<Input>, Error> {
         let (mut active_at, mut drawn_at, mut is_urgent) = (Instant::now(), Instant::now(), true);
         loop {
-            let is_quiet = active_at.elapsed() >= PAUSE;
+            let is_quiet = active_at.elapsed() >= IDLE_TIMEOUT;
             self.listen(!is_quiet || self.is_busy());
-            let is_drawn = std::mem::take(&mut is_urgent) || drawn_at.elapsed() >= FRAME;
+            let is_drawn = std::mem::take(&mut is_urgent) || drawn_at.elapsed() >= MIN_FRAME_INTERVAL;
             if is_drawn || self.is_leaving {
-                // A terminal that cannot be written to has gone.
+                // A failed write means that the terminal was closed.
                 if self.draw(terminal).is_err() {
                     return Ok(Some(Input::HungUp));
                 }
                 drawn_at = Instant::now();
             }
-            if self.is_leaving && !self.wind_down() {
+            if self.is_leaving && !self.cancel_before_exit() {
                 return Ok(None);
             }
             let wake = match () {
-                () if !is_drawn => Some(drawn_at + FRAME),
-                () if self.is_animated() => Some(drawn_at + BEAT),
-                () if self.is_typing() => self.typed_at.map(|at| at + TYPING),
-                () => (!is_quiet).then(|| active_at + PAUSE),
+                () if !is_drawn => Some(drawn_at + MIN_FRAME_INTERVAL),
+                () if self.is_animated() => Some(drawn_at + SPINNER_INTERVAL),
+                () if self.is_typing() => self.typed_at.map(|at| at + TYPING_TIMEOUT),
+                () => (!is_quiet).then(|| active_at + IDLE_TIMEOUT),
             };
             let is_ours = !self.our_open_turns().is_empty();
             tokio::select! {
@@ -182,19 +182,19 @@ impl Chat {
                     Input::Events(events) if self.is_leaving && events.iter().any(|it| it.is_key_press()) => return Ok(None),
                     Input::Events(events) => {
                         for event in events {
-                            self.take(event, terminal).await?;
+                            self.handle_event(event, terminal).await?;
                         }
                         is_urgent = true;
                     }
                     stop => return Ok(Some(stop)),
                 },
-                Some(done) = self.jobs.next() => self.conclude(done),
+                Some(done) = self.jobs.next() => self.finish_job(done),
                 Some(()) = self.completion.found(&self.directory) => is_urgent = true,
-                Some(batch) = async { self.open.as_mut()?.next(is_ours).await } => self.take_batch(batch),
+                Some(batch) = async { self.open.as_mut()?.next(is_ours).await } => self.handle_batch(batch),
                 Some(()) = async { tokio::time::sleep_until(wake?.into()).await; Some(()) } => {
                     if let Some(open) = &mut self.open {
-                        // Its session may not have been made yet.
-                        let _ = open.look_at_subagents(&self.engine).await;
+                        // A subagent's session may not exist yet, so an error is ignored.
+                        let _ = open.poll_subagents(&self.engine).await;
                     }
                     is_urgent = true;
                     continue;
@@ -206,16 +206,16 @@ impl Chat {
 
     fn draw(&mut self, terminal: &mut Terminal) -> std::io::Result<()> {
         let size = terminal.size();
-        self.page.width = size.width;
-        self.offer();
+        self.scrollback.width = size.width;
+        self.open_pending_dialog();
         let Choices { agent, model, .. } = &self.choices;
         let session = self.session().map(|session| session.id.clone());
-        let place = Place { session, draft: self.editor.text(), agent: agent.clone(), model: model.clone() };
-        if let Some(bookmark) = &mut self.bookmark {
-            bookmark.save(place);
+        let state = SavedState { session, draft: self.editor.text(), agent: agent.clone(), model: model.clone() };
+        if let Some(recovery) = &mut self.recovery {
+            recovery.save(state);
         }
         let frame = self.frame(size);
-        terminal.paint(&std::mem::take(&mut self.page.rows), frame, size)
+        terminal.paint(&std::mem::take(&mut self.scrollback.rows), frame, size)
     }
 
     fn listen(&mut self, is_wanted: bool) {
@@ -223,60 +223,60 @@ impl Chat {
         open.listen(is_wanted && !(open.is_stalled && self.jobs.is_empty()));
     }
 
-    fn take_batch(&mut self, batch: Result<Batch, sprag_engine::Error>) {
+    fn handle_batch(&mut self, batch: Result<Batch, sprag_engine::Error>) {
         let Some(open) = &mut self.open else { return };
-        match batch.and_then(|batch| Ok(open.transcript.take(&batch, &mut self.page).map(|()| batch)?)) {
+        match batch.and_then(|batch| Ok(open.transcript.apply(&batch, &mut self.scrollback).map(|()| batch)?)) {
             Ok(Batch { turn: Some(message), updates, .. }) if matches!(updates[..], [.., Update::TurnFinished(_)]) => {
-                return self.take_back(&message);
+                return self.restore_if_unstarted(&message);
             }
             Ok(_) => return,
             Err(sprag_engine::Error::NotFound(_)) => {
-                self.page.note("This session has been deleted. The next message starts a new one.", NOTICE);
+                self.scrollback.note("This session has been deleted. The next message starts a new one.", NOTICE);
                 self.open = None;
             }
             Err(error) => {
                 open.is_stalled = true;
                 open.listen(false);
-                self.complain(&error);
+                self.show_error(&error);
             }
         }
-        (self.dialog, self.ours) = (None, HashSet::new());
+        (self.dialog, self.own_turns) = (None, HashSet::new());
     }
 
-    fn conclude(&mut self, done: Result<Done, sprag_engine::Error>) {
+    fn finish_job(&mut self, done: Result<JobResult, sprag_engine::Error>) {
         match done {
-            Ok(Done::Started(turns)) => {
+            Ok(JobResult::Started(turns)) => {
                 self.open.iter_mut().for_each(|open| open.is_stalled = false);
-                self.ours.extend(turns);
+                self.own_turns.extend(turns);
             }
-            Ok(Done::Unsent(text, error)) => {
-                self.complain(&error);
-                self.give_back(&text);
+            Ok(JobResult::SendFailed(text, error)) => {
+                self.show_error(&error);
+                self.return_to_editor(&text);
             }
-            Ok(Done::Unattributed(files)) => self.ask_about_unattributed(&files),
-            Ok(Done::Told(rows)) if rows.is_empty() => {}
-            Ok(Done::Told(rows)) => self.page.block(rows),
+            Ok(JobResult::Unattributed(files)) => self.ask_about_unattributed(&files),
+            Ok(JobResult::Rows(rows)) if rows.is_empty() => {}
+            Ok(JobResult::Rows(rows)) => self.scrollback.block(rows),
             Err(error) => {
                 // An answer that could not be recorded is asked for again.
                 if let (Some(open), sprag_engine::Error::Store(_)) = (&mut self.open, &error) {
                     open.answered.clear();
                 }
-                self.complain(&error);
+                self.show_error(&error);
             }
         }
     }
 
-    /// Whoever leaves wants their work to stop. Returns whether there is something to wait for.
-    fn wind_down(&mut self) -> bool {
-        if let Some(open) = self.open.as_ref().filter(|_| self.jobs.is_empty() && !self.ours.is_empty()) {
-            let (session, ours) = (open.handle.clone(), std::mem::take(&mut self.ours));
+    /// Cancels the turns that this chat started. Returns whether there are jobs to wait for before exiting.
+    fn cancel_before_exit(&mut self) -> bool {
+        if let Some(open) = self.open.as_ref().filter(|_| self.jobs.is_empty() && !self.own_turns.is_empty()) {
+            let (session, own_turns) = (open.handle.clone(), std::mem::take(&mut self.own_turns));
             self.jobs.add(async move {
                 let open: Vec<_> =
                     session.inspect(|it| it.open_turns().map(|turn| turn.id().clone()).collect()).await?;
-                for turn in open.iter().rev().filter(|turn| ours.contains(turn)) {
+                for turn in open.iter().rev().filter(|turn| own_turns.contains(turn)) {
                     session.cancel_turn(turn).await?;
                 }
-                Ok(Done::Told(Vec::new()))
+                Ok(JobResult::Rows(Vec::new()))
             });
         }
         !self.jobs.is_empty()
@@ -289,8 +289,8 @@ impl Chat {
         Ok(())
     }
 
-    fn complain(&mut self, error: &sprag_engine::Error) {
-        self.page.note(sprag_core::describe(error), BAD);
+    fn show_error(&mut self, error: &sprag_engine::Error) {
+        self.scrollback.note(sprag_core::describe(error), BAD);
     }
 
     fn is_busy(&self) -> bool {
@@ -303,6 +303,6 @@ impl Chat {
     }
 
     fn is_typing(&self) -> bool {
-        self.typed_at.is_some_and(|at| at.elapsed() < TYPING)
+        self.typed_at.is_some_and(|at| at.elapsed() < TYPING_TIMEOUT)
     }
 }

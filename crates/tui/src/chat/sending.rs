@@ -5,7 +5,7 @@ use std::path::Path;
 use sprag_core::{Invocation, MessageId, MessageKind, Mode, Span};
 use sprag_engine::{Attachment, Error, NewMessage};
 
-use super::jobs::Done;
+use super::jobs::JobResult;
 use super::transcript::typed;
 use super::{Chat, commands, completion};
 use crate::editor::{Editor, as_text};
@@ -17,7 +17,7 @@ impl Chat {
         if text.trim().is_empty() {
             return Ok(());
         }
-        // Sending reports broken settings, and leaving needs none.
+        // Other errors in the settings are ignored here: sending reports them, and `/exit` must still work.
         let is_untrusted = matches!(self.reload(), Err(Error::Untrusted(_)));
         let is_built_in = commands::invocation(&text).is_some_and(|it| self.library.command(&it.name).is_none());
         if is_untrusted && !is_built_in {
@@ -42,7 +42,7 @@ impl Chat {
         self.history.add(text, self.open.as_ref().map(|open| open.handle.id()));
     }
 
-    /// With the files that are mentioned in what is shown. A long paste attaches nothing.
+    /// A message with the mentioned files attached. Mentions inside a collapsed paste are ignored.
     pub(super) fn message(&self, text: &str) -> NewMessage {
         let mut message = self.plain(text);
         for spellings in completion::mentions(&self.editor.shown()) {
@@ -81,29 +81,29 @@ impl Chat {
                 Some(command) => session.send_command(command, message).await,
                 None => session.send(message).await,
             };
-            Ok(sent.map_or_else(|error| Done::Unsent(typed, error), |id| Done::Started(vec![id])))
+            Ok(sent.map_or_else(|error| JobResult::SendFailed(typed, error), |id| JobResult::Started(vec![id])))
         });
         Ok(())
     }
 
     pub(super) fn cancel(&mut self) {
         if let Some(session) = self.open.as_ref().map(|open| open.handle.clone()) {
-            self.jobs.add(async move { session.cancel().await.map(|()| Done::Told(Vec::new())) });
+            self.jobs.add(async move { session.cancel().await.map(|()| JobResult::Rows(Vec::new())) });
         }
     }
 
     /// A message of ours that was cancelled in the queue goes back to the editor.
-    pub(super) fn take_back(&mut self, id: &MessageId) {
+    pub(super) fn restore_if_unstarted(&mut self, id: &MessageId) {
         let turn = self.session().and_then(|session| session.turn(id));
-        if let Some(turn) = turn.filter(|turn| !turn.is_started() && self.ours.contains(id)) {
+        if let Some(turn) = turn.filter(|turn| !turn.is_started() && self.own_turns.contains(id)) {
             let (text, sent) = (typed(turn), &turn.message);
             let is_command = sent.command.is_some() || sent.user_call.is_some() || sent.kind == MessageKind::Compaction;
-            self.give_back(&if is_command { text } else { as_text(text) });
+            self.return_to_editor(&if is_command { text } else { as_text(text) });
         }
     }
 
     /// Puts text in the editor, beneath whatever is there.
-    pub(super) fn give_back(&mut self, text: &str) {
+    pub(super) fn return_to_editor(&mut self, text: &str) {
         let current = self.editor.text();
         self.replace_text(Editor::with(&if current.is_empty() { text.into() } else { format!("{current}\n{text}") }));
     }

@@ -5,21 +5,21 @@ use std::collections::HashSet;
 use sprag_core::{Baseline, Intent, MessageKind, Session, SessionId, Status, Summary, Turn};
 use sprag_engine::{Batch, Engine, Error, NewSession, Query, SessionHandle, SessionUpdates};
 
-use super::asking::Purpose;
 use super::choices::Choices;
-use super::jobs::Done;
+use super::dialogs::DialogKind;
+use super::jobs::JobResult;
 use super::transcript::Transcript;
 use super::{Chat, card};
 use crate::dialog::Dialog;
-use crate::figures;
 use crate::menu::Item;
+use crate::numbers;
 use crate::theme::DIM;
 
 /// How much of a session is printed when it is opened.
 const REPLAYED_STEPS: usize = 30;
 const LISTED_SESSIONS: usize = 500;
 
-pub(super) struct Open {
+pub(super) struct OpenSession {
     pub(super) handle: SessionHandle,
     pub(super) transcript: Transcript,
     updates: SessionUpdates,
@@ -30,8 +30,8 @@ pub(super) struct Open {
     pub(super) is_stalled: bool,
 }
 
-impl Open {
-    /// `None` while it does not listen. Cancel-safe.
+impl OpenSession {
+    /// The next updates, or `None` while it is not listening. Cancel-safe.
     pub(super) async fn next(&mut self, is_ours: bool) -> Option<Result<Batch, Error>> {
         self.is_listening.then_some(())?;
         Some(tokio::select! {
@@ -50,7 +50,7 @@ impl Open {
     }
 
     /// A subagent has a log of its own. Its latest calls are shown as the output of the call that started it.
-    pub(super) async fn look_at_subagents(&mut self, engine: &Engine) -> Result<(), Error> {
+    pub(super) async fn poll_subagents(&mut self, engine: &Engine) -> Result<(), Error> {
         let Transcript { session, outputs, .. } = &mut self.transcript;
         for call in session.current_turn().into_iter().flat_map(Turn::open_calls) {
             if let Some(Intent::Task { session: child, .. }) = call.running() {
@@ -60,10 +60,10 @@ impl Open {
         Ok(())
     }
 
-    /// An answer resumes a held turn, here.
-    pub(super) fn held_turn(&self) -> Done {
+    /// Answering a held turn resumes it in this process, so the chat then counts it as its own.
+    pub(super) fn held_turn(&self) -> JobResult {
         let held = self.transcript.session.current_turn().filter(|turn| turn.held);
-        Done::Started(held.map(|turn| turn.id().clone()).into_iter().collect())
+        JobResult::Started(held.map(|turn| turn.id().clone()).into_iter().collect())
     }
 }
 
@@ -73,10 +73,14 @@ impl Chat {
     }
 
     pub(super) fn our_open_turns(&self) -> Vec<&Turn> {
-        self.session().into_iter().flat_map(Session::open_turns).filter(|turn| self.ours.contains(turn.id())).collect()
+        self.session()
+            .into_iter()
+            .flat_map(Session::open_turns)
+            .filter(|turn| self.own_turns.contains(turn.id()))
+            .collect()
     }
 
-    /// A session is made with its first message, so that looking in leaves nothing behind.
+    /// A session is made with its first message, so that opening and closing the chat stores nothing.
     pub(super) async fn ensure_session(&mut self) -> Result<SessionHandle, Error> {
         if let Some(open) = &self.open {
             return Ok(open.handle.clone());
@@ -98,7 +102,7 @@ impl Chat {
         }
         self.close().await;
         self.follow(handle).await?;
-        if let Some(Open { transcript, .. }) = &self.open {
+        if let Some(OpenSession { transcript, .. }) = &self.open {
             let session = &transcript.session;
             let last = session
                 .turns
@@ -106,8 +110,8 @@ impl Chat {
                 .rfind(|turn| turn.message.command.is_none() && turn.message.kind != MessageKind::Compaction);
             let options = last.map(|turn| turn.message.options.clone()).unwrap_or_default();
             self.choices = Choices { agent: options.agent, effort: options.variant, model: None };
-            self.page.note(format!("Opened {id}: {}", session.summary().title), DIM);
-            transcript.replay(REPLAYED_STEPS, &mut self.page);
+            self.scrollback.note(format!("Opened {id}: {}", session.summary().title), DIM);
+            transcript.replay(REPLAYED_STEPS, &mut self.scrollback);
         }
         Ok(())
     }
@@ -117,10 +121,10 @@ impl Chat {
         self.show_session(&id.parse().map_err(|_| Error::NotFound("session"))?).await
     }
 
-    pub(super) async fn start_afresh(&mut self) -> Result<(), Error> {
+    pub(super) async fn new_session(&mut self) -> Result<(), Error> {
         self.check_idle()?;
         self.close().await;
-        self.page.note("New session.", DIM);
+        self.scrollback.note("New session.", DIM);
         Ok(())
     }
 
@@ -136,21 +140,21 @@ impl Chat {
                 Status::WaitingPermission => " · waiting for you",
                 Status::Failed => " · cut off or failed",
             };
-            let age = figures::duration(sprag_engine::now().since(session.updated_at));
-            Item::new(format!("{:.48}", session.title), format!("{age} ago{status}")).valued(session.id.as_str())
+            let age = numbers::duration(sprag_engine::now().since(session.updated_at));
+            Item::new(format!("{:.48}", session.title), format!("{age} ago{status}")).with_value(session.id.as_str())
         };
         let items: Vec<_> = self.engine.sessions(query).await?.sessions.into_iter().map(item).collect();
         if items.is_empty() {
-            self.page.note("This folder has no session yet.", DIM);
+            self.scrollback.note("This folder has no session yet.", DIM);
         } else {
-            self.dialog = Some((Purpose::PickSession, Dialog::search("Open a session", items)));
+            self.dialog = Some((DialogKind::PickSession, Dialog::search("Open a session", items)));
         }
         Ok(())
     }
 
-    /// Returns the session, unless it never got a message. Such a one would hide the real latest session.
+    /// Returns the session's id. A new session without a message is deleted, or `--continue` would open it.
     pub(super) async fn close(&mut self) -> Option<SessionId> {
-        let Open { handle, .. } = self.open.take()?;
+        let OpenSession { handle, .. } = self.open.take()?;
         if std::mem::take(&mut self.has_made_session) && handle.inspect(|it| it.turns.is_empty()).await.unwrap_or(false)
         {
             let _ = handle.discard().await;
@@ -162,11 +166,11 @@ impl Chat {
     async fn follow(&mut self, handle: SessionHandle) -> Result<(), Error> {
         let session = handle.inspect(Session::clone).await?;
         let (updates, transcript, answered) = (handle.updates_from(&session), Transcript::new(session), HashSet::new());
-        self.open = Some(Open { handle, transcript, updates, is_listening: true, answered, is_stalled: false });
+        self.open = Some(OpenSession { handle, transcript, updates, is_listening: true, answered, is_stalled: false });
         Ok(())
     }
 
-    /// Work that nobody is looking at would wait for approvals in vain.
+    /// Refuses to leave a session while our turn runs in it, since nobody would answer its requests.
     fn check_idle(&self) -> Result<(), Error> {
         if self.our_open_turns().is_empty() && self.jobs.is_empty() { Ok(()) } else { Err(Error::Busy) }
     }

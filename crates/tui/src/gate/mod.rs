@@ -8,13 +8,13 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use sprag_engine::Environment;
 use sprag_gate::{Decision, Finding, Gate, Run, State, Step};
 
-use crate::Error;
-use crate::dialog::{Dialog, Reply};
+use crate::dialog::{Dialog, DialogResult};
 use crate::diff::{Diff, cut_notice};
+use crate::error::Error;
 use crate::menu::{Item, Menu};
 use crate::row::Row;
 use crate::terminal::{Input, Terminal};
-use crate::theme::{BEAT, DIM, PLAIN};
+use crate::theme::{DIM, PLAIN, SPINNER_INTERVAL};
 use crate::untrusted::stripped;
 
 /// How often a waiting run is read, in case it is answered elsewhere.
@@ -25,14 +25,14 @@ const MAX_DIFF_ROWS: usize = 5000;
 const ROWS_ABOVE: usize = 4;
 const PAGE_ROWS: usize = 8;
 
-struct Watch<'a> {
+struct GateScreen<'a> {
     gate: &'a Gate,
     run: Run,
     findings: Menu,
     /// The step whose log the person has asked for.
     log_of: Option<Step>,
     pane: Pane,
-    dialog: Option<(Asking, Dialog)>,
+    dialog: Option<(GateDialog, Dialog)>,
     /// Why the last decision was refused.
     refusal: Option<String>,
     /// How many lines the pane had room for in the last frame.
@@ -40,7 +40,7 @@ struct Watch<'a> {
     began: Instant,
 }
 
-enum Asking {
+enum GateDialog {
     FixNote,
     Abort,
 }
@@ -57,14 +57,14 @@ struct Pane {
 /// Shows a run until the person leaves, and returns it as it then is. Leaving does not stop it.
 pub async fn watch(gate: &Gate, run: Run, env: &Environment) -> Result<Run, Error> {
     let (findings, pane, began) = (Menu::default(), Pane::default(), Instant::now());
-    let mut watch = Watch { gate, run, findings, log_of: None, pane, dialog: None, refusal: None, room: 0, began };
+    let mut watch = GateScreen { gate, run, findings, log_of: None, pane, dialog: None, refusal: None, room: 0, began };
     watch.list_findings();
-    let mut terminal = Terminal::take(env)?;
+    let mut terminal = Terminal::acquire(env)?;
     loop {
         watch.fill_pane().await;
         let size = terminal.size();
         terminal.paint(&[], watch.frame(size), size)?;
-        let wait = if watch.run.state == State::Running { BEAT } else { WAITING_POLL };
+        let wait = if watch.run.state == State::Running { SPINNER_INTERVAL } else { WAITING_POLL };
         let events = tokio::select! {
             input = terminal.next() => match input {
                 Input::Events(events) => events,
@@ -98,7 +98,7 @@ fn is_leave(key: KeyEvent) -> bool {
     )
 }
 
-impl Watch<'_> {
+impl GateScreen<'_> {
     /// Returns whether the run has changed.
     fn refresh(&mut self) -> Result<bool, Error> {
         let run = self.gate.refresh(self.run.id)?;
@@ -117,7 +117,7 @@ impl Watch<'_> {
         let ticked = self.findings.ticked();
         let item = |it: &Finding| Item {
             is_ticked: ticked.contains(&it.id),
-            ..Item::new(format!("{:.600}", stripped(&it.to_string())), "").valued(&it.id)
+            ..Item::new(format!("{:.600}", stripped(&it.to_string())), "").with_value(&it.id)
         };
         let items: Vec<_> = self.run.findings.iter().filter(|finding| finding.is_open()).map(item).collect();
         let at = self.findings.at.min(items.len().saturating_sub(1));
@@ -129,10 +129,10 @@ impl Watch<'_> {
         if let Some((_, dialog)) = &mut self.dialog {
             let reply = dialog.press(key)?;
             return match (self.dialog.take()?.0, reply) {
-                (Asking::FixNote, Reply::Chosen(mut note)) => {
+                (GateDialog::FixNote, DialogResult::Chosen(mut note)) => {
                     Some(Decision::Fix { findings: self.findings.ticked(), note: note.pop() })
                 }
-                (Asking::Abort, Reply::Chosen(chosen)) if chosen == ["y"] => Some(Decision::Abort),
+                (GateDialog::Abort, DialogResult::Chosen(chosen)) if chosen == ["y"] => Some(Decision::Abort),
                 _ => None,
             };
         }
@@ -151,11 +151,11 @@ impl Watch<'_> {
                 let ticked = self.findings.ticked();
                 let which = if ticked.is_empty() { "the step's findings".into() } else { ticked.join(", ") };
                 let dialog = Dialog::question(format!("Fix {which}"), Vec::new(), "Say how, or just press enter");
-                self.dialog = Some((Asking::FixNote, dialog));
+                self.dialog = Some((GateDialog::FixNote, dialog));
             }
             KeyCode::Char('x') if !self.run.state.is_over() => {
-                let items = vec![Item::new("No", "").valued("n"), Item::new("Yes, abort it", "").valued("y")];
-                self.dialog = Some((Asking::Abort, Dialog::choice("Abort this run?", items)));
+                let items = vec![Item::new("No", "").with_value("n"), Item::new("Yes, abort it", "").with_value("y")];
+                self.dialog = Some((GateDialog::Abort, Dialog::choice("Abort this run?", items)));
             }
             KeyCode::Char('l') => self.log_of = self.log_of.xor(Some(self.step())),
             KeyCode::Left => self.log_of = Step::ALL.into_iter().rfind(|step| *step < self.step()).or(self.log_of),
@@ -185,7 +185,7 @@ impl Watch<'_> {
         self.log_of.or(reached.map(|step| step.name)).unwrap_or(Step::Rebase)
     }
 
-    /// Shows the selected finding while the run stands still, and otherwise a log.
+    /// Shows the selected finding if the run is waiting or over, and otherwise a step's log.
     async fn fill_pane(&mut self) {
         let selected = self.findings.selected().filter(|_| self.log_of.is_none() && self.run.state != State::Running);
         let Some(finding) = selected.and_then(|item| self.run.findings.iter().find(|it| it.id == item.value)) else {
@@ -207,8 +207,9 @@ impl Watch<'_> {
         self.pane = match &finding.details.output {
             Some(output) => Pane { title, rows: text_rows(output), top: None },
             None => match self.gate.diff(&self.run, finding).await.map(|diff| Diff::read(&diff, about)) {
-                Ok(Diff { mut rows, places, .. }) if !rows.is_empty() => {
-                    let at = finding.details.line.and_then(|line| places.iter().position(|place| *place >= line));
+                Ok(Diff { mut rows, line_numbers, .. }) if !rows.is_empty() => {
+                    let at =
+                        finding.details.line.and_then(|line| line_numbers.iter().position(|number| *number >= line));
                     let top = at.unwrap_or(0).saturating_sub(ROWS_ABOVE);
                     if rows.len() > top + MAX_DIFF_ROWS {
                         rows.splice(top + MAX_DIFF_ROWS.., [cut_notice()]);

@@ -2,15 +2,15 @@
 
 use sprag_gate::{State, StepRecord, StepState, short};
 
-use super::Watch;
-use crate::row::{self, Fold, Row};
+use super::GateScreen;
+use crate::row::{self, Row, Wrap};
 use crate::screen::{Frame, Size};
 use crate::theme::{self, ACCENT, BAD, BOLD, DIM, GOOD, NOTICE, PLAIN};
 use crate::untrusted::stripped;
 
 const MAX_PANE_LINES: usize = 30;
 
-impl Watch<'_> {
+impl GateScreen<'_> {
     pub(super) fn frame(&mut self, Size { width, height }: Size) -> Frame {
         let mut frame = Frame::default();
         frame.add(&self.summary(), width);
@@ -24,7 +24,7 @@ impl Watch<'_> {
             controls.add(&[Row::default()].into_iter().chain(refusal).chain([self.keys()]).collect::<Vec<_>>(), width);
             controls.cursor = (controls.lines.len() - 1, 0);
         }
-        frame.add(&[Row::default(), Row::new(format!("── {}", self.pane.title), DIM).folded(Fold::Cut)], width);
+        frame.add(&[Row::default(), Row::new(format!("── {}", self.pane.title), DIM).wrapped(Wrap::Cut)], width);
         let room = height.saturating_sub(frame.lines.len() + controls.lines.len() + 1).min(MAX_PANE_LINES);
         self.room = room;
         let rows = &self.pane.rows;
@@ -47,13 +47,13 @@ impl Watch<'_> {
         let headline = Row::new(format!("Run {} of {}", run.id, run.branch), BOLD);
         let headline = headline.and(format!(" at {} · ", short(&run.pushed)), DIM).and(run.state.to_string(), style);
         let steps = run.steps.iter().fold(Row::default(), |row, step| self.add_step(row, step));
-        let told = run.message.iter().chain(run.pull_request.iter().map(|request| &request.url));
-        let told = told.map(|text| Row::new(format!("{:.400}", stripped(text)), PLAIN));
+        let messages = run.message.iter().chain(run.pull_request.iter().map(|request| &request.url));
+        let messages = messages.map(|text| Row::new(format!("{:.400}", stripped(text)), PLAIN));
         let fixes = run.fixes.last().map(|last| {
-            Row::new(format!("{} added; the last: {last}", crate::figures::counted(run.fixes.len(), "commit")), DIM)
-                .folded(Fold::Cut)
+            Row::new(format!("{} added; the last: {last}", crate::numbers::counted(run.fixes.len(), "commit")), DIM)
+                .wrapped(Wrap::Cut)
         });
-        [headline, steps].into_iter().chain(told).chain(fixes).collect()
+        [headline, steps].into_iter().chain(messages).chain(fixes).collect()
     }
 
     fn add_step(&self, row: Row, step: &StepRecord) -> Row {

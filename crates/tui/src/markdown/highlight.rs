@@ -7,7 +7,7 @@ use ratatui::text::Span;
 use syntect::easy::ScopeRangeIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
-use crate::theme::{ACCENT, ASIDE, BAD, BOLD, GOOD, NOTICE, PLAIN};
+use crate::theme::{ACCENT, BAD, BOLD, GOOD, MUTED, NOTICE, PLAIN};
 
 /// A grammar can take very long over a minified line, so such a line and the rest of its block stay plain.
 const MAX_LINE_BYTES: usize = 1000;
@@ -16,7 +16,7 @@ const MAX_LINES: usize = 2000;
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(SyntaxSet::load_defaults_newlines);
 static STYLES: LazyLock<Vec<(Scope, Style)>> = LazyLock::new(|| {
     let styles = [
-        ("comment", ASIDE),
+        ("comment", MUTED),
         ("string", GOOD),
         ("constant", ACCENT),
         ("keyword.operator", PLAIN),
@@ -56,7 +56,7 @@ impl Highlighter {
 }
 
 fn start(language: &str) -> Option<(ParseState, ScopeStack)> {
-    // Those without a grammar of their own borrow the nearest.
+    // A language without a grammar uses the most similar one.
     let token = match language {
         "" => return None,
         "ts" | "tsx" | "typescript" | "jsx" | "mjs" => "js",

@@ -1,4 +1,4 @@
-//! Markdown as it streams: rows that no later text can change are settled, and the rest stay live.
+//! Markdown as it streams: rows that no later text can change are committed, and the rest stay live.
 
 mod highlight;
 mod render;
@@ -12,18 +12,18 @@ use crate::row::Row;
 const LIVE_ROWS: usize = 3;
 
 #[derive(Default)]
-pub(crate) struct Flow {
-    /// Where the first block begins that is not wholly settled. Earlier text is not parsed again.
+pub(crate) struct MarkdownStream {
+    /// Where the first block begins that is not wholly committed. Earlier text is not parsed again.
     offset: usize,
-    /// How many rows have been settled from there on.
-    settled: usize,
+    /// How many rows have been committed from there on.
+    committed: usize,
     /// The width that those were laid out for. At another, a table would have another number of rows.
     width: usize,
     highlighter: Highlighter,
 }
 
-impl Flow {
-    /// `text` is all so far. Adds the rows that have settled to `out`, and returns the live ones.
+impl MarkdownStream {
+    /// `text` is all so far. Adds the rows that have committed to `out`, and returns the live ones.
     pub(crate) fn advance(&mut self, text: &str, width: usize, out: &mut Vec<Row>) -> Vec<Row> {
         let Rendered { mut rows, blocks, table } = self.render(text, width);
         let mut stable = rows.len().saturating_sub(LIVE_ROWS);
@@ -31,26 +31,26 @@ impl Flow {
         if stable < table.end {
             stable = stable.min(table.start);
         }
-        let stable = stable.max(self.settled);
+        let stable = stable.max(self.committed);
         let live = rows.split_off(stable.min(rows.len()));
-        out.extend(rows.into_iter().skip(self.settled));
+        out.extend(rows.into_iter().skip(self.committed));
         // The last block may still turn out to continue the one before it, as `2` becomes the list item `2.`.
         let passed = blocks.iter().rev().skip(1).find(|(_, row)| *row <= stable);
         let (start, row) = passed.copied().unwrap_or_default();
-        (self.offset, self.settled) = (self.offset + start, stable - row);
+        (self.offset, self.committed) = (self.offset + start, stable - row);
         live
     }
 
     pub(crate) fn finish(mut self, text: &str, width: usize, out: &mut Vec<Row>) {
-        out.extend(self.render(text, width).rows.into_iter().skip(self.settled));
+        out.extend(self.render(text, width).rows.into_iter().skip(self.committed));
     }
 
-    pub(crate) fn has_settled_any(&self) -> bool {
-        self.offset > 0 || self.settled > 0
+    pub(crate) fn has_committed_any(&self) -> bool {
+        self.offset > 0 || self.committed > 0
     }
 
     fn render(&mut self, text: &str, width: usize) -> Rendered {
-        if self.settled == 0 {
+        if self.committed == 0 {
             self.width = width;
         }
         render(text.get(self.offset..).unwrap_or_default(), self.width, &mut self.highlighter)
@@ -69,14 +69,14 @@ mod tests {
     #[test]
     fn text_looks_the_same_however_it_is_split() {
         let mut whole = Vec::new();
-        Flow::default().finish(TEXT, 40, &mut whole);
+        MarkdownStream::default().finish(TEXT, 40, &mut whole);
         for stride in 1..40 {
-            let (mut flow, mut streamed) = (Flow::default(), Vec::new());
+            let (mut markdown, mut streamed) = (MarkdownStream::default(), Vec::new());
             for (end, _) in TEXT.char_indices().step_by(stride) {
-                flow.advance(&TEXT[..end], 40, &mut streamed);
+                markdown.advance(&TEXT[..end], 40, &mut streamed);
             }
-            assert!(streamed.len() > whole.len() / 2, "little settled with stride {stride}");
-            flow.finish(TEXT, 40, &mut streamed);
+            assert!(streamed.len() > whole.len() / 2, "little committed with stride {stride}");
+            markdown.finish(TEXT, 40, &mut streamed);
             assert_eq!(lines(&streamed, 40), lines(&whole, 40), "stride {stride}");
         }
     }
@@ -90,9 +90,9 @@ mod tests {
         let items: String = (0..12).map(|n| format!("- item{n}.\n")).collect();
         let text = format!("| a | b |\n|-|-|\n| 1 | {} |\n\n{items}", "word ".repeat(25));
         for (from, to) in [(40, 160), (160, 40)] {
-            let (mut flow, mut rows) = (Flow::default(), Vec::new());
-            flow.advance(&text[..text.len() - 30], from, &mut rows);
-            flow.finish(&text, to, &mut rows);
+            let (mut markdown, mut rows) = (MarkdownStream::default(), Vec::new());
+            markdown.advance(&text[..text.len() - 30], from, &mut rows);
+            markdown.finish(&text, to, &mut rows);
             assert!(plain(&rows).ends_with(&items) && plain(&rows).matches("item").count() == 12, "{}", plain(&rows));
         }
     }
@@ -101,11 +101,11 @@ mod tests {
     fn text_that_only_looks_like_markup_is_kept() {
         for text in ["[ERROR]: timeout", "see __init__.py", "2*3*4", "Vec<String>"] {
             let mut rows = Vec::new();
-            Flow::default().finish(text, 80, &mut rows);
+            MarkdownStream::default().finish(text, 80, &mut rows);
             assert_eq!(plain(&rows).trim(), text);
         }
         let mut rows = Vec::new();
-        Flow::default().finish("| a | b |\n|-|-|\n| `x || y` | logical or |", 80, &mut rows);
+        MarkdownStream::default().finish("| a | b |\n|-|-|\n| `x || y` | logical or |", 80, &mut rows);
         assert!(plain(&rows).contains("y` | logical or"), "{}", plain(&rows));
     }
 
@@ -113,7 +113,7 @@ mod tests {
     fn no_line_is_wider_than_the_screen() {
         for width in 12..60 {
             let mut rows = Vec::new();
-            Flow::default().finish(&format!("{TEXT} {}", "語a".repeat(50)), width, &mut rows);
+            MarkdownStream::default().finish(&format!("{TEXT} {}", "語a".repeat(50)), width, &mut rows);
             assert!(lines(&rows, width).iter().all(|line| line.width() <= width), "width {width}");
         }
     }

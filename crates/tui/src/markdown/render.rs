@@ -8,7 +8,7 @@ use ratatui::text::Span;
 
 use super::highlight::Highlighter;
 use super::table::{self, Cell};
-use crate::row::{Fold, Row};
+use crate::row::{Row, Wrap};
 use crate::theme::{ACCENT, BOLD, DIM, ITALIC, PLAIN};
 use crate::untrusted::stripped;
 
@@ -18,7 +18,7 @@ const MAX_INDENTS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Rendered {
-    /// Each block begins with a blank one.
+    /// Each block begins with a blank row.
     pub(super) rows: Vec<Row>,
     /// Where each top-level block begins, in the source and in `rows`.
     pub(super) blocks: Vec<(usize, usize)>,
@@ -33,14 +33,14 @@ pub(super) fn render(source: &str, width: usize, highlighter: &mut Highlighter) 
     for (event, range) in TextMergeWithOffset::new(Parser::new_ext(source, OPTIONS).into_offset_iter()) {
         if depth == 0 {
             let line_start = source[..range.start].rfind('\n').map_or(0, |at| at + 1);
-            writer.pass_over(read..line_start);
+            writer.show_skipped(read..line_start);
             writer.begin_block(line_start);
             read = range.end;
         }
         depth += i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
-        writer.take(event, range, highlighter);
+        writer.handle(event, range, highlighter);
     }
-    writer.pass_over(read..source.len());
+    writer.show_skipped(read..source.len());
     writer.out
 }
 
@@ -80,8 +80,8 @@ impl<'a> Writer<'a> {
         self.needs_gap = false;
     }
 
-    /// Shows what the parser passes over between blocks: links' definitions, and lines that look like them.
-    fn pass_over(&mut self, range: Range<usize>) {
+    /// Shows what the parser skips between blocks: links' definitions, and lines that look like them.
+    fn show_skipped(&mut self, range: Range<usize>) {
         let text = self.source.get(range.clone()).unwrap_or_default();
         if !text.trim().is_empty() {
             self.begin_block(range.start);
@@ -95,7 +95,7 @@ impl<'a> Writer<'a> {
         (mark == "__" || self.source[..range.start].ends_with(|c: char| c.is_ascii_alphanumeric())).then_some(mark)
     }
 
-    fn take(&mut self, event: Event<'a>, range: Range<usize>, highlighter: &mut Highlighter) {
+    fn handle(&mut self, event: Event<'a>, range: Range<usize>, highlighter: &mut Highlighter) {
         let is_strong = matches!(event, Event::Start(Tag::Strong) | Event::End(TagEnd::Strong));
         match event {
             Event::Start(Tag::Emphasis | Tag::Strong) | Event::End(TagEnd::Emphasis | TagEnd::Strong)
@@ -125,7 +125,7 @@ impl<'a> Writer<'a> {
             Event::InlineHtml(text) | Event::InlineMath(text) | Event::DisplayMath(text) => self.write(&text, PLAIN),
             Event::FootnoteReference(text) => self.write(&text, DIM),
             Event::Html(text) => self.push(Row::new(stripped(text.trim_end()), PLAIN)),
-            // A model that ends a line means it.
+            // Models use single newlines as line breaks, so soft breaks are kept.
             Event::SoftBreak | Event::HardBreak => self.end_line(),
             Event::Rule => self.push(Row::new("───", DIM)),
             Event::TaskListMarker(is_done) => self.write(if is_done { "[x] " } else { "[ ] " }, DIM),
@@ -202,7 +202,7 @@ impl<'a> Writer<'a> {
                 let (language, code) = self.code.take().unwrap_or_default();
                 self.push(Row::new(format!("```{language}"), DIM));
                 for line in highlighter.lines(&language, &code) {
-                    self.push(Row::of(line).folded(Fold::Anywhere));
+                    self.push(Row::of(line).wrapped(Wrap::Anywhere));
                 }
                 self.push(Row::new("```", DIM));
             }
@@ -239,7 +239,7 @@ impl<'a> Writer<'a> {
     fn push(&mut self, mut row: Row) {
         let depth = self.indents.len();
         for (level, indent) in self.indents.iter_mut().enumerate().rev() {
-            // Past the limit, the innermost takes the last place.
+            // Past the limit, only the outer indents and the innermost one are drawn.
             let is_drawn = level + 1 < MAX_INDENTS || level + 1 == depth;
             row = match indent {
                 Indent::Item { is_shown, .. } if !is_drawn => {
@@ -247,11 +247,11 @@ impl<'a> Writer<'a> {
                     row
                 }
                 Indent::Quote if !is_drawn => row,
-                Indent::Quote => row.barred("│ "),
-                Indent::Item { mark, is_shown: true } => row.led(" ".repeat(mark.len()), PLAIN),
+                Indent::Quote => row.with_gutter("│ "),
+                Indent::Item { mark, is_shown: true } => row.prefixed(" ".repeat(mark.len()), PLAIN),
                 Indent::Item { mark, is_shown } => {
                     *is_shown = true;
-                    row.led(mark.clone(), DIM)
+                    row.prefixed(mark.clone(), DIM)
                 }
             };
         }

@@ -8,7 +8,7 @@ use crate::theme::DIM;
 
 const GAP: &str = "  ";
 /// A column is not squeezed below this.
-const NARROWEST: usize = 12;
+const MIN_COLUMN_WIDTH: usize = 12;
 
 pub(super) type Cell = Vec<Span<'static>>;
 
@@ -43,7 +43,7 @@ pub(super) fn rows(records: &[Vec<Cell>], alignments: &[Alignment], width: usize
     rows
 }
 
-/// The widest columns give way first.
+/// The widest columns are narrowed first. `None` if the table does not fit.
 fn widths(records: &[Vec<Cell>], columns: usize, width: usize) -> Option<Vec<usize>> {
     let natural = |column: usize| {
         let cells = records.iter().filter_map(|record| record.get(column));
@@ -52,7 +52,7 @@ fn widths(records: &[Vec<Cell>], columns: usize, width: usize) -> Option<Vec<usi
     let natural: Vec<usize> = (0..columns).map(natural).collect();
     let room = width.saturating_sub(GAP.len() * columns.saturating_sub(1));
     let capped = |cap: usize| natural.iter().map(|width| cap.min(*width)).collect::<Vec<_>>();
-    (NARROWEST..=room).rev().map(capped).find(|widths| widths.iter().sum::<usize>() <= room)
+    (MIN_COLUMN_WIDTH..=room).rev().map(capped).find(|widths| widths.iter().sum::<usize>() <= room)
 }
 
 fn as_records(records: &[Vec<Cell>]) -> Vec<Row> {

@@ -5,31 +5,31 @@ use ratatui::style::Style;
 use crate::row::Row;
 
 #[derive(Default)]
-pub(super) struct Page {
+pub(super) struct Scrollback {
     pub(super) rows: Vec<Row>,
     pub(super) width: usize,
-    /// The last thing added was a card of one row. A run of those stands together.
-    pub(super) is_in_run: bool,
+    /// The last thing added was a card of one row. No blank row is put between such cards.
+    pub(super) is_after_short_card: bool,
 }
 
-impl Page {
+impl Scrollback {
     pub(super) fn block(&mut self, rows: impl IntoIterator<Item = Row>) {
         self.rows.push(Row::default());
         self.rows.extend(rows);
-        self.is_in_run = false;
+        self.is_after_short_card = false;
     }
 
     pub(super) fn note(&mut self, text: impl Into<String>, style: Style) {
-        self.block([Row::new(text, style).led("■ ", style)]);
+        self.block([Row::new(text, style).prefixed("■ ", style)]);
     }
 
     pub(super) fn card(&mut self, rows: Vec<Row>) {
         let is_short = rows.len() == 1;
-        if is_short && self.is_in_run {
+        if is_short && self.is_after_short_card {
             self.rows.extend(rows)
         } else {
             self.block(rows)
         }
-        self.is_in_run = is_short;
+        self.is_after_short_card = is_short;
     }
 }

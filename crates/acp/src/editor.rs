@@ -9,23 +9,23 @@ use agent_client_protocol::v1::schema::{
 use sprag_engine::{Engine, Error, SessionHandle};
 
 #[derive(Clone)]
-pub(crate) struct Thread {
+pub(crate) struct EditorSession {
     pub(crate) engine: Engine,
     pub(crate) session: SessionHandle,
-    pub(crate) editor: ConnectionTo<Client>,
+    pub(crate) connection: ConnectionTo<Client>,
 }
 
-impl Thread {
-    pub(crate) fn id(&self) -> SessionId {
+impl EditorSession {
+    pub(crate) fn session_id(&self) -> SessionId {
         self.session.id().to_string().into()
     }
 
-    /// An editor that has gone is noticed by `serve`, which then ends the turns.
-    pub(crate) fn tell(&self, update: SessionUpdate) {
-        let _ = self.editor.send_notification(SessionNotification::new(self.id(), update));
+    /// A failure is ignored here: `serve` notices that the editor has disconnected, and cancels the turns.
+    pub(crate) fn notify(&self, update: SessionUpdate) {
+        let _ = self.connection.send_notification(SessionNotification::new(self.session_id(), update));
     }
 
-    /// The slash commands, as the settings are now.
+    /// The slash commands of the current settings.
     pub(crate) fn commands(&self) -> Result<Vec<AvailableCommand>, Error> {
         let library = self.engine.library(self.session.directory())?;
         let compact = AvailableCommand::new("compact", "Replace the history, for the model, by a summary");
@@ -38,9 +38,9 @@ impl Thread {
         Ok(commands.chain(compact).collect())
     }
 
-    pub(crate) fn offer_commands(&self) {
+    pub(crate) fn send_commands(&self) {
         if let Ok(commands) = self.commands() {
-            self.tell(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)));
+            self.notify(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)));
         }
     }
 }

@@ -4,16 +4,18 @@ use agent_client_protocol::v1::schema::{AvailableCommand, ContentBlock, Embedded
 use sprag_core::{Invocation, Span};
 use sprag_engine::{Attachment, NewMessage};
 
-use crate::fault::Fault;
+use crate::error::RequestError;
 
 const TEXT: &str = "text/plain";
 
-pub(crate) fn message_of(prompt: Vec<ContentBlock>) -> Result<NewMessage, Fault> {
+pub(crate) fn message_of(prompt: Vec<ContentBlock>) -> Result<NewMessage, RequestError> {
     let mut new = NewMessage::awaited("");
     for block in prompt {
         match block {
             ContentBlock::Text(block) => drop(append(&mut new.text, &block.text)),
-            ContentBlock::Image(image) => new.attachments.push(encoded("image", image.mime_type, &image.data)),
+            ContentBlock::Image(image) => {
+                new.attachments.push(base64_attachment("image", image.mime_type, &image.data))
+            }
             ContentBlock::ResourceLink(link) => {
                 let span = Some(append(&mut new.text, &link.uri));
                 if link.uri.starts_with("file:") {
@@ -21,7 +23,7 @@ pub(crate) fn message_of(prompt: Vec<ContentBlock>) -> Result<NewMessage, Fault>
                 }
             }
             ContentBlock::Resource(embedded) => match embedded.resource {
-                // The editor's text counts, not the disk's: it may be a selection, or not saved yet.
+                // Use the editor's text and not the file on disk: it may be a selection, or not saved yet.
                 Contents::TextResourceContents(contents) => {
                     let span = Some(append(&mut new.text, &contents.uri));
                     let url = format!("data:,{}", contents.text.replace('%', "%25"));
@@ -29,7 +31,7 @@ pub(crate) fn message_of(prompt: Vec<ContentBlock>) -> Result<NewMessage, Fault>
                 }
                 Contents::BlobResourceContents(contents) => {
                     let mime = contents.mime_type.unwrap_or_else(|| TEXT.into());
-                    new.attachments.push(encoded(&contents.uri, mime, &contents.blob));
+                    new.attachments.push(base64_attachment(&contents.uri, mime, &contents.blob));
                 }
                 _ => return Err(unsupported()),
             },
@@ -47,7 +49,7 @@ pub(crate) fn invocation_in(text: &str, commands: &[AvailableCommand]) -> Option
     commands.iter().any(|command| command.name == name).then(invocation)
 }
 
-/// Keeps the pieces apart, and says where the new one stands, in bytes.
+/// Appends a piece, after a space if it needs one, and returns its range in bytes.
 fn append(text: &mut String, piece: &str) -> Span {
     if !text.is_empty() && !text.ends_with(char::is_whitespace) && !piece.starts_with(char::is_whitespace) {
         text.push(' ');
@@ -57,12 +59,12 @@ fn append(text: &mut String, piece: &str) -> Span {
     Span { text: piece.into(), start, end: text.len() as u64 }
 }
 
-fn encoded(name: &str, mime: String, base64: &str) -> Attachment {
+fn base64_attachment(name: &str, mime: String, base64: &str) -> Attachment {
     Attachment { url: format!("data:;base64,{base64}"), mime, name: Some(name.into()), span: None }
 }
 
-fn unsupported() -> Fault {
-    Fault::invalid(
+fn unsupported() -> RequestError {
+    RequestError::invalid(
         "the prompt holds audio or another kind of content that Sprag cannot read; send text, images or files",
     )
 }

@@ -1,17 +1,17 @@
-//! Errors and terminations. Every one has a code.
+//! The protocol's `error` event, and the `termination` that says which limit or contract ended a turn.
 
 use serde_json::{Value, json};
 use sprag_core::{Cause, Dimension, Failure, Unmet};
 use sprag_engine::Error;
 
-pub(crate) struct Fault {
+pub(crate) struct BridgeError {
     code: &'static str,
     message: String,
     retryable: bool,
     details: Value,
 }
 
-impl Fault {
+impl BridgeError {
     pub(crate) fn new(code: &'static str, message: impl std::fmt::Display) -> Self {
         Self { code, message: format!("{:.2000}", message.to_string()), retryable: false, details: Value::Null }
     }
@@ -85,7 +85,7 @@ fn number(value: f64) -> Value {
     if value.fract() == 0.0 { json!(value as u64) } else { json!(value) }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for BridgeError {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(_) => Self::invalid(error),
@@ -97,7 +97,7 @@ impl From<Error> for Fault {
     }
 }
 
-impl From<sprag_engine::StoreError> for Fault {
+impl From<sprag_engine::StoreError> for BridgeError {
     fn from(error: sprag_engine::StoreError) -> Self {
         Error::from(error).into()
     }

@@ -4,21 +4,21 @@ use sprag_config::Trust;
 use sprag_core::{Ask, Call, Delivery, Intent, Question, QuestionId, RequestId, Session, Turn};
 use sprag_engine::{Decision, Error, Unattributed};
 
-use super::jobs::Done;
+use super::jobs::JobResult;
 use super::{Chat, card};
-use crate::dialog::{Dialog, Reply};
+use crate::dialog::{Dialog, DialogResult};
 use crate::editor::Editor;
 use crate::menu::Item;
 use crate::row::Row;
 use crate::theme::{DIM, NOTICE, PLAIN};
 
-/// A longer question is printed, where all of it can be read.
+/// A longer question is printed to the scrollback instead of being the dialog's title.
 const MAX_TITLE_CHARS: usize = 200;
 
-pub(super) enum Purpose {
-    Permit(RequestId),
+pub(super) enum DialogKind {
+    Permission(RequestId),
     /// The request is denied, and the person may say why.
-    Explain(RequestId),
+    DenialReason(RequestId),
     Answer {
         id: QuestionId,
         questions: Vec<Question>,
@@ -34,25 +34,25 @@ pub(super) enum Purpose {
     PickHistory,
 }
 
-impl Purpose {
-    /// Another process may have answered, or ended the turn.
-    fn stands(&self, session: &Session) -> bool {
+impl DialogKind {
+    /// False once another process has answered, or has ended the turn.
+    fn is_still_needed(&self, session: &Session) -> bool {
         match self {
-            Self::Permit(id) | Self::Explain(id) => session.asks().iter().any(|ask| ask.request.id == *id),
+            Self::Permission(id) | Self::DenialReason(id) => session.asks().iter().any(|ask| ask.request.id == *id),
             Self::Answer { id, .. } => questions(session).any(|(other, _)| other == id),
-            Self::Resume => cut_off(session).is_some(),
+            Self::Resume => interrupted_turn(session).is_some(),
             _ => true,
         }
     }
 }
 
 impl Chat {
-    /// Opens a dialog for whatever the session waits for. Nothing opens under the fingers of somebody who is typing.
-    pub(super) fn offer(&mut self) {
+    /// Opens a dialog for whatever the session waits for, but not while the user types: a stray key would answer it.
+    pub(super) fn open_pending_dialog(&mut self) {
         let is_typing = self.is_typing();
         let Some(open) = &mut self.open else { return };
         let session = &open.transcript.session;
-        self.dialog.take_if(|(purpose, _)| !purpose.stands(session));
+        self.dialog.take_if(|(kind, _)| !kind.is_still_needed(session));
         if self.dialog.is_some()
             || is_typing
             || self.is_leaving
@@ -64,70 +64,72 @@ impl Chat {
         let asked =
             questions(session).find(|(id, _)| is_new(id.as_str())).map(|(id, asked)| (id.clone(), asked.to_vec()));
         if let Some(ask) = session.asks().into_iter().find(|ask| is_new(ask.request.id.as_str())) {
-            open.transcript.show_request(&ask, &mut self.page);
-            let dialog = permit(&ask, &self.directory);
-            let dialog = if self.editor.is_empty() { dialog } else { dialog.beside_draft() };
-            self.dialog = Some((Purpose::Permit(ask.request.id.clone()), dialog));
+            open.transcript.show_request(&ask, &mut self.scrollback);
+            let dialog = permission_dialog(&ask, &self.directory);
+            let dialog = if self.editor.is_empty() { dialog } else { dialog.unfocused() };
+            self.dialog = Some((DialogKind::Permission(ask.request.id.clone()), dialog));
         } else if let Some((id, questions)) = asked {
-            self.put_questions(id, questions, Vec::new());
-        } else if let Some(turn) = cut_off(session).filter(|turn| is_new(turn.id().as_str())) {
+            self.ask_questions(id, questions, Vec::new());
+        } else if let Some(turn) = interrupted_turn(session).filter(|turn| is_new(turn.id().as_str())) {
             let why = turn.hold_reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
             let items = vec![
-                Item::new("Resume it", "nothing that has run is run again").valued("y"),
-                Item::new("Not now", "/resume goes on later; a new message closes it").valued("n"),
+                Item::new("Resume it", "nothing that has run is run again").with_value("y"),
+                Item::new("Not now", "/resume goes on later; a new message closes it").with_value("n"),
             ];
             self.dialog =
-                Some((Purpose::Resume, Dialog::choice(format!("This turn was cut off{why}. Resume it?"), items)));
+                Some((DialogKind::Resume, Dialog::choice(format!("This turn was cut off{why}. Resume it?"), items)));
         }
     }
 
     pub(super) fn ask_for_trust(&mut self) -> Result<(), Error> {
         let trust = Trust::review(self.directory.as_ref(), self.engine.env())?;
-        self.page.note("These settings of the project are new or changed, and need your trust:", NOTICE);
-        trust.waiting.iter().for_each(|part| self.page.note(part.clone(), PLAIN));
+        self.scrollback.note("These settings of the project are new or changed, and need your trust:", NOTICE);
+        trust.waiting.iter().for_each(|part| self.scrollback.note(part.clone(), PLAIN));
         // The refusal comes first, so that a second Enter trusts nothing.
         let items = vec![
-            Item::new("Not now", "your message stays in the editor").valued("n"),
-            Item::new("Trust them", "they act with your rights and your keys").valued("y"),
+            Item::new("Not now", "your message stays in the editor").with_value("n"),
+            Item::new("Trust them", "they act with your rights and your keys").with_value("y"),
         ];
-        self.dialog = Some((Purpose::Trust(trust), Dialog::choice("Trust them?", items)));
+        self.dialog = Some((DialogKind::Trust(trust), Dialog::choice("Trust them?", items)));
         Ok(())
     }
 
-    pub(super) async fn settle(&mut self, purpose: Purpose, reply: Reply) -> Result<(), Error> {
-        let Reply::Chosen(chosen) = reply else {
-            match purpose {
-                Purpose::Permit(id) => self.cancel_at(id.as_str()),
-                Purpose::Answer { id, .. } => self.cancel_at(id.as_str()),
-                Purpose::Resume => self.decline_resume(),
+    pub(super) async fn apply_dialog_result(&mut self, kind: DialogKind, reply: DialogResult) -> Result<(), Error> {
+        let DialogResult::Chosen(chosen) = reply else {
+            match kind {
+                DialogKind::Permission(id) => self.cancel_at(id.as_str()),
+                DialogKind::Answer { id, .. } => self.cancel_at(id.as_str()),
+                DialogKind::Resume => self.decline_resume(),
                 _ => {}
             }
             return Ok(());
         };
-        match (purpose, chosen.first().map(String::as_str)) {
-            (Purpose::Permit(id), Some("y")) => self.decide(id, Decision::AllowOnce),
-            (Purpose::Permit(id), Some("a")) => self.decide(id, Decision::AllowRule),
-            (Purpose::Permit(id), _) => {
+        match (kind, chosen.first().map(String::as_str)) {
+            (DialogKind::Permission(id), Some("y")) => self.decide(id, Decision::AllowOnce),
+            (DialogKind::Permission(id), Some("a")) => self.decide(id, Decision::AllowRule),
+            (DialogKind::Permission(id), _) => {
                 let dialog = Dialog::question("Why not, or what instead?", Vec::new(), "Enter alone just denies");
-                self.dialog = Some((Purpose::Explain(id), dialog));
+                self.dialog = Some((DialogKind::DenialReason(id), dialog));
             }
-            (Purpose::Explain(id), reason) => self.decide(id, Decision::Deny { reason: reason.map(Into::into) }),
-            (Purpose::Answer { id, questions, mut answers }, _) => {
+            (DialogKind::DenialReason(id), reason) => {
+                self.decide(id, Decision::Deny { reason: reason.map(Into::into) })
+            }
+            (DialogKind::Answer { id, questions, mut answers }, _) => {
                 answers.push(chosen);
-                self.put_questions(id, questions, answers);
+                self.ask_questions(id, questions, answers);
             }
-            (Purpose::Trust(trust), Some("y")) => {
+            (DialogKind::Trust(trust), Some("y")) => {
                 trust.grant()?;
                 self.submit().await?;
             }
-            (Purpose::Trust(_), _) => {}
-            (Purpose::Resume, Some("y")) => self.resume(),
-            (Purpose::Resume, _) => self.decline_resume(),
-            (Purpose::Undo, choice) => self.undo(Unattributed::take_back_if(choice == Some("y"))),
-            (Purpose::PickModel, Some(model)) => self.choose_model(model)?,
-            (Purpose::PickEffort, Some(effort)) => self.choose_effort(effort)?,
-            (Purpose::PickSession, Some(id)) => self.switch_to(id).await?,
-            (Purpose::PickHistory, Some(text)) => {
+            (DialogKind::Trust(_), _) => {}
+            (DialogKind::Resume, Some("y")) => self.resume(),
+            (DialogKind::Resume, _) => self.decline_resume(),
+            (DialogKind::Undo, choice) => self.undo(Unattributed::take_back_if(choice == Some("y"))),
+            (DialogKind::PickModel, Some(model)) => self.choose_model(model)?,
+            (DialogKind::PickEffort, Some(effort)) => self.choose_effort(effort)?,
+            (DialogKind::PickSession, Some(id)) => self.switch_to(id).await?,
+            (DialogKind::PickHistory, Some(text)) => {
                 self.remember(&self.editor.text());
                 self.replace_text(Editor::with(text));
             }
@@ -140,13 +142,13 @@ impl Chat {
         let Some(open) = &mut self.open else { return };
         open.answered.extend(open.transcript.session.open_turns().map(|turn| turn.id().to_string()));
         let session = open.handle.clone();
-        self.jobs.add(async move { session.resume(Delivery::Awaited).await.map(Done::Started) });
+        self.jobs.add(async move { session.resume(Delivery::Awaited).await.map(JobResult::Started) });
     }
 
     fn decline_resume(&mut self) {
         let Some(open) = &mut self.open else { return };
         open.answered.extend(open.transcript.session.open_turns().map(|turn| turn.id().to_string()));
-        self.page.note("The turn was cut off. /resume goes on with it.", DIM);
+        self.scrollback.note("The turn was cut off. /resume goes on with it.", DIM);
     }
 
     fn cancel_at(&mut self, asked: &str) {
@@ -164,7 +166,7 @@ impl Chat {
     }
 
     /// Asks the next question, or sends the answers.
-    fn put_questions(&mut self, id: QuestionId, questions: Vec<Question>, answers: Vec<Vec<String>>) {
+    fn ask_questions(&mut self, id: QuestionId, questions: Vec<Question>, answers: Vec<Vec<String>>) {
         if let Some(next) = questions.get(answers.len()) {
             let place = if questions.len() > 1 {
                 format!(" ({} of {})", answers.len() + 1, questions.len())
@@ -174,12 +176,12 @@ impl Chat {
             let items = next.options.iter().map(|choice| Item::new(&choice.label, &choice.description)).collect();
             let mut title = next.question.trim();
             if title.contains('\n') || title.chars().count() > MAX_TITLE_CHARS {
-                self.page.block([Row::new(title, PLAIN).led("? ", NOTICE)]);
+                self.scrollback.block([Row::new(title, PLAIN).prefixed("? ", NOTICE)]);
                 title = "Your answer";
             }
             let dialog = Dialog::question(format!("{title}{place}"), items, "Or answer in your own words");
             let dialog = dialog.with_ticks(next.multiple);
-            self.dialog = Some((Purpose::Answer { id, questions, answers }, dialog));
+            self.dialog = Some((DialogKind::Answer { id, questions, answers }, dialog));
         } else if let Some(open) = &mut self.open {
             open.answered.insert(id.to_string());
             let (session, adopted) = (open.handle.clone(), open.held_turn());
@@ -188,14 +190,17 @@ impl Chat {
     }
 }
 
-fn permit(ask: &Ask, directory: &str) -> Dialog {
+fn permission_dialog(ask: &Ask, directory: &str) -> Dialog {
     let rules: Vec<_> = ask.request.rules().map(|rule| format!("{} {}", rule.permission, rule.pattern)).collect();
-    // Too many sentences begin with its key.
+    // Many messages begin with "a", so that key alone must not choose this.
     let always = Item { needs_enter: true, ..Item::new("Always", format!("in this session: {}", rules.join(", "))) };
-    let always = (!rules.is_empty()).then(|| always.valued("a"));
-    let items =
-        [Some(Item::new("Yes, once", "").valued("y")), always, Some(Item::new("No", "and say why").valued("n"))];
-    Dialog::choice(format!("Allow {}?", card::gist(ask, directory)), items.into_iter().flatten().collect())
+    let always = (!rules.is_empty()).then(|| always.with_value("a"));
+    let items = [
+        Some(Item::new("Yes, once", "").with_value("y")),
+        always,
+        Some(Item::new("No", "and say why").with_value("n")),
+    ];
+    Dialog::choice(format!("Allow {}?", card::short_title(ask, directory)), items.into_iter().flatten().collect())
 }
 
 fn questions(session: &Session) -> impl Iterator<Item = (&QuestionId, &[Question])> {
@@ -207,7 +212,7 @@ fn questions(session: &Session) -> impl Iterator<Item = (&QuestionId, &[Question
 }
 
 /// The turn whose process has died, unless an answer is all that it needs.
-fn cut_off(session: &Session) -> Option<&Turn> {
+fn interrupted_turn(session: &Session) -> Option<&Turn> {
     session
         .current_turn()
         .filter(|turn| turn.held && !session.has_work() && !turn.is_asking() && !turn.waits_for_host())

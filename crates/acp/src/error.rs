@@ -1,4 +1,4 @@
-//! The engine's errors and endings, as the protocol spells them.
+//! Translates the engine's errors and failures into JSON-RPC errors and stop reasons.
 
 use agent_client_protocol::v1::schema::StopReason;
 use agent_client_protocol::{Error as RpcError, ErrorCode};
@@ -7,15 +7,15 @@ use sprag_core::{Cause, Dimension, Failure};
 use sprag_engine::Error;
 
 /// Why a request is answered with an error. Editors show its message.
-pub(crate) struct Fault(pub(crate) RpcError);
+pub(crate) struct RequestError(pub(crate) RpcError);
 
-impl Fault {
+impl RequestError {
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self(RpcError::new(ErrorCode::INVALID_PARAMS, message))
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for RequestError {
     fn from(error: Error) -> Self {
         let code = match error {
             Error::NotFound(_) => ErrorCode::RESOURCE_NOT_FOUND,
@@ -26,14 +26,14 @@ impl From<Error> for Fault {
     }
 }
 
-impl From<&Failure> for Fault {
+impl From<&Failure> for RequestError {
     fn from(Failure { cause, message, retryable, status, .. }: &Failure) -> Self {
         let code = if *cause == Cause::Auth { ErrorCode::AUTH_REQUIRED } else { ErrorCode::INTERNAL_ERROR };
         Self(RpcError::new(code, message).data(json!({"cause": cause, "retryable": retryable, "status": status})))
     }
 }
 
-/// `None` if no stop reason would be true, so that the failure has to be an error.
+/// `None` if the protocol has no stop reason for the failure, which must then be sent as an error.
 pub(crate) fn stop_reason(failure: &Failure) -> Option<StopReason> {
     match (failure.cause, failure.breach.as_ref().map(|breach| breach.dimension)) {
         (Cause::Refusal, _) => Some(StopReason::Refusal),
