@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use agent_client_protocol::v1::schema::{ContentBlock, Cost, SessionUpdate, StopReason, UsageUpdate};
 use futures_util::future::BoxFuture;
-use sprag_core::{Ask, Ending, MessageId, ModelId, RequestId, Update, Usage};
+use sprag_core::{Ask, Ending, MessageId, ModelId, RequestId, Turn, Update, Usage};
 use sprag_engine::{Decision, Error, Followed, SessionUpdates};
 use tokio_util::sync::CancellationToken;
 
@@ -73,6 +73,10 @@ impl RunningTurn<'_> {
                 () = cancel.cancelled(), if !is_cancelled => {
                     (is_cancelled, self.asking) = (true, None);
                     session.cancel_turn(message).await?;
+                    // Cancelling has a time limit. If the turn outlives it, the editor is answered all the same.
+                    if session.inspect(|session| session.turn(message).is_some_and(Turn::is_open)).await? {
+                        return Ok(Ending::Cancelled);
+                    }
                 }
                 Some((decision, request)) = answer => {
                     self.asking = None;

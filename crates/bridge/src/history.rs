@@ -51,7 +51,7 @@ impl HostTurn<'_> {
         self.rest.iter().filter(|message| message.role == Role::Assistant)
     }
 
-    /// Each call with its reply's index and its result. Hosts reuse ids, so the search for a result starts at the reply.
+    /// Each call with its reply's index and its result. Hosts reuse ids, so a result must follow its reply.
     fn calls(&self) -> impl Iterator<Item = (usize, &ToolCall, Option<Receipt<'_>>)> {
         self.rest.iter().enumerate().flat_map(move |(at, message)| {
             message.tool_calls.iter().flatten().map(move |call| {

@@ -30,6 +30,11 @@ pub(crate) struct Response<'a> {
     updates: SessionUpdates,
     /// The step whose reply was being written when this response began.
     open_step: Option<StepId>,
+    /// That step's text so far. It is sent only if the reply goes on, because its process may have died.
+    deferred_text: Vec<Update>,
+    /// The steps that this request imported from the host's history, which the host must not get back.
+    imported_steps: Vec<StepId>,
+    is_in_imported_step: bool,
     cursors: [TextCursor; 2],
     announced: HashSet<CallId>,
     resolved: HashSet<CallId>,
@@ -59,6 +64,9 @@ impl<'a> Response<'a> {
                 is_debugging,
                 updates: session.updates_from(state),
                 open_step: state.turns.iter().rev().find_map(Turn::open_step).map(|step| step.id.clone()),
+                deferred_text: Vec::new(),
+                imported_steps: Vec::new(),
+                is_in_imported_step: false,
                 cursors: Default::default(),
                 announced: HashSet::new(),
                 resolved: HashSet::new(),
@@ -76,8 +84,11 @@ impl<'a> Response<'a> {
         let repeat = |session: &Session| session.turn(&start.message).map(|turn| self.replay_past(turn, start));
         let ends_in_past = session.inspect_from(0, repeat).await?.ok_or_else(missing)?;
         let (in_progress, mut seq) = (self.updates.next().await?, self.updates.seq());
-        if !ends_in_past {
-            self.show_batch(in_progress, start);
+        if !ends_in_past && in_progress.turn.as_ref() == Some(&start.message) {
+            let (text, calls): (Vec<_>, Vec<_>) =
+                in_progress.updates.into_iter().partition(|update| matches!(update, Update::Text { .. }));
+            calls.iter().for_each(|update| self.show(update));
+            self.deferred_text = text;
         }
         loop {
             let look = |session: &Session| {
@@ -113,6 +124,8 @@ impl<'a> Response<'a> {
             }
         }
         let (seq, open) = (self.updates.seq(), self.open_step.clone());
+        let imported = turn.steps.iter().take(start.step).filter(|step| step.started_seq > seq);
+        self.imported_steps = imported.map(|step| step.id.clone()).collect();
         let is_past = |step: &&Step| step.started_seq <= seq && Some(&step.id) != open.as_ref() && step.reply.is_some();
         turn.steps.iter().skip(start.step).take_while(is_past).any(|step| {
             step.updates().iter().for_each(|update| self.show(update));
@@ -145,12 +158,20 @@ impl<'a> Response<'a> {
     }
 
     fn show(&mut self, update: &Update) {
+        if matches!(update, Update::Text { .. } | Update::ReplyFinished { .. }) {
+            std::mem::take(&mut self.deferred_text).iter().for_each(|text| self.show(text));
+        }
         match update {
+            Update::StepStarted { step, .. } => self.is_in_imported_step = self.imported_steps.contains(step),
+            _ if self.is_in_imported_step => {}
             Update::Text { channel, text, .. } => {
                 let text = self.cursors[*channel as usize].push(text);
                 self.emit_text(*channel, text);
             }
-            Update::TextWithdrawn { .. } => self.cursors.iter_mut().for_each(TextCursor::next_attempt),
+            Update::TextWithdrawn { .. } => {
+                self.deferred_text.clear();
+                self.cursors.iter_mut().for_each(TextCursor::next_attempt);
+            }
             Update::ReplyFinished { .. } => Channel::ALL.into_iter().for_each(|channel| {
                 let text = self.cursors[channel as usize].finish();
                 self.emit_text(channel, text);

@@ -33,7 +33,12 @@ struct TurnPrinter<'a> {
 }
 
 impl TurnPrinter<'_> {
-    async fn run(mut self, updates: SessionUpdates, mut stops: StopSignals, turns: &[MessageId]) -> anyhow::Result<Exit> {
+    async fn run(
+        mut self,
+        updates: SessionUpdates,
+        mut stops: StopSignals,
+        turns: &[MessageId],
+    ) -> anyhow::Result<Exit> {
         let (last, earlier) = turns.split_last().context("there is no turn to follow")?;
         let (session, mut follower) = (self.session, updates.follow(last, earlier));
         let (mut requests, mut answering, mut is_cancelling) = (VecDeque::new(), None, false);
@@ -96,7 +101,8 @@ impl TurnPrinter<'_> {
         if self.options.format == Format::Json {
             let result = json!({
                 "type": "result", "session_id": id, "message_id": message, "ending": ending, "answer": answer,
-                "structured": structured, "usage": summary.spend.usage, "cost_usd": summary.spend.known_cost_usd(), "warning": summary.warning,
+                "structured": structured, "usage": summary.spend.usage, "cost_usd": summary.spend.known_cost_usd(),
+                "warning": summary.warning,
             });
             terminal::print(&result.to_string())?;
         } else if let Some(structured) = structured.filter(|_| ending == Ending::Answered) {
@@ -125,8 +131,8 @@ impl TurnPrinter<'_> {
         if self.options.format == Format::Text {
             let undo = if summary.changed_files { " · `sprag session undo` takes the changes back" } else { "" };
             let cost = summary.spend.known_cost_usd().filter(|cost| *cost > 0.0).map(|cost| format!(" · ${cost:.4}"));
-            self.progress
-                .note(DIM, &format!("{id} · {} tokens{}{undo}", summary.spend.usage.total(), cost.unwrap_or_default()));
+            let (tokens, cost) = (summary.spend.usage.total(), cost.unwrap_or_default());
+            self.progress.note(DIM, &format!("{id} · {tokens} tokens{cost}{undo}"));
         }
         Ok(exit)
     }

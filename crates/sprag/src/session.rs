@@ -103,7 +103,7 @@ async fn list(engine: &Engine, query: Query, format: Format) -> anyhow::Result<(
     }
     for session in &sessions {
         let folder = if shows_folder { format!("{}  ", session.directory) } else { String::new() };
-        terminal::print(&format!("{}  {folder}{}", heading(session), terminal::inert(&session.title)))?;
+        terminal::print(&format!("{}  {folder}{}", heading(session), terminal::escape_controls(&session.title)))?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
-pub(crate) use sprag_tui::{counted, inert};
+pub(crate) use sprag_tui::{counted, escape_controls};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -15,7 +15,7 @@ const CYAN: Style = AnsiColor::Cyan.on_default();
 
 /// Text on stderr. Progress that nobody reads must not stop the work, so a failure is ignored.
 pub(crate) fn put(style: Style, text: &str) {
-    let _ = anstream::stderr().write_all(format!("{style}{}{style:#}", inert(text)).as_bytes());
+    let _ = anstream::stderr().write_all(format!("{style}{}{style:#}", escape_controls(text)).as_bytes());
 }
 
 /// A line on stderr.
@@ -26,7 +26,8 @@ pub(crate) fn note(style: Style, text: &str) {
 /// A line on stdout, unchanged unless that is a terminal. A reader that has left is no failure.
 pub(crate) fn print(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    let written = if stdout.is_terminal() { writeln!(stdout, "{}", inert(text)) } else { writeln!(stdout, "{text}") };
+    let written =
+        if stdout.is_terminal() { writeln!(stdout, "{}", escape_controls(text)) } else { writeln!(stdout, "{text}") };
     written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 

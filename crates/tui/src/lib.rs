@@ -24,7 +24,7 @@ pub use chat::{ChatOptions, ChatOutcome, chat};
 pub use error::Error;
 pub use gate::watch;
 pub use numbers::counted;
-pub use untrusted::inert;
+pub use untrusted::escape_controls;
 
 /// Whether there is a terminal that can show a screen.
 pub fn is_possible(env: &sprag_engine::Environment) -> bool {

@@ -6,7 +6,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use crate::theme::DIM;
-use crate::untrusted::inert;
+use crate::untrusted::escape_controls;
 
 const TAB: &str = "    ";
 /// Even code is broken here, so that one huge line does not have to be held glyph by glyph.
@@ -64,7 +64,7 @@ impl Row {
         self
     }
 
-    /// The row's lines for the scrollback. Code is left for the terminal to wrap, so that it is copied as it was written.
+    /// The row's lines for the scrollback. Code is left for the terminal to wrap, so that it copies as written.
     pub(crate) fn committed_lines(&self, width: usize) -> Vec<Line<'static>> {
         self.lines(if self.wrap == Wrap::Anywhere && self.first_prefix.is_empty() { MAX_CODE_COLUMNS } else { width })
     }
@@ -72,7 +72,7 @@ impl Row {
     /// At least one line.
     pub(crate) fn lines(&self, width: usize) -> Vec<Line<'static>> {
         let room = width.saturating_sub(self.first_prefix.iter().map(Span::width).sum()).max(2);
-        let texts: Vec<_> = self.body.iter().map(|span| inert(&span.content).replace('\t', TAB)).collect();
+        let texts: Vec<_> = self.body.iter().map(|span| escape_controls(&span.content).replace('\t', TAB)).collect();
         let styled = texts.iter().zip(&self.body);
         let mut unread =
             styled.flat_map(|(text, span)| text.graphemes(true).map(|glyph| (glyph, span.style))).peekable();

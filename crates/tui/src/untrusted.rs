@@ -1,7 +1,7 @@
 //! Keeps the terminal from acting on control codes in text from a model, a file or a command.
 
 /// Makes control codes and direction overrides visible, so that nothing can hide from whoever approves it.
-pub fn inert(text: &str) -> String {
+pub fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
         if is_hidden_control(c) { shown.extend(c.escape_default()) } else { shown.push(c) }

@@ -76,7 +76,7 @@ impl<'a> Document<'a> {
 
         let model = self.object(&["provider", ID, "models", "default"])?;
         set_default(&model, "name", json!("Sprag"));
-        // OpenCode drops the inputs that a model does not declare. Declare all: Sprag knows what the real model accepts.
+        // OpenCode drops the inputs that a model does not declare. Sprag knows what the real model accepts.
         set_default(&model, "temperature", json!(true));
         set_default(&model, "attachment", json!(true));
         set_default(&model, "modalities", json!({ "input": ["text", "image", "pdf"], "output": ["text"] }));

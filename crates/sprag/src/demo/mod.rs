@@ -13,7 +13,7 @@ use sprag_engine::{Engine, Environment, SessionUpdates};
 use self::project::Project;
 use self::server::Server;
 use crate::exit::Exit;
-use crate::progress::Progress;
+use crate::progress::ProgressPrinter;
 use crate::signals::StopSignals;
 use crate::terminal::{self, DIM, GREEN, YELLOW};
 
@@ -40,7 +40,7 @@ async fn play(project: &Project, outer: &Environment) -> anyhow::Result<()> {
 
     // This process only watches, through the log that both servers write.
     let session = Engine::open(env.clone())?.session(&id).await?;
-    let (mut updates, mut progress) = (session.updates().await?, Progress::new());
+    let (mut updates, mut progress) = (session.updates().await?, ProgressPrinter::new());
     progress.note(YELLOW, &format!("\n> {TASK}"));
     let message = server.post(&format!("/sessions/{id}/messages"), json!({"text": TASK})).await?;
     let mut commands = 0;
@@ -78,7 +78,7 @@ async fn play(project: &Project, outer: &Environment) -> anyhow::Result<()> {
 
 async fn show_until(
     updates: &mut SessionUpdates,
-    progress: &mut Progress,
+    progress: &mut ProgressPrinter,
     mut is_last: impl FnMut(&Update) -> bool,
 ) -> anyhow::Result<()> {
     loop {

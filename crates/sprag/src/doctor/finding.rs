@@ -66,7 +66,7 @@ impl Finding {
         };
         let remedy = self.remedy.as_ref().map(|remedy| format!("\n→ {remedy}")).unwrap_or_default();
         let margin = format!("\n{}", " ".repeat(AREA_WIDTH + STATUS_WIDTH));
-        let text = terminal::inert(&format!("{}{remedy}", self.message.trim_end())).replace('\n', &margin);
+        let text = terminal::escape_controls(&format!("{}{remedy}", self.message.trim_end())).replace('\n', &margin);
         format!("{BOLD}{area:AREA_WIDTH$}{BOLD:#}{style}{:STATUS_WIDTH$}{style:#}{text}", self.status.word())
     }
 }

@@ -128,7 +128,7 @@ fn describe_salvage(Salvaged { damaged_file, whole, cut, lost }: &Salvaged) -> S
 fn list(sessions: &[Summary]) -> impl Iterator<Item = String> {
     let row = |session: &Summary| {
         let active = session.updated_at.timestamp();
-        let title = terminal::inert(&session.title).replace('\n', " ");
+        let title = terminal::escape_controls(&session.title).replace('\n', " ");
         format!("  {}  {}  {title:.60}", session.id, active.strftime("%Y-%m-%d"))
     };
     let more = sessions.len().checked_sub(MAX_LISTED_SESSIONS).filter(|more| *more > 0);

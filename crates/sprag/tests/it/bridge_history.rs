@@ -91,6 +91,16 @@ async fn a_deleted_database_is_rebuilt_between_turns_and_within_one() {
 }
 
 #[tokio::test]
+async fn the_text_of_a_rebuilt_turn_is_not_sent_back_to_the_host() {
+    let world = World::new().await;
+    let prompt = user(&world.model.script([say("Let me look.").and(bash("ls")), say("done")]));
+    let asked = world.chat(std::slice::from_ref(&prompt)).await.ends("tool_calls");
+    assert_eq!(asked.text(), "Let me look.");
+    delete_database(&world);
+    assert_eq!(world.chat(&[prompt, asked.reply(), asked.result("a.py")]).await.ends("stop").text(), "done");
+}
+
+#[tokio::test]
 async fn a_rejection_that_comes_with_the_next_prompt_is_the_calls_result() {
     let world = World::new().await;
     let prompt = world.model.script([bash("rm -r src")]);
@@ -134,6 +144,18 @@ async fn a_request_whose_process_died_in_the_models_reply_can_be_sent_again() {
     let asked = world.chat_twice(3, &[user(&prompt)], json!({})).await.ends("tool_calls");
     assert_eq!(world.chat_twice(3, &[asked.result("a.py")], json!({})).await.ends("stop").text(), "done");
     assert_eq!(world.heard(), [&prompt, "a.py"]);
+}
+
+#[tokio::test]
+async fn the_stored_text_of_a_process_that_died_is_not_sent_again() {
+    let mut world = World::new().await;
+    world.env.push(("SPRAG_DEBUG", "1".into()));
+    let prompt = [user(&world.model.script([say("done").after(Fault::Hang)]))];
+    let mut bridge = Bridge::start(&world);
+    bridge.send(&request(&prompt, json!({}))).await;
+    while bridge.next().await["message"] != "text_streamed" {}
+    bridge.process.kill().await.unwrap();
+    assert_eq!(world.chat(&prompt).await.ends("stop").text(), "done");
 }
 
 #[tokio::test]

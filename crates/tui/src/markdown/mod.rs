@@ -23,7 +23,7 @@ pub(crate) struct MarkdownStream {
 }
 
 impl MarkdownStream {
-    /// `text` is all so far. Adds the rows that have committed to `out`, and returns the live ones.
+    /// `text` is all so far. Commits the finished rows to `out`, and returns the live ones.
     pub(crate) fn advance(&mut self, text: &str, width: usize, out: &mut Vec<Row>) -> Vec<Row> {
         let Rendered { mut rows, blocks, table } = self.render(text, width);
         let mut stable = rows.len().saturating_sub(LIVE_ROWS);
