@@ -86,6 +86,9 @@ impl Cli {
         if output.status.success() {
             return Ok(body);
         }
+        if output.status.code().is_none() {
+            return Err(ForgeError::Run { command: command(), source: io::Error::other(output.status.to_string()) });
+        }
         // The body of a refusal holds the forge's reasons.
         let both = format!("{} {}", plain(&output.stderr), &body[..body.floor_char_boundary(SHORT_OUTPUT_BYTES)]);
         let message = both.split_whitespace().collect::<Vec<_>>().join(" ");

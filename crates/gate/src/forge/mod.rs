@@ -64,6 +64,9 @@ pub(crate) enum CiResult {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ForgeError {
+    /// The remote has no forge that the user has an account at. This alone may waive the pull request and CI.
+    #[error("{0}")]
+    Absent(String),
     #[error("`{program}` is not installed")]
     Missing { program: &'static str },
     #[error("cannot run `{command}`: {source}")]
@@ -82,9 +85,9 @@ struct OpenPull {
 }
 
 impl Forge {
-    /// Finds the forge behind a remote's URL, or says why there is none.
-    pub(crate) async fn find(remote_url: &str, env: &Environment, cwd: &Path) -> Result<Self, String> {
-        let RemoteUrl { host, path } = RemoteUrl::parse(remote_url)?;
+    /// Finds the forge behind a remote's URL.
+    pub(crate) async fn find(remote_url: &str, env: &Environment, cwd: &Path) -> Result<Self, ForgeError> {
+        let RemoteUrl { host, path } = RemoteUrl::parse(remote_url).map_err(|why| ForgeError::Absent(why.into()))?;
         // A self-hosted forge is known by the program that is logged in to it. Only GitLab has subgroups.
         let programs: &[&str] = match host.as_str() {
             "github.com" => &["gh"],
@@ -100,10 +103,11 @@ impl Forge {
                 Ok(None) => {
                     reasons.push(format!("`{name}` is not logged in (see `{name} auth status --hostname {host}`)"));
                 }
-                Err(error) => reasons.push(error.to_string()),
+                Err(missing @ ForgeError::Missing { .. }) => reasons.push(missing.to_string()),
+                Err(error) => return Err(error),
             }
         }
-        Err(format!("no forge at {host}: {}", reasons.join(", and ")))
+        Err(ForgeError::Absent(format!("no forge at {host}: {}", reasons.join(", and "))))
     }
 
     /// Opens the branch's pull request, or renews our part of the one that is open. Safe to repeat.

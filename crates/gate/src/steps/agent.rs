@@ -76,7 +76,7 @@ impl Worker<'_> {
     pub(super) async fn fork_point(&self) -> Result<Commit, Error> {
         let git = &self.gate.git;
         let fork = match self.run.base() {
-            Some((_, base)) => git.ask(&["merge-base", base, &self.run.head]).await?,
+            Some((_, base)) => git.query(&["merge-base", base, &self.run.head]).await?,
             None => None,
         };
         match fork {

@@ -1,6 +1,6 @@
 //! The steps that reach outside: push, pull request and CI.
 
-use crate::forge::{CiResult, Description, Forge};
+use crate::forge::{CiResult, Description, Forge, ForgeError};
 use crate::secrets::forge_env;
 use crate::transition::StepResult;
 use crate::worker::{Worker, obstacle};
@@ -40,7 +40,8 @@ impl Worker<'_> {
         };
         let forge = match self.forge().await {
             Ok(forge) => forge,
-            Err(why) => return Ok(StepResult::Skipped(why)),
+            Err(ForgeError::Absent(why)) => return Ok(StepResult::Skipped(why)),
+            Err(error) => return Ok(obstacle(error)),
         };
         Ok(match forge.publish(&self.run.branch, &base, &self.describe(&fork).await?).await {
             Ok(request) => StepResult::Passed(Some(self.run.pull_request.insert(request).url.clone())),
@@ -77,7 +78,7 @@ impl Worker<'_> {
         })
     }
 
-    async fn forge(&self) -> Result<Forge, String> {
+    async fn forge(&self) -> Result<Forge, ForgeError> {
         Forge::find(&self.remote.url, &forge_env(&self.claim.folder.trusted(), self.env), self.remote.folder()).await
     }
 

@@ -117,7 +117,7 @@ impl Worker<'_> {
         if git.is_ancestor(base, head).await? {
             return Ok(None);
         }
-        if git.ask(&["merge-base", base, head]).await?.is_none() {
+        if git.query(&["merge-base", base, head]).await?.is_none() {
             return refuse("the branch shares no history with its base; rebase it yourself, or push it to origin");
         }
         if let Some(remote) = remote {

@@ -162,6 +162,15 @@ async fn an_unreadable_listing_or_an_expired_token_opens_nothing_and_skips_nothi
 }
 
 #[tokio::test]
+async fn a_program_that_is_killed_skips_nothing() {
+    let (mut gated, _mock) = hosted(Kind::GitHub, Ci::Green).await;
+    gated.put(gated.root.join("bin/gh"), "#!/bin/sh\nkill -9 $$\n");
+    gated.world.env.push(("PATH", format!("{}/bin:{}", gated.root.display(), std::env::var("PATH").unwrap())));
+    gated.push().await;
+    assert!(parked_on(&gated, "pr-1").await.contains("cannot run `gh auth status"));
+}
+
+#[tokio::test]
 async fn a_host_without_an_account_is_skipped_and_its_password_is_not_shown() {
     let (mut gated, _mock) = hosted(Kind::GitHub, Ci::Green).await;
     // The programs would send these to any host that they were asked about.
