@@ -1,23 +1,18 @@
 //! A session's events as a stream: history, then live.
 
-use std::time::Duration;
-
-use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use sprag_core::{Live, SessionId};
-use sprag_engine::{Notice, Subscription};
+use sprag_engine::Notice;
 use utoipa::{IntoParams, ToSchema};
 
+use super::sse::{respond, resume_point};
 use crate::error::ApiError;
 use crate::extract::{Id, Params};
-use crate::outbox::Outbox;
 use crate::state::{App, Caller};
-
-pub(super) const KEEPALIVE: Duration = Duration::from_secs(15);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -65,52 +60,15 @@ pub(super) async fn stream_events(
 ) -> Result<impl IntoResponse, ApiError> {
     let session = caller.session(&app.engine, &id).await?;
     let after = resume_point(&headers, start.after, session.inspect(|session| session.seq).await?)?.unwrap_or(0);
-    let connection =
-        Connection { session: session.id().clone(), subscription: session.subscribe(after), out: Outbox::default() };
-    let chunks = stream::try_unfold(connection, async |mut connection| {
-        connection.next().await.map(|chunk| Some((chunk?, connection)))
+    let events = stream::unfold(session.subscribe(after), move |mut subscription| {
+        let session_id = session.id().clone();
+        async move {
+            let event = subscription.next().await.transpose()?.map(|notice| match notice {
+                Notice::Stored(record) => (Some(record.seq), serde_json::to_vec(&record)),
+                Notice::Live(live) => (None, serde_json::to_vec(&LiveFrame { session_id: &session_id, live: &live })),
+            });
+            Some((event.map(|event| vec![event]).map_err(Into::into), subscription))
+        }
     });
-    Ok(app.event_stream(chunks))
-}
-
-/// The id after which a client wants to go on, in a log that ends at `last`.
-pub(super) fn resume_point(headers: &HeaderMap, after: Option<u64>, last: u64) -> Result<Option<u64>, ApiError> {
-    let parse = |id: &HeaderValue| id.to_str().ok()?.parse().ok();
-    let header = headers.get("last-event-id").filter(|id| !id.is_empty());
-    let header = header.map(|id| parse(id).ok_or(ApiError::invalid("Last-Event-ID must be a number"))).transpose()?;
-    // A reconnecting EventSource keeps its first URL, so the header is the newer of the two.
-    match header.or(after) {
-        Some(after) if after > last => {
-            let message =
-                format!("the log ends at {last}, so event {after} is not kept; get the session and go on from there");
-            Err(ApiError::new(StatusCode::GONE, "gone", message))
-        }
-        after => Ok(after),
-    }
-}
-
-struct Connection {
-    session: SessionId,
-    subscription: Subscription,
-    out: Outbox,
-}
-
-impl Connection {
-    /// `None` once the session is deleted.
-    async fn next(&mut self) -> Result<Option<Bytes>, axum::BoxError> {
-        if let Some(chunk) = self.out.pop() {
-            return Ok(Some(chunk));
-        }
-        let Ok(notice) = tokio::time::timeout(KEEPALIVE, self.subscription.next()).await else {
-            return Ok(Some(Bytes::from_static(b":\n\n")));
-        };
-        match notice? {
-            Some(Notice::Stored(record)) => self.out.event(Some(record.seq), [serde_json::to_vec(&record)?]),
-            Some(Notice::Live(live)) => {
-                self.out.event(None, [serde_json::to_vec(&LiveFrame { session_id: &self.session, live: &live })?]);
-            }
-            None => {}
-        }
-        Ok(self.out.pop())
-    }
+    Ok(respond(&app, events))
 }

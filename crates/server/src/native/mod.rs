@@ -3,6 +3,7 @@
 mod events;
 mod input;
 mod routes;
+mod sse;
 mod update_view;
 mod updates;
 mod view;

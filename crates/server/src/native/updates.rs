@@ -1,12 +1,9 @@
 //! The typed stream of updates, of one session or of all.
 
-use std::convert::Infallible;
-
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
-use axum::response::sse::{self, KeepAlive, Sse};
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::stream;
 use serde::Deserialize;
 use serde_json::json;
 use sprag_core::SessionId;
@@ -15,7 +12,7 @@ use utoipa::openapi::extensions::Extensions;
 use utoipa::openapi::{Object, ObjectBuilder, Type};
 use utoipa::{IntoParams, ToSchema};
 
-use super::events::{KEEPALIVE, resume_point};
+use super::sse::{Event, respond, resume_point};
 use super::update_view::UpdateView;
 use crate::error::ApiError;
 use crate::extract::{Id, Params};
@@ -73,10 +70,10 @@ pub(super) async fn stream_session_updates(
         None => session.updates().await?,
     };
     let events = stream::unfold((session, updates), async |(session, mut updates)| {
-        let batch = updates.next().await.ok()?;
-        Some((events_of(session.id(), batch, updates.seq()), (session, updates)))
+        let events = updates.next().await.map(|batch| events_of(session.id(), batch, updates.seq()));
+        Some((events, (session, updates)))
     });
-    Ok(respond(app, events))
+    Ok(respond(&app, events))
 }
 
 /// Stream the updates of all of the caller's sessions.
@@ -98,21 +95,17 @@ pub(super) async fn stream_all_updates(
 ) -> Result<impl IntoResponse, ApiError> {
     let after = resume_point(&headers, start.after, app.engine.position().await?)?;
     let events = stream::unfold(app.engine.updates(caller.principal, after).await?, async |mut updates| {
-        let (session, batch) = updates.next().await.ok()?;
-        Some((events_of(&session, batch, updates.position()), updates))
+        let events = updates.next().await.map(|(session, batch)| events_of(&session, batch, updates.position()));
+        Some((events, updates))
     });
-    Ok(respond(app, events))
+    Ok(respond(&app, events))
 }
 
-fn events_of(session: &SessionId, Batch { turn, updates, record }: Batch, id: u64) -> Vec<sse::Event> {
-    let views = updates.into_iter().map(|update| UpdateView::new(session, turn.as_ref(), update));
-    let mut events: Vec<_> = views.flat_map(|view| sse::Event::default().json_data(view)).collect();
-    let last = events.pop_if(|_| record.is_some());
-    events.extend(last.map(|event| event.id(id.to_string())));
+fn events_of(session: &SessionId, Batch { turn, updates, record }: Batch, id: u64) -> Vec<Event> {
+    let event = |update| (None, serde_json::to_vec(&UpdateView::new(session, turn.as_ref(), update)));
+    let mut events: Vec<_> = updates.into_iter().map(event).collect();
+    if let Some((last_id, _)) = events.last_mut() {
+        *last_id = record.map(|_| id);
+    }
     events
-}
-
-fn respond(app: App, batches: impl Stream<Item = Vec<sse::Event>> + Send + 'static) -> impl IntoResponse {
-    let events = batches.flat_map(stream::iter).map(Ok::<_, Infallible>).take_until(app.closing.cancelled_owned());
-    Sse::new(events).keep_alive(KeepAlive::new().interval(KEEPALIVE))
 }
