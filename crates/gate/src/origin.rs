@@ -67,7 +67,8 @@ impl Remote {
             }
         }
         let Some(url) = url else { return refuse("the repository has no remote `origin`; add it, and rerun") };
-        let git = as_user.clone().with_network().with_env("GIT_DIR", gate.repository());
+        // The hooks of an origin on this machine inherit git's variables, and must not get one that turns patterns off.
+        let git = as_user.clone().with_network().with_pathspec_magic().with_env("GIT_DIR", gate.repository());
         Ok(Self { url, user, as_user, git })
     }
 

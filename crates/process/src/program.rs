@@ -11,7 +11,8 @@ use std::time::Duration;
 use crate::{Output, Running};
 
 /// A program that runs to its end. It has no input unless it is given some, and leads a process group of its own, which
-/// ends with it. So a Ctrl-C does not reach it, and Sprag can still ask git what a cancelled command changed.
+/// is killed if it runs out of time or is dropped. A Ctrl-C does not reach that group, so Sprag can still ask git what a
+/// cancelled command changed.
 pub struct Program {
     command: Command,
     timeout: Duration,
@@ -60,7 +61,7 @@ impl Program {
     }
 
     /// Leaves it in Sprag's process group, where it can prompt at the terminal and Ctrl-C reaches it. What it starts is
-    /// then not ended with it.
+    /// then not killed with it.
     pub fn in_foreground(self) -> Self {
         Self { leads_group: false, ..self }
     }

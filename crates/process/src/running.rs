@@ -126,7 +126,6 @@ impl Running {
             self.read_stderr()?;
         }
         if had_exited {
-            self.process.kill();
             self.stdout.take_if(|_| !has_output);
             self.stderr.take_if(|_| !has_stderr);
         }
@@ -177,15 +176,14 @@ impl KillOnDrop {
         self.child.lock().as_ref().is_none_or(|it| !matches!(waitid(WaitId::Pid(Pid::from_child(it)), peek), Ok(None)))
     }
 
-    fn kill(&self) {
+    /// What a program has left running at its own exit stays, as git's credential cache or a hook's job should.
+    fn end(&self) -> io::Result<ExitStatus> {
         let kill = if self.leads_group { kill_process_group } else { kill_process };
-        if let Some(child) = &*self.child.lock() {
+        if !self.has_exited()
+            && let Some(child) = &*self.child.lock()
+        {
             let _ = kill(Pid::from_child(child), Signal::KILL);
         }
-    }
-
-    fn end(&self) -> io::Result<ExitStatus> {
-        self.kill();
         let child = self.child.lock().take();
         child.ok_or_else(|| io::Error::other("it was stopped"))?.wait()
     }

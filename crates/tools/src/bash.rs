@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
-use sprag_core::{ArtifactId, Author, CallId, CallStatus, Exit, FileChanges, Intent, Need, Outcome};
+use sprag_core::{ArtifactId, Author, CallId, CallStatus, Exit, FileChanges, Intent, Need, Outcome, Version};
 use sprag_shell::{End, JobResult, ShellError};
 use tokio_util::sync::CancellationToken;
 
@@ -124,15 +124,26 @@ impl Bash {
                 stashes.retain(|commit| !left.contains(commit));
             }
             let files = FileChanges { untracked, unstashed: stashes, switched: !journaled, ..FileChanges::default() };
-            // If its end is unknown, its changes cannot be told from the user's later ones, so none are counted.
-            let ended = report.ended_at.unwrap_or(UNIX_EPOCH);
-            let files = match mark {
-                Some(mark) if is_format_1 => match tools.workspace.changes_since(&mark, ended) {
-                    Ok(changes) => tools.with_changes(&call, files, changes),
+            let files = match (mark, report.ended_at) {
+                (None, _) => tools.with_journal(&call, files),
+                // Its changes cannot be told from the user's later ones, so the comparison only closes the mark.
+                (Some(mark), None) => {
+                    let _ = tools.workspace.changes_since(&mark, UNIX_EPOCH);
+                    tools.with_journal(&call, files)
+                }
+                (Some(mark), Some(ended)) if is_format_1 => match tools.workspace.changes_since(&mark, ended) {
+                    // A deletion has no date, so it may be the user's, and format 1 cannot mark it as unattributed.
+                    Ok(mut changes) => {
+                        let has_deletions = changes.extract_if(.., |it| it.after == Version::Absent).count() > 0;
+                        tools.with_changes(
+                            &call,
+                            FileChanges { untracked: untracked || has_deletions, ..files },
+                            changes,
+                        )
+                    }
                     Err(_) => FileChanges { untracked: true, ..files },
                 },
-                Some(mark) => tools.with_comparison(&call, files, &mark, ended),
-                None => tools.with_journal(&call, files),
+                (Some(mark), Some(ended)) => tools.with_comparison(&call, files, &mark, ended),
             };
             // A branch that somebody else has switched to meanwhile does not have the changes.
             let branch = if files.switched { tools.workspace.branch() } else { branch };

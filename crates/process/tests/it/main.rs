@@ -29,16 +29,22 @@ fn no_full_pipe_blocks_a_program_and_the_end_of_its_stderr_is_kept() {
 }
 
 #[test]
-fn the_whole_group_ends_however_the_program_does() {
+fn what_a_finished_program_leaves_running_goes_on_and_holds_nothing_up() {
+    let (program, mut lifeline) = with_lifeline("(sleep 0.2; printf x >&3) & echo done", LONG);
+    assert_eq!(program.spawn().unwrap().output(100).unwrap().stdout, b"done\n");
+    assert_eq!(lifeline.read(&mut [0]).unwrap(), 1);
+}
+
+#[test]
+fn the_whole_group_ends_when_the_program_passes_a_limit() {
     for (script, timeout, expected) in [
-        ("sleep 600 & echo done", LONG, Ok(b"done\n".to_vec())),
-        ("sleep 600 & yes", LONG, Err(ErrorKind::FileTooLarge)),
-        ("sleep 600 & wait", Duration::from_millis(100), Err(ErrorKind::TimedOut)),
-        ("exec >&- 2>&-; sleep 600 & wait", Duration::from_millis(100), Err(ErrorKind::TimedOut)),
+        ("sleep 600 & yes", LONG, ErrorKind::FileTooLarge),
+        ("sleep 600 & wait", Duration::from_millis(100), ErrorKind::TimedOut),
+        ("exec >&- 2>&-; sleep 600 & wait", Duration::from_millis(100), ErrorKind::TimedOut),
     ] {
         let (program, mut lifeline) = with_lifeline(script, timeout);
         let output = program.spawn().unwrap().output(100);
-        assert_eq!(output.map(|it| it.stdout).map_err(|it| it.kind()), expected, "{script}");
+        assert_eq!(output.unwrap_err().kind(), expected, "{script}");
         assert_eq!(lifeline.read(&mut [0]).unwrap(), 0);
     }
 }

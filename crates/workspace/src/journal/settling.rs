@@ -127,6 +127,8 @@ impl Journal {
             Some(_) => return false,
         };
         if let Some(pending) = self.pending.remove(path.as_os_str()) {
+            // Its writer may have set the mode just before closing it.
+            let found = file.as_ref().and_then(|file| file.metadata().ok()).or(found);
             self.settle(path, pending, found, file);
         }
         true
