@@ -52,7 +52,7 @@ pub(crate) async fn answer(
     }
     let system = chat.system().unwrap_or_else(|| task.into());
     let prompt = Prompt { system: &system, items, ..Prompt::default() };
-    let asked = engine.ask(directory, Some(origin.clone()), &prompt, chat.limits().model_time()).await?;
+    let asked = engine.complete(directory, Some(origin.clone()), &prompt, chat.limits().model_time()).await?;
     let reply = asked.map_err(|failure| BridgeError::of_failure(&failure, &[]))?;
     output.emit(json!({"type": "text_delta", "text": reply.written(Channel::Text)}));
     output.emit(json!({"type": "finish", "finish_reason": "stop", "usage": reply.usage}));

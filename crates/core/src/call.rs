@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Ask, CallId, Change, ContentId, Millis, Outcome, QuestionId, Reply, Request, SessionId, StepId};
 
-/// What a tool can do, which decides how it is permitted, ordered and recovered.
+/// What a tool can do, which decides how it is permitted and ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolKind {
@@ -122,7 +122,7 @@ pub enum Intent {
     },
     /// After a crash, its supervisor is asked for the result.
     Command {
-        /// Without a journal: the name for the state of the workspace before the command, if that could be noted.
+        /// The id of the snapshot that was taken before the command, if the tree has to be compared afterwards.
         mark: Option<String>,
         /// `None` in format 1, where all that changed while a command ran counts as its own.
         #[serde(default, skip_serializing_if = "Option::is_none")]

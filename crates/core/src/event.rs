@@ -9,7 +9,8 @@ use crate::{
     StepId,
 };
 
-/// Stored with every event. Raise it, and migrate, when an older event would no longer read the same.
+/// Stored with every event. Raise it, and migrate, when an older event would no longer read the same. Raise
+/// it for a new kind of event too, or an older Sprag reports the log as damaged instead of as newer.
 pub const EVENT_VERSION: u32 = 1;
 
 /// An event at its place in a log.
@@ -38,10 +39,10 @@ pub enum Event {
     TurnStarted {
         message: MessageId,
     },
-    /// The turn's process died, and it waits for its caller to resume it.
+    /// The turn is paused until somebody resumes it: after a crash, for a host's results, or for unusable settings.
     TurnHeld {
         message: MessageId,
-        /// Set when it is held for another reason: its settings or its folder cannot be used.
+        /// Set when its settings or its folder cannot be used.
         #[serde(rename = "obstacle")]
         reason: Option<String>,
     },

@@ -48,7 +48,7 @@ impl Session {
             seen: HashMap::new(),
             imported_turns: 0,
             answers: HashMap::new(),
-            context_count: 0,
+            prefix_generation: 0,
         })
     }
 
@@ -74,7 +74,7 @@ impl Session {
             }
             Event::ContextFixed(context) => {
                 self.context = Some(context.clone());
-                self.context_count += 1;
+                self.prefix_generation += 1;
             }
             Event::MessageAccepted(message) => self.accept(message, at),
             Event::TurnStarted { message } => {
@@ -134,8 +134,8 @@ impl Session {
                 let summary =
                     self.current_turn_mut()?.steps.last_mut().filter(|step| step.author == Author::Summary)?;
                 summary.compaction = Some(compaction.clone());
-                // What is kept now follows another prefix than the one that its reasoning was signed for.
-                self.context_count += 1;
+                // A compaction changes the prompt's prefix, which invalidates the signatures of earlier reasoning.
+                self.prefix_generation += 1;
             }
             Event::ModelReplaced { model, .. } => restart_with(self.current_turn_mut()?, Some(model.clone())),
             Event::AnswerAccepted { value } => self.current_turn_mut()?.structured = Some(value.clone()),
@@ -218,19 +218,19 @@ impl Session {
             retry: None,
             reply: None,
             calls: Vec::new(),
-            context_count: 0,
+            prefix_generation: 0,
             fingerprint: None,
         });
         Some(())
     }
 
     fn finish_step(&mut self, id: &StepId, reply: &Reply, cost_usd: Option<f64>, at: Millis) -> Option<()> {
-        let context_count = self.context_count;
+        let prefix_generation = self.prefix_generation;
         let step = self.open_step_mut(id)?;
         step.calls = Call::all_in(id, reply).collect();
         let inputs: String = step.calls.iter().map(|call| call.input_hash().0).collect();
         step.fingerprint = (!inputs.is_empty()).then(|| ContentId::of(inputs.as_bytes()));
-        (step.context_count, step.replied_at) = (context_count, Some(at));
+        (step.prefix_generation, step.replied_at) = (prefix_generation, Some(at));
         (step.reply, step.partial, step.retry) = (Some(reply.clone()), PartialReply::default(), None);
         step.cost_usd = cost_usd;
         if matches!(step.author, Author::Model | Author::Summary) {

@@ -80,7 +80,7 @@ impl Session {
         });
         Some(Item::Reply {
             origin: &step.model,
-            same_prefix: step.context_count == self.context_count,
+            same_prefix: step.prefix_generation == self.prefix_generation,
             blocks: &step.reply.as_ref()?.blocks,
             results: results.collect::<Option<_>>()?,
         })

@@ -116,12 +116,11 @@ fn forced_ending(turn: &Turn) -> Option<Ending> {
         let message = format!("the turn was resumed {max_resumes} times without progress; resume it to try again");
         return Some(fail(Cause::Crashes, message));
     }
-    let unstarted = turn.steps.last().filter(|step| step.author == Author::Model).map(|step| &step.calls);
+    let calls = &turn.steps.last().filter(|step| step.author == Author::Model)?.calls;
     // A structured answer has already been paid for, so no limit refuses it.
-    unstarted.filter(|calls| {
-        calls.iter().all(|it| it.state == CallState::Proposed) && calls.iter().any(|it| it.tool != Format::TOOL)
-    })?;
-    turn.limit_on_calls().map(Ending::Failed)
+    let are_about_to_start =
+        calls.iter().all(|it| it.state == CallState::Proposed) && calls.iter().any(|it| it.tool != Format::TOOL);
+    are_about_to_start.then(|| turn.limit_on_calls())?.map(Ending::Failed)
 }
 
 fn after_failure(session: &Session, turn: &Turn, model: &ModelFacts, failed: Failed) -> Next {

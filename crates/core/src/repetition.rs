@@ -1,6 +1,6 @@
 //! Notices a model that goes round in circles: the same step again and again, or a cycle such as A-B-A-B.
 
-use crate::{Author, Call, Need, Step, Turn};
+use crate::{Author, Call, DOOM_LOOP, Need, Step, Turn};
 
 const LONGEST_CYCLE: usize = 4;
 /// From this round on, the `doom_loop` permission is needed.
@@ -17,7 +17,7 @@ impl Turn {
         let earlier = siblings.iter().take_while(|other| other.id != call.id);
         let repeats = earlier.filter(|other| other.tool == call.tool && other.arguments == call.arguments).count();
         (repeats + 1 >= ROUNDS_TO_ASK || ends_in_cycle(&self.steps, ROUNDS_TO_ASK, same_calls))
-            .then(|| Need::new("doom_loop", &call.tool, &call.tool))
+            .then(|| Need::new(DOOM_LOOP, &call.tool, &call.tool))
     }
 }
 

@@ -47,7 +47,7 @@ pub struct Session {
     /// How many of the first turns happened elsewhere.
     pub imported_turns: usize,
     pub(crate) answers: HashMap<RequestId, Answer>,
-    pub(crate) context_count: usize,
+    pub(crate) prefix_generation: usize,
 }
 
 impl Session {

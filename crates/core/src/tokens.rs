@@ -48,7 +48,7 @@ impl Session {
         let mut replies =
             steps.filter(|step| step.author == Author::Model).filter_map(|it| Some((it, it.reply.as_ref()?)));
         let counted = replies.next().filter(|(step, reply)| {
-            step.model == *model && step.context_count == self.context_count && reply.usage.total() > 0
+            step.model == *model && step.prefix_generation == self.prefix_generation && reply.usage.total() > 0
         });
         let last_reply = prompt.items.iter().enumerate().rev().find_map(|(at, item)| match item {
             Item::Reply { results, .. } => Some(result_tokens(results) + item_tokens(&prompt.items[at + 1..])),

@@ -69,7 +69,7 @@ pub struct Step {
     /// Set for a summary, unless that was discarded.
     pub compaction: Option<Compaction>,
     /// How often a new context or a compaction had changed the prompt's prefix when the reply came.
-    pub(crate) context_count: usize,
+    pub(crate) prefix_generation: usize,
     /// The same for steps that make the same calls; `None` without calls.
     pub(crate) fingerprint: Option<ContentId>,
 }

@@ -43,7 +43,7 @@ pub enum Update {
         usage: Usage,
         has_calls: bool,
     },
-    /// A call has been proposed, or is in a new state.
+    /// A call has been proposed, is asking, has started or has finished. Its approval shows as `RequestClosed`.
     Call {
         author: Author,
         call: Box<Call>,

@@ -51,8 +51,8 @@ impl BuiltIn {
         Err(AttemptError { cause, evidence, message, resumable, session: Some(session.id().to_string()) })
     }
 
-    /// Whether the task came here, and cannot have been handed on.
-    pub(crate) async fn has_kept(&mut self, task: &Task) -> bool {
+    /// Whether the engine has answered the task or may have acted on it, so that no other agent may take it.
+    pub(crate) async fn must_stay_here(&mut self, task: &Task) -> bool {
         let is_kept = |turn: &Turn| evidence_in(turn) > Evidence::None || turn.ending == Some(Ending::Answered);
         let Ok(session) = self.open_session(task).await else { return false };
         session.inspect(|session| session.turn(&task.key).is_some_and(is_kept)).await.unwrap_or(false)

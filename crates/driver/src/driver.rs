@@ -159,7 +159,7 @@ impl Driver {
         match self.agents[..] {
             [Agent::Cli(_) | Agent::Acp(_)] => false,
             [_] => true,
-            [Agent::BuiltIn, ..] => self.built_in.has_kept(task).await,
+            [Agent::BuiltIn, ..] => self.built_in.must_stay_here(task).await,
             _ => false,
         }
     }

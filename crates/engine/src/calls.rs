@@ -14,7 +14,7 @@ use crate::call_secrets::CallSecrets;
 use crate::subagent::Subagent;
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
-use crate::{Error, SessionHandle, authorize, hosted, model_call, secrets};
+use crate::{Error, SessionHandle, authorize, hand_over, model_call, secrets};
 
 /// How many reads, or subagents, of one step run at once.
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -37,7 +37,9 @@ impl<'a> Calls<'a> {
     /// Starts the call, asks about it, or refuses it.
     pub(crate) async fn authorize(&self, id: &CallId) -> Result<(), Error> {
         let events = authorize::decide(self.session, self.log, &self.config.tools, id).await?;
-        if matches!(events[..], [Event::CallStarted { intent: Intent::External | Intent::Fetch { .. }, .. }]) {
+        let is_external =
+            |it: &Event| matches!(it, Event::CallStarted { intent: Intent::External | Intent::Fetch { .. }, .. });
+        if events.iter().any(is_external) {
             self.unsent.lock().push(id.clone());
         }
         self.log.record_unless_ending(events).await
@@ -84,7 +86,7 @@ impl<'a> Calls<'a> {
             {
                 Outcome::new(CallStatus::Failed, format!("Not run: {changed}."))
             }
-            Intent::Host { mark } => hosted::abandon(tools, mark.clone()).await,
+            Intent::Host { mark } => hand_over::abandon(tools, mark.clone()).await,
             _ => tools.run(permit, &mut on_output, cancel).await,
         };
         self.add_instructions(&mut outcome).await?;

@@ -29,7 +29,7 @@ pub(crate) async fn renewed(
         "skill" if skills.is_empty() => false,
         "lsp" if !tools.offers_lsp() => false,
         "task" if subagents.is_empty() => false,
-        name => tools.policy.may_ever(sprag_tools::permission_of(name)),
+        name => tools.policy.may_ever(sprag_core::permission_of(name)),
     };
     let offered: Vec<_> = sprag_tools::specs().iter().filter(is_offered).collect();
     let mut names: Vec<_> = offered.iter().map(|tool| &*tool.name).collect();

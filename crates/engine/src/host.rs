@@ -8,7 +8,7 @@ use sprag_core::{
 };
 
 use crate::attachment::MAX_ATTACHMENTS;
-use crate::hosted::may_change;
+use crate::hand_over::may_change;
 use crate::past::{PastCall, PastStep, Timeline, replace_unsupported_media};
 use crate::send::{accept, resumed};
 use crate::{Attachment, Error, NewMessage, SessionHandle, clock, context, structured};

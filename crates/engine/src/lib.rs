@@ -21,7 +21,6 @@
 //! ```
 
 mod answer;
-mod ask;
 mod attachment;
 mod authorize;
 mod call_secrets;
@@ -39,15 +38,16 @@ mod error;
 mod follow;
 mod fork;
 pub mod gc;
+mod hand_over;
 mod handle;
 mod host;
-mod hosted;
 mod import;
 mod input_history;
 mod log;
 mod mcp;
 mod model_call;
 mod observer;
+mod one_shot;
 mod past;
 mod paths;
 pub mod probe;
@@ -90,5 +90,5 @@ pub use sprag_core::{self as core, MASK};
 pub use sprag_providers::{Catalog, ModelInfo, ProviderInfo, refresh_models};
 pub use sprag_shell::supervise_if_asked;
 pub use sprag_store::{Notice, Page, Query, StoreError, Subscription, Tail, TailEntry};
-pub use sprag_tools::{LanguageServerStatus, can_be_check, kind_of, permission_of, title_of};
+pub use sprag_tools::{LanguageServerStatus, can_be_check, kind_of, title_of};
 pub use sprag_workspace::{Unattributed, abridged};

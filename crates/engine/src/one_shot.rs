@@ -11,7 +11,7 @@ use crate::{Engine, Error};
 
 impl Engine {
     /// Asks a folder's model once, with the usual retries. Nothing is recorded.
-    pub async fn ask(
+    pub async fn complete(
         &self,
         directory: &str,
         model: Option<ModelId>,

@@ -1,4 +1,4 @@
-//! Owns a session while it has work, and does whatever `next_step` says.
+//! Takes ownership of a session while it has work, and runs its queued turns and undos.
 //!
 //! Any process may add a message, an answer or a cancel to the log. Only the owner acts on them.
 

@@ -13,7 +13,7 @@ use crate::compaction::Compactor;
 use crate::model_call::ModelCall;
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
-use crate::{Error, SessionHandle, authorize, clock, command, context, deadline, hosted, structured, title};
+use crate::{Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, structured, title};
 
 const VERIFY_TIMEOUT_MS: u64 = 60 * 60 * 1000;
 
@@ -93,7 +93,7 @@ async fn steps(
                 Err(correction) => correct(log, correction).await?,
             },
             Next::Correct(correction) => correct(log, correction).await?,
-            Next::HandOver => hosted::hand_over(log, tools, engine.env()).await?,
+            Next::HandOver => hand_over::hand_over(log, tools, engine.env()).await?,
             Next::Authorize(call) => calls.authorize(&call).await?,
             Next::AwaitAnswer(expiry) => authorize::await_answer(log, expiry).await?,
             Next::Run(started) => calls.run(&started, cancel).await?,

@@ -54,7 +54,7 @@ impl Gate {
         let user = user_git(directory, env);
         check_version(&user).await?;
         let user_git_dir = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
-        if user.ask(&["config", "--get", "remote.origin.url"]).await?.is_none() {
+        if user.query(&["config", "--get", "remote.origin.url"]).await?.is_none() {
             return refuse("the gate delivers to the remote `origin`; add it with `git remote add origin URL`");
         }
         let fresh = env.data_dir()?.join("gates").join(ProjectId::of(&user_git_dir).as_str());
@@ -174,7 +174,7 @@ impl Gate {
 
 /// The branch that is checked out in `directory`.
 pub async fn current_branch(directory: &Path, env: &Environment) -> Result<Option<String>, Error> {
-    let head = user_git(directory, env).ask(&["symbolic-ref", "--quiet", "HEAD"]).await?;
+    let head = user_git(directory, env).query(&["symbolic-ref", "--quiet", "HEAD"]).await?;
     Ok(head.and_then(|head| head.strip_prefix("refs/heads/").map(Into::into)))
 }
 
@@ -189,7 +189,7 @@ pub(crate) fn user_git(directory: &Path, env: &Environment) -> Git {
 }
 
 async fn remote_of(user: &Git) -> Result<Option<PathBuf>, Error> {
-    Ok(user.ask(&["config", "--get", &format!("remote.{REMOTE}.url")]).await?.map(Into::into))
+    Ok(user.query(&["config", "--get", &format!("remote.{REMOTE}.url")]).await?.map(Into::into))
 }
 
 fn root_of(remote: &Path) -> Option<&Path> {

@@ -42,7 +42,7 @@ async fn has_committed(git: &Git, pattern: &Pattern, commits: &[&str]) -> Result
     };
     let file = write().map_err(Error::file(std::env::temp_dir()))?;
     let grep = ["grep", "--quiet", "--fixed-strings", "--no-recurse-submodules", "-f", &file.path().to_string_lossy()];
-    Ok(git.ask(&[&grep[..], commits, &["--"]].concat()).await?.is_some())
+    Ok(git.query(&[&grep[..], commits, &["--"]].concat()).await?.is_some())
 }
 
 async fn search_output(git: &Git, args: &[&str], mask: &Mask) -> Result<BTreeSet<Pattern>, Error> {

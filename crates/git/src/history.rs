@@ -11,12 +11,12 @@ pub fn short(commit: &str) -> &str {
 
 impl Git {
     pub async fn commit_of(&self, name: &str) -> Result<Option<Commit>, Error> {
-        self.ask(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")]).await
+        self.query(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")]).await
     }
 
     /// A commit counts as its own ancestor.
     pub async fn is_ancestor(&self, ancestor: &str, of: &str) -> Result<bool, Error> {
-        Ok(ancestor == of || self.ask(&["merge-base", "--is-ancestor", ancestor, of]).await?.is_some())
+        Ok(ancestor == of || self.query(&["merge-base", "--is-ancestor", ancestor, of]).await?.is_some())
     }
 
     /// Oldest first.

@@ -141,7 +141,7 @@ impl Git {
     }
 
     /// For a command that answers "no" with exit code 1.
-    pub async fn ask(&self, args: &[&str]) -> Result<Option<String>, Error> {
+    pub async fn query(&self, args: &[&str]) -> Result<Option<String>, Error> {
         let output = self.output(args).await?;
         if output.status.code() == Some(1) { Ok(None) } else { succeeded(args, output).map(Some) }
     }

@@ -79,12 +79,12 @@ impl Tools {
         cancel: &CancellationToken,
     ) -> Result<Outcome, ToolError> {
         let id = call.clone();
-        let make = move |tools: &Self| match tools.receipt(&id) {
+        let make = move |tools: &Self| match tools.formatting_receipt(&id) {
             Some(receipt) => Ok((Some(receipt), changes)),
             None => Ok(tools.workspace.apply(&changes).map(|()| (None, changes))?),
         };
         let (formatted, changes) = match self.blocking(make).await? {
-            (Some(receipt), changes) => (self.redeem(&call, receipt, &changes).await?, changes),
+            (Some(receipt), changes) => (self.recover_formatting(&call, receipt, &changes).await?, changes),
             (None, changes) => (self.format(&call, &changes, cancel).await, changes),
         };
         let report = move |tools: &Self| {

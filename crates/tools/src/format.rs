@@ -58,13 +58,13 @@ impl Formatted {
 }
 
 impl Tools {
-    /// Blocks.
-    pub(crate) fn receipt(&self, call: &CallId) -> Option<Receipt> {
+    /// The file that says that formatting had begun before a crash. Blocks.
+    pub(crate) fn formatting_receipt(&self, call: &CallId) -> Option<Receipt> {
         serde_json::from_slice(&fs::read(self.receipt_path(call)).ok()?).ok()
     }
 
     /// What the formatters of a dead process did. They are not run again.
-    pub(crate) async fn redeem(
+    pub(crate) async fn recover_formatting(
         &self,
         call: &CallId,
         receipt: Receipt,

@@ -35,7 +35,7 @@ pub use error::ToolError;
 pub use mcp::McpOffer;
 pub use read::{MAX_MEDIA_BYTES, media_type, read_file};
 pub use runner::{Runner, Script};
-pub use spec::{kind_of, permission_of, specs, title_of};
+pub use spec::{kind_of, specs, title_of};
 pub use sprag_lsp::{Catalog as LanguageServerCatalog, LanguageServers, Status as LanguageServerStatus};
 pub use tools::{CallContext, ToolContext, Tools};
 pub use tracking::{compare, list_changes};

@@ -186,11 +186,6 @@ fn title_of_mcp(name: &str, arguments: &str) -> Option<String> {
     }
 }
 
-/// The name by which rules know a tool.
-pub fn permission_of(name: &str) -> &str {
-    if kind_of(name) == Some(ToolKind::Edit) { "edit" } else { name }
-}
-
 pub fn specs() -> &'static [ToolSpec] {
     static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| TOOLS.iter().map(Tool::spec).collect());
     &SPECS
@@ -209,6 +204,21 @@ impl Tool {
             name: self.name.into(),
             description: self.description.into(),
             parameters: json!({"type": "object", "properties": properties, "required": required}),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sprag_core::{TOOL_PERMISSIONS, permission_of};
+
+    use super::*;
+
+    #[test]
+    fn rules_can_restrict_every_tool() {
+        for Tool { name, kind, .. } in TOOLS {
+            assert!(TOOL_PERMISSIONS.contains(&permission_of(name)), "add {name} to core/src/permission/names.rs");
+            assert_eq!(permission_of(name) == "edit", *kind == ToolKind::Edit, "{name}");
         }
     }
 }

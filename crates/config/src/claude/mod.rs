@@ -8,7 +8,7 @@ use sprag_core::{Action, Rule};
 use self::paths::BaseDirs;
 use crate::ConfigError;
 use crate::field::{Field, nearest};
-use crate::keys::tool_names::{check_tool_name, permission_of};
+use crate::keys::tool_names::{check_tool_name, permission_for_alias};
 use crate::trust::parts::Parts;
 
 /// Claude Code's tools that Sprag has too.
@@ -100,7 +100,7 @@ fn rules_of(field: &Field, action: Action, bases: &BaseDirs) -> Result<Vec<Rule>
     if tool.starts_with("mcp__") {
         return match specifier {
             Some(_) => Err(field.mistake("Sprag cannot match an MCP tool's arguments; name the tool alone")),
-            None => Ok(vec![Rule::new("mcp", permission_of(tool), action)]),
+            None => Ok(vec![Rule::new("mcp", permission_for_alias(tool), action)]),
         };
     }
     if !tool.chars().all(|c| c.is_ascii_alphanumeric() || "_*".contains(c)) {
@@ -109,11 +109,11 @@ fn rules_of(field: &Field, action: Action, bases: &BaseDirs) -> Result<Vec<Rule>
     if tool.contains('*') && specifier.is_none() {
         let names = TOOLS.into_iter().chain(["mcp__server__tool"]).filter(|name| whole(tool).governs(name));
         return Ok(names
-            .map(|name| whole(&if name.contains('_') { "mcp".into() } else { permission_of(name) }))
+            .map(|name| whole(&if name.contains('_') { "mcp".into() } else { permission_for_alias(name) }))
             .collect());
     }
-    let permission = permission_of(tool);
-    if !TOOLS.iter().any(|known| permission_of(known) == permission) {
+    let permission = permission_for_alias(tool);
+    if !TOOLS.iter().any(|known| permission_for_alias(known) == permission) {
         // A tool that Sprag lacks leaves nothing to restrict. Its name has a capital, unlike a bare command's.
         check_tool_name(&permission, field)?;
         let is_tool = tool.starts_with(char::is_uppercase) && !tool.contains('*') || tool.contains('_');

@@ -2,7 +2,7 @@
 
 use sprag_core::{Action, NativeRule, Rule, Scope};
 
-use super::tool_names::{EDITING_TOOLS, check_tool_name, permission_of};
+use super::tool_names::{check_tool_name, is_editing_tool, permission_for_alias};
 use crate::ConfigError;
 use crate::field::{Field, unknown_key};
 use crate::sources::Format;
@@ -56,7 +56,7 @@ pub(crate) fn ordered(rules: &mut Vec<WrittenRule>, field: &Field) -> Result<(),
         let patterns = if field.is_object() { field.entries()? } else { vec![("*".into(), field)] };
         for (pattern, field) in patterns {
             let action = action(&field)?;
-            if action == Action::Allow && matches!(&*name, "write" | "apply_patch") {
+            if action == Action::Allow && sprag_core::EDITING_TOOLS.contains(&&*name) {
                 field.warn("is not a permission; \"edit\" covers every change to a file");
             }
             let new = WrittenRule::new(&canonical_name(&name, action, &field)?, &pattern, action, &field);
@@ -85,7 +85,7 @@ fn listed_rule(rule: &Field) -> Result<WrittenRule, ConfigError> {
         return Err(rule.mistake(r#"needs all three of { "action": "shell", "resource": "git *", "effect": "ask" }"#));
     };
     let permission = match &*name {
-        "shell" | "subagent" => permission_of(&name),
+        "shell" | "subagent" => permission_for_alias(&name),
         // There it is a tool that runs JavaScript, which Sprag does not have.
         "execute" => name,
         _ => canonical_name(&name, effect, rule)?,
@@ -97,8 +97,7 @@ fn listed_rule(rule: &Field) -> Result<WrittenRule, ConfigError> {
 pub(crate) fn tool_switches(rules: &mut Vec<WrittenRule>, field: &Field) -> Result<(), ConfigError> {
     for (tool, field) in field.entries()? {
         let action = if field.boolean()? { Action::Allow } else { Action::Deny };
-        let permission =
-            if EDITING_TOOLS.contains(&&*tool) { "edit".into() } else { canonical_name(&tool, action, &field)? };
+        let permission = if is_editing_tool(&tool) { "edit".into() } else { canonical_name(&tool, action, &field)? };
         rules.push(WrittenRule::new(&permission, "*", action, &field));
     }
     Ok(())
@@ -145,7 +144,7 @@ fn scope(field: &Field) -> Result<Scope, ConfigError> {
 /// The name under which a rule takes effect. A restriction gets the name that was meant, or is an error.
 fn canonical_name(name: &str, action: Action, field: &Field) -> Result<String, ConfigError> {
     if action != Action::Allow {
-        return check_tool_name(&permission_of(name), field).map(Into::into);
+        return check_tool_name(&permission_for_alias(name), field).map(Into::into);
     }
     if field.is_sprag_format() {
         field.tolerate(check_tool_name(name, field).map(drop));

@@ -1,38 +1,27 @@
 //! Other programs' names for Sprag's tools, and typos in them.
 
-use sprag_core::{CREDENTIALS, EXTERNAL, FORCE_PUSH, PRIVATE_NETWORK, UNCONFINED};
+use sprag_core::{
+    CREDENTIALS, DOOM_LOOP, EDITING_TOOLS, EXTERNAL, FORCE_PUSH, PRIVATE_NETWORK, TOOL_PERMISSIONS, UNCONFINED,
+};
 
 use crate::ConfigError;
 use crate::field::{Field, nearest};
 
-/// Tools that come under the permission `edit`.
-pub(crate) const EDITING_TOOLS: [&str; 4] = ["write", "patch", "apply_patch", "multiedit"];
+/// Other programs' tools that come under the permission `edit`.
+const OTHER_EDITING_TOOLS: [&str; 2] = ["patch", "multiedit"];
 const OTHER_PERMISSIONS: [&str; 8] =
-    [EXTERNAL, PRIVATE_NETWORK, CREDENTIALS, FORCE_PUSH, UNCONFINED, "doom_loop", "settings", "network"];
+    [EXTERNAL, PRIVATE_NETWORK, CREDENTIALS, FORCE_PUSH, UNCONFINED, DOOM_LOOP, "settings", "network"];
 /// Other programs' tools whose names are close to one of Sprag's.
 const LOOKALIKES: [&str; 2] = ["batch", "todoread"];
 
-/// The permissions that a list of tools can leave out.
-pub(crate) const TOOLS: [&str; 13] = [
-    "read",
-    "edit",
-    "glob",
-    "grep",
-    "list",
-    "bash",
-    "task",
-    "todowrite",
-    "question",
-    "skill",
-    "webfetch",
-    "websearch",
-    "lsp",
-];
+pub(crate) fn is_editing_tool(name: &str) -> bool {
+    EDITING_TOOLS.contains(&name) || OTHER_EDITING_TOOLS.contains(&name)
+}
 
-pub(crate) fn permission_of(tool: &str) -> String {
+pub(crate) fn permission_for_alias(tool: &str) -> String {
     match &*tool.to_lowercase() {
-        name if TOOLS.contains(&name) || OTHER_PERMISSIONS.contains(&name) => name,
-        name if EDITING_TOOLS.contains(&name) => "edit",
+        name if TOOL_PERMISSIONS.contains(&name) || OTHER_PERMISSIONS.contains(&name) => name,
+        name if is_editing_tool(name) => "edit",
         "ls" => "list",
         "agent" | "subagent" => "task",
         "shell" | "execute" => "bash",
@@ -53,7 +42,14 @@ pub(crate) fn check_tool_name<'a>(name: &'a str, field: &Field) -> Result<&'a st
     if name.is_empty() || name.contains([' ', '(', ',', '|']) {
         return Err(field.mistake(r#"this is not a tool's name; write a rule like "bash": { "git push *": "deny" }"#));
     }
-    let known = || TOOLS.into_iter().chain(EDITING_TOOLS).chain(OTHER_PERMISSIONS).chain(["shell", "subagent"]);
+    let known = || {
+        TOOL_PERMISSIONS
+            .into_iter()
+            .chain(EDITING_TOOLS)
+            .chain(OTHER_EDITING_TOOLS)
+            .chain(OTHER_PERMISSIONS)
+            .chain(["shell", "subagent"])
+    };
     if name.contains(['*', '?']) || known().chain(LOOKALIKES).any(|known| known == name) {
         return Ok(name);
     }

@@ -1,11 +1,11 @@
 //! An agent's rules, from OpenCode's keys and Claude Code's. What looks like a restriction is obeyed or is an error.
 
-use sprag_core::{Action, Rule};
+use sprag_core::{Action, Rule, TOOL_PERMISSIONS};
 
 use crate::ConfigError;
 use crate::field::{Field, nearest};
 use crate::keys::permission;
-use crate::keys::tool_names::{TOOLS, check_tool_name, permission_of};
+use crate::keys::tool_names::{check_tool_name, permission_for_alias};
 
 /// Denied for the MCP tools that an agent's list leaves out. Apart from `mcp`, so that a list lifts no rule of the user's.
 pub const LISTED_MCP: &str = "mcp:listed";
@@ -49,7 +49,7 @@ pub(super) fn refuse_misplaced(key: &str, field: &Field) -> Result<(), ConfigErr
         return Err(field.mistake(format!("Sprag does not know this key; did you mean \"{meant}\"?")));
     }
     let value = field.as_written();
-    if TOOLS.contains(&&*permission_of(key)) || value == "deny" || value == "ask" {
+    if TOOL_PERMISSIONS.contains(&&*permission_for_alias(key)) || value == "deny" || value == "ask" {
         return Err(field.mistake("this looks like a rule; move it under \"permission\" or \"tools\""));
     }
     Ok(())
@@ -59,7 +59,8 @@ pub(super) fn refuse_misplaced(key: &str, field: &Field) -> Result<(), ConfigErr
 fn only(field: &Field) -> Result<Vec<Rule>, ConfigError> {
     let listed = listed(field)?;
     let is_whole = |tool: &str| listed.iter().any(|(name, pattern)| (name == tool || name == "*") && pattern.is_none());
-    let denied = TOOLS.into_iter().filter(|tool| !is_whole(tool)).map(|tool| Rule::new(tool, "*", Action::Deny));
+    let denied =
+        TOOL_PERMISSIONS.into_iter().filter(|tool| !is_whole(tool)).map(|tool| Rule::new(tool, "*", Action::Deny));
     let commands = listed.iter().filter(|(name, _)| name == "bash" && !is_whole("bash"));
     let asked = commands.filter_map(|(_, pattern)| Some(Rule::new("bash", pattern.as_ref()?, Action::Ask)));
     let named = listed.iter().filter(|(name, _)| name.contains(['_', '*']));
@@ -81,7 +82,7 @@ fn listed(field: &Field) -> Result<Vec<(String, Option<String>)>, ConfigError> {
         if !name.chars().all(|c| c.is_alphanumeric() || "_-*./".contains(c)) {
             return Err(field.expected("names, as in \"read, grep\", or one switch a line, as in \"bash: false\""));
         }
-        Ok((permission_of(name), pattern))
+        Ok((permission_for_alias(name), pattern))
     };
     items.filter(|item| !item.is_empty()).map(tool).collect()
 }

@@ -1,5 +1,6 @@
 //! Who may do what: rules, their verdict on a call, and the requests that a person answers.
 
+mod names;
 mod need;
 mod pattern;
 mod policy;
@@ -7,11 +8,10 @@ mod request;
 mod rule;
 mod unattended;
 
+pub use names::*;
 pub use need::{Need, Spelling, Subject};
 pub use pattern::{NAME_CHAR, WITHIN_NAME};
-pub use policy::{
-    Baseline, CREDENTIALS, EXTERNAL, FORCE_PUSH, Mode, PRIVATE_NETWORK, Permit, Policy, UNCONFINED, Verdict,
-};
+pub use policy::{Baseline, Mode, Permit, Policy, Verdict};
 pub use request::{Answer, Ask, REQUEST_LIFETIME, Request};
 pub use rule::{Action, NativeRule, Rule, Scope};
 pub use unattended::{AutoApproval, Objection};

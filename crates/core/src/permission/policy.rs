@@ -3,18 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::pattern::{matches, matches_every_ending, matches_some_ending};
-use crate::{Action, Call, Intent, Need, Rule, Spelling, Subject, ToolKind};
-
-/// The permission to reach outside the workspace.
-pub const EXTERNAL: &str = "external_directory";
-/// The permission to fetch from an address that is not known to be on the public internet.
-pub const PRIVATE_NETWORK: &str = "private_network";
-/// The permission to read a file of credentials, or to be given a variable that holds one.
-pub const CREDENTIALS: &str = "credentials";
-/// The permission to overwrite or delete history on a git remote.
-pub const FORCE_PUSH: &str = "force_push";
-/// The permission to run a command that the sandbox cannot keep from the user's own files.
-pub const UNCONFINED: &str = "unconfined";
+use crate::{
+    Action, CREDENTIALS, Call, DOOM_LOOP, EXTERNAL, FORCE_PUSH, Intent, Need, PRIVATE_NETWORK, Rule, Spelling, Subject,
+    ToolKind, UNCONFINED,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,7 +46,7 @@ impl Baseline {
                 (CREDENTIALS, "*", Ask),
                 (FORCE_PUSH, "*", Ask),
                 (UNCONFINED, "*", Ask),
-                ("doom_loop", "*", Ask),
+                (DOOM_LOOP, "*", Ask),
                 ("settings", "*", Ask),
             ],
         };
@@ -108,8 +100,8 @@ pub struct Policy {
 #[derive(Clone, Debug)]
 struct Ceiling {
     rules: Vec<Rule>,
-    /// The most lenient action of the list that counts.
-    least: Action,
+    /// An action that is more lenient than this one counts as `Allow`.
+    threshold: Action,
     /// Whether its rules see only what is written, and not what that may expand to.
     is_literal: bool,
 }
@@ -121,19 +113,19 @@ impl Policy {
 
     /// What these rules deny stays denied, whatever the others say.
     pub fn with_ceiling(mut self, rules: Vec<Rule>) -> Self {
-        self.ceilings.push(Ceiling { rules, least: Action::Deny, is_literal: false });
+        self.ceilings.push(Ceiling { rules, threshold: Action::Deny, is_literal: false });
         self
     }
 
     /// What these rules deny stays denied, and what they ask about is never allowed unasked.
     pub fn with_restrictions(mut self, rules: Vec<Rule>) -> Self {
-        self.ceilings.push(Ceiling { rules, least: Action::Ask, is_literal: false });
+        self.ceilings.push(Ceiling { rules, threshold: Action::Ask, is_literal: false });
         self
     }
 
     /// As `with_restrictions`, for rules that match a command as it is written, whatever its variables and globs come to.
     pub fn with_literal_restrictions(mut self, rules: Vec<Rule>) -> Self {
-        self.ceilings.push(Ceiling { rules, least: Action::Ask, is_literal: true });
+        self.ceilings.push(Ceiling { rules, threshold: Action::Ask, is_literal: true });
         self
     }
 
@@ -218,9 +210,9 @@ impl Policy {
     fn decide(&self, permission: &str, subject: &Subject, remembered: &[Rule]) -> Option<Action> {
         let (action, mut at_worst) = last_match(&self.rules, permission, subject);
         let mut action = action.unwrap_or(Action::Ask);
-        for Ceiling { rules, least, is_literal } in &self.ceilings {
+        for Ceiling { rules, threshold, is_literal } in &self.ceilings {
             let (cap, over_cap) = last_match(rules, permission, subject);
-            let counted = |found: Action| if found < *least { Action::Allow } else { found };
+            let counted = |found: Action| if found < *threshold { Action::Allow } else { found };
             action = action.max(cap.map_or(Action::Allow, counted));
             if !is_literal {
                 at_worst = at_worst.max(counted(over_cap));

@@ -79,9 +79,8 @@ impl NativeRule {
         rules.sort_by_key(|rule| (rule.scope, !rule.tool.contains('*'), literal(&rule.pattern), rule.action));
         let ordered = rules.iter().map(|rule| {
             let permission = match &*rule.tool {
-                "write" | "apply_patch" => "edit",
                 "execute" => "bash",
-                other => other,
+                tool => crate::permission_of(tool),
             };
             Rule::new(permission, &rule.pattern, rule.action)
         });

@@ -1,6 +1,6 @@
 //! Answers a permission request when nobody is there to ask.
 
-use crate::{CREDENTIALS, EXTERNAL, FORCE_PUSH, Request, UNCONFINED};
+use crate::{CREDENTIALS, DOOM_LOOP, EXTERNAL, FORCE_PUSH, Request, UNCONFINED};
 
 /// How much the person who left has approved in advance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +32,7 @@ const GUARDED: [(&str, Option<AutoApproval>, Objection); 5] = [
         },
     ),
     (
-        "doom_loop",
+        DOOM_LOOP,
         Some(AutoApproval::Anywhere),
         Objection {
             for_model: "it repeats your earlier calls. Try something else.",

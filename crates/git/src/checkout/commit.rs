@@ -52,7 +52,7 @@ impl Checkout {
 
     /// Commits what is staged on top of `parent`. `None` if that changes nothing.
     pub async fn commit(&self, parent: &str, message: &str) -> Result<Option<Commit>, Error> {
-        if self.git.ask(&["diff-index", "--cached", "--quiet", parent]).await?.is_some() {
+        if self.git.query(&["diff-index", "--cached", "--quiet", parent]).await?.is_some() {
             return Ok(None);
         }
         self.git.run(&["update-ref", "--no-deref", "HEAD", parent]).await?;

@@ -88,7 +88,7 @@ impl Checkout {
             .with_env("GIT_DEFAULT_REF_FORMAT", "files")
             .run(&["init", "--quiet", "--template=", format])
             .await?;
-        self.git.ask(&["config", "--local", "--unset", "core.worktree"]).await?;
+        self.git.query(&["config", "--local", "--unset", "core.worktree"]).await?;
         let alternates = self.private_file("objects/info/alternates");
         fs::write(&alternates, format!("{}\n", self.source.join("objects").display()))
             .map_err(Error::file(alternates))?;

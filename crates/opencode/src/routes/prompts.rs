@@ -11,7 +11,7 @@ use sprag_core::{
     Action, Delivery, Format, Invocation, Mention, MessageId, MessageKind, MessageOptions, Mode, ModelId, Rule,
     Session, Span,
 };
-use sprag_engine::{Attachment, Error, NewMessage, SessionHandle, permission_of};
+use sprag_engine::{Attachment, Error, NewMessage, SessionHandle};
 use sprag_server::{ApiError, Body, Caller, Contract, Id, JsonResult, Limits};
 use tokio::time::Instant;
 
@@ -138,7 +138,7 @@ impl Prompt {
             new.options.format = Some(Format { schema, repairs: retry_count.unwrap_or(Format::DEFAULT_REPAIRS) });
         }
         let switch = |(tool, is_on): (String, Value)| {
-            Rule::new(permission_of(&tool), "*", if is_on == true { Action::Allow } else { Action::Deny })
+            Rule::new(sprag_core::permission_of(&tool), "*", if is_on == true { Action::Allow } else { Action::Deny })
         };
         new.rules = self.tools.into_iter().flatten().map(switch).collect();
         expect_turn(app, session).await?;

@@ -53,7 +53,7 @@ impl CallAt<'_> {
             "diff": request.diff,
             "command": input.get("command"),
             "tool": self.call().tool,
-            "input": (lead == Some("doom_loop")).then_some(&input),
+            "input": (lead == Some(sprag_core::DOOM_LOOP)).then_some(&input),
             // Sprag's own, for a client that answers without a person.
             "permissions": hides_some.then(|| all(|need| vec![&need.permission])),
             "mightBeDenied": request.might_be_denied.then_some(true),

@@ -86,11 +86,11 @@ pub(super) fn request(ask: &Ask, directory: &str) -> Vec<Row> {
     if let Some(folder) = arguments["workdir"].as_str().filter(|folder| !["", ".", directory].contains(folder)) {
         rows.push(Row::new(format!("It runs in {folder}"), NOTICE).prefixed("  ", PLAIN));
     }
-    for need in ask.request.needs.iter().filter(|need| need.permission != sprag_engine::permission_of(&ask.tool)) {
+    for need in ask.request.needs.iter().filter(|need| need.permission != sprag_core::permission_of(&ask.tool)) {
         let subjects: Vec<_> = need.subjects.iter().map(|subject| &*subject.spelling.text).collect();
         let why = match &*need.permission {
             EXTERNAL => "It reaches outside the project".into(),
-            "doom_loop" => "It repeats earlier calls".into(),
+            sprag_core::DOOM_LOOP => "It repeats earlier calls".into(),
             other => format!("It needs {other}"),
         };
         rows.push(Row::new(format!("{why}: {}", subjects.join(", ")), NOTICE).prefixed("  ", PLAIN));
