@@ -204,7 +204,7 @@ async fn answer(
     on_progress: &mut OnProgress<'_>,
 ) -> Result<(), Error> {
     let objection = task.approval().objection_to(&ask.request);
-    if let Some(objection) = objection {
+    if let Some(objection) = &objection {
         on_progress(Progress::Note(&refusal_line(&line_of(&ask.tool, &ask.arguments), objection)));
     }
     let answered = session.answer(&ask.request.id, objection.map_or(Decision::AllowOnce, Decision::from)).await;

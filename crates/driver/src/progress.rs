@@ -24,6 +24,6 @@ pub(crate) fn call_line(tool: &str, about: &str) -> String {
     format!("{tool} {first}{cut}").trim_end().into()
 }
 
-pub(crate) fn refusal_line(call: &str, objection: Objection) -> String {
+pub(crate) fn refusal_line(call: &str, objection: &Objection) -> String {
     format!("Refused {call}: {}", objection.for_person)
 }

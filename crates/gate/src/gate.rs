@@ -185,7 +185,9 @@ pub(crate) fn git_in(folder: &Path, env: &Environment) -> Git {
 
 /// For the `gate` commands that the user types in their repository.
 pub(crate) fn user_git(directory: &Path, env: &Environment) -> Git {
-    git_in(directory, env).on_users_behalf()
+    // In a hook these name the gate's repository, so the runner drops them. Here the user has set them.
+    let located = ["GIT_DIR", "GIT_WORK_TREE"].into_iter().filter_map(|name| Some((name, env.get(name)?)));
+    located.fold(git_in(directory, env).on_users_behalf(), |git, (name, value)| git.with_env(name, value))
 }
 
 async fn remote_of(user: &Git) -> Result<Option<PathBuf>, Error> {

@@ -98,7 +98,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
         let kind = match self.task.approval().objection(&needs, facts["mightBeDenied"] == true) {
             None => PermissionOptionKind::AllowOnce,
             Some(objection) => {
-                (self.on_progress)(Progress::Note(&refusal_line(&line_of(title), objection)));
+                (self.on_progress)(Progress::Note(&refusal_line(&line_of(title), &objection)));
                 self.was_refused = true;
                 PermissionOptionKind::RejectOnce
             }

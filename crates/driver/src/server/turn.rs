@@ -276,7 +276,7 @@ impl<'a, 'p> Turn<'a, 'p> {
             None => ("reply", json!({"reply": "once"})),
             Some(objection) => {
                 let call = call_line(permission, text_of(&request["patterns"][0]));
-                (self.on_progress)(Progress::Note(&refusal_line(&call, objection)));
+                (self.on_progress)(Progress::Note(&refusal_line(&call, &objection)));
                 ("reply", json!({"reply": "reject", "message": objection.for_model}))
             }
         };
