@@ -64,6 +64,18 @@ impl Call {
         self.intent.as_ref().filter(|_| self.state == CallState::Started)
     }
 
+    /// The session of the subagent that it has started.
+    pub fn subagent(&self) -> Option<&SessionId> {
+        if let Some(Intent::Task { session, .. }) = &self.intent { Some(session) } else { None }
+    }
+
+    /// The permission requests that it waits for: its own, in `session`, or its subagent's.
+    pub(crate) fn asks(&self, session: &SessionId) -> Vec<Ask> {
+        let CallState::Asking(request) = &self.state else { return self.relayed.clone() };
+        let (session, tool, arguments) = (session.clone(), self.tool.clone(), self.arguments.clone());
+        vec![Ask { session, tool, arguments, request: (**request).clone() }]
+    }
+
     /// The id and expiry of the question that the call waits on.
     pub fn question(&self) -> Option<(&QuestionId, Millis)> {
         match self.running()? {

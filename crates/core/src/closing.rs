@@ -1,6 +1,12 @@
-//! The events that close a request or a turn, so that every call still gets exactly one result.
+//! The events that close a call, a request or a turn, so that every call still gets exactly one result.
 
-use crate::{Answer, CallState, CallStatus, Ending, Event, Outcome, Request, Turn};
+use crate::{Answer, Call, CallState, CallStatus, Ending, Event, Outcome, Request, Turn};
+
+impl Call {
+    pub fn close(&self, outcome: Outcome) -> Event {
+        Event::CallFinished { call: self.id.clone(), outcome }
+    }
+}
 
 impl Request {
     pub fn close(&self, answer: Answer) -> Vec<Event> {
@@ -28,11 +34,10 @@ impl Turn {
             return events;
         }
         for call in self.open_calls() {
-            let finished = |outcome| Event::CallFinished { call: call.id.clone(), outcome };
             match &call.state {
                 CallState::Asking(request) => events.extend(request.close(Answer::Withdrawn)),
-                CallState::Started if call.question().is_none() => events.push(finished(Outcome::unknown())),
-                _ => events.push(finished(Outcome::not_run())),
+                CallState::Started if call.question().is_none() => events.push(call.close(Outcome::unknown())),
+                _ => events.push(call.close(Outcome::not_run())),
             }
         }
         events.push(Event::TurnFinished { message: self.id().clone(), ending });

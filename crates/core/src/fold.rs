@@ -1,6 +1,7 @@
 //! Applies events to a session.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use crate::{
     Amendment, Answer, Author, Call, CallId, CallState, CallStatus, Cause, ContentId, Delivery, Ending, Event, Format,
@@ -62,6 +63,12 @@ impl Session {
         self.seq = record.seq;
         self.updated_at = record.created_at;
         Ok(())
+    }
+
+    /// Applies `event` as the log's next, and returns its record.
+    pub fn apply_next(&mut self, event: Event, created_at: Millis) -> Result<Arc<Record>, BrokenLog> {
+        let record = Record { session_id: self.id.clone(), seq: self.seq + 1, event, created_at };
+        self.apply(&record).map(|()| Arc::new(record))
     }
 
     /// `None` if the event names something that is not there.

@@ -1,8 +1,10 @@
 //! Decides what events mean to somebody who watches: the one translation from a log to [`Update`]s.
 
+use std::sync::Arc;
+
 use crate::{
-    Ask, Author, Call, CallId, CallState, Channel, Event, Live, MessageId, ModelId, PartialReply, Record, Reply,
-    Request, RequestId, Session, StepId, Turn, TurnUpdates, Update, UserNotice,
+    Ask, Author, Batch, Call, CallId, CallState, Channel, Event, Live, MessageId, ModelId, PartialReply, Record, Reply,
+    Request, RequestId, Session, StepId, Turn, Update, UserNotice,
 };
 
 /// Follows one session. It keeps only the step in progress, so it stays small however long the log is.
@@ -40,8 +42,8 @@ impl Interpreter {
             .into_iter()
             .flat_map(|step| step.calls.iter().filter(|it| it.outcome().is_none()).map(|it| (step.author, it.clone())))
             .collect();
-        let waiting_call = |ask: &Ask| calls.iter().map(|(_, call)| call).find(|call| call.relayed.contains(ask));
-        let with_call = |ask: Ask| (waiting_call(&ask).map_or(&ask.request.call, |call| &call.id).clone(), ask);
+        let asks_of =
+            |call: &Call| call.asks(&session.id).into_iter().map(|ask| (call.id.clone(), ask)).collect::<Vec<_>>();
         Self {
             seq: session.seq,
             turn: turn.map(|turn| turn.id().clone()),
@@ -51,7 +53,7 @@ impl Interpreter {
                 model: step.model.clone(),
                 shown: step.partial.clone(),
             }),
-            requests: session.asks().into_iter().map(with_call).collect(),
+            requests: session.open_calls().flat_map(asks_of).collect(),
             undone_from: session.rewinding.as_ref().and_then(|rewind| rewind.undone_from.clone()),
             calls,
         }
@@ -62,7 +64,7 @@ impl Interpreter {
         self.seq
     }
 
-    pub fn live(&mut self, live: &Live) -> TurnUpdates {
+    pub fn live(&mut self, live: &Live) -> Batch {
         let update = match live.clone() {
             Live::TextDelta { step, channel, offset, text } => self.text(&step, channel, offset, &text),
             Live::CallProgress { step, index, tool, argument_chars } => {
@@ -70,10 +72,10 @@ impl Interpreter {
             }
             Live::CallOutput { call, text } => self.call_mut(&call).map(|_| Update::CallOutput { call, text }),
         };
-        TurnUpdates { turn: self.turn.clone(), updates: update.into_iter().collect() }
+        Batch { turn: self.turn.clone(), updates: update.into_iter().collect(), record: None }
     }
 
-    pub fn stored(&mut self, record: &Record) -> TurnUpdates {
+    pub fn stored(&mut self, record: Arc<Record>) -> Batch {
         self.seq = record.seq;
         let turn = match &record.event {
             Event::MessageAccepted(message) => Some(message.id.clone()),
@@ -86,8 +88,8 @@ impl Interpreter {
         };
         // A queued turn can be held or cancelled while another one streams.
         let withdrawal = (record.event.withdraws_text() && turn == self.turn).then(|| self.withdraw()).flatten();
-        let updates = withdrawal.into_iter().chain(self.interpret(record)).collect();
-        TurnUpdates { turn, updates }
+        let updates = withdrawal.into_iter().chain(self.interpret(&record)).collect();
+        Batch { turn, updates, record: Some(record) }
     }
 
     fn interpret(&mut self, record: &Record) -> Vec<Update> {
@@ -201,10 +203,8 @@ impl Interpreter {
     fn open_request(&mut self, record: &Record, request: &Request) -> Vec<Update> {
         let Some((author, call)) = self.call_mut(&request.call) else { return Vec::new() };
         call.state = CallState::Asking(Box::new(request.clone()));
-        let (session, tool, arguments) = (record.session_id.clone(), call.tool.clone(), call.arguments.clone());
-        let (asking, ask) =
-            (call_update(*author, call.clone()), Ask { session, tool, arguments, request: request.clone() });
-        [asking].into_iter().chain(self.set_requests(&request.call, &[ask])).collect()
+        let (asking, asks) = (call_update(*author, call.clone()), call.asks(&record.session_id));
+        [asking].into_iter().chain(self.set_requests(&request.call, &asks)).collect()
     }
 
     /// Makes `asks` the requests that `call` waits for, and returns the difference.

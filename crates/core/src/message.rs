@@ -46,12 +46,13 @@ impl MessageKind {
 }
 
 /// What the sender was promised, which decides who resumes the turn after a crash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {
     /// The sender was told "accepted" and left, so the next server resumes it.
     Acknowledged,
     /// The sender waits for the answer. It sees a crash and may retry elsewhere, so only it may resume.
+    #[default]
     Awaited,
 }
 

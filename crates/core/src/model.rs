@@ -1,6 +1,8 @@
 //! What `next_step` is told about a turn's model, and the arithmetic of its context window.
 
-use crate::{Author, Cause, Channel, CompactionPlan, Failure, ModelId, Session, Trigger, Turn, text_tokens};
+use crate::{
+    Author, Cause, Channel, CompactionPlan, Ending, Failure, ModelId, Next, Session, Trigger, Turn, text_tokens,
+};
 
 const MAX_RESERVED_TOKENS: u64 = 32_000;
 /// After this many summaries with no reply between them, a provider's refusal of the request stands.
@@ -19,13 +21,6 @@ pub struct ModelFacts {
     pub is_unpriced: bool,
     /// The usable models that may take over, in order.
     pub fallbacks: Vec<ModelId>,
-}
-
-/// Whether the next request fits the window.
-pub(crate) enum Fit {
-    Fits { reply_limit: Option<u64> },
-    AfterCompaction(CompactionPlan),
-    TooLarge(Failure),
 }
 
 impl Failure {
@@ -57,10 +52,11 @@ impl ModelFacts {
         self.window_tokens.is_none_or(|window| tokens / 4 * 3 <= window)
     }
 
-    pub(crate) fn fit(&self, session: &Session, turn: &Turn) -> Fit {
-        let Some(window) = self.window_tokens else { return Fit::Fits { reply_limit: None } };
+    /// The next request if it fits the window, or else a compaction that makes room for it, or else a failure.
+    pub(crate) fn fit(&self, session: &Session, turn: &Turn) -> Next {
+        let Some(window) = self.window_tokens else { return Next::CallModel { reply_limit: None } };
         let tokens = session.tokens(turn.model());
-        let fits = Fit::Fits { reply_limit: self.reply_limit(tokens) };
+        let fits = Next::CallModel { reply_limit: self.reply_limit(tokens) };
         if tokens <= window - self.reserve(window) || !self.auto_compacts {
             return fits;
         }
@@ -72,12 +68,12 @@ impl ModelFacts {
         if turn.summaries_since_reply() == 0
             && let Some(plan) = session.plan_compaction(window, Trigger::NearLimit).filter(helps)
         {
-            Fit::AfterCompaction(plan)
+            Next::Compact(plan)
         } else if self.may_fit(tokens) {
             fits
         } else {
             let why = format!("it is about {tokens} tokens of {window}, and compacting frees too little");
-            Fit::TooLarge(Failure::too_large(&why))
+            Next::FinishTurn(Ending::Failed(Failure::too_large(&why)))
         }
     }
 

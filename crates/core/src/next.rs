@@ -1,6 +1,5 @@
 //! Chooses a session's next step from its log, so that a fresh turn and a resumed one run the same code.
 
-use crate::model::Fit;
 use crate::{
     Author, Call, CallId, CallState, Cause, CompactionPlan, Correction, Ending, Failure, Format, Intent, MessageKind,
     Millis, ModelFacts, ModelId, Session, Stop, ToolKind, Trigger, Turn, repetition,
@@ -193,11 +192,7 @@ fn request(session: &Session, turn: &Turn, model: &ModelFacts) -> Next {
     if model.is_unpriced && turn.message.limits.max_cost_usd.is_some() {
         return Next::FinishTurn(Ending::Failed(Failure::unpriced()));
     }
-    match model.fit(session, turn) {
-        Fit::Fits { reply_limit } => Next::CallModel { reply_limit },
-        Fit::AfterCompaction(plan) => Next::Compact(plan),
-        Fit::TooLarge(failure) => Next::FinishTurn(Ending::Failed(failure)),
-    }
+    model.fit(session, turn)
 }
 
 /// The model has answered. That ends the turn, unless a contract says otherwise.

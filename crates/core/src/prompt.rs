@@ -27,6 +27,13 @@ pub struct Prompt<'a> {
     pub cache_key: &'a str,
 }
 
+impl<'a> Prompt<'a> {
+    /// One message from the user, with no history and no tools.
+    pub fn single(system: &'a str, text: &'a str) -> Self {
+        Self { system, items: vec![Item::User { text: text.into(), media: &[] }], ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item<'a> {
     User {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use crate::{
-    Answer, Ask, CallState, ContentId, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Request, RequestId,
-    Rewind, RewindRefusal, Rule, SessionId, Setup, Spend, Status, Summary, Todo, Turn, UndoState,
+    Answer, Ask, Call, CallState, ContentId, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Request,
+    RequestId, Rewind, RewindRefusal, Rule, SessionId, Setup, Spend, Status, Summary, Todo, Turn, UndoState,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -69,8 +69,13 @@ impl Session {
         self.turns.iter().filter(|turn| turn.is_started() && turn.undo_state == UndoState::InEffect)
     }
 
+    /// Only the current turn can have any.
+    pub fn open_calls(&self) -> impl Iterator<Item = &Call> {
+        self.current_turn().into_iter().flat_map(Turn::open_calls)
+    }
+
     pub fn pending_requests(&self) -> impl Iterator<Item = &Request> {
-        self.current_turn().into_iter().flat_map(Turn::open_calls).filter_map(|call| match &call.state {
+        self.open_calls().filter_map(|call| match &call.state {
             CallState::Asking(request) => Some(&**request),
             _ => None,
         })
@@ -78,16 +83,7 @@ impl Session {
 
     /// The pending requests of the session and of its subagents.
     pub fn asks(&self) -> Vec<Ask> {
-        let asks = self.current_turn().into_iter().flat_map(Turn::open_calls).flat_map(|call| match &call.state {
-            CallState::Asking(request) => vec![Ask {
-                session: self.id.clone(),
-                tool: call.tool.clone(),
-                arguments: call.arguments.clone(),
-                request: (**request).clone(),
-            }],
-            _ => call.relayed.clone(),
-        });
-        asks.collect()
+        self.open_calls().flat_map(|call| call.asks(&self.id)).collect()
     }
 
     pub fn todos(&self) -> &[Todo] {

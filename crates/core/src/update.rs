@@ -1,10 +1,11 @@
 //! What a front end shows of a session. The [`Interpreter`](crate::Interpreter) makes these from events.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::{
-    Ask, Author, Call, CallId, Channel, Ending, Failure, Message, MessageId, Millis, ModelId, RequestId, Session, Step,
-    StepId, Usage,
+    Ask, Author, Call, CallId, Channel, Ending, Failure, Message, MessageId, Millis, ModelId, Record, RequestId,
+    Session, Step, StepId, Usage,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,11 +76,13 @@ pub enum Update {
 }
 
 /// The updates that one event or live frame makes.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct TurnUpdates {
+#[derive(Clone, Debug)]
+pub struct Batch {
     /// The message whose turn they are about. An undo is about none.
     pub turn: Option<MessageId>,
     pub updates: Vec<Update>,
+    /// The event that made them, if they come from the log.
+    pub record: Option<Arc<Record>>,
 }
 
 /// What Sprag itself has to say, apart from the model.
@@ -143,7 +146,7 @@ impl Step {
 
 impl Session {
     /// What is in progress, for a front end that joins now: the reply so far, the open calls and the open requests.
-    pub fn in_progress(&self) -> TurnUpdates {
+    pub fn in_progress(&self) -> Batch {
         let turn = self.current_turn();
         let mut updates = match turn.and_then(|turn| turn.steps.last()) {
             Some(step) if step.reply.is_none() => step.updates(),
@@ -154,6 +157,6 @@ impl Session {
             None => Vec::new(),
         };
         updates.extend(self.asks().into_iter().map(|ask| Update::RequestOpened(ask.into())));
-        TurnUpdates { turn: turn.map(|turn| turn.id().clone()), updates }
+        Batch { turn: turn.map(|turn| turn.id().clone()), updates, record: None }
     }
 }

@@ -56,10 +56,8 @@ impl SessionHandle {
     pub async fn answer_question(&self, id: &QuestionId, answers: Option<Vec<Vec<String>>>) -> Result<(), Error> {
         let id = id.clone();
         self.record_and_resume(move |session| {
-            let mut calls = session.current_turn().into_iter().flat_map(|turn| turn.open_calls());
-            let call = calls
-                .find(|call| call.question().is_some_and(|(other, _)| *other == id))
-                .ok_or(Error::AlreadyAnswered)?;
+            let call = session.open_calls().find(|call| call.question().is_some_and(|(other, _)| *other == id));
+            let call = call.ok_or(Error::AlreadyAnswered)?;
             let outcome = match (&answers, call.running()) {
                 (Some(answers), Some(Intent::Question { questions, .. })) => {
                     let lines = questions.iter().enumerate().map(|(n, question)| {
@@ -78,7 +76,7 @@ impl SessionHandle {
                 }
                 _ => Outcome::new(CallStatus::Denied, "The user dismissed the question."),
             };
-            Ok(vec![Event::CallFinished { call: call.id.clone(), outcome }])
+            Ok(vec![call.close(outcome)])
         })
         .await
     }

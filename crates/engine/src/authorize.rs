@@ -52,10 +52,7 @@ pub(crate) async fn await_answer(log: TurnLog<'_>, expiry: Millis) -> Result<(),
             log.turn(session)?.open_calls().filter(|call| call.waits_until().is_some_and(|at| at <= clock::now()));
         let close = |call: &Call| match &call.state {
             CallState::Asking(request) => request.close(Answer::Expired),
-            _ => {
-                let outcome = Outcome::new(CallStatus::Failed, "Nobody answered in time. Decide for yourself.");
-                vec![Event::CallFinished { call: call.id.clone(), outcome }]
-            }
+            _ => vec![call.close(Outcome::new(CallStatus::Failed, "Nobody answered in time. Decide for yourself."))],
         };
         Ok(expired.flat_map(close).collect())
     };
@@ -78,10 +75,7 @@ impl PendingCall {
         }
         // Only what this tool looks at is copied.
         let earlier = session.turns.iter().filter(|_| call.tool == "task").flat_map(Turn::calls);
-        let subagents = earlier.filter_map(|call| match (&call.intent, call.outcome()) {
-            (Some(Intent::Task { session, .. }), Some(_)) => Some(session.clone()),
-            _ => None,
-        });
+        let subagents = earlier.filter(|call| call.outcome().is_some()).filter_map(Call::subagent).cloned();
         let context = CallContext {
             seen: if call.tool == "write" { session.seen.clone() } else { HashMap::new() },
             remembered,
@@ -103,7 +97,7 @@ impl PendingCall {
         let kind = sprag_tools::kind_of(&self.call.tool).unwrap_or(ToolKind::Execute);
         // An allowed call is judged again, because rules and symlinks may have changed while it waited.
         match (tools.policy.judge(kind, &needs, &self.context.remembered), &self.call.state) {
-            (Verdict::Deny(reason), _) => Ok(self.finish(Outcome::new(CallStatus::Denied, reason))),
+            (Verdict::Deny(reason), _) => Ok(self.call.close(Outcome::new(CallStatus::Denied, reason))),
             _ if let Some(why) = loss => Err(ToolError::new(why)),
             // Where a name leads is found out only once its URL has been approved.
             (Verdict::Ask(asked), CallState::Allowed(request)) if is_private(&asked) && !is_private(&request.needs) => {
@@ -112,13 +106,13 @@ impl PendingCall {
             (Verdict::Ask(asked), CallState::Allowed(request))
                 if asked.iter().any(|need| !request.needs.contains(need)) =>
             {
-                Ok(self.finish(Outcome::stale()))
+                Ok(self.call.close(Outcome::stale()))
             }
             (_, CallState::Allowed(request)) => {
                 let intent = tools.intend(&self.call, &needs, &self.context)?;
                 let is_as_shown =
                     request.input_hash == self.call.input_hash() && request.changes == changes_of(&intent);
-                Ok(if is_as_shown { self.start(intent) } else { self.finish(Outcome::stale()) })
+                Ok(if is_as_shown { self.start(intent) } else { self.call.close(Outcome::stale()) })
             }
             (Verdict::Ask(asked), _) => self.ask(tools, kind, &needs, asked),
             (Verdict::Allow, _) => Ok(self.start(tools.intend(&self.call, &needs, &self.context)?)),
@@ -146,10 +140,6 @@ impl PendingCall {
 
     fn start(&self, intent: Intent) -> Event {
         Event::CallStarted { call: self.call.id.clone(), intent }
-    }
-
-    fn finish(&self, outcome: Outcome) -> Event {
-        Event::CallFinished { call: self.call.id.clone(), outcome }
     }
 }
 

@@ -94,7 +94,7 @@ impl<'a> Calls<'a> {
         for artifact in outcome.artifacts() {
             secrets::hide_in_file(&tools.mask(), &self.session.artifact_path(artifact)).await;
         }
-        let event = Event::CallFinished { call: id.clone(), outcome };
+        let event = call.close(outcome);
         log.record_with_next(|_| Ok(vec![event.clone()]), |session| self.step_if_certain(session)).await
     }
 

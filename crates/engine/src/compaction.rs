@@ -2,7 +2,7 @@
 //! crash costs only requests.
 
 use sprag_core::{
-    Author, Block, Cause, Channel, Compaction, CompactionPlan, Event, Failed, Failure, Item, ModelFacts, Prompt, Reply,
+    Author, Block, Cause, Channel, Compaction, CompactionPlan, Event, Failed, Failure, ModelFacts, Prompt, Reply,
     StepId, Stop, Trigger, Usage, abridge, text_tokens,
 };
 use sprag_providers::Model;
@@ -83,11 +83,7 @@ impl Compactor<'_> {
             let text = format!(
                 "<summary>\n{so_far}\n</summary>\n\n<transcript>\n{page}</transcript>\n\nWrite the new summary."
             );
-            let prompt = Prompt {
-                system: &system,
-                items: vec![Item::User { text: text.into(), media: &[] }],
-                ..Prompt::default()
-            };
+            let prompt = Prompt::single(&system, &text);
             let model = with_reply_limit(self.model, self.facts.reply_limit(prompt.guess_tokens()));
             let reply = within(self.log.message.limits.model_time(), self.engine.ask_model(&model, &prompt)).await??;
             summary = if reply.stop == Stop::Refusal {

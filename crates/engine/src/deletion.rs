@@ -4,7 +4,6 @@
 //! with all that is stored. So the caller waits for that only while the database is small.
 
 use std::collections::HashSet;
-
 use std::time::Duration;
 
 use sprag_core::ContentId;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use sprag_core::{Change, Intent, JournalId, Millis, Rewind, Turn};
+use sprag_core::{Change, JournalId, Millis, Rewind, Turn};
 use sprag_workspace::{Effects, Entry, Workspace};
 
 /// Where the changes of one call, or of one undo, are to be found.
@@ -27,7 +27,7 @@ impl Source {
             let step_began = latest_end;
             for (call, outcome) in step.calls.iter().filter_map(|call| Some((call, call.outcome()?))) {
                 // The subagents of a step run at once, and its other calls in order.
-                let not_before = if matches!(call.intent, Some(Intent::Task { .. })) { step_began } else { latest_end };
+                let not_before = if call.subagent().is_some() { step_began } else { latest_end };
                 let listed = call.timed_changes().map(|(at, change)| (at, change.clone())).collect();
                 let (journal, branch) = (outcome.files.journal.clone(), outcome.files.branch.clone());
                 sources.push(Self { journal, listed, not_before, branch, switched: outcome.files.switched });
@@ -50,12 +50,9 @@ impl Source {
 
 /// Its entries are in the order in which they were written, which among subagents and background processes is not the
 /// order of the calls. Blocks.
-pub(crate) fn read(workspace: &Workspace, sources: &[Source]) -> io::Result<Effects> {
-    read_with_branches(workspace, sources).map(|(effects, _)| effects)
-}
-
+///
 /// Also returns the git branches that the changes are on. There are several only if somebody else switched in between.
-pub(crate) fn read_with_branches(workspace: &Workspace, sources: &[Source]) -> io::Result<(Effects, BTreeSet<String>)> {
+pub(crate) fn read(workspace: &Workspace, sources: &[Source]) -> io::Result<(Effects, BTreeSet<String>)> {
     let (mut all, mut branches, mut latest) = (Effects::default(), BTreeSet::new(), None);
     for source in sources {
         let effects = match &source.journal {

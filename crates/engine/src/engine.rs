@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use sprag_config::Environment;
 use sprag_core::{
     Amendment, Baseline, ContentId, Event, Limits, Mode, ModelId, Problem, ProjectId, Rule, Session, SessionId, Setup,
-    Summary,
+    Summary, describe,
 };
 use sprag_providers::Client;
 use sprag_shell::Shell;
@@ -21,8 +21,8 @@ use sprag_workspace::Workspace;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::error::describe;
 use crate::handle::{Scope, amended};
+use crate::log::SessionLog;
 use crate::observer::Observer;
 use crate::recent::Recent;
 use crate::runner::SessionState;
@@ -279,14 +279,9 @@ impl Engine {
     }
 
     fn handle_at(&self, id: &SessionId, scope: Scope) -> SessionHandle {
-        let Ok(state) = self.0.states.get_or_try(id, || {
-            Ok::<_, Infallible>(SessionState::new(
-                id.clone(),
-                self.0.store.clone(),
-                self.0.observer.clone(),
-                self.0.env.clone(),
-            ))
-        });
+        let Shared { states, store, observer, env, .. } = &*self.0;
+        let log = || SessionLog::new(id.clone(), store.clone(), observer.clone(), env.clone());
+        let Ok(state) = states.get_or_try(id, || Ok::<_, Infallible>(SessionState::new(log())));
         SessionHandle { engine: self.clone(), state, scope }
     }
 

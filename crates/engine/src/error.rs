@@ -1,7 +1,6 @@
 //! What the engine refuses, and why. A turn that fails is not an error here: it has an `Ending`.
 
 use sprag_config::ConfigError;
-pub(crate) use sprag_core::describe;
 use sprag_core::{BrokenLog, Failure, MessageId, Problem, RewindRefusal};
 use sprag_store::StoreError;
 

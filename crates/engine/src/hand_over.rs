@@ -29,12 +29,7 @@ pub(crate) async fn hand_over(log: TurnLog<'_>, tools: &Tools, env: &Environment
         match (&log.message.options.format, why_malformed(call, &names).or(secrets.loss_of_secret(call).await?)) {
             _ if call.state != CallState::Proposed => {}
             (Some(format), _) if call.tool == Format::TOOL => events.extend(structured::take_call(format, call)?),
-            (_, Some(why)) => {
-                events.push(Event::CallFinished {
-                    call: call.id.clone(),
-                    outcome: Outcome::new(CallStatus::Failed, why),
-                });
-            }
+            (_, Some(why)) => events.push(call.close(Outcome::new(CallStatus::Failed, why))),
             _ => handed.push(call),
         }
     }

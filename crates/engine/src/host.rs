@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use sprag_core::{
-    Block, CallId, CallStatus, ContentId, Context, Delivery, Ending, Event, Failure, FileChanges, Format, Intent,
+    Block, Call, CallId, CallStatus, ContentId, Context, Delivery, Ending, Event, Failure, FileChanges, Format, Intent,
     JournalId, MessageId, ModelId, Outcome, Proposal, Reply, Rewind, Session, ToolSpec, Turn,
 };
 
@@ -73,10 +73,8 @@ impl Host<'_> {
             if session.context.as_ref() != Some(&context) {
                 context.hide(&self.session.mask());
             }
-            Ok((session.context.as_ref() != Some(&context))
-                .then_some(Event::ContextFixed(context))
-                .into_iter()
-                .collect())
+            let has_changed = session.context.as_ref() != Some(&context);
+            Ok(Vec::from_iter(has_changed.then_some(Event::ContextFixed(context))))
         };
         self.session.log().record(fix).await
     }
@@ -91,17 +89,11 @@ impl Host<'_> {
         };
         let Some((message, calls)) = self.session.inspect(pending).await? else { return Ok(()) };
         outcomes.iter_mut().for_each(|(_, outcome)| replace_unsupported_media(outcome));
-        let mut finished: Vec<_> = calls
-            .iter()
-            .map(|call| {
-                let reported = outcomes.iter().position(|(id, _)| *id == call.id).map(|at| outcomes.swap_remove(at).1);
-                (
-                    call,
-                    reported
-                        .unwrap_or_else(|| Outcome::new(CallStatus::Unknown, "The host sent no result for this call.")),
-                )
-            })
-            .collect();
+        let mut outcome_of = |call: &Call| match outcomes.iter().position(|(id, _)| *id == call.id) {
+            Some(at) => outcomes.swap_remove(at).1,
+            None => Outcome::new(CallStatus::Unknown, "The host sent no result for this call."),
+        };
+        let mut finished: Vec<_> = calls.iter().map(|call| (call, outcome_of(call))).collect();
         // The calls may have run at once, so all changes are credited to one of them. A check is the last choice, since
         // a check that changed files would still count as passed.
         let writers = finished.iter_mut().filter(|(call, _)| may_change(&call.tool));
@@ -122,10 +114,7 @@ impl Host<'_> {
             };
             outcome.files = tokio::task::spawn_blocking(compare).await?;
         }
-        let events: Vec<_> = finished
-            .into_iter()
-            .map(|(call, outcome)| Event::CallFinished { call: call.id.clone(), outcome })
-            .collect();
+        let events: Vec<_> = finished.into_iter().map(|(call, outcome)| call.close(outcome)).collect();
         let wanted = vec![message.clone()];
         let finish = move |session: &Session| {
             // Another process may have been sent the same report.

@@ -73,21 +73,19 @@ impl SessionLog {
         let mut slot = self.session.lock().await;
         for _ in 0..MAX_CONFLICTS {
             let mut session = self.take_or_load(&mut slot).await?;
-            let mut records = match decide(&session) {
-                Ok(events) if !events.is_empty() => {
-                    self.number(session.seq, self.masked(&session.setup.directory, events))
-                }
+            let events = match decide(&session) {
+                Ok(events) if !events.is_empty() => self.masked(&session.setup.directory, events),
                 nothing => {
                     *slot = Some(session);
                     return nothing.map(drop);
                 }
             };
-            for record in &records {
-                session.apply(record)?;
+            let (mut records, now) = (Vec::new(), clock::now());
+            for event in events {
+                records.push(session.apply_next(event, now)?);
             }
-            for record in self.number(session.seq, next(&session).into_iter().collect()) {
-                session.apply(&record)?;
-                records.push(record);
+            if let Some(event) = next(&session) {
+                records.push(session.apply_next(event, clock::now())?);
             }
             match self.store.append(append_of(&session, records.clone())).await {
                 Err(StoreError::Conflict) => continue,
@@ -156,12 +154,6 @@ impl SessionLog {
         let mask = OnceCell::new();
         events.iter_mut().for_each(|event| event.hide(|| mask.get_or_init(|| self.mask(directory))));
         events
-    }
-
-    fn number(&self, after: u64, events: Vec<Event>) -> Vec<Arc<Record>> {
-        let created_at = clock::now();
-        let record = |(seq, event)| Arc::new(Record { session_id: self.id.clone(), seq, event, created_at });
-        (after + 1..).zip(events).map(record).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use sprag_config::{Environment, Settings};
-use sprag_core::{Cause, Failure, Item, ModelId, Prompt, ToolSpec};
+use sprag_core::{Cause, Failure, ModelId, Prompt, ToolSpec};
 use sprag_providers::{Catalog, Client, Request};
 use sprag_shell::Sandbox;
 use sprag_tools::LanguageServerCatalog;
@@ -22,8 +22,7 @@ pub async fn model(catalog: &Catalog, env: &Environment, id: &ModelId) -> Result
         description: "Keeps a note.".into(),
         parameters: json!({"type": "object", "properties": {"text": {"type": "string"}}}),
     }];
-    let items = vec![Item::User { text: "Say OK.".into(), media: &[] }];
-    let prompt = Prompt { system: "Answer in one word.", tools: &tools, items, cache_key: "probe", force_tool: false };
+    let prompt = Prompt { tools: &tools, cache_key: "probe", ..Prompt::single("Answer in one word.", "Say OK.") };
     let request = Request::encode(&catalog.resolve(id)?, &prompt);
     let (client, begun) = (Client::new(env.clone()), Notify::new());
     tokio::select! {

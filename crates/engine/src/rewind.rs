@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sprag_core::{Call, CallId, Change, Event, JournalId, MessageId, Millis, Rewind, RewindRefusal, Session};
+use sprag_core::{Call, CallId, Change, Event, JournalId, MessageId, Millis, Rewind, RewindRefusal, Session, describe};
 use sprag_workspace::{
     ApplyError, Effects, Entry, MAX_LISTED_CHANGES, Reversal, Unattributed, UndoError, Workspace, abridged,
     has_git_part,
 };
 
 use crate::effects::{self, Source};
-use crate::error::describe;
 use crate::{Error, SessionHandle, clock};
 
 const MAX_REFUSAL_CHARS: usize = 4000;
@@ -111,7 +110,7 @@ impl Target {
     async fn plan(&self, workspace: &Arc<Workspace>, unattributed: Unattributed) -> Result<(Effects, Reversal), Error> {
         let (target, workspace) = (self.clone(), workspace.clone());
         let plan = move || {
-            let (effects, branches) = effects::read_with_branches(&workspace, &target.sources).map_err(|error| {
+            let (effects, branches) = effects::read(&workspace, &target.sources).map_err(|error| {
                 refusal(format!("the record of those changes is no longer kept ({error}), so nothing was changed"))
             })?;
             if let Some(now) = workspace.branch()
@@ -266,7 +265,8 @@ pub(crate) async fn apply(handle: &SessionHandle, rewind: Rewind) -> Result<(), 
     let workspace = handle.engine.workspace(handle.directory());
     let apply = move || {
         let workspace = workspace.map_err(|error| refusal(error.to_string()))?;
-        let effects = effects::read(&workspace, &[Source::of_rewind(&rewind)]).map_err(|it| refusal(describe(&it)))?;
+        let (effects, _) =
+            effects::read(&workspace, &[Source::of_rewind(&rewind)]).map_err(|it| refusal(describe(&it)))?;
         let changes: Vec<_> = effects.entries.into_iter().map(|entry| entry.change).collect();
         workspace.apply_reversal(&changes, &effects.folders).map_err(|error| {
             let mut files = if let ApplyError::Conflict { paths } = &error { paths.clone() } else { Vec::new() };

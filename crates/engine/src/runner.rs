@@ -8,14 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use sprag_config::{Environment, Library, Settings};
-use sprag_core::{Event, MessageId, Problem, RecoveryContext, Session, SessionId, Summary};
-use sprag_store::{Ownership, Store, WaiterLock};
+use sprag_config::Settings;
+use sprag_core::{Event, MessageId, Problem, RecoveryContext, Session, Summary, describe};
+use sprag_store::{Ownership, WaiterLock};
 use tokio::sync::{Mutex, watch};
 
-use crate::error::describe;
 use crate::log::SessionLog;
-use crate::observer::Observer;
 use crate::{Error, SessionHandle, clock, rewind, turn};
 
 /// How often a process with an interest in a session checks whether its owner has gone.
@@ -29,7 +27,7 @@ const STORE_RESTART_WAIT: Duration = Duration::from_secs(10);
 pub(crate) struct SessionState {
     pub(crate) log: SessionLog,
     /// A subagent works with the settings that its parent's turn began with, since a command may have edited the files.
-    pub(crate) inherited: parking_lot::Mutex<Option<Arc<(Settings, Library)>>>,
+    pub(crate) inherited: parking_lot::Mutex<Option<Arc<Settings>>>,
     /// The arguments of typed commands that hold a secret, which the log has only masked.
     pub(crate) typed: parking_lot::Mutex<HashMap<MessageId, String>>,
     control: Mutex<Control>,
@@ -46,9 +44,9 @@ struct Control {
 }
 
 impl SessionState {
-    pub(crate) fn new(id: SessionId, store: Store, observer: Observer, env: Arc<Environment>) -> Self {
+    pub(crate) fn new(log: SessionLog) -> Self {
         Self {
-            log: SessionLog::new(id, store, observer, env),
+            log,
             inherited: None.into(),
             typed: Default::default(),
             control: Mutex::default(),

@@ -1,7 +1,7 @@
 //! Accepting messages, and waiting for their answers.
 
 use serde_json::Value;
-use sprag_config::{Library, Settings};
+use sprag_config::Settings;
 use sprag_core::{
     Amendment, Delivery, Ending, Event, Invocation, Limits, Message, MessageId, MessageKind, MessageOptions, Mode,
     ModelId, Proposal, Rule, Session, Turn,
@@ -20,7 +20,7 @@ const MAX_TOTAL_BYTES: usize = 32 << 20;
 const MAX_QUEUED_MESSAGES: usize = 256;
 const MAX_REPAIRS: u32 = 20;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct NewMessage {
     /// Sending the same id again adds nothing; it resumes the turn if that is held.
     pub id: Option<MessageId>,
@@ -43,21 +43,7 @@ pub struct NewMessage {
 
 impl NewMessage {
     pub fn awaited(text: impl Into<String>) -> Self {
-        let (attachments, options, limits, rules) = Default::default();
-        Self {
-            id: None,
-            kind: MessageKind::Prompt,
-            user_call: None,
-            command: None,
-            text: text.into(),
-            mode: None,
-            model: None,
-            delivery: Delivery::Awaited,
-            attachments,
-            options,
-            limits,
-            rules,
-        }
+        Self { text: text.into(), delivery: Delivery::Awaited, ..Self::default() }
     }
 
     pub fn acknowledged(text: impl Into<String>) -> Self {
@@ -149,14 +135,12 @@ impl SessionHandle {
                 return Ok(held.map(|turn| resumed(turn, new.delivery)).collect());
             }
             let accepted = accept(&engine, inherited.as_deref(), session, &message, &new)?;
-            let amendment =
-                (!new.rules.is_empty()).then(|| Amendment { rules: new.rules.clone(), ..Amendment::default() });
-            Ok(amendment
-                .map(amended)
-                .transpose()?
-                .into_iter()
-                .chain([Event::MessageAccepted(Box::new(accepted))])
-                .collect())
+            let mut events = Vec::new();
+            if !new.rules.is_empty() {
+                events.push(amended(Amendment { rules: new.rules.clone(), ..Amendment::default() })?);
+            }
+            events.push(Event::MessageAccepted(Box::new(accepted)));
+            Ok(events)
         };
         self.submit_wanting(vec![id.clone()], queue).await?;
         Ok(id)
@@ -232,7 +216,7 @@ pub(crate) fn resumed(turn: &Turn, delivery: Delivery) -> Event {
 /// The message to store, with the agent, the mode, the model and the limits that the session and the settings give it.
 pub(crate) fn accept(
     engine: &Engine,
-    inherited: Option<&(Settings, Library)>,
+    inherited: Option<&Settings>,
     session: &Session,
     id: &MessageId,
     new: &NewMessage,
@@ -241,14 +225,13 @@ pub(crate) fn accept(
         return Err(Error::QueueFull(MAX_QUEUED_MESSAGES));
     }
     check_folder(&session.setup.directory)?;
-    let (settings, library) =
-        inherited.cloned().map_or_else(|| engine.settings_and_library(&session.setup.directory), Ok)?;
+    let settings = inherited.cloned().map_or_else(|| engine.settings(&session.setup.directory), Ok)?;
     if inherited.is_some() {
         settings.check_servers()?;
     }
     let agent = match new.options.agent.as_ref().or(session.setup.agent.as_ref()) {
-        Some(name) => find_agent(&library, name)?,
-        None => library.default_agent(),
+        Some(name) => find_agent(&settings.library, name)?,
+        None => settings.library.default_agent(),
     };
     let model = new.model.as_ref().or(agent.model.as_ref()).or(session.model.as_ref());
     let agents = Limits { max_steps: agent.max_steps, ..Limits::default() };

@@ -12,7 +12,6 @@ use tokio::sync::Notify;
 const FRAME_GAP: Duration = Duration::from_millis(1);
 /// This much is published at once, to stay well under the size that subscribers are left to read from the log.
 const MAX_HELD_BYTES: usize = 8 << 10;
-const CHANNELS: [Channel; 2] = [Channel::Reasoning, Channel::Text];
 
 pub(crate) struct Streamed<'a> {
     store: &'a Store,
@@ -44,7 +43,7 @@ impl Written {
 
 impl<'a> Streamed<'a> {
     pub(crate) fn new(store: &'a Store, session: &'a SessionId, step: &'a StepId, mask: &Mask) -> Self {
-        let channels = CHANNELS.map(|_| Written { incoming: mask.clone().stream(), ..Written::default() });
+        let channels = Channel::ALL.map(|_| Written { incoming: mask.clone().stream(), ..Written::default() });
         Self {
             store,
             session,
@@ -96,7 +95,7 @@ impl<'a> Streamed<'a> {
 
     pub(crate) fn publish(&self) {
         let State { channels, published_at } = &mut *self.state.lock();
-        for (channel, written) in CHANNELS.into_iter().zip(channels) {
+        for (channel, written) in Channel::ALL.into_iter().zip(channels) {
             if let Some((offset, text)) = take_rest(&written.text, &mut written.published) {
                 self.store.publish(self.session, Live::TextDelta { step: self.step.clone(), channel, offset, text });
                 *published_at = Some(Instant::now());
@@ -111,7 +110,7 @@ impl<'a> Streamed<'a> {
             let (offset, text) = take_rest(&written.text, &mut written.stored)?;
             Some(Event::TextStreamed { step: self.step.clone(), channel, offset, text })
         };
-        CHANNELS.into_iter().zip(&mut self.state.lock().channels).filter_map(event).collect()
+        Channel::ALL.into_iter().zip(&mut self.state.lock().channels).filter_map(event).collect()
     }
 
     /// What the person has already read stays in the history.

@@ -38,7 +38,7 @@ pub(crate) fn take_call(format: &Format, call: &Call) -> Result<Vec<Event>, Erro
         Some(value) if is_wrapped(format) => value.take(),
         _ => arguments,
     });
-    let finished = |status, text| Event::CallFinished { call: call.id.clone(), outcome: Outcome::new(status, text) };
+    let finished = |status, text| call.close(Outcome::new(status, text));
     Ok(match value.and_then(|value| schema.check(&value).map(|()| value)) {
         Ok(value) => vec![Event::AnswerAccepted { value }, finished(CallStatus::Completed, "Accepted.".into())],
         Err(why) => vec![finished(CallStatus::Failed, correction(&why))],

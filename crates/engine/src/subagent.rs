@@ -108,8 +108,7 @@ impl Subagent<'_> {
             let ways = turn.open_calls().filter(|call| call.running().is_some()).count();
             (turn.share(ways.try_into().unwrap_or(u32::MAX)), parent.setup.rules.clone(), turn.message.delivery)
         };
-        *child.state.inherited.lock() =
-            Some(Arc::new((self.config.settings.clone(), self.config.tools.library.clone())));
+        *child.state.inherited.lock() = Some(Arc::new(self.config.settings.clone()));
         let id = Some(message.clone());
         child
             .send(NewMessage { id, mode, options, limits, rules, delivery, ..NewMessage::awaited(self.prompt) })

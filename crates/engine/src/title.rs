@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sprag_core::{Amendment, Channel, Event, Item, Message, Prompt, Session};
+use sprag_core::{Amendment, Channel, Event, Message, Prompt, Session};
 
 use crate::SessionHandle;
 use crate::compaction::without_thoughts;
@@ -20,11 +20,7 @@ pub(crate) fn request(session: &SessionHandle, message: &Message, config: &TurnC
     let text = message.text[..message.text.floor_char_boundary(MAX_SHOWN_BYTES)].to_owned();
     let (engine, session) = (&session.engine.0, session.clone());
     let name = async move {
-        let prompt = Prompt {
-            system: INSTRUCTION,
-            items: vec![Item::User { text: text.into(), media: &[] }],
-            ..Prompt::default()
-        };
+        let prompt = Prompt::single(INSTRUCTION, &text);
         let reply = session.engine.ask_model(&model, &prompt).await.ok()?.written(Channel::Text);
         let line = without_thoughts(&reply)
             .lines()

@@ -8,7 +8,6 @@ use sprag_providers::{Catalog, Model};
 use sprag_tools::{Runner, ToolContext, Tools};
 
 use crate::mcp::Attached;
-
 use crate::{Error, SessionHandle};
 
 /// A subagent this far below the root is not offered `task`.
@@ -28,21 +27,21 @@ impl TurnConfig {
     pub(crate) async fn load(session: &SessionHandle, message: &Message) -> Result<Self, Error> {
         let (engine, directory) = (&session.engine, session.directory());
         let workspace = engine.workspace(directory)?;
-        let (settings, library) = match session.state.inherited.lock().take() {
+        let settings = match session.state.inherited.lock().take() {
             Some(inherited) => Arc::unwrap_or_clone(inherited),
-            None => engine.settings_and_library(directory)?,
+            None => engine.settings(directory)?,
         };
         let attached = Attached::to(session).await?;
         let settings = attached.added_to(settings);
         let name = message.options.agent.as_deref().unwrap_or_default();
-        let agent =
-            library.agent(name).ok_or_else(|| Error::setup(format!("the agent {name} is gone; put it back")))?.clone();
+        let is_gone = || Error::setup(format!("the agent {name} is gone; put it back"));
+        let agent = settings.library.agent(name).ok_or_else(is_gone)?.clone();
         let catalog = Catalog::new(&settings, engine.env());
         let tuning = Tuning {
             variant: message.options.variant.clone().or(agent.tuning.variant.clone()),
+            temperature: message.options.temperature.or(agent.tuning.temperature),
             ..agent.tuning.clone()
         };
-        let tuning = Tuning { temperature: message.options.temperature.or(tuning.temperature), ..tuning };
         let model = session.log().lock().await?.turn(&message.id).map_or(&message.model, Turn::model).clone();
         let model = catalog.resolve_tuned(&model, &tuning)?;
         let secrets = crate::secrets::gather(&catalog, &settings, engine.env());
@@ -61,7 +60,7 @@ impl TurnConfig {
             language_servers: engine.0.language_servers.clone(),
             lsp: settings.lsp.clone(),
             formatters: settings.formatters.clone(),
-            library,
+            library: settings.library.clone(),
             mcp: attached.hold(session, &settings, &secrets),
             takes_images: model.takes_images == Some(true),
             secrets,

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +10,7 @@ use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, SQLITE_DBCONF
 use rusqlite::{Connection, Row};
 use sprag_core::{Record, SessionId};
 
+use crate::data_dir::ignore_missing;
 use crate::error::DbError;
 use crate::{StoreError, database, reads, space};
 
@@ -49,10 +49,8 @@ impl DamagedDb {
         fs::copy(original, &copy).map_err(StoreError::io(&copy))?;
         let open = || {
             // The log is copied for each attempt, since SQLite removes the log of a database that looks empty.
-            match fs::copy(original.with_extension("db-wal"), copy.with_extension("db-wal")) {
-                Err(error) if error.kind() != ErrorKind::NotFound => Err(StoreError::io(&copy)(error)),
-                _ => Ok(Self::connect(&copy)),
-            }
+            let copied = fs::copy(original.with_extension("db-wal"), copy.with_extension("db-wal"));
+            ignore_missing(copied.map(drop)).map_err(StoreError::io(&copy)).map(|()| Self::connect(&copy))
         };
         match open()?.map_err(|error| error.at(original)) {
             Ok(db) => return Ok(db),

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-
 use std::path::{Path, PathBuf};
 
 use sprag_core::{MessageId, SessionId};
@@ -86,6 +85,6 @@ impl DataDir {
     }
 }
 
-fn ignore_missing(removal: io::Result<()>) -> io::Result<()> {
-    removal.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+pub(crate) fn ignore_missing(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

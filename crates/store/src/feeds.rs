@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sprag_core::{Live, Record, SessionId};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, broadcast};
 
 use crate::StoreError;
-use crate::notice::{Notice, TailEntry};
+use crate::notice::{Notice, TailEntry, TailMessage};
 use crate::reads::Head;
-use crate::tail_channel::{TailChannel, TailMessage};
 
 /// A subscriber that is further behind loses its backlog, and nothing queues for it until it has caught up from the
 /// log. The backlogs of one session therefore all share the same few notices.
@@ -20,6 +19,8 @@ const BACKLOG_BYTES: usize = 256 << 10;
 const MAX_QUEUED_EVENT_BYTES: usize = BACKLOG_BYTES / 4;
 /// The room that an empty backlog keeps.
 const IDLE_BACKLOG_NOTICES: usize = 16;
+/// One channel serves all tails. A tail that is further behind misses live frames, and reads the rest from the log.
+const TAIL_BACKLOG: usize = 1024;
 
 /// What a subscriber is to do next.
 pub(crate) enum Next {
@@ -29,10 +30,9 @@ pub(crate) enum Next {
     End,
 }
 
-#[derive(Default)]
 pub(crate) struct Feeds {
     state: Mutex<State>,
-    pub tails: TailChannel,
+    pub tails: broadcast::Sender<TailMessage>,
 }
 
 #[derive(Default)]
@@ -74,6 +74,16 @@ struct Queued {
 }
 
 impl Feeds {
+    pub(crate) fn new() -> Self {
+        Self { state: Mutex::default(), tails: broadcast::Sender::new(TAIL_BACKLOG) }
+    }
+
+    pub(crate) fn tell_tails(&self, message: impl FnOnce() -> TailMessage) {
+        if self.tails.receiver_count() > 0 {
+            let _ = self.tails.send(message());
+        }
+    }
+
     /// Returns the listener's number.
     pub(crate) fn join(&self, session: &SessionId, wake: Arc<Notify>, wants_notices: bool) -> u64 {
         let state = &mut *self.state.lock();
@@ -93,7 +103,7 @@ impl Feeds {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.state.lock().feeds.is_empty() && self.tails.is_unused()
+        self.state.lock().feeds.is_empty() && self.tails.receiver_count() == 0
     }
 
     pub(crate) fn unstarted(&self) -> Vec<SessionId> {
@@ -120,7 +130,7 @@ impl Feeds {
         records: impl Iterator<Item = (&'a Arc<Record>, usize)> + Clone,
     ) {
         for ((record, bytes), position) in records.clone().zip(first_position..) {
-            self.tails.send(|| match bytes {
+            self.tell_tails(|| match bytes {
                 ..=MAX_QUEUED_EVENT_BYTES => TailMessage::Entry(TailEntry::Stored { position, record: record.clone() }),
                 _ => TailMessage::Grew(position),
             });
@@ -140,7 +150,7 @@ impl Feeds {
             &live;
         let (bytes, live) = (text.capacity(), Arc::new(live));
         if bytes <= MAX_QUEUED_EVENT_BYTES {
-            self.tails.send(|| TailMessage::Entry(TailEntry::Live { session: session.clone(), live: live.clone() }));
+            self.tell_tails(|| TailMessage::Entry(TailEntry::Live { session: session.clone(), live: live.clone() }));
         }
         self.with(session, |feed| {
             if !feed.deleted {

@@ -22,7 +22,6 @@ mod space;
 mod store;
 mod subscription;
 mod tail;
-mod tail_channel;
 mod writer;
 mod writes;
 

@@ -27,3 +27,11 @@ impl TailEntry {
         }
     }
 }
+
+/// What the one channel of this process's tails carries.
+#[derive(Clone)]
+pub(crate) enum TailMessage {
+    Entry(TailEntry),
+    /// The log reaches this position or further, with entries that are not in the channel.
+    Grew(u64),
+}

@@ -9,7 +9,7 @@ use rusqlite::Connection;
 use sprag_core::{Record, SessionId, Summary};
 
 use crate::damaged::{DamagedDb, SessionTraces};
-use crate::data_dir::DataDir;
+use crate::data_dir::{DataDir, ignore_missing};
 use crate::error::DbError;
 use crate::writes::{Encoded, Write};
 use crate::{Append, StoreError, database, reads, space};
@@ -117,10 +117,7 @@ fn swap(folder: &DataDir, staging: &Path) -> io::Result<PathBuf> {
     let kept = names.take(u16::MAX.into()).find(|name| !name.exists()).ok_or(ErrorKind::AlreadyExists)?;
     fs::hard_link(&folder.database, &kept).or_else(|_| fs::copy(&folder.database, &kept).map(drop))?;
     for companion in ["db-wal", "db-shm"] {
-        match fs::rename(folder.database.with_extension(companion), kept.with_extension(companion)) {
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-            _ => {}
-        }
+        ignore_missing(fs::rename(folder.database.with_extension(companion), kept.with_extension(companion)))?;
     }
     // The old log must be out of the way for good, or it could be replayed over the new file.
     File::open(&folder.root)?.sync_all()?;

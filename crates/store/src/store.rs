@@ -34,13 +34,9 @@ impl Store {
     pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
         let folder = DataDir::create(data_dir)?;
         let _open_lock = folder.share()?;
-        let feeds = Arc::new(Feeds::default());
+        let feeds = Arc::new(Feeds::new());
         let writer = Writer::start(&folder, feeds.clone())?;
         Ok(Self(Arc::new(Shared { folder, feeds, reader: Arc::default(), writer, _open_lock })))
-    }
-
-    pub fn data_dir(&self) -> &Path {
-        &self.0.folder.root
     }
 
     /// Of the database and its write-ahead log.
@@ -152,6 +148,6 @@ impl Store {
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Store").field(&self.data_dir()).finish()
+        f.debug_tuple("Store").field(&self.0.folder.root).finish()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
-use crate::tail_channel::TailMessage;
+use crate::notice::TailMessage;
 use crate::{Store, StoreError, TailEntry, reads};
 
 /// A cursor over the events and deletions of all sessions, and this process's live frames.

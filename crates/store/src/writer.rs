@@ -13,8 +13,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use crate::data_dir::DataDir;
 use crate::error::DbError;
 use crate::feeds::Feeds;
+use crate::notice::TailMessage;
 use crate::reads::{self, Head};
-use crate::tail_channel::TailMessage;
 use crate::writes::{Write, WriteResult};
 use crate::{StoreError, database, space};
 
@@ -126,7 +126,7 @@ impl Worker {
             }
         }
         if self.seen.replace(position) != Some(position) {
-            self.feeds.tails.send(|| TailMessage::Grew(position));
+            self.feeds.tell_tails(|| TailMessage::Grew(position));
         }
         for session in unstarted {
             self.feeds.start(&session, reads::head(&snapshot, &session)?);
@@ -174,7 +174,7 @@ impl Worker {
             }
             Write::Delete(session) => {
                 self.feeds.advance(session, Head::Deleted);
-                self.feeds.tails.send(|| TailMessage::Grew(u64::MAX));
+                self.feeds.tell_tails(|| TailMessage::Grew(u64::MAX));
                 self.folder.remove_files_of(session)?;
             }
             Write::PutProject { .. } => {}

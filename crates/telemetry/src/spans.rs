@@ -7,8 +7,8 @@ use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, Tr
 use opentelemetry::{Array, InstrumentationScope, KeyValue, Value};
 use opentelemetry_sdk::trace::SpanData;
 use sprag_core::{
-    Author, Call, CallStatus, ContentId, Ending, Event, Intent, MessageId, Millis, ModelId, Record, Reply, Session,
-    SessionId, Step, Stop, Turn, Usage,
+    Author, Call, CallStatus, ContentId, Ending, Event, MessageId, Millis, ModelId, Record, Reply, Session, SessionId,
+    Step, Stop, Turn, Usage,
 };
 
 /// A model can make up a tool's name, so its length needs a limit.
@@ -39,7 +39,7 @@ impl Spans {
             Event::CallStarted { .. } | Event::TurnResumed { .. } => {
                 let turn = session.current_turn()?;
                 for call in turn.open_calls() {
-                    let Some(child) = subagent_of(call) else { continue };
+                    let Some(child) = call.subagent() else { continue };
                     let caller = (self.trace_and_parent(session, turn.id()).0, span_id(session, call.id.as_str()));
                     self.callers.insert(child.clone(), caller);
                 }
@@ -52,7 +52,7 @@ impl Spans {
             Event::CallFinished { call, .. } => {
                 let mut calls = steps(session).flat_map(|(turn, step)| step.calls.iter().map(move |it| (turn, it)));
                 let (turn, call) = calls.find(|(_, it)| it.id == *call)?;
-                if let Some(child) = subagent_of(call) {
+                if let Some(child) = call.subagent() {
                     self.callers.remove(child);
                 }
                 (turn, vec![execute_tool(session, turn, call)?])
@@ -88,10 +88,6 @@ fn span_id(session: &Session, id: &str) -> SpanId {
 /// The session's steps, newest first.
 fn steps(session: &Session) -> impl Iterator<Item = (&Turn, &Step)> {
     session.turns.iter().flat_map(|turn| turn.steps.iter().map(move |step| (turn, step))).rev()
-}
-
-fn subagent_of(call: &Call) -> Option<&SessionId> {
-    if let Some(Intent::Task { session, .. }) = &call.intent { Some(session) } else { None }
 }
 
 fn invoke_agent(session: &Session, turn: &Turn, parent: SpanId) -> Option<Operation> {

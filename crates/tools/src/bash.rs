@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::access::or_workspace;
 use crate::grants::RequestedGrants;
-use crate::tracking::Tracking;
+use crate::tracking::{Tracking, compare};
 use crate::{CallContext, Script, ToolError, Tools, advice, check};
 
 const DEFAULT_TIMEOUT_MS: u64 = 2 * 60 * 1000;
@@ -123,7 +123,8 @@ impl Bash {
                 let left = tools.workspace.stashes();
                 stashes.retain(|commit| !left.contains(commit));
             }
-            let files = FileChanges { untracked, unstashed: stashes, switched: !journaled, ..FileChanges::default() };
+            let mut files =
+                FileChanges { untracked, unstashed: stashes, switched: !journaled, ..FileChanges::default() };
             let files = match (mark, report.ended_at) {
                 (None, _) => tools.with_journal(&call, files),
                 // Its changes cannot be told from the user's later ones, so the comparison only closes the mark.
@@ -143,7 +144,10 @@ impl Bash {
                     }
                     Err(_) => FileChanges { untracked: true, ..files },
                 },
-                (Some(mark), Some(ended)) => tools.with_comparison(&call, files, &mark, ended),
+                (Some(mark), Some(ended)) => {
+                    let changes = compare(&tools.workspace, &tools.journal_of(&call), &mark, ended, &mut files);
+                    tools.with_changes(&call, files, changes)
+                }
             };
             // A branch that somebody else has switched to meanwhile does not have the changes.
             let branch = if files.switched { tools.workspace.branch() } else { branch };

@@ -14,6 +14,10 @@ impl ToolError {
     pub fn new(message: impl Into<String>) -> Self {
         Self(message.into().into())
     }
+
+    pub(crate) fn caused_by(message: String, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self(Problem::caused_by(message, source))
+    }
 }
 
 impl fmt::Display for ToolError {

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use serde::Deserialize;
-use sprag_core::{Outcome, Problem};
+use sprag_core::Outcome;
 use tokio_util::sync::CancellationToken;
 
 use crate::head::{HEAD_BYTES, HeadReader};
@@ -54,9 +54,9 @@ impl Grep {
         let mut builder = RegexMatcherBuilder::new();
         builder.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
         builder.size_limit(MAX_REGEX_BYTES).dfa_size_limit(MAX_REGEX_BYTES);
-        builder.build(&self.pattern).map_err(|error| {
-            ToolError(Problem::caused_by(format!("{error}\nCorrect the pattern; \\ escapes a symbol."), error))
-        })
+        builder
+            .build(&self.pattern)
+            .map_err(|error| ToolError::caused_by(format!("{error}\nCorrect the pattern; \\ escapes a symbol."), error))
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use sprag_core::{Call, Problem};
+use sprag_core::Call;
 use sprag_workspace::Patch;
 
 use crate::bash::Bash;
@@ -62,15 +62,15 @@ pub(crate) fn parse<T: DeserializeOwned>(call: &Call) -> Result<T, ToolError> {
     let text = Some(call.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
     let object: Map<String, Value> = serde_json::from_str(text).map_err(|error| {
         let advice = if error.is_eof() { "They were cut short: send less at a time" } else { "Call it again" };
-        ToolError(Problem::caused_by(
+        ToolError::caused_by(
             format!("Not run: the arguments of {tool} are not a JSON object ({:.200}). {advice}.", error.to_string()),
             error,
-        ))
+        )
     })?;
     serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| {
-        ToolError(Problem::caused_by(
+        ToolError::caused_by(
             format!("Not run: bad arguments for {tool}: {:.200}. Correct them and call it again.", error.to_string()),
             error,
-        ))
+        )
     })
 }

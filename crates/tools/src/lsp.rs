@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use sprag_core::{Action, CallStatus, Change, Need, Outcome, Problem, ToolDetail, ToolKind, Verdict, Version};
+use sprag_core::{Action, CallStatus, Change, Need, Outcome, ToolDetail, ToolKind, Verdict, Version};
 use sprag_lsp::{Catalog, CheckResult, Launch, Location, LspError, NameAt, Query};
 use sprag_workspace::{Located, MAX_FILE_BYTES};
 use tokio_util::sync::CancellationToken;
@@ -68,10 +68,9 @@ impl Lsp {
         match cancel.run_until_cancelled(tools.language_servers.find(launch, file.absolute(), query)).await {
             Some(Ok(places)) => tools.blocking(move |tools| Ok(tools.list_places(&places, &file))).await,
             Some(Err(LspError::Query(why))) => Err(ToolError::new(format!("No answer: {why}."))),
-            Some(Err(error)) => Err(ToolError(Problem::caused_by(
-                format!("The language server {name} cannot help: {error}. Use grep."),
-                error,
-            ))),
+            Some(Err(error)) => {
+                Err(ToolError::caused_by(format!("The language server {name} cannot help: {error}. Use grep."), error))
+            }
             None => Ok(Outcome::not_run()),
         }
     }

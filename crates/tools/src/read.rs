@@ -49,9 +49,9 @@ pub fn read_file(
     offset: Option<usize>,
     limit: Option<usize>,
 ) -> Result<Outcome, ToolError> {
-    let (window, name) = (Window { offset, limit }, located.name());
+    let name = located.name();
     if located.absolute().is_dir() {
-        return Ok(Outcome::new(CallStatus::Completed, window.page(listing(located)?.as_bytes(), "folder")?));
+        return Ok(Outcome::new(CallStatus::Completed, page(listing(located)?.as_bytes(), "folder", offset, limit)?));
     }
     let mut file = workspace.open_file(located)?.take(MAX_SCANNED_BYTES);
     let mut head = Vec::new();
@@ -69,7 +69,7 @@ pub fn read_file(
     let is_whole = head.len() as u64 <= MAX_HASHED_BYTES;
     let seen = is_whole.then(|| Seen { path: name.into(), content: ContentId::of(&head) });
     let content = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head);
-    let text = window.page(content.chain(BufReader::new(file)), "file")?;
+    let text = page(content.chain(BufReader::new(file)), "file", offset, limit)?;
     let detail = seen.map_or(ToolDetail::None, |seen| ToolDetail::Read { seen, loaded: Vec::new() });
     Ok(Outcome { detail, ..Outcome::new(CallStatus::Completed, text) })
 }
@@ -90,38 +90,31 @@ pub fn media_type(bytes: &[u8]) -> Option<&'static str> {
     })
 }
 
-struct Window {
-    offset: Option<usize>,
-    limit: Option<usize>,
-}
-
-impl Window {
-    fn page(&self, mut lines: impl BufRead, what: &str) -> Result<String, ToolError> {
-        let first = self.offset.unwrap_or(1).max(1);
-        let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES);
-        for passed in 0..first - 1 {
-            if lines.skip_until(b'\n')? == 0 {
-                return Err(ToolError::new(format!("offset {first} is past the end: the {what} has {passed} lines.")));
-            }
+fn page(mut lines: impl BufRead, what: &str, offset: Option<usize>, limit: Option<usize>) -> Result<String, ToolError> {
+    let first = offset.unwrap_or(1).max(1);
+    let limit = limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES);
+    for passed in 0..first - 1 {
+        if lines.skip_until(b'\n')? == 0 {
+            return Err(ToolError::new(format!("offset {first} is past the end: the {what} has {passed} lines.")));
         }
-        let (mut page, mut line) = (String::new(), Vec::new());
-        for number in first.. {
-            let Some(is_cut) = next_line(&mut lines, &mut line)? else { break };
-            if number - first == limit || page.len() >= MAX_RESULT_BYTES {
-                write!(page, "(There is more. Continue with offset {number}.)")?;
-                break;
-            }
-            writeln!(page, "{number}: {}{}", line.to_str_lossy(), if is_cut { " … (line cut)" } else { "" })?;
-        }
-        if page.is_empty() {
-            page = if first == 1 {
-                format!("(The {what} is empty.)")
-            } else {
-                format!("(The {what} ends before line {first}.)")
-            };
-        }
-        Ok(page)
     }
+    let (mut page, mut line) = (String::new(), Vec::new());
+    for number in first.. {
+        let Some(is_cut) = next_line(&mut lines, &mut line)? else { break };
+        if number - first == limit || page.len() >= MAX_RESULT_BYTES {
+            write!(page, "(There is more. Continue with offset {number}.)")?;
+            break;
+        }
+        writeln!(page, "{number}: {}{}", line.to_str_lossy(), if is_cut { " … (line cut)" } else { "" })?;
+    }
+    if page.is_empty() {
+        page = if first == 1 {
+            format!("(The {what} is empty.)")
+        } else {
+            format!("(The {what} ends before line {first}.)")
+        };
+    }
+    Ok(page)
 }
 
 /// Reads a bounded line without its ending, and says whether it was cut. `None` at the end of the input.

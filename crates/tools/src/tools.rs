@@ -25,7 +25,7 @@ pub struct ToolContext {
     pub language_servers: Arc<LanguageServers>,
     pub lsp: Programs,
     pub formatters: Programs,
-    pub library: Library,
+    pub library: Arc<Library>,
     /// In the order of their names.
     pub mcp: Vec<Arc<sprag_mcp::Server>>,
     /// Whether the model is known to see images.

@@ -56,18 +56,6 @@ impl Tools {
         let effects = read_own(&self.workspace, &self.journal_of(call), &mut files);
         self.with_changes(call, files, sprag_core::net(effects.counted()))
     }
-
-    /// Adds the call's journal, and what else changed between `mark` and `ended`. Blocks.
-    pub(crate) fn with_comparison(
-        &self,
-        call: &CallId,
-        mut files: FileChanges,
-        mark: &str,
-        ended: SystemTime,
-    ) -> FileChanges {
-        let changes = compare(&self.workspace, &self.journal_of(call), mark, ended, &mut files);
-        self.with_changes(call, files, changes)
-    }
 }
 
 /// Reads the journal that a call's supervisor wrote, if there is one, and names it in `files`.

@@ -2,10 +2,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use sprag_core::{Interpreter, SessionId, Summary};
+use sprag_core::{Batch, Interpreter, SessionId, Summary};
 use sprag_store::{Query, Tail, TailEntry};
 
-use super::session::Batch;
 use crate::{Engine, Error};
 
 /// Past this many sessions, the interpreters are dropped, and each is made again when it is next needed.
@@ -94,7 +93,7 @@ impl AllUpdates {
         if self.sessions.len() >= MAX_SESSIONS {
             self.sessions.clear();
         }
-        self.ready.extend(session.as_ref().map(|it| (id.clone(), Batch::new(it.in_progress(), None))));
+        self.ready.extend(session.as_ref().map(|it| (id.clone(), it.in_progress())));
         self.sessions.insert(id.clone(), session.as_ref().map(Interpreter::at));
         Ok(())
     }
@@ -106,13 +105,12 @@ impl AllUpdates {
             TailEntry::Stored { record, .. } => {
                 let interpreter = self.sessions.get_mut(&record.session_id).and_then(Option::as_mut);
                 if let Some(interpreter) = interpreter.filter(|interpreter| interpreter.seq() < record.seq) {
-                    let updates = interpreter.stored(&record);
-                    self.ready.push_back((record.session_id.clone(), Batch::new(updates, Some(record))));
+                    self.ready.push_back((record.session_id.clone(), interpreter.stored(record)));
                 }
             }
             TailEntry::Live { session, live } => {
                 if let Some(Some(interpreter)) = self.sessions.get_mut(&session) {
-                    self.ready.push_back((session, Batch::new(interpreter.live(&live), None)));
+                    self.ready.push_back((session, interpreter.live(&live)));
                 }
             }
             TailEntry::Deleted { session, .. } => drop(self.sessions.remove(&session)),

@@ -5,5 +5,5 @@ mod session;
 mod turns;
 
 pub use all::AllUpdates;
-pub use session::{Batch, SessionUpdates};
+pub use session::SessionUpdates;
 pub use turns::{Followed, Follower};

@@ -1,27 +1,9 @@
 //! The updates of one session.
 
-use std::sync::Arc;
-
-use sprag_core::{Interpreter, MessageId, Record, Session, TurnUpdates, Update};
+use sprag_core::{Batch, Interpreter, Session};
 use sprag_store::{Notice, Subscription};
 
 use crate::{Error, SessionHandle};
-
-/// The updates that belong together, since one event or one live frame made them.
-#[derive(Clone, Debug)]
-pub struct Batch {
-    /// The message whose turn they are about.
-    pub turn: Option<MessageId>,
-    pub updates: Vec<Update>,
-    /// The event that made them, if they come from the log.
-    pub record: Option<Arc<Record>>,
-}
-
-impl Batch {
-    pub(super) fn new(TurnUpdates { turn, updates }: TurnUpdates, record: Option<Arc<Record>>) -> Self {
-        Self { turn, updates, record }
-    }
-}
 
 /// Its first batch is what is in progress. After that, each event makes a batch, which may have no updates.
 pub struct SessionUpdates {
@@ -42,7 +24,7 @@ impl SessionHandle {
         SessionUpdates {
             session: self.clone(),
             interpreter: Interpreter::at(session),
-            first: Some(Batch::new(session.in_progress(), None)),
+            first: Some(session.in_progress()),
             subscription: Some(self.subscribe(session.seq)),
         }
     }
@@ -82,8 +64,8 @@ impl SessionUpdates {
         }
         let subscription = self.subscription.get_or_insert_with(|| self.session.subscribe(self.interpreter.seq()));
         Ok(match subscription.next().await?.ok_or(Error::NotFound("session"))? {
-            Notice::Stored(record) => Batch::new(self.interpreter.stored(&record), Some(record)),
-            Notice::Live(live) => Batch::new(self.interpreter.live(&live), None),
+            Notice::Stored(record) => self.interpreter.stored(record),
+            Notice::Live(live) => self.interpreter.live(&live),
         })
     }
 

@@ -1,9 +1,9 @@
 //! Follows some turns to their end.
 
-use sprag_core::MessageId;
+use sprag_core::{Batch, MessageId};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::session::{Batch, SessionUpdates};
+use super::session::SessionUpdates;
 use crate::{Error, Finished};
 
 pub enum Followed {

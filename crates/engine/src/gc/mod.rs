@@ -7,6 +7,7 @@ mod usage;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
+use std::ops::AddAssign;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -54,6 +55,13 @@ pub struct Amount {
     pub bytes: u64,
 }
 
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.count += other.count;
+        self.bytes += other.bytes;
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Report {
     /// Without their subagents' sessions.
@@ -70,9 +78,8 @@ pub struct Report {
 }
 
 impl Report {
-    fn add(&mut self, kind: Kind, Amount { count, bytes }: Amount) {
-        let freed = self.freed.entry(kind).or_default();
-        (freed.count, freed.bytes) = (freed.count + count, freed.bytes + bytes);
+    fn add(&mut self, kind: Kind, amount: Amount) {
+        *self.freed.entry(kind).or_default() += amount;
     }
 }
 
@@ -287,7 +294,7 @@ fn measure(path: &Path) -> Amount {
     while let Some(path) = pending.pop() {
         match path.symlink_metadata() {
             Ok(folder) if folder.is_dir() => pending.extend(files_in(&path)),
-            Ok(file) => amount = Amount { count: amount.count + 1, bytes: amount.bytes + file.len() },
+            Ok(file) => amount += Amount { count: 1, bytes: file.len() },
             Err(_) => {}
         }
     }

@@ -23,10 +23,7 @@ fn rebuild(mut records: Vec<Arc<Record>>, last_seq: Option<u64>) -> Option<Rebui
     let is_whole = last_seq == Some(session.seq);
     if !is_whole {
         for event in closing(&session) {
-            let (session_id, created_at) = (session.id.clone(), session.updated_at);
-            let record = Record { session_id, seq: session.seq + 1, event, created_at };
-            session.apply(&record).ok()?;
-            records.push(Arc::new(record));
+            records.push(session.apply_next(event, session.updated_at).ok()?);
         }
     }
     Some(Rebuilt { append: append_of(&session, records), is_whole })

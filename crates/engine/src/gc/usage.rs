@@ -78,11 +78,8 @@ impl DiskUsage {
             }
         })?;
         for tree in &mut trees {
-            for Amount { count, bytes } in tree.sessions.iter().map(|it| measure(&store.artifact_dir(&it.id))) {
-                tree.artifacts.count += count;
-                tree.artifacts.bytes += bytes;
-            }
             for session in &tree.sessions {
+                tree.artifacts += measure(&store.artifact_dir(&session.id));
                 let named = Copies::named_by_journals(&store.artifact_dir(&session.id));
                 let named = named.map_err(|error| {
                     Error::Setup(Problem::caused_by(
@@ -122,7 +119,7 @@ impl DiskUsage {
         for (id, used) in self.uses.iter().filter(|(id, used)| used.trees == 0 && !self.pinned.contains(id)) {
             let has_grace = self.is_any_running || !self.released.contains(id);
             if if is_dry { self.copies.is_settled(id, has_grace) } else { self.copies.remove(id, has_grace) } {
-                removed = Amount { count: removed.count + 1, bytes: removed.bytes + used.bytes };
+                removed += Amount { count: 1, bytes: used.bytes };
             }
         }
         Ok(removed)

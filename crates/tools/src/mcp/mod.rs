@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use sprag_core::{Action, Call, CallId, Intent, Need, Outcome, Problem, Subject};
+use sprag_core::{Action, Call, CallId, Intent, Need, Outcome, Subject};
 use sprag_mcp::{Server, prefix_of};
 use tokio_util::sync::CancellationToken;
 
@@ -82,10 +82,8 @@ impl ToolCall {
     async fn run(self, tools: &Tools, id: CallId, cancel: &CancellationToken) -> Result<Outcome, ToolError> {
         let find = async {
             for server in tools.owners(&self.name) {
-                let connection = server
-                    .connect()
-                    .await
-                    .map_err(|error| ToolError(Problem::caused_by(format!("Not run: {error}"), error)))?;
+                let connection =
+                    server.connect().await.map_err(|error| ToolError::caused_by(format!("Not run: {error}"), error))?;
                 if let Some(tool) = connection.tools().await.get(&self.name).cloned() {
                     return Ok((connection, tool));
                 }

@@ -12,8 +12,8 @@ use reqwest::{Response, StatusCode};
 use serde::Deserialize;
 use sprag_config::Environment;
 use sprag_core::{
-    Action, ArtifactId, Call, CallId, CallState, CallStatus, Intent, Media, Need, Outcome, PRIVATE_NETWORK, Problem,
-    Rule, Subject,
+    Action, ArtifactId, Call, CallId, CallState, CallStatus, Intent, Media, Need, Outcome, PRIVATE_NETWORK, Rule,
+    Subject,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -115,7 +115,7 @@ impl WebFetch {
             };
             let next = url.join(&location).map_or(location, String::from);
             target = Target::parse(&next)
-                .map_err(|why| ToolError(Problem::caused_by(format!("Redirected to {next:.200}\n\n{why}"), why.0)))?;
+                .map_err(|why| ToolError::caused_by(format!("Redirected to {next:.200}\n\n{why}"), why.0))?;
         }
         Err(ToolError::new(format!("Gave up after {MAX_REDIRECTS} redirects.")))
     }

@@ -1,6 +1,6 @@
 //! An export for people: each turn with its replies, calls and results.
 
-use sprag_core::{Author, Call, CallStatus, Channel, Ending, Intent, Session, Step, Turn, UndoState, format_cost};
+use sprag_core::{Author, Call, CallStatus, Channel, Ending, Session, Step, Turn, UndoState, format_cost};
 
 use super::log::Log;
 use crate::redact::Redactor;
@@ -66,7 +66,7 @@ impl Page<'_> {
         };
         self.line(&format!("### {}{state}", call.tool));
         self.code("json", &call.arguments);
-        if let Some(Intent::Task { session, .. }) = &call.intent {
+        if let Some(session) = call.subagent() {
             self.line(&format!("The subagent's session, `{session}`, is below."));
         }
         if let Some(outcome) = call.outcome() {

@@ -65,8 +65,7 @@ fn fold(first: &Record, mut rest: impl Iterator<Item = Record>) -> Result<Sessio
     rest.try_for_each(|record| session.apply(&record))?;
     while let Some(closing) = session.current_turn().map(|turn| turn.close(Ending::Cancelled)) {
         for event in closing {
-            let (session_id, seq, created_at) = (session.id.clone(), session.seq + 1, session.updated_at);
-            session.apply(&Record { session_id, seq, event, created_at })?;
+            session.apply_next(event, session.updated_at)?;
         }
     }
     Ok(session)

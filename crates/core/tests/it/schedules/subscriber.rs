@@ -58,7 +58,7 @@ impl Subscriber {
             }
             let event = serde_json::from_str(&serde_json::to_string(&record.event).unwrap()).unwrap();
             self.replica.apply(&Record { event, session_id: record.session_id.clone(), ..*record }).unwrap();
-            let updates = self.interpreter.stored(record);
+            let updates = self.interpreter.stored(record.clone().into());
             self.show(updates);
             if let Some(step) = self.replica.current_turn().and_then(Turn::open_step) {
                 // Live tokens may be ahead of the log, but not after a batch of them has been stored.
@@ -78,7 +78,7 @@ impl Subscriber {
         }
     }
 
-    fn show(&mut self, TurnUpdates { updates, .. }: TurnUpdates) {
+    fn show(&mut self, Batch { updates, .. }: Batch) {
         for update in updates {
             match update {
                 Update::StepStarted { .. } | Update::TextWithdrawn { .. } => self.shown.clear(),
