@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use sprag_engine::Environment;
-pub(crate) use sprag_process::Guarded;
+use sprag_process::Guarded;
 use tokio::process::Command;
 
 use crate::retry::AttemptError;

@@ -1,13 +1,15 @@
 //! Takes a task down the list of agents, and asks the retry gate after each attempt.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
+use futures_util::future::join_all;
 use sprag_engine::{Environment, Schema, secrets_in};
 use tokio_util::sync::CancellationToken;
 
 use crate::built_in::BuiltIn;
 use crate::retry::{self, AttemptError, Attempts, Cause, Evidence, NextAction};
-use crate::server::{Conversation, Servers};
+use crate::server::{Conversation, Managed, Server};
 use crate::{
     AcpAgent, Agent, Answer, CliAgent, Failure, FailureKind, MaskedProgress, OnProgress, Progress, Task, structured,
 };
@@ -18,7 +20,7 @@ pub struct Driver {
     agent_env: Environment,
     agents: Vec<Agent>,
     built_in: BuiltIn,
-    servers: Servers,
+    managed: HashMap<PathBuf, Managed>,
 }
 
 /// A failure, and whether a tool ran before it.
@@ -30,18 +32,12 @@ impl Driver {
         if agents.is_empty() {
             agents.push(Agent::BuiltIn);
         }
-        Self {
-            built_in: BuiltIn::new(env.clone()),
-            servers: Servers::new(env.clone()),
-            agent_env: env.clone(),
-            env,
-            agents,
-        }
+        Self { built_in: BuiltIn::new(env.clone()), managed: HashMap::new(), agent_env: env.clone(), env, agents }
     }
 
     /// Gives outside agents another environment. The built-in one withholds variables from its commands by itself.
     pub fn with_agent_env(self, agent_env: Environment) -> Self {
-        Self { servers: Servers::new(agent_env.clone()), agent_env, ..self }
+        Self { agent_env, ..self }
     }
 
     /// To stop it, cancel and keep waiting: the agent's turn has to be ended too.
@@ -63,7 +59,7 @@ impl Driver {
 
     /// Ends the managed servers and the engine.
     pub async fn shutdown(mut self) {
-        tokio::join!(self.servers.shutdown(), self.built_in.shutdown());
+        tokio::join!(join_all(self.managed.values_mut().map(Managed::stop)), self.built_in.shutdown());
     }
 
     pub(crate) async fn run_masked(
@@ -127,8 +123,11 @@ impl Driver {
         for (place, agent) in self.agents.iter().enumerate() {
             let mut backend = match agent {
                 Agent::BuiltIn => Backend::BuiltIn(&mut self.built_in),
-                Agent::Attached(url) => Backend::Server(self.servers.attached(url)),
-                Agent::Managed(program) => Backend::Server(self.servers.managed(program)),
+                Agent::Attached(url) => Backend::Server(Conversation::new(Server::Attached(url), &self.agent_env)),
+                Agent::Managed(program) => {
+                    let managed = self.managed.entry(program.clone()).or_insert_with(|| Managed::new(program));
+                    Backend::Server(Conversation::new(Server::Managed(managed), &self.agent_env))
+                }
                 Agent::Cli(program) => Backend::Cli(*program, &self.agent_env),
                 Agent::Acp(agent) => Backend::Acp(agent, &self.agent_env),
             };
@@ -201,7 +200,7 @@ impl Backend<'_> {
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
     ) -> Result<Answer, (AttemptError, NextAction)> {
-        let (mut task, mut attempts) = (task.clone(), Attempts { retries: 0, in_prompt: task.schema.is_none() });
+        let (mut task, mut retries) = (task.clone(), 0);
         let mut evidence = if task.may_have_begun { Evidence::Unknown } else { Evidence::None };
         while !cancel.is_cancelled() {
             let attempt = self.attempt(&task, on_progress, cancel).await;
@@ -211,19 +210,19 @@ impl Backend<'_> {
             };
             evidence = evidence.max(error.evidence);
             error.evidence = evidence;
+            let attempts = Attempts { retries, in_prompt: task.schema.is_none() };
             match retry::next_action(&error, attempts, fastrand::f64() * 2.0 - 1.0) {
                 NextAction::Retry(wait) => {
                     let verb = if error.resumable { "Resuming" } else { "Trying again" };
                     on_progress(Progress::Note(&format!("{verb} in {:.1} s: {}", wait.as_secs_f64(), error.message)));
                     cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
-                    attempts.retries += 1;
+                    retries += 1;
                 }
                 NextAction::AskInPrompt => {
                     on_progress(Progress::Note(&format!("Asking for the JSON in the prompt: {}", error.message)));
                     if let Some(schema) = task.schema.take() {
                         task.prompt = structured::in_prompt(&task.prompt, &schema);
                     }
-                    attempts.in_prompt = true;
                 }
                 action => return Err((error, action)),
             }

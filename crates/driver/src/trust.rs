@@ -6,10 +6,10 @@ use crate::Trust;
 use crate::retry::AttemptError;
 
 impl Trust {
-    /// The differing paths that an agent would obey. Each of `names` is a file or folder that it reads at any depth,
+    /// The first differing path that an agent would obey. Each of `names` is a file or folder that it reads at any depth,
     /// such as `AGENTS.md`, `.claude` or `.github/agents`. A file also counts if one of these at the top of the
     /// project links to it, or is a settings file that names it.
-    pub(crate) fn obeyed_paths(&self, names: &[&str]) -> Vec<&str> {
+    pub(crate) fn obeyed_path(&self, names: &[&str]) -> Option<&str> {
         let targets: Vec<_> = names.iter().filter_map(|name| self.target_of(name)).collect();
         let settings: Vec<_> = names
             .iter()
@@ -21,7 +21,7 @@ impl Trust {
                 || targets.iter().any(|target| Path::new(path).starts_with(target))
                 || settings.iter().any(|text| names_file(text, path))
         };
-        self.differing.iter().map(String::as_str).filter(is_obeyed).collect()
+        self.differing.iter().map(String::as_str).find(is_obeyed)
     }
 
     fn target_of(&self, name: &str) -> Option<std::path::PathBuf> {

@@ -60,12 +60,8 @@ impl Gate {
         let fresh = env.data_dir()?.join("gates").join(ProjectId::of(&user_git_dir).as_str());
         let gate = match remote_of(&user).await?.as_deref().map(root_of) {
             Some(None) => return refuse("the remote `sprag` is not a gate; rename it with `git remote rename`"),
-            // A copy of a repository gets its own gate. One that has moved keeps its runs.
-            Some(Some(root)) => match Self::at(root, env).user_git_dir().await {
-                Ok(earlier) if earlier == Path::new(&user_git_dir) || !earlier.exists() => Self::at(root, env),
-                _ => Self::at(&fresh, env),
-            },
-            None => Self::at(&fresh, env),
+            Some(Some(root)) if Self::at(root, env).belongs_to(&user_git_dir).await => Self::at(root, env),
+            _ => Self::at(&fresh, env),
         };
         gate.refuse_nesting()?;
         gate.build(&user_git_dir, &user.run(&["rev-parse", "--show-object-format"]).await?).await?;
@@ -115,8 +111,7 @@ impl Gate {
         self.refuse_nesting()?;
         let (user, mut kept) = (user_git(directory, &self.env), Vec::new());
         let user_git_dir = user.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
-        // A copy of a repository must not take the original's gate with it.
-        if self.user_git_dir().await.is_ok_and(|owner| owner == Path::new(&user_git_dir) || !owner.exists()) {
+        if self.belongs_to(&user_git_dir).await {
             // Nobody can tell whether a damaged run holds fixes.
             self.check_after(0)?;
             for run in self.runs()? {
@@ -146,6 +141,11 @@ impl Gate {
     /// The git folder of the user's repository.
     pub(crate) async fn user_git_dir(&self) -> Result<PathBuf, Error> {
         Ok(self.git.run(&["config", "--local", USER_GIT_DIR_KEY]).await?.into())
+    }
+
+    /// A repository that has moved keeps its gate. A copy gets its own, and must not take the original's with it.
+    async fn belongs_to(&self, user_git_dir: &str) -> bool {
+        self.user_git_dir().await.is_ok_and(|owner| owner == Path::new(user_git_dir) || !owner.exists())
     }
 
     /// Notes where a shallow clone's history ends, and returns whether that was not known yet. Git leaves it undone for a push that

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sprag_git::{Commit, Git};
@@ -53,12 +52,11 @@ impl Remote {
             return refuse(format!("{} is gone; run `sprag gate init` where it is now", user_git_dir.display()));
         }
         // A relative URL starts from the top of the user's work tree.
-        let top: PathBuf =
-            user_git_dir.parent().filter(|_| user_git_dir.ends_with(".git")).unwrap_or(&user_git_dir).into();
-        let user = git_in(&top, &gate.env).with_env("GIT_DIR", user_git_dir);
+        let top = user_git_dir.parent().filter(|_| user_git_dir.ends_with(".git")).unwrap_or(&user_git_dir);
+        let user = git_in(top, &gate.env).with_env("GIT_DIR", &user_git_dir);
         let list = ["config", "--list", "-z"];
         let (theirs, ours) = tokio::try_join!(user.entries(&list), gate.git.entries(&list))?;
-        let (mut as_user, mut url) = (git_in(&top, &gate.env).with_lock(lock), None);
+        let (mut as_user, mut url) = (git_in(top, &gate.env).with_lock(lock), None);
         for entry in theirs.iter().filter(|entry| !ours.contains(entry)) {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
             if COPIED_SETTINGS.iter().any(|prefix| key.starts_with(prefix)) {
@@ -72,10 +70,6 @@ impl Remote {
         Ok(Self { url, user, as_user, git })
     }
 
-    pub(crate) fn folder(&self) -> &Path {
-        self.user.folder()
-    }
-
     pub(crate) async fn list(&self) -> Result<RemoteBranches, Error> {
         let (mut default, mut branches) = (None, HashMap::new());
         for line in self.git.lines(&["ls-remote", "--symref", "origin", "HEAD", "refs/heads/*"]).await? {
@@ -87,8 +81,8 @@ impl Remote {
             }
         }
         // A bare repository's HEAD often names a branch that was never pushed.
-        let candidates = default.into_iter().chain(["main".into(), "master".into()]);
-        Ok(RemoteBranches { default: candidates.into_iter().find(|name| branches.contains_key(name)), branches })
+        let mut candidates = default.into_iter().chain(["main".into(), "master".into()]);
+        Ok(RemoteBranches { default: candidates.find(|name| branches.contains_key(name)), branches })
     }
 
     /// Makes sure that the gate's repository has a commit of origin's.

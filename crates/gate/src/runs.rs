@@ -2,11 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_shell::Shell;
+use tokio::process::Command;
 
 use crate::error::refuse;
 use crate::folder::{self, Claim, RunFolder};
@@ -240,19 +241,17 @@ impl Gate {
     fn start_worker(&self, claim: Claim) -> Result<(), Error> {
         let log = claim.folder.path.join("worker.log");
         let start = || {
-            let mut worker = Command::new(Shell::this_program());
-            std::os::unix::process::CommandExt::arg0(&mut worker, "sprag");
-            worker
+            Command::new(Shell::this_program())
+                .arg0("sprag")
                 .args(["gate", "work"])
                 .arg(&claim.folder.path)
                 .current_dir(&self.root)
                 .env_clear()
-                .envs(self.env.iter().chain(self.env.trust_variable()));
-            worker
+                .envs(self.env.iter().chain(self.env.trust_variable()))
                 .stdin(claim.lock)
                 .stdout(Stdio::null())
-                .stderr(File::options().create(true).append(true).open(&log)?);
-            tokio::process::Command::from(worker).spawn()
+                .stderr(File::options().create(true).append(true).open(&log)?)
+                .spawn()
         };
         start().map(drop).map_err(Error::file(&log))
     }

@@ -64,12 +64,8 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
         folder::lock_within(&git_lock, GIT_TIMEOUT).await.map_err(Error::file(folder))?;
         claim.folder.add_to_mask(&gate.mask().await);
         let remote = Remote::of(&gate, git_lock.clone()).await?;
-        let checkout = Checkout::new(
-            &path,
-            claim.folder.git_folders().join("checkout"),
-            gate.repository(),
-            remote.as_user.clone(),
-        );
+        let git_dir = claim.folder.git_folders().join("checkout");
+        let checkout = Checkout::new(&path, git_dir, gate.repository(), remote.as_user.clone());
         let (gate, claim, shell, env, cancel, settings) = (&gate, &claim, &shell, &env, &cancel, Default::default());
         let (run, driver) = (&mut run, &mut driver);
         Worker { gate, claim, run, remote, checkout, shell, settings, driver, env, cancel }.steps().await
@@ -79,12 +75,12 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
         () = watch(&claim.folder, &cancel) => Ok(()),
         outcome = steps => outcome,
     };
-    match (claim.folder.cancel_request().filter(|_| !run.state.is_over()), outcome) {
-        (Some(why), _) => run.end(State::Cancelled, why),
-        (None, Err(error)) if !run.state.is_over() => {
-            run.end(State::Failed, claim.folder.mask().masked(&error.to_string()))
+    if !run.state.is_over() {
+        if let Some(why) = claim.folder.cancel_request() {
+            run.end(State::Cancelled, why);
+        } else if let Err(error) = outcome {
+            run.end(State::Failed, claim.folder.mask().masked(&error.to_string()));
         }
-        (None, _) => {}
     }
     // Nothing that the run started may still be acting when somebody sees that it has stopped.
     shell.end_background(&session_of(&run)?).await;

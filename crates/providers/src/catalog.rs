@@ -6,8 +6,7 @@ use sprag_config::{BRIDGE_PROVIDER, Environment, Secret, Settings, Tuning};
 use sprag_core::{Failure, ModelId};
 
 use crate::builtin::BUILTINS;
-use crate::model::ModelInfo;
-use crate::model::{Backend, Model};
+use crate::model::{Backend, Model, ModelInfo};
 use crate::price::Pricing;
 use crate::provider::{Provider, ProviderInfo, SAVED_KEY, setup_failure};
 

@@ -5,7 +5,7 @@ use sprag_core::Limits;
 use crate::ConfigError;
 use crate::field::{Field, Key};
 
-const KEYS: &[Key<Limits>] = &[
+pub(super) const KEYS: &[Key<Limits>] = &[
     ("max_steps", |limits, field| lower(&mut limits.max_steps, count(field)?)),
     ("max_tool_calls", |limits, field| lower(&mut limits.max_tool_calls, whole(field, 0, "a whole number")?)),
     ("max_tokens", |limits, field| lower(&mut limits.max_tokens, count(field)?)),
@@ -14,10 +14,6 @@ const KEYS: &[Key<Limits>] = &[
     ("max_model_seconds", |limits, field| lower(&mut limits.max_model_seconds, amount(field)?)),
     ("max_cost_usd", |limits, field| lower(&mut limits.max_cost_usd, amount(field)?)),
 ];
-
-pub(super) fn merge(limits: &mut Limits, field: &Field) -> Result<(), ConfigError> {
-    field.merge_strictly(limits, KEYS)
-}
 
 fn lower<T: PartialOrd + Copy>(limit: &mut Option<T>, value: T) -> Result<(), ConfigError> {
     *limit = limit.filter(|earlier| *earlier < value).or(Some(value));

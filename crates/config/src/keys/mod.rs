@@ -44,7 +44,7 @@ const KEYS: &[Key<SettingsBuilder>] = &[
     ("sandbox", |builder, field| sandbox::merge(&mut builder.settings.sandbox, field)),
     ("lsp", |builder, field| programs::merge_servers(&mut builder.settings.lsp, field)),
     ("formatter", |builder, field| programs::merge_formatters(&mut builder.settings.formatters, field)),
-    ("limits", |builder, field| limits::merge(&mut builder.settings.limits, field)),
+    ("limits", |builder, field| field.merge_strictly(&mut builder.settings.limits, limits::KEYS)),
     ("retention", |_, field| retention::check(field)),
     ("provider", |builder, field| provider::merge(&mut builder.settings.providers, field)),
     ("enabled_providers", |builder, field| {

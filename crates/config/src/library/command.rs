@@ -60,7 +60,7 @@ pub enum CommandSource {
     Skill,
 }
 
-const KEYS: &[Key<Command>] = &[
+pub(super) const KEYS: &[Key<Command>] = &[
     ("template", |command, field| field.text().map(|text| command.template = text)),
     ("description", |command, field| field.optional_text().map(|text| command.description = text)),
     ("agent", |command, field| field.optional_text().map(|name| command.agent = name)),
@@ -102,10 +102,6 @@ impl Command {
 
     pub(crate) fn scripts(&self) -> Vec<String> {
         template::scripts(&self.template)
-    }
-
-    pub(super) fn merge(&mut self, definition: &Field) -> Result<(), ConfigError> {
-        definition.merge_keys(self, KEYS)
     }
 
     /// A command has no rules of its own. `allowed-tools` is no restriction: in Claude Code it grants.

@@ -250,7 +250,7 @@ impl Loader<'_> {
         let mut command = self.commands.remove(name).unwrap_or_default();
         command.name = name.into();
         let before = command.clone();
-        command.merge(definition)?;
+        definition.merge_keys(&mut command, command::KEYS)?;
         if !body.is_empty() {
             command.template = body.into();
         }

@@ -5,8 +5,7 @@ use std::path::Path;
 use sprag_core::{Action, Rule};
 
 use super::keys::names_script;
-use super::part::Part;
-use super::part::Reason;
+use super::part::{Part, Reason};
 use super::parts::Parts;
 use super::rules;
 use crate::field::{Field, raw_object};

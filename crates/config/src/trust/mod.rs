@@ -33,10 +33,7 @@ pub struct Trust {
 impl Trust {
     /// Starts nothing.
     pub fn review(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
-        let mut parts = Parts::new(directory, env)?;
-        let settings = Settings::read(directory, env, &mut parts)?;
-        instructions::read_all(directory, &settings, env, &mut parts)?;
-        other_agents::note(&settings.layers, env, &mut parts)?;
+        let mut parts = parts_for_any_agent(directory, env)?;
         // A mistake in the gate's settings stops only the gate.
         let _ = GateSettings::read(&parts.workspace.root.clone(), env, &mut parts);
         let mut trust = Self { grants: Vec::new(), waiting: Vec::new(), trusted: Vec::new() };
@@ -70,15 +67,19 @@ impl Trust {
 
     /// The same for a task that goes to another agent, which would obey more of the project's files than Sprag does.
     pub fn require_for_other_agents(directory: &Path, env: &Environment) -> Result<(), ConfigError> {
-        let mut parts = Parts::new(directory, env)?;
-        let settings = Settings::read(directory, env, &mut parts)?;
-        instructions::read_all(directory, &settings, env, &mut parts)?;
-        other_agents::note(&settings.layers, env, &mut parts)?;
-        parts.check(env).map(drop)
+        parts_for_any_agent(directory, env)?.check(env).map(drop)
     }
 
     /// Gives the checkouts below `folder`, which is in the data folder, the trust of the repository at `git_folder`.
     pub fn share(folder: &Path, git_folder: &Path) -> Result<(), ConfigError> {
         grants::share(folder, git_folder)
     }
+}
+
+fn parts_for_any_agent(directory: &Path, env: &Environment) -> Result<Parts, ConfigError> {
+    let mut parts = Parts::new(directory, env)?;
+    let settings = Settings::read(directory, env, &mut parts)?;
+    instructions::read_all(directory, &settings, env, &mut parts)?;
+    other_agents::note(&settings.layers, env, &mut parts)?;
+    Ok(parts)
 }

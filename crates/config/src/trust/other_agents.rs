@@ -2,8 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::part::Part;
-use super::part::Reason;
+use super::part::{Part, Reason};
 use super::parts::Parts;
 use crate::field::Field;
 use crate::folders::Folders;

@@ -50,7 +50,7 @@ impl Conversation<'_, '_, '_> {
             None => return End::Cancelled,
         };
         let text = task.schema.as_ref().map_or(task.prompt.clone(), |it| structured::in_prompt(&task.prompt, it));
-        self.transcript.begin(&session);
+        self.transcript.session = Some(session.clone());
         let sent = self.agent.send_request(PromptRequest::new(session.clone(), vec![text.into()]));
         let mut response = std::pin::pin!(sent.block_task());
         let Some(response) = cancel.run_until_cancelled(self.listen_until(&mut response)).await else {

@@ -103,7 +103,7 @@ async fn talk(
     cancel: &CancellationToken,
 ) -> End {
     let (sender, incoming) = mpsc::channel(BACKLOG);
-    let has_gap = transcript.gap_flag();
+    let has_gap = transcript.has_gap.clone();
     let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
     let has_overflowed = Arc::<AtomicBool>::default();
     let overflow = has_overflowed.clone();

@@ -21,7 +21,7 @@ pub(super) struct Transcript<'t, 'p> {
     task: &'t Task,
     on_progress: &'t mut OnProgress<'p>,
     /// Set when the prompt is sent. What comes before is a session's old history.
-    session: Option<SessionId>,
+    pub(super) session: Option<SessionId>,
     /// The latest message, which is the answer if nothing follows.
     text: String,
     /// The id, perhaps `null`, of the message that further text would continue.
@@ -30,21 +30,13 @@ pub(super) struct Transcript<'t, 'p> {
     /// A request was refused, and the agent has said nothing since.
     was_refused: bool,
     /// A line could not be read, and it may have been a call.
-    has_gap: Arc<AtomicBool>,
+    pub(super) has_gap: Arc<AtomicBool>,
 }
 
 impl<'t, 'p> Transcript<'t, 'p> {
     pub(super) fn new(task: &'t Task, on_progress: &'t mut OnProgress<'p>) -> Self {
         let (session, text, message, calls, has_gap) = Default::default();
         Self { task, on_progress, session, text, message, calls, was_refused: false, has_gap }
-    }
-
-    pub(super) fn gap_flag(&self) -> Arc<AtomicBool> {
-        self.has_gap.clone()
-    }
-
-    pub(super) fn begin(&mut self, session: &SessionId) {
-        self.session = Some(session.clone());
     }
 
     pub(super) fn push(&mut self, notification: &Value) {

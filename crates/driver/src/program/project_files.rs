@@ -36,16 +36,12 @@ pub(super) fn trusted_instructions(
     trust: &Trust,
 ) -> Result<Option<TrustedInstructions>, AttemptError> {
     let Description { name, project_files, .. } = program;
-    if let Some(path) = trust.obeyed_paths(project_files.exposed).first() {
+    if let Some(path) = trust.obeyed_path(project_files.exposed) {
         return Err(refusal(name, path));
     }
     let files = instruction_files(&trust.folder, project_files.instructions);
-    let is_included = |path: &&str| files.iter().any(|(file, _)| file == Path::new(path));
-    let named = trust.obeyed_paths(&[project_files.instructions, project_files.hidden].concat());
-    let Some(path) = named.first().copied().or_else(|| trust.differing.iter().map(String::as_str).find(is_included))
-    else {
-        return Ok(None);
-    };
+    let names = [project_files.instructions, project_files.hidden].concat();
+    let Some(path) = named_or_included(trust, &names, &files) else { return Ok(None) };
     if project_files.ignore_flags.is_empty() {
         return Err(refusal(name, path));
     }
@@ -64,9 +60,12 @@ pub(crate) fn obeyed_by_any<'t>(trust: &'t Trust, others: &[&str]) -> Option<&'t
     let instructions: Vec<_> = known.clone().flat_map(|it| it.instructions).copied().collect();
     let rest = known.flat_map(|it| it.hidden.iter().chain(it.exposed)).copied();
     let names: Vec<_> = rest.chain(instructions.iter().chain(others).copied()).collect();
-    let files = instruction_files(&trust.folder, &instructions);
+    named_or_included(trust, &names, &instruction_files(&trust.folder, &instructions))
+}
+
+fn named_or_included<'t>(trust: &'t Trust, names: &[&str], files: &[(PathBuf, String)]) -> Option<&'t str> {
     let is_included = |path: &&str| files.iter().any(|(file, _)| file == Path::new(path));
-    trust.obeyed_paths(&names).first().copied().or_else(|| trust.differing.iter().map(String::as_str).find(is_included))
+    trust.obeyed_path(names).or_else(|| trust.differing.iter().map(String::as_str).find(is_included))
 }
 
 /// The named files at the top of `folder`, and those that they include as `@path`. Nothing outside it is read.

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use sprag_core::{Format, ModelId};
+use sprag_engine::Environment;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use url::Url;
 
-use super::Server;
+use super::client::Client;
+use super::managed::Managed;
 use super::session::Session;
 use super::turn::Turn;
 use crate::retry::{AttemptError, Cause, Evidence};
@@ -20,14 +23,20 @@ pub(crate) const SPRAG_FILES: [&str; 3] = ["sprag.json", "sprag.jsonc", ".sprag"
 /// How long aborting and deleting may take when the task is over.
 const CLOSE_WAIT: Duration = Duration::from_secs(10);
 
+pub(crate) enum Server<'a> {
+    Attached(&'a Url),
+    Managed(&'a mut Managed),
+}
+
 pub(crate) struct Conversation<'a> {
     server: Server<'a>,
+    env: &'a Environment,
     session: Option<Session>,
 }
 
 impl<'a> Conversation<'a> {
-    pub(super) fn new(server: Server<'a>) -> Self {
-        Self { server, session: None }
+    pub(crate) fn new(server: Server<'a>, env: &'a Environment) -> Self {
+        Self { server, env, session: None }
     }
 
     pub(crate) async fn attempt(
@@ -88,11 +97,25 @@ impl<'a> Conversation<'a> {
         result
     }
 
+    /// A client of a server that has just answered.
+    async fn reach(&mut self) -> Result<Client, AttemptError> {
+        let env = self.env;
+        match &mut self.server {
+            Server::Managed(managed) => managed.reach(env).await,
+            Server::Attached(url) => {
+                let login = env.server_password().map(|password| (env.server_username().into(), password.into()));
+                let mut client = Client::new(env, url, login)?;
+                client.check_health().await?;
+                Ok(client)
+            }
+        }
+    }
+
     /// The session for the next attempt.
     async fn open(&mut self, task: &Task) -> Result<&mut Session, AttemptError> {
-        let mut client = self.server.reach().await?;
+        let mut client = self.reach().await?;
         let names = [&SERVER_FILES[..], if client.is_sprag { &SPRAG_FILES } else { &[] }].concat();
-        if let Some(path) = task.trust.iter().flat_map(|trust| trust.obeyed_paths(&names)).next() {
+        if let Some(path) = task.trust.as_ref().and_then(|trust| trust.obeyed_path(&names)) {
             return Err(trust::refusal("a server", path));
         }
         if task.may_have_begun && !client.is_sprag {

@@ -8,14 +8,14 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use sprag_engine::Environment;
-use sprag_process::StderrTail;
+use sprag_process::{Guarded, StderrTail};
 use tempfile::TempDir;
 use tokio::net::unix::pipe::pipe;
 use tokio::time::{sleep, timeout};
 use url::Url;
 
 use super::client::{Client, RequestError};
-use crate::child::{self, Guarded};
+use crate::child;
 use crate::retry::AttemptError;
 
 const START_WAIT: Duration = Duration::from_secs(60);
@@ -24,7 +24,7 @@ const HEALTH_POLL: Duration = Duration::from_millis(25);
 const EARLY_HEALTH_WAIT: Duration = Duration::from_secs(2);
 const USER: &str = "opencode";
 
-pub(super) struct Managed {
+pub(crate) struct Managed {
     program: PathBuf,
     running: Option<Running>,
 }
@@ -38,7 +38,7 @@ struct Running {
 }
 
 impl Managed {
-    pub(super) fn new(program: &Path) -> Self {
+    pub(crate) fn new(program: &Path) -> Self {
         let is_path = program.components().count() > 1;
         let absolute = std::path::absolute(program).ok().filter(|_| is_path);
         Self { program: absolute.unwrap_or_else(|| program.into()), running: None }
@@ -64,7 +64,7 @@ impl Managed {
     }
 
     /// Returns the end of what it printed.
-    pub(super) async fn stop(&mut self) -> Option<String> {
+    pub(crate) async fn stop(&mut self) -> Option<String> {
         let running = self.running.take()?;
         running.process.end().await;
         Some(running.output.text().await)

@@ -4,15 +4,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::api::{Api, encode};
+use super::api::encode;
 use super::assess::{Check, CheckState, PullState, PullStatus};
-use super::{ForgeError, OpenPull, PullRequest};
-
-pub(crate) struct GitHub {
-    pub(super) api: Api,
-    /// `repos/OWNER/NAME`
-    root: String,
-}
+use super::{Forge, ForgeError, OpenPull, PullRequest};
 
 #[derive(Deserialize)]
 struct Repository {
@@ -90,65 +84,58 @@ struct Status {
     target_url: Option<String>,
 }
 
-impl GitHub {
-    pub(super) fn new(api: Api, path: &str) -> Self {
-        Self { api, root: format!("repos/{path}") }
-    }
+/// Origin's URL may hold a name from before a move. Filters and request bodies do not follow the redirect.
+async fn repository(forge: &Forge) -> Result<Repository, ForgeError> {
+    forge.api.get(&forge.root).await
+}
 
-    /// Origin's URL may hold a name from before a move. Filters and request bodies do not follow the redirect.
-    async fn repository(&self) -> Result<Repository, ForgeError> {
-        self.api.get(&self.root).await
-    }
+pub(super) async fn list(forge: &Forge, branch: &str) -> Result<Vec<OpenPull>, ForgeError> {
+    let Repository { id, owner, .. } = repository(forge).await?;
+    let path = format!("{}/pulls?state=open&head={}", forge.root, encode(&format!("{}:{branch}", owner.login)));
+    let pulls: Vec<Pull> = forge.api.list(&path, "").await?;
+    let is_ours = |pull: &Pull| pull.head.name == branch && pull.head.repo.as_ref().is_some_and(|repo| repo.id == id);
+    Ok(pulls.into_iter().filter(is_ours).map(OpenPull::from).collect())
+}
 
-    pub(super) async fn list(&self, branch: &str) -> Result<Vec<OpenPull>, ForgeError> {
-        let Repository { id, owner, .. } = self.repository().await?;
-        let path = format!("{}/pulls?state=open&head={}", self.root, encode(&format!("{}:{branch}", owner.login)));
-        let pulls: Vec<Pull> = self.api.list(&path, "").await?;
-        let is_ours =
-            |pull: &Pull| pull.head.name == branch && pull.head.repo.as_ref().is_some_and(|repo| repo.id == id);
-        Ok(pulls.into_iter().filter(is_ours).map(OpenPull::from).collect())
-    }
+pub(super) async fn create(
+    forge: &Forge,
+    branch: &str,
+    base: &str,
+    title: &str,
+    body: &str,
+) -> Result<PullRequest, ForgeError> {
+    let path = format!("repos/{}/pulls", repository(forge).await?.full_name);
+    let fields = json!({"head": branch, "base": base, "title": title, "body": body});
+    Ok(OpenPull::from(forge.api.send::<Pull>("POST", &path, fields).await?).pull)
+}
 
-    pub(super) async fn create(
-        &self,
-        branch: &str,
-        base: &str,
-        title: &str,
-        body: &str,
-    ) -> Result<PullRequest, ForgeError> {
-        let path = format!("repos/{}/pulls", self.repository().await?.full_name);
-        let fields = json!({"head": branch, "base": base, "title": title, "body": body});
-        Ok(OpenPull::from(self.api.send::<Pull>("POST", &path, fields).await?).pull)
-    }
+pub(super) async fn update(forge: &Forge, number: u64, body: &str) -> Result<(), ForgeError> {
+    let path = format!("repos/{}/pulls/{number}", repository(forge).await?.full_name);
+    forge.api.send::<IgnoredAny>("PATCH", &path, json!({"body": body})).await.map(drop)
+}
 
-    pub(super) async fn update(&self, number: u64, body: &str) -> Result<(), ForgeError> {
-        let path = format!("repos/{}/pulls/{number}", self.repository().await?.full_name);
-        self.api.send::<IgnoredAny>("PATCH", &path, json!({"body": body})).await.map(drop)
-    }
-
-    pub(super) async fn status(&self, number: u64, head: &str) -> Result<PullStatus, ForgeError> {
-        let Self { api, root } = self;
-        let runs = match api.list(&format!("{root}/actions/runs?head_sha={head}"), "/workflow_runs").await {
-            // An Enterprise server without Actions.
-            Err(ForgeError::Refused { http_status: Some(404), .. }) => Vec::new(),
-            runs => runs?,
-        };
-        let check_runs = api.list(&format!("{root}/commits/{head}/check-runs"), "/check_runs").await?;
-        let statuses: Vec<Status> = api.list(&format!("{root}/commits/{head}/status"), "/statuses").await?;
-        let mut checks = checks_of(root, &runs, check_runs);
-        checks.extend(statuses.into_iter().map(Check::from));
-        checks.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
-        // Read last, so that a push in the meantime shows.
-        let pull: Pull = api.get(&format!("{root}/pulls/{number}")).await?;
-        let state = match pull.mergeable {
-            _ if pull.merged_at.is_some() => PullState::Merged,
-            _ if pull.state == "closed" => PullState::Closed,
-            Some(true) => PullState::Mergeable,
-            Some(false) => PullState::Conflict,
-            None => PullState::MergeUnknown,
-        };
-        Ok(PullStatus { state, head: pull.head.sha, checks })
-    }
+pub(super) async fn status(forge: &Forge, number: u64, head: &str) -> Result<PullStatus, ForgeError> {
+    let Forge { api, root, .. } = forge;
+    let runs = match api.list(&format!("{root}/actions/runs?head_sha={head}"), "/workflow_runs").await {
+        // An Enterprise server without Actions.
+        Err(ForgeError::Refused { http_status: Some(404), .. }) => Vec::new(),
+        runs => runs?,
+    };
+    let check_runs = api.list(&format!("{root}/commits/{head}/check-runs"), "/check_runs").await?;
+    let statuses: Vec<Status> = api.list(&format!("{root}/commits/{head}/status"), "/statuses").await?;
+    let mut checks = checks_of(root, &runs, check_runs);
+    checks.extend(statuses.into_iter().map(Check::from));
+    checks.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+    // Read last, so that a push in the meantime shows.
+    let pull: Pull = api.get(&format!("{root}/pulls/{number}")).await?;
+    let state = match pull.mergeable {
+        _ if pull.merged_at.is_some() => PullState::Merged,
+        _ if pull.state == "closed" => PullState::Closed,
+        Some(true) => PullState::Mergeable,
+        Some(false) => PullState::Conflict,
+        None => PullState::MergeUnknown,
+    };
+    Ok(PullStatus { state, head: pull.head.sha, checks })
 }
 
 fn checks_of(root: &str, runs: &[WorkflowRun], check_runs: Vec<CheckRun>) -> Vec<Check> {

@@ -4,15 +4,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::api::{Api, encode};
+use super::api::encode;
 use super::assess::{Check, CheckState, PullState, PullStatus};
-use super::{ForgeError, OpenPull, PullRequest};
-
-pub(crate) struct GitLab {
-    pub(super) api: Api,
-    /// `projects/GROUP%2FNAME`
-    root: String,
-}
+use super::{Forge, ForgeError, OpenPull, PullRequest};
 
 #[derive(Deserialize)]
 struct MergeRequest {
@@ -55,99 +49,92 @@ struct Commit {
     parent_ids: Vec<String>,
 }
 
-impl GitLab {
-    pub(super) fn new(api: Api, path: &str) -> Self {
-        Self { api, root: format!("projects/{}", encode(path)) }
-    }
+pub(super) async fn list(forge: &Forge, branch: &str) -> Result<Vec<OpenPull>, ForgeError> {
+    let path = format!("{}/merge_requests?state=opened&source_branch={}", forge.root, encode(branch));
+    let requests: Vec<MergeRequest> = forge.api.list(&path, "").await?;
+    // A fork may have a branch of the same name.
+    let is_ours = |request: &MergeRequest| {
+        request.source_branch == branch && request.source_project_id == Some(request.target_project_id)
+    };
+    Ok(requests.into_iter().filter(is_ours).map(OpenPull::from).collect())
+}
 
-    pub(super) async fn list(&self, branch: &str) -> Result<Vec<OpenPull>, ForgeError> {
-        let path = format!("{}/merge_requests?state=opened&source_branch={}", self.root, encode(branch));
-        let requests: Vec<MergeRequest> = self.api.list(&path, "").await?;
-        // A fork may have a branch of the same name.
-        let is_ours = |request: &MergeRequest| {
-            request.source_branch == branch && request.source_project_id == Some(request.target_project_id)
-        };
-        Ok(requests.into_iter().filter(is_ours).map(OpenPull::from).collect())
-    }
+pub(super) async fn create(
+    forge: &Forge,
+    branch: &str,
+    base: &str,
+    title: &str,
+    body: &str,
+) -> Result<PullRequest, ForgeError> {
+    let path = format!("{}/merge_requests", forge.root);
+    let fields = json!({"source_branch": branch, "target_branch": base, "title": title, "description": body});
+    Ok(OpenPull::from(forge.api.send::<MergeRequest>("POST", &path, fields).await?).pull)
+}
 
-    pub(super) async fn create(
-        &self,
-        branch: &str,
-        base: &str,
-        title: &str,
-        body: &str,
-    ) -> Result<PullRequest, ForgeError> {
-        let path = format!("{}/merge_requests", self.root);
-        let fields = json!({"source_branch": branch, "target_branch": base, "title": title, "description": body});
-        Ok(OpenPull::from(self.api.send::<MergeRequest>("POST", &path, fields).await?).pull)
-    }
+pub(super) async fn update(forge: &Forge, number: u64, body: &str) -> Result<(), ForgeError> {
+    let path = format!("{}/merge_requests/{number}", forge.root);
+    forge.api.send::<IgnoredAny>("PUT", &path, json!({"description": body})).await.map(drop)
+}
 
-    pub(super) async fn update(&self, number: u64, body: &str) -> Result<(), ForgeError> {
-        let path = format!("{}/merge_requests/{number}", self.root);
-        self.api.send::<IgnoredAny>("PUT", &path, json!({"description": body})).await.map(drop)
-    }
-
-    pub(super) async fn status(&self, number: u64, head: &str) -> Result<PullStatus, ForgeError> {
-        let request: MergeRequest = self.api.get(&format!("{}/merge_requests/{number}", self.root)).await?;
-        let state = match (request.state.as_str(), request.merge_status.as_deref()) {
-            ("merged", _) => PullState::Merged,
-            ("closed", _) => PullState::Closed,
-            (_, Some("unchecked" | "checking" | "cannot_be_merged_recheck" | "cannot_be_merged_rechecking")) => {
-                PullState::MergeUnknown
-            }
-            _ if request.has_conflicts == Some(true) => PullState::Conflict,
-            _ => PullState::Mergeable,
-        };
-        let mut checks = Vec::new();
-        if let Some(pipeline) = request.head_pipeline
-            && self.tests(&pipeline, head).await?
-        {
-            checks = self.checks_of(pipeline).await?;
+pub(super) async fn status(forge: &Forge, number: u64, head: &str) -> Result<PullStatus, ForgeError> {
+    let request: MergeRequest = forge.api.get(&format!("{}/merge_requests/{number}", forge.root)).await?;
+    let state = match (request.state.as_str(), request.merge_status.as_deref()) {
+        ("merged", _) => PullState::Merged,
+        ("closed", _) => PullState::Closed,
+        (_, Some("unchecked" | "checking" | "cannot_be_merged_recheck" | "cannot_be_merged_rechecking")) => {
+            PullState::MergeUnknown
         }
-        Ok(PullStatus { state, head: request.sha.unwrap_or_default(), checks })
+        _ if request.has_conflicts == Some(true) => PullState::Conflict,
+        _ => PullState::Mergeable,
+    };
+    let mut checks = Vec::new();
+    if let Some(pipeline) = request.head_pipeline
+        && tests(forge, &pipeline, head).await?
+    {
+        checks = checks_of(forge, pipeline).await?;
     }
+    Ok(PullStatus { state, head: request.sha.unwrap_or_default(), checks })
+}
 
-    /// After a push, the head pipeline is the previous commit's until a new one exists.
-    async fn tests(&self, pipeline: &Pipeline, head: &str) -> Result<bool, ForgeError> {
-        if pipeline.sha == head || !pipeline.reference.starts_with("refs/merge-requests/") {
-            return Ok(pipeline.sha == head);
-        }
-        // A merged results pipeline runs on a merge of the head into the base.
-        let commit: Commit =
-            self.api.get(&format!("{}/repository/commits/{}", self.root, encode(&pipeline.sha))).await?;
-        Ok(commit.parent_ids.get(1).is_some_and(|parent| parent == head))
+/// After a push, the head pipeline is the previous commit's until a new one exists.
+async fn tests(forge: &Forge, pipeline: &Pipeline, head: &str) -> Result<bool, ForgeError> {
+    if pipeline.sha == head || !pipeline.reference.starts_with("refs/merge-requests/") {
+        return Ok(pipeline.sha == head);
     }
+    // A merged results pipeline runs on a merge of the head into the base.
+    let commit: Commit = forge.api.get(&format!("{}/repository/commits/{}", forge.root, encode(&pipeline.sha))).await?;
+    Ok(commit.parent_ids.get(1).is_some_and(|parent| parent == head))
+}
 
-    /// The pipeline's status already weighs its jobs. They are only needed to explain a failure.
-    async fn checks_of(&self, pipeline: Pipeline) -> Result<Vec<Check>, ForgeError> {
-        let path = format!("{}/pipelines/{}", self.root, pipeline.id);
-        let whole = Check {
-            id: format!("{} {}", pipeline.id, pipeline.finished_at.unwrap_or_default()),
-            name: format!("pipeline {}", pipeline.id),
-            url: pipeline.web_url,
-            outcome: state_of(&pipeline.status),
-            summary: pipeline.yaml_errors.unwrap_or_else(|| {
-                "None of the pipeline's own jobs failed. A downstream pipeline or an outside service may have.".into()
-            }),
-            log: None,
-            rerun: Some(format!("{path}/retry")),
-        };
-        if whole.outcome != CheckState::Failed {
-            return Ok(vec![whole]);
-        }
-        let jobs: Vec<Job> = self.api.list(&format!("{path}/jobs?scope=failed"), "").await?;
-        let failed = jobs.into_iter().filter(|job| !job.allow_failure).map(|job| Check {
-            id: job.id.to_string(),
-            name: job.name,
-            url: job.web_url,
-            outcome: CheckState::Failed,
-            summary: String::new(),
-            log: Some(format!("{}/jobs/{}/trace", self.root, job.id)),
-            rerun: None,
-        });
-        let failed: Vec<_> = failed.collect();
-        Ok(if failed.is_empty() { vec![whole] } else { failed })
+/// The pipeline's status already weighs its jobs. They are only needed to explain a failure.
+async fn checks_of(forge: &Forge, pipeline: Pipeline) -> Result<Vec<Check>, ForgeError> {
+    let path = format!("{}/pipelines/{}", forge.root, pipeline.id);
+    let whole = Check {
+        id: format!("{} {}", pipeline.id, pipeline.finished_at.unwrap_or_default()),
+        name: format!("pipeline {}", pipeline.id),
+        url: pipeline.web_url,
+        outcome: state_of(&pipeline.status),
+        summary: pipeline.yaml_errors.unwrap_or_else(|| {
+            "None of the pipeline's own jobs failed. A downstream pipeline or an outside service may have.".into()
+        }),
+        log: None,
+        rerun: Some(format!("{path}/retry")),
+    };
+    if whole.outcome != CheckState::Failed {
+        return Ok(vec![whole]);
     }
+    let jobs: Vec<Job> = forge.api.list(&format!("{path}/jobs?scope=failed"), "").await?;
+    let failed = jobs.into_iter().filter(|job| !job.allow_failure).map(|job| Check {
+        id: job.id.to_string(),
+        name: job.name,
+        url: job.web_url,
+        outcome: CheckState::Failed,
+        summary: String::new(),
+        log: Some(format!("{}/jobs/{}/trace", forge.root, job.id)),
+        rerun: None,
+    });
+    let failed: Vec<_> = failed.collect();
+    Ok(if failed.is_empty() { vec![whole] } else { failed })
 }
 
 fn state_of(status: &str) -> CheckState {

@@ -17,15 +17,20 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sprag_engine::Environment;
 
-use self::api::Api;
+use self::api::{Api, encode};
 use self::cli::Cli;
-use self::github::GitHub;
-use self::gitlab::GitLab;
 use self::remote::RemoteUrl;
 
-pub(crate) enum Forge {
-    GitHub(GitHub),
-    GitLab(GitLab),
+pub(crate) struct Forge {
+    kind: Kind,
+    api: Api,
+    /// The repository's path in the API: `repos/OWNER/NAME`, or `projects/GROUP%2FNAME`.
+    root: String,
+}
+
+enum Kind {
+    GitHub,
+    GitLab,
 }
 
 /// A pull request, or GitLab's merge request.
@@ -41,25 +46,6 @@ pub(crate) struct Description {
     pub head: String,
     /// Headings, each with untrusted plain text.
     pub sections: Vec<(&'static str, String)>,
-}
-
-#[derive(Debug)]
-pub(crate) struct FailedCheck {
-    pub name: String,
-    pub url: String,
-    /// The log's head and tail, without control codes.
-    pub log: String,
-}
-
-#[derive(Debug)]
-pub(crate) enum CiResult {
-    Green,
-    Merged,
-    Closed,
-    Conflict,
-    Failed(Vec<FailedCheck>),
-    /// Neither green nor red, for the given reason.
-    Undecided(String),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,8 +84,12 @@ impl Forge {
         let mut reasons = Vec::new();
         for &name in programs {
             match Api::log_in(Cli::new(name, env, cwd), &host).await {
-                Ok(Some(api)) if name == "gh" => return Ok(Self::GitHub(GitHub::new(api, &path))),
-                Ok(Some(api)) => return Ok(Self::GitLab(GitLab::new(api, &path))),
+                Ok(Some(api)) if name == "gh" => {
+                    return Ok(Self { kind: Kind::GitHub, api, root: format!("repos/{path}") });
+                }
+                Ok(Some(api)) => {
+                    return Ok(Self { kind: Kind::GitLab, api, root: format!("projects/{}", encode(&path)) });
+                }
                 Ok(None) => {
                     reasons.push(format!("`{name}` is not logged in (see `{name} auth status --hostname {host}`)"));
                 }
@@ -117,23 +107,23 @@ impl Forge {
         base: &str,
         description: &Description,
     ) -> Result<PullRequest, ForgeError> {
-        let open = match self {
-            Self::GitHub(github) => github.list(branch).await?,
-            Self::GitLab(gitlab) => gitlab.list(branch).await?,
+        let open = match self.kind {
+            Kind::GitHub => github::list(self, branch).await?,
+            Kind::GitLab => gitlab::list(self, branch).await?,
         };
         // One that a person has pointed at another base is still this branch's.
         let Some(listed) = open.into_iter().min_by_key(|listed| listed.base != base) else {
             let (title, body) = (description.title_or(branch), description.written_into(""));
-            return match self {
-                Self::GitHub(github) => github.create(branch, base, &title, &body).await,
-                Self::GitLab(gitlab) => gitlab.create(branch, base, &title, &body).await,
+            return match self.kind {
+                Kind::GitHub => github::create(self, branch, base, &title, &body).await,
+                Kind::GitLab => gitlab::create(self, branch, base, &title, &body).await,
             };
         };
         let body = description.written_into(&listed.body);
         if body != listed.body {
-            match self {
-                Self::GitHub(github) => github.update(listed.pull.number, &body).await?,
-                Self::GitLab(gitlab) => gitlab.update(listed.pull.number, &body).await?,
+            match self.kind {
+                Kind::GitHub => github::update(self, listed.pull.number, &body).await?,
+                Kind::GitLab => gitlab::update(self, listed.pull.number, &body).await?,
             }
         }
         Ok(listed.pull)

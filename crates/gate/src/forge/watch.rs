@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use sprag_config::CiSettings;
 use tokio::time::Instant;
 
-use super::api::{Api, LOG_BYTES};
+use super::api::LOG_BYTES;
 use super::assess::{Assessment, CheckState, PullStatus, WatchState, assess};
 use super::cli::plain;
-use super::{CiResult, FailedCheck, Forge, ForgeError, PullRequest};
+use super::{Forge, ForgeError, Kind, PullRequest, github, gitlab};
+use crate::transition::StepResult;
+use crate::worker::obstacle;
+use crate::{Action, FindingDetails};
 
 const MAX_FAILED_POLLS_IN_A_ROW: u32 = 6;
 const MAX_POLL_GROWTH: u32 = 4;
@@ -23,7 +26,7 @@ impl Forge {
         head: &str,
         limits: CiSettings,
         note: &mut (dyn FnMut(&str) + Send),
-    ) -> CiResult {
+    ) -> StepResult {
         let started = Instant::now();
         let mut watch = WatchState { waited: started.elapsed(), previous: None, reruns: 0 };
         let (mut interval, mut failed_polls, mut last_message) = (limits.poll, 0, String::new());
@@ -34,20 +37,20 @@ impl Forge {
             failed_polls = if status.is_ok() { 0 } else { failed_polls + 1 };
             let message = match &status {
                 Err(error) if failed_polls >= MAX_FAILED_POLLS_IN_A_ROW || watch.waited >= limits.timeout => {
-                    return CiResult::Undecided(format!("cannot look up the checks: {error}"));
+                    return obstacle(format!("cannot look up the checks: {error}"));
                 }
                 Err(error) => format!("will try again: {error}"),
                 Ok(status) => match assess(status, head, &watch, limits) {
-                    Assessment::Green => return CiResult::Green,
-                    Assessment::Merged => return CiResult::Merged,
-                    Assessment::Closed => return CiResult::Closed,
-                    Assessment::Conflict => return CiResult::Conflict,
-                    Assessment::Failed => return CiResult::Failed(self.failures(status).await),
-                    Assessment::Undecided(cause) => return CiResult::Undecided(cause),
+                    Assessment::Green => return StepResult::Passed(None),
+                    Assessment::Merged => return StepResult::Passed(Some("merged".into())),
+                    Assessment::Closed => return obstacle("the pull request was closed without being merged"),
+                    Assessment::Conflict => return StepResult::OriginMoved,
+                    Assessment::Failed => return StepResult::Failed(self.failures(status).await),
+                    Assessment::Undecided(cause) => return obstacle(cause),
                     Assessment::Wait(awaited) => format!("waiting for {awaited}"),
                     Assessment::Rerun => {
                         if let Err(error) = self.rerun(status).await {
-                            return CiResult::Undecided(format!("checks were cancelled, and did not restart: {error}"));
+                            return obstacle(format!("checks were cancelled, and did not restart: {error}"));
                         }
                         restarted.extend(status.with(CheckState::Cancelled).map(|check| check.id.clone()));
                         watch.reruns += 1;
@@ -66,9 +69,9 @@ impl Forge {
     }
 
     async fn status(&self, number: u64, head: &str, restarted: &BTreeSet<String>) -> Result<PullStatus, ForgeError> {
-        let mut status = match self {
-            Self::GitHub(github) => github.status(number, head).await?,
-            Self::GitLab(gitlab) => gitlab.status(number, head).await?,
+        let mut status = match self.kind {
+            Kind::GitHub => github::status(self, number, head).await?,
+            Kind::GitLab => gitlab::status(self, number, head).await?,
         };
         for check in &mut status.checks {
             check.name = plain(&check.name).replace('\n', " ");
@@ -83,28 +86,24 @@ impl Forge {
     async fn rerun(&self, status: &PullStatus) -> Result<(), ForgeError> {
         let paths: BTreeSet<_> = status.with(CheckState::Cancelled).filter_map(|check| check.rerun.as_ref()).collect();
         for path in paths {
-            self.api().trigger(path).await?;
+            self.api.trigger(path).await?;
         }
         Ok(())
     }
 
-    async fn failures(&self, status: &PullStatus) -> Vec<FailedCheck> {
+    async fn failures(&self, status: &PullStatus) -> Vec<FindingDetails> {
         let mut failures = Vec::new();
         for check in status.with(CheckState::Failed) {
             let log = match &check.log {
                 _ if failures.len() >= MAX_LOGS => format!("Only the first {MAX_LOGS} failures come with a log."),
-                Some(path) => self.api().log(path).await.unwrap_or_else(|error| format!("There is no log: {error}")),
+                Some(path) => self.api.log(path).await.unwrap_or_else(|error| format!("There is no log: {error}")),
                 None => plain(&check.summary[..check.summary.floor_char_boundary(LOG_BYTES)]),
             };
-            failures.push(FailedCheck { name: check.name.clone(), url: plain(&check.url), log });
+            failures.push(FindingDetails {
+                output: Some(format!("{}\n{log}", plain(&check.url))),
+                ..FindingDetails::new(Action::AutoFix, format!("the check {} fails", check.name))
+            });
         }
         failures
-    }
-
-    fn api(&self) -> &Api {
-        match self {
-            Self::GitHub(github) => &github.api,
-            Self::GitLab(gitlab) => &gitlab.api,
-        }
     }
 }

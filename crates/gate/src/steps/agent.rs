@@ -4,8 +4,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sprag_driver::{MaskedProgress, Progress, Task, Trust};
-use sprag_git::Commit;
-use sprag_git::Stage;
+use sprag_git::{Commit, Stage};
 
 use crate::transition::StepResult;
 use crate::worker::{Worker, id_in, obstacle};
@@ -92,7 +91,6 @@ impl Worker<'_> {
         format!("`git diff {fork} HEAD` shows the change. Its files:\n{listed}{more}")
     }
 
-    /// Asks for findings.
     pub(super) async fn ask_for_findings(&mut self, step: Step, parts: &[&str]) -> Result<StepResult, Error> {
         let opinions = || self.run.findings.iter().filter(|it| it.step == step && it.source == Source::Agent);
         let open = list(

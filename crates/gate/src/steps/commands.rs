@@ -3,8 +3,7 @@
 use sprag_engine::Settings;
 use sprag_git::Stage;
 use sprag_shell::End;
-use sprag_tools::Runner;
-use sprag_tools::Script;
+use sprag_tools::{Runner, Script};
 
 use crate::transition::StepResult;
 use crate::worker::{Worker, id_in, obstacle, session_of};

@@ -1,10 +1,10 @@
 //! The steps that reach outside: push, pull request and CI.
 
-use crate::forge::{CiResult, Description, Forge, ForgeError};
+use crate::forge::{Description, Forge, ForgeError};
 use crate::secrets::forge_env;
 use crate::transition::StepResult;
 use crate::worker::{Worker, obstacle};
-use crate::{Action, Error, FindingDetails, FindingState, Step};
+use crate::{Error, FindingState, Step};
 
 impl Worker<'_> {
     pub(crate) async fn push(&mut self) -> Result<StepResult, Error> {
@@ -59,27 +59,13 @@ impl Worker<'_> {
             Err(why) => return Ok(obstacle(why)),
         };
         let mut note = |line: &str| self.claim.folder.log(Step::Ci, &format!("{line}\n"));
-        let result =
-            self.cancel.run_until_cancelled(forge.watch(request, &self.run.head, self.settings.ci, &mut note)).await;
-        Ok(match result {
-            None => StepResult::Unfinished,
-            Some(CiResult::Green) => StepResult::Passed(None),
-            Some(CiResult::Merged) => StepResult::Passed(Some("merged".into())),
-            Some(CiResult::Closed) => obstacle("the pull request was closed without being merged"),
-            Some(CiResult::Conflict) => StepResult::OriginMoved,
-            Some(CiResult::Undecided(why)) => obstacle(why),
-            Some(CiResult::Failed(checks)) => {
-                let findings = checks.into_iter().map(|check| FindingDetails {
-                    output: Some(format!("{}\n{}", check.url, check.log)),
-                    ..FindingDetails::new(Action::AutoFix, format!("the check {} fails", check.name))
-                });
-                StepResult::Failed(findings.collect())
-            }
-        })
+        let watch = forge.watch(request, &self.run.head, self.settings.ci, &mut note);
+        Ok(self.cancel.run_until_cancelled(watch).await.unwrap_or(StepResult::Unfinished))
     }
 
     async fn forge(&self) -> Result<Forge, ForgeError> {
-        Forge::find(&self.remote.url, &forge_env(&self.claim.folder.trusted(), self.env), self.remote.folder()).await
+        Forge::find(&self.remote.url, &forge_env(&self.claim.folder.trusted(), self.env), self.remote.user.folder())
+            .await
     }
 
     async fn describe(&self, base: &str) -> Result<Description, Error> {

@@ -1,4 +1,4 @@
-//! What each step does. Each returns an `StepResult`, and may be begun again after its worker has died.
+//! What each step does. Each returns a `StepResult`, and may be begun again after its worker has died.
 
 mod agent;
 mod commands;

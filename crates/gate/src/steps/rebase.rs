@@ -4,8 +4,7 @@
 
 use std::collections::HashSet;
 
-use sprag_git::Integration;
-use sprag_git::{Commit, short};
+use sprag_git::{Commit, Integration, short};
 
 use crate::error::refuse;
 use crate::leaks::leaking_files;

@@ -17,7 +17,7 @@ pub(crate) struct Body<'a> {
     model: &'a str,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    stream_options: Option<StreamOptions>,
+    stream_options: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,11 +31,6 @@ pub(crate) struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_choice: Option<&'static str>,
     messages: Vec<Message<'a>>,
-}
-
-#[derive(Serialize)]
-struct StreamOptions {
-    include_usage: bool,
 }
 
 #[derive(Serialize)]
@@ -121,7 +116,7 @@ impl<'a> Body<'a> {
         Self {
             model: &http.wire_name,
             stream: true,
-            stream_options: quirks.usage_on_request.then_some(StreamOptions { include_usage: true }),
+            stream_options: quirks.usage_on_request.then(|| json!({ "include_usage": true })),
             max_tokens: model.output_tokens.filter(|_| !quirks.completion_tokens),
             max_completion_tokens: model.output_tokens.filter(|_| quirks.completion_tokens),
             prompt_cache_key: Some(prompt.cache_key).filter(|key| quirks.takes_cache_key && !key.is_empty()),

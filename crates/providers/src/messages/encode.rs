@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use sprag_core::{Block, Item, Media, Prompt};
 
 use super::{REDACTED, SIGNATURE};
@@ -25,7 +25,7 @@ pub(crate) struct Body<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tool_choice: Option<AnyTool>,
+    tool_choice: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<[Part<'a>; 1]>,
     messages: Vec<Message<'a>>,
@@ -37,10 +37,6 @@ struct Tool<'a> {
     description: &'a str,
     input_schema: &'a Value,
 }
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename = "any")]
-struct AnyTool {}
 
 #[derive(Serialize)]
 #[serde(tag = "role", content = "content", rename_all = "snake_case")]
@@ -106,7 +102,7 @@ impl<'a> Body<'a> {
             tools: tools
                 .map(|it| Tool { name: &it.name, description: &it.description, input_schema: &it.parameters })
                 .collect(),
-            tool_choice: forces_tool.then_some(AnyTool {}),
+            tool_choice: forces_tool.then(|| json!({ "type": "any" })),
             system: (!prompt.system.trim().is_empty()).then_some([system]),
             messages,
         }

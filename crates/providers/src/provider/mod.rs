@@ -8,9 +8,8 @@ use sprag_core::{Cause, Failure};
 use crate::builtin::{BUILTINS, Builtin, COMPATIBLE_NPM};
 use crate::endpoint::{self, DEFAULT_CHUNK_TIMEOUT, DEFAULT_PROGRESS_TIMEOUT, Endpoint};
 use crate::listing::Listing;
-use crate::quirks::Api;
-
 use crate::model::ModelInfo;
+use crate::quirks::Api;
 
 pub(crate) const SAVED_KEY: &str = "the key from `sprag auth login`";
 
