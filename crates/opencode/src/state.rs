@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::extract::FromRef;
 use sprag_engine::{Engine, Error, Query, SessionHandle};
 use sprag_server::App;
 
@@ -16,6 +17,12 @@ pub struct OpenCode {
     pub(crate) server: App,
     pub(crate) folders: Arc<Folders>,
     pub(crate) subscribers: Arc<Subscribers>,
+}
+
+impl FromRef<OpenCode> for Engine {
+    fn from_ref(app: &OpenCode) -> Self {
+        app.engine.clone()
+    }
 }
 
 impl OpenCode {

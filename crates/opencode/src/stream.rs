@@ -346,7 +346,7 @@ async fn diff_after(session: &SessionHandle, record: &Record) -> Option<Vec<Valu
         _ => false,
     };
     has_changed.then_some(())?;
-    Some(View::diffs(&session.diffs(|turn| turn.undo_state == UndoState::InEffect).await.ok()?))
+    Some(shape::file_diffs(&session.diffs(|turn| turn.undo_state == UndoState::InEffect).await.ok()?))
 }
 
 /// The `seq` before the step that was under way when the session's log ended with `seq`, at time `at`.

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::extract::{FromRef, FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use sprag_core::{MAX_JSON_VALUES, has_too_many_values};
+use sprag_engine::Engine;
 
 use crate::error::ApiError;
-use crate::state::Caller;
+use crate::state::{Caller, Target};
 
 const MAX_BODY_BYTES: usize = 32 << 20;
 const MAX_BODY_TIME: Duration = Duration::from_secs(60);
@@ -79,9 +80,23 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
 }
 
 impl<S: Sync> FromRequestParts<S> for Caller {
-    type Rejection = StatusCode;
+    type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
-        parts.extensions.get().cloned().ok_or(StatusCode::UNAUTHORIZED)
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let unknown = || ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", "the request was not authenticated");
+        parts.extensions.get().cloned().ok_or_else(unknown)
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Target
+where
+    Engine: FromRef<S>,
+{
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let caller = Caller::from_request_parts(parts, state).await?;
+        let Id(id) = Id::from_request_parts(parts, state).await?;
+        Ok(Self { id, caller, engine: Engine::from_ref(state) })
     }
 }

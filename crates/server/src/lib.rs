@@ -16,4 +16,4 @@ pub use extract::{Body, Id, Params};
 pub use native::{Contract, Limits, SessionView, Snapshot, openapi};
 pub use outbox::Outbox;
 pub use server::{Adapter, ServeError, Server};
-pub use state::{App, Caller};
+pub use state::{App, Caller, Target};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use axum::BoxError;
 use axum::body::{Body, Bytes};
+use axum::extract::FromRef;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt};
@@ -51,6 +52,12 @@ impl App {
     }
 }
 
+impl FromRef<App> for Engine {
+    fn from_ref(app: &App) -> Self {
+        app.engine.clone()
+    }
+}
+
 /// Who made a request. Authentication attaches one to every request that it lets through.
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
@@ -68,13 +75,26 @@ impl Caller {
         self.visible(engine.session(&id).await?, "session")
     }
 
-    /// The session that holds a permission request or an artifact.
-    pub async fn session_with(&self, engine: &Engine, id: &str, what: &'static str) -> Result<SessionHandle, Error> {
-        self.visible(engine.session_with(id).await?.ok_or(Error::NotFound(what))?, what)
-    }
-
     /// Somebody else's session is answered exactly like one that does not exist.
     fn visible(&self, session: SessionHandle, what: &'static str) -> Result<SessionHandle, Error> {
         if self.sees(session.principal()) { Ok(session) } else { Err(Error::NotFound(what)) }
+    }
+}
+
+/// What the `{id}` of a route names. The handler looks it up, so that a bad body or query is refused first.
+pub struct Target {
+    pub id: String,
+    pub(crate) caller: Caller,
+    pub(crate) engine: Engine,
+}
+
+impl Target {
+    pub async fn session(&self) -> Result<SessionHandle, Error> {
+        self.caller.session(&self.engine, &self.id).await
+    }
+
+    /// The session that holds a permission request, a question or an artifact.
+    pub async fn session_with(&self, what: &'static str) -> Result<SessionHandle, Error> {
+        self.caller.visible(self.engine.session_with(&self.id).await?.ok_or(Error::NotFound(what))?, what)
     }
 }

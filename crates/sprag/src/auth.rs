@@ -68,7 +68,7 @@ fn source_of(env: &Environment, provider: &str) -> anyhow::Result<Option<String>
 
 fn list(env: &Environment) -> anyhow::Result<()> {
     let settings = cwd::settings(env)?;
-    settings.warnings.iter().for_each(|warning| terminal::note(YELLOW, &format!("warning: {warning}")));
+    settings.warnings.iter().for_each(terminal::warn);
     let sources = Catalog::new(&settings, env).key_sources();
     // A key may have been stored for another folder's provider.
     let elsewhere = settings.saved_keys.keys().filter(|id| !sources.iter().any(|(known, _)| known == *id));

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anyhow::bail;
 use sprag_engine::{Engine, Error};
 use sprag_tui::ChatOptions;
 
@@ -12,10 +13,9 @@ use crate::{session, setup, trust};
 
 pub(crate) async fn run(engine: &Engine, args: Chat) -> anyhow::Result<Exit> {
     if !sprag_tui::is_possible(engine.env()) {
-        return Err(UsageError(
+        bail!(UsageError(
             "`sprag` alone needs a terminal; without one, use `sprag run \"TASK\"`, or see `sprag --help`".into(),
-        )
-        .into());
+        ));
     }
     let here = Path::new(".");
     let mut start = ChatOptions { model: args.model, agent: args.agent, ..ChatOptions::default() };

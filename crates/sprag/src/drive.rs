@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use anyhow::bail;
 use serde_json::json;
 use sprag_config::Trust;
 use sprag_core::Limits;
@@ -61,12 +62,10 @@ fn task_of(args: &Run) -> anyhow::Result<Task> {
         ("a budget other than --max-seconds", Limits { max_seconds: None, ..limits } != Limits::default()),
     ];
     if let Some((what, _)) = unsupported.iter().find(|(_, is_given)| *is_given) {
-        return Err(
-            UsageError(format!("{what} cannot be used with --attach, --server-bin or --via; leave one out")).into()
-        );
+        bail!(UsageError(format!("{what} cannot be used with --attach, --server-bin or --via; leave one out")));
     }
     if args.session.is_some() && agents.len() > 1 {
-        return Err(UsageError("a session belongs to one agent; with --session, name only that one".into()).into());
+        bail!(UsageError("a session belongs to one agent; with --session, name only that one".into()));
     }
     let timeout = limits.max_seconds.map(|seconds| {
         let limit = Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero());
@@ -76,7 +75,7 @@ fn task_of(args: &Run) -> anyhow::Result<Task> {
         Ok(directory) if directory.is_dir() => directory,
         // The server may be on another machine.
         _ if args.dir.is_absolute() && matches!(agents[..], [Agent::Attached(_)]) => args.dir.clone(),
-        _ => return Err(UsageError(format!("cannot work in {}: name a folder", args.dir.display())).into()),
+        _ => bail!(UsageError(format!("cannot work in {}: name a folder", args.dir.display()))),
     };
     Ok(Task {
         directory,

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use anyhow::Context;
 use serde_json::json;
 use sprag_core::{Ending, MessageId, Session, Spend, ToolKind, Update};
-use sprag_engine::{Batch, Finished, Followed, SessionHandle, SessionUpdates, kind_of};
+use sprag_engine::{Finished, Followed, SessionHandle, kind_of};
 
 use crate::approval;
 use crate::args::Follow;
@@ -22,120 +22,100 @@ pub(crate) async fn follow(
     start: impl Future<Output = Result<Vec<MessageId>, sprag_engine::Error>>,
 ) -> anyhow::Result<Exit> {
     // Both listen before the turns start, so that no update and no Ctrl-C is missed.
-    let (updates, stops) = (session.updates().await?, StopSignals::listen()?);
-    TurnPrinter { session, options, progress: ProgressPrinter::new() }.run(updates, stops, &start.await?).await
-}
-
-struct TurnPrinter<'a> {
-    session: &'a SessionHandle,
-    options: Follow,
-    progress: ProgressPrinter,
-}
-
-impl TurnPrinter<'_> {
-    async fn run(
-        mut self,
-        updates: SessionUpdates,
-        mut stops: StopSignals,
-        turns: &[MessageId],
-    ) -> anyhow::Result<Exit> {
-        let (last, earlier) = turns.split_last().context("there is no turn to follow")?;
-        let (session, mut follower) = (self.session, updates.follow(last, earlier));
-        let (mut requests, mut answering, mut is_cancelling) = (VecDeque::new(), None, false);
-        loop {
-            if answering.is_none() && !is_cancelling {
-                answering = requests.pop_front().map(|ask| Box::pin(approval::answer(session, ask, self.options.auto)));
-            }
-            tokio::select! {
-                biased;
-                () = stops.next() => {
-                    if std::mem::replace(&mut is_cancelling, true) {
-                        return Ok(Exit::Cancelled);
-                    }
-                    self.progress.note(YELLOW, "Cancelling…");
-                    answering = None;
-                    // Cancel only these turns, since other callers may have turns in the same session.
-                    let (session, turns) = (session.clone(), turns.to_vec());
-                    tokio::spawn(async move {
-                        for message in turns.iter().rev() {
-                            let _ = session.cancel_turn(message).await;
+    let (updates, mut stops) = (session.updates().await?, StopSignals::listen()?);
+    let turns = start.await?;
+    let (last, earlier) = turns.split_last().context("there is no turn to follow")?;
+    let (mut follower, mut progress) = (updates.follow(last, earlier), ProgressPrinter::new());
+    let (mut requests, mut answering, mut is_cancelling) = (VecDeque::new(), None, false);
+    loop {
+        if answering.is_none() && !is_cancelling {
+            answering = requests.pop_front().map(|ask| Box::pin(approval::answer(session, ask, options.auto)));
+        }
+        tokio::select! {
+                        biased;
+                        () = stops.next() => {
+                            if std::mem::replace(&mut is_cancelling, true) {
+                                return Ok(Exit::Cancelled);
+                            }
+                            progress.note(YELLOW, "Cancelling…");
+                            answering = None;
+                            // Cancel only these turns, since other callers may have turns in the same session.
+                            let (session, turns) = (session.clone(), turns.clone());
+                            tokio::spawn(async move {
+                                for message in turns.iter().rev() {
+                                    let _ = session.cancel_turn(message).await;
+                                }
+                            });
                         }
-                    });
-                }
-                followed = follower.next() => match followed? {
-                    Followed::Batch(batch) => {
-                        self.show(&batch)?;
-                        requests.extend(batch.updates.into_iter().filter_map(|update| match update {
-                            Update::RequestOpened(ask) => Some(*ask),
-                            _ => None,
-                        }));
+                        followed = follower.next() => match followed? {
+                            Followed::Batch(batch) => {
+                                match (options.format, &batch.record) {
+        (Format::Json, Some(record)) => terminal::print(&serde_json::to_string(record)?)?,
+        (Format::Json, None) => {}
+        (Format::Text, _) => batch.updates.iter().for_each(|update| progress.show(update)),
+        }
+                                requests.extend(batch.updates.into_iter().filter_map(|update| match update {
+                                    Update::RequestOpened(ask) => Some(*ask),
+                                    _ => None,
+                                }));
+                            }
+                            Followed::Finished(finished) => {
+                                drop(answering);
+                                return print_result(session, options.format, progress, finished).await;
+                            }
+                        },
+                        Some(result) = async { Some(answering.as_mut()?.await) } => {
+                            answering = None;
+                            result?;
+                        }
                     }
-                    Followed::Finished(finished) => {
-                        drop(answering);
-                        return self.print_result(finished).await;
-                    }
-                },
-                Some(result) = async { Some(answering.as_mut()?.await) } => {
-                    answering = None;
-                    result?;
-                }
-            }
-        }
     }
+}
 
-    fn show(&mut self, batch: &Batch) -> anyhow::Result<()> {
-        match (self.options.format, &batch.record) {
-            (Format::Json, Some(record)) => terminal::print(&serde_json::to_string(record)?)?,
-            (Format::Json, None) => {}
-            (Format::Text, _) => batch.updates.iter().for_each(|update| self.progress.show(update)),
-        }
-        Ok(())
+async fn print_result(
+    session: &SessionHandle,
+    format: Format,
+    mut progress: ProgressPrinter,
+    Finished { message, ending, answer, structured }: Finished,
+) -> anyhow::Result<Exit> {
+    let id = session.id();
+    let summary = session.inspect(|session| TurnSummary::of(session, &message)).await?;
+    if format == Format::Json {
+        let result = json!({
+            "type": "result", "session_id": id, "message_id": message, "ending": ending, "answer": answer,
+            "structured": structured, "usage": summary.spend.usage, "cost_usd": summary.spend.known_cost_usd(),
+            "warning": summary.warning,
+        });
+        terminal::print(&result.to_string())?;
+    } else if let Some(structured) = structured.filter(|_| ending == Ending::Answered) {
+        terminal::print(&structured.to_string())?;
+    } else if ending == Ending::Answered || summary.is_truncated_answer {
+        progress.answer(&answer)?;
     }
-
-    async fn print_result(
-        mut self,
-        Finished { message, ending, answer, structured }: Finished,
-    ) -> anyhow::Result<Exit> {
-        let id = self.session.id();
-        let summary = self.session.inspect(|session| TurnSummary::of(session, &message)).await?;
-        if self.options.format == Format::Json {
-            let result = json!({
-                "type": "result", "session_id": id, "message_id": message, "ending": ending, "answer": answer,
-                "structured": structured, "usage": summary.spend.usage, "cost_usd": summary.spend.known_cost_usd(),
-                "warning": summary.warning,
-            });
-            terminal::print(&result.to_string())?;
-        } else if let Some(structured) = structured.filter(|_| ending == Ending::Answered) {
-            terminal::print(&structured.to_string())?;
-        } else if ending == Ending::Answered || summary.is_truncated_answer {
-            self.progress.answer(&answer)?;
-        }
-        if let Some(warning) = &summary.warning {
-            self.progress.note(YELLOW, &format!("warning: {warning}"));
-        }
-        let exit = match &ending {
-            Ending::Answered => Exit::Done,
-            Ending::Cancelled | Ending::Superseded | Ending::Steered | Ending::Declined => {
-                self.progress.note(YELLOW, "The turn was stopped before it finished.");
-                Exit::Cancelled
-            }
-            Ending::Failed(failure) => {
-                self.progress.note(RED, &format!("error: {failure}"));
-                if summary.can_resume {
-                    self.progress
-                        .note(YELLOW, &format!("To go on without repeating anything: sprag session resume {id}"));
-                }
-                if failure.retryable && summary.had_effects { Exit::Unsafe } else { Exit::Failed }
-            }
-        };
-        if self.options.format == Format::Text {
-            let undo = if summary.changed_files { " · `sprag session undo` takes the changes back" } else { "" };
-            let cost = summary.spend.known_cost_usd().filter(|cost| *cost > 0.0).map(|cost| format!(" · ${cost:.4}"));
-            let (tokens, cost) = (summary.spend.usage.total(), cost.unwrap_or_default());
-            self.progress.note(DIM, &format!("{id} · {tokens} tokens{cost}{undo}"));
-        }
-        Ok(exit)
+    if let Some(warning) = &summary.warning {
+        progress.note(YELLOW, &format!("warning: {warning}"));
     }
+    let exit = match &ending {
+        Ending::Answered => Exit::Done,
+        Ending::Cancelled | Ending::Superseded | Ending::Steered | Ending::Declined => {
+            progress.note(YELLOW, "The turn was stopped before it finished.");
+            Exit::Cancelled
+        }
+        Ending::Failed(failure) => {
+            progress.note(RED, &format!("error: {failure}"));
+            if summary.can_resume {
+                progress.note(YELLOW, &format!("To go on without repeating anything: sprag session resume {id}"));
+            }
+            if failure.retryable && summary.had_effects { Exit::Unsafe } else { Exit::Failed }
+        }
+    };
+    if format == Format::Text {
+        let undo = if summary.changed_files { " · `sprag session undo` takes the changes back" } else { "" };
+        let cost = summary.spend.known_cost_usd().filter(|cost| *cost > 0.0).map(|cost| format!(" · ${cost:.4}"));
+        let (tokens, cost) = (summary.spend.usage.total(), cost.unwrap_or_default());
+        progress.note(DIM, &format!("{id} · {tokens} tokens{cost}{undo}"));
+    }
+    Ok(exit)
 }
 
 /// The facts about a finished turn that decide the last lines and the exit code.

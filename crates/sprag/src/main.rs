@@ -102,10 +102,9 @@ async fn with_engine(
     work: impl AsyncFnOnce(&Engine) -> anyhow::Result<Exit>,
 ) -> anyhow::Result<Exit> {
     let engine = Engine::open(env)?;
-    let warn = |why: &String| terminal::note(terminal::YELLOW, &format!("warning: {why}"));
-    let telemetry = Telemetry::start(&engine).inspect_err(warn).unwrap_or_default();
+    let telemetry = Telemetry::start(&engine).inspect_err(|why| terminal::warn(why)).unwrap_or_default();
     let result = work(&engine).await;
     engine.shutdown().await;
-    telemetry.flush().await.unwrap_or_else(|why| warn(&why));
+    telemetry.flush().await.unwrap_or_else(terminal::warn);
     result
 }

@@ -7,7 +7,7 @@ use sprag_engine::{Engine, McpStatus};
 
 use crate::exit::Exit;
 use crate::format::Format;
-use crate::terminal::{self, PLAIN, YELLOW};
+use crate::terminal::{self, PLAIN};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum McpCommand {
@@ -22,9 +22,7 @@ pub(crate) enum McpCommand {
 
 pub(crate) async fn run(engine: &Engine, McpCommand::List { format }: McpCommand) -> anyhow::Result<Exit> {
     let directory = engine.open_project(Path::new(".")).await?.path;
-    for warning in engine.settings(&directory)?.warnings {
-        terminal::note(YELLOW, &format!("warning: {warning}"));
-    }
+    engine.settings(&directory)?.warnings.iter().for_each(terminal::warn);
     let statuses = engine.mcp_status(&directory).await?;
     match format {
         Format::Json => {

@@ -24,7 +24,7 @@ pub(crate) async fn run(env: &Environment, args: Models) -> anyhow::Result<Exit>
         terminal::note(DIM, &format!("Downloaded the details of {count} models."));
     }
     let settings = crate::cwd::settings(env)?;
-    settings.warnings.iter().for_each(|warning| terminal::note(terminal::YELLOW, &format!("warning: {warning}")));
+    settings.warnings.iter().for_each(terminal::warn);
     let catalog = Catalog::new(&settings, env);
     let mut providers = if args.provider.is_some() { catalog.all_providers() } else { catalog.providers() };
     if let Some(wanted) = &args.provider {

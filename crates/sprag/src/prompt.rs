@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Read};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sprag_engine::MAX_MESSAGE_BYTES;
 
@@ -20,10 +20,7 @@ pub(crate) fn gather(mut words: Vec<String>) -> anyhow::Result<String> {
         io::stdin().take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut input).context("cannot read stdin")?;
         if input.len() > MAX_MESSAGE_BYTES {
             let limit = MAX_MESSAGE_BYTES >> 20;
-            return Err(UsageError(format!(
-                "the input is over {limit} MiB; save it to a file and name that in the task"
-            ))
-            .into());
+            bail!(UsageError(format!("the input is over {limit} MiB; save it to a file and name that in the task")));
         }
         prompt = format!("{prompt}\n\n{}", String::from_utf8_lossy(&input).trim_start_matches('\u{feff}'));
     }

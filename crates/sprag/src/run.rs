@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anyhow::bail;
 use sprag_core::{Baseline, Format, Invocation, MessageOptions, Mode, ModelId, SessionId};
 use sprag_engine::{Attachment, Engine, Error, NewMessage, NewSession, Schema, SessionHandle};
 
@@ -58,7 +59,7 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
 pub(crate) fn read_task(args: &Run) -> anyhow::Result<String> {
     let text = prompt::gather(args.prompt.clone())?;
     if text.is_empty() && args.command.is_none() {
-        return Err(UsageError("no task given; try: sprag run \"make the failing test pass\"".into()).into());
+        bail!(UsageError("no task given; try: sprag run \"make the failing test pass\"".into()));
     }
     Ok(text)
 }
@@ -66,18 +67,14 @@ pub(crate) fn read_task(args: &Run) -> anyhow::Result<String> {
 /// Fails if the project waits for trust, and otherwise prints its warnings.
 fn check_settings(engine: &Engine, directory: &str) -> Result<(), Error> {
     sprag_config::Trust::require(directory.as_ref(), engine.env())?;
-    engine.warnings(directory)?.iter().for_each(|warning| terminal::note(YELLOW, &format!("warning: {warning}")));
+    engine.warnings(directory)?.iter().for_each(terminal::warn);
     Ok(())
 }
 
 pub(crate) fn read_format(path: &Path) -> anyhow::Result<Format> {
     let schema = sprag_config::read_json(path).map_err(|error| UsageError(Error::from(error).to_string()))?;
     if schema.is_null() {
-        return Err(UsageError(format!(
-            r#"{} holds no schema; write one, such as {{"type": "object"}}"#,
-            path.display()
-        ))
-        .into());
+        bail!(UsageError(format!(r#"{} holds no schema; write one, such as {{"type": "object"}}"#, path.display())));
     }
     Schema::compile(&schema).map_err(|error| UsageError(format!("{}: {error}", path.display())))?;
     Ok(Format { schema, repairs: Format::DEFAULT_REPAIRS })

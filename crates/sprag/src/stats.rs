@@ -44,8 +44,9 @@ struct Requests {
     known_cost_usd: f64,
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize)]
 struct Calls {
+    #[serde(rename = "calls")]
     count: u64,
     failed: u64,
     denied: u64,
@@ -104,14 +105,13 @@ impl Totals {
     }
 
     fn to_json(&self) -> Value {
-        let calls = |calls: &Calls| json!({"calls": calls.count, "failed": calls.failed, "denied": calls.denied});
         json!({
             "sessions": self.sessions,
             "subagents": self.subagents,
             "turns": self.turns,
             "total": self.all.to_json(),
             "models": self.models.iter().map(|(model, it)| (model, it.to_json())).collect::<Value>(),
-            "tools": self.tools.iter().map(|(tool, it)| (tool, calls(it))).collect::<Value>(),
+            "tools": self.tools,
         })
     }
 

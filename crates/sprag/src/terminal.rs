@@ -1,5 +1,6 @@
 //! Writes to the terminal. Text from a model, a file or a command is shown, never obeyed.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
@@ -21,6 +22,10 @@ pub(crate) fn put(style: Style, text: &str) {
 /// A line on stderr.
 pub(crate) fn note(style: Style, text: &str) {
     put(style, &format!("{text}\n"));
+}
+
+pub(crate) fn warn(warning: impl Display) {
+    note(YELLOW, &format!("warning: {warning}"));
 }
 
 /// A line on stdout, unchanged unless that is a terminal. A reader that has left is no failure.

@@ -12,7 +12,7 @@ use sprag_core::{
     Session, Span,
 };
 use sprag_engine::{Attachment, Error, NewMessage, SessionHandle};
-use sprag_server::{ApiError, Body, Caller, Contract, Id, JsonResult, Limits};
+use sprag_server::{ApiError, Body, Contract, JsonResult, Limits, Target};
 use tokio::time::Instant;
 
 use super::sessions::ChosenModel;
@@ -164,23 +164,17 @@ async fn answer(app: &OpenCode, session: &SessionHandle, message: MessageId) -> 
     Ok(Json(last.ok_or(Error::NotFound("message"))?))
 }
 
-pub(super) async fn prompt(
-    State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
-    Body(prompt): Body<Prompt>,
-) -> JsonResult {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn prompt(State(app): State<OpenCode>, target: Target, Body(prompt): Body<Prompt>) -> JsonResult {
+    let session = target.session().await?;
     answer(&app, &session, prompt.send(&app, &session, Delivery::Awaited).await?).await
 }
 
 pub(super) async fn prompt_async(
     State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
+    target: Target,
     Body(prompt): Body<Prompt>,
 ) -> Result<StatusCode, ApiError> {
-    prompt.send(&app, &caller.session(&app.engine, &id).await?, Delivery::Acknowledged).await?;
+    prompt.send(&app, &target.session().await?, Delivery::Acknowledged).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -193,26 +187,16 @@ pub(super) struct Command {
     common: Common,
 }
 
-pub(super) async fn command(
-    State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
-    Body(body): Body<Command>,
-) -> JsonResult {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn command(State(app): State<OpenCode>, target: Target, Body(body): Body<Command>) -> JsonResult {
+    let session = target.session().await?;
     let invocation = Invocation { name: body.command, arguments: body.arguments.unwrap_or_default() };
     expect_turn(&app, &session).await?;
     answer(&app, &session, session.send_command(invocation, body.common.message(body.parts.unwrap_or_default())).await?)
         .await
 }
 
-pub(super) async fn shell(
-    State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
-    Body(body): Body<Command>,
-) -> JsonResult {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn shell(State(app): State<OpenCode>, target: Target, Body(body): Body<Command>) -> JsonResult {
+    let session = target.session().await?;
     let is_busy =
         |session: &Session| session.has_work() && body.common.id.as_ref().is_none_or(|id| session.turn(id).is_none());
     if session.inspect(is_busy).await? {
@@ -225,11 +209,10 @@ pub(super) async fn shell(
 /// A failure is told on the event stream, as for any turn.
 pub(super) async fn summarize(
     State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
+    target: Target,
     Body(model): Body<ChosenModel>,
 ) -> JsonResult<bool> {
-    let session = caller.session(&app.engine, &id).await?;
+    let session = target.session().await?;
     let mut new = NewMessage { model: Some(model.into()), ..NewMessage::compaction(Delivery::Awaited) };
     new.options.agent = session.inspect(|session| session.agent.clone()).await?;
     expect_turn(&app, &session).await?;

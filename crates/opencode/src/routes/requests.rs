@@ -5,7 +5,7 @@ use axum::extract::{Path, State};
 use serde::Deserialize;
 use serde_json::Value;
 use sprag_engine::{Decision, Error};
-use sprag_server::{ApiError, Body, Caller, Id, JsonResult};
+use sprag_server::{ApiError, Body, Caller, JsonResult, Target};
 
 use crate::directory::Directory;
 use crate::state::OpenCode;
@@ -41,30 +41,25 @@ enum Choice {
     Reject,
 }
 
-pub(super) async fn reply(
-    State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
-    Body(body): Body<Reply>,
-) -> JsonResult<bool> {
+pub(super) async fn reply(target: Target, Body(body): Body<Reply>) -> JsonResult<bool> {
     let decision = match (body.reply, body.message.filter(|message| !message.trim().is_empty())) {
         (Choice::Once, _) => Decision::AllowOnce,
         (Choice::Always, _) => Decision::AllowInFolder,
         (Choice::Reject, None) => Decision::Stop,
         (Choice::Reject, reason) => Decision::Deny { reason },
     };
-    let session = caller.session_with(&app.engine, &id, "permission request").await?;
-    answered(session.answer(&id.parse().map_err(ApiError::invalid)?, decision).await)
+    let session = target.session_with("permission request").await?;
+    answered(session.answer(&target.id.parse().map_err(ApiError::invalid)?, decision).await)
 }
 
 /// The older spelling of `reply`.
 pub(super) async fn reply_in_session(
-    app: State<OpenCode>,
-    caller: Caller,
-    Path((_, id)): Path<(String, String)>,
+    Path((_, request)): Path<(String, String)>,
+    mut target: Target,
     body: Body<Reply>,
 ) -> JsonResult<bool> {
-    reply(app, caller, Id(id), body).await
+    target.id = request;
+    reply(target, body).await
 }
 
 #[derive(Deserialize)]
@@ -72,27 +67,17 @@ pub(super) struct Answers {
     answers: Vec<Vec<String>>,
 }
 
-pub(super) async fn answer(
-    State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
-    Body(body): Body<Answers>,
-) -> JsonResult<bool> {
-    close_question(&app, &caller, &id, Some(body.answers)).await
+pub(super) async fn answer(target: Target, Body(body): Body<Answers>) -> JsonResult<bool> {
+    close_question(target, Some(body.answers)).await
 }
 
-pub(super) async fn dismiss(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult<bool> {
-    close_question(&app, &caller, &id, None).await
+pub(super) async fn dismiss(target: Target) -> JsonResult<bool> {
+    close_question(target, None).await
 }
 
-async fn close_question(
-    app: &OpenCode,
-    caller: &Caller,
-    id: &str,
-    answers: Option<Vec<Vec<String>>>,
-) -> JsonResult<bool> {
-    let session = caller.session_with(&app.engine, id, "question").await?;
-    answered(session.answer_question(&id.parse().map_err(ApiError::invalid)?, answers).await)
+async fn close_question(target: Target, answers: Option<Vec<Vec<String>>>) -> JsonResult<bool> {
+    let session = target.session_with("question").await?;
+    answered(session.answer_question(&target.id.parse().map_err(ApiError::invalid)?, answers).await)
 }
 
 /// To OpenCode's clients, what has been answered no longer exists.

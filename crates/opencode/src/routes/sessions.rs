@@ -10,11 +10,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sprag_core::{Amendment, Baseline, MessageId, Millis, Mode, ModelId, Rule, Session, Summary, UndoState};
 use sprag_engine::{Error, NewSession, Query, SessionHandle, Unattributed};
-use sprag_server::{ApiError, Body, Caller, Id, JsonResult, Params};
+use sprag_server::{ApiError, Body, Caller, JsonResult, Params, Target};
 
 use crate::directory::Directory;
 use crate::projector::Frame;
-use crate::shape::{View, listed_session};
+use crate::shape::{View, file_diffs, listed_session};
 use crate::state::OpenCode;
 
 const DEFAULT_LISTED: usize = 100;
@@ -74,8 +74,8 @@ pub(super) async fn list(
     }
 }
 
-pub(super) async fn children(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult<Vec<Value>> {
-    let parent = Some(caller.session(&app.engine, &id).await?.id().clone());
+pub(super) async fn children(State(app): State<OpenCode>, target: Target) -> JsonResult<Vec<Value>> {
+    let parent = Some(target.session().await?.id().clone());
     listed(&app, app.engine.all_sessions(Query { parent, ..Query::default() }).await?).await
 }
 
@@ -164,23 +164,18 @@ pub(super) async fn create(
     info(&app, &app.engine.create_session(&project.id, new).await?).await
 }
 
-pub(super) async fn get(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult {
-    info(&app, &caller.session(&app.engine, &id).await?).await
+pub(super) async fn get(State(app): State<OpenCode>, target: Target) -> JsonResult {
+    info(&app, &target.session().await?).await
 }
 
-pub(super) async fn amend(
-    State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
-    Body(body): Body<Amend>,
-) -> JsonResult {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn amend(State(app): State<OpenCode>, target: Target, Body(body): Body<Amend>) -> JsonResult {
+    let session = target.session().await?;
     session.amend(body.into()).await?;
     info(&app, &session).await
 }
 
-pub(super) async fn delete(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult<bool> {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn delete(State(app): State<OpenCode>, target: Target) -> JsonResult<bool> {
+    let session = target.session().await?;
     if let Ok(summary) = session.inspect(Session::summary).await {
         app.subscribers.keep_deleted(summary);
     }
@@ -191,14 +186,14 @@ pub(super) async fn delete(State(app): State<OpenCode>, caller: Caller, Id(id): 
     Ok(Json(true))
 }
 
-pub(super) async fn abort(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult<bool> {
-    caller.session(&app.engine, &id).await?.cancel().await?;
+pub(super) async fn abort(State(app): State<OpenCode>, target: Target) -> JsonResult<bool> {
+    target.session().await?.cancel().await?;
     app.flush().await?;
     Ok(Json(true))
 }
 
-pub(super) async fn todos(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult {
-    Ok(Json(caller.session(&app.engine, &id).await?.inspect(|session| json!(session.todos())).await?))
+pub(super) async fn todos(target: Target) -> JsonResult {
+    Ok(Json(target.session().await?.inspect(|session| json!(session.todos())).await?))
 }
 
 #[derive(Deserialize)]
@@ -223,42 +218,31 @@ impl AtMessage {
 
 pub(super) async fn diff(
     State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
+    target: Target,
     Params(at): Params<AtMessage>,
 ) -> JsonResult<Vec<Value>> {
-    let session = caller.session(&app.engine, &id).await?;
+    let session = target.session().await?;
     let diffs = match at.turn(&app, &session).await? {
         Some(message) => session.diffs(|turn| *turn.id() == message).await?,
         None => session.diffs(|turn| turn.undo_state == UndoState::InEffect).await?,
     };
-    Ok(Json(View::diffs(&diffs)))
+    Ok(Json(file_diffs(&diffs)))
 }
 
-pub(super) async fn fork(
-    State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
-    Body(at): Body<AtMessage>,
-) -> JsonResult {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn fork(State(app): State<OpenCode>, target: Target, Body(at): Body<AtMessage>) -> JsonResult {
+    let session = target.session().await?;
     info(&app, &session.fork(at.turn(&app, &session).await?.as_ref()).await?).await
 }
 
-pub(super) async fn revert(
-    State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
-    Body(at): Body<AtMessage>,
-) -> JsonResult {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn revert(State(app): State<OpenCode>, target: Target, Body(at): Body<AtMessage>) -> JsonResult {
+    let session = target.session().await?;
     let unattributed = Unattributed::take_back_if(at.unattributed);
     let message = at.turn(&app, &session).await?.ok_or_else(|| ApiError::invalid("missing field `messageID`"))?;
     rewind(&app, &session, Some(&message), unattributed).await
 }
 
-pub(super) async fn unrevert(State(app): State<OpenCode>, caller: Caller, Id(id): Id) -> JsonResult {
-    rewind(&app, &caller.session(&app.engine, &id).await?, None, Unattributed::Leave).await
+pub(super) async fn unrevert(State(app): State<OpenCode>, target: Target) -> JsonResult {
+    rewind(&app, &target.session().await?, None, Unattributed::Leave).await
 }
 
 async fn rewind(
@@ -298,11 +282,10 @@ pub(super) struct Page {
 
 pub(super) async fn messages(
     State(app): State<OpenCode>,
-    caller: Caller,
-    Id(id): Id,
+    target: Target,
     Params(page): Params<Page>,
 ) -> Result<impl IntoResponse, ApiError> {
-    let session = caller.session(&app.engine, &id).await?;
+    let session = target.session().await?;
     let limit = page.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
     let read = |view: &View| {
         if !view.session.has_work() {
@@ -319,7 +302,7 @@ pub(super) async fn messages(
         .await?
         .ok_or_else(|| ApiError::invalid("`before` is not a cursor of this session"))?;
     let headers = cursor.into_iter().flat_map(|cursor| {
-        let link = format!("</session/{id}/message?limit={limit}&before={cursor}>; rel=\"next\"");
+        let link = format!("</session/{}/message?limit={limit}&before={cursor}>; rel=\"next\"", target.id);
         [(HeaderName::from_static("x-next-cursor"), cursor), (header::LINK, link)]
     });
     Ok((AppendHeaders(headers.collect::<Vec<_>>()), Json(messages)))

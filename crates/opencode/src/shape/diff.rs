@@ -26,8 +26,6 @@ pub(super) fn status_of(change: &sprag_core::Change) -> &'static str {
     }
 }
 
-impl super::view::View<'_> {
-    pub(crate) fn diffs(diffs: &[sprag_engine::FileDiff]) -> Vec<Value> {
-        diffs.iter().map(|diff| file_diff(&diff.change.path, status_of(&diff.change), &diff.patch)).collect()
-    }
+pub(crate) fn file_diffs(diffs: &[sprag_engine::FileDiff]) -> Vec<Value> {
+    diffs.iter().map(|diff| file_diff(&diff.change.path, status_of(&diff.change), &diff.patch)).collect()
 }

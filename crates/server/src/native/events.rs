@@ -11,8 +11,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::sse::{respond, resume_point};
 use crate::error::ApiError;
-use crate::extract::{Id, Params};
-use crate::state::{App, Caller};
+use crate::extract::Params;
+use crate::state::{App, Target};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -53,22 +53,18 @@ struct LiveFrame<'a> {
 )]
 pub(super) async fn stream_events(
     State(app): State<App>,
-    caller: Caller,
-    Id(id): Id,
+    target: Target,
     Params(start): Params<Start>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
-    let session = caller.session(&app.engine, &id).await?;
+    let session = target.session().await?;
     let after = resume_point(&headers, start.after, session.inspect(|session| session.seq).await?)?.unwrap_or(0);
-    let events = stream::unfold(session.subscribe(after), move |mut subscription| {
-        let session_id = session.id().clone();
-        async move {
-            let event = subscription.next().await.transpose()?.map(|notice| match notice {
-                Notice::Stored(record) => (Some(record.seq), serde_json::to_vec(&record)),
-                Notice::Live(live) => (None, serde_json::to_vec(&LiveFrame { session_id: &session_id, live: &live })),
-            });
-            Some((event.map(|event| vec![event]).map_err(Into::into), subscription))
-        }
+    let events = stream::unfold((session.subscribe(after), session), async |(mut subscription, session)| {
+        let event = subscription.next().await.transpose()?.map(|notice| match notice {
+            Notice::Stored(record) => (Some(record.seq), serde_json::to_vec(&record)),
+            Notice::Live(live) => (None, serde_json::to_vec(&LiveFrame { session_id: session.id(), live: &live })),
+        });
+        Some((event.map(|event| vec![event]).map_err(Into::into), (subscription, session)))
     });
     Ok(respond(&app, events))
 }

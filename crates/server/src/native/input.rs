@@ -2,42 +2,11 @@
 
 use std::num::NonZeroU32;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use sprag_core::{MessageId, ModelId, NativeRule, ProjectId};
 use utoipa::{IntoParams, ToSchema};
 
-/// Declares the wire's own copy of a plain enum of `core`, so that the two can differ on purpose only.
-macro_rules! mirror {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident),* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
-        #[serde(rename_all = "snake_case")]
-        pub(super) enum $name { $($variant),* }
-
-        impl From<$name> for sprag_core::$name {
-            fn from(value: $name) -> Self {
-                match value { $($name::$variant => Self::$variant),* }
-            }
-        }
-
-        impl From<sprag_core::$name> for $name {
-            fn from(value: sprag_core::$name) -> Self {
-                match value { $(sprag_core::$name::$variant => Self::$variant),* }
-            }
-        }
-    };
-}
-
-mirror!(
-    /// `plan` denies every edit and command.
-    Mode { Plan, Build }
-);
-mirror!(Status { Idle, Running, WaitingPermission, Failed });
-mirror!(Action { Allow, Ask, Deny });
-mirror!(
-    /// A narrower scope outranks a wider one.
-    Scope { Global, Project, Session }
-);
+use super::enums::{Action, Mode, Scope};
 
 #[derive(Deserialize, ToSchema)]
 pub(super) struct OpenProject {

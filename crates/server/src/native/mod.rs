@@ -1,5 +1,6 @@
 //! The native API. Routes and the OpenAPI document come from one declaration.
 
+mod enums;
 mod events;
 mod input;
 mod routes;

@@ -11,14 +11,19 @@ use tokio_util::io::ReaderStream;
 use super::input::{self, CreateSession, ListSessions, OpenProject, Respond, SendMessage, Undo};
 use super::view::{Accepted, ChangedFile, Health, Project, Rewound, SessionPage, SessionView, Snapshot};
 use crate::error::{ApiError, JsonResult};
-use crate::extract::{Body, Id, Params};
-use crate::state::{App, Caller};
+use crate::extract::{Body, Params};
+use crate::state::{App, Caller, Target};
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 200;
 
 async fn view(session: &SessionHandle) -> Result<SessionView, Error> {
     session.inspect(Session::summary).await.map(Into::into)
+}
+
+async fn enqueue(session: &SessionHandle, new: NewMessage) -> Result<(StatusCode, Json<Accepted>), ApiError> {
+    let id = session.send(new).await?.to_string();
+    Ok((StatusCode::ACCEPTED, Json(Accepted { id, session: view(session).await? })))
 }
 
 /// Say that the server is up.
@@ -73,14 +78,14 @@ pub(super) async fn list_sessions(
 
 /// Get a session with its messages and pending permission requests.
 #[utoipa::path(get, path = "/sessions/{id}", params(("id" = String, Path)), responses((status = OK, body = Snapshot)))]
-pub(super) async fn get_session(State(app): State<App>, caller: Caller, Id(id): Id) -> JsonResult<Snapshot> {
-    Ok(Json(caller.session(&app.engine, &id).await?.inspect(Snapshot::of).await?))
+pub(super) async fn get_session(target: Target) -> JsonResult<Snapshot> {
+    Ok(Json(target.session().await?.inspect(Snapshot::of).await?))
 }
 
 /// Cancel a session and remove its log and artifacts. Its folder is left as it is.
 #[utoipa::path(delete, path = "/sessions/{id}", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
-pub(super) async fn delete_session(State(app): State<App>, caller: Caller, Id(id): Id) -> Result<StatusCode, ApiError> {
-    caller.session(&app.engine, &id).await?.delete().await?;
+pub(super) async fn delete_session(target: Target) -> Result<StatusCode, ApiError> {
+    target.session().await?.delete().await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -90,84 +95,60 @@ pub(super) async fn delete_session(State(app): State<App>, caller: Caller, Id(id
     responses((status = ACCEPTED, body = Accepted)),
 )]
 pub(super) async fn send_message(
-    State(app): State<App>,
-    caller: Caller,
-    Id(id): Id,
+    target: Target,
     Body(body): Body<SendMessage>,
 ) -> Result<(StatusCode, Json<Accepted>), ApiError> {
-    let session = caller.session(&app.engine, &id).await?;
-    let format = body.schema.map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS });
-    let (mode, options) = (
-        body.mode.map(Into::into),
-        MessageOptions {
-            format,
-            agent: body.agent,
-            variant: body.variant,
-            contract: body.contract.map(Into::into),
-            ..MessageOptions::default()
-        },
-    );
-    let id = session
-        .send(NewMessage {
-            id: body.id,
-            mode,
-            model: body.model,
-            options,
-            limits: body.limits.map(Into::into).unwrap_or_default(),
-            ..NewMessage::acknowledged(body.text)
-        })
-        .await?;
-    Ok((StatusCode::ACCEPTED, Json(Accepted { id: id.to_string(), session: view(&session).await? })))
+    let options = MessageOptions {
+        format: body.schema.map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS }),
+        agent: body.agent,
+        variant: body.variant,
+        contract: body.contract.map(Into::into),
+        ..MessageOptions::default()
+    };
+    let new = NewMessage {
+        id: body.id,
+        mode: body.mode.map(Into::into),
+        model: body.model,
+        options,
+        limits: body.limits.map(Into::into).unwrap_or_default(),
+        ..NewMessage::acknowledged(body.text)
+    };
+    enqueue(&target.session().await?, new).await
 }
 
 /// Queue a turn that replaces the history, for the model, by a summary.
 #[utoipa::path(post, path = "/sessions/{id}/compact", params(("id" = String, Path)), responses((status = ACCEPTED, body = Accepted)))]
-pub(super) async fn compact(
-    State(app): State<App>,
-    caller: Caller,
-    Id(id): Id,
-) -> Result<(StatusCode, Json<Accepted>), ApiError> {
-    let session = caller.session(&app.engine, &id).await?;
-    let id = session.send(NewMessage::compaction(Delivery::Acknowledged)).await?;
-    Ok((StatusCode::ACCEPTED, Json(Accepted { id: id.to_string(), session: view(&session).await? })))
+pub(super) async fn compact(target: Target) -> Result<(StatusCode, Json<Accepted>), ApiError> {
+    enqueue(&target.session().await?, NewMessage::compaction(Delivery::Acknowledged)).await
 }
 
 /// End the running turn, the queued ones, and every process that the session started.
 #[utoipa::path(post, path = "/sessions/{id}/cancel", params(("id" = String, Path)), responses((status = OK, body = SessionView)))]
-pub(super) async fn cancel(State(app): State<App>, caller: Caller, Id(id): Id) -> JsonResult<SessionView> {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn cancel(target: Target) -> JsonResult<SessionView> {
+    let session = target.session().await?;
     session.cancel().await?;
     Ok(Json(view(&session).await?))
 }
 
 /// Continue a turn that was cut off, or whose provider failed.
 #[utoipa::path(post, path = "/sessions/{id}/resume", params(("id" = String, Path)), responses((status = ACCEPTED, body = SessionView)))]
-pub(super) async fn resume(
-    State(app): State<App>,
-    caller: Caller,
-    Id(id): Id,
-) -> Result<(StatusCode, Json<SessionView>), ApiError> {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn resume(target: Target) -> Result<(StatusCode, Json<SessionView>), ApiError> {
+    let session = target.session().await?;
     session.resume(Delivery::Acknowledged).await?;
     Ok((StatusCode::ACCEPTED, Json(view(&session).await?)))
 }
 
 /// Take back the latest turn. On a `conflict` nothing is changed.
 #[utoipa::path(post, path = "/sessions/{id}/undo", params(("id" = String, Path)), request_body = Option<Undo>, responses((status = OK, body = Rewound)))]
-pub(super) async fn undo(
-    State(app): State<App>,
-    caller: Caller,
-    Id(id): Id,
-    Body(undo): Body<Undo>,
-) -> JsonResult<Rewound> {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn undo(target: Target, Body(undo): Body<Undo>) -> JsonResult<Rewound> {
+    let session = target.session().await?;
     rewound(&session, session.undo_with(Unattributed::take_back_if(undo.unattributed)).await?).await
 }
 
 /// Take back the latest undo.
 #[utoipa::path(post, path = "/sessions/{id}/redo", params(("id" = String, Path)), responses((status = OK, body = Rewound)))]
-pub(super) async fn redo(State(app): State<App>, caller: Caller, Id(id): Id) -> JsonResult<Rewound> {
-    let session = caller.session(&app.engine, &id).await?;
+pub(super) async fn redo(target: Target) -> JsonResult<Rewound> {
+    let session = target.session().await?;
     rewound(&session, session.redo().await?).await
 }
 
@@ -191,19 +172,14 @@ async fn rewound(session: &SessionHandle, done: sprag_engine::Rewound) -> JsonRe
     post, path = "/permissions/{id}/respond", params(("id" = String, Path)), request_body = Respond,
     responses((status = OK, body = SessionView)),
 )]
-pub(super) async fn respond(
-    State(app): State<App>,
-    caller: Caller,
-    Id(id): Id,
-    Body(body): Body<Respond>,
-) -> JsonResult<SessionView> {
-    let session = caller.session_with(&app.engine, &id, "permission request").await?;
+pub(super) async fn respond(target: Target, Body(body): Body<Respond>) -> JsonResult<SessionView> {
+    let session = target.session_with("permission request").await?;
     let decision = match body.decision {
         input::Decision::AllowOnce => Decision::AllowOnce,
         input::Decision::AllowRule => Decision::AllowRule,
         input::Decision::Deny => Decision::Deny { reason: body.reason },
     };
-    session.answer(&id.parse().map_err(ApiError::invalid)?, decision).await?;
+    session.answer(&target.id.parse().map_err(ApiError::invalid)?, decision).await?;
     Ok(Json(view(&session).await?))
 }
 
@@ -212,13 +188,9 @@ pub(super) async fn respond(
     get, path = "/artifacts/{id}", params(("id" = String, Path)),
     responses((status = OK, body = String, content_type = "text/plain")),
 )]
-pub(super) async fn get_artifact(
-    State(app): State<App>,
-    caller: Caller,
-    Id(id): Id,
-) -> Result<impl IntoResponse, ApiError> {
-    let session = caller.session_with(&app.engine, &id, "artifact").await?;
-    let path = session.artifact_path(&id.parse().map_err(ApiError::invalid)?);
+pub(super) async fn get_artifact(target: Target) -> Result<impl IntoResponse, ApiError> {
+    let session = target.session_with("artifact").await?;
+    let path = session.artifact_path(&target.id.parse().map_err(ApiError::invalid)?);
     let file = tokio::fs::File::open(path).await.map_err(|_| Error::NotFound("artifact"))?;
     let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((headers, axum::body::Body::from_stream(ReaderStream::new(file))))

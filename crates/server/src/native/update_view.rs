@@ -4,7 +4,8 @@ use serde::Serialize;
 use sprag_core::{MessageId, SessionId, Update, UserNotice};
 use utoipa::ToSchema;
 
-use super::view::{Author, Call, Failure, PermissionRequest, TurnState, Usage};
+use super::enums::{Author, Channel};
+use super::view::{Call, Failure, PermissionRequest, TurnState, Usage};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Update)]
@@ -98,13 +99,6 @@ enum Kind {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-enum Channel {
-    Reasoning,
-    Text,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
 enum NoticeKind {
     Warning,
     Fallback,
@@ -127,11 +121,7 @@ impl From<Update> for Kind {
                 Self::StepStarted { step_id: step.to_string(), author: author.into() }
             }
             Update::Text { step, channel, text } => {
-                let channel = match channel {
-                    sprag_core::Channel::Reasoning => Channel::Reasoning,
-                    sprag_core::Channel::Text => Channel::Text,
-                };
-                Self::Text { step_id: step.to_string(), channel, text }
+                Self::Text { step_id: step.to_string(), channel: channel.into(), text }
             }
             Update::TextWithdrawn { step } => Self::TextWithdrawn { step_id: step.to_string() },
             Update::CallProgress { index, tool, argument_chars } => Self::CallProgress { index, tool, argument_chars },

@@ -15,8 +15,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::sse::{Event, respond, resume_point};
 use super::update_view::UpdateView;
 use crate::error::ApiError;
-use crate::extract::{Id, Params};
-use crate::state::{App, Caller};
+use crate::extract::Params;
+use crate::state::{App, Caller, Target};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -59,12 +59,11 @@ fn update_as_json() -> Object {
 )]
 pub(super) async fn stream_session_updates(
     State(app): State<App>,
-    caller: Caller,
-    Id(id): Id,
+    target: Target,
     Params(start): Params<Start>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
-    let session = caller.session(&app.engine, &id).await?;
+    let session = target.session().await?;
     let updates = match resume_point(&headers, start.after, session.inspect(|session| session.seq).await?)? {
         Some(seq) => session.updates_after(seq).await?,
         None => session.updates().await?,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use sprag_core::{CallState, Channel, Ending, Session, Step, Summary, Turn, UndoState, Version};
 use utoipa::ToSchema;
 
-use super::input::{Mode, Status};
+use super::enums::{Author, Mode, Status};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Health {
@@ -163,27 +163,6 @@ impl TurnState {
             Ending::Declined => (Self::Declined, None),
             Ending::Superseded => (Self::Superseded, None),
             Ending::Failed(failure) => (Self::Failed, Some(failure.into())),
-        }
-    }
-}
-
-/// Who wrote a step: the model, the user with a call of their own, a contract's `check`, or a compaction's `summary`.
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Author {
-    Model,
-    User,
-    Check,
-    Summary,
-}
-
-impl From<sprag_core::Author> for Author {
-    fn from(author: sprag_core::Author) -> Self {
-        match author {
-            sprag_core::Author::Model => Self::Model,
-            sprag_core::Author::User => Self::User,
-            sprag_core::Author::Check => Self::Check,
-            sprag_core::Author::Summary => Self::Summary,
         }
     }
 }

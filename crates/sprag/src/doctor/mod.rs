@@ -33,7 +33,7 @@ pub(crate) async fn run(env: &Environment, args: Doctor) -> anyhow::Result<Exit>
         report.add("trust", settings::trust(env, &folder))?;
         report.add("agents", settings::library(&settings.library))?;
         report.add("keys", models::keys(env, settings))?;
-        report.add("model", models::models(env, settings, &settings.library, args.online).await)?;
+        report.add("model", models::models(env, settings, args.online).await)?;
     }
     report.add("git", [programs::git().await])?;
     report.add("sandbox", sandbox::check(env, settings.as_ref(), &folder))?;

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::time::Instant;
 
-use sprag_config::{Keys, Library};
+use sprag_config::Keys;
 use sprag_core::{Cause, ModelId};
 use sprag_engine::{Catalog, Environment, Settings, probe};
 
@@ -26,8 +26,8 @@ pub(super) fn keys(env: &Environment, settings: &Settings) -> Vec<Finding> {
     findings
 }
 
-pub(super) async fn models(env: &Environment, settings: &Settings, library: &Library, online: bool) -> Vec<Finding> {
-    let catalog = Catalog::new(settings, env);
+pub(super) async fn models(env: &Environment, settings: &Settings, online: bool) -> Vec<Finding> {
+    let (catalog, library) = (Catalog::new(settings, env), &settings.library);
     let mut findings = vec![match library.default_agent().model.clone().or_else(|| catalog.default_model().ok()) {
         Some(model) => default_model(env, &catalog, &model, online).await,
         None => Finding::broken("no model is configured").remedy("Run `sprag auth login` to choose one."),

@@ -6,7 +6,7 @@ mod report;
 use std::io;
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use sprag_engine::Environment;
 use sprag_gate::{Gate, PushEvent, Run, State, Step};
 
@@ -24,7 +24,7 @@ pub(crate) async fn run(env: &Environment, args: args::Gate) -> anyhow::Result<E
         return Ok(Exit::Done);
     };
     if let Some(id) = args.watched {
-        return Err(UsageError(format!("put --run {id} after the command")).into());
+        bail!(UsageError(format!("put --run {id} after the command")));
     }
     match command {
         GateCommand::Init => {

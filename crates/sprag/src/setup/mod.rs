@@ -7,6 +7,7 @@ mod server;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
+use anyhow::bail;
 use sprag_config::{Keys, Secret, save_choice};
 use sprag_core::{Cause, ModelId};
 use sprag_engine::{Catalog, Environment, Settings, probe};
@@ -21,9 +22,7 @@ use crate::terminal::{self, DIM, GREEN, PLAIN, RED, YELLOW};
 /// Nothing is stored until a model has answered. `false` if the user gave up.
 pub(crate) async fn guide(env: &Environment, folder: &Path) -> anyhow::Result<bool> {
     if !io::stdin().is_terminal() {
-        return Err(
-            UsageError("name the provider, as in `sprag auth login anthropic`, or use a terminal".into()).into()
-        );
+        bail!(UsageError("name the provider, as in `sprag auth login anthropic`, or use a terminal".into()));
     }
     let settings = Settings::load_or_users(folder, env)?;
     let mut stops = StopSignals::listen()?;
