@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
-use sprag_core::{ArtifactId, Author, CallId, CallStatus, Exit, FileChanges, Intent, Need, Outcome, Version};
+use sprag_core::{ArtifactId, Author, CallId, CallStatus, Exit, FileChanges, Intent, Need, Outcome};
 use sprag_shell::{End, JobResult, ShellError};
 use tokio_util::sync::CancellationToken;
 
@@ -133,15 +133,7 @@ impl Bash {
                     tools.with_journal(&call, files)
                 }
                 (Some(mark), Some(ended)) if is_format_1 => match tools.workspace.changes_since(&mark, ended) {
-                    // A deletion has no date, so it may be the user's, and format 1 cannot mark it as unattributed.
-                    Ok(mut changes) => {
-                        let has_deletions = changes.extract_if(.., |it| it.after == Version::Absent).count() > 0;
-                        tools.with_changes(
-                            &call,
-                            FileChanges { untracked: untracked || has_deletions, ..files },
-                            changes,
-                        )
-                    }
+                    Ok(changes) => tools.with_changes(&call, files, changes),
                     Err(_) => FileChanges { untracked: true, ..files },
                 },
                 (Some(mark), Some(ended)) => {
