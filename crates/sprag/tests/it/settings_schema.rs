@@ -54,7 +54,7 @@ fn keys_at(schema: &Value, place: &str) -> BTreeSet<String> {
 /// The tables are private, and the parser has no other use for a list of its keys, so they are read from its source.
 #[test]
 fn the_schema_has_the_keys_of_the_parsers_tables_and_no_others() {
-    let table = Regex::new(r"(?ms)^const (\w+): &\[Key<\w+>\] =(.*?)\];$").unwrap();
+    let table = Regex::new(r"(?ms)^(?:pub\(super\) )?const (\w+): &\[Key<\w+>\] =(.*?)\];$").unwrap();
     let row = Regex::new(r#"(?m)(?:^    (?:&\[)?|^ &\[)\(\s*(?:"([^"]+)"|([A-Z_]+)),"#).unwrap();
     let (schema, source, mut found) = (schema(), repository().join("crates/config/src"), 0);
     let files = ["", "keys", "library"].into_iter().flat_map(|folder| fs::read_dir(source.join(folder)).unwrap());
