@@ -14,7 +14,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 pub use input::{Contract, Limits};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Info, OpenApi, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, Info, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi as _, PartialSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -73,6 +73,10 @@ pub fn openapi() -> OpenApi {
         document.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post, &mut path.delete]);
     for operation in operations.flatten() {
         operation.responses.responses.insert("default".into(), refusal.clone().into());
+        // Its body may be left out. Declared as an `Option`, it could also be null, which is refused.
+        if let (Some("undo"), Some(RefOr::T(body))) = (operation.operation_id.as_deref(), &mut operation.request_body) {
+            body.required = Some(Required::False);
+        }
     }
     document
 }

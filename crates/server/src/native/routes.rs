@@ -139,7 +139,7 @@ pub(super) async fn resume(target: Target) -> Result<(StatusCode, Json<SessionVi
 }
 
 /// Take back the latest turn. On a `conflict` nothing is changed.
-#[utoipa::path(post, path = "/sessions/{id}/undo", params(("id" = String, Path)), request_body = Option<Undo>, responses((status = OK, body = Rewound)))]
+#[utoipa::path(post, path = "/sessions/{id}/undo", params(("id" = String, Path)), request_body = Undo, responses((status = OK, body = Rewound)))]
 pub(super) async fn undo(target: Target, Body(undo): Body<Undo>) -> JsonResult<Rewound> {
     let session = target.session().await?;
     rewound(&session, session.undo_with(Unattributed::take_back_if(undo.unattributed)).await?).await
