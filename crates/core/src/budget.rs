@@ -164,6 +164,11 @@ impl Turn {
             .or_else(|| self.overspent(f64::gt))
     }
 
+    /// The cost is limited, and no reply has told any of it. Even an answer cannot then be said to be within the limit.
+    pub(crate) fn is_wholly_unpriced(&self) -> bool {
+        self.message.limits.max_cost_usd.is_some() && self.spend.unpriced && self.spend.cost_usd == 0.0
+    }
+
     fn overspent(&self, is_over: fn(&f64, &f64) -> bool) -> Option<Failure> {
         let (limits, spend) = (self.message.limits, self.spend);
         if limits.max_cost_usd.is_some() && spend.unpriced {

@@ -18,6 +18,7 @@ pub struct ModelFacts {
     pub reserved_tokens: Option<u64>,
     /// Whether the history may be compacted without a message that asks for it.
     pub auto_compacts: bool,
+    /// Its price is unknown, and its provider does not state what a reply cost.
     pub is_unpriced: bool,
     /// The usable models that may take over, in order.
     pub fallbacks: Vec<ModelId>,

@@ -159,6 +159,7 @@ fn after_calls(session: &Session, turn: &Turn, model: &ModelFacts) -> Next {
     let is_final = step.correction.is_none() && (is_answer || step.author == Author::Check);
     Next::FinishTurn(match (reply.stop, &options.format) {
         _ if !message.kind.asks_model() => Ending::Answered,
+        _ if turn.is_wholly_unpriced() => Ending::Failed(Failure::unpriced()),
         _ if turn.structured.is_some() => return conclude(turn),
         (Stop::Done, None) if is_final => return conclude(turn),
         (Stop::Done, Some(_)) if is_final => return Next::CheckAnswer,

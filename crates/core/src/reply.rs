@@ -59,6 +59,9 @@ pub struct Reply {
     pub blocks: Vec<Block>,
     pub stop: Stop,
     pub usage: Usage,
+    /// What the provider says that it charged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stated_cost_usd: Option<f64>,
     /// The exact version that the provider says answered.
     pub model_version: Option<String>,
     /// The provider's id for the request, to quote to its support.

@@ -137,7 +137,7 @@ pub(crate) fn with_reply_limit(model: &Model, output_tokens: Option<u64>) -> Cow
 /// `None` if it is unknown. A reply that reports no usage was not free, unless the model is.
 pub(crate) fn cost_of(model: &Model, reply: &Reply) -> Option<f64> {
     let is_free = model.cost_usd(&Usage { input: 1, output: 1, ..Usage::default() }) == Some(0.0);
-    model.cost_usd(&reply.usage).filter(|_| is_free || reply.usage.total() > 0)
+    reply.stated_cost_usd.or_else(|| model.cost_usd(&reply.usage).filter(|_| is_free || reply.usage.total() > 0))
 }
 
 /// Fails with the limit on model time if the request takes longer than `timeout`.

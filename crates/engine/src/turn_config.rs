@@ -73,7 +73,7 @@ impl TurnConfig {
             reserved_tokens: settings.compaction.reserved_tokens,
             // A host compacts its own history.
             auto_compacts: settings.compaction.auto && message.kind != MessageKind::Hosted,
-            is_unpriced: model.price.is_none(),
+            is_unpriced: model.price.is_none() && !model.may_state_cost,
             fallbacks: settings.fallback_models.iter().filter(|id| catalog.resolve(id).is_ok()).cloned().collect(),
         };
         Ok(Self { settings, agent, catalog, model, facts, tools })

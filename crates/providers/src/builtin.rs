@@ -211,7 +211,7 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         url_variable: None,
         key_variables: &["OPENROUTER_API_KEY"],
         local: false,
-        quirks: Quirks { effort: Effort::Routed, ..Quirks::CHAT },
+        quirks: Quirks { effort: Effort::Routed, states_cost: true, ..Quirks::CHAT },
         models: &[
             model("anthropic/claude-sonnet-5.5", "Claude Sonnet 5.5", 1_000_000, None, Reasoning::Yes)
                 .images(true)

@@ -85,6 +85,7 @@ impl Catalog {
                     output_tokens: None,
                     takes_images: None,
                     price: Some(Pricing::FREE.usual),
+                    may_state_cost: false,
                     long_price: None,
                     backend,
                 })

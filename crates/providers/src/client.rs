@@ -66,7 +66,7 @@ impl Client {
                     reply.request_id = None;
                     outcome = self.attempt(http, body, &mut reply).await;
                 }
-                outcome.map_err(|error| error.explain(&http.endpoint, *forces_tool, reply.request_id))
+                outcome.map_err(|error| error.explain(&http.endpoint, *forces_tool, &reply))
             }
         }
     }

@@ -17,6 +17,8 @@ pub(crate) struct Endpoint {
     /// The provider's id.
     pub provider: String,
     pub url: Url,
+    /// It runs its models itself, as Ollama does, and is no gateway to a fleet.
+    pub is_local_server: bool,
     pub headers: HeaderMap,
     /// Where the key came from or could come from, to tell the user.
     pub key_source: String,

@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use sprag_config::Secret;
-use sprag_core::{Cause, Failure, Stop};
+use sprag_core::{Cause, Failure, Stop, Usage};
 
 use crate::endpoint::Endpoint;
-use crate::rejection::{ErrorClass, Rejection};
+use crate::error_class::ErrorClass;
+use crate::rejection::Rejection;
+use crate::reply::ReplyBuilder;
 
 /// A provider that asks for a longer wait fails the request, instead of parking its session.
 pub(crate) const MAX_STATED_WAIT: Duration = Duration::from_secs(120);
@@ -22,12 +24,34 @@ pub struct ProviderError {
     pub failure: Failure,
     /// How long the provider asked the client to wait.
     pub retry_after: Option<Duration>,
+    /// The provider is down or is limiting requests, which holds for all its sessions and can be waited out. Any other
+    /// retryable failure concerns this one reply, and is worth only a few attempts.
+    pub is_outage: bool,
+    /// No connection was made.
+    pub is_unreachable: bool,
+    /// What the attempt had reported when it failed.
+    pub usage: Usage,
+    pub stated_cost_usd: Option<f64>,
 }
 
 impl From<Failure> for ProviderError {
     fn from(failure: Failure) -> Self {
-        Self { failure, retry_after: None }
+        Self {
+            failure,
+            retry_after: None,
+            is_outage: false,
+            is_unreachable: false,
+            usage: Usage::default(),
+            stated_cost_usd: None,
+        }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Retry {
+    Never,
+    AFewTimes,
+    UntilItPasses,
 }
 
 /// Each message continues a sentence that starts with the provider's name.
@@ -47,6 +71,8 @@ pub(crate) enum RequestError {
     Stalled(Duration),
     #[error("broke off before its reply was complete{}", .0.as_ref().map(|why| format!(": {why}")).unwrap_or_default())]
     Interrupted(Option<String>),
+    #[error("did not finish its reply: {0}")]
+    BadGeneration(String),
     #[error("sent an event that cannot be read: {0}")]
     Malformed(Box<dyn std::error::Error + Send + Sync>),
     #[error("sent an empty reply")]
@@ -69,8 +95,9 @@ impl RequestError {
         Self::Rejected(Box::new(Rejection::of_body(body)))
     }
 
-    pub(crate) fn explain(self, endpoint: &Endpoint, forced_tool: bool, request_id: Option<String>) -> ProviderError {
-        let (cause, retryable, mut advice) = self.classify(endpoint, forced_tool);
+    pub(crate) fn explain(self, endpoint: &Endpoint, forced_tool: bool, reply: &ReplyBuilder<'_>) -> ProviderError {
+        let (cause, retry, mut advice) = self.classify(endpoint, forced_tool);
+        let retryable = retry != Retry::Never;
         let rejection = if let Self::Rejected(rejection) = &self { Some(rejection) } else { None };
         let retry_after = rejection.and_then(|rejection| rejection.retry_after);
         if let Some(wait) = retry_after.filter(|wait| retryable && *wait > MAX_STATED_WAIT) {
@@ -79,23 +106,31 @@ impl RequestError {
         let quote = |text: &str| quote(text, &endpoint.secrets);
         let what = quote(&self.to_string());
         let message = format!("{} ({}) {}. {advice}", endpoint.provider, endpoint.origin(), what.trim_end_matches('.'));
-        let request_id = request_id.as_deref().or(rejection.and_then(|it| it.request_id.as_deref())).map(quote);
+        let request_id = reply.request_id.as_deref().or(rejection.and_then(|it| it.request_id.as_deref())).map(quote);
         let status = rejection.and_then(|rejection| rejection.status);
-        ProviderError { failure: Failure { cause, message, retryable, status, request_id, breach: None }, retry_after }
+        ProviderError {
+            failure: Failure { cause, message, retryable, status, request_id, breach: None },
+            retry_after,
+            is_outage: retry == Retry::UntilItPasses,
+            is_unreachable: matches!(self, Self::Unreachable(_)),
+            usage: reply.usage,
+            stated_cost_usd: reply.stated_cost_usd,
+        }
     }
 
     /// The cause, whether another attempt could succeed, and the user's next step.
-    fn classify(&self, endpoint: &Endpoint, forced_tool: bool) -> (Cause, bool, String) {
+    fn classify(&self, endpoint: &Endpoint, forced_tool: bool) -> (Cause, Retry, String) {
         let setting = |name: &str| format!("provider.{}.options.{name}", endpoint.provider);
-        let transient = |advice: String| (Cause::Provider, true, advice);
-        let permanent = |cause: Cause, advice: &str| (cause, false, advice.to_owned());
+        let outage = |advice: String| (Cause::Provider, Retry::UntilItPasses, advice);
+        let permanent = |cause: Cause, advice: &str| (cause, Retry::Never, advice.to_owned());
         let class = match self {
-            Self::Rejected(rejection) => rejection.class(forced_tool),
+            Self::Rejected(rejection) => ErrorClass::of(rejection, forced_tool, endpoint.is_local_server),
             Self::NotAStream => ErrorClass::WrongAddress,
             Self::WindowFull => ErrorClass::Overflow,
             Self::Empty(Stop::Refusal) => ErrorClass::Policy,
             Self::Empty(Stop::Length) => return permanent(Cause::OutputLimit, "Raise the model's limit.output."),
-            Self::Interrupted(_) | Self::Malformed(_) | Self::Empty(_) => ErrorClass::Transient,
+            Self::Interrupted(_) => ErrorClass::Outage,
+            Self::BadGeneration(_) | Self::Malformed(_) | Self::Empty(_) => ErrorClass::BadReply,
             Self::TooLarge(_) => return permanent(Cause::Provider, "Lower the model's limit.output."),
             Self::NoClient(_) => {
                 return permanent(
@@ -109,21 +144,28 @@ impl RequestError {
                     "If you trust its issuer, name that certificate in NODE_EXTRA_CA_CERTS.",
                 );
             }
+            Self::Unreachable(cause) if cause.contains("received corrupt message") => {
+                return permanent(Cause::Setup, &format!("It does not speak HTTPS. Check {}.", setting("baseURL")));
+            }
+            Self::Unreachable(cause) if cause.contains("proxy authorization required") => {
+                return permanent(Cause::Setup, "Put the proxy's user and password in HTTPS_PROXY.");
+            }
             Self::Unreachable(_) => {
-                return transient(format!(
-                    "Check that the server is running and that {} is right.",
-                    setting("baseURL")
-                ));
+                return outage(format!("Check that the server is running and that {} is right.", setting("baseURL")));
             }
             Self::Silent(wait) if *wait < endpoint.progress_timeout => {
-                return transient(format!("If the model is just slow, raise {}.", setting("chunkTimeout")));
+                return outage(format!("If the model is just slow, raise {}.", setting("chunkTimeout")));
             }
             Self::Silent(_) | Self::Stalled(_) => {
-                return transient(format!("If the model is just slow, raise {}.", setting("timeout")));
+                return outage(format!("If the model is just slow, raise {}.", setting("timeout")));
             }
         };
         match class {
-            ErrorClass::Transient => transient("Try again later, or choose another model.".into()),
+            ErrorClass::Outage => outage("Try again later, or choose another model.".into()),
+            ErrorClass::BadReply => (Cause::Provider, Retry::AFewTimes, "Try again, or choose another model.".into()),
+            ErrorClass::ServerSetup => {
+                permanent(Cause::Provider, "Check the server's log and how it runs this model, or choose another.")
+            }
             ErrorClass::Auth => {
                 permanent(Cause::Auth, &format!("Check {} and what it may access.", endpoint.key_source))
             }

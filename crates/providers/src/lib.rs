@@ -13,6 +13,7 @@ mod client;
 mod effort;
 mod endpoint;
 mod error;
+mod error_class;
 mod gemini;
 mod history;
 mod listing;
@@ -30,6 +31,7 @@ mod responses;
 mod retry;
 mod script;
 mod signatures;
+mod stated_cost;
 mod stream;
 
 pub use catalog::Catalog;

@@ -34,6 +34,8 @@ pub struct Model {
     pub takes_images: Option<bool>,
     /// `None` if it is unknown. A long prompt may cost more, which [`Self::cost_usd`] allows for.
     pub price: Option<Price>,
+    /// Its provider is a router, or is not known well enough to rule out that replies state their cost.
+    pub may_state_cost: bool,
     pub(crate) long_price: Option<(u64, Price)>,
     pub(crate) backend: Backend,
 }

@@ -40,6 +40,8 @@ pub(crate) struct Quirks {
     pub completion_tokens: bool,
     /// Usage is sent only if `stream_options` asks for it.
     pub usage_on_request: bool,
+    /// Usage comes with what it cost.
+    pub states_cost: bool,
     pub takes_cache_key: bool,
     /// Nothing is cached without `cache_control`.
     pub cache_marks: bool,
@@ -60,6 +62,7 @@ impl Quirks {
         call_ids: CallIds::Short,
         completion_tokens: false,
         usage_on_request: true,
+        states_cost: false,
         takes_cache_key: false,
         cache_marks: false,
         takes_forced_tool: true,

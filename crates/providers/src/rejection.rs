@@ -1,4 +1,4 @@
-//! Reads a provider's own report of an error. Status and code decide; wording counts only where vendors give no code.
+//! Reads a provider's own report of an error.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,18 +9,8 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-const OVERFLOW_CODES: &[&str] = &["context_length_exceeded", "exceed_context_size_error"];
-const QUOTA_CODES: &[&str] = &[
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "spend_limit_exceeded",
-    "usage_not_included",
-    "billing_error",
-    DAILY_QUOTA,
-];
 /// Our own code for a quota of Gemini's that only the next day restores, whatever wait it states.
-const DAILY_QUOTA: &str = "daily_quota";
-const POLICY_CODES: &[&str] = &["invalid_prompt", "content_filter", "_policy", "policy_violation"];
+pub(crate) const DAILY_QUOTA: &str = "daily_quota";
 /// Inside a stream, these stand for a status.
 const STATUS_OF_CODE: &[(&str, u16)] = &[
     ("rate_limit_exceeded", 429),
@@ -33,37 +23,8 @@ const STATUS_OF_CODE: &[(&str, u16)] = &[
     ("invalid_request_error", 400),
 ];
 
-const OVERFLOW_WORDS: &[&str] = &[
-    "exceeds the context window",
-    "prompt is too long",
-    "maximum context length",
-    "context size has been exceeded",
-    "exceeds the available context size",
-    "exceed context limit",
-    "reduce the length of the messages",
-    "exceeded model token limit",
-    "maximum prompt length",
-    "input is too long",
-    "range of input length",
-    "exceeds the maximum number of tokens",
-];
 const SIGNATURE_WORDS: &[&str] =
     &["encrypted content", "thought signature", "thought_signature", "`signature`", "`thinking` block"];
-const TOOL_CHOICE_WORDS: &[&str] = &["tool_choice", "tool choice", "toolchoice"];
-const CONFLICT_WORDS: &[&str] = &["thinking", "reasoning", "support", "compatible", "not allowed", "invalid"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ErrorClass {
-    /// Worth another attempt.
-    Transient,
-    Auth,
-    Quota,
-    Overflow,
-    ForcedTool,
-    Policy,
-    WrongAddress,
-    Invalid,
-}
 
 #[derive(Debug)]
 pub(crate) struct Rejection {
@@ -71,12 +32,12 @@ pub(crate) struct Rejection {
     pub status: Option<u16>,
     pub retry_after: Option<Duration>,
     pub request_id: Option<String>,
-    should_retry: Option<bool>,
+    pub should_retry: Option<bool>,
     /// The error's `code` and `type`.
-    codes: Vec<String>,
+    pub codes: Vec<String>,
     /// The request's field that is at fault.
-    param: Option<String>,
-    message: String,
+    pub param: Option<String>,
+    pub message: String,
 }
 
 impl Rejection {
@@ -97,7 +58,7 @@ impl Rejection {
     }
 
     pub(crate) fn of_body(body: &str) -> Self {
-        let json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
+        let json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(page_title(body).unwrap_or(body)));
         // Gemini wraps its error in a list.
         let outer = json.get(0).unwrap_or(&json);
         let error = outer.get("error").filter(|error| !error.is_null()).unwrap_or(outer);
@@ -107,9 +68,9 @@ impl Rejection {
         // OpenRouter passes on the host's own error beside a message that says nothing.
         let message = [message.or_else(|| Some(error.to_string())), string(&error["metadata"]["raw"])];
         let message = message.into_iter().flatten().collect::<Vec<_>>().join(": ");
-        // Gemini has a `status`, and says the rest in `details`.
+        // Gemini has a `status`, and says the rest in a list of `details`. Anthropic's `details` are one object.
         let details = || error["details"].as_array().into_iter().flatten();
-        let codes = [&error["code"], &error["type"], &error["status"]].into_iter();
+        let codes = [&error["details"]["error_code"], &error["code"], &error["type"], &error["status"]].into_iter();
         let mut codes: Vec<_> = codes.chain(details().map(|detail| &detail["reason"])).filter_map(string).collect();
         let mut quotas = details().filter_map(|detail| detail["violations"].as_array()).flatten();
         if quotas.any(|quota| quota["quotaId"].as_str().is_some_and(|id| id.contains("PerDay"))) {
@@ -130,40 +91,10 @@ impl Rejection {
         }
     }
 
-    pub(crate) fn class(&self, forced_tool: bool) -> ErrorClass {
-        let coded = |names: &[&str]| self.codes.iter().any(|code| names.iter().any(|name| code.ends_with(name)));
-        let words = self.message.to_lowercase();
-        let rate_limited = self.status == Some(429) || coded(&["rate_limit_exceeded"]);
-        match self.status {
-            _ if coded(OVERFLOW_CODES) => ErrorClass::Overflow,
-            _ if coded(QUOTA_CODES) => ErrorClass::Quota,
-            _ if coded(POLICY_CODES) => ErrorClass::Policy,
-            _ if coded(&["API_KEY_INVALID"]) => ErrorClass::Auth,
-            Some(401 | 403) => ErrorClass::Auth,
-            Some(402) => ErrorClass::Quota,
-            // One request that is over the limit for a minute will be over it in every minute.
-            _ if rate_limited && words.starts_with("request too large") => ErrorClass::Quota,
-            _ if !rate_limited && has_any(&words, OVERFLOW_WORDS) => ErrorClass::Overflow,
-            _ if !rate_limited && forced_tool && self.refuses_tool_choice(&words) => ErrorClass::ForcedTool,
-            _ if self.should_retry == Some(true) => ErrorClass::Transient,
-            Some(300..=399 | 404 | 405) => ErrorClass::WrongAddress,
-            _ if self.should_retry == Some(false) => ErrorClass::Invalid,
-            None | Some(408 | 409 | 429 | 498 | 500..) => ErrorClass::Transient,
-            Some(_) => ErrorClass::Invalid,
-        }
-    }
-
     /// Whether it is the reasoning that was sent back that the server will not take.
     pub(crate) fn is_about_signature(&self) -> bool {
         self.codes.iter().any(|code| code == "invalid_encrypted_content")
             || (self.status == Some(400) && has_any(&self.message.to_lowercase(), SIGNATURE_WORDS))
-    }
-
-    /// One clause must hold both the tool choice and the objection to it.
-    fn refuses_tool_choice(&self, words: &str) -> bool {
-        let mut clauses = words.split([';', '\n']).flat_map(|part| part.split(". "));
-        self.param.as_deref() == Some("tool_choice")
-            || clauses.any(|clause| has_any(clause, TOOL_CHOICE_WORDS) && has_any(clause, CONFLICT_WORDS))
     }
 }
 
@@ -181,8 +112,13 @@ impl fmt::Display for Rejection {
     }
 }
 
-fn has_any(text: &str, fragments: &[&str]) -> bool {
+pub(crate) fn has_any(text: &str, fragments: &[&str]) -> bool {
     fragments.iter().any(|fragment| text.contains(fragment))
+}
+
+/// A proxy's error page says all that matters in its title.
+fn page_title(body: &str) -> Option<&str> {
+    Some(body.split_once("<title>")?.1.split_once("</title>")?.0)
 }
 
 fn seconds(text: &str) -> Option<Duration> {

@@ -41,6 +41,7 @@ struct CallProgress {
 pub(crate) struct ReplyBuilder<'a> {
     pub stop: Stop,
     pub usage: Usage,
+    pub stated_cost_usd: Option<f64>,
     pub request_id: Option<String>,
     model_version: Option<String>,
     blocks: Vec<Block>,
@@ -55,6 +56,7 @@ impl<'a> ReplyBuilder<'a> {
         Self {
             stop: Stop::Done,
             usage: Usage::default(),
+            stated_cost_usd: None,
             request_id: None,
             model_version: None,
             blocks: Vec::new(),
@@ -230,7 +232,14 @@ impl<'a> ReplyBuilder<'a> {
             return Err(RequestError::Empty(self.stop));
         }
         let (model_version, request_id) = (self.model_version.take(), self.request_id.take());
-        Ok(Reply { blocks, stop: self.stop, usage: self.usage, model_version, request_id })
+        Ok(Reply {
+            blocks,
+            stop: self.stop,
+            usage: self.usage,
+            stated_cost_usd: self.stated_cost_usd,
+            model_version,
+            request_id,
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use sprag_core::{MAX_JSON_VALUES, Reply, has_too_many_values, root_cause};
 use sse_stream::SseByteStream;
@@ -80,6 +81,9 @@ async fn decode(
     decoder: &mut impl Decoder,
     reply: &mut ReplyBuilder<'_>,
 ) -> Result<StreamState, RequestError> {
+    // Some servers mislabel their streams, so an event is proof too.
+    let content_type = response.headers().get(CONTENT_TYPE);
+    let mut is_stream = content_type.is_none_or(|it| it.as_bytes().starts_with(b"text/event-stream"));
     // The parser has no limit of its own, so the bytes since its last event are counted on their way in.
     let frame_bytes = &AtomicUsize::new(0);
     let chunks = stream::try_unfold((response, Pacer::default()), |(response, mut pacer)| async move {
@@ -104,10 +108,12 @@ async fn decode(
             Some(Some(Ok(event))) => event,
             _ if state == StreamState::Complete => break,
             Some(Some(Err(error))) => return Err(parser_error(error)),
+            Some(None) if !is_stream => return Err(RequestError::NotAStream),
             Some(None) => return Err(RequestError::Interrupted(None)),
             None => return Err(RequestError::Stalled(endpoint.progress_timeout)),
         };
         frame_bytes.store(0, Relaxed);
+        is_stream = true;
         let before = (reply.bytes(), state);
         match (event.event.as_deref(), event.data.as_deref().map_or("", str::trim)) {
             (_, data) if has_too_many_values(data.as_bytes()) => {

@@ -11,6 +11,7 @@ use super::calls::{CallAssembler, Fragment};
 use super::{DETAILS, FIELD};
 use crate::error::RequestError;
 use crate::reply::ReplyBuilder;
+use crate::stated_cost::StatedCost;
 use crate::stream::{Decoder, StreamState, Text, text};
 
 #[derive(Deserialize)]
@@ -37,6 +38,8 @@ struct Choice<'a> {
     #[serde(borrow)]
     delta: Option<Delta<'a>>,
     finish_reason: Option<Text<'a>>,
+    /// At OpenRouter, the vendor's own word.
+    native_finish_reason: Option<Text<'a>>,
     usage: Option<Counts>,
     error: Option<&'a RawValue>,
 }
@@ -90,6 +93,8 @@ pub(crate) struct Counts {
     output_tokens_details: Option<CountDetails>,
     prompt_cache_hit_tokens: Option<u64>,
     cached_tokens: Option<u64>,
+    #[serde(flatten)]
+    cost: StatedCost,
 }
 
 #[derive(Default, Deserialize)]
@@ -100,8 +105,19 @@ struct CountDetails {
 }
 
 impl Counts {
+    /// The counts are totals so far. Some servers fill the frames between with zeros.
+    pub(crate) fn update(self, reply: &mut ReplyBuilder<'_>) {
+        let (cost_usd, usage) = (self.cost.usd(), self.usage());
+        if usage.total() > 0 {
+            reply.usage = usage;
+        }
+        if usage.total() > 0 || cost_usd > Some(0.0) {
+            reply.stated_cost_usd = cost_usd.or(reply.stated_cost_usd.filter(|usd| *usd > 0.0));
+        }
+    }
+
     /// The API's totals include their details; ours do not overlap.
-    pub(crate) fn usage(self) -> Usage {
+    fn usage(self) -> Usage {
         let prompt = self.prompt_tokens_details.or(self.input_tokens_details).unwrap_or_default();
         let cache_read = prompt.cached_tokens.max(self.prompt_cache_hit_tokens).max(self.cached_tokens).unwrap_or(0);
         let cache_write = prompt.cache_write_tokens.unwrap_or(0);
@@ -137,32 +153,34 @@ pub(crate) struct ChatDecoder {
 impl Decoder for ChatDecoder {
     fn push(&mut self, data: &str, reply: &mut ReplyBuilder<'_>) -> Result<StreamState, RequestError> {
         if data == "[DONE]" {
-            return if self.finished { Ok(StreamState::Closed) } else { Err(RequestError::Interrupted(None)) };
+            return if self.finished {
+                Ok(StreamState::Closed)
+            } else {
+                Err(RequestError::BadGeneration("it gave no finish reason".into()))
+            };
         }
         let frame: Frame<'_> = serde_json::from_str(data)?;
         if let Some(groq) = &frame.x_groq {
             reply.identify(text(&groq.id), "");
         }
         reply.identify(text(&frame.id), text(&frame.model));
-        if let Some(error) = frame.error.or(frame.x_groq.as_ref().and_then(|groq| groq.error)) {
+        let (groq_counts, groq_error) = frame.x_groq.map_or((None, None), |groq| (groq.usage, groq.error));
+        let mut choice = frame.choices.into_iter().flatten().next();
+        // First, because an attempt that fails is paid for too.
+        if let Some(counts) = frame.usage.or(groq_counts).or_else(|| choice.as_mut()?.usage.take()) {
+            counts.update(reply);
+        }
+        if let Some(error) = frame.error.or(groq_error).or_else(|| choice.as_ref()?.error) {
             return Err(RequestError::in_stream(error.get()));
         }
-        let mut counts = frame.usage.or(frame.x_groq.and_then(|groq| groq.usage));
-        if let Some(choice) = frame.choices.into_iter().flatten().next() {
-            if let Some(error) = choice.error {
-                return Err(RequestError::in_stream(error.get()));
-            }
-            counts = counts.or(choice.usage);
+        if let Some(choice) = choice {
             let before = reply.bytes();
             if let Some(delta) = choice.delta {
                 self.delta(delta, reply)?;
             }
             // A server that goes on after a finish reason had not finished.
             self.complete &= reply.bytes() == before;
-            self.finish_reason(text(&choice.finish_reason), reply)?;
-        }
-        if let Some(usage) = counts.map(Counts::usage).filter(|usage| usage.total() > 0) {
-            reply.usage = usage;
+            self.finish_reason(text(&choice.finish_reason), text(&choice.native_finish_reason), reply)?;
         }
         Ok(if self.complete { StreamState::Complete } else { StreamState::Open })
     }
@@ -236,11 +254,24 @@ impl ChatDecoder {
         }
     }
 
-    fn finish_reason(&mut self, reason: &str, reply: &mut ReplyBuilder<'_>) -> Result<(), RequestError> {
+    fn finish_reason(
+        &mut self,
+        reason: &str,
+        native_reason: &str,
+        reply: &mut ReplyBuilder<'_>,
+    ) -> Result<(), RequestError> {
         reply.stop = match reason {
             "" => return Ok(()),
             "length" | "model_length" => Stop::Length,
             "content_filter" => Stop::Refusal,
+            "model_context_window_exceeded" => return Err(RequestError::WindowFull),
+            // Gemini's reason, as gateways pass it on.
+            _ if reason.to_ascii_lowercase().ends_with("malformed_function_call") => {
+                return Err(RequestError::BadGeneration(format!("its finish reason was {reason}")));
+            }
+            "error" if native_reason.starts_with("MALFORMED") || native_reason == "UNEXPECTED_TOOL_CALL" => {
+                return Err(RequestError::BadGeneration(format!("its finish reason was {native_reason}")));
+            }
             "error" | "network_error" | "abort" | "insufficient_system_resource" => {
                 return Err(RequestError::Interrupted(Some(format!("its finish reason was {reason}"))));
             }

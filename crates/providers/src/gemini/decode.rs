@@ -95,6 +95,9 @@ impl Decoder for GeminiDecoder {
     fn push(&mut self, data: &str, reply: &mut ReplyBuilder<'_>) -> Result<StreamState, RequestError> {
         let chunk: Chunk<'_> = serde_json::from_str(data)?;
         reply.identify(text(&chunk.response_id), text(&chunk.model_version));
+        if let Some(usage) = chunk.usage_metadata.map(Counts::usage).filter(|usage| usage.total() > 0) {
+            reply.usage = usage;
+        }
         if chunk.error.is_some() {
             return Err(RequestError::in_stream(data));
         }
@@ -110,9 +113,6 @@ impl Decoder for GeminiDecoder {
             if let Some(stop) = stop(text(&candidate.finish_reason))? {
                 (reply.stop, self.complete) = (stop, true);
             }
-        }
-        if let Some(usage) = chunk.usage_metadata.map(Counts::usage).filter(|usage| usage.total() > 0) {
-            reply.usage = usage;
         }
         Ok(if self.complete { StreamState::Complete } else { StreamState::Open })
     }
@@ -158,6 +158,6 @@ fn stop(reason: &str) -> Result<Option<Stop>, RequestError> {
         "MAX_TOKENS" | "CONTINUATION" => Stop::Length,
         "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" => Stop::Refusal,
         // `MALFORMED_FUNCTION_CALL` and its kin are bad generations, and the next may be good.
-        _ => return Err(RequestError::Interrupted(Some(format!("its finish reason was {reason}")))),
+        _ => return Err(RequestError::BadGeneration(format!("its finish reason was {reason}"))),
     }))
 }

@@ -3,11 +3,12 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use sprag_core::{Channel, Stop, Usage};
+use sprag_core::{Channel, Stop};
 
 use super::{REDACTED, SIGNATURE};
 use crate::error::RequestError;
 use crate::reply::ReplyBuilder;
+use crate::stated_cost::StatedCost;
 use crate::stream::{Decoder, StreamState, Text, text};
 
 /// One struct for every event, because a tagged enum would copy each frame before reading it.
@@ -54,6 +55,8 @@ struct Counts {
     cache_read_input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     output_tokens_details: Option<OutputDetails>,
+    #[serde(flatten)]
+    cost: StatedCost,
 }
 
 #[derive(Deserialize)]
@@ -63,7 +66,9 @@ struct OutputDetails {
 
 impl Counts {
     /// The counts are totals so far, and each event may leave some out.
-    fn update(self, usage: &mut Usage) {
+    fn update(self, reply: &mut ReplyBuilder<'_>) {
+        reply.stated_cost_usd = self.cost.usd().or(reply.stated_cost_usd);
+        let usage = &mut reply.usage;
         usage.input = self.input_tokens.unwrap_or(usage.input);
         let written = self.output_tokens.unwrap_or(usage.output + usage.reasoning);
         let thinking = self.output_tokens_details.and_then(|details| details.thinking_tokens);
@@ -89,6 +94,9 @@ struct OpenCall {
 impl Decoder for MessagesDecoder {
     fn push(&mut self, data: &str, reply: &mut ReplyBuilder<'_>) -> Result<StreamState, RequestError> {
         let frame: Frame<'_> = serde_json::from_str(data)?;
+        if let Some(counts) = frame.usage {
+            counts.update(reply);
+        }
         if frame.error.is_some() {
             return Err(RequestError::in_stream(data));
         }
@@ -97,7 +105,7 @@ impl Decoder for MessagesDecoder {
                 let start: MessageStart<'_> = serde_json::from_str(message.get())?;
                 reply.identify(text(&start.id), text(&start.model));
                 if let Some(counts) = start.usage {
-                    counts.update(&mut reply.usage);
+                    counts.update(reply);
                 }
             }
             ("content_block_start", _, Some(piece)) => self.start(frame.index, &piece, reply)?,
@@ -111,9 +119,6 @@ impl Decoder for MessagesDecoder {
             },
             ("message_stop", ..) => return Ok(StreamState::Closed),
             _ => {}
-        }
-        if let Some(counts) = frame.usage {
-            counts.update(&mut reply.usage);
         }
         Ok(StreamState::Open)
     }

@@ -164,6 +164,7 @@ impl Provider {
         Ok(Endpoint {
             provider: id.clone(),
             url,
+            is_local_server: self.builtin().is_some_and(|builtin| builtin.local),
             headers,
             key_source: key_source.clone(),
             secrets: self.secrets.clone(),

@@ -156,6 +156,7 @@ impl Provider {
             output_tokens,
             takes_images,
             price,
+            may_state_cost: quirks.states_cost || self.base_url.is_some(),
             long_price,
             backend: Backend::Http(Arc::new(http)),
         })

@@ -93,12 +93,15 @@ enum Target {
 
 impl Decoder for ResponsesDecoder {
     fn push(&mut self, data: &str, reply: &mut ReplyBuilder<'_>) -> Result<StreamState, RequestError> {
-        let frame: Frame<'_> = serde_json::from_str(data)?;
+        let mut frame: Frame<'_> = serde_json::from_str(data)?;
+        if let Some(response) = &mut frame.response {
+            reply.identify(text(&response.id), text(&response.model));
+            if let Some(counts) = response.usage.take() {
+                counts.update(reply);
+            }
+        }
         if frame.error.is_some() || text(&frame.kind) == "error" {
             return Err(RequestError::in_stream(data));
-        }
-        if let Some(response) = &frame.response {
-            reply.identify(text(&response.id), text(&response.model));
         }
         let (kind, index) = (text(&frame.kind).trim_start_matches("response."), frame.output_index);
         match (kind, frame.item.or(frame.delta), frame.response) {
@@ -233,12 +236,11 @@ impl ResponsesDecoder {
                 self.finish_item(Some(index), item, reply)?;
             }
         }
-        reply.usage = response.usage.map(Counts::usage).unwrap_or_default();
         reply.stop = match response.incomplete_details.as_ref().map_or("", |details| text(&details.reason)) {
             _ if complete => Stop::Done,
             "max_output_tokens" => Stop::Length,
             "content_filter" => Stop::Refusal,
-            reason => return Err(RequestError::Interrupted(Some(format!("its reason was {reason:?}")))),
+            reason => return Err(RequestError::BadGeneration(format!("its reason was {reason:?}"))),
         };
         Ok(())
     }

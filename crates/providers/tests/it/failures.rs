@@ -154,7 +154,7 @@ fn retries_wait_longer_each_time_and_then_end() {
         (false, Some(1), 0, 0.5, None),
     ] {
         let failure = Failure { retryable, ..Failure::new(Cause::Provider, "") };
-        let error = ProviderError { failure, retry_after: stated.map(Duration::from_secs) };
+        let error = ProviderError { retry_after: stated.map(Duration::from_secs), ..failure.into() };
         assert_eq!(retry_wait(&error, retries, jitter), millis.map(Duration::from_millis), "{error:?} {retries}");
     }
 }

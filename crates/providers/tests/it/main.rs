@@ -4,10 +4,12 @@
 
 mod catalog;
 mod chat;
+mod costs;
 mod failures;
 mod gemini;
 mod history;
 mod messages;
+mod outages;
 mod prices;
 mod reasoning;
 mod recorded;

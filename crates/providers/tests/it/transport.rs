@@ -106,7 +106,9 @@ async fn a_server_that_is_not_running_is_named_without_its_password() {
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = socket.local_addr().unwrap();
     let rig = Rig::with(CHAT, |provider| provider.base_url = Some(format!("http://me:hunter2@{address}/v1"))).await;
-    let failure = rig.ask(&prompt([user("hi")])).await.unwrap_err().failure;
+    let error = rig.ask(&prompt([user("hi")])).await.unwrap_err();
+    assert!(error.is_outage && error.is_unreachable);
+    let failure = error.failure;
     assert!(failure.message.starts_with(&format!("local (http://{address}) cannot be reached")), "{failure}");
     assert!(failure.retryable && !failure.message.contains("hunter2"));
 }

@@ -39,7 +39,9 @@ async fn an_unknown_price_is_not_taken_for_zero() {
     let world = World::new().await;
     let (code, result) = run(&world, &["--max-cost", "5"], [say("free?")]).await;
     assert_eq!((code, &result["ending"]["cause"]), (1, &json!("unpriced")));
-    assert!(world.model.requests().is_empty());
+    // Only a reply could tell that this server states no cost. Its calls are not run.
+    let (_, result) = run(&world, &["--max-cost", "5"], counted(2)).await;
+    assert_eq!((&result["ending"]["cause"], world.file("count")), (&json!("unpriced"), None));
     assert_eq!(run(&world, &[], [say("hello")]).await.1["cost_usd"], Value::Null);
 }
 
