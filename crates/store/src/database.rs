@@ -109,9 +109,10 @@ fn prepare(mut db: Connection) -> Result<Connection, DbError> {
     for table in ["sessions", "events", "keys", "deletions", "projects"] {
         db.prepare(&format!("SELECT * FROM {table} LIMIT 1"))?.exists([])?;
     }
+    // With foreign keys, a session could only be deleted together with all its events, however long that took.
     db.execute_batch(&format!(
         "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {KEPT_WAL_BYTES};
-         PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST"
+         PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = OFF; PRAGMA secure_delete = ON"
     ))?;
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     Ok(db)

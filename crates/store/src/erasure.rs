@@ -1,42 +1,41 @@
 //! Removes the last bytes of deleted sessions from the database's files.
 //!
-//! `secure_delete` is not enough. When SQLite moves rows between pages it may leave a copy in a page's unused part,
-//! and only writing the database anew removes those.
+//! `secure_delete` is not enough. When SQLite moves rows between pages it may leave a copy in a page's unused part.
 
 use std::fs;
 use std::io::Write;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, TransactionBehavior};
 
 use crate::data_dir::DataDir;
-use crate::database;
 use crate::error::DbError;
-use crate::limits::BUSY_WAIT;
+use crate::limits::{BUSY_WAIT, WRITERS_PAUSE};
 use crate::private::private_file;
-use crate::space;
+use crate::{database, orphans, scrub, space};
 
-/// Writers wait for a rewrite, and must not come near `BUSY_WAIT`.
-const MAX_SHARED_REWRITE_BYTES: u64 = 256 << 20;
-/// How long readers may keep the write-ahead log from being emptied, before that is left for the next collection.
-const READERS_WAIT: Duration = Duration::from_secs(2);
+/// How long others may keep the write-ahead log from being emptied, before that is left for the next collection.
+const READERS_WAIT: Duration = Duration::from_secs(5);
 /// Writers go in between two tries.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
-/// Does nothing unless a session has been deleted since the last time. A large database is rewritten only if
-/// `may_take_long`, and if nobody else has it open.
-pub(crate) fn erase(db: &mut Connection, folder: &DataDir, may_take_long: bool) -> Result<(), DbError> {
+/// Gives free pages back, and erases the sessions that have been deleted since the last time. No step holds other writers
+/// up for long. With `may_rewrite`, a database that nobody else has open is written anew instead, which packs it too.
+pub(crate) fn erase(db: &mut Connection, folder: &DataDir, may_rewrite: bool) -> Result<(), DbError> {
     let deleted: u64 = db.query_one("SELECT ifnull(max(position), 0) FROM deletions", [], |row| row.get(0))?;
     let erased = fs::read_to_string(folder.erasure_record()).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
     // A restored backup may have a lower position.
     if deleted == erased {
-        return Ok(());
+        return space::shrink(db);
     }
-    let is_rewritten = folder.database_bytes() <= MAX_SHARED_REWRITE_BYTES || (may_take_long && is_alone(db)?);
-    if is_rewritten {
-        space::rewrite(db)?;
-    }
+    remove_orphans(db)?;
+    space::shrink(db)?;
+    let is_clean = if may_rewrite && is_alone(db)? {
+        space::rewrite(db).map(|()| true)?
+    } else {
+        scrub::scrub(db, &folder.database)?
+    };
     let began = Instant::now();
     while !space::empty_wal(db)? {
         if began.elapsed() > READERS_WAIT {
@@ -44,9 +43,23 @@ pub(crate) fn erase(db: &mut Connection, folder: &DataDir, may_take_long: bool) 
         }
         sleep(RETRY_PAUSE);
     }
-    if is_rewritten {
+    if is_clean {
         // Without the record, the work is only done again.
         let _ = private_file(&folder.erasure_record()).and_then(|mut file| write!(file, "{deleted}"));
+    }
+    Ok(())
+}
+
+fn remove_orphans(db: &mut Connection) -> Result<(), DbError> {
+    for session in orphans::sessions(db)? {
+        while orphans::next_batch(db, session)?.is_some() {
+            // The write-ahead log is used again from its start, which matters on a full disk.
+            space::checkpoint(db)?;
+            let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            orphans::remove_batch(&transaction, session)?;
+            transaction.commit()?;
+            sleep(WRITERS_PAUSE);
+        }
     }
     Ok(())
 }

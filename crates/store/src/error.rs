@@ -49,7 +49,9 @@ pub enum StoreError {
          XDG_DATA_HOME to another folder"
     )]
     Newer { path: PathBuf },
-    #[error("cannot use {path}: {cause}. Check its permissions, the free space and `ulimit -f`, or set XDG_DATA_HOME")]
+    #[error(
+        "cannot use {path}: {cause}. Check its permissions, the free space, `ulimit -f` and `-n`, or set XDG_DATA_HOME"
+    )]
     Unusable { path: PathBuf, cause: Cause },
     #[error("the store has stopped; restart Sprag")]
     Stopped,

@@ -98,6 +98,8 @@ impl Maintenance {
             Err(StoreError::Full { .. }) => {
                 sessions.iter().for_each(|session| drop(fs::remove_dir_all(self.artifact_dir(&session.id))));
                 let _ = space::shrink(&mut self.db);
+                // Zeroing the freed pages takes as much room as they have. They are cut off the file afterwards.
+                let _ = self.db.pragma_update(None, "secure_delete", "FAST");
                 self.delete_logs(sessions).map_err(|error| self.store_error(error))?
             }
             deleted => deleted?,
@@ -161,11 +163,10 @@ impl Maintenance {
         space::set_reserve_aside(&self.folder);
     }
 
-    /// Makes the file as small as its contents, and leaves nothing of deleted sessions in it, if there is room to rewrite
-    /// it. `may_rewrite` allows that for a large one too.
+    /// Makes the file as small as its contents, and leaves nothing of deleted sessions in it. `may_rewrite` allows
+    /// writing it anew for that, while nobody else has it open.
     pub fn shrink(&mut self, may_rewrite: bool) -> Result<(), StoreError> {
-        let erased = erasure::erase(&mut self.db, &self.folder, may_rewrite);
-        match space::shrink(&mut self.db).and(erased).map_err(|error| self.store_error(error)) {
+        match erasure::erase(&mut self.db, &self.folder, may_rewrite).map_err(|error| self.store_error(error)) {
             // Its free pages will be used again, at least.
             Err(StoreError::Full { .. }) => Ok(()),
             outcome => outcome,

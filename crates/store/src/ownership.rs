@@ -58,12 +58,16 @@ impl WaiterLock {
     }
 
     pub(crate) fn is_held(path: &Path) -> bool {
-        File::open(path).is_ok_and(|file| matches!(Ownership::attempt(file, path, File::try_lock), Ok(None)))
+        let is_locked = |file| matches!(Ownership::attempt(file, path, File::try_lock), Ok(None));
+        File::open(path).map_or_else(may_exist, is_locked)
     }
 
     /// As `is_held`, but removes the file if no caller holds it.
     pub(crate) fn is_held_or_remove(path: &Path) -> bool {
-        let Ok(file) = File::open(path) else { return false };
+        let file = match File::open(path) {
+            Ok(file) => file,
+            Err(error) => return may_exist(error),
+        };
         if let Err(error) = file.try_lock() {
             return matches!(error, TryLockError::WouldBlock);
         }
@@ -71,6 +75,11 @@ impl WaiterLock {
         drop(Ownership(file));
         false
     }
+}
+
+/// A lock that cannot be opened, as when descriptors have run out, may well be held.
+fn may_exist(error: std::io::Error) -> bool {
+    !matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::InvalidFilename)
 }
 
 impl Drop for WaiterLock {

@@ -102,6 +102,10 @@ fn session_at(row: &Row, column: usize) -> Result<SessionId, DbError> {
         .map_err(|_| DbError::Damaged("a session's id is not valid".into()))
 }
 
+pub(crate) fn number(db: &Connection, session: &SessionId) -> Result<Option<i64>, DbError> {
+    Ok(db.query_one("SELECT number FROM sessions WHERE id = ?1", [session.as_str()], |row| row.get(0)).optional()?)
+}
+
 pub(crate) fn session_by_key(db: &Connection, key: &str) -> Result<Option<SessionId>, DbError> {
     let mut query = db.prepare_cached("SELECT id FROM keys JOIN sessions ON number = session WHERE key = ?1")?;
     query.query_and_then([key], session_in)?.next().transpose()

@@ -1,15 +1,16 @@
 //! Gives the database's free pages back to the file system, and keeps room for doing so on a full disk.
 
 use std::fs;
+use std::thread::sleep;
 use std::time::Duration;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Row};
 use rustix::fs::FallocateFlags;
 
 use crate::data_dir::DataDir;
 use crate::database;
 use crate::error::DbError;
-use crate::limits::BUSY_WAIT;
+use crate::limits::{BUSY_WAIT, WRITERS_PAUSE};
 use crate::private::private_file;
 
 /// Deleting from SQLite takes room before it gives any. This much is set aside.
@@ -22,14 +23,23 @@ const READER_WAIT: Duration = Duration::from_millis(100);
 pub(crate) fn shrink(db: &mut Connection) -> Result<(), DbError> {
     let free_pages: u32 = db.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
     for _ in 0..free_pages.div_ceil(VACUUM_PAGES) {
-        db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?;
+        checkpoint(db)?;
         db.pragma(None, "incremental_vacuum", VACUUM_PAGES, |_| Ok(()))?;
+        sleep(WRITERS_PAUSE);
     }
     empty_wal(db).map(drop)
 }
 
+/// Copies what it can of the write-ahead log into the database, and holds nobody up. Returns whether that was all.
+pub(crate) fn checkpoint(db: &Connection) -> Result<bool, DbError> {
+    let is_whole = |row: &Row| Ok(!row.get::<_, bool>(0)? && row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
+    Ok(db.query_one("PRAGMA wal_checkpoint(PASSIVE)", [], is_whole)?)
+}
+
 /// False if another connection was in the way.
 pub(crate) fn empty_wal(db: &mut Connection) -> Result<bool, DbError> {
+    // Writers then wait only for what has been written since.
+    checkpoint(db)?;
     database::wait_for_locks(db, READER_WAIT)?;
     let was_busy = db.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
     database::wait_for_locks(db, BUSY_WAIT)?;

@@ -11,9 +11,10 @@ use tokio::sync::Mutex;
 use crate::data_dir::DataDir;
 use crate::error::DbError;
 use crate::feeds::Feeds;
+use crate::limits::WRITERS_PAUSE;
 use crate::writer::Writer;
 use crate::writes::{Encoded, Write};
-use crate::{Append, Ownership, Page, Query, StoreError, WaiterLock, database, listing, reads};
+use crate::{Append, Ownership, Page, Query, StoreError, WaiterLock, database, listing, orphans, reads};
 
 /// Cheap to clone. A write whose future is dropped happens whole or not at all. Dropping the last clone waits for
 /// the writes that are queued.
@@ -93,10 +94,26 @@ impl Store {
         self.query(move |db| reads::session_by_key(db, &key)).await
     }
 
-    /// Removes the session and its files, shrinks the database, and ends its subscriptions. Its id cannot be used
-    /// again. Deleting what is not there succeeds.
+    /// Lets `session_by_key` find the session by this key. It is on disk when this returns.
+    pub async fn put_key(&self, session: &SessionId, key: &str) -> Result<(), StoreError> {
+        self.writer().submit(Write::PutKey { key: key.into(), session: session.clone() }).await
+    }
+
+    /// Removes the session and its files, and ends its subscriptions. Its id cannot be used again. Deleting what is not
+    /// there succeeds. [`Maintenance::shrink`](crate::Maintenance::shrink) finishes the job, even if it was cut short.
     pub async fn delete(&self, session: &SessionId) -> Result<(), StoreError> {
-        self.writer().submit(Write::Delete(session.clone())).await
+        let id = session.clone();
+        let number = self.query(move |db| reads::number(db, &id)).await?;
+        self.writer().submit(Write::Delete(session.clone())).await?;
+        let (folder, id) = (self.0.folder.clone(), session.clone());
+        tokio::task::spawn_blocking(move || folder.remove_files_of(&id)).await.map_err(|_| StoreError::Stopped)??;
+        while let Some(number) = number
+            && self.query(move |db| orphans::next_batch(db, number)).await?.is_some()
+        {
+            tokio::time::sleep(WRITERS_PAUSE).await;
+            self.writer().submit(Write::Purge(number)).await?;
+        }
+        Ok(())
     }
 
     /// The position of the newest event or deletion of any session.

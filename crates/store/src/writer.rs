@@ -16,7 +16,7 @@ use crate::feeds::Feeds;
 use crate::notice::TailMessage;
 use crate::reads::{self, Head};
 use crate::writes::{Write, WriteResult};
-use crate::{StoreError, database, space};
+use crate::{StoreError, database};
 
 /// The most writes that are queued, and so the largest group. Further callers wait until there is room.
 const MAX_QUEUED_WRITES: usize = 256;
@@ -141,12 +141,8 @@ impl Worker {
             // One write may be to blame, as when it alone does not fit on the disk.
             Err(_) => return group.into_iter().for_each(|job| self.write(vec![job])),
         };
-        if group.iter().any(|job| matches!(job.write, Write::Delete(_))) {
-            // The deletion stands even if this fails, and its pages will be used again.
-            let _ = space::shrink(&mut self.db);
-        }
         for (job, result) in group.into_iter().zip(results) {
-            let _ = job.reply.send(result.and_then(|()| self.follow_up(&job.write)));
+            let _ = job.reply.send(result.map(|()| self.follow_up(&job.write)));
         }
     }
 
@@ -164,7 +160,7 @@ impl Worker {
         Ok(results)
     }
 
-    fn follow_up(&self, committed: &Write) -> WriteResult {
+    fn follow_up(&self, committed: &Write) {
         match committed {
             Write::Append(all) => {
                 for encoded in all {
@@ -175,10 +171,8 @@ impl Worker {
             Write::Delete(session) => {
                 self.feeds.advance(session, Head::Deleted);
                 self.feeds.tell_tails(|| TailMessage::Grew(u64::MAX));
-                self.folder.remove_files_of(session)?;
             }
-            Write::PutProject { .. } => {}
+            Write::Purge(_) | Write::PutKey { .. } | Write::PutProject { .. } => {}
         }
-        Ok(())
     }
 }

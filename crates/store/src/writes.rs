@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 use sprag_core::{EVENT_VERSION, ProjectId, Record, SessionId, Summary};
 
-use crate::StoreError;
 use crate::encoding::encode;
 use crate::error::DbError;
 use crate::reads::{self, Head};
+use crate::{StoreError, orphans};
 
 /// What one transaction adds to a session.
 #[derive(Clone, Debug)]
@@ -27,7 +27,15 @@ pub struct Append {
 pub(crate) enum Write {
     /// Each append is to a different session, and they commit together.
     Append(Vec<Encoded>),
+    /// Removes the session and its first events. Any others stay as orphans, which no query finds.
     Delete(SessionId),
+    /// Removes some orphans of the session that had this number.
+    Purge(i64),
+    /// A key that needs no event.
+    PutKey {
+        key: String,
+        session: SessionId,
+    },
     PutProject {
         id: ProjectId,
         path: String,
@@ -54,8 +62,8 @@ impl Write {
         match self {
             Self::Append(all) => all.iter().any(|encoded| encoded.append.sync),
             // Its files are removed next, so a power loss must not undo the deletion.
-            Self::Delete(_) => true,
-            Self::PutProject { .. } => false,
+            Self::Delete(_) | Self::PutKey { .. } => true,
+            Self::Purge(_) | Self::PutProject { .. } => false,
         }
     }
 
@@ -74,9 +82,17 @@ impl Write {
             }
             Self::Delete(session) => {
                 let position = reads::last_position(db)? + 1;
-                if db.execute("DELETE FROM sessions WHERE id = ?1", [session.as_str()])? > 0 {
+                let sql = "DELETE FROM sessions WHERE id = ?1 RETURNING number";
+                if let Some(number) = db.query_one(sql, [session.as_str()], |row| row.get(0)).optional()? {
+                    db.execute("DELETE FROM keys WHERE session = ?1", [number])?;
+                    orphans::remove_batch(db, number)?;
                     db.execute("INSERT INTO deletions VALUES (?1, ?2)", (position, session.as_str()))?;
                 }
+            }
+            Self::Purge(number) => orphans::remove_batch(db, *number)?,
+            Self::PutKey { key, session } => {
+                let sql = "INSERT OR IGNORE INTO keys SELECT ?1, number FROM sessions WHERE id = ?2";
+                db.execute(sql, (key, session.as_str()))?;
             }
             Self::PutProject { id, path } => {
                 let sql = "INSERT INTO projects VALUES (?1, ?2) ON CONFLICT DO UPDATE SET path = ?2 WHERE path != ?2";
@@ -121,8 +137,12 @@ impl Encoded {
         let last_seq = self.follows + self.events.len() as u64;
         let (id, project) = (id.as_str(), project_id.as_str());
         if self.follows == 0 {
-            let mut insert =
-                db.prepare_cached("INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)")?;
+            // A number that orphans still have is not given out again.
+            let mut insert = db.prepare_cached(
+                "INSERT INTO sessions VALUES (
+                     1 + max(ifnull((SELECT max(number) FROM sessions), 0), ifnull((SELECT max(session) FROM events), 0)),
+                     ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+            )?;
             let parent = parent.as_ref().map(SessionId::as_str);
             return Ok(insert.insert((
                 id,

@@ -35,8 +35,7 @@ pub struct Order {
     pub leftovers: Vec<PathBuf>,
     /// Only report.
     pub is_dry: bool,
-    /// A large database may be rewritten too: if it cannot shrink otherwise, which holds other processes up once, or to
-    /// erase deleted sessions while no other process has it open.
+    /// To erase deleted sessions, the database may be written anew, if no other process has it open.
     pub may_rewrite: bool,
 }
 

@@ -32,12 +32,13 @@ fn rebuild(records: Vec<Arc<Record>>, last_seq: Option<u64>) -> Option<Rebuilt> 
 }
 
 #[tokio::test]
-async fn a_deletion_shrinks_the_file_and_empties_the_wal_of_an_open_store() -> Result<()> {
+async fn a_collection_after_a_deletion_shrinks_the_file_and_empties_the_wal_of_an_open_store() -> Result<()> {
     let (folder, store) = new_store()?;
     store.append(events_saying("large", 1..=100, &"x".repeat(50_000))).await?;
     store.append(events("small", 1..=3)).await?;
     assert!(size(&folder, "sprag.db") + size(&folder, "sprag.db-wal") > 5_000_000);
     store.delete(&id("large")).await?;
+    Maintenance::open(folder.path())?.shrink(false)?;
     assert!(size(&folder, "sprag.db") < 100_000);
     assert_eq!(size(&folder, "sprag.db-wal"), 0);
     assert_eq!(whole_log(&store, &id("small")).await?.len(), 3);
@@ -63,6 +64,51 @@ async fn nothing_of_a_deleted_session_stays_in_the_pages_that_it_shared() -> Res
         let found = grep.args(["-rlF", &word(n)]).arg(folder.path()).output()?;
         assert_eq!(found.status.code(), Some(1), "session {n}: {found:?}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn erasing_beside_a_busy_writer_leaves_nothing_and_damages_nothing() -> Result<()> {
+    let (folder, store) = new_store()?;
+    let text = |n: u64, seq: u64| format!("<{n}>").repeat(10 + ((seq * 7919 + n * 104_729) % 900) as usize);
+    for seq in 1..=60 {
+        for n in 0..20 {
+            store.append(events_saying(&format!("s{n}"), seq..=seq, &text(n, seq))).await?;
+        }
+    }
+    let mut seq = 60;
+    for n in 1..20 {
+        store.delete(&id(&format!("s{n}"))).await?;
+        let path = folder.path().to_owned();
+        let erasing = std::thread::spawn(move || Maintenance::open(&path)?.shrink(false));
+        while !erasing.is_finished() {
+            seq += 1;
+            store.append(events_saying("s0", seq..=seq, &text(0, seq))).await?;
+            assert_eq!(store.read(&id("s0"), seq - 1).await?.len(), 1);
+        }
+        erasing.join().expect("it does not panic")?;
+        let found =
+            std::process::Command::new("grep").args(["-rlF", &format!("<{n}><{n}>")]).arg(folder.path()).output()?;
+        assert_eq!(found.status.code(), Some(1), "session {n}: {found:?}");
+    }
+    assert_eq!(whole_log(&store, &id("s0")).await?.len() as u64, seq);
+    assert_eq!(sql(&folder)?.query_one("PRAGMA integrity_check", [], |row| row.get::<_, String>(0))?, "ok");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_deletion_that_was_cut_short_gives_no_events_to_a_new_session_and_is_finished_later() -> Result<()> {
+    let (folder, store) = new_store()?;
+    store.append(events_saying("long", 1..=2000, "zebra")).await?;
+    let mut maintenance = Maintenance::open(folder.path())?;
+    assert!(maintenance.delete(&maintenance.sessions()?)?);
+    let count =
+        || Ok::<u64, anyhow::Error>(sql(&folder)?.query_one("SELECT count(*) FROM events", [], |row| row.get(0))?);
+    assert!(count()? > 0, "one transaction removed them all");
+    store.append(events("new", 1..=3)).await?;
+    assert_eq!((whole_log(&store, &id("long")).await?.len(), whole_log(&store, &id("new")).await?.len()), (0, 3));
+    maintenance.shrink(false)?;
+    assert_eq!(count()?, 3);
     Ok(())
 }
 
