@@ -1,13 +1,13 @@
 """The command line: `python3 -m trials COMMAND`."""
 
 import argparse
-import resource
 import signal
 import sys
 from importlib import import_module
 
 from trials.checks import TrialError, UnavailableError
 from trials.options import fraction, program
+from trials.world import use_usual_file_limit
 
 COMMANDS = [
     "bench",
@@ -36,9 +36,7 @@ def main() -> None:
         module.configure(command)
     options = parser.parse_args()
 
-    # A thousand sessions hold two sockets each in this process.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    use_usual_file_limit()
     # Unwinding closes the world, which ends its processes.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import resource
 import shutil
 import socketserver
 import subprocess
@@ -21,6 +22,7 @@ Stream = int | IO[bytes] | None
 
 # No trial is meant to reach a compaction unless it lowers this.
 _WINDOW_TOKENS = 10_000_000
+_USUAL_FILE_LIMIT = 1024
 _GIT_SETTINGS = "[user]\nname = Trial\nemail = trial@example.com\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
 _KEEP_OPENCODE_OFFLINE = {
     "OPENCODE_DISABLE_AUTOUPDATE": "1",
@@ -107,6 +109,8 @@ class World:
         through: Sequence[str] = (),
     ) -> subprocess.Popen[bytes]:
         """Starts the binary in the repository, by way of the command `through`. Output goes to `log` by default."""
+        # A function to run in the child makes the start slower, and some trials time that.
+        is_raised = resource.getrlimit(resource.RLIMIT_NOFILE)[0] > _USUAL_FILE_LIMIT
         with self.log.open("ab") as log:
             process = subprocess.Popen(
                 [*self.through, *through, self.binary, *arguments],
@@ -115,6 +119,7 @@ class World:
                 stdin=stdin,
                 stdout=log if stdout is None else stdout,
                 stderr=log if stderr is None else stderr,
+                preexec_fn=use_usual_file_limit if is_raised else None,  # noqa: PLW1509 - It takes no lock.
             )
         self._started.append(process)
         return process
@@ -155,3 +160,9 @@ def _settings(model_url: str) -> dict[str, Any]:
         "models": {"scripted": {"limit": {"context": _WINDOW_TOKENS, "output": 32_000}}},
     }
     return {"model": "trial/scripted", "enabled_providers": ["trial"], "provider": {"trial": provider}}
+
+
+def use_usual_file_limit() -> None:
+    """The program is tried under the soft limit on open files that most users have."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(_USUAL_FILE_LIMIT, most), most))

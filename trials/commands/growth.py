@@ -1,6 +1,7 @@
 """Run each large job at a tenth of its size and in full, to show how its cost grows."""
 
 import argparse
+import resource
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -113,6 +114,9 @@ def run(options: argparse.Namespace) -> None:
         with World(options.bin) as world:
             return {f"**{job.title}**": size, **job.measure(world, size, options.scale)}
 
+    # A thousand sessions hold two sockets each in this process. The program does not inherit this limit.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     rows = []
     for job in (JOBS[name] for name in options.only):
         size = scaled(job.full_size // 10, options.scale, least=1)

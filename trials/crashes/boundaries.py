@@ -7,6 +7,7 @@ import struct
 
 from trials.crashes import ptrace
 
+CLAIM = b"claimed\n"
 _AT_FDCWD = -100 & 0xFFFFFFFF
 _CLONE_THREAD = 0x10000
 _WAL_FRAME_HEADER_BYTES = 24
@@ -52,8 +53,8 @@ class Boundaries:
             # A chunk's length begins each piece of an event stream, which only repeats the log.
             is_chunk = line != start and not line.strip(b"0123456789ABCDEFabcdef")
             return None if wakes_a_thread or is_chunk else f"send {line.decode(errors='replace')!r}"
-        if file.endswith(".record"):
-            return f"{'claim' if start.startswith(b'claimed') else 'status'} {file}"
+        if file.endswith(".record") and not start.startswith(b"reserved"):
+            return f"{'claim' if start == CLAIM else 'status'} {file}"
         return f"write {file}" if file.startswith("/") and not file.endswith(("-shm", ".log", "/dev/null")) else None
 
 

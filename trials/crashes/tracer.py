@@ -13,7 +13,7 @@ import sys
 import time
 
 from trials.crashes import ptrace
-from trials.crashes.boundaries import Boundaries
+from trials.crashes.boundaries import CLAIM, Boundaries
 
 SUPERVISOR = "supervisor"
 KILL = "KILL"
@@ -93,7 +93,7 @@ class Tracer:
 
     def _on_return(self, thread: int) -> None:
         if record := self._claims.pop(thread, None):
-            os.truncate(record, 0)
+            os.truncate(record, os.lstat(record).st_size - len(CLAIM))
         if what := self._doomed.pop(thread, None):
             self._kill(thread, what)
 

@@ -1,7 +1,7 @@
 //! Handles an editor's requests in order. Prompts run in tasks of their own, so they do not block later requests.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sprag_core::{Baseline, Mode, Problem, Summary};
 use sprag_engine::{Engine, Error, NewSession, Project, Query, SessionHandle};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncRead;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -33,16 +33,15 @@ use crate::{mcp, turn};
 
 /// Twice the largest message that the engine takes. A longer line ends the connection.
 const MAX_LINE_BYTES: usize = 64 << 20;
-/// Updates queue in memory while the editor does not read, so after this long the connection ends.
-const WRITE_TIMEOUT: Duration = Duration::from_mins(5);
 /// How long cancelled turns may take to end, once the editor has gone.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Serves one editor until it closes `input` or `stop` completes. Its running turns are then cancelled.
+/// Serves one editor until it closes `input` or `stop` completes. Its running turns are then cancelled, unless the
+/// engine has been interrupted. A write to `output` must not block, or the sessions would wait for it.
 pub async fn serve(
     engine: &Engine,
     input: impl AsyncRead + Send + 'static,
-    output: impl AsyncWrite + Send + Unpin + 'static,
+    output: impl Write + Send + 'static,
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let lines = FramedRead::new(input, LinesCodec::new_with_max_length(MAX_LINE_BYTES)).map_err(|error| match error {
@@ -52,11 +51,7 @@ pub async fn serve(
         }
     });
     let sink = futures_util::sink::unfold(output, |mut output, line: String| async move {
-        let write = async {
-            output.write_all((line + "\n").as_bytes()).await?;
-            output.flush().await
-        };
-        tokio::time::timeout(WRITE_TIMEOUT, write).await?.map(|()| output)
+        output.write_all((line + "\n").as_bytes()).and_then(|()| output.flush()).map(|()| output)
     });
     let server = Server {
         engine: engine.clone(),

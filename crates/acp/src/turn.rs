@@ -31,7 +31,11 @@ pub(crate) async fn run(
     };
     let mut turn =
         RunningTurn { editor, choices, transcript: Transcript::new(editor), queued: VecDeque::new(), asking: None };
-    match turn.follow(updates, &message, cancel).await? {
+    let ending = turn.follow(updates, &message, cancel).await;
+    if ending.is_err() && editor.engine.is_stopping() {
+        return Ok(StopReason::Cancelled);
+    }
+    match ending? {
         _ if cancel.is_cancelled() => Ok(StopReason::Cancelled),
         Ending::Answered => Ok(StopReason::EndTurn),
         Ending::Cancelled | Ending::Superseded | Ending::Steered | Ending::Declined => Ok(StopReason::Cancelled),
@@ -71,6 +75,9 @@ impl RunningTurn<'_> {
             tokio::select! {
                 biased;
                 () = cancel.cancelled(), if !is_cancelled => {
+                    if self.editor.engine.is_stopping() {
+                        return Ok(Ending::Cancelled);
+                    }
                     (is_cancelled, self.asking) = (true, None);
                     session.cancel_turn(message).await?;
                     // Cancelling has a time limit. If the turn outlives it, the editor is answered all the same.

@@ -91,7 +91,7 @@ impl From<Error> for BridgeError {
             Error::Invalid(_) => Self::invalid(error),
             Error::Setup(_) | Error::Settings(_) | Error::Untrusted(_) => Self::new("setup_error", error),
             Error::Store(_) | Error::BrokenLog(_) => Self::new("storage_error", error),
-            Error::Busy | Error::QueueFull(_) => Self::new("session_busy", error).retryable(),
+            Error::Busy | Error::QueueFull(_) | Error::Overloaded => Self::new("session_busy", error).retryable(),
             _ => Self::new("interrupted", error),
         }
     }

@@ -22,7 +22,7 @@ use crate::{one_shot, session};
 const RELOAD: &str = "__NONOKA_RELOAD_CONFIG__";
 
 /// Serves until the input closes or `stop` completes; either cancels the running request.
-/// `directory` is for requests that name none.
+/// `directory` is for requests that name none. A write to `output` must not block, or the session would wait for it.
 pub async fn serve(
     env: Environment,
     directory: &Path,

@@ -58,7 +58,7 @@ impl Output {
         Self(Mutex::new(Box::new(output)))
     }
 
-    /// A failed write is ignored: a host that stops reading also closes our input, and that ends the work.
+    /// A failed write is ignored: a host that closes our output also closes our input, and that ends the work.
     pub(crate) fn emit(&self, mut event: Value) {
         if let Some(fields) = event.as_object_mut() {
             fields.retain(|_, value| !value.is_null());

@@ -28,6 +28,11 @@ impl ConfigError {
         move |cause| Self::Unreadable { path: path.into(), cause }
     }
 
+    /// The file may well be in order, so it must not be left out.
+    pub(crate) fn is_shortage(&self) -> bool {
+        matches!(self, Self::Unreadable { cause, .. } if sprag_process::descriptors::is_shortage(cause))
+    }
+
     pub(crate) fn is_missing_file(&self) -> bool {
         matches!(self, Self::Unreadable { cause, .. } if matches!(cause.kind(), NotFound | NotADirectory))
     }

@@ -1,9 +1,12 @@
 //! Lists the files under a folder: in a fixed order, through links, and within a limit.
 
+use std::error::Error;
 use std::io;
+use std::iter::successors;
 use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
+use sprag_process::descriptors::is_shortage;
 
 use crate::ConfigError;
 
@@ -36,6 +39,7 @@ pub(crate) fn files(folder: &Path, mode: WalkMode) -> Result<Vec<PathBuf>, Confi
         match entry {
             Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
             Ok(entry) => files.push(entry.into_path()),
+            Err(error) if let Some(cause) = shortage_in(&error) => return Err(ConfigError::unreadable(folder)(cause)),
             Err(ignore::Error::WithPath { path, .. }) => files.push(path),
             // A loop of links.
             Err(_) => {}
@@ -43,4 +47,11 @@ pub(crate) fn files(folder: &Path, mode: WalkMode) -> Result<Vec<PathBuf>, Confi
     }
     files.sort();
     Ok(files)
+}
+
+/// The walk wraps the system's error in others.
+fn shortage_in(error: &ignore::Error) -> Option<io::Error> {
+    let outermost: &(dyn Error + 'static) = error.io_error()?;
+    let mut causes = successors(Some(outermost), |cause| (*cause).source()).filter_map(|cause| cause.downcast_ref());
+    causes.find(|cause| is_shortage(cause))?.raw_os_error().map(io::Error::from_raw_os_error)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Author, Call, Change, Ending, Outcome, Step, Turn, Version};
+use crate::{Author, Call, CallStatus, Change, Ending, Outcome, Step, Turn, Version};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -71,6 +71,11 @@ impl Turn {
         self.steps.last().filter(|step| step.author == Author::Check)?.calls.first()?.outcome()
     }
 
+    /// The contract's command was stopped together with the turn's process, which is no fault of the answer.
+    pub(crate) fn was_verification_stopped(&self) -> bool {
+        self.verification().is_some_and(|outcome| outcome.status == CallStatus::Cancelled)
+    }
+
     pub fn unmet(&self) -> Vec<Unmet> {
         let Some(contract) = &self.message.options.contract else { return Vec::new() };
         let has_changed = !self.net_changes().is_empty();
@@ -99,7 +104,10 @@ impl Turn {
             Unmet::Change => Some("no file has been changed".into()),
             Unmet::Effect => Some("nothing has had an effect".into()),
             Unmet::Check => Some("no check has passed since the last change (run one by itself, with no pipe)".into()),
-            Unmet::Verify => self.verification().map(|_| format!("`{verify}` fails")),
+            Unmet::Verify => self.verification().map(|outcome| match outcome.status {
+                CallStatus::Cancelled | CallStatus::Unknown => format!("`{verify}` was interrupted"),
+                _ => format!("`{verify}` fails"),
+            }),
         });
         Some(reasons.collect::<Vec<_>>().join(", and ")).filter(|reasons| !reasons.is_empty())
     }

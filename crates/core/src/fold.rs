@@ -58,7 +58,7 @@ impl Session {
             return Err(BrokenLog::at(record));
         }
         if let Some(turn) = is_progress(&record.event).then(|| self.current_turn_mut()).flatten() {
-            turn.resumes_without_progress = 0;
+            (turn.resumes_without_progress, turn.is_just_resumed) = (0, false);
         }
         self.seq = record.seq;
         self.updated_at = record.created_at;
@@ -95,7 +95,7 @@ impl Session {
             }
             Event::TurnResumed { message, delivery } => {
                 let turn = self.turn_mut(message)?;
-                turn.message.delivery = *delivery;
+                (turn.message.delivery, turn.is_just_resumed) = (*delivery, true);
                 resume(turn);
             }
             Event::CancelRequested { message } => {
@@ -201,6 +201,7 @@ impl Session {
             ending: None,
             held: false,
             hold_reason: None,
+            is_just_resumed: false,
             undo_state: UndoState::InEffect,
             steps: Vec::new(),
             resumes_without_progress: 0,

@@ -202,7 +202,10 @@ fn conclude(turn: &Turn) -> Next {
     match turn.unmet_reasons() {
         None if turn.unmet().is_empty() => Next::FinishTurn(Ending::Answered),
         None => Next::Propose(Author::Check),
-        Some(why) if turn.corrections(Cause::Contract) < contract.max_corrections as usize => {
+        Some(why)
+            if turn.corrections(Cause::Contract) < contract.max_corrections as usize
+                || turn.was_verification_stopped() =>
+        {
             let output = turn.verification().map(|outcome| format!("\n{}", outcome.text)).unwrap_or_default();
             let text = format!("<note>The task is not done: {why}. Carry on, and then answer again.</note>{output}");
             Next::Correct(Correction { cause: Cause::Contract, text })

@@ -32,6 +32,8 @@ pub struct Turn {
     pub held: bool,
     /// Why it was last held, if not for a crash.
     pub hold_reason: Option<String>,
+    /// It has been resumed, and has made no progress since.
+    pub is_just_resumed: bool,
     pub undo_state: UndoState,
     pub steps: Vec<Step>,
     pub(crate) resumes_without_progress: u32,

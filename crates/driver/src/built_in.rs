@@ -18,11 +18,13 @@ pub(crate) struct BuiltIn {
     env: Environment,
     /// With the folder whose settings it trusts.
     engine: Option<(Engine, Option<PathBuf>)>,
+    /// See [`Driver::with_interrupt`](crate::Driver::with_interrupt).
+    pub(crate) interrupt: CancellationToken,
 }
 
 impl BuiltIn {
     pub(crate) fn new(env: Environment) -> Self {
-        Self { env, engine: None }
+        Self { env, engine: None, interrupt: CancellationToken::new() }
     }
 
     pub(crate) async fn attempt(
@@ -32,7 +34,16 @@ impl BuiltIn {
         cancel: &CancellationToken,
     ) -> Result<Answer, AttemptError> {
         let session = self.open_session(task).await?;
-        let result = run_turn(&session, task, on_progress, cancel).await;
+        // An interrupted turn is not polled again, so it never sees the cancel that follows.
+        let result = tokio::select! {
+            biased;
+            () = self.interrupt.cancelled() => None,
+            result = run_turn(&session, task, on_progress, cancel) => Some(result),
+        };
+        if let (None, Some((engine, _))) = (&result, &self.engine) {
+            engine.interrupt().await;
+        }
+        let result = result.unwrap_or_else(|| Err(Error::Interrupted("its process was told to stop".into())));
         let record = |session: &Session| match session.turn(&task.key) {
             Some(turn) => (evidence_in(turn), turn.spend.usage, can_resume(session, &task.key)),
             None => (Evidence::None, sprag_core::Usage::default(), false),

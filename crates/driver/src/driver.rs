@@ -40,6 +40,13 @@ impl Driver {
         Self { agent_env, ..self }
     }
 
+    /// If `interrupt` has fired when a task is cancelled, the built-in agent ends its processes but leaves its turn for the
+    /// task's key to resume. No other agent can do that.
+    pub fn with_interrupt(mut self, interrupt: CancellationToken) -> Self {
+        self.built_in.interrupt = interrupt;
+        self
+    }
+
     /// To stop it, cancel and keep waiting: the agent's turn has to be ended too.
     pub async fn run(
         &mut self,

@@ -1,13 +1,15 @@
 //! Record, act, record: the one path that every tool call takes.
 
-use futures_util::future::try_join_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use serde_json::json;
 use sprag_core::{
-    Author, Call, CallId, CallStatus, Event, Intent, Live, MASK, MaskStream, Next, Outcome, Permit, Session,
-    ToolDetail, next_step,
+    Author, Call, CallId, CallState, CallStatus, Event, Intent, Live, MASK, MaskStream, Next, Outcome, Permit, Session,
+    ToolDetail, Turn, next_step,
 };
-use sprag_tools::kind_of;
+use sprag_tools::{ToolError, kind_of};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::call_secrets::CallSecrets;
@@ -25,22 +27,28 @@ pub(crate) struct Calls<'a> {
     session: &'a SessionHandle,
     log: TurnLog<'a>,
     config: &'a TurnConfig,
-    /// The external calls whose start this run has recorded, and which it has not sent yet.
-    unsent: Mutex<Vec<CallId>>,
+    /// The calls whose start this run has recorded, and which it has not acted on yet.
+    fresh: Mutex<Vec<CallId>>,
 }
 
 impl<'a> Calls<'a> {
     pub(crate) fn new(session: &'a SessionHandle, log: TurnLog<'a>, config: &'a TurnConfig) -> Self {
-        Self { session, log, config, unsent: Mutex::default() }
+        Self { session, log, config, fresh: Mutex::default() }
     }
 
     /// Starts the call, asks about it, or refuses it.
     pub(crate) async fn authorize(&self, id: &CallId) -> Result<(), Error> {
-        let events = authorize::decide(self.session, self.log, &self.config.tools, id).await?;
-        let is_external =
-            |it: &Event| matches!(it, Event::CallStarted { intent: Intent::External | Intent::Fetch { .. }, .. });
-        if events.iter().any(is_external) {
-            self.unsent.lock().push(id.clone());
+        let mut events = authorize::decide(self.session, self.log, &self.config.tools, id).await?;
+        for event in &mut events {
+            let Event::CallStarted { intent, .. } = event else { continue };
+            // The reservation comes first, so that a crash just after the start does not make the command unknown.
+            if matches!(intent, Intent::Command { .. })
+                && let Err(error) = self.session.engine.0.shell.reserve(self.session.id(), id).await
+            {
+                *event = Event::CallFinished { call: id.clone(), outcome: ToolError::from(error).into() };
+            } else {
+                self.fresh.lock().push(id.clone());
+            }
         }
         self.log.record_unless_ending(events).await
     }
@@ -52,11 +60,37 @@ impl<'a> Calls<'a> {
         self.run(ids, &cancelled).await
     }
 
+    /// A call takes the place of whichever ends first. A neighbour that a person allows meanwhile joins them.
     pub(crate) async fn run(&self, ids: &[CallId], cancel: &CancellationToken) -> Result<(), Error> {
-        for batch in ids.chunks(MAX_PARALLEL_CALLS) {
-            try_join_all(batch.iter().map(|id| self.run_call(id, cancel))).await?;
+        let places = Semaphore::new(MAX_PARALLEL_CALLS);
+        let run = |id: CallId, is_started: bool| {
+            let places = &places;
+            async move {
+                if !is_started {
+                    self.authorize(&id).await?;
+                }
+                let _place = places.acquire().await;
+                self.run_call(&id, cancel).await
+            }
+        };
+        let mut running: FuturesUnordered<_> = ids.iter().map(|id| run(id.clone(), true)).collect();
+        let asks = |call: &&Call| matches!(call.state, CallState::Asking(_));
+        let asking = |_: &Session, turn: &Turn| turn.open_calls().filter(asks).map(|call| call.id.clone()).collect();
+        let mut asking: Vec<_> = self.log.inspect(asking).await?;
+        loop {
+            let allowed = |session: &Session| {
+                let is_allowed = |call: &Call| matches!(call.state, CallState::Allowed(_));
+                asking.iter().position(|id| session.open_calls().any(|call| call.id == *id && is_allowed(call)))
+            };
+            let allowed = tokio::select! {
+                done = running.next() => match done.transpose()? {
+                    Some(()) => continue,
+                    None => return Ok(()),
+                },
+                allowed = self.log.until(allowed), if !asking.is_empty() => allowed?,
+            };
+            running.push(run(asking.swap_remove(allowed), false));
         }
-        Ok(())
     }
 
     async fn run_call(&self, id: &CallId, cancel: &CancellationToken) -> Result<(), Error> {
@@ -64,6 +98,7 @@ impl<'a> Calls<'a> {
         let Some(mut call) = log.inspect(|_, turn| turn.open_call(id).cloned()).await? else { return Ok(()) };
         self.restore_typed(&mut call);
         let Some(permit) = Permit::of(&call) else { return Ok(()) };
+        let is_fresh = self.fresh.lock().extract_if(.., |fresh| fresh == id).count() > 0;
         let mut live = MaskStream::default();
         let mut on_output = |piece: &str| {
             // The command may have just written the `.env` file that it prints.
@@ -79,7 +114,7 @@ impl<'a> Calls<'a> {
                 Box::pin(Subagent { engine, parent: log, config, call: id, session, agent, title, prompt }.run(cancel))
                     .await?
             }
-            Intent::External | Intent::Fetch { .. } if !self.take_unsent(id) => Outcome::unknown(),
+            Intent::External | Intent::Fetch { .. } if !is_fresh => Outcome::unknown(),
             // An MCP server that has not started yet, or has died, would start from the changed file.
             _ if kind_of(&call.tool).is_none()
                 && let Err(changed) = config.settings.check_servers() =>
@@ -89,6 +124,12 @@ impl<'a> Calls<'a> {
             Intent::Host { mark } => hand_over::abandon(tools, mark.clone()).await,
             _ => tools.run(permit, &mut on_output, cancel).await,
         };
+        // An earlier run may have made the edit, or part of it, before whatever now keeps it from being finished.
+        if !is_fresh && matches!(call.intent, Some(Intent::Edit { .. })) && outcome.status == CallStatus::Failed {
+            let unknown = Outcome::unknown();
+            outcome = Outcome { text: format!("{}\nFinishing it failed: {}", unknown.text, outcome.text), ..unknown };
+            outcome.files.untracked = true;
+        }
         self.add_instructions(&mut outcome).await?;
         CallSecrets { log: &log, tools, env: engine.env() }.watch_named_files(&call);
         for artifact in outcome.artifacts() {
@@ -113,11 +154,6 @@ impl<'a> Calls<'a> {
             let original = self.session.state.typed.lock().remove(&self.log.message.id);
             call.arguments = original.unwrap_or_else(|| json!({"command": COMMAND_NOT_STORED}).to_string());
         }
-    }
-
-    /// False for a call that an earlier run, or this one, may have sent.
-    fn take_unsent(&self, id: &CallId) -> bool {
-        self.unsent.lock().extract_if(.., |unsent| unsent == id).count() > 0
     }
 
     /// A subfolder's instructions come with the first file that is read there.

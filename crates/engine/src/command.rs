@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use sprag_config::{Piece, Role};
 use sprag_core::{CallId, Invocation, MessageId, MessageKind, Proposal, describe};
+use sprag_shell::{End, JobResult};
 use sprag_tools::{Runner, Script};
 use tokio_util::sync::CancellationToken;
 
@@ -84,6 +85,14 @@ async fn run_inline(session: &SessionHandle, call: CallId, script: String) -> Re
     let secrets = crate::secrets_in(directory.as_ref(), engine.env());
     let runner =
         Runner::new(engine.0.shell.clone(), directory.as_ref(), Default::default(), secrets.clone(), engine.env());
+    // No event has the command's start, so the store is told. The spool alone may be lost.
+    let (store, key) = (&engine.0.store, format!("started {} {call}", session.id()));
+    if store.session_by_key(&key).await?.is_none() {
+        if let Err(error) = engine.0.shell.reserve(session.id(), &call).await {
+            return Ok(describe(&error));
+        }
+        store.put_key(session.id(), &key).await?;
+    }
     let script = Script {
         session: session.id().clone(),
         artifact: session.artifact_path(&sprag_core::ArtifactId::output_of(&call)),
@@ -96,7 +105,17 @@ async fn run_inline(session: &SessionHandle, call: CallId, script: String) -> Re
         journal: None,
     };
     let report = runner.run(script, &runner.user_grants(), &mut |_| {}, &CancellationToken::new()).await;
-    let mut output = report.map_or_else(|error| describe(&error), |report| report.output.trim_end().into());
+    let mut output = report.map_or_else(|error| describe(&error), text_of);
     secrets.mask(directory.as_ref()).hide(&mut output);
     Ok(output)
+}
+
+fn text_of(report: JobResult) -> String {
+    let output = report.output.trim_end();
+    match report.end {
+        End::Cancelled | End::NotStarted | End::Unknown => {
+            format!("{output}[This command was interrupted, and was not run again. Its outcome is unknown.]")
+        }
+        End::Exited(_) | End::Signalled(_) | End::TimedOut => output.into(),
+    }
 }

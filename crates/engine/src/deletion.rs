@@ -44,6 +44,8 @@ impl SessionHandle {
             Ok(()) | Err(Error::BrokenLog(_) | Error::Store(_)) => {}
             Err(error) => return Err(error),
         }
+        // A cancel that failed has not done this.
+        self.engine.0.shell.end_processes(std::slice::from_ref(self.id())).await;
         let store = &self.engine.0.store;
         let children = Query { parent: Some(self.id().clone()), limit: 1, ..Query::default() };
         while let Some(child) = store.sessions(children.clone()).await?.sessions.pop() {

@@ -43,6 +43,21 @@ impl Source {
         Self { journal, listed, not_before: Millis(0), branch, switched: false }
     }
 
+    /// Of a command whose result has not been collected.
+    pub(crate) fn of_open_command(journal: JournalId, started_at: Millis) -> Self {
+        Self { journal: Some(journal), listed: Vec::new(), not_before: started_at, branch: None, switched: false }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.journal.is_none() && self.listed.is_empty()
+    }
+
+    /// If its journal, or one that it includes, is not there, makes do with what the log lists. Blocks.
+    pub(crate) fn do_without_lost_journal(&mut self, workspace: &Workspace) {
+        let is_lost = |error: io::Error| error.kind() == io::ErrorKind::NotFound;
+        self.journal.take_if(|journal| workspace.read_journal(journal).is_err_and(is_lost));
+    }
+
     fn entries(&self) -> impl Iterator<Item = Entry> {
         self.listed.iter().map(|(at, change)| Entry::new(change.clone(), *at))
     }

@@ -22,6 +22,8 @@ pub enum Error {
     Setup(Problem),
     #[error("{0} messages are already waiting in this session; send this one when some have been answered")]
     QueueFull(usize),
+    #[error("Sprag is short of open files; send this again when other work has ended, or raise `ulimit -Hn`")]
+    Overloaded,
     #[error("message {0} was already sent with another text, schema or contract; give a new message a new id")]
     IdReused(MessageId),
     #[error("the session is busy; wait for its turn to end, or cancel it")]

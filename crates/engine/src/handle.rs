@@ -85,14 +85,13 @@ impl SessionHandle {
         self.log().append(vec![amended(amendment)?]).await
     }
 
-    /// Ends the running turn and the queued ones, their subagents, and the session's background children.
+    /// Ends the running turn and the queued ones, their subagents, and the background processes of them all.
     pub async fn cancel(&self) -> Result<(), Error> {
         self.end(|session| {
             session.current_turn().map(|_| Event::CancelRequested { message: None }).into_iter().collect()
         })
         .await?;
-        self.engine.0.shell.end_background(self.id()).await;
-        Ok(())
+        self.end_processes().await
     }
 
     /// Ends one turn, and leaves the others alone.

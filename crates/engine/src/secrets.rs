@@ -30,12 +30,15 @@ impl Engine {
     }
 }
 
-/// Artifacts are served as they are, so one that holds a secret is rewritten, or else removed.
+/// Artifacts are served as they are, so one that holds a secret is rewritten. If that fails, it is removed.
 pub(crate) async fn hide_in_file(mask: &Mask, path: &Path) {
-    let Ok(bytes) = tokio::fs::read(path).await else { return };
-    if let Cow::Owned(masked) = mask.hidden(&bytes)
-        && tokio::fs::write(path, masked).await.is_err()
-    {
+    let hide = async {
+        match mask.hidden(&tokio::fs::read(path).await?) {
+            Cow::Owned(masked) => tokio::fs::write(path, masked).await,
+            Cow::Borrowed(_) => Ok(()),
+        }
+    };
+    if hide.await.is_err() {
         let _ = tokio::fs::remove_file(path).await;
     }
 }

@@ -228,6 +228,8 @@ pub(crate) fn accept(
     let settings = inherited.cloned().map_or_else(|| engine.settings(&session.setup.directory), Ok)?;
     if inherited.is_some() {
         settings.check_servers()?;
+    } else {
+        crate::slots::check_room()?;
     }
     let agent = match new.options.agent.as_ref().or(session.setup.agent.as_ref()) {
         Some(name) => find_agent(&settings.library, name)?,

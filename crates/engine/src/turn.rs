@@ -13,7 +13,10 @@ use crate::compaction::Compactor;
 use crate::model_call::ModelCall;
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
-use crate::{Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, structured, title};
+use crate::{
+    Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, missing_work, slots, structured,
+    title,
+};
 
 const VERIFY_TIMEOUT_MS: u64 = 60 * 60 * 1000;
 
@@ -23,6 +26,7 @@ pub(crate) async fn run(session: &SessionHandle) -> Result<(), Error> {
         return Ok(());
     };
     let log = TurnLog::new(session.log(), &message);
+    let _slot = slots::take(log).await?;
     let driven = drive(session, log).await;
     *log.secrets.lock() = None;
     let ending = match driven {
@@ -32,7 +36,7 @@ pub(crate) async fn run(session: &SessionHandle) -> Result<(), Error> {
     let Some(ending) = ending else { return Ok(()) };
     let shell = &session.engine.0.shell;
     if ending == Ending::Cancelled {
-        shell.end_background(session.id()).await;
+        session.end_processes().await?;
     }
     tracing::info!(session = %session.id(), turn = %message.id, ?ending, "turn finished");
     let close = |session: &Session| {
@@ -47,6 +51,9 @@ pub(crate) async fn run(session: &SessionHandle) -> Result<(), Error> {
 
 /// `None` if the turn is not this run's to finish.
 async fn drive(session: &SessionHandle, log: TurnLog<'_>) -> Result<Option<Ending>, Error> {
+    if missing_work::hold_if_any(session, log).await? {
+        return Ok(None);
+    }
     let first = next_step(&*log.lock().await?, kind_of, &ModelFacts::default(), None);
     if let Next::FinishTurn(ending) = first {
         // Broken settings must not stand in the way of a cancel.

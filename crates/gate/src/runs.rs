@@ -241,7 +241,9 @@ impl Gate {
     fn start_worker(&self, claim: Claim) -> Result<(), Error> {
         let log = claim.folder.path.join("worker.log");
         let start = || {
-            Command::new(Shell::this_program())
+            let mut worker = Command::new(Shell::this_program());
+            sprag_process::descriptors::restore_limit(worker.as_std_mut());
+            worker
                 .arg0("sprag")
                 .args(["gate", "work"])
                 .arg(&claim.folder.path)

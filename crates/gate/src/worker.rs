@@ -83,7 +83,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
         }
     }
     // Nothing that the run started may still be acting when somebody sees that it has stopped.
-    shell.end_background(&session_of(&run)?).await;
+    shell.end_processes(&[session_of(&run)?]).await;
     if run.state.is_over() && !matches!(run.state, State::Passed) {
         driver.clear(&path).await;
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use crate::StderrTail;
+use crate::{StderrTail, descriptors};
 
 /// How long the child has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
@@ -35,6 +35,7 @@ impl Guarded {
             .kill_on_drop(true)
             .spawn()?;
         let group = group_of(&guardian).ok_or_else(|| io::Error::other("its guardian has no process id"))?;
+        descriptors::restore_limit(command.as_std_mut());
         Ok(Self { child: command.process_group(group.as_raw_nonzero().get()).spawn()?, guardian })
     }
 

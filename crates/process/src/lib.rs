@@ -3,6 +3,7 @@
 //! A helper such as git runs to its end as a [`Program`], within limits of time and output. A server or an agent runs
 //! as [`Guarded`], and cannot outlive Sprag. The model's commands use neither: they have the supervisor of `sprag-shell`.
 
+pub mod descriptors;
 mod guarded;
 mod program;
 mod running;

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::{Output, Running};
+use crate::{Output, Running, descriptors};
 
 /// A program that runs to its end. It has no input unless it is given some, and leads a process group of its own, which
 /// is killed if it runs out of time or is dropped. A Ctrl-C does not reach that group, so Sprag can still ask git what a
@@ -70,7 +70,7 @@ impl Program {
         if self.leads_group {
             self.command.process_group(0);
         }
-        Ok(Running::new(self.command.spawn()?, self.leads_group, self.timeout))
+        Ok(Running::new(descriptors::restore_limit(&mut self.command).spawn()?, self.leads_group, self.timeout))
     }
 
     /// See [`Running::output`]. Dropping the future kills the program.

@@ -42,7 +42,7 @@ impl From<Error> for ApiError {
             Error::Settings(_) => (StatusCode::BAD_REQUEST, "settings"),
             Error::Untrusted(_) => (StatusCode::FORBIDDEN, "untrusted"),
             Error::Setup(_) => (StatusCode::BAD_REQUEST, "setup"),
-            Error::QueueFull(_) => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
+            Error::QueueFull(_) | Error::Overloaded => (StatusCode::TOO_MANY_REQUESTS, "queue_full"),
             Error::IdReused(_) => (StatusCode::CONFLICT, "id_reused"),
             Error::Busy => (StatusCode::CONFLICT, "busy"),
             Error::NothingTo(_) => (StatusCode::CONFLICT, "nothing_to_do"),

@@ -57,7 +57,7 @@ pub enum End {
     Cancelled,
     /// It was cancelled before it began, and never will begin.
     NotStarted,
-    /// Its supervisor died. It may have done all, some or none of its work.
+    /// Its supervisor died, or its record is lost. It may have done all, some or none of its work.
     Unknown,
 }
 

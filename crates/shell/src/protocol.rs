@@ -19,6 +19,7 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 use sprag_core::Mask;
+use sprag_process::descriptors;
 use sprag_workspace::JournalTarget;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
@@ -29,6 +30,9 @@ use crate::{Job, Sandbox, Scope};
 
 /// The first argument of a supervisor. Its scope follows, if it has one.
 pub(crate) const FLAG: &str = "--supervise-command";
+/// Tells a supervisor the user's limit on open files. It keeps the engine's for itself, since Linux counts all the
+/// descriptors that a user's processes are passing to each other against the limit of each sender.
+pub(crate) const USER_LIMIT: &str = "SPRAG_DESCRIPTOR_LIMIT";
 /// The first byte of a request, to which its files are attached. From the supervisor, this byte alone means "ready".
 const MARK: &[u8] = b"\n";
 const MAX_ERROR_BYTES: usize = 8192;
@@ -82,6 +86,7 @@ impl SupervisorSocket {
         // With these it finds git, and the files that the user has git ignore.
         supervisor
             .envs(["PATH", "HOME", "XDG_CONFIG_HOME"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        supervisor.envs(descriptors::user_limit().map(|limit| (USER_LIMIT, limit.to_string())));
         let mut child = supervisor.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         tokio::spawn(async move { child.wait().await });
         Ok(Self { socket, scope: scope.cloned(), received: Vec::new(), has_hung_up: false })

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use std::{fs, io, mem};
+use std::{fs, io, mem, slice};
 
 use parking_lot::Mutex;
 use sprag_core::{CallId, SessionId};
+use sprag_process::descriptors::retry_in_shortage;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +20,8 @@ use crate::{End, Job, JobResult, Sandbox, Scope, ShellError, confinement, proces
 
 /// How often live output is passed on, and how often a supervisor of an earlier engine is looked at.
 const TICK: Duration = Duration::from_millis(50);
+/// The longer a command has been silent, the less often, down to this. A thousand silent commands then cost little.
+const LONGEST_TICK: Duration = Duration::from_millis(500);
 /// How often a supervisor that was asked to end is looked at.
 const ENDING_TICK: Duration = Duration::from_millis(5);
 /// Supervisors that wait for their session's next command. Past this many, the one that has waited longest ends,
@@ -34,6 +37,8 @@ const MAX_LAUNCHES: usize = 3;
 pub struct Shell {
     spool: PathBuf,
     program: PathBuf,
+    /// The calls that `run` has taken up and not reported.
+    unfinished: Mutex<BTreeSet<CallFiles>>,
     /// Collected calls whose supervisors stayed on for background children.
     background: Mutex<BTreeSet<CallFiles>>,
     spares: Mutex<Vec<(SessionId, SupervisorSocket)>>,
@@ -42,7 +47,13 @@ pub struct Shell {
 impl Shell {
     /// `program` must call [`supervise_if_asked`](crate::supervise_if_asked) before anything else.
     pub fn new(spool_dir: PathBuf, program: PathBuf) -> Self {
-        Self { spool: spool_dir, program, background: Mutex::default(), spares: Mutex::default() }
+        Self {
+            spool: spool_dir,
+            program,
+            unfinished: Mutex::default(),
+            background: Mutex::default(),
+            spares: Mutex::default(),
+        }
     }
 
     /// The running program. On Linux the path holds even after an upgrade has replaced or removed the file.
@@ -56,7 +67,17 @@ impl Shell {
         confinement::words(&self.program, sandbox)
     }
 
-    /// Runs the job, or joins the run that an earlier engine began, or repeats the report of one that is over.
+    /// Notes that a call has not begun, unless something else is known of it. Do this before recording its start, and
+    /// never after.
+    pub async fn reserve(&self, session: &SessionId, call: &CallId) -> Result<(), ShellError> {
+        let call_files = CallFiles::new(&self.spool, session, call);
+        retry_in_shortage(|| Record::reserve(&call_files)).await.map_err(|error| ShellError::Start {
+            reason: format!("cannot write {}: {error}", call_files.record().display()),
+        })
+    }
+
+    /// Runs a reserved job, or joins the run that an earlier engine began, or repeats the report of one that is over.
+    /// Any other job may have run, so its end is unknown.
     ///
     /// Dropping the future leaves the command running. `cancel` ends all of its processes, or keeps it from starting.
     pub async fn run(
@@ -68,7 +89,10 @@ impl Shell {
         let call_files = CallFiles::new(&self.spool, &job.session, &job.call);
         let mut live = LiveOutput::new(call_files.output());
         let mut forward_output = || live.next_piece().map(|piece| on_output(&piece)).is_some();
-        let status = self.wait_for_status(&job, &call_files, &mut forward_output, cancel).await?;
+        self.unfinished.lock().insert(call_files.clone());
+        let status = self.wait_for_status(&job, &call_files, &mut forward_output, cancel).await;
+        self.unfinished.lock().remove(&call_files);
+        let status = status?;
         while forward_output() {}
 
         if cancel.is_cancelled() {
@@ -79,23 +103,41 @@ impl Shell {
             background.insert(call_files.clone());
         }
         let spooled = call_files.output();
+        if status.total_bytes > 0 {
+            // The result is known, and must not be lost to a passing shortage.
+            let _ = retry_in_shortage(|| fs::File::open(&spooled)).await;
+        }
         let report = tokio::task::spawn_blocking(move || output::report(status, &spooled, &job));
         report.await.map_err(|error| ShellError::file(call_files.output())(error.into()))?
     }
 
-    /// Ends every process that the session's commands have, whichever engine started them, and waits for that.
-    pub async fn end_background(&self, session: &SessionId) {
-        self.spares.lock().retain(|(owner, _)| owner != session);
-        end_all(CallFiles::all_of(&self.spool, session)).await;
+    /// Ends every process that the sessions' commands have, whichever engine started them, and waits for that.
+    pub async fn end_processes(&self, sessions: &[SessionId]) {
+        self.spares.lock().retain(|(owner, _)| !sessions.contains(owner));
+        end_all(self.calls_of(sessions).await).await;
+    }
+
+    /// As `end_processes`, but leaves the commands that are still running.
+    pub async fn end_background(&self, sessions: &[SessionId]) {
+        let mut calls = self.calls_of(sessions).await;
+        calls.retain(|call_files| !call_files.is_running());
+        end_all(calls).await;
     }
 
     /// Ends the processes of some of a session's commands, and waits for that. Returns whether there were any.
     pub async fn end_calls(&self, session: &SessionId, is_meant: impl Fn(&CallId) -> bool) -> bool {
-        let mut calls = CallFiles::all_of(&self.spool, session);
+        let mut calls = self.calls_of(slice::from_ref(session)).await;
         calls.retain(|call_files| call_files.call().is_some_and(|call| is_meant(&call)) && call_files.is_supervised());
         let any = !calls.is_empty();
         end_all(calls).await;
         any
+    }
+
+    /// Ends the commands whose `run` was dropped, and what `shutdown` ends. Their records stay for the next engine.
+    pub async fn interrupt(&self) {
+        let unfinished = mem::take(&mut *self.unfinished.lock());
+        self.background.lock().extend(unfinished);
+        self.shutdown().await;
     }
 
     /// Ends the background children of the calls that this shell reported. Unfinished commands run on.
@@ -105,18 +147,20 @@ impl Shell {
         end_all(background).await;
     }
 
-    /// Whether any of the session's commands still has a process, whichever engine started it.
+    /// Whether any of the session's commands may still have a process, whichever engine started it.
     pub fn has_processes(&self, session: &SessionId) -> bool {
-        CallFiles::all_of(&self.spool, session).iter().any(CallFiles::is_supervised)
+        let calls = CallFiles::all_of(&self.spool, slice::from_ref(session));
+        !calls.is_ok_and(|calls| !calls.iter().any(CallFiles::is_supervised))
     }
 
-    /// Removes what is kept of the session's calls. Their reports must be safe elsewhere: a forgotten job runs anew.
+    /// Removes what is kept of the session's calls. Their reports must be safe elsewhere.
     pub fn forget(&self, session: &SessionId) {
         self.forget_except(session, |_| false);
     }
 
     pub fn forget_except(&self, session: &SessionId, is_kept: impl Fn(&CallId) -> bool) {
-        let calls = CallFiles::all_of(&self.spool, session);
+        // What stays now goes with the session's next turn, or with the session.
+        let Ok(calls) = CallFiles::all_of(&self.spool, slice::from_ref(session)) else { return };
         // Only commands in the same scope can reach what is still running.
         let is_needed =
             |socket: &SupervisorSocket| socket.scope.is_some() && calls.iter().any(CallFiles::is_supervised);
@@ -127,6 +171,11 @@ impl Shell {
             .for_each(CallFiles::clear);
     }
 
+    /// A spool that cannot be listed at all leads to no supervisor.
+    async fn calls_of(&self, sessions: &[SessionId]) -> BTreeSet<CallFiles> {
+        retry_in_shortage(|| CallFiles::all_of(&self.spool, sessions)).await.unwrap_or_default()
+    }
+
     async fn wait_for_status(
         &self,
         job: &Job,
@@ -134,9 +183,12 @@ impl Shell {
         forward_output: &mut (impl FnMut() -> bool + Send),
         cancel: &CancellationToken,
     ) -> Result<Status, ShellError> {
-        let open = || Record::open(call_files).map_err(ShellError::file(call_files.record()));
-        let mut record = open()?;
-        let (mut launched, mut launches) = (None::<SupervisorSocket>, 0);
+        let open = || retry_in_shortage(|| Record::open(call_files));
+        let mut record = match open().await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(abandoned(call_files.clone()).await),
+            record => record.map_err(ShellError::file(call_files.record()))?,
+        };
+        let (mut launched, mut launches, mut printed_at) = (None::<SupervisorSocket>, 0, Instant::now());
         loop {
             match record.state().map_err(ShellError::file(call_files.record()))? {
                 State::Finished(status) => {
@@ -157,7 +209,8 @@ impl Shell {
                 State::Unclaimed => match launched.take().filter(|_| launches == MAX_LAUNCHES) {
                     Some(socket) => return Err(self.start_error(socket).await),
                     None => {
-                        launched = Some(self.launch(job, call_files, mem::replace(&mut record, open()?)).await?);
+                        let unlocked = open().await.map_err(ShellError::file(call_files.record()))?;
+                        launched = Some(self.launch(job, call_files, mem::replace(&mut record, unlocked)).await?);
                         launches += 1;
                     }
                 },
@@ -165,23 +218,30 @@ impl Shell {
             }
             let cancelled = cancel.is_cancelled();
             if cancelled {
-                call_files.ask_to_end();
+                // It is asked again at the next tick.
+                let _ = call_files.ask_to_end();
             }
+            let tick = if cancelled { TICK } else { (printed_at.elapsed() / 10).clamp(TICK, LONGEST_TICK) };
             tokio::select! {
                 Some(()) = async { launched.as_mut()?.done().await } => {}
                 () = cancel.cancelled(), if !cancelled => {}
-                () = sleep(TICK) => { forward_output(); }
+                () = sleep(tick) => if forward_output() {
+                    printed_at = Instant::now();
+                },
             }
         }
     }
 
     /// Hands the locked record to the session's spare supervisor, or else to a new one.
     async fn launch(&self, job: &Job, call_files: &CallFiles, record: Record) -> Result<SupervisorSocket, ShellError> {
-        let control = call_files.create_control().map_err(ShellError::file(call_files.control()))?;
+        let control = retry_in_shortage(|| call_files.create_control()).await.map_err(|error| ShellError::Start {
+            reason: format!("cannot make {}: {error}", call_files.control().display()),
+        })?;
         let scope = job.sandbox.as_ref().and_then(|sandbox| sandbox.scope.as_ref());
-        let socket = self
-            .take_spare(&job.session, scope)
-            .map_or_else(|| SupervisorSocket::to_new_supervisor(&self.program, scope), Ok);
+        let socket = match self.take_spare(&job.session, scope) {
+            Some(spare) => Ok(spare),
+            None => retry_in_shortage(|| SupervisorSocket::to_new_supervisor(&self.program, scope)).await,
+        };
         let mut socket = socket.map_err(|error| ShellError::Start {
             reason: format!("cannot run {} to supervise it: {error}", self.program.display()),
         })?;
@@ -226,7 +286,9 @@ async fn abandoned(call_files: CallFiles) -> Status {
 }
 
 async fn end_all(mut calls: BTreeSet<CallFiles>) {
-    calls.iter().for_each(CallFiles::ask_to_end);
+    for call_files in &calls {
+        let _ = retry_in_shortage(|| call_files.ask_to_end()).await;
+    }
     let asked = Instant::now();
     loop {
         calls.retain(CallFiles::is_supervised);

@@ -1,20 +1,22 @@
 //! The files that engines and supervisors share.
 //!
-//! Each call has a record, and whoever holds the record's lock decides whether the call runs. An engine locks an empty
-//! record and hands the open file, lock and all, to a supervisor, which writes its claim there. So the lock comes
-//! before the claim, and an empty record that can be locked proves that nobody is about to run the call.
+//! Each call has a record, and whoever holds the record's lock decides whether the call runs. An engine makes the record,
+//! with a reservation in it, before it logs the call's start. It then hands the open file, lock and all, to a supervisor,
+//! which adds its claim. So a record that can be locked and holds only its reservation proves that the call has not run,
+//! and that nobody is about to run it. A record that is missing, empty or a copy proves nothing.
 
 use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use sprag_core::{CallId, SessionId};
+use sprag_process::descriptors::is_shortage;
 
 use crate::End;
 
@@ -28,13 +30,21 @@ impl CallFiles {
         Self(spool.join(format!("{session}@{call}")))
     }
 
-    pub(crate) fn all_of(spool: &Path, session: &SessionId) -> BTreeSet<Self> {
-        let prefix = format!("{session}@");
-        let entries = fs::read_dir(spool).into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_name().as_bytes().starts_with(prefix.as_bytes()))
-            .map(|entry| Self(entry.path().with_extension("")))
-            .collect()
+    /// The calls of these sessions.
+    pub(crate) fn all_of(spool: &Path, sessions: &[SessionId]) -> io::Result<BTreeSet<Self>> {
+        let entries = match fs::read_dir(spool) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeSet::new()),
+            entries => entries?,
+        };
+        let prefixes: Vec<_> = sessions.iter().map(|session| format!("{session}@")).collect();
+        let mut calls = BTreeSet::new();
+        for entry in entries {
+            let name = entry?.file_name();
+            if prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())) {
+                calls.insert(Self(spool.join(name).with_extension("")));
+            }
+        }
+        Ok(calls)
     }
 
     pub(crate) fn is_of(&self, session: &SessionId) -> bool {
@@ -91,20 +101,31 @@ impl CallFiles {
         OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(self.control())
     }
 
+    /// True, too, if there is no descriptor to find out with.
     pub(crate) fn is_supervised(&self) -> bool {
-        self.reach_supervisor().is_ok()
+        self.reach_supervisor().map_or_else(|error| is_shortage(&error), |_| true)
     }
 
-    /// Asks the supervisor, if there still is one, to end every process that it has.
-    pub(crate) fn ask_to_end(&self) {
-        let _ = self.reach_supervisor().and_then(|mut control| control.write_all(b"x"));
+    /// Whether the command itself has not ended. True, too, if there is no descriptor to find out with.
+    pub(crate) fn is_running(&self) -> bool {
+        let state = Record::open(self).and_then(|record| record.state());
+        state.map_or_else(|error| is_shortage(&error), |state| matches!(state, State::Running))
+    }
+
+    /// Asks the supervisor, if there still is one, to end every process that it has. Fails only in a shortage.
+    pub(crate) fn ask_to_end(&self) -> io::Result<()> {
+        match self.reach_supervisor().and_then(|mut control| control.write_all(b"x")) {
+            // A full pipe has been asked already.
+            Err(error) if is_shortage(&error) && error.kind() != io::ErrorKind::WouldBlock => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Removes the files of a call that is over. A live supervisor keeps its control pipe and removes it itself.
     pub(crate) fn clear(&self) {
         // Kept open, and so locked, until it is gone.
-        let record = File::open(self.record()).map(Record);
-        if record.as_ref().is_ok_and(|record| matches!(record.state(), Ok(State::Running))) {
+        let record = Record::open(self);
+        if record.as_ref().map_or_else(is_shortage, |record| matches!(record.state(), Ok(State::Running))) {
             return;
         }
         let supervisors = (!self.is_supervised()).then(|| [self.control(), self.git_snapshots()]);
@@ -138,25 +159,46 @@ pub(crate) enum State {
     Unclaimed,
     Running,
     Finished(Status),
-    /// Claimed by a supervisor that died.
+    /// Claimed by a supervisor that died, or else not the record that was reserved.
     Abandoned,
 }
 
 pub(crate) struct Record(pub(crate) File);
 
 impl Record {
-    /// Far more than a claim and a status take.
+    /// Far more than a reservation, a claim and a status take.
     const MAX_BYTES: usize = 512;
+    const CLAIM: &[u8] = b"claimed\n";
+
+    /// Makes the record of a call that has not begun. One that has anything in it is left as it is.
+    ///
+    /// Not synced: a reservation lost to a power cut reads as unknown, which is safe.
+    pub(crate) fn reserve(call_files: &CallFiles) -> io::Result<()> {
+        let create =
+            || OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(call_files.record());
+        let record = match create() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                create_parents(&call_files.0).and_then(|()| create())
+            }
+            created => created,
+        };
+        let record = Self(record?);
+        if record.0.metadata()?.len() > 0 {
+            return Ok(());
+        }
+        // Two engines may reserve one call at once. They write the same bytes to the same place.
+        record.0.write_all_at(record.reservation()?.as_bytes(), 0)
+    }
+
+    /// It names the file that it is in, so that a copy from a backup does not pass for it.
+    fn reservation(&self) -> io::Result<String> {
+        let file = self.0.metadata()?;
+        let born = file.created().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+        Ok(format!("reserved {} {}\n", file.ino(), born.as_nanos()))
+    }
 
     pub(crate) fn open(call_files: &CallFiles) -> io::Result<Self> {
-        let open = || OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(call_files.record());
-        match open() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                create_parents(&call_files.0).and_then(|()| open())
-            }
-            opened => opened,
-        }
-        .map(Self)
+        OpenOptions::new().read(true).append(true).open(call_files.record()).map(Self)
     }
 
     pub(crate) fn state(&self) -> io::Result<State> {
@@ -172,14 +214,14 @@ impl Record {
         Ok(match status {
             Some(status) => State::Finished(status),
             None if locked_by_another => State::Running,
-            None if length == 0 => State::Unclaimed,
+            None if bytes[..length] == *self.reservation()?.as_bytes() => State::Unclaimed,
             None => State::Abandoned,
         })
     }
 
     /// Returns once the claim would survive a loss of power.
     pub(crate) fn claim(&mut self, call_files: &CallFiles) -> io::Result<()> {
-        self.0.write_all(b"claimed\n")?;
+        self.0.write_all(Self::CLAIM)?;
         self.0.sync_data()?;
         // Linux's file systems commit the name of a new file along with the file. Others do not promise that.
         match call_files.0.parent() {
@@ -190,7 +232,7 @@ impl Record {
 
     /// Takes back the claim of a command that could not be started.
     pub(crate) fn withdraw(self) -> io::Result<()> {
-        self.0.set_len(0)
+        self.0.set_len(self.reservation()?.len() as u64)
     }
 
     /// Not synced: a status lost to a power cut reads as unknown, which is safe.

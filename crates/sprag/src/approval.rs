@@ -53,6 +53,7 @@ fn prompt(title: &str, request: &Request) -> io::Result<Decision> {
     if !rules.is_empty() {
         terminal::note(DIM, &format!("  \"always\" allows, for this session: {}", rules.join(", ")));
     }
+    tokio::runtime::Handle::current().block_on(crate::output::flush_stderr());
     // What was typed before the question was shown is not an answer to it.
     rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
     terminal::put(YELLOW, "[y]es, [a]lways, [N]o, or say what to do instead: ");

@@ -5,6 +5,7 @@ use sprag_engine::Environment;
 
 use crate::args::BridgeCommand;
 use crate::exit::Exit;
+use crate::output;
 use crate::signals::StopSignals;
 use crate::terminal::{self, PLAIN};
 
@@ -12,8 +13,9 @@ pub(crate) async fn run(env: Environment, command: Option<BridgeCommand>) -> any
     let directory = &crate::cwd::folder()?;
     match command {
         None => {
-            sprag_bridge::serve(env, directory, tokio::io::stdin(), std::io::stdout(), StopSignals::listen()?.next())
-                .await
+            let mut stops = StopSignals::listen()?;
+            output::queue()?;
+            sprag_bridge::serve(env, directory, tokio::io::stdin(), output::stdout(), stops.any()).await
         }
         Some(BridgeCommand::Install { model, global }) => {
             let program = &std::env::current_exe()?;

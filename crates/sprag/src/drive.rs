@@ -14,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 use crate::args::Run;
 use crate::exit::{Exit, UsageError};
 use crate::format::Format;
-use crate::run;
-use crate::signals::StopSignals;
+use crate::signals::{Stop, StopSignals};
 use crate::terminal::{self, BOLD, DIM, PLAIN, RED, YELLOW};
+use crate::{output, run};
 
 pub(crate) async fn drive(env: Environment, args: Run) -> anyhow::Result<Exit> {
     let task = task_of(&args)?;
@@ -27,7 +27,9 @@ pub(crate) async fn drive(env: Environment, args: Run) -> anyhow::Result<Exit> {
         require(&task.directory, &env)?;
     }
     let mut stops = StopSignals::listen()?;
-    let mut driver = Driver::new(env, args.other_agents.agents());
+    output::queue()?;
+    let interrupt = CancellationToken::new();
+    let mut driver = Driver::new(env, args.other_agents.agents()).with_interrupt(interrupt.clone());
     let (mut printer, cancel) = (TaskPrinter::new(args.follow.format), CancellationToken::new());
     let mut on_progress = |progress: Progress<'_>| printer.show(progress);
     let work = async {
@@ -37,9 +39,13 @@ pub(crate) async fn drive(env: Environment, args: Run) -> anyhow::Result<Exit> {
         }
     };
     let second_stop = async {
-        stops.next().await;
+        let first = stops.next().await;
+        if first == Stop::Terminate {
+            interrupt.cancel();
+        }
         cancel.cancel();
-        stops.next().await;
+        // A closing terminal, or `timeout`, may send its signal twice.
+        while (first, stops.next().await) == (Stop::Terminate, Stop::Terminate) {}
     };
     let result = tokio::select! {
         result = work => result,

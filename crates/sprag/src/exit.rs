@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use crate::output;
 use crate::terminal::{self, RED};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +26,20 @@ impl From<Exit> for ExitCode {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct UsageError(pub(crate) String);
+
+/// Reports the error, and waits until all output is written. A command whose output was lost has not succeeded.
+pub(crate) async fn conclude(result: anyhow::Result<Exit>) -> Exit {
+    let exit = result.unwrap_or_else(|error| report(&error));
+    match (exit, output::finish().await) {
+        (Exit::Done, Ok(false)) => Exit::Cancelled,
+        (Exit::Done, Err(error)) => {
+            let exit = report(&anyhow::Error::new(error).context("cannot write the output"));
+            let _ = output::finish().await;
+            exit
+        }
+        (exit, _) => exit,
+    }
+}
 
 pub(crate) fn report(error: &anyhow::Error) -> Exit {
     terminal::note(RED, &format!("error: {}", sprag_core::describe(error.as_ref())));

@@ -1,75 +1,128 @@
 //! Follows a turn until it ends: shows it, answers its requests, and turns its ending into an exit code.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use anyhow::Context;
 use serde_json::json;
-use sprag_core::{Ending, MessageId, Session, Spend, ToolKind, Update};
-use sprag_engine::{Finished, Followed, SessionHandle, kind_of};
+use sprag_core::{Ending, MessageId, MessageKind, Session, Spend, ToolKind, Update};
+use sprag_engine::{Engine, Finished, Followed, SessionHandle, kind_of};
 
-use crate::approval;
 use crate::args::Follow;
 use crate::exit::Exit;
 use crate::format::Format;
 use crate::progress::ProgressPrinter;
-use crate::signals::StopSignals;
+use crate::signals::{Stop, StopSignals};
 use crate::terminal::{self, DIM, RED, YELLOW};
+use crate::{approval, output};
+
+/// How long a message may take to be accepted after Ctrl-C. Only a template's commands take longer.
+const START_WAIT: Duration = Duration::from_secs(1);
 
 /// Calls `start`, and follows the turns that it returns to the end of the last, whose answer is the result.
 pub(crate) async fn follow(
+    engine: &Engine,
     session: &SessionHandle,
     options: Follow,
     start: impl Future<Output = Result<Vec<MessageId>, sprag_engine::Error>>,
 ) -> anyhow::Result<Exit> {
-    // Both listen before the turns start, so that no update and no Ctrl-C is missed.
-    let (updates, mut stops) = (session.updates().await?, StopSignals::listen()?);
-    let turns = start.await?;
+    // Both listen before the turns start, so that no update and no signal is missed.
+    let (updates, mut stops, mut early_stops) =
+        (session.updates().await?, StopSignals::listen()?, StopSignals::listen()?);
+    output::queue()?;
+    let stopped = async {
+        if early_stops.next().await == Stop::Cancel {
+            tokio::time::sleep(START_WAIT).await;
+        }
+    };
+    let started = tokio::select! {
+        turns = start => Some(turns?),
+        () = stopped => None,
+    };
+    let Some(turns) = started else {
+        engine.interrupt().await;
+        return Ok(Exit::Cancelled);
+    };
     let (last, earlier) = turns.split_last().context("there is no turn to follow")?;
     let (mut follower, mut progress) = (updates.follow(last, earlier), ProgressPrinter::new());
     let (mut requests, mut answering, mut is_cancelling) = (VecDeque::new(), None, false);
-    loop {
+    let finished = loop {
         if answering.is_none() && !is_cancelling {
             answering = requests.pop_front().map(|ask| Box::pin(approval::answer(session, ask, options.auto)));
         }
         tokio::select! {
-                        biased;
-                        () = stops.next() => {
-                            if std::mem::replace(&mut is_cancelling, true) {
-                                return Ok(Exit::Cancelled);
-                            }
-                            progress.note(YELLOW, "Cancelling…");
-                            answering = None;
-                            // Cancel only these turns, since other callers may have turns in the same session.
-                            let (session, turns) = (session.clone(), turns.clone());
-                            tokio::spawn(async move {
-                                for message in turns.iter().rev() {
-                                    let _ = session.cancel_turn(message).await;
-                                }
-                            });
-                        }
-                        followed = follower.next() => match followed? {
-                            Followed::Batch(batch) => {
-                                match (options.format, &batch.record) {
-        (Format::Json, Some(record)) => terminal::print(&serde_json::to_string(record)?)?,
-        (Format::Json, None) => {}
-        (Format::Text, _) => batch.updates.iter().for_each(|update| progress.show(update)),
-        }
-                                requests.extend(batch.updates.into_iter().filter_map(|update| match update {
-                                    Update::RequestOpened(ask) => Some(*ask),
-                                    _ => None,
-                                }));
-                            }
-                            Followed::Finished(finished) => {
-                                drop(answering);
-                                return print_result(session, options.format, progress, finished).await;
-                            }
-                        },
-                        Some(result) = async { Some(answering.as_mut()?.await) } => {
-                            answering = None;
-                            result?;
-                        }
+            biased;
+            stop = stops.next() => {
+                if std::mem::replace(&mut is_cancelling, true) {
+                    return Ok(Exit::Cancelled);
+                }
+                if stop == Stop::Terminate {
+                    break None;
+                }
+                progress.note(YELLOW, "Cancelling…");
+                answering = None;
+                // Cancel only these turns, since other callers may have turns in the same session.
+                let (session, turns) = (session.clone(), turns.clone());
+                tokio::spawn(async move {
+                    for message in turns.iter().rev() {
+                        let _ = session.cancel_turn(message).await;
                     }
+                });
+            }
+            followed = follower.next() => match followed? {
+                Followed::Batch(batch) => {
+                    match (options.format, &batch.record) {
+                        // The work goes on without its reader. The result reports the failure.
+                        (Format::Json, Some(record)) => drop(terminal::print(&serde_json::to_string(record)?)),
+                        (Format::Json, None) => {}
+                        (Format::Text, _) => batch.updates.iter().for_each(|update| progress.show(update)),
+                    }
+                    requests.extend(batch.updates.into_iter().filter_map(|update| match update {
+                        Update::RequestOpened(ask) => Some(*ask),
+                        _ => None,
+                    }));
+                }
+                Followed::Finished(finished) => break Some(finished),
+            },
+            Some(result) = async { Some(answering.as_mut()?.await) } => {
+                answering = None;
+                result?;
+            }
+        }
+    };
+    drop((answering, follower));
+    if finished.is_none() {
+        engine.interrupt().await;
     }
+    // A compaction is done beside whoever is using the session.
+    let compacts = |it: &Session| it.turn(last).is_some_and(|turn| turn.message.kind == MessageKind::Compaction);
+    if !session.inspect(compacts).await? {
+        session.end_background(&turns).await?;
+    }
+    match finished {
+        Some(finished) => print_result(session, options.format, progress, finished).await,
+        None => print_interruption(session, options.format, progress, last).await,
+    }
+}
+
+async fn print_interruption(
+    session: &SessionHandle,
+    format: Format,
+    mut progress: ProgressPrinter,
+    message: &MessageId,
+) -> anyhow::Result<Exit> {
+    let id = session.id();
+    if format == Format::Json {
+        let spend = session.inspect(|session| TurnSummary::of(session, message).spend).await?;
+        let result = json!({
+            "type": "result", "session_id": id, "message_id": message, "ending": {"kind": "interrupted"}, "answer": "",
+            "structured": null, "usage": spend.usage, "cost_usd": spend.known_cost_usd(), "warning": null,
+        });
+        // After SIGHUP there may be nobody to print to.
+        let _ = terminal::print(&result.to_string());
+    }
+    progress.note(YELLOW, &format!("Interrupted. To go on without repeating anything: sprag session resume {id}"));
+    Ok(Exit::Cancelled)
 }
 
 async fn print_result(

@@ -23,7 +23,7 @@ pub(crate) async fn read_key(provider: &str) -> anyhow::Result<Option<String>> {
     });
     tokio::select! {
         key = read => Ok(Some(key?.context("cannot read the key")?)),
-        () = stops.next() => Ok(None),
+        () = stops.any() => Ok(None),
     }
 }
 

@@ -21,6 +21,7 @@ mod logs;
 mod manual;
 mod mcp;
 mod models;
+mod output;
 mod progress;
 mod prompt;
 mod run;
@@ -49,14 +50,15 @@ const MAX_BLOCKING_THREADS: usize = 32;
 
 fn main() -> ExitCode {
     sprag_engine::supervise_if_asked();
+    sprag_process::descriptors::raise_limit();
     let args = Args::read();
-    let result = runtime(args.command.as_ref()).map_err(Into::into).and_then(|runtime| {
-        let result = runtime.block_on(dispatch(args, Environment::from_process()));
+    let result = runtime(args.command.as_ref()).map(|runtime| {
+        let exit = runtime.block_on(async { exit::conclude(dispatch(args, Environment::from_process()).await).await });
         // A thread may still be waiting on the terminal, or walking a workspace that nobody needs any more.
         runtime.shutdown_background();
-        result
+        exit
     });
-    result.unwrap_or_else(|error| exit::report(&error)).into()
+    result.unwrap_or_else(|error| exit::report(&error.into())).into()
 }
 
 fn runtime(command: Option<&Command>) -> std::io::Result<Runtime> {

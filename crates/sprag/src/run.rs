@@ -53,7 +53,7 @@ pub(crate) async fn run(engine: &Engine, args: Run) -> anyhow::Result<Exit> {
         }
         Ok(vec![sent?])
     };
-    follow(&session, args.follow, send).await
+    follow(engine, &session, args.follow, send).await
 }
 
 pub(crate) fn read_task(args: &Run) -> anyhow::Result<String> {

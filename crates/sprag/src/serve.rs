@@ -9,16 +9,17 @@ use sprag_server::Server;
 use crate::args::Serve;
 use crate::exit::Exit;
 use crate::signals::StopSignals;
-use crate::terminal;
+use crate::{output, terminal};
 
 pub(crate) async fn serve(engine: &Engine, args: Serve) -> anyhow::Result<Exit> {
     let mut stops = StopSignals::listen()?;
+    output::queue()?;
     let server = Server::bind(engine.clone(), &crate::cwd::folder()?, &args.hostname, args.port).await?;
     // OpenCode's SDK starts a program of that name, and waits for this line.
     let program = std::env::args_os().next().map(PathBuf::from);
     let name = if program.is_some_and(|path| path.ends_with("opencode")) { "opencode" } else { "sprag" };
     terminal::print(&format!("{name} server listening on http://{}", server.address()))?;
     let opencode = OpenCode::new(server.app());
-    server.run(&[&opencode], stops.next()).await;
+    server.run(&[&opencode], stops.any()).await;
     Ok(Exit::Done)
 }

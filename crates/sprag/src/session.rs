@@ -43,12 +43,12 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
         }
         SessionCommand::Resume { target, follow: options } => {
             let session = open(target).await?;
-            return follow(&session, options, session.resume(Delivery::Awaited)).await;
+            return follow(engine, &session, options, session.resume(Delivery::Awaited)).await;
         }
         SessionCommand::Compact(target) => {
             let session = open(target).await?;
             let send = async { Ok(vec![session.send(NewMessage::compaction(Delivery::Awaited)).await?]) };
-            return follow(&session, Default::default(), send).await;
+            return follow(engine, &session, Default::default(), send).await;
         }
         SessionCommand::Cancel(target) => open(target).await?.cancel().await?,
         SessionCommand::Delete { id } => {

@@ -3,8 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 pub(crate) use sprag_tui::{counted, escape_controls};
+
+use crate::output;
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -16,7 +19,8 @@ const CYAN: Style = AnsiColor::Cyan.on_default();
 
 /// Text on stderr. Progress that nobody reads must not stop the work, so a failure is ignored.
 pub(crate) fn put(style: Style, text: &str) {
-    let _ = anstream::stderr().write_all(format!("{style}{}{style:#}", escape_controls(text)).as_bytes());
+    let style = if AutoStream::choice(&io::stderr()) == ColorChoice::Never { PLAIN } else { style };
+    let _ = output::stderr().write_all(format!("{style}{}{style:#}", escape_controls(text)).as_bytes());
 }
 
 /// A line on stderr.
@@ -30,9 +34,8 @@ pub(crate) fn warn(warning: impl Display) {
 
 /// A line on stdout, unchanged unless that is a terminal. A reader that has left is no failure.
 pub(crate) fn print(text: &str) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    let written =
-        if stdout.is_terminal() { writeln!(stdout, "{}", escape_controls(text)) } else { writeln!(stdout, "{text}") };
+    let line = if io::stdout().is_terminal() { escape_controls(text) + "\n" } else { format!("{text}\n") };
+    let written = output::stdout().write_all(line.as_bytes());
     written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 

@@ -14,6 +14,8 @@ use crate::{CallContext, Script, ToolError, Tools, advice, check};
 
 const DEFAULT_TIMEOUT_MS: u64 = 2 * 60 * 1000;
 const MAX_TIMEOUT_MS: u64 = 6 * 60 * 60 * 1000;
+const INTERRUPTED: &str = "Stopped before it finished, because Sprag was interrupted. Background processes were ended \
+    too. It may have had some of its effect, and was not run again. Check the state of things before you repeat it.";
 
 #[derive(Deserialize)]
 pub(crate) struct Bash {
@@ -105,7 +107,7 @@ impl Bash {
             }
             report => report?,
         };
-        let mut outcome = outcome_of(&report, timeout);
+        let mut outcome = outcome_of(&report, timeout, cancel.is_cancelled());
         let code = if let End::Exited(code) = report.end { Some(code) } else { None };
         outcome.detail = Exit { code, check: check::is_known_check(&self.command).then_some(code == Some(0)) }.into();
         let mut withheld = tools.secrets.withheld();
@@ -149,7 +151,8 @@ impl Bash {
     }
 }
 
-fn outcome_of(report: &JobResult, timeout: Duration) -> Outcome {
+/// A command that was stopped although its turn goes on was stopped by the process that ran that turn before.
+fn outcome_of(report: &JobResult, timeout: Duration, is_turn_ending: bool) -> Outcome {
     let (status, ending) = match report.end {
         End::Exited(code) => (CallStatus::Completed, format!("Exit code {code}")),
         End::Signalled(signal) => (CallStatus::Completed, format!("Killed by signal {signal}")),
@@ -160,6 +163,8 @@ fn outcome_of(report: &JobResult, timeout: Duration) -> Outcome {
                 format!("Timed out after {ms} ms and was stopped. Raise timeout if it needs longer."),
             )
         }
+        End::Cancelled if !is_turn_ending => (CallStatus::Cancelled, INTERRUPTED.into()),
+        End::NotStarted if !is_turn_ending => (CallStatus::Cancelled, "Not run: Sprag was interrupted first.".into()),
         End::Cancelled => (CallStatus::Cancelled, "Stopped before it finished, because the turn ended.".into()),
         End::NotStarted => return Outcome::not_run(),
         End::Unknown => (CallStatus::Unknown, Outcome::unknown().text),

@@ -188,8 +188,10 @@ impl Tools {
 
     /// The error completes a sentence about the formatter.
     async fn run_formatter(&self, script: Script, cancel: &CancellationToken) -> Result<(), String> {
+        let cannot_start = |error| format!("cannot be started: {error}");
+        self.runner.shell.reserve(&script.session, &script.call).await.map_err(cannot_start)?;
         let report = self.runner.run(script, &self.default_grants(&[]), &mut |_| {}, cancel).await;
-        let report = report.map_err(|error| format!("cannot be started: {error}"))?;
+        let report = report.map_err(cannot_start)?;
         let complaint = format!("{:.MAX_COMPLAINT_CHARS$}", report.output.trim());
         let complaint = if complaint.is_empty() { ".".into() } else { format!(": {complaint}") };
         Err(match report.end {

@@ -31,7 +31,7 @@ pub struct Runner {
 
 pub struct Script {
     pub session: SessionId,
-    /// A script runs at most once under this id.
+    /// A script runs at most once under this id, and only if that was [reserved](Shell::reserve).
     pub call: CallId,
     pub text: String,
     pub directory: PathBuf,

@@ -47,8 +47,9 @@ impl Copies {
     /// Those that the journals among a session's artifacts name.
     pub fn named_by_journals(artifacts: &Path) -> io::Result<HashSet<ContentId>> {
         let mut ids = HashSet::new();
-        let files = fs::read_dir(artifacts).into_iter().flatten().flatten().map(|entry| entry.path());
-        for journal in files.filter(|path| path.extension() == Some(journal::EXTENSION.as_ref())) {
+        for journal in
+            files_in(artifacts)?.into_iter().filter(|path| path.extension() == Some(journal::EXTENSION.as_ref()))
+        {
             match fs::read(journal) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 json => ids.extend(Self::named_in(&json?)),
@@ -60,8 +61,7 @@ impl Copies {
     /// Those that are needed to tell what a command changes, now or after a crash.
     pub fn tracked(&self) -> io::Result<HashSet<ContentId>> {
         let mut ids = HashSet::new();
-        for entry in fs::read_dir(self.data_dir.join(MANIFESTS)).into_iter().flatten() {
-            let path = entry?.path();
+        for path in files_in(&self.data_dir.join(MANIFESTS))? {
             match fs::read(&path) {
                 Ok(bytes) if path.extension() == Some("manifest".as_ref()) => ids.extend(track::copies_in(&bytes)),
                 Ok(json) => ids.extend(Self::named_in(&json)),
@@ -87,5 +87,13 @@ impl Copies {
 
     fn path(&self, id: &ContentId) -> PathBuf {
         self.data_dir.join(CONTENTS).join(&id.0)
+    }
+}
+
+/// A folder that cannot be listed is not empty: the copies that its files name would be removed.
+fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    match fs::read_dir(folder) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Vec::new()),
+        entries => entries?.map(|entry| Ok(entry?.path())).collect(),
     }
 }

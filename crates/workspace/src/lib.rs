@@ -16,6 +16,7 @@ mod locate;
 mod lock;
 mod merge;
 mod repository;
+mod reverted;
 mod rules;
 mod stamp;
 mod track;

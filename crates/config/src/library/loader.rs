@@ -33,7 +33,7 @@ struct Loader<'a> {
     refused: BTreeSet<String>,
     commands: BTreeMap<String, Command>,
     skills: BTreeMap<String, FoundSkill>,
-    /// The first restriction that could not be understood.
+    /// The first restriction that could not be understood, or file that there was no descriptor to read.
     fatal: Option<ConfigError>,
 }
 
@@ -192,7 +192,7 @@ impl Loader<'_> {
     }
 
     /// Each file with its name, such as `team/reviewer` for `team/reviewer.md`.
-    fn markdown_in(&self, folder: &Path) -> Vec<(String, PathBuf)> {
+    fn markdown_in(&mut self, folder: &Path) -> Vec<(String, PathBuf)> {
         let mut paths = Vec::new();
         self.leave_out("the folder", walk::files(folder, WalkMode::Depth(MAX_DEPTH)).map(|found| paths = found));
         // Editors and macOS leave hidden files beside the real ones.
@@ -291,8 +291,12 @@ impl Loader<'_> {
         }
     }
 
-    fn leave_out(&self, what: &str, outcome: Result<(), ConfigError>) {
-        self.warnings.borrow_mut().extend(outcome.err().map(|error| format!("{error} ({what} is left out)")));
+    fn leave_out(&mut self, what: &str, outcome: Result<(), ConfigError>) {
+        match outcome {
+            Ok(()) => {}
+            Err(error) if error.is_shortage() => drop(self.fatal.get_or_insert(error)),
+            Err(error) => self.warnings.borrow_mut().push(format!("{error} ({what} is left out)")),
+        }
     }
 
     /// The usable agents, the default first.

@@ -36,7 +36,7 @@ const SKIPPED_FOLDERS: &str = ".git .hg .jj .cache .cargo .rustup .local .npm .n
 /// The most recently used comes last. It belongs to the process, because settings are gathered anew for each turn.
 static WORKSPACES: Mutex<Vec<(PathBuf, Arc<Mutex<SecretFiles>>)>> = Mutex::new(Vec::new());
 
-/// An inode and the time of its last change. `None` if it must be read again whatever they are.
+/// An inode and the time of its last change. `None` if it must be read again whatever they are, as after a failure.
 type Stamp = Option<(u64, i64, i64)>;
 
 struct Folder {
@@ -114,7 +114,7 @@ impl SecretFiles {
         let mut included = Vec::new();
         for (path, (syntax, stamp)) in &mut self.files {
             if has_changed(path, stamp)
-                && let Ok((bytes, _)) = file::read_start(path, MAX_FILE_BYTES)
+                && let Ok((bytes, _)) = file::read_start(path, MAX_FILE_BYTES).inspect_err(|_| *stamp = None)
             {
                 let (text, mut scan) = (file::clean(&String::from_utf8_lossy(&bytes)), Scan::default());
                 for name in syntax.read(&text, &mut scan) {
@@ -148,8 +148,8 @@ impl SecretFiles {
     }
 
     fn list(&mut self, at: usize, is_new: bool) {
-        let Folder { path, levels, .. } = &self.folders[at];
-        let (Ok(entries), path, levels) = (fs::read_dir(path), path.clone(), *levels) else { return };
+        let Folder { path, levels, stamp } = &mut self.folders[at];
+        let (Ok(entries), path, levels) = (fs::read_dir(&path), path.clone(), *levels) else { return *stamp = None };
         for entry in entries.flatten().take(if is_new { self.entries_left } else { MAX_ENTRIES }) {
             self.entries_left = self.entries_left.saturating_sub(1);
             let name = entry.file_name();

@@ -36,16 +36,17 @@ impl Grants {
 
     /// For each part's hashes, whether they are in the one grant that covers most. Parts of different grants were
     /// never seen together.
-    pub(super) fn cover(&self, parts: &[Vec<String>]) -> Vec<bool> {
+    pub(super) fn cover(&self, parts: &[Vec<String>]) -> Result<Vec<bool>, ConfigError> {
         let covered_by = |grant: Grant| parts.iter().map(|part| part.iter().all(|it| grant.contains(it))).collect();
         let count = |covered: &Vec<bool>| covered.iter().filter(|is_covered| **is_covered).count();
-        self.read().into_iter().map(covered_by).max_by_key(count).unwrap_or_else(|| vec![false; parts.len()])
+        let grants = self.read().map_err(ConfigError::unreadable(&self.path))?;
+        Ok(grants.into_iter().map(covered_by).max_by_key(count).unwrap_or_else(|| vec![false; parts.len()]))
     }
 
     pub(super) fn add(&self, grant: Grant) -> Result<(), ConfigError> {
         let write = || {
             let _lock = file::lock(&self.path.with_file_name("lock"))?;
-            let mut grants = self.read();
+            let mut grants = self.read()?;
             grants.retain(|earlier| !earlier.is_subset(&grant));
             grants.insert(0, grant);
             grants.truncate(MAX_GRANTS);
@@ -64,8 +65,11 @@ impl Grants {
     }
 
     /// A file that is missing or damaged trusts nothing.
-    fn read(&self) -> Vec<Grant> {
-        fs::read(&self.path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+    fn read(&self) -> io::Result<Vec<Grant>> {
+        match fs::read(&self.path) {
+            Err(error) if sprag_process::descriptors::is_shortage(&error) => Err(error),
+            bytes => Ok(bytes.ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()),
+        }
     }
 }
 

@@ -40,7 +40,7 @@ impl Trust {
         for (root, parts_of_root) in parts.by_project() {
             let grants = Grants::of(root, env)?;
             let digests: Vec<_> = parts_of_root.iter().map(|part| part.digests(&parts.workspace.root)).collect();
-            for (part, is_trusted) in parts_of_root.iter().zip(grants.cover(&digests)) {
+            for (part, is_trusted) in parts_of_root.iter().zip(grants.cover(&digests)?) {
                 (if is_trusted { &mut trust.trusted } else { &mut trust.waiting }).push(part.shown());
             }
             trust.grants.push((grants, digests.into_iter().flatten().collect()));

@@ -54,7 +54,7 @@ impl Parts {
         for (root, parts) in self.by_project() {
             let grants = Grants::of(root, env)?;
             let digests: Vec<_> = parts.iter().map(|part| part.digests(&self.workspace.root)).collect();
-            waiting.extend(parts.into_iter().zip(grants.cover(&digests)).filter(|(_, is_trusted)| !is_trusted));
+            waiting.extend(parts.into_iter().zip(grants.cover(&digests)?).filter(|(_, is_trusted)| !is_trusted));
             folder = grants.shared_from;
         }
         if waiting.is_empty() || self.found.iter().all(|part| part.reason == Reason::Allows) {

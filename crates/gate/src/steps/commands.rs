@@ -55,6 +55,13 @@ impl Worker<'_> {
     /// Its supervisor outlives the worker, so the next worker collects the result instead of running it again.
     async fn execute(&self, step: Step, command: &str) -> Result<StepResult, Error> {
         let (key, session) = (self.key(), session_of(self.run)?);
+        let call = id_in(self.run, &key)?;
+        // The checkout's note of the reset outlasts a lost record, so the command cannot start a second time.
+        if !self.checkout.was_reset_for(&key)?
+            && let Err(error) = self.shell.reserve(&session, &call).await
+        {
+            return Ok(obstacle(error));
+        }
         self.checkout.reset_once(&key, &self.run.head).await?;
         let artifact = self.claim.folder.path.join(format!("{step}-{}.out", self.run.worker_state.serial));
         let runner = self.runner()?;
@@ -65,7 +72,7 @@ impl Worker<'_> {
         }
         let script = Script {
             session: session.clone(),
-            call: id_in(self.run, &key)?,
+            call,
             text: command.into(),
             directory: self.checkout.path().into(),
             timeout: self.settings.command_timeout,
@@ -84,7 +91,7 @@ impl Worker<'_> {
             Ok(report) => report,
             Err(error) => return Ok(obstacle(error)),
         };
-        self.shell.end_background(&session).await;
+        self.shell.end_processes(&[session]).await;
         if (logged_bytes as u64) < report.total_bytes {
             // Live output has a limit, and a failure shows at the end.
             let tail =

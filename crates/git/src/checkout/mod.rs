@@ -15,6 +15,9 @@ pub use self::commit::Stage;
 pub use self::integrate::Integration;
 use crate::{Error, Git};
 
+/// In the git folder: the key of the latest piece of work.
+const WORK_MARKER: &str = "sprag-act";
+
 /// Global settings that would alter the files under test, hide a conflict, leave a daemon behind, spread the index over
 /// several files, or make git look into a submodule.
 const TURNED_OFF: [&str; 6] =
@@ -50,12 +53,21 @@ impl Checkout {
 
     /// Resets it for the piece of work called `key`. If that work has begun, in any process, returns true and changes nothing.
     pub async fn reset_once(&self, key: &str, commit: &str) -> Result<bool, Error> {
-        let marker = self.private_file("sprag-act");
-        if fs::read_to_string(&marker).is_ok_and(|begun| begun == key) {
+        if self.was_reset_for(key)? {
             return Ok(true);
         }
+        let marker = self.private_file(WORK_MARKER);
         self.reset(commit).await?;
         fs::write(&marker, key).map_err(Error::file(marker)).map(|()| false)
+    }
+
+    /// Whether [`reset_once`](Self::reset_once) has got through for this piece of work.
+    pub fn was_reset_for(&self, key: &str) -> Result<bool, Error> {
+        let marker = self.private_file(WORK_MARKER);
+        match fs::read(&marker) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+            begun => Ok(begun.map_err(Error::file(marker))? == key.as_bytes()),
+        }
     }
 
     /// Makes it a clean copy of `commit`. Ignored files stay, so that a build need not start over.

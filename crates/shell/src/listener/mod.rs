@@ -17,7 +17,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 pub use self::system::is_available;
-pub(crate) use self::system::{Installer, Listener, channel, intercepts};
+pub(crate) use self::system::{Installer, Listener, availability, channel, intercepts};
 
 /// What a process is about to do. Paths are absolute, with every link resolved that the call would follow.
 #[derive(Debug)]

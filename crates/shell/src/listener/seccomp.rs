@@ -7,12 +7,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
     recvmsg, sendmsg,
 };
+use sprag_process::descriptors::is_shortage;
 
 use super::caller::Caller;
 use super::{Level, Operation, Reply, decode, filter};
@@ -45,15 +46,28 @@ pub(crate) fn intercepts(call: libc::c_long) -> bool {
     decode::CALLS.iter().any(|(number, _)| *number == call)
 }
 
-/// Whether commands of this process can have a listener.
+/// Whether commands of this process can have a listener. False, too, while that cannot be found out.
 pub fn is_available() -> bool {
-    static IS_AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
-        // Yama can forbid reading even a child's memory.
-        let is_blind = std::fs::read("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|it| it.first() >= Some(&b'2'));
-        // A filter belongs to one thread, and ends with it.
-        !is_blind && std::thread::spawn(|| install(&[filter::ALLOW]).is_ok()).join().unwrap_or(false)
-    });
-    *IS_AVAILABLE
+    availability().unwrap_or(false)
+}
+
+/// Fails if there is no thread or descriptor to find out with, and then tries again the next time.
+pub(crate) fn availability() -> io::Result<bool> {
+    static IS_AVAILABLE: OnceLock<bool> = OnceLock::new();
+    if let Some(known) = IS_AVAILABLE.get() {
+        return Ok(*known);
+    }
+    // Yama can forbid reading even a child's memory.
+    let is_blind = match std::fs::read("/proc/sys/kernel/yama/ptrace_scope") {
+        Err(error) if is_shortage(&error) => return Err(error),
+        scope => scope.is_ok_and(|scope| scope.first() >= Some(&b'2')),
+    };
+    // A filter belongs to one thread, and ends with it.
+    let installs = match std::thread::Builder::new().spawn(|| install(&[filter::ALLOW]))?.join() {
+        Ok(Err(error)) if is_shortage(&error) => return Err(error),
+        installed => matches!(installed, Ok(Ok(_))),
+    };
+    Ok(*IS_AVAILABLE.get_or_init(|| installs && !is_blind))
 }
 
 /// Fails with `EBUSY` if the process has a listener already, as under another Sprag.

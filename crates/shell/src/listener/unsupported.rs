@@ -42,3 +42,7 @@ impl AsFd for Listener {
         match *self {}
     }
 }
+
+pub(crate) fn availability() -> io::Result<bool> {
+    Ok(false)
+}

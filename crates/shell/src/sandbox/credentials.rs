@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use sprag_process::descriptors::is_shortage;
+
 use super::places::expand;
 
 /// Each is a base, spelled for [`expand`], and the names beneath it that are hidden. With no names, the base itself is.
@@ -156,7 +158,12 @@ impl Credentials {
 
     /// A key can have any name, so this goes by the names of what ssh needs to work through an agent.
     fn add_private_ssh_files(&mut self, folder: &Path, depth: usize) {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let entries = match fs::read_dir(folder) {
+            // What cannot be looked at just now is hidden whole.
+            Err(error) if is_shortage(&error) => return self.add(folder),
+            entries => entries,
+        };
+        for entry in entries.into_iter().flatten().flatten() {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
             let is_public = [".pub", ".conf", ".config", "_config"].iter().any(|end| name.ends_with(end))
                 || ["config", "conf.d", "known_hosts", "allowed_signers"].iter().any(|start| name.starts_with(start));
@@ -176,7 +183,11 @@ impl Credentials {
             if !path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_SETTINGS_BYTES) {
                 continue;
             }
-            let (Ok(bytes), Ok(original)) = (fs::read(&path), path.canonicalize()) else { continue };
+            let bytes = fs::read(&path);
+            if bytes.as_ref().is_err_and(is_shortage) {
+                self.add(&path);
+            }
+            let (Ok(bytes), Ok(original)) = (bytes, path.canonicalize()) else { continue };
             let text = String::from_utf8_lossy(&bytes);
             let redacted: Vec<_> = text.lines().filter_map(redact).collect();
             if redacted.iter().eq(text.lines()) {

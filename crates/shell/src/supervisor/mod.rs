@@ -22,13 +22,14 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stdin, stdin, stdout};
+use sprag_process::descriptors;
 use sprag_workspace::Journal;
 
 use self::monitor::{Confined, Monitor};
 use self::tree::Tree;
 use crate::git_guard::GitGuard;
 use crate::listener::Level;
-use crate::protocol::{EngineSocket, FLAG, Request};
+use crate::protocol::{EngineSocket, FLAG, Request, USER_LIMIT};
 use crate::sandbox::{Bounds, gpg_home, system};
 use crate::spool::{CallFiles, Record, Status};
 use crate::{End, Sandbox, Scope, confinement, listener};
@@ -54,6 +55,7 @@ fn supervise(scope: Option<OsString>) -> io::Result<()> {
     // Leaves the engine's process group and terminal, and the signals that are sent to them.
     let _ = rustix::process::setsid();
     let mut engine = EngineSocket::new(take_socket()?);
+    std::env::var(USER_LIMIT).iter().flat_map(|limit| limit.parse()).for_each(descriptors::set_user_limit);
     let scope: Option<Scope> = scope.map(|json| serde_json::from_slice(json.as_encoded_bytes())).transpose()?;
     let parent = match scope.as_ref().map(scope::fork_supervisors).transpose() {
         Ok(parent) => parent,
@@ -106,8 +108,8 @@ fn start<'a>(
     let bounds = confined.as_ref().map(|confined| &confined.bounds);
     let needs_listener = request.journal.is_some() || bounds.is_some_and(|bounds| bounds.sandbox.confines_files());
     let channel = || listener::channel(confined.as_ref().map_or(Level::Writes, Confined::level));
-    let (installer, receiver) = (needs_listener && listener::is_available()).then(channel).transpose()?.unzip();
-    let command = bash::command(request, call_files, |shell| match bounds {
+    let (installer, receiver) = (needs_listener && listener::availability()?).then(channel).transpose()?.unzip();
+    let mut command = bash::command(request, call_files, |shell| match bounds {
         Some(bounds) => system::command(shell, bounds, installer),
         None => {
             let mut command = Command::new(shell);
@@ -115,6 +117,7 @@ fn start<'a>(
             Ok(command)
         }
     })?;
+    descriptors::restore_limit(&mut command);
     record
         .claim(call_files)
         .map_err(|error| io::Error::other(format!("cannot write {}: {error}", call_files.record().display())))?;

@@ -64,7 +64,7 @@ async fn background_children_outlive_the_call_until_a_later_engine_ends_them(wor
     assert_eq!((report.end, report.output.as_str()), (End::Exited(0), "ok\n"));
     world.shell.forget(&world.session);
     assert!(world.any_exists("pids"));
-    World::at(&world.root).shell.end_background(&world.session).await;
+    World::at(&world.root).shell.end_processes(std::slice::from_ref(&world.session)).await;
     assert!(!world.any_exists("pids") && world.spooled().is_empty());
 }
 

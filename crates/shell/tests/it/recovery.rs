@@ -20,6 +20,7 @@ pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
         a_timeout_holds_without_an_engine,
         a_killed_supervisor_means_unknown_and_no_second_run,
         a_supervisor_serves_a_session_until_it_is_forgotten_or_keeps_a_child,
+        a_record_that_is_gone_empty_or_a_copy_means_unknown,
         a_spare_supervisor_that_has_died_is_replaced,
         a_supervisor_that_dies_before_its_claim_is_replaced,
     ]
@@ -96,7 +97,8 @@ async fn a_timeout_holds_without_an_engine(world: &World) {
 async fn a_killed_supervisor_means_unknown_and_no_second_run(world: &World) {
     let script = "echo x >>count; sleep 30 & echo $! >stray; echo so-far
                   until [ -e go ]; do sleep 0.01; done; kill -KILL $PPID";
-    let report = world.shell.run(world.job(script), &mut |_| world.touch("go"), &world.cancel).await.unwrap();
+    let job = world.reserved(world.job(script)).await;
+    let report = world.shell.run(job, &mut |_| world.touch("go"), &world.cancel).await.unwrap();
     assert_eq!((report.end, report.output.as_str()), (End::Unknown, "so-far\n"));
     assert_eq!(world.run(script).await, report);
     assert_eq!(world.read("count"), "x\n");
@@ -141,4 +143,22 @@ async fn a_supervisor_that_dies_before_its_claim_is_replaced(world: &World) {
     let world = World { shell: Shell::new(world.root.join("spool"), program), ..World::at(&world.root) };
     assert_eq!(world.run("echo x >>count").await.end, End::Exited(0));
     assert_eq!((world.read("count"), world.read("dies-once.died")), ("x\n".into(), String::new()));
+}
+
+async fn a_record_that_is_gone_empty_or_a_copy_means_unknown(world: &World) {
+    for loss in ["gone", "empty", "copy"] {
+        world.shell.forget(&world.session);
+        let job = world.reserved(world.job(&format!("echo x >>{loss}"))).await;
+        let (record, backup) = (world.spooled().remove(0), world.root.join("backup"));
+        std::fs::copy(&record, &backup).unwrap();
+        let run = async || world.shell.run(job.clone(), &mut |_| {}, &world.cancel).await.unwrap().end;
+        assert_eq!(run().await, End::Exited(0));
+        match loss {
+            "gone" => std::fs::remove_file(&record),
+            "empty" => std::fs::write(&record, ""),
+            _ => std::fs::rename(&backup, &record),
+        }
+        .unwrap();
+        assert_eq!((run().await, world.read(loss)), (End::Unknown, "x\n".into()), "{loss}");
+    }
 }

@@ -67,7 +67,7 @@ async fn a_command_that_cannot_start_says_why_and_can_be_tried_again(world: &Wor
     };
     assert!(reason(world.try_run(world.job("echo \0")).await).contains("NUL"));
 
-    let mut job = world.job("echo here");
+    let mut job = world.reserved(world.job("echo here")).await;
     job.directory.push("missing");
     assert!(reason(world.try_run(job.clone()).await).contains("missing"));
     for program in ["/no/such/program", "/usr/bin/true"] {
@@ -79,7 +79,7 @@ async fn a_command_that_cannot_start_says_why_and_can_be_tried_again(world: &Wor
 }
 
 async fn a_flood_keeps_its_head_and_its_true_tail(world: &World) {
-    let job = world.job("echo first; head -c 50000000 /dev/zero | tr '\\0' x; echo last");
+    let job = world.reserved(world.job("echo first; head -c 50000000 /dev/zero | tr '\\0' x; echo last")).await;
     let mut live_bytes = 0;
     let report = world.shell.run(job.clone(), &mut |piece| live_bytes += piece.len(), &world.cancel).await.unwrap();
     assert_eq!((report.total_bytes, report.cut, live_bytes), (50_000_011, true, 256 * 1024));
@@ -109,7 +109,7 @@ async fn live_output_arrives_early_and_in_whole_characters(world: &World) {
     fn sendable<T: Send>(future: T) -> T {
         future
     }
-    sendable(world.shell.run(job, &mut on_output, &world.cancel)).await.unwrap();
+    sendable(world.shell.run(world.reserved(job).await, &mut on_output, &world.cancel)).await.unwrap();
     assert_eq!(pieces, ["a", "世b"]);
 }
 

@@ -30,7 +30,7 @@ impl World {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(async {
             tokio::time::timeout(PATIENCE, test(&world)).await.unwrap();
-            world.shell.end_background(&world.session).await;
+            world.shell.end_processes(std::slice::from_ref(&world.session)).await;
         });
     }
 
@@ -58,8 +58,13 @@ impl World {
         }
     }
 
+    pub(crate) async fn reserved(&self, job: Job) -> Job {
+        self.shell.reserve(&job.session, &job.call).await.unwrap();
+        job
+    }
+
     pub(crate) async fn try_run(&self, job: Job) -> Result<JobResult, ShellError> {
-        self.shell.run(job, &mut |_| {}, &self.cancel).await
+        self.shell.run(self.reserved(job).await, &mut |_| {}, &self.cancel).await
     }
 
     pub(crate) async fn run(&self, script: &str) -> JobResult {

@@ -25,7 +25,7 @@ pub(crate) async fn demo(env: &Environment) -> anyhow::Result<Exit> {
     let project = Project::create().context("cannot make a scratch project; check TMPDIR")?;
     tokio::select! {
         played = tokio::time::timeout(TIMEOUT, play(&project, env)) => played.context("the demo stalled")?.map(|()| Exit::Done),
-        () = stops.next() => Ok(Exit::Cancelled),
+        () = stops.any() => Ok(Exit::Cancelled),
     }
 }
 

@@ -24,6 +24,7 @@ impl Server {
         command.args(["serve", "--port", "0"]).current_dir(folder).env_clear().envs(env.iter());
         let password = sprag_driver::new_password()?;
         command.env("SPRAG_SERVER_USERNAME", USER).env("SPRAG_SERVER_PASSWORD", &password);
+        sprag_process::descriptors::restore_limit(command.as_std_mut());
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
         let stdout = child.stdout.take().context("the server has no stdout")?;
         let line = BufReader::new(stdout).lines().next_line().await?.context("the server did not start")?;

@@ -73,6 +73,7 @@ fn start(data_dir: &Path) -> io::Result<()> {
     // On Linux this holds even after an upgrade has replaced the file.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut collector = tokio::process::Command::new(program);
+    sprag_process::descriptors::restore_limit(collector.as_std_mut());
     collector.arg0("sprag").args(["gc", "--daily"]).process_group(0);
     collector.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn().map(drop)
 }

@@ -28,7 +28,7 @@ pub(crate) async fn guide(env: &Environment, folder: &Path) -> anyhow::Result<bo
     let mut stops = StopSignals::listen()?;
     let found = tokio::select! {
         found = find_model(env, &settings) => found,
-        () = stops.next() => Err(Cancelled.into()),
+        () = stops.any() => Err(Cancelled.into()),
     };
     match found {
         Ok((candidate, model)) => candidate.save(&model, folder).map(|()| true),

@@ -197,6 +197,7 @@ async fn closing_stdin_or_a_signal_ends_the_turn_and_the_agent() {
         let ran = finish(editor.agent).await;
         assert_eq!((ran.code, &*ran.stderr), (0, ""));
         world.wait_for_death("command").await;
+        assert_eq!(world.sprag(&["session", "resume"]).await.stdout == "end\n", by_signal);
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::model::{Step, bash, call, read, say, write};
 use crate::world::World;
 
-fn task(world: &World, agent: &str, steps: impl IntoIterator<Item = Step>) -> Step {
+pub(crate) fn task(world: &World, agent: &str, steps: impl IntoIterator<Item = Step>) -> Step {
     call("task", json!({"description": "job", "subagent_type": agent, "prompt": world.model.script(steps)}))
 }
 

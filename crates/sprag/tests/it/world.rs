@@ -113,7 +113,15 @@ impl World {
     }
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_sprag"));
+        self.command_after("", args)
+    }
+
+    /// Runs `prelude`, if there is one, in a shell that then becomes the binary.
+    pub(crate) fn command_after(&self, prelude: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(if prelude.is_empty() { env!("CARGO_BIN_EXE_sprag") } else { "sh" });
+        if !prelude.is_empty() {
+            command.args(["-c", &format!(r#"{prelude} && exec "$0" "$@""#), env!("CARGO_BIN_EXE_sprag")]);
+        }
         command.args(args).current_dir(&self.repo).env_clear().envs(self.env.clone());
         command.env("OPENCODE_CONFIG_CONTENT", self.settings.to_string());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
@@ -137,7 +145,12 @@ impl World {
     }
 
     pub(crate) async fn serve(&self) -> Client {
-        let mut child = self.command(&["serve", "--port", "0"]).stderr(Stdio::inherit()).spawn().unwrap();
+        self.serve_after("").await
+    }
+
+    pub(crate) async fn serve_after(&self, prelude: &str) -> Client {
+        let mut child =
+            self.command_after(prelude, &["serve", "--port", "0"]).stderr(Stdio::inherit()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
         Client::new(child, line.rsplit(' ').next().unwrap(), &self.repo)
     }

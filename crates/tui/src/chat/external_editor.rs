@@ -12,8 +12,9 @@ pub(super) async fn edit(env: &Environment, text: String) -> Result<String, Erro
         let file = tempfile::Builder::new().prefix("sprag-").suffix(".md").tempfile()?;
         std::fs::write(&file, text)?;
         // Run through the shell, as git does, so that the variable may hold arguments.
-        let status =
-            Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file.path()).status().await?;
+        let mut shell = Command::new("sh");
+        sprag_process::descriptors::restore_limit(shell.as_std_mut());
+        let status = shell.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file.path()).status().await?;
         if status.success() { std::fs::read_to_string(&file) } else { Err(io::Error::other(status.to_string())) }
     };
     match edit().await {

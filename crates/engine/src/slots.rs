@@ -1,0 +1,38 @@
+//! Keeps the turns that run at once within what the limit on open files can serve. Others wait for a slot.
+
+use std::sync::LazyLock;
+
+use sprag_core::{Session, Turn};
+use sprag_process::descriptors;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::Error;
+use crate::turn_log::TurnLog;
+
+/// A turn holds about six descriptors. The rest is for subagents, clients and the sessions that wait.
+const DESCRIPTORS_PER_SLOT: u64 = 16;
+
+/// One pool for each depth of subagents, half the size of the one before, so that a turn never waits for its own parent.
+/// They belong to the process, as the limit does.
+static POOLS: LazyLock<[Semaphore; 5]> = LazyLock::new(|| {
+    let slots = (descriptors::limit().min(u32::MAX.into()) / DESCRIPTORS_PER_SLOT) as usize;
+    std::array::from_fn(|depth| Semaphore::new((slots >> depth).max(1)))
+});
+
+/// A turn that is ending needs none.
+pub(crate) async fn take(log: TurnLog<'_>) -> Result<Option<SemaphorePermit<'static>>, Error> {
+    let depth = log.lock().await?.setup.lineage.as_ref().map_or(0, |lineage| lineage.depth as usize);
+    let Some(pool) = POOLS.get(depth) else { return Ok(None) };
+    let goes_on = |turn: &Turn| turn.is_due() && turn.pending_ending.is_none();
+    let ending = |session: &Session| (!log.turn(session).is_ok_and(goes_on)).then_some(());
+    tokio::select! {
+        biased;
+        slot = pool.acquire() => Ok(slot.ok()),
+        ending = log.until(ending) => ending.map(|()| None),
+    }
+}
+
+/// Refuses a new message while the work that has been accepted needs all the descriptors that are left.
+pub(crate) fn check_room() -> Result<(), Error> {
+    if descriptors::are_scarce() { Err(Error::Overloaded) } else { Ok(()) }
+}
