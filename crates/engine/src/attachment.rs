@@ -2,8 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::percent_decode_str;
-use sprag_core::{Media, Mention, MentionedFile, MessageOptions, Problem, Span};
-use sprag_tools::{MAX_MEDIA_BYTES, ToolError};
+use sprag_core::{Media, Mention, MentionedFile, MessageOptions, Outcome, Problem, Span};
+use sprag_tools::{CheckedMedia, ToolError, attached, media_type};
 use sprag_workspace::Workspace;
 use url::Url;
 
@@ -59,6 +59,9 @@ impl Attachment {
                 file: Some(MentionedFile { url, mime: self.mime }),
                 span: self.span,
             });
+        } else if media.iter().any(|media| text != attached(&media.name)) {
+            // The text says how the image differs from the file.
+            options.notes.push(format!("<note>{text}</note>"));
         }
         options.media.extend(media);
         Ok(())
@@ -72,14 +75,11 @@ impl Attachment {
                 .decode(bytes)
                 .map_err(|error| Problem::caused_by(format!("its base64 is damaged: {error}"), error))?;
         }
-        let is_media = is_media(&self.mime);
-        let limit = if is_media { MAX_MEDIA_BYTES } else { MAX_MESSAGE_BYTES };
-        if bytes.len() > limit {
-            Err(format!("it is over {} MiB; send a smaller one", limit >> 20).into())
-        } else if is_media {
-            // A vendor refuses a mislabelled image, in every later request too.
-            let mime = sprag_tools::media_type(&bytes).unwrap_or(&self.mime).into();
-            Ok((String::new(), vec![Media { mime, name: name.into(), base64: BASE64_STANDARD.encode(bytes) }]))
+        if media_type(&bytes).is_some() || is_media(&self.mime) {
+            let checked = CheckedMedia::new(name, bytes).map_err(Problem::of)?;
+            Ok((checked.announcement(name), vec![checked.media]))
+        } else if bytes.len() > MAX_MESSAGE_BYTES {
+            Err(format!("it is over {} MiB; send a smaller one", MAX_MESSAGE_BYTES >> 20).into())
         } else if bytes.contains(&0) {
             Err("it is not text, a PNG, JPEG, GIF or WebP image, or a PDF".into())
         } else {
@@ -88,7 +88,7 @@ impl Attachment {
     }
 }
 
-pub(crate) fn is_media(mime: &str) -> bool {
+fn is_media(mime: &str) -> bool {
     matches!(mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf")
 }
 
@@ -102,4 +102,26 @@ fn read(url: &Url, workspace: &Workspace) -> Result<(String, Vec<Media>), ToolEr
     let outcome =
         sprag_tools::read_file(workspace, &workspace.resolve(&path.to_string_lossy())?, line("start"), limit)?;
     Ok((outcome.text, outcome.media))
+}
+
+/// Checks the media of a result that was made elsewhere, and adds the notes about them to its text. Blocks.
+pub(crate) fn check_media_of(outcome: &mut Outcome) {
+    for note in check_media(&mut outcome.media) {
+        outcome.text.extend(["\n", &note]);
+    }
+}
+
+/// Scales down or removes what a provider would refuse, and returns a note for each change. Blocks.
+pub(crate) fn check_media(media: &mut Vec<Media>) -> Vec<String> {
+    let mut notes = Vec::new();
+    for Media { mime, name, base64 } in std::mem::take(media) {
+        match CheckedMedia::from_base64(&name, &base64) {
+            Ok(checked) => {
+                notes.extend(checked.note.is_some().then(|| format!("[{}]", checked.announcement("An image"))));
+                media.push(checked.media);
+            }
+            Err(error) => notes.push(format!("[An attachment of type {mime:.80} cannot be shown: {error}.]")),
+        }
+    }
+    notes
 }

@@ -7,9 +7,9 @@ use sprag_core::{
     JournalId, MessageId, ModelId, Outcome, Proposal, Reply, Rewind, Session, ToolSpec, Turn,
 };
 
-use crate::attachment::MAX_ATTACHMENTS;
+use crate::attachment::{MAX_ATTACHMENTS, check_media_of};
 use crate::hand_over::may_change;
-use crate::past::{PastCall, PastStep, Timeline, replace_unsupported_media};
+use crate::past::{PastCall, PastStep, Timeline};
 use crate::send::{accept, resumed};
 use crate::{Attachment, Error, NewMessage, SessionHandle, clock, context, structured};
 
@@ -88,7 +88,7 @@ impl Host<'_> {
             is_meant.then(|| (turn.id().clone(), turn.open_calls().cloned().collect::<Vec<_>>()))
         };
         let Some((message, calls)) = self.session.inspect(pending).await? else { return Ok(()) };
-        outcomes.iter_mut().for_each(|(_, outcome)| replace_unsupported_media(outcome));
+        check_results(outcomes.iter_mut().map(|(_, outcome)| outcome)).await?;
         let mut outcome_of = |call: &Call| match outcomes.iter().position(|(id, _)| *id == call.id) {
             Some(at) => outcomes.swap_remove(at).1,
             None => Outcome::new(CallStatus::Unknown, "The host sent no result for this call."),
@@ -166,8 +166,10 @@ impl Host<'_> {
     pub async fn import(&self, new: NewMessage, mut steps: Vec<HostedStep>, is_over: bool) -> Result<MessageId, Error> {
         let (engine, id, new) =
             (self.session.engine.clone(), MessageId::new(clock::id_seed()), self.prepare_past(new).await?);
+        for step in &mut steps {
+            check_results(step.calls.iter_mut().map(|(_, outcome)| outcome)).await?;
+        }
         for (call, outcome) in steps.iter_mut().flat_map(|step| &mut step.calls) {
-            replace_unsupported_media(outcome);
             // Nobody watched the disk, so a check from before this call proves nothing.
             outcome.files.untracked = may_change(&call.tool);
         }
@@ -204,6 +206,20 @@ impl Host<'_> {
             })
             .await
     }
+}
+
+async fn check_results(outcomes: impl Iterator<Item = &mut Outcome>) -> Result<(), Error> {
+    for outcome in outcomes {
+        if !outcome.media.is_empty() {
+            let mut taken = std::mem::take(outcome);
+            let check = move || {
+                check_media_of(&mut taken);
+                taken
+            };
+            *outcome = tokio::task::spawn_blocking(check).await?;
+        }
+    }
+    Ok(())
 }
 
 fn check_idle(session: &Session) -> Result<(), Error> {

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use sprag_core::{ArtifactId, CallId, Event, Lineage, Mask, Problem, SessionId, StepId};
 use sprag_store::{Append, Store, StoreError};
 
+use crate::attachment::{check_media, check_media_of};
 use crate::log::{beginning, import_key};
-use crate::past::{Timeline, replace_unsupported_media, take_unsupported_media};
+use crate::past::Timeline;
 use crate::{Engine, Error, Project, SessionHandle, clock};
 
 pub struct Imported {
@@ -84,14 +85,14 @@ impl ImportWriter {
     }
 
     /// Adds a whole log, from `SessionCreated` on, and returns the lineage for that session's children. Secrets are
-    /// masked, and attachments that no provider would take are replaced by notes.
+    /// masked, and images and PDFs are checked.
     pub fn add_log(&mut self, id: &SessionId, mut timeline: Timeline) -> Result<Lineage, Error> {
         for (_, event) in &mut timeline {
             match event {
                 Event::MessageAccepted(message) => {
-                    message.options.notes.extend(take_unsupported_media(&mut message.options.media))
+                    message.options.notes.extend(check_media(&mut message.options.media))
                 }
-                Event::CallFinished { outcome, .. } => replace_unsupported_media(outcome),
+                Event::CallFinished { outcome, .. } => check_media_of(outcome),
                 _ => {}
             }
             event.hide(|| &self.mask);

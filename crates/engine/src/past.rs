@@ -1,15 +1,12 @@
 //! Finished turns as plain values, and the shortest log that recreates them under new ids. Forks, imports and a host's
 //! history all use it.
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 use sprag_core::{
-    Author, Call, CallId, Compaction, Correction, Ending, Event, Intent, Media, Message, MessageId, Millis, ModelId,
+    Author, Call, CallId, Compaction, Correction, Ending, Event, Intent, Message, MessageId, Millis, ModelId,
     Outcome, Reply, Step, StepId, Turn, UndoState,
 };
-use sprag_tools::MAX_MEDIA_BYTES;
 
-use crate::attachment::is_media;
 use crate::clock;
 
 /// Events, each with the time at which it happened.
@@ -122,20 +119,4 @@ impl PastCall {
         let start = call.started_at.zip(call.intent.clone());
         Some(Self { start, outcome: call.outcome()?.clone(), finished_at: call.finished_at? })
     }
-}
-
-/// A result from elsewhere stays in the history, so it must hold nothing that a provider would refuse.
-pub(crate) fn replace_unsupported_media(outcome: &mut Outcome) {
-    for note in take_unsupported_media(&mut outcome.media) {
-        outcome.text.extend(["\n", &note]);
-    }
-}
-
-/// Removes what a provider would refuse every time, and returns a note for each.
-pub(crate) fn take_unsupported_media(media: &mut Vec<Media>) -> Vec<String> {
-    let is_supported = |media: &Media| {
-        is_media(&media.mime) && BASE64_STANDARD.decode(&media.base64).is_ok_and(|bytes| bytes.len() <= MAX_MEDIA_BYTES)
-    };
-    let unsupported = media.extract_if(.., |media| !is_supported(media));
-    unsupported.map(|media| format!("[An attachment of type {:.80} cannot be shown.]", media.mime)).collect()
 }

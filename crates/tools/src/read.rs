@@ -3,13 +3,12 @@
 use std::fmt::Write;
 use std::io::{self, BufRead, BufReader, Read as _};
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bstr::ByteSlice;
 use serde::Deserialize;
-use sprag_core::{CallStatus, ContentId, Media, Outcome, Seen, ToolDetail};
+use sprag_core::{CallStatus, ContentId, Outcome, Seen, ToolDetail};
 use sprag_workspace::{Located, Workspace};
 
-use crate::{ToolError, Tools};
+use crate::{CheckedMedia, MAX_IMAGE_FILE_BYTES, ToolError, Tools, media_type};
 
 const DEFAULT_LINES: usize = 2000;
 const MAX_LINE_BYTES: usize = 2000;
@@ -18,8 +17,6 @@ const MAX_RESULT_BYTES: usize = 50 * 1024;
 const MAX_HASHED_BYTES: u64 = 8 << 20;
 /// How far into a file a read looks for its first line.
 const MAX_SCANNED_BYTES: u64 = 1 << 30;
-/// The smallest limit among the vendors.
-pub const MAX_MEDIA_BYTES: usize = 5 << 20;
 const MAX_FOLDER_ENTRIES: usize = 100_000;
 
 #[derive(Deserialize)]
@@ -56,12 +53,8 @@ pub fn read_file(
     let mut file = workspace.open_file(located)?.take(MAX_SCANNED_BYTES);
     let mut head = Vec::new();
     file.by_ref().take(MAX_HASHED_BYTES + 1).read_to_end(&mut head)?;
-    if let Some(mime) = media_type(&head) {
-        if head.len() > MAX_MEDIA_BYTES {
-            return Err(ToolError::new(format!("{name} is over {} MiB. Use a smaller copy.", MAX_MEDIA_BYTES >> 20)));
-        }
-        let media = vec![Media { mime: mime.into(), name: name.into(), base64: BASE64_STANDARD.encode(head) }];
-        return Ok(Outcome { media, ..Outcome::new(CallStatus::Completed, format!("{name} is attached.")) });
+    if media_type(&head).is_some() {
+        return read_media(name, head.chain(file));
     }
     if head.iter().take(8192).any(|byte| *byte == 0) {
         return Err(binary(located));
@@ -78,16 +71,13 @@ fn binary(file: &Located) -> ToolError {
     ToolError::new(format!("{} is a binary file. Inspect it with a command.", file.name()))
 }
 
-/// The formats that the model APIs take.
-pub fn media_type(bytes: &[u8]) -> Option<&'static str> {
-    Some(match bytes {
-        [0x89, b'P', b'N', b'G', ..] => "image/png",
-        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-        [b'%', b'P', b'D', b'F', b'-', ..] => "application/pdf",
-        _ => return None,
-    })
+fn read_media(name: &str, file: impl io::Read) -> Result<Outcome, ToolError> {
+    let mut bytes = Vec::new();
+    file.take(MAX_IMAGE_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    let checked = CheckedMedia::new(name, bytes)
+        .map_err(|error| ToolError::caused_by(format!("{name} cannot be shown: {error}."), error))?;
+    let text = checked.announcement(name);
+    Ok(Outcome { media: vec![checked.media], ..Outcome::new(CallStatus::Completed, text) })
 }
 
 fn page(mut lines: impl BufRead, what: &str, offset: Option<usize>, limit: Option<usize>) -> Result<String, ToolError> {

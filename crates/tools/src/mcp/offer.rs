@@ -83,7 +83,24 @@ fn is_portable(ToolSpec { name, parameters, .. }: &ToolSpec) -> bool {
     let is_taken = kind_of(name).is_some() || name == MCP_SEARCH || name == MCP_CALL;
     let is_valid = name.len() <= MAX_NAME_BYTES && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     let is_plain = ["oneOf", "anyOf", "allOf", "enum", "not"].iter().all(|key| parameters.get(key).is_none());
-    !is_taken && is_valid && is_plain && !has_bare_array(parameters)
+    !is_taken && is_valid && is_plain && !has_bare_array(parameters) && !has_odd_property(parameters)
+}
+
+/// Anthropic takes only letters, digits, `_`, `.` and `-` in a property's name, so not `$filter` or `page[size]`.
+fn has_odd_property(schema: &Value) -> bool {
+    let is_plain = |name: &String| {
+        (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+    };
+    match schema {
+        Value::Object(keywords) => keywords.iter().any(|(keyword, value)| match (&**keyword, value) {
+            ("properties", Value::Object(properties)) => {
+                properties.iter().any(|(name, property)| !is_plain(name) || has_odd_property(property))
+            }
+            _ => has_odd_property(value),
+        }),
+        Value::Array(items) => items.iter().any(has_odd_property),
+        _ => false,
+    }
 }
 
 fn has_bare_array(schema: &Value) -> bool {

@@ -1,11 +1,9 @@
 //! Makes a bounded outcome of what a server answered.
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use sprag_core::{ArtifactId, CallId, CallStatus, Media, Outcome};
+use sprag_core::{ArtifactId, CallId, CallStatus, Outcome};
 use sprag_mcp::{McpError, Part, Reply};
 
-use crate::read::media_type;
-use crate::{MAX_MEDIA_BYTES, Tools};
+use crate::{CheckedMedia, Tools};
 
 /// Longer text is cut, and kept whole as an artifact.
 const MAX_TEXT_BYTES: usize = 50 * 1024;
@@ -17,10 +15,10 @@ pub(super) fn of_reply(reply: Reply, tools: &Tools, call: &CallId) -> Outcome {
     for part in reply.parts {
         lines.push(match part {
             Part::Text(text) => text,
-            Part::Binary { mime, base64 } => match attachment(base64, media.len() + 1, tools) {
+            Part::Binary { mime, base64 } => match attachment(&base64, media.len() + 1, tools) {
                 Ok(attached) => {
-                    let line = format!("({} is attached.)", attached.name);
-                    media.push(attached);
+                    let line = format!("({})", attached.announcement(&attached.media.name));
+                    media.push(attached.media);
                     line
                 }
                 Err(why) => format!("(Content of type {mime:.100} was left out: {why}.)"),
@@ -45,19 +43,17 @@ pub(super) fn of_error(error: &McpError) -> Outcome {
     }
 }
 
-/// Judged by its bytes, because an attachment that a vendor refuses would fail every later request.
-fn attachment(base64: String, number: usize, tools: &Tools) -> Result<Media, &'static str> {
-    let bytes = BASE64_STANDARD.decode(&base64).map_err(|_| "it is not valid base64")?;
-    match media_type(&bytes) {
-        None => Err("models do not take this format"),
-        Some(_) if !tools.takes_images => Err("this model is not known to see images"),
-        Some(_) if bytes.len() > MAX_MEDIA_BYTES => Err("it is too large"),
-        Some(_) if number > MAX_ATTACHMENTS => Err("the result has too many"),
-        Some(mime) => {
-            let extension = mime.rsplit('/').next().unwrap_or_default();
-            Ok(Media { mime: mime.into(), name: format!("result-{number}.{extension}"), base64 })
-        }
+fn attachment(base64: &str, number: usize, tools: &Tools) -> Result<CheckedMedia, String> {
+    if !tools.takes_images {
+        return Err("this model is not known to see images".into());
     }
+    if number > MAX_ATTACHMENTS {
+        return Err("the result has too many".into());
+    }
+    let mut checked = CheckedMedia::from_base64("", base64).map_err(|error| error.to_string())?;
+    let extension = checked.media.mime.rsplit('/').next().unwrap_or_default();
+    checked.media.name = format!("result-{number}.{extension}");
+    Ok(checked)
 }
 
 fn bound(mut outcome: Outcome, tools: &Tools, call: &CallId) -> Outcome {

@@ -6,13 +6,12 @@ mod target;
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, LOCATION};
 use reqwest::{Response, StatusCode};
 use serde::Deserialize;
 use sprag_config::Environment;
 use sprag_core::{
-    Action, ArtifactId, Call, CallId, CallState, CallStatus, Intent, Media, Need, Outcome, PRIVATE_NETWORK, Rule,
+    Action, ArtifactId, Call, CallId, CallState, CallStatus, Intent, Need, Outcome, PRIVATE_NETWORK, Rule,
     Subject,
 };
 use tokio_util::sync::CancellationToken;
@@ -20,13 +19,12 @@ use tokio_util::sync::CancellationToken;
 use self::page::Format;
 use self::target::{Route, Target};
 
-use crate::read::{MAX_MEDIA_BYTES, media_type};
-use crate::{CallContext, ToolError, Tools};
+use crate::{CallContext, CheckedMedia, ToolError, Tools, media_type};
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 30.0;
 const MAX_TIMEOUT_SECONDS: f64 = 120.0;
 const MAX_REDIRECTS: usize = 10;
-const MAX_BODY_BYTES: usize = MAX_MEDIA_BYTES;
+const MAX_BODY_BYTES: usize = 5 << 20;
 const MAX_RESULT_BYTES: usize = 50 * 1024;
 const MAX_ERROR_PAGE_BYTES: usize = 2000;
 
@@ -196,9 +194,11 @@ async fn read(tools: &Tools, mut response: Response, format: Format) -> Result<O
         }
     }
     match media_type(&body).filter(|_| status.is_success()) {
-        Some(mime) if tools.takes_images => {
-            let media = vec![Media { mime: mime.into(), name, base64: BASE64_STANDARD.encode(body) }];
-            Ok(Outcome { media, ..Outcome::new(CallStatus::Completed, "It is attached.") })
+        Some(_) if tools.takes_images => {
+            let refuse = |error| ToolError::caused_by(format!("It cannot be shown: {error}."), error);
+            let checked = tools.blocking(move |_| CheckedMedia::new(&name, body).map_err(refuse)).await?;
+            let text = checked.announcement("It");
+            Ok(Outcome { media: vec![checked.media], ..Outcome::new(CallStatus::Completed, text) })
         }
         Some(mime) => Err(ToolError::new(format!("It is not text ({mime}). Download it with a command."))),
         None => outcome_of(status, tools.blocking(move |_| page::text_of(&body, &content_type, format)).await),
