@@ -23,7 +23,9 @@ mod providers {
     pub(crate) mod price;
     pub(crate) mod provider;
     pub(crate) mod quirks;
+    pub(crate) mod refusal;
     pub(crate) mod rejection;
+    pub(crate) mod repairs;
     pub(crate) mod reply;
     pub(crate) mod request;
     pub(crate) mod responses;
@@ -91,7 +93,7 @@ fn decode(http: &HttpModel, body: &[u8], chunk_bytes: usize) -> Option<Reply> {
         }
     });
     let reply = read.map_err(|error| {
-        let message = error.explain(endpoint, false, None).failure.message;
+        let message = error.explain(http, b"{}", reply).failure.message;
         assert!(!message.contains(KEY) && !message.contains(char::is_control), "{message:?} is unfit to show");
     });
     let reply = reply.ok()?;

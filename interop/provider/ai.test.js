@@ -72,7 +72,10 @@ story("a history of plain text continues the folder's latest session", async ({ 
 
 story("an image reaches the model", async ({ world, using, script }) => {
   const prompt = script(say("a picture"));
-  const image = Buffer.from("89504e470d0a1a0a", "hex");
+  const image = Buffer.from(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
+    "base64",
+  );
   const content = [{ type: "text", text: prompt }, { type: "image", image }];
   await generateText({ ...using(), messages: [{ role: "user", content }] });
   assert.ok(lastSeen(world, prompt).includes(`data:image/png;base64,${image.toString("base64")}`));

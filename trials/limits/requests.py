@@ -61,7 +61,7 @@ CASES = [
     on_server("An attached text of 256 MiB", r"\A(?!.*xEND).*Continue with offset",
               lambda it: attach_file(it, text(256 * MIB, "x" * 999 + "\n"))),
     on_server("An attached image of 256 MiB", "400.*MiB", lambda it: attach_file(it, PNG.ljust(256 * MIB))),
-    on_server("100 attached images of 5 MiB", "400.*MiB", lambda it: attach_file(it, PNG.ljust(5 * MIB), times=100)),
+    on_server("100 attached PDFs of 5 MiB", "400.*MiB", lambda it: attach_file(it, b"%PDF-".ljust(5 * MIB), times=100)),
     on_server("A history of 60 MiB to compact", "this summary", outgrow_window),
     on_server("A schema with 20,000 references", "400.*(references|MiB)", lambda it: send_schema(it, **chain(20_000))),
     # A repetition compiles to about 32 bytes.

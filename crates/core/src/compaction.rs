@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
-use crate::history::{Segment, user_item};
+use crate::history::{Omissions, Segment, user_text};
 use crate::tokens::{BYTES_PER_TOKEN, item_tokens};
 use crate::{Block, Ending, Item, MessageKind, Mode, Session, Turn, text_tokens};
 
@@ -73,10 +73,10 @@ impl Session {
     /// For a model that takes `window` tokens. `None` if there is nothing to drop.
     pub fn plan_compaction(&self, window: u64, trigger: Trigger) -> Option<CompactionPlan> {
         let share = |part: u64| usize::try_from((window / part).saturating_mul(BYTES_PER_TOKEN)).unwrap_or(usize::MAX);
-        let (summary, segments) = self.segments();
+        let ((summary, segments), omissions) = (self.segments(), Omissions::of(&self.repairs()));
         let tokens_of = |segment: &Segment<'_>| {
             let mut items = Vec::new();
-            self.add_items(*segment, &mut items);
+            self.add_items(*segment, &omissions, &mut items);
             item_tokens(&items)
         };
         let sizes: Vec<_> = segments.iter().map(tokens_of).collect();
@@ -89,7 +89,7 @@ impl Session {
             return None;
         }
         let mut items = Vec::new();
-        dropped.iter().for_each(|segment| self.add_items(*segment, &mut items));
+        dropped.iter().for_each(|segment| self.add_items(*segment, &omissions, &mut items));
         let earlier_note = summary.and_then(|step| step.compaction.as_ref()).map_or(0, |it| text_tokens(&it.note));
         Some(CompactionPlan {
             trigger,
@@ -118,7 +118,7 @@ impl Session {
         add("The user's first message:", first.filter(is_dropped).map_or("", |turn| &turn.message.text));
         let steered = turns.rev().take_while(|turn| turn.ending == Some(Ending::Steered)).last();
         add("The task in hand:", steered.filter(is_dropped).map_or("", |turn| &turn.message.text));
-        if let Some(Item::User { text, .. }) = latest.filter(is_dropped).map(|turn| user_item(turn, Mode::Build)) {
+        if let Some(text) = latest.filter(is_dropped).map(|turn| user_text(turn, Mode::Build)) {
             add("The user's latest message:", &text);
         }
         let open = self.todos().iter().filter(|todo| todo.is_open());

@@ -48,7 +48,7 @@ pub enum Cause {
     /// The provider refused the key.
     Auth,
     ContextOverflow,
-    /// The provider does not accept `Prompt::force_tool` for this model.
+    /// Only in older logs, where it stands for `Repair::Unforced`.
     ForcedToolRefused,
     /// The model or a content filter declined to answer.
     Refusal,

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::{
     Amendment, Answer, Ask, Author, CallId, CallStatus, Change, Channel, Compaction, Context, Correction, Delivery,
-    Ending, Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Reply, Request, RequestId, SessionId, Setup,
-    StepId,
+    Ending, Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Repair, Reply, Request, RequestId,
+    SessionId, Setup, StepId,
 };
 
 /// Stored with every event. Raise it, and migrate, when an older event would no longer read the same. Raise
@@ -80,6 +80,9 @@ pub enum Event {
         step: StepId,
         failure: Failure,
         retry_at: Millis,
+        /// How the request is changed, if the provider refused it. That is not a wait, and uses up no retry.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        repair: Option<Repair>,
     },
     StepFinished {
         step: StepId,

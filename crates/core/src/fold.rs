@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::{
-    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, Cause, ContentId, Delivery, Ending, Event, Format,
-    Intent, Message, MessageId, Millis, ModelId, Outcome, PartialReply, Record, Reply, RequestId, Rewind, Session,
-    SessionId, Spend, Step, StepId, Stop, ToolDetail, Turn, UndoState, Version,
+    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, ContentId, Delivery, Ending, Event, Format, Intent,
+    Message, MessageId, Millis, ModelId, Outcome, PartialReply, Record, Reply, RequestId, Rewind, Session, SessionId,
+    Spend, Step, StepId, Stop, ToolDetail, Turn, UndoState, Version,
 };
 
 /// An event that cannot follow the ones before it.
@@ -126,15 +126,17 @@ impl Session {
             Event::TextStreamed { step, channel, offset, text } => {
                 self.open_step_mut(step)?.partial.extend(*channel, *offset, text);
             }
-            Event::StepRetrying { step, failure, retry_at } => {
+            Event::StepRetrying { step, repair: Some(repair), .. } => {
+                let step = self.open_step_mut(step)?;
+                (step.partial, step.retry) = (PartialReply::default(), None);
+                step.repairs.push(repair.clone());
+                self.prefix_generation += usize::from(repair.changes_prefix());
+            }
+            Event::StepRetrying { step, failure, retry_at, repair: None } => {
                 let step = self.open_step_mut(step)?;
                 step.partial = PartialReply::default();
                 step.retry = Some((failure.clone(), *retry_at));
-                if failure.cause == Cause::ForcedToolRefused {
-                    self.current_turn_mut()?.forced_tool_refused = true;
-                } else {
-                    step.retries += 1;
-                }
+                step.retries += 1;
             }
             Event::StepFinished { step, reply, cost_usd } => self.finish_step(step, reply, *cost_usd, at)?,
             Event::Compacted(compaction) => {
@@ -193,7 +195,6 @@ impl Session {
             finished_at: None,
             left_idle: false,
             structured: None,
-            forced_tool_refused: false,
             fallback: None,
             pending_ending: None,
             started_at: None,
@@ -204,6 +205,7 @@ impl Session {
             is_just_resumed: false,
             undo_state: UndoState::InEffect,
             steps: Vec::new(),
+            steps_before_resume: 0,
             resumes_without_progress: 0,
         });
     }
@@ -224,6 +226,7 @@ impl Session {
             partial: PartialReply::default(),
             retries: 0,
             retry: None,
+            repairs: Vec::new(),
             reply: None,
             calls: Vec::new(),
             prefix_generation: 0,
@@ -365,6 +368,7 @@ fn restart_with(turn: &mut Turn, fallback: Option<ModelId>) {
     let model = turn.model().clone();
     if let Some(step) = turn.steps.last_mut().filter(|step| step.reply.is_none()) {
         (step.model, step.retries, step.retry, step.partial) = (model, 0, None, PartialReply::default());
+        step.repairs.clear();
     }
 }
 
@@ -374,6 +378,7 @@ fn resume(turn: &mut Turn) {
     if turn.ending.take().is_some() {
         // A person has chosen to try a failed turn again, so its counts of resumes and retries start over.
         (turn.resumes_without_progress, turn.pending_ending, turn.finished_at) = (0, None, None);
+        turn.steps_before_resume = turn.steps.len();
         restart_with(turn, None);
     } else if !turn.is_asking() && !turn.open_calls().any(|call| matches!(call.running(), Some(Intent::Task { .. }))) {
         // A subagent keeps a count of its own.

@@ -109,6 +109,9 @@ impl Interpreter {
                 Some(Update::StepStarted { step: step.clone(), author: *author })
             }
             Event::TextStreamed { step, channel, offset, text } => self.text(step, *channel, *offset, text),
+            Event::StepRetrying { failure, repair: Some(_), .. } => {
+                Some(Update::Notice(UserNotice::Warning(failure.message.clone())))
+            }
             Event::StepRetrying { failure, retry_at, .. } => {
                 Some(Update::Waiting { failure: failure.clone(), since: at, until: *retry_at })
             }

@@ -2,7 +2,7 @@
 
 use crate::{
     Author, Call, CallId, CallState, Cause, CompactionPlan, Correction, Ending, Failure, Format, Intent, MessageKind,
-    Millis, ModelFacts, ModelId, Session, Stop, ToolKind, Trigger, Turn, repetition,
+    Millis, ModelFacts, ModelId, Session, Stop, ToolKind, Trigger, Turn, non_answer, repetition,
 };
 
 /// A turn that keeps killing its process must not be resumed for ever.
@@ -115,10 +115,14 @@ fn forced_ending(turn: &Turn) -> Option<Ending> {
         let message = format!("the turn was resumed {max_resumes} times without progress; resume it to try again");
         return Some(fail(Cause::Crashes, message));
     }
-    let calls = &turn.steps.last().filter(|step| step.author == Author::Model)?.calls;
+    let step = turn.steps.last().filter(|step| step.author == Author::Model)?;
+    let is_proposed = step.calls.iter().all(|it| it.state == CallState::Proposed);
+    // The reply was stopped as unfit to be given, and its calls are part of it.
+    if is_proposed && !step.calls.is_empty() && step.reply.as_ref()?.stop == Stop::Refusal {
+        return Some(fail(Cause::Refusal, "the model declined to answer, so the calls in its reply were not run"));
+    }
     // A structured answer has already been paid for, so no limit refuses it.
-    let are_about_to_start =
-        calls.iter().all(|it| it.state == CallState::Proposed) && calls.iter().any(|it| it.tool != Format::TOOL);
+    let are_about_to_start = is_proposed && step.calls.iter().any(|it| it.tool != Format::TOOL);
     are_about_to_start.then(|| turn.limit_on_calls())?.map(Ending::Failed)
 }
 
@@ -161,6 +165,7 @@ fn after_calls(session: &Session, turn: &Turn, model: &ModelFacts) -> Next {
         _ if !message.kind.asks_model() => Ending::Answered,
         _ if turn.is_wholly_unpriced() => Ending::Failed(Failure::unpriced()),
         _ if turn.structured.is_some() => return conclude(turn),
+        (Stop::Done, _) if is_final && let Some(next) = non_answer::judge(session, turn) => return next,
         (Stop::Done, None) if is_final => return conclude(turn),
         (Stop::Done, Some(_)) if is_final => return Next::CheckAnswer,
         (Stop::Length, _) if is_final => {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Block, CallId, ModelId};
+use crate::{Block, CallId, ModelId, Repair};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
@@ -25,12 +25,20 @@ pub struct Prompt<'a> {
     pub force_tool: bool,
     /// The same for all requests that share a prefix.
     pub cache_key: &'a str,
+    /// What the encoder is to change. The repairs of the history have been made in `items`.
+    pub repairs: Vec<Repair>,
+    /// An empty reply may be all that the model has to say, and is not a fault of the provider.
+    pub allows_empty_reply: bool,
 }
 
 impl<'a> Prompt<'a> {
     /// One message from the user, with no history and no tools.
     pub fn single(system: &'a str, text: &'a str) -> Self {
         Self { system, items: vec![Item::User { text: text.into(), media: &[] }], ..Self::default() }
+    }
+
+    pub fn has_reply_of(&self, model: &ModelId) -> bool {
+        self.items.iter().any(|item| matches!(item, Item::Reply { origin, .. } if *origin == model))
     }
 }
 

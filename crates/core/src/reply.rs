@@ -15,6 +15,14 @@ pub struct ModelId {
     pub name: String,
 }
 
+impl ModelId {
+    /// The author of a reply that every model is to take for another's.
+    pub fn nobody() -> &'static Self {
+        static NOBODY: ModelId = ModelId { provider: String::new(), name: String::new() };
+        &NOBODY
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a model; write PROVIDER/MODEL, such as anthropic/claude-sonnet-4-5")]
 pub struct InvalidModelId(String);

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     Call, CallId, CallStatus, Cause, Change, Channel, Compaction, ContentId, Ending, Failure, Format, Intent, Message,
-    MessageId, Millis, ModelId, Reply, Spend, StepId,
+    MessageId, Millis, ModelId, Repair, Reply, Spend, StepId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,8 +22,6 @@ pub struct Turn {
     pub left_idle: bool,
     /// The answer, once one has fitted the message's schema.
     pub structured: Option<Value>,
-    /// The provider refused to force a call, so the turn goes on without.
-    pub forced_tool_refused: bool,
     /// The model that has taken over from the message's own.
     pub fallback: Option<ModelId>,
     /// Set once it has been cancelled, declined or stopped. It ends so when its open calls are closed.
@@ -36,6 +34,8 @@ pub struct Turn {
     pub is_just_resumed: bool,
     pub undo_state: UndoState,
     pub steps: Vec<Step>,
+    /// How many steps it had when it was last resumed after failing.
+    pub(crate) steps_before_resume: usize,
     pub(crate) resumes_without_progress: u32,
 }
 
@@ -65,6 +65,8 @@ pub struct Step {
     pub retries: u32,
     /// The last failed attempt, and when the next one is due.
     pub retry: Option<(Failure, Millis)>,
+    /// What has been tried to make the provider take the request, oldest first.
+    pub repairs: Vec<Repair>,
     pub reply: Option<Reply>,
     pub calls: Vec<Call>,
     pub correction: Option<Correction>,
@@ -92,7 +94,7 @@ pub enum Author {
 /// Why an answer was sent back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Correction {
-    /// `Cause::Schema` or `Cause::Contract`.
+    /// `Cause::Schema`, `Cause::Contract`, or `Cause::Provider` for a reply that answers nothing.
     pub cause: Cause,
     pub text: String,
 }

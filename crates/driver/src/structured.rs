@@ -16,6 +16,8 @@ pub(crate) fn in_prompt(prompt: &str, schema: &Value) -> String {
 /// Checks the agent's value against the schema. If it gave none, one is looked for in its text.
 pub(crate) fn validate(answer: Answer, schema: Option<&Schema>) -> Result<Answer, AttemptError> {
     let value = schema.map(|schema| match answer.structured {
+        // A program may also write `null` for no value.
+        Some(Value::Null) if schema.check(&Value::Null).is_err() => schema.find_in(&answer.text),
         Some(value) => schema.check(&value).map(|()| value),
         None => schema.find_in(&answer.text),
     });

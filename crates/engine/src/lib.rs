@@ -54,6 +54,7 @@ mod paths;
 pub mod probe;
 mod processes;
 mod recent;
+mod repair;
 mod rewind;
 mod runner;
 mod schema;
@@ -68,6 +69,7 @@ mod title;
 mod turn;
 mod turn_config;
 mod turn_log;
+mod wrapped_schema;
 
 pub use answer::Decision;
 pub use attachment::Attachment;

@@ -1,17 +1,15 @@
 //! One attempt at a model request. The wait before the next attempt is in the log, so it outlives a restart.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
 
-use sprag_core::{
-    Author, Breach, Cause, ContentId, Dimension, Event, Failed, Failure, Prompt, Reply, Session, StepId, Turn, Usage,
-};
+use sprag_core::{Author, Breach, Cause, Dimension, Event, Failed, Failure, Reply, Session, StepId, Turn, Usage};
 use sprag_providers::{Delta, Model, ProviderError, Request, retry_wait};
 use sprag_tools::Tools;
 use tokio_util::sync::CancellationToken;
 
+use crate::repair::Repairer;
 use crate::streamed::Streamed;
 use crate::turn_log::TurnLog;
 use crate::{Engine, Error, clock};
@@ -41,11 +39,12 @@ impl ModelCall<'_> {
             Ok(Vec::from_iter(needs_step.then(|| step_start(self.model))))
         };
         log.record(open_step).await?;
+        let repairer = Repairer { model: self.model, data_dir: Some(&self.engine.0.data_dir) };
         let prepare = |session: &Session, turn: &Turn| {
             let step = turn.open_step()?;
             // Counted from no earlier than the step's start, in case the clock has been set back.
             let wait = step.retry.as_ref().map(|(_, at)| at.since(clock::now().max(step.started_at)));
-            let prompt = Prompt { force_tool: !turn.forced_tool_refused && self.may_force_tool(), ..session.prompt() };
+            let prompt = repairer.prompt(session, turn);
             Some((
                 step.id.clone(),
                 step.retries,
@@ -69,17 +68,18 @@ impl ModelCall<'_> {
         };
         let event = match answered {
             Ok(reply) => Event::StepFinished { step, cost_usd: cost_of(self.model, &reply), reply },
-            Err(ProviderError { failure, .. }) if failure.cause == Cause::ContextOverflow => return failed(failure),
-            Err(ProviderError { failure, .. }) if failure.cause == Cause::ForcedToolRefused => {
-                self.remember_refusal();
-                Event::StepRetrying { step, failure, retry_at: clock::now() }
+            Err(error)
+                if let Some(retry) = log.inspect(|session, turn| repairer.retry(session, turn, &error)).await? =>
+            {
+                retry
             }
+            Err(ProviderError { failure, .. }) if failure.cause == Cause::ContextOverflow => return failed(failure),
             Err(error) => {
                 let Some(wait) = retry_wait(&error, retries, fastrand::f64()) else { return failed(error.failure) };
                 tracing::warn!(session = %log.id, "trying the model again in {wait:.1?}: {}", error.failure);
                 // The extra milliseconds make up for the rounding of `now`, so that no retry comes early.
                 let retry_at = clock::now().plus(wait + Duration::from_millis(2));
-                Event::StepRetrying { step, failure: error.failure, retry_at }
+                Event::StepRetrying { step, failure: error.failure, retry_at, repair: None }
             }
         };
         log.append(vec![event]).await.map(|()| None)
@@ -102,23 +102,6 @@ impl ModelCall<'_> {
         };
         streamed.publish();
         Ok(reply)
-    }
-
-    /// A structured answer is asked for with a forced tool call, unless this model is known to refuse that.
-    fn may_force_tool(&self) -> bool {
-        self.log.message.options.format.is_some() && !self.refusal_marker().exists()
-    }
-
-    /// Spares later turns, in any process, the refused request. If it cannot be written they are only a little slower.
-    fn remember_refusal(&self) {
-        let marker = self.refusal_marker();
-        let _ = marker.parent().map(std::fs::create_dir_all);
-        let _ = std::fs::write(&marker, format!("{} refuses a forced tool call\n", self.model.id));
-    }
-
-    fn refusal_marker(&self) -> PathBuf {
-        let name = ContentId::of(format!("{} {:?}", self.model.id, self.log.message.options.variant).as_bytes());
-        self.engine.0.data_dir.join("unforced").join(name.0)
     }
 }
 

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use sprag_core::{Failure, Item, ModelId, Prompt, Reply};
-use sprag_providers::{Model, Request, retry_wait};
+use sprag_providers::{Model, retry_wait};
 
 use crate::model_call::within;
+use crate::repair::Repairer;
 use crate::settings::choose_model;
 use crate::{Engine, Error};
 
@@ -32,9 +33,9 @@ impl Engine {
     }
 
     pub(crate) async fn ask_model(&self, model: &Model, prompt: &Prompt<'_>) -> Result<Reply, Failure> {
-        let (request, mut retries) = (Request::encode(model, prompt), 0);
+        let (repairer, mut retries) = (Repairer { model, data_dir: Some(&self.0.data_dir) }, 0);
         loop {
-            match self.0.client.stream(&request, &mut |_| {}).await {
+            match repairer.stream(&self.0.client, prompt, &mut |_| {}).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => {
                     tokio::time::sleep(retry_wait(&error, retries, fastrand::f64()).ok_or(error.failure)?).await

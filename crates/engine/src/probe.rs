@@ -6,12 +6,14 @@ use std::time::Duration;
 use serde_json::json;
 use sprag_config::{Environment, Settings};
 use sprag_core::{Cause, Failure, ModelId, Prompt, ToolSpec};
-use sprag_providers::{Catalog, Client, Request};
+use sprag_providers::{Catalog, Client};
 use sprag_shell::Sandbox;
 use sprag_tools::LanguageServerCatalog;
 use tokio::sync::Notify;
 
 /// A local server may have to load the model first.
+use crate::repair::Repairer;
+
 const MODEL_WAIT: Duration = Duration::from_secs(60);
 
 /// Sends one tiny request, with no retry, and hangs up at the first token.
@@ -23,10 +25,10 @@ pub async fn model(catalog: &Catalog, env: &Environment, id: &ModelId) -> Result
         parameters: json!({"type": "object", "properties": {"text": {"type": "string"}}}),
     }];
     let prompt = Prompt { tools: &tools, cache_key: "probe", ..Prompt::single("Answer in one word.", "Say OK.") };
-    let request = Request::encode(&catalog.resolve(id)?, &prompt);
+    let repairer = Repairer { model: &catalog.resolve(id)?, data_dir: None };
     let (client, begun) = (Client::new(env.clone()), Notify::new());
     tokio::select! {
-        reply = async { client.stream(&request, &mut |_| begun.notify_one()).await } => {
+        reply = async { repairer.stream(&client, &prompt, &mut |_| begun.notify_one()).await } => {
             reply.map(drop).map_err(|error| error.failure)
         }
         () = begun.notified() => Ok(()),

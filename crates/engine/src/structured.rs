@@ -1,31 +1,14 @@
 //! Answers that must fit a schema: asked for as a tool call, taken from text if need be, and sent back for repair.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use sprag_core::{Call, CallStatus, Cause, Correction, Event, Format, Outcome, ToolSpec};
 
 use crate::turn_log::TurnLog;
+use crate::wrapped_schema::{WRAPPER, needs_wrapping, wrap};
 use crate::{Error, Schema};
 
-/// A tool's arguments are an object, so any other schema goes under this key.
-const WRAPPER: &str = "value";
-
-fn is_wrapped(format: &Format) -> bool {
-    format.schema["type"] != "object"
-}
-
-pub(crate) fn tool_for(format: &Format) -> ToolSpec {
-    let mut parameters = format.schema.clone();
-    if is_wrapped(format) {
-        let mut wrapper = json!({"type": "object", "required": [WRAPPER]});
-        // References start from the root, so what they point to moves there.
-        for key in ["$defs", "definitions", "$schema"] {
-            if let Some(moved) = parameters.as_object_mut().and_then(|schema| schema.remove(key)) {
-                wrapper[key] = moved;
-            }
-        }
-        wrapper["properties"] = json!({WRAPPER: parameters});
-        parameters = wrapper;
-    }
+pub(crate) fn tool_for(Format { schema, .. }: &Format) -> ToolSpec {
+    let parameters = if needs_wrapping(schema) { wrap(schema) } else { schema.clone() };
     let description = "Give your final answer. Call it once, when all other work is done; that ends the task.";
     ToolSpec { name: Format::TOOL.into(), description: description.into(), parameters }
 }
@@ -34,12 +17,18 @@ pub(crate) fn tool_for(format: &Format) -> ToolSpec {
 pub(crate) fn take_call(format: &Format, call: &Call) -> Result<Vec<Event>, Error> {
     let schema = Schema::compile(&format.schema)?;
     let arguments = serde_json::from_str::<Value>(&call.arguments).map_err(|error| format!("it is not JSON: {error}"));
-    let value = arguments.map(|mut arguments| match arguments.get_mut(WRAPPER) {
-        Some(value) if is_wrapped(format) => value.take(),
-        _ => arguments,
-    });
+    let value =
+        arguments.and_then(|arguments| match arguments.get(WRAPPER).filter(|_| needs_wrapping(&format.schema)) {
+            // An answer that was not wrapped may have a property of that name itself.
+            Some(value) => match schema.check(value) {
+                Ok(()) => Ok(value.clone()),
+                Err(why) if arguments.as_object().is_some_and(|fields| fields.len() == 1) => Err(why),
+                Err(why) => schema.check(&arguments).map(|()| arguments.clone()).map_err(|_| why),
+            },
+            None => schema.check(&arguments).map(|()| arguments),
+        });
     let finished = |status, text| call.close(Outcome::new(status, text));
-    Ok(match value.and_then(|value| schema.check(&value).map(|()| value)) {
+    Ok(match value {
         Ok(value) => vec![Event::AnswerAccepted { value }, finished(CallStatus::Completed, "Accepted.".into())],
         Err(why) => vec![finished(CallStatus::Failed, correction(&why))],
     })

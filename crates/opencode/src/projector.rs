@@ -151,7 +151,7 @@ impl Projector {
                 self.learn_step(view, step, out);
                 self.streaming.get_mut(step)?.extend(step, *channel, *offset, text, out);
             }
-            Event::StepRetrying { step, failure, retry_at } => {
+            Event::StepRetrying { step, failure, retry_at, .. } => {
                 let (turn, at) = view.find_step(step)?;
                 self.withdraw(view, &turn.steps[at], out);
                 out.push(Frame::status(view, crate::shape::retry_status(&turn.steps[at], failure, *retry_at)));

@@ -22,7 +22,6 @@ use crate::rejection::Rejection;
 use crate::reply::{Delta, ReplyBuilder};
 use crate::request::{Encoded, Request};
 use crate::responses::ResponsesDecoder;
-use crate::signatures::without_signatures;
 use crate::{script, stream};
 
 const CONNECT_WAIT: Duration = Duration::from_secs(15);
@@ -57,16 +56,10 @@ impl Client {
         let mut reply = ReplyBuilder::new(on_delta);
         match &request.0 {
             Encoded::Script { path, step, .. } => Ok(script::play(path, *step, &mut reply).await?),
-            Encoded::Http { http, body, forces_tool } => {
-                let mut outcome = self.attempt(http, body.clone(), &mut reply).await;
-                // Otherwise every later request of the session would be refused too.
-                if matches!(&outcome, Err(RequestError::Rejected(it)) if it.is_about_signature() && reply.bytes() == 0)
-                    && let Some(body) = without_signatures(http.quirks.api, body)
-                {
-                    reply.request_id = None;
-                    outcome = self.attempt(http, body, &mut reply).await;
-                }
-                outcome.map_err(|error| error.explain(&http.endpoint, *forces_tool, &reply))
+            Encoded::Http { http, body, allows_empty_reply } => {
+                reply.may_be_empty = *allows_empty_reply;
+                let outcome = self.attempt(http, body.clone(), &mut reply).await;
+                outcome.map_err(|error| error.explain(http, body, &reply))
             }
         }
     }

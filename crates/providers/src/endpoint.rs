@@ -13,6 +13,7 @@ pub(crate) const DEFAULT_CHUNK_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// The longest wait for more of a reply. Under load, DeepSeek sends only keep-alives for up to ten minutes.
 pub(crate) const DEFAULT_PROGRESS_TIMEOUT: Duration = Duration::from_secs(11 * 60);
 
+#[derive(Clone)]
 pub(crate) struct Endpoint {
     /// The provider's id.
     pub provider: String,

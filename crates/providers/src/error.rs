@@ -8,6 +8,8 @@ use sprag_core::{Cause, Failure, Stop, Usage};
 
 use crate::endpoint::Endpoint;
 use crate::error_class::ErrorClass;
+use crate::model::HttpModel;
+use crate::refusal::{self, Refusal, Refused};
 use crate::rejection::Rejection;
 use crate::reply::ReplyBuilder;
 
@@ -32,6 +34,8 @@ pub struct ProviderError {
     /// What the attempt had reported when it failed.
     pub usage: Usage,
     pub stated_cost_usd: Option<f64>,
+    /// Set if a changed request might be taken.
+    pub refusal: Option<Box<Refusal>>,
 }
 
 impl From<Failure> for ProviderError {
@@ -43,6 +47,7 @@ impl From<Failure> for ProviderError {
             is_unreachable: false,
             usage: Usage::default(),
             stated_cost_usd: None,
+            refusal: None,
         }
     }
 }
@@ -95,17 +100,33 @@ impl RequestError {
         Self::Rejected(Box::new(Rejection::of_body(body)))
     }
 
-    pub(crate) fn explain(self, endpoint: &Endpoint, forced_tool: bool, reply: &ReplyBuilder<'_>) -> ProviderError {
-        let (cause, retry, mut advice) = self.classify(endpoint, forced_tool);
-        let retryable = retry != Retry::Never;
+    /// `body` is the request's.
+    pub(crate) fn explain(self, http: &HttpModel, body: &[u8], reply: &ReplyBuilder<'_>) -> ProviderError {
+        let endpoint = &http.endpoint;
+        let (mut cause, mut retry, mut advice) = self.classify(endpoint);
         let rejection = if let Self::Rejected(rejection) = &self { Some(rejection) } else { None };
+        let refused =
+            |rejection: &Rejection| refusal::subjects(rejection, cause, retry == Retry::Never, http.quirks.api, body);
+        let subjects = rejection.map(Box::as_ref).map(refused).unwrap_or_default();
+        if !subjects.is_empty() {
+            retry = Retry::Never;
+        }
+        // When no file is left to take out, it is the text that is too large. A limit on tokens a minute is no window.
+        if subjects == [Refused::Size]
+            && rejection.is_some_and(|it| !it.codes.iter().any(|it| it.contains("rate_limit")))
+        {
+            (cause, advice) =
+                (Cause::ContextOverflow, "Compact the session, or let the server take larger requests.".into());
+        }
+        let retryable = retry != Retry::Never;
         let retry_after = rejection.and_then(|rejection| rejection.retry_after);
         if let Some(wait) = retry_after.filter(|wait| retryable && *wait > MAX_STATED_WAIT) {
             advice = format!("It asks for a wait of {} s. Try again after that.", wait.as_secs());
         }
         let quote = |text: &str| quote(text, &endpoint.secrets);
         let what = quote(&self.to_string());
-        let message = format!("{} ({}) {}. {advice}", endpoint.provider, endpoint.origin(), what.trim_end_matches('.'));
+        let said = format!("{} ({}) {}.", endpoint.provider, endpoint.origin(), what.trim_end_matches('.'));
+        let message = format!("{said} {advice}");
         let request_id = reply.request_id.as_deref().or(rejection.and_then(|it| it.request_id.as_deref())).map(quote);
         let status = rejection.and_then(|rejection| rejection.status);
         ProviderError {
@@ -115,16 +136,17 @@ impl RequestError {
             is_unreachable: matches!(self, Self::Unreachable(_)),
             usage: reply.usage,
             stated_cost_usd: reply.stated_cost_usd,
+            refusal: (!subjects.is_empty()).then(|| Box::new(Refusal { subjects, message: said })),
         }
     }
 
     /// The cause, whether another attempt could succeed, and the user's next step.
-    fn classify(&self, endpoint: &Endpoint, forced_tool: bool) -> (Cause, Retry, String) {
+    fn classify(&self, endpoint: &Endpoint) -> (Cause, Retry, String) {
         let setting = |name: &str| format!("provider.{}.options.{name}", endpoint.provider);
         let outage = |advice: String| (Cause::Provider, Retry::UntilItPasses, advice);
         let permanent = |cause: Cause, advice: &str| (cause, Retry::Never, advice.to_owned());
         let class = match self {
-            Self::Rejected(rejection) => ErrorClass::of(rejection, forced_tool, endpoint.is_local_server),
+            Self::Rejected(rejection) => ErrorClass::of(rejection, endpoint.is_local_server),
             Self::NotAStream => ErrorClass::WrongAddress,
             Self::WindowFull => ErrorClass::Overflow,
             Self::Empty(Stop::Refusal) => ErrorClass::Policy,
@@ -175,7 +197,6 @@ impl RequestError {
             ErrorClass::Overflow => {
                 permanent(Cause::ContextOverflow, "Compact the session, or use a larger context window.")
             }
-            ErrorClass::ForcedTool => permanent(Cause::ForcedToolRefused, "Ask again without forcing a tool call."),
             ErrorClass::Policy => permanent(Cause::Refusal, "Reword the request, or choose another model."),
             ErrorClass::WrongAddress => {
                 permanent(Cause::Provider, &format!("Check the model's name and {}.", setting("baseURL")))

@@ -101,8 +101,6 @@ const SERVER_SETUP_WORDS: &[&str] = &[
     "unable to load model",
     "{%",
 ];
-const TOOL_CHOICE_WORDS: &[&str] = &["tool_choice", "tool choice", "toolchoice"];
-const CONFLICT_WORDS: &[&str] = &["thinking", "reasoning", "support", "compatible", "not allowed", "invalid"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ErrorClass {
@@ -113,7 +111,6 @@ pub(crate) enum ErrorClass {
     Auth,
     Quota,
     Overflow,
-    ForcedTool,
     Policy,
     WrongAddress,
     ServerSetup,
@@ -121,7 +118,7 @@ pub(crate) enum ErrorClass {
 }
 
 impl ErrorClass {
-    pub(crate) fn of(rejection: &Rejection, forced_tool: bool, is_local_server: bool) -> Self {
+    pub(crate) fn of(rejection: &Rejection, is_local_server: bool) -> Self {
         let Rejection { status, should_retry, codes, .. } = rejection;
         let coded = |names: &[&str]| codes.iter().any(|code| names.iter().any(|name| code.ends_with(name)));
         let words = rejection.message.to_lowercase();
@@ -140,7 +137,6 @@ impl ErrorClass {
             _ if rate_limited && words.starts_with("request too large") => Self::Quota,
             _ if !rate_limited && has_any(&words, OVERFLOW_WORDS) => Self::Overflow,
             Some(400) if !rate_limited && has_any(&words, VAGUE_OVERFLOW_WORDS) => Self::Overflow,
-            _ if !rate_limited && forced_tool && refuses_tool_choice(rejection, &words) => Self::ForcedTool,
             Some(..=407 | 409..=428) if *should_retry == Some(true) => Self::BadReply,
             _ if *should_retry == Some(true) => Self::Outage,
             Some(300..=399 | 404 | 405 | 501 | 505) => Self::WrongAddress,
@@ -156,11 +152,4 @@ impl ErrorClass {
             Some(_) => Self::Invalid,
         }
     }
-}
-
-/// One clause must hold both the tool choice and the objection to it.
-fn refuses_tool_choice(rejection: &Rejection, words: &str) -> bool {
-    let mut clauses = words.split([';', '\n']).flat_map(|part| part.split(". "));
-    rejection.param.as_deref() == Some("tool_choice")
-        || clauses.any(|clause| has_any(clause, TOOL_CHOICE_WORDS) && has_any(clause, CONFLICT_WORDS))
 }

@@ -54,7 +54,7 @@ pub(crate) enum Backend {
 }
 
 /// A model behind an HTTP API.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct HttpModel {
     pub wire_name: String,
     pub endpoint: Endpoint,

@@ -23,9 +23,6 @@ const STATUS_OF_CODE: &[(&str, u16)] = &[
     ("invalid_request_error", 400),
 ];
 
-const SIGNATURE_WORDS: &[&str] =
-    &["encrypted content", "thought signature", "thought_signature", "`signature`", "`thinking` block"];
-
 #[derive(Debug)]
 pub(crate) struct Rejection {
     /// Of the response, or as an error inside a stream states it.
@@ -89,12 +86,6 @@ impl Rejection {
             codes,
             message,
         }
-    }
-
-    /// Whether it is the reasoning that was sent back that the server will not take.
-    pub(crate) fn is_about_signature(&self) -> bool {
-        self.codes.iter().any(|code| code == "invalid_encrypted_content")
-            || (self.status == Some(400) && has_any(&self.message.to_lowercase(), SIGNATURE_WORDS))
     }
 }
 

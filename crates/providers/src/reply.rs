@@ -43,6 +43,8 @@ pub(crate) struct ReplyBuilder<'a> {
     pub usage: Usage,
     pub stated_cost_usd: Option<f64>,
     pub request_id: Option<String>,
+    /// A finished reply with nothing in it is no fault.
+    pub may_be_empty: bool,
     model_version: Option<String>,
     blocks: Vec<Block>,
     /// A call's number is its index in this list.
@@ -58,6 +60,7 @@ impl<'a> ReplyBuilder<'a> {
             usage: Usage::default(),
             stated_cost_usd: None,
             request_id: None,
+            may_be_empty: false,
             model_version: None,
             blocks: Vec::new(),
             calls: Vec::new(),
@@ -228,7 +231,7 @@ impl<'a> ReplyBuilder<'a> {
             Block::Reasoning { .. } => self.stop != Stop::Done,
             Block::Call(_) => true,
         });
-        if !answers {
+        if !(answers || (self.may_be_empty && self.stop == Stop::Done)) {
             return Err(RequestError::Empty(self.stop));
         }
         let (model_version, request_id) = (self.model_version.take(), self.request_id.take());

@@ -9,6 +9,7 @@ use sprag_core::{Block, Item, Prompt};
 
 use crate::model::{Backend, HttpModel, Model};
 use crate::quirks::Api;
+use crate::repairs::{Repaired, without_fields};
 use crate::{chat, gemini, messages, responses};
 
 #[derive(Clone)]
@@ -16,7 +17,7 @@ pub struct Request(pub(crate) Encoded);
 
 #[derive(Clone)]
 pub(crate) enum Encoded {
-    Http { http: Arc<HttpModel>, body: Bytes, forces_tool: bool },
+    Http { http: Arc<HttpModel>, body: Bytes, allows_empty_reply: bool },
     Script { path: PathBuf, step: usize, bytes: usize },
 }
 
@@ -32,14 +33,13 @@ impl Request {
                 return Self(Encoded::Script { path: path.clone(), step, bytes: estimate_bytes(prompt) });
             }
         };
-        let forces_tool = prompt.force_tool && http.quirks.takes_forced_tool && !prompt.tools.is_empty();
-        let body = match http.quirks.api {
-            Api::Chat => to_bytes(&chat::Body::new(model, http, prompt, forces_tool), prompt),
-            Api::Responses => to_bytes(&responses::Body::new(model, http, prompt, forces_tool), prompt),
-            Api::Gemini => to_bytes(&gemini::Body::new(model, http, prompt, forces_tool), prompt),
-            Api::Messages => to_bytes(&messages::Body::new(model, http, prompt, forces_tool), prompt),
+        let body = if prompt.repairs.is_empty() {
+            body_of(model, http, prompt)
+        } else {
+            let repaired = Repaired::new(model, http, prompt);
+            without_fields(body_of(&repaired.model, &repaired.http, &repaired.prompt(prompt)), &prompt.repairs)
         };
-        Self(Encoded::Http { http: http.clone(), body, forces_tool })
+        Self(Encoded::Http { http: http.clone(), body, allows_empty_reply: prompt.allows_empty_reply })
     }
 
     /// The size of the body. The scripted model is sent none, so for it this is an estimate.
@@ -48,6 +48,16 @@ impl Request {
             Encoded::Http { body, .. } => body.len(),
             Encoded::Script { bytes, .. } => *bytes,
         }
+    }
+}
+
+fn body_of(model: &Model, http: &HttpModel, prompt: &Prompt<'_>) -> Bytes {
+    let forces_tool = prompt.force_tool && http.quirks.takes_forced_tool && !prompt.tools.is_empty();
+    match http.quirks.api {
+        Api::Chat => to_bytes(&chat::Body::new(model, http, prompt, forces_tool), prompt),
+        Api::Responses => to_bytes(&responses::Body::new(model, http, prompt, forces_tool), prompt),
+        Api::Gemini => to_bytes(&gemini::Body::new(model, http, prompt, forces_tool), prompt),
+        Api::Messages => to_bytes(&messages::Body::new(model, http, prompt, forces_tool), prompt),
     }
 }
 

@@ -72,8 +72,8 @@ fn read_result(event: &Value) -> Vec<CliEvent<'_>> {
         let reasons = [&event["errors"][0], &event["result"], &event["subtype"]];
         let message = reasons.into_iter().map(text).find(|reason| !reason.is_empty()).unwrap_or_default();
         events.push(CliEvent::Error { message, status: status(&event["api_error_status"]) });
-    } else if !event["structured_output"].is_null() {
-        events.push(CliEvent::Structured(&event["structured_output"]));
+    } else if let Some(value) = event.get("structured_output") {
+        events.push(CliEvent::Structured(value));
     }
     events.push(CliEvent::Ended { is_success });
     events

@@ -126,10 +126,14 @@ impl<'a> View<'a> {
             }
         }
         if is_closed && at + 1 == turn.steps.len() {
-            info["error"] = self.error(turn).unwrap_or_default();
-            info["structured"] = turn.structured.clone().unwrap_or_default();
+            // An answer of `null` stays, unlike every other null.
+            let ending = [("error", self.error(turn)), ("structured", turn.structured.clone())];
+            ending
+                .into_iter()
+                .filter_map(|(field, value)| Some((field, value?)))
+                .for_each(|(field, value)| info[field] = value);
         }
-        without_nulls(info)
+        info
     }
 
     pub(crate) fn placeholder(&self, turn: &Turn) -> Option<Value> {
@@ -223,9 +227,9 @@ fn step_tokens(usage: Usage) -> Value {
 
 fn finish_of(step: &Step) -> &'static str {
     match step.reply.as_ref().map(|reply| reply.stop) {
+        Some(Stop::Refusal) => "content-filter",
         _ if !step.calls.is_empty() => "tool-calls",
         Some(Stop::Length) => "length",
-        Some(Stop::Refusal) => "content-filter",
         Some(Stop::Done) => "stop",
         _ => "unknown",
     }

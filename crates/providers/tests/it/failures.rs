@@ -5,10 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimePrinter;
 use serde_json::json;
-use sprag_core::{Cause, Failure, Prompt};
+use sprag_core::{Cause, Failure};
 use sprag_providers::{ProviderError, retry_wait};
 
-use crate::rig::{CHAT, KEY, Rig, chat, delta, events, finish, prompt, user};
+use crate::rig::{CHAT, KEY, Rig, chat, delta, events, finish};
 use crate::server::Answer;
 
 fn error(status: u16, code: &str, message: &str) -> Answer {
@@ -81,28 +81,6 @@ async fn a_stream_without_an_answer_is_a_failure() {
     ] {
         let failure = rig.read(answer).await.unwrap_err().failure;
         assert_eq!((failure.cause, failure.retryable), (cause, retryable), "{failure}");
-    }
-}
-
-#[tokio::test]
-async fn a_refused_tool_choice_is_recognised_only_if_one_was_forced() {
-    let rig = Rig::new(CHAT).await;
-    for (message, conflict) in [
-        ("Thinking may not be enabled when tool_choice forces tool use.", true),
-        ("tool_choice 'required' is incompatible with thinking enabled", true),
-        ("Forced tool choice cannot be used with reasoning mode", true),
-        ("Reasoning is not supported with a required tool_choice", true),
-        ("only \"auto\" is supported for tool_choice", true),
-        ("Unsupported value for tool_choice", true),
-        ("Thinking mode does not support this tool_choice", true),
-        ("tool_choice is required. Thinking is unavailable while streaming.", false),
-        ("max_tokens must exceed the thinking budget", false),
-    ] {
-        rig.server.answer(error(400, "", message));
-        for force_tool in [true, false] {
-            let cause = rig.ask(&Prompt { force_tool, ..prompt([user("hi")]) }).await.unwrap_err().failure.cause;
-            assert_eq!(cause == Cause::ForcedToolRefused, conflict && force_tool, "{message}");
-        }
     }
 }
 

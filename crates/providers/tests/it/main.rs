@@ -13,6 +13,7 @@ mod outages;
 mod prices;
 mod reasoning;
 mod recorded;
+mod refusals;
 mod requests;
 mod responses;
 mod rig;

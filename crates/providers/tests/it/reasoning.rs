@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use sprag_config::Tuning;
-use sprag_core::Usage;
+use sprag_core::{Item, ModelId, Usage};
+use sprag_providers::Refused;
 
 use crate::rig::{CHAT, Past, Rig, call, chat, events, prompt, stream, user};
 use crate::server::Answer;
@@ -46,7 +47,7 @@ async fn a_thinking_budget_fits_the_reply_and_waits_for_a_fresh_turn() {
 }
 
 #[tokio::test]
-async fn a_request_whose_signatures_are_refused_is_sent_once_more_without_them() {
+async fn refused_signatures_are_recognised_and_can_be_left_out() {
     for (model, name, error) in [
         ("openai/gpt-5.5", "responses-calls", json!({ "code": "invalid_encrypted_content" })),
         (
@@ -59,7 +60,11 @@ async fn a_request_whose_signatures_are_refused_is_sent_once_more_without_them()
         let rig = Rig::new(model).await;
         let past = Past::new(1, model, rig.read(Answer::stream(events(stream(name)))).await.unwrap().blocks);
         rig.server.answer(Answer::json(400, &json!({ "error": error })));
-        rig.ask(&prompt([user("hi"), past.item()])).await.unwrap_err();
+        let error = rig.ask(&prompt([user("hi"), past.item()])).await.unwrap_err();
+        assert_eq!(error.refusal.unwrap().subjects[0], Refused::Signatures, "{model}");
+        let Item::Reply { blocks, results, .. } = past.item() else { unreachable!() };
+        rig.sent(&prompt([user("hi"), Item::Reply { origin: ModelId::nobody(), same_prefix: false, blocks, results }]))
+            .await;
         let bodies: Vec<_> = rig.server.received().iter().map(|sent| sent.body.to_string()).collect();
         assert_eq!(bodies.iter().map(|body| body.contains("sealed-by")).collect::<Vec<_>>(), [false, true, false]);
         assert!(bodies[2].contains("dot.png") && !bodies[2].contains("fc_0"), "{model}");

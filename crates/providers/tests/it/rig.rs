@@ -97,7 +97,7 @@ pub(crate) fn calls(reply: &Reply) -> Vec<[&str; 3]> {
 pub(crate) fn prompt<'a>(items: impl IntoIterator<Item = Item<'a>>) -> Prompt<'a> {
     let read = ToolSpec { name: "read".into(), description: "Reads.".into(), parameters: json!({ "type": "object" }) };
     let items = items.into_iter().collect();
-    Prompt { system: "Be brief.", tools: vec![read].leak(), items, force_tool: false, cache_key: "ses_1" }
+    Prompt { system: "Be brief.", tools: vec![read].leak(), items, cache_key: "ses_1", ..Prompt::default() }
 }
 
 pub(crate) fn user(text: &str) -> Item<'_> {

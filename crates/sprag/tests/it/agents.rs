@@ -102,9 +102,9 @@ async fn skills_are_listed_and_loaded_and_a_subfolders_instructions_come_once() 
 #[tokio::test]
 async fn an_attached_image_reaches_the_model() {
     let world = World::new().await;
-    world.put("shot.png", b"\x89PNG\r\n\x1a\n\0\0");
+    world.put("shot.png", crate::images::png(2, 2));
     world.sprag(&["run", "-f", "shot.png", "what is this?"]).await;
-    assert!(world.model.requests()[0].to_string().contains("data:image/png;base64,iVBORw0KGgoAAA=="));
+    assert!(world.model.requests()[0].to_string().contains(&crate::images::data_url(&crate::images::png(2, 2))));
 }
 
 #[tokio::test]

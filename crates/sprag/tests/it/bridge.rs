@@ -176,7 +176,7 @@ async fn titles_and_summaries_get_no_tools_and_stay_out_of_the_history() {
 #[tokio::test]
 async fn the_model_gets_the_hosts_prompt_tools_and_images_and_a_long_message_whole() {
     let world = World::new().await;
-    let (long, image) = ("word ".repeat(50_000), "data:image/png;base64,iVBORw0KGgo=");
+    let (long, image) = ("word ".repeat(50_000), crate::images::data_url(&crate::images::png(2, 2)));
     let message = with(user(&long), json!({"attachments": [{"mime": "image/png", "url": image}]}));
     let fields = json!({
         "external_mcp_servers": [{"name": "db", "tools": [{"name": "query"}]}],
@@ -185,7 +185,7 @@ async fn the_model_gets_the_hosts_prompt_tools_and_images_and_a_long_message_who
     world.chat_with(&[json!({"role": "system", "content": "Be brief."}), message], fields).await.ends("stop");
     assert_eq!(messages(&world.model.requests()[0])[0]["content"], "Be brief.\n\nUse PDFs.");
     assert_eq!(world.offered(), ["bash", "query", "read", "write"]);
-    assert!(world.heard()[0].contains(&long) && world.heard()[0].contains(image));
+    assert!(world.heard()[0].contains(&long) && world.heard()[0].contains(&image));
 }
 
 #[tokio::test]

@@ -51,7 +51,10 @@ async fn what_the_model_is_told_of_a_result() {
         (json!({"result": {"result": "some", "truncated": true}}), "[This result is incomplete.]\nsome"),
         (json!({"result": restored}), "ok\n[a may not be changed, and the host has put that back.]"),
         (json!({"content": format!("KEY={API_KEY}")}), "KEY=[secret hidden]"),
-        (json!({"attachments": svg}), "done\n[An attachment of type image/svg+xml cannot be shown.]"),
+        (
+            json!({"attachments": svg}),
+            "done\n[An attachment of type image/svg+xml cannot be shown: it is not a PNG, JPEG, GIF or WebP image, or a PDF.]",
+        ),
     ] {
         let asked = world.chat(&[user(&world.model.script([read("a")]))]).await;
         world.chat(&[with(asked.result("done"), fields)]).await.ends("stop");

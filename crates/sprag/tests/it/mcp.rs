@@ -7,7 +7,7 @@ use crate::world::{World, until};
 
 const TOKEN: &str = "db-5e1f0c9a77b3";
 
-async fn world_with(servers: &[&str]) -> World {
+pub(crate) async fn world_with(servers: &[&str]) -> World {
     let mut world = World::new().await;
     world.put("../server.sh", include_str!("mcp_server.sh"));
     world.env.push(("MY_TOKEN", TOKEN.into()));
@@ -54,6 +54,15 @@ async fn every_page_of_tools_is_offered_and_results_are_bounded_and_without_secr
     let all = ["db_big", "db_deaf", "db_die", "db_fail", "db_grow", "db_hang", "db_say_env"];
     assert_eq!(offered(&world.model.requests()[0], "db_"), all);
     world.wait_for_death("db.pid").await;
+}
+
+#[tokio::test]
+async fn a_tool_with_a_property_that_a_vendor_refuses_is_reached_on_demand() {
+    let world = world_with(&["db"]).await;
+    world.put("db.more", "odata");
+    assert_hold(&world.play([search("odata"), on_demand("db_odata")]).await, &["$filter", "done by db"]);
+    let listed = offered(&world.model.requests()[0], "db_");
+    assert!(listed.contains(&"db_big".into()) && !listed.contains(&"db_odata".into()), "{listed:?}");
 }
 
 #[tokio::test]

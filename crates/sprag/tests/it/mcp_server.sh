@@ -8,8 +8,10 @@ echo "a banner that is not JSON"
 answer() { printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "$id" "$1"; }
 say() { answer "{\"content\":[{\"type\":\"text\",\"text\":\"$1\"}],\"isError\":${2:-false}}"; }
 tools() {
-  for name; do printf '{"name":"%s","description":"Does %s","inputSchema":{"type":"object"}}\n' "$name" "$name"; done |
-    paste -sd, -
+  for name; do
+    case $name in odata) fields=',"properties":{"$filter":{"type":"string"}}' ;; *) fields= ;; esac
+    printf '{"name":"%s","description":"Does %s","inputSchema":{"type":"object"%s}}\n' "$name" "$name" "$fields"
+  done | paste -sd, -
 }
 
 while read -r line; do
@@ -21,6 +23,7 @@ while read -r line; do
       answer '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"sh","version":"1"}}' ;;
     *'"ping"'*) answer '{}' ;;
     *'"cursor"'*) answer "{\"tools\":[$(tools hang deaf die $(cat "$1.more" 2> /dev/null))]}" ;;
+    *'"name":"shot"'*) answer "$(cat "$1.shot")" ;;
     *'"tools/list"'*) answer "{\"tools\":[$(tools say.env big fail grow)],\"nextCursor\":\"2\"}" ;;
     *'"name":"say.env"'*) say "token=$DB_TOKEN key=$LOCAL_KEY" ;;
     *'"name":"big"'*) say "$(seq 40000 | paste -sd' ' -)" ;;

@@ -19,6 +19,7 @@ pub(crate) struct Step {
     calls: Vec<(String, String)>,
     /// One for each of the first attempts at this step.
     faults: Vec<Fault>,
+    is_filtered: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -70,14 +71,24 @@ impl Step {
         Self { reasoning: reasoning.into(), ..self }
     }
 
+    /// The reply ends with `content_filter`.
+    pub(crate) fn filtered(self) -> Self {
+        Self { is_filtered: true, ..self }
+    }
+
     pub(crate) fn after(mut self, fault: Fault) -> Self {
         self.faults.push(fault);
         self
     }
 }
 
+/// The status and the message with which a request is refused, if it is.
+type Objection = Box<dyn Fn(&Value) -> Option<(u16, String)> + Send>;
+
 #[derive(Default)]
 struct Stage {
+    objection: Option<Objection>,
+    refusals: usize,
     /// By prompt. Step N answers the request that has N replies after that prompt.
     scripts: Vec<(String, Vec<Step>)>,
     requests: Vec<Value>,
@@ -110,6 +121,17 @@ impl Model {
     /// Plays these steps for any prompt that holds the phrase. The latest such script wins.
     pub(crate) fn on(&self, phrase: &str, steps: impl IntoIterator<Item = Step>) {
         self.stage.lock().scripts.insert(0, (phrase.into(), steps.into_iter().collect()));
+    }
+
+    /// Refuses every request that `is_bad`, in place of any earlier objection.
+    pub(crate) fn refuse(&self, status: u16, message: &str, is_bad: impl Fn(&Value) -> bool + Send + 'static) {
+        let message = message.to_owned();
+        self.stage.lock().objection = Some(Box::new(move |request| is_bad(request).then(|| (status, message.clone()))));
+    }
+
+    /// How many requests have been refused so. They are not among the `requests`.
+    pub(crate) fn refusals(&self) -> usize {
+        self.stage.lock().refusals
     }
 
     pub(crate) fn requests(&self) -> Vec<Value> {
@@ -157,6 +179,10 @@ fn frame(delta: Value, finish: Option<&str>) -> String {
 
 async fn answer(State(model): State<Model>, Json(request): Json<Value>) -> Response {
     let mut stage = model.stage.lock();
+    if let Some((status, message)) = stage.objection.as_ref().and_then(|objection| objection(&request)) {
+        stage.refusals += 1;
+        return (StatusCode::from_u16(status).unwrap(), Json(json!({"error": {"message": message}}))).into_response();
+    }
     let attempt = stage.requests.iter().filter(|earlier| earlier["messages"] == request["messages"]).count();
     stage.requests.push(request.clone());
     if !is_paired(messages(&request)) {
@@ -200,7 +226,11 @@ async fn answer(State(model): State<Model>, Json(request): Json<Value>) -> Respo
                 let call = json!({"index": index, "id": format!("call_{index}"), "function": {"name": name, "arguments": arguments}});
                 frames += &frame(json!({"tool_calls": [call]}), None);
             }
-            Body::from(frames + &frame(json!({}), Some("stop")) + "data: [DONE]\n\n")
+            Body::from(
+                frames
+                    + &frame(json!({}), Some(if step.is_filtered { "content_filter" } else { "stop" }))
+                    + "data: [DONE]\n\n",
+            )
         }
     };
     ([("content-type", "text/event-stream"), ("x-request-id", "req-7")], body).into_response()

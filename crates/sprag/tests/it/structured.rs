@@ -57,6 +57,73 @@ async fn a_schema_need_not_be_an_object() {
 }
 
 #[tokio::test]
+async fn a_wrapped_schema_means_what_it_meant() {
+    let world = World::new().await;
+    let (text, draft_7) = (json!({"type": "string"}), "http://json-schema.org/draft-07/schema#");
+    let list = |item: Value| json!({"type": "array", "items": item});
+    let tree = |reference: &str| json!([text, list(json!({"$ref": reference}))]);
+    let (nested, wrong) = (json!(["a", ["b"]]), json!(["a", [1]]));
+    let pair = json!({"default": text, "b": {"$ref": "#/properties/default"}, "c": {"const": {"$ref": "#"}}});
+    let other = json!({"$id": "other", "anyOf": [text, list(json!({"$ref": "#"})), {"$ref": "root#/anyOf/0"}]});
+    for (schema, good, bad) in [
+        (json!({"anyOf": tree("#")}), &nested, &wrong),
+        (json!({"$ref": "#/$defs/t", "$defs": {"t": {"anyOf": tree("#")}}}), &nested, &wrong),
+        (
+            json!({"$schema": draft_7, "anyOf": tree("#/definitions/t"), "definitions": {"t": {"$ref": "#"}}}),
+            &nested,
+            &wrong,
+        ),
+        (json!({"$anchor": "top", "anyOf": tree("#top")}), &nested, &wrong),
+        (json!({"$id": "https://example.test/t", "anyOf": tree("https://example.test/t")}), &nested, &wrong),
+        (
+            json!({"$id": "https://example.test/root", "anyOf": [{"type": "null"}, other]}),
+            &json!(["a", [null]]),
+            &wrong,
+        ),
+        (
+            json!({"type": "object", "properties": pair, "oneOf": [{"required": ["b"]}]}),
+            &json!({"b": "x", "c": {"$ref": "#"}}),
+            &json!({"b": 1}),
+        ),
+    ] {
+        let ran = ask(&world, &schema.to_string(), [answer(json!({"value": good}))]).await;
+        assert_eq!(ran.stdout, format!("{good}\n"), "{schema}: {ran:?}");
+        let request = world.model.requests().pop().unwrap();
+        let sent = &request["tools"].as_array().unwrap().last().unwrap()["function"]["parameters"];
+        assert!(
+            sent["type"] == "object" && ["oneOf", "anyOf", "$ref"].iter().all(|it| sent.get(it).is_none()),
+            "{sent}"
+        );
+        let fits = |value| sprag_engine::Schema::compile(sent).unwrap().check(&json!({"value": value})).is_ok();
+        assert!(fits(good) && !fits(bad), "{sent}");
+    }
+}
+
+#[tokio::test]
+async fn null_is_an_answer_everywhere() {
+    let (world, schema) = (World::new().await, json!({"type": ["string", "null"]}));
+    let null = || answer(json!({"value": null}));
+    for step in [null(), say("null")] {
+        let ran = ask(&world, &schema.to_string(), [step]).await;
+        assert_eq!((ran.code, &*ran.stdout), (0, "null\n"), "{ran:?}");
+    }
+    let client = world.serve().await;
+    let session = client.trusted_session().await;
+    let parts = json!([{"type": "text", "text": world.model.script([null()])}]);
+    let message = json!({"parts": parts, "format": {"type": "json_schema", "schema": schema}});
+    let reply = client.post(&format!("{}/message", session.replace("sessions", "session")), message).await;
+    assert_eq!((reply["info"].get("structured"), reply["info"].get("error")), (Some(&Value::Null), None), "{reply}");
+    let asked = client.get(&session).await["messages"][0].take();
+    assert_eq!((asked.get("structured"), &asked["failure"]), (Some(&Value::Null), &Value::Null), "{asked}");
+
+    for agent in [["--via", "sprag"], ["--attach", &client.url]] {
+        let prompt = world.model.script([null()]);
+        let ran = world.sprag(&[&["run", "--schema", "../schema.json"][..], &agent, &[&prompt]].concat()).await;
+        assert_eq!((ran.code, &*ran.stdout), (0, "null\n"), "{ran:?}");
+    }
+}
+
+#[tokio::test]
 async fn an_unusable_schema_is_refused_before_any_work() {
     let world = World::new().await;
     for schema in ["{", r#"{"type": "colour"}"#, r#"{"$ref": "other.json"}"#] {

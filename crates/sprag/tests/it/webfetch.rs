@@ -61,6 +61,8 @@ async fn serve(State(site): State<Site>, uri: Uri) -> Response {
         "/lines" => "line\n".repeat(query.parse().unwrap()).into_response(),
         "/deep" => Html("<div><b>".repeat(query.parse().unwrap()) + "bottom").into_response(),
         "/latin" => ([("content-type", "text/html")], &b"<meta charset=latin1>caf\xe9"[..]).into_response(),
+        "/wide" => crate::images::png(4000, 10).into_response(),
+        "/cut" => crate::images::png(99, 99)[..80].to_vec().into_response(),
         "/binary" => vec![0u8; 9].into_response(),
         "/missing" => (StatusCode::NOT_FOUND, "no such page").into_response(),
         "/hang" => std::future::pending().await,
@@ -189,4 +191,13 @@ async fn a_fetch_that_a_crash_cut_off_is_not_made_again() {
     run.kill().await.unwrap();
     assert_eq!(world.sprag(&["session", "resume"]).await.stdout, "end\n");
     assert!(world.model.results()[0].contains("outcome is unknown") && site.visits().len() == 1);
+}
+
+#[tokio::test]
+async fn an_image_is_checked_and_scaled_down() {
+    let site = Site::start().await;
+    let world = crate::images::with_eyes(site.world().await);
+    let results = world.play([site.fetch("/wide").and(site.fetch("/cut"))]).await;
+    assert!(results[0].contains("to 2000×5 pixels") && results[1].contains("damaged"), "{results:?}");
+    assert_eq!(crate::images::sizes_seen(&world), [(2000, 5)]);
 }

@@ -89,7 +89,8 @@ fn is_portable(ToolSpec { name, parameters, .. }: &ToolSpec) -> bool {
 /// Anthropic takes only letters, digits, `_`, `.` and `-` in a property's name, so not `$filter` or `page[size]`.
 fn has_odd_property(schema: &Value) -> bool {
     let is_plain = |name: &String| {
-        (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        (1..=MAX_NAME_BYTES).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
     };
     match schema {
         Value::Object(keywords) => keywords.iter().any(|(keyword, value)| match (&**keyword, value) {

@@ -66,7 +66,8 @@ pub(super) fn fit(bytes: Vec<u8>) -> Result<(Vec<u8>, Option<String>), MediaErro
 /// Whether a stored image is larger than [`fit`] would have left it. Only its header is decoded.
 pub fn is_oversized_image(media: &Media) -> bool {
     let Ok(bytes) = BASE64_STANDARD.decode(&media.base64) else { return false };
-    let size = ImageReader::new(Cursor::new(&bytes)).with_guessed_format().ok().and_then(|it| it.into_dimensions().ok());
+    let size =
+        ImageReader::new(Cursor::new(&bytes)).with_guessed_format().ok().and_then(|it| it.into_dimensions().ok());
     size.is_some_and(|(width, height)| width.max(height) > MAX_SIDE || bytes.len() > MAX_SENT_BYTES)
 }
 
@@ -76,7 +77,9 @@ fn is_whole_jpeg(bytes: &[u8]) -> bool {
     const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
     // The segments before the scan are skipped, since a thumbnail in one of them has an end of its own.
     let mut rest = bytes.get(2..).unwrap_or_default();
-    while let [0xff, 0xc0..START_OF_SCAN | 0xdb..=0xfe, high, low, ..] = rest {
+    while let [0xff, marker @ 0xc0..=0xfe, high, low, ..] = rest
+        && *marker != START_OF_SCAN
+    {
         rest = rest.get(2 + usize::from(u16::from_be_bytes([*high, *low]))..).unwrap_or_default();
     }
     rest.contains_str(END_OF_IMAGE)

@@ -11,8 +11,7 @@ use reqwest::{Response, StatusCode};
 use serde::Deserialize;
 use sprag_config::Environment;
 use sprag_core::{
-    Action, ArtifactId, Call, CallId, CallState, CallStatus, Intent, Need, Outcome, PRIVATE_NETWORK, Rule,
-    Subject,
+    Action, ArtifactId, Call, CallId, CallState, CallStatus, Intent, Need, Outcome, PRIVATE_NETWORK, Rule, Subject,
 };
 use tokio_util::sync::CancellationToken;
 

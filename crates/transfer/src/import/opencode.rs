@@ -79,7 +79,12 @@ struct Assistant {
     error: Option<Value>,
     #[serde(default)]
     summary: bool,
+    #[serde(default, deserialize_with = "even_null")]
     structured: Option<Value>,
+}
+
+fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 #[derive(Default, Deserialize)]

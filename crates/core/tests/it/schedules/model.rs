@@ -65,7 +65,7 @@ impl World {
         let (failure, turn) = (Failure::new(Cause::Provider, "cut"), self.log.turn());
         if turn.open_step().unwrap().retries < MAX_RETRIES && self.rng.bool() {
             self.observed.push("retry");
-            self.commit([Event::StepRetrying { step, failure, retry_at: self.log.now }]);
+            self.commit([Event::StepRetrying { step, failure, retry_at: self.log.now, repair: None }]);
         } else if turn.fallback.is_none() && self.rng.bool() {
             self.observed.push("fallback");
             self.commit_unless_ending([Event::ModelReplaced { model: "p/other".parse().unwrap(), failure }]);
