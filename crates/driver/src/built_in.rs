@@ -18,13 +18,15 @@ pub(crate) struct BuiltIn {
     env: Environment,
     /// With the folder whose settings it trusts.
     engine: Option<(Engine, Option<PathBuf>)>,
+    /// The session and the key of the latest task.
+    latest: Option<(SessionHandle, MessageId)>,
     /// See [`Driver::with_interrupt`](crate::Driver::with_interrupt).
     pub(crate) interrupt: CancellationToken,
 }
 
 impl BuiltIn {
     pub(crate) fn new(env: Environment) -> Self {
-        Self { env, engine: None, interrupt: CancellationToken::new() }
+        Self { env, engine: None, latest: None, interrupt: CancellationToken::new() }
     }
 
     pub(crate) async fn attempt(
@@ -34,6 +36,7 @@ impl BuiltIn {
         cancel: &CancellationToken,
     ) -> Result<Answer, AttemptError> {
         let session = self.open_session(task).await?;
+        self.latest = Some((session.clone(), task.key.clone()));
         // An interrupted turn is not polled again, so it never sees the cancel that follows.
         let result = tokio::select! {
             biased;
@@ -83,6 +86,10 @@ impl BuiltIn {
     }
 
     pub(crate) async fn shutdown(&mut self) {
+        if let Some((session, key)) = self.latest.take() {
+            // A process that died may have left some. If they cannot be found, they end within an hour.
+            let _ = session.end_background(&[key]).await;
+        }
         if let Some((engine, _)) = self.engine.take() {
             engine.shutdown().await;
         }

@@ -8,6 +8,7 @@ use sprag_core::{
     Author, Call, CallId, CallState, CallStatus, Event, Intent, Live, MASK, MaskStream, Next, Outcome, Permit, Session,
     ToolDetail, Turn, next_step,
 };
+use sprag_process::descriptors;
 use sprag_tools::{ToolError, kind_of};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -38,6 +39,7 @@ impl<'a> Calls<'a> {
 
     /// Starts the call, asks about it, or refuses it.
     pub(crate) async fn authorize(&self, id: &CallId) -> Result<(), Error> {
+        descriptors::wait_for_room().await;
         let mut events = authorize::decide(self.session, self.log, &self.config.tools, id).await?;
         for event in &mut events {
             let Event::CallStarted { intent, .. } = event else { continue };
@@ -70,6 +72,7 @@ impl<'a> Calls<'a> {
                     self.authorize(&id).await?;
                 }
                 let _place = places.acquire().await;
+                cancel.run_until_cancelled(descriptors::wait_for_room()).await;
                 self.run_call(&id, cancel).await
             }
         };

@@ -25,9 +25,14 @@ pub(crate) async fn take(log: TurnLog<'_>) -> Result<Option<SemaphorePermit<'sta
     let Some(pool) = POOLS.get(depth) else { return Ok(None) };
     let goes_on = |turn: &Turn| turn.is_due() && turn.pending_ending.is_none();
     let ending = |session: &Session| (!log.turn(session).is_ok_and(goes_on)).then_some(());
+    let slot = async {
+        let slot = pool.acquire().await.ok();
+        descriptors::wait_for_room().await;
+        slot
+    };
     tokio::select! {
         biased;
-        slot = pool.acquire() => Ok(slot.ok()),
+        slot = slot => Ok(slot),
         ending = log.until(ending) => ending.map(|()| None),
     }
 }

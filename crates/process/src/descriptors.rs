@@ -13,6 +13,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Tried in this order. macOS reports no hard limit, yet refuses more than its `OPEN_MAX` in some versions.
 const RAISED_LIMITS: [u64; 2] = [1 << 20, 10_240];
+/// Enough descriptors to start a command, or to change a file.
+const ROOM: usize = 8;
 /// How long a shortage is waited out.
 const SHORTAGE_WAIT: Duration = Duration::from_secs(60);
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(100);
@@ -68,6 +70,12 @@ pub fn are_scarce() -> bool {
 /// Whether descriptors, processes, threads or memory ran out. Such an error says nothing about the file or program.
 pub fn is_shortage(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM))
+}
+
+/// Waits, up to a minute, until there are descriptors for one more piece of work. Past that, the work reports its own error.
+pub async fn wait_for_room() {
+    let take = || (0..ROOM).map(|_| Ok(fcntl_dupfd_cloexec(io::stderr(), 0)?)).collect::<io::Result<Vec<_>>>();
+    let _ = retry_in_shortage(take).await;
 }
 
 /// Tries again for as long as a shortage lasts, up to a minute.

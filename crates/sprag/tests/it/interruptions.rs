@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::agents::task;
-use crate::model::{Fault, Step, bash, edit, say, write};
+use crate::model::{Fault, Step, bash, call, edit, say, write};
 use crate::world::{Ran, World, finish, signal, until};
 
 const ENDLESS: &str = "echo x >> .git/count; echo so-far; echo $$ > .git/pid; exec sleep 300";
@@ -146,4 +146,23 @@ async fn a_later_edit_or_a_commit_is_no_loss_but_a_checkout_over_uncommitted_wor
         let ran = world.sprag(&args).await;
         assert_eq!(ran.code, code, "{then}: {ran:?}");
     }
+}
+
+#[tokio::test]
+async fn an_edit_that_was_half_made_and_whose_contents_are_gone_is_unknown() {
+    const FILES: usize = 400;
+    let world = World::new().await;
+    (0..FILES).for_each(|n| world.put(format!("f{n:03}"), "a\n"));
+    let hunks: String = (0..FILES).map(|n| format!("*** Update File: f{n:03}\n@@\n a\n+b\n")).collect();
+    let patch = call("apply_patch", json!({"patchText": format!("*** Begin Patch\n{hunks}*** End Patch")}));
+    let args = ["run", "--message-id=job", &world.model.script([patch])];
+    let mut job = world.command(&args).spawn().unwrap();
+    until("the first file", async || (world.file("f000").unwrap() != "a\n").then_some(())).await;
+    job.kill().await.unwrap();
+    let was_whole = world.file("f399").unwrap() != "a\n";
+    lose(&world, "contents");
+    assert_eq!(world.sprag(&args).await.code, 0);
+    let told = &world.model.results()[0];
+    assert!(told.contains(if was_whole { "changed f000" } else { "outcome is unknown" }), "{told}");
+    assert_eq!(world.file("f000").unwrap(), "a\nb\n");
 }

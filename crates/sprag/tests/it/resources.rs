@@ -117,7 +117,7 @@ async fn a_host_or_an_editor_that_stops_reading_holds_no_session_and_no_signal()
 
 #[tokio::test]
 async fn a_finished_subagents_process_ends_with_a_cancel_a_deletion_or_a_run_even_after_a_restart() {
-    for way in ["cancel", "delete", "run"] {
+    for way in ["cancel", "delete", "run", "driver"] {
         let mut world = World::new().await;
         world.settings["agent"] = json!({"general": {"permission": {"task": "allow"}}});
         let inner = task(&world, "general", [bash("sleep 300 >/dev/null 2>&1 & echo $! > .git/pid")]);
@@ -129,7 +129,11 @@ async fn a_finished_subagents_process_ends_with_a_cancel_a_deletion_or_a_run_eve
         match way {
             "cancel" => drop(client.post(&format!("{session}/cancel"), json!({})).await),
             "delete" => drop(client.request(Method::DELETE, &session, None).await),
-            _ => assert_eq!(world.sprag(&["run", "-c", &world.model.script([])]).await.code, 0),
+            "run" => assert_eq!(world.sprag(&["run", "-c", "go on"]).await.code, 0),
+            _ => {
+                let id = session.trim_start_matches("/sessions/");
+                assert_eq!(world.sprag(&["run", "--via=sprag", "-s", id, "go on"]).await.code, 0);
+            }
         }
         world.wait_for_death(".git/pid").await;
     }
