@@ -44,8 +44,8 @@ impl Repaired {
                 Repair::WithoutTools { tools: names } => {
                     tools.retain(|tool| !names.contains(&tool.name));
                     system += &format!(
-                        "\n\n<note>The provider refuses these tools, so they are left out of your list: {}. Do without \
-                         them, or say that you need them.</note>",
+                        "\n\n<note>The provider refuses these tools, so they are left out of your list: {}. Find another \
+                         way, or say that you need them.</note>",
                         names.join(", ")
                     );
                 }

@@ -88,8 +88,8 @@ pub(super) fn in_messages(words: &str, body: &mut Value) -> Option<Repair> {
         .then(|| Repair::WithoutField { path: format!("*.{name}"), value: None })
 }
 
-/// The first field of `body` that `words` mention, as narrowly as they name it.
-pub(super) fn in_request(words: &str, param: &str, api: Api, body: &Value) -> Option<Repair> {
+/// The repairs for the first field of `body` that `words` mention, as narrowly as they name it.
+pub(super) fn in_request(words: &str, param: &str, api: Api, body: &Value) -> Option<Vec<Repair>> {
     let words = OTHER_NAMES.iter().fold(words.to_owned(), |words, (said, name)| words.replace(said, name));
     let is_unknown = has_any(&words, UNKNOWN_WORDS);
     let mut fields = Vec::new();
@@ -110,26 +110,25 @@ pub(super) fn in_request(words: &str, param: &str, api: Api, body: &Value) -> Op
     });
     let field = inner.unwrap_or(first);
     if field.is_in(REPLY_LIMITS) {
-        return reply_limit(&words, api, field);
+        return Some(reply_limit(&words, api, field));
     }
     // The cache key is the only field whose value Sprag varies itself.
     let value = (field.name != "prompt_cache_key").then(|| hash_of(field.value));
-    Some(Repair::WithoutField { path: field.path.clone(), value })
+    Some(vec![Repair::WithoutField { path: field.path.clone(), value }])
 }
 
-fn reply_limit(words: &str, api: Api, field: &Field<'_>) -> Option<Repair> {
-    if api == Api::Chat && has_any(words, UNKNOWN_WORDS) && !words.contains("too large") && !words.contains("at most") {
-        return Some(Repair::RenamedReplyLimit);
-    }
+fn reply_limit(words: &str, api: Api, field: &Field<'_>) -> Vec<Repair> {
     let numbers = tokens(words).filter_map(|(_, token)| token.parse::<u64>().ok());
     let lower = numbers.filter(|number| *number >= MIN_REPLY_TOKENS && Some(*number) < field.value.as_u64()).max();
     // What is left beside this one prompt is no limit for later ones.
-    match lower.filter(|_| !has_any(words, &["input", "prompt", "context"])) {
-        Some(tokens) => Some(Repair::ReplyLimit { tokens: tokens - u64::from(words.contains("exclusive")) }),
+    let lower = lower.filter(|_| !has_any(words, &["input", "prompt", "context"]));
+    let repairs = [
+        lower.map(|tokens| Repair::ReplyLimit { tokens: tokens - u64::from(words.contains("exclusive")) }),
+        (api == Api::Chat && has_any(words, UNKNOWN_WORDS)).then_some(Repair::RenamedReplyLimit),
         // That API demands a limit.
-        None if api == Api::Messages => None,
-        None => Some(Repair::WithoutField { path: field.path.clone(), value: None }),
-    }
+        (api != Api::Messages).then(|| Repair::WithoutField { path: field.path.clone(), value: None }),
+    ];
+    repairs.into_iter().flatten().collect()
 }
 
 struct Field<'a> {

@@ -157,7 +157,7 @@ pub(crate) fn subjects(rejection: &Rejection, cause: Cause, is_final: bool, api:
     subjects.extend(tool::named(&words, &body));
     if subjects.is_empty() {
         // The other errors often mention a field in passing, such as `thinking`.
-        subjects.extend(field::in_request(&words, param, api, &body).map(form));
+        subjects.extend(field::in_request(&words, param, api, &body).into_iter().flatten().map(form));
         subjects.extend(media.chain(tool::unnamed(&words)));
     }
     subjects.extend((is_clients_fault && rejection.status != Some(404)).then_some(Refused::Unnamed));

@@ -148,6 +148,16 @@ async fn a_refused_option_stays_out_until_its_value_changes_and_costs_no_retry()
 }
 
 #[tokio::test]
+async fn a_server_that_takes_no_limit_on_replies_under_either_name_gets_none() {
+    let mut world = World::new().await;
+    world.settings["provider"]["local"]["models"]["m"]["limit"] = json!({"context": 100_000, "output": 4000});
+    let has_limit = |request: &Value| request.get("max_tokens").or(request.get("max_completion_tokens")).is_some();
+    world.model.refuse(400, "max_tokens and max_completion_tokens are not supported", has_limit);
+    turn(&world, [bash("true")]).await;
+    assert_eq!(world.model.refusals(), 2);
+}
+
+#[tokio::test]
 async fn a_summary_and_the_doctors_request_are_repaired_too() {
     let world = World::new().await;
     world.model.refuse(422, "stream_options: Extra inputs are not permitted", |it| it.get("stream_options").is_some());
