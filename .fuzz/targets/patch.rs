@@ -26,12 +26,14 @@ fn patch_is_whole_or_nothing(file: &[u8], patch: &str) {
     let Ok(patch) = Patch::parse(patch) else { return };
     change(file, |workspace| {
         let is_inside = |path: &&str| workspace.resolve(path).is_ok_and(|file| file.is_inside());
-        patch.paths().iter().all(is_inside).then(|| workspace.plan_patch(&patch).ok())?
+        patch.paths().iter().all(is_inside).then(|| workspace.plan_patch(&patch, &Default::default()).ok())?
     });
 }
 
 fn edit_changes_nothing_else(file: &[u8], old: &str, new: &str) {
-    let edited = change(file, |workspace| workspace.plan_edit(&workspace.resolve("f").ok()?, old, new, false).ok());
+    let edited = change(file, |workspace| {
+        workspace.plan_edit(&workspace.resolve("f").ok()?, old, new, false, &Default::default()).ok()
+    });
     if let Ok(text) = str::from_utf8(file)
         && [text, old, new].into_iter().all(is_plain)
         && text.find(old).is_some_and(|first| text.rfind(old) == Some(first))
@@ -47,7 +49,9 @@ fn hunk_does_what_it_says(context: &str, old: &str, new: &str) {
     let hunk = [marked(" ", context), marked("-", old), marked("+", new)].concat();
     if is_plain(&hunk) {
         let patch = Patch::parse(&format!("*** Begin Patch\n*** Update File: f\n{hunk}*** End Patch")).unwrap();
-        let patched = change(format!("{context}\n{old}\n").as_bytes(), |workspace| workspace.plan_patch(&patch).ok());
+        let patched = change(format!("{context}\n{old}\n").as_bytes(), |workspace| {
+            workspace.plan_patch(&patch, &Default::default()).ok()
+        });
         assert_eq!(patched, Some(format!("{context}\n{new}\n").into_bytes()));
     }
 }

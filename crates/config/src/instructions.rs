@@ -99,7 +99,7 @@ pub fn nested_instructions(workspace: &Path, file: &Path, env: &Environment) -> 
 fn read(path: &Path, room: &mut usize) -> Result<Option<Instructions>, ConfigError> {
     let (bytes, cut) = file::read_start(path, MAX_FILE_BYTES.min(*room)).map_err(ConfigError::unreadable(path))?;
     *room -= bytes.len();
-    let text = file::clean(&String::from_utf8_lossy(&bytes));
+    let text = file::clean(&sprag_core::decode_text(&bytes));
     // The cut may have split a character.
     let text = if cut { [text.trim_end_matches('\u{fffd}'), CUT_MARK].concat() } else { text };
     Ok((!text.trim().is_empty()).then(|| Instructions { path: path.into(), text }))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::{
     Amendment, Answer, Author, Call, CallId, CallState, CallStatus, ContentId, Delivery, Ending, Event, Format, Intent,
     Message, MessageId, Millis, ModelId, Outcome, PartialReply, Record, Reply, RequestId, Rewind, Session, SessionId,
-    Spend, Step, StepId, Stop, ToolDetail, Turn, UndoState, Version,
+    Spend, Step, StepId, Stop, ToolDetail, Turn, UndoState,
 };
 
 /// An event that cannot follow the ones before it.
@@ -46,7 +46,6 @@ impl Session {
             undos: Vec::new(),
             rewinding: None,
             rewind_refusal: None,
-            seen: HashMap::new(),
             imported_turns: 0,
             answers: HashMap::new(),
             prefix_generation: 0,
@@ -281,20 +280,11 @@ impl Session {
         let is_dismissed = call.question().is_some() && outcome.status == CallStatus::Denied;
         (call.state, call.finished_at) = (CallState::Finished(Box::new(outcome.clone())), Some(at));
         call.relayed = Vec::new();
-        match &outcome.detail {
-            ToolDetail::Subagent(spend) => self.spend(*spend)?,
-            ToolDetail::Read { seen, .. } => drop(self.seen.insert(seen.path.clone(), seen.content.clone())),
-            _ => {}
+        if let ToolDetail::Subagent(spend) = &outcome.detail {
+            self.spend(*spend)?;
         }
         if is_dismissed {
             self.current_turn_mut()?.pending_ending.get_or_insert(Ending::Declined);
-        }
-
-        for change in &outcome.files.changes {
-            match &change.after {
-                Version::File { content, .. } => self.seen.insert(change.path.clone(), content.clone()),
-                _ => self.seen.remove(&change.path),
-            };
         }
         Some(())
     }
@@ -311,9 +301,6 @@ impl Session {
             if !matches!(turn.undo_state, UndoState::Discarded { .. }) && !turn.is_open() {
                 turn.undo_state = if index < first_undone { UndoState::InEffect } else { UndoState::Undone };
             }
-        }
-        for change in &rewind.changes {
-            self.seen.remove(&change.path);
         }
         if is_redo {
             self.undos.truncate(kept);

@@ -69,6 +69,9 @@ pub struct MessageOptions {
     pub notes: Vec<String>,
     pub media: Vec<Media>,
     pub mentions: Vec<Mention>,
+    /// The attached files, as the model is shown them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub seen: Vec<crate::Seen>,
     pub format: Option<Format>,
     pub contract: Option<Contract>,
     pub temperature: Option<f64>,

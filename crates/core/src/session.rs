@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use crate::{
-    Answer, Ask, Call, CallState, ContentId, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Request,
-    RequestId, Rewind, RewindRefusal, Rule, SessionId, Setup, Spend, Status, Summary, Todo, Turn, UndoState,
+    Answer, Ask, Call, CallState, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Request, RequestId,
+    Rewind, RewindRefusal, Rule, SessionId, Setup, Spend, Status, Summary, Todo, Turn, UndoState,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -42,8 +42,6 @@ pub struct Session {
     pub rewinding: Option<Rewind>,
     /// Why the last undo or redo changed nothing.
     pub rewind_refusal: Option<RewindRefusal>,
-    /// The contents of each file as the model last saw or left it.
-    pub seen: HashMap<String, ContentId>,
     /// How many of the first turns happened elsewhere.
     pub imported_turns: usize,
     pub(crate) answers: HashMap<RequestId, Answer>,

@@ -2,7 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::percent_decode_str;
-use sprag_core::{Media, Mention, MentionedFile, MessageOptions, Outcome, Problem, Span};
+use sprag_core::{
+    Media, Mention, MentionedFile, MessageOptions, Outcome, Problem, Seen, Span, ToolDetail, decode_text,
+};
 use sprag_tools::{CheckedMedia, ToolError, attached, media_type};
 use sprag_workspace::Workspace;
 use url::Url;
@@ -43,7 +45,7 @@ impl Attachment {
             None => {
                 let url = Url::parse(&self.url).ok().filter(|url| url.scheme() == "file");
                 let url = url.ok_or_else(|| refuse("only file: and data: URLs are read".into()))?;
-                let (text, media) = match read(&url, workspace) {
+                let (text, media) = match read(&url, workspace, &mut options.seen) {
                     Ok(read) => read,
                     // If a file that is only mentioned cannot be read, the model is told why, as it is by `read`.
                     Err(error) if self.span.is_some() => (error.to_string(), Vec::new()),
@@ -80,10 +82,10 @@ impl Attachment {
             Ok((checked.announcement(name), vec![checked.media]))
         } else if bytes.len() > MAX_MESSAGE_BYTES {
             Err(format!("it is over {} MiB; send a smaller one", MAX_MESSAGE_BYTES >> 20).into())
-        } else if bytes.contains(&0) {
+        } else if decode_text(&bytes).contains('\0') {
             Err("it is not text, a PNG, JPEG, GIF or WebP image, or a PDF".into())
         } else {
-            Ok((String::from_utf8_lossy(&bytes).into_owned(), Vec::new()))
+            Ok((decode_text(&bytes).into_owned(), Vec::new()))
         }
     }
 }
@@ -92,7 +94,7 @@ fn is_media(mime: &str) -> bool {
     matches!(mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf")
 }
 
-fn read(url: &Url, workspace: &Workspace) -> Result<(String, Vec<Media>), ToolError> {
+fn read(url: &Url, workspace: &Workspace, all_seen: &mut Vec<Seen>) -> Result<(String, Vec<Media>), ToolError> {
     let path = url.to_file_path().map_err(|()| ToolError::new("The URL names no file on this machine."))?;
     if sprag_config::is_dotenv(&path) {
         sprag_config::Secrets::watch(workspace.root(), path.clone());
@@ -101,6 +103,9 @@ fn read(url: &Url, workspace: &Workspace) -> Result<(String, Vec<Media>), ToolEr
     let limit = line("end").map(|end| end.saturating_sub(line("start").unwrap_or(1)).saturating_add(1));
     let outcome =
         sprag_tools::read_file(workspace, &workspace.resolve(&path.to_string_lossy())?, line("start"), limit)?;
+    if let ToolDetail::Read { seen, .. } = outcome.detail {
+        all_seen.push(seen);
+    }
     Ok((outcome.text, outcome.media))
 }
 

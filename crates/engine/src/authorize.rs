@@ -77,7 +77,11 @@ impl PendingCall {
         let earlier = session.turns.iter().filter(|_| call.tool == "task").flat_map(Turn::calls);
         let subagents = earlier.filter(|call| call.outcome().is_some()).filter_map(Call::subagent).cloned();
         let context = CallContext {
-            seen: if call.tool == "write" { session.seen.clone() } else { HashMap::new() },
+            seen: if sprag_tools::kind_of(&call.tool) == Some(ToolKind::Edit) {
+                session.seen()
+            } else {
+                HashMap::new()
+            },
             remembered,
             subagents: subagents.collect(),
             author: turn.steps.last()?.author,

@@ -38,7 +38,7 @@ impl CallSecrets<'_> {
             return Ok(None);
         }
         let (mask, root) = (self.tools.mask(), self.tools.workspace.root());
-        let seen: Vec<_> = self.log.lock().await?.seen.keys().map(|path| root.join(path)).collect();
+        let seen: Vec<_> = self.log.lock().await?.seen().keys().map(|path| root.join(path)).collect();
         // In code, `process.env` is named like such a file, so one that does not exist counts only with its dot.
         let is_new_dotenv = |path: &Path| {
             is_dotenv(path) && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
@@ -65,7 +65,7 @@ impl CallSecrets<'_> {
     fn named_paths(&self, call: &Call) -> Vec<PathBuf> {
         let Ok(Value::Object(arguments)) = serde_json::from_str(&call.arguments) else { return Vec::new() };
         let text_of = |name: &str| arguments.get(name).and_then(Value::as_str);
-        let folder = self.tools.workspace.root().join(text_of("workdir").unwrap_or_default());
+        let folder = self.tools.workspace.absolute(text_of("workdir").unwrap_or_default());
         let file = ["filePath", "file_path", "path"].into_iter().find_map(text_of);
         let (mut folders, mut words) = (vec![folder.clone()], Vec::from_iter(file));
         // The contents of a file that is written name no file that is.
@@ -95,5 +95,5 @@ fn text_of_file(path: &Path) -> String {
     if path.is_file() {
         let _ = std::fs::File::open(path).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    sprag_core::decode_text(&bytes).into_owned()
 }

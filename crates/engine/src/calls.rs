@@ -133,6 +133,7 @@ impl<'a> Calls<'a> {
             outcome = Outcome { text: format!("{}\nFinishing it failed: {}", unknown.text, outcome.text), ..unknown };
             outcome.files.untracked = true;
         }
+        outcome.text.extend(tools.note_on_arguments(&call));
         self.add_instructions(&mut outcome).await?;
         CallSecrets { log: &log, tools, env: engine.env() }.watch_named_files(&call);
         for artifact in outcome.artifacts() {

@@ -292,7 +292,7 @@ impl Engine {
 
     pub(crate) fn workspace(&self, directory: &str) -> Result<Arc<Workspace>, Error> {
         check_folder(directory)?;
-        let open = || Workspace::open(directory.as_ref(), &self.0.data_dir);
+        let open = || Workspace::open(directory.as_ref(), &self.0.data_dir).map(|it| it.with_home(self.env().home()));
         self.0.workspaces.get_or_try(&directory.into(), open).map_err(|error| Error::Setup(Problem::of(error)))
     }
 }

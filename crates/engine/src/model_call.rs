@@ -91,7 +91,7 @@ impl ModelCall<'_> {
         let mut on_delta = |delta: Delta<'_>| streamed.push(delta);
         let mut reply = pin!(engine.client.stream(request, &mut on_delta));
         let mut publishing = pin!(streamed.keep_publishing());
-        let reply = loop {
+        let mut reply = loop {
             tokio::select! {
                 biased;
                 () = self.cancel.cancelled() => break Ok(streamed.cut_short()),
@@ -101,6 +101,11 @@ impl ModelCall<'_> {
             }
         };
         streamed.publish();
+        if let Ok(reply) = &mut reply {
+            let is_hosted = self.log.message.kind == sprag_core::MessageKind::Hosted;
+            let session = self.log.lock().await?;
+            self.tools.mend_calls(reply, session.context.as_ref().map_or(&[], |context| &context.tools), is_hosted);
+        }
         Ok(reply)
     }
 }

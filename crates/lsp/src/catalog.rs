@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 use sprag_config::{ProgramSettings, Programs, merge_options};
 
+use crate::typescript;
+
 struct BuiltIn {
     /// OpenCode's name for it.
     name: &'static str,
@@ -36,11 +38,13 @@ const BUILT_IN: &[BuiltIn] = &[
     },
     BuiltIn {
         name: "typescript",
-        command: &["typescript-language-server", "--stdio"],
+        command: &[typescript::WRAPPER, "--stdio"],
         extensions: &[".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs"],
         markers: &["package.json"],
         // It would download type packages, and answer from a server that knows one file while the project loads.
-        initialization: r#"{"disableAutomaticTypingAcquisition": true, "tsserver": {"useSyntaxServer": "never"}}"#,
+        // The wrapper and `tsc` spell the first option differently.
+        initialization: r#"{"disableAutomaticTypingAcquisition": true, "disableAutomaticTypeAcquisition": true,
+            "tsserver": {"useSyntaxServer": "never"}}"#,
     },
     BuiltIn {
         name: "gopls",
@@ -52,12 +56,14 @@ const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
         name: "clangd",
         // The index would be written into the project.
-        command: &["clangd", "--background-index=false"],
+        command: &["clangd", NO_INDEX],
         extensions: &[".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx"],
         markers: &[],
         initialization: "{}",
     },
 ];
+
+const NO_INDEX: &str = "--background-index=false";
 
 /// Keeps toolchain managers from fetching the version that a project asks for.
 const NO_DOWNLOADS: [(&str, &str); 2] = [("RUSTUP_AUTO_INSTALL", "0"), ("GOTOOLCHAIN", "local")];
@@ -74,6 +80,26 @@ pub struct Launch {
     pub(crate) root: PathBuf,
     pub(crate) env: Vec<(String, String)>,
     pub(crate) initialization: Map<String, Value>,
+}
+
+impl Launch {
+    /// Why the server does not know all of the project that `file` is in, if that can be told from outside.
+    pub(crate) fn blind_spot(&self, file: &Path) -> Option<&'static str> {
+        let has = |names: &[&str]| file.ancestors().any(|folder| names.iter().any(|name| folder.join(name).exists()));
+        let has_index = || {
+            self.command.iter().all(|word| word != NO_INDEX)
+                && has(&["compile_commands.json", "build/compile_commands.json"])
+        };
+        match &*self.name {
+            "clangd" if !has_index() => {
+                Some("clangd has no index, and knows only the files that it has opened and their headers")
+            }
+            "typescript" if !has(&["tsconfig.json", "jsconfig.json"]) => {
+                Some("without a tsconfig.json, the server knows only the files that it has opened and their imports")
+            }
+            _ => None,
+        }
+    }
 }
 
 pub struct Catalog<'a> {
@@ -104,13 +130,8 @@ impl Catalog<'_> {
 
     fn launch(&self, Entry { name, built_in, own }: Entry, file: &Path) -> Option<Launch> {
         let own = own.cloned().unwrap_or_default();
-        let command = match built_in.filter(|_| own.command.is_empty()) {
-            Some(built_in) => built_in.command.iter().map(|&word| word.into()).collect(),
-            None => own.command,
-        };
         let no_downloads = NO_DOWNLOADS.map(|(name, value)| (name.into(), value.into()));
         let env: Vec<_> = self.env.iter().cloned().chain(no_downloads).chain(own.env).collect();
-        let program = self.find_program(command.first()?, &env)?;
         let mut initialization = built_in.map_or_else(Map::new, |built_in| {
             serde_json::from_str(built_in.initialization).expect("the options above are JSON")
         });
@@ -119,7 +140,17 @@ impl Catalog<'_> {
         let folders = file.ancestors().take_while(|folder| folder.starts_with(self.workspace));
         // The outermost, so that the members of one project share a server.
         let root = folders.filter(|folder| markers.iter().any(|marker| folder.join(marker).exists())).last();
-        let root = root.unwrap_or(self.workspace).into();
+        let root = root.unwrap_or(self.workspace);
+        let command = match built_in.filter(|_| own.command.is_empty()) {
+            Some(BuiltIn { name: "typescript", .. })
+                if let Some(tsc) = typescript::tsc_for(root, self.workspace, |name| self.find_program(name, &env)) =>
+            {
+                vec![tsc, "--lsp".into(), "--stdio".into()]
+            }
+            Some(built_in) => built_in.command.iter().map(|&word| word.into()).collect(),
+            None => own.command,
+        };
+        let (program, root) = (self.find_program(command.first()?, &env)?, root.into());
         Some(Launch { name: name.into(), command, wrapper: Vec::new(), program, root, env, initialization })
     }
 

@@ -13,6 +13,7 @@ use crate::client::Client;
 use crate::connection::{ExecuteCommand, Ping, PullDiagnostics};
 use crate::diagnostics::{Diagnostic, MAX_ERRORS, errors_in};
 use crate::documents::{read, uri};
+use crate::readiness::wait_until_loaded;
 
 /// A server may push its findings in parts, so the later ones get this long to arrive.
 const SETTLE: Duration = Duration::from_millis(200);
@@ -25,6 +26,10 @@ const TSSERVER: &str = "typescript.tsserverRequest";
 impl Client {
     /// The errors of each file that can be read.
     pub(crate) async fn check(&mut self, files: &[PathBuf]) -> Result<Vec<(PathBuf, Vec<Diagnostic>)>, LspError> {
+        // While it loads, such a server finds no error in anything.
+        if self.readiness.borrow().reports_status() && !wait_until_loaded(&self.readiness).await {
+            return Err(LspError::Query("it is still loading the project".into()));
+        }
         self.pushed.send_modify(|pushed| pushed.awaited.clear());
         self.documents.refresh(files).await?;
         // A push without a version could be about any text. Closing the file ends the server's work on the old one.

@@ -19,6 +19,7 @@ use tokio_util::io::StreamReader;
 use crate::diagnostics::Pushed;
 use crate::documents::uri;
 use crate::frames::Frames;
+use crate::readiness::Readiness;
 use crate::{Launch, LspError};
 
 /// How much of a server's stderr is shown, to say why it stopped.
@@ -50,13 +51,18 @@ request!(Ping, "$/sprag/ping");
 pub(crate) struct Connection(MainLoop<Router<()>>);
 
 impl Connection {
-    pub(crate) fn new(launch: &Launch, pushed: watch::Sender<Pushed>) -> (Self, ServerSocket) {
+    pub(crate) fn new(
+        launch: &Launch,
+        pushed: watch::Sender<Pushed>,
+        readiness: watch::Sender<Readiness>,
+    ) -> (Self, ServerSocket) {
         let (options, folders) = (Value::from(launch.initialization.clone()), folders(launch));
         let mut router = Router::new(());
         router.unhandled_notification(move |(), notification| {
             if notification.method == PublishDiagnostics::METHOD {
                 pushed.send_if_modified(|pushed| pushed.receive(&notification.params).is_some());
             }
+            readiness.send_if_modified(|readiness| readiness.receive(&notification.method, &notification.params));
             ControlFlow::Continue(())
         });
         router.unhandled_request(move |(), request| {
@@ -110,7 +116,7 @@ fn command(launch: &Launch) -> Command {
     command
 }
 
-/// Returns the server's capabilities.
+/// Returns the server's answer, with its name and capabilities.
 pub(crate) async fn initialize(socket: &ServerSocket, launch: &Launch) -> Result<Value, LspError> {
     let hello = json!({
         "processId": null,
@@ -120,6 +126,8 @@ pub(crate) async fn initialize(socket: &ServerSocket, launch: &Launch) -> Result
         "initializationOptions": launch.initialization,
         "capabilities": {
             "workspace": {"configuration": true, "workspaceFolders": true, "symbol": {}},
+            "window": {"workDoneProgress": true},
+            "experimental": {"serverStatusNotification": true},
             "textDocument": {
                 "synchronization": {"didSave": true},
                 "publishDiagnostics": {"versionSupport": true},
@@ -135,7 +143,7 @@ pub(crate) async fn initialize(socket: &ServerSocket, launch: &Launch) -> Result
     // Some servers do nothing until they have heard of their settings.
     let settings = launch.initialization.clone().into();
     socket.notify::<DidChangeConfiguration>(DidChangeConfigurationParams { settings })?;
-    Ok(answer["capabilities"].clone())
+    Ok(answer)
 }
 
 fn folders(launch: &Launch) -> Value {

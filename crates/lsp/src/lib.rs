@@ -12,11 +12,13 @@ mod documents;
 mod error;
 mod frames;
 mod navigation;
+mod readiness;
 mod server;
 mod servers;
+mod typescript;
 
 pub use catalog::{Catalog, Launch};
 pub use diagnostics::Diagnostic;
 pub use error::LspError;
-pub use navigation::{Location, NameAt, Query};
+pub use navigation::{Found, Location, NameAt, Query};
 pub use servers::{CheckResult, LanguageServers, Status};

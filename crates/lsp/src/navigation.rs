@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::LspError;
 use crate::client::Client;
 use crate::connection::{Definition, FileSymbols, ProjectSymbols, References};
 use crate::documents::{path_of, read, uri};
+use crate::readiness::wait_until_loaded;
+use crate::{Launch, LspError};
 
 /// An outline lists a file's items and their members, but not the variables within those.
 const OUTLINE_DEPTH: usize = 2;
@@ -35,8 +36,15 @@ pub struct Location {
     pub line: usize,
 }
 
+#[derive(Debug)]
+pub struct Found {
+    pub places: Vec<Location>,
+    /// Why there may be more places than these.
+    pub gaps: Vec<String>,
+}
+
 impl Client {
-    pub(crate) async fn find(&mut self, file: &Path, query: &Query) -> Result<Vec<Location>, LspError> {
+    pub(crate) async fn find(&mut self, launch: &Launch, file: &Path, query: &Query) -> Result<Found, LspError> {
         let text =
             read(file).await.ok_or_else(|| LspError::Query("the file is missing, too large or not text".into()))?;
         let mut params = json!({"textDocument": {"uri": uri(file)}});
@@ -47,6 +55,23 @@ impl Client {
         if !self.documents.has(file, &text) {
             self.documents.send(file, text)?;
         }
+        if let Query::Outline = query {
+            return Ok(Found { places: self.places(file, query, params).await?, gaps: Vec::new() });
+        }
+        let mut is_loaded = wait_until_loaded(&self.readiness).await;
+        let mut places = self.places(file, query, params.clone()).await;
+        // Opening the file is what makes some servers begin to load.
+        if is_loaded && self.readiness.borrow().is_loading() {
+            is_loaded = wait_until_loaded(&self.readiness).await;
+            places = self.places(file, query, params).await;
+        }
+        let loading = (!is_loaded).then_some("the server is still loading the project");
+        let trouble = self.readiness.borrow().trouble.as_ref().map(|trouble| format!("the server says {trouble:?}"));
+        let gaps = loading.into_iter().chain(launch.blind_spot(file)).map(String::from).chain(trouble).collect();
+        Ok(Found { places: places?, gaps })
+    }
+
+    async fn places(&self, file: &Path, query: &Query, mut params: Value) -> Result<Vec<Location>, LspError> {
         let answer = match query {
             Query::Definition(_) => self.socket.request::<Definition>(params).await,
             Query::References(_) => {

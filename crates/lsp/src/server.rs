@@ -16,7 +16,8 @@ use crate::client::Client;
 use crate::connection::{Connection, initialize};
 use crate::diagnostics::Pushed;
 use crate::documents::Documents;
-use crate::{Diagnostic, Launch, Location, LspError, Query};
+use crate::readiness::Readiness;
+use crate::{Diagnostic, Found, Launch, LspError, Query};
 
 /// A server that spends longer on its start, or on one job, is broken.
 const JOB_TIMEOUT: Duration = Duration::from_secs(120);
@@ -29,7 +30,7 @@ type Reply<T> = oneshot::Sender<Result<T, LspError>>;
 
 pub(crate) enum Job {
     Check(Vec<PathBuf>, Reply<Vec<(PathBuf, Vec<Diagnostic>)>>),
-    Find(PathBuf, Query, Reply<Vec<Location>>),
+    Find(PathBuf, Query, Reply<Found>),
 }
 
 pub(crate) struct Server {
@@ -43,13 +44,15 @@ pub(crate) struct Server {
     finished: AtomicU64,
     overdue: AtomicU64,
     failure: watch::Sender<Option<String>>,
+    readiness: watch::Sender<Readiness>,
     jobs: mpsc::Sender<Job>,
 }
 
 impl Server {
     pub(crate) fn start(launch: Launch, idle_limit: Duration, tasks: &TaskTracker) -> Arc<Self> {
         let pushed = watch::Sender::new(Pushed::default());
-        let (connection, socket) = Connection::new(&launch, pushed.clone());
+        let readiness = watch::Sender::new(Readiness::default());
+        let (connection, socket) = Connection::new(&launch, pushed.clone(), readiness.clone());
         let (jobs, queue) = mpsc::channel(MAX_QUEUED_JOBS);
         let server = Arc::new(Self {
             launch,
@@ -61,6 +64,7 @@ impl Server {
             finished: 0.into(),
             overdue: 0.into(),
             failure: watch::Sender::new(None),
+            readiness,
             jobs,
         });
         tasks.spawn(server.clone().run(connection, pushed, queue, idle_limit));
@@ -134,8 +138,13 @@ impl Server {
     ) -> Result<(), String> {
         let silent = |_| format!("it did not answer within {} seconds", JOB_TIMEOUT.as_secs());
         let greeting = timeout(JOB_TIMEOUT, initialize(&self.socket, &self.launch)).await.map_err(silent)?;
+        let mut greeting = greeting.map_err(|error| error.to_string())?;
+        if greeting["serverInfo"]["name"] == "rust-analyzer" {
+            self.readiness.send_modify(Readiness::expect_status);
+        }
         let mut client = Client {
-            capabilities: greeting.map_err(|error| error.to_string())?,
+            capabilities: greeting.get_mut("capabilities").map(serde_json::Value::take).unwrap_or_default(),
+            readiness: self.readiness.clone(),
             socket: self.socket.clone(),
             documents: Documents::new(self.socket.clone()),
             pushed,
@@ -148,7 +157,10 @@ impl Server {
                     self.finish(reply, timeout(JOB_TIMEOUT, client.check(&files)).await.map_err(silent)?);
                 }
                 Job::Find(file, query, reply) => {
-                    self.finish(reply, timeout(JOB_TIMEOUT, client.find(&file, &query)).await.map_err(silent)?);
+                    self.finish(
+                        reply,
+                        timeout(JOB_TIMEOUT, client.find(&self.launch, &file, &query)).await.map_err(silent)?,
+                    );
                 }
             }
         }

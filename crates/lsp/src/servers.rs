@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::documents::uri;
 use crate::server::{Job, Server};
-use crate::{Diagnostic, Launch, Location, LspError, Query};
+use crate::{Diagnostic, Found, Launch, LspError, Query};
 
 /// How long an edit waits for its diagnostics, a server's start included.
 const CHECK_WAIT: Duration = Duration::from_secs(5);
@@ -66,7 +66,7 @@ impl LanguageServers {
         .await
     }
 
-    pub async fn find(&self, launch: Launch, file: &Path, query: Query) -> Result<Vec<Location>, LspError> {
+    pub async fn find(&self, launch: Launch, file: &Path, query: Query) -> Result<Found, LspError> {
         let server = self.get_or_start(launch);
         match server.failure() {
             Some(why) => Err(LspError::Broken(why)),

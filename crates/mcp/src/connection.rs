@@ -160,6 +160,10 @@ impl Connection {
         tools.clone()
     }
 
+    pub(crate) fn known_tools(&self) -> Option<Arc<Toolset>> {
+        self.tools.try_lock().ok().map(|tools| tools.clone())
+    }
+
     async fn list(&self) -> Result<Toolset, String> {
         if self.peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
             return Ok(Toolset::new());

@@ -9,7 +9,7 @@ use sprag_core::SessionId;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Connection, Launch, LaunchEnv, McpError};
+use crate::{Connection, Launch, LaunchEnv, McpError, Toolset};
 
 /// A server that no turn has held for this long is ended.
 const IDLE_TIME: Duration = Duration::from_secs(15 * 60);
@@ -102,6 +102,11 @@ async fn end_idle(entries: Weak<Entries>) {
 impl Server {
     pub fn name(&self) -> &str {
         &self.launch.name
+    }
+
+    /// The tools that it last listed, if they can be had without starting it or waiting for it.
+    pub fn known_tools(&self) -> Option<Arc<Toolset>> {
+        if let State::Up(connection) = &*self.state.try_lock().ok()? { connection.known_tools() } else { None }
     }
 
     /// Starts the server, unless it is running.

@@ -68,11 +68,18 @@ pub(crate) fn toolset(server: &str, mut listed: Vec<model::Tool>) -> Toolset {
 
 pub(crate) fn reply(result: CallToolResult) -> Reply {
     let mut parts: Vec<_> = result.content.into_iter().map(part).collect();
-    // Most servers repeat their structured content as text.
-    if !parts.iter().any(|part| matches!(part, Part::Text(_))) {
-        parts.extend(result.structured_content.map(|content| Part::Text(content.to_string())));
-    }
+    // Most servers repeat their structured content as text, but some give only a summary there.
+    let unsaid = result.structured_content.filter(|content| !parts.iter().any(|part| repeats(part, content)));
+    parts.extend(unsaid.map(|content| Part::Text(content.to_string())));
     Reply { parts, is_error: result.is_error == Some(true) }
+}
+
+fn repeats(part: &Part, content: &Value) -> bool {
+    let Part::Text(text) = part else { return false };
+    // The Python SDK wraps whatever is not an object in `{"result": …}`, and leaves the text bare.
+    let bare = content.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("result"));
+    let is_same = |parsed: Value| parsed == *content || Some(&parsed) == bare;
+    bare.is_some_and(|bare| bare == text) || text.contains(&content.to_string()) || text.parse().is_ok_and(is_same)
 }
 
 fn part(block: ContentBlock) -> Part {
@@ -90,5 +97,27 @@ fn part(block: ContentBlock) -> Part {
             _ => unknown(),
         },
         _ => unknown(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn structured_content_is_added_unless_the_text_holds_it() {
+        for (text, content, parts) in [
+            ("Found 2 rows.", json!({"rows": [1, 2]}), 2),
+            ("{\"a\": 1}", json!({"a": 1, "b": 2}), 2),
+            ("{\n  \"b\": 2,\n  \"a\": 1\n}", json!({"a": 1, "b": 2}), 1),
+            ("Here: {\"a\":1}", json!({"a": 1}), 1),
+            ("plain", json!({"result": "plain"}), 1),
+            ("3", json!({"result": 3}), 1),
+        ] {
+            let result = json!({"content": [{"type": "text", "text": text}], "structuredContent": content});
+            assert_eq!(reply(serde_json::from_value(result).unwrap()).parts.len(), parts, "{text}");
+        }
     }
 }

@@ -35,7 +35,7 @@ pub struct JobResult {
     pub end: End,
     /// When it ended, if its supervisor lived to see that.
     pub ended_at: Option<SystemTime>,
-    /// Both streams, interleaved. When `cut`: the head, a line that says how much is left out, and the tail.
+    /// Both streams, interleaved and folded. When `cut`: the head, a line that says how much is left out, and the tail.
     pub output: String,
     pub total_bytes: u64,
     /// Whether `output` is partial, and the job's artifact was written.

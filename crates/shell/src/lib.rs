@@ -15,6 +15,7 @@ mod sandbox;
 mod shell;
 mod spool;
 mod supervisor;
+mod terminal;
 
 pub use git_guard::git_programs;
 pub use job::{End, Job, JobResult, ShellError};
@@ -23,3 +24,4 @@ pub use reader::{need_of, needs_of};
 pub use sandbox::{Credentials, Redacted, Sandbox, Scope, is_in_deeper_sandbox, start_gpg_agent};
 pub use shell::Shell;
 pub use supervisor::supervise_if_asked;
+pub use terminal::{Escapes, fold_terminal_output};

@@ -1,12 +1,12 @@
 //! Reads a command's spooled output: as it grows, and once more for the report.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use crate::spool::{Status, create_parents, create_private};
-use crate::{Job, JobResult, ShellError};
+use crate::{Job, JobResult, ShellError, fold_terminal_output};
 
 /// How much of the beginning a cut report keeps.
 const REPORT_HEAD_BYTES: usize = 10_000;
@@ -55,34 +55,25 @@ impl LiveOutput {
 /// Makes the report, and the artifact if the report cannot hold everything.
 pub(crate) fn report(status: Status, spooled: &Path, job: &Job) -> Result<JobResult, ShellError> {
     let Status { end, ended_at, total_bytes, git_put_back, journal_failed } = status;
-    let (head, tail) =
-        if total_bytes == 0 { Default::default() } else { read_ends(spooled).map_err(ShellError::file(spooled))? };
-    let whole = String::from_utf8_lossy(&head);
-    let cut = whole.len() > REPORT_BYTES || (head.len() as u64) < total_bytes;
+    let printed = if total_bytes == 0 { Vec::new() } else { fs::read(spooled).map_err(ShellError::file(spooled))? };
+    let folded = fold_terminal_output(&printed, &job.mask);
+    let is_short = folded.len() <= REPORT_BYTES && String::from_utf8_lossy(&folded).len() <= REPORT_BYTES;
+    let cut = !is_short || (printed.len() as u64) < total_bytes;
     let output = if cut {
         let artifact = &job.artifact;
-        let save = || io::copy(&mut File::open(spooled)?, &mut create_private(artifact)?);
+        let save = || create_private(artifact)?.write_all(&folded);
         create_parents(artifact).and_then(|()| save()).map_err(ShellError::file(artifact))?;
-        abridge(&head, &tail, total_bytes)
+        abridge(&folded, (total_bytes + folded.len() as u64).saturating_sub(printed.len() as u64))
     } else {
-        whole.into_owned()
+        String::from_utf8_lossy(&folded).into_owned()
     };
     let blocked = job.sandbox.as_ref().is_some_and(|sandbox| sandbox.seems_to_have_blocked(&output));
     Ok(JobResult { end, ended_at, output, total_bytes, cut, blocked, git_put_back, journal_failed })
 }
 
-/// The first and the last `REPORT_BYTES` of a file. They may overlap.
-fn read_ends(path: &Path) -> io::Result<(Vec<u8>, Vec<u8>)> {
-    let file = File::open(path)?;
-    let mut head = Vec::new();
-    (&file).take(REPORT_BYTES as u64).read_to_end(&mut head)?;
-    let mut tail = vec![0; head.len()];
-    file.read_exact_at(&mut tail, file.metadata()?.len().saturating_sub(head.len() as u64))?;
-    Ok((head, tail))
-}
-
-fn abridge(head: &[u8], tail: &[u8], total_bytes: u64) -> String {
-    let (head, head_bytes) = fit(characters(head).into_iter(), REPORT_HEAD_BYTES);
+fn abridge(bytes: &[u8], total_bytes: u64) -> String {
+    let (head, head_bytes) = fit(characters(&bytes[..bytes.len().min(REPORT_BYTES)]).into_iter(), REPORT_HEAD_BYTES);
+    let tail = &bytes[bytes.len().saturating_sub(REPORT_BYTES).max(head_bytes as usize)..];
     let (tail, tail_bytes) = fit(characters(tail).into_iter().rev(), REPORT_TAIL_BYTES);
     let marker = gap_marker(total_bytes.saturating_sub(head_bytes + tail_bytes));
     head.chars().chain(marker.chars()).chain(tail.chars().rev()).collect()

@@ -104,7 +104,7 @@ impl Chat {
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
-    /// The task. Piped input is added to it; `-` waits for that input however long it takes
+    /// The task. Piped input is awaited and added to it; `-` reads a terminal too
     pub(crate) prompt: Vec<String>,
     /// The model, such as anthropic/claude-sonnet-4-5
     #[arg(short, long, value_name = "PROVIDER/MODEL")]

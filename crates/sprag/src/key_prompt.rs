@@ -7,6 +7,7 @@ use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr
 use sprag_config::MAX_KEY_BYTES;
 
 use crate::signals::StopSignals;
+use crate::stdin;
 use crate::terminal::{self, PLAIN};
 
 /// `None` if the user interrupts.
@@ -18,8 +19,11 @@ pub(crate) async fn read_key(provider: &str) -> anyhow::Result<Option<String>> {
         terminal::put(PLAIN, &format!("Key for {provider} (not shown): "));
     }
     let read = tokio::task::spawn_blocking(move || {
-        let (mut input, mut key) = (io::stdin().lock().take(2 * MAX_KEY_BYTES as u64), String::new());
-        if is_typed { input.read_line(&mut key) } else { input.read_to_string(&mut key) }.map(|_| key)
+        if !is_typed {
+            return stdin::read_to_end(2 * MAX_KEY_BYTES, "").map(|key| sprag_core::decode_text(&key).into_owned());
+        }
+        let mut key = String::new();
+        io::stdin().lock().take(2 * MAX_KEY_BYTES as u64).read_line(&mut key).map(|_| key)
     });
     tokio::select! {
         key = read => Ok(Some(key?.context("cannot read the key")?)),

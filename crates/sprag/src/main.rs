@@ -30,6 +30,7 @@ mod session;
 mod setup;
 mod signals;
 mod stats;
+mod stdin;
 mod terminal;
 mod transfer;
 mod trust;

@@ -48,18 +48,17 @@ pub(crate) async fn import(engine: &Engine, file: &Path, folder: &Path) -> anyho
 }
 
 fn read(file: &Path) -> anyhow::Result<Vec<PastSession>> {
-    let source: Box<dyn Read> = if file != "-" {
+    let mut bytes = Vec::new();
+    if file != "-" {
         let file = File::open(file).map_err(|error| anyhow!("{error}; name the file that an export was saved to"))?;
         if file.metadata()?.len() > MAX_EXPORT_BYTES {
             bail!(ReadError::TooLarge);
         }
-        Box::new(file)
+        file.take(MAX_EXPORT_BYTES + 1).read_to_end(&mut bytes)?;
     } else if io::stdin().is_terminal() {
         bail!("nothing is piped in; try `opencode export ID | sprag session import -`")
     } else {
-        Box::new(io::stdin())
-    };
-    let mut bytes = Vec::new();
-    source.take(MAX_EXPORT_BYTES + 1).read_to_end(&mut bytes)?;
+        bytes = crate::stdin::read_to_end(MAX_EXPORT_BYTES as usize, "")?;
+    }
     Ok(sprag_transfer::parse(bytes)?)
 }

@@ -77,7 +77,8 @@ impl Tools {
     /// Whoever may edit the settings may grant themselves anything, so that is a permission of its own.
     pub(crate) fn settings_need(&self, typed: &str, located: &Located) -> Option<Need> {
         let real = self.rule_name(located.absolute());
-        let typed = Path::new(typed).strip_prefix(&self.worktree).unwrap_or(typed.as_ref());
+        let typed = if typed.starts_with("~/") { self.workspace.absolute(typed) } else { typed.into() };
+        let typed = typed.strip_prefix(&self.worktree).unwrap_or(&typed);
         [real.as_ref(), typed]
             .into_iter()
             .any(sprag_config::supplies_settings)
@@ -86,7 +87,7 @@ impl Tools {
 
     /// A file by its real name. A deny rule also catches it by the link that led to it.
     pub(crate) fn subject(&self, typed: &str, located: &Located) -> Subject {
-        let typed: PathBuf = self.workspace.root().join(typed).components().collect();
+        let typed: PathBuf = self.workspace.absolute(typed).components().collect();
         let mut subject = self.subject_at(located.absolute());
         if typed != located.absolute() {
             subject.aliases.extend([self.rule_name(&typed), typed.to_string_lossy().into()].map(Spelling::exact));
@@ -140,13 +141,20 @@ impl Tools {
         file == start.absolute() || (action(file.parent()) <= action(Some(start.absolute())) && !is_denied())
     }
 
-    /// A search must not show what `read` would not: a file that is denied, or guarded more than any other.
-    pub(crate) fn may_show(&self, file: &Path, start: &Located) -> bool {
+    /// Tells which files a search from `start` may show. It must not show what `read` would not: a file that is denied,
+    /// or guarded more than any other. Blocks.
+    pub(crate) fn may_show(&self, start: &Located) -> impl Fn(&Path) -> bool + Sync {
         let usual = self.policy.action("read", &Subject::exact("."), &[]).min(Action::Ask);
         let is_open = |need: Need| self.policy.action(CREDENTIALS, &need.subjects[0], &[]) == Action::Allow;
-        file == start.absolute()
-            || (self.policy.action("read", &self.subject_at(file), &[]) <= usual
-                && self.credentials_need(file).is_none_or(is_open))
+        // This is asked of every file, so the list of credentials is gone through only where it can matter.
+        let start = start.absolute();
+        let meets_credentials =
+            !start.is_dir() || self.credentials().iter().any(|it| it.starts_with(start) || start.starts_with(it));
+        move |file| {
+            file == start
+                || (self.policy.action("read", &self.subject_at(file), &[]) <= usual
+                    && (!meets_credentials || self.credentials_need(file).is_none_or(is_open)))
+        }
     }
 
     /// Relative inside the workspace, absolute outside it.

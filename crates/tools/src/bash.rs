@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
 use sprag_core::{ArtifactId, Author, CallId, CallStatus, Exit, FileChanges, Intent, Need, Outcome};
-use sprag_shell::{End, JobResult, ShellError};
+use sprag_shell::{End, Escapes, JobResult, ShellError};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::or_workspace;
@@ -54,7 +54,8 @@ impl Bash {
     pub(crate) fn intend(&self, tools: &Tools, context: &CallContext) -> Result<Intent, ToolError> {
         let folder = tools.locate(or_workspace(&self.workdir))?;
         if !folder.absolute().is_dir() {
-            return Err(ToolError::new(format!("Not run: the folder {} does not exist.", folder.absolute().display())));
+            let (name, others) = (folder.absolute().display(), tools.lookalikes(folder.absolute()));
+            return Err(ToolError::new(format!("Not run: the folder {name} does not exist.{others}")));
         }
         let mut grants = match context.author {
             Author::User => tools.runner.user_grants(),
@@ -91,13 +92,16 @@ impl Bash {
             session: tools.session.clone(),
             call: call.clone(),
             text: self.command.clone(),
-            directory: tools.workspace.root().join(or_workspace(&self.workdir)),
+            directory: tools.workspace.absolute(or_workspace(&self.workdir)),
             timeout,
             artifact: artifact_path.clone(),
             env: Vec::new(),
             readable: Some(tools.artifact_dir.clone()),
             journal: journaled.then(|| tools.workspace.journal_target(tools.journal_of(&call))),
         };
+        // Front ends drop the escapes, which would join the pieces of a secret after it has been looked for.
+        let mut escapes = Escapes::default();
+        let on_output = &mut |piece: &str| on_output(&escapes.strip(piece));
         let report = match tools.runner.run(script, &grants, on_output, cancel).await {
             Err(error @ ShellError::File { .. }) => {
                 let text = format!("{}\n({error})", Outcome::unknown().text);

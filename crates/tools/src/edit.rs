@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use sprag_core::{ArtifactId, CallId, CallStatus, Change, FileChanges, Intent, Need, Outcome};
-use sprag_workspace::Patch;
+use sprag_workspace::{EditError, FileError, Patch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{CallContext, ToolError, Tools};
@@ -53,18 +53,22 @@ impl Edit {
     }
 
     pub(crate) fn intend(&self, tools: &Tools, context: &CallContext) -> Result<Intent, ToolError> {
-        let workspace = &tools.workspace;
+        let (workspace, seen) = (&tools.workspace, &context.seen);
         let plan = match self {
             Self::Replace(edit) => {
                 let (file, replace_all) = (tools.locate(&edit.file_path)?, edit.replace_all.unwrap_or(false));
-                workspace.plan_edit(&file, &edit.old_string, &edit.new_string, replace_all)?
+                workspace.plan_edit(&file, &edit.old_string, &edit.new_string, replace_all, seen)
             }
             Self::Write(write) => {
                 let file = tools.locate(&write.file_path)?;
-                workspace.plan_write(&file, &write.content, context.seen.get(file.name()))?
+                workspace.plan_write(&file, &write.content, seen)
             }
-            Self::Patch(patch) => workspace.plan_patch(patch)?,
+            Self::Patch(patch) => workspace.plan_patch(patch, seen),
         };
+        let plan = plan.map_err(|error| match error {
+            EditError::File(FileError::NotFound { path }) => tools.missing(&path),
+            error => error.into(),
+        })?;
         Ok(Intent::Edit { changes: plan.changes, note: plan.note })
     }
 }

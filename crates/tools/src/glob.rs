@@ -6,7 +6,7 @@ use serde::Deserialize;
 use sprag_core::Outcome;
 use tokio_util::sync::CancellationToken;
 
-use crate::walk::{Hits, Walk};
+use crate::walk::{Hits, Scope, Walk};
 use crate::{ToolError, Tools};
 
 #[derive(Deserialize)]
@@ -16,13 +16,14 @@ pub(crate) struct Glob {
 }
 
 impl Glob {
-    pub(crate) fn start(&self) -> &str {
-        crate::access::or_workspace(&self.path)
+    pub(crate) fn scope(&self) -> Scope {
+        Scope::new(&self.path, Some(&self.pattern))
     }
 
     pub(crate) fn run(&self, tools: &Tools, permitted: &str, cancel: &CancellationToken) -> Result<Outcome, ToolError> {
-        let start = tools.locate_again(self.start(), permitted)?;
-        let walk = Walk::new(tools, &start, Some(&self.pattern), cancel)?;
-        Ok(walk.run(|| |file: &Path| Hits { count: 1, lines: vec![tools.name_of(file)] }))
+        let scope = self.scope();
+        let start = tools.locate_again(&scope.start, permitted)?;
+        let walk = Walk::new(tools, &start, scope.glob.as_deref(), cancel)?;
+        Ok(walk.run(|| |file: &Path| Hits { count: 1, lines: vec![tools.name_of(file)], skip: None }))
     }
 }

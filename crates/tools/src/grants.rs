@@ -1,6 +1,6 @@
 //! What the model can ask for beyond the sandbox, and the permissions that it takes.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use sprag_core::{Action, CREDENTIALS, Grants, Need, Rule, Subject, UNCONFINED};
@@ -72,12 +72,7 @@ fn at_most<'a>(argument: &str, list: &'a Option<Vec<String>>) -> Result<&'a [Str
 
 /// Real paths.
 fn paths(tools: &Tools, argument: &str, list: &Option<Vec<String>>) -> Result<Vec<PathBuf>, ToolError> {
-    let locate = |typed: &String| {
-        let in_home =
-            Path::new(typed).strip_prefix("~").ok().zip(tools.runner.home()).map(|(rest, home)| home.join(rest));
-        let path: PathBuf = in_home.unwrap_or_else(|| typed.into()).components().collect();
-        Ok(tools.locate(&path.to_string_lossy())?.absolute().to_owned())
-    };
+    let locate = |typed: &String| Ok(tools.locate(typed)?.absolute().to_owned());
     at_most(argument, list)?.iter().map(locate).collect()
 }
 

@@ -6,13 +6,14 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkFinish, SinkMatch};
 use serde::Deserialize;
 use sprag_core::Outcome;
 use tokio_util::sync::CancellationToken;
 
 use crate::head::{HEAD_BYTES, HeadReader};
-use crate::walk::{Hits, MAX_SHOWN, Walk, check_pattern};
+use crate::skipped::Skip;
+use crate::walk::{Hits, MAX_SHOWN, Scope, Walk, check_pattern};
 use crate::{ToolError, Tools};
 
 const MAX_SHOWN_LINE_BYTES: usize = 400;
@@ -28,14 +29,16 @@ pub(crate) struct Grep {
 }
 
 impl Grep {
-    pub(crate) fn start(&self) -> &str {
-        crate::access::or_workspace(&self.path)
+    pub(crate) fn scope(&self) -> Scope {
+        Scope::new(&self.path, self.include.as_deref())
     }
 
     pub(crate) fn run(&self, tools: &Tools, permitted: &str, cancel: &CancellationToken) -> Result<Outcome, ToolError> {
-        let start = &tools.locate_again(self.start(), permitted)?;
+        let scope = self.scope();
+        let start = &tools.locate_again(&scope.start, permitted)?;
         let matcher = &self.matcher()?;
-        let walk = &Walk::new(tools, start, self.include.as_deref(), cancel)?;
+        let walk = &Walk::new(tools, start, scope.glob.as_deref(), cancel)?;
+        let may_show = &tools.may_show(start);
         Ok(walk.run(|| {
             let mut searcher = SearcherBuilder::new()
                 .binary_detection(BinaryDetection::quit(0))
@@ -43,8 +46,11 @@ impl Grep {
                 .build();
             let (matcher, mut heads) = (matcher.clone(), HeadReader::new());
             move |file: &Path| {
-                let hits = search(&mut searcher, &matcher, &mut heads, tools, file, walk);
-                if hits.count > 0 && tools.may_show(file, start) { hits } else { Hits::default() }
+                // A protected file is named whether or not it matches, or patterns could spell out what it holds.
+                if !may_show(file) {
+                    return Hits::skipped(Some(Skip::Protected));
+                }
+                search(&mut searcher, &matcher, &mut heads, tools, file, walk)
             }
         }))
     }
@@ -68,25 +74,47 @@ fn search(
     file: &Path,
     walk: &Walk,
 ) -> Hits {
-    let mut hits = Hits::default();
-    let sink = sinks::Bytes(|number, line: &[u8]| {
-        hits.count += 1;
-        if hits.lines.len() < MAX_SHOWN {
-            let line = line.trim_ascii_end();
-            let (shown, mark) = line.get(..MAX_SHOWN_LINE_BYTES).map_or((line, ""), |start| (start, " …"));
-            hits.lines.push(format!("{}:{number}: {}{mark}", tools.name_of(file), shown.to_str_lossy()));
-        }
-        Ok(true)
-    });
-    // One unreadable file must not spoil the search of the rest.
-    let _ = heads.read(file).and_then(|(head, file)| {
+    let mut lines = Lines { tools, file, hits: Hits::default() };
+    let searched = heads.read(file).and_then(|(head, file)| {
         if head.len() < HEAD_BYTES {
             // In a slice, binary data is looked for in only the first 64 KiB, which is all of this one.
-            return searcher.search_slice(matcher, head, sink);
+            return searcher.search_slice(matcher, head, &mut lines);
         }
-        searcher.search_reader(matcher, head.chain(Stoppable { file, walk }), sink)
+        searcher.search_reader(matcher, head.chain(Stoppable { file, walk }), &mut lines)
     });
-    hits
+    let skip = match searched {
+        Ok(()) => lines.hits.skip,
+        // The searcher's only error of its own is for its limit on memory.
+        Err(error) if error.raw_os_error().is_none() => Some(Skip::LongLine { mebibytes: MAX_LINE_BYTES >> 20 }),
+        Err(error) => Skip::of(&error),
+    };
+    Hits { skip, ..lines.hits }
+}
+
+/// Collects one file's matching lines.
+struct Lines<'a> {
+    tools: &'a Tools,
+    file: &'a Path,
+    hits: Hits,
+}
+
+impl Sink for Lines<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        self.hits.count += 1;
+        if self.hits.lines.len() < MAX_SHOWN {
+            let (line, number) = (found.bytes().trim_ascii_end(), found.line_number().unwrap_or_default());
+            let (shown, mark) = line.get(..MAX_SHOWN_LINE_BYTES).map_or((line, ""), |start| (start, " …"));
+            self.hits.lines.push(format!("{}:{number}: {}{mark}", self.tools.name_of(self.file), shown.to_str_lossy()));
+        }
+        Ok(true)
+    }
+
+    fn finish(&mut self, _: &Searcher, end: &SinkFinish) -> io::Result<()> {
+        self.hits.skip = end.binary_byte_offset().map(|_| Skip::Binary);
+        Ok(())
+    }
 }
 
 /// Ends early when the walk must stop, so that one huge file cannot outlast the deadline.

@@ -7,6 +7,7 @@
 
 mod access;
 mod advice;
+mod arguments;
 mod bash;
 mod check;
 mod edit;
@@ -17,6 +18,7 @@ mod grants;
 mod grep;
 mod head;
 mod input;
+mod lookalike;
 mod lsp;
 mod mcp;
 mod media;
@@ -25,6 +27,7 @@ mod read;
 mod restricted;
 mod runner;
 mod session;
+mod skipped;
 mod spec;
 mod tools;
 mod tracking;

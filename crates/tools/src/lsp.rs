@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use sprag_core::{Action, CallStatus, Change, Need, Outcome, ToolDetail, ToolKind, Verdict, Version};
-use sprag_lsp::{Catalog, CheckResult, Launch, Location, LspError, NameAt, Query};
+use sprag_lsp::{Catalog, CheckResult, Found, Launch, Location, LspError, NameAt, Query};
 use sprag_workspace::{Located, MAX_FILE_BYTES};
 use tokio_util::sync::CancellationToken;
 
@@ -61,12 +61,13 @@ impl Lsp {
         let (file, launch) = tools
             .blocking(move |tools| {
                 let file = tools.locate_again(&typed, &permitted)?;
+                tools.check_exists(&file)?;
                 tools.server_to_ask(&file).map(|launch| (file, launch))
             })
             .await?;
         let name = launch.name.clone();
         match cancel.run_until_cancelled(tools.language_servers.find(launch, file.absolute(), query)).await {
-            Some(Ok(places)) => tools.blocking(move |tools| Ok(tools.list_places(&places, &file))).await,
+            Some(Ok(found)) => tools.blocking(move |tools| Ok(tools.list_places(found, &file))).await,
             Some(Err(LspError::Query(why))) => Err(ToolError::new(format!("No answer: {why}."))),
             Some(Err(error)) => {
                 Err(ToolError::caused_by(format!("The language server {name} cannot help: {error}. Use grep."), error))
@@ -109,13 +110,13 @@ impl Tools {
     }
 
     /// Each place with its line, unless `read` would have to ask for that. Blocks.
-    fn list_places(&self, places: &[Location], start: &Located) -> Outcome {
+    fn list_places(&self, Found { places, gaps }: Found, start: &Located) -> Outcome {
+        let may_show = self.may_show(start);
         let content = |path: &Path| {
-            let file =
-                self.locate(path.to_str()?).ok().filter(|it| it.is_inside() && self.may_show(it.absolute(), start))?;
+            let file = self.locate(path.to_str()?).ok().filter(|it| it.is_inside() && may_show(it.absolute()))?;
             let mut bytes = Vec::new();
             self.workspace.open_file(&file).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
-            Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+            Some(sprag_core::decode_text(&bytes).into_owned())
         };
         let mut lines = Vec::new();
         for in_file in places[..places.len().min(MAX_SHOWN_PLACES)].chunk_by(|a, b| a.path == b.path) {
@@ -130,6 +131,7 @@ impl Tools {
             count if count > MAX_SHOWN_PLACES => lines.push(format!("… {count} places in all.")),
             _ => {}
         }
+        lines.extend(gaps.iter().map(|gap| format!("(This answer may be partial: {gap}. Check with grep.)")));
         Outcome {
             detail: ToolDetail::Search { found: places.len() as u64 },
             ..Outcome::new(CallStatus::Completed, lines.join("\n"))

@@ -4,17 +4,18 @@ use std::fmt::Write;
 use std::io::{self, BufRead, BufReader, Read as _};
 
 use bstr::ByteSlice;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use sprag_core::{CallStatus, ContentId, Outcome, Seen, ToolDetail};
-use sprag_workspace::{Located, Workspace};
+use sprag_workspace::{Located, Workspace, looks_binary};
 
 use crate::{CheckedMedia, MAX_IMAGE_FILE_BYTES, ToolError, Tools, media_type};
 
 const DEFAULT_LINES: usize = 2000;
 const MAX_LINE_BYTES: usize = 2000;
 const MAX_RESULT_BYTES: usize = 50 * 1024;
-/// A larger file is streamed, and not remembered as seen.
-const MAX_HASHED_BYTES: u64 = 8 << 20;
+/// A larger file is known by its first bytes, one more than this. No file that the tools can write has that hash.
+const MAX_HASHED_BYTES: u64 = sprag_workspace::MAX_FILE_BYTES;
 /// How far into a file a read looks for its first line.
 const MAX_SCANNED_BYTES: u64 = 1 << 30;
 const MAX_FOLDER_ENTRIES: usize = 100_000;
@@ -30,6 +31,7 @@ pub(crate) struct Read {
 impl Read {
     pub(crate) fn run(&self, tools: &Tools, permitted: &str) -> Result<Outcome, ToolError> {
         let located = tools.locate_again(&self.file_path, permitted)?;
+        tools.check_exists(&located)?;
         let outcome = read_file(&tools.workspace, &located, self.offset, self.limit)?;
         // An image in the history would make a model that takes no images refuse every later request.
         if !outcome.media.is_empty() && !tools.takes_images {
@@ -53,17 +55,17 @@ pub fn read_file(
     let mut file = workspace.open_file(located)?.take(MAX_SCANNED_BYTES);
     let mut head = Vec::new();
     file.by_ref().take(MAX_HASHED_BYTES + 1).read_to_end(&mut head)?;
+    let seen = Seen { path: name.into(), content: ContentId::of(&head) };
+    let detail = ToolDetail::Read { seen, loaded: Vec::new() };
     if media_type(&head).is_some() {
-        return read_media(name, head.chain(file));
+        return Ok(Outcome { detail, ..read_media(name, head.chain(file))? });
     }
-    if head.iter().take(8192).any(|byte| *byte == 0) {
+    if looks_binary(sprag_core::decode_text(&head[..head.len().min(8192)]).as_bytes()) {
         return Err(binary(located));
     }
-    let is_whole = head.len() as u64 <= MAX_HASHED_BYTES;
-    let seen = is_whole.then(|| Seen { path: name.into(), content: ContentId::of(&head) });
-    let content = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&head);
-    let text = page(content.chain(BufReader::new(file)), "file", offset, limit)?;
-    let detail = seen.map_or(ToolDetail::None, |seen| ToolDetail::Read { seen, loaded: Vec::new() });
+    let mut decoding = DecodeReaderBytesBuilder::new();
+    let content = decoding.utf8_passthru(true).strip_bom(true).build(head.chain(file));
+    let text = page(BufReader::new(content), "file", offset, limit)?;
     Ok(Outcome { detail, ..Outcome::new(CallStatus::Completed, text) })
 }
 
@@ -88,14 +90,19 @@ fn page(mut lines: impl BufRead, what: &str, offset: Option<usize>, limit: Optio
             return Err(ToolError::new(format!("offset {first} is past the end: the {what} has {passed} lines.")));
         }
     }
-    let (mut page, mut line) = (String::new(), Vec::new());
+    let (mut page, mut line, mut is_utf8) = (String::new(), Vec::new(), true);
     for number in first.. {
         let Some(is_cut) = next_line(&mut lines, &mut line)? else { break };
         if number - first == limit || page.len() >= MAX_RESULT_BYTES {
             write!(page, "(There is more. Continue with offset {number}.)")?;
             break;
         }
+        is_utf8 &= !str::from_utf8(&line).is_err_and(|error| !is_cut || error.error_len().is_some());
         writeln!(page, "{number}: {}{}", line.to_str_lossy(), if is_cut { " … (line cut)" } else { "" })?;
+    }
+    if !is_utf8 {
+        page +=
+            "(The file is not UTF-8. \u{fffd} stands for bytes that an edit must leave alone. iconv can show them.)";
     }
     if page.is_empty() {
         page = if first == 1 {

@@ -80,13 +80,14 @@ impl Tools {
 
     /// What must be permitted. Opens no file, so that a denied call learns nothing. Blocks.
     pub fn needs(&self, call: &Call) -> Result<Vec<Need>, ToolError> {
+        self.unknown_arguments(call).map_or(Ok(()), |unknown| unknown.check())?;
         if let Some(request) = mcp::Request::of(call, self)? {
             return request.needs(self);
         }
         match Input::of(call)? {
             Input::Read(read) => self.read_needs(&read.file_path),
-            Input::Glob(glob) => self.search_needs("glob", &glob.pattern, glob.start()),
-            Input::Grep(grep) => self.search_needs("grep", &grep.pattern, grep.start()),
+            Input::Glob(glob) => self.search_needs("glob", &glob.pattern, &glob.scope().start),
+            Input::Grep(grep) => self.search_needs("grep", &grep.pattern, &grep.scope().start),
             Input::Lsp(lsp) => lsp.needs(self),
             Input::Edit(edit) => edit.needs(self),
             Input::Bash(bash) => Ok(self.with_line_needs(bash.needs(self)?, &bash.command, bash.workdir.as_deref())),
@@ -111,8 +112,8 @@ impl Tools {
         let read = |path: &str| Ok(Intent::Read { path: self.locate(path)?.name().into() });
         let intent = match Input::of(call)? {
             Input::Read(input) => read(&input.file_path),
-            Input::Glob(glob) => read(glob.start()),
-            Input::Grep(grep) => read(grep.start()),
+            Input::Glob(glob) => read(&glob.scope().start),
+            Input::Grep(grep) => read(&grep.scope().start),
             Input::Lsp(lsp) => read(&lsp.file_path),
             Input::Edit(edit) => edit.intend(self, context),
             Input::Bash(bash) => bash.intend(self, context),

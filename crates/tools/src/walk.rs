@@ -6,12 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use globset::{GlobBuilder, GlobMatcher};
-use ignore::{WalkBuilder, WalkState};
+use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use sprag_core::{CallStatus, Outcome, ToolDetail};
 use sprag_workspace::Located;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::or_workspace;
+use crate::skipped::{Skip, Skipped};
 use crate::{ToolError, Tools};
 
 const MAX_PATTERN_BYTES: usize = 4096;
@@ -26,12 +28,43 @@ pub(crate) fn check_pattern(pattern: &str) -> Result<(), ToolError> {
     Ok(())
 }
 
+/// Where a search starts, and which names it wants.
+pub(crate) struct Scope {
+    pub(crate) start: String,
+    pub(crate) glob: Option<String>,
+}
+
+impl Scope {
+    /// Without a path, a glob that leads elsewhere, such as `~/notes/*.md`, says where to start.
+    pub(crate) fn new(path: &Option<String>, glob: Option<&str>) -> Self {
+        let start = or_workspace(path);
+        let rooted = glob.filter(|glob| start == "." && leads_elsewhere(glob)).and_then(|glob| {
+            let literal = glob.split(['*', '?', '[', '{', '\\']).next()?;
+            let (start, rest) = glob.split_at(literal.rfind('/')? + 1);
+            Some(Self { start: start.into(), glob: (!rest.is_empty()).then(|| format!("./{rest}")) })
+        });
+        rooted.unwrap_or_else(|| Self { start: start.into(), glob: glob.map(Into::into) })
+    }
+}
+
+fn leads_elsewhere(glob: &str) -> bool {
+    ["/", "~/", "../"].iter().any(|root| glob.starts_with(root))
+}
+
 /// What one file adds to a search's result.
 #[derive(Default)]
 pub(crate) struct Hits {
     pub(crate) count: u64,
     /// At most `MAX_SHOWN`.
     pub(crate) lines: Vec<String>,
+    /// Why it was not searched to its end.
+    pub(crate) skip: Option<Skip>,
+}
+
+impl Hits {
+    pub(crate) fn skipped(skip: Option<Skip>) -> Self {
+        Self { skip, ..Self::default() }
+    }
 }
 
 /// The first lines in path order, so that the result does not depend on which thread was faster.
@@ -39,11 +72,15 @@ pub(crate) struct Hits {
 struct Findings {
     count: u64,
     lines: BTreeMap<(String, usize), String>,
+    skipped: Skipped,
 }
 
 impl Findings {
     fn add(&mut self, name: &str, hits: Hits) {
         self.count += hits.count;
+        if let Some(why) = hits.skip {
+            self.skipped.add(why, if name.is_empty() { "." } else { name }.into());
+        }
         self.lines.extend(hits.lines.into_iter().enumerate().map(|(index, line)| ((name.to_owned(), index), line)));
         while self.lines.len() > MAX_SHOWN {
             self.lines.pop_last();
@@ -68,14 +105,18 @@ impl<'a> Walk<'a> {
         glob: Option<&str>,
         cancel: &'a CancellationToken,
     ) -> Result<Self, ToolError> {
-        if !start.absolute().exists() {
-            return Err(ToolError::new(format!("{} does not exist. Search from a folder that does.", start.name())));
-        }
+        tools.check_exists(start)?;
         let compile = |glob: &str| -> Result<_, ToolError> {
             check_pattern(glob)?;
-            let relative = Path::new(glob).strip_prefix(start.absolute()).ok().and_then(Path::to_str);
-            let glob = match relative.or_else(|| glob.strip_prefix("./")) {
+            let whole = leads_elsewhere(glob).then(|| tools.workspace.absolute(glob));
+            let relative = whole.as_ref().and_then(|whole| whole.strip_prefix(start.absolute()).ok()?.to_str());
+            let glob = match relative.filter(|it| !leads_elsewhere(it)).or_else(|| glob.strip_prefix("./")) {
                 Some(anchored) => anchored.to_owned(),
+                None if whole.is_some() => {
+                    return Err(ToolError::new(
+                        "The glob leads out of the path. Give only one, or a glob relative to it.",
+                    ));
+                }
                 None if glob.contains('/') => glob.to_owned(),
                 None => format!("**/{glob}"),
             };
@@ -109,12 +150,12 @@ impl<'a> Walk<'a> {
                 if self.must_stop() {
                     return WalkState::Quit;
                 }
-                let file = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-                if let Some(file) = file.filter(|file| self.wants(file.path())) {
-                    let hits = visit(file.path());
-                    if hits.count > 0 && self.tools.may_list(file.path(), self.start) {
-                        findings.lock().add(&self.tools.name_of(file.path()), hits);
-                    }
+                let (path, hits) = match &entry {
+                    Ok(entry) => (entry.path(), self.look_at(entry, &mut visit)),
+                    Err(error) => (path_in(error).unwrap_or(start), Hits::skipped(error.io_error().and_then(Skip::of))),
+                };
+                if (hits.count > 0 || hits.skip.is_some()) && self.tools.may_list(path, self.start) {
+                    findings.lock().add(&self.tools.name_of(path), hits);
                 }
                 WalkState::Continue
             })
@@ -122,22 +163,43 @@ impl<'a> Walk<'a> {
         self.report(findings.into_inner())
     }
 
+    fn look_at(&self, entry: &DirEntry, visit: &mut impl FnMut(&Path) -> Hits) -> Hits {
+        let path = entry.path();
+        match entry.file_type() {
+            Some(kind) if kind.is_file() && self.wants(path) => visit(path),
+            Some(kind) if kind.is_symlink() && (self.wants(path) || path.is_dir()) => {
+                Hits::skipped(Some(Skip::Symlink))
+            }
+            _ => Hits::default(),
+        }
+    }
+
     fn wants(&self, file: &Path) -> bool {
         let Some(names) = &self.names else { return true };
         file == self.start.absolute() || names.is_match(file.strip_prefix(self.start.absolute()).unwrap_or(file))
     }
 
-    fn report(&self, Findings { count, lines }: Findings) -> Outcome {
+    fn report(&self, Findings { count, lines, skipped }: Findings) -> Outcome {
         let shown = lines.len();
         let mut lines: Vec<_> = lines.into_values().collect();
-        if count == 0 {
+        let status = if skipped.has_shortage() { CallStatus::Failed } else { CallStatus::Completed };
+        if count == 0 && status == CallStatus::Completed {
             lines.push("Nothing found.".into());
         } else if count > shown as u64 {
             lines.push(format!("({shown} of {count} shown. Narrow the pattern or the path.)"));
         }
+        lines.extend(skipped.lines());
         if self.was_stopped.load(Ordering::Relaxed) {
             lines.push("(The search was stopped before it had seen every file. Narrow the path.)".into());
         }
-        Outcome { detail: ToolDetail::Search { found: count }, ..Outcome::new(CallStatus::Completed, lines.join("\n")) }
+        Outcome { detail: ToolDetail::Search { found: count }, ..Outcome::new(status, lines.join("\n")) }
+    }
+}
+
+fn path_in(error: &ignore::Error) -> Option<&Path> {
+    match error {
+        ignore::Error::WithPath { path, .. } => Some(path),
+        ignore::Error::WithDepth { err, .. } | ignore::Error::WithLineNumber { err, .. } => path_in(err),
+        _ => None,
     }
 }

@@ -1,5 +1,6 @@
 //! Shows changes as a git-style unified diff.
 
+use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
@@ -8,6 +9,7 @@ use sprag_core::{Change, Version};
 
 use crate::Workspace;
 use crate::disk::Body;
+use crate::encoding::Utf16;
 
 /// A longer diff is cut, and says so.
 const MAX_DIFF_BYTES: usize = 1 << 20;
@@ -17,10 +19,12 @@ pub(crate) const MAX_LINES: usize = 1_000_000;
 pub(crate) const DIFF_DEADLINE: Duration = Duration::from_millis(500);
 
 impl Workspace {
-    /// `None` unless it is a text file in UTF-8 whose contents were kept.
+    /// `None` unless it is a text file in UTF-8 or UTF-16 whose contents were kept.
     pub fn text_of(&self, version: &Version) -> Option<String> {
         match self.contents.load(version)? {
-            Body::File { bytes, .. } if !is_binary(&bytes) => String::from_utf8(bytes).ok(),
+            Body::File { bytes, .. } => {
+                String::from_utf8(without_utf16(&bytes).into()).ok().filter(|text| !is_binary(text.as_bytes()))
+            }
             _ => None,
         }
     }
@@ -54,6 +58,10 @@ impl Workspace {
     }
 }
 
+fn without_utf16(bytes: &[u8]) -> Cow<'_, [u8]> {
+    Utf16::of(bytes).and_then(|utf16| utf16.decode(bytes)).map_or(bytes.into(), |text| text.into_bytes().into())
+}
+
 pub(crate) fn is_binary(bytes: &[u8]) -> bool {
     bytes.contains(&0)
 }
@@ -76,6 +84,10 @@ fn file_diff(path: &str, before: &Body, after: &Body, deadline: Instant) -> Stri
     }
     let side = |prefix, mode: Option<u32>| mode.map_or("/dev/null".to_owned(), |_| label(prefix, path));
     let (from, to) = (side('a', old_mode), side('b', new_mode));
+    let (old, new) = (&*without_utf16(old), &*without_utf16(new));
+    if old == new {
+        return out + "Only the encoding changed\n";
+    }
     if is_binary(old) || is_binary(new) {
         return out + &format!("Binary files {from} and {to} differ\n");
     }

@@ -10,6 +10,7 @@ mod copies;
 mod diff;
 mod disk;
 mod edit;
+mod encoding;
 mod journal;
 mod later_change;
 mod locate;
@@ -32,7 +33,8 @@ use std::sync::OnceLock;
 pub use apply::ApplyError;
 pub use copies::Copies;
 pub use disk::MAX_FILE_BYTES;
-pub use edit::{EditError, Mismatch, Patch, Plan};
+pub use edit::{EditError, Mismatch, Patch, Plan, SeenFiles};
+pub use encoding::looks_binary;
 pub use journal::{
     Access, Effects, Entry, FolderChange, Journal, JournalTarget, MAX_LISTED_CHANGES, Processes, ThreadId,
 };
@@ -52,6 +54,8 @@ const MANIFESTS: &str = "manifests";
 pub struct Workspace {
     root: PathBuf,
     data_dir: PathBuf,
+    /// What `~` stands for.
+    home: Option<PathBuf>,
     contents: Contents,
     tracking: Tracking,
     umask: OnceLock<u32>,
@@ -69,7 +73,13 @@ impl Workspace {
             .map_err(|error| failed(data_dir, error))?;
         let contents = Contents::new(data_dir.join(CONTENTS));
         let tracking = Tracking::new(&root, &data_dir.join(MANIFESTS));
-        Ok(Self { root, data_dir, contents, tracking, umask: OnceLock::new() })
+        Ok(Self { root, data_dir, home: None, contents, tracking, umask: OnceLock::new() })
+    }
+
+    /// Lets a path start with `~`.
+    pub fn with_home(mut self, home: Option<&Path>) -> Self {
+        self.home = home.filter(|home| home.is_absolute()).map(Into::into);
+        self
     }
 
     /// The workspace's folder: absolute, with no symlink in it.

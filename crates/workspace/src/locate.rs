@@ -63,21 +63,34 @@ impl FileError {
 impl Workspace {
     /// Finds where `path` leads, through dangling symlinks too. The caller decides whether it may go outside.
     pub fn resolve(&self, path: &str) -> Result<Located, FileError> {
-        if self.means_home(path) {
+        if self.means_unknown_home(path) {
             return Err(FileError::Tilde { path: path.to_owned() });
         }
         let mut walk = Walk { at: self.root.clone(), symlinks: 0, through_git: false };
-        walk.follow(Path::new(path)).map_err(|error| FileError::new(path, error))?;
+        walk.follow(&self.expand(path)).map_err(|error| FileError::new(path, error))?;
         let names_folder = matches!(path.rsplit('/').next(), Some("" | "." | ".."));
         Ok(Located { names_folder, ..self.locate(walk.at, walk.through_git)? })
     }
 
-    /// Whether `path` starts with a shell's `~` or `~user/`. Editors give ordinary files names such as `~draft`.
-    fn means_home(&self, path: &str) -> bool {
+    /// `path` from the root of the file system, with no symlink resolved.
+    pub fn absolute(&self, path: &str) -> PathBuf {
+        self.root.join(self.expand(path))
+    }
+
+    fn expand(&self, path: &str) -> PathBuf {
+        match (&self.home, Path::new(path).strip_prefix("~")) {
+            (Some(home), Ok(rest)) => home.iter().chain(rest).collect(),
+            _ => path.into(),
+        }
+    }
+
+    /// Whether `path` starts with a shell's `~user/`, or with `~` where there is no home. Editors give ordinary files
+    /// names such as `~draft`.
+    fn means_unknown_home(&self, path: &str) -> bool {
         match path.split_once('/') {
-            Some(("~", _)) => true,
+            Some(("~", _)) => self.home.is_none(),
             Some((first, _)) => first.starts_with('~') && !self.root.join(first).exists(),
-            None => path == "~",
+            None => path == "~" && self.home.is_none(),
         }
     }
 
@@ -95,7 +108,7 @@ impl Workspace {
 
     /// The symlink itself, if the last part of `path` is one.
     pub(crate) fn resolve_link(&self, path: &str) -> Result<Option<Located>, FileError> {
-        let path = Path::new(path);
+        let path = self.expand(path);
         let (Some(folder), Some(name)) = (path.parent().and_then(Path::to_str), path.file_name()) else {
             return Ok(None);
         };

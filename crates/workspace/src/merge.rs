@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 use similar::{DiffOp, DiffTag, DiffableStr, TextDiff};
 
 use crate::diff::is_binary;
+use crate::encoding::Utf16;
 
 /// A merge has no deadline, and takes seconds when this many lines all differ. A longer file is a conflict.
 const MAX_MERGED_LINES: usize = 200_000;
@@ -24,6 +25,13 @@ struct Splice<'a> {
 /// `None` for a conflict.
 pub(crate) fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     let texts = [base, ours, theirs];
+    let Some(utf16) = Utf16::of(base) else { return merge_bytes(texts) };
+    let [base, ours, theirs] = texts.map(|bytes| utf16.decode(bytes));
+    let merged = merge_bytes([base?.as_bytes(), ours?.as_bytes(), theirs?.as_bytes()])?;
+    Some(utf16.encode(merged.to_str().ok()?))
+}
+
+fn merge_bytes(texts: [&[u8]; 3]) -> Option<Vec<u8>> {
     if texts.into_iter().any(|bytes| is_binary(bytes) || bytes.find_iter("\n").count() > MAX_MERGED_LINES) {
         return None;
     }

@@ -116,7 +116,7 @@ impl SecretFiles {
             if has_changed(path, stamp)
                 && let Ok((bytes, _)) = file::read_start(path, MAX_FILE_BYTES).inspect_err(|_| *stamp = None)
             {
-                let (text, mut scan) = (file::clean(&String::from_utf8_lossy(&bytes)), Scan::default());
+                let (text, mut scan) = (file::clean(&sprag_core::decode_text(&bytes)), Scan::default());
                 for name in syntax.read(&text, &mut scan) {
                     let in_home = name.strip_prefix("~/").zip(home).map(|(rest, home)| home.join(rest));
                     let file = in_home.unwrap_or_else(|| path.with_file_name(name));

@@ -106,7 +106,7 @@ impl Secrets {
     /// The secrets as they are now, with those in `.env` files and in other tools' settings.
     pub fn mask(&self, workspace: &Path) -> Mask {
         let token = self.0.hugging_face_token.as_ref().and_then(|it| file::read_start(it, MAX_TOKEN_FILE_BYTES).ok());
-        let token = token.map(|(bytes, _)| values::patterns("", &file::clean(&String::from_utf8_lossy(&bytes)), ""));
+        let token = token.map(|(bytes, _)| values::patterns("", &file::clean(&sprag_core::decode_text(&bytes)), ""));
         let Classified { patterns, in_variables, home, users_files, .. } = &*self.0;
         SecretFiles::with(workspace, |files| {
             users_files.iter().for_each(|(file, syntax)| files.add(file, *syntax));

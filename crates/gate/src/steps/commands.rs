@@ -92,7 +92,7 @@ impl Worker<'_> {
             Err(error) => return Ok(obstacle(error)),
         };
         self.shell.end_processes(&[session]).await;
-        if (logged_bytes as u64) < report.total_bytes {
+        if logged_bytes as u64 != report.total_bytes {
             // Live output has a limit, and a failure shows at the end.
             let tail =
                 &report.output[report.output.ceil_char_boundary(report.output.len().saturating_sub(TAIL_BYTES))..];

@@ -8,6 +8,7 @@ reply() { send "\"id\":$id,\"result\":$1"; }
 push() { send "\"method\":\"textDocument/publishDiagnostics\",\"params\":{\"uri\":\"$uri\",$1}"; }
 range() { echo "\"range\":{\"start\":{\"line\":$1,\"character\":2},\"end\":{\"line\":$1,\"character\":3}}"; }
 finding() { echo "{$(range 0),\"severity\":$1,\"message\":\"$2\"}"; }
+load() { sleep 1 && : >loaded && send "\"method\":\"$1\",\"params\":{$2}"; }
 field() { [[ $body =~ \"$1\":\"?([^\",\}]*) ]] && echo "${BASH_REMATCH[1]}"; }
 
 case $manner in
@@ -19,11 +20,22 @@ esac
 
 while IFS=$': \r' read -r _ length _ && read -r _ && IFS= read -r -d '' -n "$length" body; do
     id=$(field id) uri=$(field uri)
+    if [[ $manner == *ing && ! -e loaded && $id && $(field method) == textDocument/* ]]; then reply '[]' && continue; fi
     case $(field method) in
     initialize)
         # One that pushes offers pulls too, and ignores them.
         if [[ $manner == versioned ]]; then pulls=false; else pulls={}; fi
-        reply "{\"capabilities\":{\"diagnosticProvider\":$pulls}}"
+        [[ $manner == loading ]] && name=rust-analyzer
+        reply "{\"serverInfo\":{\"name\":\"$name\"},\"capabilities\":{\"diagnosticProvider\":$pulls}}"
+        ;;
+    initialized)
+        case $manner in
+        loading) load experimental/serverStatus '"quiescent":true,"health":"warning","message":"no sysroot"' & ;;
+        indexing)
+            send '"method":"$/progress","params":{"token":1,"value":{"kind":"begin"}}'
+            load '$/progress' '"token":1,"value":{"kind":"end"}' &
+            ;;
+        esac
         ;;
     textDocument/didOpen | textDocument/didChange)
         found=$(finding 2 'only a warning')
@@ -38,7 +50,7 @@ while IFS=$': \r' read -r _ length _ && read -r _ && IFS= read -r -d '' -n "$len
         esac
         ;;
     textDocument/didClose) push '"diagnostics":[]' ;;
-    textDocument/diagnostic) [[ $manner == pull ]] && reply "{\"kind\":\"full\",\"items\":[$found]}" ;;
+    textDocument/diagnostic) [[ $manner == pull || $manner == loading ]] && reply "{\"kind\":\"full\",\"items\":[$found]}" ;;
     textDocument/definition) reply "{\"uri\":\"$uri\",$(range "$(field character)")}" ;;
     textDocument/references) reply "[{\"uri\":\"$uri\",$(range 0)},{\"uri\":\"${uri%/*}/.env\",$(range 0)}]" ;;
     textDocument/documentSymbol) reply "[{\"name\":\"a\",$(range 0),\"children\":[{\"name\":\"b\",$(range 1)}]}]" ;;

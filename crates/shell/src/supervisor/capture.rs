@@ -2,13 +2,17 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Seek, Write};
 
 use sprag_core::{Mask, MaskStream};
 
 use crate::output::gap_marker;
 use crate::spool::{CallFiles, create_private};
+use crate::terminal::Folding;
 
+/// Up to this much is stored as it comes, for those who watch, and the report folds it. Longer output is folded here,
+/// from its start, so that a progress bar does not push other lines out.
+const UNFOLDED_BYTES: usize = 512 << 10;
 /// How much of the beginning is kept.
 const HEAD_BYTES: u64 = 8 << 20;
 /// How much of the end is kept. What lies between the two is counted and dropped.
@@ -17,22 +21,41 @@ const TAIL_BYTES: usize = 1 << 20;
 /// Masks secrets first, so that none is stored, or cut in two where the middle is dropped.
 pub(super) struct Capture {
     mask: MaskStream,
+    /// All the output so far, until there is more than `UNFOLDED_BYTES`.
+    unfolded: Option<Vec<u8>>,
+    folding: Folding,
     ends: Ends,
 }
 
 impl Capture {
     pub(super) fn create(call_files: &CallFiles, mask: Mask) -> Self {
         let file = create_private(&call_files.output()).ok();
-        Self { mask: mask.stream(), ends: Ends { file, total_bytes: 0, head_bytes: 0, tail: VecDeque::new() } }
+        let ends = Ends { file, total_bytes: 0, head_bytes: 0, tail: VecDeque::new() };
+        Self { mask: mask.clone().stream(), unfolded: Some(Vec::new()), folding: Folding::new(mask), ends }
     }
 
     pub(super) fn push(&mut self, bytes: &[u8]) {
-        self.ends.push(&self.mask.push(bytes));
+        let masked = self.mask.push(bytes);
+        self.keep(&masked);
     }
 
-    /// Returns how much the command printed in all.
+    fn keep(&mut self, masked: &[u8]) {
+        let Some(unfolded) = &mut self.unfolded else { return self.ends.push(&self.folding.push(masked)) };
+        unfolded.extend_from_slice(masked);
+        if unfolded.len() <= UNFOLDED_BYTES {
+            return self.ends.push(masked);
+        }
+        let folded = self.folding.push(unfolded);
+        self.unfolded = None;
+        self.ends.clear();
+        self.ends.push(&folded);
+    }
+
+    /// Returns how much the command printed in all, less what was folded away here.
     pub(super) fn finish(mut self) -> u64 {
-        self.ends.push(&self.mask.finish());
+        let held_back = std::mem::take(&mut self.mask).finish();
+        self.keep(&held_back);
+        self.ends.push(&self.folding.finish());
         self.ends.finish()
     }
 }
@@ -46,6 +69,14 @@ struct Ends {
 }
 
 impl Ends {
+    fn clear(&mut self) {
+        if let Some(file) = &mut self.file {
+            let _ = file.rewind().and_then(|()| file.set_len(0));
+        }
+        (self.total_bytes, self.head_bytes) = (0, 0);
+        self.tail.clear();
+    }
+
     fn push(&mut self, mut bytes: &[u8]) {
         let head_is_whole = self.head_bytes == self.total_bytes;
         self.total_bytes += bytes.len() as u64;

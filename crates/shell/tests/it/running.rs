@@ -15,6 +15,7 @@ pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
         a_command_that_cannot_start_says_why_and_can_be_tried_again,
         a_flood_keeps_its_head_and_its_true_tail,
         binary_output_is_bounded_as_text,
+        redrawn_lines_are_folded_before_anything_is_cut,
         live_output_arrives_early_and_in_whole_characters,
         the_supervisor_survives_careless_signals_and_is_reaped,
         forgetting_clears_one_session_only,
@@ -97,6 +98,13 @@ async fn binary_output_is_bounded_as_text(world: &World) {
     let report = world.run("head -c 20000 /dev/zero | LC_ALL=C tr '\\0' '\\377'").await;
     assert!(report.cut && report.output.len() < 30_100 && report.output.contains(" 10001 bytes left out"));
     assert_eq!(fs::read(world.job("").artifact).unwrap(), [0xff; 20_000]);
+}
+
+async fn redrawn_lines_are_folded_before_anything_is_cut(world: &World) {
+    // More than is stored of the head and the tail together, on each side of the line that matters.
+    let bar = |bytes| format!("yes \"$(printf '\\r%0100d' 7)\" | tr -d '\\n' | head -c {bytes}; printf '\\r\\033[K'");
+    let report = world.run(&format!("echo first; {}; echo warning; {}; echo last", bar(9 << 20), bar(2 << 20))).await;
+    assert_eq!((report.output.as_str(), report.cut), ("first\nwarning\nlast\n", false));
 }
 
 async fn live_output_arrives_early_and_in_whole_characters(world: &World) {

@@ -37,6 +37,21 @@ async fn piped_input_is_the_prompt_or_is_added_to_it() {
 }
 
 #[tokio::test]
+async fn a_slow_pipe_is_awaited_to_its_end_with_a_note() {
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
+    let world = World::new().await;
+    let mut run = world.command(&["run", "review"]).stdin(Stdio::piped()).spawn().unwrap();
+    let (mut stdin, mut stderr) = (run.stdin.take().unwrap(), BufReader::new(run.stderr.take().unwrap()).lines());
+    assert!(stderr.next_line().await.unwrap().unwrap().starts_with("Waiting for the input"));
+    // PowerShell pipes UTF-16.
+    stdin.write_all(b"\xff\xfel\0a\0t\0e\0").await.unwrap();
+    drop(stdin);
+    assert_eq!(finish(run).await.code, 0);
+    assert_eq!(world.model.requests()[0]["messages"][1]["content"], "review\n\nlate");
+}
+
+#[tokio::test]
 async fn json_output_is_the_events_and_then_the_result() {
     let world = World::new().await;
     let ran = world.sprag(&["run", "--format", "json", &world.model.script([bash("true")])]).await;

@@ -117,3 +117,28 @@ async fn a_rustup_proxy_counts_only_if_a_toolchain_has_the_server() {
     world.play([say("end")]).await;
     assert!(is_offered(&world));
 }
+
+#[tokio::test]
+async fn a_server_that_is_loading_is_waited_for() {
+    let trouble = "\n(This answer may be partial: the server says \"no sysroot\". Check with grep.)";
+    for (manner, note) in [("loading", trouble), ("indexing", "")] {
+        let world = with_server(manner).await;
+        world.put("a.x", "ab\n");
+        assert_eq!(world.play([ask("definition", 1, "ab")]).await, [format!("a.x:1: ab{note}")]);
+    }
+    let results = with_server("loading").await.play([write("a.x", "BUG")]).await;
+    assert!(results[0].ends_with("a bug"), "{results:?}");
+}
+
+#[tokio::test]
+async fn a_server_that_knows_only_open_files_is_said_to() {
+    for (name, file) in [("clangd", "compile_commands.json"), ("typescript", "tsconfig.json")] {
+        let mut world = with_server("pull").await;
+        world.settings["lsp"] = json!({name: world.settings["lsp"]["stub"]});
+        world.put("a.x", "ab\n");
+        let results = world.play([ask("references", 1, "ab"), ask("symbols", 0, "")]).await;
+        assert!(results[0].contains("may be partial") && !results[1].contains("partial"), "{results:?}");
+        world.put(file, "{}");
+        assert!(!world.play([ask("references", 1, "ab")]).await[0].contains("partial"));
+    }
+}

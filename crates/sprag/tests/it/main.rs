@@ -4,6 +4,7 @@
 mod acp;
 mod agents;
 mod api;
+mod arguments;
 mod bridge;
 mod bridge_history;
 mod bridge_host;
@@ -17,6 +18,7 @@ mod crashes;
 mod deletion;
 mod doctor;
 mod driver;
+mod files;
 mod format_1;
 mod formatters;
 mod front_ends;

@@ -60,7 +60,12 @@ async fn every_page_of_tools_is_offered_and_results_are_bounded_and_without_secr
 async fn a_tool_with_a_property_that_a_vendor_refuses_is_reached_on_demand() {
     let world = world_with(&["db"]).await;
     world.put("db.more", "odata");
-    assert_hold(&world.play([search("odata"), on_demand("db_odata")]).await, &["$filter", "done by db"]);
+    assert_hold(
+        &world
+            .play([search("odata"), call("mcp_call", json!({"name": "db_odata", "arguments": {"$filter": "a"}}))])
+            .await,
+        &["$filter", "done by db"],
+    );
     let listed = offered(&world.model.requests()[0], "db_");
     assert!(listed.contains(&"db_big".into()) && !listed.contains(&"db_odata".into()), "{listed:?}");
 }

@@ -14,6 +14,8 @@ tools() {
   done | paste -sd, -
 }
 
+typed='{"tools":[{"name":"rows","inputSchema":{"properties":{"limit":{"type":"integer"},"id":{"type":"string"}}}}]}'
+
 while read -r line; do
   printf '%s\n' "$line" >> "$1.heard"
   id=${line#*\"id\":}
@@ -24,7 +26,9 @@ while read -r line; do
     *'"ping"'*) answer '{}' ;;
     *'"cursor"'*) answer "{\"tools\":[$(tools hang deaf die $(cat "$1.more" 2> /dev/null))]}" ;;
     *'"name":"shot"'*) answer "$(cat "$1.shot")" ;;
-    *'"tools/list"'*) answer "{\"tools\":[$(tools say.env big fail grow)],\"nextCursor\":\"2\"}" ;;
+    *'"name":"rows"'*)
+      answer '{"content":[{"type":"text","text":"\u001b[1mFound 2 rows."}],"structuredContent":{"rows":[1,2]}}' ;;
+    *'"tools/list"'*) [ -e "$1.typed" ] && answer "$typed" || answer "{\"tools\":[$(tools say.env big fail grow)],\"nextCursor\":\"2\"}" ;;
     *'"name":"say.env"'*) say "token=$DB_TOKEN key=$LOCAL_KEY" ;;
     *'"name":"big"'*) say "$(seq 40000 | paste -sd' ' -)" ;;
     *'"name":"fail"'*) say "no such row" true ;;

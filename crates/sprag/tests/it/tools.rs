@@ -119,3 +119,15 @@ async fn long_output_keeps_head_and_tail_and_the_model_can_read_the_rest() {
     world.sprag(&["run", "-c", &world.model.script([middle])]).await;
     assert!(world.model.results()[1].starts_with("50000: 50000\n"), "{}", world.model.results()[1]);
 }
+
+#[tokio::test]
+async fn what_a_command_draws_is_folded_and_a_secret_in_colours_stays_hidden() {
+    let world = World::new().await;
+    world.put(".env", "API_TOKEN=f81d4fae7dec11d0a765\n");
+    let bar = r"for n in $(seq 9000); do printf '\r\033[K\033[32mgot %d\033[0m' $n; done; printf '\na\r\nb\r\n'";
+    let coloured = "grep --color=always 7dec .env";
+    let results = world.play([bash(bar), bash(coloured), bash(&format!("seq 9999; {coloured}; seq 9999"))]).await;
+    assert_eq!(results[..2], ["got 9000\na\r\nb\r\n[Exit code 0]", "API_TOKEN=[secret hidden]\n[Exit code 0]"]);
+    let artifact = std::fs::read_to_string(results[2].rsplit(' ').next().unwrap()).unwrap();
+    assert!(artifact.contains("9999\nAPI_TOKEN=[secret hidden]\n1\n"));
+}

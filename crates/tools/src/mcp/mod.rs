@@ -14,6 +14,7 @@ use sprag_mcp::{Server, prefix_of};
 use tokio_util::sync::CancellationToken;
 
 pub use self::offer::McpOffer;
+use crate::arguments::{UnknownArguments, unquote};
 use crate::input::parse;
 use crate::spec::{MCP_CALL, MCP_SEARCH};
 use crate::{ToolError, Tools, kind_of};
@@ -54,7 +55,12 @@ impl Request {
             Self::Call(ToolCall { name, .. }) if tools.bans(name) => Err(ToolError::new(format!(
                 "The user specified a rule that denies {ANY} for `{name:.200}`. Do not try to get around it."
             ))),
-            Self::Call(ToolCall { name, .. }) => {
+            Self::Call(ToolCall { name, arguments }) => {
+                // Nobody should be asked about a call that will be refused.
+                let known = tools.owners(name).into_iter().find_map(|server| server.known_tools()?.get(name).cloned());
+                let unknown =
+                    known.filter(|_| tools.may_use(name)).and_then(|it| UnknownArguments::of(arguments, &it.spec));
+                unknown.map_or(Ok(()), |unknown| unknown.check())?;
                 let blanket = (tools.blanket(ANY, name) == Action::Ask).then(|| Need::new(ANY, name, name));
                 Ok([Need::new(name, "*", "*")].into_iter().chain(blanket).collect())
             }
@@ -92,10 +98,21 @@ impl ToolCall {
         };
         let Some(found) = cancel.run_until_cancelled(find).await else { return Ok(Outcome::not_run()) };
         let (connection, tool) = found?;
-        match connection.call(&tool, self.arguments, cancel).await {
-            Ok(reply) => tools.blocking(move |tools| Ok(result::of_reply(reply, tools, &id))).await,
-            Err(error) => Ok(result::of_error(&error)),
+        // No server starts before its call is permitted, so this may be the first sight of the schema.
+        let mut arguments = Value::Object(self.arguments);
+        unquote(&mut arguments, &tool.spec.parameters);
+        let mut arguments: Map<String, Value> = serde_json::from_value(arguments)?;
+        let unknown = UnknownArguments::of(&arguments, &tool.spec);
+        if let Some(unknown) = &unknown {
+            unknown.check()?;
+            arguments.retain(|key, _| !unknown.keys.contains(key));
         }
+        let mut outcome = match connection.call(&tool, arguments, cancel).await {
+            Ok(reply) => tools.blocking(move |tools| Ok(result::of_reply(reply, tools, &id))).await?,
+            Err(error) => result::of_error(&error),
+        };
+        outcome.text.extend(unknown.map(|unknown| unknown.note()));
+        Ok(outcome)
     }
 }
 
@@ -105,7 +122,7 @@ fn no_such_tool(name: &str) -> ToolError {
 
 impl Tools {
     /// The servers that may have a tool of this name, the closest match first.
-    fn owners(&self, tool: &str) -> Vec<&Arc<Server>> {
+    pub(crate) fn owners(&self, tool: &str) -> Vec<&Arc<Server>> {
         let mut owners: Vec<_> = self.mcp.iter().filter(|server| tool.starts_with(&prefix_of(server.name()))).collect();
         owners.sort_by_key(|server| Reverse(server.name().len()));
         owners

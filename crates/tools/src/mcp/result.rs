@@ -14,6 +14,10 @@ pub(super) fn of_reply(reply: Reply, tools: &Tools, call: &CallId) -> Outcome {
     let (mut lines, mut media) = (Vec::new(), Vec::new());
     for part in reply.parts {
         lines.push(match part {
+            // A server that runs commands passes on what they drew.
+            Part::Text(text) if text.contains('\x1b') => {
+                String::from_utf8_lossy(&sprag_shell::fold_terminal_output(text.as_bytes(), &tools.mask())).into()
+            }
             Part::Text(text) => text,
             Part::Binary { mime, base64 } => match attachment(&base64, media.len() + 1, tools) {
                 Ok(attached) => {

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use bstr::ByteSlice;
 use rustix::fs::Access;
+use sprag_core::ContentId;
 
-use super::{EditError, Edited, Mismatch, Plan};
+use super::{EditError, Edited, Mismatch, Plan, SeenFiles};
 use crate::disk::{self, Body, MAX_FILE_BYTES, Opened};
-use crate::{FileError, Located, Workspace};
+use crate::encoding::{Utf16, changes_only_ascii};
+use crate::{FileError, Located, Workspace, looks_binary};
 
 /// The most that one plan reads.
 const MAX_PLAN_BYTES: usize = 64 << 20;
@@ -15,6 +18,7 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) struct PlanBuilder<'a> {
     workspace: &'a Workspace,
+    seen: &'a SeenFiles,
     files: BTreeMap<String, Sides>,
     bytes_read: usize,
     notes: Vec<String>,
@@ -26,8 +30,8 @@ struct Sides {
 }
 
 impl<'a> PlanBuilder<'a> {
-    pub(super) fn new(workspace: &'a Workspace) -> Self {
-        Self { workspace, files: BTreeMap::new(), bytes_read: 0, notes: Vec::new() }
+    pub(super) fn new(workspace: &'a Workspace, seen: &'a SeenFiles) -> Self {
+        Self { workspace, seen, files: BTreeMap::new(), bytes_read: 0, notes: Vec::new() }
     }
 
     /// The file as the plan has left it so far.
@@ -64,8 +68,30 @@ impl<'a> PlanBuilder<'a> {
         if self.bytes_read > MAX_PLAN_BYTES { Err(EditError::PatchTooLarge) } else { Ok(body) }
     }
 
+    /// Refuses a file that has changed since the model saw it.
+    pub(super) fn check_seen(&mut self, file: &Located) -> Result<(), EditError> {
+        self.open(file)?;
+        match (self.before(file), self.seen.get(file.name())) {
+            (Some(bytes), Some(seen)) if *seen != ContentId::of(bytes) => {
+                Err(EditError::Stale { path: file.name().to_owned() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What an opened file holds on the disk.
+    fn before(&self, file: &Located) -> Option<&[u8]> {
+        if let Body::File { bytes, .. } = &self.files.get(file.name())?.before { Some(bytes) } else { None }
+    }
+
+    /// Fills a missing or empty file. One that the plan has deleted gets its encoding back.
+    pub(super) fn create(&mut self, file: &Located, text: &str) -> Result<(), EditError> {
+        let utf16 = self.before(file).and_then(Utf16::of);
+        self.write(file, utf16.map_or_else(|| text.into(), |utf16| utf16.encode(text)))
+    }
+
     /// Gives a file new bytes, or creates it.
-    pub(super) fn write(&mut self, file: &Located, bytes: Vec<u8>) -> Result<(), EditError> {
+    fn write(&mut self, file: &Located, bytes: Vec<u8>) -> Result<(), EditError> {
         let path = file.name().to_owned();
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(EditError::TooLarge { path });
@@ -84,7 +110,7 @@ impl<'a> PlanBuilder<'a> {
         Ok(())
     }
 
-    /// Passes an existing file through `change`, which does not see its byte order mark.
+    /// Passes an existing file through `change`, which sees UTF-16 as UTF-8, and no byte order mark.
     pub(super) fn edit(
         &mut self,
         file: &Located,
@@ -96,11 +122,27 @@ impl<'a> PlanBuilder<'a> {
             Body::Absent => return Err(FileError::NotFound { path }.into()),
             Body::Symlink { .. } => return Err(FileError::NotRegular { path }.into()),
         };
+        let utf16 = Utf16::of(bytes);
+        let not_text = || EditError::NotText { path: path.clone() };
+        let decoded = utf16.map(|utf16| utf16.decode(bytes).ok_or_else(not_text)).transpose()?;
+        let bytes = decoded.as_ref().map_or(&bytes[..], String::as_bytes);
         let (bom, text) = bytes.split_at(if bytes.starts_with(BOM) { BOM.len() } else { 0 });
         super::check_lines(file, text)?;
         let edited = change(text).map_err(|mismatch| EditError::Mismatch { path: path.clone(), mismatch })?;
-        let bytes = [if edited.bytes.starts_with(BOM) { b"" } else { bom }, &edited.bytes].concat();
+        if bom.is_empty() && !text.is_utf8() && !changes_only_ascii(text, &edited.bytes) {
+            return Err(EditError::NotUtf8 { path });
+        }
+        // UTF-16 without a mark looks like this, and one-byte characters must not get into it.
+        if looks_binary(text) && looks_binary(&edited.bytes) {
+            return Err(not_text());
+        }
+        let bytes = match utf16 {
+            Some(utf16) => utf16.encode(&edited.bytes.to_str_lossy()),
+            None => [if edited.bytes.starts_with(BOM) { b"" } else { bom }, &edited.bytes].concat(),
+        };
         if let Some(line) = edited.loose_line {
+            // What differs from the model's text may be somebody's change.
+            self.check_seen(file)?;
             self.notes.push(format!(
                 "The text matched {path} at line {line} only loosely, with spacing, quotes and dashes ignored. \
                  The file's own indentation was kept; check the result."
@@ -111,6 +153,7 @@ impl<'a> PlanBuilder<'a> {
 
     /// Removes a file, and returns what it held.
     pub(super) fn take(&mut self, file: &Located) -> Result<Body, EditError> {
+        self.check_seen(file)?;
         match std::mem::replace(self.open(file)?, Body::Absent) {
             Body::Absent => Err(FileError::NotFound { path: file.name().to_owned() }.into()),
             body => Ok(body),

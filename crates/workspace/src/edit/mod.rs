@@ -7,6 +7,7 @@ mod loose;
 mod patch;
 mod replace;
 
+use std::collections::HashMap;
 use std::io;
 
 use bstr::ByteSlice;
@@ -18,6 +19,9 @@ use crate::{FileError, Located, Workspace};
 use builder::PlanBuilder;
 use patch::Action;
 pub use patch::Patch;
+
+/// The contents of each file as the model last saw it, by [`Located::name`].
+pub type SeenFiles = HashMap<String, ContentId>;
 
 /// Changes that are ready for [`Workspace::apply`]. Empty if the files are already as asked.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +48,13 @@ pub enum EditError {
     TooManyLines { path: String },
     #[error("{path} changed since it was read; read it again before writing")]
     Stale { path: String },
+    #[error("{path} is binary, or damaged UTF-16; use a command")]
+    NotText { path: String },
+    #[error(
+        "{path} is not UTF-8, and this would mix encodings or damage a character; change only ASCII text, or use a \
+         command that knows its encoding, such as iconv"
+    )]
+    NotUtf8 { path: String },
     #[error("{path} already exists; edit it, or delete it first")]
     Exists { path: String },
     #[error("cannot create {path}: a file or folder is in the way")]
@@ -100,14 +111,25 @@ struct Edited {
 
 impl Workspace {
     /// Replaces `old` with `new`, and changes no other byte. An empty `old` fills a missing or empty file.
-    pub fn plan_edit(&self, file: &Located, old: &str, new: &str, replace_all: bool) -> Result<Plan, EditError> {
+    pub fn plan_edit(
+        &self,
+        file: &Located,
+        old: &str,
+        new: &str,
+        replace_all: bool,
+        seen: &SeenFiles,
+    ) -> Result<Plan, EditError> {
         [old, new].iter().try_for_each(|text| check_lines(file, text.as_bytes()))?;
-        let mut builder = PlanBuilder::new(self);
+        let mut builder = PlanBuilder::new(self, seen);
+        // One exact match is text that the model knows, whatever else has changed. Further ones may not be.
+        if replace_all {
+            builder.check_seen(file)?;
+        }
         if old.is_empty() {
             if matches!(builder.open(file)?, Body::File { bytes, .. } if !bytes.is_empty()) {
                 return Err(EditError::Exists { path: file.name().to_owned() });
             }
-            builder.write(file, new.into())?;
+            builder.create(file, new)?;
         } else if old == new {
             return Err(EditError::Unchanged);
         } else {
@@ -116,23 +138,21 @@ impl Workspace {
         builder.finish()
     }
 
-    /// Replaces a whole file, keeping its mode, byte order mark and line endings. `seen` is what the model last saw.
-    pub fn plan_write(&self, file: &Located, content: &str, seen: Option<&ContentId>) -> Result<Plan, EditError> {
+    /// Replaces a whole file, keeping its mode, encoding, byte order mark and line endings.
+    pub fn plan_write(&self, file: &Located, content: &str, seen: &SeenFiles) -> Result<Plan, EditError> {
         check_lines(file, content.as_bytes())?;
-        let mut builder = PlanBuilder::new(self);
+        let mut builder = PlanBuilder::new(self, seen);
+        builder.check_seen(file)?;
         match builder.open(file)? {
-            Body::File { bytes, .. } if seen.is_some_and(|seen| *seen != ContentId::of(bytes)) => {
-                return Err(EditError::Stale { path: file.name().to_owned() });
-            }
             Body::File { .. } => builder.edit(file, |text| Ok(overwrite(text, content)))?,
-            _ => builder.write(file, content.into())?,
+            _ => builder.create(file, content)?,
         }
         builder.finish()
     }
 
     /// Plans the whole patch or none of it. A later section sees what earlier ones did.
-    pub fn plan_patch(&self, patch: &Patch) -> Result<Plan, EditError> {
-        let mut builder = PlanBuilder::new(self);
+    pub fn plan_patch(&self, patch: &Patch, seen: &SeenFiles) -> Result<Plan, EditError> {
+        let mut builder = PlanBuilder::new(self, seen);
         let mut search_bytes_left = hunks::MAX_SEARCH_BYTES;
         for section in &patch.sections {
             let file = self.resolve(&section.path)?;
@@ -140,14 +160,17 @@ impl Workspace {
             match (&section.action, link) {
                 (Action::Add { content }, _) => {
                     let file = builder.vacant(&section.path)?;
-                    builder.write(&file, content.as_bytes().to_vec())?;
+                    builder.create(&file, content)?;
                 }
                 (Action::Delete, None) => _ = builder.take(&file)?,
                 // Permission was given for where the link leads, which says nothing about a link outside.
                 (Action::Delete, Some(link)) if link.is_inside() => _ = builder.take(&link)?,
                 (Action::Delete, Some(_)) => return Err(EditError::Symlink { path: section.path.clone() }),
                 (Action::Update { hunks, move_to }, link) => {
-                    builder.edit(&file, |text| hunks::apply(text, hunks, &mut search_bytes_left))?;
+                    // Any file can be moved, also one that is not text.
+                    if !hunks.is_empty() {
+                        builder.edit(&file, |text| hunks::apply(text, hunks, &mut search_bytes_left))?;
+                    }
                     let Some(move_to) = move_to else { continue };
                     if self.resolve(move_to)?.name() == file.name() {
                         continue;

@@ -65,7 +65,9 @@ fn concurrent_edits_of_one_file_lose_no_update() {
         let workspace = project.reopen();
         let file = workspace.resolve("f").unwrap();
         for line in 0..8 {
-            let plan = || workspace.plan_edit(&file, "end", &format!("{writer}.{line}\nend"), false).unwrap();
+            let plan = || {
+                workspace.plan_edit(&file, "end", &format!("{writer}.{line}\nend"), false, &Default::default()).unwrap()
+            };
             while let Err(error) = workspace.apply(&plan().changes) {
                 assert!(matches!(error, ApplyError::Conflict { .. }), "{error}");
             }

@@ -2,6 +2,7 @@
 
 use bstr::ByteSlice;
 use sprag_core::ContentId;
+use sprag_workspace::{Patch, SeenFiles};
 
 use crate::project::{Project, assert_refused};
 
@@ -86,8 +87,8 @@ fn an_edit_that_names_no_single_place_is_refused() {
 fn replace_all_changes_every_place_within_the_size_limit() {
     let project = Project::with_file(b"x\r\nx x\r\n");
     let file = project.workspace.resolve("f").unwrap();
-    assert_refused(project.workspace.plan_edit(&file, "x", &"y".repeat(6 << 20), true), "too large");
-    project.apply(project.workspace.plan_edit(&file, "x", "xx", true));
+    assert_refused(project.workspace.plan_edit(&file, "x", &"y".repeat(6 << 20), true, &SeenFiles::new()), "too large");
+    project.apply(project.workspace.plan_edit(&file, "x", "xx", true, &SeenFiles::new()));
     assert_eq!(project.read("f"), "xx\r\nxx xx\r\n");
 }
 
@@ -126,12 +127,66 @@ fn a_write_keeps_the_mode_bom_and_line_endings() {
 }
 
 #[test]
-fn a_write_over_changes_that_the_model_has_not_seen_is_refused() {
-    let project = Project::with_file(b"mine");
-    let file = project.workspace.resolve("f").unwrap();
-    let write = |seen: &[u8]| project.workspace.plan_write(&file, "new", Some(&ContentId::of(seen)));
-    assert_refused(write(b"older"), "changed since it was read");
-    assert_eq!(write(b"mine").unwrap().changes.len(), 1);
+fn no_tool_replaces_changes_that_the_model_has_not_seen() {
+    let project = Project::with_file(b"  mine\n");
+    let (workspace, file) = (&project.workspace, project.workspace.resolve("f").unwrap());
+    let plans = |seen: &[u8]| {
+        let seen = SeenFiles::from([("f".into(), ContentId::of(seen))]);
+        let patch = |body| Patch::parse(&format!("*** Begin Patch\n{body}\n*** End Patch")).unwrap();
+        assert!(workspace.plan_edit(&file, "mine", "ours", false, &seen).is_ok());
+        [
+            workspace.plan_write(&file, "new", &seen),
+            workspace.plan_edit(&file, "mine", "new", true, &seen),
+            workspace.plan_edit(&file, "\tmine", "\tnew", false, &seen),
+            workspace.plan_patch(&patch("*** Delete File: f\n*** Add File: f\n+new"), &seen),
+            workspace.plan_patch(&patch("*** Update File: f\n*** Move to: g"), &seen),
+        ]
+    };
+    plans(b"older").into_iter().for_each(|plan| assert_refused(plan, "changed since it was read"));
+    plans(b"  mine\n").into_iter().for_each(|plan| assert!(!plan.unwrap().changes.is_empty()));
+}
+
+#[test]
+fn utf16_stays_utf16_through_every_tool_and_through_undo() {
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let encode = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(to_bytes).collect::<Vec<_>>();
+        let project = Project::with_file(&encode("a=1\r\n😀\r\nend"));
+        let edit = project.edit("f", "a=1", "a=é\nb=2");
+        assert_eq!(project.read("f"), encode("a=é\r\nb=2\r\n😀\r\nend"));
+        assert!(project.workspace.diff(&edit).contains("-a=1\r\n+a=é\r\n"));
+        assert_eq!(project.workspace.text_of(&edit[0].before).unwrap(), "a=1\r\n😀\r\nend");
+        project.apply(project.plan_patch("*** Update File: f\n-end\n+終"));
+        project.undo(&[&edit]).unwrap();
+        assert_eq!(project.read("f"), encode("a=1\r\n😀\r\n終"));
+        project.apply(project.plan_write("f", "new\n"));
+        assert_eq!(project.read("f"), encode("new\r\n"));
+        project.apply(project.plan_patch("*** Delete File: f\n*** Add File: f\n+again"));
+        assert_eq!(project.read("f"), encode("again\n"));
+    }
+}
+
+#[test]
+fn an_edit_neither_mixes_encodings_nor_splits_a_character() {
+    // `表` in Shift-JIS, whose second byte is a backslash.
+    let shift_jis = b"; \x95\x5c\nlimit=5\n";
+    let cases: &[(&[u8], _, _, _)] = &[
+        (shift_jis, "limit=5", "; 上限\nlimit=9", "mix encodings"),
+        (shift_jis, "\\", "/", "damage a character"),
+        (b"caf\xe9\nold\n", "old", "thé", "mix encodings"),
+        (b"a\0b\0", "a", "xy", "binary"),
+        (b"\xff\xfea\0\0\xd8b\0", "a", "c", "damaged UTF-16"),
+    ];
+    let project = Project::new("");
+    for &(file, old, new, words) in cases {
+        project.write("f", file);
+        assert_refused(project.plan_edit("f", old, new), words);
+        assert!(project.plan_patch("*** Update File: f\n*** Move to: g").is_ok());
+    }
+    project.write("f", shift_jis);
+    assert_refused(project.plan_write("f", "; \u{fffd}\\\nlimit=9\n"), "mix encodings");
+    assert_refused(project.plan_patch("*** Update File: f\n limit=5\n+; 上限"), "mix encodings");
+    project.edit("f", "5", "9");
+    assert_eq!(project.read("f"), b"; \x95\x5c\nlimit=9\n".as_bstr());
 }
 
 #[test]

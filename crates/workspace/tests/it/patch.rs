@@ -40,7 +40,10 @@ fn a_patch_adds_moves_and_deletes() {
                 *** Move to: new/run\r\n*** Delete File: link\r\n*** End Patch\r\n```";
     let patch = Patch::parse(text).unwrap();
     assert_eq!(patch.paths(), ["né w", "old/run", "new/run", "link"]);
-    assert_eq!(summary(&project.apply(project.workspace.plan_patch(&patch))), "-link +new/run +né w -old/run");
+    assert_eq!(
+        summary(&project.apply(project.workspace.plan_patch(&patch, &Default::default()))),
+        "-link +new/run +né w -old/run"
+    );
     assert_eq!((project.read("né w"), project.mode("new/run")), ("hi\n".into(), 0o755));
     assert!(project.path("target").exists() && !project.path("old").exists());
 }

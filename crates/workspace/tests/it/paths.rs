@@ -46,7 +46,7 @@ fn a_symlink_swapped_in_later_is_not_followed() {
         let plan = project.plan_edit("d/f", "a", "b").unwrap();
         project.sh(swap);
         assert!(project.workspace.open_file(&located).is_err());
-        assert!(project.workspace.plan_write(&located, "b", None).is_err());
+        assert!(project.workspace.plan_write(&located, "b", &Default::default()).is_err());
         assert!(matches!(project.workspace.apply(&plan.changes), Err(ApplyError::Conflict { .. })));
         assert_eq!(project.read("../out/f"), "a\n");
     }
@@ -63,7 +63,7 @@ fn gits_and_sprags_own_files_are_not_written() {
     let checkout = project.data.join("checkout");
     std::fs::create_dir(&checkout).unwrap();
     let inner = Workspace::open(&checkout, &project.data).unwrap();
-    let write = |path| inner.plan_write(&inner.resolve(path).unwrap(), "x", None);
+    let write = |path| inner.plan_write(&inner.resolve(path).unwrap(), "x", &Default::default());
     assert!(write("x").is_ok() && write("../x").is_err());
 }
 
@@ -103,4 +103,18 @@ fn a_path_that_means_a_folder_or_a_home_is_not_taken_for_a_new_file() {
         assert!(project.plan_write(path, "x").is_ok(), "{path}");
     }
     assert_eq!(project.workspace.resolve("d/").unwrap().name(), "d");
+}
+
+#[test]
+fn a_tilde_is_the_home_folder_if_there_is_one() {
+    let mut project = Project::new("mkdir ../home; echo a > ../home/a; ln -s a ../home/link; ln -s elsewhere '~'");
+    let home = project.root.with_file_name("home");
+    project.workspace = project.reopen().with_home(Some(&home));
+    for (path, wanted) in [("~", home.clone()), ("~//x", home.join("x")), ("~/link", home.join("a"))] {
+        assert_eq!(project.workspace.resolve(path).unwrap().name(), wanted.to_str().unwrap());
+    }
+    project.apply(project.plan_patch("*** Update File: ~/a\n*** Move to: ~/b\n-a\n+b"));
+    assert_eq!(project.read("../home/b"), "b\n");
+    assert_refused(project.plan_patch("*** Delete File: ~"), "folder");
+    assert_refused(project.plan_write("~someone/x", "x"), "absolute path");
 }

@@ -9,7 +9,9 @@ use std::time::SystemTime;
 
 use bstr::BString;
 use sprag_core::{Change, Version};
-use sprag_workspace::{EditError, Effects, Entry, Patch, Plan, Reversal, Unattributed, UndoError, Workspace};
+use sprag_workspace::{
+    EditError, Effects, Entry, Patch, Plan, Reversal, SeenFiles, Unattributed, UndoError, Workspace,
+};
 use tempfile::TempDir;
 
 pub(crate) struct Project {
@@ -77,15 +79,15 @@ impl Project {
     }
 
     pub(crate) fn plan_edit(&self, name: &str, old: &str, new: &str) -> Result<Plan, EditError> {
-        self.workspace.plan_edit(&self.workspace.resolve(name)?, old, new, false)
+        self.workspace.plan_edit(&self.workspace.resolve(name)?, old, new, false, &SeenFiles::new())
     }
 
     pub(crate) fn plan_write(&self, name: &str, content: &str) -> Result<Plan, EditError> {
-        self.workspace.plan_write(&self.workspace.resolve(name)?, content, None)
+        self.workspace.plan_write(&self.workspace.resolve(name)?, content, &SeenFiles::new())
     }
 
     pub(crate) fn plan_patch(&self, body: &str) -> Result<Plan, EditError> {
-        self.workspace.plan_patch(&Patch::parse(&format!("*** Begin Patch\n{body}\n*** End Patch"))?)
+        self.workspace.plan_patch(&Patch::parse(&format!("*** Begin Patch\n{body}\n*** End Patch"))?, &SeenFiles::new())
     }
 
     pub(crate) fn apply(&self, plan: Result<Plan, EditError>) -> Vec<Change> {
