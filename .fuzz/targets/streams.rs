@@ -13,9 +13,12 @@ mod providers {
     pub(crate) mod effort;
     pub(crate) mod endpoint;
     pub(crate) mod error;
+    pub(crate) mod error_class;
     pub(crate) mod gemini;
     pub(crate) mod history;
+    pub(crate) mod known_models;
     pub(crate) mod listing;
+    pub(crate) mod local_server;
     pub(crate) mod messages;
     pub(crate) mod model;
     pub(crate) mod options;
@@ -28,9 +31,12 @@ mod providers {
     pub(crate) mod repairs;
     pub(crate) mod reply;
     pub(crate) mod request;
+    pub(crate) mod request_error;
     pub(crate) mod responses;
     pub(crate) mod retry;
+    pub(crate) mod stated_cost;
     pub(crate) mod stream;
+    pub(crate) mod think_tags;
 }
 
 use std::sync::LazyLock;
@@ -97,7 +103,10 @@ fn decode(http: &HttpModel, body: &[u8], chunk_bytes: usize) -> Option<Reply> {
         assert!(!message.contains(KEY) && !message.contains(char::is_control), "{message:?} is unfit to show");
     });
     let reply = reply.ok()?;
-    assert_eq!(streamed, [Channel::Reasoning, Channel::Text].map(|channel| reply.written(channel)));
+    let kept = [Channel::Reasoning, Channel::Text].map(|channel| reply.written(channel));
+    // Only the end of a reply shows what a tag without its partner meant.
+    let has_tag = body.iter().any(|byte| matches!(byte, b'<' | b'\\' | 0xe2)) || body.windows(2).any(|it| it == b"[T");
+    assert!(streamed == kept || has_tag, "{streamed:?} became {kept:?}");
     Some(reply)
 }
 

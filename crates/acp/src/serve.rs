@@ -50,6 +50,7 @@ pub async fn serve(
             io::Error::other(format!("a line is over {} MiB", MAX_LINE_BYTES >> 20))
         }
     });
+    let lines = lines.map_ok(|line| sprag_core::with_surrogates_repaired(&line).into_owned());
     let sink = futures_util::sink::unfold(output, |mut output, line: String| async move {
         output.write_all((line + "\n").as_bytes()).and_then(|()| output.flush()).map(|()| output)
     });

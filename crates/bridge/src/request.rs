@@ -166,11 +166,8 @@ pub(crate) struct Attachment {
 
 impl Request {
     pub(crate) fn parse(mut line: Vec<u8>) -> Result<Self, BridgeError> {
+        sprag_core::repair_surrogates(&mut line);
         let mut fields: Map<String, Value> = serde_json::from_slice(&line)
-            .or_else(|_| {
-                sprag_core::repair_surrogates(&mut line);
-                serde_json::from_slice(&line)
-            })
             .map_err(|error| BridgeError::new("invalid_json", format!("the line is not a JSON object: {error}")))?;
         fields.retain(|_, value| !value.is_null());
         match fields.get("type").and_then(Value::as_str) {

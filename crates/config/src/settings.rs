@@ -110,6 +110,8 @@ pub struct ModelSettings {
     pub name: Option<String>,
     /// `limit.context`
     pub context_tokens: Option<u64>,
+    /// `limit.input`
+    pub input_tokens: Option<u64>,
     /// `limit.output`
     pub output_tokens: Option<u64>,
     pub cost: CostSettings,

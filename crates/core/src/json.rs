@@ -1,4 +1,4 @@
-//! Checks JSON from outside: how deep it nests, how many values it holds, and whether its strings are valid.
+//! Checks JSON from outside: how deep it nests, and how many values it holds.
 
 use serde_json::Value;
 
@@ -40,25 +40,4 @@ pub fn unquoted(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
 /// For `skip_serializing_if`.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-/// Replaces each half of a UTF-16 pair that stands alone. JavaScript writes one where it has cut a text inside an
-/// emoji, and it then stays in the history that it sends or exports.
-pub fn repair_surrogates(json: &mut [u8]) {
-    let unit = |json: &[u8], at: usize| {
-        let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
-        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-    };
-    let mut at = 0;
-    while at < json.len() {
-        at += match (unit(json, at), unit(json, at + 6)) {
-            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => 12,
-            (Some(0xd800..=0xdfff), _) => {
-                json[at..at + 6].copy_from_slice(br"\ufffd");
-                6
-            }
-            _ if json[at] == b'\\' => 2,
-            _ => 1,
-        };
-    }
 }

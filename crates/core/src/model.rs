@@ -12,6 +12,8 @@ const MAX_SUMMARIES_IN_A_ROW: usize = 3;
 #[derive(Clone, Debug, Default)]
 pub struct ModelFacts {
     pub window_tokens: Option<u64>,
+    /// The longest prompt, if that has a limit of its own.
+    pub input_tokens: Option<u64>,
     /// The longest reply.
     pub output_tokens: Option<u64>,
     /// How much of the window to keep free for a reply, if the user has chosen.
@@ -48,17 +50,27 @@ impl ModelFacts {
         self.reserved_tokens.map_or(usual, |reserved| reserved.min(window / 2))
     }
 
+    fn max_prompt_tokens(&self) -> Option<u64> {
+        self.window_tokens.into_iter().chain(self.input_tokens).min()
+    }
+
+    /// A longer prompt is compacted. The reply needs no room within a limit on input, but the count's error does.
+    fn compaction_threshold(&self) -> Option<u64> {
+        let in_window = self.window_tokens.map(|window| window - self.reserve(window));
+        in_window.into_iter().chain(self.input_tokens.map(|input| input - input / 10)).min()
+    }
+
     /// A count of tokens is a guess that errs on the high side, so a request a little over the window is worth sending.
     pub(crate) fn may_fit(&self, tokens: u64) -> bool {
-        self.window_tokens.is_none_or(|window| tokens / 4 * 3 <= window)
+        self.max_prompt_tokens().is_none_or(|window| tokens / 4 * 3 <= window)
     }
 
     /// The next request if it fits the window, or else a compaction that makes room for it, or else a failure.
     pub(crate) fn fit(&self, session: &Session, turn: &Turn) -> Next {
-        let Some(window) = self.window_tokens else { return Next::CallModel { reply_limit: None } };
+        let Some(window) = self.max_prompt_tokens() else { return Next::CallModel { reply_limit: None } };
         let tokens = session.tokens(turn.model());
         let fits = Next::CallModel { reply_limit: self.reply_limit(tokens) };
-        if tokens <= window - self.reserve(window) || !self.auto_compacts {
+        if Some(tokens) <= self.compaction_threshold() || !self.auto_compacts {
             return fits;
         }
         let helps = |plan: &CompactionPlan| {
@@ -80,14 +92,14 @@ impl ModelFacts {
 
     /// The provider has refused the request, so the real window is smaller than it, whatever the settings say.
     pub(crate) fn plan_after_overflow(&self, session: &Session, turn: &Turn) -> Option<CompactionPlan> {
-        let window = (session.prompt().guess_tokens() / 4 * 3).min(self.window_tokens.unwrap_or(u64::MAX));
+        let window = (session.prompt().guess_tokens() / 4 * 3).min(self.max_prompt_tokens().unwrap_or(u64::MAX));
         let may_help = self.auto_compacts && turn.summaries_since_reply() < MAX_SUMMARIES_IN_A_ROW;
         may_help.then(|| session.plan_compaction(window, Trigger::Overflow))?
     }
 
     pub(crate) fn plan_on_request(&self, session: &Session) -> Option<CompactionPlan> {
         let large_enough = || session.prompt().guess_tokens().max(MAX_RESERVED_TOKENS) * 2;
-        session.plan_compaction(self.window_tokens.unwrap_or_else(large_enough), Trigger::Requested)
+        session.plan_compaction(self.max_prompt_tokens().unwrap_or_else(large_enough), Trigger::Requested)
     }
 
     /// The first fallback that the turn has not tried.

@@ -24,7 +24,7 @@ impl ModelId {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a model; write PROVIDER/MODEL, such as anthropic/claude-sonnet-4-5")]
+#[error("{0:?} is not a model; write PROVIDER/MODEL, such as anthropic/claude-sonnet-5-6")]
 pub struct InvalidModelId(String);
 
 impl FromStr for ModelId {

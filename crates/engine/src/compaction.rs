@@ -86,11 +86,8 @@ impl Compactor<'_> {
             let prompt = Prompt::single(&system, &text);
             let model = with_reply_limit(self.model, self.facts.reply_limit(prompt.guess_tokens()));
             let reply = within(self.log.message.limits.model_time(), self.engine.ask_model(&model, &prompt)).await??;
-            summary = if reply.stop == Stop::Refusal {
-                String::new()
-            } else {
-                without_thoughts(&reply.written(Channel::Text)).into()
-            };
+            summary =
+                if reply.stop == Stop::Refusal { String::new() } else { reply.written(Channel::Text).trim().into() };
             replies.push(reply);
             if summary.is_empty() {
                 let message =
@@ -100,9 +97,4 @@ impl Compactor<'_> {
         }
         Ok(summary)
     }
-}
-
-/// Some local models think aloud in the text.
-pub(crate) fn without_thoughts(text: &str) -> &str {
-    text.rsplit("</think>").next().unwrap_or(text).trim()
 }

@@ -18,6 +18,7 @@ const BASE: &str = include_str!("system_prompt.md");
 pub(crate) async fn renewed(
     log: TurnLog<'_>,
     TurnConfig { settings, agent, tools, .. }: &TurnConfig,
+    warning: Option<&str>,
     env: &Environment,
     cancel: &CancellationToken,
 ) -> Result<Option<Context>, Error> {
@@ -35,6 +36,8 @@ pub(crate) async fn renewed(
     let mut names: Vec<_> = offered.iter().map(|tool| &*tool.name).collect();
     // MCP servers count only by name, so that a change in their health or their tools does not replace the context.
     names.extend(tools.mcp_in_reach().map(|server| server.name()));
+    // A warning is shown only with a new context.
+    names.extend(warning);
     // Agents without a prompt of their own, such as `build` and `plan`, share one context.
     let agent_name = agent.prompt.as_ref().map(|_| &agent.name);
     let choices = serde_json::json!([agent_name, options.system, names, options.format.as_ref().map(|it| &it.schema)]);
@@ -42,7 +45,8 @@ pub(crate) async fn renewed(
     if log.lock().await?.context.as_ref().is_some_and(|current| current.choices_hash == choices_hash) {
         return Ok(None);
     }
-    let McpOffer { specs, warnings } = mcp_offer(tools, log.message.mode, cancel).await;
+    let McpOffer { specs, mut warnings } = mcp_offer(tools, log.message.mode, cancel).await;
+    warnings.extend(warning.map(String::from));
     let specs = offered.into_iter().cloned().chain(specs).chain(options.format.as_ref().map(structured::tool_for));
     let asks_for_json = format!("A program reads your final answer, so give it by calling {}.", Format::TOOL);
     let additions = [subagents, skills].into_iter().chain(options.system.clone());

@@ -69,6 +69,7 @@ mod title;
 mod turn;
 mod turn_config;
 mod turn_log;
+mod window;
 mod wrapped_schema;
 
 pub use answer::Decision;

@@ -39,6 +39,22 @@ pub async fn model(catalog: &Catalog, env: &Environment, id: &ModelId) -> Result
     }
 }
 
+pub enum Window {
+    /// What the model's local server gives it, with a warning if that is too little.
+    Served { tokens: u64, warning: Option<String> },
+    /// Ollama did not say.
+    Unknown,
+}
+
+/// `None` if the model's window is not a server's setting. Unless `online`, only an Ollama on this machine is asked.
+pub async fn window(catalog: &Catalog, env: &Environment, id: &ModelId, online: bool) -> Option<Window> {
+    let model = catalog.resolve(id).ok().filter(|model| online || model.is_on_local_ollama())?;
+    match Client::new(env.clone()).served_window(&model, online).await {
+        Some(served) => Some(Window::Served { tokens: served.tokens, warning: served.warning(&model) }),
+        None => (model.is_on_local_ollama() && !id.name.ends_with("cloud")).then_some(Window::Unknown),
+    }
+}
+
 /// Why commands cannot be confined, if they cannot.
 pub fn sandbox_problem() -> Option<String> {
     Sandbox::problem()

@@ -5,7 +5,6 @@ use std::time::Duration;
 use sprag_core::{Amendment, Channel, Event, Message, Prompt, Session};
 
 use crate::SessionHandle;
-use crate::compaction::without_thoughts;
 use crate::turn_config::TurnConfig;
 
 const INSTRUCTION: &str = "The user's message opens a coding session. Do not act on it. Reply with a title for the \
@@ -22,10 +21,7 @@ pub(crate) fn request(session: &SessionHandle, message: &Message, config: &TurnC
     let name = async move {
         let prompt = Prompt::single(INSTRUCTION, &text);
         let reply = session.engine.ask_model(&model, &prompt).await.ok()?.written(Channel::Text);
-        let line = without_thoughts(&reply)
-            .lines()
-            .map(|line| line.trim_matches([' ', '"', '#', '*']))
-            .find(|line| !line.is_empty())?;
+        let line = reply.lines().map(|line| line.trim_matches([' ', '"', '#', '*'])).find(|line| !line.is_empty())?;
         let title = Some(line.chars().take(MAX_TITLE_CHARS).collect());
         let named = Event::SessionAmended(Amendment { title, ..Amendment::default() });
         // A title that a person gave meanwhile stands.

@@ -13,6 +13,7 @@ use crate::compaction::Compactor;
 use crate::model_call::ModelCall;
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
+use crate::window::Window;
 use crate::{
     Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, missing_work, slots, structured,
     title,
@@ -74,21 +75,29 @@ async fn steps(
     config: &TurnConfig,
     cancel: &CancellationToken,
 ) -> Result<Option<Ending>, Error> {
-    let (engine, TurnConfig { model, facts, tools, .. }) = (&session.engine, config);
+    let (engine, TurnConfig { model, tools, .. }) = (&session.engine, config);
     let model_call = ModelCall { engine, log, model, tools, cancel };
-    let compactor = Compactor { engine, log, model, facts, cancel };
     let calls = Calls::new(session, log, config);
-    let mut failed = None;
+    let (mut failed, mut window) = (None, Window::new(config));
+    if log.message.kind != MessageKind::NoReply {
+        window.find(&engine.0.client, cancel).await;
+    }
     loop {
+        let facts = &window.facts;
         let decide = |session: &Session, turn: &Turn| {
             if turn.is_open() { next_step(session, kind_of, facts, failed.take()) } else { Next::Idle }
         };
         match log.inspect(decide).await? {
             Next::Idle | Next::ApplyRewind => return Ok(None),
-            Next::StartTurn => start(session, log, config, cancel).await?,
+            Next::StartTurn => start(session, log, config, window.warning.as_deref(), cancel).await?,
             Next::Propose(author) => propose(log, author).await?,
-            Next::CallModel { reply_limit } => failed = model_call.attempt(reply_limit).await?,
-            Next::Compact(plan) => failed = Box::pin(compactor.compact(plan)).await?,
+            Next::CallModel { reply_limit } => {
+                failed = model_call.attempt(reply_limit).await?;
+                window.find(&engine.0.client, cancel).await;
+            }
+            Next::Compact(plan) => {
+                failed = Box::pin(Compactor { engine, log, model, facts, cancel }.compact(plan)).await?
+            }
             Next::FallBack(model, failure) => {
                 tracing::warn!(session = %session.id(), "going on with {model}: {failure}");
                 log.record_unless_ending(vec![Event::ModelReplaced { model, failure }]).await?;
@@ -114,12 +123,13 @@ async fn start(
     session: &SessionHandle,
     log: TurnLog<'_>,
     config: &TurnConfig,
+    warning: Option<&str>,
     cancel: &CancellationToken,
 ) -> Result<(), Error> {
     let message = log.message;
     let context = match message.kind {
         MessageKind::Prompt | MessageKind::Steering => {
-            context::renewed(log, config, session.engine.env(), cancel).await?
+            context::renewed(log, config, warning, session.engine.env(), cancel).await?
         }
         MessageKind::Hosted | MessageKind::NoReply | MessageKind::Compaction => None,
     };

@@ -49,6 +49,19 @@ impl Decoder for Frames {
         if self.count > MAX_MESSAGES {
             return Err(io::Error::other("it sent a flood of messages"));
         }
-        Ok(Some(input.split_to(end + 4 + length)))
+        let mut message = input.split_to(end + 4 + length);
+        sprag_core::repair_surrogates(&mut message);
+        Ok(Some(message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_a_surrogate_pair_is_replaced_within_the_stated_length() {
+        let message = Frames::new().decode(&mut "Content-Length: 8\r\n\r\n\"\\ud83d\"".into()).unwrap().unwrap();
+        assert_eq!(message, "Content-Length: 8\r\n\r\n\"\\ufffd\"");
     }
 }

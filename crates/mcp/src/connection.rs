@@ -28,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 use crate::error::{self, McpError};
 use crate::process::Process;
 use crate::tool::{self, Reply, Tool, Toolset};
+use crate::transport::{self, HttpClient};
 use crate::{Launch, LaunchEnv};
 
 /// For the handshake, and again for the list of tools.
@@ -90,7 +91,7 @@ impl Connection {
                         folder.display()
                     )
                 })?;
-                let transport = AsyncRwTransport::new_client(stdout, stdin);
+                let transport = AsyncRwTransport::new_client(transport::repaired(stdout), stdin);
                 (Some(process), tokio::time::timeout(timeout, serve_client(handler, transport)).await)
             }
             McpTransport::Remote { url, headers } => {
@@ -250,7 +251,7 @@ async fn http_transport(
     url: &str,
     headers: &BTreeMap<String, Secret>,
     env: &Environment,
-) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+) -> Result<StreamableHttpClientTransport<HttpClient>, String> {
     let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let parsed = parsed.ok_or("its \"url\" in the settings is not an http or https address")?;
     let header = |(name, value): (&String, &Secret)| {
@@ -264,5 +265,5 @@ async fn http_transport(
     let build = move || sprag_config::http_client(&env, &parsed)?.build().map_err(|error| error.to_string());
     let client = tokio::task::spawn_blocking(build).await.map_err(|error| error.to_string())??;
     let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(headers);
-    Ok(StreamableHttpClientTransport::with_client(client, config))
+    Ok(StreamableHttpClientTransport::with_client(HttpClient(client), config))
 }

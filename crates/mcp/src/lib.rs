@@ -9,6 +9,7 @@ mod pool;
 mod process;
 mod secrets;
 mod tool;
+mod transport;
 
 pub use connection::Connection;
 pub use error::McpError;

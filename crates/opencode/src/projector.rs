@@ -281,7 +281,14 @@ impl Projector {
 
     fn finish_reply(&mut self, view: &View, id: &StepId, out: &mut Vec<Frame>) -> Option<()> {
         let (turn, at) = view.find_step(id)?;
-        let (step, mut streaming) = (&turn.steps[at], self.streaming.remove(id));
+        let step = &turn.steps[at];
+        // Streamed text can turn out to have been reasoning, or the reverse.
+        let has_shrunk =
+            |it: &Streaming| Channel::ALL.iter().any(|on| it.sent_bytes[*on as usize] > Some(step.written(*on).len()));
+        if self.streaming.get(id).is_some_and(has_shrunk) {
+            self.withdraw(view, step, out);
+        }
+        let mut streaming = self.streaming.remove(id);
         if step.retries > 0 {
             out.push(Frame::busy(view));
         }

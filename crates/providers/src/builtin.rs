@@ -1,8 +1,10 @@
-//! What is known about providers and models without any settings.
+//! What is known about providers and families of models without any settings.
+
+use url::Url;
 
 use crate::effort::Effort;
-use crate::price::{Price, Pricing};
-use crate::quirks::{Api, CallIds, Quirks, Sampling};
+use crate::known_models::{self, KnownModel};
+use crate::quirks::{Api, CallIds, Documents, Quirks, Sampling};
 
 pub(crate) struct Builtin {
     pub id: &'static str,
@@ -12,6 +14,8 @@ pub(crate) struct Builtin {
     pub base_url: &'static str,
     pub url_variable: Option<UrlVariable>,
     pub key_variables: &'static [&'static str],
+    /// Other programs use this variable for other things, so it counts only after every other source of a key.
+    pub last_key_variable: Option<&'static str>,
     /// It needs no key, so only the user can tell whether it exists.
     pub local: bool,
     pub quirks: Quirks,
@@ -24,74 +28,46 @@ pub(crate) struct Builtin {
 pub(crate) enum UrlVariable {
     /// The whole base URL.
     Base(&'static str),
-    /// The URL before `/v1`.
-    Root(&'static str),
-    /// The same, with the scheme and this port optional.
+    /// The URL before this path. One that already ends in a version is taken as it is.
+    Root(&'static str, &'static str),
+    /// The URL before `/v1`, with the scheme and this port optional.
     Host(&'static str, u16),
 }
 
 impl UrlVariable {
     pub(crate) fn name(self) -> &'static str {
-        let (Self::Base(name) | Self::Root(name) | Self::Host(name, _)) = self;
+        let (Self::Base(name) | Self::Root(name, _) | Self::Host(name, _)) = self;
         name
     }
 
     pub(crate) fn base_url(self, value: &str) -> String {
         let value = value.trim().trim_end_matches('/');
-        let root = value.trim_end_matches("/v1");
         match self {
             Self::Base(_) => value.into(),
-            Self::Host(_, port) if !root.contains("://") => {
-                let has_port = root.contains(':') && !root.ends_with(']');
-                if has_port { format!("http://{root}/v1") } else { format!("http://{root}:{port}/v1") }
+            Self::Host(name, port) if !value.contains("://") => {
+                let (host, path) = value.split_at(value.find('/').unwrap_or(value.len()));
+                let loopback = if host.starts_with(':') { "127.0.0.1" } else { "" };
+                let port = if host.contains(':') && !host.ends_with(']') { String::new() } else { format!(":{port}") };
+                Self::Root(name, "/v1").base_url(&format!("http://{loopback}{host}{port}{path}"))
             }
-            Self::Root(_) | Self::Host(..) => format!("{root}/v1"),
+            Self::Host(name, _) => Self::Root(name, "/v1").base_url(value),
+            Self::Root(_, path) => {
+                let Ok(mut url) = Url::parse(value) else { return value.into() };
+                let root = url.path().trim_end_matches('/').to_owned();
+                // Vertex has its version further up.
+                if !["/v1", "/v1beta", "/v1alpha", "/publishers/google"].iter().any(|end| root.ends_with(end)) {
+                    url.set_path(&(root + path));
+                }
+                url.into()
+            }
         }
     }
 }
 
-pub(crate) struct KnownModel {
-    pub id: &'static str,
-    pub name: &'static str,
-    pub context_tokens: u64,
-    pub output_tokens: Option<u64>,
-    pub reasoning: Reasoning,
-    pub takes_images: Option<bool>,
-    pub pricing: Option<Pricing>,
-}
+/// Anthropic's SDKs send this one as `Authorization: Bearer`, which is what gateways expect.
+pub(crate) const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
 
-impl KnownModel {
-    const fn images(self, takes: bool) -> Self {
-        Self { takes_images: Some(takes), ..self }
-    }
-
-    const fn costs(self, usual: Price) -> Self {
-        Self { pricing: Some(Pricing { usual, long: None }), ..self }
-    }
-
-    const fn tiered(self, usual: Price, long_prompt_tokens: u64, long: Price) -> Self {
-        Self { pricing: Some(Pricing { usual, long: Some((long_prompt_tokens, long)) }), ..self }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reasoning {
-    No,
-    /// By its own default, or as its options say.
-    Yes,
-    /// It is asked for Anthropic's adaptive thinking.
-    Adaptive,
-}
-
-const fn model(
-    id: &'static str,
-    name: &'static str,
-    context_tokens: u64,
-    output_tokens: Option<u64>,
-    reasoning: Reasoning,
-) -> KnownModel {
-    KnownModel { id, name, context_tokens, output_tokens, reasoning, takes_images: None, pricing: None }
-}
+const WITHOUT_DOCUMENTS: Quirks = Quirks { documents: Documents::Unsupported, ..Quirks::CHAT };
 
 const LOCAL: Builtin = Builtin {
     id: "",
@@ -100,8 +76,9 @@ const LOCAL: Builtin = Builtin {
     base_url: "",
     url_variable: None,
     key_variables: &[],
+    last_key_variable: None,
     local: true,
-    quirks: Quirks::CHAT,
+    quirks: WITHOUT_DOCUMENTS,
     models: &[],
 };
 
@@ -112,28 +89,12 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         name: "Anthropic",
         npm: Some("@ai-sdk/anthropic"),
         base_url: "https://api.anthropic.com/v1",
-        url_variable: Some(UrlVariable::Root("ANTHROPIC_BASE_URL")),
+        url_variable: Some(UrlVariable::Root("ANTHROPIC_BASE_URL", "/v1")),
         key_variables: &["ANTHROPIC_API_KEY"],
+        last_key_variable: Some(BEARER_VARIABLE),
         local: false,
         quirks: Quirks::MESSAGES,
-        models: &[
-            model("claude-sonnet-5-5", "Claude Sonnet 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive)
-                .images(true)
-                .costs(Price::new(2.0, 10.0).read(0.1).write(2.5)),
-            model("claude-opus-5-5", "Claude Opus 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive)
-                .images(true)
-                .costs(Price::new(4.0, 20.0).read(0.2).write(5.0)),
-            model("claude-haiku-5-5", "Claude Haiku 5.5", 1_000_000, Some(128_000), Reasoning::Adaptive)
-                .images(true)
-                .tiered(
-                    Price::new(0.1, 0.5).read(0.01).write(0.125),
-                    100_000,
-                    Price::new(0.5, 2.5).read(0.05).write(0.625),
-                ),
-            model("claude-sonnet-4-5", "Claude Sonnet 4.5", 200_000, Some(64_000), Reasoning::Yes)
-                .images(true)
-                .costs(Price::new(3.0, 15.0).read(0.3).write(3.75)),
-        ],
+        models: known_models::ANTHROPIC,
     },
     Builtin {
         id: "openai",
@@ -142,47 +103,22 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         base_url: "https://api.openai.com/v1",
         url_variable: Some(UrlVariable::Base("OPENAI_BASE_URL")),
         key_variables: &["OPENAI_API_KEY"],
+        last_key_variable: None,
         local: false,
         quirks: Quirks { api: Api::Responses, completion_tokens: true, takes_cache_key: true, ..Quirks::CHAT },
-        models: &[
-            model("gpt-5.5", "GPT-5.5", 1_000_000, Some(128_000), Reasoning::Yes).images(true).tiered(
-                Price::new(5.0, 30.0).read(0.5),
-                272_000,
-                Price::new(10.0, 45.0).read(1.0),
-            ),
-            model("gpt-5.4", "GPT-5.4", 1_050_000, Some(128_000), Reasoning::Yes).images(true).tiered(
-                Price::new(2.5, 15.0).read(0.25),
-                272_000,
-                Price::new(5.0, 22.5).read(0.5),
-            ),
-            model("gpt-5.4-mini", "GPT-5.4 mini", 400_000, Some(128_000), Reasoning::Yes)
-                .images(true)
-                .costs(Price::new(0.75, 4.5).read(0.075)),
-        ],
+        models: known_models::OPENAI,
     },
     Builtin {
         id: "google",
         name: "Google",
         npm: Some("@ai-sdk/google"),
         base_url: "https://generativelanguage.googleapis.com/v1beta",
-        url_variable: Some(UrlVariable::Base("GOOGLE_GEMINI_BASE_URL")),
+        url_variable: Some(UrlVariable::Root("GOOGLE_GEMINI_BASE_URL", "/v1beta")),
         key_variables: &["GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"],
+        last_key_variable: Some("GOOGLE_API_KEY"),
         local: false,
         quirks: Quirks { api: Api::Gemini, effort: Effort::GeminiLevel, calls_need_signature: true, ..Quirks::CHAT },
-        models: &[
-            // The price after its introductory one, so that a budget is never exceeded unnoticed.
-            model("gemini-3.8-flash", "Gemini 3.8 Flash", 1_000_000, None, Reasoning::Yes)
-                .images(true)
-                .costs(Price::new(1.5, 7.5).read(0.15)),
-            model("gemini-3.1-pro-preview", "Gemini 3.1 Pro", 1_000_000, None, Reasoning::Yes).images(true).tiered(
-                Price::new(2.0, 12.0).read(0.2),
-                200_000,
-                Price::new(4.0, 18.0).read(0.4),
-            ),
-            model("gemini-3.5-flash-lite", "Gemini 3.5 Flash-Lite", 1_000_000, None, Reasoning::Yes)
-                .images(true)
-                .costs(Price::new(0.3, 2.5).read(0.03)),
-        ],
+        models: known_models::GOOGLE,
     },
     Builtin {
         id: "deepseek",
@@ -191,17 +127,10 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         base_url: "https://api.deepseek.com/v1",
         url_variable: None,
         key_variables: &["DEEPSEEK_API_KEY"],
+        last_key_variable: None,
         local: false,
-        quirks: Quirks { takes_forced_tool: false, calls_need_reasoning: true, ..Quirks::CHAT },
-        // The prices of peak hours, so that a budget is never exceeded unnoticed.
-        models: &[
-            model("deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes)
-                .images(false)
-                .costs(Price::new(1.32, 3.96).read(0.044)),
-            model("deepseek-v4-flash", "DeepSeek V4 Flash", 1_000_000, None, Reasoning::Yes)
-                .images(false)
-                .costs(Price::new(0.3, 1.2).read(0.006)),
-        ],
+        quirks: Quirks { takes_forced_tool: false, replies_need_reasoning: true, ..WITHOUT_DOCUMENTS },
+        models: known_models::DEEPSEEK,
     },
     Builtin {
         id: "openrouter",
@@ -210,36 +139,22 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         base_url: "https://openrouter.ai/api/v1",
         url_variable: None,
         key_variables: &["OPENROUTER_API_KEY"],
+        last_key_variable: None,
         local: false,
         quirks: Quirks { effort: Effort::Routed, states_cost: true, ..Quirks::CHAT },
-        models: &[
-            model("anthropic/claude-sonnet-5.5", "Claude Sonnet 5.5", 1_000_000, None, Reasoning::Yes)
-                .images(true)
-                .costs(Price::new(2.0, 10.0).read(0.1).write(2.5)),
-            model("deepseek/deepseek-v4-pro", "DeepSeek V4 Pro", 1_000_000, None, Reasoning::Yes)
-                .images(false)
-                .costs(Price::new(0.435, 0.87).read(0.003625)),
-            model("moonshotai/kimi-k3", "Kimi K3", 1_048_576, None, Reasoning::Yes)
-                .costs(Price::new(3.0, 15.0).read(0.3)),
-        ],
+        models: known_models::OPENROUTER,
     },
     Builtin {
         id: "groq",
         name: "Groq",
         npm: Some("@ai-sdk/groq"),
         base_url: "https://api.groq.com/openai/v1",
-        url_variable: None,
+        url_variable: Some(UrlVariable::Root("GROQ_BASE_URL", "/openai/v1")),
         key_variables: &["GROQ_API_KEY"],
+        last_key_variable: None,
         local: false,
-        quirks: Quirks::CHAT,
-        models: &[
-            model("openai/gpt-oss-120b", "GPT OSS 120B", 131_072, None, Reasoning::Yes)
-                .images(false)
-                .costs(Price::new(0.15, 0.6).read(0.075)),
-            model("openai/gpt-oss-20b", "GPT OSS 20B", 131_072, None, Reasoning::Yes)
-                .images(false)
-                .costs(Price::new(0.075, 0.3).read(0.0375)),
-        ],
+        quirks: WITHOUT_DOCUMENTS,
+        models: known_models::GROQ,
     },
     Builtin {
         id: "mistral",
@@ -248,29 +163,25 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         base_url: "https://api.mistral.ai/v1",
         url_variable: None,
         key_variables: &["MISTRAL_API_KEY"],
+        last_key_variable: None,
         local: false,
         quirks: Quirks {
             call_ids: CallIds::Nine,
             usage_on_request: false,
+            takes_cache_key: true,
+            documents: Documents::Url,
             results_need_reply: true,
             effort: Effort::HighOnly,
             ..Quirks::CHAT
         },
-        models: &[
-            model("mistral-medium-3-5", "Mistral Medium 3.5", 262_144, None, Reasoning::Yes)
-                .images(true)
-                .costs(Price::new(1.5, 7.5).read(0.15)),
-            model("mistral-large-2512", "Mistral Large 3", 262_144, None, Reasoning::No)
-                .images(true)
-                .costs(Price::new(0.5, 1.5).read(0.05)),
-        ],
+        models: known_models::MISTRAL,
     },
     Builtin {
         id: "ollama",
         name: "Ollama",
         base_url: "http://127.0.0.1:11434/v1",
         url_variable: Some(UrlVariable::Host("OLLAMA_HOST", 11434)),
-        quirks: Quirks { takes_forced_tool: false, ..Quirks::CHAT },
+        quirks: Quirks { takes_forced_tool: false, ..WITHOUT_DOCUMENTS },
         ..LOCAL
     },
     Builtin {
@@ -328,7 +239,8 @@ pub(crate) fn family_reasons(model_name: &str) -> bool {
 pub(crate) fn with_family_quirks(mut quirks: Quirks, model_name: &str, builtin_provider: bool) -> Quirks {
     let family = Family::of(model_name);
     let is = |fragments: &[&str]| family.is(fragments);
-    quirks.takes_forced_tool &= !is(&["claude-opus-5-5", "claude-opus-5-6", "claude-fable-5-"]);
+    quirks.takes_forced_tool &= !is(&["claude-opus-5-5", "claude-opus-5-6", "claude-sonnet-5-5", "claude-sonnet-5-6"]);
+    quirks.takes_forced_tool &= !is(&["claude-fable-5-", "claude-mythos-5-"]);
     if family.is_claude_up_to_4_5() || (is(&["claude"]) && is(&["-4-6"])) {
         quirks.sampling = Sampling::Either;
     } else if family.is_reasoning_gpt() || is(&["claude", "kimi-k2-5", "kimi-k2-6", "kimi-k3"]) {
@@ -354,7 +266,7 @@ pub(crate) fn with_family_quirks(mut quirks: Quirks, model_name: &str, builtin_p
     }
     // These are a router's names for the models that cache nothing unless told to.
     quirks.cache_marks = family.0.starts_with("anthropic/");
-    quirks.calls_need_reasoning |= !builtin_provider && is(&["deepseek", "kimi"]);
+    quirks.replies_need_reasoning |= !builtin_provider && is(&["deepseek", "kimi"]);
     quirks.calls_need_signature = !builtin_provider && is(&["gemini-3", "gemini-4"]);
     quirks
 }

@@ -59,9 +59,10 @@ impl Catalog {
             return Ok(chosen.clone());
         }
         // A configured provider is chosen even if it is broken: the user should hear why, not pay another vendor.
-        let mut candidates = self.providers.iter().filter(|it| it.enabled && (it.configured || it.is_usable()));
+        let candidates = self.providers.iter().filter(|it| it.enabled && (it.configured || it.is_usable()));
+        let (sure, doubtful): (Vec<_>, Vec<_>) = candidates.partition(|it| it.configured || !it.has_only_last_key());
         let first = |it: &Provider| Some(ModelId { provider: it.id.clone(), name: it.named_models().next()?.into() });
-        candidates.find_map(first).ok_or_else(|| setup_failure(NO_MODEL))
+        sure.into_iter().chain(doubtful).find_map(first).ok_or_else(|| setup_failure(NO_MODEL))
     }
 
     pub fn resolve(&self, id: &ModelId) -> Result<Model, Failure> {
@@ -82,6 +83,7 @@ impl Catalog {
                 Ok(Model {
                     id: id.clone(),
                     context_tokens: None,
+                    input_tokens: None,
                     output_tokens: None,
                     takes_images: None,
                     price: Some(Pricing::FREE.usual),

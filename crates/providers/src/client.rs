@@ -13,14 +13,16 @@ use tokio::time::Instant;
 
 use crate::chat::ChatDecoder;
 use crate::endpoint::Endpoint;
-use crate::error::{ProviderError, RequestError};
+use crate::error::ProviderError;
 use crate::gemini::GeminiDecoder;
+use crate::local_server::ServerKinds;
 use crate::messages::MessagesDecoder;
 use crate::model::HttpModel;
 use crate::quirks::Api;
 use crate::rejection::Rejection;
 use crate::reply::{Delta, ReplyBuilder};
 use crate::request::{Encoded, Request};
+use crate::request_error::RequestError;
 use crate::responses::ResponsesDecoder;
 use crate::{script, stream};
 
@@ -37,17 +39,19 @@ pub struct Client {
     env: Arc<Environment>,
     /// By whether they use TLS, and then by whether they stay on this machine.
     pools: Arc<[[OnceCell<reqwest::Client>; 2]; 2]>,
+    pub(crate) server_kinds: Arc<ServerKinds>,
 }
 
 impl Client {
     /// `env` names the proxies and certificates.
     pub fn new(env: Environment) -> Self {
-        Self { env: env.into(), pools: Arc::default() }
+        Self { env: env.into(), ..Self::default() }
     }
 
     /// Makes one attempt. Dropping the future closes its connection.
     ///
-    /// The deltas of a channel add up to `Reply::written`. After an error they are void.
+    /// The deltas of a channel add up to `Reply::written`, unless a `<think>` tag lacks its partner. After an
+    /// error they are void.
     pub async fn stream(
         &self,
         request: &Request,
@@ -56,7 +60,10 @@ impl Client {
         let mut reply = ReplyBuilder::new(on_delta);
         match &request.0 {
             Encoded::Script { path, step, .. } => Ok(script::play(path, *step, &mut reply).await?),
-            Encoded::Http { http, body, allows_empty_reply } => {
+            Encoded::Http { http, body, allows_empty_reply, expects_unopened_tag } => {
+                if *expects_unopened_tag {
+                    reply.expect_unopened_think_tag();
+                }
                 reply.may_be_empty = *allows_empty_reply;
                 let outcome = self.attempt(http, body.clone(), &mut reply).await;
                 outcome.map_err(|error| error.explain(http, body, &reply))
@@ -100,7 +107,7 @@ impl Client {
         }
     }
 
-    async fn pool(&self, endpoint: &Endpoint) -> Result<&reqwest::Client, RequestError> {
+    pub(crate) async fn pool(&self, endpoint: &Endpoint) -> Result<&reqwest::Client, RequestError> {
         let (tls, local) = (endpoint.url.scheme() == "https", is_loopback(&endpoint.url));
         let start = || async move {
             let (env, url) = (self.env.clone(), endpoint.url.clone());

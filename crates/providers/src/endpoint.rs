@@ -66,6 +66,7 @@ pub(crate) fn route(base: &str, api: Api, model: &str) -> Option<Url> {
 pub(crate) fn headers<'a>(
     api: Api,
     key: Option<&str>,
+    is_bearer: bool,
     extra: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> Result<HeaderMap, &'a str> {
     let mut headers = HeaderMap::new();
@@ -81,9 +82,9 @@ pub(crate) fn headers<'a>(
         Ok::<_, &str>(())
     };
     match (key, api) {
-        (Some(key), Api::Chat | Api::Responses) => set("authorization", &format!("Bearer {key}"))?,
-        (Some(key), Api::Messages) => set("x-api-key", key)?,
+        (Some(key), Api::Messages) if !is_bearer => set("x-api-key", key)?,
         (Some(key), Api::Gemini) => set("x-goog-api-key", key)?,
+        (Some(key), _) => set("authorization", &format!("Bearer {key}"))?,
         (None, _) => {}
     }
     for (name, value) in extra {

@@ -77,7 +77,7 @@ const QUOTA_WORDS: &[&str] = &[
     "spending cap",
     "spending limit",
 ];
-/// Local servers answer 500 when they cannot parse what their model wrote.
+/// Local servers answer 500 when they cannot parse what their model wrote, or it crashes.
 const BAD_REPLY_WORDS: &[&str] = &[
     "error parsing tool call",
     "failed to parse input at pos",
@@ -85,6 +85,8 @@ const BAD_REPLY_WORDS: &[&str] = &[
     "invalid diff:",
     "malformed_function_call",
     "model produced invalid content",
+    "model runner has unexpectedly stopped",
+    "runner process has terminated",
     "xml syntax error",
 ];
 /// They also answer 500 when they cannot run the model, or its chat template cannot render the request.

@@ -23,8 +23,11 @@ pub(crate) fn user_content<'a>(model: &Model, text: &'a str, media: &'a [Media])
     if model.takes_images != Some(false) || media.is_empty() {
         return (if text.trim().is_empty() { EMPTY_MESSAGE } else { text }.into(), media);
     }
-    let note = |it: &Media| format!("[{:?} ({}) was attached, but this model cannot read it.]\n", it.name, it.mime);
-    ((media.iter().map(note).collect::<String>() + text).into(), &[])
+    ((media.iter().map(unreadable_note).collect::<String>() + text).into(), &[])
+}
+
+pub(crate) fn unreadable_note(media: &Media) -> String {
+    format!("[{:?} ({}) was attached, but this model cannot read it.]\n", media.name, media.mime)
 }
 
 pub(crate) fn data_url<S: Serializer>(media: &Media, serializer: S) -> Result<S::Ok, S::Error> {

@@ -1,4 +1,4 @@
-//! What models.dev says of models that Sprag does not know.
+//! What models.dev says of models.
 //!
 //! Only [`refresh_models`] downloads it. It is kept as one file for each provider, read when a model is looked up.
 
@@ -11,9 +11,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sprag_config::{ConfigError, CostSettings, Environment, http_client};
-use sprag_core::root_cause;
+use sprag_core::{repair_surrogates, root_cause};
 use url::Url;
 
+use crate::known_models::CHECKED_ON;
 use crate::price::Pricing;
 
 const URL_VARIABLE: &str = "SPRAG_MODELS_URL";
@@ -49,6 +50,8 @@ pub(crate) struct Listing {
 pub(crate) struct Listed<M> {
     /// The base URL at which the prices hold.
     pub api: Option<String>,
+    /// The date of the built-in tables in the program that downloaded it, which it is newer than.
+    newer_than: Option<String>,
     pub models: BTreeMap<String, M>,
 }
 
@@ -66,6 +69,7 @@ pub(crate) struct ListedModel {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Limit {
     pub context: Option<u64>,
+    pub input: Option<u64>,
     pub output: Option<u64>,
 }
 
@@ -91,7 +95,13 @@ impl Listing {
     /// Empty if the file is missing or damaged: the next refresh replaces it.
     pub(crate) fn get(&self) -> &Listed<ListedModel> {
         let read = || serde_json::from_slice(&std::fs::read(self.file.as_ref()?).ok()?).ok();
-        self.read.get_or_init(|| read().unwrap_or(Listed { api: None, models: BTreeMap::new() }))
+        self.read.get_or_init(|| read().unwrap_or(Listed { api: None, newer_than: None, models: BTreeMap::new() }))
+    }
+}
+
+impl<M> Listed<M> {
+    pub(crate) fn is_newer_than_built_in(&self) -> bool {
+        self.newer_than.as_deref() >= Some(CHECKED_ON)
     }
 }
 
@@ -127,7 +137,7 @@ pub async fn refresh_models(env: &Environment) -> Result<usize, RefreshError> {
     let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or(RefreshError::BadUrl)?;
     let failed = |cause| RefreshError::Download { origin: url.origin().ascii_serialization(), cause };
-    let providers = parse(&download(env, &url).await.map_err(failed)?);
+    let providers = parse(&mut download(env, &url).await.map_err(failed)?);
     if providers.is_empty() {
         return Err(failed("the answer is not in the format of models.dev".into()));
     }
@@ -154,7 +164,8 @@ async fn download(env: &Environment, url: &Url) -> Result<Vec<u8>, BoxError> {
 }
 
 /// An entry that cannot be read is left out, and spoils no other.
-fn parse(body: &[u8]) -> BTreeMap<String, Listed<ListedModel>> {
+fn parse(body: &mut [u8]) -> BTreeMap<String, Listed<ListedModel>> {
+    repair_surrogates(body);
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let providers: BTreeMap<String, &RawValue> = serde_json::from_slice(body).unwrap_or_default();
     let model = |(name, raw): (String, &RawValue)| {
@@ -162,8 +173,11 @@ fn parse(body: &[u8]) -> BTreeMap<String, Listed<ListedModel>> {
         (model.tool_call != Some(false)).then_some((name, model))
     };
     let provider = |(id, raw): (String, &RawValue)| {
-        let Listed::<&RawValue> { api, models } = serde_json::from_str(raw.get()).ok()?;
-        Some((id, Listed { api, models: models.into_iter().filter_map(model).collect() }))
+        let Listed::<&RawValue> { api, models, .. } = serde_json::from_str(raw.get()).ok()?;
+        Some((
+            id,
+            Listed { api, newer_than: Some(CHECKED_ON.into()), models: models.into_iter().filter_map(model).collect() },
+        ))
     };
     providers.into_iter().filter_map(provider).collect()
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use sprag_core::{ModelId, Usage};
 
 use crate::endpoint::Endpoint;
+use crate::local_server::LocalServer;
 use crate::price::{Price, Pricing};
 use crate::quirks::Quirks;
 
@@ -16,6 +17,7 @@ pub struct ModelInfo {
     pub id: ModelId,
     pub name: String,
     pub context_tokens: Option<u64>,
+    pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     pub reasons: bool,
     pub takes_images: Option<bool>,
@@ -28,6 +30,8 @@ pub struct Model {
     pub id: ModelId,
     /// The size of the context window, if it is known.
     pub context_tokens: Option<u64>,
+    /// The longest prompt, if that has a limit of its own.
+    pub input_tokens: Option<u64>,
     /// The longest reply, if it is known.
     pub output_tokens: Option<u64>,
     /// If it is known not to, a line of text is sent in place of each attachment.
@@ -59,6 +63,7 @@ pub(crate) struct HttpModel {
     pub wire_name: String,
     pub endpoint: Endpoint,
     pub quirks: Quirks,
+    pub local_server: Option<LocalServer>,
     /// Further fields of every request.
     pub options: Map<String, Value>,
 }

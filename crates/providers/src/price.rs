@@ -53,6 +53,12 @@ impl Pricing {
         Some(Self { usual: Price::configured(usual)?, long })
     }
 
+    /// A downloaded list puts every step in price at 200,000 tokens, or lacks it.
+    pub(crate) fn updated_by(self, newer: Self) -> Self {
+        let long = self.long.map(|(start, price)| (start, newer.long.map_or(price, |(_, price)| price)));
+        Self { usual: newer.usual, long: long.or(newer.long) }
+    }
+
     pub(crate) fn cost_usd(&self, usage: &Usage) -> f64 {
         let prompt = usage.input.saturating_add(usage.cache_read).saturating_add(usage.cache_write);
         let price = self.long.filter(|(start, _)| prompt > *start).map_or(self.usual, |(_, price)| price);

@@ -32,6 +32,16 @@ pub(crate) enum Sampling {
     Neither,
 }
 
+/// How a Chat Completions server takes a PDF.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Documents {
+    /// OpenAI's `file` part.
+    File,
+    /// Mistral's `document_url` part. Its `file` part takes only the id of an upload.
+    Url,
+    Unsupported,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Quirks {
     pub api: Api,
@@ -48,8 +58,9 @@ pub(crate) struct Quirks {
     pub takes_forced_tool: bool,
     pub sampling: Sampling,
     pub effort: Effort,
-    /// A message with calls is refused without `reasoning_content`.
-    pub calls_need_reasoning: bool,
+    pub documents: Documents,
+    /// An assistant's message is refused without `reasoning_content`.
+    pub replies_need_reasoning: bool,
     /// A message with calls is refused without a thought signature.
     pub calls_need_signature: bool,
     /// A user's message may not directly follow a tool result.
@@ -68,7 +79,8 @@ impl Quirks {
         takes_forced_tool: true,
         sampling: Sampling::Both,
         effort: Effort::Level,
-        calls_need_reasoning: false,
+        documents: Documents::File,
+        replies_need_reasoning: false,
         calls_need_signature: false,
         results_need_reply: false,
     };

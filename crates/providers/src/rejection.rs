@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
+use sprag_core::with_surrogates_repaired;
 
 /// Our own code for a quota of Gemini's that only the next day restores, whatever wait it states.
 pub(crate) const DAILY_QUOTA: &str = "daily_quota";
@@ -43,7 +44,7 @@ impl Rejection {
         let mut rejection = Self::of_body(body);
         if !status.is_success() {
             rejection.status = Some(status.as_u16());
-        } else if serde_json::from_str::<Value>(body).ok()?["error"].is_null() {
+        } else if serde_json::from_str::<Value>(&with_surrogates_repaired(body)).ok()?["error"].is_null() {
             return None;
         }
         let header = |name: &str| headers.get(name)?.to_str().ok();
@@ -55,7 +56,8 @@ impl Rejection {
     }
 
     pub(crate) fn of_body(body: &str) -> Self {
-        let json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(page_title(body).unwrap_or(body)));
+        let json = serde_json::from_str(&with_surrogates_repaired(body))
+            .unwrap_or_else(|_| Value::from(page_title(body).unwrap_or(body)));
         // Gemini wraps its error in a list.
         let outer = json.get(0).unwrap_or(&json);
         let error = outer.get("error").filter(|error| !error.is_null()).unwrap_or(outer);

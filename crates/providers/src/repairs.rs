@@ -36,7 +36,7 @@ impl Repaired {
                 }
                 Repair::RenamedReplyLimit => http.quirks.completion_tokens ^= true,
                 Repair::ShortCallIds => http.quirks.call_ids = CallIds::Nine,
-                Repair::ReasoningPlaceholder => http.quirks.calls_need_reasoning = true,
+                Repair::ReasoningPlaceholder => http.quirks.replies_need_reasoning = true,
                 Repair::SignaturePlaceholder => http.quirks.calls_need_signature = true,
                 Repair::PlainSchemas { tools: names } => {
                     tools.iter_mut().filter(|tool| names.contains(&tool.name)).for_each(make_plain);

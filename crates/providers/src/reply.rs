@@ -1,11 +1,15 @@
-//! A reply while it arrives. Text enters only through here, so what is streamed is what is kept.
+//! A reply while it arrives. Text enters only through here, so all that is kept has been streamed.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use serde_json::Value;
-use sprag_core::{Block, Channel, MAX_JSON_DEPTH, Proposal, Reply, Stop, Usage, json_depth, json_values};
+use sprag_core::{
+    Block, Channel, MAX_JSON_DEPTH, Proposal, Reply, Stop, Usage, json_depth, json_values, with_surrogates_repaired,
+};
 
-use crate::error::RequestError;
+use crate::request_error::RequestError;
+use crate::think_tags::{ThinkTags, move_to_reasoning};
 
 /// The most calls in one reply.
 pub(crate) const MAX_CALLS: usize = 1024;
@@ -50,6 +54,7 @@ pub(crate) struct ReplyBuilder<'a> {
     /// A call's number is its index in this list.
     calls: Vec<CallProgress>,
     bytes: usize,
+    think_tags: ThinkTags,
     on_delta: OnDelta<'a>,
 }
 
@@ -65,8 +70,14 @@ impl<'a> ReplyBuilder<'a> {
             blocks: Vec::new(),
             calls: Vec::new(),
             bytes: 0,
+            think_tags: ThinkTags::new(false),
             on_delta,
         }
+    }
+
+    /// Streams the text as reasoning until a `</think>`.
+    pub(crate) fn expect_unopened_think_tag(&mut self) {
+        self.think_tags = ThinkTags::new(true);
     }
 
     /// The size of the reply so far. It grows exactly when the model makes progress.
@@ -130,7 +141,14 @@ impl<'a> ReplyBuilder<'a> {
         {
             text.push_str(more);
             self.bytes += more.len();
-            (self.on_delta)(Delta::Text(channel, more));
+            let mut emit = |channel, text: &str| (self.on_delta)(Delta::Text(channel, text));
+            match channel {
+                Channel::Text => self.think_tags.push(more, &mut emit),
+                Channel::Reasoning => {
+                    self.think_tags.expect_answer();
+                    emit(channel, more);
+                }
+            }
         }
     }
 
@@ -211,6 +229,8 @@ impl<'a> ReplyBuilder<'a> {
 
     pub(crate) fn finish(&mut self) -> Result<Reply, RequestError> {
         let mut blocks = std::mem::take(&mut self.blocks);
+        self.think_tags.flush(&mut |channel, text| (self.on_delta)(Delta::Text(channel, text)));
+        move_to_reasoning(&mut blocks, self.stop == Stop::Done && self.calls.is_empty());
         let mut seen = HashSet::new();
         blocks.retain_mut(|block| match block {
             Block::Text { text } => !text.is_empty(),
@@ -219,6 +239,9 @@ impl<'a> ReplyBuilder<'a> {
                 // At the output limit, no arguments means that they were cut off.
                 if call.arguments.trim().is_empty() && self.stop != Stop::Length {
                     call.arguments = "{}".into();
+                }
+                if let Cow::Owned(repaired) = with_surrogates_repaired(&call.arguments) {
+                    call.arguments = repaired;
                 }
                 call.wire_id.is_empty() || seen.insert((call.wire_id.clone(), call.tool.clone(), canonical(call)))
             }

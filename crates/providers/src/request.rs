@@ -10,14 +10,14 @@ use sprag_core::{Block, Item, Prompt};
 use crate::model::{Backend, HttpModel, Model};
 use crate::quirks::Api;
 use crate::repairs::{Repaired, without_fields};
-use crate::{chat, gemini, messages, responses};
+use crate::{chat, gemini, messages, responses, think_tags};
 
 #[derive(Clone)]
 pub struct Request(pub(crate) Encoded);
 
 #[derive(Clone)]
 pub(crate) enum Encoded {
-    Http { http: Arc<HttpModel>, body: Bytes, allows_empty_reply: bool },
+    Http { http: Arc<HttpModel>, body: Bytes, allows_empty_reply: bool, expects_unopened_tag: bool },
     Script { path: PathBuf, step: usize, bytes: usize },
 }
 
@@ -39,7 +39,12 @@ impl Request {
             let repaired = Repaired::new(model, http, prompt);
             without_fields(body_of(&repaired.model, &repaired.http, &repaired.prompt(prompt)), &prompt.repairs)
         };
-        Self(Encoded::Http { http: http.clone(), body, allows_empty_reply: prompt.allows_empty_reply })
+        Self(Encoded::Http {
+            http: http.clone(),
+            body,
+            allows_empty_reply: prompt.allows_empty_reply,
+            expects_unopened_tag: think_tags::expects_unopened(&model.id, prompt),
+        })
     }
 
     /// The size of the body. The scripted model is sent none, so for it this is an estimate.

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
-use sprag_core::{Cause, Channel, Failure, Reply, Usage};
+use sprag_core::{Cause, Channel, Failure, Reply, Usage, with_surrogates_repaired};
 
-use crate::error::RequestError;
 use crate::reply::ReplyBuilder;
+use crate::request_error::RequestError;
 
 const MAX_SCRIPT_BYTES: u64 = 16 * 1024 * 1024;
 
@@ -68,7 +68,7 @@ async fn load(path: &Path) -> io::Result<Vec<Step>> {
         return Err(io::Error::other(format!("it is not a file of at most {} MiB", MAX_SCRIPT_BYTES >> 20)));
     }
     let text = tokio::fs::read_to_string(path).await?;
-    Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
+    Ok(serde_json::from_str(&with_surrogates_repaired(text.trim_start_matches('\u{feff}')))?)
 }
 
 fn perform(step: &Step, reply: &mut ReplyBuilder<'_>) -> Result<Reply, RequestError> {

@@ -1,6 +1,7 @@
 //! Feeds a response's server-sent events to a decoder, within limits of time and size.
 
 use std::borrow::Cow;
+use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -9,14 +10,17 @@ use futures_util::{StreamExt, stream};
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
-use sprag_core::{MAX_JSON_VALUES, Reply, has_too_many_values, root_cause};
+use sprag_core::{
+    MAX_JSON_VALUES, Reply, ends_in_half_a_pair, has_too_many_values, join_split_pair, root_cause,
+    with_surrogates_repaired,
+};
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, sleep};
 
 use crate::endpoint::Endpoint;
-use crate::error::RequestError;
 use crate::pacer::Pacer;
 use crate::reply::ReplyBuilder;
+use crate::request_error::RequestError;
 
 const MIB: usize = 1024 * 1024;
 /// The largest event.
@@ -27,6 +31,8 @@ const MAX_REPLY_BYTES: usize = 32 * MIB;
 const MAX_BLOCKS: usize = 10_000;
 /// How long usage may trail a reply that is already whole.
 const TRAILER_WAIT: Duration = Duration::from_secs(2);
+/// How long an event that ends in half an emoji waits for the one with the rest.
+const OTHER_HALF_WAIT: Duration = Duration::from_secs(10);
 /// How long a response may stay open after its closing event before its connection is given up.
 const DRAIN_WAIT: Duration = Duration::from_secs(1);
 
@@ -96,7 +102,7 @@ async fn decode(
         Ok::<_, RequestError>(chunk.map(|chunk| (chunk, (response, pacer))))
     });
     // Without the box, the compiler cannot prove this future `Send`.
-    let mut events = SseByteStream::new(chunks.boxed());
+    let mut events = pin!(SseByteStream::new(chunks.boxed()).peekable());
     let mut state = StreamState::Open;
     while state != StreamState::Closed {
         let timeout = if state == StreamState::Complete { TRAILER_WAIT } else { endpoint.progress_timeout };
@@ -104,7 +110,7 @@ async fn decode(
             Some(left) => tokio::time::timeout(left, events.next()).await.ok(),
             None => None,
         };
-        let event = match next {
+        let mut event = match next {
             Some(Some(Ok(event))) => event,
             _ if state == StreamState::Complete => break,
             Some(Some(Err(error))) => return Err(parser_error(error)),
@@ -114,8 +120,14 @@ async fn decode(
         };
         frame_bytes.store(0, Relaxed);
         is_stream = true;
+        if let Some(data) = event.data.as_mut().filter(|data| ends_in_half_a_pair(data))
+            && let Ok(Some(Ok(next))) = tokio::time::timeout(OTHER_HALF_WAIT, events.as_mut().peek_mut()).await
+        {
+            join_split_pair(data, next.data.get_or_insert_default());
+        }
         let before = (reply.bytes(), state);
-        match (event.event.as_deref(), event.data.as_deref().map_or("", str::trim)) {
+        let data = with_surrogates_repaired(event.data.as_deref().map_or("", str::trim));
+        match (event.event.as_deref(), &*data) {
             (_, data) if has_too_many_values(data.as_bytes()) => {
                 return Err(RequestError::TooLarge(format!("{MAX_JSON_VALUES} values in one event")));
             }

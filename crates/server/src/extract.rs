@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use sprag_core::{MAX_JSON_VALUES, has_too_many_values};
+use sprag_core::{MAX_JSON_VALUES, has_too_many_values, repair_surrogates};
 use sprag_engine::Engine;
 
 use crate::error::ApiError;
@@ -33,7 +33,9 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
             return Err(too_large(format!("the body holds over {MAX_JSON_VALUES} JSON values")));
         }
         let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii();
-        let mut object: Map<String, Value> = serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
+        let mut json = if json.is_empty() { b"{}" } else { json }.to_vec();
+        repair_surrogates(&mut json);
+        let mut object: Map<String, Value> = serde_json::from_slice(&json)
             .map_err(|error| ApiError::invalid(format!("the body must be a JSON object: {error}")))?;
         object.values_mut().for_each(make_whole);
         serde_path_to_error::deserialize(Value::Object(object)).map(Self).map_err(ApiError::invalid)

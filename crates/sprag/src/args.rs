@@ -106,7 +106,7 @@ impl Chat {
 pub(crate) struct Run {
     /// The task. Piped input is awaited and added to it; `-` reads a terminal too
     pub(crate) prompt: Vec<String>,
-    /// The model, such as anthropic/claude-sonnet-4-5
+    /// The model, such as anthropic/claude-sonnet-5-6
     #[arg(short, long, value_name = "PROVIDER/MODEL")]
     pub(crate) model: Option<String>,
     /// The model's effort, or another of its variants, such as high

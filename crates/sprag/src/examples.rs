@@ -74,7 +74,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ]),
     ("sprag bridge install", &[
         ("Offer Sprag in OpenCode, in this project", "sprag bridge install"),
-        ("The same everywhere, with a model", "sprag bridge install --global --model anthropic/claude-sonnet-4-5"),
+        ("The same everywhere, with a model", "sprag bridge install --global --model anthropic/claude-sonnet-5-6"),
     ]),
     ("sprag bridge uninstall", &[("Take it out of this project", "sprag bridge uninstall")]),
     ("sprag gate", &[

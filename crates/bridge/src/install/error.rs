@@ -9,7 +9,7 @@ use sprag_core::{ModelId, Problem};
 /// After any of these, OpenCode's settings are unchanged.
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
-    #[error("{0} is the bridge itself; name the model that Sprag should call, such as anthropic/claude-sonnet-4-5")]
+    #[error("{0} is the bridge itself; name the model that Sprag should call, such as anthropic/claude-sonnet-5-6")]
     OwnModel(ModelId),
     #[error(transparent)]
     Settings(#[from] ConfigError),

@@ -131,7 +131,7 @@ fn limit_of(model: Option<&ModelId>, catalog: &Catalog) -> Result<TokenLimit, St
     let model = model.map_err(|failure| {
         format!("Sprag cannot call a model yet. Mend this, then install again:\n\n{}\n", failure.message)
     })?;
-    let context = model.context_tokens.ok_or_else(|| {
+    let context = model.context_tokens.into_iter().chain(model.input_tokens).min().ok_or_else(|| {
         format!(
             "Sprag does not know the context size of {}, and OpenCode needs it to compact. \
              Set limit.context and limit.output for that model, then install again.",

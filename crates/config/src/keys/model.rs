@@ -21,7 +21,7 @@ pub(super) fn names_bridge(field: &Field) -> bool {
 }
 
 fn model_id(field: &Field) -> Result<Option<ModelId>, ConfigError> {
-    field.parse("\"PROVIDER/MODEL\", such as \"anthropic/claude-sonnet-4-5\"", |text| match text {
+    field.parse("\"PROVIDER/MODEL\", such as \"anthropic/claude-sonnet-5-6\"", |text| match text {
         "" => Some(None),
         id => id.parse().ok().map(Some),
     })

@@ -71,6 +71,7 @@ const MODALITIES: &[Key<ModelSettings>] = &[
 
 const LIMIT: &[Key<ModelSettings>] = &[
     ("context", |model, field| tokens(field).map(|tokens| model.context_tokens = tokens)),
+    ("input", |model, field| tokens(field).map(|tokens| model.input_tokens = tokens)),
     ("output", |model, field| tokens(field).map(|tokens| model.output_tokens = tokens)),
 ];
 

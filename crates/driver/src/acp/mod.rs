@@ -109,6 +109,7 @@ async fn talk(
     let overflow = has_overflowed.clone();
     let lines = lines
         .inspect_err(move |error| overflow.store(matches!(error, LinesCodecError::MaxLineLengthExceeded), Relaxed));
+    let lines = lines.map_ok(|line| sprag_core::with_surrogates_repaired(&line).into_owned());
     let lines = lines.map_err(io::Error::other).try_filter(move |line| {
         let is_message = line.trim_start().starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(line).is_ok();
         // A launcher may print a banner, which is no message. Anything else may have been a call.

@@ -91,7 +91,7 @@ impl<'a> Transcript<'a> {
 
     pub(super) fn push(&mut self, line: &[u8]) {
         let line = String::from_utf8_lossy(line);
-        match serde_json::from_str(line.trim_start_matches('\u{feff}')) {
+        match serde_json::from_str(&sprag_core::with_surrogates_repaired(line.trim_start_matches('\u{feff}'))) {
             Ok(json) => (self.program.read)(&json).into_iter().for_each(|event| self.apply(event)),
             // A launcher may print a banner, which is no event.
             Err(_) => self.has_gap |= line.contains('{'),

@@ -162,7 +162,9 @@ async fn send(request: RequestBuilder) -> Result<Response, RequestError> {
 }
 
 async fn json_of(request: RequestBuilder) -> Result<Value, RequestError> {
-    serde_json::from_slice(&body_of(send(request).await?).await?).map_err(|error| {
+    let mut body = body_of(send(request).await?).await?;
+    sprag_core::repair_surrogates(&mut body);
+    serde_json::from_slice(&body).map_err(|error| {
         // Behind a proxy, a cut can look like a short body.
         if error.is_eof() {
             RequestError::lost("its answer ended early")

@@ -66,6 +66,7 @@ impl Schema {
         if has_too_many_values(text.as_bytes()) {
             return Err(format!("it holds over {MAX_JSON_VALUES} values"));
         }
+        let text = &*sprag_core::with_surrogates_repaired(text);
         if let Ok(value) = serde_json::from_str(text) {
             return self.check(&value).map(|()| value);
         }

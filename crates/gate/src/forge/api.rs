@@ -93,7 +93,8 @@ fn parse<T: DeserializeOwned>(path: &str, answer: &str) -> Result<T, ForgeError>
     }
     // `glab` may print a notice before the JSON.
     let notice = answer.split_inclusive('\n').take_while(|line| !line.starts_with(['{', '['])).map(str::len);
-    serde_json::from_str(&answer[notice.sum::<usize>()..]).map_err(|error| unreadable(path, error))
+    let json = sprag_core::with_surrogates_repaired(&answer[notice.sum::<usize>()..]);
+    serde_json::from_str(&json).map_err(|error| unreadable(path, error))
 }
 
 fn unreadable(path: &str, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> ForgeError {

@@ -56,6 +56,10 @@ fn model(model: &ModelInfo, npm: &str) -> Value {
     let [input, output, read, write] =
         model.price.map_or([0.0; 4], |it| [it.input, it.output, it.cache_read, it.cache_write]);
     let kinds = |image| json!({"text": true, "audio": false, "image": image, "video": false, "pdf": image});
+    let mut limit = json!({"context": model.context_tokens.unwrap_or(0), "output": model.output_tokens.unwrap_or(0)});
+    if let Some(input) = model.input_tokens {
+        limit["input"] = input.into();
+    }
     json!({
         "id": model.id.name, "providerID": model.id.provider, "name": model.name,
         "api": {"id": model.id.name, "url": "", "npm": npm},
@@ -64,7 +68,7 @@ fn model(model: &ModelInfo, npm: &str) -> Value {
             "input": kinds(sees), "output": kinds(false), "interleaved": false,
         },
         "cost": {"input": input, "output": output, "cache": {"read": read, "write": write}},
-        "limit": {"context": model.context_tokens.unwrap_or(0), "output": model.output_tokens.unwrap_or(0)},
+        "limit": limit,
         "status": "active", "options": {}, "headers": {}, "release_date": "",
         "variants": model.variants.iter().map(|name| (name.clone(), json!({}))).collect::<Map<_, _>>(),
     })

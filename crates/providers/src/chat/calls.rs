@@ -1,11 +1,12 @@
 //! Joins the fragments of tool calls. Servers omit, repeat and reuse both `index` and `id`, so neither alone is trusted.
 
 use serde_json::{Value, json};
+use sprag_core::with_surrogates_repaired;
 
 use super::EXTRA_CONTENT;
-use crate::error::RequestError;
 use crate::history::json_object;
 use crate::reply::ReplyBuilder;
+use crate::request_error::RequestError;
 
 /// Empty text means absent.
 pub(super) struct Fragment<'a> {
@@ -96,7 +97,7 @@ impl Arguments {
                 _ if is_quoted => {}
                 b'{' => depth += 1,
                 b'}' if depth > 1 => depth -= 1,
-                b'}' => return json_object(all).map_or(Self::Broken, |_| Self::Complete),
+                b'}' => return json_object(&with_surrogates_repaired(all)).map_or(Self::Broken, |_| Self::Complete),
                 _ => {}
             }
         }

@@ -9,8 +9,8 @@ use sprag_core::{Channel, Stop, Usage};
 
 use super::calls::{CallAssembler, Fragment};
 use super::{DETAILS, FIELD};
-use crate::error::RequestError;
 use crate::reply::ReplyBuilder;
+use crate::request_error::RequestError;
 use crate::stated_cost::StatedCost;
 use crate::stream::{Decoder, StreamState, Text, text};
 

@@ -8,9 +8,10 @@ use sprag_core::{Block, Item, Media, Prompt};
 
 use super::{DETAILS, EXTRA_CONTENT, FIELD};
 use crate::gemini::NO_SIGNATURE;
-use crate::history::{CacheMark, CallEncoder, WireCall, cache_points, data_url, user_content};
+use crate::history::{CacheMark, CallEncoder, WireCall, cache_points, data_url, unreadable_note, user_content};
 use crate::model::{HttpModel, Model};
-use crate::quirks::Quirks;
+use crate::quirks::{Documents, Quirks};
+use crate::think_tags::tags_of;
 
 #[derive(Serialize)]
 pub(crate) struct Body<'a> {
@@ -78,6 +79,11 @@ enum Part<'a> {
     },
     File {
         file: File<'a>,
+    },
+    DocumentUrl {
+        document_name: &'a str,
+        #[serde(serialize_with = "data_url")]
+        document_url: &'a Media,
     },
 }
 
@@ -166,12 +172,12 @@ fn messages<'a>(model: &Model, quirks: &Quirks, prompt: &'a Prompt<'a>) -> Vec<M
                 if own {
                     reply.restore_reasoning(blocks, *same_prefix);
                 }
-                reply.add_placeholders(quirks);
                 messages.push(reply);
                 messages.append(&mut answers);
             }
         }
     }
+    messages.iter_mut().filter(|it| it.role == "assistant").for_each(|reply| reply.add_placeholders(quirks));
     if quirks.cache_marks {
         let points = cache_points(&messages, |message| message.role == "assistant");
         for point in points.into_iter().flatten().chain([0]) {
@@ -201,11 +207,12 @@ impl<'a> Part<'a> {
         Self::Text { text: text.into(), cache_control: None }
     }
 
-    fn media(media: &'a Media) -> Self {
-        if media.is_image() {
-            Self::ImageUrl { image_url: Image { url: media } }
-        } else {
-            Self::File { file: File { filename: &media.name, file_data: media } }
+    fn media(media: &'a Media, documents: Documents) -> Self {
+        match documents {
+            _ if media.is_image() => Self::ImageUrl { image_url: Image { url: media } },
+            Documents::File => Self::File { file: File { filename: &media.name, file_data: media } },
+            Documents::Url => Self::DocumentUrl { document_name: &media.name, document_url: media },
+            Documents::Unsupported => Self::text(unreadable_note(media)),
         }
     }
 }
@@ -217,7 +224,7 @@ impl<'a> Message<'a> {
         let content = if media.is_empty() && !quirks.cache_marks {
             Content::Text(text)
         } else {
-            Content::Parts(media.iter().map(Part::media).chain([Part::text(text)]).collect())
+            Content::Parts(media.iter().map(|it| Part::media(it, quirks.documents)).chain([Part::text(text)]).collect())
         };
         Self { role, content: Some(content), ..Self::default() }
     }
@@ -239,19 +246,26 @@ impl<'a> Message<'a> {
                     }
                     self.content = Some(Content::Parts(parts));
                 }
+                // A model that reasons between calls needs that back. What led to an answer is best left out.
+                (None, _) if let Some((opening, closing)) = tags_of(replay).filter(|_| !self.tool_calls.is_empty()) => {
+                    let answer = if let Some(Content::Text(answer)) = &self.content { answer } else { "" };
+                    self.content = Some(Content::Text(format!("{opening}\n{text}{closing}\n\n{answer}").into()));
+                }
                 (None, _) => {}
             }
         }
     }
 
-    /// Supplies what a server demands of calls that were made without it, or by another model.
+    /// Supplies what a server demands of a reply that was made without it, or by another model.
     fn add_placeholders(&mut self, quirks: &Quirks) {
-        let Some(first) = self.tool_calls.first_mut() else { return };
-        if quirks.calls_need_reasoning {
+        if quirks.replies_need_reasoning {
             // Kimi refuses an empty string.
             self.reasoning_content.get_or_insert(" ");
         }
-        if quirks.calls_need_signature && first.extra_content.is_none() {
+        if quirks.calls_need_signature
+            && let Some(first) = self.tool_calls.first_mut()
+            && first.extra_content.is_none()
+        {
             let unsigned = json!({ "google": { "thought_signature": NO_SIGNATURE } });
             first.extra_content = Some(Cow::Owned(unsigned));
         }

@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 use sprag_core::{Channel, Stop, Usage};
 
 use super::{SIGNATURE, SIGNED_BYTES, unescape};
-use crate::error::RequestError;
 use crate::reply::ReplyBuilder;
+use crate::request_error::RequestError;
 use crate::stream::{Decoder, StreamState, Text, text};
 
 #[derive(Deserialize)]

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use sprag_core::{Channel, Stop};
 
 use super::{REDACTED, SIGNATURE};
-use crate::error::RequestError;
 use crate::reply::ReplyBuilder;
+use crate::request_error::RequestError;
 use crate::stated_cost::StatedCost;
 use crate::stream::{Decoder, StreamState, Text, text};
 

@@ -5,7 +5,7 @@ mod models;
 use sprag_config::{Environment, ModelSettings, ProviderSettings, Secret, Settings};
 use sprag_core::{Cause, Failure};
 
-use crate::builtin::{BUILTINS, Builtin, COMPATIBLE_NPM};
+use crate::builtin::{BEARER_VARIABLE, BUILTINS, Builtin, COMPATIBLE_NPM};
 use crate::endpoint::{self, DEFAULT_CHUNK_TIMEOUT, DEFAULT_PROGRESS_TIMEOUT, Endpoint};
 use crate::listing::Listing;
 use crate::model::ModelInfo;
@@ -48,11 +48,20 @@ impl Provider {
         let saved = settings.saved_keys.get(id).map(|key| (SAVED_KEY, key.expose()));
         let opencode = settings.opencode_keys.get(id).map(|key| ("the key in OpenCode's auth.json", key.expose()));
         let configured = settings.providers.get(id);
-        let settings = configured.cloned().unwrap_or_default();
+        let mut settings = configured.cloned().unwrap_or_default();
         let builtin = BUILTINS.iter().find(|builtin| builtin.id == id);
 
         let from_variable =
             builtin.and_then(|it| it.url_variable).and_then(|it| Some(it.base_url(env.get(it.name())?)));
+        // These belong to the gateway that the variables name, and go to no address from the settings.
+        if id == "anthropic" && settings.base_url.is_none() {
+            let lines = env.get("ANTHROPIC_CUSTOM_HEADERS").unwrap_or_default().lines();
+            for (name, value) in lines.filter_map(|line| line.split_once(':')) {
+                if !settings.headers.keys().any(|set| set.eq_ignore_ascii_case(name.trim())) {
+                    settings.headers.insert(name.trim().into(), Secret::new(value.trim()));
+                }
+            }
+        }
         let base_url = settings.base_url.clone().filter(|url| !url.is_empty()).or(from_variable);
 
         let key_setting = format!("provider.{id}.options.apiKey");
@@ -64,9 +73,9 @@ impl Provider {
             .collect();
         let in_settings = settings.api_key.iter().map(|key| (&*key_setting, key.expose()));
         let in_variables = variables.iter().filter_map(|name| Some((*name, env.get(name)?)));
-        let keys =
-            in_settings.chain(in_variables).chain(saved).chain(opencode).map(|(source, key)| (source, key.trim()));
-        let keys: Vec<_> = keys.filter(|(_, key)| !key.is_empty()).collect();
+        let last = builtin.and_then(|it| it.last_key_variable).and_then(|name| Some((name, env.get(name)?)));
+        let keys = in_settings.chain(in_variables).chain(saved).chain(opencode).chain(last);
+        let keys: Vec<_> = keys.map(|(source, key)| (source, key.trim())).filter(|(_, key)| !key.is_empty()).collect();
         let key_source =
             keys.first().map(|(source, _)| source).or(variables.first()).unwrap_or(&&*key_setting).to_string();
 
@@ -123,6 +132,11 @@ impl Provider {
         self.key.as_ref().map(|_| &*self.key_source)
     }
 
+    /// Its key may have been meant for another program.
+    pub(crate) fn has_only_last_key(&self) -> bool {
+        self.builtin().is_some_and(|builtin| builtin.last_key_variable == Some(&self.key_source))
+    }
+
     /// Whether the user has given it a setting, a key or an address.
     pub(crate) fn is_mentioned(&self) -> bool {
         self.configured || self.key.is_some() || self.base_url.is_some()
@@ -132,12 +146,15 @@ impl Provider {
         self.enabled && self.dialect().and_then(|dialect| self.endpoint(dialect, "", &ModelSettings::default())).is_ok()
     }
 
+    fn base_url(&self, dialect: Option<&Builtin>) -> Option<&str> {
+        self.base_url.as_ref().map(Secret::expose).or(self.builtin().or(dialect).map(|usual| usual.base_url))
+    }
+
     fn endpoint(&self, dialect: Option<&Builtin>, wire_name: &str, model: &ModelSettings) -> Result<Endpoint, Failure> {
         let Self { id, settings, key_source, .. } = self;
         let api = dialect.map_or(Api::Chat, |dialect| dialect.quirks.api);
         let usual = self.builtin().or(dialect);
-        let base = self.base_url.as_ref().map(Secret::expose).or(usual.map(|usual| usual.base_url));
-        let url = base.and_then(|base| endpoint::route(base, api, wire_name)).ok_or_else(|| {
+        let url = self.base_url(dialect).and_then(|base| endpoint::route(base, api, wire_name)).ok_or_else(|| {
             let variable = self.builtin().and_then(|builtin| builtin.url_variable);
             let variable = variable.map(|variable| format!(" or {}", variable.name())).unwrap_or_default();
             setup_failure(format!(
@@ -154,7 +171,8 @@ impl Provider {
                 "The provider {id} needs a key. Set {key_source}, or run `sprag auth login {id}`."
             )));
         }
-        let headers = endpoint::headers(api, self.key.as_ref().map(Secret::expose), extra()).map_err(|name| {
+        let key = self.key.as_ref().map(Secret::expose);
+        let headers = endpoint::headers(api, key, key_source == BEARER_VARIABLE, extra()).map_err(|name| {
             setup_failure(format!(
                 "The header {name:?} for the provider {id} holds a character that HTTP cannot carry. \
                  Check {key_source} and provider.{id}.options.headers."

@@ -8,9 +8,11 @@ use sprag_config::{ModelSettings, Tuning, merge_options};
 use sprag_core::{Failure, ModelId};
 
 use super::{Provider, setup_failure};
-use crate::builtin::{self, Builtin, KnownModel, Reasoning};
+use crate::builtin::{self, Builtin};
 use crate::effort::adaptive_thinking;
+use crate::known_models::{KnownModel, Reasoning};
 use crate::listing::ListedModel;
+use crate::local_server::LocalServer;
 use crate::model::{Backend, HttpModel, Model, ModelInfo};
 use crate::options::wire_options;
 use crate::price::Pricing;
@@ -35,9 +37,13 @@ impl Provider {
         self.builtin()?.models.iter().find(|known| known.id == self.wire_name(name))
     }
 
-    /// What is built in has been checked, so the downloaded list is not read for it.
+    /// The downloaded entry, unless the built-in one is newer.
     fn listed(&self, name: &str) -> Option<&ListedModel> {
-        self.known(name).is_none().then(|| self.listing.get().models.get(self.wire_name(name)))?
+        let listing = self.listing.get();
+        listing
+            .models
+            .get(self.wire_name(name))
+            .filter(|_| self.known(name).is_none() || listing.is_newer_than_built_in())
     }
 
     fn pricing(&self, name: &str) -> Option<Pricing> {
@@ -50,19 +56,22 @@ impl Provider {
             };
             // Whoever serves the model at another address sets their own prices.
             let moved = self.base_url.as_ref().is_some_and(|url| url.expose().trim_end_matches('/') != usual_url);
-            self.known(name).and_then(|it| it.pricing).or_else(|| self.listed(name)?.pricing()).filter(|_| !moved)
+            let prices = [self.known(name).and_then(|it| it.pricing), self.listed(name).and_then(ListedModel::pricing)];
+            prices.into_iter().flatten().reduce(Pricing::updated_by).filter(|_| !moved)
         })
     }
 
     /// The models that the settings name or that are built in. The first is the default.
     pub(crate) fn named_models(&self) -> impl Iterator<Item = &str> {
-        let known = self.builtin().into_iter().flat_map(|builtin| builtin.models).map(|known| known.id);
+        let known = self.builtin().into_iter().flat_map(|builtin| builtin.models);
+        let known = known.filter(|known| !known.is_retired).map(|known| known.id);
         let allowed = self.settings.whitelist.iter().flatten().map(String::as_str);
         self.settings.models.keys().map(String::as_str).chain(known).chain(allowed).filter(|name| self.offers(name))
     }
 
     pub(super) fn models(&self) -> Vec<ModelInfo> {
-        let listed = self.listing.get().models.keys().map(String::as_str).filter(|name| self.offers(name));
+        let listed = self.listing.get().models.keys().map(String::as_str);
+        let listed = listed.filter(|name| self.offers(name) && self.known(name).is_none_or(|known| !known.is_retired));
         let mut seen = HashSet::new();
         self.named_models().chain(listed).filter(|name| seen.insert(*name)).map(|name| self.info(name)).collect()
     }
@@ -96,19 +105,26 @@ impl Provider {
         let title = set.and_then(|it| it.name.as_deref()).or(known.map(|it| it.name));
         let context_tokens = limit([
             set.and_then(|it| it.context_tokens),
-            known.map(|it| it.context_tokens),
             listed.and_then(|it| it.limit.context),
+            known.map(|it| it.context_tokens),
         ]);
         // A reply that may take the whole window has no limit, and asking for that much is refused.
         let listed_output = listed.and_then(|it| it.limit.output).filter(|tokens| Some(*tokens) < context_tokens);
+        // A built-in model that has no limit here is better off without one in its requests.
+        let listed_output = listed_output.filter(|_| known.is_none_or(|it| it.output_tokens.is_some()));
         ModelInfo {
             id: ModelId { provider: self.id.clone(), name: name.into() },
             name: title.or(listed.and_then(|it| it.name.as_deref())).unwrap_or(name).into(),
             context_tokens,
+            input_tokens: limit([
+                set.and_then(|it| it.input_tokens),
+                listed.and_then(|it| it.limit.input),
+                known.and_then(|it| it.input_tokens),
+            ]),
             output_tokens: limit([
                 set.and_then(|it| it.output_tokens),
-                known.and_then(|it| it.output_tokens),
                 listed_output,
+                known.and_then(|it| it.output_tokens),
             ]),
             reasons: self.reasons(name),
             takes_images: lists_images
@@ -133,7 +149,8 @@ impl Provider {
         let dialect = self.dialect()?;
         let wire_name = self.wire_name(name);
         let endpoint = self.endpoint(dialect, wire_name, settings)?;
-        let ModelInfo { id, context_tokens, output_tokens, reasons, takes_images, price, .. } = self.info(name);
+        let ModelInfo { id, context_tokens, input_tokens, output_tokens, reasons, takes_images, price, .. } =
+            self.info(name);
 
         let mut quirks = self.quirks(dialect, name);
         let mut options = self.options(name, settings, tuning, quirks.api)?;
@@ -148,11 +165,14 @@ impl Provider {
         };
         sampling.apply(quirks.api, tuning, &mut options);
 
-        let http = HttpModel { wire_name: wire_name.into(), endpoint, quirks, options };
+        let local_server =
+            self.base_url(dialect).and_then(|url| LocalServer::at(&self.id, url, context_tokens.is_some()));
+        let http = HttpModel { wire_name: wire_name.into(), endpoint, quirks, local_server, options };
         let long_price = self.pricing(name).and_then(|pricing| pricing.long);
         Ok(Model {
             id,
             context_tokens,
+            input_tokens,
             output_tokens,
             takes_images,
             price,

@@ -7,8 +7,8 @@ use sprag_core::{Channel, Stop};
 
 use super::{ITEM, ITEM_ID, PHASE};
 use crate::chat::Counts;
-use crate::error::RequestError;
 use crate::reply::ReplyBuilder;
+use crate::request_error::RequestError;
 use crate::stream::{Decoder, StreamState, Text, text};
 
 /// Stands between the parts of a summary of reasoning.

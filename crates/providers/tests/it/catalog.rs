@@ -26,7 +26,7 @@ fn the_default_is_the_chosen_model_then_a_configured_one_then_one_with_a_key() {
         (Settings { model: "a/b".parse().ok(), ..local(|_| {}) }, "a/b"),
         (local(|_| {}), CHAT),
         (local(|provider| provider.env = vec!["UNSET".into()]), CHAT),
-        (Settings::default(), "openai/gpt-5.5"),
+        (Settings::default(), "openai/gpt-6.2-sol"),
         (Settings { enabled_providers: Some(vec!["groq".into()]), ..local(|_| {}) }, "groq/openai/gpt-oss-120b"),
     ] {
         let catalog = catalog(&settings, &[("GROQ_API_KEY", "g"), ("OPENAI_API_KEY", "o"), ("ANTHROPIC_API_KEY", " ")]);
@@ -71,7 +71,7 @@ fn usable_providers_are_listed_with_their_models() {
     assert_eq!(providers.iter().map(|it| &it.name).collect::<Vec<_>>(), ["local", "Anthropic", "Ollama"]);
     let (own, builtin) = (&providers[0].models[0], &providers[1].models[0]);
     assert_eq!((own.context_tokens, own.output_tokens, own.reasons), (Some(8192), None, false));
-    assert_eq!((&*builtin.name, builtin.reasons), ("Claude Sonnet 5.5", true));
+    assert_eq!((&*builtin.name, builtin.reasons), ("Claude Sonnet 5.6", true));
 }
 
 #[test]
@@ -99,6 +99,7 @@ async fn the_usual_variables_move_a_provider_and_its_key_goes_to_no_other() {
         ("anthropic/new", ("ANTHROPIC_BASE_URL", url), "/v1/messages", Some("a")),
         ("anthropic/new", ("ANTHROPIC_BASE_URL", with_v1), "/v1/messages", Some("a")),
         ("ollama/new", ("OLLAMA_HOST", url.trim_start_matches("http://")), "/v1/chat/completions", None),
+        ("ollama/new", ("OLLAMA_HOST", &url[url.rfind(':').unwrap()..]), "/v1/chat/completions", None),
         (CHAT, ("HOME", "/home"), "/v1/messages", None),
     ] {
         let catalog = catalog(&settings, &[variable, ("OPENAI_API_KEY", "o\n"), ("ANTHROPIC_API_KEY", "a")]);

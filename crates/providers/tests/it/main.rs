@@ -19,5 +19,8 @@ mod responses;
 mod rig;
 mod scripted;
 mod server;
+mod surrogates;
+mod think_tags;
 mod transport;
 mod tuning;
+mod vendors;

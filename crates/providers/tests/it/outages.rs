@@ -47,6 +47,7 @@ async fn only_a_refusal_that_can_pass_is_waited_out() {
         (409, "", "", AFewTimes),
         (500, "", "Failed to parse tool call arguments as JSON", AFewTimes),
         (500, "", "error parsing tool call: raw='{'", AFewTimes),
+        (500, "api_error", "llama runner process has terminated", AFewTimes),
         (429, "exceeded_current_quota_error", "", Never),
         (429, "1113", "Insufficient balance or no resource package", Never),
         (429, "", "Your project has exceeded its monthly spending cap.", Never),

@@ -28,10 +28,14 @@ pub(super) fn keys(env: &Environment, settings: &Settings) -> Vec<Finding> {
 
 pub(super) async fn models(env: &Environment, settings: &Settings, online: bool) -> Vec<Finding> {
     let (catalog, library) = (Catalog::new(settings, env), &settings.library);
-    let mut findings = vec![match library.default_agent().model.clone().or_else(|| catalog.default_model().ok()) {
-        Some(model) => default_model(env, &catalog, &model, online).await,
+    let default = library.default_agent().model.clone().or_else(|| catalog.default_model().ok());
+    let mut findings = vec![match &default {
+        Some(model) => default_model(env, &catalog, model, online).await,
         None => Finding::broken("no model is configured").remedy("Run `sprag auth login` to choose one."),
     }];
+    if let Some(model) = &default {
+        findings.extend(probe::window(&catalog, env, model, online).await.map(|it| window(model, it)));
+    }
     let small = settings.small_model.iter().map(|model| ("small_model".to_owned(), model));
     let fallbacks = settings.fallback_models.iter().map(|model| ("fallback_models".to_owned(), model));
     let agents = library.agents.iter().skip(1);
@@ -42,6 +46,17 @@ pub(super) async fn models(env: &Environment, settings: &Settings, online: bool)
         }
     }
     findings
+}
+
+fn window(model: &ModelId, window: probe::Window) -> Finding {
+    match window {
+        probe::Window::Served { warning: Some(warning), .. } => Finding::warning(warning),
+        probe::Window::Served { tokens, .. } => Finding::ok(format!("its server gives it a window of {tokens} tokens")),
+        probe::Window::Unknown => Finding::warning(format!(
+            "Ollama has not said what window it gives {model}; the default may be 4096 tokens"
+        ))
+        .remedy("With Ollama running and up to date, --online loads the model and finds out."),
+    }
 }
 
 async fn default_model(env: &Environment, catalog: &Catalog, model: &ModelId, online: bool) -> Finding {

@@ -106,7 +106,7 @@ async fn a_useless_summary_changes_nothing_and_ends_in_one_error() {
     let mut world = World::new().await;
     let narrow = narrow::start(&mut world, 10_000, Some(10_000), 30).await;
     narrow.lock().goal = 30;
-    narrow.lock().summary = Some("<think>hm</think> \n".into());
+    narrow.lock().summary = Some(narrow::CUT_THOUGHT.into());
     let ran = world.sprag(&["run", "go"]).await;
     assert!(ran.code == 1 && ran.stderr.contains("empty summary"), "{ran:?}");
     assert!(!world.sprag(&["session", "show"]).await.stdout.contains("compacted"));

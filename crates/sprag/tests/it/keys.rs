@@ -104,6 +104,7 @@ async fn the_downloaded_list_gives_windows_and_prices_and_outlasts_a_failed_refr
     let models = json!({
         "priced": {"limit": {"context": 9000, "output": 500}, "cost": {"input": 1.5, "output": 6}, "reasoning": true},
         "unpriced": {"limit": {"context": 0}},
+        "openai/gpt-oss-20b": {"cost": {"input": 7, "output": 8}},
         "embedding": {"tool_call": false},
         "odd": {"limit": "none"},
     });
@@ -125,6 +126,9 @@ async fn the_downloaded_list_gives_windows_and_prices_and_outlasts_a_failed_refr
         let expected = ["groq/priced 9000 500 1.5 6 low,medium,high", "groq/unpriced ? ? ? ?"];
         assert_eq!(rows(world.sprag(&["models", "groq"]).await), expected);
     }
+    let corrected = world.sprag(&["models", "groq"]).await.stdout;
+    let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(corrected.lines().any(|line| words(line).contains("gpt-oss-20b 131072 ? 7 8")), "{corrected}");
     // The list's prices are those of another address.
     assert_eq!(rows(world.sprag(&["models"]).await)[1], "local/priced 9000 500 ? ? low,medium,high");
     assert_eq!(world.sprag(&["models", "nobody"]).await.code, 1);

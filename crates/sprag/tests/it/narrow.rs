@@ -116,6 +116,9 @@ impl Stage {
     }
 }
 
+/// A reply that reaches the limit on output while it is still reasoning.
+pub(crate) const CUT_THOUGHT: &str = "<think>hm";
+
 async fn answer(State(narrow): State<Narrow>, uri: Uri, Json(mut request): Json<Value>) -> Response {
     without_marks(&mut request);
     let text = request.to_string();
@@ -159,9 +162,10 @@ async fn answer(State(narrow): State<Narrow>, uri: Uri, Json(mut request): Json<
         ]
     } else {
         let call = json!({"index": 0, "id": "functions.read:0", "function": {"name": "read", "arguments": arguments.to_string()}});
+        let reason = if words.as_deref() == Some(CUT_THOUGHT) { "length" } else { "stop" };
         let delta = words.map_or(json!({"tool_calls": [call]}), |text| json!({"content": text}));
         let usage = json!({"prompt_tokens": tokens, "completion_tokens": 20});
-        vec![json!({"choices": [{"delta": delta, "finish_reason": "stop"}], "usage": usage})]
+        vec![json!({"choices": [{"delta": delta, "finish_reason": reason}], "usage": usage})]
     };
     let body: String = frames.iter().map(|frame| format!("data: {frame}\n\n")).collect();
     ([("content-type", "text/event-stream")], body + "data: [DONE]\n\n").into_response()
