@@ -20,6 +20,7 @@ export class Vendor {
   queue = [];
 
   handle = async (request, response) => {
+    if (request.method !== "POST") return void response.writeHead(404).end();
     const api = APIS.find((name) => request.url.endsWith(ROUTES[name]));
     this.requests.push({ api, body: await json(request) });
     response.writeHead(200, { "content-type": "text/event-stream" });

@@ -232,11 +232,12 @@ async fn time_and_size_limits_are_typed_and_end_only_their_turn() {
         (json!({"timeout_seconds": 0.05}), "model_timeout"),
         (json!({"wall_timeout_seconds": 0.05}), "deadline_exceeded"),
         (json!({"max_context_bytes": 10}), "context_budget_exhausted"),
-        (json!({"max_cost_usd": 1}), "cost_unavailable"),
     ] {
         let events = world.chat_with(&[user(&world.model.script([say("never").after(Fault::Hang)]))], fields).await;
         assert_eq!(termination(&events.ends(reason))["reason"], reason);
     }
+    let unpriced = world.chat_with(&[user(&world.model.script([]))], json!({"max_cost_usd": 1})).await;
+    assert_eq!(termination(&unpriced.ends("cost_unavailable"))["reason"], "cost_unavailable");
     world.chat(&[user(&world.model.script([]))]).await.ends("stop");
     until("the model's streams are closed", async || (world.model.open_streams() == 0).then_some(())).await;
 }
