@@ -51,7 +51,7 @@ def retry(world: World) -> None:
         world.log.write_text("")
         play = world.model.stage(note("once"), Reply(tokens=["Done."], refusals=[503]))
         message = scene.session.send(play)
-        scene.wait_for_log("trying the model again")
+        scene.wait_for_log("a model request failed")
         scene.others_work()
         _jump(scene, clock, shift, restarts)
         scene.session.expect(message, "answered")

@@ -26,7 +26,7 @@ def stalled(world: World) -> None:
     message = scene.session.send(play)
     wait_for("the stall", lambda: play.attempts(1))
     scene.others_work()
-    scene.wait_for_log("trying the model again")
+    scene.wait_for_log("a model request failed")
     mended.set()
     scene.session.expect(message, "answered")
     require(scene.session.snapshot()["messages"][-1]["text"] == play.answer, "the stalled text was kept")

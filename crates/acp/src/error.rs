@@ -27,9 +27,13 @@ impl From<Error> for RequestError {
 }
 
 impl From<&Failure> for RequestError {
-    fn from(Failure { cause, message, retryable, status, .. }: &Failure) -> Self {
+    fn from(Failure { cause, message, retryable, status, retry_after_ms, .. }: &Failure) -> Self {
         let code = if *cause == Cause::Auth { ErrorCode::AUTH_REQUIRED } else { ErrorCode::INTERNAL_ERROR };
-        Self(RpcError::new(code, message).data(json!({"cause": cause, "retryable": retryable, "status": status})))
+        let mut data = json!({"cause": cause, "retryable": retryable, "status": status});
+        if let Some(wait) = retry_after_ms {
+            data["retry_after_ms"] = json!(wait);
+        }
+        Self(RpcError::new(code, message).data(data))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use sprag_core::{
     Ask, Call, CallId, Cause, Delivery, Failure, MessageId, MessageKind, MessageOptions, Mode, ModelId, Outcome,
-    Session, Turn,
+    Session, Turn, Waiter,
 };
 use sprag_engine::{AfterReport, Engine, Error, NewMessage, SessionHandle};
 
@@ -159,6 +159,7 @@ impl Dispatcher<'_> {
             format: chat.format(),
             contract: chat.contract(),
             temperature: chat.temperature,
+            waiter: Waiter::Program,
             ..MessageOptions::default()
         };
         let (model, limits, attachments) = (Some(model.clone()), chat.limits(), turn.attachments());

@@ -11,7 +11,7 @@ use crate::error::BridgeError;
 const VERSION: &str = "1.2";
 /// The version that is acknowledged to a host that asked for nothing newer.
 const BASE_VERSION: &str = "1.1";
-const CAPABILITIES: [&str; 12] = [
+const CAPABILITIES: [&str; 13] = [
     "external_tool_receipts",
     "persistent_runtime_limits",
     "termination_reasons",
@@ -19,6 +19,7 @@ const CAPABILITIES: [&str; 12] = [
     "typed_verification_receipts",
     "host_history",
     "reasoning",
+    "waiting",
     "attachments",
     "structured_output",
     "engine_verification",
@@ -219,8 +220,8 @@ impl Chat {
         json!({"type": "protocol_ack", "version": version, "capabilities": CAPABILITIES, "cli_version": own, "framework_version": own})
     }
 
-    pub(crate) fn wants_reasoning(&self) -> bool {
-        self.protocol.required().any(|name| name == "reasoning")
+    pub(crate) fn requires(&self, capability: &str) -> bool {
+        self.protocol.required().any(|name| name == capability)
     }
 
     fn extensions(&self) -> impl Iterator<Item = &Extension> {

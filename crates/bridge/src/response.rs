@@ -168,6 +168,10 @@ impl<'a> Response<'a> {
                 let text = self.cursors[*channel as usize].push(text);
                 self.emit_text(*channel, text);
             }
+            Update::Waiting { failure, since, until } if self.chat.requires("waiting") => {
+                let seconds = until.since(*since).as_secs_f64();
+                self.output.emit(json!({"type": "waiting", "message": failure.message, "seconds": seconds}));
+            }
             Update::TextWithdrawn { .. } => {
                 self.deferred_text.clear();
                 self.cursors.iter_mut().for_each(TextCursor::next_attempt);
@@ -189,7 +193,7 @@ impl<'a> Response<'a> {
     fn emit_text(&self, channel: Channel, text: String) {
         let kind = match channel {
             Channel::Text if !self.is_structured => "text_delta",
-            Channel::Reasoning if self.chat.wants_reasoning() => "reasoning_delta",
+            Channel::Reasoning if self.chat.requires("reasoning") => "reasoning_delta",
             _ => return,
         };
         if !text.is_empty() {

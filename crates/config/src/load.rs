@@ -7,7 +7,6 @@ use crate::field::{Field, MAX_WARNINGS};
 use crate::sources::{self, Format, Layer};
 use crate::trust;
 use crate::trust::parts::Parts;
-use crate::trust::safeguards::UserRules;
 use crate::{ConfigError, Environment, Layers, Settings, auth, claude, jsonc, keys, library};
 
 impl Settings {
@@ -62,7 +61,7 @@ impl Settings {
             user.library =
                 library::loader::load(&users, &user, &Self::default(), env, &mut Parts::new(&parts.directory, env)?)?
                     .into();
-            settings.safeguards.user = Some(UserRules::of(&user));
+            settings.safeguards.user = Some(user.agent_rules());
         }
         let mut unenforced = claude::sandbox::Unenforced::default();
         for layer in &all {

@@ -1,12 +1,11 @@
 //! The settings of one folder, after every source has been merged.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
-use sprag_core::{Limits, ModelId, Rule};
+use sprag_core::{Limits, ModelId, Rule, SandboxSettings};
 
 use crate::{Layers, Library, Programs, Safeguards, Secret};
 
@@ -17,6 +16,8 @@ pub struct Settings {
     pub small_model: Option<ModelId>,
     /// Tried in order when a turn's model fails.
     pub fallback_models: Vec<ModelId>,
+    /// `retry.max_seconds`: how long an outage is waited out, whoever waits.
+    pub max_retry_wait: Option<Duration>,
     pub compaction: CompactionSettings,
     pub default_agent: Option<String>,
     /// Paths and globs of further instruction files.
@@ -57,24 +58,6 @@ pub struct CompactionSettings {
 impl Default for CompactionSettings {
     fn default() -> Self {
         Self { auto: true, reserved_tokens: None }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SandboxSettings {
-    pub enabled: bool,
-    pub network: bool,
-    /// Further absolute paths that commands may write to.
-    pub writable: Vec<PathBuf>,
-    /// Absolute paths of credentials that commands may read.
-    pub readable: Vec<PathBuf>,
-    /// Variables that commands get although their names mark a secret.
-    pub env: Vec<String>,
-}
-
-impl Default for SandboxSettings {
-    fn default() -> Self {
-        Self { enabled: true, network: true, writable: Vec::new(), readable: Vec::new(), env: Vec::new() }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Failure, Millis, Turn, Usage};
+use crate::{Cause, Failure, Millis, ModelId, Turn, Usage};
 
 /// The limit on a turn's model calls when nobody sets one.
 const DEFAULT_MAX_STEPS: u32 = 5000;
@@ -63,6 +63,21 @@ pub struct Spend {
     pub cost_usd: f64,
     /// Some step's cost is not known.
     pub unpriced: bool,
+}
+
+/// What was paid for a request that made no step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Charge {
+    pub model: ModelId,
+    pub usage: Usage,
+    /// `None` if the price is unknown.
+    pub cost_usd: Option<f64>,
+}
+
+impl From<&Charge> for Spend {
+    fn from(&Charge { usage, cost_usd, .. }: &Charge) -> Self {
+        Self { usage, cost_usd: cost_usd.unwrap_or(0.0), unpriced: cost_usd.is_none(), ..Self::default() }
+    }
 }
 
 impl Spend {
@@ -153,7 +168,12 @@ impl Turn {
         let (limit, used) =
             (self.message.limits.max_steps.unwrap_or(DEFAULT_MAX_STEPS).into(), self.spend.steps.into());
         let steps = (used >= limit).then(|| Breach { dimension: Dimension::Steps, limit, used }.into());
-        steps.or_else(|| self.overspent(f64::ge))
+        steps.or_else(|| self.limit_on_retry())
+    }
+
+    /// Why a failed request may not be sent again.
+    pub fn limit_on_retry(&self) -> Option<Failure> {
+        self.overspent(f64::ge)
     }
 
     /// Why none of the last reply's calls may run.

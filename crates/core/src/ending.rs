@@ -32,11 +32,26 @@ pub struct Failure {
     pub request_id: Option<String>,
     /// Set with `Cause::Limit`.
     pub breach: Option<Breach>,
+    /// The provider is down or is limiting requests, which is waited out. Other retryable failures get a few attempts.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub is_outage: bool,
+    /// How long the provider asked the client to wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after_ms: Option<u64>,
 }
 
 impl Failure {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), retryable: false, status: None, request_id: None, breach: None }
+        Self {
+            cause,
+            message: message.into(),
+            retryable: false,
+            status: None,
+            request_id: None,
+            breach: None,
+            is_outage: false,
+            retry_after_ms: None,
+        }
     }
 }
 

@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Amendment, Answer, Ask, Author, CallId, CallStatus, Change, Channel, Compaction, Context, Correction, Delivery,
+    Amendment, Answer, Ask, Author, CallId, CallStatus, Change, Channel, Charge, Compaction, Context, Correction, Delivery,
     Ending, Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Repair, Reply, Request, RequestId,
     SessionId, Setup, StepId,
 };
 
-/// Stored with every event. Raise it, and migrate, when an older event would no longer read the same. Raise
+/// The highest [`Event::version`]. Raise it, and migrate, when an older event would no longer read the same. Raise
 /// it for a new kind of event too, or an older Sprag reports the log as damaged instead of as newer.
-pub const EVENT_VERSION: u32 = 1;
+pub const EVENT_VERSION: u32 = 2;
 
 /// An event at its place in a log.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -39,10 +39,10 @@ pub enum Event {
     TurnStarted {
         message: MessageId,
     },
-    /// The turn is paused until somebody resumes it: after a crash, for a host's results, or for unusable settings.
+    /// The turn is paused until somebody resumes it: after a crash, for a host's results, or for a stated reason.
     TurnHeld {
         message: MessageId,
-        /// Set when its settings or its folder cannot be used.
+        /// Set when its settings or its folder cannot be used, or the turn ahead of it has failed.
         #[serde(rename = "obstacle")]
         reason: Option<String>,
     },
@@ -90,6 +90,12 @@ pub enum Event {
         /// `None` if the price or the usage is unknown.
         cost_usd: Option<f64>,
     },
+    /// A request of the turn was paid for and made no step: a failed attempt, or a title.
+    Charged {
+        message: MessageId,
+        #[serde(flatten)]
+        charge: Charge,
+    },
     /// Committed together with its summary, which is the last step.
     Compacted(Compaction),
     /// The turn's model has failed for good, and this one goes on. Any text of an unfinished reply is withdrawn.
@@ -133,6 +139,11 @@ pub enum Event {
 }
 
 impl Event {
+    /// The first format that has this kind of event. It is stored with the event.
+    pub fn version(&self) -> u32 {
+        if matches!(self, Self::Charged { .. }) { 2 } else { 1 }
+    }
+
     /// Whether the text that has been streamed of an unfinished reply no longer counts.
     pub fn withdraws_text(&self) -> bool {
         matches!(

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::{
-    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, ContentId, Delivery, Ending, Event, Format, Intent,
-    Message, MessageId, Millis, ModelId, Outcome, PartialReply, Record, Reply, RequestId, Rewind, Session, SessionId,
+    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, ContentId, Delivery, Ending, Event, Failure, Format, Intent,
+    Message, MessageId, Millis, ModelId, Outcome, PartialReply, Record, Reply, RequestId, Retry, Rewind, Session, SessionId,
     Spend, Step, StepId, Stop, ToolDetail, Turn, UndoState,
 };
 
@@ -95,7 +95,7 @@ impl Session {
             Event::TurnResumed { message, delivery } => {
                 let turn = self.turn_mut(message)?;
                 (turn.message.delivery, turn.is_just_resumed) = (*delivery, true);
-                resume(turn);
+                resume(turn, at);
             }
             Event::CancelRequested { message } => {
                 let is_meant = |turn: &&mut Turn| turn.is_open() && message.as_ref().is_none_or(|id| id == turn.id());
@@ -132,12 +132,20 @@ impl Session {
                 self.prefix_generation += usize::from(repair.changes_prefix());
             }
             Event::StepRetrying { step, failure, retry_at, repair: None } => {
+                self.current_turn_mut()?.note_failure(failure, at);
                 let step = self.open_step_mut(step)?;
                 step.partial = PartialReply::default();
-                step.retry = Some((failure.clone(), *retry_at));
+                step.retry = Some(Retry { failure: failure.clone(), since: at, until: *retry_at });
                 step.retries += 1;
+                step.bad_replies += u32::from(!failure.is_outage);
             }
             Event::StepFinished { step, reply, cost_usd } => self.finish_step(step, reply, *cost_usd, at)?,
+            Event::Charged { message, charge } => {
+                let turn = self.turn_mut(message)?;
+                turn.charges.push(charge.clone());
+                turn.spend += charge.into();
+                self.spend += charge.into();
+            }
             Event::Compacted(compaction) => {
                 let summary =
                     self.current_turn_mut()?.steps.last_mut().filter(|step| step.author == Author::Summary)?;
@@ -145,7 +153,7 @@ impl Session {
                 // A compaction changes the prompt's prefix, which invalidates the signatures of earlier reasoning.
                 self.prefix_generation += 1;
             }
-            Event::ModelReplaced { model, .. } => restart_with(self.current_turn_mut()?, Some(model.clone())),
+            Event::ModelReplaced { model, failure } => replace_model(self.current_turn_mut()?, model, failure, at),
             Event::AnswerAccepted { value } => self.current_turn_mut()?.structured = Some(value.clone()),
             Event::AnswerRejected { step, correction } => {
                 let last = self.current_turn_mut()?.steps.last_mut().filter(|last| last.id == *step)?;
@@ -187,6 +195,7 @@ impl Session {
         self.mode = message.mode;
         self.model = Some(message.model.clone());
         self.agent = message.options.agent.clone();
+        let rules = message.rules.as_ref().or(self.latest_rules()).cloned();
         self.turns.push(Turn {
             message: message.clone(),
             accepted_at: at,
@@ -195,6 +204,10 @@ impl Session {
             left_idle: false,
             structured: None,
             fallback: None,
+            replaced: Vec::new(),
+            outage: None,
+            charges: Vec::new(),
+            rules,
             pending_ending: None,
             started_at: None,
             spend: Spend::default(),
@@ -224,6 +237,7 @@ impl Session {
             compaction: None,
             partial: PartialReply::default(),
             retries: 0,
+            bad_replies: 0,
             retry: None,
             repairs: Vec::new(),
             reply: None,
@@ -236,6 +250,7 @@ impl Session {
 
     fn finish_step(&mut self, id: &StepId, reply: &Reply, cost_usd: Option<f64>, at: Millis) -> Option<()> {
         let prefix_generation = self.prefix_generation;
+        self.current_turn_mut()?.outage = None;
         let step = self.open_step_mut(id)?;
         step.calls = Call::all_in(id, reply).collect();
         let inputs: String = step.calls.iter().map(|call| call.input_hash().0).collect();
@@ -339,7 +354,11 @@ impl Session {
 fn is_progress(event: &Event) -> bool {
     matches!(
         event,
-        Event::StepFinished { .. } | Event::PermissionAsked(_) | Event::CallStarted { .. } | Event::CallFinished { .. }
+        Event::StepFinished { .. }
+            | Event::StepRetrying { .. }
+            | Event::PermissionAsked(_)
+            | Event::CallStarted { .. }
+            | Event::CallFinished { .. }
     )
 }
 
@@ -349,26 +368,49 @@ fn withdraw_partial_reply(turn: &mut Turn) {
     }
 }
 
+fn replace_model(turn: &mut Turn, model: &ModelId, failure: &Failure, at: Millis) {
+    let failed = turn.model().clone();
+    turn.note_failure(failure, at);
+    let mut asked_wait = None;
+    if let Some(outage) = &mut turn.outage {
+        asked_wait = outage.replaced.extract_if(.., |(id, _)| id == model).next().map(|(_, retry)| retry);
+        let retry = Retry { failure: failure.clone(), since: at, until: at.plus(failure.retry_after()) };
+        outage.replaced.extend(failure.is_outage.then(|| (failed.clone(), retry)));
+    }
+    if !turn.replaced.contains(&failed) {
+        turn.replaced.push(failed);
+    }
+    restart_with(turn, Some(model.clone()), asked_wait.filter(|retry| retry.until > at));
+}
+
 /// Gives the unfinished step, if there is one, to this model or else the message's, with all its retries.
-fn restart_with(turn: &mut Turn, fallback: Option<ModelId>) {
+fn restart_with(turn: &mut Turn, fallback: Option<ModelId>, retry: Option<Retry>) {
     turn.fallback = fallback;
     let model = turn.model().clone();
     if let Some(step) = turn.steps.last_mut().filter(|step| step.reply.is_none()) {
-        (step.model, step.retries, step.retry, step.partial) = (model, 0, None, PartialReply::default());
+        (step.model, step.retry, step.partial) = (model, retry, PartialReply::default());
+        (step.retries, step.bad_replies) = (0, 0);
         step.repairs.clear();
     }
 }
 
-fn resume(turn: &mut Turn) {
-    turn.held = false;
+fn resume(turn: &mut Turn, at: Millis) {
+    if std::mem::take(&mut turn.held) {
+        // Whoever resumes it has only now begun to wait.
+        turn.outage.iter_mut().for_each(|outage| (outage.since, outage.latest) = (at, at));
+    }
     withdraw_partial_reply(turn);
+    // A turn that only waits cannot have killed its process, and a subagent keeps a count of its own.
+    let was_waiting = turn.is_asking()
+        || turn.retry().is_some_and(|retry| retry.until > at)
+        || turn.open_calls().any(|call| matches!(call.running(), Some(Intent::Task { .. })));
     if turn.ending.take().is_some() {
         // A person has chosen to try a failed turn again, so its counts of resumes and retries start over.
         (turn.resumes_without_progress, turn.pending_ending, turn.finished_at) = (0, None, None);
+        (turn.replaced, turn.outage) = (Vec::new(), None);
         turn.steps_before_resume = turn.steps.len();
-        restart_with(turn, None);
-    } else if !turn.is_asking() && !turn.open_calls().any(|call| matches!(call.running(), Some(Intent::Task { .. }))) {
-        // A subagent keeps a count of its own.
+        restart_with(turn, None, None);
+    } else if turn.is_started() && !was_waiting {
         turn.resumes_without_progress += 1;
     }
 }

@@ -155,6 +155,7 @@ impl Interpreter {
             | Event::SessionImported { .. }
             | Event::CancelRequested { .. }
             | Event::TurnStopped { .. }
+            | Event::Charged { .. }
             | Event::AnswerAccepted { .. } => None,
         };
         update.into_iter().collect()

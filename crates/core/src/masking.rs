@@ -42,6 +42,7 @@ impl Event {
             | Self::StepStarted { .. }
             | Self::StepFinished { .. }
             | Self::PermissionAnswered { .. }
+            | Self::Charged { .. }
             | Self::CallStarted { .. }
             | Self::AsksRelayed { .. }
             | Self::RewindStarted(_)

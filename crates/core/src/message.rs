@@ -1,9 +1,11 @@
 //! What a user sends.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Contract, Limits, Media, MessageId, Mode, ModelId, Proposal};
+use crate::{Contract, Limits, Media, MessageId, Mode, ModelId, Proposal, RuleSet, Waiter};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredMessage", into = "StoredMessage")]
@@ -21,6 +23,8 @@ pub struct Message {
     pub user_call: Option<Proposal>,
     /// The slash command that the text was expanded from.
     pub command: Option<Invocation>,
+    /// The rules that it was accepted under, unless they are those of the message before. See [`Turn::rules`](crate::Turn).
+    pub rules: Option<Arc<RuleSet>>,
 }
 
 /// What the sender wants done with a message.
@@ -75,6 +79,8 @@ pub struct MessageOptions {
     pub format: Option<Format>,
     pub contract: Option<Contract>,
     pub temperature: Option<f64>,
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub waiter: Waiter,
 }
 
 /// The answer must be JSON that fits a schema.
@@ -141,10 +147,14 @@ struct StoredMessage {
     #[serde(default)]
     steers: bool,
     command: Option<Invocation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rules: Option<Arc<RuleSet>>,
 }
 
 impl From<Message> for StoredMessage {
-    fn from(Message { id, kind, text, mode, model, delivery, limits, options, user_call, command }: Message) -> Self {
+    fn from(
+        Message { id, kind, text, mode, model, delivery, limits, options, user_call, command, rules }: Message,
+    ) -> Self {
         Self {
             id,
             text,
@@ -159,6 +169,7 @@ impl From<Message> for StoredMessage {
             compacts: kind == MessageKind::Compaction,
             steers: kind == MessageKind::Steering,
             command,
+            rules,
         }
     }
 }
@@ -172,7 +183,7 @@ impl From<StoredMessage> for Message {
             StoredMessage { steers: true, .. } => MessageKind::Steering,
             _ => MessageKind::Prompt,
         };
-        let StoredMessage { id, text, mode, model, delivery, limits, options, opening, command, .. } = stored;
-        Self { id, kind, text, mode, model, delivery, limits, options, user_call: opening, command }
+        let StoredMessage { id, text, mode, model, delivery, limits, options, opening, command, rules, .. } = stored;
+        Self { id, kind, text, mode, model, delivery, limits, options, user_call: opening, command, rules }
     }
 }

@@ -1,5 +1,7 @@
 //! What `next_step` is told about a turn's model, and the arithmetic of its context window.
 
+use std::time::Duration;
+
 use crate::{
     Author, Cause, Channel, CompactionPlan, Ending, Failure, ModelId, Next, Session, Trigger, Turn, text_tokens,
 };
@@ -24,6 +26,8 @@ pub struct ModelFacts {
     pub is_unpriced: bool,
     /// The usable models that may take over, in order.
     pub fallbacks: Vec<ModelId>,
+    /// How long an outage is waited out, if the user has chosen.
+    pub max_wait: Option<Duration>,
 }
 
 impl Failure {
@@ -100,12 +104,6 @@ impl ModelFacts {
     pub(crate) fn plan_on_request(&self, session: &Session) -> Option<CompactionPlan> {
         let large_enough = || session.prompt().guess_tokens().max(MAX_RESERVED_TOKENS) * 2;
         session.plan_compaction(self.max_prompt_tokens().unwrap_or_else(large_enough), Trigger::Requested)
-    }
-
-    /// The first fallback that the turn has not tried.
-    pub(crate) fn next_fallback(&self, turn: &Turn) -> Option<&ModelId> {
-        let tried = self.fallbacks.iter().position(|id| Some(id) == turn.fallback.as_ref()).map_or(0, |at| at + 1);
-        self.fallbacks[tried..].iter().find(|id| **id != turn.message.model)
     }
 }
 

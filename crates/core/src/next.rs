@@ -1,14 +1,9 @@
 //! Chooses a session's next step from its log, so that a fresh turn and a resumed one run the same code.
 
 use crate::{
-    Author, Call, CallId, CallState, Cause, CompactionPlan, Correction, Ending, Failure, Format, Intent, MessageKind,
+    Author, Call, CallId, CallState, Cause, CompactionPlan, Correction, Ending, Failure, Format, MessageKind,
     Millis, ModelFacts, ModelId, Session, Stop, ToolKind, Trigger, Turn, non_answer, repetition,
 };
-
-/// A turn that keeps killing its process must not be resumed for ever.
-const MAX_RESUMES: u32 = 3;
-/// A long command makes no visible progress, yet is rarely what killed the process.
-const MAX_RESUMES_IN_COMMAND: u32 = 20;
 
 /// All but the first two are about `Session::current_turn`.
 #[derive(Clone, Debug, PartialEq)]
@@ -109,10 +104,9 @@ fn forced_ending(turn: &Turn) -> Option<Ending> {
     if turn.held {
         return Some(Ending::Superseded);
     }
-    let in_command = turn.open_calls().any(|call| matches!(call.running(), Some(Intent::Command { .. })));
-    let max_resumes = if in_command { MAX_RESUMES_IN_COMMAND } else { MAX_RESUMES };
-    if turn.resumes_without_progress > max_resumes {
-        let message = format!("the turn was resumed {max_resumes} times without progress; resume it to try again");
+    if turn.resumes_without_progress > turn.max_resumes() {
+        let most = turn.max_resumes();
+        let message = format!("the turn was resumed {most} times without progress; resume it to try again");
         return Some(fail(Cause::Crashes, message));
     }
     let step = turn.steps.last().filter(|step| step.author == Author::Model)?;
@@ -138,7 +132,7 @@ fn after_failure(session: &Session, turn: &Turn, model: &ModelFacts, failed: Fai
         {
             after_calls(session, turn, &ModelFacts { auto_compacts: false, ..model.clone() })
         }
-        (_, Cause::Provider | Cause::Auth) if let Some(fallback) = model.next_fallback(turn) => {
+        (_, Cause::Provider | Cause::Auth) if let Some(fallback) = model.next_model(turn, failure) => {
             Next::FallBack(fallback.clone(), failure.clone())
         }
         _ => Next::FinishTurn(Ending::Failed(failure.clone())),
@@ -158,7 +152,7 @@ fn after_calls(session: &Session, turn: &Turn, model: &ModelFacts) -> Next {
             None => begin_step(session, turn, model),
         };
     };
-    let Some(reply) = &step.reply else { return request(session, turn, model) };
+    let Some(reply) = &step.reply else { return retry(session, turn, model) };
     let is_answer = step.calls.is_empty() && step.author != Author::Summary;
     let is_final = step.correction.is_none() && (is_answer || step.author == Author::Check);
     Next::FinishTurn(match (reply.stop, &options.format) {
@@ -192,6 +186,11 @@ fn begin_step(session: &Session, turn: &Turn, model: &ModelFacts) -> Next {
         Some(failure) => Next::FinishTurn(Ending::Failed(failure)),
         None => request(session, turn, model),
     }
+}
+
+/// Failed attempts may have used up the budget.
+fn retry(session: &Session, turn: &Turn, model: &ModelFacts) -> Next {
+    turn.limit_on_retry().map_or_else(|| request(session, turn, model), |it| Next::FinishTurn(Ending::Failed(it)))
 }
 
 fn request(session: &Session, turn: &Turn, model: &ModelFacts) -> Next {

@@ -2,10 +2,21 @@
 
 use std::time::Duration;
 
-use crate::{Cause, Delivery, Ending, Event, MessageId, Millis, Session, Turn, UndoState};
+use crate::{Cause, Delivery, Ending, Event, Intent, MessageId, Millis, Session, Turn, UndoState};
 
 /// Acknowledged work that has been idle for longer is held for a person to resume, since it may be out of date.
 const RESUME_WITHIN: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A turn that keeps killing its process must not be resumed for ever.
+const MAX_RESUMES: u32 = 8;
+/// A long command makes no visible progress, yet is rarely what killed the process.
+const MAX_RESUMES_IN_COMMAND: u32 = 20;
+/// After this many resumes without progress, a server waits before the next. A server that dies meanwhile has died of
+/// something else, and that is not counted against the turn.
+const PROMPT_RESUMES: u32 = 3;
+/// The last resumes are made one turn at a time, so that a turn is not blamed for its neighbour's crashes.
+const LONE_RESUMES: u32 = 3;
+const MAX_RESUME_DELAY: Duration = Duration::from_secs(8);
 
 /// What a process knows when it takes a session over.
 #[derive(Clone, Copy, Debug)]
@@ -32,20 +43,63 @@ impl Session {
         events.collect()
     }
 
-    /// The turns that `resume` continues: the held ones, or else a last turn that failed for a reason outside itself.
+    /// The turns that `resume` continues: the held ones, and a turn before them that failed for a reason outside itself.
     pub fn resumable_turns(&self) -> Vec<&Turn> {
         if self.has_work() {
             // A newer message is closing whatever is held ahead of it.
             return self.open_turns().skip_while(|turn| turn.held).filter(|turn| turn.held).collect();
         }
-        if self.current_turn().is_some() {
-            return self.open_turns().filter(|turn| turn.held).collect();
-        }
-        let is_transient = |turn: &&Turn| {
-            let Some(Ending::Failed(failure)) = &turn.ending else { return false };
-            turn.undo_state == UndoState::InEffect
-                && matches!(failure.cause, Cause::Provider | Cause::Auth | Cause::Setup | Cause::Crashes)
+        self.failed_turn().into_iter().chain(self.open_turns()).collect()
+    }
+
+    /// The turn that ran last, if resuming it could help.
+    fn failed_turn(&self) -> Option<&Turn> {
+        // A queued message that was cancelled or closed is passed over, but not if it is the session's last.
+        let has_queue = self.current_turn().is_some();
+        let turn = self.turns[self.imported_turns..].iter().rfind(|turn| !has_queue || turn.is_started())?;
+        let Some(Ending::Failed(failure)) = &turn.ending else { return None };
+        let may_help = matches!(failure.cause, Cause::Provider | Cause::Auth | Cause::Setup | Cause::Crashes);
+        (may_help && turn.undo_state == UndoState::InEffect).then_some(turn)
+    }
+
+    /// The events that end a turn. If it failed in a way that may pass, the messages behind it are held, since they may
+    /// depend on its work.
+    pub fn finish_turn(&self, message: &MessageId, ending: Ending) -> Vec<Event> {
+        let Some(turn) = self.turn(message).filter(|turn| turn.is_open()) else { return Vec::new() };
+        let reason = match &ending {
+            Ending::Failed(failure) if failure.is_transient() => format!("the turn ahead of it failed: {failure}"),
+            _ => return turn.close(ending),
         };
-        self.turns[self.imported_turns..].last().filter(is_transient).into_iter().collect()
+        let queue = self.open_turns().filter(|it| it.id() != message && it.is_due() && !it.is_cancelled());
+        let holds = queue.map(|turn| Event::TurnHeld { message: turn.id().clone(), reason: Some(reason.clone()) });
+        holds.chain(turn.close(ending)).collect()
+    }
+
+    /// What a new message resumes ahead of itself, instead of closing it: a failed turn with an acknowledged queue.
+    pub fn stalled_queue(&self) -> Vec<&Turn> {
+        let is_promised = self.open_turns().any(|turn| turn.message.delivery == Delivery::Acknowledged);
+        if is_promised && !self.has_work() && self.failed_turn().is_some() {
+            self.resumable_turns()
+        } else {
+            Vec::new()
+        }
+    }
+}
+
+impl Turn {
+    pub(crate) fn max_resumes(&self) -> u32 {
+        let in_command = self.open_calls().any(|call| matches!(call.running(), Some(Intent::Command { .. })));
+        if in_command { MAX_RESUMES_IN_COMMAND } else { MAX_RESUMES }
+    }
+
+    /// How long a server waits before it resumes the turn. `jitter`, from 0 to 1, sets suspects apart from each other.
+    pub fn resume_delay(&self, jitter: f64) -> Duration {
+        let Some(doublings) = self.resumes_without_progress.checked_sub(PROMPT_RESUMES) else { return Duration::ZERO };
+        Duration::from_secs(2u64.saturating_pow(doublings)).min(MAX_RESUME_DELAY).mul_f64(0.5 + jitter)
+    }
+
+    /// Whether a server resumes it only once every other such turn has made progress.
+    pub fn must_resume_alone(&self) -> bool {
+        self.resumes_without_progress + LONE_RESUMES >= self.max_resumes()
     }
 }

@@ -1,12 +1,13 @@
 //! A session as its log describes it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
 use crate::{
     Answer, Ask, Call, CallState, Context, Ending, Lineage, MessageId, Millis, Mode, ModelId, Request, RequestId,
-    Rewind, RewindRefusal, Rule, SessionId, Setup, Spend, Status, Summary, Todo, Turn, UndoState,
+    Rewind, RewindRefusal, Rule, RuleSet, SessionId, Setup, Spend, Status, Summary, Todo, Turn, UndoState,
 };
 
 const TITLE_CHARS: usize = 80;
@@ -87,6 +88,11 @@ impl Session {
     pub fn todos(&self) -> &[Todo] {
         let calls = self.turns_in_effect().flat_map(|turn| &turn.steps).flat_map(|step| &step.calls);
         calls.rev().find_map(|call| call.outcome()?.todos()).unwrap_or_default()
+    }
+
+    /// The rules that the latest message was accepted under.
+    pub fn latest_rules(&self) -> Option<&Arc<RuleSet>> {
+        self.turns.last()?.rules.as_ref()
     }
 
     pub fn root(&self) -> &SessionId {

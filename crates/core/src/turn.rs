@@ -1,11 +1,13 @@
 //! A turn: one message, and the steps that answer it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Call, CallId, CallStatus, Cause, Change, Channel, Compaction, ContentId, Ending, Failure, Format, Intent, Message,
-    MessageId, Millis, ModelId, Repair, Reply, Spend, StepId,
+    Call, CallId, CallStatus, Cause, Change, Channel, Charge, Compaction, ContentId, Ending, Format, Intent, Message,
+    MessageId, Millis, ModelId, Outage, Repair, Reply, Retry, RuleSet, Spend, StepId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +18,10 @@ pub struct Turn {
     pub started_at: Option<Millis>,
     /// With its subagents.
     pub spend: Spend,
+    /// The part of `spend` that is neither a step's nor a subagent's.
+    pub charges: Vec<Charge>,
+    /// The rules that it was accepted under. Logs of format 1 do not have them.
+    pub rules: Option<Arc<RuleSet>>,
     pub ending: Option<Ending>,
     pub finished_at: Option<Millis>,
     /// No other turn was due when it finished.
@@ -24,6 +30,9 @@ pub struct Turn {
     pub structured: Option<Value>,
     /// The model that has taken over from the message's own.
     pub fallback: Option<ModelId>,
+    /// The models that have failed and been replaced.
+    pub(crate) replaced: Vec<ModelId>,
+    pub outage: Option<Outage>,
     /// Set once it has been cancelled, declined or stopped. It ends so when its open calls are closed.
     pub pending_ending: Option<Ending>,
     /// Its process died, and it waits for its caller.
@@ -36,7 +45,8 @@ pub struct Turn {
     pub steps: Vec<Step>,
     /// How many steps it had when it was last resumed after failing.
     pub(crate) steps_before_resume: usize,
-    pub(crate) resumes_without_progress: u32,
+    /// How often its process has died since it last made progress.
+    pub resumes_without_progress: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,8 +73,10 @@ pub struct Step {
     /// What has been streamed of a reply that is not complete yet.
     pub partial: PartialReply,
     pub retries: u32,
+    /// Those of the retries that were not due to an outage.
+    pub(crate) bad_replies: u32,
     /// The last failed attempt, and when the next one is due.
-    pub retry: Option<(Failure, Millis)>,
+    pub retry: Option<Retry>,
     /// What has been tried to make the provider take the request, oldest first.
     pub repairs: Vec<Repair>,
     pub reply: Option<Reply>,
@@ -106,6 +118,10 @@ pub struct PartialReply {
 }
 
 impl PartialReply {
+    pub fn is_empty(&self) -> bool {
+        self.reasoning.is_empty() && self.text.is_empty()
+    }
+
     pub fn on(&self, channel: Channel) -> &str {
         match channel {
             Channel::Reasoning => &self.reasoning,

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Ask, Author, Call, CallId, Channel, Ending, Failure, Message, MessageId, Millis, ModelId, Record, RequestId,
-    Session, Step, StepId, Usage,
+    Ask, Author, Call, CallId, Channel, Ending, Failure, Message, MessageId, Millis, ModelId, Record, RequestId, Retry,
+    Session, Step, StepId, Turn, Usage,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -145,7 +145,7 @@ impl Step {
 }
 
 impl Session {
-    /// What is in progress, for a front end that joins now: the reply so far, the open calls and the open requests.
+    /// What is in progress, for a front end that joins now: the reply so far or the wait, and what is open.
     pub fn in_progress(&self) -> Batch {
         let turn = self.current_turn();
         let mut updates = match turn.and_then(|turn| turn.steps.last()) {
@@ -156,6 +156,8 @@ impl Session {
             }
             None => Vec::new(),
         };
+        let waiting = |Retry { failure, since, until }| Update::Waiting { failure, since, until };
+        updates.extend(turn.and_then(Turn::retry).cloned().map(waiting));
         updates.extend(self.asks().into_iter().map(|ask| Update::RequestOpened(ask.into())));
         Batch { turn: turn.map(|turn| turn.id().clone()), updates, record: None }
     }

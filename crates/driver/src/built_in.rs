@@ -11,7 +11,7 @@ use sprag_engine::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::retry::{AttemptError, Cause, Evidence};
+use crate::retry::{AttemptError, Cause, Evidence, Waited};
 use crate::{Answer, OnProgress, Progress, Task, call_line, refusal_line};
 
 pub(crate) struct BuiltIn {
@@ -32,6 +32,7 @@ impl BuiltIn {
     pub(crate) async fn attempt(
         &mut self,
         task: &Task,
+        waited: &Waited,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
     ) -> Result<Answer, AttemptError> {
@@ -41,7 +42,7 @@ impl BuiltIn {
         let result = tokio::select! {
             biased;
             () = self.interrupt.cancelled() => None,
-            result = run_turn(&session, task, on_progress, cancel) => Some(result),
+            result = run_turn(&session, task, waited, on_progress, cancel) => Some(result),
         };
         if let (None, Some((engine, _))) = (&result, &self.engine) {
             engine.interrupt().await;
@@ -53,16 +54,20 @@ impl BuiltIn {
         };
         let (evidence, usage, resumable) =
             session.inspect(record).await.unwrap_or((Evidence::Unknown, sprag_core::Usage::default(), false));
+        let mut retry_after = None;
         let (cause, message) = match result {
             Ok(Finished { ending: Ending::Answered, answer, structured, .. }) => {
                 return Ok(Answer { text: answer, structured, usage });
             }
             _ if cancel.is_cancelled() => (Cause::Cancelled, "cancelled".into()),
-            Ok(Finished { ending: Ending::Failed(failure), .. }) => (cause_of(&failure, resumable), failure.message),
+            Ok(Finished { ending: Ending::Failed(failure), .. }) => {
+                retry_after = Some(failure.retry_after());
+                (cause_of(&failure, resumable), failure.message)
+            }
             Ok(_) => (Cause::BadResult, "the turn was stopped before it finished".into()),
             Err(error) => (Cause::Permanent, error.to_string()),
         };
-        Err(AttemptError { cause, evidence, message, resumable, session: Some(session.id().to_string()) })
+        Err(AttemptError { cause, evidence, message, resumable, session: Some(session.id().to_string()), retry_after })
     }
 
     /// Whether the engine has answered the task or may have acted on it, so that no other agent may take it.
@@ -169,6 +174,7 @@ fn cause_of(failure: &sprag_core::Failure, resumable: bool) -> Cause {
 async fn run_turn(
     session: &SessionHandle,
     task: &Task,
+    waited: &Waited,
     on_progress: &mut OnProgress<'_>,
     cancel: &CancellationToken,
 ) -> Result<Finished, Error> {
@@ -185,6 +191,9 @@ async fn run_turn(
             Followed::Finished(finished) => return Ok(finished),
         };
         for update in updates {
+            if let Update::Waiting { since, until, .. } = &update {
+                waited.add(until.since(*since));
+            }
             match update {
                 Update::Text { channel: Channel::Text, text, .. } => on_progress(Progress::Text(&text)),
                 Update::Call { call, .. } if call.state == CallState::Started => {
@@ -205,7 +214,7 @@ async fn send(session: &SessionHandle, task: &Task) -> Result<(), Error> {
         id: Some(key.clone()),
         mode: Some(Mode::Build),
         model: model_of(task)?,
-        options: MessageOptions { variant: effort.clone(), format, ..MessageOptions::default() },
+        options: MessageOptions { variant: effort.clone(), format, waiter: task.waiter, ..MessageOptions::default() },
         ..NewMessage::awaited(prompt)
     };
     session.send(new).await?;

@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use futures_util::future::join_all;
+use sprag_config::Settings;
+use sprag_core::{QUICK_RETRIES, Waiter};
 use sprag_engine::{Environment, Schema, secrets_in};
 use tokio_util::sync::CancellationToken;
 
 use crate::built_in::BuiltIn;
-use crate::retry::{self, AttemptError, Attempts, Cause, Evidence, NextAction};
+use crate::retry::{self, AttemptError, Attempts, Cause, Evidence, NextAction, Waited};
 use crate::server::{Conversation, Managed, Server};
 use crate::{
     AcpAgent, Agent, Answer, CliAgent, Failure, FailureKind, MaskedProgress, OnProgress, Progress, Task, structured,
@@ -100,10 +103,15 @@ impl Driver {
         cancel: &CancellationToken,
     ) -> Result<Answer, FinalError> {
         let stop = cancel.child_token();
-        let mut work = std::pin::pin!(self.try_each_agent(task, on_progress, &stop));
+        let waited = Waited::default();
+        let mut work = std::pin::pin!(self.try_each_agent(task, &waited, on_progress, &stop));
         let Some(limit) = task.timeout else { return work.await };
-        if let Ok(result) = tokio::time::timeout(limit, &mut work).await {
-            return result;
+        let mut left = limit;
+        while !left.is_zero() {
+            if let Ok(result) = tokio::time::timeout(left, &mut work).await {
+                return result;
+            }
+            left = if task.waiter == Waiter::Nobody { waited.take() } else { Duration::ZERO };
         }
         stop.cancel();
         work.await.map_err(|(mut failure, evidence)| {
@@ -118,6 +126,7 @@ impl Driver {
     async fn try_each_agent(
         &mut self,
         task: &Task,
+        waited: &Waited,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
     ) -> Result<Answer, FinalError> {
@@ -126,10 +135,12 @@ impl Driver {
         if task.may_have_begun && !self.can_resume(task).await {
             return Err(final_error(AttemptError::begun_elsewhere(), NextAction::Withhold));
         }
+        let folder = task.trust.as_ref().map_or(&task.directory, |trust| &trust.folder);
+        let chosen_wait = Settings::load_or_users(folder, &self.env).ok().and_then(|settings| settings.max_retry_wait);
         let mut earlier_failures = Vec::new();
         for (place, agent) in self.agents.iter().enumerate() {
             let mut backend = match agent {
-                Agent::BuiltIn => Backend::BuiltIn(&mut self.built_in),
+                Agent::BuiltIn => Backend::BuiltIn(&mut self.built_in, waited),
                 Agent::Attached(url) => Backend::Server(Conversation::new(Server::Attached(url), &self.agent_env)),
                 Agent::Managed(program) => {
                     let managed = self.managed.entry(program.clone()).or_insert_with(|| Managed::new(program));
@@ -138,7 +149,23 @@ impl Driver {
                 Agent::Cli(program) => Backend::Cli(*program, &self.agent_env),
                 Agent::Acp(agent) => Backend::Acp(agent, &self.agent_env),
             };
-            let mut result = backend.run_with_retries(task, schema.as_ref(), on_progress, cancel).await;
+            let has_next_agent = place + 1 < self.agents.len();
+            let mut task = task.clone();
+            let mut attempts = Attempts {
+                time_left: chosen_wait.or(task.waiter.max_wait()),
+                has_next_agent,
+                is_unattended: task.waiter == Waiter::Nobody,
+                ..Attempts::default()
+            };
+            match agent {
+                // The engine must fail in time for the next agent to take over.
+                Agent::BuiltIn if has_next_agent => task.waiter = Waiter::Program,
+                // The engine does all the waiting, in its log.
+                Agent::BuiltIn => (attempts.retries, attempts.time_left) = (QUICK_RETRIES, None),
+                _ => {}
+            }
+            let mut result =
+                backend.run_with_retries(task, schema.as_ref(), attempts, waited, on_progress, cancel).await;
             if let Backend::Server(conversation) = backend {
                 conversation.close(result.as_mut().err().map(|(error, _)| error)).await;
             }
@@ -192,7 +219,7 @@ fn final_error(
 /// One agent, for the length of one task.
 #[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Backend<'a> {
-    BuiltIn(&'a mut BuiltIn),
+    BuiltIn(&'a mut BuiltIn, &'a Waited),
     Server(Conversation<'a>),
     Cli(CliAgent, &'a Environment),
     Acp(&'a AcpAgent, &'a Environment),
@@ -202,12 +229,13 @@ impl Backend<'_> {
     /// Makes attempts for as long as the retry gate allows.
     async fn run_with_retries(
         &mut self,
-        task: &Task,
+        mut task: Task,
         schema: Option<&Schema>,
+        mut attempts: Attempts,
+        waited: &Waited,
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
     ) -> Result<Answer, (AttemptError, NextAction)> {
-        let (mut task, mut retries) = (task.clone(), 0);
         let mut evidence = if task.may_have_begun { Evidence::Unknown } else { Evidence::None };
         while !cancel.is_cancelled() {
             let attempt = self.attempt(&task, on_progress, cancel).await;
@@ -217,13 +245,15 @@ impl Backend<'_> {
             };
             evidence = evidence.max(error.evidence);
             error.evidence = evidence;
-            let attempts = Attempts { retries, in_prompt: task.schema.is_none() };
-            match retry::next_action(&error, attempts, fastrand::f64() * 2.0 - 1.0) {
+            attempts.in_prompt = task.schema.is_none();
+            match retry::next_action(&error, attempts, fastrand::f64()) {
                 NextAction::Retry(wait) => {
                     let verb = if error.resumable { "Resuming" } else { "Trying again" };
                     on_progress(Progress::Note(&format!("{verb} in {:.1} s: {}", wait.as_secs_f64(), error.message)));
+                    waited.add(wait);
                     cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
-                    retries += 1;
+                    attempts.retries += 1;
+                    attempts.time_left = attempts.time_left.map(|left| left.saturating_sub(wait));
                 }
                 NextAction::AskInPrompt => {
                     on_progress(Progress::Note(&format!("Asking for the JSON in the prompt: {}", error.message)));
@@ -244,7 +274,7 @@ impl Backend<'_> {
         cancel: &CancellationToken,
     ) -> Result<Answer, AttemptError> {
         match self {
-            Self::BuiltIn(built_in) => built_in.attempt(task, on_progress, cancel).await,
+            Self::BuiltIn(built_in, waited) => built_in.attempt(task, waited, on_progress, cancel).await,
             Self::Server(conversation) => conversation.attempt(task, on_progress, cancel).await,
             Self::Cli(program, env) => program.attempt(task, env, on_progress, cancel).await,
             Self::Acp(agent, env) => agent.attempt(task, env, on_progress, cancel).await,

@@ -1,10 +1,9 @@
 //! The retry gate: what follows a failed attempt. Knows nothing of HTTP, processes or the clock.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-/// The waits before the second, third and fourth attempt, each give or take `JITTER`.
-const WAITS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(4), Duration::from_secs(16)];
-const JITTER: f64 = 0.25;
+use sprag_core::{MAX_QUICK_WAIT, QUICK_RETRIES, backoff};
 
 /// An attempt that gave no answer. An agent makes one attempt and reports; the deadline, which reaches it as a cancel,
 /// `Task::may_have_begun`, validation and retries are the driver's.
@@ -17,6 +16,8 @@ pub(crate) struct AttemptError {
     pub(crate) resumable: bool,
     /// The agent's session, if it is still there.
     pub(crate) session: Option<String>,
+    /// How long the provider asked its client to wait.
+    pub(crate) retry_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +44,9 @@ pub(crate) enum Evidence {
 
 impl AttemptError {
     pub(crate) fn new(cause: Cause, evidence: Evidence, message: impl Into<String>) -> Self {
-        Self { cause, evidence, message: message.into(), resumable: false, session: None }
+        let message = message.into();
+        let retry_after = sprag_providers::stated_wait(|_| None, &message);
+        Self { cause, evidence, message, resumable: false, session: None, retry_after }
     }
 
     /// The agent cannot take the task, and has not seen it.
@@ -105,7 +108,12 @@ pub(crate) fn is_thinking_conflict(words: &str) -> bool {
 /// What has been tried with one agent.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Attempts {
-    pub(crate) retries: usize,
+    pub(crate) retries: u32,
+    /// How much longer an outage may be waited out. `None` leaves only the quick retries.
+    pub(crate) time_left: Option<Duration>,
+    pub(crate) has_next_agent: bool,
+    /// Nobody waits for the answer, so it is worth waiting even where the task could just as well be sent anew.
+    pub(crate) is_unattended: bool,
     /// No schema is left to move into the prompt.
     pub(crate) in_prompt: bool,
 }
@@ -122,14 +130,42 @@ pub(crate) enum NextAction {
     Stop,
 }
 
-/// `jitter` is between -1 and 1.
+/// The time that a task has spent waiting for providers.
+#[derive(Default)]
+pub(crate) struct Waited(AtomicU64);
+
+impl Waited {
+    pub(crate) fn add(&self, wait: Duration) {
+        self.0.fetch_add(wait.as_millis().try_into().unwrap_or(0), Ordering::Relaxed);
+    }
+
+    /// What has been added since the last call.
+    pub(crate) fn take(&self) -> Duration {
+        Duration::from_millis(self.0.swap(0, Ordering::Relaxed))
+    }
+}
+
+impl Attempts {
+    /// The wait before another attempt, or `None` to give this agent up.
+    fn wait_after(self, error: &AttemptError, jitter: f64) -> Option<Duration> {
+        let (stated, ran_no_tool) = (error.retry_after.unwrap_or_default(), error.evidence == Evidence::None);
+        let has_quick_retry = self.retries < QUICK_RETRIES;
+        let is_patient =
+            !(ran_no_tool && self.has_next_agent) && (has_quick_retry || self.is_unattended || !ran_no_tool);
+        let is_due = match self.time_left {
+            Some(left) if is_patient => !left.is_zero() && stated <= left,
+            _ => has_quick_retry && stated <= MAX_QUICK_WAIT,
+        };
+        is_due.then(|| backoff(self.retries, jitter).max(stated))
+    }
+}
+
+/// `jitter` is between 0 and 1.
 pub(crate) fn next_action(error: &AttemptError, attempts: Attempts, jitter: f64) -> NextAction {
     let ran_no_tool = error.evidence == Evidence::None;
-    match (error.cause, WAITS.get(attempts.retries)) {
+    match (error.cause, attempts.wait_after(error, jitter)) {
         (Cause::Cancelled | Cause::BadResult, _) => NextAction::Stop,
-        (Cause::Transient, Some(wait)) if ran_no_tool || error.resumable => {
-            NextAction::Retry(wait.mul_f64(1.0 + JITTER * jitter))
-        }
+        (Cause::Transient, Some(wait)) if ran_no_tool || error.resumable => NextAction::Retry(wait),
         (Cause::Conflict, _) if ran_no_tool && !attempts.in_prompt => NextAction::AskInPrompt,
         _ if ran_no_tool => NextAction::HandOver,
         (Cause::Transient | Cause::Conflict, _) => NextAction::Withhold,
@@ -143,14 +179,14 @@ mod tests {
     use super::NextAction::*;
     use super::*;
 
-    fn after(retries: usize) -> Attempts {
-        Attempts { retries, in_prompt: false }
+    fn after(retries: u32) -> Attempts {
+        Attempts { retries, ..Attempts::default() }
     }
 
     #[test]
     fn nothing_is_sent_again_unless_no_tool_ran_or_the_agent_resumes() {
         let second = Retry(Duration::from_secs(1));
-        let in_prompt = Attempts { retries: 0, in_prompt: true };
+        let in_prompt = Attempts { in_prompt: true, ..after(0) };
         // The actions for the evidence none, unknown and ran.
         let table = [
             (Transient, false, after(0), [second, Withhold, Withhold]),
@@ -168,7 +204,7 @@ mod tests {
         for (cause, resumable, attempts, actions) in table {
             for (evidence, action) in [Evidence::None, Evidence::Unknown, Evidence::Ran].into_iter().zip(actions) {
                 let error = AttemptError { resumable, ..AttemptError::new(cause, evidence, "") };
-                assert_eq!(next_action(&error, attempts, 0.0), action, "{error:?} {attempts:?}");
+                assert_eq!(next_action(&error, attempts, 0.5), action, "{error:?} {attempts:?}");
             }
         }
     }
@@ -176,8 +212,28 @@ mod tests {
     #[test]
     fn waits_grow_and_vary_by_a_quarter() {
         let error = AttemptError::new(Transient, Evidence::None, "");
-        for (retries, jitter, millis) in [(0, -1.0, 750), (1, 0.0, 4000), (2, 1.0, 20_000)] {
+        for (retries, jitter, millis) in [(0, 0.0, 750), (1, 0.5, 4000), (2, 1.0, 20_000)] {
             assert_eq!(next_action(&error, after(retries), jitter), Retry(Duration::from_millis(millis)));
+        }
+    }
+
+    #[test]
+    fn a_long_wait_is_made_only_by_the_agent_that_must_do_the_task() {
+        let (minutes, hour) = (|n: u64| Duration::from_secs(n * 60), Some(Duration::from_secs(3600)));
+        for (evidence, stated, retries, has_next_agent, is_unattended, action) in [
+            (Evidence::None, 30, 0, false, false, Retry(minutes(30))),
+            (Evidence::None, 30, 0, true, false, HandOver),
+            (Evidence::None, 2, 0, true, false, Retry(minutes(2))),
+            (Evidence::Ran, 30, 0, true, false, Retry(minutes(30))),
+            (Evidence::Ran, 61, 0, false, false, Withhold),
+            (Evidence::Ran, 0, 9, false, false, Retry(minutes(1))),
+            (Evidence::None, 0, 9, false, false, HandOver),
+            (Evidence::None, 0, 9, false, true, Retry(minutes(1))),
+        ] {
+            let retry_after = Some(minutes(stated));
+            let error = AttemptError { resumable: true, retry_after, ..AttemptError::new(Transient, evidence, "") };
+            let attempts = Attempts { time_left: hour, has_next_agent, is_unattended, ..after(retries) };
+            assert_eq!(next_action(&error, attempts, 0.5), action, "{error:?} {attempts:?}");
         }
     }
 

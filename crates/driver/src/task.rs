@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
-use sprag_core::{AutoApproval, MessageId, Usage};
+use sprag_core::{AutoApproval, MessageId, Usage, Waiter};
 
 #[derive(Clone, Debug)]
 pub struct Task {
@@ -24,7 +24,9 @@ pub struct Task {
     pub session: Option<String>,
     /// Approve what the agent asks for, instead of refusing it.
     pub auto: bool,
+    /// If nobody waits for the answer, the time spent waiting for a provider does not count.
     pub timeout: Option<Duration>,
+    pub waiter: Waiter,
     pub trust: Option<Trust>,
 }
 

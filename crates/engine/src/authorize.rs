@@ -1,7 +1,6 @@
 //! Decides whether a call starts, asks a person first, or is refused.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use sprag_core::{
     Answer, Author, Baseline, Call, CallId, CallState, CallStatus, Change, EXTERNAL, Event, Format, Intent, Millis,
@@ -12,10 +11,8 @@ use sprag_tools::{CallContext, ToolError, Tools};
 
 use crate::call_secrets::CallSecrets;
 use crate::turn_log::TurnLog;
-use crate::{Error, SessionHandle, clock, structured};
-
-/// Timers stand still while the machine sleeps, so a long wait looks at the clock now and then.
-const EXPIRY_POLL: Duration = Duration::from_secs(60);
+use crate::wait::Wait;
+use crate::{Engine, Error, SessionHandle, clock, structured};
 
 /// The events that start the call, ask about it or finish it. None, if the call is no longer open.
 pub(crate) async fn decide(
@@ -37,15 +34,26 @@ pub(crate) async fn decide(
     Ok(vec![decided.unwrap_or_else(|error| Event::CallFinished { call: id.clone(), outcome: error.into() })])
 }
 
-/// Waits until a person answers, and closes the requests and questions that expire first.
-pub(crate) async fn await_answer(log: TurnLog<'_>, expiry: Millis) -> Result<(), Error> {
-    let is_over = |session: &Session| {
-        let next = next_step(session, sprag_tools::kind_of, &ModelFacts::default(), None);
-        (next != Next::AwaitAnswer(expiry)).then_some(())
+/// Waits until a person answers, and closes the requests and questions that expire first. Returns the wait instead if
+/// too many turns wait in memory already.
+pub(crate) async fn await_answer(
+    engine: &Engine,
+    log: TurnLog<'_>,
+    expiry: Millis,
+) -> Result<Option<Box<Wait>>, Error> {
+    let is_waiting = |session: &Session| {
+        next_step(session, sprag_tools::kind_of, &ModelFacts::default(), None) == Next::AwaitAnswer(expiry)
     };
-    let timeout = expiry.since(clock::now()).min(EXPIRY_POLL);
-    if let Ok(answered) = tokio::time::timeout(timeout, log.until(is_over)).await {
-        return answered;
+    if clock::now() < expiry {
+        let Ok(_loaded) = engine.0.loaded_waits.try_acquire() else {
+            return log
+                .inspect(|session, turn| is_waiting(session).then(|| Wait::for_person(expiry, session, turn)))
+                .await;
+        };
+        tokio::select! {
+            answered = log.until(|session| (!is_waiting(session)).then_some(())) => return answered.map(|()| None),
+            () = clock::sleep_until(expiry, clock::now()) => {}
+        }
     }
     let expire = |session: &Session| {
         let expired =
@@ -56,7 +64,7 @@ pub(crate) async fn await_answer(log: TurnLog<'_>, expiry: Millis) -> Result<(),
         };
         Ok(expired.flat_map(close).collect())
     };
-    log.record(expire).await
+    log.record(expire).await.map(|()| None)
 }
 
 /// A call, with copies of what its decision needs from the session, so that the log is not locked meanwhile.

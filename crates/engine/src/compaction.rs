@@ -1,15 +1,18 @@
-//! Has the model write the summary for a compaction. Nothing is recorded until the summary is whole or given up, so a
-//! crash costs only requests.
+//! Has the model write the summary for a compaction. Nothing but its waits is recorded until the summary is whole or
+//! given up, so a crash costs only requests.
 
 use sprag_core::{
     Author, Block, Cause, Channel, Compaction, CompactionPlan, Event, Failed, Failure, ModelFacts, Prompt, Reply,
     StepId, Stop, Trigger, Usage, abridge, text_tokens,
 };
-use sprag_providers::Model;
+use sprag_providers::{Model, Request};
 use tokio_util::sync::CancellationToken;
 
-use crate::model_call::{cost_of, with_reply_limit, within};
+use crate::cost::cost_of;
+use crate::model_call::{with_reply_limit, within};
+use crate::retrier::Retrier;
 use crate::turn_log::TurnLog;
+use crate::repair::Repairer;
 use crate::{Engine, Error, clock};
 
 const INSTRUCTION: &str = "You are given the transcript of a coding session, which is about to be thrown away, and \
@@ -26,13 +29,14 @@ pub(crate) struct Compactor<'a> {
     pub(crate) model: &'a Model,
     pub(crate) facts: &'a ModelFacts,
     pub(crate) cancel: &'a CancellationToken,
+    pub(crate) retrier: &'a Retrier<'a>,
 }
 
 impl Compactor<'_> {
     pub(crate) async fn compact(&self, mut plan: CompactionPlan) -> Result<Option<Failed>, Error> {
         let (trigger, mut halvings, mut replies) = (plan.trigger, 0, Vec::new());
         let written = loop {
-            match self.cancel.run_until_cancelled(self.summarize(&plan, &mut replies)).await {
+            match self.cancel.run_until_cancelled(self.summarize(&plan, &mut replies)).await.transpose()? {
                 Some(Err(failure)) if failure.cause == Cause::ContextOverflow && halvings < MAX_HALVINGS => {
                     let finer = self.log.lock().await?.plan_compaction(plan.window / 2, trigger);
                     let Some(finer) = finer else { break Some(Err(failure)) };
@@ -75,7 +79,11 @@ impl Compactor<'_> {
     }
 
     /// Page by page, each with the summary so far. Every reply that was paid for goes to `replies`.
-    async fn summarize(&self, plan: &CompactionPlan, replies: &mut Vec<Reply>) -> Result<String, Failure> {
+    async fn summarize(
+        &self,
+        plan: &CompactionPlan,
+        replies: &mut Vec<Reply>,
+    ) -> Result<Result<String, Failure>, Error> {
         let system = format!("{INSTRUCTION} Use at most {} words.", (plan.summary_bytes / 8).min(MAX_SUMMARY_WORDS));
         let mut summary = plan.earlier.clone();
         for page in &plan.pages {
@@ -85,16 +93,43 @@ impl Compactor<'_> {
             );
             let prompt = Prompt::single(&system, &text);
             let model = with_reply_limit(self.model, self.facts.reply_limit(prompt.guess_tokens()));
-            let reply = within(self.log.message.limits.model_time(), self.engine.ask_model(&model, &prompt)).await??;
+            let reply = match self.ask(&model, prompt).await? {
+                Ok(reply) => reply,
+                Err(failure) => return Ok(Err(failure)),
+            };
             summary =
                 if reply.stop == Stop::Refusal { String::new() } else { reply.written(Channel::Text).trim().into() };
             replies.push(reply);
             if summary.is_empty() {
                 let message =
                     "the model wrote an empty summary, so the history is unchanged; try again, or with another model";
-                return Err(Failure::new(Cause::Provider, message));
+                return Ok(Err(Failure::new(Cause::Provider, message)));
             }
         }
-        Ok(summary)
+        Ok(Ok(summary))
+    }
+
+    /// Waits out failures in memory, so that the pages that are done are not paid for again.
+    async fn ask(&self, model: &Model, prompt: Prompt<'_>) -> Result<Result<Reply, Failure>, Error> {
+        let repairer = Repairer::of(self.engine, model);
+        let mut prompt = repairer.with_remembered(prompt);
+        loop {
+            let (wait, limit) = self.log.inspect(|_, turn| (self.retrier.wait(turn), turn.limit_on_retry())).await?;
+            if let Some(limit) = limit {
+                return Ok(Err(limit));
+            }
+            let (request, time) = (Request::encode(model, &prompt), self.log.message.limits.model_time());
+            let error = match wait.admitted().await {
+                Err(error) => error,
+                Ok(admission) => match within(time, self.retrier.send(admission, &request, &mut |_| {})).await {
+                    Ok(Ok(reply)) => return Ok(Ok(reply)),
+                    Ok(Err(error)) => error,
+                    Err(too_slow) => return Ok(Err(too_slow)),
+                },
+            };
+            if !repairer.repair_form(&mut prompt, &error) && let Some(failure) = self.retrier.retry(error).await? {
+                return Ok(Err(failure));
+            }
+        }
     }
 }

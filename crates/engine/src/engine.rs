@@ -5,19 +5,20 @@ use std::convert::Infallible;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use sprag_config::Environment;
 use sprag_core::{
     Amendment, Baseline, ContentId, Event, Limits, Mode, ModelId, Problem, ProjectId, Rule, Session, SessionId, Setup,
-    Summary, describe,
+    Summary,
 };
-use sprag_providers::Client;
+use sprag_providers::{Client, Model};
 use sprag_shell::Shell;
 use sprag_store::{Page, Query, Store, Tail};
 use sprag_tools::{LanguageServerStatus, LanguageServers};
 use sprag_workspace::Workspace;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -26,7 +27,9 @@ use crate::log::SessionLog;
 use crate::observer::Observer;
 use crate::recent::Recent;
 use crate::runner::SessionState;
-use crate::{Error, SessionHandle, clock};
+use crate::takeover::Watched;
+use crate::throttle::Throttle;
+use crate::{Error, SessionHandle, clock, slots};
 
 /// Idle sessions and workspaces that stay in memory. Others are read from disk again when needed.
 const KEPT_SESSIONS: usize = 8;
@@ -51,12 +54,19 @@ pub(crate) struct Shared {
     pub(crate) stopping: CancellationToken,
     /// This engine takes over acknowledged work whenever it finds some without an owner.
     pub(crate) recovers_work: AtomicBool,
+    pub(crate) watched: Mutex<Watched>,
+    /// One permit for each turn that may wait in memory.
+    pub(crate) loaded_waits: Semaphore,
+    /// One permit, for the turns that must be resumed alone.
+    pub(crate) suspects: Semaphore,
     pub(crate) folder_rules: Mutex<HashMap<Scope, Vec<Rule>>>,
     pub(crate) observer: Observer,
     /// The copies that deleted sessions named, while a collection is due for them.
     pub(crate) released_copies: Mutex<Option<HashSet<ContentId>>>,
     states: Recent<SessionId, SessionState>,
     workspaces: Recent<String, Workspace>,
+    /// Each lasts only while a request is waiting or on its way, so that no old failure holds up a new message.
+    throttles: Recent<ContentId, Throttle>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -112,6 +122,10 @@ impl Engine {
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             recovers_work: false.into(),
+            watched: Mutex::default(),
+            loaded_waits: Semaphore::new(slots::loaded_waits()),
+            suspects: Semaphore::new(1),
+            throttles: Recent::keeping(0),
             folder_rules: Mutex::default(),
             observer: Observer::default(),
             released_copies: Mutex::default(),
@@ -235,19 +249,6 @@ impl Engine {
         Ok(page)
     }
 
-    /// Takes over the work that dead processes left, now and whenever more is found: acknowledged turns resume, and
-    /// awaited ones are held. Returns the sessions that had work, as they were found.
-    pub async fn recover(&self) -> Result<Vec<Summary>, Error> {
-        self.0.recovers_work.store(true, Ordering::Relaxed);
-        let found = self.all_sessions(Query { with_work: true, ..Query::default() }).await?;
-        for summary in &found {
-            if let Err(error) = self.handle(summary).submit(|_| Ok(Vec::new())).await {
-                tracing::error!(session = %summary.id, "cannot recover: {}", describe(&error));
-            }
-        }
-        Ok(found)
-    }
-
     /// Every page of a query, as stored.
     pub async fn all_sessions(&self, mut query: Query) -> Result<Vec<Summary>, Error> {
         let mut sessions = Vec::new();
@@ -283,6 +284,16 @@ impl Engine {
         let log = || SessionLog::new(id.clone(), store.clone(), observer.clone(), env.clone());
         let Ok(state) = states.get_or_try(id, || Ok::<_, Infallible>(SessionState::new(log())));
         SessionHandle { engine: self.clone(), state, scope }
+    }
+
+    /// Whether this process works on the session, or is going to try again.
+    pub(crate) fn has_runner(&self, id: &SessionId) -> bool {
+        self.0.states.peek(id).is_some_and(|state| state.has_runner())
+    }
+
+    pub(crate) fn throttle(&self, model: &Model) -> Arc<Throttle> {
+        let Ok(throttle) = self.0.throttles.get_or_try(&model.route_id(), || Ok::<_, Infallible>(Throttle::default()));
+        throttle
     }
 
     /// Closes the workspace as soon as no turn is using it.

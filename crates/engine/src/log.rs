@@ -2,12 +2,14 @@
 //! which masks them.
 
 use std::cell::OnceCell;
+use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use sprag_config::{Environment, Secrets};
 use sprag_core::{Event, Intent, Mask, Millis, ProjectId, Record, Session, SessionId, Setup};
 use sprag_store::{Append, Store, StoreError};
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard};
 
 use crate::observer::Observer;
 use crate::{Error, clock};
@@ -23,12 +25,42 @@ pub(crate) struct SessionLog {
     /// The secrets of the running turn. Without a turn, they are gathered when they are needed.
     pub(crate) secrets: parking_lot::Mutex<Option<Secrets>>,
     /// `None` until loaded, and whenever it may be ahead of the log.
-    session: Mutex<Option<Session>>,
+    session: Mutex<Option<Box<Session>>>,
+    /// The session is read again for each look, instead of staying in memory.
+    is_unloaded: AtomicBool,
+}
+
+pub(crate) struct SessionGuard<'a> {
+    log: &'a SessionLog,
+    session: MutexGuard<'a, Option<Box<Session>>>,
+}
+
+impl SessionGuard<'_> {
+    async fn catch_up(&mut self) -> Result<(), Error> {
+        match &mut *self.session {
+            Some(session) => self.log.catch_up(session).await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl Deref for SessionGuard<'_> {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        self.session.as_ref().expect("a guard is made only for a loaded session")
+    }
+}
+
+impl Drop for SessionGuard<'_> {
+    fn drop(&mut self) {
+        self.session.take_if(|_| self.log.is_unloaded.load(Ordering::Relaxed));
+    }
 }
 
 impl SessionLog {
     pub(crate) fn new(id: SessionId, store: Store, observer: Observer, env: Arc<Environment>) -> Self {
-        Self { id, store, observer, env, secrets: None.into(), session: Mutex::new(None) }
+        Self { id, store, observer, env, secrets: None.into(), session: Mutex::new(None), is_unloaded: false.into() }
     }
 
     /// Does nothing if the log has been begun already.
@@ -38,7 +70,7 @@ impl SessionLog {
         let (session, append) = beginning(&self.id, [created].into_iter().chain(events).map(|event| (now, event)))?;
         let mut slot = self.session.lock().await;
         match self.store.append(append).await {
-            Ok(()) => *slot = Some(session),
+            Ok(()) => *slot = Some(session.into()),
             Err(StoreError::Conflict) => {}
             Err(error) => return Err(error.into()),
         }
@@ -46,17 +78,27 @@ impl SessionLog {
     }
 
     /// The session as this process last saw it.
-    pub(crate) async fn lock(&self) -> Result<MappedMutexGuard<'_, Session>, Error> {
+    pub(crate) async fn lock(&self) -> Result<SessionGuard<'_>, Error> {
         let mut slot = self.session.lock().await;
-        let session = self.take_or_load(&mut slot).await?;
-        Ok(MutexGuard::map(slot, |slot| slot.insert(session)))
+        *slot = Some(self.take_or_load(&mut slot).await?);
+        Ok(SessionGuard { log: self, session: slot })
     }
 
     /// The session with whatever other processes have added.
-    pub(crate) async fn latest(&self) -> Result<MappedMutexGuard<'_, Session>, Error> {
-        let mut session = self.lock().await?;
-        self.catch_up(&mut session).await?;
-        Ok(session)
+    pub(crate) async fn latest(&self) -> Result<SessionGuard<'_>, Error> {
+        let mut guard = self.lock().await?;
+        guard.catch_up().await?;
+        Ok(guard)
+    }
+
+    /// Frees the session's memory, now and after each look, until `keep_loaded`.
+    pub(crate) async fn unload(&self) {
+        self.is_unloaded.store(true, Ordering::Relaxed);
+        *self.session.lock().await = None;
+    }
+
+    pub(crate) fn keep_loaded(&self) {
+        self.is_unloaded.store(false, Ordering::Relaxed);
     }
 
     /// Commits the events that `decide` returns, provided that the session is still the one it was shown.
@@ -116,18 +158,18 @@ impl SessionLog {
             watch.beyond(seq).await;
             session = self.lock().await?;
             if session.seq == seq {
-                self.catch_up(&mut session).await?;
+                session.catch_up().await?;
             }
         }
     }
 
-    async fn take_or_load(&self, slot: &mut Option<Session>) -> Result<Session, Error> {
+    async fn take_or_load(&self, slot: &mut Option<Box<Session>>) -> Result<Box<Session>, Error> {
         if let Some(session) = slot.take() {
             return Ok(session);
         }
         let page = self.store.read(&self.id, 0).await?;
         let (first, rest) = page.split_first().ok_or(Error::NotFound("session"))?;
-        let mut session = Session::begin(first)?;
+        let mut session = Box::new(Session::begin(first)?);
         rest.iter().try_for_each(|record| session.apply(record))?;
         self.catch_up(&mut session).await?;
         Ok(session)

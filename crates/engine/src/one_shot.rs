@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use sprag_core::{Failure, Item, ModelId, Prompt, Reply};
-use sprag_providers::{Model, retry_wait};
+use sprag_core::{Charge, Failure, Item, ModelId, Prompt, Reply};
+use sprag_providers::{Model, Request};
 
+use crate::cost::{charge_for, cost_of};
 use crate::model_call::within;
 use crate::repair::Repairer;
 use crate::settings::choose_model;
+use crate::wait::ProviderWait;
 use crate::{Engine, Error};
 
 impl Engine {
-    /// Asks a folder's model once, with the usual retries. Nothing is recorded.
+    /// Asks a folder's model once, with the quick retries. Nothing is recorded.
     pub async fn complete(
         &self,
         directory: &str,
@@ -29,18 +31,38 @@ impl Engine {
             }
         }
         let prompt = Prompt { system: &system, items, ..prompt.clone() };
-        Ok(within(timeout, self.ask_model(&model, &prompt)).await.flatten())
+        Ok(within(timeout, self.ask_model(&model, &prompt, &mut Vec::new())).await.flatten())
     }
 
-    pub(crate) async fn ask_model(&self, model: &Model, prompt: &Prompt<'_>) -> Result<Reply, Failure> {
-        let (repairer, mut retries) = (Repairer { model, data_dir: Some(&self.0.data_dir) }, 0);
+    /// Whatever is paid for goes to `charges`.
+    pub(crate) async fn ask_model(
+        &self,
+        model: &Model,
+        prompt: &Prompt<'_>,
+        charges: &mut Vec<Charge>,
+    ) -> Result<Reply, Failure> {
+        let (repairer, wait, mut retries) = (Repairer::of(self, model), ProviderWait::new(self.throttle(model)), 0);
+        let mut prompt = repairer.with_remembered(prompt.clone());
         loop {
-            match repairer.stream(&self.0.client, prompt, &mut |_| {}).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => {
-                    tokio::time::sleep(retry_wait(&error, retries, fastrand::f64()).ok_or(error.failure)?).await
+            let request = Request::encode(model, &prompt);
+            let sent = async { wait.admitted().await?.send(&self.0.client, &request, &mut |_| {}).await };
+            let error = match sent.await {
+                Ok(reply) => {
+                    charges.push(Charge {
+                        model: model.id.clone(),
+                        usage: reply.usage,
+                        cost_usd: cost_of(model, &reply),
+                    });
+                    return Ok(reply);
                 }
+                Err(error) => error,
+            };
+            charges.extend(charge_for(model, &error));
+            if repairer.repair_form(&mut prompt, &error) {
+                continue;
             }
+            let failure = Failure::from(error);
+            tokio::time::sleep(failure.quick_wait(retries, fastrand::f64()).ok_or(failure)?).await;
             retries += 1;
         }
     }

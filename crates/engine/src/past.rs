@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 use sprag_core::{
-    Author, Call, CallId, Compaction, Correction, Ending, Event, Intent, Message, MessageId, Millis, ModelId, Outcome,
+    Author, Call, CallId, Charge, Compaction, Correction, Ending, Event, Intent, Message, MessageId, Millis, ModelId, Outcome,
     Reply, Step, StepId, Turn, UndoState,
 };
 
@@ -20,6 +20,7 @@ pub struct PastTurn {
     /// `None` if it ended in the queue, so that the model never saw it.
     pub started_at: Option<Millis>,
     pub steps: Vec<PastStep>,
+    pub charges: Vec<Charge>,
     pub structured: Option<Value>,
     pub ending: Ending,
     pub finished_at: Millis,
@@ -58,6 +59,7 @@ impl PastTurn {
             accepted_at: turn.accepted_at,
             started_at: turn.started_at,
             steps: turn.steps.iter().filter_map(PastStep::of).collect(),
+            charges: turn.charges.clone(),
             structured: turn.structured.clone(),
         })
     }
@@ -72,6 +74,8 @@ impl PastTurn {
         timeline.push((self.accepted_at, Event::MessageAccepted(Box::new(Message { id: id.clone(), ..self.message }))));
         timeline.extend(self.started_at.map(|at| (at, Event::TurnStarted { message: id.clone() })));
         self.steps.into_iter().for_each(|step| step.append_to(timeline));
+        let charged = |charge| (self.finished_at, Event::Charged { message: id.clone(), charge });
+        timeline.extend(self.charges.into_iter().map(charged));
         timeline.extend(self.structured.map(|value| (self.finished_at, Event::AnswerAccepted { value })));
         timeline.push((self.finished_at, Event::TurnFinished { message: id.clone(), ending: self.ending }));
         id

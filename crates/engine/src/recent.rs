@@ -44,6 +44,11 @@ impl<K: Clone + Eq + Hash, V> Recent<K, V> {
         Ok(value)
     }
 
+    /// The value if it is in memory. That does not count as a use.
+    pub(crate) fn peek(&self, key: &K) -> Option<Arc<V>> {
+        self.entries.lock().in_use.get(key)?.upgrade()
+    }
+
     /// Stops keeping the value alive after its users.
     pub(crate) fn release(&self, key: &K) {
         let mut entries = self.entries.lock();

@@ -13,7 +13,7 @@ use sprag_core::{
 use sprag_providers::{Client, Delta, Model, ProviderError, Refused, Request};
 use sprag_tools::{is_oversized_image, kind_of};
 
-use crate::clock;
+use crate::{Engine, clock};
 
 /// How many repairs one request gets.
 const MAX_REPAIRS: usize = 32;
@@ -34,7 +34,11 @@ pub(crate) struct Repairer<'a> {
     pub(crate) data_dir: Option<&'a Path>,
 }
 
-impl Repairer<'_> {
+impl<'a> Repairer<'a> {
+    pub(crate) fn of(engine: &'a Engine, model: &'a Model) -> Self {
+        Self { model, data_dir: Some(&engine.0.data_dir) }
+    }
+
     /// The turn's next prompt. A structured answer is asked for with a forced call.
     pub(crate) fn prompt<'s>(&self, session: &'s Session, turn: &Turn) -> Prompt<'s> {
         self.with_remembered(Prompt { force_tool: turn.message.options.format.is_some(), ..session.prompt() })
@@ -55,30 +59,20 @@ impl Repairer<'_> {
         Some(Event::StepRetrying { step: step.id.clone(), failure, retry_at: clock::now(), repair: Some(repair) })
     }
 
-    /// One attempt at a request that belongs to no turn, such as for a summary. Only its form can need repair.
-    pub(crate) async fn stream(
-        &self,
-        client: &Client,
-        prompt: &Prompt<'_>,
-        on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
-    ) -> Result<Reply, ProviderError> {
-        let mut prompt = self.with_remembered(prompt.clone());
-        loop {
-            let error = match client.stream(&Request::encode(self.model, &prompt), on_delta).await {
-                Err(error) if prompt.repairs.len() < MAX_REPAIRS => error,
-                outcome => return outcome,
-            };
-            let untried = error.refusal.iter().flat_map(|it| &it.subjects).find_map(|subject| match subject {
-                Refused::Form(repair) if !prompt.repairs.contains(repair) => Some(repair.clone()),
-                _ => None,
-            });
-            let Some(repair) = untried else { return Err(error) };
-            self.remember(&repair);
-            prompt.repairs.push(repair);
-        }
+    /// For a request that belongs to no step, such as for a summary, of which only the form can need repair. Returns
+    /// whether it has changed the prompt.
+    pub(crate) fn repair_form(&self, prompt: &mut Prompt<'_>, error: &ProviderError) -> bool {
+        let untried = error.refusal.iter().flat_map(|it| &it.subjects).find_map(|subject| match subject {
+            Refused::Form(repair) if !prompt.repairs.contains(repair) => Some(repair.clone()),
+            _ => None,
+        });
+        let Some(repair) = untried.filter(|_| prompt.repairs.len() < MAX_REPAIRS) else { return false };
+        self.remember(&repair);
+        prompt.repairs.push(repair);
+        true
     }
 
-    fn with_remembered<'p>(&self, mut prompt: Prompt<'p>) -> Prompt<'p> {
+    pub(crate) fn with_remembered<'p>(&self, mut prompt: Prompt<'p>) -> Prompt<'p> {
         for repair in self.remembered().unwrap_or_default() {
             if !prompt.repairs.contains(&repair) {
                 prompt.repairs.push(repair);

@@ -174,12 +174,19 @@ impl SessionHandle {
                 |id: Option<&MessageId>| id.and_then(|id| session.turn(id)).map_or(u64::MAX, |turn| turn.accepted_seq);
             session.undos.iter().take_while(|undo| place(undo.undone_from.as_ref()) >= place(message)).count()
         };
-        if self.inspect(|session| kept_undos(session) < session.undos.len()).await? {
+        let undone_from = self.inspect(|session| session.undone_from().cloned()).await?;
+        let needs_redo = self.inspect(|session| kept_undos(session) < session.undos.len()).await?;
+        if needs_redo {
             rewind(self, unattributed, |session| Target::redo(session, kept_undos(session))).await?;
         }
         match message {
             Some(message) if self.inspect(|session| session.undone_from() != Some(message)).await? => {
-                rewind(self, unattributed, |session| Ok(Target::undo(session, message))).await.map(Some)
+                let undone = rewind(self, unattributed, |session| Ok(Target::undo(session, message))).await;
+                if let (Err(Error::Conflict(_)), Some(before)) = (&undone, undone_from.filter(|_| needs_redo)) {
+                    // A refusal changes nothing, so the redo is taken back.
+                    rewind(self, unattributed, |session| Ok(Target::undo(session, &before))).await?;
+                }
+                undone.map(Some)
             }
             _ => Ok(None),
         }
@@ -190,9 +197,12 @@ impl SessionHandle {
 async fn rewind(
     handle: &SessionHandle,
     unattributed: Unattributed,
-    choose: impl FnOnce(&Session) -> Result<Target, Error>,
+    choose: impl Fn(&Session) -> Result<Target, Error>,
 ) -> Result<Rewound, Error> {
-    if handle.inspect(|session| !session.has_work() && session.current_turn().is_some()).await? {
+    let is_held = |session: &Session| !session.has_work() && session.current_turn().is_some();
+    if let Some(target) = handle.inspect(|session| is_held(session).then(|| choose(session))).await? {
+        // Planned first, because a refusal must leave the held turn resumable.
+        target?.plan(&handle.engine.workspace(handle.directory())?, unattributed).await?;
         // A held turn may still have a command running, and its changes count too.
         handle.cancel().await?;
     }

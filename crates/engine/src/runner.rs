@@ -5,23 +5,26 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use sprag_config::Settings;
-use sprag_core::{Event, MessageId, Problem, RecoveryContext, Session, Summary, describe};
-use sprag_store::{Ownership, WaiterLock};
+use sprag_core::{Delivery, Event, MessageId, Problem, RecoveryContext, Session, Summary, describe};
+use sprag_store::{SessionLock, WaiterLock};
 use tokio::sync::{Mutex, watch};
 
 use crate::log::SessionLog;
+use crate::wait::{Admitted, Wait};
 use crate::{Error, SessionHandle, clock, rewind, turn};
 
 /// How often a process with an interest in a session checks whether its owner has gone.
 const OWNER_POLL: Duration = Duration::from_millis(100);
 /// A full disk or a locked database may pass. After these waits, callers are told that their turn was interrupted.
 const STORE_RETRY_WAITS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(4), Duration::from_secs(16)];
-/// A server then takes the session over again after this long, since nobody else waits for acknowledged work.
-const STORE_RESTART_WAIT: Duration = Duration::from_secs(10);
+/// A server tries a session that it had to leave again after this long, since nobody else waits for acknowledged work.
+/// The wait doubles each time.
+const RESTART_WAIT: Duration = Duration::from_secs(10);
+const MAX_RESTART_WAIT: Duration = Duration::from_secs(10 * 60);
 
 /// What this process keeps in memory for a session. All handles to the session share it.
 pub(crate) struct SessionState {
@@ -33,11 +36,15 @@ pub(crate) struct SessionState {
     control: Mutex<Control>,
     /// Why the runner gave up, for those who wait on it.
     stopped_by: watch::Sender<Option<Arc<Problem>>>,
+    /// How often the runner has given up since a turn last went on.
+    restarts: AtomicU32,
 }
 
 #[derive(Default)]
 struct Control {
-    ownership: Option<Ownership>,
+    ownership: Option<SessionLock>,
+    /// The turn that the last owner left running. It is resumed only once this process is known to be able to.
+    left_running: Option<MessageId>,
     is_running: bool,
     /// Turns that were sent or resumed through this process, each with a lock that tells other processes so.
     wanted: HashMap<MessageId, WaiterLock>,
@@ -51,7 +58,12 @@ impl SessionState {
             typed: Default::default(),
             control: Mutex::default(),
             stopped_by: watch::Sender::new(None),
+            restarts: 0.into(),
         }
+    }
+
+    pub(crate) fn has_runner(&self) -> bool {
+        self.stopped_by.borrow().is_some() || self.control.try_lock().is_ok_and(|control| control.is_running)
     }
 }
 
@@ -94,11 +106,13 @@ impl SessionHandle {
     fn start_runner(&self, control: &mut Control) {
         if !std::mem::replace(&mut control.is_running, true) {
             self.state.stopped_by.send_replace(None);
+            self.log().keep_loaded();
             self.engine.0.tasks.spawn(run(self.clone()));
         }
     }
 
     /// Holds the turns of a dead owner, so that they are not shown as running. Only a server starts work here.
+    /// `None` if the session has an owner.
     pub(crate) async fn notice_crash(&self) -> Result<Option<Summary>, Error> {
         let mut control = self.state.control.lock().await;
         if control.is_running {
@@ -106,22 +120,32 @@ impl SessionHandle {
         }
         let Some(ownership) = self.engine.0.store.try_own(self.id())? else { return Ok(None) };
         drop(self.log().latest().await?);
-        let holds = |session: &Session| {
-            let mut events = self.recovery_events(session);
-            events.retain(|event| matches!(event, Event::TurnHeld { .. }));
-            Ok(events)
-        };
-        self.log().record(holds).await?;
-        let summary = self.log().lock().await?.summary();
+        self.hold_left_turns().await?;
+        let session = self.log().lock().await?;
+        // An awaited turn that is still due has a live caller, whose own process takes it over.
+        let due = session.open_turns().find(|turn| turn.is_due() && !turn.is_cancelled());
+        let is_ours = session.has_work() && due.is_none_or(|turn| turn.message.delivery == Delivery::Acknowledged);
         // A runner that has just given up is not restarted just because somebody opened the session.
-        if summary.has_work
-            && self.engine.0.recovers_work.load(Ordering::Relaxed)
-            && self.state.stopped_by.borrow().is_none()
-        {
+        if is_ours && self.engine.0.recovers_work.load(Ordering::Relaxed) && self.state.stopped_by.borrow().is_none() {
             drop(ownership);
             self.start_runner(&mut control);
         }
-        Ok(Some(summary))
+        Ok(Some(session.summary()))
+    }
+
+    /// Whether the last owner left this turn running, and it has not been resumed since.
+    pub(crate) async fn was_left_running(&self, message: &MessageId) -> bool {
+        self.state.control.lock().await.left_running.as_ref() == Some(message)
+    }
+
+    pub(crate) async fn note_resumed(&self) {
+        self.state.control.lock().await.left_running = None;
+        self.state.restarts.store(0, Ordering::Relaxed);
+    }
+
+    /// Whether the message was sent or resumed through this process.
+    pub(crate) async fn is_wanted(&self, message: &MessageId) -> bool {
+        self.state.control.lock().await.wanted.contains_key(message)
     }
 
     /// Waits for a state of the session, unless this process stops working on it first.
@@ -147,57 +171,118 @@ impl SessionHandle {
         };
         drop(self.log().latest().await?);
         if ownership.is_some() {
-            self.log().record(|session| Ok(self.recovery_events(session))).await?;
+            control.left_running = self.hold_left_turns().await?;
             control.ownership = ownership;
         }
         Ok(())
     }
 
-    fn recovery_events(&self, session: &Session) -> Vec<Event> {
-        let open = session.open_turns().map(|turn| turn.id().clone());
-        let wanted: Vec<_> = open.filter(|message| self.engine.0.store.has_waiter(self.id(), message)).collect();
-        session.recovery_events(RecoveryContext {
-            now: clock::now(),
-            workspace_exists: Path::new(self.directory()).is_dir(),
-            wanted: &wanted,
-        })
+    /// Holds the turns that must wait for their callers. Returns the started turn that is to be resumed, if there is one.
+    async fn hold_left_turns(&self) -> Result<Option<MessageId>, Error> {
+        let mut resumed = None;
+        let holds = |session: &Session| {
+            let open = session.open_turns().map(|turn| turn.id().clone());
+            let wanted: Vec<_> = open.filter(|message| self.engine.0.store.has_waiter(self.id(), message)).collect();
+            let workspace_exists = Path::new(self.directory()).is_dir();
+            let mut events =
+                session.recovery_events(RecoveryContext { now: clock::now(), workspace_exists, wanted: &wanted });
+            resumed = None;
+            events.retain(|event| {
+                let Event::TurnResumed { message, .. } = event else { return true };
+                resumed = Some(message.clone());
+                false
+            });
+            Ok(events)
+        };
+        self.log().record(holds).await.map(|()| resumed)
+    }
+
+    /// Keeps the session without a descriptor, except for callers who wait.
+    async fn close_locks(&self) -> Result<(), Error> {
+        let mut control = self.state.control.lock().await;
+        let session = self.log().lock().await?;
+        control.wanted.retain(|id, _| session.turn(id).is_some_and(|turn| turn.message.delivery == Delivery::Awaited));
+        control.wanted.shrink_to_fit();
+        if let Some(lock) = &mut control.ownership {
+            self.engine.0.store.close_lock(lock)?;
+        }
+        Ok(())
     }
 }
 
 /// The task that works on a session until it has no more work, or the work has to stop.
 async fn run(handle: SessionHandle) {
-    let mut work = handle.engine.0.tasks.spawn(work_with_retries(handle.clone()));
-    let mut is_transient = false;
-    let stopped_by = tokio::select! {
-        result = &mut work => match result.map_err(Error::from).flatten() {
-            Ok(()) => return,
-            Err(Error::NotFound(_)) => "the session was deleted".into(),
-            Err(error) => {
-                tracing::error!(session = %handle.id(), "stopped working: {}", describe(&error));
-                is_transient = matches!(&error, Error::Store(error) if error.is_transient());
-                Problem::of(error)
+    let (engine, mut admitted) = (&handle.engine.0, None);
+    let error = loop {
+        // A task of its own, whose memory is freed while the turn waits.
+        let mut work = engine.tasks.spawn(work_with_retries(handle.clone(), admitted.take()));
+        let worked = match engine.stopping.run_until_cancelled(&mut work).await {
+            Some(result) => result.map_err(Error::from).flatten(),
+            None => {
+                work.abort();
+                let _ = work.await;
+                break None;
             }
-        },
-        () = handle.engine.0.stopping.cancelled() => {
-            work.abort();
-            let _ = work.await;
-            "the engine is shutting down".into()
+        };
+        drop(work);
+        match worked {
+            Ok(None) => return,
+            Ok(Some(wait)) => {
+                match engine.stopping.run_until_cancelled(wait.unloaded(handle.log(), &engine.store)).await {
+                    Some(outcome) => admitted = outcome.map(Box::new),
+                    None => break None,
+                }
+            }
+            Err(error) => break Some(error),
         }
     };
-    let mut control = handle.state.control.lock().await;
+    Box::pin(give_up(&handle, error)).await;
+}
+
+/// Lets go of the session, and tells those who wait why. `None` stands for the engine's shutdown.
+async fn give_up(handle: &SessionHandle, error: Option<Error>) {
+    let (engine, state, mut may_pass) = (&handle.engine.0, &handle.state, false);
+    let stopped_by = match error {
+        None => "the engine is shutting down".into(),
+        Some(Error::NotFound(_)) => "the session was deleted".into(),
+        Some(error @ (Error::Setup(_) | Error::Untrusted(_))) => {
+            tracing::warn!(session = %handle.id(), "leaving its turn until this process or another can serve it: {error}");
+            may_pass = true;
+            Problem::of(error)
+        }
+        Some(error) => {
+            tracing::error!(session = %handle.id(), "stopped working: {}", describe(&error));
+            may_pass = matches!(&error, Error::Store(error) if error.is_transient());
+            // The wait for a disk does not grow.
+            state.restarts.store(0, Ordering::Relaxed);
+            Problem::of(error)
+        }
+    };
+    let mut control = state.control.lock().await;
     *control = Control::default();
-    handle.state.stopped_by.send_replace(Some(Arc::new(stopped_by)));
+    state.stopped_by.send_replace(Some(Arc::new(stopped_by)));
+    if !may_pass || !engine.recovers_work.load(Ordering::Relaxed) {
+        return;
+    }
+    state.log.unload().await;
     drop(control);
-    let wait = handle.engine.0.stopping.run_until_cancelled(tokio::time::sleep(STORE_RESTART_WAIT));
-    if is_transient && handle.engine.0.recovers_work.load(Ordering::Relaxed) && wait.await.is_some() {
-        handle.start_runner(&mut *handle.state.control.lock().await);
+    let factor = 2u32.saturating_pow(state.restarts.fetch_add(1, Ordering::Relaxed));
+    let wait = tokio::time::sleep(RESTART_WAIT.saturating_mul(factor).min(MAX_RESTART_WAIT));
+    if engine.stopping.run_until_cancelled(wait).await.is_some() {
+        state.stopped_by.send_replace(None);
+        state.log.keep_loaded();
+        Box::pin(handle.engine.take_over(handle.id().clone())).await;
     }
 }
 
-async fn work_with_retries(handle: SessionHandle) -> Result<(), Error> {
+/// Returns when the session has no more work, or has a turn that is to wait unloaded.
+async fn work_with_retries(
+    handle: SessionHandle,
+    mut admitted: Option<Box<Admitted>>,
+) -> Result<Option<Box<Wait>>, Error> {
     let (mut failures, mut failed_at) = (0, 0);
     loop {
-        let error = match work(&handle).await {
+        let error = match work(&handle, admitted.take()).await {
             Err(Error::Store(error)) => error,
             done => return done,
         };
@@ -210,14 +295,17 @@ async fn work_with_retries(handle: SessionHandle) -> Result<(), Error> {
     }
 }
 
-async fn work(handle: &SessionHandle) -> Result<(), Error> {
+async fn work(handle: &SessionHandle, mut admitted: Option<Box<Admitted>>) -> Result<Option<Box<Wait>>, Error> {
     loop {
         let mut control = handle.state.control.lock().await;
+        if control.ownership.as_mut().map(SessionLock::reopen).transpose()? == Some(false) {
+            (control.ownership, admitted) = (None, None);
+        }
         handle.try_own(&mut control).await?;
         let session = handle.log().lock().await?;
         if !session.has_work() {
             *control = Control::default();
-            return Ok(());
+            return Ok(None);
         }
         control.wanted.retain(|message, _| session.turn(message).is_some_and(|turn| turn.is_open()));
         let (is_owner, rewind) = (control.ownership.is_some(), session.rewinding.clone());
@@ -225,7 +313,11 @@ async fn work(handle: &SessionHandle) -> Result<(), Error> {
         match (is_owner, rewind) {
             (false, _) => tokio::time::sleep(OWNER_POLL).await,
             (true, Some(rewind)) => rewind::apply(handle, rewind).await?,
-            (true, None) => turn::run(handle).await?,
+            (true, None) => {
+                if let Some(wait) = turn::run(handle, admitted.take()).await? {
+                    return handle.close_locks().await.map(|()| Some(wait));
+                }
+            }
         }
     }
 }

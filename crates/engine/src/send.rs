@@ -12,6 +12,7 @@ use crate::attachment::MAX_ATTACHMENTS;
 use crate::engine::{check_folder, check_limits};
 use crate::handle::amended;
 use crate::settings::{choose_model, find_agent};
+use crate::turn_config::TurnConfig;
 use crate::{Attachment, Engine, Error, Schema, SessionHandle, clock};
 
 pub const MAX_MESSAGE_BYTES: usize = 8 << 20;
@@ -131,11 +132,11 @@ impl SessionHandle {
         let (engine, message, inherited) = (self.engine.clone(), id.clone(), self.state.inherited.lock().clone());
         let queue = move |session: &Session| {
             if session.turn(&message).is_some() {
-                let held = session.resumable_turns().into_iter().filter(|turn| *turn.id() == message && turn.held);
-                return Ok(held.map(|turn| resumed(turn, new.delivery)).collect());
+                return Ok(resumed_with(session, &message, new.delivery));
             }
             let accepted = accept(&engine, inherited.as_deref(), session, &message, &new)?;
-            let mut events = Vec::new();
+            let mut events: Vec<_> =
+                session.stalled_queue().iter().map(|turn| resumed(turn, Delivery::Acknowledged)).collect();
             if !new.rules.is_empty() {
                 events.push(amended(Amendment { rules: new.rules.clone(), ..Amendment::default() })?);
             }
@@ -165,7 +166,7 @@ impl SessionHandle {
         self.until(result).await?
     }
 
-    /// Continues the turns that were cut off, or else a last turn whose provider or set-up failed.
+    /// Continues the turns that were cut off, or a last turn whose provider or set-up failed, with its queue.
     pub async fn resume(&self, delivery: Delivery) -> Result<Vec<MessageId>, Error> {
         let ids = |session: &Session| {
             let turns = if session.has_work() { session.open_turns().collect() } else { session.resumable_turns() };
@@ -175,8 +176,10 @@ impl SessionHandle {
         if turns.is_empty() {
             return Err(Error::NothingTo("resume"));
         }
-        if let Err(error @ Error::Untrusted(_)) = self.engine.settings(self.directory()) {
-            return Err(error);
+        // Refused here, the turns stay as they are for a process that can serve them.
+        let first = |session: &Session| session.turn(&turns[0]).map(|turn| turn.message.clone());
+        if let Some(message) = self.inspect(first).await? {
+            TurnConfig::load(self, &message).await?;
         }
         let resume =
             move |session: &Session| Ok(session.resumable_turns().iter().map(|turn| resumed(turn, delivery)).collect());
@@ -211,6 +214,16 @@ impl SessionHandle {
 
 pub(crate) fn resumed(turn: &Turn, delivery: Delivery) -> Event {
     Event::TurnResumed { message: turn.id().clone(), delivery }
+}
+
+/// The events for a message that is sent again. If it is held behind a failed turn, that whole queue goes on.
+fn resumed_with(session: &Session, message: &MessageId, delivery: Delivery) -> Vec<Event> {
+    let mut turns = session.resumable_turns();
+    if turns.len() < 2 || turns[0].is_open() {
+        turns.retain(|turn| turn.id() == message && turn.held);
+    }
+    let is_meant = turns.iter().any(|turn| turn.id() == message);
+    turns.into_iter().filter(|_| is_meant).map(|turn| resumed(turn, delivery)).collect()
 }
 
 /// The message to store, with the agent, the mode, the model and the limits that the session and the settings give it.
@@ -248,5 +261,6 @@ pub(crate) fn accept(
         options: MessageOptions { agent: Some(agent.name.clone()), ..new.options.clone() },
         user_call: new.user_call.clone(),
         command: new.command.clone(),
+        rules: Some(settings.rule_set()).filter(|rules| session.latest_rules() != Some(rules)),
     })
 }

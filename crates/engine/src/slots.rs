@@ -11,13 +11,22 @@ use crate::turn_log::TurnLog;
 
 /// A turn holds about six descriptors. The rest is for subagents, clients and the sessions that wait.
 const DESCRIPTORS_PER_SLOT: u64 = 16;
+const MAX_LOADED_WAITS: usize = 128;
 
 /// One pool for each depth of subagents, half the size of the one before, so that a turn never waits for its own parent.
 /// They belong to the process, as the limit does.
 static POOLS: LazyLock<[Semaphore; 5]> = LazyLock::new(|| {
-    let slots = (descriptors::limit().min(u32::MAX.into()) / DESCRIPTORS_PER_SLOT) as usize;
-    std::array::from_fn(|depth| Semaphore::new((slots >> depth).max(1)))
+    std::array::from_fn(|depth| Semaphore::new((count() >> depth).max(1)))
 });
+
+fn count() -> usize {
+    (descriptors::limit().min(u32::MAX.into()) / DESCRIPTORS_PER_SLOT) as usize
+}
+
+/// How many turns may wait in memory. They keep their slots, and must leave most to the turns that can work.
+pub(crate) fn loaded_waits() -> usize {
+    (count() / 4).min(MAX_LOADED_WAITS)
+}
 
 /// A turn that is ending needs none.
 pub(crate) async fn take(log: TurnLog<'_>) -> Result<Option<SemaphorePermit<'static>>, Error> {

@@ -37,6 +37,12 @@ impl Subagent<'_> {
             }
             child => child?,
         };
+        *child.state.inherited.lock() = Some(Arc::new(self.config.settings.clone()));
+        let begun = |session: &Session| session.turn(&message).filter(|it| it.is_open()).map(|it| it.message.clone());
+        if let Some(begun) = child.inspect(begun).await?.filter(|_| !cancel.is_cancelled()) {
+            // If this process lacks the subagent's model, it cannot serve the parent's turn either.
+            TurnConfig::load(&child, &begun).await?;
+        }
         let followed = match cancel.run_until_cancelled(self.follow(&child, &message)).await {
             Some(Err(error @ Error::Store(_))) => return Err(error),
             Some(Err(error)) if self.engine.0.stopping.is_cancelled() => return Err(error),
@@ -99,7 +105,11 @@ impl Subagent<'_> {
     }
 
     async fn follow(&self, child: &SessionHandle, message: &MessageId) -> Result<Finished, Error> {
-        let options = MessageOptions { agent: Some(self.agent.into()), ..MessageOptions::default() };
+        let options = MessageOptions {
+            agent: Some(self.agent.into()),
+            waiter: self.parent.message.options.waiter,
+            ..MessageOptions::default()
+        };
         // Plan mode is handed down, whatever the subagent's own rules say.
         let mode = Some(self.parent.message.mode);
         let (limits, rules, delivery) = {
@@ -108,7 +118,6 @@ impl Subagent<'_> {
             let ways = turn.open_calls().filter(|call| call.running().is_some()).count();
             (turn.share(ways.try_into().unwrap_or(u32::MAX)), parent.setup.rules.clone(), turn.message.delivery)
         };
-        *child.state.inherited.lock() = Some(Arc::new(self.config.settings.clone()));
         let id = Some(message.clone());
         child
             .send(NewMessage { id, mode, options, limits, rules, delivery, ..NewMessage::awaited(self.prompt) })

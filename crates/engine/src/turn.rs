@@ -1,71 +1,95 @@
 //! The loop: asks `core` for a turn's next step, does it, and records it.
 
+use std::ops::ControlFlow;
+
 use serde_json::json;
 use sprag_core::{
-    Author, Block, Cause, Correction, Ending, Event, Failure, MessageKind, ModelFacts, Next, Reply, Session, StepId,
-    Turn, next_step,
+    Author, Block, Cause, Correction, Delivery, Ending, Event, Failure, MessageKind, ModelFacts, Next, Reply, Session,
+    StepId, Turn, next_step,
 };
 use sprag_tools::kind_of;
 use tokio_util::sync::CancellationToken;
 
 use crate::calls::Calls;
 use crate::compaction::Compactor;
+use crate::engine::check_folder;
 use crate::model_call::ModelCall;
+use crate::retrier::Retrier;
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
 use crate::window::Window;
+use crate::wait::{Admitted, Wait};
 use crate::{
-    Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, missing_work, slots, structured,
+    Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, missing_work, resume, slots, structured,
     title,
 };
 
 const VERIFY_TIMEOUT_MS: u64 = 60 * 60 * 1000;
 
-/// Takes the turn at the head of the queue to its end.
-pub(crate) async fn run(session: &SessionHandle) -> Result<(), Error> {
+/// Why the loop stops.
+enum Stop {
+    Finished(Ending),
+    /// The session's runner is to choose again what to do.
+    Yielded,
+    Waiting(Box<Wait>),
+}
+
+/// Takes the turn at the head of the queue to its end, or to a wait for which it is to be unloaded. `admitted` is how
+/// the last such wait ended.
+pub(crate) async fn run(session: &SessionHandle, admitted: Option<Box<Admitted>>) -> Result<Option<Box<Wait>>, Error> {
     let Some(message) = session.log().lock().await?.current_turn().map(|turn| turn.message.clone()) else {
-        return Ok(());
+        return Ok(None);
     };
     let log = TurnLog::new(session.log(), &message);
     let _slot = slots::take(log).await?;
-    let driven = drive(session, log).await;
+    let driven = drive(session, log, admitted).await;
     *log.secrets.lock() = None;
-    let ending = match driven {
+    let stop = match driven {
+        Err(error @ (Error::Setup(_) | Error::Untrusted(_))) if is_for_another(session, log).await? => {
+            return Err(error);
+        }
         Err(error @ (Error::Setup(_) | Error::Settings(_) | Error::Untrusted(_))) => fail_or_hold(log, error).await?,
         driven => driven?,
     };
-    let Some(ending) = ending else { return Ok(()) };
-    let shell = &session.engine.0.shell;
+    match stop {
+        Stop::Finished(ending) => finish(session, log, ending).await.map(|()| None),
+        Stop::Yielded => Ok(None),
+        Stop::Waiting(wait) => Ok(Some(wait)),
+    }
+}
+
+async fn finish(session: &SessionHandle, log: TurnLog<'_>, ending: Ending) -> Result<(), Error> {
+    let (shell, message) = (&session.engine.0.shell, &log.message.id);
     if ending == Ending::Cancelled {
         session.end_processes().await?;
     }
-    tracing::info!(session = %session.id(), turn = %message.id, ?ending, "turn finished");
-    let close = |session: &Session| {
-        let open = session.turn(&message.id).filter(|turn| turn.is_open());
-        Ok(open.map(|turn| turn.close(ending.clone())).unwrap_or_default())
-    };
-    log.record(close).await?;
+    tracing::info!(session = %session.id(), turn = %message, ?ending, "turn finished");
+    *session.state.inherited.lock() = None;
+    log.record(|session| Ok(session.finish_turn(message, ending.clone()))).await?;
     // The supervisors' records were kept in case a result was lost. A message that is being expanded still needs its own.
-    shell.forget_except(session.id(), |call| call.is_in_template_of_other(&message.id));
+    shell.forget_except(session.id(), |call| call.is_in_template_of_other(message));
     Ok(())
 }
 
-/// `None` if the turn is not this run's to finish.
-async fn drive(session: &SessionHandle, log: TurnLog<'_>) -> Result<Option<Ending>, Error> {
-    if missing_work::hold_if_any(session, log).await? {
-        return Ok(None);
-    }
+async fn drive(session: &SessionHandle, log: TurnLog<'_>, admitted: Option<Box<Admitted>>) -> Result<Stop, Error> {
+    let is_ending = log.inspect(|_, turn| turn.pending_ending.is_some() || turn.held).await?;
     let first = next_step(&*log.lock().await?, kind_of, &ModelFacts::default(), None);
-    if let Next::FinishTurn(ending) = first {
+    if let (Next::FinishTurn(ending), true) = (first, is_ending) {
         // Broken settings must not stand in the way of a cancel.
-        return Ok(Some(ending));
+        return Ok(Stop::Finished(ending));
     }
     let (config, cancel) = (TurnConfig::load(session, log.message).await?, CancellationToken::new());
     *log.secrets.lock() = Some(config.tools.secrets.clone());
+    let was_left = !is_ending && session.was_left_running(&log.message.id).await;
+    let permit = if was_left { resume::resume(session, log).await? } else { None };
+    if missing_work::hold_if_any(session, log).await? {
+        return Ok(Stop::Yielded);
+    }
     deadline::stop_if_late(log).await?;
     tokio::select! {
         Err(error) = deadline::watch(log, &cancel) => Err(error),
-        ending = steps(session, log, &config, &cancel) => ending,
+        Err(error) = resume::hold_until_progress(log, permit) => Err(error),
+        stop = steps(session, log, &config, &cancel, admitted) => stop,
     }
 }
 
@@ -74,9 +98,11 @@ async fn steps(
     log: TurnLog<'_>,
     config: &TurnConfig,
     cancel: &CancellationToken,
-) -> Result<Option<Ending>, Error> {
+    mut admitted: Option<Box<Admitted>>,
+) -> Result<Stop, Error> {
     let (engine, TurnConfig { model, tools, .. }) = (&session.engine, config);
-    let model_call = ModelCall { engine, log, model, tools, cancel };
+    let retrier = &Retrier::new(engine, log, model, &config.facts);
+    let model_call = ModelCall { engine, log, model, tools, cancel, retrier };
     let calls = Calls::new(session, log, config);
     let (mut failed, mut window) = (None, Window::new(config));
     if log.message.kind != MessageKind::NoReply {
@@ -87,22 +113,26 @@ async fn steps(
         let decide = |session: &Session, turn: &Turn| {
             if turn.is_open() { next_step(session, kind_of, facts, failed.take()) } else { Next::Idle }
         };
+        let admitted = admitted.take();
         match log.inspect(decide).await? {
-            Next::Idle | Next::ApplyRewind => return Ok(None),
+            Next::Idle | Next::ApplyRewind => return Ok(Stop::Yielded),
             Next::StartTurn => start(session, log, config, window.warning.as_deref(), cancel).await?,
             Next::Propose(author) => propose(log, author).await?,
             Next::CallModel { reply_limit } => {
-                failed = model_call.attempt(reply_limit).await?;
+                failed = match model_call.admit(admitted).await? {
+                    ControlFlow::Continue(admitted) => model_call.attempt(admitted, reply_limit).await?,
+                    ControlFlow::Break(wait) => return Ok(wait.map_or(Stop::Yielded, Stop::Waiting)),
+                };
                 window.find(&engine.0.client, cancel).await;
             }
             Next::Compact(plan) => {
-                failed = Box::pin(Compactor { engine, log, model, facts, cancel }.compact(plan)).await?
+                failed = Box::pin(Compactor { engine, log, model, facts, cancel, retrier }.compact(plan)).await?
             }
             Next::FallBack(model, failure) => {
                 tracing::warn!(session = %session.id(), "going on with {model}: {failure}");
                 log.record_unless_ending(vec![Event::ModelReplaced { model, failure }]).await?;
                 // The turn is then taken up again, and its configuration loaded for that model.
-                return Ok(None);
+                return Ok(Stop::Yielded);
             }
             Next::CheckAnswer => match structured::find_answer(log).await? {
                 Ok(value) => log.append(vec![Event::AnswerAccepted { value }]).await?,
@@ -111,10 +141,14 @@ async fn steps(
             Next::Correct(correction) => correct(log, correction).await?,
             Next::HandOver => hand_over::hand_over(log, tools, engine.env()).await?,
             Next::Authorize(call) => calls.authorize(&call).await?,
-            Next::AwaitAnswer(expiry) => authorize::await_answer(log, expiry).await?,
+            Next::AwaitAnswer(expiry) => {
+                if let Some(wait) = authorize::await_answer(engine, log, expiry).await? {
+                    return Ok(Stop::Waiting(wait));
+                }
+            }
             Next::Run(started) => calls.run(&started, cancel).await?,
             Next::Stop(started) => calls.stop(&started).await?,
-            Next::FinishTurn(ending) => return Ok(Some(ending)),
+            Next::FinishTurn(ending) => return Ok(Stop::Finished(ending)),
         }
     }
 }
@@ -157,21 +191,36 @@ async fn correct(log: TurnLog<'_>, correction: Correction) -> Result<(), Error> 
     log.append(Vec::from_iter(last.map(|step| Event::AnswerRejected { step, correction }))).await
 }
 
-/// The settings, the model or the folder cannot be used. A turn that is alone fails. If there is a result to collect,
-/// a queue or trust to wait for, every open turn is held until the cause is fixed.
-async fn fail_or_hold(log: TurnLog<'_>, error: Error) -> Result<Option<Ending>, Error> {
+/// Whether a turn that this process cannot serve is left as it is. The process that accepted it could, and another
+/// with the same keys and settings may come.
+async fn is_for_another(session: &SessionHandle, log: TurnLog<'_>) -> Result<bool, Error> {
+    let is_wanted = session.is_wanted(&log.message.id).await;
+    let may_go_on = |turn: &Turn| turn.is_due() && turn.pending_ending.is_none();
+    let is_left = log.inspect(|_, turn| may_go_on(turn) && (!is_wanted || is_promised(turn))).await?;
+    Ok(is_left && check_folder(session.directory()).is_ok())
+}
+
+/// Work on it has begun, and its sender has left in the belief that it will be finished.
+fn is_promised(turn: &Turn) -> bool {
+    turn.is_started() && turn.message.delivery == Delivery::Acknowledged
+}
+
+/// The settings, the model or the folder cannot be used. A new turn that is alone fails. If there is work to keep, a
+/// queue or trust to wait for, every open turn is held until the cause is fixed.
+async fn fail_or_hold(log: TurnLog<'_>, error: Error) -> Result<Stop, Error> {
     let (why, needs_trust) = (error.to_string(), matches!(error, Error::Untrusted(_)));
     tracing::warn!(session = %log.id, "{why}");
     let session = log.lock().await?;
-    let Some(turn) = session.current_turn() else { return Ok(None) };
+    let Some(turn) = session.current_turn() else { return Ok(Stop::Yielded) };
     if turn.pending_ending.is_some() || turn.held {
-        return Ok(Some(Ending::Cancelled));
+        return Ok(Stop::Finished(Ending::Cancelled));
     }
-    if !needs_trust && turn.open_calls().next().is_none() && session.open_turns().count() == 1 {
-        return Ok(Some(Ending::Failed(Failure::new(Cause::Setup, why))));
+    let has_work_to_keep = is_promised(turn) || turn.open_calls().next().is_some();
+    if !needs_trust && !has_work_to_keep && session.open_turns().count() == 1 {
+        return Ok(Stop::Finished(Ending::Failed(Failure::new(Cause::Setup, why))));
     }
     drop(session);
     let hold = |turn: &Turn| Event::TurnHeld { message: turn.id().clone(), reason: Some(why.clone()) };
     let hold_all = |session: &Session| Ok(session.open_turns().filter(|turn| !turn.is_cancelled()).map(hold).collect());
-    log.record(hold_all).await.map(|()| None)
+    log.record(hold_all).await.map(|()| Stop::Yielded)
 }

@@ -1,7 +1,5 @@
 //! What a turn works with: its settings, agent, model, rules and tools.
 
-use std::sync::Arc;
-
 use sprag_config::{Agent, Settings, Tuning};
 use sprag_core::{Action, Message, MessageKind, Mode, ModelFacts, Policy, Rule, Setup, Turn};
 use sprag_providers::{Catalog, Model};
@@ -27,10 +25,11 @@ impl TurnConfig {
     pub(crate) async fn load(session: &SessionHandle, message: &Message) -> Result<Self, Error> {
         let (engine, directory) = (&session.engine, session.directory());
         let workspace = engine.workspace(directory)?;
-        let settings = match session.state.inherited.lock().take() {
-            Some(inherited) => Arc::unwrap_or_clone(inherited),
-            None => engine.settings(directory)?,
-        };
+        let inherited = session.state.inherited.lock().as_deref().cloned();
+        let mut settings = inherited.map_or_else(|| engine.settings(directory), Ok)?;
+        if let Some(accepted) = session.log().lock().await?.turn(&message.id).and_then(|turn| turn.rules.as_ref()) {
+            settings.narrow_to(accepted);
+        }
         let attached = Attached::to(session).await?;
         let settings = attached.added_to(settings);
         let name = message.options.agent.as_deref().unwrap_or_default();
@@ -75,6 +74,7 @@ impl TurnConfig {
             // A host compacts its own history.
             auto_compacts: settings.compaction.auto && message.kind != MessageKind::Hosted,
             is_unpriced: model.price.is_none() && !model.may_state_cost,
+            max_wait: settings.max_retry_wait,
             fallbacks: settings.fallback_models.iter().filter(|id| catalog.resolve(id).is_ok()).cloned().collect(),
         };
         Ok(Self { settings, agent, catalog, model, facts, tools })

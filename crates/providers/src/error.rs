@@ -14,8 +14,8 @@ use crate::rejection::Rejection;
 use crate::reply::ReplyBuilder;
 use crate::request_error::RequestError;
 
-/// A provider that asks for a longer wait fails the request, instead of parking its session.
-pub(crate) const MAX_STATED_WAIT: Duration = Duration::from_secs(120);
+/// A message names a longer wait that the provider asks for.
+const LONG_WAIT: Duration = Duration::from_secs(120);
 /// How much of a server's own words a message quotes.
 const MAX_QUOTE_CHARS: usize = 600;
 /// Anything shorter is a placeholder, and hiding it would garble the message.
@@ -53,6 +53,13 @@ impl From<Failure> for ProviderError {
     }
 }
 
+impl From<ProviderError> for Failure {
+    fn from(ProviderError { failure, retry_after, is_outage, .. }: ProviderError) -> Self {
+        let retry_after_ms = retry_after.map(|wait| wait.as_micros().div_ceil(1000).try_into().unwrap_or(u64::MAX));
+        Self { is_outage, retry_after_ms, ..failure }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Retry {
     Never,
@@ -81,8 +88,8 @@ impl RequestError {
         }
         let retryable = retry != Retry::Never;
         let retry_after = rejection.and_then(|rejection| rejection.retry_after);
-        if let Some(wait) = retry_after.filter(|wait| retryable && *wait > MAX_STATED_WAIT) {
-            advice = format!("It asks for a wait of {} s. Try again after that.", wait.as_secs());
+        if let Some(wait) = retry_after.filter(|wait| retryable && *wait > LONG_WAIT) {
+            advice = format!("It asks for a wait of {} s.", wait.as_secs());
         }
         let quote = |text: &str| quote(text, &endpoint.secrets);
         let what = quote(&self.to_string());
@@ -91,7 +98,7 @@ impl RequestError {
         let request_id = reply.request_id.as_deref().or(rejection.and_then(|it| it.request_id.as_deref())).map(quote);
         let status = rejection.and_then(|rejection| rejection.status);
         ProviderError {
-            failure: Failure { cause, message, retryable, status, request_id, breach: None },
+            failure: Failure { retryable, status, request_id, ..Failure::new(cause, message) },
             retry_after,
             is_outage: retry == Retry::UntilItPasses,
             is_unreachable: matches!(self, Self::Unreachable(_)),

@@ -1,7 +1,7 @@
 //! Sprag's clients for model APIs.
 //!
 //! A [`Catalog`] turns a model's id into a [`Model`], [`Request::encode`] turns a prompt into bytes, and
-//! [`Client::stream`] makes one attempt at a reply. The caller waits between attempts, as [`retry_wait`] advises.
+//! [`Client::stream`] makes one attempt at a reply. The caller waits between attempts.
 //!
 //! Each API is an encoder and a decoder (`chat`, `responses`, `messages`, `gemini`). Sockets, limits and error
 //! classes are shared.
@@ -33,7 +33,6 @@ mod reply;
 mod request;
 mod request_error;
 mod responses;
-mod retry;
 mod script;
 mod served_window;
 mod stated_cost;
@@ -48,7 +47,7 @@ pub use model::{Model, ModelInfo};
 pub use price::Price;
 pub use provider::ProviderInfo;
 pub use refusal::{Refusal, Refused};
+pub use rejection::stated_wait;
 pub use reply::Delta;
 pub use request::Request;
-pub use retry::retry_wait;
 pub use served_window::ServedWindow;

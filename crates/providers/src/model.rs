@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use sprag_core::{ModelId, Usage};
+use sprag_core::{ContentId, ModelId, Usage};
 
 use crate::endpoint::Endpoint;
 use crate::local_server::LocalServer;
@@ -45,6 +45,16 @@ pub struct Model {
 }
 
 impl Model {
+    /// The same for the models whose requests go to one address, with one key and one name, and so fail together.
+    pub fn route_id(&self) -> ContentId {
+        let mut route = self.id.name.clone().into_bytes();
+        if let Backend::Http(http) = &self.backend {
+            route.extend(http.endpoint.url.as_str().as_bytes());
+            route.extend(http.endpoint.headers.values().flat_map(|value| value.as_bytes()));
+        }
+        ContentId::of(&route)
+    }
+
     /// What one request cost, if the price is known. A sum of several could pass for one long prompt.
     pub fn cost_usd(&self, usage: &Usage) -> Option<f64> {
         Some(Pricing { usual: self.price?, long: self.long_price }.cost_usd(usage))

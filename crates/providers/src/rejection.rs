@@ -48,9 +48,7 @@ impl Rejection {
             return None;
         }
         let header = |name: &str| headers.get(name)?.to_str().ok();
-        let in_millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
-        let in_seconds = || header("retry-after").and_then(|value| seconds(value).or_else(|| time_until(value)));
-        rejection.retry_after = in_millis.or_else(in_seconds).or(rejection.retry_after);
+        rejection.retry_after = stated_wait(header, "").or(rejection.retry_after);
         rejection.should_retry = header("x-should-retry").and_then(|value| value.parse().ok());
         Some(rejection)
     }
@@ -112,6 +110,13 @@ pub(crate) fn has_any(text: &str, fragments: &[&str]) -> bool {
 /// A proxy's error page says all that matters in its title.
 fn page_title(body: &str) -> Option<&str> {
     Some(body.split_once("<title>")?.1.split_once("</title>")?.0)
+}
+
+/// How long a provider asks its client to wait, by its headers or else by its message.
+pub fn stated_wait<'a>(header: impl Fn(&str) -> Option<&'a str>, message: &str) -> Option<Duration> {
+    let in_millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
+    let in_seconds = || header("retry-after").and_then(|value| seconds(value).or_else(|| time_until(value)));
+    in_millis.or_else(in_seconds).or_else(|| wait_in(message))
 }
 
 fn seconds(text: &str) -> Option<Duration> {

@@ -94,6 +94,7 @@ fn task_of(args: &Run) -> anyhow::Result<Task> {
         may_have_begun: false,
         session: args.session.as_ref().map(ToString::to_string),
         auto: args.follow.auto,
+        waiter: sprag_core::Waiter::Person,
         trust: None,
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sprag_core::{Author, CallStatus, Millis, Session, Step, Stop, Usage, format_cost};
+use sprag_core::{Author, CallStatus, Charge, Millis, Session, Step, Stop, Usage, format_cost};
 use sprag_engine::{Engine, Query};
 
 use crate::exit::Exit;
@@ -86,6 +86,10 @@ impl Totals {
             for step in turn.steps.iter().filter(|step| step.replied_at.is_some_and(|at| at >= since)) {
                 self.add_step(step);
             }
+            for charge in turn.charges.iter().filter(|_| turn.finished_at.is_none_or(|at| at >= since)) {
+                self.all.add_charge(charge);
+                self.models.entry(charge.model.to_string()).or_default().add_charge(charge);
+            }
         }
     }
 
@@ -140,6 +144,13 @@ impl Requests {
         self.unpriced += u64::from(step.cost_usd.is_none() && reply.stop != Stop::Cancelled);
         self.usage += reply.usage;
         self.known_cost_usd += step.cost_usd.unwrap_or(0.0);
+    }
+
+    fn add_charge(&mut self, charge: &Charge) {
+        self.count += 1;
+        self.unpriced += u64::from(charge.cost_usd.is_none());
+        self.usage += charge.usage;
+        self.known_cost_usd += charge.cost_usd.unwrap_or(0.0);
     }
 
     fn to_json(&self) -> Value {

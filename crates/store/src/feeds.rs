@@ -38,6 +38,8 @@ pub(crate) struct Feeds {
 #[derive(Default)]
 struct State {
     feeds: HashMap<SessionId, Feed>,
+    /// The feeds that may lack their `start`, so that a poll need not go through all of them.
+    new: Vec<SessionId>,
     last_listener: u64,
     /// The error of the last poll of the database, if it failed.
     failure: Option<StoreError>,
@@ -89,16 +91,20 @@ impl Feeds {
         let state = &mut *self.state.lock();
         state.last_listener += 1;
         let listener = Listener { wake, backlog: wants_notices.then(Backlog::default) };
+        if !state.feeds.contains_key(session) {
+            state.new.push(session.clone());
+        }
         state.feeds.entry(session.clone()).or_default().listeners.insert(state.last_listener, listener);
         state.last_listener
     }
 
     pub(crate) fn leave(&self, session: &SessionId, listener: u64) {
-        let feeds = &mut self.state.lock().feeds;
+        let State { feeds, new, .. } = &mut *self.state.lock();
         let Some(feed) = feeds.get_mut(session) else { return };
         feed.listeners.remove(&listener);
         if feed.listeners.is_empty() {
             feeds.remove(session);
+            new.retain(|other| other != session);
         }
     }
 
@@ -107,7 +113,9 @@ impl Feeds {
     }
 
     pub(crate) fn unstarted(&self) -> Vec<SessionId> {
-        self.state.lock().feeds.iter().filter(|(_, feed)| feed.start.is_none()).map(|(id, _)| id.clone()).collect()
+        let State { feeds, new, .. } = &mut *self.state.lock();
+        new.retain(|session| feeds.get(session).is_some_and(|feed| feed.start.is_none()));
+        new.clone()
     }
 
     pub(crate) fn start(&self, session: &SessionId, head: Head) {

@@ -13,7 +13,7 @@ use crate::data_dir::DataDir;
 use crate::error::DbError;
 use crate::reads::{self, Head};
 use crate::writes::Write;
-use crate::{Ownership, StoreError, WaiterLock, database, erasure, space};
+use crate::{Ownership, SessionLock, StoreError, WaiterLock, database, erasure, space};
 
 /// Events read in one transaction. A long one would make the write-ahead log grow.
 const SCAN_EVENTS: u32 = 1024;
@@ -86,12 +86,12 @@ impl Maintenance {
 
     pub fn is_owned(&self, session: &SessionId) -> Result<bool, StoreError> {
         let lock = self.folder.lock_of(session);
-        Ok(lock.exists() && Ownership::try_take(&lock)?.is_none())
+        Ok(lock.exists() && SessionLock::try_take(lock)?.is_none())
     }
 
     /// Deletes all of the sessions, or none if one has an owner or has events newer than its summary.
     pub fn delete(&mut self, sessions: &[Summary]) -> Result<bool, StoreError> {
-        let owned = sessions.iter().map(|session| Ownership::try_take(&self.folder.lock_of(&session.id)));
+        let owned = sessions.iter().map(|session| SessionLock::try_take(self.folder.lock_of(&session.id)));
         let Some(_owned) = owned.collect::<Result<Option<Vec<_>>, _>>()? else { return Ok(false) };
         let deleted = match self.delete_logs(sessions).map_err(|error| self.store_error(error)) {
             // The sessions were found unchanged before the disk filled, so their artifacts can go first to make room.

@@ -12,7 +12,7 @@ type TryLock = fn(&File) -> Result<(), TryLockError>;
 ///
 /// This is `flock`, which belongs to one opening of the file, so it also excludes others in the same process.
 #[derive(Debug)]
-pub struct Ownership(File);
+pub struct Ownership(pub(crate) File);
 
 impl Ownership {
     pub(crate) fn try_take(path: &Path) -> Result<Option<Self>, StoreError> {
@@ -27,7 +27,7 @@ impl Ownership {
         Self::attempt(File::open(path).map_err(StoreError::io(path))?, path, lock)
     }
 
-    fn attempt(file: File, path: &Path, lock: TryLock) -> Result<Option<Self>, StoreError> {
+    pub(crate) fn attempt(file: File, path: &Path, lock: TryLock) -> Result<Option<Self>, StoreError> {
         match lock(&file) {
             Ok(()) => Ok(Some(Self(file))),
             Err(TryLockError::WouldBlock) => Ok(None),

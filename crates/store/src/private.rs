@@ -15,6 +15,11 @@ pub(crate) fn private_file(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(true).mode(PRIVATE_FILE).open(path)
 }
 
+/// Opens a file for reading and writing, as it is.
+pub(crate) fn open_private(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(false).mode(PRIVATE_FILE).open(path)
+}
+
 pub(crate) fn create_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(PRIVATE_FOLDER).create(path)?;
     let mode = fs::metadata(path)?.permissions().mode();

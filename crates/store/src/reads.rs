@@ -143,3 +143,11 @@ pub(crate) fn heads_after(db: &Connection, position: u64) -> Result<Vec<(Session
     )?;
     query.query_and_then([position], |row| Ok((session_in(row)?, head_in(row, 1)?)))?.collect()
 }
+
+pub(crate) fn active_after(db: &Connection, position: u64) -> Result<Vec<SessionId>, DbError> {
+    // The plus keeps SQLite from going through every session that has work.
+    let mut query = db.prepare_cached(
+        "SELECT id FROM sessions WHERE number IN (SELECT session FROM events WHERE position > ?1) AND +has_work",
+    )?;
+    query.query_and_then([position], session_in)?.collect()
+}

@@ -12,9 +12,10 @@ use crate::data_dir::DataDir;
 use crate::error::DbError;
 use crate::feeds::Feeds;
 use crate::limits::WRITERS_PAUSE;
+use crate::session_lock::ProcessLock;
 use crate::writer::Writer;
 use crate::writes::{Encoded, Write};
-use crate::{Append, Ownership, Page, Query, StoreError, WaiterLock, database, listing, orphans, reads};
+use crate::{Append, Ownership, Page, Query, SessionLock, StoreError, WaiterLock, database, listing, orphans, reads};
 
 /// Cheap to clone. A write whose future is dropped happens whole or not at all. Dropping the last clone waits for
 /// the writes that are queued.
@@ -27,6 +28,8 @@ struct Shared {
     /// Opened on first use. Declared before the writer, which must close last to fold the WAL into the database.
     reader: Arc<Mutex<Option<Connection>>>,
     writer: Writer,
+    /// Taken when it is first needed.
+    process_lock: parking_lot::Mutex<Option<Arc<ProcessLock>>>,
     _open_lock: Ownership,
 }
 
@@ -37,7 +40,14 @@ impl Store {
         let _open_lock = folder.share()?;
         let feeds = Arc::new(Feeds::new());
         let writer = Writer::start(&folder, feeds.clone())?;
-        Ok(Self(Arc::new(Shared { folder, feeds, reader: Arc::default(), writer, _open_lock })))
+        Ok(Self(Arc::new(Shared {
+            folder,
+            feeds,
+            reader: Arc::default(),
+            writer,
+            process_lock: None.into(),
+            _open_lock,
+        })))
     }
 
     /// Of the database and its write-ahead log.
@@ -89,6 +99,11 @@ impl Store {
         self.query(move |db| listing::page(db, &query, ceiling)).await
     }
 
+    /// The newest position, and the sessions with work that have had events after `position`.
+    pub async fn active_after(&self, position: u64) -> Result<(u64, Vec<SessionId>), StoreError> {
+        self.query(move |db| Ok((reads::last_position(db)?, reads::active_after(db, position)?))).await
+    }
+
     pub async fn session_by_key(&self, key: &str) -> Result<Option<SessionId>, StoreError> {
         let key = key.to_owned();
         self.query(move |db| reads::session_by_key(db, &key)).await
@@ -127,8 +142,18 @@ impl Store {
     }
 
     /// `None` if the session already has an owner, in this process or another.
-    pub fn try_own(&self, session: &SessionId) -> Result<Option<Ownership>, StoreError> {
-        Ownership::try_take(&self.0.folder.lock_of(session))
+    pub fn try_own(&self, session: &SessionId) -> Result<Option<SessionLock>, StoreError> {
+        SessionLock::try_take(self.0.folder.lock_of(session))
+    }
+
+    /// Keeps the session for this process without its descriptor, until [`SessionLock::reopen`].
+    pub fn close_lock(&self, lock: &mut SessionLock) -> Result<(), StoreError> {
+        let mut process = self.0.process_lock.lock();
+        let process = match &mut *process {
+            Some(process) => process,
+            none => none.insert(ProcessLock::acquire(&self.0.folder.locks)?.into()),
+        };
+        lock.close(process.clone())
     }
 
     /// Tells every process that somebody is waiting for this message's answer.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension};
-use sprag_core::{EVENT_VERSION, ProjectId, Record, SessionId, Summary};
+use sprag_core::{ProjectId, Record, SessionId, Summary};
 
 use crate::encoding::encode;
 use crate::error::DbError;
@@ -123,7 +123,7 @@ impl Encoded {
         let number = self.put_session(db, position)?;
         let mut insert = db.prepare_cached("INSERT INTO events VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
         for ((record, event), position) in self.append.records.iter().zip(&self.events).zip(position..) {
-            insert.execute((position, number, record.seq, record.created_at.0, EVENT_VERSION, event))?;
+            insert.execute((position, number, record.seq, record.created_at.0, record.event.version(), event))?;
         }
         for key in &self.append.keys {
             db.prepare_cached("INSERT OR IGNORE INTO keys VALUES (?1, ?2)")?.execute((key, number))?;

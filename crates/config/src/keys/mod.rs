@@ -15,6 +15,7 @@ pub(crate) mod tool_names;
 mod unsupported;
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use sprag_core::{ModelId, NativeRule};
 
@@ -38,6 +39,7 @@ const KEYS: &[Key<SettingsBuilder>] = &[
     ("model", |builder, field| model::merge_model(&mut builder.settings.model, field)),
     ("small_model", |builder, field| model::merge_model(&mut builder.settings.small_model, field)),
     ("fallback_models", |builder, field| fallback_models(&mut builder.settings.fallback_models, field)),
+    ("retry", |builder, field| field.merge_keys(&mut builder.settings.max_retry_wait, RETRY)),
     ("compaction", |builder, field| field.merge_keys(&mut builder.settings.compaction, COMPACTION)),
     ("default_agent", |builder, field| field.optional_text().map(|name| builder.settings.default_agent = name)),
     ("instructions", |builder, field| instructions(&mut builder.settings.instructions, field)),
@@ -115,6 +117,12 @@ fn refuse_typos(root: &Field) -> Result<(), ConfigError> {
     }
     Ok(())
 }
+
+const RETRY: &[Key<Option<Duration>>] = &[("max_seconds", |max_wait, field| {
+    const WANTED: &str = "a number of seconds, zero or more";
+    *max_wait = Some(Duration::try_from_secs_f64(field.number(WANTED)?).map_err(|_| field.expected(WANTED))?);
+    Ok(())
+})];
 
 const COMPACTION: &[Key<CompactionSettings>] = &[
     ("auto", |compaction, field| field.boolean().map(|auto| compaction.auto = auto)),

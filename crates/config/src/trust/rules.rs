@@ -2,35 +2,52 @@
 //!
 //! Comparing patterns only decides whether to ask for trust. What holds is decided for each call, by the policy.
 
-use sprag_core::{Action, Baseline, Mode, Policy, Rule};
+use std::sync::Arc;
+
+use sprag_core::{Action, AgentRules, Baseline, Mode, Policy, Rule, RuleSet};
 
 use super::part::Reason;
-use super::safeguards::{Safeguards, UserRules};
+use super::safeguards::Safeguards;
 use crate::{Agent, ConfigError, LISTED_MCP, Settings, claude};
-
-impl UserRules {
-    pub(crate) fn of(user: &Settings) -> Self {
-        let agents = user.library.agents.iter().map(|agent| (agent.name.clone(), agent.rules.clone()));
-        Self { general: user.rules.clone(), by_agent: agents.collect() }
-    }
-}
 
 impl Settings {
     /// The policy for an agent's turn. `session` are the rules that the caller gave, which come last.
     pub fn policy(&self, mode: Mode, baseline: Baseline, agent: &Agent, session: &[Rule]) -> Policy {
-        let Safeguards { restrictions, user, is_trusted, .. } = &self.safeguards;
-        let policy = Policy::new(mode, baseline, [&agent.built_in_rules, &self.rules, &agent.rules, session].concat());
-        let policy = restrictions.iter().fold(policy, |policy, list| {
-            let (literal, others) = list.iter().cloned().partition(claude::is_literal);
-            policy.with_literal_restrictions(literal).with_restrictions(others)
-        });
-        let Some(UserRules { general, by_agent }) = user else { return policy };
-        let users = [&general[..], by_agent.get(&agent.name).map_or(&[][..], Vec::as_slice), session].concat();
-        if *is_trusted {
-            return policy.with_ceiling(users);
+        let policy = |rules: &RuleSet| rules.policy(mode, baseline, &agent.name, &agent.built_in_rules, session);
+        self.safeguards.accepted.as_deref().map(policy).into_iter().fold(policy(&self.own_rules()), Policy::within)
+    }
+
+    /// The rules for a message to record. A subagent's are those of its parent's turn.
+    pub fn rule_set(&self) -> Arc<RuleSet> {
+        self.safeguards.accepted.clone().unwrap_or_else(|| self.own_rules().into())
+    }
+
+    /// Allows from now on only what `accepted` allows too.
+    pub fn narrow_to(&mut self, accepted: &Arc<RuleSet>) {
+        if *accepted != self.rule_set() {
+            self.sandbox.narrow_to(&accepted.sandbox);
+            self.safeguards.accepted = Some(accepted.clone());
         }
-        let unmatched = vec![Rule::new("*", "*", Action::Ask)];
-        policy.with_restrictions([unmatched, baseline.rules(), agent.built_in_rules.clone(), users].concat())
+    }
+
+    fn own_rules(&self) -> RuleSet {
+        let Safeguards { restrictions, user, is_trusted, .. } = &self.safeguards;
+        let split = restrictions.iter().map(|list| list.iter().cloned().partition(claude::is_literal));
+        let (literal_restrictions, restrictions) = split.unzip();
+        RuleSet {
+            merged: self.agent_rules(),
+            users: user.clone(),
+            is_trusted: *is_trusted,
+            restrictions,
+            literal_restrictions,
+            sandbox: self.sandbox.clone(),
+        }
+    }
+
+    pub(crate) fn agent_rules(&self) -> AgentRules {
+        let agents = self.library.agents.iter().filter(|agent| !agent.rules.is_empty());
+        let by_agent = agents.map(|agent| (agent.name.clone(), agent.rules.clone())).collect();
+        AgentRules { general: self.rules.clone(), by_agent }
     }
 
     /// Fails if a file that a project's MCP server runs has changed since these settings were loaded.

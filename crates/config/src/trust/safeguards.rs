@@ -1,8 +1,8 @@
 //! What a project's settings cannot override.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use sprag_core::Rule;
+use sprag_core::{AgentRules, Rule, RuleSet};
 
 use super::part::ProgramFiles;
 
@@ -11,15 +11,10 @@ use super::part::ProgramFiles;
 pub struct Safeguards {
     /// Claude Code's deny and ask lists. An exception in one list does not reach into another.
     pub(crate) restrictions: Vec<Vec<Rule>>,
-    /// `None` where no project has a say.
-    pub(crate) user: Option<UserRules>,
+    /// The rules as they would be without the project. `None` where no project has a say.
+    pub(crate) user: Option<AgentRules>,
+    /// The rules that the turn was accepted under, if those were other ones.
+    pub(crate) accepted: Option<Arc<RuleSet>>,
     pub(crate) is_trusted: bool,
     pub(crate) server_files: ProgramFiles,
-}
-
-/// The rules as they would be without the project.
-#[derive(Clone, Debug)]
-pub(crate) struct UserRules {
-    pub general: Vec<Rule>,
-    pub by_agent: BTreeMap<String, Vec<Rule>>,
 }

@@ -6,6 +6,7 @@ mod pattern;
 mod policy;
 mod request;
 mod rule;
+mod rule_set;
 mod unattended;
 
 pub use names::*;
@@ -14,4 +15,5 @@ pub use pattern::{NAME_CHAR, WITHIN_NAME};
 pub use policy::{Baseline, Mode, Permit, Policy, Verdict};
 pub use request::{Answer, Ask, REQUEST_LIFETIME, Request};
 pub use rule::{Action, NativeRule, Rule, Scope};
+pub use rule_set::{AgentRules, RuleSet, SandboxSettings};
 pub use unattended::{AutoApproval, Objection};

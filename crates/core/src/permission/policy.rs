@@ -129,6 +129,13 @@ impl Policy {
         self
     }
 
+    /// Each verdict is the stricter of the two policies'.
+    pub fn within(self, other: Self) -> Self {
+        let mut policy = self.with_restrictions([vec![Rule::new("*", "*", Action::Ask)], other.rules].concat());
+        policy.ceilings.extend(other.ceilings);
+        policy
+    }
+
     /// Whether a literal restriction that starts with a wildcard matches the text.
     pub fn restricts_anywhere(&self, permission: &str, text: &str) -> bool {
         let mut rules = self.ceilings.iter().filter(|it| it.is_literal).flat_map(|it| &it.rules);

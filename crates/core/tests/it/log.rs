@@ -78,6 +78,7 @@ impl Log {
             options: MessageOptions::default(),
             user_call: None,
             command: None,
+            rules: None,
         };
         self.add([Event::MessageAccepted(Box::new(message))]);
         id

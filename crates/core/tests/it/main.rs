@@ -2,6 +2,7 @@
 
 mod log;
 mod permissions;
+mod retries;
 mod schedules;
 mod stored;
 mod turns;

@@ -118,6 +118,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
             Some(_) if !is_whole => Evidence::Unknown,
             _ => Evidence::None,
         };
+        let mut retry_after = None;
         let (cause, message) = match end {
             End::Stopped(StopReason::EndTurn) if self.was_refused => {
                 (Cause::BadResult, format!("{name} stopped at a refused request; allow it in the agent's settings"))
@@ -135,6 +136,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
             End::Failed(error) => {
                 let (data, words) = (error.data.clone().unwrap_or_default(), words_of(&error));
                 let status = data["status"].as_u64().and_then(|status| u16::try_from(status).ok());
+                retry_after = data["retry_after_ms"].as_u64().map(std::time::Duration::from_millis);
                 (Cause::of(data["retryable"].as_bool(), status, &words), format!("{name} failed: {words}"))
             }
             End::Lost(error) => {
@@ -145,10 +147,9 @@ impl<'t, 'p> Transcript<'t, 'p> {
                 (cause, format!("{name} ended without an answer: {why}"))
             }
         };
-        Err(AttemptError {
-            session: self.session.map(|id| id.to_string()),
-            ..AttemptError::new(cause, evidence, message)
-        })
+        let error = AttemptError::new(cause, evidence, message);
+        let (session, retry_after) = (self.session.map(|id| id.to_string()), retry_after.or(error.retry_after));
+        Err(AttemptError { session, retry_after, ..error })
     }
 }
 

@@ -8,6 +8,7 @@ use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 use sprag_core::AutoApproval;
+use sprag_providers::stated_wait;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -176,7 +177,9 @@ impl<'a, 'p> Turn<'a, 'p> {
         }
         if !error.is_null() {
             self.has_failed = true;
-            return Err(self.error(self.cause_of(error, message), describe(error)));
+            let data = &error["data"];
+            let retry_after = stated_wait(|name| data["responseHeaders"][name].as_str(), text_of(&data["message"]));
+            return Err(AttemptError { retry_after, ..self.error(self.cause_of(error, message), describe(error)) });
         }
         match (text_of(&info["role"]), text_of(&info["finish"])) {
             (_, "length") => Err(self.error(Cause::BadResult, "the answer was cut at the model's output limit".into())),

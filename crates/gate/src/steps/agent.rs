@@ -166,6 +166,7 @@ impl Worker<'_> {
             session: None,
             auto: true,
             timeout: Some(self.settings.agent_timeout),
+            waiter: sprag_core::Waiter::Nobody,
             trust: Some(Trust { folder: self.claim.folder.trusted(), differing: self.untrusted_files().await? }),
         };
         let folder = &self.claim.folder;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use sprag_core::{
     Action, Delivery, Format, Invocation, Mention, MessageId, MessageKind, MessageOptions, Mode, ModelId, Rule,
-    Session, Span,
+    Session, Span, Waiter,
 };
 use sprag_engine::{Attachment, Error, NewMessage, SessionHandle};
 use sprag_server::{ApiError, Body, Contract, JsonResult, Limits, Target};
@@ -98,6 +98,7 @@ impl Common {
             agent: self.agent,
             variant: self.variant,
             contract: self.contract.map(Into::into),
+            waiter: Waiter::Program,
             ..MessageOptions::default()
         };
         // Here the agent alone says whether it is plan mode.
@@ -214,6 +215,7 @@ pub(super) async fn summarize(
 ) -> JsonResult<bool> {
     let session = target.session().await?;
     let mut new = NewMessage { model: Some(model.into()), ..NewMessage::compaction(Delivery::Awaited) };
+    new.options.waiter = Waiter::Program;
     new.options.agent = session.inspect(|session| session.agent.clone()).await?;
     expect_turn(&app, &session).await?;
     let Json(last) = answer(&app, &session, session.send(new).await?).await?;

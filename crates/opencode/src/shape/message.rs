@@ -168,10 +168,12 @@ impl<'a> View<'a> {
         };
         let message = &failure.message;
         match failure.cause {
-            Cause::Provider | Cause::Auth | Cause::ForcedToolRefused => named(
-                "APIError",
-                json!({"message": message, "statusCode": failure.status, "isRetryable": failure.retryable}),
-            ),
+            Cause::Provider | Cause::Auth | Cause::ForcedToolRefused => {
+                let headers = failure.retry_after_ms.map(|wait| json!({"retry-after-ms": wait.to_string()}));
+                let (status, retryable) = (failure.status, failure.retryable);
+                let data = json!({"message": message, "statusCode": status, "isRetryable": retryable, "responseHeaders": headers});
+                named("APIError", data)
+            }
             Cause::ContextOverflow => named("ContextOverflowError", json!({"message": message})),
             Cause::Refusal => named("ContentFilterError", json!({"message": message})),
             Cause::Schema => {

@@ -61,11 +61,9 @@ impl View<'_> {
 
     /// `None` when idle.
     pub(crate) fn status(&self) -> Option<Value> {
-        let step = self.session.current_turn().and_then(Turn::open_step);
-        let retry =
-            step.and_then(|step| Some((step, step.retry.as_ref().filter(|(_, at)| *at > sprag_engine::now())?)));
+        let retry = self.session.current_turn().and_then(|turn| turn.open_step().zip(turn.retry()));
         matches!(self.session.status(), Status::Running | Status::WaitingPermission).then(|| match retry {
-            Some((step, (failure, next))) => retry_status(step, failure, *next),
+            Some((step, retry)) => retry_status(step, &retry.failure, retry.until),
             None => json!({"type": "busy"}),
         })
     }

@@ -5,8 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimePrinter;
 use serde_json::json;
-use sprag_core::{Cause, Failure};
-use sprag_providers::{ProviderError, retry_wait};
+use sprag_core::Cause;
 
 use crate::rig::{CHAT, KEY, Rig, chat, delta, events, finish};
 use crate::server::Answer;
@@ -114,25 +113,5 @@ async fn a_stated_wait_is_read_in_every_form() {
     let tomorrow = DateTimePrinter::new().timestamp_to_rfc9110_string(&(Timestamp::now() + Duration::from_hours(24)));
     let parked = rig.read(busy().header("retry-after", &tomorrow.unwrap())).await.unwrap_err();
     assert!((86_000..=86_400).contains(&parked.retry_after.unwrap().as_secs()));
-    assert!(retry_wait(&parked, 0, 0.5).is_none() && parked.to_string().contains("asks for a wait"), "{parked}");
-}
-
-#[test]
-fn retries_wait_longer_each_time_and_then_end() {
-    for (retryable, stated, retries, jitter, millis) in [
-        (true, None, 0, 0.0, Some(750)),
-        (true, None, 1, 0.5, Some(4000)),
-        (true, None, 2, 1.0, Some(20_000)),
-        (true, None, 3, 0.5, None),
-        (true, None, 0, f64::NAN, Some(1000)),
-        (true, Some(3), 0, 0.0, Some(3000)),
-        (true, Some(3), 2, 0.5, Some(16_000)),
-        (true, Some(120), 0, 0.5, Some(120_000)),
-        (true, Some(121), 0, 0.5, None),
-        (false, Some(1), 0, 0.5, None),
-    ] {
-        let failure = Failure { retryable, ..Failure::new(Cause::Provider, "") };
-        let error = ProviderError { retry_after: stated.map(Duration::from_secs), ..failure.into() };
-        assert_eq!(retry_wait(&error, retries, jitter), millis.map(Duration::from_millis), "{error:?} {retries}");
-    }
+    assert!(parked.to_string().contains("asks for a wait"), "{parked}");
 }

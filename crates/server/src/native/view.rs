@@ -92,6 +92,16 @@ pub struct Snapshot {
     messages: Vec<Message>,
     /// Those of its subagents too.
     pending_permissions: Vec<PermissionRequest>,
+    /// Set while the running turn waits for its provider.
+    waiting: Option<Waiting>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Waiting {
+    /// Of the last attempt.
+    failure: Failure,
+    /// When the next attempt is due. Once that has passed, it is on its way or in line behind other sessions'.
+    until: u64,
 }
 
 impl Snapshot {
@@ -100,10 +110,12 @@ impl Snapshot {
         let messages = turns.flat_map(|turn| {
             std::iter::once(Message::user(turn)).chain(turn.steps.iter().map(|step| Message::assistant(turn, step)))
         });
+        let retry = session.current_turn().and_then(Turn::retry);
         Self {
             session: session.summary().into(),
             messages: messages.collect(),
             pending_permissions: session.asks().into_iter().map(PermissionRequest::of).collect(),
+            waiting: retry.map(|retry| Waiting { failure: retry.failure.clone().into(), until: retry.until.0 }),
         }
     }
 }
@@ -182,7 +194,7 @@ pub(super) struct Failure {
 
 impl From<sprag_core::Failure> for Failure {
     fn from(
-        sprag_core::Failure { cause, message, retryable, status, request_id, breach }: sprag_core::Failure,
+        sprag_core::Failure { cause, message, retryable, status, request_id, breach, .. }: sprag_core::Failure,
     ) -> Self {
         Self { cause, message, retryable, status, request_id, breach }
     }

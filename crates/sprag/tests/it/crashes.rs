@@ -118,13 +118,30 @@ async fn a_turn_that_kills_every_server_fails_in_the_end() {
     let world = World::new().await;
     let mut client = world.serve().await;
     let session = client.trusted_session().await;
-    client.send(&session, &world.model.script([(0..4).fold(say("at last"), |step, _| step.after(Fault::Hang))])).await;
-    for requests in 1..=4 {
+    client.send(&session, &world.model.script([(0..9).fold(say("at last"), |step, _| step.after(Fault::Hang))])).await;
+    for requests in 1..=9 {
         until("a request", async || (world.model.requests().len() == requests).then_some(())).await;
         client = world.restart(client).await;
     }
     assert_eq!(client.reach(&session, "failed").await["messages"][0]["failure"]["cause"], "crashes");
     client.post(&format!("{session}/resume"), json!({})).await;
+    assert_eq!(client.answer(&session).await, "at last");
+}
+
+#[tokio::test]
+async fn servers_that_die_of_something_else_do_not_fail_a_turn() {
+    let world = World::new().await;
+    let mut client = world.serve().await;
+    let session = client.trusted_session().await;
+    client.send(&session, &world.model.script([(0..5).fold(say("at last"), |step, _| step.after(Fault::Hang))])).await;
+    for requests in 1..=5 {
+        until("a request", async || (world.model.requests().len() == requests).then_some(())).await;
+        client = world.restart(client).await;
+    }
+    for _ in 0..20 {
+        assert_ne!(client.get(&session).await["session"]["status"], "failed");
+        client = world.restart(client).await;
+    }
     assert_eq!(client.answer(&session).await, "at last");
 }
 

@@ -58,6 +58,7 @@ impl World {
             session: None,
             auto: true,
             timeout: None,
+            waiter: sprag_core::Waiter::Person,
             trust: None,
         }
     }

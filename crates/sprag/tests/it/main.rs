@@ -54,6 +54,7 @@ mod settings_schema;
 mod setup;
 mod structured;
 mod surrogates;
+mod takeover;
 mod tmux;
 mod tools;
 mod trust;
@@ -66,5 +67,6 @@ mod undo_commands;
 #[cfg(target_os = "linux")]
 mod undo_concurrent;
 mod updates;
+mod waiting;
 mod webfetch;
 mod world;

@@ -141,7 +141,15 @@ fn sanitize_message(message: Message) -> Message {
 
     let options = MessageOptions { agent, variant, notes, media, mentions, ..MessageOptions::default() };
     let kind = if message.kind.asks_model() { MessageKind::Prompt } else { message.kind };
-    Message { kind, delivery: Delivery::Awaited, limits: Limits::default(), options, user_call: None, ..message }
+    Message {
+        kind,
+        delivery: Delivery::Awaited,
+        limits: Limits::default(),
+        options,
+        user_call: None,
+        rules: None,
+        ..message
+    }
 }
 
 /// A provider's own data holds only for the account that it was made for, and would be sent back unchecked.

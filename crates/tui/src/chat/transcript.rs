@@ -200,12 +200,15 @@ impl Transcript {
     pub(super) fn status(&self, spinner: &str, now: Millis) -> Vec<Row> {
         let Some(turn) = self.session.current_turn().filter(|turn| turn.is_due()) else { return Vec::new() };
         let step = turn.open_step();
-        let retry = step.and_then(|step| step.retry.as_ref()).filter(|(_, due)| *due > now);
+        let retry = turn.retry().filter(|_| self.reply.text.is_empty() && self.reply.call.is_none());
         let doing = match (retry, &self.reply.call) {
             _ if turn.is_cancelled() => "Cancelling".into(),
             _ if turn.is_asking() => "Waiting for you".into(),
+            (Some(retry), _) if retry.until > now => {
+                format!("Trying again in {}", numbers::duration(retry.until.since(now)))
+            }
+            (Some(_), _) => "Trying again".into(),
             _ if step.is_some_and(|step| step.author == Author::Summary) => "Compacting the history".into(),
-            (Some((_, due)), _) => format!("Trying again in {}", numbers::duration(due.since(now))),
             (_, Some((tool, chars))) => format!("Preparing {tool} ({} characters)", numbers::count(*chars as u64)),
             _ if step.is_some() && self.reply.text.is_empty() => "Thinking".into(),
             _ => "Working".into(),
@@ -214,7 +217,7 @@ impl Transcript {
         let line = Row::new(doing, BOLD)
             .and(format!(" · {elapsed} · esc cancels"), DIM)
             .prefixed(format!("{spinner} "), HIGHLIGHT);
-        let failure = retry.map(|(failure, _)| Row::new(stripped(&failure.message), NOTICE));
+        let failure = retry.map(|retry| Row::new(stripped(&retry.failure.message), NOTICE));
         let todo = self.session.todos().iter().find(|todo| todo.status == "in_progress").map(card::todo_row);
         let queued: Vec<_> = self.session.open_turns().skip(1).filter(|turn| turn.is_due()).collect();
         let more = queued.len().saturating_sub(SHOWN_QUEUED);

@@ -58,7 +58,8 @@ impl World {
         let (text, model) = (format!("task {id}"), "p/m".parse().unwrap());
         let mode = if self.one_in(8) { Mode::Plan } else { Mode::Build };
         self.callers.push(id.clone());
-        let message = Message { id, kind, text, mode, model, delivery, limits, options, user_call, command: None };
+        let message =
+            Message { id, kind, text, mode, model, delivery, limits, options, user_call, rules: None, command: None };
         self.submit(|_| vec![Event::MessageAccepted(Box::new(message))]);
         if delivery == Delivery::Acknowledged {
             self.callers.pop();
