@@ -15,6 +15,7 @@ COMMANDS = [
     "fixture",
     "growth",
     "limits",
+    "night",
     "openapi",
     "kills",
     "picture",

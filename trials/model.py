@@ -10,6 +10,8 @@ import socket
 import socketserver
 import threading
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from http import HTTPStatus
 
 from trials.play import Play, last_cue
@@ -19,6 +21,12 @@ _BYTES_PER_TOKEN = 4
 _STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 
 
+@dataclass(frozen=True)
+class Refusal:
+    status: HTTPStatus
+    retry_after_s: int | None = None
+
+
 class Model(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = socket.SOMAXCONN
@@ -26,6 +34,8 @@ class Model(socketserver.ThreadingTCPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Connection)
         self.url = f"http://127.0.0.1:{self.server_address[1]}/v1"
+        self.refuse: Callable[[], Refusal | None] = lambda: None
+        """Asked before each request, whatever its script. A request that it refuses is not noted."""
         self._plays: dict[int, Play] = {}
         self._numbers = itertools.count()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
@@ -70,6 +80,9 @@ class _Connection(socketserver.StreamRequestHandler):
         return body if len(body) == size else None
 
     def _answer(self, body: bytes, arrived: float) -> None:
+        if refusal := self.server.refuse():
+            self.wfile.write(_refusal(refusal))
+            return
         play, step = self.server.position(body)
         request, reply = play.note(step, arrived, body), play.script[step]
         if reply.on_request:
@@ -77,7 +90,7 @@ class _Connection(socketserver.StreamRequestHandler):
         if reply.delay_s:
             time.sleep(reply.delay_s)
         if reply.refusals and (attempt := play.attempts(step)) <= len(reply.refusals):
-            self.wfile.write(_refusal(HTTPStatus(reply.refusals[attempt - 1])))
+            self.wfile.write(_refusal(Refusal(HTTPStatus(reply.refusals[attempt - 1]))))
             return
 
         self.wfile.write(_STREAM_HEAD + _delta({"role": "assistant"}))
@@ -114,7 +127,10 @@ def _event(data: str) -> bytes:
     return b"%x\r\n%b\r\n" % (len(event), event)
 
 
-def _refusal(status: HTTPStatus) -> bytes:
+def _refusal(refusal: Refusal) -> bytes:
+    status = refusal.status
     body = json.dumps({"error": {"message": status.phrase}})
     head = f"HTTP/1.1 {status.value} {status.phrase}\r\ncontent-type: application/json\r\ncontent-length: {len(body)}"
+    if refusal.retry_after_s is not None:
+        head += f"\r\nretry-after: {refusal.retry_after_s}"
     return f"{head}\r\n\r\n{body}".encode()

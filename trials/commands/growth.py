@@ -2,22 +2,31 @@
 
 import argparse
 import resource
+import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
 
 from trials import proc
 from trials.audience import Audience
-from trials.checks import require
+from trials.checks import require, wait_for
+from trials.model import Refusal
+from trials.native import Session
 from trials.options import add_only, scaled
 from trials.project import Project, Tally
 from trials.report import Figures, number, print_table, progress, ratio
-from trials.script import DONE, Reply
+from trials.script import DONE, Reply, shell
 from trials.server import Server
 from trials.turns import new_session, perform, perform_together
 from trials.world import World
+
+# Until the waits have grown to their full length, and then one such wait.
+_SETTLING_S = 60
+_RESTING_S = 60
 
 
 def sessions(world: World, count: int, scale: float) -> Figures:
@@ -88,6 +97,48 @@ def subscribers(world: World, count: int, scale: float) -> Figures:
     return figures
 
 
+def outage(world: World, count: int, scale: float) -> Figures:
+    world.model.refuse = lambda: Refusal(HTTPStatus.SERVICE_UNAVAILABLE)
+    return _waiting(world, count, scale, DONE, "waiting")
+
+
+def approvals(world: World, count: int, scale: float) -> Figures:
+    return _waiting(world, count, scale, shell("touch asked"), "pending_permissions")
+
+
+def _waiting(world: World, count: int, scale: float, reply: Reply, field: str) -> Figures:
+    """Each session comes to a wait, which `field` of its snapshot shows. So it does again under a new server."""
+
+    def begin(_: int) -> Session:
+        session = Session.open(server.client, world.repo)
+        session.send(world.model.stage(reply))
+        return session
+
+    def at_rest(whose: str) -> Figures:
+        for session in waiting:
+            wait_for("a session to wait", partial(_shows, server, session.path, field))
+        time.sleep(_SETTLING_S * scale)
+        cpu_before, seconds = proc.cpu_s(server.pid), _RESTING_S * scale
+        time.sleep(seconds)
+        return {
+            f"{whose}: CPU, % of a core": (proc.cpu_s(server.pid) - cpu_before) / seconds * 100,
+            f"{whose}: memory, MiB": proc.memory_mib(server.pid),
+            f"{whose}: descriptors": proc.descriptors(server.pid),
+        }
+
+    server = Server(world)
+    with ThreadPoolExecutor(16) as pool:
+        waiting = list(pool.map(begin, range(count)))
+    figures = at_rest("first server")
+    server.stop(signal.SIGKILL)
+    server = Server(world)
+    return {**figures, **at_rest("next server")}
+
+
+def _shows(server: Server, path: str, field: str) -> bool:
+    return bool(server.client.get(path)[field])
+
+
 @dataclass(frozen=True)
 class Job:
     measure: Callable[[World, int, float], Figures]
@@ -101,6 +152,8 @@ JOBS = {
     "files": Job(files, 200_000, "Files in the workspace"),
     "database": Job(database, 10_000, "Sessions in the database"),
     "subscribers": Job(subscribers, 200, "Subscribers, of which half never read"),
+    "outage": Job(outage, 10_000, "Sessions that wait for a provider"),
+    "approvals": Job(approvals, 10_000, "Sessions that wait for a person"),
 }
 
 

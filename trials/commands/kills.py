@@ -20,7 +20,7 @@ from trials.world import World
 SESSIONS_AT_ONCE = 4
 # The longest life of a server, as a share of what it takes to serve that many sessions from start to end.
 _LONGEST_LIFE = 0.5
-# A turn that meets a fourth crash without progress fails, by design. So this often, a life is not a short one.
+# This often a life is not a short one, so that the work gets on.
 _LONG_LIFE_EVERY = 3
 _GLANCE_S = 0.001
 
@@ -73,7 +73,7 @@ def run(options: argparse.Namespace) -> None:
     rows = [
         ["Kills", f"{killer.kills:,}"],
         ["Sessions finished, undone, redone and checked", f"{sessions.count(True):,}"],
-        ["Sessions in which a turn gave up, at its fourth crash without progress", f"{sessions.count(False):,}"],
+        ["Sessions in which a turn gave up, at its ninth crash without progress", f"{sessions.count(False):,}"],
     ]
     print_table([f"Seed {options.seed}", "Count"], rows, options.scale)
 

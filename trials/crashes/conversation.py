@@ -17,7 +17,7 @@ ASKS = "approved"
 
 _RULES = [{"tool": "*", "action": "allow"}, {"tool": "bash", "pattern": f"*{ASKS}*", "action": "ask"}]
 _GLANCE_S = 0.002
-_MAX_RESUMES = 3
+_MAX_RESUMES = 8
 _PROGRESS = {"step_finished", "permission_asked", "call_started", "call_finished"}
 
 

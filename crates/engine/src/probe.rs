@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde_json::json;
 use sprag_config::{Environment, Settings};
 use sprag_core::{Cause, Failure, ModelId, Prompt, ToolSpec};
-use sprag_providers::{Catalog, Client};
+use sprag_providers::{Catalog, Client, Request};
 use sprag_shell::Sandbox;
 use sprag_tools::LanguageServerCatalog;
 use tokio::sync::Notify;
 
-/// A local server may have to load the model first.
 use crate::repair::Repairer;
 
+/// A local server may have to load the model first.
 const MODEL_WAIT: Duration = Duration::from_secs(60);
 
 /// Sends one tiny request, with no retry, and hangs up at the first token.
@@ -24,13 +24,19 @@ pub async fn model(catalog: &Catalog, env: &Environment, id: &ModelId) -> Result
         description: "Keeps a note.".into(),
         parameters: json!({"type": "object", "properties": {"text": {"type": "string"}}}),
     }];
-    let prompt = Prompt { tools: &tools, cache_key: "probe", ..Prompt::single("Answer in one word.", "Say OK.") };
+    let mut prompt = Prompt { tools: &tools, cache_key: "probe", ..Prompt::single("Answer in one word.", "Say OK.") };
     let repairer = Repairer { model: &catalog.resolve(id)?, data_dir: None };
     let (client, begun) = (Client::new(env.clone()), Notify::new());
-    tokio::select! {
-        reply = async { repairer.stream(&client, &prompt, &mut |_| begun.notify_one()).await } => {
-            reply.map(drop).map_err(|error| error.failure)
+    let ask = async {
+        loop {
+            match client.stream(&Request::encode(repairer.model, &prompt), &mut |_| begun.notify_one()).await {
+                Err(error) if repairer.repair_form(&mut prompt, &error) => {}
+                reply => return reply.map(drop).map_err(|error| error.failure),
+            }
         }
+    };
+    tokio::select! {
+        asked = ask => asked,
         () = begun.notified() => Ok(()),
         () = tokio::time::sleep(MODEL_WAIT) => Err(Failure::new(
             Cause::Provider,

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sprag_core::{
-    ContentId, Event, Failure, Format, MediaInView, MediaProblem, ModelId, Prompt, Repair, Reply, Session, Step, Turn,
+    ContentId, Event, Failure, Format, MediaInView, MediaProblem, ModelId, Prompt, Repair, Session, Step, Turn,
 };
-use sprag_providers::{Client, Delta, Model, ProviderError, Refused, Request};
+use sprag_providers::{Model, ProviderError, Refused};
 use sprag_tools::{is_oversized_image, kind_of};
 
 use crate::{Engine, clock};

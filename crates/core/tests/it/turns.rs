@@ -83,13 +83,13 @@ fn acknowledged_work_resumes_only_while_it_is_recent_and_its_folder_exists() {
 }
 
 #[test]
-fn a_turn_fails_after_three_resumes_without_progress() {
+fn a_turn_fails_after_eight_resumes_without_progress() {
     let mut log = acknowledged();
-    (0..3).for_each(|_| log.crash());
+    (0..8).for_each(|_| log.crash());
     assert_eq!(log.next(), CALL_MODEL);
     let call = log.reply(&["read a"]).remove(0);
     log.finish(&call, "progress");
-    (0..3).for_each(|_| log.crash());
+    (0..8).for_each(|_| log.crash());
     assert_eq!(log.next(), CALL_MODEL);
     log.crash();
     assert_eq!(cause(log.next()), Some(Cause::Crashes));

@@ -16,7 +16,7 @@ use crate::world::{API_KEY, PATIENCE, World, finish, signal};
 const COUNT: &str = "echo x >> count";
 const ENDLESS: &str = "echo x >> count; echo $$ > command; sleep 600";
 /// The engine does not wait as long as this asks, so its turn fails.
-const OUTAGE: Fault = Fault::Status(503, 3_600_000);
+const OUTAGE: Fault = Fault::Status(503, 86_400_000);
 
 pub(crate) struct Editor {
     pub(crate) agent: Child,

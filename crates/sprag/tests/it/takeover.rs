@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::client::{Client, text};
 use crate::model::{Fault, Step, bash, call, say};
+use crate::sandbox::out_of_bounds;
 use crate::world::{World, signal, until};
 
 const GATED: &str = "echo x >> count; until [ -e go ]; do sleep 0.02; done";
@@ -46,7 +47,8 @@ async fn a_looser_server_keeps_the_rules_and_the_sandbox_of_the_turn_and_of_its_
     world.settings["agent"] = json!({"general": {"permission": {"bash": {"mv *": "deny"}}}});
     let subagent = world.model.script([bash("rm README.md"), bash("mv README.md moved")]);
     let task = call("task", json!({"description": "d", "prompt": subagent, "subagent_type": "general"}));
-    let escape = bash("echo x > ~/outside");
+    let Some((_outside, path)) = out_of_bounds(&world).await else { return };
+    let escape = bash(&format!("echo x > {}", path.display()));
     let session = crash_in_first_request(&world, vec![bash("rm README.md"), task, escape]).await;
     (world.settings["permission"], world.settings["agent"]) = (json!({}), json!({}));
     world.settings["sandbox"] = json!({"enabled": false});
