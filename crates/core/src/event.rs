@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Amendment, Answer, Ask, Author, CallId, CallStatus, Change, Channel, Charge, Compaction, Context, Correction, Delivery,
-    Ending, Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Repair, Reply, Request, RequestId,
+    Amendment, Answer, Ask, Author, CallId, CallStatus, Change, Channel, Charge, Compaction, Context, Correction,
+    Delivery, Ending, Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Repair, Reply, Request, RequestId,
     SessionId, Setup, StepId,
 };
 

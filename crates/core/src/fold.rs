@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::{
-    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, ContentId, Delivery, Ending, Event, Failure, Format, Intent,
-    Message, MessageId, Millis, ModelId, Outcome, PartialReply, Record, Reply, RequestId, Retry, Rewind, Session, SessionId,
-    Spend, Step, StepId, Stop, ToolDetail, Turn, UndoState,
+    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, ContentId, Delivery, Ending, Event, Failure,
+    Format, Intent, Message, MessageId, Millis, ModelId, Outcome, PartialReply, Record, Reply, RequestId, Retry,
+    Rewind, Session, SessionId, Spend, Step, StepId, Stop, ToolDetail, Turn, UndoState,
 };
 
 /// An event that cannot follow the ones before it.

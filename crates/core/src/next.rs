@@ -1,8 +1,8 @@
 //! Chooses a session's next step from its log, so that a fresh turn and a resumed one run the same code.
 
 use crate::{
-    Author, Call, CallId, CallState, Cause, CompactionPlan, Correction, Ending, Failure, Format, MessageKind,
-    Millis, ModelFacts, ModelId, Session, Stop, ToolKind, Trigger, Turn, non_answer, repetition,
+    Author, Call, CallId, CallState, Cause, CompactionPlan, Correction, Ending, Failure, Format, MessageKind, Millis,
+    ModelFacts, ModelId, Session, Stop, ToolKind, Trigger, Turn, non_answer, repetition,
 };
 
 /// All but the first two are about `Session::current_turn`.

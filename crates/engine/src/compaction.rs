@@ -10,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cost::cost_of;
 use crate::model_call::{with_reply_limit, within};
+use crate::repair::Repairer;
 use crate::retrier::Retrier;
 use crate::turn_log::TurnLog;
-use crate::repair::Repairer;
 use crate::{Engine, Error, clock};
 
 const INSTRUCTION: &str = "You are given the transcript of a coding session, which is about to be thrown away, and \
@@ -127,7 +127,9 @@ impl Compactor<'_> {
                     Err(too_slow) => return Ok(Err(too_slow)),
                 },
             };
-            if !repairer.repair_form(&mut prompt, &error) && let Some(failure) = self.retrier.retry(error).await? {
+            if !repairer.repair_form(&mut prompt, &error)
+                && let Some(failure) = self.retrier.retry(error).await?
+            {
                 return Ok(Err(failure));
             }
         }

@@ -74,9 +74,9 @@ mod title;
 mod turn;
 mod turn_config;
 mod turn_log;
+mod wait;
 mod window;
 mod wrapped_schema;
-mod wait;
 
 pub use answer::Decision;
 pub use attachment::Attachment;

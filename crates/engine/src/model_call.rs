@@ -5,9 +5,7 @@ use std::ops::ControlFlow;
 use std::pin::pin;
 use std::time::Duration;
 
-use sprag_core::{
-    Author, Breach, Dimension, Event, Failed, Failure, MessageKind, Reply, Session, StepId, Turn,
-};
+use sprag_core::{Author, Breach, Dimension, Event, Failed, Failure, MessageKind, Reply, Session, StepId, Turn};
 use sprag_providers::{Delta, Model, ProviderError, Request};
 use sprag_tools::Tools;
 use tokio_util::sync::CancellationToken;

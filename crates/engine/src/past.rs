@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 use sprag_core::{
-    Author, Call, CallId, Charge, Compaction, Correction, Ending, Event, Intent, Message, MessageId, Millis, ModelId, Outcome,
-    Reply, Step, StepId, Turn, UndoState,
+    Author, Call, CallId, Charge, Compaction, Correction, Ending, Event, Intent, Message, MessageId, Millis, ModelId,
+    Outcome, Reply, Step, StepId, Turn, UndoState,
 };
 
 use crate::clock;

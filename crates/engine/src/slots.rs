@@ -15,9 +15,8 @@ const MAX_LOADED_WAITS: usize = 128;
 
 /// One pool for each depth of subagents, half the size of the one before, so that a turn never waits for its own parent.
 /// They belong to the process, as the limit does.
-static POOLS: LazyLock<[Semaphore; 5]> = LazyLock::new(|| {
-    std::array::from_fn(|depth| Semaphore::new((count() >> depth).max(1)))
-});
+static POOLS: LazyLock<[Semaphore; 5]> =
+    LazyLock::new(|| std::array::from_fn(|depth| Semaphore::new((count() >> depth).max(1))));
 
 fn count() -> usize {
     (descriptors::limit().min(u32::MAX.into()) / DESCRIPTORS_PER_SLOT) as usize

@@ -20,8 +20,8 @@ use crate::turn_log::TurnLog;
 use crate::window::Window;
 use crate::wait::{Admitted, Wait};
 use crate::{
-    Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, missing_work, resume, slots, structured,
-    title,
+    Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, missing_work, resume, slots,
+    structured, title,
 };
 
 const VERIFY_TIMEOUT_MS: u64 = 60 * 60 * 1000;

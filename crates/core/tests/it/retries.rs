@@ -39,7 +39,9 @@ fn attempts(waiter: Waiter, facts: &ModelFacts, failure_of: impl Fn(usize, &str)
         let failure = failure_of(attempts.len(), &turn.model().name);
         attempts.push((now.0 / 1000, turn.model().name.clone()));
         let event = match (facts.retry_wait(turn, &failure, now, 0.5), facts.next_model(turn, &failure)) {
-            (Some(wait), _) => Event::StepRetrying { step: step.clone(), failure, retry_at: now.plus(wait), repair: None },
+            (Some(wait), _) => {
+                Event::StepRetrying { step: step.clone(), failure, retry_at: now.plus(wait), repair: None }
+            }
             (None, Some(model)) => Event::ModelReplaced { model: model.clone(), failure },
             (None, None) => return attempts,
         };

@@ -15,8 +15,8 @@ use crate::world::{API_KEY, PATIENCE, World, finish, signal};
 
 const COUNT: &str = "echo x >> count";
 const ENDLESS: &str = "echo x >> count; echo $$ > command; sleep 600";
-/// The engine does not wait as long as this asks, so its turn fails.
-const OUTAGE: Fault = Fault::Status(503, 86_400_000);
+/// It asks for a longer wait than a first retry usually gets.
+const OUTAGE: Fault = Fault::Status(503, 2000);
 
 pub(crate) struct Editor {
     pub(crate) agent: Child,
@@ -206,7 +206,8 @@ async fn a_failure_is_an_error_and_a_limit_is_a_stop_reason() {
     let mut world = World::new().await;
     world.settings["agent"] = json!({"build": {"steps": 1}});
     let mut editor = Editor::in_new_session(&world).await;
-    let error = &editor.prompt(&world.model.script([say("never").after(OUTAGE)])).await["error"];
+    let away_for_a_day = Fault::Status(503, 86_400_000);
+    let error = &editor.prompt(&world.model.script([say("never").after(away_for_a_day)])).await["error"];
     assert!(error["message"].as_str().unwrap().contains("scripted fault") && error["data"]["retryable"] == true);
     let response = editor.prompt(&world.model.script([say("never").after(Fault::Status(401, 0))])).await;
     assert_eq!(response["error"]["code"], -32000);
@@ -253,8 +254,9 @@ async fn a_summary_is_not_shown_as_an_answer() {
 /// `sprag acp` behind a launcher that prints a banner, and leaves its process id in the file `agent`.
 fn via(world: &World) -> String {
     let script = format!(
-        "echo starting\necho $$ > {:?}\nexec {:?} acp\n",
+        "echo starting\necho $$ > {:?}\nSPRAG_CONFIG={:?} exec {:?} acp\n",
         world.root.join("agent"),
+        world.settings_without_retries(),
         env!("CARGO_BIN_EXE_sprag")
     );
     world.put("../the agent.sh", script);
@@ -292,6 +294,7 @@ async fn the_driver_asks_again_only_when_no_tool_ran() {
     let task = world.model.script([say("second try").after(OUTAGE)]);
     let ran = world.sprag(&["run", "--via", &format!("acp:false,{}", via(&world)), &task]).await;
     assert_eq!((ran.code, &*ran.stdout), (0, "second try\n"), "{ran:?}");
+    assert!(ran.stderr.contains("Trying again in 2.0 s"), "{ran:?}");
 
     let task = world.model.script([bash(COUNT), say("never").after(OUTAGE)]);
     let ran = world.sprag(&["run", "--via", &format!("{},sprag", via(&world)), &task]).await;

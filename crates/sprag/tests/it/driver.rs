@@ -15,18 +15,25 @@ const COUNT: &str = "echo x >> count";
 /// Runs until the test creates the file `go`.
 const GATED: &str = "echo $$ > command; echo x >> count; until [ -e go ]; do sleep 0.02; done";
 
-/// The engine does not wait as long as this asks, so its turn fails.
-const OUTAGE: Fault = Fault::Status(503, 3_600_000);
+/// It asks for a longer wait than a first retry usually gets.
+const OUTAGE: Fault = Fault::Status(503, 2000);
 
 fn last_line(ran: &Ran) -> Value {
     serde_json::from_str(ran.stdout.lines().last().unwrap()).unwrap()
 }
 
 impl World {
+    /// For an agent that leaves the retries to its driver.
+    pub(crate) fn settings_without_retries(&self) -> std::path::PathBuf {
+        self.put("../no-retries.json", r#"{"retry": {"max_seconds": 0}}"#);
+        self.root.join("no-retries.json")
+    }
+
     /// An agent that is `sprag serve`, and leaves its process id in the file `server`.
     fn managed(&self) -> String {
         let (path, record) = (self.root.join("serve.sh"), self.repo.join("server"));
-        let script = format!("#!/bin/sh\necho $$ > {record:?}\nexec {:?} \"$@\"\n", env!("CARGO_BIN_EXE_sprag"));
+        let (settings, sprag) = (self.settings_without_retries(), env!("CARGO_BIN_EXE_sprag"));
+        let script = format!("#!/bin/sh\necho $$ > {record:?}\nSPRAG_CONFIG={settings:?} exec {sprag:?} \"$@\"\n");
         std::fs::write(&path, script).unwrap();
         std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
         format!("server:{}", path.display())
@@ -185,7 +192,7 @@ async fn a_turn_that_fails_after_a_tool_is_resumed_and_not_replayed() {
         let prompt = world.model.script([bash(COUNT), say("done").after(OUTAGE)]);
         let ran = world.sprag(&["run", "--via", &world.both_agents()[place], &prompt]).await;
         assert_eq!((ran.code, &*ran.stdout, &*world.file("count").unwrap()), (0, "done\n", "x\n"), "{ran:?}");
-        assert!(ran.stderr.contains("Resuming in"), "{ran:?}");
+        assert!(ran.stderr.contains(["Trying again in 2.0 s", "Resuming in 2.0 s"][place]), "{ran:?}");
     }
 }
 

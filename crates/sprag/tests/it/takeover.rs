@@ -17,7 +17,7 @@ async fn crash_in_first_request(world: &World, mut steps: Vec<Step>) -> String {
     steps[0] = steps[0].clone().after(Fault::Hang);
     let session = format!("/sessions/{id}");
     client.send(&session, &world.model.script(steps)).await;
-    until("the first request", async || (!world.model.requests().is_empty()).then_some(())).await;
+    until("the first request", async || (world.model.open_streams() > 0).then_some(())).await;
     client.server.kill().await.unwrap();
     session
 }
