@@ -17,8 +17,8 @@ use crate::model_call::ModelCall;
 use crate::retrier::Retrier;
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
-use crate::window::Window;
 use crate::wait::{Admitted, Wait};
+use crate::window::Window;
 use crate::{
     Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, missing_work, resume, slots,
     structured, title,
@@ -105,7 +105,8 @@ async fn steps(
     let model_call = ModelCall { engine, log, model, tools, cancel, retrier };
     let calls = Calls::new(session, log, config);
     let (mut failed, mut window) = (None, Window::new(config));
-    if log.message.kind != MessageKind::NoReply {
+    // A server that has just failed another session's request is not asked for its window either.
+    if log.message.kind != MessageKind::NoReply && !matches!(admitted.as_deref(), Some(Err(_))) {
         window.find(&engine.0.client, cancel).await;
     }
     loop {
@@ -119,11 +120,15 @@ async fn steps(
             Next::StartTurn => start(session, log, config, window.warning.as_deref(), cancel).await?,
             Next::Propose(author) => propose(log, author).await?,
             Next::CallModel { reply_limit } => {
-                failed = match model_call.admit(admitted).await? {
-                    ControlFlow::Continue(admitted) => model_call.attempt(admitted, reply_limit).await?,
+                let admitted = match model_call.admit(admitted).await? {
+                    ControlFlow::Continue(admitted) => admitted,
                     ControlFlow::Break(wait) => return Ok(wait.map_or(Stop::Yielded, Stop::Waiting)),
                 };
-                window.find(&engine.0.client, cancel).await;
+                let is_sent = admitted.is_ok();
+                failed = model_call.attempt(admitted, reply_limit).await?;
+                if is_sent {
+                    window.find(&engine.0.client, cancel).await;
+                }
             }
             Next::Compact(plan) => {
                 failed = Box::pin(Compactor { engine, log, model, facts, cancel, retrier }.compact(plan)).await?

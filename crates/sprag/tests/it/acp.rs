@@ -256,7 +256,7 @@ fn via(world: &World) -> String {
     let script = format!(
         "echo starting\necho $$ > {:?}\nSPRAG_CONFIG={:?} exec {:?} acp\n",
         world.root.join("agent"),
-        world.settings_without_retries(),
+        world.impatient_settings(),
         env!("CARGO_BIN_EXE_sprag")
     );
     world.put("../the agent.sh", script);

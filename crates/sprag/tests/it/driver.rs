@@ -23,16 +23,16 @@ fn last_line(ran: &Ran) -> Value {
 }
 
 impl World {
-    /// For an agent that leaves the retries to its driver.
-    pub(crate) fn settings_without_retries(&self) -> std::path::PathBuf {
-        self.put("../no-retries.json", r#"{"retry": {"max_seconds": 0}}"#);
-        self.root.join("no-retries.json")
+    /// For an agent that leaves the wait of an `OUTAGE` to its driver.
+    pub(crate) fn impatient_settings(&self) -> std::path::PathBuf {
+        self.put("../impatient.json", r#"{"retry": {"max_seconds": 1.5}}"#);
+        self.root.join("impatient.json")
     }
 
     /// An agent that is `sprag serve`, and leaves its process id in the file `server`.
     fn managed(&self) -> String {
         let (path, record) = (self.root.join("serve.sh"), self.repo.join("server"));
-        let (settings, sprag) = (self.settings_without_retries(), env!("CARGO_BIN_EXE_sprag"));
+        let (settings, sprag) = (self.impatient_settings(), env!("CARGO_BIN_EXE_sprag"));
         let script = format!("#!/bin/sh\necho $$ > {record:?}\nSPRAG_CONFIG={settings:?} exec {sprag:?} \"$@\"\n");
         std::fs::write(&path, script).unwrap();
         std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
