@@ -16,6 +16,8 @@ pub struct ModelFacts {
     pub window_tokens: Option<u64>,
     /// The longest prompt, if that has a limit of its own.
     pub input_tokens: Option<u64>,
+    /// The server drops the start of a longer prompt, and reports no error.
+    pub cut_at_tokens: Option<u64>,
     /// The longest reply.
     pub output_tokens: Option<u64>,
     /// How much of the window to keep free for a reply, if the user has chosen.
@@ -69,28 +71,41 @@ impl ModelFacts {
         self.max_prompt_tokens().is_none_or(|window| tokens / 4 * 3 <= window)
     }
 
+    /// A server that refuses a long prompt corrects a wrong guess. One that cuts it does not, so it gets no such prompt.
+    fn may_be_cut(&self, session: &Session, turn: &Turn) -> bool {
+        self.cut_at_tokens.is_some_and(|most| session.tight_tokens(turn.model()) > most)
+    }
+
     /// The next request if it fits the window, or else a compaction that makes room for it, or else a failure.
     pub(crate) fn fit(&self, session: &Session, turn: &Turn) -> Next {
         let Some(window) = self.max_prompt_tokens() else { return Next::CallModel { reply_limit: None } };
         let tokens = session.tokens(turn.model());
         let fits = Next::CallModel { reply_limit: self.reply_limit(tokens) };
-        if Some(tokens) <= self.compaction_threshold() || !self.auto_compacts {
+        if Some(tokens) <= self.compaction_threshold() {
             return fits;
         }
+        let may_be_cut = self.may_be_cut(session, turn);
+        let too_large = |why: &str| {
+            let why = format!("it is about {tokens} tokens of {window}, and {why}");
+            Next::FinishTurn(Ending::Failed(Failure::too_large(&why)))
+        };
+        if !self.auto_compacts {
+            return if may_be_cut { too_large("the server would drop its start") } else { fits };
+        }
+        let may_send = self.may_fit(tokens) && !may_be_cut;
         let helps = |plan: &CompactionPlan| {
             plan.dropped_tokens > window / 10
                 && self.may_fit(tokens.saturating_sub(plan.dropped_tokens))
-                && !(self.may_fit(tokens) && is_too_soon(session, plan))
+                && !(may_send && is_too_soon(session, plan))
         };
         if turn.summaries_since_reply() == 0
             && let Some(plan) = session.plan_compaction(window, Trigger::NearLimit).filter(helps)
         {
             Next::Compact(plan)
-        } else if self.may_fit(tokens) {
+        } else if may_send {
             fits
         } else {
-            let why = format!("it is about {tokens} tokens of {window}, and compacting frees too little");
-            Next::FinishTurn(Ending::Failed(Failure::too_large(&why)))
+            too_large("compacting frees too little")
         }
     }
 

@@ -35,8 +35,11 @@ pub(crate) fn item_tokens(items: &[Item]) -> u64 {
 
 impl Prompt<'_> {
     pub fn guess_tokens(&self) -> u64 {
-        let tools = serde_json::to_string(self.tools).unwrap_or_default();
-        text_tokens(self.system) + text_tokens(&tools) + item_tokens(&self.items)
+        self.prefix_tokens() + item_tokens(&self.items)
+    }
+
+    fn prefix_tokens(&self) -> u64 {
+        text_tokens(self.system) + text_tokens(&serde_json::to_string(self.tools).unwrap_or_default())
     }
 }
 
@@ -44,6 +47,17 @@ impl Session {
     /// The size of the next request to `model`.
     pub fn tokens(&self, model: &ModelId) -> u64 {
         let prompt = self.prompt();
+        self.counted_tokens(model, &prompt).unwrap_or_else(|| prompt.guess_tokens())
+    }
+
+    /// As `tokens`, without the margin on instructions and tools, which are prose. The history may be dense code.
+    pub(crate) fn tight_tokens(&self, model: &ModelId) -> u64 {
+        let prompt = self.prompt();
+        self.counted_tokens(model, &prompt).unwrap_or_else(|| prompt.guess_tokens() - prompt.prefix_tokens() / 4)
+    }
+
+    /// The provider's last count, with a guess for what has come since.
+    fn counted_tokens(&self, model: &ModelId, prompt: &Prompt<'_>) -> Option<u64> {
         let steps = self.turns_in_effect().flat_map(|turn| &turn.steps).rev();
         let mut replies =
             steps.filter(|step| step.author == Author::Model).filter_map(|it| Some((it, it.reply.as_ref()?)));
@@ -54,10 +68,8 @@ impl Session {
             Item::Reply { results, .. } => Some(result_tokens(results) + item_tokens(&prompt.items[at + 1..])),
             Item::User { .. } => None,
         });
-        match counted.zip(last_reply) {
-            // A server that silently truncates a long prompt counts only what it kept, hence the lower bound.
-            Some(((_, reply), since)) => reply.usage.total().saturating_add(since).max(item_tokens(&prompt.items) / 2),
-            None => prompt.guess_tokens(),
-        }
+        let ((_, reply), since) = counted.zip(last_reply)?;
+        // A server that silently truncates a long prompt counts only what it kept, hence the lower bound.
+        Some(reply.usage.total().saturating_add(since).max(item_tokens(&prompt.items) / 2))
     }
 }

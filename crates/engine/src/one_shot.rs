@@ -57,7 +57,7 @@ impl Engine {
                 }
                 Err(error) => error,
             };
-            charges.extend(charge_for(model, &error));
+            charges.extend(charge_for(model, error.usage, error.stated_cost_usd));
             if repairer.repair_form(&mut prompt, &error) {
                 continue;
             }

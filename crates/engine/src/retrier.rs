@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use sprag_core::{Author, Event, Failure, MessageKind, ModelFacts, Reply, Session, StepId, Turn, Waiter};
+use parking_lot::Mutex;
+use sprag_core::{Author, Event, Failure, MessageKind, ModelFacts, Reply, Session, StepId, Turn, Usage, Waiter};
 use sprag_providers::{Delta, Model, ProviderError, Request};
 
 use crate::cost::charge_for;
@@ -21,11 +22,13 @@ pub(crate) struct Retrier<'a> {
     model: &'a Model,
     facts: &'a ModelFacts,
     broken_replies: AtomicU32,
+    /// The usage and stated cost of the request under way. They stay here if it is abandoned.
+    reported: Mutex<Option<(Usage, Option<f64>)>>,
 }
 
 impl<'a> Retrier<'a> {
     pub(crate) fn new(engine: &'a Engine, log: TurnLog<'a>, model: &'a Model, facts: &'a ModelFacts) -> Self {
-        Self { engine, log, model, facts, broken_replies: 0.into() }
+        Self { engine, log, model, facts, broken_replies: 0.into(), reported: Mutex::default() }
     }
 
     /// What comes before the next attempt.
@@ -40,11 +43,15 @@ impl<'a> Retrier<'a> {
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<Reply, ProviderError> {
         let mut has_begun = false;
-        let mut on_delta = |delta: Delta<'_>| {
-            has_begun = true;
-            on_delta(delta);
+        let mut on_delta = |delta: Delta<'_>| match delta {
+            Delta::Usage { usage, stated_cost_usd } => *self.reported.lock() = Some((usage, stated_cost_usd)),
+            Delta::Text(..) | Delta::Call { .. } => {
+                has_begun = true;
+                on_delta(delta);
+            }
         };
         let mut reply = admission.send(&self.engine.0.client, request, &mut on_delta).await;
+        *self.reported.lock() = None;
         match &mut reply {
             Ok(_) => self.broken_replies.store(0, Ordering::Relaxed),
             Err(error) if !error.failure.retryable => {}
@@ -87,7 +94,19 @@ impl<'a> Retrier<'a> {
     }
 
     pub(crate) fn charge(&self, error: &ProviderError) -> Option<Event> {
-        charge_for(self.model, error).map(|charge| Event::Charged { message: self.log.message.id.clone(), charge })
+        self.charged(error.usage, error.stated_cost_usd)
+    }
+
+    /// Records what the provider had reported of a request that was cancelled or ran out of time, if there was one.
+    pub(crate) async fn charge_abandoned(&self) -> Result<(), Error> {
+        let reported = self.reported.lock().take();
+        let Some(event) = reported.and_then(|(usage, cost_usd)| self.charged(usage, cost_usd)) else { return Ok(()) };
+        self.log.append(vec![event]).await
+    }
+
+    fn charged(&self, usage: Usage, stated_cost_usd: Option<f64>) -> Option<Event> {
+        let charge = charge_for(self.model, usage, stated_cost_usd)?;
+        Some(Event::Charged { message: self.log.message.id.clone(), charge })
     }
 
     /// A person learns of a wrong address within seconds, instead of after an hour.

@@ -57,6 +57,7 @@ impl<'a> Streamed<'a> {
         match delta {
             Delta::Text(channel, text) if self.add(channel, text) => self.publish(),
             Delta::Text(..) => self.is_holding.notify_one(),
+            Delta::Usage { .. } => {}
             Delta::Call { index, tool, argument_chars } => {
                 self.flush();
                 self.publish();

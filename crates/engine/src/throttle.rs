@@ -194,7 +194,9 @@ impl Admission {
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<Reply, ProviderError> {
         let mut on_delta = |delta: Delta<'_>| {
-            self.answered();
+            if !matches!(delta, Delta::Usage { .. }) {
+                self.answered();
+            }
             on_delta(delta);
         };
         let reply = client.stream(request, &mut on_delta).await;

@@ -126,12 +126,14 @@ async fn steps(
                 };
                 let is_sent = admitted.is_ok();
                 failed = model_call.attempt(admitted, reply_limit).await?;
+                retrier.charge_abandoned().await?;
                 if is_sent {
                     window.find(&engine.0.client, cancel).await;
                 }
             }
             Next::Compact(plan) => {
-                failed = Box::pin(Compactor { engine, log, model, facts, cancel, retrier }.compact(plan)).await?
+                failed = Box::pin(Compactor { engine, log, model, facts, cancel, retrier }.compact(plan)).await?;
+                retrier.charge_abandoned().await?;
             }
             Next::FallBack(model, failure) => {
                 tracing::warn!(session = %session.id(), "going on with {model}: {failure}");

@@ -69,6 +69,7 @@ impl TurnConfig {
         let facts = ModelFacts {
             window_tokens: model.context_tokens,
             input_tokens: model.input_tokens,
+            cut_at_tokens: None,
             output_tokens: model.output_tokens,
             reserved_tokens: settings.compaction.reserved_tokens,
             // A host compacts its own history.

@@ -29,6 +29,7 @@ impl<'a> Window<'a> {
                 cancel.run_until_cancelled(Box::pin(client.served_window(self.model, may_load))).await
         {
             self.facts.window_tokens = Some(served.tokens.min(self.model.context_tokens.unwrap_or(u64::MAX)));
+            self.facts.cut_at_tokens = served.cuts_long_prompts().then_some(served.tokens);
             (self.warning, self.is_found) = (served.warning(self.model), true);
         }
     }

@@ -20,7 +20,7 @@ pub(crate) const MAX_LABEL_CHARS: usize = 200;
 const CALL_REPORT_CHARS: usize = 1024;
 
 /// Part of a reply that is still arriving.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Delta<'a> {
     Text(Channel, &'a str),
     /// Comes with a call's first arguments, and then whenever they pass a multiple of 1,024 characters.
@@ -30,6 +30,11 @@ pub enum Delta<'a> {
         index: usize,
         tool: &'a str,
         argument_chars: usize,
+    },
+    /// All that the provider has reported so far. It can come before the model has written anything.
+    Usage {
+        usage: Usage,
+        stated_cost_usd: Option<f64>,
     },
 }
 
@@ -91,6 +96,12 @@ impl<'a> ReplyBuilder<'a> {
 
     pub(crate) fn argument_values(&self) -> usize {
         (0..self.calls.len()).map(|number| json_values(self.call(number).arguments.as_bytes())).sum()
+    }
+
+    pub(crate) fn report_usage(&mut self) {
+        if self.usage.total() > 0 || self.stated_cost_usd.is_some() {
+            (self.on_delta)(Delta::Usage { usage: self.usage, stated_cost_usd: self.stated_cost_usd });
+        }
     }
 
     /// Counts bytes that a decoder keeps for the reply.

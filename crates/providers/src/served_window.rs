@@ -29,6 +29,11 @@ pub struct ServedWindow {
 }
 
 impl ServedWindow {
+    /// Whether the server shortens a longer prompt instead of refusing it.
+    pub fn cuts_long_prompts(&self) -> bool {
+        self.kind == Kind::Ollama
+    }
+
     /// What to tell the user, if it is too small for coding and the settings do not show that they know.
     pub fn warning(&self, model: &Model) -> Option<String> {
         let Self { tokens, kind } = *self;

@@ -135,6 +135,7 @@ async fn decode(
             (Some("ping"), _) | (_, "") => {}
             (_, data) => state = decoder.push(data, reply)?,
         }
+        reply.report_usage();
         if reply.bytes() > MAX_REPLY_BYTES {
             return Err(RequestError::TooLarge(format!("{} MiB in one reply", MAX_REPLY_BYTES / MIB)));
         }

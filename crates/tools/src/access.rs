@@ -150,9 +150,10 @@ impl Tools {
         let start = start.absolute();
         let meets_credentials =
             !start.is_dir() || self.credentials().iter().any(|it| it.starts_with(start) || start.starts_with(it));
+        let for_reading = self.policy.filtered(|rule| rule.governs("read"));
         move |file| {
             file == start
-                || (self.policy.action("read", &self.subject_at(file), &[]) <= usual
+                || (for_reading.action("read", &self.subject_at(file), &[]) <= usual
                     && (!meets_credentials || self.credentials_need(file).is_none_or(is_open)))
         }
     }

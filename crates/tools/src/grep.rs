@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bstr::ByteSlice;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -39,20 +40,27 @@ impl Grep {
         let matcher = &self.matcher()?;
         let walk = &Walk::new(tools, start, scope.glob.as_deref(), cancel)?;
         let may_show = &tools.may_show(start);
-        Ok(walk.run(|| {
+        let has_met_file = &AtomicBool::new(false);
+        let mut outcome = walk.run(|| {
             let mut searcher = SearcherBuilder::new()
                 .binary_detection(BinaryDetection::quit(0))
                 .heap_limit(Some(MAX_LINE_BYTES))
                 .build();
             let (matcher, mut heads) = (matcher.clone(), HeadReader::new());
             move |file: &Path| {
+                has_met_file.store(true, Ordering::Relaxed);
                 // A protected file is named whether or not it matches, or patterns could spell out what it holds.
                 if !may_show(file) {
                     return Hits::skipped(Some(Skip::Protected));
                 }
                 search(&mut searcher, &matcher, &mut heads, tools, file, walk)
             }
-        }))
+        });
+        if scope.glob.is_some_and(|glob| !glob.is_empty()) && !has_met_file.load(Ordering::Relaxed) {
+            outcome.text +=
+                "\n(No file was searched, since `include` matches none. It takes one glob, such as *.{ts,tsx}.)";
+        }
+        Ok(outcome)
     }
 
     fn matcher(&self) -> Result<RegexMatcher, ToolError> {

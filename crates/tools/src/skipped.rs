@@ -18,6 +18,7 @@ pub(crate) enum Skip {
     Protected,
     Symlink,
     Binary,
+    Ignored,
 }
 
 impl Skip {
@@ -38,6 +39,7 @@ impl Skip {
             Self::Protected => "Protected files, searched only if given as the path".into(),
             Self::Symlink => "Symlinks, followed only if given as the path".into(),
             Self::Binary => "Binary files, not searched".into(),
+            Self::Ignored => "Ignored, searched only if given as the path".into(),
         }
     }
 }

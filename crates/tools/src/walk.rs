@@ -1,7 +1,8 @@
 //! The bounded walk that `glob` and `grep` share.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,8 @@ use crate::{ToolError, Tools};
 const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_SEARCH_TIME: Duration = Duration::from_secs(20);
 const MAX_THREADS: usize = 4;
+/// Ignored files are looked for only this far down, since that takes a second listing.
+const MAX_IGNORED_DEPTH: usize = 3;
 pub(crate) const MAX_SHOWN: usize = 100;
 
 pub(crate) fn check_pattern(pattern: &str) -> Result<(), ToolError> {
@@ -73,9 +76,19 @@ struct Findings {
     count: u64,
     lines: BTreeMap<(String, usize), String>,
     skipped: Skipped,
+    /// What the walk has met near its start. The rest of these folders' entries are ignored.
+    folders: Vec<PathBuf>,
+    entries: HashSet<OsString>,
 }
 
 impl Findings {
+    fn meet(&mut self, entry: &DirEntry) {
+        self.entries.insert(entry.path().into());
+        if entry.depth() < MAX_IGNORED_DEPTH && entry.file_type().is_some_and(|kind| kind.is_dir()) {
+            self.folders.push(entry.path().into());
+        }
+    }
+
     fn add(&mut self, name: &str, hits: Hits) {
         self.count += hits.count;
         if let Some(why) = hits.skip {
@@ -150,6 +163,9 @@ impl<'a> Walk<'a> {
                 if self.must_stop() {
                     return WalkState::Quit;
                 }
+                if let Some(entry) = entry.as_ref().ok().filter(|entry| entry.depth() <= MAX_IGNORED_DEPTH) {
+                    findings.lock().meet(entry);
+                }
                 let (path, hits) = match &entry {
                     Ok(entry) => (entry.path(), self.look_at(entry, &mut visit)),
                     Err(error) => (path_in(error).unwrap_or(start), Hits::skipped(error.io_error().and_then(Skip::of))),
@@ -160,7 +176,26 @@ impl<'a> Walk<'a> {
                 WalkState::Continue
             })
         });
-        self.report(findings.into_inner())
+        let mut findings = findings.into_inner();
+        if findings.count == 0 && !self.was_stopped.load(Ordering::Relaxed) {
+            self.add_ignored(&mut findings);
+        }
+        self.report(findings)
+    }
+
+    /// The walker passes over ignored files in silence, and what was not found may be among them.
+    fn add_ignored(&self, Findings { folders, entries, skipped, .. }: &mut Findings) {
+        let listed = folders.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
+        for path in listed.take_while(|_| !self.cancel.is_cancelled() && Instant::now() < self.deadline) {
+            if !entries.contains(path.as_os_str())
+                && !path.ends_with(".git")
+                && !self.tools.is_private(&path)
+                && (self.wants(&path) || path.is_dir())
+                && self.tools.may_list(&path, self.start)
+            {
+                skipped.add(Skip::Ignored, self.tools.name_of(&path));
+            }
+        }
     }
 
     fn look_at(&self, entry: &DirEntry, visit: &mut impl FnMut(&Path) -> Hits) -> Hits {
@@ -179,7 +214,7 @@ impl<'a> Walk<'a> {
         file == self.start.absolute() || names.is_match(file.strip_prefix(self.start.absolute()).unwrap_or(file))
     }
 
-    fn report(&self, Findings { count, lines, skipped }: Findings) -> Outcome {
+    fn report(&self, Findings { count, lines, skipped, .. }: Findings) -> Outcome {
         let shown = lines.len();
         let mut lines: Vec<_> = lines.into_values().collect();
         let status = if skipped.has_shortage() { CallStatus::Failed } else { CallStatus::Completed };

@@ -39,6 +39,11 @@ pub(super) fn matches(pattern: &str, text: &str) -> bool {
     if pattern == "*" || pattern == text {
         return true;
     }
+    // A search asks this of every file, and most texts lack one of the pattern's literal parts.
+    let mut literals = pattern.strip_suffix(" *").unwrap_or(pattern).split(['*', '?', WITHIN_NAME, NAME_CHAR]);
+    if !literals.all(|literal| literal.is_empty() || text.contains(literal)) {
+        return false;
+    }
     let chars: Vec<char> = pattern.chars().collect();
     let at = reachable(&chars, text);
     at[chars.len()] || (pattern.ends_with(" *") && at[chars.len() - 2])

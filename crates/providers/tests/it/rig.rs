@@ -62,7 +62,7 @@ pub(crate) async fn ask(client: &Client, model: &Model, prompt: &Prompt<'_>) -> 
     let mut on_delta = |delta: Delta<'_>| match delta {
         Delta::Text(Channel::Reasoning, more) => reasoning.push_str(more),
         Delta::Text(Channel::Text, more) => text.push_str(more),
-        Delta::Call { .. } => {}
+        Delta::Call { .. } | Delta::Usage { .. } => {}
     };
     let reply = client.stream(&Request::encode(model, prompt), &mut on_delta).await?;
     assert_eq!((reasoning, text), (reply.written(Channel::Reasoning), reply.written(Channel::Text)));

@@ -93,3 +93,18 @@ async fn a_servers_tools_are_mended_by_their_own_schemas() {
     let calls: Vec<_> = calls.filter(|arguments| !arguments.is_null()).collect();
     assert_eq!(calls, [json!({"limit": 1, "id": "1"}), json!({"limit": 2}), json!({"limit": 4})]);
 }
+
+#[tokio::test]
+async fn an_unknown_field_of_a_listed_item_is_named() {
+    let world = World::new().await;
+    let ask = |question: Value| call("question", json!({"questions": [question]}));
+    let steps = [
+        call("todowrite", json!({"todos": [{"content": "a", "status": "pending", "owner": "me"}]})),
+        ask(json!({"question": "Which?", "multiSelect": true})),
+        ask(json!({"question": "Which?", "options": [{"label": "a", "default": true}]})),
+    ];
+    let results = world.play(steps).await;
+    assert!(results[0].starts_with("Saved.") && results[0].contains("no field `owner`"), "{results:?}");
+    assert!(results[1].starts_with("Not run: question's `questions` have no field `multiSelect`"), "{results:?}");
+    assert!(results[2].starts_with("Not run: question's `options` have no field `default`"), "{results:?}");
+}

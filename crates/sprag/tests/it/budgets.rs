@@ -55,6 +55,16 @@ async fn time_runs_out_in_a_command_and_in_a_stream() {
 }
 
 #[tokio::test]
+async fn a_reply_that_is_stopped_counts_as_far_as_it_was_reported() {
+    for limit in ["max_seconds", "max_model_seconds"] {
+        let mut world = World::new().await;
+        world.settings["limits"] = json!({limit: 3});
+        let (code, result) = run(&world, &[], [say("late").after(Fault::Hang)]).await;
+        assert_eq!((code, &result["usage"]["input"]), (1, &json!(10)), "{result}");
+    }
+}
+
+#[tokio::test]
 async fn a_subagent_spends_from_its_parents_budget() {
     let world = World::new().await;
     let inner = world.model.script(counted(9));

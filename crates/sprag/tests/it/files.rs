@@ -106,6 +106,22 @@ async fn a_search_says_what_it_skipped_but_not_what_is_denied() {
 }
 
 #[tokio::test]
+async fn a_search_that_finds_nothing_names_what_is_ignored_and_a_glob_that_matches_no_file() {
+    let mut world = World::new().await;
+    world.settings["permission"] = json!({"read": {"denied*": "deny"}});
+    world.put(".gitignore", "dist\n*.log\n");
+    for name in ["web/dist/a.js", "run.log", "denied.log"] {
+        world.put(name, "needle\n");
+    }
+    let within = call("grep", json!({"pattern": "needle", "path": "web/dist"}));
+    let listed = call("grep", json!({"pattern": "hello", "include": "*.md,*.txt"}));
+    let results = world.play([grep("needle"), within, listed]).await;
+    assert_eq!(results[0], "Nothing found.\n(Ignored, searched only if given as the path: run.log, web/dist)");
+    assert_eq!(results[1], "web/dist/a.js:1: needle");
+    assert!(results[2].contains("`include` matches none"), "{results:?}");
+}
+
+#[tokio::test]
 async fn a_search_names_a_folder_that_it_cannot_open() {
     let world = World::new().await;
     // Root may read anything, but nobody can open a path that is longer than the system's limit.

@@ -83,6 +83,26 @@ async fn the_served_window_is_compacted_for_and_warned_of() {
 }
 
 #[tokio::test]
+async fn ollama_gets_no_prompt_that_it_may_cut() {
+    for compacts in [true, false] {
+        let mut world = World::new().await;
+        put_in_front(&mut world, "ollama", ollama(12_000), without_usage).await;
+        world.settings["compaction"] = json!({"auto": compacts});
+        let ran = world.sprag(&["run", &"x=1;".repeat(9000)]).await;
+        assert!(ran.code == 1 && ran.stderr.contains("does not fit"), "{ran:?}");
+        assert!(world.model.requests().is_empty());
+        assert_eq!(world.sprag(&["run", &"x=1;".repeat(6000)]).await.stdout, "end\n");
+    }
+}
+
+#[tokio::test]
+async fn a_short_task_runs_in_ollamas_smallest_default_window() {
+    let mut world = World::new().await;
+    put_in_front(&mut world, "ollama", ollama(4096), without_usage).await;
+    assert_eq!(world.sprag(&["run", &world.model.script([read("README.md")])]).await.stdout, "end\n");
+}
+
+#[tokio::test]
 async fn the_limit_on_input_is_compacted_for() {
     for limit in [json!({"context": 1_000_000, "input": 12_000}), json!({"input": 12_000})] {
         let mut world = World::new().await;

@@ -60,7 +60,12 @@ async fn searches_are_sorted_and_leave_ignored_files_out() {
         world.play([glob("*.rs"), glob("src/*.rs"), glob("HEAD"), grep("^needle$", "*.{txt,md}"), grep("(", "")]).await;
     assert_eq!(
         results[..4],
-        [".hidden/d.rs\nsrc/b.rs\nsrc/deep/a.rs", "src/b.rs", "Nothing found.", "a.txt:2: needle"]
+        [
+            ".hidden/d.rs\nsrc/b.rs\nsrc/deep/a.rs",
+            "src/b.rs",
+            "Nothing found.\n(Ignored, searched only if given as the path: target)",
+            "a.txt:2: needle"
+        ]
     );
     assert!(results[4].contains("Correct the pattern"), "{}", results[4]);
 }

@@ -61,6 +61,24 @@ impl UnknownArguments {
         Some(Self { keys: unknown.into_iter().map(|(key, _)| key.clone()).collect(), text, stops_call })
     }
 
+    /// The fields of listed items, such as of a question. Only for Sprag's own tools: a server gets its items whole.
+    fn in_items(arguments: &Map<String, Value>, schema: &Value, tool: &str) -> Option<Self> {
+        arguments.iter().find_map(|(key, list)| {
+            let schema = schema["properties"][key].get("items")?;
+            let known = schema["properties"].as_object()?;
+            list.as_array()?.iter().filter_map(Value::as_object).find_map(|item| {
+                let mut unknown = item.keys().filter(|field| !known.contains_key(*field)).peekable();
+                if unknown.peek().is_none() {
+                    return Self::in_items(item, schema, tool);
+                }
+                let named: Vec<_> = unknown.take(MAX_NAMED).map(|field| format!("`{field:.80}`")).collect();
+                let takes = Vec::from_iter(known.keys().map(String::as_str)).join(", ");
+                let text = format!("{tool}'s `{key}` have no field {}. They take: {takes}.", named.join(" or "));
+                Some(Self { keys: Vec::new(), text, stops_call: tool == "question" })
+            })
+        })
+    }
+
     pub(crate) fn check(&self) -> Result<(), ToolError> {
         if self.stops_call { Err(ToolError::new(format!("Not run: {} Call it again.", self.text))) } else { Ok(()) }
     }
@@ -77,7 +95,9 @@ impl Tools {
         let on_demand = [MCP_SEARCH, MCP_CALL].contains(&&*call.tool).then(|| self.mcp_offer_on_demand());
         let mut own = specs().iter().chain(on_demand.iter().flat_map(|offer: &mcp::McpOffer| &offer.specs));
         let tool = own.find(|tool| tool.name == call.tool)?;
-        UnknownArguments::of(&serde_json::from_str(&call.arguments).ok()?, tool)
+        let arguments = serde_json::from_str(&call.arguments).ok()?;
+        UnknownArguments::of(&arguments, tool)
+            .or_else(|| UnknownArguments::in_items(&arguments, &tool.parameters, &tool.name))
     }
 
     /// What to add to the result of a call that ran without some of its arguments.
