@@ -19,7 +19,6 @@ mod ownership;
 mod private;
 mod reads;
 mod salvage;
-mod scrub;
 mod session_lock;
 mod space;
 mod store;

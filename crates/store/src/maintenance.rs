@@ -163,8 +163,8 @@ impl Maintenance {
         space::set_reserve_aside(&self.folder);
     }
 
-    /// Makes the file as small as its contents, and leaves nothing of deleted sessions in it. `may_rewrite` allows
-    /// writing it anew for that, while nobody else has it open.
+    /// Makes the file as small as its contents, and writes it anew to leave nothing of deleted sessions in it, unless
+    /// that would hold others up. `may_rewrite` allows that at any size, while nobody else has it open.
     pub fn shrink(&mut self, may_rewrite: bool) -> Result<(), StoreError> {
         match erasure::erase(&mut self.db, &self.folder, may_rewrite).map_err(|error| self.store_error(error)) {
             // Its free pages will be used again, at least.

@@ -4,7 +4,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
-use rusqlite::{Connection, Row};
+use rusqlite::Connection;
 use rustix::fs::FallocateFlags;
 
 use crate::data_dir::DataDir;
@@ -30,10 +30,9 @@ pub(crate) fn shrink(db: &mut Connection) -> Result<(), DbError> {
     empty_wal(db).map(drop)
 }
 
-/// Copies what it can of the write-ahead log into the database, and holds nobody up. Returns whether that was all.
-pub(crate) fn checkpoint(db: &Connection) -> Result<bool, DbError> {
-    let is_whole = |row: &Row| Ok(!row.get::<_, bool>(0)? && row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
-    Ok(db.query_one("PRAGMA wal_checkpoint(PASSIVE)", [], is_whole)?)
+/// Copies what it can of the write-ahead log into the database, and holds nobody up.
+pub(crate) fn checkpoint(db: &Connection) -> Result<(), DbError> {
+    Ok(db.pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))?)
 }
 
 /// False if another connection was in the way.

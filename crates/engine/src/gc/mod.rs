@@ -35,7 +35,7 @@ pub struct Order {
     pub leftovers: Vec<PathBuf>,
     /// Only report.
     pub is_dry: bool,
-    /// To erase deleted sessions, the database may be written anew, if no other process has it open.
+    /// To erase deleted sessions, even a large database may be written anew, if no other process has it open.
     pub may_rewrite: bool,
 }
 

@@ -97,6 +97,27 @@ async fn erasing_beside_a_busy_writer_leaves_nothing_and_damages_nothing() -> Re
 }
 
 #[tokio::test]
+async fn a_large_database_is_rewritten_only_once_it_is_quiet_but_deleted_rows_are_zeroed_at_once() -> Result<()> {
+    let (folder, store) = new_store()?;
+    store.append(events_saying("large", 1..=20, &"x".repeat(1 << 20))).await?;
+    store.append(events_saying("gone", 1..=1, "zebra")).await?;
+    store.delete(&id("gone")).await?;
+    let db = sql(&folder)?;
+    let rewrites = || db.query_one("PRAGMA schema_version", [], |row| row.get::<_, u64>(0));
+    let before = rewrites()?;
+    for (age_seconds, expected) in [(0, before), (600, before + 1)] {
+        let age = "UPDATE sessions SET summary = json_set(summary, '$.updated_at', (unixepoch() - ?1) * 1000)
+                   WHERE summary ->> 'updated_at' IS NOT NULL";
+        assert_eq!(db.execute(age, [age_seconds])?, 1);
+        Maintenance::open(folder.path())?.shrink(false)?;
+        assert_eq!(rewrites()?, expected);
+        let found = std::process::Command::new("grep").args(["-rlF", "zebra"]).arg(folder.path()).output()?;
+        assert_eq!(found.status.code(), Some(1), "{found:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_deletion_that_was_cut_short_gives_no_events_to_a_new_session_and_is_finished_later() -> Result<()> {
     let (folder, store) = new_store()?;
     store.append(events_saying("long", 1..=2000, "zebra")).await?;
