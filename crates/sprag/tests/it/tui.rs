@@ -284,6 +284,27 @@ async fn the_terminal_is_given_back_however_it_ends() {
 }
 
 #[tokio::test]
+async fn a_signal_ends_the_commands_and_leaves_the_turn_to_be_resumed() {
+    for signal in [Signal::TERM, Signal::HUP] {
+        let world = World::new().await;
+        let background = bash("sleep 600 >/dev/null 2>&1 & echo $! > background.pid");
+        world.model.on("dawdle", [background, bash("echo x >> count; echo $$ > slow.pid; sleep 600"), say("Went on.")]);
+        let tmux = Tmux::chat(&world, 80, 24).await;
+        tmux.enter("dawdle");
+        world.wait_for_file("slow.pid").await;
+        tmux.signal(signal);
+        world.wait_for_death("slow.pid").await;
+        world.wait_for_death("background.pid").await;
+        tmux.back_in_shell().await;
+        tmux.enter("clear; sprag");
+        tmux.see("Resume it?").await;
+        tmux.press(&["y"]);
+        tmux.idle_after("Went on.").await;
+        assert_eq!(world.file("count").unwrap(), "x\n");
+    }
+}
+
+#[tokio::test]
 async fn code_and_diffs_are_coloured_unless_no_color_is_set() {
     for is_coloured in [true, false] {
         let mut world = World::new().await;

@@ -147,7 +147,8 @@ pub async fn chat(engine: &Engine, options: ChatOptions) -> Result<ChatOutcome, 
         _ => stop.is_none(),
     };
     chat.recovery.take().filter(|_| is_over).into_iter().for_each(RecoveryFile::remove);
-    Ok(ChatOutcome { session: chat.close().await, was_stopped: stop.is_some() })
+    let session = if stop.is_some() { chat.interrupt().await } else { chat.close().await };
+    Ok(ChatOutcome { session, was_stopped: stop.is_some() })
 }
 
 impl Chat {
@@ -202,6 +203,21 @@ impl Chat {
             }
             active_at = Instant::now();
         }
+    }
+
+    /// Closes the chat after a signal. Its commands end, and its turns stay open, to be resumed.
+    async fn interrupt(&mut self) -> Option<SessionId> {
+        // A job that is no longer polled could keep the session locked.
+        self.jobs = Jobs::default();
+        let (handle, own_turns) =
+            (self.open.as_ref().map(|open| open.handle.clone()), std::mem::take(&mut self.own_turns));
+        let session = self.close().await;
+        self.engine.interrupt().await;
+        if let Some(handle) = handle.filter(|_| !own_turns.is_empty()) {
+            // Any that cannot be found end within an hour.
+            let _ = handle.end_background(&Vec::from_iter(own_turns)).await;
+        }
+        session
     }
 
     fn draw(&mut self, terminal: &mut Terminal) -> std::io::Result<()> {
