@@ -51,6 +51,8 @@ const EXAMPLE_PHRASES: &[&str] = &[
     "syntax is",
     "illustration",
 ];
+/// How a model says that the call in its last reply was not meant to run.
+const RETRACTIONS: &[&str] = &["only an example", "just an example", "was an example", "meant as an example"];
 /// A message with one of each asks about calls, instead of asking for one.
 const CALL_TOPICS: &[&str] =
     &["tool call", "tool calls", "function call", "function calls", "call of", "call to", "tool_call"];
@@ -67,6 +69,18 @@ pub(crate) struct WrittenCall<'a> {
 
 /// The first call in `reply` of one of `tools`, unless it is clearly an example. `message` is what the user asked.
 pub(crate) fn find<'a>(reply: &str, tools: &'a [ToolSpec], message: &str) -> Option<WrittenCall<'a>> {
+    let (call, is_example) = first_call(reply, tools)?;
+    let is_asked_for = says(message, CALL_TOPICS) && says(message, QUESTIONS);
+    (!is_example && !is_asked_for).then_some(call)
+}
+
+/// Whether a reply to a correction shows a call as an example, or says that the earlier one was one.
+pub(crate) fn explains_example(reply: &str, tools: &[ToolSpec]) -> bool {
+    says(reply, RETRACTIONS) || first_call(reply, tools).is_some_and(|(_, is_example)| is_example)
+}
+
+/// With whether the prose around it calls it an example.
+fn first_call<'a>(reply: &str, tools: &'a [ToolSpec]) -> Option<(WrittenCall<'a>, bool)> {
     let text = reply.to_ascii_lowercase();
     let mut start = 0;
     for word in text.split_inclusive(|c: char| !is_in_name(c)) {
@@ -82,9 +96,8 @@ pub(crate) fn find<'a>(reply: &str, tools: &'a [ToolSpec], message: &str) -> Opt
         let ends_in_call = after.trim_end().ends_with(['}', ']', '>', '`']);
         let closing = if ends_in_call { "" } else { after.rsplit(['}', '>']).next().unwrap_or_default() };
         let is_example = says(tail(before), EXAMPLE_PHRASES) || says(tail(closing), &["example"]);
-        let is_asked_for = says(message, CALL_TOPICS) && says(message, QUESTIONS);
         let may_be_example = !has_markup && !ends_in_call;
-        return (!is_example && !is_asked_for).then_some(WrittenCall { tool: &tool.name, may_be_example });
+        return Some((WrittenCall { tool: &tool.name, may_be_example }, is_example));
     }
     None
 }

@@ -57,6 +57,22 @@ async fn a_call_written_as_text_is_corrected_once_and_then_fails_the_turn() {
 }
 
 #[tokio::test]
+async fn prose_in_place_of_the_corrected_call_is_no_success() {
+    let world = World::new().await;
+    let claim = say("I have added an example, and all tests pass.");
+    for written in [CALL.into(), format!("I will write it.\n{CALL}\nThat is done.")] {
+        let (ran, requests) = run(&world, "", [say(&written), claim.clone(), claim.clone()]).await;
+        assert!(ran.code == 1 && requests == 2 && ran.stderr.contains("chat template"), "{ran:?}");
+        let id = ran.stderr.lines().last().unwrap().split(' ').next().unwrap();
+        assert_eq!(world.sprag(&["session", "resume", id]).await.code, 1);
+    }
+    for answer in [say("That was only an example."), say(&format!("For example:\n{CALL}")), write("a", "x")] {
+        let (ran, _) = run(&world, "", [say(CALL), answer]).await;
+        assert_eq!(ran.code, 0, "{ran:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_model_that_takes_the_correction_goes_on() {
     let world = World::new().await;
     let (ran, _) = run(&world, "", [say(CALL), write("a", "x"), say(CALL), write("b", "x")]).await;
