@@ -135,6 +135,12 @@ fn after_failure(session: &Session, turn: &Turn, model: &ModelFacts, failed: Fai
         (_, Cause::Provider | Cause::Auth) if let Some(fallback) = model.next_model(turn, failure) => {
             Next::FallBack(fallback.clone(), failure.clone())
         }
+        // This provider's limit on requests, such as on tokens a minute, is not another's.
+        _ if failure.status == Some(413)
+            && let Some(fallback) = model.next_model(turn, failure) =>
+        {
+            Next::FallBack(fallback.clone(), failure.clone())
+        }
         _ => Next::FinishTurn(Ending::Failed(failure.clone())),
     }
 }

@@ -1,5 +1,8 @@
 //! Sends requests, over connections that are shared and kept alive.
 
+use std::error::Error;
+use std::io;
+use std::iter::successors;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +33,13 @@ const CONNECT_WAIT: Duration = Duration::from_secs(15);
 /// How much of an error's body is read, and for how long.
 const MAX_ERROR_BYTES: usize = 64 * 1024;
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(5);
+
+/// A smaller request is never taken to have been reset for its size.
+const LARGE_REQUEST_BYTES: usize = 256 << 10;
+/// So many resets in a row are no accident.
+const RESETS_FOR_REFUSAL: usize = 3;
+/// A later reset is a gateway's timeout. Before it closes, nginx reads on for up to 30 s.
+const REFUSAL_TIME: Duration = Duration::from_secs(45);
 
 const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "x-generation-id", "mistral-correlation-id"];
 
@@ -65,10 +75,36 @@ impl Client {
                     reply.expect_unopened_think_tag();
                 }
                 reply.may_be_empty = *allows_empty_reply;
-                let outcome = self.attempt(http, body.clone(), &mut reply).await;
+                let outcome = self.attempt_minding_size(http, body, &mut reply).await;
                 outcome.map_err(|error| error.explain(http, body, &reply))
             }
         }
+    }
+
+    /// A server that refuses a body for its size may close without reading it, and its 413 is then lost in the reset.
+    /// One that is down may reset too, but it does that to a small request as well.
+    async fn attempt_minding_size(
+        &self,
+        http: &HttpModel,
+        body: &Bytes,
+        reply: &mut ReplyBuilder<'_>,
+    ) -> Result<Reply, RequestError> {
+        for _ in 0..RESETS_FOR_REFUSAL {
+            let outcome = self.attempt(http, body.clone(), reply).await;
+            let is_suspect = matches!(outcome, Err(RequestError::Reset(_))) && body.len() > LARGE_REQUEST_BYTES;
+            if !is_suspect || !self.is_answering(&http.endpoint).await {
+                return outcome;
+            }
+        }
+        Err(RequestError::ResetWhenLarge(body.len()))
+    }
+
+    /// Sends a request that asks for nothing, and so costs nothing.
+    async fn is_answering(&self, endpoint: &Endpoint) -> bool {
+        let Ok(pool) = self.pool(endpoint).await else { return false };
+        let post = pool.post(endpoint.url.clone()).headers(endpoint.headers.clone()).body("{}");
+        let response = post.timeout(CONNECT_WAIT).send().await;
+        response.is_ok_and(|response| !matches!(response.status().as_u16(), 408 | 429 | 502..))
     }
 
     async fn attempt(
@@ -83,13 +119,19 @@ impl Client {
         let timeout = endpoint.chunk_timeout.min(endpoint.progress_timeout);
         let response = tokio::time::timeout(timeout, post.send()).await.map_err(|_| RequestError::Silent(timeout))?;
         let response = response.map_err(|error| {
-            let unreachable = error.is_connect();
+            let (unreachable, is_reset) = (error.is_connect(), is_reset(&error) && sent.elapsed() < REFUSAL_TIME);
             let cause = if unreachable && error.is_timeout() {
                 format!("no connection within {CONNECT_WAIT:?}")
             } else {
                 root_cause(&error.without_url())
             };
-            if unreachable { RequestError::Unreachable(cause) } else { RequestError::Interrupted(Some(cause)) }
+            if unreachable {
+                RequestError::Unreachable(cause)
+            } else if is_reset {
+                RequestError::Reset(cause)
+            } else {
+                RequestError::Interrupted(Some(cause))
+            }
         })?;
 
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
@@ -120,6 +162,11 @@ impl Client {
         };
         self.pools[usize::from(tls)][usize::from(local)].get_or_try_init(start).await.map_err(RequestError::NoClient)
     }
+}
+
+fn is_reset(error: &reqwest::Error) -> bool {
+    let mut causes = successors(error.source(), |cause| (*cause).source()).filter_map(|cause| cause.downcast_ref());
+    causes.any(|cause: &io::Error| matches!(cause.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe))
 }
 
 /// Reads a response that is not a stream.

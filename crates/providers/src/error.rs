@@ -75,16 +75,17 @@ impl RequestError {
         let rejection = if let Self::Rejected(rejection) = &self { Some(rejection) } else { None };
         let refused =
             |rejection: &Rejection| refusal::subjects(rejection, cause, retry == Retry::Never, http.quirks.api, body);
-        let subjects = rejection.map(Box::as_ref).map(refused).unwrap_or_default();
+        let subjects = match self {
+            Self::ResetWhenLarge(_) => vec![Refused::Size],
+            _ => rejection.map(Box::as_ref).map(refused).unwrap_or_default(),
+        };
         if !subjects.is_empty() {
             retry = Retry::Never;
         }
-        // When no file is left to take out, it is the text that is too large. A limit on tokens a minute is no window.
-        if subjects == [Refused::Size]
-            && rejection.is_some_and(|it| !it.codes.iter().any(|it| it.contains("rate_limit")))
-        {
+        // When no file is left to take out, it is the text that is too large.
+        if subjects == [Refused::Size] {
             (cause, advice) =
-                (Cause::ContextOverflow, "Compact the session, or let the server take larger requests.".into());
+                (Cause::ContextOverflow, "Compact the session, or have the provider take larger requests.".into());
         }
         let retryable = retry != Retry::Never;
         let retry_after = rejection.and_then(|rejection| rejection.retry_after);
@@ -116,10 +117,10 @@ impl RequestError {
         let class = match self {
             Self::Rejected(rejection) => ErrorClass::of(rejection, endpoint.is_local_server),
             Self::NotAStream => ErrorClass::WrongAddress,
-            Self::WindowFull => ErrorClass::Overflow,
+            Self::WindowFull | Self::ResetWhenLarge(_) => ErrorClass::Overflow,
             Self::Empty(Stop::Refusal) => ErrorClass::Policy,
             Self::Empty(Stop::Length) => return permanent(Cause::OutputLimit, "Raise the model's limit.output."),
-            Self::Interrupted(_) => ErrorClass::Outage,
+            Self::Interrupted(_) | Self::Reset(_) => ErrorClass::Outage,
             Self::BadGeneration(_) | Self::Malformed(_) | Self::Empty(_) => ErrorClass::BadReply,
             Self::TooLarge(_) => return permanent(Cause::Provider, "Lower the model's limit.output."),
             Self::NoClient(_) => {

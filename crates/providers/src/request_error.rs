@@ -23,6 +23,11 @@ pub(crate) enum RequestError {
     Stalled(Duration),
     #[error("broke off before its reply was complete{}", .0.as_ref().map(|why| format!(": {why}")).unwrap_or_default())]
     Interrupted(Option<String>),
+    /// Before any of a response, and soon enough to have been a refusal.
+    #[error("reset the connection: {0}")]
+    Reset(String),
+    #[error("resets the connection at a request of {} KiB, but answers a small one", .0 >> 10)]
+    ResetWhenLarge(usize),
     #[error("did not finish its reply: {0}")]
     BadGeneration(String),
     #[error("sent an event that cannot be read: {0}")]

@@ -27,7 +27,7 @@ async fn status_and_code_decide_before_any_wording() {
         (429, "insufficient_quota", "try later", Cause::Provider, false),
         (429, "project_spend_limit_exceeded", "", Cause::Provider, false),
         (429, "rate_limit_exceeded", "Request too large for m on tokens per min", Cause::Provider, false),
-        (413, "rate_limit_exceeded", "reduce the length of the messages", Cause::Provider, false),
+        (413, "rate_limit_exceeded", "reduce the length of the messages", Cause::ContextOverflow, false),
         (503, "", "invalid request", Cause::Provider, true),
         (529, "", "", Cause::Provider, true),
         (400, "invalid_prompt", "", Cause::Refusal, false),

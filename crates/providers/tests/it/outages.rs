@@ -2,9 +2,11 @@
 
 use serde_json::json;
 use sprag_core::Cause;
+use sprag_providers::Refused;
+use tokio::io::AsyncWriteExt;
 
 use self::Retry::{AFewTimes, Never, UntilItPasses};
-use crate::rig::{CHAT, MESSAGES, Rig, chat, delta, events, finish};
+use crate::rig::{CHAT, MESSAGES, Rig, chat, delta, events, finish, prompt, user};
 use crate::server::{Answer, Then};
 
 #[derive(Debug, PartialEq)]
@@ -125,4 +127,29 @@ async fn each_vendors_wording_of_an_overflow_is_known() {
     }
     let full = Answer::stream(events([finish("model_context_window_exceeded")]));
     assert_eq!(rig.read(full).await.unwrap_err().failure.cause, Cause::ContextOverflow);
+}
+
+#[tokio::test]
+async fn resets_of_a_large_request_are_an_outage_unless_a_small_one_is_answered() {
+    for (bytes, answers_small, is_outage) in
+        [(300 << 10, true, false), (8 << 20, true, false), (8 << 20, false, true), (20 << 10, true, true)]
+    {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            while let Ok((mut client, _)) = listener.accept().await {
+                let mut start = [0; 2048];
+                let read = client.peek(&mut start).await.unwrap();
+                // Closing with bytes unread resets the connection.
+                if answers_small && String::from_utf8_lossy(&start[..read]).contains("content-length: 2\r\n") {
+                    client.write_all(b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\n\r\n").await.unwrap();
+                    let _ = tokio::io::copy(&mut client, &mut tokio::io::sink()).await;
+                }
+            }
+        });
+        let rig = Rig::with(CHAT, |provider| provider.base_url = Some(url)).await;
+        let error = rig.ask(&prompt([user(&"x".repeat(bytes))])).await.unwrap_err();
+        let subjects = error.refusal.as_ref().map(|refusal| refusal.subjects.clone());
+        assert_eq!((error.is_outage, subjects), (is_outage, (!is_outage).then(|| vec![Refused::Size])), "{error}");
+    }
 }

@@ -178,6 +178,9 @@ fn frame(delta: Value, finish: Option<&str>) -> String {
 }
 
 async fn answer(State(model): State<Model>, Json(request): Json<Value>) -> Response {
+    if !request["messages"].is_array() {
+        return (StatusCode::BAD_REQUEST, "there are no messages").into_response();
+    }
     let mut stage = model.stage.lock();
     if let Some((status, message)) = stage.objection.as_ref().and_then(|objection| objection(&request)) {
         stage.refusals += 1;

@@ -1,6 +1,7 @@
 //! What a provider refuses is repaired or left out, and the turn goes on.
 
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::images::{data_url, images_in, png, sizes_seen, with_eyes};
 use crate::model::{Fault, Step, bash, call, messages, read, say};
@@ -96,6 +97,54 @@ async fn a_history_whose_text_is_too_large_is_compacted() {
         assert_eq!(ran.stdout, "end\n");
     }
     assert!(world.model.refusals() > 0 && latest(&world).to_string().contains("gist"));
+}
+
+/// Puts a proxy before the model that closes, with the body unread, at a request over `limit` bytes.
+async fn reset_above(world: &mut World, limit: usize) {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let model = world.model.url.split('/').nth(2).unwrap().to_owned();
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    world.settings["provider"]["local"]["options"]["baseURL"] = url.into();
+    let relay = move |client: tokio::net::TcpStream, model: String| async move {
+        let (from_client, mut to_client) = client.into_split();
+        let (mut from_model, mut to_model) = tokio::net::TcpStream::connect(model).await.unwrap().into_split();
+        let requests = async {
+            let mut from_client = BufReader::new(from_client);
+            loop {
+                let mut head = String::new();
+                while !head.ends_with("\r\n\r\n") {
+                    from_client.read_line(&mut head).await.ok().filter(|read| *read > 0)?;
+                }
+                let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                let mut body = vec![0; Some(length.unwrap_or(0)).filter(|length| *length <= limit)?];
+                from_client.read_exact(&mut body).await.ok()?;
+                to_model.write_all(&[head.as_bytes(), &body].concat()).await.ok()?;
+            }
+        };
+        tokio::select! {
+            None::<()> = requests => {}
+            _ = tokio::io::copy(&mut from_model, &mut to_client) => {}
+        }
+        // Dropping it would end the stream in good order first.
+        to_client.forget();
+    };
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            tokio::spawn(relay(client, model.clone()));
+        }
+    });
+}
+
+#[tokio::test]
+async fn a_large_request_that_is_reset_each_time_is_made_smaller() {
+    let mut world = World::new().await;
+    reset_above(&mut world, 300_000).await;
+    world.settings["provider"]["local"]["models"]["m"] = json!({"limit": {"context": 400_000, "output": 8000}});
+    world.model.on("Write the new summary", [say("gist")]);
+    for _ in 0..5 {
+        turn(&world, [say(&format!("{} ", "x".repeat(1000)).repeat(90))]).await;
+    }
+    assert!(latest(&world).to_string().contains("gist"));
 }
 
 #[tokio::test]
