@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
+use sprag_process::shortage;
 
 /// A larger settings file, or file named by `{file:PATH}`, is refused.
 const MAX_FILE_BYTES: usize = 4 << 20;
@@ -14,7 +15,8 @@ const MAX_FILE_BYTES: usize = 4 << 20;
 pub(crate) fn read_start(path: &Path, limit: usize) -> io::Result<(Vec<u8>, bool)> {
     // Without NONBLOCK, opening a FIFO waits for a writer.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    let file =
+        File::from(rustix::fs::open(path, flags, Mode::empty()).map_err(io::Error::from).inspect_err(shortage::note)?);
     let metadata = file.metadata()?;
     if !metadata.is_file() && path != "/dev/null" {
         return Err(io::Error::other("it is a folder, pipe or device; put an ordinary file there, or remove it"));

@@ -1,9 +1,11 @@
 //! The instruction files that apply to a directory.
 
 use std::collections::HashSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
+use sprag_process::shortage;
 
 use crate::folders::{Folders, starts_outside};
 use crate::trust::parts::Parts;
@@ -76,8 +78,13 @@ pub(crate) fn read_all(
 }
 
 /// The `AGENTS.md` files in the folders strictly below `workspace` on the way to `file`, outermost first.
-/// One that cannot be read or that links out of the project is left out, and so is `file` itself.
-pub fn nested_instructions(workspace: &Path, file: &Path, env: &Environment) -> Vec<Instructions> {
+/// One that cannot be read or that links out of the project is left out, and so is `file` itself. Fails only in a
+/// shortage of descriptors or memory.
+pub fn nested_instructions(workspace: &Path, file: &Path, env: &Environment) -> io::Result<Vec<Instructions>> {
+    shortage::check(|| read_nested(workspace, file, env))
+}
+
+fn read_nested(workspace: &Path, file: &Path, env: &Environment) -> Vec<Instructions> {
     let file = workspace.join(file);
     let (Ok(workspace), Some(Ok(folder))) = (workspace.canonicalize(), file.parent().map(Path::canonicalize)) else {
         return Vec::new();

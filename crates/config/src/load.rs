@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::path::Path;
 
+use sprag_process::shortage;
+
 use crate::field::{Field, MAX_WARNINGS};
 use crate::sources::{self, Format, Layer};
 use crate::trust;
@@ -14,6 +16,10 @@ impl Settings {
     ///
     /// Fails with [`ConfigError::Untrusted`] if the project's settings wait for trust.
     pub fn load(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
+        shortage::check(|| Self::read_if_trusted(directory, env)).map_err(ConfigError::unreadable(directory))?
+    }
+
+    fn read_if_trusted(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
         let mut parts = Parts::new(directory, env)?;
         let mut settings = Self::read(directory, env, &mut parts)?;
         // Before the check, so that a change between the two ends the trust instead of gaining it.

@@ -39,7 +39,10 @@ pub(crate) fn files(folder: &Path, mode: WalkMode) -> Result<Vec<PathBuf>, Confi
         match entry {
             Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
             Ok(entry) => files.push(entry.into_path()),
-            Err(error) if let Some(cause) = shortage_in(&error) => return Err(ConfigError::unreadable(folder)(cause)),
+            Err(error) if let Some(cause) = shortage_in(&error) => {
+                sprag_process::shortage::note(&cause);
+                return Err(ConfigError::unreadable(folder)(cause));
+            }
             Err(ignore::Error::WithPath { path, .. }) => files.push(path),
             // A loop of links.
             Err(_) => {}

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 /// What stands where a secret was.
 pub const MASK: &str = "[secret hidden]";
+/// What stands for a whole text while the secrets are not all known.
+const UNCHECKED: &str = "[hidden, because Sprag was short of open files and could not look for secrets; try again]";
 /// What tools put where they cut a long line.
 const CUT: &str = " …";
 /// The start of a secret is hidden before a cut too, if at least this much of it shows.
@@ -17,7 +19,11 @@ const MIN_CUT_BYTES: usize = 8;
 
 /// The secrets to hide. Its serialised form holds them, so that is for a pipe and never for a file.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Mask(Arc<[Pattern]>);
+pub struct Mask {
+    patterns: Arc<[Pattern]>,
+    #[serde(default)]
+    is_incomplete: bool,
+}
 
 /// A secret, and the text that must stand around it for it to be hidden.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -56,8 +62,17 @@ impl Mask {
         values.into_iter().map(|text| Pattern { text, before_bytes: 0, after_bytes: 0 }).collect()
     }
 
+    /// For when some secrets could not be read. Any text may hold one of those, so it hides all of every text.
+    pub fn incomplete() -> Self {
+        Self { is_incomplete: true, ..Self::default() }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        !self.is_incomplete
+    }
+
     pub fn patterns(&self) -> &[Pattern] {
-        &self.0
+        &self.patterns
     }
 
     pub fn hide(&self, text: &mut String) {
@@ -84,11 +99,12 @@ impl Mask {
 
     /// Whether two texts differ in more than that one of them has been masked.
     pub fn tells_apart(&self, one: &str, other: &str) -> bool {
-        one != other && self.masked(one) != self.masked(other)
+        one != other && (self.is_incomplete || self.masked(one) != self.masked(other))
     }
 
     pub fn with(&self, other: &Self) -> Self {
-        self.0.iter().chain(other.patterns()).cloned().collect()
+        let both = self.patterns.iter().chain(other.patterns()).cloned().collect();
+        Self { is_incomplete: self.is_incomplete || other.is_incomplete, ..both }
     }
 
     /// Borrowed if the bytes hold no secret.
@@ -97,7 +113,7 @@ impl Mask {
     }
 
     pub fn finds_in(&self, bytes: &[u8]) -> bool {
-        self.0.iter().any(|pattern| pattern.is_in(bytes))
+        (self.is_incomplete && !bytes.is_empty()) || self.patterns.iter().any(|pattern| pattern.is_in(bytes))
     }
 
     pub fn stream(self) -> MaskStream {
@@ -107,6 +123,9 @@ impl Mask {
     /// Masks `bytes[..end]`. `hidden_bytes` counts the bytes at the start that an earlier marker already stands for,
     /// and becomes the same count for `bytes[end..]`. Secrets that overlap share one marker.
     fn replace(&self, bytes: &[u8], end: usize, hidden_bytes: &mut usize) -> Vec<u8> {
+        if self.is_incomplete && end > 0 {
+            return UNCHECKED.into();
+        }
         let (mut shown, mut done) = (Vec::with_capacity(end), *hidden_bytes);
         for found in self.matches(bytes, end) {
             if found.start >= done {
@@ -123,7 +142,7 @@ impl Mask {
     /// Where the secrets are whose patterns begin before `end`, in order.
     fn matches(&self, bytes: &[u8], end: usize) -> Vec<Range<usize>> {
         let mut found = Vec::new();
-        for Pattern { text, before_bytes, after_bytes } in self.0.iter() {
+        for Pattern { text, before_bytes, after_bytes } in self.patterns.iter() {
             let starts = memmem::find_iter(bytes, text).take_while(|start| *start < end);
             found.extend(starts.map(|start| start + before_bytes..start + text.len() - after_bytes));
         }
@@ -133,12 +152,15 @@ impl Mask {
 
     /// Where the longest end begins that more bytes could turn into a match.
     fn undecided_from(&self, bytes: &[u8]) -> usize {
+        if self.is_incomplete {
+            return 0;
+        }
         let start_of = |pattern: &Pattern| {
             let text = pattern.text.as_bytes();
             let first = bytes.len().saturating_sub(text.len() - 1);
             memchr_iter(text[0], &bytes[first..]).map(|at| first + at).find(|at| text.starts_with(&bytes[*at..]))
         };
-        self.0.iter().filter_map(start_of).min().unwrap_or(bytes.len())
+        self.patterns.iter().filter_map(start_of).min().unwrap_or(bytes.len())
     }
 }
 
@@ -147,7 +169,7 @@ impl FromIterator<Pattern> for Mask {
         let mut patterns: Vec<_> = patterns.into_iter().filter(|pattern| !pattern.secret().is_empty()).collect();
         patterns.sort_unstable();
         patterns.dedup();
-        Self(patterns.into())
+        Self { patterns: patterns.into(), is_incomplete: false }
     }
 }
 
@@ -227,6 +249,16 @@ mod tests {
     fn the_start_of_a_secret_is_hidden_where_a_line_was_cut() {
         let mask = Mask::new(["0123456789abcdef".into()]);
         assert_eq!(mask.masked("a 0123456789 …\nb 012 …"), format!("a {MASK} …\nb 012 …"));
+    }
+
+    #[test]
+    fn an_incomplete_mask_shows_nothing_and_holds_a_stream_until_the_secrets_are_known() {
+        let known = Mask::new(["secret-1".into()]);
+        assert_eq!(known.with(&Mask::incomplete()).masked("secret-2"), UNCHECKED);
+        let mut stream = Mask::incomplete().stream();
+        assert_eq!(stream.push_str("a secr"), "");
+        stream.set_mask(known);
+        assert_eq!(stream.push_str("et-1 b"), format!("a {MASK} b"));
     }
 
     #[test]

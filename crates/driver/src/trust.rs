@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use sprag_process::shortage;
+
 use crate::Trust;
 use crate::retry::AttemptError;
 
@@ -11,11 +13,14 @@ impl Trust {
     /// project links to it, or is a settings file that names it.
     pub(crate) fn obeyed_path(&self, names: &[&str]) -> Option<&str> {
         let targets: Vec<_> = names.iter().filter_map(|name| self.target_of(name)).collect();
-        let settings: Vec<_> = names
+        let settings = names
             .iter()
             .filter(|name| [".json", ".jsonc", ".toml"].iter().any(|suffix| name.ends_with(suffix)))
-            .filter_map(|name| std::fs::read_to_string(self.folder.join(name)).ok())
-            .collect();
+            .filter_map(|name| shortage::ok(std::fs::read_to_string(self.folder.join(name))));
+        // Settings that could not be read may name any file.
+        let Ok(settings) = shortage::check(|| Vec::from_iter(settings)) else {
+            return self.differing.first().map(String::as_str);
+        };
         let is_obeyed = |path: &&str| {
             names.iter().any(|name| lies_in(path, name))
                 || targets.iter().any(|target| Path::new(path).starts_with(target))

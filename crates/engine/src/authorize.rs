@@ -7,6 +7,7 @@ use sprag_core::{
     ModelFacts, Need, Next, Outcome, PRIVATE_NETWORK, REQUEST_LIFETIME, Request, RequestId, Session, ToolKind, Turn,
     Verdict, next_step,
 };
+use sprag_process::shortage;
 use sprag_tools::{CallContext, ToolError, Tools};
 
 use crate::call_secrets::CallSecrets;
@@ -30,7 +31,7 @@ pub(crate) async fn decide(
     if let Some(format) = log.message.options.format.as_ref().filter(|_| pending.call.tool == Format::TOOL) {
         return structured::take_call(format, &pending.call);
     }
-    let decided = tools.blocking(move |tools| pending.decide(tools, loss)).await;
+    let decided = tools.blocking(move |tools| shortage::check(|| pending.decide(tools, loss))?).await;
     Ok(vec![decided.unwrap_or_else(|error| Event::CallFinished { call: id.clone(), outcome: error.into() })])
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use sprag_config::{Environment, Secrets, is_dotenv};
 use sprag_core::{Call, MASK, ToolKind};
+use sprag_process::shortage;
 use sprag_tools::Tools;
 
 use crate::Error;
@@ -50,7 +51,11 @@ impl CallSecrets<'_> {
             let mut quoted = masked.filter(|line| line != MASK).map(|line| Value::from(line).to_string());
             quoted.any(|line| call.arguments.contains(&line[1..line.len() - 1]))
         };
-        let path = self.named_paths(call).into_iter().find(is_overwritten).or_else(|| seen.into_iter().find(is_copied));
+        let find =
+            || self.named_paths(call).into_iter().find(is_overwritten).or_else(|| seen.into_iter().find(is_copied));
+        let Some(path) = shortage::check(find).ok().filter(|_| mask.is_complete()) else {
+            return Ok(Some("Not run: Sprag is short of open files. Try again.".into()));
+        };
         Ok(path.map(|path| {
             format!(
                 "Not run: {MASK} is only what you are shown in place of a secret in {}, and a file needs the real \
@@ -93,7 +98,7 @@ impl CallSecrets<'_> {
 fn text_of_file(path: &Path) -> String {
     let mut bytes = Vec::new();
     if path.is_file() {
-        let _ = std::fs::File::open(path).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
+        shortage::ok(std::fs::File::open(path).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes)));
     }
     sprag_core::decode_text(&bytes).into_owned()
 }

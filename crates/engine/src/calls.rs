@@ -165,7 +165,16 @@ impl<'a> Calls<'a> {
         let root = self.session.engine.env().project_dir(self.config.tools.workspace.root());
         let ToolDetail::Read { seen, loaded } = &mut outcome.detail else { return Ok(()) };
         let file = root.join(&seen.path);
-        for found in sprag_config::nested_instructions(root, &file, self.session.engine.env()) {
+        let read = || sprag_config::nested_instructions(root, &file, self.session.engine.env());
+        let nested = match descriptors::retry_in_shortage(read).await {
+            Ok(nested) => nested,
+            Err(error) => {
+                let text = format!("The instructions for this folder could not be read, so try again. {error}");
+                *outcome = Outcome::new(CallStatus::Failed, text);
+                return Ok(());
+            }
+        };
+        for found in nested {
             let name = found.path.display().to_string();
             let is_known = self.log.lock().await?.outcomes_in_view().any(|earlier| earlier.loaded().contains(&name));
             if !is_known && found.path != file {

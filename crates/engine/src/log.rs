@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use sprag_config::{Environment, Secrets};
 use sprag_core::{Event, Intent, Mask, Millis, ProjectId, Record, Session, SessionId, Setup};
+use sprag_process::descriptors::retry_in_shortage;
+use sprag_process::shortage;
 use sprag_store::{Append, Store, StoreError};
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -65,7 +67,7 @@ impl SessionLog {
 
     /// Does nothing if the log has been begun already.
     pub(crate) async fn begin(&self, setup: Setup, events: Vec<Event>) -> Result<(), Error> {
-        let events = self.masked(&setup.directory, events);
+        let events = self.masked(&setup.directory, events).await?;
         let (now, created) = (clock::now(), Event::SessionCreated(Box::new(setup)));
         let (session, append) = beginning(&self.id, [created].into_iter().chain(events).map(|event| (now, event)))?;
         let mut slot = self.session.lock().await;
@@ -116,7 +118,7 @@ impl SessionLog {
         for _ in 0..MAX_CONFLICTS {
             let mut session = self.take_or_load(&mut slot).await?;
             let events = match decide(&session) {
-                Ok(events) if !events.is_empty() => self.masked(&session.setup.directory, events),
+                Ok(events) if !events.is_empty() => self.masked(&session.setup.directory, events).await?,
                 nothing => {
                     *slot = Some(session);
                     return nothing.map(drop);
@@ -192,10 +194,16 @@ impl SessionLog {
         secrets.unwrap_or_else(|| crate::secrets_in(directory.as_ref(), &self.env)).mask(directory.as_ref())
     }
 
-    fn masked(&self, directory: &str, mut events: Vec<Event>) -> Vec<Event> {
-        let mask = OnceCell::new();
-        events.iter_mut().for_each(|event| event.hide(|| mask.get_or_init(|| self.mask(directory))));
-        events
+    /// An incomplete mask would hide all of their text for good, so it waits for a whole one, or fails.
+    async fn masked(&self, directory: &str, mut events: Vec<Event>) -> Result<Vec<Event>, Error> {
+        let hide = || {
+            let (mask, nothing) = (OnceCell::new(), Mask::default());
+            let read = || shortage::check(|| self.mask(directory));
+            events.iter_mut().for_each(|event| event.hide(|| mask.get_or_init(read).as_ref().unwrap_or(&nothing)));
+            mask.into_inner().transpose()
+        };
+        retry_in_shortage(hide).await.map_err(|_| Error::Overloaded)?;
+        Ok(events)
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sprag_core::{Call, CallId, Change, Event, JournalId, MessageId, Millis, Rewind, RewindRefusal, Session, describe};
+use sprag_process::shortage;
 use sprag_workspace::{
     ApplyError, Effects, Entry, MAX_LISTED_CHANGES, Reversal, Unattributed, UndoError, Workspace, abridged,
     has_git_part,
@@ -113,7 +114,10 @@ impl Target {
             let (effects, branches) = effects::read(&workspace, &target.sources).map_err(|error| {
                 refusal(format!("the record of those changes is no longer kept ({error}), so nothing was changed"))
             })?;
-            if let Some(now) = workspace.branch()
+            let branch = shortage::check(|| workspace.branch()).map_err(|error| {
+                refusal(format!("the branch cannot be read ({error}), so nothing was changed; try again"))
+            })?;
+            if let Some(now) = branch
                 && let Some(then) = branches.iter().find(|then| **then != now)
             {
                 return Err(refusal(format!(

@@ -5,15 +5,19 @@ use std::path::Path;
 
 use sprag_config::{Environment, Secret, Secrets, Settings};
 use sprag_core::Mask;
+use sprag_process::shortage;
 use sprag_providers::Catalog;
 
 use crate::Engine;
 
 /// Settings that cannot be read are reported by whoever needs them. Here the user's own stand in for them.
 pub fn secrets_in(directory: &Path, env: &Environment) -> Secrets {
-    let settings =
-        Settings::load_or_users(directory, env).or_else(|_| Settings::load("/".as_ref(), env)).unwrap_or_default();
-    gather(&Catalog::new(&settings, env), &settings, env)
+    let read = || {
+        let settings =
+            Settings::load_or_users(directory, env).or_else(|_| Settings::load("/".as_ref(), env)).unwrap_or_default();
+        gather(&Catalog::new(&settings, env), &settings, env)
+    };
+    shortage::check(read).unwrap_or_else(|_| Secrets::incomplete(env))
 }
 
 pub(crate) fn gather(catalog: &Catalog, settings: &Settings, env: &Environment) -> Secrets {

@@ -52,6 +52,9 @@ async fn search_output(git: &Git, args: &[&str], mask: &Mask) -> Result<BTreeSet
 
 /// The patterns that occur in the output, which may be of any size.
 fn search(mut output: impl Read, mask: &Mask) -> io::Result<BTreeSet<Pattern>> {
+    if !mask.is_complete() {
+        return Err(io::Error::other("Sprag was short of open files and could not read the secrets; try again"));
+    }
     let overlap = mask.patterns().iter().map(|pattern| pattern.text().len()).max().unwrap_or(0);
     let (mut found, mut window) = (BTreeSet::new(), Vec::new());
     while (&mut output).take(CHUNK_BYTES).read_to_end(&mut window)? > 0 {

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
+use sprag_process::shortage;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -58,11 +59,11 @@ pub fn verified_common_dir(worktree: &Path) -> Option<PathBuf> {
     (git_dir.join(named).canonicalize().ok()? == worktree).then(|| common_dir.into())
 }
 
-/// Reads one of git's files, but not a FIFO or something huge in its place.
+/// Reads one of git's files, but not a FIFO or something huge in its place. A shortage is noted for [`shortage::check`].
 pub fn read_small(path: &Path) -> Option<Vec<u8>> {
     let found = path.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_FILE_BYTES)?;
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    let file = File::from(shortage::ok(rustix::fs::open(path, flags, Mode::empty()))?);
     let mut bytes = Vec::with_capacity(found.len() as usize + 1);
     file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
 }

@@ -263,7 +263,10 @@ impl Git {
     }
 
     fn cannot_run(&self, args: &[impl AsRef<OsStr>]) -> impl FnOnce(io::Error) -> Error {
-        |cause| Error::Run { command: command_of(args), folder: self.folder.clone(), cause }
+        |cause| {
+            sprag_process::shortage::note(&cause);
+            Error::Run { command: command_of(args), folder: self.folder.clone(), cause }
+        }
     }
 }
 

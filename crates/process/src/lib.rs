@@ -7,6 +7,7 @@ pub mod descriptors;
 mod guarded;
 mod program;
 mod running;
+pub mod shortage;
 mod stderr_tail;
 
 pub use guarded::Guarded;

@@ -277,9 +277,11 @@ impl Shell {
 /// With nobody left to enforce its timeout, what remains of the command is killed.
 async fn abandoned(call_files: CallFiles) -> Status {
     let total_bytes = fs::metadata(call_files.output()).map_or(0, |spooled| spooled.len());
+    let runtime = tokio::runtime::Handle::current();
     let clean_up = move || {
+        runtime.block_on(sprag_process::descriptors::wait_for_room());
         processes::kill_strays(&call_files);
-        GitGuard::put_back_abandoned(&call_files);
+        runtime.block_on(retry_in_shortage(|| GitGuard::put_back_abandoned(&call_files)))
     };
     let _ = tokio::task::spawn_blocking(clean_up).await;
     Status::unsupervised(End::Unknown, total_bytes)

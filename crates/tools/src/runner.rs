@@ -123,7 +123,7 @@ impl Runner {
             self.gpg_agent.get_or_init(|| sprag_shell::start_gpg_agent(&env)).await;
         }
         let Script { session, call, text, directory, timeout, artifact, journal, .. } = script;
-        let mask = self.secrets.mask(&self.workspace).with(&self.more_secrets);
+        let mask = self.secrets.mask_after_shortage(&self.workspace).await.with(&self.more_secrets);
         let job = Job { session, call, script: text, directory, env, mask, timeout, artifact, sandbox, journal };
         self.shell.run(job, on_output, cancel).await
     }

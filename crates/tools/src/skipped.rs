@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use rustix::io::Errno;
+use sprag_process::descriptors::is_shortage;
 
 const MAX_NAMED: usize = 5;
 
@@ -24,9 +24,9 @@ pub(crate) enum Skip {
 impl Skip {
     /// `None` for a file that has gone since it was listed.
     pub(crate) fn of(error: &io::Error) -> Option<Self> {
-        match Errno::from_io_error(error) {
-            Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) => Some(Self::Shortage(error.to_string())),
-            _ if error.kind() == io::ErrorKind::NotFound => None,
+        match error.kind() {
+            _ if is_shortage(error) => Some(Self::Shortage(error.to_string())),
+            io::ErrorKind::NotFound => None,
             _ => Some(Self::Unreadable(error.to_string())),
         }
     }
@@ -72,6 +72,8 @@ impl Skipped {
 
 #[cfg(test)]
 mod tests {
+    use rustix::io::Errno;
+
     use super::*;
 
     #[test]

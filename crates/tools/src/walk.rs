@@ -154,7 +154,12 @@ impl<'a> Walk<'a> {
         let meets_data = tools.data_dir.starts_with(start) || start.starts_with(&tools.data_dir);
         let mut builder = WalkBuilder::new(start);
         builder.hidden(false).require_git(false);
-        builder.threads(std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        // If one of its threads cannot start, the walk panics, or the others wait for that one for ever.
+        if let Err(error) = sprag_process::shortage::check_threads(threads) {
+            return Outcome::new(CallStatus::Failed, format!("The search could not start, so try it again. {error}"));
+        }
+        builder.threads(threads);
         builder
             .filter_entry(move |entry| entry.file_name() != ".git" && !(meets_data && tools.is_private(entry.path())));
         builder.build_parallel().run(|| {

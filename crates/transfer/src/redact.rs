@@ -37,7 +37,7 @@ impl Redactor {
     /// Nobody edits a log or an export, so here a secret that could be an ordinary word is hidden everywhere too.
     pub fn new(mask: &Mask) -> Self {
         let secrets = mask.patterns().iter().map(Pattern::secret).filter(|secret| secret.len() >= MIN_SECRET_BYTES);
-        let known = secrets.map(Pattern::anywhere).chain(mask.patterns().iter().cloned()).collect();
+        let known = mask.with(&secrets.map(Pattern::anywhere).collect());
         // No secret takes in a quote or a backslash that closes it, so JSON inside a string stays JSON.
         let shapes = vec![
             Shape::new(&["://"], r#"(://)[^\s/?#"\\]+(@)"#),

@@ -4,6 +4,7 @@ use std::io;
 
 use sprag_core::Millis;
 use sprag_git::{Git, Repository, read_small};
+use sprag_process::shortage;
 
 use crate::Workspace;
 
@@ -47,7 +48,9 @@ impl Workspace {
 
     /// Puts commits back into the stash, unless they are there, or were first stashed after `made_before`.
     pub fn restore_stashes(&self, commits: &[String], made_before: Millis) -> io::Result<()> {
-        let (Some(repository), present) = (self.repository(), self.stashes()) else { return Ok(()) };
+        let (Some(repository), present) = shortage::check(|| (self.repository(), self.stashes()))? else {
+            return Ok(());
+        };
         for commit in commits.iter().rev().filter(|commit| !present.contains(commit)) {
             let lost = || io::Error::other(format!("the stash entry {commit} cannot be put back"));
             let format = ["rev-list", "--max-count=1", "--format=%ct %s", "--end-of-options", commit];

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use sprag_core::Pattern;
+use sprag_process::shortage;
 
 use super::dotenv::is_dotenv;
 use super::names::is_among;
@@ -136,8 +137,11 @@ impl SecretFiles {
         let is_full = self.fully_checked_at.elapsed() >= FULL_CHECK_EVERY;
         let (known, mut at) = (self.folders.len(), 0);
         while let Some(folder) = self.folders.get_mut(at) {
-            if (is_full || at < NEAR_FOLDERS || at >= known) && has_changed(&folder.path, &mut folder.stamp) {
-                self.list(at, at >= known);
+            if (is_full || at < NEAR_FOLDERS || folder.stamp.is_none())
+                && has_changed(&folder.path, &mut folder.stamp)
+                && shortage::check(|| self.list(at, at >= known)).is_err()
+            {
+                self.folders[at].stamp = None;
             }
             at += 1;
         }
@@ -149,7 +153,9 @@ impl SecretFiles {
 
     fn list(&mut self, at: usize, is_new: bool) {
         let Folder { path, levels, stamp } = &mut self.folders[at];
-        let (Ok(entries), path, levels) = (fs::read_dir(&path), path.clone(), *levels) else { return *stamp = None };
+        let (Some(entries), path, levels) = (shortage::ok(fs::read_dir(&path)), path.clone(), *levels) else {
+            return *stamp = None;
+        };
         for entry in entries.flatten().take(if is_new { self.entries_left } else { MAX_ENTRIES }) {
             self.entries_left = self.entries_left.saturating_sub(1);
             let name = entry.file_name();

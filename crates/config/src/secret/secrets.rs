@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sprag_core::{Mask, Pattern};
+use sprag_process::descriptors::retry_in_shortage;
+use sprag_process::shortage;
 
 use super::files::SecretFiles;
 use super::scan::Scan;
@@ -28,6 +30,8 @@ struct Classified {
     users_files: Vec<(PathBuf, Syntax)>,
     /// It lies in a cache that commands may write to, so the sandbox cannot hide it.
     hugging_face_token: Option<PathBuf>,
+    /// The settings could not be read, so their keys are not known.
+    is_incomplete: bool,
 }
 
 struct Variable {
@@ -48,6 +52,15 @@ enum Access {
 impl Secrets {
     /// `own` are Sprag's keys and credentials, `others` are only masked, and `listed` is the setting `sandbox.env`.
     pub fn new(env: &Environment, own: &[Secret], others: &[Secret], listed: &[String]) -> Self {
+        Self(Arc::new(Self::classify(env, own, others, listed)))
+    }
+
+    /// For when a shortage kept the settings from being read. Its masks hide everything.
+    pub fn incomplete(env: &Environment) -> Self {
+        Self(Arc::new(Classified { is_incomplete: true, ..Self::classify(env, &[], &[], &[]) }))
+    }
+
+    fn classify(env: &Environment, own: &[Secret], others: &[Secret], listed: &[String]) -> Classified {
         let masked = |secret: &Secret| values::patterns("", secret.expose(), "");
         let mut patterns: Vec<_> = own.iter().flat_map(masked).collect();
         let own_mask: Mask = patterns.iter().cloned().collect();
@@ -78,14 +91,15 @@ impl Secrets {
             variables.push(Variable { name: name.into(), value: value.into(), access });
         }
         let (home, users_files) = (env.home().map(Into::into), tool_files::of_user(env));
-        Self(Arc::new(Classified {
+        Classified {
             variables,
             patterns,
             in_variables,
             home,
             users_files,
             hugging_face_token: hugging_face_token(env),
-        }))
+            is_incomplete: false,
+        }
     }
 
     /// The environment of the model's commands. `passed` names withheld variables that it has been granted.
@@ -104,7 +118,19 @@ impl Secrets {
     }
 
     /// The secrets as they are now, with those in `.env` files and in other tools' settings.
+    /// The mask is [incomplete](Mask::incomplete) if a shortage kept one of those files from being read.
     pub fn mask(&self, workspace: &Path) -> Mask {
+        let mask = shortage::check(|| self.read_mask(workspace)).ok();
+        mask.filter(|_| !self.0.is_incomplete).unwrap_or_else(Mask::incomplete)
+    }
+
+    /// The same, but it first waits up to a minute for a shortage to pass.
+    pub async fn mask_after_shortage(&self, workspace: &Path) -> Mask {
+        let mask = retry_in_shortage(|| shortage::check(|| self.read_mask(workspace))).await.ok();
+        mask.filter(|_| !self.0.is_incomplete).unwrap_or_else(Mask::incomplete)
+    }
+
+    fn read_mask(&self, workspace: &Path) -> Mask {
         let token = self.0.hugging_face_token.as_ref().and_then(|it| file::read_start(it, MAX_TOKEN_FILE_BYTES).ok());
         let token = token.map(|(bytes, _)| values::patterns("", &file::clean(&sprag_core::decode_text(&bytes)), ""));
         let Classified { patterns, in_variables, home, users_files, .. } = &*self.0;

@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use sprag_process::shortage;
+
 use crate::{ConfigError, Environment, file};
 
 /// Branches and worktrees differ, so earlier grants stay, up to this number.
@@ -25,9 +27,9 @@ pub(super) struct Grants {
 impl Grants {
     pub(super) fn of(root: &Path, env: &Environment) -> Result<Self, ConfigError> {
         let data = env.data_dir()?;
-        let shared = shared_with(root, &data);
-        let identity =
-            shared.clone().or_else(|| sprag_git::verified_common_dir(root)).unwrap_or_else(|| root.join(".git"));
+        let find = || (shared_with(root, &data), sprag_git::verified_common_dir(root));
+        let (shared, common_dir) = shortage::check(find).map_err(ConfigError::unreadable(root))?;
+        let identity = shared.clone().or(common_dir).unwrap_or_else(|| root.join(".git"));
         let name = blake3::hash(identity.as_os_str().as_bytes()).to_hex();
         let shared_from =
             shared.map(|git| if git.ends_with(".git") { git.parent().unwrap_or(&git).into() } else { git });
@@ -66,7 +68,7 @@ impl Grants {
 
     /// A file that is missing or damaged trusts nothing.
     fn read(&self) -> io::Result<Vec<Grant>> {
-        match fs::read(&self.path) {
+        match fs::read(&self.path).inspect_err(shortage::note) {
             Err(error) if sprag_process::descriptors::is_shortage(&error) => Err(error),
             bytes => Ok(bytes.ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()),
         }
@@ -83,5 +85,5 @@ pub(super) fn share(folder: &Path, git_folder: &Path) -> Result<(), ConfigError>
 fn shared_with(root: &Path, data: &Path) -> Option<PathBuf> {
     let data = data.canonicalize().ok()?;
     let mut above = root.ancestors().skip(1).take_while(|folder| folder.starts_with(&data));
-    above.find_map(|folder| fs::read(folder.join(SHARE_FILE)).ok()).map(|path| OsStr::from_bytes(&path).into())
+    above.find_map(|folder| shortage::ok(fs::read(folder.join(SHARE_FILE)))).map(|path| OsStr::from_bytes(&path).into())
 }

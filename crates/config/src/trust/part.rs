@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use sprag_process::shortage;
 
 use super::display;
 use super::readers::without_readers;
@@ -174,7 +175,7 @@ fn content_of(path: &Path) -> Option<String> {
     if metadata.len() > MAX_HASHED_BYTES {
         return Some(format!("{} {} {}", metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
     }
-    Some(blake3::Hasher::new().update_reader(File::open(path).ok()?).ok()?.finalize().to_hex().to_string())
+    Some(blake3::Hasher::new().update_reader(shortage::ok(File::open(path))?).ok()?.finalize().to_hex().to_string())
 }
 
 /// Files that programs will be started from, with what they held when they were found to be trusted.

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sprag_git::{Repository, read_small};
+use sprag_process::shortage;
 
 pub(super) const CONFIG_FILES: [&str; 2] = ["config", "config.worktree"];
 /// How deep submodules and the folders of their names may nest.
@@ -82,7 +83,7 @@ pub(super) fn other_places(checkout: &Path, git_folders: &[PathBuf]) -> Vec<Path
         }
     }
     let hooks = folder.join("hooks");
-    let linked = fs::read_dir(&hooks).into_iter().flatten().flatten();
+    let linked = shortage::ok(fs::read_dir(&hooks)).into_iter().flatten().flatten();
     places.extend(linked.filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink())).map(|hook| hook.path()));
     places.push(hooks);
     let mut places: Vec<_> =
@@ -97,7 +98,7 @@ pub(super) fn checkouts_in(folder: &Path) -> Vec<PathBuf> {
     let (mut found, mut queue) = (Vec::new(), VecDeque::from([PathBuf::new()]));
     for _ in 0..MAX_SEARCHED_FOLDERS {
         let Some(next) = queue.pop_front() else { break };
-        for entry in fs::read_dir(folder.join(&next)).into_iter().flatten().flatten() {
+        for entry in shortage::ok(fs::read_dir(folder.join(&next))).into_iter().flatten().flatten() {
             if entry.file_name() == ".git" {
                 found.push(next.clone());
             } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -114,5 +115,5 @@ pub(super) fn files_at(place: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    shortage::ok(fs::read_dir(folder)).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -9,11 +9,12 @@ mod layout;
 mod snapshot;
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sprag_git::worktree_of;
+use sprag_process::shortage;
 use sprag_workspace::{has_git_part, is_within};
 
 use self::snapshot::Snapshot;
@@ -142,26 +143,31 @@ impl GitGuard {
         if !self.has_pending() {
             return Vec::new();
         }
-        let done = self.pending.put_back(bounds, &self.call_files);
+        let done = match self.pending.put_back(bounds, &self.call_files) {
+            Ok(done) => done,
+            // The snapshots stay for the next try.
+            Err(error) => return vec![format!("nothing for certain (failed: {error})")],
+        };
         self.pending.snapshots.clear();
         self.pending.checks_working_tree = false;
         let _ = fs::remove_file(self.call_files.git_snapshots());
         done
     }
 
-    /// Does what a supervisor that died had left to do.
-    pub(crate) fn put_back_abandoned(call_files: &CallFiles) {
-        let json = fs::read(call_files.git_snapshots()).unwrap_or_default();
+    /// Does what a supervisor that died had left to do. After a shortage it fails, and can be called again.
+    pub(crate) fn put_back_abandoned(call_files: &CallFiles) -> io::Result<()> {
+        let json = shortage::check(|| shortage::ok(fs::read(call_files.git_snapshots())))?.unwrap_or_default();
         if let Ok((bounds, pending)) = serde_json::from_slice::<(Bounds, Pending)>(&json) {
-            pending.put_back(&bounds, call_files);
+            pending.put_back(&bounds, call_files)?;
         }
         let _ = fs::remove_file(call_files.git_snapshots());
+        Ok(())
     }
 }
 
 impl Pending {
     /// The command chose what the links and `.git` files lead to, so this runs on a thread with the command's own rights.
-    fn put_back(&self, bounds: &Bounds, call_files: &CallFiles) -> Vec<String> {
+    fn put_back(&self, bounds: &Bounds, call_files: &CallFiles) -> io::Result<Vec<String>> {
         let known = call_files.0.with_file_name(KNOWN);
         self.snapshots.iter().for_each(|snapshot| snapshot.remember_if_gone(&known));
         let work = || match system::confine_thread(bounds) {
@@ -172,6 +178,9 @@ impl Pending {
                 .collect(),
             Err(error) => vec![format!("nothing (failed: {error})")],
         };
-        std::thread::scope(|threads| threads.spawn(work).join().unwrap_or_default())
+        std::thread::scope(|threads| {
+            let thread = std::thread::Builder::new().spawn_scoped(threads, || shortage::check(work))?;
+            thread.join().unwrap_or(Ok(Vec::new()))
+        })
     }
 }

@@ -11,6 +11,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use sprag_core::ContentId;
 use sprag_git::Git;
+use sprag_process::shortage;
 
 use super::config;
 use super::layout::{self, CONFIG_FILES};
@@ -44,7 +45,7 @@ impl Entry {
             let mut bytes = Vec::new();
             File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map(|_| bytes)
         };
-        let bytes = (metadata.is_file() && metadata.len() <= MAX_FILE_BYTES).then(read).and_then(Result::ok);
+        let bytes = (metadata.is_file() && metadata.len() <= MAX_FILE_BYTES).then(read).and_then(shortage::ok);
         Some(match (bytes, fs::read_link(path)) {
             (Some(bytes), _) => Self::File { bytes, mode: metadata.mode() & 0o777, links: metadata.nlink() },
             (_, Ok(target)) => Self::Link(target.into()),
@@ -155,11 +156,12 @@ struct Restorer<'a> {
 
 impl Restorer<'_> {
     fn restore(&mut self, path: &Path, earlier: Option<&Entry>) {
-        let now = Entry::read(path);
-        if now.as_ref() == earlier {
-            return;
-        }
         let name = path.strip_prefix(self.checkout).unwrap_or(path).display().to_string();
+        let now = match shortage::check(|| Entry::read(path)) {
+            Ok(now) if now.as_ref() == earlier => return,
+            Ok(now) => now,
+            Err(error) => return self.done.push(format!("{name} (failed: {error})")),
+        };
         let is_config = path.file_name().and_then(OsStr::to_str).is_some_and(|name| CONFIG_FILES.contains(&name));
         if let (true, Some(Entry::File { links: 1, .. }), None | Some(Entry::File { .. })) = (is_config, &now, earlier)
         {

@@ -52,6 +52,7 @@ mod secrets;
 mod server_auth;
 mod settings_schema;
 mod setup;
+mod shortage;
 mod structured;
 mod surrogates;
 mod takeover;

@@ -24,8 +24,11 @@ impl Export {
         // A session outlives its folder, and the settings above that may still hold its keys.
         let folder =
             Path::new(session.directory()).ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-        let redactor =
-            Redactor::new(&sprag_engine::secrets_in(folder, engine.env()).mask(session.directory().as_ref()));
+        let mask = sprag_engine::secrets_in(folder, engine.env()).mask(session.directory().as_ref());
+        if !mask.is_complete() {
+            return Err(sprag_engine::Error::Overloaded.into());
+        }
+        let redactor = Redactor::new(&mask);
         Ok(Self { logs: read_family(engine, session).await?, redactor })
     }
 

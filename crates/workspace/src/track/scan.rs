@@ -9,6 +9,7 @@ use std::sync::Arc;
 use rustix::fs::{self as sys, AtFlags, Dir, FileType};
 use rustix::io::Errno;
 use sprag_git::Repository;
+use sprag_process::shortage;
 
 use super::index::{Index, Indexed};
 use super::manifest::{self, Entry, Manifest};
@@ -71,7 +72,7 @@ impl Scan<'_> {
         self.layout.scopes.clear();
         let outer = self.layout.rule_cache.above(&self.workspace.root);
         let scope = outer.map(|(repository, rules)| self.repository_scope("", repository, rules)).unwrap_or_default();
-        self.enter(disk::open_folder(&self.workspace.root).ok(), "", scope)
+        self.enter(shortage::ok(disk::open_folder(&self.workspace.root)), "", scope)
     }
 
     fn repository_scope(&mut self, path: &str, repository: Repository, rules: Rules) -> Scope {
@@ -115,7 +116,7 @@ impl Scan<'_> {
             _ if ignored && !self.stays_in_view(&path, scope) => self.found.push((path, None)),
             FileType::RegularFile | FileType::Symlink => self.found.push((path, stat.as_ref().map(Stamp::of))),
             FileType::Directory if self.may_enter(&path, &absolute) => {
-                let subfolder = disk::open_subfolder(folder, OsStr::new(name)).ok();
+                let subfolder = shortage::ok(disk::open_subfolder(folder, OsStr::new(name)));
                 self.enter(subfolder, &path, Scope { ignored, ..scope.clone() })?;
             }
             _ => self.found.push((path, None)),
@@ -139,7 +140,7 @@ impl Scan<'_> {
 
 /// Up to one more than `allowance` names. Those that are not UTF-8 cannot be the path of a change, and are left out.
 fn list(folder: &OwnedFd, allowance: usize) -> Option<Vec<String>> {
-    let names = Dir::read_from(folder).ok()?.filter_map(|entry| {
+    let names = shortage::ok(Dir::read_from(folder))?.filter_map(|entry| {
         let name = |entry: sys::DirEntry| {
             entry.file_name().to_str().ok().filter(|name| !matches!(*name, "." | "..")).map(str::to_owned)
         };

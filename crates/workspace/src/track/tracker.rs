@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use rustix::fs::FileType;
+use sprag_process::shortage;
 
 use super::TrackError;
 use super::index::{self, Index};
@@ -32,9 +33,12 @@ impl Tracker {
 
     /// Also catches up with git, which matters only to what the next command is compared with.
     pub(super) fn refresh_before_command(&mut self, workspace: &Workspace) -> Result<(), TrackError> {
-        for index in self.layout.indexes.values_mut().filter(|index| index.is_outdated()) {
-            *index = Index::read(index.repository.clone(), &workspace.root, &mut self.manifest);
-        }
+        let catch_up = || {
+            for index in self.layout.indexes.values_mut().filter(|index| index.is_outdated()) {
+                *index = Index::read(index.repository.clone(), &workspace.root, &mut self.manifest);
+            }
+        };
+        shortage::check(catch_up).inspect_err(|_| self.layout.indexes.clear())?;
         self.refresh(workspace)
     }
 
@@ -42,8 +46,9 @@ impl Tracker {
         let began = SystemTime::now();
         let Self { layout, manifest } = self;
         let mut scan = Scan { workspace, layout, manifest, allowance: MAX_TRACKED_PATHS, found: Vec::new() };
-        scan.run().map_err(|TooManyPaths| TrackError::TooManyFiles)?;
-        let mut found = scan.found;
+        let (scanned, mut found) = (shortage::check(|| scan.run()), scan.found);
+        // An index that was read in a shortage may be empty, and must not be used again.
+        scanned.inspect_err(|_| self.layout.indexes.clear())?.map_err(|TooManyPaths| TrackError::TooManyFiles)?;
         self.layout.forget_lost_repositories();
 
         found.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
