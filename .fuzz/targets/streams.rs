@@ -33,7 +33,6 @@ mod providers {
     pub(crate) mod request;
     pub(crate) mod request_error;
     pub(crate) mod responses;
-    pub(crate) mod retry;
     pub(crate) mod stated_cost;
     pub(crate) mod stream;
     pub(crate) mod think_tags;
