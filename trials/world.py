@@ -119,7 +119,7 @@ class World:
                 stdin=stdin,
                 stdout=log if stdout is None else stdout,
                 stderr=log if stderr is None else stderr,
-                preexec_fn=use_usual_file_limit if is_raised else None,  # noqa: PLW1509 - It takes no lock.
+                preexec_fn=use_usual_file_limit if is_raised else None,
             )
         self._started.append(process)
         return process

@@ -37,6 +37,8 @@ class Provider:
 
     answers_before_outage: int
     outage_s: float
+    has_all_work: threading.Event = field(default_factory=threading.Event)
+    """Nothing is answered before this is set, so that no session is done before the outage."""
     down_since: float | None = None
     probes: int = 0
     most_at_once: int = 0
@@ -47,6 +49,7 @@ class Provider:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def refuse(self) -> Refusal | None:
+        self.has_all_work.wait()
         now = time.monotonic()
         with self._lock:
             self.answers_before_outage -= 1
@@ -85,6 +88,7 @@ def run(options: argparse.Namespace) -> None:
         world.model.refuse = provider.refuse
         server, began = Server(world), time.monotonic()
         sessions = [_hand_over(server, each) for each in range(count)]
+        provider.has_all_work.set()
         stops: Counter[str] = Counter()
         while busy := len(server.client.get("/session/status")):
             require(time.monotonic() - began < _LONGEST_NIGHT_S, f"{busy} sessions never finished")

@@ -15,22 +15,16 @@ impl Engine {
 
     /// A folder's agents, commands and skills, as they are now.
     pub fn library(&self, directory: &str) -> Result<Library, Error> {
-        self.settings_and_library(directory).map(|(_, library)| library)
-    }
-
-    pub fn settings_and_library(&self, directory: &str) -> Result<(Settings, Library), Error> {
-        let settings = self.settings(directory)?;
-        let library = Library::clone(&settings.library);
-        Ok((settings, library))
+        Ok(Library::clone(&self.settings(directory)?.library))
     }
 
     /// What a folder's settings ask for and will not get, one sentence each.
     pub fn warnings(&self, directory: &str) -> Result<Vec<String>, Error> {
-        let (settings, library) = self.settings_and_library(directory)?;
+        let settings = self.settings(directory)?;
         let unconfined = Sandbox::problem().filter(|_| settings.sandbox.enabled);
         let unconfined =
             unconfined.map(|problem| format!("commands must ask, since they would run without the sandbox: {problem}"));
-        Ok(settings.warnings.into_iter().chain(library.warnings).chain(unconfined).collect())
+        Ok(settings.warnings.into_iter().chain(settings.library.warnings.clone()).chain(unconfined).collect())
     }
 
     pub fn catalog(&self, directory: &str) -> Result<Catalog, Error> {

@@ -87,8 +87,8 @@ pub(super) async fn providers(State(app): State<OpenCode>, Directory(directory):
 }
 
 pub(super) async fn agents(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult<Vec<Value>> {
-    let (settings, library) = app.engine.settings_and_library(&directory)?;
-    Ok(Json(library.agents.iter().map(|it| agent(it, &settings)).collect()))
+    let settings = app.engine.settings(&directory)?;
+    Ok(Json(settings.library.agents.iter().map(|it| agent(it, &settings)).collect()))
 }
 
 fn agent(agent: &Agent, settings: &Settings) -> Value {

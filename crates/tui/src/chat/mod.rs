@@ -100,7 +100,8 @@ pub async fn chat(engine: &Engine, options: ChatOptions) -> Result<ChatOutcome, 
     let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
     let abandoned = RecoveryFile::abandoned(&folder).filter(|it| session.is_none() || session == it.state.session);
     let state = abandoned.as_ref().map(|recovery| recovery.state.clone()).unwrap_or_default();
-    let (settings, library) = engine.settings_and_library(&directory)?;
+    let settings = engine.settings(&directory)?;
+    let library = Library::clone(&settings.library);
     agent.iter().try_for_each(|name| sprag_engine::find_agent(&library, name).map(drop))?;
     let catalog = Catalog::new(&settings, engine.env());
     let mut chat = Chat {
@@ -299,8 +300,8 @@ impl Chat {
     }
 
     fn reload(&mut self) -> Result<(), sprag_engine::Error> {
-        let (settings, library) = self.engine.settings_and_library(&self.directory)?;
-        (self.catalog, self.library) = (Catalog::new(&settings, self.engine.env()), library);
+        let settings = self.engine.settings(&self.directory)?;
+        (self.catalog, self.library) = (Catalog::new(&settings, self.engine.env()), Library::clone(&settings.library));
         self.default_model = self.catalog.default_model().ok();
         Ok(())
     }
