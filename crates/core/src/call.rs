@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ask, CallId, Change, ContentId, Millis, Outcome, QuestionId, Reply, Request, SessionId, StepId};
+use crate::{Ask, CallId, Change, ContentId, Millis, Outcome, QuestionId, Reply, Request, Retry, SessionId, StepId};
 
 /// What a tool can do, which decides how it is permitted and ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Call {
     pub intent: Option<Intent>,
     /// The pending permission requests of its subagent.
     pub relayed: Vec<Ask>,
+    /// What its subagent waits for, if that is a provider.
+    pub relayed_wait: Option<Box<Retry>>,
     pub started_at: Option<Millis>,
     pub finished_at: Option<Millis>,
 }
@@ -54,6 +56,7 @@ impl Call {
             state: CallState::Proposed,
             intent: None,
             relayed: Vec::new(),
+            relayed_wait: None,
             started_at: None,
             finished_at: None,
         })

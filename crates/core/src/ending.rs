@@ -38,6 +38,12 @@ pub struct Failure {
     /// How long the provider asked the client to wait.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after_ms: Option<u64>,
+    /// A few bits of the address and the key that the wait was asked of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_of: Option<u16>,
+    /// Part of the reply had come, and is paid for.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub broke_off: bool,
 }
 
 impl Failure {
@@ -51,6 +57,8 @@ impl Failure {
             breach: None,
             is_outage: false,
             retry_after_ms: None,
+            asked_of: None,
+            broke_off: false,
         }
     }
 }

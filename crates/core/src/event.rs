@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     Amendment, Answer, Ask, Author, CallId, CallStatus, Change, Channel, Charge, Compaction, Context, Correction,
     Delivery, Ending, Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Repair, Reply, Request, RequestId,
-    SessionId, Setup, StepId,
+    Retry, SessionId, Setup, StepId,
 };
 
 /// The highest [`Event::version`]. Raise it, and migrate, when an older event would no longer read the same. Raise
@@ -50,6 +50,9 @@ pub enum Event {
     TurnResumed {
         message: MessageId,
         delivery: Delivery,
+        /// The model that it goes on with, if a later message has chosen another.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<ModelId>,
     },
     /// One turn is to end, or else every turn accepted so far.
     CancelRequested {
@@ -126,6 +129,9 @@ pub enum Event {
     AsksRelayed {
         call: CallId,
         asks: Vec<Ask>,
+        /// Set while one of them waits for its provider.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        waiting: Option<Box<Retry>>,
     },
     CallFinished {
         call: CallId,

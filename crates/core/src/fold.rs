@@ -92,8 +92,11 @@ impl Session {
                 (turn.held, turn.hold_reason) = (true, reason.clone());
                 withdraw_partial_reply(turn);
             }
-            Event::TurnResumed { message, delivery } => {
+            Event::TurnResumed { message, delivery, model } => {
                 let turn = self.turn_mut(message)?;
+                if let Some(model) = model {
+                    (turn.message.model, turn.message.route) = (model.clone(), None);
+                }
                 (turn.message.delivery, turn.is_just_resumed) = (*delivery, true);
                 resume(turn, at);
             }
@@ -160,7 +163,10 @@ impl Session {
                 last.correction = Some(correction.clone());
                 self.current_turn_mut()?.structured = None;
             }
-            Event::AsksRelayed { call, asks } => self.open_call_mut(call)?.relayed = asks.clone(),
+            Event::AsksRelayed { call, asks, waiting } => {
+                let call = self.open_call_mut(call)?;
+                (call.relayed, call.relayed_wait) = (asks.clone(), waiting.clone());
+            }
             Event::PermissionAsked(request) => {
                 self.open_call_mut(&request.call)?.state = CallState::Asking(Box::new(request.clone()));
             }
@@ -196,7 +202,10 @@ impl Session {
         self.model = Some(message.model.clone());
         self.agent = message.options.agent.clone();
         let rules = message.rules.as_ref().or(self.latest_rules()).cloned();
+        let unchanged = self.turns.last().map(|turn| &turn.session_rules).filter(|it| ***it == *self.setup.rules);
+        let session_rules = unchanged.cloned().unwrap_or_else(|| self.setup.rules[..].into());
         self.turns.push(Turn {
+            session_rules,
             message: message.clone(),
             accepted_at: at,
             accepted_seq: self.seq + 1,
@@ -294,7 +303,7 @@ impl Session {
         let call = self.open_call_mut(id)?;
         let is_dismissed = call.question().is_some() && outcome.status == CallStatus::Denied;
         (call.state, call.finished_at) = (CallState::Finished(Box::new(outcome.clone())), Some(at));
-        call.relayed = Vec::new();
+        (call.relayed, call.relayed_wait) = (Vec::new(), None);
         if let ToolDetail::Subagent(spend) = &outcome.detail {
             self.spend(*spend)?;
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     Ask, Author, Batch, Call, CallId, CallState, Channel, Event, Live, MessageId, ModelId, PartialReply, Record, Reply,
-    Request, RequestId, Session, StepId, Turn, Update, UserNotice,
+    Request, RequestId, Retry, Session, StepId, Turn, Update, UserNotice,
 };
 
 /// Follows one session. It keeps only the step in progress, so it stays small however long the log is.
@@ -18,6 +18,8 @@ pub struct Interpreter {
     calls: Vec<(Author, Call)>,
     /// The open requests, each with the call that waits for it. For a subagent's request, that call started the subagent.
     requests: Vec<(CallId, Ask)>,
+    /// The latest wait for a provider, which a resumed turn may have to finish.
+    retry: Option<Retry>,
     /// The target of the undo or redo in progress.
     undone_from: Option<MessageId>,
 }
@@ -54,6 +56,10 @@ impl Interpreter {
                 shown: step.partial.clone(),
             }),
             requests: session.open_calls().flat_map(asks_of).collect(),
+            retry: turn
+                .and_then(Turn::open_step)
+                .filter(|_| turn.is_some_and(Turn::is_open))
+                .and_then(|step| step.retry.clone()),
             undone_from: session.rewinding.as_ref().and_then(|rewind| rewind.undone_from.clone()),
             calls,
         }
@@ -97,9 +103,16 @@ impl Interpreter {
         let update = match &record.event {
             Event::MessageAccepted(message) => Some(Update::MessageAccepted(message.clone())),
             Event::TurnStarted { .. } => Some(Update::TurnStarted { is_resumed: false }),
-            Event::TurnResumed { .. } => Some(Update::TurnStarted { is_resumed: true }),
+            Event::TurnResumed { message, .. } => {
+                let retry = self.retry.clone().filter(|retry| retry.until > at && self.turn.as_ref() == Some(message));
+                let waiting = retry.map(|retry| Retry { since: at, ..retry }.into());
+                return [Update::TurnStarted { is_resumed: true }].into_iter().chain(waiting).collect();
+            }
             Event::TurnHeld { reason, .. } => Some(Update::TurnHeld { reason: reason.clone() }),
-            Event::TurnFinished { ending, .. } => Some(Update::TurnFinished(ending.clone())),
+            Event::TurnFinished { message, ending } => {
+                self.retry.take_if(|_| self.turn.as_ref() == Some(message));
+                Some(Update::TurnFinished(ending.clone()))
+            }
             Event::ContextFixed(context) => {
                 return context.warnings.iter().cloned().map(UserNotice::Warning).map(Update::Notice).collect();
             }
@@ -113,7 +126,7 @@ impl Interpreter {
                 Some(Update::Notice(UserNotice::Warning(failure.message.clone())))
             }
             Event::StepRetrying { failure, retry_at, .. } => {
-                Some(Update::Waiting { failure: failure.clone(), since: at, until: *retry_at })
+                Some(self.retry.insert(Retry { failure: failure.clone(), since: at, until: *retry_at }).clone().into())
             }
             Event::ModelReplaced { model, failure } => {
                 self.step.iter_mut().for_each(|step| step.model = model.clone());
@@ -131,7 +144,10 @@ impl Interpreter {
                 self.requests.retain(|(_, ask)| ask.request.id != *request);
                 Some(Update::RequestClosed(request.clone()))
             }
-            Event::AsksRelayed { call, asks } => return self.set_requests(call, asks),
+            Event::AsksRelayed { call, asks, waiting } => {
+                let waiting = waiting.as_deref().map(|retry| Retry { since: at, ..retry.clone() }.into());
+                return self.set_requests(call, asks).into_iter().chain(waiting).collect();
+            }
             Event::CallStarted { call, intent } => self.call_mut(call).map(|(author, call)| {
                 (call.state, call.intent, call.started_at) = (CallState::Started, Some(intent.clone()), Some(at));
                 call_update(*author, call.clone())

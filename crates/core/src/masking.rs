@@ -15,6 +15,7 @@ impl Event {
             Self::SessionAmended(Amendment { title: Some(text), .. })
             | Self::TurnHeld { reason: Some(text), .. }
             | Self::PermissionAnswered { answer: Answer::Deny { reason: Some(text), .. }, .. } => mask().hide(text),
+            Self::AsksRelayed { waiting: Some(retry), .. } => mask().hide(&mut retry.failure.message),
             Self::TurnStopped { failure }
             | Self::TurnFinished { ending: Ending::Failed(failure), .. }
             | Self::StepRetrying { failure, .. }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Contract, Limits, Media, MessageId, Mode, ModelId, Proposal, RuleSet, Waiter};
+use crate::{ContentId, Contract, Limits, Media, MessageId, Mode, ModelId, Proposal, RuleSet, Waiter};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredMessage", into = "StoredMessage")]
@@ -25,6 +25,8 @@ pub struct Message {
     pub command: Option<Invocation>,
     /// The rules that it was accepted under, unless they are those of the message before. See [`Turn::rules`](crate::Turn).
     pub rules: Option<Arc<RuleSet>>,
+    /// Tells whether a process would send its requests where the one that accepted it would, and with a key.
+    pub route: Option<ContentId>,
 }
 
 /// What the sender wants done with a message.
@@ -149,11 +151,13 @@ struct StoredMessage {
     command: Option<Invocation>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     rules: Option<Arc<RuleSet>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    route: Option<ContentId>,
 }
 
 impl From<Message> for StoredMessage {
     fn from(
-        Message { id, kind, text, mode, model, delivery, limits, options, user_call, command, rules }: Message,
+        Message { id, kind, text, mode, model, delivery, limits, options, user_call, command, rules, route }: Message,
     ) -> Self {
         Self {
             id,
@@ -170,6 +174,7 @@ impl From<Message> for StoredMessage {
             steers: kind == MessageKind::Steering,
             command,
             rules,
+            route,
         }
     }
 }
@@ -183,7 +188,8 @@ impl From<StoredMessage> for Message {
             StoredMessage { steers: true, .. } => MessageKind::Steering,
             _ => MessageKind::Prompt,
         };
-        let StoredMessage { id, text, mode, model, delivery, limits, options, opening, command, rules, .. } = stored;
-        Self { id, kind, text, mode, model, delivery, limits, options, user_call: opening, command, rules }
+        let StoredMessage { id, text, mode, model, delivery, limits, options, opening, command, rules, route, .. } =
+            stored;
+        Self { id, kind, text, mode, model, delivery, limits, options, user_call: opening, command, rules, route }
     }
 }

@@ -35,7 +35,7 @@ impl Session {
         let events = left_behind.filter_map(|turn| {
             let (message, delivery) = (turn.id().clone(), turn.message.delivery);
             if context.wanted.contains(&message) || (resumable && delivery == Delivery::Acknowledged) {
-                turn.is_started().then_some(Event::TurnResumed { message, delivery })
+                turn.is_started().then_some(Event::TurnResumed { message, delivery, model: None })
             } else {
                 Some(Event::TurnHeld { message, reason: None })
             }
@@ -53,7 +53,7 @@ impl Session {
     }
 
     /// The turn that ran last, if resuming it could help.
-    fn failed_turn(&self) -> Option<&Turn> {
+    pub fn failed_turn(&self) -> Option<&Turn> {
         // A queued message that was cancelled or closed is passed over, but not if it is the session's last.
         let has_queue = self.current_turn().is_some();
         let turn = self.turns[self.imported_turns..].iter().rfind(|turn| !has_queue || turn.is_started())?;
@@ -75,14 +75,13 @@ impl Session {
         holds.chain(turn.close(ending)).collect()
     }
 
-    /// What a new message resumes ahead of itself, instead of closing it: a failed turn with an acknowledged queue.
+    /// What a new message resumes ahead of itself, instead of closing it: the acknowledged messages that are held behind a
+    /// failed turn, with that turn if it was acknowledged too. Any other sender knows of the failure, and may be retrying.
     pub fn stalled_queue(&self) -> Vec<&Turn> {
-        let is_promised = self.open_turns().any(|turn| turn.message.delivery == Delivery::Acknowledged);
-        if is_promised && !self.has_work() && self.failed_turn().is_some() {
-            self.resumable_turns()
-        } else {
-            Vec::new()
-        }
+        let is_promised = |turn: &&Turn| turn.message.delivery == Delivery::Acknowledged;
+        let is_stalled =
+            !self.has_work() && self.failed_turn().is_some() && self.open_turns().any(|it| is_promised(&it));
+        self.resumable_turns().into_iter().filter(|turn| is_stalled && is_promised(turn)).collect()
     }
 }
 

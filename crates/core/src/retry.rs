@@ -39,7 +39,7 @@ impl Waiter {
 }
 
 /// A failed attempt, and the wait that follows it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Retry {
     pub failure: Failure,
     pub since: Millis,
@@ -52,6 +52,8 @@ pub struct Outage {
     pub since: Millis,
     /// The latest failure.
     pub latest: Millis,
+    /// How many replies broke off in it.
+    pub broken_replies: u32,
     /// The models that were replaced because of it, oldest first, each with the wait that its provider asked for.
     pub(crate) replaced: Vec<(ModelId, Retry)>,
 }
@@ -95,9 +97,17 @@ impl Turn {
         self.open_step().filter(|step| self.is_due() && step.partial.is_empty())?.retry.as_ref()
     }
 
+    /// As `retry`, or else that of a subagent.
+    pub fn waiting(&self) -> Option<&Retry> {
+        self.retry()
+            .or_else(|| self.open_calls().filter(|_| self.is_due()).find_map(|call| call.relayed_wait.as_deref()))
+    }
+
     pub(crate) fn note_failure(&mut self, failure: &Failure, at: Millis) {
         if failure.is_outage {
-            self.outage.get_or_insert(Outage { since: at, latest: at, replaced: Vec::new() }).latest = at;
+            let outage =
+                self.outage.get_or_insert(Outage { since: at, latest: at, broken_replies: 0, replaced: Vec::new() });
+            (outage.latest, outage.broken_replies) = (at, outage.broken_replies + u32::from(failure.broke_off));
         }
     }
 }

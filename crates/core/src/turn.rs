@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Call, CallId, CallStatus, Cause, Change, Channel, Charge, Compaction, ContentId, Ending, Format, Intent, Message,
-    MessageId, Millis, ModelId, Outage, Repair, Reply, Retry, RuleSet, Spend, StepId,
+    MessageId, Millis, ModelId, Outage, Repair, Reply, Retry, Rule, RuleSet, Spend, StepId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,8 @@ pub struct Turn {
     pub charges: Vec<Charge>,
     /// The rules that it was accepted under. Logs of format 1 do not have them.
     pub rules: Option<Arc<RuleSet>>,
+    /// The session's own rules, as they were then.
+    pub session_rules: Arc<[Rule]>,
     pub ending: Option<Ending>,
     pub finished_at: Option<Millis>,
     /// No other turn was due when it finished.

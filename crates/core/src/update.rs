@@ -123,6 +123,12 @@ impl Update {
     }
 }
 
+impl From<Retry> for Update {
+    fn from(Retry { failure, since, until }: Retry) -> Self {
+        Self::Waiting { failure, since, until }
+    }
+}
+
 impl Step {
     /// The step as it is now, for a front end that did not see it happen. Each call comes once, in its latest state.
     pub fn updates(&self) -> Vec<Update> {
@@ -156,8 +162,7 @@ impl Session {
             }
             None => Vec::new(),
         };
-        let waiting = |Retry { failure, since, until }| Update::Waiting { failure, since, until };
-        updates.extend(turn.and_then(Turn::retry).cloned().map(waiting));
+        updates.extend(turn.and_then(Turn::waiting).cloned().map(Update::from));
         updates.extend(self.asks().into_iter().map(|ask| Update::RequestOpened(ask.into())));
         Batch { turn: turn.map(|turn| turn.id().clone()), updates, record: None }
     }

@@ -1,9 +1,9 @@
-//! Has the model write the summary for a compaction. Nothing but its waits is recorded until the summary is whole or
+//! Has the model write the summary for a compaction. Nothing but its waits and costs is recorded until the summary is whole or
 //! given up, so a crash costs only requests.
 
 use sprag_core::{
-    Author, Block, Cause, Channel, Compaction, CompactionPlan, Event, Failed, Failure, ModelFacts, Prompt, Reply,
-    StepId, Stop, Trigger, Usage, abridge, text_tokens,
+    Author, Block, Cause, Channel, Charge, Compaction, CompactionPlan, Event, Failed, Failure, ModelFacts, Prompt,
+    Reply, StepId, Stop, Trigger, abridge, text_tokens,
 };
 use sprag_providers::{Model, Request};
 use tokio_util::sync::CancellationToken;
@@ -34,9 +34,9 @@ pub(crate) struct Compactor<'a> {
 
 impl Compactor<'_> {
     pub(crate) async fn compact(&self, mut plan: CompactionPlan) -> Result<Option<Failed>, Error> {
-        let (trigger, mut halvings, mut replies) = (plan.trigger, 0, Vec::new());
+        let (trigger, mut halvings, mut last) = (plan.trigger, 0, None);
         let written = loop {
-            match self.cancel.run_until_cancelled(self.summarize(&plan, &mut replies)).await.transpose()? {
+            match self.cancel.run_until_cancelled(self.summarize(&plan, &mut last)).await.transpose()? {
                 Some(Err(failure)) if failure.cause == Cause::ContextOverflow && halvings < MAX_HALVINGS => {
                     let finer = self.log.lock().await?.plan_compaction(plan.window / 2, trigger);
                     let Some(finer) = finer else { break Some(Err(failure)) };
@@ -56,37 +56,35 @@ impl Compactor<'_> {
             Some(Err(failure)) => (None, None, Some(failure)),
             None => (None, None, None),
         };
-        self.record_summary(replies, summary, compaction).await?;
+        self.record_summary(last, summary, compaction).await?;
         Ok(failure.map(|failure| Failed::Compaction(trigger, failure)))
     }
 
-    /// Whatever was paid for is a step of the turn, and so counts in its budget, whether or not it is of any use.
+    /// The last reply is a step of the turn, and so counts in its budget, whether or not it is of any use.
     async fn record_summary(
         &self,
-        mut replies: Vec<Reply>,
+        last: Option<Reply>,
         summary: Option<String>,
         compaction: Option<Compaction>,
     ) -> Result<(), Error> {
-        let mut usage = Usage::default();
-        replies.iter().for_each(|reply| usage += reply.usage);
-        let cost_usd = replies.iter().map(|reply| cost_of(self.model, reply)).sum();
-        let Some(last) = replies.pop() else { return Ok(()) };
+        let Some(last) = last else { return Ok(()) };
+        let cost_usd = cost_of(self.model, &last);
         let blocks = Vec::from_iter(summary.map(|text| Block::Text { text }));
-        let (step, reply) = (StepId::new(clock::id_seed()), Reply { blocks, usage, stop: Stop::Done, ..last });
+        let (step, reply) = (StepId::new(clock::id_seed()), Reply { blocks, stop: Stop::Done, ..last });
         let started = Event::StepStarted { step: step.clone(), model: self.model.id.clone(), author: Author::Summary };
         let events = [started, Event::StepFinished { step, reply, cost_usd }];
         self.log.append(events.into_iter().chain(compaction.map(Event::Compacted)).collect()).await
     }
 
-    /// Page by page, each with the summary so far. Every reply that was paid for goes to `replies`.
+    /// Page by page, each with the summary so far. The last reply goes to `last`, and the others are charged at once.
     async fn summarize(
         &self,
         plan: &CompactionPlan,
-        replies: &mut Vec<Reply>,
+        last: &mut Option<Reply>,
     ) -> Result<Result<String, Failure>, Error> {
         let system = format!("{INSTRUCTION} Use at most {} words.", (plan.summary_bytes / 8).min(MAX_SUMMARY_WORDS));
         let mut summary = plan.earlier.clone();
-        for page in &plan.pages {
+        for (at, page) in plan.pages.iter().enumerate() {
             let so_far = abridge(&summary, plan.summary_bytes);
             let text = format!(
                 "<summary>\n{so_far}\n</summary>\n\n<transcript>\n{page}</transcript>\n\nWrite the new summary."
@@ -99,7 +97,12 @@ impl Compactor<'_> {
             };
             summary =
                 if reply.stop == Stop::Refusal { String::new() } else { reply.written(Channel::Text).trim().into() };
-            replies.push(reply);
+            if summary.is_empty() || at + 1 == plan.pages.len() {
+                *last = Some(reply);
+            } else {
+                let charge = Charge { model: model.id.clone(), usage: reply.usage, cost_usd: cost_of(&model, &reply) };
+                self.log.append(vec![Event::Charged { message: self.log.message.id.clone(), charge }]).await?;
+            }
             if summary.is_empty() {
                 let message =
                     "the model wrote an empty summary, so the history is unchanged; try again, or with another model";
@@ -127,9 +130,9 @@ impl Compactor<'_> {
                     Err(too_slow) => return Ok(Err(too_slow)),
                 },
             };
-            if !repairer.repair_form(&mut prompt, &error)
-                && let Some(failure) = self.retrier.retry(error).await?
-            {
+            if repairer.repair_form(&mut prompt, &error) {
+                self.log.append(Vec::from_iter(self.retrier.charge(&error))).await?;
+            } else if let Some(failure) = self.retrier.retry(error).await? {
                 return Ok(Err(failure));
             }
         }

@@ -292,7 +292,8 @@ impl Engine {
     }
 
     pub(crate) fn throttle(&self, model: &Model) -> Arc<Throttle> {
-        let Ok(throttle) = self.0.throttles.get_or_try(&model.route_id(), || Ok::<_, Infallible>(Throttle::default()));
+        let id = model.quota_id();
+        let Ok(throttle) = self.0.throttles.get_or_try(&id, || Ok::<_, Infallible>(Throttle::new(&id)));
         throttle
     }
 

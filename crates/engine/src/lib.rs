@@ -74,6 +74,7 @@ mod title;
 mod turn;
 mod turn_config;
 mod turn_log;
+mod unserved;
 mod wait;
 mod window;
 mod wrapped_schema;

@@ -32,7 +32,11 @@ pub(crate) async fn resume<'a>(
     }
     let resumed = |session: &Session| {
         let turn = Some(log.turn(session)?).filter(|turn| turn.is_due() && !turn.is_cancelled());
-        Ok(Vec::from_iter(turn.map(|it| Event::TurnResumed { message: id.clone(), delivery: it.message.delivery })))
+        Ok(Vec::from_iter(turn.map(|it| Event::TurnResumed {
+            message: id.clone(),
+            delivery: it.message.delivery,
+            model: None,
+        })))
     };
     log.record(resumed).await?;
     session.note_resumed().await;

@@ -1,6 +1,5 @@
 //! Sends a turn's model requests, and records what their failures cost and when they are sent again.
 
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,7 +12,7 @@ use crate::turn_log::TurnLog;
 use crate::wait::{ProviderWait, urgency};
 use crate::{Engine, Error, clock};
 
-/// A reply that breaks off this often in a row is not waited for any longer, since each attempt is paid for.
+/// A reply that breaks off this often in one outage is not waited for any longer, since each attempt is paid for.
 const MAX_BROKEN_REPLIES: u32 = 20;
 
 pub(crate) struct Retrier<'a> {
@@ -21,14 +20,13 @@ pub(crate) struct Retrier<'a> {
     log: TurnLog<'a>,
     model: &'a Model,
     facts: &'a ModelFacts,
-    broken_replies: AtomicU32,
     /// The usage and stated cost of the request under way. They stay here if it is abandoned.
     reported: Mutex<Option<(Usage, Option<f64>)>>,
 }
 
 impl<'a> Retrier<'a> {
     pub(crate) fn new(engine: &'a Engine, log: TurnLog<'a>, model: &'a Model, facts: &'a ModelFacts) -> Self {
-        Self { engine, log, model, facts, broken_replies: 0.into(), reported: Mutex::default() }
+        Self { engine, log, model, facts, reported: Mutex::default() }
     }
 
     /// What comes before the next attempt.
@@ -52,14 +50,9 @@ impl<'a> Retrier<'a> {
         };
         let mut reply = admission.send(&self.engine.0.client, request, &mut on_delta).await;
         *self.reported.lock() = None;
-        match &mut reply {
-            Ok(_) => self.broken_replies.store(0, Ordering::Relaxed),
-            Err(error) if !error.failure.retryable => {}
-            Err(error) => {
-                tracing::warn!(session = %self.log.id, "a model request failed: {}", error.failure);
-                error.is_outage &=
-                    !has_begun || self.broken_replies.fetch_add(1, Ordering::Relaxed) < MAX_BROKEN_REPLIES;
-            }
+        if let Some(error) = reply.as_mut().err().filter(|error| error.failure.retryable) {
+            tracing::warn!(session = %self.log.id, "a model request failed: {}", error.failure);
+            error.failure.broke_off = has_begun;
         }
         reply
     }
@@ -71,7 +64,10 @@ impl<'a> Retrier<'a> {
             let (turn, now) = (log.turn(session)?, clock::now());
             let mut events = Vec::from_iter(self.charge(&error));
             let mut failure = Failure::from(error.clone());
+            let keeps_breaking = turn.outage.as_ref().is_some_and(|it| it.broken_replies >= MAX_BROKEN_REPLIES);
+            failure.is_outage &= !(failure.broke_off && keeps_breaking);
             failure.is_outage &= !(error.is_unreachable && self.may_be_misconfigured(session, turn));
+            failure.asked_of = failure.retry_after_ms.map(|_| throttle.short_id);
             given_up = None;
             let Some(mut wait) = self.facts.retry_wait(turn, &failure, now, fastrand::f64()) else {
                 given_up = Some(failure);

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sprag_core::{Call, CallId, Change, Event, JournalId, MessageId, Millis, Rewind, RewindRefusal, Session, describe};
+use sprag_core::{
+    Call, CallId, Change, Delivery, Event, JournalId, MessageId, Millis, Rewind, RewindRefusal, Session, Turn, describe,
+};
 use sprag_process::shortage;
 use sprag_workspace::{
     ApplyError, Effects, Entry, MAX_LISTED_CHANGES, Reversal, Unattributed, UndoError, Workspace, abridged,
@@ -203,7 +205,9 @@ async fn rewind(
     unattributed: Unattributed,
     choose: impl Fn(&Session) -> Result<Target, Error>,
 ) -> Result<Rewound, Error> {
-    let is_held = |session: &Session| !session.has_work() && session.current_turn().is_some();
+    // A queue that was promised an answer is not cancelled in passing.
+    let is_promised = |turn: &Turn| !turn.is_started() && turn.message.delivery == Delivery::Acknowledged;
+    let is_held = |it: &Session| !it.has_work() && it.current_turn().is_some() && !it.open_turns().any(is_promised);
     if let Some(target) = handle.inspect(|session| is_held(session).then(|| choose(session))).await? {
         // Planned first, because a refusal must leave the held turn resumable.
         target?.plan(&handle.engine.workspace(handle.directory())?, unattributed).await?;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use sprag_config::Settings;
-use sprag_core::{Delivery, Event, MessageId, Problem, RecoveryContext, Session, Summary, describe};
+use sprag_core::{Delivery, Event, MessageId, Problem, RecoveryContext, Session, SessionId, Summary, describe};
 use sprag_store::{SessionLock, WaiterLock};
 use tokio::sync::{Mutex, watch};
 
@@ -125,12 +125,22 @@ impl SessionHandle {
         // An awaited turn that is still due has a live caller, whose own process takes it over.
         let due = session.open_turns().find(|turn| turn.is_due() && !turn.is_cancelled());
         let is_ours = session.has_work() && due.is_none_or(|turn| turn.message.delivery == Delivery::Acknowledged);
+        let summary = session.summary();
+        drop((session, ownership));
         // A runner that has just given up is not restarted just because somebody opened the session.
-        if is_ours && self.engine.0.recovers_work.load(Ordering::Relaxed) && self.state.stopped_by.borrow().is_none() {
-            drop(ownership);
+        let may_start = self.engine.0.recovers_work.load(Ordering::Relaxed) && self.state.stopped_by.borrow().is_none();
+        if is_ours && may_start && !self.is_called_by(summary.parent.as_ref()).await? {
             self.start_runner(&mut control);
         }
-        Ok(Some(session.summary()))
+        Ok(Some(summary))
+    }
+
+    /// A subagent goes on only through its parent's call, since the parent may turn out to be held or cancelled.
+    async fn is_called_by(&self, parent: Option<&SessionId>) -> Result<bool, Error> {
+        let Some(parent) = parent else { return Ok(false) };
+        let Some(parent) = self.engine.0.store.summary(parent).await? else { return Ok(false) };
+        let calls = |parent: &Session| parent.open_calls().any(|call| call.subagent() == Some(self.id()));
+        self.engine.handle(&parent).inspect(calls).await
     }
 
     /// Whether the last owner left this turn running, and it has not been resumed since.
@@ -245,7 +255,7 @@ async fn give_up(handle: &SessionHandle, error: Option<Error>) {
     let stopped_by = match error {
         None => "the engine is shutting down".into(),
         Some(Error::NotFound(_)) => "the session was deleted".into(),
-        Some(error @ (Error::Setup(_) | Error::Untrusted(_))) => {
+        Some(error @ (Error::Setup(_) | Error::Settings(_) | Error::Untrusted(_))) => {
             tracing::warn!(session = %handle.id(), "leaving its turn until this process or another can serve it: {error}");
             may_pass = true;
             Problem::of(error)

@@ -11,7 +11,7 @@ use sprag_providers::Catalog;
 use crate::attachment::MAX_ATTACHMENTS;
 use crate::engine::{check_folder, check_limits};
 use crate::handle::amended;
-use crate::settings::{choose_model, find_agent};
+use crate::settings::find_agent;
 use crate::turn_config::TurnConfig;
 use crate::{Attachment, Engine, Error, Schema, SessionHandle, clock};
 
@@ -135,8 +135,7 @@ impl SessionHandle {
                 return Ok(resumed_with(session, &message, new.delivery));
             }
             let accepted = accept(&engine, inherited.as_deref(), session, &message, &new)?;
-            let mut events: Vec<_> =
-                session.stalled_queue().iter().map(|turn| resumed(turn, Delivery::Acknowledged)).collect();
+            let mut events = resumed_queue(session, &accepted.model);
             if !new.rules.is_empty() {
                 events.push(amended(Amendment { rules: new.rules.clone(), ..Amendment::default() })?);
             }
@@ -212,8 +211,21 @@ impl SessionHandle {
     }
 }
 
+/// A turn that was acknowledged stays so, whoever resumes it.
 pub(crate) fn resumed(turn: &Turn, delivery: Delivery) -> Event {
-    Event::TurnResumed { message: turn.id().clone(), delivery }
+    let delivery = if turn.message.delivery == Delivery::Acknowledged { Delivery::Acknowledged } else { delivery };
+    Event::TurnResumed { message: turn.id().clone(), delivery, model: None }
+}
+
+/// The events for a queue that a new message sets going again. If that message has another model than the one that
+/// failed, its sender is trying to get round the failure, so the queue gets that model too.
+fn resumed_queue(session: &Session, model: &ModelId) -> Vec<Event> {
+    let failed_model = session.failed_turn().map(|turn| &turn.message.model).filter(|failed| *failed != model);
+    let resumed = |turn: &&Turn| {
+        let model = (failed_model == Some(&turn.message.model)).then(|| model.clone());
+        Event::TurnResumed { message: turn.id().clone(), delivery: Delivery::Acknowledged, model }
+    };
+    session.stalled_queue().iter().map(resumed).collect()
 }
 
 /// The events for a message that is sent again. If it is held behind a failed turn, that whole queue goes on.
@@ -250,12 +262,15 @@ pub(crate) fn accept(
     };
     let model = new.model.as_ref().or(agent.model.as_ref()).or(session.model.as_ref());
     let agents = Limits { max_steps: agent.max_steps, ..Limits::default() };
+    let catalog = Catalog::new(&settings, engine.env());
+    let model = catalog.resolve(&model.cloned().map_or_else(|| catalog.default_model(), Ok)?)?;
     Ok(Message {
+        route: Some(model.route_id()),
         id: id.clone(),
         kind: new.kind,
         text: new.text.clone(),
         mode: if agent.plan { Mode::Plan } else { new.mode.unwrap_or(session.mode) },
-        model: choose_model(&Catalog::new(&settings, engine.env()), model.cloned())?,
+        model: model.id,
         delivery: new.delivery,
         limits: new.limits.within(agents).within(session.setup.limits).within(settings.limits),
         options: MessageOptions { agent: Some(agent.name.clone()), ..new.options.clone() },

@@ -9,14 +9,14 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::Error;
 use crate::turn_log::TurnLog;
 
-/// A turn holds about six descriptors. The rest is for subagents, clients and the sessions that wait.
+/// A turn holds about six descriptors. The rest is for clients, and for the turns that wait or whose subagents work.
 const DESCRIPTORS_PER_SLOT: u64 = 16;
 const MAX_LOADED_WAITS: usize = 128;
 
-/// One pool for each depth of subagents, half the size of the one before, so that a turn never waits for its own parent.
 /// They belong to the process, as the limit does.
-static POOLS: LazyLock<[Semaphore; 5]> =
-    LazyLock::new(|| std::array::from_fn(|depth| Semaphore::new((count() >> depth).max(1))));
+static SLOTS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(count().max(1)));
+
+pub(crate) type Slot = Option<SemaphorePermit<'static>>;
 
 fn count() -> usize {
     (descriptors::limit().min(u32::MAX.into()) / DESCRIPTORS_PER_SLOT) as usize
@@ -28,13 +28,11 @@ pub(crate) fn loaded_waits() -> usize {
 }
 
 /// A turn that is ending needs none.
-pub(crate) async fn take(log: TurnLog<'_>) -> Result<Option<SemaphorePermit<'static>>, Error> {
-    let depth = log.lock().await?.setup.lineage.as_ref().map_or(0, |lineage| lineage.depth as usize);
-    let Some(pool) = POOLS.get(depth) else { return Ok(None) };
+pub(crate) async fn take(log: TurnLog<'_>) -> Result<Slot, Error> {
     let goes_on = |turn: &Turn| turn.is_due() && turn.pending_ending.is_none();
     let ending = |session: &Session| (!log.turn(session).is_ok_and(goes_on)).then_some(());
     let slot = async {
-        let slot = pool.acquire().await.ok();
+        let slot = SLOTS.acquire().await.ok();
         descriptors::wait_for_room().await;
         slot
     };

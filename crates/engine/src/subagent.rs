@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use sprag_core::{
-    Amendment, Ask, Call, CallId, CallStatus, Ending, Event, FileChanges, MessageId, MessageOptions, Outcome, Session,
-    SessionId, Setup, Step, ToolDetail, Turn,
+    Action, Amendment, Call, CallId, CallStatus, Ending, Event, FileChanges, MessageId, MessageOptions, Outcome, Rule,
+    Session, SessionId, Setup, Step, ToolDetail, Turn,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -96,6 +96,7 @@ impl Subagent<'_> {
                 lineage: Some(parent.lineage_of_child()),
                 remembered: parent.remembered.clone(),
                 interactive: false,
+                rules: handed_down(&parent, self.parent.turn(&parent)?),
                 ..parent.setup.clone()
             }
         };
@@ -116,7 +117,7 @@ impl Subagent<'_> {
             let parent = self.parent.lock().await?;
             let turn = self.parent.turn(&parent)?;
             let ways = turn.open_calls().filter(|call| call.running().is_some()).count();
-            (turn.share(ways.try_into().unwrap_or(u32::MAX)), parent.setup.rules.clone(), turn.message.delivery)
+            (turn.share(ways.try_into().unwrap_or(u32::MAX)), handed_down(&parent, turn), turn.message.delivery)
         };
         let id = Some(message.clone());
         child
@@ -124,20 +125,30 @@ impl Subagent<'_> {
             .await?;
         tokio::select! {
             finished = child.wait(message) => finished,
-            Err(error) = self.relay_asks(child) => Err(error),
+            Err(error) = self.relay(child) => Err(error),
         }
     }
 
-    async fn relay_asks(&self, child: &SessionHandle) -> Result<(), Error> {
+    /// Copies what the subagent waits for into its parent's log, where front ends see it.
+    async fn relay(&self, child: &SessionHandle) -> Result<(), Error> {
         loop {
-            let relayed =
-                self.parent.inspect(|_, turn| turn.open_call(self.call).map(|call| call.relayed.clone())).await?;
-            let changed =
-                |session: &Session| Some(session.asks()).filter(|asks: &Vec<Ask>| Some(asks) != relayed.as_ref());
-            let asks = child.log().until(changed).await?;
-            self.parent.append(vec![Event::AsksRelayed { call: self.call.clone(), asks }]).await?;
+            let known = |call: &Call| (call.relayed.clone(), call.relayed_wait.clone());
+            let relayed = self.parent.inspect(|_, turn| turn.open_call(self.call).map(known)).await?;
+            let changed = |session: &Session| {
+                let waiting = session.current_turn().and_then(Turn::waiting).cloned().map(Box::new);
+                Some((session.asks(), waiting)).filter(|now| Some(now) != relayed.as_ref())
+            };
+            let (asks, waiting) = child.log().until(changed).await?;
+            self.parent.append(vec![Event::AsksRelayed { call: self.call.clone(), asks, waiting }]).await?;
         }
     }
+}
+
+/// The session's rules as the turn was accepted under them, with the restrictions that have been added since.
+fn handed_down(parent: &Session, turn: &Turn) -> Vec<Rule> {
+    let unchanged = turn.session_rules.iter().zip(&parent.setup.rules).take_while(|(then, now)| then == now).count();
+    let added = parent.setup.rules[unchanged..].iter().filter(|rule| rule.action != Action::Allow);
+    turn.session_rules.iter().chain(added).cloned().collect()
 }
 
 /// What all the calls of a turn did to the files, without a journal or a diff.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sprag_core::{LONGEST_WAIT, Reply, Retry};
+use sprag_core::{ContentId, Failure, LONGEST_WAIT, Reply, Retry};
 use sprag_providers::{Client, Delta, ProviderError, Request};
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
@@ -36,6 +36,8 @@ pub(crate) enum Urgency {
 
 #[derive(Default)]
 pub(crate) struct Throttle {
+    /// Too short to tell anything of the key, and so fit for the log.
+    pub(crate) short_id: u16,
     state: watch::Sender<State>,
     /// One for each urgency. Whoever holds the lock is first in that line.
     lines: [Mutex<()>; 2],
@@ -74,8 +76,11 @@ impl Outage {
     fn new(error: &ProviderError, earlier: Option<&Self>) -> Self {
         let now = Instant::now();
         let stated_until = now + error.retry_after.unwrap_or_default().min(MAX_STATED_WAIT);
+        // The other sessions have paid nothing.
+        let failure = Failure { broke_off: false, ..error.failure.clone() };
+        let error = ProviderError { failure, usage: Default::default(), stated_cost_usd: None, ..error.clone() };
         Self {
-            error: ProviderError { usage: Default::default(), stated_cost_usd: None, ..error.clone() },
+            error,
             since: earlier.filter(|it| it.answers == 0).map_or(now, |it| it.since),
             latest: now,
             stated_until: earlier.map_or(stated_until, |it| it.stated_until.max(stated_until)),
@@ -106,10 +111,18 @@ impl Outage {
 }
 
 impl Throttle {
+    pub(crate) fn new(quota: &ContentId) -> Self {
+        let short_id = quota.0.get(..4).and_then(|hex| u16::from_str_radix(hex, 16).ok()).unwrap_or(0);
+        Self { short_id, ..Self::default() }
+    }
+
     /// Takes over what a session's log says about the provider, unless this process knows better.
     pub(crate) fn recall(&self, Retry { failure, since, until }: &Retry) {
         self.state.send_if_modified(|state| {
-            let is_news = failure.is_outage && !state.has_had_result && state.outage.is_none();
+            let is_news = failure.is_outage
+                && failure.asked_of.is_none_or(|id| id == self.short_id)
+                && !state.has_had_result
+                && state.outage.is_none();
             if is_news {
                 let left = since.plus(failure.retry_after()).min(*until).since(clock::now().max(*since));
                 let error = ProviderError { retry_after: Some(left), is_outage: true, ..failure.clone().into() };

@@ -4,24 +4,24 @@ use std::ops::ControlFlow;
 
 use serde_json::json;
 use sprag_core::{
-    Author, Block, Cause, Correction, Delivery, Ending, Event, Failure, MessageKind, ModelFacts, Next, Reply, Session,
-    StepId, Turn, next_step,
+    Author, Block, Call, Correction, Ending, Event, MessageKind, ModelFacts, Next, Reply, Session, StepId, Turn,
+    next_step,
 };
 use sprag_tools::kind_of;
 use tokio_util::sync::CancellationToken;
 
 use crate::calls::Calls;
 use crate::compaction::Compactor;
-use crate::engine::check_folder;
 use crate::model_call::ModelCall;
 use crate::retrier::Retrier;
+use crate::slots::Slot;
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
 use crate::wait::{Admitted, Wait};
 use crate::window::Window;
 use crate::{
     Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, missing_work, resume, slots,
-    structured, title,
+    structured, title, unserved,
 };
 
 const VERIFY_TIMEOUT_MS: u64 = 60 * 60 * 1000;
@@ -41,14 +41,15 @@ pub(crate) async fn run(session: &SessionHandle, admitted: Option<Box<Admitted>>
         return Ok(None);
     };
     let log = TurnLog::new(session.log(), &message);
-    let _slot = slots::take(log).await?;
     let driven = drive(session, log, admitted).await;
     *log.secrets.lock() = None;
     let stop = match driven {
-        Err(error @ (Error::Setup(_) | Error::Untrusted(_))) if is_for_another(session, log).await? => {
-            return Err(error);
+        Err(error @ (Error::Setup(_) | Error::Settings(_) | Error::Untrusted(_))) => {
+            if unserved::is_for_another(session, log, &error).await? {
+                return Err(error);
+            }
+            unserved::fail_or_hold(log, error).await?.map_or(Stop::Yielded, Stop::Finished)
         }
-        Err(error @ (Error::Setup(_) | Error::Settings(_) | Error::Untrusted(_))) => fail_or_hold(log, error).await?,
         driven => driven?,
     };
     match stop {
@@ -60,6 +61,13 @@ pub(crate) async fn run(session: &SessionHandle, admitted: Option<Box<Admitted>>
 
 async fn finish(session: &SessionHandle, log: TurnLog<'_>, ending: Ending) -> Result<(), Error> {
     let (shell, message) = (&session.engine.0.shell, &log.message.id);
+    // Their calls are still open only if the turn could not be set up to stop them.
+    let subagents = |_: &Session, turn: &Turn| Vec::from_iter(turn.open_calls().filter_map(Call::subagent).cloned());
+    for subagent in log.inspect(subagents).await? {
+        if let Ok(subagent) = session.engine.session(&subagent).await {
+            subagent.cancel().await?;
+        }
+    }
     if ending == Ending::Cancelled {
         session.end_processes().await?;
     }
@@ -78,7 +86,9 @@ async fn drive(session: &SessionHandle, log: TurnLog<'_>, admitted: Option<Box<A
         // Broken settings must not stand in the way of a cancel.
         return Ok(Stop::Finished(ending));
     }
+    let slot = slots::take(log).await?;
     let (config, cancel) = (TurnConfig::load(session, log.message).await?, CancellationToken::new());
+    unserved::check_route(session, log, &config.model).await?;
     *log.secrets.lock() = Some(config.tools.secrets.clone());
     let was_left = !is_ending && session.was_left_running(&log.message.id).await;
     let permit = if was_left { resume::resume(session, log).await? } else { None };
@@ -89,7 +99,7 @@ async fn drive(session: &SessionHandle, log: TurnLog<'_>, admitted: Option<Box<A
     tokio::select! {
         Err(error) = deadline::watch(log, &cancel) => Err(error),
         Err(error) = resume::hold_until_progress(log, permit) => Err(error),
-        stop = steps(session, log, &config, &cancel, admitted) => stop,
+        stop = steps(session, log, &config, &cancel, slot, admitted) => stop,
     }
 }
 
@@ -98,6 +108,7 @@ async fn steps(
     log: TurnLog<'_>,
     config: &TurnConfig,
     cancel: &CancellationToken,
+    mut slot: Slot,
     mut admitted: Option<Box<Admitted>>,
 ) -> Result<Stop, Error> {
     let (engine, TurnConfig { model, tools, .. }) = (&session.engine, config);
@@ -153,7 +164,15 @@ async fn steps(
                     return Ok(Stop::Waiting(wait));
                 }
             }
-            Next::Run(started) => calls.run(&started, cancel).await?,
+            Next::Run(started) => {
+                // Subagents need slots of their own, and may wait for a day.
+                let delegates = |_: &Session, turn: &Turn| turn.open_calls().any(|call| call.subagent().is_some());
+                let lent = if log.inspect(delegates).await? { slot.take().is_some() } else { false };
+                calls.run(&started, cancel).await?;
+                if lent {
+                    slot = slots::take(log).await?;
+                }
+            }
             Next::Stop(started) => calls.stop(&started).await?,
             Next::FinishTurn(ending) => return Ok(Stop::Finished(ending)),
         }
@@ -196,38 +215,4 @@ async fn propose(log: TurnLog<'_>, author: Author) -> Result<(), Error> {
 async fn correct(log: TurnLog<'_>, correction: Correction) -> Result<(), Error> {
     let last = log.inspect(|_, turn| turn.steps.last().map(|step| step.id.clone())).await?;
     log.append(Vec::from_iter(last.map(|step| Event::AnswerRejected { step, correction }))).await
-}
-
-/// Whether a turn that this process cannot serve is left as it is. The process that accepted it could, and another
-/// with the same keys and settings may come.
-async fn is_for_another(session: &SessionHandle, log: TurnLog<'_>) -> Result<bool, Error> {
-    let is_wanted = session.is_wanted(&log.message.id).await;
-    let may_go_on = |turn: &Turn| turn.is_due() && turn.pending_ending.is_none();
-    let is_left = log.inspect(|_, turn| may_go_on(turn) && (!is_wanted || is_promised(turn))).await?;
-    Ok(is_left && check_folder(session.directory()).is_ok())
-}
-
-/// Work on it has begun, and its sender has left in the belief that it will be finished.
-fn is_promised(turn: &Turn) -> bool {
-    turn.is_started() && turn.message.delivery == Delivery::Acknowledged
-}
-
-/// The settings, the model or the folder cannot be used. A new turn that is alone fails. If there is work to keep, a
-/// queue or trust to wait for, every open turn is held until the cause is fixed.
-async fn fail_or_hold(log: TurnLog<'_>, error: Error) -> Result<Stop, Error> {
-    let (why, needs_trust) = (error.to_string(), matches!(error, Error::Untrusted(_)));
-    tracing::warn!(session = %log.id, "{why}");
-    let session = log.lock().await?;
-    let Some(turn) = session.current_turn() else { return Ok(Stop::Yielded) };
-    if turn.pending_ending.is_some() || turn.held {
-        return Ok(Stop::Finished(Ending::Cancelled));
-    }
-    let has_work_to_keep = is_promised(turn) || turn.open_calls().next().is_some();
-    if !needs_trust && !has_work_to_keep && session.open_turns().count() == 1 {
-        return Ok(Stop::Finished(Ending::Failed(Failure::new(Cause::Setup, why))));
-    }
-    drop(session);
-    let hold = |turn: &Turn| Event::TurnHeld { message: turn.id().clone(), reason: Some(why.clone()) };
-    let hold_all = |session: &Session| Ok(session.open_turns().filter(|turn| !turn.is_cancelled()).map(hold).collect());
-    log.record(hold_all).await.map(|()| Stop::Yielded)
 }

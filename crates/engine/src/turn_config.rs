@@ -44,6 +44,13 @@ impl TurnConfig {
         let model = session.log().lock().await?.turn(&message.id).map_or(&message.model, Turn::model).clone();
         let model = catalog.resolve_tuned(&model, &tuning)?;
         let secrets = crate::secrets::gather(&catalog, &settings, engine.env());
+        let policy = {
+            let session = session.log().lock().await?;
+            let under = |rules| policy(message.mode, &session.setup, rules, &settings, &agent);
+            let accepted = session.turn(&message.id).map(|turn| &*turn.session_rules);
+            let accepted = accepted.filter(|rules| **rules != *session.setup.rules).map(under);
+            accepted.into_iter().fold(under(&session.setup.rules), Policy::within)
+        };
         let tools = Tools::new(ToolContext {
             session: session.id().clone(),
             runner: Runner::new(
@@ -55,7 +62,7 @@ impl TurnConfig {
             ),
             workspace,
             worktree: sprag_git::worktree_of(directory.as_ref()).unwrap_or(directory.as_ref()).into(),
-            policy: policy(message.mode, &session.log().lock().await?.setup, &settings, &agent),
+            policy,
             language_servers: engine.0.language_servers.clone(),
             lsp: settings.lsp.clone(),
             formatters: settings.formatters.clone(),
@@ -82,7 +89,7 @@ impl TurnConfig {
     }
 }
 
-fn policy(mode: Mode, setup: &Setup, settings: &Settings, agent: &Agent) -> Policy {
+fn policy(mode: Mode, setup: &Setup, rules: &[Rule], settings: &Settings, agent: &Agent) -> Policy {
     let is_deepest = setup.lineage.as_ref().is_some_and(|lineage| lineage.depth >= MAX_SUBAGENT_DEPTH);
     let out_of_reach = [
         (!setup.interactive).then_some("question"),
@@ -90,7 +97,7 @@ fn policy(mode: Mode, setup: &Setup, settings: &Settings, agent: &Agent) -> Poli
         (!settings.sandbox.network).then_some("webfetch"),
     ];
     let out_of_reach = out_of_reach.into_iter().flatten().map(|tool| Rule::new(tool, "*", Action::Deny));
-    let session: Vec<_> = setup.rules.iter().cloned().chain(out_of_reach).collect();
+    let session: Vec<_> = rules.iter().cloned().chain(out_of_reach).collect();
     let policy = settings.policy(mode, setup.baseline, agent, &session);
     // A subagent inherits the session's rules, but a blanket allow among them does not lift its own restrictions.
     if setup.lineage.is_some() { policy.with_ceiling([&*agent.built_in_rules, &agent.rules].concat()) } else { policy }

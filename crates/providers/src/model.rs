@@ -45,8 +45,14 @@ pub struct Model {
 }
 
 impl Model {
-    /// The same for the models whose requests go to one address, with one key and one name, and so fail together.
+    /// The same for the models whose requests go to one host, all with a key or all without. It tells nothing of the key.
     pub fn route_id(&self) -> ContentId {
+        let Backend::Http(http) = &self.backend else { return ContentId::of(b"script") };
+        ContentId::of(format!("{} {}", http.endpoint.origin(), http.endpoint.secrets.is_empty()).as_bytes())
+    }
+
+    /// The same for the models whose requests go to one address, with one key and one name, and so fail together.
+    pub fn quota_id(&self) -> ContentId {
         let mut route = self.id.name.clone().into_bytes();
         if let Backend::Http(http) = &self.backend {
             route.extend(http.endpoint.url.as_str().as_bytes());

@@ -79,6 +79,7 @@ impl Log {
             user_call: None,
             command: None,
             rules: None,
+            route: None,
         };
         self.add([Event::MessageAccepted(Box::new(message))]);
         id

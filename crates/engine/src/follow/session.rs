@@ -1,9 +1,9 @@
 //! The updates of one session.
 
-use sprag_core::{Batch, Interpreter, Session};
+use sprag_core::{Batch, Interpreter, Session, Update};
 use sprag_store::{Notice, Subscription};
 
-use crate::{Error, SessionHandle};
+use crate::{Error, SessionHandle, clock};
 
 /// Its first batch is what is in progress. After that, each event makes a batch, which may have no updates.
 pub struct SessionUpdates {
@@ -21,10 +21,17 @@ impl SessionHandle {
 
     /// The updates that follow this state of the session.
     pub fn updates_from(&self, session: &Session) -> SessionUpdates {
+        let mut first = session.in_progress();
+        for update in &mut first.updates {
+            // Only the rest of a wait lies ahead.
+            if let Update::Waiting { since, until, .. } = update {
+                *since = clock::now().min(*until).max(*since);
+            }
+        }
         SessionUpdates {
             session: self.clone(),
             interpreter: Interpreter::at(session),
-            first: Some(session.in_progress()),
+            first: Some(first),
             subscription: Some(self.subscribe(session.seq)),
         }
     }

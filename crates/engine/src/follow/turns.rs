@@ -1,13 +1,13 @@
 //! Follows some turns to their end.
 
-use sprag_core::{Batch, MessageId};
+use sprag_core::{Batch, MessageId, Update};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::session::SessionUpdates;
 use crate::{Error, Finished};
 
 pub enum Followed {
-    /// The batch of an event that is about another turn has no updates.
+    /// The batch of an event that is about another turn has no updates but for a wait, which holds these up too.
     Batch(Batch),
     Finished(Finished),
 }
@@ -44,7 +44,7 @@ impl Follower {
                 batch = updates.next() => {
                     let mut batch = batch?;
                     if batch.turn.as_ref().is_none_or(|turn| !turns.contains(turn)) {
-                        batch.updates.clear();
+                        batch.updates.retain(|update| matches!(update, Update::Waiting { .. }));
                     }
                     return Ok(Followed::Batch(batch));
                 }

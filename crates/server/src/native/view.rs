@@ -110,7 +110,7 @@ impl Snapshot {
         let messages = turns.flat_map(|turn| {
             std::iter::once(Message::user(turn)).chain(turn.steps.iter().map(|step| Message::assistant(turn, step)))
         });
-        let retry = session.current_turn().and_then(Turn::retry);
+        let retry = session.current_turn().and_then(Turn::waiting);
         Self {
             session: session.summary().into(),
             messages: messages.collect(),

@@ -1,10 +1,11 @@
 //! A provider's outage is waited out, in the log.
 
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::client::{Client, text};
-use crate::model::{Fault, bash, edit, say};
-use crate::world::{World, until};
+use crate::model::{Fault, bash, call, edit, say};
+use crate::world::{PATIENCE, World, until};
 
 const HOUR_MS: u64 = 3_600_000;
 /// More than are kept in memory while they wait.
@@ -198,4 +199,42 @@ async fn failed_attempts_and_titles_are_paid_for() {
         .await;
     let stats: Value = serde_json::from_str(&world.sprag(&["stats", "--format", "json"]).await.stdout).unwrap();
     assert_eq!(stats["total"]["cost_usd"], 4.0, "{stats}");
+}
+
+#[tokio::test]
+async fn a_subagents_wait_is_its_parents_and_a_resumed_run_shows_the_rest_of_it() {
+    let world = World::new().await;
+    let subagent = world.model.script([say("late").after(Fault::Status(429, HOUR_MS / 2))]);
+    let task = call("task", json!({"description": "d", "prompt": subagent, "subagent_type": "general"}));
+    for prompt in [world.model.script([task]), world.model.script([say("late").after(Fault::Status(429, HOUR_MS / 2))])]
+    {
+        for args in [&["run", &prompt][..], &["session", "resume"]] {
+            let mut run = world.command(args).spawn().unwrap();
+            let mut lines = BufReader::new(run.stderr.take().unwrap()).lines();
+            let shown = async { while !lines.next_line().await.unwrap().unwrap().contains("Trying again in 1") {} };
+            tokio::time::timeout(PATIENCE, shown).await.unwrap();
+            run.kill().await.unwrap();
+        }
+    }
+    assert_eq!(world.model.requests().len(), 3);
+}
+
+#[tokio::test]
+async fn a_new_message_with_another_model_takes_a_stalled_queue_along() {
+    let mut world = World::new().await;
+    world.settings["provider"]["local"]["models"]["paid"] = json!({});
+    let client = world.serve().await;
+    let session = client.trusted_session().await;
+    let gate = bash("touch begun; until [ -e go ]; do sleep 0.02; done");
+    client.send(&session, &world.model.script([gate, bash("echo first >> log")])).await;
+    client.send(&session, &world.model.script([bash("echo second >> log")])).await;
+    until("the command", async || world.file("begun")).await;
+    world.model.refuse(402, "no credit", |request| request["model"] == "m");
+    world.put("go", "");
+    client.reach(&session, "failed").await;
+    assert_eq!(world.sprag(&["session", "resume"]).await.code, 1);
+    assert_eq!(client.refusal(&format!("{session}/undo"), json!({})).await.0, 409);
+    client.post(&format!("{session}/messages"), json!({"text": "go on", "model": "local/paid"})).await;
+    client.answer(&session).await;
+    assert_eq!(world.file("log").unwrap(), "first\nsecond\n");
 }

@@ -225,6 +225,7 @@ impl History {
                 user_call: None,
                 command: None,
                 rules: None,
+                route: None,
             },
             undo_state: if is_undone { UndoState::Undone } else { UndoState::InEffect },
             accepted_at: time.created,

@@ -148,6 +148,7 @@ fn sanitize_message(message: Message) -> Message {
         options,
         user_call: None,
         rules: None,
+        route: None,
         ..message
     }
 }

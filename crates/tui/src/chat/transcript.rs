@@ -200,7 +200,7 @@ impl Transcript {
     pub(super) fn status(&self, spinner: &str, now: Millis) -> Vec<Row> {
         let Some(turn) = self.session.current_turn().filter(|turn| turn.is_due()) else { return Vec::new() };
         let step = turn.open_step();
-        let retry = turn.retry().filter(|_| self.reply.text.is_empty() && self.reply.call.is_none());
+        let retry = turn.waiting().filter(|_| self.reply.text.is_empty() && self.reply.call.is_none());
         let doing = match (retry, &self.reply.call) {
             _ if turn.is_cancelled() => "Cancelling".into(),
             _ if turn.is_asking() => "Waiting for you".into(),

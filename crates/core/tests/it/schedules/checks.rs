@@ -77,7 +77,7 @@ impl World {
         let (session, ledger) = (&self.log.session, &mut self.ledger);
         match &self.log.records.last().unwrap().event {
             Event::MessageAccepted(message) => ledger.deliver(&message.id, message.delivery),
-            Event::TurnResumed { message, delivery } if self.engine.is_some() => {
+            Event::TurnResumed { message, delivery, .. } if self.engine.is_some() => {
                 self.observed.push("resume");
                 ledger.deliver(message, *delivery);
             }

@@ -58,8 +58,20 @@ impl World {
         let (text, model) = (format!("task {id}"), "p/m".parse().unwrap());
         let mode = if self.one_in(8) { Mode::Plan } else { Mode::Build };
         self.callers.push(id.clone());
-        let message =
-            Message { id, kind, text, mode, model, delivery, limits, options, user_call, rules: None, command: None };
+        let message = Message {
+            id,
+            kind,
+            text,
+            mode,
+            model,
+            delivery,
+            limits,
+            options,
+            user_call,
+            rules: None,
+            route: None,
+            command: None,
+        };
         self.submit(|_| vec![Event::MessageAccepted(Box::new(message))]);
         if delivery == Delivery::Acknowledged {
             self.callers.pop();
@@ -80,7 +92,7 @@ impl World {
 
     fn resume_those(&mut self, is_meant: impl Fn(&&Turn) -> bool) {
         let delivery = self.delivery();
-        let resumed = |turn: &Turn| Event::TurnResumed { message: turn.id().clone(), delivery };
+        let resumed = |turn: &Turn| Event::TurnResumed { message: turn.id().clone(), delivery, model: None };
         self.submit(|session| session.resumable_turns().into_iter().filter(is_meant).map(resumed).collect());
     }
 
@@ -131,7 +143,7 @@ impl World {
         let delivery = self.delivery();
         self.submit(|session| {
             let held = session.current_turn().filter(|turn| turn.held && !session.has_work());
-            let resumed = held.map(|turn| Event::TurnResumed { message: turn.id().clone(), delivery });
+            let resumed = held.map(|turn| Event::TurnResumed { message: turn.id().clone(), delivery, model: None });
             resumed.into_iter().chain(events).collect()
         });
     }
