@@ -56,10 +56,7 @@ impl Interpreter {
                 shown: step.partial.clone(),
             }),
             requests: session.open_calls().flat_map(asks_of).collect(),
-            retry: turn
-                .and_then(Turn::open_step)
-                .filter(|_| turn.is_some_and(Turn::is_open))
-                .and_then(|step| step.retry.clone()),
+            retry: turn.filter(|turn| turn.is_open()).and_then(Turn::latest_wait).cloned(),
             undone_from: session.rewinding.as_ref().and_then(|rewind| rewind.undone_from.clone()),
             calls,
         }
@@ -145,7 +142,8 @@ impl Interpreter {
                 Some(Update::RequestClosed(request.clone()))
             }
             Event::AsksRelayed { call, asks, waiting } => {
-                let waiting = waiting.as_deref().map(|retry| Retry { since: at, ..retry.clone() }.into());
+                self.retry = waiting.as_deref().map(|retry| Retry { since: at, ..retry.clone() });
+                let waiting = self.retry.clone().map(Update::from);
                 return self.set_requests(call, asks).into_iter().chain(waiting).collect();
             }
             Event::CallStarted { call, intent } => self.call_mut(call).map(|(author, call)| {

@@ -94,13 +94,18 @@ impl Turn {
     /// Set from a failed attempt until a reply begins. Its time may have passed: the request is then on its way, or in
     /// line behind those of other sessions.
     pub fn retry(&self) -> Option<&Retry> {
-        self.open_step().filter(|step| self.is_due() && step.partial.is_empty())?.retry.as_ref()
+        self.open_step().and(self.waiting())
     }
 
     /// As `retry`, or else that of a subagent.
     pub fn waiting(&self) -> Option<&Retry> {
-        self.retry()
-            .or_else(|| self.open_calls().filter(|_| self.is_due()).find_map(|call| call.relayed_wait.as_deref()))
+        self.latest_wait().filter(|_| self.is_due())
+    }
+
+    /// As `waiting`, but also while the turn is held.
+    pub(crate) fn latest_wait(&self) -> Option<&Retry> {
+        let own = self.open_step().filter(|step| step.partial.is_empty()).and_then(|step| step.retry.as_ref());
+        own.or_else(|| self.open_calls().find_map(|call| call.relayed_wait.as_deref()))
     }
 
     pub(crate) fn note_failure(&mut self, failure: &Failure, at: Millis) {

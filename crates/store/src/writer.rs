@@ -22,6 +22,9 @@ use crate::{StoreError, database};
 const MAX_QUEUED_WRITES: usize = 256;
 /// How often other processes' commits are looked for, while anybody listens.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// Once nothing has been committed for this long, they are looked for only every `QUIET_POLL_INTERVAL`.
+const QUIET_AFTER: Duration = Duration::from_secs(5);
+const QUIET_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 enum Command {
     Write(Job),
@@ -84,7 +87,7 @@ struct Worker {
 
 impl Worker {
     fn run(mut self, inbox: &Receiver<Command>) {
-        let mut next_poll = Instant::now();
+        let (mut next_poll, mut last_change) = (Instant::now(), Instant::now());
         let mut stopping = false;
         while !stopping {
             let first = if self.feeds.is_empty() {
@@ -104,9 +107,14 @@ impl Worker {
             }
             // Before the group, so that a new feed starts where the log stood when it was made.
             if poll && !self.feeds.is_empty() {
+                let seen = self.seen;
                 let outcome = self.poll().map_err(|error| error.at(&self.folder.database));
                 self.feeds.set_failure(outcome.err());
-                next_poll = Instant::now() + POLL_INTERVAL;
+                if self.seen != seen {
+                    last_change = Instant::now();
+                }
+                let is_quiet = last_change.elapsed() >= QUIET_AFTER;
+                next_poll = Instant::now() + if is_quiet { QUIET_POLL_INTERVAL } else { POLL_INTERVAL };
             }
             if !group.is_empty() {
                 self.write(group);
