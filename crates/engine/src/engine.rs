@@ -57,6 +57,8 @@ pub(crate) struct Shared {
     pub(crate) watched: Mutex<Watched>,
     /// One permit for each turn that may wait in memory.
     pub(crate) loaded_waits: Semaphore,
+    /// Held by the unloaded turn that is loaded next.
+    pub(crate) reloads: tokio::sync::Mutex<()>,
     /// One permit, for the turns that must be resumed alone.
     pub(crate) suspects: Semaphore,
     pub(crate) folder_rules: Mutex<HashMap<Scope, Vec<Rule>>>,
@@ -124,6 +126,7 @@ impl Engine {
             recovers_work: false.into(),
             watched: Mutex::default(),
             loaded_waits: Semaphore::new(slots::loaded_waits()),
+            reloads: Default::default(),
             suspects: Semaphore::new(1),
             throttles: Recent::keeping(0),
             folder_rules: Mutex::default(),

@@ -237,12 +237,10 @@ async fn run(handle: SessionHandle) {
         drop(work);
         match worked {
             Ok(None) => return,
-            Ok(Some(wait)) => {
-                match engine.stopping.run_until_cancelled(wait.unloaded(handle.log(), &engine.store)).await {
-                    Some(outcome) => admitted = outcome.map(Box::new),
-                    None => break None,
-                }
-            }
+            Ok(Some(wait)) => match engine.stopping.run_until_cancelled(wait.unloaded(handle.log(), engine)).await {
+                Some(outcome) => admitted = outcome.map(Box::new),
+                None => break None,
+            },
             Err(error) => break Some(error),
         }
     };

@@ -8,14 +8,15 @@ use std::time::Duration;
 
 use sprag_core::{Millis, ModelFacts, QUICK_RETRIES, Retry, Session, Turn, Waiter};
 use sprag_providers::ProviderError;
-use sprag_store::Store;
 
 use crate::clock;
+use crate::engine::Shared;
 use crate::log::SessionLog;
 use crate::throttle::{Admission, Throttle, Urgency};
 
 /// A first attempt that has been in line for this long is recorded as failed, so that front ends show why.
 const UNEXPLAINED_WAIT: Duration = Duration::from_secs(5);
+const RELOAD_GAP: Duration = Duration::from_millis(4);
 
 /// How a wait for a provider ends: the request may go, or another request has failed in its place.
 pub(crate) type Admitted = Result<Admission, ProviderError>;
@@ -52,22 +53,36 @@ impl Wait {
         })
     }
 
-    pub(crate) async fn unloaded(&self, log: &SessionLog, store: &Store) -> Option<Admitted> {
-        let mut watch = store.watch(&log.id);
+    pub(crate) async fn unloaded(&self, log: &SessionLog, engine: &Shared) -> Option<Admitted> {
+        let mut watch = engine.store.watch(&log.id);
         log.unload().await;
         let provider = async {
             let Some(wait) = &self.provider else { return pending().await };
-            Box::pin(wait.admitted_ignoring_failures(wait.unchanged_until)).await
+            let admitted = Box::pin(wait.admitted_ignoring_failures(wait.unchanged_until)).await;
+            if admitted.is_err() {
+                space_out(engine).await;
+            }
+            admitted
+        };
+        let ended = async {
+            clock::sleep_until(self.ends_at, clock::now()).await;
+            space_out(engine).await;
         };
         let admitted = tokio::select! {
             biased;
             () = watch.beyond(self.seq) => None,
-            () = clock::sleep_until(self.ends_at, clock::now()) => None,
+            () = ended => None,
             admitted = provider => Some(admitted),
         };
         log.keep_loaded();
         admitted
     }
+}
+
+/// One failure or one hour can end thousands of waits, whose sessions must not all be loaded at once.
+async fn space_out(engine: &Shared) {
+    let _next = engine.reloads.lock().await;
+    tokio::time::sleep(RELOAD_GAP).await;
 }
 
 impl ProviderWait {
