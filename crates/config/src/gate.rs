@@ -8,17 +8,18 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::field::{Field, Key};
-use crate::folders::Project;
+use crate::no_mistakes::{self, unknown_checks};
 use crate::sources::{self, Format, GATE_FILE, Layer, Source};
 use crate::trust::keys::{names_script, substitutes};
 use crate::trust::part::Reason;
 use crate::trust::parts::Parts;
-use crate::{ConfigError, Environment, file, jsonc};
+use crate::{ConfigError, Environment, jsonc};
 
 const MAX_FIXES: u64 = 10;
+const MAX_GATES: usize = 64;
+const MAX_GATE_NAME_BYTES: usize = 40;
 const MAX_RERUNS: u64 = 5;
 const MAX_SECONDS: f64 = 7.0 * 24.0 * 60.0 * 60.0;
 
@@ -63,6 +64,14 @@ pub struct GateSettings {
     pub test: Option<String>,
     pub lint: Option<String>,
     pub format: Option<String>,
+    /// Further checks. Those after the same step run in this order.
+    pub gates: Vec<ExtraGate>,
+    /// How often each of `gates`, by its name, is fixed unasked.
+    pub gate_fixes: BTreeMap<String, u32>,
+    /// Where `.no-mistakes.yaml` has a key that Sprag does not know, and that could demand a check.
+    pub unknown_checks: Vec<String>,
+    /// Patterns of the files that the gate's own commits must not change.
+    pub protected_paths: Vec<String>,
     /// In the order in which they are tried. Empty means the built-in engine.
     pub agents: Vec<String>,
     pub model: Option<String>,
@@ -74,12 +83,36 @@ pub struct GateSettings {
     pub path_instructions: Vec<PathInstructions>,
     pub review_instructions: Option<String>,
     pub document_instructions: Option<String>,
+    pub test_instructions: Option<String>,
     pub base_branch: Option<String>,
+    /// A path in the repository.
+    pub pr_template: Option<String>,
+    pub publish_intent: bool,
     pub no_ci: bool,
     pub ci: CiSettings,
     pub agent_timeout: Duration,
     pub command_timeout: Duration,
     pub warnings: Vec<String>,
+}
+
+/// A command that must pass, besides the steps.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ExtraGate {
+    pub name: String,
+    pub after: GateStep,
+    pub command: String,
+}
+
+impl ExtraGate {
+    /// The name under which a run shows [`GateSettings::unknown_checks`].
+    pub const UNKNOWN_KEYS: &str = "unknown-keys";
+}
+
+#[derive(Default)]
+struct GateEntry {
+    name: Option<String>,
+    after: Option<GateStep>,
+    command: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,6 +136,10 @@ impl Default for GateSettings {
             test: None,
             lint: None,
             format: None,
+            gates: Vec::new(),
+            gate_fixes: BTreeMap::new(),
+            unknown_checks: Vec::new(),
+            protected_paths: Vec::new(),
             agents: Vec::new(),
             model: None,
             models: BTreeMap::new(),
@@ -112,7 +149,10 @@ impl Default for GateSettings {
             path_instructions: Vec::new(),
             review_instructions: None,
             document_instructions: None,
+            test_instructions: None,
             base_branch: None,
+            pr_template: None,
+            publish_intent: true,
             no_ci: false,
             ci: CiSettings { poll: Duration::from_secs(15), first_check: minutes(5), timeout: minutes(360), reruns: 0 },
             agent_timeout: minutes(30),
@@ -124,13 +164,16 @@ impl Default for GateSettings {
 
 const KEYS: &[Key<GateSettings>] = &[
     ("commands", |gate, field| merge(gate, field, COMMANDS)),
+    ("gates", add_gates),
+    ("protected_paths", |gate, field| field.list(pattern).map(|patterns| gate.protected_paths.extend(patterns))),
     ("agent", |gate, field| agents(field).map(|agents| gate.agents = agents)),
     ("model", |gate, field| field.optional_text().map(|model| gate.model = model)),
     ("models", |gate, field| by_step(&mut gate.models, field, |field| field.text())),
     ("effort", |gate, field| field.optional_text().map(|effort| gate.effort = effort)),
-    ("auto_fix", |gate, field| by_step(&mut gate.auto_fix, field, |field| at_most(field, MAX_FIXES))),
+    ("auto_fix", auto_fix),
     ("ignore_patterns", |gate, field| field.list(pattern).map(|patterns| gate.ignore_patterns = patterns)),
     ("review", |gate, field| merge(gate, field, REVIEW)),
+    ("test", |gate, field| merge(gate, field, TEST)),
     ("document", |gate, field| merge(gate, field, DOCUMENT)),
     ("pr", |gate, field| merge(gate, field, PR)),
     ("no_ci", |gate, field| field.boolean().map(|no_ci| gate.no_ci = no_ci)),
@@ -143,6 +186,13 @@ const COMMANDS: &[Key<GateSettings>] = &[
     ("lint", |gate, field| command(field).map(|command| gate.lint = command)),
     ("format", |gate, field| command(field).map(|command| gate.format = command)),
 ];
+const GATE: &[Key<GateEntry>] = &[
+    ("name", |entry, field| gate_name(field).map(|name| entry.name = Some(name))),
+    ("after", |entry, field| step_before_push(field).map(|step| entry.after = Some(step))),
+    ("command", |entry, field| command(field).map(|command| entry.command = command)),
+];
+const TEST: &[Key<GateSettings>] =
+    &[("instructions", |gate, field| field.optional_text().map(|text| gate.test_instructions = text))];
 const REVIEW: &[Key<GateSettings>] = &[
     ("instructions", |gate, field| field.optional_text().map(|text| gate.review_instructions = text)),
     ("path_instructions", |gate, field| field.list(path_instructions).map(|list| gate.path_instructions = list)),
@@ -153,8 +203,11 @@ const PATH_INSTRUCTIONS: &[Key<PathInstructions>] = &[
 ];
 const DOCUMENT: &[Key<GateSettings>] =
     &[("instructions", |gate, field| field.optional_text().map(|text| gate.document_instructions = text))];
-const PR: &[Key<GateSettings>] =
-    &[("base_branch", |gate, field| field.optional_text().map(|branch| gate.base_branch = branch))];
+const PR: &[Key<GateSettings>] = &[
+    ("base_branch", |gate, field| field.optional_text().map(|branch| gate.base_branch = branch)),
+    ("template", |gate, field| path_in_repository(field).map(|path| gate.pr_template = path)),
+    ("publish_intent", |gate, field| field.boolean().map(|publish| gate.publish_intent = publish)),
+];
 const CI: &[Key<CiSettings>] = &[
     ("poll_seconds", |ci, field| seconds(field).map(|time| ci.poll = time)),
     ("first_check_seconds", |ci, field| seconds(field).map(|time| ci.first_check = time)),
@@ -184,9 +237,13 @@ impl GateSettings {
                     parts.add_field(&field, Reason::Substitutes);
                 }
             }
-            merge(&mut gate, field, KEYS)
+            merge(&mut gate, field, KEYS)?;
+            if field.source.format == Format::Yaml {
+                gate.unknown_checks = all_unknown_checks(field)?;
+            }
+            Ok::<_, ConfigError>(())
         };
-        if let Some(source) = yaml_source(&yaml, project)?
+        if let Some(source) = no_mistakes::source(&yaml, project)?
             && let Some(node) = jsonc::parse(&source.name, &source.text)?
         {
             merge_and_review(&Field::root(&node, &source, env, &warnings))?;
@@ -203,13 +260,95 @@ impl GateSettings {
     }
 }
 
-/// A misspelled key would silently drop a check. The YAML file has another program's keys too, so there it only warns.
+/// A misspelled key would silently drop a check. The YAML file has another program's keys too, so there it warns,
+/// and [`all_unknown_checks`] picks those that hold a run.
 fn merge<T>(target: &mut T, field: &Field, keys: &[Key<T>]) -> Result<(), ConfigError> {
     if field.source.format == Format::Yaml {
         field.merge_every_key(target, keys)
     } else {
         field.merge_strictly(target, keys)
     }
+}
+
+fn all_unknown_checks(root: &Field) -> Result<Vec<String>, ConfigError> {
+    let mut found = unknown_checks(root, KEYS)?;
+    for (key, field) in root.properties()? {
+        found.extend(match key {
+            "commands" => unknown_checks(&field, COMMANDS)?,
+            "gates" => field.list(|entry| unknown_checks(entry, GATE))?.concat(),
+            "review" => unknown_checks(&field, REVIEW)?,
+            "test" => unknown_checks(&field, TEST)?,
+            "document" => unknown_checks(&field, DOCUMENT)?,
+            "ci" => unknown_checks(&field, CI)?,
+            _ => continue,
+        });
+    }
+    Ok(found)
+}
+
+/// A later source replaces only the gates that it names, so that a user's own list drops none of a project's.
+fn add_gates(settings: &mut GateSettings, field: &Field) -> Result<(), ConfigError> {
+    let gates = field.list(extra_gate)?;
+    settings.gates.retain(|old| gates.iter().all(|new| new.name != old.name));
+    for gate in gates {
+        if settings.gates.iter().any(|other| other.name == gate.name) {
+            return Err(field.mistake(format!("two gates are called {}; rename one", gate.name)));
+        }
+        if settings.gates.len() == MAX_GATES {
+            return Err(field.mistake(format!("there are over {MAX_GATES} gates; join some into one command")));
+        }
+        settings.gates.push(gate);
+    }
+    Ok(())
+}
+
+fn extra_gate(field: &Field) -> Result<ExtraGate, ConfigError> {
+    let mut entry = GateEntry::default();
+    merge(&mut entry, field, GATE)?;
+    match entry {
+        GateEntry { name: Some(name), after: Some(after), command: Some(command) } => {
+            Ok(ExtraGate { name, after, command })
+        }
+        _ => Err(field.mistake("give each gate a `name`, the step that it comes `after`, and a `command`")),
+    }
+}
+
+/// It begins the ids of the gate's findings, as a step's name does.
+fn gate_name(field: &Field) -> Result<String, ConfigError> {
+    let wanted = format!("up to {MAX_GATE_NAME_BYTES} lowercase letters, digits and hyphens, and not a step's name");
+    field.parse(&wanted, |name| {
+        let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        let is_taken = name.parse::<GateStep>().is_ok() || name == ExtraGate::UNKNOWN_KEYS;
+        let fits = (1..=MAX_GATE_NAME_BYTES).contains(&name.len()) && !name.starts_with('-');
+        (is_plain && fits && !is_taken).then(|| name.into())
+    })
+}
+
+fn step_before_push(field: &Field) -> Result<GateStep, ConfigError> {
+    field.parse("rebase, review, test, document or lint", |name| name.parse().ok().filter(|it| *it < GateStep::Push))
+}
+
+fn path_in_repository(field: &Field) -> Result<Option<String>, ConfigError> {
+    field.parse("a path from the repository's root, such as .github/pull_request_template.md", |path| {
+        let is_inside = !path.starts_with('/') && path.split('/').all(|part| part != "..");
+        is_inside.then(|| (!path.is_empty()).then(|| path.trim_start_matches("./").into()))
+    })
+}
+
+fn auto_fix(settings: &mut GateSettings, field: &Field) -> Result<(), ConfigError> {
+    for (name, field) in field.properties()? {
+        match name.parse::<GateStep>() {
+            Ok(step) => drop(settings.auto_fix.insert(step, at_most(&field, MAX_FIXES)?)),
+            Err(_) if name == "gates" => {
+                for (name, field) in field.properties()? {
+                    settings.gate_fixes.insert(name.into(), at_most(&field, MAX_FIXES)?);
+                }
+            }
+            Err(problem) if field.source.format == Format::Yaml => field.warn(&problem),
+            Err(problem) => return Err(field.mistake(problem)),
+        }
+    }
+    Ok(())
 }
 
 fn agents(field: &Field) -> Result<Vec<String>, ConfigError> {
@@ -254,39 +393,4 @@ fn seconds(field: &Field) -> Result<Duration, ConfigError> {
     let wanted = "a number of seconds, above zero and at most a week";
     let seconds = Some(field.number(wanted)?).filter(|seconds| *seconds > 0.0 && *seconds <= MAX_SECONDS);
     seconds.map(Duration::from_secs_f64).ok_or_else(|| field.expected(wanted))
-}
-
-/// The file as JSON with each top-level key on its original line, so that messages point to the right place.
-fn yaml_source(path: &Path, project: Project) -> Result<Option<Source>, ConfigError> {
-    let yaml = match file::read_text(path).map_err(ConfigError::unreadable(path)) {
-        Err(error) if error.is_missing_file() => return Ok(None),
-        yaml => yaml?,
-    };
-    let name = path.display().to_string();
-    let mistake = |problem: String| ConfigError::Mistake { location: name.clone(), problem };
-    let keys = match serde_saphyr::from_str(&yaml).map(without_nulls) {
-        Ok(Value::Object(keys)) => keys,
-        Ok(Value::Null) => return Ok(None),
-        Ok(_) => return Err(mistake("write keys with their values, such as `commands:`".into())),
-        Err(error) => return Err(mistake(format!("this is not valid YAML: {error}"))),
-    };
-    let (mut text, mut line) = (String::from("{"), 0);
-    for (key, value) in keys {
-        let at = yaml.lines().position(|it| it.starts_with(&format!("{key}:"))).unwrap_or(line).max(line);
-        text += &format!("{}{}:{value},", "\n".repeat(at - line), Value::from(key));
-        line = at;
-    }
-    Ok(Some(Source {
-        name,
-        text: text + "}",
-        folder: Default::default(),
-        format: Format::Yaml,
-        project: Some(project),
-    }))
-}
-
-/// A key with nothing under it, or only comments, is unset.
-fn without_nulls(value: Value) -> Value {
-    let Value::Object(keys) = value else { return value };
-    keys.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, without_nulls(value))).collect()
 }

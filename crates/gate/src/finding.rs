@@ -12,6 +12,9 @@ pub struct Finding {
     /// Such as `review-2`. It stays the same through every round, and into the branch's next run.
     pub id: String,
     pub step: Step,
+    /// The gate after `step` that reported it, if the step itself did not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<String>,
     #[serde(flatten)]
     pub details: FindingDetails,
     pub source: Source,
@@ -88,6 +91,10 @@ impl FindingDetails {
 }
 
 impl Finding {
+    pub(crate) fn belongs_to(&self, step: Step, gate: &Option<String>) -> bool {
+        self.step == step && self.gate == *gate
+    }
+
     pub fn is_open(&self) -> bool {
         self.state == FindingState::Open
     }

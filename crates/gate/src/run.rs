@@ -1,5 +1,7 @@
 //! A run: one push on its way to origin. Its JSON is the stored format, and what `status --json` prints.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use sprag_core::{Millis, Usage};
 use sprag_git::Commit;
@@ -27,6 +29,9 @@ pub struct Run {
     pub delivered: Option<Commit>,
     pub options: Options,
     pub steps: Vec<StepRecord>,
+    /// The further checks that the settings demand.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<StepRecord>,
     pub findings: Vec<Finding>,
     /// One line for each commit that the gate added.
     pub fixes: Vec<String>,
@@ -57,7 +62,11 @@ pub struct Options {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepRecord {
+    /// For a gate, the step that it follows.
     pub name: Step,
+    /// A gate's own name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<String>,
     pub state: StepState,
     pub note: Option<String>,
     /// The commit that it last checked.
@@ -101,6 +110,12 @@ pub(crate) struct WorkerState {
     pub(crate) written: Vec<Commit>,
     /// The last head that came out of the format command.
     pub(crate) formatted: Option<Commit>,
+    /// The commands that the agent has named. They stay through fixes, so that a failing one is not swapped for another.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) named_commands: BTreeMap<Step, String>,
+    /// This step's command has just passed on this commit, and the agent's part of the step is next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) command_passed: Option<(Step, Commit)>,
     /// What the fixer is to work on next.
     #[serde(rename = "order")]
     pub(crate) fix_request: Option<FixRequest>,
@@ -136,6 +151,17 @@ impl Options {
     }
 }
 
+impl StepRecord {
+    /// The name of the step, or of the gate.
+    pub fn label(&self) -> String {
+        self.gate.clone().unwrap_or_else(|| self.name.to_string())
+    }
+
+    fn is_current(&self) -> bool {
+        matches!(self.state, StepState::Running | StepState::Fixing | StepState::Waiting | StepState::Failed)
+    }
+}
+
 impl State {
     pub fn is_over(self) -> bool {
         !matches!(self, Self::Running | Self::Waiting)
@@ -150,7 +176,7 @@ impl Run {
             let is_skipped = (options.skip.contains(&name) && name != Step::Rebase)
                 || (name > Step::Push && options.skip.iter().any(|step| (Step::Push..name).contains(step)));
             let state = if is_skipped { StepState::Skipped } else { StepState::Pending };
-            StepRecord { name, state, note: is_skipped.then(|| "as asked".into()), commit: None, fixes: 0 }
+            StepRecord { name, gate: None, state, note: is_skipped.then(|| "as asked".into()), commit: None, fixes: 0 }
         };
         // A run can pass with a finding open, by skipping its step.
         let has_passed = previous.is_some_and(|run| run.state == State::Passed);
@@ -167,6 +193,7 @@ impl Run {
             head: pushed.into(),
             delivered: None,
             steps: Step::ALL.map(progress).into(),
+            gates: Vec::new(),
             options,
             findings: carried.cloned().collect(),
             fixes: Vec::new(),
@@ -181,18 +208,32 @@ impl Run {
         &self.steps[step as usize]
     }
 
+    /// The record of the gate after `step` while the run is at one, and otherwise the step's own.
     pub(crate) fn step_mut(&mut self, step: Step) -> &mut StepRecord {
-        &mut self.steps[step as usize]
+        let gate = self.gates.iter_mut().find(|gate| gate.name == step && gate.is_current());
+        gate.unwrap_or(&mut self.steps[step as usize])
     }
 
-    /// The step that it is at, or stopped at.
+    /// The steps and the gates, in the order in which they run.
+    pub fn records(&self) -> impl Iterator<Item = &StepRecord> {
+        let gates_after = |step: Step| self.gates.iter().filter(move |gate| gate.name == step);
+        self.steps.iter().flat_map(move |step| std::iter::once(step).chain(gates_after(step.name)))
+    }
+
+    /// The step or gate that it is at, or stopped at.
     pub fn current(&self) -> Option<&StepRecord> {
-        use StepState::{Failed, Fixing, Running, Waiting};
-        self.steps.iter().find(|step| matches!(step.state, Running | Fixing | Waiting | Failed))
+        self.records().find(|record| record.is_current())
     }
 
+    /// The name of the gate that it is at.
+    pub(crate) fn current_gate(&self) -> Option<String> {
+        self.current()?.gate.clone()
+    }
+
+    /// Those of the gate after `step` while the run is at one, and otherwise the step's own.
     pub fn open_findings(&self, step: Step) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(move |finding| finding.step == step && finding.is_open())
+        let gate = self.current_gate();
+        self.findings.iter().filter(move |finding| finding.belongs_to(step, &gate) && finding.is_open())
     }
 
     /// It made commits that origin never got.

@@ -1,12 +1,13 @@
 //! How a run moves from one state to the next. Knows nothing of git, processes or files.
 
+use sprag_config::ExtraGate;
 use sprag_git::{Commit, short};
 
 use crate::error::refuse;
 use crate::run::FixRequest;
-use crate::{Action, Error, Finding, FindingDetails, FindingState, Run, Source, State, Step, StepState};
+use crate::{Action, Error, Finding, FindingDetails, FindingState, Run, Source, State, Step, StepRecord, StepState};
 
-/// Each of these must have checked exactly the commit that is pushed.
+/// Each of these, and each further gate, must have checked exactly the commit that is pushed.
 const CHECKING_STEPS: [Step; 3] = [Step::Review, Step::Test, Step::Lint];
 /// How often a run goes back to the rebase because origin moved, before it asks.
 const MAX_RESTARTS: u32 = 3;
@@ -53,19 +54,34 @@ impl Run {
         if self.state != State::Running || self.current().is_some() {
             return;
         }
-        let due = |run: &Self| run.steps.iter().find(|step| step.state == StepState::Pending).map(|step| step.name);
-        if due(self).is_none_or(|step| step >= Step::Push) {
-            for step in self.steps.iter_mut().filter(|step| CHECKING_STEPS.contains(&step.name)) {
+        let due = |run: &Self| run.records().find(|it| it.state == StepState::Pending).map(|it| (it.name, it.label()));
+        if due(self).is_none_or(|(step, _)| step >= Step::Push) {
+            let steps = self.steps.iter_mut().filter(|step| CHECKING_STEPS.contains(&step.name));
+            let gates = self.gates.iter_mut().filter(|it| it.gate.as_deref() != Some(ExtraGate::UNKNOWN_KEYS));
+            for step in steps.chain(gates) {
                 if step.state != StepState::Skipped && step.commit.as_ref() != Some(&self.head) {
                     step.state = StepState::Pending;
                 }
             }
         }
         match (due(self), &self.delivered) {
-            (Some(step), _) => self.step_mut(step).state = StepState::Running,
+            (Some((_, label)), _) => {
+                let due = self.steps.iter_mut().chain(&mut self.gates).filter(|it| it.label() == label);
+                due.for_each(|record| record.state = StepState::Running);
+            }
             (None, Some(commit)) => self.end(State::Passed, format!("origin has {}", short(commit))),
             (None, None) => self.end(State::Passed, "nothing was pushed"),
         }
+    }
+
+    /// Makes these its gates, each after its step. One that it has already keeps its progress.
+    pub(crate) fn set_gates<'a>(&mut self, gates: impl Iterator<Item = (Step, &'a str)>) {
+        let record = |(name, gate): (Step, &str)| {
+            let gate = Some(gate.to_owned());
+            let known = self.gates.iter().find(|it| it.name == name && it.gate == gate).cloned();
+            known.unwrap_or(StepRecord { name, gate, state: StepState::Pending, note: None, commit: None, fixes: 0 })
+        };
+        self.gates = gates.map(record).collect();
     }
 
     /// `auto_fixes` is how often the step may call the fixer unasked.
@@ -80,7 +96,7 @@ impl Run {
             StepResult::NothingToPush(why) => {
                 self.replace_findings(step, Source::Check, Vec::new());
                 self.step_mut(step).state = StepState::Passed;
-                let due = self.steps.iter_mut().filter(|step| step.state == StepState::Pending);
+                let due = self.steps.iter_mut().chain(&mut self.gates).filter(|it| it.state == StepState::Pending);
                 due.for_each(|step| step.state = StepState::Skipped);
                 return self.end(State::Passed, why);
             }
@@ -115,7 +131,7 @@ impl Run {
             blocking().filter(|it| it.details.action == Action::AutoFix).map(|it| it.id.clone()).collect();
         if blocking().next().is_none() {
             self.settle(step, StepState::Passed, note);
-        } else if !fixable.is_empty() && self.step(step).fixes < auto_fixes {
+        } else if !fixable.is_empty() && self.step_mut(step).fixes < auto_fixes {
             self.request_fix(step, FixRequest { findings: fixable, note: None });
         } else {
             self.wait_for_decision(step);
@@ -147,7 +163,7 @@ impl Run {
             Decision::Approve | Decision::Skip if step == Step::Push => {
                 return refuse("the push has not happened; answer retry or abort");
             }
-            Decision::Skip if step == Step::Review => {
+            Decision::Skip if step == Step::Review && self.current_gate().is_none() => {
                 return refuse("review cannot be skipped; answer approve to let this commit pass");
             }
             Decision::Approve | Decision::Skip => {
@@ -163,7 +179,12 @@ impl Run {
                     self.request_fix(step, FixRequest { findings, note });
                 }
             }
-            Decision::Retry => (self.step_mut(step).state, self.worker_state.restarts) = (StepState::Running, 0),
+            Decision::Retry => {
+                if self.current_gate().is_none() {
+                    self.worker_state.named_commands.remove(&step);
+                }
+                (self.step_mut(step).state, self.worker_state.restarts) = (StepState::Running, 0);
+            }
             Decision::Abort => {
                 self.end(State::Cancelled, "aborted");
                 return Ok(());
@@ -222,6 +243,8 @@ impl Run {
     fn restart_from_rebase(&mut self) {
         self.worker_state.restarts += 1;
         (self.worker_state.origin, self.worker_state.includes_origin) = (None, false);
+        // The settings are read again, and may have changed.
+        self.gates.clear();
         self.reopen(&[Step::Rebase, Step::Push, Step::Pr, Step::Ci]);
     }
 
@@ -240,24 +263,25 @@ impl Run {
     }
 
     fn raise(&mut self, step: Step, source: Source, details: FindingDetails) {
-        let commit = self.head.clone();
-        match self.findings.iter_mut().find(|it| it.step == step && it.details.is_same_as(&details)) {
+        let (commit, gate) = (self.head.clone(), self.current_gate());
+        match self.findings.iter_mut().find(|it| it.belongs_to(step, &gate) && it.details.is_same_as(&details)) {
             // A person has dismissed this finding already. A command that fails again may do so for a new reason.
             Some(known) if known.state == FindingState::Dismissed && source == Source::Agent => {}
             // A blocking finding stays blocking, even if it is reported again as a note.
             Some(known) if known.blocks() => known.commit = commit,
             Some(known) => (known.details, known.state, known.commit) = (details, FindingState::Open, commit),
             None => {
-                let ids = self.findings.iter().filter(|it| it.step == step);
+                let ids = self.findings.iter().filter(|it| it.belongs_to(step, &gate));
                 let last = ids.filter_map(|it| it.id.rsplit('-').next()?.parse::<u32>().ok()).max().unwrap_or(0);
-                let id = format!("{step}-{}", last + 1);
-                self.findings.push(Finding { id, step, details, source, state: FindingState::Open, commit });
+                let id = format!("{}-{}", self.step_mut(step).label(), last + 1);
+                self.findings.push(Finding { id, step, gate, details, source, state: FindingState::Open, commit });
             }
         }
     }
 
     fn close(&mut self, step: Step, state: FindingState, is_meant: impl Fn(&Finding) -> bool) {
-        let meant = self.findings.iter_mut().filter(|it| it.step == step && it.is_open() && is_meant(it));
+        let gate = self.current_gate();
+        let meant = self.findings.iter_mut().filter(|it| it.belongs_to(step, &gate) && it.is_open() && is_meant(it));
         meant.for_each(|finding| finding.state = state);
     }
 }

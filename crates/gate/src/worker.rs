@@ -142,9 +142,12 @@ impl Worker<'_> {
         while self.run.state == State::Running && !self.cancel.is_cancelled() {
             self.claim.save(self.run)?;
             let Some((step, state)) = self.run.current().map(|step| (step.name, step.state)) else { break };
+            let (gate, before) = (self.run.current_gate(), (self.run.head.clone(), self.run.fixes.len()));
             let mut outcome = match (step, state) {
-                (Step::Rebase, _) => self.rebase().await?,
+                (Step::Rebase, _) if gate.is_none() => self.rebase().await?,
                 (_, StepState::Fixing) => self.fix(step).await?,
+                (Step::Rebase, _) => self.extra_gate(step).await?,
+                _ if gate.is_some() => self.extra_gate(step).await?,
                 (Step::Review, _) => self.review().await?,
                 (Step::Test, _) => self.test().await?,
                 (Step::Document, _) => self.document().await?,
@@ -153,6 +156,9 @@ impl Worker<'_> {
                 (Step::Pr, _) => self.publish().await?,
                 (Step::Ci, _) => self.watch_checks().await?,
             };
+            if let Some(refusal) = self.drop_protected_changes(step, before).await? {
+                outcome = refusal;
+            }
             if self.cancel.is_cancelled() {
                 break;
             }
@@ -160,7 +166,8 @@ impl Worker<'_> {
                 self.run.conclude_fix(step);
             }
             outcome.hide(&self.mask());
-            self.run.conclude(step, outcome, self.settings.auto_fix.get(&step).copied().unwrap_or(0));
+            let auto_fixes = gate.map_or(self.settings.auto_fix.get(&step), |it| self.settings.gate_fixes.get(&it));
+            self.run.conclude(step, outcome, auto_fixes.copied().unwrap_or(0));
             (self.run.worker_state.serial, self.run.worker_state.workers) = (self.run.worker_state.serial + 1, 0);
             self.run.advance();
         }
@@ -199,6 +206,7 @@ impl Worker<'_> {
         for warning in &self.settings.warnings {
             self.log(Step::Rebase, &format!("warning: {}", on_default_branch(warning, &folder)));
         }
+        self.plan_gates();
         let agents: Result<Vec<Agent>, _> = self.settings.agents.iter().map(|name| name.parse()).collect();
         let agents = agents.map_err(Error::Agent)?;
         if agents.iter().any(|agent| !matches!(agent, Agent::BuiltIn)) {

@@ -29,7 +29,7 @@ impl Description {
     pub(super) fn written_into(&self, body: &str) -> String {
         let (before, after) = match our_part(body) {
             Some(ours) => (body[..ours.start].to_owned(), &body[ours.end..]),
-            None if body.is_empty() => (String::new(), ""),
+            None if body.is_empty() => (self.opening.as_ref().map(|it| format!("{it}\n\n")).unwrap_or_default(), ""),
             None => (format!("{body}\n\n"), ""),
         };
         let head: String = self.head.chars().filter(char::is_ascii_hexdigit).collect();
@@ -59,6 +59,33 @@ impl Description {
         }
         sections.into_iter().filter(|(_, block)| !block.is_empty()).map(|(heading, block)| heading + &block).collect()
     }
+}
+
+/// An agent's version of the project's template. It has to stay Markdown, so the lines that the agent wrote are kept
+/// from holding HTML, an image, a marker or a quick action. If it has ignored the template, its text goes below that.
+pub(crate) fn filled_template(template: &str, filled: &str) -> String {
+    let own: Vec<_> = template.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+    let mut filled = neutralize(&plain(filled));
+    filled.truncate(filled.floor_char_boundary(BODY_BYTES / 2));
+    let defuse = |line: &str| {
+        if own.contains(&line.trim_end()) {
+            return line.to_owned();
+        }
+        let start = if line.starts_with('/') { WORD_JOINER.to_string() } else { String::new() };
+        start + &line.replace('<', &format!("<{WORD_JOINER}")).replace("![", &format!("!{WORD_JOINER}["))
+    };
+    let mut text = filled.lines().map(defuse).collect::<Vec<_>>().join("\n");
+    let headings: Vec<_> = own.iter().filter(|line| line.starts_with('#')).collect();
+    if text.trim().is_empty() || !headings.is_empty() && !headings.iter().any(|it| filled.contains(**it)) {
+        text = format!("{}\n\n{text}", template.trim_end());
+    }
+    // An open code block would swallow our part.
+    for fence in ["```", "~~~"] {
+        if text.lines().filter(|line| line.starts_with(fence)).count() % 2 == 1 {
+            text += &format!("\n{fence}");
+        }
+    }
+    text.trim().into()
 }
 
 /// From a start marker to the next end marker. If a person deleted one of a pair, the text by the other is theirs.
@@ -111,7 +138,7 @@ mod tests {
 
     fn saying(text: &str) -> Description {
         let sections = vec![("Intent", text.into()), ("Empty", " \n".into()), ("Tests", "passed".into())];
-        Description { title: text.into(), head: "abc123".into(), sections }
+        Description { title: text.into(), head: "abc123".into(), opening: None, sections }
     }
 
     #[test]

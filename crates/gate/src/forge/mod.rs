@@ -19,6 +19,7 @@ use sprag_engine::Environment;
 
 use self::api::{Api, encode};
 use self::cli::Cli;
+pub(crate) use self::description::filled_template;
 use self::remote::RemoteUrl;
 
 pub(crate) struct Forge {
@@ -44,6 +45,8 @@ pub(crate) struct Description {
     pub title: String,
     /// The checked commit.
     pub head: String,
+    /// The filled-in template, for a pull request that has no text yet. From then on it is the author's.
+    pub opening: Option<String>,
     /// Headings, each with untrusted plain text.
     pub sections: Vec<(&'static str, String)>,
 }
@@ -100,6 +103,20 @@ impl Forge {
         Err(ForgeError::Absent(format!("no forge at {host}: {}", reasons.join(", and "))))
     }
 
+    async fn open_pull(&self, branch: &str, base: &str) -> Result<Option<OpenPull>, ForgeError> {
+        let open = match self.kind {
+            Kind::GitHub => github::list(self, branch).await?,
+            Kind::GitLab => gitlab::list(self, branch).await?,
+        };
+        // One that a person has pointed at another base is still this branch's.
+        Ok(open.into_iter().min_by_key(|listed| listed.base != base))
+    }
+
+    /// Whether the branch has an open pull request with any text.
+    pub(crate) async fn is_described(&self, branch: &str, base: &str) -> Result<bool, ForgeError> {
+        Ok(self.open_pull(branch, base).await?.is_some_and(|listed| !listed.body.is_empty()))
+    }
+
     /// Opens the branch's pull request, or renews our part of the one that is open. Safe to repeat.
     pub(crate) async fn publish(
         &self,
@@ -107,12 +124,7 @@ impl Forge {
         base: &str,
         description: &Description,
     ) -> Result<PullRequest, ForgeError> {
-        let open = match self.kind {
-            Kind::GitHub => github::list(self, branch).await?,
-            Kind::GitLab => gitlab::list(self, branch).await?,
-        };
-        // One that a person has pointed at another base is still this branch's.
-        let Some(listed) = open.into_iter().min_by_key(|listed| listed.base != base) else {
+        let Some(listed) = self.open_pull(branch, base).await? else {
             let (title, body) = (description.title_or(branch), description.written_into(""));
             return match self.kind {
                 Kind::GitHub => github::create(self, branch, base, &title, &body).await,

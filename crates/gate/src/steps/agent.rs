@@ -22,7 +22,7 @@ const REPORTING: &str = "Report each problem once. Severity: error if it is wron
     if it needs their judgement, no-op for a note. No findings is a good answer for a good change.";
 
 /// The agent's answer, or else the step's result when there is none.
-type Answered<T> = Result<Result<T, StepResult>, Error>;
+pub(super) type Answered<T> = Result<Result<T, StepResult>, Error>;
 
 #[derive(Deserialize)]
 struct Review {
@@ -119,8 +119,9 @@ impl Worker<'_> {
         let findings = list("The findings:", self.run.findings.iter().filter(chosen));
         let fork = self.fork_point().await?;
         let files = Self::describe_files(&fork, &self.gate.git.differing(&fork, &self.run.head).await?);
+        let name = self.run.current_gate().unwrap_or_else(|| step.to_string());
         let task = format!(
-            "Fix what the {step} step found, at its cause, with the smallest change that keeps the author's intent. Never \
+            "Fix what the {name} step found, at its cause, with the smallest change that keeps the author's intent. Never \
              weaken, skip or delete a test or a check to make it pass. Remove any scratch file that you make."
         );
         let key = self.key();
@@ -140,7 +141,7 @@ impl Worker<'_> {
         Ok(self.ask::<Fix>(Step::Rebase, key, had_begun, &[&task], fix_schema()).await?.map(drop))
     }
 
-    async fn ask<T: DeserializeOwned>(
+    pub(super) async fn ask<T: DeserializeOwned>(
         &mut self,
         step: Step,
         key: &str,
@@ -149,12 +150,14 @@ impl Worker<'_> {
         schema: Value,
     ) -> Answered<T> {
         let quote = |label: &str, text: Option<&String>| text.map(|it| format!("{label}\n{it}")).unwrap_or_default();
-        let intent = quote("The author's intent:", self.run.options.intent.as_ref());
+        let intent = self.run.options.intent.as_ref().filter(|_| step != Step::Pr || self.settings.publish_intent);
+        let intent = quote("The author's intent:", intent);
         let note = quote(
             "The author adds:",
             self.run.worker_state.fix_request.as_ref().and_then(|fix_request| fix_request.note.as_ref()),
         );
-        let parts = [&[SITUATION, &intent], parts, &[&note]].concat();
+        let protected = self.protected_paths_notice();
+        let parts = [&[SITUATION, &intent, &protected], parts, &[&note]].concat();
         let task = Task {
             prompt: self.mask().masked(&parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n")),
             directory: self.checkout.path().into(),

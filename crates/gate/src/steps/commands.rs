@@ -1,4 +1,4 @@
-//! The steps that run the project's own commands: test and lint. Without a command, the agent finds one.
+//! The steps that run the project's own commands: test and lint. Without a command, the agent names one.
 
 use sprag_engine::Settings;
 use sprag_git::Stage;
@@ -7,19 +7,17 @@ use sprag_tools::{Runner, Script};
 
 use crate::transition::StepResult;
 use crate::worker::{Worker, id_in, obstacle, session_of};
-use crate::{Action, Error, FindingDetails, Step};
+use crate::{Action, Error, FindingDetails, Source, Step};
 
-const TEST: &str = "Find out how this project is tested, and run the tests that bear on this change. Report each \
-    failure as a finding. If the project has no tests, say so in the summary. Change no file.";
-const LINT: &str = "Find the linters and format checks that this project has set up, and run them on the changed \
-    files. Report what they object to as findings. If it has none, say so in the summary. Change no file.";
+const FOLLOW_UP: &str = "Sprag has run the command below on this commit, and it passed, so do not run it again. Check \
+    what else is asked for here, and report what fails as findings. Change no file.";
 const BLOCKED: &str = "The sandbox may have blocked it. Allow more with sandbox.writable, sandbox.readable or \
     sandbox.env in your settings.";
 const TAIL_BYTES: usize = 16 << 10;
 
 impl Worker<'_> {
     pub(crate) async fn test(&mut self) -> Result<StepResult, Error> {
-        self.check(Step::Test, self.settings.test.clone(), TEST).await
+        self.check(Step::Test, self.settings.test.clone(), self.settings.test_instructions.clone()).await
     }
 
     pub(crate) async fn lint(&mut self) -> Result<StepResult, Error> {
@@ -33,16 +31,39 @@ impl Worker<'_> {
             self.run.worker_state.formatted = Some(self.run.head.clone());
             return Ok(StepResult::Unfinished);
         }
-        self.check(Step::Lint, self.settings.lint.clone(), LINT).await
+        self.check(Step::Lint, self.settings.lint.clone(), None).await
     }
 
-    async fn check(&mut self, step: Step, command: Option<String>, task: &str) -> Result<StepResult, Error> {
-        if let Some(command) = command {
-            return self.execute(step, &command).await;
+    /// Only the command's exit status can pass the step. An agent that follows `instructions` can only add findings.
+    async fn check(
+        &mut self,
+        step: Step,
+        configured: Option<String>,
+        instructions: Option<String>,
+    ) -> Result<StepResult, Error> {
+        let instructions = instructions.map(|it| format!("The project's instructions:\n{it}")).unwrap_or_default();
+        let named = self.run.worker_state.named_commands.get(&step).filter(|_| configured.is_none()).cloned();
+        let note = named.as_ref().map(|command| format!("`{command}`, named by the agent"));
+        let Some(command) = configured.or(named) else { return self.name_command(step, &instructions).await };
+        let this = Some((step, self.run.head.clone()));
+        if self.run.worker_state.command_passed.take() != this {
+            let has_opinions = self.run.open_findings(step).any(|finding| finding.source == Source::Agent);
+            return Ok(match self.execute(step, &command).await? {
+                StepResult::Passed(_) if instructions.is_empty() && !has_opinions => StepResult::Passed(note),
+                StepResult::Passed(_) => {
+                    self.run.worker_state.command_passed = this;
+                    StepResult::Unfinished
+                }
+                outcome => outcome,
+            });
         }
         let fork = self.fork_point().await?;
-        let files = self.gate.git.differing(&fork, &self.run.head).await?;
-        self.ask_for_findings(step, &[task, &Self::describe_files(&fork, &files)]).await
+        let files = Self::describe_files(&fork, &self.gate.git.differing(&fork, &self.run.head).await?);
+        let mut outcome = self.ask_for_findings(step, &[FOLLOW_UP, &command, &instructions, &files]).await?;
+        if let StepResult::Reviewed { summary, .. } = &mut outcome {
+            *summary = note.or(summary.take());
+        }
+        Ok(outcome)
     }
 
     fn runner(&self) -> Result<Runner, Error> {
@@ -53,7 +74,7 @@ impl Worker<'_> {
     }
 
     /// Its supervisor outlives the worker, so the next worker collects the result instead of running it again.
-    async fn execute(&self, step: Step, command: &str) -> Result<StepResult, Error> {
+    pub(super) async fn execute(&self, step: Step, command: &str) -> Result<StepResult, Error> {
         let (key, session) = (self.key(), session_of(self.run)?);
         let call = id_in(self.run, &key)?;
         // The checkout's note of the reset outlasts a lost record, so the command cannot start a second time.

@@ -43,7 +43,18 @@ impl Worker<'_> {
             Err(ForgeError::Absent(why)) => return Ok(StepResult::Skipped(why)),
             Err(error) => return Ok(obstacle(error)),
         };
-        Ok(match forge.publish(&self.run.branch, &base, &self.describe(&fork).await?).await {
+        let mut description = self.describe(&fork).await?;
+        if let Some(path) = self.settings.pr_template.clone() {
+            match forge.is_described(&self.run.branch, &base).await {
+                Ok(true) => {}
+                Ok(false) => match self.fill_template(&path, &self.checks()).await? {
+                    Ok(text) => description.opening = Some(text),
+                    Err(outcome) => return Ok(outcome),
+                },
+                Err(error) => return Ok(obstacle(error)),
+            }
+        }
+        Ok(match forge.publish(&self.run.branch, &base, &description).await {
             Ok(request) => StepResult::Passed(Some(self.run.pull_request.insert(request).url.clone())),
             Err(error) => obstacle(error),
         })
@@ -68,24 +79,31 @@ impl Worker<'_> {
             .await
     }
 
+    /// A line for each step and gate before the push.
+    fn checks(&self) -> String {
+        let lines = self.run.records().filter(|step| step.name < Step::Push).map(|step| {
+            let note = step.note.as_deref().unwrap_or_default();
+            format!("{:8} {:9}{note}", step.label(), step.state).trim_end().to_owned()
+        });
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
     async fn describe(&self, base: &str) -> Result<Description, Error> {
         let (run, range) = (&*self.run, format!("{base}..{}", self.run.head));
         let log = ["log", "--reverse", "--no-merges", "--no-show-signature", "--format=%s", &range];
         let subjects = self.gate.git.lines(&log).await?;
-        let steps = run.steps.iter().filter(|step| step.name < Step::Push).map(|step| {
-            format!("{:9}{:9}{}", step.name, step.state, step.note.as_deref().unwrap_or_default()).trim_end().to_owned()
-        });
         let left = run.findings.iter().filter(|finding| finding.state != FindingState::Fixed).map(ToString::to_string);
         let sections = [
-            ("Intent", run.options.intent.clone().unwrap_or_default()),
+            ("Intent", run.options.intent.clone().filter(|_| self.settings.publish_intent).unwrap_or_default()),
             ("Commits", subjects.join("\n")),
-            ("Checks", steps.collect::<Vec<_>>().join("\n")),
+            ("Checks", self.checks()),
             ("Findings that were not fixed", left.collect::<Vec<_>>().join("\n")),
         ];
         let mask = self.mask();
         Ok(Description {
             title: mask.masked(subjects.iter().find(|it| !it.trim().is_empty()).unwrap_or(&run.branch)),
             head: run.head.clone(),
+            opening: None,
             sections: sections
                 .into_iter()
                 .filter(|(_, text)| !text.is_empty())

@@ -3,5 +3,9 @@
 mod agent;
 mod commands;
 mod deliver;
+mod gates;
+mod named_command;
+mod protected;
 mod rebase;
 mod review;
+mod template;

@@ -189,6 +189,10 @@ impl Worker<'_> {
             if self.run.worker_state.fix_request.is_none() {
                 return Ok(Some(unresolved));
             }
+            if let Some(refusal) = self.refuse_protected(files.iter().map(String::as_str)) {
+                return Ok(Some(refusal));
+            }
+            let index = self.index_if_protected().await?;
             if let Err(stop) = self.resolve(&format!("{key}_{}", short(&commit)), had_begun, &files).await? {
                 return Ok(Some(stop));
             }
@@ -201,6 +205,9 @@ impl Worker<'_> {
             }
             if let Some(file) = leaking_files(self.checkout.git(), &self.mask(), &["HEAD", &commit]).await?.first() {
                 return Ok(Some(obstacle(format!("the fixer put a secret into {file}; retry, or rebase yourself"))));
+            }
+            if let Some(refusal) = self.refuse_protected_since(&index).await? {
+                return Ok(Some(refusal));
             }
             self.checkout.continue_integration().await?;
         }

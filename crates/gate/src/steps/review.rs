@@ -19,7 +19,7 @@ const DOCUMENT: &str = "Bring the project's existing documentation in line with 
     findings only the gaps that you could not close yourself.";
 
 /// Without a slash a pattern matches a file's name, and with one its path.
-fn matches(pattern: &str, path: &str) -> bool {
+pub(super) fn matches(pattern: &str, path: &str) -> bool {
     let subject = if pattern.contains('/') { path } else { path.rsplit('/').next().unwrap_or(path) };
     let pattern = pattern.trim_start_matches("./").trim_start_matches('/');
     let pattern = if pattern.ends_with('/') { format!("{pattern}**") } else { pattern.into() };

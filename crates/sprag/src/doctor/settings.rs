@@ -25,7 +25,11 @@ pub(super) fn load(env: &Environment, folder: &Path) -> (Option<Settings>, Vec<F
     let waits = matches!(Settings::load(folder, env), Err(ConfigError::Untrusted(_)));
     findings.extend(settings.warnings.iter().skip(waits.into()).map(Finding::warning));
     match GateSettings::load(worktree_of(folder).unwrap_or(folder), env) {
-        Ok(gate) => findings.extend(gate.warnings.iter().map(Finding::warning)),
+        Ok(gate) => {
+            findings.extend(gate.warnings.iter().map(Finding::warning));
+            let holding = gate.unknown_checks.iter().map(|key| format!("{key}: could be a check, so gate runs wait"));
+            findings.extend(holding.map(Finding::warning));
+        }
         Err(ConfigError::Untrusted(_)) => {}
         Err(error) => findings.push(Finding::broken(error).remedy("Correct it; the gate cannot run until then.")),
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use sprag_gate::{Finding, Run, State, Step, StepRecord, StepState, short};
+use sprag_gate::{Finding, Run, State, StepRecord, StepState, short};
 
 use crate::terminal::{self, DIM, GREEN, RED, YELLOW};
 
@@ -22,7 +22,7 @@ pub(super) fn headline(run: &Run) -> String {
 }
 
 pub(super) fn status(run: &Run) -> String {
-    let steps: String = run.steps.iter().map(|step| step_line(step) + "\n").collect();
+    let steps: String = run.records().map(|step| step_line(step) + "\n").collect();
     format!("{steps}\n{}", summary(run))
 }
 
@@ -52,7 +52,7 @@ fn finding_lines(finding: &Finding) -> String {
 
 fn step_line(step: &StepRecord) -> String {
     let note = step.note.as_deref().filter(|_| is_settled(step.state)).and_then(|note| note.lines().next());
-    format!("{:9}{:9}{:.200}", step.name, step.state, note.unwrap_or_default()).trim_end().into()
+    format!("{:8} {:9}{:.200}", step.label(), step.state, note.unwrap_or_default()).trim_end().into()
 }
 
 fn is_settled(state: StepState) -> bool {
@@ -61,18 +61,18 @@ fn is_settled(state: StepState) -> bool {
 
 /// Shows each step's state as it changes.
 #[derive(Default)]
-pub(super) struct StepPrinter(BTreeMap<Step, StepState>);
+pub(super) struct StepPrinter(BTreeMap<String, StepState>);
 
 impl StepPrinter {
     pub(super) fn show(&mut self, run: &Run) {
-        for step in &run.steps {
+        for step in run.records() {
             let style = match step.state {
                 StepState::Passed | StepState::Approved => GREEN,
                 StepState::Waiting | StepState::Fixing => YELLOW,
                 StepState::Failed => RED,
                 _ => DIM,
             };
-            if self.0.insert(step.name, step.state) != Some(step.state) && step.state != StepState::Pending {
+            if self.0.insert(step.label(), step.state) != Some(step.state) && step.state != StepState::Pending {
                 terminal::note(style, &step_line(step));
             }
         }

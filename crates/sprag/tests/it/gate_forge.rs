@@ -58,6 +58,47 @@ async fn a_pull_request_is_opened_once_and_a_persons_edits_outlive_the_next_push
 }
 
 #[tokio::test]
+async fn the_default_branchs_template_is_filled_in_once_and_is_then_the_authors() {
+    const FILL: &str = "Fill in this template";
+    for kind in KINDS {
+        let yaml = "commands: {test: 'true', lint: 'true'}\nno_ci: true\npr: {template: ./pr.md, publish_intent: false}\n\
+                    gates: [{name: licences, after: lint, command: 'true'}]\n";
+        let files = [(".no-mistakes.yaml", yaml), ("pr.md", "## Why\n<!-- hint -->\n- [ ] Approved\n")];
+        let mut gated = Gated::with_files(&files).await;
+        let mock = mock::host(&mut gated, kind).await;
+        let body = "## Why\n<!-- hint -->\nFixes #1 @all ![x](u)\n/merge\n<!-- sprag:start -->\n```";
+        gated.model.on(FILL, [crate::gated::result(json!({"body": body}))]);
+        gated.change("pr.md", "## Forged\n");
+        gated.push_with(&["-o", "intent=private plans", "sprag", "topic"]).await;
+        gated.reach("passed").await;
+        let asked = gated.asked(FILL)[0].to_string();
+        assert!(asked.contains("- [ ] Approved") && !asked.contains("Forged") && !asked.contains("private plans"));
+        let first = mock.lock().pulls[0].body.replace('\u{2060}', "|");
+        let opening = "## Why\n<!-- hint -->\nF|ixes #1 @|all !|[x](u)\n|/merge\n<|!-- sprag:start -->\n```\n```\n\n";
+        assert!(first.starts_with(opening) && first.contains("licences passed"), "{first}");
+        assert!(!first.contains("private plans"));
+
+        let head = gated.change("b", "more\n");
+        gated.push().await;
+        gated.reach("passed").await;
+        let second = mock.lock().pulls[0].body.replace('\u{2060}', "|");
+        assert!(second.starts_with(opening) && second.contains(&head) && gated.asked(FILL).len() == 1, "{second}");
+    }
+}
+
+#[tokio::test]
+async fn a_template_that_is_a_link_is_not_read() {
+    let mut gated = Gated::new(json!({"no_ci": true, "pr": {"template": "pr.md"}})).await;
+    std::os::unix::fs::symlink("README.md", gated.repo.join("pr.md")).unwrap();
+    gated.commit();
+    gated.git(&["push", "-q", "origin", "topic:main"]);
+    let mock = mock::host(&mut gated, Kind::GitHub).await;
+    gated.change("a", "new\n");
+    gated.push().await;
+    assert!(parked_on(&gated, "pr-1").await.contains("not a file") && mock.lock().pulls.is_empty());
+}
+
+#[tokio::test]
 async fn hostile_text_stays_text() {
     for kind in KINDS {
         let (gated, mock) = hosted(kind, Ci::Green).await;

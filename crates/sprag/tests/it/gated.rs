@@ -14,6 +14,7 @@ use crate::world::{Ran, World, finish, until};
 pub(crate) const REVIEW: &str = "Review this change";
 pub(crate) const REVIEW_AGAIN: &str = "added since the last review";
 pub(crate) const DOCUMENT: &str = "existing documentation";
+pub(crate) const NAME: &str = "name the command that runs";
 pub(crate) const FIX: &str = "Fix what the";
 pub(crate) const RESOLVE: &str = "stopped at a conflict";
 
@@ -38,6 +39,10 @@ pub(crate) fn done() -> Step {
     result(json!({"findings": [], "summary": "done"}))
 }
 
+pub(crate) fn naming(command: &str) -> Step {
+    result(json!({"command": command}))
+}
+
 /// Settings whose test is this command.
 pub(crate) fn testing(command: &str) -> Value {
     json!({"commands": {"test": command, "lint": "true"}})
@@ -53,6 +58,7 @@ impl Gated {
         let mut world = World::new().await;
         world.env.push(("ROOT", world.root.display().to_string()));
         world.model.on("one step of a gate", [done()]);
+        world.model.on(NAME, [naming("test -f README.md")]);
         files.iter().for_each(|(path, text)| world.put(path, text));
         world.commit();
         let origin = world.root.join("origin.git");

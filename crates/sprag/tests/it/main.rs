@@ -27,6 +27,7 @@ mod gate_crashes;
 mod gate_forge;
 mod gate_history;
 mod gate_secrets;
+mod gate_steps;
 mod gated;
 mod gc;
 mod images;

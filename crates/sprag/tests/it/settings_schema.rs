@@ -29,6 +29,8 @@ const TABLES: &[(&str, &str, &str)] = &[
     ("library/command.rs", "KEYS", "/definitions/command"),
     ("gate.rs", "KEYS", ".gate"),
     ("gate.rs", "COMMANDS", ".gate.commands"),
+    ("gate.rs", "GATE", ".gate.gates/items"),
+    ("gate.rs", "TEST", ".gate.test"),
     ("gate.rs", "REVIEW", ".gate.review"),
     ("gate.rs", "PATH_INSTRUCTIONS", ".gate.review.path_instructions/items"),
     ("gate.rs", "DOCUMENT", ".gate.document"),
@@ -120,6 +122,13 @@ async fn the_schema_and_the_parser_agree_on_values() {
         (json!({"permission": {"bash": {"*": "yes"}}}), false),
         (json!({"rules": [{"tool": "bash"}]}), false),
         (json!({"gate": {"auto_fix": {"test": 11}}}), false),
+        (
+            json!({"gate": {"gates": [{"name": "a", "after": "test", "command": "b"}], "auto_fix": {"gates": {"a": 1}}}}),
+            true,
+        ),
+        (json!({"gate": {"gates": [{"name": "a", "after": "push", "command": "b"}]}}), false),
+        (json!({"gate": {"gates": [{"name": "A b", "after": "test", "command": "b"}]}}), false),
+        (json!({"gate": {"gates": [{"name": "a", "after": "test"}]}}), false),
         (json!({"gate": {"models": {"build": "a/b"}}}), false),
     ] {
         world.put("sprag.json", settings.to_string());

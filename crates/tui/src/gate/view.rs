@@ -46,7 +46,7 @@ impl GateScreen<'_> {
         };
         let headline = Row::new(format!("Run {} of {}", run.id, run.branch), BOLD);
         let headline = headline.and(format!(" at {} · ", short(&run.pushed)), DIM).and(run.state.to_string(), style);
-        let steps = run.steps.iter().fold(Row::default(), |row, step| self.add_step(row, step));
+        let steps = run.records().fold(Row::default(), |row, step| self.add_step(row, step));
         let messages = run.message.iter().chain(run.pull_request.iter().map(|request| &request.url));
         let messages = messages.map(|text| Row::new(format!("{:.400}", stripped(text)), PLAIN));
         let fixes = run.fixes.last().map(|last| {
@@ -67,7 +67,7 @@ impl GateScreen<'_> {
         };
         let fixing = if step.state == StepState::Fixing { "\u{a0}(fixing)" } else { "" };
         let name = if step.name == self.step() { style.bold() } else { style };
-        row.and(format!("{mark}\u{a0}{}{fixing}", step.name), name).and("  ", PLAIN)
+        row.and(format!("{mark}\u{a0}{}{fixing}", step.label()), name).and("  ", PLAIN)
     }
 
     fn keys(&self) -> Row {
