@@ -36,6 +36,7 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: brew install git-lfs
       - run: cargo build --locked
       - run: target/debug/sprag demo
       - run: cargo test --workspace --locked --no-fail-fast

@@ -15,7 +15,7 @@ use crate::sources::{self, Format, GATE_FILE, Layer, Source};
 use crate::trust::keys::{names_script, substitutes};
 use crate::trust::part::Reason;
 use crate::trust::parts::Parts;
-use crate::{ConfigError, Environment, jsonc};
+use crate::{CheckoutSettings, ConfigError, Environment, jsonc};
 
 const MAX_FIXES: u64 = 10;
 const MAX_GATES: usize = 64;
@@ -72,6 +72,8 @@ pub struct GateSettings {
     pub unknown_checks: Vec<String>,
     /// Patterns of the files that the gate's own commits must not change.
     pub protected_paths: Vec<String>,
+    /// The top-level key `checkout`.
+    pub checkout: CheckoutSettings,
     /// In the order in which they are tried. Empty means the built-in engine.
     pub agents: Vec<String>,
     pub model: Option<String>,
@@ -140,6 +142,7 @@ impl Default for GateSettings {
             gate_fixes: BTreeMap::new(),
             unknown_checks: Vec::new(),
             protected_paths: Vec::new(),
+            checkout: CheckoutSettings::default(),
             agents: Vec::new(),
             model: None,
             models: BTreeMap::new(),
@@ -228,7 +231,7 @@ impl GateSettings {
         let (mut gate, warnings) = (Self::default(), RefCell::default());
         let (yaml, project) = (parts.workspace.root.join(GATE_FILE), parts.workspace.clone());
         parts.add_if_outside(Some(&project), &yaml);
-        let mut merge_and_review = |field: &Field| {
+        let merge_and_review = |gate: &mut Self, field: &Field, parts: &mut Parts| {
             for (key, field) in field.properties()? {
                 let names_other_agent = key == "agent" && agents(&field)?.iter().any(|name| name != "sprag");
                 if names_other_agent || matches!(key, "model" | "models") && names_script(&field) {
@@ -237,7 +240,7 @@ impl GateSettings {
                     parts.add_field(&field, Reason::Substitutes);
                 }
             }
-            merge(&mut gate, field, KEYS)?;
+            merge(gate, field, KEYS)?;
             if field.source.format == Format::Yaml {
                 gate.unknown_checks = all_unknown_checks(field)?;
             }
@@ -246,7 +249,7 @@ impl GateSettings {
         if let Some(source) = no_mistakes::source(&yaml, project)?
             && let Some(node) = jsonc::parse(&source.name, &source.text)?
         {
-            merge_and_review(&Field::root(&node, &source, env, &warnings))?;
+            merge_and_review(&mut gate, &Field::root(&node, &source, env, &warnings), parts)?;
         }
         for layer in &*sources::find(directory, env, &mut Vec::new())?.0 {
             let Layer::Source(source @ Source { format: Format::Sprag(_) | Format::OpenCode, .. }) = layer else {
@@ -254,7 +257,13 @@ impl GateSettings {
             };
             let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
             let root = Field::root(&node, source, env, &warnings);
-            root.properties()?.filter(|(key, _)| *key == "gate").try_for_each(|(_, it)| merge_and_review(&it))?;
+            for (key, field) in root.properties()? {
+                match key {
+                    "gate" => merge_and_review(&mut gate, &field, parts)?,
+                    "checkout" => gate.checkout.merge(&field, parts)?,
+                    _ => {}
+                }
+            }
         }
         Ok(Self { warnings: warnings.into_inner(), ..gate })
     }

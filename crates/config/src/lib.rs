@@ -1,6 +1,7 @@
 //! Sprag's settings, instructions, agents, commands and skills, resolved into plain values.
 
 mod auth;
+mod checkout;
 mod choice;
 mod claude;
 mod environment;
@@ -25,6 +26,7 @@ mod trust;
 mod walk;
 
 pub use auth::{Keys, MAX_KEY_BYTES};
+pub use checkout::CheckoutSettings;
 pub use choice::save_choice;
 pub use environment::Environment;
 pub use error::ConfigError;

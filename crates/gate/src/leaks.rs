@@ -1,6 +1,7 @@
 //! Finds the staged files that would bring a secret into a commit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::io::{self, Read, Write};
 
 use sprag_core::{Mask, Pattern};
@@ -18,6 +19,8 @@ pub(crate) async fn leaking_files(git: &Git, mask: &Mask, parents: &[&str]) -> R
     let patch = [&diff[..], &["--patch", "--text", "--unified=0", "--no-ext-diff", "--no-textconv"]].concat();
     let mut found = search_output(git, &patch, mask).await?;
     found.extend(search(files.join("\n").as_bytes(), mask).unwrap_or_default());
+    let in_lfs = search_lfs_files(git, &files, mask).await?;
+    found.extend(in_lfs.values().flatten().cloned());
     let mut new = Vec::new();
     for pattern in found {
         if !has_committed(git, &pattern, parents).await? {
@@ -27,11 +30,31 @@ pub(crate) async fn leaking_files(git: &Git, mask: &Mask, parents: &[&str]) -> R
     let (new, mut leaking) = (Mask::from_iter(new), Vec::new());
     for file in files.into_iter().filter(|_| !new.patterns().is_empty()) {
         let blob = format!(":0:{file}");
-        if new.finds_in(file.as_bytes()) || !search_output(git, &["cat-file", "blob", &blob], &new).await?.is_empty() {
+        let is_in_lfs = in_lfs.get(&file).is_some_and(|found| new.patterns().iter().any(|it| found.contains(it)));
+        if is_in_lfs
+            || new.finds_in(file.as_bytes())
+            || !search_output(git, &["cat-file", "blob", &blob], &new).await?.is_empty()
+        {
             leaking.push(file);
         }
     }
     Ok(leaking)
+}
+
+/// Git holds only a pointer to such a file, so it is read from the work tree.
+async fn search_lfs_files(
+    git: &Git,
+    files: &[String],
+    mask: &Mask,
+) -> Result<BTreeMap<String, BTreeSet<Pattern>>, Error> {
+    let mut found = BTreeMap::new();
+    for file in git.entries(&["ls-files", "-z", "--", ":(attr:filter=lfs)"]).await? {
+        let path = git.folder().join(&file);
+        if files.contains(&file) && path.symlink_metadata().is_ok_and(|it| it.is_file()) {
+            found.insert(file, File::open(&path).and_then(|it| search(it, mask)).map_err(Error::file(&path))?);
+        }
+    }
+    Ok(found)
 }
 
 async fn has_committed(git: &Git, pattern: &Pattern, commits: &[&str]) -> Result<bool, Error> {

@@ -19,7 +19,7 @@ pub fn abandoned_checkouts(env: &Environment) -> Vec<PathBuf> {
     for root in files_in(&data.join("gates")) {
         let Ok(runs) = Gate::at(&root, env).runs() else { return Vec::new() };
         let unfinished = runs.into_iter().filter(|run| !run.state.is_over());
-        wanted.extend(unfinished.map(|run| state.join("checkouts").join(run.worker_state.name)));
+        wanted.extend(unfinished.flat_map(|run| crate::checkouts::paths(&state, &run.worker_state.name)));
     }
     let age = |path: &Path| path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok();
     files_in(&state.join("checkouts"))

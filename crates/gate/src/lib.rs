@@ -3,6 +3,8 @@
 //! `receive` turns a push into a `Run`, and `work` takes it through its steps in a process of its own. A run is a
 //! record on disk which `transition` moves from state to state, so any process can take over from one that has died.
 
+mod checkouts;
+mod copies;
 mod error;
 mod finding;
 mod folder;

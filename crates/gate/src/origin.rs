@@ -2,19 +2,22 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use sprag_git::{Commit, Git};
+use sprag_git::{Commit, Git, UserClone};
 
 use crate::error::refuse;
 use crate::gate::git_in;
 use crate::{Error, Gate};
 
 /// The settings that decide how origin is reached and who signs a commit.
-const COPIED_SETTINGS: [&str; 14] = [
+const COPIED_SETTINGS: [&str; 16] = [
     "remote.origin.url",
     "remote.origin.pushurl",
     "remote.origin.proxy",
+    "remote.origin.lfs",
+    "lfs.",
     "url.",
     "credential.",
     "http.",
@@ -37,6 +40,9 @@ pub(crate) struct Remote {
     pub(crate) as_user: Git,
     /// The same in the gate's repository.
     git: Git,
+    user_git_dir: PathBuf,
+    /// The user's own, if they have one. `gate sync` then finds the contents of a fix there.
+    pub(crate) lfs_store: PathBuf,
 }
 
 pub(crate) struct RemoteBranches {
@@ -59,15 +65,23 @@ impl Remote {
         let (mut as_user, mut url) = (git_in(top, &gate.env).with_lock(lock), None);
         for entry in theirs.iter().filter(|entry| !ours.contains(entry)) {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-            if COPIED_SETTINGS.iter().any(|prefix| key.starts_with(prefix)) {
+            if COPIED_SETTINGS.iter().any(|prefix| key.starts_with(prefix)) && key != "lfs.storage" {
                 as_user = as_user.with_config(key, value);
                 url = url.or((key == "remote.origin.url").then(|| value.to_owned()));
             }
         }
         let Some(url) = url else { return refuse("the repository has no remote `origin`; add it, and rerun") };
+        let storage = theirs.iter().rev().find_map(|entry| entry.strip_prefix("lfs.storage\n")).unwrap_or("lfs");
+        let lfs_store = Some(user_git_dir.join(storage)).filter(|it| it.is_dir());
+        let lfs_store = lfs_store.unwrap_or_else(|| gate.repository().join("lfs"));
         // The hooks of an origin on this machine inherit git's variables, and must not get one that turns patterns off.
         let git = as_user.clone().with_network().with_pathspec_magic().with_env("GIT_DIR", gate.repository());
-        Ok(Self { url, user, as_user, git })
+        Ok(Self { url, user, as_user, git, user_git_dir, lfs_store })
+    }
+
+    pub(crate) fn user_clone(&self, branch: &str) -> UserClone {
+        let (git, git_dir) = (self.as_user.clone(), self.user_git_dir.clone());
+        UserClone { git, git_dir, url: self.url.clone(), branch: branch.into() }
     }
 
     pub(crate) async fn list(&self) -> Result<RemoteBranches, Error> {

@@ -34,7 +34,10 @@ pub(crate) struct Worker<'a> {
     pub(crate) claim: &'a Claim,
     pub(crate) run: &'a mut Run,
     pub(crate) remote: Remote,
+    /// Where agents work, and commits are made.
     pub(crate) checkout: Checkout,
+    /// Where commands run. No agent touches it.
+    pub(crate) command_checkout: Checkout,
     pub(crate) shell: &'a Arc<Shell>,
     /// From the default branch, once `trust` has read them.
     pub(crate) settings: GateSettings,
@@ -56,7 +59,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
 
     let name = run.worker_state.name.clone();
     let env = gate.env.clone().with(RUN_VARIABLE, &name);
-    let path = env.state_dir()?.join("checkouts").join(&name);
+    let [path, command_path] = crate::checkouts::paths(&env.state_dir()?, &name);
     let shell = Arc::new(Shell::new(folder.join("spool"), Shell::this_program()));
     let (mut driver, cancel) = (Driver::new(env.clone(), Vec::new()), CancellationToken::new());
     let steps = async {
@@ -64,11 +67,15 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
         folder::lock_within(&git_lock, GIT_TIMEOUT).await.map_err(Error::file(folder))?;
         claim.folder.add_to_mask(&gate.mask().await);
         let remote = Remote::of(&gate, git_lock.clone()).await?;
-        let git_dir = claim.folder.git_folders().join("checkout");
-        let checkout = Checkout::new(&path, git_dir, gate.repository(), remote.as_user.clone());
+        let [checkout, command_checkout] = [(&path, "checkout"), (&command_path, "commands")].map(|(path, name)| {
+            Checkout::new(path, claim.folder.git_folders().join(name), gate.repository(), remote.as_user.clone())
+                .with_lfs_store(remote.lfs_store.clone())
+        });
         let (gate, claim, shell, env, cancel, settings) = (&gate, &claim, &shell, &env, &cancel, Default::default());
         let (run, driver) = (&mut run, &mut driver);
-        Worker { gate, claim, run, remote, checkout, shell, settings, driver, env, cancel }.steps().await
+        Worker { gate, claim, run, remote, checkout, command_checkout, shell, settings, driver, env, cancel }
+            .steps()
+            .await
     };
     let outcome = tokio::select! {
         biased;
@@ -97,7 +104,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     }
     driver.shutdown().await;
     if run.state.is_over() {
-        [path, claim.folder.trusted(), claim.folder.git_folders(), folder.join("spool")]
+        [path, command_path, claim.folder.trusted(), claim.folder.git_folders(), folder.join("spool")]
             .iter()
             .try_for_each(|it| sprag_git::remove_all(it))?;
         gate.prune(&gate.runs()?).await?;
@@ -203,6 +210,7 @@ impl Worker<'_> {
         self.claim.folder.add_to_mask(&sprag_engine::secrets_in(&folder, self.env).mask(&folder));
         self.settings = GateSettings::load(&folder, self.env)
             .map_err(|cause| Error::TrustedSettings { checkout: folder.clone(), cause: Box::new(cause.into()) })?;
+        self.mask_copies().await?;
         for warning in &self.settings.warnings {
             self.log(Step::Rebase, &format!("warning: {}", on_default_branch(warning, &folder)));
         }

@@ -13,6 +13,26 @@ pub enum Error {
     Failed { command: String, message: String },
     #[error("cannot use {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
+    #[error(
+        "your clone lacks commit {commit} of the submodule {path}, and it cannot be fetched. Run `git submodule update --init --recursive` on the branch, and retry. {cause}"
+    )]
+    MissingSubmodule { path: String, commit: String, cause: Box<Self> },
+    #[error(
+        "commit {commit} of the submodule {path} cannot be fetched from its remote, so nobody could clone the branch. Push the submodule, and retry. {cause}"
+    )]
+    UnpushedSubmodule { path: String, commit: String, cause: Box<Self> },
+    #[error("the repository uses Git LFS; install git-lfs, and retry. {0}")]
+    NoLfs(Box<Self>),
+    #[error(
+        "the contents of an LFS file are neither in your clone nor to be had from its remote. Fetch or add them, and retry. {0}"
+    )]
+    MissingLfs(Box<Self>),
+    #[error("the contents of the LFS files cannot be uploaded, so nothing was pushed. {0}")]
+    LfsUpload(Box<Self>),
+    #[error(
+        "`checkout.copy` matches {count} files, and the limit is {most}; have `checkout.prepare` make them instead"
+    )]
+    TooManyCopies { count: usize, most: usize },
 }
 
 impl Error {

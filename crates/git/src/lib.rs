@@ -8,9 +8,12 @@ mod error;
 mod history;
 mod repository;
 mod runner;
+mod submodules;
+mod user_clone;
 
-pub use checkout::{Checkout, Integration, Stage, remove_all};
+pub use checkout::{Checkout, IgnoredFile, Integration, Stage, remove_all};
 pub use error::Error;
 pub use history::{Commit, short};
 pub use repository::{Repository, read_small, verified_common_dir, worktree_of};
 pub use runner::{Git, is_hook_variable};
+pub use user_clone::UserClone;

@@ -225,13 +225,17 @@ impl Git {
         let mut git = Program::new("git", self.timeout)
             .current_dir(&self.folder)
             .envs(inherited.map(|(name, value)| (name, value)))
-            .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_EDITOR", "true"), ("GIT_LFS_SKIP_SMUDGE", "1")])
+            .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_EDITOR", "true")])
             .envs(self.variables.iter().map(|(name, value)| (name, value)))
             .envs(self.config_variables(filters));
         git = if self.is_users_command {
             git.in_foreground()
         } else {
-            git.args(NO_PROGRAMS).envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_REPLACE_OBJECTS", "1")])
+            git.args(NO_PROGRAMS).envs([
+                ("GIT_OPTIONAL_LOCKS", "0"),
+                ("GIT_NO_REPLACE_OBJECTS", "1"),
+                ("GIT_LFS_SKIP_SMUDGE", "1"),
+            ])
         };
         if !self.has_network {
             // A partial clone would fetch what it lacks.

@@ -70,7 +70,8 @@ const KEYS: &[Key<SettingsBuilder>] = &[
     ("mode", skip),
     ("command", skip),
     ("skills", skip),
-    // `gate` reads this one.
+    // `gate` reads these.
+    ("checkout", skip),
     ("gate", skip),
     // For editors and clients.
     ("$schema", skip),

@@ -26,6 +26,7 @@ pub(crate) enum Reason {
     Loosens,
     Substitutes,
     Outside,
+    Copies,
     OtherAgents,
     /// An allow rule that matters only where Sprag would otherwise ask, as in a session of the native API. It stops
     /// nothing, and has no effect there without trust.
@@ -44,6 +45,7 @@ impl Reason {
             Self::Loosens => "loosens your rules",
             Self::Substitutes => "reads your variables or files",
             Self::Outside => "leads outside the project's own files",
+            Self::Copies => "copies ignored files out of your clone",
             Self::OtherAgents => "is obeyed by other agents",
             Self::Allows => "allows calls unasked",
             Self::Other => "changes your settings",

@@ -101,7 +101,7 @@ impl Worker<'_> {
         let dismissed = opinions().filter(|finding| finding.state == FindingState::Dismissed);
         let dismissed = list("The author has dismissed these, so leave them out:", dismissed);
         let key = self.key();
-        let had_begun = self.checkout.reset_once(&key, &self.run.head).await?;
+        let had_begun = self.check_out_for_agent(step, &key, step == Step::Test).await?;
         let parts = [parts, &[REPORTING, &open, &dismissed]].concat();
         Ok(match self.ask(step, &key, had_begun, &parts, review_schema()).await? {
             Ok(Review { findings, resolved, summary }) => {
@@ -125,7 +125,7 @@ impl Worker<'_> {
              weaken, skip or delete a test or a check to make it pass. Remove any scratch file that you make."
         );
         let key = self.key();
-        let had_begun = self.checkout.reset_once(&key, &self.run.head).await?;
+        let had_begun = self.check_out_for_agent(step, &key, true).await?;
         match self.ask(step, &key, had_begun, &[&task, &findings, &files], fix_schema()).await? {
             Ok(Fix { summary }) => self.commit(step, Stage::All, &summary).await.map(|_| StepResult::Unfinished),
             Err(outcome) => Ok(outcome),

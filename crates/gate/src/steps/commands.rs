@@ -1,7 +1,7 @@
 //! The steps that run the project's own commands: test and lint. Without a command, the agent names one.
 
 use sprag_engine::Settings;
-use sprag_git::Stage;
+use sprag_git::{Checkout, Stage};
 use sprag_shell::End;
 use sprag_tools::{Runner, Script};
 
@@ -25,7 +25,7 @@ impl Worker<'_> {
             && self.run.worker_state.formatted.as_ref() != Some(&self.run.head)
         {
             match self.execute(Step::Lint, &format).await? {
-                StepResult::Passed(_) => drop(self.commit(Step::Lint, Stage::Tracked, "format").await?),
+                StepResult::Passed(_) => self.commit_formatting().await?,
                 _ => self.log(Step::Lint, "warning: the format command failed, and its changes were dropped"),
             }
             self.run.worker_state.formatted = Some(self.run.head.clone());
@@ -66,26 +66,51 @@ impl Worker<'_> {
         Ok(outcome)
     }
 
-    fn runner(&self) -> Result<Runner, Error> {
+    async fn commit_formatting(&mut self) -> Result<(), Error> {
+        self.command_checkout.stage(Stage::Tracked).await?;
+        if self.command_checkout.has_staged(&self.run.head).await? {
+            self.checkout.reset(&self.run.head).await?;
+            self.checkout.take_changes(&self.command_checkout).await?;
+            self.commit(Step::Lint, Stage::Tracked, "format").await?;
+        }
+        Ok(())
+    }
+
+    fn runner(&self, checkout: &Checkout) -> Result<Runner, Error> {
         let trusted = self.claim.folder.trusted();
         let (sandbox, secrets) =
             (Settings::load(&trusted, self.env)?.sandbox, sprag_engine::secrets_in(&trusted, self.env));
-        Ok(Runner::new(self.shell.clone(), self.checkout.path(), sandbox, secrets, self.env).also_masking(self.mask()))
+        Ok(Runner::new(self.shell.clone(), checkout.path(), sandbox, secrets, self.env).also_masking(self.mask()))
     }
 
     /// Its supervisor outlives the worker, so the next worker collects the result instead of running it again.
     pub(super) async fn execute(&self, step: Step, command: &str) -> Result<StepResult, Error> {
-        let (key, session) = (self.key(), session_of(self.run)?);
-        let call = id_in(self.run, &key)?;
+        let (key, checkout) = (self.key(), &self.command_checkout);
         // The checkout's note of the reset outlasts a lost record, so the command cannot start a second time.
-        if !self.checkout.was_reset_for(&key)?
-            && let Err(error) = self.shell.reserve(&session, &call).await
-        {
-            return Ok(obstacle(error));
+        if !checkout.was_reset_for(&key)? {
+            if let Some(stop) = self.set_up(checkout, step, &key).await? {
+                return Ok(stop);
+            }
+            if let Err(error) = self.shell.reserve(&session_of(self.run)?, &id_in(self.run, &key)?).await {
+                return Ok(obstacle(error));
+            }
+            checkout.begin(&key)?;
         }
-        self.checkout.reset_once(&key, &self.run.head).await?;
-        let artifact = self.claim.folder.path.join(format!("{step}-{}.out", self.run.worker_state.serial));
-        let runner = self.runner()?;
+        self.run_command(checkout, step, &key, command).await
+    }
+
+    /// Runs the command that was reserved under `key`, or collects its result.
+    pub(crate) async fn run_command(
+        &self,
+        checkout: &Checkout,
+        step: Step,
+        key: &str,
+        command: &str,
+    ) -> Result<StepResult, Error> {
+        let (session, call) = (session_of(self.run)?, id_in(self.run, key)?);
+        let number = key.trim_start_matches(&self.run.worker_state.name).trim_start_matches('_');
+        let artifact = self.claim.folder.path.join(format!("{step}-{number}.out"));
+        let runner = self.runner(checkout)?;
         if let Some(why) = runner.why_unconfined() {
             return Ok(obstacle(format!(
                 "`{command}` would run without the sandbox: {why}. To accept that, put \"sandbox\": false in your settings"
@@ -95,7 +120,7 @@ impl Worker<'_> {
             session: session.clone(),
             call,
             text: command.into(),
-            directory: self.checkout.path().into(),
+            directory: checkout.path().into(),
             timeout: self.settings.command_timeout,
             artifact: artifact.clone(),
             env: Vec::new(),

@@ -20,6 +20,11 @@ impl Worker<'_> {
             self.run.worker_state.written.extend(self.gate.git.commits(&[&head], &known).await?);
             self.claim.save(self.run)?;
         }
+        let base = origin.base.iter().map(|(name, commit)| (&**name, &**commit));
+        let published: Vec<_> = base.chain(origin.branch.iter().map(|it| (&*self.run.branch, &**it))).collect();
+        if let Err(error) = self.publish_contents(&published).await {
+            return Ok(obstacle(error));
+        }
         Ok(match self.remote.push(&self.run.branch, &head, origin.branch.as_ref()).await {
             Ok(true) => {
                 self.run.worker_state.origin = Some(crate::run::Origin { branch: Some(head.clone()), ..origin });

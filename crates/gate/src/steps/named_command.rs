@@ -90,7 +90,7 @@ impl Worker<'_> {
         let fork = self.fork_point().await?;
         let files = Self::describe_files(&fork, &self.gate.git.differing(&fork, &self.run.head).await?);
         let (key, task) = (self.key(), if step == Step::Test { TEST } else { LINT });
-        let had_begun = self.checkout.reset_once(&key, &self.run.head).await?;
+        let had_begun = self.check_out_for_agent(step, &key, true).await?;
         let mut problem = String::new();
         for attempt in 0..ATTEMPTS {
             let parts = [task, NAMING, instructions, &files, &problem];

@@ -12,14 +12,15 @@ pub enum Stage {
 }
 
 impl Checkout {
-    /// Submodules and other nested repositories are left out.
+    /// Submodules, other nested repositories, and what was copied in or prepared are left out.
     pub async fn stage(&self, files: Stage) -> Result<(), Error> {
         let which = match files {
             Stage::Tracked => "--update",
             Stage::All => "--all",
         };
-        let submodules = self.empty_submodules().await?;
-        let nested = self.new_files().await?.into_iter().filter(|path| path.ends_with('/'));
+        let submodules = self.detach_submodules().await?;
+        let new = self.new_files().await?;
+        let nested = self.uncommittable(&new)?.into_iter().chain(new.into_iter().filter(|path| path.ends_with('/')));
         let left_out: Vec<_> =
             submodules.into_iter().chain(nested).map(|it| format!(":(exclude,literal){it}")).collect();
         let args = ["add", which, "--"].into_iter().chain(left_out.iter().map(String::as_str));
@@ -35,10 +36,27 @@ impl Checkout {
         }
         let theirs = self.git.clone().with_env("GIT_INDEX_FILE", index);
         let staged = theirs.entries(&["ls-files", "-z"]).await.unwrap_or_default();
-        for file in self.new_files().await?.iter().filter(|file| staged.contains(file)) {
+        let new = self.new_files().await?;
+        let left_out = self.uncommittable(&new)?;
+        let is_left_out = |file: &str| left_out.iter().any(|it| std::path::Path::new(file).starts_with(it));
+        for file in new.iter().filter(|file| staged.contains(file) && !is_left_out(file)) {
             self.git.run(&["update-index", "--add", "--", file]).await?;
         }
         Ok(())
+    }
+
+    /// Makes the changes that `other` has staged here too. Both must be at the same commit.
+    pub async fn take_changes(&self, other: &Self) -> Result<(), Error> {
+        let patch = self.private_file("sprag-patch").to_string_lossy().into_owned();
+        let diff = ["diff-index", "--cached", "--patch", "--binary", "--no-ext-diff", "--no-textconv"];
+        other.git.run(&[&diff[..], &["--output", &patch, "HEAD"]].concat()).await?;
+        self.git.run(&["apply", "--cached", "--whitespace=nowarn", &patch]).await?;
+        self.git.run(&["checkout-index", "--all", "--force", "--index"]).await.map(drop)
+    }
+
+    /// Whether the index differs from `commit`.
+    pub async fn has_staged(&self, commit: &str) -> Result<bool, Error> {
+        Ok(self.git.query(&["diff-index", "--cached", "--quiet", commit]).await?.is_none())
     }
 
     pub async fn unstage(&self, parent: &str, file: &str) -> Result<(), Error> {
@@ -52,7 +70,7 @@ impl Checkout {
 
     /// Commits what is staged on top of `parent`. `None` if that changes nothing.
     pub async fn commit(&self, parent: &str, message: &str) -> Result<Option<Commit>, Error> {
-        if self.git.query(&["diff-index", "--cached", "--quiet", parent]).await?.is_some() {
+        if !self.has_staged(parent).await? {
             return Ok(None);
         }
         self.git.run(&["update-ref", "--no-deref", "HEAD", parent]).await?;

@@ -5,15 +5,22 @@
 //! So no hook, setting, attribute, commit or rebase step that they put there has any effect on Sprag.
 
 mod commit;
+mod copy;
 mod integrate;
+mod lfs;
+mod lists;
+mod populate;
+mod prepare;
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::commit::Stage;
+pub use self::copy::IgnoredFile;
 pub use self::integrate::Integration;
-use crate::{Error, Git};
+use crate::submodules::object_format;
+use crate::{Error, Git, read_small};
 
 /// In the git folder: the key of the latest piece of work.
 const WORK_MARKER: &str = "sprag-act";
@@ -23,20 +30,25 @@ const WORK_MARKER: &str = "sprag-act";
 const TURNED_OFF: [&str; 6] =
     ["core.autocrlf", "rerere.enabled", "core.fsmonitor", "core.splitIndex", "submodule.recurse", "commit.status"];
 /// What agents and commands need of the private git folder to see the commit, the changes and a conflict's sides.
-const PUBLISHED: [&str; 6] = ["HEAD", "config", "index", "shallow", "MERGE_HEAD", "REBASE_HEAD"];
+const PUBLISHED: [&str; 7] = ["HEAD", "config", "index", "info/exclude", "shallow", "MERGE_HEAD", "REBASE_HEAD"];
 
 pub struct Checkout {
     git: Git,
     git_dir: PathBuf,
     /// The git folder whose objects it borrows.
     source: PathBuf,
+    /// Where its `.git` is put together, outside of every work tree.
+    scratch: PathBuf,
+    lfs_store: Option<PathBuf>,
 }
 
 impl Checkout {
     /// Touches nothing until the first reset. `git` supplies the settings, such as who signs a commit.
     pub fn new(path: &Path, git_dir: PathBuf, source: PathBuf, git: Git) -> Self {
         let git = git.at(path).with_env("GIT_DIR", &git_dir).with_env("GIT_WORK_TREE", path).with_pathspec_magic();
-        Self { git: TURNED_OFF.iter().fold(git, |git, key| git.with_config(key, "false")), git_dir, source }
+        let settings = TURNED_OFF.into_iter().map(|key| (key, "false")).chain(lfs::FILTER);
+        let git = settings.fold(git, |git, (key, value)| git.with_config(key, value));
+        Self { git, git_dir, source, scratch: path.with_extension("git"), lfs_store: None }
     }
 
     pub fn git(&self) -> &Git {
@@ -56,9 +68,14 @@ impl Checkout {
         if self.was_reset_for(key)? {
             return Ok(true);
         }
-        let marker = self.private_file(WORK_MARKER);
         self.reset(commit).await?;
-        fs::write(&marker, key).map_err(Error::file(marker)).map(|()| false)
+        self.begin(key).map(|()| false)
+    }
+
+    /// The second half of [`reset_once`](Self::reset_once), for a caller that has more to do after the reset.
+    pub fn begin(&self, key: &str) -> Result<(), Error> {
+        let marker = self.private_file(WORK_MARKER);
+        fs::write(&marker, key).map_err(Error::file(marker))
     }
 
     /// Whether [`reset_once`](Self::reset_once) has got through for this piece of work.
@@ -73,11 +90,13 @@ impl Checkout {
     /// Makes it a clean copy of `commit`. Ignored files stay, so that a build need not start over.
     pub async fn reset(&self, commit: &str) -> Result<(), Error> {
         let check_out = async || {
-            self.empty_submodules().await?;
+            self.lfs_store.iter().try_for_each(|store| self.link_lfs_store(store))?;
+            self.detach_submodules().await?;
             self.git.run(&["checkout", "--quiet", "--force", "--detach", commit]).await
         };
         if is_real_folder(self.path())
             && self.private_file("HEAD").exists()
+            && read_small(&self.private_file("objects/info/alternates")) == Some(self.alternates().into())
             && !self.is_integrating()
             && check_out().await.is_ok()
         {
@@ -94,27 +113,31 @@ impl Checkout {
             remove_all(path)?;
             fs::create_dir_all(path).map_err(Error::file(path))?;
         }
-        let format = if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
         self.git
             .clone()
             .with_env("GIT_DEFAULT_REF_FORMAT", "files")
-            .run(&["init", "--quiet", "--template=", format])
+            .run(&["init", "--quiet", "--template=", object_format(commit)])
             .await?;
         self.git.query(&["config", "--local", "--unset", "core.worktree"]).await?;
         let alternates = self.private_file("objects/info/alternates");
-        fs::write(&alternates, format!("{}\n", self.source.join("objects").display()))
-            .map_err(Error::file(alternates))?;
+        fs::write(&alternates, self.alternates()).map_err(Error::file(alternates))?;
         // There is one only if the source is shallow.
         let _ = fs::copy(self.source.join("shallow"), self.private_file("shallow"));
         Ok(())
     }
 
+    fn alternates(&self) -> String {
+        format!("{}\n", self.source.join("objects").display())
+    }
+
     /// Replaces the checkout's `.git`. It is made outside and moved in, so that no planted link is written through.
     fn publish(&self) -> Result<(), Error> {
-        let (copy, dot_git) = (self.path().with_extension("git"), self.path().join(".git"));
+        let (copy, dot_git) = (self.scratch.clone(), self.path().join(".git"));
         [&copy, &dot_git].into_iter().try_for_each(|path| remove_all(path))?;
         let write = || {
-            ["objects/info", "refs/heads", "refs/tags"].iter().try_for_each(|it| fs::create_dir_all(copy.join(it)))?;
+            ["info", "objects/info", "refs/heads", "refs/tags"]
+                .iter()
+                .try_for_each(|it| fs::create_dir_all(copy.join(it)))?;
             let objects = [&self.source, &self.git_dir].map(|it| format!("{}\n", it.join("objects").display()));
             fs::write(copy.join("objects/info/alternates"), objects.concat())?;
             for name in PUBLISHED.iter().filter(|name| self.private_file(name).exists()) {
@@ -127,18 +150,31 @@ impl Checkout {
         write().map_err(Error::file(&dot_git))
     }
 
-    /// Git would enter a repository that a command has put there, and obey its settings. Returns their paths.
-    async fn empty_submodules(&self) -> Result<Vec<String>, Error> {
-        let index = self.git.entries(&["ls-files", "-z", "--stage"]).await?;
-        let paths = index.iter().filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
-        let paths: Vec<String> = paths.map(|(_, path)| path.into()).collect();
-        for path in paths.iter().map(|path| self.path().join(path)) {
-            if path.ancestors().take_while(|it| *it != self.path()).all(is_real_folder) {
-                remove_all(&path)?;
-                fs::create_dir(&path).map_err(Error::file(&path))?;
+    /// Removes the `.git` of each submodule, since git would enter it and obey its settings. Returns their paths.
+    async fn detach_submodules(&self) -> Result<Vec<String>, Error> {
+        let (_, paths) = self.tracked().await?;
+        for path in &paths {
+            let folder = self.path().join(path);
+            if self.is_real_path(path) {
+                remove_all(&folder.join(".git"))?;
             }
         }
         Ok(paths)
+    }
+
+    /// The files in the index, and the submodules.
+    async fn tracked(&self) -> Result<(Vec<String>, Vec<String>), Error> {
+        let (mut files, mut submodules) = (Vec::new(), Vec::new());
+        for entry in self.git.entries(&["ls-files", "-z", "--stage"]).await? {
+            let paths = if entry.starts_with("160000 ") { &mut submodules } else { &mut files };
+            paths.extend(entry.split_once('\t').map(|(_, path)| path.to_owned()));
+        }
+        Ok((files, submodules))
+    }
+
+    /// Whether this is a folder of the checkout, with no link on the way.
+    fn is_real_path(&self, folder: impl AsRef<Path>) -> bool {
+        self.path().join(folder).ancestors().take_while(|it| *it != self.path()).all(is_real_folder)
     }
 
     fn private_file(&self, name: &str) -> PathBuf {

@@ -23,6 +23,7 @@ mod format_1;
 mod formatters;
 mod front_ends;
 mod gate;
+mod gate_checkout;
 mod gate_crashes;
 mod gate_forge;
 mod gate_history;

@@ -27,6 +27,7 @@ const TABLES: &[(&str, &str, &str)] = &[
     ("keys/retention.rs", "KEYS", ".retention"),
     ("keys/sandbox.rs", "KEYS", ".sandbox"),
     ("library/command.rs", "KEYS", "/definitions/command"),
+    ("checkout.rs", "KEYS", ".checkout"),
     ("gate.rs", "KEYS", ".gate"),
     ("gate.rs", "COMMANDS", ".gate.commands"),
     ("gate.rs", "GATE", ".gate.gates/items"),

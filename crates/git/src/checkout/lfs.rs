@@ -1,0 +1,86 @@
+//! Git LFS: puts the files' contents into a checkout, and uploads those of new commits.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use super::{Checkout, remove_all};
+use crate::{Commit, Error, Git, UserClone, read_small};
+
+const ATTRIBUTE: &str = "filter=lfs";
+/// The user may have installed these in their own repository only.
+pub(super) const FILTER: [(&str, &str); 3] = [
+    ("filter.lfs.process", "git-lfs filter-process"),
+    ("filter.lfs.clean", "git-lfs clean -- %f"),
+    ("filter.lfs.smudge", "git-lfs smudge -- %f"),
+];
+const COMMITS_PER_SEARCH: usize = 1000;
+
+impl Git {
+    /// Whether one of the commits has attributes that put files into LFS.
+    pub async fn uses_lfs(&self, commits: &[Commit]) -> Result<bool, Error> {
+        let (git, pattern) = (self.clone().with_pathspec_magic(), format!("^[^#]*{ATTRIBUTE}"));
+        for commits in commits.chunks(COMMITS_PER_SEARCH) {
+            let search = ["grep", "--quiet", "--basic-regexp", "--no-recurse-submodules", "-e", &pattern].into_iter();
+            let args = search.chain(commits.iter().map(String::as_str)).chain(["--", ":(glob)**/.gitattributes"]);
+            if git.query(&args.collect::<Vec<_>>()).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Checkout {
+    /// Takes contents from this folder, and keeps new ones there.
+    pub fn with_lfs_store(self, store: PathBuf) -> Self {
+        Self { lfs_store: Some(store), ..self }
+    }
+
+    /// The setting `lfs.storage` would not do. Git LFS applies it to a remote on this machine too, and then reports an
+    /// upload that went nowhere.
+    pub(super) fn link_lfs_store(&self, store: &Path) -> Result<(), Error> {
+        let link = self.private_file("lfs");
+        remove_all(&link)?;
+        fs::create_dir_all(store).and_then(|()| symlink(store, &link)).map_err(Error::file(store))
+    }
+
+    /// Gives origin the contents that the checked-out commit and its ancestors need, as `branch`. `published` are
+    /// origin's branches with their commits, whose contents it has already.
+    pub async fn upload_lfs(&self, clone: &UserClone, branch: &str, published: &[(&str, &str)]) -> Result<(), Error> {
+        self.require_lfs().await?;
+        let git = self.lfs_at_origin(clone).with_config("lfs.allowIncompletePush", "false");
+        for (name, commit) in published {
+            git.run(&["update-ref", &format!("refs/remotes/origin/{name}"), commit]).await?;
+        }
+        git.run(&["update-ref", &format!("refs/heads/{branch}"), "HEAD"]).await?;
+        let pushed = git.run(&["lfs", "push", "--", "origin", branch]).await;
+        pushed.map(drop).map_err(|cause| Error::LfsUpload(Box::new(cause)))
+    }
+
+    pub(super) fn has_lfs_attributes(&self, files: &[String]) -> bool {
+        let attributes = files.iter().filter(|file| file.rsplit('/').next() == Some(".gitattributes"));
+        let is_lfs = |line: &str| line.split('#').next().is_some_and(|line| line.contains(ATTRIBUTE));
+        attributes
+            .filter_map(|file| read_small(&self.path().join(file)))
+            .any(|bytes| String::from_utf8_lossy(&bytes).lines().any(is_lfs))
+    }
+
+    /// The remote is asked only for what the store lacks.
+    pub(super) async fn check_out_lfs(&self, git: &Git, remote: &str) -> Result<(), Error> {
+        self.require_lfs().await?;
+        let git = git.clone().with_config("lfs.fetchRecentAlways", "false");
+        git.run(&["lfs", "fetch", remote, "HEAD"]).await.map_err(|cause| Error::MissingLfs(Box::new(cause)))?;
+        git.run(&["lfs", "checkout"]).await?;
+        self.publish()
+    }
+
+    pub(super) fn lfs_at_origin(&self, clone: &UserClone) -> Git {
+        let (git, url) = (self.git.clone().with_network(), clone.absolute_url());
+        if url == clone.url { git } else { git.with_config(format!("url.{url}.insteadOf"), &clone.url) }
+    }
+
+    async fn require_lfs(&self) -> Result<(), Error> {
+        self.git.run(&["lfs", "version"]).await.map(drop).map_err(|cause| Error::NoLfs(Box::new(cause)))
+    }
+}

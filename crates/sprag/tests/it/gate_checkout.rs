@@ -1,0 +1,253 @@
+//! What the gate's checkouts hold: prepared and copied files, submodules and LFS contents, and nothing of an agent's.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::gated::{FIX, Gated, REVIEW, done, pausing, testing};
+use crate::model::bash;
+
+const LFS: &str = "*.bin filter=lfs diff=lfs merge=lfs -text\n";
+
+async fn gated(checkout: Value, gate: Value, files: &[(&str, &str)]) -> Gated {
+    let settings = json!({"checkout": checkout, "gate": gate}).to_string();
+    Gated::with_files(&[&[("sprag.json", &*settings), (".gitignore", "local*\n")], files].concat()).await
+}
+
+/// Runs a script in the user's clone.
+fn shell(gated: &Gated, script: &str) -> String {
+    let mut bash = Command::new("bash");
+    bash.args(["-ec", script]).current_dir(&gated.repo).env_clear().envs(gated.env.clone());
+    let output = bash.output().unwrap();
+    assert!(output.status.success(), "{script}: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn assert_passes_in_a_fresh_clone(gated: &Gated, test: &str) {
+    let clone = r#"git clone -q --recursive -b topic "file://$ROOT/origin.git" "$(mktemp -d -p "$ROOT")"; cd "$_""#;
+    shell(gated, &format!("{clone}; {test}"));
+}
+
+async fn assert_holds(gated: &Gated, why: &str) {
+    let status = gated.reach("waiting").await;
+    assert!(status["findings"].to_string().contains(why) && gated.delivered("topic").is_none(), "{status:#}");
+}
+
+/// Gives the default branch the submodule `lib`, which has the submodule `inner`.
+fn add_submodules(gated: &Gated) {
+    let script = r#"
+        git config --global protocol.file.allow always; git config --global user.name T; git config --global user.email t@t
+        for name in inner lib; do
+            git init -q -b main ../$name; echo $name > ../$name/file; echo 'local*' > ../$name/.gitignore
+            [ $name = inner ] || git -C ../lib submodule -q add ../inner
+            git -C ../$name add -A; git -C ../$name commit -qm first
+        done
+        git submodule -q add ../lib; git submodule -q update --init --recursive
+        git commit -qm lib; git push -q origin HEAD:main"#;
+    shell(gated, script);
+}
+
+#[tokio::test]
+async fn an_agents_ignored_file_passes_no_test_and_builds_stay_incremental() {
+    let test = "echo x >> local_build; cp local_build \"$ROOT/builds\"; test -f local_config || test -f config";
+    let gated = gated(json!({}), testing(test), &[]).await;
+    gated.model.on(REVIEW, [bash("touch local_config"), done()]);
+    gated.model.on(FIX, [bash("touch local_config; echo agent > local_build"), done()]);
+    gated.change("a", "new\n");
+    gated.push().await;
+    assert_holds(&gated, "fails").await;
+    assert_eq!(gated.outside("builds").unwrap(), "x\n".repeat(4));
+
+    gated.model.on(FIX, [bash("touch config"), done()]);
+    gated.gate(&["respond", "fix"]).await;
+    gated.reach("passed").await;
+    assert_passes_in_a_fresh_clone(&gated, test);
+}
+
+#[tokio::test]
+async fn prepare_runs_again_only_when_a_file_that_it_read_has_changed() {
+    let script = "cp schema local_generated; touch unignored; echo x >> README.md; pwd >> \"$ROOT/prepared\"";
+    let test = "grep two local_generated && test -f unignored && git diff --quiet";
+    let files = [("generate", script), ("schema", "one\n")];
+    let gated = gated(json!({"prepare": "sh generate"}), testing(test), &files).await;
+    let fix = "test -f local_generated && if [ -f b ]; then echo two > schema; else touch b; echo more >> a; fi";
+    gated.model.on(FIX, [bash(fix), done()]);
+    gated.change("a", "new\n");
+    gated.push().await;
+    gated.reach("passed").await;
+    let prepared = gated.outside("prepared").unwrap();
+    let is_for_commands: Vec<_> = prepared.lines().map(|folder| folder.ends_with("_commands")).collect();
+    assert_eq!(is_for_commands, [true, false, true]);
+    assert_eq!(gated.delivered_files(), [".gitignore", "a", "b", "generate", "schema"]);
+    assert_eq!(gated.at_origin(&["show", "topic:README.md"]), "hello");
+    assert_passes_in_a_fresh_clone(&gated, &format!("sh generate; git checkout -q .; {test}"));
+}
+
+#[tokio::test]
+async fn a_failing_prepare_is_a_finding_and_a_killed_worker_does_not_repeat_it() {
+    let gate = json!({"commands": {"test": "true", "lint": "true"}, "auto_fix": {"test": 0}});
+    let prepare = format!("{}; test -f \"$ROOT/mended\"", pausing("prepare"));
+    let gated = gated(json!({"prepare": prepare}), gate, &[]).await;
+    gated.change("a", "new\n");
+    gated.push().await;
+    gated.wait_outside("prepare").await;
+    gated.kill_worker(1).await;
+    gated.put("../prepare.go", "");
+    assert_holds(&gated, "mended").await;
+    assert_eq!(gated.outside("prepare").unwrap(), "x\n");
+
+    gated.put("../mended", "");
+    gated.gate(&["respond", "retry"]).await;
+    gated.reach("passed").await;
+    assert_eq!(gated.outside("prepare").unwrap(), "x\nx\n");
+}
+
+#[tokio::test]
+async fn copying_needs_trust_and_no_copy_reaches_a_commit_or_a_log() {
+    let test = "cat local/settings && test -s local.key && test ! -e local_other && test -f fixed";
+    let gated = gated(json!({"copy": ["local", "*.key"]}), testing(test), &[]).await;
+    let fix = "echo '!local*' > .gitignore; git add -Af; mv local.key moved; cat README.md local/settings > quoted; \
+               touch fixed";
+    gated.model.on(FIX, [bash(fix), done()]);
+    gated.change("a", "new\n");
+    gated.put("local/settings", "the customer is Zebulon\n");
+    gated.put("local.key", b"\0\xff\x01");
+    gated.put("local_other", "x");
+    gated.push().await;
+    assert!(gated.reach("failed").await["message"].as_str().unwrap().contains("copies ignored files"));
+
+    gated.trust().await;
+    gated.gate(&["rerun"]).await;
+    let status = gated.reach("passed").await;
+    assert_eq!(gated.delivered_files(), [".gitignore", "a", "fixed"]);
+    let logs = gated.gate(&["logs"]).await.stdout;
+    assert!(logs.contains("[secret hidden]"), "{logs}");
+    assert!(!format!("{status}{logs}{}", gated.asked(FIX)[0]).contains("Zebulon"), "{logs}");
+    assert_passes_in_a_fresh_clone(&gated, &format!("cp -r \"$ROOT\"/repo/local{{,.key}} .; {test}"));
+}
+
+#[tokio::test]
+async fn a_copy_is_not_written_through_a_link_of_the_branch() {
+    let gated = gated(json!({"copy": ["config/local"]}), testing("true"), &[]).await;
+    gated.trust().await;
+    shell(&gated, "mkdir ../outside; ln -s \"$ROOT/outside\" config; git add -A; git commit -qm link; rm config");
+    gated.put("config/local", "mine\n");
+    gated.push().await;
+    assert_holds(&gated, "checkout.copy").await;
+    assert_eq!(gated.outside("outside/local"), None);
+}
+
+#[tokio::test]
+async fn nested_submodules_come_from_the_users_clone_and_keep_their_builds() {
+    let test = "echo x >> lib/inner/local_build; cp lib/inner/local_build \"$ROOT/builds\"; grep inner lib/inner/file \
+                && git -C lib/inner log --oneline && git diff --quiet && git submodule update --init --recursive && test -f b";
+    let gated = gated(json!({}), testing(test), &[]).await;
+    add_submodules(&gated);
+    gated.model.on(FIX, [bash("cp lib/inner/file b; echo spoilt > lib/inner/file"), done()]);
+    gated.change("a", "new\n");
+    shell(&gated, "mkdir ../away; mv ../lib ../inner ../away");
+    gated.push().await;
+    gated.reach("passed").await;
+    assert_eq!(gated.outside("builds").unwrap(), "x\nx\n");
+    shell(&gated, "mv ../away/* ..");
+    assert_passes_in_a_fresh_clone(&gated, test);
+}
+
+#[tokio::test]
+async fn a_submodule_that_the_clone_lacks_is_fetched_or_holds_the_run() {
+    let test = "grep inner lib/inner/file";
+    let gated = gated(json!({}), testing(test), &[]).await;
+    add_submodules(&gated);
+    shell(&gated, "git submodule -q deinit -f lib; rm -rf .git/modules; mv ../inner ../away");
+    gated.change("a", "new\n");
+    gated.push().await;
+    assert_holds(&gated, "of the submodule lib/inner").await;
+    shell(&gated, "mv ../away ../inner");
+    gated.gate(&["respond", "retry"]).await;
+    gated.reach("passed").await;
+    assert_passes_in_a_fresh_clone(&gated, test);
+}
+
+#[tokio::test]
+async fn a_submodules_unpushed_commit_holds_the_push() {
+    let test = "grep changed lib/inner/file";
+    let gated = gated(json!({}), testing(test), &[]).await;
+    add_submodules(&gated);
+    let script = "echo changed > lib/inner/file; for it in lib/inner lib .; do git -C $it commit -qam change; done
+                  git -C lib push -q origin HEAD:refs/heads/change";
+    shell(&gated, script);
+    gated.push().await;
+    assert_holds(&gated, "Push the submodule").await;
+    shell(&gated, "git -C lib/inner push -q \"$ROOT/inner\" HEAD:refs/heads/change");
+    gated.gate(&["respond", "retry"]).await;
+    gated.reach("passed").await;
+    assert_passes_in_a_fresh_clone(&gated, test);
+}
+
+#[tokio::test]
+async fn lfs_contents_are_tested_and_delivered_with_those_of_a_fix() {
+    let test = "grep ours data/a.bin && grep theirs base.bin && git diff --quiet && grep fixed fix.bin";
+    let mut gated = gated(json!({}), testing(test), &[(".gitattributes", LFS)]).await;
+    gated.world.env.push(("GITHUB_TOKEN", crate::secrets::TOKEN.into()));
+    gated.put("../token", crate::secrets::TOKEN);
+    shell(&gated, "git lfs install");
+    gated.model.on(FIX, [bash("echo fixed > fix.bin; cp \"$ROOT/token\" leak.bin"), done()]);
+    gated.change("data/a.bin", "earlier\n");
+    gated.change("data/a.bin", "ours\n");
+    gated.elsewhere("main", "base.bin", "theirs\n");
+    assert_eq!(gated.push_with(&["--no-verify", "sprag", "topic"]).await.code, 0);
+    gated.reach("passed").await;
+    assert!(!gated.delivered_files().contains(&"leak.bin".into()));
+    assert_passes_in_a_fresh_clone(&gated, &format!("git lfs fetch --all; {test}"));
+    gated.gate(&["sync"]).await;
+    shell(&gated, test);
+}
+
+#[tokio::test]
+async fn lfs_contents_that_nobody_has_hold_the_run_and_the_push() {
+    let gated = gated(json!({}), testing("true"), &[(".gitattributes", LFS)]).await;
+    shell(&gated, "git lfs install");
+    gated.change("a.bin", "lost\n");
+    shell(&gated, "mv .git/lfs ../lfs");
+    assert_eq!(gated.push_with(&["--no-verify", "sprag", "topic"]).await.code, 0);
+    assert_holds(&gated, "neither in your clone").await;
+    assert_eq!(gated.push_with(&["--no-verify", "-o", "skip=test,lint", "sprag", "topic"]).await.code, 0);
+    assert_holds(&gated, "cannot be uploaded").await;
+    shell(&gated, "cp -r ../lfs .git");
+    gated.gate(&["respond", "retry"]).await;
+    gated.reach("passed").await;
+    assert_passes_in_a_fresh_clone(&gated, "grep lost a.bin");
+}
+
+#[tokio::test]
+async fn a_submodules_lfs_contents_are_checked_out_too() {
+    let test = "grep large lib/a.bin";
+    let gated = gated(json!({}), testing(test), &[]).await;
+    add_submodules(&gated);
+    gated.put("lib/.gitattributes", LFS);
+    let script =
+        "git lfs install --skip-repo; cd lib; git lfs install; echo large > a.bin; git add -A; git commit -qm lfs
+                  git push -q origin HEAD:refs/heads/lfs; cd ..; git commit -qam lib";
+    shell(&gated, script);
+    gated.push().await;
+    gated.reach("passed").await;
+    assert_passes_in_a_fresh_clone(&gated, test);
+}
+
+#[tokio::test]
+async fn copies_come_from_the_branchs_work_tree_and_a_changed_one_is_prepared_again() {
+    let checkout =
+        json!({"copy": ["local_*"], "prepare": "cat local_a local_b | tee -a \"$ROOT/prepared\" > local.out"});
+    let gate = json!({"commands": {"test": "grep new local.out", "lint": "true"}, "auto_fix": {"test": 0}});
+    let gated = gated(checkout, gate, &[]).await;
+    gated.trust().await;
+    gated.change("a", "a\n");
+    shell(&gated, "git checkout -q main; git worktree add -q ../linked topic; echo main | tee local_a local_b");
+    gated.put("../linked/local_a", "old\n");
+    let pushed = gated.push_with(&["-o", "wait", "sprag", "topic"]).await;
+    assert!(pushed.stderr.contains("test-1"), "{pushed:?}");
+    gated.put("../linked/local_a", "newer\n");
+    gated.gate(&["respond", "--branch", "topic", "retry"]).await;
+    gated.gate(&["wait", "--branch", "topic"]).await;
+    assert_eq!(gated.outside("prepared").unwrap(), "old\nmain\nnewer\nmain\n");
+}
