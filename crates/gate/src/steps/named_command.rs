@@ -25,6 +25,8 @@ const ATTEMPTS: u32 = 2;
 const IDLE_PROGRAMS: &str = "true : echo printf exit return cd pwd ls cat head tail wc sleep date which type export \
     set touch mkdir sh bash env command eval exec time timeout nice";
 const IDLE_OPTIONS: [&str; 3] = ["--version", "--help", "--collect-only"];
+/// Each turns a failure into a success.
+const FORGIVING_WORDS: [&str; 4] = ["!", "--exit-zero", "--if-present", "--ignore-errors"];
 
 #[derive(Deserialize)]
 struct Named {
@@ -50,7 +52,13 @@ fn flaw(command: &str) -> Option<&'static str> {
         return Some("it could hide a failure, since it joins commands with something other than &&");
     }
     let subjects = sprag_shell::need_of(command).subjects;
-    if subjects.iter().any(|subject| matches!(program(subject), "exit" | "trap")) {
+    let sets_status = |subject: &Subject| match program(subject) {
+        "exit" | "trap" => true,
+        // These succeed even if a command that is substituted into them fails.
+        "echo" | "printf" | "true" | ":" => subject.spelling.text.contains("$(") || subject.spelling.text.contains('`'),
+        _ => false,
+    };
+    if subjects.iter().any(sets_status) || command.split_whitespace().any(|word| FORGIVING_WORDS.contains(&word)) {
         return Some("it chooses its own exit status");
     }
     subjects.iter().all(is_idle).then_some("it checks nothing")
@@ -140,6 +148,10 @@ mod tests {
             "make test; true",
             "make test | tail",
             "make test &",
+            "! make test",
+            "echo \"$(make test)\"",
+            "true `make test`",
+            "ruff check --exit-zero",
             "make test\ntrue",
         ] {
             assert!(flaw(command).is_some(), "{command}");
