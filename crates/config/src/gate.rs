@@ -185,6 +185,7 @@ const KEYS: &[Key<GateSettings>] = &[
     ("command_timeout_seconds", |gate, field| seconds(field).map(|time| gate.command_timeout = time)),
 ];
 const COMMANDS: &[Key<GateSettings>] = &[
+    ("prepare", |gate, field| command(field).map(|command| gate.checkout.prepare = command)),
     ("test", |gate, field| command(field).map(|command| gate.test = command)),
     ("lint", |gate, field| command(field).map(|command| gate.lint = command)),
     ("format", |gate, field| command(field).map(|command| gate.format = command)),

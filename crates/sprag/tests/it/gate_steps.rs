@@ -75,6 +75,16 @@ async fn the_test_instructions_add_findings_to_a_command_that_has_passed() {
 }
 
 #[tokio::test]
+async fn the_default_branchs_prepare_command_comes_before_a_gate_and_a_named_command() {
+    let yaml = "commands: {prepare: touch made}\ngates: [{name: early, after: rebase, command: test -f made}]\n";
+    let gated = Gated::with_files(&[(".no-mistakes.yaml", yaml), (".gitignore", "made\n")]).await;
+    gated.model.on(NAME, [naming("test -f made")]);
+    gated.put(".no-mistakes.yaml", "commands: {prepare: 'false'}\n");
+    let status = push_until(&gated, "passed").await;
+    assert_eq!((&status["gates"][0]["state"], &status["findings"]), (&json!("passed"), &json!([])));
+}
+
+#[tokio::test]
 async fn gates_run_in_their_place_and_again_on_the_final_commit() {
     let note = |name: &str| format!("echo {name} >> \"$ROOT/order\"");
     let gate = |name: &str, after: &str| json!({"name": name, "after": after, "command": note(name)});
