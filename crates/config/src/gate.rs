@@ -147,7 +147,9 @@ impl Default for GateSettings {
             model: None,
             models: BTreeMap::new(),
             effort: None,
-            auto_fix: [GateStep::Rebase, GateStep::Test, GateStep::Lint, GateStep::Ci].map(|step| (step, 3)).into(),
+            auto_fix: [GateStep::Rebase, GateStep::Test, GateStep::Lint, GateStep::Push, GateStep::Ci]
+                .map(|step| (step, 3))
+                .into(),
             ignore_patterns: Vec::new(),
             path_instructions: Vec::new(),
             review_instructions: None,

@@ -19,14 +19,18 @@ pub(crate) fn paths(state_dir: &Path, run_name: &str) -> [PathBuf; 2] {
 }
 
 impl Worker<'_> {
-    /// Makes the agents' checkout a copy of the head, unless the work called `key` has begun. Returns whether it has.
+    /// Makes the agents' checkout a copy of the latest commit, unless the work called `key` has begun. Returns whether it has.
     /// Only one that runs the code gets it prepared. What is missing is only logged, since an agent can do without.
     pub(crate) async fn check_out_for_agent(&self, step: Step, key: &str, runs_code: bool) -> Result<bool, Error> {
         if self.checkout.was_reset_for(key)? {
             return Ok(true);
         }
-        let stop =
-            if runs_code { self.set_up(&self.checkout, step, key).await? } else { self.fill(&self.checkout).await? };
+        let (checkout, commit) = (&self.checkout, &self.latest_commit());
+        let stop = if runs_code {
+            self.set_up(checkout, commit, step, key).await?
+        } else {
+            self.fill(checkout, commit).await?
+        };
         if let Some(StepResult::Obstacle(why)) = stop {
             self.log(step, &format!("warning: the agent's checkout is incomplete: {why}"));
         }
@@ -34,19 +38,25 @@ impl Worker<'_> {
         Ok(false)
     }
 
-    /// Makes it a usable copy of the head, for the work called `key`. Returns what stands in the way, if anything does.
-    pub(crate) async fn set_up(&self, checkout: &Checkout, step: Step, key: &str) -> Result<Option<StepResult>, Error> {
-        let (key, head) = (format!("{key}_prepare"), &self.run.head);
+    /// Makes it a usable copy of `commit`, for the work called `key`. Returns what stands in the way, if anything does.
+    pub(crate) async fn set_up(
+        &self,
+        checkout: &Checkout,
+        commit: &str,
+        step: Step,
+        key: &str,
+    ) -> Result<Option<StepResult>, Error> {
+        let key = format!("{key}_prepare");
         let prepare = self.settings.checkout.prepare.as_ref();
         if !checkout.was_reset_for(&key)? {
-            if let Some(stop) = self.fill(checkout).await? {
+            if let Some(stop) = self.fill(checkout, commit).await? {
                 return Ok(Some(stop));
             }
             if let Err(error) = self.copy_into(checkout, step).await {
                 return Ok(Some(obstacle(format!("`checkout.copy` fails: {error}"))));
             }
             match prepare {
-                Some(command) if !checkout.is_prepared(command, head).await? => checkout.start_preparing().await?,
+                Some(command) if !checkout.is_prepared(command, commit).await? => checkout.start_preparing().await?,
                 _ => return Ok(None),
             }
             if let Err(error) = self.shell.reserve(&session_of(self.run)?, &id_in(self.run, &key)?).await {
@@ -54,17 +64,17 @@ impl Worker<'_> {
             }
             checkout.begin(&key)?;
         }
-        let Some(command) = prepare else { return self.fill(checkout).await };
+        let Some(command) = prepare else { return self.fill(checkout, commit).await };
         let result = self.run_command(checkout, step, &key, command).await?;
         let has_succeeded = matches!(result, StepResult::Passed(_));
-        checkout.finish_preparing(command, head, has_succeeded).await?;
-        let stop = self.fill(checkout).await?;
+        checkout.finish_preparing(command, commit, has_succeeded).await?;
+        let stop = self.fill(checkout, commit).await?;
         Ok(if has_succeeded { stop } else { Some(result) })
     }
 
-    /// Resets it to the head, with submodules and LFS contents.
-    async fn fill(&self, checkout: &Checkout) -> Result<Option<StepResult>, Error> {
-        checkout.reset(&self.run.head).await?;
+    /// Resets it to `commit`, with submodules and LFS contents.
+    async fn fill(&self, checkout: &Checkout, commit: &str) -> Result<Option<StepResult>, Error> {
+        checkout.reset(commit).await?;
         Ok(checkout.populate(&self.remote.user_clone(&self.run.branch), &self.downloads()).await.err().map(obstacle))
     }
 

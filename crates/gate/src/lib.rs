@@ -4,6 +4,7 @@
 //! record on disk which `transition` moves from state to state, so any process can take over from one that has died.
 
 mod checkouts;
+mod commits;
 mod copies;
 mod error;
 mod finding;
@@ -13,6 +14,7 @@ mod gate;
 mod leaks;
 mod leftovers;
 mod origin;
+mod orphans;
 mod patch;
 mod receive;
 mod run;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use sprag_git::{Commit, Git, UserClone};
+use tokio_util::sync::CancellationToken;
 
 use crate::error::refuse;
 use crate::gate::git_in;
@@ -28,7 +29,7 @@ const COPIED_SETTINGS: [&str; 16] = [
     "user.",
     "committer.",
     "gpg.",
-    "commit.gpgsign",
+    "author.",
 ];
 
 pub(crate) struct Remote {
@@ -51,8 +52,8 @@ pub(crate) struct RemoteBranches {
 }
 
 impl Remote {
-    /// Its commands keep `lock` locked.
-    pub(crate) async fn of(gate: &Gate, lock: Arc<File>) -> Result<Self, Error> {
+    /// Its commands keep `lock` locked, and are killed by `cancel`.
+    pub(crate) async fn of(gate: &Gate, lock: Arc<File>, cancel: CancellationToken) -> Result<Self, Error> {
         let user_git_dir = gate.user_git_dir().await?;
         if !user_git_dir.is_dir() {
             return refuse(format!("{} is gone; run `sprag gate init` where it is now", user_git_dir.display()));
@@ -62,7 +63,7 @@ impl Remote {
         let user = git_in(top, &gate.env).with_env("GIT_DIR", &user_git_dir);
         let list = ["config", "--list", "-z"];
         let (theirs, ours) = tokio::try_join!(user.entries(&list), gate.git.entries(&list))?;
-        let (mut as_user, mut url) = (git_in(top, &gate.env).with_lock(lock), None);
+        let (mut as_user, mut url) = (git_in(top, &gate.env).with_lock(lock).with_cancel(cancel), None);
         for entry in theirs.iter().filter(|entry| !ours.contains(entry)) {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
             if COPIED_SETTINGS.iter().any(|prefix| key.starts_with(prefix)) && key != "lfs.storage" {

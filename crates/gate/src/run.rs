@@ -7,7 +7,7 @@ use sprag_core::{Millis, Usage};
 use sprag_git::Commit;
 
 use crate::forge::PullRequest;
-use crate::{Error, Finding, FindingState, Source, Step, error::refuse};
+use crate::{Error, Finding, FindingDetails, FindingState, Source, Step, error::refuse};
 
 /// Raise it, and migrate, when an older run would no longer read the same.
 pub(crate) const RUN_VERSION: u32 = 1;
@@ -116,6 +116,9 @@ pub(crate) struct WorkerState {
     /// This step's command has just passed on this commit, and the agent's part of the step is next.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) command_passed: Option<(Step, Commit)>,
+    /// A change that waits for the hooks or for its signature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) draft: Option<Draft>,
     /// What the fixer is to work on next.
     #[serde(rename = "order")]
     pub(crate) fix_request: Option<FixRequest>,
@@ -136,6 +139,30 @@ pub(crate) struct Origin {
 pub(crate) struct FixRequest {
     pub(crate) findings: Vec<String>,
     pub(crate) note: Option<String>,
+}
+
+/// A change that the current step has made, and that is not the head yet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Draft {
+    /// An unsigned child of the head, without its message.
+    pub(crate) commit: Commit,
+    pub(crate) summary: String,
+    pub(crate) is_format: bool,
+    /// The step's result, once the change is committed.
+    pub(crate) report: Option<Report>,
+    /// The finding that holds a hook's latest refusal.
+    pub(crate) refusal: Option<String>,
+    /// From then on, the summary is the whole message.
+    pub(crate) is_message_refused: bool,
+}
+
+/// An agent's findings, and the ids of the earlier ones that it says are resolved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub(crate) findings: Vec<FindingDetails>,
+    pub(crate) resolved: Vec<String>,
+    pub(crate) summary: Option<String>,
 }
 
 impl Options {

@@ -204,7 +204,7 @@ impl Gate {
 
     pub(crate) async fn prune(&self, runs: &[Run]) -> Result<(), Error> {
         for run in runs.iter().skip(KEPT_RUNS).filter(|run| run.state.is_over() && !run.has_stranded_fixes()) {
-            for name in ["pushed", "head"] {
+            for name in ["pushed", "head", "draft"] {
                 self.git.run(&["update-ref", "-d", &format!("refs/runs/{}/{name}", run.id)]).await?;
             }
             sprag_git::remove_all(&self.folder(run.id).path)?;

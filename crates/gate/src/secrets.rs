@@ -88,6 +88,7 @@ impl StepResult {
                 mask.hide_all(summary);
             }
             Self::Failed(findings) => findings.iter_mut().for_each(hide),
+            Self::Refused(finding) => hide(finding),
             Self::Unfinished | Self::OriginMoved => {}
         }
     }

@@ -54,7 +54,11 @@ impl Gate {
         }
         let before = format!("refs/sprag/before-sync/{id}-{}", short(&local));
         user.run(&["update-ref", &before, &local]).await?;
-        let rebase = user.with_config("rebase.updateRefs", "false");
+        let later = user.run(&["rev-list", "--header", &local, "--not", pushed]).await?;
+        let mut rebase = user.with_config("rebase.updateRefs", "false");
+        if later.contains("\ngpgsig") {
+            rebase = rebase.with_config("commit.gpgsign", "true");
+        }
         if let Err(error) = rebase.run(&["rebase", "--quiet", "--onto", head, pushed]).await {
             // If the rebase never began, there is nothing to abort.
             let _ = rebase.run(&["rebase", "--abort"]).await;

@@ -4,7 +4,7 @@ use sprag_config::ExtraGate;
 use sprag_git::{Commit, short};
 
 use crate::error::refuse;
-use crate::run::FixRequest;
+use crate::run::{Draft, FixRequest, Report};
 use crate::{Action, Error, Finding, FindingDetails, FindingState, Run, Source, State, Step, StepRecord, StepState};
 
 /// Each of these, and each further gate, must have checked exactly the commit that is pushed.
@@ -25,6 +25,8 @@ pub(crate) enum StepResult {
         summary: Option<String>,
     },
     Failed(Vec<FindingDetails>),
+    /// A hook has refused the step's draft. The step's other findings stand.
+    Refused(FindingDetails),
     /// The step could not finish, for a reason that a person must deal with.
     Obstacle(String),
     /// It has done a part of its work.
@@ -109,6 +111,7 @@ impl Run {
                 self.raise(step, Source::Obstacle, FindingDetails::new(Action::AskUser, why));
                 return self.wait_for_decision(step);
             }
+            StepResult::Refused(details) => return self.refuse_draft(step, details, auto_fixes),
             StepResult::Passed(note) => {
                 self.replace_findings(step, Source::Check, Vec::new());
                 note
@@ -147,6 +150,38 @@ impl Run {
         }
     }
 
+    /// The draft has been committed, or has come to nothing. Returns the step's result.
+    pub(crate) fn end_draft(&mut self, step: Step, draft: Draft) -> StepResult {
+        self.worker_state.draft = None;
+        self.close(step, FindingState::Fixed, |it| {
+            it.source == Source::Obstacle || Some(&it.id) == draft.refusal.as_ref()
+        });
+        if draft.is_format {
+            self.worker_state.formatted = Some(self.head.clone());
+        }
+        self.conclude_fix(step);
+        if step == Step::Push {
+            // The new commit must be checked first.
+            self.reopen(&[Step::Push]);
+        }
+        let reviewed = |Report { findings, resolved, summary }| StepResult::Reviewed { findings, resolved, summary };
+        draft.report.map_or(StepResult::Unfinished, reviewed)
+    }
+
+    /// An agent always gets one chance to mend its own change. Further ones count against `auto_fixes`.
+    fn refuse_draft(&mut self, step: Step, details: FindingDetails, auto_fixes: u32) {
+        let mut draft = self.worker_state.draft.take().unwrap_or_default();
+        let may_fix = (draft.refusal.is_none() && !draft.is_format) || self.step_mut(step).fixes < auto_fixes;
+        self.close(step, FindingState::Fixed, |it| {
+            it.source == Source::Obstacle || Some(&it.id) == draft.refusal.as_ref()
+        });
+        self.raise(step, Source::Check, details.clone());
+        draft.refusal = self.open_findings(step).find(|it| it.details.is_same_as(&details)).map(|it| it.id.clone());
+        let findings = Vec::from_iter(draft.refusal.clone());
+        self.worker_state.draft = Some(draft);
+        if may_fix { self.request_fix(step, FixRequest { findings, note: None }) } else { self.wait_for_decision(step) }
+    }
+
     pub(crate) fn add_commit(&mut self, commit: Commit, subject: String) {
         self.head = commit;
         self.fixes.push(subject);
@@ -161,12 +196,13 @@ impl Run {
                 return refuse("going on could discard commits on origin; answer fix or retry, or pull and push again");
             }
             Decision::Approve | Decision::Skip if step == Step::Push => {
-                return refuse("the push has not happened; answer retry or abort");
+                return refuse("the push has not happened; answer fix, retry or abort");
             }
             Decision::Skip if step == Step::Review && self.current_gate().is_none() => {
                 return refuse("review cannot be skipped; answer approve to let this commit pass");
             }
             Decision::Approve | Decision::Skip => {
+                self.worker_state.draft = None;
                 self.close(step, FindingState::Dismissed, |_| true);
                 let state = if decision == Decision::Skip { StepState::Skipped } else { StepState::Approved };
                 self.settle(step, state, Some("by a person".into()));

@@ -10,24 +10,22 @@ use sprag_config::{GateSettings, Trust};
 use sprag_core::{Mask, SessionId};
 use sprag_driver::{Agent, Driver};
 use sprag_engine::Environment;
-use sprag_git::{Checkout, Commit, Stage};
+use sprag_git::{Checkout, Commit};
 use sprag_shell::Shell;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{on_default_branch, refuse};
 use crate::folder::{self, Claim, RunFolder};
 use crate::gate::{GIT_TIMEOUT, RUN_VARIABLE};
-use crate::leaks::leaking_files;
 use crate::origin::Remote;
 use crate::transition::StepResult;
-use crate::{Error, Gate, Run, State, Step, StepState};
+use crate::{Error, Gate, Run, State, Step, StepState, orphans};
 
-/// Marks a commit that the gate wrote.
-pub(crate) const FIX_TRAILER: &str = "Sprag-Fix";
 const CANCEL_POLL: Duration = Duration::from_millis(50);
-/// Agents and commands stop by themselves. A git command that hangs is killed after this.
+/// Lets a git command that is about to end do so, since a killed push leaves its outcome unknown.
+const GIT_GRACE: Duration = Duration::from_secs(1);
+/// Agents and commands stop by themselves. Whatever else hangs is dropped after this.
 const CANCEL_GRACE: Duration = Duration::from_secs(20);
-const MAX_SUBJECT_CHARS: usize = 72;
 
 pub(crate) struct Worker<'a> {
     pub(crate) gate: &'a Gate,
@@ -51,7 +49,8 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     // Leaves the terminal of whoever pushed, and its Ctrl-C.
     let _ = rustix::process::setsid();
     let claim = Claim { folder: RunFolder::new(folder.into()), lock: take_input().map_err(Error::file(folder))? };
-    let git_lock = Arc::new(folder::open_lock(&folder.join("git.lock"))?);
+    let (git_lock_path, stop_git) = (folder.join("git.lock"), CancellationToken::new());
+    let git_lock = Arc::new(folder::open_lock(&git_lock_path)?);
     let mut gate = Gate::at(folder.ancestors().nth(2).unwrap_or(folder), env);
     gate.git = gate.git.with_lock(git_lock.clone());
     let mut run = claim.folder.read()?;
@@ -64,9 +63,12 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     let (mut driver, cancel) = (Driver::new(env.clone(), Vec::new()), CancellationToken::new());
     let steps = async {
         // A dead worker's git command goes on, and would get in the way of the same action when that is resumed.
-        folder::lock_within(&git_lock, GIT_TIMEOUT).await.map_err(Error::file(folder))?;
+        let locking = stop_git.run_until_cancelled(folder::lock_within(&git_lock, GIT_TIMEOUT)).await;
+        if locking.transpose().map_err(Error::file(folder))? != Some(true) {
+            orphans::end_git_commands(&git_lock_path);
+        }
         claim.folder.add_to_mask(&gate.mask().await);
-        let remote = Remote::of(&gate, git_lock.clone()).await?;
+        let remote = Remote::of(&gate, git_lock.clone(), stop_git.clone()).await?;
         let [checkout, command_checkout] = [(&path, "checkout"), (&command_path, "commands")].map(|(path, name)| {
             Checkout::new(path, claim.folder.git_folders().join(name), gate.repository(), remote.as_user.clone())
                 .with_lfs_store(remote.lfs_store.clone())
@@ -79,7 +81,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     };
     let outcome = tokio::select! {
         biased;
-        () = watch(&claim.folder, &cancel) => Ok(()),
+        () = watch(&claim.folder, &cancel, &stop_git) => Ok(()),
         outcome = steps => outcome,
     };
     if !run.state.is_over() {
@@ -120,11 +122,13 @@ fn take_input() -> std::io::Result<File> {
 }
 
 /// Returns once a cancelled step has had its time to stop.
-async fn watch(folder: &RunFolder, cancel: &CancellationToken) {
+async fn watch(folder: &RunFolder, cancel: &CancellationToken, stop_git: &CancellationToken) {
     while folder.cancel_request().is_none() {
         tokio::time::sleep(CANCEL_POLL).await;
     }
     cancel.cancel();
+    tokio::time::sleep(GIT_GRACE).await;
+    stop_git.cancel();
     tokio::time::sleep(CANCEL_GRACE).await;
 }
 
@@ -151,6 +155,9 @@ impl Worker<'_> {
             let Some((step, state)) = self.run.current().map(|step| (step.name, step.state)) else { break };
             let (gate, before) = (self.run.current_gate(), (self.run.head.clone(), self.run.fixes.len()));
             let mut outcome = match (step, state) {
+                (_, StepState::Running) if let Some(draft) = self.run.worker_state.draft.clone() => {
+                    self.commit_draft(step, draft).await?
+                }
                 (Step::Rebase, _) if gate.is_none() => self.rebase().await?,
                 (_, StepState::Fixing) => self.fix(step).await?,
                 (Step::Rebase, _) => self.extra_gate(step).await?,
@@ -238,25 +245,6 @@ impl Worker<'_> {
 
     pub(crate) fn log(&self, step: Step, line: &str) {
         self.claim.folder.log(step, &format!("{line}\n"));
-    }
-
-    /// Commits what has changed in the checkout, if anything has. A file with a secret is left out.
-    pub(crate) async fn commit(&mut self, step: Step, files: Stage, summary: &str) -> Result<bool, Error> {
-        let (mask, parent) = (self.mask(), &*self.run.head);
-        let summary = mask.masked(summary);
-        let summary = summary.trim().lines().next().unwrap_or("fix findings").replace(char::is_control, " ");
-        let subject: String = format!("sprag({step}): {summary}").chars().take(MAX_SUBJECT_CHARS).collect();
-        let message = format!("{subject}\n\n{FIX_TRAILER}: {step}");
-        self.checkout.stage(files).await?;
-        for file in leaking_files(self.checkout.git(), &mask, &[parent]).await? {
-            self.checkout.unstage(parent, &file).await?;
-            self.log(step, &format!("warning: the change to {file} holds a secret, so it was not committed"));
-        }
-        let Some(commit) = self.checkout.commit(parent, &message).await? else { return Ok(false) };
-        self.save_head().await?;
-        self.log(step, &format!("Committed {subject}"));
-        self.run.add_commit(commit, subject);
-        Ok(true)
     }
 
     /// Copies the checkout's head into the gate, before the run's record names it.

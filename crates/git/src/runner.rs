@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_process::{Output, Program, Running};
+use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 
@@ -58,6 +59,7 @@ pub struct Git {
     config: Vec<(OsString, OsString)>,
     timeout: Duration,
     lock: Option<Arc<File>>,
+    cancel: CancellationToken,
     has_credentials: bool,
     has_network: bool,
     has_pathspec_magic: bool,
@@ -74,6 +76,7 @@ impl Git {
             config: Vec::new(),
             timeout: DEFAULT_TIMEOUT,
             lock: None,
+            cancel: CancellationToken::new(),
             has_credentials: false,
             has_network: false,
             has_pathspec_magic: false,
@@ -123,6 +126,11 @@ impl Git {
     /// Every command gets this file as its input, and so keeps it locked even if the command outlives this process.
     pub fn with_lock(self, lock: Arc<File>) -> Self {
         Self { lock: Some(lock), ..self }
+    }
+
+    /// The token kills a command that is awaited, with its process group, and keeps any other from starting.
+    pub fn with_cancel(self, cancel: CancellationToken) -> Self {
+        Self { cancel, ..self }
     }
 
     pub fn with_env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -210,7 +218,8 @@ impl Git {
             }
             self.program(args, &filters)?.spawn()?.unblock(work).await
         };
-        run.await.map_err(self.cannot_run(args))
+        let outcome = self.cancel.run_until_cancelled(run).await;
+        outcome.unwrap_or_else(|| Err(io::Error::other("it was cancelled"))).map_err(self.cannot_run(args))
     }
 
     fn may_filter(&self, args: &[impl AsRef<OsStr>]) -> bool {

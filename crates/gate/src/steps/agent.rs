@@ -4,8 +4,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sprag_driver::{MaskedProgress, Progress, Task, Trust};
-use sprag_git::{Commit, Stage};
+use sprag_git::Commit;
 
+use crate::commits::Change;
 use crate::transition::StepResult;
 use crate::worker::{Worker, id_in, obstacle};
 use crate::{Error, Finding, FindingDetails, FindingState, Source, Step};
@@ -20,6 +21,9 @@ const SITUATION: &str = "You are one step of a gate that checks a pushed branch 
 const REPORTING: &str = "Report each problem once. Severity: error if it is wrong or unsafe, warning if it is likely \
     to cause trouble, info otherwise. Action: auto-fix if the remedy is clear and keeps the author's intent, ask-user \
     if it needs their judgement, no-op for a note. No findings is a good answer for a good change.";
+
+const DRAFT: &str = "The last commit here is a change of the gate's that has not been accepted yet. What you change is \
+    added to it.";
 
 /// The agent's answer, or else the step's result when there is none.
 pub(super) type Answered<T> = Result<Result<T, StepResult>, Error>;
@@ -126,8 +130,9 @@ impl Worker<'_> {
         );
         let key = self.key();
         let had_begun = self.check_out_for_agent(step, &key, true).await?;
-        match self.ask(step, &key, had_begun, &[&task, &findings, &files], fix_schema()).await? {
-            Ok(Fix { summary }) => self.commit(step, Stage::All, &summary).await.map(|_| StepResult::Unfinished),
+        let draft = if self.run.worker_state.draft.is_some() { DRAFT } else { "" };
+        match self.ask(step, &key, had_begun, &[&task, draft, &findings, &files], fix_schema()).await? {
+            Ok(Fix { summary }) => self.draft(step, Change::Fix(&summary)).await,
             Err(outcome) => Ok(outcome),
         }
     }
@@ -138,7 +143,9 @@ impl Worker<'_> {
              conflict marker is left. Do not commit or reset: the gate goes on with the rebase or merge.\n{}",
             files.join("\n")
         );
-        Ok(self.ask::<Fix>(Step::Rebase, key, had_begun, &[&task], fix_schema()).await?.map(drop))
+        let refusals = self.run.open_findings(Step::Rebase).filter(|finding| finding.details.output.is_some());
+        let refusals = list("The last resolution was not accepted:", refusals);
+        Ok(self.ask::<Fix>(Step::Rebase, key, had_begun, &[&task, &refusals], fix_schema()).await?.map(drop))
     }
 
     pub(super) async fn ask<T: DeserializeOwned>(

@@ -1,10 +1,11 @@
 //! The steps that run the project's own commands: test and lint. Without a command, the agent names one.
 
 use sprag_engine::Settings;
-use sprag_git::{Checkout, Stage};
-use sprag_shell::End;
+use sprag_git::Checkout;
+use sprag_shell::{End, JobResult};
 use sprag_tools::{Runner, Script};
 
+use crate::commits::Change;
 use crate::transition::StepResult;
 use crate::worker::{Worker, id_in, obstacle, session_of};
 use crate::{Action, Error, FindingDetails, Source, Step};
@@ -14,6 +15,13 @@ const FOLLOW_UP: &str = "Sprag has run the command below on this commit, and it 
 const BLOCKED: &str = "The sandbox may have blocked it. Allow more with sandbox.writable, sandbox.readable or \
     sandbox.env in your settings.";
 const TAIL_BYTES: usize = 16 << 10;
+
+pub(crate) struct Command<'a> {
+    /// For the log and for messages.
+    pub(crate) name: &'a str,
+    pub(crate) text: &'a str,
+    pub(crate) env: Vec<(String, String)>,
+}
 
 impl Worker<'_> {
     pub(crate) async fn test(&mut self) -> Result<StepResult, Error> {
@@ -25,7 +33,7 @@ impl Worker<'_> {
             && self.run.worker_state.formatted.as_ref() != Some(&self.run.head)
         {
             match self.execute(Step::Lint, &format).await? {
-                StepResult::Passed(_) => self.commit_formatting().await?,
+                StepResult::Passed(_) => return self.draft(Step::Lint, Change::Format).await,
                 _ => self.log(Step::Lint, "warning: the format command failed, and its changes were dropped"),
             }
             self.run.worker_state.formatted = Some(self.run.head.clone());
@@ -66,16 +74,6 @@ impl Worker<'_> {
         Ok(outcome)
     }
 
-    async fn commit_formatting(&mut self) -> Result<(), Error> {
-        self.command_checkout.stage(Stage::Tracked).await?;
-        if self.command_checkout.has_staged(&self.run.head).await? {
-            self.checkout.reset(&self.run.head).await?;
-            self.checkout.take_changes(&self.command_checkout).await?;
-            self.commit(Step::Lint, Stage::Tracked, "format").await?;
-        }
-        Ok(())
-    }
-
     fn runner(&self, checkout: &Checkout) -> Result<Runner, Error> {
         let trusted = self.claim.folder.trusted();
         let (sandbox, secrets) =
@@ -83,51 +81,66 @@ impl Worker<'_> {
         Ok(Runner::new(self.shell.clone(), checkout.path(), sandbox, secrets, self.env).also_masking(self.mask()))
     }
 
-    /// Its supervisor outlives the worker, so the next worker collects the result instead of running it again.
     pub(super) async fn execute(&self, step: Step, command: &str) -> Result<StepResult, Error> {
-        let (key, checkout) = (self.key(), &self.command_checkout);
-        // The checkout's note of the reset outlasts a lost record, so the command cannot start a second time.
-        if !checkout.was_reset_for(&key)? {
-            if let Some(stop) = self.set_up(checkout, step, &key).await? {
-                return Ok(stop);
-            }
-            if let Err(error) = self.shell.reserve(&session_of(self.run)?, &id_in(self.run, &key)?).await {
-                return Ok(obstacle(error));
-            }
-            checkout.begin(&key)?;
+        let key = self.key();
+        match self.reserve_command(step, &key, &self.run.head).await? {
+            Some(stop) => Ok(stop),
+            None => self.run_command(&self.command_checkout, step, &key, command).await,
         }
-        self.run_command(checkout, step, &key, command).await
     }
 
-    /// Runs the command that was reserved under `key`, or collects its result.
-    pub(crate) async fn run_command(
+    /// Gets the commands' checkout ready at `commit`. Returns what stands in the way, if anything does.
+    pub(crate) async fn reserve_command(
+        &self,
+        step: Step,
+        key: &str,
+        commit: &str,
+    ) -> Result<Option<StepResult>, Error> {
+        let checkout = &self.command_checkout;
+        // The checkout's note of the reset outlasts a lost record, so the command cannot start a second time.
+        if !checkout.was_reset_for(key)? {
+            if let Some(stop) = self.set_up(checkout, commit, step, key).await? {
+                return Ok(Some(stop));
+            }
+            if let Err(error) = self.shell.reserve(&session_of(self.run)?, &id_in(self.run, key)?).await {
+                return Ok(Some(obstacle(error)));
+            }
+            checkout.begin(key)?;
+        }
+        Ok(None)
+    }
+
+    /// Runs the command that was reserved under `key`. Its supervisor outlives the worker, so the next worker collects the
+    /// result instead of running it again.
+    pub(crate) async fn run_script(
         &self,
         checkout: &Checkout,
         step: Step,
         key: &str,
-        command: &str,
-    ) -> Result<StepResult, Error> {
+        command: Command<'_>,
+    ) -> Result<Result<JobResult, StepResult>, Error> {
+        let Command { name, text, env } = command;
         let (session, call) = (session_of(self.run)?, id_in(self.run, key)?);
         let number = key.trim_start_matches(&self.run.worker_state.name).trim_start_matches('_');
         let artifact = self.claim.folder.path.join(format!("{step}-{number}.out"));
         let runner = self.runner(checkout)?;
         if let Some(why) = runner.why_unconfined() {
-            return Ok(obstacle(format!(
-                "`{command}` would run without the sandbox: {why}. To accept that, put \"sandbox\": false in your settings"
-            )));
+            return Ok(Err(obstacle(format!(
+                "`{name}` would run without the sandbox: {why}. To accept that, put \"sandbox\": false in your settings"
+            ))));
         }
         let script = Script {
             session: session.clone(),
             call,
-            text: command.into(),
+            text: text.into(),
             directory: checkout.path().into(),
             timeout: self.settings.command_timeout,
             artifact: artifact.clone(),
-            env: Vec::new(),
+            env,
             readable: None,
             journal: None,
         };
-        self.log(step, &format!("$ {command}"));
+        self.log(step, &format!("$ {name}"));
         let mut logged_bytes = 0;
         let mut log = |text: &str| {
             logged_bytes += text.len();
@@ -135,7 +148,7 @@ impl Worker<'_> {
         };
         let report = match runner.run(script, &runner.usual_grants(), &mut log, self.cancel).await {
             Ok(report) => report,
-            Err(error) => return Ok(obstacle(error)),
+            Err(error) => return Ok(Err(obstacle(error))),
         };
         self.shell.end_processes(&[session]).await;
         if logged_bytes as u64 != report.total_bytes {
@@ -147,6 +160,27 @@ impl Worker<'_> {
         if report.cut {
             self.log(step, &format!("\nMore of the output is in {}", artifact.display()));
         }
+        if report.blocked && report.end != End::Exited(0) {
+            self.log(step, BLOCKED);
+        }
+        Ok(Ok(report))
+    }
+
+    /// Runs the command that was reserved under `key`, as a check.
+    pub(crate) async fn run_command(
+        &self,
+        checkout: &Checkout,
+        step: Step,
+        key: &str,
+        command: &str,
+    ) -> Result<StepResult, Error> {
+        let report = match self
+            .run_script(checkout, step, key, Command { name: command, text: command, env: Vec::new() })
+            .await?
+        {
+            Ok(report) => report,
+            Err(stop) => return Ok(stop),
+        };
         let ending = match report.end {
             End::Exited(0) => return Ok(StepResult::Passed(None)),
             End::Exited(code) => format!("Exit code {code}"),
@@ -157,9 +191,6 @@ impl Worker<'_> {
             }
         };
         self.log(step, &format!("[{ending}]"));
-        if report.blocked {
-            self.log(step, BLOCKED);
-        }
         let output = Some(format!("{}\n[{ending}]", report.output.trim_end()));
         Ok(StepResult::Failed(vec![FindingDetails {
             output,

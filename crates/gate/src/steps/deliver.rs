@@ -12,6 +12,9 @@ impl Worker<'_> {
         else {
             return Ok(StepResult::OriginMoved);
         };
+        if let Some(stop) = self.run_pre_push_hook(origin.branch.as_ref()).await? {
+            return Ok(stop);
+        }
         let head = self.run.head.clone();
         if head != self.run.pushed {
             // Saved before the push, so that even after a crash a later run knows that the gate wrote these commits.
@@ -34,6 +37,12 @@ impl Worker<'_> {
             Ok(false) => {
                 self.log(Step::Push, "Origin's branch has moved, so its commits are taken in and checked first.");
                 StepResult::OriginMoved
+            }
+            Err(_) if self.cancel.is_cancelled() => {
+                // So that a later run does not take the commit for somebody else's.
+                self.run.worker_state.written.push(head);
+                self.log(Step::Push, "The push was interrupted. Origin may have taken it nonetheless.");
+                StepResult::Unfinished
             }
             Err(error) => obstacle(error),
         })

@@ -9,3 +9,5 @@ mod protected;
 mod rebase;
 mod review;
 mod template;
+
+pub(crate) use commands::Command;

@@ -6,11 +6,12 @@ use std::collections::HashSet;
 
 use sprag_git::{Commit, Integration, short};
 
+use crate::commits::FIX_TRAILER;
 use crate::error::refuse;
 use crate::leaks::leaking_files;
 use crate::run::Origin;
 use crate::transition::StepResult;
-use crate::worker::{FIX_TRAILER, Worker, obstacle};
+use crate::worker::{Worker, obstacle};
 use crate::{Action, Error, FindingDetails, Run, Step};
 
 const MAX_REFLOG_ENTRIES: &str = "--max-count=500";
@@ -128,10 +129,12 @@ impl Worker<'_> {
         self.plan_onto(base, &[]).await.map(Some)
     }
 
-    /// A merge may hold changes of its own, which replaying would drop.
+    /// A merge may hold changes of its own, which replaying would drop. So it would a signature that the user cannot make.
     async fn plan_onto(&self, onto: &str, without: &[&str]) -> Result<Integration, Error> {
         let (git, range) = (&self.gate.git, format!("{onto}...{}", self.run.head));
-        if !git.commits(&["--merges", "--right-only", &range], without).await?.is_empty() {
+        if !git.commits(&["--merges", "--right-only", &range], without).await?.is_empty()
+            || self.would_rebase_lose_signatures().await?
+        {
             return Ok(Integration::Merge(onto.into()));
         }
         let commits = git.commits(&["--cherry-pick", "--right-only", &range], without).await?;
@@ -206,6 +209,9 @@ impl Worker<'_> {
             if let Some(file) = leaking_files(self.checkout.git(), &self.mask(), &["HEAD", &commit]).await?.first() {
                 return Ok(Some(obstacle(format!("the fixer put a secret into {file}; retry, or rebase yourself"))));
             }
+            if let Some(stop) = self.check_resolution(&key).await? {
+                return Ok(Some(stop));
+            }
             if let Some(refusal) = self.refuse_protected_since(&index).await? {
                 return Ok(Some(refusal));
             }
@@ -220,7 +226,18 @@ impl Worker<'_> {
             self.gate.git.run(&["update-ref", &self.run.head_ref(), &self.run.head]).await?;
             return Ok(Some(obstacle("resolving the conflicts dropped one side; rebase the branch yourself")));
         }
-        self.run.head = head;
+        let mut old = vec![&*self.run.head, other];
+        if let Integration::Rebase { commits, .. } = integration {
+            // One that already lay on the new base has kept its id.
+            old.extend(commits.iter().map(String::as_str));
+        }
+        match self.finish_integration(&head, &old).await? {
+            Ok(head) => self.run.head = head,
+            Err(stop) => {
+                self.gate.git.run(&["update-ref", &self.run.head_ref(), &self.run.head]).await?;
+                return Ok(Some(stop));
+            }
+        }
         Ok(None)
     }
 

@@ -1,9 +1,10 @@
 //! The steps that are an agent's opinion of the diff: review and document.
 
 use globset::GlobBuilder;
-use sprag_git::Stage;
 
+use crate::commits::Change;
 use crate::patch::Patch;
+use crate::run::Report;
 use crate::transition::StepResult;
 use crate::worker::Worker;
 use crate::{Error, Step};
@@ -56,25 +57,42 @@ impl Worker<'_> {
         }
         let rules = self.settings.document_instructions.clone().unwrap_or_default();
         let parts = [DOCUMENT, &rules, &Self::describe_files(&fork, &files), &self.diff(&fork, &ignored).await?];
-        let outcome = self.ask_for_findings(Step::Document, &parts).await?;
-        if matches!(outcome, StepResult::Reviewed { .. }) {
-            self.commit(Step::Document, Stage::All, "update the documentation").await?;
-        }
-        Ok(outcome)
+        let mut outcome = self.ask_for_findings(Step::Document, &parts).await?;
+        outcome.hide(&self.mask());
+        let StepResult::Reviewed { findings, resolved, summary } = outcome else { return Ok(outcome) };
+        self.draft(Step::Document, Change::Documentation(Report { findings, resolved, summary })).await
     }
 
     /// Those that the settings ignore, and the others.
     async fn changed_files(&self, fork: &str) -> Result<(Vec<String>, Vec<String>), Error> {
-        let is_ignored = |file: &String| self.settings.ignore_patterns.iter().any(|pattern| matches(pattern, file));
-        Ok(self.gate.git.differing(fork, &self.run.head).await?.into_iter().partition(is_ignored))
+        Ok(self.gate.git.differing(fork, &self.run.head).await?.into_iter().partition(|file| self.is_ignored(file)))
+    }
+
+    fn is_ignored(&self, file: &str) -> bool {
+        self.settings.ignore_patterns.iter().any(|pattern| matches(pattern, file))
+    }
+
+    /// A rename hides the file's text, which nobody has reviewed if the file was ignored.
+    async fn may_show_renames(&self, from: &str) -> Result<bool, Error> {
+        if self.settings.ignore_patterns.is_empty() {
+            return Ok(true);
+        }
+        let list =
+            ["diff-tree", "-r", "-z", "--name-status", "--find-renames", "--diff-filter=R", from, &self.run.head];
+        let renames = self.gate.git.entries(&list).await?;
+        Ok(!renames.as_chunks().0.iter().any(|[_, old, _]| self.is_ignored(old)))
     }
 
     /// Made in the bare repository, where the branch's `.gitattributes` cannot hide a file from it.
     async fn diff(&self, from: &str, ignored: &[String]) -> Result<String, Error> {
-        let args = ["diff-tree", "-r", "--patch", "--find-renames", from, &self.run.head];
+        let renames = if self.may_show_renames(from).await? { "--find-renames" } else { "--no-renames" };
+        let args = ["diff-tree", "-r", "--patch", renames, from, &self.run.head];
         let Patch { text, is_cut } = Patch::of(&self.gate.git, &args, ignored, MAX_DIFF_BYTES).await?;
-        let rest =
-            if is_cut { format!("\nIt is cut here. Read the rest with `git diff {from} HEAD`.") } else { "".into() };
+        let rest = if is_cut {
+            format!("\nIt is cut here. Read the rest with `git diff {renames} {from} HEAD`.")
+        } else {
+            "".into()
+        };
         Ok(format!("<diff>\n{}\n</diff>{rest}", text.trim_end_matches('\n')))
     }
 }

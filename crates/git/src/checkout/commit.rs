@@ -45,17 +45,8 @@ impl Checkout {
         Ok(())
     }
 
-    /// Makes the changes that `other` has staged here too. Both must be at the same commit.
-    pub async fn take_changes(&self, other: &Self) -> Result<(), Error> {
-        let patch = self.private_file("sprag-patch").to_string_lossy().into_owned();
-        let diff = ["diff-index", "--cached", "--patch", "--binary", "--no-ext-diff", "--no-textconv"];
-        other.git.run(&[&diff[..], &["--output", &patch, "HEAD"]].concat()).await?;
-        self.git.run(&["apply", "--cached", "--whitespace=nowarn", &patch]).await?;
-        self.git.run(&["checkout-index", "--all", "--force", "--index"]).await.map(drop)
-    }
-
     /// Whether the index differs from `commit`.
-    pub async fn has_staged(&self, commit: &str) -> Result<bool, Error> {
+    async fn has_staged(&self, commit: &str) -> Result<bool, Error> {
         Ok(self.git.query(&["diff-index", "--cached", "--quiet", commit]).await?.is_none())
     }
 
@@ -68,13 +59,13 @@ impl Checkout {
         self.git.entries(&["ls-files", "-z", "--others", "--exclude-standard"]).await
     }
 
-    /// Commits what is staged on top of `parent`. `None` if that changes nothing.
+    /// Commits what is staged on top of `parent`, unsigned. `None` if that changes nothing.
     pub async fn commit(&self, parent: &str, message: &str) -> Result<Option<Commit>, Error> {
         if !self.has_staged(parent).await? {
             return Ok(None);
         }
         self.git.run(&["update-ref", "--no-deref", "HEAD", parent]).await?;
-        self.git.run(&["commit", "--quiet", "--cleanup=whitespace", "--message", message]).await?;
+        self.git.run(&["commit", "--quiet", "--no-gpg-sign", "--cleanup=whitespace", "--message", message]).await?;
         self.head().await.map(Some)
     }
 

@@ -13,19 +13,22 @@ pub enum Integration {
 }
 
 impl Checkout {
-    /// Goes as far as the first conflict.
+    /// Goes as far as the first conflict. It signs nothing, since a signing program could be one of the checkout's files.
     pub async fn integrate(&self, integration: &Integration) -> Result<(), Error> {
         match integration {
             Integration::Merge(other) => {
-                self.proceed(&self.git, &["merge", "--quiet", "--ff", "--no-edit", other]).await
+                self.proceed(&self.git, &["merge", "--quiet", "--ff", "--no-gpg-sign", "--no-edit", other]).await
             }
             Integration::Rebase { commits, onto } => {
                 let list = self.private_file("sprag-todo");
                 let picks: String = commits.iter().map(|commit| format!("pick {commit}\n")).collect();
                 fs::write(&list, picks + "noop\n").map_err(Error::file(list))?;
                 let git = self.git.clone().with_env("GIT_SEQUENCE_EDITOR", r#"cp "$GIT_DIR/sprag-todo""#);
-                self.proceed(&git, &["rebase", "--quiet", "--interactive", "--empty=drop", "--onto", onto, "HEAD"])
-                    .await
+                self.proceed(
+                    &git,
+                    &["rebase", "--quiet", "--interactive", "--no-gpg-sign", "--empty=drop", "--onto", onto, "HEAD"],
+                )
+                .await
             }
         }
     }
@@ -58,8 +61,8 @@ impl Checkout {
 
     /// Commits what is staged, and goes on to the next conflict.
     pub async fn continue_integration(&self) -> Result<(), Error> {
-        self.proceed(&self.git, if self.is_merging() { &["commit", "--no-edit"] } else { &["rebase", "--continue"] })
-            .await
+        let git = self.git.clone().with_config("commit.gpgsign", "false");
+        self.proceed(&git, if self.is_merging() { &["commit", "--no-edit"] } else { &["rebase", "--continue"] }).await
     }
 
     pub(super) fn is_integrating(&self) -> bool {

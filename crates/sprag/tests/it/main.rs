@@ -24,6 +24,7 @@ mod formatters;
 mod front_ends;
 mod gate;
 mod gate_checkout;
+mod gate_commits;
 mod gate_crashes;
 mod gate_forge;
 mod gate_history;
