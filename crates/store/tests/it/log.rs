@@ -127,7 +127,7 @@ async fn a_stored_event_is_checked_when_read() -> Result<()> {
     for (tampering, message) in [
         ("UPDATE events SET event = '{\"type\":\"secret\"}' WHERE seq = 2", "event 2 of session a cannot be read"),
         ("DELETE FROM events WHERE seq = 2", "event 2 of session a is missing"),
-        ("UPDATE events SET version = version + 1 WHERE seq = 2", "newer version"),
+        ("UPDATE events SET version = 1000 WHERE seq = 2", "newer version"),
     ] {
         let (folder, store) = new_store()?;
         store.append(events("a", 1..=3)).await?;
