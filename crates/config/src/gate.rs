@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::field::{Field, Key};
+use crate::keys::limits;
 use crate::no_mistakes::{self, unknown_checks};
 use crate::sources::{self, Format, GATE_FILE, Layer, Source};
 use crate::trust::keys::{names_script, substitutes};
@@ -92,6 +93,8 @@ pub struct GateSettings {
     pub publish_intent: bool,
     pub no_ci: bool,
     pub ci: CiSettings,
+    /// The budget of one run. Where several sources set it, the lowest holds.
+    pub max_cost_usd: Option<f64>,
     pub agent_timeout: Duration,
     pub command_timeout: Duration,
     pub warnings: Vec<String>,
@@ -160,6 +163,7 @@ impl Default for GateSettings {
             publish_intent: true,
             no_ci: false,
             ci: CiSettings { poll: Duration::from_secs(15), first_check: minutes(5), timeout: minutes(360), reruns: 0 },
+            max_cost_usd: None,
             agent_timeout: minutes(30),
             command_timeout: minutes(60),
             warnings: Vec::new(),
@@ -183,6 +187,7 @@ const KEYS: &[Key<GateSettings>] = &[
     ("pr", |gate, field| merge(gate, field, PR)),
     ("no_ci", |gate, field| field.boolean().map(|no_ci| gate.no_ci = no_ci)),
     ("ci", |gate, field| merge(&mut gate.ci, field, CI)),
+    ("max_cost_usd", |gate, field| limits::lower(&mut gate.max_cost_usd, limits::amount(field)?)),
     ("agent_timeout_seconds", |gate, field| seconds(field).map(|time| gate.agent_timeout = time)),
     ("command_timeout_seconds", |gate, field| seconds(field).map(|time| gate.command_timeout = time)),
 ];

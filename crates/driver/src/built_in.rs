@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use sprag_core::{
-    Ask, Baseline, CallState, Channel, Delivery, Ending, Format, MessageId, MessageOptions, Mode, ModelId, Problem,
-    Session, SessionId, Turn, Update,
+    Amendment, Ask, Baseline, CallState, Channel, Delivery, Ending, Format, Limits, MessageId, MessageOptions, Mode,
+    ModelId, Problem, Session, SessionId, Spend, Turn, Update,
 };
 use sprag_engine::{
     Decision, Engine, Environment, Error, Finished, Followed, NewMessage, NewSession, Query, SessionHandle, title_of,
@@ -38,6 +38,7 @@ impl BuiltIn {
     ) -> Result<Answer, AttemptError> {
         let session = self.open_session(task).await?;
         self.latest = Some((session.clone(), task.key.clone()));
+        on_progress(Progress::Session(session.id()));
         // An interrupted turn is not polled again, so it never sees the cancel that follows.
         let result = tokio::select! {
             biased;
@@ -48,6 +49,7 @@ impl BuiltIn {
             engine.interrupt().await;
         }
         let result = result.unwrap_or_else(|| Err(Error::Interrupted("its process was told to stop".into())));
+        report_spend(&session, task, on_progress).await;
         let record = |session: &Session| match session.turn(&task.key) {
             Some(turn) => (evidence_in(turn), turn.spend.usage, can_resume(session, &task.key)),
             None => (Evidence::None, sprag_core::Usage::default(), false),
@@ -62,7 +64,10 @@ impl BuiltIn {
             _ if cancel.is_cancelled() => (Cause::Cancelled, "cancelled".into()),
             Ok(Finished { ending: Ending::Failed(failure), .. }) => {
                 retry_after = Some(failure.retry_after());
-                (cause_of(&failure, resumable), failure.message)
+                // The next agent must not go on spending.
+                let is_spent = task.max_cost_usd.is_some()
+                    && matches!(failure.cause, sprag_core::Cause::Limit | sprag_core::Cause::Unpriced);
+                (if is_spent { Cause::BadResult } else { cause_of(&failure, resumable) }, failure.message)
             }
             Ok(_) => (Cause::BadResult, "the turn was stopped before it finished".into()),
             Err(error) => (Cause::Permanent, error.to_string()),
@@ -77,17 +82,21 @@ impl BuiltIn {
         session.inspect(|session| session.turn(&task.key).is_some_and(is_kept)).await.unwrap_or(false)
     }
 
-    /// What cannot be deleted stays for `sprag session delete`.
-    pub(crate) async fn clear(&mut self, directory: &Path) {
+    pub(crate) async fn cancel_sessions(&mut self, directory: &Path) -> Vec<(SessionId, Spend)> {
         let trusted = self.engine.as_ref().and_then(|(_, trusted)| trusted.clone());
-        let Ok(engine) = self.engine(trusted).await else { return };
+        let Ok(engine) = self.engine(trusted).await else { return Vec::new() };
         let directory = directory.canonicalize().unwrap_or_else(|_| directory.into());
         let query = Query { directory: Some(directory.to_string_lossy().into()), roots: true, ..Query::default() };
+        let mut spent = Vec::new();
         for summary in engine.all_sessions(query).await.unwrap_or_default() {
             if let Ok(session) = engine.session(&summary.id).await {
-                let _ = session.discard().await;
+                // One that cannot be cancelled is not resumed either, since its caller has left.
+                let _ = session.cancel().await;
+                let spend = session.inspect(|session| session.turns.last().map(|turn| turn.spend)).await;
+                spent.extend(spend.ok().flatten().map(|spend| (summary.id, spend)));
             }
         }
+        spent
     }
 
     pub(crate) async fn shutdown(&mut self) {
@@ -132,7 +141,14 @@ impl BuiltIn {
         let agents_model = engine.library(&project.path).map_err(refused)?.default_agent().model.clone();
         let model = engine.choose_model(&project.path, model_of(task).map_err(refused)?.or(agents_model));
         engine.check_variant(&project.path, &model.map_err(refused)?, task.effort.as_deref()).map_err(refused)?;
-        let new = NewSession { id: Some(id), mode: Mode::Build, baseline: Baseline::Trusting, ..NewSession::default() };
+        let amendment = Amendment { title: task.title.clone(), ..Amendment::default() };
+        let new = NewSession {
+            id: Some(id),
+            mode: Mode::Build,
+            baseline: Baseline::Trusting,
+            amendment,
+            ..NewSession::default()
+        };
         engine.create_session(&project.id, new).await.map_err(|error| match error {
             Error::NotFound(_) => AttemptError::new(
                 Cause::Permanent,
@@ -190,9 +206,13 @@ async fn run_turn(
             Followed::Batch(batch) => batch.updates,
             Followed::Finished(finished) => return Ok(finished),
         };
+        if !updates.iter().all(|update| matches!(update, Update::Text { .. })) {
+            report_spend(session, task, on_progress).await;
+        }
         for update in updates {
-            if let Update::Waiting { since, until, .. } = &update {
+            if let Update::Waiting { failure, since, until } = &update {
                 waited.add(until.since(*since));
+                on_progress(Progress::Waiting { cause: &failure.message, until: *until });
             }
             match update {
                 Update::Text { channel: Channel::Text, text, .. } => on_progress(Progress::Text(&text)),
@@ -206,6 +226,13 @@ async fn run_turn(
     }
 }
 
+/// From the log, so it holds what an earlier process spent on the task too.
+async fn report_spend(session: &SessionHandle, task: &Task, on_progress: &mut OnProgress<'_>) {
+    if let Ok(Some(spend)) = session.inspect(|session| session.turn(&task.key).map(|turn| turn.spend)).await {
+        on_progress(Progress::Spent(spend));
+    }
+}
+
 async fn send(session: &SessionHandle, task: &Task) -> Result<(), Error> {
     let Task { key, prompt, schema, effort, .. } = task;
     let format = schema.clone().map(|schema| Format { schema, repairs: Format::DEFAULT_REPAIRS });
@@ -215,6 +242,7 @@ async fn send(session: &SessionHandle, task: &Task) -> Result<(), Error> {
         mode: Some(Mode::Build),
         model: model_of(task)?,
         options: MessageOptions { variant: effort.clone(), format, waiter: task.waiter, ..MessageOptions::default() },
+        limits: Limits { max_cost_usd: task.max_cost_usd, ..Limits::default() },
         ..NewMessage::awaited(prompt)
     };
     session.send(new).await?;

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use sprag_config::Settings;
-use sprag_core::{QUICK_RETRIES, Waiter};
+use sprag_core::{QUICK_RETRIES, SessionId, Spend, Waiter};
 use sprag_engine::{Environment, Schema, secrets_in};
 use tokio_util::sync::CancellationToken;
 
 use crate::built_in::BuiltIn;
+use crate::cost::Cost;
 use crate::retry::{self, AttemptError, Attempts, Cause, Evidence, NextAction, Waited};
 use crate::server::{Conversation, Managed, Server};
 use crate::{
@@ -60,11 +61,12 @@ impl Driver {
         self.run_masked(task, on_progress, cancel).await.map_err(|(failure, _)| failure)
     }
 
-    /// Cancels and deletes the built-in agent's sessions in a folder, whichever process began them.
-    pub async fn clear(&mut self, directory: &Path) {
-        if self.agents.iter().any(|agent| matches!(agent, Agent::BuiltIn)) {
-            self.built_in.clear(directory).await;
+    /// Cancels the built-in agent's sessions in a folder, whichever process began them. Returns what each has cost.
+    pub async fn cancel_sessions(&mut self, directory: &Path) -> Vec<(SessionId, Spend)> {
+        if !self.agents.iter().any(|agent| matches!(agent, Agent::BuiltIn)) {
+            return Vec::new();
         }
+        self.built_in.cancel_sessions(directory).await
     }
 
     /// Ends the managed servers and the engine.
@@ -137,7 +139,7 @@ impl Driver {
         }
         let folder = task.trust.as_ref().map_or(&task.directory, |trust| &trust.folder);
         let chosen_wait = Settings::load_or_users(folder, &self.env).ok().and_then(|settings| settings.max_retry_wait);
-        let mut earlier_failures = Vec::new();
+        let (mut earlier_failures, mut cost) = (Vec::new(), Cost::default());
         for (place, agent) in self.agents.iter().enumerate() {
             let mut backend = match agent {
                 Agent::BuiltIn => Backend::BuiltIn(&mut self.built_in, waited),
@@ -164,8 +166,9 @@ impl Driver {
                 Agent::BuiltIn => (attempts.retries, attempts.time_left) = (QUICK_RETRIES, None),
                 _ => {}
             }
-            let mut result =
-                backend.run_with_retries(task, schema.as_ref(), attempts, waited, on_progress, cancel).await;
+            let (schema, so_far) = (schema.as_ref(), (waited, &mut cost));
+            let mut result = backend.run_with_retries(task, schema, attempts, so_far, on_progress, cancel).await;
+            cost.settle();
             if let Backend::Server(conversation) = backend {
                 conversation.close(result.as_mut().err().map(|(error, _)| error)).await;
             }
@@ -232,13 +235,13 @@ impl Backend<'_> {
         mut task: Task,
         schema: Option<&Schema>,
         mut attempts: Attempts,
-        waited: &Waited,
+        (waited, cost): (&Waited, &mut Cost),
         on_progress: &mut OnProgress<'_>,
         cancel: &CancellationToken,
     ) -> Result<Answer, (AttemptError, NextAction)> {
         let mut evidence = if task.may_have_begun { Evidence::Unknown } else { Evidence::None };
         while !cancel.is_cancelled() {
-            let attempt = self.attempt(&task, on_progress, cancel).await;
+            let attempt = self.costed_attempt(&task, cost, on_progress, cancel).await;
             let mut error = match attempt.and_then(|answer| structured::validate(answer, schema)) {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
@@ -250,6 +253,7 @@ impl Backend<'_> {
                 NextAction::Retry(wait) => {
                     let verb = if error.resumable { "Resuming" } else { "Trying again" };
                     on_progress(Progress::Note(&format!("{verb} in {:.1} s: {}", wait.as_secs_f64(), error.message)));
+                    on_progress(Progress::Waiting { cause: &error.message, until: sprag_engine::now().plus(wait) });
                     waited.add(wait);
                     cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
                     attempts.retries += 1;
@@ -265,6 +269,42 @@ impl Backend<'_> {
             }
         }
         Err((AttemptError::cancelled(evidence), NextAction::Stop))
+    }
+
+    /// An outside agent's cost is unknown while it works, so that it stays so if this process dies.
+    async fn costed_attempt(
+        &mut self,
+        task: &Task,
+        cost: &mut Cost,
+        on_progress: &mut OnProgress<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Answer, AttemptError> {
+        let is_outside = !matches!(self, Self::BuiltIn(..));
+        let so_far = |cost: &Cost| Spend { unpriced: is_outside || cost.total().unpriced, ..cost.total() };
+        if is_outside {
+            on_progress(Progress::Spent(so_far(cost)));
+        }
+        let mut add_up = |progress: Progress<'_>| match progress {
+            Progress::Spent(spend) => {
+                cost.latest = Some(spend);
+                on_progress(Progress::Spent(so_far(cost)));
+            }
+            other => on_progress(other),
+        };
+        let result = self.attempt(task, &mut add_up, cancel).await;
+        let error = result.as_ref().err();
+        if is_outside {
+            let was_cut_off = error.is_some_and(|it| it.cause == Cause::Cancelled || it.evidence == Evidence::Unknown);
+            let was_refused = error.is_some_and(|it| it.cause != Cause::BadResult && it.evidence == Evidence::None);
+            let usage = result.as_ref().map(|answer| answer.usage).unwrap_or_default();
+            cost.latest.get_or_insert(Spend { usage, unpriced: !was_refused, ..Spend::default() }).unpriced |=
+                was_cut_off && !was_refused;
+            on_progress(Progress::Spent(cost.total()));
+        }
+        if !error.is_some_and(|error| error.resumable) {
+            cost.settle();
+        }
+        result
     }
 
     async fn attempt(

@@ -7,6 +7,7 @@ mod acp;
 mod agent;
 mod built_in;
 mod child;
+mod cost;
 mod driver;
 mod masking;
 mod once;

@@ -17,18 +17,21 @@ impl<'a, 'b> MaskedProgress<'a, 'b> {
     }
 
     pub fn tell(&mut self, progress: Progress<'_>) {
-        let (Progress::Text(text) | Progress::Call(text) | Progress::Note(text)) = progress;
-        if let Progress::Text(_) = progress {
-            let shown = self.words.push_str(text);
-            return self.say(&shown);
+        if let Progress::Call(_) | Progress::Note(_) = progress {
+            self.flush();
         }
-        self.flush();
-        let line = self.mask.masked(text);
-        (self.on_progress)(if let Progress::Call(_) = progress {
-            Progress::Call(&line)
-        } else {
-            Progress::Note(&line)
-        });
+        match progress {
+            Progress::Text(text) => {
+                let shown = self.words.push_str(text);
+                self.say(&shown);
+            }
+            Progress::Call(line) => (self.on_progress)(Progress::Call(&self.mask.masked(line))),
+            Progress::Note(line) => (self.on_progress)(Progress::Note(&self.mask.masked(line))),
+            Progress::Waiting { cause, until } => {
+                (self.on_progress)(Progress::Waiting { cause: &self.mask.masked(cause), until });
+            }
+            Progress::Session(_) | Progress::Spent(_) => (self.on_progress)(progress),
+        }
     }
 
     /// Passes on the words that were held back.

@@ -1,11 +1,11 @@
 //! What is told of a task while it runs.
 
-use sprag_core::Objection;
+use sprag_core::{Millis, Objection, SessionId, Spend};
 
 const MAX_LINE_CHARS: usize = 200;
 
 /// What happens while an agent works.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress<'a> {
     /// More of the agent's own words.
     Text(&'a str),
@@ -13,6 +13,12 @@ pub enum Progress<'a> {
     Call(&'a str),
     /// One line from the driver, such as why it tries again.
     Note(&'a str),
+    /// The built-in agent's session for the task.
+    Session(&'a SessionId),
+    /// All that the task has cost so far, failed attempts included. It replaces the figure before.
+    Spent(Spend),
+    /// A provider has failed, and is asked again at `until`.
+    Waiting { cause: &'a str, until: Millis },
 }
 
 pub type OnProgress<'a> = dyn FnMut(Progress<'_>) + Send + 'a;

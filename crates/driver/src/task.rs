@@ -28,6 +28,9 @@ pub struct Task {
     pub timeout: Option<Duration>,
     pub waiter: Waiter,
     pub trust: Option<Trust>,
+    /// These two are for the built-in agent: the title of a new session, and the most that the task may cost.
+    pub title: Option<String>,
+    pub max_cost_usd: Option<f64>,
 }
 
 impl Task {

@@ -42,6 +42,12 @@ impl Gate {
         }
     }
 
+    /// The gates of all repositories.
+    pub fn all(env: &Environment) -> Vec<Self> {
+        let roots = env.data_dir().into_iter().flat_map(|data| data.join("gates").read_dir()).flatten().flatten();
+        roots.map(|root| Self::at(&root.path(), env)).collect()
+    }
+
     pub(crate) fn at(root: &Path, env: &Environment) -> Self {
         // The worker and its commands must not inherit what git gives its hook.
         let env = env.iter().chain(env.trust_variable()).filter(|(name, _)| !is_hook_variable(name)).collect();

@@ -14,10 +14,10 @@ const CHECKOUT_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// Empty if some gate cannot be read.
 pub fn abandoned_checkouts(env: &Environment) -> Vec<PathBuf> {
-    let (Ok(data), Ok(state)) = (env.data_dir(), env.state_dir()) else { return Vec::new() };
+    let (Ok(_), Ok(state)) = (env.data_dir(), env.state_dir()) else { return Vec::new() };
     let mut wanted = HashSet::new();
-    for root in files_in(&data.join("gates")) {
-        let Ok(runs) = Gate::at(&root, env).runs() else { return Vec::new() };
+    for gate in Gate::all(env) {
+        let Ok(runs) = gate.runs() else { return Vec::new() };
         let unfinished = runs.into_iter().filter(|run| !run.state.is_over());
         wanted.extend(unfinished.flat_map(|run| crate::checkouts::paths(&state, &run.worker_state.name)));
     }

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use sprag_core::{Millis, Usage};
 use sprag_git::Commit;
 
+use crate::cost::{BudgetState, TaskRecord};
 use crate::forge::PullRequest;
+use crate::progress::Outage;
 use crate::{Error, Finding, FindingDetails, FindingState, Source, Step, error::refuse};
 
 /// Raise it, and migrate, when an older run would no longer read the same.
@@ -37,6 +39,13 @@ pub struct Run {
     pub fixes: Vec<String>,
     pub pull_request: Option<PullRequest>,
     pub usage: Usage,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<TaskRecord>,
+    /// The budget, as its latest task found it in the settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_cost_usd: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outage: Option<Outage>,
     pub created_at: Millis,
     #[serde(rename = "ledger")]
     pub(crate) worker_state: WorkerState,
@@ -122,6 +131,8 @@ pub(crate) struct WorkerState {
     /// What the fixer is to work on next.
     #[serde(rename = "order")]
     pub(crate) fix_request: Option<FixRequest>,
+    #[serde(skip_serializing_if = "BudgetState::is_untouched")]
+    pub(crate) budget: BudgetState,
 }
 
 /// Origin as it was last seen.
@@ -226,6 +237,9 @@ impl Run {
             fixes: Vec::new(),
             pull_request: None,
             usage: Usage::default(),
+            tasks: Vec::new(),
+            max_cost_usd: None,
+            outage: None,
             created_at: sprag_engine::now(),
             worker_state: WorkerState { name: format!("gate_{:016x}", fastrand::u64(..)), ..WorkerState::default() },
         }

@@ -191,6 +191,7 @@ impl Run {
         let Some(step) = self.current().filter(|_| self.state == State::Waiting).map(|step| step.name) else {
             return refuse(format!("run {} is not waiting for a decision; see `sprag gate status`", self.id));
         };
+        self.decide_budget(matches!(decision, Decision::Retry | Decision::Fix { .. }));
         match decision {
             Decision::Approve | Decision::Skip if step == Step::Rebase && !self.worker_state.includes_origin => {
                 return refuse("going on could discard commits on origin; answer fix or retry, or pull and push again");
@@ -245,7 +246,7 @@ impl Run {
         if let Some(step) = self.current().map(|step| step.name) {
             self.step_mut(step).state = if state == State::Failed { StepState::Failed } else { StepState::Pending };
         }
-        (self.state, self.message) = (state, Some(message.into()));
+        (self.state, self.message, self.outage) = (state, Some(message.into()), None);
     }
 
     fn choose(&self, step: Step, ids: Vec<String>) -> Result<Vec<String>, Error> {

@@ -94,7 +94,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     // Nothing that the run started may still be acting when somebody sees that it has stopped.
     shell.end_processes(&[session_of(&run)?]).await;
     if run.state.is_over() && !matches!(run.state, State::Passed) {
-        driver.clear(&path).await;
+        run.record_sessions(driver.cancel_sessions(&path).await);
     }
     if run.state == State::Passed && run.delivered.is_some() {
         // Only a convenience, and it fails if the name clashes with that of a branch long gone.
@@ -102,7 +102,7 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
     }
     claim.save(&run)?;
     if run.state == State::Passed {
-        driver.clear(&path).await;
+        driver.cancel_sessions(&path).await;
     }
     driver.shutdown().await;
     if run.state.is_over() {

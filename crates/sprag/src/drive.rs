@@ -96,6 +96,8 @@ fn task_of(args: &Run) -> anyhow::Result<Task> {
         auto: args.follow.auto,
         waiter: sprag_core::Waiter::Person,
         trust: None,
+        title: None,
+        max_cost_usd: None,
     })
 }
 
@@ -120,6 +122,7 @@ impl TaskPrinter {
             Progress::Text(text) => ("text", PLAIN, text),
             Progress::Call(line) => ("call", BOLD, line),
             Progress::Note(line) => ("note", YELLOW, line),
+            Progress::Session(_) | Progress::Spent(_) | Progress::Waiting { .. } => return,
         };
         if self.format == Format::Json {
             // If stdout is broken, printing the result reports it.

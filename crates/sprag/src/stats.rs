@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sprag_core::{Author, CallStatus, Charge, Millis, Session, Step, Stop, Usage, format_cost};
+use sprag_core::{Author, CallStatus, Charge, Millis, Session, Spend, Step, Stop, Usage, format_cost};
 use sprag_engine::{Engine, Query};
+use sprag_gate::{Gate, Run};
 
 use crate::exit::Exit;
 use crate::format::Format;
@@ -33,6 +34,9 @@ struct Totals {
     all: Requests,
     models: BTreeMap<String, Requests>,
     tools: BTreeMap<String, Calls>,
+    gate_runs: u64,
+    /// With what outside agents cost, which no session shows.
+    gate_spend: Spend,
 }
 
 #[derive(Default)]
@@ -56,7 +60,19 @@ pub(crate) async fn stats(engine: &Engine, args: Stats) -> anyhow::Result<Exit> 
     let directory = if args.all { None } else { Some(engine.open_project(Path::new(".")).await?.path) };
     let since = Millis(args.days.map_or(0, |days| sprag_engine::now().0.saturating_sub(u64::from(days) * DAY_MS)));
     let mut totals = Totals::default();
-    for summary in engine.all_sessions(Query { directory, ..Query::default() }).await? {
+    let mut summaries = engine.all_sessions(Query { directory, ..Query::default() }).await?;
+    for run in gate_runs(engine, args.all).await {
+        if run.created_at >= since {
+            totals.gate_runs += 1;
+            totals.gate_spend += run.spend();
+        }
+        if !args.all
+            && let Some(checkout) = checkout_of(engine, &run).await
+        {
+            summaries.extend(engine.all_sessions(Query { directory: Some(checkout), ..Query::default() }).await?);
+        }
+    }
+    for summary in summaries {
         if summary.updated_at < since {
             continue;
         }
@@ -73,6 +89,26 @@ pub(crate) async fn stats(engine: &Engine, args: Stats) -> anyhow::Result<Exit> 
         terminal::note(DIM, "No sessions in this folder; --all counts every folder's.");
     }
     Ok(Exit::Done)
+}
+
+/// Of every gate, or of this repository's.
+async fn gate_runs(engine: &Engine, all: bool) -> Vec<Run> {
+    let mut gates = Gate::all(engine.env());
+    if !all && !gates.is_empty() {
+        gates = Vec::from_iter(Gate::of(Path::new("."), engine.env()).await);
+    }
+    let left_out = |error: &sprag_gate::Error| terminal::note(YELLOW, &format!("Left out a gate's runs: {error}"));
+    gates.iter().flat_map(|gate| gate.runs().inspect_err(left_out).unwrap_or_default()).collect()
+}
+
+/// The folder that a run's sessions belong to, unless they have all been removed.
+async fn checkout_of(engine: &Engine, run: &Run) -> Option<String> {
+    for id in run.tasks.iter().filter_map(|task| task.session.as_ref()) {
+        if let Ok(session) = engine.session(id).await {
+            return Some(session.directory().into());
+        }
+    }
+    None
 }
 
 impl Totals {
@@ -116,13 +152,23 @@ impl Totals {
             "total": self.all.to_json(),
             "models": self.models.iter().map(|(model, it)| (model, it.to_json())).collect::<Value>(),
             "tools": self.tools,
+            "gate": {
+                "runs": self.gate_runs,
+                "cost_usd": self.gate_spend.known_cost_usd(),
+                "known_cost_usd": self.gate_spend.cost_usd,
+            },
         })
     }
 
     fn to_text(&self) -> String {
         let Self { sessions, subagents, turns, all, .. } = self;
         let compactions = all.compactions;
-        let counts = format!("Sessions {sessions}, subagents {subagents}, turns {turns}, compactions {compactions}");
+        let mut counts =
+            format!("Sessions {sessions}, subagents {subagents}, turns {turns}, compactions {compactions}");
+        if self.gate_runs > 0 {
+            let cost = format_cost(self.gate_spend.cost_usd, self.gate_spend.unpriced);
+            counts += &format!("\nGate runs {}, cost {cost}", self.gate_runs);
+        }
         let models = self.models.iter().map(|(model, requests)| requests.row(model)).chain([all.row("Total")]);
         let models =
             table(["Model", "Requests", "Input", "Cache read", "Cache write", "Output", "Reasoning", "Cost"], models);

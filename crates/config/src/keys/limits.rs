@@ -15,7 +15,7 @@ pub(super) const KEYS: &[Key<Limits>] = &[
     ("max_cost_usd", |limits, field| lower(&mut limits.max_cost_usd, amount(field)?)),
 ];
 
-fn lower<T: PartialOrd + Copy>(limit: &mut Option<T>, value: T) -> Result<(), ConfigError> {
+pub(crate) fn lower<T: PartialOrd + Copy>(limit: &mut Option<T>, value: T) -> Result<(), ConfigError> {
     *limit = limit.filter(|earlier| *earlier < value).or(Some(value));
     Ok(())
 }
@@ -31,7 +31,7 @@ fn whole<T: TryFrom<u64>>(field: &Field, least: u64, wanted: &str) -> Result<T, 
     }
 }
 
-fn amount(field: &Field) -> Result<f64, ConfigError> {
+pub(crate) fn amount(field: &Field) -> Result<f64, ConfigError> {
     const WANTED: &str = "a number above zero";
     Some(field.number(WANTED)?).filter(|amount| *amount > 0.0).ok_or_else(|| field.expected(WANTED))
 }

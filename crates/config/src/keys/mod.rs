@@ -1,7 +1,7 @@
 //! The top-level keys. Each source is merged into a `SettingsBuilder` in turn, so a new key is a row here, its reader,
 //! and its entry in `sprag.schema.json`.
 
-mod limits;
+pub(crate) mod limits;
 pub(crate) mod mcp;
 pub(crate) mod model;
 pub(crate) mod permission;

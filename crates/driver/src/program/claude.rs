@@ -67,7 +67,7 @@ fn read_result(event: &Value) -> Vec<CliEvent<'_>> {
     };
     // A provider's error comes with the subtype `success`.
     let is_success = event["subtype"] == "success" && event["is_error"] != true;
-    let mut events = vec![CliEvent::Usage(usage)];
+    let mut events = vec![CliEvent::Usage(usage, event["total_cost_usd"].as_f64())];
     if !is_success {
         let reasons = [&event["errors"][0], &event["result"], &event["subtype"]];
         let message = reasons.into_iter().map(text).find(|reason| !reason.is_empty()).unwrap_or_default();

@@ -33,7 +33,9 @@ fn read(event: &Value) -> Vec<CliEvent<'_>> {
         "item.completed" => read_item(&event["item"], true).into_iter().collect(),
         "error" => vec![read_error(event)],
         "turn.failed" => vec![read_error(&event["error"]), CliEvent::Ended { is_success: false }],
-        "turn.completed" => vec![CliEvent::Usage(read_usage(&event["usage"])), CliEvent::Ended { is_success: true }],
+        "turn.completed" => {
+            vec![CliEvent::Usage(read_usage(&event["usage"]), None), CliEvent::Ended { is_success: true }]
+        }
         _ => Vec::new(),
     }
 }

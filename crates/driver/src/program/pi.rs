@@ -48,13 +48,14 @@ fn read(event: &Value) -> Vec<CliEvent<'_>> {
 
 fn read_message(message: &Value) -> Vec<CliEvent<'_>> {
     let usage = &message["usage"];
-    let mut events = vec![CliEvent::Usage(Usage {
+    let tokens = Usage {
         input: count(&usage["input"]),
         output: count(&usage["output"]),
         reasoning: 0,
         cache_read: count(&usage["cacheRead"]),
         cache_write: count(&usage["cacheWrite"]),
-    })];
+    };
+    let mut events = vec![CliEvent::Usage(tokens, usage["cost"]["total"].as_f64())];
     let words = items(&message["content"]).iter().filter(|block| block["type"] == "text");
     events.push(CliEvent::Message(words.map(|block| text(&block["text"])).collect::<String>().into()));
     if has_failed(message) {

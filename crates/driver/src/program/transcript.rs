@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use serde_json::Value;
-use sprag_core::Usage;
+use sprag_core::{Spend, Usage};
 
 use super::Description;
 use super::process::Exit;
@@ -27,7 +27,8 @@ pub(super) enum CliEvent<'a> {
         tool: &'a str,
         input: &'a Value,
     },
-    Usage(Usage),
+    /// More usage, with its cost in dollars if the program says.
+    Usage(Usage, Option<f64>),
     Structured(&'a Value),
     /// Ignored if the program later ends with success.
     Error {
@@ -65,6 +66,7 @@ pub(super) struct Transcript<'a> {
     program: &'a Description,
     on_progress: &'a mut OnProgress<'a>,
     answer: Answer,
+    spend: Spend,
     session: Option<String>,
     error: Option<(String, Option<u16>)>,
     has_succeeded: Option<bool>,
@@ -80,6 +82,7 @@ impl<'a> Transcript<'a> {
             program,
             on_progress,
             answer: Answer::default(),
+            spend: Spend::default(),
             session: None,
             error: None,
             has_succeeded: None,
@@ -118,7 +121,11 @@ impl<'a> Transcript<'a> {
                 let subject = input.as_str().or_else(|| input.as_object()?.values().find_map(Value::as_str));
                 (self.on_progress)(Progress::Call(&call_line(tool, subject.unwrap_or_default())));
             }
-            CliEvent::Usage(usage) => self.answer.usage += usage,
+            CliEvent::Usage(usage, cost_usd) => {
+                self.answer.usage += usage;
+                self.spend += crate::cost::stated(usage, cost_usd);
+                (self.on_progress)(Progress::Spent(self.spend));
+            }
             CliEvent::Structured(value) => self.answer.structured = Some(value.clone()),
             CliEvent::Error { message, status } => self.error = Some((message.into(), status)),
             CliEvent::Ended { is_success } => {

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use sprag_core::{Format, Usage, UserNotice};
+use sprag_core::{Format, Millis, Spend, Usage, UserNotice};
 
 use super::reported::Reported;
 use crate::retry::Evidence;
@@ -15,7 +15,7 @@ use crate::{OnProgress, Progress, call_line};
 pub(super) struct Transcript {
     session: String,
     /// By assistant message: the latest count.
-    usage: HashMap<String, Usage>,
+    usage: HashMap<String, Spend>,
     /// The assistant messages that are a compaction's summary, whose text is for the model.
     summaries: HashSet<String>,
     pub(super) reported: Reported,
@@ -47,7 +47,7 @@ impl Transcript {
         }
         let part = text_of(&fields["partID"]);
         match (text_of(&event["type"]), text_of(&fields["status"]["type"])) {
-            ("message.updated", _) => self.take_message(&fields["info"]),
+            ("message.updated", _) => self.take_message(&fields["info"], on_progress),
             ("message.part.updated", _) => self.take_part(&fields["part"], on_progress),
             ("message.part.delta", _) if fields["field"] == "text" && self.streaming.contains(part) => {
                 self.reported.append(part, text_of(&fields["delta"]), on_progress);
@@ -56,10 +56,13 @@ impl Transcript {
             ("session.compacted", _) => on_progress(Progress::Note(&UserNotice::Compacted.to_string())),
             ("session.error", _) => self.error = Some(fields["error"].clone()),
             ("session.idle", _) | ("session.status", "idle") => self.is_idle = self.has_begun,
-            ("session.status", "retry") => on_progress(Progress::Note(&format!(
-                "Asking the model again: {}",
-                text_of(&fields["status"]["message"])
-            ))),
+            ("session.status", "retry") => {
+                let cause = text_of(&fields["status"]["message"]);
+                on_progress(Progress::Note(&format!("Asking the model again: {cause}")));
+                if let Some(next) = fields["status"]["next"].as_f64() {
+                    on_progress(Progress::Waiting { cause, until: Millis(next as u64) });
+                }
+            }
             ("session.status", _) => (self.has_begun, self.is_idle) = (true, false),
             _ => {}
         }
@@ -67,7 +70,7 @@ impl Transcript {
 
     /// A stored message with its parts.
     pub(super) fn take_entry(&mut self, entry: &Value, on_progress: &mut OnProgress<'_>) {
-        self.take_message(&entry["info"]);
+        self.take_message(&entry["info"], on_progress);
         entry["parts"].as_array().into_iter().flatten().for_each(|part| self.take_part(part, on_progress));
     }
 
@@ -100,19 +103,27 @@ impl Transcript {
     }
 
     pub(super) fn usage(&self) -> Usage {
-        let mut sum = Usage::default();
-        self.usage.values().for_each(|usage| sum += *usage);
+        self.spend().usage
+    }
+
+    fn spend(&self) -> Spend {
+        let mut sum = Spend::default();
+        self.usage.values().for_each(|spend| sum += *spend);
         sum
     }
 
-    fn take_message(&mut self, info: &Value) {
+    fn take_message(&mut self, info: &Value, on_progress: &mut OnProgress<'_>) {
         self.has_begun = true;
         if info["role"] == "assistant" {
             self.summaries.extend((info["summary"] == true).then(|| text_of(&info["id"]).into()));
             let count = |pointer| info["tokens"].pointer(pointer).and_then(Value::as_f64).unwrap_or_default() as u64;
             let [input, output, reasoning, cache_read, cache_write] =
                 ["/input", "/output", "/reasoning", "/cache/read", "/cache/write"].map(count);
-            self.usage.insert(text_of(&info["id"]).into(), Usage { input, output, reasoning, cache_read, cache_write });
+            let usage = Usage { input, output, reasoning, cache_read, cache_write };
+            let spend = crate::cost::stated(usage, info["cost"].as_f64());
+            if self.usage.insert(text_of(&info["id"]).into(), spend) != Some(spend) {
+                on_progress(Progress::Spent(self.spend()));
+            }
         }
     }
 

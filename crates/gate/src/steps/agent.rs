@@ -7,6 +7,7 @@ use sprag_driver::{MaskedProgress, Progress, Task, Trust};
 use sprag_git::Commit;
 
 use crate::commits::Change;
+use crate::progress::TaskProgress;
 use crate::transition::StepResult;
 use crate::worker::{Worker, id_in, obstacle};
 use crate::{Error, Finding, FindingDetails, FindingState, Source, Step};
@@ -156,6 +157,11 @@ impl Worker<'_> {
         parts: &[&str],
         schema: Value,
     ) -> Answered<T> {
+        self.run.max_cost_usd = self.settings.max_cost_usd;
+        let max_cost_usd = match self.run.allowance(key) {
+            Ok(allowance) => allowance,
+            Err(why) => return Ok(Err(obstacle(why))),
+        };
         let quote = |label: &str, text: Option<&String>| text.map(|it| format!("{label}\n{it}")).unwrap_or_default();
         let intent = self.run.options.intent.as_ref().filter(|_| step != Step::Pr || self.settings.publish_intent);
         let intent = quote("The author's intent:", intent);
@@ -178,20 +184,24 @@ impl Worker<'_> {
             timeout: Some(self.settings.agent_timeout),
             waiter: sprag_core::Waiter::Nobody,
             trust: Some(Trust { folder: self.claim.folder.trusted(), differing: self.untrusted_files().await? }),
+            title: Some(format!("Gate run {} of {}: {step}", self.run.id, self.run.branch)),
+            max_cost_usd,
         };
-        let folder = &self.claim.folder;
-        let mut log = |progress: Progress<'_>| match progress {
-            Progress::Text(text) => folder.log(step, text),
-            Progress::Call(line) | Progress::Note(line) => folder.log(step, &format!("\n{line}\n")),
-        };
-        let mut progress = MaskedProgress::new(folder.mask(), &mut log);
+        let at = self.run.task_at(key, step);
+        let mut recorder = TaskProgress { claim: self.claim, run: self.run, step, at };
+        let mut record = |progress: Progress<'_>| recorder.record(progress);
+        let mut progress = MaskedProgress::new(self.claim.folder.mask(), &mut record);
         let answer = self.driver.run(&task, &mut |it| progress.tell(it), self.cancel).await;
         progress.flush();
+        self.run.outage = None;
         let answer = match answer {
             Ok(answer) => answer,
+            Err(failure) if max_cost_usd.is_some_and(|max| self.run.tasks[at].known_cost_usd >= max) => {
+                self.log(step, &format!("\n{failure}"));
+                return Ok(Err(obstacle(self.run.hold_as_spent())));
+            }
             Err(failure) => return Ok(Err(obstacle(format!("the agent gave no usable result: {failure}")))),
         };
-        self.run.usage += answer.usage;
         let value = answer.structured.unwrap_or_default();
         self.log(step, &format!("\n{value}"));
         Ok(serde_json::from_value(value)

@@ -67,6 +67,8 @@ impl World {
             timeout: None,
             waiter: sprag_core::Waiter::Person,
             trust: None,
+            title: None,
+            max_cost_usd: None,
         }
     }
 
@@ -285,7 +287,7 @@ async fn work_under_judgement_steers_no_agent() {
 }
 
 #[tokio::test]
-async fn the_built_in_agent_repeats_an_answer_until_its_folder_is_cleared() {
+async fn the_built_in_agent_repeats_an_answer_and_keeps_its_session() {
     let world = World::new().await;
     let task = world.task([say("once")]);
     for _ in 0..2 {
@@ -295,9 +297,9 @@ async fn the_built_in_agent_repeats_an_answer_until_its_folder_is_cleared() {
     }
     assert_eq!((world.model.requests().len(), world.session_count().await), (1, 1));
     let mut driver = world.driver("sprag");
-    driver.clear(&world.repo).await;
+    let spent = driver.cancel_sessions(&world.repo).await;
     driver.shutdown().await;
-    assert_eq!(world.session_count().await, 0);
+    assert_eq!((spent[0].1.steps, world.session_count().await), (1, 1));
 }
 
 #[tokio::test]

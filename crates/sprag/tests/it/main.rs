@@ -25,6 +25,7 @@ mod front_ends;
 mod gate;
 mod gate_checkout;
 mod gate_commits;
+mod gate_cost;
 mod gate_crashes;
 mod gate_forge;
 mod gate_history;

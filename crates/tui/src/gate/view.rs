@@ -53,7 +53,11 @@ impl GateScreen<'_> {
             Row::new(format!("{} added; the last: {last}", crate::numbers::counted(run.fixes.len(), "commit")), DIM)
                 .wrapped(Wrap::Cut)
         });
-        [headline, steps].into_iter().chain(messages).chain(fixes).collect()
+        let outage = run.outage.as_ref().map(|outage| Row::new(outage.to_string(), NOTICE));
+        let session = run.tasks.iter().rev().filter(|task| task.step == self.step()).find_map(|it| it.session.as_ref());
+        let session = session.map(|id| format!(" · session {id}")).unwrap_or_default();
+        let cost = run.cost_in_words().map(|cost| Row::new(cost + &session, DIM));
+        [headline, steps].into_iter().chain(cost).chain(outage).chain(messages).chain(fixes).collect()
     }
 
     fn add_step(&self, row: Row, step: &StepRecord) -> Row {
