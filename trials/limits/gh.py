@@ -16,7 +16,7 @@ def answer(script: dict[str, Any], method: str, target: str) -> object:
     match method, url.path.split("/")[3:]:
         case "GET", []:
             return {"id": 1, "full_name": "owner/name", "owner": {"login": "owner"}}
-        case "GET", ["pulls"]:
+        case "GET", ["pulls"] | ["rules", *_]:
             return []
         case "GET", ["actions", "runs"]:
             about = {"workflow_id": 1, "event": "push", "path": "ci.yml", "html_url": "", "conclusion": "success"}

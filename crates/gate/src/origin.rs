@@ -32,9 +32,14 @@ const COPIED_SETTINGS: [&str; 16] = [
     "author.",
 ];
 
+/// The gate's own name for the repository that origin is a fork of.
+const UPSTREAM: &str = "sprag-upstream";
+
 pub(crate) struct Remote {
     /// As configured, before any `insteadOf`.
     pub(crate) url: String,
+    /// The same for the repository that origin is a fork of, if the user has said that changes are meant for it.
+    pub(crate) upstream_url: Option<String>,
     /// In the user's repository.
     pub(crate) user: Git,
     /// With the user's settings, in no repository yet.
@@ -72,12 +77,16 @@ impl Remote {
             }
         }
         let Some(url) = url else { return refuse("the repository has no remote `origin`; add it, and rerun") };
+        let upstream_url = upstream_url(&theirs)?;
+        if let Some(url) = &upstream_url {
+            as_user = as_user.with_config(format!("remote.{UPSTREAM}.url"), url);
+        }
         let storage = theirs.iter().rev().find_map(|entry| entry.strip_prefix("lfs.storage\n")).unwrap_or("lfs");
         let lfs_store = Some(user_git_dir.join(storage)).filter(|it| it.is_dir());
         let lfs_store = lfs_store.unwrap_or_else(|| gate.repository().join("lfs"));
         // The hooks of an origin on this machine inherit git's variables, and must not get one that turns patterns off.
         let git = as_user.clone().with_network().with_pathspec_magic().with_env("GIT_DIR", gate.repository());
-        Ok(Self { url, user, as_user, git, user_git_dir, lfs_store })
+        Ok(Self { url, upstream_url, user, as_user, git, user_git_dir, lfs_store })
     }
 
     pub(crate) fn user_clone(&self, branch: &str) -> UserClone {
@@ -86,8 +95,27 @@ impl Remote {
     }
 
     pub(crate) async fn list(&self) -> Result<RemoteBranches, Error> {
+        self.list_remote("origin").await
+    }
+
+    /// Origin's branches. A fork's copies of the others may be stale, so those come from its upstream.
+    pub(crate) async fn list_for(&self, branch: &str) -> Result<RemoteBranches, Error> {
+        let mut origin = self.list().await?;
+        if self.upstream_url.is_none() || origin.default.as_deref() == Some(branch) {
+            return Ok(origin);
+        }
+        let mut upstream = self.list_remote(UPSTREAM).await?;
+        if upstream.default.as_deref() == Some(branch) {
+            return Ok(origin);
+        }
+        upstream.branches.remove(branch);
+        upstream.branches.extend(origin.branches.remove_entry(branch));
+        Ok(upstream)
+    }
+
+    async fn list_remote(&self, remote: &str) -> Result<RemoteBranches, Error> {
         let (mut default, mut branches) = (None, HashMap::new());
-        for line in self.git.lines(&["ls-remote", "--symref", "origin", "HEAD", "refs/heads/*"]).await? {
+        for line in self.git.lines(&["ls-remote", "--symref", remote, "HEAD", "refs/heads/*"]).await? {
             let Some((value, name)) = line.split_once('\t') else { continue };
             match (value.strip_prefix("ref: refs/heads/"), name.strip_prefix("refs/heads/")) {
                 (Some(branch), None) => default = Some(branch.to_owned()),
@@ -100,12 +128,15 @@ impl Remote {
         Ok(RemoteBranches { default: candidates.find(|name| branches.contains_key(name)), branches })
     }
 
-    /// Makes sure that the gate's repository has a commit of origin's.
+    /// Makes sure that the gate's repository has a commit of origin's, or of its upstream's.
     pub(crate) async fn obtain(&self, commit: &str) -> Result<(), Error> {
-        if self.git.commit_of(commit).await?.is_none() {
-            self.git.fetch("origin", commit).await?;
+        if self.git.commit_of(commit).await?.is_some() {
+            return Ok(());
         }
-        Ok(())
+        match self.git.fetch("origin", commit).await {
+            Err(_) if self.upstream_url.is_some() => Ok(self.git.fetch(UPSTREAM, commit).await?),
+            fetched => Ok(fetched?),
+        }
     }
 
     /// Moves the branch to exactly `commit`, if it is still at `lease`. `false` if somebody else has moved it.
@@ -119,6 +150,22 @@ impl Remote {
             Some(now) if now == commit => Ok(true),
             now if now != lease => Ok(false),
             _ => Err(error.into()),
+        }
+    }
+}
+
+/// The URL of the remote that `sprag.upstream` names. `settings` are the entries of `git config --list -z`.
+fn upstream_url(settings: &[String]) -> Result<Option<String>, Error> {
+    let values = |key: &str| -> Vec<&str> {
+        settings.iter().filter_map(|entry| entry.strip_prefix(key)?.strip_prefix('\n')).collect()
+    };
+    let Some(name) = values("sprag.upstream").pop().filter(|name| !["", "origin"].contains(name)) else {
+        return Ok(None);
+    };
+    match values(&format!("remote.{name}.url")).first() {
+        Some(&url) => Ok(Some(url.into())),
+        None => {
+            refuse(format!("git's `sprag.upstream` names the remote `{name}`, which is missing; add it, and rerun"))
         }
     }
 }

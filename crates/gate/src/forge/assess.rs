@@ -11,6 +11,8 @@ pub(super) struct PullStatus {
     pub head: String,
     /// The checks of the watched commit, and of no other.
     pub checks: Vec<Check>,
+    /// What else keeps the forge from merging. It is for people to settle, so it is only mentioned.
+    pub blocker: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,6 +42,8 @@ pub(super) struct Check {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum CheckState {
+    /// The base branch requires it, and it has not appeared.
+    Expected,
     Pending,
     Passed,
     Skipped,
@@ -128,6 +132,10 @@ fn assess_alone(status: &PullStatus, head: &str, watch: &WatchState, limits: CiS
     if let Some(names) = status.names(CheckState::NeedsAttention) {
         return Assessment::Undecided(format!("checks need a person's attention: {names}"));
     }
+    // Last, because a check may be missing only for want of another that did not pass.
+    if let Some(names) = status.names(CheckState::Expected) {
+        return Assessment::Wait(format!("required checks to report: {names}"));
+    }
     match status.names(CheckState::Passed) {
         None if is_early => Assessment::Wait("the first check".into()),
         None => Assessment::Undecided(format!(
@@ -142,7 +150,20 @@ fn assess_alone(status: &PullStatus, head: &str, watch: &WatchState, limits: CiS
     }
 }
 
+impl Check {
+    pub(super) fn expected(name: &str) -> Self {
+        let (id, url, summary) = Default::default();
+        Self { id, name: name.into(), url, outcome: CheckState::Expected, summary, log: None, rerun: None }
+    }
+}
+
 impl PullStatus {
+    /// Nothing else stands in the way of a pass, so it is worth the requests to read the base branch's rules.
+    pub(super) fn depends_on_rules(&self) -> bool {
+        matches!(self.state, PullState::Mergeable | PullState::MergeUnknown)
+            && self.checks.iter().all(|check| matches!(check.outcome, CheckState::Passed | CheckState::Skipped))
+    }
+
     pub(super) fn with(&self, outcome: CheckState) -> impl Iterator<Item = &Check> {
         self.checks.iter().filter(move |check| check.outcome == outcome)
     }
@@ -183,7 +204,7 @@ mod tests {
             log: None,
             rerun: Some(String::new()),
         };
-        PullStatus { state, head: head.into(), checks: outcomes.iter().map(check).collect() }
+        PullStatus { state, head: head.into(), checks: outcomes.iter().map(check).collect(), blocker: None }
     }
 
     fn assessed(status: &PullStatus, last: Option<&PullStatus>, seconds: u64, reruns: u32) -> String {
@@ -200,6 +221,8 @@ mod tests {
             (Mergeable, "ours", &[Skipped], LATER, "Undecided(no checks"),
             (Mergeable, "ours", &[Passed, Pending], LATER, "Wait(pending"),
             (Mergeable, "ours", &[Passed, Pending], TOO_LATE, "Undecided(out of time"),
+            (Mergeable, "ours", &[Expected], LATER, "Wait(required checks"),
+            (Mergeable, "ours", &[Passed, Expected], TOO_LATE, "Undecided(out of time"),
             (Mergeable, "ours", &[Failed, Pending], LATER, "Wait(pending"),
             (Mergeable, "ours", &[Failed, Pending], TOO_LATE, "Failed"),
             (Mergeable, "ours", &[Passed, Failed, Cancelled], EARLY, "Failed"),

@@ -1,4 +1,4 @@
-//! Runs `gh` or `glab`. Their messages are shown to the user, and never decide anything.
+//! Runs `gh` or `glab`. Their own messages are shown to the user, and never decide anything.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read};
@@ -38,6 +38,8 @@ impl Cli {
 
     /// A token in the environment is offered for any host, but is meant only for the default one.
     async fn gh_has_login(&self, host: &str) -> Result<bool, ForgeError> {
+        // A missing setting looks like a failure, so first ask for one that always has a value.
+        self.run(&["config", "get", "git_protocol"], None, SHORT_OUTPUT_BYTES).await?;
         let is_default = host == "github.com" || self.env.get("GH_HOST").is_some_and(|it| names_host(it, host));
         Ok(self.look_up(&["config", "get", "user", "--host", host]).await?.is_some()
             || is_default && self.look_up(&["auth", "token", "--hostname", host]).await?.is_some())
@@ -59,7 +61,7 @@ impl Cli {
     /// One of the program's settings. This sends no request.
     async fn look_up(&self, args: &[&str]) -> Result<Option<String>, ForgeError> {
         match self.run(args, None, SHORT_OUTPUT_BYTES).await {
-            Err(ForgeError::Refused { .. }) => Ok(None),
+            Err(ForgeError::Refused { .. }) if self.name == "gh" => Ok(None),
             value => Ok(Some(value?.trim().to_owned()).filter(|value| !value.is_empty())),
         }
     }
@@ -86,12 +88,14 @@ impl Cli {
         if output.status.success() {
             return Ok(body);
         }
-        if output.status.code().is_none() {
-            return Err(ForgeError::Run { command: command(), source: io::Error::other(output.status.to_string()) });
-        }
         // The body of a refusal holds the forge's reasons.
         let both = format!("{} {}", plain(&output.stderr), &body[..body.floor_char_boundary(SHORT_OUTPUT_BYTES)]);
         let message = both.split_whitespace().collect::<Vec<_>>().join(" ");
+        // They refuse with 1, and `gh` with 4 if it wants a login. Any other end is a crash.
+        if !matches!(output.status.code(), Some(1 | 4)) {
+            let source = io::Error::other(format!("{} {message}", output.status).trim_end());
+            return Err(ForgeError::Run { command: command(), source });
+        }
         let message = if message.is_empty() { output.status.to_string() } else { message };
         Err(ForgeError::Refused { command: command(), http_status, message })
     }

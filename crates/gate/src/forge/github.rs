@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::api::encode;
 use super::assess::{Check, CheckState, PullState, PullStatus};
+use super::github_rules::{self, Required};
 use super::{Forge, ForgeError, OpenPull, PullRequest};
 
 #[derive(Deserialize)]
@@ -28,6 +29,7 @@ struct Pull {
     state: String,
     merged_at: Option<String>,
     mergeable: Option<bool>,
+    mergeable_state: Option<String>,
     head: Branch,
     base: Branch,
 }
@@ -64,6 +66,7 @@ struct CheckRun {
     html_url: Option<String>,
     conclusion: Option<String>,
     check_suite: Option<Id>,
+    app: Option<Id>,
     #[serde(default)]
     output: Output,
 }
@@ -90,7 +93,7 @@ async fn repository(forge: &Forge) -> Result<Repository, ForgeError> {
 }
 
 pub(super) async fn list(forge: &Forge, branch: &str) -> Result<Vec<OpenPull>, ForgeError> {
-    let Repository { id, owner, .. } = repository(forge).await?;
+    let Repository { id, owner, .. } = forge.api.get(forge.fork.as_ref().unwrap_or(&forge.root)).await?;
     let path = format!("{}/pulls?state=open&head={}", forge.root, encode(&format!("{}:{branch}", owner.login)));
     let pulls: Vec<Pull> = forge.api.list(&path, "").await?;
     let is_ours = |pull: &Pull| pull.head.name == branch && pull.head.repo.as_ref().is_some_and(|repo| repo.id == id);
@@ -105,7 +108,12 @@ pub(super) async fn create(
     body: &str,
 ) -> Result<PullRequest, ForgeError> {
     let path = format!("repos/{}/pulls", repository(forge).await?.full_name);
-    let fields = json!({"head": branch, "base": base, "title": title, "body": body});
+    let mut fields = json!({"head": branch, "base": base, "title": title, "body": body});
+    if let Some(fork) = &forge.fork {
+        let Repository { owner, full_name, .. } = forge.api.get(fork).await?;
+        // The owner alone is not enough where one organisation has both repositories.
+        (fields["head"], fields["head_repo"]) = (format!("{}:{branch}", owner.login).into(), full_name.into());
+    }
     Ok(OpenPull::from(forge.api.send::<Pull>("POST", &path, fields).await?).pull)
 }
 
@@ -121,8 +129,13 @@ pub(super) async fn status(forge: &Forge, number: u64, head: &str) -> Result<Pul
         Err(ForgeError::Refused { http_status: Some(404), .. }) => Vec::new(),
         runs => runs?,
     };
-    let check_runs = api.list(&format!("{root}/commits/{head}/check-runs"), "/check_runs").await?;
+    let listed = api.list(&format!("{root}/commits/{head}/check-runs"), "/check_runs").await;
+    // A fine-grained token cannot read the check runs of a private repository. That hides those of other apps.
+    let has_hidden_checks = matches!(listed, Err(ForgeError::Refused { http_status: Some(403), .. }));
+    let check_runs: Vec<CheckRun> = if has_hidden_checks { jobs_of(forge, &runs).await? } else { listed? };
     let statuses: Vec<Status> = api.list(&format!("{root}/commits/{head}/status"), "/statuses").await?;
+    let from_runs = check_runs.iter().map(|run| (run.name.clone(), run.app.as_ref().map(|app| app.id)));
+    let reported: Vec<_> = from_runs.chain(statuses.iter().map(|status| (status.context.clone(), None))).collect();
     let mut checks = checks_of(root, &runs, check_runs);
     checks.extend(statuses.into_iter().map(Check::from));
     checks.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
@@ -135,14 +148,61 @@ pub(super) async fn status(forge: &Forge, number: u64, head: &str) -> Result<Pul
         Some(false) => PullState::Conflict,
         None => PullState::MergeUnknown,
     };
-    Ok(PullStatus { state, head: pull.head.sha, checks })
+    let merge_state = pull.mergeable_state.as_deref().unwrap_or_default();
+    let blocker = match merge_state {
+        "blocked" => Some("the base branch's rules ask for more before a merge, such as a review".into()),
+        "behind" => Some("the base branch has moved, and its rules ask for an update before a merge".into()),
+        _ => None,
+    };
+    let mut status = PullStatus { state, head: pull.head.sha, checks, blocker };
+    if !status.depends_on_rules() {
+        return Ok(status);
+    }
+    let required = github_rules::required(forge, &pull.base.name).await?;
+    let mut missing: Vec<_> = required.iter().filter_map(|it| missing_name(it, &reported, &runs)).collect();
+    missing.dedup();
+    // GitHub's own verdict covers the checks that are hidden.
+    match merge_state {
+        "clean" | "has_hooks" if has_hidden_checks => missing.clear(),
+        "unstable" if has_hidden_checks => missing = vec!["a check that this token may not read"],
+        _ => {}
+    }
+    status.checks.extend(missing.into_iter().map(Check::expected));
+    Ok(status)
+}
+
+/// `reported` has each check's name, and its app if that is known.
+fn missing_name<'a>(
+    required: &'a Required,
+    reported: &[(String, Option<u64>)],
+    runs: &[WorkflowRun],
+) -> Option<&'a str> {
+    let (name, has_reported) = match required {
+        Required::Check { name, app } => {
+            (name, reported.iter().any(|(other, by)| other == name && app.zip(*by).is_none_or(|(app, by)| app == by)))
+        }
+        // A run's path may name the repository before the file, and a ref after it.
+        Required::Workflow { path } => (path, runs.iter().any(|run| run.path.contains(path))),
+    };
+    (!has_reported).then_some(name)
+}
+
+/// A job has the id, the name and the conclusion of its check run.
+async fn jobs_of(forge: &Forge, runs: &[WorkflowRun]) -> Result<Vec<CheckRun>, ForgeError> {
+    let mut all = Vec::new();
+    for run in runs.iter().filter(|run| !run.is_replaced(runs)) {
+        let jobs: Vec<CheckRun> =
+            forge.api.list(&format!("{}/actions/runs/{}/jobs", forge.root, run.id), "/jobs").await?;
+        all.extend(jobs.into_iter().map(|job| CheckRun { check_suite: run.check_suite_id.map(|id| Id { id }), ..job }));
+    }
+    Ok(all)
 }
 
 fn checks_of(root: &str, runs: &[WorkflowRun], check_runs: Vec<CheckRun>) -> Vec<Check> {
     let rerun = |run: &WorkflowRun| format!("{root}/actions/runs/{}/rerun-failed-jobs", run.id);
     let mut checks = Vec::new();
     let mut shown = Vec::new();
-    for CheckRun { id, name, html_url, conclusion, check_suite, output } in check_runs {
+    for CheckRun { id, name, html_url, conclusion, check_suite, output, .. } in check_runs {
         let run = check_suite.and_then(|suite| runs.iter().find(|run| run.check_suite_id == Some(suite.id)));
         if run.is_some_and(|run| run.is_replaced(runs)) {
             continue;

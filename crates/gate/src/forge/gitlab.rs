@@ -20,13 +20,29 @@ struct MergeRequest {
     source_project_id: Option<u64>,
     target_project_id: u64,
     merge_status: Option<String>,
+    detailed_merge_status: Option<String>,
     has_conflicts: Option<bool>,
     head_pipeline: Option<Pipeline>,
 }
 
 #[derive(Deserialize)]
+struct Project {
+    id: u64,
+    only_allow_merge_if_pipeline_succeeds: Option<bool>,
+    only_allow_merge_if_all_status_checks_passed: Option<bool>,
+}
+
+/// An outside service's verdict on a merge request.
+#[derive(Deserialize)]
+struct StatusCheck {
+    name: String,
+    status: String,
+}
+
+#[derive(Deserialize)]
 struct Pipeline {
     id: u64,
+    project_id: Option<u64>,
     sha: String,
     #[serde(rename = "ref")]
     reference: String,
@@ -52,9 +68,13 @@ struct Commit {
 pub(super) async fn list(forge: &Forge, branch: &str) -> Result<Vec<OpenPull>, ForgeError> {
     let path = format!("{}/merge_requests?state=opened&source_branch={}", forge.root, encode(branch));
     let requests: Vec<MergeRequest> = forge.api.list(&path, "").await?;
-    // A fork may have a branch of the same name.
+    let fork = match &forge.fork {
+        Some(fork) => Some(forge.api.get::<Project>(fork).await?.id),
+        None => None,
+    };
+    // Another fork may have a branch of the same name.
     let is_ours = |request: &MergeRequest| {
-        request.source_branch == branch && request.source_project_id == Some(request.target_project_id)
+        request.source_branch == branch && request.source_project_id == Some(fork.unwrap_or(request.target_project_id))
     };
     Ok(requests.into_iter().filter(is_ours).map(OpenPull::from).collect())
 }
@@ -66,8 +86,11 @@ pub(super) async fn create(
     title: &str,
     body: &str,
 ) -> Result<PullRequest, ForgeError> {
-    let path = format!("{}/merge_requests", forge.root);
-    let fields = json!({"source_branch": branch, "target_branch": base, "title": title, "description": body});
+    let path = format!("{}/merge_requests", forge.fork.as_ref().unwrap_or(&forge.root));
+    let mut fields = json!({"source_branch": branch, "target_branch": base, "title": title, "description": body});
+    if forge.fork.is_some() {
+        fields["target_project_id"] = forge.api.get::<Project>(&forge.root).await?.id.into();
+    }
     Ok(OpenPull::from(forge.api.send::<MergeRequest>("POST", &path, fields).await?).pull)
 }
 
@@ -91,9 +114,39 @@ pub(super) async fn status(forge: &Forge, number: u64, head: &str) -> Result<Pul
     if let Some(pipeline) = request.head_pipeline
         && tests(forge, &pipeline, head).await?
     {
-        checks = checks_of(forge, pipeline).await?;
+        // A fork's pipeline usually runs in the fork.
+        let elsewhere = pipeline.project_id.filter(|id| *id != request.target_project_id);
+        let root = elsewhere.map_or_else(|| forge.root.clone(), |id| format!("projects/{id}"));
+        checks = checks_of(forge, &root, pipeline).await?;
     }
-    Ok(PullStatus { state, head: request.sha.unwrap_or_default(), checks })
+    let blocker = request.detailed_merge_status.filter(|status| status != "mergeable");
+    let blocker = blocker.map(|status| format!("GitLab does not allow a merge yet: {status}"));
+    let mut status = PullStatus { state, head: request.sha.unwrap_or_default(), checks, blocker };
+    if status.depends_on_rules() {
+        add_required(forge, number, &mut status.checks).await?;
+    }
+    Ok(status)
+}
+
+/// Adds what the project demands before a merge, and is still lacking.
+async fn add_required(forge: &Forge, number: u64, checks: &mut Vec<Check>) -> Result<(), ForgeError> {
+    let project: Project = forge.api.get(&forge.root).await?;
+    if project.only_allow_merge_if_pipeline_succeeds == Some(true) && checks.is_empty() {
+        checks.push(Check::expected("the pipeline"));
+    }
+    if project.only_allow_merge_if_all_status_checks_passed == Some(true) {
+        let path = format!("{}/merge_requests/{number}/status_checks", forge.root);
+        for StatusCheck { name, status } in forge.api.list(&path, "").await? {
+            let outcome = match status.as_str() {
+                "passed" => continue,
+                "pending" => CheckState::Expected,
+                // It gives no reason that a fixer could work from.
+                _ => CheckState::NeedsAttention,
+            };
+            checks.push(Check { outcome, ..Check::expected(&name) });
+        }
+    }
+    Ok(())
 }
 
 /// After a push, the head pipeline is the previous commit's until a new one exists.
@@ -107,8 +160,8 @@ async fn tests(forge: &Forge, pipeline: &Pipeline, head: &str) -> Result<bool, F
 }
 
 /// The pipeline's status already weighs its jobs. They are only needed to explain a failure.
-async fn checks_of(forge: &Forge, pipeline: Pipeline) -> Result<Vec<Check>, ForgeError> {
-    let path = format!("{}/pipelines/{}", forge.root, pipeline.id);
+async fn checks_of(forge: &Forge, root: &str, pipeline: Pipeline) -> Result<Vec<Check>, ForgeError> {
+    let path = format!("{root}/pipelines/{}", pipeline.id);
     let whole = Check {
         id: format!("{} {}", pipeline.id, pipeline.finished_at.unwrap_or_default()),
         name: format!("pipeline {}", pipeline.id),
@@ -130,7 +183,7 @@ async fn checks_of(forge: &Forge, pipeline: Pipeline) -> Result<Vec<Check>, Forg
         url: job.web_url,
         outcome: CheckState::Failed,
         summary: String::new(),
-        log: Some(format!("{}/jobs/{}/trace", forge.root, job.id)),
+        log: Some(format!("{root}/jobs/{}/trace", job.id)),
         rerun: None,
     });
     let failed: Vec<_> = failed.collect();

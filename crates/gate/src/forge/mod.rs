@@ -8,6 +8,7 @@ mod assess;
 mod cli;
 mod description;
 mod github;
+mod github_rules;
 mod gitlab;
 mod remote;
 mod watch;
@@ -27,6 +28,8 @@ pub(crate) struct Forge {
     api: Api,
     /// The repository's path in the API: `repos/OWNER/NAME`, or `projects/GROUP%2FNAME`.
     root: String,
+    /// The same for the repository that holds the branch, if that is a fork of this one.
+    fork: Option<String>,
 }
 
 enum Kind {
@@ -53,9 +56,16 @@ pub(crate) struct Description {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ForgeError {
-    /// The remote has no forge that the user has an account at. This alone may waive the pull request and CI.
+    /// Origin's URL names no forge. Only this and `Unknown` may waive the pull request and CI.
     #[error("{0}")]
-    Absent(String),
+    Absent(&'static str),
+    /// The user has no account at the host, which may be a plain git server.
+    #[error("no forge at {host}: {why}")]
+    Unknown { host: String, why: String },
+    #[error("cannot ask {host}: {why}. Mend that and retry, or push with `-o skip=pr`")]
+    NoAccount { host: String, why: String },
+    #[error("a pull request from a fork needs origin and the remote named by `sprag.upstream` on the same forge")]
+    Unrelated,
     #[error("`{program}` is not installed")]
     Missing { program: &'static str },
     #[error("cannot run `{command}`: {source}")]
@@ -74,9 +84,20 @@ struct OpenPull {
 }
 
 impl Forge {
-    /// Finds the forge behind a remote's URL.
-    pub(crate) async fn find(remote_url: &str, env: &Environment, cwd: &Path) -> Result<Self, ForgeError> {
-        let RemoteUrl { host, path } = RemoteUrl::parse(remote_url).map_err(|why| ForgeError::Absent(why.into()))?;
+    /// Finds the forge behind origin's URL. With `upstream_url`, origin is a fork and pull requests are opened there.
+    pub(crate) async fn find(
+        origin_url: &str,
+        upstream_url: Option<&str>,
+        env: &Environment,
+        cwd: &Path,
+    ) -> Result<Self, ForgeError> {
+        let origin = RemoteUrl::parse(origin_url);
+        let (RemoteUrl { host, path }, fork) = match (origin, upstream_url.map(RemoteUrl::parse)) {
+            (Ok(origin), None) => (origin, None),
+            (Ok(origin), Some(Ok(upstream))) if origin.host == upstream.host => (upstream, Some(origin.path)),
+            (Err(why), None | Some(Err(_))) => return Err(ForgeError::Absent(why)),
+            _ => return Err(ForgeError::Unrelated),
+        };
         // A self-hosted forge is known by the program that is logged in to it. Only GitLab has subgroups.
         let programs: &[&str] = match host.as_str() {
             "github.com" => &["gh"],
@@ -87,11 +108,13 @@ impl Forge {
         let mut reasons = Vec::new();
         for &name in programs {
             match Api::log_in(Cli::new(name, env, cwd), &host).await {
-                Ok(Some(api)) if name == "gh" => {
-                    return Ok(Self { kind: Kind::GitHub, api, root: format!("repos/{path}") });
-                }
                 Ok(Some(api)) => {
-                    return Ok(Self { kind: Kind::GitLab, api, root: format!("projects/{}", encode(&path)) });
+                    let kind = if name == "gh" { Kind::GitHub } else { Kind::GitLab };
+                    let root_of = |path: &str| match kind {
+                        Kind::GitHub => format!("repos/{path}"),
+                        Kind::GitLab => format!("projects/{}", encode(path)),
+                    };
+                    return Ok(Self { root: root_of(&path), fork: fork.as_deref().map(root_of), kind, api });
                 }
                 Ok(None) => {
                     reasons.push(format!("`{name}` is not logged in (see `{name} auth status --hostname {host}`)"));
@@ -100,7 +123,9 @@ impl Forge {
                 Err(error) => return Err(error),
             }
         }
-        Err(ForgeError::Absent(format!("no forge at {host}: {}", reasons.join(", and "))))
+        let why = reasons.join(", and ");
+        let is_forge = matches!(host.as_str(), "github.com" | "gitlab.com") || fork.is_some();
+        Err(if is_forge { ForgeError::NoAccount { host, why } } else { ForgeError::Unknown { host, why } })
     }
 
     async fn open_pull(&self, branch: &str, base: &str) -> Result<Option<OpenPull>, ForgeError> {

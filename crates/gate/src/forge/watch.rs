@@ -41,7 +41,7 @@ impl Forge {
                 }
                 Err(error) => format!("will try again: {error}"),
                 Ok(status) => match assess(status, head, &watch, limits) {
-                    Assessment::Green => return StepResult::Passed(None),
+                    Assessment::Green => return StepResult::Passed(status.blocker.as_deref().map(plain)),
                     Assessment::Merged => return StepResult::Passed(Some("merged".into())),
                     Assessment::Closed => return obstacle("the pull request was closed without being merged"),
                     Assessment::Conflict => return StepResult::OriginMoved,
@@ -94,10 +94,12 @@ impl Forge {
     async fn failures(&self, status: &PullStatus) -> Vec<FindingDetails> {
         let mut failures = Vec::new();
         for check in status.with(CheckState::Failed) {
+            let summary = plain(&check.summary[..check.summary.floor_char_boundary(LOG_BYTES)]);
             let log = match &check.log {
                 _ if failures.len() >= MAX_LOGS => format!("Only the first {MAX_LOGS} failures come with a log."),
-                Some(path) => self.api.log(path).await.unwrap_or_else(|error| format!("There is no log: {error}")),
-                None => plain(&check.summary[..check.summary.floor_char_boundary(LOG_BYTES)]),
+                // A check that a job has added, such as a test report, has no log of its own.
+                Some(path) => self.api.log(path).await.unwrap_or_else(|it| format!("{summary}\nThere is no log: {it}")),
+                None => summary,
             };
             failures.push(FindingDetails {
                 output: Some(format!("{}\n{log}", plain(&check.url))),

@@ -52,25 +52,37 @@ impl Worker<'_> {
         let Some((base, fork)) = self.run.base().filter(|(base, _)| *base != self.run.branch).cloned() else {
             return Ok(StepResult::Skipped("this is the base branch".into()));
         };
-        let forge = match self.forge().await {
-            Ok(forge) => forge,
-            Err(ForgeError::Absent(why)) => return Ok(StepResult::Skipped(why)),
-            Err(error) => return Ok(obstacle(error)),
+        let cancel = self.cancel;
+        let forge = match cancel.run_until_cancelled(self.forge()).await {
+            None => return Ok(StepResult::Unfinished),
+            Some(Ok(forge)) => forge,
+            // An earlier pull request shows that the host is a forge, and that a login has been lost.
+            Some(Err(ForgeError::Unknown { host, why }))
+                if self.gate.runs()?.iter().any(|it| it.pull_request.is_some()) =>
+            {
+                return Ok(obstacle(ForgeError::NoAccount { host, why }));
+            }
+            Some(Err(error @ (ForgeError::Absent(_) | ForgeError::Unknown { .. }))) => {
+                return Ok(StepResult::Skipped(error.to_string()));
+            }
+            Some(Err(error)) => return Ok(obstacle(error)),
         };
         let mut description = self.describe(&fork).await?;
         if let Some(path) = self.settings.pr_template.clone() {
-            match forge.is_described(&self.run.branch, &base).await {
-                Ok(true) => {}
-                Ok(false) => match self.fill_template(&path, &self.checks()).await? {
+            match cancel.run_until_cancelled(forge.is_described(&self.run.branch, &base)).await {
+                None => return Ok(StepResult::Unfinished),
+                Some(Ok(true)) => {}
+                Some(Ok(false)) => match self.fill_template(&path, &self.checks()).await? {
                     Ok(text) => description.opening = Some(text),
                     Err(outcome) => return Ok(outcome),
                 },
-                Err(error) => return Ok(obstacle(error)),
+                Some(Err(error)) => return Ok(obstacle(error)),
             }
         }
-        Ok(match forge.publish(&self.run.branch, &base, &description).await {
-            Ok(request) => StepResult::Passed(Some(self.run.pull_request.insert(request).url.clone())),
-            Err(error) => obstacle(error),
+        Ok(match cancel.run_until_cancelled(forge.publish(&self.run.branch, &base, &description)).await {
+            None => StepResult::Unfinished,
+            Some(Ok(request)) => StepResult::Passed(Some(self.run.pull_request.insert(request).url.clone())),
+            Some(Err(error)) => obstacle(error),
         })
     }
 
@@ -79,18 +91,19 @@ impl Worker<'_> {
             let why = if self.settings.no_ci { "the settings say no_ci" } else { "there is no pull request" };
             return Ok(StepResult::Skipped(why.into()));
         };
-        let forge = match self.forge().await {
-            Ok(forge) => forge,
-            Err(why) => return Ok(obstacle(why)),
-        };
         let mut note = |line: &str| self.claim.folder.log(Step::Ci, &format!("{line}\n"));
-        let watch = forge.watch(request, &self.run.head, self.settings.ci, &mut note);
+        let watch = async {
+            match self.forge().await {
+                Ok(forge) => forge.watch(request, &self.run.head, self.settings.ci, &mut note).await,
+                Err(error) => obstacle(error),
+            }
+        };
         Ok(self.cancel.run_until_cancelled(watch).await.unwrap_or(StepResult::Unfinished))
     }
 
     async fn forge(&self) -> Result<Forge, ForgeError> {
-        Forge::find(&self.remote.url, &forge_env(&self.claim.folder.trusted(), self.env), self.remote.user.folder())
-            .await
+        let env = forge_env(&self.claim.folder.trusted(), self.env);
+        Forge::find(&self.remote.url, self.remote.upstream_url.as_deref(), &env, self.remote.user.folder()).await
     }
 
     /// A line for each step and gate before the push.

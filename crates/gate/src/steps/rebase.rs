@@ -53,7 +53,7 @@ impl Worker<'_> {
     }
 
     async fn read_origin(&mut self) -> Result<StepResult, Error> {
-        let listing = match self.remote.list().await {
+        let listing = match self.remote.list_for(&self.run.branch).await {
             Ok(listing) => listing,
             Err(error) => return Ok(obstacle(error)),
         };

@@ -4,7 +4,7 @@ mod mock;
 
 use serde_json::{Value, json};
 
-use self::mock::{Ci, Kind, Mock};
+use self::mock::{Ci, Kind, Mock, Rule};
 use crate::gated::{FIX, Gated, REVIEW_AGAIN, done, open, testing};
 use crate::model::write;
 use crate::world::until;
@@ -203,12 +203,128 @@ async fn an_unreadable_listing_or_an_expired_token_opens_nothing_and_skips_nothi
 }
 
 #[tokio::test]
-async fn a_program_that_is_killed_skips_nothing() {
+async fn a_program_that_dies_or_fails_at_everything_skips_nothing() {
+    for (kind, program) in KINDS.into_iter().zip(["gh", "glab"]) {
+        for end in ["kill -9 $$", "exit 2", "exit 1"] {
+            let (mut gated, _mock) = hosted(kind, Ci::Green).await;
+            gated.put(gated.root.join("bin").join(program), format!("#!/bin/sh\n{end}\n"));
+            gated.world.env.push(("PATH", format!("{}/bin:{}", gated.root.display(), std::env::var("PATH").unwrap())));
+            gated.push().await;
+            assert!(parked_on(&gated, "pr-1").await.contains(&format!("`{program} ")), "{end}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_host_that_is_known_to_be_a_forge_is_not_skipped_for_want_of_a_login() {
     let (mut gated, _mock) = hosted(Kind::GitHub, Ci::Green).await;
-    gated.put(gated.root.join("bin/gh"), "#!/bin/sh\nkill -9 $$\n");
     gated.world.env.push(("PATH", format!("{}/bin:{}", gated.root.display(), std::env::var("PATH").unwrap())));
     gated.push().await;
-    assert!(parked_on(&gated, "pr-1").await.contains("cannot run `gh auth status"));
+    gated.reach("passed").await;
+    gated.put(gated.root.join("bin/gh"), "#!/bin/sh\n[ \"$3\" = git_protocol ]\n");
+    // One has had a pull request, and the other is known by its name. Git still reaches only the bare repository.
+    for host in ["hub.test", "github.com"] {
+        mock::name_origin(&gated, &format!("https://{host}/o/other.git"));
+        gated.change("b", host);
+        gated.push().await;
+        assert!(parked_on(&gated, "pr-1").await.contains(&format!("cannot ask {host}: `gh` is not logged in")));
+    }
+}
+
+/// Waits until the run has found several more times what it names in its log.
+async fn keeps_waiting_for(gated: &Gated, mock: &Mock, awaited: &str) {
+    let looks = mock.lock().looks;
+    until("more looks", async || (mock.lock().looks > looks + 4).then_some(())).await;
+    let log = gated.gate(&["logs", "ci"]).await.stdout;
+    assert!(log.contains(&format!("required checks to report: {awaited}\n")), "{log}");
+    assert_eq!(gated.status().await["state"], "running");
+}
+
+#[tokio::test]
+async fn a_required_check_that_has_not_appeared_is_awaited() {
+    for (kind, rule, ci, awaited) in [
+        (Kind::GitHub, Rule::Protection, Ci::Green, "late"),
+        (Kind::GitHub, Rule::Ruleset, Ci::Green, "late"),
+        (Kind::GitHub, Rule::OtherApp, Ci::Green, "unit"),
+        (Kind::GitHub, Rule::Workflow, Ci::Green, "late.yml"),
+        (Kind::GitLab, Rule::StatusCheck, Ci::Green, "late"),
+        (Kind::GitLab, Rule::Pipeline, Ci::Absent, "the pipeline"),
+    ] {
+        let (gated, mock) = hosted(kind, ci).await;
+        mock.lock().rule = Some(rule);
+        gated.push().await;
+        keeps_waiting_for(&gated, &mock, awaited).await;
+        mock.lock().is_rule_met = true;
+        mock.lock().ci.1 = Ci::Green;
+        gated.reach("passed").await;
+    }
+}
+
+#[tokio::test]
+async fn rules_that_cannot_be_read_hold_the_run_but_a_plan_without_rulesets_or_a_missing_review_does_not() {
+    let (gated, mock) = hosted(Kind::GitHub, Ci::Green).await;
+    mock.lock().rules_refusal = Some("API rate limit exceeded");
+    gated.push().await;
+    assert!(parked_on(&gated, "ci-1").await.contains("rate limit"));
+    mock.lock().rules_refusal = Some("Upgrade to GitHub Pro or make this repository public to enable this feature.");
+    mock.lock().mergeable_state = Some("blocked");
+    gated.gate(&["respond", "retry"]).await;
+    assert!(step(&gated.reach("passed").await, "ci")["note"].as_str().unwrap().contains("such as a review"));
+}
+
+#[tokio::test]
+async fn a_token_that_cannot_read_check_runs_goes_by_jobs_and_by_githubs_verdict() {
+    let (gated, mock) = hosted(Kind::GitHub, Ci::Red).await;
+    mock.lock().hides_check_runs = true;
+    mock.lock().mergeable_state = Some("unstable");
+    gated.model.on(FIX, [write("fixed", "yes\n"), done()]);
+    gated.push().await;
+    let order = until("the fixer", async || gated.asked(FIX).pop()).await;
+    assert!(order.to_string().contains("missing: fixed"), "{order}");
+    keeps_waiting_for(&gated, &mock, "a check that this token may not read").await;
+    mock.lock().mergeable_state = None;
+    gated.reach("passed").await;
+}
+
+#[tokio::test]
+async fn a_failing_check_without_a_log_gives_the_fixer_its_summary() {
+    let (gated, _mock) = hosted(Kind::GitHub, Ci::Reported).await;
+    gated.model.on(FIX, [write("fixed", "yes\n"), done()]);
+    gated.push().await;
+    gated.reach("passed").await;
+    assert!(gated.asked(FIX)[0].to_string().contains("2 of 9 tests fail"));
+}
+
+#[tokio::test]
+async fn a_forks_branch_is_rebased_on_upstream_and_gets_one_pull_request_there() {
+    let urls = [["https://hub.test/me/r", "https://hub.test/o/r"], ["git@lab.test:me/r", "git@lab.test:g/sub/r"]];
+    for (kind, [fork_url, upstream_url]) in KINDS.into_iter().zip(urls) {
+        let (gated, mock) = hosted(kind, Ci::Running).await;
+        let (stale, upstream) = (gated.delivered("main").unwrap(), gated.root.join("upstream.git"));
+        let theirs = gated.elsewhere("main", "b", "theirs\n");
+        gated.git(&["clone", "-q", "--bare", "--no-local", gated.origin.to_str().unwrap(), upstream.to_str().unwrap()]);
+        gated.at_origin(&["update-ref", "refs/heads/main", &stale]);
+        gated.at_origin(&["gc", "-q", "--prune=now"]);
+        mock::name_origin(&gated, fork_url);
+        gated.git(&["config", &format!("url.{}.insteadOf", upstream.display()), upstream_url]);
+        gated.git(&["config", "sprag.upstream", "parent"]);
+        gated.push().await;
+        assert!(gated.reach("failed").await["message"].as_str().unwrap().contains("`parent`, which is missing"));
+
+        gated.git(&["remote", "add", "parent", upstream_url]);
+        mock.lock().is_fork = true;
+        gated.gate(&["rerun"]).await;
+        gated.reach("passed").await;
+        assert_eq!((gated.at_origin(&["rev-parse", "topic~"]), gated.delivered("main")), (theirs, Some(stale)));
+
+        mock.lock().ci = (gated.delivered("topic").unwrap(), Ci::Red);
+        gated.model.on(FIX, [write("fixed", "yes\n"), done()]);
+        gated.gate(&["rerun"]).await;
+        gated.reach("passed").await;
+        assert!(gated.asked(FIX)[0].to_string().contains("missing: fixed"));
+        assert_eq!(mock.lock().pulls.len(), 1);
+        assert_eq!(gated.git(&["--git-dir", upstream.to_str().unwrap(), "branch", "--list", "topic"]), "");
+    }
 }
 
 #[tokio::test]

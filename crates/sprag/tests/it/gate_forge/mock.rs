@@ -32,6 +32,20 @@ pub(super) enum Ci {
     Absent,
     Unreachable,
     Conflict,
+    /// What fails is a report that a job has added, which has no log.
+    Reported,
+}
+
+/// How the base branch requires a check named `late`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Rule {
+    Protection,
+    Ruleset,
+    /// The check `unit`, but from another app than the one that has reported it.
+    OtherApp,
+    Workflow,
+    StatusCheck,
+    Pipeline,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +64,16 @@ pub(super) struct Stage {
     /// Opens the pull request, but never says so.
     pub(super) hangs: bool,
     pub(super) token_expired: bool,
+    pub(super) rule: Option<Rule>,
+    /// The required check has passed.
+    pub(super) is_rule_met: bool,
+    /// The message of a 403 for the rulesets.
+    pub(super) rules_refusal: Option<&'static str>,
+    /// As a fine-grained token sees a private repository.
+    pub(super) hides_check_runs: bool,
+    pub(super) mergeable_state: Option<&'static str>,
+    /// Origin is `me/r`, a fork of the repository that holds the pull request.
+    pub(super) is_fork: bool,
     pub(super) looks: usize,
     pub(super) reruns: usize,
     origin: PathBuf,
@@ -105,7 +129,10 @@ impl Stage {
             return Err(StatusCode::UNAUTHORIZED);
         }
         let roots = ["/api/v3/repos/o/r", "/api/v4/projects/g%2Fsub%2Fr"];
-        let Some(path) = roots.iter().find_map(|root| uri.path().strip_prefix(root)) else {
+        let forks = ["/api/v3/repos/me/r", "/api/v4/projects/me%2Fr", "/api/v4/projects/3"];
+        let under = |roots: &[&str]| roots.iter().find_map(|root| uri.path().strip_prefix(root));
+        let in_fork = under(&forks).is_some();
+        let Some(path) = under(&roots).or(under(&forks)) else {
             // What `auth status` asks.
             let is_login = ["/api/v3/", "/api/v4/user"].contains(&uri.path());
             return is_login.then(|| Json(json!({"username": "me"})).into_response()).ok_or(StatusCode::NOT_FOUND);
@@ -113,8 +140,21 @@ impl Stage {
         let (head, query) = (self.head(), uri.query().unwrap_or_default());
         let ci = if self.ci.0 == head { self.ci.1 } else { Ci::Green };
         let text = |names: [&str; 2]| names.iter().find_map(|name| body[name].as_str()).map(str::to_owned);
-        let value = match (method, &path.split('/').skip(1).collect::<Vec<_>>()[..]) {
-            ("GET", []) => json!({"id": 1, "full_name": "o/r", "owner": {"login": "o"}}),
+        let (rule, is_fork, merge_state) = (self.rule, self.is_fork, self.mergeable_state.unwrap_or("clean"));
+        let pull_json =
+            |pull: &Pull, head: &str, ci| pull_json(pull, head, ci, if is_fork { 3 } else { 1 }, merge_state);
+        let parts: Vec<_> = path.split('/').skip(1).collect();
+        // GitLab takes a fork's merge request, and runs its pipeline, in the fork. All else is upstream's.
+        let is_forks = matches!((method, &parts[..]), ("POST", ["merge_requests"]) | (_, ["pipelines" | "jobs", ..]));
+        if !parts.is_empty() && in_fork != (is_fork && is_forks) {
+            return Err(StatusCode::NOT_FOUND);
+        }
+        let value = match (method, &parts[..]) {
+            ("GET", []) if in_fork => json!({"id": 3, "full_name": "me/r", "owner": {"login": "me"}}),
+            ("GET", []) => json!({"id": 1, "full_name": "o/r", "owner": {"login": "o"},
+                "only_allow_merge_if_pipeline_succeeds": rule == Some(Rule::Pipeline),
+                "only_allow_merge_if_all_status_checks_passed": rule == Some(Rule::StatusCheck)}),
+            ("GET", ["pulls"]) if is_fork && !query.contains("head=me%3Atopic") => json!([]),
             ("GET", ["pulls" | "merge_requests"]) => {
                 if let Some(listing) = self.listing {
                     return Ok(listing.into_response());
@@ -124,7 +164,13 @@ impl Stage {
                 [fork].into_iter().chain(self.pulls.iter().map(|pull| pull_json(pull, &head, ci))).collect()
             }
             ("POST", ["pulls" | "merge_requests"]) => {
-                assert_eq!(text(["head", "source_branch"]).unwrap(), "topic");
+                let source = ["head", "head_repo", "source_branch", "target_project_id"].map(|name| &body[name]);
+                let expected = match (parts[0], is_fork) {
+                    ("pulls", false) => json!(["topic", null, null, null]),
+                    ("pulls", true) => json!(["me:topic", "me/r", null, null]),
+                    _ => json!([null, null, "topic", is_fork.then_some(1)]),
+                };
+                assert_eq!(json!(source), expected);
                 assert_eq!(text(["base", "target_branch"]).unwrap(), "main");
                 self.pulls
                     .push(Pull { title: text(["title"; 2]).unwrap(), body: text(["body", "description"]).unwrap() });
@@ -141,22 +187,42 @@ impl Stage {
                 self.looks += 1;
                 pull_json(&self.pulls[0], &head, ci)
             }
+            ("GET", ["branches", "main"]) => branch_json(rule),
+            ("GET", ["rules", "branches", "main"]) => match self.rules_refusal {
+                Some(message) => return Ok((StatusCode::FORBIDDEN, Json(json!({"message": message}))).into_response()),
+                None => rules_json(rule),
+            },
+            ("GET", ["merge_requests", "7", "status_checks"]) => {
+                json!([{"id": 1, "name": "late", "status": if self.is_rule_met { "passed" } else { "pending" }}])
+            }
+            ("GET", ["commits", _, "check-runs"]) if self.hides_check_runs => return Err(StatusCode::FORBIDDEN),
+            ("GET", ["actions", "runs", "30", "jobs"]) => {
+                json!({"jobs": [{"id": 50, "name": "unit", "conclusion": conclusion(ci)}]})
+            }
             ("GET", ["actions", "runs"]) if query.contains(&head) => {
+                let path = if self.is_rule_met { "o/rules/late.yml@refs/heads/main" } else { "ci.yml" };
                 let run = json!({"id": 30, "run_attempt": 1 + self.reruns, "workflow_id": 1, "check_suite_id": 40,
-                    "event": "push", "path": "ci.yml", "html_url": "https://forge.test/runs/30", "conclusion": conclusion(ci)});
+                    "event": "push", "path": path, "html_url": "https://forge.test/runs/30", "conclusion": conclusion(ci)});
                 json!({"workflow_runs": Vec::from_iter((ci != Ci::Absent).then_some(run))})
             }
             ("GET", ["commits", commit, "check-runs"]) if *commit == head => {
-                let job = |id, name, ci| json!({"id": id, "name": name, "conclusion": conclusion(ci), "check_suite": {"id": 40}});
+                let job = |id, name, ci| {
+                    json!({"id": id, "name": name, "conclusion": conclusion(ci), "check_suite": {"id": 40},
+                    "app": {"id": if self.is_rule_met { 9 } else { 8 }}, "output": {"summary": "2 of 9 tests fail"}})
+                };
                 // The job that matters is on the second page.
                 let jobs = match ci {
                     Ci::Absent | Ci::Invalid => Vec::new(),
                     _ if query.ends_with("&page=1") => (100..200).map(|id| job(id, "matrix", Ci::Green)).collect(),
+                    Ci::Reported => vec![job(51, "report", ci)],
                     _ => vec![job(50, "unit", ci)],
                 };
                 json!({"check_runs": jobs})
             }
-            ("GET", ["commits", commit, "status"]) if *commit == head => json!({"state": "pending", "statuses": []}),
+            ("GET", ["commits", commit, "status"]) if *commit == head => {
+                let late = self.is_rule_met.then(|| json!({"context": "late", "state": "success"}));
+                json!({"state": "pending", "statuses": Vec::from_iter(late)})
+            }
             ("GET", ["pipelines", "30", "jobs"]) => {
                 let job = |id, name, allowed| json!({"id": id, "name": name, "web_url": "", "allow_failure": allowed});
                 if ci == Ci::Red { json!([job(49, "optional", true), job(50, "unit", false)]) } else { json!([]) }
@@ -184,25 +250,45 @@ impl Stage {
 fn conclusion(ci: Ci) -> Option<&'static str> {
     match ci {
         Ci::Running => None,
-        Ci::Red | Ci::Invalid => Some("failure"),
+        Ci::Red | Ci::Invalid | Ci::Reported => Some("failure"),
         Ci::Cancelled => Some("cancelled"),
         _ => Some("success"),
     }
 }
 
-/// With the fields of both forges.
-fn pull_json(pull: &Pull, head: &str, ci: Ci) -> Value {
+fn branch_json(rule: Option<Rule>) -> Value {
+    let checks = match rule {
+        Some(Rule::Protection) => json!({"contexts": ["late"], "checks": [{"context": "late", "app_id": null}]}),
+        Some(Rule::OtherApp) => json!({"contexts": ["unit"], "checks": [{"context": "unit", "app_id": 9}]}),
+        _ => json!({"enforcement_level": "off", "contexts": [], "checks": []}),
+    };
+    json!({"protection": {"required_status_checks": checks}})
+}
+
+fn rules_json(rule: Option<Rule>) -> Value {
+    let checks = json!({"strict_required_status_checks_policy": false,
+        "required_status_checks": [{"context": "late", "integration_id": 9}]});
+    let workflows = json!({"workflows": [{"path": "late.yml", "repository_id": 5}]});
+    match rule {
+        Some(Rule::Ruleset) => json!([{"type": "deletion"}, {"type": "required_status_checks", "parameters": checks}]),
+        Some(Rule::Workflow) => json!([{"type": "workflows", "parameters": workflows}]),
+        _ => json!([{"type": "update", "parameters": {"update_allows_fetch_and_merge": false}}]),
+    }
+}
+
+/// With the fields of both forges. `source` is the id of the repository that holds the branch.
+fn pull_json(pull: &Pull, head: &str, ci: Ci, source: u64, merge_state: &str) -> Value {
     let url = "https://forge.test/pull/7";
     let status = conclusion(ci).unwrap_or("running").replace("failure", "failed").replace("cancelled", "canceled");
     // Without a pipeline of its own, a commit is shown with the green one of an earlier commit.
     let pipeline = json!({"id": 30, "sha": if ci == Ci::Absent { "0ld" } else { head }, "ref": "topic", "status": status,
-        "web_url": url, "yaml_errors": (ci == Ci::Invalid).then_some("ci.yml is invalid")});
+        "project_id": source, "web_url": url, "yaml_errors": (ci == Ci::Invalid).then_some("ci.yml is invalid")});
     json!({
-        "title": pull.title, "state": "open",
+        "title": pull.title, "state": "open", "mergeable_state": merge_state,
         "number": 7, "html_url": url, "body": pull.body, "mergeable": ci != Ci::Conflict,
-        "head": {"ref": "topic", "sha": head, "repo": {"id": 1}}, "base": {"ref": "main", "sha": "", "repo": {"id": 1}},
+        "head": {"ref": "topic", "sha": head, "repo": {"id": source}}, "base": {"ref": "main", "sha": "", "repo": {"id": 1}},
         "iid": 7, "web_url": url, "description": pull.body, "has_conflicts": ci == Ci::Conflict, "sha": head,
-        "source_branch": "topic", "target_branch": "main", "source_project_id": 1, "target_project_id": 1,
+        "source_branch": "topic", "target_branch": "main", "source_project_id": source, "target_project_id": 1,
         "head_pipeline": pipeline,
     })
 }

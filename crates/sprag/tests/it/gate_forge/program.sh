@@ -5,6 +5,7 @@ request() { curl -sg --unix-socket "$ROOT/forge.sock" "$@"; }
 case "$name $*" in
 "gh auth status --hostname hub.test") request -fo /dev/null http://hub.test/api/v3/ && exit 0 || exit 1 ;;
 "glab auth status --hostname lab.test") request -fo /dev/null http://lab.test/api/v4/user && exit 0 || exit 1 ;;
+"gh config get git_protocol") exec echo https ;;
 "gh config get user --host hub.test") exec echo me ;;
 "glab config get token --host lab.test") exec echo "${GITLAB_TOKEN:-fake}" ;;
 "gh auth token --hostname "*) exec printenv GH_ENTERPRISE_TOKEN ;;
