@@ -35,10 +35,8 @@ async fn a_run_has_a_cost_and_sessions_that_outlive_it_until_retention_takes_the
     let text = gated.gate(&["status"]).await.stdout;
     assert!(text.contains("Cost: $3.0000") && text.contains(session), "{text}");
     let shown = gated.sprag(&["session", "show", session]).await;
-    assert!(
-        shown.stdout.contains("Gate run 1 of topic: review") && shown.stdout.contains("looked closely"),
-        "{shown:?}"
-    );
+    assert!(shown.stdout.contains("looked closely"), "{shown:?}");
+    assert!(gated.sprag(&["session", "list", "--all"]).await.stdout.contains("Gate run 1 of topic: review"));
     for flags in [&[][..], &["--all"]] {
         let stats = stats(&gated, flags).await;
         assert_eq!((&stats["sessions"], &stats["total"]["cost_usd"]), (&json!(2), &json!(3.0)), "{stats:#}");

@@ -237,7 +237,7 @@ impl Stage {
             }
             _ => return Err(StatusCode::NOT_FOUND),
         };
-        Ok(Json(value).into_response())
+        Ok((if method == "POST" { StatusCode::CREATED } else { StatusCode::OK }, Json(value)).into_response())
     }
 
     fn head(&self) -> String {
