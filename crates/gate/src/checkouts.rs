@@ -75,6 +75,9 @@ impl Worker<'_> {
     /// Resets it to `commit`, with submodules and LFS contents.
     async fn fill(&self, checkout: &Checkout, commit: &str) -> Result<Option<StepResult>, Error> {
         checkout.reset(commit).await?;
+        if let Some((branch, base)) = self.run.worker_state.origin.as_ref().and_then(|origin| origin.base.as_ref()) {
+            checkout.set_remote_branch(branch, base)?;
+        }
         Ok(checkout.populate(&self.remote.user_clone(&self.run.branch), &self.downloads()).await.err().map(obstacle))
     }
 

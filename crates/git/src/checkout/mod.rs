@@ -30,7 +30,8 @@ const WORK_MARKER: &str = "sprag-act";
 const TURNED_OFF: [&str; 6] =
     ["core.autocrlf", "rerere.enabled", "core.fsmonitor", "core.splitIndex", "submodule.recurse", "commit.status"];
 /// What agents and commands need of the private git folder to see the commit, the changes and a conflict's sides.
-const PUBLISHED: [&str; 7] = ["HEAD", "config", "index", "info/exclude", "shallow", "MERGE_HEAD", "REBASE_HEAD"];
+const PUBLISHED: [&str; 8] =
+    ["HEAD", "packed-refs", "config", "index", "info/exclude", "shallow", "MERGE_HEAD", "REBASE_HEAD"];
 
 pub struct Checkout {
     git: Git,
@@ -87,8 +88,10 @@ impl Checkout {
         }
     }
 
-    /// Makes it a clean copy of `commit`. Ignored files stay, so that a build need not start over.
+    /// Makes it a clean copy of `commit`. Ignored files stay, so that a build need not start over, unless a file is gone:
+    /// what was built from it could then make a test pass.
     pub async fn reset(&self, commit: &str) -> Result<(), Error> {
+        let before = read_small(&self.private_file("HEAD")).unwrap_or_default();
         let check_out = async || {
             self.lfs_store.iter().try_for_each(|store| self.link_lfs_store(store))?;
             self.detach_submodules().await?;
@@ -100,11 +103,28 @@ impl Checkout {
             && !self.is_integrating()
             && check_out().await.is_ok()
         {
-            self.git.run(&["clean", "-ffdq"]).await?;
+            let is_stale = self.has_lost_files(String::from_utf8_lossy(&before).trim(), commit).await;
+            self.git.run(&["clean", if is_stale { "-ffdxq" } else { "-ffdq" }]).await?;
         } else {
             self.create(commit).await?;
             check_out().await?;
         }
+        self.publish()
+    }
+
+    /// True if it cannot be told.
+    async fn has_lost_files(&self, before: &str, commit: &str) -> bool {
+        let deleted = ["diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", before, commit];
+        before != commit && !self.git.entries(&deleted).await.is_ok_and(|files| files.is_empty())
+    }
+
+    /// Gives it `origin/BRANCH`, which commands compare with to find the changed files. Call it after a reset.
+    pub fn set_remote_branch(&self, branch: &str, commit: &str) -> Result<(), Error> {
+        let (file, refs) = (self.private_file("packed-refs"), format!("{commit} refs/remotes/origin/{branch}\n"));
+        if read_small(&file).is_some_and(|known| known == refs.as_bytes()) {
+            return Ok(());
+        }
+        fs::write(&file, refs).map_err(Error::file(file))?;
         self.publish()
     }
 

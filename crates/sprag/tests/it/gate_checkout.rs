@@ -65,6 +65,18 @@ async fn an_agents_ignored_file_passes_no_test_and_builds_stay_incremental() {
 }
 
 #[tokio::test]
+async fn commands_see_the_base_branch_and_nothing_that_was_built_from_a_renamed_file() {
+    let test = "git diff --name-only origin/main... > \"$ROOT/changed\" && mkdir -p local_lib && cp *.py local_lib \
+                && test -f local_lib/old.py && test -f local_lib/new.py";
+    let gated = gated(json!({}), testing(test), &[]).await;
+    gated.model.on(FIX, [bash("if [ -f old.py ]; then mv old.py new.py; else echo more >> new.py; fi"), done()]);
+    gated.change("old.py", "code\n");
+    gated.push().await;
+    assert_holds(&gated, "fails").await;
+    assert_eq!(gated.outside("changed").unwrap(), "new.py\n");
+}
+
+#[tokio::test]
 async fn prepare_runs_again_only_when_a_file_that_it_read_has_changed() {
     let script = "cp schema local_generated; touch unignored; echo x >> README.md; pwd >> \"$ROOT/prepared\"";
     let test = "grep two local_generated && test -f unignored && git diff --quiet";

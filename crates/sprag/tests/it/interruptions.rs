@@ -23,6 +23,8 @@ fn lose(world: &World, folder: &str) {
 
 #[tokio::test]
 async fn sigterm_and_sighup_end_the_processes_and_the_same_id_goes_on() {
+    // Under nohup, children would inherit an ignored SIGHUP. One that is caught here has its default effect there.
+    let _caught = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()).unwrap();
     for (how, flag) in [(Signal::TERM, "--format=json"), (Signal::HUP, "--format=text"), (Signal::TERM, "--via=sprag")]
     {
         let world = World::new().await;
