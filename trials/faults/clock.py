@@ -63,10 +63,10 @@ def deadline(world: World) -> None:
     """It jumps before a turn's deadline, also across a restart"""
     clock, scene = Clock(world), Scene(world)
     for shift, restarts in _JUMPS:
-        play = scene.stage(shell("echo once >> notes; echo > begun; sleep 3600"))
+        play = scene.stage(shell("echo once >> notes; echo > .git/begun; sleep 3600"))
         message = scene.session.send(play, limits={"max_seconds": 2})
-        wait_for("the command to begin", (world.repo / "begun").exists)
-        (world.repo / "begun").unlink()
+        wait_for("the command to begin", (world.repo / ".git/begun").exists)
+        (world.repo / ".git/begun").unlink()
         _jump(scene, clock, shift, restarts)
         breach = scene.session.expect(message, "failed")["failure"]["breach"]
         require(breach["used"] >= breach["limit"] == 2, f"the turn was stopped for {breach}")

@@ -92,10 +92,10 @@ async fn drive(session: &SessionHandle, log: TurnLog<'_>, admitted: Option<Box<A
     *log.secrets.lock() = Some(config.tools.secrets.clone());
     let was_left = !is_ending && session.was_left_running(&log.message.id).await;
     let permit = if was_left { resume::resume(session, log).await? } else { None };
+    deadline::stop_if_late(log).await?;
     if missing_work::hold_if_any(session, log).await? {
         return Ok(Stop::Yielded);
     }
-    deadline::stop_if_late(log).await?;
     tokio::select! {
         Err(error) = deadline::watch(log, &cancel) => Err(error),
         Err(error) = resume::hold_until_progress(log, permit) => Err(error),
