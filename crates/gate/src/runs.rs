@@ -242,7 +242,7 @@ impl Gate {
         let log = claim.folder.path.join("worker.log");
         let start = || {
             let mut worker = Command::new(Shell::this_program());
-            sprag_process::descriptors::restore_limit(worker.as_std_mut());
+            sprag_process::detach(worker.as_std_mut());
             worker
                 .arg0("sprag")
                 .args(["gate", "work"])

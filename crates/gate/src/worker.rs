@@ -1,6 +1,6 @@
 //! The worker: a detached process that takes one run to its end, or to a question. It acts, records, and acts again.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -46,9 +46,10 @@ pub(crate) struct Worker<'a> {
 
 /// Works on the run in `folder`, whose claim is this process's standard input.
 pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
-    // Leaves the terminal of whoever pushed, and its Ctrl-C.
-    let _ = rustix::process::setsid();
-    let claim = Claim { folder: RunFolder::new(folder.into()), lock: take_input().map_err(Error::file(folder))? };
+    let claim = Claim {
+        folder: RunFolder::new(folder.into()),
+        lock: sprag_process::take_input().map_err(Error::file(folder))?,
+    };
     let (git_lock_path, stop_git) = (folder.join("git.lock"), CancellationToken::new());
     let git_lock = Arc::new(folder::open_lock(&git_lock_path)?);
     let mut gate = Gate::at(folder.ancestors().nth(2).unwrap_or(folder), env);
@@ -113,13 +114,6 @@ pub async fn work(folder: &Path, env: &Environment) -> Result<(), Error> {
         gate.prune(&gate.runs()?).await?;
     }
     fs::remove_file(claim.folder.pid_path()).map_err(Error::file(folder))
-}
-
-/// The copy is closed on exec, so no child can keep the claim alive.
-fn take_input() -> std::io::Result<File> {
-    let input = rustix::stdio::stdin().try_clone_to_owned()?;
-    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    Ok(input.into())
 }
 
 /// Returns once a cancelled step has had its time to stop.

@@ -11,7 +11,7 @@ mod running;
 pub mod shortage;
 mod stderr_tail;
 
-pub use detached::detach;
+pub use detached::{detach, take_input};
 pub use guarded::Guarded;
 pub use program::{Program, absolute_search_path};
 pub use running::{Output, Running};

@@ -35,7 +35,7 @@ impl Tasks {
             state => state == TaskState::Landed,
         };
         let mut mask = self.engine.mask(&task.setup.settings_folder);
-        let diff = if !is_committed && checkout.path().is_dir() && checkout.was_reset_for(&reset_key(&task.progress))? {
+        let diff = if !is_committed && checkout.has_files_for(&reset_key(&task.progress))? {
             // Its commits hold nothing of the copied files, but its checkout may.
             let (env, trust) = (self.engine.env(), task.setup.is_trusted.then_some((Environment::TRUST, "1")));
             let env: Environment = env.iter().chain(env.trust_variable()).chain(trust).collect();

@@ -98,7 +98,7 @@ impl Tasks {
             return Ok(Some(format!("the task {} comes after it", other.id())));
         }
         let checkout = repository.checkout(&self.folder.task(id));
-        let has_files = checkout.path().is_dir() && checkout.was_reset_for(&reset_key(task))?;
+        let has_files = checkout.has_files_for(&reset_key(task))?;
         // A landing leaves the checkout as it was, although the task's commits are then others.
         let counts = has_files || listed.task.state == TaskState::Landed;
         let is_ahead = has_files && size_in(&checkout, &work.head).await?.files > 0;

@@ -91,6 +91,11 @@ impl Checkout {
         Ok(self.work_key()?.is_some_and(|begun| begun == key))
     }
 
+    /// Whether it was reset for this piece of work, and its folder has not been deleted since.
+    pub fn has_files_for(&self, key: &str) -> Result<bool, Error> {
+        Ok(self.path().is_dir() && self.was_reset_for(key)?)
+    }
+
     /// The key of the piece of work that it was last reset for.
     pub fn work_key(&self) -> Result<Option<String>, Error> {
         let marker = self.private_file(WORK_MARKER);

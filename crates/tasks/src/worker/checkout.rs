@@ -28,7 +28,7 @@ impl Worker<'_> {
         };
         self.watch_secrets(checkout, &work.base).await?;
         let unpacked = self.set_aside_unpacked(task).await?;
-        if !checkout.path().is_dir() || !checkout.was_reset_for(&key)? {
+        if !checkout.has_files_for(&key)? {
             if task.has_landed && task.landing.is_none() && work.is_empty() && has_later_changes(checkout).await? {
                 let id = &self.setup.id;
                 return refuse(format!(
@@ -95,7 +95,7 @@ impl Worker<'_> {
             self.populate(checkout).await
         };
         let preparing = format!("{} preparing {seq}", self.session.id());
-        if !checkout.path().is_dir() || !checkout.was_reset_for(&preparing)? {
+        if !checkout.has_files_for(&preparing)? {
             self.repository.fetch_files(commit).await?;
             fill().await?;
             let copied = [settings.copy.clone(), self.agents_files()?].concat();

@@ -41,7 +41,7 @@ impl Worker<'_> {
         let (turns, mut message, requires_change) = self.session.inspect(look).await?;
         let size = task.size.unwrap_or_default();
         let unchanged = |warning| TaskEvent::Committed { commits: work.clone(), turns, size, warning };
-        if !checkout.path().is_dir() || !checkout.was_reset_for(&reset_key(task))? {
+        if !checkout.has_files_for(&reset_key(task))? {
             let has_worked = |it: &Session| it.turns.iter().skip(task.committed_turns).any(|turn| turn.is_started());
             return match task.landing.is_some() && !task.is_correcting() || !self.session.inspect(has_worked).await? {
                 true => self.record(unchanged(task.warning.clone())).await,

@@ -41,7 +41,7 @@ impl Worker<'_> {
         }
         let tip = self.repository.git.commit_of(&self.repository.branch).await?;
         let Some(head) = tip.filter(|tip| *tip != result.head) else { return Ok(false) };
-        let has_files = self.checkout.path().is_dir() && self.checkout.was_reset_for(&reset_key(task))?;
+        let has_files = self.checkout.has_files_for(&reset_key(task))?;
         if self.session.inspect(|it| it.open_turns().any(|turn| turn.is_started())).await?
             || (has_files && size_in(&self.checkout, &result.head).await?.files > 0)
         {

@@ -68,7 +68,7 @@ impl Worker<'_> {
         // A worker that finds the checkout made for this very commit joins the hooks that a dead one has started.
         let key = ContentId::of(format!("{:?}", (&object.tree, &object.parents, &messages)).as_bytes()).0;
         self.watch_secrets(&checkout, &implied(&task.work)?.base).await?;
-        if !checkout.path().is_dir() || !checkout.was_reset_for(&key)? {
+        if !checkout.has_files_for(&key)? {
             self.end_commands().await;
             self.set_up_for_hooks(&checkout, &task, object, seq).await?;
             checkout.begin(&key)?;

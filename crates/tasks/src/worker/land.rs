@@ -133,7 +133,7 @@ impl Worker<'_> {
         }
         self.watch_secrets(&checkout, &rebased.base).await?;
         let run = async {
-            if !checkout.path().is_dir() || !checkout.was_reset_for(&key)? {
+            if !checkout.has_files_for(&key)? {
                 self.set_up(&checkout, &rebased.head, seq, Some((branch, &rebased.base))).await?;
                 checkout.begin(&key)?;
             }

@@ -50,7 +50,7 @@ struct Worker<'a> {
 /// Works on the task of this session, whose claim is this process's standard input.
 pub async fn work(engine: &Engine, session: &SessionId) -> Result<(), Error> {
     engine.set_task_role(TaskRole::Worker);
-    let claim = Arc::new(take_input().map_err(Error::file("the standard input"))?);
+    let claim = Arc::new(sprag_process::take_input().map_err(Error::file("the standard input"))?);
     let session = engine.session(session).await?;
     let (project, setup) = session.inspect(|it| (it.setup.project_id.clone(), it.setup.task.clone())).await?;
     let mut setup = setup.ok_or(Error::Invalid("that session is not a task".into()))?;
@@ -75,13 +75,6 @@ pub async fn work(engine: &Engine, session: &SessionId) -> Result<(), Error> {
     // Whoever has given the task more work meanwhile has counted on this worker. So it looks again once it has let go.
     claim.unlock().map_err(Error::file("the claim"))?;
     tasks.revive().await.map(drop)
-}
-
-/// The copy is closed on exec, so that only the children that are given it keep the claim alive.
-fn take_input() -> std::io::Result<File> {
-    let input = rustix::stdio::stdin().try_clone_to_owned()?;
-    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    Ok(input.into())
 }
 
 /// The events that end a task which cannot go on. One that was being landed is held back instead, and stays done.

@@ -90,7 +90,7 @@ impl Worker<'_> {
 
     /// Like a task's result, it has no secret and no copied file. Also returns the files that were left out for a secret.
     async fn snapshot(&self, task: &Task) -> Result<Option<(Snapshot, BTreeSet<String>)>, Error> {
-        let is_ready = self.checkout.path().is_dir() && self.checkout.was_reset_for(&reset_key(task))?;
+        let is_ready = self.checkout.has_files_for(&reset_key(task))?;
         let Some(work) = task.work.clone().filter(|_| is_ready) else { return Ok(None) };
         let mut line = Line { commits: work.clone(), mask: self.mask(), left_out: BTreeSet::new(), runs_hooks: false };
         let has_own_commits = self.replay_agents_commits(task, &mut line).await?;
