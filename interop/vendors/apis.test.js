@@ -60,6 +60,7 @@ test("every request and every event fits its vendor's types", () => {
   const played = APIS.flatMap((api) =>
     [...stream(api, "calls"), ...stream(api, "answer")].map((event) => [`Events["${api}"]`, event]),
   );
+  for (const api of Object.keys(SEALS)) played.push(...stream(api, "search").map((event) => [`Events["${api}"]`, event]));
   const spoiled = APIS.map((api) => {
     const { body } = vendor.requests.findLast((request) => request.api === api);
     return [`Requests["${api}"]`, JSON.parse(JSON.stringify(body).replace('"description":', '"unheard_of":'))];

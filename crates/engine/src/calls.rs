@@ -18,7 +18,7 @@ use crate::hooks::TurnHooks;
 use crate::subagent::Subagent;
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
-use crate::{Error, SessionHandle, authorize, hand_over, job_call, model_call, secrets, task};
+use crate::{Error, SessionHandle, authorize, hand_over, job_call, model_call, secrets, task, web_search};
 
 /// How many reads, or subagents, of one step run at once.
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -147,6 +147,7 @@ impl<'a> Calls<'a> {
             }
             Intent::Host { mark } => hand_over::abandon(tools, mark.clone()).await,
             _ if call.tool == "job" => Box::pin(job_call::run(self.session, &call, cancel)).await?,
+            _ if call.tool == "websearch" => Box::pin(web_search::run(engine, log, config, &call, cancel)).await?,
             _ => tools.run(permit, &mut on_output, cancel).await,
         };
         // An earlier run may have made the edit, or part of it, before whatever now keeps it from being finished.

@@ -83,6 +83,7 @@ mod turn_log;
 mod unserved;
 mod via;
 mod wait;
+mod web_search;
 mod window;
 mod wrapped_schema;
 

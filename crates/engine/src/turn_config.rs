@@ -46,10 +46,11 @@ impl TurnConfig {
         let model = session.log().lock().await?.turn(&message.id).map_or(&message.model, Turn::model).clone();
         let model = catalog.resolve_tuned(&model, &tuning)?;
         let secrets = crate::secrets::gather(&catalog, &settings, engine.env());
+        let unusable = out_of_reach(&session.log().lock().await?.setup, &settings, &model);
         let (policy, policy_after_allow) = {
             let session = session.log().lock().await?;
             let from = |baseline| {
-                let under = |rules| policy(message.mode, baseline, &session.setup, rules, &settings, &agent);
+                let under = |rules| policy(message.mode, baseline, &session.setup, rules, &unusable, &settings, &agent);
                 let accepted = session.turn(&message.id).map(|turn| &*turn.session_rules);
                 let accepted = accepted.filter(|rules| **rules != *session.setup.rules).map(under);
                 accepted.into_iter().fold(under(&session.setup.rules), Policy::within)
@@ -57,7 +58,7 @@ impl TurnConfig {
             let may_allow = session.setup.baseline != Baseline::Trusting && !settings.hooks.all.is_empty();
             (from(session.setup.baseline), may_allow.then(|| from(Baseline::Trusting)))
         };
-        let withheld = withheld(&session.log().lock().await?.setup, &settings, &agent);
+        let withheld = withheld(&unusable, &agent);
         let task = session.log().lock().await?.setup.task.clone();
         let tools = Tools::new(ToolContext {
             session: session.id().clone(),
@@ -100,27 +101,41 @@ impl TurnConfig {
     }
 }
 
-/// The tools that cannot work in this session, each with the reason.
-fn out_of_reach(setup: &Setup, settings: &Settings) -> impl Iterator<Item = (&'static str, &'static str)> {
+/// A tool, and the reason as a clause.
+type Unusable = (&'static str, &'static str);
+
+/// The tools that cannot work in this session.
+fn out_of_reach(setup: &Setup, settings: &Settings, model: &Model) -> Vec<Unusable> {
+    const OFFLINE: &str = "the setting `sandbox.network` keeps you off the network";
     let is_deepest = setup.lineage.as_ref().is_some_and(|lineage| lineage.depth >= MAX_SUBAGENT_DEPTH);
     let can_ask = setup.interactive || (setup.task.is_some() && setup.lineage.is_none());
     let tools = [
         (!can_ask).then_some(("question", "nobody is here to answer a question")),
         is_deepest.then_some(("task", "subagents cannot be nested any deeper")),
-        (!settings.sandbox.network).then_some(("webfetch", "the setting `sandbox.network` keeps you off the network")),
+        (!settings.sandbox.network).then_some(("webfetch", OFFLINE)),
+        (!settings.sandbox.network).then_some(("websearch", OFFLINE)),
+        model.with_web_search().is_none().then_some(("websearch", "this model's provider offers no web search")),
     ];
-    tools.into_iter().flatten()
+    tools.into_iter().flatten().collect()
 }
 
 /// See [`ToolContext::withheld`].
-fn withheld(setup: &Setup, settings: &Settings, agent: &Agent) -> Vec<(String, String)> {
+fn withheld(unusable: &[Unusable], agent: &Agent) -> Vec<(String, String)> {
     let reason = |rule: &Rule| format!("the agent {} cannot use {}", agent.name, rule.permission);
     let of_agent = agent.built_in_rules.iter().map(|rule| (rule.permission.clone(), reason(rule)));
-    out_of_reach(setup, settings).map(|(tool, why)| (tool.into(), why.into())).chain(of_agent).collect()
+    unusable.iter().map(|&(tool, why)| (tool.into(), why.into())).chain(of_agent).collect()
 }
 
-fn policy(mode: Mode, baseline: Baseline, setup: &Setup, rules: &[Rule], settings: &Settings, agent: &Agent) -> Policy {
-    let out_of_reach = out_of_reach(setup, settings).map(|(tool, _)| Rule::new(tool, "*", Action::Deny));
+fn policy(
+    mode: Mode,
+    baseline: Baseline,
+    setup: &Setup,
+    rules: &[Rule],
+    unusable: &[Unusable],
+    settings: &Settings,
+    agent: &Agent,
+) -> Policy {
+    let out_of_reach = unusable.iter().map(|&(tool, _)| Rule::new(tool, "*", Action::Deny));
     let session: Vec<_> = rules.iter().cloned().chain(out_of_reach).collect();
     let policy = settings.policy(mode, baseline, agent, &session);
     // A subagent inherits the session's rules, but a blanket allow among them does not lift its own restrictions.

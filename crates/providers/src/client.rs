@@ -27,6 +27,7 @@ use crate::reply::{Delta, ReplyBuilder};
 use crate::request::{Encoded, Request};
 use crate::request_error::RequestError;
 use crate::responses::ResponsesDecoder;
+use crate::search::Findings;
 use crate::{script, stream};
 
 const CONNECT_WAIT: Duration = Duration::from_secs(15);
@@ -60,8 +61,8 @@ impl Client {
 
     /// Makes one attempt. Dropping the future closes its connection.
     ///
-    /// The deltas of a channel add up to `Reply::written`, unless a `<think>` tag lacks its partner. After an
-    /// error they are void.
+    /// The deltas of a channel add up to `Reply::written`, unless a `<think>` tag lacks its partner or the
+    /// model searches the web. After an error they are void.
     pub async fn stream(
         &self,
         request: &Request,
@@ -75,6 +76,7 @@ impl Client {
                     reply.expect_unopened_think_tag();
                 }
                 reply.may_be_empty = *allows_empty_reply;
+                reply.findings = http.search.map(Findings::new);
                 let outcome = self.attempt_minding_size(http, body, &mut reply).await;
                 outcome.map_err(|error| error.explain(http, body, &reply))
             }

@@ -34,6 +34,7 @@ mod request;
 mod request_error;
 mod responses;
 mod script;
+mod search;
 mod served_window;
 mod stated_cost;
 mod stream;

@@ -11,6 +11,7 @@ use crate::endpoint::Endpoint;
 use crate::local_server::LocalServer;
 use crate::price::{Price, Pricing};
 use crate::quirks::Quirks;
+use crate::search::Search;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelInfo {
@@ -82,4 +83,5 @@ pub(crate) struct HttpModel {
     pub local_server: Option<LocalServer>,
     /// Further fields of every request.
     pub options: Map<String, Value>,
+    pub search: Option<Search>,
 }

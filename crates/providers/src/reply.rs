@@ -9,6 +9,7 @@ use sprag_core::{
 };
 
 use crate::request_error::RequestError;
+use crate::search::Findings;
 use crate::think_tags::{ThinkTags, move_to_reasoning};
 
 /// The most calls in one reply.
@@ -54,6 +55,8 @@ pub(crate) struct ReplyBuilder<'a> {
     pub request_id: Option<String>,
     /// A finished reply with nothing in it is no fault.
     pub may_be_empty: bool,
+    /// Only for a request that searches the web.
+    pub findings: Option<Findings>,
     model_version: Option<String>,
     blocks: Vec<Block>,
     /// A call's number is its index in this list.
@@ -71,6 +74,7 @@ impl<'a> ReplyBuilder<'a> {
             stated_cost_usd: None,
             request_id: None,
             may_be_empty: false,
+            findings: None,
             model_version: None,
             blocks: Vec::new(),
             calls: Vec::new(),

@@ -77,7 +77,11 @@ pub(crate) async fn read<D: Decoder>(
         ));
     }
     decoder.finish(reply);
-    reply.finish()
+    let mut whole = reply.finish()?;
+    if let Some(findings) = reply.findings.take() {
+        findings.add_to(&mut whole);
+    }
+    Ok(whole)
 }
 
 async fn decode(
@@ -133,7 +137,12 @@ async fn decode(
             }
             (Some("error"), data) => return Err(RequestError::in_stream(data)),
             (Some("ping"), _) | (_, "") => {}
-            (_, data) => state = decoder.push(data, reply)?,
+            (_, data) => {
+                if let Some(findings) = &mut reply.findings {
+                    findings.read(data);
+                }
+                state = decoder.push(data, reply)?;
+            }
         }
         reply.report_usage();
         if reply.bytes() > MAX_REPLY_BYTES {

@@ -40,6 +40,7 @@ mod tools;
 mod tracking;
 mod walk;
 mod webfetch;
+mod websearch;
 
 pub use check::can_be_check;
 pub use error::ToolError;
@@ -54,3 +55,4 @@ pub use spec::{kind_of, specs, title_of};
 pub use sprag_lsp::{Catalog as LanguageServerCatalog, LanguageServers, Status as LanguageServerStatus};
 pub use tools::{CallContext, ToolContext, Tools};
 pub use tracking::{compare, list_changes};
+pub use websearch::WebSearch;

@@ -14,7 +14,7 @@ use crate::keys::tool_names::{check_tool_name, permission_for_alias};
 use crate::trust::parts::Parts;
 
 /// Claude Code's tools that Sprag has too.
-const TOOLS: [&str; 15] = [
+const TOOLS: [&str; 16] = [
     "Bash",
     "Read",
     "Edit",
@@ -24,6 +24,7 @@ const TOOLS: [&str; 15] = [
     "Grep",
     "LS",
     "WebFetch",
+    "WebSearch",
     "Agent",
     "Task",
     "Skill",
@@ -152,6 +153,8 @@ fn rules_of(field: &Field, action: Action, bases: &BaseDirs) -> Result<Vec<Rule>
         "task" if specifier == "general-purpose" => vec![specifier.into(), "general".into()],
         "task" => vec![specifier.into(), specifier.to_lowercase()],
         "webfetch" => addresses(specifier).ok_or_else(|| field.expected(r#""WebFetch(domain:example.com)""#))?,
+        // No domain can be kept out of a provider's results, so a rule about one covers every search.
+        "websearch" => vec![if specifier.starts_with("domain:") { "*" } else { specifier }.into()],
         _ => return Err(field.mistake("this tool takes no pattern; name it alone")),
     };
     let mut rules: Vec<_> = patterns.into_iter().map(|pattern| Rule::new(&permission, pattern, action)).collect();

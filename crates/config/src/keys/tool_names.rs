@@ -53,8 +53,7 @@ pub(crate) fn check_tool_name<'a>(name: &'a str, field: &Field) -> Result<&'a st
     if name.contains(['*', '?']) || known().chain(LOOKALIKES).any(|known| known == name) {
         return Ok(name);
     }
-    // Sprag has no web search, so a typo in that name drops nothing.
-    match nearest(name, known()).filter(|tool| *tool != "websearch") {
+    match nearest(name, known()) {
         Some(tool) => Err(field.mistake(format!("no tool or permission has this name; did you mean \"{tool}\"?"))),
         None => Ok(name),
     }

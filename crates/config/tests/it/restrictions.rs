@@ -39,12 +39,17 @@ fn claude_codes_rules_for_tools_mean_what_they_mean_there() -> Result<()> {
             );
         }
     }
-    for (rule, permission) in
-        [("Write", "edit"), ("Bash(*)", "bash"), ("Web*", "webfetch"), ("mcp__*", "mcp"), ("*", "read")]
-    {
+    for (rule, permission) in [
+        ("Write", "edit"),
+        ("WebSearch", "websearch"),
+        ("Bash(*)", "bash"),
+        ("Web*", "webfetch"),
+        ("mcp__*", "mcp"),
+        ("*", "read"),
+    ] {
         assert_eq!(denying("repo/.claude/settings.json", &[rule])?.action(permission, "a_b")?, Deny, "{rule}");
     }
-    let moot = ["WebSearch", "NotebookEdit(a)", "PowerShell(rm *)", "Agent(model:opus)", "# A heading"];
+    let moot = ["NotebookEdit(a)", "PowerShell(rm *)", "Agent(model:opus)", "# A heading"];
     let machine = denying("repo/.claude/settings.json", &moot)?;
     assert_eq!([machine.action("edit", "a")?, machine.action("task", "general")?], [Allow; 2]);
     Ok(())

@@ -17,8 +17,8 @@ pub const HOOK: &str = "hook";
 /// The permission to make the same calls yet again.
 pub const DOOM_LOOP: &str = "doom_loop";
 
-/// The permissions of Sprag's tools, and of OpenCode's `list` and `websearch`. An agent that lists its tools is denied
-/// those that it leaves out.
+/// The permissions of Sprag's tools, and of OpenCode's `list`. An agent that lists its tools is denied those that it
+/// leaves out.
 pub const TOOL_PERMISSIONS: [&str; 13] = [
     "read",
     "edit",

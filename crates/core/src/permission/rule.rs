@@ -26,9 +26,10 @@ impl Rule {
         Self { permission: permission.into(), pattern: pattern.into(), action }
     }
 
-    /// `network` rules count among those of `webfetch`.
+    /// `network` rules count among those of `webfetch` and `websearch`.
     pub fn governs(&self, permission: &str) -> bool {
-        matches(&self.permission, permission) || (self.permission == "network" && permission == "webfetch")
+        matches(&self.permission, permission)
+            || (self.permission == "network" && ["webfetch", "websearch"].contains(&permission))
     }
 
     /// Whether it matches every call that `other` matches.

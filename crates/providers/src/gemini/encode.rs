@@ -12,7 +12,7 @@ use crate::history::{CallEncoder, WireCall, user_content};
 use crate::model::{HttpModel, Model};
 
 /// Any other option is a field of `generationConfig`.
-const OUTER_OPTIONS: [&str; 4] = ["safetySettings", "cachedContent", "labels", "serviceTier"];
+const OUTER_OPTIONS: [&str; 5] = ["safetySettings", "cachedContent", "labels", "serviceTier", "tools"];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -167,7 +167,7 @@ impl Provider {
 
         let local_server =
             self.base_url(dialect).and_then(|url| LocalServer::at(&self.id, url, context_tokens.is_some()));
-        let http = HttpModel { wire_name: wire_name.into(), endpoint, quirks, local_server, options };
+        let http = HttpModel { wire_name: wire_name.into(), endpoint, quirks, local_server, options, search: None };
         let long_price = self.pricing(name).and_then(|pricing| pricing.long);
         Ok(Model {
             id,

@@ -18,6 +18,7 @@ mod requests;
 mod responses;
 mod rig;
 mod scripted;
+mod search;
 mod server;
 mod surrogates;
 mod think_tags;

@@ -97,4 +97,5 @@ mod undo_concurrent;
 mod updates;
 mod waiting;
 mod webfetch;
+mod websearch;
 mod world;
