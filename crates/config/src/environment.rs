@@ -58,6 +58,11 @@ impl Environment {
         Ok(self.base_dir("XDG_DATA_HOME", ".local/share").ok_or(ConfigError::NoDataDir)?.join("sprag"))
     }
 
+    /// Where the tokens of log-ins are kept, one JSON file for each.
+    pub fn tokens_dir(&self) -> Result<PathBuf, ConfigError> {
+        Ok(self.data_dir()?.join("tokens"))
+    }
+
     /// `$XDG_CONFIG_HOME/sprag`, or else `~/.config/sprag`.
     pub fn config_dir(&self) -> Option<PathBuf> {
         Some(self.base_dir("XDG_CONFIG_HOME", ".config")?.join("sprag"))

@@ -2,6 +2,7 @@
 
 mod dotenv;
 mod files;
+mod issued;
 mod names;
 mod scan;
 mod secrets;

@@ -10,7 +10,7 @@ use sprag_process::shortage;
 use super::files::SecretFiles;
 use super::scan::Scan;
 use super::tool_files::{self, Syntax};
-use super::{Secret, names, values};
+use super::{Secret, issued, names, values};
 use crate::{Environment, file};
 
 /// Whole settings, which may hold keys in any syntax.
@@ -30,6 +30,7 @@ struct Classified {
     users_files: Vec<(PathBuf, Syntax)>,
     /// It lies in a cache that commands may write to, so the sandbox cannot hide it.
     hugging_face_token: Option<PathBuf>,
+    tokens_dir: Option<PathBuf>,
     /// The settings could not be read, so their keys are not known.
     is_incomplete: bool,
 }
@@ -98,6 +99,7 @@ impl Secrets {
             home,
             users_files,
             hugging_face_token: hugging_face_token(env),
+            tokens_dir: env.tokens_dir().ok(),
             is_incomplete: false,
         }
     }
@@ -133,13 +135,14 @@ impl Secrets {
     fn read_mask(&self, workspace: &Path) -> Mask {
         let token = self.0.hugging_face_token.as_ref().and_then(|it| file::read_start(it, MAX_TOKEN_FILE_BYTES).ok());
         let token = token.map(|(bytes, _)| values::patterns("", &file::clean(&sprag_core::decode_text(&bytes)), ""));
+        let tokens = token.into_iter().flatten().chain(issued::patterns(self.0.tokens_dir.as_deref()));
         let Classified { patterns, in_variables, home, users_files, .. } = &*self.0;
         SecretFiles::with(workspace, |files| {
             users_files.iter().for_each(|(file, syntax)| files.add(file, *syntax));
             files.refresh(home.as_deref());
             let is_public = |text: &str| files.public.contains(text) || in_variables.public.iter().any(|it| it == text);
             let found = in_variables.patterns.iter().chain(&files.patterns).filter(|it| !is_public(it.text()));
-            patterns.iter().chain(found).chain(&files.given).cloned().chain(token.into_iter().flatten()).collect()
+            patterns.iter().chain(found).chain(&files.given).cloned().chain(tokens).collect()
         })
     }
 

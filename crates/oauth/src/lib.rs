@@ -1,0 +1,12 @@
+//! What Sprag's OAuth log-ins share, whether to a model's provider or to an MCP server.
+//!
+//! A [`Redirect`] gets the answer to an authorization request from the user's browser, and a [`TokenFile`] keeps the
+//! tokens. The protocol itself is the `oauth2` crate's.
+
+mod browser;
+mod pasted;
+mod redirect;
+mod token_file;
+
+pub use redirect::{Redirect, RedirectError};
+pub use token_file::{TokenFile, TokenFileError, TokenLock};

@@ -1,0 +1,4 @@
+#![allow(clippy::unwrap_used, reason = "a test's helpers may panic")]
+
+mod redirect;
+mod token_file;
