@@ -17,6 +17,7 @@ export const SPRAG = path.resolve(process.env.SPRAG_BIN ?? beside("../../target/
 // Not `.bin/opencode`, which works only if npm has run install scripts. The baseline build suits every x64 processor.
 const BUILD = `${process.platform}-${process.arch === "x64" ? "x64-baseline" : process.arch}`;
 export const OPENCODE = beside(`../node_modules/opencode-${BUILD}/bin/opencode`);
+export const OPENCODE2 = beside(`../node_modules/@opencode/cli-${BUILD}/bin/opencode`);
 export const API_KEY = "sk-only-for-the-scripted-model";
 
 export class World {
@@ -94,10 +95,10 @@ export class World {
     if (code !== 0) throw new Error(stderr);
   }
 
-  /** Starts `SPRAG` or `OPENCODE` as a server, and gives it a `url`. */
+  /** Starts `SPRAG`, `OPENCODE` or `OPENCODE2` as a server, and gives it a `url`. */
   async serve(binary, port) {
     // OpenCode takes port 0 to mean its usual one.
-    port ??= binary === OPENCODE ? await freePort() : 0;
+    port ??= binary === SPRAG ? 0 : await freePort();
     const server = this.#start(binary, ["serve", "--hostname=127.0.0.1", `--port=${port}`]);
     server.url = await until(() => {
       if (server.ended) throw new Error(`${binary} did not start: ${server.stderr}`);
