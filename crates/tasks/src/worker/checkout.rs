@@ -6,6 +6,7 @@ use sprag_config::{CheckoutSettings, Secrets};
 use sprag_core::{CallId, Mask, Task};
 use sprag_engine::secrets_in;
 use sprag_git::Checkout;
+use sprag_transfer::Snapshot;
 
 use super::command::Failure;
 use super::{Worker, implied, restore};
@@ -20,52 +21,75 @@ pub(crate) fn reset_key(task: &Task) -> String {
 
 impl Worker<'_> {
     pub(super) async fn set_up_for_agent(&self, task: &Task) -> Result<(), Error> {
-        let (checkout, work, key) = (&self.checkout, implied(&task.work)?, reset_key(task));
-        let target = task.landing.as_ref().map(|landing| &landing.branch).or(self.setup.lands_on.as_ref());
-        let tip = match target {
-            Some(branch) => self.repository.tip_of(branch).await?.map(|tip| (branch, tip)),
-            None => None,
-        };
-        self.watch_secrets(checkout, &work.base).await?;
+        let target = self.target_of(task).await?;
+        let target = target.as_ref().map(|(branch, tip)| (branch.as_str(), tip.as_str()));
+        self.watch_secrets(&self.checkout, &implied(&task.work)?.base).await?;
         let unpacked = self.set_aside_unpacked(task).await?;
-        if !checkout.has_files_for(&key)? {
-            if task.has_landed && task.landing.is_none() && work.is_empty() && has_later_changes(checkout).await? {
-                let id = &self.setup.id;
-                return refuse(format!(
-                    "its checkout has changes that were not landed, which going on would overwrite; move them out of \
-                     `sprag task path {id}`, and run `sprag task resume {id}`"
-                ));
-            }
-            // Files that are half reset must not pass for somebody's changes.
-            if checkout.work_key()?.is_some_and(|key| key.starts_with(READY)) {
-                self.set_other_work_aside(task).await?;
-                checkout.begin("")?;
-            }
-            self.keep_start(task).await?;
-            let target = tip.as_ref().map(|(branch, tip)| (branch.as_str(), tip.as_str()));
-            match self.set_up(checkout, &work.head, task.reset_seq, target).await {
-                // That may be just what it is to correct.
-                Err(Error::Unprepared { .. }) if task.is_correcting() => {}
-                set_up => set_up?,
-            }
-            if let Some(conflict) = task.landing.as_ref().and_then(|landing| landing.conflict.as_ref()) {
-                checkout.apply_difference(&conflict.commits.base, &conflict.commits.head).await?;
-                self.populate(checkout).await?;
-            }
-            if let Some(snapshot) = &unpacked {
-                restore(checkout, snapshot).await?;
-            }
-            checkout.show_branch(&self.setup.id.branch(), unpacked.as_ref().map_or(&work.head, |it| &it.head))?;
-            checkout.show_settings("user", &self.repository.identity.each_ref().map(|(key, it)| (*key, &**it)))?;
-            checkout.begin(&key)?;
-            sprag_git::remove_all(&self.folder.unprepared())?;
+        if !self.checkout.has_files_for(&reset_key(task))? {
+            self.refuse_to_overwrite(task).await?;
+            self.start_reset(task).await?;
+            self.fill_for_agent(task, target).await?;
+            self.finish_reset(task, unpacked.as_ref()).await?;
         }
         let is_between_turns = self.session.inspect(|it| it.open_turns().all(|turn| !turn.is_started())).await?;
-        if is_between_turns && let Some((branch, tip)) = tip {
-            checkout.show_other_branch(branch, &tip)?;
+        if is_between_turns && let Some((branch, tip)) = target {
+            self.checkout.show_other_branch(branch, tip)?;
         }
         // The user may have added the task in a folder that git does not have.
         fs::create_dir_all(self.session.directory()).map_err(Error::file(self.session.directory()))
+    }
+
+    /// The branch to land on, with its tip. `None` if there is none, or it is gone.
+    async fn target_of(&self, task: &Task) -> Result<Option<(String, String)>, Error> {
+        let branch = task.landing.as_ref().map(|landing| &landing.branch).or(self.setup.lands_on.as_ref());
+        let Some(branch) = branch else { return Ok(None) };
+        Ok(self.repository.tip_of(branch).await?.map(|tip| (branch.clone(), tip)))
+    }
+
+    /// Fails if somebody has worked in the checkout since the task landed.
+    async fn refuse_to_overwrite(&self, task: &Task) -> Result<(), Error> {
+        let starts_afresh = task.has_landed && task.landing.is_none() && implied(&task.work)?.is_empty();
+        if !starts_afresh || !has_later_changes(&self.checkout).await? {
+            return Ok(());
+        }
+        let id = &self.setup.id;
+        refuse(format!(
+            "its checkout has changes that were not landed, which going on would overwrite; move them out of \
+             `sprag task path {id}`, and run `sprag task resume {id}`"
+        ))
+    }
+
+    async fn start_reset(&self, task: &Task) -> Result<(), Error> {
+        // Files that are half reset must not pass for somebody's changes.
+        if self.checkout.work_key()?.is_some_and(|key| key.starts_with(READY)) {
+            self.set_other_work_aside(task).await?;
+            self.checkout.begin("")?;
+        }
+        self.keep_start(task).await
+    }
+
+    /// Puts the task's work in the checkout, with the conflict that it is to resolve, if any.
+    async fn fill_for_agent(&self, task: &Task, target: Option<(&str, &str)>) -> Result<(), Error> {
+        match self.set_up(&self.checkout, &implied(&task.work)?.head, task.reset_seq, target).await {
+            // That may be just what it is to correct.
+            Err(Error::Unprepared { .. }) if task.is_correcting() => {}
+            set_up => set_up?,
+        }
+        let Some(conflict) = task.landing.as_ref().and_then(|landing| landing.conflict.as_ref()) else { return Ok(()) };
+        self.checkout.apply_difference(&conflict.commits.base, &conflict.commits.head).await?;
+        self.populate(&self.checkout).await
+    }
+
+    /// `unpacked` is the work that a task brought from another machine.
+    async fn finish_reset(&self, task: &Task, unpacked: Option<&Snapshot>) -> Result<(), Error> {
+        let (checkout, work) = (&self.checkout, implied(&task.work)?);
+        if let Some(snapshot) = unpacked {
+            restore(checkout, snapshot).await?;
+        }
+        checkout.show_branch(&self.setup.id.branch(), unpacked.map_or(&work.head, |it| &it.head))?;
+        checkout.show_settings("user", &self.repository.identity.each_ref().map(|(key, it)| (*key, &**it)))?;
+        checkout.begin(&reset_key(task))?;
+        Ok(sprag_git::remove_all(&self.folder.unprepared())?)
     }
 
     /// A reset replaces the agent's `.git`, with the stash and the branches that the task's warning may name.
