@@ -82,6 +82,10 @@ impl Environment {
         self.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(self.home()?.join(".claude")))
     }
 
+    pub(crate) fn claude_state_file(&self) -> Option<PathBuf> {
+        Some(self.get("CLAUDE_CONFIG_DIR").map(Path::new).or(self.home())?.join(".claude.json"))
+    }
+
     pub(crate) fn codex_home(&self) -> Option<PathBuf> {
         self.base_dir("CODEX_HOME", ".codex")
     }

@@ -45,7 +45,9 @@ pub use keys::model::BRIDGE_PROVIDER;
 pub use keys::programs::{ProgramSettings, Programs};
 pub use keys::retention::Retention;
 pub use keys::sources::Sources;
-pub use library::{Agent, Command, CommandSource, Expansion, LISTED_MCP, Library, Piece, Role, Skill, Tuning};
+pub use library::{
+    Agent, Command, CommandSource, Expansion, LISTED_MCP, Library, Piece, Role, Skill, Tuning, with_project_dir,
+};
 pub use options::merge_options;
 pub use secret::{Secret, Secrets, is_dotenv};
 pub use settings::{CompactionSettings, CostSettings, ModelSettings, ProviderSettings, Settings, TerminalSettings};

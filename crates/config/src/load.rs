@@ -10,7 +10,9 @@ use crate::servers::ServerLoader;
 use crate::sources::{self, Format, Layer, Product};
 use crate::trust;
 use crate::trust::parts::Parts;
-use crate::{ConfigError, Environment, Layers, Settings, Sources, auth, claude, jsonc, keys, library};
+use crate::{
+    CommandSource, ConfigError, Environment, Layers, Settings, Skill, Sources, auth, claude, jsonc, keys, library,
+};
 
 impl Settings {
     /// Reads and merges every source that applies to `directory`. Nothing is cached.
@@ -101,7 +103,10 @@ impl Settings {
         let mut library = library::loader::load(&all, &settings, &user, env, parts)?;
         let mut servers = ServerLoader { settings: &mut settings, parts, lists, disabled_skills: Vec::new() };
         servers.load(&all, env)?;
-        library.skills.retain(|skill| !servers.disabled_skills.iter().any(|off| skill.path.starts_with(off)));
+        let is_off = |skill: &mut Skill| servers.disabled_skills.iter().any(|off| skill.path.starts_with(off));
+        for skill in library.skills.extract_if(.., is_off) {
+            library.commands.retain(|command| command.source != CommandSource::Skill || command.name != skill.name);
+        }
         settings.library = library.into();
 
         let warnings = RefCell::new(settings.warnings);

@@ -43,13 +43,22 @@ impl ServerLoader<'_> {
         product: Product,
         env: &Environment,
     ) -> Result<(), ConfigError> {
+        if product == Product::ClaudeCode && project.is_none() {
+            let state = claude::state::read(path, &self.parts.directory, env)?;
+            self.lists.denied.extend(state.disabled);
+            self.lists.declined.extend(state.declined);
+            return state.sources.iter().try_for_each(|source| self.source(source, product, env));
+        }
         self.parts.add_if_outside(project, path);
-        let source = read(path, project, product)?;
+        self.source(&read(path, project, product)?, product, env)
+    }
+
+    fn source(&mut self, source: &Source, product: Product, env: &Environment) -> Result<(), ConfigError> {
         let Some(node) = jsonc::parse(&source.name, &source.text)? else { return Ok(()) };
         let env =
             self.settings.with_variables(env).with("CLAUDE_PROJECT_DIR", &self.parts.workspace.root.to_string_lossy());
         let warnings = RefCell::default();
-        let root = Field::root(&node, &source, &env, &warnings);
+        let root = Field::root(&node, source, &env, &warnings);
         let key = match product {
             Product::ClaudeCode => "mcpServers",
             Product::Codex => {
@@ -83,7 +92,9 @@ impl ServerLoader<'_> {
             return Ok(Some("a server of this name is set up elsewhere, and that entry wins"));
         }
         let server = match product {
-            Product::ClaudeCode if !self.lists.allow(name) => return Ok(Some("Claude Code's settings switch it off")),
+            Product::ClaudeCode if !self.lists.allow(name, entry.source.project.is_some()) => {
+                return Ok(Some("Claude Code's settings switch it off"));
+            }
             Product::ClaudeCode => claude::servers::server(entry)?,
             Product::Codex => Some(codex::server(entry)?),
         };

@@ -77,6 +77,7 @@ pub(crate) enum Layer {
     /// A `.claude` folder, for its agents and commands.
     Claude(PathBuf, Option<Project>),
     /// A file that lists MCP servers. It is not read until it is known to be switched on.
+    /// The only one of Claude Code's that is the user's is `~/.claude.json`.
     Servers(PathBuf, Option<Project>, Product),
 }
 
@@ -200,6 +201,9 @@ impl LayerFinder<'_> {
                 None => {}
             }
             self.layers.push(Layer::Skills(dir.0, dir.1, product));
+        }
+        if let Some(path) = self.env.claude_state_file() {
+            self.server_list(user_dir(path), Product::ClaudeCode);
         }
     }
 

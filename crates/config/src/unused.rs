@@ -1,16 +1,17 @@
 //! What Sprag finds of Claude Code's and Codex's set-up, and does not use.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
-use crate::folders::Folders;
 use crate::sources::{Format, Layer, Product};
 use crate::trust::parts::Parts;
-use crate::{ConfigError, Environment, Settings, instructions, jsonc, read_json, servers};
+use crate::{ConfigError, Environment, Settings, instructions, jsonc, servers};
 
 const USED_BY_CLAUDE: &str = "$schema permissions sandbox disallowedTools ignorePatterns env hooks disableAllHooks \
-                              disabledMcpjsonServers deniedMcpServers allowedMcpServers";
+                              allowManagedHooksOnly allowedHttpHookUrls httpHookAllowedEnvVars \
+                              disabledMcpjsonServers deniedMcpServers allowedMcpServers \
+                              disableSkillShellExecution skillOverrides";
 const CLAUDE_EXTRAS: [&str; 4] = ["output-styles", "plugins", "agent-memory", "keybindings.json"];
 const CODEX_EXTRAS: [&str; 4] = ["prompts", "rules", "agents", "hooks.json"];
 const OFF: &str = "`sources` switches it off";
@@ -28,6 +29,8 @@ pub fn unused(directory: &Path, settings: &Settings, env: &Environment) -> Resul
             }
             Layer::Claude(folder, _) => lines.extend(extras(folder, &CLAUDE_EXTRAS)),
             Layer::Skills(folder, _, Some(Product::Codex)) => lines.extend(extras(folder, &CODEX_EXTRAS)),
+            // The rest of `~/.claude.json` is Claude Code's own state, and no set-up.
+            Layer::Servers(_, None, Product::ClaudeCode) => {}
             Layer::Servers(path, project, product) => {
                 let Ok(source) = servers::read(path, project.as_ref(), *product) else { continue };
                 let is_used = |key: &str| matches!(key, "$schema" | "mcpServers" | "mcp_servers" | "skills");
@@ -46,7 +49,6 @@ pub fn unused(directory: &Path, settings: &Settings, env: &Environment) -> Resul
         }
     }
     lines.extend(settings.unused.iter().chain(&settings.library.unused).cloned());
-    lines.extend(private_servers(directory, env)?);
     lines.extend(instructions::read_all(directory, settings, env, &mut Parts::new(directory, env)?)?.unused);
     Ok(lines)
 }
@@ -67,16 +69,4 @@ fn keys_line(file: &str, keys: Vec<String>) -> Option<String> {
 fn extras(folder: &Path, names: &[&str]) -> Vec<String> {
     let found = names.iter().map(|name| folder.join(name)).filter(|path| path.exists());
     found.map(|path| format!("{}: Sprag does not read this", path.display())).collect()
-}
-
-/// `claude mcp add` writes to a file that also holds Claude Code's sign-in and history, which no turn opens.
-fn private_servers(directory: &Path, env: &Environment) -> Result<Option<String>, ConfigError> {
-    let folder = env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| env.home().map(Into::into));
-    let Some(path) = folder.map(|folder| folder.join(".claude.json")) else { return Ok(None) };
-    let root = read_json(&path).unwrap_or_default();
-    let folders = Folders::down_to(env.project_dir(directory), env)?.all;
-    let scopes = folders.iter().map(|folder| &root["projects"][&*folder.to_string_lossy()]).chain([&root]);
-    let names: Vec<_> = scopes.flat_map(|scope| keys(&scope["mcpServers"], "", |_| false)).collect();
-    let advice = "Sprag does not start the MCP servers in this file; add them under \"mcp\" in your sprag.json";
-    Ok((!names.is_empty()).then(|| format!("{}: {advice}: {}", path.display(), names.join(", "))))
 }

@@ -31,13 +31,6 @@ pub struct Setup {
     pub task: Option<Box<TaskSetup>>,
 }
 
-impl Setup {
-    /// The folder whose settings apply.
-    pub fn settings_folder(&self) -> &str {
-        self.task.as_ref().map_or(&self.directory, |task| &task.settings_folder)
-    }
-}
-
 /// The beginning of every request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Context {

@@ -21,13 +21,15 @@ pub enum Decision {
     Deny {
         reason: Option<String>,
     },
+    /// As `Deny`, but Sprag decided, since nobody is there to ask.
+    Refuse(&'static str),
     /// Denies, and ends the turn.
     Stop,
 }
 
 impl From<Objection> for Decision {
     fn from(objection: Objection) -> Self {
-        Self::Deny { reason: Some(objection.for_model.into()) }
+        Self::Refuse(objection.for_model)
     }
 }
 
@@ -91,6 +93,7 @@ impl SessionHandle {
             Decision::AllowOnce => Answer::AllowOnce,
             Decision::AllowRule | Decision::AllowInFolder => Answer::AllowRule,
             Decision::Deny { reason } => Answer::Deny { reason, ends_turn: false },
+            Decision::Refuse(why) => Answer::Deny { reason: Some(why.into()), ends_turn: false },
             Decision::Stop => Answer::Deny { reason: None, ends_turn: true },
         };
         if request.expires_at <= clock::now() {
@@ -103,7 +106,16 @@ impl SessionHandle {
             }
         }
         let id = id.clone();
-        self.record_and_resume(move |session| close_request(session, &id, &answer)).await?;
+        let own_reason = if let (Decision::Refuse(why), None) = (&decision, &refusal) { Some(*why) } else { None };
+        self.record_and_resume(move |session| {
+            let mut events = close_request(session, &id, &answer)?;
+            if let (Some(why), [_, Event::CallFinished { outcome, .. }, ..]) = (own_reason, &mut events[..]) {
+                // OpenCode's clients know a refusal by the words "rejected permission".
+                outcome.text = format!("Sprag rejected permission for this call: {why}");
+            }
+            Ok(events)
+        })
+        .await?;
         if decision == Decision::AllowInFolder && refusal.is_none() {
             self.engine.0.folder_rules.lock().entry(self.scope.clone()).or_default().extend(request.rules());
         }

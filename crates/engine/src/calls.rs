@@ -18,7 +18,9 @@ use crate::hooks::TurnHooks;
 use crate::subagent::Subagent;
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
-use crate::{Error, SessionHandle, authorize, hand_over, job_call, model_call, secrets, task, web_search};
+use crate::{
+    Error, SessionHandle, authorize, hand_over, instructions, job_call, model_call, secrets, task, web_search,
+};
 
 /// How many reads, or subagents, of one step run at once.
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -157,7 +159,7 @@ impl<'a> Calls<'a> {
             outcome.files.untracked = true;
         }
         outcome.text.extend(tools.note_on_arguments(&call));
-        self.add_instructions(&mut outcome).await?;
+        instructions::add(log, config, engine.env(), &call, &mut outcome).await?;
         CallSecrets { log: &log, tools, env: engine.env() }.watch_named_files(&call);
         for artifact in outcome.artifacts() {
             secrets::hide_in_file(&tools.mask(), &self.session.artifact_path(artifact)).await;
@@ -186,33 +188,5 @@ impl<'a> Calls<'a> {
             let original = self.session.state.typed.lock().remove(&self.log.message.id);
             call.arguments = original.unwrap_or_else(|| json!({"command": COMMAND_NOT_STORED}).to_string());
         }
-    }
-
-    /// A subfolder's instructions come with the first file that is read there, and a rule with the first that it matches.
-    async fn add_instructions(&self, outcome: &mut Outcome) -> Result<(), Error> {
-        let root = self.session.engine.env().project_dir(self.config.tools.workspace.root());
-        let ToolDetail::Read { seen, loaded } = &mut outcome.detail else { return Ok(()) };
-        let file = root.join(&seen.path);
-        let read = || sprag_config::nested_instructions(root, &file, &self.config.settings, self.session.engine.env());
-        let nested = match descriptors::retry_in_shortage(read).await {
-            Ok(nested) => nested,
-            Err(error) => {
-                let text = format!("The instructions for this folder could not be read, so try again. {error}");
-                *outcome = Outcome::new(CallStatus::Failed, text);
-                return Ok(());
-            }
-        };
-        for found in nested {
-            let name = found.path.display().to_string();
-            let is_known = self.log.lock().await?.outcomes_in_view().any(|earlier| earlier.loaded().contains(&name));
-            if !is_known && found.path != file {
-                outcome.text += &format!(
-                    "\n<note>For files like this one, follow these instructions from {name}:\n{}\n</note>",
-                    found.text.trim()
-                );
-                loaded.push(name);
-            }
-        }
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use sprag_config::{Piece, Role};
+use sprag_config::{Piece, Role, with_project_dir};
 use sprag_core::{CallId, Invocation, MessageId, MessageKind, Proposal, describe};
 use sprag_shell::{End, JobResult};
 use sprag_tools::{Runner, Script};
@@ -52,7 +52,8 @@ impl SessionHandle {
         let directory = self.directory();
         let library = self.engine.library(directory)?;
         if invocation.name == "compact" && library.command("compact").is_none() {
-            return Ok(NewMessage { id: new.id, model: new.model, ..NewMessage::compaction(new.delivery) });
+            let compaction = NewMessage::compaction_with_focus(new.delivery, &invocation.arguments);
+            return Ok(NewMessage { id: new.id, model: new.model, ..compaction });
         }
         let unknown = || Error::invalid(format!("there is no command /{:.100}", invocation.name));
         let command = library.command(&invocation.name).ok_or_else(unknown)?;
@@ -61,7 +62,7 @@ impl SessionHandle {
         let id = new.id.get_or_insert_with(|| MessageId::new(clock::id_seed())).clone();
         for (ordinal, piece) in expansion.pieces.into_iter().enumerate() {
             new.text += &match piece {
-                Piece::Text(text) => text,
+                Piece::Text(text) => with_project_dir(&text, directory.as_ref()),
                 Piece::Shell(script) => run_inline(self, CallId::of_template_command(&id, ordinal), script).await?,
             };
         }
@@ -106,7 +107,7 @@ async fn run_inline(session: &SessionHandle, call: CallId, script: String) -> Re
         text: script,
         directory: directory.into(),
         timeout: INLINE_TIMEOUT,
-        env: Vec::new(),
+        env: vec![("CLAUDE_PROJECT_DIR".into(), directory.into())],
         readable: None,
         journal: None,
     };

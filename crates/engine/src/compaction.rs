@@ -82,7 +82,11 @@ impl Compactor<'_> {
         plan: &CompactionPlan,
         last: &mut Option<Reply>,
     ) -> Result<Result<String, Failure>, Error> {
-        let system = format!("{INSTRUCTION} Use at most {} words.", (plan.summary_bytes / 8).min(MAX_SUMMARY_WORDS));
+        let mut system =
+            format!("{INSTRUCTION} Use at most {} words.", (plan.summary_bytes / 8).min(MAX_SUMMARY_WORDS));
+        if let (Trigger::Requested, Some(focus)) = (plan.trigger, self.log.message.text.strip_prefix("/compact ")) {
+            system += &format!(" The user asks this of the summary: {}", abridge(focus, plan.summary_bytes));
+        }
         let mut summary = plan.earlier.clone();
         for (at, page) in plan.pages.iter().enumerate() {
             let so_far = abridge(&summary, plan.summary_bytes);

@@ -39,7 +39,7 @@ pub(crate) async fn renewed(
     // A warning is shown only with a new context.
     names.extend(warning);
     // Agents without a prompt of their own, such as `build` and `general`, share one context.
-    let agent_name = agent.prompt.as_ref().map(|_| &agent.name);
+    let agent_name = (agent.prompt.is_some() || !agent.skills.is_empty()).then_some(&agent.name);
     let choices = serde_json::json!([agent_name, options.system, names, options.format.as_ref().map(|it| &it.schema)]);
     let choices_hash = ContentId::of(choices.to_string().as_bytes());
     if log.lock().await?.context.as_ref().is_some_and(|current| current.choices_hash == choices_hash) {
@@ -49,12 +49,23 @@ pub(crate) async fn renewed(
     warnings.extend(warning.map(String::from));
     let specs = offered.into_iter().cloned().chain(specs).chain(options.format.as_ref().map(structured::tool_for));
     let asks_for_json = format!("A program reads your final answer, so give it by calling {}.", Format::TOOL);
-    let additions = [subagents, skills].into_iter().chain(options.system.clone());
+    let additions =
+        preloaded(tools, &agent.skills).into_iter().chain([subagents, skills]).chain(options.system.clone());
     let additions = additions.chain(options.format.as_ref().map(|_| asks_for_json));
     let system = compose(agent.prompt.as_deref().unwrap_or(BASE), additions, tools.workspace.root(), settings, env)?;
     let facts = [tools.workspace.branch().map(describe_branch), runs_commands.then(|| tools.describe_sandbox())];
     let system = [system].into_iter().chain(facts.into_iter().flatten()).collect::<Vec<_>>().join(" ");
     Ok(Some(Context { system, tools: specs.collect(), choices_hash, warnings }))
+}
+
+/// An agent gets its skills even without the `skill` tool, but not one that a rule denies by name.
+fn preloaded(tools: &Tools, names: &[String]) -> Vec<String> {
+    let is_allowed = |name: &&String| {
+        let by_name = tools.policy.filtered(|rule| rule.pattern != "*");
+        by_name.action("skill", &Subject::exact(name.as_str()), &[]) != Action::Deny
+    };
+    let skills = names.iter().filter(is_allowed).filter_map(|name| tools.library.skill(name));
+    skills.map(|skill| format!("The skill {}:\n\n{}", skill.name, skill.instructions(tools.workspace.root()))).collect()
 }
 
 /// `head` is a branch, or the id of a commit.

@@ -196,7 +196,11 @@ impl SessionLog {
 
     /// Outside of a turn, a task's checkout may not exist, and only the user's folder is sure to have its secrets.
     fn folder_to_mask(&self, setup: &Setup) -> String {
-        if self.secrets.lock().is_some() { setup.directory.clone() } else { crate::settings_folder(setup) }
+        if self.secrets.lock().is_some() {
+            setup.directory.clone()
+        } else {
+            crate::settings_folder(&setup.directory, setup.task.as_deref())
+        }
     }
 
     /// An incomplete mask would hide all of their text for good, so it waits for a whole one, or fails.

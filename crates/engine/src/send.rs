@@ -53,7 +53,12 @@ impl NewMessage {
 
     /// Asks for the history to be replaced by a summary, instead of an answer.
     pub fn compaction(delivery: Delivery) -> Self {
-        Self { delivery, kind: MessageKind::Compaction, ..Self::awaited("/compact") }
+        Self::compaction_with_focus(delivery, "")
+    }
+
+    /// `focus` says what the summary must keep.
+    pub fn compaction_with_focus(delivery: Delivery, focus: &str) -> Self {
+        Self { delivery, kind: MessageKind::Compaction, ..Self::awaited(format!("/compact {focus}").trim_end()) }
     }
 
     fn check_size(&self) -> Result<(), Error> {
@@ -255,7 +260,7 @@ pub(crate) fn accept(
     if session.open_turns().count() > MAX_QUEUED_MESSAGES {
         return Err(Error::QueueFull(MAX_QUEUED_MESSAGES));
     }
-    let folder = &crate::settings_folder(&session.setup);
+    let folder = &crate::settings_folder(&session.setup.directory, session.setup.task.as_deref());
     check_folder(folder)?;
     let settings = inherited.cloned().map_or_else(|| engine.settings(folder), Ok)?;
     if let Some(via) = session.setup.task.as_ref().and_then(|task| task.via.as_ref()) {

@@ -251,11 +251,8 @@ pub(crate) fn never_expire(event: &mut Event) {
 
 /// The folder whose settings apply to a session. If a task's has gone, as with its branch or its work tree, the nearest
 /// of the user's that is left stands in. Its turns still run under no looser rules than they were accepted under.
-pub fn settings_folder(setup: &Setup) -> String {
-    setup.task.as_deref().map_or_else(|| setup.directory.clone(), settings_folder_of_task)
-}
-
-pub fn settings_folder_of_task(task: &TaskSetup) -> String {
+pub fn settings_folder(directory: &str, task: Option<&TaskSetup>) -> String {
+    let Some(task) = task else { return directory.into() };
     let above = Path::new(&task.settings_folder).ancestors().take_while(|folder| folder.starts_with(&task.work_tree));
     let main_work_tree = Path::new(&task.git_dir).parent().filter(|_| task.git_dir.ends_with("/.git"));
     let mut folders = [Path::new(&task.settings_folder)].into_iter().chain(above).chain(main_work_tree);

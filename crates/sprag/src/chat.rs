@@ -21,7 +21,8 @@ pub(crate) async fn run(engine: &Engine, args: Chat) -> anyhow::Result<Exit> {
     let mut start = ChatOptions { model: args.model, agent: args.agent, ..ChatOptions::default() };
     if args.continue_ || args.session.is_some() {
         let session = session::find(engine, args.session, here).await?;
-        start.directory = session.inspect(|it| it.setup.settings_folder().into()).await?;
+        start.directory =
+            session.inspect(|it| sprag_engine::settings_folder(&it.setup.directory, it.setup.task.as_deref())).await?;
         start.session = Some(session.id().clone());
     } else {
         start.directory = engine.open_project(here).await?.path;

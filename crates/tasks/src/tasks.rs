@@ -92,7 +92,8 @@ impl Tasks {
     pub async fn show(&self, id: &TaskId) -> Result<Details, Error> {
         let row = self.get(id).await?;
         let session = self.engine.session(&row.session_id).await?;
-        let mask = self.engine.mask(&session.inspect(|it| sprag_engine::settings_folder(&it.setup)).await?);
+        let folder = session.inspect(|it| sprag_engine::settings_folder(&it.setup.directory, it.setup.task.as_deref()));
+        let mask = self.engine.mask(&folder.await?);
         Ok(session.inspect(|session| Details::new(row, session, &mask)).await?)
     }
 
@@ -142,7 +143,7 @@ impl Tasks {
 impl Listed {
     pub(crate) fn of(mut session: Summary) -> Option<Self> {
         let mut task = session.task.take()?;
-        task.setup.settings_folder = sprag_engine::settings_folder_of_task(&task.setup);
+        task.setup.settings_folder = sprag_engine::settings_folder(&session.directory, Some(&task.setup));
         Some(Self { task, session })
     }
 

@@ -25,7 +25,7 @@ pub(crate) fn after(report: &JobResult, script: &str, grants: &Grants, withheld:
                    in `readable`, and the user will be asked. They can allow it for good with `sandbox.writable` or \
                    `sandbox.readable` in the settings.";
         if !grants.network {
-            advice += " The user has also cut commands off from the network, with `sandbox.network`.";
+            advice += " The settings also cut commands off from the network, with `sandbox.network`.";
         }
     }
     if grants.writable.is_none() && report.output.contains("no new privileges") {

@@ -49,7 +49,9 @@ impl Bash {
 
     /// When the command is ended, and when it goes to the background if it may become a job.
     fn timing(&self, tools: &Tools, may_become_job: bool) -> (Duration, Option<Background>) {
-        let set = tools.runner.env.get(DEFAULT_TIMEOUT_VARIABLE).and_then(|ms| ms.parse().ok());
+        // Unlike the process's own environment, this one has the variables of Claude Code's settings.
+        let variable = tools.secrets.user_env().into_iter().find(|(name, _)| name == DEFAULT_TIMEOUT_VARIABLE);
+        let set = variable.and_then(|(_, ms)| ms.parse().ok());
         let default =
             Duration::from_millis(set.filter(|ms| (1..=MAX_TIMEOUT_MS).contains(ms)).unwrap_or(DEFAULT_TIMEOUT_MS));
         if !may_become_job {

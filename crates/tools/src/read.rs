@@ -37,7 +37,10 @@ impl Read {
         let outcome = read_file(&tools.workspace, &located, self.offset, self.limit)?;
         // An image in the history would make a model that takes no images refuse every later request.
         if !outcome.media.is_empty() && !tools.takes_images {
-            return Err(binary(&located));
+            let name = located.name();
+            return Err(ToolError::new(format!(
+                "{name} is binary, and this model is not known to see images or PDFs."
+            )));
         }
         Ok(outcome)
     }
@@ -76,7 +79,7 @@ pub fn read_file(
 }
 
 fn binary(file: &Located) -> ToolError {
-    ToolError::new(format!("{} is a binary file. Inspect it with a command.", file.name()))
+    ToolError::new(format!("{} is a binary file, which read cannot show.", file.name()))
 }
 
 fn read_media(name: &str, file: impl io::Read) -> Result<Outcome, ToolError> {

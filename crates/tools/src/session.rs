@@ -84,12 +84,9 @@ impl Skill {
     pub(crate) fn run(&self, tools: &Tools) -> Result<Outcome, ToolError> {
         let Some(skill) = tools.library.skill(&self.name) else {
             let names: Vec<_> = tools.not_denied("skill", tools.library.skills.iter().map(|skill| &*skill.name));
-            return Err(ToolError::new(format!("There is no such skill. These exist: {}.", names.join(", "))));
+            let others = if names.is_empty() { "none".into() } else { names.join(", ") };
+            return Err(ToolError::new(format!("There is no such skill. These exist: {others}.")));
         };
-        let folder = skill.path.parent().unwrap_or(&skill.path).display();
-        Ok(Outcome::new(
-            CallStatus::Completed,
-            format!("{}\n\n(Paths in this skill are relative to {folder}.)", skill.content),
-        ))
+        Ok(Outcome::new(CallStatus::Completed, skill.instructions(tools.workspace.root())))
     }
 }

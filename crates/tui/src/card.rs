@@ -1,7 +1,7 @@
 //! Draws a call as a card: a title row, with its output or diff beneath.
 
 use ratatui::style::Style;
-use sprag_core::{Ask, Call, CallStatus, EXTERNAL, Outcome, Session, Todo, ToolKind, Turn};
+use sprag_core::{Ask, Call, CallStatus, EXTERNAL, Outcome, Session, Todo, ToolDetail, ToolKind, Turn};
 use sprag_engine::{kind_of, title_of};
 
 use crate::diff::Diff;
@@ -42,7 +42,8 @@ pub(crate) fn finished(call: &Call, outcome: &Outcome, directory: &str, detail: 
     }
     let mut body = Vec::new();
     let is_completed = outcome.status == CallStatus::Completed;
-    let is_good = is_completed && (call.tool != "bash" || outcome.exit().code == Some(0));
+    let is_job = outcome.detail == ToolDetail::Job;
+    let is_good = is_completed && (call.tool != "bash" || is_job || outcome.exit().code == Some(0));
     if let Some(todos) = outcome.todos() {
         body.extend(todos.iter().map(|todo| todo_row(todo).prefixed("  ", PLAIN)));
     } else if !is_good || detail == Detail::FULL || !hides_output(&call.tool) {

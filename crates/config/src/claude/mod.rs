@@ -3,6 +3,7 @@
 mod paths;
 pub(crate) mod sandbox;
 pub(crate) mod servers;
+pub(crate) mod state;
 pub(crate) mod variables;
 
 use sprag_core::{Action, Rule};
@@ -149,7 +150,10 @@ fn rules_of(field: &Field, action: Action, bases: &BaseDirs) -> Result<Vec<Rule>
         }
         "read" | "grep" => return bases.rules(&["read"], specifier, action, field),
         "edit" => return bases.rules(&["edit"], specifier, action, field),
-        "bash" | "skill" => vec![specifier.into(), specifier.replace(":*", " *").replace("  *", " *")],
+        // A rule that was copied from a web page may have no-break spaces.
+        "bash" | "skill" => {
+            vec![specifier.into(), specifier.replace('\u{a0}', " ").replace(":*", " *").replace("  *", " *")]
+        }
         "task" if specifier == "general-purpose" => vec![specifier.into(), "general".into()],
         "task" => vec![specifier.into(), specifier.to_lowercase()],
         "webfetch" => addresses(specifier).ok_or_else(|| field.expected(r#""WebFetch(domain:example.com)""#))?,

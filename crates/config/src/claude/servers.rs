@@ -37,7 +37,9 @@ pub(crate) fn server(entry: &Field) -> Result<Option<McpServer>, ConfigError> {
 
 #[derive(Default)]
 pub(crate) struct ServerLists {
-    denied: Vec<String>,
+    pub denied: Vec<String>,
+    /// These hold only for a project's servers, so that the user can have one of the same name.
+    pub declined: Vec<String>,
     /// A server must be in each of these.
     allowed: Vec<Vec<String>>,
 }
@@ -50,17 +52,20 @@ impl ServerLists {
             let name = |entry: &Value| entry.as_str().or(entry["serverName"].as_str()).map(String::from);
             Some(list.as_array().map_or_else(|| vec![name(&list)], |entries| entries.iter().map(name).collect()))
         };
-        for name in ["disabledMcpjsonServers", "deniedMcpServers"].into_iter().filter_map(names).flatten() {
-            match name {
-                Some(name) => self.denied.push(name),
-                None => self.allowed.push(Vec::new()),
+        for (key, list) in [("disabledMcpjsonServers", &mut self.declined), ("deniedMcpServers", &mut self.denied)] {
+            for name in names(key).unwrap_or_default() {
+                match name {
+                    Some(name) => list.push(name),
+                    None => self.allowed.push(Vec::new()),
+                }
             }
         }
         self.allowed.extend(names("allowedMcpServers").map(|names| names.into_iter().flatten().collect()));
     }
 
-    pub(crate) fn allow(&self, name: &str) -> bool {
+    pub(crate) fn allow(&self, name: &str, is_projects: bool) -> bool {
         let has = |names: &Vec<String>| names.iter().any(|it| it == name);
-        !has(&self.denied) && self.allowed.iter().all(has)
+        let is_off = has(&self.denied) || is_projects && has(&self.declined);
+        !is_off && self.allowed.iter().all(has)
     }
 }

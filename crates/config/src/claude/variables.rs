@@ -1,4 +1,4 @@
-//! `env` in Claude Code's settings. Its variables are for commands and MCP servers, and never steer Sprag itself.
+//! `env` in Claude Code's settings. Its variables are for commands and MCP servers, not for Sprag itself.
 
 use crate::field::Field;
 use crate::trust::part::Reason;
@@ -6,7 +6,7 @@ use crate::trust::parts::Parts;
 use crate::{Secret, Settings};
 
 /// Starts of the names that set up Claude Code itself, or Sprag.
-const OWN_PREFIXES: &str = "ANTHROPIC_ CLAUDE_CODE_ CLAUDE_BASH_ CLAUDE_AUTOCOMPACT_ CLAUDE_CONFIG_DIR BASH_DEFAULT_TIMEOUT_MS \
+const OWN_PREFIXES: &str = "ANTHROPIC_ CLAUDE_CODE_ CLAUDE_BASH_ CLAUDE_AUTOCOMPACT_ CLAUDE_CONFIG_DIR \
     BASH_MAX_ MAX_THINKING_TOKENS MAX_MCP_OUTPUT_TOKENS MCP_TIMEOUT MCP_TOOL_TIMEOUT API_TIMEOUT_MS USE_BUILTIN_RIPGREP \
     ENABLE_TOOL_SEARCH ENABLE_LSP_TOOL DISABLE_AUTOUPDATER DISABLE_BUG_COMMAND DISABLE_COST_WARNINGS DISABLE_ERROR_REPORTING \
     DISABLE_NON_ESSENTIAL_ DISABLE_PROMPT_CACHING DISABLE_TELEMETRY SPRAG_ OPENCODE_";
@@ -16,8 +16,11 @@ pub(crate) fn add(root: &Field, settings: &mut Settings, parts: &mut Parts) {
         for (name, field) in env.properties_if_object().into_iter().flatten() {
             match value_of(name, &field) {
                 Ok(value) => {
+                    // A time starts no program, and so needs no trust.
+                    if name != "BASH_DEFAULT_TIMEOUT_MS" || value.parse::<u64>().is_err() {
+                        parts.add_field(&field, Reason::Variable);
+                    }
                     settings.variables.insert(name.into(), Secret::new(value));
-                    parts.add_field(&field, Reason::Variable);
                 }
                 Err(why) => settings.unused.push(field.mistake(why).to_string()),
             }

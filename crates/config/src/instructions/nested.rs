@@ -1,4 +1,4 @@
-//! The instructions that come with a file when the model reads it.
+//! The instructions that come with a file when the model reads or edits it.
 
 use std::io;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! The files in `.claude/rules`. One with `paths` applies only when a file that they match is read.
+//! The files in `.claude/rules`. One with `paths` applies only when a file that they match is read or edited.
 
 use std::path::{Path, PathBuf};
 

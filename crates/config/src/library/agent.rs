@@ -32,6 +32,8 @@ pub struct Agent {
     /// `#RRGGBB`, or the name of a theme's color.
     pub color: Option<String>,
     pub prompt: Option<String>,
+    /// The skills whose instructions follow its prompt.
+    pub skills: Vec<String>,
     pub model: Option<ModelId>,
     pub tuning: Tuning,
     pub max_steps: Option<u32>,
@@ -111,6 +113,7 @@ impl Agent {
             "name" => Ok(()),
             "description" => field.optional_text().map(|text| self.description = text),
             "prompt" | "system" => field.optional_text().map(|text| self.prompt = text),
+            "skills" => field.list(Field::text).map(|names| self.skills = names),
             "hidden" => field.boolean().map(|hidden| self.hidden = hidden),
             "color" => color(field).map(|color| self.color = Some(color)),
             "model" => merge_model(&mut self.model, field),

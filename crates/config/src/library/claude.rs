@@ -1,4 +1,4 @@
-//! Turns the front matter of Claude Code's agents and commands into Sprag's keys.
+//! Turns the front matter of Claude Code's agents, commands and skills into Sprag's keys.
 
 use serde_json::Value;
 
@@ -31,6 +31,7 @@ const NO_SUCH_KEY: Translation = Translation::Unused("Sprag does not use this ke
 pub(super) fn agent_key(key: &str, value: Value) -> Translation {
     match &*normalized(key) {
         "name" | "description" | "maxturns" => Translation::Key(key.into(), value),
+        "skills" => Translation::Key("skills".into(), names(&value)),
         "color" => match COLORS.iter().find(|(name, _)| value.as_str().is_some_and(|it| it.eq_ignore_ascii_case(name)))
         {
             Some((_, code)) => Translation::Key(key.into(), (*code).into()),
@@ -47,6 +48,7 @@ pub(super) fn agent_key(key: &str, value: Value) -> Translation {
 pub(super) fn command_key(key: &str, value: Value) -> Translation {
     match &*normalized(key) {
         "description" | "disallowedtools" | "permission" | "permissions" => Translation::Key(key.into(), value),
+        "arguments" => Translation::Key("arguments".into(), names(&value)),
         "context" if value == "fork" => Translation::Key("subtask".into(), true.into()),
         "agent" => Translation::Key(
             key.into(),
@@ -60,9 +62,27 @@ pub(super) fn command_key(key: &str, value: Value) -> Translation {
         "hooks" => hooks(&value),
         // The model calls no command in Sprag.
         "name" | "argumenthint" | "disablemodelinvocation" => Translation::Dropped,
-        "allowedtools" => Translation::Unused("a command grants nothing in Sprag; your rules decide"),
+        "allowedtools" => Translation::Unused("it grants nothing in Sprag; your rules decide"),
         _ => NO_SUCH_KEY,
     }
+}
+
+pub(super) fn skill_key(key: &str, value: Value) -> Translation {
+    match &*normalized(key) {
+        "name" => Translation::Key(key.into(), value),
+        "whentouse" => Translation::Key("when_to_use".into(), value),
+        "disablemodelinvocation" => Translation::Key("disable-model-invocation".into(), switch(value)),
+        "userinvocable" => Translation::Key("user-invocable".into(), switch(value)),
+        "license" | "metadata" | "version" | "compatibility" => Translation::Dropped,
+        // Some authors list what a skill needs under these, and Claude Code ignores them.
+        "permission" | "permissions" => NO_SUCH_KEY,
+        _ => command_key(key, value),
+    }
+}
+
+/// What Claude Code shows for a command or a skill that has no description.
+pub(super) fn first_line(body: &str) -> String {
+    format!("{:.200}", body.lines().next().unwrap_or_default().trim_start_matches('#').trim())
 }
 
 /// An alias such as `sonnet` must not send the code to a provider that the user did not choose.
@@ -73,22 +93,21 @@ fn model(value: Value) -> Translation {
     }
 }
 
+/// A hook that runs in the background refuses nothing.
 fn hooks(value: &Value) -> Translation {
-    if value.to_string().contains("PreToolUse") { Translation::Guard } else { NO_SUCH_KEY }
+    let in_background =
+        |group: &Value| group["hooks"].as_array().is_some_and(|all| all.iter().all(|it| it["async"] == true));
+    let cannot_refuse = value["PreToolUse"].as_array().is_some_and(|groups| groups.iter().all(in_background));
+    if value.to_string().contains("PreToolUse") && !cannot_refuse { Translation::Guard } else { NO_SUCH_KEY }
 }
 
-/// Claude Code used to count arguments from `$1`, as Sprag does, and now counts from `$0` or `$ARGUMENTS[0]`.
-/// A template that has neither of those is taken to count from one.
-pub(super) fn template(text: &str) -> String {
-    let is_first = |rest: &str| rest.strip_prefix('0').is_some_and(|it| !it.starts_with(|c: char| c.is_ascii_digit()));
-    if !text.contains("$ARGUMENTS[") && !text.split('$').skip(1).any(is_first) {
-        return text.into();
-    }
-    let shifted = |piece: &str| {
-        let indexed = piece.strip_prefix("ARGUMENTS[").and_then(|rest| rest.split_once(']'));
-        let (digits, rest) = indexed.unwrap_or(piece.split_at(piece.bytes().take_while(u8::is_ascii_digit).count()));
-        digits.parse::<u16>().map_or(format!("${piece}"), |index| format!("${}{rest}", u32::from(index) + 1))
-    };
-    let mut pieces = text.split('$');
-    pieces.next().map(String::from).into_iter().chain(pieces.map(shifted)).collect()
+/// From a list, or from a text with commas or spaces.
+fn names(value: &Value) -> Value {
+    let texts = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str);
+    texts.flat_map(|text| text.split([',', ' '])).filter(|name| !name.is_empty()).collect()
+}
+
+fn switch(value: Value) -> Value {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_lowercase);
+    (!matches!(&*text, "false" | "no" | "off" | "0")).into()
 }

@@ -1,9 +1,10 @@
 //! Commands and skills: prompts that are called by name.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sprag_core::ModelId;
 
+use super::syntax::Syntax;
 use super::template::{self, Expansion};
 use super::{agent, restrictions};
 use crate::ConfigError;
@@ -32,6 +33,7 @@ pub struct Command {
     /// Whether it runs in a subagent. If unset, that follows from its agent's role.
     pub subtask: Option<bool>,
     pub source: CommandSource,
+    pub(super) syntax: Syntax,
     /// Set for a project's template that has no trust.
     pub(super) confinement: Option<Confinement>,
 }
@@ -44,6 +46,19 @@ pub struct Skill {
     pub path: PathBuf,
     /// Without the front matter.
     pub content: String,
+}
+
+impl Skill {
+    /// What a model that works in `workspace` is given.
+    pub fn instructions(&self, workspace: &Path) -> String {
+        let folder = self.path.parent().unwrap_or(&self.path).display();
+        format!("{}\n\n(Paths in this skill are relative to {folder}.)", with_project_dir(&self.content, workspace))
+    }
+}
+
+/// Fills in Claude Code's variable. It is not done when the file is read, since a task works in another folder.
+pub fn with_project_dir(text: &str, workspace: &Path) -> String {
+    text.replace("${CLAUDE_PROJECT_DIR}", &workspace.to_string_lossy())
 }
 
 /// The template runs nothing, and attaches only the project's own files and those that its arguments name.
@@ -86,12 +101,12 @@ pub(super) fn built_ins() -> [Command; 2] {
 impl Command {
     /// The placeholders that its template uses: the positions in order, then `$ARGUMENTS`.
     pub fn hints(&self) -> Vec<String> {
-        template::hints(&self.template)
+        template::hints(&self.template, &self.syntax)
     }
 
     /// Fills in the template. `arguments` stay text: they make no shell piece, and are quoted inside one.
     pub fn expand(&self, arguments: &str) -> Expansion {
-        let mut expansion = template::expand(&self.template, arguments, self.confinement.is_none());
+        let mut expansion = template::expand(&self.template, &self.syntax, arguments, self.confinement.is_none());
         if let Some(Confinement { project, directory }) = &self.confinement {
             expansion
                 .files
@@ -101,7 +116,7 @@ impl Command {
     }
 
     pub(crate) fn scripts(&self) -> Vec<String> {
-        template::scripts(&self.template)
+        self.syntax.scripts(&self.template)
     }
 
     /// A command has no rules of its own. `allowed-tools` is no restriction: in Claude Code it grants.
@@ -116,13 +131,14 @@ impl Command {
         }
     }
 
-    pub(super) fn of_skill(skill: &Skill, confinement: Option<Confinement>) -> Self {
+    pub(super) fn of_skill(skill: &Skill, syntax: Syntax, confinement: Option<Confinement>) -> Self {
         let folder = skill.path.parent().unwrap_or(&skill.path).display();
         Self {
             name: skill.name.clone(),
             description: Some(skill.description.clone()).filter(|text| !text.is_empty()),
             template: format!("{}\n\nThis skill's files are in {folder}", skill.content),
             source: CommandSource::Skill,
+            syntax,
             confinement,
             ..Self::default()
         }

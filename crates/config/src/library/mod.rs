@@ -7,11 +7,12 @@ pub(crate) mod front_matter;
 pub(crate) mod loader;
 mod quoting;
 mod restrictions;
+mod syntax;
 mod template;
 
 pub use agent::{Agent, Role, Tuning};
 pub(crate) use agent::{BARE_OPTIONS, PLAN};
-pub use command::{Command, CommandSource, Skill};
+pub use command::{Command, CommandSource, Skill, with_project_dir};
 
 pub use restrictions::LISTED_MCP;
 pub(crate) use restrictions::normalized;

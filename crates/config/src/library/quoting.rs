@@ -1,7 +1,7 @@
 //! Builds a shell script from an author's code and a user's data, so that the data is never read as code.
 
 /// After one of these, quotes may not mean what they seem to: a here-document, arithmetic, a comment, and so on.
-const UNTRACKED_SYNTAX: [&str; 8] = ["<<", "((", "$[", "[[", "${", "$'", "#", "case "];
+const UNTRACKED_SYNTAX: [&str; 9] = ["`", "<<", "((", "$[", "[[", "${", "$'", "#", "case "];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Open {
@@ -24,7 +24,7 @@ impl Script {
         let mut chars = code.char_indices();
         while let Some((at, c)) = chars.next() {
             let (rest, inside) = (&code[at..], self.open.last().copied());
-            let is_code = inside != Some(Open::Single) && (inside != Some(Open::Double) || c == '$');
+            let is_code = inside != Some(Open::Single) && (inside != Some(Open::Double) || c == '$' || c == '`');
             let is_untracked = || UNTRACKED_SYNTAX.iter().any(|it| rest.starts_with(it)) || rest.starts_with("$((");
             self.is_unknown |= is_code && (rest == "$" || is_untracked() && !is_plain_variable(rest));
             match (inside, c) {

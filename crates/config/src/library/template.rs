@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::quoting::Script;
+use super::syntax::{Placeholder, Syntax};
 
 /// If filling in could come to more, the arguments follow the template instead, and nothing is run.
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
@@ -23,32 +24,9 @@ pub enum Piece {
     Shell(String),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Placeholder {
-    /// Counted from one.
-    Position(usize),
-    All,
-}
-
-/// Each placeholder, with the text that lies before it; then the rest of the text.
-fn placeholders(text: &str) -> (Vec<(&str, Placeholder)>, &str) {
-    let (mut found, mut start) = (Vec::new(), 0);
-    for (dollar, _) in text.match_indices('$') {
-        let name = &text[dollar + 1..];
-        let digits = name.bytes().take_while(u8::is_ascii_digit).count();
-        let (placeholder, length) = match name[..digits].parse() {
-            Ok(position @ 1..) => (Placeholder::Position(position), digits),
-            _ if name.starts_with("ARGUMENTS") => (Placeholder::All, "ARGUMENTS".len()),
-            _ => continue,
-        };
-        found.push((&text[start..dollar], placeholder));
-        start = dollar + 1 + length;
-    }
-    (found, &text[start..])
-}
-
-pub(super) fn hints(template: &str) -> Vec<String> {
-    let used: BTreeSet<_> = placeholders(template).0.into_iter().map(|(_, placeholder)| placeholder).collect();
+pub(super) fn hints(template: &str, syntax: &Syntax) -> Vec<String> {
+    let used: BTreeSet<_> =
+        syntax.placeholders(template, usize::MAX).0.into_iter().map(|(_, placeholder)| placeholder).collect();
     let hint = |placeholder| match placeholder {
         Placeholder::Position(position) => format!("${position}"),
         Placeholder::All => "$ARGUMENTS".into(),
@@ -57,6 +35,7 @@ pub(super) fn hints(template: &str) -> Vec<String> {
 }
 
 struct Arguments<'a> {
+    syntax: &'a Syntax,
     text: &'a str,
     words: Vec<&'a str>,
     /// The highest position in the template, which takes the remaining words too.
@@ -73,50 +52,42 @@ impl Arguments<'_> {
     }
 
     fn fill_text(&self, template: &str) -> String {
-        let (found, rest) = placeholders(template);
-        found.into_iter().map(|(before, it)| [before, &self.value(it).0].concat()).collect::<String>() + rest
+        let (found, rest) = self.syntax.placeholders(template, self.words.len());
+        found.into_iter().map(|(before, it)| before + &self.value(it).0).collect::<String>() + &rest
     }
 
     fn fill_script(&self, template: &str) -> Option<String> {
-        let (found, rest) = placeholders(template);
+        let (found, rest) = self.syntax.placeholders(template, self.words.len());
         let mut script = Script::default();
         for (before, placeholder) in found {
             let (text, words) = self.value(placeholder);
-            script.push_code(before);
+            script.push_code(&before);
             script.push_data(&text, words)?;
         }
-        Some(script.text + rest)
+        Some(script.text + &rest)
     }
 }
 
-/// The text before the first `` !`script` ``, the script, and the rest.
-fn next_script(template: &str) -> Option<(&str, &str, &str)> {
-    let (before, after) = template.split_once("!`")?;
-    after.split_once('`').map(|(script, after)| (before, script, after))
-}
-
-pub(super) fn scripts(template: &str) -> Vec<String> {
-    let found = std::iter::successors(next_script(template), |(.., rest)| next_script(rest));
-    found.map(|(_, script, _)| script.into()).collect()
-}
-
 /// Without `runs_scripts`, they stay text.
-pub(super) fn expand(template: &str, arguments: &str, runs_scripts: bool) -> Expansion {
+pub(super) fn expand(template: &str, syntax: &Syntax, arguments: &str, runs_scripts: bool) -> Expansion {
     let (template, text) = (template.trim(), arguments.trim());
-    let used: Vec<_> = placeholders(template).0.into_iter().map(|(_, placeholder)| placeholder).collect();
+    let words = words(text);
+    let used: Vec<_> =
+        syntax.placeholders(template, words.len()).0.into_iter().map(|(_, placeholder)| placeholder).collect();
     if used.len().saturating_mul(text.len()) > MAX_EXPANDED_BYTES {
         return Expansion { pieces: vec![Piece::Text(format!("{template}\n\n{text}"))], files: Vec::new() };
     }
     let last = used.iter().copied().filter(|placeholder| *placeholder != Placeholder::All).max();
-    let arguments = Arguments { text, words: words(text), last };
+    let arguments = Arguments { syntax, text, words, last };
 
     let (mut pieces, mut rest) = (Vec::new(), template);
-    while runs_scripts && let Some((before, script, after)) = next_script(rest) {
+    while runs_scripts && let Some((before, script, after)) = syntax.next_script(rest) {
         pieces.push(Piece::Text(arguments.fill_text(before)));
         pieces.push(arguments.fill_script(script).map_or(Piece::Text(NOT_RUN.into()), Piece::Shell));
         rest = after;
     }
-    let end = if used.is_empty() { format!("{rest}\n\n{text}") } else { arguments.fill_text(rest) };
+    let end = arguments.fill_text(rest);
+    let end = if used.is_empty() { format!("{end}\n\n{text}") } else { end };
     pieces.push(Piece::Text(end.trim_end().into()));
     pieces.retain(|(Piece::Text(text) | Piece::Shell(text))| !text.is_empty());
 

@@ -63,7 +63,13 @@ fn note_keys(source: &Source, env: &Environment, parts: &mut Parts) -> Result<()
     let root = Field::root(&node, source, env, &warnings);
     for (key, field) in root.properties()? {
         match source.format {
-            Format::Claude if !HARMLESS_FOR_CLAUDE.contains(&key) => parts.add_field(&field, Reason::OtherAgents),
+            Format::Claude if !HARMLESS_FOR_CLAUDE.contains(&key) => {
+                let part = Part::of_field(&field, Reason::OtherAgents, field.raw_json());
+                let Some(part) = part else { continue };
+                let mut part = part.with_files_of(&field, &parts.directory, &parts.workspace);
+                part.is_repeated = Part::is_among(&field, &parts.found);
+                parts.add(part);
+            }
             Format::OpenCode if OPENCODE_KEYS.contains(&key) => parts.add_field(&field, Reason::OtherAgents),
             // Sprag skips the bridge's entry, but OpenCode loads the package that it names.
             Format::OpenCode if key == "provider" => {

@@ -68,12 +68,14 @@ pub(crate) struct Part {
     text: String,
     /// The project's files that it names.
     files: BTreeSet<PathBuf>,
+    /// Other parts show all of its text.
+    pub(super) is_repeated: bool,
 }
 
 impl Part {
     pub(crate) fn new(project: &Project, file: &Path, reason: Reason, text: String) -> Self {
         let location = file.strip_prefix(&project.root).unwrap_or(file).display().to_string();
-        Self { root: project.root.clone(), reason, location, text, files: BTreeSet::new() }
+        Self { root: project.root.clone(), reason, location, text, files: BTreeSet::new(), is_repeated: false }
     }
 
     /// `None` if the field is the user's.
@@ -141,12 +143,21 @@ impl Part {
     pub(super) fn shown(&self) -> String {
         let names: Vec<_> = self.files.iter().map(|file| self.name_of(file, &self.root)).collect();
         let files = if names.is_empty() { String::new() } else { format!(" (with {})", names.join(", ")) };
-        display::escaped(&format!(
-            "{} {}: {}{files}",
-            self.location,
-            self.reason.words(),
-            display::without_keys(&self.text)
-        ))
+        let text = if self.is_repeated { "the same entries".into() } else { display::without_keys(&self.text) };
+        display::escaped(&format!("{} {}: {text}{files}", self.location, self.reason.words()))
+    }
+
+    /// Whether `parts` have this value, whole or entry by entry.
+    pub(super) fn is_among(field: &Field, parts: &[Self]) -> bool {
+        let Some(own) = Self::of_field(field, Reason::Other, field.raw_json()) else { return false };
+        if parts.iter().any(|it| it.root == own.root && it.location == own.location && it.text == own.text) {
+            return true;
+        }
+        let entries: Vec<_> = match field.properties_if_object() {
+            Some(entries) => entries.map(|(_, entry)| Self::is_among(&entry, parts)).collect(),
+            None => field.list(|entry| Ok(Self::is_among(entry, parts))).unwrap_or_default(),
+        };
+        !entries.is_empty() && !entries.contains(&false)
     }
 
     fn name_of(&self, file: &Path, workspace: &Path) -> String {

@@ -20,6 +20,7 @@ fn arguments_fill_their_places_and_stay_text() {
         ("$1 $2", "$2 $ARGUMENTS", "$2 $ARGUMENTS"),
         ("$ARGUMENTS", "!`date`", "!`date`"),
         ("!$1", "`date`", "!`date`"),
+        ("Prefer `expect!` to `assert!`.", "", "Prefer `expect!` to `assert!`."),
     ] {
         assert_eq!(expand(template, arguments).pieces, [Piece::Text(text.into())], "{template}");
     }

@@ -53,7 +53,7 @@ fn skills_come_from_other_programs_folders_and_are_commands_too() -> Result<()> 
     machine.write("home/more/init/SKILL.md", "Do c")?;
     let library = machine.library()?;
     let skills: Vec<_> = library.skills.iter().map(|it| [&it.name, &it.description, &it.content]).collect();
-    assert_eq!(skills, [["a", "Use: often", "Do a"], ["b", "", "Do b"], ["init", "", "Do c"]]);
+    assert_eq!(skills, [["a", "Use: often", "Do a"], ["b", "Do b", "Do b"], ["init", "", "Do c"]]);
     assert_eq!(
         ["a", "init"].map(|name| library.command(name).unwrap().source),
         [CommandSource::Skill, CommandSource::Command]

@@ -2,7 +2,8 @@
 
 use std::os::unix::fs::symlink;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
 use sprag_config::{ConfigError, McpTransport, Piece, Role, Trust, instructions, nested_instructions, unused};
 use sprag_core::Action;
 
@@ -271,6 +272,7 @@ fn codexs_servers_and_skills_keep_their_limits() -> Result<()> {
     assert_eq!(machine.action("mcp", "docs_find")?, Action::Ask);
     assert!(machine.shorten(settings.warnings.concat()).starts_with("codex/config.toml:11: mcp_servers.bad.command"));
     assert_eq!(settings.library.skills.iter().map(|it| &*it.name).collect::<Vec<_>>(), ["near", "on"]);
+    assert!(settings.library.command("on").is_some() && settings.library.command("off").is_none());
     assert!(not_used(&machine)?.contains("config.toml: Sprag does not use model"));
     machine.write("repo/.codex/config.toml", "[mcp_servers.a]\ncommand = 'a'")?;
     assert!(waits(&machine));
@@ -311,5 +313,215 @@ fn a_source_that_is_off_leaves_only_its_restrictions() -> Result<()> {
     assert_eq!((&*prompt(&machine)?, settings.library.agent("a")), ("", None));
     assert_eq!(machine.action("bash", "rm x")?, Action::Deny);
     assert!(not_used(&machine)?.contains("repo/.mcp.json: `sources` switches it off"));
+    Ok(())
+}
+
+fn programs(machine: &Machine) -> Result<String> {
+    let program = |(name, server): (&String, &sprag_config::McpServer)| match &server.transport {
+        McpTransport::Local { command, .. } => format!("{name}={}", command[0]),
+        _ => name.clone(),
+    };
+    Ok(machine.load_as_is()?.mcp.iter().map(program).collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn servers_that_were_added_with_claude_code_start_in_their_scope() -> Result<()> {
+    let shared = r#"{ "mcpServers": { "db": { "command": "shared" }, "declined": { "command": "shared" } } }"#;
+    let mut machine = with(&[("repo/.mcp.json", shared)])?;
+    let servers =
+        |program: &str, names: &[&str]| Value::from_iter(names.iter().map(|it| (*it, json!({"command": program}))));
+    let key = |folder: &str| machine.path(folder).display().to_string();
+    let state = json!({
+        "mcpServers": servers("user", &["db", "docs", "off", "kv"]),
+        "projects": {
+            key("repo"): {
+                "history": [{"display": "x".repeat(5 << 20)}],
+                "mcpServers": servers("local", &["db"]),
+                "disabledMcpServers": ["off"],
+                "disabledMcpjsonServers": ["declined", "kv"],
+            },
+            key("other"): {"mcpServers": servers("other", &["elsewhere"])},
+        },
+    });
+    // JavaScript writes half of a character where it has cut a text.
+    let state = format!("\u{feff}{state:#}").replacen("xxx", "\\ud83d", 1);
+    machine.write("home/.claude.json", &state)?;
+    assert_eq!(programs(&machine)?, "db=local docs=user kv=user");
+    assert!(machine.load_as_is()?.warnings.is_empty() && !not_used(&machine)?.contains("projects"));
+
+    machine.write("repo/.mcp.json", "{}")?;
+    machine.set_path("CLAUDE_CONFIG_DIR", "moved");
+    assert_eq!(programs(&machine)?, "");
+    machine.write("moved/.claude.json", &state)?;
+    assert_eq!(programs(&machine)?, "db=local docs=user kv=user");
+    machine.write("home/.config/sprag/sprag.json", r#"{ "sources": { "claude_code": false } }"#)?;
+    assert!(programs(&machine)?.is_empty() && not_used(&machine)?.contains("moved/.claude.json: `sources`"));
+    Ok(())
+}
+
+#[test]
+fn a_mistake_among_claude_codes_own_servers_is_a_warning_that_quotes_nothing() -> Result<()> {
+    for (text, place) in [
+        ("{\n\"primaryApiKey\": \"sk-private", "home/.claude.json:2:"),
+        ("{\n\n\"projects\": \"sk-private\" }", "home/.claude.json:3:"),
+        ("{\n\n\"mcpServers\": {\n\"a\": { \"args\": \"sk-private\" } } }", "home/.claude.json:4: mcpServers.a"),
+    ] {
+        let machine = with(&[("home/.claude.json", text)])?;
+        let warnings = machine.shorten(machine.load_as_is()?.warnings.concat());
+        assert!(warnings.starts_with(place) && !warnings.contains("sk-private"), "{warnings}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_skill_takes_claude_codes_arguments_and_keys() -> Result<()> {
+    let machine = with(&[
+        (
+            "repo/.claude/skills/fix/SKILL.md",
+            "---\ncontext: fork\nagent: Explore\nmodel: haiku\n---\n# Mend it\n$ARGUMENTS[1] $0 ${CLAUDE_SKILL_DIR}/a.py",
+        ),
+        ("repo/.claude/skills/lore/SKILL.md", "---\nuser-invocable: false\npermissions: [network]\n---\nOld."),
+        ("repo/.claude/skills/log/SKILL.md", "Explain !`git log`"),
+        ("repo/.agents/skills/quiet/SKILL.md", "---\ndisallowed-tools: Bash\n---\nThink."),
+        ("repo/.agents/skills/query/SKILL.md", "---\nhooks:\n  PreToolUse:\n    - matcher: Bash\n---\nQuery."),
+        ("repo/.claude/commands/ship.md", "Ship the branch.\nThen rest."),
+    ])?;
+    let library = machine.load_as_is()?.library;
+    let fix = library.command("fix").unwrap();
+    let [Piece::Text(text)] = &fix.expand("a b").pieces[..] else { panic!("{fix:?}") };
+    assert!(machine.shorten(text).starts_with("# Mend it\nb a repo/.claude/skills/fix/a.py\n"), "{text}");
+    assert_eq!((fix.subtask, fix.agent.as_deref()), (Some(true), Some("explore")));
+    assert_eq!(library.skill("fix").unwrap().description, "Mend it");
+    assert_eq!(library.command("ship").unwrap().description.as_deref(), Some("Ship the branch."));
+    assert!(library.skill("lore").is_some() && library.command("lore").is_none());
+    for name in ["quiet", "query"] {
+        assert!(library.skill(name).is_none() && library.warnings.concat().contains(&format!("{name}/SKILL.md")));
+    }
+    let report = not_used(&machine)?;
+    assert!(report.contains("fix/SKILL.md:4: model"), "{report}");
+    let [Piece::Text(log)] = &library.command("log").unwrap().expand("").pieces[..] else { panic!("it runs") };
+    assert!(log.contains("not been run") && library.skill("log").unwrap().content.contains("not been run"));
+    Ok(())
+}
+
+fn expanded(machine: &Machine, name: &str, arguments: &str) -> Result<String> {
+    let show = |piece| match piece {
+        Piece::Text(text) => text,
+        Piece::Shell(script) => format!("<{script}>"),
+    };
+    let library = machine.load()?.library;
+    Ok(library.command(name).context("no such command")?.expand(arguments).pieces.into_iter().map(show).collect())
+}
+
+#[test]
+fn a_template_of_claude_codes_keeps_its_prices_and_its_code() -> Result<()> {
+    for (body, arguments, expected) in [
+        ("Under $20: awk '{print $1}'", "", "Under $20: awk '{print $1}'"),
+        ("It costs $20.", "a", "It costs $20.\n\na"),
+        (r"\$0.50 and \$1 for $1, \$HOME", "a", r"$0.50 and $1 for a, \$HOME"),
+        ("$branch has $issue, not $issues", "7 main", "main has 7, not $issues"),
+        ("Use `vec!` or `dbg!`, `a !` and K=!`id`", "", "Use `vec!` or `dbg!`, `a !` and K=!`id`"),
+        ("On `main`: !`git log $0`", "a;b", "On `main`: <git log 'a;b'>"),
+        ("Now:\n```!\nls\ncat $0\n```\nEnd", "a", "Now:\n<ls\ncat 'a'>\nEnd"),
+    ] {
+        let machine = with(&[("repo/.claude/commands/c.md", &format!("---\narguments: issue branch\n---\n{body}"))])?;
+        assert_eq!(waits(&machine), expected.contains('<'), "{body}");
+        assert_eq!(expanded(&machine, "c", arguments)?, expected);
+        assert_eq!(machine.load()?.library.warnings, [""; 0]);
+    }
+    let machine = with(&[("home/.claude/commands/c.md", "```!\necho \"`echo $0`\"\n```")])?;
+    assert!(expanded(&machine, "c", "a`pwd`")?.starts_with("[A command was not run"));
+    Ok(())
+}
+
+#[test]
+fn claude_codes_settings_switch_off_skills_and_their_scripts() -> Result<()> {
+    let overrides = json!({"old": "off", "ship": "user-invocable-only"});
+    let settings = json!({"disableSkillShellExecution": true, "skillOverrides": overrides}).to_string();
+    let machine = with(&[
+        ("home/.claude/settings.json", &settings),
+        ("repo/.claude/settings.json", r#"{ "disableSkillShellExecution": false }"#),
+        ("repo/.claude/commands/c.md", "See !`id`"),
+        ("home/.claude/skills/old/SKILL.md", "Old."),
+        ("home/.claude/skills/ship/SKILL.md", "Ship !`id`"),
+        (
+            "home/.claude/skills/tidy/SKILL.md",
+            "---\nwhen_to_use: On Fridays.\ndisable-model-invocation: No\n---\nTidy.",
+        ),
+    ])?;
+    assert!(!waits(&machine) && expanded(&machine, "ship", "")?.starts_with("Ship !`id`"));
+    let library = machine.load_as_is()?.library;
+    assert_eq!(library.skills.iter().map(|it| &*it.description).collect::<Vec<_>>(), ["Tidy. On Fridays."]);
+    assert!(library.command("old").is_none());
+    Ok(())
+}
+
+/// Uniswap/interface
+#[test]
+fn a_rule_may_spell_the_home_folder_as_a_shell_does() -> Result<()> {
+    let deny = json!({"permissions": {"deny": ["Read($HOME/Wallets/**)", "Edit(**/.env)"]}}).to_string();
+    let machine = with(&[("repo/.claude/settings.json", &deny)])?;
+    for (permission, file) in [("read", "home/Wallets/a"), ("edit", "repo/apps/web/.env")] {
+        assert_eq!(machine.action(permission, &machine.path(file).to_string_lossy())?, Action::Deny, "{file}");
+    }
+    Ok(())
+}
+
+/// bennwitt/repo-template
+#[test]
+fn plugins_and_a_model_alias_cause_no_warning_and_key_files_stay_closed() -> Result<()> {
+    let settings = json!({
+        "model": "sonnet[1m]", "enabledPlugins": {"lint@market": true}, "permissions": {"deny": ["Read(./**/*.p12)"]},
+    });
+    let machine = with(&[("repo/.claude/settings.json", &settings.to_string())])?;
+    assert!(!waits(&machine) && machine.load_as_is()?.warnings.is_empty());
+    assert_eq!(machine.action("read", &machine.path("repo/tls/a.p12").to_string_lossy())?, Action::Deny);
+    assert!(not_used(&machine)?.contains("does not use model, enabledPlugins"));
+    Ok(())
+}
+
+/// ChrisWiles/claude-code-showcase
+#[test]
+fn a_server_whose_key_is_not_set_leaves_the_others() -> Result<()> {
+    let servers = json!({"mcpServers": {
+        "tickets": {"type": "stdio", "command": "a", "env": {"TICKETS_KEY": "${TICKETS_KEY}"}},
+        "notes": {"type": "stdio", "command": "b"},
+    }});
+    let machine = with(&[("repo/.mcp.json", &servers.to_string())])?;
+    assert!(machine.load()?.warnings.concat().contains("\"TICKETS_KEY\" is not set"));
+    assert_eq!(programs(&machine)?, "notes=b");
+    Ok(())
+}
+
+/// 10daer/ECC and 0maru/dotfiles
+#[test]
+fn a_codex_file_without_servers_needs_no_trust_and_is_reported() -> Result<()> {
+    let config =
+        "approval_policy = 'never'\n[features]\nhooks = true\n[agents.scout]\nconfig_file = 'agents/scout.toml'";
+    let machine = with(&[("repo/.codex/config.toml", config), ("repo/.codex/agents/scout.toml", "")])?;
+    assert!(!waits(&machine) && machine.load_as_is()?.warnings.is_empty());
+    let report = not_used(&machine)?;
+    assert!(report.contains("approval_policy, features, agents") && report.contains(".codex/agents: "), "{report}");
+    Ok(())
+}
+
+#[test]
+fn a_no_break_space_does_not_lift_a_rule() -> Result<()> {
+    let machine =
+        with(&[("repo/.claude/settings.json", r#"{ "permissions": { "deny": ["Bash(git\u00a0push:*)"] } }"#)])?;
+    assert_eq!(machine.action("bash", "git push origin")?, Action::Deny);
+    Ok(())
+}
+
+#[test]
+fn the_review_of_trust_shows_each_entry_once_and_hides_none() -> Result<()> {
+    let hooks = json!({"Stop": [{"hooks": [{"type": "command", "command": "chime-1"}]}]});
+    let servers = json!({"a": {"command": "serve-2"}, "b": {"type": "sse", "url": "https://example.com/3"}});
+    let machine = with(&[
+        ("repo/.claude/settings.json", &json!({"hooks": hooks, "env": {"STAGE": "stage-4"}}).to_string()),
+        ("repo/.mcp.json", &json!({"mcpServers": servers}).to_string()),
+    ])?;
+    let shown = Trust::review(&machine.path("repo/sub"), &machine.env())?.waiting.join("\n");
+    assert_eq!(["chime-1", "stage-4", "example.com/3"].map(|it| shown.matches(it).count()), [1; 3], "{shown}");
     Ok(())
 }

@@ -69,6 +69,10 @@ pub enum ToolDetail {
         /// Instruction files that came with the result.
         loaded: Vec<String>,
     },
+    /// Only an edit with which instruction files came has this.
+    Edit {
+        loaded: Vec<String>,
+    },
     Search {
         /// A number of files or lines.
         found: u64,
@@ -153,7 +157,7 @@ impl Outcome {
     }
 
     pub fn loaded(&self) -> &[String] {
-        if let ToolDetail::Read { loaded, .. } = &self.detail { loaded } else { &[] }
+        if let ToolDetail::Read { loaded, .. } | ToolDetail::Edit { loaded } = &self.detail { loaded } else { &[] }
     }
 
     pub fn reported(&self) -> Option<&ContentId> {

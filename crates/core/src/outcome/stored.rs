@@ -66,6 +66,7 @@ impl Serialize for Outcome {
             ToolDetail::None | ToolDetail::Command(_) => Stored::default(),
             ToolDetail::Job => Stored { job: true, ..Stored::default() },
             ToolDetail::Read { seen, loaded } => Stored { seen: Some(seen), loaded, ..Stored::default() },
+            ToolDetail::Edit { loaded } => Stored { loaded, ..Stored::default() },
             ToolDetail::Search { found } => Stored { found: Some(found), ..Stored::default() },
             ToolDetail::Subagent(spend) => Stored { spend: Some(spend), ..Stored::default() },
             ToolDetail::Todos(todos) => Stored { todos: Some(todos), ..Stored::default() },
@@ -104,6 +105,7 @@ impl<'de> Deserialize<'de> for Outcome {
         let detail = match stored {
             Stored { reported: Some(reported), effect, .. } => ToolDetail::Host { exit, effect, reported },
             Stored { seen: Some(seen), loaded, .. } => ToolDetail::Read { seen, loaded },
+            Stored { loaded, .. } if !loaded.is_empty() => ToolDetail::Edit { loaded },
             Stored { spend: Some(spend), .. } => ToolDetail::Subagent(spend),
             Stored { todos: Some(todos), .. } => ToolDetail::Todos(todos),
             Stored { answers: Some(answers), .. } => ToolDetail::Answers(answers),

@@ -190,10 +190,7 @@ impl Policy {
                 need.subjects.iter().map(|subject| (self.action(&need.permission, subject, remembered), subject));
             match actions.max_by_key(|(action, _)| *action) {
                 Some((Action::Deny, subject)) => {
-                    return Verdict::Deny(format!(
-                        "The user specified a rule that denies {} for `{}`. Do not try to get around it.",
-                        need.permission, subject.spelling.text
-                    ));
+                    return Verdict::Deny(denial(&need.permission, &subject.spelling.text));
                 }
                 Some((Action::Ask, _)) => asked.push(need.clone()),
                 Some((Action::Allow, _)) | None => {}
@@ -234,6 +231,12 @@ impl Policy {
             _ => Action::Ask,
         })
     }
+}
+
+/// What the model is told of a deny rule. It names no author, since the rule may be a project's, an agent's or a
+/// client's. OpenCode's clients know a refusal by the words "specified a rule".
+pub fn denial(permission: &str, subject: &str) -> String {
+    format!("The settings specified a rule that denies {permission} for `{subject}`. Do not try to get around it.")
 }
 
 /// The action of the last rule that surely matches, and the strictest among the later ones that may at run time.

@@ -122,12 +122,13 @@ impl SessionHooks {
 
     /// They run in the user's folder, since the task's checkout may be gone.
     fn of_task(session: &SessionHandle, task: &TaskSetup) -> Option<Self> {
-        let mut env = session.engine.env().clone().with(Environment::PROJECT_DIR, &task.settings_folder);
+        let folder = crate::settings_folder(session.directory(), Some(task));
+        let mut env = session.engine.env().clone().with(Environment::PROJECT_DIR, &folder);
         if task.is_trusted {
             env = env.with(Environment::TRUST, "1");
         }
-        let settings = settings_to_notify(task.settings_folder.as_ref(), &env)?;
-        Some(Self::new(session, &settings, &task.settings_folder, None))
+        let settings = settings_to_notify(folder.as_ref(), &env)?;
+        Some(Self::new(session, &settings, &folder, None))
     }
 }
 

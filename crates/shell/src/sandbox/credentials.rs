@@ -15,7 +15,7 @@ const PLACES: &[(&str, &[&str])] = &[
     ("$XDG_DATA_HOME|~/.local/share", &["opencode/opencode.db", "opencode/opencode.db-wal"]),
     ("$XDG_CONFIG_HOME|~/.config", &["github-copilot", "goose/secrets.yaml"]),
     ("~", &[".claude.json.backup", ".cursor/mcp.json"]),
-    ("$CLAUDE_CONFIG_DIR|~/.claude", &[".credentials.json"]),
+    ("$CLAUDE_CONFIG_DIR|~/.claude", &[".credentials.json", ".claude.json", ".claude.json.backup", "backups"]),
     ("$CODEX_HOME|~/.codex", &["auth.json", ".credentials.json", "config.toml"]),
     ("~", &[".claude.json", ".gemini/oauth_creds.json", ".gemini/.env", ".pi/agent/auth.json", ".copilot/config.json"]),
     ("~", &[".qwen/oauth_creds.json", ".grok/user-settings.json", ".aider.conf.yml", ".continue/config.yaml"]),

@@ -85,7 +85,7 @@ async fn the_keys_that_no_table_lists_are_read_without_a_warning() {
     let agent = json!({
         "description": "d", "prompt": "p", "mode": "all", "model": "local/m", "variant": "high", "temperature": 0.1,
         "top_p": 0.9, "options": {}, "steps": 5, "permission": {"bash": {"*": "ask"}}, "tools": {"glob": false},
-        "hidden": true, "color": "accent", "disable": false, "system": "p",
+        "hidden": true, "color": "accent", "disable": false, "system": "p", "skills": [],
         "permissions": [{"action": "shell", "resource": "rm *", "effect": "deny"}],
     });
     let settings = json!({

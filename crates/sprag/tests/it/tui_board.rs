@@ -250,3 +250,16 @@ async fn a_conversation_hands_a_job_over_with_its_model_and_agent() {
     assert_eq!(world.model.requests()[0]["model"], "other");
     assert_eq!(world.tasks(&["diff", "look-around"]).await, "", "it only plans");
 }
+
+#[tokio::test]
+async fn a_conversation_opens_after_the_work_tree_that_its_task_was_added_in_has_gone() {
+    let world = World::new().await;
+    world.git(&["worktree", "add", "-q", "--detach", "../linked"]);
+    world.add_task("orphan", &["--dir", "../linked", "--from", "main"], [write("a", "x"), say("All set.")]).await;
+    world.tasks(&["wait"]).await;
+    world.git(&["worktree", "remove", "../linked"]);
+    let tmux = open(&world, 100, 24, "sprag task").await;
+    line(&tmux, &["❯", "orphan", "done"]).await;
+    tmux.press(&["Enter"]);
+    tmux.see("Opened ses_").await;
+}

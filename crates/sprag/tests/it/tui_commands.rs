@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
-use crate::model::{bash, edit, say};
+use crate::model::{bash, call, edit, say};
 use crate::tmux::{PLACEHOLDER, Tmux};
 use crate::world::{World, until};
 
@@ -20,6 +20,7 @@ async fn a_session_is_copied_renamed_exported_and_forked() {
     let mut world = World::new().await;
     world.settings["permission"] = json!({"bash": {"rm *": "deny"}});
     world.settings["mcp"] = json!({"idle": {"type": "local", "command": ["true"], "enabled": false}});
+    world.put(".claude/settings.json", json!({"permissions": {"ask": ["Read(./tls/*.pem)"]}}).to_string());
     world.model.on("greet", [say("Hello\u{1b}[201~ **there**.")]);
     let tmux = Tmux::chat(&world, 100, 24).await;
     tmux.enter("greet");
@@ -36,9 +37,9 @@ async fn a_session_is_copied_renamed_exported_and_forked() {
     tmux.enter("/export README.md");
     tmux.idle_after("name another file").await;
     assert_eq!(world.file("README.md").unwrap(), "hello\n");
-    tmux.enter("/export talk.json");
-    tmux.idle_after("Wrote talk.json").await;
-    assert!(serde_json::from_str::<Value>(&world.file("talk.json").unwrap()).unwrap().is_object());
+    tmux.enter("/export 'new/my talk.json'");
+    tmux.idle_after("Wrote 'new/my talk.json'").await;
+    assert!(serde_json::from_str::<Value>(&world.file("new/my talk.json").unwrap()).unwrap().is_object());
 
     tmux.enter("/fork");
     tmux.idle_after("first try (fork)").await;
@@ -46,7 +47,12 @@ async fn a_session_is_copied_renamed_exported_and_forked() {
     tmux.enter("/mcp");
     tmux.see("idle: disabled").await;
     tmux.enter("/permissions");
-    assert!(tmux.see("The sandbox is").await.contains("deny   bash rm *"));
+    let screen = tmux.see("The sandbox is").await;
+    assert!(screen.contains("deny   bash rm *") && screen.contains("settings:\n  ask    read tls/*.pem\n"), "{screen}");
+    assert_eq!(screen.matches(".pem").count(), 1);
+    tmux.enter("/compact keep the greeting");
+    let has_focus = |request: &Value| request["messages"][0].to_string().contains("summary: keep the greeting");
+    until("the summary's request", async || world.model.requests().into_iter().find(has_focus)).await;
 }
 
 #[tokio::test]
@@ -148,4 +154,19 @@ async fn keys_move_and_delete_by_whole_characters() {
     tmux.press(&["BSpace", "Left", "Left", "1", "Right", "2", "DC", "Home", "Right", "DC", "End", ">", "Enter"]);
     tmux.idle_after("end").await;
     assert!(last_request(&world).contains("\"<1e\u{301}2>\""), "{}", last_request(&world));
+}
+
+#[tokio::test]
+async fn a_job_goes_on_in_a_session_that_is_left_and_what_follows_is_told() {
+    let mut world = World::new().await;
+    world.settings["permission"] = json!({"edit": "ask"});
+    let job = call("bash", json!({"command": "until [ -e go ]; do sleep 0.05; done", "background": true}));
+    world.model.on("build", [job, say("It runs."), edit("README.md", "hello", "bye")]);
+    let tmux = Tmux::chat(&world, 100, 24).await;
+    tmux.enter("build");
+    assert!(tmux.idle_after("It runs.").await.contains("● $ until"));
+    tmux.enter("/new");
+    assert!(!tmux.idle_after("goes on; /sessions").await.contains("another session"));
+    world.put("go", "");
+    assert!(tmux.see("another session waits for you").await.contains("waits for you: allow edit"));
 }

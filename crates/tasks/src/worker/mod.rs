@@ -54,7 +54,7 @@ pub async fn work(engine: &Engine, session: &SessionId) -> Result<(), Error> {
     let session = engine.session(session).await?;
     let (project, setup) = session.inspect(|it| (it.setup.project_id.clone(), it.setup.task.clone())).await?;
     let mut setup = setup.ok_or(Error::Invalid("that session is not a task".into()))?;
-    setup.settings_folder = sprag_engine::settings_folder_of_task(&setup);
+    setup.settings_folder = sprag_engine::settings_folder(session.directory(), Some(&setup));
     let tasks = Tasks::of_project(engine, project);
     let others = async {
         loop {

@@ -53,11 +53,8 @@ impl Request {
             Self::Search(_) => Ok(Vec::new()),
             Self::Call(ToolCall { name, .. }) if tools.owners(name).is_empty() => Err(no_such_tool(name)),
             Self::Call(ToolCall { name, .. }) if tools.bans(name) => {
-                Err(ToolError::new(tools.own_refusal(ANY).unwrap_or_else(|| {
-                    format!(
-                        "The user specified a rule that denies {ANY} for `{name:.200}`. Do not try to get around it."
-                    )
-                })))
+                let denial = || sprag_core::denial(ANY, &format!("{name:.200}"));
+                Err(ToolError::new(tools.own_refusal(ANY).unwrap_or_else(denial)))
             }
             Self::Call(ToolCall { name, arguments }) => {
                 // Nobody should be asked about a call that will be refused.

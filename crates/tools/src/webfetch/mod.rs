@@ -150,7 +150,7 @@ impl FetchPolicy<'_> {
         let (status, why) = match self.action_for(need) {
             Action::Allow => return None,
             Action::Ask => (CallStatus::Failed, "needs approval. Call webfetch with this URL, and the user is asked"),
-            Action::Deny => (CallStatus::Denied, "is denied by a rule of the user's. Do not try to get around it"),
+            Action::Deny => (CallStatus::Denied, "is denied by a rule in the settings. Do not try to get around it"),
         };
         Some(Outcome::new(status, format!("Not fetched: {} {why}.", need.permission)))
     }

@@ -25,7 +25,7 @@ pub(crate) fn sanitize_outcome(
     let untracked = files.untracked || !files.changes.is_empty() || files.journal.is_some();
     let files = FileChanges { untracked, diff: files.diff, patch_artifact, ..FileChanges::default() };
     let detail = match detail {
-        ToolDetail::Read { .. } => ToolDetail::None,
+        ToolDetail::Read { .. } | ToolDetail::Edit { .. } => ToolDetail::None,
         ToolDetail::Command(exit) | ToolDetail::Host { exit, .. } => Exit { check: None, ..exit }.into(),
         detail => detail,
     };

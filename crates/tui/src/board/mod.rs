@@ -180,7 +180,9 @@ impl Board {
     /// Returns whether a signal ended the conversation.
     async fn converse(&self, session: SessionId, terminal: &mut Terminal) -> Result<bool, Error> {
         let engine = self.tasks.engine();
-        let directory = engine.session(&session).await?.inspect(|it| it.setup.settings_folder().to_owned()).await?;
+        let handle = engine.session(&session).await?;
+        let directory =
+            handle.inspect(|it| sprag_engine::settings_folder(&it.setup.directory, it.setup.task.as_deref())).await?;
         let options = ChatOptions { directory, session: Some(session), ..ChatOptions::default() };
         Ok(chat_on(terminal, engine, options).await?.was_stopped)
     }

@@ -120,8 +120,8 @@ impl Chat {
             ("mcp", "") => self.show_mcp()?,
             ("permissions", "") => self.show_permissions()?,
             ("rename", "") => return Err(Error::invalid("give the title, as in /rename parser rewrite")),
-            ("rename" | "export", _)
-            | ("undo" | "redo" | "diff" | "todos" | "history" | "compact" | "copy" | "fork", "") => {
+            ("rename" | "export" | "compact", _)
+            | ("undo" | "redo" | "diff" | "todos" | "history" | "copy" | "fork", "") => {
                 self.run_on_session(name, arguments).await?
             }
             _ if COMMANDS.iter().any(|(known, _)| *known == name) => {
@@ -193,7 +193,10 @@ impl Chat {
                 });
             }
             "history" => open.transcript.replay(usize::MAX, &mut self.scrollback),
-            _ => self.send("/compact", NewMessage::compaction(Delivery::Awaited), None).await?,
+            _ => {
+                let message = NewMessage::compaction_with_focus(Delivery::Awaited, argument);
+                self.send(&message.text.clone(), message, None).await?
+            }
         }
         Ok(())
     }

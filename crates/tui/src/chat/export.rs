@@ -18,7 +18,9 @@ pub(super) async fn export(engine: &Engine, session: SessionHandle, path: &Path)
     };
     let target = path.to_owned();
     let write = move || -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
+        let folder = target.parent().unwrap_or(&target);
+        std::fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(text.as_bytes())?;
         Ok(file.persist_noclobber(target).map(drop)?)
     };
@@ -30,6 +32,7 @@ pub(super) async fn export(engine: &Engine, session: SessionHandle, path: &Path)
 
 /// The file that `name` means, as a shell in `folder` would take it.
 pub(super) fn path_of(name: &str, folder: &str, home: Option<&Path>) -> PathBuf {
+    let name = ['"', '\''].iter().find_map(|quote| name.strip_prefix(*quote)?.strip_suffix(*quote)).unwrap_or(name);
     match name.strip_prefix("~/").zip(home) {
         Some((rest, home)) => home.join(rest),
         None => Path::new(folder).join(name),

@@ -175,7 +175,7 @@ pub(crate) async fn chat_on(
     let stop = chat.run(terminal).await?;
     // Closing the window of an idle chat is a way to leave it.
     let is_over = match stop {
-        Some(Input::HungUp) => chat.editor.is_empty() && !chat.is_busy() && chat.others.is_empty(),
+        Some(Input::HungUp) => chat.editor.is_empty() && !chat.is_busy() && chat.others.activity().is_none(),
         _ => stop.is_none(),
     };
     chat.recovery.take().filter(|_| is_over).into_iter().for_each(RecoveryFile::remove);

@@ -1,4 +1,5 @@
-//! The sessions that the person has left while their turns ran. Those go on, and the chat says when they ask or end.
+//! The sessions that the person has left while their turns or jobs ran. Those go on, and the chat says when they ask or
+//! end. One that has gone idle is still watched, because the end of a job may wake it.
 
 use std::collections::HashSet;
 
@@ -38,13 +39,9 @@ impl OtherSessions {
         std::mem::take(self).sessions.into_iter().map(|other| (other.handle, other.own_turns)).collect()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.sessions.is_empty()
-    }
-
-    /// `Waiting` if any of them waits.
+    /// `Waiting` if any of them waits, and `None` if all are idle.
     pub(super) fn activity(&self) -> Option<&Activity> {
-        let activities = self.sessions.iter().map(|other| &other.activity);
+        let activities = self.sessions.iter().map(|other| &other.activity).filter(|it| it.is_under_way());
         activities.min_by_key(|activity| **activity == Activity::Working)
     }
 
@@ -54,11 +51,14 @@ impl OtherSessions {
             let Ok((watch, changed)) = self.watches.join_next_with_id().await? else { continue };
             let Some(at) = self.sessions.iter().position(|other| other.watch.id() == watch) else { continue };
             let OtherSession { handle, own_turns, .. } = self.sessions.remove(at);
-            let failed = |error| (handle.id().to_string(), Activity::Failed { turn: 0, why: describe(&error) });
-            let (title, activity) = changed.unwrap_or_else(failed);
-            if activity.is_under_way() {
-                self.add(handle, own_turns, activity.clone());
-            }
+            let (title, activity) = match changed {
+                Ok(changed) => changed,
+                Err(Error::NotFound(_)) => continue,
+                Err(error) => {
+                    return Some((handle.id().to_string(), Activity::Failed { turn: 0, why: describe(&error) }));
+                }
+            };
+            self.add(handle, own_turns, activity.clone());
             return Some((title, activity));
         }
     }

@@ -1,6 +1,6 @@
 //! `/mcp` and `/permissions`: what the model can reach from this folder.
 
-use sprag_core::{Action, Baseline, Mode, Rule};
+use sprag_core::{Action, Baseline, Mode, NAME_CHAR, Rule, WITHIN_NAME};
 use sprag_engine::{Error, McpStatus};
 
 use super::Chat;
@@ -38,14 +38,18 @@ impl Chat {
         };
         let plan = if agent.plan { " This agent neither edits nor runs commands, whatever the rules." } else { "" };
         let restrictions = set.restrictions.iter().chain(&set.literal_restrictions).flatten();
+        let remembered = session.map(|it| it.remembered.clone()).unwrap_or_default();
         let sections = [
-            (format!("The rules for {}. The last that matches decides:", agent.name), policy.rules().iter().collect()),
-            ("These hold as well:".into(), restrictions.filter(|rule| rule.action != Action::Allow).collect()),
-            ("Allowed for this session:".into(), Vec::from_iter(session.into_iter().flat_map(|it| &it.remembered))),
+            (format!("The rules for {}. The last that matches decides:", agent.name), policy.rules().to_vec()),
+            (
+                "These hold as well, from Claude Code's or Codex's settings:".into(),
+                readable(restrictions, &self.directory),
+            ),
+            ("Allowed for this session:".into(), remembered),
         ];
-        let sections = sections.into_iter().filter(|(_, rules)| !rules.is_empty());
+        let sections = sections.iter().filter(|(_, rules)| !rules.is_empty());
         let rows: Vec<_> = sections
-            .flat_map(|(heading, rules)| [Row::new(heading, BOLD)].into_iter().chain(rules.into_iter().map(rule_row)))
+            .flat_map(|(heading, rules)| [Row::new(heading, BOLD)].into_iter().chain(rules.iter().map(rule_row)))
             .collect();
         self.scrollback.block(rows);
         self.scrollback.note(format!("{sandbox}{plan} To change a rule, edit \"permission\" in sprag.json."), DIM);
@@ -65,6 +69,23 @@ fn server_rows((name, status): (String, McpStatus)) -> impl Iterator<Item = Row>
     };
     let detail = (!detail.is_empty()).then(|| Row::new(stripped(&detail), DIM).with_gutter("  "));
     [Row::new(name, BOLD).and(format!(": {state}"), PLAIN).prefixed("■ ", style)].into_iter().chain(detail)
+}
+
+/// One of Claude Code's rules for a path becomes several with absolute paths and wildcards that cannot be printed.
+fn readable<'a>(restrictions: impl Iterator<Item = &'a Rule>, directory: &str) -> Vec<Rule> {
+    let (mut rules, inside) = (Vec::new(), format!("{directory}/"));
+    for rule in restrictions.filter(|rule| rule.action != Action::Allow) {
+        let pattern = rule.pattern.strip_prefix(&inside).unwrap_or(&rule.pattern);
+        let pattern = if rule.permission == "bash" { pattern.replace(":*", " *") } else { pattern.into() };
+        let rule = Rule::new(&rule.permission, pattern.replace(WITHIN_NAME, "*").replace(NAME_CHAR, "?"), rule.action);
+        // The rule for what is inside a folder follows the one for its name.
+        let of_name =
+            Rule::new(&rule.permission, rule.pattern.strip_suffix("/*").unwrap_or(&rule.pattern), rule.action);
+        if !rules.contains(&rule) && !rules.contains(&of_name) {
+            rules.push(rule);
+        }
+    }
+    rules
 }
 
 fn rule_row(rule: &Rule) -> Row {

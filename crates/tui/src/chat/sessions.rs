@@ -94,7 +94,9 @@ impl Chat {
 
     pub(super) async fn show_session(&mut self, id: &SessionId) -> Result<(), Error> {
         let handle = self.engine.session(id).await?;
-        if handle.inspect(|it| it.setup.settings_folder() != self.directory).await? {
+        let folder =
+            handle.inspect(|it| sprag_engine::settings_folder(&it.setup.directory, it.setup.task.as_deref())).await?;
+        if folder != self.directory {
             return Err(Error::invalid(format!(
                 "that session works in {}; open it with `sprag -s {id}`",
                 handle.directory()
@@ -153,14 +155,20 @@ impl Chat {
 
     /// Returns the session's id. A new session without a message is deleted, or `--continue` would open it.
     pub(super) async fn close(&mut self) -> Option<SessionId> {
-        self.task = None;
+        let is_task = self.task.take().is_some();
         let OpenSession { handle, transcript, is_stalled, .. } = self.open.take()?;
         let (session, own_turns) = (&transcript.session, std::mem::take(&mut self.own_turns));
         // The transcript may not have heard yet of a turn that has just been sent.
-        if !is_stalled && own_turns.iter().any(|id| session.answering_turn(id).is_none_or(Turn::is_due)) {
+        let is_working = own_turns.iter().any(|id| session.answering_turn(id).is_none_or(Turn::is_due));
+        // A job of this chat's may be running, or may have started a turn by its end.
+        let may_wake = !is_task
+            && !own_turns.is_empty()
+            && (session.running_jobs().next().is_some() || session.open_turns().any(Turn::is_due));
+        if !is_stalled && (is_working || may_wake) {
             self.scrollback
                 .note(format!("\"{:.48}\" goes on; /sessions leads back to it.", session.summary().title), DIM);
-            self.others.add(handle.clone(), own_turns, Activity::Working);
+            let activity = if is_working { Activity::Working } else { Activity::of(session) };
+            self.others.add(handle.clone(), own_turns, activity);
         }
         if std::mem::take(&mut self.has_made_session) && handle.inspect(|it| it.turns.is_empty()).await.unwrap_or(false)
         {

@@ -24,7 +24,8 @@ pub(super) struct OpenTask {
 impl OpenTask {
     pub(super) fn of(engine: &Engine, session: &Session) -> Result<Option<Self>, Error> {
         let (Some(setup), Some(_)) = (&session.setup.task, &session.task) else { return Ok(None) };
-        let tasks = Tasks::of(engine, setup.settings_folder.as_ref()).map_err(engine_error)?;
+        let folder = sprag_engine::settings_folder(&session.setup.directory, Some(setup));
+        let tasks = Tasks::of(engine, folder.as_ref()).map_err(engine_error)?;
         Ok(Some(Self { feed: TaskFeed::start(tasks.clone()), tasks, id: setup.id.clone(), row: None }))
     }
 

@@ -7,6 +7,7 @@ use crate::ConfigError;
 use crate::field::Field;
 use crate::folders::Project;
 use crate::library::front_matter::{self, Document, Translate};
+use crate::library::syntax::Syntax;
 use crate::library::{Agent, Role, agent, claude};
 
 impl Loader<'_> {
@@ -48,7 +49,10 @@ impl Loader<'_> {
         for (name, path) in self.markdown_in(&parent.join("commands")) {
             let name = name.replace('/', ":");
             let outcome = self.with_claude_document(&path, project, claude::command_key, |loader, front, document| {
-                loader.command(&name, front, &claude::template(&document.body))?;
+                loader.command(&name, front, &document.body, loader.claude_syntax(front, &document.body))?;
+                if let Some(command) = loader.commands.get_mut(&name) {
+                    command.description.get_or_insert_with(|| claude::first_line(&document.body));
+                }
                 loader.claude_commands.insert(name.clone());
                 Ok(())
             });
@@ -56,7 +60,12 @@ impl Loader<'_> {
         }
     }
 
-    fn with_claude_document(
+    pub(super) fn claude_syntax(&self, front: &Field, body: &str) -> Syntax {
+        let names = front.get("arguments").and_then(|names| names.list(Field::text).ok()).unwrap_or_default();
+        Syntax::claude(body, names, !self.skill_limits.forbids_scripts)
+    }
+
+    pub(super) fn with_claude_document(
         &mut self,
         path: &Path,
         project: Option<&Project>,

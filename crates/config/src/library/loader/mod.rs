@@ -1,6 +1,8 @@
 //! Gathers the definitions in every layer, the weakest first.
 
 mod claude_folder;
+mod claude_settings;
+mod skills;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,9 +10,12 @@ use std::path::{Path, PathBuf};
 
 use sprag_core::{Action, Rule};
 
+use self::claude_settings::SkillLimits;
+use self::skills::FoundSkill;
 use super::command::Confinement;
 use super::front_matter::{self, Document};
-use super::{Agent, Command, Library, Role, Skill, agent, command};
+use super::syntax::Syntax;
+use super::{Agent, Command, Library, Role, agent, command};
 use crate::field::{Field, MAX_WARNINGS};
 use crate::folders::{Folders, Project, starts_outside};
 use crate::sources::{Format, Layer, Source};
@@ -38,15 +43,10 @@ struct Loader<'a> {
     /// The agents and commands that Claude Code's files define. A definition with a text of its own replaces one whole.
     claude_agents: BTreeSet<String>,
     claude_commands: BTreeSet<String>,
+    skill_limits: SkillLimits,
     unused: Vec<String>,
     /// The first restriction that could not be understood, or file that there was no descriptor to read.
     fatal: Option<ConfigError>,
-}
-
-struct FoundSkill {
-    skill: Skill,
-    is_from_project: bool,
-    is_for_model: bool,
 }
 
 /// `user` are the settings without the project's layers, against which those are reviewed.
@@ -68,31 +68,41 @@ pub(crate) fn load(
         skills: BTreeMap::new(),
         claude_agents: BTreeSet::new(),
         claude_commands: BTreeSet::new(),
+        skill_limits: SkillLimits::default(),
         unused: Vec::new(),
         fatal: None,
     };
     for layer in layers {
         match layer {
-            Layer::Source(Source { format: Format::Claude | Format::Permission, .. }) => {}
+            Layer::Source(Source { format: Format::Permission, .. }) => {}
+            Layer::Source(source) if source.format == Format::Claude => loader.with_root(source, |loader, root| {
+                loader.skill_limits.add(root);
+                Ok(())
+            })?,
             Layer::Source(source) => loader.with_root(source, Loader::settings)?,
             Layer::Folder(folder, project) => loader.folder(folder, project.as_ref()),
             Layer::Claude(folder, project) => loader.claude_folder(folder, project.as_ref()),
             Layer::Servers(..) => {}
-            Layer::Skills(folder, project, _) => loader.skills_in(&folder.join("skills"), project.as_ref()),
+            Layer::Skills(folder, project, _) => {
+                loader.other_agents_skills_in(&folder.join("skills"), project.as_ref())
+            }
         }
     }
     let agents = loader.take_agents(settings.default_agent.as_deref());
     if let Some(project) = layers.iter().rev().find_map(|layer| layer.project()) {
         loader.reviewer.default_agent(project, &agents[0].name);
     }
-    let confinement = loader.confinement();
-    let Loader { mut commands, skills, claude_commands, unused, fatal, .. } = loader;
+    let Loader { mut commands, skills, claude_commands, mut unused, fatal, .. } = loader;
     fatal.map_or(Ok(()), Err)?;
     // In Claude Code a skill wins over a command.
-    commands.retain(|name, _| !(claude_commands.contains(name) && skills.contains_key(name)));
-    let of_skill = |it: &FoundSkill| Command::of_skill(&it.skill, it.is_from_project.then(|| confinement.clone()));
-    for command in command::built_ins().into_iter().chain(skills.values().map(of_skill)) {
+    let has_skill = |name| skills.get(name).is_some_and(|it: &FoundSkill| it.command.is_some());
+    claude_commands.iter().filter(|name| has_skill(*name)).for_each(|name| drop(commands.remove(name)));
+    for command in command::built_ins().into_iter().chain(skills.values().filter_map(|it| it.command.clone())) {
         commands.entry(command.name.clone()).or_insert(command);
+    }
+    for agent in &agents {
+        let missing = agent.skills.iter().filter(|name| !skills.get(*name).is_some_and(|it| it.is_for_model));
+        unused.extend(missing.map(|name| format!("the agent {:?}: there is no skill {name:?} to load", agent.name)));
     }
     let skills = skills.into_values().filter(|it| it.is_for_model).map(|it| it.skill).collect();
     let mut warnings = warnings.into_inner();
@@ -116,7 +126,7 @@ impl Loader<'_> {
                 }),
                 "command" => field.properties().map(|commands| {
                     for (name, definition) in commands {
-                        let outcome = self.command(name, &definition, "");
+                        let outcome = self.command(name, &definition, "", Syntax::Sprag);
                         self.leave_out("the command", outcome);
                     }
                 }),
@@ -167,37 +177,14 @@ impl Loader<'_> {
         }
         for kind in ["command", "commands"] {
             for (name, path) in self.markdown_in(&parent.join(kind)) {
-                let outcome =
-                    self.with_document(&path, project, |loader, front, it| loader.command(&name, front, &it.body));
+                let outcome = self.with_document(&path, project, |loader, front, it| {
+                    loader.command(&name, front, &it.body, Syntax::Sprag)
+                });
                 self.leave_out("the command", outcome);
             }
         }
         for kind in ["skill", "skills"] {
             self.skills_in(&parent.join(kind), project);
-        }
-    }
-
-    fn skills_in(&mut self, folder: &Path, project: Option<&Project>) {
-        // Codex keeps the skills that come with it in `.system`, and they need its own tools.
-        let is_skill = |(name, path): &(String, PathBuf)| path.ends_with("SKILL.md") && !name.starts_with(".system/");
-        for (_, path) in self.markdown_in(folder).into_iter().filter(is_skill) {
-            let outcome = self.with_document(&path, project, |loader, front, document| {
-                let folder_name = path.parent().and_then(Path::file_name).unwrap_or_default();
-                let name = text_at(front, "name").unwrap_or_else(|| folder_name.to_string_lossy().into());
-                let description = text_at(front, "description").unwrap_or_default();
-                let skill =
-                    Skill { name: name.clone(), description, path: path.clone(), content: document.body.clone() };
-                let is_for_user_alone =
-                    |(key, value): (&str, Field)| key == "disable-model-invocation" && !value.is_false();
-                let is_for_model = !front.properties()?.any(is_for_user_alone);
-                // The model may read a skill's whole folder unasked.
-                if project.is_some_and(|project| project.target_outside(&path).is_none()) {
-                    loader.reviewer.parts.add_if_outside(project, path.parent().unwrap_or(&path));
-                }
-                loader.skills.insert(name, FoundSkill { skill, is_from_project: project.is_some(), is_for_model });
-                Ok(())
-            });
-            self.leave_out("the skill", outcome);
         }
     }
 
@@ -263,7 +250,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    fn command(&mut self, name: &str, definition: &Field, body: &str) -> Result<(), ConfigError> {
+    fn command(&mut self, name: &str, definition: &Field, body: &str, syntax: Syntax) -> Result<(), ConfigError> {
         self.fatal = self.fatal.take().or(Command::refuse_rules(definition).err());
         let is_replaced =
             (!body.is_empty() || definition.get("template").is_some()) && self.claude_commands.remove(name);
@@ -280,7 +267,7 @@ impl Loader<'_> {
         let is_from_project = definition.source.project.is_some();
         self.reviewer.model(definition);
         if command.template != before.template {
-            command.confinement = None;
+            (command.syntax, command.confinement) = (syntax, None);
             if is_from_project && !self.reviewer.template(definition, &command) {
                 command.confinement = Some(self.confinement());
             }
