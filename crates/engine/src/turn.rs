@@ -10,6 +10,7 @@ use sprag_core::{
 use sprag_tools::kind_of;
 use tokio_util::sync::CancellationToken;
 
+use crate::batch::Batch;
 use crate::calls::Calls;
 use crate::compaction::Compactor;
 use crate::hooks::TurnHooks;
@@ -21,7 +22,7 @@ use crate::turn_log::TurnLog;
 use crate::wait::{Admitted, Wait};
 use crate::window::Window;
 use crate::{
-    Error, SessionHandle, authorize, batch, clock, command, context, deadline, hand_over, missing_work, resume, slots,
+    Error, SessionHandle, authorize, clock, command, context, deadline, hand_over, missing_work, resume, slots,
     structured, title, unserved,
 };
 
@@ -124,7 +125,7 @@ async fn steps(
     let model_call = ModelCall { engine, log, model, tools, cancel, retrier };
     let hooks = TurnHooks::new(session, log, config, cancel).await?;
     let calls = Calls::new(session, log, config, hooks.as_deref());
-    let (mut failed, mut window) = (None, Window::new(config));
+    let (mut failed, mut window, mut batch) = (None, Window::new(config), Batch::default());
     // A server that has just failed another session's request is not asked for its window either.
     if log.message.kind != MessageKind::NoReply && !matches!(admitted.as_deref(), Some(Err(_))) {
         window.find(&engine.0.client, cancel).await;
@@ -148,7 +149,7 @@ async fn steps(
             next = after_hooks;
         }
         if matches!(next, Next::CallModel { .. } | Next::Compact(_))
-            && let Some(failure) = batch::overspent(session).await?
+            && let Some(failure) = batch.overspent(session).await?
         {
             return Ok(Stop::Finished(Ending::Failed(failure)));
         }

@@ -23,6 +23,8 @@ pub struct Query {
     pub roots: bool,
     /// Only those with `Summary::has_work`.
     pub with_work: bool,
+    /// Only those that have had an event after this position.
+    pub active_after: Option<u64>,
     /// `Page::next` of the page before.
     pub before: Option<String>,
     /// Zero means 100. At most 1,000.
@@ -60,6 +62,10 @@ pub(crate) fn page(db: &Connection, query: &Query, ceiling: i64) -> Result<Page,
             sql += &format!(" AND {column} = ?");
             values.push(wanted);
         }
+    }
+    if let Some(position) = &query.active_after {
+        sql += " AND number IN (SELECT session FROM events WHERE position > ?)";
+        values.push(position);
     }
     if query.roots {
         sql += " AND parent IS NULL";
