@@ -49,6 +49,7 @@ PARTS = {
     "bridge": Part("The bridge", bridge, Trap("bridge")),
     "hooks": Part("The server, with hooks", hooks.turn, Trap("serve")),
     "hook-supervisor": Part("The supervisor of hooks", hooks.turn, Trap(SUPERVISOR)),
+    "rewake": Part("The server, with a hook that wakes it", hooks.rewake, Trap("serve")),
     "notification": Part("A task's worker, with a Notification hook", hooks.notification, Trap("work")),
     "receive": Part("The gate's hook", gate, Trap("receive")),
     "worker": Part("The gate's worker", gate, Trap("work")),

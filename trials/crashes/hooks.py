@@ -62,6 +62,29 @@ def turn(world: World, trace: Trace) -> int:
     return unknown
 
 
+def rewake(world: World, trace: Trace) -> int:
+    """A hook that outlasts its turn, and wakes the session."""
+    _set(world, PostToolUse='until [ -e .git/go ]; do sleep 0.02; done; echo "late-$((6 * 7))" >&2; exit 2')
+    world.settings["hooks"]["PostToolUse"][0]["hooks"][0]["asyncRewake"] = True
+    play = world.model.stage(shell("true"), DONE, record=True)
+    service = Service(world, trace.through)
+    conversation = Conversation(service, world.repo)
+    conversation.send(play)
+    conversation.finish()
+    (world.repo / ".git/go").touch()
+    conversation.wait(lambda: len(conversation.payloads("turn_finished")) >= 2)
+    service.stop()
+
+    conversation.service = Service(world)
+    conversation.wait(conversation.is_idle)
+    conversation.service.stop()
+    history.verify(play)
+    reports = max((request.body for request in play.requests if request.body), key=len).count(b"late-42")
+    runs, turns = len(_heard(world)), len(conversation.payloads("turn_finished"))
+    require((runs, reports, turns) == (1, 1, 2), f"the hook ran {runs} times, with {reports} reports in {turns} turns")
+    return 0
+
+
 def notification(world: World, trace: Trace) -> int:
     """A task that lands, and a hook that is told of it."""
     _set(world, Notification="true")

@@ -51,6 +51,7 @@ impl Session {
             task: (setup.task.is_some() && setup.lineage.is_none()).then(Box::default),
             jobs: Vec::new(),
             hooks: Vec::new(),
+            hook_reports: Vec::new(),
             answers: HashMap::new(),
             prefix_generation: 0,
         })
@@ -62,7 +63,7 @@ impl Session {
             return Err(BrokenLog::at(record));
         }
         self.fold_jobs(event, at).ok_or_else(|| BrokenLog::at(record))?;
-        self.fold_hooks(event);
+        self.fold_hooks(event, at);
         if let Some(turn) = is_progress(event).then(|| self.current_turn_mut()).flatten() {
             (turn.resumes_without_progress, turn.is_just_resumed) = (0, false);
         }
@@ -262,6 +263,7 @@ impl Session {
             prefix_generation: 0,
             fingerprint: None,
             job_reports: Vec::new(),
+            hook_reports: Vec::new(),
         });
         Some(())
     }

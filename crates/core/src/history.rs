@@ -81,7 +81,7 @@ impl Session {
         let note = summary.and_then(|step| step.compaction.as_ref());
         let mut items = Vec::from_iter(note.map(|it| Item::User { text: (&it.note).into(), media: &[] }));
         segments.into_iter().for_each(|segment| self.add_items(segment, &omissions, &mut items));
-        items.extend(self.current_turn().and_then(Turn::open_step).into_iter().flat_map(job_reports_of));
+        items.extend(self.current_turn().and_then(Turn::open_step).into_iter().flat_map(reports_of));
         let (system, tools) = self.context.as_ref().map_or(("", &[][..]), |context| (&context.system, &context.tools));
         let is_made = |repair: &&Repair| matches!(repair, Repair::WithoutMedia { .. } | Repair::WithoutSignatures);
         let repairs = repairs.into_iter().map(|(_, repair)| repair).filter(|it| !is_made(it)).cloned().collect();
@@ -154,7 +154,7 @@ impl Session {
             }
             Segment::Step(step) => step,
         };
-        items.extend(job_reports_of(step));
+        items.extend(reports_of(step));
         if let Some(reply) = self.item_of(step, omissions).filter(|_| step.author == Author::Model) {
             items.push(reply);
             // Most APIs take no image in a tool's result.
@@ -178,8 +178,8 @@ impl Session {
     }
 }
 
-fn job_reports_of(step: &Step) -> impl Iterator<Item = Item<'_>> {
-    step.job_reports.iter().map(|report| Item::User { text: (&report.text).into(), media: &[] })
+fn reports_of(step: &Step) -> impl Iterator<Item = Item<'_>> {
+    step.reports().map(|report| Item::User { text: report.into(), media: &[] })
 }
 
 /// The files that a step's calls brought, by the id of the call.

@@ -6,14 +6,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Author, Call, CallId, CallState, CallStatus, Cause, Correction, Delivery, Ending, Event, Message, MessageId,
-    MessageKind, MessageOptions, Millis, Next, Outcome, Session, ToolDetail, Turn, UndoState, abridge,
+    Author, Call, CallId, CallState, CallStatus, Cause, Correction, Event, MessageId, Millis, Next, Outcome, Session,
+    ToolDetail, Turn, UndoState, abridge,
 };
 
 /// How many jobs of one session run at once.
 pub const MAX_JOBS: usize = 8;
 /// The timeout of a job that was given none.
 pub const JOB_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+/// Older news of a job or a hook wakes no session.
+pub(crate) const MAX_NEWS_AGE: Duration = JOB_LIFETIME.saturating_mul(2);
 const COMMAND_BYTES: usize = 200;
 const STILL_RUNNING: &str = "<note>These jobs are still running: ";
 
@@ -47,11 +49,13 @@ pub struct Job {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobEnd {
+    pub status: CallStatus,
+    pub exit_code: Option<i32>,
     pub report: JobReport,
-    /// The model has replied to a request that had the report.
+    /// The model has replied to a request that had the report, in a turn that is in effect.
     pub is_reported: bool,
     seq: u64,
-    /// It was not stopped on purpose, and is not too old to act on.
+    /// It was not stopped on purpose, is not too old to act on, and has never been reported.
     is_urgent: bool,
 }
 
@@ -62,6 +66,13 @@ pub struct JobReport {
     pub text: String,
     /// It changed files without being a check itself, so earlier checks no longer count.
     pub(crate) voids_checks: bool,
+}
+
+impl JobEnd {
+    /// The report without its heading: the last output, and how the job ended.
+    pub fn output(&self) -> &str {
+        self.report.text.split_once('\n').map_or("", |(_, output)| output)
+    }
 }
 
 impl Job {
@@ -112,44 +123,10 @@ impl Session {
         self.running_jobs().chain(self.unreported_jobs().filter(|(_, end)| end.is_urgent).map(|(job, _)| job))
     }
 
-    /// Whether a job's end is to start a turn, now or later.
-    pub(crate) fn awaits_job(&self) -> bool {
-        self.running_jobs().any(|job| job.policy == JobPolicy::Wake) || self.reason_to_wake().is_some()
-    }
-
-    /// The job whose end is to start a turn now, and the turn that this one follows.
-    fn reason_to_wake(&self) -> Option<(&Job, &Turn)> {
-        let (job, end) = self
-            .unreported_jobs()
-            .filter(|(job, end)| end.is_urgent && job.policy == JobPolicy::Wake)
-            .max_by_key(|(_, end)| end.seq)?;
-        // A new turn would close a held one, and would make a redo impossible.
-        let is_idle = self.current_turn().is_none() && self.rewinding.is_none() && self.undos.is_empty();
-        let last = self.turns.iter().rfind(|turn| turn.message.kind.asks_model())?;
-        let may_follow = last.ending == Some(Ending::Answered) && last.message.kind != MessageKind::Hosted;
-        // A message that came after the end has had its chance, so one end never starts two turns.
-        (is_idle && may_follow && last.accepted_seq < end.seq).then_some((job, last))
-    }
-
-    /// The message that wakes the session, if a job's end calls for one. It goes on under the terms of the last turn,
-    /// with what that has left of its budget.
-    pub fn wake_message(&self, id: MessageId, delivery: Delivery) -> Option<Message> {
-        let (job, last) = self.reason_to_wake()?;
-        let MessageOptions { agent, variant, system, temperature, .. } = last.message.options.clone();
-        Some(Message {
-            id,
-            kind: MessageKind::Prompt,
-            text: format!("[Job {} has ended]", job.id),
-            mode: self.mode,
-            model: last.message.model.clone(),
-            delivery,
-            limits: last.unspent(),
-            options: MessageOptions { agent, variant, system, temperature, ..MessageOptions::default() },
-            user_call: None,
-            command: None,
-            rules: None,
-            route: last.message.route.clone(),
-        })
+    /// The last job whose end calls for a turn, with the `seq` of that end.
+    pub(crate) fn latest_waking_job(&self) -> Option<(u32, u64)> {
+        let waking = self.unreported_jobs().filter(|(job, end)| end.is_urgent && job.policy == JobPolicy::Wake);
+        waking.map(|(job, end)| (job.id, end.seq)).max_by_key(|(_, seq)| *seq)
     }
 
     /// What has to happen about jobs before the turn's answer counts.
@@ -199,6 +176,15 @@ impl Session {
                 let reports = &self.turns.iter().find(|turn| turn.is_open())?.steps.last()?.job_reports;
                 for end in self.jobs.iter_mut().filter_map(|job| job.end.as_mut()) {
                     end.is_reported |= reports.iter().any(|report| report.job == end.report.job);
+                    end.is_urgent &= !end.is_reported;
+                }
+            }
+            // The report may be in a later turn than the job's own, and be taken back without it.
+            Event::RewindFinished { refusal: None } => {
+                let steps = self.turns_in_effect().flat_map(|turn| &turn.steps).filter(|step| step.reply.is_some());
+                let reported: Vec<_> = steps.flat_map(|step| &step.job_reports).map(|report| report.job).collect();
+                for end in self.jobs.iter_mut().filter_map(|job| job.end.as_mut()) {
+                    end.is_reported = reported.contains(&end.report.job);
                 }
             }
             _ => {}
@@ -234,10 +220,12 @@ impl Session {
         let voids_checks =
             outcome.exit().check.is_none() && (outcome.files.untracked || !outcome.files.changes.is_empty());
         job.end = Some(JobEnd {
+            status: outcome.status,
+            exit_code: outcome.exit().code,
             report: JobReport { job: id, text, voids_checks },
             is_reported: false,
             seq: self.seq + 1,
-            is_urgent: outcome.status != CallStatus::Cancelled && at.since(job.started_at) < 2 * JOB_LIFETIME,
+            is_urgent: outcome.status != CallStatus::Cancelled && at.since(job.started_at) < MAX_NEWS_AGE,
         });
         // What it did is its call's doing, for undo, diffs and contracts. What the model was told then stays.
         let turn = self.turns.iter_mut().rfind(|turn| *turn.id() == job.turn)?;

@@ -43,6 +43,7 @@ mod time;
 mod tokens;
 mod turn;
 mod update;
+mod wake;
 mod written_call;
 
 pub use budget::*;
@@ -81,3 +82,4 @@ pub use time::*;
 pub use tokens::*;
 pub use turn::*;
 pub use update::*;
+pub use wake::*;

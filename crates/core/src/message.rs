@@ -88,6 +88,9 @@ pub struct MessageOptions {
     /// It takes over from the running turn as soon as that turn's started calls have ended. The others are not run.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub preempts: bool,
+    /// Set if Sprag wrote it, to start a turn in an idle session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub woken_by: Option<crate::WakeCause>,
 }
 
 /// The answer must be JSON that fits a schema.

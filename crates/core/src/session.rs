@@ -52,6 +52,8 @@ pub struct Session {
     pub jobs: Vec<crate::Job>,
     /// Those of the latest turn, and those that nothing waits for and that have not finished.
     pub hooks: Vec<crate::StartedHooks>,
+    /// What async hooks have said that the model has not had yet.
+    pub(crate) hook_reports: Vec<crate::HookReport>,
     pub(crate) answers: HashMap<RequestId, Answer>,
     pub(crate) prefix_generation: usize,
 }
@@ -146,7 +148,7 @@ impl Session {
     pub fn summary_with(&self, title_of: TitleOf) -> Summary {
         let task = self.task_summary(title_of).map(Box::new);
         let needs_process = task.as_ref().map_or_else(
-            || self.has_work() || self.awaits_job(),
+            || self.has_work() || self.may_wake(),
             |task| task.step != TaskStep::Idle || task.progress.gate_landing().is_some(),
         );
         let first_line = self.turns.first().and_then(|turn| turn.message.text.trim_start().lines().next());

@@ -16,7 +16,7 @@ impl Session {
     }
 
     /// Whether the current turn ends once all the calls of its step have run.
-    pub(crate) fn is_steered(&self) -> bool {
+    pub fn is_steered(&self) -> bool {
         let Some(options) = self.current_turn().map(|turn| &turn.message.options) else { return false };
         // A message that does not preempt inherits neither of these, unless it is a task's.
         let loses_nothing = self.task.is_some() || (options.contract.is_none() && options.format.is_none());

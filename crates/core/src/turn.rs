@@ -99,6 +99,8 @@ pub struct Step {
     pub(crate) fingerprint: Option<ContentId>,
     /// The ends of jobs, which its request carries after the history.
     pub job_reports: Vec<crate::JobReport>,
+    /// The same for what async hooks have said.
+    pub hook_reports: Vec<crate::HookReport>,
 }
 
 /// Who wrote a step. Only the model's calls need permission.
@@ -158,6 +160,12 @@ pub fn unseen_text(known_bytes: usize, offset: usize, text: &str) -> &str {
 }
 
 impl Step {
+    /// What its request tells the model of work in the background.
+    pub fn reports(&self) -> impl Iterator<Item = &str> {
+        let of_jobs = self.job_reports.iter().map(|report| &*report.text);
+        of_jobs.chain(self.hook_reports.iter().map(|report| &*report.text))
+    }
+
     /// In the order in which they happened, which among subagents is not the order of the calls.
     pub fn timed_changes(&self) -> Vec<(Millis, &Change)> {
         let mut changes: Vec<_> = self.calls.iter().flat_map(Call::timed_changes).collect();

@@ -148,7 +148,7 @@ impl<'a> Calls<'a> {
                 Outcome::new(CallStatus::Failed, format!("Not run: {changed}."))
             }
             Intent::Host { mark } => hand_over::abandon(tools, mark.clone()).await,
-            _ if call.tool == "job" => Box::pin(job_call::run(self.session, &call, cancel)).await?,
+            _ if call.tool == "job" => Box::pin(job_call::run(self.session, tools, &call, cancel)).await?,
             _ if call.tool == "websearch" => Box::pin(web_search::run(engine, log, config, &call, cancel)).await?,
             _ => tools.run(permit, &mut on_output, cancel).await,
         };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use sprag_config::{Piece, Role, with_project_dir};
 use sprag_core::{CallId, Invocation, MessageId, MessageKind, Proposal, describe};
-use sprag_shell::{End, JobResult};
+use sprag_shell::{CommandResult, End};
 use sprag_tools::{Runner, Script};
 use tokio_util::sync::CancellationToken;
 
@@ -117,7 +117,7 @@ async fn run_inline(session: &SessionHandle, call: CallId, script: String) -> Re
     Ok(output)
 }
 
-fn text_of(report: JobResult) -> String {
+fn text_of(report: CommandResult) -> String {
     let output = report.output.trim_end();
     match report.end {
         End::Cancelled | End::NotStarted | End::Unknown => {

@@ -3,8 +3,8 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use sprag_core::{Call, CallStatus, Job, MessageKind, Outcome, Session};
-use sprag_tools::{JobAction, JobCall, last_output};
+use sprag_core::{Call, CallStatus, Intent, Job, Outcome, Session};
+use sprag_tools::{JobAction, JobCall, Tools, last_output};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +14,12 @@ use crate::{Error, SessionHandle, clock};
 const QUIET: Duration = Duration::from_millis(400);
 const MAX_RESPONSE_WAIT: Duration = Duration::from_secs(3);
 
-pub(crate) async fn run(session: &SessionHandle, call: &Call, cancel: &CancellationToken) -> Result<Outcome, Error> {
+pub(crate) async fn run(
+    session: &SessionHandle,
+    tools: &Tools,
+    call: &Call,
+    cancel: &CancellationToken,
+) -> Result<Outcome, Error> {
     let asked = match JobCall::of(call) {
         Ok(asked) => asked,
         Err(error) => return Ok(error.into()),
@@ -39,7 +44,12 @@ pub(crate) async fn run(session: &SessionHandle, call: &Call, cancel: &Cancellat
             }
         }
         JobAction::Type => {
-            seen = output_of(session, &job).await?;
+            // Typed text acts in the job's sandbox, which another agent of this session may have been granted.
+            if tools.is_read_only && session.inspect(|it| can_write(it, &job)).await? {
+                let text = format!("Not typed: job {} can write files, and your commands must write nothing.", job.id);
+                return Ok(Outcome::new(CallStatus::Denied, text));
+            }
+            seen = session.output_so_far(&job).await?;
             if let Err(why) = type_into(session, &job, &asked.keys()) {
                 return Ok(Outcome::new(CallStatus::Failed, format!("Not typed: job {} {why}.", job.id)));
             }
@@ -52,11 +62,19 @@ pub(crate) async fn run(session: &SessionHandle, call: &Call, cancel: &Cancellat
         Some(end) if end.is_reported => format!("[Job {} has ended, as was reported above.]", job.id),
         Some(_) => format!("[Job {} has ended. Its report follows.]", job.id),
         None => {
-            let (output, seconds) = (output_of(session, &job).await?, clock::now().since(job.started_at).as_secs());
+            let (output, seconds) = (session.output_so_far(&job).await?, clock::now().since(job.started_at).as_secs());
             format!("{}[Job {} is still running, after {seconds} s.]", last_output(new_lines(&seen, &output)), job.id)
         }
     };
     Ok(Outcome::new(CallStatus::Completed, text))
+}
+
+/// The job that the call has typed into, if that can write.
+pub(crate) fn typed_into<'a>(session: &'a Session, call: &Call) -> Option<&'a Job> {
+    call.outcome()
+        .filter(|it| call.tool == "job" && matches!(it.status, CallStatus::Completed | CallStatus::Unknown))?;
+    let asked = JobCall::of(call).ok().filter(|asked| asked.action == JobAction::Type)?;
+    session.job(asked.id).filter(|job| can_write(session, job))
 }
 
 fn no_such_job(session: &Session) -> String {
@@ -66,10 +84,14 @@ fn no_such_job(session: &Session) -> String {
     }
 }
 
+fn can_write(session: &Session, job: &Job) -> bool {
+    let intent = session.call_of(job).and_then(|call| call.intent.as_ref());
+    !matches!(intent, Some(Intent::Command { grants, .. }) if grants.read_only)
+}
+
 /// A person who steers is not kept waiting either.
 fn ends_wait(session: &Session, job: u32) -> bool {
-    !session.job(job).is_some_and(Job::is_running)
-        || session.open_turns().skip(1).any(|turn| turn.is_due() && turn.message.kind == MessageKind::Steering)
+    !session.job(job).is_some_and(Job::is_running) || session.is_steered()
 }
 
 /// The error completes a sentence about the job.
@@ -89,18 +111,12 @@ async fn await_response(session: &SessionHandle, job: &Job) -> Result<(), Error>
     let (began, mut last) = (Instant::now(), None);
     while began.elapsed() < MAX_RESPONSE_WAIT && session.engine.0.shell.is_running(session.id(), &job.call) {
         sleep(QUIET).await;
-        let output = Some(output_of(session, job).await?);
+        let output = Some(session.output_so_far(job).await?);
         if std::mem::replace(&mut last, output) == last {
             break;
         }
     }
     Ok(())
-}
-
-async fn output_of(session: &SessionHandle, job: &Job) -> Result<String, Error> {
-    let (session, call) = (session.clone(), job.call.clone());
-    let read = move || session.engine.0.shell.output_so_far(session.id(), &call, &session.mask());
-    Ok(tokio::task::spawn_blocking(read).await?)
 }
 
 /// `output` from the first line that `seen` does not have whole.

@@ -6,11 +6,11 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use sprag_core::{CallId, Delivery, Ending, Event, Job, JobPolicy, MessageId, Outcome, Session, describe};
+use sprag_core::{CallId, Ending, Event, Job, JobPolicy, MessageId, Outcome, Session, describe};
 use sprag_store::WaiterLock;
-use sprag_tools::JobCollector;
+use sprag_tools::{JobCollector, last_output};
 
-use crate::{Error, SessionHandle, clock};
+use crate::{Error, SessionHandle};
 
 /// How often a running job is looked at.
 const TICK: Duration = Duration::from_millis(100);
@@ -21,6 +21,30 @@ const STATUS_WAIT: Duration = Duration::from_secs(5);
 const RETRY_WAIT: Duration = Duration::from_secs(5);
 
 impl SessionHandle {
+    /// All that the session has started, after recording the ends that nobody has seen.
+    pub async fn jobs(&self) -> Result<Vec<Job>, Error> {
+        for job in self.inspect(|session| Vec::from_iter(session.running_jobs().cloned())).await? {
+            self.collect_job(&job).await?;
+        }
+        self.inspect(|session| session.jobs.clone()).await
+    }
+
+    /// A job with its latest output, masked.
+    pub async fn read_job(&self, id: u32) -> Result<(Job, String), Error> {
+        let job = self.jobs().await?.into_iter().find(|job| job.id == id).ok_or(Error::NotFound("job"))?;
+        let output = match &job.end {
+            Some(end) => end.output().into(),
+            None => last_output(&self.output_so_far(&job).await?),
+        };
+        Ok((job, output))
+    }
+
+    pub(crate) async fn output_so_far(&self, job: &Job) -> Result<String, Error> {
+        let (this, call) = (self.clone(), job.call.clone());
+        let read = move || this.engine.0.shell.output_so_far(this.id(), &call, &this.mask());
+        Ok(tokio::task::spawn_blocking(read).await?)
+    }
+
     /// Stops a job, and waits for that. The model hears of it with its next request.
     pub async fn stop_job(&self, id: u32) -> Result<(), Error> {
         self.inspect(|session| session.job(id).map(drop)).await?.ok_or(Error::NotFound("job"))?;
@@ -140,17 +164,9 @@ impl SessionHandle {
         while !self.collect_job(job).await? {
             tokio::time::sleep(TICK).await;
         }
-        // A server finishes the turn by itself; anywhere else somebody is watching.
-        let is_server = self.engine.0.recovers_work.load(Ordering::Relaxed);
-        let delivery = if is_server { Delivery::Acknowledged } else { Delivery::Awaited };
-        let wake = move |session: &Session| session.wake_message(MessageId::new(clock::id_seed()), delivery);
-        let needs_waking = |session: &Session| {
-            let is_settled = !session.has_work() || session.jobs_to_watch().all(|other| other.id != job.id);
-            is_settled.then(|| wake(session).is_some())
-        };
-        if job.policy != JobPolicy::Wake || !self.log().until(needs_waking).await? {
+        if job.policy != JobPolicy::Wake {
             return Ok(());
         }
-        self.submit(move |session| Ok(Vec::from_iter(wake(session).map(|it| Event::MessageAccepted(it.into()))))).await
+        self.wake(|session| session.jobs_to_watch().any(|other| other.id == job.id)).await
     }
 }

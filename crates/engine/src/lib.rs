@@ -84,6 +84,7 @@ mod turn_log;
 mod unserved;
 mod via;
 mod wait;
+mod wake;
 mod web_search;
 mod window;
 mod wrapped_schema;

@@ -83,15 +83,15 @@ impl PastTurn {
     }
 }
 
-/// A copy has no jobs, so the report of one becomes a note on whatever the model saw before it.
+/// A copy has no jobs or hooks, so the report of one becomes a note on whatever the model saw before it.
 fn history_of(turn: &Turn) -> (Message, Vec<PastStep>) {
     let (mut message, mut steps) = (turn.message.clone(), Vec::<PastStep>::new());
     for (step, past) in turn.steps.iter().filter_map(|step| Some((step, PastStep::of(step)?))) {
-        for report in &step.job_reports {
+        for report in step.reports() {
             match steps.iter_mut().rfind(|step| step.author != Author::Summary).map(|step| &mut step.correction) {
-                Some(Some(correction)) => correction.text.extend(["\n\n", &report.text]),
-                Some(none) => *none = Some(Correction { cause: Cause::Provider, text: report.text.clone() }),
-                None => message.options.notes.push(report.text.clone()),
+                Some(Some(correction)) => correction.text.extend(["\n\n", report]),
+                Some(none) => *none = Some(Correction { cause: Cause::Provider, text: report.into() }),
+                None => message.options.notes.push(report.into()),
             }
         }
         steps.push(past);

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sprag_core::{
-    Call, CallId, Change, Delivery, Event, JournalId, MessageId, Millis, Rewind, RewindRefusal, Session, Turn, describe,
+    Call, CallId, Change, Delivery, Event, Job, JournalId, MessageId, Millis, Rewind, RewindRefusal, Session, Turn,
+    describe,
 };
 use sprag_process::shortage;
 use sprag_workspace::{
@@ -13,7 +14,7 @@ use sprag_workspace::{
 };
 
 use crate::effects::{self, Source};
-use crate::{Error, SessionHandle, clock};
+use crate::{Error, SessionHandle, clock, job_call};
 
 const MAX_REFUSAL_CHARS: usize = 4000;
 
@@ -78,21 +79,20 @@ impl Target {
     fn undo(session: &Session, message: &MessageId) -> Self {
         let turns: Vec<_> = session.turns_in_effect().skip_while(|turn| turn.id() != message).collect();
         let calls = || turns.iter().flat_map(|turn| turn.calls());
+        let is_undone = |job: &Job| turns.iter().any(|it| *it.id() == job.turn);
+        // What typed text has done is in the job's journal, which belongs to the turn that started the job.
+        let types_into_older_job = calls().filter_map(|it| job_call::typed_into(session, it)).any(|it| !is_undone(it));
         Self {
             message: message.clone(),
             undone_from: Some(message.clone()),
             sources: Source::of_turns(turns.iter().copied()),
-            untracked: turns.iter().any(|turn| turn.has_untracked_changes()),
+            untracked: types_into_older_job || turns.iter().any(|turn| turn.has_untracked_changes()),
             is_imported: turns
                 .iter()
                 .all(|turn| session.turns[..session.imported_turns].iter().any(|it| it.id() == turn.id())),
             unstashed: calls().filter_map(Call::outcome).flat_map(|outcome| outcome.files.unstashed.clone()).collect(),
             began: calls().find_map(|call| call.started_at).unwrap_or_default(),
-            jobs: session
-                .running_jobs()
-                .filter(|job| turns.iter().any(|it| *it.id() == job.turn))
-                .map(|job| job.id)
-                .collect(),
+            jobs: session.running_jobs().filter(|job| is_undone(job)).map(|job| job.id).collect(),
         }
     }
 

@@ -13,6 +13,7 @@ use sprag_core::{Delivery, Event, MessageId, Problem, RecoveryContext, Session, 
 use sprag_store::{SessionLock, WaiterLock};
 use tokio::sync::{Mutex, watch};
 
+use crate::hooks::Transcript;
 use crate::log::SessionLog;
 use crate::wait::{Admitted, Wait};
 use crate::{Error, SessionHandle, clock, rewind, turn};
@@ -35,6 +36,7 @@ pub(crate) struct SessionState {
     pub(crate) typed: parking_lot::Mutex<HashMap<MessageId, String>>,
     /// The jobs that this process watches.
     pub(crate) watched_jobs: parking_lot::Mutex<std::collections::HashSet<u32>>,
+    pub(crate) transcript: parking_lot::Mutex<Transcript>,
     control: Mutex<Control>,
     /// Why the runner gave up, for those who wait on it.
     stopped_by: watch::Sender<Option<Arc<Problem>>>,
@@ -59,6 +61,7 @@ impl SessionState {
             inherited: None.into(),
             typed: Default::default(),
             watched_jobs: Default::default(),
+            transcript: Default::default(),
             control: Mutex::default(),
             stopped_by: watch::Sender::new(None),
             restarts: 0.into(),

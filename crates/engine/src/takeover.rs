@@ -96,6 +96,10 @@ impl Engine {
             return Ok(false);
         }
         let session = self.handle(&summary);
-        Ok(session.notice_crash().await?.is_some() && session.watch_jobs().await?)
+        if session.notice_crash().await?.is_none() {
+            return Ok(false);
+        }
+        let watches_all = session.watch_jobs().await?;
+        session.watch_hooks().await.map(|()| watches_all)
     }
 }

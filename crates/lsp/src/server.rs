@@ -1,4 +1,4 @@
-//! The life of one server: it starts, does one job at a time, and ends when it is idle, broken or no longer wanted.
+//! The life of one server: it starts, serves one request at a time, and ends when it is idle, broken or no longer wanted.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,16 +19,16 @@ use crate::documents::Documents;
 use crate::readiness::Readiness;
 use crate::{Diagnostic, Found, Launch, LspError, Query};
 
-/// A server that spends longer on its start, or on one job, is broken.
+/// A server that spends longer on its start, or on one request, is broken.
 const JOB_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a broken server is left alone before it is tried again.
 const RESTART_DELAY: Duration = Duration::from_secs(10 * 60);
 /// Further callers wait for room, within their own time.
-const MAX_QUEUED_JOBS: usize = 16;
+const MAX_QUEUED_REQUESTS: usize = 16;
 
 type Reply<T> = oneshot::Sender<Result<T, LspError>>;
 
-pub(crate) enum Job {
+pub(crate) enum Request {
     Check(Vec<PathBuf>, Reply<Vec<(PathBuf, Vec<Diagnostic>)>>),
     Find(PathBuf, Query, Reply<Found>),
 }
@@ -45,7 +45,7 @@ pub(crate) struct Server {
     overdue: AtomicU64,
     failure: watch::Sender<Option<String>>,
     readiness: watch::Sender<Readiness>,
-    jobs: mpsc::Sender<Job>,
+    requests: mpsc::Sender<Request>,
 }
 
 impl Server {
@@ -53,7 +53,7 @@ impl Server {
         let pushed = watch::Sender::new(Pushed::default());
         let readiness = watch::Sender::new(Readiness::default());
         let (connection, socket) = Connection::new(&launch, pushed.clone(), readiness.clone());
-        let (jobs, queue) = mpsc::channel(MAX_QUEUED_JOBS);
+        let (requests, queue) = mpsc::channel(MAX_QUEUED_REQUESTS);
         let server = Arc::new(Self {
             launch,
             socket,
@@ -65,7 +65,7 @@ impl Server {
             overdue: 0.into(),
             failure: watch::Sender::new(None),
             readiness,
-            jobs,
+            requests,
         });
         tasks.spawn(server.clone().run(connection, pushed, queue, idle_limit));
         server
@@ -75,18 +75,22 @@ impl Server {
         self.failure.borrow().clone()
     }
 
-    /// Whether it is still on a job whose caller gave up waiting. A new job would time out too.
+    /// Whether it is still on a request whose caller gave up waiting. A new request would time out too.
     pub(crate) fn is_behind(&self) -> bool {
         self.finished.load(Ordering::Relaxed) < self.overdue.load(Ordering::Relaxed)
     }
 
-    /// The job goes on after `wait`, so that a slow server catches up in its own time.
-    pub(crate) async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job, wait: Duration) -> Result<T, LspError> {
+    /// The request goes on after `wait`, so that a slow server catches up in its own time.
+    pub(crate) async fn ask<T>(
+        &self,
+        request: impl FnOnce(Reply<T>) -> Request,
+        wait: Duration,
+    ) -> Result<T, LspError> {
         *self.used_at.lock() = Instant::now();
         let mut number = 0;
         let answer = async {
             let (reply, answer) = oneshot::channel();
-            if self.jobs.send(job(reply)).await.is_ok() {
+            if self.requests.send(request(reply)).await.is_ok() {
                 number = self.queued.fetch_add(1, Ordering::Relaxed) + 1;
             }
             match answer.await {
@@ -109,7 +113,7 @@ impl Server {
         self: Arc<Self>,
         connection: Connection,
         pushed: watch::Sender<Pushed>,
-        queue: mpsc::Receiver<Job>,
+        queue: mpsc::Receiver<Request>,
         idle_limit: Duration,
     ) {
         let mut worked = Ok(());
@@ -133,7 +137,7 @@ impl Server {
     async fn work(
         &self,
         pushed: watch::Sender<Pushed>,
-        mut queue: mpsc::Receiver<Job>,
+        mut queue: mpsc::Receiver<Request>,
         idle_limit: Duration,
     ) -> Result<(), String> {
         let silent = |_| format!("it did not answer within {} seconds", JOB_TIMEOUT.as_secs());
@@ -151,12 +155,12 @@ impl Server {
             answers_pulls: false,
         };
         self.is_ready.store(true, Ordering::Relaxed);
-        while let Ok(Some(job)) = timeout(idle_limit, queue.recv()).await {
-            match job {
-                Job::Check(files, reply) => {
+        while let Ok(Some(request)) = timeout(idle_limit, queue.recv()).await {
+            match request {
+                Request::Check(files, reply) => {
                     self.finish(reply, timeout(JOB_TIMEOUT, client.check(&files)).await.map_err(silent)?);
                 }
-                Job::Find(file, query, reply) => {
+                Request::Find(file, query, reply) => {
                     self.finish(
                         reply,
                         timeout(JOB_TIMEOUT, client.find(&self.launch, &file, &query)).await.map_err(silent)?,

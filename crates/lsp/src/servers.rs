@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 use crate::documents::uri;
-use crate::server::{Job, Server};
+use crate::server::{Request, Server};
 use crate::{Diagnostic, Found, Launch, LspError, Query};
 
 /// How long an edit waits for its diagnostics, a server's start included.
@@ -60,7 +60,7 @@ impl LanguageServers {
         let servers = wanted.into_iter().map(|(launch, files)| (self.get_or_start(launch), files));
         let able = servers.filter(|(server, _)| !server.is_behind() && server.failure().is_none());
         join_all(able.map(|(server, files)| async move {
-            let errors = server.ask(|reply| Job::Check(files, reply), CHECK_WAIT).await;
+            let errors = server.ask(|reply| Request::Check(files, reply), CHECK_WAIT).await;
             CheckResult { server: server.launch.name.clone(), errors }
         }))
         .await
@@ -71,7 +71,7 @@ impl LanguageServers {
         match server.failure() {
             Some(why) => Err(LspError::Broken(why)),
             None if server.is_behind() => Err(LspError::Late),
-            None => server.ask(|reply| Job::Find(file.into(), query, reply), FIND_WAIT).await,
+            None => server.ask(|reply| Request::Find(file.into(), query, reply), FIND_WAIT).await,
         }
     }
 

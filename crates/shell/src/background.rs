@@ -9,7 +9,7 @@ use sprag_process::descriptors::retry_in_shortage;
 
 use crate::shell::abandoned;
 use crate::spool::{CallFiles, Record, State, reach_pipe};
-use crate::{JobResult, Sandbox, Shell, ShellError, fold_terminal_output};
+use crate::{CommandResult, Sandbox, Shell, ShellError, fold_terminal_output};
 
 impl Shell {
     pub fn is_running(&self, session: &SessionId, call: &CallId) -> bool {
@@ -24,7 +24,7 @@ impl Shell {
         mask: Mask,
         artifact: PathBuf,
         sandbox: Option<Sandbox>,
-    ) -> Result<Option<JobResult>, ShellError> {
+    ) -> Result<Option<CommandResult>, ShellError> {
         let call_files = CallFiles::new(&self.spool, session, call);
         let state = match retry_in_shortage(|| Record::open(&call_files)?.state()).await {
             Err(error) if error.kind() == io::ErrorKind::NotFound => State::Abandoned,

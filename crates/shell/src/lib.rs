@@ -4,9 +4,9 @@
 //! outlives the engine. A [`Sandbox`] says what it may read, write and reach.
 
 mod background;
+mod command;
 mod confinement;
 mod git_guard;
-mod job;
 mod listener;
 mod output;
 mod processes;
@@ -18,8 +18,8 @@ mod spool;
 mod supervisor;
 mod terminal;
 
+pub use command::{Background, CommandResult, End, ShellCommand, ShellError};
 pub use git_guard::git_programs;
-pub use job::{Background, End, Job, JobResult, ShellError};
 pub use listener::is_available as can_journal;
 pub use reader::{need_of, needs_of};
 pub use sandbox::{Credentials, Redacted, Refusal, Sandbox, Scope, is_in_deeper_sandbox, start_gpg_agent};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use sprag_core::Mask;
 
 use crate::spool::{Status, create_parents, create_private};
-use crate::{JobResult, Sandbox, ShellError, fold_terminal_output};
+use crate::{CommandResult, Sandbox, ShellError, fold_terminal_output};
 
 /// How much of the beginning a cut report keeps.
 const REPORT_HEAD_BYTES: usize = 10_000;
@@ -61,7 +61,7 @@ pub(crate) fn report(
     mask: &Mask,
     artifact: &Path,
     sandbox: Option<&Sandbox>,
-) -> Result<JobResult, ShellError> {
+) -> Result<CommandResult, ShellError> {
     let Status { end, ended_at, total_bytes, git_put_back, journal_failed, refused_write } = status;
     let printed = if total_bytes == 0 { Vec::new() } else { fs::read(spooled).map_err(ShellError::file(spooled))? };
     let folded = fold_terminal_output(&printed, mask);
@@ -77,7 +77,7 @@ pub(crate) fn report(
     let blocked = sandbox.is_some_and(|sandbox| sandbox.seems_to_have_blocked(&output));
     let sandbox = sandbox.filter(|_| blocked);
     let refusal = sandbox.and_then(|sandbox| sandbox.refusal_in(&output, refused_write.as_deref().map(Path::new)));
-    Ok(JobResult { end, ended_at, output, total_bytes, cut, blocked, refusal, git_put_back, journal_failed })
+    Ok(CommandResult { end, ended_at, output, total_bytes, cut, blocked, refusal, git_put_back, journal_failed })
 }
 
 fn abridge(bytes: &[u8], total_bytes: u64) -> String {

@@ -27,7 +27,7 @@ use tokio::net::UnixStream;
 use tokio::process::Command;
 
 use crate::spool::{CallFiles, Record};
-use crate::{Background, Job, Sandbox, Scope};
+use crate::{Background, Sandbox, Scope, ShellCommand};
 
 /// The first argument of a supervisor. Its scope follows, if it has one.
 pub(crate) const FLAG: &str = "--supervise-command";
@@ -38,7 +38,7 @@ pub(crate) const USER_LIMIT: &str = "SPRAG_DESCRIPTOR_LIMIT";
 const MARK: &[u8] = b"\n";
 const MAX_ERROR_BYTES: usize = 8192;
 
-/// Asks a supervisor to run one job.
+/// Asks a supervisor to run one command.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Request {
     #[serde(rename = "slot")]
@@ -51,20 +51,22 @@ pub(crate) struct Request {
     pub(crate) sandbox: Option<Sandbox>,
     pub(crate) journal: Option<JournalTarget>,
     pub(crate) background: Option<Background>,
+    pub(crate) detaches: bool,
 }
 
 impl Request {
-    pub(crate) fn of(job: &Job, background: Option<Background>, call_files: &CallFiles) -> Self {
+    pub(crate) fn of(command: &ShellCommand, background: Option<Background>, call_files: &CallFiles) -> Self {
         Self {
             call_files: call_files.0.clone().into(),
-            script: job.script.clone(),
-            directory: job.directory.clone().into(),
-            env: job.env.clone(),
-            mask: job.mask.clone(),
-            timeout: job.timeout,
-            sandbox: job.sandbox.clone(),
-            journal: job.journal.clone(),
+            script: command.script.clone(),
+            directory: command.directory.clone().into(),
+            env: command.env.clone(),
+            mask: command.mask.clone(),
+            timeout: command.timeout,
+            sandbox: command.sandbox.clone(),
+            journal: command.journal.clone(),
             background,
+            detaches: command.detaches,
         }
     }
 }

@@ -16,7 +16,9 @@ use crate::git_guard::GitGuard;
 use crate::output::{self, LiveOutput};
 use crate::protocol::{Request, SupervisorSocket};
 use crate::spool::{CallFiles, Record, State, Status, create_pipe};
-use crate::{Background, End, Job, JobResult, Sandbox, Scope, ShellError, confinement, processes, supervisor};
+use crate::{
+    Background, CommandResult, End, Sandbox, Scope, ShellCommand, ShellError, confinement, processes, supervisor,
+};
 
 /// How often live output is passed on, and how often a supervisor of an earlier engine is looked at.
 const TICK: Duration = Duration::from_millis(50);
@@ -76,33 +78,33 @@ impl Shell {
         })
     }
 
-    /// Runs a reserved job, or joins the run that an earlier engine began, or repeats the report of one that is over.
-    /// Any other job may have run, so its end is unknown.
+    /// Runs a reserved command, or joins the run that an earlier engine began, or repeats the report of one that is over.
+    /// Any other command may have run, so its end is unknown.
     ///
     /// Dropping the future leaves the command running. `cancel` ends all of its processes, or keeps it from starting.
     pub async fn run(
         &self,
-        job: Job,
+        command: ShellCommand,
         on_output: &mut (dyn FnMut(&str) + Send),
         cancel: &CancellationToken,
-    ) -> Result<JobResult, ShellError> {
-        let report = self.run_or_leave(job, None, on_output, cancel).await?;
+    ) -> Result<CommandResult, ShellError> {
+        let report = self.run_or_leave(command, None, on_output, cancel).await?;
         Ok(report.expect("a command is left running only if it may go to the background"))
     }
 
     /// As `run`, but returns `None` once the command has gone to the `background`. See [`collect`](Self::collect).
     pub async fn run_or_leave(
         &self,
-        job: Job,
+        command: ShellCommand,
         background: Option<Background>,
         on_output: &mut (dyn FnMut(&str) + Send),
         cancel: &CancellationToken,
-    ) -> Result<Option<JobResult>, ShellError> {
-        let call_files = CallFiles::new(&self.spool, &job.session, &job.call);
+    ) -> Result<Option<CommandResult>, ShellError> {
+        let call_files = CallFiles::new(&self.spool, &command.session, &command.call);
         let mut live = LiveOutput::new(call_files.output());
         let mut forward_output = || live.next_piece().map(|piece| on_output(&piece)).is_some();
         self.unfinished.lock().insert(call_files.clone());
-        let status = self.wait_for_status(&job, background, &call_files, &mut forward_output, cancel).await;
+        let status = self.wait_for_status(&command, background, &call_files, &mut forward_output, cancel).await;
         self.unfinished.lock().remove(&call_files);
         let Some(status) = status? else { return Ok(None) };
         while forward_output() {}
@@ -110,7 +112,7 @@ impl Shell {
         if cancel.is_cancelled() {
             end_all(BTreeSet::from([call_files.clone()])).await;
         }
-        self.report(call_files, status, job.mask, job.artifact, job.sandbox).await.map(Some)
+        self.report(call_files, status, command.mask, command.artifact, command.sandbox).await.map(Some)
     }
 
     pub(crate) async fn report(
@@ -120,7 +122,7 @@ impl Shell {
         mask: Mask,
         artifact: PathBuf,
         sandbox: Option<Sandbox>,
-    ) -> Result<JobResult, ShellError> {
+    ) -> Result<CommandResult, ShellError> {
         if call_files.is_supervised() {
             let mut background = self.background.lock();
             background.retain(CallFiles::is_supervised);
@@ -210,7 +212,7 @@ impl Shell {
     /// `None` if the command has gone to the background.
     async fn wait_for_status(
         &self,
-        job: &Job,
+        command: &ShellCommand,
         background: Option<Background>,
         call_files: &CallFiles,
         forward_output: &mut (impl FnMut() -> bool + Send),
@@ -228,12 +230,12 @@ impl Shell {
             let state = record.state().map_err(ShellError::file(call_files.record()))?;
             let may_leave = background.is_some() && !cancel.is_cancelled();
             if may_leave && record.went_to_background().map_err(ShellError::file(call_files.record()))? {
-                self.keep_if_ready(&job.session, launched).await;
+                self.keep_if_ready(&command.session, launched).await;
                 return Ok(None);
             }
             match state {
                 State::Finished(status) => {
-                    self.keep_if_ready(&job.session, launched).await;
+                    self.keep_if_ready(&command.session, launched).await;
                     return Ok(Some(status));
                 }
                 State::Abandoned => return Ok(Some(abandoned(call_files.clone()).await)),
@@ -248,8 +250,9 @@ impl Shell {
                     Some(socket) => return Err(self.start_error(socket).await),
                     None => {
                         let unlocked = open().await.map_err(ShellError::file(call_files.record()))?;
-                        launched =
-                            Some(self.launch(job, background, call_files, mem::replace(&mut record, unlocked)).await?);
+                        launched = Some(
+                            self.launch(command, background, call_files, mem::replace(&mut record, unlocked)).await?,
+                        );
                         launches += 1;
                     }
                 },
@@ -274,7 +277,7 @@ impl Shell {
     /// Hands the locked record to the session's spare supervisor, or else to a new one.
     async fn launch(
         &self,
-        job: &Job,
+        command: &ShellCommand,
         background: Option<Background>,
         call_files: &CallFiles,
         record: Record,
@@ -282,8 +285,8 @@ impl Shell {
         let control = retry_in_shortage(|| create_pipe(&call_files.control())).await.map_err(|error| {
             ShellError::Start { reason: format!("cannot make {}: {error}", call_files.control().display()) }
         })?;
-        let scope = job.sandbox.as_ref().and_then(|sandbox| sandbox.scope.as_ref());
-        let socket = match self.take_spare(&job.session, scope) {
+        let scope = command.sandbox.as_ref().and_then(|sandbox| sandbox.scope.as_ref());
+        let socket = match self.take_spare(&command.session, scope) {
             Some(spare) => Ok(spare),
             None => retry_in_shortage(|| SupervisorSocket::to_new_supervisor(&self.program, scope)).await,
         };
@@ -291,7 +294,7 @@ impl Shell {
             reason: format!("cannot run {} to supervise it: {error}", self.program.display()),
         })?;
         // After a failure the call is still unclaimed, which the caller sees.
-        let _ = socket.send(&Request::of(job, background, call_files), record, control).await;
+        let _ = socket.send(&Request::of(command, background, call_files), record, control).await;
         call_files.create_output();
         Ok(socket)
     }

@@ -27,13 +27,13 @@ const QUIET_AFTER: Duration = Duration::from_secs(5);
 const QUIET_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 enum Command {
-    Write(Job),
+    Write(PendingWrite),
     /// There is a new feed.
     Poll,
     Stop,
 }
 
-struct Job {
+struct PendingWrite {
     write: Write,
     reply: oneshot::Sender<WriteResult>,
     _permit: OwnedSemaphorePermit,
@@ -58,7 +58,7 @@ impl Writer {
     pub(crate) async fn submit(&self, write: Write) -> WriteResult {
         let _permit = self.permits.clone().acquire_owned().await.map_err(|_| StoreError::Stopped)?;
         let (reply, result) = oneshot::channel();
-        self.commands.send(Command::Write(Job { write, reply, _permit })).map_err(|_| StoreError::Stopped)?;
+        self.commands.send(Command::Write(PendingWrite { write, reply, _permit })).map_err(|_| StoreError::Stopped)?;
         result.await.map_err(|_| StoreError::Stopped)?
     }
 
@@ -100,7 +100,7 @@ impl Worker {
             let mut group = Vec::new();
             for command in first.into_iter().chain(inbox.try_iter()) {
                 match command {
-                    Command::Write(job) => group.push(job),
+                    Command::Write(pending) => group.push(pending),
                     Command::Poll => poll = true,
                     Command::Stop => stopping = true,
                 }
@@ -142,20 +142,20 @@ impl Worker {
         Ok(())
     }
 
-    fn write(&mut self, group: Vec<Job>) {
+    fn write(&mut self, group: Vec<PendingWrite>) {
         let results = match self.commit(&group).map_err(|error| error.at(&self.folder.database)) {
             Ok(results) => results,
             Err(error) if group.len() == 1 || matches!(error, StoreError::Busy { .. }) => vec![Err(error); group.len()],
             // One write may be to blame, as when it alone does not fit on the disk.
-            Err(_) => return group.into_iter().for_each(|job| self.write(vec![job])),
+            Err(_) => return group.into_iter().for_each(|pending| self.write(vec![pending])),
         };
-        for (job, result) in group.into_iter().zip(results) {
-            let _ = job.reply.send(result.map(|()| self.follow_up(&job.write)));
+        for (pending, result) in group.into_iter().zip(results) {
+            let _ = pending.reply.send(result.map(|()| self.follow_up(&pending.write)));
         }
     }
 
-    fn commit(&mut self, group: &[Job]) -> Result<Vec<WriteResult>, DbError> {
-        let sync = group.iter().any(|job| job.write.needs_sync());
+    fn commit(&mut self, group: &[PendingWrite]) -> Result<Vec<WriteResult>, DbError> {
+        let sync = group.iter().any(|pending| pending.write.needs_sync());
         if sync != self.syncing {
             self.db.pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })?;
             self.syncing = sync;
@@ -163,7 +163,7 @@ impl Worker {
         let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // A newer version may have migrated the file since this process opened it.
         database::pending_migrations(&transaction)?;
-        let results = group.iter().map(|job| job.write.apply(&transaction)).collect::<Result<_, _>>()?;
+        let results = group.iter().map(|pending| pending.write.apply(&transaction)).collect::<Result<_, _>>()?;
         transaction.commit()?;
         Ok(results)
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sprag_core::Grants;
-use sprag_shell::{End, JobResult, Refusal};
+use sprag_shell::{CommandResult, End, Refusal};
 
 /// What programs print, in lower case, when they have no credential.
 const UNAUTHENTICATED: &[&str] =
@@ -12,7 +12,13 @@ pub(crate) const READ_ONLY: &str = "Your commands can write nothing, not even a 
 const MAX_NAMES: usize = 20;
 
 /// Lines for the end of a result. `withheld` are the variables that the command did not get.
-pub(crate) fn after(report: &JobResult, script: &str, grants: &Grants, withheld: &[&str], worktree: &Path) -> String {
+pub(crate) fn after(
+    report: &CommandResult,
+    script: &str,
+    grants: &Grants,
+    withheld: &[&str],
+    worktree: &Path,
+) -> String {
     let mut advice = String::new();
     if grants.read_only && report.blocked {
         advice += &format!("\nThe sandbox may have blocked it. {READ_ONLY}");
@@ -53,7 +59,7 @@ pub(crate) fn use_checkout(path: &Path, checkout: &Path) -> String {
 }
 
 /// Those that the command or its output names, or else all of them if it seems to have failed for want of one.
-fn missed_variables<'a>(report: &JobResult, script: &str, withheld: &[&'a str]) -> Vec<&'a str> {
+fn missed_variables<'a>(report: &CommandResult, script: &str, withheld: &[&'a str]) -> Vec<&'a str> {
     let has_failed = report.end != End::Exited(0);
     let is_named = |name: &&str| script.contains(name) || (has_failed && report.output.contains(name));
     let mut missed: Vec<_> = withheld.iter().copied().filter(is_named).collect();

@@ -7,7 +7,7 @@ use sprag_core::{
     ArtifactId, Author, BACKGROUND, CallId, CallStatus, Exit, FileChanges, Intent, JOB_LIFETIME, MAX_JOBS, Need,
     Outcome, ToolDetail,
 };
-use sprag_shell::{Background, End, Escapes, JobResult, ShellError};
+use sprag_shell::{Background, CommandResult, End, Escapes, ShellError};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::or_workspace;
@@ -222,7 +222,7 @@ fn became_job(tools: &Tools, call: &CallId, job: u32, waited: Duration, mark: Op
 }
 
 /// A command that was stopped although its turn goes on was stopped by the process that ran that turn before.
-fn outcome_of(report: &JobResult, timeout: Duration, is_turn_ending: bool) -> Outcome {
+fn outcome_of(report: &CommandResult, timeout: Duration, is_turn_ending: bool) -> Outcome {
     let (status, ending) = match report.end {
         End::Exited(code) => (CallStatus::Completed, format!("Exit code {code}")),
         End::Signalled(signal) => (CallStatus::Completed, format!("Killed by signal {signal}")),

@@ -48,11 +48,16 @@ impl GitView {
         self.revision.as_deref().unwrap_or_default().trim()
     }
 
-    /// It is a read. But what a rule denies as a command is denied here too.
-    pub(crate) fn needs(&self, tools: &Tools) -> Result<Vec<Need>, ToolError> {
+    /// The command that would show the same, for rules and hooks.
+    pub(crate) fn command_line(&self) -> String {
         let command = format!("git {:?}", self.operation).to_lowercase();
         let words = [&*command, self.revision(), self.path.as_deref().unwrap_or_default()];
-        let line = words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+        words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// It is a read. But what a rule denies as a command is denied here too.
+    pub(crate) fn needs(&self, tools: &Tools) -> Result<Vec<Need>, ToolError> {
+        let line = self.command_line();
         let is_denied = tools.policy.action("bash", &Subject::exact(&line), &[]) == Action::Deny;
         let mut needs = tools.read_needs(self.path())?;
         needs.extend(is_denied.then(|| Need::new("bash", &line, &line)));

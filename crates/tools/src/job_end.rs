@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use sprag_core::{ArtifactId, Call, CallStatus, Exit, FileChanges, Intent, JournalId, Mask, Outcome, SessionId};
-use sprag_shell::{End, JobResult, Sandbox, Shell};
+use sprag_shell::{CommandResult, End, Sandbox, Shell};
 use sprag_workspace::Workspace;
 
 use crate::tracking::{list_changes, read_own};
@@ -57,7 +57,7 @@ impl JobCollector<'_> {
 }
 
 /// Blocks.
-fn outcome_of(report: &JobResult, call: &Call, artifact: PathBuf, workspace: Option<&Workspace>) -> Outcome {
+fn outcome_of(report: &CommandResult, call: &Call, artifact: PathBuf, workspace: Option<&Workspace>) -> Outcome {
     let (status, ending) = match report.end {
         End::Exited(code) => (CallStatus::Completed, format!("Exit code {code}")),
         End::Signalled(signal) => (CallStatus::Completed, format!("Killed by signal {signal}")),

@@ -44,7 +44,7 @@ mod websearch;
 
 pub use check::can_be_check;
 pub use error::ToolError;
-pub use hooks::{HookInput, HookOutput, HookRunner, ToolUse};
+pub use hooks::{HookInput, HookModel, HookOutput, HookRunner, ToolUse};
 pub use job::{JobAction, JobCall};
 pub use job_end::{JobCollector, last_output};
 pub use mcp::McpOffer;

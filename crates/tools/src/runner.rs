@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use sprag_config::{Environment, SandboxSettings, Secrets};
 use sprag_core::{CallId, Grants, Mask, SessionId, TaskSetup};
-use sprag_shell::{Background, Credentials, Job, JobResult, Redacted, Sandbox, Shell, ShellError};
+use sprag_shell::{Background, CommandResult, Credentials, Redacted, Sandbox, Shell, ShellCommand, ShellError};
 use sprag_workspace::{JournalTarget, has_git_part};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -140,7 +140,7 @@ impl Runner {
         grants: &Grants,
         on_output: &mut (dyn FnMut(&str) + Send),
         cancel: &CancellationToken,
-    ) -> Result<JobResult, ShellError> {
+    ) -> Result<CommandResult, ShellError> {
         self.shell.run(self.confine(script, grants).await, on_output, cancel).await
     }
 
@@ -152,11 +152,11 @@ impl Runner {
         background: Option<Background>,
         on_output: &mut (dyn FnMut(&str) + Send),
         cancel: &CancellationToken,
-    ) -> Result<Option<JobResult>, ShellError> {
+    ) -> Result<Option<CommandResult>, ShellError> {
         self.shell.run_or_leave(self.confine(script, grants).await, background, on_output, cancel).await
     }
 
-    async fn confine(&self, script: Script, grants: &Grants) -> Job {
+    pub(crate) async fn confine(&self, script: Script, grants: &Grants) -> ShellCommand {
         let (mut env, mut sandbox) = self.prepare(grants);
         env.extend(script.env);
         if let Some(sandbox) = &mut sandbox {
@@ -165,7 +165,19 @@ impl Runner {
         }
         let Script { session, call, text, directory, timeout, artifact, journal, .. } = script;
         let mask = self.secrets.mask_after_shortage(&self.workspace).await.with(&self.more_secrets);
-        Job { session, call, script: text, directory, env, mask, timeout, artifact, sandbox, journal }
+        ShellCommand {
+            session,
+            call,
+            script: text,
+            directory,
+            env,
+            mask,
+            timeout,
+            artifact,
+            sandbox,
+            journal,
+            detaches: false,
+        }
     }
 
     /// The words to put before a program that needs no supervisor, so that it runs in the sandbox. Blocks.

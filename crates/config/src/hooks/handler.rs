@@ -29,13 +29,26 @@ pub(super) fn read(
         return Err(value.mistake("Sprag does not know this key; did you mean \"onFailure\"?"));
     }
 
+    let is_about_answer = matches!(event, HookEvent::Stop | HookEvent::SubagentStop);
     let (handler, name) = match &*get("type").map_or(Ok("command".into()), Field::text)? {
         "command" if get("shell").is_some_and(|shell| shell.as_written() != "bash") => {
             return Err(field.mistake("Sprag runs hooks only with bash"));
         }
         "command" => command(need("command")?, get("args"))?,
         "http" => http(need("url")?, get("headers"), get("allowedEnvVars"))?,
-        other => return Err(field.mistake(format!("Sprag runs hooks of type command or http, and not {other:.40}"))),
+        "prompt" | "agent" if !event.is_guard() && !event.is_about_tool() && !is_about_answer => {
+            return Err(field.mistake("a model can judge only a message, a call or an answer"));
+        }
+        kind @ ("prompt" | "agent") => {
+            let (text, is_agent) = (text_of(need("prompt")?)?, kind == "agent");
+            let (name, ends_turn) = (shortened(&text), !is_agent && !is_on("continueOnBlock")?);
+            (Handler::Prompt { text, is_agent, ends_turn }, name)
+        }
+        other => {
+            return Err(
+                field.mistake(format!("Sprag runs hooks of type command, http, prompt or agent, not {other:.40}"))
+            );
+        }
     };
     let condition = match get("if").filter(|rule| rule.as_written() != "") {
         Some(rule) if !event.is_about_tool() => return Err(rule.mistake("only a hook for tools can have this")),
@@ -44,18 +57,23 @@ pub(super) fn read(
     let on_failure = |text: &str| ["continue", "block"].contains(&text).then_some(text == "block");
     let blocks_on_failure =
         get("onFailure").map_or(Ok(false), |it| it.parse(r#""block" or "continue""#, on_failure))?;
-    let is_async = is_on("async")? || is_on("asyncRewake")?;
+    let is_prompt = matches!(handler, Handler::Prompt { .. });
+    let wakes = is_on("asyncRewake")? && !is_prompt;
+    let is_async = wakes || (is_on("async")? && !is_prompt);
 
-    let written = ["command", "args", "url", "headers"].map(|key| get(key).map(Field::raw_json));
-    let identity = format!("{written:?} {} {blocks_on_failure}", project_dir.is_some());
+    let written =
+        ["command", "args", "url", "headers", "prompt", "continueOnBlock"].map(|key| get(key).map(Field::raw_json));
+    // In two folders, the same line may run two scripts.
+    let identity = format!("{written:?} {project_dir:?} {blocks_on_failure} {is_async} {wakes}");
     Ok(Hook {
         event,
         matcher: matcher.clone(),
         condition,
+        timeout: timeout(get("timeout"), event, &handler)?,
         handler,
-        timeout: timeout(get("timeout"), event)?,
         blocks_on_failure,
         is_async,
+        wakes,
         project_dir: project_dir.cloned(),
         location: field.location(),
         name,
@@ -64,11 +82,12 @@ pub(super) fn read(
     })
 }
 
-fn timeout(field: Option<&Field>, event: HookEvent) -> Result<Duration, ConfigError> {
-    let (usual, longest) = match event {
-        HookEvent::UserPromptSubmit => (30.0, MAX_TIMEOUT),
+fn timeout(field: Option<&Field>, event: HookEvent, handler: &Handler) -> Result<Duration, ConfigError> {
+    let (usual, longest) = match (event, handler) {
+        (_, Handler::Prompt { is_agent: true, .. }) => (60.0, MAX_TIMEOUT),
+        (HookEvent::UserPromptSubmit, _) | (_, Handler::Prompt { .. }) => (30.0, MAX_TIMEOUT),
         // The process waits for these before it exits.
-        HookEvent::SessionEnd => (5.0, Duration::from_secs(60)),
+        (HookEvent::SessionEnd, _) => (5.0, Duration::from_secs(60)),
         _ => (600.0, MAX_TIMEOUT),
     };
     let seconds = field.map(|it| it.number("a number of seconds")).transpose()?.filter(|seconds| *seconds > 0.0);
@@ -76,22 +95,27 @@ fn timeout(field: Option<&Field>, event: HookEvent) -> Result<Duration, ConfigEr
 }
 
 /// Nothing is substituted, since `${file:-x}` is the shell's to read.
+fn text_of(field: &Field) -> Result<String, ConfigError> {
+    field.as_written().as_str().map(String::from).ok_or_else(|| field.expected("text in double quotes"))
+}
+
 fn command(command: &Field, args: Option<&Field>) -> Result<(Handler, String), ConfigError> {
-    let text =
-        |it: &Field| it.as_written().as_str().map(String::from).ok_or_else(|| it.expected("text in double quotes"));
-    let mut words = vec![text(command)?];
+    let mut words = vec![text_of(command)?];
     if words[0].trim().is_empty() {
         return Err(command.mistake("this is empty"));
     }
-    words.extend(args.map(|args| args.list(text)).transpose()?.unwrap_or_default());
+    words.extend(args.map(|args| args.list(text_of)).transpose()?.unwrap_or_default());
     let quoted = |word: &String| {
         format!("'{}'", word.replace('\'', r"'\''").replace("${CLAUDE_PROJECT_DIR}", r#"'"$CLAUDE_PROJECT_DIR"'"#))
     };
     let line = if args.is_some() { words.iter().map(quoted).collect::<Vec<_>>().join(" ") } else { words[0].clone() };
-    let shown = words.join(" ");
+    Ok((Handler::Command(line), shortened(&words.join(" "))))
+}
+
+/// It is cut between words, so that no secret is cut in two before it is masked.
+fn shortened(text: &str) -> String {
     let mut name = String::new();
-    // Cut between words, so that no secret is cut in two before it is masked.
-    for word in shown.split_whitespace() {
+    for word in text.split_whitespace() {
         if !name.is_empty() && name.len() + word.len() > MAX_NAME_CHARS {
             name += " …";
             break;
@@ -99,7 +123,7 @@ fn command(command: &Field, args: Option<&Field>) -> Result<(Handler, String), C
         name += if name.is_empty() { "" } else { " " };
         name += word;
     }
-    Ok((Handler::Command(line), name))
+    name
 }
 
 fn http(url: &Field, headers: Option<&Field>, variables: Option<&Field>) -> Result<(Handler, String), ConfigError> {

@@ -1,9 +1,10 @@
-//! `hooks`, in Sprag's settings and in Claude Code's: commands and HTTP endpoints that are told of events.
+//! `hooks`, in Sprag's settings and in Claude Code's: commands, HTTP endpoints and prompts that are told of events.
 
 mod handler;
 mod matcher;
 mod read;
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +36,8 @@ pub struct Hook {
     /// `"onFailure": "block"`
     pub blocks_on_failure: bool,
     pub is_async: bool,
+    /// `asyncRewake`, which makes it async too.
+    pub wakes: bool,
     /// For a project's hook, the folder whose settings have it, as it lies in the workspace.
     pub project_dir: Option<PathBuf>,
     /// The file, line and key.
@@ -57,6 +60,14 @@ pub enum Handler {
         /// The variables that `$NAME` in a header may stand for.
         variables: Vec<String>,
     },
+    /// A question for a model.
+    Prompt {
+        text: String,
+        /// It was written for a model that has tools.
+        is_agent: bool,
+        /// An objection to a call ends the turn, instead of going back to the model.
+        ends_turn: bool,
+    },
 }
 
 /// A URL or a header may hold a key.
@@ -73,6 +84,11 @@ impl Hooks {
 
     pub fn has(&self, event: HookEvent) -> bool {
         self.of(event).next().is_some()
+    }
+
+    /// A handler that is written in several places runs once, with the longest of their timeouts.
+    pub fn find(&self, event: HookEvent, fingerprint: &str) -> Option<&Arc<Hook>> {
+        self.of(event).filter(|hook| hook.fingerprint == fingerprint).min_by_key(|hook| Reverse(hook.timeout))
     }
 
     /// A file that the hook names, if it is a project's, and that has changed since it was found to be trusted. Blocks.

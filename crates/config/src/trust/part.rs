@@ -104,7 +104,8 @@ impl Part {
             return self;
         }
         let mut lines = Vec::new();
-        collect_texts(field, &mut lines);
+        // A model reads a hook's prompt, and runs none of the files that it names.
+        collect_texts(field, matches!(self.reason, Reason::Hook).then_some("prompt"), &mut lines);
         self.with_files_in(&lines, directory, workspace)
     }
 
@@ -181,11 +182,13 @@ fn may_be_code(path: &Path) -> bool {
     !is_data && path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
 }
 
-fn collect_texts(field: &Field, texts: &mut Vec<String>) {
+fn collect_texts(field: &Field, skipped_key: Option<&str>, texts: &mut Vec<String>) {
     if let Some(properties) = field.properties_if_object() {
-        properties.for_each(|(_, value)| collect_texts(&value, texts));
+        properties
+            .filter(|(key, _)| Some(*key) != skipped_key)
+            .for_each(|(_, it)| collect_texts(&it, skipped_key, texts));
     } else if field.is_list() {
-        field.list(|item| Ok(item.clone())).iter().flatten().for_each(|item| collect_texts(item, texts));
+        field.list(|item| Ok(item.clone())).iter().flatten().for_each(|item| collect_texts(item, skipped_key, texts));
     } else if field.as_written().is_string() {
         texts.extend(field.text());
     }

@@ -1,11 +1,14 @@
 //! Applies hooks' verdicts to a session.
 
-use super::{HookEvent, HookTrigger, HookVerdict, StartedHooks};
-use crate::{Call, CallId, CallState, Cause, Ending, Event, Failure, Outcome, Session, Turn};
+use std::collections::BTreeMap;
+
+use super::{HookEvent, HookReport, HookTrigger, HookVerdict, StartedHooks};
+use crate::job::MAX_NEWS_AGE;
+use crate::{Author, Call, CallId, CallState, Cause, Ending, Event, Failure, Millis, Outcome, Session, Turn};
 
 impl Session {
     /// Called for each event, once the rest of the session has it.
-    pub(crate) fn fold_hooks(&mut self, event: &Event) {
+    pub(crate) fn fold_hooks(&mut self, event: &Event, at: Millis) {
         match event {
             // A failed turn can be resumed until the next one starts, and must then find its verdicts.
             Event::TurnStarted { .. } => self.hooks.retain(|it| it.trigger.is_async && it.verdict.is_none()),
@@ -17,7 +20,10 @@ impl Session {
                     started.verdict = Some((**verdict).clone());
                 }
                 let is_meant = |turn: &&mut Turn| turn.is_open() && Some(turn.id()) == trigger.message.as_ref();
-                if let Some(turn) = self.turns.iter_mut().rfind(is_meant) {
+                if trigger.is_async {
+                    let report = self.report_of(trigger, verdict, at);
+                    self.hook_reports.extend(report);
+                } else if let Some(turn) = self.turns.iter_mut().rfind(is_meant) {
                     apply(turn, trigger, verdict);
                 }
             }
@@ -26,6 +32,21 @@ impl Session {
                 let turn = self.turns.iter_mut().find(|turn| turn.is_open());
                 if let Some(outcome) = turn.and_then(|turn| call_mut(turn, call)).and_then(outcome_mut) {
                     outcome.text += &notes;
+                }
+            }
+            Event::RewindFinished { refusal: None } => self.hook_reports = self.reports_after_rewind(),
+            _ if self.hook_reports.is_empty() => {}
+            // As for jobs, the reports are fixed with the step. Those of undone turns are forgotten.
+            Event::StepStarted { author: Author::Model, .. } => {
+                let reports: Vec<_> = self.hook_reports_in_effect().cloned().collect();
+                if let Some(step) = self.turns.iter_mut().find(|it| it.is_open()).and_then(|it| it.steps.last_mut()) {
+                    step.hook_reports.clone_from(&reports);
+                }
+                self.hook_reports = reports;
+            }
+            Event::StepFinished { .. } => {
+                if let Some(step) = self.turns.iter().find(|it| it.is_open()).and_then(|it| it.steps.last()) {
+                    self.hook_reports.retain(|report| !step.hook_reports.contains(report));
                 }
             }
             _ => {}
@@ -39,6 +60,30 @@ impl Session {
             };
         }
     }
+
+    /// The model may have had a report in a later turn than the hook's own, which is taken back without it.
+    fn reports_after_rewind(&self) -> Vec<HookReport> {
+        let given = self.turns.iter().flat_map(reports_given_in).map(|it| HookReport { wakes: false, ..it.clone() });
+        let mut owed: BTreeMap<_, _> = given.chain(self.hook_reports.clone()).map(|it| (it.seq, it)).collect();
+        for report in self.turns_in_effect().flat_map(reports_given_in) {
+            owed.remove(&report.seq);
+        }
+        owed.into_values().collect()
+    }
+
+    fn report_of(&self, trigger: &HookTrigger, verdict: &HookVerdict, at: Millis) -> Option<HookReport> {
+        let notes: String = verdict.block.iter().chain(&verdict.context).map(|text| note(text)).collect();
+        Some(HookReport {
+            wakes: verdict.block.is_some() && at.since(self.updated_at) < MAX_NEWS_AGE,
+            seq: self.seq + 1,
+            text: notes.strip_prefix('\n')?.into(),
+            turn: trigger.message.clone()?,
+        })
+    }
+}
+
+fn reports_given_in(turn: &Turn) -> impl Iterator<Item = &HookReport> {
+    turn.steps.iter().filter(|step| step.reply.is_some()).flat_map(|step| &step.hook_reports)
 }
 
 fn apply(turn: &mut Turn, trigger: &HookTrigger, verdict: &HookVerdict) {

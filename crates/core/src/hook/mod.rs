@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Change, Mask, MessageId, Session, is_default};
+use crate::{CallId, Change, Delivery, JobPolicy, Mask, MessageId, Session, UndoState, is_default};
 
 /// Spelled as in Claude Code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,21 +69,29 @@ pub struct HookTrigger {
     pub message: Option<MessageId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<CallId>,
-    /// No turn waits for its hooks, and their verdict decides nothing.
+    /// No turn waits for its hooks, and their verdict decides nothing. The model gets it with a later request.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_async: bool,
+    /// Its hooks are async, and an objection of theirs wakes an idle session.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wakes: bool,
 }
 
 impl HookTrigger {
     /// `subject` tells it from the session's other occurrences of the event.
     pub fn new(event: HookEvent, subject: impl fmt::Display) -> Self {
         let id = CallId::of_hooks(&format!("{event} {subject}"));
-        Self { id, event, message: None, call: None, is_async: false }
+        Self { id, event, message: None, call: None, is_async: false, wakes: false }
     }
 
     /// The same occurrence, for its hooks that nothing waits for.
     pub fn to_async(&self) -> Self {
         Self { id: CallId::of_hooks(self.id.as_str()), is_async: true, ..self.clone() }
+    }
+
+    /// The same occurrence, for its hooks that can wake the session.
+    pub fn to_waking(&self) -> Self {
+        Self { id: CallId::of_hooks(&format!("waking {}", self.id)), is_async: true, wakes: true, ..self.clone() }
     }
 }
 
@@ -142,6 +150,16 @@ pub struct StartedHooks {
     pub verdict: Option<HookVerdict>,
 }
 
+/// What the model is told of an async verdict.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HookReport {
+    pub wakes: bool,
+    pub(crate) seq: u64,
+    pub(crate) text: String,
+    /// The turn in which the hooks started.
+    turn: MessageId,
+}
+
 impl StartedHooks {
     pub fn is_open_notification(&self) -> bool {
         self.trigger.event == HookEvent::Notification && self.verdict.is_none()
@@ -153,9 +171,25 @@ impl Session {
         self.hooks.iter().rfind(|hooks| hooks.trigger.id == *trigger)
     }
 
+    /// The running hooks that a server must collect, whichever one started them, since they may wake the session.
+    pub fn hooks_to_watch(&self) -> impl Iterator<Item = &HookTrigger> {
+        let open = self.hooks.iter().filter(|it| it.trigger.wakes && it.verdict.is_none()).map(|it| &it.trigger);
+        open.filter(|trigger| {
+            trigger.message.as_ref().and_then(|id| self.turn(id)).is_some_and(|turn| {
+                turn.message.delivery == Delivery::Acknowledged && self.job_policy(turn) == JobPolicy::Wake
+            })
+        })
+    }
+
+    /// What async hooks have said that the model is still to hear: not that about a turn which has been undone.
+    pub fn hook_reports_in_effect(&self) -> impl Iterator<Item = &HookReport> {
+        let is_in_effect = |id: &MessageId| self.turn(id).is_some_and(|turn| turn.undo_state == UndoState::InEffect);
+        self.hook_reports.iter().filter(move |report| is_in_effect(&report.turn))
+    }
+
     /// What the guards have said about a call.
     pub fn verdicts_on<'a>(&'a self, call: &'a CallId) -> impl Iterator<Item = &'a HookVerdict> {
-        let guards = self.hooks.iter().filter(|it| it.trigger.event.is_guard());
+        let guards = self.hooks.iter().filter(|it| it.trigger.event.is_guard() && !it.trigger.is_async);
         guards.filter(move |it| it.trigger.call.as_ref() == Some(call)).filter_map(|it| it.verdict.as_ref())
     }
 

@@ -1,13 +1,14 @@
 //! Hooks, under the log: record their start, run them, record their verdict.
 
 mod calls;
+mod model;
 mod notify;
 mod permission;
 mod session_end;
 mod transcript;
 mod turn;
+mod unawaited;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,10 +16,10 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 use sprag_config::{Environment, Settings};
-use sprag_core::{Event, HookRun, HookTrigger, HookVerdict, Mode, Session, SessionId, TaskSetup, describe};
+use sprag_core::{Event, HookRun, HookTrigger, HookVerdict, Mode, Session, SessionId, TaskSetup, Turn};
 use sprag_providers::Catalog;
 use sprag_shell::Shell;
-use sprag_tools::{HookInput, HookOutput, HookRunner, Runner, ToolUse};
+use sprag_tools::{HookInput, HookModel, HookOutput, HookRunner, Runner, ToolUse};
 use sprag_workspace::JournalTarget;
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +27,7 @@ pub(crate) use self::notify::TaskNews;
 pub use self::notify::{Notification, notify_once};
 pub(crate) use self::permission::GuardsSay;
 pub(crate) use self::session_end::OpenSessions;
+pub(crate) use self::transcript::Transcript;
 pub(crate) use self::turn::TurnHooks;
 use crate::{Error, SessionHandle};
 
@@ -91,9 +93,9 @@ impl SessionHooks {
             common["agent_type"] = json!(ToolUse::agent_type(session.agent.as_deref().unwrap_or_default()));
             common["agent_transcript_path"] = json!(path);
         }
-        let transcript = transcript::of(&session, &mask);
+        let written = self.session.state.transcript.lock().update(&self.runner, &path, &session, &mask);
         drop(session);
-        if let Err(error) = self.runner.write(&path, &transcript) {
+        if let Err(error) = written {
             tracing::warn!(session = %self.session.id(), "cannot write {}: {error}", path.display());
         }
         for input in inputs.iter_mut().filter_map(|input| input.json.as_object_mut()) {
@@ -120,9 +122,11 @@ impl SessionHooks {
         trigger: &HookTrigger,
         runs: &[HookRun],
         journal: impl Fn(&HookRun) -> Option<JournalTarget>,
+        model: Option<&dyn HookModel>,
         cancel: &CancellationToken,
     ) -> Vec<HookOutput> {
-        let all: Vec<_> = runs.iter().map(|run| self.runner.run(trigger.event, run, journal(run), cancel)).collect();
+        let all: Vec<_> =
+            runs.iter().map(|run| self.runner.run(trigger.event, run, journal(run), model, cancel)).collect();
         stream::iter(all).buffered(MAX_PARALLEL_HOOKS).collect().await
     }
 
@@ -134,48 +138,16 @@ impl SessionHooks {
         self.runner.remove_inputs(runs);
         Ok(())
     }
-
-    /// Brings started hooks that decide nothing to their end, unless somebody else is doing that.
-    async fn collect(&self, trigger: &HookTrigger) -> Result<(), Error> {
-        let lock_path = self.runner.folder.join(format!("{}.lock", trigger.id));
-        let lock = File::create(&lock_path).ok();
-        if lock.as_ref().is_some_and(|lock| lock.try_lock().is_err()) {
-            return Ok(());
-        }
-        let runs = open_runs(&*self.session.log().latest().await?, trigger);
-        let outputs = self.run_all(trigger, &runs, |_| None, &CancellationToken::new()).await;
-        self.finish(trigger, &runs, only_warnings(trigger, HookOutput::join(&outputs))).await?;
-        self.session.engine.0.shell.forget_except(self.session.id(), |id| runs.iter().all(|run| run.id != *id));
-        let _ = std::fs::remove_file(lock_path);
-        Ok(())
-    }
-
-    fn collect_in_background(&self, trigger: HookTrigger) {
-        let hooks = self.clone();
-        self.in_background(async move { hooks.collect(&trigger).await });
-    }
-
-    fn in_background(&self, work: impl Future<Output = Result<(), Error>> + Send + 'static) {
-        let (engine, session) = (&self.session.engine.0, self.session.id().clone());
-        let stopping = engine.stopping.clone();
-        let too_late = async move {
-            stopping.cancelled().await;
-            tokio::time::sleep(EXIT_WAIT).await;
-        };
-        engine.tasks.spawn(async move {
-            tokio::select! {
-                done = Box::pin(work) => if let Err(error) = done {
-                    tracing::warn!(%session, "cannot record its hooks: {}", describe(&error));
-                },
-                () = too_late => {}
-            }
-        });
-    }
 }
 
 fn open_runs(session: &Session, trigger: &HookTrigger) -> Vec<HookRun> {
     let open = session.started_hooks(&trigger.id).filter(|started| started.verdict.is_none());
     open.map(|started| started.runs.clone()).unwrap_or_default()
+}
+
+/// Tells apart the times that a turn comes to the same event.
+fn count_replies(turn: &Turn) -> usize {
+    turn.steps.iter().filter(|step| step.reply.is_some()).count()
 }
 
 /// For an event that nothing can refuse.

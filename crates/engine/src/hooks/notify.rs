@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use sprag_config::{Environment, Settings};
 use sprag_core::{
-    Call, CallState, Event, HookEvent, HookTrigger, Intent, Mask, Session, SessionId, TaskEnding, TaskEvent, TaskSetup,
-    Turn,
+    Call, CallState, Ending, Event, HookEvent, HookTrigger, Intent, Mask, MessageKind, Session, SessionId, TaskEnding,
+    TaskEvent, TaskSetup, Turn,
 };
 use sprag_shell::Shell;
 use sprag_tools::{HookInput, HookOutput, title_of};
 use tokio_util::sync::CancellationToken;
 
-use super::{EXIT_WAIT, SessionHooks, TurnHooks, only_warnings, runner_for};
+use super::{EXIT_WAIT, SessionHooks, TurnHooks, count_replies, only_warnings, runner_for};
 use crate::{Error, SessionHandle};
 
 /// A request that is answered sooner, as `--auto` does, has kept nobody waiting.
@@ -81,15 +81,26 @@ impl TurnHooks<'_> {
         Ok(())
     }
 
-    pub(super) async fn notify_when_idle(&self) -> Result<(), Error> {
-        let is_watched = |it: &Session, _: &Turn| it.setup.interactive && it.setup.lineage.is_none();
-        if self.config.settings.hooks.has(HookEvent::Notification) && self.log.inspect(is_watched).await? {
-            let id = self.log.message.id.clone();
-            let trigger = self.trigger(HookEvent::Notification, &id).to_async();
-            let notification = for_session(&self.log.id, "idle_prompt", "waits for your next message", json!({}));
-            let is_last = move |it: &Session| it.turns.last().is_some_and(|turn| *turn.id() == id && !turn.is_open());
-            self.hooks.notify_after(IDLE_WAIT, trigger, notification, is_last);
-        }
+    pub(super) async fn notify_when_idle(&self, ending: &Ending) -> Result<(), Error> {
+        let text = match ending {
+            Ending::Answered => "waits for your next message".into(),
+            Ending::Failed(failure) => format!("has stopped: {}", failure.message),
+            _ => return Ok(()),
+        };
+        let is_wanted = self.config.settings.hooks.has(HookEvent::Notification)
+            && matches!(self.log.message.kind, MessageKind::Prompt | MessageKind::Steering);
+        let look = |it: &Session, turn: &Turn| {
+            (is_wanted && it.setup.interactive && it.setup.lineage.is_none()).then(|| count_replies(turn))
+        };
+        let Some(replies) = self.log.inspect(look).await? else { return Ok(()) };
+        // A turn that has failed can be resumed, and then ends a second time.
+        let id = self.log.message.id.clone();
+        let trigger = self.trigger(HookEvent::Notification, format!("{id} {replies}")).to_async();
+        let is_as_left = move |it: &Session| {
+            it.turns.last().is_some_and(|turn| *turn.id() == id && !turn.is_open() && count_replies(turn) == replies)
+        };
+        let notification = for_session(&self.log.id, "idle_prompt", &text, json!({}));
+        self.hooks.notify_after(IDLE_WAIT, trigger, notification, is_as_left);
         Ok(())
     }
 }
@@ -108,7 +119,7 @@ impl SessionHooks {
         is_still_true: impl Fn(&Session) -> bool + Send + Sync + 'static,
     ) {
         let hooks = self.clone();
-        self.in_background(async move {
+        self.in_background(EXIT_WAIT, async move {
             let waited = hooks.session.engine.0.stopping.run_until_cancelled(tokio::time::sleep(wait)).await;
             if waited.is_some() && hooks.session.inspect(&is_still_true).await? {
                 let mut inputs = [notification.input(&hooks.runner.secrets.mask(&hooks.runner.directory))];
@@ -233,14 +244,16 @@ pub async fn notify_once(
     let shell = Shell::new(folder.join("spool"), Shell::this_program()).into();
     let runner = runner_for(&settings, env, shell, session, directory, folder.into());
     let trigger = HookTrigger::new(HookEvent::Notification, key);
-    let mut inputs = [notification.input(&runner.secrets.mask(directory))];
+    let mask = runner.secrets.mask(directory);
+    let mut inputs = [notification.input(&mask)];
     inputs[0].json["hook_event_name"] = json!(trigger.event);
     inputs[0].json["session_id"] = json!(runner.session);
     inputs[0].json["transcript_path"] = json!("/dev/null");
 
     let (runs, cancel) = (runner.choose(&trigger, &inputs), CancellationToken::new());
     runner.prepare(&runs, &inputs).await;
-    let all = futures_util::future::join_all(runs.iter().map(|run| runner.run(trigger.event, run, None, &cancel)));
+    let all =
+        futures_util::future::join_all(runs.iter().map(|run| runner.run(trigger.event, run, None, None, &cancel)));
     let outputs = tokio::time::timeout(EXIT_WAIT, all).await.unwrap_or_default();
-    only_warnings(&trigger, HookOutput::join(&outputs)).warnings
+    only_warnings(&trigger, HookOutput::join(&outputs)).warnings.iter().map(|warning| mask.masked(warning)).collect()
 }

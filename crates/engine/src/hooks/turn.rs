@@ -6,12 +6,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 use sprag_core::{
     Author, CallId, Cause, Correction, Ending, Failure, HookEvent, HookRun, HookTrigger, HookVerdict, MessageKind,
-    ModelFacts, Next, Session, Trigger, Turn, next_step,
+    ModelFacts, Next, Session, Trigger, Turn, WakeCause, next_step,
 };
 use sprag_tools::{HookInput, HookOutput, ToolUse, kind_of};
 use tokio_util::sync::CancellationToken;
 
-use super::{SessionHooks, only_warnings};
+use super::{SessionHooks, count_replies, only_warnings};
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
 use crate::{Error, SessionHandle};
@@ -49,6 +49,14 @@ impl<'a> TurnHooks<'a> {
 
     /// Runs the hooks that are due, and returns the step to take. `None` if that has to be chosen again.
     pub(crate) async fn before(&self, next: Next, facts: &ModelFacts) -> Result<Option<Next>, Error> {
+        let next = self.run_due(next, facts).await?;
+        if let Some(Next::FinishTurn(ending)) = &next {
+            self.notify_when_idle(ending).await?;
+        }
+        Ok(next)
+    }
+
+    async fn run_due(&self, next: Next, facts: &ModelFacts) -> Result<Option<Next>, Error> {
         if matches!(next, Next::Idle | Next::ApplyRewind) || self.is_ending().await? {
             return Ok(Some(next));
         }
@@ -93,15 +101,16 @@ impl<'a> TurnHooks<'a> {
         if (is_first || !was_open || is_begun) && self.fire(HookEvent::SessionStart, &message.id, input).await? {
             return Ok(true);
         }
-        // Sprag itself writes the messages that correct a landing.
-        let is_users = !self.log.inspect(|_, turn| turn.corrects_landing()).await?;
+        // Sprag itself writes the messages that wake the session or correct a landing.
+        let is_users =
+            message.options.woken_by.is_none() && !self.log.inspect(|_, turn| turn.corrects_landing()).await?;
         let input = HookInput::new([""], json!({"prompt": message.text}));
         Ok(is_users && self.fire(HookEvent::UserPromptSubmit, &message.id, input).await?)
     }
 
     /// Returns what is to be done instead, if a hook refuses.
     async fn before_compaction(&self, why: Trigger, facts: &ModelFacts) -> Result<Option<Next>, Error> {
-        let replies = self.log.inspect(|_, turn| turn.steps.iter().filter(|it| it.reply.is_some()).count()).await?;
+        let replies = self.log.inspect(|_, turn| count_replies(turn)).await?;
         let (subject, trigger) = (format!("{} {replies}", self.log.message.id), self.compaction_trigger());
         let input = HookInput::new([trigger], json!({"trigger": trigger, "custom_instructions": ""}));
         self.fire(HookEvent::PreCompact, &subject, input).await?;
@@ -145,7 +154,8 @@ impl<'a> TurnHooks<'a> {
         let Some((step, answer, blocks)) = self.log.inspect(answer).await? else { return Ok(finish) };
         let names = self.subagent_names().await?;
         let event = if names.is_some() { HookEvent::SubagentStop } else { HookEvent::Stop };
-        let input = json!({"stop_hook_active": blocks > 0, "last_assistant_message": answer});
+        let is_active = blocks > 0 || self.log.message.options.woken_by == Some(WakeCause::Hook);
+        let input = json!({"stop_hook_active": is_active, "last_assistant_message": answer});
         let trigger = self.trigger(event, &step);
         let judge = |_: &[HookRun], _: &[HookOutput], verdict: HookVerdict| match verdict {
             // The turn is over anyway, and to stop it outranks sending it back.
@@ -161,10 +171,7 @@ impl<'a> TurnHooks<'a> {
         if self.is_due(&trigger).await? && self.run(&trigger, inputs, false, judge).await? {
             return Ok(None);
         }
-        let Some(reason) = self.refusal(event, &step).await? else {
-            self.notify_when_idle().await?;
-            return Ok(finish);
-        };
+        let Some(reason) = self.refusal(event, &step).await? else { return Ok(finish) };
         let text = format!("<note>A hook does not accept that you stop here: {reason}</note>");
         Ok(Some(Next::Correct(Correction { cause: Cause::Hook, text })))
     }
@@ -215,16 +222,18 @@ impl<'a> TurnHooks<'a> {
         is_journaled: bool,
         judge: impl FnOnce(&[HookRun], &[HookOutput], HookVerdict) -> HookVerdict,
     ) -> Result<bool, Error> {
-        let (hooks, tools, unawaited) = (&self.hooks, &self.config.tools, trigger.to_async());
-        if !hooks.start(&unawaited, &mut inputs).await?.is_empty() {
-            hooks.collect_in_background(unawaited);
+        let (hooks, tools) = (&self.hooks, &self.config.tools);
+        for unawaited in [trigger.to_async(), trigger.to_waking()] {
+            if !hooks.start(&unawaited, &mut inputs).await?.is_empty() {
+                hooks.collect_in_background(unawaited);
+            }
         }
         let runs = hooks.start(trigger, &mut inputs).await?;
         if runs.is_empty() {
             return Ok(false);
         }
         let journal = |run: &HookRun| is_journaled.then(|| tools.workspace.journal_target(tools.journal_of(&run.id)));
-        let outputs = hooks.run_all(trigger, &runs, journal, self.cancel).await;
+        let outputs = hooks.run_all(trigger, &runs, journal, Some(self), self.cancel).await;
         let mut verdict = judge(&runs, &outputs, HookOutput::join(&outputs));
         // That a cancel has interrupted them is no news.
         verdict.warnings.retain(|_| !self.cancel.is_cancelled());

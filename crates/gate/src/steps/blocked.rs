@@ -1,6 +1,6 @@
 //! Explains the failures of a command that no change to the code would mend. Those wait for a person, not the fixer.
 
-use sprag_shell::{End, JobResult};
+use sprag_shell::{CommandResult, End};
 
 use crate::Error;
 use crate::worker::Worker;
@@ -9,13 +9,13 @@ use crate::worker::Worker;
 const NOT_FOUND: i32 = 127;
 
 /// What the sandbox has refused, and how to permit it.
-pub(crate) fn refusal_of(report: &JobResult) -> Option<String> {
+pub(crate) fn refusal_of(report: &CommandResult) -> Option<String> {
     report.refusal.as_ref().map(|refusal| format!("{refusal}, and answer retry"))
 }
 
 impl Worker<'_> {
     /// `None` if the code may be at fault.
-    pub(super) async fn outside_cause(&self, report: &JobResult) -> Result<Option<String>, Error> {
+    pub(super) async fn outside_cause(&self, report: &CommandResult) -> Result<Option<String>, Error> {
         if let Some(refusal) = refusal_of(report) {
             return Ok(Some(format!("{refusal}. If it should not try that, answer fix")));
         }
@@ -32,7 +32,7 @@ impl Worker<'_> {
     }
 }
 
-fn missing_program(report: &JobResult) -> Option<&str> {
+fn missing_program(report: &CommandResult) -> Option<&str> {
     let complaint = |line| str::strip_suffix(line, ": command not found").or(line.strip_suffix(": not found"));
     let name = report.output.lines().rev().find_map(complaint)?.rsplit(": ").next()?;
     (report.end == End::Exited(NOT_FOUND) && !name.is_empty() && !name.contains(['/', ' '])).then_some(name)

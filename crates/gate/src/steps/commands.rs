@@ -2,7 +2,7 @@
 
 use sprag_engine::Settings;
 use sprag_git::Checkout;
-use sprag_shell::{End, JobResult};
+use sprag_shell::{CommandResult, End};
 use sprag_tools::{Runner, Script};
 
 use super::blocked::refusal_of;
@@ -126,7 +126,7 @@ impl Worker<'_> {
         step: Step,
         key: &str,
         command: Command<'_>,
-    ) -> Result<Result<JobResult, StepResult>, Error> {
+    ) -> Result<Result<CommandResult, StepResult>, Error> {
         let Command { name, text, env } = command;
         let (session, call) = (session_of(self.run)?, id_in(self.run, key)?);
         let number = key.trim_start_matches(&self.run.worker_state.name).trim_start_matches('_');

@@ -71,7 +71,7 @@ impl Sandbox {
     /// What ordinary work needs: the workspace, its git folder, temporary folders, devices, build caches, the agents
     /// that sign, and the network. Nothing is hidden yet.
     ///
-    /// `workspace` is a real path, and `env` is the job's. Nothing is made until a command runs.
+    /// `workspace` is a real path, and `env` is the command's. Nothing is made until a command runs.
     pub fn around(workspace: &Path, env: &[(String, String)]) -> Self {
         let own: Vec<_> = [workspace.to_owned()].into_iter().chain(git::folder_of(workspace)).collect();
         Self {

@@ -13,7 +13,7 @@ use crate::spool::{CallFiles, create_private};
 /// A longer script is passed in a file. Linux refuses an argument of 128 KiB.
 const MAX_ARGUMENT_BYTES: usize = 100_000;
 
-/// These override the job's environment, so that nothing waits for a person.
+/// These override the command's environment, so that nothing waits for a person.
 const UNATTENDED: &[(&str, &str)] = &[
     ("TERM", "dumb"),
     ("PAGER", "cat"),

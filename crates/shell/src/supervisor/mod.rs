@@ -88,16 +88,19 @@ fn supervise(scope: Option<OsString>) -> io::Result<()> {
             hand_over(engine, parent);
             let recorded = record.finish(tree.run_in_background(timeout));
             if tree.is_alive() {
-                tree.keep_background();
+                tree.keep_background(tree::BACKGROUND_AGE);
             }
             let _ = leave();
             return recorded;
         }
         let status = tree.run(request.timeout);
         if tree.is_alive() {
+            // Without the control pipe, nobody can ask for their end.
+            let _ = request.detaches.then(leave);
             let recorded = record.finish(status);
             hand_over(engine, parent);
-            tree.keep_background();
+            let is_users_own = request.detaches && request.sandbox.is_none();
+            tree.keep_background(if is_users_own { Duration::MAX } else { tree::BACKGROUND_AGE });
             let _ = leave();
             return recorded;
         }

@@ -207,8 +207,8 @@ impl<'a> Tree<'a> {
     }
 
     /// Stays with the background children until they exit, are no longer wanted, or grow too old.
-    pub(super) fn keep_background(&mut self) {
-        self.watch_and_put_back(BACKGROUND_AGE, |tree| !tree.is_alive() || tree.asked_to_end);
+    pub(super) fn keep_background(&mut self, max_age: Duration) {
+        self.watch_and_put_back(max_age, |tree| !tree.is_alive() || tree.asked_to_end);
         self.end();
         self.put_back();
         self.monitor.journal.iter_mut().for_each(|journal| journal.settle_all(false, &Threads));

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{TcpListener, UdpSocket};
 use std::time::Duration;
 
-use sprag_shell::{End, Job, JobResult, Sandbox};
+use sprag_shell::{CommandResult, End, Sandbox, ShellCommand};
 
 use crate::world::World;
 
@@ -34,26 +34,26 @@ pub(crate) fn play(test: impl AsyncFnOnce(&World)) {
     World::play_in(&root, test);
 }
 
-/// A job in `workspace`, with the default sandbox and a home of its own.
-pub(crate) fn confined(world: &World, workspace: &str, script: &str) -> Job {
-    let mut job = world.job(script);
-    job.call = format!("call.{}", fastrand::u64(..)).parse().unwrap();
-    job.directory = world.root.join(workspace);
-    job.env.push(("HOME".into(), world.root.join("home").display().to_string()));
-    let mut sandbox = Sandbox::around(&job.directory, &job.env);
+/// A command in `workspace`, with the default sandbox and a home of its own.
+pub(crate) fn confined(world: &World, workspace: &str, script: &str) -> ShellCommand {
+    let mut command = world.command(script);
+    command.call = format!("call.{}", fastrand::u64(..)).parse().unwrap();
+    command.directory = world.root.join(workspace);
+    command.env.push(("HOME".into(), world.root.join("home").display().to_string()));
+    let mut sandbox = Sandbox::around(&command.directory, &command.env);
     // The target folder may itself be in a temporary folder.
     sandbox
         .writable
         .retain(|path| !path.canonicalize().is_ok_and(|real| world.root.parent().unwrap().starts_with(real)));
-    Job { sandbox: Some(sandbox), ..job }
+    ShellCommand { sandbox: Some(sandbox), ..command }
 }
 
-pub(crate) async fn run(world: &World, workspace: &str, script: &str) -> JobResult {
+pub(crate) async fn run(world: &World, workspace: &str, script: &str) -> CommandResult {
     world.try_run(confined(world, workspace, script)).await.unwrap()
 }
 
 #[track_caller]
-pub(crate) fn assert_worked(report: JobResult) {
+pub(crate) fn assert_worked(report: CommandResult) {
     assert_eq!((report.end, report.blocked), (End::Exited(0), false), "{}", report.output);
 }
 
@@ -66,8 +66,11 @@ async fn ordinary_writes_work(world: &World) {
     ] {
         assert_worked(run(world, "work", script).await);
     }
-    let job = Job { sandbox: Some(Sandbox::around(&world.root, &[])), ..world.job("rm $(mktemp /tmp/sprag.XXXXXX)") };
-    assert_worked(world.try_run(job).await.unwrap());
+    let command = ShellCommand {
+        sandbox: Some(Sandbox::around(&world.root, &[])),
+        ..world.command("rm $(mktemp /tmp/sprag.XXXXXX)")
+    };
+    assert_worked(world.try_run(command).await.unwrap());
 }
 
 async fn a_write_outside_is_refused_and_noticed(world: &World) {
@@ -89,11 +92,11 @@ async fn a_write_outside_is_refused_and_noticed(world: &World) {
 }
 
 async fn an_added_path_may_be_a_file_or_a_missing_folder(world: &World) {
-    let mut job =
+    let mut command =
         confined(world, "work", "cd ..; echo a >outside/file; echo b >new/deep/f; touch home/.m2/wrapper/f outside/no");
     let added = ["outside/file", "new/deep", "home/.m2/wrapper"].map(|path| world.root.join(path));
-    job.sandbox.as_mut().unwrap().writable.extend(added);
-    world.try_run(job).await.unwrap();
+    command.sandbox.as_mut().unwrap().writable.extend(added);
+    world.try_run(command).await.unwrap();
     assert_eq!([world.read("outside/file"), world.read("new/deep/f")], ["a\n", "b\n"]);
     assert!(world.root.join("home/.m2/wrapper/f").exists() && !world.root.join("outside/no").exists());
 }
@@ -103,9 +106,9 @@ async fn a_path_need_not_be_text(world: &World) {
     use std::ffi::OsStr;
     use std::os::unix::ffi::OsStrExt;
 
-    let mut job = confined(world, "work", r"touch ../$'caf\xe9'/f");
-    job.sandbox.as_mut().unwrap().writable.push(world.root.join(OsStr::from_bytes(b"caf\xe9")));
-    assert_worked(world.try_run(job).await.unwrap());
+    let mut command = confined(world, "work", r"touch ../$'caf\xe9'/f");
+    command.sandbox.as_mut().unwrap().writable.push(world.root.join(OsStr::from_bytes(b"caf\xe9")));
+    assert_worked(world.try_run(command).await.unwrap());
 }
 
 async fn a_fresh_home_gets_only_the_caches_in_use(world: &World) {
@@ -162,21 +165,24 @@ async fn what_a_command_writes_does_not_widen_the_next_sandbox(world: &World) {
     }
 
     assert_worked(run(world, "work", "ln -s ../outside cache").await);
-    let mut job = confined(world, "work", "echo x >cache/file");
-    job.sandbox.as_mut().unwrap().writable.push(world.root.join("work/cache"));
-    assert!(world.try_run(job).await.unwrap().blocked);
+    let mut command = confined(world, "work", "echo x >cache/file");
+    command.sandbox.as_mut().unwrap().writable.push(world.root.join("work/cache"));
+    assert!(world.try_run(command).await.unwrap().blocked);
 }
 
 async fn the_network_can_be_cut_with_files_confined_or_not(world: &World) {
     let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
-    let cut = |job: Job| Job { sandbox: job.sandbox.map(|sandbox| Sandbox { network: false, ..sandbox }), ..job };
-    let free = |script| Job { sandbox: Some(Sandbox::offline()), ..confined(world, "work", script) };
+    let cut = |command: ShellCommand| ShellCommand {
+        sandbox: command.sandbox.map(|sandbox| Sandbox { network: false, ..sandbox }),
+        ..command
+    };
+    let free = |script| ShellCommand { sandbox: Some(Sandbox::offline()), ..confined(world, "work", script) };
     let sends = [("tcp", tcp.local_addr()), ("udp", udp.local_addr())]
         .map(|(kind, address)| format!("echo x >/dev/{kind}/127.0.0.1/{}", address.unwrap().port()));
     for script in &sends {
         assert_worked(run(world, "work", script).await);
-        for job in [confined(world, "work", script), free(script)] {
-            let report = world.try_run(cut(job)).await.unwrap();
+        for command in [confined(world, "work", script), free(script)] {
+            let report = world.try_run(cut(command)).await.unwrap();
             assert_eq!(report.end, End::Exited(1), "{script}");
             assert!(report.blocked || cfg!(target_os = "macos"), "{report:?}");
         }
@@ -187,8 +193,8 @@ async fn the_network_can_be_cut_with_files_confined_or_not(world: &World) {
 }
 
 async fn a_confined_tree_is_ended_at_its_timeout(world: &World) {
-    let job = confined(world, "work", "sleep 600 & echo $$ $! >pids; wait");
-    let report = world.try_run(Job { timeout: Duration::from_secs(2), ..job }).await.unwrap();
+    let command = confined(world, "work", "sleep 600 & echo $$ $! >pids; wait");
+    let report = world.try_run(ShellCommand { timeout: Duration::from_secs(2), ..command }).await.unwrap();
     assert_eq!(report.end, End::TimedOut);
     assert!(!world.any_exists("work/pids"));
 }

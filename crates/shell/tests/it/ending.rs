@@ -26,7 +26,7 @@ pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
     ]
 }
 
-async fn cancel_when_ready(world: &World, script: &str) -> sprag_shell::JobResult {
+async fn cancel_when_ready(world: &World, script: &str) -> sprag_shell::CommandResult {
     let cancel = async {
         world.line_in("ready").await;
         world.cancel.cancel();
@@ -53,9 +53,9 @@ async fn a_call_cancelled_beforehand_never_starts(world: &World) {
 }
 
 async fn a_timeout_ends_a_flood(world: &World) {
-    let mut job = world.job("yes");
-    job.timeout = Duration::from_millis(300);
-    assert_eq!(world.try_run(job).await.unwrap().end, End::TimedOut);
+    let mut command = world.command("yes");
+    command.timeout = Duration::from_millis(300);
+    assert_eq!(world.try_run(command).await.unwrap().end, End::TimedOut);
     assert!(world.spooled().iter().filter_map(|path| path.metadata().ok()).all(|file| file.len() < 10 << 20));
 }
 
@@ -78,7 +78,7 @@ async fn a_background_child_may_go_on_printing_and_cleans_up_after_itself(world:
 
 async fn shutdown_ends_background_children_and_spares_running_commands(world: &World) {
     world.run("sleep 300 & echo $! >background").await;
-    world.leave_running(world.job("echo $$ >running; sleep 300"), "running").await;
+    world.leave_running(world.command("echo $$ >running; sleep 300"), "running").await;
     world.shell.shutdown().await;
     assert!(!world.any_exists("background") && world.any_exists("running"));
 }

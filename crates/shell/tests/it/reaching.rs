@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::net::UnixListener;
 
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
-use sprag_shell::{Credentials, End, Job, JobResult, Sandbox};
+use sprag_shell::{CommandResult, Credentials, End, Sandbox, ShellCommand};
 
 use crate::confining::{assert_worked, confined, play, run};
 use crate::world::World;
@@ -28,11 +28,11 @@ fn put(world: &World, path: &str, text: &str) {
     fs::write(path, text).unwrap();
 }
 
-async fn run_with(world: &World, script: &str, change: impl FnOnce(&mut Sandbox, &Job)) -> JobResult {
-    let mut job = confined(world, "work", script);
-    let mut sandbox = job.sandbox.take().unwrap();
-    change(&mut sandbox, &job);
-    world.try_run(Job { sandbox: Some(sandbox), ..job }).await.unwrap()
+async fn run_with(world: &World, script: &str, change: impl FnOnce(&mut Sandbox, &ShellCommand)) -> CommandResult {
+    let mut command = confined(world, "work", script);
+    let mut sandbox = command.sandbox.take().unwrap();
+    change(&mut sandbox, &command);
+    world.try_run(ShellCommand { sandbox: Some(sandbox), ..command }).await.unwrap()
 }
 
 async fn credentials_stay_unread(world: &World) {
@@ -42,7 +42,7 @@ async fn credentials_stay_unread(world: &World) {
     secret.iter().for_each(|file| put(world, &format!("home/{file}"), "password zebra\n"));
     public.iter().for_each(|file| put(world, &format!("home/{file}"), "plain\n"));
     symlink("dotfiles/netrc", world.root.join("home/.netrc")).unwrap();
-    let hide = |sandbox: &mut Sandbox, job: &Job| sandbox.hidden = Credentials::find(&job.env).paths;
+    let hide = |sandbox: &mut Sandbox, command: &ShellCommand| sandbox.hidden = Credentials::find(&command.env).paths;
     for file in secret.iter().chain(&[".netrc"]) {
         let script = format!(
             "cat ~/{file}; ln -sf ~/{file} link; cat link /proc/self/root/$HOME/{file}; ln -f ~/{file} hard; cat hard"
@@ -56,7 +56,8 @@ async fn credentials_stay_unread(world: &World) {
 
 async fn a_hidden_place_in_the_workspace_stays_hidden(world: &World) {
     put(world, "work/var/data/key", "zebra");
-    let hide = |sandbox: &mut Sandbox, job: &Job| sandbox.hidden = vec![job.directory.join("var/data")];
+    let hide =
+        |sandbox: &mut Sandbox, command: &ShellCommand| sandbox.hidden = vec![command.directory.join("var/data")];
     for script in [
         "cat var/data/key",
         "ln -s var/data d; cat d/key",
@@ -77,7 +78,7 @@ async fn only_the_sessions_own_processes_can_be_signalled(world: &World) {
     for name in ["first", "second"] {
         assert_worked(run(world, "work", &format!("sleep 600 & echo $! >{name}")).await);
     }
-    let stranger = Job { session: "ses_2".parse().unwrap(), ..confined(world, "work", "kill $(cat first)") };
+    let stranger = ShellCommand { session: "ses_2".parse().unwrap(), ..confined(world, "work", "kill $(cat first)") };
     assert!(world.try_run(stranger).await.unwrap().blocked);
     // As at the end of a turn.
     world.shell.forget(&world.session);
@@ -95,7 +96,7 @@ async fn only_the_sessions_own_sockets_are_in_reach(world: &World) {
             path.display()
         )
     };
-    let in_tmp = |sandbox: &mut Sandbox, _: &Job| sandbox.allow_writing(folder.path());
+    let in_tmp = |sandbox: &mut Sandbox, _: &ShellCommand| sandbox.allow_writing(folder.path());
     assert!(run_with(world, &perl("Peer", &users, ""), in_tmp).await.blocked);
     assert_worked(run_with(world, &perl("Listen => 1, Local", &own, "fork or sleep 600"), in_tmp).await);
     assert_worked(run(world, "work", &perl("Peer", &own, "")).await);

@@ -54,7 +54,7 @@ async fn the_next_engine_joins_a_command_that_outlived_its_own(world: &World) {
     world.line_in("count").await;
     kill(first);
     world.shell.forget(&world.session);
-    let report = world.shell.run(world.job(HELD), &mut |_| world.touch("go"), &world.cancel).await.unwrap();
+    let report = world.shell.run(world.command(HELD), &mut |_| world.touch("go"), &world.cancel).await.unwrap();
     assert_eq!((report.end, report.output.as_str()), (End::Exited(7), "before\nafter\n"));
     assert_eq!(world.run(HELD).await, report);
     assert_eq!(world.read("count"), "x\n");
@@ -80,25 +80,25 @@ async fn engines_that_race_share_one_run(world: &World) {
 }
 
 async fn the_next_engine_can_cancel(world: &World) {
-    world.leave_running(world.job(HELD), "count").await;
+    world.leave_running(world.command(HELD), "count").await;
     world.cancel.cancel();
     let next = Shell::new(world.root.join("spool"), "/never/launched".into());
-    assert_eq!(next.run(world.job(HELD), &mut |_| {}, &world.cancel).await.unwrap().end, End::Cancelled);
+    assert_eq!(next.run(world.command(HELD), &mut |_| {}, &world.cancel).await.unwrap().end, End::Cancelled);
 }
 
 async fn a_timeout_holds_without_an_engine(world: &World) {
-    let mut job = world.job("echo $$ >pid; sleep 300");
-    job.timeout = Duration::from_secs(2);
-    world.leave_running(job.clone(), "pid").await;
+    let mut command = world.command("echo $$ >pid; sleep 300");
+    command.timeout = Duration::from_secs(2);
+    world.leave_running(command.clone(), "pid").await;
     until(|| !world.any_exists("pid")).await;
-    assert_eq!(world.try_run(job).await.unwrap().end, End::TimedOut);
+    assert_eq!(world.try_run(command).await.unwrap().end, End::TimedOut);
 }
 
 async fn a_killed_supervisor_means_unknown_and_no_second_run(world: &World) {
     let script = "echo x >>count; sleep 30 & echo $! >stray; echo so-far
                   until [ -e go ]; do sleep 0.01; done; kill -KILL $PPID";
-    let job = world.reserved(world.job(script)).await;
-    let report = world.shell.run(job, &mut |_| world.touch("go"), &world.cancel).await.unwrap();
+    let command = world.reserved(world.command(script)).await;
+    let report = world.shell.run(command, &mut |_| world.touch("go"), &world.cancel).await.unwrap();
     assert_eq!((report.end, report.output.as_str()), (End::Unknown, "so-far\n"));
     assert_eq!(world.run(script).await, report);
     assert_eq!(world.read("count"), "x\n");
@@ -148,10 +148,10 @@ async fn a_supervisor_that_dies_before_its_claim_is_replaced(world: &World) {
 async fn a_record_that_is_gone_empty_or_a_copy_means_unknown(world: &World) {
     for loss in ["gone", "empty", "copy"] {
         world.shell.forget(&world.session);
-        let job = world.reserved(world.job(&format!("echo x >>{loss}"))).await;
+        let command = world.reserved(world.command(&format!("echo x >>{loss}"))).await;
         let (record, backup) = (world.spooled().remove(0), world.root.join("backup"));
         std::fs::copy(&record, &backup).unwrap();
-        let run = async || world.shell.run(job.clone(), &mut |_| {}, &world.cancel).await.unwrap().end;
+        let run = async || world.shell.run(command.clone(), &mut |_| {}, &world.cancel).await.unwrap().end;
         assert_eq!(run().await, End::Exited(0));
         match loss {
             "gone" => std::fs::remove_file(&record),

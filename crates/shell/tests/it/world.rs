@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, test_kill_process};
 use sprag_core::SessionId;
-use sprag_shell::{Job, JobResult, Shell, ShellError};
+use sprag_shell::{CommandResult, Shell, ShellCommand, ShellError};
 use tokio_util::sync::CancellationToken;
 
 /// No test comes near this unless it hangs.
@@ -41,10 +41,10 @@ impl World {
     }
 
     /// The same script is the same call.
-    pub(crate) fn job(&self, script: &str) -> Job {
+    pub(crate) fn command(&self, script: &str) -> ShellCommand {
         let call =
             std::hash::BuildHasher::hash_one(&std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new(), script);
-        Job {
+        ShellCommand {
             session: self.session.clone(),
             call: format!("call.{call}").parse().unwrap(),
             script: script.into(),
@@ -55,26 +55,27 @@ impl World {
             artifact: self.root.join("artifacts/of/output"),
             sandbox: None,
             journal: None,
+            detaches: false,
         }
     }
 
-    pub(crate) async fn reserved(&self, job: Job) -> Job {
-        self.shell.reserve(&job.session, &job.call).await.unwrap();
-        job
+    pub(crate) async fn reserved(&self, command: ShellCommand) -> ShellCommand {
+        self.shell.reserve(&command.session, &command.call).await.unwrap();
+        command
     }
 
-    pub(crate) async fn try_run(&self, job: Job) -> Result<JobResult, ShellError> {
-        self.shell.run(self.reserved(job).await, &mut |_| {}, &self.cancel).await
+    pub(crate) async fn try_run(&self, command: ShellCommand) -> Result<CommandResult, ShellError> {
+        self.shell.run(self.reserved(command).await, &mut |_| {}, &self.cancel).await
     }
 
-    pub(crate) async fn run(&self, script: &str) -> JobResult {
-        self.try_run(self.job(script)).await.unwrap()
+    pub(crate) async fn run(&self, script: &str) -> CommandResult {
+        self.try_run(self.command(script)).await.unwrap()
     }
 
     /// Starts a script and walks away once it has written a line to `file`.
-    pub(crate) async fn leave_running(&self, job: Job, file: &str) {
+    pub(crate) async fn leave_running(&self, command: ShellCommand, file: &str) {
         tokio::select! {
-            report = self.try_run(job) => panic!("it ended first: {report:?}"),
+            report = self.try_run(command) => panic!("it ended first: {report:?}"),
             _ = self.line_in(file) => {}
         }
     }

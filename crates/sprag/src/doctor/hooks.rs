@@ -12,8 +12,12 @@ pub(super) fn list(env: &Environment, settings: &Settings, folder: &Path) -> Vec
     let mask = sprag_engine::secrets_in(folder, env).mask(folder);
     let finding = |hook: &Hook| {
         let matcher = if hook.matcher.text.is_empty() { String::new() } else { format!(" {}", hook.matcher.text) };
-        let confined = if hook.project_dir.is_some() { ", in the sandbox" } else { "" };
-        let line = mask.masked(&format!("{}{matcher}: {}{confined} ({})", hook.event, hook.name, hook.location));
+        let how = match hook.handler {
+            Handler::Prompt { .. } => ", by a model without tools",
+            _ if hook.project_dir.is_some() => ", in the sandbox",
+            _ => "",
+        };
+        let line = mask.masked(&format!("{}{matcher}: {}{how} ({})", hook.event, hook.name, hook.location));
         match unusable_program(hook, env, folder) {
             Some(path) => Finding::broken(line).remedy(format!("{path} is missing or not executable, so it fails.")),
             None => Finding::ok(line),

@@ -90,11 +90,61 @@ async fn a_guard_for_commands_sees_what_is_typed_into_a_job() {
 }
 
 #[tokio::test]
+async fn a_guard_for_commands_sees_the_git_tool_and_a_rewrite_leaves_it_working() {
+    let mut world = World::new().await;
+    world.hook("PreToolUse", "Bash", r#"! grep -q '"command":"git blame README.md"' || exit 2"#);
+    world.hook("PreToolUse", "Bash", &saying(json!({"updatedInput": {"command": "shorten git status"}})));
+    let blame = call("git", json!({"operation": "blame", "path": "README.md"}));
+    world.sprag(&["run", "--plan", &world.model.script([blame, call("git", json!({"operation": "status"}))])]).await;
+    let results = world.model.results();
+    assert!(results[0].starts_with(REFUSED) && results[1].starts_with("## main"), "{results:?}");
+}
+
+#[tokio::test]
+async fn a_rewritten_command_keeps_the_arguments_that_claude_code_lacks() {
+    let mut world = World::new().await;
+    world.put("sub/file", "");
+    world.hook("PreToolUse", "Bash", &saying(json!({"updatedInput": {"command": "test -t 0 && touch rewritten"}})));
+    let in_terminal = call("bash", json!({"command": "true", "workdir": "sub", "terminal": true}));
+    let results = world.play([in_terminal, call("job", json!({"action": "wait", "id": 1}))]).await;
+    assert!(world.file("sub/rewritten").is_some(), "{results:?}");
+}
+
+#[tokio::test]
+async fn the_same_line_in_two_folders_is_two_guards() {
+    let mut world = World::new().await;
+    let settings = json!({"hooks": {"PreToolUse": [{"hooks": [{"command": "test ! -e strict || exit 2"}]}]}});
+    ["sprag.json", "sub/sprag.json"].iter().for_each(|path| world.put(path, settings.to_string()));
+    world.put("sub/strict", "");
+    world.repo.push("sub");
+    world.trust().await;
+    assert!(world.play([bash("true")]).await[0].starts_with(REFUSED));
+}
+
+#[tokio::test]
+async fn the_transcript_grows_in_place_and_loses_what_is_undone() {
+    let mut world = World::new().await;
+    let path = r#"path=$(grep -o '/[^"]*transcript.jsonl' | head -1)"#;
+    world.hook("PostToolUse", "", &format!(r#"{path}; ls -i "$path" >> ../files; cp "$path" ../copy"#));
+    let client = world.serve().await;
+    let session = client.trusted_session().await;
+    let lines = || world.file("../copy").unwrap().lines().count();
+    client.send(&session, &world.model.script([bash("echo first"), bash("echo second")])).await;
+    client.answer(&session).await;
+    let files = world.file("../files").unwrap();
+    assert!(lines() == 5 && files.lines().all(|file| files.starts_with(file)), "{files}");
+    client.post(&format!("{session}/undo"), json!({})).await;
+    client.send(&session, &world.model.script([bash("echo 1").and(bash("echo 2")), bash("echo 3")])).await;
+    client.answer(&session).await;
+    assert!(lines() == 6 && !world.file("../copy").unwrap().contains("first"));
+}
+
+#[tokio::test]
 async fn exit_codes_output_and_failures_decide_as_in_claude_code() {
     let deny = saying(json!({"permissionDecision": "deny", "permissionDecisionReason": "because"}));
     let cases = [
         (json!({"command": "echo because > /dev/stderr; exit 2"}), Some("because"), ""),
-        (json!({"command": "sleep 100 & exit 2"}), Some("no reason"), ""),
+        (json!({"command": "while [ -d .git ]; do sleep 0.1; done & exit 2"}), Some("no reason"), ""),
         (json!({"command": format!("{deny}; echo noise >&2; exit 1")}), Some("because"), "exit code 1: noise"),
         (json!({"command": r#"echo '{"decision": "block", "reason": "old form"}'"#}), Some("old form"), ""),
         (json!({"command": "no-such-guard"}), None, "exit code 127"),
@@ -331,13 +381,14 @@ async fn claude_codes_hooks_go_off_with_their_source_and_a_project_switches_off_
 async fn a_hook_that_cannot_be_run_is_never_dropped_in_silence() {
     let world = World::new().await;
     let prompt = json!([{"hooks": [{"type": "prompt", "prompt": "Is it safe?"}]}]);
+    let tool = json!([{"hooks": [{"type": "mcp_tool", "server": "db", "tool": "check"}]}]);
     let command = json!([{"hooks": [{"type": "command", "command": "./absent.sh"}]}]);
     for (hooks, stops, said) in [
-        (json!({"PreToolUse": prompt}), true, "not prompt"),
+        (json!({"PreToolUse": tool}), true, "not mcp_tool"),
         (json!({"PreToolUse": [{"matcher": "Bash(", "hooks": []}]}), true, "or a regex"),
         (json!({"PreToolUse": [{"command": "exit 2"}]}), true, "without a guard"),
         (json!({"preToolUse": command}), true, "did you mean"),
-        (json!({"Stop": prompt}), false, "does not run"),
+        (json!({"SessionStart": prompt}), false, "does not run"),
     ] {
         world.put("../home/.claude/settings.json", json!({"hooks": hooks}).to_string());
         let ran = world.sprag(&["run", &world.model.script([])]).await;

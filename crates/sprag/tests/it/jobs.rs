@@ -103,6 +103,79 @@ async fn an_end_wakes_an_idle_session_once_across_a_crash_and_can_be_undone() {
 }
 
 #[tokio::test]
+async fn an_end_is_not_lost_to_a_guard_of_messages_or_to_undoing_the_turn_that_it_woke() {
+    let mut world = World::new().await;
+    world.hook("UserPromptSubmit", "", "! grep -q 'has ended' || exit 2");
+    let (client, session) = world.serve_job("true", "echo built-$((6 * 7))").await;
+    world.put(".git/go", "");
+    world.reports().await;
+    assert_eq!(client.answer(&session).await, "end");
+    client.post(&format!("{session}/undo"), json!({})).await;
+    client.send(&session, &world.model.script([say("next")])).await;
+    assert_eq!(client.answer(&session).await, "next");
+    assert_eq!((world.notes_with("[Job 1 has ended]").len(), world.notes_with("built-42").len()), (0, 1));
+}
+
+#[tokio::test]
+async fn the_native_api_lists_reads_and_stops_jobs() {
+    let world = World::new().await;
+    world.put("key.txt", API_KEY);
+    let (client, session) = world.serve_job("cat key.txt; echo", "true").await;
+    let listed = &client.get(&format!("{session}/jobs")).await["jobs"];
+    assert!(listed[0]["state"] == "running" && listed[0]["id"] == 1 && listed[1].is_null(), "{listed}");
+    let path = format!("{session}/jobs/1");
+    until("its output", async || (client.get(&path).await["output"] == "[secret hidden]\n").then_some(())).await;
+    for _ in 0..2 {
+        let stopped = client.post(&format!("{path}/stop"), json!({})).await;
+        assert!(stopped["job"]["state"] == "stopped" && !world.is_alive(".git/pid"), "{stopped}");
+        assert_eq!(stopped["output"], "[secret hidden]\n[Stopped before it finished]");
+    }
+    for job in ["2", "x"] {
+        assert_eq!(client.refusal(&format!("{session}/jobs/{job}/stop"), json!({})).await.0, 404);
+    }
+    client.send(&session, &world.model.script([background("exit 7"), job("wait", 2), say("next")])).await;
+    assert_eq!(client.answer(&session).await, "next");
+    let ended = &client.get(&format!("{session}/jobs/2")).await["job"];
+    assert!(ended["state"] == "ended" && ended["exit_code"] == 7, "{ended}");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_read_only_agent_types_only_into_a_job_that_cannot_write() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let session = client.trusted_session().await;
+    let shell = || call("bash", json!({"command": "sh", "terminal": true}));
+    client.send(&session, &world.model.script([shell()])).await;
+    client.answer(&session).await;
+    let own = call("job", json!({"action": "type", "id": 2, "text": "true"}));
+    let text = world.model.script([type_in("touch typed"), shell(), own, say("looked")]);
+    client.post(&format!("{session}/messages"), json!({"text": text, "agent": "explore"})).await;
+    assert_eq!(client.answer(&session).await, "looked");
+    let results = world.model.results();
+    client.post(&format!("{session}/cancel"), json!({})).await;
+    assert!(results[1].contains("can write files") && results[3].contains("still running"), "{results:?}");
+    assert_eq!(world.file("typed"), None);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn what_a_later_turn_has_typed_is_undone_with_the_job_and_not_passed_over_in_silence() {
+    let world = World::new().await;
+    let client = world.serve().await;
+    let session = client.trusted_session().await;
+    for step in [call("bash", json!({"command": "sh", "terminal": true})), type_in("echo x > typed")] {
+        client.send(&session, &world.model.script([step])).await;
+        client.answer(&session).await;
+    }
+    world.wait_for_file("typed").await;
+    let undo = format!("{session}/undo");
+    assert_eq!(client.post(&undo, json!({})).await["untracked"], true);
+    client.post(&undo, json!({})).await;
+    assert_eq!(world.file("typed"), None);
+}
+
+#[tokio::test]
 async fn a_job_whose_supervisor_dies_is_reported_as_unknown() {
     let world = World::new().await;
     let _server = world.serve_job("echo $PPID > .git/supervisor", "true").await;

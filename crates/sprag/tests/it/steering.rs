@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::client::Client;
+use crate::hooked::LISTEN;
 use crate::model::{Fault, bash, call, messages, say, write};
 use crate::world::{World, until};
 
@@ -114,4 +115,89 @@ async fn a_subagents_request_does_not_hold_the_message_up() {
     steer(&client, &session, &world.model.script([say("heard")])).await;
     assert_eq!(client.answer(&session).await, "heard");
     assert!(world.file("unwanted").is_none());
+}
+
+#[tokio::test]
+async fn a_wait_for_a_job_does_not_hold_the_message_up_even_in_a_subagent() {
+    for delegates in [false, true] {
+        let mut world = World::new().await;
+        world.hook("PreToolUse", "job", LISTEN);
+        let client = world.serve().await;
+        let session = client.trusted_session().await;
+        let wait = call("job", json!({"action": "wait", "id": 1, "timeout": 3_600_000}));
+        let work = world.model.script([call("bash", json!({"command": HELD, "background": true})), wait]);
+        let task = call("task", json!({"description": "Work", "prompt": work, "subagent_type": "general"}));
+        client.send(&session, &if delegates { world.model.script([task]) } else { work }).await;
+        let waiter = world.until_told(1).await[0]["agent_id"].as_str().map(|id| format!("/sessions/{id}"));
+        let mut events = client.events(&format!("{}/events", waiter.as_ref().unwrap_or(&session))).await;
+        for _ in 0..2 {
+            events.through("call_started").await;
+        }
+        steer(&client, &session, &world.model.script([say("heard")])).await;
+        assert_eq!(client.answer(&session).await, "heard");
+        client.post(&format!("{session}/cancel"), json!({})).await;
+    }
+}
+
+#[tokio::test]
+async fn hooks_hear_once_of_each_message_and_of_each_call_that_ran() {
+    for crashes in [false, true] {
+        let mut world = World::new().await;
+        for event in ["UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"] {
+            world.hook(event, "", LISTEN);
+        }
+        world.hook("PreToolUse", "Write", HELD);
+        let mut client = world.serve().await;
+        let session = client.trusted_session().await;
+        client.send(&session, &world.model.script([bash("true").and(write("unwanted", "x")).and(bash("false"))])).await;
+        world.wait_for_file("begun").await;
+        steer(&client, &session, "no more files").await;
+        if crashes {
+            client = world.restart(client).await;
+        }
+        world.put("go", "");
+        assert_eq!(of_turns(&client, &session, "state").await, json!(["steered", "answered"]));
+        let events = "UserPromptSubmit PreToolUse PostToolUse PreToolUse UserPromptSubmit Stop";
+        assert_eq!(world.told_of("hook_event_name").join(" "), events);
+        assert_eq!((world.file("begun").unwrap().as_str(), world.file("unwanted")), ("x\n", None));
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_a_hook_refuses_still_stops_the_work() {
+    let mut world = World::new().await;
+    world.hook("UserPromptSubmit", "", "! grep -q password-4471 || exit 2");
+    let client = world.serve().await;
+    let session = client.asking_session().await;
+    client.send(&session, &world.model.script([write("unwanted", "x")])).await;
+    client.pending(&session).await;
+    steer(&client, &session, "stop, password-4471").await;
+    let accepted = client.events(&format!("{session}/events")).await.through("turn_finished").await;
+    assert_eq!(accepted.last().unwrap()["payload"]["ending"]["kind"], "steered");
+    let is_refused = async || client.get(&session).await.to_string().contains("a hook refused the message");
+    until("the refusal", async || is_refused().await.then_some(())).await;
+    assert_eq!((world.model.requests().len(), world.file("unwanted")), (1, None));
+}
+
+#[tokio::test]
+async fn a_compaction_is_finished_first_and_a_jobs_end_is_told_once_after_it() {
+    let mut world = World::new().await;
+    world.hook("PreCompact", "", "echo x >> compacting; until [ -e compact ]; do sleep 0.02; done");
+    world.hook("PostCompact", "", LISTEN);
+    world.model.on("<transcript>", [say("a summary")]);
+    let client = world.serve().await;
+    let session = client.trusted_session().await;
+    let job = call("bash", json!({"command": format!("{HELD}; echo built-$((6 * 7))"), "background": true}));
+    client.send(&session, &world.model.script([job])).await;
+    client.answer(&session).await;
+    client.post(&format!("{session}/compact"), json!({})).await;
+    world.wait_for_file("compacting").await;
+    world.put("go", "");
+    client.events(&format!("{session}/events")).await.through("job_ended").await;
+    steer(&client, &session, &world.model.script([say("heard")])).await;
+    world.put("compact", "");
+    assert_eq!(client.answer(&session).await, "heard");
+    let last = world.model.requests().pop().unwrap().to_string();
+    assert!(last.contains("a summary") && last.matches("built-42").count() == 1, "{last}");
+    assert_eq!((world.file("compacting").unwrap().as_str(), world.told().len()), ("x\n", 1));
 }

@@ -2,7 +2,7 @@
 
 use sprag_config::Hook;
 use sprag_core::HookRun;
-use sprag_shell::End;
+use sprag_shell::{End, ShellCommand};
 use sprag_workspace::JournalTarget;
 use tokio_util::sync::CancellationToken;
 
@@ -12,12 +12,16 @@ use crate::Script;
 
 /// A supervisor gives a command no input, and joins its two streams. So this script feeds the hook, and holds back its
 /// standard error until the end, where it follows the line `$mark`. It does not wait for the hook's background
-/// children, which may keep that stream open.
+/// children, which may keep that stream open. It goes on reading for them, since a write to a closed pipe would kill them.
 const WRAPPER: &str = r#"exec 3>&1
 { (eval "$hook") <&4 2>&1 >&3 3>&- 4<&-; printf '\n%s%s\n' "$mark" "$?"; } | {
     errors=
     while IFS= read -r line; do
-        case $line in "$mark"*) printf '\n%s\n%s' "$mark" "$errors"; exit "${line#"$mark"}" ;; esac
+        case $line in "$mark"*)
+            printf '\n%s\n%s' "$mark" "$errors"
+            while read -r -n 4096 _; do :; done <&0 &
+            exit "${line#"$mark"}"
+        esac
         [ "${#errors}" -gt 20000 ] || errors="$errors$line
 "
     done
@@ -51,7 +55,10 @@ impl HookRunner {
             journal,
         };
         let grants = if hook.project_dir.is_some() { self.runner.usual_grants() } else { self.runner.user_grants() };
-        let report = match self.runner.run(script, &grants, &mut |_| {}, cancel).await {
+        // Hooks use `&` for work that is to go on. But a task's checkout is committed and removed, so a project's cannot.
+        let detaches = hook.project_dir.is_none() || !self.runner.is_for_task();
+        let command = ShellCommand { detaches, ..self.runner.confine(script, &grants).await };
+        let report = match self.runner.shell.run(command, &mut |_| {}, cancel).await {
             Ok(report) => report,
             Err(error) => return Ran::Unknown(format!("gave no verdict: {error}")),
         };

@@ -6,6 +6,7 @@
 mod command;
 mod http;
 mod output;
+mod prompt;
 mod translate;
 
 use std::fs::{self, DirBuilder, File};
@@ -22,6 +23,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::output::HookOutput;
 use self::output::Ran;
+pub use self::prompt::HookModel;
+use self::prompt::Question;
 pub use self::translate::ToolUse;
 use crate::Runner;
 
@@ -56,10 +59,12 @@ impl HookRunner {
     /// The runs that a trigger calls for. Notification hooks are never waited for, and SessionEnd hooks always are.
     pub fn choose(&self, trigger: &HookTrigger, inputs: &[HookInput]) -> Vec<HookRun> {
         let takes_all = matches!(trigger.event, HookEvent::Notification | HookEvent::SessionEnd);
+        let is_meant =
+            |hook: &&Arc<Hook>| takes_all || (hook.is_async, hook.wakes) == (trigger.is_async, trigger.wakes);
         let mut runs: Vec<HookRun> = Vec::new();
         for (input, HookInput { names, excluded, .. }) in inputs.iter().enumerate() {
             let first = runs.len();
-            for hook in self.hooks.of(trigger.event).filter(|hook| takes_all || hook.is_async == trigger.is_async) {
+            for hook in self.hooks.of(trigger.event).filter(is_meant) {
                 if hook.matcher.matches(names)
                     && !excluded.iter().any(|other| Arc::ptr_eq(other, hook))
                     && runs[first..].iter().all(|run| run.hook != hook.fingerprint)
@@ -88,9 +93,10 @@ impl HookRunner {
         event: HookEvent,
         run: &HookRun,
         journal: Option<JournalTarget>,
+        model: Option<&dyn HookModel>,
         cancel: &CancellationToken,
     ) -> HookOutput {
-        let hook = self.hooks.of(event).find(|hook| hook.fingerprint == run.hook);
+        let hook = self.hooks.find(event, &run.hook).map(Arc::as_ref);
         let ran = match hook.map(|hook| (hook, &hook.handler)) {
             None => Ran::Unknown("has been removed from the settings before it gave a verdict".into()),
             Some((hook, _)) if let Some(file) = self.hooks.changed_file(hook) => {
@@ -105,8 +111,12 @@ impl HookRunner {
                 let posted = cancel.run_until_cancelled(self.post(hook, url, headers, variables, run)).await;
                 posted.unwrap_or_else(Ran::interrupted)
             }
+            Some((hook, &Handler::Prompt { ref text, is_agent, ends_turn })) => {
+                let asked = self.ask(hook, Question { text, is_agent, ends_turn }, run, model);
+                cancel.run_until_cancelled(asked).await.unwrap_or_else(Ran::interrupted)
+            }
         };
-        HookOutput::read(ran, event, &run.name, hook.is_some_and(|hook| hook.blocks_on_failure))
+        HookOutput::read(ran, event, &run.name, hook)
     }
 
     /// Removes the inputs of runs whose verdict is safe elsewhere.

@@ -46,10 +46,15 @@ pub struct HookOutput {
 }
 
 impl HookOutput {
-    pub(super) fn read(ran: Ran, event: HookEvent, name: &str, blocks_on_failure: bool) -> Self {
+    pub(super) fn read(ran: Ran, event: HookEvent, name: &str, hook: Option<&Hook>) -> Self {
         let mut output = Self::default();
-        let blocks = blocks_on_failure || (matches!(ran, Ran::Unknown(_)) && event.is_guard());
+        let is_guard = event.is_guard() && !hook.is_some_and(|hook| hook.is_async);
+        let blocks = hook.is_some_and(|hook| hook.blocks_on_failure) || (matches!(ran, Ran::Unknown(_)) && is_guard);
         let failure = match ran {
+            // Claude Code wakes the model with whichever stream has the news.
+            Ran::Exited { code: 2, stdout, stderr } if stderr.trim().is_empty() && hook.is_some_and(|it| it.wakes) => {
+                output.take_exit(event, 2, "", stdout.trim()).err()
+            }
             Ran::Exited { code, stdout, stderr } => output.take_exit(event, code, stdout.trim(), stderr.trim()).err(),
             Ran::Failed(why) | Ran::Unknown(why) => Some(why),
         };

@@ -8,6 +8,7 @@ use sprag_config::Hook;
 use sprag_core::{Action, Baseline, Call, MASK, Mode, Need, Policy, Rule};
 use sprag_workspace::{Patch, PatchedFile};
 
+use crate::git::GitView;
 use crate::input::parse;
 use crate::spec::MCP_CALL;
 use crate::{Tools, specs};
@@ -40,9 +41,9 @@ const ARGUMENTS: [(&str, &str, &str); 9] = [
     ("bash", "background", "run_in_background"),
     ("skill", "name", "skill"),
 ];
+/// The arguments of `bash` that Claude Code lacks, so that a hook which leaves them out does not mean to drop them.
+const OWN_ARGUMENTS: [&str; 5] = ["workdir", "terminal", "writable", "readable", "env"];
 const AGENTS: [(&str, &str); 2] = [("general", "general-purpose"), ("explore", "Explore")];
-/// The tool that types into a job, and its argument for the text.
-const TYPING: (&str, &str) = ("job", "text");
 
 /// A call as Claude Code would have made it.
 pub struct ToolUse {
@@ -101,8 +102,13 @@ impl Tools {
             let files = patch.files().into_iter().filter(|file| for_guard || !file.is_removed);
             return files.map(|file| use_of_patched(call, &file)).collect();
         }
-        if let Some(typed) = text(TYPING.1).filter(|_| call.tool == TYPING.0) {
-            return vec![ToolUse::new(&["Bash", "bash"], call, json!({"command": typed}))];
+        let command = match &*call.tool {
+            "job" if text("action") == Some("type") => text("text").map(String::from),
+            "git" => parse::<GitView>(call).ok().map(|view| view.command_line()),
+            _ => None,
+        };
+        if let Some(command) = command {
+            return vec![ToolUse::new(&["Bash", "bash"], call, json!({"command": command}))];
         }
         if let Some(name) = self.mcp_name(call) {
             let server =
@@ -149,8 +155,12 @@ impl Tools {
             original.insert("arguments".into(), input.into());
             return Ok(Value::from(original).to_string());
         }
-        if call.tool == TYPING.0 && original.contains_key(TYPING.1) {
-            original.insert(TYPING.1.into(), input.remove("command").ok_or("its updatedInput lacks the command")?);
+        // It runs no command line, so a hook that wraps commands, as to shorten their output, has nothing to change.
+        if call.tool == "git" {
+            return Ok(call.arguments.clone());
+        }
+        if call.tool == "job" && original.get("action").is_some_and(|action| action == "type") {
+            original.insert("text".into(), input.remove("command").ok_or("its updatedInput lacks the command")?);
             return Ok(Value::from(original).to_string());
         }
         for (_, ours, theirs) in ARGUMENTS.iter().filter(|(tool, ..)| *tool == call.tool) {
@@ -160,9 +170,8 @@ impl Tools {
         }
         if let Some(spec) = specs().iter().find(|spec| spec.name == call.tool) {
             input.retain(|key, _| spec.parameters["properties"].get(key).is_some());
-            // Claude Code has no such argument, so a hook that leaves it out does not mean to move the command.
-            if let Some(folder) = original.remove("workdir") {
-                input.entry("workdir").or_insert(folder);
+            for (key, value) in original.into_iter().filter(|(key, _)| OWN_ARGUMENTS.contains(&key.as_str())) {
+                input.entry(key).or_insert(value);
             }
             if let Some(Value::String(agent)) = input.get_mut("subagent_type")
                 && let Some((ours, _)) = AGENTS.iter().find(|(_, theirs)| theirs == agent)

@@ -12,7 +12,7 @@ use crate::{Refusal, Sandbox};
 
 /// One script to run. It has no `Debug`, because the environment may hold secrets.
 #[derive(Clone)]
-pub struct Job {
+pub struct ShellCommand {
     pub session: SessionId,
     pub call: CallId,
     pub script: String,
@@ -28,6 +28,8 @@ pub struct Job {
     pub sandbox: Option<Sandbox>,
     /// Where to record what it writes. Only if [`can_journal`](crate::can_journal).
     pub journal: Option<JournalTarget>,
+    /// What it leaves running belongs to no session, and so outlives a cancel and the engine.
+    pub detaches: bool,
 }
 
 /// Lets a script go on in the background, instead of being waited for to its end.
@@ -40,14 +42,14 @@ pub struct Background {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct JobResult {
+pub struct CommandResult {
     pub end: End,
     /// When it ended, if its supervisor lived to see that.
     pub ended_at: Option<SystemTime>,
     /// Both streams, interleaved and folded. When `cut`: the head, a line that says how much is left out, and the tail.
     pub output: String,
     pub total_bytes: u64,
-    /// Whether `output` is partial, and the job's artifact was written.
+    /// Whether `output` is partial, and the command's artifact was written.
     pub cut: bool,
     /// A hint, whatever the exit code: `output` reads as if the sandbox refused something.
     pub blocked: bool,
@@ -74,10 +76,10 @@ pub enum End {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ShellError {
-    /// Nothing ran, so the job may be tried again.
+    /// Nothing ran, so the command may be tried again.
     #[error("the command was not started: {reason}")]
     Start { reason: String },
-    /// The command may have run. Running the job again once the file is usable gives its report.
+    /// The command may have run. Running the command again once the file is usable gives its report.
     #[error("cannot use {path}: {source}; check the free space and permissions there")]
     File { path: PathBuf, source: io::Error },
 }
