@@ -4,6 +4,7 @@ mod board;
 mod enums;
 mod events;
 mod input;
+mod jobs;
 mod routes;
 mod sse;
 mod task_input;
@@ -46,6 +47,9 @@ fn declared() -> OpenApiRouter<App> {
         .routes(routes!(routes::undo))
         .routes(routes!(routes::redo))
         .routes(routes!(routes::resume))
+        .routes(routes!(jobs::list_jobs))
+        .routes(routes!(jobs::get_job))
+        .routes(routes!(jobs::stop_job))
         .routes(routes!(routes::respond))
         .routes(routes!(routes::get_artifact))
         .routes(routes!(tasks::add_tasks, tasks::list_tasks))
