@@ -138,6 +138,10 @@ fn policy(
     let out_of_reach = unusable.iter().map(|&(tool, _)| Rule::new(tool, "*", Action::Deny));
     let session: Vec<_> = rules.iter().cloned().chain(out_of_reach).collect();
     let policy = settings.policy(mode, baseline, agent, &session);
-    // A subagent inherits the session's rules, but a blanket allow among them does not lift its own restrictions.
-    if setup.lineage.is_some() { policy.with_ceiling([&*agent.built_in_rules, &agent.rules].concat()) } else { policy }
+    // A blanket allow among the session's rules does not lift the restrictions of a subagent or a read-only agent.
+    if setup.lineage.is_some() || agent.read_only {
+        policy.with_ceiling([&*agent.built_in_rules, &agent.rules].concat())
+    } else {
+        policy
+    }
 }

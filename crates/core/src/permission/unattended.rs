@@ -1,6 +1,6 @@
 //! Answers a permission request when nobody is there to ask.
 
-use crate::{CREDENTIALS, DOOM_LOOP, EXTERNAL, FORCE_PUSH, Request, UNCONFINED};
+use crate::{CREDENTIALS, DOOM_LOOP, EXTERNAL, FORCE_PUSH, HOOK, Request, UNCONFINED};
 
 /// How much the person who left has approved in advance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,11 @@ impl AutoApproval {
             )
         } else if self == Self::InsideFolder {
             None
+        } else if needs(HOOK) {
+            refuse(
+                "a hook wants a person to approve it, and nobody is there. Do what you can without it.",
+                "nobody is there to approve it, and no rule overrides a hook. Pass --auto, or change the hook.",
+            )
         } else {
             // Another agent's request may name no permission.
             let wanted = if permissions.is_empty() { "approval".into() } else { permissions.join(" and ") };
@@ -67,6 +72,10 @@ impl AutoApproval {
 
     pub fn objection_to(self, request: &Request) -> Option<Objection> {
         let permissions: Vec<_> = request.needs.iter().map(|need| &*need.permission).collect();
-        self.objection(&permissions, request.might_be_denied)
+        let mut objection = self.objection(&permissions, request.might_be_denied)?;
+        for reason in request.needs.iter().filter(|need| need.permission == HOOK).flat_map(|need| &need.subjects) {
+            objection.for_person += &format!(" A hook says: {:.300}", reason.spelling.text);
+        }
+        Some(objection)
     }
 }
