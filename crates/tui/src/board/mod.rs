@@ -42,7 +42,7 @@ struct Board {
     preview: Option<Preview>,
     /// The row for which a preview was last asked for.
     previewed: Option<sprag_tasks::Row>,
-    /// Each of these two has at most one job.
+    /// Each of these two has at most one operation.
     preview_job: JoinSet<Result<Preview, sprag_tasks::Error>>,
     diff_job: JoinSet<Vec<Row>>,
     actions: JoinSet<Outcome>,

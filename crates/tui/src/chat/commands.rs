@@ -4,7 +4,7 @@ use sprag_core::{Amendment, Channel, Delivery, Invocation, Turn, UndoState, Usag
 use sprag_engine::{Error, NewMessage, Rewound, Unattributed};
 
 use super::dialogs::DialogKind;
-use super::jobs::JobResult;
+use super::operations::OperationResult;
 use super::sending::IfBusy;
 use super::{Chat, clipboard, export};
 use crate::card;
@@ -36,7 +36,7 @@ const COMMANDS: [(&str, &str); 25] = [
     ("jobs", "Show the background jobs, and stop one"),
     ("cost", "Show tokens and cost"),
     ("compact", "Replace the history, for the model, by a summary"),
-    ("task", "Hand a job to the background, in a checkout of its own"),
+    ("task", "Hand work to the background, in a checkout of its own"),
     ("cancel", "Cancel the turn, or the task whose conversation this is"),
     ("copy", "Copy the last reply to the clipboard"),
     ("export", "Write this session to a file, as Markdown or .json"),
@@ -142,18 +142,18 @@ impl Chat {
         };
         let session = open.handle.clone();
         match name {
-            "undo" => self.jobs.add(async move {
+            "undo" => self.operations.add(async move {
                 // If the files cannot be listed, the undo fails for the same reason and reports it.
                 match session.unattributed_files().await.unwrap_or_default() {
                     files if files.is_empty() => session.undo().await.map(omissions),
-                    files => Ok(JobResult::Unattributed(files)),
+                    files => Ok(OperationResult::Unattributed(files)),
                 }
             }),
-            "redo" => self.jobs.add(async move { session.redo().await.map(omissions) }),
-            "diff" => self.jobs.add(async move {
+            "redo" => self.operations.add(async move { session.redo().await.map(omissions) }),
+            "diff" => self.operations.add(async move {
                 let diffs = session.diffs(|turn| turn.undo_state == UndoState::InEffect).await?;
                 let rows: Vec<_> = diffs.iter().flat_map(|file| Diff::read(&file.patch, "").rows).collect();
-                Ok(JobResult::Rows(rows_or_note(rows, "This session has changed no file.")))
+                Ok(OperationResult::Rows(rows_or_note(rows, "This session has changed no file.")))
             }),
             "todos" => {
                 let rows = open.transcript.session.todos().iter().map(card::todo_row).collect();
@@ -178,18 +178,18 @@ impl Chat {
                         "a title has at most {MAX_TITLE_CHARS} characters; shorten it"
                     )));
                 }
-                self.jobs.add(async move {
+                self.operations.add(async move {
                     session.amend(Amendment { title: Some(title.clone()), ..Amendment::default() }).await?;
-                    Ok(JobResult::Rows(note(&format!("This session is now \"{title}\"."))))
+                    Ok(OperationResult::Rows(note(&format!("This session is now \"{title}\"."))))
                 });
             }
             "export" => {
                 let name = if argument.is_empty() { format!("{}.md", session.id()) } else { argument.into() };
                 let (engine, path) =
                     (self.engine.clone(), export::path_of(&name, &self.directory, self.engine.env().home()));
-                self.jobs.add(async move {
+                self.operations.add(async move {
                     export::export(&engine, session, &path).await?;
-                    Ok(JobResult::Rows(note(&format!("Wrote {name}, with secrets masked."))))
+                    Ok(OperationResult::Rows(note(&format!("Wrote {name}, with secrets masked."))))
                 });
             }
             "history" => open.transcript.replay(usize::MAX, &mut self.scrollback),
@@ -216,7 +216,7 @@ impl Chat {
 
     pub(super) fn undo(&mut self, unattributed: Unattributed) {
         if let Some(session) = self.open.as_ref().map(|open| open.handle.clone()) {
-            self.jobs.add(async move { session.undo_with(unattributed).await.map(omissions) });
+            self.operations.add(async move { session.undo_with(unattributed).await.map(omissions) });
         }
     }
 
@@ -249,8 +249,8 @@ fn note(text: &str) -> Vec<Row> {
 }
 
 /// What an undo or redo left out. The transcript shows what it changed.
-fn omissions(done: Rewound) -> JobResult {
-    JobResult::Rows(
+fn omissions(done: Rewound) -> OperationResult {
+    OperationResult::Rows(
         done.omissions().iter().map(|text| Row::new(stripped(text), NOTICE).prefixed("■ ", NOTICE)).collect(),
     )
 }

@@ -5,7 +5,7 @@ use sprag_core::{Delivery, Question, QuestionId, RequestId, Session, Turn};
 use sprag_engine::{Decision, Error, Unattributed};
 
 use super::Chat;
-use super::jobs::JobResult;
+use super::operations::OperationResult;
 use super::sending::IfBusy;
 use crate::asking::{denial_dialog, permission_dialog, question_dialog, questions};
 use crate::dialog::{Dialog, DialogResult};
@@ -143,7 +143,7 @@ impl Chat {
         let Some(open) = &mut self.open else { return };
         open.answered.extend(open.transcript.session.open_turns().map(|turn| turn.id().to_string()));
         let session = open.handle.clone();
-        self.jobs.add(async move { session.resume(Delivery::Awaited).await.map(JobResult::Started) });
+        self.operations.add(async move { session.resume(Delivery::Awaited).await.map(OperationResult::Started) });
     }
 
     fn decline_resume(&mut self) {
@@ -168,7 +168,7 @@ impl Chat {
         let Some(open) = &mut self.open else { return };
         open.answered.insert(id.to_string());
         let (session, adopted) = (open.handle.clone(), open.held_turn());
-        self.jobs.add(async move { session.answer(&id, decision).await.map(|()| adopted) });
+        self.operations.add(async move { session.answer(&id, decision).await.map(|()| adopted) });
     }
 
     /// Asks the next question, or sends the answers.
@@ -180,7 +180,7 @@ impl Chat {
         } else if let Some(open) = &mut self.open {
             open.answered.insert(id.to_string());
             let (session, adopted) = (open.handle.clone(), open.held_turn());
-            self.jobs.add(async move { session.answer_question(&id, Some(answers)).await.map(|()| adopted) });
+            self.operations.add(async move { session.answer_question(&id, Some(answers)).await.map(|()| adopted) });
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
-use super::jobs::JobResult;
+use super::operations::OperationResult;
 use super::{Chat, clipboard, completion};
 
 const EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
@@ -22,7 +22,7 @@ impl Chat {
 
     pub(super) fn paste_from_clipboard(&mut self) {
         let env = self.engine.env().clone();
-        self.jobs.add(async move { clipboard::image(&env).await.map(JobResult::Image) });
+        self.operations.add(async move { clipboard::image(&env).await.map(OperationResult::Image) });
     }
 
     pub(super) fn attach_image(&mut self, image: &Path) {

@@ -1,52 +1,48 @@
-//! Requests to the engine, done one after another while the interface goes on.
+//! Shows the session's background jobs, and stops them: `/jobs`.
 
-use std::collections::VecDeque;
-use std::pin::Pin;
+use sprag_core::Job;
 
-use sprag_core::MessageId;
-use sprag_engine::Error;
-use tempfile::TempPath;
-use tokio::task::JoinHandle;
+use super::Chat;
+use super::dialogs::DialogKind;
+use super::operations::OperationResult;
+use crate::dialog::Dialog;
+use crate::menu::Item;
+use crate::theme::DIM;
+use crate::untrusted::stripped;
 
-use crate::row::Row;
-
-pub(super) enum JobResult {
-    /// This chat has started or resumed these turns.
-    Started(Vec<MessageId>),
-    /// The message was refused. Its text goes back to the editor.
-    SendFailed(String, Error),
-    /// Rows to print, if there are any.
-    Rows(Vec<Row>),
-    /// An undo waits for the person to decide on these files.
-    Unattributed(Vec<String>),
-    /// The clipboard's image has been saved here.
-    Image(TempPath),
-}
-
-type Job = Pin<Box<dyn Future<Output = Result<JobResult, Error>> + Send>>;
-
-#[derive(Default)]
-pub(super) struct Jobs {
-    running: Option<JoinHandle<Result<JobResult, Error>>>,
-    waiting: VecDeque<Job>,
-}
-
-impl Jobs {
-    pub(super) fn add(&mut self, job: impl Future<Output = Result<JobResult, Error>> + Send + 'static) {
-        self.waiting.push_back(Box::pin(job));
+impl Chat {
+    pub(super) fn running_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.session().into_iter().flat_map(|session| session.running_jobs())
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.running.is_none() && self.waiting.is_empty()
-    }
-
-    /// `None` if there is no job. Cancel-safe.
-    pub(super) async fn next(&mut self) -> Option<Result<JobResult, Error>> {
-        if self.running.is_none() {
-            self.running = self.waiting.pop_front().map(tokio::spawn);
+    /// For the footer.
+    pub(super) fn job_count(&self) -> Option<String> {
+        match self.running_jobs().count() {
+            0 => None,
+            1 => Some("1 job".into()),
+            count => Some(format!("{count} jobs")),
         }
-        let result = self.running.as_mut()?.await;
-        self.running = None;
-        Some(result.map_err(Error::from).flatten())
+    }
+
+    pub(super) fn pick_job(&mut self) {
+        let item = |job: &Job| {
+            let seconds = sprag_engine::now().since(job.started_at).as_secs();
+            Item::new(format!("{:.60}", stripped(&job.command)), format!("running for {seconds} s"))
+                .with_value(job.id.to_string())
+        };
+        let jobs: Vec<_> = self.running_jobs().map(item).collect();
+        if jobs.is_empty() {
+            return self.scrollback.note("No job is running.", DIM);
+        }
+        // The refusal comes first, so that a second Enter stops nothing.
+        let items = [Item::new("None", "leave them running").with_value("n")].into_iter().chain(jobs).collect();
+        self.dialog = Some((DialogKind::PickJob, Dialog::choice("Stop a job?", items)));
+    }
+
+    /// `choice` is the dialog's value.
+    pub(super) fn stop_job(&mut self, choice: &str) {
+        let (Ok(id), Some(open)) = (choice.parse(), &self.open) else { return };
+        let session = open.handle.clone();
+        self.operations.add(async move { session.stop_job(id).await.map(|()| OperationResult::Rows(Vec::new())) });
     }
 }

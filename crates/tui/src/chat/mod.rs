@@ -12,10 +12,10 @@ mod history;
 mod images;
 mod jobs;
 mod keys;
+mod operations;
 mod other_sessions;
 mod recovery;
 mod reports;
-mod running_jobs;
 mod scrollback;
 mod sending;
 mod sessions;
@@ -38,7 +38,7 @@ use self::choices::Choices;
 use self::completion::Completion;
 use self::dialogs::DialogKind;
 use self::history::History;
-use self::jobs::{JobResult, Jobs};
+use self::operations::{OperationResult, Operations};
 use self::other_sessions::OtherSessions;
 use self::recovery::{RecoveryFile, SavedState};
 use self::scrollback::Scrollback;
@@ -91,9 +91,9 @@ struct Chat {
     /// The turns that this chat has started or resumed in the open session.
     own_turns: HashSet<MessageId>,
     others: OtherSessions,
-    jobs: Jobs,
-    /// Not among the jobs, because a server that is slow to start must not hold up a message.
-    mcp_report: JoinSet<Result<JobResult, sprag_engine::Error>>,
+    operations: Operations,
+    /// Not among the operations, because a server that is slow to start must not hold up a message.
+    mcp_report: JoinSet<Result<OperationResult, sprag_engine::Error>>,
 
     scrollback: Scrollback,
     editor: Editor,
@@ -144,7 +144,7 @@ pub(crate) async fn chat_on(
         has_made_session: false,
         own_turns: HashSet::new(),
         others: OtherSessions::default(),
-        jobs: Jobs::default(),
+        operations: Operations::default(),
         mcp_report: JoinSet::new(),
         scrollback: Scrollback::default(),
         editor: Editor::with(&state.draft),
@@ -207,7 +207,7 @@ impl Chat {
             };
             let workspace = self.workspace().to_owned();
             let is_ours = !self.our_open_turns().is_empty();
-            let is_stalled = self.jobs.is_empty() && self.open.as_ref().is_some_and(|open| open.is_stalled);
+            let is_stalled = self.operations.is_empty() && self.open.as_ref().is_some_and(|open| open.is_stalled);
             tokio::select! {
                 biased;
                 input = terminal.next() => match input {
@@ -221,12 +221,12 @@ impl Chat {
                     }
                     stop => return Ok(Some(stop)),
                 },
-                Some(done) = self.jobs.next() => self.finish_job(done),
+                Some(done) = self.operations.next() => self.finish_operation(done),
                 Some(()) = self.completion.found(&workspace) => is_urgent = true,
                 Some(()) = async { self.task.as_mut()?.refresh().await } => {}
                 Some(batch) = async { Some(self.open.as_mut()?.next(is_ours).await) }, if !is_stalled => self.handle_batch(batch),
                 Some((title, activity)) = self.others.next() => self.report_other(&title, &activity, terminal),
-                Some(Ok(done)) = self.mcp_report.join_next() => self.finish_job(done),
+                Some(Ok(done)) = self.mcp_report.join_next() => self.finish_operation(done),
                 Some(()) = async { tokio::time::sleep_until(wake?.into()).await; Some(()) } => {
                     if let Some(open) = &mut self.open {
                         // A subagent's session may not exist yet, so an error is ignored.
@@ -240,8 +240,8 @@ impl Chat {
 
     /// Closes the chat after a signal. Its commands end, and its turns stay open, to be resumed.
     async fn interrupt(&mut self) -> Option<SessionId> {
-        // A job that is no longer polled could keep the session locked.
-        self.jobs = Jobs::default();
+        // An operation that is no longer polled could keep the session locked.
+        self.operations = Operations::default();
         let own_turns = self.take_own_turns();
         let session = self.close().await;
         self.engine.interrupt().await;
@@ -322,23 +322,23 @@ impl Chat {
         (self.dialog, self.own_turns) = (None, HashSet::new());
     }
 
-    fn finish_job(&mut self, done: Result<JobResult, sprag_engine::Error>) {
+    fn finish_operation(&mut self, done: Result<OperationResult, sprag_engine::Error>) {
         match done {
-            Ok(JobResult::Started(turns)) => {
+            Ok(OperationResult::Started(turns)) => {
                 self.open.iter_mut().for_each(|open| open.is_stalled = false);
                 self.own_turns.extend(turns.into_iter().filter(|_| self.task.is_none()));
             }
-            Ok(JobResult::SendFailed(text, error)) => {
+            Ok(OperationResult::SendFailed(text, error)) => {
                 self.show_error(&error);
                 self.return_to_editor(&text);
             }
-            Ok(JobResult::Unattributed(files)) => self.ask_about_unattributed(&files),
-            Ok(JobResult::Image(file)) => {
+            Ok(OperationResult::Unattributed(files)) => self.ask_about_unattributed(&files),
+            Ok(OperationResult::Image(file)) => {
                 self.attach_image(&file);
                 self.pasted_images.push(file);
             }
-            Ok(JobResult::Rows(rows)) if rows.is_empty() => {}
-            Ok(JobResult::Rows(rows)) => self.scrollback.block(rows),
+            Ok(OperationResult::Rows(rows)) if rows.is_empty() => {}
+            Ok(OperationResult::Rows(rows)) => self.scrollback.block(rows),
             Err(error) => {
                 // An answer that could not be recorded is asked for again.
                 if let (Some(open), sprag_engine::Error::Store(_)) = (&mut self.open, &error) {
@@ -349,22 +349,22 @@ impl Chat {
         }
     }
 
-    /// Cancels the turns that this chat started. Returns whether there are jobs to wait for before exiting.
+    /// Cancels the turns that this chat started. Returns whether there are operations to wait for before exiting.
     fn cancel_before_exit(&mut self) -> bool {
-        if !self.jobs.is_empty() {
+        if !self.operations.is_empty() {
             return true;
         }
         for (session, own_turns) in self.take_own_turns() {
-            self.jobs.add(async move {
+            self.operations.add(async move {
                 let open: Vec<_> =
                     session.inspect(|it| it.open_turns().map(|turn| turn.id().clone()).collect()).await?;
                 for turn in open.iter().rev().filter(|turn| own_turns.contains(turn)) {
                     session.cancel_turn(turn).await?;
                 }
-                Ok(JobResult::Rows(Vec::new()))
+                Ok(OperationResult::Rows(Vec::new()))
             });
         }
-        !self.jobs.is_empty()
+        !self.operations.is_empty()
     }
 
     fn reload(&mut self) -> Result<(), sprag_engine::Error> {
@@ -379,13 +379,13 @@ impl Chat {
     }
 
     fn is_busy(&self) -> bool {
-        !self.jobs.is_empty()
+        !self.operations.is_empty()
             || self.open.as_ref().is_some_and(|open| !open.is_stalled && open.transcript.session.has_work())
     }
 
     fn is_animated(&self) -> bool {
-        let is_in_line =
-            self.jobs.is_empty() && self.session().and_then(|it| it.task.as_ref()).is_some_and(|it| !it.has_slot());
+        let is_in_line = self.operations.is_empty()
+            && self.session().and_then(|it| it.task.as_ref()).is_some_and(|it| !it.has_slot());
         self.is_busy()
             && !is_in_line
             && self.session().is_none_or(|session| session.status() != Status::WaitingPermission)

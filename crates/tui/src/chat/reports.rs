@@ -4,7 +4,7 @@ use sprag_core::{Action, Baseline, Mode, NAME_CHAR, Rule, WITHIN_NAME};
 use sprag_engine::{Error, McpStatus};
 
 use super::Chat;
-use super::jobs::JobResult;
+use super::operations::OperationResult;
 use crate::numbers;
 use crate::row::Row;
 use crate::theme::{BAD, BOLD, DIM, GOOD, NOTICE, PLAIN};
@@ -21,7 +21,9 @@ impl Chat {
             self.scrollback.note("Asking the MCP servers…", DIM);
             let (engine, directory) = (self.engine.clone(), self.directory.clone());
             self.mcp_report.spawn(async move {
-                Ok(JobResult::Rows(engine.mcp_status(&directory).await?.into_iter().flat_map(server_rows).collect()))
+                Ok(OperationResult::Rows(
+                    engine.mcp_status(&directory).await?.into_iter().flat_map(server_rows).collect(),
+                ))
             });
         }
         Ok(())

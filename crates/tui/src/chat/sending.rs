@@ -5,7 +5,7 @@ use std::path::Path;
 use sprag_core::{Invocation, MessageId, MessageKind, Mode, Span};
 use sprag_engine::{Attachment, Error, NewMessage};
 
-use super::jobs::JobResult;
+use super::operations::OperationResult;
 use super::transcript::typed;
 use super::{Chat, commands, completion};
 use crate::editor::{Editor, as_text};
@@ -93,19 +93,22 @@ impl Chat {
             return Ok(());
         }
         let (session, typed) = (self.ensure_session().await?, typed.to_owned());
-        self.jobs.add(async move {
+        self.operations.add(async move {
             let sent = match command {
                 Some(command) => session.send_command(command, message).await,
                 None => session.send(message).await,
             };
-            Ok(sent.map_or_else(|error| JobResult::SendFailed(typed, error), |id| JobResult::Started(vec![id])))
+            Ok(sent.map_or_else(
+                |error| OperationResult::SendFailed(typed, error),
+                |id| OperationResult::Started(vec![id]),
+            ))
         });
         Ok(())
     }
 
     pub(super) fn cancel(&mut self) {
         if let Some(session) = self.open.as_ref().map(|open| open.handle.clone()) {
-            self.jobs.add(async move { session.cancel().await.map(|()| JobResult::Rows(Vec::new())) });
+            self.operations.add(async move { session.cancel().await.map(|()| OperationResult::Rows(Vec::new())) });
         }
     }
 

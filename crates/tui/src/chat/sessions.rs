@@ -9,7 +9,7 @@ use super::Chat;
 use super::activity::Activity;
 use super::choices::Choices;
 use super::dialogs::DialogKind;
-use super::jobs::JobResult;
+use super::operations::OperationResult;
 use super::task::OpenTask;
 use super::transcript::Transcript;
 use crate::card;
@@ -56,9 +56,9 @@ impl OpenSession {
     }
 
     /// Answering a held turn resumes it in this process, so the chat then counts it as its own.
-    pub(super) fn held_turn(&self) -> JobResult {
+    pub(super) fn held_turn(&self) -> OperationResult {
         let held = self.transcript.session.current_turn().filter(|turn| turn.held);
-        JobResult::Started(held.map(|turn| turn.id().clone()).into_iter().collect())
+        OperationResult::Started(held.map(|turn| turn.id().clone()).into_iter().collect())
     }
 }
 
@@ -188,9 +188,9 @@ impl Chat {
         Ok(())
     }
 
-    /// Refuses to leave a session while a job runs, since its result belongs to this session.
+    /// Refuses to leave a session while an operation runs, since its result belongs to this session.
     pub(super) fn check_settled(&self) -> Result<(), Error> {
-        if self.jobs.is_empty() {
+        if self.operations.is_empty() {
             Ok(())
         } else {
             Err(Error::invalid("the last command has not ended; try again in a moment"))

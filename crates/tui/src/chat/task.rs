@@ -6,7 +6,7 @@ use sprag_core::{Invocation, MessageKind, Session};
 use sprag_engine::{Engine, Error, NewMessage};
 use sprag_tasks::{NewBatch, NewTask, TaskId, Tasks};
 
-use super::jobs::JobResult;
+use super::operations::OperationResult;
 use super::{Chat, commands};
 use crate::cells;
 use crate::row::Row;
@@ -50,10 +50,10 @@ impl Chat {
         let batch = NewBatch::of(vec![NewTask { command, ..NewTask::new(message) }]);
         let (folder, typed) = (self.directory.clone(), format!("/task {prompt}"));
         let tasks = Tasks::of(&self.engine, folder.as_ref()).map_err(engine_error)?;
-        self.jobs.add(async move {
+        self.operations.add(async move {
             Ok(match tasks.add(folder.as_ref(), batch).await {
-                Ok(added) => JobResult::Rows(added.iter().flat_map(announcement).collect()),
-                Err(error) => JobResult::SendFailed(typed, engine_error(error)),
+                Ok(added) => OperationResult::Rows(added.iter().flat_map(announcement).collect()),
+                Err(error) => OperationResult::SendFailed(typed, engine_error(error)),
             })
         });
         Ok(())
@@ -68,13 +68,14 @@ impl Chat {
             message.mode = None;
         }
         let (tasks, id, session, typed) = (task.tasks.clone(), task.id.clone(), open.handle.clone(), typed.to_owned());
-        self.jobs.add(async move {
+        self.operations.add(async move {
             let sent = match command {
                 Some(command) => session.send_command(command, message).await.map(drop),
                 None if message.kind != MessageKind::Steering => session.send(message).await.map(drop),
                 None => tasks.send(&id, message).await.map(drop).map_err(engine_error),
             };
-            Ok(sent.map_or_else(|error| JobResult::SendFailed(typed, error), |()| JobResult::Rows(Vec::new())))
+            Ok(sent
+                .map_or_else(|error| OperationResult::SendFailed(typed, error), |()| OperationResult::Rows(Vec::new())))
         });
     }
 
@@ -82,8 +83,9 @@ impl Chat {
     pub(super) fn cancel_work(&mut self) {
         let Some(OpenTask { tasks, id, .. }) = &self.task else { return self.cancel() };
         let (tasks, ids) = (tasks.clone(), [id.clone()]);
-        self.jobs
-            .add(async move { tasks.cancel(&ids).await.map(|_| JobResult::Rows(Vec::new())).map_err(engine_error) });
+        self.operations.add(async move {
+            tasks.cancel(&ids).await.map(|_| OperationResult::Rows(Vec::new())).map_err(engine_error)
+        });
     }
 
     /// What was being written can be had back with ↑.

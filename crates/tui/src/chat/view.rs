@@ -28,7 +28,7 @@ impl Chat {
             ),
             None => (Vec::new(), Vec::new()),
         };
-        if status.is_empty() && !self.jobs.is_empty() {
+        if status.is_empty() && !self.operations.is_empty() {
             status = vec![Row::default(), Row::new("Working", BOLD).prefixed(format!("{spinner} "), theme::HIGHLIGHT)];
         }
         let mut controls = Frame::default();
