@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::sources::{Format, Source};
 use crate::substitution::{Filled, fill, fill_variables};
-use crate::{ConfigError, Environment, Secret, file, merge_options};
+use crate::{ConfigError, Environment, Secret, file, merge_options, opencode2};
 
 /// Later warnings are left out.
 pub(crate) const MAX_WARNINGS: usize = 50;
@@ -147,12 +147,15 @@ impl Field<'_> {
     pub(crate) fn properties(&self) -> Result<impl Iterator<Item = (&str, Self)>, ConfigError> {
         let Node::Object(object) = self.node else { return Err(self.expected("an object, in { }")) };
         Ok(object.properties.iter().map(|property| {
-            let name = property.name.as_str();
             let dot = if self.path.is_empty() { "" } else { "." };
-            let is_plain = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-$".contains(c));
-            let path =
-                if is_plain { format!("{}{dot}{name}", self.path) } else { format!("{}{dot}{name:?}", self.path) };
-            (name, Self { node: &property.value, path, offset: property.start(), ..*self })
+            let is_plain =
+                |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-$".contains(c));
+            let path = match opencode2::written_name(property, &self.source.text) {
+                Some(name) if is_plain(name) => format!("{}{dot}{name}", self.path),
+                Some(name) => format!("{}{dot}{name:?}", self.path),
+                None => self.path.clone(),
+            };
+            (property.name.as_str(), Self { node: &property.value, path, offset: property.start(), ..*self })
         }))
     }
 

@@ -11,7 +11,7 @@ use crate::sources::{self, Format, Layer, Product};
 use crate::trust;
 use crate::trust::parts::Parts;
 use crate::{
-    CommandSource, ConfigError, Environment, Layers, Settings, Skill, Sources, auth, claude, jsonc, keys, library,
+    CommandSource, ConfigError, Environment, Layers, Settings, Skill, Sources, auth, claude, keys, library, opencode2,
 };
 
 impl Settings {
@@ -74,6 +74,7 @@ impl Settings {
                     .into();
             settings.safeguards.user = Some(user.agent_rules());
         }
+        settings.safeguards.restrictions.extend(settings.policies.calls.iter().cloned());
         let mut unenforced = claude::sandbox::Unenforced::default();
         let mut lists = claude::servers::ServerLists::default();
         for layer in &all {
@@ -81,7 +82,7 @@ impl Settings {
             if source.project.is_none() && source.format != Format::Claude {
                 continue;
             }
-            let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
+            let Some(node) = opencode2::parse(source)? else { continue };
             let warnings = RefCell::default();
             let root = Field::root(&node, source, env, &warnings);
             if source.format == Format::Claude {
@@ -107,6 +108,7 @@ impl Settings {
         for skill in library.skills.extract_if(.., is_off) {
             library.commands.retain(|command| command.source != CommandSource::Skill || command.name != skill.name);
         }
+        settings.mcp.retain(|name, _| settings.policies.allow_server(name));
         settings.library = library.into();
 
         let warnings = RefCell::new(settings.warnings);

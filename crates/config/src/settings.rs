@@ -44,6 +44,7 @@ pub struct Settings {
     /// If set, no other provider may be used.
     pub enabled_providers: Option<Vec<String>>,
     pub disabled_providers: Vec<String>,
+    pub policies: crate::Policies,
     /// In order: the last match wins. To judge a call, use [`Settings::policy`], which adds the safeguards.
     pub rules: Vec<Rule>,
     pub safeguards: Safeguards,
@@ -115,6 +116,8 @@ pub struct ProviderSettings {
     /// If set, no other model may be used.
     pub whitelist: Option<Vec<String>>,
     pub blacklist: Vec<String>,
+    /// Options for all its models, which their own outrank.
+    pub body: Map<String, Value>,
 }
 
 /// `provider.ID.models.NAME`
@@ -138,6 +141,7 @@ pub struct ModelSettings {
     pub attachment: Option<bool>,
     /// `modalities.input`
     pub inputs: Option<Vec<String>>,
+    pub disabled: bool,
     pub options: Map<String, Value>,
     /// Named sets of further options, in the order written. One may hold `"disabled": true`.
     pub variants: Map<String, Value>,

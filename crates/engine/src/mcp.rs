@@ -110,6 +110,7 @@ impl Attached {
 
     pub(crate) fn added_to(&self, mut settings: Settings) -> Settings {
         settings.mcp.extend(self.servers.clone());
+        settings.mcp.retain(|name, _| settings.policies.allow_server(name));
         settings
     }
 

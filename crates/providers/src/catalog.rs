@@ -44,7 +44,9 @@ impl Catalog {
     pub fn new(settings: &Settings, env: &Environment) -> Self {
         let enabled = |id: &str| {
             let listed = |ids: &Vec<String>| ids.iter().any(|listed| listed == id);
-            settings.enabled_providers.as_ref().is_none_or(listed) && !listed(&settings.disabled_providers)
+            settings.enabled_providers.as_ref().is_none_or(listed)
+                && !listed(&settings.disabled_providers)
+                && settings.policies.allow_provider(id)
         };
         let configured = settings.providers.keys().map(String::as_str).filter(|id| *id != SCRIPTED);
         let others = BUILTINS.iter().map(|builtin| builtin.id).filter(|id| !settings.providers.contains_key(*id));
@@ -101,7 +103,7 @@ impl Catalog {
                 )))
             }
             _ => Err(setup_failure(format!(
-                "The provider {name} is switched off by enabled_providers or disabled_providers. \
+                "The provider {name} is switched off by enabled_providers, disabled_providers or policies. \
                  Change that setting, or choose another model."
             ))),
         }

@@ -5,6 +5,7 @@ pub(crate) mod limits;
 pub(crate) mod mcp;
 pub(crate) mod model;
 pub(crate) mod permission;
+pub(crate) mod policies;
 pub(crate) mod programs;
 mod provider;
 mod public;
@@ -23,7 +24,7 @@ use sprag_core::{ModelId, NativeRule};
 use self::permission::WrittenRule;
 use crate::field::{Field, Key, MAX_WARNINGS, nearest};
 use crate::sources::{Format, Layer};
-use crate::{CompactionSettings, ConfigError, Environment, Settings, TerminalSettings, jsonc};
+use crate::{CompactionSettings, ConfigError, Environment, Settings, TerminalSettings, opencode2};
 
 #[derive(Default)]
 struct SettingsBuilder {
@@ -61,6 +62,7 @@ const KEYS: &[Key<SettingsBuilder>] = &[
     ("mcp", |builder, field| builder.mcp.merge(field)),
     ("permission", |builder, field| permission::ordered(&mut builder.permissions, field)),
     ("permissions", |builder, field| permission::ordered(&mut builder.permissions, field)),
+    ("policies", |builder, field| builder.settings.policies.merge(field)),
     ("tools", |builder, field| permission::tool_switches(&mut builder.tool_switches, field)),
     ("rules", |builder, field| permission::native(&mut builder.native_rules, field)),
     // OpenCode's `server` configures OpenCode's own server.
@@ -87,7 +89,7 @@ const KEYS: &[Key<SettingsBuilder>] = &[
     ("attachment", unsupported),
     ("autoshare", unsupported),
     ("enterprise", unsupported),
-    ("experimental", |builder, field| permission::refuse_policies(field).and_then(|()| unsupported(builder, field))),
+    ("experimental", unsupported),
     ("plugin", unsupported),
     ("reference", unsupported),
     ("references", unsupported),
@@ -102,10 +104,11 @@ const KEYS: &[Key<SettingsBuilder>] = &[
 const FIRST_UNUSED: &str = "$schema";
 
 /// A typo in one of these would drop a restriction.
-const RESTRICTING: [&str; 9] = [
+const RESTRICTING: [&str; 10] = [
     "hooks",
     "permission",
     "permissions",
+    "policies",
     "tools",
     "rules",
     "sandbox",
@@ -204,7 +207,7 @@ pub(crate) fn merge(layers: &[&Layer], env: &Environment, warnings: Vec<String>)
         if source.format == Format::Claude {
             continue;
         }
-        let Some(node) = jsonc::parse(&source.name, &source.text)? else { continue };
+        let Some(node) = opencode2::parse_and_warn(source, &mut warnings.borrow_mut())? else { continue };
         let root = Field::root(&node, source, env, &warnings);
         if source.format == Format::Permission {
             permission::ordered(&mut builder.permissions, &root)?;

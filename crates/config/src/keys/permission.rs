@@ -84,13 +84,17 @@ fn listed_rule(rule: &Field) -> Result<WrittenRule, ConfigError> {
     let (Some(name), Some(pattern), Some(effect)) = (name, pattern, effect) else {
         return Err(rule.mistake(r#"needs all three of { "action": "shell", "resource": "git *", "effect": "ask" }"#));
     };
-    let permission = match &*name {
-        "shell" | "subagent" => permission_for_alias(&name),
+    Ok(WrittenRule::new(&listed_permission(&name, effect, rule)?, &pattern, effect, rule))
+}
+
+/// The permission that OpenCode 2 calls `name`.
+pub(super) fn listed_permission(name: &str, effect: Action, rule: &Field) -> Result<String, ConfigError> {
+    match name {
+        "shell" | "subagent" => Ok(permission_for_alias(name)),
         // There it is a tool that runs JavaScript, which Sprag does not have.
-        "execute" => name,
-        _ => canonical_name(&name, effect, rule)?,
-    };
-    Ok(WrittenRule::new(&permission, &pattern, effect, rule))
+        "execute" => Ok(name.into()),
+        _ => canonical_name(name, effect, rule),
+    }
 }
 
 /// OpenCode's older form, `"bash": false`. Ignoring it would allow what its author had turned off.
@@ -150,24 +154,6 @@ fn canonical_name(name: &str, action: Action, field: &Field) -> Result<String, C
         field.tolerate(check_tool_name(name, field).map(drop));
     }
     Ok(name.into())
-}
-
-/// OpenCode 2's `experimental.policies` restrict providers and tools in ways of their own.
-pub(super) fn refuse_policies(experimental: &Field) -> Result<(), ConfigError> {
-    let lists = experimental.properties_if_object().into_iter().flatten().filter(|(key, _)| *key == "policies");
-    for (_, list) in lists {
-        for policy in list.list(|policy| Ok(policy.clone()))? {
-            let written = policy.as_written();
-            // Sprag has neither plugins nor integrations to connect.
-            let is_moot = written["action"] == "plugin.use" || written["action"] == "integration.connect";
-            if written["effect"] != "allow" && !is_moot {
-                return Err(policy.mistake(
-                    r#"Sprag cannot enforce this policy; write it under "disabled_providers" or "permissions" instead"#,
-                ));
-            }
-        }
-    }
-    Ok(())
 }
 
 /// A warning for each rule that a later one overrides completely. There is none if the later rule is a stricter one

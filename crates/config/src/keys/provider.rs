@@ -17,6 +17,7 @@ const PROVIDER: &[Key<ProviderSettings>] = &[
     ("env", |provider, field| field.list(Field::text).map(|names| provider.env = names)),
     ("options", |provider, field| field.merge_keys(provider, OPTIONS)),
     ("models", |provider, field| merge_named(&mut provider.models, field.entries()?, MODEL)),
+    ("body", |provider, field| field.merge_json(&mut provider.body)),
     ("whitelist", |provider, field| field.list(Field::text).map(|names| provider.whitelist = Some(names))),
     ("blacklist", |provider, field| field.list(Field::text).map(|names| provider.blacklist = names)),
     ("baseURL", misplaced_option),
@@ -48,6 +49,7 @@ const MODEL: &[Key<ModelSettings>] = &[
         field.properties()?.try_for_each(|(_, variant)| variant.properties().map(drop))?;
         field.merge_json(&mut model.variants)
     }),
+    ("disabled", |model, field| field.boolean().map(|disabled| model.disabled = disabled)),
     ("options", model_options),
     ("headers", |model, field| merge_headers(&mut model.headers, field)),
 ];

@@ -52,7 +52,7 @@ impl Unsupported {
 fn asks_nothing(key: &str, value: &Value) -> bool {
     match (key, value) {
         ("share", _) => value == "disabled",
-        ("snapshot", _) => value == true,
+        ("snapshot" | "snapshots", _) => value == true,
         // The terminal interface reads that one itself.
         ("experimental", Value::Object(flags)) => {
             flags.iter().all(|(it, on)| it == "disable_paste_summary" || is_off(on))
@@ -72,9 +72,9 @@ fn is_off(value: &Value) -> bool {
 
 fn reason(key: &str) -> &'static str {
     match key {
-        "plugin" => "Sprag runs no JavaScript plugins",
+        "plugin" | "plugins" => "Sprag runs no JavaScript plugins",
         "share" | "autoshare" | "enterprise" => "Sprag does not share sessions",
-        "snapshot" => "Sprag always records its changes for undo",
+        "snapshot" | "snapshots" => "Sprag always records its changes for undo",
         "shell" => "Sprag runs commands with bash",
         "server" => "Sprag takes its address from the options of `sprag serve`",
         _ => "Sprag does not support this setting",

@@ -26,7 +26,7 @@ impl SettingsReviewer<'_> {
             // A project cannot set the first two, and the others are reviewed where they are read.
             "server" | "retention" | "hooks" | "gate" | "checkout" => return Ok(()),
             "model" | "small_model" | "fallback_models" => names_script(field).then_some(Reason::Program),
-            "compaction" | "limits" | "retry" | "tasks" | "sources" | "terminal" => None,
+            "compaction" | "limits" | "retry" | "tasks" | "sources" | "terminal" | "policies" => None,
             // The library reviews what these come to.
             "default_agent" | "skills" => None,
             "agent" | "agents" | "mode" | "command" => {

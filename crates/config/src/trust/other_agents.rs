@@ -13,7 +13,7 @@ use crate::{BRIDGE_PROVIDER, ConfigError, Environment, Layers, file, jsonc};
 /// Keys of Claude Code's settings that start nothing and send nothing elsewhere.
 const HARMLESS_FOR_CLAUDE: [&str; 6] =
     ["$schema", "permissions", "model", "includeCoAuthoredBy", "attribution", "cleanupPeriodDays"];
-const OPENCODE_KEYS: [&str; 5] = ["plugin", "plugins", "providers", "commands", "shell"];
+const OPENCODE_KEYS: [&str; 4] = ["plugin", "plugins", "providers", "shell"];
 const SERVER_LISTS: [&str; 3] = [".mcp.json", ".github/mcp.json", ".gemini/settings.json"];
 /// Files, and folders of them, that are programs or name some.
 const PROGRAMS: [&str; 10] = [

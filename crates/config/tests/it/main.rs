@@ -9,6 +9,7 @@ mod library;
 mod machine;
 mod mistakes;
 mod opencode;
+mod opencode2;
 mod other_agents;
 mod restrictions;
 mod secrets;

@@ -94,7 +94,9 @@ impl Provider {
 
     fn offers(&self, name: &str) -> bool {
         let listed = |names: &Vec<String>| names.iter().any(|listed| listed == name);
-        self.settings.whitelist.as_ref().is_none_or(listed) && !listed(&self.settings.blacklist)
+        self.settings.whitelist.as_ref().is_none_or(listed)
+            && !listed(&self.settings.blacklist)
+            && self.settings.models.get(name).is_none_or(|model| !model.disabled)
     }
 
     pub(crate) fn info(&self, name: &str) -> ModelInfo {
@@ -139,7 +141,7 @@ impl Provider {
     pub(crate) fn resolve(&self, name: &str, tuning: &Tuning) -> Result<Model, Failure> {
         if !self.offers(name) {
             return Err(setup_failure(format!(
-                "The model {name} is switched off by provider.{}.whitelist or blacklist. \
+                "The model {name} is switched off by provider.{}.whitelist or blacklist, or by its own \"disabled\". \
                  Change that setting, or choose another model.",
                 self.id
             )));
@@ -202,7 +204,7 @@ impl Provider {
         }
     }
 
-    /// The model's options, overlaid with the agent's and then the variant's.
+    /// The provider's options, overlaid with the model's, the agent's and then the variant's.
     fn options(
         &self,
         name: &str,
@@ -216,7 +218,11 @@ impl Provider {
             .variant
             .as_ref()
             .and_then(|name| Some((format!("{key}.variants.{name}"), variants.get(name)?.as_object()?)));
-        let layers = [(format!("{key}.options"), &model.options), ("The agent's options".into(), &tuning.options)];
+        let layers = [
+            (format!("provider.{}.body", self.id), &self.settings.body),
+            (format!("{key}.options"), &model.options),
+            ("The agent's options".into(), &tuning.options),
+        ];
         let mut merged = Map::new();
         for (location, options) in layers.into_iter().chain(variant) {
             let options = wire_options(options, api).map_err(|option| {

@@ -22,7 +22,7 @@ use crate::sources::{Format, Layer, Source};
 use crate::trust::library::LibraryReviewer;
 use crate::trust::parts::Parts;
 use crate::walk::{self, WalkMode};
-use crate::{ConfigError, Environment, Settings, jsonc};
+use crate::{ConfigError, Environment, Settings, opencode2};
 
 /// Files that lie deeper in a folder of agents, commands or skills are not found.
 const MAX_DEPTH: usize = 8;
@@ -92,8 +92,12 @@ pub(crate) fn load(
     if let Some(project) = layers.iter().rev().find_map(|layer| layer.project()) {
         loader.reviewer.default_agent(project, &agents[0].name);
     }
-    let Loader { mut commands, skills, claude_commands, mut unused, fatal, .. } = loader;
+    let Loader { mut commands, mut skills, claude_commands, mut unused, fatal, .. } = loader;
     fatal.map_or(Ok(()), Err)?;
+    skills.retain(|name, found| {
+        let folder = found.skill.path.parent().and_then(Path::file_name).unwrap_or_default();
+        settings.policies.allow_skill(name, &folder.to_string_lossy())
+    });
     // In Claude Code a skill wins over a command.
     let has_skill = |name| skills.get(name).is_some_and(|it: &FoundSkill| it.command.is_some());
     claude_commands.iter().filter(|name| has_skill(*name)).for_each(|name| drop(commands.remove(name)));
@@ -214,7 +218,7 @@ impl Loader<'_> {
         source: &Source,
         read: impl FnOnce(&mut Self, &Field) -> Result<(), ConfigError>,
     ) -> Result<(), ConfigError> {
-        let Some(node) = jsonc::parse(&source.name, &source.text)? else { return Ok(()) };
+        let Some(node) = opencode2::parse(source)? else { return Ok(()) };
         read(self, &Field::root(&node, source, self.env, self.warnings))
     }
 }
