@@ -9,6 +9,8 @@ export const isPrompt = ({ method, url }) => method === "POST" && url.includes("
 export class Proxy {
   /** Requests for which this holds are dropped on arrival. */
   drops = () => false;
+  /** Requests for which this holds arrive, and their answers are dropped. */
+  dropsAnswer = () => false;
   #open = new Set();
   #server;
 
@@ -33,6 +35,7 @@ export class Proxy {
     if (this.drops(request)) return request.socket.destroy();
     const { method, headers } = request;
     const onward = forward(target + request.url, { method, headers, agent: false }, (answer) => {
+      if (this.dropsAnswer(request)) return request.socket.destroy();
       response.writeHead(answer.statusCode, answer.headers).flushHeaders();
       answer.on("error", () => response.destroy()).pipe(response);
     });

@@ -13,7 +13,7 @@ export const bash = (command) => call("bash", { command });
 export const fail = (status, message, code) => ({ status, error: { message, code } });
 
 /**
- * A reply is `{reasoning?, text?, calls?, finish?}` or `{status, error}`.
+ * A reply is `{reasoning?, text?, calls?, finish?}` or `{status, error, headers?}`.
  * `finish` is the finish reason; or `hang`, which leaves the stream open; or `cut`, which ends it without a reason.
  */
 export class ScriptedModel {
@@ -53,8 +53,10 @@ export class ScriptedModel {
   }
 
   async #answer(request, response) {
-    const { status, error, reasoning, text, calls = [], finish } = this.#replyTo(await json(request));
-    if (error) return response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify({ error }));
+    const { status, error, headers, reasoning, text, calls = [], finish } = this.#replyTo(await json(request));
+    if (error) {
+      return response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify({ error }));
+    }
 
     response.writeHead(200, { "content-type": "text/event-stream" });
     const send = (choice, usage) =>

@@ -84,7 +84,7 @@ export class World {
 
   /** Runs a program to its end. */
   async run(binary, ...args) {
-    const program = this.#start(binary, args);
+    const program = this.start(binary, args);
     await until(() => program.ended);
     return program;
   }
@@ -99,7 +99,7 @@ export class World {
   async serve(binary, port) {
     // OpenCode takes port 0 to mean its usual one.
     port ??= binary === SPRAG ? 0 : await freePort();
-    const server = this.#start(binary, ["serve", "--hostname=127.0.0.1", `--port=${port}`]);
+    const server = this.start(binary, ["serve", "--hostname=127.0.0.1", `--port=${port}`]);
     server.url = await until(() => {
       if (server.ended) throw new Error(`${binary} did not start: ${server.stderr}`);
       return server.stdout.match(/listening on (\S+)\n/)?.[1];
@@ -114,7 +114,8 @@ export class World {
     await fs.promises.rm(this.root, { recursive: true, force: true, maxRetries: 5 });
   }
 
-  #start(binary, args) {
+  /** Starts a program, which `close` stops. */
+  start(binary, args) {
     const program = new Program(
       spawn(binary, args, { cwd: this.repo, env: this.env, stdio: ["ignore", "pipe", "pipe"] }),
     );

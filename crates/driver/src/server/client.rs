@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Method, RequestBuilder, Response, header};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
 use serde_json::{Value, json};
 use sprag_config::http_client;
 use sprag_core::root_cause;
@@ -61,6 +61,15 @@ impl From<RequestError> for AttemptError {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Product {
+    OpenCode,
+    /// Its routes are under `/api`.
+    OpenCode2,
+    /// It has OpenCode's routes, and takes a message id as an idempotency key.
+    Sprag,
+}
+
 #[derive(Clone)]
 pub(super) struct Client {
     http: reqwest::Client,
@@ -68,8 +77,8 @@ pub(super) struct Client {
     login: Option<(String, String)>,
     /// The folder that requests are about.
     pub(super) directory: Option<String>,
-    /// It takes a message id as an idempotency key. Known after `check_health`.
-    pub(super) is_sprag: bool,
+    /// Known after `check_health`.
+    pub(super) product: Product,
 }
 
 impl Client {
@@ -78,12 +87,26 @@ impl Client {
         // No connection is kept for reuse, so a failure never means only that one had gone stale.
         let builder = http_client(env, base).map_err(unfit)?.pool_max_idle_per_host(0).connect_timeout(CONNECT_WAIT);
         let http = builder.build().map_err(|error| unfit(error.to_string()))?;
-        Ok(Self { http, base: base.clone(), login, directory: None, is_sprag: false })
+        Ok(Self { http, base: base.clone(), login, directory: None, product: Product::OpenCode })
+    }
+
+    pub(super) fn is_sprag(&self) -> bool {
+        self.product == Product::Sprag
     }
 
     pub(super) async fn check_health(&mut self) -> Result<(), RequestError> {
-        let response = send(self.request(Method::GET, &["global", "health"], &[]).timeout(HEALTH_WAIT)).await?;
-        self.is_sprag = response.headers().get(header::SERVER).is_some_and(|name| name == "sprag");
+        if self.product != Product::OpenCode2 {
+            let response = send(self.request(Method::GET, &["global", "health"], &[]).timeout(HEALTH_WAIT)).await?;
+            let header = |name| response.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
+            // OpenCode 2 answers every path outside `/api` with its web page.
+            if !header(header::CONTENT_TYPE).starts_with("text/html") {
+                self.product = if header(header::SERVER) == "sprag" { Product::Sprag } else { Product::OpenCode };
+                return Ok(());
+            }
+        }
+        let second = Self { product: Product::OpenCode2, ..self.clone() };
+        json_of(second.request(Method::GET, &["info"], &[]).timeout(HEALTH_WAIT)).await?;
+        *self = second;
         Ok(())
     }
 
@@ -105,7 +128,8 @@ impl Client {
     }
 
     pub(super) async fn subscribe(&self) -> Result<Response, RequestError> {
-        let request = self.request(Method::GET, &["global", "event"], &[]).header(header::ACCEPT, "text/event-stream");
+        let path: &[&str] = if self.product == Product::OpenCode2 { &["event"] } else { &["global", "event"] };
+        let request = self.request(Method::GET, path, &[]).header(header::ACCEPT, "text/event-stream");
         tokio::time::timeout(HEALTH_WAIT, send(request))
             .await
             .map_err(|_| RequestError::lost("no event stream came"))?
@@ -117,11 +141,13 @@ impl Client {
     }
 
     pub(super) async fn abort(&self, session: &str) -> Result<(), RequestError> {
-        self.post(&["session", session, "abort"], &json!({})).await.map(drop)
+        let verb = if self.product == Product::OpenCode2 { "interrupt" } else { "abort" };
+        self.post(&["session", session, verb], &json!({})).await.map(drop)
     }
 
-    pub(super) async fn delete(&self, session: &str) -> Result<(), RequestError> {
-        match send(self.request(Method::DELETE, &["session", session], &[]).timeout(REQUEST_WAIT)).await {
+    /// It is no error if the thing has gone already.
+    pub(super) async fn delete(&self, path: &[&str], query: &[(&str, &str)]) -> Result<(), RequestError> {
+        match send(self.request(Method::DELETE, path, query).timeout(REQUEST_WAIT)).await {
             Ok(_) | Err(RequestError::Status(404, _)) => Ok(()),
             Err(error) => Err(error),
         }
@@ -129,10 +155,15 @@ impl Client {
 
     fn request(&self, method: Method, path: &[&str], query: &[(&str, &str)]) -> RequestBuilder {
         let mut url = self.base.clone();
+        let (prefix, directory_key) = match self.product {
+            Product::OpenCode2 => (Some("api"), "location[directory]"),
+            Product::OpenCode | Product::Sprag => (None, "directory"),
+        };
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(path);
+            segments.pop_if_empty().extend(prefix).extend(path);
         }
-        for (name, value) in query.iter().copied().chain(self.directory.as_deref().map(|folder| ("directory", folder)))
+        for (name, value) in
+            query.iter().copied().chain(self.directory.as_deref().map(|folder| (directory_key, folder)))
         {
             url.query_pairs_mut().append_pair(name, value);
         }
@@ -162,7 +193,11 @@ async fn send(request: RequestBuilder) -> Result<Response, RequestError> {
 }
 
 async fn json_of(request: RequestBuilder) -> Result<Value, RequestError> {
-    let mut body = body_of(send(request).await?).await?;
+    let response = send(request).await?;
+    if response.status() == StatusCode::NO_CONTENT {
+        return Ok(Value::Null);
+    }
+    let mut body = body_of(response).await?;
     sprag_core::repair_surrogates(&mut body);
     serde_json::from_slice(&body).map_err(|error| {
         // Behind a proxy, a cut can look like a short body.

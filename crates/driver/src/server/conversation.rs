@@ -9,10 +9,11 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::client::Client;
+use super::client::{Client, Product};
 use super::managed::Managed;
 use super::session::Session;
 use super::turn::Turn;
+use super::v2;
 use crate::retry::{AttemptError, Cause, Evidence};
 use crate::{Answer, OnProgress, Task, structured, trust};
 
@@ -47,7 +48,7 @@ impl<'a> Conversation<'a> {
         cancel: &CancellationToken,
     ) -> Result<Answer, AttemptError> {
         let result = self.ask(task, on_progress, cancel).await;
-        let resumable = self.session.as_ref().is_some_and(|session| session.client.is_sprag);
+        let resumable = self.session.as_ref().is_some_and(|session| session.client.is_sprag());
         result.map_err(|error| AttemptError { resumable, ..error })
     }
 
@@ -59,10 +60,11 @@ impl<'a> Conversation<'a> {
             error.evidence > Evidence::None && !matches!(error.cause, Cause::Cancelled | Cause::BadResult)
         });
         let tidy = async {
-            if cause == Some(Cause::Cancelled) {
+            // A turn on OpenCode 2 has ended its own work, and no other.
+            if cause == Some(Cause::Cancelled) && client.product != Product::OpenCode2 {
                 let _ = client.abort(&id).await;
             }
-            !is_named && !shows_effects && client.delete(&id).await.is_ok()
+            !is_named && !shows_effects && client.delete(&["session", &id], &[]).await.is_ok()
         };
         let is_deleted = timeout(CLOSE_WAIT, tidy).await.unwrap_or(false);
         if let Some(error) = error.filter(|_| !is_deleted) {
@@ -79,13 +81,16 @@ impl<'a> Conversation<'a> {
         let mut message = message_of(task)?;
         let session =
             cancel.run_until_cancelled(self.open(task)).await.ok_or(AttemptError::cancelled(Evidence::None))??;
-        if session.client.is_sprag {
+        if session.client.product == Product::OpenCode2 {
+            return v2::ask(session, task, on_progress, cancel).await;
+        }
+        if session.client.is_sprag() {
             // OpenCode orders messages by their ids, so it has to choose them.
             message["messageID"] = task.key.as_str().into();
         }
         match &task.schema {
             // OpenCode makes the schema a tool's parameters, which must be an object.
-            Some(schema) if schema["type"] == "object" || session.client.is_sprag => {
+            Some(schema) if schema["type"] == "object" || session.client.is_sprag() => {
                 message["format"] =
                     json!({"type": "json_schema", "schema": schema, "retryCount": Format::DEFAULT_REPAIRS});
             }
@@ -115,24 +120,28 @@ impl<'a> Conversation<'a> {
     /// The session for the next attempt.
     async fn open(&mut self, task: &Task) -> Result<&mut Session, AttemptError> {
         let mut client = self.reach().await?;
-        let names = [&SERVER_FILES[..], if client.is_sprag { &SPRAG_FILES } else { &[] }].concat();
+        let names = [&SERVER_FILES[..], if client.is_sprag() { &SPRAG_FILES } else { &[] }].concat();
         if let Some(path) = task.trust.as_ref().and_then(|trust| trust.obeyed_path(&names)) {
             return Err(trust::refusal("a server", path));
         }
-        if task.may_have_begun && !client.is_sprag {
+        let is_v2 = client.product == Product::OpenCode2;
+        // In a session of the caller's, nothing marks the turn that a dead process gave to OpenCode 2.
+        if task.may_have_begun && !(client.is_sprag() || (is_v2 && task.session.is_none())) {
             return Err(AttemptError::begun_elsewhere());
         }
         client.directory = Some(task.directory.to_string_lossy().into());
         let session = match (&mut self.session, &task.session) {
-            (Some(session), _) if session.client.is_sprag => session.resumed(client).await?,
+            (Some(session), _) if session.client.is_sprag() => session.resumed(client).await?,
+            (_, Some(id)) if is_v2 => v2::session::named(client, id).await?,
             (_, Some(id)) => Session::named(client, id).await?,
+            (_, None) if task.may_have_begun && is_v2 => v2::session::found(client, task).await?,
             (None, None) if task.may_have_begun => Session::found(client, task).await?,
             (last, None) => {
                 // With its session gone, a prompt that was delayed on its way can no longer start.
                 if let Some(last) = last {
-                    client.delete(&last.id).await?;
+                    client.delete(&["session", &last.id], &[]).await?;
                 }
-                Session::created(client, task).await?
+                if is_v2 { v2::session::created(client, task).await? } else { Session::created(client, task).await? }
             }
         };
         Ok(self.session.insert(session))

@@ -35,7 +35,7 @@ type Events = BoxStream<'static, Result<StreamItem, RequestError>>;
 /// Returns once nothing can be missed. The stream ends when it cannot be joined again.
 pub(super) async fn follow(client: &Client) -> Result<BoxStream<'static, StreamItem>, RequestError> {
     let start = (client.clone(), Some(join(client).await?));
-    if !client.is_sprag {
+    if !client.is_sprag() {
         sleep(AFTER_GREETING).await;
     }
     let items = stream::unfold(start, |(client, events)| async move {

@@ -87,6 +87,8 @@ impl Running {
         for brand in ["OPENCODE", "SPRAG"] {
             command.env(format!("{brand}_SERVER_USERNAME"), USER).env(format!("{brand}_SERVER_PASSWORD"), &password);
         }
+        // In OpenCode 2, this name outranks the other.
+        command.env("OPENCODE_PASSWORD", &password);
         command.stdin(Stdio::null()).stdout(log.try_clone().map_err(unprepared)?).stderr(log);
         let url = Url::parse(&format!("http://{address}")).map_err(|error| AttemptError::refused(error.to_string()))?;
         let client = Client::new(env, &url, Some((USER.into(), password)))?;

@@ -8,6 +8,7 @@ mod reported;
 mod session;
 mod transcript;
 mod turn;
+mod v2;
 
 pub(crate) use conversation::{Conversation, SERVER_FILES, SPRAG_FILES, Server};
 pub(crate) use managed::Managed;

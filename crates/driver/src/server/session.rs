@@ -21,7 +21,7 @@ pub(super) struct Session {
 }
 
 impl Session {
-    fn of(client: Client, info: &Value) -> Result<Self, RequestError> {
+    pub(super) fn of(client: Client, info: &Value) -> Result<Self, RequestError> {
         let id = info["id"].as_str().ok_or(RequestError::Unreadable("not a session".into()))?.into();
         Ok(Self { client, id, is_named: false, earlier: None, has_failed: false, reported: Reported::default() })
     }
@@ -67,6 +67,6 @@ impl Session {
 }
 
 /// Lets a later process find the session. Giving a title also saves the model request that would write one.
-fn title_of(task: &Task) -> String {
+pub(super) fn title_of(task: &Task) -> String {
     format!("Task {}", task.key)
 }

@@ -34,6 +34,14 @@ pub(super) fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// What a reply's `tokens` and `cost` say.
+pub(super) fn spend_of(reply: &Value) -> Spend {
+    let count = |pointer| reply["tokens"].pointer(pointer).and_then(Value::as_f64).unwrap_or_default() as u64;
+    let [input, output, reasoning, cache_read, cache_write] =
+        ["/input", "/output", "/reasoning", "/cache/read", "/cache/write"].map(count);
+    crate::cost::stated(Usage { input, output, reasoning, cache_read, cache_write }, reply["cost"].as_f64())
+}
+
 impl Transcript {
     pub(super) fn new(session: &str, reported: Reported) -> Self {
         Self { session: session.into(), reported, ..Self::default() }
@@ -116,11 +124,7 @@ impl Transcript {
         self.has_begun = true;
         if info["role"] == "assistant" {
             self.summaries.extend((info["summary"] == true).then(|| text_of(&info["id"]).into()));
-            let count = |pointer| info["tokens"].pointer(pointer).and_then(Value::as_f64).unwrap_or_default() as u64;
-            let [input, output, reasoning, cache_read, cache_write] =
-                ["/input", "/output", "/reasoning", "/cache/read", "/cache/write"].map(count);
-            let usage = Usage { input, output, reasoning, cache_read, cache_write };
-            let spend = crate::cost::stated(usage, info["cost"].as_f64());
+            let spend = spend_of(info);
             if self.usage.insert(text_of(&info["id"]).into(), spend) != Some(spend) {
                 on_progress(Progress::Spent(self.spend()));
             }

@@ -23,13 +23,13 @@ use crate::{Answer, OnProgress, Progress, call_line, refusal_line};
 /// How long the stream may trail the reply.
 const IDLE_WAIT: Duration = Duration::from_secs(2);
 /// How long an aborted turn has to end, and its history to be read.
-const SETTLE_WAIT: Duration = Duration::from_secs(10);
+pub(super) const SETTLE_WAIT: Duration = Duration::from_secs(10);
 /// How often the server is asked what the stream or the reply would have told.
-const POLL: Duration = Duration::from_millis(250);
+pub(super) const POLL: Duration = Duration::from_millis(250);
 /// How many such polls in a row may fail.
-const MAX_FAILED_POLLS: u32 = 20;
+pub(super) const MAX_FAILED_POLLS: u32 = 20;
 /// How far below our session a subagent's request is still ours to answer.
-const MAX_SUBAGENT_DEPTH: usize = 16;
+pub(super) const MAX_SUBAGENT_DEPTH: usize = 16;
 
 pub(super) struct Turn<'a, 'p> {
     session: &'a Session,
@@ -50,7 +50,7 @@ impl<'a, 'p> Turn<'a, 'p> {
     ) -> Result<Self, RequestError> {
         let (items, mut transcript) =
             (events::follow(&session.client).await?, Transcript::new(&session.id, session.reported.clone()));
-        if session.client.is_sprag {
+        if session.client.is_sprag() {
             // The turn may be under way already.
             transcript.note_gap();
         }
@@ -60,7 +60,7 @@ impl<'a, 'p> Turn<'a, 'p> {
             on_progress,
             items,
             transcript,
-            may_be_asking: session.client.is_sprag,
+            may_be_asking: session.client.is_sprag(),
             has_failed: false,
         })
     }
@@ -84,7 +84,7 @@ impl<'a, 'p> Turn<'a, 'p> {
             Err(error) => error,
         };
         // Sprag's turn is left to run, since the next attempt joins it.
-        if client.is_sprag && error.cause() == Cause::Transient {
+        if client.is_sprag() && error.cause() == Cause::Transient {
             return Err(self.error(Cause::Transient, error.to_string()));
         }
         if let Ok(Some(entry)) = timeout(SETTLE_WAIT, self.settle(&error, reply)).await {
@@ -109,7 +109,7 @@ impl<'a, 'p> Turn<'a, 'p> {
         loop {
             tokio::select! {
                 result = &mut reply => match result {
-                    Err(error @ (RequestError::Lost(_) | RequestError::Status(502 | 504, _))) if !client.is_sprag => {
+                    Err(error @ (RequestError::Lost(_) | RequestError::Status(502 | 504, _))) if !client.is_sprag() => {
                         (self.on_progress)(Progress::Note(&format!("Rejoining the turn: {error}")));
                         lost = Some(error);
                     }
@@ -203,7 +203,7 @@ impl<'a, 'p> Turn<'a, 'p> {
 
     /// Sprag gets past a conflict by itself.
     fn is_conflict(&self, message: &Value, words: &str) -> bool {
-        !self.session.client.is_sprag && message.get("format").is_some() && retry::is_thinking_conflict(words)
+        !self.session.client.is_sprag() && message.get("format").is_some() && retry::is_thinking_conflict(words)
     }
 
     fn error(&self, cause: Cause, message: String) -> AttemptError {
