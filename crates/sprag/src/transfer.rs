@@ -20,6 +20,8 @@ pub(crate) enum ExportFormat {
     /// The conversation, for people
     #[value(alias = "md")]
     Markdown,
+    /// A trajectory in Harbor's format, for benchmarks
+    Atif,
 }
 
 pub(crate) async fn export(engine: &Engine, session: SessionHandle, format: ExportFormat) -> anyhow::Result<()> {
@@ -27,6 +29,7 @@ pub(crate) async fn export(engine: &Engine, session: SessionHandle, format: Expo
     let text = match format {
         ExportFormat::Json => serde_json::to_string_pretty(&export.to_json().await?)?,
         ExportFormat::Markdown => export.to_markdown(),
+        ExportFormat::Atif => serde_json::to_string_pretty(&export.to_atif())?,
     };
     Ok(terminal::print(&text)?)
 }

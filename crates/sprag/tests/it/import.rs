@@ -1,4 +1,4 @@
-//! Bringing sessions in. The files under `exports` were written by OpenCode 1.19.5, with a scripted model.
+//! Bringing sessions in. The files under `exports` were written by OpenCode 1.19.5 and 2.2.5, with a scripted model.
 
 use std::process::Stdio;
 
@@ -9,6 +9,7 @@ use crate::model::{Fault, bash, call, messages, read, say, write};
 use crate::world::{Ran, World, finish};
 
 const SESSION: &str = include_str!("exports/opencode-session.json");
+const SESSION_2: &str = include_str!("exports/opencode2-session.json");
 const SUBAGENT: &str = include_str!("exports/opencode-subagent.json");
 
 async fn try_import(world: &World, export: impl AsRef<[u8]>) -> Ran {
@@ -140,6 +141,36 @@ async fn opencodes_export_is_listed_served_and_continued() {
     assert!(request.contains("replaced by this summary") && request.contains("Tool execution aborted"), "{request}");
     assert!(!request.contains("The greeting is tidy"), "{request}");
     assert_eq!(world.file("started"), None);
+}
+
+#[tokio::test]
+async fn opencode_2s_export_is_shown_and_continued() {
+    let world = World::new().await;
+    let id = import(&world, SESSION_2).await;
+    let (source, listed) = (SESSION_2.parse::<Value>().unwrap(), json_of(&world, &["session", "list"]).await);
+    assert_eq!(listed[0]["usage"]["input"], source["info"]["tokens"]["input"]);
+    let page = world.sprag(&["session", "export", "--format", "markdown"]).await.stdout;
+    for shown in [r#""filePath":"a.txt""#, "-one\n+two", "### bash (failed)", "### task", "(failed: no such field"] {
+        assert!(page.contains(shown), "{shown} in {page}");
+    }
+    assert!(!page.contains("unknown") && !page.contains("(cancelled)"), "{page}");
+
+    // The model sees the summary, the message that the compaction kept, and all that came later.
+    let request = go_on(&world, &id).await["messages"].to_string();
+    for seen in ["## Objective", "executed by the user", "script-11", "Attached file: a.txt\\n\\ntwo", "A plan."] {
+        assert!(request.contains(seen), "{seen} in {request}");
+    }
+    assert!(!request.contains("Looking."), "{request}");
+}
+
+#[tokio::test]
+async fn opencode_2s_export_may_end_after_any_message() {
+    let (world, mut export) = (World::new().await, SESSION_2.parse::<Value>().unwrap());
+    for length in (1..export["messages"].as_array().unwrap().len()).rev() {
+        export["messages"].as_array_mut().unwrap().truncate(length);
+        export["info"]["id"] = format!("ses_{length}").into();
+        go_on(&world, &import(&world, export.to_string()).await).await;
+    }
 }
 
 #[tokio::test]

@@ -48,7 +48,7 @@ async fn artifacts(log: &Log) -> Result<Map<String, Value>, ExportError> {
     Ok(artifacts)
 }
 
-fn hide_in(value: &mut Value, redactor: &Redactor) {
+pub(super) fn hide_in(value: &mut Value, redactor: &Redactor) {
     match value {
         Value::String(text) => *text = redactor.hide(text),
         Value::Array(items) => items.iter_mut().for_each(|item| hide_in(item, redactor)),

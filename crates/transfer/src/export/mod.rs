@@ -1,5 +1,6 @@
 //! Exports a session and its subagents, with secrets masked.
 
+mod atif;
 mod json;
 mod log;
 mod markdown;
@@ -37,6 +38,11 @@ impl Export {
     /// The whole log, for programs and for [`import`](crate::import()).
     pub async fn to_json(&self) -> Result<Value, ExportError> {
         document(&self.logs, &self.redactor).await
+    }
+
+    /// A trajectory in Harbor's format, for benchmarks.
+    pub fn to_atif(&self) -> Value {
+        atif::document(&self.logs, &self.redactor)
     }
 
     /// The conversation, for people.

@@ -16,7 +16,7 @@ const MAX_PREAMBLE_BYTES: usize = 4096;
 #[derive(Deserialize)]
 struct Outline {
     format: Option<Value>,
-    info: Option<IgnoredAny>,
+    info: Option<Value>,
     messages: Option<IgnoredAny>,
 }
 
@@ -35,6 +35,9 @@ pub fn parse(mut json: Vec<u8>) -> Result<Vec<PastSession>, ReadError> {
     sprag_core::repair_surrogates(&mut json);
     match serde_json::from_slice(&json) {
         Ok(Outline { format: Some(format), .. }) if format == FORMAT => sprag::read(&json),
+        Ok(Outline { info: Some(info), messages: Some(_), .. }) if info["location"].is_object() => {
+            Ok(vec![opencode::v2::read(&json)?])
+        }
         Ok(Outline { info: Some(_), messages: Some(_), .. }) => Ok(vec![opencode::read(&json)?]),
         Ok(_) => Err(ReadError::NotAnExport),
         Err(error) if error.is_eof() => Err(ReadError::CutOff(error)),

@@ -1,5 +1,7 @@
 //! Reads what `opencode export` writes: one session, whose subagents have exports of their own.
 
+pub(super) mod v2;
+
 use std::collections::HashMap;
 
 use serde::Deserialize;
@@ -156,9 +158,8 @@ struct State {
 }
 
 pub(super) fn read(json: &[u8]) -> Result<PastSession, ReadError> {
-    let Export { info: Session { id, parent, title, time, revert }, messages } =
-        serde_json::from_slice(json).map_err(ReadError::WrongShape)?;
-    let mut history = History { undone_from: revert.map(|revert| revert.message), ..History::default() };
+    let Export { info: session, messages } = serde_json::from_slice(json).map_err(ReadError::WrongShape)?;
+    let mut history = History::of(&session);
     for MessageWithParts { info, parts } in messages {
         match info {
             Info::User(user) => history.add_user(user, parts),
@@ -167,11 +168,7 @@ pub(super) fn read(json: &[u8]) -> Result<PastSession, ReadError> {
             }
         }
     }
-    if history.turns.len() > MAX_TURNS {
-        return Err(ReadError::TooManyTurns);
-    }
-    let (created_at, updated_at) = (time.created, time.completed.unwrap_or(time.created));
-    Ok(PastSession { id, parent, title, created_at, updated_at, turns: history.turns, artifacts: HashMap::new() })
+    history.into_session(session)
 }
 
 #[derive(Default)]
@@ -187,6 +184,18 @@ struct History {
 }
 
 impl History {
+    fn of(session: &Session) -> Self {
+        Self { undone_from: session.revert.as_ref().map(|revert| revert.message.clone()), ..Self::default() }
+    }
+
+    fn into_session(self, Session { id, parent, title, time, .. }: Session) -> Result<PastSession, ReadError> {
+        if self.turns.len() > MAX_TURNS {
+            return Err(ReadError::TooManyTurns);
+        }
+        let (created_at, updated_at) = (time.created, time.completed.unwrap_or(time.created));
+        Ok(PastSession { id, parent, title, created_at, updated_at, turns: self.turns, artifacts: HashMap::new() })
+    }
+
     fn add_user(&mut self, User { id, time, agent, model }: User, parts: Vec<Part>) {
         let mode = if agent.as_deref() == Some("plan") { Mode::Plan } else { Mode::Build };
         let (mut kind, mut typed, mut options) =
@@ -298,22 +307,27 @@ impl Assistant {
 
     /// How the turn ended, if this is its last reply.
     fn ending(&self) -> Ending {
-        let Some(error) = &self.error else {
-            return if self.time.completed.is_some() { Ending::Answered } else { Ending::Cancelled };
-        };
-        let name = error["name"].as_str().unwrap_or("UnknownError");
-        let cause = match name {
-            "MessageAbortedError" => return Ending::Cancelled,
-            "ProviderAuthError" => Cause::Auth,
-            "ContextOverflowError" => Cause::ContextOverflow,
-            "MessageOutputLengthError" => Cause::OutputLimit,
-            "ContentFilterError" => Cause::Refusal,
-            "StructuredOutputError" => Cause::Schema,
-            _ => Cause::Provider,
-        };
-        let failure = Failure::new(cause, error["data"]["message"].as_str().unwrap_or(name));
-        Ending::Failed(Failure { status: field(&error["data"], "statusCode"), ..failure })
+        match &self.error {
+            Some(error) => ending_of(error),
+            None if self.time.completed.is_some() => Ending::Answered,
+            None => Ending::Cancelled,
+        }
     }
+}
+
+fn ending_of(error: &Value) -> Ending {
+    let name = error["name"].as_str().unwrap_or("UnknownError");
+    let cause = match name {
+        "MessageAbortedError" => return Ending::Cancelled,
+        "ProviderAuthError" => Cause::Auth,
+        "ContextOverflowError" => Cause::ContextOverflow,
+        "MessageOutputLengthError" => Cause::OutputLimit,
+        "ContentFilterError" => Cause::Refusal,
+        "StructuredOutputError" => Cause::Schema,
+        _ => Cause::Provider,
+    };
+    let failure = Failure::new(cause, error["data"]["message"].as_str().unwrap_or(name));
+    Ending::Failed(Failure { status: field(&error["data"], "statusCode"), ..failure })
 }
 
 impl State {
