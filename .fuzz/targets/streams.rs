@@ -10,6 +10,7 @@ mod providers {
     pub(crate) mod builtin;
     pub(crate) mod catalog;
     pub(crate) mod chat;
+    pub(crate) mod cloud;
     pub(crate) mod effort;
     pub(crate) mod endpoint;
     pub(crate) mod error;
@@ -33,6 +34,7 @@ mod providers {
     pub(crate) mod request;
     pub(crate) mod request_error;
     pub(crate) mod responses;
+    pub(crate) mod search;
     pub(crate) mod stated_cost;
     pub(crate) mod stream;
     pub(crate) mod think_tags;

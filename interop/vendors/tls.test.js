@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import https from "node:https";
-import { connect } from "node:net";
+import { connect, createServer as createTcpServer } from "node:net";
 import { after, before, test } from "node:test";
 
 import { SPRAG, World } from "../world/world.js";
@@ -72,4 +72,30 @@ test("HTTPS goes through the proxy, with its password", async () => {
   const { stdout, stderr } = await ask({ HTTPS_PROXY, SSL_CERT_FILE: "ca.pem" }, "model.test");
   assert.equal(stdout, "All read.\n", stderr);
   assert.deepEqual(tunnels, [["model.test:443", `Basic ${btoa("me:p@ss")}`]]);
+});
+
+test("HTTPS goes through a SOCKS proxy, which looks the name up, and a wrong password fails at once", async (t) => {
+  const targets = [];
+  const socks = createTcpServer(async (client) => {
+    client.on("error", () => client.destroy());
+    const answer = async (bytes) => (await (client.write(Buffer.from(bytes)) && once(client, "data")))[0];
+    await once(client, "data");
+    if (!(await answer([5, 2])).includes("p@ss")) return void client.end(Buffer.from([1, 1]));
+    targets.push((await answer([1, 0])).subarray(5, -2).toString());
+    client.write(Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]));
+    const upstream = connect(server.address().port, "127.0.0.1").on("error", () => client.destroy());
+    client.pipe(upstream).pipe(client);
+  });
+  await once(socks.listen(0, "127.0.0.1"), "listening");
+  t.after(() => socks.close());
+  const through = (start) =>
+    ask({ ALL_PROXY: `${start}@127.0.0.1:${socks.address().port}`, SSL_CERT_FILE: "ca.pem" }, "model.test");
+
+  for (const scheme of ["socks5h", "socks"]) {
+    const { stdout, stderr } = await through(`${scheme}://me:p%40ss`);
+    assert.equal(stdout, "All read.\n", stderr);
+  }
+  assert.deepEqual(targets, ["model.test", "model.test"]);
+  const { stderr } = await through("socks5h://me:hunter2");
+  assert.ok(stderr.includes("SOCKS proxy's user and password") && !stderr.includes("hunter2"), stderr);
 });

@@ -78,6 +78,13 @@ impl Environment {
         self.folder(Self::PROJECT_DIR).unwrap_or(workspace)
     }
 
+    /// Where Google's application default credentials are, or would be.
+    pub fn google_credentials_file(&self) -> Option<PathBuf> {
+        let gcloud =
+            || Some(self.base_dir("CLOUDSDK_CONFIG", ".config/gcloud")?.join("application_default_credentials.json"));
+        self.get("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from).or_else(gcloud)
+    }
+
     pub(crate) fn claude_config_dir(&self) -> Option<PathBuf> {
         self.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(self.home()?.join(".claude")))
     }

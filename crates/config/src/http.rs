@@ -10,6 +10,8 @@ use url::{Host, Url};
 
 use crate::Environment;
 
+const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
+
 /// A client for `url`, and for any other URL that has its scheme and is as [local](is_loopback).
 ///
 /// For `https`, this and `build` read files for many milliseconds. The error names the variable at fault.
@@ -54,14 +56,19 @@ fn proxy_address(env: &Environment, url: &Url) -> Result<Option<(String, Url)>, 
     let Some((variable, value)) = named.filter(|_| !is_off && !is_loopback(url)) else { return Ok(None) };
     let address = if value.contains("://") { Url::parse(value) } else { Url::parse(&format!("http://{value}")) };
     match address {
-        Ok(address) if matches!(address.scheme(), "http" | "https") => Ok(Some((variable, address))),
+        Ok(address) if PROXY_SCHEMES.contains(&address.scheme()) && address.has_host() => Ok(Some((variable, address))),
+        // Desktops write their setting like this.
+        Ok(address) if address.scheme() == "socks" && address.has_host() => {
+            let address = Url::parse(&format!("socks5h{}", &address.as_str()["socks".len()..]));
+            Ok(Some((variable.clone(), address.map_err(|_| not_a_proxy(&variable))?)))
+        }
         _ => Err(not_a_proxy(&variable)),
     }
 }
 
 /// The value is left out, since it may hold a password.
 fn not_a_proxy(variable: &str) -> String {
-    format!("{variable} is not the address of an HTTP proxy, such as http://proxy:3128 (SOCKS is not supported)")
+    format!("{variable} is not the address of a proxy, such as http://proxy:3128 or socks5h://proxy:1080")
 }
 
 /// OpenSSL's variables replace the system's roots, and Node's adds to them.

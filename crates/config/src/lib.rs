@@ -52,7 +52,9 @@ pub use library::{
 };
 pub use options::merge_options;
 pub use secret::{Secret, Secrets, is_dotenv};
-pub use settings::{CompactionSettings, CostSettings, ModelSettings, ProviderSettings, Settings, TerminalSettings};
+pub use settings::{
+    CloudSettings, CompactionSettings, CostSettings, ModelSettings, ProviderSettings, Settings, TerminalSettings,
+};
 pub use sources::{Layers, supplies_settings};
 pub use sprag_core::SandboxSettings;
 pub use trust::Trust;

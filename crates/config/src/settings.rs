@@ -112,6 +112,7 @@ pub struct ProviderSettings {
     pub timeout: Option<Duration>,
     /// `options.chunkTimeout`: the longest wait for any byte.
     pub chunk_timeout: Option<Duration>,
+    pub cloud: CloudSettings,
     pub models: BTreeMap<String, ModelSettings>,
     /// If set, no other model may be used.
     pub whitelist: Option<Vec<String>>,
@@ -120,11 +121,33 @@ pub struct ProviderSettings {
     pub body: Map<String, Value>,
 }
 
+/// The `options` of a provider that is a cloud. Each cloud reads its own.
+#[derive(Clone, Debug, Default)]
+pub struct CloudSettings {
+    pub region: Option<String>,
+    pub profile: Option<String>,
+    /// Bedrock's other name for `baseURL`, which it outranks.
+    pub endpoint: Option<String>,
+    pub access_key_id: Option<Secret>,
+    pub secret_access_key: Option<Secret>,
+    pub session_token: Option<Secret>,
+    pub project: Option<String>,
+    pub location: Option<String>,
+    pub resource_name: Option<String>,
+    pub api_version: Option<String>,
+    /// `useCompletionUrls`
+    pub uses_chat: bool,
+    /// `useDeploymentBasedUrls`
+    pub uses_deployment_urls: bool,
+}
+
 /// `provider.ID.models.NAME`
 #[derive(Clone, Debug, Default)]
 pub struct ModelSettings {
     /// The name on the wire, if it differs from the key.
     pub id: Option<String>,
+    /// On a cloud, the vendor's name for the model, where the cloud's name does not tell it.
+    pub family: Option<String>,
     pub name: Option<String>,
     /// `limit.context`
     pub context_tokens: Option<u64>,

@@ -111,9 +111,15 @@ pub use send::{Finished, MAX_MESSAGE_BYTES, NewMessage};
 pub use settings::find_agent;
 pub use sprag_config::{Environment, McpServer, McpTransport, Settings};
 pub use sprag_core::{self as core, Batch, MASK};
-pub use sprag_providers::{Catalog, ModelInfo, ProviderInfo, refresh_models};
-pub use sprag_shell::supervise_if_asked;
+pub use sprag_providers::{Catalog, ModelInfo, ProviderInfo, chatgpt, refresh_models};
 pub use sprag_store::{Notice, Page, Query, StoreError, Subscription, Tail, TailEntry};
 pub use sprag_tools::{LanguageServerStatus, can_be_check, kind_of, title_of};
 pub use sprag_workspace::{Unattributed, abridged};
 pub use task::{NewTaskSession, TaskRole, settings_folder};
+
+/// Sprag runs its own program again to supervise commands and to renew a log-in. If this process was started for such
+/// a job, this does it and exits. Call it first in `main`.
+pub fn supervise_if_asked() {
+    sprag_shell::supervise_if_asked();
+    chatgpt::refresh_if_asked();
+}

@@ -1,7 +1,10 @@
 //! What is known about providers and families of models without any settings.
 
+use std::fmt;
+
 use url::Url;
 
+use crate::cloud::CloudKind;
 use crate::effort::Effort;
 use crate::known_models::{self, KnownModel};
 use crate::quirks::{Api, CallIds, Documents, Quirks, Sampling};
@@ -18,9 +21,17 @@ pub(crate) struct Builtin {
     pub last_key_variable: Option<&'static str>,
     /// It needs no key, so only the user can tell whether it exists.
     pub local: bool,
+    /// A cloud works out its address, quirks and models itself.
+    pub cloud: Option<CloudKind>,
     pub quirks: Quirks,
     /// The first is the default.
     pub models: &'static [KnownModel],
+}
+
+impl fmt::Debug for Builtin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.id)
+    }
 }
 
 /// A variable that sets a provider's address, read as the vendor's own tools read it.
@@ -66,6 +77,8 @@ impl UrlVariable {
 
 /// Anthropic's SDKs send this one as `Authorization: Bearer`, which is what gateways expect.
 pub(crate) const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
+/// OpenAI's SDKs for Azure do the same with this one.
+pub(crate) const ENTRA_TOKEN_VARIABLE: &str = "AZURE_OPENAI_AD_TOKEN";
 
 const WITHOUT_DOCUMENTS: Quirks = Quirks { documents: Documents::Unsupported, ..Quirks::CHAT };
 
@@ -78,12 +91,17 @@ const LOCAL: Builtin = Builtin {
     key_variables: &[],
     last_key_variable: None,
     local: true,
+    cloud: None,
     quirks: WITHOUT_DOCUMENTS,
     models: &[],
 };
 
+const fn cloud(kind: CloudKind, [id, name, npm]: [&'static str; 3], key_variables: &'static [&'static str]) -> Builtin {
+    Builtin { id, name, npm: Some(npm), key_variables, local: false, cloud: Some(kind), ..LOCAL }
+}
+
 /// In the order in which a default is looked for.
-pub(crate) static BUILTINS: [Builtin; 10] = [
+pub(crate) static BUILTINS: [Builtin; 16] = [
     Builtin {
         id: "anthropic",
         name: "Anthropic",
@@ -93,6 +111,7 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         key_variables: &["ANTHROPIC_API_KEY"],
         last_key_variable: Some(BEARER_VARIABLE),
         local: false,
+        cloud: None,
         quirks: Quirks::MESSAGES,
         models: known_models::ANTHROPIC,
     },
@@ -105,7 +124,8 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         key_variables: &["OPENAI_API_KEY"],
         last_key_variable: None,
         local: false,
-        quirks: Quirks { api: Api::Responses, completion_tokens: true, takes_cache_key: true, ..Quirks::CHAT },
+        cloud: None,
+        quirks: Quirks::RESPONSES,
         models: known_models::OPENAI,
     },
     Builtin {
@@ -117,7 +137,8 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         key_variables: &["GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"],
         last_key_variable: Some("GOOGLE_API_KEY"),
         local: false,
-        quirks: Quirks { api: Api::Gemini, effort: Effort::GeminiLevel, calls_need_signature: true, ..Quirks::CHAT },
+        cloud: None,
+        quirks: Quirks::GEMINI,
         models: known_models::GOOGLE,
     },
     Builtin {
@@ -129,6 +150,7 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         key_variables: &["DEEPSEEK_API_KEY"],
         last_key_variable: None,
         local: false,
+        cloud: None,
         quirks: Quirks { takes_forced_tool: false, replies_need_reasoning: true, ..WITHOUT_DOCUMENTS },
         models: known_models::DEEPSEEK,
     },
@@ -141,6 +163,7 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         key_variables: &["OPENROUTER_API_KEY"],
         last_key_variable: None,
         local: false,
+        cloud: None,
         quirks: Quirks { effort: Effort::Routed, states_cost: true, ..Quirks::CHAT },
         models: known_models::OPENROUTER,
     },
@@ -153,6 +176,7 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         key_variables: &["GROQ_API_KEY"],
         last_key_variable: None,
         local: false,
+        cloud: None,
         quirks: WITHOUT_DOCUMENTS,
         models: known_models::GROQ,
     },
@@ -165,6 +189,7 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         key_variables: &["MISTRAL_API_KEY"],
         last_key_variable: None,
         local: false,
+        cloud: None,
         quirks: Quirks {
             call_ids: CallIds::Nine,
             usage_on_request: false,
@@ -176,6 +201,28 @@ pub(crate) static BUILTINS: [Builtin; 10] = [
         },
         models: known_models::MISTRAL,
     },
+    cloud(CloudKind::ChatGpt, ["chatgpt", "ChatGPT", "@ai-sdk/openai"], &[]),
+    cloud(
+        CloudKind::Bedrock,
+        ["amazon-bedrock", "Amazon Bedrock", "@ai-sdk/amazon-bedrock"],
+        &["AWS_BEARER_TOKEN_BEDROCK"],
+    ),
+    cloud(CloudKind::Vertex, ["google-vertex", "Vertex", "@ai-sdk/google-vertex"], &["GOOGLE_VERTEX_API_KEY"]),
+    cloud(
+        CloudKind::VertexAnthropic,
+        ["google-vertex-anthropic", "Vertex (Anthropic)", "@ai-sdk/google-vertex/anthropic"],
+        &[],
+    ),
+    cloud(
+        CloudKind::Azure,
+        ["azure", "Azure", "@ai-sdk/azure"],
+        &["AZURE_API_KEY", "AZURE_OPENAI_API_KEY", ENTRA_TOKEN_VARIABLE],
+    ),
+    cloud(
+        CloudKind::AzureCognitive,
+        ["azure-cognitive-services", "Azure Cognitive Services", "@ai-sdk/azure"],
+        &["AZURE_COGNITIVE_SERVICES_API_KEY"],
+    ),
     Builtin {
         id: "ollama",
         name: "Ollama",

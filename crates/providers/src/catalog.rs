@@ -1,6 +1,7 @@
 //! Every available provider, and the choice among them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use sprag_config::{BRIDGE_PROVIDER, Environment, Secret, Settings, Tuning};
 use sprag_core::{Failure, ModelId};
@@ -19,6 +20,9 @@ Or set the key of a hosted provider:
     export ANTHROPIC_API_KEY=...
 
 (or OPENAI_API_KEY, GEMINI_API_KEY, DEEPSEEK_API_KEY, OPENROUTER_API_KEY, GROQ_API_KEY or MISTRAL_API_KEY).
+
+Or use a ChatGPT plan, with `sprag auth login chatgpt`. For a cloud, `sprag models amazon-bedrock` (or google-vertex, or
+azure) lists what --model takes.
 
 Or name a local server and its model in sprag.json:
 
@@ -50,7 +54,8 @@ impl Catalog {
         };
         let configured = settings.providers.keys().map(String::as_str).filter(|id| *id != SCRIPTED);
         let others = BUILTINS.iter().map(|builtin| builtin.id).filter(|id| !settings.providers.contains_key(*id));
-        let providers = configured.chain(others).map(|id| Provider::new(id, settings, env, enabled(id))).collect();
+        let env = Arc::new(env.clone());
+        let providers = configured.chain(others).map(|id| Provider::new(id, settings, &env, enabled(id))).collect();
         let stored_keys = settings.saved_keys.values().chain(settings.opencode_keys.values()).cloned().collect();
         Self { chosen: settings.model.clone(), providers, stored_keys, scripted_enabled: enabled(SCRIPTED) }
     }
@@ -61,10 +66,12 @@ impl Catalog {
             return Ok(chosen.clone());
         }
         // A configured provider is chosen even if it is broken: the user should hear why, not pay another vendor.
-        let candidates = self.providers.iter().filter(|it| it.enabled && (it.configured || it.is_usable()));
-        let (sure, doubtful): (Vec<_>, Vec<_>) = candidates.partition(|it| it.configured || !it.has_only_last_key());
+        let mut candidates: Vec<_> = self.providers.iter().filter(|it| it.may_be_default()).collect();
+        candidates.sort_by_key(|it| {
+            (!it.configured, !it.configured && !it.is_preferred(), !it.configured && it.has_only_last_key())
+        });
         let first = |it: &Provider| Some(ModelId { provider: it.id.clone(), name: it.named_models().next()?.into() });
-        sure.into_iter().chain(doubtful).find_map(first).ok_or_else(|| setup_failure(NO_MODEL))
+        candidates.into_iter().find_map(first).ok_or_else(|| setup_failure(NO_MODEL))
     }
 
     pub fn resolve(&self, id: &ModelId) -> Result<Model, Failure> {
@@ -111,14 +118,17 @@ impl Catalog {
 
     /// The providers that can be used as things stand. A local server is listed once the user has mentioned it.
     pub fn providers(&self) -> Vec<ProviderInfo> {
-        let chosen = |provider: &Provider| self.chosen.as_ref().is_some_and(|model| model.provider == provider.id);
-        let mentioned = |provider: &&Provider| provider.is_mentioned() || chosen(provider);
+        let mentioned = |provider: &&Provider| provider.is_mentioned() || self.is_chosen(provider);
         self.providers
             .iter()
             .filter(mentioned)
             .filter(|provider| provider.is_usable())
             .map(Provider::describe)
             .collect()
+    }
+
+    fn is_chosen(&self, provider: &Provider) -> bool {
+        self.chosen.as_ref().is_some_and(|model| model.provider == provider.id)
     }
 
     /// Every provider that is not switched off, whether or not it has a key.
@@ -131,9 +141,12 @@ impl Catalog {
         Some(self.providers.iter().find(|provider| provider.id == id.provider)?.info(&id.name))
     }
 
-    /// Each provider's id, and where its key comes from if it has one.
+    /// Each provider's id, and where its key or its tokens come from if it has any.
     pub fn key_sources(&self) -> Vec<(String, Option<String>)> {
-        self.providers.iter().map(|provider| (provider.id.clone(), provider.key_source().map(String::from))).collect()
+        self.providers
+            .iter()
+            .map(|provider| (provider.id.clone(), provider.key_source(self.is_chosen(provider))))
+            .collect()
     }
 
     /// Every key and credential that Sprag knows, those of disabled providers too.

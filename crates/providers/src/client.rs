@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::Response;
-use reqwest::header::CONTENT_TYPE;
-use sprag_config::{Environment, http_client, is_loopback};
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use sprag_config::{Environment, Secret, http_client, is_loopback};
 use sprag_core::{Reply, root_cause};
+use sprag_credentials::{Cache, Credential, CredentialError};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
@@ -42,7 +43,15 @@ const RESETS_FOR_REFUSAL: usize = 3;
 /// A later reset is a gateway's timeout. Before it closes, nginx reads on for up to 30 s.
 const REFUSAL_TIME: Duration = Duration::from_secs(45);
 
-const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "x-generation-id", "mistral-correlation-id"];
+const REQUEST_ID_HEADERS: [&str; 7] = [
+    "x-request-id",
+    "request-id",
+    "x-generation-id",
+    "mistral-correlation-id",
+    "x-amzn-requestid",
+    "apim-request-id",
+    "x-oai-request-id",
+];
 
 /// Clones share their connections.
 #[derive(Clone, Default)]
@@ -50,11 +59,12 @@ pub struct Client {
     env: Arc<Environment>,
     /// By whether they use TLS, and then by whether they stay on this machine.
     pools: Arc<[[OnceCell<reqwest::Client>; 2]; 2]>,
+    credentials: Arc<Cache>,
     pub(crate) server_kinds: Arc<ServerKinds>,
 }
 
 impl Client {
-    /// `env` names the proxies and certificates.
+    /// `env` names the proxies, the certificates and the clouds' credentials.
     pub fn new(env: Environment) -> Self {
         Self { env: env.into(), ..Self::default() }
     }
@@ -77,10 +87,40 @@ impl Client {
                 }
                 reply.may_be_empty = *allows_empty_reply;
                 reply.findings = http.search.map(Findings::new);
-                let outcome = self.attempt_minding_size(http, body, &mut reply).await;
-                outcome.map_err(|error| error.explain(http, body, &reply))
+                let mut tokens = Vec::new();
+                let outcome = self.attempt_authorized(http, body, &mut tokens, &mut reply).await;
+                outcome.map_err(|error| error.explain(http, body, &tokens, &reply))
             }
         }
+    }
+
+    /// A credential may be withdrawn before its time. So if it is refused, and its source has another, that is tried.
+    ///
+    /// `tokens` gets the secrets of those that were sent.
+    async fn attempt_authorized(
+        &self,
+        http: &HttpModel,
+        body: &Bytes,
+        tokens: &mut Vec<Secret>,
+        reply: &mut ReplyBuilder<'_>,
+    ) -> Result<Reply, RequestError> {
+        let Some(source) = &http.endpoint.source else {
+            return self.attempt_minding_size(http, None, body, reply).await;
+        };
+        // Boxed, so that every other provider's request does not carry the room for it.
+        let fetch = |rejected| Box::pin(self.credentials.get(source, &self.env, rejected));
+        let first = fetch(None).await.map_err(|cause| no_credential(&http.endpoint, cause))?;
+        tokens.extend(first.secrets());
+        let outcome = self.attempt_minding_size(http, Some(&first), body, reply).await;
+        if !matches!(&outcome, Err(RequestError::Rejected(it)) if it.refuses_credential() && reply.bytes() == 0) {
+            return outcome;
+        }
+        let second = fetch(Some(&first)).await.map_err(|cause| no_credential(&http.endpoint, cause))?;
+        if second.secrets() == first.secrets() {
+            return outcome;
+        }
+        tokens.extend(second.secrets());
+        self.attempt_minding_size(http, Some(&second), body, reply).await
     }
 
     /// A server that refuses a body for its size may close without reading it, and its 413 is then lost in the reset.
@@ -88,13 +128,15 @@ impl Client {
     async fn attempt_minding_size(
         &self,
         http: &HttpModel,
+        credential: Option<&Credential>,
         body: &Bytes,
         reply: &mut ReplyBuilder<'_>,
     ) -> Result<Reply, RequestError> {
         for _ in 0..RESETS_FOR_REFUSAL {
-            let outcome = self.attempt(http, body.clone(), reply).await;
+            let headers = headers(&http.endpoint, credential, body).await?;
+            let outcome = self.attempt(http, headers, body.clone(), reply).await;
             let is_suspect = matches!(outcome, Err(RequestError::Reset(_))) && body.len() > LARGE_REQUEST_BYTES;
-            if !is_suspect || !self.is_answering(&http.endpoint).await {
+            if !is_suspect || !self.is_answering(&http.endpoint, credential).await {
                 return outcome;
             }
         }
@@ -102,9 +144,10 @@ impl Client {
     }
 
     /// Sends a request that asks for nothing, and so costs nothing.
-    async fn is_answering(&self, endpoint: &Endpoint) -> bool {
+    async fn is_answering(&self, endpoint: &Endpoint, credential: Option<&Credential>) -> bool {
         let Ok(pool) = self.pool(endpoint).await else { return false };
-        let post = pool.post(endpoint.url.clone()).headers(endpoint.headers.clone()).body("{}");
+        let Ok(headers) = headers(endpoint, credential, b"{}").await else { return false };
+        let post = pool.post(endpoint.url.clone()).headers(headers).body("{}");
         let response = post.timeout(CONNECT_WAIT).send().await;
         response.is_ok_and(|response| !matches!(response.status().as_u16(), 408 | 429 | 502..))
     }
@@ -112,11 +155,12 @@ impl Client {
     async fn attempt(
         &self,
         http: &HttpModel,
+        headers: HeaderMap,
         body: Bytes,
         reply: &mut ReplyBuilder<'_>,
     ) -> Result<Reply, RequestError> {
         let endpoint = &http.endpoint;
-        let post = self.pool(endpoint).await?.post(endpoint.url.clone()).headers(endpoint.headers.clone()).body(body);
+        let post = self.pool(endpoint).await?.post(endpoint.url.clone()).headers(headers).body(body);
         let sent = Instant::now();
         let timeout = endpoint.chunk_timeout.min(endpoint.progress_timeout);
         let response = tokio::time::timeout(timeout, post.send()).await.map_err(|_| RequestError::Silent(timeout))?;
@@ -164,6 +208,15 @@ impl Client {
         };
         self.pools[usize::from(tls)][usize::from(local)].get_or_try_init(start).await.map_err(RequestError::NoClient)
     }
+}
+
+async fn headers(endpoint: &Endpoint, credential: Option<&Credential>, body: &[u8]) -> Result<HeaderMap, RequestError> {
+    let Some(credential) = credential else { return Ok(endpoint.headers.clone()) };
+    credential.authorize(&endpoint.url, endpoint.headers.clone(), body).await.map_err(|it| no_credential(endpoint, it))
+}
+
+fn no_credential(endpoint: &Endpoint, cause: CredentialError) -> RequestError {
+    RequestError::NoCredential { origin: endpoint.source.as_ref().map(ToString::to_string).unwrap_or_default(), cause }
 }
 
 fn is_reset(error: &reqwest::Error) -> bool {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use sprag_config::Secret;
+use sprag_credentials::Source;
 use url::Url;
 
-use crate::quirks::Api;
+use crate::quirks::{Api, Quirks};
 
 /// The longest wait for any byte.
 pub(crate) const DEFAULT_CHUNK_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -21,12 +22,36 @@ pub(crate) struct Endpoint {
     /// It runs its models itself, as Ollama does, and is no gateway to a fleet.
     pub is_local_server: bool,
     pub headers: HeaderMap,
+    /// If the headers hold no key, this gives each attempt its credential.
+    pub source: Option<Source>,
     /// Where the key came from or could come from, to tell the user.
     pub key_source: String,
+    pub advice: Advice,
     /// What a server might echo and a message must not.
     pub secrets: Vec<Secret>,
     pub chunk_timeout: Duration,
     pub progress_timeout: Duration,
+}
+
+/// The user's next step, where a provider knows a better one than the usual.
+#[derive(Clone, Default)]
+pub(crate) struct Advice {
+    pub not_found: Option<String>,
+    pub quota: Option<String>,
+}
+
+/// How a key is sent.
+#[derive(Clone, Copy)]
+pub(crate) enum KeyHeader {
+    Bearer,
+    Named(&'static str),
+}
+
+impl KeyHeader {
+    /// Whether a cloud takes a credential in the header of this name.
+    pub(crate) fn is_one(name: &str) -> bool {
+        ["authorization", "api-key", "x-api-key", "x-goog-api-key"].iter().any(|known| name.eq_ignore_ascii_case(known))
+    }
 }
 
 impl std::fmt::Debug for Endpoint {
@@ -64,15 +89,14 @@ pub(crate) fn route(base: &str, api: Api, model: &str) -> Option<Url> {
 
 /// The headers of every request; `extra` ones win. The error is the name of one that HTTP cannot carry.
 pub(crate) fn headers<'a>(
-    api: Api,
-    key: Option<&str>,
-    is_bearer: bool,
+    quirks: &Quirks,
+    key: Option<(KeyHeader, &str)>,
     extra: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> Result<HeaderMap, &'a str> {
     let mut headers = HeaderMap::new();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert(header::USER_AGENT, HeaderValue::from_static(concat!("sprag/", env!("CARGO_PKG_VERSION"))));
-    if api == Api::Messages {
+    if quirks.api == Api::Messages && !quirks.names_model_in_url {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
     let mut set = |name: &'a str, value: &str| {
@@ -81,11 +105,10 @@ pub(crate) fn headers<'a>(
         headers.insert(HeaderName::try_from(name).map_err(|_| name)?, value);
         Ok::<_, &str>(())
     };
-    match (key, api) {
-        (Some(key), Api::Messages) if !is_bearer => set("x-api-key", key)?,
-        (Some(key), Api::Gemini) => set("x-goog-api-key", key)?,
-        (Some(key), _) => set("authorization", &format!("Bearer {key}"))?,
-        (None, _) => {}
+    match key {
+        Some((KeyHeader::Named(name), key)) => set(name, key)?,
+        Some((KeyHeader::Bearer, key)) => set("authorization", &format!("Bearer {key}"))?,
+        None => {}
     }
     for (name, value) in extra {
         set(name, value)?;

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use sprag_config::Secret;
 use sprag_core::{Cause, Failure, Stop, Usage};
+use sprag_credentials::{ErrorKind, Source};
 
 use crate::endpoint::Endpoint;
 use crate::error_class::ErrorClass;
 use crate::model::HttpModel;
 use crate::refusal::{self, Refusal, Refused};
-use crate::rejection::Rejection;
+use crate::rejection::{Rejection, has_any};
 use crate::reply::ReplyBuilder;
 use crate::request_error::RequestError;
 
@@ -20,6 +21,8 @@ const LONG_WAIT: Duration = Duration::from_secs(120);
 const MAX_QUOTE_CHARS: usize = 600;
 /// Anything shorter is a placeholder, and hiding it would garble the message.
 const MIN_SECRET_BYTES: usize = 4;
+const SOCKS_REFUSALS: [&str; 3] =
+    ["credentials not accepted", "does not support user/pass", "implements authentication"];
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{failure}")]
@@ -68,8 +71,14 @@ enum Retry {
 }
 
 impl RequestError {
-    /// `body` is the request's.
-    pub(crate) fn explain(self, http: &HttpModel, body: &[u8], reply: &ReplyBuilder<'_>) -> ProviderError {
+    /// `body` is the request's, and `tokens` are the secrets of the credentials that it was sent with.
+    pub(crate) fn explain(
+        self,
+        http: &HttpModel,
+        body: &[u8],
+        tokens: &[Secret],
+        reply: &ReplyBuilder<'_>,
+    ) -> ProviderError {
         let endpoint = &http.endpoint;
         let (mut cause, mut retry, mut advice) = self.classify(endpoint);
         let rejection = if let Self::Rejected(rejection) = &self { Some(rejection) } else { None };
@@ -88,11 +97,12 @@ impl RequestError {
                 (Cause::ContextOverflow, "Compact the session, or have the provider take larger requests.".into());
         }
         let retryable = retry != Retry::Never;
-        let retry_after = rejection.and_then(|rejection| rejection.retry_after);
+        let issuer = if let Self::NoCredential { cause, .. } = &self { Some(cause) } else { None };
+        let retry_after = rejection.and_then(|it| it.retry_after).or(issuer.and_then(|it| it.retry_after));
         if let Some(wait) = retry_after.filter(|wait| retryable && *wait > LONG_WAIT) {
             advice = format!("It asks for a wait of {} s.", wait.as_secs());
         }
-        let quote = |text: &str| quote(text, &endpoint.secrets);
+        let quote = |text: &str| quote(text, &[&endpoint.secrets[..], tokens].concat());
         let what = quote(&self.to_string());
         let said = format!("{} ({}) {}.", endpoint.provider, endpoint.origin(), what.trim_end_matches('.'));
         let message = format!("{said} {advice}");
@@ -102,7 +112,8 @@ impl RequestError {
             failure: Failure { retryable, status, request_id, ..Failure::new(cause, message) },
             retry_after,
             is_outage: retry == Retry::UntilItPasses,
-            is_unreachable: matches!(self, Self::Unreachable(_)),
+            is_unreachable: matches!(self, Self::Unreachable(_))
+                || issuer.is_some_and(|it| it.kind == ErrorKind::Unreachable),
             usage: reply.usage,
             stated_cost_usd: reply.stated_cost_usd,
             refusal: (!subjects.is_empty()).then(|| Box::new(Refusal { subjects, message: said })),
@@ -116,6 +127,8 @@ impl RequestError {
         let permanent = |cause: Cause, advice: &str| (cause, Retry::Never, advice.to_owned());
         let class = match self {
             Self::Rejected(rejection) => ErrorClass::of(rejection, endpoint.is_local_server),
+            Self::NoCredential { cause, .. } if cause.is_transient() => ErrorClass::Outage,
+            Self::NoCredential { .. } => ErrorClass::Auth,
             Self::NotAStream => ErrorClass::WrongAddress,
             Self::WindowFull | Self::ResetWhenLarge(_) => ErrorClass::Overflow,
             Self::Empty(Stop::Refusal) => ErrorClass::Policy,
@@ -138,6 +151,9 @@ impl RequestError {
             Self::Unreachable(cause) if cause.contains("received corrupt message") => {
                 return permanent(Cause::Setup, &format!("It does not speak HTTPS. Check {}.", setting("baseURL")));
             }
+            Self::Unreachable(cause) if has_any(cause, &SOCKS_REFUSALS) => {
+                return permanent(Cause::Setup, "Put the SOCKS proxy's user and password in its URL.");
+            }
             Self::Unreachable(cause) if cause.contains("proxy authorization required") => {
                 return permanent(Cause::Setup, "Put the proxy's user and password in HTTPS_PROXY.");
             }
@@ -158,17 +174,20 @@ impl RequestError {
                 permanent(Cause::Provider, "Check the server's log and how it runs this model, or choose another.")
             }
             ErrorClass::Auth => {
-                permanent(Cause::Auth, &format!("Check {} and what it may access.", endpoint.key_source))
+                let usual = || format!("Check {} and what it may access.", endpoint.key_source);
+                permanent(Cause::Auth, &endpoint.source.as_ref().map_or_else(usual, Source::advice))
             }
             ErrorClass::Quota => {
-                permanent(Cause::Provider, "Check the account's balance and limits, or choose another model.")
+                let usual = "Check the account's balance and limits, or choose another model.";
+                permanent(Cause::Provider, endpoint.advice.quota.as_deref().unwrap_or(usual))
             }
             ErrorClass::Overflow => {
                 permanent(Cause::ContextOverflow, "Compact the session, or use a larger context window.")
             }
             ErrorClass::Policy => permanent(Cause::Refusal, "Reword the request, or choose another model."),
             ErrorClass::WrongAddress => {
-                permanent(Cause::Provider, &format!("Check the model's name and {}.", setting("baseURL")))
+                let usual = format!("Check the model's name and {}.", setting("baseURL"));
+                permanent(Cause::Provider, endpoint.advice.not_found.as_ref().unwrap_or(&usual))
             }
             ErrorClass::Invalid => {
                 permanent(Cause::Provider, "Check the model's name and options, or choose another model.")

@@ -19,13 +19,22 @@ const QUOTA_CODES: &[&str] = &[
     "billing_error",
     "billing_hard_limit_reached",
     "billing_not_active",
+    "BILLING_DISABLED",
     "budget_exceeded",
     "exceeded_current_quota_error",
     DAILY_QUOTA,
 ];
+/// Bedrock sends some of these with status 400, and its words for them are like those for a prompt that is too long.
+const OUTAGE_CODES: &[&str] = &["ThrottlingException", "ServiceQuotaExceededException", "ModelNotReadyException"];
 const POLICY_CODES: &[&str] = &["invalid_prompt", "content_filter", "_policy", "policy_violation"];
-const BAD_REPLY_CODES: &[&str] =
-    &["tool_use_failed", "output_parse_failed", "json_validate_failed", "schema_enforcement_failed"];
+const BAD_REPLY_CODES: &[&str] = &[
+    "tool_use_failed",
+    "output_parse_failed",
+    "json_validate_failed",
+    "schema_enforcement_failed",
+    "ModelErrorException",
+    "ModelStreamErrorException",
+];
 
 const OVERFLOW_WORDS: &[&str] = &[
     "context length exceeded",
@@ -34,6 +43,7 @@ const OVERFLOW_WORDS: &[&str] = &[
     "context window exceeds limit",
     "context_length_exceeded",
     "context_window_exceeded",
+    "but model only supports up to",
     "but the configured context size is",
     "exceed context limit",
     "exceeded max context length",
@@ -76,6 +86,7 @@ const QUOTA_WORDS: &[&str] = &[
     "specified api usage limits",
     "spending cap",
     "spending limit",
+    "too many tokens per day",
 ];
 /// Local servers answer 500 when they cannot parse what their model wrote, or it crashes.
 const BAD_REPLY_WORDS: &[&str] = &[
@@ -135,6 +146,7 @@ impl ErrorClass {
             Some(402) => Self::Quota,
             _ if has_any(&words, QUOTA_WORDS) => Self::Quota,
             Some(401 | 403) => Self::Auth,
+            _ if coded(OUTAGE_CODES) => Self::Outage,
             // One request that is over the limit for a minute will be over it in every minute.
             _ if rate_limited && words.starts_with("request too large") => Self::Quota,
             _ if !rate_limited && has_any(&words, OVERFLOW_WORDS) => Self::Overflow,
@@ -150,7 +162,7 @@ impl ErrorClass {
             None | Some(500) if is_local_server => Self::BadReply,
             Some(409) => Self::BadReply,
             Some(506 | 508 | 510) => Self::Invalid,
-            None | Some(408 | 429 | 498 | 500..) => Self::Outage,
+            None | Some(408 | 429 | 498..) => Self::Outage,
             Some(_) => Self::Invalid,
         }
     }

@@ -4,12 +4,13 @@
 //! [`Client::stream`] makes one attempt at a reply. The caller waits between attempts.
 //!
 //! Each API is an encoder and a decoder (`chat`, `responses`, `messages`, `gemini`). Sockets, limits and error
-//! classes are shared.
+//! classes are shared. A `cloud` serves those APIs under its own addresses, names and credentials.
 
 mod builtin;
 mod catalog;
 mod chat;
 mod client;
+mod cloud;
 mod effort;
 mod endpoint;
 mod error;
@@ -52,3 +53,4 @@ pub use rejection::stated_wait;
 pub use reply::Delta;
 pub use request::Request;
 pub use served_window::ServedWindow;
+pub use sprag_credentials::chatgpt;

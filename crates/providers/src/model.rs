@@ -46,10 +46,13 @@ pub struct Model {
 }
 
 impl Model {
-    /// The same for the models whose requests go to one host, all with a key or all without. It tells nothing of the key.
+    /// The same for the models whose requests go to one host, all with a key, all with one source of tokens, or all
+    /// with neither. It tells nothing of the key.
     pub fn route_id(&self) -> ContentId {
         let Backend::Http(http) = &self.backend else { return ContentId::of(b"script") };
-        ContentId::of(format!("{} {}", http.endpoint.origin(), http.endpoint.secrets.is_empty()).as_bytes())
+        let mut route = format!("{} {}", http.endpoint.origin(), http.endpoint.secrets.is_empty());
+        route.extend(http.endpoint.source.as_ref().map(ToString::to_string));
+        ContentId::of(route.as_bytes())
     }
 
     /// The same for the models whose requests go to one address, with one key and one name, and so fail together.
@@ -58,8 +61,14 @@ impl Model {
         if let Backend::Http(http) = &self.backend {
             route.extend(http.endpoint.url.as_str().as_bytes());
             route.extend(http.endpoint.headers.values().flat_map(|value| value.as_bytes()));
+            route.extend(http.endpoint.source.iter().flat_map(|source| source.to_string().into_bytes()));
         }
         ContentId::of(&route)
+    }
+
+    /// False for a model that is asked with a cloud's or a log-in's tokens.
+    pub fn takes_key(&self) -> bool {
+        matches!(&self.backend, Backend::Http(http) if http.endpoint.source.is_none())
     }
 
     /// What one request cost, if the price is known. A sum of several could pass for one long prompt.

@@ -53,6 +53,16 @@ impl Pricing {
         Some(Self { usual: Price::configured(usual)?, long })
     }
 
+    /// Rounded, so that a tenth more than 3 is shown as 3.3.
+    pub(crate) fn times(self, factor: f64) -> Self {
+        let scaled = |Price { input, output, cache_read, cache_write }| {
+            let [input, output, cache_read, cache_write] =
+                [input, output, cache_read, cache_write].map(|price| (price * factor * 1e6).round() / 1e6);
+            Price { input, output, cache_read, cache_write }
+        };
+        Self { usual: scaled(self.usual), long: self.long.map(|(start, price)| (start, scaled(price))) }
+    }
+
     /// A downloaded list puts every step in price at 200,000 tokens, or lacks it.
     pub(crate) fn updated_by(self, newer: Self) -> Self {
         let long = self.long.map(|(start, price)| (start, newer.long.map_or(price, |(_, price)| price)));

@@ -65,6 +65,12 @@ pub(crate) struct Quirks {
     pub calls_need_signature: bool,
     /// A user's message may not directly follow a tool result.
     pub results_need_reply: bool,
+    /// Gemini's calls and results may carry an `id`.
+    pub takes_call_ids: bool,
+    /// A Messages body has the API's version in place of the model's name.
+    pub names_model_in_url: bool,
+    /// A ChatGPT plan takes no limit on the reply, and functions only in a namespace.
+    pub is_on_plan: bool,
 }
 
 impl Quirks {
@@ -83,7 +89,16 @@ impl Quirks {
         replies_need_reasoning: false,
         calls_need_signature: false,
         results_need_reply: false,
+        takes_call_ids: true,
+        names_model_in_url: false,
+        is_on_plan: false,
     };
+
+    pub(crate) const RESPONSES: Self =
+        Self { api: Api::Responses, completion_tokens: true, takes_cache_key: true, ..Self::CHAT };
+
+    pub(crate) const GEMINI: Self =
+        Self { api: Api::Gemini, effort: Effort::GeminiLevel, calls_need_signature: true, ..Self::CHAT };
 
     pub(crate) const MESSAGES: Self = Self {
         api: Api::Messages,

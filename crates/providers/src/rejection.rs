@@ -22,6 +22,10 @@ const STATUS_OF_CODE: &[(&str, u16)] = &[
     ("not_found_error", 404),
     ("request_too_large", 413),
     ("invalid_request_error", 400),
+    ("too_many_requests", 429),
+    ("subscription_sharing_invalid_user", 401),
+    ("subscription_sharing_user_not_eligible", 403),
+    ("subscription_sharing_unsupported_capability", 400),
 ];
 
 #[derive(Debug)]
@@ -49,8 +53,15 @@ impl Rejection {
         }
         let header = |name: &str| headers.get(name)?.to_str().ok();
         rejection.retry_after = stated_wait(header, "").or(rejection.retry_after);
+        // AWS's code is in a header, with an address after it.
+        rejection.codes.extend(header("x-amzn-errortype").and_then(|value| value.split(':').next()).map(String::from));
         rejection.should_retry = header("x-should-retry").and_then(|value| value.parse().ok());
         Some(rejection)
+    }
+
+    /// AWS answers 403 to a key that has expired or been replaced. From the others, that means a missing permission.
+    pub(crate) fn refuses_credential(&self) -> bool {
+        self.status == Some(401) || self.status == Some(403) && self.message.to_lowercase().contains("security token")
     }
 
     pub(crate) fn of_body(body: &str) -> Self {
@@ -61,7 +72,9 @@ impl Rejection {
         let error = outer.get("error").filter(|error| !error.is_null()).unwrap_or(outer);
         let string = |value: &Value| value.as_str().map(String::from);
 
-        let message = [&error["message"], &outer["message"], &error["detail"], error].into_iter().find_map(string);
+        let message = [&error["message"], &outer["message"], &outer["Message"], &error["detail"], error]
+            .into_iter()
+            .find_map(string);
         // OpenRouter passes on the host's own error beside a message that says nothing.
         let message = [message.or_else(|| Some(error.to_string())), string(&error["metadata"]["raw"])];
         let message = message.into_iter().flatten().collect::<Vec<_>>().join(": ");
@@ -131,6 +144,10 @@ fn time_until(date: &str) -> Option<Duration> {
 
 /// A stream has no headers left, so its wait is in the message: "Please try again in 1m2.5s."
 fn wait_in(message: &str) -> Option<Duration> {
+    // Azure says "Please retry after 6 seconds."
+    if let Some((number, _)) = message.split_once("etry after ").and_then(|(_, rest)| rest.split_once(" second")) {
+        return seconds(number);
+    }
     let wait = message.split_once("ry again in ")?.1.split_whitespace().next()?.trim_end_matches(['.', ',']);
     wait.parse::<SignedDuration>().ok()?.try_into().ok()
 }

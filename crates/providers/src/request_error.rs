@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use sprag_core::Stop;
+use sprag_credentials::CredentialError;
 
 use crate::rejection::Rejection;
 
@@ -11,6 +12,8 @@ use crate::rejection::Rejection;
 pub(crate) enum RequestError {
     #[error("cannot be called from this machine: {0}")]
     NoClient(String),
+    #[error("has no credentials from {origin}: {cause}")]
+    NoCredential { origin: String, cause: CredentialError },
     #[error("cannot be reached: {0}")]
     Unreachable(String),
     #[error("{0}")]

@@ -42,7 +42,7 @@ impl Model {
         let Backend::Http(http) = &self.backend else { return None };
         let vendor = match (&*self.id.provider, http.quirks.api) {
             ("anthropic", Api::Messages) => Vendor::Anthropic,
-            ("openai", Api::Responses) => Vendor::OpenAi,
+            ("openai", Api::Responses) if !http.quirks.is_on_plan => Vendor::OpenAi,
             ("google" | "google-vertex", Api::Gemini) => {
                 Vendor::Google { bills_each_query: !http.wire_name.contains("gemini-2") }
             }

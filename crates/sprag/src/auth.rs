@@ -3,24 +3,24 @@
 use anyhow::bail;
 use clap::Subcommand;
 use sprag_config::Keys;
-use sprag_engine::{Catalog, Environment};
+use sprag_engine::{Catalog, Environment, chatgpt};
 
 use crate::exit::Exit;
 use crate::key_prompt::read_key;
 use crate::terminal::{self, PLAIN, YELLOW};
-use crate::{cwd, setup};
+use crate::{cwd, plan, setup};
 
 #[derive(Subcommand)]
 pub(crate) enum AuthCommand {
     /// Be guided to a working model, or store one provider's key, typed unseen or piped in
     Login {
-        /// Such as anthropic, openai or google
+        /// Such as anthropic, openai or google; or chatgpt, to log in with a plan
         provider: Option<String>,
     },
     /// List the providers that have a key, and where it comes from
     #[command(alias = "ls")]
     List,
-    /// Remove a stored key
+    /// Remove a stored key or log-in
     Logout { provider: String },
 }
 
@@ -29,6 +29,12 @@ pub(crate) async fn run(env: &Environment, command: AuthCommand) -> anyhow::Resu
     match command {
         AuthCommand::Login { provider: None } => {
             return Ok(if setup::guide(env, &cwd::folder()?).await? { Exit::Done } else { Exit::Cancelled });
+        }
+        AuthCommand::Login { provider: Some(provider) } if plan::is_meant(&provider, env)? => {
+            return plan::log_in(env).await;
+        }
+        AuthCommand::Logout { provider } if provider == plan::PROVIDER && chatgpt::is_logged_in(env) => {
+            plan::log_out(env).await?
         }
         AuthCommand::Login { provider: Some(provider) } => {
             let known = key_sources(env)?;

@@ -91,6 +91,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
         ("Be guided to a working model", "sprag auth login"),
         ("Type one provider's key", "sprag auth login anthropic"),
         ("Take it from a password manager", "pass openai | sprag auth login openai"),
+        ("Use a ChatGPT plan", "sprag auth login chatgpt"),
     ]),
     ("sprag auth list", &[("See where each key comes from", "sprag auth list")]),
     ("sprag auth logout", &[("Forget a key", "sprag auth logout anthropic")]),

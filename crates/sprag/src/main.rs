@@ -22,6 +22,7 @@ mod manual;
 mod mcp;
 mod models;
 mod output;
+mod plan;
 mod progress;
 mod prompt;
 mod run;

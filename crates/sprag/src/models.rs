@@ -1,7 +1,7 @@
 //! `sprag models`
 
 use anyhow::bail;
-use sprag_engine::{Catalog, Environment, ModelInfo, refresh_models};
+use sprag_engine::{Catalog, Environment, ModelInfo, chatgpt, refresh_models};
 
 use crate::exit::Exit;
 use crate::terminal::{self, DIM, PLAIN};
@@ -20,6 +20,9 @@ pub(crate) struct Models {
 
 pub(crate) async fn run(env: &Environment, args: Models) -> anyhow::Result<Exit> {
     if args.refresh {
+        if chatgpt::is_logged_in(env) {
+            crate::plan::update_models(env).await;
+        }
         let count = refresh_models(env).await?;
         terminal::note(DIM, &format!("Downloaded the details of {count} models."));
     }

@@ -30,10 +30,25 @@ const OPTIONS: &[Key<ProviderSettings>] = &[
     ("headers", |provider, field| merge_headers(&mut provider.headers, field)),
     ("timeout", |provider, field| timeout(field).map(|wait| provider.timeout = Some(wait))),
     ("chunkTimeout", |provider, field| timeout(field).map(|wait| provider.chunk_timeout = Some(wait))),
+    ("region", |provider, field| field.optional_text().map(|region| provider.cloud.region = region)),
+    ("profile", |provider, field| field.optional_text().map(|profile| provider.cloud.profile = profile)),
+    ("endpoint", |provider, field| base_url(field).map(|url| provider.cloud.endpoint = url)),
+    ("accessKeyId", |provider, field| field.secret().map(|id| provider.cloud.access_key_id = id)),
+    ("secretAccessKey", |provider, field| field.secret().map(|key| provider.cloud.secret_access_key = key)),
+    ("sessionToken", |provider, field| field.secret().map(|token| provider.cloud.session_token = token)),
+    ("project", |provider, field| field.optional_text().map(|project| provider.cloud.project = project)),
+    ("location", |provider, field| field.optional_text().map(|location| provider.cloud.location = location)),
+    ("resourceName", |provider, field| field.optional_text().map(|name| provider.cloud.resource_name = name)),
+    ("apiVersion", |provider, field| field.optional_text().map(|version| provider.cloud.api_version = version)),
+    ("useCompletionUrls", |provider, field| field.boolean().map(|is_on| provider.cloud.uses_chat = is_on)),
+    ("useDeploymentBasedUrls", |provider, field| {
+        field.boolean().map(|is_on| provider.cloud.uses_deployment_urls = is_on)
+    }),
 ];
 
 const MODEL: &[Key<ModelSettings>] = &[
     ("id", |model, field| field.optional_text().map(|id| model.id = id)),
+    ("family", |model, field| field.optional_text().map(|family| model.family = family)),
     ("name", |model, field| field.optional_text().map(|name| model.name = name)),
     ("limit", |model, field| field.merge_keys(model, LIMIT)),
     ("cost", |model, field| {

@@ -53,6 +53,8 @@ pub(super) fn marks_secret(name: &str) -> bool {
         ["pwd"] => return name != "PWD",
         [.., "access", "key", "id"] | [.., "secret", "id"] | [.., "webhook", "url"] => return true,
         [.., "seed" | "recovery", "phrase" | "words"] => return true,
+        // With these, any process on a cloud's machine can get its credentials.
+        ["identity", "header"] | ["aws", "container", "credentials", "relative", "uri"] => return true,
         ["bw", "session"] | ["op", "session", ..] => return true,
         [.., last] if is_among(DESCRIPTIONS, last) => return false,
         _ => {}
@@ -86,7 +88,7 @@ mod tests {
         let secret = "GITHUB_TOKEN AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID PGPASSWORD MYSQL_PWD DB_PASS GH_PAT SENTRY_DSN \
             npm_config_//host/:_authToken npm_config__auth DOCKER_AUTH_CONFIG SECRET_KEY_BASE API_KEY_2 apikey x-api-key \
             Authorization Cookie SLACK_WEBHOOK_URL CARGO_REGISTRIES_MINE_TOKEN TF_TOKEN_app_terraform_io GPG_PRIVATE_KEY \
-            GPG_PASSPHRASE OP_SESSION_me TF_VAR_db_password TOKEN2";
+            GPG_PASSPHRASE OP_SESSION_me TF_VAR_db_password TOKEN2 IDENTITY_HEADER AWS_BEARER_TOKEN_BEDROCK";
         let plain = "SSH_AUTH_SOCK GIT_AUTHOR_NAME GPG_KEY GPG_KEY_ID TLS_KEY_FILE TOKENIZERS_PARALLELISM KEYBOARD \
             XAUTHORITY PWD OLDPWD PATH GIT_ASKPASS GIT_CONFIG_KEY_0 MAX_TOKENS PASSWORD_STORE_DIR MONKEY CACHE_KEY \
             STRIPE_PUBLISHABLE_KEY AUTH_TYPE AUTH0_DOMAIN TOKEN_TTL KEYTIMEOUT PYTHON_KEYRING_BACKEND COMPASS _";

@@ -1,4 +1,5 @@
-//! The settings of git, npm and Claude Code, which hold tokens among much that commands need to read.
+//! The settings of git, npm and Claude Code, which hold tokens among much that commands need to read, and the clouds'
+//! files of credentials.
 
 use std::path::{Path, PathBuf};
 
@@ -13,17 +14,23 @@ use crate::{Environment, jsonc};
 #[derive(Clone, Copy)]
 pub(super) enum Syntax {
     Dotenv,
-    /// Git's and npm's.
+    /// Git's, npm's and AWS's.
     Ini,
+    Json,
     Claude,
 }
 
 pub(super) fn of_user(env: &Environment) -> Vec<(PathBuf, Syntax)> {
-    let named = ["GIT_CONFIG_GLOBAL", "NPM_CONFIG_USERCONFIG"].into_iter().filter_map(|name| env.get(name));
-    let in_home = [".gitconfig", ".npmrc"].into_iter().filter_map(|name| Some(env.home()?.join(name)));
+    let named = ["GIT_CONFIG_GLOBAL", "NPM_CONFIG_USERCONFIG", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"]
+        .into_iter()
+        .filter_map(|name| env.get(name));
+    let in_home = [".gitconfig", ".npmrc", ".aws/credentials", ".aws/config"]
+        .into_iter()
+        .filter_map(|name| Some(env.home()?.join(name)));
     let in_config = env.config_dir().map(|own| own.with_file_name("git/config"));
     let ini = named.map(PathBuf::from).chain(in_home).chain(in_config).map(|path| (path, Syntax::Ini));
-    ini.chain(env.claude_config_dir().iter().flat_map(|folder| of_claude(folder))).collect()
+    let google = env.google_credentials_file().map(|path| (path, Syntax::Json));
+    ini.chain(google).chain(env.claude_config_dir().iter().flat_map(|folder| of_claude(folder))).collect()
 }
 
 /// The files that an entry of one of the workspace's folders stands for. They need not exist yet.
@@ -53,6 +60,7 @@ impl Syntax {
         match self {
             Self::Dotenv => dotenv::read(text, scan),
             Self::Claude => read_claude(text, scan),
+            Self::Json => scan.patterns.extend(values::embedded(text.trim_start())),
             Self::Ini => return read_ini(text, scan),
         }
         Vec::new()

@@ -134,7 +134,7 @@ fn contents<'a>(model: &Model, http: &HttpModel, prompt: &'a Prompt<'a>) -> Vec<
             }
             // A signature is not bound to what came before it, so it outlives a change of prefix.
             Item::Reply { origin, blocks, results, .. } => {
-                let (mut parts, responses) = reply(blocks, results, **origin == model.id, &mut encoder);
+                let (mut parts, responses) = reply(http, blocks, results, **origin == model.id, &mut encoder);
                 if http.quirks.calls_need_signature
                     && let Some(first) = parts.iter_mut().find(|part| matches!(part.data, Payload::FunctionCall(_)))
                 {
@@ -157,13 +157,14 @@ fn contents<'a>(model: &Model, http: &HttpModel, prompt: &'a Prompt<'a>) -> Vec<
 
 /// The parts of a reply, and those that answer its calls.
 fn reply<'a>(
+    http: &HttpModel,
     blocks: &'a [Block],
     results: &[CallResult<'a>],
     own: bool,
     encoder: &mut CallEncoder<'a>,
 ) -> (Vec<Part<'a>>, Vec<Part<'a>>) {
     let signature = |replay: &'a Option<Value>| replay.as_ref().filter(|_| own)?[SIGNATURE].as_str();
-    let (mut parts, mut responses) = (Vec::new(), Vec::new());
+    let (mut parts, mut responses, has_ids) = (Vec::new(), Vec::new(), own && http.quirks.takes_call_ids);
     for block in blocks {
         match block {
             Block::Text { text } => parts.push(Part::text(text)),
@@ -178,7 +179,7 @@ fn reply<'a>(
             Block::Call(proposal) => {
                 let Some(result) = results.get(responses.len()) else { continue };
                 let WireCall { tool, arguments, .. } = encoder.add(proposal, result.call);
-                let (id, name) = (Some(&*proposal.wire_id).filter(|id| own && !id.is_empty()), escape(tool));
+                let (id, name) = (Some(&*proposal.wire_id).filter(|id| has_ids && !id.is_empty()), escape(tool));
                 let response = if result.is_error { Outcome::Error(result.text) } else { Outcome::Output(result.text) };
                 responses.push(Part::new(Payload::FunctionResponse(Response { id, name: name.clone(), response })));
                 let call = Part::new(Payload::FunctionCall(Call { id, name, args: arguments }));

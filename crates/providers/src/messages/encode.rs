@@ -14,10 +14,14 @@ use crate::model::{HttpModel, Model};
 /// The API demands a limit. Every Claude since version 4 allows this one.
 const DEFAULT_OUTPUT_TOKENS: u64 = 32_000;
 const MIN_THINKING_TOKENS: u64 = 1024;
+const VERTEX_VERSION: &str = "vertex-2023-10-16";
 
 #[derive(Serialize)]
 pub(crate) struct Body<'a> {
-    model: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anthropic_version: Option<&'static str>,
     stream: bool,
     max_tokens: u64,
     #[serde(flatten)]
@@ -95,7 +99,8 @@ impl<'a> Body<'a> {
         let (messages, mut options) = (messages(model, http, prompt), http.options.clone());
         fit_thinking(&mut options, max_tokens, &messages);
         Self {
-            model: &http.wire_name,
+            model: (!http.quirks.names_model_in_url).then_some(&http.wire_name),
+            anthropic_version: http.quirks.names_model_in_url.then_some(VERTEX_VERSION),
             stream: true,
             max_tokens,
             options,

@@ -1,12 +1,17 @@
 //! One provider: what is built in, overlaid with its settings and variables.
 
+mod endpoint;
 mod models;
 
-use sprag_config::{Environment, ModelSettings, ProviderSettings, Secret, Settings};
-use sprag_core::{Cause, Failure};
+use std::sync::Arc;
 
-use crate::builtin::{BEARER_VARIABLE, BUILTINS, Builtin, COMPATIBLE_NPM};
-use crate::endpoint::{self, DEFAULT_CHUNK_TIMEOUT, DEFAULT_PROGRESS_TIMEOUT, Endpoint};
+use sprag_config::{CloudSettings, Environment, ProviderSettings, Secret, Settings};
+use sprag_core::{Cause, Failure};
+use sprag_credentials::chatgpt;
+
+use crate::builtin::{BUILTINS, Builtin, COMPATIBLE_NPM};
+use crate::cloud::{Cloud, CloudKind, Interest, Setup};
+use crate::endpoint::url_credentials;
 use crate::listing::Listing;
 use crate::model::ModelInfo;
 use crate::quirks::Api;
@@ -33,6 +38,8 @@ pub(crate) struct Provider {
     pub enabled: bool,
     /// Whether the settings name it.
     pub configured: bool,
+    builtin: Option<&'static Builtin>,
+    cloud: Option<Arc<dyn Cloud>>,
     settings: ProviderSettings,
     /// If the user has set one. It may hold a password.
     base_url: Option<Secret>,
@@ -44,12 +51,12 @@ pub(crate) struct Provider {
 }
 
 impl Provider {
-    pub(crate) fn new(id: &str, settings: &Settings, env: &Environment, enabled: bool) -> Self {
+    pub(crate) fn new(id: &str, settings: &Settings, env: &Arc<Environment>, enabled: bool) -> Self {
         let saved = settings.saved_keys.get(id).map(|key| (SAVED_KEY, key.expose()));
         let opencode = settings.opencode_keys.get(id).map(|key| ("the key in OpenCode's auth.json", key.expose()));
         let configured = settings.providers.get(id);
         let mut settings = configured.cloned().unwrap_or_default();
-        let builtin = BUILTINS.iter().find(|builtin| builtin.id == id);
+        let builtin = builtin_for(id, &settings, saved.is_some());
 
         let from_variable =
             builtin.and_then(|it| it.url_variable).and_then(|it| Some(it.base_url(env.get(it.name())?)));
@@ -79,19 +86,35 @@ impl Provider {
         let key_source =
             keys.first().map(|(source, _)| source).or(variables.first()).unwrap_or(&&*key_setting).to_string();
 
-        let in_url = base_url.as_deref().map(endpoint::url_credentials).unwrap_or_default();
+        let in_url = base_url.as_deref().map(url_credentials).unwrap_or_default();
         let headers = settings.headers.iter().chain(settings.models.values().flat_map(|model| &model.headers));
         let credentials = headers.filter(|(name, _)| Secret::is_suggested_by(name)).map(|(_, it)| it.expose().trim());
         // `Bearer TOKEN` is also known by its token alone.
         let credentials = credentials.flat_map(|value| [value, value.split_once(' ').map_or("", |(_, token)| token)]);
         let secrets = keys.iter().map(|(_, key)| *key).chain(credentials).chain(in_url.iter().map(String::as_str));
-        let secrets = secrets.filter(|secret| !secret.is_empty()).map(Secret::new).collect();
+        let CloudSettings { access_key_id, secret_access_key, session_token, .. } = &settings.cloud;
+        let aws = [access_key_id, secret_access_key, session_token].into_iter().flatten().map(Secret::expose);
+        let secrets: Vec<_> = secrets.chain(aws).filter(|secret| !secret.is_empty()).map(Secret::new).collect();
+
+        // OpenCode has a ChatGPT log-in under this name.
+        let is_plan = || id == "openai" && secrets.is_empty() && base_url.is_none() && chatgpt::is_logged_in(env);
+        let kind = cloud_kind(builtin, settings.npm.as_deref()).or_else(|| is_plan().then_some(CloudKind::ChatGpt));
+        let base_url = base_url.map(Secret::new);
+        let setup = |kind| Setup {
+            kind,
+            id: id.into(),
+            options: settings.cloud.clone(),
+            base_url: base_url.clone(),
+            env: env.clone(),
+        };
 
         Self {
             id: id.into(),
             enabled,
             configured: configured.is_some(),
-            base_url: base_url.map(Secret::new),
+            builtin,
+            cloud: kind.map(|kind| setup(kind).into_cloud()),
+            base_url,
             key: keys.first().map(|(_, key)| Secret::new(*key)),
             key_source,
             secrets,
@@ -100,15 +123,12 @@ impl Provider {
         }
     }
 
-    fn builtin(&self) -> Option<&'static Builtin> {
-        BUILTINS.iter().find(|builtin| builtin.id == self.id)
-    }
-
-    /// The built-in provider whose dialect this one speaks, or `None` for plain Chat Completions.
+    /// The built-in provider whose dialect this one speaks, or `None` for plain Chat Completions and for a cloud.
     fn dialect(&self) -> Result<Option<&'static Builtin>, Failure> {
         match self.settings.npm.as_deref() {
-            None => Ok(self.builtin()),
-            Some(COMPATIBLE_NPM) => Ok(self.builtin().filter(|builtin| builtin.quirks.api == Api::Chat)),
+            _ if self.cloud.is_some() => Ok(None),
+            None => Ok(self.builtin),
+            Some(COMPATIBLE_NPM) => Ok(self.builtin.filter(|builtin| builtin.quirks.api == Api::Chat)),
             Some(npm) => BUILTINS.iter().find(|builtin| builtin.npm == Some(npm)).map(Some).ok_or_else(|| {
                 setup_failure(format!(
                     "provider.{}.npm is {npm:?}, whose API Sprag does not speak. Use {COMPATIBLE_NPM:?} \
@@ -121,75 +141,62 @@ impl Provider {
     }
 
     pub(crate) fn describe(&self) -> ProviderInfo {
-        let name = self.settings.name.as_deref().or(self.builtin().map(|builtin| builtin.name));
-        let npm =
-            self.settings.npm.as_deref().or(self.builtin().and_then(|it| it.npm)).unwrap_or(COMPATIBLE_NPM).into();
+        let name = self.settings.name.as_deref().or(self.builtin.filter(|it| it.id == self.id).map(|it| it.name));
+        let npm = self.settings.npm.as_deref().or(self.builtin.and_then(|it| it.npm)).unwrap_or(COMPATIBLE_NPM).into();
         ProviderInfo { id: self.id.clone(), npm, name: name.unwrap_or(&self.id).into(), models: self.models() }
     }
 
-    /// Where the key comes from, if there is one.
-    pub(crate) fn key_source(&self) -> Option<&str> {
-        self.key.as_ref().map(|_| &*self.key_source)
+    /// Where the key comes from, if there is one. For a cloud that is in use, it may be where its tokens come from.
+    pub(crate) fn key_source(&self, is_chosen: bool) -> Option<String> {
+        let in_use = self.cloud.as_ref().filter(|_| is_chosen || self.is_mentioned());
+        self.key.as_ref().map(|_| self.key_source.clone()).or_else(|| Some(in_use?.source()?.to_string()))
     }
 
     /// Its key may have been meant for another program.
     pub(crate) fn has_only_last_key(&self) -> bool {
-        self.builtin().is_some_and(|builtin| builtin.last_key_variable == Some(&self.key_source))
+        self.builtin.is_some_and(|builtin| builtin.last_key_variable == Some(&self.key_source))
     }
 
-    /// Whether the user has given it a setting, a key or an address.
+    /// Whether the user has given it a setting, a key, an address or a log-in.
     pub(crate) fn is_mentioned(&self) -> bool {
-        self.configured || self.key.is_some() || self.base_url.is_some()
+        self.configured || self.key.is_some() || self.base_url.is_some() || self.interest() > Interest::None
+    }
+
+    pub(crate) fn is_preferred(&self) -> bool {
+        self.interest() == Interest::Preferred
+    }
+
+    fn interest(&self) -> Interest {
+        self.cloud.as_ref().map_or(Interest::None, |cloud| cloud.interest())
+    }
+
+    /// A cloud can always be tried, so it must also have been mentioned.
+    pub(crate) fn may_be_default(&self) -> bool {
+        let is_wanted = || self.is_preferred() || (self.cloud.is_none() || self.is_mentioned()) && self.is_usable();
+        self.enabled && (self.configured || is_wanted())
     }
 
     pub(crate) fn is_usable(&self) -> bool {
-        self.enabled && self.dialect().and_then(|dialect| self.endpoint(dialect, "", &ModelSettings::default())).is_ok()
+        let model = self.cloud.as_ref().and_then(|_| self.named_models().next());
+        self.enabled && self.endpoint(model.unwrap_or_default()).is_ok()
     }
+}
 
-    fn base_url(&self, dialect: Option<&Builtin>) -> Option<&str> {
-        self.base_url.as_ref().map(Secret::expose).or(self.builtin().or(dialect).map(|usual| usual.base_url))
-    }
+/// A provider of the user's own may have a cloud's name, and is then none of that cloud's business.
+fn builtin_for(id: &str, settings: &ProviderSettings, has_saved_key: bool) -> Option<&'static Builtin> {
+    let npm = settings.npm.as_deref().map(|npm| CloudKind::of_npm(npm).map(CloudKind::company));
+    let has_key = settings.api_key.is_some() || !settings.env.is_empty() || has_saved_key;
+    let named = BUILTINS.iter().find(|builtin| builtin.id == id).filter(|builtin| match builtin.cloud {
+        Some(CloudKind::ChatGpt) if has_key => false,
+        Some(kind) => npm.is_none_or(|company| company == Some(kind.company())),
+        None => npm.flatten().is_none(),
+    });
+    // Under another name a cloud takes its usual key, unless that would go to an address from the settings.
+    let company = npm.flatten().filter(|_| settings.base_url.is_none() && settings.cloud.endpoint.is_none());
+    named.or_else(|| BUILTINS.iter().find(|builtin| company.is_some() && builtin.cloud == company))
+}
 
-    fn endpoint(&self, dialect: Option<&Builtin>, wire_name: &str, model: &ModelSettings) -> Result<Endpoint, Failure> {
-        let Self { id, settings, key_source, .. } = self;
-        let api = dialect.map_or(Api::Chat, |dialect| dialect.quirks.api);
-        let usual = self.builtin().or(dialect);
-        let url = self.base_url(dialect).and_then(|base| endpoint::route(base, api, wire_name)).ok_or_else(|| {
-            let variable = self.builtin().and_then(|builtin| builtin.url_variable);
-            let variable = variable.map(|variable| format!(" or {}", variable.name())).unwrap_or_default();
-            setup_failure(format!(
-                "The provider {id} has no valid address. \
-                 Set provider.{id}.options.baseURL{variable} to a URL such as http://127.0.0.1:8080/v1."
-            ))
-        })?;
-
-        let extra = || settings.headers.iter().chain(&model.headers).map(|(name, value)| (&**name, value.expose()));
-        let hosted = self.base_url.is_none() && usual.is_some_and(|usual| !usual.local);
-        let has_credential = self.key.is_some() || extra().any(|(name, _)| Secret::is_suggested_by(name));
-        if (hosted || !settings.env.is_empty()) && !has_credential {
-            return Err(setup_failure(format!(
-                "The provider {id} needs a key. Set {key_source}, or run `sprag auth login {id}`."
-            )));
-        }
-        let key = self.key.as_ref().map(Secret::expose);
-        let headers = endpoint::headers(api, key, key_source == BEARER_VARIABLE, extra()).map_err(|name| {
-            setup_failure(format!(
-                "The header {name:?} for the provider {id} holds a character that HTTP cannot carry. \
-                 Check {key_source} and provider.{id}.options.headers."
-            ))
-        })?;
-
-        Ok(Endpoint {
-            provider: id.clone(),
-            url,
-            is_local_server: self.builtin().is_some_and(|builtin| builtin.local),
-            headers,
-            key_source: key_source.clone(),
-            secrets: self.secrets.clone(),
-            chunk_timeout: settings.chunk_timeout.or(settings.timeout).unwrap_or(DEFAULT_CHUNK_TIMEOUT),
-            progress_timeout: settings
-                .timeout
-                .unwrap_or(DEFAULT_PROGRESS_TIMEOUT.max(settings.chunk_timeout.unwrap_or_default())),
-        })
-    }
+fn cloud_kind(builtin: Option<&Builtin>, npm: Option<&str>) -> Option<CloudKind> {
+    let by_npm = npm.filter(|npm| builtin.is_none_or(|builtin| builtin.npm != Some(npm))).and_then(CloudKind::of_npm);
+    by_npm.or(builtin.and_then(|builtin| builtin.cloud))
 }

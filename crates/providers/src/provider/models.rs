@@ -9,6 +9,7 @@ use sprag_core::{Failure, ModelId};
 
 use super::{Provider, setup_failure};
 use crate::builtin::{self, Builtin};
+use crate::cloud::{self, Hosted};
 use crate::effort::adaptive_thinking;
 use crate::known_models::{KnownModel, Reasoning};
 use crate::listing::ListedModel;
@@ -19,37 +20,61 @@ use crate::price::Pricing;
 use crate::quirks::{Api, Quirks, Sampling};
 
 impl Provider {
-    fn quirks(&self, dialect: Option<&Builtin>, name: &str) -> Quirks {
-        let quirks = match (dialect, self.builtin()) {
-            (Some(dialect), _) => dialect.quirks,
+    pub(super) fn quirks(&self, dialect: Option<&Builtin>, name: &str) -> Quirks {
+        let quirks = match (self.hosted(name), dialect, self.builtin) {
+            (Some(hosted), ..) => hosted.quirks,
+            (None, Some(dialect), _) => dialect.quirks,
             // OpenAI serves Chat Completions too.
-            (None, Some(own)) if own.quirks.api == Api::Responses => Quirks { api: Api::Chat, ..own.quirks },
-            (None, _) => Quirks::CHAT,
+            (None, None, Some(own)) if own.quirks.api == Api::Responses => Quirks { api: Api::Chat, ..own.quirks },
+            (None, None, _) => Quirks::CHAT,
         };
-        builtin::with_family_quirks(quirks, self.wire_name(name), dialect.is_some())
+        builtin::with_family_quirks(quirks, &self.family(name), dialect.is_some())
     }
 
-    fn wire_name<'a>(&'a self, name: &'a str) -> &'a str {
+    fn configured_id<'a>(&'a self, name: &'a str) -> &'a str {
         self.settings.models.get(name).and_then(|model| model.id.as_deref()).unwrap_or(name)
     }
 
+    /// `None` unless the provider is a cloud.
+    pub(super) fn hosted(&self, name: &str) -> Option<Hosted> {
+        Some(self.cloud.as_ref()?.hosted(self.configured_id(name), &self.family(name)))
+    }
+
+    pub(super) fn wire_name(&self, name: &str) -> String {
+        self.hosted(name).map_or_else(|| self.configured_id(name).into(), |hosted| hosted.wire_name)
+    }
+
+    /// The name that the model's vendor gives it.
+    fn family(&self, name: &str) -> String {
+        if self.cloud.is_none() {
+            return self.configured_id(name).into();
+        }
+        let set = self.settings.models.get(name).and_then(|model| model.family.as_deref());
+        cloud::family_of(set.into_iter().chain([self.configured_id(name), name]))
+    }
+
     fn known(&self, name: &str) -> Option<&'static KnownModel> {
-        self.builtin()?.models.iter().find(|known| known.id == self.wire_name(name))
+        match self.cloud {
+            Some(_) => cloud::known_model(&self.family(name)),
+            None => self.builtin?.models.iter().find(|known| known.id == self.configured_id(name)),
+        }
     }
 
     /// The downloaded entry, unless the built-in one is newer.
     fn listed(&self, name: &str) -> Option<&ListedModel> {
         let listing = self.listing.get();
-        listing
-            .models
-            .get(self.wire_name(name))
-            .filter(|_| self.known(name).is_none() || listing.is_newer_than_built_in())
+        let by_family = || self.cloud.as_ref().and_then(|_| listing.models.get(&self.family(name)));
+        let listed = listing.models.get(&self.wire_name(name)).or_else(by_family);
+        listed.filter(|_| self.known(name).is_none() || listing.is_newer_than_built_in())
     }
 
     fn pricing(&self, name: &str) -> Option<Pricing> {
         let configured = self.settings.models.get(name).and_then(|it| Pricing::configured(&it.cost, &it.long_cost));
         configured.or_else(|| {
-            let usual_url = match self.builtin() {
+            if let Some(hosted) = self.hosted(name) {
+                return self.cloud_pricing(name, &hosted);
+            }
+            let usual_url = match self.builtin {
                 Some(builtin) if builtin.local => return Some(Pricing::FREE),
                 Some(builtin) => builtin.base_url,
                 None => self.listing.get().api.as_deref()?.trim_end_matches('/'),
@@ -61,10 +86,24 @@ impl Provider {
         })
     }
 
+    /// It holds at any address, since a cloud's other addresses are private ways to the same account.
+    fn cloud_pricing(&self, name: &str, hosted: &Hosted) -> Option<Pricing> {
+        if hosted.quirks.is_on_plan {
+            return Some(Pricing::FREE);
+        }
+        let known = self.known(name).and_then(|known| known.pricing).map(|it| it.times(hosted.price_factor));
+        // A cloud whose names tell the location lists each at its own price.
+        let factor = if hosted.quirks.names_model_in_url { hosted.price_factor } else { 1.0 };
+        let listed = self.listed(name).and_then(ListedModel::pricing).map(|it| it.times(factor));
+        known.into_iter().chain(listed).reduce(Pricing::updated_by)
+    }
+
     /// The models that the settings name or that are built in. The first is the default.
     pub(crate) fn named_models(&self) -> impl Iterator<Item = &str> {
-        let known = self.builtin().into_iter().flat_map(|builtin| builtin.models);
-        let known = known.filter(|known| !known.is_retired).map(|known| known.id);
+        let known: Vec<_> = match &self.cloud {
+            Some(cloud) => cloud.models(),
+            None => self.builtin.iter().flat_map(|it| it.models).filter(|it| !it.is_retired).map(|it| it.id).collect(),
+        };
         let allowed = self.settings.whitelist.iter().flatten().map(String::as_str);
         self.settings.models.keys().map(String::as_str).chain(known).chain(allowed).filter(|name| self.offers(name))
     }
@@ -80,7 +119,7 @@ impl Provider {
         let set = self.settings.models.get(name).and_then(|model| model.reasoning);
         let known = self.known(name).map(|known| known.reasoning != Reasoning::No);
         let stated = set.or(known).or_else(|| self.listed(name)?.reasoning);
-        stated.unwrap_or_else(|| builtin::family_reasons(self.wire_name(name)))
+        stated.unwrap_or_else(|| builtin::family_reasons(&self.family(name)))
     }
 
     /// The options of each variant: those built in, unless the settings replace or disable them, and the settings' own.
@@ -105,9 +144,10 @@ impl Provider {
         let limit = |sources: [Option<u64>; 3]| sources.into_iter().flatten().find(|tokens| *tokens > 0);
         let lists_images = set.and_then(|it| it.inputs.as_ref()).map(|kinds| kinds.iter().any(|kind| kind == "image"));
         let title = set.and_then(|it| it.name.as_deref()).or(known.map(|it| it.name));
+        let cloud_window = self.hosted(name).and_then(|hosted| hosted.context_tokens);
         let context_tokens = limit([
             set.and_then(|it| it.context_tokens),
-            listed.and_then(|it| it.limit.context),
+            cloud_window.or(listed.and_then(|it| it.limit.context)),
             known.map(|it| it.context_tokens),
         ]);
         // A reply that may take the whole window has no limit, and asking for that much is refused.
@@ -120,7 +160,7 @@ impl Provider {
             context_tokens,
             input_tokens: limit([
                 set.and_then(|it| it.input_tokens),
-                listed.and_then(|it| it.limit.input),
+                cloud_window.or(listed.and_then(|it| it.limit.input)),
                 known.and_then(|it| it.input_tokens),
             ]),
             output_tokens: limit([
@@ -149,8 +189,7 @@ impl Provider {
         let unset = ModelSettings::default();
         let settings = self.settings.models.get(name).unwrap_or(&unset);
         let dialect = self.dialect()?;
-        let wire_name = self.wire_name(name);
-        let endpoint = self.endpoint(dialect, wire_name, settings)?;
+        let endpoint = self.endpoint(name)?;
         let ModelInfo { id, context_tokens, input_tokens, output_tokens, reasons, takes_images, price, .. } =
             self.info(name);
 
@@ -166,10 +205,13 @@ impl Provider {
             _ => quirks.sampling,
         };
         sampling.apply(quirks.api, tuning, &mut options);
+        if quirks.is_on_plan {
+            options.retain(|name, _| !cloud::REFUSED_OPTIONS.contains(&name.as_str()));
+        }
 
-        let local_server =
-            self.base_url(dialect).and_then(|url| LocalServer::at(&self.id, url, context_tokens.is_some()));
-        let http = HttpModel { wire_name: wire_name.into(), endpoint, quirks, local_server, options, search: None };
+        let own_url = self.base_url(dialect).filter(|_| self.cloud.is_none());
+        let local_server = own_url.and_then(|url| LocalServer::at(&self.id, url, context_tokens.is_some()));
+        let http = HttpModel { wire_name: self.wire_name(name), endpoint, quirks, local_server, options, search: None };
         let long_price = self.pricing(name).and_then(|pricing| pricing.long);
         Ok(Model {
             id,
@@ -178,7 +220,7 @@ impl Provider {
             output_tokens,
             takes_images,
             price,
-            may_state_cost: quirks.states_cost || self.base_url.is_some(),
+            may_state_cost: quirks.states_cost || self.base_url.is_some() && self.cloud.is_none(),
             long_price,
             backend: Backend::Http(Arc::new(http)),
         })

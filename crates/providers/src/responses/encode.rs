@@ -4,13 +4,14 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
-use sprag_core::{Block, CallResult, Item, Media, Prompt};
+use sprag_core::{Block, CallResult, Item, Media, Prompt, ToolSpec};
 
 use super::{ITEM, ITEM_ID, PHASE};
 use crate::history::{CallEncoder, WireCall, data_url, user_content};
 use crate::model::{HttpModel, Model};
 
 const MAX_ITEM_ID_BYTES: usize = 64;
+const NAMESPACE: &str = "sprag";
 
 #[derive(Serialize)]
 pub(crate) struct Body<'a> {
@@ -23,13 +24,28 @@ pub(crate) struct Body<'a> {
     prompt_cache_key: &'a str,
     #[serde(flatten)]
     options: &'a Map<String, Value>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<Tools<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_choice: Option<&'static str>,
     #[serde(skip_serializing_if = "str::is_empty")]
     instructions: &'a str,
     input: Vec<Input<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Tools<'a> {
+    Plain(Vec<Tool<'a>>),
+    Grouped([Namespace<'a>; 1]),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "namespace")]
+struct Namespace<'a> {
+    name: &'static str,
+    description: &'static str,
+    tools: Vec<Tool<'a>>,
 }
 
 #[derive(Serialize)]
@@ -59,6 +75,8 @@ enum Input<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         id: Option<&'a str>,
         call_id: Cow<'a, str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        namespace: Option<&'static str>,
         name: Cow<'a, str>,
         arguments: &'a str,
     },
@@ -101,22 +119,27 @@ enum Part<'a> {
 
 impl<'a> Body<'a> {
     pub(crate) fn new(model: &Model, http: &'a HttpModel, prompt: &'a Prompt<'a>, forces_tool: bool) -> Self {
-        let tools = prompt.tools.iter();
+        let tool = |it: &'a ToolSpec| Tool {
+            name: &it.name,
+            description: &it.description,
+            parameters: &it.parameters,
+            strict: false,
+        };
+        let tools = match prompt.tools.iter().map(tool).collect::<Vec<_>>() {
+            tools if tools.is_empty() => None,
+            tools if http.quirks.is_on_plan => {
+                Some(Tools::Grouped([Namespace { name: NAMESPACE, description: "The tools of this session.", tools }]))
+            }
+            tools => Some(Tools::Plain(tools)),
+        };
         Self {
             model: &http.wire_name,
             stream: true,
             store: false,
-            max_output_tokens: model.output_tokens,
+            max_output_tokens: model.output_tokens.filter(|_| !http.quirks.is_on_plan),
             prompt_cache_key: prompt.cache_key,
             options: &http.options,
-            tools: tools
-                .map(|it| Tool {
-                    name: &it.name,
-                    description: &it.description,
-                    parameters: &it.parameters,
-                    strict: false,
-                })
-                .collect(),
+            tools,
             tool_choice: forces_tool.then_some("required"),
             instructions: prompt.system,
             input: input(model, http, prompt),
@@ -135,7 +158,7 @@ fn input<'a>(model: &Model, http: &HttpModel, prompt: &'a Prompt<'a>) -> Vec<Inp
                 input.push(Input::Message { role: "user", id: None, status: None, phase: None, content });
             }
             Item::Reply { origin, same_prefix, blocks, results } => {
-                input.extend(reply(blocks, results, **origin == model.id && *same_prefix, &mut encoder));
+                input.extend(reply(http, blocks, results, **origin == model.id && *same_prefix, &mut encoder));
             }
         }
     }
@@ -144,6 +167,7 @@ fn input<'a>(model: &Model, http: &HttpModel, prompt: &'a Prompt<'a>) -> Vec<Inp
 
 /// The items of a reply, and then the results of its calls.
 fn reply<'a>(
+    http: &HttpModel,
     blocks: &'a [Block],
     results: &[CallResult<'a>],
     own: bool,
@@ -173,7 +197,8 @@ fn reply<'a>(
                 let WireCall { id: call_id, tool, arguments } = encoder.add(proposal, result.call);
                 outputs.push(Input::FunctionCallOutput { call_id: call_id.clone(), output: result.text });
                 let id = id_in(proposal.replay.as_ref());
-                items.push(Input::FunctionCall { id, call_id, name: tool, arguments: arguments.get() });
+                let namespace = http.quirks.is_on_plan.then_some(NAMESPACE);
+                items.push(Input::FunctionCall { id, call_id, namespace, name: tool, arguments: arguments.get() });
             }
         }
     }

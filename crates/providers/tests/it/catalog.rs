@@ -53,7 +53,7 @@ fn a_model_that_cannot_be_used_says_what_to_change() {
         (Settings::default(), "mistral/m", "Set MISTRAL_API_KEY"),
         (Settings { disabled_providers: vec!["local".into()], ..local(|_| {}) }, CHAT, "disabled_providers"),
         (Settings { enabled_providers: Some(vec![]), ..Settings::default() }, "scripted/s.json", "enabled_providers"),
-        (local(|it| it.npm = Some("@ai-sdk/amazon-bedrock".into())), CHAT, "@ai-sdk/openai-compatible"),
+        (local(|it| it.npm = Some("@ai-sdk/cohere".into())), CHAT, "@ai-sdk/openai-compatible"),
         (local(|it| it.base_url = None), CHAT, "provider.local.options.baseURL"),
         (local(|it| it.base_url = Some("localhost:8080".into())), CHAT, "provider.local.options.baseURL"),
         (local(|it| it.env = vec!["MY_KEY".into()]), CHAT, "Set MY_KEY"),

@@ -4,6 +4,7 @@
 
 mod catalog;
 mod chat;
+mod clouds;
 mod costs;
 mod failures;
 mod gemini;

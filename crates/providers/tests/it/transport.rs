@@ -141,7 +141,7 @@ async fn the_proxy_variables_choose_the_route() {
         let request = builder.resolve("model.test", address).build().unwrap().post(url.clone()).body("{}");
         assert_eq!(request.send().await.unwrap().status(), status, "{variables:?}");
     }
-    let socks = [("ALL_PROXY", "socks5://me:hunter2@127.0.0.1")].into_iter().collect();
-    let error = sprag_config::http_client(&socks, &url).unwrap_err();
+    let unknown = [("ALL_PROXY", "ftp://me:hunter2@127.0.0.1")].into_iter().collect();
+    let error = sprag_config::http_client(&unknown, &url).unwrap_err();
     assert!(error.starts_with("ALL_PROXY") && !error.contains("hunter2"), "{error}");
 }

@@ -31,6 +31,8 @@ const PLACES: &[(&str, &[&str])] = &[
     ("~", &[".pg_service.conf", ".kaggle/kaggle.json"]),
     ("$XDG_CONFIG_HOME|~/.config", &["configstore/firebase-tools.json"]),
     ("$XDG_DATA_HOME|~/.local/share", &["com.vercel.cli"]),
+    ("$AWS_CONFIG_FILE", &[]),
+    ("$AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", &[]),
     ("$AWS_SHARED_CREDENTIALS_FILE", &[]),
     ("$AWS_WEB_IDENTITY_TOKEN_FILE", &[]),
     ("$AZURE_CONFIG_DIR", &[]),

@@ -69,8 +69,11 @@ async fn default_model(env: &Environment, catalog: &Catalog, model: &ModelId, on
     let sent = Instant::now();
     match probe::model(catalog, env, model).await {
         Ok(()) => Finding::ok(format!("{model} answered in {:.1} s", sent.elapsed().as_secs_f64())),
-        Err(failure) if failure.cause == Cause::Auth => Finding::broken(failure.message)
-            .remedy(format!("`sprag auth login {}` stores another key.", model.provider)),
+        // A message about tokens has its own advice.
+        Err(failure) if failure.cause == Cause::Auth && catalog.resolve(model).is_ok_and(|it| it.takes_key()) => {
+            Finding::broken(failure.message)
+                .remedy(format!("`sprag auth login {}` stores another key.", model.provider))
+        }
         Err(failure) => Finding::broken(failure.message),
     }
 }

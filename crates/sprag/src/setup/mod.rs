@@ -10,22 +10,23 @@ use std::path::Path;
 use anyhow::bail;
 use sprag_config::{Keys, Secret, save_choice};
 use sprag_core::{Cause, ModelId};
-use sprag_engine::{Catalog, Environment, Settings, probe};
+use sprag_engine::{Catalog, Environment, Settings, chatgpt, probe};
 
 use self::dialogue::{Cancelled, ask, ask_key, pick_model};
 use self::providers::{Hosting, ProviderChoice};
 use self::server::{Address, ListError};
 use crate::exit::UsageError;
+use crate::plan;
 use crate::signals::StopSignals;
 use crate::terminal::{self, DIM, GREEN, PLAIN, RED, YELLOW};
 
-/// Nothing is stored until a model has answered. `false` if the user gave up.
+/// Nothing but a log-in is stored until a model has answered. `false` if the user gave up.
 pub(crate) async fn guide(env: &Environment, folder: &Path) -> anyhow::Result<bool> {
     if !io::stdin().is_terminal() {
         bail!(UsageError("name the provider, as in `sprag auth login anthropic`, or use a terminal".into()));
     }
     let settings = Settings::load_or_users(folder, env)?;
-    let mut stops = StopSignals::listen()?;
+    let (mut stops, was_logged_in) = (StopSignals::listen()?, chatgpt::is_logged_in(env));
     let found = tokio::select! {
         found = find_model(env, &settings) => found,
         () = stops.any() => Err(Cancelled.into()),
@@ -33,7 +34,9 @@ pub(crate) async fn guide(env: &Environment, folder: &Path) -> anyhow::Result<bo
     match found {
         Ok((candidate, model)) => candidate.save(&model, folder).map(|()| true),
         Err(error) if error.is::<Cancelled>() => {
-            terminal::note(PLAIN, "\nNothing was changed. `sprag auth login` starts this again.");
+            let is_new = !was_logged_in && chatgpt::is_logged_in(env);
+            let outcome = if is_new { "Only the log-in was stored" } else { "Nothing was changed" };
+            terminal::note(PLAIN, &format!("\n{outcome}. `sprag auth login` starts this again."));
             Ok(false)
         }
         Err(error) => Err(error),
@@ -46,7 +49,8 @@ async fn find_model<'a>(env: &'a Environment, settings: &Settings) -> anyhow::Re
         let mut candidate =
             Candidate { env, settings: settings.clone(), provider: id.into(), address: None, key: None };
         let models = match hosting {
-            Hosting::Hosted { keys } => candidate.begin_hosted(keys).await?,
+            Hosting::Hosted { keys } => candidate.begin_hosted(Some(keys)).await?,
+            Hosting::Plan => candidate.begin_hosted(None).await?,
             Hosting::Local { default } => candidate.begin_server(typed, default).await?,
         };
         if let Some(models) = models
@@ -70,11 +74,13 @@ struct Candidate<'a> {
 
 impl Candidate<'_> {
     /// Returns the models to choose from.
-    async fn begin_hosted(&mut self, keys_url: &str) -> anyhow::Result<Option<Vec<String>>> {
+    async fn begin_hosted(&mut self, keys_url: Option<&str>) -> anyhow::Result<Option<Vec<String>>> {
         match self.key_source() {
             Some(source) => terminal::note(PLAIN, &format!("Using {source}.")),
             None => {
-                terminal::note(PLAIN, &format!("Make a key at {keys_url} and paste it. Enter goes back."));
+                if let Some(keys_url) = keys_url {
+                    terminal::note(PLAIN, &format!("Make a key at {keys_url} and paste it. Enter goes back."));
+                }
                 if !self.take_key().await? {
                     return Ok(None);
                 }
@@ -147,6 +153,10 @@ impl Candidate<'_> {
     }
 
     async fn take_key(&mut self) -> anyhow::Result<bool> {
+        if self.provider == plan::PROVIDER && self.address.is_none() {
+            let logged_in = plan::authorize(self.env).await;
+            return Ok(logged_in.inspect_err(|error| terminal::note(RED, &format!("{error:#}"))).is_ok());
+        }
         if self.address.as_ref().is_some_and(Address::is_unencrypted) {
             terminal::note(YELLOW, "This address is not https, so the key crosses the network unencrypted.");
         }

@@ -4,6 +4,7 @@ use sprag_engine::{Catalog, Environment, Settings};
 
 use super::dialogue::{ask, numbered};
 use super::server::Address;
+use crate::plan;
 use crate::terminal::{self, BOLD, DIM, PLAIN, YELLOW};
 
 #[derive(Clone, Copy)]
@@ -18,11 +19,13 @@ pub(super) struct ProviderChoice {
 pub(super) enum Hosting {
     /// With the page that makes keys.
     Hosted { keys: &'static str },
+    /// A ChatGPT plan, which has a log-in in place of a key.
+    Plan,
     /// With the address that it usually has.
     Local { default: &'static str },
 }
 
-const CHOICES: [ProviderChoice; 10] = [
+const CHOICES: [ProviderChoice; 11] = [
     hosted("anthropic", "Anthropic", "https://console.anthropic.com/settings/keys"),
     hosted("openai", "OpenAI", "https://platform.openai.com/api-keys"),
     hosted("google", "Google Gemini", "https://aistudio.google.com/apikey"),
@@ -30,6 +33,7 @@ const CHOICES: [ProviderChoice; 10] = [
     hosted("deepseek", "DeepSeek", "https://platform.deepseek.com/api_keys"),
     hosted("groq", "Groq", "https://console.groq.com/keys"),
     hosted("mistral", "Mistral", "https://console.mistral.ai/api-keys"),
+    ProviderChoice { id: plan::PROVIDER, name: "ChatGPT", hosting: Hosting::Plan },
     local("ollama", "Ollama", "http://127.0.0.1:11434/v1"),
     local("llama.cpp", "llama.cpp", "http://127.0.0.1:8080/v1"),
     local("vllm", "vLLM", "http://127.0.0.1:8000/v1"),
@@ -74,11 +78,15 @@ fn show(choices: &[ProviderChoice]) {
         terminal::put(PLAIN, &format!("{number:>4}  {:<15}", choice.name));
         match choice.hosting {
             Hosting::Hosted { keys } => terminal::note(DIM, &format!("keys at {keys}")),
+            Hosting::Plan => terminal::note(DIM, "continue with ChatGPT, on a Plus or Pro plan"),
             Hosting::Local { default: "" } => terminal::note(DIM, "any OpenAI-compatible server"),
             Hosting::Local { .. } => terminal::note(DIM, "your own server"),
         }
     }
-    terminal::note(PLAIN, "");
+    terminal::note(
+        DIM,
+        "\nFor a cloud, `sprag models amazon-bedrock` (or google-vertex, or azure) lists what --model takes.\n",
+    );
 }
 
 impl ProviderChoice {
