@@ -6,7 +6,7 @@ use fancy_regex::Regex;
 pub struct Matcher {
     /// As it was written. Empty if it matches everything.
     pub text: String,
-    /// `None` for a list of exact names.
+    /// `None` for a list of names, in which case does not count.
     regex: Option<Regex>,
 }
 
@@ -24,7 +24,7 @@ impl Matcher {
     /// `names` are the names of one thing. An expression that excludes names, with `(?!`, is shown only the first.
     pub fn matches(&self, names: &[String]) -> bool {
         let Some(regex) = &self.regex else {
-            let is_named = |listed: &str| names.iter().any(|name| name == listed.trim());
+            let is_named = |listed: &str| names.iter().any(|name| name.eq_ignore_ascii_case(listed.trim()));
             return self.text.is_empty() || self.text.split(['|', ',']).any(is_named);
         };
         let excludes = self.text.contains("(?!");
@@ -38,12 +38,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn plain_names_match_exactly_and_anything_else_is_an_unanchored_regex() {
+    fn plain_names_match_whole_and_anything_else_is_an_unanchored_regex() {
         for (matcher, name, is_match) in [
             ("", "Bash", true),
             ("*", "Bash", true),
             ("Edit|Write", "Write", true),
             ("Edit, Write", "Write", true),
+            ("BASH", "Bash", true),
             ("Write", "TodoWrite", false),
             ("mcp__db", "mcp__db__query", false),
             ("mcp__db__.*", "mcp__db__query", true),

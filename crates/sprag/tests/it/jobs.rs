@@ -377,3 +377,10 @@ async fn the_terminal_interface_counts_jobs_is_woken_by_one_and_stops_the_others
     tmux.enter("/exit");
     world.wait_for_death(".git/third").await;
 }
+
+#[tokio::test]
+async fn a_line_that_ends_in_an_ampersand_points_the_model_to_jobs() {
+    let world = World::new().await;
+    let results = world.play([bash("false &"), bash("true && echo \\&")]).await;
+    assert!(results[0].contains("use `background`") && !results[1].contains("background"), "{results:?}");
+}
