@@ -11,6 +11,7 @@ import * as acp from "@agentclientprotocol/sdk";
 import Ajv from "ajv/dist/2020.js";
 
 import schema from "../node_modules/@agentclientprotocol/sdk/schema/v1/schema.json" with { type: "json" };
+import unstable from "../node_modules/@agentclientprotocol/sdk/schema/v1/schema.unstable.json" with { type: "json" };
 import { bash, call, fail, say } from "../world/model.js";
 import { until } from "../world/until.js";
 import { SPRAG, World } from "../world/world.js";
@@ -145,6 +146,19 @@ test("a turn streams, asks, shows its diff and plan, and is replayed by another 
     assert.equal(view.said("agent_thought_chunk"), "Look at it first.");
     assert.equal(view.said("agent_message_chunk"), "It says goodbye now.");
   }
+});
+
+test("the way to log in and a turn's usage fit the schema", async (t) => {
+  const editor = await start(t);
+  const clientCapabilities = { auth: { terminal: true } };
+  const hello = await editor.agent.request("initialize", { protocolVersion: acp.PROTOCOL_VERSION, clientCapabilities });
+  assert.ok(ajv.validate("acp#/$defs/AuthMethodTerminal", hello.authMethods[0]), ajv.errorsText());
+  await editor.agent.request("authenticate", { methodId: editor.hello.authMethods[0].id });
+
+  await editor.open();
+  const { usage } = await editor.request("prompt", { prompt: [text(world.model.script(bash("true"), say("done")))] });
+  assert.ok(ajv.validate(unstable.$defs.Usage, usage), ajv.errorsText());
+  assert.deepEqual([usage.inputTokens, usage.outputTokens, usage.totalTokens], [60, 14, 74]);
 });
 
 test("images, linked files and unsaved text reach the model", async (t) => {

@@ -47,6 +47,17 @@ impl Choices {
         Ok(Self { mode, model, variant, models })
     }
 
+    /// Offers the models that a log-in has made usable since. A mistake in the settings is left for a prompt to report.
+    pub(crate) fn refresh(&mut self, editor: &EditorSession) {
+        let Ok(catalog) = editor.engine.catalog(editor.session.directory()) else { return };
+        let before = self.options();
+        self.models = catalog.providers().into_iter().flat_map(|provider| provider.models).collect();
+        self.model = self.model.take().or_else(|| catalog.default_model().ok());
+        if self.options() != before {
+            editor.notify(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(self.options())));
+        }
+    }
+
     pub(crate) fn apply_to(&self, new: &mut NewMessage) {
         (new.mode, new.model, new.options.variant) = (Some(self.mode), self.model.clone(), self.variant.clone());
     }

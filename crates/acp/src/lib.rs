@@ -8,6 +8,7 @@ mod call;
 mod choices;
 mod editor;
 mod error;
+mod login;
 mod mcp;
 mod prompt;
 mod serve;

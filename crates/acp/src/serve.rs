@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
-    AgentCapabilities, CancelNotification, ClientRequest, CloseSessionResponse, Implementation, InitializeResponse,
-    ListSessionsRequest, ListSessionsResponse, LoadSessionResponse, McpCapabilities, NewSessionResponse,
-    PromptCapabilities, PromptRequest, PromptResponse, ResumeSessionResponse, SessionCapabilities,
-    SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities, SessionResumeCapabilities,
-    SetSessionConfigOptionResponse, SetSessionModeResponse,
+    AgentCapabilities, AuthenticateResponse, CancelNotification, ClientCapabilities, ClientRequest,
+    CloseSessionResponse, Implementation, InitializeResponse, ListSessionsRequest, ListSessionsResponse,
+    LoadSessionResponse, McpCapabilities, NewSessionResponse, PromptCapabilities, PromptRequest, ResumeSessionResponse,
+    SessionCapabilities, SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities,
+    SessionResumeCapabilities, SetSessionConfigOptionResponse, SetSessionModeResponse,
 };
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{Agent, Client, Error as RpcError, Lines, on_receive_notification, on_receive_request};
@@ -29,7 +29,7 @@ use crate::choices::{self, Choices};
 use crate::editor::EditorSession;
 use crate::error::RequestError;
 use crate::transcript::Transcript;
-use crate::{mcp, turn};
+use crate::{login, mcp, turn};
 
 /// Twice the largest message that the engine takes. A longer line ends the connection.
 const MAX_LINE_BYTES: usize = 64 << 20;
@@ -127,16 +127,18 @@ impl Server {
     }
 
     fn prompt(&self, request: PromptRequest, responder: Responder) -> Result<(), RpcError> {
-        let SessionEntry { editor, choices, cancel } =
-            match self.with_session(&request.session_id, |open| Ok(open.clone())) {
-                Ok(open) => open,
-                Err(RequestError(error)) => return responder.respond_with_error(error),
-            };
+        let refreshed = |open: &mut SessionEntry| {
+            open.choices.refresh(&open.editor);
+            Ok(open.clone())
+        };
+        let SessionEntry { editor, choices, cancel } = match self.with_session(&request.session_id, refreshed) {
+            Ok(open) => open,
+            Err(RequestError(error)) => return responder.respond_with_error(error),
+        };
         self.turns.spawn(async move {
             let result = turn::run(&editor, &choices, request.prompt, &cancel).await;
             // This fails only when the editor has gone.
-            let _ =
-                responder.respond_with_result(result.map(|stop| json!(PromptResponse::new(stop))).map_err(|it| it.0));
+            let _ = responder.respond_with_result(result.map_err(|it| it.0));
         });
         Ok(())
     }
@@ -148,7 +150,12 @@ impl Server {
         connection: ConnectionTo<Client>,
     ) -> Result<(Value, Option<EditorSession>), RequestError> {
         let response = match request {
-            ClientRequest::InitializeRequest(_) => json!(initialize_response()),
+            ClientRequest::InitializeRequest(request) => json!(initialize_response(&request.client_capabilities)),
+            ClientRequest::AuthenticateRequest(request) => {
+                login::authenticate(&request.method_id.0)?;
+                self.sessions.lock().values_mut().for_each(|open| open.choices.refresh(&open.editor));
+                json!(AuthenticateResponse::new())
+            }
             ClientRequest::NewSessionRequest(request) => {
                 let servers = mcp::servers_of(request.mcp_servers)?;
                 let session = self.create(&request.cwd).await?;
@@ -228,7 +235,7 @@ impl Server {
         let project = self.project(cwd).await?;
         // Checked first, so that a missing key leaves no empty session behind.
         let agents_model = self.engine.library(&project.path)?.default_agent().model.clone();
-        self.engine.choose_model(&project.path, agents_model)?;
+        login::check_model(&self.engine, &project.path, agents_model)?;
         let new = NewSession { mode: Mode::Build, baseline: Baseline::Trusting, ..NewSession::default() };
         Ok(self.engine.create_session(&project.id, new).await?)
     }
@@ -268,7 +275,7 @@ fn info_of(Summary { id, directory, title, updated_at, .. }: Summary) -> Session
     SessionInfo::new(id.to_string(), directory).title(Some(title).filter(|it| !it.is_empty())).updated_at(updated_at)
 }
 
-fn initialize_response() -> InitializeResponse {
+fn initialize_response(client: &ClientCapabilities) -> InitializeResponse {
     let sessions = SessionCapabilities::new()
         .list(SessionListCapabilities::new())
         .resume(SessionResumeCapabilities::new())
@@ -280,5 +287,6 @@ fn initialize_response() -> InitializeResponse {
         .session_capabilities(sessions);
     InitializeResponse::new(ProtocolVersion::V1)
         .agent_capabilities(capabilities)
+        .auth_methods(vec![login::method(client)])
         .agent_info(Implementation::new("sprag", env!("CARGO_PKG_VERSION")).title("Sprag"))
 }

@@ -1,9 +1,10 @@
-//! Sends a prompt and follows its turn: shows it, asks for its permissions, and returns why it stopped.
+//! Sends a prompt and follows its turn: shows it, asks for its permissions, and answers with why it stopped.
 
 use std::collections::VecDeque;
 
-use agent_client_protocol::v1::schema::{ContentBlock, Cost, SessionUpdate, StopReason, UsageUpdate};
+use agent_client_protocol::v1::schema::{ContentBlock, Cost, PromptResponse, SessionUpdate, StopReason, UsageUpdate};
 use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
 use sprag_core::{Ask, Ending, MessageId, ModelId, RequestId, Turn, Update, Usage};
 use sprag_engine::{Decision, Error, Followed, SessionUpdates};
 use tokio_util::sync::CancellationToken;
@@ -12,39 +13,58 @@ use crate::choices::Choices;
 use crate::editor::EditorSession;
 use crate::error::{self, RequestError};
 use crate::transcript::Transcript;
-use crate::{approval, prompt};
+use crate::{approval, login, prompt};
 
 pub(crate) async fn run(
     editor: &EditorSession,
     choices: &Choices,
     prompt: Vec<ContentBlock>,
     cancel: &CancellationToken,
-) -> Result<StopReason, RequestError> {
+) -> Result<Value, RequestError> {
     let session = &editor.session;
     let mut new = prompt::message_of(prompt)?;
     choices.apply_to(&mut new);
     let commands = if new.text.starts_with('/') { editor.commands()? } else { Vec::new() };
     let updates = session.updates().await?;
-    let message = match prompt::invocation_in(&new.text, &commands) {
-        Some(invocation) => session.send_command(invocation, new).await?,
-        None => session.send(new).await?,
+    let model = new.model.clone();
+    let sent = match prompt::invocation_in(&new.text, &commands) {
+        Some(invocation) => session.send_command(invocation, new).await,
+        None => session.send(new).await,
     };
+    if let Err(Error::Setup(_)) = sent {
+        login::check_model(&editor.engine, session.directory(), model)?;
+    }
+    let message = sent?;
     let mut turn =
         RunningTurn { editor, choices, transcript: Transcript::new(editor), queued: VecDeque::new(), asking: None };
     let ending = turn.follow(updates, &message, cancel).await;
     if ending.is_err() && editor.engine.is_stopping() {
-        return Ok(StopReason::Cancelled);
+        return Ok(response(StopReason::Cancelled, None));
     }
-    match ending? {
-        _ if cancel.is_cancelled() => Ok(StopReason::Cancelled),
-        Ending::Answered => Ok(StopReason::EndTurn),
-        Ending::Cancelled | Ending::Superseded | Ending::Steered | Ending::Declined => Ok(StopReason::Cancelled),
+    let reason = match ending? {
+        _ if cancel.is_cancelled() => StopReason::Cancelled,
+        Ending::Answered => StopReason::EndTurn,
+        Ending::Cancelled | Ending::Superseded | Ending::Steered | Ending::Declined => StopReason::Cancelled,
         Ending::Failed(failure) => {
             let reason = error::stop_reason(&failure).ok_or(&failure)?;
             turn.transcript.note(&failure.message);
-            Ok(reason)
+            reason
         }
+    };
+    let usage = session.inspect(|session| Some(session.turn(&message)?.spend.usage)).await;
+    Ok(response(reason, usage.ok().flatten()))
+}
+
+/// `usage` is that of the turn with its subagents. The protocol has not made that field stable, so its type lacks it.
+fn response(reason: StopReason, usage: Option<Usage>) -> Value {
+    let mut response = json!(PromptResponse::new(reason));
+    if let Some(usage) = usage {
+        response["usage"] = json!({
+            "totalTokens": usage.total(), "inputTokens": usage.input, "outputTokens": usage.output,
+            "thoughtTokens": usage.reasoning, "cachedReadTokens": usage.cache_read, "cachedWriteTokens": usage.cache_write,
+        });
     }
+    response
 }
 
 struct RunningTurn<'a> {

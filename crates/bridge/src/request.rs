@@ -4,6 +4,7 @@ use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use sprag_config::NonokaSettings;
 use sprag_core::{Contract, Format, Limits, ToolSpec};
 
 use crate::error::BridgeError;
@@ -72,6 +73,9 @@ pub(crate) struct Chat {
     verification_enforcement: Option<Enforcement>,
     max_completion_corrections: Option<u32>,
     pub(crate) request_id: Option<Value>,
+    /// From the file that `--config` names.
+    #[serde(skip)]
+    instructions: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -242,6 +246,19 @@ impl Chat {
         tools
     }
 
+    /// Adds what nonoka's settings say about a request. The engine reads the rest of them itself.
+    pub(crate) fn apply(&mut self, nonoka: NonokaSettings) {
+        // A host whose tools are all denied must not get Sprag's instead.
+        self.local_tools = Some(!self.is_hosted());
+        let of_extensions = self.external_mcp_servers.iter_mut().chain(&mut self.external_skills);
+        for tools in of_extensions.filter_map(|it| it.tools.as_mut()).chain([&mut self.tools]) {
+            tools.retain(|tool| !nonoka.denies(&tool.name));
+        }
+        // Results that come without a system prompt leave the session with the one that it has.
+        let is_prompt = self.messages.last().is_some_and(|message| message.role == Role::User);
+        self.instructions = nonoka.system_prompt.filter(|_| is_prompt || self.system().is_some());
+    }
+
     pub(crate) fn is_hosted(&self) -> bool {
         self.local_tools == Some(false) || !self.host_tools().is_empty()
     }
@@ -250,7 +267,8 @@ impl Chat {
         let own = self.messages.iter().filter(|message| message.role == Role::System).map(Message::text);
         let skills =
             self.extensions().flat_map(|it| [&it.system_prompt, &it.activation_prompt]).flatten().map(String::as_str);
-        Some(own.chain(skills).collect::<Vec<_>>().join("\n\n")).filter(|system| !system.trim().is_empty())
+        Some(own.chain(skills).chain(self.instructions.as_deref()).collect::<Vec<_>>().join("\n\n"))
+            .filter(|system| !system.trim().is_empty())
     }
 
     pub(crate) fn format(&self) -> Option<Format> {

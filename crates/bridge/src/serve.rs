@@ -5,8 +5,9 @@ use std::path::Path;
 
 use futures_util::future::OptionFuture;
 use serde_json::json;
+use sprag_config::NonokaSettings;
 use sprag_core::{MAX_JSON_VALUES, Usage, has_too_many_values};
-use sprag_engine::{Engine, Environment};
+use sprag_engine::{Engine, Environment, Error};
 use tokio::io::AsyncRead;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -88,15 +89,15 @@ struct Bridge<'a> {
 }
 
 impl Bridge<'_> {
-    async fn chat(&self, chat: Box<Chat>, cancel: CancellationToken) {
+    async fn chat(&self, mut chat: Box<Chat>, cancel: CancellationToken) {
         self.output.emit(chat.ack());
-        if let Err(error) = self.answer(&chat, &cancel).await {
+        if let Err(error) = self.answer(&mut chat, &cancel).await {
             self.output.emit(error.event());
             self.output.emit(json!({"type": "finish", "finish_reason": "error", "usage": Usage::default(), "termination": error.termination()}));
         }
     }
 
-    async fn answer(&self, chat: &Chat, cancel: &CancellationToken) -> Result<(), BridgeError> {
+    async fn answer(&self, chat: &mut Chat, cancel: &CancellationToken) -> Result<(), BridgeError> {
         let finish = |reason: &str| {
             self.output.emit(json!({"type": "finish", "finish_reason": reason, "usage": Usage::default()}))
         };
@@ -114,6 +115,10 @@ impl Bridge<'_> {
                 Ok(())
             });
         }
+        if let Some(nonoka) = NonokaSettings::load(project.path.as_ref(), &self.env).map_err(Error::from)? {
+            chat.apply(nonoka);
+        }
+        let chat = &*chat;
         let (session, name) = session::open(engine, &project, chat).await?;
         self.output.emit(json!({"type": "session_init", "session_id": name}));
         if chat.messages.last().is_some_and(|message| message.role == Role::User && message.text().trim() == RELOAD) {

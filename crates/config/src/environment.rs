@@ -13,6 +13,8 @@ impl Environment {
     pub const TRUST: &str = "SPRAG_TRUST";
     /// Names a folder whose settings apply instead of the workspace's.
     pub const PROJECT_DIR: &str = "SPRAG_PROJECT_DIR";
+    /// Holds the file that `sprag bridge --config` was given.
+    pub const NONOKA_CONFIG: &str = "SPRAG_NONOKA_CONFIG";
 
     pub fn from_process() -> Self {
         std::env::vars_os()
@@ -34,9 +36,12 @@ impl Environment {
         self.get("SPRAG_SERVER_USERNAME").or_else(|| self.get("OPENCODE_SERVER_USERNAME")).unwrap_or("opencode")
     }
 
-    /// What child processes may be given. [`Self::TRUST`] is left out, since it is meant for this process alone.
+    /// What child processes may be given. What is meant for this process alone is left out.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (&**name, &**value)).filter(|(name, _)| *name != Self::TRUST)
+        self.0
+            .iter()
+            .map(|(name, value)| (&**name, &**value))
+            .filter(|(name, _)| ![Self::TRUST, Self::NONOKA_CONFIG].contains(name))
     }
 
     /// [`Self::TRUST`] if it is set, for a process of Sprag's that does this one's work.
@@ -110,7 +115,7 @@ impl Environment {
     }
 
     /// Replaces a leading `~` or `$HOME` that is a whole component of the path.
-    pub(crate) fn expand_home(&self, path: &str) -> String {
+    pub fn expand_home(&self, path: &str) -> String {
         let rest = path.strip_prefix('~').or_else(|| path.strip_prefix("$HOME"));
         match (self.home().and_then(Path::to_str), rest) {
             (Some(home), Some("")) => home.into(),

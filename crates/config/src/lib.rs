@@ -19,8 +19,10 @@ mod keys;
 mod library;
 mod load;
 mod no_mistakes;
+mod nonoka;
 mod opencode2;
 mod options;
+mod origin;
 mod secret;
 mod servers;
 mod settings;
@@ -29,6 +31,7 @@ mod substitution;
 mod trust;
 mod unused;
 mod walk;
+mod yaml;
 
 pub use auth::{Keys, MAX_KEY_BYTES};
 pub use checkout::CheckoutSettings;
@@ -50,7 +53,9 @@ pub use keys::sources::Sources;
 pub use library::{
     Agent, Command, CommandSource, Expansion, LISTED_MCP, Library, Piece, Role, Skill, Tuning, with_project_dir,
 };
+pub use nonoka::NonokaSettings;
 pub use options::merge_options;
+pub use origin::{InvalidOrigin, Origin};
 pub use secret::{Secret, Secrets, is_dotenv};
 pub use settings::{
     CloudSettings, CompactionSettings, CostSettings, ModelSettings, ProviderSettings, Settings, TerminalSettings,

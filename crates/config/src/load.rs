@@ -11,7 +11,8 @@ use crate::sources::{self, Format, Layer, Product};
 use crate::trust;
 use crate::trust::parts::Parts;
 use crate::{
-    CommandSource, ConfigError, Environment, Layers, Settings, Skill, Sources, auth, claude, keys, library, opencode2,
+    CommandSource, ConfigError, Environment, Layers, NonokaSettings, Settings, Skill, Sources, auth, claude, keys,
+    library, opencode2,
 };
 
 impl Settings {
@@ -39,12 +40,19 @@ impl Settings {
     pub fn load_or_users(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
         match Self::load(directory, env) {
             Err(ConfigError::Untrusted(why)) => {
-                let mut warnings = vec![why];
-                let layers = sources::of_user(env, &mut warnings)?;
-                Self::of_layers(layers, env, warnings, &mut Parts::new(directory, env)?)
+                let mut settings = Self::load_users(directory, env)?;
+                settings.warnings.insert(0, why);
+                Ok(settings)
             }
             loaded => loaded,
         }
+    }
+
+    /// The user's settings alone, as they would be in `directory` if it had none.
+    pub fn load_users(directory: &Path, env: &Environment) -> Result<Self, ConfigError> {
+        let mut warnings = Vec::new();
+        let layers = sources::of_user(env, &mut warnings)?;
+        Self::of_layers(layers, env, warnings, &mut Parts::new(directory, env)?)
     }
 
     /// The result must not leave this crate unless `parts` pass their check.
@@ -98,6 +106,9 @@ impl Settings {
                 parts.add_if_outside(source.project.as_ref(), source.name.as_ref());
                 trust::keys::SettingsReviewer { user: &user, merged: &settings, parts }.source(&root)?;
             }
+        }
+        if let Some(nonoka) = NonokaSettings::load(&parts.directory, env)? {
+            nonoka.apply_to(&mut settings);
         }
         unenforced.check(&settings.sandbox, &all, &settings.with_variables(env))?;
         settings.hooks = crate::hooks::load(&all, sources, env, parts, &mut settings.warnings)?.into();

@@ -2,12 +2,10 @@
 
 use std::path::Path;
 
-use serde_json::Value;
-
 use crate::field::{Field, Key, nearest};
 use crate::folders::Project;
 use crate::sources::{Format, Source};
-use crate::{ConfigError, file};
+use crate::{ConfigError, yaml};
 
 /// Keys that Sprag does not use and that demand no check: those that no-mistakes documents, and two that describe the file.
 const NOT_CHECKS: [&str; 18] = [
@@ -46,37 +44,10 @@ pub(crate) fn unknown_checks<T>(object: &Field, keys: &[Key<T>]) -> Result<Vec<S
     Ok(object.properties()?.filter(could_be_check).take(crate::field::MAX_WARNINGS).map(describe).collect())
 }
 
-/// The file as JSON with each top-level key on its original line, so that messages point to the right place.
+/// `None` if there is no such file, or it is empty.
 pub(crate) fn source(path: &Path, project: Project) -> Result<Option<Source>, ConfigError> {
-    let yaml = match file::read_text(path).map_err(ConfigError::unreadable(path)) {
-        Err(error) if error.is_missing_file() => return Ok(None),
-        yaml => yaml?,
-    };
-    let name = path.display().to_string();
-    let mistake = |problem: String| ConfigError::Mistake { location: name.clone(), problem };
-    let keys = match serde_saphyr::from_str(&yaml).map(without_nulls) {
-        Ok(Value::Object(keys)) => keys,
-        Ok(Value::Null) => return Ok(None),
-        Ok(_) => return Err(mistake("write keys with their values, such as `commands:`".into())),
-        Err(error) => return Err(mistake(format!("this is not valid YAML: {error}"))),
-    };
-    let (mut text, mut line) = (String::from("{"), 0);
-    for (key, value) in keys {
-        let at = yaml.lines().position(|it| it.starts_with(&format!("{key}:"))).unwrap_or(line).max(line);
-        text += &format!("{}{}:{value},", "\n".repeat(at - line), Value::from(key));
-        line = at;
+    match yaml::source(path, Format::Yaml, Some(project)) {
+        Err(error) if error.is_missing_file() => Ok(None),
+        source => source,
     }
-    Ok(Some(Source {
-        name,
-        text: text + "}",
-        folder: Default::default(),
-        format: Format::Yaml,
-        project: Some(project),
-    }))
-}
-
-/// A key with nothing under it, or only comments, is unset.
-fn without_nulls(value: Value) -> Value {
-    let Value::Object(keys) = value else { return value };
-    keys.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, without_nulls(value))).collect()
 }

@@ -51,6 +51,8 @@ pub struct Settings {
     pub library: Arc<Library>,
     /// The server's bearer tokens, by name.
     pub tokens: BTreeMap<String, Secret>,
+    /// `server.cors`: the web pages that may call the server.
+    pub origins: Vec<crate::Origin>,
     /// What was read but has no effect, one sentence each.
     pub warnings: Vec<String>,
     /// The same for Claude Code's and Codex's entries that are no mistake, which only `sprag doctor` shows.

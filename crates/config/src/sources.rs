@@ -38,7 +38,7 @@ pub fn supplies_settings(path: &Path) -> bool {
 pub(crate) enum Format {
     /// Claude Code's settings, whose keys are not Sprag's. Nothing is substituted in them.
     Claude,
-    /// `.mcp.json`, in which `${NAME}` is filled in.
+    /// `.mcp.json` and nonoka's file, in which `${NAME}` is filled in.
     McpJson,
     /// Unknown keys cause no warning, since OpenCode may use them.
     OpenCode,

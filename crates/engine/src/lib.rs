@@ -109,7 +109,7 @@ pub use schema::Schema;
 pub use secrets::secrets_in;
 pub use send::{Finished, MAX_MESSAGE_BYTES, NewMessage};
 pub use settings::find_agent;
-pub use sprag_config::{Environment, McpServer, McpTransport, Settings};
+pub use sprag_config::{Environment, McpServer, McpTransport, Origin, Settings};
 pub use sprag_core::{self as core, Batch, MASK};
 pub use sprag_providers::{Catalog, ModelInfo, ProviderInfo, chatgpt, refresh_models};
 pub use sprag_store::{Notice, Page, Query, StoreError, Subscription, Tail, TailEntry};

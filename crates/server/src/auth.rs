@@ -1,5 +1,5 @@
-//! Authenticates requests. Other sites' web pages are always refused. Every other client needs a credential or, if none
-//! is configured, must be one of the user's own processes.
+//! Authenticates requests. Other sites' web pages are refused, unless the user has listed them. Every client needs a
+//! credential or, if none is configured, must be one of the user's own processes.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -11,8 +11,9 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::percent_decode_str;
-use sprag_engine::{Environment, Settings};
+use sprag_engine::{Environment, Origin, Settings};
 
+use crate::cors;
 use crate::error::ApiError;
 use crate::peer::Peer;
 use crate::state::Caller;
@@ -24,6 +25,8 @@ const HEALTH: &str = "/global/health";
 pub(crate) struct Auth {
     /// The name that the server was bound by, if that is a loopback address.
     local_name: Option<String>,
+    /// The web pages that may call the server.
+    pub(crate) origins: Vec<Origin>,
     tokens: Vec<(String, blake3::Hash)>,
     /// The user's name, and the hash of `user:password`.
     login: Option<(String, blake3::Hash)>,
@@ -36,6 +39,7 @@ impl Auth {
             settings.tokens.iter().map(|(name, token)| (name.clone(), blake3::hash(token.expose().as_bytes())));
         Self {
             local_name: local_name.map(Into::into),
+            origins: settings.origins.clone(),
             tokens: tokens.collect(),
             login: env.server_password().map(|word| (user.into(), blake3::hash(format!("{user}:{word}").as_bytes()))),
         }
@@ -55,10 +59,14 @@ impl Auth {
         let is_ours = |origin: &HeaderValue| {
             origin.to_str().ok().and_then(|origin| origin.split_once("://")).is_some_and(|(_, rest)| rest == host)
         };
-        if !headers.get_all(header::ORIGIN).iter().all(is_ours) {
-            return refuse("foreign_origin", "web pages may not call this server");
+        if !headers.get_all(header::ORIGIN).iter().all(|origin| is_ours(origin) || self.admits(origin)) {
+            return refuse("foreign_origin", "this web page may not call the server; to admit it, pass --cors ORIGIN");
         }
         Ok(())
+    }
+
+    fn admits(&self, origin: &HeaderValue) -> bool {
+        self.origins.iter().any(|listed| origin == listed.as_str())
     }
 
     async fn check_peer(&self, peer: &Peer, path: &str) -> Result<(), ApiError> {
@@ -125,14 +133,21 @@ pub(crate) async fn authenticate(
         Ok(()) => auth.check_peer(&peer, uri.path()).await,
         refused => refused,
     };
-    let response = match checked.map(|()| auth.identify(&request)) {
+    let origin = request.headers().get(header::ORIGIN).filter(|origin| auth.admits(origin)).cloned();
+    // A browser sends no credential with a preflight.
+    let preflight = origin.as_ref().and_then(|_| cors::preflight(&request));
+    let mut response = match checked.map(|()| auth.identify(&request)) {
         Err(error) => error.into_response(),
+        Ok(_) if let Some(preflight) = preflight => preflight,
         Ok(None) => auth.challenge(),
         Ok(Some(caller)) => {
             request.extensions_mut().insert(caller);
             next.run(request).await
         }
     };
+    if let Some(origin) = origin {
+        cors::allow(&mut response, origin);
+    }
     tracing::info!("{method} {} {}", uri.path(), response.status().as_u16());
     response
 }

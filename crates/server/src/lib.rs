@@ -3,6 +3,7 @@
 //! It translates between routes and the engine, and has no logic of its own.
 
 mod auth;
+mod cors;
 mod error;
 mod extract;
 mod native;

@@ -12,7 +12,7 @@ use axum::serve::IncomingStream;
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 use sprag_core::Summary;
-use sprag_engine::{Engine, Settings};
+use sprag_engine::{Engine, Origin, Settings};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::auth::{self, Auth};
@@ -68,6 +68,11 @@ impl Server {
         let app = App::new(engine, directory);
         app.warn_once(&directory.to_string_lossy());
         Ok(Self { address: listener.local_addr().map_err(failed)?, listener, auth, app })
+    }
+
+    /// Admits these web pages, besides those in `server.cors`.
+    pub fn admit(&mut self, origins: impl IntoIterator<Item = Origin>) {
+        self.auth.origins.extend(origins);
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -51,7 +51,11 @@ pub(crate) enum Command {
     /// Free disk space, or rescue a damaged database
     Gc(crate::gc::Gc),
     /// Be the agent of an editor such as Zed, by the Agent Client Protocol on stdin and stdout
-    Acp,
+    Acp {
+        /// Do what `sprag auth login` does; an editor adds this to log you in
+        #[arg(long)]
+        login: bool,
+    },
     /// Check the MCP servers in the settings
     #[command(subcommand)]
     Mcp(crate::mcp::McpCommand),
@@ -64,6 +68,10 @@ pub(crate) enum Command {
     Models(crate::models::Models),
     /// Be the engine behind a host such as OpenCode, over stdin and stdout
     Bridge {
+        /// nonoka's settings, for their model, budgets and restrictions
+        // nonoka's provider appends this flag, also to a command that has it already.
+        #[arg(long, value_name = "FILE", overrides_with = "config")]
+        config: Option<String>,
         #[command(subcommand)]
         command: Option<BridgeCommand>,
     },
@@ -267,6 +275,18 @@ pub(crate) struct Serve {
     /// 0 takes any free port
     #[arg(long, default_value_t = 4096)]
     pub(crate) port: u16,
+    /// Let the web pages of these origins call the server, such as http://localhost:5173
+    #[arg(long, value_name = "ORIGIN", num_args = 1..)]
+    pub(crate) cors: Vec<sprag_engine::Origin>,
+    /// For programs that start OpenCode: Sprag never runs its plugins
+    #[arg(long)]
+    pure: bool,
+    /// For programs that start OpenCode: Sprag only warns that it does not announce itself
+    #[arg(long)]
+    pub(crate) mdns: bool,
+    /// For programs that start OpenCode, like --mdns
+    #[arg(long, value_name = "NAME")]
+    pub(crate) mdns_domain: Option<String>,
 }
 
 #[derive(Subcommand)]

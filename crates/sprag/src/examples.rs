@@ -58,6 +58,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ("sprag serve", &[
         ("Serve on 127.0.0.1:4096", "sprag serve"),
         ("Take any free port, and log each request", "sprag serve --port 0 --print-logs"),
+        ("Let a web app on this machine call it", "sprag serve --cors http://localhost:5173"),
     ]),
     ("sprag session list", &[
         ("List this folder's sessions", "sprag session list"),

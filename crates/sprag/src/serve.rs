@@ -14,7 +14,13 @@ use crate::{output, terminal};
 pub(crate) async fn serve(engine: &Engine, args: Serve) -> anyhow::Result<Exit> {
     let mut stops = StopSignals::listen()?;
     output::queue()?;
-    let server = Server::bind(engine.clone(), &crate::cwd::folder()?, &args.hostname, args.port).await?;
+    let mut server = Server::bind(engine.clone(), &crate::cwd::folder()?, &args.hostname, args.port).await?;
+    server.admit(args.cors);
+    if args.mdns || args.mdns_domain.is_some() {
+        terminal::warn(
+            "Sprag does not announce itself by mDNS. To serve other machines, set a password and --hostname",
+        );
+    }
     // OpenCode's SDK starts a program of that name, and waits for this line.
     let program = std::env::args_os().next().map(PathBuf::from);
     let name = if program.is_some_and(|path| path.ends_with("opencode")) { "opencode" } else { "sprag" };

@@ -20,7 +20,7 @@ pub(crate) fn lower<T: PartialOrd + Copy>(limit: &mut Option<T>, value: T) -> Re
     Ok(())
 }
 
-fn count<T: TryFrom<u64>>(field: &Field) -> Result<T, ConfigError> {
+pub(crate) fn count<T: TryFrom<u64>>(field: &Field) -> Result<T, ConfigError> {
     whole(field, 1, "a whole number above zero")
 }
 

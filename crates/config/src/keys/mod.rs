@@ -32,7 +32,7 @@ struct SettingsBuilder {
     tool_switches: Vec<WrittenRule>,
     permissions: Vec<WrittenRule>,
     native_rules: Vec<NativeRule>,
-    tokens: server::Tokens,
+    server: server::Server,
     mcp: mcp::Servers,
     unsupported: unsupported::Unsupported,
 }
@@ -65,9 +65,14 @@ const KEYS: &[Key<SettingsBuilder>] = &[
     ("policies", |builder, field| builder.settings.policies.merge(field)),
     ("tools", |builder, field| permission::tool_switches(&mut builder.tool_switches, field)),
     ("rules", |builder, field| permission::native(&mut builder.native_rules, field)),
-    // OpenCode's `server` configures OpenCode's own server.
     ("server", |builder, field| {
-        if field.is_sprag_format() { server::merge(&mut builder.tokens, field) } else { unsupported(builder, field) }
+        if field.is_sprag_format() {
+            server::merge(&mut builder.server, field)
+        } else if server::merge_opencodes(&mut builder.server, field)? {
+            Ok(())
+        } else {
+            unsupported(builder, field)
+        }
     }),
     // It is read before the others.
     ("sources", skip),
@@ -226,7 +231,8 @@ pub(crate) fn merge(layers: &[&Layer], env: &Environment, warnings: Vec<String>)
     warnings.truncate(MAX_WARNINGS);
     Ok(Settings {
         rules: written.into_iter().map(|it| it.rule).chain(NativeRule::into_ordered(builder.native_rules)).collect(),
-        tokens: builder.tokens.distinct()?,
+        tokens: builder.server.tokens.distinct()?,
+        origins: builder.server.origins,
         warnings,
         mcp,
         mcp_names,

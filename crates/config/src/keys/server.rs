@@ -1,9 +1,9 @@
-//! `server`: the bearer tokens.
+//! `server`: the bearer tokens, and the web pages that are admitted.
 
 use std::collections::{BTreeMap, HashMap};
 
 use crate::field::Field;
-use crate::{ConfigError, Secret};
+use crate::{ConfigError, Origin, Secret, origin};
 
 /// More are refused.
 const MAX_TOKENS: usize = 1000;
@@ -12,12 +12,38 @@ const MAX_TOKENS: usize = 1000;
 #[derive(Default)]
 pub(super) struct Tokens(BTreeMap<String, (Secret, String)>);
 
-pub(super) fn merge(tokens: &mut Tokens, field: &Field) -> Result<(), ConfigError> {
+#[derive(Default)]
+pub(super) struct Server {
+    pub(super) tokens: Tokens,
+    pub(super) origins: Vec<Origin>,
+}
+
+pub(super) fn merge(server: &mut Server, field: &Field) -> Result<(), ConfigError> {
     if field.source.project.is_some() {
-        field.warn("a project cannot add tokens, so this is ignored; write it in ~/.config/sprag/sprag.json");
+        field
+            .warn("a project cannot add tokens or origins, so this is ignored; write it in ~/.config/sprag/sprag.json");
         return Ok(());
     }
-    field.merge_keys(tokens, &[("tokens", Tokens::merge)])
+    field.merge_keys(server, &[("tokens", |server, field| server.tokens.merge(field)), ("cors", Server::merge_origins)])
+}
+
+/// Of OpenCode's `server`, only the user's `cors` is read. Returns whether that was all.
+pub(super) fn merge_opencodes(server: &mut Server, field: &Field) -> Result<bool, ConfigError> {
+    let Some(origins) = field.get("cors").filter(|_| field.source.project.is_none()) else { return Ok(false) };
+    server.merge_origins(&origins)?;
+    Ok(field.properties()?.count() == 1)
+}
+
+impl Server {
+    /// A mistake admits no page, so it need not stop anything.
+    fn merge_origins(&mut self, origins: &Field) -> Result<(), ConfigError> {
+        self.origins.clear();
+        let listed = origins.list(|entry| Ok(entry.parse(origin::WANTED, |text| text.parse().ok())));
+        for origin in listed.unwrap_or_else(|mistake| vec![Err(mistake)]) {
+            origins.tolerate(origin.map(|origin| self.origins.push(origin)));
+        }
+        Ok(())
+    }
 }
 
 impl Tokens {

@@ -45,7 +45,12 @@ impl Unsupported {
 
     pub(super) fn warnings(self) -> impl Iterator<Item = String> {
         let asked = self.locations.into_iter().filter(move |(key, _)| !asks_nothing(key, &self.values[key]));
-        asked.map(|(key, location)| format!("{location}: {}, so this is ignored", reason(&key))).chain(self.folders)
+        asked
+            .map(|(key, location)| {
+                let ignored = if key == "server" { "the rest" } else { "this" };
+                format!("{location}: {}, so {ignored} is ignored", reason(&key))
+            })
+            .chain(self.folders)
     }
 }
 
@@ -76,7 +81,7 @@ fn reason(key: &str) -> &'static str {
         "share" | "autoshare" | "enterprise" => "Sprag does not share sessions",
         "snapshot" | "snapshots" => "Sprag always records its changes for undo",
         "shell" => "Sprag runs commands with bash",
-        "server" => "Sprag takes its address from the options of `sprag serve`",
+        "server" => "Sprag takes its address from the options of `sprag serve`, and `cors` only from your own settings",
         _ => "Sprag does not support this setting",
     }
 }

@@ -107,6 +107,58 @@ fn stop(response: &Value) -> &str {
 }
 
 #[tokio::test]
+async fn each_answer_has_the_usage_of_its_own_turn_with_its_subagents() {
+    let world = World::new().await;
+    let mut editor = Editor::in_new_session(&world).await;
+    let job = json!({"description": "job", "subagent_type": "general", "prompt": world.model.script([])});
+    for (steps, requests) in [(vec![call("task", job)], 3), (vec![], 1)] {
+        let usage = editor.prompt(&world.model.script(steps)).await["result"]["usage"].take();
+        let counts = ["inputTokens", "outputTokens", "totalTokens"].map(|key| usage[key].as_u64());
+        assert_eq!(counts, [10, 2, 12].map(|each| Some(each * requests)), "{usage}");
+    }
+}
+
+#[tokio::test]
+async fn an_editor_without_a_key_is_told_to_log_in_and_goes_on_once_one_is_stored() {
+    let mut world = World::new().await;
+    // A provider with an address of its own needs no key, so this keeps any request by mistake on loopback.
+    world.env.push(("HTTPS_PROXY", world.model.url.trim_end_matches("/v1").into()));
+    let new = json!({"cwd": world.repo, "mcpServers": []});
+    for (settings, code) in
+        [(json!({}), -32000), (json!({"model": "groq/m"}), -32000), (json!({"model": "no/m"}), -32603)]
+    {
+        world.settings = settings;
+        let refused = Editor::start(&world).await.request("session/new", new.clone()).await;
+        assert_eq!(refused["error"]["code"], code, "{refused}");
+    }
+
+    world.settings = json!({"model": "groq/m"});
+    let mut editor = Editor::start(&world).await;
+    let mut method = async |client: Value| {
+        let hello = editor.request("initialize", json!({"protocolVersion": 1, "clientCapabilities": client})).await;
+        hello["result"]["authMethods"][0].clone()
+    };
+    assert!(method(json!({})).await["description"].as_str().unwrap().contains("sprag auth login"));
+    let old = method(json!({"_meta": {"terminal-auth": true}})).await;
+    assert_eq!(old["_meta"]["terminal-auth"]["args"], json!(["auth", "login"]));
+    let terminal = method(json!({"auth": {"terminal": true}})).await;
+    assert_eq!([&terminal["type"], &terminal["args"]], [&json!("terminal"), &json!(["--login"])]);
+    let [ours, usual] = [world.sprag(&["acp", "--login"]).await, world.sprag(&["auth", "login"]).await];
+    assert_eq!((ours.code, ours.stderr), (usual.code, usual.stderr));
+
+    let mut login = world.command(&["auth", "login", "groq"]).stdin(Stdio::piped()).spawn().unwrap();
+    login.stdin.take().unwrap().write_all(API_KEY.as_bytes()).await.unwrap();
+    assert_eq!(finish(login).await.code, 0);
+    assert_eq!(editor.request("authenticate", json!({"methodId": "other"})).await["error"]["code"], -32602);
+    assert_eq!(editor.request("authenticate", json!({"methodId": terminal["id"]})).await["result"], json!({}));
+    editor.session = editor.request("session/new", new).await["result"]["sessionId"].take();
+    assert!(editor.session.is_string());
+
+    world.sprag(&["auth", "logout", "groq"]).await;
+    assert_eq!(editor.prompt("hello").await["error"]["code"], -32000);
+}
+
+#[tokio::test]
 async fn withdrawn_text_is_marked_and_is_gone_from_the_history() {
     let world = World::new().await;
     let mut editor = Editor::in_new_session(&world).await;

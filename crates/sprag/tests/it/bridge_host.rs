@@ -16,7 +16,11 @@ pub(crate) struct Bridge {
 
 impl Bridge {
     pub(crate) fn start(world: &World) -> Self {
-        let mut process = world.command(&["bridge"]).stdin(Stdio::piped()).stderr(Stdio::inherit()).spawn().unwrap();
+        Self::start_with(world, &["bridge"])
+    }
+
+    pub(crate) fn start_with(world: &World, args: &[&str]) -> Self {
+        let mut process = world.command(args).stdin(Stdio::piped()).stderr(Stdio::inherit()).spawn().unwrap();
         Self { lines: BufReader::new(process.stdout.take().unwrap()).lines(), process }
     }
 

@@ -6,6 +6,7 @@ mod agents;
 mod api;
 mod arguments;
 mod bridge;
+mod bridge_config;
 mod bridge_history;
 mod bridge_host;
 mod bridge_local;

@@ -26,6 +26,44 @@ async fn a_web_page_cannot_drive_the_server() {
 }
 
 #[tokio::test]
+async fn only_the_pages_that_the_user_lists_are_admitted_and_they_need_the_password() {
+    let mut world = World::new().await;
+    world.env.push(("OPENCODE_SERVER_PASSWORD", "correct horse".into()));
+    world.settings["server"] = json!({"cors": ["https://settings.example", "*"]});
+    world.put("opencode.json", json!({"server": {"cors": ["https://project.example"]}}).to_string());
+    world.put("sprag.json", json!({"server": {"cors": ["https://project.example"]}}).to_string());
+    world.trust().await;
+    let flags = ["--cors", "http://localhost:5173/", "tauri://localhost", "--cors=https://third.example"];
+    let others = ["serve", "--port=0", "--pure", "--mdns", "--mdns-domain=a.local", "--log-level=ERROR"];
+    let client = world.connect(&mut world.command(&[&others[..], &flags].concat())).await;
+    let from = |origin: &str, method| client.build(method, "/session").header("origin", origin);
+    let preflight = |origin| {
+        let asking = from(origin, Method::OPTIONS).header("access-control-request-method", "PATCH");
+        asking.header("access-control-request-headers", "authorization").send()
+    };
+    let get = |origin, word| from(origin, Method::GET).basic_auth("opencode", Some(word)).send();
+
+    for origin in ["http://localhost:5173", "tauri://localhost", "https://third.example", "https://settings.example"] {
+        let answers = [preflight(origin).await, get(origin, "wrong").await, get(origin, "correct horse").await];
+        let answers = answers.map(Result::unwrap);
+        assert_eq!(answers.each_ref().map(|it| it.status().as_u16()), [204, 401, 200], "{origin}");
+        assert!(answers.iter().all(|it| it.headers()["access-control-allow-origin"] == origin));
+        assert_eq!(answers[0].headers()["access-control-allow-methods"], "PATCH");
+        assert_eq!(answers[0].headers()["access-control-allow-headers"], "authorization");
+    }
+    for origin in ["http://localhost:5174", "https://localhost:5173", "https://project.example", "null", "*"] {
+        for answer in [preflight(origin).await.unwrap(), get(origin, "correct horse").await.unwrap()] {
+            assert!(
+                answer.status() == 403 && !answer.headers().contains_key("access-control-allow-origin"),
+                "{origin}"
+            );
+        }
+    }
+    let ran = world.sprag(&["serve", "--cors", "*"]).await;
+    assert!(ran.code == 2 && ran.stderr.contains("such as http://localhost:5173"), "{ran:?}");
+}
+
+#[tokio::test]
 async fn an_address_beyond_loopback_is_not_bound_without_a_credential() {
     let ran = World::new().await.sprag(&["serve", "--hostname", "0.0.0.0", "--port", "0"]).await;
     assert!(ran.code == 1 && ran.stderr.contains("SPRAG_SERVER_PASSWORD"), "{ran:?}");

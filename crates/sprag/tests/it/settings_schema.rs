@@ -92,7 +92,7 @@ async fn the_keys_that_no_table_lists_are_read_without_a_warning() {
         "$schema": "./sprag.schema.json",
         "agent": {"a": agent},
         "rules": [{"tool": "bash", "pattern": "ls", "action": "allow", "scope": "project"}],
-        "server": {"tokens": {"ci": "token"}},
+        "server": {"tokens": {"ci": "token"}, "cors": ["http://localhost:5173"]},
         "skills": {"paths": ["."], "urls": []},
     });
     for (place, sample) in [

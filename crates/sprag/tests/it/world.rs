@@ -149,8 +149,12 @@ impl World {
     }
 
     pub(crate) async fn serve_after(&self, prelude: &str) -> Client {
-        let mut child =
-            self.command_after(prelude, &["serve", "--port", "0"]).stderr(Stdio::inherit()).spawn().unwrap();
+        self.connect(self.command_after(prelude, &["serve", "--port", "0"]).stderr(Stdio::inherit())).await
+    }
+
+    /// Starts a server, and waits for its address.
+    pub(crate) async fn connect(&self, serve: &mut Command) -> Client {
+        let mut child = serve.spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
         Client::new(child, line.rsplit(' ').next().unwrap(), &self.repo)
     }
