@@ -5,6 +5,7 @@ import "./tools.js";
 import "./asking.js";
 import "./sessions.js";
 import "./folder.js";
+import "./alike.js";
 import "./clients.js";
 // Last, because it asks which routes the others have used.
 import "./routes.js";

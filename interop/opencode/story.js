@@ -116,7 +116,10 @@ class Stage {
     if (response.ok) exercised.add(operation.name);
     if (response.headers.get("content-type") !== "text/event-stream") {
       const body = await response.clone().text();
-      this.#faults.push(...faultsOfAnswer(operation, response.status, body ? JSON.parse(body) : undefined));
+      // A patch is the only answer that is not JSON.
+      if (!response.headers.get("content-type")?.startsWith("text/x-diff")) {
+        this.#faults.push(...faultsOfAnswer(operation, response.status, body ? JSON.parse(body) : undefined));
+      }
       if (body.includes(API_KEY)) this.#faults.push(`${operation.name} serves the key`);
     }
     return response;

@@ -12,6 +12,9 @@ pub enum Error {
     /// The request itself is wrong.
     #[error(transparent)]
     Invalid(Problem),
+    /// The rules or the confinement forbid it.
+    #[error("{0}")]
+    Denied(String),
     #[error(transparent)]
     Settings(ConfigError),
     /// The project's settings wait for `sprag trust`.

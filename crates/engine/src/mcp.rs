@@ -10,6 +10,8 @@ use sprag_core::{Mask, SessionId};
 use sprag_mcp::{Launch, LaunchEnv, Pool, Server};
 use sprag_providers::Catalog;
 
+use crate::handle::Scope;
+use crate::mcp_switches::{Switch, Switches};
 use crate::{Engine, Error, SessionHandle};
 
 type Servers = BTreeMap<String, McpServer>;
@@ -18,6 +20,7 @@ type Servers = BTreeMap<String, McpServer>;
 pub(crate) struct Mcp {
     pub(crate) pool: Pool,
     attached: Mutex<HashMap<SessionId, Servers>>,
+    switches: Switches,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,7 +35,17 @@ pub enum McpStatus {
 impl Engine {
     /// Starts a folder's servers, unless they are running, and says how each is.
     pub async fn mcp_status(&self, directory: &str) -> Result<BTreeMap<String, McpStatus>, Error> {
-        let settings = self.settings(directory)?;
+        self.mcp_status_for(directory, None).await
+    }
+
+    /// The same, with what one principal has [switched](Self::switch_mcp).
+    pub async fn mcp_status_for(
+        &self,
+        directory: &str,
+        principal: Option<String>,
+    ) -> Result<BTreeMap<String, McpStatus>, Error> {
+        let mut settings = self.settings(directory)?;
+        self.0.mcp.switches.apply_to(&mut settings, &Scope { directory: directory.into(), principal });
         if settings.mcp.is_empty() {
             return Ok(BTreeMap::new());
         }
@@ -43,6 +56,34 @@ impl Engine {
         let mut statuses: BTreeMap<_, _> = settings.mcp.into_keys().map(|name| (name, McpStatus::Disabled)).collect();
         statuses.extend(servers.iter().map(|server| server.name().to_owned()).zip(found));
         Ok(statuses)
+    }
+
+    /// Switches a server on or off for one principal's sessions in a folder, from their next turn on.
+    ///
+    /// A server that has failed is tried again at its next use.
+    pub async fn switch_mcp(
+        &self,
+        directory: &str,
+        principal: Option<String>,
+        name: &str,
+        is_on: bool,
+    ) -> Result<(), Error> {
+        let server = self.settings(directory)?.mcp.remove(name).ok_or(Error::NotFound("MCP server"))?;
+        // Trust does not cover a project's server while it is off, so nobody has agreed to its command.
+        if is_on && !server.enabled && self.env().trust_variable().is_none() {
+            let users = Settings::load_users(directory.as_ref(), self.env())?.mcp.remove(name);
+            if users.is_none_or(|users| McpServer { enabled: false, ..users } != server) {
+                return Err(Error::Denied(format!(
+                    "the project sets up the server {name} and leaves it off; enable it there, and run `sprag trust`"
+                )));
+            }
+        }
+        // Principals share a server's process, so none ends it for the others.
+        let ends_process = !is_on && principal.is_none();
+        let switch = if is_on { Switch::On(server.into()) } else { Switch::Off };
+        self.0.mcp.switches.set(Scope { directory: directory.into(), principal }, name, switch);
+        self.0.mcp.pool.end_unused(directory, name, ends_process).await;
+        Ok(())
     }
 
     fn hold_mcp(
@@ -108,7 +149,8 @@ impl Attached {
         Ok(Self { root, servers })
     }
 
-    pub(crate) fn added_to(&self, mut settings: Settings) -> Settings {
+    pub(crate) fn added_to(&self, session: &SessionHandle, mut settings: Settings) -> Settings {
+        session.engine.0.mcp.switches.apply_to(&mut settings, &session.scope);
         settings.mcp.extend(self.servers.clone());
         settings.mcp.retain(|name, _| settings.policies.allow_server(name));
         settings

@@ -33,7 +33,7 @@ impl TurnConfig {
             settings.narrow_to(accepted);
         }
         let attached = Attached::to(session).await?;
-        let settings = attached.added_to(settings);
+        let settings = attached.added_to(session, settings);
         let name = message.options.agent.as_deref().unwrap_or_default();
         let is_gone = || Error::setup(format!("the agent {name} is gone; put it back"));
         let agent = settings.library.agent(name).ok_or_else(is_gone)?.clone();

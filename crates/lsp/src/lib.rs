@@ -15,6 +15,7 @@ mod navigation;
 mod readiness;
 mod server;
 mod servers;
+mod symbols;
 mod typescript;
 
 pub use catalog::{Catalog, Launch};
@@ -22,3 +23,4 @@ pub use diagnostics::Diagnostic;
 pub use error::LspError;
 pub use navigation::{Found, Location, NameAt, Query};
 pub use servers::{CheckResult, LanguageServers, Status};
+pub use symbols::Symbol;

@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::documents::uri;
 use crate::server::{Request, Server};
-use crate::{Diagnostic, Found, Launch, LspError, Query};
+use crate::{Diagnostic, Found, Launch, LspError, Query, Symbol, symbols};
 
 /// How long an edit waits for its diagnostics, a server's start included.
 const CHECK_WAIT: Duration = Duration::from_secs(5);
@@ -73,6 +73,12 @@ impl LanguageServers {
             None if server.is_behind() => Err(LspError::Late),
             None => server.ask(|reply| Request::Find(file.into(), query, reply), FIND_WAIT).await,
         }
+    }
+
+    /// Asks the servers that already work in a folder or beneath it, and starts none.
+    pub async fn symbols(&self, folder: &Path, query: &str) -> Vec<Symbol> {
+        let servers: Vec<_> = self.current().iter().filter(|it| it.launch.root.starts_with(folder)).cloned().collect();
+        join_all(servers.iter().map(|server| symbols::matching(server, query))).await.into_iter().flatten().collect()
     }
 
     /// Whether using it would start nothing.

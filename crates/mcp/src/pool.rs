@@ -66,6 +66,14 @@ impl Pool {
         end_where(&self.0, |entry| entry.server.launch.session.as_ref() == Some(session)).await;
     }
 
+    /// Ends a folder's server unless a turn holds it, so that its next use starts it afresh.
+    pub async fn end_unused(&self, directory: &str, name: &str, even_if_up: bool) {
+        let is_meant = |it: &Launch| it.name == name && it.directory == directory && it.session.is_none();
+        let is_down = |server: &Server| server.state.try_lock().is_ok_and(|state| !matches!(*state, State::Up(_)));
+        end_where(&self.0, |it| is_meant(&it.server.launch) && !it.is_held() && (even_if_up || is_down(&it.server)))
+            .await;
+    }
+
     pub async fn shutdown(&self) {
         end_where(&self.0, |_| true).await;
     }

@@ -19,6 +19,7 @@ pub(crate) async fn reshape(request: Request, next: Next) -> Response {
         ("not_found", ["question", id, ..]) => {
             json!({"_tag": "QuestionNotFoundError", "requestID": id, "message": message})
         }
+        ("not_found", ["mcp", name, _]) => json!({"_tag": "McpServerNotFoundError", "name": name, "message": message}),
         ("busy", ["session", id, ..]) => json!({"_tag": "SessionBusyError", "sessionID": id, "message": message}),
         ("not_found", _) => json!({"name": "NotFoundError", "data": {"message": message}}),
         ("settings" | "untrusted", _) => {

@@ -12,6 +12,7 @@ use crate::git::git_line;
 
 /// The cache is emptied when it has this many.
 const MAX_CACHED_FOLDERS: usize = 1000;
+pub(crate) const GLOBAL: &str = "global";
 
 pub(crate) struct Folder {
     pub(crate) directory: String,
@@ -24,6 +25,16 @@ pub(crate) struct Folder {
 impl Folder {
     pub(crate) fn root(&self) -> &str {
         self.worktree.as_deref().unwrap_or("/")
+    }
+
+    /// Stands for all folders, in an event that is about none of them.
+    pub(crate) fn global() -> Self {
+        Self { directory: GLOBAL.into(), worktree: None, project: GLOBAL.into() }
+    }
+
+    /// Repositories without a commit have one id, but nothing else in common.
+    pub(crate) fn shares_project_with(&self, other: &Self) -> bool {
+        self.project == other.project && (self.project != GLOBAL || self.worktree == other.worktree)
     }
 
     pub(crate) fn relative(&self) -> &str {
@@ -54,7 +65,7 @@ impl Folders {
             Arc::new(Folder {
                 directory: directory.into(),
                 worktree,
-                project: project.unwrap_or_else(|| "global".into()),
+                project: project.unwrap_or_else(|| GLOBAL.into()),
             })
         };
         cell.get_or_init(find).await.clone()

@@ -18,7 +18,7 @@ use tokio::sync::broadcast;
 use tokio::time::{Instant, Interval};
 
 use crate::directory::Directory;
-use crate::folder::Folder;
+use crate::folder::{Folder, GLOBAL};
 use crate::projector::{Frame, Projector};
 use crate::shape::{self, View};
 use crate::state::OpenCode;
@@ -94,7 +94,7 @@ struct Connection {
     idle: HashMap<SessionId, Summary>,
     projector: Projector,
     heartbeat: Interval,
-    broadcasts: broadcast::Receiver<Broadcast>,
+    broadcasts: broadcast::Receiver<Arc<Broadcast>>,
     out: Outbox,
     frames_sent: u64,
 }
@@ -197,10 +197,15 @@ impl Connection {
         tokio::select! {
             biased;
             entry = self.tail.next() => self.take(entry?).await,
-            Ok(Broadcast { directory, principal, frame }) = self.broadcasts.recv() => {
-                if self.sees(&directory, principal.as_deref()) {
-                    let folder = self.app.folders.at(&directory).await;
-                    self.write(Some(&folder), None, frame);
+            received = self.broadcasts.recv() => {
+                if let Ok(Broadcast { directory, principal, frame }) = received.as_deref()
+                    && self.sees(directory, principal.as_deref())
+                {
+                    let folder = match directory.as_str() {
+                        GLOBAL => Folder::global().into(),
+                        directory => self.app.folders.at(directory).await,
+                    };
+                    self.write(Some(&folder), None, frame.clone());
                 }
             }
             _ = self.heartbeat.tick() => {

@@ -20,6 +20,8 @@ const RECONNECT_WINDOW: Duration = Duration::from_secs(60);
 /// How long a response waits for its events to be sent. A slower subscriber is not waited for until it catches up.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 const KEPT_DELETIONS: usize = 64;
+/// A subscriber that is further behind loses the oldest broadcasts.
+const KEPT_BROADCASTS: usize = 256;
 
 pub(crate) struct Subscriber {
     /// The position up to which it has been sent everything.
@@ -49,8 +51,8 @@ pub(crate) struct MissedEvents {
 }
 
 /// An event for a folder's clients that no log holds.
-#[derive(Clone)]
 pub(crate) struct Broadcast {
+    /// `GLOBAL` for the global streams alone.
     pub(crate) directory: String,
     pub(crate) principal: Option<String>,
     pub(crate) frame: Frame,
@@ -60,13 +62,13 @@ pub(crate) struct Subscribers {
     connected: Mutex<Vec<Weak<Subscriber>>>,
     missed: Mutex<Vec<MissedEvents>>,
     deleted: Mutex<VecDeque<Summary>>,
-    pub(crate) broadcasts: broadcast::Sender<Broadcast>,
+    pub(crate) broadcasts: broadcast::Sender<Arc<Broadcast>>,
 }
 
 impl Default for Subscribers {
     fn default() -> Self {
         let (connected, missed, deleted) = Default::default();
-        Self { connected, missed, deleted, broadcasts: broadcast::Sender::new(16) }
+        Self { connected, missed, deleted, broadcasts: broadcast::Sender::new(KEPT_BROADCASTS) }
     }
 }
 
@@ -95,11 +97,11 @@ impl Subscribers {
     }
 
     pub(crate) fn broadcast(&self, directory: &str, principal: Option<&str>, frame: Frame) {
-        let _ = self.broadcasts.send(Broadcast {
+        let _ = self.broadcasts.send(Arc::new(Broadcast {
             directory: directory.into(),
             principal: principal.map(Into::into),
             frame,
-        });
+        }));
     }
 
     pub(crate) fn expect_turn(&self, before: &Summary) {

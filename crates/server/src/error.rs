@@ -39,6 +39,7 @@ impl From<Error> for ApiError {
         let (status, code) = match &error {
             Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
             Error::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid"),
+            Error::Denied(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Error::Settings(_) => (StatusCode::BAD_REQUEST, "settings"),
             Error::Untrusted(_) => (StatusCode::FORBIDDEN, "untrusted"),
             Error::Setup(_) => (StatusCode::BAD_REQUEST, "setup"),

@@ -1,4 +1,4 @@
-//! What handlers share, and the only way in which they reach a session.
+//! What handlers share, and the only way in which they reach a session or a folder's files.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,8 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use sprag_core::SessionId;
-use sprag_engine::{Engine, Error, SessionHandle};
+use sprag_engine::{Engine, Error, Files, SessionHandle};
+use sprag_git::worktree_of;
 use sprag_tasks::{TaskId, Tasks};
 use tokio_util::sync::CancellationToken;
 
@@ -40,6 +41,23 @@ impl App {
     ) -> Response {
         let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
         (headers, Body::from_stream(chunks.take_until(self.closing.clone().cancelled_owned()))).into_response()
+    }
+
+    /// The files of a folder, named by its real path, as this caller may see them.
+    ///
+    /// Clients list any folder to let the user pick one. Contents come only from a folder that is plainly a workspace of
+    /// the caller's, or a request could read the whole machine by naming `/`.
+    pub async fn files(&self, caller: &Caller, directory: &str) -> Result<Files, Error> {
+        let (files, folder) = (self.engine.files(directory).await?, Path::new(directory));
+        let covers = |workspace: &Path| folder.starts_with(worktree_of(workspace).unwrap_or(workspace));
+        if covers(&self.directory) || (caller.principal.is_none() && worktree_of(folder).is_some()) {
+            return Ok(files);
+        }
+        let used = self.engine.used_folders(caller.principal.clone()).await?;
+        if used.iter().any(|used| covers(used.directory.as_ref())) {
+            return Ok(files);
+        }
+        Ok(files.names_only(format!("{directory:.500} is none of your projects; create a session there first")))
     }
 
     /// Logs the warnings about a folder's settings that have not been logged before.

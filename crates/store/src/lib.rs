@@ -28,7 +28,7 @@ mod writer;
 mod writes;
 
 pub use error::StoreError;
-pub use listing::{Page, Query};
+pub use listing::{Page, Query, UsedFolder};
 pub use maintenance::Maintenance;
 pub use notice::{Notice, TailEntry};
 pub use ownership::{Ownership, WaiterLock};

@@ -1,7 +1,7 @@
-//! Lists sessions, a page at a time.
+//! Lists sessions, a page at a time, and their folders.
 
 use rusqlite::{Connection, ToSql, params_from_iter};
-use sprag_core::{ProjectId, SessionId, Summary};
+use sprag_core::{Millis, ProjectId, SessionId, Summary};
 
 use crate::StoreError;
 use crate::error::DbError;
@@ -86,4 +86,29 @@ pub(crate) fn page(db: &Connection, query: &Query, ceiling: i64) -> Result<Page,
         recency = row.get(2)?;
     }
     Ok(Page { sessions, next: None })
+}
+
+/// A folder that has sessions.
+#[derive(Clone, Debug)]
+pub struct UsedFolder {
+    pub directory: String,
+    pub first_used_at: Millis,
+    pub last_used_at: Millis,
+}
+
+pub(crate) fn folders(db: &Connection, principal: Option<&str>) -> Result<Vec<UsedFolder>, DbError> {
+    // Only two summaries are parsed for each folder, however many sessions it has.
+    let mut statement = db.prepare_cached(
+        "SELECT used.directory, first.summary ->> 'created_at', last.summary ->> 'updated_at'
+         FROM (SELECT directory, min(number) AS oldest, max(recency) AS latest FROM sessions
+               WHERE ?1 IS NULL OR holder = ?1 GROUP BY directory) AS used
+         JOIN sessions AS first ON first.number = oldest
+         JOIN sessions AS last ON last.recency = latest AND last.directory = used.directory
+         ORDER BY latest DESC",
+    )?;
+    let time = |millis: i64| Millis(millis.unsigned_abs());
+    let folders = statement.query_map([principal], |row| {
+        Ok(UsedFolder { directory: row.get(0)?, first_used_at: time(row.get(1)?), last_used_at: time(row.get(2)?) })
+    })?;
+    Ok(folders.collect::<Result<_, _>>()?)
 }

@@ -99,6 +99,11 @@ impl Store {
         self.query(move |db| listing::page(db, &query, ceiling)).await
     }
 
+    /// The folders of one principal's sessions, or of all, the most recently used first.
+    pub async fn folders(&self, principal: Option<String>) -> Result<Vec<listing::UsedFolder>, StoreError> {
+        self.query(move |db| listing::folders(db, principal.as_deref())).await
+    }
+
     /// The newest position, and the sessions with work that have had events after `position`.
     pub async fn active_after(&self, position: u64) -> Result<(u64, Vec<SessionId>), StoreError> {
         self.query(move |db| Ok((reads::last_position(db)?, reads::active_after(db, position)?))).await

@@ -43,7 +43,7 @@ impl Grep {
     pub(crate) fn run(&self, tools: &Tools, permitted: &str, cancel: &CancellationToken) -> Result<Outcome, ToolError> {
         let scope = self.scope();
         let start = &tools.locate_again(&scope.start, permitted)?;
-        let matcher = &self.matcher()?;
+        let matcher = &matcher(&self.pattern)?;
         let walk = &Walk::new(tools, start, scope.glob.as_deref(), cancel)?;
         let may_show = &tools.may_show(start);
         let has_met_file = &AtomicBool::new(false);
@@ -73,16 +73,16 @@ impl Grep {
         }
         Ok(outcome)
     }
+}
 
-    fn matcher(&self) -> Result<RegexMatcher, ToolError> {
-        check_pattern(&self.pattern)?;
-        let mut builder = RegexMatcherBuilder::new();
-        builder.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
-        builder.size_limit(MAX_REGEX_BYTES).dfa_size_limit(MAX_REGEX_BYTES);
-        builder
-            .build(&self.pattern)
-            .map_err(|error| ToolError::caused_by(format!("{error}\nCorrect the pattern; \\ escapes a symbol."), error))
-    }
+pub(crate) fn matcher(pattern: &str) -> Result<RegexMatcher, ToolError> {
+    check_pattern(pattern)?;
+    let mut builder = RegexMatcherBuilder::new();
+    builder.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+    builder.size_limit(MAX_REGEX_BYTES).dfa_size_limit(MAX_REGEX_BYTES);
+    builder
+        .build(pattern)
+        .map_err(|error| ToolError::caused_by(format!("{error}\nCorrect the pattern; \\ escapes a symbol."), error))
 }
 
 fn search(

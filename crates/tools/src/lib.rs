@@ -9,6 +9,7 @@ mod access;
 mod advice;
 mod arguments;
 mod bash;
+mod browse;
 mod check;
 mod edit;
 mod error;
@@ -42,6 +43,7 @@ mod walk;
 mod webfetch;
 mod websearch;
 
+pub use browse::{BrowseError, Browser, Content, Entry, LineMatch};
 pub use check::can_be_check;
 pub use error::ToolError;
 pub use hooks::{HookInput, HookModel, HookOutput, HookRunner, ToolUse};
@@ -52,7 +54,7 @@ pub use media::{CheckedMedia, MAX_IMAGE_FILE_BYTES, MediaError, attached, is_ove
 pub use read::read_file;
 pub use runner::{Runner, Script};
 pub use spec::{kind_of, specs, title_of};
-pub use sprag_lsp::{Catalog as LanguageServerCatalog, LanguageServers, Status as LanguageServerStatus};
+pub use sprag_lsp::{Catalog as LanguageServerCatalog, LanguageServers, Status as LanguageServerStatus, Symbol};
 pub use tools::{CallContext, ToolContext, Tools};
 pub use tracking::{compare, list_changes};
 pub use websearch::WebSearch;

@@ -122,10 +122,15 @@ impl Runner {
 
     /// The credentials that are hidden from a command with the usual grants, as real paths. Blocks.
     pub(crate) fn credentials(&self) -> Vec<PathBuf> {
+        let mut paths = self.credentials_with_workspace();
+        paths.retain(|path| *path != self.workspace);
+        paths
+    }
+
+    /// The same, even if the workspace is one of them. Blocks.
+    pub(crate) fn credentials_with_workspace(&self) -> Vec<PathBuf> {
         let mut paths = self.find_credentials().paths;
-        paths.retain(|path| {
-            *path != self.workspace && !self.settings.readable.iter().any(|it| path.starts_with(real(it)))
-        });
+        paths.retain(|path| !self.settings.readable.iter().any(|it| path.starts_with(real(it))));
         paths
     }
 

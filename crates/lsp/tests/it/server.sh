@@ -20,6 +20,7 @@ esac
 
 while IFS=$': \r' read -r _ length _ && read -r _ && IFS= read -r -d '' -n "$length" body; do
     id=$(field id) uri=$(field uri)
+    [[ $uri ]] && last=$uri
     if [[ $manner == *ing && ! -e loaded && $id && $(field method) == textDocument/* ]]; then reply '[]' && continue; fi
     case $(field method) in
     initialize)
@@ -54,5 +55,9 @@ while IFS=$': \r' read -r _ length _ && read -r _ && IFS= read -r -d '' -n "$len
     textDocument/definition) reply "{\"uri\":\"$uri\",$(range "$(field character)")}" ;;
     textDocument/references) reply "[{\"uri\":\"$uri\",$(range 0)},{\"uri\":\"${uri%/*}/.env\",$(range 0)}]" ;;
     textDocument/documentSymbol) reply "[{\"name\":\"a\",$(range 0),\"children\":[{\"name\":\"b\",$(range 1)}]}]" ;;
+    workspace/symbol)
+        symbol() { echo "{\"name\":\"$(field query)\",\"kind\":12,\"location\":{\"uri\":\"$1\",$(range 0)}}"; }
+        reply "[$(symbol "$last"),$(symbol "${last%/*}/.env")]"
+        ;;
     esac
 done

@@ -1,20 +1,22 @@
-//! The folder, its repository, and what has changed in it.
+//! Folders, and the projects that they belong to.
+
+use std::path::Path;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use serde::Deserialize;
 use serde_json::{Value, json};
-use sprag_server::{JsonResult, Params};
+use sprag_core::Millis;
+use sprag_engine::UsedFolder;
+use sprag_server::{Caller, JsonResult};
 
 use crate::directory::Directory;
-use crate::git::{git, git_line};
-use crate::shape::{file_diff, split_by_file, without_nulls};
+use crate::folder::Folder;
+use crate::shape::without_nulls;
 use crate::state::OpenCode;
 
-/// Each untracked file costs a run of git, so later ones are listed without their contents.
-const MAX_UNTRACKED_PATCHES: usize = 200;
-const MAX_UNTRACKED_PATCH_BYTES: usize = 8 << 20;
-const MAX_UNTRACKED_FILES: usize = 5000;
+/// Each costs a run of git, so only the most recently used folders are looked at.
+const MAX_LISTED_FOLDERS: usize = 200;
 
 pub(super) async fn path(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
     let (env, folder) = (app.engine.env(), app.folders.at(&directory).await);
@@ -25,91 +27,52 @@ pub(super) async fn path(State(app): State<OpenCode>, Directory(directory): Dire
     })))
 }
 
-pub(super) async fn current(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
-    let (folder, now) = (app.folders.at(&directory).await, sprag_engine::now());
-    Ok(Json(without_nulls(json!({
+pub(super) async fn current(State(app): State<OpenCode>, Directory(directory): Directory) -> Json<Value> {
+    let now = sprag_engine::now();
+    Json(project(&*app.folders.at(&directory).await, now, now, &[]))
+}
+
+fn project(folder: &Folder, created: Millis, updated: Millis, sandboxes: &[&str]) -> Value {
+    without_nulls(json!({
         "id": folder.project, "worktree": folder.root(), "vcs": folder.worktree.as_ref().map(|_| "git"),
-        "time": {"created": now, "updated": now}, "sandboxes": [],
-    }))))
+        "time": {"created": created, "updated": updated}, "sandboxes": sandboxes,
+    }))
+}
+
+/// The projects in which the caller has sessions, and that of the request's folder.
+pub(super) async fn list(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Directory(directory): Directory,
+) -> JsonResult<Vec<Value>> {
+    let (mut used, now) = (app.engine.used_folders(caller.principal).await?, sprag_engine::now());
+    used.truncate(MAX_LISTED_FOLDERS);
+    if used.iter().all(|folder| folder.directory != directory) {
+        used.push(UsedFolder { directory, first_used_at: now, last_used_at: now });
+    }
+    let mut projects: Vec<Vec<(Arc<Folder>, UsedFolder)>> = Vec::new();
+    for used in used.into_iter().filter(|used| Path::new(&used.directory).is_dir()) {
+        let folder = app.folders.at(&used.directory).await;
+        match projects.iter_mut().find(|folders| folders[0].0.shares_project_with(&folder)) {
+            Some(folders) => folders.push((folder, used)),
+            None => projects.push(vec![(folder, used)]),
+        }
+    }
+    Ok(Json(projects.iter().filter_map(|folders| joined(folders)).collect()))
+}
+
+/// OpenCode makes one project of a repository's clones and worktrees, and calls all but the first its sandboxes.
+fn joined(folders: &[(Arc<Folder>, UsedFolder)]) -> Option<Value> {
+    let is_linked = |folder: &Folder| Path::new(folder.root()).join(".git").is_file();
+    let (main, _) = folders.iter().min_by_key(|(folder, used)| (is_linked(folder), used.first_used_at))?;
+    let places = folders.iter().filter_map(|(folder, _)| folder.worktree.as_deref());
+    let mut sandboxes: Vec<_> = places.filter(|place| *place != main.root()).collect();
+    sandboxes.sort_unstable();
+    sandboxes.dedup();
+    let created = folders.iter().map(|(_, used)| used.first_used_at).min()?;
+    Some(project(main, created, folders.iter().map(|(_, used)| used.last_used_at).max()?, &sandboxes))
 }
 
 pub(super) async fn directories(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
     Ok(Json(json!([{"directory": app.folders.at(&directory).await.worktree.as_ref().unwrap_or(&directory)}])))
-}
-
-pub(super) async fn vcs(Directory(directory): Directory) -> JsonResult {
-    let branch = git_line(&directory, &["branch", "--show-current"]).await;
-    let default = default_branch(&directory).await.map(|name| name.trim_start_matches("origin/").to_owned());
-    Ok(Json(without_nulls(json!({"branch": branch, "default_branch": default}))))
-}
-
-async fn default_branch(directory: &str) -> Option<String> {
-    match git_line(directory, &["symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"]).await {
-        None => git_line(directory, &["branch", "--list", "--format=%(refname:short)", "main", "master"]).await,
-        remote => remote,
-    }
-}
-
-#[derive(Default, Deserialize)]
-pub(super) struct DiffQuery {
-    /// `branch` compares with where the branch left the default one; anything else with `HEAD`.
-    mode: Option<String>,
-    context: Option<u32>,
-}
-
-pub(super) async fn status(app: State<OpenCode>, directory: Directory) -> JsonResult<Vec<Value>> {
-    let mut files = diff(app, directory, Params(DiffQuery::default())).await?;
-    files.iter_mut().filter_map(Value::as_object_mut).for_each(|file| drop(file.remove("patch")));
-    Ok(files)
-}
-
-pub(super) async fn diff(
-    State(app): State<OpenCode>,
-    Directory(directory): Directory,
-    Params(compare): Params<DiffQuery>,
-) -> JsonResult<Vec<Value>> {
-    let fork = match (compare.mode.as_deref(), default_branch(&directory).await) {
-        (Some("branch"), Some(default)) => {
-            git_line(&directory, &["merge-base", "--end-of-options", &default, "HEAD"]).await
-        }
-        _ => None,
-    };
-    let (base, context) = (fork.as_deref().unwrap_or("HEAD"), format!("--unified={}", compare.context.unwrap_or(3)));
-    let plain = [
-        "diff",
-        "--no-ext-diff",
-        "--no-textconv",
-        "--no-renames",
-        "--no-color",
-        "--relative",
-        "--ignore-submodules=dirty",
-    ];
-    let run = async |args: &[&str]| git(&directory, &[&plain, args].concat()).await.unwrap_or_default();
-    let (names, patches) = (run(&["--name-status", "-z", base, "--"]).await, run(&[&context, base, "--"]).await);
-    let (names, mut patches) = (names.split_terminator('\0').collect::<Vec<_>>(), split_by_file(&patches));
-    let mut files = Vec::new();
-    for [letter, name] in names.as_chunks().0 {
-        let status = match *letter {
-            "A" => "added",
-            "D" => "deleted",
-            _ => "modified",
-        };
-        // A change of type is shown as a deletion and an addition.
-        files.push((
-            name.to_string(),
-            status,
-            patches.by_ref().take(if *letter == "T" { 2 } else { 1 }).collect::<String>(),
-        ));
-    }
-    let untracked = git(&directory, &["ls-files", "--others", "--exclude-standard", "-z"]).await.unwrap_or_default();
-    let mut shown_bytes = 0;
-    for (n, name) in untracked.split_terminator('\0').take(MAX_UNTRACKED_FILES).enumerate() {
-        let has_room = n < MAX_UNTRACKED_PATCHES && shown_bytes < MAX_UNTRACKED_PATCH_BYTES;
-        let patch = if has_room { run(&["--no-index", "--", "/dev/null", name]).await } else { String::new() };
-        shown_bytes += patch.len();
-        files.push((name.into(), "added", patch));
-    }
-    let mask = app.engine.mask(&directory);
-    files.iter_mut().for_each(|(_, _, patch)| mask.hide(patch));
-    Ok(Json(files.iter().map(|(name, status, patch)| file_diff(name, status, patch)).collect()))
 }

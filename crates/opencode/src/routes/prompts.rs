@@ -28,14 +28,20 @@ enum ModelChoice {
     Object(ChosenModel),
 }
 
-/// What all three kinds of message may say.
+/// What all kinds of message may say.
 #[derive(Deserialize)]
-struct Common {
+pub(super) struct Common {
     #[serde(rename = "messageID")]
     id: Option<MessageId>,
     agent: Option<String>,
     model: Option<ModelChoice>,
     variant: Option<String>,
+    /// Older clients, such as the Python SDK, name the agent and the model with these three.
+    mode: Option<String>,
+    #[serde(rename = "providerID")]
+    provider: Option<String>,
+    #[serde(rename = "modelID")]
+    model_name: Option<String>,
     /// These two are Sprag's own.
     limits: Option<Limits>,
     contract: Option<Contract>,
@@ -93,9 +99,10 @@ impl Common {
             ModelChoice::Named(id) => id,
             ModelChoice::Object(chosen) => chosen.into(),
         });
+        let model = model.or(self.provider.zip(self.model_name).map(|(provider, name)| ModelId { provider, name }));
         let limits = self.limits.map(Into::into).unwrap_or_default();
         let options = MessageOptions {
-            agent: self.agent,
+            agent: self.agent.or(self.mode),
             variant: self.variant,
             contract: self.contract.map(Into::into),
             waiter: Waiter::Program,
@@ -194,6 +201,13 @@ pub(super) async fn command(State(app): State<OpenCode>, target: Target, Body(bo
     expect_turn(&app, &session).await?;
     answer(&app, &session, session.send_command(invocation, body.common.message(body.parts.unwrap_or_default())).await?)
         .await
+}
+
+/// Runs the command `/init`, and says whether its turn succeeded.
+pub(super) async fn init(app: State<OpenCode>, target: Target, Body(common): Body<Common>) -> JsonResult<bool> {
+    let Json(last) =
+        command(app, target, Body(Command { command: "init".into(), arguments: None, parts: None, common })).await?;
+    Ok(Json(last["info"]["error"].is_null()))
 }
 
 pub(super) async fn shell(State(app): State<OpenCode>, target: Target, Body(body): Body<Command>) -> JsonResult {

@@ -1,82 +1,22 @@
 //! Sessions and their history.
 
-use std::path::Path;
-
 use axum::Json;
 use axum::extract::{Path as Segments, State};
 use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use sprag_core::{Amendment, Baseline, MessageId, Millis, Mode, ModelId, Rule, Session, Summary, UndoState};
-use sprag_engine::{Error, NewSession, Query, SessionHandle, Unattributed};
+use sprag_core::{Amendment, Baseline, MessageId, Millis, Mode, ModelId, Rule, Session, UndoState};
+use sprag_engine::{Error, NewSession, SessionHandle, Unattributed};
 use sprag_server::{ApiError, Body, Caller, JsonResult, Params, Target};
 
 use crate::directory::Directory;
 use crate::projector::Frame;
-use crate::shape::{View, file_diffs, listed_session};
+use crate::shape::{View, file_diffs};
 use crate::state::OpenCode;
-
-const DEFAULT_LISTED: usize = 100;
-const MAX_LISTED: usize = 10_000;
 
 async fn info(app: &OpenCode, session: &SessionHandle) -> JsonResult {
     Ok(Json(app.inspect(session, |view| view.info()).await?))
-}
-
-async fn listed(app: &OpenCode, summaries: Vec<Summary>) -> JsonResult<Vec<Value>> {
-    let mut sessions = Vec::new();
-    for summary in summaries {
-        sessions.push(listed_session(&summary, &*app.folders.at(&summary.directory).await));
-    }
-    Ok(Json(sessions))
-}
-
-#[derive(Deserialize)]
-pub(super) struct List {
-    /// With either of these, the list covers a part of the repository instead of one folder.
-    scope: Option<String>,
-    path: Option<String>,
-    roots: Option<bool>,
-    start: Option<f64>,
-    search: Option<String>,
-    limit: Option<usize>,
-}
-
-pub(super) async fn list(
-    State(app): State<OpenCode>,
-    caller: Caller,
-    Directory(directory): Directory,
-    Params(list): Params<List>,
-) -> JsonResult<Vec<Value>> {
-    let folder = app.folders.at(&directory).await;
-    let worktree = folder.worktree.as_ref().filter(|_| list.scope.is_some() || list.path.is_some());
-    let below = worktree.map(|root| Path::new(root).join(list.path.unwrap_or_default()));
-    let (search, limit) =
-        (list.search.unwrap_or_default().to_lowercase(), list.limit.unwrap_or(DEFAULT_LISTED).min(MAX_LISTED));
-    let is_wanted = |summary: &Summary| {
-        below.as_ref().is_none_or(|below| Path::new(&summary.directory).starts_with(below))
-            && summary.updated_at.0 as f64 >= list.start.unwrap_or(0.0)
-            && summary.title.to_lowercase().contains(&search)
-    };
-    let directory = below.is_none().then_some(directory);
-    let mut query =
-        Query { principal: caller.principal, directory, roots: list.roots == Some(true), ..Query::default() };
-    let mut found = Vec::new();
-    loop {
-        let page = app.engine.sessions(query.clone()).await?;
-        found.extend(page.sessions.into_iter().filter(is_wanted));
-        query.before = page.next;
-        if query.before.is_none() || found.len() >= limit {
-            found.truncate(limit);
-            return listed(&app, found).await;
-        }
-    }
-}
-
-pub(super) async fn children(State(app): State<OpenCode>, target: Target) -> JsonResult<Vec<Value>> {
-    let parent = Some(target.session().await?.id().clone());
-    listed(&app, app.engine.all_sessions(Query { parent, ..Query::default() }).await?).await
 }
 
 pub(super) async fn statuses(

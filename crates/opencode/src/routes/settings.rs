@@ -6,9 +6,10 @@ use serde_json::{Map, Value, json};
 use sprag_config::{Agent, CommandSource, Role};
 use sprag_core::{Action, Baseline, Mode, Policy, Rule};
 use sprag_engine::{Error, McpStatus, ModelInfo, ProviderInfo, Settings};
-use sprag_server::{Caller, JsonResult};
+use sprag_server::{Caller, Id, JsonResult};
 
 use crate::directory::Directory;
+use crate::folder::GLOBAL;
 use crate::projector::Frame;
 use crate::shape::without_nulls;
 use crate::state::OpenCode;
@@ -22,13 +23,41 @@ pub(super) async fn config(State(app): State<OpenCode>, Directory(directory): Di
     Ok(Json(public))
 }
 
-pub(super) async fn mcp(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
+/// The user's settings without any project's.
+pub(super) async fn global_config(State(app): State<OpenCode>) -> JsonResult {
+    Ok(Json(Settings::load_users(&app.server.directory, app.engine.env()).map_err(Error::from)?.public))
+}
+
+pub(super) async fn mcp(State(app): State<OpenCode>, caller: Caller, Directory(directory): Directory) -> JsonResult {
     let shape = |status| match status {
         McpStatus::Connected(_) => json!({"status": "connected"}),
         McpStatus::Disabled => json!({"status": "disabled"}),
         McpStatus::Failed(error) => json!({"status": "failed", "error": error}),
     };
-    Ok(Json(app.engine.mcp_status(&directory).await?.into_iter().map(|(name, it)| (name, shape(it))).collect()))
+    let statuses = app.engine.mcp_status_for(&directory, caller.principal).await?;
+    Ok(Json(statuses.into_iter().map(|(name, it)| (name, shape(it))).collect()))
+}
+
+/// As in OpenCode, only `/mcp` tells whether the server came up.
+pub(super) async fn connect_mcp(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Directory(directory): Directory,
+    Id(name): Id,
+) -> JsonResult<bool> {
+    app.engine.switch_mcp(&directory, caller.principal.clone(), &name, true).await?;
+    app.engine.mcp_status_for(&directory, caller.principal).await?;
+    Ok(Json(true))
+}
+
+pub(super) async fn disconnect_mcp(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Directory(directory): Directory,
+    Id(name): Id,
+) -> JsonResult<bool> {
+    app.engine.switch_mcp(&directory, caller.principal, &name, false).await?;
+    Ok(Json(true))
 }
 
 /// The providers that can be used, and the default model of each.
@@ -135,5 +164,11 @@ pub(super) async fn dispose(
 ) -> Json<bool> {
     let disposed = Frame::new("server.instance.disposed", json!({"directory": directory}));
     app.subscribers.broadcast(&directory, caller.principal.as_deref(), disposed);
+    Json(true)
+}
+
+/// The same for every folder. Clients call it once they have stored a key.
+pub(super) async fn dispose_all(State(app): State<OpenCode>, caller: Caller) -> Json<bool> {
+    app.subscribers.broadcast(GLOBAL, caller.principal.as_deref(), Frame::bare("global.disposed"));
     Json(true)
 }

@@ -71,6 +71,21 @@ async fn a_server_that_is_deaf_to_signals_does_not_outlive_a_killed_engine() {
 }
 
 #[tokio::test]
+async fn a_client_gets_the_symbols_of_readable_files_from_a_server_that_runs_already() {
+    let world = with_server("pull").await;
+    world.put(".env", "SECRET=1\n");
+    let client = world.serve().await;
+    assert_eq!((client.get("/find/symbol?query=main").await, starts(&world)), (json!([]), 0));
+    let session = client.trusted_session().await;
+    client.send(&session, &world.model.script([write("a.x", "1")])).await;
+    client.answer(&session).await;
+    let range = json!({"start": {"line": 0, "character": 2}, "end": {"line": 0, "character": 3}});
+    let location = json!({"uri": format!("file://{}/a.x", world.repo.display()), "range": range});
+    let wanted = json!([{"name": "main", "kind": 12, "location": location}]);
+    assert_eq!(client.get("/find/symbol?query=main").await, wanted);
+}
+
+#[tokio::test]
 async fn the_tool_finds_places_and_shows_only_lines_that_may_be_read() {
     let world = with_server("pull").await;
     world.put("a.x", "\u{feff}😀 ab\r\n  two\r\nthree\r\nfour\r\n");

@@ -11,6 +11,7 @@ mod bridge_history;
 mod bridge_host;
 mod bridge_local;
 mod bridge_receipts;
+mod browsing;
 mod budgets;
 mod cli;
 mod client;

@@ -1,5 +1,6 @@
 //! MCP servers as real processes, some of them slow, broken or deaf.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::model::{Step, call, messages};
@@ -54,6 +55,42 @@ async fn every_page_of_tools_is_offered_and_results_are_bounded_and_without_secr
     let all = ["db_big", "db_deaf", "db_die", "db_fail", "db_grow", "db_hang", "db_say_env"];
     assert_eq!(offered(&world.model.requests()[0], "db_"), all);
     world.wait_for_death("db.pid").await;
+}
+
+#[tokio::test]
+async fn a_client_switches_a_server_on_and_off_and_tries_a_failed_one_again() {
+    let mut world = world_with(&["db"]).await;
+    world.settings["mcp"]["db"]["enabled"] = false.into();
+    world.put("db.broken", "");
+    let client = world.serve().await;
+    let switch = async |action| {
+        client.post(&format!("/mcp/db/{action}"), json!({})).await;
+        client.get("/mcp").await["db"]["status"].take()
+    };
+    let result = async || {
+        let session = client.trusted_session().await;
+        client.send(&session, &world.model.script([direct("db_fail")])).await;
+        client.answer(&session).await;
+        world.model.results()
+    };
+    assert_eq!(switch("connect").await, "failed");
+    std::fs::remove_file(world.repo.join("db.broken")).unwrap();
+    assert_eq!(switch("connect").await, "connected");
+    assert_hold(&result().await, &["no such row"]);
+    assert_eq!(switch("disconnect").await, "disabled");
+    world.wait_for_death("db.pid").await;
+    assert_hold(&result().await, &["There is no tool db_fail"]);
+}
+
+#[tokio::test]
+async fn a_client_cannot_start_a_projects_server_that_nobody_has_trusted() {
+    let world = world_with(&[]).await;
+    let server = json!({"type": "local", "command": ["sh", "../server.sh", "db"], "enabled": false});
+    world.put("opencode.json", json!({"mcp": {"db": server}}).to_string());
+    let client = world.serve().await;
+    let (status, error) = client.request(Method::POST, "/mcp/db/connect", None).await;
+    assert!(status == 403 && error.to_string().contains("sprag trust"), "{error}");
+    assert_eq!((client.get("/mcp").await, world.file("db.starts")), (json!({"db": {"status": "disabled"}}), None));
 }
 
 #[tokio::test]

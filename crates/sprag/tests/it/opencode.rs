@@ -1,10 +1,12 @@
 //! What the OpenCode adapter promises beyond the original. Its shapes are checked against the real clients in `interop/`.
 
+use reqwest::Method;
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::client::{Client, text};
 use crate::model::{Fault, bash, call, say, write};
-use crate::world::World;
+use crate::world::{API_KEY, World};
 
 async fn session(client: &Client) -> String {
     format!("/session/{}", text(&client.post("/session", json!({"title": "test"})).await["id"]))
@@ -191,4 +193,68 @@ async fn a_filter_that_a_command_could_have_planted_is_not_run() {
         assert_eq!(world.serve().await.get("/vcs/status").await[0]["file"], "README.md");
         assert!(world.file("ran").is_none(), "{scope}");
     }
+}
+
+#[tokio::test]
+async fn an_unknown_provider_is_refused_and_an_unlisted_model_is_left_to_its_provider() {
+    let world = World::new().await;
+    world.model.refuse(404, "no such model", |request| request["model"] == "typo");
+    let client = world.serve().await;
+    let path = format!("{}/message", session(&client).await);
+    let ask = async |provider, model| {
+        let mut body = prompt("hello");
+        body["model"] = json!({"providerID": provider, "modelID": model});
+        client.request(Method::POST, &path, Some(body)).await
+    };
+    let (status, error) = ask("nowhere", "m").await;
+    assert!(status == 400 && text(&error["data"]["message"]).contains("nowhere"), "{error}");
+    let (status, answer) = ask("local", "unlisted").await;
+    assert_eq!((status, &answer["info"]["modelID"], &answer["info"]["error"]), (200, &json!("unlisted"), &Value::Null));
+    let (status, answer) = ask("local", "typo").await;
+    assert!(status == 200 && text(&answer["info"]["error"]["data"]["message"]).contains("no such model"), "{answer}");
+}
+
+#[tokio::test]
+async fn a_tui_is_driven_in_order_and_only_by_its_own_token_in_its_own_folder() {
+    let mut world = World::new().await;
+    let tokens = json!({"server": {"tokens": {"me": "my-token-1", "bot": "bot-token-2"}}});
+    world.env.push(("SPRAG_CONFIG_CONTENT", tokens.to_string()));
+    let mut client = world.serve().await;
+    client.headers = vec![("authorization", "Bearer my-token-1".into())];
+    let mine = session(&client).await;
+    let mut events = client.events("/event").await;
+    events.through("server.connected").await;
+    client.post("/tui/append-prompt?directory=../home", json!({"text": "elsewhere"})).await;
+
+    let own = std::mem::replace(&mut client.headers, vec![("authorization", "Bearer bot-token-2".into())]);
+    client.post("/tui/append-prompt", json!({"text": "the bot's"})).await;
+    let selection = json!({"sessionID": mine.rsplit('/').next()});
+    assert_eq!(client.request(Method::POST, "/tui/select-session", Some(selection)).await.0, 404);
+
+    client.headers = own;
+    let huge = json!({"type": "tui.prompt.append", "properties": {"text": "x".repeat(1 << 20)}});
+    for event in [huge, json!({"type": "session.idle", "properties": {}})] {
+        assert_eq!(client.request(Method::POST, "/tui/publish", Some(event)).await.0, 400);
+    }
+    client.post("/tui/append-prompt", json!({"text": "mine"})).await;
+    client.post("/tui/submit-prompt", json!({})).await;
+    let events = events.through("tui.command.execute").await;
+    let told: Vec<_> =
+        events.iter().filter(|it| text(&it["type"]).starts_with("tui.")).map(|it| &it["properties"]).collect();
+    assert_eq!(told, [&json!({"text": "mine"}), &json!({"command": "prompt.submit"})]);
+}
+
+#[tokio::test]
+async fn a_clients_log_entry_is_one_line_without_secrets_or_escapes() {
+    let world = World::new().await;
+    let mut client = world.connect(&mut world.command(&["serve", "--port", "0"])).await;
+    let entry = |message: String| json!({"service": "bot", "level": "error", "message": message, "extra": {"n": 1}});
+    assert_eq!(client.request(Method::POST, "/log", Some(entry("x".repeat(64 << 10)))).await.0, 400);
+    client.post("/log", entry(format!("one\ntwo \u{1b}[2J {API_KEY}"))).await;
+    let mut lines = BufReader::new(client.server.stderr.take().unwrap()).lines();
+    let mut line = String::new();
+    while !line.contains("client bot: one") {
+        line = lines.next_line().await.unwrap().unwrap();
+    }
+    assert!(line.ends_with(r#"{"n":1}"#) && !line.contains(API_KEY) && !line.contains('\u{1b}'), "{line}");
 }
