@@ -49,7 +49,7 @@ pub(crate) async fn run(
                 let text = format!("Not typed: job {} can write files, and your commands must write nothing.", job.id);
                 return Ok(Outcome::new(CallStatus::Denied, text));
             }
-            seen = session.output_so_far(&job).await?;
+            seen = session.output_so_far(&job.call).await?;
             if let Err(why) = type_into(session, &job, &asked.keys()) {
                 return Ok(Outcome::new(CallStatus::Failed, format!("Not typed: job {} {why}.", job.id)));
             }
@@ -62,7 +62,8 @@ pub(crate) async fn run(
         Some(end) if end.is_reported => format!("[Job {} has ended, as was reported above.]", job.id),
         Some(_) => format!("[Job {} has ended. Its report follows.]", job.id),
         None => {
-            let (output, seconds) = (session.output_so_far(&job).await?, clock::now().since(job.started_at).as_secs());
+            let (output, seconds) =
+                (session.output_so_far(&job.call).await?, clock::now().since(job.started_at).as_secs());
             format!("{}[Job {} is still running, after {seconds} s.]", last_output(new_lines(&seen, &output)), job.id)
         }
     };
@@ -111,7 +112,7 @@ async fn await_response(session: &SessionHandle, job: &Job) -> Result<(), Error>
     let (began, mut last) = (Instant::now(), None);
     while began.elapsed() < MAX_RESPONSE_WAIT && session.engine.0.shell.is_running(session.id(), &job.call) {
         sleep(QUIET).await;
-        let output = Some(session.output_so_far(job).await?);
+        let output = Some(session.output_so_far(&job.call).await?);
         if std::mem::replace(&mut last, output) == last {
             break;
         }

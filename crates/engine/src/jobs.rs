@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use sprag_core::{CallId, Ending, Event, Job, JobPolicy, MessageId, Outcome, Session, describe};
+use sprag_core::{Call, CallId, Ending, Event, Intent, Job, JobPolicy, MessageId, Outcome, Session, describe};
 use sprag_store::WaiterLock;
 use sprag_tools::{JobCollector, last_output};
 
@@ -34,13 +34,14 @@ impl SessionHandle {
         let job = self.jobs().await?.into_iter().find(|job| job.id == id).ok_or(Error::NotFound("job"))?;
         let output = match &job.end {
             Some(end) => end.output().into(),
-            None => last_output(&self.output_so_far(&job).await?),
+            None => last_output(&self.output_so_far(&job.call).await?),
         };
         Ok((job, output))
     }
 
-    pub(crate) async fn output_so_far(&self, job: &Job) -> Result<String, Error> {
-        let (this, call) = (self.clone(), job.call.clone());
+    /// What a command has printed so far, masked, or the latest part of that if it is long.
+    pub async fn output_so_far(&self, call: &CallId) -> Result<String, Error> {
+        let (this, call) = (self.clone(), call.clone());
         let read = move || this.engine.0.shell.output_so_far(this.id(), &call, &this.mask());
         Ok(tokio::task::spawn_blocking(read).await?)
     }
@@ -49,6 +50,13 @@ impl SessionHandle {
     pub async fn stop_job(&self, id: u32) -> Result<(), Error> {
         self.inspect(|session| session.job(id).map(drop)).await?.ok_or(Error::NotFound("job"))?;
         self.stop_jobs(|job| job.id == id).await
+    }
+
+    /// Makes the running command a job now. False if there is none that could become one.
+    pub async fn send_to_background(&self) -> Result<bool, Error> {
+        let may_be_job = |call: &&Call| matches!(call.running(), Some(Intent::Command { job: Some(_), .. }));
+        let call = self.inspect(|session| session.open_calls().find(may_be_job).map(|call| call.id.clone())).await?;
+        Ok(call.is_some_and(|call| self.engine.0.shell.send_to_background(self.id(), &call).is_ok()))
     }
 
     /// When this returns, the end of each is in the log.

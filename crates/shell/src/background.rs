@@ -45,6 +45,11 @@ impl Shell {
         String::from_utf8_lossy(&fold_terminal_output(&printed.unwrap_or_default(), mask)).into_owned()
     }
 
+    /// Ends the wait for a command that would go to the background later anyway. Any other is not affected.
+    pub fn send_to_background(&self, session: &SessionId, call: &CallId) -> io::Result<()> {
+        CallFiles::new(&self.spool, session, call).ask_to_background()
+    }
+
     /// Fails with `NotFound` if the command has no terminal.
     pub fn type_into(&self, session: &SessionId, call: &CallId, keys: &str) -> io::Result<()> {
         reach_pipe(&CallFiles::new(&self.spool, session, call).input())?.write_all(keys.as_bytes())

@@ -117,6 +117,13 @@ impl CallFiles {
         }
     }
 
+    /// On the control pipe, any other byte asks for the end.
+    pub(crate) const TO_BACKGROUND: u8 = b'b';
+
+    pub(crate) fn ask_to_background(&self) -> io::Result<()> {
+        self.reach_supervisor()?.write_all(&[Self::TO_BACKGROUND])
+    }
+
     /// Removes the files of a call that is over. A live supervisor keeps its control pipe and removes it itself.
     pub(crate) fn clear(&self) {
         // Kept open, and so locked, until it is gone.

@@ -216,7 +216,7 @@ fn became_job(tools: &Tools, call: &CallId, job: u32, waited: Duration, mark: Op
         format!("[Started as job {job}. {next}]")
     } else {
         let output = last_output(&tools.runner.shell.output_so_far(&tools.session, call, &tools.mask()));
-        format!("{output}[Still running after {} ms, so it goes on as job {job}. {next}]", waited.as_millis())
+        format!("{output}[Still running, so it goes on as job {job}. {next}]")
     };
     Outcome { detail: ToolDetail::Job, ..Outcome::new(CallStatus::Completed, text) }
 }

@@ -70,6 +70,7 @@ pub(super) struct Tree<'a> {
     shell_end: Option<End>,
     has_children: bool,
     asked_to_end: bool,
+    asked_to_background: bool,
     control: File,
     signals: &'a UnixStream,
     /// `None` once every writer has closed it.
@@ -116,6 +117,7 @@ impl<'a> Tree<'a> {
             shell_end: None,
             has_children: true,
             asked_to_end: false,
+            asked_to_background: false,
             control,
             signals,
             output: Some(output),
@@ -139,9 +141,9 @@ impl<'a> Tree<'a> {
         self.shell_end.is_some() || self.asked_to_end
     }
 
-    /// Whether the shell is still running after this long.
+    /// Whether the shell is still running after this long, or when somebody asks not to wait for it.
     pub(super) fn outlasts(&mut self, wait: Duration) -> bool {
-        self.watch(wait, Self::is_over);
+        self.watch(wait, |tree| tree.is_over() || tree.asked_to_background);
         !self.is_over()
     }
 
@@ -278,8 +280,12 @@ impl<'a> Tree<'a> {
                 self.reap();
             }
             if !asked.is_empty() {
-                let _ = self.control.read(&mut self.buffer);
-                self.asked_to_end = true;
+                let length = self.control.read(&mut self.buffer).unwrap_or(0);
+                if length > 0 && self.buffer[..length].iter().all(|byte| *byte == CallFiles::TO_BACKGROUND) {
+                    self.asked_to_background = true;
+                } else {
+                    self.asked_to_end = true;
+                }
             }
             if !printed.is_empty() {
                 self.read_output();
