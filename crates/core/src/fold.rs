@@ -37,6 +37,7 @@ impl Session {
             mode: setup.mode,
             model: setup.model.clone(),
             agent: setup.agent.clone(),
+            variant: None,
             title: None,
             archived_at: None,
             metadata: None,
@@ -87,6 +88,7 @@ impl Session {
             Event::SessionAmended(amendment) => self.amend(amendment.clone()),
             Event::SessionImported { .. } => {
                 (self.model, self.agent, self.imported_turns) = (None, None, self.turns.len());
+                self.variant = None;
             }
             Event::ContextFixed(context) => {
                 self.context = Some(context.clone());
@@ -193,7 +195,13 @@ impl Session {
         Some(())
     }
 
-    fn amend(&mut self, Amendment { title, rules, archived_at, metadata }: Amendment) {
+    fn amend(&mut self, Amendment { title, rules, archived_at, metadata, agent, model }: Amendment) {
+        if let Some(agent) = agent {
+            (self.agent, self.mode) = (Some(agent.name), agent.mode);
+        }
+        if let Some(model) = model {
+            (self.model, self.variant) = (Some(model.id), model.variant);
+        }
         self.title = title.or(self.title.take());
         self.metadata = metadata.or(self.metadata.take());
         self.archived_at = archived_at.or(self.archived_at).filter(|at| at.0 > 0);
@@ -205,7 +213,7 @@ impl Session {
     fn accept(&mut self, message: &Message, at: Millis) {
         self.mode = message.mode;
         self.model = Some(message.model.clone());
-        self.agent = message.options.agent.clone();
+        (self.agent, self.variant) = (message.options.agent.clone(), message.options.variant.clone());
         let rules = message.rules.as_ref().or(self.latest_rules()).cloned();
         let unchanged = self.turns.last().map(|turn| &turn.session_rules).filter(|it| ***it == *self.setup.rules);
         let session_rules = unchanged.cloned().unwrap_or_else(|| self.setup.rules[..].into());

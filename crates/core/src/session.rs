@@ -26,8 +26,9 @@ pub struct Session {
     pub mode: Mode,
     /// The model of the next message, unless it names one.
     pub model: Option<ModelId>,
-    /// The agent of the latest message.
+    /// These two are those of the latest message, unless others have been chosen since.
     pub agent: Option<String>,
+    pub variant: Option<String>,
     /// `None` until a person or the model has given one.
     pub title: Option<String>,
     pub archived_at: Option<Millis>,
@@ -167,6 +168,7 @@ impl Session {
             archived_at: self.archived_at,
             mode: self.mode,
             model: self.model.clone(),
+            variant: self.variant.clone(),
             status: self.status(),
             has_work: needs_process || self.status() == Status::WaitingPermission,
             usage: self.spend.usage,

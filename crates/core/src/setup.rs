@@ -55,6 +55,23 @@ pub struct Amendment {
     pub archived_at: Option<Millis>,
     /// A client's own data, which Sprag only keeps.
     pub metadata: Option<Map<String, Value>>,
+    /// These two are a person's choices for the next message, from a client that makes them ahead of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentChoice>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelChoice>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentChoice {
+    pub name: String,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelChoice {
+    pub id: ModelId,
+    pub variant: Option<String>,
 }
 
 /// The ancestors of a subagent's session.

@@ -29,6 +29,11 @@ impl Session {
         std::iter::successors(self.turn(message), |turn| self.turn(turn.steered_by.as_ref()?)).last()
     }
 
+    /// Whether a message that steers has to preempt, because others than `own` are queued that would hold it up.
+    pub fn must_overtake(&self, own: Option<&MessageId>) -> bool {
+        self.open_turns().skip(1).any(|turn| Some(turn.id()) != own && turn.message.kind != MessageKind::Steering)
+    }
+
     fn next_in_line(&self) -> Option<&Turn> {
         self.open_turns().nth(1).filter(|next| next.is_due() && !next.is_cancelled())
     }

@@ -29,6 +29,8 @@ pub struct Summary {
     pub archived_at: Option<Millis>,
     pub mode: Mode,
     pub model: Option<ModelId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
     pub status: Status,
     /// Some process should be working on it or waiting for one of its jobs, or a person should answer it.
     pub has_work: bool,

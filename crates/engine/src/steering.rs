@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use sprag_core::{Delivery, Event, Limits, Message, MessageId, MessageKind, MessageOptions, Session, Turn};
+use sprag_core::{Delivery, Ending, Event, Limits, Message, MessageId, MessageKind, MessageOptions, Session, Turn};
 
 use crate::{Error, NewMessage, SessionHandle, clock};
 
@@ -14,6 +14,26 @@ impl NewMessage {
     pub fn steering(mut self) -> Self {
         (self.kind, self.options.preempts) = (MessageKind::Steering, true);
         self
+    }
+}
+
+impl SessionHandle {
+    /// Makes a waiting message steer, or wait for its own turn. It is closed and accepted again under a new id, in one
+    /// commit, so it is neither lost nor answered twice.
+    pub async fn requeue(&self, message: &MessageId, steers: bool) -> Result<(), Error> {
+        let (old, id) = (message.clone(), MessageId::new(clock::id_seed()));
+        let wanted = vec![id.clone()];
+        let requeue = move |session: &Session| {
+            let waiting = session.open_turns().skip(1).find(|turn| *turn.id() == old && turn.is_due());
+            let is_prompt = |turn: &&Turn| matches!(turn.message.kind, MessageKind::Prompt | MessageKind::Steering);
+            let turn = waiting.filter(is_prompt).ok_or(Error::NothingTo("move: that message is not waiting"))?;
+            let kind = if steers { MessageKind::Steering } else { MessageKind::Prompt };
+            let mut again = Message { id: id.clone(), kind, rules: turn.rules.clone(), ..turn.message.clone() };
+            again.options.preempts = steers && session.must_overtake(Some(&old));
+            let accepted = Event::MessageAccepted(Box::new(again));
+            Ok(turn.close(Ending::Cancelled).into_iter().chain([accepted]).collect())
+        };
+        self.submit_wanting(wanted, requeue).await
     }
 }
 

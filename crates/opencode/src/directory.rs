@@ -9,7 +9,7 @@ use sprag_server::{ApiError, Params};
 use crate::state::OpenCode;
 
 /// The folder that a request names, or else the server's own.
-pub(crate) struct Directory(pub(crate) String);
+pub struct Directory(pub String);
 
 impl FromRequestParts<OpenCode> for Directory {
     type Rejection = ApiError;

@@ -14,16 +14,16 @@ use crate::git::git_line;
 const MAX_CACHED_FOLDERS: usize = 1000;
 pub(crate) const GLOBAL: &str = "global";
 
-pub(crate) struct Folder {
-    pub(crate) directory: String,
+pub struct Folder {
+    pub directory: String,
     /// `None` outside git.
-    pub(crate) worktree: Option<String>,
+    pub worktree: Option<String>,
     /// The repository's first commit, or `global`.
-    pub(crate) project: String,
+    pub project: String,
 }
 
 impl Folder {
-    pub(crate) fn root(&self) -> &str {
+    pub fn root(&self) -> &str {
         self.worktree.as_deref().unwrap_or("/")
     }
 
@@ -37,18 +37,18 @@ impl Folder {
         self.project == other.project && (self.project != GLOBAL || self.worktree == other.worktree)
     }
 
-    pub(crate) fn relative(&self) -> &str {
+    pub fn relative(&self) -> &str {
         self.directory.strip_prefix(self.root()).unwrap_or_default().trim_start_matches('/')
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Folders {
+pub struct Folders {
     known: Mutex<HashMap<String, Arc<OnceCell<Arc<Folder>>>>>,
 }
 
 impl Folders {
-    pub(crate) async fn at(&self, directory: &str) -> Arc<Folder> {
+    pub async fn at(&self, directory: &str) -> Arc<Folder> {
         let cell = {
             let mut known = self.known.lock();
             if known.len() >= MAX_CACHED_FOLDERS {

@@ -19,9 +19,9 @@ use crate::shape::{CallAt, Phase, View, message_id, text_part, text_part_id};
 const MAX_LIVE_OUTPUT_BYTES: usize = 30_000;
 
 #[derive(Clone)]
-pub(crate) struct Frame {
-    pub(crate) kind: &'static str,
-    pub(crate) properties: Value,
+pub struct Frame {
+    pub kind: &'static str,
+    pub properties: Value,
     /// It depends on how much this connection has been sent, so no other could resume from it.
     pub(crate) is_live: bool,
 }

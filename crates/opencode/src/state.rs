@@ -13,10 +13,10 @@ use crate::subscribers::Subscribers;
 /// The adapter, for [`sprag_server::Server::run`].
 #[derive(Clone)]
 pub struct OpenCode {
-    pub(crate) engine: Engine,
-    pub(crate) server: App,
-    pub(crate) folders: Arc<Folders>,
-    pub(crate) subscribers: Arc<Subscribers>,
+    pub engine: Engine,
+    pub server: App,
+    pub folders: Arc<Folders>,
+    pub subscribers: Arc<Subscribers>,
 }
 
 impl FromRef<OpenCode> for Engine {
@@ -35,13 +35,13 @@ impl OpenCode {
         }
     }
 
-    pub(crate) async fn inspect<T>(&self, handle: &SessionHandle, read: impl FnOnce(&View) -> T) -> Result<T, Error> {
+    pub async fn inspect<T>(&self, handle: &SessionHandle, read: impl FnOnce(&View) -> T) -> Result<T, Error> {
         let folder = self.folders.at(handle.directory()).await;
         handle.inspect(|session| read(&View { session, folder: &folder })).await
     }
 
     /// Collects from every session of a folder that has a turn under way.
-    pub(crate) async fn collect<T>(
+    pub async fn collect<T>(
         &self,
         principal: Option<String>,
         directory: String,
@@ -59,7 +59,7 @@ impl OpenCode {
     }
 
     /// Waits until subscribers have been sent every event so far, because a client may exit as soon as it is answered.
-    pub(crate) async fn flush(&self) -> Result<(), Error> {
+    pub async fn flush(&self) -> Result<(), Error> {
         self.subscribers.flush(self.engine.position().await?).await;
         Ok(())
     }

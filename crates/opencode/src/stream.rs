@@ -200,6 +200,8 @@ impl Connection {
             received = self.broadcasts.recv() => {
                 if let Ok(Broadcast { directory, principal, frame }) = received.as_deref()
                     && self.sees(directory, principal.as_deref())
+                    // Only the second line has this event.
+                    && frame.kind != "mcp.status.changed"
                 {
                     let folder = match directory.as_str() {
                         GLOBAL => Folder::global().into(),

@@ -23,19 +23,19 @@ const KEPT_DELETIONS: usize = 64;
 /// A subscriber that is further behind loses the oldest broadcasts.
 const KEPT_BROADCASTS: usize = 256;
 
-pub(crate) struct Subscriber {
+pub struct Subscriber {
     /// The position up to which it has been sent everything.
     sent: watch::Sender<u64>,
     is_lagging: AtomicBool,
 }
 
 impl Subscriber {
-    pub(crate) fn mark_sent(&self, position: u64) {
+    pub fn mark_sent(&self, position: u64) {
         self.sent.send_replace(position);
     }
 
     /// Makes responses wait for this subscriber again.
-    pub(crate) fn mark_caught_up(&self) {
+    pub fn mark_caught_up(&self) {
         self.is_lagging.store(false, Ordering::Relaxed);
     }
 }
@@ -51,18 +51,18 @@ pub(crate) struct MissedEvents {
 }
 
 /// An event for a folder's clients that no log holds.
-pub(crate) struct Broadcast {
+pub struct Broadcast {
     /// `GLOBAL` for the global streams alone.
-    pub(crate) directory: String,
-    pub(crate) principal: Option<String>,
-    pub(crate) frame: Frame,
+    pub directory: String,
+    pub principal: Option<String>,
+    pub frame: Frame,
 }
 
-pub(crate) struct Subscribers {
+pub struct Subscribers {
     connected: Mutex<Vec<Weak<Subscriber>>>,
     missed: Mutex<Vec<MissedEvents>>,
     deleted: Mutex<VecDeque<Summary>>,
-    pub(crate) broadcasts: broadcast::Sender<Arc<Broadcast>>,
+    pub broadcasts: broadcast::Sender<Arc<Broadcast>>,
 }
 
 impl Default for Subscribers {
@@ -73,7 +73,7 @@ impl Default for Subscribers {
 }
 
 impl Subscribers {
-    pub(crate) fn join(&self) -> Arc<Subscriber> {
+    pub fn join(&self) -> Arc<Subscriber> {
         let subscriber = Arc::new(Subscriber { sent: watch::Sender::new(0), is_lagging: false.into() });
         let mut connected = self.connected.lock();
         connected.retain(|subscriber| subscriber.strong_count() > 0);
@@ -135,7 +135,7 @@ impl Subscribers {
         deleted.push_front(summary);
     }
 
-    pub(crate) fn deleted(&self, session: &SessionId) -> Option<Summary> {
+    pub fn deleted(&self, session: &SessionId) -> Option<Summary> {
         self.deleted.lock().iter().find(|summary| summary.id == *session).cloned()
     }
 }

@@ -17,6 +17,9 @@ use axum::routing::{MethodRouter, get, post, put};
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 
+pub use self::project::projects;
+pub use self::prompts::mention_agent;
+pub use self::vcs::{Comparison, branches, changed_files, current_branch, default_branch, merge_base};
 use crate::state::OpenCode;
 use crate::{error, stream};
 

@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use serde_json::{Value, json};
 use sprag_core::Millis;
-use sprag_engine::UsedFolder;
+use sprag_engine::{Error, UsedFolder};
 use sprag_server::{Caller, JsonResult};
 
 use crate::directory::Directory;
@@ -45,6 +45,10 @@ pub(super) async fn list(
     caller: Caller,
     Directory(directory): Directory,
 ) -> JsonResult<Vec<Value>> {
+    Ok(Json(projects(&app, caller, directory).await?))
+}
+
+pub async fn projects(app: &OpenCode, caller: Caller, directory: String) -> Result<Vec<Value>, Error> {
     let (mut used, now) = (app.engine.used_folders(caller.principal).await?, sprag_engine::now());
     used.truncate(MAX_LISTED_FOLDERS);
     if used.iter().all(|folder| folder.directory != directory) {
@@ -58,7 +62,7 @@ pub(super) async fn list(
             None => projects.push(vec![(folder, used)]),
         }
     }
-    Ok(Json(projects.iter().filter_map(|folders| joined(folders)).collect()))
+    Ok(projects.iter().filter_map(|folders| joined(folders)).collect())
 }
 
 /// OpenCode makes one project of a repository's clones and worktrees, and calls all but the first its sandboxes.

@@ -128,13 +128,15 @@ fn add_part(mut new: NewMessage, part: Part) -> NewMessage {
                 span: source.and_then(|it| it.text).map(Into::into),
             });
         }
-        Part::Agent { name, source } => {
-            new.options.notes.push(format!("<note>The user wants this done by the subagent {name}: call task.</note>"));
-            new.options.mentions.push(Mention { name, file: None, span: source.map(Into::into) });
-        }
+        Part::Agent { name, source } => mention_agent(&mut new.options, name, source.map(Into::into)),
         Part::Subtask { prompt, description, agent } => return new.delegating(&agent, &description, &prompt),
     }
     new
+}
+
+pub fn mention_agent(options: &mut MessageOptions, name: String, span: Option<Span>) {
+    options.notes.push(format!("<note>The user wants this done by the subagent {name}: call task.</note>"));
+    options.mentions.push(Mention { name, file: None, span });
 }
 
 impl Prompt {

@@ -2,16 +2,15 @@
 
 use axum::Json;
 use axum::extract::{Path as Segments, State};
-use axum::http::{HeaderName, StatusCode, header};
+use axum::http::{HeaderName, header};
 use axum::response::{AppendHeaders, IntoResponse};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use sprag_core::{Amendment, Baseline, MessageId, Millis, Mode, ModelId, Rule, Session, UndoState};
+use sprag_core::{Amendment, Baseline, MessageId, Millis, Mode, ModelId, Rule, UndoState};
 use sprag_engine::{Error, NewSession, SessionHandle, Unattributed};
 use sprag_server::{ApiError, Body, Caller, JsonResult, Params, Target};
 
 use crate::directory::Directory;
-use crate::projector::Frame;
 use crate::shape::{View, file_diffs};
 use crate::state::OpenCode;
 
@@ -72,6 +71,7 @@ impl From<Amend> for Amendment {
             rules: permission.unwrap_or_default(),
             metadata,
             archived_at: time.and_then(|time| time.archived),
+            ..Self::default()
         }
     }
 }
@@ -115,15 +115,7 @@ pub(super) async fn amend(State(app): State<OpenCode>, target: Target, Body(body
 }
 
 pub(super) async fn delete(State(app): State<OpenCode>, target: Target) -> JsonResult<bool> {
-    let session = target.session().await?;
-    session.check_deletable().await?;
-    if let Ok(summary) = session.inspect(Session::summary).await {
-        app.subscribers.keep_deleted(summary);
-    }
-    // Events are made from the session, so subscribers must get theirs before it is deleted.
-    let _ = session.cancel().await;
-    app.flush().await?;
-    session.delete().await?;
+    app.delete(&target.session().await?).await?;
     Ok(Json(true))
 }
 
@@ -192,27 +184,12 @@ async fn rewind(
     to: Option<&MessageId>,
     unattributed: Unattributed,
 ) -> JsonResult {
-    // The TUI ignores the answer, and would show nothing of what went wrong or was left.
-    let toast = |message: &str, variant: &str| {
-        let toast = Frame::new("tui.toast.show", json!({"message": message, "variant": variant}));
-        app.subscribers.broadcast(session.directory(), session.principal(), toast);
-    };
-    let error = match session.rewind_to(to, unattributed).await {
-        Ok(Some(done)) if done.is_partial => {
-            let message = format!("Reverted only in part. {}", done.omissions().join(" "));
-            ApiError {
-                files: [done.unattributed, done.changed_since, done.left].concat(),
-                ..ApiError::new(StatusCode::CONFLICT, "conflict", message)
-            }
-        }
-        Ok(done) => {
-            done.iter().flat_map(|done| done.omissions()).for_each(|omission| toast(&omission, "info"));
-            return info(app, session).await;
-        }
-        Err(error) => error.into(),
-    };
-    toast(&error.message, "error");
-    Err(error)
+    if let Err(error) = app.rewind(session, to, unattributed).await {
+        // The TUI ignores the answer, and would show nothing of what went wrong.
+        app.toast(session, &error.message, "error");
+        return Err(error);
+    }
+    info(app, session).await
 }
 
 #[derive(Deserialize)]

@@ -3,15 +3,14 @@
 use axum::Json;
 use axum::extract::State;
 use serde_json::{Map, Value, json};
-use sprag_config::{Agent, CommandSource, Role};
-use sprag_core::{Action, Baseline, Mode, Policy, Rule};
+use sprag_config::{Agent, CommandSource};
 use sprag_engine::{Error, McpStatus, ModelInfo, ProviderInfo, Settings};
 use sprag_server::{Caller, Id, JsonResult};
 
 use crate::directory::Directory;
 use crate::folder::GLOBAL;
 use crate::projector::Frame;
-use crate::shape::without_nulls;
+use crate::shape::{agent_rules, role_name, without_nulls};
 use crate::state::OpenCode;
 
 pub(super) async fn config(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult {
@@ -121,20 +120,12 @@ pub(super) async fn agents(State(app): State<OpenCode>, Directory(directory): Di
 }
 
 fn agent(agent: &Agent, settings: &Settings) -> Value {
-    let planning =
-        ["edit", "bash"].into_iter().filter(|_| agent.plan).map(|permission| Rule::new(permission, "*", Action::Deny));
-    let rules = [&agent.built_in_rules, &settings.rules, &agent.rules].into_iter().flatten().cloned().chain(planning);
-    let role = match agent.role {
-        Role::Primary => "primary",
-        Role::Subagent => "subagent",
-        Role::All => "all",
-    };
     without_nulls(json!({
-        "name": agent.name, "description": agent.description, "mode": role, "native": agent.built_in, "hidden": agent.hidden,
+        "name": agent.name, "description": agent.description, "mode": role_name(agent.role), "native": agent.built_in, "hidden": agent.hidden,
         "color": agent.color, "steps": agent.max_steps, "variant": agent.tuning.variant,
         "temperature": agent.tuning.temperature, "topP": agent.tuning.top_p, "prompt": agent.prompt,
         "model": agent.model.as_ref().map(|model| json!({"providerID": model.provider, "modelID": model.name})),
-        "permission": Policy::new(Mode::Build, Baseline::Trusting, rules).rules(), "options": {},
+        "permission": agent_rules(agent, settings), "options": {},
     }))
 }
 

@@ -20,12 +20,27 @@ const MAX_UNTRACKED_PATCH_BYTES: usize = 8 << 20;
 const MAX_UNTRACKED_FILES: usize = 5000;
 
 pub(super) async fn branch(Directory(directory): Directory) -> JsonResult {
-    let branch = git_line(&directory, &["branch", "--show-current"]).await;
+    let branch = current_branch(&directory).await;
     let default = default_branch(&directory).await.map(|name| name.trim_start_matches("origin/").to_owned());
     Ok(Json(without_nulls(json!({"branch": branch, "default_branch": default}))))
 }
 
-async fn default_branch(directory: &str) -> Option<String> {
+pub async fn current_branch(directory: &str) -> Option<String> {
+    git_line(directory, &["branch", "--show-current"]).await
+}
+
+/// Where `HEAD` left a branch.
+pub async fn merge_base(directory: &str, branch: &str) -> Option<String> {
+    git_line(directory, &["merge-base", "--end-of-options", branch, "HEAD"]).await
+}
+
+/// Local and remote ones, the latest first.
+pub async fn branches(directory: &str) -> Vec<String> {
+    let list = ["for-each-ref", "--sort=-committerdate", "--format=%(refname:short)", "refs/heads", "refs/remotes"];
+    git(directory, &list).await.unwrap_or_default().lines().map(Into::into).collect()
+}
+
+pub async fn default_branch(directory: &str) -> Option<String> {
     match git_line(directory, &["symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"]).await {
         None => git_line(directory, &["branch", "--list", "--format=%(refname:short)", "main", "master"]).await,
         remote => remote,
@@ -64,24 +79,44 @@ pub(super) async fn raw_diff(
     Ok(([(header::CONTENT_TYPE, "text/x-diff; charset=utf-8")], patch))
 }
 
-/// A file that may not be searched is listed without its patch.
 pub(super) async fn diff(
     State(app): State<OpenCode>,
     caller: Caller,
     Directory(directory): Directory,
     Params(compare): Params<DiffQuery>,
 ) -> JsonResult<Vec<Value>> {
-    let access = match app.server.files(&caller, &directory).await {
-        Err(Error::NotFound(_)) => return Ok(Json(Vec::new())),
+    let branch = if compare.mode.as_deref() == Some("branch") { default_branch(&directory).await } else { None };
+    let base = match branch {
+        Some(branch) => merge_base(&directory, &branch).await,
+        None => None,
+    };
+    let compare = Comparison { base, is_committed: false, context: compare.context };
+    Ok(Json(changed_files(&app, &caller, directory, compare).await?))
+}
+
+#[derive(Default)]
+pub struct Comparison {
+    /// The commit to compare with, in place of `HEAD`.
+    pub base: Option<String>,
+    /// Leaves out what has not been committed.
+    pub is_committed: bool,
+    /// Lines around each change.
+    pub context: Option<u32>,
+}
+
+/// A file that may not be searched is listed without its patch.
+pub async fn changed_files(
+    app: &OpenCode,
+    caller: &Caller,
+    directory: String,
+    compare: Comparison,
+) -> Result<Vec<Value>, Error> {
+    let access = match app.server.files(caller, &directory).await {
+        Err(Error::NotFound(_)) => return Ok(Vec::new()),
         access => access?,
     };
-    let fork = match (compare.mode.as_deref(), default_branch(&directory).await) {
-        (Some("branch"), Some(default)) => {
-            git_line(&directory, &["merge-base", "--end-of-options", &default, "HEAD"]).await
-        }
-        _ => None,
-    };
-    let (base, context) = (fork.as_deref().unwrap_or("HEAD"), format!("--unified={}", compare.context.unwrap_or(3)));
+    let range = [compare.base.as_deref().unwrap_or("HEAD"), if compare.is_committed { "..HEAD" } else { "" }].concat();
+    let (base, context) = (&*range, format!("--unified={}", compare.context.unwrap_or(3)));
     let plain = [
         "diff",
         "--no-ext-diff",
@@ -110,7 +145,9 @@ pub(super) async fn diff(
     }
     let untracked = git(&directory, &["ls-files", "--others", "--exclude-standard", "-z"]).await.unwrap_or_default();
     let mut shown_bytes = 0;
-    for (n, name) in untracked.split_terminator('\0').take(MAX_UNTRACKED_FILES).enumerate() {
+    for (n, name) in
+        untracked.split_terminator('\0').take(if compare.is_committed { 0 } else { MAX_UNTRACKED_FILES }).enumerate()
+    {
         let has_room = n < MAX_UNTRACKED_PATCHES && shown_bytes < MAX_UNTRACKED_PATCH_BYTES;
         let patch = if has_room { run(&["--no-index", "--", "/dev/null", name]).await } else { String::new() };
         shown_bytes += patch.len();
@@ -124,5 +161,5 @@ pub(super) async fn diff(
         }
         file
     };
-    Ok(Json(files.iter().filter(|(name, ..)| access.may_name(name)).map(shape).collect()))
+    Ok(files.iter().filter(|(name, ..)| access.may_name(name)).map(shape).collect())
 }

@@ -26,6 +26,12 @@ pub(super) fn status_of(change: &sprag_core::Change) -> &'static str {
     }
 }
 
-pub(crate) fn file_diffs(diffs: &[sprag_engine::FileDiff]) -> Vec<Value> {
+pub fn file_diffs(diffs: &[sprag_engine::FileDiff]) -> Vec<Value> {
     diffs.iter().map(|diff| file_diff(&diff.change.path, status_of(&diff.change), &diff.patch)).collect()
+}
+
+/// The diff of a call or a request, as one entry for each of its changes.
+pub fn patches(changes: &[sprag_core::Change], diff: Option<&str>) -> Vec<Value> {
+    let patches = split_by_file(diff.unwrap_or_default()).chain(std::iter::repeat(""));
+    changes.iter().zip(patches).map(|(change, patch)| file_diff(&change.path, status_of(change), patch)).collect()
 }

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 use sprag_core::{
-    Author, Cause, Channel, ContentId, Ending, Mention, MessageKind, Millis, Mode, Step, Stop, Turn, UndoState, Usage,
+    Author, Cause, Channel, ContentId, Ending, Mention, MessageKind, Millis, Step, Stop, Turn, UndoState, Usage,
 };
 
+use super::agent::agent_name;
 use super::fields::{message_id, tokens, without_nulls};
 use super::part::{PATCH, STEP_FINISH, STEP_START, part, text_part};
 use super::tool::Phase;
@@ -215,10 +216,7 @@ impl<'a> View<'a> {
 }
 
 fn agent_of(turn: &Turn) -> &str {
-    match (turn.message.options.agent.as_deref(), turn.message.mode) {
-        (None | Some("build"), Mode::Plan) => "plan",
-        (agent, _) => agent.unwrap_or("build"),
-    }
+    agent_name(turn.message.options.agent.as_deref(), turn.message.mode)
 }
 
 fn step_tokens(usage: Usage) -> Value {

@@ -1,5 +1,6 @@
 //! OpenCode's objects, made from a session.
 
+mod agent;
 mod diff;
 mod fields;
 mod message;
@@ -9,9 +10,12 @@ mod session;
 mod tool;
 mod view;
 
-pub(crate) use diff::{file_diff, file_diffs, split_by_file};
-pub(crate) use fields::{message_id, without_nulls};
+pub use agent::{agent_name, agent_rules, role_name};
+pub(crate) use diff::{file_diff, split_by_file};
+pub use diff::{file_diffs, patches};
+pub use fields::{message_id, tokens, without_nulls};
 pub(crate) use part::{text_part, text_part_id};
 pub(crate) use session::{listed_session, retry_status};
-pub(crate) use tool::{CallAt, Phase};
-pub(crate) use view::View;
+pub use tool::CallAt;
+pub(crate) use tool::Phase;
+pub use view::View;

@@ -23,7 +23,7 @@ impl View<'_> {
 
 impl CallAt<'_> {
     /// It names the root session, which is the one that a client is watching when a subagent asks.
-    pub(crate) fn permission(&self, request: &Request) -> Value {
+    pub fn permission(&self, request: &Request) -> Value {
         // OpenCode asks for one permission at a time. Ours are answered together, so the request is named after the most
         // informative one, and has the patterns of all.
         let shown = |need: &&Need| match &*need.permission {

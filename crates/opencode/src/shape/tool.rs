@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use sprag_core::{Call, CallId, CallState, CallStatus, Intent, Outcome, Step, Turn, Version};
 use sprag_engine::title_of;
 
-use super::diff::{file_diff, split_by_file, status_of};
+use super::diff::{file_diff, patches, status_of};
 use super::fields::without_nulls;
 use super::part::{FIRST_CALL, part};
 use super::view::View;
@@ -17,31 +17,31 @@ pub(crate) enum Phase {
     Now,
 }
 
-pub(crate) struct CallAt<'a> {
-    pub(crate) view: &'a View<'a>,
-    pub(super) turn: &'a Turn,
-    pub(super) step: &'a Step,
+pub struct CallAt<'a> {
+    pub view: &'a View<'a>,
+    pub turn: &'a Turn,
+    pub step: &'a Step,
     pub(super) ordinal: usize,
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn find_call(&'a self, id: &CallId) -> Option<CallAt<'a>> {
+    pub fn find_call(&'a self, id: &CallId) -> Option<CallAt<'a>> {
         let (turn, (step, ordinal)) =
             self.session.turns.iter().rev().find_map(|turn| Some((turn, turn.place_of(id)?)))?;
         Some(self.call_at(turn, step, ordinal))
     }
 
-    pub(crate) fn call_at(&'a self, turn: &'a Turn, step: usize, ordinal: usize) -> CallAt<'a> {
+    pub fn call_at(&'a self, turn: &'a Turn, step: usize, ordinal: usize) -> CallAt<'a> {
         CallAt { view: self, turn, step: &turn.steps[step], ordinal }
     }
 }
 
 impl CallAt<'_> {
-    pub(crate) fn call(&self) -> &Call {
+    pub fn call(&self) -> &Call {
         &self.step.calls[self.ordinal]
     }
 
-    pub(super) fn input(&self) -> Map<String, Value> {
+    pub fn input(&self) -> Map<String, Value> {
         serde_json::from_str(&self.call().arguments).unwrap_or_default()
     }
 
@@ -134,9 +134,8 @@ impl CallAt<'_> {
     }
 
     fn patched_files(&self, outcome: &Outcome) -> Vec<Value> {
-        let patches = split_by_file(outcome.files.diff.as_deref().unwrap_or_default()).chain(std::iter::repeat(""));
-        let files = outcome.files.changes.iter().zip(patches).map(|(change, patch)| {
-            let mut file = file_diff(&change.path, status_of(change), patch);
+        let patches = patches(&outcome.files.changes, outcome.files.diff.as_deref());
+        let files = outcome.files.changes.iter().zip(patches).map(|(change, mut file)| {
             file["type"] = match change.verb() {
                 "created" => "add",
                 "deleted" => "delete",

@@ -7,13 +7,13 @@ use sprag_core::{Session, StepId, Turn};
 use crate::folder::Folder;
 
 /// A session, seen from OpenCode's side.
-pub(crate) struct View<'a> {
-    pub(crate) session: &'a Session,
-    pub(crate) folder: &'a Folder,
+pub struct View<'a> {
+    pub session: &'a Session,
+    pub folder: &'a Folder,
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn find_step(&self, id: &StepId) -> Option<(&'a Turn, usize)> {
+    pub fn find_step(&self, id: &StepId) -> Option<(&'a Turn, usize)> {
         self.session
             .turns
             .iter()

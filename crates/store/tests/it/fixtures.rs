@@ -45,6 +45,7 @@ pub(crate) fn events_saying(session: &str, seqs: RangeInclusive<u64>, text: &str
         title: text.chars().take(20).collect(),
         mode: Mode::Build,
         model: None,
+        variant: None,
         status: Status::Idle,
         has_work: false,
         usage: Usage::default(),
