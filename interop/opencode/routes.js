@@ -1,45 +1,19 @@
 // Holds the table of routes in the manual, the stories and the server to one another.
 
 import assert from "node:assert/strict";
-import fs from "node:fs";
 import { test } from "node:test";
 
+import { documentedRoutes } from "../world/manual.js";
 import { faultsOfAnswer, faultsOfEvent, faultsOfGlobalEvent, operationOf, operations } from "./contract.js";
 import { exercised, story } from "./story.js";
 
-/** In a row, methods apply to the paths that follow them, and what is in parentheses is no route. */
-function documentedRoutes() {
-  const manual = fs.readFileSync(new URL("../../docs/reference/opencode.md", import.meta.url), "utf8");
-  const rows = manual
-    .split("## Routes")[1]
-    .split("\n## ")[0]
-    .matchAll(/^\|(.*)\|(.*)\|$/gm);
-  return [...rows].flatMap(([, area, cell]) => {
-    const prefix = area.match(/`(.+)`/)?.[1].concat("/") ?? "";
-    const words = [...cell.replaceAll(/\(.*?\)/g, "").matchAll(/`(.+?)`/g)].map(([, code]) => code).join(" ");
-    return [...words.matchAll(/((?:[A-Z]+ )+)([^A-Z]+)/g)].flatMap(([, methods, paths]) =>
-      split(methods).flatMap((method) =>
-        split(paths)
-          .flatMap(expand)
-          .map((path) => `${method} ${prefix}${path}`),
-      ),
-    );
-  });
-}
-
-const split = (words) => words.trim().split(" ");
-
-function expand(path) {
-  const [start, choices = ""] = path.split(/[{}]/);
-  return choices.split(",").map((choice) => start + choice);
-}
-
 test("the stories have used exactly the routes in the manual", () => {
-  assert.deepEqual([...exercised].sort(), documentedRoutes().sort());
+  assert.deepEqual([...exercised].sort(), documentedRoutes("opencode.md").sort());
 });
 
 story("every other route of OpenCode is a JSON 404", async ({ server, session }) => {
-  const [{ sessionID }, documented] = [await session(), documentedRoutes()];
+  // Its document also has an early form of the second line's routes.
+  const [{ sessionID }, documented] = [await session(), ["opencode.md", "opencode2.md"].flatMap(documentedRoutes)];
   for (const { name, method, path } of operations.filter((it) => !documented.includes(it.name))) {
     const response = await fetch(server.url + path.replaceAll(":id", sessionID), { method });
     assert.deepEqual([response.status, response.headers.get("content-type")], [404, "application/json"], name);

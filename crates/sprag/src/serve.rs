@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use sprag_engine::Engine;
 use sprag_opencode::OpenCode;
+use sprag_opencode2::OpenCode2;
 use sprag_server::Server;
 
 use crate::args::Serve;
@@ -26,8 +27,9 @@ pub(crate) async fn serve(engine: &Engine, args: Serve) -> anyhow::Result<Exit> 
     let name = if program.is_some_and(|path| path.ends_with("opencode")) { "opencode" } else { "sprag" };
     terminal::print(&format!("{name} server listening on http://{}", server.address()))?;
     let opencode = OpenCode::new(server.app());
+    let opencode2 = OpenCode2::beside(&opencode);
     tokio::select! {
-        () = async { server.run(&[&opencode], stops.any()).await } => {}
+        () = async { server.run(&[&opencode, &opencode2], stops.any()).await } => {}
         never = sprag_tasks::keep_going(engine) => match never {},
     }
     Ok(Exit::Done)
