@@ -1,4 +1,4 @@
-// `sprag run` uses the protocol's reference server, over both transports.
+// `sprag run` uses the protocol's reference server, over each transport.
 
 import assert from "node:assert/strict";
 import { fork } from "node:child_process";
@@ -13,17 +13,20 @@ const beside = (name) => fileURLToPath(new URL(name, import.meta.url));
 const EVERYTHING = beside("../node_modules/@modelcontextprotocol/server-everything/dist/index.js");
 const TIMEOUT_MS = 6000;
 
-let remote;
-after(() => remote?.kill());
+const remotes = [];
+after(() => remotes.forEach((remote) => remote.kill()));
+
+async function startRemote(transport, route) {
+  const options = { execArgv: ["--import", beside("loopback.js")], env: {}, stdio: "ignore" };
+  remotes.push(fork(EVERYTHING, [transport], options));
+  const [port] = await once(remotes.at(-1), "message");
+  return { type: "remote", url: `http://127.0.0.1:${port}${route}` };
+}
 
 const transports = {
   stdio: async () => ({ type: "local", command: [process.execPath, EVERYTHING, "stdio"] }),
-  "streamable HTTP": async () => {
-    const options = { execArgv: ["--import", beside("loopback.js")], env: {}, stdio: "ignore" };
-    remote = fork(EVERYTHING, ["streamableHttp"], options);
-    const [port] = await once(remote, "message");
-    return { type: "remote", url: `http://127.0.0.1:${port}/mcp` };
-  },
+  "streamable HTTP": () => startRemote("streamableHttp", "/mcp"),
+  "HTTP with SSE": () => startRemote("sse", "/sse"),
 };
 
 for (const [transport, start] of Object.entries(transports)) {
@@ -57,6 +60,9 @@ for (const [transport, start] of Object.entries(transports)) {
         [call("ref_get-structured-content", { location: "Chicago" }), /"temperature"/],
         [call("ref_get-resource-links", { count: 1 }), /demo:\/\//],
         [call("ref_get-resource-reference", {}), /plaintext resource/],
+        [call("ref_mcp_resources", {}), /^demo:\/\/resource\/dynamic\/text\/\{resourceId\}/],
+        [call("ref_mcp_resources", { uri: "demo://resource/dynamic/blob/1" }), /base64 blob/],
+        [call("ref_trigger-elicitation-request", {}), /declined[^]*cannot ask anybody here/],
         [call("ref_get-env", {}), /^\{/],
         [call("ref_get-tiny-image", {}), /result-1\.png is attached/],
       ];
@@ -66,6 +72,14 @@ for (const [transport, start] of Object.entries(transports)) {
       assert.deepEqual(sum.function.parameters.required, ["a", "b"]);
       assert.match(JSON.stringify(request.messages), /data:image\/png;base64,iVBOR/);
       assert.doesNotMatch(results.join(), new RegExp(`${API_KEY}|OPENCODE_CONFIG_CONTENT`));
+    });
+
+    test("a prompt is a command", async () => {
+      world.env.OPENCODE_CONFIG_CONTENT = JSON.stringify(world.config);
+      const city = world.model.script(say("done"));
+      const ran = await world.run(SPRAG, "run", "--command=ref:args-prompt", city, "New", "Mexico");
+      assert.equal(ran.code, 0, ran.stderr);
+      assert.match(world.model.requests(city)[0].messages.at(-1).content, /weather in script-\d+, New Mexico/);
     });
 
     test("progress keeps a long call alive, and silence ends one without costing the server", async () => {

@@ -20,8 +20,12 @@ pub(crate) fn servers_of(servers: Vec<AcpServer>) -> Result<Servers, RequestErro
             let headers = server.headers.into_iter().map(|it| (it.name, Secret::new(it.value))).collect();
             Ok((server.name, McpTransport::Remote { url: server.url, headers }.into()))
         }
+        AcpServer::Sse(server) => {
+            let headers = server.headers.into_iter().map(|it| (it.name, Secret::new(it.value))).collect();
+            Ok((server.name, McpTransport::Remote { url: server.url, headers }.into()))
+        }
         _ => Err(RequestError::invalid(
-            "one of the editor's MCP servers uses SSE; set it to stdio or HTTP, or turn it off",
+            "one of the editor's MCP servers has an unknown transport; set it to stdio or HTTP, or turn it off",
         )),
     };
     servers.into_iter().map(server_of).collect()

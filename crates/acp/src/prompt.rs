@@ -1,6 +1,6 @@
 //! Turns an editor's prompt into a message.
 
-use agent_client_protocol::v1::schema::{AvailableCommand, ContentBlock, EmbeddedResourceResource as Contents};
+use agent_client_protocol::v1::schema::{ContentBlock, EmbeddedResourceResource as Contents};
 use sprag_core::{Invocation, Span};
 use sprag_engine::{Attachment, NewMessage};
 
@@ -44,11 +44,11 @@ pub(crate) fn message_of(prompt: Vec<ContentBlock>) -> Result<NewMessage, Reques
 }
 
 /// `None` for a text that only begins with a slash, such as a path.
-pub(crate) fn invocation_in(text: &str, commands: &[AvailableCommand]) -> Option<Invocation> {
+pub(crate) fn invocation_in(text: &str, is_command: impl Fn(&str) -> bool) -> Option<Invocation> {
     let line = text.strip_prefix('/')?;
     let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let invocation = || Invocation { name: name.into(), arguments: arguments.trim().into() };
-    commands.iter().any(|command| command.name == name).then(invocation)
+    is_command(name).then(invocation)
 }
 
 /// Appends a piece, after a space if it needs one, and returns its range in bytes.

@@ -27,7 +27,10 @@ pub(crate) async fn run(
     let commands = if new.text.starts_with('/') { editor.commands()? } else { Vec::new() };
     let updates = session.updates().await?;
     let model = new.model.clone();
-    let sent = match prompt::invocation_in(&new.text, &commands) {
+    let is_command = |name: &str| {
+        commands.iter().any(|command| command.name == name) || editor.engine.is_mcp_prompt(session.directory(), name)
+    };
+    let sent = match prompt::invocation_in(&new.text, is_command) {
         Some(invocation) => session.send_command(invocation, new).await,
         None => session.send(new).await,
     };

@@ -9,8 +9,9 @@ use sprag_core::{Action, Rule};
 use toml::de::{DeTable, DeValue};
 
 use crate::field::Field;
+use crate::keys::mcp_oauth;
 use crate::keys::tool_names::permission_for_alias;
-use crate::{ConfigError, McpServer, McpTransport, Secret, ToolFilter, file};
+use crate::{ConfigError, McpOAuth, McpServer, McpTransport, Secret, ToolFilter, file};
 
 /// The file as JSON. Keys stay on their lines where the order of the tables allows it, so that messages point to them.
 pub(crate) fn to_json(name: &str, toml: &str) -> Result<String, ConfigError> {
@@ -101,7 +102,26 @@ pub(crate) fn server(entry: &Field) -> Result<McpServer, ConfigError> {
         _ => return Err(entry.mistake("write either \"command\" or \"url\"")),
     };
     let tools = ToolFilter { only: list("enabled_tools")?, except: list("disabled_tools")?.unwrap_or_default() };
-    Ok(McpServer { timeout: timeout(entry)?, tools, ..transport.into() })
+    Ok(McpServer { timeout: timeout(entry)?, tools, oauth: Some(oauth(entry)?), ..transport.into() })
+}
+
+fn oauth(entry: &Field) -> Result<McpOAuth, ConfigError> {
+    let table = entry.get("oauth");
+    let text = |key| table.as_ref().and_then(|table| table.get(key)).map(|field| field.strict_text()).transpose();
+    let mut oauth = McpOAuth {
+        client_id: text("client_id")?,
+        client_secret: text("client_secret")?.map(Secret::new),
+        scopes: entry.get("scopes").map(|field| mcp_oauth::scopes(&field)).transpose()?.unwrap_or_default(),
+        ..McpOAuth::default()
+    };
+    if let Some(mut url) = text("callback_url")?.and_then(|url| url::Url::parse(&url).ok()) {
+        // Codex takes any free port for a loopback address that names none.
+        if url.port().is_none() && crate::is_loopback(&url) {
+            let _ = url.set_port(Some(0));
+        }
+        oauth.redirect_uri = url.into();
+    }
+    Ok(oauth)
 }
 
 /// Sprag has one timeout for starting and for calls, so it takes the longer, counting Codex's default for calls.

@@ -29,11 +29,16 @@ pub(crate) fn read_start(path: &Path, limit: usize) -> io::Result<(Vec<u8>, bool
 }
 
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    read_verbatim(path).map(|text| clean(&text))
+}
+
+/// With its byte order mark and its own line endings.
+pub(crate) fn read_verbatim(path: &Path) -> io::Result<String> {
     let (bytes, more) = read_start(path, MAX_FILE_BYTES)?;
     if more {
         return Err(io::Error::other(format!("it is over the limit of {} MiB; shorten it", MAX_FILE_BYTES >> 20)));
     }
-    str::from_utf8(&bytes).map(clean).map_err(|error| {
+    str::from_utf8(&bytes).map(String::from).map_err(|error| {
         let line = line_at(&bytes, error.valid_up_to());
         io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
     })

@@ -26,6 +26,7 @@ mod origin;
 mod secret;
 mod servers;
 mod settings;
+mod settings_file;
 mod sources;
 mod substitution;
 mod trust;
@@ -45,13 +46,15 @@ pub use http::{has_proxy, http_client, is_loopback};
 pub use instructions::{Instructions, instructions, nested_instructions};
 pub use jsonc::{parse_json_lines, read_json};
 pub use keys::mcp::{McpServer, McpTransport, ToolFilter};
+pub use keys::mcp_oauth::McpOAuth;
 pub use keys::model::BRIDGE_PROVIDER;
 pub use keys::policies::Policies;
 pub use keys::programs::{ProgramSettings, Programs};
 pub use keys::retention::Retention;
 pub use keys::sources::Sources;
 pub use library::{
-    Agent, Command, CommandSource, Expansion, LISTED_MCP, Library, Piece, Role, Skill, Tuning, with_project_dir,
+    Agent, Command, CommandSource, Expansion, LISTED_MCP, Library, Piece, Role, Skill, Tuning, split_arguments,
+    with_project_dir,
 };
 pub use nonoka::NonokaSettings;
 pub use options::merge_options;
@@ -60,6 +63,7 @@ pub use secret::{Secret, Secrets, is_dotenv};
 pub use settings::{
     CloudSettings, CompactionSettings, CostSettings, ModelSettings, ProviderSettings, Settings, TerminalSettings,
 };
+pub use settings_file::SettingsFile;
 pub use sources::{Layers, supplies_settings};
 pub use sprag_core::SandboxSettings;
 pub use trust::Trust;

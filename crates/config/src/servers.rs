@@ -98,7 +98,7 @@ impl ServerLoader<'_> {
             Product::ClaudeCode => claude::servers::server(entry)?,
             Product::Codex => Some(codex::server(entry)?),
         };
-        let Some(server) = server else { return Ok(Some("Sprag speaks only stdio and Streamable HTTP")) };
+        let Some(server) = server else { return Ok(Some("Sprag speaks only stdio and HTTP")) };
         let asked = codex::approval_rules(name, entry);
         self.settings.safeguards.restrictions.extend((!asked.is_empty()).then_some(asked));
         self.settings.mcp.insert(name.into(), server);

@@ -32,6 +32,8 @@ pub struct Call {
     pub relayed: Vec<Ask>,
     /// What its subagent waits for, if that is a provider.
     pub relayed_wait: Option<Box<Retry>>,
+    /// What its MCP server has asked the user while it ran, oldest first.
+    pub elicitations: Vec<Elicitation>,
     pub started_at: Option<Millis>,
     pub finished_at: Option<Millis>,
 }
@@ -57,6 +59,7 @@ impl Call {
             intent: None,
             relayed: Vec::new(),
             relayed_wait: None,
+            elicitations: Vec::new(),
             started_at: None,
             finished_at: None,
         })
@@ -79,7 +82,24 @@ impl Call {
         vec![Ask { session, tool, arguments, request: (**request).clone() }]
     }
 
-    /// The id and expiry of the question that the call waits on.
+    /// The questions that wait for an answer: the `question` tool's, or an MCP server's.
+    pub fn open_questions(&self) -> Option<(&QuestionId, &[Question])> {
+        match self.running()? {
+            Intent::Question { id, questions, .. } => Some((id, questions)),
+            _ => self.open_elicitation().map(|asked| (&asked.id, &asked.questions[..])),
+        }
+    }
+
+    pub fn elicitation(&self, id: &QuestionId) -> Option<&Elicitation> {
+        self.elicitations.iter().rfind(|asked| asked.id == *id)
+    }
+
+    /// Unlike the `question` tool, a call goes on running while this waits.
+    pub fn open_elicitation(&self) -> Option<&Elicitation> {
+        self.elicitations.last().filter(|asked| asked.answer.is_none() && self.running().is_some())
+    }
+
+    /// The id and expiry of the question that the call waits on, if it is a call of the `question` tool.
     pub fn question(&self) -> Option<(&QuestionId, Millis)> {
         match self.running()? {
             Intent::Question { id, expires_at, .. } => Some((id, *expires_at)),
@@ -188,6 +208,25 @@ pub struct Grants {
     /// It can write nothing at all, whatever `writable` says.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub read_only: bool,
+}
+
+/// An MCP server's questions to the user, in the middle of a call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Elicitation {
+    pub id: QuestionId,
+    pub questions: Vec<Question>,
+    pub answer: Option<ElicitationAnswer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+pub enum ElicitationAnswer {
+    /// The chosen labels, or any text, for each question.
+    Answered { answers: Vec<Vec<String>> },
+    /// The user refused, or there is no user.
+    Declined,
+    /// Nobody answered in time, or the server no longer wants to know.
+    Withdrawn,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

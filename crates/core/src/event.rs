@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::{
     Amendment, Answer, Ask, Author, CallId, CallStatus, Change, Channel, Charge, Compaction, Context, Correction,
-    Delivery, Ending, Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Repair, Reply, Request, RequestId,
-    Retry, SessionId, Setup, StepId, TaskEvent,
+    Delivery, ElicitationAnswer, Ending, Failure, Intent, Message, MessageId, Millis, ModelId, Outcome, Question,
+    QuestionId, Repair, Reply, Request, RequestId, Retry, SessionId, Setup, StepId, TaskEvent,
 };
 
 /// The highest [`Event::version`]. Raise it, and migrate, when an older event would no longer read the same. Raise
@@ -133,6 +133,18 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         waiting: Option<Box<Retry>>,
     },
+    /// The MCP server of a running call has questions for the user. The call's result closes them too.
+    ElicitationOpened {
+        call: CallId,
+        id: QuestionId,
+        questions: Vec<Question>,
+    },
+    ElicitationClosed {
+        call: CallId,
+        id: QuestionId,
+        #[serde(flatten)]
+        answer: ElicitationAnswer,
+    },
     CallFinished {
         call: CallId,
         outcome: Outcome,
@@ -168,7 +180,7 @@ impl Event {
             Self::Task(_) => 3,
             // An older Sprag would run it as a plain session.
             Self::SessionCreated(setup) if setup.task.is_some() => 3,
-            Self::JobEnded { .. } => 3,
+            Self::JobEnded { .. } | Self::ElicitationOpened { .. } | Self::ElicitationClosed { .. } => 3,
             Self::HooksStarted { .. }
             | Self::HooksFinished { .. }
             | Self::AnswerRejected { correction: Correction { cause: crate::Cause::Hook, .. }, .. }
@@ -207,6 +219,7 @@ impl Event {
             | Self::HooksStarted { .. }
             | Self::CancelRequested { .. }
             | Self::PermissionAnswered { .. }
+            | Self::ElicitationClosed { .. }
             | Self::TurnFinished { .. }
             | Self::RewindStarted(_)
             | Self::RewindFinished { .. } => true,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, ContentId, Ending, Event, Failure, Format, Intent,
-    Message, MessageId, Millis, ModelId, Outcome, PartialReply, Record, Reply, RequestId, Retry, Rewind, Session,
-    SessionId, Spend, Step, StepId, Stop, ToolDetail, Turn, UndoState,
+    Amendment, Answer, Author, Call, CallId, CallState, CallStatus, ContentId, Elicitation, ElicitationAnswer, Ending,
+    Event, Failure, Format, Intent, Message, MessageId, Millis, ModelId, Outcome, PartialReply, Record, Reply,
+    RequestId, Retry, Rewind, Session, SessionId, Spend, Step, StepId, Stop, ToolDetail, Turn, UndoState,
 };
 
 /// An event that cannot follow the ones before it.
@@ -103,6 +103,7 @@ impl Session {
                 let turn = self.turn_mut(message)?;
                 (turn.held, turn.hold_reason) = (true, reason.clone());
                 withdraw_partial_reply(turn);
+                withdraw_elicitations(turn);
             }
             Event::TurnResumed { message, delivery, model } => {
                 let turn = self.turn_mut(message)?;
@@ -180,6 +181,14 @@ impl Session {
             Event::CallStarted { call, intent } => {
                 let call = self.open_call_mut(call).filter(|call| call.started_at.is_none())?;
                 (call.state, call.intent, call.started_at) = (CallState::Started, Some(intent.clone()), Some(at));
+            }
+            Event::ElicitationOpened { call, id, questions } => {
+                let asked = Elicitation { id: id.clone(), questions: questions.clone(), answer: None };
+                self.open_call_mut(call)?.elicitations.push(asked);
+            }
+            Event::ElicitationClosed { call, id, answer } => {
+                self.open_call_mut(call)?.elicitations.last_mut().filter(|it| it.id == *id)?.answer =
+                    Some(answer.clone());
             }
             Event::CallFinished { call, outcome } => self.finish_call(call, outcome, at)?,
             Event::JobEnded { .. } => {}
@@ -422,12 +431,21 @@ fn restart_with(turn: &mut Turn, fallback: Option<ModelId>, retry: Option<Retry>
     }
 }
 
+/// The connection to the server that asked has ended with its process, so no answer could reach it.
+fn withdraw_elicitations(turn: &mut Turn) {
+    let calls = turn.steps.last_mut().into_iter().flat_map(|step| &mut step.calls);
+    for asked in calls.filter_map(|call| call.elicitations.last_mut()) {
+        asked.answer.get_or_insert(ElicitationAnswer::Withdrawn);
+    }
+}
+
 fn resume(turn: &mut Turn, at: Millis) {
     if std::mem::take(&mut turn.held) {
         // Whoever resumes it has only now begun to wait.
         turn.outage.iter_mut().for_each(|outage| (outage.since, outage.latest) = (at, at));
     }
     withdraw_partial_reply(turn);
+    withdraw_elicitations(turn);
     // A turn that only waits cannot have killed its process, and a subagent keeps a count of its own.
     let was_waiting = turn.is_asking()
         || turn.retry().is_some_and(|retry| retry.until > at)

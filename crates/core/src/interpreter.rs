@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Ask, Author, Batch, Call, CallId, CallState, Channel, Event, Live, MessageId, ModelId, PartialReply, Record, Reply,
-    Request, RequestId, Retry, Session, StepId, Turn, Update, UserNotice,
+    Ask, Author, Batch, Call, CallId, CallState, Channel, Elicitation, Event, Live, MessageId, ModelId, PartialReply,
+    Record, Reply, Request, RequestId, Retry, Session, StepId, Turn, Update, UserNotice,
 };
 
 /// Follows one session. It keeps only the step in progress, so it stays small however long the log is.
@@ -150,6 +150,14 @@ impl Interpreter {
             Event::CallStarted { call, intent } => self.call_mut(call).map(|(author, call)| {
                 (call.state, call.intent, call.started_at) = (CallState::Started, Some(intent.clone()), Some(at));
                 call_update(*author, call.clone())
+            }),
+            Event::ElicitationOpened { call, id, questions } => self.call_mut(call).map(|(author, call)| {
+                call.elicitations.push(Elicitation { id: id.clone(), questions: questions.clone(), answer: None });
+                call_update(*author, call.clone())
+            }),
+            Event::ElicitationClosed { call, answer, .. } => self.call_mut(call).and_then(|(author, call)| {
+                call.elicitations.last_mut()?.answer = Some(answer.clone());
+                Some(call_update(*author, call.clone()))
             }),
             Event::CallFinished { call: id, outcome } => {
                 let mut updates = self.set_requests(id, &[]);

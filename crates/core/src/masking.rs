@@ -4,7 +4,9 @@
 
 use serde_json::Value;
 
-use crate::{Amendment, Answer, Block, Context, Ending, Event, Mask, Message, Outcome, Proposal, ToolDetail};
+use crate::{
+    Amendment, Answer, Block, Context, ElicitationAnswer, Ending, Event, Mask, Message, Outcome, Proposal, ToolDetail,
+};
 
 impl Event {
     /// `mask` is called only for an event that carries text.
@@ -30,6 +32,16 @@ impl Event {
             Self::AnswerAccepted { value } => mask().hide_in_json(value),
             Self::AnswerRejected { correction, .. } => mask().hide(&mut correction.text),
             Self::PermissionAsked(request) => mask().hide_all(&mut request.diff),
+            Self::ElicitationOpened { questions, .. } => {
+                let mask = mask();
+                for question in questions {
+                    mask.hide_all([&mut question.question, &mut question.header]);
+                    mask.hide_all(question.options.iter_mut().flat_map(|it| [&mut it.label, &mut it.description]));
+                }
+            }
+            Self::ElicitationClosed { answer: ElicitationAnswer::Answered { answers }, .. } => {
+                mask().hide_all(answers.iter_mut().flatten());
+            }
             Self::CallFinished { outcome, .. } | Self::JobEnded { outcome, .. } => outcome.hide(mask()),
             Self::Task(event) => {
                 if let Some(text) = event.prose() {
@@ -53,6 +65,7 @@ impl Event {
             | Self::Charged { .. }
             | Self::CallStarted { .. }
             | Self::AsksRelayed { .. }
+            | Self::ElicitationClosed { .. }
             | Self::RewindStarted(_)
             | Self::RewindFinished { .. } => {}
         }

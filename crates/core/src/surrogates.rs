@@ -26,14 +26,6 @@ pub fn with_surrogates_repaired(json: &str) -> Cow<'_, str> {
     repaired
 }
 
-/// For lines of JSON that are still arriving. Returns how many bytes are done; the rest must come again with more.
-pub fn repair_surrogates_so_far(json: &mut [u8]) -> usize {
-    let may_be_cut = |at: &usize| json.len() - at < 2 * ESCAPE_BYTES && !json[*at..].contains(&b'\n');
-    let done = escapes(json).find(may_be_cut).unwrap_or(json.len());
-    repair_surrogates(&mut json[..done]);
-    done
-}
-
 /// Whether a string ends in the first half of a pair, whose second half may open a string in a stream's next event.
 pub fn ends_in_half_a_pair(json: &str) -> bool {
     trailing_halves(json).next().is_some()
@@ -93,18 +85,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_lone_halves_are_replaced_wherever_the_input_is_cut() {
+    fn only_lone_halves_are_replaced() {
         let json = concat!(r#"["\ud83d", "\uD83D\uDE00\ude00é", "\\ud83d \\\ud83d\ud83d\ude00\n\udc80"]"#, "\n");
         let wanted = concat!(r#"["\ufffd", "\uD83D\uDE00\ufffdé", "\\ud83d \\\ufffd\ud83d\ude00\n\ufffd"]"#, "\n");
         assert_eq!(with_surrogates_repaired(json), wanted);
-        for chunk_bytes in 1..=json.len() {
-            let (mut done, mut held) = (Vec::new(), Vec::new());
-            for chunk in json.as_bytes().chunks(chunk_bytes) {
-                held.extend(chunk);
-                let bytes = repair_surrogates_so_far(&mut held);
-                done.extend(held.drain(..bytes));
-            }
-            assert_eq!(done, wanted.as_bytes(), "in chunks of {chunk_bytes}");
-        }
+        let mut bytes = json.as_bytes().to_vec();
+        repair_surrogates(&mut bytes);
+        assert_eq!(bytes, wanted.as_bytes());
     }
 }

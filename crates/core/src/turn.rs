@@ -270,7 +270,8 @@ impl Turn {
 
     /// A person must answer before it can go on.
     pub fn is_asking(&self) -> bool {
-        self.open_calls().any(|call| call.waits_until().is_some() || !call.relayed.is_empty())
+        let asks = |call: &Call| call.waits_until().is_some() || call.open_elicitation().is_some();
+        self.open_calls().any(|call| asks(call) || !call.relayed.is_empty())
     }
 
     /// How many answers have been sent back for this cause.

@@ -45,6 +45,7 @@ pub enum Update {
         has_calls: bool,
     },
     /// A call has been proposed, is asking, has started or has finished. Its approval shows as `RequestClosed`.
+    /// A started call comes again when its MCP server asks the user something, and when that is answered.
     Call {
         author: Author,
         call: Box<Call>,

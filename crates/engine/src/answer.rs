@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering;
 
 use sprag_core::{
-    Answer, CallStatus, Delivery, Event, Intent, Objection, Outcome, QuestionId, Request, RequestId, Session,
-    ToolDetail,
+    Answer, CallStatus, Delivery, ElicitationAnswer, Event, Intent, Objection, Outcome, QuestionId, Request, RequestId,
+    Session, ToolDetail,
 };
 
 use crate::send::resumed;
@@ -56,12 +56,19 @@ impl SessionHandle {
         self.inspect(|session| session.asks().iter().any(|ask| ask.request.id == *id)).await
     }
 
-    /// Gives the labels chosen for each question. `None` dismisses them, which ends the turn.
+    /// Gives the labels chosen for each question. `None` dismisses them. That ends the turn, unless they are an
+    /// MCP server's, which is told that the user has declined.
     pub async fn answer_question(&self, id: &QuestionId, answers: Option<Vec<Vec<String>>>) -> Result<(), Error> {
         let id = id.clone();
         self.record_and_resume(move |session| {
-            let call = session.open_calls().find(|call| call.question().is_some_and(|(other, _)| *other == id));
+            let call = session.open_calls().find(|call| call.open_questions().is_some_and(|(other, _)| *other == id));
             let call = call.ok_or(Error::AlreadyAnswered)?;
+            if call.open_elicitation().is_some() {
+                let answer = answers
+                    .clone()
+                    .map_or(ElicitationAnswer::Declined, |answers| ElicitationAnswer::Answered { answers });
+                return Ok(vec![Event::ElicitationClosed { call: call.id.clone(), id: id.clone(), answer }]);
+            }
             let outcome = match (&answers, call.running()) {
                 (Some(answers), Some(Intent::Question { questions, .. })) => {
                     let lines = questions.iter().enumerate().map(|(n, question)| {

@@ -90,7 +90,7 @@ impl Attachment {
     }
 }
 
-fn is_media(mime: &str) -> bool {
+pub(crate) fn is_media(mime: &str) -> bool {
     matches!(mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf")
 }
 

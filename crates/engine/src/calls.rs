@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::call_secrets::CallSecrets;
+use crate::elicitation::CallAsker;
 use crate::hooks::TurnHooks;
 use crate::subagent::Subagent;
 use crate::turn_config::TurnConfig;
@@ -134,6 +135,7 @@ impl<'a> Calls<'a> {
                 engine.0.store.publish(self.session.id(), Live::CallOutput { call: id.clone(), text });
             }
         };
+        let asker = CallAsker::new(log, self.hooks, id, tools.policy.may_ever("question"));
         // A failed tool is reported to the model. Only a failed log stops the turn.
         let mut outcome = match permit.intent() {
             Intent::Task { session, agent, title, prompt } => {
@@ -150,7 +152,7 @@ impl<'a> Calls<'a> {
             Intent::Host { mark } => hand_over::abandon(tools, mark.clone()).await,
             _ if call.tool == "job" => Box::pin(job_call::run(self.session, tools, &call, cancel)).await?,
             _ if call.tool == "websearch" => Box::pin(web_search::run(engine, log, config, &call, cancel)).await?,
-            _ => tools.run(permit, &mut on_output, cancel).await,
+            _ => tools.run(permit, &mut on_output, &asker, cancel).await,
         };
         // An earlier run may have made the edit, or part of it, before whatever now keeps it from being finished.
         if !is_fresh && matches!(call.intent, Some(Intent::Edit { .. })) && outcome.status == CallStatus::Failed {
@@ -158,6 +160,7 @@ impl<'a> Calls<'a> {
             outcome = Outcome { text: format!("{}\nFinishing it failed: {}", unknown.text, outcome.text), ..unknown };
             outcome.files.untracked = true;
         }
+        outcome.text.extend(asker.note());
         outcome.text.extend(tools.note_on_arguments(&call));
         instructions::add(log, config, engine.env(), &call, &mut outcome).await?;
         CallSecrets { log: &log, tools, env: engine.env() }.watch_named_files(&call);

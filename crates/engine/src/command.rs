@@ -55,8 +55,10 @@ impl SessionHandle {
             let compaction = NewMessage::compaction_with_focus(new.delivery, &invocation.arguments);
             return Ok(NewMessage { id: new.id, model: new.model, ..compaction });
         }
-        let unknown = || Error::invalid(format!("there is no command /{:.100}", invocation.name));
-        let command = library.command(&invocation.name).ok_or_else(unknown)?;
+        let Some(command) = library.command(&invocation.name) else {
+            let unknown = Error::invalid(format!("there is no command /{:.100}", invocation.name));
+            return Box::pin(self.expand_mcp_prompt(invocation, new)).await?.ok_or(unknown);
+        };
         let expansion = command.expand(&invocation.arguments);
         new.text.clear();
         let id = new.id.get_or_insert_with(|| MessageId::new(clock::id_seed())).clone();

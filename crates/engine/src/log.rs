@@ -244,7 +244,9 @@ fn keys_of(session: &Session, event: &Event) -> Vec<String> {
         }
         Event::SessionImported { origin } => vec![import_key(&session.setup.project_id, origin)],
         Event::PermissionAsked(request) => vec![request.id.to_string()],
-        Event::CallStarted { intent: Intent::Question { id, .. }, .. } => vec![id.to_string()],
+        Event::CallStarted { intent: Intent::Question { id, .. }, .. } | Event::ElicitationOpened { id, .. } => {
+            vec![id.to_string()]
+        }
         Event::CallFinished { outcome, .. } | Event::JobEnded { outcome, .. } => {
             outcome.artifacts().map(ToString::to_string).collect()
         }

@@ -44,14 +44,8 @@ impl Engine {
         directory: &str,
         principal: Option<String>,
     ) -> Result<BTreeMap<String, McpStatus>, Error> {
-        let mut settings = self.settings(directory)?;
-        self.0.mcp.switches.apply_to(&mut settings, &Scope { directory: directory.into(), principal });
-        if settings.mcp.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let secrets = crate::secrets::gather(&Catalog::new(&settings, self.env()), &settings, self.env());
-        let servers = self.hold_mcp(directory, &settings, &secrets, |_| None);
-        let mask = secrets.mask(directory.as_ref());
+        let settings = self.mcp_settings(directory, principal)?;
+        let Some((servers, mask)) = self.hold_folders_mcp(directory, &settings) else { return Ok(BTreeMap::new()) };
         let found = join_all(servers.iter().map(|server| status_of(server, &mask))).await;
         let mut statuses: BTreeMap<_, _> = settings.mcp.into_keys().map(|name| (name, McpStatus::Disabled)).collect();
         statuses.extend(servers.iter().map(|server| server.name().to_owned()).zip(found));
@@ -86,6 +80,22 @@ impl Engine {
         Ok(())
     }
 
+    /// The folder's settings, with what one principal has switched.
+    pub(crate) fn mcp_settings(&self, directory: &str, principal: Option<String>) -> Result<Settings, Error> {
+        let mut settings = self.settings(directory)?;
+        self.0.mcp.switches.apply_to(&mut settings, &Scope { directory: directory.into(), principal });
+        Ok(settings)
+    }
+
+    /// The folder's own servers, and the mask for what they say. `None` if the settings name none.
+    pub(crate) fn hold_folders_mcp(&self, directory: &str, settings: &Settings) -> Option<(Vec<Arc<Server>>, Mask)> {
+        if settings.mcp.is_empty() {
+            return None;
+        }
+        let secrets = crate::secrets::gather(&Catalog::new(settings, self.env()), settings, self.env());
+        Some((self.hold_mcp(directory, settings, &secrets, |_| None), secrets.mask(directory.as_ref())))
+    }
+
     fn hold_mcp(
         &self,
         directory: &str,
@@ -107,7 +117,15 @@ impl Engine {
 
 async fn status_of(server: &Server, mask: &Mask) -> McpStatus {
     match server.connect().await {
-        Ok(connection) => McpStatus::Connected(connection.tools().await.keys().cloned().collect()),
+        Ok(connection) => McpStatus::Connected(
+            connection
+                .tools()
+                .await
+                .values()
+                .filter(|tool| !tool.is_on_demand)
+                .map(|tool| tool.spec.name.clone())
+                .collect(),
+        ),
         Err(error) => {
             let mut cause = error.to_string();
             mask.hide(&mut cause);
@@ -144,7 +162,11 @@ pub(crate) struct Attached {
 
 impl Attached {
     pub(crate) async fn to(session: &SessionHandle) -> Result<Self, Error> {
-        let root = session.log().lock().await?.root().clone();
+        let root = match session.log().lock().await {
+            // A task's command is expanded before its session exists.
+            Err(Error::NotFound(_)) => session.id().clone(),
+            folded => folded?.root().clone(),
+        };
         let servers = session.engine.0.mcp.attached.lock().get(&root).cloned().unwrap_or_default();
         Ok(Self { root, servers })
     }

@@ -9,6 +9,7 @@ use sprag_core::SessionId;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::error::StartError;
 use crate::{Connection, Launch, LaunchEnv, McpError, Toolset};
 
 /// A server that no turn has held for this long is ended.
@@ -127,10 +128,13 @@ impl Server {
             _ => *state = State::Off,
         }
         let opened = self.ended.run_until_cancelled(Box::pin(Connection::open(&self.launch, &self.launch_env))).await;
-        let opened = opened.unwrap_or_else(|| Err("it has been shut down".into())).map(Arc::new).map_err(unavailable);
+        let opened = opened.unwrap_or_else(|| Err(StartError::Failed("it has been shut down".into())));
+        // The user may log in at any moment, and a denial is quick.
+        let wait = if matches!(opened, Err(StartError::Denied(_))) { Duration::ZERO } else { RETRY_WAIT };
+        let opened = opened.map(Arc::new).map_err(|error| unavailable(error.to_string()));
         *state = match &opened {
             Ok(connection) => State::Up(connection.clone()),
-            Err(error) => State::Down { error: error.clone(), until: Instant::now() + RETRY_WAIT },
+            Err(error) => State::Down { error: error.clone(), until: Instant::now() + wait },
         };
         opened
     }

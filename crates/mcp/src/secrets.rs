@@ -5,7 +5,7 @@ use sprag_config::{McpServer, McpTransport, Secret};
 
 /// Variables also hold paths and the like, and hiding those would garble results. So the name decides.
 pub fn secrets_of(server: &McpServer) -> Vec<Secret> {
-    let mut found = Vec::new();
+    let mut found = Vec::from_iter(server.oauth.iter().filter_map(|oauth| oauth.client_secret.clone()));
     match &server.transport {
         McpTransport::Local { command, environment, .. } => {
             environment.iter().for_each(|(name, value)| add_secrets(name, value.expose(), &mut found));

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rmcp::model::{self, CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 use sprag_core::ToolSpec;
 
 /// A longer description is cut.
 const MAX_DESCRIPTION_CHARS: usize = 4000;
+const UNKNOWN_CONTENT: &str = "(Content of an unknown kind was left out.)";
 
 /// By the name that the model and the rules use.
 pub type Toolset = BTreeMap<String, Tool>;
@@ -15,8 +17,10 @@ pub type Toolset = BTreeMap<String, Tool>;
 #[derive(Clone, Debug)]
 pub struct Tool {
     pub spec: ToolSpec,
-    /// What the server calls it.
-    pub(crate) own_name: String,
+    /// It is not worth a place in a request, and is left to be found by a search.
+    pub is_on_demand: bool,
+    /// What the server calls it. `None` for the tool that Sprag adds for its resources.
+    pub(crate) own_name: Option<String>,
 }
 
 #[derive(Debug)]
@@ -45,23 +49,22 @@ fn plain(name: &str) -> String {
 }
 
 /// The same whatever the order of the list.
-pub(crate) fn toolset(server: &str, mut listed: Vec<model::Tool>) -> Toolset {
+pub(crate) fn toolset(server: &str, mut listed: Vec<model::Tool>, added: Option<Tool>) -> Toolset {
     // A name that needs no change keeps its spelling.
     listed.sort_by_cached_key(|tool| (plain(&tool.name) != tool.name, tool.name.clone()));
     listed.dedup_by(|a, b| a.name == b.name);
-    let mut tools = Toolset::new();
+    let mut tools = Toolset::from_iter(added.map(|tool| (tool.spec.name.clone(), tool)));
     for tool in listed {
         let mut name = prefix_of(server) + &plain(&tool.name);
         while tools.contains_key(&name) {
             name.push('_');
         }
         let mut schema = (*tool.input_schema).clone();
-        schema.shift_remove("$schema");
         schema.insert("type".into(), "object".into());
         schema.entry("properties").or_insert(Value::Object(Default::default()));
         let description = tool.description.unwrap_or_default().chars().take(MAX_DESCRIPTION_CHARS).collect();
         let spec = ToolSpec { name: name.clone(), description, parameters: schema.into() };
-        tools.insert(name, Tool { spec, own_name: tool.name.into() });
+        tools.insert(name, Tool { spec, is_on_demand: false, own_name: Some(tool.name.into()) });
     }
     tools
 }
@@ -82,21 +85,29 @@ fn repeats(part: &Part, content: &Value) -> bool {
     bare.is_some_and(|bare| bare == text) || text.contains(&content.to_string()) || text.parse().is_ok_and(is_same)
 }
 
-fn part(block: ContentBlock) -> Part {
-    let unknown = || Part::Text("(Content of an unknown kind was left out.)".into());
+pub(crate) fn part(block: ContentBlock) -> Part {
     match block {
         ContentBlock::Text(text) => Part::Text(text.text),
         ContentBlock::Image(image) => Part::Binary { mime: image.mime_type, base64: image.data },
         ContentBlock::Audio(audio) => Part::Binary { mime: audio.mime_type, base64: audio.data },
         ContentBlock::ResourceLink(link) => Part::Text(format!("{}: {}", link.name, link.uri)),
-        ContentBlock::Resource(embedded) => match embedded.resource {
-            ResourceContents::TextResourceContents { uri, text, .. } => Part::Text(format!("{uri}:\n{text}")),
-            ResourceContents::BlobResourceContents { mime_type, blob, .. } => {
-                Part::Binary { mime: mime_type.unwrap_or_else(|| "application/octet-stream".into()), base64: blob }
+        ContentBlock::Resource(embedded) => resource_part(embedded.resource),
+        _ => Part::Text(UNKNOWN_CONTENT.into()),
+    }
+}
+
+pub(crate) fn resource_part(contents: ResourceContents) -> Part {
+    match contents {
+        ResourceContents::TextResourceContents { uri, text, .. } => Part::Text(format!("{uri}:\n{text}")),
+        ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
+            // Servers send any file as a blob, also one that the model could read.
+            let bytes = BASE64_STANDARD.decode(&blob).ok().filter(|bytes| !bytes.starts_with(b"%PDF"));
+            match bytes.and_then(|bytes| String::from_utf8(bytes).ok()).filter(|text| !text.contains('\0')) {
+                Some(text) => Part::Text(format!("{uri}:\n{text}")),
+                None => Part::Binary { mime: mime_type.unwrap_or("application/octet-stream".into()), base64: blob },
             }
-            _ => unknown(),
-        },
-        _ => unknown(),
+        }
+        _ => Part::Text(UNKNOWN_CONTENT.into()),
     }
 }
 

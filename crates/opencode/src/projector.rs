@@ -9,8 +9,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 use sprag_core::{
-    Answer, CallId, CallStatus, Channel, Ending, Event, Intent, Live, MessageId, Millis, Record, SessionId, Step,
-    StepId, Turn, UndoState, unseen_text,
+    Answer, CallId, CallStatus, Channel, ElicitationAnswer, Ending, Event, Intent, Live, MessageId, Millis, QuestionId,
+    Record, SessionId, Step, StepId, Turn, UndoState, unseen_text,
 };
 
 use crate::shape::{CallAt, Phase, View, message_id, text_part, text_part_id};
@@ -195,9 +195,22 @@ impl Projector {
             Event::CallStarted { call, intent } => {
                 let call = view.find_call(call)?;
                 out.push(Frame::part(call.part(Phase::Running)));
-                if matches!(intent, Intent::Question { .. }) && !(is_replay && call.call().outcome().is_some()) {
-                    self.announce("question.asked", call.question()?, out);
+                if let Intent::Question { id, questions, .. } = intent
+                    && !(is_replay && call.call().outcome().is_some())
+                {
+                    self.announce("question.asked", call.question(id, questions), out);
                 }
+            }
+            Event::ElicitationOpened { call, id, questions } => {
+                let call = view.find_call(call)?;
+                if !is_replay || call.call().open_elicitation().is_some_and(|open| open.id == *id) {
+                    self.announce("question.asked", call.question(id, questions), out);
+                }
+            }
+            Event::ElicitationClosed { id, answer, .. } => {
+                let answers =
+                    if let ElicitationAnswer::Answered { answers } = answer { Some(&answers[..]) } else { None };
+                self.close_question(&session.id, id, answers, out);
             }
             Event::CallFinished { call, .. } => self.finish_call(&view.find_call(call)?, out)?,
             _ => {}
@@ -258,6 +271,22 @@ impl Projector {
         }
     }
 
+    fn close_question(
+        &mut self,
+        session: &SessionId,
+        id: &QuestionId,
+        answers: Option<&[Vec<String>]>,
+        out: &mut Vec<Frame>,
+    ) {
+        self.announced.remove(id.as_str());
+        out.push(match answers {
+            Some(answers) => {
+                Frame::new("question.replied", json!({"sessionID": session, "requestID": id, "answers": answers}))
+            }
+            None => Frame::new("question.rejected", json!({"sessionID": session, "requestID": id})),
+        });
+    }
+
     /// The client connected in the middle of this reply and may have any part of it, so its parts are sent whole.
     fn learn_step(&mut self, view: &View, id: &StepId, out: &mut Vec<Frame>) {
         let step = view.session.current_turn().and_then(Turn::open_step).filter(|step| step.id == *id);
@@ -313,13 +342,13 @@ impl Projector {
         let outcome = call.outcome()?;
         self.running.remove(&call.id);
         if let Some(Intent::Question { id: question, .. }) = &call.intent {
-            self.announced.remove(question.as_str());
-            out.push(match outcome.answers() {
-                Some(answers) => {
-                    Frame::new("question.replied", json!({"sessionID": id, "requestID": question, "answers": answers}))
-                }
-                None => Frame::new("question.rejected", json!({"sessionID": id, "requestID": question})),
-            });
+            self.close_question(id, question, outcome.answers(), out);
+        }
+        // A server's question has no event to close it if its call was cut off.
+        if let Some(asked) = call.elicitations.last()
+            && matches!(asked.answer, None | Some(ElicitationAnswer::Withdrawn))
+        {
+            self.close_question(id, &asked.id, None, out);
         }
         out.extend(outcome.todos().map(|todos| Frame::new("todo.updated", json!({"sessionID": id, "todos": todos}))));
         if outcome.status == CallStatus::Completed && matches!(call.intent, Some(Intent::Edit { .. })) {

@@ -56,7 +56,7 @@ pub(crate) enum Command {
         #[arg(long)]
         login: bool,
     },
-    /// Check the MCP servers in the settings
+    /// Add, check and log in to MCP servers
     #[command(subcommand)]
     Mcp(crate::mcp::McpCommand),
     /// Choose a model, and store, list or remove providers' keys

@@ -88,6 +88,13 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ]),
     ("sprag acp", &[("Give an editor this as its agent's command", "sprag acp")]),
     ("sprag mcp list", &[("See whether each server starts, and what it offers", "sprag mcp list")]),
+    ("sprag mcp add", &[
+        ("A remote server", "sprag mcp add docs https://example.com/mcp"),
+        ("A local one, for all who work on the project", "sprag mcp add db --project --env 'DB_TOKEN={env:DB_TOKEN}' -- db-server --stdio"),
+    ]),
+    ("sprag mcp remove", &[("Take one out of your own settings", "sprag mcp remove docs")]),
+    ("sprag mcp login", &[("Log in with a browser, on this machine or another", "sprag mcp login docs")]),
+    ("sprag mcp logout", &[("Delete the stored tokens", "sprag mcp logout docs")]),
     ("sprag auth login", &[
         ("Be guided to a working model", "sprag auth login"),
         ("Type one provider's key", "sprag auth login anthropic"),

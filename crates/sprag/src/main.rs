@@ -94,7 +94,7 @@ async fn dispatch(Args { command, chat, trust, logs }: Args, env: Environment) -
         Command::Session(command) => with_engine(env, async |engine| session::run(engine, command).await).await,
         Command::Stats(args) => with_engine(env, async |engine| stats::stats(engine, args).await).await,
         Command::Serve(args) => with_engine(env, async |engine| serve::serve(engine, args).await).await,
-        Command::Mcp(command) => with_engine(env, async |engine| mcp::run(engine, command).await).await,
+        Command::Mcp(command) => mcp::run(env, command).await,
         Command::Acp { login: true } => auth::run(&env, auth::AuthCommand::Login { provider: None }).await,
         Command::Acp { login: false } => with_engine(env, acp::run).await,
         Command::Bridge { config, command } => bridge::run(env, config, command).await,

@@ -3,9 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use sprag_core::{
-    Author, Call, CallStatus, Channel, Delivery, Intent, Session, SessionId, Status, Summary, Turn, UndoState,
-};
+use sprag_core::{Author, Call, CallStatus, Channel, Delivery, Session, SessionId, Status, Summary, Turn, UndoState};
 use sprag_engine::{Engine, Error, NewMessage, Query, Rewound, SessionHandle, Unattributed};
 use sprag_server::{SessionView, Snapshot};
 use sprag_transfer::describe_state;
@@ -163,8 +161,7 @@ fn waits_for(session: &Session) -> Vec<String> {
         }
         lines.extend(ask.request.diff.iter().flat_map(|diff| diff.lines()).map(|line| format!("  {line}")));
     }
-    for intent in turn.open_calls().filter_map(Call::running) {
-        let Intent::Question { questions, .. } = intent else { continue };
+    for (_, questions) in turn.open_calls().filter_map(Call::open_questions) {
         for question in questions {
             lines.push(format!("Waits for an answer: {}", question.question));
             lines.extend(question.options.iter().map(|choice| format!("  - {}", choice.label)));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use sprag_core::{Delivery, Event, Intent, Question, QuestionId, Session, TaskId, TaskState, TaskStep};
+use sprag_core::{Delivery, Event, Question, QuestionId, Session, TaskId, TaskState, TaskStep};
 use sprag_engine::{Decision, NewMessage};
 
 use crate::error::refuse;
@@ -52,16 +52,17 @@ impl Tasks {
             (Reply::Allow, Some(_), _) => Decision::AllowOnce,
             (Reply::Always, Some(_), _) => Decision::AllowRule,
             (Reply::Deny(reason), Some(_), _) => Decision::Deny { reason },
-            (reply, _, Some((question, asked))) => {
+            (reply, _, Some(asked)) => {
                 let answers = match reply {
-                    Reply::Answers(answers) => answers,
-                    Reply::Deny(reason) => vec![vec![reason.unwrap_or("No answer. Decide for yourself.".into())]],
+                    Reply::Answers(answers) => Some(answers),
+                    Reply::Deny(_) if asked.is_servers => None,
+                    Reply::Deny(reason) => Some(vec![vec![reason.unwrap_or("No answer. Decide for yourself.".into())]]),
                     Reply::Allow | Reply::Always => {
-                        let asked = asked.first().map_or("", |first| &first.question);
+                        let asked = asked.questions.first().map_or("", |first| &first.question);
                         return Err(Error::Invalid(format!("{id} asks a question, so answer in words: {asked}")));
                     }
                 };
-                session.answer_question(&question, Some(answers)).await?;
+                session.answer_question(&asked.id, answers).await?;
                 return self.get(id).await;
             }
             (Reply::Answers(_), Some(_), None) => {
@@ -82,11 +83,12 @@ impl Tasks {
     }
 
     /// Steers a running task at its next step, or continues one that has ended. It keeps its check and its schema, and
-    /// gets its budget afresh, unless the message brings its own. It answers a question, and withdraws a request.
+    /// gets its budget afresh, unless the message brings its own. It answers the model's question, and withdraws
+    /// a request or an MCP server's question.
     pub async fn send(&self, id: &TaskId, message: NewMessage) -> Result<Row, Error> {
         let session = self.session(id).await?;
-        if let Some((question, _)) = session.inspect(question_of).await? {
-            session.answer_question(&question, Some(vec![vec![message.text]])).await?;
+        if let Some(asked) = session.inspect(question_of).await?.filter(|asked| !asked.is_servers) {
+            session.answer_question(&asked.id, Some(vec![vec![message.text]])).await?;
             return self.get(id).await;
         }
         session.send(message.steering()).await?;
@@ -138,9 +140,20 @@ fn moving(rows: &[Row]) -> HashMap<TaskId, bool> {
     moving
 }
 
-fn question_of(session: &Session) -> Option<(QuestionId, Vec<Question>)> {
-    session.open_calls().find_map(|call| match call.running()? {
-        Intent::Question { id, questions, .. } => Some((id.clone(), questions.clone())),
-        _ => None,
+struct OpenQuestion {
+    id: QuestionId,
+    questions: Vec<Question>,
+    /// An MCP server asks, which takes whatever it is sent as the value of a field.
+    is_servers: bool,
+}
+
+fn question_of(session: &Session) -> Option<OpenQuestion> {
+    session.open_calls().find_map(|call| {
+        let (id, questions) = call.open_questions()?;
+        Some(OpenQuestion {
+            id: id.clone(),
+            questions: questions.to_vec(),
+            is_servers: call.open_elicitation().is_some(),
+        })
     })
 }

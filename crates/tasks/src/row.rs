@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 use sprag_core::{
-    Ask, ChangeSize, CheckState, Intent, Mask, Millis, Question, Session, SessionId, TaskEnding, TaskId, TaskState,
+    Ask, ChangeSize, CheckState, Mask, Millis, Question, Session, SessionId, TaskEnding, TaskId, TaskState,
 };
 
 use crate::tasks::Listed;
@@ -129,10 +129,7 @@ impl Details {
     pub(crate) fn new(row: Row, session: &Session, mask: &Mask) -> Self {
         let (last, mut requests) = (session.last_request(), session.asks());
         mask.hide_all(requests.iter_mut().map(|ask| &mut ask.arguments));
-        let questions = session.open_calls().find_map(|call| match call.running() {
-            Some(Intent::Question { questions, .. }) => Some(questions.clone()),
-            _ => None,
-        });
+        let questions = session.open_calls().find_map(|call| Some(call.open_questions()?.1.to_vec()));
         let failed_check = last.and_then(|turn| turn.verification()).filter(|it| it.exit().code != Some(0));
         Self {
             row,

@@ -152,12 +152,13 @@ impl Tools {
         &self,
         permit: Permit<'_>,
         on_output: &mut (dyn FnMut(&str) + Send),
+        asker: &dyn sprag_mcp::Asker,
         cancel: &CancellationToken,
     ) -> Outcome {
         let (call, intent) = (permit.call(), permit.intent().clone());
         let (id, cancelled) = (call.id.clone(), cancel.clone());
         if let Ok(Some(request)) = mcp::Request::of(call, self) {
-            return Box::pin(request.run(self, id, cancel)).await.unwrap_or_else(Outcome::from);
+            return Box::pin(request.run(self, id, asker, cancel)).await.unwrap_or_else(Outcome::from);
         }
         let outcome = match (Input::of(call), intent) {
             (Ok(Input::Bash(bash)), intent) => bash.run(self, id, intent, on_output, cancel).await,

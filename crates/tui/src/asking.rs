@@ -1,6 +1,6 @@
 //! The dialogs for what a session asks of a person: a permission, or the answers to questions.
 
-use sprag_core::{Ask, Call, Intent, Question, QuestionId, Session, Turn};
+use sprag_core::{Ask, Call, Question, QuestionId, Session, Turn};
 
 use crate::card;
 use crate::dialog::Dialog;
@@ -42,9 +42,5 @@ pub(crate) fn question_dialog(questions: &[Question], at: usize) -> Option<(Dial
 }
 
 pub(crate) fn questions(session: &Session) -> impl Iterator<Item = (&QuestionId, &[Question])> {
-    let intents = session.current_turn().into_iter().flat_map(Turn::open_calls).filter_map(Call::running);
-    intents.filter_map(|intent| match intent {
-        Intent::Question { id, questions, .. } => Some((id, &questions[..])),
-        _ => None,
-    })
+    session.current_turn().into_iter().flat_map(Turn::open_calls).filter_map(Call::open_questions)
 }

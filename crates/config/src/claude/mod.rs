@@ -15,7 +15,7 @@ use crate::keys::tool_names::{check_tool_name, permission_for_alias};
 use crate::trust::parts::Parts;
 
 /// Claude Code's tools that Sprag has too.
-const TOOLS: [&str; 16] = [
+const TOOLS: [&str; 18] = [
     "Bash",
     "Read",
     "Edit",
@@ -32,6 +32,8 @@ const TOOLS: [&str; 16] = [
     "TodoWrite",
     "AskUserQuestion",
     "LSP",
+    "ListMcpResourcesTool",
+    "ReadMcpResourceTool",
 ];
 /// A rule may name a parameter, as in `Agent(model:opus)`. Sprag's tools have none of these.
 const ABSENT_PARAMETERS: [&str; 3] = ["dangerouslyDisableSandbox", "model", "isolation"];

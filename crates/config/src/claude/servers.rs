@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::field::Field;
+use crate::keys::mcp_oauth::OAuthBuilder;
 use crate::{ConfigError, McpServer, McpTransport, Secret};
 
 /// `None` if Sprag does not speak its transport.
@@ -24,15 +25,17 @@ pub(crate) fn server(entry: &Field) -> Result<Option<McpServer>, ConfigError> {
             let command = [program].into_iter().chain(arguments.unwrap_or_default()).collect();
             McpTransport::Local { command, cwd: text("cwd")?, environment: pairs("env")? }
         }
-        (None | Some("http" | "streamable-http"), _, Some(url)) => {
+        (None | Some("http" | "streamable-http" | "sse"), _, Some(url)) => {
             McpTransport::Remote { url, headers: pairs("headers")? }
         }
-        (Some("sse" | "ws"), ..) => return Ok(None),
+        (Some("ws"), ..) => return Ok(None),
         _ => return Err(entry.mistake(r#"write "command", or "type": "http" and "url""#)),
     };
     let millis = entry.get("timeout").map(|field| field.whole_number("a number of milliseconds")).transpose()?;
     let timeout = millis.filter(|millis| *millis >= 1000).map(Duration::from_millis);
-    Ok(Some(McpServer { timeout, ..transport.into() }))
+    let mut oauth = OAuthBuilder::default();
+    entry.get("oauth").map_or(Ok(()), |field| oauth.merge(&field))?;
+    Ok(Some(McpServer { timeout, oauth: oauth.finish_for_claude_code(), ..transport.into() }))
 }
 
 #[derive(Default)]

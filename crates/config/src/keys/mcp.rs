@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::mcp_oauth::{McpOAuth, OAuthBuilder};
 use crate::field::{Field, Key};
 use crate::{ConfigError, Secret};
 
@@ -16,6 +17,8 @@ pub struct McpServer {
     /// The longest wait for it to start, and for a call to make progress.
     pub timeout: Option<Duration>,
     pub tools: ToolFilter,
+    /// `None` if it is switched off. It matters only for a remote server that asks for a log-in.
+    pub oauth: Option<McpOAuth>,
 }
 
 /// Which of a server's tools exist for Sprag, by the server's own names for them.
@@ -36,13 +39,13 @@ impl ToolFilter {
 pub enum McpTransport {
     /// A program that speaks on its stdin and stdout. `cwd` is relative to the workspace.
     Local { command: Vec<String>, cwd: Option<String>, environment: BTreeMap<String, Secret> },
-    /// Streamable HTTP.
+    /// Streamable HTTP, or the older HTTP with SSE. The server's answer tells which.
     Remote { url: String, headers: BTreeMap<String, Secret> },
 }
 
 impl From<McpTransport> for McpServer {
     fn from(transport: McpTransport) -> Self {
-        Self { transport, enabled: true, timeout: None, tools: ToolFilter::default() }
+        Self { transport, enabled: true, timeout: None, tools: ToolFilter::default(), oauth: Some(McpOAuth::default()) }
     }
 }
 
@@ -58,6 +61,7 @@ struct ServerBuilder {
     environment: BTreeMap<String, Secret>,
     url: Option<String>,
     headers: BTreeMap<String, Secret>,
+    oauth: OAuthBuilder,
     is_disabled: bool,
     timeout: Option<Duration>,
     /// The first mistake. Only this server is left out, and silently if a later source switches it off.
@@ -79,27 +83,23 @@ const KEYS: &[Key<ServerBuilder>] = &[
     }),
     ("url", |server, field| {
         let url = field.optional_text()?;
-        // Headers were meant for the address that they were written with.
+        // Credentials were meant for the address that they were written with.
         if server.url.is_some() && server.url != url {
             server.headers.clear();
+            server.oauth = OAuthBuilder::default();
         }
         server.url = url;
         Ok(())
     }),
-    // Read last, in `ServerBuilder::merge`.
+    // These two are read last, in `ServerBuilder::merge`.
     ("headers", |_, _| Ok(())),
+    ("oauth", |_, _| Ok(())),
     ("enabled", |server, field| field.boolean().map(|enabled| server.is_disabled = !enabled)),
     // OpenCode 2's spelling.
     ("disabled", |server, field| field.boolean().map(|disabled| server.is_disabled = disabled)),
     ("timeout", |server, field| {
         let millis = field.whole_number("a number of milliseconds")?;
         server.timeout = (millis > 0).then(|| Duration::from_millis(millis));
-        Ok(())
-    }),
-    ("oauth", |_, field| {
-        if !field.is_false() {
-            field.warn("Sprag does not sign in with OAuth; put a token in \"headers\"");
-        }
         Ok(())
     }),
 ];
@@ -163,7 +163,7 @@ impl ServerBuilder {
                 };
             }
         }
-        Ok(())
+        server.get("oauth").map_or(Ok(()), |oauth| self.oauth.merge(&oauth))
     }
 
     fn finish(self) -> Result<McpServer, ConfigError> {
@@ -176,6 +176,11 @@ impl ServerBuilder {
             _ if command.is_empty() => return Err(lacks("has no command; add \"command\": [\"program\", …]")),
             _ => McpTransport::Local { command, cwd, environment },
         };
-        Ok(McpServer { enabled: !self.is_disabled, timeout: self.timeout, ..transport.into() })
+        Ok(McpServer {
+            enabled: !self.is_disabled,
+            timeout: self.timeout,
+            oauth: self.oauth.finish(),
+            ..transport.into()
+        })
     }
 }

@@ -3,6 +3,7 @@
 
 pub(crate) mod limits;
 pub(crate) mod mcp;
+pub(crate) mod mcp_oauth;
 pub(crate) mod model;
 pub(crate) mod permission;
 pub(crate) mod policies;

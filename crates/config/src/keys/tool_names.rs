@@ -26,6 +26,7 @@ pub(crate) fn permission_for_alias(tool: &str) -> String {
         "agent" | "subagent" => "task",
         "shell" | "execute" => "bash",
         "askuserquestion" => "question",
+        "listmcpresourcestool" | "readmcpresourcetool" => "*_mcp_resources",
         // Claude Code's names for an MCP server's tool, and for all of them.
         name if name.starts_with("mcp__") => {
             let rest = tool.get("mcp__".len()..).unwrap_or_default();

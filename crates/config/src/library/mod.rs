@@ -16,7 +16,7 @@ pub use command::{Command, CommandSource, Skill, with_project_dir};
 
 pub use restrictions::LISTED_MCP;
 pub(crate) use restrictions::normalized;
-pub use template::{Expansion, Piece};
+pub use template::{Expansion, Piece, split_arguments};
 
 #[derive(Clone, Debug)]
 pub struct Library {

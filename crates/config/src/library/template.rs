@@ -97,6 +97,13 @@ pub(super) fn expand(template: &str, syntax: &Syntax, arguments: &str, runs_scri
     Expansion { pieces, files }
 }
 
+/// A command's arguments as at most `count` values, of which the last takes the remaining words too.
+pub fn split_arguments(text: &str, count: usize) -> Vec<String> {
+    let words = words(text.trim());
+    let (single, rest) = words.split_at(count.saturating_sub(1).min(words.len()));
+    single.iter().map(|word| word.to_string()).chain((count > 0 && !rest.is_empty()).then(|| rest.join(" "))).collect()
+}
+
 /// Splits at spaces. Quotes group only if they enclose whole words, so that an apostrophe is just a character.
 fn words(mut text: &str) -> Vec<&str> {
     let mut words = Vec::new();

@@ -222,7 +222,8 @@ fn servers_are_filled_in_and_rank_below_ours() -> Result<()> {
     let servers = r#"{ "mcpServers": {
         "db": { "command": "${RUNNER:-node}", "args": ["${ENTRY:-./db.js}"], "env": { "PORT": 5, "MODE": "${MODE}" } },
         "docs": { "type": "http", "url": "https://${HOST}/mcp", "headers": { "Authorization": "Bearer ${KEY:-}" } },
-        "old": { "type": "sse", "url": "https://example.com/sse" },
+        "old": { "type": "sse", "url": "https://example.com/sse", "oauth": { "clientId": "c", "callbackPort": 8080 } },
+        "socket": { "type": "ws", "url": "wss://example.com" },
         "off": { "command": "a" }, "ours": { "command": "theirs" }, "muted": { "command": "a" } } }"#;
     let mut machine = with(&[
         ("repo/.mcp.json", servers),
@@ -244,9 +245,16 @@ fn servers_are_filled_in_and_rank_below_ours() -> Result<()> {
     };
     assert_eq!(
         settings.mcp.iter().map(describe).collect::<Vec<_>>(),
-        [r#"db ["node", "./db.js"] ["dev", "5"]"#, "docs https://example.com/mcp", r#"ours ["a"] []"#]
+        [
+            r#"db ["node", "./db.js"] ["dev", "5"]"#,
+            "docs https://example.com/mcp",
+            "old https://example.com/sse",
+            r#"ours ["a"] []"#
+        ]
     );
-    assert!(settings.warnings.is_empty() && not_used(&machine)?.contains("mcpServers.old: Sprag speaks only"));
+    assert!(settings.warnings.is_empty() && not_used(&machine)?.contains("mcpServers.socket: Sprag speaks only"));
+    let oauth = settings.mcp["old"].oauth.clone().unwrap_or_default();
+    assert_eq!((oauth.client_id.as_deref(), &*oauth.redirect_uri), (Some("c"), "http://localhost:8080/callback"));
     machine.write("repo/db.js", "two")?;
     assert!(waits(&machine));
     Ok(())

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Author, Call, CallState, ContentId, Intent, Session, Task, TaskEnding, TaskSetup, TaskStep, Turn};
+use crate::{Author, Call, CallState, ContentId, Session, Task, TaskEnding, TaskSetup, TaskStep, Turn};
 
 const MAX_ACTIVITY_CHARS: usize = 200;
 
@@ -77,6 +77,9 @@ impl Session {
             (TaskStep::Idle, Some(TaskEnding::Cancelled)) => TaskState::Cancelled,
             (TaskStep::Idle, Some(TaskEnding::Landed)) => TaskState::Landed,
             (TaskStep::Queue, _) => TaskState::Queued,
+            (TaskStep::RunTurns, _) if self.open_calls().any(|it| it.open_elicitation().is_some()) => {
+                TaskState::Waiting
+            }
             (TaskStep::RunTurns, _) if turn.and_then(Turn::waiting).is_some() => TaskState::Paused,
             _ => TaskState::Running,
         };
@@ -121,9 +124,9 @@ impl Session {
 
 fn activity_of(turn: &Turn, title_of: TitleOf) -> String {
     let title = |tool: &str, arguments: &str| format!("{tool} {}", title_of(tool, arguments).unwrap_or_default());
-    let asked = |call: &Call| match (&call.state, call.running(), call.relayed.first()) {
+    let asked = |call: &Call| match (&call.state, call.open_questions(), call.relayed.first()) {
         (CallState::Asking(_), ..) => Some(format!("asks for {}", title(&call.tool, &call.arguments))),
-        (_, Some(Intent::Question { questions, .. }), _) => Some(format!("asks: {}", questions.first()?.question)),
+        (_, Some((_, questions)), _) => Some(format!("asks: {}", questions.first()?.question)),
         (.., ask) => ask.map(|ask| format!("asks for {}", title(&ask.tool, &ask.arguments))),
     };
     if let Some(asked) = turn.open_calls().find_map(asked) {

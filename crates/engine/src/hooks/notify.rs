@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use sprag_config::{Environment, Settings};
 use sprag_core::{
-    Call, CallState, Ending, Event, HookEvent, HookTrigger, Intent, Mask, MessageKind, Session, SessionId, TaskEnding,
+    Call, CallState, Ending, Event, HookEvent, HookTrigger, Mask, MessageKind, Session, SessionId, TaskEnding,
     TaskEvent, TaskSetup, Turn,
 };
 use sprag_shell::Shell;
@@ -50,9 +50,9 @@ fn asked_by(call: &Call) -> Option<(String, &'static str, String)> {
         let text = format!("asks for {tool} {}", title_of(tool, arguments).unwrap_or_default());
         (id.to_string(), "permission_prompt", text.trim_end().to_owned())
     };
-    match (&call.state, call.running(), call.relayed.first()) {
+    match (&call.state, call.open_questions(), call.relayed.first()) {
         (CallState::Asking(request), ..) => Some(permission(&request.id, &call.tool, &call.arguments)),
-        (_, Some(Intent::Question { id, questions, .. }), _) => {
+        (_, Some((id, questions)), _) => {
             Some((id.to_string(), "elicitation_dialog", format!("asks: {}", questions.first()?.question)))
         }
         (.., ask) => ask.map(|ask| permission(&ask.request.id, &ask.tool, &ask.arguments)),
@@ -60,13 +60,17 @@ fn asked_by(call: &Call) -> Option<(String, &'static str, String)> {
 }
 
 impl TurnHooks<'_> {
-    /// A subagent tells of its own requests. A task tells of them when it is parked.
-    pub(super) async fn notify_of_waits(&self) -> Result<(), Error> {
+    /// A subagent tells of its own requests. A task tells of them when it is parked, which an MCP server's
+    /// question never leads to.
+    pub(crate) async fn notify_of_waits(&self) -> Result<(), Error> {
         if !self.config.settings.hooks.has(HookEvent::Notification) {
             return Ok(());
         }
         let waits = |session: &Session, turn: &Turn| {
-            let own = turn.open_calls().filter(|call| session.setup.task.is_none() && call.waits_until().is_some());
+            let is_own = |call: &&Call| {
+                call.open_elicitation().is_some() || (session.setup.task.is_none() && call.waits_until().is_some())
+            };
+            let own = turn.open_calls().filter(is_own);
             (session.root().clone(), Vec::from_iter(own.filter_map(asked_by)))
         };
         let (root, waits) = self.log.inspect(waits).await?;

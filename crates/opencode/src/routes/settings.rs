@@ -129,7 +129,11 @@ fn agent(agent: &Agent, settings: &Settings) -> Value {
     }))
 }
 
-pub(super) async fn commands(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult<Vec<Value>> {
+pub(super) async fn commands(
+    State(app): State<OpenCode>,
+    caller: Caller,
+    Directory(directory): Directory,
+) -> JsonResult<Vec<Value>> {
     let commands = app.engine.library(&directory)?.commands.into_iter().map(|command| {
         without_nulls(json!({
             "name": command.name, "description": command.description, "agent": command.agent, "model": command.model,
@@ -137,7 +141,11 @@ pub(super) async fn commands(State(app): State<OpenCode>, Directory(directory): 
             "template": command.template, "subtask": command.subtask, "hints": command.hints(),
         }))
     });
-    Ok(Json(commands.collect()))
+    let prompts = app.engine.mcp_prompts(&directory, caller.principal).await?.into_iter().map(|prompt| {
+        let hints = Vec::from_iter((1..=prompt.arguments.len()).map(|place| format!("${place}")));
+        json!({"name": prompt.command, "description": prompt.description, "source": "mcp", "template": "", "hints": hints})
+    });
+    Ok(Json(commands.chain(prompts).collect()))
 }
 
 pub(super) async fn skills(State(app): State<OpenCode>, Directory(directory): Directory) -> JsonResult<Vec<Value>> {

@@ -1,7 +1,7 @@
 //! Permission requests and questions.
 
 use serde_json::{Value, json};
-use sprag_core::{EXTERNAL, Intent, Need, Request, Turn};
+use sprag_core::{EXTERNAL, Need, Question, QuestionId, Request, Turn};
 
 use super::fields::without_nulls;
 use super::tool::CallAt;
@@ -17,7 +17,7 @@ impl View<'_> {
 
     pub(crate) fn questions(&self) -> Vec<Value> {
         let open = self.session.current_turn().into_iter().flat_map(Turn::open_calls);
-        open.filter_map(|call| self.find_call(&call.id)?.question()).collect()
+        open.filter_map(|call| self.find_call(&call.id)?.open_question()).collect()
     }
 }
 
@@ -64,9 +64,13 @@ impl CallAt<'_> {
         })
     }
 
-    pub(crate) fn question(&self) -> Option<Value> {
-        let Some(Intent::Question { id, questions, .. }) = &self.call().intent else { return None };
-        Some(json!({"id": id, "sessionID": self.view.session.root(), "questions": questions, "tool": self.origin()}))
+    /// The questions that wait for an answer.
+    fn open_question(&self) -> Option<Value> {
+        self.call().open_questions().map(|(id, questions)| self.question(id, questions))
+    }
+
+    pub(crate) fn question(&self, id: &QuestionId, questions: &[Question]) -> Value {
+        json!({"id": id, "sessionID": self.view.session.root(), "questions": questions, "tool": self.origin()})
     }
 
     fn origin(&self) -> Value {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::Value;
-use sprag_core::{Intent, Session};
+use sprag_core::{Call, Session};
 use sprag_tasks::{Details, Row};
 use utoipa::ToSchema;
 
@@ -169,12 +169,8 @@ impl PendingQuestion {
             options: options.into_iter().map(choice).collect(),
             multiple,
         };
-        session.open_calls().find_map(|call| match call.running()? {
-            Intent::Question { id, questions, .. } => {
-                Some(Self { id: id.to_string(), questions: questions.iter().cloned().map(question).collect() })
-            }
-            _ => None,
-        })
+        let (id, questions) = session.open_calls().find_map(Call::open_questions)?;
+        Some(Self { id: id.to_string(), questions: questions.iter().cloned().map(question).collect() })
     }
 }
 

@@ -50,6 +50,8 @@ mod local_servers;
 mod lsp;
 mod manual;
 mod mcp;
+mod mcp_features;
+mod mcp_login;
 mod model;
 mod narrow;
 mod non_answers;

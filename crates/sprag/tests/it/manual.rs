@@ -32,7 +32,8 @@ async fn every_command_has_a_page_and_examples_whose_flags_exist() {
         assert!(!examples.is_empty(), "{path:?} has no example");
         for example in examples.into_iter().filter_map(arguments) {
             // Wrong arguments are reported before a `--help` that follows them.
-            let ran = world.sprag(&[&example[..], &["--help"]].concat()).await;
+            let options = example.split(|word| *word == "--").next().unwrap();
+            let ran = world.sprag(&[options, &["--help"]].concat()).await;
             assert_eq!(ran.code, 0, "{example:?}: {}", ran.stderr);
         }
         let page = world.file(&format!("pages/man1/{}.1", path.join("-"))).unwrap();

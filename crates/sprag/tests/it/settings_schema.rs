@@ -19,6 +19,7 @@ const TABLES: &[(&str, &str, &str)] = &[
     ("keys/mod.rs", "TERMINAL", ".terminal"),
     ("keys/limits.rs", "KEYS", ".limits"),
     ("keys/mcp.rs", "KEYS", "/definitions/mcp_server"),
+    ("keys/mcp_oauth.rs", "KEYS", "/definitions/mcp_oauth"),
     ("keys/programs.rs", "KEYS", "/definitions/program"),
     ("keys/provider.rs", "PROVIDER", "/definitions/provider"),
     ("keys/provider.rs", "OPTIONS", "/definitions/provider.options"),

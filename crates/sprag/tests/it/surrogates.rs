@@ -80,7 +80,7 @@ async fn in_the_result_of_a_remote_mcp_server() {
         let mut world = World::new().await;
         world.settings["mcp"]["db"] = json!({"type": "remote", "url": url});
         let results = world.play([json!({}), json!({"row": 1}), json!({"row": 2})].map(|it| call("db_look", it))).await;
-        for (result, phrase) in results.iter().zip([REPAIRED, "no row \u{fffd}", "other credentials"]) {
+        for (result, phrase) in results.iter().zip([REPAIRED, "no row \u{fffd}", "needs a log-in"]) {
             assert!(result.contains(phrase), "{kind}: {results:?}");
         }
     }

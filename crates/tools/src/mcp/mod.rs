@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sprag_core::{Action, Call, CallId, Intent, Need, Outcome, Subject};
-use sprag_mcp::{Server, prefix_of};
+use sprag_mcp::{Asker, Server, prefix_of};
 use tokio_util::sync::CancellationToken;
 
 pub use self::offer::McpOffer;
@@ -75,18 +75,30 @@ impl Request {
         }
     }
 
-    pub(crate) async fn run(self, tools: &Tools, id: CallId, cancel: &CancellationToken) -> Result<Outcome, ToolError> {
+    pub(crate) async fn run(
+        self,
+        tools: &Tools,
+        id: CallId,
+        asker: &dyn Asker,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome, ToolError> {
         match self {
             Self::Search(search) => {
                 Ok(cancel.run_until_cancelled(search.run(tools)).await.unwrap_or_else(Outcome::not_run))
             }
-            Self::Call(call) => call.run(tools, id, cancel).await,
+            Self::Call(call) => call.run(tools, id, asker, cancel).await,
         }
     }
 }
 
 impl ToolCall {
-    async fn run(self, tools: &Tools, id: CallId, cancel: &CancellationToken) -> Result<Outcome, ToolError> {
+    async fn run(
+        self,
+        tools: &Tools,
+        id: CallId,
+        asker: &dyn Asker,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome, ToolError> {
         let find = async {
             for server in tools.owners(&self.name) {
                 let connection =
@@ -108,7 +120,7 @@ impl ToolCall {
             unknown.check()?;
             arguments.retain(|key, _| !unknown.keys.contains(key));
         }
-        let mut outcome = match connection.call(&tool, arguments, cancel).await {
+        let mut outcome = match connection.call(&tool, arguments, asker, cancel).await {
             Ok(reply) => tools.blocking(move |tools| Ok(result::of_reply(reply, tools, &id))).await?,
             Err(error) => result::of_error(&error),
         };

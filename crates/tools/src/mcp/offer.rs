@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use sprag_core::ToolSpec;
-use sprag_mcp::{McpError, Server};
+use sprag_mcp::{McpError, Server, Tool};
 
 use crate::spec::{MCP_CALL, MCP_SEARCH};
 use crate::{Tools, kind_of};
@@ -25,8 +25,9 @@ impl Tools {
     /// Starts the servers, and lists as many of their tools as fit.
     pub async fn mcp_offer(&self) -> McpOffer {
         let (mut listed, mut warnings) = (Vec::<ToolSpec>::new(), Vec::new());
-        for found in self.mcp_specs().await {
-            let Ok(mut specs) = found.map_err(|error| warnings.push(error.to_string())) else { continue };
+        for found in self.mcp_tools().await {
+            let Ok(tools) = found.map_err(|error| warnings.push(error.to_string())) else { continue };
+            let mut specs: Vec<_> = tools.into_iter().filter(|tool| !tool.is_on_demand).map(|tool| tool.spec).collect();
             specs.retain(|spec| is_portable(spec) && listed.iter().all(|other| other.name != spec.name));
             let bytes: usize = listed.iter().chain(&specs).map(|spec| json!(spec).to_string().len()).sum();
             if listed.len() + specs.len() <= MAX_LISTED_TOOLS && bytes <= MAX_LISTED_BYTES {
@@ -64,17 +65,17 @@ impl Tools {
     }
 
     /// What the rules leave of each server's tools. Servers start together, and are reported in the order of their names.
-    pub(super) async fn mcp_specs(&self) -> Vec<Result<Vec<ToolSpec>, McpError>> {
+    pub(super) async fn mcp_tools(&self) -> Vec<Result<Vec<Tool>, McpError>> {
         let mut asked = Vec::new();
         for server in self.mcp_in_reach() {
-            asked.push(self.specs_of(server));
+            asked.push(self.tools_of(server));
         }
         join_all(asked).await
     }
 
-    async fn specs_of(&self, server: &Server) -> Result<Vec<ToolSpec>, McpError> {
+    async fn tools_of(&self, server: &Server) -> Result<Vec<Tool>, McpError> {
         let tools = server.connect().await?.tools().await;
-        Ok(tools.values().map(|tool| &tool.spec).filter(|spec| self.may_use(&spec.name)).cloned().collect())
+        Ok(tools.values().filter(|tool| self.may_use(&tool.spec.name)).cloned().collect())
     }
 }
 

@@ -23,9 +23,9 @@ pub(crate) struct Search {
 impl Search {
     pub(super) async fn run(&self, tools: &Tools) -> Outcome {
         let (mut specs, mut failures) = (Vec::new(), Vec::new());
-        for found in tools.mcp_specs().await {
+        for found in tools.mcp_tools().await {
             match found {
-                Ok(found) => specs.extend(found),
+                Ok(found) => specs.extend(found.into_iter().map(|tool| tool.spec)),
                 Err(error) => failures.push(format!("Not searched: {error}")),
             }
         }

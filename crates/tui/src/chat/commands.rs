@@ -40,7 +40,7 @@ const COMMANDS: [(&str, &str); 25] = [
     ("cancel", "Cancel the turn, or the task whose conversation this is"),
     ("copy", "Copy the last reply to the clipboard"),
     ("export", "Write this session to a file, as Markdown or .json"),
-    ("mcp", "Show the MCP servers and their tools"),
+    ("mcp", "Show the MCP servers, and their tools and prompts"),
     ("permissions", "Show what is allowed, asked and denied"),
     ("history", "Print the whole session"),
     ("exit", "Leave"),
@@ -78,6 +78,11 @@ pub(super) fn invocation(text: &str) -> Option<Invocation> {
 }
 
 impl Chat {
+    /// Whether the engine expands it: a template, a skill or an MCP server's prompt.
+    pub(super) fn is_users_command(&self, name: &str) -> bool {
+        self.library.command(name).is_some() || self.engine.is_mcp_prompt(&self.directory, name)
+    }
+
     /// A user's command hides one of ours that has its name.
     pub(super) fn command_items(&self) -> Vec<Item> {
         let aliases =
@@ -85,7 +90,11 @@ impl Chat {
         let ours = |(name, _): &(&str, &str)| self.library.command(name).is_none();
         let users = self.library.commands.iter().map(|it| (&*it.name, it.description.as_deref().unwrap_or_default()));
         let all = COMMANDS.into_iter().filter(ours).chain(users).chain(aliases.filter(ours));
-        all.map(|(name, about)| Item::new(format!("/{name}"), format!("{about:.200}"))).collect()
+        let prompts = self.mcp_prompts.iter().map(|it| {
+            let about = format!("{} {}", it.usage(), it.description);
+            Item::new(stripped(&format!("/{}", it.command)), stripped(&format!("{:.200}", about.trim())))
+        });
+        all.map(|(name, about)| Item::new(format!("/{name}"), format!("{about:.200}"))).chain(prompts).collect()
     }
 
     /// Runs one of the interface's own commands.

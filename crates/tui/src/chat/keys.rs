@@ -42,10 +42,17 @@ impl Chat {
             _ => Ok(()),
         };
         outcome.unwrap_or_else(|error| self.show_error(&error));
+        if self.word() != self.completion.word() {
+            self.list_prompts_if_wanted();
+        }
+        self.update_completion();
+        Ok(())
+    }
+
+    pub(super) fn update_completion(&mut self) {
         let mut completion = std::mem::take(&mut self.completion);
         completion.update(&self.word(), self.workspace(), || self.command_items());
         self.completion = completion;
-        Ok(())
     }
 
     async fn press(&mut self, key: KeyEvent) -> Result<(), Error> {

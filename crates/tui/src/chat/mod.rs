@@ -94,6 +94,8 @@ struct Chat {
     operations: Operations,
     /// Not among the operations, because a server that is slow to start must not hold up a message.
     mcp_report: JoinSet<Result<OperationResult, sprag_engine::Error>>,
+    /// Empty until `/mcp`, or until a server's name is typed as a command, since listing them starts the servers.
+    mcp_prompts: Vec<sprag_engine::McpPrompt>,
 
     scrollback: Scrollback,
     editor: Editor,
@@ -146,6 +148,7 @@ pub(crate) async fn chat_on(
         others: OtherSessions::default(),
         operations: Operations::default(),
         mcp_report: JoinSet::new(),
+        mcp_prompts: Vec::new(),
         scrollback: Scrollback::default(),
         editor: Editor::with(&state.draft),
         pasted_images: Vec::new(),
@@ -331,6 +334,10 @@ impl Chat {
             Ok(OperationResult::SendFailed(text, error)) => {
                 self.show_error(&error);
                 self.return_to_editor(&text);
+            }
+            Ok(OperationResult::Prompts(prompts, rows)) => {
+                self.offer_prompts(prompts);
+                self.finish_operation(Ok(OperationResult::Rows(rows)));
             }
             Ok(OperationResult::Unattributed(files)) => self.ask_about_unattributed(&files),
             Ok(OperationResult::Image(file)) => {

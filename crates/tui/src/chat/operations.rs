@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::pin::Pin;
 
 use sprag_core::MessageId;
-use sprag_engine::Error;
+use sprag_engine::{Error, McpPrompt};
 use tempfile::TempPath;
 use tokio::task::JoinHandle;
 
@@ -17,6 +17,8 @@ pub(super) enum OperationResult {
     SendFailed(String, Error),
     /// Rows to print, if there are any.
     Rows(Vec<Row>),
+    /// What the MCP servers offer as commands, and rows to print.
+    Prompts(Vec<McpPrompt>, Vec<Row>),
     /// An undo waits for the person to decide on these files.
     Unattributed(Vec<String>),
     /// The clipboard's image has been saved here.

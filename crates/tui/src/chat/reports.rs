@@ -1,7 +1,7 @@
 //! `/mcp` and `/permissions`: what the model can reach from this folder.
 
 use sprag_core::{Action, Baseline, Mode, NAME_CHAR, Rule, WITHIN_NAME};
-use sprag_engine::{Error, McpStatus};
+use sprag_engine::{Error, McpPrompt, McpStatus};
 
 use super::Chat;
 use super::operations::OperationResult;
@@ -16,17 +16,39 @@ const SHOWN_TOOLS: usize = 30;
 impl Chat {
     pub(super) fn show_mcp(&mut self) -> Result<(), Error> {
         if self.engine.settings(&self.directory)?.mcp.is_empty() {
-            self.scrollback.note("No MCP servers. Add one under \"mcp\" in sprag.json.", DIM);
+            self.scrollback.note("No MCP servers. `sprag mcp add` adds one.", DIM);
         } else if self.mcp_report.is_empty() {
             self.scrollback.note("Asking the MCP servers…", DIM);
             let (engine, directory) = (self.engine.clone(), self.directory.clone());
             self.mcp_report.spawn(async move {
-                Ok(OperationResult::Rows(
-                    engine.mcp_status(&directory).await?.into_iter().flat_map(server_rows).collect(),
-                ))
+                let (statuses, prompts) =
+                    (engine.mcp_status(&directory).await?, engine.mcp_prompts(&directory, None).await?);
+                let rows =
+                    statuses.into_iter().flat_map(|(name, status)| server_rows(name, status, &prompts)).collect();
+                Ok(OperationResult::Prompts(prompts, rows))
             });
         }
         Ok(())
+    }
+
+    /// Once the editor holds `/SERVER:`.
+    pub(super) fn list_prompts_if_wanted(&mut self) {
+        let text = self.editor.text();
+        let command = text.strip_prefix('/').filter(|it| it.ends_with(':') && !it.contains(char::is_whitespace));
+        if self.mcp_report.is_empty() && command.is_some_and(|it| self.engine.is_mcp_prompt(&self.directory, it)) {
+            let (engine, directory) = (self.engine.clone(), self.directory.clone());
+            self.mcp_report.spawn(async move {
+                Ok(OperationResult::Prompts(engine.mcp_prompts(&directory, None).await?, Vec::new()))
+            });
+        }
+    }
+
+    pub(super) fn offer_prompts(&mut self, prompts: Vec<McpPrompt>) {
+        self.mcp_prompts = prompts;
+        if self.completion.word().starts_with('/') {
+            self.completion.dismiss("");
+            self.update_completion();
+        }
     }
 
     pub(super) fn show_permissions(&mut self) -> Result<(), Error> {
@@ -59,11 +81,13 @@ impl Chat {
     }
 }
 
-fn server_rows((name, status): (String, McpStatus)) -> impl Iterator<Item = Row> {
+fn server_rows(name: String, status: McpStatus, prompts: &[McpPrompt]) -> impl Iterator<Item = Row> + use<> {
     let (state, style, detail) = match status {
         McpStatus::Connected(tools) => {
-            let more = if tools.len() > SHOWN_TOOLS { ", …" } else { "" };
-            let names = tools[..tools.len().min(SHOWN_TOOLS)].join(", ") + more;
+            let prompts = prompts.iter().filter(|it| it.server == name).map(|it| format!("/{}", it.command));
+            let all: Vec<_> = tools.iter().cloned().chain(prompts).collect();
+            let more = if all.len() > SHOWN_TOOLS { ", …" } else { "" };
+            let names = all[..all.len().min(SHOWN_TOOLS)].join(", ") + more;
             (format!("connected, {}", numbers::counted(tools.len(), "tool")), GOOD, names)
         }
         McpStatus::Disabled => ("disabled".into(), DIM, String::new()),

@@ -39,9 +39,7 @@ impl Chat {
         match (text.strip_prefix('!'), commands::invocation(&text)) {
             (Some(command), _) if command.trim().is_empty() => return Ok(()),
             (Some(command), _) => self.send(&text, self.plain(&text).running(command.trim()), None).await?,
-            (_, Some(it)) if self.library.command(&it.name).is_some() => {
-                self.send(&text, self.message(&text), Some(it)).await?
-            }
+            (_, Some(it)) if self.is_users_command(&it.name) => self.send(&text, self.message(&text), Some(it)).await?,
             // A name with a slash in it is a path.
             (_, Some(it)) if !it.name.contains('/') => self.run_command(&it, if_busy).await?,
             _ => self.send(&text, if_busy.apply(self.message(text.trim())), None).await?,

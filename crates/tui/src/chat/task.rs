@@ -45,7 +45,7 @@ impl Chat {
         if prompt.is_empty() {
             return Err(Error::invalid("say what the task is, as in /task make the failing test pass"));
         }
-        let command = commands::invocation(prompt).filter(|it| self.library.command(&it.name).is_some());
+        let command = commands::invocation(prompt).filter(|it| self.is_users_command(&it.name));
         let message = NewMessage { model: self.model().cloned(), ..self.message(prompt) };
         let batch = NewBatch::of(vec![NewTask { command, ..NewTask::new(message) }]);
         let (folder, typed) = (self.directory.clone(), format!("/task {prompt}"));
