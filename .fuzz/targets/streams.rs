@@ -100,7 +100,7 @@ fn decode(http: &HttpModel, body: &[u8], chunk_bytes: usize) -> Option<Reply> {
         }
     });
     let reply = read.map_err(|error| {
-        let message = error.explain(http, b"{}", reply).failure.message;
+        let message = error.explain(http, b"{}", &[], reply).failure.message;
         assert!(!message.contains(KEY) && !message.contains(char::is_control), "{message:?} is unfit to show");
     });
     let reply = reply.ok()?;
