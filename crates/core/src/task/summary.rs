@@ -77,9 +77,7 @@ impl Session {
             (TaskStep::Idle, Some(TaskEnding::Cancelled)) => TaskState::Cancelled,
             (TaskStep::Idle, Some(TaskEnding::Landed)) => TaskState::Landed,
             (TaskStep::Queue, _) => TaskState::Queued,
-            (TaskStep::RunTurns, _) if self.open_calls().any(|it| it.open_elicitation().is_some()) => {
-                TaskState::Waiting
-            }
+            (TaskStep::RunTurns, _) if self.waits_on_elicitation() => TaskState::Waiting,
             (TaskStep::RunTurns, _) if turn.and_then(Turn::waiting).is_some() => TaskState::Paused,
             _ => TaskState::Running,
         };
@@ -119,6 +117,12 @@ impl Session {
             Some(_) => CheckState::Failed,
             None => CheckState::Pending,
         })
+    }
+
+    /// A cancel or a message that steers is about to withdraw the question, so nobody needs to answer it.
+    fn waits_on_elicitation(&self) -> bool {
+        let turn = self.current_turn().filter(|turn| turn.pending_ending.is_none() && !self.is_preempted());
+        turn.is_some_and(|turn| turn.open_calls().any(|call| call.open_elicitation().is_some()))
     }
 }
 
