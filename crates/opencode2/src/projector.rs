@@ -5,8 +5,8 @@
 
 use serde_json::{Value, json};
 use sprag_core::{
-    Amendment, Answer, Author, CallStatus, Channel, Ending, Event, Intent, MessageId, Record, Step, StepId, Turn,
-    UndoState,
+    Amendment, Answer, Author, CallStatus, Channel, Elicitation, ElicitationAnswer, Ending, Event, Intent, MessageId,
+    Question, QuestionId, Record, Step, StepId, Turn, UndoState,
 };
 use sprag_opencode::shared::{CallAt, View, message_id, tokens};
 
@@ -86,6 +86,10 @@ impl Projector {
                     _ => "reject",
                 };
                 self.push(view, "permission.replied", json!({"requestID": request, "reply": reply}));
+            }
+            Event::ElicitationOpened { call, id, questions } => self.form_opened(&view.find_call(call)?, id, questions),
+            Event::ElicitationClosed { call, id, .. } => {
+                self.elicitation_closed(view, view.find_call(call)?.call().elicitation(id)?)
             }
             Event::CallStarted { call, .. } => self.call_started(&view.find_call(call)?),
             Event::CallFinished { call, .. } => self.call_finished(&view.find_call(call)?)?,
@@ -272,7 +276,9 @@ impl Projector {
                 return self.push_message(at.view, message_id(at.turn.id()), "session.shell.started", data);
             }
         }
-        self.out.extend(shape::form(at).map(|form| Frame::new("form.created", json!({"form": form}))));
+        if let Some(Intent::Question { id, questions, .. }) = &at.call().intent {
+            self.form_opened(at, id, questions);
+        }
         if matches!(at.call().intent, Some(Intent::Command { .. } | Intent::Task { .. })) {
             self.push_call(at, "session.tool.progress", json!({"metadata": shape::progress(at)}));
         }
@@ -287,16 +293,38 @@ impl Projector {
             self.push(at.view, "session.shell.ended", data);
             return Some(());
         }
-        if let Some(form) = shape::form(at) {
-            let answer = shape::form_answer(at);
-            let kind = if answer.is_some() { "form.replied" } else { "form.cancelled" };
-            self.push(at.view, kind, json!({"id": form["id"], "answer": answer}));
+        if let Some(Intent::Question { id, questions, .. }) = &at.call().intent {
+            self.form_closed(at.view, id, questions, outcome.answers());
+        }
+        // A server's question has no event to close it if its call was cut off.
+        if let Some(asked) = at.call().elicitations.last()
+            && matches!(asked.answer, None | Some(ElicitationAnswer::Withdrawn))
+        {
+            self.elicitation_closed(at.view, asked);
         }
         let mut result = shape::tool_result(at, outcome);
         result["executed"] = false.into();
         let kind = if outcome.status == CallStatus::Completed { "session.tool.success" } else { "session.tool.failed" };
         self.push_call(at, kind, result);
         Some(())
+    }
+
+    fn form_opened(&mut self, at: &CallAt, id: &QuestionId, questions: &[Question]) {
+        self.out.push(Frame::new("form.created", json!({"form": shape::form(at, id, questions)})));
+    }
+
+    fn form_closed(&mut self, view: &View, id: &QuestionId, questions: &[Question], answers: Option<&[Vec<String>]>) {
+        let answer = answers.map(|answers| shape::form_answer(questions, answers));
+        let kind = if answer.is_some() { "form.replied" } else { "form.cancelled" };
+        self.push(view, kind, json!({"id": shape::form_id(id), "answer": answer}));
+    }
+
+    fn elicitation_closed(&mut self, view: &View, asked: &Elicitation) {
+        let answers = match &asked.answer {
+            Some(ElicitationAnswer::Answered { answers }) => Some(&answers[..]),
+            _ => None,
+        };
+        self.form_closed(view, &asked.id, &asked.questions, answers);
     }
 
     fn exited(&mut self, shell: &Shell) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use axum::extract::{Path, State};
 use serde::Deserialize;
-use sprag_core::{Intent, QuestionId, Session};
+use sprag_core::{QuestionId, Session};
 use sprag_engine::{Decision, Error, SessionHandle};
 use sprag_opencode::OpenCode;
 use sprag_opencode::shared::Directory;
@@ -80,15 +80,19 @@ enum Chosen {
     Many(Vec<String>),
 }
 
-/// The id of a pending form's questions, and how many there are.
-async fn questions(session: &SessionHandle, form: &str) -> Result<(QuestionId, usize), ApiError> {
+struct PendingForm {
+    id: QuestionId,
+    fields: usize,
+    /// An MCP server asks, which takes whatever it is sent as the value of a field.
+    is_servers: bool,
+}
+
+async fn pending_form(session: &SessionHandle, form: &str) -> Result<PendingForm, ApiError> {
     let wanted = shape::question_id(form);
     let find = |session: &Session| {
-        session.open_calls().find_map(|call| match call.running()? {
-            Intent::Question { id, questions, .. } if Some(id) == wanted.as_ref() => {
-                Some((id.clone(), questions.len()))
-            }
-            _ => None,
+        session.open_calls().find_map(|call| {
+            let (id, questions) = call.open_questions().filter(|(id, _)| Some(*id) == wanted.as_ref())?;
+            Some(PendingForm { id: id.clone(), fields: questions.len(), is_servers: call.open_elicitation().is_some() })
         })
     };
     session.inspect(find).await?.ok_or_else(|| missing(FORM))
@@ -96,13 +100,13 @@ async fn questions(session: &SessionHandle, form: &str) -> Result<(QuestionId, u
 
 pub(super) async fn answer(target: Target, Path(ItemId { item }): Item, Body(mut body): Body<Answers>) -> Done {
     let session = target.session().await?;
-    let (id, count) = questions(&session, &item).await?;
+    let PendingForm { id, fields, .. } = pending_form(&session, &item).await?;
     let chosen = |place| match body.answer.remove(&format!("q{place}")) {
         Some(Chosen::One(label)) => vec![label],
         Some(Chosen::Many(labels)) => labels,
         None => Vec::new(),
     };
-    let answers = (0..count).map(chosen).collect();
+    let answers = (0..fields).map(chosen).collect();
     if let Some(key) = body.answer.keys().next() {
         return Err(ApiError::invalid(format!("the form has no field {key:.100}; use the keys that it lists")));
     }
@@ -115,9 +119,11 @@ pub(super) struct Dismissal {
 }
 
 /// With a message, as `opencode run` sends, the model is told that and goes on. Without one, the turn ends.
+/// An MCP server is only told that the user has declined.
 pub(super) async fn dismiss(target: Target, Path(ItemId { item }): Item, Params(why): Params<Dismissal>) -> Done {
     let session = target.session().await?;
-    let (id, count) = questions(&session, &item).await?;
-    let answers = why.message.filter(|text| !text.trim().is_empty()).map(|text| vec![vec![text]; count]);
+    let PendingForm { id, fields, is_servers } = pending_form(&session, &item).await?;
+    let answers =
+        why.message.filter(|text| !is_servers && !text.trim().is_empty()).map(|text| vec![vec![text]; fields]);
     answered(session.answer_question(&id, answers).await, FORM)
 }

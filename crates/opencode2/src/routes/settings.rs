@@ -105,12 +105,12 @@ pub(super) async fn integrations(State(app): State<OpenCode>, Directory(at): Dir
     Ok(located(&at, Vec::from_iter(app.engine.catalog(&at)?.providers().iter().map(shape))))
 }
 
-pub(super) async fn commands(State(app): State<OpenCode>, Directory(at): Directory) -> JsonResult {
+pub(super) async fn commands(State(app): State<OpenCode>, caller: Caller, Directory(at): Directory) -> JsonResult {
     let commands = app.engine.library(&at)?.commands.into_iter().filter(|it| it.source != CommandSource::Skill);
-    Ok(located(
-        &at,
-        Vec::from_iter(commands.map(|it| without_nulls(json!({"name": it.name, "description": it.description})))),
-    ))
+    let commands = commands.map(|it| without_nulls(json!({"name": it.name, "description": it.description})));
+    let prompts = app.engine.mcp_prompts(&at, caller.principal).await?;
+    let prompts = prompts.into_iter().map(|it| json!({"name": it.command, "description": it.description}));
+    Ok(located(&at, Vec::from_iter(commands.chain(prompts))))
 }
 
 pub(super) async fn skills(State(app): State<OpenCode>, Directory(at): Directory) -> JsonResult {

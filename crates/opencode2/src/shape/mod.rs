@@ -13,7 +13,7 @@ pub(crate) use input::{Input, inbox_entry, inbox_item, is_delivered, turns_befor
 pub(crate) use message::{
     Entry, agent, history, is_assistant, job_reports, requested_compaction, step_end, step_model, summary,
 };
-pub(crate) use request::{form, form_answer, forms, permission, permissions, question_id, ruleset};
+pub(crate) use request::{form, form_answer, form_id, forms, permission, permissions, question_id, ruleset};
 pub(crate) use session::{creation, listed_session, revert, session_info, title};
 pub(crate) use shell::{Shell, output_page};
 pub(crate) use tool::{own_name, progress, tool_input, tool_name, tool_result};

@@ -1,7 +1,7 @@
 //! Permission requests and their rules, and questions, which OpenCode 2 asks as forms.
 
 use serde_json::{Map, Value, json};
-use sprag_core::{Intent, Question, QuestionId, Request, Rule};
+use sprag_core::{Call, Question, QuestionId, Request, Rule};
 use sprag_opencode::shared::{CallAt, View, patches};
 
 use super::tool::tool_name;
@@ -50,18 +50,25 @@ fn all_hunks(request: &Request) -> String {
 }
 
 pub(crate) fn forms(view: &View) -> Vec<Value> {
-    view.session.open_calls().filter_map(|call| form(&view.find_call(&call.id)?)).collect()
+    let open = |call: &Call| {
+        let (id, questions) = call.open_questions()?;
+        Some(form(&view.find_call(&call.id)?, id, questions))
+    };
+    view.session.open_calls().filter_map(open).collect()
 }
 
-pub(crate) fn form(at: &CallAt) -> Option<Value> {
-    let Some(Intent::Question { id, questions, .. }) = &at.call().intent else { return None };
-    Some(json!({
-        "id": format!("frm_{id}"),
+pub(crate) fn form(at: &CallAt, id: &QuestionId, questions: &[Question]) -> Value {
+    json!({
+        "id": form_id(id),
         "sessionID": at.view.session.id,
         "title": "Questions",
         "metadata": {"kind": "question", "tool": {"messageID": at.step.id, "id": at.call().id}},
         "fields": Vec::from_iter(questions.iter().enumerate().map(field)),
-    }))
+    })
+}
+
+pub(crate) fn form_id(id: &QuestionId) -> String {
+    format!("frm_{id}")
 }
 
 pub(crate) fn question_id(form: &str) -> Option<QuestionId> {
@@ -81,12 +88,9 @@ fn field((place, question): (usize, &Question)) -> Value {
     })
 }
 
-/// `None` if it was dismissed.
-pub(crate) fn form_answer(at: &CallAt) -> Option<Map<String, Value>> {
-    let Some(Intent::Question { questions, .. }) = &at.call().intent else { return None };
-    let answers = questions.iter().zip(at.call().outcome()?.answers()?).enumerate();
+pub(crate) fn form_answer(questions: &[Question], answers: &[Vec<String>]) -> Map<String, Value> {
     let answer = |(place, (question, chosen)): (usize, (&Question, &Vec<String>))| {
         (format!("q{place}"), if question.multiple { json!(chosen) } else { chosen.join(", ").into() })
     };
-    Some(answers.map(answer).collect())
+    questions.iter().zip(answers).enumerate().map(answer).collect()
 }

@@ -1,5 +1,6 @@
 //! An MCP server's resources, prompts and questions, in the revisions with and without a handshake.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::client::{Client, Events, text};
@@ -103,6 +104,35 @@ async fn a_servers_question_is_asked_until_the_answer_fits_and_can_be_declined()
 }
 
 #[tokio::test]
+async fn opencode_2_lists_prompts_and_shows_a_question_as_a_form() {
+    let world = world_with("new").await;
+    let client = world.serve().await;
+    assert!(client.get("/api/command").await.to_string().contains("inn:order"));
+    let mut stream = client.events("/api/event").await;
+    stream.next().await;
+    for (method, path, closing, result) in [
+        (Method::POST, "/reply", "form.replied", "booked"),
+        (Method::DELETE, "?message=4", "form.cancelled", "not booked"),
+    ] {
+        let (session, mut events) = start_booking(&world, &client).await;
+        let form = stream.through("form.created").await.pop().unwrap()["data"]["form"].take();
+        assert_eq!(client.get(&format!("/api{session}/form")).await["data"], json!([form]));
+        let route = format!("/api{session}/form/{}{path}", text(&form["id"]));
+        client
+            .build(method, &route)
+            .json(&json!({"answer": {"q0": "3"}}))
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap();
+        stream.through(closing).await;
+        events.through("session.idle").await;
+        assert_eq!(world.model.results(), [result]);
+    }
+}
+
+#[tokio::test]
 async fn a_crash_during_a_question_withdraws_it_and_does_not_repeat_the_call() {
     for revision in REVISIONS {
         let world = world_with(revision).await;
@@ -113,8 +143,7 @@ async fn a_crash_during_a_question_withdraws_it_and_does_not_repeat_the_call() {
         client.answer(&session.replace("/session/", "/sessions/")).await;
         assert!(world.model.results()[0].contains("outcome is unknown"));
         assert_eq!(client.get("/question").await, json!([]));
-        let late =
-            client.request(reqwest::Method::POST, &format!("{route}/reply"), Some(json!({"answers": [["3"]]}))).await;
+        let late = client.request(Method::POST, &format!("{route}/reply"), Some(json!({"answers": [["3"]]}))).await;
         assert_eq!((late.0, heard(&world, "tools/call").len(), world.file("bookings")), (404, 1, None));
     }
 }
