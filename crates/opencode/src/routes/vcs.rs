@@ -18,6 +18,18 @@ use crate::state::OpenCode;
 const MAX_UNTRACKED_PATCHES: usize = 200;
 const MAX_UNTRACKED_PATCH_BYTES: usize = 8 << 20;
 const MAX_UNTRACKED_FILES: usize = 5000;
+/// In one form, whatever the user has set for their own diffs.
+const DIFF: [&str; 9] = [
+    "diff",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-renames",
+    "--no-color",
+    "--relative",
+    "--ignore-submodules=dirty",
+    "--src-prefix=a/",
+    "--dst-prefix=b/",
+];
 
 pub(super) async fn branch(Directory(directory): Directory) -> JsonResult {
     let branch = current_branch(&directory).await;
@@ -117,32 +129,8 @@ pub async fn changed_files(
     };
     let range = [compare.base.as_deref().unwrap_or("HEAD"), if compare.is_committed { "..HEAD" } else { "" }].concat();
     let (base, context) = (&*range, format!("--unified={}", compare.context.unwrap_or(3)));
-    let plain = [
-        "diff",
-        "--no-ext-diff",
-        "--no-textconv",
-        "--no-renames",
-        "--no-color",
-        "--relative",
-        "--ignore-submodules=dirty",
-    ];
-    let run = async |args: &[&str]| git(&directory, &[&plain, args].concat()).await.unwrap_or_default();
-    let (names, patches) = (run(&["--name-status", "-z", base, "--"]).await, run(&[&context, base, "--"]).await);
-    let (names, mut patches) = (names.split_terminator('\0').collect::<Vec<_>>(), split_by_file(&patches));
-    let mut files = Vec::new();
-    for [letter, name] in names.as_chunks().0 {
-        let status = match *letter {
-            "A" => "added",
-            "D" => "deleted",
-            _ => "modified",
-        };
-        // A change of type is shown as a deletion and an addition.
-        files.push((
-            name.to_string(),
-            status,
-            patches.by_ref().take(if *letter == "T" { 2 } else { 1 }).collect::<String>(),
-        ));
-    }
+    let run = async |args: &[&str]| git(&directory, &[&DIFF, args].concat()).await.unwrap_or_default();
+    let mut files = tracked_files(&run(&["--raw", "-z", "--patch", &context, base, "--"]).await);
     let untracked = git(&directory, &["ls-files", "--others", "--exclude-standard", "-z"]).await.unwrap_or_default();
     let mut shown_bytes = 0;
     for (n, name) in
@@ -162,4 +150,24 @@ pub async fn changed_files(
         file
     };
     Ok(files.iter().filter(|(name, ..)| access.may_name(name)).map(shape).collect())
+}
+
+/// The name, status and patch of each file in the output of `git diff --raw -z --patch`.
+///
+/// Names and patches are paired by their order, and the name decides whether a patch is shown. So both must come from one
+/// run of git: a file that changed between two runs would give each later name its neighbour's patch.
+fn tracked_files(output: &str) -> Vec<(String, &'static str, String)> {
+    let (records, patches) = output.split_once("\0\0").unwrap_or((output, ""));
+    let (records, mut patches) = (Vec::from_iter(records.split('\0')), split_by_file(patches));
+    let file = |[record, name]: &[&str; 2]| {
+        let (status, parts) = match record.chars().last() {
+            Some('A') => ("added", 1),
+            Some('D') => ("deleted", 1),
+            // A change of type is shown as a deletion and an addition.
+            Some('T') => ("modified", 2),
+            _ => ("modified", 1),
+        };
+        (name.to_string(), status, patches.by_ref().take(parts).collect())
+    };
+    records.as_chunks().0.iter().map(file).collect()
 }

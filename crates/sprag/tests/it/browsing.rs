@@ -160,3 +160,26 @@ async fn odd_files_and_bad_requests_get_a_quick_answer() {
     assert_eq!((lines.len(), lines[0].len(), &*lines[1]), (100, 2000, "needle\n"));
     assert_eq!(column(&client, "/find?pattern=needle&limit=9999", "/lines/text").await.len(), 1000);
 }
+
+#[tokio::test]
+async fn a_patch_stays_with_its_file_whatever_the_user_has_set_for_git() {
+    let mut world = World::new().await;
+    world.settings["permission"] = json!({"read": {"vault": "deny"}});
+    ["touched", "type", "vault", "words"].into_iter().for_each(|name| world.put(name, "old\n"));
+    world.git(&["add", "."]);
+    world.git(&["commit", "-qm", "More"]);
+    world.git(&["config", "diff.autoRefreshIndex", "false"]);
+    world.git(&["config", "diff.noprefix", "true"]);
+    std::fs::File::open(world.repo.join("touched")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    std::fs::remove_file(world.repo.join("type")).unwrap();
+    symlink("words", world.repo.join("type")).unwrap();
+    world.put("vault", "denied\n");
+    world.put("words", "new\n");
+    let client = world.serve().await;
+    assert_eq!(column(&client, "/vcs/diff", "/file").await, ["type", "words"]);
+    let patches = column(&client, "/vcs/diff", "/patch").await;
+    assert!(
+        patches[1].starts_with("diff --git a/words b/words\n") && !patches.concat().contains("denied"),
+        "{patches:?}"
+    );
+}
