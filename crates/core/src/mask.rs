@@ -17,6 +17,11 @@ const CUT: &str = " …";
 /// The start of a secret is hidden before a cut too, if at least this much of it shows.
 const MIN_CUT_BYTES: usize = 8;
 
+/// The start of a text that is not masked yet, with the mark by which a mask finds half a secret at its end.
+pub fn shortened(text: &str, max_chars: usize) -> String {
+    text.char_indices().nth(max_chars).map_or_else(|| text.into(), |(end, _)| [&text[..end], CUT].concat())
+}
+
 /// The secrets to hide. Its serialised form holds them, so that is for a pipe and never for a file.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mask {
@@ -249,6 +254,7 @@ mod tests {
     fn the_start_of_a_secret_is_hidden_where_a_line_was_cut() {
         let mask = Mask::new(["0123456789abcdef".into()]);
         assert_eq!(mask.masked("a 0123456789 …\nb 012 …"), format!("a {MASK} …\nb 012 …"));
+        assert_eq!(mask.masked(&shortened("é 0123456789abcdef", 17)), format!("é {MASK} …"));
     }
 
     #[test]

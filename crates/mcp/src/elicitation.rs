@@ -3,7 +3,7 @@
 use futures_util::future::{BoxFuture, FutureExt, ready};
 use rmcp::model::{ElicitResult, ElicitationAction};
 use serde_json::{Map, Value};
-use sprag_core::{ElicitationAnswer, Question};
+use sprag_core::{ElicitationAnswer, Question, shortened};
 use tokio_util::sync::CancellationToken;
 
 use crate::form::{self, Field, choice};
@@ -41,9 +41,8 @@ pub(crate) async fn answer(
     asker: &dyn Asker,
     withdrawn: &CancellationToken,
 ) -> ElicitResult {
-    let message = params["message"].as_str().unwrap_or_default();
-    let request =
-        Request { heading: format!("The MCP server {server} asks: {message:.MAX_MESSAGE_CHARS$}"), asker, withdrawn };
+    let message = shortened(params["message"].as_str().unwrap_or_default(), MAX_MESSAGE_CHARS);
+    let request = Request { heading: format!("The MCP server {server} asks: {message}"), asker, withdrawn };
     let outcome = match (params["url"].as_str(), form::fields(&params["requestedSchema"])) {
         // It is shown and never opened, so that the user sees where it leads.
         (Some(url), _) if url.len() <= MAX_URL_BYTES => request

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rmcp::model::{ErrorCode, ErrorData};
 use rmcp::service::{ClientInitializeError, ServiceError};
 use rmcp::transport::DynamicTransportError;
-use sprag_core::root_cause;
+use sprag_core::{root_cause, shortened};
 
 use crate::transport::endpoint::HttpError;
 use crate::transport::screen::PAST_LIMITS;
@@ -124,5 +124,5 @@ fn of_transport(error: &DynamicTransportError) -> String {
 }
 
 fn bounded(cause: impl ToString) -> String {
-    cause.to_string().chars().take(MAX_CAUSE_CHARS).collect()
+    shortened(&cause.to_string(), MAX_CAUSE_CHARS)
 }

@@ -1,7 +1,9 @@
 //! The fields of a server's form: each as a question, and its answer as a value of the type that the server wants.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
-use sprag_core::{Choice, MASK, Question};
+use sprag_core::{Choice, MASK, Question, shortened};
 
 /// A form with more is not shown.
 const MAX_FIELDS: usize = 50;
@@ -56,7 +58,17 @@ fn label(value: &Value) -> String {
         Value::Bool(is_true) => if *is_true { "Yes" } else { "No" }.into(),
         other => other.to_string(),
     };
-    format!("{:.MAX_LABEL_CHARS$}", text.trim())
+    shortened(text.trim(), MAX_LABEL_CHARS)
+}
+
+/// An answer is only a label, so options with the same one, such as two people of one name, also show their place and value.
+fn told_apart(mut options: Vec<(String, Value)>) -> Vec<(String, Value)> {
+    let mut counts = HashMap::<String, usize>::new();
+    options.iter().for_each(|(text, _)| *counts.entry(text.clone()).or_default() += 1);
+    for (place, (text, value)) in (1..).zip(&mut options).filter(|(_, (text, _))| counts[text] > 1) {
+        *text = format!("{text} ({place}: {})", label(value));
+    }
+    options
 }
 
 impl Field<'_> {
@@ -65,7 +77,7 @@ impl Field<'_> {
         let title = self.about["title"].as_str().unwrap_or(self.key);
         let mut question = format!("{mistake} {title:.MAX_LABEL_CHARS$}").trim().to_owned();
         if let Some(description) = self.about["description"].as_str() {
-            question += &format!(": {description:.MAX_DESCRIPTION_CHARS$}");
+            question += &format!(": {}", shortened(description, MAX_DESCRIPTION_CHARS));
         }
         let default = &self.about["default"];
         let is_default = |value: &Value| default == value || list(default).contains(value);
@@ -116,7 +128,9 @@ impl Field<'_> {
         let titled = list(&schema["oneOf"]).iter().chain(list(&schema["anyOf"])).map(|it| (&it["title"], &it["const"]));
         let plain = list(&schema["enum"]).iter().enumerate().map(|(at, value)| (&schema["enumNames"][at], value));
         let all = titled.chain(plain).filter(|(_, value)| !value.is_null());
-        all.map(|(title, value)| (label(if title.is_null() { value } else { title }), value.clone())).collect()
+        told_apart(
+            all.map(|(title, value)| (label(if title.is_null() { value } else { title }), value.clone())).collect(),
+        )
     }
 
     fn suggestions(&self) -> Vec<(String, Value)> {
@@ -130,8 +144,9 @@ impl Field<'_> {
 
     fn single(&self, text: &str) -> Result<Value, String> {
         let suggestions = self.suggestions();
-        let exact = suggestions.iter().find(|(label, value)| label == text || value == text);
-        if let Some((_, value)) = exact {
+        // The labels are what the user saw, and one option's label may be another's value.
+        let by_label = suggestions.iter().find(|(label, _)| label == text);
+        if let Some((_, value)) = by_label.or_else(|| suggestions.iter().find(|(_, value)| value == text)) {
             return Ok(value.clone());
         }
         let allowed = self.allowed();
@@ -172,6 +187,7 @@ mod tests {
         let colours = json!({"type": "array", "maxItems": 2, "items": {"anyOf": [
             {"const": "r", "title": "Red"}, {"const": "g", "title": "Green, dark"}, {"const": "b", "title": "Blue"},
         ]}});
+        let namesakes = json!({"oneOf": [{"const": "u7", "title": "Ada"}, {"const": "u9", "title": "Ada"}]});
         let optional_number = json!({"anyOf": [{"type": "integer"}, {"type": "null"}], "default": null});
         for (schema, answer, expected) in [
             (json!({"type": "string"}), &[" Ada "][..], Ok(json!("Ada"))),
@@ -190,6 +206,9 @@ mod tests {
             (json!({"type": "boolean"}), &["maybe"], Err("yes or no")),
             (json!({"type": "string", "enum": ["a", "b"], "enumNames": ["One", "Two"]}), &["two"], Ok(json!("b"))),
             (json!({"type": "string", "enum": ["Skip", "Retry"]}), &["Skip"], Ok(json!("Skip"))),
+            (json!({"type": "string", "enum": ["1", "2", "3"], "enumNames": ["2", "1", "4"]}), &["1"], Ok(json!("2"))),
+            (namesakes.clone(), &["Ada (2: u9)"], Ok(json!("u9"))),
+            (namesakes, &["Ada"], Err("options")),
             (json!({"type": "string", "enum": ["a"]}), &["c"], Err("options")),
             (colours.clone(), &["Green, dark", "r"], Ok(json!(["g", "r"]))),
             (colours.clone(), &["red, blue"], Ok(json!(["r", "b"]))),

@@ -3,6 +3,7 @@
 use futures_util::TryFutureExt;
 use rmcp::model::{self, ClientRequest, GetPromptRequest, GetPromptRequestParams, Role, ServerResult};
 use serde_json::{Map, Value};
+use sprag_core::shortened;
 use tokio_util::sync::CancellationToken;
 
 use crate::elicitation::Nobody;
@@ -48,7 +49,7 @@ impl Prompt {
             server: server.into(),
             command,
             alias,
-            description: format!("{:.MAX_DESCRIPTION_CHARS$}", listed.description.or(listed.title).unwrap_or_default()),
+            description: shortened(&listed.description.or(listed.title).unwrap_or_default(), MAX_DESCRIPTION_CHARS),
             arguments: listed.arguments.into_iter().flatten().map(argument).collect(),
             own_name: listed.name,
         }

@@ -3,7 +3,7 @@
 use futures_util::TryFutureExt;
 use rmcp::model::{ClientRequest, ReadResourceRequest, ReadResourceRequestParams, ServerResult};
 use serde_json::{Map, Value, json};
-use sprag_core::ToolSpec;
+use sprag_core::{ToolSpec, shortened};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -65,7 +65,7 @@ impl Connection {
         let (fixed, templates) = (fixed.map_err(|error| self.unavailable(error))?, templates.map(|it| it.items));
         let line = |uri, name, about: Option<String>| {
             let about = about.iter().flat_map(|text| text.split_whitespace()).collect::<Vec<_>>().join(" ");
-            format!("{uri} ({name}) {about:.MAX_DESCRIPTION_CHARS$}").trim_end().to_owned()
+            format!("{uri} ({name}) {}", shortened(&about, MAX_DESCRIPTION_CHARS)).trim_end().to_owned()
         };
         let templates = templates.into_iter().flatten().map(|it| line(it.uri_template, it.name, it.description));
         let mut lines =

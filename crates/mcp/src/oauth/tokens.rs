@@ -8,7 +8,7 @@ use reqwest::Url;
 use rmcp::transport::auth::{AuthError, CredentialStore, OAuthClientConfig, StoredCredentials, WWWAuthenticateParams};
 use serde::{Deserialize, Serialize};
 use sprag_config::{ConfigError, Environment, McpOAuth};
-use sprag_core::describe;
+use sprag_core::{describe, shortened};
 use sprag_oauth::{TokenFile, TokenFileError};
 
 use super::authority::Authority;
@@ -16,6 +16,7 @@ use super::authority::Authority;
 /// A token is refreshed when this much of its life is left, or half if that is less.
 const REFRESH_MARGIN: Duration = Duration::from_secs(60);
 const MAX_SCOPES: usize = 200;
+const MAX_CAUSE_CHARS: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Login {
@@ -152,7 +153,8 @@ impl Tokens {
     }
 
     fn failed(&self, error: &(dyn std::error::Error + 'static)) -> String {
-        format!("its log-in cannot be used: {:.1000}. If that lasts, run {}", describe(error), self.command)
+        let cause = shortened(&describe(error), MAX_CAUSE_CHARS);
+        format!("its log-in cannot be used: {cause}. If that lasts, run {}", self.command)
     }
 }
 

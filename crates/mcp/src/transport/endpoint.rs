@@ -9,11 +9,14 @@ use reqwest::{Client, Method, Response, StatusCode, Url};
 use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use rmcp::transport::common::http_header::EVENT_STREAM_MIME_TYPE;
 use sprag_config::{Environment, McpOAuth, Secret};
+use sprag_core::shortened;
 use sse_stream::{Sse, SseStream};
 use tokio_util::bytes::Bytes;
 
 use super::screen::{MAX_MESSAGE_BYTES, screened};
 use crate::oauth::Tokens;
+
+const MAX_EXCERPT_CHARS: usize = 500;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HttpError {
@@ -158,7 +161,7 @@ impl HttpError {
 /// For an error's message.
 fn excerpt(body: &str) -> String {
     let is_page = body.trim_start().starts_with('<');
-    if is_page { "a web page".into() } else { format!("{:.500}", body.trim()) }
+    if is_page { "a web page".into() } else { shortened(body.trim(), MAX_EXCERPT_CHARS) }
 }
 
 /// The stream may last for days, so the limit is on each event.

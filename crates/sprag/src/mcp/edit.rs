@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
-use sprag_config::{Environment, McpServer, McpTransport, Secret, Settings, SettingsFile};
+use sprag_config::{ConfigError, Environment, McpServer, McpTransport, Secret, Settings, SettingsFile};
 
 use super::{forget_login, is_url, url_of};
 use crate::exit::UsageError;
@@ -134,12 +134,26 @@ fn settings_file(env: &Environment, is_projects: bool) -> anyhow::Result<Setting
     Ok(SettingsFile::in_folder(sprag_git::worktree_of(&folder).unwrap_or(&folder)))
 }
 
+/// A new entry would inherit the other's folder, variables and switch. A project may repeat a server of the user's, to share it.
+fn is_set_up_elsewhere(env: &Environment, Add { name, project, .. }: &Add) -> anyhow::Result<bool> {
+    let folder = std::env::current_dir()?;
+    let has_it = |settings: Result<Settings, ConfigError>| settings.is_ok_and(|it| it.mcp.contains_key(name));
+    let is_users = has_it(Settings::load_users(&folder, env));
+    Ok(if *project { !is_users && has_it(Settings::load(&folder, env)) } else { is_users })
+}
+
 pub(super) fn add(env: &Environment, args: &Add) -> anyhow::Result<()> {
     let ((entry, has_secret), name) = (args.entry()?, &args.name);
     if has_secret && args.project {
         return Err(usage("this would put a secret into the repository; write '{env:NAME}' in its place"));
     }
     let file = settings_file(env, args.project)?;
+    if is_set_up_elsewhere(env, args)? && !file.has_server(name)? {
+        return Err(usage(&format!(
+            "another settings file has a server {name}, and the two entries would be merged; choose another name, or edit \
+             that one"
+        )));
+    }
     file.add_server(name, &entry.into())?;
     let next = if args.project { "Run `sprag trust`, and then check" } else { "Check" };
     terminal::note(PLAIN, &format!("Added {name} to {}. {next} it with `sprag mcp list`.", file.path().display()));

@@ -27,6 +27,8 @@ struct Issuer {
     lifetime_seconds: u32,
     is_access_expired: bool,
     is_revoked: bool,
+    /// It fails with a long message, which quotes the token where Sprag cuts it.
+    is_broken: bool,
     calls: u32,
 }
 
@@ -54,6 +56,9 @@ async fn serve_mcp(State(issuer): State<Shared>, headers: HeaderMap, Json(reques
     let valid = format!("Bearer {}", token("access", issuer.issued));
     if issuer.is_access_expired || headers.get("authorization").is_none_or(|it| *it != valid) {
         return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Bearer")]).into_response();
+    }
+    if issuer.is_broken {
+        return (StatusCode::INTERNAL_SERVER_ERROR, format!("{} {valid}", "x".repeat(472))).into_response();
     }
     let mut result = match request["method"].as_str().unwrap() {
         "server/discover" => json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}),
@@ -126,6 +131,9 @@ async fn a_log_in_without_a_browser_gives_tokens_that_are_masked_and_refreshed_u
         let issuer = issuer.lock().unwrap();
         assert_eq!((issuer.calls, issuer.issued), (calls, issued));
     }
+    issuer.lock().unwrap().is_broken = true;
+    let listed = world.sprag(&["mcp", "list"]).await.stdout;
+    assert!(listed.contains("x Bearer [secret hidden] …"), "{listed}");
     assert_eq!(world.sprag(&["mcp", "logout", "docs"]).await.stderr, "Logged out.\n");
     assert_needs_login(&world).await;
 }
@@ -182,6 +190,10 @@ async fn adding_and_removing_a_server_leaves_the_rest_of_the_file_as_it_was() {
 async fn mistakes_write_nothing_and_secrets_stay_out_of_a_project() {
     let world = World::new().await;
     let url = "http://127.0.0.1:1/mcp";
+    world.put(
+        "../home/.config/opencode/opencode.json",
+        r#"{"mcp": {"theirs": {"command": ["old"], "enabled": false}}}"#,
+    );
     for (args, advice) in [
         (&["add", url, "docs"][..], "give the name first"),
         (&["add", "docs", "http://"], "URL is not valid"),
@@ -189,6 +201,9 @@ async fn mistakes_write_nothing_and_secrets_stay_out_of_a_project() {
         (&["add", "docs", url, "-e", "A=b"], "neither arguments nor --env"),
         (&["add", "db", "npx db-server"], "after `--`"),
         (&["add", "docs", url, "--project", "-H", "Authorization: Bearer hdr-7c41d09e55"], "{env:NAME}"),
+        (&["add", "db", "--project", "--", "docker", "run", "-e", "DB_TOKEN=arg-7c41d09e55"], "{env:NAME}"),
+        (&["add", "db", "--project", "-e", r#"HEADERS={"x-api-key": "var-7c41d09e55"}"#, "db"], "{env:NAME}"),
+        (&["add", "theirs", "db"], "another settings file"),
         (&["remove", "docs"], "has no server docs"),
         (&["login", "docs"], "no MCP server docs"),
     ] {
