@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use serde_json::Value;
+use sprag_core::shortened;
 
 use crate::retry::{AttemptError, Cause, Evidence};
 use crate::server::transcript::text_of;
 
 /// The errors that a later request may not have. They outrank the status, which is 200 for a reply that broke off.
 const TRANSIENT: [&str; 5] = ["rate-limit", "internal", "transport", "timeout", "invalid-output"];
+const MAX_ERROR_CHARS: usize = 2000;
 
 /// Oldest first.
 pub(super) struct History(Vec<Value>);
@@ -84,7 +86,7 @@ impl History {
         match (text_of(&end["outcome"]), text_of(&reply["finish"])) {
             ("failed", _) => {
                 let error = end.get("error").unwrap_or(&reply["error"]);
-                let why = format!("{:.2000}", error["message"].as_str().unwrap_or("the turn failed"));
+                let why = shortened(error["message"].as_str().unwrap_or("the turn failed"), MAX_ERROR_CHARS);
                 let failure = AttemptError::new(cause_of(error), evidence(Evidence::None), why);
                 let stated_wait = error["retryAfterMs"].as_u64().map(Duration::from_millis);
                 Err(AttemptError { retry_after: stated_wait.or(failure.retry_after), ..failure })

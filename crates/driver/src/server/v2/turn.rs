@@ -27,6 +27,8 @@ const SLOW_POLL: Duration = Duration::from_secs(5);
 /// After this many polls that find nobody at work and no end, the turn is taken to be lost.
 const MAX_QUIET_POLLS: u32 = 20;
 const PAGE_MESSAGES: &str = "50";
+/// For a list whose pages never end.
+const MAX_MESSAGES: usize = 100_000;
 const STILL_RUNNING: &str = "Your next answer is the last, and these background commands are stopped after it. If you \
     need a result from one, wait for it now. Then give your whole answer again.";
 
@@ -213,6 +215,9 @@ impl Turn<'_, '_> {
             cursor = page["cursor"]["next"].as_str().map(Into::into);
             if prompt.is_some() {
                 break;
+            }
+            if messages.len() > MAX_MESSAGES {
+                return Err(RequestError::Unreadable(format!("a list of over {MAX_MESSAGES} messages")));
             }
             if listed.is_empty() || cursor.is_none() {
                 // All in a session of our own is ours: a dead process's prompt, or a failure that came before delivery.
