@@ -165,3 +165,17 @@ test("the first run offers the plan", { skip: process.platform !== "linux" }, as
   await until(() => screen.includes("Made it the default"));
   assert.match(cloud.world.read("../home/.config/sprag/sprag.json"), /chatgpt\/gpt-5.5/);
 });
+
+test("the plan does not stand in for a key that the settings name, or where it is switched off", async (t) => {
+  const cloud = await Cloud.start(t, "chatgpt/gpt-5.5");
+  await cloud.sprag("auth", "login", "chatgpt");
+  assert.match((await cloud.sprag("models", "openai")).stdout, /^openai\/gpt-5.5 +300000 /m);
+  for (const settings of [
+    { provider: { openai: { options: { apiKey: "{env:WORK_KEY}" } } } },
+    { provider: { openai: { env: ["WORK_KEY"] } } },
+    { disabled_providers: ["chatgpt"] },
+  ]) {
+    cloud.set({ SPRAG_CONFIG_CONTENT: JSON.stringify(settings) });
+    assert.match(await cloud.failure("run", "--model=openai/gpt-5.5", "hello"), /openai needs a key/);
+  }
+});

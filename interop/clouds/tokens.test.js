@@ -172,3 +172,32 @@ test("a project chooses no profile, region or address without trust", async (t) 
   }
   assert.deepEqual([cloud.requests, cloud.exchanges], [[], []]);
 });
+
+test("a credential that stands where its file's path should is never printed", async (t) => {
+  const key = secret("key");
+  const token = key.repeat(8);
+  for (const [model, variables] of [
+    ["google-vertex/meta/llama", { GOOGLE_APPLICATION_CREDENTIALS: JSON.stringify({ private_key: key }) }],
+    ["google-vertex/meta/llama", { GOOGLE_APPLICATION_CREDENTIALS: token }],
+    ["azure/gpt-5.5", { AZURE_FEDERATED_TOKEN_FILE: token, AZURE_TENANT_ID: "t", AZURE_CLIENT_ID: "c" }],
+    [OPEN_MODEL, { AWS_WEB_IDENTITY_TOKEN_FILE: token, AWS_ROLE_ARN: "arn:aws:iam::1:role/r" }],
+  ]) {
+    const cloud = await Cloud.start(t, model);
+    cloud.set({ GOOGLE_CLOUD_PROJECT: "p", ...variables });
+    for (const args of [["auth", "list"], ["doctor"], ["run", "hello"]]) {
+      const { stdout, stderr } = await cloud.world.run(SPRAG, ...args);
+      assert.ok(!(stdout + stderr).includes(key), stdout + stderr);
+    }
+  }
+});
+
+test("a profile is read as people write it, and its failing program gives no key away", async (t) => {
+  const cloud = await Cloud.start(t, OPEN_MODEL);
+  const key = { AccessKeyId: "ASIAOFTHEPROGRAM0123", SecretAccessKey: secret("key") };
+  cloud.world.write("../home/.aws/config", "\ufeff[default]\r\nregion = eu-west-1 # near\r\ncredential_process = keys\r\n");
+  cloud.program("keys", `echo '${JSON.stringify(key)}'`);
+  await cloud.sprag("run", "hello");
+  assert.match(cloud.requests[0].headers.authorization, /\/eu-west-1\/bedrock\//);
+  cloud.program("keys", `echo 'cannot cache:' >&2; echo '${JSON.stringify(key)}' >&2; exit 1`);
+  assert.match(await cloud.failure("run", "hello"), /cannot cache:.*"SecretAccessKey":"\[secret hidden]"/s);
+});

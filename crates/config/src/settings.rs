@@ -108,6 +108,8 @@ pub struct ProviderSettings {
     pub base_url: Option<String>,
     /// `options.apiKey`
     pub api_key: Option<Secret>,
+    /// `options.apiKey` is written, even if it comes out empty.
+    pub names_key: bool,
     /// `options.headers`
     pub headers: BTreeMap<String, Secret>,
     /// `options.timeout`: the longest wait for the model to make progress.

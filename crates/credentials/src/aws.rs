@@ -51,7 +51,8 @@ pub fn aws_region(options: &CloudSettings, env: &Arc<Environment>) -> Option<Str
     let named = options.region.as_deref().or(env.get("AWS_REGION")).or(env.get("AWS_DEFAULT_REGION"));
     let in_profile = || {
         let profile = read_profile(named_profile(options, env).unwrap_or("default"), &Host::new(env.clone())).ok()?;
-        profile.region().map(String::from)
+        // Some of AWS's SDKs take a comment after a value.
+        profile.region()?.split_whitespace().next().map(String::from)
     };
     named.map(String::from).or_else(in_profile)
 }

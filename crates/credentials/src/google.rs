@@ -12,7 +12,7 @@ use serde_json::Value;
 use sprag_config::{Environment, Secret};
 
 use crate::credential::Proof;
-use crate::host::{Host, read_file, unreadable};
+use crate::host::{Host, file_name, read_file, unreadable};
 use crate::{Credential, CredentialError};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -80,7 +80,7 @@ impl Google {
 impl fmt::Display for Google {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.file {
-            Some(file) => write!(f, "the credentials in {}", file.display()),
+            Some(file) => write!(f, "the credentials in {}", file_name(file)),
             None => f.write_str("this machine's Google account, if it has one"),
         }
     }

@@ -11,8 +11,8 @@ use http::{Request, Response};
 use parking_lot::Mutex;
 use reqsign_core::{CommandExecute, CommandOutput, Context, FileRead, HttpSend, ProvideCredential, StaticEnv};
 use serde_json::Value;
-use sprag_config::{Environment, http_client};
-use sprag_core::{decode_text, root_cause};
+use sprag_config::{Environment, Secret, http_client};
+use sprag_core::{Mask, decode_text, root_cause};
 use sprag_process::descriptors::is_shortage;
 use sprag_process::{Program, absolute_search_path};
 use url::Url;
@@ -28,6 +28,8 @@ const METADATA_CONNECT_WAIT: Duration = Duration::from_secs(2);
 const PROGRAM_WAIT: Duration = Duration::from_secs(60);
 /// For an answer, a file, and a program's output. ChatGPT's list of models is the largest.
 const MAX_BYTES: usize = 8 << 20;
+/// Every cloud's key file and identity token is longer.
+const MAX_SHOWN_PATH_BYTES: usize = 200;
 /// A program that fails with these words wants a person.
 const LOGIN_WORDS: [&str; 5] = ["login", "log in", "expired", "authenticate", "mfa"];
 
@@ -147,7 +149,10 @@ impl Host {
         let words = output.stderr.to_lowercase().replace("login.microsoft", "");
         let wants_person = LOGIN_WORDS.iter().any(|word| words.contains(word));
         let kind = if wants_person { ErrorKind::Refused } else { ErrorKind::Unclear };
-        Err(CredentialError::new(kind, format!("`{program}` failed: {}", output.stderr.trim())))
+        // It may quote a credential that it has got, which no mask knows yet.
+        let quoted = output.stderr.lines().chain([&*output.stderr]).flat_map(|text| Secret::all_in("", text.trim()));
+        let said = Mask::new(quoted.map(|secret| secret.expose().into())).masked(output.stderr.trim());
+        Err(CredentialError::new(kind, format!("`{program}` failed: {said}")))
     }
 
     fn note(&self, error: CredentialError) -> reqsign_core::Error {
@@ -169,7 +174,14 @@ pub(crate) fn read_file(path: &Path) -> io::Result<String> {
 
 pub(crate) fn unreadable(path: &Path, error: &io::Error) -> CredentialError {
     let kind = if is_shortage(error) { ErrorKind::Outage } else { ErrorKind::Refused };
-    CredentialError::new(kind, format!("cannot read {}: {error}", path.display()))
+    CredentialError::new(kind, format!("cannot read {}: {error}", file_name(path)))
+}
+
+/// For a message. People put a key or a token itself into the variable that should name its file.
+pub(crate) fn file_name(path: &Path) -> String {
+    let name = path.to_string_lossy();
+    let may_be_content = name.len() > MAX_SHOWN_PATH_BYTES || name.contains(['{', '\n']);
+    if may_be_content && !path.exists() { "a value that is no file's path".into() } else { name.into() }
 }
 
 pub(crate) fn is_installed(program: &str, env: &Environment) -> bool {

@@ -26,7 +26,7 @@ const PROVIDER: &[Key<ProviderSettings>] = &[
 
 const OPTIONS: &[Key<ProviderSettings>] = &[
     ("baseURL", |provider, field| base_url(field).map(|url| provider.base_url = url)),
-    ("apiKey", |provider, field| field.secret().map(|key| provider.api_key = key)),
+    ("apiKey", |provider, field| field.secret().map(|key| (provider.api_key, provider.names_key) = (key, true))),
     ("headers", |provider, field| merge_headers(&mut provider.headers, field)),
     ("timeout", |provider, field| timeout(field).map(|wait| provider.timeout = Some(wait))),
     ("chunkTimeout", |provider, field| timeout(field).map(|wait| provider.chunk_timeout = Some(wait))),

@@ -1,6 +1,7 @@
 //! Azure OpenAI, and Claude in Microsoft Foundry. A model's name there is that of a deployment.
 
 use sprag_credentials::{Entra, Source};
+use url::Url;
 
 use super::{Auth, Cloud, CloudKind, Hosted, Interest, Route, Setup, segment, with_path};
 use crate::endpoint::{Advice, KeyHeader};
@@ -81,7 +82,7 @@ impl Cloud for Azure {
             Api::Chat => ("/openai/v1".into(), "/chat/completions"),
             Api::Responses | Api::Gemini => ("/openai/v1".into(), "/responses"),
         };
-        let mut url = with_path(setup.parse_url(&self.base_url(api)?)?, |base| {
+        let mut url = with_path(without_method(setup.parse_url(&self.base_url(api)?)?), |base| {
             let unversioned = base.trim_end_matches("/v1").trim_end_matches("/deployments");
             match ["/openai", "/anthropic"].iter().find_map(|vendor| unversioned.strip_suffix(vendor)) {
                 // A gateway's own base URL is whole.
@@ -106,4 +107,21 @@ impl Cloud for Azure {
     fn source(&self) -> Option<Source> {
         Some(self.entra())
     }
+}
+
+/// The portal shows a deployment's "Target URI", which goes on to one method and a version that suits only that.
+fn without_method(mut url: Url) -> Url {
+    let path = url.path().trim_end_matches('/').to_owned();
+    let base = match path.split_once("/openai/deployments/") {
+        Some((root, _)) => Some(root),
+        None => ["/chat/completions", "/responses", "/messages"].iter().find_map(|method| path.strip_suffix(method)),
+    };
+    let Some(base) = base else { return url };
+    url.set_path(base);
+    let others: Vec<_> = url.query_pairs().into_owned().filter(|(name, _)| name != "api-version").collect();
+    url.set_query(None);
+    if !others.is_empty() {
+        url.query_pairs_mut().extend_pairs(others);
+    }
+    url
 }

@@ -223,6 +223,12 @@ mod tests {
                 r.openai.azure.com/openai/v1/responses
             azure/mine AZURE_OPENAI_ENDPOINT=https://r.openai.azure.com/openai/v1/
                 r.openai.azure.com/openai/v1/responses
+            azure/mine AZURE_OPENAI_ENDPOINT=https://r.test/openai/deployments/mine/chat/completions?api-version=2025-01-01
+                r.test/openai/v1/responses
+            azure/mine AZURE_OPENAI_ENDPOINT=https://r.test/openai/responses?api-version=2025-04-01-preview&team=a
+                r.test/openai/v1/responses?team=a
+            azure/claude-opus-5-5 AZURE_OPENAI_ENDPOINT=https://r.test/anthropic/v1/messages
+                r.test/anthropic/v1/messages
             azure/claude-opus-5-5 AZURE_RESOURCE_NAME=r
                 r.services.ai.azure.com/anthropic/v1/messages
             azure-cognitive-services/mine AZURE_COGNITIVE_SERVICES_RESOURCE_NAME=r

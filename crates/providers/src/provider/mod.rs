@@ -55,6 +55,7 @@ impl Provider {
         let saved = settings.saved_keys.get(id).map(|key| (SAVED_KEY, key.expose()));
         let opencode = settings.opencode_keys.get(id).map(|key| ("the key in OpenCode's auth.json", key.expose()));
         let configured = settings.providers.get(id);
+        let is_plan_off = settings.disabled_providers.iter().any(|id| id == "chatgpt");
         let mut settings = configured.cloned().unwrap_or_default();
         let builtin = builtin_for(id, &settings, saved.is_some());
 
@@ -96,8 +97,10 @@ impl Provider {
         let aws = [access_key_id, secret_access_key, session_token].into_iter().flatten().map(Secret::expose);
         let secrets: Vec<_> = secrets.chain(aws).filter(|secret| !secret.is_empty()).map(Secret::new).collect();
 
-        // OpenCode has a ChatGPT log-in under this name.
-        let is_plan = || id == "openai" && secrets.is_empty() && base_url.is_none() && chatgpt::is_logged_in(env);
+        // OpenCode has a ChatGPT log-in under this name. It must not stand in for a key that is merely missing, since
+        // work that was meant for a company's account would go to a personal one.
+        let is_set_up = settings.names_key || !settings.env.is_empty() || !secrets.is_empty() || base_url.is_some();
+        let is_plan = || id == "openai" && !is_set_up && !is_plan_off && chatgpt::is_logged_in(env);
         let kind = cloud_kind(builtin, settings.npm.as_deref()).or_else(|| is_plan().then_some(CloudKind::ChatGpt));
         let base_url = base_url.map(Secret::new);
         let setup = |kind| Setup {
