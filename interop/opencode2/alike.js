@@ -30,6 +30,7 @@ async function tell({ api, session, send, settle, event, events }, shell) {
   await send(s, [fail(429, "slow down"), fail(400, "no")]);
   await event("session.execution.failed");
   await api("POST", `${s}/shell`, { command: "true" });
+  await event("session.shell.ended");
   await api("DELETE", s);
   await event("session.deleted");
   return order;

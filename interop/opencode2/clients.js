@@ -49,11 +49,13 @@ story("the TUI edits, asks, outlives a kill of the server, and undoes", { config
   try {
     await see("scripted");
     const edit = call("edit", { filePath: "README.md", oldString: "hello", newString: "goodbye" });
-    await enter(
-      model.script(edit, bash("touch a"), call("question", { questions }), bash(waitsFor("go")), say("The end")),
-    );
+    const push = bash("git push --force nowhere main");
+    const asking = [bash("touch a"), push, call("question", { questions })];
+    await enter(model.script(edit, ...asking, bash(waitsFor("go")), say("The end")));
     await see("+ goodbye");
     await see("Allow once");
+    tmux("send-keys", "Enter");
+    await see("Call tool bash with force_push");
     tmux("send-keys", "Enter");
     await see("Which one?");
     tmux("send-keys", "Enter");

@@ -106,6 +106,25 @@ story("a job is listed with its masked output, and its end wakes the session", a
   assert.deepEqual([await api("GET", "/shell"), seen("shell.exited").length], [[], 2]);
 });
 
+story("a client that follows long output keeps getting the latest lines", async (stage) => {
+  const { api, session, send, event, world } = stage;
+  const lasts = [80_000, 95_000, 300_000];
+  const parts = lasts.map((last) => `seq ${last - 79_999} ${last}; until [ -e ${last} ]; do sleep 0.05; done`);
+  const s = await session();
+  await send(s, [bash(parts.join("; ")), say("Done")]);
+  const { info } = await event("shell.created");
+  let cursor = 0;
+  for (const last of lasts) {
+    await until(async () => {
+      const page = await api("GET", `/shell/${info.id}/output?cursor=${cursor}`);
+      // As the TUI does.
+      cursor = Math.max(cursor, page.cursor);
+      return page.output.endsWith(`${last}\n`);
+    });
+    world.write(`${last}`, "");
+  }
+});
+
 story("a running command is sent to the background, unless it has a timeout", async (stage) => {
   const { api, session, send, settle, event, world } = stage;
   const s = await session();
@@ -145,6 +164,22 @@ story("the user's own command and an editor's note reach the model with the next
     JSON.stringify(model.requests(payload.text)),
     /echo mine.*line 3 is selected.*subagent explore.*attached words/,
   );
+});
+
+story("the user's own command is acknowledged at once, unless its id makes a second try safe", async (stage) => {
+  const { api, session, settle, event, crash, world } = stage;
+  const s = await session();
+  await api("POST", `${s}/shell`, { command: waitsFor("go") });
+  const { info } = await event("shell.created");
+  await until(async () => (await api("GET", `/shell/${info.id}/output`)).output);
+  await crash();
+  world.write("go", "");
+  assert.deepEqual([(await settle(s))[0].exit, world.read("go.count")], [0, "x\n"]);
+
+  for (let sent = 0; sent < 2; sent++) {
+    await api("POST", `${s}/shell`, { id: "msg_named", command: "echo x >> named" });
+    assert.equal(world.read("named"), "x\n");
+  }
 });
 
 story("a compaction is a message of its own, asked for or not", async ({ api, session, play, settle }) => {

@@ -40,9 +40,14 @@ impl SessionHandle {
     }
 
     /// What a command has printed so far, masked, or the latest part of that if it is long.
-    pub async fn output_so_far(&self, call: &CallId) -> Result<String, Error> {
+    pub(crate) async fn output_so_far(&self, call: &CallId) -> Result<String, Error> {
+        Ok(self.placed_output(call).await?.1)
+    }
+
+    /// The same, after the number of bytes that it leaves out at the beginning.
+    pub async fn placed_output(&self, call: &CallId) -> Result<(usize, String), Error> {
         let (this, call) = (self.clone(), call.clone());
-        let read = move || this.engine.0.shell.output_so_far(this.id(), &call, &this.mask());
+        let read = move || this.engine.0.shell.placed_output(this.id(), &call, &this.mask());
         Ok(tokio::task::spawn_blocking(read).await?)
     }
 

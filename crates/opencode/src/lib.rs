@@ -20,10 +20,12 @@ pub mod shared {
     pub use crate::folder::{Folder, Folders};
     pub use crate::projector::Frame;
     pub use crate::routes::{
-        Comparison, branches, changed_files, current_branch, default_branch, mention_agent, merge_base, projects,
+        Comparison, branches, changed_files, current_branch, default_branch, mcp_status, mention_agent, merge_base,
+        projects,
     };
     pub use crate::shape::{
-        CallAt, View, agent_name, agent_rules, file_diffs, message_id, patches, role_name, tokens, without_nulls,
+        CallAt, Choice, Permission, View, agent_name, agent_rules, file_diffs, message_id, patches, role_name, tokens,
+        without_nulls,
     };
     pub use crate::subscribers::{Broadcast, Subscriber, Subscribers};
 }

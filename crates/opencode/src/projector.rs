@@ -9,11 +9,11 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 use sprag_core::{
-    Answer, CallId, CallStatus, Channel, ElicitationAnswer, Ending, Event, Intent, Live, MessageId, Millis, QuestionId,
-    Record, SessionId, Step, StepId, Turn, UndoState, unseen_text,
+    CallId, CallStatus, Channel, ElicitationAnswer, Ending, Event, Intent, Live, MessageId, Millis, QuestionId, Record,
+    SessionId, Step, StepId, Turn, UndoState, unseen_text,
 };
 
-use crate::shape::{CallAt, Phase, View, message_id, text_part, text_part_id};
+use crate::shape::{CallAt, Choice, Phase, View, message_id, text_part, text_part_id};
 
 /// A running command's output is sent whole each time, so only its end is kept.
 const MAX_LIVE_OUTPUT_BYTES: usize = 30_000;
@@ -182,11 +182,7 @@ impl Projector {
             }
             Event::PermissionAnswered { request, answer } => {
                 self.announced.remove(request.as_str());
-                let reply = match answer {
-                    Answer::AllowOnce => "once",
-                    Answer::AllowRule => "always",
-                    _ => "reject",
-                };
+                let reply = Choice::of(answer);
                 out.push(Frame::new(
                     "permission.replied",
                     json!({"sessionID": session.root(), "requestID": request, "reply": reply}),

@@ -5,10 +5,10 @@
 
 use serde_json::{Value, json};
 use sprag_core::{
-    Amendment, Answer, Author, CallStatus, Channel, Elicitation, ElicitationAnswer, Ending, Event, Intent, MessageId,
-    Question, QuestionId, Record, Step, StepId, Turn, UndoState,
+    Amendment, Author, CallStatus, Channel, Elicitation, ElicitationAnswer, Ending, Event, Intent, MessageId, Question,
+    QuestionId, Record, Step, StepId, Turn, UndoState,
 };
-use sprag_opencode::shared::{CallAt, View, message_id, tokens};
+use sprag_opencode::shared::{CallAt, Choice, View, message_id, tokens};
 
 use crate::frame::Frame;
 use crate::reply::{Reply, step_started};
@@ -80,11 +80,7 @@ impl Projector {
                 self.push(view, "permission.asked", shape::permission(&view.find_call(&request.call)?, request));
             }
             Event::PermissionAnswered { request, answer } => {
-                let reply = match answer {
-                    Answer::AllowOnce => "once",
-                    Answer::AllowRule => "always",
-                    _ => "reject",
-                };
+                let reply = Choice::of(answer);
                 self.push(view, "permission.replied", json!({"requestID": request, "reply": reply}));
             }
             Event::ElicitationOpened { call, id, questions } => self.form_opened(&view.find_call(call)?, id, questions),
@@ -289,7 +285,7 @@ impl Projector {
         let shell = Shell::of(at);
         shell.iter().filter(|shell| shell.job.is_none()).for_each(|shell| self.exited(shell));
         if Input::of(at.turn) == Input::Shell {
-            let data = json!({"shell": shell?.info(), "output": shape::output_page(&outcome.text, 0, usize::MAX)});
+            let data = json!({"shell": shell?.info(), "output": shape::whole_output(&outcome.text)});
             self.push(at.view, "session.shell.ended", data);
             return Some(());
         }

@@ -40,9 +40,19 @@ impl Shell {
 
     /// What the command has printed so far, folded, or the latest part of that if it is long. Blocks.
     pub fn output_so_far(&self, session: &SessionId, call: &CallId, mask: &Mask) -> String {
+        self.placed_output(session, call, mask).1
+    }
+
+    /// The same, after the number of bytes that it leaves out at the beginning.
+    pub fn placed_output(&self, session: &SessionId, call: &CallId, mask: &Mask) -> (usize, String) {
         let call_files = CallFiles::new(&self.spool, session, call);
-        let printed = fs::read(call_files.recent_output()).or_else(|_| fs::read(call_files.output()));
-        String::from_utf8_lossy(&fold_terminal_output(&printed.unwrap_or_default(), mask)).into_owned()
+        let recent = || {
+            let mut printed = fs::read(call_files.recent_output()).ok()?;
+            let first_line: Vec<_> = printed.drain(..=printed.iter().position(|byte| *byte == b'\n')?).collect();
+            Some((str::from_utf8(&first_line).ok()?.trim_end().parse().ok()?, printed))
+        };
+        let (skipped, printed) = recent().unwrap_or_else(|| (0, fs::read(call_files.output()).unwrap_or_default()));
+        (skipped, String::from_utf8_lossy(&fold_terminal_output(&printed, mask)).into_owned())
     }
 
     /// Ends the wait for a command that would go to the background later anyway. Any other is not affected.

@@ -63,7 +63,7 @@ impl CallFiles {
         self.0.with_added_extension("output")
     }
 
-    /// The latest output, once there is so much that `output` lags behind.
+    /// The latest output, once there is so much that `output` lags behind. Its first line counts the bytes before it.
     pub(crate) fn recent_output(&self) -> PathBuf {
         self.0.with_added_extension("recent")
     }

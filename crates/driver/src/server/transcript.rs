@@ -34,6 +34,12 @@ pub(super) fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The permissions that a request asks for. Sprag asks once for all that a call needs, and lists them in `metadata`.
+pub(super) fn needs_of<'a>(name: &'a Value, metadata: &'a Value) -> Vec<&'a str> {
+    let listed = metadata["permissions"].as_array().filter(|listed| !listed.is_empty());
+    listed.map_or_else(|| vec![text_of(name)], |listed| listed.iter().map(text_of).collect())
+}
+
 /// What a reply's `tokens` and `cost` say.
 pub(super) fn spend_of(reply: &Value) -> Spend {
     let count = |pointer| reply["tokens"].pointer(pointer).and_then(Value::as_f64).unwrap_or_default() as u64;

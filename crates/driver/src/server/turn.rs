@@ -16,7 +16,7 @@ use super::client::RequestError;
 use super::events::{self, StreamItem};
 use super::reported::Reported;
 use super::session::Session;
-use super::transcript::{Transcript, text_of, words_of};
+use super::transcript::{Transcript, needs_of, text_of, words_of};
 use crate::retry::{self, AttemptError, Cause, Evidence};
 use crate::{Answer, OnProgress, Progress, call_line, refusal_line};
 
@@ -270,15 +270,12 @@ impl<'a, 'p> Turn<'a, 'p> {
             return Ok(());
         }
         let (client, id, metadata) = (&self.session.client, text_of(&request["id"]), &request["metadata"]);
-        let permission = text_of(&request["permission"]);
-        // Sprag asks once for all that a call needs, under the name of what shows best.
-        let mut needs: Vec<_> = metadata["permissions"].as_array().into_iter().flatten().map(text_of).collect();
-        needs.push(permission);
+        let needs = needs_of(&request["permission"], metadata);
         let (verb, body) = match self.approval.objection(&needs, metadata["mightBeDenied"] == true) {
             _ if kind == "question" => ("reject", json!({})),
             None => ("reply", json!({"reply": "once"})),
             Some(objection) => {
-                let call = call_line(permission, text_of(&request["patterns"][0]));
+                let call = call_line(needs[0], text_of(&request["patterns"][0]));
                 (self.on_progress)(Progress::Note(&refusal_line(&call, &objection)));
                 ("reply", json!({"reply": "reject", "message": objection.for_model}))
             }

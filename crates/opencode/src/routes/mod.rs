@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 
 pub use self::project::projects;
 pub use self::prompts::mention_agent;
+pub use self::settings::mcp_status;
 pub use self::vcs::{Comparison, branches, changed_files, current_branch, default_branch, merge_base};
 use crate::state::OpenCode;
 use crate::{error, stream};

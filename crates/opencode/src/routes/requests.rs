@@ -4,10 +4,11 @@ use axum::Json;
 use axum::extract::{Path, State};
 use serde::Deserialize;
 use serde_json::Value;
-use sprag_engine::{Decision, Error};
+use sprag_engine::Error;
 use sprag_server::{ApiError, Body, Caller, JsonResult, Target};
 
 use crate::directory::Directory;
+use crate::shape::Choice;
 use crate::state::OpenCode;
 
 pub(super) async fn permissions(
@@ -33,21 +34,8 @@ pub(super) struct Reply {
     message: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Choice {
-    Once,
-    Always,
-    Reject,
-}
-
 pub(super) async fn reply(target: Target, Body(body): Body<Reply>) -> JsonResult<bool> {
-    let decision = match (body.reply, body.message.filter(|message| !message.trim().is_empty())) {
-        (Choice::Once, _) => Decision::AllowOnce,
-        (Choice::Always, _) => Decision::AllowInFolder,
-        (Choice::Reject, None) => Decision::Stop,
-        (Choice::Reject, reason) => Decision::Deny { reason },
-    };
+    let decision = body.reply.decision(body.message);
     let session = target.session_with("permission request").await?;
     answered(session.answer(&target.id.parse().map_err(ApiError::invalid)?, decision).await)
 }

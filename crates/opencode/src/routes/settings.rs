@@ -27,14 +27,17 @@ pub(super) async fn global_config(State(app): State<OpenCode>) -> JsonResult {
     Ok(Json(Settings::load_users(&app.server.directory, app.engine.env()).map_err(Error::from)?.public))
 }
 
-pub(super) async fn mcp(State(app): State<OpenCode>, caller: Caller, Directory(directory): Directory) -> JsonResult {
-    let shape = |status| match status {
+pub fn mcp_status(status: McpStatus) -> Value {
+    match status {
         McpStatus::Connected(_) => json!({"status": "connected"}),
         McpStatus::Disabled => json!({"status": "disabled"}),
         McpStatus::Failed(error) => json!({"status": "failed", "error": error}),
-    };
+    }
+}
+
+pub(super) async fn mcp(State(app): State<OpenCode>, caller: Caller, Directory(directory): Directory) -> JsonResult {
     let statuses = app.engine.mcp_status_for(&directory, caller.principal).await?;
-    Ok(Json(statuses.into_iter().map(|(name, it)| (name, shape(it))).collect()))
+    Ok(Json(statuses.into_iter().map(|(name, it)| (name, mcp_status(it))).collect()))
 }
 
 /// As in OpenCode, only `/mcp` tells whether the server came up.

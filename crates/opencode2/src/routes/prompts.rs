@@ -148,8 +148,12 @@ pub(super) async fn shell(State(app): State<OpenCode>, target: Target, Body(body
     if session.inspect(|it| it.has_work() && body.id.as_ref().is_none_or(|id| it.turn(id).is_none())).await? {
         return Err(Error::Busy.into());
     }
+    let can_be_repeated = body.id.is_some();
     let id = session.send(with_choices(&session, body.id, NewMessage::default().running(&body.command)).await?).await?;
-    session.wait(&id).await?;
+    // The TUI sends no id. If this request broke, it would offer the command again, though that has run.
+    if can_be_repeated {
+        session.wait(&id).await?;
+    }
     app.flush().await?;
     DONE
 }

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use axum::extract::{Path, State};
 use serde::Deserialize;
 use sprag_core::{QuestionId, Session};
-use sprag_engine::{Decision, Error, SessionHandle};
+use sprag_engine::{Error, SessionHandle};
 use sprag_opencode::OpenCode;
-use sprag_opencode::shared::Directory;
+use sprag_opencode::shared::{Choice, Directory};
 use sprag_server::{ApiError, Body, Caller, JsonResult, Params, Target};
 
 use super::{DONE, Done, Item, ItemId, data, located};
@@ -40,21 +40,8 @@ pub(super) struct Reply {
     message: Option<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Choice {
-    Once,
-    Always,
-    Reject,
-}
-
 pub(super) async fn reply(target: Target, Path(ItemId { item }): Item, Body(body): Body<Reply>) -> Done {
-    let decision = match (body.decision, body.message.filter(|message| !message.trim().is_empty())) {
-        (Choice::Once, _) => Decision::AllowOnce,
-        (Choice::Always, _) => Decision::AllowInFolder,
-        (Choice::Reject, None) => Decision::Stop,
-        (Choice::Reject, reason) => Decision::Deny { reason },
-    };
+    let decision = body.decision.decision(body.message);
     let request = item.parse().map_err(|_| missing(REQUEST))?;
     answered(target.session().await?.answer(&request, decision).await, REQUEST)
 }

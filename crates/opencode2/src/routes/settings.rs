@@ -4,9 +4,9 @@ use axum::Json;
 use axum::extract::State;
 use serde_json::{Value, json};
 use sprag_config::{Agent, CommandSource};
-use sprag_engine::{Error, McpStatus, ModelInfo, ProviderInfo, Settings};
+use sprag_engine::{Error, ModelInfo, ProviderInfo, Settings};
 use sprag_opencode::OpenCode;
-use sprag_opencode::shared::{Directory, agent_rules, role_name, without_nulls};
+use sprag_opencode::shared::{Directory, agent_rules, mcp_status, role_name, without_nulls};
 use sprag_server::{Caller, Id, JsonResult};
 
 use super::{DONE, Done, located};
@@ -121,14 +121,7 @@ pub(super) async fn skills(State(app): State<OpenCode>, Directory(at): Directory
 }
 
 pub(super) async fn mcp(State(app): State<OpenCode>, caller: Caller, Directory(at): Directory) -> JsonResult {
-    let shape = |(name, status)| {
-        let status = match status {
-            McpStatus::Connected(_) => json!({"status": "connected"}),
-            McpStatus::Disabled => json!({"status": "disabled"}),
-            McpStatus::Failed(error) => json!({"status": "failed", "error": error}),
-        };
-        json!({"name": name, "status": status})
-    };
+    let shape = |(name, status)| json!({"name": name, "status": mcp_status(status)});
     Ok(located(&at, Vec::from_iter(app.engine.mcp_status_for(&at, caller.principal).await?.into_iter().map(shape))))
 }
 

@@ -59,7 +59,7 @@ pub(super) async fn output(
         None => at.call().outcome().map(|outcome| outcome.text.clone()),
     };
     let (session, call, last_output) = inspect(&app, &caller, &id, last_output).await?;
-    let mut output = session.output_so_far(&call).await?;
+    let (skipped, mut output) = session.placed_output(&call).await?;
     match last_output {
         // The spool is gone, and the log has what counts.
         Some(last) if output.is_empty() => output = last,
@@ -67,7 +67,8 @@ pub(super) async fn output(
         // A line that is not whole may yet be redrawn, or turn out to hold a secret.
         None => output.truncate(output.rfind('\n').map_or(0, |end| end + 1)),
     }
-    Ok(located(session.directory(), output_page(&output, page.cursor.unwrap_or(0), page.limit.unwrap_or(usize::MAX))))
+    let (cursor, limit) = (page.cursor.unwrap_or(0), page.limit.unwrap_or(usize::MAX));
+    Ok(located(session.directory(), output_page(&output, skipped, cursor, limit)))
 }
 
 /// The TUI offers this whenever a call runs, and ignores the answer.

@@ -7,7 +7,7 @@ use sprag_opencode::shared::{View, agent_name, message_id, tokens, without_nulls
 use super::ending::{error, idle_id, is_stopped, outcome, retry, turn_error};
 use super::input::{Input, is_delivered, payload};
 use super::session::model_ref;
-use super::shell::{Shell, output_page};
+use super::shell::{Shell, whole_output};
 use super::tool::tool;
 
 /// One of OpenCode's messages, before it is written out.
@@ -187,7 +187,7 @@ fn shell(view: &View, turn: &Turn) -> Value {
         "command": info["command"],
         "status": info["status"],
         "exit": info["exit"],
-        "output": call.outcome().map(|outcome| output_page(&outcome.text, 0, usize::MAX)),
+        "output": call.outcome().map(|outcome| whole_output(&outcome.text)),
         "time": without_nulls(json!({"completed": call.finished_at})),
     })
 }

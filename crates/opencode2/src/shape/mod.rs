@@ -15,5 +15,5 @@ pub(crate) use message::{
 };
 pub(crate) use request::{form, form_answer, form_id, forms, permission, permissions, question_id, ruleset};
 pub(crate) use session::{creation, listed_session, revert, session_info, title};
-pub(crate) use shell::{Shell, output_page};
+pub(crate) use shell::{Shell, output_page, whole_output};
 pub(crate) use tool::{own_name, progress, tool_input, tool_name, tool_result};

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use sprag_core::{Call, Question, QuestionId, Request, Rule};
-use sprag_opencode::shared::{CallAt, View, patches};
+use sprag_opencode::shared::{CallAt, Permission, View, patches};
 
 use super::tool::tool_name;
 
@@ -15,38 +15,23 @@ pub(crate) fn permissions(view: &View) -> Vec<Value> {
     view.session.pending_requests().filter_map(|it| Some(permission(&view.find_call(&it.call)?, it))).collect()
 }
 
-/// It holds what the first line's request does, under other names.
 pub(crate) fn permission(at: &CallAt, request: &Request) -> Value {
-    let mut first = at.permission(request);
-    let mut metadata = first["metadata"].take();
-    if !request.changes.is_empty() {
-        // The TUI draws the first file alone, and a person must see all that they allow.
-        let mut files = patches(&request.changes, request.diff.as_deref());
-        if let [one, _, ..] = &mut files[..] {
-            one["patch"] = all_hunks(request).into();
-        }
+    let Permission { name, patterns, always, mut metadata } = Permission::of(at, request);
+    let mut files = patches(&request.changes, request.diff.as_deref());
+    if let Some(first) = files.first_mut() {
+        // The dialog draws this patch alone.
+        first["patch"] = metadata["diff"].as_str().unwrap_or_default().into();
         metadata["files"] = files.into();
     }
     json!({
         "id": request.id,
         "sessionID": at.view.session.id,
-        "action": first["permission"].as_str().map(tool_name),
-        "resources": first["patterns"],
-        "save": first["always"],
+        "action": tool_name(&name),
+        "resources": patterns,
+        "save": always,
         "metadata": metadata,
         "source": {"type": "tool", "messageID": at.step.id, "id": at.call().id},
     })
-}
-
-/// One file's patch, with the hunks of all, and before each file's a line of context that names it.
-fn all_hunks(request: &Request) -> String {
-    let mut joined = String::from("--- a\n+++ b\n");
-    for file in patches(&request.changes, request.diff.as_deref()) {
-        let [name, status, patch] = ["file", "status", "patch"].map(|field| file[field].as_str().unwrap_or_default());
-        joined += &format!("@@ -1,1 +1,1 @@\n {} ({status})\n", name.escape_debug());
-        joined.extend(patch.split_inclusive('\n').skip_while(|line| !line.starts_with("@@")));
-    }
-    joined
 }
 
 pub(crate) fn forms(view: &View) -> Vec<Value> {

@@ -66,10 +66,16 @@ impl<'a> Shell<'a> {
     }
 }
 
-/// At most `limit` bytes from `cursor` on, in whole characters.
-pub(crate) fn output_page(output: &str, cursor: usize, limit: usize) -> Value {
+pub(crate) fn whole_output(output: &str) -> Value {
+    output_page(output, 0, 0, usize::MAX)
+}
+
+/// At most `limit` bytes from `cursor` on, in whole characters. Cursors count the `skipped` bytes before `output` too,
+/// because clients stop reading when theirs does not advance.
+pub(crate) fn output_page(output: &str, skipped: usize, cursor: usize, limit: usize) -> Value {
     let output = output.trim_end_matches("[Exit code 0]");
-    let start = output.ceil_char_boundary(cursor);
+    let start = output.ceil_char_boundary(cursor.saturating_sub(skipped));
     let end = output.ceil_char_boundary(start.saturating_add(limit));
-    json!({"output": output[start..end], "cursor": end, "size": output.len(), "truncated": false})
+    let size = skipped + output.len();
+    json!({"output": output[start..end], "cursor": skipped + end, "size": size, "truncated": cursor < skipped})
 }

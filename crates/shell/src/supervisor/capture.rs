@@ -35,7 +35,7 @@ impl Capture {
     pub(super) fn create(call_files: &CallFiles, mask: Mask) -> Self {
         let file = create_private(&call_files.output()).ok();
         let ends = Ends { file, total_bytes: 0, head_bytes: 0, tail: VecDeque::new() };
-        let recent = Recent { path: call_files.recent_output(), file: None, length: 0 };
+        let recent = Recent { path: call_files.recent_output(), file: None, skipped: 0, length: 0 };
         Self { mask: mask.clone().stream(), unfolded: Some(Vec::new()), folding: Folding::new(mask), ends, recent }
     }
 
@@ -53,7 +53,8 @@ impl Capture {
         if unfolded.len() <= UNFOLDED_BYTES {
             return self.ends.push(masked);
         }
-        self.recent.push(&unfolded[unfolded.len() - RECENT_BYTES / 2..]);
+        self.recent.skipped = unfolded.len() - RECENT_BYTES / 2;
+        self.recent.push(&unfolded[self.recent.skipped..]);
         let folded = self.folding.push(unfolded);
         self.unfolded = None;
         self.ends.clear();
@@ -73,6 +74,8 @@ impl Capture {
 struct Recent {
     path: PathBuf,
     file: Option<File>,
+    /// How much was printed before what the file holds.
+    skipped: usize,
     length: usize,
 }
 
@@ -81,7 +84,9 @@ impl Recent {
         if self.length == 0 || self.length + bytes.len() > RECENT_BYTES {
             // Removed, not emptied: ext4 writes a file to the disk at once if it was truncated to nothing.
             let _ = std::fs::remove_file(&self.path);
-            (self.file, self.length) = (create_private(&self.path).ok(), 0);
+            self.skipped += std::mem::take(&mut self.length);
+            self.file = create_private(&self.path).ok();
+            let _ = self.file.as_mut().map(|file| writeln!(file, "{}", self.skipped));
         }
         self.length += bytes.len();
         let _ = self.file.as_mut().map(|file| file.write_all(bytes));

@@ -28,6 +28,7 @@ enum FrontEnd {
     Bridge,
     NativeApi,
     NativeApiForAll,
+    OpenCode2Api,
 }
 
 struct Trial {
@@ -38,7 +39,7 @@ struct Trial {
 
 async fn all_show_the_same(faults: &[Fault]) {
     use FrontEnd::*;
-    let all = [Terminal, Run, Driver, DriverThroughOpenCodeApi, Acp, Bridge, NativeApi, NativeApiForAll];
+    let all = [Terminal, Run, Driver, DriverThroughOpenCodeApi, Acp, Bridge, NativeApi, NativeApiForAll, OpenCode2Api];
     let check = async |front_end| {
         let mut world = World::new().await;
         world.settings["provider"]["local"]["models"]["second"] = json!({});
@@ -58,6 +59,7 @@ async fn all_show_the_same(faults: &[Fault]) {
             Bridge => trial.bridge().await,
             NativeApi => trial.native_api(false).await,
             NativeApiForAll => trial.native_api(true).await,
+            OpenCode2Api => trial.opencode2_api().await,
         };
         assert_eq!(replies, [REMARK, ANSWER], "{front_end:?}");
         let has_summary = trial.world.model.requests().iter().any(|request| request.to_string().contains(SUMMARY));
@@ -221,5 +223,37 @@ impl Trial {
             };
         }
         steps.values().map(text).filter(|text| !text.is_empty()).collect()
+    }
+
+    /// Its clients resume no stream. They fetch the history again, and add what they hear to that.
+    async fn opencode2_api(&self) -> Vec<String> {
+        let mut client = self.world.serve().await;
+        let session = format!("/api/session/{}", text(&client.post("/api/session", json!({})).await["data"]["id"]));
+        let mut stream = client.events("/api/event").await;
+        client.post(&format!("{session}/prompt"), json!({"text": self.prompt})).await;
+        if self.crashes {
+            while stream.next().await["data"]["delta"] != BROKEN_START {}
+            client = self.world.restart(client).await;
+        }
+        client.post(&format!("{}/wait", session.replace("/api", "/api/experimental")), json!({})).await;
+        let history = client.get(&format!("{session}/message?order=asc&type=assistant")).await;
+        let parts = history["data"].as_array().unwrap().iter().flat_map(|it| it["content"].as_array().unwrap());
+        // Clients draw no empty text.
+        let texts = parts.filter(|part| part["type"] == "text" && part["text"] != "");
+        let stored: Vec<_> = texts.map(|part| text(&part["text"])).collect();
+        if !self.crashes {
+            let mut heard = Vec::new();
+            for event in stream.through("session.execution.succeeded").await {
+                match event["type"].as_str().unwrap() {
+                    "session.text.started" => heard.push(String::new()),
+                    "session.text.delta" => *heard.last_mut().unwrap() += &text(&event["data"]["delta"]),
+                    "session.text.ended" => *heard.last_mut().unwrap() = text(&event["data"]["text"]),
+                    _ => {}
+                }
+            }
+            heard.retain(|text| !text.is_empty());
+            assert_eq!(heard, stored);
+        }
+        stored
     }
 }

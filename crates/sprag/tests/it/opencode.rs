@@ -148,6 +148,41 @@ async fn a_partial_revert_is_no_success() {
 }
 
 #[tokio::test]
+async fn the_dialogs_of_both_lines_show_all_that_a_call_needs() {
+    let mut world = World::new().await;
+    world.env.push(("GH_TOKEN", "made-up-token-0123456789".into()));
+    world.settings["permission"] = json!({"bash": {"*": "allow", "gh *": "ask"}, "edit": "ask"});
+    let client = world.serve().await;
+    let mut events = client.events("/event").await;
+    // The request's name, and the diff that is drawn.
+    let mut shown = async |step| {
+        let session = session(&client).await;
+        client.post(&format!("{session}/prompt_async"), prompt(&world.model.script([step]))).await;
+        let first = events.through("permission.asked").await.pop().unwrap()["properties"].take();
+        let second = client.get(&format!("/api{session}/permission")).await["data"][0].take();
+        assert_eq!(
+            first["permission"],
+            if second["action"] == "shell" { "bash".into() } else { text(&second["action"]) }
+        );
+        assert_eq!(first["metadata"]["diff"], second["metadata"]["files"][0]["patch"]);
+        (text(&first["permission"]), first["metadata"]["diff"].as_str().unwrap_or_default().to_owned())
+    };
+
+    assert_eq!(shown(bash("gh pr list")).await.0, "bash");
+    let with_token = call("bash", json!({"command": "gh pr list\necho", "env": ["GH_TOKEN"]}));
+    assert_eq!(shown(with_token).await.0, r"bash with credentials ($GH_TOKEN): gh pr list\necho");
+    let (name, _) = shown(bash(&format!("git push --force origin main # {}", "long ".repeat(200)))).await;
+    assert!(name.starts_with("bash with force_push (") && name.ends_with("more characters)"), "{name}");
+
+    assert!(shown(write("a", "one\n")).await.1.starts_with("diff --git"));
+    let (name, diff) = shown(write("../outside", "one\n")).await;
+    assert!(name == "edit" && diff.contains("\n It needs external_directory (") && diff.ends_with("+one\n"), "{diff}");
+    let patch = "*** Begin Patch\n*** Add File: a\n+one\n*** Add File: b\n+two\n*** End Patch";
+    let (_, diff) = shown(call("apply_patch", json!({"patchText": patch}))).await;
+    assert!(diff.matches("\n+++ ").count() == 1 && diff.contains(" b (added)") && diff.contains("+two"), "{diff}");
+}
+
+#[tokio::test]
 async fn a_token_sees_only_its_own_sessions_on_these_routes_too() {
     let mut world = World::new().await;
     world
