@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use sprag_config::{Agent, Role};
 use sprag_core::{
-    Action, Author, CallStatus, Intent, Outcome, Question, QuestionId, REQUEST_LIFETIME, SessionId, Subject, Todo,
-    ToolDetail,
+    Action, Author, CallStatus, Intent, Need, Outcome, Question, QuestionId, REQUEST_LIFETIME, SessionId, Spelling,
+    Subject, Todo, ToolDetail,
 };
 
 use crate::{CallContext, ToolError, Tools};
@@ -27,20 +27,28 @@ pub(crate) struct Task {
     #[serde(default)]
     description: String,
     prompt: String,
-    pub(crate) subagent_type: String,
+    subagent_type: String,
     task_id: Option<String>,
 }
 
 impl Task {
+    /// A rule against the name as it was written holds too.
+    pub(crate) fn need(&self, tools: &Tools) -> Need {
+        let agent = tools.library.subagent_name(&self.subagent_type);
+        let aliases = Vec::from_iter((agent != self.subagent_type).then(|| Spelling::exact(&self.subagent_type)));
+        Need { subjects: vec![Subject { aliases, ..Subject::exact(agent) }], ..Need::new("task", agent, agent) }
+    }
+
     pub(crate) fn intend(self, tools: &Tools, context: &CallContext) -> Result<Intent, ToolError> {
         let names = tools.not_denied("task", tools.subagents().map(|agent| &*agent.name));
+        let agent = tools.library.subagent_name(&self.subagent_type);
         // A user's command may hand its work to any agent.
-        if !names.contains(&&*self.subagent_type) && context.author != Author::User {
+        if !names.contains(&agent) && context.author != Author::User {
             return Err(ToolError::new(format!("There is no such subagent. Use one of: {}.", names.join(", "))));
         }
         let earlier = context.subagents.iter().find(|session| Some(session.as_str()) == self.task_id.as_deref());
         let session = earlier.cloned().unwrap_or_else(|| SessionId::new(context.seed));
-        Ok(Intent::Task { session, agent: self.subagent_type, title: self.description, prompt: self.prompt })
+        Ok(Intent::Task { session, agent: agent.into(), title: self.description, prompt: self.prompt })
     }
 }
 

@@ -101,7 +101,7 @@ impl Tools {
             Input::Job(job) => job.needs(self),
             Input::WebFetch(fetch) => fetch.needs(),
             Input::WebSearch(search) => search.needs(),
-            Input::Task(task) => Ok(vec![Need::new("task", &task.subagent_type, &task.subagent_type)]),
+            Input::Task(task) => Ok(vec![task.need(self)]),
             Input::Skill(skill) => Ok(vec![Need::new("skill", &skill.name, &skill.name)]),
             Input::TodoWrite(_) | Input::Questions(_) => Ok(vec![Need::new(&call.tool, "*", "*")]),
         }

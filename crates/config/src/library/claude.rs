@@ -45,19 +45,21 @@ pub(super) fn agent_key(key: &str, value: Value) -> Translation {
     }
 }
 
+/// The agent that stands for one of Claude Code's own. Its `Plan`, like `Explore`, only reads.
+pub(super) fn built_in_agent(name: &str) -> Option<&'static str> {
+    match name {
+        "general-purpose" => Some("general"),
+        "Explore" | "Plan" => Some("explore"),
+        _ => None,
+    }
+}
+
 pub(super) fn command_key(key: &str, value: Value) -> Translation {
     match &*normalized(key) {
         "description" | "disallowedtools" | "permission" | "permissions" => Translation::Key(key.into(), value),
         "arguments" => Translation::Key("arguments".into(), names(&value)),
         "context" if value == "fork" => Translation::Key("subtask".into(), true.into()),
-        "agent" => Translation::Key(
-            key.into(),
-            match value.as_str() {
-                Some("general-purpose") => "general".into(),
-                Some("Explore" | "Plan") => "explore".into(),
-                _ => value,
-            },
-        ),
+        "agent" => Translation::Key(key.into(), value.as_str().and_then(built_in_agent).map_or(value, Value::from)),
         "model" => model(value),
         "hooks" => hooks(&value),
         // The model calls no command in Sprag.

@@ -47,6 +47,11 @@ impl Library {
         self.agents.iter().find(|agent| agent.name == name)
     }
 
+    /// The agent that a `task` call means by `name`. Commands and skills that were written for Claude Code use its names.
+    pub fn subagent_name<'a>(&self, name: &'a str) -> &'a str {
+        claude::built_in_agent(name).filter(|_| self.agent(name).is_none()).unwrap_or(name)
+    }
+
     pub fn command(&self, name: &str) -> Option<&Command> {
         self.commands.iter().find(|command| command.name == name)
     }

@@ -123,3 +123,17 @@ async fn a_template_keeps_its_command_while_another_turn_ends() {
     assert_eq!(world.sprag(&command).await.code, 0);
     assert_eq!(world.file("count").unwrap(), "x\n");
 }
+
+#[tokio::test]
+async fn claude_codes_names_for_subagents_lead_to_ours_under_the_rules_for_either() {
+    let world = World::new().await;
+    let names = ["general-purpose", "Explore", "Plan"];
+    let results = world.play(names.map(|name| task(&world, name, [write(name, "x"), say("found 42")]))).await;
+    assert!(results.len() == 3 && results.iter().all(|it| it.starts_with("found 42")), "{results:?}");
+    assert_eq!(names.map(|name| world.file(name).is_some()), [true, false, false]);
+
+    let mut world = World::new().await;
+    world.settings["permission"] = json!({"task": {"general": "deny", "Plan": "deny"}});
+    let results = world.play(names.map(|name| task(&world, name, []))).await;
+    assert_eq!(Vec::from_iter(results.iter().map(|it| it.contains("denies task"))), [true, false, true]);
+}
