@@ -20,6 +20,7 @@ use crate::{Error, SessionHandle};
 const ANSWER_WAIT: Duration = Duration::from_secs(2);
 /// After this long without a further message, a person has most likely not seen the answer.
 const IDLE_WAIT: Duration = Duration::from_secs(60);
+const IDLE_WAIT_VARIABLE: &str = "SPRAG_IDLE_NOTIFICATION_MS";
 const MAX_MESSAGE_CHARS: usize = 1000;
 
 pub struct Notification {
@@ -104,7 +105,8 @@ impl TurnHooks<'_> {
             it.turns.last().is_some_and(|turn| *turn.id() == id && !turn.is_open() && count_replies(turn) == replies)
         };
         let notification = for_session(&self.log.id, "idle_prompt", &text, json!({}));
-        self.hooks.notify_after(IDLE_WAIT, trigger, notification, is_as_left);
+        let set = self.hooks.runner.env.get(IDLE_WAIT_VARIABLE).and_then(|ms| ms.parse().ok());
+        self.hooks.notify_after(set.map_or(IDLE_WAIT, Duration::from_millis), trigger, notification, is_as_left);
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::gated::{Gated, testing};
 use crate::hooked::LISTEN;
 use crate::model::{Fault, bash, say};
+use crate::tmux::Tmux;
 use crate::world::World;
 
 async fn asking_world() -> World {
@@ -73,4 +74,20 @@ async fn a_gate_run_tells_that_it_waits_and_that_it_has_passed_even_if_its_worke
     gated.gate(&Vec::from_iter(command.split(' ').skip(2))).await;
     gated.reach("passed").await;
     assert_eq!(gated.told_of("notification_type"), ["gate_waiting", "gate_passed"]);
+}
+
+#[tokio::test]
+async fn a_chat_that_is_left_alone_tells_of_a_failure_and_of_an_answer() {
+    let mut world = World::new().await;
+    world.hook("Notification", "idle_prompt", LISTEN);
+    world.env.push(("SPRAG_IDLE_NOTIFICATION_MS", "1500".into()));
+    world.model.on("stumble", [say("never").after(Fault::Status(401, 0))]);
+    world.model.on("recover", [say("Recovered.")]);
+    let tmux = Tmux::chat(&world, 100, 30).await;
+    tmux.enter("stumble");
+    let failure = world.until_told(1).await.remove(0);
+    assert!(failure["message"].as_str().unwrap().starts_with("Sprag has stopped: "), "{failure}");
+    tmux.enter("recover");
+    world.until_told(2).await;
+    assert_eq!(world.told_of("message")[1..], ["Sprag waits for your next message"]);
 }
