@@ -138,6 +138,11 @@ impl CallId {
         Self(format!("{self}_comparison"))
     }
 
+    /// Names the record of what this call's command has started with `&`.
+    pub fn children(&self) -> Self {
+        Self(format!("{self}_children"))
+    }
+
     /// The id of the formatter that runs as number `ordinal` after this call.
     pub fn formatter(&self, ordinal: usize) -> Self {
         Self(format!("{self}_formatter_{ordinal}"))

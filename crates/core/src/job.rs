@@ -1,5 +1,6 @@
 //! Jobs: commands that go on after their call has returned. Decides when the model hears of their end.
 
+use std::slice;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,8 @@ pub const JOB_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// Older news of a job or a hook wakes no session.
 pub(crate) const MAX_NEWS_AGE: Duration = JOB_LIFETIME.saturating_mul(2);
 const COMMAND_BYTES: usize = 200;
+/// How a shell reports a child that SIGINT or SIGTERM has ended.
+const STOPPED_CODES: [i32; 2] = [130, 143];
 const STILL_RUNNING: &str = "<note>These jobs are still running: ";
 
 /// What becomes of the jobs that are running when a turn ends.
@@ -43,6 +46,9 @@ pub struct Job {
     /// On one line, and shortened.
     pub command: String,
     pub policy: JobPolicy,
+    /// It is what the command started with `&`. That is often a server which later steps or a contract's check rely on,
+    /// so it holds up no answer and outlives its turn, and only its failure calls for the model.
+    pub is_ampersand: bool,
     pub started_at: Millis,
     pub end: Option<JobEnd>,
 }
@@ -80,6 +86,11 @@ impl Job {
         self.end.is_none()
     }
 
+    /// The name under which the supervisor keeps its state and its output.
+    pub fn record(&self) -> CallId {
+        if self.is_ampersand { self.call.children() } else { self.call.clone() }
+    }
+
     /// Its id and its command.
     pub fn label(&self) -> String {
         format!("{} (`{}`)", self.id, self.command)
@@ -112,6 +123,19 @@ impl Session {
         }
     }
 
+    /// Whether the job is for the caller of `turns` to wait for and to end. Somebody else may be using the session too.
+    pub fn owns_job(&self, turns: &[MessageId], job: &Job) -> bool {
+        // Turns run one at a time, so nobody else is left to end a job that was meant to end with its turn.
+        job.policy == JobPolicy::End
+            || turns.contains(&job.turn)
+            || self.answering_turn(&job.turn).is_some_and(|turn| turns.contains(turn.id()))
+    }
+
+    /// The running jobs that an answer of the turn has to settle.
+    pub fn jobs_to_settle<'a>(&'a self, turn: &'a MessageId) -> impl Iterator<Item = &'a Job> {
+        self.running_jobs().filter(move |job| !job.is_ampersand && self.owns_job(slice::from_ref(turn), job))
+    }
+
     /// The jobs that have ended without the model having heard of it. Those of undone turns are forgotten.
     fn unreported_jobs(&self) -> impl Iterator<Item = (&Job, &JobEnd)> {
         let ended = self.jobs.iter().filter_map(|job| Some((job, job.end.as_ref().filter(|end| !end.is_reported)?)));
@@ -140,13 +164,14 @@ impl Session {
         let send_back = |text| Some(Next::Correct(Correction { cause: Cause::Provider, text }));
         // A good answer is not turned into a failure for the sake of one more step.
         let may_send_back = turn.limit_on_next_step().is_none();
-        if let Some((job, _)) = self.unreported_jobs().find(|(_, end)| end.is_urgent && may_send_back) {
+        let mut own_ends = self.unreported_jobs().filter(|(job, _)| self.owns_job(slice::from_ref(turn.id()), job));
+        if let Some((job, _)) = own_ends.find(|(_, end)| end.is_urgent && may_send_back) {
             return send_back(format!(
                 "<note>Job {} ended meanwhile. See its report, and answer again.</note>",
                 job.id
             ));
         }
-        let running: Vec<_> = self.running_jobs().map(Job::label).collect();
+        let running: Vec<_> = self.jobs_to_settle(turn.id()).map(Job::label).collect();
         running.first()?;
         let was_told =
             turn.steps.iter().filter_map(|step| step.correction.as_ref()).any(|it| it.text.starts_with(STILL_RUNNING));
@@ -164,7 +189,9 @@ impl Session {
     /// Called for each event, once the rest of the session has it. `None` if a job's end does not fit.
     pub(crate) fn fold_jobs(&mut self, event: &Event, at: Millis) -> Option<()> {
         match event {
-            Event::CallFinished { call, outcome } if outcome.detail == ToolDetail::Job => self.start_job(call, at)?,
+            Event::CallFinished { call, outcome } if outcome.starts_job() => {
+                self.start_job(call, outcome.detail != ToolDetail::Job, at)?;
+            }
             Event::JobEnded { job, outcome } => self.end_job(*job, outcome, at)?,
             _ if self.jobs.is_empty() => {}
             // The reports are fixed with the step, so that each of its attempts sends the same request.
@@ -192,7 +219,7 @@ impl Session {
         Some(())
     }
 
-    fn start_job(&mut self, id: &CallId, at: Millis) -> Option<()> {
+    fn start_job(&mut self, id: &CallId, is_ampersand: bool, at: Millis) -> Option<()> {
         let turn = self.current_turn()?;
         let call = turn.steps.last()?.calls.iter().find(|call| call.id == *id)?;
         let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
@@ -203,6 +230,7 @@ impl Session {
             turn: turn.id().clone(),
             command: abridge(&words.join(" "), COMMAND_BYTES).into(),
             policy: self.job_policy(turn),
+            is_ampersand,
             started_at: call.started_at.unwrap_or(at),
             end: None,
         };
@@ -219,14 +247,19 @@ impl Session {
         );
         let voids_checks =
             outcome.exit().check.is_none() && (outcome.files.untracked || !outcome.files.changes.is_empty());
+        let has_failed = outcome.exit().code.is_some_and(|code| code != 0 && !STOPPED_CODES.contains(&code));
+        let is_news = if job.is_ampersand { has_failed } else { outcome.status != CallStatus::Cancelled };
         job.end = Some(JobEnd {
             status: outcome.status,
             exit_code: outcome.exit().code,
             report: JobReport { job: id, text, voids_checks },
             is_reported: false,
             seq: self.seq + 1,
-            is_urgent: outcome.status != CallStatus::Cancelled && at.since(job.started_at) < MAX_NEWS_AGE,
+            is_urgent: is_news && at.since(job.started_at) < MAX_NEWS_AGE,
         });
+        if job.is_ampersand {
+            return Some(());
+        }
         // What it did is its call's doing, for undo, diffs and contracts. What the model was told then stays.
         let turn = self.turns.iter_mut().rfind(|turn| *turn.id() == job.turn)?;
         let call = turn.steps.iter_mut().flat_map(|step| &mut step.calls).find(|call| call.id == job.call)?;

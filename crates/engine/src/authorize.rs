@@ -15,7 +15,7 @@ use crate::hooks::GuardsSay;
 use crate::turn_config::TurnConfig;
 use crate::turn_log::TurnLog;
 use crate::wait::Wait;
-use crate::{Engine, Error, SessionHandle, clock, structured};
+use crate::{Engine, Error, SessionHandle, clock, job_call, structured};
 
 /// The events that start the call, ask about it or finish it. None, if the call is no longer open.
 pub(crate) async fn decide(
@@ -79,6 +79,8 @@ struct PendingCall {
     repetition: Option<Need>,
     /// The tools of the model's request, if the call may be for one that does not exist.
     offered: Vec<String>,
+    /// The command of the job that it types into.
+    typed_into: Option<String>,
     guards: GuardsSay,
     context: CallContext,
 }
@@ -117,6 +119,7 @@ impl PendingCall {
             is_judged: is_models || is_foreign_check,
             repetition,
             offered,
+            typed_into: job_call::command_to_type_into(session, call),
             guards,
             context,
         })
@@ -126,6 +129,9 @@ impl PendingCall {
     fn decide(mut self, tools: &Tools, loss: Option<String>) -> Result<Event, ToolError> {
         tools.check_name(&self.call, &self.offered)?;
         let mut needs = tools.needs(&self.call)?;
+        if let Some(command) = &self.typed_into {
+            sprag_tools::judge_as_input(command, &mut needs);
+        }
         needs.extend(tools.address_need(&self.call, &self.context)?);
         if !self.is_judged {
             return Ok(self.start(tools.intend(&self.call, &needs, &self.context)?));

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use sprag_core::{
     Author, Call, CallId, CallState, CallStatus, Event, Intent, Live, MASK, MaskStream, Next, Outcome, Permit, Session,
-    ToolDetail, Turn, next_step,
+    Turn, next_step,
 };
 use sprag_process::descriptors;
 use sprag_tools::{ToolError, kind_of};
@@ -167,7 +167,7 @@ impl<'a> Calls<'a> {
         for artifact in outcome.artifacts() {
             secrets::hide_in_file(&tools.mask(), &self.session.artifact_path(artifact)).await;
         }
-        let (is_job, event) = (outcome.detail == ToolDetail::Job, call.close(outcome));
+        let (is_job, event) = (outcome.starts_job(), call.close(outcome));
         log.record_with_next(|_| Ok(vec![event.clone()]), |session| self.step_if_certain(session)).await?;
         if is_job {
             Box::pin(self.session.watch_jobs()).await?;

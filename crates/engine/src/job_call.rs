@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use sprag_core::{Call, CallStatus, Intent, Job, Outcome, Session};
-use sprag_tools::{JobAction, JobCall, Tools, last_output};
+use sprag_tools::{JobAction, JobCall, Tools, last_output, title_of};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -49,7 +49,7 @@ pub(crate) async fn run(
                 let text = format!("Not typed: job {} can write files, and your commands must write nothing.", job.id);
                 return Ok(Outcome::new(CallStatus::Denied, text));
             }
-            seen = session.output_so_far(&job.call).await?;
+            seen = session.output_so_far(&job.record()).await?;
             if let Err(why) = type_into(session, &job, &asked.keys()) {
                 return Ok(Outcome::new(CallStatus::Failed, format!("Not typed: job {} {why}.", job.id)));
             }
@@ -63,7 +63,7 @@ pub(crate) async fn run(
         Some(_) => format!("[Job {} has ended. Its report follows.]", job.id),
         None => {
             let (output, seconds) =
-                (session.output_so_far(&job.call).await?, clock::now().since(job.started_at).as_secs());
+                (session.output_so_far(&job.record()).await?, clock::now().since(job.started_at).as_secs());
             format!("{}[Job {} is still running, after {seconds} s.]", last_output(new_lines(&seen, &output)), job.id)
         }
     };
@@ -76,6 +76,13 @@ pub(crate) fn typed_into<'a>(session: &'a Session, call: &Call) -> Option<&'a Jo
         .filter(|it| call.tool == "job" && matches!(it.status, CallStatus::Completed | CallStatus::Unknown))?;
     let asked = JobCall::of(call).ok().filter(|asked| asked.action == JobAction::Type)?;
     session.job(asked.id).filter(|job| can_write(session, job))
+}
+
+/// The command of the job that the call is about to type into.
+pub(crate) fn command_to_type_into(session: &Session, call: &Call) -> Option<String> {
+    let asked = (call.tool == "job").then(|| JobCall::of(call).ok())?.filter(|it| it.action == JobAction::Type)?;
+    let start = session.call_of(session.job(asked.id)?)?;
+    title_of(&start.tool, &start.arguments)
 }
 
 fn no_such_job(session: &Session) -> String {
@@ -98,7 +105,7 @@ fn ends_wait(session: &Session, job: u32) -> bool {
 /// The error completes a sentence about the job.
 fn type_into(session: &SessionHandle, job: &Job, keys: &str) -> Result<(), String> {
     let shell = &session.engine.0.shell;
-    if !shell.is_running(session.id(), &job.call) {
+    if !shell.is_running(session.id(), &job.record()) {
         return Err("has ended".into());
     }
     shell.type_into(session.id(), &job.call, keys).map_err(|error| match error.kind() {
@@ -112,7 +119,7 @@ async fn await_response(session: &SessionHandle, job: &Job) -> Result<(), Error>
     let (began, mut last) = (Instant::now(), None);
     while began.elapsed() < MAX_RESPONSE_WAIT && session.engine.0.shell.is_running(session.id(), &job.call) {
         sleep(QUIET).await;
-        let output = Some(session.output_so_far(&job.call).await?);
+        let output = Some(session.output_so_far(&job.record()).await?);
         if std::mem::replace(&mut last, output) == last {
             break;
         }

@@ -34,7 +34,7 @@ impl SessionHandle {
         let job = self.jobs().await?.into_iter().find(|job| job.id == id).ok_or(Error::NotFound("job"))?;
         let output = match &job.end {
             Some(end) => end.output().into(),
-            None => last_output(&self.output_so_far(&job.call).await?),
+            None => last_output(&self.output_so_far(&job.record()).await?),
         };
         Ok((job, output))
     }
@@ -86,19 +86,25 @@ impl SessionHandle {
         Ok(())
     }
 
-    /// Stops the jobs that are not to outlive the turn. Returns the calls of the others.
+    /// Stops the jobs that are not to outlive the turn.
+    pub(crate) async fn stop_jobs_of_turn(&self, message: &MessageId) -> Result<(), Error> {
+        let own: Vec<_> = self.log().lock().await?.jobs_to_settle(message).map(|job| job.id).collect();
+        self.stop_jobs(|job| own.contains(&job.id)).await
+    }
+
+    /// Stops the turn's jobs if its policy says so. Returns the records of those that go on.
     pub(crate) async fn jobs_after_turn(&self, message: &MessageId, ending: &Ending) -> Result<Vec<CallId>, Error> {
         let ends_jobs = |it: &Session| it.turn(message).is_some_and(|turn| it.job_policy(turn) == JobPolicy::End);
         if *ending != Ending::Steered && ends_jobs(&*self.log().lock().await?) {
-            self.stop_jobs(|_| true).await?;
+            self.stop_jobs_of_turn(message).await?;
         }
-        Ok(self.log().lock().await?.running_jobs().map(|job| job.call.clone()).collect())
+        Ok(self.log().lock().await?.running_jobs().map(Job::record).collect())
     }
 
     /// Records the job's end, if it has ended. Returns whether it has.
     pub(crate) async fn collect_job(&self, job: &Job) -> Result<bool, Error> {
         let shell = &self.engine.0.shell;
-        if shell.is_running(self.id(), &job.call) {
+        if shell.is_running(self.id(), &job.record()) {
             return Ok(false);
         }
         let call_if_open =
@@ -112,7 +118,7 @@ impl SessionHandle {
             artifact_dir: self.engine.0.store.artifact_dir(self.id()),
             mask: self.mask(),
         };
-        let Some(outcome) = collector.collect(call).await else { return Ok(false) };
+        let Some(outcome) = collector.collect(job, call).await else { return Ok(false) };
         self.record_job_end(job, outcome).await.map(|()| true)
     }
 
@@ -145,6 +151,11 @@ impl SessionHandle {
         Ok(watches_all)
     }
 
+    pub(crate) fn is_watched_elsewhere(&self, job: &Job) -> bool {
+        !self.state.watched_jobs.lock().contains(&job.id)
+            && self.engine.0.store.has_waiter(self.id(), &MessageId::of_task(&job.call))
+    }
+
     /// It is not async, or the future of a turn would contain itself.
     fn start_watching(&self, job: Job, lock: Option<WaiterLock>) {
         let this = self.clone();
@@ -152,7 +163,9 @@ impl SessionHandle {
             let engine = &this.engine.0;
             let is_cut_short = engine.stopping.run_until_cancelled(this.watch_with_retries(&job)).await.is_none();
             // The next server takes a server's jobs over. Nobody would hear of any other's.
-            if is_cut_short && !engine.recovers_work.load(Ordering::Relaxed) && job.policy != JobPolicy::Keep {
+            // What a run or its subagents have started with `&` is left to the run, which may be keeping it.
+            let stays = job.policy == JobPolicy::Keep || (job.is_ampersand && job.policy == JobPolicy::End);
+            if is_cut_short && !engine.recovers_work.load(Ordering::Relaxed) && !stays {
                 let _ = this.stop_jobs(|other| other.id == job.id).await;
             }
             drop(lock);

@@ -119,7 +119,9 @@ pub use sprag_core::{self as core, Batch, MASK};
 pub use sprag_mcp::Prompt as McpPrompt;
 pub use sprag_providers::{Catalog, ModelInfo, ProviderInfo, chatgpt, refresh_models};
 pub use sprag_store::{Notice, Page, Query, StoreError, Subscription, Tail, TailEntry, UsedFolder};
-pub use sprag_tools::{Content, Entry, LanguageServerStatus, LineMatch, Symbol, can_be_check, kind_of, title_of};
+pub use sprag_tools::{
+    Content, Entry, LanguageServerStatus, LineMatch, Symbol, can_be_check, fits_some_tool, kind_of, title_of,
+};
 pub use sprag_workspace::{Unattributed, abridged};
 pub use task::{NewTaskSession, TaskRole, settings_folder};
 

@@ -139,9 +139,11 @@ impl PastCall {
     fn of(call: &Call) -> Option<Self> {
         let start = call.started_at.zip(call.intent.clone());
         let mut outcome = call.outcome()?.clone();
-        if outcome.detail == ToolDetail::Job {
-            // The job stays with the session that started it.
-            (outcome.detail, outcome.files.untracked) = (ToolDetail::None, true);
+        // A job stays with the session that started it.
+        match outcome.detail {
+            ToolDetail::Job => (outcome.detail, outcome.files.untracked) = (ToolDetail::None, true),
+            ToolDetail::CommandWithJob(exit) => outcome.detail = exit.into(),
+            _ => {}
         }
         Some(Self { start, outcome, finished_at: call.finished_at? })
     }

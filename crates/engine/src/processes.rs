@@ -1,6 +1,8 @@
 //! Ends the processes of commands: a session's together with its subagents', or all of an engine's.
 
-use sprag_core::{Call, MessageId, Session, SessionId, Status, Turn};
+use std::slice;
+
+use sprag_core::{Call, CallId, JobPolicy, MessageId, Session, SessionId, Status, Turn};
 use sprag_store::Query;
 
 use crate::{Engine, Error, SessionHandle};
@@ -27,14 +29,16 @@ impl Engine {
 }
 
 impl SessionHandle {
-    /// For a caller who leaves: ends the jobs and background processes of the session and its subagents, whichever engine started
-    /// them. They stay while any turn but the caller's `own` has work to do.
+    /// For a caller who leaves: ends the background processes of the session and its subagents, whichever engine started
+    /// them, but for other callers' jobs. All stay while any turn but the caller's `own` has work to do.
     pub async fn end_background(&self, own: &[MessageId]) -> Result<(), Error> {
         let is_used = |session: &Session| session.open_turns().any(|turn| turn.is_due() && !own.contains(turn.id()));
         if !self.inspect(is_used).await? {
             let sessions = self.with_subagents().await?;
-            self.stop_jobs_of(&sessions).await?;
-            self.engine.0.shell.end_background(&sessions).await;
+            let spared = self.jobs_of_others(own, &sessions).await?;
+            self.stop_subagents_jobs(&sessions).await?;
+            self.stop_jobs(|job| !spared.contains(&job.call)).await?;
+            self.engine.0.shell.end_background(&sessions, &spared).await;
         }
         Ok(())
     }
@@ -45,14 +49,43 @@ impl SessionHandle {
         Box::pin(self.stop_jobs(|_| true)).await
     }
 
-    /// `sessions` are this one and its subagents. Of those, only one whose turn is open can have a job.
-    async fn stop_jobs_of(&self, sessions: &[SessionId]) -> Result<(), Error> {
+    /// A turn that answers for its own jobs, as that of `sprag run` does, leaves other callers' alone even now.
+    pub(crate) async fn end_processes_of_cancelled(&self, turn: &MessageId) -> Result<(), Error> {
+        let policy = self.inspect(|session| session.turn(turn).map(|turn| session.job_policy(turn))).await?;
+        if !matches!(policy, Some(JobPolicy::End | JobPolicy::Keep)) {
+            return self.end_processes().await;
+        }
+        let sessions = self.with_subagents().await?;
+        let spared = self.jobs_of_others(slice::from_ref(turn), &sessions).await?;
+        self.engine.0.shell.end_processes_except(&sessions, &spared).await;
+        self.stop_jobs(|job| !spared.contains(&job.call)).await
+    }
+
+    /// The calls of the running jobs that do not belong to the caller of the `own` turns. `sessions` are this one
+    /// and its subagents, where a job is somebody else's for as long as another process watches it.
+    async fn jobs_of_others(&self, own: &[MessageId], sessions: &[SessionId]) -> Result<Vec<CallId>, Error> {
+        let mut calls: Vec<_> = {
+            let session = self.log().lock().await?;
+            session.running_jobs().filter(|job| !session.owns_job(own, job)).map(|job| job.call.clone()).collect()
+        };
+        for id in sessions.iter().filter(|id| *id != self.id() && self.engine.0.shell.has_processes(id)) {
+            let Some(summary) = self.engine.0.store.summary(id).await? else { continue };
+            let subagent = self.engine.handle(&summary);
+            let session = subagent.log().lock().await?;
+            let watched = session.running_jobs().filter(|job| subagent.is_watched_elsewhere(job));
+            calls.extend(watched.map(|job| job.call.clone()));
+        }
+        Ok(calls)
+    }
+
+    /// `sessions` are this one and its subagents. One that is idle has nobody to tell.
+    async fn stop_subagents_jobs(&self, sessions: &[SessionId]) -> Result<(), Error> {
         for id in sessions.iter().filter(|id| *id != self.id()) {
             if let Some(summary) = self.engine.0.store.summary(id).await?.filter(|it| it.status != Status::Idle) {
                 self.engine.handle(&summary).stop_jobs(|_| true).await?;
             }
         }
-        self.stop_jobs(|_| true).await
+        Ok(())
     }
 
     /// At any depth, finished or not.

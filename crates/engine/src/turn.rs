@@ -71,7 +71,7 @@ async fn finish(session: &SessionHandle, log: TurnLog<'_>, ending: Ending) -> Re
         }
     }
     if ending == Ending::Cancelled {
-        session.end_processes().await?;
+        Box::pin(session.end_processes_of_cancelled(message)).await?;
     }
     let kept = Box::pin(session.jobs_after_turn(message, &ending)).await?;
     tracing::info!(session = %session.id(), turn = %message, ?ending, "turn finished");
@@ -201,7 +201,7 @@ async fn steps(
                 }
             }
             Next::Stop(started) => calls.stop(&started).await?,
-            Next::StopJobs => Box::pin(session.stop_jobs(|_| true)).await?,
+            Next::StopJobs => Box::pin(session.stop_jobs_of_turn(&log.message.id)).await?,
             Next::FinishTurn(ending) => return Ok(Stop::Finished(ending)),
         }
     }

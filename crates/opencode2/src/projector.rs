@@ -89,6 +89,8 @@ impl Projector {
             }
             Event::CallStarted { call, .. } => self.call_started(&view.find_call(call)?),
             Event::CallFinished { call, .. } => self.call_finished(&view.find_call(call)?)?,
+            // Its shell was shown as exited when the call returned.
+            Event::JobEnded { job, .. } if session.job(*job)?.is_ampersand => {}
             Event::JobEnded { job, .. } => self.exited(&Shell::of(&view.find_call(&session.job(*job)?.call)?)?),
             _ => {}
         }

@@ -16,6 +16,11 @@ impl Shell {
         CallFiles::new(&self.spool, session, call).is_running()
     }
 
+    /// Whether the command, which has ended, has left children that are followed.
+    pub fn follows_children(&self, session: &SessionId, call: &CallId) -> bool {
+        CallFiles::new(&self.spool, session, &call.children()).record().exists()
+    }
+
     /// The command's report, or `None` while it runs. `sandbox` serves only to tell whether that blocked something.
     pub async fn collect(
         &self,

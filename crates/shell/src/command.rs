@@ -35,8 +35,11 @@ pub struct ShellCommand {
 /// Lets a script go on in the background, instead of being waited for to its end.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Background {
-    /// How long it is waited for. With zero it goes to the background however soon it ends.
-    pub after: Duration,
+    /// How long it is waited for, if not to its end. With zero it goes to the background however soon it ends.
+    pub after: Option<Duration>,
+    /// What it starts with `&` is followed to its end. If the script is waited for, that has a record of its own, under
+    /// [`CallId::children`].
+    pub follows_children: bool,
     /// It runs in a terminal of its own, which can be typed into.
     pub has_terminal: bool,
 }

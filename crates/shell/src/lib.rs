@@ -21,7 +21,7 @@ mod terminal;
 pub use command::{Background, CommandResult, End, ShellCommand, ShellError};
 pub use git_guard::git_programs;
 pub use listener::is_available as can_journal;
-pub use reader::{need_of, needs_of};
+pub use reader::{leaves_children, need_of, needs_of};
 pub use sandbox::{Credentials, Redacted, Refusal, Sandbox, Scope, is_in_deeper_sandbox, start_gpg_agent};
 pub use shell::Shell;
 pub use supervisor::supervise_if_asked;

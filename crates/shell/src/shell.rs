@@ -141,14 +141,20 @@ impl Shell {
 
     /// Ends every process that the sessions' commands have, whichever engine started them, and waits for that.
     pub async fn end_processes(&self, sessions: &[SessionId]) {
-        self.spares.lock().retain(|(owner, _)| !sessions.contains(owner));
-        end_all(self.calls_of(sessions).await).await;
+        self.end_processes_except(sessions, &[]).await;
     }
 
-    /// As `end_processes`, but leaves the commands that are still running.
-    pub async fn end_background(&self, sessions: &[SessionId]) {
+    pub async fn end_processes_except(&self, sessions: &[SessionId], spared: &[CallId]) {
+        self.spares.lock().retain(|(owner, _)| !sessions.contains(owner));
         let mut calls = self.calls_of(sessions).await;
-        calls.retain(|call_files| !call_files.is_running());
+        calls.retain(|call_files| !call_files.is_among(spared));
+        end_all(calls).await;
+    }
+
+    /// As `end_processes_except`, but also leaves the commands that are still running.
+    pub async fn end_background(&self, sessions: &[SessionId], spared: &[CallId]) {
+        let mut calls = self.calls_of(sessions).await;
+        calls.retain(|call_files| !call_files.is_running() && !call_files.is_among(spared));
         end_all(calls).await;
     }
 

@@ -55,6 +55,16 @@ impl CallFiles {
         self.0.to_str()?.rsplit_once('@')?.1.parse().ok()
     }
 
+    pub(crate) fn is_among(&self, calls: &[CallId]) -> bool {
+        self.call().is_some_and(|call| calls.contains(&call))
+    }
+
+    /// The files of what the command has started with `&`. The control pipe stays the command's.
+    pub(crate) fn of_children(&self) -> Option<Self> {
+        let (session, _) = self.0.file_name()?.to_str()?.rsplit_once('@')?;
+        Some(Self(self.0.with_file_name(format!("{session}@{}", self.call()?.children()))))
+    }
+
     pub(crate) fn record(&self) -> PathBuf {
         self.0.with_added_extension("record")
     }
@@ -196,6 +206,15 @@ impl Record {
         }
         // Two engines may reserve one call at once. They write the same bytes to the same place.
         record.0.write_all_at(record.reservation()?.as_bytes(), 0)
+    }
+
+    /// Makes and claims the record of something that is running already.
+    pub(crate) fn of_running(call_files: &CallFiles) -> io::Result<Self> {
+        Self::reserve(call_files)?;
+        let mut record = Self::open(call_files)?;
+        record.0.lock()?;
+        record.0.write_all(Self::CLAIM)?;
+        Ok(record)
     }
 
     /// It names the file that it is in, so that a copy from a backup does not pass for it.

@@ -42,9 +42,6 @@ pub(crate) fn after(
         advice += "\nIf the user wants that change, call again with `.git/hooks` in `writable`, and they will be asked. \
                    They can allow it for good with `sandbox.writable` in the settings.";
     }
-    if report.end == End::Exited(0) && script.trim_end().strip_suffix('&').is_some_and(|rest| !rest.ends_with('\\')) {
-        advice += "\nYou will not be told if what `&` started fails or ends. To be told, use `background` instead.";
-    }
     let missed = missed_variables(report, script, withheld);
     if !missed.is_empty() {
         advice += &format!(

@@ -47,6 +47,17 @@ impl Bash {
         self.background == Some(true) || self.terminal == Some(true)
     }
 
+    fn may_outlast_call(&self) -> bool {
+        self.starts_as_job() || self.asked_timeout().is_none()
+    }
+
+    /// A job that has more to do after its `&` ends when that is done, as `server & run-tests` does.
+    fn follows_children(&self) -> bool {
+        let is_wanted =
+            !self.starts_as_job() || (self.terminal != Some(true) && self.command.trim_end().ends_with('&'));
+        is_wanted && sprag_shell::leaves_children(&self.command)
+    }
+
     /// When the command is ended, and when it goes to the background if it may become a job.
     fn timing(&self, tools: &Tools, may_become_job: bool) -> (Duration, Option<Background>) {
         // Unlike the process's own environment, this one has the variables of Claude Code's settings.
@@ -57,10 +68,14 @@ impl Bash {
         if !may_become_job {
             return (self.asked_timeout().unwrap_or(default), None);
         }
-        let after = if self.starts_as_job() { Duration::ZERO } else { default };
+        let after = self.may_outlast_call().then(|| if self.starts_as_job() { Duration::ZERO } else { default });
         (
             self.asked_timeout().unwrap_or(JOB_LIFETIME),
-            Some(Background { after, has_terminal: self.terminal == Some(true) }),
+            Some(Background {
+                after,
+                follows_children: self.follows_children(),
+                has_terminal: self.terminal == Some(true),
+            }),
         )
     }
 
@@ -106,7 +121,8 @@ impl Bash {
             writable.push(folder.absolute().to_string_lossy().into_owned());
         }
         let Tracking { journals, compares } = Tracking::of(&self.command, &grants);
-        let wants_job = self.starts_as_job() || (context.author == Author::Model && self.asked_timeout().is_none());
+        let wants_job = self.starts_as_job()
+            || (context.author == Author::Model && (self.may_outlast_call() || self.follows_children()));
         let job = context.next_job.filter(|_| wants_job);
         if self.starts_as_job() && job.is_none() {
             return Err(ToolError::new(format!(
@@ -160,7 +176,7 @@ impl Bash {
             report => report?,
         };
         let Some(report) = report else {
-            let (job, waited) = (job.unwrap_or_default(), background.map(|it| it.after).unwrap_or_default());
+            let (job, waited) = (job.unwrap_or_default(), background.and_then(|it| it.after).unwrap_or_default());
             return tools.blocking(move |tools| Ok(became_job(tools, &call, job, waited, mark))).await;
         };
         let mut outcome = outcome_of(&report, timeout, cancel.is_cancelled());
@@ -169,6 +185,16 @@ impl Bash {
         let mut withheld = tools.secrets.withheld();
         withheld.retain(|name| !grants.env.iter().any(|passed| passed == name));
         outcome.text += &advice::after(&report, &self.command, &grants, &withheld, &tools.worktree);
+        if let Some(job) = job.filter(|_| code.is_some() && tools.runner.shell.follows_children(&tools.session, &call))
+        {
+            outcome.detail = ToolDetail::CommandWithJob(outcome.exit());
+            outcome.text += &format!(
+                "\n[What `&` started is job {job}. You will be told if it fails. If your answer depends on it, wait for \
+                 it with the job tool.]"
+            );
+        } else if code == Some(0) && sprag_shell::leaves_children(&self.command) {
+            outcome.text += "\nYou will not be told if what `&` started fails. To be told, use `background` instead.";
+        }
         if report.cut {
             outcome.text += &format!("\nMore of the output is in {}", artifact_path.display());
             outcome.output_artifact = Some(artifact);

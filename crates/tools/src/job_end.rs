@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use sprag_core::{ArtifactId, Call, CallStatus, Exit, FileChanges, Intent, JournalId, Mask, Outcome, SessionId};
+use sprag_core::{ArtifactId, Call, CallStatus, Exit, FileChanges, Intent, Job, JournalId, Mask, Outcome, SessionId};
 use sprag_shell::{CommandResult, End, Sandbox, Shell};
 use sprag_workspace::Workspace;
 
@@ -35,8 +35,9 @@ pub struct JobCollector<'a> {
 }
 
 impl JobCollector<'_> {
-    /// For the job that `call` started. `None` while that runs.
-    pub async fn collect(self, call: Call) -> Option<Outcome> {
+    /// `call` has started the job. `None` while that runs.
+    pub async fn collect(self, job: &Job, call: Call) -> Option<Outcome> {
+        let (call, is_ampersand) = (Call { id: job.record(), ..call }, job.is_ampersand);
         let is_confined = matches!(&call.intent, Some(Intent::Command { grants, .. }) if grants.writable.is_some());
         let sandbox = self.workspace.as_ref().filter(|_| is_confined).map(|it| Sandbox::around(it.root(), &[]));
         let artifact = self.artifact_dir.join(ArtifactId::output_of(&call.id).as_str());
@@ -45,7 +46,12 @@ impl JobCollector<'_> {
         let (workspace, journal) = (self.workspace, JournalId { session: self.session.clone(), call: call.id.clone() });
         let describe = move || {
             let is_whole = report.as_ref().is_ok_and(|report| report.end != End::Unknown && !report.journal_failed);
-            let files = workspace.as_ref().and_then(|workspace| files_of(workspace, &journal, &call, is_whole));
+            let files = if is_ampersand {
+                // Its writes go to the journal of its command, whose outcome has named that already.
+                Some(FileChanges::default())
+            } else {
+                workspace.as_ref().and_then(|workspace| files_of(workspace, &journal, &call, is_whole))
+            };
             let outcome = match report {
                 Ok(report) => outcome_of(&report, &call, artifact, workspace.as_deref()),
                 Err(error) => Outcome { text: format!("{}\n({error})", Outcome::unknown().text), ..Outcome::unknown() },

@@ -64,6 +64,8 @@ pub enum ToolDetail {
     Command(Exit),
     /// The command goes on as the session's next job.
     Job,
+    /// The command has ended, and what it started with `&` goes on as the session's next job.
+    CommandWithJob(Exit),
     Read {
         seen: Seen,
         /// Instruction files that came with the result.
@@ -113,6 +115,10 @@ impl Outcome {
         Self { status, text: text.into(), ..Self::default() }
     }
 
+    pub fn starts_job(&self) -> bool {
+        matches!(self.detail, ToolDetail::Job | ToolDetail::CommandWithJob(_))
+    }
+
     /// For a call whose effect cannot be established.
     pub fn unknown() -> Self {
         let text = "The call was interrupted and its outcome is unknown: it may have had all, some or none of its \
@@ -139,7 +145,7 @@ impl Outcome {
     /// Empty unless the call ran a command, here or at a host.
     pub fn exit(&self) -> Exit {
         match self.detail {
-            ToolDetail::Command(exit) | ToolDetail::Host { exit, .. } => exit,
+            ToolDetail::Command(exit) | ToolDetail::CommandWithJob(exit) | ToolDetail::Host { exit, .. } => exit,
             _ => Exit::default(),
         }
     }

@@ -64,7 +64,7 @@ impl Serialize for Outcome {
         let Exit { code: exit_code, check } = self.exit();
         let rest = match detail {
             ToolDetail::None | ToolDetail::Command(_) => Stored::default(),
-            ToolDetail::Job => Stored { job: true, ..Stored::default() },
+            ToolDetail::Job | ToolDetail::CommandWithJob(_) => Stored { job: true, ..Stored::default() },
             ToolDetail::Read { seen, loaded } => Stored { seen: Some(seen), loaded, ..Stored::default() },
             ToolDetail::Edit { loaded } => Stored { loaded, ..Stored::default() },
             ToolDetail::Search { found } => Stored { found: Some(found), ..Stored::default() },
@@ -110,6 +110,7 @@ impl<'de> Deserialize<'de> for Outcome {
             Stored { todos: Some(todos), .. } => ToolDetail::Todos(todos),
             Stored { answers: Some(answers), .. } => ToolDetail::Answers(answers),
             Stored { found: Some(found), exit_code: None, .. } => ToolDetail::Search { found },
+            Stored { job: true, exit_code: Some(_), .. } => ToolDetail::CommandWithJob(exit),
             Stored { job: true, .. } => ToolDetail::Job,
             _ => exit.into(),
         };

@@ -14,8 +14,8 @@ use crate::shape::{Shell, output_page};
 
 pub(super) async fn list(State(app): State<OpenCode>, caller: Caller, Directory(at): Directory) -> JsonResult {
     let running = |view: &View| {
-        let calls =
-            view.session.open_calls().map(|call| &call.id).chain(view.session.running_jobs().map(|job| &job.call));
+        let jobs = view.session.running_jobs().filter(|job| !job.is_ampersand);
+        let calls = view.session.open_calls().map(|call| &call.id).chain(jobs.map(|job| &job.call));
         Vec::from_iter(calls.filter_map(|call| Some(Shell::of(&view.find_call(call)?)?.info())))
     };
     Ok(located(&at, app.collect(caller.principal, at.clone(), running).await?))

@@ -16,7 +16,7 @@ impl<'a> Shell<'a> {
     /// `None` unless the call has started a command.
     pub(crate) fn of(at: &'a CallAt<'a>) -> Option<Self> {
         let call = at.call();
-        let job = || at.view.session.jobs.iter().find(|job| job.call == call.id);
+        let job = || at.view.session.jobs.iter().find(|job| job.call == call.id && !job.is_ampersand);
         matches!(call.intent, Some(Intent::Command { .. })).then(|| Self { at, job: job() })
     }
 

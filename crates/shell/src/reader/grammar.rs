@@ -33,7 +33,11 @@ impl Scanner<'_> {
             if let Some(closer) = self.any_token(closers) {
                 return Ok(closer);
             }
-            require(self.eat(";") || self.eat("&") || self.peek().is_none_or(|next| next == '\n'))?;
+            if self.eat("&") {
+                self.reading.has_ampersand = true;
+                continue;
+            }
+            require(self.eat(";") || self.peek().is_none_or(|next| next == '\n'))?;
         }
     }
 

@@ -39,10 +39,19 @@ pub fn needs_of(script: &str) -> Vec<Need> {
     extra_needs
 }
 
+/// Whether `script` starts something with `&` and does not wait for it. Further lines can be added to such a script.
+pub fn leaves_children(script: &str) -> bool {
+    let mut reading = Reading::new();
+    let waits = |subject: &Subject| subject.spelling.text.split(' ').next() == Some("wait");
+    script.contains('&')
+        && !script.ends_with('\\')
+        && reading.script(script, Dialect::Bash).is_ok()
+        && reading.has_ampersand
+        && !reading.need.subjects.iter().any(waits)
+}
+
 fn read(script: &str) -> Reading {
-    let need = Need { permission: "bash".into(), subjects: Vec::new(), remember: Vec::new() };
-    let mut reading =
-        Reading { need, extra_needs: Vec::new(), depth: 0, subjects_left: MAX_SUBJECTS, bytes_left: MAX_READ_BYTES };
+    let mut reading = Reading::new();
     // What was found before an error stays, because bash runs the lines before one.
     if reading.script(script, Dialect::Bash).is_err() {
         reading.need.subjects.push(Subject::opaque(script));
@@ -67,12 +76,24 @@ fn require(condition: bool) -> Read {
 struct Reading {
     need: Need,
     extra_needs: Vec<Need>,
+    has_ampersand: bool,
     depth: usize,
     subjects_left: usize,
     bytes_left: usize,
 }
 
 impl Reading {
+    fn new() -> Self {
+        Self {
+            need: Need { permission: "bash".into(), subjects: Vec::new(), remember: Vec::new() },
+            extra_needs: Vec::new(),
+            has_ampersand: false,
+            depth: 0,
+            subjects_left: MAX_SUBJECTS,
+            bytes_left: MAX_READ_BYTES,
+        }
+    }
+
     fn script(&mut self, text: &str, dialect: Dialect) -> Read {
         Scanner::new(text, dialect, self)?.script()
     }

@@ -1,11 +1,13 @@
 //! Builds the command that runs a script with nobody at the keyboard.
 
 use std::io::{self, Write};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rustix::fs::{Access, access};
 
+use super::children::waiting_for_children;
 use crate::processes::MARK;
 use crate::protocol::Request;
 use crate::spool::{CallFiles, create_private};
@@ -41,18 +43,26 @@ pub(super) fn is_long(script: &str) -> bool {
     script.len() > MAX_ARGUMENT_BYTES
 }
 
+/// Whether the shell is to wait for what the script starts with `&`.
+pub(super) fn follows_children(request: &Request) -> bool {
+    request.background.is_some_and(|background| background.follows_children) && find_bash(request).is_some()
+}
+
 /// `program` makes the command that runs a shell, in a sandbox or not.
 pub(super) fn command(
     request: &Request,
     call_files: &CallFiles,
+    exit_pipe: Option<&OwnedFd>,
     program: impl FnOnce(&Path) -> io::Result<Command>,
 ) -> io::Result<Command> {
     if request.script.contains('\0') {
         return Err(io::Error::other(r"it holds a NUL byte, which no shell can read; use `printf '\0'` to make one"));
     }
     let bash = find_bash(request);
+    let extended = follows_children(request).then(|| waiting_for_children(&request.script, exit_pipe));
+    let script = extended.as_deref().unwrap_or(&request.script);
     if is_long(&request.script) {
-        create_private(&call_files.script())?.write_all(request.script.as_bytes())?;
+        create_private(&call_files.script())?.write_all(script.as_bytes())?;
     }
     let mut command = program(bash.as_deref().unwrap_or(Path::new("/bin/sh")))?;
     if bash.is_some() {
@@ -62,7 +72,7 @@ pub(super) fn command(
     if is_long(&request.script) {
         command.arg(std::path::absolute(call_files.script())?);
     } else {
-        command.args(["-c", "--", &request.script]);
+        command.args(["-c", "--", script]);
     }
     command
         .current_dir(&request.directory)

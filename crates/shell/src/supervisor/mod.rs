@@ -4,6 +4,7 @@
 
 mod bash;
 mod capture;
+mod children;
 mod gpg_locks;
 mod home_scratch;
 mod monitor;
@@ -20,13 +21,15 @@ use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::stdio::{dup2_stdin, stdin, stdout};
 use sprag_process::descriptors;
 use sprag_workspace::Journal;
 
+use self::capture::Capture;
+use self::children::ExitPipe;
 use self::home_scratch::HomeScratch;
 use self::monitor::{Confined, Monitor};
 use self::tree::Tree;
@@ -81,7 +84,7 @@ fn supervise(scope: Option<OsString>) -> io::Result<()> {
                 return engine.send_error(&error);
             }
         };
-        let wait = request.background.map(|background| background.after);
+        let wait = request.background.and_then(|background| background.after);
         if let Some(wait) = wait.filter(|wait| wait.is_zero() || tree.outlasts(*wait)) {
             // If the engine cannot be told, the command is out of time instead.
             let timeout = record.send_to_background().map_or(Duration::ZERO, |()| request.timeout.saturating_sub(wait));
@@ -94,6 +97,18 @@ fn supervise(scope: Option<OsString>) -> io::Result<()> {
             return recorded;
         }
         let status = tree.run(request.timeout);
+        // Their record comes first, since the engine looks for it as soon as it has the command's status.
+        if let Some((files, children)) = record_children(&tree, &call_files) {
+            let capture = Capture::create(&files, request.mask.clone());
+            let (recorded, began) = (record.finish(status), Instant::now());
+            hand_over(engine, parent);
+            let followed = children.finish(tree.follow_children(capture));
+            if tree.is_alive() {
+                tree.keep_background(tree::BACKGROUND_AGE.saturating_sub(began.elapsed()));
+            }
+            let _ = leave();
+            return recorded.and(followed);
+        }
         if tree.is_alive() {
             // Without the control pipe, nobody can ask for their end.
             let _ = request.detaches.then(leave);
@@ -109,6 +124,12 @@ fn supervise(scope: Option<OsString>) -> io::Result<()> {
         engine.ready()?;
     }
     Ok(())
+}
+
+/// The files and the record of what the script has started with `&`, if its shell has stayed to wait for that.
+fn record_children(tree: &Tree<'_>, call_files: &CallFiles) -> Option<(CallFiles, Record)> {
+    let files = tree.has_left_children().then(|| call_files.of_children())??;
+    Record::of_running(&files).ok().map(|record| (files, record))
 }
 
 /// Leaves the engine's next request to another supervisor, in the same scope if there is one.
@@ -131,7 +152,10 @@ fn start<'a>(
     let needs_listener = request.journal.is_some() || bounds.is_some_and(|bounds| bounds.sandbox.confines_files());
     let channel = || listener::channel(confined.as_ref().map_or(Level::Writes, Confined::level));
     let (installer, receiver) = (needs_listener && listener::availability()?).then(channel).transpose()?.unzip();
-    let mut command = bash::command(request, call_files, |shell| match bounds {
+    let is_awaited = request.background.is_some_and(|background| background.after != Some(Duration::ZERO));
+    let (exit_pipe, inherited) =
+        (is_awaited && bash::follows_children(request)).then(ExitPipe::new).transpose()?.unzip();
+    let mut command = bash::command(request, call_files, inherited.as_ref(), |shell| match bounds {
         Some(bounds) => system::command(shell, bounds, installer),
         None => {
             let mut command = Command::new(shell);
@@ -154,6 +178,8 @@ fn start<'a>(
     }
     let monitor = Monitor { confined, journal: request.journal.clone().map(Journal::new) };
     let mut tree = Tree::spawn(command, terminal, control, signals, call_files, request.mask.clone(), monitor)?;
+    drop(inherited);
+    tree.expect_exit_code(exit_pipe);
     tree.listen(receiver.and_then(|receiver| receiver.receive()));
     Ok(Some(tree))
 }

@@ -20,6 +20,7 @@ use sprag_core::Mask;
 use sprag_workspace::{Access, Journal, ThreadId};
 
 use super::capture::Capture;
+use super::children::ExitPipe;
 use super::monitor::{Confined, Monitor};
 use super::pty::Keyboard;
 use super::threads::Threads;
@@ -68,6 +69,10 @@ pub(super) struct Tree<'a> {
     /// Also the id of the command's process group.
     shell: Pid,
     shell_end: Option<End>,
+    /// How the script ended, if its shell has stayed to wait for what it started with `&`.
+    script_end: Option<End>,
+    /// `None` once it has been read.
+    exit_pipe: Option<ExitPipe>,
     has_children: bool,
     asked_to_end: bool,
     asked_to_background: bool,
@@ -115,6 +120,8 @@ impl<'a> Tree<'a> {
         Ok(Self {
             shell: Pid::from_child(&child),
             shell_end: None,
+            script_end: None,
+            exit_pipe: None,
             has_children: true,
             asked_to_end: false,
             asked_to_background: false,
@@ -137,8 +144,22 @@ impl<'a> Tree<'a> {
         self.listener = listener;
     }
 
+    pub(super) fn expect_exit_code(&mut self, pipe: Option<ExitPipe>) {
+        self.exit_pipe = pipe;
+    }
+
+    pub(super) fn has_left_children(&self) -> bool {
+        self.script_end.is_some()
+    }
+
+    /// After `run`, waits for the shell that has stayed with the script's children.
+    pub(super) fn follow_children(&mut self, capture: Capture) -> Status {
+        (self.script_end, self.capture) = (None, Some(capture));
+        self.run_in_background(BACKGROUND_AGE)
+    }
+
     fn is_over(&self) -> bool {
-        self.shell_end.is_some() || self.asked_to_end
+        self.script_end.is_some() || self.shell_end.is_some() || self.asked_to_end
     }
 
     /// Whether the shell is still running after this long, or when somebody asks not to wait for it.
@@ -156,8 +177,10 @@ impl<'a> Tree<'a> {
     /// Waits for the shell to exit. If it is cancelled or out of time first, ends the whole tree.
     pub(super) fn run(&mut self, timeout: Duration) -> Status {
         self.watch(timeout, Self::is_over);
-        let end = self.shell_end.unwrap_or(if self.asked_to_end { End::Cancelled } else { End::TimedOut });
-        if self.shell_end.is_none() {
+        let own_end = self.script_end.or(self.shell_end);
+        let end = own_end.unwrap_or(if self.asked_to_end { End::Cancelled } else { End::TimedOut });
+        if own_end.is_none() {
+            self.exit_pipe = None;
             self.end();
         }
         self.watch(SETTLE, |tree| tree.output.is_none());
@@ -265,7 +288,7 @@ impl<'a> Tree<'a> {
         while !done(self) && !left.is_zero() {
             left = limit.saturating_sub(began.elapsed());
             let until_settling = self.settle_at.map_or(left, |at| at.saturating_duration_since(Instant::now()));
-            let [called, signalled, asked, printed, typed] =
+            let [called, signalled, asked, printed, typed, exited] =
                 self.poll_sources(left.min(until_settling).min(LONGEST_WAIT));
             match &mut self.listener {
                 Some(listener) if called.contains(PollFlags::IN) => {
@@ -278,6 +301,9 @@ impl<'a> Tree<'a> {
             if !signalled.is_empty() {
                 let _ = self.signals.read(&mut self.buffer);
                 self.reap();
+            }
+            if !exited.is_empty() {
+                self.read_exit_code();
             }
             if !asked.is_empty() {
                 let length = self.control.read(&mut self.buffer).unwrap_or(0);
@@ -310,13 +336,14 @@ impl<'a> Tree<'a> {
         }
     }
 
-    fn poll_sources(&self, limit: Duration) -> [PollFlags; 5] {
+    fn poll_sources(&self, limit: Duration) -> [PollFlags; 6] {
         let (output, listener) = (self.output.as_ref().map(AsFd::as_fd), self.listener.as_ref().map(AsFd::as_fd));
         // Once one is ready, the kernel does not prepare to wait for the rest. So the busiest comes first.
         let [listener, signals, control, output] =
             [listener, Some(self.signals.as_fd()), Some(self.control.as_fd()), output]
                 .map(|file| file.map(|file| (file, PollFlags::IN)));
-        let sources = [listener, signals, control, output, self.keyboard.as_ref().map(Keyboard::source)];
+        let exit_pipe = self.exit_pipe.as_ref().map(|pipe| (pipe.source(), PollFlags::IN));
+        let sources = [listener, signals, control, output, self.keyboard.as_ref().map(Keyboard::source), exit_pipe];
         let mut polled: Vec<_> =
             sources.iter().flatten().map(|(file, wanted)| PollFd::from_borrowed_fd(*file, *wanted)).collect();
         // An interrupted wait reports nothing, and the next one reports the signal.
@@ -334,6 +361,12 @@ impl<'a> Tree<'a> {
         }
     }
 
+    fn read_exit_code(&mut self) {
+        if let Some(Ok(end)) = self.exit_pipe.as_mut().map(ExitPipe::read) {
+            (self.script_end, self.exit_pipe) = (end, None);
+        }
+    }
+
     fn reap(&mut self) {
         self.has_children = loop {
             match wait(WaitOptions::NOHANG) {
@@ -346,5 +379,7 @@ impl<'a> Tree<'a> {
                 Err(_) => break false,
             }
         };
+        // The shell's own exit code must not be taken for the script's, which it wrote before.
+        self.read_exit_code();
     }
 }

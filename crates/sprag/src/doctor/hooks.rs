@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use sprag_config::{Handler, Hook};
-use sprag_engine::{Environment, Settings};
+use sprag_engine::{Environment, Settings, fits_some_tool};
 
 use super::finding::Finding;
 
@@ -20,6 +20,10 @@ pub(super) fn list(env: &Environment, settings: &Settings, folder: &Path) -> Vec
         let line = mask.masked(&format!("{}{matcher}: {}{how} ({})", hook.event, hook.name, hook.location));
         match unusable_program(hook, env, folder) {
             Some(path) => Finding::broken(line).remedy(format!("{path} is missing or not executable, so it fails.")),
+            None if hook.event.is_about_tool() && !fits_some_tool(hook, settings.mcp.keys()) => Finding::warning(line)
+                .remedy(
+                    "Its matcher fits none of Sprag's tools and names no MCP server. Write it like Bash or Edit|Write.",
+                ),
             None => Finding::ok(line),
         }
     };

@@ -423,3 +423,19 @@ async fn a_projects_guard_holds_in_a_task_and_a_failure_is_shown_there() {
     assert_eq!(world.git(&["diff", "--name-only", "main", "task/t"]), "open\n");
     assert!(world.tasks(&["show", "t"]).await.contains("broken-4471"));
 }
+
+#[tokio::test]
+async fn doctor_names_a_guard_whose_matcher_fits_no_tool() {
+    let mut world = World::new().await;
+    world.settings["mcp"] = json!({"db": {"type": "local", "command": ["true"], "enabled": false}});
+    let idle = ["Bash.", "Ｂａｓｈ", "Bsah", "mcp__other__.*"];
+    let fitting = ["", "bash", "Edit|NotebookEdit", "^Web", "apply_patch", "mcp__db__query", "mcp__.*__write.*"];
+    for matcher in idle.iter().chain(&fitting) {
+        world.hook("PreToolUse", matcher, "true");
+    }
+    world.hook("SessionStart", "startup", "true");
+    let report = world.sprag(&["doctor"]).await.stdout;
+    let named: Vec<_> = report.lines().filter(|line| line.contains("warning") && line.contains(": true")).collect();
+    assert_eq!(named.len(), idle.len(), "{report}");
+    assert!(named.iter().zip(idle).all(|(line, matcher)| line.contains(matcher)), "{report}");
+}

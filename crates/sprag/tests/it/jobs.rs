@@ -4,10 +4,11 @@ use reqwest::Method;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use crate::agents::task;
 use crate::client::Client;
 use crate::model::{Step, bash, call, messages, say};
 use crate::tmux::Tmux;
-use crate::world::{API_KEY, World, until};
+use crate::world::{API_KEY, World, finish, signal, until};
 
 /// Runs until the file `.git/go` exists.
 const GATED: &str = "echo $$ >> .git/pid; until [ -e .git/go ]; do sleep 0.02; done";
@@ -379,8 +380,96 @@ async fn the_terminal_interface_counts_jobs_is_woken_by_one_and_stops_the_others
 }
 
 #[tokio::test]
-async fn a_line_that_ends_in_an_ampersand_points_the_model_to_jobs() {
+async fn a_run_leaves_the_jobs_of_a_chat_in_its_session_alone() {
     let world = World::new().await;
-    let results = world.play([bash("false &"), bash("true && echo \\&")]).await;
-    assert!(results[0].contains("use `background`") && !results[1].contains("background"), "{results:?}");
+    let plain = bash("sleep 300 & echo $! > .git/plain");
+    let delegated = task(&world, "general", [bash("sleep 300 & echo $! > .git/delegated")]);
+    world.model.on("serve", [background(GATED), plain, delegated, bash(STARTED), say("Serving.")]);
+    let tmux = Tmux::chat(&world, 100, 30).await;
+    tmux.enter("serve");
+    tmux.idle_after("Serving.").await;
+    let chats_live = || [".git/pid", ".git/plain", ".git/delegated"].iter().all(|file| world.is_alive(file));
+
+    let own = [background("echo $$ > .git/own; sleep 300"), bash("until [ -s .git/own ]; do sleep 0.02; done")];
+    assert_eq!(world.sprag(&["run", "-c", &world.model.script(own)]).await.code, 0);
+    let [note] = &world.notes_with("still running")[..] else { panic!("one note") };
+    assert!(note.contains("running: 3 (") && chats_live() && !world.is_alive(".git/own"), "{note}");
+
+    for (how, file) in [(Signal::INT, ".git/cancelled"), (Signal::TERM, ".git/interrupted")] {
+        let script = world.model.script([bash(&format!("echo $$ > {file}; sleep 300"))]);
+        let run = world.command(&["run", "-c", &script]).spawn().unwrap();
+        world.wait_for_file(file).await;
+        signal(&run, how);
+        assert_eq!(finish(run).await.code, 130);
+        assert!(chats_live() && !world.is_alive(file), "{file}");
+    }
+    tmux.enter("/exit");
+    world.wait_for_death(".git/pid").await;
+    world.wait_for_death(".git/plain").await;
+    world.wait_for_death(".git/delegated").await;
+}
+
+#[tokio::test]
+async fn the_failure_of_what_an_ampersand_started_is_reported_in_every_usual_form() {
+    let world = World::new().await;
+    world.put("build", "sleep 0.2; exit 7\n");
+    let lines = [
+        "sh build > log 2>&1 &",
+        "nohup sh build > log 2>&1 &\n",
+        "sh build & echo started",
+        "set -eu; cd . && sh build & echo $! # the pid",
+        "sh build & disown",
+        "(exit 7) & sleep 0.2",
+        "true & sh build &",
+    ];
+    let timed = call("bash", json!({"command": "sh build & false", "timeout": 60_000}));
+    let starts = lines.into_iter().map(bash).chain([timed, background("sh build &")]);
+    let results = world.play(starts.zip(1..).flat_map(|(start, id)| [start, job("wait", id)])).await;
+    assert!(results[4].starts_with("started\n[Exit code 0]\n[What `&` started is job 3."), "{results:?}");
+    assert!(results[14].starts_with("[Exit code 1]"), "{results:?}");
+    let reports = world.reports().await;
+    assert!(reports.len() == 9 && reports.iter().all(|it| it.ends_with("[Exit code 7]")), "{reports:?}");
+}
+
+#[tokio::test]
+async fn a_failure_after_an_ampersand_wakes_the_session_even_across_a_crash() {
+    let world = World::new().await;
+    let mut client = world.serve().await;
+    let session = client.trusted_session().await;
+    let build = bash(&format!("({GATED}; echo broke-$((6 * 7)); exit 2) &"));
+    client.send(&session, &world.model.script([build, bash(STARTED), say("waiting")])).await;
+    assert_eq!(client.answer(&session).await, "waiting");
+    client.server.kill().await.unwrap();
+    let _client = world.serve().await;
+    world.put(".git/go", "");
+    assert!(world.reports().await[0].ends_with("broke-42\n[Exit code 2]"));
+}
+
+#[tokio::test]
+async fn a_server_after_an_ampersand_holds_up_no_answer_and_lives_until_the_run_ends() {
+    let world = World::new().await;
+    let [first, second] = ["first", "second"].map(|name| bash(&format!("sleep 300 & echo $! > .git/{name}")));
+    let script = world.model.script([first, second, bash("kill $(cat .git/first)"), say("done")]);
+    let ran = world.sprag(&["run", "--verify", "kill -0 $(cat .git/second)", &script]).await;
+    assert!(ran.code == 0 && ran.stdout == "done\n" && !world.is_alive(".git/second"), "{ran:?}");
+}
+
+#[tokio::test]
+async fn a_line_that_sees_to_its_own_children_starts_no_job() {
+    let world = World::new().await;
+    let lines = ["true && echo \\& 2>&1", "false & wait", "trap 'echo bye' EXIT; sleep 300 &", "(false &)"];
+    let results = world.play(lines.map(bash)).await;
+    assert!(results.iter().all(|it| it.contains("[Exit code 0]") && !it.contains("job")), "{results:?}");
+    assert!(!results[0].contains("background") && results[3].contains("use `background`"), "{results:?}");
+}
+
+#[tokio::test]
+async fn code_is_typed_into_an_interpreter_in_spite_of_deny_rules() {
+    let mut world = World::new().await;
+    world.settings["permission"] = json!({"bash": {"*": "allow", "touch *": "deny"}});
+    let python = call("bash", json!({"command": "python3 -q", "terminal": true}));
+    let typed = ["6*7", "touch denied", "exit(_)"].map(type_in);
+    let results = world.play([python].into_iter().chain(typed).chain([job("wait", 1)])).await;
+    assert!(results[2].contains("denies bash"), "{results:?}");
+    assert!(world.reports().await[0].contains("[Exit code 42]"), "{results:?}");
 }

@@ -25,7 +25,7 @@ pub use self::output::HookOutput;
 use self::output::Ran;
 pub use self::prompt::HookModel;
 use self::prompt::Question;
-pub use self::translate::ToolUse;
+pub use self::translate::{ToolUse, fits_some_tool};
 use crate::Runner;
 
 /// What hooks are told of an event.

@@ -10,7 +10,7 @@ use sprag_workspace::{Patch, PatchedFile};
 
 use crate::git::GitView;
 use crate::input::parse;
-use crate::spec::MCP_CALL;
+use crate::spec::{MCP_CALL, MCP_SEARCH};
 use crate::{Tools, specs};
 
 /// Sprag's name for a tool, and Claude Code's names.
@@ -209,6 +209,18 @@ impl Tools {
         };
         hooks.iter().filter(|hook| hook.condition.as_ref().is_some_and(|rules| !is_met(rules))).cloned().collect()
     }
+}
+
+/// Whether the hook's matcher fits one of Sprag's tools, or may fit one of the MCP `servers`', which are not asked.
+pub fn fits_some_tool<'a>(hook: &Hook, servers: impl IntoIterator<Item = &'a String>) -> bool {
+    let fits = |names: &[&str]| hook.matcher.matches(&Vec::from_iter(names.iter().map(|name| (*name).to_owned())));
+    let mut own = specs().iter().map(|spec| &*spec.name).chain([MCP_CALL, MCP_SEARCH]);
+    let may_be_of = |server: &String| {
+        let (prefix, text) = (sprag_mcp::prefix_of(server), &hook.matcher.text);
+        let is_for_any_server = ["mcp__.", "mcp__[", "mcp__\\", "mcp__("].iter().any(|start| text.contains(start));
+        is_for_any_server || text.contains(prefix.trim_end_matches('_')) || fits(&[&format!("mcp__{prefix}_tool")])
+    };
+    own.any(|tool| fits(&[names_of(tool), &[tool]].concat())) || servers.into_iter().any(may_be_of)
 }
 
 fn names_of(tool: &str) -> &'static [&'static str] {

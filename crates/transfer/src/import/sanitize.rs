@@ -26,7 +26,9 @@ pub(crate) fn sanitize_outcome(
     let files = FileChanges { untracked, diff: files.diff, patch_artifact, ..FileChanges::default() };
     let detail = match detail {
         ToolDetail::Read { .. } | ToolDetail::Edit { .. } => ToolDetail::None,
-        ToolDetail::Command(exit) | ToolDetail::Host { exit, .. } => Exit { check: None, ..exit }.into(),
+        ToolDetail::Command(exit) | ToolDetail::CommandWithJob(exit) | ToolDetail::Host { exit, .. } => {
+            Exit { check: None, ..exit }.into()
+        }
         detail => detail,
     };
     Ok(Outcome { status, text, media, output_artifact, files, detail })
