@@ -11,6 +11,9 @@ from trials.world import use_usual_file_limit
 
 COMMANDS = [
     "bench",
+    "cluster",
+    "cluster-bench",
+    "cluster-night",
     "faults",
     "fixture",
     "growth",
@@ -30,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m trials", description="Drive a built Sprag from outside.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
-        module = import_module(f"trials.commands.{name}")
+        module = import_module(f"trials.commands.{name.replace('-', '_')}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.add_argument("--bin", type=program, default="target/release/sprag", help="default: %(default)s")
         command.add_argument("--scale", type=fraction, default=1.0, help="shrink the work to this share, such as 0.1")

@@ -31,9 +31,9 @@ class Model(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = socket.SOMAXCONN
 
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Connection)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}/v1"
+    def __init__(self, host: str) -> None:
+        super().__init__((host, 0), _Connection)
+        self.url = f"http://{host}:{self.server_address[1]}/v1"
         self.refuse: Callable[[], Refusal | None] = lambda: None
         """Asked before each request, whatever its script. A request that it refuses is not noted."""
         self._plays: dict[int, Play] = {}

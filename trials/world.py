@@ -41,7 +41,7 @@ class World:
 
     _in_use: ClassVar[bool] = False
 
-    def __init__(self, binary: Path, root: Path | None = None) -> None:
+    def __init__(self, binary: Path, root: Path | None = None, model_host: str = "127.0.0.1") -> None:
         """`root` is an empty folder, for a world whose path matters."""
         require(not World._in_use, "a process can have only one world at a time")
         World._in_use = True
@@ -55,7 +55,7 @@ class World:
         self.repo = self.root / "repo"
         self.log = self.root / "output.log"
         self.binary = binary
-        self.model = Model()
+        self.model = Model(model_host)
         self.settings = _settings(self.model.url)
         self.variables = {
             "PATH": os.environ["PATH"],

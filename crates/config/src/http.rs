@@ -16,9 +16,7 @@ const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5"
 ///
 /// For `https`, this and `build` read files for many milliseconds. The error names the variable at fault.
 pub fn http_client(env: &Environment, url: &Url) -> Result<ClientBuilder, String> {
-    // This fails only if the process has a provider already, which will do.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc is far larger")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    set_up_tls();
     // A redirect would carry the body, and any key outside `Authorization`, to a host that the user never named.
     let mut builder = reqwest::Client::builder().redirect(redirect::Policy::none()).no_proxy();
     let mut uses_tls = url.scheme() == "https";
@@ -101,4 +99,11 @@ fn certificates(file: &Path) -> Vec<Certificate> {
     let all = CertificateDer::pem_slice_iter(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem));
     let usable = all.map_while(Result::ok).filter(|der| RootCertStore::empty().add(der.clone()).is_ok());
     usable.filter_map(|der| Certificate::from_der(&der).ok()).collect()
+}
+
+/// Must come before the first TLS client is made.
+pub fn set_up_tls() {
+    // This fails only if the process has a provider already, which will do.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc is far larger")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -29,6 +29,8 @@ pub struct Settings {
     pub limits: Limits,
     /// `tasks.max_running`
     pub max_running_tasks: Option<usize>,
+    /// Without what the variables say.
+    pub cluster: crate::ClusterSettings,
     pub terminal: TerminalSettings,
     pub mcp: BTreeMap<String, crate::McpServer>,
     /// Of every server that is set up, also one that is off or has a mistake.

@@ -70,6 +70,11 @@ impl Call {
         self.intent.as_ref().filter(|_| self.state == CallState::Started)
     }
 
+    /// Whether it may have effects that the workspace's files do not show.
+    pub fn may_act_outside(&self) -> bool {
+        matches!(self.intent, Some(Intent::Command { .. } | Intent::External))
+    }
+
     /// The session of the subagent that it has started.
     pub fn subagent(&self) -> Option<&SessionId> {
         if let Some(Intent::Task { session, .. }) = &self.intent { Some(session) } else { None }

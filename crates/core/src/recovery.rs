@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Cause, Delivery, Ending, Event, Intent, MessageId, Millis, Session, Turn, UndoState};
+use crate::{Call, Cause, Delivery, Ending, Event, Intent, MessageId, Millis, Outcome, Session, Turn, UndoState};
 
 /// Acknowledged work that has been idle for longer is held for a person to resume, since it may be out of date.
 const RESUME_WITHIN: Duration = Duration::from_secs(24 * 60 * 60);
@@ -41,6 +41,22 @@ impl Session {
             }
         });
         events.collect()
+    }
+
+    /// The calls that may be having an effect, with the commands of running jobs. The other open ones can be made
+    /// again, or only wait.
+    pub fn calls_under_way(&self) -> impl Iterator<Item = &Call> {
+        self.open_calls().filter(|call| acts(call)).chain(self.running_jobs().filter_map(|job| self.call_of(job)))
+    }
+
+    /// What a machine records first when the session has come from another. Those calls may have ended there, or still
+    /// be running, so none is ever made again.
+    pub fn arrival_events(&self) -> Vec<Event> {
+        let mut lost = Outcome::unknown();
+        lost.text += " The work has moved to another machine: the files are as they were before this call, and no \
+                      process that you started is running here.";
+        let calls = self.open_calls().filter(|call| acts(call)).map(|call| call.close(lost.clone()));
+        calls.chain(self.running_jobs().map(|job| Event::JobEnded { job: job.id, outcome: lost.clone() })).collect()
     }
 
     /// The turns that `resume` continues: the held ones, and a turn before them that failed for a reason outside itself.
@@ -87,6 +103,12 @@ impl Session {
             !self.has_work() && self.failed_turn().is_some() && self.open_turns().any(|it| is_promised(&it));
         self.resumable_turns().into_iter().filter(|turn| is_stalled && is_promised(turn)).collect()
     }
+}
+
+fn acts(call: &Call) -> bool {
+    call.running().is_some_and(|intent| {
+        !matches!(intent, Intent::Read { .. } | Intent::Internal | Intent::Question { .. } | Intent::Task { .. })
+    })
 }
 
 impl Turn {

@@ -49,6 +49,7 @@ impl<'a> Calls<'a> {
 
     /// Starts the call, asks about it, or refuses it.
     pub(crate) async fn authorize(&self, id: &CallId) -> Result<(), Error> {
+        self.session.engine.wait_if_calls_are_held().await;
         descriptors::wait_for_room().await;
         let mut events = authorize::decide(self.session, self.log, self.config, id).await?;
         if let (Some(hooks), [Event::PermissionAsked(_)]) = (self.hooks, &events[..])

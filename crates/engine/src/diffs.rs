@@ -1,6 +1,9 @@
 //! Shows what turns changed.
 
-use sprag_core::{Change, Turn, Version};
+use std::sync::Arc;
+
+use sprag_core::{Change, Problem, Turn, Version};
+use sprag_workspace::Workspace;
 
 use crate::{Error, SessionHandle};
 
@@ -23,7 +26,7 @@ impl SessionHandle {
         if net.is_empty() {
             return Ok(Vec::new());
         }
-        let workspace = self.engine.workspace(self.directory())?;
+        let workspace = self.workspace_with(&net).await?;
         let mask = self.mask();
         let mut room = MAX_DIFFS_BYTES;
         let diff = move |change: Change| {
@@ -40,7 +43,7 @@ impl SessionHandle {
         if changes.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        let workspace = self.engine.workspace(self.directory())?;
+        let workspace = self.workspace_with(changes).await?;
         let mask = self.mask();
         let (changes, mut room) = (changes.to_vec(), MAX_DIFFS_BYTES);
         let mut text = move |version: &Version| {
@@ -54,5 +57,20 @@ impl SessionHandle {
         };
         let texts = move || changes.iter().map(|change| Some([text(&change.before)?, text(&change.after)?])).collect();
         Ok(tokio::task::spawn_blocking(texts).await?)
+    }
+
+    /// One that has the copies which these changes name. A cluster's client has neither the checkout nor those.
+    async fn workspace_with(&self, changes: &[Change]) -> Result<Arc<Workspace>, Error> {
+        let engine = &self.engine;
+        if !engine.is_clusters_client(&*self.log().lock().await?) {
+            return engine.workspace(self.directory());
+        }
+        let workspace = engine.workspace(&engine.data_dir().to_string_lossy())?;
+        let id_of = |it: &Version| if let Version::File { content, .. } = it { Some(content.clone()) } else { None };
+        let ids = Vec::from_iter(changes.iter().flat_map(|it| [&it.before, &it.after]).filter_map(id_of));
+        for copy in engine.0.store.copies(self.id(), &ids).await? {
+            workspace.keep_copy(&copy).map_err(|error| Error::Setup(Problem::of(error)))?;
+        }
+        Ok(workspace)
     }
 }

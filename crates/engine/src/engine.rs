@@ -15,7 +15,7 @@ use sprag_core::{
 };
 use sprag_providers::{Client, Model};
 use sprag_shell::Shell;
-use sprag_store::{Page, Query, Store, Tail};
+use sprag_store::{Page, Primary, Query, Store, Tail};
 use sprag_tools::{LanguageServerStatus, LanguageServers};
 use sprag_workspace::Workspace;
 use tokio::sync::Semaphore;
@@ -36,7 +36,7 @@ const KEPT_SESSIONS: usize = 8;
 const KEPT_WORKSPACES: usize = 4;
 const MAX_RULES: usize = 10_000;
 /// The folder, in the data folder, that holds the supervisors' records.
-pub(crate) const SPOOL: &str = "spool";
+pub const SPOOL: &str = "spool";
 
 #[derive(Clone)]
 pub struct Engine(pub(crate) Arc<Shared>);
@@ -45,6 +45,10 @@ pub(crate) struct Shared {
     pub(crate) env: Arc<Environment>,
     /// Absolute and without symlinks.
     pub(crate) data_dir: PathBuf,
+    /// The whole data folder, which tools do not open. A replica's `data_dir` lies within it.
+    pub(crate) private_dir: PathBuf,
+    /// The worker is handing its task on, so no further call starts.
+    pub(crate) holds_calls: AtomicBool,
     pub(crate) store: Store,
     pub(crate) client: Client,
     pub(crate) shell: Arc<Shell>,
@@ -105,20 +109,17 @@ pub struct NewSession {
 impl Engine {
     /// Resumes nothing: a server calls `recover` for that.
     pub fn open(env: Environment) -> Result<Self, Error> {
-        let data_dir = env.data_dir()?;
-        let data_dir = std::fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&data_dir)
-            .and_then(|()| data_dir.canonicalize())
-            .map_err(|error| {
-                Error::Setup(Problem::caused_by(
-                    format!("cannot use {}: {error}; set XDG_DATA_HOME to a writable folder", data_dir.display()),
-                    error,
-                ))
-            })?;
+        Self::open_with(env, None)
+    }
+
+    /// A replica has its own folder, and its primary.
+    pub(crate) fn open_with(env: Environment, replica: Option<(&Path, Arc<dyn Primary>)>) -> Result<Self, Error> {
+        let (private_dir, (folder, primary)) = (create_folder(&env.data_dir()?)?, replica.unzip());
+        let data_dir = folder.map_or(Ok(private_dir.clone()), create_folder)?;
         Ok(Self(Arc::new(Shared {
-            store: Store::open(&data_dir)?,
+            store: Store::open_with(&data_dir, primary)?,
+            private_dir,
+            holds_calls: false.into(),
             client: Client::new(env.clone()),
             shell: Arc::new(Shell::new(data_dir.join(SPOOL), Shell::this_program())),
             mcp: Default::default(),
@@ -183,6 +184,11 @@ impl Engine {
     /// The folder of a project that has been opened.
     pub async fn project_path(&self, project: &ProjectId) -> Result<String, Error> {
         self.0.store.project(project).await?.ok_or(Error::NotFound("project"))
+    }
+
+    /// The folders of all projects that have been opened.
+    pub async fn project_paths(&self) -> Result<Vec<String>, Error> {
+        Ok(self.0.store.projects().await?)
     }
 
     pub async fn create_session(&self, project: &ProjectId, new: NewSession) -> Result<SessionHandle, Error> {
@@ -327,6 +333,15 @@ impl Engine {
         let open = || Workspace::open(directory.as_ref(), &self.0.data_dir).map(|it| it.with_home(self.env().home()));
         self.0.workspaces.get_or_try(&directory.into(), open).map_err(|error| Error::Setup(Problem::of(error)))
     }
+}
+
+/// Returns its real path.
+fn create_folder(folder: &Path) -> Result<PathBuf, Error> {
+    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    created.and_then(|()| folder.canonicalize()).map_err(|error| {
+        let why = format!("cannot use {}: {error}; set XDG_DATA_HOME to a writable folder", folder.display());
+        Error::Setup(Problem::caused_by(why, error))
+    })
 }
 
 pub(crate) fn check_folder(directory: &str) -> Result<(), Error> {

@@ -54,6 +54,11 @@ impl SessionHandle {
     /// Stops a job, and waits for that. The model hears of it with its next request.
     pub async fn stop_job(&self, id: u32) -> Result<(), Error> {
         self.inspect(|session| session.job(id).map(drop)).await?.ok_or(Error::NotFound("job"))?;
+        if self.runs_elsewhere().await? {
+            return Err(Error::invalid(
+                "that job runs on a cluster's worker; ask the agent to stop it, or cancel the task",
+            ));
+        }
         self.stop_jobs(|job| job.id == id).await
     }
 
@@ -67,7 +72,7 @@ impl SessionHandle {
     /// When this returns, the end of each is in the log.
     pub(crate) async fn stop_jobs(&self, is_meant: impl Fn(&Job) -> bool) -> Result<(), Error> {
         let jobs: Vec<_> = self.log().lock().await?.running_jobs().filter(|job| is_meant(job)).cloned().collect();
-        if jobs.is_empty() {
+        if jobs.is_empty() || self.runs_elsewhere().await? {
             return Ok(());
         }
         self.engine.0.shell.end_calls(self.id(), |call| jobs.iter().any(|job| job.call == *call)).await;
@@ -104,7 +109,7 @@ impl SessionHandle {
     /// Records the job's end, if it has ended. Returns whether it has.
     pub(crate) async fn collect_job(&self, job: &Job) -> Result<bool, Error> {
         let shell = &self.engine.0.shell;
-        if shell.is_running(self.id(), &job.record()) {
+        if shell.is_running(self.id(), &job.record()) || self.runs_elsewhere().await? {
             return Ok(false);
         }
         let call_if_open =

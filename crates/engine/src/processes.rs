@@ -89,7 +89,7 @@ impl SessionHandle {
     }
 
     /// At any depth, finished or not.
-    async fn with_subagents(&self) -> Result<Vec<SessionId>, Error> {
+    pub(crate) async fn with_subagents(&self) -> Result<Vec<SessionId>, Error> {
         let called: Vec<_> = {
             let session = self.log().lock().await?;
             session.turns.iter().flat_map(Turn::calls).filter_map(Call::subagent).cloned().collect()

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sprag_core::{
-    Call, CallId, Change, Delivery, Event, Job, JournalId, MessageId, Millis, Rewind, RewindRefusal, Session, Turn,
-    describe,
+    Call, CallId, Change, Delivery, Event, Job, JournalId, MessageId, Millis, Rewind, RewindRefusal, RewindRequest,
+    Session, Task, TaskEnding, TaskEvent, Turn, describe,
 };
 use sprag_process::shortage;
 use sprag_workspace::{
@@ -19,7 +19,7 @@ use crate::{Error, SessionHandle, clock, job_call};
 const MAX_REFUSAL_CHARS: usize = 4000;
 
 /// What an undo or a redo did.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Rewound {
     /// The turn that was taken back or restored.
     pub message: MessageId,
@@ -63,6 +63,8 @@ impl Rewound {
 struct Target {
     message: MessageId,
     undone_from: Option<MessageId>,
+    /// Set for a redo.
+    kept_undos: Option<usize>,
     /// To be reversed; oldest first.
     sources: Vec<Source>,
     untracked: bool,
@@ -85,6 +87,7 @@ impl Target {
         Self {
             message: message.clone(),
             undone_from: Some(message.clone()),
+            kept_undos: None,
             sources: Source::of_turns(turns.iter().copied()),
             untracked: types_into_older_job || turns.iter().any(|turn| turn.has_untracked_changes()),
             is_imported: turns
@@ -104,10 +107,11 @@ impl Target {
     /// Takes back all undos but the first `kept`.
     fn redo(session: &Session, kept: usize) -> Result<Self, Error> {
         let message = session.undone_from().ok_or(Error::NothingTo("redo"))?.clone();
-        let (kept, redone) = session.undos.split_at(kept);
+        let (kept, redone) = session.undos.split_at_checked(kept).ok_or(Error::NothingTo("redo"))?;
         Ok(Self {
             message,
             undone_from: kept.last().and_then(|undo| undo.undone_from.clone()),
+            kept_undos: Some(kept.len()),
             sources: redone.iter().map(Source::of_rewind).collect(),
             untracked: false,
             is_imported: false,
@@ -167,12 +171,33 @@ impl SessionHandle {
     /// The files that [`undo`](Self::undo) would leave as unattributed, for a person to decide on.
     pub async fn unattributed_files(&self) -> Result<Vec<String>, Error> {
         let target = self.inspect(Target::undo_latest).await??;
+        if self.inspect(|session| self.engine.is_clusters_client(session)).await? {
+            return Ok(Vec::new());
+        }
         Ok(target.plan(&self.engine.workspace(self.directory())?, Unattributed::Leave).await?.1.unattributed)
     }
 
     /// Takes back the latest undo.
     pub async fn redo(&self) -> Result<Rewound, Error> {
         rewind(self, Unattributed::Leave, |session| Target::redo(session, session.undos.len().saturating_sub(1))).await
+    }
+
+    /// For a cluster's worker: carries out the undo or redo that somebody has asked for.
+    pub async fn rewind_as_requested(&self, request: &RewindRequest) -> Result<(), Error> {
+        let choose = |session: &Session| match request.kept_undos {
+            Some(kept) => Target::redo(session, kept),
+            None => Ok(Target::undo(session, &request.message)),
+        };
+        let refused = match rewind(self, Unattributed::take_back_if(request.takes_unattributed), choose).await {
+            Ok(_) => return Ok(()),
+            Err(Error::Conflict(refused)) => refused,
+            Err(error) => refusal(describe(&error)),
+        };
+        let refuse = |session: &Session| {
+            let planned = || Event::Task(TaskEvent::RewindPlanned { report: Err(refused.clone()) });
+            Ok(Vec::from_iter(is_requested(session).then(planned)))
+        };
+        self.log().record(refuse).await
     }
 
     /// Undoes and redoes until `message` is the first turn that is undone, or with `None`, until none is. Returns the
@@ -214,6 +239,9 @@ async fn rewind(
     unattributed: Unattributed,
     choose: impl Fn(&Session) -> Result<Target, Error>,
 ) -> Result<Rewound, Error> {
+    if handle.inspect(|session| handle.engine.is_clusters_client(session)).await? {
+        return request(handle, unattributed, choose).await;
+    }
     // A queue that was promised an answer is not cancelled in passing.
     let is_promised = |turn: &Turn| !turn.is_started() && turn.message.delivery == Delivery::Acknowledged;
     let is_held = |it: &Session| !it.has_work() && it.current_turn().is_some() && !it.open_turns().any(is_promised);
@@ -260,27 +288,56 @@ async fn rewind(
     };
     let rewind = tokio::task::spawn_blocking(prepare).await?;
     let rewind = rewind.map_err(|error| Error::Conflict(refusal(format!("{error}, so no file was changed"))))?;
-    let (changes, unlisted, start) = (rewind.changes.clone(), rewind.unlisted, Event::RewindStarted(rewind));
-    handle.submit(move |session| if session.seq == seq { Ok(vec![start.clone()]) } else { Err(Error::Busy) }).await?;
-    if let Some(refusal) = handle.until(|it| it.rewinding.is_none().then(|| it.rewind_refusal.clone())).await? {
-        return Err(Error::Conflict(refusal));
-    }
     // A repository that the turn made and removed again is not worth a mention.
     let skipped = effects.skipped.into_iter().filter(|folder| !effects.repositories.contains(folder)).collect();
     let untracked = untracked || effects.is_incomplete;
     let is_partial =
         (untracked && !is_imported) || [&too_large, &unattributed, &changed_since].iter().any(|it| !it.is_empty());
-    Ok(Rewound {
-        message,
-        changes,
-        unlisted,
-        untracked,
-        left: too_large,
-        unattributed,
-        changed_since,
-        skipped,
-        is_partial,
-    })
+    let (changes, unlisted, left) = (rewind.changes.clone(), rewind.unlisted, too_large);
+    let rewound =
+        Rewound { message, changes, unlisted, untracked, left, unattributed, changed_since, skipped, is_partial };
+    let (report, start) = (rewound.clone(), Event::RewindStarted(rewind));
+    let start = move |session: &Session| {
+        let planned = || Event::Task(TaskEvent::RewindPlanned { report: Ok(serde_json::json!(report)) });
+        let events = is_requested(session).then(planned).into_iter().chain([start.clone()]);
+        if session.seq == seq { Ok(events.collect()) } else { Err(Error::Busy) }
+    };
+    handle.submit(start).await?;
+    applied(handle).await.map(|()| rewound)
+}
+
+async fn applied(handle: &SessionHandle) -> Result<(), Error> {
+    let refusal = handle.until(|it| it.rewinding.is_none().then(|| it.rewind_refusal.clone())).await?;
+    refusal.map_or(Ok(()), |refusal| Err(Error::Conflict(refusal)))
+}
+
+fn is_requested(session: &Session) -> bool {
+    session.task.as_ref().is_some_and(|task| task.rewind_request.is_some())
+}
+
+/// Has a cluster's worker do it, and waits for that.
+async fn request(
+    handle: &SessionHandle,
+    unattributed: Unattributed,
+    choose: impl Fn(&Session) -> Result<Target, Error>,
+) -> Result<Rewound, Error> {
+    let look = |session: &Session| match session.task.as_deref() {
+        None => Err(Error::invalid("undo the task's own turn, which takes back its subagents' work too")),
+        Some(Task { ending: Some(TaskEnding::Landed), .. }) => Err(Error::invalid("it has landed; revert its commits")),
+        _ if session.has_work() || is_requested(session) => Err(Error::Busy),
+        _ => Ok((session.seq, choose(session)?)),
+    };
+    let (seq, Target { message, kept_undos, .. }) = handle.inspect(look).await??;
+    let request = RewindRequest { message, kept_undos, takes_unattributed: unattributed == Unattributed::TakeBack };
+    let request = Event::Task(TaskEvent::RewindRequested(request));
+    handle.submit(move |session| if session.seq == seq { Ok(vec![request.clone()]) } else { Err(Error::Busy) }).await?;
+    let report =
+        handle.until(|it| it.task.as_ref().filter(|_| !is_requested(it)).map(|it| it.rewind_report.clone())).await?;
+    let ended = || refusal("the task ended before its worker got to that; see `sprag task list`".into());
+    let report = report.unwrap_or_else(|| Err(ended())).map_err(Error::Conflict)?;
+    applied(handle).await?;
+    serde_json::from_value(report)
+        .map_err(|_| Error::invalid("its worker has done that, and runs another version of Sprag"))
 }
 
 /// Ends the background processes that could still add to these journals. Returns whether there were any.

@@ -22,7 +22,8 @@ pub fn secrets_in(directory: &Path, env: &Environment) -> Secrets {
 
 pub(crate) fn gather(catalog: &Catalog, settings: &Settings, env: &Environment) -> Secrets {
     let password = env.server_password().map(Secret::new);
-    let own: Vec<_> = catalog.secrets().into_iter().chain(settings.tokens.values().cloned()).chain(password).collect();
+    let own = catalog.secrets().into_iter().chain(settings.tokens.values().cloned()).chain(password);
+    let own: Vec<_> = own.chain(settings.cluster.secrets(env)).collect();
     // A variable that the settings replace is still a secret.
     let replaced = settings.variables.keys().filter(|name| Secret::is_suggested_by(name));
     let replaced = replaced.filter_map(|name| env.get(name)).map(Secret::new);

@@ -278,14 +278,23 @@ pub(crate) fn accept(
     let model = new.model.as_ref().or(agent.model.as_ref()).or(session.model.as_ref());
     let agents = Limits { max_steps: agent.max_steps, ..Limits::default() };
     let catalog = Catalog::new(&settings, engine.env());
-    let model = catalog.resolve(&model.cloned().map_or_else(|| catalog.default_model(), Ok)?)?;
+    let model = model.cloned().map_or_else(|| catalog.default_model(), Ok)?;
+    let (model, route) = if engine.is_clusters_client(session) {
+        // The worker has providers and keys of its own.
+        (model, None)
+    } else {
+        catalog.resolve(&model).map(|model| (model.id.clone(), Some(model.route_id())))?
+    };
+    if engine.is_clusters_client(session) && new.user_call.as_ref().is_some_and(|call| call.tool != "task") {
+        return Err(Error::invalid("a cluster's worker runs no command that you type; ask the agent to run it"));
+    }
     Ok(Message {
-        route: Some(model.route_id()),
+        route,
         id: id.clone(),
         kind: new.kind,
         text: new.text.clone(),
         mode: if agent.plan { Mode::Plan } else { new.mode.unwrap_or(session.mode) },
-        model: model.id,
+        model,
         delivery: new.delivery,
         limits: new.limits.within(agents).within(session.setup.limits).within(settings.limits),
         options: MessageOptions { agent: Some(agent.name.clone()), ..new.options.clone() },

@@ -29,6 +29,7 @@ pub enum TaskRole {
 }
 
 pub struct NewTaskSession {
+    pub id: SessionId,
     /// The repository's.
     pub project: ProjectId,
     /// In the checkout, which need not exist yet.
@@ -46,6 +47,12 @@ impl Engine {
         *self.0.task_role.lock() = Some(role);
     }
 
+    /// Whether the session is a cluster's, and this process is not its worker.
+    pub(crate) fn is_clusters_client(&self, session: &Session) -> bool {
+        session.setup.task.as_ref().is_some_and(|task| task.placement.is_some())
+            && !matches!(*self.0.task_role.lock(), Some(TaskRole::Worker))
+    }
+
     pub async fn task(&self, project: &ProjectId, id: &TaskId) -> Result<Option<Summary>, Error> {
         let Some(session) = self.0.store.session_by_key(&task_key(project, id)).await? else { return Ok(None) };
         Ok(self.0.store.summary(&session).await?)
@@ -56,8 +63,8 @@ impl Engine {
         let (mut appends, mut folders) = (Vec::new(), HashMap::new());
         for (place, new) in tasks.into_iter().enumerate() {
             let begin = async {
-                let NewTaskSession { project, directory, task, principal, baseline, command, mut message } = new;
-                let (id, folder) = (SessionId::new(clock::id_seed()), task.settings_folder.clone());
+                let NewTaskSession { id, project, directory, task, principal, baseline, command, mut message } = new;
+                let folder = task.settings_folder.clone();
                 let (settings, mask) = match folders.entry(folder.clone()) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(new) => new.insert((self.settings(&folder)?, self.mask(&folder))),
@@ -89,7 +96,7 @@ impl Engine {
                 let created = (clock::now(), Event::SessionCreated(setup.into()));
                 let (empty, _) = beginning(&id, [created.clone()].into_iter())?;
                 let message = accept(self, Some(settings), &empty, &MessageId::new(clock::id_seed()), &message)?;
-                if !message.is_for_other_agent() {
+                if message.route.is_some() {
                     self.check_variant(&folder, &message.model, message.options.variant.as_deref())?;
                 }
                 let mut accepted = Event::MessageAccepted(message.into());
@@ -156,7 +163,12 @@ impl SessionHandle {
         let project = self.log().latest().await?.setup.project_id.clone();
         let decide = |session: &Session| {
             let events = decide(session)?;
-            let gives_work = events.iter().any(|it| matches!(it, Event::MessageAccepted(_) | Event::RewindStarted(_)));
+            let gives_work = events.iter().any(|it| {
+                matches!(
+                    it,
+                    Event::MessageAccepted(_) | Event::RewindStarted(_) | Event::Task(TaskEvent::RewindRequested(_))
+                )
+            });
             let is_landing = |task: &Task| task.landing.as_ref().is_some_and(|it| task.has_slot() || it.gate.is_some());
             if gives_work && session.task.as_deref().is_some_and(is_landing) && session.current_turn().is_none() {
                 return Err(Error::invalid(
@@ -176,7 +188,7 @@ impl SessionHandle {
     /// Has a failed task tried again. Returns the turns that go on.
     pub(crate) async fn resume_task(&self) -> Result<Vec<MessageId>, Error> {
         let resume = |session: &Session| {
-            if !session.task.as_ref().is_some_and(|task| task.has_failed()) {
+            if !session.task.as_ref().is_some_and(|task| task.has_failed() || task.hold.is_some()) {
                 return Ok(Vec::new());
             }
             if !session.can_resume_task() {

@@ -82,7 +82,7 @@ impl TurnConfig {
             mcp: attached.hold(session, &settings, &secrets),
             takes_images: model.takes_images == Some(true),
             secrets,
-            data_dir: engine.0.data_dir.clone(),
+            data_dir: engine.0.private_dir.clone(),
             artifact_dir: engine.0.store.artifact_dir(session.id()),
         });
         let facts = ModelFacts {

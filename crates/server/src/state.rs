@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use sprag_core::SessionId;
 use sprag_engine::{Engine, Error, Files, SessionHandle};
 use sprag_git::worktree_of;
-use sprag_tasks::{TaskId, Tasks};
+use sprag_tasks::{TaskId, Tasks, cluster_engines};
 use tokio_util::sync::CancellationToken;
 
 const MAX_WARNINGS: usize = 1000;
@@ -109,7 +109,16 @@ pub struct Target {
 
 impl Target {
     pub async fn session(&self) -> Result<SessionHandle, Error> {
-        self.caller.session(&self.engine, &self.id).await
+        let mut found = self.caller.session(&self.engine, &self.id).await;
+        if matches!(found, Err(Error::NotFound(_))) {
+            for engine in cluster_engines(&self.engine).await? {
+                found = self.caller.session(&engine, &self.id).await;
+                if !matches!(found, Err(Error::NotFound(_))) {
+                    break;
+                }
+            }
+        }
+        found
     }
 
     /// The folder of the project that it names, and the caller's tasks in that folder's repository.
@@ -121,7 +130,18 @@ impl Target {
 
     /// The session that holds a permission request, a question or an artifact.
     pub async fn session_with(&self, what: &'static str) -> Result<SessionHandle, Error> {
-        self.caller.visible(self.engine.session_with(&self.id).await?.ok_or(Error::NotFound(what))?, what)
+        if let Some(session) = self.engine.session_with(&self.id).await? {
+            return self.caller.visible(session, what);
+        }
+        for engine in cluster_engines(&self.engine).await? {
+            match engine.session_with(&self.id).await {
+                Ok(Some(session)) => return self.caller.visible(session, what),
+                // It may be another repository's.
+                Ok(None) | Err(Error::NotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Err(Error::NotFound(what))
     }
 }
 

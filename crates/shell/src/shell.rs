@@ -186,6 +186,13 @@ impl Shell {
         self.background.lock().clear();
     }
 
+    /// The sessions that have a command on record.
+    pub fn sessions(&self) -> Vec<SessionId> {
+        let names = std::fs::read_dir(&self.spool).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let sessions: BTreeSet<_> = names.filter_map(|name| name.to_str()?.split_once('@')?.0.parse().ok()).collect();
+        sessions.into_iter().collect()
+    }
+
     /// Whether any of the session's commands may still have a process, whichever engine started it.
     pub fn has_processes(&self, session: &SessionId) -> bool {
         let calls = CallFiles::all_of(&self.spool, slice::from_ref(session));

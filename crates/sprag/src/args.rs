@@ -41,6 +41,11 @@ pub(crate) enum Command {
     Run(Box<Run>),
     /// Hand over tasks that run in checkouts of their own, and land them; alone, show the board
     Task(crate::task::args::Task),
+    /// Set up or look at the servers that run tasks on many machines
+    #[command(subcommand)]
+    Cluster(crate::cluster::args::ClusterCommand),
+    /// Run a cluster's tasks on this machine
+    Worker(crate::cluster::args::Worker),
     /// Serve the HTTP API
     Serve(Serve),
     /// List, show, export, undo, redo, resume, cancel or delete sessions
@@ -358,4 +363,22 @@ pub(crate) enum SessionCommand {
 pub(crate) struct SessionArg {
     /// This folder's latest session by default
     pub(crate) id: Option<SessionId>,
+}
+
+impl SessionCommand {
+    /// The session that it names.
+    pub(crate) fn id(&self) -> Option<&SessionId> {
+        match self {
+            Self::Show { target, .. }
+            | Self::Diff(target)
+            | Self::Export { target, .. }
+            | Self::Undo { target, .. }
+            | Self::Redo(target)
+            | Self::Resume { target, .. }
+            | Self::Compact(target)
+            | Self::Cancel(target) => target.id.as_ref(),
+            Self::Delete { id } => Some(id),
+            Self::List { .. } | Self::Import { .. } => None,
+        }
+    }
 }

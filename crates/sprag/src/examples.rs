@@ -50,6 +50,15 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ("sprag task pack", &[("Stop it, to go on elsewhere", "sprag task pack parser parser.pack")]),
     ("sprag task unpack", &[("Let it go on in this clone", "sprag task unpack parser.pack")]),
     ("sprag task remove", &[("Throw one away, with its work", "sprag task remove --force parser")]),
+    ("sprag cluster init", &[
+        ("Set up the servers that the variables name", "sprag cluster init"),
+        ("Remove ended tasks after a month", "sprag cluster init --keep-days 30"),
+    ]),
+    ("sprag cluster status", &[("See the workers and the queues", "sprag cluster status")]),
+    ("sprag worker", &[
+        ("Run eight tasks at a time", "sprag worker --slots 8"),
+        ("Serve and trust one organisation's repositories", "sprag worker --repository 'github.com/acme/*' --trust"),
+    ]),
     ("sprag trust", &[
         ("See what this project asks for, and decide", "sprag trust"),
         ("Trust it without being asked", "sprag trust --yes"),

@@ -47,7 +47,8 @@ impl Logs {
             let targets = Targets::new().with_target("sprag", level).with_default(level.min(LevelFilter::WARN));
             // A failed MCP server is reported once, in our words.
             let targets = targets.with_target("rmcp", LevelFilter::OFF);
-            let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| MaskingWriter);
+            let lines =
+                tracing_subscriber::fmt::layer().with_target(false).with_ansi(false).with_writer(|| MaskingWriter);
             tracing_subscriber::registry().with(targets).with(lines).init();
         }
         Ok(())

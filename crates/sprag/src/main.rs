@@ -6,6 +6,7 @@ mod args;
 mod auth;
 mod bridge;
 mod chat;
+mod cluster;
 mod cwd;
 mod demo;
 mod doctor;
@@ -46,6 +47,7 @@ use tokio::runtime::{Builder, Runtime};
 use tracing::level_filters::LevelFilter;
 
 use crate::args::{Args, Command};
+use crate::cluster::args::ClusterCommand;
 use crate::exit::Exit;
 use crate::task::args::{Task, TaskCommand};
 
@@ -67,7 +69,7 @@ fn main() -> ExitCode {
 
 fn runtime(command: Option<&Command>) -> std::io::Result<Runtime> {
     let mut builder = Builder::new_current_thread();
-    if let Some(Command::Serve(_)) = command {
+    if let Some(Command::Serve(_) | Command::Worker(_)) = command {
         builder = Builder::new_multi_thread();
         builder.worker_threads(std::thread::available_parallelism()?.get().min(MAX_WORKER_THREADS));
     }
@@ -77,8 +79,15 @@ fn runtime(command: Option<&Command>) -> std::io::Result<Runtime> {
 async fn dispatch(Args { command, chat, trust, logs }: Args, env: Environment) -> anyhow::Result<Exit> {
     let env = if trust { env.with(Environment::TRUST, "1") } else { env };
     signals::survive_large_files()?;
-    // Only the server logs by default. The other commands print their errors themselves.
-    logs.start(&env, if matches!(command, Some(Command::Serve(_))) { LevelFilter::WARN } else { LevelFilter::OFF })?;
+    // Only what runs unattended logs by default. The other commands print their errors themselves.
+    let level = match command {
+        Some(Command::Worker(_)) => LevelFilter::INFO,
+        Some(Command::Serve(_) | Command::Cluster(ClusterCommand::Work { .. } | ClusterCommand::Land)) => {
+            LevelFilter::WARN
+        }
+        _ => LevelFilter::OFF,
+    };
+    logs.start(&env, level)?;
     let is_maintenance = matches!(command, Some(Command::Gc(_) | Command::Doctor(_)));
     let _daily = if is_maintenance { None } else { gc::DailyGc::watch(&env) };
     let Some(command) = command else { return with_engine(env, async |engine| chat::run(engine, chat).await).await };
@@ -91,6 +100,8 @@ async fn dispatch(Args { command, chat, trust, logs }: Args, env: Environment) -
             with_engine(env, work).await
         }
         Command::Task(args) => with_engine(env, async |engine| task::run(engine, args).await).await,
+        Command::Cluster(command) => cluster::run(env, command).await,
+        Command::Worker(args) => cluster::worker(env, args).await,
         Command::Session(command) => with_engine(env, async |engine| session::run(engine, command).await).await,
         Command::Stats(args) => with_engine(env, async |engine| stats::stats(engine, args).await).await,
         Command::Serve(args) => with_engine(env, async |engine| serve::serve(engine, args).await).await,
@@ -116,7 +127,9 @@ async fn with_engine(
     let engine = Engine::open(env)?;
     sprag_tasks::attach(&engine);
     let telemetry = Telemetry::start(&engine).inspect_err(|why| terminal::warn(why)).unwrap_or_default();
+    let cluster = cluster::Client::install();
     let result = work(&engine).await;
+    cluster.close().await;
     engine.shutdown().await;
     telemetry.flush().await.unwrap_or_else(terminal::warn);
     result

@@ -17,6 +17,7 @@ use crate::terminal::{self, DIM, PLAIN, YELLOW};
 
 pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Result<Exit> {
     let here = Path::new(".");
+    let engine = &engine_with(engine, command.id(), here).await;
     let open = async |target: SessionArg| find(engine, target.id, here).await;
     match command {
         SessionCommand::List { all, limit, format } => {
@@ -58,6 +59,16 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
         }
     }
     Ok(Exit::Done)
+}
+
+/// A session that this machine lacks may be a task's in the cluster.
+async fn engine_with(engine: &Engine, id: Option<&SessionId>, folder: &Path) -> Engine {
+    match id {
+        Some(id) if matches!(engine.session(id).await, Err(Error::NotFound(_))) => {
+            sprag_tasks::Tasks::of(engine, folder).map_or(engine.clone(), |tasks| tasks.engine().clone())
+        }
+        _ => engine.clone(),
+    }
 }
 
 /// The session with this id, or else the folder's latest.

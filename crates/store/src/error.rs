@@ -53,6 +53,9 @@ pub enum StoreError {
         "cannot use {path}: {cause}. Check its permissions, the free space, `ulimit -f` and `-n`, or set XDG_DATA_HOME"
     )]
     Unusable { path: PathBuf, cause: Cause },
+    /// From the store that this one is a replica of.
+    #[error("{0}")]
+    Primary(Cause),
     #[error("the store has stopped; restart Sprag")]
     Stopped,
 }

@@ -112,6 +112,10 @@ impl Feeds {
         self.state.lock().feeds.is_empty() && self.tails.receiver_count() == 0
     }
 
+    pub(crate) fn sessions(&self) -> Vec<SessionId> {
+        self.state.lock().feeds.keys().cloned().collect()
+    }
+
     pub(crate) fn unstarted(&self) -> Vec<SessionId> {
         let State { feeds, new, .. } = &mut *self.state.lock();
         new.retain(|session| feeds.get(session).is_some_and(|feed| feed.start.is_none()));

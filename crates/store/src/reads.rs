@@ -116,6 +116,11 @@ pub(crate) fn project(db: &Connection, id: &ProjectId) -> Result<Option<String>,
     Ok(query.query_one([id.as_str()], |row| row.get(0)).optional()?)
 }
 
+pub(crate) fn projects(db: &Connection) -> Result<Vec<String>, DbError> {
+    let mut query = db.prepare_cached("SELECT path FROM projects")?;
+    Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
 pub(crate) fn head(db: &Connection, session: &SessionId) -> Result<Head, DbError> {
     let mut query = db.prepare_cached(
         "SELECT last_seq FROM sessions WHERE id = ?1 UNION ALL SELECT NULL FROM deletions WHERE id = ?1",

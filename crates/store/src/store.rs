@@ -12,6 +12,8 @@ use crate::data_dir::DataDir;
 use crate::error::DbError;
 use crate::feeds::Feeds;
 use crate::limits::WRITERS_PAUSE;
+use crate::reads::Head;
+use crate::replica::{self, Primary};
 use crate::session_lock::ProcessLock;
 use crate::writer::Writer;
 use crate::writes::{Encoded, Write};
@@ -30,12 +32,18 @@ struct Shared {
     writer: Writer,
     /// Taken when it is first needed.
     process_lock: parking_lot::Mutex<Option<Arc<ProcessLock>>>,
+    primary: Option<Arc<dyn Primary>>,
     _open_lock: Ownership,
 }
 
 impl Store {
     /// Creates the folder and the database if need be, and makes the folder private to the user.
     pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
+        Self::open_with(data_dir, None)
+    }
+
+    /// With a `primary`, it is a replica of that.
+    pub fn open_with(data_dir: &Path, primary: Option<Arc<dyn Primary>>) -> Result<Self, StoreError> {
         let folder = DataDir::create(data_dir)?;
         let _open_lock = folder.share()?;
         let feeds = Arc::new(Feeds::new());
@@ -46,6 +54,7 @@ impl Store {
             reader: Arc::default(),
             writer,
             process_lock: None.into(),
+            primary,
             _open_lock,
         })))
     }
@@ -69,6 +78,11 @@ impl Store {
         self.query(move |db| reads::project(db, &id)).await
     }
 
+    /// The folders of all projects.
+    pub async fn projects(&self) -> Result<Vec<String>, StoreError> {
+        self.query(reads::projects).await
+    }
+
     /// Commits the records, the summary and the keys together, then wakes subscribers. Without records it does nothing.
     ///
     /// Fails with `Conflict` unless the first record is the log's next, and with `NoSession` after a deletion.
@@ -80,21 +94,37 @@ impl Store {
     pub async fn append_all(&self, appends: impl IntoIterator<Item = Append>) -> Result<(), StoreError> {
         let encoded = appends.into_iter().filter(|append| !append.records.is_empty()).map(Encoded::new);
         let all = encoded.collect::<Result<Vec<_>, _>>()?;
-        if all.is_empty() { Ok(()) } else { self.writer().submit(Write::Append(all)).await }
+        match self.primary() {
+            _ if all.is_empty() => Ok(()),
+            Some(primary) => Box::pin(self.append_through(primary, all)).await,
+            None => self.writer().submit(Write::Append(all)).await,
+        }
     }
 
     /// The next page of the log. It is empty at the end, and if there is no such session.
     pub async fn read(&self, session: &SessionId, after: u64) -> Result<Vec<Arc<Record>>, StoreError> {
+        if after == 0 && self.primary().is_some() {
+            Box::pin(self.pull(session)).await?;
+        }
         let session = session.clone();
         self.query(move |db| reads::records(db, &session, after)).await
     }
 
     pub async fn summary(&self, session: &SessionId) -> Result<Option<Summary>, StoreError> {
+        if let Some(primary) = self.primary() {
+            match self.head(session).await? {
+                Head::At(0) => return primary.summary(session).await,
+                _ => Box::pin(self.pull(session)).await?,
+            }
+        }
         let session = session.clone();
         self.query(move |db| reads::summary(db, &session)).await
     }
 
     pub async fn sessions(&self, query: Query) -> Result<Page, StoreError> {
+        if let Some(primary) = self.primary() {
+            return replica::page(primary, &query).await;
+        }
         let ceiling = query.ceiling()?;
         self.query(move |db| listing::page(db, &query, ceiling)).await
     }
@@ -110,6 +140,9 @@ impl Store {
     }
 
     pub async fn session_by_key(&self, key: &str) -> Result<Option<SessionId>, StoreError> {
+        if let Some(primary) = self.primary() {
+            return primary.session_by_key(key).await;
+        }
         let key = key.to_owned();
         self.query(move |db| reads::session_by_key(db, &key)).await
     }
@@ -122,6 +155,13 @@ impl Store {
     /// Removes the session and its files, and ends its subscriptions. Its id cannot be used again. Deleting what is not
     /// there succeeds. [`Maintenance::shrink`](crate::Maintenance::shrink) finishes the job, even if it was cut short.
     pub async fn delete(&self, session: &SessionId) -> Result<(), StoreError> {
+        if let Some(primary) = self.primary() {
+            primary.delete(session).await?;
+        }
+        self.delete_here(session).await
+    }
+
+    pub(crate) async fn delete_here(&self, session: &SessionId) -> Result<(), StoreError> {
         let id = session.clone();
         let number = self.query(move |db| reads::number(db, &id)).await?;
         self.writer().submit(Write::Delete(session.clone())).await?;
@@ -168,6 +208,10 @@ impl Store {
 
     pub fn has_waiter(&self, session: &SessionId, message: &MessageId) -> bool {
         WaiterLock::is_held_or_remove(&self.0.folder.waiter_lock_of(session, message))
+    }
+
+    pub(crate) fn primary(&self) -> Option<&dyn Primary> {
+        self.0.primary.as_deref()
     }
 
     pub(crate) fn feeds(&self) -> &Feeds {

@@ -5,12 +5,15 @@ use std::path::Path;
 
 use sprag_config::{CheckoutSettings, Trust};
 use sprag_core::{
-    Baseline, BatchBudget, Contract, Invocation, Limits, Mask, Session, TaskId, TaskSetup, TaskStart, Via,
+    Baseline, BatchBudget, Contract, Invocation, Limits, Mask, Placement, Session, SessionId, TaskId, TaskSetup,
+    TaskStart, Via,
 };
 use sprag_engine::{NewMessage, NewTaskSession};
-use sprag_git::Git;
+use sprag_git::{Git, Repository};
 
+use crate::cluster::{commits, portable_folder};
 use crate::error::refuse;
+use crate::folder::RepositoryFolder;
 use crate::tasks::{Listed, real_folder, repository_of};
 use crate::variables::Variables;
 use crate::{Error, Row, Tasks};
@@ -37,6 +40,9 @@ pub struct NewTask {
     pub max_corrections: u32,
     /// Other agents do its turns.
     pub via: Option<Via>,
+    /// These two are for a cluster. See [`Placement`].
+    pub labels: Vec<String>,
+    pub holds_on_unknown: bool,
     pub command: Option<Invocation>,
     pub message: NewMessage,
 }
@@ -61,6 +67,8 @@ impl NewTask {
             auto: false,
             max_corrections,
             via: None,
+            labels: Vec::new(),
+            holds_on_unknown: false,
             command: None,
             message,
         }
@@ -114,6 +122,8 @@ impl Tasks {
         if self.principal.is_some() {
             survey.hide_results(&git).await?;
         }
+        let inside = folder.strip_prefix(&repository.worktree).unwrap_or(Path::new(""));
+        let placements = self.place(&mut tasks, &repository, inside, &mut survey).await?;
 
         let mut checked = HashMap::new();
         for (place, via) in tasks.iter_mut().enumerate().filter_map(|(place, new)| Some((place, new.via.as_mut()?))) {
@@ -125,12 +135,14 @@ impl Tasks {
         }
 
         let lock = self.folder.lock().await?;
-        let first = self.engine.position().await?;
+        let first = self.next_order().await?;
         let shared = Limits { max_cost_usd, max_tokens, ..Limits::default() };
+        // A cluster's workers have variables of their own.
+        let variables = if self.is_in_cluster() { Variables::default() } else { variables };
         let (stored, credentials) = (variables.store(&self.folder)?, variables.credentials());
         let (mut ids, mut places, mut sessions) = (Vec::new(), Vec::new(), Vec::new());
         let (mut lands_on, mut numbers) = (HashMap::new(), HashMap::new());
-        for (place, mut new) in tasks.into_iter().enumerate() {
+        for (place, (mut new, placement)) in tasks.into_iter().zip(placements).enumerate() {
             let plan = async {
                 let id = match new.id.take() {
                     Some(id) if ids.iter().any(|other: &TaskId| other.as_str().eq_ignore_ascii_case(id.as_str())) => {
@@ -148,8 +160,10 @@ impl Tasks {
             ids.push(id.clone());
             let Some((start, branch)) = plan else { continue };
             lands_on.insert(id.clone(), branch.clone());
-            let inside = folder.strip_prefix(&repository.worktree).unwrap_or(Path::new(""));
-            let directory: std::path::PathBuf = self.folder.task(&id).checkout().join(inside).components().collect();
+            let session = SessionId::new(sprag_engine::id_seed());
+            let portable = placement.as_ref().map(|_| RepositoryFolder::new(&portable_folder(&session), &self.project));
+            let directory: std::path::PathBuf =
+                portable.as_ref().unwrap_or(&self.folder).task(&id).checkout().join(inside).components().collect();
             let NewTask { from, lands, auto, max_corrections, via, command, mut message, .. } = new;
             message.limits = message.limits.within(shared);
             let starts_at_head = survey.starts.get(&from).zip(survey.starts.get(&None)).is_some_and(|(own, head)| {
@@ -173,11 +187,21 @@ impl Tasks {
                 variables: stored.clone(),
                 credentials,
                 via,
+                placement,
             };
             let (project, principal) = (self.project.clone(), self.principal.clone());
             let directory = directory.to_string_lossy().into();
             places.push(place);
-            sessions.push(NewTaskSession { project, directory, task, principal, baseline, command, message });
+            sessions.push(NewTaskSession {
+                id: session,
+                project,
+                directory,
+                task,
+                principal,
+                baseline,
+                command,
+                message,
+            });
         }
         let added = self.engine.add_tasks(sessions).await.map_err(|(at, error)| match at {
             Some(at) => Error::from(error).at(places[at]),
@@ -196,6 +220,44 @@ impl Tasks {
             rows.push(Row::new(obstacles.get(id), listed));
         }
         Ok(rows)
+    }
+
+    /// Gives a cluster what its workers need of this clone, and the tasks a model that those have.
+    async fn place(
+        &self,
+        tasks: &mut [NewTask],
+        repository: &Repository,
+        inside: &Path,
+        survey: &mut Survey,
+    ) -> Result<Vec<Option<Placement>>, Error> {
+        let origin = self.origin_of(repository)?;
+        let placement = |(place, new)| self.placement_of(new, origin.as_ref(), inside).map_err(|error| error.at(place));
+        let placements = tasks.iter().enumerate().map(placement).collect::<Result<Vec<_>, _>>()?;
+        let (Some(cluster), Some(origin)) = (self.cluster.as_deref(), origin) else { return Ok(placements) };
+
+        let git = crate::repository::git_in(&repository.worktree, self.engine.env());
+        let pushed = ["for-each-ref", "--format=refs/heads/%(refname:lstrip=3)", "refs/remotes/origin/task"];
+        survey.branches.extend(git.lines(&pushed).await?);
+        let is_used = |from: &Option<String>| tasks.iter().any(|new| new.after.is_none() && new.from == *from);
+        for start in Vec::from_iter(survey.starts.iter().filter(|(from, _)| is_used(from)).flat_map(|(_, start)| start))
+        {
+            commits::share(cluster, &git, &start.commit).await?;
+        }
+        // A key that this machine happens to have says nothing about the workers.
+        let (settings, mut defaults) =
+            (self.engine.settings(&repository.worktree.join(inside).to_string_lossy())?, HashMap::new());
+        for new in tasks.iter_mut().filter(|new| new.message.model.is_none() && settings.model.is_none()) {
+            let agent = new.message.options.agent.as_ref().and_then(|name| settings.library.agent(name));
+            if agent.unwrap_or(settings.library.default_agent()).model.is_none() {
+                if !defaults.contains_key(&new.labels) {
+                    defaults.insert(new.labels.clone(), cluster.default_model(&origin, &new.labels).await?);
+                }
+                let none =
+                    "no worker has told the cluster of a model; start one that has a key, or name one with --model";
+                new.message.model = Some(defaults[&new.labels].clone().ok_or(Error::Refused(none.into()))?);
+            }
+        }
+        Ok(placements)
     }
 
     /// Whether this task has been added before. Fails if another has its id.

@@ -72,6 +72,7 @@ impl Tasks {
                 let row = self.get(id).await?;
                 return refuse(match row.state {
                     TaskState::Waiting if row.is_landing => format!("{id} {}", row.activity),
+                    TaskState::Waiting => format!("{id} waits for no answer: {}", row.note()),
                     state => format!("{id} is {}, and waits for no answer", state.name()),
                 });
             }
@@ -91,6 +92,7 @@ impl Tasks {
             session.answer_question(&asked.id, Some(vec![vec![message.text]])).await?;
             return self.get(id).await;
         }
+        self.pass_on_own_commits(id).await?;
         session.send(message.steering()).await?;
         self.get(id).await
     }
@@ -102,6 +104,9 @@ impl Tasks {
             return refuse(format!("{id} is {}; `sprag task send` gives it more to do", listed.task.state.name()));
         }
         self.engine.session(&listed.session.id).await?.resume(Delivery::Acknowledged).await?;
+        if let Some(cluster) = &self.cluster {
+            cluster.retry(id).await?;
+        }
         self.get(id).await
     }
 
@@ -119,6 +124,13 @@ impl Tasks {
         // From the last, so that none fails for want of the one that it comes after.
         for session in sessions.iter().rev() {
             session.record_for_task(cancel).await?;
+            // A task without a slot has no process to end, so it need not wait for a worker to be free.
+            let is_still = |it: &Session| it.task.iter().all(|task| !task.has_slot() && task.gate_landing().is_none());
+            if self.is_in_cluster() {
+                session
+                    .record_for_task(|it| if is_still(it) { crate::worker::cancelled(it, None) } else { Vec::new() })
+                    .await?;
+            }
         }
         let slow = || refuse("the cancel is recorded, and the task is still stopping; `sprag task wait` waits for it");
         tokio::time::timeout(CANCEL_WAIT, self.wait(ids, |_| {})).await.unwrap_or_else(|_| slow())

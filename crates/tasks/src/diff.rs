@@ -20,11 +20,14 @@ pub struct Diff {
 impl Tasks {
     /// Of what would be landed, or has been. For an unfinished task, that is its checkout as it now is.
     pub async fn diff(&self, id: &TaskId) -> Result<Diff, Error> {
-        let task = self.find(id).await?.task;
+        let listed = self.find(id).await?;
+        let task = &listed.task;
         let (Some(result), Some(work)) = (&task.progress.result, &task.progress.work) else {
             return Ok(Diff::default());
         };
         let repository = UserRepository::open(&task.setup, self.engine.env(), None).await?;
+        let _copy = if self.is_in_cluster() { Some(self.folder.lock().await?) } else { None };
+        self.copy_here(&listed, &repository).await?;
         let checkout = repository.checkout(&self.folder.task(id));
         // The user may have changed its branch or its checkout, and that would be landed too.
         let branch = repository.git.commit_of(&repository.branch).await?;

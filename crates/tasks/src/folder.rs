@@ -123,7 +123,7 @@ impl TaskFolder {
 }
 
 impl Lock {
-    fn try_take(folder: &Path, name: &str) -> Result<Option<Self>, Error> {
+    pub(crate) fn try_take(folder: &Path, name: &str) -> Result<Option<Self>, Error> {
         let path = folder.join(name);
         let open = || File::options().read(true).write(true).create(true).truncate(false).open(&path);
         let file = open().or_else(|_| fs::create_dir_all(folder).and_then(|()| open())).map_err(Error::file(&path))?;

@@ -34,7 +34,8 @@ impl Tasks {
         // No landing gets the slot before all are in line.
         let lock = self.folder.lock().await?;
         for (listed, branch) in branches {
-            let requested = TaskEvent::LandingRequested { branch, order: self.engine.position().await? };
+            let (order, clone) = (self.next_order().await?, self.clone_id().map(Into::into));
+            let requested = TaskEvent::LandingRequested { branch, order, clone };
             let request = |session: &Session| {
                 let task = session.task.as_ref();
                 let is_done = task.is_some_and(|it| it.ending == Some(TaskEnding::Done) && it.landing.is_none());

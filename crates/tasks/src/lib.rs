@@ -5,6 +5,7 @@
 //! are missing, and so does each worker.
 
 mod add;
+mod cluster;
 mod control;
 mod diff;
 mod error;
@@ -24,6 +25,10 @@ mod via;
 mod worker;
 
 pub use add::{MAX_ADDED_TASKS, NewBatch, NewTask};
+pub use cluster::{
+    Cluster, Connector, KeptCheckout, NOT_BUILT, Origin, Pending, cluster_engines, end_processes_in, folder_within,
+    git_for_origin, parse_label, portable_folder, use_cluster,
+};
 pub use control::Reply;
 pub use diff::Diff;
 pub use error::Error;
@@ -34,4 +39,4 @@ pub use scheduler::{attach, keep_going};
 pub use sprag_core::{CheckState, TaskId, TaskState, Via};
 pub use tasks::{Changes, Tasks};
 pub use unpack::Unpacked;
-pub use worker::work;
+pub use worker::{Drain, work};

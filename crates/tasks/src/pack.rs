@@ -33,6 +33,7 @@ impl Tasks {
     /// The task is stopped before anything is read, so the file never exists while the task goes on here. If this is
     /// cut short, it can be repeated.
     pub async fn pack(&self, id: &TaskId, file: &Path) -> Result<Packed, Error> {
+        self.refuse_in_cluster("every clone of the repository sees the task already")?;
         let listed = self.find(id).await?;
         let repository = UserRepository::open(&listed.task.setup, self.engine.env(), None).await?;
         // What can be refused now is refused before the task is stopped.
@@ -86,7 +87,8 @@ impl Tasks {
         let listing = git.lines(&["rev-list", "--boundary", &range[0], &range[1], &range[2], "--"]).await?;
         let boundary = listing.iter().filter_map(|line| line.strip_prefix('-')).filter(|it| *it != work.base);
         let needs = [&*work.base].into_iter().chain(boundary).map(Into::into).collect();
-        let objects = objects_of(git, range.join("\n") + "\n").await?;
+        let too_large = |most| format!("its changes are over {most} MiB; have git ignore the large files");
+        let objects = objects_of(git, range.join("\n") + "\n", too_large).await?;
 
         let inside = Path::new(session.directory()).strip_prefix(folder.checkout()).unwrap_or("".as_ref());
         let manifest = Manifest { id: id.clone(), folder: inside.to_string_lossy().into(), work, snapshot, needs };
@@ -168,17 +170,20 @@ async fn refuse_lfs(git: &Git, base: &str, files: &str) -> Result<(), Error> {
     }
 }
 
-async fn objects_of(git: Git, revisions: String) -> Result<Vec<u8>, Error> {
-    let folder = git.folder().to_owned();
+/// `too_large` is given the limit, in MiB.
+pub(crate) async fn objects_of(
+    git: Git,
+    revisions: String,
+    too_large: impl FnOnce(usize) -> String,
+) -> Result<Vec<u8>, Error> {
+    let (folder, too_large) = (git.folder().to_owned(), too_large(MAX_PACK_BYTES >> 20));
     let pack = move || {
         let mut running = git.spawn(&["pack-objects", "--quiet", "--revs", "--delta-base-offset", "--stdout"])?;
         running.send(revisions.as_bytes());
         match running.output(MAX_PACK_BYTES as u64) {
             Ok(output) if output.status.success() => Ok(output.stdout),
             Ok(output) => refuse(format!("git cannot pack its files: {}", output.stderr.trim())),
-            Err(error) if error.kind() == std::io::ErrorKind::FileTooLarge => {
-                refuse(format!("its changes are over {} MiB; have git ignore the large files", MAX_PACK_BYTES >> 20))
-            }
+            Err(error) if error.kind() == std::io::ErrorKind::FileTooLarge => refuse(too_large),
             Err(error) => Err(Error::file(folder)(error)),
         }
     };

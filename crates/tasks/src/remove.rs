@@ -50,12 +50,14 @@ impl Tasks {
             repository => Some(repository?),
         };
         if let Some(repository) = repository {
+            self.copy_here(listed, &repository).await.or_else(|error| if force { Ok(()) } else { Err(error) })?;
             if !force && let Some(why) = self.loss(listed, &repository).await? {
                 return refuse(format!("{id} is kept, since {why}; to remove it all the same, add --force"));
             }
             if force && self.loss(listed, &repository).await.is_ok_and(|loss| loss.is_some()) {
                 self.hand_down(listed).await?;
             }
+            self.remove_from_origin(listed, &repository).await?;
             // Until the task has begun, a branch of that name is somebody else's.
             let tip = repository.git.commit_of(&repository.branch).await?;
             if let Some(tip) = tip.filter(|_| listed.task.progress.result.is_some()) {
@@ -63,7 +65,10 @@ impl Tasks {
             }
         }
         sprag_git::remove_all(&self.folder.task(id).0)?;
-        Ok(self.engine.session(&listed.session.id).await?.delete_with_task().await?)
+        let session = self.engine.session(&listed.session.id).await?;
+        // A replica has nothing to collect.
+        let deleted = if self.is_in_cluster() { session.discard().await } else { session.delete_with_task().await };
+        Ok(deleted?)
     }
 
     /// The tasks that build on this one would not work without its commits, so they are to land those too.

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_config::CheckoutSettings;
-use sprag_core::{ChangeSize, CommitRange, Mask, TaskSetup};
+use sprag_core::{ChangeSize, CommitRange, Mask, TaskId, TaskSetup};
 use sprag_engine::Environment;
 use sprag_git::{
     Checkout, Commit, CommitObject, Git, HookScript, IgnoredFile, InstalledHooks, UserClone, mask_of_copies,
 };
 
 use crate::Error;
+use crate::cluster::{Remote, with_origin};
 use crate::error::refuse;
 use crate::folder::TaskFolder;
 
@@ -28,7 +29,13 @@ const DEFAULT_IDENTITY: [(&str, &str); 2] = [("name", "Sprag"), ("email", "sprag
 pub(crate) struct UserRepository {
     /// In its git folder. It runs none of its hooks.
     pub(crate) git: Git,
+    /// The same without the claim, for commands that read their input.
+    pub(crate) unlocked: Git,
     pub(crate) clone: UserClone,
+    /// It is the clone of a cluster's worker. The branches that count are then origin's.
+    pub(crate) is_workers: bool,
+    /// Nobody waits for this process.
+    is_detached: bool,
     /// The task's, by its full name.
     pub(crate) branch: String,
     /// As `user.name` and `user.email`.
@@ -56,6 +63,7 @@ impl UserRepository {
         }
         // Relative paths in the settings start from the top of a work tree.
         let top = Some(Path::new(&task.work_tree)).filter(|top| top.is_dir()).unwrap_or(&git_dir);
+        let (unlocked, is_detached) = (git_in(top, env).with_env("GIT_DIR", &git_dir), claim.is_some());
         let plain = claim.into_iter().fold(git_in(top, env), Git::with_lock);
         let git = plain.clone().with_env("GIT_DIR", &git_dir).with_config("core.fsync", "reference");
         let entries = git.entries(&["config", "--list", "-z"]).await?;
@@ -83,6 +91,9 @@ impl UserRepository {
             hooks: InstalledHooks::new(&git_dir, top, hooks_path.as_deref()),
             hook_settings: HookScript::settings_among(&entries),
             git,
+            unlocked,
+            is_workers: false,
+            is_detached,
             branch: format!("refs/heads/{}", task.id.branch()),
             identity,
             signs: is_on("commit.gpgsign"),
@@ -128,7 +139,17 @@ impl UserRepository {
     }
 
     pub(crate) async fn tip_of(&self, branch: &str) -> Result<Option<Commit>, Error> {
-        Ok(self.git.commit_of(&format!("refs/heads/{branch}")).await?)
+        let place = if self.is_workers { "refs/remotes/origin" } else { "refs/heads" };
+        Ok(self.git.commit_of(&format!("{place}/{branch}")).await?)
+    }
+
+    /// Of a task's branch, as it is at this moment.
+    pub(crate) async fn tip_of_task(&self, id: &TaskId) -> Result<Option<Commit>, Error> {
+        if self.is_workers { self.remote().tip_of(&id.branch()).await } else { self.tip_of(&id.branch()).await }
+    }
+
+    pub(crate) fn remote(&self) -> Remote {
+        Remote { git: with_origin(self.git.clone()), url: self.clone.url.clone(), is_patient: self.is_detached }
     }
 
     /// Writes a commit to the checkout's git folder, signed if the user's own are.
@@ -146,6 +167,9 @@ impl UserRepository {
     /// Moves the task's branch from where it is known to be. With `None` for a commit, the branch is made or deleted.
     pub(crate) async fn move_branch(&self, from: Option<&str>, to: Option<&str>) -> Result<(), Error> {
         let branch = self.branch.trim_start_matches("refs/heads/");
+        if self.is_workers {
+            return self.remote().push(branch, from, to).await;
+        }
         if from.is_some()
             && let Some(tree) = self.clone.work_tree_of(branch).await?
         {

@@ -81,10 +81,11 @@ impl Row {
         let gate_run = progress.gate_landing().map_or(progress.delivery.as_ref().map(|it| it.run), |it| it.run);
         let failure = if let Some(TaskEnding::Failed { reason }) = progress.ending { Some(reason) } else { None };
         let in_slot = progress.slot_since.map(|since| sprag_engine::now().since(since)).unwrap_or_default();
+        let cannot_start = if setup.placement.is_some() { "cannot go on" } else { "cannot be started from here" };
         Self {
             state: if obstacle.is_some() { TaskState::Waiting } else { task.state },
             title: session.title,
-            activity: if obstacle.is_some() { "cannot be started from here".into() } else { task.activity },
+            activity: if obstacle.is_some() { cannot_start.into() } else { task.activity },
             error: obstacle.cloned().or(failure),
             held_back: progress.held_back.map(|why| why.reason),
             warning: progress.warning.or(progress.hook_warning),

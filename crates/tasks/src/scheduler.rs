@@ -90,6 +90,9 @@ impl Tasks {
 
     /// `tasks` may be a moment old, since a worker that is started in vain just leaves.
     pub(crate) async fn schedule(&self, tasks: &[Listed]) -> Result<Scheduled, Error> {
+        if let Some(cluster) = &self.cluster {
+            return self.schedule_in_cluster(&**cluster, tasks).await;
+        }
         for listed in tasks.iter().filter(|listed| listed.task.progress.is_notifying) {
             // The task may just have been removed.
             if let Ok(session) = self.engine.session(&listed.session.id).await {
@@ -103,6 +106,9 @@ impl Tasks {
     }
 
     pub(crate) async fn schedule_locked(&self, tasks: &[Listed], _: &Lock) -> Result<Scheduled, Error> {
+        if let Some(cluster) = &self.cluster {
+            return self.schedule_in_cluster(&**cluster, tasks).await;
+        }
         let (mut scheduled, mut served_lines) = (Scheduled::default(), HashSet::new());
         let mut states: HashMap<_, _> = tasks.iter().map(|listed| (listed.id(), listed.task.state)).collect();
         let mut due: Vec<_> = tasks.iter().filter(|listed| listed.task.step != TaskStep::Idle).collect();
@@ -161,6 +167,23 @@ impl Tasks {
         self.schedule_locked(&others, &lock).await.map(|_| Slot::Taken)
     }
 
+    /// The cluster has given it a slot of the worker's, or it is first in its clone's merge queue.
+    pub(crate) async fn take_slot_in_cluster(&self, session: &SessionHandle) -> Result<Slot, Error> {
+        let Some(own) = Listed::of(session.inspect(Session::summary).await?) else { return Ok(Slot::Leave) };
+        let event = match self.readiness(&own, &HashMap::new()).await? {
+            Readiness::Ready => TaskEvent::SlotTaken,
+            Readiness::NotYet => return Ok(Slot::Leave),
+            Readiness::Never(reason) => TaskEvent::Finished { ending: TaskEnding::Failed { reason }, size: None },
+        };
+        // A message may have taken it out of the merge queue, and its slot is then a worker's to give.
+        let is_due = |it: &Session| {
+            it.task_step() == TaskStep::Queue
+                && it.task.iter().all(|task| task.landing.is_none() == self.is_on_worker())
+        };
+        session.record_for_task(|it| Vec::from_iter(is_due(it).then(|| Event::Task(event.clone())))).await?;
+        Ok(Slot::Taken)
+    }
+
     /// `states` spares most queries.
     async fn readiness(&self, listed: &Listed, states: &HashMap<&TaskId, TaskState>) -> Result<Readiness, Error> {
         let Some(after) = listed.task.setup.after().filter(|_| listed.task.progress.result.is_none()) else {
@@ -204,14 +227,9 @@ impl Tasks {
         let (session, log) = (self.engine.session(&listed.session.id).await?, folder.log());
         let mut is_started = false;
         let count = |session: &Session| {
-            let is_due = session.task_step() != TaskStep::Idle;
-            is_started = is_due && session.task.as_ref().is_some_and(|it| it.workers < MAX_WORKERS_WITHOUT_PROGRESS);
-            let why = || format!("its workers keep dying before they get anywhere; see {}", log.display());
-            match (is_due, is_started) {
-                (false, _) => Vec::new(),
-                (_, true) => vec![Event::Task(TaskEvent::WorkerStarted)],
-                (_, false) => crate::worker::failure(session, why(), None),
-            }
+            let events = if session.task_step() == TaskStep::Idle { Vec::new() } else { count_start(session, &log) };
+            is_started = events == [Event::Task(TaskEvent::WorkerStarted)];
+            events
         };
         scheduled.has_ended_some |= session.record_for_task(count).await? && !is_started;
         if !is_started {
@@ -270,6 +288,18 @@ impl Needs {
         };
         check().unwrap_or_else(|error| Some(describe(&error)))
     }
+}
+
+/// The event for one more worker, or else those that end a task which has had too many. `log` is where they write.
+pub(crate) fn count_start(session: &Session, log: &std::path::Path) -> Vec<Event> {
+    if session.task.as_ref().is_some_and(|task| task.workers < MAX_WORKERS_WITHOUT_PROGRESS) {
+        return vec![Event::Task(TaskEvent::WorkerStarted)];
+    }
+    crate::worker::failure(
+        session,
+        format!("its workers keep dying before they get anywhere; see {}", log.display()),
+        None,
+    )
 }
 
 /// Records the events if the task is still at this step, and returns whether it was.

@@ -1,18 +1,21 @@
 //! A repository's tasks: finding, listing and watching them.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_core::{Event, ProjectId, Summary, TaskId, TaskState, TaskSummary};
 use sprag_engine::{Engine, Query, SessionHandle, Tail, TailEntry};
 use sprag_git::Repository;
 
+use crate::cluster::{self, Cluster};
 use crate::error::refuse;
 use crate::folder::RepositoryFolder;
 use crate::{Details, Error, Row};
 
 /// A worker's death leaves no event, so whoever waits also looks this often.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+const LOOK_IN_CLUSTER_EVERY: Duration = Duration::from_millis(300);
 
 #[derive(Clone)]
 pub struct Tasks {
@@ -21,6 +24,7 @@ pub struct Tasks {
     pub(crate) folder: RepositoryFolder,
     /// If set, only this token's tasks exist, as far as the caller can tell.
     pub(crate) principal: Option<String>,
+    pub(crate) cluster: Option<Arc<dyn Cluster>>,
 }
 
 /// A task as it is stored for lists.
@@ -31,12 +35,19 @@ pub(crate) struct Listed {
 }
 
 /// Tells when tasks may have changed, in any process.
-pub struct Changes(Tail);
+pub struct Changes(
+    /// `None` in a cluster, which is polled instead.
+    Option<Tail>,
+);
 
 impl Tasks {
-    /// Those of the repository that holds `folder`. All its work trees share them.
+    /// Those of the repository that holds `folder`. All its work trees share them. If a cluster is configured, they are
+    /// the cluster's, and have an [engine](Self::engine) of their own.
     pub fn of(engine: &Engine, folder: &Path) -> Result<Self, Error> {
         let folder = real_folder(folder)?;
+        if let Some(connector) = cluster::connector(engine.env())? {
+            return connector.connect(engine.env(), &repository_of(&folder)?);
+        }
         let project = match RepositoryFolder::project_of(engine.data_dir(), &folder) {
             Some(project) => project,
             None => ProjectId::of(&repository_of(&folder)?.common_dir().to_string_lossy()),
@@ -51,7 +62,7 @@ impl Tasks {
 
     pub(crate) fn of_project(engine: &Engine, project: ProjectId) -> Self {
         let folder = RepositoryFolder::new(engine.data_dir(), &project);
-        Self { engine: engine.clone(), project, folder, principal: None }
+        Self { engine: engine.clone(), project, folder, principal: None, cluster: None }
     }
 
     /// As a server's token sees them: it owns the ones that it adds, and cannot find others.
@@ -104,6 +115,7 @@ impl Tasks {
 
     /// The top of its checkout.
     pub async fn path(&self, id: &TaskId) -> Result<PathBuf, Error> {
+        self.refuse_in_cluster(&format!("`sprag task diff {id}` shows its changes, and `wait` fetches its branch"))?;
         let (listed, path) = (self.find(id).await?, self.folder.task(id).checkout());
         match listed.task.progress.result {
             _ if path.is_dir() => Ok(path),
@@ -113,7 +125,15 @@ impl Tasks {
     }
 
     pub async fn changes(&self) -> Result<Changes, Error> {
-        Ok(Changes(self.engine.tail(self.engine.position().await?)))
+        Ok(Changes(if self.is_in_cluster() { None } else { Some(self.engine.tail(self.engine.position().await?)) }))
+    }
+
+    /// For a place in line that comes after all that have been given.
+    pub(crate) async fn next_order(&self) -> Result<u64, Error> {
+        match &self.cluster {
+            Some(cluster) => cluster.next_order().await,
+            None => Ok(self.engine.position().await?),
+        }
     }
 
     pub(crate) async fn find(&self, id: &TaskId) -> Result<Listed, Error> {
@@ -153,17 +173,22 @@ impl Listed {
 }
 
 impl Changes {
-    /// Waits until any session has a new event, or is deleted. Cancel-safe.
+    /// Waits until any session may have a new event, or have been deleted. Cancel-safe.
     pub async fn any(&mut self) -> Result<(), Error> {
-        while self.next().await?.position().is_none() {}
+        let Some(tail) = &mut self.0 else {
+            tokio::time::sleep(LOOK_IN_CLUSTER_EVERY).await;
+            return Ok(());
+        };
+        while next(tail).await?.position().is_none() {}
         Ok(())
     }
 
     /// Waits until some task may have taken or freed a slot, or may need a new worker.
     pub(crate) async fn of_state(&mut self) -> Result<(), Error> {
-        let next = async {
+        let Some(tail) = &mut self.0 else { return self.any().await };
+        let of_task = async {
             loop {
-                match self.next().await? {
+                match next(tail).await? {
                     TailEntry::Stored { record, .. }
                         if matches!(record.event, Event::Task(_) | Event::CancelRequested { .. }) =>
                     {
@@ -173,15 +198,15 @@ impl Changes {
                 }
             }
         };
-        tokio::time::timeout(LOOK_EVERY, next).await.unwrap_or(Ok::<_, Error>(()))?;
+        tokio::time::timeout(LOOK_EVERY, of_task).await.unwrap_or(Ok::<_, Error>(()))?;
         // One look covers all that has happened so far.
-        while tokio::time::timeout(Duration::ZERO, self.next()).await.is_ok_and(|entry| entry.is_ok()) {}
+        while tokio::time::timeout(Duration::ZERO, next(tail)).await.is_ok_and(|entry| entry.is_ok()) {}
         Ok(())
     }
+}
 
-    async fn next(&mut self) -> Result<TailEntry, Error> {
-        Ok(self.0.next().await.map_err(sprag_engine::Error::from)?)
-    }
+async fn next(tail: &mut Tail) -> Result<TailEntry, Error> {
+    Ok(tail.next().await.map_err(sprag_engine::Error::from)?)
 }
 
 pub(crate) fn real_folder(folder: &Path) -> Result<PathBuf, Error> {

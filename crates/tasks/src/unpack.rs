@@ -30,6 +30,7 @@ pub struct Unpacked {
 impl Tasks {
     /// `folder` is in the repository, and its settings apply. A task that had not ended goes on at once.
     pub async fn unpack(&self, folder: &Path, file: &Path, id: Option<TaskId>) -> Result<Unpacked, Error> {
+        self.refuse_in_cluster("to unpack it on this machine, do without the cluster's settings")?;
         let (folder, env) = (real_folder(folder)?, self.engine.env());
         if folder.starts_with(self.engine.data_dir()) {
             return Err(Error::Invalid("this is a task's checkout; unpack tasks in your repository".into()));
@@ -141,6 +142,7 @@ impl Tasks {
             variables: variables.store(&self.folder)?,
             credentials: variables.credentials(),
             via: None,
+            placement: None,
         })
     }
 }

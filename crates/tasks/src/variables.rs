@@ -22,6 +22,7 @@ pub(crate) fn without_settings_folder(env: &Environment) -> Environment {
 }
 
 /// A process's environment, sorted by what may be stored.
+#[derive(Default)]
 pub(crate) struct Variables {
     lasting: BTreeMap<String, String>,
     transient: Vec<(String, String)>,

@@ -39,7 +39,8 @@ impl Tools {
         let is_checkout = |folder: &Path| folder != self.data_dir && folder.starts_with(&self.data_dir);
         let in_checkout =
             [self.workspace.root(), &self.worktree].iter().any(|it| is_checkout(it) && path.starts_with(it));
-        path.starts_with(&self.data_dir) && !path.starts_with(&self.artifact_dir) && !in_checkout
+        let in_repository = self.runner.repository_within(&self.data_dir).is_some_and(|it| path.starts_with(it));
+        path.starts_with(&self.data_dir) && !path.starts_with(&self.artifact_dir) && !in_checkout && !in_repository
     }
 
     /// The `external_directory` need of a path outside the workspace.

@@ -90,8 +90,13 @@ impl Runner {
 
     /// Whether a real path is in one of those `folders`. The checkout is not, even if the repository holds the data folder.
     pub(crate) fn is_users(&self, path: &Path, folders: &[PathBuf]) -> bool {
-        let in_data = || self.env.data_dir().is_ok_and(|folder| path.starts_with(real(&folder)));
-        folders.iter().any(|folder| path.starts_with(folder)) && !in_data()
+        let in_data = |path: &Path| self.env.data_dir().is_ok_and(|folder| path.starts_with(real(&folder)));
+        folders.iter().any(|folder| path.starts_with(folder) && (!in_data(path) || in_data(folder)))
+    }
+
+    /// A cluster's worker keeps the task's repository in the data folder.
+    pub(crate) fn repository_within(&self, data_dir: &Path) -> Option<&Path> {
+        self.users_repository.as_ref().map(|(_, work_tree)| &**work_tree).filter(|it| it.starts_with(data_dir))
     }
 
     /// What the settings give every command.
@@ -220,9 +225,12 @@ impl Runner {
             sandbox.readable.push(checkout.into());
             sandbox.allow_borrowed_objects(checkout);
             // A command can rewrite the list of those, and name another task's.
-            if let Some((own, all)) = checkout.parent().zip(checkout.ancestors().nth(3)).filter(|_| self.is_for_task())
-            {
-                sandbox.readable.retain(|path| path.starts_with(own) || !path.starts_with(all));
+            if let Some(own) = checkout.parent().filter(|_| self.is_for_task()) {
+                let is_hidden = |path: &Path| sandbox.hidden.iter().any(|folder| path.starts_with(folder));
+                sandbox.readable.retain(|path| path.starts_with(own) || !is_hidden(path));
+                sandbox
+                    .readable
+                    .extend(sandbox.hidden.iter().filter_map(|it| self.repository_within(it)).map(Into::into));
             }
         }
         let Credentials { paths, redacted } = self.find_credentials();

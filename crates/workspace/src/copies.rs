@@ -47,9 +47,7 @@ impl Copies {
     /// Those that the journals among a session's artifacts name.
     pub fn named_by_journals(artifacts: &Path) -> io::Result<HashSet<ContentId>> {
         let mut ids = HashSet::new();
-        for journal in
-            files_in(artifacts)?.into_iter().filter(|path| path.extension() == Some(journal::EXTENSION.as_ref()))
-        {
+        for journal in files_in(artifacts)?.into_iter().filter(|path| journal::is_journal(path)) {
             match fs::read(journal) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 json => ids.extend(Self::named_in(&json?)),

@@ -36,7 +36,7 @@ pub use disk::MAX_FILE_BYTES;
 pub use edit::{EditError, Mismatch, Patch, PatchedFile, Plan, SeenFiles};
 pub use encoding::looks_binary;
 pub use journal::{
-    Access, Effects, Entry, FolderChange, Journal, JournalTarget, MAX_LISTED_CHANGES, Processes, ThreadId,
+    Access, Effects, Entry, FolderChange, Journal, JournalTarget, MAX_LISTED_CHANGES, Processes, ThreadId, is_journal,
 };
 pub use locate::{FileError, Located};
 pub use track::TrackError;
@@ -74,6 +74,11 @@ impl Workspace {
         let contents = Contents::new(data_dir.join(CONTENTS));
         let tracking = Tracking::new(&root, &data_dir.join(MANIFESTS));
         Ok(Self { root, data_dir, home: None, contents, tracking, umask: OnceLock::new() })
+    }
+
+    /// For contents that a change names, and that were kept on another machine.
+    pub fn keep_copy(&self, bytes: &[u8]) -> std::io::Result<()> {
+        self.contents.keep(bytes).map(drop)
     }
 
     /// Lets a path start with `~`.

@@ -1,6 +1,7 @@
 //! The top-level keys. Each source is merged into a `SettingsBuilder` in turn, so a new key is a row here, its reader,
 //! and its entry in `sprag.schema.json`.
 
+pub(crate) mod cluster;
 pub(crate) mod limits;
 pub(crate) mod mcp;
 pub(crate) mod mcp_oauth;
@@ -52,6 +53,7 @@ const KEYS: &[Key<SettingsBuilder>] = &[
     ("limits", |builder, field| field.merge_strictly(&mut builder.settings.limits, limits::KEYS)),
     ("tasks", |builder, field| field.merge_strictly(&mut builder.settings, TASKS)),
     ("terminal", |builder, field| field.merge_keys(&mut builder.settings.terminal, TERMINAL)),
+    ("cluster", |builder, field| cluster::merge(&mut builder.settings.cluster, field)),
     ("retention", |_, field| retention::check(field)),
     ("provider", |builder, field| provider::merge(&mut builder.settings.providers, field)),
     ("enabled_providers", |builder, field| {

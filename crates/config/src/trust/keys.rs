@@ -23,8 +23,8 @@ impl SettingsReviewer<'_> {
     fn key(&mut self, key: &str, field: &Field) -> Result<(), ConfigError> {
         let (user, merged) = (self.user, self.merged);
         let reason = match key {
-            // A project cannot set the first two, and the others are reviewed where they are read.
-            "server" | "retention" | "hooks" | "gate" | "checkout" => return Ok(()),
+            // A project cannot set the first three, and the others are reviewed where they are read.
+            "server" | "retention" | "cluster" | "hooks" | "gate" | "checkout" => return Ok(()),
             "model" | "small_model" | "fallback_models" => names_script(field).then_some(Reason::Program),
             "compaction" | "limits" | "retry" | "tasks" | "sources" | "terminal" | "policies" => None,
             // The library reviews what these come to.

@@ -11,7 +11,7 @@ mod unattended;
 
 pub use names::*;
 pub use need::{Need, Spelling, Subject};
-pub use pattern::{NAME_CHAR, WITHIN_NAME};
+pub use pattern::{NAME_CHAR, WITHIN_NAME, matches as matches_pattern};
 pub use policy::{Baseline, Mode, Permit, Policy, Verdict, denial};
 pub use request::{Answer, Ask, REQUEST_LIFETIME, Request};
 pub use rule::{Action, NativeRule, Rule, Scope};

@@ -35,7 +35,7 @@ fn reachable(pattern: &[char], text: &str) -> Vec<bool> {
     at
 }
 
-pub(super) fn matches(pattern: &str, text: &str) -> bool {
+pub fn matches(pattern: &str, text: &str) -> bool {
     if pattern == "*" || pattern == text {
         return true;
     }

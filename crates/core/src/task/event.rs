@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{MessageId, RewindRefusal};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum TaskEvent {
@@ -9,7 +11,11 @@ pub enum TaskEvent {
     SlotTaken,
     /// It waits for a person, with no slot and no process.
     Parked,
-    /// A person has it tried again after a failure.
+    /// It has moved to another machine, and a person is to look before it goes on.
+    Held {
+        reason: String,
+    },
+    /// A person has it tried again after a failure, or lets it go on after a hold.
     Resumed,
     /// It stops where it is, to go on elsewhere. Here it counts as failed, so only a person continues it.
     Packed,
@@ -38,6 +44,9 @@ pub enum TaskEvent {
     LandingRequested {
         branch: String,
         order: u64,
+        /// In a cluster, the clone whose branch that is.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        clone: Option<String>,
     },
     /// Its commits have been put on the tip of the branch, and are to be checked there.
     Rebased {
@@ -66,6 +75,21 @@ pub enum TaskEvent {
     /// The landing goes through the gate, and has come this far.
     GateProgressed(GateLanding),
     GatePassed(GateDelivery),
+    /// In a cluster, only the worker has the files, so it plans an undo or a redo too.
+    RewindRequested(RewindRequest),
+    /// With a report for the person who asked. Unless it is a refusal, the rewind starts in the same commit.
+    RewindPlanned {
+        report: Result<serde_json::Value, RewindRefusal>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RewindRequest {
+    /// The first turn to take back.
+    pub message: MessageId,
+    /// Set for a redo: how many undos stay.
+    pub kept_undos: Option<usize>,
+    pub takes_unattributed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -144,12 +168,24 @@ impl TaskEvent {
         is_persons || precedes_effect || is_outcome || matches!(self, Self::Inherited { .. } | Self::GateProgressed(_))
     }
 
+    /// The commits that it brings into the task's state.
+    pub fn commits(&self) -> Vec<&CommitRange> {
+        match self {
+            Self::Began { commits } | Self::Committed { commits, .. } | Self::Rebased { commits } => vec![commits],
+            Self::SentBack { commits, conflict } => {
+                commits.iter().chain(conflict.iter().map(|it| &it.commits)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     /// Its text for a person, if it has any.
     pub(crate) fn prose(&mut self) -> Option<&mut String> {
         match self {
             Self::Finished { ending: TaskEnding::Failed { reason }, .. } | Self::HeldBack(HoldBack { reason, .. }) => {
                 Some(reason)
             }
+            Self::Held { reason } => Some(reason),
             Self::Committed { warning, .. } => warning.as_mut(),
             Self::GateProgressed(landing) => Some(&mut landing.activity),
             _ => None,

@@ -3,6 +3,7 @@
 use super::{CommitRange, HookRefusals, Landing, LandingAttempt, Task, TaskEnding, TaskEvent};
 use crate::{Event, Millis, Session, Turn};
 
+const MAX_EARLIER_HEADS: usize = 8;
 const PACKED: &str = "it was packed, to go on elsewhere; resume it here only if that pack is never unpacked";
 
 impl Session {
@@ -15,7 +16,12 @@ impl Session {
                 if let Some(turn) = open_turns.next().filter(|_| *event == TaskEvent::SlotTaken) {
                     turn.parked += task.parked_at.map(|parked_at| at.since(parked_at)).unwrap_or_default();
                 }
+                let before = task.result.clone().filter(|result| !result.is_empty());
                 task.apply(event, self.seq + 1, at)?;
+                if let Some(before) = before.filter(|it| task.result.as_ref().is_some_and(|now| now.head != it.head)) {
+                    task.earlier_heads.insert(0, before.head);
+                    task.earlier_heads.truncate(MAX_EARLIER_HEADS);
+                }
             }
             Event::MessageAccepted(message) => {
                 if !message.id.is_of_hook() {
@@ -55,7 +61,18 @@ impl Task {
                 self.free_slot(at);
                 self.parked_at = Some(at);
             }
+            TaskEvent::Held { reason } => {
+                self.free_slot(at);
+                (self.hold, self.parked_at) = (Some(reason.clone()), self.parked_at.or(Some(at)));
+            }
             TaskEvent::Resumed => self.reopen(),
+            TaskEvent::RewindRequested(request) => {
+                self.reopen();
+                (self.rewind_request, self.rewind_report) = (Some(request.clone()), None);
+            }
+            TaskEvent::RewindPlanned { report } => {
+                (self.rewind_request, self.rewind_report) = (None, Some(report.clone()))
+            }
             TaskEvent::Packed => {
                 let parked_at = self.parked_at.or(Some(at));
                 self.end(TaskEnding::Failed { reason: PACKED.into() }, at);
@@ -79,8 +96,9 @@ impl Task {
                 self.size = size.or(self.size);
                 self.end(ending.clone(), at);
             }
-            TaskEvent::LandingRequested { branch, order } => {
-                self.landing = Some(Landing { branch: branch.clone(), order: *order, ..Landing::default() });
+            TaskEvent::LandingRequested { branch, order, clone } => {
+                let (branch, clone) = (branch.clone(), clone.clone());
+                self.landing = Some(Landing { branch, order: *order, clone, ..Landing::default() });
                 // The user may have worked in the checkout.
                 (self.held_back, self.needs_commit) = (None, true);
             }
@@ -135,7 +153,7 @@ impl Task {
             self.result = self.result.take().map(|landed| CommitRange::empty_at(&landed.head));
             (self.work, self.size) = (self.result.clone(), None);
         }
-        (self.is_cancelled, self.is_packed, self.held_back) = (false, false, None);
+        (self.is_cancelled, self.is_packed, self.held_back, self.hold) = (false, false, None, None);
         self.landing.take_if(|landing| landing.corrections == 0);
     }
 
@@ -145,6 +163,7 @@ impl Task {
 
     fn end(&mut self, ending: TaskEnding, at: Millis) {
         (self.ending, self.is_cancelled, self.parked_at) = (Some(ending), false, None);
+        (self.hold, self.rewind_request) = (None, None);
         self.free_slot(at);
     }
 

@@ -66,6 +66,17 @@ pub struct Task {
     pub hook_warning: Option<String>,
     /// Set if its last landing went through the gate. Its commits are then on origin, and not on the user's branch.
     pub delivery: Option<GateDelivery>,
+    /// The last few commits that `result` has ended with before. In a cluster, origin's branch may still be at one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_heads: Vec<String>,
+    /// Why it waits for a person, since it has moved to another machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewind_request: Option<RewindRequest>,
+    /// The answer to the last such request.
+    #[serde(skip)]
+    pub rewind_report: Option<Result<serde_json::Value, crate::RewindRefusal>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,6 +99,9 @@ pub struct Landing {
     pub branch: String,
     /// Lower goes first.
     pub order: u64,
+    /// In a cluster, the clone whose branch that is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clone: Option<String>,
     /// How often it has been sent back to the session.
     pub corrections: u32,
     /// Set while the checkout has a conflict to resolve.
@@ -119,6 +133,28 @@ impl Task {
 
     pub fn gate_landing(&self) -> Option<&GateLanding> {
         self.landing.as_ref()?.gate.as_ref()
+    }
+
+    /// In a cluster, whether this step is taken beside the clone that the task lands in.
+    pub fn is_for_clone(&self, step: TaskStep) -> bool {
+        let has_agents_work = self.is_correcting() || self.hook_refusals.count() > 0;
+        self.landing.is_some()
+            && match step {
+                TaskStep::Queue | TaskStep::Rebase | TaskStep::Check | TaskStep::FastForward | TaskStep::FollowGate => {
+                    true
+                }
+                TaskStep::Commit | TaskStep::Cancel => !has_agents_work,
+                _ => false,
+            }
+    }
+
+    /// In a cluster, whether this step needs a worker. A cancel does not wait for a clone that may be switched off.
+    pub fn is_for_worker(&self, step: TaskStep) -> bool {
+        match step {
+            TaskStep::Idle => false,
+            TaskStep::Cancel => self.gate_landing().is_none(),
+            step => !self.is_for_clone(step),
+        }
     }
 
     pub fn has_failed(&self) -> bool {

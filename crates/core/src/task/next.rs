@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, CallState, Ending, MessageId, Session, Task, Turn};
+use crate::{Call, CallState, Ending, MessageId, Millis, Session, Task, Turn};
 
 /// How the ids of a landing's messages start.
 const CORRECTION: &str = "msg_landing_";
@@ -49,12 +49,13 @@ impl Session {
         match () {
             () if attempt.is_some_and(|attempt| attempt.is_checked) => TaskStep::FastForward,
             () if task.is_cancelled => TaskStep::Cancel,
+            () if task.hold.is_some() => TaskStep::Idle,
             () if only_waits && task.has_slot() => TaskStep::Park,
             () if only_waits => TaskStep::Idle,
             () if task.gate_landing().is_some_and(|gate| gate.is_waiting) => TaskStep::Idle,
             () if !task.has_slot() && task.gate_landing().is_none() => TaskStep::Queue,
             () if task.work.is_none() => TaskStep::Begin,
-            () if self.has_work() => TaskStep::RunTurns,
+            () if self.has_work() || task.rewind_request.is_some() => TaskStep::RunTurns,
             () if self.unanswered_turn(task).is_some() => TaskStep::GiveUp,
             () if task.needs_commit => TaskStep::Commit,
             () if task.landing.is_none() || (task.work != task.result && !task.is_correcting()) => TaskStep::Deliver,
@@ -72,11 +73,19 @@ impl Session {
         self.current_turn().or(last).filter(|turn| turn.ending != Some(Ending::Answered))
     }
 
-    /// Whether the task has failed, and not for good, as it has with a spent budget or an unmet contract.
+    /// Whether the task is held, or has failed and not for good, as it has with a spent budget or an unmet contract.
     pub fn can_resume_task(&self) -> bool {
         let has_way_on =
             |task| self.has_work() || !self.resumable_turns().is_empty() || self.unanswered_turn(task).is_none();
-        self.task.as_deref().is_some_and(|task| task.has_failed() && has_way_on(task))
+        self.task.as_deref().is_some_and(|task| task.hold.is_some() || (task.has_failed() && has_way_on(task)))
+    }
+
+    /// Set while the task only waits for its provider, and so needs no process before then.
+    pub fn task_paused_until(&self) -> Option<Millis> {
+        let turn = self.current_turn().filter(|turn| turn.pending_ending.is_none() && turn.open_calls().count() < 2)?;
+        let is_still =
+            self.task_step() == TaskStep::RunTurns && !self.is_steered() && self.running_jobs().next().is_none();
+        turn.waiting().filter(|_| is_still).map(|retry| retry.until)
     }
 
     /// The last turn in which a person has asked the model for something. Its answer is the task's.

@@ -90,6 +90,24 @@ pub struct TaskSetup {
     pub credentials: u16,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub via: Option<Via>,
+    /// Set if it runs in a cluster. The folders above are then those of whichever machine looks at it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+}
+
+/// What a cluster's worker needs to know of a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    /// The address of its repository, without credentials.
+    pub origin: String,
+    /// Where it works, from the top of the repository.
+    pub folder: String,
+    /// A worker must have them all.
+    pub labels: Vec<String>,
+    /// If a command's outcome is lost with its machine, the task waits for a person.
+    pub holds_on_unknown: bool,
+    /// The clone in which it was added.
+    pub added_in: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -18,6 +18,9 @@ pub struct TaskSummary {
     pub check: Option<CheckState>,
     /// The [route](crate::Message::route) of the turn that is to run.
     pub route: Option<ContentId>,
+    /// See [`Session::task_paused_until`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused_until: Option<crate::Millis>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +88,7 @@ impl Session {
         let activity = match (step, turn, branch) {
             _ if state.has_ended() => String::new(),
             (TaskStep::Cancel, ..) => "cancelling".into(),
+            _ if let Some(reason) = &task.hold => reason.clone(),
             _ if let Some(gate) = task.gate_landing() => gate.activity.clone(),
             (TaskStep::Queue, _, Some(branch)) => format!("in line to land on {branch}"),
             (TaskStep::Queue, ..) => {
@@ -103,6 +107,7 @@ impl Session {
             activity: activity.lines().next().unwrap_or_default().chars().take(MAX_ACTIVITY_CHARS).collect(),
             check: self.check_state(task),
             route: turn.and_then(|turn| turn.message.route.clone()),
+            paused_until: self.task_paused_until(),
         })
     }
 

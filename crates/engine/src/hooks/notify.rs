@@ -216,6 +216,9 @@ fn for_task(session: &Session, task: &TaskSetup, events: &[Event]) -> Option<Not
             let types = vec!["task_waiting", kind, "agent_needs_input"];
             (types, "waits for you", Some(format!("it {text}")), format!("sprag task answer {id} {answer}"))
         }
+        TaskEvent::Held { reason } => {
+            (vec!["task_waiting", "agent_needs_input"], "waits for you", Some(reason.clone()), show)
+        }
         TaskEvent::Finished { ending: TaskEnding::Done, .. } => (vec!["task_done", ended], "is done", None, show),
         TaskEvent::Finished { ending: TaskEnding::Failed { reason }, .. } => {
             (vec!["task_failed", ended], "has failed", Some(reason.clone()), show)

@@ -171,11 +171,14 @@ pub(super) async fn respond(target: Target, Body(body): Body<Respond>) -> JsonRe
 )]
 pub(super) async fn get_artifact(target: Target) -> Result<impl IntoResponse, ApiError> {
     let session = target.session_with("artifact").await?;
-    let path = session.artifact_path(&target.id.parse().map_err(ApiError::invalid)?);
-    let file = tokio::fs::File::open(path).await.map_err(|error| match error.kind() {
+    let id = target.id.parse().map_err(ApiError::invalid)?;
+    let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    if let Some(content) = session.workers_artifact(&id).await? {
+        return Ok((headers, axum::body::Body::from(content)));
+    }
+    let file = tokio::fs::File::open(session.artifact_path(&id)).await.map_err(|error| match error.kind() {
         std::io::ErrorKind::NotFound => Error::NotFound("artifact").into(),
         _ => ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "storage", format!("cannot read the artifact: {error}")),
     })?;
-    let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((headers, axum::body::Body::from_stream(ReaderStream::new(file))))
 }

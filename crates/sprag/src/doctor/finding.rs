@@ -11,7 +11,7 @@ use crate::terminal::{self, BOLD, DIM, GREEN, RED, YELLOW, counted};
 const AREA_WIDTH: usize = 12;
 const STATUS_WIDTH: usize = 9;
 
-pub(super) struct Finding {
+pub(crate) struct Finding {
     status: Status,
     message: String,
     /// `None` where the message names the way out itself.
@@ -29,23 +29,23 @@ enum Status {
 }
 
 impl Finding {
-    pub(super) fn ok(message: impl ToString) -> Self {
+    pub(crate) fn ok(message: impl ToString) -> Self {
         Self::new(Status::Ok, message)
     }
 
-    pub(super) fn skipped(message: impl ToString) -> Self {
+    pub(crate) fn skipped(message: impl ToString) -> Self {
         Self::new(Status::Skipped, message)
     }
 
-    pub(super) fn warning(message: impl ToString) -> Self {
+    pub(crate) fn warning(message: impl ToString) -> Self {
         Self::new(Status::Warning, message)
     }
 
-    pub(super) fn broken(message: impl ToString) -> Self {
+    pub(crate) fn broken(message: impl ToString) -> Self {
         Self::new(Status::Broken, message)
     }
 
-    pub(super) fn remedy(self, remedy: impl Into<String>) -> Self {
+    pub(crate) fn remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
     }
 
@@ -82,18 +82,18 @@ impl Status {
     }
 }
 
-pub(super) struct Findings {
+pub(crate) struct Findings {
     format: Format,
     findings: Vec<(&'static str, Finding)>,
 }
 
 impl Findings {
-    pub(super) fn new(format: Format) -> Self {
+    pub(crate) fn new(format: Format) -> Self {
         Self { format, findings: Vec::new() }
     }
 
     /// Text is printed at once, since a later check may take a while.
-    pub(super) fn add(&mut self, area: &'static str, findings: impl IntoIterator<Item = Finding>) -> io::Result<()> {
+    pub(crate) fn add(&mut self, area: &'static str, findings: impl IntoIterator<Item = Finding>) -> io::Result<()> {
         for (index, finding) in findings.into_iter().enumerate() {
             if self.format == Format::Text {
                 print_styled(&finding.as_text(if index == 0 { area } else { "" }))?;
@@ -103,7 +103,7 @@ impl Findings {
         Ok(())
     }
 
-    pub(super) fn finish(self) -> io::Result<Exit> {
+    pub(crate) fn finish(self) -> io::Result<Exit> {
         let number = |status| self.findings.iter().filter(|(_, finding)| finding.status == status).count();
         let (broken, warnings) = (number(Status::Broken), number(Status::Warning));
         let summary = match self.format {

@@ -10,7 +10,7 @@ mod settings;
 
 use sprag_engine::{Environment, Settings};
 
-use self::finding::{Finding, Findings};
+pub(crate) use self::finding::{Finding, Findings};
 use crate::exit::Exit;
 use crate::format::Format;
 
@@ -50,6 +50,9 @@ pub(crate) async fn run(env: &Environment, args: Doctor) -> anyhow::Result<Exit>
         report.add("hooks", hooks::list(env, settings, &folder))?;
         report.add("lsp", programs::language_servers(env, settings, &folder))?;
         report.add("formatters", programs::formatters(env, settings, &folder))?;
+    }
+    if sprag_config::ClusterSettings::load(env).is_ok_and(|cluster| cluster.postgres_url.is_some()) {
+        report.add("cluster", crate::cluster::findings(env).await)?;
     }
     if let Some(engine) = engine {
         engine.shutdown().await;

@@ -31,6 +31,9 @@ pub(super) async fn models(env: &Environment, settings: &Settings, online: bool)
     let default = library.default_agent().model.clone().or_else(|| catalog.default_model().ok());
     let mut findings = vec![match &default {
         Some(model) => default_model(env, &catalog, model, online).await,
+        None if !settings.cluster.secrets(env).is_empty() => {
+            Finding::skipped("none here. A cluster's tasks need one only on its workers")
+        }
         None => Finding::broken("no model is configured").remedy("Run `sprag auth login` to choose one."),
     }];
     if let Some(model) = &default {

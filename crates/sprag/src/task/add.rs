@@ -9,7 +9,7 @@ use sprag_core::{Format as Answer, Invocation, MessageOptions, Mode, ModelId};
 use sprag_engine::{Attachment, NewMessage};
 use sprag_tasks::{Error, NewBatch, NewTask, Tasks, Via};
 
-use super::args::{Add, TaskOptions};
+use super::args::{Add, OnUnknown, TaskOptions};
 use super::report;
 use crate::exit::{Exit, UsageError};
 use crate::format::Format;
@@ -46,6 +46,12 @@ pub(super) async fn add(tasks: &Tasks, folder: &Path, args: Add, format: Format)
         error => super::plain(error),
     })?;
     tasks.engine().warnings(&folder.canonicalize()?.to_string_lossy())?.iter().for_each(terminal::warn);
+    let unpushed = tasks.unpushed_settings(&folder.canonicalize()?, rows[0].lands_on.as_deref()).await.join(", ");
+    if !unpushed.is_empty() {
+        terminal::warn(format!(
+            "workers take settings from origin's default branch, so push your changes to {unpushed}"
+        ));
+    }
     if rows.iter().any(|row| row.left_out_changes && !row.state.has_ended()) {
         terminal::note(YELLOW, sprag_tui::cells::LEFT_OUT_CHANGES);
     }
@@ -87,7 +93,7 @@ fn of_line(line: Value, defaults: &TaskOptions) -> anyhow::Result<NewTask> {
         match (&*name, value) {
             (_, Value::Null) => {}
             ("prompt", value) => prompt = serde_json::from_value(value).map_err(mistake)?,
-            ("via", Value::String(names)) => drop(options.insert(name, names.split(',').collect())),
+            ("via" | "label", Value::String(names)) => drop(options.insert(name, names.split(',').collect())),
             ("file", Value::String(path)) => files = vec![path.into()],
             ("file", value) => files = serde_json::from_value(value).map_err(mistake)?,
             (_, value) if options.contains_key(&name) => {
@@ -104,8 +110,23 @@ fn of_line(line: Value, defaults: &TaskOptions) -> anyhow::Result<NewTask> {
 }
 
 fn of_options(prompt: String, files: &[PathBuf], options: TaskOptions) -> anyhow::Result<NewTask> {
-    let TaskOptions { id, from, after, land, model, variant, schema, agent, command, plan, auto, via, budget } =
-        options;
+    let TaskOptions {
+        id,
+        from,
+        after,
+        land,
+        model,
+        variant,
+        schema,
+        agent,
+        command,
+        plan,
+        auto,
+        label,
+        on_unknown,
+        via,
+        budget,
+    } = options;
     if prompt.trim().is_empty() && command.is_none() {
         bail!(UsageError(r#"the task has no prompt; give one, such as "make the failing test pass""#.into()));
     }
@@ -126,5 +147,18 @@ fn of_options(prompt: String, files: &[PathBuf], options: TaskOptions) -> anyhow
         limits: budget.limits(),
         ..NewMessage::acknowledged(prompt.trim())
     };
-    Ok(NewTask { id, from, after, lands: land, auto, max_corrections: budget.max_corrections, via, command, message })
+    let (max_corrections, holds_on_unknown) = (budget.max_corrections, on_unknown == OnUnknown::Hold);
+    Ok(NewTask {
+        id,
+        from,
+        after,
+        lands: land,
+        auto,
+        max_corrections,
+        via,
+        labels: label,
+        holds_on_unknown,
+        command,
+        message,
+    })
 }

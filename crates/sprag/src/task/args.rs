@@ -152,10 +152,26 @@ pub(crate) struct TaskOptions {
     /// Approve whatever would be asked inside its checkout and the sandbox
     #[arg(long)]
     pub(crate) auto: bool,
+    /// In a cluster, run it only on a worker that has this label
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = sprag_tasks::parse_label)]
+    pub(crate) label: Vec<String>,
+    /// In a cluster, what happens if a command's outcome is lost with its machine
+    #[arg(long, value_enum, value_name = "WHAT", default_value_t)]
+    pub(crate) on_unknown: OnUnknown,
     /// The names of other agents. On the command line, three flags give them
     #[arg(skip)]
     pub(crate) via: Vec<String>,
     #[command(flatten)]
     #[serde(flatten)]
     pub(crate) budget: BudgetArgs,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnUnknown {
+    /// The model is told, and goes on
+    #[default]
+    Tell,
+    /// The task waits for a person
+    Hold,
 }

@@ -52,6 +52,7 @@ async fn dispatch(engine: &Engine, Task { command, dir, format }: Task) -> anyho
         }
         TaskCommand::Wait { ids } => {
             let rows = wait(tasks, &ids, format).await?;
+            fetch(tasks, &Vec::from_iter(rows.iter().map(|row| row.id.clone()))).await;
             report::table(&rows, format)?;
             report::advise(&rows);
             return Ok(exit_of(&rows));
@@ -112,6 +113,12 @@ async fn wait(tasks: &Tasks, ids: &[TaskId], format: Format) -> Result<Vec<Row>,
     tasks.wait(ids, tell).await
 }
 
+/// The tasks are done all the same, so a failure is only a warning.
+async fn fetch(tasks: &Tasks, ids: &[TaskId]) {
+    let failed = |error| vec![format!("cannot fetch the results: {}", sprag_core::describe(&error))];
+    tasks.fetch(ids).await.unwrap_or_else(failed).iter().for_each(terminal::warn);
+}
+
 fn exit_of(rows: &[Row]) -> Exit {
     let has_failed = |row: &Row| {
         matches!(row.state, TaskState::Failed | TaskState::Cancelled) || (row.lands && row.held_back.is_some())
@@ -146,6 +153,7 @@ async fn watch(tasks: &Tasks, id: &TaskId, format: Format) -> anyhow::Result<Exi
             }
         }
     }
+    fetch(tasks, slice::from_ref(id)).await;
     let details = tasks.show(id).await?;
     match format {
         Format::Json => terminal::print(&json!({"type": "result", "task": details}).to_string())?,

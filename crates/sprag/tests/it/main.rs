@@ -15,6 +15,7 @@ mod browsing;
 mod budgets;
 mod cli;
 mod client;
+mod cluster;
 mod compaction;
 mod crashes;
 mod deletion;

@@ -17,6 +17,7 @@ const TABLES: &[(&str, &str, &str)] = &[
     ("keys/mod.rs", "COMPACTION", ".compaction"),
     ("keys/mod.rs", "TASKS", ".tasks"),
     ("keys/mod.rs", "TERMINAL", ".terminal"),
+    ("keys/cluster.rs", "KEYS", ".cluster"),
     ("keys/limits.rs", "KEYS", ".limits"),
     ("keys/mcp.rs", "KEYS", "/definitions/mcp_server"),
     ("keys/mcp_oauth.rs", "KEYS", "/definitions/mcp_oauth"),

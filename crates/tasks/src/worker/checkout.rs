@@ -30,11 +30,13 @@ impl Worker<'_> {
             self.start_reset(task).await?;
             self.fill_for_agent(task, target).await?;
             self.finish_reset(task, unpacked.as_ref()).await?;
+            self.keep_checkout(task).await?;
         }
         let is_between_turns = self.session.inspect(|it| it.open_turns().all(|turn| !turn.is_started())).await?;
         if is_between_turns && let Some((branch, tip)) = target {
             self.checkout.show_other_branch(branch, tip)?;
         }
+        self.refuse_folder_outside()?;
         // The user may have added the task in a folder that git does not have.
         fs::create_dir_all(self.session.directory()).map_err(Error::file(self.session.directory()))
     }
@@ -88,6 +90,7 @@ impl Worker<'_> {
         }
         checkout.show_branch(&self.setup.id.branch(), unpacked.map_or(&work.head, |it| &it.head))?;
         checkout.show_settings("user", &self.repository.identity.each_ref().map(|(key, it)| (*key, &**it)))?;
+        self.restore_checkout(task).await?;
         checkout.begin(&reset_key(task))?;
         Ok(sprag_git::remove_all(&self.folder.unprepared())?)
     }

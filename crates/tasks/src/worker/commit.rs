@@ -79,6 +79,10 @@ impl Worker<'_> {
             checkout.git().run(&["update-ref", "--no-deref", "HEAD", &commits.head]).await?;
             Ok(checkout.export(&commits.base, &commits.head, &self.repository.clone.git_dir).await?)
         })?;
+        // Git has only pointers to these, and the next machine takes the contents from origin.
+        if self.repository.is_workers && checkout.git().uses_lfs(std::slice::from_ref(&commits.head)).await? {
+            checkout.upload_lfs(&self.repository.clone, &self.setup.id.branch(), &[("base", &commits.base)]).await?;
+        }
         // First, so that a worker which repeats this step finds these commits, and takes them for the agent's own.
         checkout.show_branch(&self.setup.id.branch(), &commits.head)?;
         self.record(TaskEvent::Committed { commits, turns, size, warning }).await

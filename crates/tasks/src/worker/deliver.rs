@@ -15,11 +15,13 @@ impl Worker<'_> {
             TaskStart::After(id) => {
                 let earlier = self.tasks.find(id).await?.task;
                 // The user may have added to that result.
-                let tip = repository.tip_of(&id.branch()).await?.filter(|_| !earlier.progress.has_landed);
+                let tip = repository.tip_of_task(id).await?.filter(|_| !earlier.progress.has_landed);
+                let tip = tip.filter(|tip| !self.lags(&earlier.progress, tip));
                 tip.unwrap_or(implied(&earlier.progress.result)?.head.clone())
             }
         };
-        if repository.git.commit_of(&repository.branch).await?.is_some_and(|tip| tip != start) {
+        self.obtain(&start).await?;
+        if repository.tip_of_task(&self.setup.id).await?.is_some_and(|tip| tip != start) {
             return refuse(format!("somebody else has made the branch {}; rename it", self.setup.id.branch()));
         }
         self.record_at(TaskStep::Begin, TaskEvent::Began { commits: CommitRange::empty_at(&start) }).await.map(drop)
@@ -28,8 +30,11 @@ impl Worker<'_> {
     /// Makes the branch if it is missing. It keeps git from pruning the objects that the checkout borrows.
     pub(super) async fn keep_start(&self, task: &Task) -> Result<(), Error> {
         match self.repository.git.commit_of(&self.repository.branch).await? {
-            None => self.repository.move_branch(None, Some(&implied(&task.result)?.head)).await,
-            Some(_) => Ok(()),
+            // A worker's clone prunes nothing.
+            None if !self.repository.is_workers => {
+                self.repository.move_branch(None, Some(&implied(&task.result)?.head)).await
+            }
+            _ => Ok(()),
         }
     }
 
@@ -39,12 +44,16 @@ impl Worker<'_> {
         if task.committed_turns == 0 || task.work != task.result || task.is_correcting() {
             return Ok(false);
         }
-        let tip = self.repository.git.commit_of(&self.repository.branch).await?;
-        let Some(head) = tip.filter(|tip| *tip != result.head) else { return Ok(false) };
-        let has_files = self.checkout.has_files_for(&reset_key(task))?;
-        if self.session.inspect(|it| it.open_turns().any(|turn| turn.is_started())).await?
-            || (has_files && size_in(&self.checkout, &result.head).await?.files > 0)
-        {
+        if self.session.inspect(|it| it.open_turns().any(|turn| turn.is_started())).await? {
+            return Ok(false);
+        }
+        let tip = self.repository.tip_of_task(&self.setup.id).await?;
+        let Some(head) = tip.filter(|tip| *tip != result.head && !self.lags(task, tip)) else { return Ok(false) };
+        // Its uncommitted work may be on another machine, and only the restored checkout would show it.
+        if self.repository.is_workers {
+            self.set_up_for_agent(task).await?;
+        }
+        if self.checkout.has_files_for(&reset_key(task))? && size_in(&self.checkout, &result.head).await?.files > 0 {
             return Ok(false);
         }
         // A landed task's branch may have stayed behind, at the commits from before the rebase.
@@ -54,19 +63,27 @@ impl Worker<'_> {
         self.record(TaskEvent::Began { commits: CommitRange { head, ..result.clone() } }).await.map(|()| true)
     }
 
+    /// Whether origin's branch has only stayed behind, as it does when a clone lands or amends the task.
+    fn lags(&self, task: &Task, tip: &String) -> bool {
+        self.repository.is_workers && task.earlier_heads.contains(tip)
+    }
+
     pub(super) async fn deliver(&self, task: &Task) -> Result<(), Error> {
         let (git, work, result) = (&self.repository.git, implied(&task.work)?, implied(&task.result)?);
-        match git.commit_of(&self.repository.branch).await? {
+        match self.repository.tip_of_task(&self.setup.id).await? {
             Some(tip) if tip == work.head => {}
-            Some(tip) if tip != result.head && !git.is_ancestor(&tip, &work.head).await? => {
+            // Origin needs no branch that adds nothing.
+            None if work.is_empty() && self.repository.is_workers => {}
+            Some(tip) if tip != result.head && !self.lags(task, &tip) && !git.is_ancestor(&tip, &work.head).await? => {
                 let branch = self.setup.id.branch();
                 return refuse(format!("{branch} has commits that the task lacks; rename it with `git branch -m`"));
             }
             tip => self.repository.move_branch(tip.as_deref(), Some(&work.head)).await?,
         }
-        let order = self.tasks.engine.position().await?;
+        let order = self.tasks.next_order().await?;
+        let clone = self.setup.placement.as_ref().map(|placement| placement.added_in.clone());
         let landing = self.setup.lands_on.clone().filter(|_| self.setup.lands);
-        let landing = landing.map(|branch| Event::Task(TaskEvent::LandingRequested { branch, order }));
+        let landing = landing.map(|branch| Event::Task(TaskEvent::LandingRequested { branch, order, clone }));
         let deliver = |session: &Session| {
             let is_done = session.task_step() == TaskStep::Deliver && task.landing.is_none();
             let ending = is_done.then(|| [finished(TaskEnding::Done, None)].into_iter().chain(landing.clone()));

@@ -36,7 +36,9 @@ impl Worker<'_> {
             return refuse(format!("it builds on {}, which has not landed", earlier.id()));
         }
         let Some(tip) = self.repository.tip_of(branch).await? else {
-            return refuse(format!("the branch {branch}, which it lands on, is gone; make it again"));
+            let advice =
+                if self.tasks.is_in_cluster() { "make it, or land in a clone that has it" } else { "make it again" };
+            return refuse(format!("the branch {branch}, which it lands on, is gone; {advice}"));
         };
         self.require_predecessor(&tip).await?;
         let mut work = implied(&task.work)?.clone();
@@ -125,11 +127,14 @@ impl Worker<'_> {
         };
         let (checkout, key) = (self.landing_checkout()?, format!("{} check {seq}", self.session.id()));
         let is_from_pack = |it: &Session| Some(it.last_request()?.message.options.contract.as_ref()?.needs_permission);
-        if self.session.inspect(is_from_pack).await? == Some(true)
+        let is_others = self.setup.placement.as_ref().is_some_and(|it| Some(&*it.added_in) != self.tasks.clone_id());
+        if (is_others || self.session.inspect(is_from_pack).await? == Some(true))
             && let Some(why) = self.runner(&checkout)?.why_unconfined()
         {
             let advice = "To accept that, put \"sandbox\": false in your settings";
-            return refuse(format!("its check came with a pack, and would run without the sandbox: {why}. {advice}"));
+            return refuse(format!(
+                "its check came from another clone, and would run without the sandbox: {why}. {advice}"
+            ));
         }
         self.watch_secrets(&checkout, &rebased.base).await?;
         let run = async {
@@ -138,7 +143,11 @@ impl Worker<'_> {
                 checkout.begin(&key)?;
             }
             let inside = Path::new(self.session.directory()).strip_prefix(self.checkout.path()).unwrap_or(".".as_ref());
-            self.run_command(&checkout, &checkout.path().join(inside), CallId::of_worker("check", seq), &command).await
+            let folder = match &self.setup.placement {
+                Some(placement) => crate::folder_within(checkout.path(), &placement.folder),
+                None => checkout.path().join(inside),
+            };
+            self.run_command(&checkout, &folder, CallId::of_worker("check", seq), &command).await
         };
         let (command, Failure { output, is_refused }) = match run.await {
             Ok(None) => return self.record_at(TaskStep::Check, TaskEvent::CheckPassed).await.map(drop),
@@ -207,11 +216,10 @@ impl Worker<'_> {
         let Objection { mut why, request, commits, conflict } = objection;
         let mut events = Vec::new();
         if implied(&task.landing)?.corrections < self.setup.max_corrections {
+            let sent_back = TaskEvent::SentBack { commits, conflict };
+            self.share(&sent_back).await?;
             match self.session.landing_message(&request).await {
-                Ok(message) => events.extend([
-                    Event::Task(TaskEvent::SentBack { commits, conflict }),
-                    Event::MessageAccepted(message.into()),
-                ]),
+                Ok(message) => events.extend([Event::Task(sent_back), Event::MessageAccepted(message.into())]),
                 Err(error) => why.reason += &format!("\nIt could not be sent back: {}", describe(&error)),
             }
         }

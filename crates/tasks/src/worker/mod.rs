@@ -1,6 +1,7 @@
 //! The worker: a detached process that takes one task to its end, or to a question for a person.
 
 mod checkout;
+mod cluster;
 mod command;
 mod commit;
 mod deliver;
@@ -26,7 +27,9 @@ use sprag_git::Checkout;
 use sprag_shell::Shell;
 
 pub(crate) use self::checkout::reset_key;
+pub use self::cluster::Drain;
 pub(crate) use self::snapshot::{Stopped, Unprepared, restore};
+pub(crate) use self::turns::cancelled;
 use crate::folder::TaskFolder;
 use crate::repository::UserRepository;
 use crate::scheduler::{Slot, record_at};
@@ -52,29 +55,42 @@ pub async fn work(engine: &Engine, session: &SessionId) -> Result<(), Error> {
     engine.set_task_role(TaskRole::Worker);
     let claim = Arc::new(sprag_process::take_input().map_err(Error::file("the standard input"))?);
     let session = engine.session(session).await?;
-    let (project, setup) = session.inspect(|it| (it.setup.project_id.clone(), it.setup.task.clone())).await?;
-    let mut setup = setup.ok_or(Error::Invalid("that session is not a task".into()))?;
-    setup.settings_folder = sprag_engine::settings_folder(session.directory(), Some(&setup));
-    let tasks = Tasks::of_project(engine, project);
+    let tasks = Tasks::of_project(engine, session.inspect(|it| it.setup.project_id.clone()).await?);
     let others = async {
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
             tasks.revive_or_log().await;
         }
     };
-    let own = async {
-        match Worker::new(&tasks, &session, &setup, claim.clone()).await {
-            Ok(worker) => worker.run().await,
-            Err(error) => Ok(session.record_for_task(|it| failure(it, describe(&error), None)).await.map(drop)?),
-        }
-    };
     tokio::select! {
-        done = own => done?,
+        done = run(&tasks, &session, &claim, None) => done?,
         never = others => never,
     }
     // Whoever has given the task more work meanwhile has counted on this worker. So it looks again once it has let go.
     claim.unlock().map_err(Error::file("the claim"))?;
     tasks.revive().await.map(drop)
+}
+
+/// Takes the steps that are this machine's. With a `drain`, it may leave before they are done.
+pub(crate) async fn run(
+    tasks: &Tasks,
+    session: &SessionHandle,
+    claim: &Arc<File>,
+    drain: Option<&Drain>,
+) -> Result<(), Error> {
+    let setup = session.inspect(|it| it.setup.task.clone()).await?;
+    let mut setup = setup.ok_or(Error::Invalid("that session is not a task".into()))?;
+    setup.settings_folder = sprag_engine::settings_folder(session.directory(), Some(&setup));
+    let worker = match Worker::new(tasks, session, &setup, claim.clone()).await {
+        Ok(worker) => worker,
+        Err(error) => return Ok(session.record_for_task(|it| failure(it, describe(&error), None)).await.map(drop)?),
+    };
+    let Some(drain) = drain else { return worker.run().await };
+    tokio::select! {
+        done = worker.run() => return done,
+        Ok(()) = worker.time_to_leave(drain) => {}
+    }
+    worker.leave(drain).await
 }
 
 /// The events that end a task which cannot go on. One that was being landed is held back instead, and stays done.
@@ -112,7 +128,8 @@ impl<'a> Worker<'a> {
         setup: &'a TaskSetup,
         claim: Arc<File>,
     ) -> Result<Self, Error> {
-        let repository = UserRepository::open(setup, tasks.engine.env(), Some(claim)).await?;
+        let mut repository = UserRepository::open(setup, tasks.engine.env(), Some(claim)).await?;
+        repository.is_workers = tasks.is_on_worker();
         let folder = tasks.folder.task(&setup.id);
         let (checkout, shell) = (repository.checkout(&folder), Shell::new(folder.spool(), Shell::this_program()));
         checkout.remove_stale_locks()?;
@@ -157,6 +174,11 @@ impl<'a> Worker<'a> {
     }
 
     async fn take(&self, step: TaskStep, task: &Task) -> Result<ControlFlow<()>, Error> {
+        if let Some(cluster) = self.tasks.cluster.as_deref()
+            && let Some(instead) = Box::pin(self.before_step(cluster, step, task)).await?
+        {
+            return Ok(instead);
+        }
         match step {
             TaskStep::Idle => return Ok(Break(())),
             TaskStep::Queue => return self.wait_for_slot().await,
@@ -199,10 +221,12 @@ impl<'a> Worker<'a> {
     }
 
     async fn record_at(&self, step: TaskStep, event: TaskEvent) -> Result<bool, Error> {
+        self.share(&event).await?;
         record_at(self.session, step, vec![event]).await
     }
 
     async fn record(&self, event: TaskEvent) -> Result<(), Error> {
+        self.share(&event).await?;
         Ok(self.session.record_for_task(|_| vec![Event::Task(event.clone())]).await.map(drop)?)
     }
 }

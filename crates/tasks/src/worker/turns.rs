@@ -8,7 +8,7 @@ use sprag_core::{
 };
 use sprag_engine::Decision;
 
-use super::{Worker, failure, finished, reset_key};
+use super::{Worker, close_turns, failure, finished, reset_key};
 use crate::Error;
 use crate::repository::size_in;
 
@@ -21,10 +21,17 @@ impl Worker<'_> {
             return Ok(());
         }
         self.set_up_for_agent(task).await?;
+        let is_over = |session: &Session| session.task_step() != TaskStep::RunTurns;
+        // It may have been held, since its files could not all be restored.
+        if self.session.inspect(is_over).await? {
+            return Ok(());
+        }
+        if let Some(request) = &task.rewind_request {
+            return Ok(self.session.rewind_as_requested(request).await?);
+        }
         if let Some(via) = &self.setup.via {
             return self.advance_via(via).await;
         }
-        let is_over = |session: &Session| session.task_step() != TaskStep::RunTurns;
         while !self.approve().await? && !self.session.inspect(is_over).await? {
             self.session.start_work().await?;
             let changed = self.session.until(|it| (is_over(it) || self.approvable(it).is_some()).then_some(()));
@@ -49,23 +56,15 @@ impl Worker<'_> {
             return Ok(());
         }
         if self.setup.via.is_some() {
-            let cancelled = |it: &Session| {
+            let close = |it: &Session| {
                 it.open_turns().filter(|it| it.is_cancelled()).flat_map(|it| it.close(Ending::Cancelled)).collect()
             };
-            self.session.record_for_task(cancelled).await?;
+            self.session.record_for_task(close).await?;
         } else {
             self.session.cancel().await?;
         }
         let size = self.leave_unfinished().await?;
-        let end = |session: &Session| match session.task.as_deref() {
-            _ if session.task_step() != TaskStep::Cancel => Vec::new(),
-            Some(task @ Task { landing: None, .. }) if has_only_dropped_messages(session, task) => {
-                let is_landed = task.has_landed && task.result.as_ref().is_some_and(|result| result.is_empty());
-                vec![finished(if is_landed { TaskEnding::Landed } else { TaskEnding::Done }, None)]
-            }
-            _ => failure(session, "its landing was cancelled".into(), size),
-        };
-        Ok(self.session.record_for_task(end).await.map(drop)?)
+        Ok(self.session.record_for_task(|session| cancelled(session, size)).await.map(drop)?)
     }
 
     pub(super) async fn give_up(&self, task: &Task) -> Result<(), Error> {
@@ -93,7 +92,7 @@ impl Worker<'_> {
         let task = self.session.inspect(|it| it.task.clone().unwrap_or_default()).await?;
         let (Some(work), Some(result), None) = (&task.work, &task.result, &task.landing) else { return Ok(None) };
         // Neither of these may keep the task from ending.
-        if result.is_empty() && !task.has_landed {
+        if result.is_empty() && !task.has_landed && !self.repository.is_workers {
             let _ = self.repository.move_branch(Some(&result.head), None).await;
         }
         let is_set_up = self.checkout.was_reset_for(&reset_key(&task)).unwrap_or(false);
@@ -116,6 +115,19 @@ impl Worker<'_> {
     }
 }
 
+/// The events that end a task which is being cancelled, once its processes are gone.
+pub(crate) fn cancelled(session: &Session, size: Option<ChangeSize>) -> Vec<Event> {
+    match session.task.as_deref() {
+        _ if session.task_step() != TaskStep::Cancel => Vec::new(),
+        Some(task @ Task { landing: None, .. }) if has_only_dropped_messages(session, task) => {
+            let is_landed = task.has_landed && task.result.as_ref().is_some_and(|result| result.is_empty());
+            let ending = finished(if is_landed { TaskEnding::Landed } else { TaskEnding::Done }, None);
+            close_turns(session).chain([ending]).collect()
+        }
+        _ => failure(session, "its landing was cancelled".into(), size),
+    }
+}
+
 fn open_turns(session: &Session) -> Vec<sprag_core::MessageId> {
     session.open_turns().map(|turn| turn.id().clone()).collect()
 }
@@ -123,5 +135,5 @@ fn open_turns(session: &Session) -> Vec<sprag_core::MessageId> {
 /// Whether the task was done, and what has been sent to it since was cancelled before it started.
 fn has_only_dropped_messages(session: &Session, task: &Task) -> bool {
     let later = session.turns.get(task.committed_turns..).unwrap_or_default();
-    task.committed_turns > 0 && task.work == task.result && later.iter().all(|it| !it.is_started() && !it.is_open())
+    task.committed_turns > 0 && task.work == task.result && later.iter().all(|it| !it.is_started())
 }

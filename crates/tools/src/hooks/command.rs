@@ -39,7 +39,10 @@ impl HookRunner {
     ) -> Ran {
         let (mark, input) = (format!("{}:", run.id), self.input_path(run));
         if !input.exists() {
-            return Ran::Unknown(format!("did not run, since {} cannot be written", input.display()));
+            return Ran::Unknown(format!(
+                "gave no verdict: {} cannot be written, or stayed on another machine",
+                input.display()
+            ));
         }
         let directory = hook.project_dir.as_ref().filter(|folder| folder.is_dir()).unwrap_or(&self.directory);
         let artifact = input.with_extension("output");

@@ -27,7 +27,7 @@ impl HookRunner {
         let body = match self.claim(run) {
             Ok(body) => body,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ran::interrupted(),
-            Err(error) => return Ran::Unknown(format!("did not run, since its input cannot be used: {error}")),
+            Err(error) => return Ran::Unknown(format!("gave no verdict, since its input cannot be used: {error}")),
         };
         let mut env = if is_projects { self.secrets.command_env(&[]) } else { self.secrets.user_env() };
         env.retain(|(name, _)| variables.contains(name));

@@ -39,7 +39,11 @@ async fn artifacts(log: &Log) -> Result<Map<String, Value>, ExportError> {
     let mut artifacts = Map::new();
     for id in outcomes.flat_map(|outcome| outcome.artifacts()) {
         let path = log.handle.artifact_path(id);
-        let text = match tokio::fs::read(&path).await {
+        let read = match log.handle.workers_artifact(id).await? {
+            Some(content) => Ok(content),
+            None => tokio::fs::read(&path).await,
+        };
+        let text = match read {
             Err(error) if error.kind() == ErrorKind::NotFound => Value::Null,
             read => String::from_utf8_lossy(&read.map_err(|source| ExportError::Artifact { path, source })?).into(),
         };

@@ -37,6 +37,11 @@ use crate::{CONTENTS, Workspace};
 /// In the data folder. A journal is among its session's artifacts, so that it is deleted with them.
 const FOLDER: &str = "artifacts";
 pub(crate) const EXTENSION: &str = "journal";
+
+/// For a file among a session's artifacts.
+pub fn is_journal(path: &Path) -> bool {
+    path.extension() == Some(EXTENSION.as_ref())
+}
 /// How many of a call's changes are listed in its result, with their diff. New files past that are only hashed.
 pub const MAX_LISTED_CHANGES: usize = 200;
 /// After a path is written, this many of the following calls first check whether its writer has finished.

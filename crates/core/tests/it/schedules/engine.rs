@@ -24,7 +24,7 @@ pub(super) struct Engine {
     decided: Option<Next>,
     pub(super) attempt: Option<Attempt>,
     /// External calls whose start this process has recorded, and then those of them that it has sent.
-    unsent: Vec<CallId>,
+    pub(super) unsent: Vec<CallId>,
     sent: Vec<CallId>,
 }
 

@@ -1,4 +1,4 @@
-//! A seeded simulation: random interleavings of the loop, a model, people and crashes, around one session.
+//! A seeded simulation: random interleavings of the loop, a model, people, crashes and moves between machines, around one session.
 //!
 //! The fold, the next step, permissions, context, the history and the choice of what to sync are the real ones. The
 //! engine and all that it touches are stand-ins, so that a schedule takes milliseconds and its seed repeats it.
@@ -26,7 +26,7 @@ const MAX_MOVES: usize = 120;
 /// Each must happen in the quick run, or it would prove less than it seems to.
 const SIGHTS: &str = "answered approval cancel compaction crash crashes declined denial disconnect expiry fallback \
                       lost-events lost-supervisor malformed preempted question reconnect redo resend resume retry \
-                      steered superseded undo unknown";
+                      moved moved-in-call stale-effect steered superseded undo unknown";
 
 fn seeds() -> Option<Range<u64>> {
     let seeds = std::env::var("SPRAG_SEEDS").ok()?;

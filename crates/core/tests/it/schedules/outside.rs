@@ -22,6 +22,8 @@ pub(super) struct Outside {
     /// The calls whose only witness has died.
     pub(super) orphans: BTreeSet<CallId>,
     spool: BTreeMap<CallId, Supervisor>,
+    /// The calls that earlier owners have recorded, and are yet to act on.
+    of_stale_owners: Vec<CallId>,
 }
 
 impl Outside {
@@ -65,6 +67,24 @@ impl Outside {
         } else {
             *supervisor = Supervisor::Exited(CallStatus::Completed);
         }
+    }
+
+    /// For a call that is open when the session moves.
+    pub(super) fn leave_behind(&mut self, call: &Call, is_unsent: bool) {
+        self.orphans.insert(call.id.clone());
+        match (call.running(), self.spool.get(&call.id)) {
+            // What it wrote stays on the old disk.
+            (Some(Intent::Edit { .. }), _) => drop(self.effects.remove(&call.id)),
+            (Some(Intent::Command { .. }), None | Some(Supervisor::Claimed)) => {
+                self.of_stale_owners.push(call.id.clone())
+            }
+            _ => self.of_stale_owners.extend(is_unsent.then(|| call.id.clone())),
+        }
+    }
+
+    /// Returns whether one had anything left to do.
+    pub(super) fn advance_stale_owner(&mut self) -> bool {
+        self.of_stale_owners.pop().inspect(|call| self.act(call)).is_some()
     }
 
     pub(super) fn has_processes(&self) -> bool {

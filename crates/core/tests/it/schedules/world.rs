@@ -1,5 +1,6 @@
 //! The state of one schedule, how much of its log has reached the disk, and the faults that are injected into it.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ pub(super) struct World {
     seed: u64,
     pub(super) rng: Rng,
     pub(super) log: Log,
+    /// Set if the session is a cluster's: the files as of its last result. Such a log loses no event.
+    checkpoint: Option<BTreeMap<String, Version>>,
     /// Where a power cut may leave the log: at the last sync, or after any transaction since.
     cuts: Vec<usize>,
     /// `None` while no process owns the session.
@@ -38,6 +41,7 @@ impl World {
             rng: Rng::with_seed(seed),
             subscriber: Subscriber::new(&log.records[0]),
             log,
+            checkpoint: seed.is_multiple_of(3).then(BTreeMap::new),
             cuts: vec![1],
             engine: None,
             outside: Outside::default(),
@@ -63,6 +67,9 @@ impl World {
         let mut syncs = false;
         for event in events {
             syncs |= event.must_survive_power_loss();
+            if matches!(event, Event::CallFinished { .. } | Event::RewindFinished { .. }) {
+                self.checkpoint.iter_mut().for_each(|files| files.clone_from(&self.outside.files));
+            }
             self.log.add([event]);
             self.check_latest_event();
         }
@@ -87,6 +94,7 @@ impl World {
     pub(super) fn work(&mut self) {
         self.log.now.0 += 1;
         match self.rng.u8(..10) {
+            0 if self.outside.advance_stale_owner() => self.observed.push("stale-effect"),
             0 => self.outside.advance(),
             1 => self.subscriber.read(&self.log.records, self.rng.usize(..20)),
             _ if self.engine.is_none() => self.own(),
@@ -108,6 +116,7 @@ impl World {
                 self.kill_supervisors();
                 self.crash();
             }
+            14..18 if self.checkpoint.is_some() => self.move_away(),
             14..18 => self.cut_power(),
             18 => self.log.now.0 = self.log.now.0.saturating_sub(self.rng.u64(..100)),
             _ => {
@@ -132,6 +141,20 @@ impl World {
         if self.outside.kill_supervisors() {
             self.observed.push("lost-supervisor");
         }
+    }
+
+    /// Another machine takes over. The last owner may only be frozen, and then still does what it has recorded.
+    fn move_away(&mut self) {
+        self.observed.push("moved");
+        let unsent = self.engine.as_ref().map(|engine| engine.unsent.clone()).unwrap_or_default();
+        for call in self.log.session.calls_under_way() {
+            self.observed.push("moved-in-call");
+            self.outside.leave_behind(call, unsent.contains(&call.id));
+        }
+        self.crash();
+        self.outside.forget();
+        self.outside.files = self.checkpoint.clone().unwrap();
+        self.commit(self.log.session.arrival_events());
     }
 
     fn cut_power(&mut self) {
