@@ -32,8 +32,14 @@ impl Attachment {
         Ok(Self { url: url.into(), mime: "text/plain".into(), name: Some(path.display().to_string()), span: None })
     }
 
-    /// Blocks. The user chose the file, so no permission is asked.
-    pub(crate) fn add_to(self, options: &mut MessageOptions, workspace: &Workspace) -> Result<(), Error> {
+    /// Blocks. The sender chose the file, so no permission is asked. A named token is not the server's user, and so
+    /// chooses only within the workspace.
+    pub(crate) fn add_to(
+        self,
+        options: &mut MessageOptions,
+        workspace: &Workspace,
+        is_tokens: bool,
+    ) -> Result<(), Error> {
         let name = self.name.clone().unwrap_or_else(|| "attachment".into());
         let refuse =
             |why: Problem| Error::Invalid(Problem::caused_by(format!("cannot attach {name:.200}: {why}"), why));
@@ -45,7 +51,7 @@ impl Attachment {
             None => {
                 let url = Url::parse(&self.url).ok().filter(|url| url.scheme() == "file");
                 let url = url.ok_or_else(|| refuse("only file: and data: URLs are read".into()))?;
-                let (text, media) = match read(&url, workspace, &mut options.seen) {
+                let (text, media) = match read(&url, workspace, is_tokens, &mut options.seen) {
                     Ok(read) => read,
                     // If a file that is only mentioned cannot be read, the model is told why, as it is by `read`.
                     Err(error) if self.span.is_some() => (error.to_string(), Vec::new()),
@@ -94,15 +100,25 @@ pub(crate) fn is_media(mime: &str) -> bool {
     matches!(mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf")
 }
 
-fn read(url: &Url, workspace: &Workspace, all_seen: &mut Vec<Seen>) -> Result<(String, Vec<Media>), ToolError> {
+fn read(
+    url: &Url,
+    workspace: &Workspace,
+    is_tokens: bool,
+    all_seen: &mut Vec<Seen>,
+) -> Result<(String, Vec<Media>), ToolError> {
     let path = url.to_file_path().map_err(|()| ToolError::new("The URL names no file on this machine."))?;
+    let located = workspace.resolve(&path.to_string_lossy())?;
+    if is_tokens && !located.absolute().starts_with(workspace.root()) {
+        return Err(ToolError::new(
+            "A token attaches only files of the session's folder. Send this one as a data: URL.",
+        ));
+    }
     if sprag_config::is_dotenv(&path) {
         sprag_config::Secrets::watch(workspace.root(), path.clone());
     }
     let line = |key: &str| url.query_pairs().find(|(name, _)| name == key)?.1.parse::<usize>().ok();
     let limit = line("end").map(|end| end.saturating_sub(line("start").unwrap_or(1)).saturating_add(1));
-    let outcome =
-        sprag_tools::read_file(workspace, &workspace.resolve(&path.to_string_lossy())?, line("start"), limit)?;
+    let outcome = sprag_tools::read_file(workspace, &located, line("start"), limit)?;
     if let ToolDetail::Read { seen, .. } = outcome.detail {
         all_seen.push(seen);
     }

@@ -210,9 +210,10 @@ impl SessionHandle {
             return Err(Error::invalid(format!("a message takes at most {MAX_ATTACHMENTS} attachments")));
         }
         let (workspace, mask) = (self.engine.workspace(self.directory())?, self.mask());
+        let is_tokens = self.principal().is_some();
         let read = move || {
             for file in std::mem::take(&mut new.attachments) {
-                file.add_to(&mut new.options, &workspace)?;
+                file.add_to(&mut new.options, &workspace, is_tokens)?;
                 new.check_size()?;
             }
             new.options.notes.iter_mut().for_each(|note| mask.hide(note));

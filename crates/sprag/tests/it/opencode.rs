@@ -206,6 +206,24 @@ async fn a_token_sees_only_its_own_sessions_on_these_routes_too() {
 }
 
 #[tokio::test]
+async fn a_token_attaches_no_file_from_outside_its_folder() {
+    let mut world = World::new().await;
+    world.env.push(("SPRAG_CONFIG_CONTENT", json!({"server": {"tokens": {"a": "token-a"}}}).to_string()));
+    let outside = world.root.join("private");
+    world.put(&outside, "not for tokens\n");
+    std::os::unix::fs::symlink(&outside, world.repo.join("link")).unwrap();
+    let mut client = world.serve().await;
+    client.headers = vec![("authorization", "Bearer token-a".into())];
+    let route = format!("{}/message", session(&client).await);
+    for (file, status) in [(outside, 400), (world.repo.join("link"), 400), (world.repo.join("README.md"), 200)] {
+        let part = json!({"type": "file", "mime": "text/plain", "url": format!("file://{}", file.display())});
+        let body = json!({"parts": [{"type": "text", "text": "look"}, part]});
+        assert_eq!(client.request(reqwest::Method::POST, &route, Some(body)).await.0, status, "{file:?}");
+    }
+    assert!(!json!(world.model.requests()).to_string().contains("not for tokens"));
+}
+
+#[tokio::test]
 async fn a_hook_that_a_command_could_have_planted_is_not_run() {
     let world = World::new().await;
     let hook = world.repo.join(".git/hooks/post-index-change");
