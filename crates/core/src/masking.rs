@@ -5,7 +5,8 @@
 use serde_json::Value;
 
 use crate::{
-    Amendment, Answer, Block, Context, ElicitationAnswer, Ending, Event, Mask, Message, Outcome, Proposal, ToolDetail,
+    Amendment, Answer, Ask, Block, Context, ElicitationAnswer, Ending, Event, Mask, Message, Outcome, Proposal,
+    ToolDetail,
 };
 
 impl Event {
@@ -69,6 +70,14 @@ impl Event {
             | Self::RewindStarted(_)
             | Self::RewindFinished { .. } => {}
         }
+    }
+}
+
+impl Ask {
+    /// For showing it. It is stored as the model wrote it.
+    pub fn hide(&mut self, mask: &Mask) {
+        let subjects = self.request.needs.iter_mut().flat_map(|need| &mut need.subjects);
+        mask.hide_all(subjects.map(|subject| &mut subject.spelling.text).chain([&mut self.arguments]));
     }
 }
 

@@ -7,7 +7,8 @@ use sprag_engine::{Decision, SessionHandle, title_of};
 
 use crate::terminal::{self, BOLD, DIM, PLAIN, YELLOW};
 
-pub(crate) async fn answer(session: &SessionHandle, ask: Ask, auto: bool) -> anyhow::Result<()> {
+pub(crate) async fn answer(session: &SessionHandle, mut ask: Ask, auto: bool) -> anyhow::Result<()> {
+    ask.hide(&session.mask());
     let (title, id) = (title(&ask), ask.request.id.clone());
     if !session.is_pending(&id).await? {
         return Ok(());

@@ -44,7 +44,7 @@ pub(crate) async fn follow(
         return Ok(Exit::Cancelled);
     };
     let (last, earlier) = turns.split_last().context("there is no turn to follow")?;
-    let (mut follower, mut progress) = (updates.follow(last, earlier), ProgressPrinter::new());
+    let (mut follower, mut progress) = (updates.follow(last, earlier), ProgressPrinter::new(session));
     let (mut requests, mut answering, mut is_cancelling) = (VecDeque::new(), None, false);
     let finished = loop {
         if answering.is_none() && !is_cancelling {

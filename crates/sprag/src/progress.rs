@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal};
 
 use anstyle::Style;
-use sprag_core::{Author, Call, CallState, CallStatus, Channel, Outcome, Update, UserNotice};
-use sprag_engine::title_of;
+use sprag_core::{Author, Call, CallState, CallStatus, Channel, Mask, Outcome, Update, UserNotice};
+use sprag_engine::{SessionHandle, title_of};
 
 use crate::terminal::{self, BOLD, DIM, PLAIN, RED, YELLOW};
 
@@ -13,6 +13,7 @@ const OUTPUT_TAIL_LINES: usize = 8;
 const MAX_LINE_CHARS: usize = 200;
 
 pub(crate) struct ProgressPrinter {
+    session: SessionHandle,
     /// With stdout on the terminal too, text is shown as it streams and the answer is not printed again.
     streams: bool,
     /// The text of the current reply.
@@ -20,9 +21,9 @@ pub(crate) struct ProgressPrinter {
     is_mid_line: bool,
 }
 
-/// A call on one line.
-pub(crate) fn call_title(tool: &str, arguments: &str) -> String {
-    let about = title_of(tool, arguments).unwrap_or_default();
+/// A call on one line. Its arguments are stored as the model wrote them, so they go through `mask`.
+pub(crate) fn call_title(tool: &str, arguments: &str, mask: &Mask) -> String {
+    let about = mask.masked(&title_of(tool, arguments).unwrap_or_default());
     clip(&if tool == "bash" { format!("$ {about}") } else { format!("→ {tool} {about}") })
 }
 
@@ -33,9 +34,9 @@ fn clip(text: &str) -> String {
 }
 
 impl ProgressPrinter {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(session: &SessionHandle) -> Self {
         let streams = io::stdout().is_terminal() && io::stderr().is_terminal();
-        Self { streams, reply: String::new(), is_mid_line: false }
+        Self { session: session.clone(), streams, reply: String::new(), is_mid_line: false }
     }
 
     pub(crate) fn show(&mut self, update: &Update) {
@@ -89,7 +90,7 @@ impl ProgressPrinter {
     fn show_call(&mut self, call: &Call) {
         let never_started = call.outcome().is_some() && call.started_at.is_none();
         if call.state == CallState::Started || never_started {
-            self.note(BOLD, &call_title(&call.tool, &call.arguments));
+            self.note(BOLD, &call_title(&call.tool, &call.arguments, &self.session.mask()));
         }
         call.outcome().into_iter().for_each(|outcome| self.show_outcome(&call.tool, outcome));
     }

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use sprag_core::{Author, Call, CallStatus, Channel, Delivery, Session, SessionId, Status, Summary, Turn, UndoState};
+use sprag_core::{
+    Author, Call, CallStatus, Channel, Delivery, Mask, Session, SessionId, Status, Summary, Turn, UndoState,
+};
 use sprag_engine::{Engine, Error, NewMessage, Query, Rewound, SessionHandle, Unattributed};
 use sprag_server::{SessionView, Snapshot};
 use sprag_transfer::describe_state;
@@ -28,7 +30,9 @@ pub(crate) async fn run(engine: &Engine, command: SessionCommand) -> anyhow::Res
             terminal::print(&serde_json::to_string_pretty(&open(target).await?.inspect(Snapshot::of).await?)?)?;
         }
         SessionCommand::Show { target, format: Format::Text } => {
-            terminal::print(&open(target).await?.inspect(transcript).await?)?
+            let session = open(target).await?;
+            let mask = session.mask();
+            terminal::print(&session.inspect(|it| transcript(it, &mask)).await?)?
         }
         SessionCommand::Diff(target) => diff(&open(target).await?).await?,
         SessionCommand::Export { target, format } => {
@@ -131,7 +135,7 @@ fn heading(session: &Summary) -> String {
     format!("{}  {}  {status:7}", session.id, updated.strftime("%Y-%m-%d %H:%MZ"))
 }
 
-fn transcript(session: &Session) -> String {
+fn transcript(session: &Session, mask: &Mask) -> String {
     let mut lines = vec![format!("{}  {}", heading(&session.summary()), session.setup.directory)];
     for turn in session.turns.iter().filter(|turn| !matches!(turn.undo_state, UndoState::Discarded { .. })) {
         lines.push(String::new());
@@ -144,7 +148,7 @@ fn transcript(session: &Session) -> String {
             }
             lines.extend(Some(step.written(Channel::Text)).filter(|text| !text.is_empty()));
             for call in &step.calls {
-                lines.push(call_title(&call.tool, &call.arguments));
+                lines.push(call_title(&call.tool, &call.arguments, mask));
                 let Some(outcome) = call.outcome() else { continue };
                 if outcome.status != CallStatus::Completed || outcome.exit().code.is_some() {
                     lines.extend(outcome.text.lines().last().map(|line| format!("  {line}")));
@@ -154,18 +158,19 @@ fn transcript(session: &Session) -> String {
         }
         lines.extend(describe_state(turn).map(|state| format!("({state})")));
     }
-    let waits = waits_for(session);
+    let waits = waits_for(session, mask);
     lines.extend((!waits.is_empty()).then(String::new));
     lines.extend(waits);
     lines.join("\n")
 }
 
 /// What keeps the current turn from going on, and what to do about it.
-fn waits_for(session: &Session) -> Vec<String> {
+fn waits_for(session: &Session, mask: &Mask) -> Vec<String> {
     let Some(turn) = session.current_turn() else { return Vec::new() };
-    let (mut lines, asks, root) = (Vec::new(), session.asks(), session.root());
-    for ask in &asks {
-        lines.push(format!("Waits for permission: {}", call_title(&ask.tool, &ask.arguments)));
+    let (mut lines, mut asks, root) = (Vec::new(), session.asks(), session.root());
+    for ask in &mut asks {
+        ask.hide(mask);
+        lines.push(format!("Waits for permission: {}", call_title(&ask.tool, &ask.arguments, mask)));
         for need in &ask.request.needs {
             let subjects: Vec<_> = need.subjects.iter().map(|subject| &*subject.spelling.text).collect();
             lines.push(format!("  {}: {}", need.permission, subjects.join(", ")));

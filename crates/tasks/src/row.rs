@@ -129,7 +129,7 @@ impl Details {
     /// A call's arguments are stored as the model wrote them, so they go through `mask`.
     pub(crate) fn new(row: Row, session: &Session, mask: &Mask) -> Self {
         let (last, mut requests) = (session.last_request(), session.asks());
-        mask.hide_all(requests.iter_mut().map(|ask| &mut ask.arguments));
+        requests.iter_mut().for_each(|ask| ask.hide(mask));
         let questions = session.open_calls().find_map(|call| Some(call.open_questions()?.1.to_vec()));
         let failed_check = last.and_then(|turn| turn.verification()).filter(|it| it.exit().code != Some(0));
         Self {

@@ -132,7 +132,7 @@ fn exit_of(rows: &[Row]) -> Exit {
 
 async fn watch(tasks: &Tasks, id: &TaskId, format: Format) -> anyhow::Result<Exit> {
     let session = tasks.session(id).await?;
-    let (mut updates, mut progress) = (session.updates().await?, ProgressPrinter::new());
+    let (mut updates, mut progress) = (session.updates().await?, ProgressPrinter::new(&session));
     let mut settled = tokio::spawn({
         let (tasks, id) = (tasks.clone(), id.clone());
         async move { tasks.wait(slice::from_ref(&id), |_| {}).await }

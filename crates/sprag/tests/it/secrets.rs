@@ -58,6 +58,17 @@ async fn no_secret_reaches_the_model_the_output_or_the_database() {
 }
 
 #[tokio::test]
+async fn a_secret_that_the_model_writes_into_a_command_is_not_printed() {
+    let world = world().await;
+    world.put("sprag.json", r#"{"permission": {"bash": {"curl *": "ask"}}}"#);
+    let prompt = world.model.script([bash(&format!("true {TOKEN}")), bash(&format!("curl -H {TOKEN}")), say("done")]);
+    let ran = world.sprag(&["run", &prompt]).await;
+    assert!(ran.stderr.contains("$ true [secret hidden]") && ran.stderr.contains("Refused"), "{ran:?}");
+    assert_clean("stderr", &ran.stderr);
+    assert_clean("the transcript", &world.sprag(&["session", "show"]).await.stdout);
+}
+
+#[tokio::test]
 async fn the_marker_never_replaces_a_secret_and_undo_restores_the_real_one() {
     let world = world().await;
     let (dotenv, source) = (world.file(".env"), format!("port = 1\npassword = '{PASSWORD}'\n"));
