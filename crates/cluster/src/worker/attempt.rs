@@ -141,7 +141,7 @@ impl Worker {
         let clone = self.folders.clone_of(&summary.project_id);
         // Work that is under way does not wait for origin.
         if !(is_under_way && clone.is_dir()) {
-            self.clones.update(&clone, &origin, &self.env).await?;
+            self.clones.update(&clone, &origin, &self.env, &task.setup.start).await?;
         }
         if task.step == TaskStep::Cancel {
             return Ok(());

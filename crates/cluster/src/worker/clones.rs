@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use sprag_core::TaskStart;
 use sprag_engine::Environment;
 use sprag_git::Git;
 use sprag_tasks::Origin;
@@ -18,16 +19,33 @@ use crate::Error;
 const SETTINGS: [(&str, &str); 3] =
     [("gc.pruneExpire", "never"), ("gc.reflogExpire", "never"), ("fetch.prune", "true")];
 
+const RECENT: Duration = Duration::from_secs(1);
+
 /// For each clone, when its latest update began.
 #[derive(Default)]
 pub(super) struct Clones(Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<Option<Instant>>>>>);
 
 impl Clones {
-    /// Tasks that arrive together share a fetch.
-    pub(super) async fn update(&self, clone: &Path, origin: &Origin, env: &Environment) -> Result<(), Error> {
+    /// Tasks that arrive together share a fetch. One that has only just begun will do, if it has brought the commit
+    /// that the task starts from, since the task's author then had no newer settings in hand.
+    pub(super) async fn update(
+        &self,
+        clone: &Path,
+        origin: &Origin,
+        env: &Environment,
+        start: &TaskStart,
+    ) -> Result<(), Error> {
         let (asked, state) = (Instant::now(), self.0.lock().entry(clone.into()).or_default().clone());
         let mut updated = state.lock().await;
-        if updated.is_some_and(|began| began >= asked) {
+        let is_current = match (*updated, start) {
+            (Some(began), _) if began >= asked => true,
+            (Some(began), TaskStart::Commit(start)) if asked - began < RECENT => {
+                let is_fetched = ["merge-base", "--is-ancestor", "--end-of-options", start, "HEAD"];
+                sprag_tasks::git_for_origin(clone, env).run(&is_fetched).await.is_ok()
+            }
+            _ => false,
+        };
+        if is_current {
             return Ok(());
         }
         let began = Instant::now();
