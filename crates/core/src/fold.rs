@@ -55,6 +55,7 @@ impl Session {
             hook_reports: Vec::new(),
             answers: HashMap::new(),
             prefix_generation: 0,
+            queue_start: 0,
         })
     }
 
@@ -68,6 +69,7 @@ impl Session {
         if let Some(turn) = is_progress(event).then(|| self.current_turn_mut()).flatten() {
             (turn.resumes_without_progress, turn.is_just_resumed) = (0, false);
         }
+        self.queue_start += self.turns[self.queue_start..].iter().take_while(|turn| !turn.is_open()).count();
         self.seq = record.seq;
         self.updated_at = at;
         Ok(())
@@ -106,6 +108,8 @@ impl Session {
                 withdraw_elicitations(turn);
             }
             Event::TurnResumed { message, delivery, model } => {
+                // That opens a failed turn again.
+                self.queue_start = self.queue_start.min(self.turns.iter().rposition(|turn| turn.id() == message)?);
                 let turn = self.turn_mut(message)?;
                 if let Some(model) = model {
                     (turn.message.model, turn.message.route) = (model.clone(), None);
@@ -115,7 +119,7 @@ impl Session {
             }
             Event::CancelRequested { message } => {
                 let is_meant = |turn: &&mut Turn| turn.is_open() && message.as_ref().is_none_or(|id| id == turn.id());
-                for turn in self.turns.iter_mut().filter(is_meant) {
+                for turn in self.turns[self.queue_start..].iter_mut().filter(is_meant) {
                     (turn.pending_ending, turn.held) = (Some(Ending::Cancelled), false);
                 }
             }
@@ -129,7 +133,8 @@ impl Session {
                 turn.finished_at = Some(at);
                 withdraw_partial_reply(turn);
                 self.pass_on(message);
-                self.turn_mut(message)?.left_idle = !self.turns.iter().any(Turn::is_due);
+                let is_idle = !self.open_turns().any(Turn::is_due);
+                self.turn_mut(message)?.left_idle = is_idle;
             }
             Event::StepStarted { step, model, author } => self.start_step(step, model, *author, at)?,
             Event::TextStreamed { step, channel, offset, text } => {
@@ -363,7 +368,9 @@ impl Session {
     }
 
     fn discard_undone(&mut self) {
-        self.undos.clear();
+        if std::mem::take(&mut self.undos).is_empty() {
+            return;
+        }
         for turn in self.turns.iter_mut().filter(|turn| turn.undo_state == UndoState::Undone) {
             turn.undo_state = UndoState::Discarded { at_seq: self.seq + 1 };
         }
@@ -373,8 +380,8 @@ impl Session {
         self.turns.iter_mut().rfind(|turn| turn.id() == message)
     }
 
-    fn current_turn_mut(&mut self) -> Option<&mut Turn> {
-        self.turns.iter_mut().find(|turn| turn.is_open())
+    pub(crate) fn current_turn_mut(&mut self) -> Option<&mut Turn> {
+        self.turns[self.queue_start..].iter_mut().find(|turn| turn.is_open())
     }
 
     fn open_step_mut(&mut self, id: &StepId) -> Option<&mut Step> {

@@ -197,10 +197,11 @@ impl Session {
             // The reports are fixed with the step, so that each of its attempts sends the same request.
             Event::StepStarted { author: Author::Model, .. } => {
                 let reports = self.unreported_jobs().map(|(_, end)| end.report.clone()).collect();
-                self.turns.iter_mut().find(|turn| turn.is_open())?.steps.last_mut()?.job_reports = reports;
+                self.current_turn_mut()?.steps.last_mut()?.job_reports = reports;
             }
             Event::StepFinished { .. } => {
-                let reports = &self.turns.iter().find(|turn| turn.is_open())?.steps.last()?.job_reports;
+                let reports =
+                    &self.turns[self.queue_start..].iter().find(|turn| turn.is_open())?.steps.last()?.job_reports;
                 for end in self.jobs.iter_mut().filter_map(|job| job.end.as_mut()) {
                     end.is_reported |= reports.iter().any(|report| report.job == end.report.job);
                     end.is_urgent &= !end.is_reported;

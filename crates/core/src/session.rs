@@ -57,6 +57,8 @@ pub struct Session {
     pub(crate) hook_reports: Vec<crate::HookReport>,
     pub(crate) answers: HashMap<RequestId, Answer>,
     pub(crate) prefix_generation: usize,
+    /// The place of the first open turn, so that finding it does not take longer as the history grows.
+    pub(crate) queue_start: usize,
 }
 
 impl Session {
@@ -70,7 +72,7 @@ impl Session {
     }
 
     pub fn open_turns(&self) -> impl Iterator<Item = &Turn> {
-        self.turns.iter().filter(|turn| turn.is_open())
+        self.turns[self.queue_start..].iter().filter(|turn| turn.is_open())
     }
 
     /// The turns that the model has seen and that have not been taken back.
@@ -125,7 +127,7 @@ impl Session {
 
     /// Some process should be working on it.
     pub fn has_work(&self) -> bool {
-        self.rewinding.is_some() || self.turns.iter().any(Turn::is_due)
+        self.rewinding.is_some() || self.open_turns().any(Turn::is_due)
     }
 
     pub fn status(&self) -> Status {
@@ -133,7 +135,7 @@ impl Session {
         match self.current_turn() {
             _ if self.task.as_ref().is_some_and(|task| task.has_failed()) => Status::Failed,
             Some(turn) if turn.is_asking() => Status::WaitingPermission,
-            Some(_) if self.turns.iter().any(Turn::is_due) => Status::Running,
+            Some(_) if self.open_turns().any(Turn::is_due) => Status::Running,
             Some(turn) if turn.waits_for_host() => Status::Idle,
             Some(_) => Status::Failed,
             None if self.turns_in_effect().next_back().is_some_and(failed) => Status::Failed,

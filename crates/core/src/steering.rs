@@ -40,7 +40,7 @@ impl Session {
 
     /// Where a new turn goes in `turns`. One that preempts overtakes those that are only queued.
     pub(crate) fn place_in_line(&self, preempts: bool) -> usize {
-        let mut queue = self.turns.iter().enumerate().filter(|(_, turn)| turn.is_open()).skip(1);
+        let mut queue = self.turns.iter().enumerate().skip(self.queue_start).filter(|(_, turn)| turn.is_open()).skip(1);
         let overtaken = preempts.then(|| queue.find(|(_, turn)| !turn.message.options.preempts)).flatten();
         overtaken.map_or(self.turns.len(), |(place, _)| place)
     }

@@ -29,7 +29,7 @@ impl Session {
             }
             Event::CallFinished { call, .. } if !self.hooks.is_empty() => {
                 let notes: String = self.verdicts_on(call).filter_map(|it| it.context.as_deref()).map(note).collect();
-                let turn = self.turns.iter_mut().find(|turn| turn.is_open());
+                let turn = self.current_turn_mut();
                 if let Some(outcome) = turn.and_then(|turn| call_mut(turn, call)).and_then(outcome_mut) {
                     outcome.text += &notes;
                 }
@@ -39,13 +39,15 @@ impl Session {
             // As for jobs, the reports are fixed with the step. Those of undone turns are forgotten.
             Event::StepStarted { author: Author::Model, .. } => {
                 let reports: Vec<_> = self.hook_reports_in_effect().cloned().collect();
-                if let Some(step) = self.turns.iter_mut().find(|it| it.is_open()).and_then(|it| it.steps.last_mut()) {
+                if let Some(step) = self.current_turn_mut().and_then(|it| it.steps.last_mut()) {
                     step.hook_reports.clone_from(&reports);
                 }
                 self.hook_reports = reports;
             }
             Event::StepFinished { .. } => {
-                if let Some(step) = self.turns.iter().find(|it| it.is_open()).and_then(|it| it.steps.last()) {
+                if let Some(step) =
+                    self.turns[self.queue_start..].iter().find(|it| it.is_open()).and_then(|it| it.steps.last())
+                {
                     self.hook_reports.retain(|report| !step.hook_reports.contains(report));
                 }
             }

@@ -10,7 +10,7 @@ impl Session {
     /// Called for each event, once the rest of the session has it. `None` if a task's event does not fit.
     pub(crate) fn fold_task(&mut self, event: &Event, at: Millis) -> Option<()> {
         let Some(task) = &mut self.task else { return (!matches!(event, Event::Task(_))).then_some(()) };
-        let mut open_turns = self.turns.iter_mut().filter(|turn| turn.is_open());
+        let mut open_turns = self.turns[self.queue_start..].iter_mut().filter(|turn| turn.is_open());
         match event {
             Event::Task(event) => {
                 if let Some(turn) = open_turns.next().filter(|_| *event == TaskEvent::SlotTaken) {
@@ -41,7 +41,9 @@ impl Session {
             _ => {}
         }
         // An agent that was cut off has not said what it cost.
-        if task.agent_call.is_some() && !self.turns.iter().any(|turn| turn.is_open() && turn.is_started()) {
+        if task.agent_call.is_some()
+            && !self.turns[self.queue_start..].iter().any(|turn| turn.is_open() && turn.is_started())
+        {
             (task.agent_call, self.spend.unpriced) = (None, true);
         }
         if crate::fold::is_progress(event) {
