@@ -28,6 +28,9 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+        env:
+          # Ubuntu's Chromium is a snap.
+          CHROMIUM: /usr/bin/google-chrome
 
   macos:
     runs-on: macos-15

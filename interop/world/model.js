@@ -13,7 +13,8 @@ export const bash = (command) => call("bash", { command });
 export const fail = (status, message, code) => ({ status, error: { message, code } });
 
 /**
- * A reply is `{reasoning?, text?, calls?, finish?}` or `{status, error, headers?}`.
+ * A reply is `{reasoning?, text?, calls?, finish?, usage?, held?}` or `{status, error, headers?}`.
+ * `held` is called after the text, and the reply goes on with the text that its promise gives.
  * `finish` is the finish reason; or `hang`, which leaves the stream open; or `cut`, which ends it without a reason.
  */
 export class ScriptedModel {
@@ -33,7 +34,11 @@ export class ScriptedModel {
 
   /** Returns a prompt. Each request that follows from it gets the next reply. */
   script(...replies) {
-    const prompt = `script-${this.#scripts.size}`;
+    return this.on(`script-${this.#scripts.size}`, ...replies);
+  }
+
+  /** The same, for a prompt that holds these words. */
+  on(prompt, ...replies) {
     this.#scripts.set(prompt, { replies, requests: [] });
     return prompt;
   }
@@ -47,13 +52,15 @@ export class ScriptedModel {
     // Engines ask for a session's title beside its turn, with no tools.
     if (!body.tools?.length) return say(TITLE);
     const said = JSON.stringify(body.messages.filter(({ role }) => role === "user"));
-    const script = this.#scripts.get(said.match(/script-\d+/g)?.at(-1));
+    const found = [...this.#scripts.keys()].filter((prompt) => said.includes(prompt));
+    const latest = found.sort((a, b) => said.lastIndexOf(b) - said.lastIndexOf(a) || b.length - a.length)[0];
+    const script = this.#scripts.get(latest);
     script?.requests.push(body);
     return script?.replies.shift() ?? fail(400, "the script has no reply for this request");
   }
 
   async #answer(request, response) {
-    const { status, error, headers, reasoning, text, calls = [], finish } = this.#replyTo(await json(request));
+    const { status, error, headers, reasoning, text, calls = [], finish, ...rest } = this.#replyTo(await json(request));
     if (error) {
       return response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify({ error }));
     }
@@ -65,13 +72,14 @@ export class ScriptedModel {
       );
     for (const word of words(reasoning)) send({ delta: { reasoning_content: word } });
     for (const word of words(text)) send({ delta: { content: word } });
+    for (const word of words(await rest.held?.())) send({ delta: { content: word } });
     for (const [index, { name, input }] of calls.entries()) {
       const made = { index, id: `call_${this.#calls++}`, type: "function" };
       send({ delta: { tool_calls: [{ ...made, function: { name, arguments: JSON.stringify(input) } }] } });
     }
     if (finish === "hang") return;
     if (finish === "cut") return response.end();
-    send({ finish_reason: finish ?? (calls.length ? "tool_calls" : "stop") }, USAGE);
+    send({ finish_reason: finish ?? (calls.length ? "tool_calls" : "stop") }, rest.usage ?? USAGE);
     response.end("data: [DONE]\n\n");
   }
 }

@@ -23,14 +23,16 @@ export const API_KEY = "sk-only-for-the-scripted-model";
 export class World {
   root = fs.realpathSync(fs.mkdtempSync(path.join(tmpdir(), "sprag-interop-")));
   home = path.join(this.root, "home");
-  // The name needs encoding in a query or a header.
-  repo = path.join(this.root, "my répo");
   model = new ScriptedModel();
   #programs = [];
 
-  /** `files` are committed; `config` is laid over the settings, and `env` over the environment. */
-  static async create({ files = {}, config = {}, env = {} } = {}) {
+  /**
+   * `files` are committed; `config` is laid over the settings, and `env` over the environment.
+   * The repository's usual `name` needs encoding in a query or a header.
+   */
+  static async create({ name = "my répo", files = {}, config = {}, env = {} } = {}) {
     const world = new World();
+    world.repo = path.join(world.root, name);
     await world.model.start();
     const local = {
       npm: "@ai-sdk/openai-compatible",
@@ -57,7 +59,7 @@ export class World {
       ...env,
     };
     world.write("../home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
-    for (const [name, content] of Object.entries({ "README.md": "hello\n", ...files })) world.write(name, content);
+    for (const [file, content] of Object.entries({ "README.md": "hello\n", ...files })) world.write(file, content);
     world.git("init", "--initial-branch=main");
     world.git("add", ".");
     world.git("commit", "--message=Begin");

@@ -24,6 +24,7 @@ mod model;
 mod next;
 mod non_answer;
 mod outcome;
+mod payments;
 mod permission;
 mod prompt;
 mod recovery;

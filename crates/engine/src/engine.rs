@@ -171,7 +171,10 @@ impl Engine {
     pub async fn open_project(&self, path: &Path) -> Result<Project, Error> {
         let refuse =
             |why: Problem| Error::Invalid(Problem::caused_by(format!("cannot work in {}: {why}", path.display()), why));
-        let real = path.canonicalize().map_err(|error| refuse(Problem::of(error)))?;
+        let real = path.canonicalize().map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => refuse("there is no such folder; give its full path".into()),
+            _ => refuse(Problem::of(error)),
+        })?;
         if !real.is_dir() || (real.starts_with(&self.0.data_dir) && !self.is_tasks_agent_in(&real)) {
             return Err(refuse("name a folder, and not one of Sprag's own".into()));
         }

@@ -168,6 +168,15 @@ impl SessionHandle {
         rewind(self, unattributed, Target::undo_latest).await
     }
 
+    /// For a caller that may ask twice, or may not have seen the latest turn.
+    pub async fn undo_if_latest(&self, message: &MessageId, unattributed: Unattributed) -> Result<Rewound, Error> {
+        let choose = |session: &Session| match session.turns_in_effect().next_back() {
+            Some(latest) if latest.id() == message => Target::undo_latest(session),
+            _ => Err(Error::NothingTo("undo in that turn, since it is not the latest any more")),
+        };
+        rewind(self, unattributed, choose).await
+    }
+
     /// The files that [`undo`](Self::undo) would leave as unattributed, for a person to decide on.
     pub async fn unattributed_files(&self) -> Result<Vec<String>, Error> {
         let target = self.inspect(Target::undo_latest).await??;

@@ -9,6 +9,8 @@ pub enum Error {
     /// Says what to do instead.
     #[error("{0}")]
     Refused(String),
+    #[error("run {0} has been answered by somebody else; see `sprag gate status`")]
+    AlreadyAnswered(u64),
     #[error("{0} runs are active; push again when one has ended")]
     Full(usize),
     #[error(transparent)]

@@ -153,7 +153,7 @@ impl Gate {
     }
 
     /// The git folder of the user's repository.
-    pub(crate) async fn user_git_dir(&self) -> Result<PathBuf, Error> {
+    pub async fn user_git_dir(&self) -> Result<PathBuf, Error> {
         Ok(self.git.run(&["config", "--local", USER_GIT_DIR_KEY]).await?.into())
     }
 

@@ -248,6 +248,11 @@ impl Run {
         }
     }
 
+    /// Rises with each decision and each action.
+    pub fn revision(&self) -> u64 {
+        self.worker_state.serial
+    }
+
     pub fn step(&self, step: Step) -> &StepRecord {
         &self.steps[step as usize]
     }

@@ -25,6 +25,9 @@ const MAX_ACTIVE_RUNS: usize = 32;
 const MAX_SHOWN_DIFF_BYTES: usize = 4 << 20;
 
 impl Gate {
+    /// Ends a finding's diff that was too long.
+    pub const DIFF_CUT: &str = "\n[diff cut here]";
+
     pub(crate) fn folder(&self, id: u64) -> RunFolder {
         RunFolder::new(self.root.join("runs").join(id.to_string()))
     }
@@ -58,6 +61,10 @@ impl Gate {
         self.runs()?.into_iter().map(|run| self.ensure_worker(run)).collect()
     }
 
+    pub fn has_run(&self, id: u64) -> bool {
+        self.folder(id).exists()
+    }
+
     /// One run as it is now, with a worker if it has lost its own.
     pub fn refresh(&self, id: u64) -> Result<Run, Error> {
         self.ensure_worker(self.folder(id).read()?)
@@ -81,12 +88,17 @@ impl Gate {
     }
 
     /// Answers a run that is waiting. `Abort` also ends one that is running.
-    pub async fn respond(&self, id: u64, mut decision: Decision) -> Result<Run, Error> {
+    pub async fn respond(&self, id: u64, decision: Decision) -> Result<Run, Error> {
+        self.respond_to(self.folder(id).read()?, decision).await
+    }
+
+    /// The same, unless the run has changed since it was `seen`.
+    pub async fn respond_to(&self, seen: Run, mut decision: Decision) -> Result<Run, Error> {
         self.refuse_nesting()?;
         if let Decision::Fix { note: Some(note), .. } = &mut decision {
             self.mask().await.hide(note);
         }
-        let seen = self.folder(id).read()?;
+        let id = seen.id;
         if decision == Decision::Abort && !seen.state.is_over() {
             return self.cancel(id, "aborted").await;
         }
@@ -94,7 +106,7 @@ impl Gate {
         run.decide(decision)?;
         let claim = self.wait_for_claim(id).await?;
         if claim.folder.read()? != seen {
-            return refuse(format!("run {id} has just been answered by somebody else; see `sprag gate status`"));
+            return Err(Error::AlreadyAnswered(id));
         }
         (run.worker_state.serial, run.worker_state.workers) = (run.worker_state.serial + 1, 0);
         claim.save(&run)?;
@@ -128,7 +140,7 @@ impl Gate {
         let args: Vec<_> = flags.into_iter().chain(finding.details.file.as_deref()).collect();
         let patch = Patch::of(&self.git, &args, &[], MAX_SHOWN_DIFF_BYTES).await?;
         let text = self.mask().await.masked(&patch.text);
-        Ok(if patch.is_cut { text + "\n[diff cut here]" } else { text })
+        Ok(if patch.is_cut { text + Self::DIFF_CUT } else { text })
     }
 
     /// Records a run, and supersedes the branch's others. It is on disk when this returns.

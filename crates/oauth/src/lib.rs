@@ -3,7 +3,7 @@
 //! A [`Redirect`] gets the answer to an authorization request from the user's browser, and a [`TokenFile`] keeps the
 //! tokens. The protocol itself is the `oauth2` crate's.
 
-mod browser;
+pub mod browser;
 mod pasted;
 mod redirect;
 mod token_file;

@@ -71,7 +71,7 @@ impl Redirect {
         }
         let expected = Expected { uri: self.uri, state: parameter(authorization, "state") };
         let mut pasted = PastedLines::start().map_err(RedirectError::Input)?;
-        let is_open = browser::open(authorization, env);
+        let is_open = browser::open(authorization.as_str(), env);
         tell(if is_open { "Log in with your browser. If it did not open, go to:" } else { "To log in, go to:" });
         tell(authorization.as_str());
         tell("A browser on another machine ends on a page that cannot load. Paste that page's address here.");

@@ -16,9 +16,9 @@ use sprag_engine::{Engine, Origin, Settings};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::auth::{self, Auth};
-use crate::native;
 use crate::peer::Peer;
 use crate::state::App;
+use crate::{compression, native, page};
 
 /// How long open requests get to finish once the engine has stopped.
 const DRAIN_TIME: Duration = Duration::from_secs(2);
@@ -44,6 +44,15 @@ pub trait Adapter: Sync {
     fn on_recovery(&self, _sessions: &[Summary]) {}
 }
 
+/// Who is served if no credential is configured.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Clients {
+    /// Only browsers that have signed in by a link.
+    SignedIn,
+    /// The user's own processes too, which needs a loopback address.
+    Local,
+}
+
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
@@ -53,14 +62,20 @@ pub struct Server {
 
 impl Server {
     /// Port 0 takes any free port. `directory` gives the bearer tokens, and is for requests that name none.
-    pub async fn bind(engine: Engine, directory: &Path, hostname: &str, port: u16) -> Result<Self, ServeError> {
+    pub async fn bind(
+        engine: Engine,
+        directory: &Path,
+        hostname: &str,
+        port: u16,
+        clients: Clients,
+    ) -> Result<Self, ServeError> {
         let failed = |cause| ServeError::Bind { hostname: hostname.into(), port, cause };
         let host = hostname.trim_matches(['[', ']']);
         let addresses: Vec<_> = tokio::net::lookup_host((host, port)).await.map_err(failed)?.collect();
         let is_local = addresses.iter().all(|address| address.ip().is_loopback());
         // The tokens are the user's, so a folder that waits for trust need not keep the server from starting.
         let settings = Settings::load_or_users(directory, engine.env()).map_err(sprag_engine::Error::from)?;
-        let auth = Auth::new(engine.env(), &settings, is_local.then_some(hostname));
+        let auth = Auth::new(&engine, &settings, is_local.then_some(hostname), clients);
         if !is_local && !auth.needs_credential() {
             return Err(ServeError::Unprotected(hostname.into()));
         }
@@ -89,9 +104,10 @@ impl Server {
         let router = adapters
             .iter()
             .map(|adapter| adapter.routes())
-            .fold(native::routes().with_state(app.clone()), Router::merge)
+            .fold(native::routes().with_state(app.clone()).merge(page::routes()), Router::merge)
             .fallback(no_route)
             .method_not_allowed_fallback(no_route)
+            .layer(middleware::from_fn(compression::compress))
             .layer(middleware::from_fn_with_state(Arc::new(self.auth), auth::authenticate));
         let serve = axum::serve(self.listener, router.into_make_service_with_connect_info::<Peer>());
         let serving = tokio::spawn(serve.with_graceful_shutdown(app.closing.clone().cancelled_owned()).into_future());

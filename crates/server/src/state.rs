@@ -17,6 +17,8 @@ use sprag_git::worktree_of;
 use sprag_tasks::{TaskId, Tasks, cluster_engines};
 use tokio_util::sync::CancellationToken;
 
+use crate::native::PaymentCache;
+
 const MAX_WARNINGS: usize = 1000;
 
 #[derive(Clone)]
@@ -27,11 +29,13 @@ pub struct App {
     /// The folder for requests that name none.
     pub directory: Arc<Path>,
     warned: Arc<Mutex<HashSet<String>>>,
+    pub(crate) payments: PaymentCache,
 }
 
 impl App {
     pub(crate) fn new(engine: Engine, directory: &Path) -> Self {
-        Self { engine, closing: CancellationToken::new(), directory: directory.into(), warned: Arc::default() }
+        let (closing, directory) = (CancellationToken::new(), directory.into());
+        Self { engine, closing, directory, warned: Arc::default(), payments: PaymentCache::default() }
     }
 
     /// A response of server-sent events, which ends when the server stops.
@@ -121,10 +125,15 @@ impl Target {
         found
     }
 
-    /// The folder of the project that it names, and the caller's tasks in that folder's repository.
-    pub(crate) async fn tasks(&self) -> Result<(Tasks, PathBuf), sprag_tasks::Error> {
+    /// Of the project that it names.
+    pub(crate) async fn folder(&self) -> Result<PathBuf, Error> {
         let project = self.id.parse().map_err(|_| Error::NotFound("project"))?;
-        let folder = PathBuf::from(self.engine.project_path(&project).await?);
+        Ok(self.engine.project_path(&project).await?.into())
+    }
+
+    /// That folder, and the caller's tasks in its repository.
+    pub(crate) async fn tasks(&self) -> Result<(Tasks, PathBuf), sprag_tasks::Error> {
+        let folder = self.folder().await?;
         Ok((Tasks::of(&self.engine, &folder)?.owned_by(self.caller.principal.clone()), folder))
     }
 

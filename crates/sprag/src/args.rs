@@ -41,12 +41,14 @@ pub(crate) enum Command {
     Run(Box<Run>),
     /// Hand over tasks that run in checkouts of their own, and land them; alone, show the board
     Task(crate::task::args::Task),
+    /// Open the board in a browser, to read diffs and answer tasks
+    Web(crate::web::Web),
     /// Set up or look at the servers that run tasks on many machines
     #[command(subcommand)]
     Cluster(crate::cluster::args::ClusterCommand),
     /// Run a cluster's tasks on this machine
     Worker(crate::cluster::args::Worker),
-    /// Serve the HTTP API
+    /// Serve the HTTP API, and the board's page
     Serve(Serve),
     /// List, show, export, undo, redo, resume, cancel or delete sessions
     #[command(subcommand)]

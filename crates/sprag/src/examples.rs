@@ -64,6 +64,10 @@ const EXAMPLES: &[(&str, &[Example])] = &[
         ("Trust it without being asked", "sprag trust --yes"),
         ("Take the trust back", "sprag trust --revoke"),
     ]),
+    ("sprag web", &[
+        ("Open the board in a browser", "sprag web"),
+        ("Print a link, for a tunnel or another browser", "sprag web --no-open"),
+    ]),
     ("sprag serve", &[
         ("Serve on 127.0.0.1:4096", "sprag serve"),
         ("Take any free port, and log each request", "sprag serve --port 0 --print-logs"),

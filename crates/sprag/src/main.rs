@@ -37,6 +37,7 @@ mod task;
 mod terminal;
 mod transfer;
 mod trust;
+mod web;
 
 use std::process::ExitCode;
 
@@ -69,7 +70,7 @@ fn main() -> ExitCode {
 
 fn runtime(command: Option<&Command>) -> std::io::Result<Runtime> {
     let mut builder = Builder::new_current_thread();
-    if let Some(Command::Serve(_) | Command::Worker(_)) = command {
+    if let Some(Command::Serve(_) | Command::Web(_) | Command::Worker(_)) = command {
         builder = Builder::new_multi_thread();
         builder.worker_threads(std::thread::available_parallelism()?.get().min(MAX_WORKER_THREADS));
     }
@@ -82,9 +83,9 @@ async fn dispatch(Args { command, chat, trust, logs }: Args, env: Environment) -
     // Only what runs unattended logs by default. The other commands print their errors themselves.
     let level = match command {
         Some(Command::Worker(_)) => LevelFilter::INFO,
-        Some(Command::Serve(_) | Command::Cluster(ClusterCommand::Work { .. } | ClusterCommand::Land)) => {
-            LevelFilter::WARN
-        }
+        Some(
+            Command::Serve(_) | Command::Web(_) | Command::Cluster(ClusterCommand::Work { .. } | ClusterCommand::Land),
+        ) => LevelFilter::WARN,
         _ => LevelFilter::OFF,
     };
     logs.start(&env, level)?;
@@ -105,6 +106,7 @@ async fn dispatch(Args { command, chat, trust, logs }: Args, env: Environment) -
         Command::Session(command) => with_engine(env, async |engine| session::run(engine, command).await).await,
         Command::Stats(args) => with_engine(env, async |engine| stats::stats(engine, args).await).await,
         Command::Serve(args) => with_engine(env, async |engine| serve::serve(engine, args).await).await,
+        Command::Web(args) => with_engine(env, async |engine| web::web(engine, args).await).await,
         Command::Mcp(command) => mcp::run(env, command).await,
         Command::Acp { login: true } => auth::run(&env, auth::AuthCommand::Login { provider: None }).await,
         Command::Acp { login: false } => with_engine(env, acp::run).await,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use sprag_engine::Engine;
 use sprag_opencode::OpenCode;
 use sprag_opencode2::OpenCode2;
-use sprag_server::Server;
+use sprag_server::{Clients, Server};
 
 use crate::args::Serve;
 use crate::exit::Exit;
@@ -15,7 +15,8 @@ use crate::{output, terminal};
 pub(crate) async fn serve(engine: &Engine, args: Serve) -> anyhow::Result<Exit> {
     let mut stops = StopSignals::listen()?;
     output::queue()?;
-    let mut server = Server::bind(engine.clone(), &crate::cwd::folder()?, &args.hostname, args.port).await?;
+    let mut server =
+        Server::bind(engine.clone(), &crate::cwd::folder()?, &args.hostname, args.port, Clients::Local).await?;
     server.admit(args.cors);
     if args.mdns || args.mdns_domain.is_some() {
         terminal::warn(

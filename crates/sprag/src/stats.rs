@@ -1,10 +1,10 @@
 //! `sprag stats`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sprag_core::{Author, CallStatus, Charge, Millis, Session, Spend, Step, Stop, Usage, format_cost};
+use sprag_core::{Author, CallStatus, Charge, Millis, Session, Spend, Step, Summary, Usage, format_cost};
 use sprag_engine::{Engine, Query};
 use sprag_gate::{Gate, Run};
 
@@ -60,7 +60,10 @@ pub(crate) async fn stats(engine: &Engine, args: Stats) -> anyhow::Result<Exit> 
     let directory = if args.all { None } else { Some(engine.open_project(Path::new(".")).await?.path) };
     let since = Millis(args.days.map_or(0, |days| sprag_engine::now().0.saturating_sub(u64::from(days) * DAY_MS)));
     let mut totals = Totals::default();
-    let mut summaries = engine.all_sessions(Query { directory, ..Query::default() }).await?;
+    let mut summaries = engine.all_sessions(Query::default()).await?;
+    if let Some(directory) = &directory {
+        keep_those_of(directory, &mut summaries);
+    }
     for run in gate_runs(engine, args.all).await {
         if run.created_at >= since {
             totals.gate_runs += 1;
@@ -91,6 +94,13 @@ pub(crate) async fn stats(engine: &Engine, args: Stats) -> anyhow::Result<Exit> 
     Ok(Exit::Done)
 }
 
+/// A task that was added in a folder counts for it, though it and its subagents work in a checkout.
+fn keep_those_of(folder: &str, summaries: &mut Vec<Summary>) {
+    let was_added_here = |it: &&Summary| it.task.as_ref().is_some_and(|task| task.setup.settings_folder == folder);
+    let checkouts: HashSet<_> = summaries.iter().filter(was_added_here).map(|it| it.directory.clone()).collect();
+    summaries.retain(|it| it.directory == folder || checkouts.contains(&it.directory));
+}
+
 /// Of every gate, or of this repository's.
 async fn gate_runs(engine: &Engine, all: bool) -> Vec<Run> {
     let mut gates = Gate::all(engine.env());
@@ -116,15 +126,14 @@ impl Totals {
     fn add(&mut self, session: &Session, since: Millis) {
         let is_subagent = session.setup.lineage.is_some();
         *(if is_subagent { &mut self.subagents } else { &mut self.sessions }) += 1;
-        // A fork starts with copies of finished turns, which were paid for in the original.
-        for turn in session.turns.iter().filter(|turn| turn.finished_at != Some(session.created_at)) {
+        for (_, charge) in session.payments().filter(|(at, _)| *at >= since) {
+            self.all.add(&charge);
+            self.models.entry(charge.model.to_string()).or_default().add(&charge);
+        }
+        for turn in session.own_turns() {
             self.turns += u64::from(!is_subagent && turn.accepted_at >= since);
             for step in turn.steps.iter().filter(|step| step.replied_at.is_some_and(|at| at >= since)) {
                 self.add_step(step);
-            }
-            for charge in turn.charges.iter().filter(|_| turn.finished_at.is_none_or(|at| at >= since)) {
-                self.all.add_charge(charge);
-                self.models.entry(charge.model.to_string()).or_default().add_charge(charge);
             }
         }
     }
@@ -133,8 +142,10 @@ impl Totals {
         if !matches!(step.author, Author::Model | Author::Summary) {
             return;
         }
-        self.all.add(step);
-        self.models.entry(step.model.to_string()).or_default().add(step);
+        if step.compaction.is_some() {
+            self.all.compactions += 1;
+            self.models.entry(step.model.to_string()).or_default().compactions += 1;
+        }
         for call in &step.calls {
             let status = call.outcome().map(|outcome| outcome.status);
             let calls = self.tools.entry(call.tool.clone()).or_default();
@@ -182,17 +193,7 @@ impl Totals {
 }
 
 impl Requests {
-    fn add(&mut self, step: &Step) {
-        let Some(reply) = &step.reply else { return };
-        self.count += 1;
-        self.compactions += u64::from(step.compaction.is_some());
-        // A reply that was cut short reports no usage, and says nothing about the price.
-        self.unpriced += u64::from(step.cost_usd.is_none() && reply.stop != Stop::Cancelled);
-        self.usage += reply.usage;
-        self.known_cost_usd += step.cost_usd.unwrap_or(0.0);
-    }
-
-    fn add_charge(&mut self, charge: &Charge) {
+    fn add(&mut self, charge: &Charge) {
         self.count += 1;
         self.unpriced += u64::from(charge.cost_usd.is_none());
         self.usage += charge.usage;

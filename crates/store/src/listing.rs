@@ -21,6 +21,8 @@ pub struct Query {
     pub parent: Option<SessionId>,
     /// No sessions of subagents.
     pub roots: bool,
+    /// No sessions of tasks. A replica has only those, and ignores it.
+    pub without_tasks: bool,
     /// Only those with `Summary::has_work`.
     pub with_work: bool,
     /// Only those that have had an event after this position.
@@ -69,6 +71,9 @@ pub(crate) fn page(db: &Connection, query: &Query, ceiling: i64) -> Result<Page,
     }
     if query.roots {
         sql += " AND parent IS NULL";
+    }
+    if query.without_tasks {
+        sql += " AND summary -> 'task' IS NULL";
     }
     if query.with_work {
         sql += " AND has_work";

@@ -48,6 +48,9 @@ pub struct Row {
     pub left_out_changes: bool,
     #[serde(skip)]
     pub has_slot: bool,
+    /// A folder of the user's repository.
+    #[serde(skip)]
+    pub folder: String,
     pub session_id: SessionId,
     pub added_at: Millis,
     pub updated_at: Millis,
@@ -104,6 +107,7 @@ impl Row {
             pull_request: progress.delivery.and_then(|delivery| delivery.pull_request),
             left_out_changes: setup.left_out_changes,
             id: setup.id,
+            folder: setup.settings_folder,
             has_slot: progress.slot_since.is_some(),
             session_id: session.id,
             added_at: session.created_at,

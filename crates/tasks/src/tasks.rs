@@ -60,6 +60,16 @@ impl Tasks {
         RepositoryFolder::projects(engine.data_dir()).into_iter().map(|it| Self::of_project(engine, it)).collect()
     }
 
+    /// Those of all repositories. In a cluster, those of the clones that hold `folder` or a project.
+    pub async fn everywhere(engine: &Engine, folder: &Path) -> Result<Vec<Self>, Error> {
+        if cluster::connector(engine.env())?.is_none() {
+            return Ok(Self::of_all_repositories(engine));
+        }
+        // A project need not be a repository with an origin.
+        let folders = [folder.into()].into_iter().chain(engine.project_paths().await?.into_iter().map(PathBuf::from));
+        Ok(folders.filter_map(|folder: PathBuf| Self::of(engine, &folder).ok()).collect())
+    }
+
     pub(crate) fn of_project(engine: &Engine, project: ProjectId) -> Self {
         let folder = RepositoryFolder::new(engine.data_dir(), &project);
         Self { engine: engine.clone(), project, folder, principal: None, cluster: None }
@@ -72,6 +82,11 @@ impl Tasks {
 
     pub fn engine(&self) -> &Engine {
         &self.engine
+    }
+
+    /// Names the repository, or in a cluster its origin.
+    pub fn project(&self) -> &ProjectId {
+        &self.project
     }
 
     /// In the order in which they were added. Workers that are missing are started.

@@ -102,7 +102,7 @@ impl Session {
 
 impl Turn {
     pub fn corrects_landing(&self) -> bool {
-        self.id().as_str().starts_with(CORRECTION)
+        self.id().is_of_landing()
     }
 
     /// Whether a person must answer, and nothing else is under way meanwhile.
@@ -125,6 +125,10 @@ impl MessageId {
     /// The same for a hook's refusal of a commit.
     pub fn of_hook(seq: u64) -> Self {
         Self::unchecked(format!("{HOOK_CORRECTION}{seq}"))
+    }
+
+    pub fn is_of_landing(&self) -> bool {
+        self.as_str().starts_with(CORRECTION)
     }
 
     pub fn is_of_hook(&self) -> bool {

@@ -3,23 +3,26 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Declares the wire's own copy of a plain enum of `core`, so that the two can differ on purpose only.
+/// Declares the wire's own copy of a plain enum of another crate, `core` by default, so that the two can differ on purpose only.
 macro_rules! mirror {
     ($(#[$doc:meta])* $name:ident { $($variant:ident),* }) => {
+        mirror!($(#[$doc])* sprag_core::$name { $($variant),* });
+    };
+    ($(#[$doc:meta])* $source:ident::$name:ident { $($variant:ident),* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
+        #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
         #[serde(rename_all = "snake_case")]
         pub(super) enum $name { $($variant),* }
 
-        impl From<$name> for sprag_core::$name {
+        impl From<$name> for $source::$name {
             fn from(value: $name) -> Self {
                 match value { $($name::$variant => Self::$variant),* }
             }
         }
 
-        impl From<sprag_core::$name> for $name {
-            fn from(value: sprag_core::$name) -> Self {
-                match value { $(sprag_core::$name::$variant => Self::$variant),* }
+        impl From<$source::$name> for $name {
+            fn from(value: $source::$name) -> Self {
+                match value { $($source::$name::$variant => Self::$variant),* }
             }
         }
     };
@@ -28,6 +31,10 @@ macro_rules! mirror {
 mirror!(
     /// `plan` denies every edit and command.
     Mode { Plan, Build }
+);
+mirror!(
+    /// What no rule decides. `read_only` asks for all but reading; `trusting` allows what the command line does.
+    Baseline { ReadOnly, Trusting }
 );
 mirror!(Status { Idle, Running, WaitingPermission, Failed });
 mirror!(Action { Allow, Ask, Deny });
@@ -45,3 +52,10 @@ mirror!(
 );
 mirror!(CheckState { Pending, Passed, Failed });
 mirror!(Channel { Reasoning, Text });
+mirror!(
+    /// `approved` means that a person has let it pass with its findings.
+    sprag_gate::StepState { Pending, Running, Fixing, Waiting, Passed, Approved, Skipped, Failed }
+);
+mirror!(sprag_gate::Severity { Error, Warning, Info });
+mirror!(sprag_gate::FindingState { Open, Fixed, Dismissed });
+mirror!(CallStatus { Completed, Failed, Denied, Cancelled, Unknown });

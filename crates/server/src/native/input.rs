@@ -210,4 +210,14 @@ pub(super) struct Undo {
     /// Also take back files that changed while a command ran, where it is not known who changed them.
     #[serde(default)]
     pub(super) unattributed: bool,
+    /// Undo only if this message's turn is the latest in effect, so that sending this again takes back no other.
+    #[schema(value_type = Option<String>, pattern = "^[A-Za-z0-9][A-Za-z0-9_.:-]*$", max_length = 128)]
+    pub(super) message_id: Option<MessageId>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct GetSession {
+    /// With `false`, `messages` is empty. That is for a client that has them from the updates.
+    pub(super) messages: Option<bool>,
 }

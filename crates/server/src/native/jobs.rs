@@ -1,4 +1,4 @@
-//! The handlers for a session's jobs, and what they answer.
+//! A session's background jobs, and the output of its running command.
 
 use axum::Json;
 use axum::extract::Path;
@@ -47,6 +47,12 @@ pub(super) struct JobList {
 pub(super) struct JobDetails {
     job: JobView,
     /// Its latest output, as the model would be shown it.
+    output: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct CallOutput {
+    /// Masked. Of a long one, the latest part.
     output: String,
 }
 
@@ -103,4 +109,21 @@ pub(super) async fn stop_job(target: Target, path: JobPath) -> JsonResult<JobDet
     let (session, job) = (target.session().await?, number_in(path)?);
     session.stop_job(job).await?;
     details(&session, job).await
+}
+
+/// Get what a running command has printed so far, whichever process of this machine runs it.
+///
+/// It is empty once the call has its result, and for a call on a cluster's worker.
+#[utoipa::path(
+    get, path = "/sessions/{id}/calls/{call}/output", params(("id" = String, Path), ("call" = String, Path)),
+    responses((status = OK, body = CallOutput)),
+)]
+pub(super) async fn get_call_output(target: Target, Path((_, call)): Path<(String, String)>) -> JsonResult<CallOutput> {
+    let session = target.session().await?;
+    let open = session.inspect(|it| it.open_calls().map(|it| it.id.clone()).find(|id| id.as_str() == call)).await?;
+    let output = match open {
+        Some(call) => session.placed_output(&call).await?.1,
+        None => String::new(),
+    };
+    Ok(Json(CallOutput { output }))
 }

@@ -5,11 +5,19 @@ mod enums;
 mod events;
 mod input;
 mod jobs;
+mod overview;
+mod overview_row;
+mod repositories;
 mod routes;
+mod run_view;
+mod runs;
+mod sign_in;
 mod sse;
+mod stats;
 mod task_input;
 mod task_view;
 mod tasks;
+mod timeline;
 mod update_view;
 mod updates;
 mod view;
@@ -18,6 +26,7 @@ use axum::http::{Method, StatusCode};
 use axum::routing::get;
 use axum::{Json, Router};
 pub use input::{Contract, Limits};
+pub(crate) use stats::PaymentCache;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Info, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi as _, PartialSchema};
@@ -29,7 +38,7 @@ use crate::error::ApiError;
 use crate::state::App;
 
 #[derive(utoipa::OpenApi)]
-#[openapi(components(schemas(update_view::UpdateView, task_view::BoardUpdate)))]
+#[openapi(components(schemas(update_view::UpdateView, task_view::BoardUpdate, overview::OverviewUpdate)))]
 struct Document;
 
 fn declared() -> OpenApiRouter<App> {
@@ -42,6 +51,9 @@ fn declared() -> OpenApiRouter<App> {
         .routes(routes!(events::stream_events))
         .routes(routes!(updates::stream_session_updates))
         .routes(routes!(updates::stream_all_updates))
+        .routes(routes!(routes::get_session_diff))
+        .routes(routes!(timeline::get_timeline))
+        .routes(routes!(routes::answer))
         .routes(routes!(routes::compact))
         .routes(routes!(routes::cancel))
         .routes(routes!(routes::undo))
@@ -50,6 +62,7 @@ fn declared() -> OpenApiRouter<App> {
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job))
         .routes(routes!(jobs::stop_job))
+        .routes(routes!(jobs::get_call_output))
         .routes(routes!(routes::respond))
         .routes(routes!(routes::get_artifact))
         .routes(routes!(tasks::add_tasks, tasks::list_tasks))
@@ -61,6 +74,15 @@ fn declared() -> OpenApiRouter<App> {
         .routes(routes!(tasks::cancel_task))
         .routes(routes!(tasks::land_task))
         .routes(routes!(board::stream_board))
+        .routes(routes!(runs::get_run))
+        .routes(routes!(runs::get_run_log))
+        .routes(routes!(runs::get_finding_diff))
+        .routes(routes!(runs::respond_to_run))
+        .routes(routes!(overview::stream_overview))
+        .routes(routes!(overview::count_waiting))
+        .routes(routes!(stats::get_stats))
+        .routes(routes!(sign_in::sign_in))
+        .routes(routes!(sign_in::sign_out))
 }
 
 pub(crate) fn routes() -> Router<App> {

@@ -4,11 +4,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use sprag_core::{Baseline, Delivery, NativeRule, Session};
+use sprag_core::{Baseline, Delivery, NativeRule, Session, UndoState};
 use sprag_engine::{Error, NewMessage, NewSession, Query, SessionHandle, Unattributed};
 use tokio_util::io::ReaderStream;
 
-use super::input::{CreateSession, ListSessions, OpenProject, Respond, SendMessage, Undo};
+use super::input::{CreateSession, GetSession, ListSessions, OpenProject, Respond, SendMessage, Undo};
+use super::task_input::AnswerTask;
+use super::task_view::Diff;
 use super::view::{Accepted, ChangedFile, Health, Project, Rewound, SessionPage, SessionView, Snapshot};
 use crate::error::{ApiError, JsonResult};
 use crate::extract::{Body, Params};
@@ -77,9 +79,29 @@ pub(super) async fn list_sessions(
 }
 
 /// Get a session with its messages and pending permission requests.
-#[utoipa::path(get, path = "/sessions/{id}", params(("id" = String, Path)), responses((status = OK, body = Snapshot)))]
-pub(super) async fn get_session(target: Target) -> JsonResult<Snapshot> {
-    Ok(Json(target.session().await?.inspect(Snapshot::of).await?))
+#[utoipa::path(get, path = "/sessions/{id}", params(("id" = String, Path), GetSession), responses((status = OK, body = Snapshot)))]
+pub(super) async fn get_session(target: Target, Params(get): Params<GetSession>) -> JsonResult<Snapshot> {
+    let snapshot = if get.messages == Some(false) { Snapshot::without_messages } else { Snapshot::of };
+    Ok(Json(target.session().await?.inspect(snapshot).await?))
+}
+
+/// Get what a session's turns have changed, all told, but for those that were undone.
+#[utoipa::path(get, path = "/sessions/{id}/diff", params(("id" = String, Path)), responses((status = OK, body = Diff)))]
+pub(super) async fn get_session_diff(target: Target) -> JsonResult<Diff> {
+    let files = target.session().await?.diffs(|turn| turn.undo_state == UndoState::InEffect).await?;
+    let is_cut = files.iter().any(|file| file.patch.is_empty());
+    Ok(Json(Diff { diff: files.into_iter().map(|file| file.patch).collect(), is_cut }))
+}
+
+/// Answer a session's permission request or question. Refused with `stale`, `expired` or `already_answered`.
+#[utoipa::path(
+    post, path = "/sessions/{id}/answer", params(("id" = String, Path)), request_body = AnswerTask,
+    responses((status = OK, body = SessionView)),
+)]
+pub(super) async fn answer(target: Target, Body(body): Body<AnswerTask>) -> JsonResult<SessionView> {
+    let session = target.session().await?;
+    body.give_to(&session).await?;
+    Ok(Json(view(&session).await?))
 }
 
 /// Cancel a session and remove its log and artifacts. Its folder is left as it is. A task's session goes with its task.
@@ -127,7 +149,12 @@ pub(super) async fn resume(target: Target) -> Result<(StatusCode, Json<SessionVi
 #[utoipa::path(post, path = "/sessions/{id}/undo", params(("id" = String, Path)), request_body = Undo, responses((status = OK, body = Rewound)))]
 pub(super) async fn undo(target: Target, Body(undo): Body<Undo>) -> JsonResult<Rewound> {
     let session = target.session().await?;
-    rewound(&session, session.undo_with(Unattributed::take_back_if(undo.unattributed)).await?).await
+    let unattributed = Unattributed::take_back_if(undo.unattributed);
+    let undone = match &undo.message_id {
+        Some(message) => session.undo_if_latest(message, unattributed).await?,
+        None => session.undo_with(unattributed).await?,
+    };
+    rewound(&session, undone).await
 }
 
 /// Take back the latest undo.
@@ -140,6 +167,7 @@ pub(super) async fn redo(target: Target) -> JsonResult<Rewound> {
 async fn rewound(session: &SessionHandle, done: sprag_engine::Rewound) -> JsonResult<Rewound> {
     Ok(Json(Rewound {
         message_id: done.message.to_string(),
+        omissions: done.omissions(),
         files: ChangedFile::all(&done.changes),
         unlisted: done.unlisted,
         partial: done.is_partial,

@@ -3,12 +3,12 @@
 use std::num::NonZeroU64;
 
 use serde::Deserialize;
-use sprag_core::{Baseline, ModelId, NativeRule};
-use sprag_engine::{Attachment, NewMessage};
+use sprag_core::{ModelId, NativeRule};
+use sprag_engine::{Attachment, Error, NewMessage, SessionHandle};
 use sprag_tasks::{NewBatch, NewTask, TaskId};
 use utoipa::{IntoParams, ToSchema};
 
-use super::enums::Mode;
+use super::enums::{Baseline, Mode};
 use super::input::{Contract, Decision, Limits, Rule, SendMessage};
 use crate::error::ApiError;
 
@@ -20,6 +20,8 @@ const MAX_RULES: usize = 10_000;
 pub(super) struct AddTasks {
     #[schema(min_items = 1, max_items = 5000)]
     tasks: Vec<AddTask>,
+    /// `read_only` by default.
+    baseline: Option<Baseline>,
     /// For all of these tasks together.
     #[schema(exclusive_minimum = 0)]
     max_cost_usd: Option<f64>,
@@ -74,7 +76,7 @@ struct Upload {
 impl TryFrom<AddTasks> for NewBatch {
     type Error = ApiError;
 
-    fn try_from(AddTasks { tasks, max_cost_usd, max_tokens }: AddTasks) -> Result<Self, ApiError> {
+    fn try_from(AddTasks { tasks, baseline, max_cost_usd, max_tokens }: AddTasks) -> Result<Self, ApiError> {
         if tasks.is_empty() {
             return Err(ApiError::invalid(r#"tasks is empty; list at least one, such as {"prompt": "…"}"#));
         }
@@ -87,7 +89,7 @@ impl TryFrom<AddTasks> for NewBatch {
         };
         let tasks = tasks.into_iter().enumerate().map(checked).collect::<Result<_, _>>()?;
         Ok(Self {
-            baseline: Baseline::ReadOnly,
+            baseline: baseline.map(Into::into).unwrap_or_default(),
             max_cost_usd,
             max_tokens: max_tokens.map(Into::into),
             ..Self::of(tasks)
@@ -152,6 +154,21 @@ pub(super) enum AnswerTask {
         /// For each question, the chosen labels or any text.
         answers: Vec<Vec<String>>,
     },
+}
+
+impl AnswerTask {
+    pub(super) async fn give_to(self, session: &SessionHandle) -> Result<(), Error> {
+        match self {
+            Self::Request { request_id, decision, reason } => {
+                let request = request_id.parse().map_err(|_| Error::NotFound("permission request"))?;
+                session.answer(&request, decision.with(reason)).await
+            }
+            Self::Question { question_id, answers } => {
+                let question = question_id.parse().map_err(|_| Error::NotFound("question"))?;
+                session.answer_question(&question, Some(answers)).await
+            }
+        }
+    }
 }
 
 #[derive(Deserialize, IntoParams)]

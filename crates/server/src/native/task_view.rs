@@ -57,20 +57,21 @@ pub(super) struct TaskView {
     updated_at: u64,
 }
 
-#[derive(Serialize, ToSchema)]
-struct ChangeSize {
+#[derive(Clone, PartialEq, Serialize, ToSchema)]
+pub(super) struct ChangeSize {
     files: u64,
     added_lines: u64,
     removed_lines: u64,
 }
 
+impl From<sprag_core::ChangeSize> for ChangeSize {
+    fn from(sprag_core::ChangeSize { files, added_lines, removed_lines }: sprag_core::ChangeSize) -> Self {
+        Self { files, added_lines, removed_lines }
+    }
+}
+
 impl From<Row> for TaskView {
     fn from(row: Row) -> Self {
-        let size = |sprag_core::ChangeSize { files, added_lines, removed_lines }| ChangeSize {
-            files,
-            added_lines,
-            removed_lines,
-        };
         Self {
             needs_person: row.needs_person(),
             id: row.id.to_string(),
@@ -81,7 +82,7 @@ impl From<Row> for TaskView {
             held_back: row.held_back,
             warning: row.warning,
             check: row.check.map(Into::into),
-            size: row.size.map(size),
+            size: row.size.map(Into::into),
             seconds: row.seconds,
             cost_usd: row.cost_usd,
             tokens: row.tokens,
@@ -129,6 +130,8 @@ pub(super) struct TaskDetails {
     /// Those of its subagents too.
     pending_permissions: Vec<PermissionRequest>,
     pending_question: Option<PendingQuestion>,
+    /// It has failed, or is held, for a reason that trying again can get past.
+    can_resume: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -154,9 +157,20 @@ struct Choice {
 
 impl TaskDetails {
     pub(super) fn new(details: Details, path: Option<String>, pending_question: Option<PendingQuestion>) -> Self {
-        let Details { row, prompt, verify, check_output, answer, structured, requests, .. } = details;
+        let Details { row, prompt, verify, check_output, answer, structured, requests, can_resume, .. } = details;
         let (task, pending_permissions) = (row.into(), requests.into_iter().map(PermissionRequest::of).collect());
-        Self { task, prompt, verify, check_output, answer, structured, path, pending_permissions, pending_question }
+        Self {
+            task,
+            prompt,
+            verify,
+            check_output,
+            answer,
+            structured,
+            path,
+            pending_permissions,
+            pending_question,
+            can_resume,
+        }
     }
 }
 
@@ -175,10 +189,11 @@ impl PendingQuestion {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct TaskDiff {
+#[schema(as = TaskDiff)]
+pub(super) struct Diff {
     /// As `git diff` prints it, with secrets masked.
     pub(super) diff: String,
-    /// It is longer than 32 MiB, and this is its start.
+    /// It is too long, and this is its start. A task's may have 32 MiB.
     pub(super) is_cut: bool,
 }
 

@@ -10,7 +10,7 @@ use sprag_tasks::TaskState;
 
 use super::input::SendMessage;
 use super::task_input::{AddTasks, AnswerTask, LandTask, RemoveTask};
-use super::task_view::{PendingQuestion, TaskDetails, TaskDiff, TaskList, TaskView};
+use super::task_view::{Diff, PendingQuestion, TaskDetails, TaskList, TaskView};
 use crate::error::{ApiError, JsonResult};
 use crate::extract::{Body, Params};
 use crate::state::{Target, TaskTarget};
@@ -57,12 +57,12 @@ pub(super) async fn get_task(target: TaskTarget) -> JsonResult<TaskDetails> {
 /// Get a task's changes: its commits once it is done, and until then its checkout as it now is.
 #[utoipa::path(
     get, path = "/projects/{id}/tasks/{task}/diff", params(("id" = String, Path), ("task" = String, Path)),
-    responses((status = OK, body = TaskDiff)),
+    responses((status = OK, body = Diff)),
 )]
-pub(super) async fn get_task_diff(target: TaskTarget) -> JsonResult<TaskDiff> {
+pub(super) async fn get_task_diff(target: TaskTarget) -> JsonResult<Diff> {
     let (tasks, id) = target.find().await?;
     let diff = tasks.diff(&id).await?;
-    Ok(Json(TaskDiff { diff: diff.diff, is_cut: diff.is_cut }))
+    Ok(Json(Diff { diff: diff.diff, is_cut: diff.is_cut }))
 }
 
 /// Steer a running task, or continue one that has ended.
@@ -92,17 +92,7 @@ pub(super) async fn send_to_task(target: TaskTarget, Body(body): Body<SendMessag
 )]
 pub(super) async fn answer_task(target: TaskTarget, Body(body): Body<AnswerTask>) -> JsonResult<TaskView> {
     let (tasks, id) = target.find().await?;
-    let session = tasks.session(&id).await?;
-    match body {
-        AnswerTask::Request { request_id, decision, reason } => {
-            let request = request_id.parse().map_err(|_| Error::NotFound("permission request"))?;
-            session.answer(&request, decision.with(reason)).await?;
-        }
-        AnswerTask::Question { question_id, answers } => {
-            let question = question_id.parse().map_err(|_| Error::NotFound("question"))?;
-            session.answer_question(&question, Some(answers)).await?;
-        }
-    }
+    body.give_to(&tasks.session(&id).await?).await?;
     Ok(Json(tasks.get(&id).await?.into()))
 }
 

@@ -24,6 +24,8 @@ enum Kind {
     /// The message has joined the queue.
     MessageAccepted {
         text: String,
+        /// Sprag has written it, as when a landing sends a task back or a job's end wakes the session.
+        is_automatic: bool,
     },
     TurnStarted {
         resumed: bool,
@@ -116,7 +118,12 @@ impl UpdateView {
 impl From<Update> for Kind {
     fn from(update: Update) -> Self {
         match update {
-            Update::MessageAccepted(message) => Self::MessageAccepted { text: message.text },
+            Update::MessageAccepted(message) => Self::MessageAccepted {
+                is_automatic: message.options.woken_by.is_some()
+                    || message.id.is_of_landing()
+                    || message.id.is_of_hook(),
+                text: message.text,
+            },
             Update::TurnStarted { is_resumed } => Self::TurnStarted { resumed: is_resumed },
             Update::StepStarted { step, author } => {
                 Self::StepStarted { step_id: step.to_string(), author: author.into() }

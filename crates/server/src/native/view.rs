@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 use serde_json::Value;
-use sprag_core::{CallState, Channel, Ending, Session, Step, Summary, Turn, UndoState, Version};
+use sprag_core::{CallState, Channel, Ending, Intent, Session, Step, Summary, Turn, UndoState, Version};
 use utoipa::ToSchema;
 
-use super::enums::{Author, Mode, Status};
+use super::enums::{Author, CallStatus, Mode, Status};
+use super::task_view::PendingQuestion;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Health {
@@ -95,6 +96,7 @@ pub struct Snapshot {
     messages: Vec<Message>,
     /// Those of its subagents too.
     pending_permissions: Vec<PermissionRequest>,
+    pending_question: Option<PendingQuestion>,
     /// Set while the running turn waits for its provider.
     waiting: Option<Waiting>,
 }
@@ -113,10 +115,15 @@ impl Snapshot {
         let messages = turns.flat_map(|turn| {
             std::iter::once(Message::user(turn)).chain(turn.steps.iter().map(|step| Message::assistant(turn, step)))
         });
+        Self { messages: messages.collect(), ..Self::without_messages(session) }
+    }
+
+    pub(super) fn without_messages(session: &Session) -> Self {
         let retry = session.current_turn().and_then(Turn::waiting);
         Self {
             session: session.summary().into(),
-            messages: messages.collect(),
+            messages: Vec::new(),
+            pending_question: PendingQuestion::of(session),
             pending_permissions: session.asks().into_iter().map(PermissionRequest::of).collect(),
             waiting: retry.map(|retry| Waiting { failure: retry.failure.clone().into(), until: retry.until.0 }),
         }
@@ -247,17 +254,22 @@ impl Message {
 pub(super) struct Call {
     id: String,
     tool: String,
+    /// What it is about, for people: its path, pattern or command.
+    title: Option<String>,
     /// An object, or the model's own text if that is not JSON.
     input: Value,
     #[schema(value_type = String, pattern = "^(proposed|asking|allowed|started|finished)$")]
     state: &'static str,
     result: Option<CallResult>,
+    started_at: Option<u64>,
+    finished_at: Option<u64>,
+    /// Set once it has started a subagent.
+    subagent_session_id: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct CallResult {
-    #[schema(value_type = String, pattern = "^(completed|failed|denied|cancelled|unknown)$")]
-    status: sprag_core::CallStatus,
+    status: CallStatus,
     /// What the model was told.
     text: String,
     exit_code: Option<i32>,
@@ -283,7 +295,7 @@ impl Call {
             CallState::Finished(_) => "finished",
         };
         let result = call.outcome().map(|outcome| CallResult {
-            status: outcome.status,
+            status: outcome.status.into(),
             text: outcome.text.clone(),
             exit_code: outcome.exit().code,
             files: ChangedFile::all(&outcome.files.changes),
@@ -291,7 +303,18 @@ impl Call {
             output_artifact: outcome.output_artifact.as_ref().map(ToString::to_string),
             patch_artifact: outcome.files.patch_artifact.as_ref().map(ToString::to_string),
         });
-        Self { id: call.id.to_string(), tool: call.tool.clone(), input: input_of(&call.arguments), state, result }
+        let subagent = if let Some(Intent::Task { session, .. }) = &call.intent { Some(session) } else { None };
+        Self {
+            id: call.id.to_string(),
+            tool: call.tool.clone(),
+            title: sprag_tools::title_of(&call.tool, &call.arguments),
+            input: input_of(&call.arguments),
+            state,
+            result,
+            started_at: call.started_at.map(|at| at.0),
+            finished_at: call.finished_at.map(|at| at.0),
+            subagent_session_id: subagent.map(ToString::to_string),
+        }
     }
 }
 
@@ -391,5 +414,7 @@ pub(super) struct Rewound {
     pub(super) changed_since: Vec<String>,
     /// Build and dependency folders that the turn wrote to, and repositories that it made. Undo never touches those.
     pub(super) skipped: Vec<String>,
+    /// What was left and why, as sentences for a person.
+    pub(super) omissions: Vec<String>,
     pub(super) session: SessionView,
 }
