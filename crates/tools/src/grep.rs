@@ -63,7 +63,8 @@ impl Grep {
                 if !may_show(file) {
                     return Hits::skipped(Some(Skip::Protected));
                 }
-                let lines = Lines { tools, file, files_only, before: String::new(), hits: Hits::default() };
+                let (before, hits) = (String::new(), Hits::default());
+                let lines = Lines { tools, file, files_only, keeps_indentation: context > 0, before, hits };
                 search(&mut searcher, &matcher, &mut heads, lines, walk)
             }
         });
@@ -100,12 +101,12 @@ fn search(
         searcher.search_reader(matcher, head.chain(Stoppable { file, walk }), &mut lines)
     });
     let skip = match searched {
-        Ok(()) => lines.hits.skip,
+        Ok(()) => lines.hits.skip.take(),
         // The searcher's only error of its own is for its limit on memory.
         Err(error) if error.raw_os_error().is_none() => Some(Skip::LongLine { mebibytes: MAX_LINE_BYTES >> 20 }),
         Err(error) => Skip::of(&error),
     };
-    Hits { skip, ..lines.hits }
+    Hits { skip, ..lines.into_hits() }
 }
 
 /// Collects one file's matches, each with the lines around it.
@@ -113,6 +114,8 @@ struct Lines<'a> {
     tools: &'a Tools,
     file: &'a Path,
     files_only: bool,
+    /// Indentation says little about a line that is shown without its neighbours.
+    keeps_indentation: bool,
     /// The lines that lead up to the next match.
     before: String,
     hits: Hits,
@@ -121,9 +124,19 @@ struct Lines<'a> {
 impl Lines<'_> {
     /// As in grep, `separator` is a colon for a match and a dash for any other line.
     fn show(&self, line: &[u8], number: Option<u64>, separator: char) -> String {
-        let (line, number, name) = (line.trim_ascii_end(), number.unwrap_or_default(), self.tools.name_of(self.file));
+        let line = if self.keeps_indentation { line.trim_ascii_end() } else { line.trim_ascii() };
         let (shown, mark) = line.get(..MAX_SHOWN_LINE_BYTES).map_or((line, ""), |start| (start, " …"));
-        format!("{name}{separator}{number}{separator} {}{mark}", shown.to_str_lossy())
+        format!("{}{separator} {}{mark}", number.unwrap_or_default(), shown.to_str_lossy())
+    }
+
+    /// Names the file once: before its only line, or above several.
+    fn into_hits(mut self) -> Hits {
+        let has_several = self.hits.lines.len() > 1;
+        if let Some(first) = self.hits.lines.first_mut().filter(|_| !self.files_only) {
+            let gap = if has_several || first.contains('\n') { "\n" } else { "" };
+            first.insert_str(0, &format!("{}:{gap}", self.tools.name_of(self.file)));
+        }
+        self.hits
     }
 }
 
