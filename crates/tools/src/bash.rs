@@ -14,7 +14,7 @@ use crate::access::or_workspace;
 use crate::grants::RequestedGrants;
 use crate::job_end::last_output;
 use crate::tracking::{Tracking, compare};
-use crate::{CallContext, Script, ToolError, Tools, advice, check};
+use crate::{CallContext, Script, ToolError, Tools, advice, check, repeats};
 
 pub(crate) const DEFAULT_TIMEOUT_MS: u64 = 2 * 60 * 1000;
 /// Replaces the default, as it does in Claude Code.
@@ -181,7 +181,12 @@ impl Bash {
         };
         let mut outcome = outcome_of(&report, timeout, cancel.is_cancelled());
         let code = if let End::Exited(code) = report.end { Some(code) } else { None };
-        outcome.detail = Exit { code, check: check::is_known_check(&self.command).then_some(code == Some(0)) }.into();
+        let is_check = check::is_known_check(&self.command);
+        // Any other command may be printing a file or a diff, of which the model needs every line in its place.
+        if is_check {
+            outcome.text = repeats::fold(&outcome.text);
+        }
+        outcome.detail = Exit { code, check: is_check.then_some(code == Some(0)) }.into();
         let mut withheld = tools.secrets.withheld();
         withheld.retain(|name| !grants.env.iter().any(|passed| passed == name));
         outcome.text += &advice::after(&report, &self.command, &grants, &withheld, &tools.worktree);

@@ -33,6 +33,7 @@ mod notebook;
 mod offer;
 mod program;
 mod read;
+mod repeats;
 mod restricted;
 mod runner;
 mod session;

@@ -50,8 +50,30 @@ async fn grep_shows_the_lines_around_a_match_or_only_the_files() {
     let steps = [("hit", "context", json!(1)), ("hit", "filesOnly", json!(true)), ("wide", "context", json!(999))];
     let results =
         world.play(steps.map(|(pattern, key, value)| call("grep", json!({"pattern": pattern, key: value})))).await;
-    assert_eq!(results[..2], ["a-1- 1\na:2: hit\na-3- 3\na-5- 5\na:6: hit\na:7: hit\na-8- 8\nb:1: hit", "a\nb"]);
+    assert_eq!(results[..2], ["a:\n1- 1\n2: hit\n3- 3\n5- 5\n6: hit\n7: hit\n8- 8\nb:1: hit", "a\nb"]);
     assert!(results[2].len() < 70_000 && results[2].contains("(3 of 100 shown."), "{:.300}", results[2]);
+}
+
+#[tokio::test]
+async fn grep_names_a_file_once_and_indents_only_with_context() {
+    let world = World::new().await;
+    world.put("a", "  hit one\n\thit two\n");
+    world.put("b", "  hit three\n");
+    let results = world.play([0, 1].map(|lines| call("grep", json!({"pattern": "hit", "context": lines})))).await;
+    assert_eq!(results[0], "a:\n1: hit one\n2: hit two\nb:1: hit three");
+    assert_eq!(results[1], "a:\n1:   hit one\n2: \thit two\nb:1:   hit three");
+}
+
+#[tokio::test]
+async fn repeated_lines_are_folded_for_a_build_but_not_for_a_file() {
+    let world = World::new().await;
+    let stack: String = (0..9).map(|depth| format!("  at frame {depth} of the runner\n")).collect();
+    let log = format!("one failed\n{stack}two failed\n{stack}");
+    world.put("log", &log);
+    world.put("Makefile", "test:\n\t@cat log\n");
+    let results = world.play([bash("make test"), bash("cat log")]).await;
+    let second = "two failed\n  at frame 0 of the runner\n[7 lines as above]\n  at frame 8 of the runner\n";
+    assert_eq!(results, [format!("one failed\n{stack}{second}[Exit code 0]"), format!("{log}[Exit code 0]")]);
 }
 
 #[tokio::test]
