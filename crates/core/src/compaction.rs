@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::history::{Omissions, Segment, user_text};
 use crate::tokens::{BYTES_PER_TOKEN, item_tokens};
-use crate::{Block, Ending, Item, MessageKind, Mode, Session, Turn, text_tokens};
+use crate::{Author, Block, Ending, Item, MessageKind, Millis, Mode, ModelId, Session, Turn, text_tokens};
 
 const MAX_KEPT_TOKENS: u64 = 20_000;
 /// How much of a call, and of its result, the model that writes the summary is shown.
@@ -16,6 +17,8 @@ const ARGUMENT_BYTES: usize = 1000;
 const RESULT_BYTES: usize = 2000;
 /// A longer transcript loses its middle, so that one compaction is a bounded number of requests.
 const MAX_PAGES: usize = 16;
+/// The shortest time for which providers keep a prompt in their caches.
+const CACHE_LIFETIME: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compaction {
@@ -100,6 +103,19 @@ impl Session {
             summary_bytes: share(8),
             kept,
             facts: self.facts(rest, share(20)),
+        })
+    }
+
+    /// Whether the provider has said that it caches this history, and so lately that it still does.
+    pub(crate) fn is_cached(&self, model: &ModelId, now: Millis) -> bool {
+        let steps = self.turns_in_effect().flat_map(|turn| &turn.steps).rev();
+        let mut replies =
+            steps.filter(|step| step.author == Author::Model).filter_map(|it| Some((it, it.reply.as_ref()?)));
+        replies.next().is_some_and(|(step, reply)| {
+            step.model == *model
+                && step.prefix_generation == self.prefix_generation
+                && (reply.usage.cache_read > 0 || reply.usage.cache_write > 0)
+                && now.since(step.started_at) < CACHE_LIFETIME
         })
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    Author, Cause, Channel, CompactionPlan, Ending, Failure, ModelId, Next, Session, Trigger, Turn, text_tokens,
+    Author, Cause, Channel, CompactionPlan, Ending, Failure, Millis, ModelId, Next, Session, Trigger, Turn, text_tokens,
 };
 
 const MAX_RESERVED_TOKENS: u64 = 32_000;
@@ -49,6 +49,21 @@ impl ModelFacts {
         // Half, because the prompt's size is a guess.
         let left = (window.saturating_sub(prompt_tokens) / 2).max(self.reserve(window));
         (left < self.output_tokens?).then_some(left)
+    }
+
+    /// The tokens left for a summary that is asked for at the end of the usual prompt. `None` if it should be written
+    /// from a transcript instead, which is shorter but shares nothing with the provider's cache.
+    pub fn room_after_cached_prompt(&self, session: &Session, turn: &Turn, now: Millis) -> Option<u64> {
+        let (limits, tokens) = (turn.message.limits, session.tokens(turn.model()));
+        // These limits count what is cached too.
+        let is_limited = limits.max_tokens.is_some() || limits.max_context_bytes.is_some();
+        // A structured answer's requests force a call, and without that they miss the cache.
+        if is_limited || turn.message.options.format.is_some() || !session.is_cached(turn.model(), now) {
+            return None;
+        }
+        let fits = self.max_prompt_tokens().is_none_or(|most| tokens <= most - most / 16);
+        // Not all that is left, because the prompt's size is partly a guess.
+        fits.then(|| self.window_tokens.map_or(u64::MAX, |window| (window - tokens) / 4 * 3))
     }
 
     fn reserve(&self, window: u64) -> u64 {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::{Fault, bash, call, messages, say, write};
-use crate::narrow;
+use crate::narrow::{self, Interrupted};
 use crate::world::{World, until};
 
 #[tokio::test]
@@ -37,6 +37,39 @@ async fn five_hundred_steps_fit_a_small_window_through_restarts_and_a_change_of_
     assert!((8..40).contains(&stage.summaries) && stage.signatures_seen > 250, "{}", stage.summaries);
     let last = stage.last.as_ref().unwrap().to_string();
     assert!(last.contains("read on to 125") && last.contains("read on to 500"), "the task is kept");
+}
+
+#[tokio::test]
+async fn a_summary_is_asked_for_after_the_usual_prompt_only_if_that_is_cached() {
+    for (model, caches) in [("chat/m", true), ("claude/m", true), ("chat/m", false)] {
+        let mut world = World::new().await;
+        let narrow = narrow::start(&mut world, 40_000, Some(40_000), 100).await;
+        narrow.lock().goal = 100;
+        narrow.lock().caches = caches;
+        assert_eq!(world.sprag(&["run", "--model", model, "go"]).await.stdout, "read 100\n");
+        assert_eq!(world.sprag(&["session", "compact"]).await.code, 0);
+        let stage = narrow.lock();
+        assert!(stage.summaries > 1 && stage.refusals.is_empty(), "{model}: {:?}", stage.refusals);
+        assert_eq!(stage.cached_summaries, if caches { stage.summaries } else { 0 }, "{model}");
+    }
+}
+
+#[tokio::test]
+async fn a_model_that_will_not_stop_for_a_summary_is_given_the_transcript() {
+    for (behaviour, wasted_replies) in
+        [(Interrupted::ReadsOn, 1), (Interrupted::SaysNothing, 1), (Interrupted::Refuses, 0)]
+    {
+        let mut world = World::new().await;
+        let narrow = narrow::start(&mut world, 40_000, Some(40_000), 70).await;
+        narrow.lock().goal = 70;
+        narrow.lock().caches = true;
+        narrow.lock().when_interrupted = behaviour;
+        let ran = world.sprag(&["run", "go"]).await;
+        assert!(ran.stdout == "read 70\n" && ran.stderr.contains("Compacted"), "{behaviour:?}: {ran:?}");
+        let paid_for = summaries_paid_for(&world).await;
+        let stage = narrow.lock();
+        assert_eq!((stage.cached_summaries, paid_for), (1, stage.summaries as u64 + wasted_replies), "{behaviour:?}");
+    }
 }
 
 #[tokio::test]

@@ -22,6 +22,12 @@ pub(crate) struct Stage {
     pub(crate) summary: Option<String>,
     /// The next request for a summary, or else for this file, is never answered.
     pub(crate) hang: Option<Option<usize>>,
+    /// It reports that its cache held some of each prompt.
+    pub(crate) caches: bool,
+    /// What it does when a summary is asked for at the end of the usual prompt.
+    pub(crate) when_interrupted: Interrupted,
+    /// Such requests that began with the whole of the request before.
+    pub(crate) cached_summaries: usize,
     pub(crate) refusals: Vec<&'static str>,
     pub(crate) summaries: usize,
     /// Requests that did not extend the one before, with neither a summary nor another vendor in between.
@@ -29,6 +35,15 @@ pub(crate) struct Stage {
     pub(crate) signatures_seen: usize,
     pub(crate) last: Option<Value>,
     may_break: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Interrupted {
+    #[default]
+    Summarizes,
+    ReadsOn,
+    SaysNothing,
+    Refuses,
 }
 
 pub(crate) type Narrow = Arc<Mutex<Stage>>;
@@ -88,6 +103,11 @@ fn is_paired(messages: &[Value]) -> bool {
     waiting.is_empty()
 }
 
+fn extends(request: &Value, last: &Value) -> bool {
+    [&last["system"], &last["tools"]] == [&request["system"], &request["tools"]]
+        && list(&request["messages"]).starts_with(list(&last["messages"]))
+}
+
 impl Stage {
     fn judge(&mut self, request: &Value, tokens: usize) -> Option<&'static str> {
         let messages = list(&request["messages"]);
@@ -105,12 +125,8 @@ impl Stage {
     }
 
     fn follow(&mut self, request: &Value) {
-        let extends = |last: &Value| {
-            [&last["system"], &last["tools"]] == [&request["system"], &request["tools"]]
-                && list(&request["messages"]).starts_with(list(&last["messages"]))
-        };
         let is_same_vendor = |last: &&Value| last["system"].is_null() == request["system"].is_null();
-        let is_broken = self.last.as_ref().filter(is_same_vendor).is_some_and(|last| !extends(last));
+        let is_broken = self.last.as_ref().filter(is_same_vendor).is_some_and(|last| !extends(request, last));
         self.broken_prefixes += usize::from(is_broken && !self.may_break);
         (self.last, self.may_break) = (Some(request.clone()), false);
     }
@@ -122,7 +138,9 @@ pub(crate) const CUT_THOUGHT: &str = "<think>hm";
 async fn answer(State(narrow): State<Narrow>, uri: Uri, Json(mut request): Json<Value>) -> Response {
     without_marks(&mut request);
     let text = request.to_string();
-    let (tokens, is_summary) = (text.len() / 4, request["tools"].is_null());
+    let (tokens, is_summary) = (text.len() / 4, text.contains("Write the new summary"));
+    let is_interrupted = is_summary && !request["tools"].is_null();
+    let cached = if narrow.lock().caches { tokens / 2 } else { 0 };
     let marks = text.split("mark-").skip(1).filter_map(|rest| rest.split('.').next()?.parse::<usize>().ok());
     let next = marks.max().map_or(0, |last| last + 1);
     let words = {
@@ -131,8 +149,15 @@ async fn answer(State(narrow): State<Narrow>, uri: Uri, Json(mut request): Json<
             stage.refusals.push(refusal);
             return (StatusCode::BAD_REQUEST, Json(json!({"error": {"message": refusal}}))).into_response();
         }
+        if is_interrupted && stage.last.as_ref().is_some_and(|last| extends(&request, last)) {
+            stage.cached_summaries += 1;
+        }
         if stage.hang.take_if(|hang| *hang == (!is_summary).then_some(next)).is_some() {
             None
+        } else if is_interrupted && stage.when_interrupted == Interrupted::Refuses {
+            return (StatusCode::BAD_REQUEST, Json(json!({"error": {"message": "no"}}))).into_response();
+        } else if is_interrupted && stage.when_interrupted != Interrupted::Summarizes {
+            Some((stage.when_interrupted == Interrupted::SaysNothing).then(String::new))
         } else if is_summary {
             (stage.summaries, stage.may_break) = (stage.summaries + 1, true);
             Some(Some(stage.summary.clone().unwrap_or_else(|| format!("I have read up to mark-{}.", next.max(1) - 1))))
@@ -149,8 +174,9 @@ async fn answer(State(narrow): State<Narrow>, uri: Uri, Json(mut request): Json<
             Some(text) => json!({"type": "text", "text": text}),
             None => json!({"type": "tool_use", "id": "same", "name": "read", "input": arguments}),
         };
+        let usage = json!({"input_tokens": tokens - cached, "cache_read_input_tokens": cached});
         vec![
-            json!({"type": "message_start", "message": {"usage": {"input_tokens": tokens}}}),
+            json!({"type": "message_start", "message": {"usage": usage}}),
             json!({"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}}),
             json!({"type": "content_block_delta", "index": 0, "delta": {"thinking": "hm"}}),
             json!({"type": "content_block_delta", "index": 0, "delta": {"signature": signature}}),
@@ -164,7 +190,7 @@ async fn answer(State(narrow): State<Narrow>, uri: Uri, Json(mut request): Json<
         let call = json!({"index": 0, "id": "functions.read:0", "function": {"name": "read", "arguments": arguments.to_string()}});
         let reason = if words.as_deref() == Some(CUT_THOUGHT) { "length" } else { "stop" };
         let delta = words.map_or(json!({"tool_calls": [call]}), |text| json!({"content": text}));
-        let usage = json!({"prompt_tokens": tokens, "completion_tokens": 20});
+        let usage = json!({"prompt_tokens": tokens, "cached_tokens": cached, "completion_tokens": 20});
         vec![json!({"choices": [{"delta": delta, "finish_reason": reason}], "usage": usage})]
     };
     let body: String = frames.iter().map(|frame| format!("data: {frame}\n\n")).collect();
