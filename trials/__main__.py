@@ -25,6 +25,7 @@ COMMANDS = [
     "soak",
     "sweep",
     "tasks",
+    "tokens",
     "tui",
 ]
 

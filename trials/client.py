@@ -22,18 +22,22 @@ class NoAnswerError(TrialError):
 @dataclass(frozen=True)
 class Client:
     port: int
+    authorization: str | None = None
 
     def request(
         self, method: str, path: str, body: object = None, within_s: float = _LONGEST_REQUEST_S
     ) -> tuple[int, Any]:
         """The status, whatever it is, and the body: decoded if it is JSON. Bytes are sent as they are."""
         encoded = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {"content-type": "application/json"}
+        if self.authorization:
+            headers["authorization"] = self.authorization
         try:
             with contextlib.closing(HTTPConnection("127.0.0.1", self.port, timeout=within_s)) as connection:
                 connection.connect()
                 # A server may refuse a request before it has read all of it.
                 with contextlib.suppress(ConnectionError):
-                    connection.request(method, path, encoded, {"content-type": "application/json"})
+                    connection.request(method, path, encoded, headers)
                 response = connection.getresponse()
                 content = response.read()
         except (OSError, HTTPException) as error:

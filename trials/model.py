@@ -1,4 +1,4 @@
-"""A Chat Completions server on loopback that answers from scripts.
+"""A model server on loopback that answers from scripts.
 
 Its time counts against the program in every figure, so it reads and writes HTTP directly.
 """
@@ -16,8 +16,9 @@ from http import HTTPStatus
 
 from trials.play import Play, last_cue
 from trials.script import Reply
+from trials.wire import Api, ChatCompletions, PromptSize, Responses
 
-_BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 _STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 
 
@@ -63,6 +64,10 @@ class Model(socketserver.ThreadingTCPServer):
                 return play, cue[1]
         return Play(-1, [Reply(tokens=["Unscripted"])], record=False), 0
 
+    def size_of(self, body: bytes) -> PromptSize:
+        """What the reply to this request reports as its usage."""
+        return PromptSize(len(body) // BYTES_PER_TOKEN)
+
     def close(self) -> None:
         self.shutdown()
         self.server_close()
@@ -75,8 +80,9 @@ class _Connection(socketserver.StreamRequestHandler):
     def handle(self) -> None:
         # Trials kill the program in mid-reply on purpose.
         with contextlib.suppress(ConnectionError):
-            while body := self._next_body():
-                self._answer(body, time.monotonic())
+            while (request_line := self.rfile.readline()) and (body := self._next_body()):
+                api = Responses() if b"/responses " in request_line else ChatCompletions()
+                self._answer(api, body, time.monotonic())
 
     def _next_body(self) -> bytes | None:
         size = 0
@@ -87,7 +93,7 @@ class _Connection(socketserver.StreamRequestHandler):
         body = self.rfile.read(size)
         return body if len(body) == size else None
 
-    def _answer(self, body: bytes, arrived: float) -> None:
+    def _answer(self, api: Api, body: bytes, arrived: float) -> None:
         if refusal := self.server.refuse():
             self.wfile.write(_refusal(refusal))
             return
@@ -101,38 +107,16 @@ class _Connection(socketserver.StreamRequestHandler):
             self.wfile.write(_refusal(Refusal(HTTPStatus(reply.refusals[attempt - 1]))))
             return
 
-        self.wfile.write(_STREAM_HEAD + _delta({"role": "assistant"}))
+        self.wfile.write(_STREAM_HEAD + api.opening())
         for token in reply.tokens:
             if reply.pace_s:
                 time.sleep(reply.pace_s)
-            chunk = _delta({"content": token})
+            chunk = api.token(token)
             request.tokens_sent.append(time.monotonic())
             self.wfile.write(chunk)
         if reply.stall:
             reply.stall.wait()
-        self.wfile.write(_ending(play, step, len(body)))
-
-
-def _ending(play: Play, step: int, request_size: int) -> bytes:
-    reply, chunks = play.script[step], []
-    for index, call in enumerate(reply.calls):
-        function = {"name": call.tool, "arguments": json.dumps(dict(call.arguments))}
-        entry = {"index": index, "id": play.call_id(step, index), "type": "function", "function": function}
-        chunks.append(_delta({"tool_calls": [entry]}))
-    usage = {"prompt_tokens": request_size // _BYTES_PER_TOKEN, "completion_tokens": len(reply.tokens) or 1}
-    chunks.append(_delta({}, finish="tool_calls" if reply.calls else "stop", usage=usage))
-    return b"".join([*chunks, _event("[DONE]"), b"0\r\n\r\n"])
-
-
-def _delta(delta: dict[str, object], finish: str | None = None, **more: object) -> bytes:
-    choice = {"index": 0, "delta": delta, "finish_reason": finish}
-    return _event(json.dumps({"id": "reply", "object": "chat.completion.chunk", "choices": [choice], **more}))
-
-
-def _event(data: str) -> bytes:
-    """A server-sent event, as one HTTP chunk."""
-    event = f"data: {data}\n\n".encode()
-    return b"%x\r\n%b\r\n" % (len(event), event)
+        self.wfile.write(api.ending(play, step, self.server.size_of(body)))
 
 
 def _refusal(refusal: Refusal) -> bytes:

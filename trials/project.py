@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,10 +49,10 @@ class Project:
 class Tally:
     """Commands that each add a line to one file, which then shows any that was lost or repeated."""
 
-    def __init__(self, world: World, name: str, count: int) -> None:
+    def __init__(self, world: World, name: str, count: int, run: Callable[[str], Reply] = shell) -> None:
         self._world = world
         self.name = name
-        self.steps = [shell(f"echo {number} >> {name}") for number in range(count)]
+        self.steps = [run(f"echo {number} >> {name}") for number in range(count)]
 
     def verify(self) -> None:
         found = (self._world.text(self.name) or "").split()

@@ -1,5 +1,6 @@
 """A running `serve` process."""
 
+import base64
 import signal
 import socket
 import subprocess
@@ -20,6 +21,9 @@ class ExitedError(TrialError):
 class Server:
     """Is healthy once constructed. To restart one, stop it and make another in the same world."""
 
+    health_path = "/global/health"
+    authorization: str | None = None
+
     def __init__(
         self,
         world: World,
@@ -32,7 +36,7 @@ class Server:
             reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             reserved.bind(("127.0.0.1", 0))
             port = reserved.getsockname()[1]
-            self.client = Client(port)
+            self.client = Client(port, self.authorization)
             self.spawned = time.monotonic()
             self.process = world.spawn("serve", "--hostname=127.0.0.1", f"--port={port}", through=through)
             self.pid = self.process.pid
@@ -51,7 +55,18 @@ class Server:
             raise ExitedError(status)
         try:
             # OpenCode may never answer a request that comes just as it begins to listen.
-            status, _ = self.client.request("GET", "/global/health", within_s=0.25)
+            status, _ = self.client.request("GET", self.health_path, within_s=0.25)
         except NoAnswerError:
             return False
         return status == 200
+
+
+class OpenCode2Server(Server):
+    """It has routes of its own, and always asks for a password."""
+
+    health_path = "/api/info"
+    authorization = "Basic " + base64.b64encode(b"opencode:trial").decode()
+
+    def __init__(self, world: World) -> None:
+        world.variables["OPENCODE_PASSWORD"] = "trial"
+        super().__init__(world)

@@ -96,6 +96,11 @@ class World:
         if isinstance(error, TrialError) and output:
             raise TrialError(f"{error}\nThe program's output ended with:\n{output}") from error
 
+    def replace_model(self, model: Model) -> None:
+        self.model.close()
+        self.model = model
+        self.settings["provider"]["trial"]["options"]["baseURL"] = model.url
+
     def environment(self) -> dict[str, str]:
         # Both Sprag and OpenCode read this variable.
         return {**self.variables, "OPENCODE_CONFIG_CONTENT": json.dumps(self.settings)}

@@ -1,4 +1,4 @@
-"""Time the same scripted work on Sprag and, if one is given, on OpenCode."""
+"""Time the same scripted work on Sprag and on the peers that are given."""
 
 import argparse
 import json
@@ -8,17 +8,19 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from statistics import median
 
 from trials import proc
+from trials.agents import Agent, Codex, OpenCode2, add_peers, chosen_peers
 from trials.checks import TrialError, require, time_limit, wait_for
 from trials.client import Subscription
 from trials.options import add_only, program, scaled
+from trials.play import Play
 from trials.project import Project, Tally
 from trials.report import Figures, number, percentile, print_table, progress, ratio
 from trials.script import DONE, Reply, shell, use, write
-from trials.server import Server
+from trials.server import OpenCode2Server, Server
 from trials.tasked import Tasks
 from trials.turns import new_session, perform_together, work
 from trials.world import World
@@ -28,12 +30,7 @@ def start(world: World, scale: float) -> Figures:
     def once() -> Figures:
         server = Server(world)
         play = work(server)
-        figures = {
-            "Start to healthy, ms": (server.healthy - server.spawned) * 1000,
-            "Start to first answer, ms": (time.monotonic() - server.spawned) * 1000,
-            "Memory after one turn, MiB": proc.memory_mib(server.pid),
-            "First request to the model, KiB": play.requests[0].size / 1024,
-        }
+        figures = _start_figures(server, play, answered=time.monotonic())
         server.stop(signal.SIGKILL)
         return figures
 
@@ -119,16 +116,16 @@ def sessions(world: World, scale: float) -> Figures:
     return figures
 
 
-def oneshot(world: World, scale: float) -> Figures:
+def oneshot(world: World, scale: float, agent: Agent) -> Figures:
     Project(world, scaled(2_000, scale))
 
     def once() -> Figures:
-        tally, peaks = Tally(world, "tally", 10), []
+        tally, peaks = Tally(world, "tally", 10, agent.shell), []
         # The peak that wait4 reports would include this interpreter's, from before the exec.
         last = replace(DONE, on_request=lambda: peaks.append(proc.peak_mib(process.pid)))
         play = world.model.stage(*tally.steps, last)
         began = time.monotonic()
-        process = world.spawn("run", play.prompt, stdout=subprocess.PIPE)
+        process = world.spawn(*agent.run_arguments(world, play.prompt), stdout=subprocess.PIPE)
         with time_limit(process):
             answer, _ = process.communicate()
         elapsed_ms = (time.monotonic() - began) * 1000
@@ -136,7 +133,9 @@ def oneshot(world: World, scale: float) -> Figures:
         require(play.answer.encode() in answer, f"the run printed {answer!r:.300}")
         tally.verify()
         (world.repo / tally.name).unlink()
-        return {"Run of ten commands: time, ms": elapsed_ms, "Run of ten commands: peak memory, MiB": peaks[-1]}
+        # OpenCode 2 works in a service, so the memory of its client would mislead.
+        memory = {} if isinstance(agent, OpenCode2) else {"Run of ten commands: peak memory, MiB": peaks[-1]}
+        return {"Run of ten commands: time, ms": elapsed_ms, **memory}
 
     return _typical(once, scaled(5, scale, least=1))
 
@@ -185,30 +184,71 @@ def tasks(world: World, scale: float) -> Figures:
     }
 
 
-_WITHOUT_PEER = (bridge, tasks)
-PARTS = {it.__name__: it for it in (start, steps, tree, journal, history, tokens, sessions, oneshot, *_WITHOUT_PEER)}
+_SERVED = {it.__name__: it for it in (start, steps, tree, journal, history, tokens, sessions)}
+_WITHOUT_PEER = {it.__name__: it for it in (bridge, tasks)}
+PARTS = [*_SERVED, "oneshot", *_WITHOUT_PEER]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--peer", type=program, metavar="OPENCODE", help="an OpenCode binary to compare with")
+    parser.add_argument("--peer", type=program, metavar="OPENCODE", help="an OpenCode 1 to compare with")
+    add_peers(parser)
     add_only(parser, PARTS)
 
 
 def run(options: argparse.Namespace) -> None:
-    def measure(binary: Path, part: str) -> Figures:
-        progress(f"{part}: {binary}")
-        with World(binary) as world:
-            return PARTS[part](world, options.scale)
+    def measure(agent: Agent, name: str) -> Figures:
+        part = _WITHOUT_PEER[name] if agent is sprag and name in _WITHOUT_PEER else _part_for(agent, name)
+        if part is None:
+            return {}
+        progress(f"{name}: {agent.binary}")
+        with World(agent.binary) as world:
+            return part(world, options.scale)
 
-    rows = []
-    # The two take turns, so that a change in the machine's load falls on both.
-    for part in options.only:
-        ours = measure(options.bin, part)
-        theirs = measure(options.peer, part) if options.peer and PARTS[part] not in _WITHOUT_PEER else {}
+    sprag, rows = Agent("Sprag", options.bin), []
+    peers = ([Agent("OpenCode", options.peer)] if options.peer else []) + chosen_peers(options)
+    # They take turns, so that a change in the machine's load falls on all.
+    for name in options.only:
+        ours, *theirs = (measure(agent, name) for agent in [sprag, *peers])
         for label, figure in ours.items():
-            rows.append([label, number(figure), number(theirs.get(label)), ratio(theirs.get(label), figure)])
-    head = ["", "Sprag", "OpenCode", "Ratio"] if options.peer else ["", "Sprag"]
-    print_table(head, [row[: len(head)] for row in rows], options.scale)
+            cells = (cell for it in theirs for cell in (number(it.get(label)), ratio(it.get(label), figure)))
+            rows.append([label, number(figure), *cells])
+    print_table(["", "Sprag", *(cell for peer in peers for cell in (peer.name, "Ratio"))], rows, options.scale)
+
+
+def _part_for(agent: Agent, name: str) -> Callable[[World, float], Figures] | None:
+    """Most parts use the routes of OpenCode 1, which OpenCode 2 and Codex do not serve."""
+    if name == "oneshot":
+        return partial(oneshot, agent=agent)
+    if isinstance(agent, OpenCode2):
+        return partial(_start_opencode2, agent=agent) if name == "start" else None
+    return None if isinstance(agent, Codex) else _SERVED.get(name)
+
+
+def _start_opencode2(world: World, scale: float, agent: Agent) -> Figures:
+    """Its own client sends the turn, so the time to the first answer is not the server's alone, and is left out."""
+
+    def once() -> Figures:
+        server, play = OpenCode2Server(world), world.model.stage(DONE)
+        client = world.spawn(
+            *agent.run_arguments(world, play.prompt), f"--server=http://127.0.0.1:{server.client.port}"
+        )
+        with time_limit(client):
+            require(client.wait() == 0, f"the run exited with {client.returncode}")
+        play.verify()
+        figures = _start_figures(server, play)
+        server.stop(signal.SIGKILL)
+        return figures
+
+    return _typical(once, scaled(5, scale, least=1))
+
+
+def _start_figures(server: Server, play: Play, answered: float | None = None) -> Figures:
+    return {
+        "Start to healthy, ms": (server.healthy - server.spawned) * 1000,
+        **({"Start to first answer, ms": (answered - server.spawned) * 1000} if answered else {}),
+        "Memory after one turn, MiB": proc.memory_mib(server.pid),
+        "First request to the model, KiB": play.requests[0].size / 1024,
+    }
 
 
 def _typical(once: Callable[[], Figures], runs: int) -> Figures:
