@@ -62,7 +62,10 @@ impl Origin {
                 if !host.is_empty() && !host.contains('/') && !path.starts_with(':') && !path.starts_with("//") =>
             {
                 let (user, host) = host.rsplit_once('@').unwrap_or(("", host));
-                if !is_plain_user(user) || host.is_empty() {
+                // As in `me:secret@host:app` or `https:/me:secret@host/app`, whose password would be kept as a path.
+                let has_login =
+                    path.trim_start_matches(['/', '\\']).split('/').next().is_some_and(|it| it.contains('@'));
+                if !is_plain_user(user) || host.is_empty() || has_login {
                     return Err(unusable());
                 }
                 (address.to_owned(), host.to_owned(), path.to_owned())
@@ -197,6 +200,8 @@ mod tests {
     fn an_address_cannot_name_a_program_or_leave_a_pattern() {
         for address in [
             "ext::sh -c id",
+            "https:/me:secret@forge.example/team/app",
+            "me:secret@forge.example:team/app",
             "-oProxyCommand=id:x",
             "ftp://host/x",
             "app",
