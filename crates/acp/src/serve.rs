@@ -1,8 +1,10 @@
 //! Handles an editor's requests in order. Prompts run in tasks of their own, so they do not block later requests.
 
 use std::collections::HashMap;
+use std::future::ready;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use agent_client_protocol::schema::ProtocolVersion;
@@ -18,7 +20,7 @@ use agent_client_protocol::{Agent, Client, Error as RpcError, Lines, on_receive_
 use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sprag_core::{Baseline, Mode, Problem, Summary};
+use sprag_core::{Baseline, Mode, Problem, Screened, Summary, screen_rpc};
 use sprag_engine::{Engine, Error, NewSession, Project, Query, SessionHandle};
 use tokio::io::AsyncRead;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
@@ -50,10 +52,20 @@ pub async fn serve(
             io::Error::other(format!("a line is over {} MiB", MAX_LINE_BYTES >> 20))
         }
     });
-    let lines = lines.map_ok(|line| sprag_core::with_surrogates_repaired(&line).into_owned());
-    let sink = futures_util::sink::unfold(output, |mut output, line: String| async move {
-        output.write_all((line + "\n").as_bytes()).and_then(|()| output.flush()).map(|()| output)
+    let output = Arc::new(Mutex::new(output));
+    let send = move |line: String| {
+        let mut output = output.lock();
+        output.write_all((line + "\n").as_bytes()).and_then(|()| output.flush())
+    };
+    let refuse = send.clone();
+    let lines = lines.try_filter_map(move |line| {
+        ready(match screen_rpc(&line) {
+            Screened::Pass(message) => Ok(Some(message.into_owned())),
+            Screened::Refuse(error) => refuse(error).map(|()| None),
+            Screened::Ignore => Ok(None),
+        })
     });
+    let sink = futures_util::sink::unfold((), move |(), line| ready(send(line)));
     let server = Server {
         engine: engine.clone(),
         sessions: Mutex::default(),

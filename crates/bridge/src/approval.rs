@@ -17,7 +17,7 @@ pub(crate) struct Approval {
 
 impl Approval {
     pub(crate) fn all_in(message: &Message) -> Vec<Self> {
-        serde_json::from_str(message.text()).unwrap_or_default()
+        sprag_core::parse_json(message.text().as_bytes()).unwrap_or_default()
     }
 
     pub(crate) fn decision(self) -> Decision {

@@ -5,7 +5,7 @@ use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sprag_config::NonokaSettings;
-use sprag_core::{Contract, Format, Limits, ToolSpec};
+use sprag_core::{Contract, Format, Limits, TooManyValues, ToolSpec, has_too_many_values};
 
 use crate::error::BridgeError;
 
@@ -182,6 +182,11 @@ impl Request {
                 Protocol::negotiate(fields.get("protocol"))?;
                 let chat: Box<Chat> =
                     serde_path_to_error::deserialize(Value::Object(fields)).map_err(BridgeError::invalid)?;
+                let mut calls = chat.messages.iter().flat_map(|message| message.tool_calls.iter().flatten());
+                // The line's own limit does not see into strings.
+                if calls.any(|call| call.arguments.as_str().is_some_and(|json| has_too_many_values(json.as_bytes()))) {
+                    return Err(BridgeError::invalid(format!("a call's `arguments` hold {TooManyValues}; send fewer")));
+                }
                 let not_positive = "`timeout_seconds`, `wall_timeout_seconds` and `max_cost_usd` must be above zero";
                 if chat.limits().is_valid() { Ok(Self::Chat(chat)) } else { Err(BridgeError::invalid(not_positive)) }
             }

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ScannerOptions, ast};
 use serde_json::Value;
+use sprag_core::{MAX_JSON_VALUES, TooManyValues};
 
 use crate::{ConfigError, file};
 
@@ -28,13 +30,26 @@ pub fn read_json(path: &Path) -> Result<Value, ConfigError> {
 }
 
 /// Reads a text with one value on each line, by the same rules. Returns the values with their lines, counted from one.
+/// All the lines together may hold [`MAX_JSON_VALUES`].
 pub fn parse_json_lines(name: &str, text: &str) -> Result<Vec<(usize, Value)>, ConfigError> {
-    let mut values = Vec::new();
+    let (mut values, mut count) = (Vec::new(), 0);
     for (number, line) in (1..).zip(file::clean(text).lines()) {
+        count += 1 + values_in(line);
+        if count > MAX_JSON_VALUES {
+            let problem = format!("the file holds {TooManyValues}; split it");
+            return Err(ConfigError::Mistake { location: format!("{name}:{number}"), problem });
+        }
         let value = parse_from_line(name, number, line.trim_end().trim_end_matches(','))?;
         values.extend(value.map(|value| (number, value.into())));
     }
     Ok(values)
+}
+
+/// As `sprag_core::json_values` counts, which would take a quote in a comment for the start of a string.
+fn values_in(text: &str) -> usize {
+    let mut scanner = Scanner::new(text, &ScannerOptions::default());
+    let tokens = std::iter::from_fn(|| scanner.scan().ok()?);
+    tokens.filter(|token| matches!(token, Token::Comma | Token::OpenBracket | Token::OpenBrace)).count()
 }
 
 /// `name` says where the text came from.
@@ -51,4 +66,15 @@ fn parse_from_line<'a>(name: &str, first_line: usize, text: &'a str) -> Result<O
             error.kind()
         ),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quote_in_a_comment_hides_no_values() {
+        let line = format!("/* \" */ [{}]\n", "0,".repeat(MAX_JSON_VALUES));
+        assert!(parse_json_lines("list", &line).is_err_and(|error| error.to_string().contains("JSON values")));
+    }
 }

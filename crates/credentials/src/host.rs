@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use reqsign_core::{CommandExecute, CommandOutput, Context, FileRead, HttpSend, ProvideCredential, StaticEnv};
 use serde_json::Value;
 use sprag_config::{Environment, Secret, http_client};
-use sprag_core::{Mask, decode_text, root_cause};
+use sprag_core::{Mask, TooManyValues, decode_text, has_too_many_values, root_cause};
 use sprag_process::descriptors::is_shortage;
 use sprag_process::{Program, absolute_search_path};
 use url::Url;
@@ -106,6 +106,9 @@ impl Host {
                 return Err(CredentialError::unclear(format!("{origin} sent more than {} MiB", MAX_BYTES >> 20)));
             }
         }
+        if has_too_many_values(&body) {
+            return Err(CredentialError::unclear(format!("{origin} sent {TooManyValues}")));
+        }
         let mut answer = Response::new(Bytes::from(body));
         (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
         if answer.status().is_success() {
@@ -142,6 +145,9 @@ impl Host {
             let kind = if may_pass { ErrorKind::Unclear } else { ErrorKind::Refused };
             CredentialError::new(kind, format!("cannot run `{program}`: {error}"))
         })?;
+        if has_too_many_values(&output.stdout) {
+            return Err(CredentialError::unclear(format!("`{program}` printed {TooManyValues}")));
+        }
         if output.status.success() {
             return Ok(output.stdout);
         }

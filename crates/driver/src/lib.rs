@@ -34,3 +34,8 @@ use progress::{call_line, refusal_line};
 
 /// The most that an agent may send at once, or say in one answer. One message may hold a conversation with its images.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// A message is over [`MAX_MESSAGE_BYTES`], or holds too many values. Completes "it sent a line of …".
+#[derive(Debug, thiserror::Error)]
+#[error("over {} MiB or {} JSON values; give it a smaller task", MAX_MESSAGE_BYTES >> 20, sprag_core::MAX_JSON_VALUES)]
+struct Oversized;

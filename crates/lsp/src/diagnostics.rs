@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::cut::is_cut_mark;
 use crate::documents::path_of;
 
 pub(crate) const MAX_ERRORS: usize = 1000;
@@ -28,6 +29,10 @@ impl Diagnostic {
 
 pub(crate) fn errors_in(diagnostics: &Value) -> Vec<Diagnostic> {
     let error = |it: &Value| {
+        // Otherwise a file whose errors follow a flood of warnings would pass for sound.
+        if is_cut_mark(it) {
+            return Diagnostic::new(1, 1, &"Too many problems to read them all. Run the project's own checks.".into());
+        }
         let place = |key: &str| it["range"]["start"][key].as_u64()?.checked_add(1);
         Diagnostic::new(place("line")?, place("character")?, &it["message"])
     };

@@ -7,6 +7,7 @@ mod catalog;
 mod check;
 mod client;
 mod connection;
+mod cut;
 mod diagnostics;
 mod documents;
 mod error;

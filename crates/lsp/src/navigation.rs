@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::client::Client;
 use crate::connection::{Definition, FileSymbols, ProjectSymbols, References};
+use crate::cut::is_cut_mark;
 use crate::documents::{path_of, read, uri};
 use crate::readiness::wait_until_loaded;
 use crate::{Launch, LspError};
@@ -56,22 +57,23 @@ impl Client {
             self.documents.send(file, text)?;
         }
         if let Query::Outline = query {
-            return Ok(Found { places: self.places(file, query, params).await?, gaps: Vec::new() });
+            return self.places(file, query, params).await;
         }
         let mut is_loaded = wait_until_loaded(&self.readiness).await;
-        let mut places = self.places(file, query, params.clone()).await;
+        let mut found = self.places(file, query, params.clone()).await;
         // Opening the file is what makes some servers begin to load.
         if is_loaded && self.readiness.borrow().is_loading() {
             is_loaded = wait_until_loaded(&self.readiness).await;
-            places = self.places(file, query, params).await;
+            found = self.places(file, query, params).await;
         }
         let loading = (!is_loaded).then_some("the server is still loading the project");
         let trouble = self.readiness.borrow().trouble.as_ref().map(|trouble| format!("the server says {trouble:?}"));
-        let gaps = loading.into_iter().chain(launch.blind_spot(file)).map(String::from).chain(trouble).collect();
-        Ok(Found { places: places?, gaps })
+        let mut found = found?;
+        found.gaps.extend(loading.into_iter().chain(launch.blind_spot(file)).map(String::from).chain(trouble));
+        Ok(found)
     }
 
-    async fn places(&self, file: &Path, query: &Query, mut params: Value) -> Result<Vec<Location>, LspError> {
+    async fn places(&self, file: &Path, query: &Query, mut params: Value) -> Result<Found, LspError> {
         let answer = match query {
             Query::Definition(_) => self.socket.request::<Definition>(params).await,
             Query::References(_) => {
@@ -81,11 +83,12 @@ impl Client {
             Query::Outline => self.socket.request::<FileSymbols>(params).await,
             Query::Search(name) => self.socket.request::<ProjectSymbols>(json!({"query": name})).await,
         };
-        let mut locations = Vec::new();
-        collect(&answer?, file, OUTLINE_DEPTH, &mut locations);
-        locations.sort();
-        locations.dedup();
-        Ok(locations)
+        let mut found = Found { places: Vec::new(), gaps: Vec::new() };
+        collect(&answer?, file, OUTLINE_DEPTH, &mut found);
+        found.places.sort();
+        found.places.dedup();
+        found.gaps.dedup();
+        Ok(found)
     }
 }
 
@@ -106,15 +109,18 @@ impl NameAt {
 }
 
 /// Reads every shape of answer: locations, links, flat symbols and nested ones, alone or in a list.
-fn collect(answer: &Value, file: &Path, depth: usize, locations: &mut Vec<Location>) {
+fn collect(answer: &Value, file: &Path, depth: usize, found: &mut Found) {
     for item in answer.as_array().map_or(std::slice::from_ref(answer), Vec::as_slice) {
+        if is_cut_mark(item) {
+            found.gaps.push("the server found too many places, and only the first were read".into());
+        }
         let location = item.get("location").unwrap_or(item);
         let path = location.get("uri").or(location.get("targetUri")).map_or(Some(file.into()), path_of);
         let range = ["selectionRange", "targetSelectionRange", "range"].iter().find_map(|key| location.get(key));
         let line = range.and_then(|range| usize::try_from(range["start"]["line"].as_u64()?).ok()?.checked_add(1));
-        locations.extend(path.zip(line).map(|(path, line)| Location { path, line }));
+        found.places.extend(path.zip(line).map(|(path, line)| Location { path, line }));
         if depth > 1 {
-            collect(&item["children"], file, depth - 1, locations);
+            collect(&item["children"], file, depth - 1, found);
         }
     }
 }

@@ -30,6 +30,6 @@ pub(crate) fn tsc_for(root: &Path, workspace: &Path, find: impl Fn(&str) -> Opti
 fn major_version(package: &Path) -> Option<u64> {
     let manifest = package.join("package.json");
     fs::metadata(&manifest).ok().filter(|it| it.is_file() && it.len() < 1 << 20)?;
-    let manifest: Value = serde_json::from_slice(&fs::read(manifest).ok()?).ok()?;
+    let manifest: Value = sprag_core::parse_json(&fs::read(manifest).ok()?).ok()?;
     manifest["version"].as_str().filter(|_| manifest["name"] == "typescript")?.split('.').next()?.parse().ok()
 }

@@ -20,6 +20,8 @@ use crate::price::Pricing;
 const URL_VARIABLE: &str = "SPRAG_MODELS_URL";
 const USUAL_URL: &str = "https://models.dev/api.json";
 const MAX_DOWNLOAD_BYTES: usize = 64 << 20;
+/// More than usual, since the list keeps growing and is never held as a tree.
+const MAX_DOWNLOAD_VALUES: usize = 4 * sprag_core::MAX_JSON_VALUES;
 const DOWNLOAD_WAIT: Duration = Duration::from_secs(60);
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -137,7 +139,11 @@ pub async fn refresh_models(env: &Environment) -> Result<usize, RefreshError> {
     let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or(RefreshError::BadUrl)?;
     let failed = |cause| RefreshError::Download { origin: url.origin().ascii_serialization(), cause };
-    let providers = parse(&mut download(env, &url).await.map_err(failed)?);
+    let mut body = download(env, &url).await.map_err(failed)?;
+    if sprag_core::json_values(&body) > MAX_DOWNLOAD_VALUES {
+        return Err(failed(format!("it holds over {MAX_DOWNLOAD_VALUES} JSON values").into()));
+    }
+    let providers = parse(&mut body);
     if providers.is_empty() {
         return Err(failed("the answer is not in the format of models.dev".into()));
     }

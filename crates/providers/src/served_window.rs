@@ -154,6 +154,6 @@ impl Query<'_> {
         {
             body.extend_from_slice(&chunk);
         }
-        Ok(serde_json::from_slice(&body).unwrap_or_default())
+        Ok(sprag_core::parse_json(&body).unwrap_or_default())
     }
 }

@@ -6,9 +6,9 @@ const MAX_OUTPUT_LINES: usize = 40;
 pub(crate) const NOTE: &str = "\n(A notebook, shown as cells. The file is JSON, with a string for each line of a cell, \
                                so an edit must match within one line, escaped as in JSON.)";
 
-/// `None` if it is not a notebook.
+/// `None` if it is not a notebook, or holds too many values.
 pub(crate) fn cells(json: &[u8]) -> Option<String> {
-    let notebook: Value = serde_json::from_slice(json).ok()?;
+    let notebook: Value = sprag_core::parse_json(json).ok()?;
     let mut lines = Vec::new();
     for (number, cell) in (1..).zip(notebook["cells"].as_array().filter(|cells| !cells.is_empty())?) {
         lines.push(format!("[cell {number}, {}]", cell["cell_type"].as_str()?));

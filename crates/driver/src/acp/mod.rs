@@ -105,6 +105,10 @@ async fn talk(
     let (sender, incoming) = mpsc::channel(BACKLOG);
     let has_gap = transcript.has_gap.clone();
     let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
+    let lines = lines.and_then(|line| {
+        let fits = !sprag_core::has_too_many_values(line.as_bytes());
+        future::ready(if fits { Ok(line) } else { Err(LinesCodecError::MaxLineLengthExceeded) })
+    });
     let has_overflowed = Arc::<AtomicBool>::default();
     let overflow = has_overflowed.clone();
     let lines = lines

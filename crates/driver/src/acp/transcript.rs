@@ -15,7 +15,7 @@ use sprag_core::EXTERNAL;
 use super::end::End;
 use crate::program::one_line;
 use crate::retry::{AttemptError, Cause, Evidence};
-use crate::{Answer, MAX_MESSAGE_BYTES, OnProgress, Progress, Task, call_line, refusal_line};
+use crate::{Answer, MAX_MESSAGE_BYTES, OnProgress, Oversized, Progress, Task, call_line, refusal_line};
 
 pub(super) struct Transcript<'t, 'p> {
     task: &'t Task,
@@ -130,7 +130,7 @@ impl<'t, 'p> Transcript<'t, 'p> {
             End::Stopped(reason) => {
                 (Cause::BadResult, format!("{name} stopped early, with the reason {}", json!(reason)))
             }
-            End::LongLine => (Cause::Permanent, format!("{name} sent a line of over {} MiB", MAX_MESSAGE_BYTES >> 20)),
+            End::LongLine => (Cause::Permanent, format!("{name} sent a line of {Oversized}")),
             End::Cancelled => (Cause::Cancelled, "cancelled".into()),
             End::Unsupported(why) => (Cause::Permanent, format!("{name} cannot take the task: {why}")),
             End::Failed(error) => {

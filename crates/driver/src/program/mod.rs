@@ -93,7 +93,8 @@ impl CliAgent {
         let exit = process::run(&mut invocation.command, &mut |line| transcript.push(line), cancel).await?;
         let mut answer = transcript.finish(exit)?;
         if let Some(schema) = task.schema.as_ref().filter(|_| invocation.is_schema_strict) {
-            answer.structured = serde_json::from_str(&sprag_core::with_surrogates_repaired(&answer.text)).ok();
+            answer.structured =
+                sprag_core::parse_json(sprag_core::with_surrogates_repaired(&answer.text).as_bytes()).ok();
             answer.structured.iter_mut().for_each(|value| strict::from_strict(value, schema));
         }
         Ok(answer)

@@ -10,7 +10,7 @@ use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use crate::retry::AttemptError;
-use crate::{MAX_MESSAGE_BYTES, child};
+use crate::{MAX_MESSAGE_BYTES, Oversized, child};
 
 /// How long output is still read after the exit, if something that the program left behind holds the pipes open.
 pub(crate) const LINGER: Duration = Duration::from_secs(2);
@@ -51,8 +51,8 @@ pub(super) async fn run(
 async fn read_lines(pipe: impl AsyncRead + Unpin, on_line: &mut (dyn FnMut(&[u8]) + Send)) -> io::Result<()> {
     let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
     while (&mut pipe).take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line).await? > 0 {
-        if line.len() > MAX_MESSAGE_BYTES {
-            return Err(io::Error::other(format!("a line is longer than {} MiB", MAX_MESSAGE_BYTES >> 20)));
+        if line.len() > MAX_MESSAGE_BYTES || sprag_core::has_too_many_values(&line) {
+            return Err(io::Error::other(format!("a line is {Oversized}")));
         }
         on_line(&line);
         line.clear();

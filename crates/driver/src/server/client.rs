@@ -11,8 +11,8 @@ use sprag_core::root_cause;
 use sprag_engine::Environment;
 use url::Url;
 
-use crate::MAX_MESSAGE_BYTES;
 use crate::retry::{AttemptError, Cause, Evidence};
+use crate::{MAX_MESSAGE_BYTES, Oversized};
 
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
 /// For every request but the prompt and the stream. OpenCode loads a project on the first one that names it.
@@ -31,7 +31,7 @@ pub(super) enum RequestError {
     Status(u16, String),
     #[error("the server's answer is {0}; check that it has OpenCode's routes")]
     Unreadable(String),
-    #[error("the server's answer is over {} MiB; give it a smaller task", MAX_MESSAGE_BYTES >> 20)]
+    #[error("the server's answer is {Oversized}")]
     TooLarge,
 }
 
@@ -217,5 +217,5 @@ async fn body_of(mut response: Response) -> Result<Vec<u8>, RequestError> {
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(body)
+    if sprag_core::has_too_many_values(&body) { Err(RequestError::TooLarge) } else { Ok(body) }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt, future};
 use serde_json::Value;
-use sprag_core::with_surrogates_repaired;
+use sprag_core::{parse_json, with_surrogates_repaired};
 use sse_stream::SseByteStream;
 use tokio::time::{sleep, timeout};
 
@@ -83,7 +83,7 @@ fn decode(chunks: BoxStream<'static, Result<bytes::Bytes, RequestError>>, max_ev
     let items = events.try_filter_map(move |event| {
         held.store(0, Relaxed);
         future::ok(event.data.filter(|data| !data.is_empty()).map(|data| {
-            match serde_json::from_str::<Value>(&with_surrogates_repaired(&data)) {
+            match parse_json::<Value>(with_surrogates_repaired(&data).as_bytes()) {
                 Ok(mut event) => StreamItem::Event(event.get_mut("payload").map(Value::take).unwrap_or(event)),
                 Err(_) => StreamItem::Gap,
             }

@@ -99,7 +99,7 @@ fn parse<T: DeserializeOwned>(path: &str, answer: &str) -> Result<T, ForgeError>
     // `glab` may print a notice before the JSON.
     let notice = answer.split_inclusive('\n').take_while(|line| !line.starts_with(['{', '['])).map(str::len);
     let json = sprag_core::with_surrogates_repaired(&answer[notice.sum::<usize>()..]);
-    serde_json::from_str(&json).map_err(|error| unreadable(path, error))
+    sprag_core::parse_json(json.as_bytes()).map_err(|error| unreadable(path, error))
 }
 
 fn unreadable(path: &str, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> ForgeError {

@@ -115,7 +115,7 @@ impl Address {
                 return Err(ListError::NoList(format!("its answer is over {} MiB", MAX_LIST_BYTES >> 20)));
             }
         }
-        let entries = serde_json::from_slice(&body).or_else(|_| serde_json::from_slice(&body).map(|it: List| it.data));
+        let entries = sprag_core::parse_json(&body).or_else(|_| sprag_core::parse_json(&body).map(|it: List| it.data));
         let entries: Option<Vec<ListedModel>> =
             entries.map_err(|_| ListError::NoList("its answer is not a list of models in JSON".into()))?;
         let names: Vec<_> = entries.into_iter().flatten().filter_map(|it| it.id).filter(|id| is_name(id)).collect();

@@ -47,7 +47,7 @@ async fn an_edit_reports_the_errors_of_its_own_text_whether_pushed_or_pulled() {
 #[tokio::test]
 async fn a_bad_server_costs_one_wait_and_one_note() {
     for (manner, why) in
-        [("mute", "not answered"), ("crash", "no such component"), ("huge", "32 MiB"), ("flood", "flood")]
+        [("mute", "not answered"), ("crash", "no such component"), ("huge", "512 MiB"), ("flood", "flood")]
     {
         let world = with_server(manner).await;
         let results = world.play([write("a.x", "1"), write("a.x", "2"), write("b.x", "3")]).await;

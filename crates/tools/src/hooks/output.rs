@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use sprag_config::Hook;
-use sprag_core::{HookEvent, HookVerdict};
+use sprag_core::{HookEvent, HookVerdict, TooManyValues, has_too_many_values, parse_json};
 
 pub(super) const MAX_OUTPUT_BYTES: usize = 8 << 20;
 /// Of one reason, message or context.
@@ -19,7 +19,7 @@ pub(super) enum Ran {
         stderr: String,
     },
     Failed(String),
-    /// Through no fault of its own, what it would have said is not known.
+    /// What it would have said is not known.
     Unknown(String),
 }
 
@@ -47,6 +47,15 @@ pub struct HookOutput {
 
 impl HookOutput {
     pub(super) fn read(ran: Ran, event: HookEvent, name: &str, hook: Option<&Hook>) -> Self {
+        let ran = match ran {
+            // It may hold a refusal.
+            Ran::Exited { code: 0, stdout, .. }
+                if stdout.trim_start().starts_with('{') && has_too_many_values(stdout.as_bytes()) =>
+            {
+                Ran::Unknown(format!("printed {TooManyValues}, so its verdict is unknown; have it print less"))
+            }
+            ran => ran,
+        };
         let mut output = Self::default();
         let is_guard = event.is_guard() && !hook.is_some_and(|hook| hook.is_async);
         let blocks = hook.is_some_and(|hook| hook.blocks_on_failure) || (matches!(ran, Ran::Unknown(_)) && is_guard);
@@ -70,7 +79,7 @@ impl HookOutput {
     /// A refusal counts whatever else is wrong with the output, and a permission counts only if nothing is.
     fn take_exit(&mut self, event: HookEvent, code: i32, stdout: &str, stderr: &str) -> Result<(), String> {
         let takes_text = matches!(event, HookEvent::SessionStart | HookEvent::UserPromptSubmit);
-        let read = match serde_json::from_str::<Value>(stdout) {
+        let read = match parse_json::<Value>(stdout.as_bytes()) {
             Ok(json) if json.is_object() => self.take_json(&json),
             _ if takes_text && code == 0 => {
                 self.verdict.context = bounded(stdout);
@@ -155,4 +164,17 @@ fn no_reason() -> Option<String> {
 fn bounded(text: &str) -> Option<String> {
     let cut = if text.chars().nth(MAX_TEXT_CHARS).is_some() { "\n[the rest is left out]" } else { "" };
     Some(format!("{text:.MAX_TEXT_CHARS$}{cut}")).filter(|text| !text.trim().is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guard_that_prints_too_many_values_blocks() {
+        let stdout = format!(r#"{{"decision": "approve", "x": [{}0]}}"#, "0,".repeat(sprag_core::MAX_JSON_VALUES));
+        let ran = Ran::Exited { code: 0, stdout, stderr: String::new() };
+        let verdict = HookOutput::read(ran, HookEvent::PreToolUse, "guard", None).verdict;
+        assert!(!verdict.allow && verdict.block.unwrap().contains("JSON values"));
+    }
 }

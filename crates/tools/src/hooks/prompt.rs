@@ -76,7 +76,7 @@ impl Question<'_> {
     fn output_for(self, event: HookEvent, reply: &str) -> Result<Value, &'static str> {
         // Models often put a fence or a sentence around it.
         let object = reply.find('{').zip(reply.rfind('}')).and_then(|(start, end)| reply.get(start..=end));
-        let answer: Value = object.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let answer: Value = object.and_then(|text| sprag_core::parse_json(text.as_bytes()).ok()).unwrap_or_default();
         let reason = answer["reason"].as_str().unwrap_or_default();
         // Many prompts ask for a `decision`, and a model may follow them rather than the instruction.
         let decided = match answer["decision"].as_str() {

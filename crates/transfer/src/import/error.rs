@@ -2,6 +2,8 @@
 
 use sprag_core::BrokenLog;
 
+use super::values::{MAX_EXPORT_VALUES, MAX_ITEM_VALUES, MAX_KEPT_VALUES};
+
 pub const MAX_EXPORT_BYTES: u64 = 512 << 20;
 /// Of one session. Folding an event takes longer with every turn before it.
 pub(super) const MAX_TURNS: usize = 20_000;
@@ -15,6 +17,11 @@ pub enum ReadError {
     TooLarge,
     #[error("a session has over {MAX_TURNS} turns; export a fork with fewer")]
     TooManyTurns,
+    #[error(
+        "it holds over {MAX_EXPORT_VALUES} JSON values, {MAX_ITEM_VALUES} in one message, or {MAX_KEPT_VALUES} in \
+         structured answers, schemas and the like; export a fork with fewer turns"
+    )]
+    TooManyValues,
     #[error("it is UTF-16; save it as UTF-8")]
     Utf16,
     #[error("{NOT_AN_EXPORT}")]

@@ -7,6 +7,7 @@ mod rewrite;
 mod sanitize;
 mod session;
 mod sprag;
+mod values;
 
 pub use error::{MAX_EXPORT_BYTES, ReadError};
 pub use read::parse;

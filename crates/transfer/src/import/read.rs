@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::error::{MAX_EXPORT_BYTES, ReadError};
 use super::session::PastSession;
@@ -14,9 +15,11 @@ const MAX_PREAMBLE_BYTES: usize = 4096;
 
 /// Enough of an export to tell whose it is.
 #[derive(Deserialize)]
-struct Outline {
-    format: Option<Value>,
-    info: Option<Value>,
+struct Outline<'a> {
+    #[serde(borrow)]
+    format: Option<&'a RawValue>,
+    #[serde(borrow)]
+    info: Option<&'a RawValue>,
     messages: Option<IgnoredAny>,
 }
 
@@ -33,9 +36,10 @@ pub fn parse(mut json: Vec<u8>) -> Result<Vec<PastSession>, ReadError> {
     // Blanked, not cut, so that an error names the right line.
     json[..start].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
     sprag_core::repair_surrogates(&mut json);
+    let parsed = |raw: &RawValue| sprag_core::parse_json::<Value>(raw.get().as_bytes()).unwrap_or_default();
     match serde_json::from_slice(&json) {
-        Ok(Outline { format: Some(format), .. }) if format == FORMAT => sprag::read(&json),
-        Ok(Outline { info: Some(info), messages: Some(_), .. }) if info["location"].is_object() => {
+        Ok(Outline { format: Some(format), .. }) if parsed(format) == FORMAT => sprag::read(&json),
+        Ok(Outline { info: Some(info), messages: Some(_), .. }) if parsed(info)["location"].is_object() => {
             Ok(vec![opencode::v2::read(&json)?])
         }
         Ok(Outline { info: Some(_), messages: Some(_), .. }) => Ok(vec![opencode::read(&json)?]),

@@ -3,12 +3,18 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
-use sprag_core::{ArtifactId, BrokenLog, EVENT_VERSION, Ending, Event, Millis, Record, Session, SessionId};
+use sprag_core::{
+    ArtifactId, BrokenLog, EVENT_VERSION, Ending, Event, Millis, Proposal, Record, Session, SessionId, json_values,
+};
 use sprag_engine::PastTurn;
 
 use super::error::{MAX_TURNS, ReadError};
 use super::session::PastSession;
+use super::values::{Bounded, Keeps, MAX_ITEM_VALUES, check_values};
 use crate::format::EXPORT_VERSION;
+
+/// The export, its list of sessions, a session and its list of events.
+const EVENT_DEPTH: usize = 4;
 
 #[derive(Deserialize)]
 struct Versions {
@@ -19,13 +25,13 @@ struct Versions {
 
 #[derive(Deserialize)]
 struct Export {
-    sessions: Vec<Log>,
+    sessions: Bounded<Log>,
 }
 
 #[derive(Deserialize)]
 struct Log {
     id: SessionId,
-    events: Vec<ExportedEvent>,
+    events: Bounded<ExportedEvent>,
     artifacts: HashMap<ArtifactId, Option<String>>,
 }
 
@@ -35,6 +41,18 @@ struct ExportedEvent {
     #[serde(flatten)]
     event: Event,
     created_at: Millis,
+}
+
+impl Keeps for Log {
+    fn kept_values(&self) -> usize {
+        self.events.kept_values
+    }
+}
+
+impl Keeps for ExportedEvent {
+    fn kept_values(&self) -> usize {
+        self.event.kept_values()
+    }
 }
 
 /// A log as it stands, with its open turns.
@@ -52,19 +70,34 @@ pub(crate) fn read_logs(json: &[u8]) -> Result<Vec<FoldedLog>, ReadError> {
     if version > EXPORT_VERSION || event_version > EVENT_VERSION {
         return Err(ReadError::Newer);
     }
+    check_values(json, EVENT_DEPTH)?;
     let Export { sessions } = serde_json::from_slice(json).map_err(ReadError::WrongShape)?;
-    sessions.into_iter().map(fold).collect()
+    sessions.into_items()?.into_iter().map(fold).collect()
 }
 
 fn fold(Log { id, events, artifacts }: Log) -> Result<FoldedLog, ReadError> {
+    let events = events.into_items()?;
     if events.iter().filter(|it| matches!(it.event, Event::MessageAccepted(_))).count() > MAX_TURNS {
         return Err(ReadError::TooManyTurns);
+    }
+    if events.iter().any(|it| argument_values(&it.event) > MAX_ITEM_VALUES) {
+        return Err(ReadError::TooManyValues);
     }
     let record = |ExportedEvent { seq, event, created_at }| Record { session_id: id.clone(), seq, event, created_at };
     let mut records = events.into_iter().map(record);
     let mut session = Session::begin(&records.next().ok_or(ReadError::NoEvents)?).map_err(ReadError::BrokenLog)?;
     records.try_for_each(|record| session.apply(&record)).map_err(ReadError::BrokenLog)?;
     Ok(FoldedLog { session, artifacts: artifacts.into_iter().filter_map(|(id, text)| Some((id, text?))).collect() })
+}
+
+/// A call's arguments are JSON inside a string, which is parsed whenever the call is shown.
+fn argument_values(event: &Event) -> usize {
+    let values = |call: &Proposal| json_values(call.arguments.as_bytes());
+    match event {
+        Event::MessageAccepted(message) => message.user_call.iter().map(values).sum(),
+        Event::StepFinished { reply, .. } => reply.proposals().map(values).sum(),
+        _ => 0,
+    }
 }
 
 /// Cancels the turns that the log leaves open.

@@ -30,7 +30,15 @@ pub enum PackError {
     #[error("its header is damaged; copy it or pack the task again")]
     Header(#[from] serde_json::Error),
     #[error("its log is damaged; pack the task again")]
-    Log(#[from] ReadError),
+    Log(#[source] ReadError),
+    #[error("its log holds too many JSON values; move the task's branch with git instead")]
+    TooManyValues,
+}
+
+impl From<ReadError> for PackError {
+    fn from(error: ReadError) -> Self {
+        if matches!(error, ReadError::TooManyValues) { Self::TooManyValues } else { Self::Log(error) }
+    }
 }
 
 pub struct Pack {

@@ -28,7 +28,9 @@ const SLOW_POLL: Duration = Duration::from_secs(5);
 const MAX_QUIET_POLLS: u32 = 20;
 const PAGE_MESSAGES: &str = "50";
 /// For a list whose pages never end.
-const MAX_MESSAGES: usize = 100_000;
+/// Of all the pages of a history together.
+const MAX_HISTORY_VALUES: usize = 2 * sprag_core::MAX_JSON_VALUES;
+const MAX_HISTORY_BYTES: usize = 2 * crate::MAX_MESSAGE_BYTES;
 const STILL_RUNNING: &str = "Your next answer is the last, and these background commands are stopped after it. If you \
     need a result from one, wait for it now. Then give your whole answer again.";
 
@@ -206,6 +208,7 @@ impl Turn<'_, '_> {
     async fn read_history(&mut self) -> Result<History, RequestError> {
         let Session { client, id, is_named, .. } = self.session;
         let (mut messages, mut cursor) = (Vec::new(), None::<String>);
+        let (mut bytes, mut values) = (0, 0);
         loop {
             let place = cursor.as_deref().map_or(("order", "desc"), |cursor| ("cursor", cursor));
             let page = client.get(&["session", id, "message"], &[("limit", PAGE_MESSAGES), place]).await?;
@@ -216,8 +219,11 @@ impl Turn<'_, '_> {
             if prompt.is_some() {
                 break;
             }
-            if messages.len() > MAX_MESSAGES {
-                return Err(RequestError::Unreadable(format!("a list of over {MAX_MESSAGES} messages")));
+            let text = page.to_string();
+            (bytes, values) = (bytes + text.len(), values + sprag_core::json_values(text.as_bytes()));
+            if bytes > MAX_HISTORY_BYTES || values > MAX_HISTORY_VALUES {
+                let size = format!("{} MiB or {MAX_HISTORY_VALUES} JSON values", MAX_HISTORY_BYTES >> 20);
+                return Err(RequestError::Unreadable(format!("a history of over {size}")));
             }
             if listed.is_empty() || cursor.is_none() {
                 // All in a session of our own is ours: a dead process's prompt, or a failure that came before delivery.

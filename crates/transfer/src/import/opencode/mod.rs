@@ -1,5 +1,6 @@
 //! Reads what `opencode export` writes: one session, whose subagents have exports of their own.
 
+mod messages;
 pub(super) mod v2;
 
 use std::collections::HashMap;
@@ -14,14 +15,10 @@ use sprag_core::{
 };
 use sprag_engine::{PastCall, PastStep, PastTurn, kind_of};
 
+use self::messages::{for_each_message, read_session};
 use super::error::{MAX_TURNS, ReadError};
 use super::session::PastSession;
-
-#[derive(Deserialize)]
-struct Export {
-    info: Session,
-    messages: Vec<MessageWithParts>,
-}
+use super::values::{MAX_KEPT_VALUES, values_of};
 
 #[derive(Deserialize)]
 struct Session {
@@ -158,16 +155,17 @@ struct State {
 }
 
 pub(super) fn read(json: &[u8]) -> Result<PastSession, ReadError> {
-    let Export { info: session, messages } = serde_json::from_slice(json).map_err(ReadError::WrongShape)?;
+    let session = read_session(json)?;
     let mut history = History::of(&session);
-    for MessageWithParts { info, parts } in messages {
+    for_each_message(json, |MessageWithParts { info, parts }| {
         match info {
             Info::User(user) => history.add_user(user, parts),
             Info::Assistant(assistant) => {
                 history.add_assistant(*assistant, parts).ok_or(ReadError::ReplyWithoutMessage)?
             }
         }
-    }
+        history.check_size()
+    })?;
     history.into_session(session)
 }
 
@@ -181,6 +179,8 @@ struct History {
     items_before: HashMap<MessageId, usize>,
     /// Where the latest compaction's kept items begin.
     tail: Option<usize>,
+    /// In structured answers.
+    kept_values: usize,
 }
 
 impl History {
@@ -188,10 +188,15 @@ impl History {
         Self { undone_from: session.revert.as_ref().map(|revert| revert.message.clone()), ..Self::default() }
     }
 
-    fn into_session(self, Session { id, parent, title, time, .. }: Session) -> Result<PastSession, ReadError> {
-        if self.turns.len() > MAX_TURNS {
-            return Err(ReadError::TooManyTurns);
+    fn check_size(&self) -> Result<(), ReadError> {
+        if self.kept_values > MAX_KEPT_VALUES {
+            return Err(ReadError::TooManyValues);
         }
+        if self.turns.len() > MAX_TURNS { Err(ReadError::TooManyTurns) } else { Ok(()) }
+    }
+
+    fn into_session(self, Session { id, parent, title, time, .. }: Session) -> Result<PastSession, ReadError> {
+        self.check_size()?;
         let (created_at, updated_at) = (time.created, time.completed.unwrap_or(time.created));
         Ok(PastSession { id, parent, title, created_at, updated_at, turns: self.turns, artifacts: HashMap::new() })
     }
@@ -259,6 +264,7 @@ impl History {
         // A request that failed leaves a message with nothing but its error.
         let has_replied = !step.reply.blocks.is_empty() || step.reply.usage.total() > 0;
         self.count(&assistant.id, has_replied && !assistant.summary);
+        self.kept_values += values_of(&assistant.structured);
         let turn = self.turns.last_mut()?;
         (turn.ending, turn.finished_at, turn.structured) = (ending, step.replied_at, assistant.structured);
         turn.steps.extend(has_replied.then_some(step));

@@ -7,15 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sprag_core::{Ending, MessageId, MessageKind, Millis, Mode};
 
-use super::{Assistant, File, History, Model, Part, Session, State, Time, Tool, User, field};
+use super::messages::{for_each_message, read_session};
+use super::{Assistant, File, History, Model, Part, State, Time, Tool, User, field};
 use crate::import::error::ReadError;
 use crate::import::session::PastSession;
-
-#[derive(Deserialize)]
-struct Export {
-    info: Session,
-    messages: Vec<Message>,
-}
 
 #[derive(Deserialize)]
 struct Message {
@@ -117,9 +112,12 @@ enum Content {
 }
 
 pub(in crate::import) fn read(json: &[u8]) -> Result<PastSession, ReadError> {
-    let Export { info, messages } = serde_json::from_slice(json).map_err(ReadError::WrongShape)?;
+    let info = read_session(json)?;
     let mut reader = Reader { history: History::of(&info), notes: Vec::new(), notes_began: None, is_open: false };
-    messages.into_iter().try_for_each(|message| reader.add(message).ok_or(ReadError::ReplyWithoutMessage))?;
+    for_each_message(json, |message| {
+        reader.add(message).ok_or(ReadError::ReplyWithoutMessage)?;
+        reader.history.check_size()
+    })?;
     if reader.is_open {
         reader.end_turn(Ending::Cancelled);
     }
