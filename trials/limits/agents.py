@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 
-from trials.limits.case import GIB, MIB, Case, sprag
+from trials.limits.case import GIB, MIB, Case, crowd, sprag
 from trials.limits.clients import long_line
 from trials.limits.website import Response, website
 from trials.world import World
@@ -34,6 +34,15 @@ def run_acp_agent(world: World, script: str) -> str:
     return sprag(world, "run", f"--via=acp:{agent}", "Work")
 
 
+def print_update(world: World, values: int, times: int = 1) -> str:
+    """A script that prints an update of the Agent Client Protocol."""
+    update = {"sessionUpdate": "tool_call", "toolCallId": "1", "title": "Work", "rawInput": crowd(values // 2)}
+    message = {"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": "task", "update": update}}
+    path = world.root / "update"
+    path.write_text(json.dumps(message) + "\n")
+    return shlex.join(["cat", *[str(path)] * times])
+
+
 def answer_in_pieces(world: World) -> str:
     update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "x" * MIB}}
     message = {"jsonrpc": "2.0", "method": "session/update", "params": {"sessionId": "task", "update": update}}
@@ -44,6 +53,15 @@ def answer_in_pieces(world: World) -> str:
 
 def gibibyte(start: bytes) -> Iterator[bytes]:
     return itertools.chain([start], itertools.repeat(b"x" * MIB, GIB // MIB))
+
+
+def attach_to_crowd(world: World) -> str:
+    """To a server whose events, reply and history each have 4 million values."""
+    values = json.dumps(crowd(2_000_000)).encode()
+    events = Response([b"data: {}\n\ndata: ", values, b"\n\n"])
+    answers = {"GET /global/event": events, f"POST {_TURN}": Response([values]), f"GET {_TURN}": Response([values])}
+    url = website(world, lambda route: answers.get(route, Response([b'{"id": "ses_task"}'])))
+    return sprag(world, "run", f"--attach={url}", "Work")
 
 
 def attach(world: World, huge_route: str) -> str:
@@ -68,5 +86,12 @@ CASES = [
     Case("A server's events and reply of 1 GiB", r"exit 1.*over \d+ MiB", lambda world: attach(world, f"POST {_TURN}")),
     Case("A server's events and history of 1 GiB", "exit 4.*could not verify",
          lambda world: attach(world, f"GET {_TURN}")),
+    Case("A program's line of 4 million values", "exit 1.*JSON values",
+         lambda world: run_program(world, print_update(world, 4_000_000))),
+    Case("An ACP agent's line of 4 million values", "exit 1.*JSON values",
+         lambda world: run_acp_agent(world, print_update(world, 4_000_000))),
+    Case("An ACP agent's 5 lines of 400,000 values", "exit 0",
+         lambda world: run_acp_agent(world, print_update(world, 400_000, times=5))),
+    Case("A server's events and reply of 4 million values", "exit 1.*JSON values", attach_to_crowd),
 ]
 # fmt: on

@@ -31,6 +31,11 @@ def nested(depth: int) -> str:
     return "[" * depth + "]" * depth
 
 
+def crowd(count: int) -> list[object]:
+    """Objects that take a few bytes each in JSON, and hundreds once parsed."""
+    return [{"": 0}] * count
+
+
 def sprag(world: World, *arguments: str, stdin: Stream = subprocess.DEVNULL) -> str:
     """Runs the binary. Returns its exit status, and then all that it printed."""
     with tempfile.TemporaryFile(dir=world.root) as output:

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from trials.limits.case import GIB, MIB, Case, sprag, text
+from trials.limits.case import GIB, MIB, Case, crowd, sprag, text
 from trials.script import DONE, Reply
 from trials.terminal import ENTER, Terminal
 from trials.world import World
@@ -21,6 +21,26 @@ def long_line(size: int) -> str:
     return f"head -c {size} /dev/zero | tr '\\0' x; echo"
 
 
+def send_lines(world: World, *arguments: str, lines: list[object]) -> str:
+    """Its input stays open for a moment, so that the last line is answered."""
+    path = world.root / "lines"
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    with subprocess.Popen(["sh", "-c", 'cat "$0"; sleep 2', path], stdout=subprocess.PIPE) as producer:
+        return sprag(world, *arguments, stdin=producer.stdout)
+
+
+def initialize_acp(world: World, *extras: object) -> str:
+    request = {"jsonrpc": "2.0", "method": "initialize"}
+    params = [{"protocolVersion": 1, "_meta": {"x": extra}} for extra in extras]
+    return send_lines(world, "acp", lines=[{**request, "id": n, "params": it} for n, it in enumerate(params)])
+
+
+def bridge_call(world: World, arguments: object) -> str:
+    call = {"id": "1", "name": "bash", "arguments": json.dumps(arguments)}
+    messages = [{"role": "assistant", "tool_calls": [call]}, {"role": "user", "content": "Go on"}]
+    return send_lines(world, "bridge", lines=[{"type": "chat", "protocol": {"version": "1.2"}, "messages": messages}])
+
+
 def import_export(world: World, turns: int, message: str = "Hello", size: int = 0) -> str:
     """An export as OpenCode writes it. A hole at its end fills it up to `size`."""
     time = {"created": 1_700_000_000_000}
@@ -30,6 +50,32 @@ def import_export(world: World, turns: int, message: str = "Hello", size: int = 
     with path.open("w") as file:
         json.dump({"info": {"id": "ses_past", "title": "Past", "time": time}, "messages": messages}, file)
         file.truncate(max(size, file.tell()))
+    return sprag(world, "session", "import", str(path))
+
+
+def import_calls(world: World, calls: int, metadata: object) -> str:
+    """One turn, with a reply for each call."""
+    time = {"created": 1_700_000_000_000}
+    call = {"type": "tool", "tool": "edit", "callID": "1", "state": {"status": "completed", "metadata": metadata}}
+    messages: list[object] = [{"info": {"role": "user", "id": "msg", "time": time}, "parts": []}]
+    messages += [{"info": {"role": "assistant", "id": f"m{n}", "time": time}, "parts": [call]} for n in range(calls)]
+    return import_file(world, {"info": {"id": "ses_past", "time": time}, "messages": messages})
+
+
+def import_answers(world: World, is_sprags: bool) -> str:
+    """Ten structured answers, none of which is too large alone."""
+    answer, time = [0] * 900_000, {"created": 1}
+    event = {"seq": 1, "created_at": 1, "type": "answer_accepted", "payload": {"value": answer}}
+    logs = [{"id": "ses_past", "artifacts": {}, "events": [event] * 2}] * 5
+    turn: list[dict[str, object]] = [{"role": "user"}, {"role": "assistant", "structured": answer}]
+    messages = [{"info": {"id": f"msg_{n}", "time": time, **it}, "parts": []} for n, it in enumerate(turn * 10)]
+    sprags = {"format": "sprag-export", "version": 1, "sessions": logs}
+    return import_file(world, sprags if is_sprags else {"info": {"id": "ses_past", "time": time}, "messages": messages})
+
+
+def import_file(world: World, export: object) -> str:
+    path = world.root / "export.json"
+    path.write_text(json.dumps(export))
     return sprag(world, "session", "import", str(path))
 
 
@@ -68,6 +114,18 @@ CASES = [
     Case("Import: 4 GiB", r"over \d+ MiB", lambda world: import_export(world, turns=1, size=4 * GIB)),
     Case("Import: 500 MiB, within 2 GiB of memory", "exit 0: Imported", import_largest),
     Case("Import: 200,000 turns", r"over \d+ turns", lambda world: import_export(world, turns=200_000)),
+    Case("Import: 4 million values in one message", "exit [12].*JSON values",
+         lambda world: import_calls(world, 1, crowd(2_000_000))),
+    Case("Import: 4 million values in 1,000 messages", "exit 0: Imported",
+         lambda world: import_calls(world, 1000, crowd(2000))),
+    Case("Import: 9 million values in Sprag's answers", "JSON values", lambda world: import_answers(world, True)),
+    Case("Import: 9 million values in OpenCode's answers", "JSON values", lambda world: import_answers(world, False)),
+    Case("`acp`: a request of 4 million values, and then others", "exit 0.*JSON values(.*agentCapabilities){2}",
+         lambda world: initialize_acp(world, crowd(2_000_000), crowd(249_000), None)),
+    Case("`bridge`: 4 million values in a call's text", "JSON values",
+         lambda world: bridge_call(world, crowd(2_000_000))),
+    Case("`task add`: a list of 4 million values", "exit 2.*JSON values",
+         lambda world: send_lines(world, "task", "add", "--file=-", lines=[crowd(2_000_000)])),
     Case("Terminal: a paste of a million lines", "more lines", lambda world: converse(world, paste="x\n" * 1_000_000)),
     Case("Terminal: 200,000 lines of code", "let last",
          lambda world: draw(world, "```rust\n" + "x;\n" * 200_000 + "let last = 1;\n```")),

@@ -28,27 +28,33 @@ def serve_mcp(answers: dict[str, Any]) -> None:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 
 
-def serve_language(errors: Sequence[str], chatter: int) -> None:
-    """Sends `chatter` log messages before a file's errors."""
+def serve_language(errors: Sequence[str], chatter: int = 0, places: int = 0, fields: int = 0) -> None:
+    """Sends `chatter` log messages before a file's errors. A name's first references are `places` in a list, or
+    else an object with `fields`. Later ones are a single place."""
 
     def send(**message: object) -> None:
         body = json.dumps({"jsonrpc": "2.0", **message})
         print(f"Content-Length: {len(body)}\r\n\r\n{body}", end="", flush=True)
 
-    def diagnostic(line: int, error: str) -> object:
+    def span(line: int) -> object:
         place = {"line": line, "character": 0}
-        return {"range": {"start": place, "end": place}, "severity": 1, "message": error}
+        return {"start": place, "end": place}
 
     while header := sys.stdin.buffer.readline():
         sys.stdin.buffer.readline()
         message = json.loads(sys.stdin.buffer.read(int(header.split(b":")[1])))
-        if "id" in message:
+        if message.get("method") == "textDocument/references":
+            uri = message["params"]["textDocument"]["uri"]
+            found = [{"uri": uri, "range": span(line)} for line in range(places)]
+            send(result=found or dict.fromkeys(range(fields), 0), id=message["id"])
+            places = 1
+        elif "id" in message:
             send(id=message["id"], result={"capabilities": {"textDocumentSync": 1}})
         elif message["method"] == "textDocument/didOpen":
             for _ in range(chatter):
                 send(method="window/logMessage", params={"type": 4, "message": "x"})
             document = message["params"]["textDocument"]
-            found = [diagnostic(line, error) for line, error in enumerate(errors)]
+            found = [{"range": span(line), "severity": 1, "message": error} for line, error in enumerate(errors)]
             params = {"uri": document["uri"], "version": document["version"], "diagnostics": found}
             send(method="textDocument/publishDiagnostics", params=params)
 

@@ -1,11 +1,16 @@
 """The files, commands and web pages that tools meet, and undoing what they did."""
 
+import json
 from pathlib import Path
 
-from trials.limits.case import CUT, GIB, KIB, MIB, text
+from trials.limits.case import CUT, GIB, KIB, MIB, crowd, text
 from trials.limits.requests import PNG
 from trials.limits.session import ServedSession, on_server
 from trials.limits.website import Response, website
+
+
+def read_notebook(it: ServedSession, cells: object) -> str:
+    return it.given({"f.ipynb": json.dumps({"cells": cells})}).call("read", filePath="f.ipynb")
 
 
 def with_sparse_file(it: ServedSession, size: int) -> ServedSession:
@@ -69,6 +74,7 @@ def undo_with_merge(it: ServedSession, lines: int) -> str:
 
 # fmt: off
 CASES = [
+    on_server("`read`: a notebook of 3 million values", "cells", lambda it: read_notebook(it, crowd(1_500_000))),
     on_server("`read`: 20 million lines", "Continue with offset",
               lambda it: it.given({"f": "\n" * 20_000_000}).call("read", filePath="f")),
     on_server("`read`: a line of 256 MiB", CUT, lambda it: it.given({"f": text(256 * MIB)}).call("read", filePath="f")),
