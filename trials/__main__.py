@@ -20,6 +20,7 @@ COMMANDS = [
     "limits",
     "night",
     "openapi",
+    "order",
     "kills",
     "picture",
     "soak",

@@ -1,4 +1,4 @@
-"""As much of ptrace(2) and seccomp(2) as the tracer needs. It takes Linux 5.3, on x86-64 or aarch64."""
+"""As much of ptrace(2) and seccomp(2) as the tracers need. It takes Linux 5.3, on x86-64 or aarch64."""
 
 import ctypes
 import os
@@ -21,7 +21,8 @@ EVENT_EXEC, EVENT_SECCOMP = 4, 7
 RETURN_STOP = 0x85
 WAIT_FOR_THREADS = 0x40000000
 
-_CONT, _SYSCALL, _SEIZE, _GET_SYSCALL_INFO = 7, 24, 0x4206, 0x420E
+_CONT, _GETREGS, _SETREGS, _SYSCALL, _SEIZE, _GET_SYSCALL_INFO = 7, 12, 13, 24, 0x4206, 0x420E
+_X86_64_REGISTERS, _RIP = 27, 16
 # TRACESYSGOOD, TRACEFORK, TRACEVFORK, TRACECLONE, TRACEEXEC and TRACESECCOMP.
 _OPTIONS = 0x9F
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _PR_SET_PTRACER = 22, 38, 0x59616D61
@@ -72,6 +73,23 @@ def peek(thread: int, address: int, size: int) -> bytes:
         return os.pread(memory, size, address)
     finally:
         os.close(memory)
+
+
+def poke(thread: int, address: int, data: bytes) -> None:
+    memory = os.open(f"/proc/{thread}/mem", os.O_WRONLY)
+    try:
+        os.pwrite(memory, data, address)
+    finally:
+        os.close(memory)
+
+
+def step_back(thread: int) -> int:
+    """Moves a thread on x86-64 back to the breakpoint that has stopped it, and returns that address."""
+    registers = (ctypes.c_uint64 * _X86_64_REGISTERS)()
+    _checked(_libc.ptrace(_GETREGS, thread, 0, registers, 0))
+    registers[_RIP] -= 1
+    _checked(_libc.ptrace(_SETREGS, thread, 0, registers, 0))
+    return int(registers[_RIP])
 
 
 def _checked(result: int) -> None:
