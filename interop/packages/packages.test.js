@@ -73,6 +73,13 @@ test("a task outlives the temporary environment of uvx", async () => {
   );
 });
 
+test("the Python that uvx brings does not hide the project's", async () => {
+  const command = "command -v python3";
+  const prompt = world.model.script(bash(`${command} >python.txt`), say("Done."));
+  await succeed("uvx", "--offline", "--from", made(/\.whl$/), "sprag", "run", prompt);
+  assert.equal(world.read("python.txt"), await succeed("sh", "-c", command));
+});
+
 test("npm installs from files, and the command is the binary's own process", async () => {
   const prefix = world.path("../npm");
   const files = [made(/^sprag-\d.*tgz$/), made(/^sprag-linux.*tgz$/)];

@@ -17,9 +17,21 @@ impl Environment {
     pub const NONOKA_CONFIG: &str = "SPRAG_NONOKA_CONFIG";
 
     pub fn from_process() -> Self {
-        std::env::vars_os()
+        let env: Self = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .collect()
+            .collect();
+        match env.path_without_uvx() {
+            Some(path) => env.with("PATH", &path),
+            None => env,
+        }
+    }
+
+    /// `uvx` puts the environment that it has made for Sprag first, so that its empty Python would hide the project's.
+    fn path_without_uvx(&self) -> Option<String> {
+        let (first, rest) = self.get("UV").and(self.get("PATH"))?.split_once(':')?;
+        let root = Path::new(first).parent().filter(|root| root.join("pyvenv.cfg").exists())?;
+        let is_ours = Path::new(first).join("sprag").canonicalize().ok()? == std::env::current_exe().ok()?;
+        (is_ours && self.get("VIRTUAL_ENV").map(Path::new) != Some(root)).then(|| format!("{rest}:{first}"))
     }
 
     /// An empty variable counts as unset.
