@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use sprag_core::{Delivery, Event, Question, QuestionId, Session, TaskId, TaskState, TaskStep};
+use sprag_core::{Delivery, Event, Question, QuestionId, Session, Task, TaskId, TaskState, TaskStep};
 use sprag_engine::{Decision, NewMessage};
 
 use crate::error::refuse;
@@ -124,13 +124,13 @@ impl Tasks {
         // From the last, so that none fails for want of the one that it comes after.
         for session in sessions.iter().rev() {
             session.record_for_task(cancel).await?;
-            // A task without a slot has no process to end, so it need not wait for a worker to be free.
-            let is_still = |it: &Session| it.task.iter().all(|task| !task.has_slot() && task.gate_landing().is_none());
-            if self.is_in_cluster() {
-                session
-                    .record_for_task(|it| if is_still(it) { crate::worker::cancelled(it, None) } else { Vec::new() })
-                    .await?;
-            }
+            // A task without a slot has no process to end, so it needs no worker, unless that is to measure its checkout.
+            let is_still = |task: &Task| {
+                !task.has_slot() && task.gate_landing().is_none() && (self.is_in_cluster() || task.work.is_none())
+            };
+            let end =
+                |it: &Session| it.task.as_deref().is_some_and(is_still).then(|| crate::worker::cancelled(it, None));
+            session.record_for_task(|it| end(it).unwrap_or_default()).await?;
         }
         let slow = || refuse("the cancel is recorded, and the task is still stopping; `sprag task wait` waits for it");
         tokio::time::timeout(CANCEL_WAIT, self.wait(ids, |_| {})).await.unwrap_or_else(|_| slow())

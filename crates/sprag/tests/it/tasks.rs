@@ -195,6 +195,17 @@ async fn a_message_steers_a_running_task_and_keeps_its_check() {
 }
 
 #[tokio::test]
+async fn cancelling_tasks_that_have_not_begun_starts_no_worker_for_them() {
+    let world = World::new().await;
+    world.add_task("first", &[], [bash(&world.held("first"))]).await;
+    world.add_task("later", &["--after", "first"], []).await;
+    world.tasks(&["cancel", "first", "later"]).await;
+    assert_eq!(world.task_states().await, "first cancelled, later cancelled");
+    let session = world.task_details("later").await["session_id"].as_str().unwrap().to_owned();
+    assert!(!world.sprag(&["session", "export", &session]).await.stdout.contains("worker_started"));
+}
+
+#[tokio::test]
 async fn a_cancel_ends_commands_and_a_message_takes_the_task_up_again() {
     let mut world = World::new().await;
     one_at_a_time(&mut world);
