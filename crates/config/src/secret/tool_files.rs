@@ -1,5 +1,5 @@
-//! The settings of git, npm and Claude Code, which hold tokens among much that commands need to read, and the clouds'
-//! files of credentials.
+//! The settings of shells, git, npm and Claude Code, which hold tokens among much that commands need to read, and the
+//! clouds' files of credentials.
 
 use std::path::{Path, PathBuf};
 
@@ -30,7 +30,10 @@ pub(super) fn of_user(env: &Environment) -> Vec<(PathBuf, Syntax)> {
     let in_config = env.config_dir().map(|own| own.with_file_name("git/config"));
     let ini = named.map(PathBuf::from).chain(in_home).chain(in_config).map(|path| (path, Syntax::Ini));
     let google = env.google_credentials_file().map(|path| (path, Syntax::Json));
-    ini.chain(google).chain(env.claude_config_dir().iter().flat_map(|folder| of_claude(folder))).collect()
+    let shells = [".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile"]
+        .into_iter()
+        .filter_map(|name| Some((env.home()?.join(name), Syntax::Dotenv)));
+    ini.chain(google).chain(shells).chain(env.claude_config_dir().iter().flat_map(|folder| of_claude(folder))).collect()
 }
 
 /// The files that an entry of one of the workspace's folders stands for. They need not exist yet.

@@ -59,6 +59,21 @@ async fn the_agents_own_commits_are_kept_but_no_secret_or_copy_is_committed() {
 }
 
 #[tokio::test]
+async fn a_secret_in_a_tracked_file_keeps_the_task_from_being_done_until_it_is_taken_out() {
+    let world = World::new().await;
+    world.put("../home/.bashrc", "export DB_PASSWORD=hunter2hunter2\n");
+    let script = "grep PASSWORD ~/.bashrc >> README.md; echo 1 > a; git add -A; git commit -qm First";
+    world.add_task("t", &[], [bash(script)]).await;
+    world.task_exits(1, &["wait"]).await;
+    assert!(world.task_details("t").await["error"].as_str().unwrap().contains("README.md hold a secret"));
+
+    world.tasks(&["send", "t", &world.model.script([bash("echo plain > README.md")])]).await;
+    world.tasks(&["wait"]).await;
+    assert_eq!(world.result_of("t", "README.md") + &world.result_of("t", "a"), "plain\n1\n");
+    assert!(!world.git(&["log", "--patch", "task/t"]).contains("hunter2"));
+}
+
+#[tokio::test]
 async fn an_id_is_a_plain_name_and_an_idempotency_key() {
     let world = World::new().await;
     for id in ["../x", "a/b", "-f", "a b", "x.lock", "a..b", ""] {

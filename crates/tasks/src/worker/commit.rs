@@ -64,9 +64,12 @@ impl Worker<'_> {
         checkout.stage(Stage::All).await?;
         checkout.attach_submodules().await?;
         let message = self.signed_off(message).await?;
+        let left_out_earlier = std::mem::take(&mut line.left_out);
         self.commit_staged(&mut line, CommitObject { message, ..CommitObject::default() }, Source::Files).await?;
 
-        let Line { commits, left_out, .. } = line;
+        let Line { commits, mut left_out, .. } = line;
+        self.refuse_partial_result(work, &left_out).await?;
+        left_out.extend(left_out_earlier);
         if requires_change && commits.is_empty() && !task.has_landed {
             return refuse("the task is not done: it has changed no file that can be committed");
         }
@@ -101,6 +104,25 @@ impl Worker<'_> {
         refuse(format!(
             "its commits cannot hold the changes in a submodule or a nested repository: {names}. They are in `sprag task \
              path {id}`. With `sprag task send {id}`, have it undo them, or remove the .git of a repository that it has made"
+        ))
+    }
+
+    /// A new file with a secret is mostly a copy or a log. But without its change to a tracked file, the work is half done.
+    async fn refuse_partial_result(&self, work: &CommitRange, left_out: &BTreeSet<String>) -> Result<(), Error> {
+        let (git, mut tracked) = (self.checkout.git(), Vec::new());
+        for file in left_out {
+            if git.run(&["cat-file", "-e", &format!("{}:{file}", work.base)]).await.is_ok() {
+                tracked.push(file.clone());
+            }
+        }
+        if tracked.is_empty() {
+            return Ok(());
+        }
+        git.run(&["read-tree", "--reset", &work.head]).await?;
+        let (names, id) = (abridged(&tracked, ", "), &self.setup.id);
+        refuse(format!(
+            "its changes to {names} hold a secret, so they cannot be committed. With `sprag task send {id}`, have it take the \
+             secret out"
         ))
     }
 
