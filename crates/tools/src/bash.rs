@@ -182,8 +182,8 @@ impl Bash {
         let mut outcome = outcome_of(&report, timeout, cancel.is_cancelled());
         let code = if let End::Exited(code) = report.end { Some(code) } else { None };
         let is_check = check::is_known_check(&self.command);
-        // Any other command may be printing a file or a diff, of which the model needs every line in its place.
-        if is_check {
+        // Of a file or a diff, which any unknown command may print, the model needs every line in its place.
+        if is_check && !check::may_print_file(&self.command) {
             outcome.text = repeats::fold(&outcome.text);
         }
         outcome.detail = Exit { code, check: is_check.then_some(code == Some(0)) }.into();

@@ -15,6 +15,7 @@ const BUILDERS: &[&str] = &[
 ];
 const CHECKING_VERBS: &[&str] = &["test", "nextest", "check", "clippy", "vet", "lint", "typecheck", "verify", "build"];
 const LAUNCHERS: &[&str] = &["python", "python3", "uv", "uvx", "poetry", "npx", "bundle", "run", "exec", "env"];
+const FILE_PRINTERS: &[&str] = &["cat", "nl", "head", "tail", "sed", "awk", "grep", "rg", "diff", "git"];
 
 /// The words of the command whose exit code the line returns; `None` if the line can hide a failure.
 fn deciding_words(script: &str) -> Option<Vec<String>> {
@@ -46,6 +47,13 @@ pub(crate) fn is_known_check(script: &str) -> bool {
         (Some(program), Some(verb)) => BUILDERS.contains(&program) && CHECKING_VERBS.contains(&verb),
         _ => false,
     }
+}
+
+/// Whether any command of the line may print a file or a diff, as in `git diff && pytest`.
+pub(crate) fn may_print_file(script: &str) -> bool {
+    let need = sprag_shell::need_of(script);
+    let commands = need.subjects.iter().map(|subject| &subject.aliases.last().unwrap_or(&subject.spelling).text);
+    commands.flat_map(|command| command.split(' ').next()).any(|program| FILE_PRINTERS.contains(&program))
 }
 
 #[cfg(test)]

@@ -71,9 +71,10 @@ async fn repeated_lines_are_folded_for_a_build_but_not_for_a_file() {
     let log = format!("one failed\n{stack}two failed\n{stack}");
     world.put("log", &log);
     world.put("Makefile", "test:\n\t@cat log\n");
-    let results = world.play([bash("make test"), bash("cat log")]).await;
+    let results = world.play([bash("make test"), bash("cat log"), bash("cat log && make test")]).await;
     let second = "two failed\n  at frame 0 of the runner\n[7 lines as above]\n  at frame 8 of the runner\n";
-    assert_eq!(results, [format!("one failed\n{stack}{second}[Exit code 0]"), format!("{log}[Exit code 0]")]);
+    let outputs = [format!("one failed\n{stack}{second}"), log.clone(), log.repeat(2)];
+    assert_eq!(results, outputs.map(|output| output + "[Exit code 0]"));
 }
 
 #[tokio::test]
