@@ -231,6 +231,9 @@ impl<'c> oauth2::AsyncHttpClient<'c> for Host {
     type Future = BoxFuture<'c, Result<oauth2::HttpResponse, CredentialError>>;
 
     fn call(&'c self, request: oauth2::HttpRequest) -> Self::Future {
-        Box::pin(async move { Ok(self.send(request.map(Bytes::from)).await?.map(Vec::from)) })
+        Box::pin(async move {
+            let answer = self.send(request.map(Bytes::from)).await?;
+            Ok(answer.map(|body| sprag_oauth::with_numeric_lifetime(body.into())))
+        })
     }
 }

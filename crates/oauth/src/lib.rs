@@ -4,9 +4,11 @@
 //! tokens. The protocol itself is the `oauth2` crate's.
 
 pub mod browser;
+mod lifetime;
 mod pasted;
 mod redirect;
 mod token_file;
 
+pub use lifetime::with_numeric_lifetime;
 pub use redirect::{Redirect, RedirectError};
 pub use token_file::{TokenFile, TokenFileError, TokenLock};

@@ -95,7 +95,7 @@ impl Http {
                 return Err(format!("the answer is over {} MiB", MAX_ANSWER_BYTES >> 20).into());
             }
         }
-        Ok(answer)
+        Ok(answer.map(sprag_oauth::with_numeric_lifetime))
     }
 }
 

@@ -47,7 +47,10 @@ async fn grant(State(issuer): State<Shared>, body: String) -> Response {
     }
     (issuer.issued, issuer.is_access_expired, issuer.is_revoked) = (issuer.issued + 1, false, false);
     let [access, refresh] = ["access", "refresh"].map(|kind| token(kind, issuer.issued));
-    Json(json!({"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": issuer.lifetime_seconds}))
+    // Some servers quote it.
+    let seconds = issuer.lifetime_seconds;
+    let lifetime = if issuer.issued % 2 == 1 { json!(seconds.to_string()) } else { json!(seconds) };
+    Json(json!({"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": lifetime}))
         .into_response()
 }
 
