@@ -5,11 +5,14 @@ use std::borrow::Cow;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::{MAX_JSON_DEPTH, TooManyValues, has_too_many_values, unquoted, with_surrogates_repaired};
 
 /// The error code for a message that is past the limits. No specification uses this number.
 pub const RPC_PAST_LIMITS: i32 = -39_001;
+/// The method of a request that stands in for one past the limits. Its `params` are the error to answer it with.
+pub const RPC_REFUSED_METHOD: &str = "$/sprag/refused";
 /// An id is written back, and may be any JSON.
 const MAX_ID_BYTES: usize = 1024;
 
@@ -24,6 +27,23 @@ pub enum Screened<'a> {
     Ignore,
 }
 
+impl<'a> Screened<'a> {
+    /// What to parse, for a reader that cannot write. A refused request becomes one for [`RPC_REFUSED_METHOD`], so that
+    /// the protocol library sends the answer.
+    pub fn into_input(self) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Pass(message) => Some(message),
+            Self::Refuse(failure) => {
+                let failure: Value = serde_json::from_str(&failure).ok()?;
+                let (id, params) = (&failure["id"], &failure["error"]);
+                let request = json!({"jsonrpc": "2.0", "id": id, "method": RPC_REFUSED_METHOD, "params": params});
+                Some(request.to_string().into())
+            }
+            Self::Ignore => None,
+        }
+    }
+}
+
 #[derive(Deserialize)]
 struct Envelope<'a> {
     #[serde(borrow)]
@@ -35,7 +55,7 @@ struct Envelope<'a> {
 struct Failure<'a> {
     jsonrpc: &'static str,
     id: &'a RawValue,
-    error: serde_json::Value,
+    error: Value,
 }
 
 /// One half of an emoji is mended, since it would cost the whole message.
@@ -50,7 +70,7 @@ pub fn screen_rpc(message: &str) -> Screened<'_> {
     let envelope = serde_json::from_str::<Envelope<'_>>(message).ok().filter(|it| it.id.get().len() <= MAX_ID_BYTES);
     let Some(Envelope { id, method }) = envelope else { return Screened::Ignore };
     let failure = |message: String| {
-        let error = serde_json::json!({"code": RPC_PAST_LIMITS, "message": message});
+        let error = json!({"code": RPC_PAST_LIMITS, "message": message});
         serde_json::to_string(&Failure { jsonrpc: "2.0", id, error }).expect("it holds nothing but JSON")
     };
     match method {
@@ -86,6 +106,8 @@ mod tests {
             assert!(matches!(screen_rpc(&answer), Screened::Pass(error) if is_error(&error)));
             let request = format!(r#"{{"method":"m","params":{excess},"id":"a"}}"#);
             assert!(matches!(screen_rpc(&request), Screened::Refuse(error) if is_error(&error)));
+            let stand_in = r#"{"jsonrpc":"2.0","id":"a","method":"$/sprag/refused","params":{"code":-39001,"#;
+            assert!(screen_rpc(&request).into_input().is_some_and(|it| it.starts_with(stand_in)));
             assert_eq!(screen_rpc(&format!(r#"{{"method":"m","params":{excess}}}"#)), Screened::Ignore);
             let quoted = format!(r#"{{"result":"{excess}","id":"a"}}"#);
             assert!(screen_rpc(&quoted) == Screened::Pass(quoted.as_str().into()));

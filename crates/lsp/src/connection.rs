@@ -9,6 +9,7 @@ use async_lsp::lsp_types::{DidChangeConfigurationParams, InitializedParams};
 use async_lsp::router::Router;
 use async_lsp::{ErrorCode, MainLoop, ResponseError, ServerSocket};
 use serde_json::{Value, json};
+use sprag_core::{RPC_PAST_LIMITS, RPC_REFUSED_METHOD};
 use sprag_process::Guarded;
 use tokio::process::Command;
 use tokio::sync::watch;
@@ -77,6 +78,10 @@ impl Connection {
                 | "window/showMessageRequest"
                 | "window/workDoneProgress/create"
                 | "workspace/diagnostic/refresh" => Ok(Value::Null),
+                RPC_REFUSED_METHOD => {
+                    let message = request.params["message"].as_str().unwrap_or_default();
+                    Err(ResponseError::new(ErrorCode(RPC_PAST_LIMITS), message))
+                }
                 _ => Err(ResponseError::new(ErrorCode::METHOD_NOT_FOUND, "Sprag does not offer this")),
             })
         });

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use sprag_core::{MAX_JSON_VALUES, Screened, screen_rpc};
+use sprag_core::{MAX_JSON_VALUES, screen_rpc};
 use tokio_util::bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
@@ -65,7 +65,7 @@ impl Decoder for Frames {
             }
             let Some(body) = self.body.take_if(|body| body.missing_bytes == 0) else { return Ok(None) };
             self.count_message()?;
-            if let Screened::Pass(json) = screen_rpc(&String::from_utf8_lossy(&body.cutter.kept)) {
+            if let Some(json) = screen_rpc(&String::from_utf8_lossy(&body.cutter.kept)).into_input() {
                 let mut message = BytesMut::from(format!("Content-Length: {}\r\n\r\n", json.len()).as_str());
                 message.extend_from_slice(json.as_bytes());
                 return Ok(Some(message));

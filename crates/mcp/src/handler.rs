@@ -142,6 +142,11 @@ impl ClientHandler for Handler {
         request: CustomRequest,
         context: RequestContext<RoleClient>,
     ) -> Result<CustomResult, ErrorData> {
+        if request.method == sprag_core::RPC_REFUSED_METHOD
+            && let Ok(error) = serde_json::from_value(json!(request.params))
+        {
+            return Err(error);
+        }
         if request.method != crate::elicitation::METHOD {
             return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None));
         }

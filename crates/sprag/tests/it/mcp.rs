@@ -58,6 +58,17 @@ async fn every_page_of_tools_is_offered_and_results_are_bounded_and_without_secr
 }
 
 #[tokio::test]
+async fn a_servers_request_past_the_limits_is_answered_with_an_error() {
+    let world = world_with(&["db"]).await;
+    let deep = "[".repeat(200) + &"]".repeat(200);
+    world.put("db.more", "ask");
+    world.put("db.request", format!(r#"{{"jsonrpc":"2.0","id":"q","method":"ping","params":{deep}}}"#) + "\n");
+    assert_eq!(world.play([direct("db_ask")]).await, ["asked"]);
+    let reply: Value = serde_json::from_str(&world.file("db.reply").unwrap()).unwrap();
+    assert!(reply["id"] == "q" && reply["error"]["message"].to_string().contains("levels deep"), "{reply}");
+}
+
+#[tokio::test]
 async fn a_client_switches_a_server_on_and_off_and_tries_a_failed_one_again() {
     let mut world = world_with(&["db"]).await;
     world.settings["mcp"]["db"]["enabled"] = false.into();

@@ -36,6 +36,7 @@ while read -r line; do
       echo late > "$1.more"
       echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'
       say grown ;;
+    *'"name":"ask"'*) cat "$1.request"; read -r reply; printf '%s\n' "$reply" > "$1.reply"; say asked ;;
     *'"name":"hang"'*) echo x >> count ;;
     *'"name":"deaf"'*) echo x >> count; trap '' TERM; exec sleep 600 ;;
     *'"name":"die"'*) echo "out of memory" >&2; exit 7 ;;
