@@ -30,7 +30,8 @@ impl Environment {
     fn path_without_uvx(&self) -> Option<String> {
         let (first, rest) = self.get("UV").and(self.get("PATH"))?.split_once(':')?;
         let root = Path::new(first).parent().filter(|root| root.join("pyvenv.cfg").exists())?;
-        let is_ours = Path::new(first).join("sprag").canonicalize().ok()? == std::env::current_exe().ok()?;
+        let is_ours =
+            Path::new(first).join("sprag").canonicalize().ok()? == std::env::current_exe().ok()?.canonicalize().ok()?;
         (is_ours && self.get("VIRTUAL_ENV").map(Path::new) != Some(root)).then(|| format!("{rest}:{first}"))
     }
 
