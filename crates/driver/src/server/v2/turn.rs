@@ -27,8 +27,7 @@ const SLOW_POLL: Duration = Duration::from_secs(5);
 /// After this many polls that find nobody at work and no end, the turn is taken to be lost.
 const MAX_QUIET_POLLS: u32 = 20;
 const PAGE_MESSAGES: &str = "50";
-/// For a list whose pages never end.
-/// Of all the pages of a history together.
+/// Of all the pages of a history together, since they may never end.
 const MAX_HISTORY_VALUES: usize = 2 * sprag_core::MAX_JSON_VALUES;
 const MAX_HISTORY_BYTES: usize = 2 * crate::MAX_MESSAGE_BYTES;
 const STILL_RUNNING: &str = "Your next answer is the last, and these background commands are stopped after it. If you \
