@@ -94,7 +94,8 @@ function Step({ step: { author, text, reasoning } }: { step: EntryOf<"step"> }):
   );
 }
 
-function Activity({ transcript }: { transcript: Transcript }): VNode {
+function Activity({ transcript }: { transcript: Transcript }): VNode | null {
+  if (!transcript.turns.some((turn) => turn.state.value === "running")) return null;
   return (
     <p class="activity">
       <Icon name="spinner" /> {transcript.activity.value || "Working"}
