@@ -44,7 +44,7 @@ class Folder:
 class Adapter(unittest.IsolatedAsyncioTestCase):
     async def asyncSetUp(self):
         self.root = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.model, self.folder = Model(), Folder(self.root)
+        self.model, self.folder = Model("127.0.0.1"), Folder(self.root)
         self.addCleanup(self.model.close)
         self.agent = Sprag(
             self.root / "logs",

@@ -16,7 +16,7 @@ KEY = "sk-only-for-the-scripted-model"
 class Export(unittest.TestCase):
     def test_a_session_with_a_subagent_a_check_and_a_failure(self):
         home, work = (self.enterContext(tempfile.TemporaryDirectory()) for _ in range(2))
-        model = Model()
+        model = Model("127.0.0.1")
         self.addCleanup(model.close)
         local = {"options": {"baseURL": model.url, "apiKey": KEY}, "models": {"m": {"cost": {"input": 1, "output": 2}}}}
         settings = {"model": "local/m", "provider": {"local": local}, "sandbox": False}

@@ -151,8 +151,8 @@ story("the answer waits for a background subagent", async ({ run }) => {
 story("the model is reminded of a background command once, and then it is ended", async ({ run }) => {
   const prompt = world.model.script(shell(UNTIL_GO, { background: true }), say("waiting"), say("done"));
   assertEnded(await run(prompt), 0, "done\n");
-  // OpenCode's own note that it was cancelled may come after the reminder.
-  assert.match(JSON.stringify(world.model.requests(prompt).at(-1).messages.slice(-2)), /stopped.*until \[ -e go/);
+  // Not the last request: the command's end wakes OpenCode, which may send another before it is stopped.
+  assert.match(JSON.stringify(world.model.requests(prompt)[2].messages.at(-1)), /stopped.*until \[ -e go/);
   await until(async () => (await commands()).length === 0);
 });
 
