@@ -19,6 +19,8 @@ try {
     await tour(page, async (view) => {
       // Buttons that approve something are dim at first.
       await page.waitForTimeout(500);
+      // It names a scratch folder.
+      await page.locator(".path").evaluateAll((paths) => paths.forEach((path) => path.remove()));
       await page.screenshot({ path: `${OUT}/${name}-${view}.png` });
     });
   }
