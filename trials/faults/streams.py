@@ -34,16 +34,15 @@ def stalled(world: World) -> None:
 
 
 def silent(world: World) -> None:
-    """It sends no byte, past the last retry"""
+    """It sends no byte, three times in a row"""
     scene, mended = _impatient(world), threading.Event()
     play = world.model.stage(note("once"), Reply(tokens=["Done."], on_request=mended.wait))
     message = scene.session.send(play)
     scene.others_work()
-    failure = scene.session.expect(message, "failed")["failure"]
-    require(failure["retryable"] and "chunkTimeout" in failure["message"], f"the turn failed with {failure}")
-    require(play.attempts(1) == 4, f"the model was asked {play.attempts(1)} times")
+    wait_for("a third attempt", lambda: play.attempts(1) >= 3)
+    failure = wait_for("the turn to wait", lambda: scene.session.snapshot()["waiting"])["failure"]
+    require(failure["retryable"] and "chunkTimeout" in failure["message"], f"the turn waits for {failure}")
     mended.set()
-    scene.session.post("resume")
     scene.session.expect(message, "answered")
     scene.ran_once("once")
 
