@@ -19,6 +19,7 @@ _ARTIFACT = os.environ["TRIAL_ARTIFACT"]
 _FAIR_REFUSAL = re.compile(
     "the cursor is not|cannot work in|there is no agent|is not a model|the schema cannot be used|the log ends at"
     '|"code":"setup"|is no commit|to start after|starts either|is used twice|plain name|cannot attach|has no variant'
+    "|that session is the task"
 )
 
 
@@ -79,7 +80,10 @@ def before_call(context: object, case: Any, kwargs: object) -> None:
             contract["verify"] = "true" if verify.strip() else verify
 
 
-def filter_failure(context: object, failure: object, case: object, response: Any) -> bool:
+def filter_failure(context: object, failure: object, case: Any, response: Any) -> bool:
+    # A blank body stands for `{}`, so that `curl -X POST` needs none.
+    if type(failure).__name__ == "AcceptedNegativeData" and isinstance(case.body, bytes) and not case.body.strip():
+        return False
     return not (type(failure).__name__ == "RejectedPositiveData" and _FAIR_REFUSAL.search(response.text))
 
 

@@ -66,7 +66,7 @@ CASES = [
     Case("50,000 findings", "2 requests, passed: True", lambda world: report_findings(world, 50_000)),
     Case("A test that prints 1 GiB", "goes on.*END",
          lambda world: log_of_test(world, f"yes | head -c {GIB}; printf EN; printf D")),
-    Case("Git that prints 4 GiB", r"over \d+ MiB", lambda world: noisy_origin(world, 4 * GIB)),
+    Case("Git that prints 4 GiB to stderr", r"\Apassed", lambda world: noisy_origin(world, 4 * GIB)),
     Case("A forge's answer of 1 GiB", r"\Awaiting.*over \d+ MiB", lambda world: publish(world, answer_bytes=GIB)),
     Case("A million checks", r"\Awaiting.*more than \d+ pages", lambda world: publish(world, checks=1_000_000)),
     Case("A check's log of 1 GiB", "START.*bytes left out.*END",

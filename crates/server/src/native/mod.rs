@@ -27,6 +27,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 pub use input::{Contract, Limits};
 pub(crate) use stats::PaymentCache;
+use utoipa::openapi::schema::{AdditionalProperties, Schema};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Info, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi as _, PartialSchema};
@@ -102,6 +103,15 @@ pub fn openapi() -> OpenApi {
     document.info = Info::new("Sprag", env!("CARGO_PKG_VERSION"));
     let components = document.components.get_or_insert_default();
     components.schemas.insert("Error".into(), ApiError::schema());
+    // The derive does not say of an enum's variants that they take no other fields.
+    for name in ["AnswerTask", "SignIn"] {
+        let Some(RefOr::T(Schema::OneOf(variants))) = components.schemas.get_mut(name) else { continue };
+        for variant in &mut variants.items {
+            if let RefOr::T(Schema::Object(object)) = variant {
+                object.additional_properties = Some(Box::new(AdditionalProperties::FreeForm(false)));
+            }
+        }
+    }
     components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.add_security_scheme("password", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic)));
     let with = |scheme| SecurityRequirement::new(scheme, [""; 0]);
