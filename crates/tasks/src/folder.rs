@@ -100,6 +100,11 @@ impl TaskFolder {
         self.0.join("spool")
     }
 
+    /// Names the reset of the checkout after which each file of a conflict was found to have been worked on.
+    pub(crate) fn resolved(&self) -> PathBuf {
+        self.0.join("resolved")
+    }
+
     /// It is there while a checkout that has come from a pack is still to be prepared.
     pub(crate) fn unprepared(&self) -> PathBuf {
         self.0.join("unprepared")

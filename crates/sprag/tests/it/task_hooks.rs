@@ -69,3 +69,22 @@ async fn a_hook_runs_once_though_its_worker_is_killed() {
     world.tasks(&["wait"]).await;
     assert_eq!((world.file("../hook.started").unwrap().lines().count(), world.result_of("t", "f")), (1, "x\n".into()));
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_resolved_conflict_stays_so_though_the_worker_is_killed_as_it_commits() {
+    let world = World::new().await;
+    for id in ["a", "b"] {
+        world.finish_task(id, &["--max-corrections", "1"], &format!("echo {id} > README.md")).await;
+    }
+    world.tasks(&["land", "a"]).await;
+    install(&world, ".git/hooks/pre-commit", &world.held("hook"));
+    world.model.on("the two conflict in", [bash("echo ab > README.md")]);
+    let kill = async {
+        world.until_held("hook").await;
+        world.kill_processes("task work").await;
+        world.release("hook");
+    };
+    tokio::join!(world.tasks(&["land", "b"]), kill);
+    assert_eq!(world.file("README.md").unwrap(), "ab\n");
+}

@@ -194,11 +194,18 @@ impl Worker<'_> {
     pub(super) async fn send_back_unresolved(&self, task: &Task, conflict: &Conflict) -> Result<bool, Error> {
         // A file without markers that is as git has left it would drop one side's change, and nobody would have chosen that.
         let changed = self.checkout.changed_files().await?;
-        let is_untouched =
-            |file: &String| !changed.contains(file) && self.checkout.path().join(file).symlink_metadata().is_ok();
+        // Only the index tells that, and committing rewrites it. So a worker that repeats the commit goes by the note.
+        let (note, reset) = (self.folder.resolved(), super::reset_key(task));
+        let was_resolved = std::fs::read_to_string(&note).is_ok_and(|noted| noted == reset);
+        let is_untouched = |file: &String| {
+            !was_resolved && !changed.contains(file) && self.checkout.path().join(file).symlink_metadata().is_ok()
+        };
         let files = conflict.files.iter().filter(|file| is_untouched(file) || self.checkout.has_markers(file));
         let files: Vec<_> = files.cloned().collect();
         if files.is_empty() {
+            if !was_resolved {
+                std::fs::write(&note, reset).map_err(Error::file(&note))?;
+            }
             return Ok(false);
         }
         let (branch, names) = (&implied(&task.landing)?.branch, abridged(&files, ", "));
