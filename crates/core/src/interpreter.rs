@@ -37,8 +37,9 @@ struct OpenStep {
 impl Interpreter {
     /// Takes up the log after the last event of `session`.
     pub fn at(session: &Session) -> Self {
-        // The last turn counts even if it has failed, since resuming it goes on with the same step.
-        let turn = session.current_turn().filter(|turn| turn.is_started()).or(session.turns_in_effect().next_back());
+        // The last turn counts even if it has failed or is undone, since a redo and a resume go on with the same step.
+        let last = || session.turns.iter().rfind(|turn| turn.is_started());
+        let turn = session.current_turn().filter(|turn| turn.is_started()).or_else(last);
         let step = turn.and_then(|turn| turn.steps.last());
         let calls: Vec<_> = step
             .into_iter()

@@ -21,6 +21,8 @@ use std::ops::Range;
 use world::World;
 
 const QUICK_SEEDS: Range<u64> = 0..500;
+/// A subscriber joins while a failed turn is undone, and that turn is then redone and resumed.
+const RARE_SEED: u64 = 21_304;
 const MAX_MOVES: usize = 120;
 
 /// Each must happen in the quick run, or it would prove less than it seems to.
@@ -52,7 +54,7 @@ fn play(seed: u64) -> World {
 #[test]
 fn every_schedule_keeps_the_promises() {
     let mut tally = BTreeMap::<&str, u64>::new();
-    for seed in seeds().unwrap_or(QUICK_SEEDS) {
+    for seed in seeds().unwrap_or(QUICK_SEEDS).chain([RARE_SEED]) {
         play(seed).observed.iter().for_each(|sight| *tally.entry(sight).or_default() += 1);
     }
     println!("{tally:#?}");
