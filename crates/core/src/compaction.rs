@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::{Omissions, Segment, user_text};
 use crate::tokens::{BYTES_PER_TOKEN, item_tokens};
-use crate::{Author, Block, Ending, Item, MessageKind, Millis, Mode, ModelId, Session, Turn, text_tokens};
+use crate::{Block, Ending, Item, MessageKind, Millis, Mode, ModelId, Session, Turn, text_tokens};
 
 const MAX_KEPT_TOKENS: u64 = 20_000;
 /// How much of a call, and of its result, the model that writes the summary is shown.
@@ -108,14 +108,8 @@ impl Session {
 
     /// Whether the provider has said that it caches this history, and so lately that it still does.
     pub(crate) fn is_cached(&self, model: &ModelId, now: Millis) -> bool {
-        let steps = self.turns_in_effect().flat_map(|turn| &turn.steps).rev();
-        let mut replies =
-            steps.filter(|step| step.author == Author::Model).filter_map(|it| Some((it, it.reply.as_ref()?)));
-        replies.next().is_some_and(|(step, reply)| {
-            step.model == *model
-                && step.prefix_generation == self.prefix_generation
-                && (reply.usage.cache_read > 0 || reply.usage.cache_write > 0)
-                && now.since(step.started_at) < CACHE_LIFETIME
+        self.last_reply_to_same_prefix(model).is_some_and(|(step, reply)| {
+            (reply.usage.cache_read > 0 || reply.usage.cache_write > 0) && now.since(step.started_at) < CACHE_LIFETIME
         })
     }
 

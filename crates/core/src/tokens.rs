@@ -1,6 +1,6 @@
 //! How many tokens a prompt is, without a tokenizer: a cautious guess, corrected by what the provider last counted.
 
-use crate::{Author, Block, CallResult, Item, Media, ModelId, Prompt, Session};
+use crate::{Author, Block, CallResult, Item, Media, ModelId, Prompt, Reply, Session, Step};
 
 /// Prose takes about four, dense code three, and a Chinese character is three bytes and one token.
 pub(crate) const BYTES_PER_TOKEN: u64 = 3;
@@ -56,14 +56,16 @@ impl Session {
         self.counted_tokens(model, &prompt).unwrap_or_else(|| prompt.guess_tokens() - prompt.prefix_tokens() / 4)
     }
 
+    /// The latest reply, if `model` gave it and the next request begins as its own did.
+    pub(crate) fn last_reply_to_same_prefix(&self, model: &ModelId) -> Option<(&Step, &Reply)> {
+        let steps = self.turns_in_effect().flat_map(|turn| &turn.steps).rev();
+        let last = steps.filter(|step| step.author == Author::Model).find_map(|it| Some((it, it.reply.as_ref()?)));
+        last.filter(|(step, _)| step.model == *model && step.prefix_generation == self.prefix_generation)
+    }
+
     /// The provider's last count, with a guess for what has come since.
     fn counted_tokens(&self, model: &ModelId, prompt: &Prompt<'_>) -> Option<u64> {
-        let steps = self.turns_in_effect().flat_map(|turn| &turn.steps).rev();
-        let mut replies =
-            steps.filter(|step| step.author == Author::Model).filter_map(|it| Some((it, it.reply.as_ref()?)));
-        let counted = replies.next().filter(|(step, reply)| {
-            step.model == *model && step.prefix_generation == self.prefix_generation && reply.usage.total() > 0
-        });
+        let counted = self.last_reply_to_same_prefix(model).filter(|(_, reply)| reply.usage.total() > 0);
         let last_reply = prompt.items.iter().enumerate().rev().find_map(|(at, item)| match item {
             Item::Reply { results, .. } => Some(result_tokens(results) + item_tokens(&prompt.items[at + 1..])),
             Item::User { .. } => None,
